@@ -1,0 +1,1 @@
+"""Clearwing: a JIT compiler for NumPy and Array API programs."""

@@ -1,0 +1,109 @@
+"""The structure of a program: values, the nodes that make them, and regions of ordered nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+
+from clearwing.ir.ops import Loop, Op
+from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Expr, IndexMap, Shape, Symbol, free_symbols
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    """An output of `node`, or a region's parameter if there is none. `name` is the user's, for display."""
+
+    type: Type
+    node: Node | None = None
+    name: str | None = None
+
+    @property
+    def dtype(self) -> DType:
+        assert not isinstance(self.type, Opaque)
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        assert not isinstance(self.type, Opaque)
+        return self.type.shape
+
+    @property
+    def strides(self) -> Shape:
+        assert isinstance(self.type, Ref)
+        return self.type.strides
+
+    @property
+    def op(self) -> Op | None:
+        return self.node.op if self.node else None
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return self.node.inputs if self.node else ()
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.type, Tensor) and not self.type.shape
+
+    def __repr__(self) -> str:
+        return f"<{self.name or type(self.op).__name__}: {self.type}>"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    """One operation. It defines its `outputs` and its `symbols` for the rest of its region."""
+
+    op: Op
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...] = ()
+    regions: tuple[Region, ...] = ()
+    symbols: tuple[Symbol, ...] = ()
+    spans: Spans = ()
+
+    @property
+    def output(self) -> Value:
+        (only,) = self.outputs
+        return only
+
+    def used_symbols(self) -> frozenset[Symbol]:
+        """The symbols that its op and its output types need from outside, its regions aside."""
+        used = free_symbols(*(dim for output in self.outputs for dim in dims_of(output.type)))
+        for attribute in fields(self.op):
+            value = getattr(self.op, attribute.name)
+            if isinstance(value, Expr | IndexMap):
+                used |= value.symbols
+        return used - {*self.symbols, self.op.index if isinstance(self.op, Loop) else None}
+
+    def __repr__(self) -> str:
+        return f"<{self.op}>"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Region:
+    """Nodes in the order that they run. They may use the values and symbols of enclosing regions."""
+
+    parameters: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    results: tuple[Value, ...]
+    symbols: tuple[Symbol, ...] = ()
+
+    def walk(self) -> Iterator[Node]:
+        """Every node in order, each before the nodes of its regions."""
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.walk()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Graph:
+    """A whole function.
+
+    Parameters and results are refs, scalars and objects. The caller passes an integer for each of
+    `body.symbols`. Ref parameters share no memory, but for the pairs of positions in `overlaps`.
+    """
+
+    name: str
+    body: Region
+    overlaps: frozenset[tuple[int, int]] = field(default_factory=frozenset)

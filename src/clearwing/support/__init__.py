@@ -1,0 +1,1 @@
+"""Errors, source spans, options and telemetry: what every other package needs."""

@@ -1,0 +1,52 @@
+"""Integer expressions for extents, strides and indices, with proofs about their ranges."""
+
+from clearwing.symbolic.expr import (
+    Atom,
+    Compound,
+    Dim,
+    Expr,
+    Operator,
+    Polynomial,
+    Shape,
+    Symbol,
+    evaluate,
+    format_dim,
+    free_symbols,
+    hint,
+    split_linear,
+    subexpressions,
+)
+from clearwing.symbolic.index_map import IndexMap, axis, dense_strides, dot, product
+from clearwing.symbolic.proofs import at_most, interval, nonnegative
+from clearwing.symbolic.simplify import floor_divide, maximum, minimum, modulo, substitute, wrap
+
+__all__ = [
+    "Atom",
+    "Compound",
+    "Dim",
+    "Expr",
+    "IndexMap",
+    "Operator",
+    "Polynomial",
+    "Shape",
+    "Symbol",
+    "at_most",
+    "axis",
+    "dense_strides",
+    "dot",
+    "evaluate",
+    "floor_divide",
+    "format_dim",
+    "free_symbols",
+    "hint",
+    "interval",
+    "maximum",
+    "minimum",
+    "modulo",
+    "nonnegative",
+    "product",
+    "split_linear",
+    "subexpressions",
+    "substitute",
+    "wrap",
+]

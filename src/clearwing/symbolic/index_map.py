@@ -1,0 +1,92 @@
+"""Functions from the indices of one array to those of another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from clearwing.symbolic.expr import Dim, Shape, Symbol, free_symbols, split_linear
+from clearwing.symbolic.simplify import substitute
+
+_AXES = tuple(Symbol(f"i{position}", 0, 2**48) for position in range(64))
+AXES = frozenset(_AXES)
+
+
+def axis(position: int) -> Symbol:
+    """The placeholder for the index along an axis, within an `IndexMap`."""
+    return _AXES[position]
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    total: Dim = 1
+    for dim in dims:
+        total = total * dim
+    return total
+
+
+def dot(left: Iterable[Dim], right: Iterable[Dim]) -> Dim:
+    total: Dim = 0
+    for a, b in zip(left, right, strict=True):
+        total = total + a * b
+    return total
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    """Strides in elements of a gapless array whose axes, slowest first, are `order` (C by default)."""
+    strides: list[Dim] = [0] * len(shape)
+    step: Dim = 1
+    for position in reversed(range(len(shape)) if order is None else order):
+        strides[position], step = step, step * shape[position]
+    return tuple(strides)
+
+
+@dataclass(frozen=True, slots=True)
+class IndexMap:
+    """Maps each index within `shape` to `targets`, which are written in terms of `axis(0)`, `axis(1)`..."""
+
+    shape: Shape
+    targets: tuple[Dim, ...]
+
+    def __post_init__(self) -> None:
+        if 1 in self.shape:  # An axis of one element has one index, which gives equal maps one form.
+            single: dict[Symbol, Dim] = {axis(k): 0 for k, extent in enumerate(self.shape) if extent == 1}
+            object.__setattr__(self, "targets", tuple(substitute(target, single) for target in self.targets))
+
+    @staticmethod
+    def identity(shape: Shape) -> IndexMap:
+        return IndexMap(shape, _AXES[: len(shape)])
+
+    @staticmethod
+    def transpose(source: Shape, order: Sequence[int]) -> IndexMap:
+        """The map of `np.transpose(x, order)`."""
+        return IndexMap(tuple(source[k] for k in order), tuple(axis(order.index(k)) for k in range(len(source))))
+
+    @staticmethod
+    def broadcast(source: Shape, shape: Shape) -> IndexMap:
+        """The map of `np.broadcast_to(x, shape)`, where only extents of exactly 1 stretch."""
+        extra = len(shape) - len(source)
+        return IndexMap(shape, tuple(0 if extent == 1 else axis(extra + k) for k, extent in enumerate(source)))
+
+    def __call__(self, *indices: Dim) -> tuple[Dim, ...]:
+        values = dict(zip(_AXES, indices, strict=False))
+        return tuple(substitute(target, values) for target in self.targets)
+
+    def after(self, first: IndexMap) -> IndexMap:
+        """The map that applies `first` and then this one: that of a view `first` of a view `self`."""
+        return IndexMap(first.shape, self(*first.targets))
+
+    def strides(self, source_strides: Shape) -> tuple[Dim, Shape] | None:
+        """The offset and strides of this view of strided memory, or None if it is not strided."""
+        offset = dot(self.targets, source_strides)
+        strides = []
+        for position in range(len(self.shape)):
+            parts = split_linear(offset, axis(position))
+            if parts is None or free_symbols(parts[0]) & AXES:
+                return None
+            strides.append(parts[0])
+            offset = parts[1]
+        return offset, tuple(strides)
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return free_symbols(*self.shape, *self.targets) - AXES

@@ -1,0 +1,105 @@
+"""Constructors of compound atoms that simplify as they build, and substitution on top of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+
+from clearwing.symbolic.expr import (
+    Compound,
+    Dim,
+    Expr,
+    Monomial,
+    Operator,
+    Symbol,
+    apply_operator,
+    from_terms,
+    key_of,
+    terms,
+)
+from clearwing.symbolic.proofs import at_most, nonnegative
+
+
+def minimum(left: Dim, right: Dim) -> Dim:
+    if at_most(left, right):
+        return left
+    return right if at_most(right, left) else Compound(Operator.MINIMUM, *sorted((left, right), key=key_of))
+
+
+def maximum(left: Dim, right: Dim) -> Dim:
+    if at_most(right, left):
+        return left
+    return right if at_most(left, right) else Compound(Operator.MAXIMUM, *sorted((left, right), key=key_of))
+
+
+def wrap(index: Dim, extent: Dim) -> Dim:
+    """`index + extent if index < 0 else index`, for an extent that is not negative."""
+    if nonnegative(index):
+        return index
+    return index + extent if at_most(index, -1) else Compound(Operator.WRAP, index, extent)
+
+
+def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
+    """`dividend // divisor`, for a positive divisor."""
+    if not isinstance(dividend, Expr) and not isinstance(divisor, Expr):
+        return int(apply_operator(Operator.FLOOR_DIVIDE, dividend, divisor))
+    whole, rest = _divide_terms(dividend, divisor)
+    return whole if _below(rest, divisor) else whole + Compound(Operator.FLOOR_DIVIDE, rest, divisor)
+
+
+def modulo(dividend: Dim, divisor: Dim) -> Dim:
+    """`dividend % divisor`, for a positive divisor."""
+    if not isinstance(dividend, Expr) and not isinstance(divisor, Expr):
+        return int(apply_operator(Operator.MODULO, dividend, divisor))
+    for candidate in (dividend, dividend - divisor):
+        if at_most(-divisor, candidate) and at_most(candidate, divisor - 1):
+            return wrap(candidate, divisor)
+    rest = _divide_terms(dividend, divisor)[1]
+    return rest if _below(rest, divisor) else Compound(Operator.MODULO, rest, divisor)
+
+
+def _below(dim: Dim, limit: Dim) -> bool:
+    return dim == 0 or (nonnegative(dim) and at_most(dim, limit - 1))
+
+
+def _divide_terms(dividend: Dim, divisor: Dim) -> tuple[Dim, Dim]:
+    """`(whole, rest)` with `dividend == whole * divisor + rest`, moving exact multiples into `whole`."""
+    if dividend == divisor:
+        return 1, 0
+    if len(terms(divisor)) != 1:
+        return 0, dividend
+    ((factors, scale),) = terms(divisor).items()
+    whole: dict[Monomial, int] = {}
+    for monomial, coefficient in terms(dividend).items():
+        if coefficient % scale == 0 and all(monomial.count(atom) >= factors.count(atom) for atom in factors):
+            remaining = list(monomial)
+            for atom in factors:
+                remaining.remove(atom)
+            whole[tuple(remaining)] = coefficient // scale
+    quotient = from_terms(whole)
+    return quotient, dividend - quotient * divisor
+
+
+_CONSTRUCTORS: dict[Operator, Callable[[Dim, Dim], Dim]] = {
+    Operator.FLOOR_DIVIDE: floor_divide,
+    Operator.MODULO: modulo,
+    Operator.MINIMUM: minimum,
+    Operator.MAXIMUM: maximum,
+    Operator.WRAP: wrap,
+}
+
+
+def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
+    """`dim` with all the given symbols replaced at once, and simplified again."""
+    if not isinstance(dim, Expr) or not any(symbol in values for symbol in dim.symbols):
+        return dim
+    if isinstance(dim, Symbol):
+        return values[dim]
+    if isinstance(dim, Compound):
+        return _CONSTRUCTORS[dim.operator](substitute(dim.left, values), substitute(dim.right, values))
+    total: dict[Monomial, int] = {}
+    for monomial, coefficient in terms(dim).items():
+        factors = [substitute(atom, values) for atom in monomial]
+        for part, scale in terms(math.prod(factors)).items():  # type: ignore[arg-type]
+            total[part] = total.get(part, 0) + coefficient * scale
+    return from_terms(total)
