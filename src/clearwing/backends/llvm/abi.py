@@ -1,0 +1,182 @@
+"""The contract between compiled code and the runtime.
+
+A module defines `i32 @cw_main(ptr call, ptr frame)`, which runs without the GIL. It returns 0 on
+success. Once a runtime function has reported a failure, it returns nonzero at once, with no cleaning
+up: the runtime knows the exception, and frees whatever is still live. `call` belongs to one thread,
+so a parallel task uses the one that it is given.
+
+**Slots.** Values cross the boundary in arrays of 8-byte slots.
+
+    scalar        2 slots: its bytes as NumPy stores them, so a bool is one byte
+    object        1 slot: an owner
+    symbol        1 slot: an int64
+    bare ref      2 slots: data, owner
+    full ref      2 + 2 * rank slots: data, owner, extents, strides in bytes
+
+The frame holds the graph's parameters (refs are bare), its symbols, and its results (refs are full).
+The slots of a host call hold its inputs, the values of `HostSite.symbols`, and its outputs. There all
+refs are full, and a tensor with axes goes as one too. Such an input may have a null owner, and such an
+output is dense in C order.
+
+**Owners.** An owner is a counted reference that keeps a buffer or a Python object alive. Those of
+inputs are borrowed. Those of outputs are handed over, so `cw_main` retains an input that it returns.
+Null may be retained and released, and so may a Python object that outlives the call, whose owner is
+its address plus `BORROWED`. A task releases what it allocates, and never drops the last reference to
+anything else.
+
+**Functions.** Those that return `i32` give 0 on success, and nonzero on failure.
+
+`cw_allocate(call, bytes)` gives an owner, or null on failure. The address of the memory is at
+`DATA_OFFSET` in the owner, and is a multiple of `ALIGNMENT`. A negative size fails, so saturate or
+pass -1 when a size overflows. `cw_allocate_zeroed` leaves the pages of a huge buffer untouched.
+
+`cw_fail(call, site, order, details)` records a failed check, with its scalars in the slots at
+`details`. Of the failures in one `cw_parallel`, the lowest `order` wins. Outside one it is ignored.
+
+`cw_host(call, site, slots)` makes a host call, never from a task. Outputs arrive with the declared
+dtype, extents and strides; the node's own symbols are read from where they stand alone.
+
+`cw_poll(call)` fails after Ctrl-C, or when an earlier task has failed. It takes some 20 ns.
+
+`cw_parallel(call, body, environment, tasks)` covers the tasks `0 .. tasks - 1` with calls of
+`i32 body(call, environment, first, last)`, each for `first .. last - 1`. After a failure, the tasks
+before it still run, and those after it may not. It polls, and runs inline when nested.
+
+`cw_gemm(call, kind, m, n, k, alpha, a, a_row, a_column, b, b_row, b_column, beta, c, c_row, c_column)`
+sets `c[m, n] = alpha * a[m, k] @ b[k, n] + beta * c`, for `kind` in `BLAS_KINDS`. Strides count
+elements and may be anything. `c` overlaps neither operand, and is not read if `beta` is 0; nor are
+the operands if `alpha` is. It picks `gemv`, `syrk` or `gemm`, and threads, polls and nests like `cw_parallel`.
+
+`cw_gesv(call, kind, n, columns, a, b)` and `cw_potrf(call, kind, n, a)` are LAPACK's solve and lower
+Cholesky factor, in place on dense matrices in Fortran order, on one thread: leave large ones to host
+calls. They give `SINGULAR`, which is not a failure yet, where NumPy raises `LinAlgError`.
+These three exist only if `runtime.blas.available()`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import TypeAlias
+
+import numpy as np
+
+from clearwing.ir.graph import Graph, Node
+from clearwing.ir.ops import Call, Check
+from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Symbol, free_symbols
+
+MAIN = "cw_main"
+SLOT_BYTES = 8
+SCALAR_SLOTS = 2
+DATA_OFFSET = 8
+ALIGNMENT = 64
+BORROWED = 1
+SINGULAR = 2
+
+BLAS_KINDS: dict[DType, int] = {np.dtype(code): kind for kind, code in enumerate("fdFD")}
+
+DECLARATIONS = {
+    "cw_allocate": "declare ptr @cw_allocate(ptr, i64) nounwind",
+    "cw_allocate_zeroed": "declare ptr @cw_allocate_zeroed(ptr, i64) nounwind",
+    "cw_retain": "declare void @cw_retain(ptr) nounwind",
+    "cw_release": "declare void @cw_release(ptr, ptr) nounwind",
+    "cw_fail": "declare void @cw_fail(ptr, i64, i64, ptr) cold nounwind",
+    "cw_host": "declare i32 @cw_host(ptr, i64, ptr) nounwind",
+    "cw_poll": "declare i32 @cw_poll(ptr) nounwind",
+    "cw_parallel": "declare i32 @cw_parallel(ptr, ptr, ptr, i64) nounwind",
+    "cw_gemm": "declare i32 @cw_gemm(ptr, i64, i64, i64, i64, double, ptr, i64, i64, ptr, i64, i64, double, "
+    "ptr, i64, i64) nounwind",
+    "cw_gesv": "declare i32 @cw_gesv(ptr, i64, i64, i64, ptr, ptr) nounwind",
+    "cw_potrf": "declare i32 @cw_potrf(ptr, i64, i64, ptr) nounwind",
+}
+
+MAX_DETAILS = 64
+"""How many scalars a check may report."""
+
+
+def slot_count(type_: Type, *, bare: bool = False) -> int:
+    match type_:
+        case Opaque():
+            return 1
+        case Tensor(shape=()):
+            return SCALAR_SLOTS
+        case Tensor() | Ref():
+            return 2 if bare else 2 + 2 * len(type_.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The first slot of each value in an array of `size` slots."""
+
+    inputs: tuple[int, ...]
+    symbols: tuple[int, ...]
+    outputs: tuple[int, ...]
+    size: int
+
+    @staticmethod
+    def of(inputs: Sequence[Type], symbols: int, outputs: Sequence[Type], *, bare_inputs: bool) -> Layout:
+        counts = [slot_count(type_, bare=bare_inputs) for type_ in inputs] + [1] * symbols
+        *starts, size = accumulate(counts + [slot_count(type_) for type_ in outputs], initial=0)
+        first, second = len(inputs), len(counts)
+        return Layout(tuple(starts[:first]), tuple(starts[first:second]), tuple(starts[second:]), size)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What `cw_main` takes and gives."""
+
+    inputs: tuple[Type, ...]
+    symbols: int
+    outputs: tuple[Type, ...]
+
+    @staticmethod
+    def of(graph: Graph) -> Signature:
+        body = graph.body
+        inputs, outputs = (tuple(value.type for value in values) for values in (body.parameters, body.results))
+        return Signature(inputs, len(body.symbols), outputs)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.inputs, self.symbols, self.outputs, bare_inputs=True)
+
+
+@dataclass(frozen=True)
+class CheckSite:
+    """A check that can fail, with the dtypes of the scalars in its message."""
+
+    op: Check
+    details: tuple[DType, ...] = ()
+    spans: Spans = ()
+
+
+@dataclass(frozen=True)
+class HostSite:
+    """A host call. `symbols` are those in the types of its outputs that it does not define itself."""
+
+    op: Call
+    inputs: tuple[Type, ...]
+    symbols: tuple[Symbol, ...]
+    outputs: tuple[Type, ...]
+    spans: Spans = ()
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.inputs, len(self.symbols), self.outputs, bare_inputs=False)
+
+
+Site: TypeAlias = CheckSite | HostSite
+
+
+def site_of(node: Node) -> Site:
+    """The site of a `Check` or `Call` node. Equal graphs give equal orders of symbols, in any process."""
+    if isinstance(node.op, Check):
+        return CheckSite(node.op, tuple(value.dtype for value in node.inputs[1:]), node.spans)
+    assert isinstance(node.op, Call)
+    outputs = tuple(value.type for value in node.outputs)
+    known = free_symbols(*(dim for type_ in outputs for dim in dims_of(type_))) - set(node.symbols)
+    inputs = tuple(value.type for value in node.inputs)
+    return HostSite(node.op, inputs, tuple(sorted(known, key=lambda symbol: symbol.key)), outputs, node.spans)
