@@ -1,0 +1,1 @@
+"""The back ends, which turn a program into code. They never import each other."""

@@ -1,0 +1,1 @@
+"""Loop IR to LLVM IR, and LLVM IR to machine code."""

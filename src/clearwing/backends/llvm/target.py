@@ -1,0 +1,115 @@
+"""The machine that code is compiled for, and LLVM's part of a compile: text in, object code out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from clearwing.support.errors import InvalidIR
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    triple: str
+    cpu: str = ""
+    features: str = ""  # In LLVM's form: "+avx2,-avx512f".
+
+    def has(self, feature: str) -> bool:
+        return f",+{feature}," in f",{self.features},"
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_device(self) -> bool:
+        return self.triple.startswith(("spirv", "nvptx"))
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512bw") else 32 if self.has("avx") else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and not self.has("avx512f") else 32
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or self.has("fma")
+
+
+@cache
+def host_target() -> Target:
+    """The CPU that this process runs on."""
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot read the features on every system. The CPU's name implies them.
+        features = ""
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def compile_object(text: str, target: Target, *, optimize: bool = True) -> bytes:
+    """An object file for the JIT linker. `optimize=False` is for code that is already as it should run."""
+    with _prepared(text, target, optimize) as (module, machine):
+        return bytes(machine.emit_object(module))
+
+
+def optimized_ir(text: str, target: Target) -> str:
+    with _prepared(text, target, optimize=True) as (module, _):
+        return str(module)
+
+
+def assembly(text: str, target: Target) -> str:
+    with _prepared(text, target, optimize=True) as (module, machine):
+        return str(machine.emit_assembly(module))
+
+
+@contextmanager
+def _prepared(text: str, target: Target, optimize: bool) -> Iterator[tuple[Any, Any]]:
+    """The verified module and its machine. A context of its own frees the module's types and constants with it."""
+    with llvm.create_context() as context, _machine(target) as machine, _parse(text, context) as module:
+        module.triple = target.triple
+        module.data_layout = str(machine.target_data)
+        if optimize:
+            _optimize(module, machine)
+        yield module, machine
+
+
+def _parse(text: str, context: Any) -> Any:
+    """LLVM ends the process when it compiles a malformed module, so nothing gets past here unverified."""
+    try:
+        module = llvm.parse_assembly(text, context)
+    except RuntimeError as error:
+        raise InvalidIR(str(error)) from None
+    try:
+        module.verify()
+    except RuntimeError as error:
+        module.close()
+        raise InvalidIR(str(error)) from None
+    return module
+
+
+def _machine(target: Target) -> Any:
+    if target.is_device:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+    else:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def _optimize(module: Any, machine: Any) -> None:
+    """Loops arrive vectorised and unrolled. O1 is the cheapest pipeline in llvmlite that hoists and shares work."""
+    with llvm.create_pipeline_tuning_options(speed_level=1) as tuning:
+        tuning.loop_vectorization = tuning.slp_vectorization = False
+        tuning.loop_interleaving = tuning.loop_unrolling = False
+        with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as passes:
+            passes.run(module, builder)
