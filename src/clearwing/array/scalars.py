@@ -1,0 +1,142 @@
+"""Traced scalars. NumPy's and Python's are both tensors with no axes: only their class tells them apart."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.traced import Traced, forward
+from clearwing.array.trace import builder
+from clearwing.ir import ops
+from clearwing.ir.builder import constant_of, dim_of
+from clearwing.ir.graph import Value
+from clearwing.ir.types import BOOL, FLOAT64, INT64, DType
+from clearwing.symbolic import Dim, Expr, Symbol, hint, interval
+
+INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: np.dtype(np.complex128)}
+PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+
+_LONGEST_KEY = 320  # Proofs about longer expressions cost more than they find.
+
+
+class Scalar(Traced):
+    __slots__ = ()
+
+    @property
+    def value(self) -> Value:
+        return self.read()
+
+
+class NumpyScalar(Scalar):
+    """Stands for a `np.generic`."""
+
+    __slots__ = ("_value",)
+    shape: tuple[()] = ()
+    ndim = 0
+    size = 1
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+
+    @property
+    def python_type(self) -> type:
+        return self._value.dtype.type  # type: ignore[no-any-return]
+
+    @property
+    def element(self) -> DType:
+        return self._value.dtype
+
+    dtype = element
+
+    def read(self) -> Value:
+        return self._value
+
+    __getitem__ = forward(operator.getitem)
+    __iter__ = None
+
+
+class PythonScalar(Scalar):
+    """Stands for a `bool`, an `int`, a `float` or a `complex`. An `int` may be an expression and no node yet."""
+
+    __slots__ = ("held",)
+
+    def __init__(self, held: Value | Expr) -> None:
+        self.held = held
+
+    @property
+    def python_type(self) -> type:
+        return PYTHON_TYPES[self.element.kind]
+
+    @property
+    def element(self) -> DType:
+        return self.held.dtype if isinstance(self.held, Value) else INT64
+
+    def read(self) -> Value:
+        return self.held if isinstance(self.held, Value) else builder().index(self.held)
+
+    def concrete(self) -> Any:
+        return super().concrete().item()
+
+
+def python_scalar(value: Value) -> Any:
+    """The Python number that a scalar holds: a plain one if it is constant."""
+    if (known := constant_of(value)) is not None:
+        return known.item()
+    dim = dim_of(value)
+    return PythonScalar(dim if isinstance(dim, Expr) else value)
+
+
+def python_int(dim: Dim) -> Any:
+    """The Python `int` that an expression gives: a plain one if it is constant."""
+    dim = shortened(dim)
+    return PythonScalar(dim) if isinstance(dim, Expr) else dim
+
+
+def shortened(dim: Dim, low: Dim = INT64_MIN, high: Dim = INT64_MAX) -> Dim:
+    """An expression that lies within the bounds, or a symbol for it if it is long."""
+    if not isinstance(dim, Expr) or len(dim.key) <= _LONGEST_KEY:
+        return dim
+    least, most = interval(dim)
+    low = low if isinstance(low, Expr) else max(low, least)
+    high = high if isinstance(high, Expr) else min(high, most)
+    symbol = Symbol("n", low, high, hint(dim))
+    return builder().emit(ops.Bind(), [builder().index(dim)], symbols=[symbol]).symbols[0]
+
+
+def bounds(value: Value) -> tuple[int, int]:
+    """Inclusive bounds of the elements of an integer or boolean tensor, from how it was made."""
+    if value.dtype.kind == "b":
+        return 0, 1
+    limits = np.iinfo(value.dtype)
+    low, high = _evident_bounds(value) or (limits.min, limits.max)
+    return (low, high) if limits.min <= low and high <= limits.max else (limits.min, limits.max)
+
+
+def _evident_bounds(value: Value) -> tuple[int, int] | None:
+    match value.op:
+        case ops.Constant() as constant if constant.data:
+            return int(constant.array.min()), int(constant.array.max())
+        case ops.Iota(index_map):
+            return interval(index_map(*(Symbol("i", 0, extent - 1) for extent in index_map.shape))[0])
+        case ops.Cast() | ops.Reindex() | ops.Reshape() | ops.Compress() if value.operands[0].dtype.kind in "biu":
+            return bounds(value.operands[0])
+        case ops.ArgReduce(_, axis):
+            return 0, max(interval(value.operands[0].shape[axis])[1] - 1, 0)
+        case ops.Elementwise("remainder" | "bitwise_and" as name):
+            limit = constant_of(value.operands[1])
+            if limit is not None and limit > 0:
+                return 0, int(limit) - (name == "remainder")
+    return None
+
+
+def bind(value: Value, name: str = "k") -> Dim:
+    """An integer scalar as an expression."""
+    value = builder().cast(value, INT64)
+    known = dim_of(value)
+    if known is not None:
+        return known
+    low, high = bounds(value)
+    return builder().bind(value, Symbol(name, low, high, min(max(low, 64), high)))

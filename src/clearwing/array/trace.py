@@ -1,0 +1,84 @@
+"""The state of one capture: the graph under construction, and the questions that only capture can answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from clearwing.array.reads import KnownContents
+from clearwing.ir.builder import Block, Builder
+from clearwing.ir.graph import Value
+from clearwing.support.errors import IntegerOverflow, Unsupported
+
+_CURRENT: ContextVar[Trace] = ContextVar("clearwing_trace")
+
+
+class Trace:
+    """Traced values add their nodes to the active trace. Capture overrides the methods that come first."""
+
+    def __init__(self, builder: Builder | None = None) -> None:
+        self.builder = builder or Builder()
+        self._contents: WeakKeyDictionary[Block, KnownContents] = WeakKeyDictionary()
+
+    def lift(self, array: np.ndarray[Any, Any]) -> Any:
+        """The `Tracer` of a real array that outlives the call, or None to take its contents as a constant."""
+        return None
+
+    def demand(self, value: Value) -> Any:
+        """What a tensor holds in this call, as a NumPy scalar or array."""
+        raise Unsupported("a value that is known only at run time is needed while compiling")
+
+    def select(self, condition: Any, if_true: Any, if_false: Any) -> Any:
+        """One of two values that differ in type, by a traced boolean scalar."""
+        return if_true if condition else if_false
+
+    def has_effects(self) -> bool:
+        """Whether the caller may have seen an effect by the time that the next node runs."""
+        return False
+
+    def before_write(self, ref: Value) -> None:
+        """Announces a `Write` or a `Scatter`."""
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _CURRENT.set(self)
+        try:
+            yield
+        finally:
+            _CURRENT.reset(token)
+
+    def read(self, ref: Value) -> Value:
+        known = self._known_beside(ref)
+        if ref not in known:
+            known[ref] = self.builder.read(ref)
+        return known[ref]
+
+    def remember(self, ref: Value, contents: Value) -> None:
+        """States what a ref holds now."""
+        self._known_beside(ref)[ref] = contents
+
+    def check_representable(self, holds: Value, message: str) -> None:
+        """Checks that a Python number fits its traced type. Python runs the call again, if it still can."""
+        self.builder.check(holds, OverflowError if self.has_effects() else IntegerOverflow, message)
+
+    def _known_beside(self, ref: Value) -> dict[Value, Value]:
+        block = self.builder.blocks[-1]
+        if block not in self._contents:
+            self._contents[block] = KnownContents()
+        return self._contents[block].beside(ref, block.nodes)
+
+
+def current_trace() -> Trace:
+    trace = _CURRENT.get(None)
+    if trace is None:
+        raise Unsupported("a traced value was used after the call that made it")
+    return trace
+
+
+def builder() -> Builder:
+    return current_trace().builder

@@ -1,0 +1,146 @@
+"""The stand-in for an `ndarray`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.registry import call, setter
+from clearwing.array.scalars import NumpyScalar, python_int
+from clearwing.array.trace import builder, current_trace
+from clearwing.array.traced import Traced, forward
+from clearwing.ir import ops
+from clearwing.ir.graph import Value
+from clearwing.ir.types import DType, Tensor
+from clearwing.symbolic import Expr, IndexMap, Shape, axis, hint, product
+
+Order = tuple[int, ...]
+
+
+class Tracer(Traced):
+    """An array, which is a ref. `order` lists its axes from the largest stride to the smallest.
+
+    By default the order is that of the strides' typical values, so whoever gives a ref whose strides
+    are symbols must make sure of it.
+    """
+
+    __slots__ = ("__weakref__", "order", "ref", "writeable")
+    ref: Value
+    writeable: bool
+    order: Order
+
+    def __init__(self, ref: Value, writeable: bool = True, order: Sequence[int] | None = None) -> None:
+        if order is None:
+            order = sorted(range(len(ref.shape)), key=lambda position: -abs(hint(ref.strides[position])))
+        object.__setattr__(self, "ref", ref)
+        object.__setattr__(self, "writeable", writeable)
+        object.__setattr__(self, "order", tuple(order))
+
+    @property
+    def python_type(self) -> type:
+        return np.ndarray
+
+    @property
+    def dims(self) -> Shape:
+        return self.ref.shape
+
+    @property
+    def element(self) -> DType:
+        dtype = self.ref.dtype
+        return dtype if dtype.isnative else dtype.newbyteorder()
+
+    @property
+    def dtype(self) -> DType:
+        return self.ref.dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(python_int(extent) for extent in self.dims)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dims)
+
+    @property
+    def size(self) -> Any:
+        return python_int(product(self.dims))
+
+    def read(self) -> Value:
+        return current_trace().read(self.ref)
+
+    def write(self, contents: Value) -> None:
+        """Stores a tensor of this shape and dtype."""
+        self.require_writeable()
+        current_trace().before_write(self.ref)
+        builder().write(self.ref, contents)
+
+    def scatter(self, contents: Value, indices: Sequence[Value], combiner: str | None = None) -> None:
+        """Stores a tensor at indices that are known to be in range."""
+        self.require_writeable()
+        current_trace().before_write(self.ref)
+        builder().emit(ops.Scatter(combiner), [self.ref, contents, *indices])
+
+    def require_writeable(self, role: str = "assignment destination") -> None:
+        if not self.writeable:
+            raise ValueError(f"{role} is read-only")
+
+    def reindexed(self, index_map: IndexMap, writeable: bool = True) -> Tracer:
+        """The view through a strided map that stays in range."""
+        slowest_first = [index_map.targets[position] for position in self.order]
+        used = [target.symbols if isinstance(target, Expr) else () for target in slowest_first]
+
+        def pace(position: int) -> int:
+            return next((rank for rank, symbols in enumerate(used) if axis(position) in symbols), len(used))
+
+        order = sorted(range(len(index_map.shape)), key=pace)
+        return Tracer(builder().reindex(self.ref, index_map), self.writeable and writeable, order)
+
+    def concrete(self) -> Any:
+        return np.asarray(super().concrete())
+
+    __getitem__ = forward(operator.getitem)
+    __setitem__ = forward(operator.setitem)
+    __iadd__, __isub__ = forward(operator.iadd), forward(operator.isub)
+    __imul__, __itruediv__ = forward(operator.imul), forward(operator.itruediv)
+    __ifloordiv__, __imod__ = forward(operator.ifloordiv), forward(operator.imod)
+    __ipow__, __imatmul__ = forward(operator.ipow), forward(operator.imatmul)
+    __ilshift__, __irshift__ = forward(operator.ilshift), forward(operator.irshift)
+    __iand__, __ior__, __ixor__ = forward(operator.iand), forward(operator.ior), forward(operator.ixor)
+    __hash__ = None  # type: ignore[assignment]
+
+    def __len__(self) -> int:
+        return operator.index(call(len, self))
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.dims:
+            raise TypeError("iteration over a 0-d array")
+        return (self[position] for position in range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(call(operator.contains, self, item))
+
+    def __copy__(self) -> Any:
+        return call(np.copy, self)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return call(np.copy, self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in Tracer.__slots__:
+            object.__setattr__(self, name, value)
+        else:
+            call(setter(name), self, value)
+
+
+def new_array(contents: Value | Tensor, order: Sequence[int] | None = None) -> Tracer:
+    """A fresh array that holds a tensor, or an unset one of a tensor type. It is in C order by default."""
+    order = range(len(contents.shape)) if order is None else order
+    return Tracer(builder().allocate(contents, order), True, order)
+
+
+def array_or_scalar(contents: Value, order: Sequence[int] | None = None) -> Any:
+    """A result as most NumPy functions give it: a fresh array, or a scalar if it has no axes."""
+    return new_array(contents, order) if contents.shape else NumpyScalar(contents)
