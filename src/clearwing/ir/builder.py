@@ -149,7 +149,7 @@ class Builder:
                 return self._fold_reindex(index_map, value)
             case ops.Reshape(shape), [value] if shape == value.shape:
                 return value
-            case (ops.Concatenate() | ops.Reduce(axes=())), [value]:
+            case ((ops.Concatenate() | ops.Reduce(axes=())), [value]):
                 return value
             case ops.Elementwise(name), _:
                 return self._fold_elementwise(name, inputs)
