@@ -1,0 +1,240 @@
+"""The interpreter's one way to anything that existed before the call."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from clearwing.array.trace import builder
+from clearwing.array.tracer import Tracer
+from clearwing.capture.boundary import guards
+from clearwing.capture.boundary.attributes import read_attribute
+from clearwing.capture.boundary.history import History
+from clearwing.capture.boundary.inputs import Inputs, contents_of
+from clearwing.capture.boundary.overlap import find_overlaps
+from clearwing.capture.boundary.results import Recipe, RecipeWriter
+from clearwing.capture.boundary.sources import (
+    MISSING,
+    Argument,
+    Attribute,
+    Computed,
+    Fetcher,
+    Fixed,
+    Item,
+    Source,
+    describe,
+)
+from clearwing.ir import ops
+from clearwing.ir.graph import Graph, Value
+from clearwing.support.errors import Unsupported
+from clearwing.symbolic import Dim, Symbol, evaluate, free_symbols
+
+
+class Recapture(BaseException):
+    """Capture must start again, because the history now says to lift some input differently."""
+
+
+class ProgramRaises(Exception):
+    """The plain function would raise its `__cause__` in this call, so it is left to do so."""
+
+
+@dataclass(frozen=True, eq=False)
+class Captured:
+    """A graph, and all that a call needs around it. `sources` follows the graph's parameters."""
+
+    graph: Graph
+    sources: tuple[Source, ...]
+    guards: tuple[guards.Guard, ...]
+    recipe: Recipe
+
+
+class Boundary:
+    """Every read through it is guarded, and gives the same held object each time.
+
+    Arrays become tracers, floats and NumPy scalars traced scalars, and containers copies with lifted
+    items. Other objects stay real. Instances and local functions are guarded by their type or code alone,
+    so whatever else matters about them has to be read through here too.
+    """
+
+    def __init__(self, history: History | None = None, general: bool = True) -> None:
+        self.history = history or History()
+        self.inputs = Inputs(Fetcher(()), self.history, general)
+        self.name = "main"
+        self._specialised: set[Symbol | Value] = set()
+
+    @property
+    def values(self) -> Mapping[Value, Any]:
+        """The real value of each parameter so far, in order."""
+        return self.inputs.values
+
+    @property
+    def symbols(self) -> Mapping[Symbol, int]:
+        """The real value of each symbol of the graph so far, in order."""
+        return self.inputs.sizes.values
+
+    def enter(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        """The lifted function and arguments."""
+        self.name = getattr(function, "__name__", type(function).__name__)
+        self.inputs.fetch.arguments = (*args, *kwargs.values())
+        names = _positional_names(function)
+        labels = [names[position] if position < len(names) else "" for position in range(len(args))] + list(kwargs)
+        held = [self.inputs.read(Argument(position, label)) for position, label in enumerate(labels)]
+        lifted = self.inputs.read(Fixed(function))
+        return lifted, tuple(held[: len(args)]), dict(zip(kwargs, held[len(args) :], strict=True))
+
+    def code(self, function: FunctionType) -> CodeType:
+        code: CodeType = self.inputs.read(Attribute(self.inputs.source_of(function), "__code__"))
+        return code
+
+    def read_global(self, function: FunctionType, name: str) -> Any:
+        for namespace in (function.__globals__, function.__builtins__):
+            if (value := self.inputs.read(Item(Fixed(namespace), name, name))) is not MISSING:
+                return value
+        raise NameError(f"name {name!r} is not defined")
+
+    def read_cell(self, function: FunctionType, index: int) -> Any:
+        name = function.__code__.co_freevars[index]
+        source = self.inputs.source_of(function)
+        closure = function.__closure__ or ()
+        cell = Fixed(closure[index]) if isinstance(source, Fixed) else Item(Attribute(source, "__closure__"), index)
+        if (value := self.inputs.read(Attribute(cell, "cell_contents", label=name))) is MISSING:
+            raise NameError(f"cannot access free variable {name!r} where it is not associated with a value")
+        return value
+
+    def default(self, function: FunctionType, name: str) -> Any:
+        """The default of a parameter, or `MISSING`."""
+        code, source = self.code(function), self.inputs.source_of(function)
+        positional = code.co_varnames[: code.co_argcount]
+        if name in positional:
+            place = Item(Attribute(source, "__defaults__"), positional.index(name) - len(positional), name)
+        else:
+            place = Item(Attribute(source, "__kwdefaults__"), name, name)
+        return self.inputs.read(place, steady=True)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        """An attribute of a module, class or instance: its lifted value, `Deferred` or `MISSING`."""
+        return read_attribute(self.inputs, owner, name)
+
+    def attributes(self, instance: Any) -> dict[str, Any]:
+        """All of an instance's `__dict__`, lifted."""
+        source = self.inputs.source_of(instance)
+        self.inputs.require(guards.HasKeys(Attribute(source, "__dict__"), tuple(vars(instance))))
+        return {name: self.inputs.read(Attribute(source, name)) for name in vars(instance)}
+
+    def module(self, module: ModuleType) -> ModuleType:
+        self.inputs.read(Fixed(module))
+        return module
+
+    def computed(self, function: Callable[[], Any]) -> Any:
+        """The lifted result of a pure function, which each call runs again to test its guards."""
+        return self.inputs.read(Computed(function), steady=True)
+
+    def is_external(self, held: Any) -> bool:
+        """Whether the object existed before the call, or stands for one that did."""
+        return self.inputs.origin(held) is not None or self.inputs.is_shared(held)
+
+    def tracer_of(self, array: Any) -> Tracer | None:
+        """The tracer of a real array, if the array has been read."""
+        origin = self.inputs.origin(array)
+        return origin.held if origin and isinstance(origin.held, Tracer) else None
+
+    def real(self, held: Any) -> Any:
+        """What the held object stands for in this call. Nothing that is learnt from it is guarded."""
+        origin = self.inputs.origin(held)
+        return origin.real if origin else held
+
+    def pin(self, held: Any) -> None:
+        """Guards the identity of an object."""
+        self.inputs.pin(held)
+
+    def opaque(self, held: Any) -> Value:
+        """A parameter that holds the real object, for host calls."""
+        return self.inputs.opaque(self.inputs.source_of(held))
+
+    def make_live(self, container: Any) -> None:
+        """Starts capture again, with the container as a `Live` object in place of a copy."""
+        origin = self.inputs.origin(container)
+        assert origin is not None and origin.source not in self.history.live
+        self.history.live.add(origin.source)
+        raise Recapture
+
+    def specialise(self, *leaves: Symbol | Value) -> None:
+        """Makes input symbols and scalar parameters constants, by capturing again at the end. Ignores other leaves."""
+        inputs = self.inputs
+        for leaf in set(leaves) - self._specialised:
+            if isinstance(leaf, Symbol) and leaf in inputs.sizes.places:
+                self.history.constant.update(inputs.sizes.places[leaf])
+            elif isinstance(leaf, Value) and leaf in inputs.scalars:
+                self.history.constant.add(inputs.scalars[leaf])
+            else:
+                continue
+            self._specialised.add(leaf)
+
+    def concrete(self, dim: Dim) -> int | None:
+        """The value of an expression in input symbols, which become constants. None for any other expression."""
+        if not free_symbols(dim) <= self.symbols.keys():
+            return None
+        self.specialise(*free_symbols(dim))
+        return int(evaluate(dim, self.symbols.__getitem__))
+
+    def finish(self, result: Any, convert: Callable[[Any], Any] = lambda held: held) -> Captured:
+        """Closes the active trace's graph. `convert` sees each object within the result first."""
+        if self._specialised:
+            raise Recapture
+        inputs = self.inputs
+        self._refuse_changed_inputs()
+        writer = RecipeWriter(inputs, convert)
+        recipe = writer.write(result)
+        body = builder().blocks[0].finish(writer.results, list(inputs.values), list(self.symbols))
+        for node in body.walk():
+            if isinstance(node.op, ops.Call):
+                self._pin_within((node.op.function, node.op.arguments, node.op.keywords))
+        overlaps, apart = find_overlaps(inputs, body)
+        graph = Graph(self.name, body, overlaps)
+        return Captured(graph, tuple(inputs.sources.values()), (*self.guards_so_far(), *apart), recipe)
+
+    def guards_so_far(self) -> Iterator[guards.Guard]:
+        yield from self.inputs.guards
+        by_type: dict[type, list[Source]] = {}
+        for source in self.inputs.distinct:
+            by_type.setdefault(type(self.inputs.fetch(source)), []).append(source)
+        yield from (guards.Distinct(tuple(sources)) for sources in by_type.values() if len(sources) > 1)
+
+    def _refuse_changed_inputs(self) -> None:
+        for origin, before in self.inputs.copies:
+            after = contents_of(origin.held)
+            if len(after) != len(before) or not all(map(operator.is_, after, before)):
+                kind = type(origin.real).__name__
+                raise Unsupported(
+                    f"it changes `{describe(origin.source)}`, a {kind} that outlives the call",
+                    advice="Return the value instead, or move the change outside the function.",
+                )
+        for parameter, layout in self.inputs.layouts.items():
+            tracer = self.tracer_of(self.values[parameter])
+            if tracer is None or tracer.ref is not parameter or tracer.writeable != layout.writeable:
+                name = describe(self.inputs.sources[parameter])
+                raise Unsupported(f"it changes the shape or the flags of `{name}` itself", advice="Make a view first.")
+
+    def _pin_within(self, template: Any) -> None:
+        """Pins the real objects that a host call has built in, rather than received as operands."""
+        origin = self.inputs.origin(template)
+        if type(template) in (tuple, list, dict):
+            for part in contents_of(template):
+                self._pin_within(part)
+        elif origin is not None:
+            self.pin(template)
+        elif inspect.ismethod(template) or inspect.isbuiltin(template):
+            self._pin_within(template.__self__)
+
+
+def _positional_names(function: Any) -> tuple[str, ...]:
+    function = inspect.unwrap(function)
+    if not isinstance(function, FunctionType):
+        return ()
+    return function.__code__.co_varnames[: function.__code__.co_argcount]

@@ -1,0 +1,94 @@
+"""What earlier captures of a function saw, which decides what the next one treats as constant."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from clearwing.capture.boundary.layouts import Size, Symbols
+from clearwing.capture.boundary.sources import Source
+from clearwing.symbolic import Symbol
+
+LARGEST = 2**48 - 1
+_LONG = 16  # An extent this long gains little from being a constant.
+_REMEMBERED = 64
+
+Place = tuple[Source, Hashable]
+"""A number within an input: a source, and which of its extents or strides is meant, if any."""
+
+
+@dataclass(eq=False)
+class History:
+    """`seen` has each number's value in each call that was captured, by the call's number."""
+
+    call: int = 0
+    seen: dict[Place, dict[int, Hashable]] = field(default_factory=dict)
+    constant: set[Place] = field(default_factory=set)  # Numbers that capture needs concretely.
+    live: set[Source] = field(default_factory=set)  # Containers that the function changes.
+    changed_extents: set[Place] = field(default_factory=set)
+    widenings: set[int] = field(default_factory=set)  # The calls in which some extent changed for the first time.
+
+    def has_changed(self, place: Place, value: Hashable) -> bool:
+        """Notes the number's value in this call, and says whether it ever had another."""
+        values = self.seen.setdefault(place, {})
+        values[self.call] = value
+        if len(values) > _REMEMBERED:
+            del values[next(iter(values))]
+        return any(earlier != value for earlier in values.values())
+
+    def always_equal(self, place: Place, other: Place) -> bool:
+        theirs = self.seen[other]
+        return all(theirs.get(call, value) == value for call, value in self.seen[place].items())
+
+
+class Sizes:
+    """Chooses a constant or a symbol for each integer of one capture. Unless `general`, always a constant."""
+
+    def __init__(self, history: History, general: bool) -> None:
+        self.history = history
+        self.general = general
+        self.values: Symbols = {}
+        self.places: dict[Symbol, list[Place]] = {}
+        self._shareable: list[Symbol] = []
+
+    def extent(self, place: Place, value: int, name: str) -> Size:
+        """Once a second set of extents has changed, more will, so every long one becomes a symbol."""
+        history = self.history
+        changed = history.has_changed(place, value)
+        if changed and place not in history.changed_extents:
+            history.changed_extents.add(place)
+            history.widenings.add(history.call)
+        varies = changed or (len(history.widenings) > 1 and value >= _LONG)
+        return self._shared(place, value, name) if varies and value > 1 and self.may_vary(place) else value
+
+    def stride(self, place: Place, value: int, name: str, floor: int | None) -> Size:
+        varies = self.history.has_changed(place, value) or floor is not None
+        if not varies or not self.may_vary(place):
+            return value
+        typical = max(abs(value), (floor or 0) + 1)
+        symbol = Symbol(name, 2, LARGEST, typical) if value > 0 else Symbol(name, -LARGEST, -2, -typical)
+        return self._define(symbol, place, value)
+
+    def integer(self, place: Place, value: int, name: str) -> Size:
+        if not self.history.has_changed(place, value) or not self.may_vary(place) or not -(2**63) <= value < 2**63:
+            return value
+        if 2 <= value <= LARGEST:
+            return self._shared(place, value, name)
+        return self._define(Symbol(name, hint=max(value, _LONG)), place, value)
+
+    def may_vary(self, place: Place) -> bool:
+        return self.general and place not in self.history.constant
+
+    def _shared(self, place: Place, value: int, name: str) -> Symbol:
+        """One symbol for all the sizes that have always been equal, which spares the checks that they are."""
+        for symbol in self._shareable:
+            if self.values[symbol] == value and self.history.always_equal(place, self.places[symbol][0]):
+                return self._define(symbol, place, value)
+        seen = [size for size in self.history.seen[place].values() if isinstance(size, int) and size <= LARGEST]
+        self._shareable.append(Symbol(name, 2, LARGEST, max(_LONG, *seen)))
+        return self._define(self._shareable[-1], place, value)
+
+    def _define(self, symbol: Symbol, place: Place, value: int) -> Symbol:
+        self.values[symbol] = value
+        self.places.setdefault(symbol, []).append(place)
+        return symbol

@@ -1,0 +1,191 @@
+"""Recipes: how to rebuild a call's Python result from a graph's outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from types import FunctionType, MemberDescriptorType, MethodType
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import optree
+
+from clearwing.array.scalars import PythonScalar, Scalar
+from clearwing.array.tracer import Tracer
+from clearwing.capture.boundary.inputs import Inputs, Live, is_constant
+from clearwing.ir import ops
+from clearwing.ir.graph import Value
+from clearwing.support.errors import Unsupported
+
+_HEAP_TYPE = 1 << 9
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tagged:
+    """`alternatives[tag]`, for an integer or boolean scalar `tag`."""
+
+    tag: Value
+    alternatives: tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Output:
+    """One of the graph's results. A `merged` array comes from a branch or a loop, so it may be an input."""
+
+    position: int
+    form: Literal["array", "numpy", "python", "object"]
+    writeable: bool = True
+    merged: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Input:
+    """The very object that the call received for one of the graph's parameters."""
+
+    position: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Constant:
+    value: Any
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Built:
+    """`make(parts)`. `kind` is the type that it makes."""
+
+    kind: type
+    make: Callable[[list[Any]], Any]
+    parts: tuple[Recipe, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Choice:
+    tag: int
+    alternatives: tuple[Recipe, ...]
+
+
+Recipe: TypeAlias = Output | Input | Constant | Built | Choice
+
+
+def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made: dict[Recipe, Any]) -> Any:
+    """The result. `made` starts empty, and ensures that a recipe that occurs twice gives one object."""
+    if recipe not in made:
+        match recipe:
+            case Output(position):
+                made[recipe] = _deliver(recipe, outputs[position], inputs)
+            case Input(position):
+                made[recipe] = inputs[position]
+            case Constant(value):
+                made[recipe] = value
+            case Built(_, make, parts):
+                made[recipe] = make([rebuild(part, inputs, outputs, made) for part in parts])
+            case Choice(tag, alternatives):
+                made[recipe] = rebuild(alternatives[int(outputs[tag])], inputs, outputs, made)
+    return made[recipe]
+
+
+def _deliver(output: Output, value: Any, inputs: Sequence[Any]) -> Any:
+    if output.form == "python":
+        return value.item()
+    if output.form != "array":
+        return value
+    if output.merged:
+        for given in inputs:
+            if isinstance(given, np.ndarray) and given.__array_interface__ == value.__array_interface__:
+                return given
+    if not output.writeable or (not output.merged and any(value is given for given in inputs)):
+        value = value.view()
+        value.flags.writeable &= output.writeable
+    return value
+
+
+class RecipeWriter:
+    """Turns what the interpreter holds into a recipe, and collects the graph `results` that it needs."""
+
+    def __init__(self, inputs: Inputs, convert: Callable[[Any], Any]) -> None:
+        self.inputs = inputs
+        self.convert = convert
+        self.results: list[Value] = []
+        self._written: dict[int, tuple[Any, Recipe | None]] = {}
+
+    def write(self, held: Any) -> Recipe:
+        if id(held) not in self._written:
+            self._written[id(held)] = held, None
+            self._written[id(held)] = held, self._write(self.convert(held))
+        recipe = self._written[id(held)][1]
+        if recipe is None:
+            raise Unsupported("the result contains itself")
+        return recipe
+
+    def _output(self, value: Value) -> int:
+        self.results.append(value)
+        return len(self.results) - 1
+
+    def _write(self, held: Any) -> Recipe:
+        if (origin := self.inputs.origin(held)) is not None:
+            is_array = isinstance(origin.held, Tracer)
+            parameter = origin.held.ref if is_array else self.inputs.opaque(origin.source)
+            return Input(list(self.inputs.values).index(parameter))
+        match held:
+            case Tracer():
+                merged = isinstance(held.ref.op, ops.If | ops.Loop)
+                return Output(self._output(held.ref), "array", held.writeable, merged)
+            case Scalar():
+                return Output(self._output(held.value), "python" if isinstance(held, PythonScalar) else "numpy")
+            case Live(value):
+                return Output(self._output(value), "object")
+            case Tagged(tag, alternatives):
+                return Choice(self._output(tag), tuple(map(self.write, alternatives)))
+        if is_constant(held) or self.inputs.is_shared(held):
+            return Constant(held)
+        return self._take_apart(held)
+
+    def _take_apart(self, held: Any) -> Recipe:
+        kind = type(held)
+        if kind is np.ndarray and not held.dtype.hasobject:
+            return Built(kind, lambda parts: parts[0].copy("K"), (Constant(held),))
+        if kind in (tuple, list, set):
+            return self._built(kind, kind, held)
+        if kind is slice:
+            return self._built(kind, lambda parts: slice(*parts), (held.start, held.stop, held.step))
+        if kind is MethodType:
+            return self._built(kind, lambda parts: MethodType(*parts), (held.__func__, held.__self__))
+        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+            return self._built(kind, lambda parts: tuple.__new__(kind, parts), held)
+        parts, structure = optree.tree_flatten(held, lambda part: part is not held)
+        if not structure.is_leaf() and (not isinstance(held, dict) or all(map(is_constant, held))):
+            return self._built(kind, structure.unflatten, parts)
+        if _is_plain_class(kind):
+            state = _state_of(held)
+            names = tuple(state)
+            return self._built(kind, lambda parts: _instance(kind, names, parts), state.values())
+        what = "function" if kind is FunctionType else kind.__name__
+        raise Unsupported(f"the result holds a {what} that was made during the call", advice="Return its data instead.")
+
+    def _built(self, kind: type, make: Callable[[list[Any]], Any], parts: Any) -> Built:
+        return Built(kind, make, tuple(map(self.write, parts)))
+
+
+def _is_plain_class(kind: type) -> bool:
+    """Whether an instance is nothing but its attributes."""
+    is_ours = kind.__module__.startswith("clearwing.")
+    is_python = all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1]) and kind.__new__ is object.__new__
+    return is_python and not is_ours and kind is not object and not issubclass(kind, Enum)
+
+
+def _state_of(instance: Any) -> dict[str, Any]:
+    state: Any = object.__getstate__(instance)
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    return {**(attributes or {}), **(slots or {})}
+
+
+def _instance(kind: type, names: Sequence[str], values: Sequence[Any]) -> Any:
+    instance: Any = object.__new__(kind)
+    for name, value in zip(names, values, strict=True):
+        if isinstance(getattr(kind, name, None), MemberDescriptorType):
+            object.__setattr__(instance, name, value)
+        else:
+            vars(instance)[name] = value
+    return instance
