@@ -55,9 +55,7 @@ def _accept_math(value: Any) -> Math | None:
     return {str(mode): mode for mode in Math}.get(str(value)) if isinstance(value, str | Math) else None
 
 
-_SWITCH_WORDS = {
-    word: word in ("1", "true", "yes", "on") for word in ["0", "1", "false", "true", "no", "yes", "off", "on"]
-}
+_SWITCH_WORDS = {"0": False, "1": True, "false": False, "true": True, "off": False, "on": True}
 _SWITCH = _Kind(
     "True or False",
     lambda value: value if isinstance(value, bool) else None,

@@ -79,14 +79,16 @@ class Boundary:
     def enter(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-        """The lifted function and arguments."""
-        self.name = getattr(function, "__name__", type(function).__name__)
+        """The lifted function and arguments. `operator.call` makes the function an input like any other."""
+        is_indirect = function is operator.call
+        callee = args[0] if is_indirect else function
+        self.name = getattr(callee, "__name__", type(callee).__name__)
         self.inputs.fetch.arguments = (*args, *kwargs.values())
-        names = _positional_names(function)
+        names = (self.name,) * is_indirect + _positional_names(callee)
         labels = [names[position] if position < len(names) else "" for position in range(len(args))] + list(kwargs)
         held = [self.inputs.read(Argument(position, label)) for position, label in enumerate(labels)]
-        lifted = self.inputs.read(Fixed(function))
-        return lifted, tuple(held[: len(args)]), dict(zip(kwargs, held[len(args) :], strict=True))
+        lifted = held[0] if is_indirect else self.inputs.read(Fixed(function))
+        return lifted, tuple(held[is_indirect : len(args)]), dict(zip(kwargs, held[len(args) :], strict=True))
 
     def code(self, function: FunctionType) -> CodeType:
         code: CodeType = self.inputs.read(Attribute(self.inputs.source_of(function), "__code__"))

@@ -105,8 +105,7 @@ class IsArray:
     layout: Layout
 
     def holds(self, fetch: Fetcher, symbols: Symbols) -> bool:
-        value = fetch(self.source)
-        return type(value) is self.type and self.layout.fits(value, symbols)
+        return type(fetch(self.source)) is self.type and self.layout.fits(fetch(self.source), symbols)
 
     def __str__(self) -> str:
         return f"`{describe(self.source)}` is {self.layout}"

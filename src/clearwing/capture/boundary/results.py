@@ -171,7 +171,10 @@ class RecipeWriter:
 def _is_plain_class(kind: type) -> bool:
     """Whether an instance is nothing but its attributes."""
     is_ours = kind.__module__.startswith("clearwing.")
-    is_python = all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1]) and kind.__new__ is object.__new__
+    bases = kind.__mro__[:-1]
+    is_python = all(base.__flags__ & _HEAP_TYPE for base in bases) and not any(
+        "__new__" in vars(base) for base in bases
+    )
     return is_python and not is_ours and kind is not object and not issubclass(kind, Enum)
 
 

@@ -1,0 +1,1 @@
+"""`jit` itself: dispatch, the list of passes, the back ends, and falling back to plain Python."""

@@ -1,0 +1,43 @@
+"""The table of back ends. Each is a module here, imported on first use, with a `build` function.
+
+`build(compilation)` takes the compilation through the stages that it needs, and gives a `Runner`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+class Runner(Protocol):
+    """Runs a graph. Refs are arrays, scalar results are NumPy's, and 0 threads means all."""
+
+    def __call__(self, inputs: Sequence[Any], symbols: Sequence[int], threads: int, /) -> Sequence[Any]: ...
+
+
+class MissingExtra(ImportError):
+    """An optional dependency is not installed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    """`extra` installs the `packages` that the module needs."""
+
+    module: str
+    extra: str = ""
+    packages: tuple[str, ...] = ()
+
+    def load(self) -> Any:
+        for package in self.packages:
+            if importlib.util.find_spec(package) is None:
+                raise MissingExtra(f"this needs {package}: install it with `pip install 'clearwing[{self.extra}]'`")
+        return importlib.import_module(f"{__name__}.{self.module}")
+
+
+BACKENDS = {
+    "native": Backend("evaluator"),
+    "_evaluator": Backend("evaluator"),
+}

@@ -1,0 +1,193 @@
+"""Finds or makes the variant for a call, and runs the plain function when there is none."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.traced import Traced
+from clearwing.capture.boundary import History, ProgramRaises
+from clearwing.capture.boundary.guards import first_failure
+from clearwing.driver.fallback import Report
+from clearwing.driver.helpers import Helpers
+from clearwing.driver.pipeline import Compilation, compile_call
+from clearwing.driver.settings import CacheInfo, Settings
+from clearwing.driver.variants import Call, Refused, Runnable, Variant
+from clearwing.support.errors import GuardFailed, IntegerOverflow, Unsupported
+
+MOST_VARIANTS = 32
+"""How many variants a function may have for one kind of call, before further ones run as plain Python."""
+
+
+class _CompilerLock:
+    """One compilation runs at a time. A forked child gets a new lock, as the holder may not exist there."""
+
+    def __init__(self) -> None:
+        self.renew()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.renew)
+
+    def renew(self) -> None:
+        self.lock = threading.RLock()
+
+
+COMPILER = _CompilerLock()
+
+
+def floating_point_errors_matter() -> bool:
+    """Whether `np.errstate` asks for something that only NumPy's own loops can do."""
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+
+
+class Dispatcher:
+    """The variants of one function. `install` receives the callable that should take its next calls.
+
+    With `helpers`, the function is a helper of one that fell back, and has been warned about already.
+    The tuples of variants are replaced and never changed, so calls can read them without the lock.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        settings: Settings,
+        install: Callable[[Callable[..., Any]], None],
+        helpers: Helpers | None = None,
+    ) -> None:
+        self.function = function
+        self.settings = settings
+        self.install = install
+        self.is_quiet = helpers is not None
+        self.helpers = helpers or Helpers(settings, Dispatcher)
+        self.history = History()
+        self.variants: tuple[Runnable, ...] = ()
+        self.refusals: tuple[Refused, ...] = ()
+        self.counts: Counter[str] = Counter()
+        self.warned: set[Hashable] = set()
+        install(self.call)
+
+    def info(self) -> CacheInfo:
+        return CacheInfo(**self.counts, size=len(self.variants))
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = Call(args, kwargs, self.settings.options())
+        if call.options.disable:
+            return self.function(*args, **kwargs)
+        if floating_point_errors_matter():
+            return self._run_plain(call, self.function)
+        tried: list[Variant] = []
+        while True:
+            variant, is_new = self._find(call, tried), False
+            if variant is None:
+                with COMPILER.lock:
+                    variant = self._find(call, tried)
+                    if is_new := variant is None:
+                        variant = self._compile(call, tried)
+            if isinstance(variant, Refused):
+                return self._run_refused(call, variant, is_new)
+            assert variant is not None
+            try:
+                return self._run(call, variant, is_new)
+            except GuardFailed:
+                self.counts["hits"] -= not is_new
+                tried.append(variant)
+            except IntegerOverflow:
+                break
+            if is_new and tried:
+                self._report(call, Unsupported("a value that it needs while compiling came out differently in the run"))
+                break
+        return self._run_plain(call, self.function)
+
+    def _find(self, call: Call, tried: list[Variant]) -> Runnable | Refused | None:
+        candidates: tuple[Runnable | Refused, ...] = (*self.variants, *self.refusals)
+        return next((variant for variant in candidates if variant not in tried and variant.admits(call)), None)
+
+    def _run(self, call: Call, variant: Runnable, is_new: bool) -> Any:
+        self.counts["hits"] += not is_new
+        variant.last_used = self.counts["hits"] + self.counts["misses"]
+        return variant.run(call)
+
+    def _run_plain(self, call: Call, function: Callable[..., Any]) -> Any:
+        self.counts["fallbacks"] += 1
+        return function(*call.args, **call.kwargs)
+
+    def _run_refused(self, call: Call, refused: Refused, is_new: bool) -> Any:
+        if refused.reason is not None:
+            return self._run_plain(call, self.helpers.plain(self.function))
+        result = self.function(*call.args, **call.kwargs)
+        # It did not raise after all. If it has before, the error depends on data, and the next call tries again.
+        self.counts["fallbacks"] += 1
+        self.refusals = tuple(other for other in self.refusals if other is not refused)
+        if is_new and refused.doubt is not None:
+            self._refuse(call, refused.doubt, refused.guards)
+        return result
+
+    def _compile(self, call: Call, tried: list[Variant]) -> Runnable | Refused:
+        if any(isinstance(argument, Traced) for argument in call.fetch.arguments):
+            raise Unsupported("a library that is being traced calls a jitted function")
+        kind = call.kind
+        earlier = [variant for variant in (*self.variants, *self.refusals) if variant.kind == kind]
+        compilation = Compilation(self.settings, call.options, self._cause(call, tried))
+        if len(earlier) >= MOST_VARIANTS:
+            if any(isinstance(variant, Runnable) for variant in earlier):
+                reason = f"it has been compiled {len(earlier)} times for these types, and now {compilation.cause}"
+                self._report(call, Unsupported(reason, advice="Pass what changes as a number or an array."))
+            return Refused(call.form, kind, (), "it has too many variants")
+        self.counts["misses"] += 1
+        try:
+            runner = compile_call(compilation, self.function, call.args, call.kwargs, self.history)
+        except ProgramRaises as signal:
+            return self._remember(Refused(call.form, kind, compilation.guards, None, _doubt(signal)))
+        except Unsupported as refusal:
+            return self._refuse(call, refusal, compilation.guards)
+        self.counts["disk_hits" if compilation.from_disk else "compiles"] += 1
+        variant = Runnable(call.form, kind, compilation.captured.guards, compilation, runner)
+        call.refresh()
+        if not variant.admits(call):
+            failed = first_failure(variant.guards, call.fetch, {})
+            return self._refuse(call, Unsupported(f"it assumes that {failed}, which changes with every look"), ())
+        kept = sorted(self.variants, key=operator.attrgetter("last_used"), reverse=True)
+        self.variants = (variant, *kept[: call.options.cache_size - 1])
+        return variant
+
+    def _cause(self, call: Call, tried: list[Variant]) -> str:
+        """Why the most recent variant will not do."""
+        if tried:
+            return "a value that it needs while compiling has changed"
+        for variant in self.variants:
+            if variant.form == call.form:
+                return f"it is no longer true that {first_failure(variant.guards, call.fetch, {})}"
+        return "the options, or the number or names of the arguments, have changed" if self.variants else ""
+
+    def _refuse(self, call: Call, refusal: Unsupported, guards: tuple[Any, ...]) -> Refused:
+        self._report(call, refusal)
+        return self._remember(Refused(call.form, call.kind, guards, refusal.reason))
+
+    def _remember(self, refused: Refused) -> Refused:
+        """Calls that raise are few in any one run, so only the latest few are kept."""
+        raising = [other for other in self.refusals if other.reason is None][: MOST_VARIANTS // 8]
+        others = [other for other in self.refusals if other.reason is not None or other in raising]
+        self.refusals = (refused, *others[: 4 * MOST_VARIANTS])
+        return refused
+
+    def _report(self, call: Call, refusal: Unsupported) -> None:
+        if self.is_quiet:
+            return
+        report = Report(self.function, refusal)
+        if self.settings.strict:
+            raise report.error()
+        if report.key not in self.warned:
+            report.warn()
+            self.warned.add(report.key)
+
+
+def _doubt(signal: ProgramRaises) -> Unsupported:
+    """The refusal to give if the plain function turns out not to raise."""
+    error = signal.__cause__ or signal
+    reason = f"capture met an error that the function does not raise ({type(error).__name__}: {error})"
+    return Unsupported(reason, getattr(signal, "span", None), "Please report this.")

@@ -1,0 +1,147 @@
+"""One compilation: capture, the one list of passes, and a record of what each stage made."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from clearwing.capture import capture
+from clearwing.capture.boundary import Boundary, Captured, History, ProgramRaises, Recapture
+from clearwing.capture.boundary.guards import Guard
+from clearwing.driver.backends import BACKENDS, Runner
+from clearwing.driver.settings import Observer, Settings
+from clearwing.ir.graph import Graph
+from clearwing.ir.printer import PrintedGraph, format_graph
+from clearwing.ir.verify import verify
+from clearwing.simplify import simplify
+from clearwing.support.errors import Unsupported
+from clearwing.support.options import Options
+from clearwing.support.telemetry import telemetry_span
+
+Product = TypeVar("Product")
+
+GRAPH_PASSES: tuple[tuple[str, Callable[[Graph, Compilation], Graph]], ...] = (
+    ("simplify", lambda graph, compilation: simplify(graph)),
+)
+
+_MOST_RECAPTURES = 32
+
+
+class CompilerBug(Unsupported):
+    """A stage failed for a reason that is not the program's."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Stage:
+    name: str
+    product: Any
+    seconds: float
+
+
+@dataclass(eq=False)
+class Compilation:
+    """The record of one compilation, which grows as the stages run. `cause` is why no earlier one would do.
+
+    `guards` are those of the capture so far, so they also describe the calls that would fail as this one did.
+    """
+
+    settings: Settings
+    options: Options
+    cause: str = ""
+    guards: tuple[Guard, ...] = ()
+    stages: list[Stage] = field(default_factory=list)
+    from_disk: bool = False
+    captured: Captured = field(init=False)
+
+    def run(self, name: str, work: Callable[[], Product]) -> Product:
+        """Runs a stage: times it, records its product, and turns an unforeseen error into a refusal."""
+        started = time.perf_counter()
+        with telemetry_span(name) as annotate:
+            try:
+                product = work()
+                graph = product.graph if isinstance(product, Captured) else product
+                if isinstance(graph, Graph):
+                    annotate("nodes", sum(1 for _ in graph.body.walk()))
+                    if self.options.check:
+                        verify(graph)
+            except (Unsupported, ProgramRaises):
+                raise
+            except Exception as error:
+                raise self._bug(name, error) from error
+        self.stages.append(Stage(name, product, time.perf_counter() - started))
+        return product
+
+    def product(self, name: str) -> Any:
+        """What the last stage of this name made, or None if there was none."""
+        return next((stage.product for stage in reversed(self.stages) if stage.name == name), None)
+
+    def _bug(self, stage: str, error: Exception) -> CompilerBug:
+        detail = str(error).strip().partition("\n")[0][:200]
+        bug = CompilerBug(
+            f"the stage `{stage}` met a bug in the compiler ({type(error).__name__}: {detail})",
+            advice="Please report this, with the error that `strict=True` raises.",
+        )
+        for earlier in reversed(self.stages):
+            graph = earlier.product.graph if isinstance(earlier.product, Captured) else earlier.product
+            if isinstance(graph, Graph):
+                bug.add_note(f"The IR after `{earlier.name}`:\n{format_graph(graph)}")
+                break
+        return bug
+
+
+def trace(
+    compilation: Compilation, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+) -> Captured:
+    """Captures a call. What cannot be captured with run-time sizes gets a second try with constant ones."""
+
+    def attempt(general: bool) -> Captured:
+        for _ in range(_MOST_RECAPTURES):
+            boundary = Boundary(history, general)
+            try:
+                return capture(boundary, function, tuple(args), dict(kwargs))
+            except Recapture:
+                continue
+            except (Unsupported, ProgramRaises):
+                if not boundary.symbols:
+                    raise
+                return attempt(general=False)
+            finally:
+                compilation.guards = tuple(boundary.guards_so_far())
+        raise Unsupported("capture kept finding more inputs that it needs as constants")
+
+    history.call += 1
+    compilation.captured = compilation.run("capture", lambda: attempt(general=True))
+    _show(compilation.settings.on_traced, compilation.captured.graph)
+    return compilation.captured
+
+
+def optimize(compilation: Compilation) -> Graph:
+    """The traced graph after every pass."""
+    graph = compilation.captured.graph
+    for name, transform in GRAPH_PASSES:
+        graph = compilation.run(name, partial(transform, graph, compilation))
+    _show(compilation.settings.on_optimized, graph)
+    return graph
+
+
+def compile_call(
+    compilation: Compilation, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+) -> Runner:
+    """Takes a call through every stage. It has no effect on the arguments."""
+    settings = compilation.settings
+    backend = BACKENDS[settings.backend].load()
+    with telemetry_span("compile", backend=settings.backend, math=str(compilation.options.math)) as annotate:
+        if compilation.cause:
+            annotate("cause", compilation.cause)
+        annotate("function", trace(compilation, function, args, kwargs, history).graph.name)
+        runner: Runner = backend.build(compilation)
+        annotate("cache", "disk hit" if compilation.from_disk else "miss")
+    return runner
+
+
+def _show(observer: Observer | None, graph: Graph) -> None:
+    if observer is not None:
+        observer(PrintedGraph(graph))
