@@ -41,7 +41,7 @@ def pairwise_distances(x, y):
     return np.sqrt(((x[:, None, :] - y[None, :, :]) ** 2).sum(axis=-1))
 
 
-@workload(lambda r, s: (r.random((s(30_000, least=601), 8)), r.random((12, 8)), 5))
+@workload(lambda r, s: (r.random((s(30_000, least=301), 8)), r.random((12, 8)), 5))
 def kmeans(points, centres, rounds):
     centres = centres.copy()
     for _ in range(rounds):

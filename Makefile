@@ -1,0 +1,46 @@
+# Each target sets up what it needs in $(VENV). For another Python: make test PYTHON=python3.13 VENV=.venv313
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: test lint format demo bench wheel clean
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+demo: $(VENV)/.core
+	@$(BIN)/python -m benchmarks.demo
+
+# make bench ARGS="stencils kmeans --contenders clearwing,port"; ARGS=--help lists the options.
+bench: $(VENV)/.dev
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+# Builds the wheel, and uses it as a newcomer would: outside the checkout, without extras.
+wheel: $(BIN)/uv
+	UV=$(BIN)/uv PYTHON=$(BIN)/python bash .ci/try-wheel
+
+clean:
+	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.core: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable ".[dev]"
+	@touch $@ $(VENV)/.core

@@ -1,0 +1,1 @@
+"""Tools for people: benchmarks, source maps, reports and the command line."""

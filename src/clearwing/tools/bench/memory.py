@@ -1,0 +1,34 @@
+"""The peak resident memory of one call, as Linux accounts for it."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+from collections.abc import Callable
+from pathlib import Path
+
+
+def peak_bytes(run: Callable[[], object]) -> int | None:
+    """Return how far `run` raises resident memory at its peak, results included, or `None` where that is unknown."""
+    _release_idle_memory()
+    try:
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark to the present size.
+    except OSError:
+        return None
+    before = _status_bytes("VmRSS")
+    result = run()
+    peak = _status_bytes("VmHWM")
+    del result
+    return max(peak - before, 0)
+
+
+def _release_idle_memory() -> None:
+    """Give freed memory back to the system: a call that reused it would seem to need none."""
+    gc.collect()
+    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
+        trim(0)
+
+
+def _status_bytes(key: str) -> int:
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields[key].split()[0]) * 1024

@@ -1,0 +1,1 @@
+"""The subcommands of `clearwing`, one to a module."""
