@@ -1,1 +1,33 @@
 """The tracer, which owns all array semantics. Importing the package fills the registry."""
+
+from clearwing.array import (
+    attributes,
+    creation,
+    indexing,
+    moments,
+    operators,
+    products,
+    python_builtins,
+    python_math,
+    reductions,
+    reshaping,
+    selection,
+    ufuncs,
+    views,
+)
+
+__all__ = [
+    "attributes",
+    "creation",
+    "indexing",
+    "moments",
+    "operators",
+    "products",
+    "python_builtins",
+    "python_math",
+    "reductions",
+    "reshaping",
+    "selection",
+    "ufuncs",
+    "views",
+]

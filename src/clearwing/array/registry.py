@@ -27,7 +27,7 @@ def implements(*originals: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         for original in originals:
             assert original not in _TABLE, f"{original} has two implementations"
-            _TABLE[original] = _refusing_other_arguments(function, original)
+            _TABLE[original] = refusing_other_arguments(function, original)
         return function
 
     return register
@@ -63,7 +63,7 @@ def _name(original: Any) -> str:
     return str(getattr(original, "__name__", original))
 
 
-def _refusing_other_arguments(function: Callable[..., Any], original: Any) -> Callable[..., Any]:
+def refusing_other_arguments(function: Callable[..., Any], original: Any) -> Callable[..., Any]:
     @functools.wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
         try:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from clearwing.array.traced import Traced, forward
+from clearwing.array.registry import call
 from clearwing.array.trace import builder
+from clearwing.array.traced import Traced, forward
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, dim_of
 from clearwing.ir.graph import Value
@@ -54,8 +54,18 @@ class NumpyScalar(Scalar):
     def read(self) -> Value:
         return self._value
 
-    __getitem__ = forward(operator.getitem)
+    def _invoke(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """As in NumPy, a scalar's methods are those of an array with no axes, but give scalars."""
+        result = call(getattr(np.ndarray, name, None) or getattr(self.python_type, name), self, *arguments, **keywords)
+        return NumpyScalar(result.read()) if isinstance(result, Traced) and _is_boxed(result) else result
+
+    __array_namespace__ = forward("array_namespace")
+    __getitem__ = forward("getitem")
     __iter__ = None
+
+
+def _is_boxed(value: Traced) -> bool:
+    return value.python_type is np.ndarray and not value.dims
 
 
 class PythonScalar(Scalar):

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from clearwing.array.reads import KnownContents
+from clearwing.ir import ops
 from clearwing.ir.builder import Block, Builder
 from clearwing.ir.graph import Value
 from clearwing.support.errors import IntegerOverflow, Unsupported
@@ -55,7 +56,7 @@ class Trace:
     def read(self, ref: Value) -> Value:
         known = self._known_beside(ref)
         if ref not in known:
-            known[ref] = self.builder.read(ref)
+            known[ref] = self._read_anew(ref, known)
         return known[ref]
 
     def remember(self, ref: Value, contents: Value) -> None:
@@ -65,6 +66,12 @@ class Trace:
     def check_representable(self, holds: Value, message: str) -> None:
         """Checks that a Python number fits its traced type. Python runs the call again, if it still can."""
         self.builder.check(holds, OverflowError if self.has_effects() else IntegerOverflow, message)
+
+    def _read_anew(self, ref: Value, known: dict[Value, Value]) -> Value:
+        """Reading around a ref that a branch chose lets the branch be dropped, if nothing writes to it."""
+        if isinstance(ref.op, ops.Reindex) and isinstance(ref.operands[0].op, ops.If) and ref.operands[0] in known:
+            return self.builder.reindex(known[ref.operands[0]], ref.op.map)
+        return self.builder.read(ref)
 
     def _known_beside(self, ref: Value) -> dict[Value, Value]:
         block = self.builder.blocks[-1]

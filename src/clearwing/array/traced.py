@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.registry import NotNative, call, lookup
+from clearwing.array.registry import NotNative, call, method
 from clearwing.array.trace import current_trace
 from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Value
@@ -19,12 +19,19 @@ from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Shape
 
 
-def forward(function: Any) -> Callable[..., Any]:
+def forward(name: str) -> Callable[..., Any]:
+    """A special method, which is registered as that of `ndarray`."""
+    key = method(f"__{name}__")
+    return lambda *arguments, **keywords: call(key, *arguments, **keywords)
+
+
+def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    function = forward(name)
+    return function, lambda right, left: function(left, right)
+
+
+def _builtin(function: Any) -> Callable[..., Any]:
     return lambda *arguments: call(function, *arguments)
-
-
-def _both_ways(function: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return forward(function), lambda right, left: call(function, left, right)
 
 
 class Traced:
@@ -56,32 +63,32 @@ class Traced:
         known = constant_of(value)
         return current_trace().demand(value) if known is None else known
 
-    __add__, __radd__ = _both_ways(operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
-    __mod__, __rmod__ = _both_ways(operator.mod)
-    __divmod__, __rdivmod__ = _both_ways(divmod)
-    __pow__, __rpow__ = _both_ways(pow)
-    __matmul__, __rmatmul__ = _both_ways(operator.matmul)
-    __lshift__, __rlshift__ = _both_ways(operator.lshift)
-    __rshift__, __rrshift__ = _both_ways(operator.rshift)
-    __and__, __rand__ = _both_ways(operator.and_)
-    __or__, __ror__ = _both_ways(operator.or_)
-    __xor__, __rxor__ = _both_ways(operator.xor)
-    __lt__, __gt__ = forward(operator.lt), forward(operator.gt)
-    __le__, __ge__ = forward(operator.le), forward(operator.ge)
-    __neg__, __pos__ = forward(operator.neg), forward(operator.pos)
-    __abs__, __invert__ = forward(abs), forward(operator.invert)
-    __round__, __trunc__ = forward(round), forward(math.trunc)
-    __floor__, __ceil__ = forward(math.floor), forward(math.ceil)
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("sub")
+    __mul__, __rmul__ = _both_ways("mul")
+    __truediv__, __rtruediv__ = _both_ways("truediv")
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv")
+    __mod__, __rmod__ = _both_ways("mod")
+    __divmod__, __rdivmod__ = _both_ways("divmod")
+    __pow__, __rpow__ = _both_ways("pow")
+    __matmul__, __rmatmul__ = _both_ways("matmul")
+    __lshift__, __rlshift__ = _both_ways("lshift")
+    __rshift__, __rrshift__ = _both_ways("rshift")
+    __and__, __rand__ = _both_ways("and")
+    __or__, __ror__ = _both_ways("or")
+    __xor__, __rxor__ = _both_ways("xor")
+    __lt__, __gt__ = forward("lt"), forward("gt")
+    __le__, __ge__ = forward("le"), forward("ge")
+    __neg__, __pos__ = forward("neg"), forward("pos")
+    __abs__, __invert__ = forward("abs"), forward("invert")
+    __round__, __trunc__ = _builtin(round), _builtin(math.trunc)
+    __floor__, __ceil__ = _builtin(math.floor), _builtin(math.ceil)
 
     def __eq__(self, other: object) -> Any:
-        return call(operator.eq, self, other)
+        return call(method("__eq__"), self, other)
 
     def __ne__(self, other: object) -> Any:
-        return call(operator.ne, self, other)
+        return call(method("__ne__"), self, other)
 
     def __hash__(self) -> int:
         return hash(self.concrete())
@@ -116,10 +123,10 @@ class Traced:
         owner = self.python_type
         if not hasattr(owner, name):
             raise AttributeError(f"'{owner.__name__}' object has no attribute '{name}'")
-        member = getattr(owner, name)
-        if lookup(member) is None and issubclass(owner, np.generic):
-            member = getattr(np.ndarray, name, member)
-        return functools.partial(call, member, self) if callable(member) else call(member, self)
+        return functools.partial(self._invoke, name) if callable(getattr(owner, name)) else self._invoke(name)
+
+    def _invoke(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+        return call(getattr(self.python_type, name), self, *arguments, **keywords)
 
     def __repr__(self) -> str:
         return f"<traced {self.python_type.__name__}: {self.element}{list(self.dims)}>"

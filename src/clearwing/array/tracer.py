@@ -15,7 +15,7 @@ from clearwing.array.traced import Traced, forward
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Tensor
-from clearwing.symbolic import Expr, IndexMap, Shape, axis, hint, product
+from clearwing.symbolic import Expr, IndexMap, Shape, axis, free_symbols, hint, product
 
 Order = tuple[int, ...]
 
@@ -37,7 +37,7 @@ class Tracer(Traced):
             order = sorted(range(len(ref.shape)), key=lambda position: -abs(hint(ref.strides[position])))
         object.__setattr__(self, "ref", ref)
         object.__setattr__(self, "writeable", writeable)
-        object.__setattr__(self, "order", tuple(order))
+        object.__setattr__(self, "order", _canonical(order, ref.shape))
 
     @property
     def python_type(self) -> type:
@@ -89,6 +89,9 @@ class Tracer(Traced):
 
     def reindexed(self, index_map: IndexMap, writeable: bool = True) -> Tracer:
         """The view through a strided map that stays in range."""
+        view = builder().reindex(self.ref, index_map)
+        if len(view.shape) < 2 or not free_symbols(*view.strides):
+            return Tracer(view, self.writeable and writeable)
         slowest_first = [index_map.targets[position] for position in self.order]
         used = [target.symbols if isinstance(target, Expr) else () for target in slowest_first]
 
@@ -96,19 +99,20 @@ class Tracer(Traced):
             return next((rank for rank, symbols in enumerate(used) if axis(position) in symbols), len(used))
 
         order = sorted(range(len(index_map.shape)), key=pace)
-        return Tracer(builder().reindex(self.ref, index_map), self.writeable and writeable, order)
+        return Tracer(view, self.writeable and writeable, order)
 
     def concrete(self) -> Any:
         return np.asarray(super().concrete())
 
-    __getitem__ = forward(operator.getitem)
-    __setitem__ = forward(operator.setitem)
-    __iadd__, __isub__ = forward(operator.iadd), forward(operator.isub)
-    __imul__, __itruediv__ = forward(operator.imul), forward(operator.itruediv)
-    __ifloordiv__, __imod__ = forward(operator.ifloordiv), forward(operator.imod)
-    __ipow__, __imatmul__ = forward(operator.ipow), forward(operator.imatmul)
-    __ilshift__, __irshift__ = forward(operator.ilshift), forward(operator.irshift)
-    __iand__, __ior__, __ixor__ = forward(operator.iand), forward(operator.ior), forward(operator.ixor)
+    __array_namespace__ = forward("array_namespace")
+    __getitem__ = forward("getitem")
+    __setitem__ = forward("setitem")
+    __iadd__, __isub__ = forward("iadd"), forward("isub")
+    __imul__, __itruediv__ = forward("imul"), forward("itruediv")
+    __ifloordiv__, __imod__ = forward("ifloordiv"), forward("imod")
+    __ipow__, __imatmul__ = forward("ipow"), forward("imatmul")
+    __ilshift__, __irshift__ = forward("ilshift"), forward("irshift")
+    __iand__, __ior__, __ixor__ = forward("iand"), forward("ior"), forward("ixor")
     __hash__ = None  # type: ignore[assignment]
 
     def __len__(self) -> int:
@@ -135,9 +139,17 @@ class Tracer(Traced):
             call(setter(name), self, value)
 
 
+def _canonical(order: Sequence[int], shape: Shape) -> Order:
+    """The same order with each axis of one element, whose stride means nothing, left in its own place."""
+    if 1 not in shape:
+        return tuple(order)
+    others = (position for position in order if shape[position] != 1)
+    return tuple(position if extent == 1 else next(others) for position, extent in enumerate(shape))
+
+
 def new_array(contents: Value | Tensor, order: Sequence[int] | None = None) -> Tracer:
     """A fresh array that holds a tensor, or an unset one of a tensor type. It is in C order by default."""
-    order = range(len(contents.shape)) if order is None else order
+    order = range(len(contents.shape)) if order is None else _canonical(order, contents.shape)
     return Tracer(builder().allocate(contents, order), True, order)
 
 

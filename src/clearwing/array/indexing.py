@@ -1,0 +1,195 @@
+"""Reading and assigning through subscripts: views, gathers and scatters, and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.broadcasting import assigned, broadcast_shapes, stretch, stretch_operand
+from clearwing.array.checks import any_element, any_of, check, differ, elementwise, is_equal, negated
+from clearwing.array.convert import as_array, as_stored, as_tensor
+from clearwing.array.layout import result_order
+from clearwing.array.registry import NotNative, implements, method
+from clearwing.array.scalars import INT64_MIN, NumpyScalar, bounds
+from clearwing.array.subscripts import OUT_OF_BOUNDS, Subscript, read_subscript
+from clearwing.array.trace import builder
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir import ops
+from clearwing.ir.graph import Value
+from clearwing.ir.types import INT64
+from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, product
+
+_BAD_VALUE = "could not broadcast input array from shape {} into shape {}"
+_BAD_CHOSEN_VALUE = "shape mismatch: value array of shape {} could not be broadcast to indexing result of shape {}"
+_BAD_INDICES = "shape mismatch: indexing arrays could not be broadcast together with shapes "
+
+
+@implements(method("__getitem__"))
+def getitem(array: Any, key: Any) -> Any:
+    subscript = read_subscript(as_array(array), key)
+    view = subscript.view
+    if subscript.is_element:
+        return NumpyScalar(view.read())
+    if not subscript.choosers:
+        return new_array(view.read(), view.order) if subscript.copies else view
+    mask = _only_mask(subscript)
+    if mask is None:
+        indices = positions(subscript)
+        chosen = builder().apply(ops.Gather(), view.read(), *indices)
+        arrangement = Arrangement.of(subscript, indices[0].shape, len(indices))
+    else:
+        count = builder().count(mask)
+        chosen = builder().apply(ops.Compress(count), view.read(), mask)
+        arrangement = Arrangement.of(subscript, (count,), len(mask.shape))
+    return new_array(arrangement.as_seen(chosen), _chosen_order(subscript, arrangement))
+
+
+@implements(method("__setitem__"))
+def setitem(array: Tracer, key: Any, value: Any) -> None:
+    array.require_writeable()
+    subscript = read_subscript(array, key)
+    view = subscript.view
+    if not subscript.choosers:
+        _assign(subscript, value)
+    elif (mask := _only_mask(subscript)) is not None:
+        _assign_where(subscript, mask, as_tensor(value, view.element), whole=not _has_basic_part(key))
+    else:
+        contents = as_tensor(value, view.element)
+        indices = positions(subscript)
+        view.scatter(Arrangement.of(subscript, indices[0].shape, len(indices)).from_seen(contents), indices)
+
+
+def _has_basic_part(key: Any) -> bool:
+    return isinstance(key, tuple) and len(key) > 1
+
+
+def _assign(subscript: Subscript, value: Any) -> None:
+    view = subscript.view
+    if isinstance(value, Tracer) and value.ref is view.ref:
+        return  # The last step of `a[key] += b`.
+    contents = as_stored(value, view.element)
+    if contents.shape and subscript.is_element:
+        if differ(product(contents.shape), 1) and view.element.kind in "iuf" and isinstance(value, Tracer):
+            raise ValueError("setting an array element with a sequence.")
+        raise NotNative("a sequence is assigned to one element", advice="Take its element first.")
+    if isinstance(value, list | tuple) and len(contents.shape) > view.ndim:
+        raise ValueError("setting an array element with a sequence.")
+    view.write(stretch(assigned(contents, view.dims, _BAD_VALUE), view.dims))
+
+
+def _assign_where(subscript: Subscript, mask: Value, contents: Value, whole: bool) -> None:
+    view, rank = subscript.view, len(mask.shape)
+    if whole and rank == view.ndim and len(contents.shape) > 1:
+        raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
+    if contents.shape:
+        arrangement = Arrangement.of(subscript, (builder().count(mask),), rank)
+        contents = _spread(arrangement.from_seen(contents), mask, view.dims)
+    chosen = builder().reindex(mask, IndexMap(view.dims, IndexMap.identity(mask.shape).targets))
+    view.write(builder().elementwise("where", chosen, stretch_operand(contents, view.dims), view.read()))
+
+
+def _spread(rows: Value, mask: Value, shape: Shape) -> Value:
+    """Each row at its place in the mask. Rows that are all one row need no counting."""
+    if isinstance(rows.op, ops.Reindex) and axis(0) not in _target_symbols(rows.op.map):
+        others = (axis(position) for position in range(len(mask.shape), len(shape)))
+        return builder().reindex(rows.operands[0], IndexMap(shape, rows.op.map(0, *others)))
+    return builder().apply(ops.Expand(), rows, mask)
+
+
+def _target_symbols(index_map: IndexMap) -> set[Symbol]:
+    return {symbol for target in index_map.targets for symbol in getattr(target, "symbols", ())}
+
+
+def _only_mask(subscript: Subscript) -> Value | None:
+    first, *others = subscript.choosers
+    return first.array.read() if first.is_mask and not others else None
+
+
+@dataclass(frozen=True, slots=True)
+class Arrangement:
+    """Gathers put the chosen axes first, where NumPy may show them further on."""
+
+    shape: Shape  # With the chosen axes first.
+    chosen: int  # How many those are.
+    seen: tuple[int, ...]  # The axes as NumPy shows them.
+
+    @staticmethod
+    def of(subscript: Subscript, chosen: Shape, consumed: int) -> Arrangement:
+        shape = chosen + subscript.view.dims[consumed:]
+        others = range(len(chosen), len(shape))
+        seen = (*others[: subscript.place], *range(len(chosen)), *others[subscript.place :])
+        return Arrangement(shape, len(chosen), seen)
+
+    def as_seen(self, value: Value) -> Value:
+        return builder().reindex(value, IndexMap.transpose(self.shape, self.seen))
+
+    def from_seen(self, value: Value) -> Value:
+        """An assigned value, broadcast and with the chosen axes first."""
+        shape = tuple(self.shape[position] for position in self.seen)
+        value = stretch(assigned(value, shape, _BAD_CHOSEN_VALUE), shape)
+        return builder().reindex(value, IndexMap(self.shape, tuple(map(axis, self.seen))))
+
+
+def _chosen_order(subscript: Subscript, arrangement: Arrangement) -> Sequence[int]:
+    """The chosen axes are the slowest. With no others, they follow the index arrays."""
+    view, chosen = subscript.view, arrangement.chosen
+    shift = len(arrangement.shape) - view.ndim
+    others = [position + shift for position in view.order if position + shift >= chosen]
+    arrays = [chooser.array for chooser in subscript.choosers if not chooser.is_mask]
+    first = result_order(arrays, chosen) if product(arrangement.shape[chosen:]) == 1 else range(chosen)
+    return [arrangement.seen.index(position) for position in (*first, *others)]
+
+
+def positions(subscript: Subscript) -> list[Value]:
+    """Indices of one shape for the view's leading axes, checked to be in range."""
+    columns: list[tuple[Value, int | None]] = []
+    for chooser in subscript.choosers:
+        if chooser.is_mask:
+            columns.extend((column, None) for column in true_positions(chooser.array.read()))
+        else:
+            columns.append((as_tensor(chooser.array, INT64), chooser.axis))
+    shape = broadcast_shapes([column.shape for column, _ in columns], IndexError, _BAD_INDICES)
+    for (column, position), extent in zip(columns, subscript.view.dims, strict=False):
+        if position is not None:
+            _require_in_range(column, extent, position, shape)
+    return [stretch(column, shape) for column, _ in columns]
+
+
+def true_positions(mask: Value) -> list[Value]:
+    """As `np.nonzero`."""
+    compress = ops.Compress(builder().count(mask))
+    grids = (builder().apply(ops.Iota(IndexMap(mask.shape, (axis(k),)))) for k in range(len(mask.shape)))
+    return [builder().apply(compress, grid, mask) for grid in grids]
+
+
+def _require_in_range(indices: Value, extent: Dim, position: int, shape: Shape) -> None:
+    low, high = _reach(indices)
+    tests = [
+        *([] if at_most(-extent, low) else [elementwise("less", indices, builder().index(-extent))]),
+        *([] if at_most(high, extent - 1) else [elementwise("greater_equal", indices, builder().index(extent))]),
+    ]
+    if not tests:
+        return
+    outside = elementwise("bitwise_or", *tests) if len(tests) == 2 else tests[0]
+    every_axis = tuple(range(len(indices.shape)))
+    culprit = builder().apply(ops.Reduce("maximum", every_axis), elementwise("where", outside, indices, INT64_MIN))
+    unused = indices.shape != shape and is_equal(product(shape), 0)
+    check(any_of(negated(any_element(outside)), unused), IndexError, OUT_OF_BOUNDS, culprit, position, extent)
+
+
+def _reach(indices: Value) -> tuple[Dim, Dim]:
+    match indices.op:
+        case ops.Iota(index_map):
+            (index,) = index_map(*(Symbol("i", 0, extent - 1) for extent in index_map.shape))
+            return index, index
+        case ops.ArgReduce(_, position):
+            return 0, indices.operands[0].shape[position] - 1
+    return bounds(indices)
+
+
+@implements(np.ndarray.__contains__)
+def contains(array: Tracer, item: Any) -> Any:
+    return np.any(array == item).item()

@@ -1,0 +1,87 @@
+"""The order in memory that NumPy gives a result, and whether an array is contiguous."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from clearwing.array.checks import Condition, all_of, any_of, is_equal
+from clearwing.array.registry import NotNative
+from clearwing.array.tracer import Order, Tracer
+from clearwing.symbolic import Expr, dense_strides, free_symbols, product
+
+Paces = dict[int, int]
+"""For each axis that moves through memory, a number that compares as its stride does."""
+
+
+def result_order(operands: Sequence[Any], rank: int) -> Order:
+    """The order "K" for operands that broadcast to `rank` axes. Where they disagree, C order wins."""
+    tracers = [operand for operand in operands if isinstance(operand, Tracer)]
+    if all(tracer.order == tuple(range(tracer.ndim)) for tracer in tracers):
+        return tuple(range(rank))
+    paces = [_paces(tracer, rank - tracer.ndim, broadcast=False) for tracer in tracers]
+    return _insertion_sort(range(rank - 1, -1, -1), paces, int.__lt__)[::-1]
+
+
+def joined_order(parts: Sequence[Tracer]) -> Order:
+    """The order of a concatenation."""
+    paces = [_paces(part, 0, broadcast=True) for part in parts]
+    return _insertion_sort(range(parts[0].ndim), paces, int.__gt__)
+
+
+def _paces(tracer: Tracer, shift: int, broadcast: bool) -> Paces:
+    strides = tracer.ref.strides
+    fixed = not free_symbols(*strides)
+    return {
+        position + shift: abs(stride) if fixed and not isinstance(stride, Expr) else -rank
+        for rank, position in enumerate(tracer.order)
+        if tracer.dims[position] != 1 and ((stride := strides[position]) != 0 or broadcast)
+    }
+
+
+def _insertion_sort(axes: Sequence[int], paces: Sequence[Paces], precedes: Callable[[int, int], bool]) -> Order:
+    """An axis moves ahead of another if every operand that has both says so, and skips one that none has."""
+    result: list[int] = []
+    for new in axes:
+        place = len(result)
+        for earlier in reversed(range(len(result))):
+            old = result[earlier]
+            votes = [precedes(pace[new], pace[old]) for pace in paces if new in pace and old in pace]
+            if not all(votes):
+                break
+            if votes:
+                place = earlier
+        result.insert(place, new)
+    return tuple(result)
+
+
+def is_contiguous(tracer: Tracer, order: Sequence[int]) -> Condition:
+    dense = dense_strides(tracer.dims, order)
+    if dense == tracer.ref.strides:
+        return True
+    axes = zip(tracer.dims, tracer.ref.strides, dense, strict=True)
+    gapless = all_of(*(any_of(is_equal(extent, 1), is_equal(stride, wanted)) for extent, stride, wanted in axes))
+    return any_of(gapless, is_equal(product(tracer.dims), 0))
+
+
+def named_order(name: str | None, rank: int, like: Tracer | None = None) -> Order:
+    """What an `order` argument means for a fresh array, which may be modelled on another."""
+    forward = tuple(range(rank))
+    letter = "C" if name is None else name.upper()
+    if letter not in ("CF" if like is None else "CFAK") or len(letter) != 1:
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {name!r})")
+    if like is not None and letter == "K" and like.ndim == rank:
+        return like.order
+    if like is not None and letter == "A":
+        return forward[::-1] if _is_only_fortran(like) else forward
+    return forward[::-1] if letter == "F" else forward
+
+
+def _is_only_fortran(tracer: Tracer) -> bool:
+    forward = tuple(range(tracer.ndim))
+    if tracer.order == forward:
+        return False
+    fortran = is_contiguous(tracer, forward[::-1])
+    if not isinstance(fortran, bool):
+        raise NotNative("whether an array is in Fortran order is known only at run time")
+    return fortran and is_contiguous(tracer, forward) is not True

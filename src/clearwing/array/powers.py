@@ -1,0 +1,64 @@
+"""Powers of tensors. Small constant exponents become products and roots, where that stays within 4 ULP."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from clearwing.array.checks import elementwise
+from clearwing.array.trace import builder
+from clearwing.ir.builder import constant_of
+from clearwing.ir.graph import Value
+
+Number = TypeVar("Number")
+
+_LONGEST_PRODUCT = 4
+
+
+def by_squaring(base: Number, exponent: int, multiply: Callable[[Number, Number], Number]) -> Number:
+    """`base ** exponent`, for a positive exponent."""
+    if exponent == 1:
+        return base
+    half = by_squaring(base, exponent // 2, multiply)
+    square = multiply(half, half)
+    return multiply(square, base) if exponent % 2 else square
+
+
+def power(base: Value, exponent: Value) -> Value:
+    """As C's `pow`. An integer exponent is known not to be negative."""
+    known = constant_of(exponent)
+    simple = None if known is None or known.imag else _simple_power(base, known.real.item())
+    return simple or elementwise("power", base, exponent)
+
+
+def _simple_power(base: Value, exponent: float) -> Value | None:
+    kind = base.dtype.kind
+    if exponent == 0:
+        return builder().broadcast(builder().constant(1, base.dtype), base.shape)
+    if kind in "iu":
+        return by_squaring(base, int(exponent), _multiply) if exponent > 0 else None
+    precise = kind == "f" and base.dtype != np.float16
+    if exponent in range(1, _LONGEST_PRODUCT + 1 if precise else 3):
+        return by_squaring(base, int(exponent), _multiply)
+    if precise and exponent in (-1, -2, -3):
+        result = elementwise("divide", 1, base)
+        for _ in range(-int(exponent) - 1):  # Dividing again and again overflows only if the result does.
+            result = elementwise("divide", result, base)
+        return result
+    return _half_power(base, exponent) if precise and exponent in (0.5, -0.5, 1.5, -1.5) else None
+
+
+def _half_power(base: Value, exponent: float) -> Value:
+    # `pow` takes the root of minus infinity as infinity, and that of minus zero as zero.
+    size = elementwise("absolute", base)
+    undefined = elementwise("bitwise_and", elementwise("less", base, 0), elementwise("isfinite", base))
+    root = elementwise("where", undefined, np.nan, elementwise("sqrt", size))
+    if exponent > 0:
+        return root if exponent == 0.5 else _multiply(size, root)
+    return elementwise("divide", 1 if exponent == -0.5 else elementwise("divide", 1, size), root)
+
+
+def _multiply(left: Value, right: Value) -> Value:
+    return elementwise("multiply", left, right)

@@ -1,0 +1,231 @@
+"""Reductions and scans, and the other methods of ufuncs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.broadcasting import require_broadcast, stretch
+from clearwing.array.checks import all_of, check, elementwise, is_at_most, is_equal
+from clearwing.array.convert import as_array, as_axes, as_axis, as_stored, as_tensor, dims_of, native
+from clearwing.array.indexing import Arrangement, positions
+from clearwing.array.layout import result_order
+from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.reshaping import flatten
+from clearwing.array.subscripts import read_subscript
+from clearwing.array.trace import builder
+from clearwing.array.tracer import Tracer, array_or_scalar
+from clearwing.array.ufuncs import UFUNCS, as_mask, as_output
+from clearwing.ir import ops
+from clearwing.ir.builder import constant_of
+from clearwing.ir.elementwise import COMBINERS, PRIMITIVES, identity_of
+from clearwing.ir.graph import Value
+from clearwing.ir.types import BOOL, INT64, DType
+from clearwing.symbolic import IndexMap, Shape
+
+NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+
+_ON_BOOLEANS = {
+    **dict.fromkeys(("add", "maximum", "fmax", "logical_or"), "bitwise_or"),
+    **dict.fromkeys(("multiply", "minimum", "fmin", "logical_and"), "bitwise_and"),
+    "logical_xor": "bitwise_xor",
+}
+_ON_INTEGERS = {"fmax": "maximum", "fmin": "minimum"}
+
+
+def _combiner(ufunc: np.ufunc, dtype: DType) -> str:
+    """The binary primitive that does a ufunc's work on one dtype."""
+    renamed = {"b": _ON_BOOLEANS, "i": _ON_INTEGERS, "u": _ON_INTEGERS}.get(dtype.kind, {})
+    primitive = PRIMITIVES.get(renamed.get(ufunc.__name__, ufunc.__name__))
+    raises = ufunc is np.power and dtype.kind == "i"
+    if not primitive or dtype.kind not in primitive.kinds or primitive.result != "same" or ufunc is np.ldexp or raises:
+        raise NotNative(f"this method of `{ufunc.__name__}` is not compiled for {dtype}")
+    return primitive.name
+
+
+def _accumulator(ufunc: np.ufunc, array: Tracer, dtype: Any, output: Tracer | None) -> DType:
+    options: dict[str, Any] = {} if dtype is None else {"signature": (native(dtype), None, None)}
+    dtypes = (None if output is None else output.element, array.element, None)
+    found = ufunc.resolve_dtypes(dtypes, reduction=True, casting="unsafe", **options)
+    if found[0] != found[1]:
+        raise NotNative(f"this method of `{ufunc.__name__}` is not compiled for {array.dtype}")
+    return native(found[0])
+
+
+def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    if isinstance(axis, list):
+        raise TypeError("'list' object cannot be interpreted as an integer")
+    return () if rank == 0 and not isinstance(axis, tuple) and axis in (0, -1) else tuple(sorted(as_axes(axis, rank)))
+
+
+def deliver(contents: Value, order: Sequence[int] | None, output: Tracer | None) -> Any:
+    """A result, fresh or in an `out` array of just its shape."""
+    if output is None:
+        return array_or_scalar(contents, order)
+    fits = output.ndim == len(contents.shape) and all_of(*map(is_equal, output.dims, contents.shape))
+    check(fits, ValueError, "output parameter has the wrong shape")
+    output.write(builder().reindex(builder().cast(contents, output.element), IndexMap.identity(output.dims)))
+    return output
+
+
+def _with_kept_axes(result: Value, shape: Shape, axes: Sequence[int]) -> Value:
+    kept = tuple(1 if position in axes else extent for position, extent in enumerate(shape))
+    indices = IndexMap.identity(kept).targets
+    return builder().reindex(result, IndexMap(kept, tuple(at for k, at in enumerate(indices) if k not in axes)))
+
+
+def reduce(
+    ufunc: np.ufunc,
+    /,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    source, output = as_array(array), as_output(out)
+    axes = reduced_axes(axis, source.ndim)
+    mask = None if where is True or where is NO_VALUE else as_mask(where)
+    contents = as_tensor(source, _accumulator(ufunc, source, dtype, output))
+    combiner = _combiner(ufunc, contents.dtype)
+    if combiner not in COMBINERS:
+        raise NotNative(f"`{ufunc.__name__}.reduce` is not compiled")
+    start = None if initial is NO_VALUE or initial is None else as_stored(initial, contents.dtype)
+    if start is None and (ufunc.identity is None or initial is None):
+        _require_elements(ufunc, [source.dims[position] for position in axes], masked=mask is not None)
+    if mask is not None:
+        require_broadcast(dims_of(mask), source.dims, "the mask of shape {} cannot be broadcast to shape {}")
+        chosen = stretch(as_tensor(mask), source.dims)
+        contents = elementwise("where", chosen, contents, identity_of(combiner, contents.dtype))
+    result = _reduced(combiner, contents, axes)
+    if start is not None:
+        result = elementwise(combiner, start, result)
+    order = result_order([source, mask], source.ndim)
+    if keepdims is not NO_VALUE and keepdims:
+        return deliver(_with_kept_axes(result, source.dims, axes), order, output)
+    kept = [position for position in range(source.ndim) if position not in axes]
+    return deliver(result, [kept.index(position) for position in order if position in kept], output)
+
+
+def _require_elements(ufunc: np.ufunc, extents: Sequence[Any], masked: bool) -> None:
+    name = ufunc.__name__
+    if masked:
+        raise ValueError(f"reduction operation '{name}' does not have an identity, so a where mask needs 'initial'")
+    filled = all_of(*(is_at_most(1, extent) for extent in extents))
+    check(filled, ValueError, f"zero-size array to reduction operation {name} which has no identity")
+
+
+def _reduced(combiner: str, contents: Value, axes: tuple[int, ...]) -> Value:
+    dtype = contents.dtype
+    if dtype == np.float16 and combiner in ("add", "multiply"):
+        contents = builder().cast(contents, np.dtype(np.float32))
+    return builder().cast(builder().apply(ops.Reduce(combiner, axes), contents), dtype)
+
+
+def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    source, output = as_array(array), as_output(out)
+    if not source.dims:
+        raise TypeError("cannot accumulate on a scalar")
+    axes = as_axes(axis, source.ndim)
+    if len(axes) != 1:
+        raise ValueError("accumulate does not allow multiple axes")
+    contents = as_tensor(source, _accumulator(ufunc, source, dtype, output))
+    result = builder().apply(ops.Scan(_combiner(ufunc, contents.dtype), axes[0]), contents)
+    return deliver(result, result_order([source], source.ndim), output)
+
+
+def outer(ufunc: np.ufunc, left: Any, right: Any, /, **keywords: Any) -> Any:
+    first, second = as_array(left), as_array(right)
+    return call(ufunc, first[(..., *[None] * second.ndim)], second, **keywords)
+
+
+def at(ufunc: np.ufunc, array: Any, key: Any, operand: Any, /) -> None:
+    if not isinstance(array, Tracer | np.ndarray):
+        raise TypeError("first operand must be array")
+    target, contents = as_array(array), as_tensor(operand)
+    dtype = ufunc.resolve_dtypes((target.element, contents.dtype, None))[0]
+    combiner = _combiner(ufunc, target.element)
+    if not target.writeable or not (dtype == target.element or _narrows_exactly(combiner, contents, target.element)):
+        raise NotNative(f"`{ufunc.__name__}.at` is not compiled for {target.dtype} and {contents.dtype}")
+    subscript = read_subscript(target, key)
+    if not subscript.choosers:
+        require_broadcast(contents.shape, subscript.view.dims, "array of shape {} is not broadcastable to shape {}")
+        values = stretch(builder().cast(contents, target.element), subscript.view.dims)
+        subscript.view.write(elementwise(combiner, subscript.view.read(), values))
+        return
+    indices = positions(subscript)
+    arrangement = Arrangement.of(subscript, indices[0].shape, len(indices))
+    subscript.view.scatter(arrangement.from_seen(builder().cast(contents, target.element)), indices, combiner)
+
+
+def _narrows_exactly(combiner: str, operand: Value, dtype: DType) -> bool:
+    """Whether casting the operand first gives what casting the result of a wider loop does."""
+    if combiner not in ("add", "subtract", "multiply"):
+        return False
+    if dtype.kind in "iu":
+        return np.result_type(dtype, operand.dtype).kind in "iu"
+    known = constant_of(operand)
+    return dtype.kind == "f" and known is not None and constant_of(builder().cast(operand, dtype)) == known
+
+
+for _ufunc in UFUNCS:
+    if (_ufunc.nin, _ufunc.nout) == (2, 1):
+        for _method in (reduce, accumulate, outer, at):
+            implements(getattr(_ufunc, _method.__name__))(functools.partial(_method, _ufunc))
+
+
+def _total(ufunc: np.ufunc, /, a: Any, axis: Any = None, *arguments: Any, **keywords: Any) -> Any:
+    return call(ufunc.reduce, a, axis, *arguments, **keywords)
+
+
+def _extreme(ufunc: np.ufunc, /, a: Any, axis: Any = None, *arguments: Any, **keywords: Any) -> Any:
+    return call(ufunc.reduce, a, axis, None, *arguments, **keywords)
+
+
+def _logical(
+    ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    return reduce(ufunc, a, axis, BOOL, out, keepdims, where=where)
+
+
+def _running(ufunc: np.ufunc, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    source = as_array(a)
+    if axis is None or not source.dims:
+        source = flatten(source)
+    return accumulate(ufunc, source, 0 if axis is None else axis, dtype, out)
+
+
+def _position_of(combiner: str, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    array, output = as_array(a), as_output(out)
+    source = flatten(array) if axis is None or not array.dims else array
+    position = as_axis(0 if axis is None else axis, source.ndim)
+    if output is not None and output.element != INT64:
+        raise NotNative("positions are stored only as `int64`")
+    message = f"attempt to get arg{combiner[:3]} of an empty sequence"
+    check(is_at_most(1, source.dims[position]), ValueError, message)
+    result = builder().apply(ops.ArgReduce(combiner, position), source.read())
+    if keepdims is not NO_VALUE and keepdims:
+        result = _with_kept_axes(result, array.dims, (position,) if source is array else range(array.ndim))
+    return deliver(result, None, output)
+
+
+for _name, _function, _first in (
+    ("sum", _total, np.add),
+    ("prod", _total, np.multiply),
+    ("max", _extreme, np.maximum),
+    ("min", _extreme, np.minimum),
+    ("any", _logical, np.logical_or),
+    ("all", _logical, np.logical_and),
+    ("cumsum", _running, np.add),
+    ("cumprod", _running, np.multiply),
+    ("argmax", _position_of, "maximum"),
+    ("argmin", _position_of, "minimum"),
+):
+    implements(getattr(np, _name), method(_name))(functools.partial(_function, _first))
+implements(np.amax)(functools.partial(_extreme, np.maximum))
+implements(np.amin)(functools.partial(_extreme, np.minimum))

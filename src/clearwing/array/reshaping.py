@@ -1,0 +1,243 @@
+"""`reshape` and `ravel`, which give a view exactly when NumPy's do."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.checks import Condition, all_of, any_of, as_value, check, is_at_most, is_equal, negated
+from clearwing.array.convert import as_array, as_extents
+from clearwing.array.layout import is_contiguous, named_order
+from clearwing.array.registry import NotNative, implements, method, setter
+from clearwing.array.trace import builder, current_trace
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir import ops
+from clearwing.ir.graph import Value
+from clearwing.ir.types import Ref
+from clearwing.support.errors import Unsupported
+from clearwing.symbolic import (
+    Dim,
+    IndexMap,
+    Shape,
+    Symbol,
+    at_most,
+    axis,
+    dense_strides,
+    dot,
+    floor_divide,
+    free_symbols,
+    hint,
+    maximum,
+    modulo,
+    product,
+)
+
+Group = tuple[list[int], list[int]]
+"""Axes of the old shape and of the new one that hold the same elements."""
+
+
+def permuted(array: Tracer, order: Sequence[int]) -> Tracer:
+    return array.reindexed(IndexMap.transpose(array.dims, order))
+
+
+def _reversed(array: Tracer) -> Tracer:
+    return permuted(array, range(array.ndim)[::-1])
+
+
+@implements(np.reshape)
+def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Tracer:
+    array = as_array(a)
+    extents = _resolved(as_extents(shape), product(array.dims))
+    if order in ("K", "k"):
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if named_order(order, 2, array) != (0, 1):
+        return _reversed(_reshaped(_reversed(array), extents[::-1], copy))
+    return _reshaped(array, extents, copy)
+
+
+@implements(method("reshape"))
+def _reshape_method(array: Any, first: Any, *others: Any, order: str | None = "C", copy: bool | None = None) -> Tracer:
+    return reshape(array, (first, *others) if others else first, order, copy=copy)
+
+
+@implements(setter("shape"))
+def _set_shape(array: Tracer, shape: Any) -> None:
+    # Any other array is the caller's own object, or is also known to code that this block does not follow.
+    if array.ref.node not in builder().blocks[-1].nodes or array.ref.node.regions:
+        raise Unsupported("`shape` is assigned to an array made elsewhere", advice="Use `reshape`.")
+    extents = _resolved(as_extents(shape), product(array.dims))
+    message = "Incompatible shape for in-place modification. Use `.reshape()` to make a copy with the desired shape."
+    check(_needs_no_copy(array, extents), AttributeError, message)
+    view = _view(array, extents)
+    array.ref, array.order = view.ref, view.order
+
+
+@implements(np.ravel, method("ravel"))
+def ravel(a: Any, order: str | None = "C") -> Tracer:
+    array = _in_order(as_array(a), order)
+    shape = (product(array.dims),)
+    contiguous = is_contiguous(array, range(array.ndim))
+    if contiguous is True:
+        return _view(array, shape)
+    return view_or_copy(contiguous, lambda: _restrided(array, shape, (1,)), array, reshaped(array.read(), shape))
+
+
+@implements(method("flatten"))
+def flatten(a: Any, order: str | None = "C") -> Tracer:
+    array = _in_order(as_array(a), order)
+    return new_array(reshaped(array.read(), (product(array.dims),)))
+
+
+def _in_order(array: Tracer, order: str | None) -> Tracer:
+    if order == "K" and array.ndim > 1 and 0 in array.ref.strides:
+        raise NotNative("the order 'K' of a broadcast array is not compiled")
+    return permuted(array, named_order(order, array.ndim, array))
+
+
+def _resolved(extents: Shape, size: Dim) -> Shape:
+    """The shape with its unknown extent worked out, after a check that it holds `size` elements."""
+    unknown = [position for position, extent in enumerate(extents) if at_most(extent, -1)]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    given = [extent for position, extent in enumerate(extents) if position not in unknown]
+    natural = all_of(*(is_at_most(0, extent) for extent in given))
+    if natural is not True:
+        current_trace().check_representable(as_value(natural), "an extent given to `reshape` is negative")
+    shape = [maximum(extent, 0) for extent in given]
+    known = product(shape)
+    if unknown:
+        shape.insert(unknown[0], floor_divide(size, known) if known != 0 else 0)
+    fits = all_of(is_equal(product(shape), size), not unknown or negated(is_equal(known, 0)))
+    fields = ",".join("{}" for _ in extents)
+    check(fits, ValueError, f"cannot reshape array of size {{}} into shape ({fields})", size, *extents)
+    return tuple(shape)
+
+
+def _reshaped(array: Tracer, shape: Shape, copy: bool | None) -> Tracer:
+    possible = not copy and _needs_no_copy(array, shape)
+    if copy is False:
+        check(possible, ValueError, "Unable to avoid creating a copy while reshaping.")
+    if possible is True or copy is False:
+        return _view(array, shape)
+    return view_or_copy(possible, lambda: _view(array, shape).ref, array, reshaped(array.read(), shape))
+
+
+def reshaped(tensor: Value, shape: Shape) -> Value:
+    index_map = _splitting(tensor.shape, shape)
+    return builder().reindex(tensor, index_map) if index_map else builder().apply(ops.Reshape(shape), tensor)
+
+
+def view_or_copy(
+    is_view: Condition, view: Callable[[], Value], source: Tracer, contents: Value, order: Sequence[int] | None = None
+) -> Tracer:
+    """A view of `source` if a condition holds at run time, and otherwise a fresh array. Both hold `contents`."""
+    if is_view is False:
+        return new_array(contents, order)
+    if not source.writeable or not source.dtype.isnative:
+        raise NotNative("whether a result is a view or a copy is known only at run time")
+    with builder().block() as first:
+        shared = view()
+    with builder().block() as second:
+        fresh = new_array(contents, order)
+    pairs = list(zip(shared.strides, fresh.ref.strides, strict=True))
+    strides = tuple(one if one == other else Symbol("stride", hint=hint(other)) for one, other in pairs)
+    symbols = [stride for stride, (one, other) in zip(strides, pairs, strict=True) if one != other]
+    regions = [first.finish([shared]), second.finish([fresh.ref])]
+    merged = Ref(contents.dtype, contents.shape, strides)
+    ref = builder().emit(ops.If(), [as_value(is_view)], [merged], regions, symbols).output  # type: ignore[arg-type]
+    current_trace().remember(ref, contents)
+    return Tracer(ref, True, fresh.order)
+
+
+def _groups(old: Shape, new: Shape) -> list[Group]:
+    """Cuts both shapes wherever they provably have as many elements behind them. Axes of one element are left out."""
+    cuts = set(itertools.accumulate(old, operator.mul)) & set(itertools.accumulate(new, operator.mul))
+    groups: list[Group] = [([], []) for _ in range(len(cuts) + 1)]
+    for side, shape in enumerate((old, new)):
+        number, size = 0, 1
+        for position, extent in enumerate(shape):
+            if extent != 1:
+                groups[number][side].append(position)
+                size = size * extent  # type: ignore[assignment]
+                number = min(number + (size in cuts), len(cuts))
+    return [group for group in groups if group != ([], [])]
+
+
+def _splitting(old: Shape, new: Shape) -> IndexMap | None:
+    """The map of a reshape that merges no axes, which is affine."""
+    groups = _groups(old, new)
+    if old == new:
+        return IndexMap.identity(new)
+    if 0 in old or any(len(sources) != 1 for sources, _ in groups):
+        return None
+    targets: list[Dim] = [0] * len(old)
+    for (source,), parts in groups:
+        targets[source] = dot(map(axis, parts), dense_strides(tuple(new[part] for part in parts)))
+    return IndexMap(new, tuple(targets))
+
+
+def _joins(array: Tracer, outer: int, inner: int) -> Condition:
+    return is_equal(array.ref.strides[outer], array.ref.strides[inner] * array.dims[inner])
+
+
+def _groups_join(array: Tracer, groups: Sequence[Group]) -> bool:
+    strides, dims = array.ref.strides, array.dims
+    pairs = (pair for sources, _ in groups for pair in itertools.pairwise(sources))
+    return all(strides[outer] == strides[inner] * dims[inner] for outer, inner in pairs)
+
+
+def _needs_no_copy(array: Tracer, shape: Shape) -> Condition:
+    """Each gap between neighbouring axes must fall where the new shape has a cut too."""
+    dims = array.dims
+    if 0 in dims or _groups_join(array, _groups(dims, shape)):
+        return True
+    cuts = list(itertools.accumulate(shape, operator.mul))
+    conditions = [
+        any_of(
+            is_equal(dims[outer], 1),
+            is_equal(dims[inner], 1),
+            *(negated(is_equal(between, 1)) for between in dims[outer + 1 : inner]),
+            _joins(array, outer, inner),
+            *(is_equal(product(dims[: outer + 1]), cut) for cut in cuts),
+        )
+        for outer, inner in itertools.combinations(range(array.ndim), 2)
+    ]
+    return any_of(all_of(*conditions), is_equal(product(dims), 0))
+
+
+def _view(array: Tracer, shape: Shape) -> Tracer:
+    """A reshape that is known to need no copy."""
+    if index_map := _splitting(array.dims, shape):
+        return array.reindexed(index_map)
+    if 0 in array.dims:
+        return Tracer(_restrided(array, shape, dense_strides(shape)), array.writeable, range(len(shape)))
+    groups = _groups(array.dims, shape)
+    if not _groups_join(array, groups):
+        strides = tuple(_offset(array, step) for step in dense_strides(shape))
+        return Tracer(_restrided(array, shape, strides), array.writeable, range(len(shape)))
+    paces = dict.fromkeys(range(len(shape)), 0)
+    steps: list[Dim] = [0] * len(shape)
+    for sources, parts in groups:
+        for part, step in zip(parts, dense_strides(tuple(shape[part] for part in parts)), strict=True):
+            if sources:
+                steps[part], paces[part] = step * array.ref.strides[sources[-1]], array.order.index(sources[-1])
+    order = sorted(paces, key=paces.__getitem__) if free_symbols(*steps) else None
+    return Tracer(_restrided(array, shape, tuple(steps)), array.writeable, order)
+
+
+def unravelled(position: Dim, shape: Shape) -> list[Dim]:
+    """The index of the element at a position in C order."""
+    steps = dense_strides(shape)
+    return [modulo(floor_divide(position, step), extent) for step, extent in zip(steps, shape, strict=True)]
+
+
+def _offset(array: Tracer, position: Dim) -> Dim:
+    return dot(unravelled(position, array.dims), array.ref.strides)
+
+
+def _restrided(array: Tracer, shape: Shape, strides: Shape) -> Value:
+    return builder().emit(ops.Reshape(shape), [array.ref], [Ref(array.dtype, shape, strides)]).output
