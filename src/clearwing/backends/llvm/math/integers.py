@@ -1,0 +1,148 @@
+"""Integer arithmetic with NumPy's answers where a machine instruction would trap or be undefined."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from clearwing.backends.llvm.math.casts import FLOAT32, cast
+from clearwing.backends.llvm.math.terms import Term, at_least, at_most, intrinsic, repeat, where
+from clearwing.ir.types import BOOL, FLOAT64
+
+_SMALLEST, _LARGEST = -(2**63), 2**63 - 1
+
+
+def sign(x: Term) -> Term:
+    return at_most(at_least(x, -1) if x.kind == "i" else x, 1)
+
+
+def left_shift(x: Term, count: Term) -> Term:
+    return where(count.bits < x.width, x << count, 0)
+
+
+def right_shift(x: Term, count: Term) -> Term:
+    if x.kind == "i":
+        return x >> at_most(count.bits, x.width - 1)
+    return where(count < x.width, x >> count, 0)
+
+
+def floor_divide(a: Term, b: Term) -> Term:
+    if _is_power_of_two(b):
+        return a >> (b.constant.bit_length() - 1)
+    if a.kind == "i" and b.constant is not None and b.constant > 0:
+        flip = a >> (a.width - 1)  # For a negative `a`, a // b is ~(~a // b).
+        return ((a ^ flip).bits / b.constant).view("i") ^ flip
+    quotient, rest = _truncated_division(a, b)
+    if a.kind == "i":
+        quotient = where(b.equals(-1), -a, quotient - cast(_signs_differ(rest, b), a.dtype))
+    return where(b.equals(0), 0, quotient)
+
+
+def remainder(a: Term, b: Term) -> Term:
+    if _is_power_of_two(b):
+        return a & (b.constant - 1)
+    rest = fmod(a, b)
+    return where(_signs_differ(rest, b), rest + b, rest) if a.kind == "i" else rest
+
+
+def fmod(a: Term, b: Term) -> Term:
+    return _truncated_division(a, b)[1]
+
+
+def _is_power_of_two(x: Term) -> bool:
+    return x.constant is not None and x.constant > 0 and x.constant.bit_count() == 1
+
+
+def _signs_differ(rest: Term, b: Term) -> Term:
+    return rest < 0 if b.constant is not None and b.constant > 0 else rest.differs(0) & ((rest ^ b) < 0)
+
+
+def _truncated_division(a: Term, b: Term) -> tuple[Term, Term]:
+    """The quotient and remainder, with 1 in place of the divisors that trap: 0 and -1."""
+    divisor = where((b + 1).bits < 2 if b.kind == "i" else b.equals(0), 1, b)
+    if a.lanes == 1 or a.width == 64 or b.constant is not None:
+        return a / divisor, a % divisor
+    # Vectors have no integer division. In a float with bits to spare, rounding never reaches the next integer.
+    wide = FLOAT64 if a.width == 32 else FLOAT32
+    quotient = (cast(a, wide) / cast(divisor, wide)).convert("fptosi" if a.kind == "i" else "fptoui", a.dtype)
+    return quotient, a - quotient * divisor
+
+
+def gcd(a: Term, b: Term) -> Term:
+    def step(x: Term, y: Term) -> list[Term]:
+        return [where(y.equals(0), x, y), fmod(x, y)]
+
+    return repeat(lambda _, y: y.differs(0), step, abs(a).bits, abs(b).bits)[0].view(a.kind)
+
+
+def power(base: Term, exponent: Term) -> Term:
+    """A negative exponent counts as 0."""
+    if exponent.constant is not None:
+        total = base.like(1)
+        for digit in f"{max(exponent.constant, 0):b}":
+            total = total * total * base if digit == "1" else total * total
+        return total
+    if base.constant == 2:
+        return left_shift(base.like(1), at_least(exponent, 0))
+
+    def step(left: Term, square: Term, total: Term) -> list[Term]:
+        return [left >> 1, square * square, where((left & 1).differs(0), total * square, total)]
+
+    return repeat(lambda left, *_: left > 0, step, at_least(exponent, 0), base, base.like(1))[2]
+
+
+def bit_count(x: Term) -> Term:
+    return intrinsic("ctpop", abs(x))
+
+
+# Whether the exact result is outside int64, which is where Python's `int` parts from ours.
+
+
+def add_overflows(a: Term, b: Term) -> Term:
+    a, b = _constant_last(a, b)
+    if b.constant is not None or a.width < 64:
+        return _outside(a, _SMALLEST - (b.constant or 0), _LARGEST - (b.constant or 0))
+    if _has_overflow_flag(a):
+        return _overflow_flag("sadd", a, b)
+    total = a + b
+    return ((a ^ total) & (b ^ total)) < 0
+
+
+def subtract_overflows(a: Term, b: Term) -> Term:
+    if b.constant is not None or a.width < 64:
+        return _outside(a, _SMALLEST + (b.constant or 0), _LARGEST + (b.constant or 0))
+    if _has_overflow_flag(a):
+        return _overflow_flag("ssub", a, b)
+    return ((a ^ b) & (a ^ (a - b))) < 0
+
+
+def multiply_overflows(a: Term, b: Term) -> Term:
+    a, b = _constant_last(a, b)
+    if b.constant == 0 or a.width < 64:
+        return a.like(False, BOOL)
+    if b.constant is not None:
+        low, high = (_SMALLEST, _LARGEST) if b.constant > 0 else (_LARGEST, _SMALLEST)
+        return _outside(a, -(-low // b.constant), high // b.constant)
+    if _has_overflow_flag(a):
+        return _overflow_flag("smul", a, b)
+    # A product that wrapped is off by a multiple of 2**64, far more than doubles round by.
+    return abs(cast(a, FLOAT64) * cast(b, FLOAT64) - cast(a * b, FLOAT64)) > 2.0**62
+
+
+def _constant_last(a: Term, b: Term) -> tuple[Term, Term]:
+    return (a, b) if a.constant is None else (b, a)
+
+
+def _outside(x: Term, low: int, high: int) -> Term:
+    limits = np.iinfo(x.dtype)
+    return (x < max(low, limits.min)) | (x > min(high, limits.max))
+
+
+def _has_overflow_flag(x: Term) -> bool:
+    return x.lanes == 1 and not x.target.is_device
+
+
+def _overflow_flag(operation: str, a: Term, b: Term) -> Term:
+    function, name = a.function, f"llvm.{operation}.with.overflow.i64"
+    function.module.declare(name, "{i64, i1}", ["i64", "i64"])
+    pair = function.assign(f"call {{i64, i1}} @{name}({a.value}, {b.value})")
+    return a.wrap(function.emit(f"extractvalue {{i64, i1}} {pair}, 1", BOOL))
