@@ -33,7 +33,7 @@ def measure_in_fresh_process(job: Job, timeout: float) -> Measurement:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            return Measurement(Status.TIMED_OUT, f"over {timeout:g} s")
+            return Measurement(Status.TIMED_OUT, f"over {timeout:g} s; --timeout allows more")
         if not (folder / "answer").exists():
             return Measurement(Status.CRASHED, _last_words(process))
         answer: Measurement | UsageError = pickle.loads((folder / "answer").read_bytes())

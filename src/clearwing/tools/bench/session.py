@@ -30,7 +30,7 @@ def add_options(parser: argparse.ArgumentParser, contenders: Iterable[str]) -> N
     names = ", ".join(contenders)
     add("--contenders", type=lambda text: text.split(","), metavar="A,B", help=f"of {names} (default: all installed)")
     add("--budget", type=positive, default=Job.budget, metavar="S", help="seconds of warm calls (default: %(default)s)")
-    add("--timeout", type=positive, default=60, metavar="S", help="seconds for each process (default: %(default)s)")
+    add("--timeout", type=positive, default=40, metavar="S", help="seconds for each process (default: %(default)s)")
     add("--json", action="store_true", help="print the figures as JSON")
 
 
