@@ -73,7 +73,8 @@ def measure(job: Job) -> Measurement:
             first_seconds, first = _observed(runner, call)
         except Exception as error:
             _reference(call)  # A function that fails in NumPy too is the user's mistake, not a refusal.
-            return Measurement(Status.REFUSED, _summary(error))
+            is_our_bug = job.contender.is_clearwing and not isinstance(error, cw.Unsupported)
+            return Measurement(Status.CRASHED if is_our_bug else Status.REFUSED, _summary(error))
         expected = _reference(call)
         slack = job.contender.fuses_arithmetic
         if problem := difference(expected, first, rounding_slack=slack):
