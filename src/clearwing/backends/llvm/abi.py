@@ -30,8 +30,8 @@ anything else.
 `DATA_OFFSET` in the owner, and is a multiple of `ALIGNMENT`. A negative size fails, so saturate or
 pass -1 when a size overflows. `cw_allocate_zeroed` leaves the pages of a huge buffer untouched.
 
-`cw_fail(call, site, order, details)` records a failed check, with its scalars in the slots at
-`details`. Of the failures in one `cw_parallel`, the lowest `order` wins. Outside one it is ignored.
+`cw_fail(call, site, count, details)` records a failed check, with its `count` scalars in the slots at
+`details`.
 
 `cw_host(call, site, slots)` makes a host call, never from a task. Outputs arrive with the declared
 dtype, extents and strides; the node's own symbols are read from where they stand alone.
@@ -40,7 +40,8 @@ dtype, extents and strides; the node's own symbols are read from where they stan
 
 `cw_parallel(call, body, environment, tasks)` covers the tasks `0 .. tasks - 1` with calls of
 `i32 body(call, environment, first, last)`, each for `first .. last - 1`. After a failure, the tasks
-before it still run, and those after it may not. It polls, and runs inline when nested.
+before it still run, and those after it may not: the failure of the earliest task is the one raised.
+It polls, and runs inline when nested.
 
 `cw_gemm(call, kind, m, n, k, alpha, a, a_row, a_column, b, b_row, b_column, beta, c, c_row, c_column)`
 sets `c[m, n] = alpha * a[m, k] @ b[k, n] + beta * c`, for `kind` in `BLAS_KINDS`. Strides count
@@ -49,8 +50,8 @@ the operands if `alpha` is. It picks `gemv`, `syrk` or `gemm`, and threads, poll
 
 `cw_gesv(call, kind, n, columns, a, b)` and `cw_potrf(call, kind, n, a)` are LAPACK's solve and lower
 Cholesky factor, in place on dense matrices in Fortran order, on one thread: leave large ones to host
-calls. They give `SINGULAR`, which is not a failure yet, where NumPy raises `LinAlgError`.
-These three exist only if `runtime.blas.available()`.
+calls. The upper triangle is left as it was. They give `SINGULAR`, which is not a failure yet, where
+NumPy raises `LinAlgError`. These three exist only if `runtime.blas.available()`.
 """
 
 from __future__ import annotations
