@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,6 +26,9 @@ def peak_bytes(run: Callable[[], object]) -> int | None:
 def _release_idle_memory() -> None:
     """Give freed memory back to the system: a call that reused it would seem to need none."""
     gc.collect()
+    # Importing the runtime here would load LLVM ahead of the first call, whose time must include that.
+    if loader := sys.modules.get("clearwing.runtime.loader"):
+        loader.release_memory()
     if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
         trim(0)
 
