@@ -160,6 +160,7 @@ class Value:
     __add__, __radd__ = _operator("add", "fadd"), _operator("add", "fadd")
     __sub__, __rsub__ = _operator("sub", "fsub"), _operator("sub", "fsub", reflected=True)
     __mul__, __rmul__ = _operator("mul", "fmul"), _operator("mul", "fmul")
+    __truediv__ = _operator("", "fdiv")
     __floordiv__, __mod__ = _operator("sdiv"), _operator("srem")  # Both round towards zero.
     __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
     __lshift__, __rlshift__, __rshift__ = _operator("shl"), _operator("shl", reflected=True), _operator("ashr")

@@ -1,0 +1,93 @@
+"""Holds the results of host calls to their declared types, on which compiled code relies blindly."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from clearwing.ir.ops import Call
+from clearwing.ir.types import DType, Ref, Tensor
+from clearwing.symbolic import Dim, Symbol, evaluate
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+_PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+
+
+def conform_scalar(op: Call, dtype: DType, value: Any) -> Any:
+    if isinstance(value, np.generic) or (type(value) is np.ndarray and not value.ndim):
+        if value.dtype == dtype:
+            return value
+    elif _PYTHON_SCALARS.get(type(value)) is dtype.type:
+        return dtype.type(value)
+    raise _mismatch(op, value, f"a {dtype} scalar")
+
+
+def conform_array(op: Call, type_: Tensor | Ref, value: Any, inputs: Sequence[Any], known: dict[Symbol, int]) -> Array:
+    """The array, or a copy in the declared layout. Adds the symbols that its type defines to `known`."""
+    if isinstance(value, np.generic):
+        value = np.asarray(value)
+    if type(value) not in (np.ndarray, np.memmap) or value.dtype != type_.dtype or value.ndim != len(type_.shape):
+        raise _mismatch(op, value, f"a {type_.dtype} array with {len(type_.shape)} axes")
+    array: Array = value
+    shape = _expected(type_.shape, array.shape, known)
+    if shape != array.shape:
+        raise _mismatch(op, array, f"an array of shape {shape}")
+    if isinstance(type_, Tensor):
+        usable = array.flags.c_contiguous and array.flags.aligned and not op.effects and _is_fresh(array, inputs)
+        return array if usable else np.array(array, order="C")
+    if (op.effects or _is_fresh(array, inputs)) and _has_layout(array, type_, known):
+        return array
+    if op.effects and (array.base is not None or any(array is given for given in inputs)):
+        raise _mismatch(op, array, "another memory layout")  # A copy would miss the writes made through the original.
+    return _relaid(op, array, type_, known)
+
+
+def _expected(declared: Sequence[Dim], actual: Sequence[int], known: dict[Symbol, int]) -> tuple[int, ...]:
+    for dim, number in zip(declared, actual, strict=True):
+        if isinstance(dim, Symbol):
+            known.setdefault(dim, number)
+    return tuple([dim if isinstance(dim, int) else int(evaluate(dim, known.__getitem__)) for dim in declared])
+
+
+def _is_fresh(array: Array, inputs: Sequence[Any]) -> bool:
+    return array.flags.writeable and not any(
+        isinstance(given, np.ndarray) and np.may_share_memory(array, given) for given in inputs
+    )
+
+
+def _strides(array: Array) -> list[int]:
+    return [stride // array.itemsize for stride in array.strides]
+
+
+def _has_layout(array: Array, type_: Ref, known: dict[Symbol, int]) -> bool:
+    trial = dict(known)
+    expected = _expected(type_.strides, _strides(array), trial)
+    axes = zip(array.shape, array.strides, expected, strict=True)
+    agrees = all(extent == 1 or stride == elements * array.itemsize for extent, stride, elements in axes)
+    if array.size and not (agrees and array.flags.aligned):
+        return False
+    known.update(trial)
+    return True
+
+
+def _relaid(op: Call, array: Array, type_: Ref, known: dict[Symbol, int]) -> Array:
+    strides = _expected(type_.strides, _strides(array), dict(known))
+    order = sorted(range(array.ndim), key=lambda axis: -abs(strides[axis]))
+    copy = np.array(array.transpose(order), order="C").transpose(np.argsort(order))
+    if not _has_layout(copy, type_, known):
+        raise _mismatch(op, array, "another memory layout")
+    return copy
+
+
+def _mismatch(op: Call, value: Any, expected: str) -> TypeError:
+    name = getattr(op.function, "__name__", repr(op.function))
+    actual = f"a {type(value).__name__}"
+    if type(value) is np.ndarray:
+        actual = f"a {value.dtype} array of shape {value.shape}"
+    return TypeError(
+        f"`{name}` returned {actual}, but the code around it was compiled for {expected}. "
+        "Call it outside the compiled function."
+    )

@@ -1,0 +1,148 @@
+"""Links object code into the process, along with the parts of the native runtime that it needs.
+
+Each part is compiled when it is first needed, kept in the disk cache, and never unloaded.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from clearwing.backends.llvm.target import compile_object, host_target
+from clearwing.runtime import blas, disk_cache
+from clearwing.runtime.cores import usable_cores
+from clearwing.runtime.dsl import Function, assemble
+from clearwing.runtime.native import arrays, calls, pool, products
+from clearwing.support.options import current_options
+
+
+class Library:
+    """Linked code, which is unloaded when this object goes."""
+
+    def __init__(self, tracker: Any) -> None:
+        self._tracker = tracker
+
+    def __getitem__(self, name: str) -> int:
+        """The address of an export."""
+        return int(self._tracker[name])
+
+
+def load(object_code: bytes, exports: Iterable[str], *, cache: bool = True) -> Library:
+    """`cache` says whether the parts of the runtime may use the disk cache."""
+    with _linker.lock:
+        return Library(_linker.link(object_code, exports, cache))
+
+
+def compiled(name: str, text: Callable[[], str], *, cache: bool = True) -> bytes:
+    """The object code of a module whose text depends only on `name` and on the compiler's source."""
+    if not (cache and current_options().cache):
+        return compile_object(text(), host_target())
+    key = disk_cache.make_key("runtime", name)
+    object_code = disk_cache.load(key)
+    if object_code is None:
+        object_code = compile_object(text(), host_target())
+        disk_cache.store(key, object_code)
+    return object_code
+
+
+def bind(function: Function, result: Any, *parameters: Any, cache: bool = True) -> Callable[..., Any]:
+    """A function of the runtime that Python can call, with these ctypes and with the GIL held."""
+    with _linker.lock:
+        return ctypes.PYFUNCTYPE(result, *parameters)(_linker.resolve(function.name, cache))
+
+
+def release_memory() -> None:
+    """Gives the cache of freed buffers back to the system."""
+    if "cw_trim" in _linker.symbols:
+        _procedure(_linker.symbols["cw_trim"], 0)
+
+
+def _procedure(address: int, *numbers: int) -> None:
+    ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * len(numbers))(address)(*numbers)
+
+
+def _start_core(symbols: Mapping[str, int]) -> None:
+    _procedure(symbols["cw_start"], _multiarray_umath._get_madvise_hugepage())
+
+
+def _start_pool(symbols: Mapping[str, int]) -> None:
+    def reset() -> None:
+        _procedure(symbols["cw_reset_pool"], usable_cores())
+
+    reset()
+    # Python warns about a fork while other threads exist.
+    os.register_at_fork(before=lambda: _procedure(symbols["cw_stop_pool"]), after_in_child=reset)
+
+
+def _start_blas(symbols: Mapping[str, int]) -> None:
+    os.register_at_fork(after_in_child=lambda: _procedure(symbols["cw_reset_blas"]))
+
+
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    exports: tuple[Function, ...]
+    start: Callable[[Mapping[str, int]], None]
+
+
+_PARTS = (
+    _Part("core", calls.EXPORTS, _start_core),
+    _Part("pool", pool.EXPORTS, _start_pool),
+    _Part("blas", products.EXPORTS, _start_blas),
+)
+_PART_OF = {export.name: part for part in _PARTS for export in part.exports}
+
+
+def _numpy_api() -> dict[str, int]:
+    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)
+    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._ARRAY_API, None)
+    return {name: table[position] for name, position in arrays.NUMPY_API.items()}
+
+
+class _Linker:
+    """The process's one JIT linker, and the addresses that it knows."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.symbols = _numpy_api() | blas.routines()
+        self._jit: Any = None
+        self._serials = itertools.count()
+        os.register_at_fork(
+            before=self.lock.acquire, after_in_parent=self.lock.release, after_in_child=self.lock.release
+        )
+
+    def resolve(self, name: str, cache: bool) -> int:
+        if name not in self.symbols:
+            part = _PART_OF[name]
+            names = [export.name for export in part.exports]
+            tracker = self.link(compiled(part.name, lambda: assemble(*part.exports), cache=cache), names, cache)
+            tracker.detach()
+            symbols = {name: tracker[name] for name in names}
+            part.start(symbols)
+            self.symbols.update(symbols)
+        return self.symbols[name]
+
+    def link(self, object_code: bytes, exports: Iterable[str], cache: bool) -> Any:
+        if self._jit is None:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+            self._jit = llvm.create_lljit_compiler(suppress_errors=True)
+        builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+        exported = set(exports)
+        for name in exported:
+            builder.export_symbol(name)
+        for name in (self.symbols.keys() | _PART_OF.keys()) - exported:
+            if name.encode() + b"\0" in object_code:  # Its table of symbols holds the names that it needs.
+                builder.import_symbol(name, self.resolve(name, cache))
+        return builder.link(self._jit, f"library{next(self._serials)}")
+
+
+_linker = _Linker()

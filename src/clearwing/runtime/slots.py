@@ -1,0 +1,66 @@
+"""Python's side of the arrays of slots that `backends.llvm.abi` describes."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from ctypes import c_int32, c_int64, c_void_p, py_object
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from clearwing.backends.llvm.abi import SLOT_BYTES
+from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type
+from clearwing.runtime import loader
+from clearwing.runtime.native import arrays, calls, memory
+
+Slots: TypeAlias = "ctypes.Array[c_int64]"
+
+_DATA_FIELD = arrays.NumpyArray.offset("data")
+
+
+@dataclass(frozen=True, slots=True)
+class Core:
+    """The functions of the native runtime that Python calls."""
+
+    begin: Callable[[int, object], int]
+    run: Callable[[int, int, Slots], int]
+    end: Callable[[int], None]
+    wrap: Callable[[int, object, int], int]
+    array: Callable[[int, int, DType, int, bool], Any]
+    unwrap: Callable[[int], Any]
+
+    @staticmethod
+    def load(cache: bool) -> Core:
+        bind = partial(loader.bind, cache=cache)
+        return Core(
+            bind(calls.cw_begin, c_int64, c_int64, py_object),
+            bind(calls.cw_run, c_int32, c_int64, c_int64, c_void_p),
+            bind(calls.cw_end, None, c_int64),
+            bind(memory.cw_wrap, c_int64, c_int64, py_object, c_int64),
+            bind(arrays.cw_array, py_object, c_int64, c_int64, py_object, c_int64, c_int64),
+            bind(arrays.cw_object, py_object, c_int64),
+        )
+
+    def read(self, call: int, slots: Slots, start: int, type_: Type, *, same: bool = True) -> Any:
+        """The value that starts at a slot. Without `same`, an array is never one that already exists."""
+        match type_:
+            case Opaque():
+                return self.unwrap(slots[start])
+            case Tensor(shape=()):
+                return scalar_at(slots, start, type_.dtype)[0]
+            case Tensor() | Ref():
+                address = ctypes.addressof(slots) + start * SLOT_BYTES
+                return self.array(call, address, type_.dtype, len(type_.shape), same)
+
+
+def scalar_at(slots: Slots, start: int, dtype: DType) -> np.ndarray[Any, Any]:
+    """The scalar that starts at a slot, as an array of one element that shares its memory."""
+    return np.frombuffer(memoryview(slots), dtype, 1, start * SLOT_BYTES)
+
+
+def data_address(array: np.ndarray[Any, Any]) -> int:
+    """As `array.ctypes.data`, at a fifth of the cost."""
+    return c_int64.from_address(id(array) + _DATA_FIELD).value
