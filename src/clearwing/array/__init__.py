@@ -3,6 +3,7 @@
 from clearwing.array import (
     attributes,
     creation,
+    functions,
     indexing,
     moments,
     operators,
@@ -19,6 +20,7 @@ from clearwing.array import (
 __all__ = [
     "attributes",
     "creation",
+    "functions",
     "indexing",
     "moments",
     "operators",

@@ -1,0 +1,174 @@
+"""Functions that copy arrays side by side: stacking, inserting, deleting, repeating and rolling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, as_axis, as_dim, as_extents, as_shape, check
+from clearwing.array.functions.axes import atleast_1d, atleast_2d, atleast_3d, listed_axes
+from clearwing.array.functions.toolkit import (
+    along,
+    axes_of,
+    check_at_most,
+    conformed,
+    in_order,
+    is_sequence,
+    order_or_fortran,
+    remapped,
+    replaced,
+    sizes,
+)
+from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.scalars import python_int
+from clearwing.array.tracer import Tracer
+from clearwing.symbolic import Dim, maximum, modulo, product, wrap
+from clearwing.symbolic import axis as index
+
+
+def flat_or_along(a: Any, axis: Any) -> tuple[Any, int]:
+    """The array and the axis that a function works along, where None means all elements in C order."""
+    a = as_array(a)
+    return (a.ravel(), 0) if axis is None else (a, as_axis(axis, a.ndim))
+
+
+@implements(np.hstack)
+def hstack(tup: Any, **options: Any) -> Any:
+    arrays = [atleast_1d(array) for array in tup]
+    return call(np.concatenate, arrays, 0 if arrays and arrays[0].ndim == 1 else 1, **options)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, **options: Any) -> Any:
+    return call(np.concatenate, [atleast_2d(array) for array in tup], 0, **options)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Any:
+    return call(np.concatenate, [atleast_3d(array) for array in tup], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Any:
+    return call(np.concatenate, [atleast_2d(a).T if a.ndim < 2 else a for a in map(as_array, tup)], 1)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    def leaves(nest: Any, depth: int) -> list[tuple[Tracer, int]]:
+        check(not isinstance(nest, tuple), TypeError, "Only lists can be used to arrange blocks")
+        if not isinstance(nest, list):
+            return [(as_array(nest), depth)]
+        check(len(nest) > 0, ValueError, "List of blocks cannot be empty")
+        return [leaf for item in nest for leaf in leaves(item, depth + 1)]
+
+    def joined(nest: Any, depth: int) -> Any:
+        if depth:
+            return call(np.concatenate, [joined(item, depth - 1) for item in nest], -depth)
+        return as_array(nest)[(*[None] * (rank - as_array(nest).ndim), ...)]
+
+    blocks, depths = zip(*leaves(arrays, 0), strict=True)
+    check(len({*depths}) == 1, ValueError, "List depths are mismatched")
+    if any(order_or_fortran(part) != tuple(range(part.ndim)) for part in blocks):
+        raise NotNative("the layout of `block` of arrays in Fortran order depends on their size")
+    rank = max(depths[0], *(part.ndim for part in blocks))
+    return in_order(joined(arrays, depths[0]))
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    arr, values = as_array(arr), as_array(values)
+    return np.concatenate([arr.ravel(), values.ravel()] if axis is None else [arr, values], axis=axis or 0)
+
+
+def _position(obj: Any, extent: Dim, last: Dim) -> Any:
+    """A scalar index that may count from the end, and may be as high as `last`."""
+    if as_array(obj).dtype.kind not in "iu":
+        raise NotNative("a position that is not an integer")
+    place = as_dim(obj)
+    check_at_most(-extent, place, IndexError, "index is out of bounds")
+    check_at_most(place, last, IndexError, "index is out of bounds")
+    return python_int(wrap(place, extent))
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    if isinstance(obj, slice) or is_sequence(obj):
+        raise NotNative("`insert` is native only at one position")
+    arr, axis = flat_or_along(arr, axis)
+    place = _position(obj, arr.dims[axis], arr.dims[axis])
+    values = as_array(values, arr.dtype)
+    values = np.moveaxis(values[(*[None] * (arr.ndim - values.ndim), ...)], 0, axis)
+    count = values.shape[axis]
+    result = call(np.empty, replaced(arr.shape, axis, arr.shape[axis] + count), arr.dtype)
+    result[along(axis, slice(place))] = arr[along(axis, slice(place))]
+    result[along(axis, slice(place, place + count))] = values
+    result[along(axis, slice(place + count, None))] = arr[along(axis, slice(place, None))]
+    return in_order(result, order_or_fortran(arr))
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr, axis = flat_or_along(arr, axis)
+    extent = arr.dims[axis]
+    if not isinstance(obj, slice) and as_array(obj).dims == (1,) and as_array(obj).dtype.kind != "b":
+        obj = as_array(obj)[0]
+    if isinstance(obj, slice) or is_sequence(obj):
+        keep = call(np.ones, python_int(extent), bool)
+        if not isinstance(obj, slice) and as_array(obj).dtype.kind == "b":
+            obj = conformed(as_array(obj), (extent,), ValueError, "the mask must match the length of the axis")
+        keep[(obj,)] = False
+        kept = arr[along(axis, keep)]
+        return in_order(kept, order_or_fortran(arr)) if isinstance(obj, slice) else kept
+    sources = call(np.arange, python_int(extent - 1))
+    sources += sources >= _position(obj, extent, extent - 1)
+    return in_order(arr[along(axis, sources)], order_or_fortran(arr))
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> Any:
+    array, counts = as_array(A), as_shape(tuple(reps) if is_sequence(reps) else reps)
+    rank = max(array.ndim, len(counts))
+    array, counts = array[(*[None] * (rank - array.ndim), ...)], (1,) * (rank - len(counts)) + counts
+    if all(count == 1 for count in counts):
+        return array.copy(order="K")
+    pairs = list(zip(counts, array.dims, strict=True))
+    copies = remapped(array, tuple(extent for pair in pairs for extent in pair), axes_of(2 * rank)[1::2])
+    return copies.reshape(sizes(count * extent for count, extent in pairs))
+
+
+@implements(np.repeat, method("repeat"))
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    a, axis = flat_or_along(atleast_1d(a), axis)
+    counts, extent = as_array(repeats), a.dims[axis]
+    if counts.dtype.kind not in "iu" or counts.ndim > 1:
+        raise NotNative("`repeat` is native only for a number or a vector of integers")
+    if counts.dims in ((), (1,)):
+        (count,) = as_shape(counts[0] if counts.ndim else repeats)
+        copies = remapped(a, replaced(a.dims, axis, extent, count), replaced(axes_of(a.ndim + 1), axis + 1))
+        return copies.reshape(sizes(replaced(a.dims, axis, extent * count)))
+    counts = np.broadcast_to(counts.astype(np.intp), python_int(extent))
+    check(np.all(counts >= 0), ValueError, "repeats may not contain negative values.")
+    return np.take(a, np.searchsorted(counts.cumsum(), call(np.arange, counts.sum()), side="right"), axis)
+
+
+@implements(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    flat, shape = as_array(a).ravel(), as_shape(new_shape)
+    # One zero more, which only an empty array reaches.
+    cycled = remapped(call(np.pad, flat, (0, 1)), (product(shape),), (modulo(index(0), maximum(flat.dims[0], 1)),))
+    return cycled.reshape(sizes(shape))
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = as_array(a)
+    if axis is None:
+        return roll(a.ravel(), shift, 0).reshape(a.shape)
+    shifts, chosen = as_extents(shift), listed_axes(axis, a.ndim)
+    totals: list[Dim] = [0] * a.ndim
+    for k in range(np.broadcast_shapes(len(shifts), len(chosen))[0]):
+        totals[chosen[k % len(chosen)]] += shifts[k % len(shifts)]
+    targets = tuple(wrap(index(k) - modulo(total, a.dims[k]), a.dims[k]) for k, total in enumerate(totals))
+    return remapped(a, a.dims, targets, a.order)

@@ -1,0 +1,90 @@
+"""Reductions that skip NaN. Each passes its other arguments on to its plain twin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, check
+from clearwing.array.functions.toolkit import choice
+from clearwing.array.registry import implements
+
+
+def _filled(a: Any, value: float) -> Any:
+    return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
+
+
+def _filling(twin: Callable[..., Any], neutral: int) -> Callable[..., Any]:
+    return lambda a, *arguments, **keywords: twin(_filled(as_array(a), neutral), *arguments, **keywords)
+
+
+implements(np.nansum)(_filling(np.sum, 0))
+implements(np.nanprod)(_filling(np.prod, 1))
+implements(np.nancumsum)(_filling(np.cumsum, 0))
+implements(np.nancumprod)(_filling(np.cumprod, 1))
+
+
+@implements(np.nanmin)
+def nanmin(a: Any, axis: Any = None, **options: Any) -> Any:
+    return np.fmin.reduce(as_array(a), axis=axis, **options)
+
+
+@implements(np.nanmax)
+def nanmax(a: Any, axis: Any = None, **options: Any) -> Any:
+    return np.fmax.reduce(as_array(a), axis=axis, **options)
+
+
+def _searching(twin: Callable[..., Any], worst: float) -> Callable[..., Any]:
+    def search(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+        a = as_array(a)
+        check(~np.isnan(a).all(axis=axis).any(), ValueError, "All-NaN slice encountered")
+        return twin(_filled(a, worst), axis=axis, keepdims=keepdims)
+
+    return search
+
+
+implements(np.nanargmin)(_searching(np.argmin, np.inf))
+implements(np.nanargmax)(_searching(np.argmax, -np.inf))
+
+
+def _ratio(total: Any, count: Any) -> Any:
+    return (total / count).astype(total.dtype)
+
+
+def _check_inexact(dtype: Any) -> None:
+    check(dtype is None or np.dtype(dtype).kind in "fc", TypeError, "If a is inexact, then dtype must be inexact")
+
+
+@implements(np.nanmean)
+def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+    a = as_array(a)
+    over = {"axis": axis, "keepdims": keepdims, "where": where}
+    if a.dtype.kind not in "fc":
+        return a.mean(dtype=dtype, **over)
+    _check_inexact(dtype)
+    return _ratio(_filled(a, 0).sum(dtype=dtype, **over), (~np.isnan(a)).sum(**over))
+
+
+@implements(np.nanvar)
+def nanvar(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
+) -> Any:
+    a = as_array(a)
+    over = {"axis": axis, "keepdims": keepdims, "where": where}
+    if a.dtype.kind not in "fc":
+        return a.var(dtype=dtype, ddof=ddof, **over)
+    mean = nanmean(a, axis, dtype, keepdims=True, where=where)
+    deviation = np.where(np.isnan(a), 0, (a - mean).astype(a.dtype))
+    squares = (deviation * deviation.conj()).real
+    freedom = (~np.isnan(a)).sum(**over) - ddof
+    return choice(freedom > 0, _ratio(squares.sum(dtype=dtype, **over), freedom), np.nan)
+
+
+@implements(np.nanstd)
+def nanstd(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
+) -> Any:
+    variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where)
+    return np.sqrt(variance).astype(variance.dtype)

@@ -1,0 +1,98 @@
+"""The few words that the composite functions need beyond NumPy's own: index maps, and facts about extents."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.checks import is_at_most, is_equal
+from clearwing.array.convert import check
+from clearwing.array.layout import named_order
+from clearwing.array.registry import call
+from clearwing.array.scalars import python_int
+from clearwing.array.trace import builder
+from clearwing.array.traced import Traced, concrete
+from clearwing.array.tracer import Order, Tracer, new_array
+from clearwing.ir import ops
+from clearwing.symbolic import Dim, IndexMap, Shape, axis
+
+
+def is_sequence(value: Any) -> bool:
+    if isinstance(value, Traced):
+        return bool(value.dims)
+    return isinstance(value, list | tuple | range) or np.ndim(value) > 0
+
+
+def items(value: Any) -> list[Any]:
+    """The items of a sequence, or a lone value in a list."""
+    return list(value) if is_sequence(value) else [value]
+
+
+def fixed(integer: Any) -> int:
+    """An integer that decides the form of the graph, such as a number of repetitions of an operation."""
+    return operator.index(concrete(integer))
+
+
+def sizes(shape: Iterable[Dim]) -> tuple[Any, ...]:
+    """Extents as the Python integers that NumPy's functions take."""
+    return tuple(python_int(extent) for extent in shape)
+
+
+def replaced(values: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]:
+    """The values, with any number of new ones in place of that at `position`."""
+    return (*values[:position], *new, *values[position + 1 :])
+
+
+def axes_of(rank: int) -> Shape:
+    """The targets of the identity map."""
+    return tuple(axis(position) for position in range(rank))
+
+
+def along(position: int, index: Any) -> tuple[Any, ...]:
+    """The key that applies an index to one axis."""
+    return (*[slice(None)] * position, index)
+
+
+def iota(shape: Shape, target: Dim) -> Tracer:
+    """The array that holds an expression of its own indices."""
+    return new_array(builder().apply(ops.Iota(IndexMap(shape, (target,)))))
+
+
+def remapped(a: Tracer, shape: Shape, targets: Shape, order: Order | None = None) -> Tracer:
+    """A fresh array with `out[i] = a[targets(i)]`, for any targets that stay in range."""
+    return new_array(builder().reindex(a.read(), IndexMap(shape, targets)), order)
+
+
+def conformed(a: Tracer, shape: Shape, error: type[Exception], message: str) -> Tracer:
+    """A view with the given extents, which must be those that the array has."""
+    check(a.ndim == len(shape), error, message)
+    for have, want in zip(a.dims, shape, strict=True):
+        check_equal(have, want, error, message)
+    return a.reindexed(IndexMap.identity(shape))
+
+
+def check_equal(left: Dim, right: Dim, error: type[Exception], message: str) -> None:
+    check(is_equal(left, right), error, message)
+
+
+def check_at_most(left: Dim, right: Dim, error: type[Exception], message: str) -> None:
+    check(is_at_most(left, right), error, message)
+
+
+def order_or_fortran(a: Tracer) -> Order:
+    """Fortran order for an array that is contiguous in that order alone, and C order for any other."""
+    return named_order("A", a.ndim, a)
+
+
+def in_order(a: Any, order: Sequence[int] | None = None) -> Any:
+    """A copy of an array, in C order by default. A scalar stays what it is."""
+    return new_array(a.read(), order) if isinstance(a, Tracer) else a
+
+
+def choice(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`np.where`, but with a scalar in place of an array without axes."""
+    result = call(np.where, condition, if_true, if_false)
+    return result if result.ndim else result[()]
