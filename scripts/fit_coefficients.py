@@ -127,7 +127,7 @@ def fit(row: Fit, width: int) -> tuple[list[float], float]:
 
 
 def split(number: mpf, sizes: tuple[int, ...]) -> list[float]:
-    """Parts that sum to `number`. They are rounded down, so all are positive, which keeps signed zeros and infinities."""
+    """Parts that sum to `number`. Rounding down makes all positive, which keeps signed zeros and infinities."""
     parts = []
     for bits in sizes:
         fraction, exponent = mp.frexp(number)

@@ -192,8 +192,9 @@ def log10(z: ComplexTerm) -> ComplexTerm:
 
 @out_of_line
 def log1p(z: ComplexTerm) -> ComplexTerm:
+    """NumPy's formula, which magnifies the rounding of `hypot`: so that is the C library's too."""
     moved = z.real + 1
-    return ComplexTerm(logarithm.log(hypot(moved, z.imag)), trigonometric.arctan2(z.imag, moved))
+    return ComplexTerm(logarithm.log(library("hypot", [moved, z.imag])[0]), trigonometric.arctan2(z.imag, moved))
 
 
 def sqrt(z: ComplexTerm) -> ComplexTerm:

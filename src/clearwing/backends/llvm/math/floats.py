@@ -109,7 +109,8 @@ def nextafter(a: Term, b: Term) -> Term:
     x, y = (cast(term, FLOAT32) if term.dtype == FLOAT16 else term for term in (a, b))
     stepped = where((x < y) ^ (x < 0), a.bits + 1, a.bits - 1)
     stepped = where(x.equals(0), (b.bits & (1 << (a.width - 1))) | 1, stepped)
-    return where(isnan(x), a, where(x.equals(y) | isnan(y), b, stepped.view("f")))
+    unmoved = a if a.dtype == FLOAT16 else b  # They differ as 0 and -0, where NumPy's float16 parts from C.
+    return where(isnan(x), a, where(isnan(y), b, where(x.equals(y), unmoved, stepped.view("f"))))
 
 
 def ldexp(x: Term, exponent: Term) -> Term:

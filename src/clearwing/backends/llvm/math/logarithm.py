@@ -1,4 +1,4 @@
-"""Logarithms and inverse hyperbolic functions, from `x = 2**k * (1 + f)` with `1 + f` between `sqrt(1/2)` and `sqrt(2)`."""
+"""Logarithms and inverse hyperbolic functions, from `x = 2**k * (1 + f)` with `1/2 <= (1 + f)**2 < 2`."""
 
 from __future__ import annotations
 

@@ -46,8 +46,9 @@ def _constant_power(x: Term, exponent: float, fast: bool) -> Term:
         return _integer_power(x, int(exponent), plain=fast or -1 <= exponent <= _PLAIN_CHAIN)
     if exponent == 0.5:  # NumPy takes a square root too, which differs from C's `pow` at -0 and -inf.
         return sqrt(x)
-    if exponent == -1.5:
-        return _constant_power(1 / x, 1.5, fast)
+    if exponent == -1.5:  # The inverse square law, which this does with one division.
+        inverse = 1 / x
+        return abs(inverse) * where(x.equals(0), math.inf, abs(sqrt(inverse)))
     root = sqrt(x) if fast else where(x.equals(-math.inf), math.inf, abs(sqrt(x)))
     whole = _integer_power(abs(x), int(exponent), plain=fast or -1 < exponent < _PLAIN_CHAIN)
     return whole * root if exponent > 0 else whole / root

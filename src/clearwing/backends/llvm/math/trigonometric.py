@@ -109,7 +109,7 @@ def arctan2(y: Term, x: Term) -> Term:
 
 
 def _first_octant(rise: Term, run: Term) -> Term:
-    """`arctan(rise / run)` for `0 <= rise <= run`. From one half up, where the difference is exact, turn by `pi / 4`."""
+    """`arctan(rise / run)` for `0 <= rise <= run`. Past one half the difference is exact, so turn by `pi / 4`."""
     turned = rise + rise > run
     slope = where(turned, rise - run, rise) / where(turned, rise + run, run)
     square = slope * slope
