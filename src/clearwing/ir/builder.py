@@ -118,6 +118,10 @@ class Builder:
     def broadcast(self, value: Value, shape: Shape) -> Value:
         return self.reindex(value, IndexMap.broadcast(value.shape, shape))
 
+    def reshape_ref(self, ref: Value, shape: Shape, strides: Shape) -> Value:
+        """A view of a ref's elements in C order, for which `strides` are known to need no copy."""
+        return self.emit(ops.Reshape(shape), [ref], [Ref(ref.dtype, shape, strides)]).output
+
     def allocate(self, contents: Value | Tensor, order: Sequence[int] | None = None) -> Value:
         """A fresh buffer that holds a tensor, or an unset one of a tensor type."""
         order = tuple(range(len(contents.shape)) if order is None else order)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 from clearwing.ir.ops import Loop, Op
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Expr, IndexMap, Shape, Symbol, free_symbols
+from clearwing.symbolic.index_map import AXES
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -66,14 +67,24 @@ class Node:
         (only,) = self.outputs
         return only
 
+    def sources(self, position: int) -> tuple[Value, ...]:
+        """What may arrive at an output of an `If` (from each branch) or a `Loop` (on entry, and from its body)."""
+        if isinstance(self.op, Loop):
+            return self.inputs[position + 1], self.regions[0].results[position + 1]
+        return tuple(region.results[position] for region in self.regions)
+
     def used_symbols(self) -> frozenset[Symbol]:
         """The symbols that its op and its output types need from outside, its regions aside."""
-        used = free_symbols(*(dim for output in self.outputs for dim in dims_of(output.type)))
-        for attribute in fields(self.op):
-            value = getattr(self.op, attribute.name)
-            if isinstance(value, Expr | IndexMap):
-                used |= value.symbols
-        return used - {*self.symbols, self.op.index if isinstance(self.op, Loop) else None}
+        dims = [dim for output in self.outputs for dim in dims_of(output.type)]
+        attributes: tuple[str, ...] = self.op.__match_args__
+        for attribute in attributes:
+            value = getattr(self.op, attribute)
+            if isinstance(value, IndexMap):
+                dims += value.shape + value.targets
+            elif isinstance(value, Expr):
+                dims.append(value)
+        used = free_symbols(*dims)
+        return used and used.difference(AXES, self.symbols, [self.op.index] if isinstance(self.op, Loop) else [])
 
     def __repr__(self) -> str:
         return f"<{self.op}>"

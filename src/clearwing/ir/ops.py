@@ -89,6 +89,10 @@ class Reinterpret(Op):
     dtype: DType
 
 
+VIEWS = (Reindex, Reshape, Reinterpret)
+"""The ops that make one ref of another."""
+
+
 @dataclass(frozen=True, slots=True)
 class Concatenate(Op):
     """`(*tensors) -> tensor`."""

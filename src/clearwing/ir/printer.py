@@ -114,7 +114,7 @@ class _Printer:
             case ops.Reindex(index_map):
                 return f"{operands}[{self.dims(index_map.targets)}]"
             case ops.Cast() | ops.Reshape() | ops.Reinterpret() | ops.Compress():
-                attributes = []  # The output's type shows them.
+                attributes: list[str] = []  # The output's type shows them.
             case ops.Allocate(order) if list(order) == sorted(order):
                 attributes = []
             case op:

@@ -1,0 +1,67 @@
+"""What can be proved about the positions that an index map reaches. False always means "not proved"."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+from clearwing.symbolic import (
+    Dim,
+    IndexMap,
+    Shape,
+    Symbol,
+    at_most,
+    axis,
+    free_symbols,
+    nonnegative,
+    split_linear,
+)
+from clearwing.symbolic.expr import terms
+from clearwing.symbolic.index_map import AXES
+
+
+@lru_cache(maxsize=4096)
+def any_position(index_map: IndexMap) -> tuple[Dim, ...]:
+    """The targets at an arbitrary index, whose symbols know the map's extents and belong to no other map."""
+    return index_map(*(Symbol("index", 0, extent - 1) for extent in index_map.shape))
+
+
+def within(position: Dim, start: Dim, stop: Dim) -> bool:
+    return at_most(start, position) and at_most(position, stop - 1)
+
+
+def in_range(index_map: IndexMap, shape: Shape) -> bool:
+    """Whether the map stays inside an array of `shape`, whatever has or has not been checked."""
+    pairs = zip(any_position(index_map), shape, strict=True)
+    return all(map(nonnegative, index_map.shape)) and all(within(position, 0, extent) for position, extent in pairs)
+
+
+def disjoint(left: IndexMap, right: IndexMap) -> bool:
+    """Whether two maps into one array have no position in common, when each symbol is the same in both."""
+    if 0 in left.shape or 0 in right.shape:
+        return True
+    return left != right and any(
+        _never_zero(a - b) for a, b in zip(any_position(left), any_position(right), strict=True)
+    )
+
+
+def _never_zero(gap: Dim) -> bool:
+    if isinstance(gap, int):
+        return gap != 0
+    step = math.gcd(*(coefficient for monomial, coefficient in terms(gap).items() if monomial))
+    return terms(gap).get((), 0) % step != 0 or at_most(1, gap) or at_most(gap, -1)
+
+
+def unit_step(target: Dim) -> tuple[int, int, Dim] | None:
+    """`(k, sign, offset)` if the target is `sign * axis(k) + offset`, with a sign of 1 or -1."""
+    match list(free_symbols(target) & AXES):
+        case [symbol] if (parts := split_linear(target, symbol)) is not None and parts[0] in (1, -1):
+            return next(k for k in range(len(AXES)) if axis(k) is symbol), 1 if parts[0] == 1 else -1, parts[1]
+    return None
+
+
+def is_patch(index_map: IndexMap) -> bool:
+    """Whether `Update` takes the map: a box, or a diagonal of one, walked in steps of one element."""
+    steps = [unit_step(target) for target in index_map.targets if free_symbols(target) & AXES]
+    walked = {step[0] for step in steps if step is not None}
+    return None not in steps and all(extent == 1 or k in walked for k, extent in enumerate(index_map.shape))
