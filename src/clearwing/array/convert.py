@@ -92,18 +92,17 @@ def result_type(*operands: Operand) -> DType:
 def constant(array: np.ndarray[Any, Any]) -> Tracer:
     """A fresh array with the contents and the layout that a real one has now."""
     order = sorted(range(array.ndim), key=lambda position: -abs(array.strides[position]))
-    return new_array(builder().constant(array, native(array.dtype)), order)
+    return new_array(builder().constant(array, native(array.dtype)), order, array.dtype)
 
 
 def as_array(value: Any, dtype: Any = None) -> Tracer:
     """As `np.asarray`."""
     if isinstance(value, np.ndarray):
         value = _lift(value)
-    if not isinstance(value, Tracer):
-        return new_array(as_tensor(value, dtype))
-    if dtype is None or value.dtype == dtype:
+    dtype = None if dtype is None else numeric_dtype(dtype)
+    if isinstance(value, Tracer) and (dtype is None or value.dtype == dtype):
         return value
-    return new_array(as_tensor(value, dtype), value.order)
+    return new_array(as_tensor(value, dtype), value.order if isinstance(value, Tracer) else None, dtype)
 
 
 def _lift(array: np.ndarray[Any, Any]) -> Tracer:

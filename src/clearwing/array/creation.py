@@ -10,7 +10,7 @@ import numpy as np
 
 from clearwing.array.broadcasting import assigned, stretch
 from clearwing.array.checks import check, elementwise, is_equal, negated
-from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, as_tensor, dims_of, weak_type
+from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, as_tensor, dims_of, native, weak_type
 from clearwing.array.layout import is_contiguous, named_order
 from clearwing.array.registry import NotNative, implements, method
 from clearwing.array.reshaping import view_or_copy
@@ -31,10 +31,7 @@ _MOST_BYTES = 2**62
 def _fresh_dtype(dtype: Any, device: Any = None) -> DType:
     if device not in (None, "cpu"):
         raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {device}')
-    result = numeric_dtype(dtype)
-    if not result.isnative:
-        raise NotNative("making a byte-swapped array is not compiled")
-    return result
+    return numeric_dtype(dtype)
 
 
 def _allocatable(shape: Shape, dtype: DType) -> Shape:
@@ -48,9 +45,9 @@ def _allocatable(shape: Shape, dtype: DType) -> Shape:
 
 def _filled(shape: Shape, fill: Any, dtype: DType, order: Sequence[int]) -> Tracer:
     if fill is None:
-        return new_array(Tensor(dtype, shape), order)
+        return new_array(Tensor(native(dtype), shape), order, dtype)
     contents = assigned(as_tensor(fill, dtype), shape, "could not broadcast input array from shape {} into shape {}")
-    return new_array(stretch(contents, shape), order)
+    return new_array(stretch(contents, shape), order, dtype)
 
 
 def _fill_value(value: Any, dtype: DType) -> Any:
@@ -118,8 +115,8 @@ def array(
     elif copy is False:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     else:
-        contents = as_tensor(object, None if dtype is None else _fresh_dtype(dtype))
-        result = new_array(contents, named_order("F" if order == "F" else "C", len(contents.shape)))
+        contents = as_tensor(object, dtype)
+        result = new_array(contents, named_order("F" if order == "F" else "C", len(contents.shape)), dtype)
     return result if result.ndim >= ndmin else result[(None,) * (ndmin - result.ndim)]
 
 
@@ -134,7 +131,9 @@ def _converted(source: Tracer, dtype: DType | None, order: str | None, copy: boo
         check(suits, ValueError, "Unable to avoid copy while creating an array as requested.")
     if suits is True or copy is False:
         return source
-    return view_or_copy(suits, lambda: source.ref, source, as_tensor(source, _fresh_dtype(dtype)), layout)
+    if suits is False:
+        return new_array(as_tensor(source, dtype), layout, dtype)
+    return view_or_copy(suits, lambda: source.ref, source, source.read(), layout)
 
 
 @implements(np.asarray, np.asanyarray)
@@ -199,7 +198,13 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     bounds = [as_operand(bound) for bound in (0 if start is None else start, stop, 1 if step is None else step)]
     common = np.result_type(INT64, *(PYTHON_DTYPES.get(kind, kind) for kind in map(weak_type, bounds)))
     dtype = _fresh_dtype(common if dtype is None else dtype, device)
-    if any(map(dims_of, bounds)) or common.kind == "c" or dtype.kind in "bc" or dtype == np.float16:
+    if (
+        any(map(dims_of, bounds))
+        or common.kind == "c"
+        or dtype.kind in "bc"
+        or dtype == np.float16
+        or not dtype.isnative
+    ):
         raise NotNative("`arange` is not compiled for these types")
     if common != INT64:
         return new_array(_progression(bounds[0], bounds[2], _real_count(*bounds), dtype))

@@ -20,7 +20,7 @@ from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
-from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, product
+from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, free_symbols, product
 
 _BAD_VALUE = "could not broadcast input array from shape {} into shape {}"
 _BAD_CHOSEN_VALUE = "shape mismatch: value array of shape {} could not be broadcast to indexing result of shape {}"
@@ -34,7 +34,7 @@ def getitem(array: Any, key: Any) -> Any:
     if subscript.is_element:
         return NumpyScalar(view.read())
     if not subscript.choosers:
-        return new_array(view.read(), view.order) if subscript.copies else view
+        return new_array(view.read(), view.order, view.dtype) if subscript.copies else view
     mask = _only_mask(subscript)
     if mask is None:
         indices = positions(subscript)
@@ -44,7 +44,7 @@ def getitem(array: Any, key: Any) -> Any:
         count = builder().count(mask)
         chosen = builder().apply(ops.Compress(count), view.read(), mask)
         arrangement = Arrangement.of(subscript, (count,), len(mask.shape))
-    return new_array(arrangement.as_seen(chosen), _chosen_order(subscript, arrangement))
+    return new_array(arrangement.as_seen(chosen), _chosen_order(subscript, arrangement), view.dtype)
 
 
 @implements(method("__setitem__"))
@@ -93,14 +93,10 @@ def _assign_where(subscript: Subscript, mask: Value, contents: Value, whole: boo
 
 def _spread(rows: Value, mask: Value, shape: Shape) -> Value:
     """Each row at its place in the mask. Rows that are all one row need no counting."""
-    if isinstance(rows.op, ops.Reindex) and axis(0) not in _target_symbols(rows.op.map):
+    if isinstance(rows.op, ops.Reindex) and axis(0) not in free_symbols(*rows.op.map.targets):
         others = (axis(position) for position in range(len(mask.shape), len(shape)))
         return builder().reindex(rows.operands[0], IndexMap(shape, rows.op.map(0, *others)))
     return builder().apply(ops.Expand(), rows, mask)
-
-
-def _target_symbols(index_map: IndexMap) -> set[Symbol]:
-    return {symbol for target in index_map.targets for symbol in getattr(target, "symbols", ())}
 
 
 def _only_mask(subscript: Subscript) -> Value | None:
@@ -190,6 +186,6 @@ def _reach(indices: Value) -> tuple[Dim, Dim]:
     return bounds(indices)
 
 
-@implements(np.ndarray.__contains__)
+@implements(method("__contains__"))
 def contains(array: Tracer, item: Any) -> Any:
     return np.any(array == item).item()

@@ -55,6 +55,8 @@ _SHORTCUTS: dict[tuple[type, float], np.ufunc] = {(int, 2): np.square, (int, -1)
 def _binary(operation: Operation, left: Any, right: Any, modulus: Any = None) -> Any:
     if modulus is not None:
         raise NotNative("`pow` with a modulus is not compiled")
+    if operation is operator.matmul and not any(isinstance(side, Tracer | np.ndarray) for side in (left, right)):
+        return NotImplemented
     if is_python_number(left) and is_python_number(right):
         return python_numbers.binary(operation, left, right)
     if not _takes(operation, left, right) or not _takes(operation, right, left):

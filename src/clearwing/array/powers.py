@@ -1,4 +1,4 @@
-"""Powers of tensors. Small constant exponents become products and roots, where that stays within 4 ULP."""
+"""Products and powers of tensors. Small constant exponents become products and roots, within 4 ULP."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ Number = TypeVar("Number")
 _LONGEST_PRODUCT = 4
 
 
-def by_squaring(base: Number, exponent: int, multiply: Callable[[Number, Number], Number]) -> Number:
+def by_squaring(base: Number, exponent: int, times: Callable[[Number, Number], Number]) -> Number:
     """`base ** exponent`, for a positive exponent."""
     if exponent == 1:
         return base
-    half = by_squaring(base, exponent // 2, multiply)
-    square = multiply(half, half)
-    return multiply(square, base) if exponent % 2 else square
+    half = by_squaring(base, exponent // 2, times)
+    square = times(half, half)
+    return times(square, base) if exponent % 2 else square
 
 
 def power(base: Value, exponent: Value) -> Value:
@@ -38,10 +38,10 @@ def _simple_power(base: Value, exponent: float) -> Value | None:
     if exponent == 0:
         return builder().broadcast(builder().constant(1, base.dtype), base.shape)
     if kind in "iu":
-        return by_squaring(base, int(exponent), _multiply) if exponent > 0 else None
+        return by_squaring(base, int(exponent), multiply) if exponent > 0 else None
     precise = kind == "f" and base.dtype != np.float16
     if exponent in range(1, _LONGEST_PRODUCT + 1 if precise else 3):
-        return by_squaring(base, int(exponent), _multiply)
+        return by_squaring(base, int(exponent), multiply)
     if precise and exponent in (-1, -2, -3):
         result = elementwise("divide", 1, base)
         for _ in range(-int(exponent) - 1):  # Dividing again and again overflows only if the result does.
@@ -56,9 +56,14 @@ def _half_power(base: Value, exponent: float) -> Value:
     undefined = elementwise("bitwise_and", elementwise("less", base, 0), elementwise("isfinite", base))
     root = elementwise("where", undefined, np.nan, elementwise("sqrt", size))
     if exponent > 0:
-        return root if exponent == 0.5 else _multiply(size, root)
+        return root if exponent == 0.5 else multiply(size, root)
     return elementwise("divide", 1 if exponent == -0.5 else elementwise("divide", 1, size), root)
 
 
-def _multiply(left: Value, right: Value) -> Value:
-    return elementwise("multiply", left, right)
+def multiply(left: Value, right: Value) -> Value:
+    """A product. That of two complex scalars rounds each step, where the primitive for arrays may fuse them."""
+    if left.dtype.kind != "c" or left.shape or right.shape:
+        return elementwise("multiply", left, right)
+    a, b, c, d = (elementwise(part, number) for number in (left, right) for part in ("real", "imag"))
+    real = elementwise("subtract", multiply(a, c), multiply(b, d))
+    return elementwise("complex", real, elementwise("add", multiply(a, d), multiply(b, c)))

@@ -65,12 +65,9 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: 
     inner, other = left.dims[-1], right.dims[-min(right.ndim, 2)]
     message = "matmul: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
     check(is_equal(inner, other), ValueError, message, other, inner)
-    if inner != other:
-        right = right.reindexed(
-            IndexMap.identity(
-                tuple(inner if k == max(right.ndim - 2, 0) else extent for k, extent in enumerate(right.dims))
-            )
-        )
+    extents = list(right.dims)
+    extents[-min(right.ndim, 2)] = inner
+    right = right.reindexed(IndexMap.identity(tuple(extents)))
     rows, columns = ["row"] * (left.ndim > 1), ["column"] * (right.ndim > 1)
     stacked = max(left.ndim, right.ndim, 2) - 2
     labels = [

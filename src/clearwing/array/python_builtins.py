@@ -14,7 +14,7 @@ from clearwing.array.checks import check, elementwise
 from clearwing.array.convert import as_array, as_tensor
 from clearwing.array.python_numbers import dim_in, to_integer
 from clearwing.array.registry import NotNative, call, implements, method, refusing_other_arguments
-from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, python_int, python_scalar
+from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_int, python_scalar
 from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
@@ -128,7 +128,11 @@ def _round(number: Any, ndigits: Any = None) -> Any:
 def _contains(container: Any, item: Any, /) -> Any:
     if isinstance(container, Tracer | np.ndarray):
         return call(method("__contains__"), as_array(container), item)
-    if isinstance(container, list | tuple | set | frozenset):
+    if isinstance(container, range) and container.step == 1 and _python_type(item) is int:
+        return (container.start <= item) & (item < container.stop)
+    if isinstance(container, list | tuple) or (
+        isinstance(container, set | frozenset | dict) and isinstance(item, Scalar)
+    ):
         return _any([item is member or member == item for member in container])
     return item in container
 
@@ -179,7 +183,7 @@ implements(max)(functools.partial(_extreme, max))
 @implements(sum)
 def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     if not isinstance(items, Tracer) or not items.dims:
-        return functools.reduce(operator.add, items, start)
+        return sum(items, start)
     dtype = (start + NumpyScalar(builder().constant(0, items.element))).dtype
     return choose(items.shape[0] > 0, start + np.add.reduce(items, 0, dtype), start)
 
@@ -187,6 +191,8 @@ def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
 def _quantified(combine: Function, start: bool, items: Iterable[Any], /) -> Any:
     if isinstance(items, Tracer) and items.ndim == 1:
         return truth(items.all() if start else items.any())
+    if not isinstance(items, list | tuple):
+        return all(items) if start else any(items)  # An iterator must not run past the item that decides.
     result: Any = start
     for item in items:
         result = combine(result, call(bool, item))

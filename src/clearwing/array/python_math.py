@@ -33,7 +33,7 @@ _REAL: dict[str, tuple[np.ufunc, Function | None]] = {
     **{name: (getattr(np, name), lambda x: x <= 0) for name in ("log2", "log10")},
     **{
         name: (getattr(np, name), None)
-        for name in "exp exp2 expm1 sinh cosh tanh cbrt fabs copysign degrees radians nextafter isnan isinf isfinite".split()
+        for name in ["exp", "exp2", "expm1", "sinh", "cosh", "tanh", "cbrt", "fabs", "copysign", "degrees", "radians", "nextafter", "isnan", "isinf", "isfinite"]
     },
     "sqrt": (np.sqrt, lambda x: x < 0),
     "log1p": (np.log1p, lambda x: x <= -1),
@@ -48,8 +48,8 @@ _REAL: dict[str, tuple[np.ufunc, Function | None]] = {
 }
 _GROWING = (np.exp, np.exp2, np.expm1, np.sinh, np.cosh)
 _COMPLEX: dict[str, np.ufunc] = {
-    **{name: getattr(np, name) for name in "sqrt exp log10 sin cos tan sinh cosh tanh isnan isinf isfinite".split()},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan sinh cosh tanh".split()},
+    **{name: getattr(np, name) for name in ["sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite"]},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
 }
 
 
@@ -89,6 +89,8 @@ def _complex_function(ufunc: np.ufunc, argument: Any, /) -> Any:
 
 
 def _rounding(name: str, argument: Any, /) -> Any:
+    if name == "trunc" and not hasattr(argument.python_type, "__trunc__"):
+        raise TypeError(f"type {argument.python_type.__name__} doesn't define __trunc__ method")
     number = real_in(argument)
     return to_integer(elementwise(name, number)) if number.dtype.kind == "f" else to_int(argument)
 

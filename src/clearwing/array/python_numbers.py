@@ -10,7 +10,7 @@ import numpy as np
 
 from clearwing.array.checks import all_of, as_value, check, decided, elementwise, negated
 from clearwing.array.convert import as_tensor, truncated
-from clearwing.array.powers import by_squaring, power
+from clearwing.array.powers import by_squaring, multiply, power
 from clearwing.array.scalars import (
     INT64_MAX,
     INT64_MIN,
@@ -90,6 +90,8 @@ def binary(operation: Operation, left: Any, right: Any) -> Any:
     first, second = as_tensor(left, PYTHON_DTYPES[kind]), as_tensor(right, PYTHON_DTYPES[kind])
     if operation in _DIVISIONS:
         _require_divisor(right)
+    if operation is operator.mul:
+        return python_scalar(multiply(first, second))
     return python_scalar(elementwise((_RING | _BITWISE | _DIVISIONS)[operation], first, second))
 
 

@@ -24,7 +24,7 @@ from clearwing.ir.builder import constant_of
 from clearwing.ir.elementwise import COMBINERS, PRIMITIVES, identity_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, INT64, DType
-from clearwing.symbolic import IndexMap, Shape
+from clearwing.symbolic import IndexMap, Shape, at_most
 
 NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
 
@@ -94,7 +94,9 @@ def reduce(
     contents = as_tensor(source, _accumulator(ufunc, source, dtype, output))
     combiner = _combiner(ufunc, contents.dtype)
     if combiner not in COMBINERS:
-        raise NotNative(f"`{ufunc.__name__}.reduce` is not compiled")
+        if len(axes) != 1 or mask is not None or initial is not NO_VALUE or not at_most(1, source.dims[axes[0]]):
+            raise NotNative(f"`{ufunc.__name__}.reduce` is compiled only along one axis that is never empty")
+        return _deliver_reduced(_folded(combiner, contents, axes[0]), [source], axes, keepdims, output)
     start = None if initial is NO_VALUE or initial is None else as_stored(initial, contents.dtype)
     if start is None and (ufunc.identity is None or initial is None):
         _require_elements(ufunc, [source.dims[position] for position in axes], masked=mask is not None)
@@ -105,7 +107,22 @@ def reduce(
     result = _reduced(combiner, contents, axes)
     if start is not None:
         result = elementwise(combiner, start, result)
-    order = result_order([source, mask], source.ndim)
+    return _deliver_reduced(result, [source, mask], axes, keepdims, output)
+
+
+def _folded(combiner: str, contents: Value, position: int) -> Value:
+    """A reduction from left to right, as the end of a scan."""
+    kept = contents.shape[:position] + contents.shape[position + 1 :]
+    indices = list(IndexMap.identity(kept).targets)
+    indices.insert(position, contents.shape[position] - 1)
+    return builder().reindex(builder().apply(ops.Scan(combiner, position), contents), IndexMap(kept, tuple(indices)))
+
+
+def _deliver_reduced(
+    result: Value, operands: Sequence[Any], axes: Sequence[int], keepdims: Any, output: Tracer | None
+) -> Any:
+    source = operands[0]
+    order = result_order(operands, source.ndim)
     if keepdims is not NO_VALUE and keepdims:
         return deliver(_with_kept_axes(result, source.dims, axes), order, output)
     kept = [position for position in range(source.ndim) if position not in axes]

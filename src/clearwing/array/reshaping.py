@@ -89,7 +89,7 @@ def ravel(a: Any, order: str | None = "C") -> Tracer:
 @implements(method("flatten"))
 def flatten(a: Any, order: str | None = "C") -> Tracer:
     array = _in_order(as_array(a), order)
-    return new_array(reshaped(array.read(), (product(array.dims),)))
+    return new_array(reshaped(array.read(), (product(array.dims),)), None, array.dtype)
 
 
 def _in_order(array: Tracer, order: str | None) -> Tracer:
@@ -136,18 +136,18 @@ def view_or_copy(
 ) -> Tracer:
     """A view of `source` if a condition holds at run time, and otherwise a fresh array. Both hold `contents`."""
     if is_view is False:
-        return new_array(contents, order)
-    if not source.writeable or not source.dtype.isnative:
+        return new_array(contents, order, source.dtype)
+    if not source.writeable:
         raise NotNative("whether a result is a view or a copy is known only at run time")
     with builder().block() as first:
         shared = view()
     with builder().block() as second:
-        fresh = new_array(contents, order)
+        fresh = new_array(contents, order, source.dtype)
     pairs = list(zip(shared.strides, fresh.ref.strides, strict=True))
     strides = tuple(one if one == other else Symbol("stride", hint=hint(other)) for one, other in pairs)
     symbols = [stride for stride, (one, other) in zip(strides, pairs, strict=True) if one != other]
     regions = [first.finish([shared]), second.finish([fresh.ref])]
-    merged = Ref(contents.dtype, contents.shape, strides)
+    merged = Ref(source.dtype, contents.shape, strides)
     ref = builder().emit(ops.If(), [as_value(is_view)], [merged], regions, symbols).output  # type: ignore[arg-type]
     current_trace().remember(ref, contents)
     return Tracer(ref, True, fresh.order)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.broadcasting import broadcast_shapes, stretch, stretch_operand
+from clearwing.array.broadcasting import broadcast_shapes, require_broadcast, stretch, stretch_operand
 from clearwing.array.checks import elementwise
 from clearwing.array.convert import as_array, as_operand, as_tensor, dims_of, result_type, weak_type
 from clearwing.array.formulas import make_complex
@@ -80,12 +80,13 @@ def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     shape = broadcast_shapes([dims_of(operand) for operand in operands])
     value, least, most = (stretch_operand(as_tensor(operand, dtype), shape) for operand in operands)
     value = _bounded(_bounded(value, least, "maximum", "less"), most, "minimum", "greater")
-    result = array_or_scalar(stretch(value, shape), result_order(operands, len(shape)))
-    return (
-        result
-        if out is None
-        else call(np.maximum if dtype == BOOL else np.positive, *[result] * (1 + (dtype == BOOL)), out=out)
-    )
+    output = as_output(out)
+    if output is None:
+        return array_or_scalar(stretch(value, shape), result_order(operands, len(shape)))
+    if not np.can_cast(dtype, output.dtype, "same_kind"):
+        raise NotNative("`clip` is not compiled with an `out` of another kind")
+    require_broadcast(shape, output.dims, "operand with shape {} cannot be broadcast to the output's shape {}")
+    return deliver(stretch(value, output.dims), None, output)
 
 
 def _limit(bound: Any, array: Tracer, side: str) -> Any:

@@ -177,7 +177,7 @@ def _bound(bound: Any) -> Dim:
     except TypeError:
         raise TypeError("slice indices must be integers or None or have an __index__ method") from None
     low, high = interval(dim)
-    if -_FAR <= low and high <= _FAR:
+    if low >= -_FAR and high <= _FAR:
         return dim
     return maximum(minimum(dim, _FAR), -_FAR)
 

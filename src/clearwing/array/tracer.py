@@ -147,10 +147,19 @@ def _canonical(order: Sequence[int], shape: Shape) -> Order:
     return tuple(position if extent == 1 else next(others) for position, extent in enumerate(shape))
 
 
-def new_array(contents: Value | Tensor, order: Sequence[int] | None = None) -> Tracer:
-    """A fresh array that holds a tensor, or an unset one of a tensor type. It is in C order by default."""
+def new_array(contents: Value | Tensor, order: Sequence[int] | None = None, dtype: DType | None = None) -> Tracer:
+    """A fresh array that holds a tensor, or an unset one of a tensor type.
+
+    It is in C order by default. `dtype` is the tensor's own, in either byte order.
+    """
     order = range(len(contents.shape)) if order is None else _canonical(order, contents.shape)
-    return Tracer(builder().allocate(contents, order), True, order)
+    if dtype is None or dtype.isnative:
+        return Tracer(builder().allocate(contents, order), True, order)
+    memory = builder().allocate(Tensor(contents.dtype, contents.shape), order)
+    swapped = Tracer(builder().apply(ops.Reinterpret(dtype), memory), True, order)
+    if isinstance(contents, Value):
+        swapped.write(contents)
+    return swapped
 
 
 def array_or_scalar(contents: Value, order: Sequence[int] | None = None) -> Any:

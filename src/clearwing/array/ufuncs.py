@@ -13,7 +13,7 @@ from clearwing.array.checks import any_element, any_of, check, elementwise, is_e
 from clearwing.array.convert import Operand, as_array, as_operand, as_tensor, dims_of, native, weak_type
 from clearwing.array.formulas import FORMULAS, IN_SINGLE_PRECISION
 from clearwing.array.layout import named_order, result_order
-from clearwing.array.powers import power
+from clearwing.array.powers import multiply, power
 from clearwing.array.registry import NotNative, implements
 from clearwing.array.scalars import NumpyScalar, PythonScalar, bounds
 from clearwing.array.trace import builder
@@ -28,6 +28,7 @@ from clearwing.symbolic import Shape, product
 COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
 UFUNCS = frozenset(FORMULAS) | {ufunc for name in PRIMITIVES if isinstance(ufunc := getattr(np, name, None), np.ufunc)}
 
+_LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
 _SINGLE = np.dtype(np.float32)
 _BAD_OUTPUT = "operand with shape {} cannot be broadcast to the output's shape {}"
 
@@ -134,9 +135,6 @@ def loop_operands(
     return [as_tensor(*pair) for pair in zip(operands, dtypes, strict=False)], dtypes[ufunc.nin :]
 
 
-_LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
-
-
 def _is_weak(operand: Operand) -> bool:
     return isinstance(weak_type(operand), type)
 
@@ -177,6 +175,8 @@ def _compute(ufunc: np.ufunc, values: Sequence[Value], dtypes: Sequence[DType]) 
     if ufunc is np.power:
         rooted = constant_of(values[1]) == 0.5 and _takes_root(dtype)
         return [elementwise("sqrt", values[0]) if rooted else power(*values)]
+    if ufunc is np.multiply:
+        return [multiply(*values)]
     primitive = PRIMITIVES.get(ufunc.__name__)
     if primitive and dtype.kind in primitive.kinds and values[-1].dtype == dtype:
         return [builder().elementwise(primitive.name, *values)]

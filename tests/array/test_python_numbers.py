@@ -1,0 +1,118 @@
+import cmath
+import itertools
+import math
+import operator
+
+import numpy as np
+import pytest
+
+from clearwing.array.registry import lookup
+from clearwing.ir import ops
+from clearwing.support.errors import IntegerOverflow
+from tests.array.harness import Traces, agree, numbers, via
+
+INTEGERS = [0, 1, 3, -7, 2**62, -(2**63), 2**53 + 1]
+FLOATS = [0.0, -0.0, 0.5, -2.5, 2.0**53, 1e308, math.inf, -math.inf, math.nan]
+NUMBERS = [True, *INTEGERS, *FLOATS, 0j, 1.5 - 2j]
+BINARY = "add sub mul truediv floordiv mod and_ xor lt ge eq".split()
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_binary_operators(name):
+    operation = getattr(operator, name)
+    for number, (left, right) in enumerate(itertools.product(NUMBERS, repeat=2)):
+        if complex in (type(left), type(right)) and not all(abs(side) < 10 for side in (left, right)):
+            continue
+        outgrows = name in ("add", "sub", "mul", "floordiv") and max(abs(left), abs(right)) > 2**53
+        agree(operation, left, right, modes=(number % 2 == 0,), may_refuse=outgrows)
+        if number % 3 == 0:
+            agree(lambda a: operation(a, right), left, modes=(True,), may_refuse=outgrows)
+
+
+@pytest.mark.parametrize("operation", [operator.pow, operator.lshift, operator.rshift, divmod])
+def test_powers_and_shifts(operation):
+    for left, right in itertools.product(
+        [0, 1, -3, 2**40, 0.0, -2.0, 1e200, math.inf, 1 + 1j], [0, 2, 3, -1, 70, 0.5, -2.0]
+    ):
+        leaves_its_type = right in (70, -1, 0.5) or left == 2**40
+        agree(operation, left, right, may_refuse=leaves_its_type)
+        agree(lambda a: operation(a, right), left, may_refuse=leaves_its_type)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [operator.neg, operator.pos, operator.invert, operator.not_, operator.index, abs, bool, int, float, complex, round],
+)
+def test_unary_functions(function):
+    for value in [*NUMBERS, np.float32(2.5), np.uint64(2**63), np.int8(-4), np.True_, np.array(1.5), numbers(2)]:
+        agree(via(function), value, may_refuse=np.ndim(value) == 0 and abs(complex(value)) >= 2**63)
+
+
+def test_an_overflow_asks_for_a_rerun():
+    with pytest.raises(IntegerOverflow):
+        Traces(operator.mul, [2**40, 2**40]).run([2**40, 2**40])
+
+
+def test_index_arithmetic_stays_symbolic():
+    traced = Traces(lambda a, i: a[(2 * i + 1) // 2 - i :], [numbers(4), 1], symbolic=True)
+    assert traced.ops() == []
+
+
+def test_long_expressions_are_bound_to_symbols():
+    def churn(n):
+        for step in range(60):
+            n = (n * 3 + step) % 1009
+        return n
+
+    agree(churn, 5)
+    assert ops.Bind() in Traces(churn, [5], symbolic=True).ops()
+
+
+def _native(module):
+    return sorted(name for name, value in vars(module).items() if callable(value) and lookup(value))
+
+
+@pytest.mark.parametrize("name", [name for name in _native(math) if name not in ("dist", "prod")])
+def test_math(name):
+    function = getattr(math, name)
+    if name in ("atan2", "copysign", "fmod", "hypot", "nextafter", "pow", "isclose", "gcd", "lcm", "ldexp"):
+        cases = itertools.product([0.0, -2.5, 3, 12, -8, 1e308, math.inf, math.nan], repeat=2)
+    else:
+        cases = [(value,) for value in [*FLOATS, 1.0, -1.0, 800.0, 24, 2**62 - 1, np.float32(0.25), 1j]]
+    for args in cases:
+        agree(via(function), *args, modes=(False,), may_refuse=1e308 in args)
+
+
+@pytest.mark.parametrize("name", [name for name in _native(cmath) if name != "rect"])
+def test_cmath(name):
+    for value in (0.3 - 0.4j, -4.0, 0, 1, 1j, 800 + 1j):
+        agree(via(getattr(cmath, name)), value, modes=(False,))
+
+
+def test_min_and_max_keep_the_first_of_unordered_values():
+    for values in itertools.permutations([1.0, math.nan, 0.0, -0.0], 3):
+        agree(lambda *xs: (via(min)(*xs), via(max)(xs)), *values, modes=(False,))
+        agree(lambda a: (via(min)(a[0], a[1]), via(max)(a + 0)), np.array(values), modes=(False,))
+    agree(lambda a, b: (via(min)(a, b, 4), via(max)(a - 1, 0)), 3, 9)
+    agree(via(max), numbers(0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, n: (via(len)(a), via(sum)(a), via(sum)(a > 2), via(sum)([n, 2.5], 1), via(math.prod)(a.shape)),
+        lambda a, n: (via(any)(a > 2), via(all)(a), via(any)([n > 9, n]), via(all)([n, 0, 1])),
+        lambda a, n: (via(operator.contains)((1, 5), n), via(operator.contains)(a, 9), via(round)(a[0] / 3, 1)),
+        lambda a, n: (n.bit_length(), (-n).bit_count(), (n / 2).is_integer(), (n * 1j).imag, (n + 1j).conjugate()),
+        lambda a, n: (
+            via(complex)(n, a[0]),
+            via(cmath.rect)(n, 0.5),
+            via(math.dist)((n, 1), (0, a[0])),
+            via(math.log)(n, 2),
+        ),
+        lambda a, n: n.shape,
+        lambda a, n: via(len)(n),
+    ],
+)
+def test_builtins(function):
+    agree(function, numbers(4), 5, modes=(False,))
