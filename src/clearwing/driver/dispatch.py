@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
 import os
 import threading
+from array import array
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -20,6 +22,7 @@ from clearwing.driver.pipeline import Compilation, compile_call
 from clearwing.driver.settings import CacheInfo, Settings
 from clearwing.driver.variants import Call, Refused, Runnable, Variant
 from clearwing.support.errors import GuardFailed, IntegerOverflow, Unsupported
+from clearwing.support.options import OVERRIDES
 
 MOST_VARIANTS = 32
 """How many variants a function may have for one kind of call, before further ones run as plain Python."""
@@ -40,9 +43,14 @@ class _CompilerLock:
 COMPILER = _CompilerLock()
 
 
-def floating_point_errors_matter() -> bool:
-    """Whether `np.errstate` asks for something that only NumPy's own loops can do."""
-    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+def _entry() -> Any:
+    """The native entry's package, which needs LLVM, as the other back ends do not."""
+    return importlib.import_module("clearwing.runtime.entry")
+
+
+def errstate_is_harmless() -> bool:
+    """Whether `np.errstate` asks for nothing that only NumPy's own loops can do."""
+    return {"ignore", "warn"}.issuperset(np.geterr().values())
 
 
 class Dispatcher:
@@ -67,18 +75,20 @@ class Dispatcher:
         self.history = History()
         self.variants: tuple[Runnable, ...] = ()
         self.refusals: tuple[Refused, ...] = ()
+        self.hits = array("q", [0])  # The native entry counts here too.
         self.counts: Counter[str] = Counter()
+        self.installed: object = None
         self.warned: set[Hashable] = set()
         install(self.call)
 
     def info(self) -> CacheInfo:
-        return CacheInfo(**self.counts, size=len(self.variants))
+        return CacheInfo(self.hits[0], **self.counts, size=len(self.variants))
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         call = Call(args, kwargs, self.settings.options())
         if call.options.disable:
             return self.function(*args, **kwargs)
-        if floating_point_errors_matter():
+        if not errstate_is_harmless():
             return self._run_plain(call, self.function)
         tried: list[Variant] = []
         while True:
@@ -94,7 +104,7 @@ class Dispatcher:
             try:
                 return self._run(call, variant, is_new)
             except GuardFailed:
-                self.counts["hits"] -= not is_new
+                self.hits[0] -= not is_new
                 tried.append(variant)
             except IntegerOverflow:
                 break
@@ -108,9 +118,22 @@ class Dispatcher:
         return next((variant for variant in candidates if variant not in tried and variant.admits(call)), None)
 
     def _run(self, call: Call, variant: Runnable, is_new: bool) -> Any:
-        self.counts["hits"] += not is_new
-        variant.last_used = self.counts["hits"] + self.counts["misses"]
+        self.hits[0] += not is_new
+        variant.last_used = self.hits[0]
+        if variant.plan is not None:
+            self._install_entry(call)
         return variant.run(call)
+
+    def _install_entry(self, call: Call) -> None:
+        """Hands later calls with these options to the native entry."""
+        variants, options = self.variants, call.options
+        if self.installed != (variants, options, OVERRIDES.get()):
+            self.installed = variants, options, OVERRIDES.get()
+            plans = [variant.plan for variant in variants if variant.form.profile == call.form.profile]
+            threads = options.threads or 0
+            self.install(
+                _entry().native_entry(plans, self.call, errstate_is_harmless, self.hits, threads, options.cache)
+            )
 
     def _run_plain(self, call: Call, function: Callable[..., Any]) -> Any:
         self.counts["fallbacks"] += 1
@@ -151,7 +174,10 @@ class Dispatcher:
         if not variant.admits(call):
             failed = first_failure(variant.guards, call.fetch, {})
             return self._refuse(call, Unsupported(f"it assumes that {failed}, which changes with every look"), ())
-        kept = sorted(self.variants, key=operator.attrgetter("last_used"), reverse=True)
+        if executable := getattr(runner, "executable", None):
+            variant.plan = _entry().Plan(compilation.captured, call.form.positional, call.form.keywords, executable)
+        variant.last_used = self.hits[0]
+        kept = sorted(self.variants, key=operator.attrgetter("recency"), reverse=True)
         self.variants = (variant, *kept[: call.options.cache_size - 1])
         return variant
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from clearwing.driver.backends import Runner
 from clearwing.driver.pipeline import Compilation
 from clearwing.support.errors import Unsupported
 from clearwing.support.options import Math, Options
+
+if TYPE_CHECKING:
+    from clearwing.runtime.entry import Plan
 
 
 class Profile(NamedTuple):
@@ -88,7 +91,12 @@ class Refused(Variant):
 class Runnable(Variant):
     compilation: Compilation
     runner: Runner
-    last_used: int = 0
+    plan: Plan | None = None
+    last_used: int = 0  # The count of hits when Python last ran it.
+
+    @property
+    def recency(self) -> int:
+        return max(self.last_used, self.plan.last_used if self.plan else 0)
 
     def run(self, call: Call) -> Any:
         captured = self.compilation.captured

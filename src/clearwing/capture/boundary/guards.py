@@ -77,7 +77,7 @@ class HasKeys:
     keys: tuple[Any, ...]
 
     def holds(self, fetch: Fetcher, symbols: Symbols) -> bool:
-        return indistinguishable(tuple(fetch(self.source)), self.keys)
+        return has_keys(self.keys, fetch(self.source))
 
     def __str__(self) -> str:
         return f"`{describe(self.source)}` has the keys {reprlib.repr(self.keys)}"
@@ -157,6 +157,15 @@ Guard: TypeAlias = HasType | Is | Equals | HasLength | HasKeys | IsSymbol | IsAr
 def first_failure(guards: Sequence[Guard], fetch: Fetcher, symbols: Symbols) -> Guard | None:
     """The first guard that does not hold. If there is none, `symbols` has received every symbol's value."""
     return next((guard for guard in guards if not guard.holds(fetch, symbols)), None)
+
+
+def has_keys(keys: tuple[Any, ...], container: Any) -> bool:
+    return indistinguishable(tuple(container), keys)
+
+
+def equality_suffices(value: Any) -> bool:
+    """Whether any equal value of the same type is indistinguishable from this one."""
+    return not isinstance(value, float | complex | np.generic | tuple | set | frozenset | range)
 
 
 def indistinguishable(value: Any, expected: Any) -> bool:

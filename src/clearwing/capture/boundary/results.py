@@ -31,7 +31,7 @@ class Tagged:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Output:
-    """One of the graph's results. A `merged` array comes from a branch or a loop, so it may be an input."""
+    """One of the graph's results. A `merged` array may turn out to be an input."""
 
     position: int
     form: Literal["array", "numpy", "python", "object"]
@@ -56,7 +56,7 @@ class Built:
     """`make(parts)`. `kind` is the type that it makes."""
 
     kind: type
-    make: Callable[[list[Any]], Any]
+    make: Callable[[Sequence[Any]], Any]
     parts: tuple[Recipe, ...]
 
 
@@ -67,6 +67,11 @@ class Choice:
 
 
 Recipe: TypeAlias = Output | Input | Constant | Built | Choice
+
+
+def may_be_input(result: Value) -> bool:
+    """Whether only the run can tell if a result is one of the arrays that the call received."""
+    return isinstance(result.op, ops.If | ops.Loop | ops.Call)
 
 
 def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made: dict[Recipe, Any]) -> Any:
@@ -130,8 +135,7 @@ class RecipeWriter:
             return Input(list(self.inputs.values).index(parameter))
         match held:
             case Tracer():
-                merged = isinstance(held.ref.op, ops.If | ops.Loop)
-                return Output(self._output(held.ref), "array", held.writeable, merged)
+                return Output(self._output(held.ref), "array", held.writeable, may_be_input(held.ref))
             case Scalar():
                 return Output(self._output(held.value), "python" if isinstance(held, PythonScalar) else "numpy")
             case Live(value):
@@ -164,7 +168,7 @@ class RecipeWriter:
         what = "function" if kind is FunctionType else kind.__name__
         raise Unsupported(f"the result holds a {what} that was made during the call", advice="Return its data instead.")
 
-    def _built(self, kind: type, make: Callable[[list[Any]], Any], parts: Any) -> Built:
+    def _built(self, kind: type, make: Callable[[Sequence[Any]], Any], parts: Any) -> Built:
         return Built(kind, make, tuple(map(self.write, parts)))
 
 

@@ -1,0 +1,242 @@
+"""Writes a variant's guards, inputs and result as a plan for the native entry."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from array import array
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, assert_never
+
+import numpy as np
+
+from clearwing.backends.llvm.abi import Signature
+from clearwing.capture.boundary import Captured, guards, results, sources
+from clearwing.capture.boundary.layouts import Layout, Size
+from clearwing.ir.types import Opaque, Ref, Tensor
+from clearwing.runtime.dsl import Struct
+from clearwing.runtime.entry.objects import ALIGNED, WRITEABLE
+from clearwing.runtime.entry.tables import LAYOUT, NO_SLOT, PLAN, SIZE, STEP, STRIDE, Op
+from clearwing.runtime.executable import Executable
+from clearwing.symbolic import Symbol, interval
+
+_NUMPY_BOOLS, _PYTHON_BOOLS = (np.False_, np.True_), (False, True)
+
+
+class Memory:
+    """Words and Python objects that native code refers to by address, and that live as long as this does."""
+
+    def __init__(self) -> None:
+        self.kept: list[Any] = []
+
+    def keep(self, item: Any) -> int:
+        self.kept.append(item)
+        return id(item)
+
+    def words(self, words: Iterable[int]) -> int:
+        self.kept.append(array("q", words))
+        address: int = self.kept[-1].buffer_info()[0]
+        return address
+
+
+def record(layout: Struct, **fields: int) -> list[int]:
+    """The words of a struct, whose other fields are 0."""
+    assert fields.keys() <= layout.fields.keys()
+    return [fields.get(name, 0) for name in layout.fields]
+
+
+class Plan(Memory):
+    """How the entry handles the calls that suit one variant."""
+
+    def __init__(self, captured: Captured, positional: int, keywords: tuple[str, ...], code: Executable) -> None:
+        super().__init__()
+        signature = Signature.of(captured.graph)
+        writer = _Writer(self, captured, signature, positional + len(keywords))
+        for guard in captured.guards:
+            writer.test(guard)
+        writer.pass_inputs()
+        before = len(writer.steps)
+        result = writer.result()
+        self.keep(code)
+        self.address = self.words(
+            record(
+                PLAN,
+                positional=positional,
+                keywords=self.keep(keywords),
+                registers=writer.registers + 1,
+                slots=signature.layout.size + 1,
+                main=code.address,
+                handler=self.keep(code.handler),
+                steps=self.words(word for step in writer.steps for word in step),
+                before=before,
+                length=len(writer.steps),
+                result=result,
+            )
+        )
+        self._header = self.kept[-1]
+
+    @property
+    def last_used(self) -> int:
+        """The count of hits at the plan's latest one."""
+        return int(self._header[list(PLAN.fields).index("last_used")])
+
+
+class _Writer:
+    def __init__(self, memory: Memory, captured: Captured, signature: Signature, arguments: int) -> None:
+        self.memory, self.captured, self.signature = memory, captured, signature
+        self.steps: list[list[int]] = []
+        self.registers = arguments
+        self.held: dict[sources.Source | results.Recipe, int] = {}
+        self.symbol_slots = dict(zip(captured.graph.body.symbols, signature.layout.symbols, strict=True))
+        self.defined: set[Symbol] = set()
+
+    def step(self, op: Op, subject: int = 0, number: int = 0, pointer: int = 0) -> None:
+        self.steps.append(record(STEP, op=op, subject=subject, number=number, pointer=pointer))
+
+    def make(self, op: Op, subject: int = 0, number: int = 0, pointer: int = 0) -> int:
+        """Adds a step that makes an object, and gives its register."""
+        self.step(op, subject, number, pointer)
+        self.registers += 1
+        return self.registers - 1
+
+    def listing(self, registers: Iterable[int]) -> dict[str, int]:
+        listed = list(registers)
+        return {"number": len(listed), "pointer": self.memory.words(listed)}
+
+    def fetch(self, source: sources.Source) -> int:
+        if source not in self.held:
+            self.held[source] = self._fetch(source)
+        return self.held[source]
+
+    def _fetch(self, source: sources.Source) -> int:
+        keep = self.memory.keep
+        match source:
+            case sources.Argument(position):
+                return position
+            case sources.Fixed(value):
+                return self.make(Op.CONSTANT, pointer=keep(value))
+            case sources.Item(base, int(key)) if abs(key) < 2**62:
+                return self.make(Op.INDEX, self.fetch(base), key, keep(key))
+            case sources.Item(base, key):
+                return self.make(Op.ITEM, self.fetch(base), pointer=keep(key))
+            case sources.Attribute(base, name, generic):
+                return self.make(Op.ATTRIBUTE, self.fetch(base), generic, keep(sys.intern(name)))
+            case sources.Computed(function):
+                return self.make(Op.COMPUTE, pointer=keep(function))
+
+    def test(self, guard: guards.Guard) -> None:
+        keep = self.memory.keep
+        if isinstance(guard, guards.Distinct):
+            self.step(Op.DISTINCT, **self.listing(map(self.fetch, guard.sources)))
+            return
+        subject = self.fetch(guard.source)
+        match guard:
+            case guards.Is(_, value):
+                self.step(Op.IS, subject, pointer=keep(value))
+            case guards.HasType(_, kind):
+                self.step(Op.HAS_TYPE, subject, pointer=keep(kind))
+            case guards.Equals(_, value) if type(value) is float:
+                self.step(Op.HAS_BITS, subject, *struct.unpack("q", struct.pack("d", value)))
+            case guards.Equals(_, value) if guards.equality_suffices(value):
+                self.step(Op.EQUALS, subject, pointer=keep(value))
+            case guards.Equals(_, value):
+                self.step(Op.SATISFIES, subject, pointer=keep(partial(guards.indistinguishable, value)))
+            case guards.HasLength(_, length):
+                self.step(Op.HAS_LENGTH, subject, length)
+            case guards.HasKeys(_, keys):
+                self.step(Op.HAS_KEYS, subject, keep(partial(guards.has_keys, keys)), keep(keys))
+            case guards.Same(_, other):
+                self.step(Op.SAME, subject, self.fetch(other))
+            case guards.IsSymbol(_, symbol):
+                self.step(Op.INTEGER, subject, pointer=self.memory.words(self._size(symbol)))
+            case guards.IsArray(_, kind, layout):
+                self.step(Op.ARRAY, subject, pointer=self._layout(kind, layout))
+            case guards.Apart(_, others):
+                self.step(Op.APART, subject, **self.listing(map(self.fetch, others)))
+            case _:
+                assert_never(guard)
+
+    def _size(self, size: Size) -> list[int]:
+        low, high = interval(size)
+        if isinstance(size, int):
+            return record(SIZE, low=low, high=high, slot=NO_SLOT)
+        defines = size not in self.defined
+        self.defined.add(size)
+        return record(SIZE, low=low, high=high, slot=self.symbol_slots[size], defines=defines)
+
+    def _layout(self, kind: type, layout: Layout) -> int:
+        words = self.memory.words
+        extents = [word for size in layout.shape for word in self._size(size)]
+        strides = [
+            record(STRIDE, axis=axis, packed=size is None, size=0 if size is None else words(self._size(size)))
+            for axis, size in layout.steps
+        ]
+        fields = record(
+            LAYOUT,
+            kind=self.memory.keep(kind),
+            dtype=self.memory.keep(layout.dtype),
+            itemsize=layout.dtype.itemsize,
+            flags=ALIGNED | WRITEABLE * layout.writeable,
+            nested=layout.nested,
+            rank=len(layout.shape),
+            extents=words(extents),
+            steps=len(strides),
+            strides=words(word for stride in strides for word in stride),
+        )
+        return words(fields)
+
+    def pass_inputs(self) -> None:
+        for source, type_, slot in zip(self.captured.sources, self.signature.inputs, self.signature.layout.inputs):
+            if isinstance(type_, Tensor):
+                self.step(Op.PASS_SCALAR, self.fetch(source), slot, type_.dtype.itemsize)
+            else:
+                self.step(Op.PASS_ARRAY if isinstance(type_, Ref) else Op.PASS_OBJECT, self.fetch(source), slot)
+
+    def result(self) -> int:
+        recipe = self.captured.recipe
+        if _is_direct(recipe):
+            return self._follow(recipe)
+        inputs = self.make(Op.TUPLE, **self.listing(map(self.fetch, self.captured.sources)))
+        outputs = self.make(Op.TUPLE, **self.listing(map(self._box, range(len(self.signature.outputs)))))
+        both = self.make(Op.TUPLE, **self.listing([inputs, outputs]))
+        return self.make(Op.APPLY, both, pointer=self.memory.keep(partial(_rebuild, recipe)))
+
+    def _follow(self, recipe: results.Recipe) -> int:
+        if recipe not in self.held:
+            match recipe:
+                case results.Output(position, form, _, merged):
+                    self.held[recipe] = self._box(position, form == "python", merged)
+                case results.Input(position):
+                    self.held[recipe] = self.fetch(self.captured.sources[position])
+                case results.Constant(value):
+                    self.held[recipe] = self.fetch(sources.Fixed(value))
+                case results.Built(kind, make, parts):
+                    made = self.make(Op.TUPLE, **self.listing(map(self._follow, parts)))
+                    self.held[recipe] = made if kind is tuple else self.make(Op.APPLY, made, 0, self.memory.keep(make))
+        return self.held[recipe]
+
+    def _box(self, position: int, as_python: bool = False, may_be_argument: bool = False) -> int:
+        type_, slot = self.signature.outputs[position], self.signature.layout.outputs[position]
+        keep = self.memory.keep
+        match type_:
+            case Opaque():
+                return self.make(Op.BOX_OBJECT, slot)
+            case Ref(dtype, shape):
+                return self.make(Op.BOX_ARRAY, slot, 2 * len(shape) + may_be_argument, keep(dtype))
+            case Tensor(dtype) if dtype.kind == "b":
+                return self.make(Op.BOX_BOOL, slot, pointer=keep(_PYTHON_BOOLS if as_python else _NUMPY_BOOLS))
+            case Tensor(dtype) if as_python and dtype.kind != "c":
+                return self.make(Op.BOX_FLOAT if dtype.kind == "f" else Op.BOX_INTEGER, slot)
+        return self.make(Op.BOX_NUMPY, slot, type_.dtype.itemsize, keep(complex if as_python else type_.dtype.type))
+
+
+def _is_direct(recipe: results.Recipe) -> bool:
+    """Whether steps alone can follow the recipe."""
+    if isinstance(recipe, results.Built):
+        return all(map(_is_direct, recipe.parts))
+    return recipe.writeable if isinstance(recipe, results.Output) else not isinstance(recipe, results.Choice)
+
+
+def _rebuild(recipe: results.Recipe, inputs_and_outputs: tuple[Sequence[Any], Sequence[Any]]) -> Any:
+    return results.rebuild(recipe, *inputs_and_outputs, {})

@@ -1,0 +1,100 @@
+"""The tables that the native entry interprets, which `plans` writes and `machine` reads.
+
+A plan is a list of steps over registers, which hold Python objects. The first registers hold the call's
+arguments, and each step that makes an object puts it in the next one. Every field is one word.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum, auto
+
+from clearwing.runtime.dsl import I64, PTR, Pointer, Struct
+
+
+class Op(IntEnum):
+    """What a step does with `subject`, which is a register unless the comment says that it is a frame slot."""
+
+    # Sources.
+    CONSTANT = auto()  # `pointer`.
+    ITEM = auto()  # `subject[pointer]`.
+    INDEX = auto()  # The same, where the key is the integer `number`.
+    ATTRIBUTE = auto()  # The attribute named `pointer`, looked up generically if `number`.
+    COMPUTE = auto()  # `pointer()`.
+
+    # Guards.
+    IS = auto()  # It is `pointer`.
+    HAS_TYPE = auto()
+    EQUALS = auto()  # It has the type of `pointer`, and compares equal to it.
+    HAS_BITS = auto()  # It is a float with the bits `number`.
+    HAS_LENGTH = auto()
+    HAS_KEYS = auto()  # Its keys are the very items of the tuple `pointer`, or it satisfies the predicate at `number`.
+    SATISFIES = auto()  # `pointer(subject)` is True.
+    SAME = auto()  # It is the object in the register `number`.
+    INTEGER = auto()  # It is an `int` that fits the `SIZE` at `pointer`.
+    ARRAY = auto()  # It fits the `LAYOUT` at `pointer`.
+    DISTINCT = auto()  # The `number` registers listed at `pointer` hold different objects.
+    APART = auto()  # Its memory is apart from that of each of the `number` registers listed at `pointer`.
+
+    # Inputs, which go to the frame slot `number`.
+    PASS_ARRAY = auto()
+    PASS_OBJECT = auto()
+    PASS_SCALAR = auto()  # `pointer` is how many bytes it has.
+
+    # Results. The first six read the frame slot `subject`.
+    BOX_ARRAY = auto()  # Of the dtype `pointer`. `number` is twice the rank, plus 1 if it may be an argument.
+    BOX_OBJECT = auto()
+    BOX_NUMPY = auto()  # A scalar of the type `pointer`, which has `number` bytes.
+    BOX_BOOL = auto()  # An item of the pair `pointer`.
+    BOX_INTEGER = auto()
+    BOX_FLOAT = auto()
+    TUPLE = auto()  # Of the `number` registers listed at `pointer`.
+    APPLY = auto()  # `pointer(subject)`.
+
+
+STEP = Struct(op=I64, subject=I64, number=I64, pointer=PTR)
+
+NO_SLOT = -1
+SIZE = Struct(low=I64, high=I64, slot=I64, defines=I64)
+"""An integer within bounds. A symbol has a frame `slot`, which the size either `defines` or must equal."""
+
+STRIDE = Struct(axis=I64, packed=I64, size=Pointer(SIZE))
+LAYOUT = Struct(
+    kind=PTR,
+    dtype=PTR,
+    itemsize=I64,
+    flags=I64,
+    nested=I64,
+    rank=I64,
+    extents=Pointer(SIZE),
+    steps=I64,
+    strides=Pointer(STRIDE),
+)
+
+PLAN = Struct(
+    last_used=I64,
+    positional=I64,
+    keywords=PTR,
+    registers=I64,
+    slots=I64,
+    main=PTR,
+    handler=PTR,
+    steps=Pointer(STEP),
+    before=I64,  # How many steps come before the compiled code runs.
+    length=I64,
+    result=I64,
+)
+
+STATE = Struct(
+    hits=Pointer(I64),
+    count=I64,
+    plans=Pointer(Pointer(PLAN)),
+    slow_path=PTR,
+    threads=I64,
+    # The plans hold while the two context `variables` have the values listed in `context`, or if `accept_context()`.
+    variables=PTR,
+    context=PTR,
+    accept_context=PTR,
+    missing=PTR,
+    item_of=PTR,
+    retry_errors=PTR,
+)

@@ -1,0 +1,187 @@
+"""Which calls share compiled code, and that each gets code that suits its arrays."""
+
+import collections
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+import clearwing as cw
+from tests.oracle import check
+
+RNG = np.random.default_rng(0)
+GRID = RNG.random((12, 10))
+
+
+def strict(function):
+    return cw.jit(function, strict=True)
+
+
+def test_a_hundred_sizes_cost_at_most_three_compiles():
+    jitted = strict(lambda a, b: a * 2 + b)
+    for size in range(1, 101):
+        np.testing.assert_array_equal(jitted(np.ones(size), np.arange(size)), np.arange(size) + 2)
+    assert jitted.cache_info().compiles <= 3
+
+
+def test_extents_that_change_one_after_another_cost_three_compiles():
+    jitted = strict(lambda a: a + 1)
+    for shape in [(20, 20, 20), (21, 20, 20), (21, 21, 20), (21, 21, 21), (2, 3, 4), (30, 2, 9)]:
+        check(jitted, RNG.random(shape))
+    assert jitted.cache_info().compiles == 3
+
+
+def test_sizes_that_were_equal_can_differ_later():
+    jitted = strict(lambda a, b: a + b)
+    for left, right in [(4, 4), (5, 5), (6, 7), (6, 1), (1, 6), (0, 1), (0, 0), (8, 8)]:
+        check(jitted, np.ones(left), np.ones(right), raises=...)
+
+
+def test_changing_numbers_stop_costing_compiles():
+    jitted = strict(lambda a, n, gain: a * gain + n)
+    for n in [*range(-20, 20), 2**40, -(2**63)]:
+        np.testing.assert_array_equal(jitted(GRID, n, n / 7), GRID * (n / 7) + n)
+    assert jitted.cache_info().compiles == 2
+    check(jitted, GRID, 2**70, 1.0)
+
+
+def test_an_integer_that_is_needed_concretely_stays_a_guard():
+    jitted = strict(lambda a, axis: a.max(axis))
+    for axis in (0, 1, 0, -1, 1):
+        check(jitted, GRID, axis)
+    assert jitted.cache_info().compiles == 3
+
+
+def test_a_python_integer_that_outgrows_64_bits_reruns_in_python():
+    jitted = strict(lambda n: n * n)
+    for n in (2, 3, 2**40, 5):
+        check(jitted, n)
+
+
+LAYOUTS = [
+    GRID,
+    GRID[:5],
+    GRID[:, :4],
+    GRID[:7, :6],
+    GRID[:7],
+    GRID.T,
+    GRID.T[:3, :5],
+    GRID[::2, ::3],
+    GRID[::3, ::2],
+    GRID[::-1],
+    GRID[::-2, ::-1],
+    GRID[:1],
+    GRID[:, :1],
+    GRID[:0],
+    GRID.astype(">f8"),
+    np.broadcast_to(GRID[0], (3, 10)),
+    np.broadcast_to(GRID[:, :1], (12, 3)),
+    sliding_window_view(GRID[0], 3),
+    sliding_window_view(GRID[0], 4),
+]
+
+
+def test_layouts_never_borrow_the_wrong_variant():
+    jitted = strict(lambda a: (a * 2, a.reshape(-1), a.T))
+    for layout in LAYOUTS:
+        check(jitted, layout)
+
+
+def test_overlap_between_arguments_is_part_of_the_signature():
+    def shift(target, source):
+        target[:] = source * 2
+
+    jitted, line = strict(shift), np.arange(200.0)
+    for target, source in [(line[:99], line[100:199]), (line[1:100], line[:99]), (line[98::-1], line[98:197])]:
+        check(jitted, target, source)
+    check(jitted, *[line[:99]] * 2)
+
+
+def test_a_memmap_compiles(tmp_path):
+    def double(a):
+        a *= 2
+        return a
+
+    mapped = np.memmap(tmp_path / "data", np.float32, "w+", shape=(6,))
+    mapped[:] = 3
+    assert strict(double)(mapped) is mapped
+    assert mapped.tolist() == [6] * 6
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        np.ma.masked_less(GRID, 0.5),
+        np.array([1, 2.5], object),
+        np.array(["a", "b"]),
+        np.zeros(33, np.uint8)[1:].view(np.float64),
+        np.zeros(3, [("a", "u1"), ("b", "f8")])["b"],
+        np.ones(3, np.longdouble),
+        np.arange(3).astype("m8[s]"),
+    ],
+    ids=["masked", "object", "string", "misaligned", "field", "longdouble", "timedelta"],
+)
+def test_other_arrays_fall_back_without_spoiling_plain_ones(argument):
+    jitted = cw.jit(lambda a: a + a)
+    with pytest.warns(cw.FallbackWarning, match="`a`"):
+        check(jitted, argument)
+    check(jitted, np.ones(len(argument)))
+    assert (jitted.cache_info().compiles, jitted.cache_info().fallbacks) == (1, 2)
+
+
+def test_writing_to_an_array_that_overlaps_itself_is_refused():
+    def bump(a):
+        a += 1
+
+    with pytest.raises(cw.Unsupported, match="share memory"):
+        strict(bump)(as_strided(np.zeros(6), (4, 3), (8, 8)))
+
+
+Pair = collections.namedtuple("Pair", "low high")
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    data: np.ndarray
+    count: int
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Slotted:
+    data: np.ndarray
+
+
+def twice(a):
+    fresh, listed = a + 1, [a]
+    return fresh, fresh, fresh[1:], listed, listed
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: None,
+        lambda a: a,
+        lambda a: a[:],
+        lambda a: (a[0, 0], a[0, 0].item(), a[0, 0] > 0, bool(a[0, 0]), int(a[0, 0] * 99), complex(a[0, 0])),
+        lambda a: (a.astype(np.float16)[0, 0], a.astype(np.int8)[0, 0], a.astype(np.complex64)[0, 0], a[0, 0, ...]),
+        lambda a: {"z": a * 2, "a": [a.T, (1, "text", a.dtype)], "shape": a.shape},
+        lambda a: Pair(a.min(), a.max()),
+        lambda a: (Summary(a + 1, len(a)), Slotted(a)),
+        lambda a: np.broadcast_to(a[0], (3, 10)),
+        lambda a: a if a[0, 0] > 0 else a + 1,
+        lambda a: None if a[0, 0] > 0 else a + 1,
+        lambda a: 1 if a[0, 0] < 0 else a[0, 0],
+        twice,
+    ],
+)
+def test_results_are_rebuilt(function):
+    check(check(function, GRID), -GRID)
+
+
+def test_a_returned_container_is_the_argument_itself():
+    items = {"data": [GRID]}
+    jitted = strict(lambda items: (items, items["data"]))
+    for _ in range(2):
+        outer, inner = jitted(items)
+        assert outer is items and inner is items["data"]

@@ -1,0 +1,46 @@
+"""Pins the public interface, which may grow but never change."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import clearwing as cw
+
+PARAMETERS = {
+    "jit": "fn backend math strict cache debug xla_options on_traced on_optimized",
+    "options": "settings",
+    "cond": "pred if_true if_false operands",
+    "while_loop": "test body init",
+    "fori_loop": "lo hi body init",
+    "Unsupported": "reason span advice",
+    "FallbackWarning": None,
+}
+
+
+def test_the_names():
+    assert sorted(cw.__all__) == sorted(PARAMETERS)
+
+
+@pytest.mark.parametrize("name", [name for name in PARAMETERS if PARAMETERS[name]])
+def test_the_parameters(name):
+    assert " ".join(inspect.signature(getattr(cw, name)).parameters) == PARAMETERS[name]
+
+
+def test_what_a_jitted_function_offers():
+    jitted = cw.jit(abs)
+    assert jitted.py_func is abs
+    assert jitted.cache_info()._asdict() == dict(hits=0, misses=0, compiles=0, disk_hits=0, fallbacks=0, size=0)
+    assert jitted.cache_clear() is None
+
+
+def test_the_kinds_of_error():
+    assert issubclass(cw.FallbackWarning, UserWarning)
+    assert issubclass(cw.Unsupported, Exception)
+
+
+def test_importing_and_decorating_leave_the_compiler_unloaded():
+    program = "import sys, clearwing; clearwing.jit(abs); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert {"llvmlite", "egglog", "optree", "clearwing.ir", "clearwing.capture"}.isdisjoint(loaded)
