@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import ast
-import sys
 from ctypes import c_int64
 from dataclasses import dataclass
-from functools import lru_cache
-from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -17,7 +13,7 @@ from clearwing.ir.types import Opaque, Ref, Tensor, Type
 from clearwing.runtime.host_results import conform_array, conform_scalar
 from clearwing.runtime.native.state import Event
 from clearwing.runtime.slots import Core, Slots, data_address, scalar_at
-from clearwing.support.spans import Span, Spans
+from clearwing.support.tracebacks import is_own_file, located
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +34,7 @@ class Handler:
                 raise _failure(site, address)
             self._host_call(call, site, (c_int64 * site.layout.size).from_address(address))
         except Exception as error:
-            _add_user_frames(error, site.spans)
+            located(_without_own_frames(error), site.spans)
             raise
 
     def _host_call(self, call: int, site: abi.HostSite, slots: Slots) -> None:
@@ -79,25 +75,8 @@ def _failure(site: abi.CheckSite, address: int) -> BaseException:
     return site.op.error(message) if message else site.op.error()
 
 
-def _add_user_frames(error: Exception, spans: Spans) -> None:
-    """Puts the user's lines in the traceback, where they would be if Python had run them."""
-    traceback = error.__traceback__ and error.__traceback__.tb_next
-    for span in spans[0].stack() if spans else ():
-        frame = _frame_at(span)
-        traceback = TracebackType(traceback, frame, frame.f_lasti, span.line)
-    error.__traceback__ = traceback
-
-
-@lru_cache(maxsize=256)
-def _code_at(span: Span) -> CodeType:
-    """Code that gives its own frame, and claims to be the expression at `span`."""
-    expression = ast.parse("current_frame()", mode="eval")
-    for node in ast.walk(expression):
-        vars(node).update(lineno=span.line, end_lineno=span.end_line)
-        vars(node).update(col_offset=span.column, end_col_offset=span.end_column)
-    return compile(expression, span.file, "eval").replace(co_name=span.function)
-
-
-def _frame_at(span: Span) -> FrameType:
-    frame: FrameType = eval(_code_at(span), {"current_frame": sys._getframe})
-    return frame
+def _without_own_frames(error: Exception) -> Exception:
+    traceback = error.__traceback__
+    while traceback is not None and is_own_file(traceback.tb_frame.f_code.co_filename):
+        traceback = traceback.tb_next
+    return error.with_traceback(traceback)

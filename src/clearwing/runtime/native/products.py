@@ -190,7 +190,7 @@ def _symmetric_strip(product: Value, a: Value, c: Value, top: Value, bottom: Val
         product.kind,
         lambda factor: (*layout, factor(product.alpha), *source, factor(product.beta), *target),
     )
-    _copy(_transposed(left), left, False)
+    _copy(_window(c, 0, top, top, bottom), _transposed(left), False)
     _copy(square, _transposed(square), True)
 
 
