@@ -70,6 +70,10 @@ class Aliasing:
             return base_of(ref), None
         return ref, index_map or IndexMap.identity(ref.shape)
 
+    def sources(self, root: Value) -> tuple[Value, ...]:
+        """What may arrive at a merge. Any other ref has none."""
+        return self._merges[root].sources if root in self._merges else ()
+
     def origins(self, ref: Value) -> frozenset[Value]:
         """Every origin whose memory the ref may ever be a view of."""
         root = base_of(ref)

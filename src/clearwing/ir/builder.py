@@ -61,6 +61,15 @@ class Builder:
         finally:
             self.blocks.pop()
 
+    @contextmanager
+    def located(self, spans: Spans) -> Iterator[None]:
+        """Gives other spans to what is built meanwhile."""
+        outer, self.spans = self.spans, spans
+        try:
+            yield
+        finally:
+            self.spans = outer
+
     def emit(
         self,
         op: ops.Op,

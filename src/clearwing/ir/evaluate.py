@@ -134,12 +134,10 @@ class Evaluator:
                 return constant.array
             case ops.Iota(index_map), []:
                 return np.broadcast_to(self._positions(index_map)[0], self.dims(output.shape))
-            case ops.Elementwise(name), _:
-                return PRIMITIVES[name].function(*inputs)
-            case ops.Cast(dtype), [x]:
-                return (x.real if x.dtype.kind == "c" and dtype.kind not in "bc" else x).astype(dtype)
+            case (ops.Elementwise() | ops.Cast()) as op, _:
+                return compute_elementwise(op, inputs)
             case ops.Reindex(index_map), [x]:
-                return self._reindex(index_map, np.asarray(x))
+                return self.reindex(index_map, np.asarray(x))
             case ops.Reshape(shape), [x] if isinstance(output.type, Ref):
                 return _strided(x, self.dims(shape), [stride * x.itemsize for stride in self.dims(output.strides)])
             case ops.Reshape(shape), [x]:
@@ -148,7 +146,7 @@ class Evaluator:
                 return _reinterpret(x if isinstance(output.type, Ref) else np.array(x, order="C"), dtype)
             case ops.Update(index_map), [base, patch]:
                 updated = np.array(base)
-                self._reindex(index_map, updated)[...] = patch
+                self.reindex(index_map, updated)[...] = patch
                 return updated
             case ops.Compress(count), [x, mask]:
                 if np.count_nonzero(mask) != self.dim(count):
@@ -173,7 +171,7 @@ class Evaluator:
             for target in index_map.targets
         ]
 
-    def _reindex(self, index_map: IndexMap, x: Array) -> Array:
+    def reindex(self, index_map: IndexMap, x: Array) -> Array:
         """A view of `x` if the map is strided, and otherwise a copy."""
         shape = self.dims(index_map.shape)
         if min(shape, default=0) < 0:
@@ -189,6 +187,19 @@ class Evaluator:
             return np.broadcast_to(x[tuple(positions)], shape)
         corner: Any = (*(slice(int(position.flat[0]), None) for position in positions), ...)
         return _strided(x[corner], shape, self.dims(layout[1]))
+
+
+def compute_elementwise(op: ops.Elementwise | ops.Cast, inputs: Sequence[Any]) -> Any:
+    with np.errstate(all="ignore"):
+        if isinstance(op, ops.Elementwise):
+            return PRIMITIVES[op.name].function(*inputs)
+        (x,) = inputs
+        return (x.real if x.dtype.kind == "c" and op.dtype.kind not in "bc" else x).astype(op.dtype)
+
+
+def compute_reindex(index_map: IndexMap, x: Array) -> Array:
+    """`Reindex`, for a map with no symbols."""
+    return Evaluator().reindex(index_map, x)
 
 
 def _compute_without_dims(op: ops.Op, inputs: list[Any]) -> Any:

@@ -69,6 +69,10 @@ class Rebuilder:
     def define(self, old: Value, new: Value) -> None:
         """Makes `new` stand for `old` from here on."""
         self.values[old] = new
+        self.lend_name(old, new)
+
+    def lend_name(self, old: Value, new: Value) -> None:
+        """Constants are left out, since one of them serves many variables."""
         if old.name and not new.name and new.node is not None and new.node.inputs:
             new.name = old.name
 

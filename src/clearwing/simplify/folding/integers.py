@@ -1,0 +1,69 @@
+"""Rules that keep arithmetic on indices symbolic, where ranges decide comparisons and overflow."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from clearwing.analysis.ranges import any_position
+from clearwing.ir import ops
+from clearwing.ir.builder import Builder, constant_of
+from clearwing.ir.graph import Value
+from clearwing.ir.types import INT64
+from clearwing.symbolic import Dim, IndexMap, Shape, floor_divide, interval, maximum, minimum, modulo, nonnegative
+from clearwing.symbolic.expr import INT64_MAX, INT64_MIN, key_of
+
+_LONGEST = 400  # Characters in an expression's key. Products of sums grow without bound.
+
+_EXACT: dict[str, Callable[..., Dim]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "minimum": minimum,
+    "maximum": maximum,
+    "floor_divide": floor_divide,
+    "remainder": modulo,
+}
+
+# For each comparison, `sign` and `slack` such that it means `sign * (left - right) - slack >= 0`.
+_ORDERINGS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
+
+
+def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value | None:
+    if operands[0].dtype != INT64:
+        return None
+    dims = [dim for operand in operands if (dim := _expression(operand)) is not None]
+    if len(dims) < len(operands) or all(isinstance(dim, int) for dim in dims):
+        return None
+    shape = max((operand.shape for operand in operands), key=len)
+    if op.name in _ORDERINGS:
+        truth = _compare(op.name, _anywhere(dims[0] - dims[1], shape))
+        return None if truth is None else builder.broadcast(builder.constant(truth), shape)
+    exact = _EXACT.get(op.name.removesuffix("_overflows"))
+    if exact is None or (exact in (floor_divide, modulo) and not nonnegative(_anywhere(dims[1], shape) - 1)):
+        return None
+    result = exact(*dims)
+    low, high = interval(_anywhere(result, shape))
+    if low < INT64_MIN or high > INT64_MAX or len(key_of(result)) > _LONGEST:
+        return None
+    if op.name.endswith("_overflows"):
+        return builder.broadcast(builder.constant(False), shape)
+    return builder.apply(ops.Iota(IndexMap(shape, (result,))))
+
+
+def _expression(value: Value) -> Dim | None:
+    if isinstance(value.op, ops.Iota):
+        return value.op.map.targets[0]
+    number = constant_of(value.operands[0] if isinstance(value.op, ops.Reindex) else value)
+    return None if number is None else int(number)
+
+
+def _anywhere(dim: Dim, shape: Shape) -> Dim:
+    return any_position(IndexMap(shape, (dim,)))[0] if shape else dim
+
+
+def _compare(name: str, gap: Dim) -> bool | None:
+    sign, slack = _ORDERINGS[name]
+    margin = sign * gap - slack
+    return True if nonnegative(margin) else False if nonnegative(-margin - 1) else None

@@ -1,0 +1,118 @@
+"""Rules for the ops that only move elements."""
+
+from __future__ import annotations
+
+from clearwing.analysis.ranges import any_position, disjoint, in_range, unit_step, within
+from clearwing.ir import ops
+from clearwing.ir.builder import Builder
+from clearwing.ir.evaluate import compute_reindex
+from clearwing.ir.graph import Value
+from clearwing.ir.types import Ref
+from clearwing.simplify.folding.broadcasts import varying_axes
+from clearwing.simplify.sizes import SMALL
+from clearwing.symbolic import Dim, IndexMap, Shape, axis, free_symbols, hint, nonnegative, product, wrap
+
+
+def part_of_constant(builder: Builder, op: ops.Reindex, source: Value) -> Value | None:
+    if not isinstance(source.op, ops.Constant) or source.is_scalar or op.map.symbols:
+        return None
+    size = hint(product(op.map.shape))
+    repeats = len(free_symbols(*op.map.targets)) < sum(extent != 1 for extent in op.map.shape)
+    if repeats or not 0 < size <= min(SMALL, source.op.array.size) or not in_range(op.map, source.shape):
+        return None
+    return builder.constant(compute_reindex(op.map, source.op.array))
+
+
+def part_of_update(builder: Builder, op: ops.Reindex, source: Value) -> Value | None:
+    start = source
+    while isinstance(source.op, ops.Update) and disjoint(op.map, source.op.map):
+        source = source.operands[0]
+    if isinstance(source.op, ops.Update) and (inside := _position_in_patch(op.map, source.op.map)) is not None:
+        return builder.reindex(source.operands[1], inside)
+    return None if source is start else builder.reindex(source, op.map)
+
+
+def _position_in_patch(part: IndexMap, patch: IndexMap) -> IndexMap | None:
+    """The map into a patch that reads what `part` does, if all of that lies within the patch."""
+    if part == patch:
+        return IndexMap.identity(patch.shape)
+    position: list[Dim] = [0] * len(patch.shape)
+    for wanted, target in zip(part.targets, patch.targets, strict=True):
+        if (step := unit_step(target)) is not None:
+            position[step[0]] = step[1] * (wanted - step[2])
+    inside = IndexMap(part.shape, tuple(position))
+    return inside if patch.after(inside) == part and in_range(inside, patch.shape) else None
+
+
+def part_of_concatenation(builder: Builder, op: ops.Reindex, source: Value) -> Value | None:
+    if not isinstance(source.op, ops.Concatenate) or len(source.operands) > SMALL:
+        return None
+    along, targets = source.op.axis, op.map.targets
+    position = any_position(op.map)[along]
+    start: Dim = 0
+    for part in source.operands:
+        if within(position, start, start + part.shape[along]):
+            shifted = (*targets[:along], targets[along] - start, *targets[along + 1 :])
+            return builder.reindex(part, IndexMap(op.map.shape, shifted))
+        start += part.shape[along]
+    return None
+
+
+def with_unit_axes(builder: Builder, source: Value, shape: Shape) -> Value | None:
+    """A reshape that only adds or drops axes of one element, as a `Reindex`."""
+    if [extent for extent in source.shape if extent != 1] != [extent for extent in shape if extent != 1]:
+        return None
+    axes = (axis(k) for k, extent in enumerate(shape) if extent != 1)
+    return builder.reindex(source, IndexMap(shape, tuple(0 if extent == 1 else next(axes) for extent in source.shape)))
+
+
+def reshape(builder: Builder, op: ops.Reshape, source: Value) -> Value | None:
+    if (view := with_unit_axes(builder, source, op.shape)) is not None:
+        return view
+    match source.op:
+        case ops.Reshape():
+            return builder.apply(op, source.operands[0])
+        case ops.Constant(dtype, _, data) if not free_symbols(*op.shape):
+            return builder.apply(ops.Constant(dtype, tuple(map(hint, op.shape)), data))
+        case ops.Reindex(index_map) | ops.Iota(index_map) if not varying_axes(source):
+            return builder.apply(type(source.op)(IndexMap(op.shape, index_map.targets)), *source.operands)
+    return None
+
+
+def reinterpret(builder: Builder, op: ops.Reinterpret, source: Value) -> Value | None:
+    if source.dtype == op.dtype:
+        return source
+    if isinstance(source.op, ops.Reinterpret) and source.operands[0].dtype == op.dtype:
+        return None if isinstance(source.type, Ref) else source.operands[0]
+    return None
+
+
+def concatenate(builder: Builder, op: ops.Concatenate, *parts: Value) -> Value | None:
+    kept = [part for part in parts if part.shape[op.axis] != 0]
+    return builder.apply(op, *kept) if 0 < len(kept) < len(parts) else None
+
+
+def update(builder: Builder, op: ops.Update, base: Value, patch: Value) -> Value | None:
+    if 0 in patch.shape or (patch.op == ops.Reindex(op.map) and patch.operands[0] is base):
+        return base
+    if (everything := _position_in_patch(IndexMap.identity(base.shape), op.map)) is not None:
+        return builder.reindex(patch, everything)
+    return builder.apply(op, base.operands[0], patch) if base.op == op else None
+
+
+def gather(builder: Builder, op: ops.Gather, source: Value, *indices: Value) -> Value | None:
+    """A gather by indices that are known expressions, and known to be in range, is a `Reindex`."""
+    leading = indices[0].shape
+    targets = []
+    for index, extent in zip(indices, source.shape, strict=False):
+        if not isinstance(index.op, ops.Iota):
+            return None
+        (position,) = any_position(index.op.map)
+        if not within(position, -extent, extent):
+            return None
+        (target,) = index.op.map.targets
+        targets.append(target if nonnegative(position) else wrap(target, extent))
+    rest = source.shape[len(indices) :]
+    return builder.reindex(
+        source, IndexMap(leading + rest, (*targets, *(axis(len(leading) + k) for k in range(len(rest)))))
+    )

@@ -1,0 +1,111 @@
+"""Moves what does not change out of loops, when that is safe and saves work."""
+
+from __future__ import annotations
+
+from clearwing.analysis.aliasing import Aliasing
+from clearwing.analysis.totality import is_total
+from clearwing.ir import ops
+from clearwing.ir.elementwise import PRIMITIVES
+from clearwing.ir.graph import Graph, Node, Value
+from clearwing.ir.rebuild import Rebuilder
+from clearwing.simplify.loops import always_enters
+from clearwing.simplify.sizes import is_small
+from clearwing.symbolic import Symbol
+
+_WORTH_STORING = 4  # Additions for each element, beyond which loading a result beats computing it again.
+_DEEPEST = 4  # Each round lifts nodes by one level.
+
+
+def hoist_invariants(graph: Graph) -> Graph:
+    for _ in range(_DEEPEST):
+        loops = [node for node in graph.body.walk() if isinstance(node.op, ops.Loop)]
+        if not loops:
+            break
+        aliasing = Aliasing(graph)
+        lifted = {loop: _worthwhile(_movable(loop, aliasing)) for loop in loops}
+        if not any(lifted.values()):
+            break
+        graph = _Hoist(graph, lifted).run()
+        inner = {node for loop in loops for node in loop.regions[0].nodes}
+        if not any(lifted[loop] for loop in loops if loop in inner):
+            break
+    return graph
+
+
+def _movable(loop: Node, aliasing: Aliasing) -> list[Node]:
+    """The nodes of a loop's body that mean the same before the loop."""
+    assert isinstance(loop.op, ops.Loop)
+    (body,) = loop.regions
+    varying: set[Value | Symbol | None] = {*body.parameters, *body.symbols, loop.op.index}
+    certain = always_enters(loop)  # Whether the first iteration is sure to get this far,
+    unobserved = True  # and whether an error here would look the same as one before the loop.
+    movable = []
+    for node in body.nodes:
+        moves = varying.isdisjoint(node.inputs) and varying.isdisjoint(node.used_symbols() | _bounds(node))
+        if isinstance(node.op, ops.Check):
+            moves = moves and certain and unobserved
+        elif node.op.pure or isinstance(node.op, ops.Read):
+            moves = moves and (certain or is_total(node, aliasing))
+            moves = moves and (node.op.pure or not aliasing.may_write(loop, node.inputs[0]))
+        else:
+            moves = False
+        if moves:
+            movable.append(node)
+            continue
+        varying.update(node.outputs, node.symbols)
+        certain = certain and not _may_stop(node)
+        unobserved = unobserved and not any(map(aliasing.is_exposed, aliasing.written(node)))
+    return movable
+
+
+def _bounds(node: Node) -> set[Symbol]:
+    bounds = [bound for symbol in node.symbols for bound in (symbol.low, symbol.high)]
+    return {symbol for bound in bounds if not isinstance(bound, int) for symbol in bound.symbols}
+
+
+def _may_stop(node: Node) -> bool:
+    inside = (inner for region in node.regions for inner in region.walk())
+    return any(isinstance(each.op, ops.Check | ops.Call) for each in (node, *inside))
+
+
+def _worthwhile(movable: list[Node]) -> list[Node]:
+    """Those that save work, and those that they need. A large and cheap array is better left to fuse."""
+    costs: dict[Value, int] = {}
+    wanted = set()
+    for node in movable:
+        cost = _cost(node) + sum(costs.get(value, 0) for value in set(node.inputs))
+        if cost >= _WORTH_STORING or (
+            node.inputs and all(map(is_small, node.outputs)) and not isinstance(node.op, ops.VIEWS)
+        ):
+            wanted.add(node)
+        else:
+            costs.update(dict.fromkeys(node.outputs, cost))
+    for node in reversed(movable):
+        if node in wanted:
+            wanted.update(value.node for value in node.inputs if value.node is not None)
+    return [node for node in movable if node in wanted]
+
+
+def _cost(node: Node) -> int:
+    match node.op:
+        case ops.Elementwise(name):
+            return PRIMITIVES[name].cost
+        case ops.Reduce() | ops.ArgReduce() | ops.Scan() | ops.Contract() | ops.Compress() | ops.Expand():
+            return _WORTH_STORING
+        case ops.Gather():
+            return _WORTH_STORING - 1
+    return 0
+
+
+class _Hoist(Rebuilder):
+    def __init__(self, graph: Graph, lifted: dict[Node, list[Node]]) -> None:
+        super().__init__(graph)
+        self.lifted = lifted
+        self.moved = {node for nodes in lifted.values() for node in nodes}
+
+    def visit(self, node: Node) -> None:
+        for early in self.lifted.get(node, ()):
+            with self.builder.located(early.spans):
+                self.copy(early)
+        if node not in self.moved:
+            self.copy(node)

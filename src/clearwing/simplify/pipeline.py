@@ -1,0 +1,42 @@
+"""The order of the passes. A pass that finds nothing to do returns the graph that it was given."""
+
+from __future__ import annotations
+
+from clearwing.ir.graph import Graph
+from clearwing.simplify.branches import simplify_branches
+from clearwing.simplify.carried import carry_small_arrays
+from clearwing.simplify.dead_code import remove_dead_code
+from clearwing.simplify.forward import forward_buffers
+from clearwing.simplify.hoist import hoist_invariants
+from clearwing.simplify.loops import simplify_loops
+from clearwing.simplify.masks import remove_compression
+from clearwing.simplify.narrow import narrow_expressions
+from clearwing.simplify.overwrites import merge_writes
+from clearwing.simplify.reads import share_reads
+
+_MOST_ROUNDS = 5
+
+# Each of these can leave more for the others, and for the passes over memory.
+_RESTRUCTURINGS = (simplify_branches, simplify_loops, carry_small_arrays, remove_compression)
+
+
+def simplify(graph: Graph, *, hoist: bool = True) -> Graph:
+    """The same function, parameters and results, with less work.
+
+    Hoisting fixes the order of products, so it should wait if they are still to be reordered.
+    """
+    graph = _simplify_memory(graph)
+    for _ in range(_MOST_ROUNDS):
+        before = graph
+        for restructure in _RESTRUCTURINGS:
+            graph = restructure(graph)
+        if graph is before:
+            break
+        graph = _simplify_memory(remove_dead_code(graph))
+    if (narrowed := narrow_expressions(graph)) is not graph:
+        graph = remove_dead_code(narrowed)
+    return hoist_invariants(graph) if hoist else graph
+
+
+def _simplify_memory(graph: Graph) -> Graph:
+    return remove_dead_code(merge_writes(share_reads(forward_buffers(graph))))
