@@ -152,6 +152,9 @@ def main() -> None:
         lines += [f"# {row.meaning}, within {errors}.", table(row.name, {w: found[0] for w, found in fits.items()})]
     for name, (number, sizes) in SPLITS.items():
         lines.append(table(name, {width: split(number, sizes[width]) for width in PRECISION}))
+    with mp.workprec(1400):
+        words = [f"0x{int(mp.ldexp(1 / (2 * mp.pi), 64 * n)) % 2**64:016X}" for n in range(20)]
+    lines += ["# The bits of 1 / (2 pi), from its integer part on.", f"INVERSE_TWO_PI = ({', '.join(words)})\n"]
     OUTPUT.write_text("\n".join(lines))
     subprocess.run([sys.executable, "-m", "ruff", "format", OUTPUT], check=True)
 

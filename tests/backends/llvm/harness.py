@@ -9,12 +9,21 @@ import numpy as np
 
 from clearwing.backends.llvm.assembler import POINTER, Complex, Module, constant, part_dtype
 from clearwing.backends.llvm.elementwise import emit_primitive
-from clearwing.backends.llvm.target import compile_object, host_target
+from clearwing.backends.llvm.target import Target, compile_object, host_target
 
 BYTE = np.dtype("u1")
 DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
 
 _names = itertools.count()
+
+
+class Freestanding(Target):
+    """The host, with the formulas that a device would get."""
+
+    has_c_library = False
+
+
+FREESTANDING = Freestanding(host_target().triple, host_target().cpu, host_target().features)
 
 
 @cache

@@ -5,7 +5,16 @@ import pytest
 
 from clearwing.backends.llvm.assembler import constant
 from clearwing.backends.llvm.elementwise import emit_primitive
-from tests.backends.llvm.harness import complaint, join, primitive, random_values, run, special_values, ulps
+from tests.backends.llvm.harness import (
+    FREESTANDING,
+    complaint,
+    join,
+    primitive,
+    random_values,
+    run,
+    special_values,
+    ulps,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -57,9 +66,9 @@ def complex_cases(dtype, count=COUNT // 4):
     return [(name, [z]) for name in ["absolute", "sqrt", "exp", "log", "sin", "cos", "sinh", "cosh"]]
 
 
-def assert_accurate(labels, cases, references):
+def assert_accurate(labels, cases, references, target=None):
     complaints = []
-    for label, (_, arrays), reference, actual in zip(labels, cases, references, run(cases)):
+    for label, (_, arrays), reference, actual in zip(labels, cases, references, run(cases, target=target)):
         exact = reference(*map(wider, arrays))
         complaints += complaint(label, ulps(actual, exact) <= 4, arrays, actual, exact)
     assert not complaints, "\n".join(complaints)
@@ -70,6 +79,14 @@ def assert_accurate(labels, cases, references):
 def test_functions_are_within_four_ulp(make_cases, dtype):
     names, arrays = zip(*make_cases(np.dtype(dtype)))
     assert_accurate(names, list(zip(map(primitive, names), arrays)), [getattr(np, name) for name in names])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_huge_angles_need_no_c_library(dtype):
+    x = sweep(np.dtype(dtype), np.random.default_rng(4), 2000)
+    x = np.append(x, np.array(6381956970095103 * 2.0**797, dtype))  # The double nearest to a multiple of pi / 2.
+    names = ["sin", "cos", "tan"]
+    assert_accurate(names, [(primitive(name), [x]) for name in names], [np.sin, np.cos, np.tan], FREESTANDING)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

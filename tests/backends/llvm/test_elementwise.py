@@ -11,6 +11,7 @@ from clearwing.backends.llvm.target import Target, host_target
 from clearwing.ir.elementwise import PRIMITIVES
 from tests.backends.llvm.harness import (
     DTYPES,
+    FREESTANDING,
     complaint,
     every_pair,
     identical,
@@ -81,6 +82,11 @@ def test_primitives_agree_with_numpy_whatever_the_lanes(dtype):
 def test_primitives_on_a_cpu_without_fma_rounding_or_float16(dtype):
     names = PRIMITIVES if dtype == "f8" else ["add", "divide", "sqrt", "less", "where", "maximum", "nextafter", "floor"]
     check_all(np.dtype(dtype), 2, OLDEST_X86, names)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_division_needs_no_c_library(dtype):
+    check_all(np.dtype(dtype), 2, FREESTANDING, ["fmod", "remainder", "floor_divide"])
 
 
 INTEGER_CONSTANTS = {

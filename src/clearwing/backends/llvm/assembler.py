@@ -21,7 +21,9 @@ _TYPES: dict[DType, str] = {
     BOOL: "i1",
     POINTER: "ptr",
     **{np.dtype(f"{kind}{size}"): f"i{size * 8}" for kind in "iu" for size in (1, 2, 4, 8)},
-    np.dtype("f2"): "half", np.dtype("f4"): "float", np.dtype("f8"): "double",
+    np.dtype("f2"): "half",
+    np.dtype("f4"): "float",
+    np.dtype("f8"): "double",
 }
 
 

@@ -31,6 +31,10 @@ class Target:
         return self.triple.startswith(("spirv", "nvptx"))
 
     @property
+    def has_c_library(self) -> bool:
+        return not self.is_device
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx") else 16
 
@@ -111,5 +115,9 @@ def _optimize(module: Any, machine: Any) -> None:
     with llvm.create_pipeline_tuning_options(speed_level=1) as tuning:
         tuning.loop_vectorization = tuning.slp_vectorization = False
         tuning.loop_interleaving = tuning.loop_unrolling = False
-        with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as passes:
+        with llvm.create_pass_builder(machine, tuning) as builder:
+            passes = builder.getModulePassManager()
             passes.run(module, builder)
+            # llvmlite's `close` finds the wrong base class's method, and would leak the pipeline.
+            llvm.newpassmanagers.NewPassManager._dispose(passes)
+            passes.detach()

@@ -50,7 +50,7 @@ def each_lane(
 
 def library(name: str, arguments: Sequence[Term], count: int = 1) -> list[Term]:
     """The C library's double-precision function. A complex number is two arguments, or two results."""
-    if arguments[0].target.is_device:
+    if not arguments[0].target.has_c_library:
         raise Unsupported(f"this device has no `{name}`", advice="Write it with functions of real numbers.")
 
     def call(*scalars: Term) -> list[Term]:

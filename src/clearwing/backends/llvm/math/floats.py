@@ -15,8 +15,10 @@ from clearwing.backends.llvm.math.terms import (
     copysign,
     fma,
     intrinsic,
+    isinf,
     isnan,
     patch,
+    repeat,
     where,
 )
 
@@ -77,12 +79,31 @@ def trunc(x: Term) -> Term:
 
 
 def fmod(a: Term, b: Term) -> Term:
-    dividend, divisor = abs(a), abs(b)
-    quotient = trunc(dividend / divisor)
-    rest = fma(-quotient, divisor, dividend)  # Exact, but the quotient may have been rounded up to an integer.
-    rest = copysign(where(rest < 0, rest + divisor, rest), a)
-    inexact = (quotient >= 2.0**a.format.fraction_bits) | divisor.equals(math.inf)
-    return patch(inexact, rest, lambda: library("fmod", [a, b])[0])
+    inexact = (abs(a) / abs(b) >= 2.0**a.format.fraction_bits) | isinf(b)
+    usual = copysign(_short_division(abs(a), abs(b)), a)
+    return patch(inexact, usual, lambda: library("fmod", [a, b])[0] if a.target.has_c_library else _long_division(a, b))
+
+
+def _short_division(dividend: Term, divisor: Term) -> Term:
+    """The exact remainder of positive numbers whose quotient a float can hold."""
+    rest = fma(-trunc(dividend / divisor), divisor, dividend)
+    return where(rest < 0, rest + divisor, rest)  # The quotient may have been rounded up to an integer.
+
+
+def _long_division(a: Term, b: Term) -> Term:
+    """`fmod` for any operands: shift the divisor up to the dividend, and divide at each digit on the way down."""
+    digit = 2.0**20
+
+    def is_small(shifted: Term) -> Term:
+        return (shifted > 0) & (shifted * digit < abs(a))
+
+    def divide(rest: Term, shifted: Term) -> list[Term]:
+        lower = where(shifted > abs(b), shifted / digit, 0)
+        return [where(shifted > 0, _short_division(rest, shifted), rest), lower]
+
+    [top] = repeat(is_small, lambda x: [where(is_small(x), x * digit, x)], where(isinf(b), 0, abs(b)))
+    rest, _ = repeat(lambda _, shifted: shifted > 0, divide, abs(a), top)
+    return where(isinf(a) | b.equals(0), math.nan, copysign(rest, a))
 
 
 def remainder(a: Term, b: Term) -> Term:

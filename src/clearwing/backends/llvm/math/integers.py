@@ -27,10 +27,10 @@ def right_shift(x: Term, count: Term) -> Term:
 
 def floor_divide(a: Term, b: Term) -> Term:
     if _is_power_of_two(b):
-        return a >> (b.constant.bit_length() - 1)
+        return a >> (int(b.constant).bit_length() - 1)
     if a.kind == "i" and b.constant is not None and b.constant > 0:
         flip = a >> (a.width - 1)  # For a negative `a`, a // b is ~(~a // b).
-        return ((a ^ flip).bits / b.constant).view("i") ^ flip
+        return ((a ^ flip).bits / b.bits).view("i") ^ flip
     quotient, rest = _truncated_division(a, b)
     if a.kind == "i":
         quotient = where(b.equals(-1), -a, quotient - cast(_signs_differ(rest, b), a.dtype))
@@ -39,7 +39,7 @@ def floor_divide(a: Term, b: Term) -> Term:
 
 def remainder(a: Term, b: Term) -> Term:
     if _is_power_of_two(b):
-        return a & (b.constant - 1)
+        return a & (b - 1)
     rest = fmod(a, b)
     return where(_signs_differ(rest, b), rest + b, rest) if a.kind == "i" else rest
 

@@ -6,6 +6,7 @@ import math
 
 from clearwing.backends.llvm.math import coefficients
 from clearwing.backends.llvm.math.calls import library
+from clearwing.backends.llvm.math.huge_angles import reduce_huge
 from clearwing.backends.llvm.math.terms import (
     Term,
     at_least,
@@ -14,6 +15,7 @@ from clearwing.backends.llvm.math.terms import (
     fma,
     multiply_add,
     patch,
+    patch_all,
     polynomial,
     signbit,
     sqrt,
@@ -40,6 +42,9 @@ def tan(x: Term) -> Term:
 
 
 def _unless_huge(name: str, x: Term, usual: Term) -> Term:
+    """The C library compiles faster than `reduce_huge`, so it is the choice where there is one."""
+    if not x.target.has_c_library:
+        return usual
     return patch(abs(x) > REDUCIBLE[x.width], usual, lambda: library(name, [x])[0])
 
 
@@ -54,13 +59,15 @@ def sin_and_cos(x: Term) -> tuple[Term, Term]:
     return _negate_in_half(where(odd, cosine, sine), quadrant), _negate_in_half(where(odd, sine, cosine), quadrant + 1)
 
 
-def _reduce(x: Term) -> tuple[Term, Term]:
+def _reduce(x: Term) -> list[Term]:
     """An integer whose low bits are those of `n`, and `r`."""
     shifted = multiply_add(x, 2 / math.pi, x.format.rounder)
     n, r = shifted - x.format.rounder, x
     for part in coefficients.HALF_PI[x.width]:
         r = fma(n, -part, r)
-    return shifted.bits, r
+    if x.target.has_c_library:
+        return [shifted.bits, r]
+    return patch_all(abs(x) > REDUCIBLE[x.width], [shifted.bits, r], lambda: reduce_huge(x))
 
 
 def _is_odd(quadrant: Term) -> Term:
