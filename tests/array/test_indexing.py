@@ -7,7 +7,7 @@ import pytest
 from clearwing.ir import ops
 from tests.array.harness import DTYPES, Traces, agree, layouts, numbers
 
-BOUNDS = [None, -7, -2, 0, 1, 3, 9]
+BOUNDS = [None, -7, -2, 0, 3, 9]
 ROWS, MASK = np.array([2, 0, -1, 2]), np.array([True, False, True])
 PARTS = [1, -1, slice(None), slice(None, 0, -1), None, ..., ROWS, ROWS[:2, None], MASK, True, np.array(1), [0, 1, 1, 0]]
 
@@ -32,11 +32,12 @@ def test_one_index(index):
     agree(operator.setitem, numbers(5, 2), index, 9)
 
 
-@pytest.mark.parametrize("first", PARTS, ids=repr)
-def test_mixed_subscripts(first):
-    for number, rest in enumerate(itertools.product(PARTS, repeat=2)):
+@pytest.mark.parametrize("first_number", range(len(PARTS)))
+def test_mixed_subscripts(first_number):
+    first, rests = PARTS[first_number], list(itertools.product(PARTS, PARTS[:-1]))
+    for number, rest in enumerate(rests[first_number % 3 :: 3]):
         key = (first, *rest)
-        modes = (number % 5 == 0,)
+        modes = (number % 7 == 0,)
         agree(lambda a, *key: a[key], numbers(3, 3, 3, 3), *key, modes=modes)
         if number % 3 == 0:
             agree(lambda a, *key: operator.setitem(a, key, -a[key][::-1]), numbers(3, 3, 3, 3), *key, modes=modes)

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.array.harness import DTYPES, agree, layouts, numbers, special
+from tests.array.harness import DTYPES, agree, layouts, numbers, special, via
 
 REDUCTIONS = "sum prod min max any all mean var std argmin argmax cumsum cumprod".split()
 

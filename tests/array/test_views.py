@@ -90,7 +90,8 @@ def test_parts_of_complex_arrays():
 
     for array in layouts(2, 3, dtype=np.complex64)[:4]:
         agree(parts, array * (1 + 2j))
-    agree(parts, numbers(2, 3))
+    agree(lambda a: a.imag.fill(1), numbers(2, 3))
+    agree(lambda a: setattr(a, "imag", 1), numbers(2, 3))
 
 
 def test_assigning_a_shape():

@@ -224,7 +224,7 @@ def _whole_count(start: Dim, stop: Dim, step: Dim) -> Dim:
 
 
 def _real_count(start: Any, stop: Any, step: Any) -> Dim:
-    count = np.ceil(NumpyScalar(as_tensor((stop - start) / step, FLOAT64)))
+    count: Any = np.ceil(NumpyScalar(as_tensor((stop - start) / step, FLOAT64)))
     check(~np.isnan(count), ValueError, "arange: cannot compute length")
     check(np.abs(count) < _MOST_BYTES, ValueError, "Maximum allowed size exceeded")
     return maximum(bind(count.read(), "n"), 0)

@@ -225,7 +225,7 @@ _MEMBERS: dict[type, dict[str, Function]] = {
         "bit_length": _bit_length,
         "bit_count": lambda number: to_int(np.bitwise_count(np.int64(0) + number)),
     },
-    float: {"real": operator.pos, "imag": lambda number: 0.0, "conjugate": operator.pos, "is_integer": _is_integer},
+    float: {"real": _float, "imag": lambda number: 0.0, "conjugate": _float, "is_integer": _is_integer},
     complex: {
         "real": lambda number: python_scalar(elementwise("real", as_tensor(number))),
         "imag": lambda number: python_scalar(elementwise("imag", as_tensor(number))),

@@ -27,14 +27,13 @@ Function = Callable[..., Any]
 
 _DOMAIN, _RANGE = "math domain error", "math range error"
 
+_TOTAL = "exp exp2 expm1 sinh cosh tanh cbrt fabs copysign degrees radians nextafter isnan isinf isfinite"
+
 # For each function its ufunc, and the arguments that are outside its domain.
 _REAL: dict[str, tuple[np.ufunc, Function | None]] = {
+    **{name: (getattr(np, name), None) for name in _TOTAL.split()},
     **{name: (getattr(np, name), np.isinf) for name in ("sin", "cos", "tan")},
     **{name: (getattr(np, name), lambda x: x <= 0) for name in ("log2", "log10")},
-    **{
-        name: (getattr(np, name), None)
-        for name in ["exp", "exp2", "expm1", "sinh", "cosh", "tanh", "cbrt", "fabs", "copysign", "degrees", "radians", "nextafter", "isnan", "isinf", "isfinite"]
-    },
     "sqrt": (np.sqrt, lambda x: x < 0),
     "log1p": (np.log1p, lambda x: x <= -1),
     "asin": (np.arcsin, lambda x: abs(x) > 1),
@@ -47,9 +46,10 @@ _REAL: dict[str, tuple[np.ufunc, Function | None]] = {
     "fmod": (np.fmod, lambda x, y: (np.isinf(x) & ~np.isnan(y)) | ((y == 0) & ~np.isnan(x))),
 }
 _GROWING = (np.exp, np.exp2, np.expm1, np.sinh, np.cosh)
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _COMPLEX: dict[str, np.ufunc] = {
-    **{name: getattr(np, name) for name in ["sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite"]},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{name: getattr(np, name) for name in ("sqrt", "exp", "log10", "isnan", "isinf", "isfinite", *_TRIGONOMETRIC)},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in _TRIGONOMETRIC},
 }
 
 

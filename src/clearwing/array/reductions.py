@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, INT64, DType
 from clearwing.symbolic import IndexMap, Shape, at_most
 
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 
 _ON_BOOLEANS = {
     **dict.fromkeys(("add", "maximum", "fmax", "logical_or"), "bitwise_or"),
@@ -231,18 +231,20 @@ def _position_of(combiner: str, /, a: Any, axis: Any = None, out: Any = None, *,
     return deliver(result, None, output)
 
 
-for _name, _function, _first in (
-    ("sum", _total, np.add),
-    ("prod", _total, np.multiply),
-    ("max", _extreme, np.maximum),
-    ("min", _extreme, np.minimum),
-    ("any", _logical, np.logical_or),
-    ("all", _logical, np.logical_and),
-    ("cumsum", _running, np.add),
-    ("cumprod", _running, np.multiply),
-    ("argmax", _position_of, "maximum"),
-    ("argmin", _position_of, "minimum"),
-):
-    implements(getattr(np, _name), method(_name))(functools.partial(_function, _first))
-implements(np.amax)(functools.partial(_extreme, np.maximum))
-implements(np.amin)(functools.partial(_extreme, np.minimum))
+_NAMED: dict[str, Callable[..., Any]] = {
+    "sum": functools.partial(_total, np.add),
+    "prod": functools.partial(_total, np.multiply),
+    "max": functools.partial(_extreme, np.maximum),
+    "min": functools.partial(_extreme, np.minimum),
+    "any": functools.partial(_logical, np.logical_or),
+    "all": functools.partial(_logical, np.logical_and),
+    "cumsum": functools.partial(_running, np.add),
+    "cumprod": functools.partial(_running, np.multiply),
+    "argmax": functools.partial(_position_of, "maximum"),
+    "argmin": functools.partial(_position_of, "minimum"),
+}
+
+for _name, _function in _NAMED.items():
+    implements(getattr(np, _name), method(_name))(_function)
+implements(np.amax)(_NAMED["max"])
+implements(np.amin)(_NAMED["min"])

@@ -43,7 +43,7 @@ class NumpyScalar(Scalar):
 
     @property
     def python_type(self) -> type:
-        return self._value.dtype.type  # type: ignore[no-any-return]
+        return self._value.dtype.type
 
     @property
     def element(self) -> DType:

@@ -119,7 +119,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
             return a
         return deliver(array.read(), array.order, output)
     if not places:
-        return np.rint(array, out=output)
+        return call(np.rint, array, out=output)
     if output is not None and output.element != array.element:
         raise NotNative("rounding is not compiled with an `out` of another dtype")
     scale = 10.0 ** abs(places)
@@ -128,7 +128,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         return np.rint(part * scale) / scale if places > 0 else np.rint(part / scale) * scale
 
     result = make_complex(rounded(array.real), rounded(array.imag)) if kind == "c" else rounded(array)
-    return deliver(result.read(), named_order("C" if kind == "c" else "A", array.ndim, array), output)
+    return deliver(result.read(), named_order("K" if kind == "c" else "A", array.ndim, array), output)
 
 
 _ROUND_KEEPS_INTEGERS = np.shares_memory(_integers := np.arange(1), np.round(_integers))

@@ -155,10 +155,10 @@ def slice_range(part: slice, extent: Dim) -> tuple[Dim, Dim, Dim]:
     if part.start is None and part.stop is None and part.step is None:
         return 0, 1, extent
     start, stop, step = (None if bound is None else _bound(bound) for bound in (part.start, part.stop, part.step))
-    step = 1 if step is None else step
-    if not any(isinstance(number, Expr) for number in (start, stop, step, extent)):
-        chosen = range(extent)[start:stop:step]  # type: ignore[arg-type, misc]
-        return (chosen.start, chosen.step, len(chosen)) if len(chosen) > 0 else (0, 1, 0)
+    if isinstance(extent, int) and not any(isinstance(bound, Expr) for bound in (start, stop, step)):
+        chosen = range(*slice(start, stop, step).indices(extent))
+        return (chosen.start, chosen.step, len(chosen)) if chosen else (0, 1, 0)
+    step = 1 if step is None else _near(step, -_FAR, _FAR)
     check(negated(is_equal(step, 0)), ValueError, "slice step cannot be zero")
     if nonnegative(step):
         first, count = _ascending(start, stop, maximum(step, 1), extent)
@@ -176,19 +176,23 @@ def _bound(bound: Any) -> Dim:
         dim = as_dim(bound)
     except TypeError:
         raise TypeError("slice indices must be integers or None or have an __index__ method") from None
-    low, high = interval(dim)
-    if low >= -_FAR and high <= _FAR:
-        return dim
-    return maximum(minimum(dim, _FAR), -_FAR)
+    return dim if isinstance(dim, Expr) else _near(dim, -_FAR, _FAR)
+
+
+def _near(dim: Dim, low: Dim, high: Dim) -> Dim:
+    """Clamps only what could overflow, since a clamp hides that an index is affine."""
+    least, most = interval(dim)
+    dim = minimum(dim, high) if most > _FAR else dim
+    return maximum(dim, low) if least < -_FAR else dim
 
 
 def _ascending(start: Dim | None, stop: Dim | None, pace: Dim, extent: Dim) -> tuple[Dim, Dim]:
-    first = 0 if start is None else maximum(wrap(start, extent), 0)
-    end = extent if stop is None else minimum(wrap(stop, extent), extent)
+    first = 0 if start is None else _near(maximum(wrap(start, extent), 0), 0, extent)
+    end = extent if stop is None else _near(minimum(wrap(stop, extent), extent), 0, extent)
     return first, floor_divide(maximum(end - first + pace - 1, 0), pace)
 
 
 def _descending(start: Dim | None, stop: Dim | None, pace: Dim, extent: Dim) -> tuple[Dim, Dim]:
-    first = extent - 1 if start is None else minimum(wrap(start, extent), extent - 1)
-    end = -1 if stop is None else maximum(wrap(stop, extent), -1)
+    first = extent - 1 if start is None else _near(minimum(wrap(start, extent), extent - 1), -1, extent)
+    end = -1 if stop is None else _near(maximum(wrap(stop, extent), -1), -1, extent)
     return first, floor_divide(maximum(first - end + pace - 1, 0), pace)

@@ -148,7 +148,7 @@ def _resolve(
     return tuple(numeric_dtype(item) for item in found)
 
 
-def _comparable(operand: Operand, other: Operand) -> Operand:
+def _comparable(operand: Any, other: Operand) -> Any:
     """A Python integer compares rightly with any integer dtype, so one that may not fit it stays wide."""
     dtype = weak_type(other)
     if weak_type(operand) is not int or not (dtype is int or (isinstance(dtype, np.dtype) and dtype.kind in "iu")):

@@ -9,7 +9,7 @@ import numpy as np
 from clearwing.array.broadcasting import require_broadcast, stretching
 from clearwing.array.checks import all_of, check, differ, elementwise, is_equal
 from clearwing.array.convert import as_array, as_axes, as_axis, as_shape, as_tensor, is_python_number, native
-from clearwing.array.layout import joined_order
+from clearwing.array.layout import joined_order, named_order
 from clearwing.array.registry import NotNative, implements, method, setter
 from clearwing.array.reshaping import flatten, permuted, reshape
 from clearwing.array.scalars import NumpyScalar, python_int
@@ -167,7 +167,8 @@ def _component(value: Any, name: str) -> Any:
         return part
     if name == "real":
         return array
-    zeros = new_array(builder().broadcast(builder().constant(0, array.element), array.dims), array.order)
+    order = named_order("A", array.ndim, array)
+    zeros = new_array(builder().broadcast(builder().constant(0, array.element), array.dims), order)
     return Tracer(zeros.ref, False, zeros.order)
 
 
