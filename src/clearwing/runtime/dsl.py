@@ -15,7 +15,7 @@ combine conditions, and evaluate both sides. Through a pointer to a `Struct`, at
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -205,7 +205,7 @@ class Value:
         target = self._target()
         assert isinstance(target, Struct)
         offset, type_ = target.fields[name]
-        return self.to(PTR).advance(offset).to(Pointer(type_))
+        return (self.to(PTR).advance(offset) if offset else self).to(Pointer(type_))
 
     def load(self) -> Value:
         match target := self._target():
@@ -339,13 +339,12 @@ def compare_and_swap(pointer: Value, expected: Operand, desired: Operand) -> Val
 @contextmanager
 def when(condition: Value) -> Iterator[None]:
     writer = _writer.get()
-    taken, skipped, merged = writer.name(), writer.name(), writer.name()
+    taken, skipped = writer.name(), writer.name()
     test = _typed(condition, BOOL)
     writer.lines += [f"br {test}, label %{taken}, label %{skipped}", f"{taken}:"]
     yield
-    writer.jump(merged, skipped)
-    writer.jump(merged, merged)
-    writer.last_else = len(writer.lines), merged
+    writer.jump(skipped, skipped)
+    writer.last_else = len(writer.lines), skipped
 
 
 @contextmanager
@@ -353,8 +352,9 @@ def otherwise() -> Iterator[None]:
     """The other branch of the `when` that has just ended."""
     writer = _writer.get()
     assert writer.last_else is not None and writer.last_else[0] == len(writer.lines)
-    merged = writer.last_else[1]
+    merged = writer.name()
     del writer.lines[-2:]
+    writer.jump(merged, writer.last_else[1])
     yield
     writer.jump(merged, merged)
 
@@ -422,10 +422,11 @@ def call_pointer(pointer: Value, result: Scalar, *arguments: Operand) -> Value:
     return emit(result, f"call {result.text} {pointer.text}({', '.join(map(_typed, arguments))})")
 
 
-def assemble(*exports: Function) -> str:
+def assemble(*exports: Function, hot: Collection[Function] | None = None) -> str:
     """The text of a module that exports these functions, with all that they use.
 
     A function whose name starts with `cw_` belongs to the one module that exports it, and others only declare it.
+    If `hot` is given, all other functions are left unoptimised, and so compile five times as fast.
     """
     exported = {export.name for export in exports}
     needed: dict[str, Function | Global] = {export.name: export for export in exports}
@@ -438,11 +439,12 @@ def assemble(*exports: Function) -> str:
             parameters = ", ".join(type_.text for type_ in item.parameters)
             parts.append(f"declare {item.result.text} @{item.name}({parameters}) nounwind")
         else:
-            parts.append(_define(item, "" if item.name in exported else "internal ", needed))
+            attributes = "nounwind" if hot is None or item in hot else "nounwind noinline optnone"
+            parts.append(_define(item, "" if item.name in exported else "internal ", attributes, needed))
     return "\n\n".join(parts) + "\n"
 
 
-def _define(item: Function, linkage: str, needed: dict[str, Function | Global]) -> str:
+def _define(item: Function, linkage: str, attributes: str, needed: dict[str, Function | Global]) -> str:
     assert item.body is not None
     writer = _Writer(needed, item.result)
     parameters = [Value(type_, f"%p{position}") for position, type_ in enumerate(item.parameters)]
@@ -451,7 +453,7 @@ def _define(item: Function, linkage: str, needed: dict[str, Function | Global]) 
         result = item.body(*parameters)
         if result is not None or item.result is VOID or isinstance(item.result, Pointer):
             return_(result)
-        head = f"define {linkage}{item.result.text} @{item.name}({', '.join(map(_typed, parameters))}) nounwind {{"
+        head = f"define {linkage}{item.result.text} @{item.name}({', '.join(map(_typed, parameters))}) {attributes} {{"
     finally:
         _writer.reset(token)
     return "\n  ".join([head, *writer.allocas, *writer.lines, "unreachable"]) + "\n}"

@@ -20,7 +20,7 @@ from clearwing.backends.llvm.target import compile_object, host_target
 from clearwing.runtime import blas, disk_cache
 from clearwing.runtime.cores import usable_cores
 from clearwing.runtime.dsl import Function, assemble
-from clearwing.runtime.native import arrays, calls, pool, products
+from clearwing.runtime.native import arrays, calls, memory, pool, products
 from clearwing.support.options import current_options
 
 
@@ -41,14 +41,14 @@ def load(object_code: bytes, exports: Iterable[str], *, cache: bool = True) -> L
         return Library(_linker.link(object_code, exports, cache))
 
 
-def compiled(name: str, text: Callable[[], str], *, cache: bool = True) -> bytes:
+def compiled(name: str, text: Callable[[], str], *, cache: bool = True, optimize: bool = True) -> bytes:
     """The object code of a module whose text depends only on `name` and on the compiler's source."""
     if not (cache and current_options().cache):
-        return compile_object(text(), host_target())
+        return compile_object(text(), host_target(), optimize=optimize)
     key = disk_cache.make_key("runtime", name)
     object_code = disk_cache.load(key)
     if object_code is None:
-        object_code = compile_object(text(), host_target())
+        object_code = compile_object(text(), host_target(), optimize=optimize)
         disk_cache.store(key, object_code)
     return object_code
 
@@ -90,13 +90,18 @@ def _start_blas(symbols: Mapping[str, int]) -> None:
 class _Part:
     name: str
     exports: tuple[Function, ...]
+    hot: tuple[Function, ...]
     start: Callable[[Mapping[str, int]], None]
+
+    def object_code(self, cache: bool) -> bytes:
+        """The user's first call waits for this, and LLVM's passes would triple the wait to save nanoseconds."""
+        return compiled(self.name, lambda: assemble(*self.exports, hot=self.hot), cache=cache, optimize=False)
 
 
 _PARTS = (
-    _Part("core", calls.EXPORTS, _start_core),
-    _Part("pool", pool.EXPORTS, _start_pool),
-    _Part("blas", products.EXPORTS, _start_blas),
+    _Part("core", calls.EXPORTS, memory.HOT, _start_core),
+    _Part("pool", pool.EXPORTS, (), _start_pool),
+    _Part("blas", products.EXPORTS, products.HOT, _start_blas),
 )
 _PART_OF = {export.name: part for part in _PARTS for export in part.exports}
 
@@ -123,7 +128,7 @@ class _Linker:
         if name not in self.symbols:
             part = _PART_OF[name]
             names = [export.name for export in part.exports]
-            tracker = self.link(compiled(part.name, lambda: assemble(*part.exports), cache=cache), names, cache)
+            tracker = self.link(part.object_code(cache), names, cache)
             tracker.detach()
             symbols = {name: tracker[name] for name in names}
             part.start(symbols)

@@ -317,3 +317,6 @@ def drop_dead(call: Value) -> None:
 def cw_memory_usage(usage: Value) -> None:
     """Gives the bytes of the large blocks that are in use, and of those that are cached."""
     usage[0], usage[1] = cache.in_use, cache.bytes
+
+
+HOT = (cw_allocate, _adopt, cw_retain, cw_release, _retire)

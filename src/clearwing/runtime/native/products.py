@@ -29,7 +29,7 @@ from clearwing.runtime.dsl import (
     stack,
     when,
 )
-from clearwing.runtime.native import memory, openblas, pool, system
+from clearwing.runtime.native import calls, memory, openblas, pool, system
 from clearwing.runtime.native.openblas import AS_IS, LOWER, ROW_MAJOR, TRANSPOSED
 from clearwing.runtime.native.state import BLOCK, CALL
 
@@ -59,6 +59,7 @@ Product = Struct(
 )
 PRODUCT = Pointer(Product)
 
+_inline_copy = external("llvm.memcpy.p0.p0.i64", VOID, PTR, PTR, I64, BOOL)
 _square_root = external("llvm.sqrt.f64", F64, F64)
 
 
@@ -125,7 +126,7 @@ def _copy(target: Value, source: Value, above_diagonal: Value) -> None:
                 to, from_ = target_row.advance(column * target_step), source_row.advance(column * source_step)
                 for itemsize in sorted({dtype.itemsize for dtype in abi.BLAS_KINDS}):
                     with when(size == itemsize):
-                        system.memcpy(to, from_, itemsize)
+                        _inline_copy(to, from_, itemsize, False)
 
 
 @function(BOOL, CALL, MATRIX, Pointer(BLOCK))
@@ -272,11 +273,15 @@ def _compute(call: Value, product: Value) -> Value:
     mirrored = (a.data == b.data) & (a.rows == b.columns) & (a.row == b.column) & (a.column == b.row)
     product.symmetric = (mirrored & (product.beta == 0.0) & (a.columns >= SYRK_DEPTH) & (a.rows > 1)).to(I64)
     _plan(product, pool.cw_threads(call))
+    tiles = product.row_parts * product.column_parts * product.depth_parts
+    with when((tiles == 1) & (product.symmetric == 0)):
+        _multiply(product, a, b, c, product.beta)
+        return_(calls.cw_poll(call))
     partial_sums = memory.cw_allocate(call, (product.depth_parts - 1) * _bytes(c))
     with when(partial_sums.is_null):
         return_(1)
     product.partial_sums = partial_sums.data
-    status = pool.cw_parallel(call, _run_tiles, product, product.row_parts * product.column_parts * product.depth_parts)
+    status = pool.cw_parallel(call, _run_tiles, product, tiles)
     _add_layers(product)
     memory.cw_release(call, partial_sums)
     return status
@@ -307,3 +312,4 @@ def cw_gemm(call: Value, kind: Value, m: Value, n: Value, k: Value, alpha: Value
 
 
 EXPORTS = (cw_gemm, openblas.cw_gesv, openblas.cw_potrf, openblas.cw_reset_blas)
+HOT = (_copy, _add_layers)
