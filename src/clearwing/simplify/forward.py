@@ -39,7 +39,7 @@ class _Plan:
     """Decides which writes become values, and after which node each remaining buffer is allocated."""
 
     def __init__(self, graph: Graph) -> None:
-        self.idle: set[Node] = set()  # Writes of what was just read from the same place, as in `x[i] += y`.
+        self.idle: set[Node] = set()  # Writes of what is there already, such as the second in `x[i] += y`.
         self.absorbed: set[Node] = set()
         self.allocations: dict[Node, Value] = {}
         self._aliasing = Aliasing(graph)
@@ -47,17 +47,17 @@ class _Plan:
         self._plan_region(graph.body)
 
     def _plan_region(self, region: Region) -> None:
-        unchanged: set[Value] = set()
+        holding: set[tuple[Value, ...]] = set()  # Refs, each with a tensor that it is known to hold.
         for node in region.nodes:
             if node.op.pure:
                 continue
             if isinstance(node.op, ops.Read):
-                unchanged.add(node.outputs[0])
-            elif isinstance(node.op, ops.Write) and node.inputs[1] in unchanged and _writes_back(node):
+                holding.add(node.inputs + node.outputs)
+            elif isinstance(node.op, ops.Write) and node.inputs in holding:
                 self.idle.add(node)
                 continue
             elif not isinstance(node.op, ops.Allocate | ops.Check):
-                unchanged.clear()
+                holding = {node.inputs} if isinstance(node.op, ops.Write) else set()
             self._record(node, node.inputs, region)
             for inner in node.regions:
                 self._plan_region(inner)
@@ -102,11 +102,6 @@ class _Plan:
         if not complete:
             self.allocations[writes[-1] if writes else allocation] = buffer
         return complete and is_result
-
-
-def _writes_back(write: Node) -> bool:
-    ref, tensor = write.inputs
-    return tensor.operands[0] is ref
 
 
 def _absorbable_writes(buffer: Value, accesses: list[_Access], region: Region) -> tuple[list[Node], bool]:

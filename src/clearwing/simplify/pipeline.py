@@ -12,6 +12,7 @@ from clearwing.simplify.loops import simplify_loops
 from clearwing.simplify.masks import remove_compression
 from clearwing.simplify.narrow import narrow_expressions
 from clearwing.simplify.overwrites import merge_writes
+from clearwing.simplify.read_back import read_back_stores
 from clearwing.simplify.reads import share_reads
 
 _MOST_ROUNDS = 5
@@ -35,7 +36,7 @@ def simplify(graph: Graph, *, hoist: bool = True) -> Graph:
         graph = _simplify_memory(remove_dead_code(graph))
     if (narrowed := narrow_expressions(graph)) is not graph:
         graph = remove_dead_code(narrowed)
-    return hoist_invariants(graph) if hoist else graph
+    return read_back_stores(hoist_invariants(graph) if hoist else graph)
 
 
 def _simplify_memory(graph: Graph) -> Graph:
