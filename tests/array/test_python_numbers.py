@@ -1,4 +1,5 @@
 import cmath
+import copy
 import itertools
 import math
 import operator
@@ -110,6 +111,7 @@ def test_min_and_max_keep_the_first_of_unordered_values():
             via(math.dist)((n, 1), (0, a[0])),
             via(math.log)(n, 2),
         ),
+        lambda a, n: (copy.deepcopy([a, a[0], n]), copy.copy(n)),
         lambda a, n: n.shape,
         lambda a, n: via(len)(n),
     ],

@@ -73,7 +73,8 @@ def conjugate(array: Traced) -> Any:
 
 
 @implements(method("fill"))
-def fill(array: Tracer, value: Any) -> None:
+def fill(a: Any, value: Any) -> None:
+    array = as_array(a)
     contents = as_stored(value, array.element)
     if contents.shape:
         raise NotNative("`fill` is compiled only for scalars")

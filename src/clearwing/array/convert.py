@@ -144,7 +144,8 @@ def as_stored(value: Any, dtype: DType) -> Value:
 
 def _literal(value: Any, dtype: DType | None) -> Value:
     for leaf in _leaves(value):
-        if not isinstance(leaf, int | float | complex | np.generic | range):
+        parsed = dtype is not None and (leaf is None or isinstance(leaf, str))
+        if not parsed and not isinstance(leaf, int | float | complex | np.generic | range):
             raise NotNative(f"`{type(leaf).__name__}` cannot be used as an array in compiled code")
     with np.errstate(all="ignore"):
         real = np.asarray(value, dtype)

@@ -195,7 +195,9 @@ for _kind in {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}:
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Tracer:
     if stop is None:
         start, stop = 0, start
-    bounds = [as_operand(bound) for bound in (0 if start is None else start, stop, 1 if step is None else step)]
+    bounds: list[Any] = [
+        as_operand(bound) for bound in (0 if start is None else start, stop, 1 if step is None else step)
+    ]
     common = np.result_type(INT64, *(PYTHON_DTYPES.get(kind, kind) for kind in map(weak_type, bounds)))
     dtype = _fresh_dtype(common if dtype is None else dtype, device)
     if (
@@ -209,18 +211,19 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if common != INT64:
         return new_array(_progression(bounds[0], bounds[2], _real_count(*bounds), dtype))
     first, end, pace = map(as_dim, bounds)
-    count = _whole_count(first, end, pace)
+    narrow = any(isinstance(bound, NumpyScalar) and bound.element != INT64 for bound in bounds[:2])
+    count = _whole_count(as_dim(bounds[1] - bounds[0]) if narrow else end - first, pace)  # Their gap may wrap.
     if dtype != INT64 and not (dtype == FLOAT64 and max(map(abs, interval(first) + interval(end))) < 2**53):
         return new_array(_progression(bounds[0], bounds[2], count, dtype))
     whole = builder().apply(ops.Iota(IndexMap(_allocatable((count,), dtype), (first + pace * axis(0),))))
     return new_array(builder().cast(whole, dtype))
 
 
-def _whole_count(start: Dim, stop: Dim, step: Dim) -> Dim:
+def _whole_count(span: Dim, step: Dim) -> Dim:
     check(negated(is_equal(step, 0)), ZeroDivisionError, "division by zero")
     sign = maximum(minimum(step, 1), -1)
     pace = maximum(maximum(step, -step), 1)
-    return shortened(floor_divide(maximum((stop - start) * sign + pace - 1, 0), pace), 0)
+    return shortened(floor_divide(maximum(span * sign + pace - 1, 0), pace), 0)
 
 
 def _real_count(start: Any, stop: Any, step: Any) -> Dim:

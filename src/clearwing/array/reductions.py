@@ -177,6 +177,8 @@ def at(ufunc: np.ufunc, array: Any, key: Any, operand: Any, /) -> None:
         return
     indices = positions(subscript)
     arrangement = Arrangement.of(subscript, indices[0].shape, len(indices))
+    if len(contents.shape) > len(arrangement.shape):
+        raise ValueError("array is not broadcastable to correct shape")
     subscript.view.scatter(arrangement.from_seen(builder().cast(contents, target.element)), indices, combiner)
 
 

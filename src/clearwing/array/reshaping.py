@@ -13,6 +13,7 @@ from clearwing.array.checks import Condition, all_of, any_of, as_value, check, i
 from clearwing.array.convert import as_array, as_extents
 from clearwing.array.layout import is_contiguous, named_order
 from clearwing.array.registry import NotNative, implements, method, setter
+from clearwing.array.scalars import NumpyScalar
 from clearwing.array.trace import builder, current_trace
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir import ops
@@ -48,7 +49,6 @@ def _reversed(array: Tracer) -> Tracer:
     return permuted(array, range(array.ndim)[::-1])
 
 
-@implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Tracer:
     array = as_array(a)
     extents = _resolved(as_extents(shape), product(array.dims))
@@ -57,6 +57,12 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None
     if named_order(order, 2, array) != (0, 1):
         return _reversed(_reshaped(_reversed(array), extents[::-1], copy))
     return _reshaped(array, extents, copy)
+
+
+@implements(np.reshape)
+def _reshape_function(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
+    result = reshape(a, shape, order, copy=copy)
+    return result[()] if isinstance(a, NumpyScalar | np.generic) and not result.dims else result
 
 
 @implements(method("reshape"))

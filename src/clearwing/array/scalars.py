@@ -29,6 +29,12 @@ class Scalar(Traced):
     def value(self) -> Value:
         return self.read()
 
+    def __copy__(self) -> Scalar:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Scalar:
+        return self
+
 
 class NumpyScalar(Scalar):
     """Stands for a `np.generic`."""

@@ -77,6 +77,8 @@ def as_output(out: Any) -> Tracer | None:
         (out,) = out
     if out is None:
         return None
+    if out is Ellipsis:
+        raise NotNative("`out=...` is not compiled")
     if not isinstance(out, Tracer | np.ndarray):
         raise TypeError("return arrays must be of ArrayType")
     output = as_array(out)
@@ -130,6 +132,8 @@ def loop_operands(
         operands = [NumpyScalar(as_tensor(operand)) if _is_weak(operand) else operand for operand in operands]
     # A dtype equals the Python type that it stands for, so the cache's key must say which are weak.
     kinds = tuple((kind, isinstance(kind, type)) for kind in map(weak_type, operands))
+    if casting in ("no", "equiv") and any(weak for _, weak in kinds):  # `resolve_dtypes` can crash on these.
+        raise NotNative(f"casting {casting!r} is not compiled for Python numbers")
     wanted = tuple(None if output is None else output.element for output in outputs)
     dtypes = _resolve(ufunc, kinds, wanted, None if dtype is None else native(dtype), casting)
     return [as_tensor(*pair) for pair in zip(operands, dtypes, strict=False)], dtypes[ufunc.nin :]
