@@ -152,5 +152,27 @@ def test_scalar_results_are_never_converted():
     for value in (1, np.float32(1), 1j, np.ones(1)):
         with pytest.raises(TypeError):
             conform_scalar(PURE, FLOAT64, value)
+
+
+@pytest.mark.parametrize("number", [2**63, -(2**70)])
+def test_a_python_int_must_fit(number):
+    @executable(outputs=[INTEGER], sites=[site(lambda: number, [], [INTEGER])])
+    def fetch(call, frame):
+        or_fail(calls.cw_host(call, 0, frame))
+
     with pytest.raises(OverflowError):
-        conform_scalar(PURE, INT64, 2**70)
+        fetch([])
+
+
+def test_extents_are_checked_against_run_time_values():
+    length = Symbol("length")
+    output = Tensor(FLOAT64, (length + 1,))
+    op = Call(np.ones, (), {"shape": (Operand(0, python=True),)}, effects=False)
+
+    @executable([INTEGER], 1, [vector()], [abi.HostSite(op, (INTEGER,), (length,), (output,))])
+    def ones(call, frame):
+        or_fail(calls.cw_host(call, 0, frame))
+
+    assert ones([3], [2])[0].tolist() == [1, 1, 1]
+    with pytest.raises(TypeError, match=r"shape \(4,\)"):
+        ones([3], [3])

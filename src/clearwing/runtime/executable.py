@@ -23,7 +23,7 @@ class Executable:
         self._core = Core.load(cache)
         self._library = loader.load(object_code, [abi.MAIN], cache=cache)
         self.address = self._library[abi.MAIN]
-        self.handler = Handler(self._core, tuple(sites))
+        self.handler = Handler(self._core, sites)
 
     def __call__(
         self, inputs: Sequence[Any], symbols: Sequence[int] = (), threads: int = 0, views: Collection[int] = ()
@@ -35,10 +35,11 @@ class Executable:
         """
         core, frame = self._core, self._frame(inputs, symbols)
         outputs = enumerate(zip(self.signature.layout.outputs, self.signature.outputs, strict=True))
+        readers = [core.reader(frame, start, type_, same=index not in views) for index, (start, type_) in outputs]
         call = core.begin(threads, self.handler)
         try:
             core.run(call, self.address, frame)
-            return [core.read(call, frame, start, type_, same=index not in views) for index, (start, type_) in outputs]
+            return [read(call) for read in readers]
         finally:
             core.end(call)
 

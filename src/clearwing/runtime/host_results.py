@@ -12,20 +12,21 @@ from clearwing.ir.types import DType, Ref, Tensor
 from clearwing.symbolic import Dim, Symbol, evaluate
 
 Array: TypeAlias = np.ndarray[Any, Any]
+Known: TypeAlias = dict[Symbol, int]
 
 _PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 
 
 def conform_scalar(op: Call, dtype: DType, value: Any) -> Any:
-    if isinstance(value, np.generic) or (type(value) is np.ndarray and not value.ndim):
-        if value.dtype == dtype:
-            return value
-    elif _PYTHON_SCALARS.get(type(value)) is dtype.type:
-        return dtype.type(value)
+    """The value, if an array of `dtype` would take it exactly, or else raise `OverflowError` itself."""
+    if _PYTHON_SCALARS.get(type(value)) is dtype.type:
+        return value
+    if (isinstance(value, np.generic) or (type(value) is np.ndarray and not value.ndim)) and value.dtype == dtype:
+        return value
     raise _mismatch(op, value, f"a {dtype} scalar")
 
 
-def conform_array(op: Call, type_: Tensor | Ref, value: Any, inputs: Sequence[Any], known: dict[Symbol, int]) -> Array:
+def conform_array(op: Call, type_: Tensor | Ref, value: Any, inputs: Sequence[Any], known: Known) -> Array:
     """The array, or a copy in the declared layout. Adds the symbols that its type defines to `known`."""
     if isinstance(value, np.generic):
         value = np.asarray(value)
@@ -45,24 +46,24 @@ def conform_array(op: Call, type_: Tensor | Ref, value: Any, inputs: Sequence[An
     return _relaid(op, array, type_, known)
 
 
-def _expected(declared: Sequence[Dim], actual: Sequence[int], known: dict[Symbol, int]) -> tuple[int, ...]:
-    for dim, number in zip(declared, actual, strict=True):
-        if isinstance(dim, Symbol):
-            known.setdefault(dim, number)
-    return tuple([dim if isinstance(dim, int) else int(evaluate(dim, known.__getitem__)) for dim in declared])
+def _expected(declared: Sequence[Dim], actual: Sequence[int], known: Known) -> tuple[int, ...]:
+    """The values of the dims. A symbol that is not known yet, and stands alone, takes the actual one."""
+    values = [known.setdefault(dim, number) if type(dim) is Symbol else dim for dim, number in zip(declared, actual)]
+    return tuple([dim if isinstance(dim, int) else int(evaluate(dim, known.__getitem__)) for dim in values])
 
 
 def _is_fresh(array: Array, inputs: Sequence[Any]) -> bool:
-    return array.flags.writeable and not any(
-        isinstance(given, np.ndarray) and np.may_share_memory(array, given) for given in inputs
-    )
+    for given in inputs:
+        if isinstance(given, np.ndarray) and np.may_share_memory(array, given):
+            return False
+    return array.flags.writeable
 
 
 def _strides(array: Array) -> list[int]:
     return [stride // array.itemsize for stride in array.strides]
 
 
-def _has_layout(array: Array, type_: Ref, known: dict[Symbol, int]) -> bool:
+def _has_layout(array: Array, type_: Ref, known: Known) -> bool:
     trial = dict(known)
     expected = _expected(type_.strides, _strides(array), trial)
     axes = zip(array.shape, array.strides, expected, strict=True)
@@ -73,7 +74,7 @@ def _has_layout(array: Array, type_: Ref, known: dict[Symbol, int]) -> bool:
     return True
 
 
-def _relaid(op: Call, array: Array, type_: Ref, known: dict[Symbol, int]) -> Array:
+def _relaid(op: Call, array: Array, type_: Ref, known: Known) -> Array:
     strides = _expected(type_.strides, _strides(array), dict(known))
     order = sorted(range(array.ndim), key=lambda axis: -abs(strides[axis]))
     copy = np.array(array.transpose(order), order="C").transpose(np.argsort(order))

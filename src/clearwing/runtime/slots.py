@@ -44,16 +44,24 @@ class Core:
             bind(arrays.cw_object, py_object, c_int64),
         )
 
-    def read(self, call: int, slots: Slots, start: int, type_: Type, *, same: bool = True) -> Any:
-        """The value that starts at a slot. Without `same`, an array is never one that already exists."""
+    def reader(self, slots: Slots, start: int, type_: Type, *, same: bool = True) -> Callable[[int], Any]:
+        """A function from a call to the value that starts at a slot. Without `same`, an array is always new."""
         match type_:
             case Opaque():
-                return self.unwrap(slots[start])
-            case Tensor(shape=()):
-                return scalar_at(slots, start, type_.dtype)[0]
-            case Tensor() | Ref():
+                return lambda call: self.unwrap(slots[start])
+            case Tensor(dtype, ()):
+                cell = scalar_at(slots, start, dtype)
+                return lambda call: cell[0]
+            case Tensor(dtype, shape) | Ref(dtype, shape):
                 address = ctypes.addressof(slots) + start * SLOT_BYTES
-                return self.array(call, address, type_.dtype, len(type_.shape), same)
+                return lambda call: self.array(call, address, dtype, len(shape), same)
+
+    def own(self, call: int, value: object, size: int) -> int:
+        """An owner of an object that holds about `size` bytes."""
+        owner = self.wrap(call, value, size)
+        if not owner:
+            raise MemoryError
+        return owner
 
 
 def scalar_at(slots: Slots, start: int, dtype: DType) -> np.ndarray[Any, Any]:
