@@ -90,7 +90,17 @@ def special_values(dtype):
     if dtype.kind in "iu":
         info = np.iinfo(dtype)
         near = [0, 1, 2, 3, 7, 10, info.bits - 1, info.bits, info.bits + 1, info.max // 2, info.max // 2 + 1]
-        near += [info.max - 1, info.max, 2 ** (info.bits // 2), 3037000499, 3037000500]
+        near += [
+            info.max - 1,
+            info.max,
+            2 ** (info.bits // 2),
+            3037000499,
+            3037000500,
+            2**50 - 1,
+            2**50,
+            2**51 - 1,
+            2**51,
+        ]
         return np.array([n for n in [*near, *(-n for n in near[1:]), info.min] if info.min <= n <= info.max], dtype)
     info = np.finfo(dtype)
     sizes = [0, info.smallest_subnormal, 1, 2.5, info.max, np.inf]
@@ -122,6 +132,10 @@ def join(real, imag):
     joined = np.empty(len(real), f"c{2 * real.itemsize}")
     joined.real, joined.imag = real, imag
     return joined
+
+
+def wider(array):
+    return array.astype({"e": "f", "f": "d", "d": "g", "F": "D", "D": "G"}[array.dtype.char])
 
 
 def identical(actual, expected):

@@ -14,6 +14,7 @@ from tests.backends.llvm.harness import (
     run,
     special_values,
     ulps,
+    wider,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -22,12 +23,6 @@ UNARY = (
     "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh cbrt"
 )
 COUNT = 8000
-
-
-def wider(array):
-    if array.real.itemsize == 8 and np.finfo(np.longdouble).nmant < 63:
-        pytest.skip("needs a float wider than float64")
-    return array.astype({"f": "d", "d": "g", "F": "D", "D": "G"}[array.dtype.char])
 
 
 def sweep(dtype, rng, count=COUNT):
@@ -67,6 +62,8 @@ def complex_cases(dtype, count=COUNT // 4):
 
 
 def assert_accurate(labels, cases, references, target=None):
+    if np.finfo(np.longdouble).nmant < 63:
+        pytest.skip("needs a float wider than float64")
     complaints = []
     for label, (_, arrays), reference, actual in zip(labels, cases, references, run(cases, target=target)):
         exact = reference(*map(wider, arrays))
@@ -92,7 +89,7 @@ def test_huge_angles_need_no_c_library(dtype):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_constant_powers_are_within_four_ulp(dtype):
     x = sweep(np.dtype(dtype), np.random.default_rng(3), 1000)
-    exponents = [3, 4, 5, 12, 63, -2, -3, -6, -64, 1.5, 3.5, 4.5, -0.5, -1.5, -2.5]
+    exponents = [3, 4, 5, 12, 63, -2, -3, -6, -64, 1.5, 3.5, 4.5, -0.5, -1.5, -2.5, 0.25]
     cases = [(lambda f, x, n=n: emit_primitive(f, "power", [x, constant(n, x.dtype, x.lanes)]), [x]) for n in exponents]
     assert_accurate(exponents, cases, [lambda x, n=n: x ** np.full_like(x, n) for n in exponents])
 

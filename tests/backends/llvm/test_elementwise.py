@@ -20,11 +20,13 @@ from tests.backends.llvm.harness import (
     run,
     special_values,
     ulps,
+    wider,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::numpy.exceptions.ComplexWarning")
 
-APPROXIMATE = {name for name, row in PRIMITIVES.items() if row.cost >= 20} - {"floor_divide", "remainder", "fmod"}
+FUNCTIONS = {name for name, row in PRIMITIVES.items() if row.cost >= 20} - {"floor_divide", "remainder", "fmod"}
+APPROXIMATE = {"f": FUNCTIONS, "c": FUNCTIONS | {"multiply", "divide", "absolute", "sign", "sqrt"}}
 EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin"}  # Which of 0 and -0 NumPy gives depends on the CPU.
 OLDEST_X86 = Target(host_target().triple, "x86-64")
 only_x86 = pytest.mark.skipif(not host_target().is_x86, reason="needs an x86 CPU")
@@ -49,12 +51,12 @@ def check(name, arrays, actual, label=""):
     good = identical(actual, expected)
     if name in EITHER_ZERO or (name, dtype) == ("nextafter", "f2"):
         good |= actual == expected
-    if (dtype.kind == "f" and name in APPROXIMATE) or (dtype.kind == "c" and actual.dtype.kind != "b"):
-        good |= ulps(actual, expected) <= 4
-        if dtype == np.complex64:  # The C library's single precision is the less accurate one.
-            good |= (
-                ulps(actual, PRIMITIVES[name].function(*(a.astype("c16") for a in arrays)).astype(actual.dtype)) <= 4
-            )
+    if dtype.kind == "c" and name.startswith("arc"):  # Beside a NaN, NumPy's own builds give different parts.
+        good |= np.isnan(arrays[0]) & np.isnan(actual)
+    if name in APPROXIMATE.get(dtype.kind, ()):
+        # NumPy's own error can be a few ULP, so its answer in a wider float will do too.
+        precise = PRIMITIVES[name].function(*map(wider, arrays)).astype(actual.dtype)
+        good |= (ulps(actual, expected) <= 4) | (ulps(actual, precise) <= 4)
     return complaint(f"{name} {label}", good, arrays, actual, expected)
 
 
@@ -95,7 +97,7 @@ INTEGER_CONSTANTS = {
     "add_overflows subtract_overflows multiply_overflows": [0, 1, -1, 3, -3, -(2**63)],
 }
 FLOAT_CONSTANTS = {
-    "power": [0, 1, 2, 3, 4, 7, 64, -1, -2, -13, 1.5, -0.5, -1.5, 3.5, -2.5, 10, 0.3],
+    "power": [0, 1, 2, 3, 4, 7, 64, -1, -2, -13, 1.5, -0.5, -1.5, 3.5, -2.5, 10, 0.25, 0.3],
     "maximum minimum": [0, -1, np.nan],
     "remainder floor_divide": [1, -0.3],
 }

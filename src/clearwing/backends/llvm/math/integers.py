@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from clearwing.backends.llvm.math.casts import FLOAT32, cast
-from clearwing.backends.llvm.math.terms import Term, at_least, at_most, intrinsic, repeat, where
+from clearwing.backends.llvm.math.floats import trunc
+from clearwing.backends.llvm.math.terms import Term, at_least, at_most, intrinsic, patch, repeat, where
 from clearwing.ir.types import BOOL, FLOAT64
 
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
@@ -59,12 +60,27 @@ def _signs_differ(rest: Term, b: Term) -> Term:
 def _truncated_division(a: Term, b: Term) -> tuple[Term, Term]:
     """The quotient and remainder, with 1 in place of the divisors that trap: 0 and -1."""
     divisor = where((b + 1).bits < 2 if b.kind == "i" else b.equals(0), 1, b)
-    if a.lanes == 1 or a.width == 64 or b.constant is not None:
+    if a.lanes == 1 or b.constant is not None:
         return a / divisor, a % divisor
-    # Vectors have no integer division. In a float with bits to spare, rounding never reaches the next integer.
-    wide = FLOAT64 if a.width == 32 else FLOAT32
-    quotient = (cast(a, wide) / cast(divisor, wide)).convert("fptosi" if a.kind == "i" else "fptoui", a.dtype)
+    quotient = _divide_wide(a, divisor) if a.width == 64 else _divide_narrow(a, divisor)
     return quotient, a - quotient * divisor
+
+
+# Vectors have no integer division. In a float with bits to spare, rounding never reaches the next integer.
+
+
+def _divide_narrow(a: Term, b: Term) -> Term:
+    wide = FLOAT64 if a.width == 32 else FLOAT32
+    return (cast(a, wide) / cast(b, wide)).convert("fptosi" if a.kind == "i" else "fptoui", a.dtype)
+
+
+def _divide_wide(a: Term, b: Term) -> Term:
+    rounder = a.like(a.format.rounder, FLOAT64)
+    origin = rounder.view(a.kind)
+    dividend, divisor = ((x + origin).view("f") - rounder for x in (a, b))
+    quotient = (trunc(dividend / divisor) + rounder).view(a.kind) - origin
+    shift = 2**50 if a.kind == "i" else 0
+    return patch(((a + shift) | (b + shift)).bits >= 2**51, quotient, lambda: a / b, rare=False)
 
 
 def gcd(a: Term, b: Term) -> Term:

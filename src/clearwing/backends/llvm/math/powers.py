@@ -34,6 +34,8 @@ _PLAIN_CHAIN = 4  # Up to this exponent, plain products stay within three units 
 def power(x: Term, y: Term, *, fast: bool = False) -> Term:
     if y.constant is not None and abs(y.constant) <= _LONGEST_CHAIN and (2 * y.constant).is_integer():
         return _constant_power(x, y.constant, fast)
+    if y.constant == 0.25:
+        return sqrt(_half_power(x))
     if x.constant == 2:
         return exp2(y)
     if x.constant is not None:  # In line, the logarithm is computed by the compiler.
@@ -49,9 +51,13 @@ def _constant_power(x: Term, exponent: float, fast: bool) -> Term:
     if exponent == -1.5:  # The inverse square law, which this does with one division.
         inverse = 1 / x
         return abs(inverse) * where(x.equals(0), math.inf, abs(sqrt(inverse)))
-    root = sqrt(x) if fast else where(x.equals(-math.inf), math.inf, abs(sqrt(x)))
+    root = sqrt(x) if fast else _half_power(x)
     whole = _integer_power(abs(x), int(exponent), plain=fast or -1 < exponent < _PLAIN_CHAIN)
     return whole * root if exponent > 0 else whole / root
+
+
+def _half_power(x: Term) -> Term:
+    return where(x.equals(-math.inf), math.inf, abs(sqrt(x)))
 
 
 def _integer_power(x: Term, exponent: int, *, plain: bool) -> Term:
