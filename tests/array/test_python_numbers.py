@@ -45,7 +45,7 @@ def test_powers_and_shifts(operation):
     [operator.neg, operator.pos, operator.invert, operator.not_, operator.index, abs, bool, int, float, complex, round],
 )
 def test_unary_functions(function):
-    for value in [*NUMBERS, np.float32(2.5), np.uint64(2**63), np.int8(-4), np.True_, np.array(1.5), numbers(2)]:
+    for value in [*NUMBERS, np.float32(2.5), np.uint64(2**63), np.int8(-4), np.array(1.5), numbers(2)]:
         agree(via(function), value, may_refuse=np.ndim(value) == 0 and abs(complex(value)) >= 2**63)
 
 

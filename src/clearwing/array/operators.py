@@ -89,7 +89,11 @@ def _power(base: Any, exponent: Any, out: Tracer | None = None) -> Any:
         shortcut = _SHORTCUTS.get((type(exponent), exponent))
         if shortcut and (base.element.kind in "fc" or shortcut is np.square):
             return call(shortcut, base, out=out)
-    return call(np.power, *operands, out=out)
+    result = call(np.power, *operands, out=out)
+    if isinstance(base, Tracer) and isinstance(exponent, float | np.number) and out is None:
+        # Before NumPy 2.2 the shortcuts took scalars of any type, and kept the dtype of the base.
+        return as_array(result, (np.empty(0, base.element) ** exponent).dtype)
+    return result
 
 
 def _in_place(operation: Operation, target: Tracer, other: Any) -> Any:

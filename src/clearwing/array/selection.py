@@ -51,7 +51,10 @@ def _where_wraps() -> bool:
     return True
 
 
+# These differ between the versions of NumPy, so the one in use is asked.
 _WHERE_WRAPS = _where_wraps()
+_ROUND_KEEPS_INTEGERS = np.round(np.arange(2)[:1]).base is not None
+_COMPLEX_ROUND_ORDER = "K" if np.round(np.ones((2, 2), complex).T, 1).flags.f_contiguous else "C"
 
 
 @implements(np.clip)
@@ -118,7 +121,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         if output is None and isinstance(a, Tracer) and _ROUND_KEEPS_INTEGERS:
             return a
         return deliver(array.read(), array.order, output)
-    if not places:
+    if not places and kind != "c":
         return call(np.rint, array, out=output)
     if output is not None and output.element != array.element:
         raise NotNative("rounding is not compiled with an `out` of another dtype")
@@ -128,7 +131,4 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         return np.rint(part * scale) / scale if places > 0 else np.rint(part / scale) * scale
 
     result = make_complex(rounded(array.real), rounded(array.imag)) if kind == "c" else rounded(array)
-    return deliver(result.read(), named_order("K" if kind == "c" else "A", array.ndim, array), output)
-
-
-_ROUND_KEEPS_INTEGERS = np.shares_memory(_integers := np.arange(1), np.round(_integers))
+    return deliver(result.read(), named_order(_COMPLEX_ROUND_ORDER if kind == "c" else "A", array.ndim, array), output)
