@@ -81,7 +81,7 @@ def test_math(name):
     else:
         cases = [(value,) for value in [*FLOATS, 1.0, -1.0, 800.0, 24, 2**62 - 1, np.float32(0.25), 1j]]
     for args in cases:
-        agree(via(function), *args, modes=(False,), may_refuse=1e308 in args)
+        agree(via(function), *args, modes=(False,), may_refuse=1e308 in map(complex, args))
 
 
 @pytest.mark.parametrize("name", [name for name in _native(cmath) if name != "rect"])
@@ -118,3 +118,10 @@ def test_min_and_max_keep_the_first_of_unordered_values():
 )
 def test_builtins(function):
     agree(function, numbers(4), 5, modes=(False,))
+
+
+@pytest.mark.parametrize("function", [math.erf, math.erfc])
+def test_the_error_function_over_its_range(function):
+    traced = Traces(via(function), [0.0])
+    for x in [*np.linspace(-6, 27.3, 150).tolist(), 1e-300, 5e-324, 0.4999, 0.5, 0.9999]:
+        assert abs(traced.run([x])[0] - function(x)) <= 4 * math.ulp(function(x)), x

@@ -3,6 +3,7 @@
 from clearwing.array import (
     attributes,
     creation,
+    error_function,
     functions,
     indexing,
     moments,
@@ -20,6 +21,7 @@ from clearwing.array import (
 __all__ = [
     "attributes",
     "creation",
+    "error_function",
     "functions",
     "indexing",
     "moments",

@@ -53,7 +53,7 @@ _COMPLEX: dict[str, np.ufunc] = {
 }
 
 
-def _double(value: Any) -> Any:
+def as_double(value: Any) -> Any:
     return NumpyScalar(as_tensor(value, FLOAT64) if type(value) is int else builder().cast(real_in(value), FLOAT64))
 
 
@@ -68,7 +68,7 @@ def _plain(result: Traced) -> Any:
 def _real_function(ufunc: np.ufunc, outside: Function | None, /, *arguments: Any) -> Any:
     if len(arguments) != ufunc.nin:
         raise TypeError(f"expected {ufunc.nin} arguments, got {len(arguments)}")
-    numbers = [_double(argument) for argument in arguments]
+    numbers = [as_double(argument) for argument in arguments]
     if outside is not None:
         check(~outside(*numbers), ValueError, _DOMAIN)
     result = ufunc(*numbers)
@@ -111,7 +111,7 @@ def _log(x: Any, base: Any = None, /) -> Any:
 
 @on_traced(math.pow)
 def _pow(base: Any, exponent: Any, /) -> Any:
-    x, y = _double(base), _double(exponent)
+    x, y = as_double(base), as_double(exponent)
     undefined = ((x < 0) & (np.floor(y) < y)) | ((x == 0) & (y < 0))
     check(~(undefined & np.isfinite(x) & np.isfinite(y)), ValueError, _DOMAIN)
     result = power(x.read(), y.read())
@@ -121,7 +121,9 @@ def _pow(base: Any, exponent: Any, /) -> Any:
 
 @on_traced(math.hypot)
 def _hypot(first: Any, /, *others: Any) -> Any:
-    return _plain(functools.reduce(np.hypot, map(_double, others), _double(first)) if others else abs(_double(first)))
+    return _plain(
+        functools.reduce(np.hypot, map(as_double, others), as_double(first)) if others else abs(as_double(first))
+    )
 
 
 @implements(math.dist)
@@ -133,12 +135,12 @@ def _dist(p: Any, q: Any, /) -> Any:
 
 @on_traced(math.modf)
 def _modf(x: Any, /) -> tuple[Any, ...]:
-    return tuple(map(_plain, np.modf(_double(x))))
+    return tuple(map(_plain, np.modf(as_double(x))))
 
 
 @on_traced(math.frexp)
 def _frexp(x: Any, /) -> tuple[Any, Any]:
-    fraction, exponent = np.frexp(_double(x))
+    fraction, exponent = np.frexp(as_double(x))
     return _plain(fraction), to_int(exponent)
 
 
@@ -146,7 +148,7 @@ def _frexp(x: Any, /) -> tuple[Any, Any]:
 def _ldexp(x: Any, exponent: Any, /) -> Any:
     if getattr(exponent, "python_type", type(exponent)) not in (int, bool):
         raise TypeError("Expected an int as second argument to ldexp.")
-    number = _double(x).read()
+    number = as_double(x).read()
     result = builder().elementwise("ldexp", number, as_tensor(exponent, INT64))
     require_no_overflow(result, [number], _RANGE)
     return python_scalar(result)
@@ -154,7 +156,7 @@ def _ldexp(x: Any, exponent: Any, /) -> Any:
 
 @on_traced(math.isclose)
 def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
-    x, y, relative, absolute = map(_double, (a, b, rel_tol, abs_tol))
+    x, y, relative, absolute = map(as_double, (a, b, rel_tol, abs_tol))
     check(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
     gap = abs(y - x)
     near = (gap <= abs(relative * y)) | (gap <= abs(relative * x)) | (gap <= absolute)
@@ -180,7 +182,7 @@ def _lcm(*integers: Any) -> Any:
 def _isqrt(n: Any, /) -> Any:
     number = call(operator.index, n)
     check(number >= 0, ValueError, "isqrt() argument must be nonnegative")
-    root = python_scalar(builder().cast(np.sqrt(_double(number)).read(), INT64))
+    root = python_scalar(builder().cast(np.sqrt(as_double(number)).read(), INT64))
     # Rounding to a double can only push the root one too high.
     return root - choose(root > number // call(max, root, 1), 1, 0)
 
@@ -211,5 +213,5 @@ def _polar(z: Any, /) -> tuple[Any, Any]:
 
 @on_traced(cmath.rect)
 def _rect(r: Any, phi: Any, /) -> Any:
-    radius = _plain(_double(r))
+    radius = _plain(as_double(r))
     return call(complex, radius * call(math.cos, phi), radius * call(math.sin, phi))
