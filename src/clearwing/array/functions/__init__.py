@@ -1,5 +1,43 @@
 """NumPy's composite functions, each written with simpler ones. Importing this package registers them."""
 
-from clearwing.array.functions import axes, einsum, joining, linalg, matrices, nans, norms, padding, products
+from clearwing.array.functions import (
+    axes,
+    calculus,
+    einsum,
+    fft,
+    grids,
+    histograms,
+    joining,
+    linalg,
+    matrices,
+    nans,
+    norms,
+    numbers,
+    padding,
+    picking,
+    products,
+    searching,
+    sorting,
+    statistics,
+)
 
-__all__ = ["axes", "einsum", "joining", "linalg", "matrices", "nans", "norms", "padding", "products"]
+__all__ = [
+    "axes",
+    "calculus",
+    "einsum",
+    "fft",
+    "grids",
+    "histograms",
+    "joining",
+    "linalg",
+    "matrices",
+    "nans",
+    "norms",
+    "numbers",
+    "padding",
+    "picking",
+    "products",
+    "searching",
+    "sorting",
+    "statistics",
+]

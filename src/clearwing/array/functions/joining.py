@@ -70,9 +70,10 @@ def block(arrays: Any) -> Any:
 
     blocks, depths = zip(*leaves(arrays, 0), strict=True)
     check(len({*depths}) == 1, ValueError, "List depths are mismatched")
-    if any(order_or_fortran(part) != tuple(range(part.ndim)) for part in blocks):
-        raise NotNative("the layout of `block` of arrays in Fortran order depends on their size")
     rank = max(depths[0], *(part.ndim for part in blocks))
+    in_c_order = [part for part in blocks if part.order == tuple(range(part.ndim))]
+    if len(in_c_order) < len(blocks) and not any(part.ndim == rank and 1 not in part.dims for part in in_c_order):
+        raise NotNative("the layout of `block` of arrays in Fortran order depends on their size")
     return in_order(joined(arrays, depths[0]))
 
 
@@ -141,7 +142,8 @@ def tile(A: Any, reps: Any) -> Any:
 @implements(np.repeat, method("repeat"))
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, axis = flat_or_along(atleast_1d(a), axis)
-    counts, extent = as_array(repeats), a.dims[axis]
+    counts: Any = as_array(repeats)
+    extent = a.dims[axis]
     if counts.dtype.kind not in "iu" or counts.ndim > 1:
         raise NotNative("`repeat` is native only for a number or a vector of integers")
     if counts.dims in ((), (1,)):

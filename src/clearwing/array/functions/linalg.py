@@ -72,7 +72,7 @@ def slogdet(a: Any) -> Any:
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: Any = False) -> Any:
     (a,) = _promoted(_square(a))
-    return routine(np.linalg.cholesky, [a], [a.dims], **({"upper": True} if upper else {}))
+    return routine(np.linalg.cholesky, [a], [a.dims], (), **({"upper": True} if upper else {}))
 
 
 @implements(np.linalg.eigh)

@@ -38,16 +38,22 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return (rows >= columns).astype(dtype, copy=False)
 
 
+def _lower_part(m: Tracer, k: Any) -> Any:
+    """A vector counts as the square matrix that repeats it."""
+    check(m.ndim > 0, TypeError, "a scalar has no triangle")
+    return tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
+
+
 @implements(np.tril)
 def tril(m: Any, k: Any = 0) -> Any:
     m = as_array(m)
-    return np.where(tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(_lower_part(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def triu(m: Any, k: Any = 0) -> Any:
     m = as_array(m)
-    return np.where(tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(_lower_part(m, k - 1), m.dtype.type(0), m)
 
 
 @implements(np.diag)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.convert import as_array, as_axis, check, result_type
+from clearwing.array.functions.axes import moveaxis
 from clearwing.array.functions.toolkit import check_equal, conformed, fixed, in_order, is_sequence, items, sizes
 from clearwing.array.layout import result_order
 from clearwing.array.products import contract
@@ -85,7 +86,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    x1, x2 = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
+    x1, x2 = (moveaxis(x, axis, -1) for x in (x1, x2))
     check_equal(x1.dims[-1], x2.dims[-1], ValueError, "vecdot: the operands differ in their core dimension")
     rank = max(x1.ndim, x2.ndim)
     total = contract([_conjugated(x1), x2], [range(rank - x.ndim, rank) for x in (x1, x2)], range(rank - 1))
@@ -152,7 +153,7 @@ def kron(a: Any, b: Any) -> Any:
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = np.moveaxis(as_array(a), axisa, -1), np.moveaxis(as_array(b), axisb, -1)
+    a, b = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
     if a.dims[-1] != 3 or b.dims[-1] != 3:
         raise NotNative("`cross` is native only for vectors of three elements")
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in [(1, 2), (2, 0), (0, 1)]]

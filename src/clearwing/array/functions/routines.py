@@ -74,7 +74,7 @@ def miniature(value: Traced) -> Any:
     shape = [1 if extent == 1 else 2 for extent in value.dims]
     array = np.ones([shape[position] for position in value.order], value.dtype).transpose(np.argsort(value.order))
     if value.ndim >= 2:
-        array[...] = np.eye(*shape[-2:])
+        array[...] = np.eye(shape[-2], shape[-1])
     return array
 
 

@@ -1,0 +1,184 @@
+"""Evenly spaced numbers, grids of coordinates, and windows. All are formulas of their own indices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, check, result_type
+from clearwing.array.creation import arange, array
+from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arrays
+from clearwing.array.functions.toolkit import choice, in_order, iota, replaced
+from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.scalars import python_int
+from clearwing.array.trace import current_trace
+from clearwing.symbolic import at_most, maximum
+from clearwing.symbolic import axis as index
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    working = result_type(as_operand(start), as_operand(stop), 1.0)
+    start, stop, (count,) = as_array(start, working), as_array(stop, working), as_shape([num])
+    gaps = count - 1 if endpoint else count
+    if retstep and not at_most(1, gaps):
+        raise NotNative("the step of `linspace` may be undefined")
+    span, divisor = stop - start, python_int(maximum(gaps, 1))
+    step = span / divisor
+    places = iota((count, *[1] * span.ndim), index(0))
+    ramp = places.astype(working)
+    # A step that underflows to zero is never formed.
+    points = np.where(np.any(step == 0), ramp / divisor * span, ramp * step) + start
+    if endpoint:
+        points = np.where(places == divisor, stop, points)
+    points = np.moveaxis(points, 0, axis)
+    if dtype is not None:
+        points = (np.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype)
+    return (points, step) if retstep else points
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
+) -> Any:
+    if as_array(base).ndim:
+        raise NotNative("`logspace` is native only for one base")
+    powers = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
+    return powers if dtype is None else powers.astype(dtype)
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    start, stop = as_array(start), as_array(stop)
+    if start.ndim or stop.ndim or result_type(start, stop).kind == "c":
+        raise NotNative("`geomspace` is native only between two real numbers")
+    check((start != 0) & (stop != 0), ValueError, "Geometric sequence cannot include zero")
+    sign = np.sign(start.astype(float))
+    first, last = start.astype(float) / sign, stop.astype(float) / sign
+    points = logspace(np.log10(first), np.log10(last), num, endpoint)
+    places = arange(points.size)
+    points = np.where(places == points.size - 1, last, points) if endpoint else points
+    return np.where(places == 0, first, points) * sign
+
+
+def _crosswise(vector: Any, position: int, rank: int) -> Any:
+    """A vector as one axis of an open grid."""
+    return vector[replaced([None] * rank, position, slice(None))]
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> tuple[Any, ...]:
+    check(indexing in ("xy", "ij"), ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
+    if not copy:
+        raise NotNative("`meshgrid` is native only when it copies")
+    places = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
+    lines = [_crosswise(as_array(x).ravel(), place, len(xi)) for x, place in zip(xi, places, strict=True)]
+    return tuple(line.copy() for line in (lines if sparse else broadcast_arrays(*lines)))
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[Any, ...]:
+    vectors = [as_array(v, np.intp if isinstance(v, list | tuple | range) and not v else None) for v in args]
+    check(all(v.ndim == 1 for v in vectors), ValueError, "Cross index must be 1 dimensional")
+    return tuple(_crosswise(v.nonzero()[0] if v.dtype == bool else v, k, len(args)) for k, v in enumerate(vectors))
+
+
+@implements(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+    shape = as_shape(tuple(dimensions))
+    if not shape or np.dtype(dtype).kind == "b":
+        raise NotNative("`indices` is native only for numbers along some axis")
+    if sparse:
+        return tuple(_crosswise(iota((n,), index(0)).astype(dtype), k, len(shape)) for k, n in enumerate(shape))
+    return np.stack([iota(shape, index(k)).astype(dtype) for k in range(len(shape))])
+
+
+@implements(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return current_trace().apply(function, *indices(shape, dtype), **kwargs)
+
+
+def _is_count(step: Any) -> bool:
+    """Whether the step of a slice is complex, and so gives the number of points."""
+    return step is not None and as_array(step).dtype.kind == "c"
+
+
+def _start_and_step(span: slice) -> tuple[Any, Any]:
+    return 0 if span.start is None else span.start, 1 if span.step is None else span.step
+
+
+def _grid_line(span: slice, dtype: Any) -> Any:
+    start, step = _start_and_step(span)
+    count = call(int, abs(step)) if _is_count(step) else math.ceil((span.stop - start) / step)
+    if _is_count(step):
+        step = (span.stop - start) / call(float, python_int(maximum(as_dim(count) - 1, 1)))
+    return iota(as_shape([count]), index(0)).astype(dtype) * step + start
+
+
+@implements(type(np.mgrid).__getitem__)
+def grid(maker: Any, key: Any) -> Any:
+    """`np.mgrid[key]` and `np.ogrid[key]`."""
+    spans = key if isinstance(key, tuple) else (key,)
+    if not spans or not all(isinstance(span, slice) and span.stop is not None for span in spans):
+        raise NotNative("a grid is native only for slices with an end")
+    if isinstance(key, slice) and not _is_count(key.step):
+        return arange(_start_and_step(key)[0], key.stop, key.step)
+    numbers = [number for span in spans for number in (*_start_and_step(span), span.stop)]
+    dtype = result_type(0, *(as_operand(abs(number) if _is_count(number) else number) for number in numbers))
+    if isinstance(key, slice):
+        return _grid_line(key, dtype)
+    lines = [_crosswise(_grid_line(span, dtype), k, len(spans)) for k, span in enumerate(spans)]
+    return tuple(lines) if maker.sparse else in_order(np.stack(broadcast_arrays(*lines)).astype(dtype))
+
+
+@implements(type(np.r_).__getitem__)
+def joined(maker: Any, key: Any) -> Any:
+    """`np.r_[key]` and `np.c_[key]`."""
+    pieces = key if isinstance(key, tuple) else (key,)
+    if not pieces or any(isinstance(piece, str) for piece in pieces) or not (maker is np.r_ or maker is np.c_):
+        raise NotNative("`np.r_` and `np.c_` are native only without directives")
+    operands = [_range_of(piece) if isinstance(piece, slice) else as_operand(piece) for piece in pieces]
+    arrays = [array(operand, result_type(*operands), copy=None) for operand in operands]
+    if maker is np.r_:
+        return np.concatenate([atleast_1d(part) for part in arrays])
+    return np.concatenate([atleast_2d(part).T if part.ndim < 2 else part for part in arrays], axis=-1)
+
+
+def _range_of(span: slice) -> Any:
+    start, step = _start_and_step(span)
+    return linspace(start, span.stop, call(int, abs(step))) if _is_count(step) else arange(start, span.stop, step)
+
+
+def _window(shape_of: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
+    """A window from its formula in `n`, which runs from `-last` to `last` in steps of two."""
+
+    def window(M: Any) -> Any:
+        if as_array(M).dtype.kind not in "iu":
+            raise NotNative("a window is native only for a whole number of points")
+        count = maximum(as_dim(M), 0)
+        n = iota((count,), 2 * index(0) + 1 - count).astype(float)
+        return choice(python_int(count) == 1, 1.0, shape_of(n, python_int(count - 1)))
+
+    return window
+
+
+_WINDOWS: dict[Any, Callable[[Any, Any], Any]] = {
+    np.hanning: lambda n, last: 0.5 + 0.5 * np.cos(np.pi * n / last),
+    np.hamming: lambda n, last: 0.54 + 0.46 * np.cos(np.pi * n / last),
+    np.blackman: lambda n, last: 0.42 + 0.5 * np.cos(np.pi * n / last) + 0.08 * np.cos(2 * np.pi * n / last),
+    np.bartlett: lambda n, last: 1 - abs(n) / last,
+}
+
+for _original, _formula in _WINDOWS.items():
+    implements(_original)(_window(_formula))

@@ -1,0 +1,165 @@
+"""Counting into bins: one pass finds each sample's bin, and a scatter adds to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, check, is_python_number, result_type
+from clearwing.array.functions.grids import linspace
+from clearwing.array.functions.searching import looked_up, searchsorted
+from clearwing.array.functions.toolkit import check_at_most, choice, conformed, is_sequence, replaced, sizes
+from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.scalars import python_int
+from clearwing.array.trace import builder
+from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer
+from clearwing.ir.types import INT64
+from clearwing.symbolic import Dim, Symbol, at_most, maximum, product
+
+
+def _tally(places: Tracer, weights: Tracer | None, length: Dim) -> Any:
+    """The total weight at each position, for a vector of places that are in range."""
+    totals = call(np.zeros, python_int(length), INT64 if weights is None else float)
+    amounts: Any = np.ones_like(places) if weights is None else weights.astype(float)
+    totals.scatter(amounts.read(), [places.read()], "add")
+    return totals
+
+
+def _real_weights(weights: Any, samples: Tracer) -> Any:
+    if weights is None:
+        return None
+    if as_array(weights).dtype.kind == "c":
+        raise NotNative("complex weights have no native implementation")
+    return conformed(as_array(weights), samples.dims, ValueError, "The weights and samples differ in shape.").ravel()
+
+
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    x = as_array(x)
+    if not np.can_cast(x.dtype, np.intp) or (x.dims == (0,) and weights is not None):
+        raise NotNative("`bincount` is native only for integers")
+    check(x.ndim == 1, ValueError, "object of the wrong depth for counting")
+    (least,), places = as_shape([minlength]), x.astype(np.intp)
+    check(places.min(initial=0) >= 0, ValueError, "'list' argument must have no negative elements")
+    top = places.max(initial=-1)
+    check(top < 2**48, MemoryError, "Unable to allocate that many bins")
+    needed = builder().bind((top + 1).read(), Symbol("bins", 0, 2**48))
+    return _tally(places, _real_weights(weights, x), maximum(needed, least))
+
+
+def _limits(samples: Any, span: Any) -> tuple[Any, Any]:
+    """The outer edges of equal bins, which are one apart if they would coincide."""
+    first: Any
+    last: Any
+    if span is not None:
+        first, last = map(as_operand, span)
+    elif at_most(1, samples.dims[0]) or samples.dtype.kind == "f":
+        present = samples.size > 0
+        low, high = (-np.inf, np.inf) if samples.dtype.kind == "f" else _extremes(samples.dtype)
+        first, last = choice(present, samples.min(initial=high), 0), choice(present, samples.max(initial=low), 1)
+    else:
+        raise NotNative("the range of integers that may be none")
+    check(call(np.isfinite, first) & call(np.isfinite, last), ValueError, "the range of a histogram is not finite")
+    check(first <= last, ValueError, "max must be larger than min in range parameter.")
+    tied = first == last
+    if tied is False:
+        return first, last
+    if is_python_number(tied):
+        return first - 0.5 * tied, last + 0.5 * tied
+    return choice(tied, first - 0.5, first), choice(tied, last + 0.5, last)
+
+
+def _extremes(dtype: Any) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def _bin_count(bins: Any) -> Any:
+    check_at_most(1, as_dim(bins), ValueError, "`bins` must be positive, when an integer")
+    return python_int(maximum(as_dim(bins), 1))
+
+
+def _given_edges(bins: Any) -> Any:
+    edges = as_array(bins)
+    check(edges.ndim == 1, ValueError, "`bins` must be 1d, when an array")
+    check(~np.any(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
+    if not at_most(1, edges.dims[0]):
+        raise NotNative("bin edges that may be none")
+    return edges
+
+
+def _bins_by_search(samples: Any, edges: Any) -> Any:
+    """Each sample's bin, counted from 1. The outliers get 0, or the number of edges."""
+    return searchsorted(edges, samples, "right") - (samples == edges[-1])
+
+
+def _bins_by_scaling(samples: Any, edges: Any, first: Any, last: Any) -> Any:
+    """As `_bins_by_search`, for equal bins. Rounding can leave the scaled sample one bin off."""
+    inside, count = (samples >= first) & (samples <= last), edges.size - 1
+    samples = np.where(inside, samples.astype(edges.dtype), edges[0])
+    guess = np.clip(((samples - edges[0]) / (edges[-1] - edges[0]) * count).astype(np.intp), 0, count - 1)
+    guess = np.maximum(guess - (samples < looked_up(edges, guess)), 0)
+    guess = np.minimum(guess + (samples >= looked_up(edges, guess + 1)), count - 1)
+    return np.where(inside, guess + 1, 0)
+
+
+def _real_samples(a: Any) -> Tracer:
+    samples = as_array(a)
+    if samples.dtype.kind not in "iuf" or samples.dtype == np.float16:
+        raise NotNative(f"a histogram of {samples.dtype} has no native implementation")
+    return samples
+
+
+@implements(np.histogram)
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> tuple[Any, Any]:
+    a = _real_samples(a)
+    samples, weights = a.ravel(), _real_weights(weights, a)
+    if isinstance(bins, str) or (weights is not None and (is_sequence(bins) or weights.dtype.kind != "f")):
+        raise NotNative("`histogram` is native for a number of bins or their edges, and weighted for a number")
+    if is_sequence(bins):
+        edges = _given_edges(bins)
+        places = _bins_by_search(samples, edges)
+    else:
+        count, (first, last) = _bin_count(bins), _limits(samples, range)
+        edges = linspace(first, last, count + 1, dtype=result_type(first, last, samples, 1.0))
+        check(np.all(edges[:-1] < edges[1:]), ValueError, "Too many bins for data range.")
+        places = _bins_by_scaling(samples, edges, first, last)
+    totals = _tally(places, weights, edges.dims[0] + 1)[1:-1].astype(INT64 if weights is None else weights.dtype)
+    return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
+
+
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, list[Any]]:
+    table = _real_samples(sample)
+    check(table.ndim in (1, 2), ValueError, "the sample must be a vector or a table")
+    columns = [table] if table.ndim == 1 else list(table.T if isinstance(sample, Traced | np.ndarray) else table)
+    per_axis = list(bins) if is_sequence(bins) else [bins] * len(columns)
+    spans: Sequence[Any] = [None] * len(columns) if range is None else list(range)
+    check(len(per_axis) == len(spans) == len(columns), ValueError, "bins and range need one entry per dimension")
+    edges = [
+        _given_edges(given) if is_sequence(given) else linspace(*_limits(column, span), _bin_count(given) + 1)
+        for column, given, span in zip(columns, per_axis, spans, strict=True)
+    ]
+    places: Any = 0
+    for column, line in zip(columns, edges, strict=True):
+        places = places * (line.size + 1) + _bins_by_search(column, line)
+    shape = tuple(line.dims[0] + 1 for line in edges)
+    totals = _tally(places, _real_weights(weights, columns[0]), product(shape)).astype(float).reshape(sizes(shape))
+    result = totals = totals[(slice(1, -1),) * len(edges)]
+    for position, line in enumerate(edges if density else ()):
+        result = result / np.diff(line)[replaced([None] * len(edges), position, slice(None))]
+    return result / totals.sum() if density else result, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, Any, Any]:
+    if is_sequence(bins) and len(bins) > 2:
+        bins = [as_array(bins)] * 2
+    totals, (across, up) = histogramdd([x, y], bins, range, density, weights)
+    return totals, across, up

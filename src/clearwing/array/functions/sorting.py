@@ -1,0 +1,137 @@
+"""Sorting, which is NumPy's own routine, and the set operations that are built on it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, as_dim, check, result_type
+from clearwing.array.creation import arange
+from clearwing.array.functions.joining import flat_or_along
+from clearwing.array.functions.routines import emit_call, routine
+from clearwing.array.functions.searching import looked_up, searchsorted
+from clearwing.array.functions.toolkit import conformed, in_order, is_sequence, items
+from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.scalars import python_int
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir.types import INT64, Tensor
+
+_SHORTEST_SEARCH = 16  # Up to this many candidates, comparing with each beats sorting them.
+
+
+def _sorted_by(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    """Back ends meet a routine with an `axis` that counts from the front, and maybe a `kind`."""
+    a, axis = flat_or_along(a, axis)
+    check(kind is None or stable is None, ValueError, "`kind` and `stable` can't be provided at the same time")
+    kind = "stable" if stable or kind == "mergesort" else kind
+    return routine(function, [a], [a.dims], axis=axis, **({"kind": kind} if kind else {}))
+
+
+sort = implements(np.sort)(functools.partial(_sorted_by, np.sort))
+argsort = implements(np.argsort, method("argsort"))(functools.partial(_sorted_by, np.argsort))
+
+
+@implements(method("sort"))
+def sort_in_place(a: Tracer, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+    check(axis is not None, TypeError, "'NoneType' object cannot be interpreted as an integer")
+    a[...] = sort(a, axis, kind, stable=stable)
+
+
+def _partitioned_by(function: Any, a: Any, kth: Any, axis: Any = -1) -> Tracer:
+    a, axis = flat_or_along(a, axis)
+    if any(as_array(place).dtype.kind not in "iu" for place in items(kth)):
+        raise NotNative("a partition is native only at integer positions")
+    places = [python_int(as_dim(place)) for place in items(kth)]
+    dtype, order = (a.element, a.order) if function is np.partition else (INT64, None)
+    (result,) = emit_call(
+        function, [a, places if is_sequence(kth) else places[0]], {"axis": axis}, [Tensor(dtype, a.dims)]
+    )
+    return new_array(result, order)
+
+
+partition = implements(np.partition)(functools.partial(_partitioned_by, np.partition))
+implements(np.argpartition, method("argpartition"))(functools.partial(_partitioned_by, np.argpartition))
+
+
+@implements(method("partition"))
+def partition_in_place(a: Tracer, kth: Any, axis: Any = -1) -> None:
+    check(axis is not None, TypeError, "'NoneType' object cannot be interpreted as an integer")
+    a[...] = partition(a, kth, axis)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: Any = -1) -> Any:
+    keys = [as_array(key) for key in keys]
+    check(len(keys) > 0, TypeError, "need sequence of keys with len > 0 in lexsort")
+    keys = [conformed(key, keys[0].dims, ValueError, "all keys need to be the same shape") for key in keys]
+    return routine(np.lexsort, [keys], [keys[0].dims], axis=as_dim(axis))
+
+
+@implements(np.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    *,
+    equal_nan: Any = True,
+) -> Any:
+    ar = as_array(ar)
+    if ar.dtype.kind == "c" or not ar.dtype.isnative:
+        raise NotNative("`unique` is native only for real numbers")
+    flat = ar.ravel()
+    # Labels, which are few and repeat, are found again faster than the permutation that sorts them.
+    by_search = not return_index and (flat.dtype.kind != "f" or not return_inverse)
+    permutation: Any = None if by_search else argsort(flat, stable=True if return_index else None)
+    ordered = sort(flat) if by_search else looked_up(flat, permutation)
+    places = arange(flat.size)
+    previous = np.roll(ordered, 1)
+    is_new = (places == 0) | ((ordered != previous) & ((previous == previous) | (not equal_nan)))
+    results = [ordered[is_new]]
+    if return_index:
+        results.append(permutation[is_new])
+    if return_inverse:
+        inverse = searchsorted(results[0], flat) if by_search else _unsorted(is_new.cumsum() - 1, permutation)
+        results.append(inverse.reshape(ar.shape))
+    if return_counts:
+        results.append(np.diff(places[is_new], append=flat.size))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def _unsorted(values: Tracer, permutation: Tracer) -> Tracer:
+    result = new_array(Tensor(values.element, values.dims))
+    result.scatter(values.read(), [permutation.read()])
+    return result
+
+
+def _named_unique(function: Any, *wanted: bool) -> None:
+    container = type(function(np.zeros(0)))
+    implements(function)(lambda x, /: container(*unique(x, *wanted, equal_nan=False)))
+
+
+_named_unique(np.unique_all, True, True, True)
+_named_unique(np.unique_inverse, False, True, False)
+_named_unique(np.unique_counts, False, False, True)
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+    element, candidates = as_array(element), as_array(test_elements).ravel()
+    dtype = result_type(element, candidates)
+    if assume_unique or dtype.kind == "c" or dtype.kind not in element.dtype.kind + candidates.dtype.kind:
+        raise NotNative("`isin` is native only for real numbers with a common dtype")
+    count = candidates.dims[0]
+    if isinstance(count, int) and count <= _SHORTEST_SEARCH:
+        found = (element[..., None] == candidates).any(axis=-1)
+    else:
+        table = sort(candidates)
+        places = searchsorted(table, element)
+        found = (places < table.size) & (looked_up(table, places) == element)
+    return in_order(as_array(~found if invert else found))
+
+
+@implements(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(call(np.append, ar1, ar2))

@@ -1,0 +1,109 @@
+"""Averages, quantiles and covariances."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, as_axes, as_operand, check, dims_of, result_type
+from clearwing.array.functions.axes import atleast_2d
+from clearwing.array.functions.routines import routine
+from clearwing.array.functions.toolkit import conformed, fixed, in_order
+from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.scalars import PythonScalar
+from clearwing.array.tracer import Tracer
+from clearwing.symbolic import Shape, at_most
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    a = as_array(a)
+    return np.subtract(a.max(axis, keepdims=keepdims), a.min(axis, keepdims=keepdims))
+
+
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
+    a = as_array(a)
+    axes = as_axes(axis, a.ndim)
+    if weights is None:
+        mean = a.mean(axes, keepdims=keepdims)
+        total = call(mean.dtype.type, a.size / mean.size) if returned else mean
+    else:
+        weights = _spread(as_array(weights), a, axes, named=axis is not None)
+        dtype = np.result_type(a.dtype, weights.dtype, *([float] if a.dtype.kind in "biu" else []))
+        total = weights.sum(axes, dtype, keepdims=keepdims)
+        check(np.all(total != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+        mean = np.multiply(a, weights, dtype=dtype).sum(axes, keepdims=keepdims) / total
+    if not returned:
+        return mean
+    return mean, total if total.dims == mean.dims else np.broadcast_to(total, mean.shape).copy()
+
+
+def _spread(weights: Tracer, a: Tracer, axes: tuple[int, ...], named: bool) -> Any:
+    """Weights for the averaged axes alone, or for all, in a shape that broadcasts against the array."""
+    if weights.ndim == a.ndim and (list(axes) == sorted(axes) or weights.dims == a.dims):
+        return conformed(weights, a.dims, ValueError if named else TypeError, "Shapes of a and weights differ.")
+    check(named, TypeError, "Axis must be specified when shapes of a and weights differ.")
+    if weights.ndim == a.ndim:
+        raise NotNative("the axes that these weights belong to depend on their extents")
+    weights = conformed(weights, tuple(a.dims[k] for k in axes), ValueError, "Shape of weights must be consistent.")
+    return np.moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
+
+
+def _reduced(a: Tracer, axis: Any, keepdims: Any) -> tuple[Shape, dict[str, Any]]:
+    """The shape that a reduction leaves, and its keywords in one form."""
+    axes = as_axes(axis, a.ndim)
+    shape = tuple(1 if k in axes else extent for k, extent in enumerate(a.dims) if keepdims or k not in axes)
+    return shape, {"axis": None if axis is None else axes[0] if len(axes) == 1 else axes, "keepdims": bool(keepdims)}
+
+
+def _median(function: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    a = as_array(a)
+    shape, keywords = _reduced(a, axis, keepdims)
+    return routine(function, [a], [shape], **keywords)
+
+
+def _quantile(function: Any, a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False) -> Any:
+    a, q = as_array(a), as_operand(q)
+    traced_whole = isinstance(q, PythonScalar) and q.element.kind != "f" and function in (np.quantile, np.nanquantile)
+    skips_nan = function in (np.nanquantile, np.nanpercentile)
+    if traced_whole or (skips_nan and (a.dtype != float or not all(at_most(1, extent) for extent in a.dims))):
+        raise NotNative("the type or the shape of this quantile depends on the data")
+    shape, keywords = _reduced(a, axis, keepdims)
+    return routine(function, [a, q], [dims_of(q) + shape], method=method, **keywords)
+
+
+for _middle in (np.median, np.nanmedian):
+    implements(_middle)(functools.partial(_median, _middle))
+for _ranked in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
+    implements(_ranked)(functools.partial(_quantile, _ranked))
+
+
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None) -> Any:
+    given = [as_array(x) for x in (m, y) if x is not None]
+    check(all(x.ndim <= 2 for x in given), ValueError, "an argument has more than 2 dimensions")
+    dtype = np.result_type(result_type(*given), float) if dtype is None else dtype
+    if not rowvar and any(x.ndim == 2 and not at_most(2, x.dims[0]) for x in given):
+        raise NotNative("the meaning of a single row in `cov` depends on the NumPy version")
+    rows: Any = np.concatenate([atleast_2d(x if rowvar else x.T).astype(dtype) for x in given])
+    if not at_most(1, rows.dims[0]) or not (rows.dims[0] == 1 or at_most(2, rows.dims[0])):
+        raise NotNative("the rank of this covariance is known only at run time")
+    freedom = call(max, rows.shape[1] - (fixed(ddof) if ddof is not None else 0 if bias else 1), 0)
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    products = in_order(np.dot(centred, centred.T.conj()))
+    products *= call(np.true_divide, 1, freedom)
+    return products.squeeze()
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+    covariance = cov(x, y, rowvar, dtype=dtype)
+    if covariance.dtype.kind == "c":
+        raise NotNative("`corrcoef` is native only for real numbers")
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = np.sqrt(np.diag(covariance))
+    return np.clip(covariance / spread[:, None] / spread[None, :], -1, 1)
