@@ -38,6 +38,6 @@ class Backend:
 
 
 BACKENDS = {
-    "native": Backend("evaluator"),
+    "native": Backend("native"),
     "_evaluator": Backend("evaluator"),
 }

@@ -1,0 +1,54 @@
+"""Integer expressions as instructions. One that mentions the lane, or a gathered index, is a vector."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from clearwing.backends.llvm.assembler import Value, constant
+from clearwing.backends.llvm.scope import Scope
+from clearwing.symbolic import Compound, Dim, Operator, Polynomial, Symbol, nonnegative
+
+
+def emit_dim(scope: Scope, dim: Dim) -> Value:
+    if isinstance(dim, Symbol):
+        return scope.symbol(dim)
+    if isinstance(dim, Compound):
+        return _compound(scope, dim)
+    if isinstance(dim, Polynomial):
+        products = [
+            _fold(
+                scope, "mul", [emit_dim(scope, atom) for atom in atoms] + [constant(scale)] * (scale != 1 or not atoms)
+            )
+            for atoms, scale in dim.terms.items()
+        ]
+        return _fold(scope, "add", products)
+    return constant(dim)
+
+
+def _fold(scope: Scope, opcode: str, values: list[Value]) -> Value:
+    """Scalars come first, so that only the last steps are on vectors."""
+    values = sorted(values, key=lambda value: (value.lanes, value.constant is not None))
+    return reduce(lambda a, b: scope.function.binary(opcode, *scope.spread([a, b])), values)
+
+
+def _compound(scope: Scope, atom: Compound) -> Value:
+    f = scope.function
+    left, right = scope.spread([emit_dim(scope, atom.left), emit_dim(scope, atom.right)])
+    zero = constant(0, lanes=left.lanes)
+    match atom.operator:
+        case Operator.MINIMUM:
+            return f.intrinsic("smin", left, right)
+        case Operator.MAXIMUM:
+            return f.intrinsic("smax", left, right)
+        case Operator.WRAP:
+            return f.select(f.compare("slt", left, zero), f.binary("add", left, right), left)
+    if right.constant is None or right.constant < 1:
+        right = f.intrinsic("smax", right, constant(1, lanes=left.lanes))
+    if nonnegative(atom.left):
+        quotient = f.binary("udiv", left, right)
+    else:  # For a negative dividend, `~(~left // right)` rounds down.
+        sign = f.binary("ashr", left, constant(63, lanes=left.lanes))
+        quotient = f.binary("xor", f.binary("udiv", f.binary("xor", left, sign), right), sign)
+    return (
+        quotient if atom.operator is Operator.FLOOR_DIVIDE else f.binary("sub", left, f.binary("mul", quotient, right))
+    )

@@ -1,0 +1,286 @@
+"""Loads and stores: of one element, or of a vector that is contiguous, reversed, interleaved or scattered."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clearwing.backends.llvm import abi
+from clearwing.backends.llvm.assembler import (
+    INT8,
+    Complex,
+    Operand,
+    Value,
+    constant,
+    constant_vector,
+    part_dtype,
+    type_suffix,
+)
+from clearwing.backends.llvm.dims import emit_dim
+from clearwing.backends.llvm.scope import Mask, Scope
+from clearwing.ir.ops import Check
+from clearwing.ir.types import BOOL, DType
+from clearwing.loops.arrays import Array, Place, View
+from clearwing.loops.vector_choice import INTERLEAVED
+from clearwing.support.errors import InvalidIR
+from clearwing.symbolic import Dim, maximum, minimum, product, split_linear
+
+_IDLE = 1  # What an idle lane loads: a number that keeps every function off its slow path.
+_OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
+
+
+def stored_dtype(dtype: DType) -> DType:
+    """What memory holds for each real number of a dtype."""
+    native = dtype.newbyteorder("=")
+    return INT8 if dtype.kind == "b" else part_dtype(native) if dtype.kind == "c" else native
+
+
+def base_address(scope: Scope, array: Array) -> Value:
+    if array.parent is None:
+        return scope.data(array)
+    return scope.function.offset(base_address(scope, array.parent), emit_dim(scope, array.offset))
+
+
+def view_address(scope: Scope, view: View) -> Value:
+    assert view.layout is not None
+    offset = emit_dim(scope, view.layout[0] * view.array.dtype.itemsize)
+    return scope.function.offset(base_address(scope, view.array), offset)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The real numbers of all lanes: `step` apart from `start` on, or with no step, wherever `start` puts each.
+
+    A `phase` says that the `step` numbers around each one, from `phase` before it, are all in the array.
+    """
+
+    array: Array
+    start: Dim
+    step: Dim | None
+    phase: int | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return stored_dtype(self.array.dtype)
+
+
+@dataclass
+class _Group:
+    """Stores that will fill a stretch of memory between them."""
+
+    first: _Run
+    mask: Mask | None
+    values: dict[int, Value]
+
+
+class Memory:
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.function = scope, scope.function
+        self.waiting: dict[tuple[Array, Dim], _Group] = {}
+
+    def is_uniform(self, place: Place) -> bool:
+        return self.scope.lanes == 1 or not any(self._varies(symbol) for symbol in place.symbols)
+
+    def load(self, place: Place) -> Operand:
+        self.flush(place.array)
+        self._check(place)
+        parts = [self._from_stored(self._load(run), place.array.dtype) for run in self._runs(place)]
+        return Complex(*parts) if len(parts) == 2 else parts[0]
+
+    def store(self, place: Place, value: Operand) -> None:
+        self._check(place)
+        parts = [value.real, value.imag] if isinstance(value, Complex) else [value]
+        for run, part in zip(self._runs(place), parts, strict=True):
+            stored = self._to_stored(part, place.array.dtype)
+            if run.step == 0:
+                self.flush(place.array)
+                self.function.store(self._address(run, run.start), stored)
+            else:
+                self._store_lanes(run, self.function.splat(stored, self.scope.lanes))
+
+    def flush(self, array: Array | None = None) -> None:
+        """Makes the stores that were waiting for the rest of their group, to one array or to all."""
+        for key in [key for key in self.waiting if array in (None, key[0])]:
+            group, outer = self.waiting.pop(key), self.scope.mask
+            self.scope.mask = group.mask
+            for phase, value in group.values.items():
+                self._scatter(replace(group.first, start=group.first.start + phase), value)
+            self.scope.mask = outer
+
+    # Addresses
+
+    def _varies(self, symbol: object) -> bool:
+        value = self.scope.symbols.get(symbol)  # type: ignore[call-overload]
+        return value is not None and value.lanes > 1
+
+    def _runs(self, place: Place) -> list[_Run]:
+        array, lane = place.array, self.scope.lane
+        step: Dim | None = 0
+        start = place.offset
+        if varying := [symbol for symbol in place.symbols if self._varies(symbol)]:
+            parts = split_linear(start, lane) if lane is not None and varying == [lane] else None
+            step, start = parts or (None, start)
+        if array.dtype.kind != "c":
+            return [_Run(array, start, step, _phase(place, step))]
+        if array.per_lane:  # Real parts, then imaginary parts, so that neither needs shuffling.
+            return [_Run(array, start + plane * product(array.shape), step) for plane in (0, 1)]
+        twice = None if step is None else 2 * step
+        return [_Run(array, 2 * start + part, twice, part if step == 1 else None) for part in (0, 1)]
+
+    def _address(self, run: _Run, offset: Dim) -> Value:
+        base = base_address(self.scope, run.array)
+        return base if offset == 0 else self.function.offset(base, emit_dim(self.scope, offset), run.dtype)
+
+    def _addresses(self, run: _Run) -> Value:
+        f, lanes = self.function, self.scope.lanes
+        if run.step is None:
+            return f.splat(self._address(run, run.start), lanes)
+        if isinstance(run.step, int):
+            steps = constant_vector([lane * run.step for lane in range(lanes)])
+        else:
+            steps = f.binary("mul", f.splat(emit_dim(self.scope, run.step), lanes), constant_vector(range(lanes)))
+        return f.offset(self._address(run, run.start), steps, run.dtype)
+
+    # Loads
+
+    def _load(self, run: _Run) -> Value:
+        f, lanes = self.function, self.scope.lanes
+        match run.step:
+            case 0:
+                return f.load(self._address(run, run.start), run.dtype)
+            case int(step) if step == -1 or 1 <= step <= INTERLEAVED:
+                lowest = min(0, (lanes - 1) * step) - (run.phase or 0)
+                positions = [lane * step - lowest for lane in range(lanes)]
+                span = max(positions) + 1 if run.phase is None else lanes * step
+                wide = self._load_span(run, run.start + lowest, span, positions)
+                return wide if step == 1 else f.shuffle(wide, positions)
+            case int() | None:
+                return self._gather(run)
+        contiguous = f.compare("eq", emit_dim(self.scope, run.step), constant(1))
+        return f.choose(contiguous, lambda: [self._load(replace(run, step=1))], lambda: [self._gather(run)])[0]
+
+    def _load_span(self, run: _Run, start: Dim, span: int, positions: list[int]) -> Value:
+        f, address = self.function, self._address(run, start)
+        if self.scope.mask is None or run.array.per_lane:
+            value = f.load(address, run.dtype, span)
+            return f.emit(f"freeze {value}", run.dtype, span) if self.scope.mask else value  # Idle lanes may be unset.
+        arguments = [address, self._mask_at(positions, span), constant(_IDLE, run.dtype, span)]
+        return f.call(f"llvm.masked.load.{type_suffix(run.dtype, span)}.p0", run.dtype, arguments, span)
+
+    def _mask_at(self, positions: list[int], span: int) -> Value:
+        """The mask for a span of memory in which each lane has a position."""
+        assert self.scope.mask is not None
+        lanes, active = self.scope.lanes, self.scope.mask.active
+        if positions == list(range(span)):
+            return active
+        lane_at = {position: lane for lane, position in enumerate(positions)}
+        return self.function.shuffle(active, [lane_at.get(n, lanes) for n in range(span)], constant(0, BOOL, lanes))
+
+    def _gather(self, run: _Run) -> Value:
+        f, lanes, mask = self.function, self.scope.lanes, self.scope.mask
+        addresses, active = self._addresses(run), constant(True, BOOL, lanes)
+        if mask is not None and mask.is_prefix:  # Idle lanes read what the first does, which needs no branches.
+            addresses = f.select(mask.active, addresses, f.shuffle(addresses, [0] * lanes))
+        elif mask is not None:
+            active = mask.active
+        name = f"llvm.masked.gather.{type_suffix(run.dtype, lanes)}.v{lanes}p0"
+        return f.call(name, run.dtype, [addresses, active, constant(_IDLE, run.dtype, lanes)], lanes)
+
+    # Stores
+
+    def _store_lanes(self, run: _Run, value: Value) -> None:
+        f, lanes = self.function, self.scope.lanes
+        if run.phase is not None:
+            self._store_in_group(run, run.phase, value)
+            return
+        self.flush(run.array)
+        match run.step:
+            case 1:
+                self._store_span(run, value, list(range(lanes)))
+            case -1:
+                backwards = list(reversed(range(lanes)))
+                self._store_span(replace(run, start=run.start - (lanes - 1)), f.shuffle(value, backwards), backwards)
+            case int() | None:
+                self._scatter(run, value)
+            case step:
+                with f.if_else(f.compare("eq", emit_dim(self.scope, step), constant(1))) as (contiguous, strided):
+                    with contiguous:
+                        self._store_span(run, value, list(range(lanes)))
+                    with strided:
+                        self._scatter(run, value)
+
+    def _store_in_group(self, run: _Run, phase: int, value: Value) -> None:
+        f, lanes, step = self.function, self.scope.lanes, run.step
+        assert isinstance(step, int)
+        key = run.array, run.start - phase
+        if key not in self.waiting:
+            self.flush(run.array)
+        group = self.waiting.setdefault(key, _Group(replace(run, start=key[1]), self.scope.mask, {}))
+        group.values[phase] = value
+        if len(group.values) == step:
+            del self.waiting[key]
+            values = [group.values[min(n, step - 1)] for n in range(2 if step == 2 else 4)]
+            if step > 2:
+                values = [f.shuffle(a, range(2 * lanes), b) for a, b in (values[:2], values[2:])]
+            woven = f.shuffle(values[0], [n % step * lanes + n // step for n in range(lanes * step)], values[1])
+            self._store_span(group.first, woven, [n // step for n in range(lanes * step)])
+
+    def _store_span(self, run: _Run, value: Value, lanes: list[int]) -> None:
+        """Stores contiguous numbers, each of which belongs to the given lane."""
+        f, mask, address = self.function, self.scope.mask, self._address(run, run.start)
+        if mask is None:
+            f.store(address, value)
+        elif run.array.per_lane:
+            f.store(address, f.select(mask.active, value, f.load(address, value.dtype, value.lanes)))
+        else:
+            name = f"llvm.masked.store.{type_suffix(value.dtype, value.lanes)}.p0"
+            f.call_void(name, [value, address, f.shuffle(mask.active, lanes)])
+
+    def _scatter(self, run: _Run, value: Value) -> None:
+        lanes, mask = self.scope.lanes, self.scope.mask
+        name = f"llvm.masked.scatter.{type_suffix(value.dtype, lanes)}.v{lanes}p0"
+        self.function.call_void(
+            name, [value, self._addresses(run), mask.active if mask else constant(True, BOOL, lanes)]
+        )
+
+    # Conversions
+
+    def _from_stored(self, value: Value, dtype: DType) -> Value:
+        if dtype.kind == "b":
+            return self.function.compare("ne", value, constant(0, INT8, value.lanes))
+        return value if dtype.isnative else self._swap_bytes(value)
+
+    def _to_stored(self, value: Value, dtype: DType) -> Value:
+        if dtype.kind == "b":
+            return self.function.convert("zext", value, INT8)
+        return value if dtype.isnative else self._swap_bytes(value)
+
+    def _swap_bytes(self, value: Value) -> Value:
+        f = self.function
+        bits = f.convert("bitcast", value, np.dtype(f"i{value.dtype.itemsize}"))
+        return f.convert("bitcast", f.intrinsic("bswap", bits), value.dtype)
+
+    def _check(self, place: Place) -> None:
+        scope, f, array = self.scope, self.function, place.array
+        if not scope.unit.check or array.per_lane or not array.shape:
+            return
+        reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
+        above = place.offset - sum(minimum(reach, 0) for reach in reaches)
+        below = sum(maximum(reach, 0) for reach in reaches) + array.spare - place.offset
+        margins = scope.spread([emit_dim(scope, dim) for dim in (above, below, product(array.shape) + array.spare - 1)])
+        least = f.intrinsic("smin", f.intrinsic("smin", *margins[:2]), margins[2])
+        outside = f.compare("slt", least, constant(0, lanes=least.lanes))
+        if scope.mask is not None:
+            outside = f.select(scope.mask.active, f.splat(outside, scope.lanes), constant(False, BOOL, scope.lanes))
+        with f.if_then(f.any_lane(outside), likely=False):
+            scope.fail(abi.CheckSite(_OUT_OF_RANGE, (), scope.spans))
+
+
+def _phase(place: Place, step: Dim | None) -> int | None:
+    """The place's index along a short dense axis that lies between neighbouring lanes."""
+    if isinstance(step, int) and 2 <= step <= INTERLEAVED:
+        for index, extent, stride in zip(place.indices, place.array.shape, place.array.strides, strict=True):
+            if isinstance(index, int) and (extent, stride) == (step, 1) and 0 <= index < step:
+                return index
+    return None

@@ -1,0 +1,123 @@
+"""What the code of one LLVM function can see: symbols, arrays, the active lanes, and the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from clearwing.backends.llvm import abi
+from clearwing.backends.llvm.assembler import INT32, NULL, POINTER, Function, Module, Value, constant
+from clearwing.ir.types import INT64, DType
+from clearwing.loops.arrays import Array
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Symbol
+
+
+class Locator(Protocol):
+    """Makes debug locations."""
+
+    def __call__(self, function: Function, spans: Spans) -> str | None: ...
+
+
+@dataclass
+class Unit:
+    """What the functions of one module share."""
+
+    module: Module
+    fast: bool = False
+    check: bool = False
+    locate: Locator | None = None
+    sites: list[abi.Site] = field(default_factory=list)
+
+    def site_number(self, site: abi.Site) -> Value:
+        self.sites.append(site)
+        return constant(len(self.sites) - 1)
+
+
+@dataclass(frozen=True)
+class Mask:
+    """The lanes that are running. In the tail of a loop they are a prefix, so the first is among them."""
+
+    active: Value
+    is_prefix: bool = False
+
+
+class Scope:
+    """A variable lives in a cell on the stack, and LLVM turns the cells into registers."""
+
+    def __init__(self, unit: Unit, function: Function, call: Value) -> None:
+        self.unit, self.function, self.call = unit, function, call
+        self.symbols: dict[Symbol, Value] = {}
+        self.stack: dict[Array, Value] = {}
+        self.lane: Symbol | None = None
+        self.lanes = 1
+        self.mask: Mask | None = None
+        self.spans: Spans = ()
+        self._cells: dict[object, Value] = {}
+
+    def cell(self, key: object, dtype: DType = INT64) -> Value:
+        if key not in self._cells:
+            self._cells[key] = self.function.alloca(dtype)
+        return self._cells[key]
+
+    def symbol(self, symbol: Symbol) -> Value:
+        return self.symbols.get(symbol) or self.function.load(self._cells[symbol], INT64)
+
+    def point(self, array: Array, data: Value, owner: Value) -> None:
+        self.function.store(self.cell((array, "data"), POINTER), data)
+        self.function.store(self.cell((array, "owner"), POINTER), owner)
+
+    def data(self, array: Array) -> Value:
+        """The address of an array that is no alias."""
+        if array.data or array in self.stack:
+            return self.stack.get(array) or self.function.module.data(array.data, abi.ALIGNMENT)
+        return self._pointer((array, "data"))
+
+    def owner(self, array: Array) -> Value:
+        return self._pointer((array.root, "owner"))
+
+    def _pointer(self, key: tuple[Array, str]) -> Value:
+        return self.function.load(self._cells[key], POINTER) if key in self._cells else NULL
+
+    def locate(self, spans: Spans) -> None:
+        """Attributes the next instructions to these spans, if there are any."""
+        self.spans = spans or self.spans
+        if self.unit.locate:
+            self.function.location = self.unit.locate(self.function, self.spans)
+
+    @contextmanager
+    def masked(self, condition: Value) -> Iterator[Value]:
+        """Runs only those of the active lanes where a vector condition holds, and gives them."""
+        outer = self.mask
+        if outer is not None:
+            condition = self.function.select(outer.active, condition, constant(False, condition.dtype, self.lanes))
+        self.mask = Mask(condition)
+        yield condition
+        self.mask = outer
+
+    def runtime(self, name: str, result: DType, *arguments: Value) -> Value:
+        return self.function.call(name, result, [self.call, *arguments])
+
+    def attempt(self, name: str, *arguments: Value) -> None:
+        """Calls a function of the runtime, and returns at once if it fails."""
+        self.leave_if(self.function.compare("ne", self.runtime(name, INT32, *arguments), constant(0, INT32)))
+
+    def leave_if(self, failed: Value) -> None:
+        with self.function.if_then(failed, likely=False):
+            self.leave()
+
+    def leave(self) -> None:
+        self.function.ret(constant(1, INT32))
+
+    def fail(self, site: abi.CheckSite, details: Value = NULL) -> None:
+        self.function.call_void(
+            "cw_fail", [self.call, self.unit.site_number(site), constant(len(site.details)), details]
+        )
+        self.leave()
+
+    def spread(self, values: Sequence[Value]) -> list[Value]:
+        """The values with equal lanes."""
+        lanes = max(value.lanes for value in values)
+        return [self.function.splat(value, lanes) for value in values]

@@ -1,0 +1,244 @@
+"""Statements as instructions: stores, control flow in one lane or many, memory, and parallel tasks."""
+
+from __future__ import annotations
+
+from clearwing.backends.llvm import abi, boundary
+from clearwing.backends.llvm.assembler import INT32, NULL, POINTER, Value, constant, constant_vector
+from clearwing.backends.llvm.boundary import Slots
+from clearwing.backends.llvm.dims import emit_dim
+from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
+from clearwing.backends.llvm.scope import Mask, Scope
+from clearwing.backends.llvm.values import Values
+from clearwing.ir.types import BOOL, FLOAT64, INT64
+from clearwing.loops import statements as st
+from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.summary import summarise
+from clearwing.loops.terms import Apply, Term
+from clearwing.symbolic import Symbol, interval, product
+
+_POLL_EVERY = 200_000  # Units of work, of about a nanosecond each.
+_COPIED_BYTES = 256  # A task takes its own copy of a stack array up to this size, which can then stay in registers.
+
+
+class Emitter:
+    """Writes one function. Only `cw_main` has a frame and a signature, and so can return results."""
+
+    def __init__(self, scope: Scope, frame: Slots | None = None, signature: abi.Signature | None = None) -> None:
+        self.scope, self.function, self.frame, self.signature = scope, scope.function, frame, signature
+        self.memory = Memory(scope)
+        self.function.store(scope.cell("budget"), constant(_POLL_EVERY))
+
+    def declare(self, array: Array) -> None:
+        if array not in self.scope.stack:
+            assert array.fixed_size is not None
+            count = max((array.fixed_size + array.spare) * (2 if array.dtype.kind == "c" else 1), 1)
+            align = min(self.function.module.target.vector_bytes, abi.ALIGNMENT) if count > 2 else None
+            self.scope.stack[array] = self.function.alloca(stored_dtype(array.dtype), count=count, align=align)
+
+    def block(self, block: st.Block) -> None:
+        for array in block.arrays:
+            self.declare(array)
+        for statement in block.statements:
+            if not isinstance(statement, st.Store | st.Assign):
+                self.memory.flush()
+            if not self.function.terminated:
+                self.scope.locate(statement.spans)
+                self._statement(statement, Values(self.scope, self.memory))
+        self.memory.flush()
+
+    def _statement(self, statement: st.Statement, values: Values) -> None:
+        scope = self.scope
+        match statement:
+            case st.Store():
+                self._store(statement, values)
+            case st.Assign(symbol, value):
+                scope.symbols[symbol] = values.real(value)
+            case st.For(parallel=True):
+                self._parallel(statement)
+            case st.For():
+                self._for(statement, emit_dim(scope, statement.start), emit_dim(scope, statement.stop))
+            case st.Lanes():
+                self._lanes(statement)
+            case st.While(proceed, body):
+                self._while(proceed, body)
+            case st.If():
+                self._if(statement, values.real(statement.condition))
+            case st.Fail():
+                boundary.emit_fail(scope, values, statement)
+            case st.HostCall():
+                boundary.emit_host_call(scope, values, statement)
+            case st.Routine():
+                boundary.emit_routine(scope, self.memory, statement)
+            case st.Move():
+                self._move(statement)
+            case st.Return():
+                self._return(statement, values)
+            case st.Allocate(array):
+                self._allocate(array)
+            case st.Release(array):
+                self.function.call_void("cw_release", [scope.call, scope.owner(array)])
+            case st.Poll(work):
+                self._poll(work)
+
+    def _store(self, store: st.Store, values: Values) -> None:
+        term, place = store.value, store.place
+        if store.combiner is None:
+            value = values(term)
+        elif store.contracts and isinstance(term, Apply) and term.name == "multiply" and term.dtype.char in "fd":
+            operands = values.spread([*map(values, term.arguments), self.memory.load(place)])
+            value = self.function.intrinsic("fmuladd", *operands)  # type: ignore[arg-type]
+        else:
+            step = values(term)
+            step = values.across_lanes(store.combiner, step) if self.memory.is_uniform(place) else step
+            value = values.primitive(store.combiner, self.memory.load(place), step)
+        self.memory.store(place, value)
+
+    # Control flow
+
+    def _for(self, loop: st.For, start: Value, stop: Value) -> None:
+        f, stopped = self.function, self.function.fresh("stopped")
+        with f.counted_loop(start, stop) as index:
+            self.scope.symbols[loop.index] = index
+            if loop.proceed is not None:
+                going = f.fresh("going")
+                f.branch(Values(self.scope, self.memory).real(loop.proceed), going, stopped)
+                f.start(going)
+            self.block(loop.body)
+            self.scope.locate(loop.spans)
+        f.start(stopped)
+
+    def _lanes(self, lanes: st.Lanes) -> None:
+        scope, f, width = self.scope, self.function, lanes.width
+        scope.lane, scope.lanes = lanes.index, width
+        scope.symbols[lanes.index] = constant_vector(range(width))
+        if lanes.active is not None:
+            count = f.convert("trunc", f.intrinsic("smin", emit_dim(scope, lanes.active), constant(width)), INT32)
+            scope.mask = Mask(f.compare("slt", constant_vector(range(width), INT32), f.splat(count, width)), True)
+        self.block(lanes.body)
+        scope.lane, scope.lanes, scope.mask = None, 1, None
+
+    def _while(self, proceed: Term, body: st.Block) -> None:
+        f = self.function
+        head, going, done = f.fresh("while"), f.fresh("going"), f.fresh("done")
+        f.start(head)
+        condition = Values(self.scope, self.memory).real(proceed)
+
+        def repeat(test: Value) -> None:
+            f.branch(test, going, done)
+            f.start(going)
+            self.block(body)
+            if not f.terminated:
+                f.jump(head)
+
+        if condition.lanes == 1:
+            repeat(condition)
+        else:
+            with self.scope.masked(condition) as active:
+                repeat(f.any_lane(active))
+        f.start(done)
+
+    def _if(self, branch: st.If, condition: Value) -> None:
+        f, blocks = self.function, (branch.then, branch.otherwise)
+        if condition.lanes == 1:
+            fails = [any(isinstance(statement, st.Fail) for statement in block.statements) for block in blocks]
+            with f.if_else(condition, likely=fails[1] if fails[0] != fails[1] else None) as arms:
+                for arm, block in zip(arms, blocks, strict=True):
+                    with arm:
+                        self.block(block)
+            return
+        negated = f.binary("xor", condition, constant(True, condition.dtype, condition.lanes))
+        for taken, block in zip((condition, negated), blocks, strict=True):
+            if block.statements:
+                with self.scope.masked(taken) as active, f.if_then(f.any_lane(active)):
+                    self.block(block)
+
+    def _poll(self, work: int) -> None:
+        f, cell = self.function, self.scope.cell("budget")
+        left = f.binary("sub", f.load(cell, INT64), constant(min(work, _POLL_EVERY)))
+        f.store(cell, left)
+        with f.if_then(f.compare("sle", left, constant(0)), likely=False):
+            self.scope.attempt("cw_poll")
+            f.store(cell, constant(_POLL_EVERY))
+
+    # Buffers
+
+    def _allocate(self, array: Array) -> None:
+        scope, f, itemsize = self.scope, self.function, array.dtype.itemsize
+        size = (product(array.shape) + array.spare) * itemsize
+        count = emit_dim(scope, size) if not isinstance(size, int) or size < 2**62 else constant(-1)
+        if not isinstance(size, int) and interval(size)[1] >= 2**63:
+            # A float cannot wrap around, so it shows when the exact size has.
+            rough = constant(itemsize, FLOAT64)
+            for extent in array.shape:
+                rough = f.binary("fmul", rough, f.convert("sitofp", emit_dim(scope, extent), FLOAT64))
+            count = f.select(f.compare("olt", rough, constant(2.0**62, FLOAT64)), count, constant(-1))
+        owner = scope.runtime("cw_allocate", POINTER, count)
+        scope.leave_if(f.compare("eq", owner, NULL))
+        scope.point(array, f.load(f.offset(owner, abi.DATA_OFFSET), POINTER), owner)
+
+    def _move(self, move: st.Move) -> None:
+        scope, f = self.scope, self.function
+        sources = [(view_address(scope, v), scope.owner(v.array)) if v else (NULL, NULL) for v in move.sources]
+        numbers = [emit_dim(scope, dim) for dim in move.dims]
+        dropped = [scope.owner(handle) for handle in move.handles if move.replaces]
+        kept = [view.array.root for view in move.sources if view]
+        # Handles that only trade places keep their counts.
+        if not (move.replaces and len(kept) == len(move.handles) and set(kept) == set(move.handles)):
+            for _, owner in sources:
+                f.call_void("cw_retain", [owner])
+            for owner in dropped:
+                f.call_void("cw_release", [scope.call, owner])
+        for handle, (data, owner) in zip(move.handles, sources, strict=True):
+            scope.point(handle, data, owner)
+        for symbol, number in zip(move.symbols, numbers, strict=True):
+            f.store(scope.cell(symbol), number)
+
+    def _return(self, statement: st.Return, values: Values) -> None:
+        assert self.frame is not None
+        assert self.signature is not None
+        outputs = zip(self.signature.layout.outputs, self.signature.outputs, statement.results, strict=True)
+        for slot, type_, result in outputs:
+            if (owner := self.frame.put_value(slot, type_, result, values)) is not NULL:
+                self.function.call_void("cw_retain", [owner])
+
+    # Tasks
+
+    def _parallel(self, loop: st.For) -> None:
+        """Outlines the loop, and passes it what it needs from this function in an array of slots."""
+        scope, f, summary = self.scope, self.function, summarise(loop)
+        name = f"task{len(f.module.functions)}"
+        body = f.module.define(name, INT32, [POINTER, POINTER, INT64, INT64], linkage="internal")
+        inner = Emitter(Scope(scope.unit, body, body.parameters[0]))
+        inner.scope.locate(loop.spans)
+
+        symbols: list[Symbol] = sorted(summary.free_symbols, key=lambda symbol: symbol.key)
+        roots = dict.fromkeys(array.root for array in summary.by_array)
+        arrays = [array for array in roots if array not in summary.declared and array.kind is not Kind.CONSTANT]
+        sizes = [self._copied_bytes(array) if array not in summary.written else 0 for array in arrays]
+        widths = [-(-size // abi.SLOT_BYTES) or 2 for size in sizes]
+        here, there = Slots.on_stack(scope, len(symbols) + sum(widths)), Slots(inner.scope, body.parameters[1])
+        for slot, symbol in enumerate(symbols):
+            here.put(slot, scope.symbol(symbol))
+            inner.scope.symbols[symbol] = body.load(there.at(slot), INT64)
+        slot = len(symbols)
+        for array, size, width in zip(arrays, sizes, widths, strict=True):
+            if size:
+                inner.declare(array)
+                self._copy(here.at(slot), scope.data(array), size)
+                inner._copy(inner.scope.data(array), there.at(slot), size)
+            else:
+                here.put(slot, scope.data(array), scope.owner(array))
+                inner.scope.point(array, body.load(there.at(slot), POINTER), body.load(there.at(slot + 1), POINTER))
+            slot += width
+
+        inner._for(loop, *body.parameters[2:])
+        body.ret(constant(0, INT32))
+        scope.attempt("cw_parallel", Value(f"@{name}", POINTER), here.address, emit_dim(scope, loop.stop))
+
+    def _copied_bytes(self, array: Array) -> int:
+        size = (array.fixed_size or 0) * array.dtype.itemsize
+        return size if array in self.scope.stack and size <= _COPIED_BYTES else 0
+
+    def _copy(self, target: Value, source: Value, size: int) -> None:
+        volatile = constant(False, BOOL)
+        self.function.call_void("llvm.memcpy.p0.p0.i64", [target, source, constant(size), volatile])

@@ -1,0 +1,127 @@
+"""The terms of one statement as instructions. A term is a vector if its lanes differ, and else a scalar."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand
+from clearwing.backends.llvm.dims import emit_dim
+from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive
+from clearwing.backends.llvm.memory import Memory
+from clearwing.backends.llvm.scope import Scope
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term
+from clearwing.support.errors import InvalidIR
+
+
+def parts_of(operand: Operand) -> list[Value]:
+    return [operand.real, operand.imag] if isinstance(operand, Complex) else [operand]
+
+
+def from_parts(parts: Sequence[Value]) -> Operand:
+    return Complex(*parts) if len(parts) == 2 else parts[0]
+
+
+def each_part(operand: Operand, change: Callable[[Value], Value]) -> Operand:
+    return from_parts([change(part) for part in parts_of(operand)])
+
+
+class Values:
+    def __init__(self, scope: Scope, memory: Memory) -> None:
+        self.scope, self.memory, self.function = scope, memory, scope.function
+        self.known: dict[Term, Operand] = {}
+
+    def __call__(self, term: Term) -> Operand:
+        if term not in self.known:
+            outer = self.scope.spans
+            self.scope.locate(term.spans)
+            self.known[term] = self._emit(term)
+            self.scope.locate(outer)
+        return self.known[term]
+
+    def real(self, term: Term) -> Value:
+        value = self(term)
+        assert isinstance(value, Value)
+        return value
+
+    def primitive(self, name: str, *operands: Operand) -> Operand:
+        return emit_primitive(self.function, name, self.spread(operands), self.scope.unit.fast)
+
+    def spread(self, operands: Sequence[Operand]) -> list[Operand]:
+        lanes = max(operand.lanes for operand in operands)
+        return [each_part(operand, lambda part: self.function.splat(part, lanes)) for operand in operands]
+
+    def across_lanes(self, combiner: str, vector: Operand) -> Operand:
+        """Combines the lanes pairwise, by folding the vector in half."""
+        f, odd = self.function, []
+        while (half := vector.lanes // 2) > 0:
+            if vector.lanes % 2:
+                odd.append(each_part(vector, lambda part: f.extract(part, part.lanes - 1)))
+            low, high = (from_parts([f.shuffle(p, range(n, n + half)) for p in parts_of(vector)]) for n in (0, half))
+            vector = self.primitive(combiner, low, high)
+        for rest in odd:
+            vector = self.primitive(combiner, vector, rest)
+        return vector
+
+    def _emit(self, term: Term) -> Operand:
+        match term:
+            case Literal(dtype, number):
+                return constant_operand(number, dtype)
+            case Index(_, dim):
+                return emit_dim(self.scope, dim)
+            case Load(_, place):
+                return self.memory.load(place)
+            case Apply(dtype, "cast", (argument,)):
+                return emit_cast(self.function, self(argument), dtype)
+            case Apply(_, name, arguments):
+                return self.primitive(name, *[self(argument) for argument in arguments])
+            case Let(_, symbol, value, body):
+                self.scope.symbols[symbol] = self.real(value)
+                return self(body)
+            case Choose():
+                return self._choose(term)
+        raise InvalidIR(f"unknown term {term}")
+
+    def _choose(self, term: Choose) -> Operand:
+        f, scope = self.function, self.scope
+        self.memory.flush()
+        if term.eager:
+            self(term.outside)
+        signs = scope.spread([emit_dim(scope, bound) for bound in term.bounds])
+        for sign in signs[1:]:
+            signs[0] = f.binary("or", signs[0], sign)
+        inside = f.compare("sge", signs[0], constant(0, lanes=signs[0].lanes))
+        if inside.lanes == 1:
+            return self._branch(inside, lambda: self(term.inside), lambda: self(term.outside))
+        outside = f.binary("xor", inside, constant(True, inside.dtype, inside.lanes))
+        return self.primitive(
+            "where", inside, self._in_lanes(inside, term.inside), self._in_lanes(outside, term.outside)
+        )
+
+    def _in_lanes(self, condition: Value, term: Term) -> Operand:
+        """A term that is valid only in some lanes. With none of them active, even a scalar load may be out of range."""
+        if term in self.known or isinstance(term, Literal):
+            return self(term)
+        with self.scope.masked(condition) as active:
+            return self._branch(
+                self.function.any_lane(active), lambda: self(term), lambda: constant_operand(0, term.dtype)
+            )
+
+    def _branch(self, condition: Value, *arms: Callable[[], Operand]) -> Operand:
+        """Whether the result is a vector shows only once both arms are written, so each ends in a later block."""
+        f, known = self.function, self.known
+        starts, ends, after = [f.fresh("arm") for _ in arms], [f.fresh("join") for _ in arms], f.fresh("after")
+        f.branch(condition, *starts)
+        results = []
+        for arm, start, end in zip(arms, starts, ends, strict=True):
+            f.start(start)
+            self.known = dict(known)
+            results.append(arm())
+            f.jump(end)
+        self.known = known
+        lanes, columns = max(result.lanes for result in results), []
+        for result, end in zip(results, ends, strict=True):
+            f.start(end)
+            columns.append([(f.splat(part, lanes), end) for part in parts_of(result)])
+            f.jump(after)
+        f.start(after)
+        return from_parts([f.phi(pair[0][0].dtype, lanes, pair).value for pair in zip(*columns, strict=True)])

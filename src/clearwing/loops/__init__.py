@@ -1,0 +1,1 @@
+"""The loop IR, and the transforms that make it fast: fuse, peel, vectorise, parallelise."""

@@ -1,0 +1,129 @@
+"""Memory as loops see it: arrays, places in them, and strided views of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+from clearwing.ir.graph import Value
+from clearwing.ir.types import DType
+from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, dense_strides, dot, free_symbols, hint, product
+
+
+class Kind(Enum):
+    OWNED = auto()  # Memory of its own, which lasts for the block that declares it.
+    HANDLE = auto()  # A reference to a buffer or object: a parameter, or set by a `Move` or a `HostCall`.
+    CONSTANT = auto()
+    ALIAS = auto()  # The memory of `parent`, from `offset` bytes on, with other coordinates.
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """Memory with coordinates. With no axes it is a variable. Strides count elements."""
+
+    name: str
+    dtype: DType
+    shape: Shape = ()
+    strides: Shape = ()
+    kind: Kind = Kind.OWNED
+    origin: Value | None = None  # The graph's ref, if there is one, which decides what it may alias.
+    visible: bool = False  # Whether the caller could see a write to it after an error.
+    parent: Array | None = None
+    offset: Dim = 0
+    data: bytes = b""
+    spare: int = 0  # Elements allocated past the end, for a loop that writes ahead.
+    per_lane: bool = False  # Its last axis is the lane of a vector loop, and it never leaves that loop.
+
+    @staticmethod
+    def dense(name: str, dtype: DType, shape: Shape = (), order: Sequence[int] | None = None) -> Array:
+        return Array(name, dtype, shape, dense_strides(shape, order))
+
+    @property
+    def root(self) -> Array:
+        return self.parent.root if self.parent else self
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        own = free_symbols(*self.shape, *self.strides, self.offset)
+        return own | self.parent.symbols if self.parent else own
+
+    @cached_property
+    def fixed_size(self) -> int | None:
+        """The number of elements, if that is a constant."""
+        size = product(self.shape)
+        return size if isinstance(size, int) else None
+
+    @property
+    def typical_size(self) -> int:
+        return math.prod(hint(extent) for extent in self.shape)
+
+    def at(self, *indices: Dim) -> Place:
+        return Place(self, indices)
+
+    def whole(self) -> View:
+        return View(Place(self, IndexMap.identity(self.shape).targets), self.shape)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Place:
+    """One element of an array."""
+
+    array: Array
+    indices: tuple[Dim, ...] = ()
+
+    @cached_property
+    def offset(self) -> Dim:
+        """In elements, from the start of the array."""
+        return dot(self.indices, self.array.strides)
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return free_symbols(*self.indices) | self.array.symbols
+
+
+@dataclass(frozen=True)
+class View:
+    """The elements at `place`, whose indices use `axis(0)`, `axis(1)`... to range over `shape`."""
+
+    place: Place
+    shape: Shape
+
+    @property
+    def array(self) -> Array:
+        return self.place.array
+
+    @cached_property
+    def map(self) -> IndexMap:
+        return IndexMap(self.shape, self.place.indices)
+
+    @cached_property
+    def layout(self) -> tuple[Dim, Shape] | None:
+        """The offset and strides in elements, or None if the view is not strided."""
+        return self.map.strides(self.array.strides)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether its elements are contiguous in C order."""
+        if self.layout is None:
+            return False
+        pairs = zip(self.shape, self.layout[1], dense_strides(self.shape), strict=True)
+        return all(extent == 1 or stride == wanted for extent, stride, wanted in pairs)
+
+    def at(self, *indices: Dim) -> Place:
+        return Place(self.array, self.map(*indices))
+
+    def reindex(self, index_map: IndexMap) -> View:
+        return View(self.at(*index_map.targets), index_map.shape)
+
+    def recast(self, dtype: DType, shape: Shape, strides: Shape) -> View:
+        """The memory from this view's first element on, with other coordinates."""
+        assert self.layout is not None
+        base = self.array
+        offset = self.layout[0] * base.dtype.itemsize
+        return Array(base.name, dtype, shape, strides, Kind.ALIAS, base.origin, base.visible, base, offset).whole()

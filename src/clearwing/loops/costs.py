@@ -1,0 +1,62 @@
+"""Estimates of work, in units of about one vector addition."""
+
+from __future__ import annotations
+
+import math
+
+from clearwing.ir.elementwise import PRIMITIVES
+from clearwing.ir.types import DType
+from clearwing.loops import statements as st
+from clearwing.loops.terms import Apply, Literal, Term
+from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
+
+UNKNOWN_TRIPS = 32
+_CALL = 200
+_MULTIPLY_ADDS_PER_UNIT = 6
+
+
+def primitive_cost(name: str, dtype: DType) -> int:
+    """For a row of `PRIMITIVES`, or a cast, on operands of a dtype."""
+    cost = PRIMITIVES[name].cost if name != "cast" else 1
+    return cost * 4 if dtype.kind == "c" else cost
+
+
+def term_cost(term: Term) -> int:
+    if isinstance(term, Apply):
+        return primitive_cost(term.name, term.arguments[-1].dtype)
+    return 0 if isinstance(term, Literal) else 1
+
+
+def own_cost(statement: st.Statement) -> int:
+    """That of a statement's terms and itself, without its blocks."""
+    return 1 + sum(term_cost(term) for term in statement.terms)
+
+
+def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Symbol] = frozenset()) -> Dim:
+    """The work of one run, in terms of the symbols in scope. The `hidden` ones count at their typical values."""
+    typical = {symbol: symbol.hint for symbol in hidden}
+
+    def total(part: st.Statement | st.Block, width: int) -> Dim:
+        match part:
+            case st.Block(statements):
+                return sum(total(statement, width) for statement in statements)
+            case st.For(body=body):
+                return maximum(substitute(part.trips, typical), 0) * (total(body, width) + 1)
+            case st.While(body=body):
+                return UNKNOWN_TRIPS * (total(body, width) + own_cost(part))
+            case st.Lanes(width=lanes, body=body):
+                return total(body, lanes)
+            case st.If(_, then, otherwise):
+                return own_cost(part) + total(then, width) + total(otherwise, width)
+            case st.Routine(_, inputs, outputs):
+                extents = (*outputs[0].shape, (inputs or outputs)[0].shape[-1])
+                volume = math.prod(hint(extent) for extent in extents)
+                return _CALL + volume // _MULTIPLY_ADDS_PER_UNIT
+            case st.HostCall():
+                return 10 * _CALL
+            case st.Fail():
+                return 0
+        vectors = (max(width * term.dtype.itemsize // vector_bytes, 1) * term_cost(term) for term in part.terms)
+        return 1 + sum(vectors)
+
+    return total(part, 1)

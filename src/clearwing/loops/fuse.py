@@ -1,0 +1,70 @@
+"""Merges loops over the same range, outermost first, so that data is used again while it is in cache."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from clearwing.loops.dependence import Dependences
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, Statement
+from clearwing.loops.summary import summarise
+
+_REACH = 64  # How many statements back a loop looks for a partner.
+_STREAMS = 20  # More arrays than this in one sweep defeat the prefetcher, and run out of registers.
+
+
+def fuse(block: Block, dependences: Dependences) -> Block:
+    done: list[Statement] = []
+    for statement in block.statements:
+        done.append(statement)
+        position: int | None = len(done) - 1
+        while position is not None:
+            position = _fuse_backwards(done, position, dependences)
+    fused = Block(tuple(done), block.arrays)
+    return fused.map(lambda statement: statement.map_blocks(lambda inner: fuse(inner, dependences)))
+
+
+def _fuse_backwards(statements: list[Statement], position: int, dependences: Dependences) -> int | None:
+    """Merges the loop at `position` with the nearest earlier one that suits, and gives its new position."""
+    second = statements[position]
+    if not _is_array_loop(second):
+        return None
+    assert isinstance(second, For)
+    for earlier in reversed(range(max(position - _REACH, 0), position)):
+        first = statements[earlier]
+        if not isinstance(first, For) or not _gain_by_fusing(first, second):
+            continue
+        before, after = _split_by_need(first, statements[earlier + 1 : position], dependences)
+        if any(dependences.must_follow(statement, second) for statement in after):
+            continue
+        body = Block.of(first.body, Rewriter({second.index: first.index})(second.body))
+        merged = replace(first, body=body, spans=tuple(dict.fromkeys(first.spans + second.spans)))
+        if dependences.trips_are_independent(merged):
+            statements[earlier : position + 1] = [*before, merged, *after]
+            return earlier + len(before)
+    return None
+
+
+def _is_array_loop(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.free and not statement.written
+
+
+def _gain_by_fusing(first: For, second: For) -> bool:
+    if not _is_array_loop(first) or (first.start, first.stop) != (second.start, second.stop):
+        return False
+    a, b = summarise(first), summarise(second)
+    common = {array for array in a.touched & b.touched if array.shape}
+    streams = [array for array in a.touched | b.touched if array.shape]
+    return bool(common & (a.written | b.written)) or (bool(common) and len(streams) <= _STREAMS)
+
+
+def _split_by_need(
+    first: Statement, between: list[Statement], dependences: Dependences
+) -> tuple[list[Statement], list[Statement]]:
+    """The statements that can go before `first`, and those that must stay after it."""
+    before: list[Statement] = []
+    after: list[Statement] = []
+    for statement in between:
+        held = any(dependences.must_follow(other, statement) for other in (first, *after))
+        (after if held else before).append(statement)
+    return before, after

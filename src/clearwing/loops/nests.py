@@ -1,0 +1,72 @@
+"""Makes loop nests over the axes of arrays, ordered so that the innermost loop walks through memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+from clearwing.loops.arrays import Place
+from clearwing.loops.statements import Block, For, Statement
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Dim, Shape, Symbol, evaluate, hint
+
+_SHORT = 16
+
+
+def fresh_index(extent: Dim, start: Dim = 0, name: str = "i") -> Symbol:
+    """An index for `range(start, extent)`, whose typical value is the middle one."""
+    return Symbol(name, start, extent - 1, (hint(start) + hint(extent)) // 2)
+
+
+def fresh_indices(shape: Shape) -> tuple[Dim, ...]:
+    """An index for each axis. An axis of one element needs no loop."""
+    return tuple(0 if extent == 1 else fresh_index(extent) for extent in shape)
+
+
+def nest(
+    indices: Iterable[Dim], body: Statement | Block, spans: Spans = (), ordered: Collection[Dim] = ()
+) -> Statement | Block:
+    """Loops over the bounds of `indices`, outermost first. All are free but those in `ordered`."""
+    for index in reversed(list(indices)):
+        if isinstance(index, Symbol):
+            if isinstance(trips := index.high + 1 - index.low, int) and trips <= 0:
+                return Block()
+            body = For(index, index.low, index.high + 1, Block.of(body), free=index not in ordered, spans=spans)
+    return body
+
+
+def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Collection[Dim] = ()) -> list[Dim]:
+    """`indices` from the slowest to the fastest, by a vote of the places in which large arrays count most.
+
+    Short reductions go innermost wherever they lie in memory, so that their sums stay in registers.
+    """
+    symbols = [index for index in indices if isinstance(index, Symbol)]
+    if len(symbols) < 2:
+        return list(indices)
+    votes = [(place.array.typical_size, {s: _typical_step(place, s) for s in symbols}) for place in places]
+
+    def preference(outer: Symbol, inner: Symbol) -> int:
+        pairs = ((weight, steps[outer], steps[inner]) for weight, steps in votes)
+        return sum(weight * ((a > b) - (a < b)) for weight, a, b in pairs if a and b)
+
+    order: list[Symbol] = []
+    for symbol in symbols:
+        position = len(order)
+        for candidate in reversed(range(len(order))):
+            wish = preference(symbol, order[candidate])
+            if wish < 0:
+                break
+            if wish > 0:
+                position = candidate
+        order.insert(position, symbol)
+    if math.prod(hint(symbol.high) + 1 for symbol in symbols if symbol in reduced) <= _SHORT:
+        order.sort(key=lambda symbol: symbol in reduced)
+    return [*(index for index in indices if not isinstance(index, Symbol)), *order]
+
+
+def _typical_step(place: Place, index: Symbol) -> int:
+    """How far through memory one step of `index` usually moves."""
+    if index not in place.symbols:
+        return 0
+    stepped = evaluate(place.offset, lambda symbol: symbol.hint + (symbol is index))
+    return abs(int(stepped) - hint(place.offset))

@@ -1,0 +1,96 @@
+"""Splits the outermost long free loop of each nest into tasks for the pool.
+
+The split depends on sizes alone, and partial results are combined in order, so the number of threads
+never changes a result.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array
+from clearwing.loops.costs import work
+from clearwing.loops.nests import fresh_index, nest
+from clearwing.loops.reductions import Reduction, accumulate_apart, reductions_of
+from clearwing.loops.statements import Assign, Block, For, Lanes, Statement, Store
+from clearwing.loops.summary import summarise
+from clearwing.symbolic import Dim, Symbol, floor_divide, hint, interval, maximum, minimum
+
+_GRAIN = 12_000  # The least work that is worth a task.
+_MAX_TASKS = 256
+_MAX_PARTIALS = 64
+_ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
+
+
+def parallelise(block: Block, vector_bytes: int) -> Block:
+    return _Paralleliser(vector_bytes).block(block, repeated=False)
+
+
+class _Paralleliser:
+    def __init__(self, vector_bytes: int) -> None:
+        self.vector_bytes = vector_bytes
+
+    def block(self, block: Block, repeated: bool) -> Block:
+        return block.map(lambda statement: self._statement(statement, repeated))
+
+    def _statement(self, statement: Statement, repeated: bool) -> Statement | Block:
+        if isinstance(statement, Lanes):
+            return statement
+        if isinstance(statement, For) and self._is_worth_splitting(statement, repeated):
+            inner = (part for part in statement.body.walk() if isinstance(part, For))
+            if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, True) for p in inner):
+                return self._split(statement)
+        return statement.map_blocks(lambda inner: self.block(inner, repeated=True))
+
+    def _trip_work(self, loop: For) -> Dim:
+        return work(loop.body, self.vector_bytes, frozenset(summarise(loop).defined)) + 1
+
+    def _is_worth_splitting(self, loop: For, repeated: bool) -> bool:
+        """A loop of unknown size may be large in a later call, unless it is small now and runs again and again."""
+        if not loop.free or interval(loop.trips)[1] < 2:
+            return False
+        total = loop.trips * self._trip_work(loop)
+        return interval(total)[1] >= 2 * _GRAIN and (not repeated or hint(total) >= _GRAIN // 16)
+
+    def _split(self, loop: For) -> Block:
+        reductions = reductions_of(loop)
+        least = _GRAIN + 32 * sum(reduction.size for reduction in reductions)
+        most = _MAX_PARTIALS if reductions else _MAX_TASKS
+        trips = maximum(loop.trips, 0)
+        wanted = maximum(_divide_up(trips, most), _divide_up(least, maximum(self._trip_work(loop), 1)))
+        share, define_share = _named("share", maximum(wanted, 1), 1, 2**62)
+        tasks, define_tasks = _named("tasks", _divide_up(trips, share), 0, most)
+
+        task = fresh_index(tasks, name="task")
+        start = loop.start + task * share
+        piece = replace(loop, start=start, stop=start + minimum(share, loop.stop - start))
+        partials = {reduction: reduction.accumulator(before=(tasks,)) for reduction in reductions}
+        body = accumulate_apart(piece, reductions, lambda reduction, array: _keep(reduction, array, partials, task))
+        pool = For(task, 0, tasks, body, free=True, parallel=True, spans=loop.spans)
+        ends = [_combine(reduction, partial, tasks) for reduction, partial in partials.items()]
+        return Block.of(define_share, define_tasks, pool, *ends, arrays=partials.values())
+
+
+def _keep(reduction: Reduction, own: Array, partials: dict[Reduction, Array], task: Symbol) -> Statement | Block:
+    def save(at: tuple[Dim, ...]) -> Store:
+        return Store(partials[reduction].at(task, *at), terms.load(own.at(*at)), spans=reduction.spans)
+
+    return reduction.each(save)
+
+
+def _combine(reduction: Reduction, partial: Array, tasks: Dim) -> Statement | Block:
+    task = fresh_index(tasks, name="task")
+    return nest([task], reduction.each(lambda at: reduction.finish(partial.at(task, *at), at)), reduction.spans, [task])
+
+
+def _divide_up(dividend: Dim, divisor: Dim) -> Dim:
+    return floor_divide(dividend + divisor - 1, divisor)
+
+
+def _named(name: str, dim: Dim, low: int, high: int) -> tuple[Dim, Block]:
+    """A symbol for a long expression, and the statement that defines it."""
+    if isinstance(dim, int):
+        return dim, Block()
+    symbol = Symbol(name, low, high, hint(dim))
+    return symbol, Block.of(Assign(symbol, terms.index(dim)))

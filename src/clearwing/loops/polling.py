@@ -1,0 +1,35 @@
+"""Makes long loops look for Ctrl-C."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from clearwing.loops.costs import work
+from clearwing.loops.statements import Block, For, Lanes, Poll, Statement, While
+from clearwing.symbolic import hint, interval
+
+_BRIEF = 10**7  # A loop that can never do more work than this ends too soon to need stopping.
+
+
+def add_polls(block: Block, vector_bytes: int) -> Block:
+    """An innermost loop over an array needs none, since memory bounds it."""
+
+    def add(statement: Statement) -> Statement:
+        if isinstance(statement, For) and _is_brief(statement, vector_bytes):
+            return statement
+        statement = statement.map_blocks(lambda inner: add_polls(inner, vector_bytes))
+        if not isinstance(statement, For | While):
+            return statement
+        parts = [part for part in statement.body.statements if not isinstance(part, Lanes)]
+        if isinstance(statement, For) and not statement.written and not any(part.blocks for part in parts):
+            return statement
+        poll = Poll(max(hint(work(statement.body, vector_bytes)), 1), spans=statement.spans)
+        return replace(statement, body=Block.of(statement.body, poll))
+
+    return block.map(add)
+
+
+def _is_brief(loop: For, vector_bytes: int) -> bool:
+    if any(isinstance(statement, While) for statement in loop.body.walk()):
+        return False
+    return interval(work(loop, vector_bytes))[1] < _BRIEF

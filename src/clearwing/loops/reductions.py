@@ -1,0 +1,168 @@
+"""Gives reductions accumulators of their own: in registers, for each lane or task, or for accuracy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from clearwing.ir.elementwise import identity_of
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Place
+from clearwing.loops.nests import fresh_index, fresh_indices, nest
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, Lanes, Statement, Store
+from clearwing.loops.summary import summarise
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Dim, Shape, Symbol, floor_divide, free_symbols, hint, interval, minimum, product
+
+_REGISTER_ELEMENTS = 64
+_SUM_LEVELS = 2
+_SUM_RUN = {4: 64, 8: 512}  # By the bytes of a float: how many terms may be added one after another.
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The part of an array that all trips of a loop combine into. Where `fixed` is None, it is the whole axis."""
+
+    array: Array
+    combiner: str
+    fixed: tuple[Dim | None, ...]
+    spans: Spans
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(extent for extent, at in zip(self.array.shape, self.fixed, strict=True) if at is None)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    @property
+    def holds_lanes(self) -> bool:
+        return self.array.per_lane and self.fixed[-1] is None
+
+    def accumulator(self, before: Shape = ()) -> Array:
+        """An array for this part, or for several along the axes `before`."""
+        array = Array.dense(self.array.name, self.array.dtype, before + self.shape)
+        return replace(array, per_lane=self.holds_lanes and not before)
+
+    def within(self, place: Place) -> tuple[Dim, ...]:
+        """The indices of a place within the part."""
+        return tuple(index for index, at in zip(place.indices, self.fixed, strict=True) if at is None)
+
+    def target(self, indices: tuple[Dim, ...]) -> Place:
+        remaining = iter(indices)
+        return Place(self.array, tuple(next(remaining) if at is None else at for at in self.fixed))
+
+    def start(self, place: Place) -> Store:
+        identity = terms.literal(identity_of(self.combiner, self.array.dtype), self.array.dtype)
+        return Store(place, identity, spans=self.spans)
+
+    def finish(self, place: Place, indices: tuple[Dim, ...]) -> Store:
+        return Store(self.target(indices), terms.load(place, self.spans), self.combiner, spans=self.spans)
+
+    def each(self, statement: Callable[[tuple[Dim, ...]], Statement]) -> Statement | Block:
+        """A nest over the part. A part that holds the lanes of a vector is handled as one."""
+        indices = fresh_indices(self.shape)
+        if self.holds_lanes and isinstance(lane := indices[-1], Symbol):
+            lanes = Lanes(lane, hint(self.shape[-1]), Block.of(statement(indices)), spans=self.spans)
+            return nest(indices[:-1], lanes, self.spans)
+        return nest(indices, statement(indices), self.spans)
+
+
+def reductions_of(loop: For) -> list[Reduction]:
+    """What the trips of a free loop combine into."""
+    summary = summarise(loop)
+    found = []
+    for array, accesses in summary.by_array.items():
+        combiner = accesses[0].combiner
+        if combiner is None or array in summary.declared:
+            continue
+        if any(access.combiner != combiner or loop.index in access.place.symbols for access in accesses):
+            continue
+        columns = zip(*(access.place.indices for access in accesses), strict=True)
+        fixed = [at[0] if len(set(at)) == 1 and not free_symbols(at[0]) & summary.defined else None for at in columns]
+        spans = next(s.spans for s in loop.body.walk() if isinstance(s, Store) and s.place.array is array)
+        found.append(Reduction(array, combiner, tuple(fixed), spans))
+    return found
+
+
+def redirect(block: Block, accumulators: dict[Reduction, Array], *last: Dim) -> Block:
+    """Sends each reduction's steps to its accumulator, which may have further axes, indexed by `last`."""
+    by_array = {reduction.array: reduction for reduction in accumulators}
+
+    def relocate(place: Place) -> Place:
+        reduction = by_array.get(place.array)
+        return accumulators[reduction].at(*reduction.within(place), *last) if reduction else place
+
+    return Rewriter(relocate=relocate)(block) if accumulators else block
+
+
+def _combine_into_target(reduction: Reduction, own: Array) -> Statement | Block:
+    return reduction.each(lambda at: reduction.finish(own.at(*at), at))
+
+
+def _start_all(reduction: Reduction, own: Array) -> Statement | Block:
+    return reduction.each(lambda at: reduction.start(own.at(*at)))
+
+
+def accumulate_apart(
+    loop: For,
+    reductions: list[Reduction],
+    finish: Callable[[Reduction, Array], Statement | Block] = _combine_into_target,
+) -> Block:
+    """The loop with accumulators of its own, each of which goes to `finish` once it ends."""
+    own = {reduction: reduction.accumulator() for reduction in reductions}
+    starts = [_start_all(reduction, array) for reduction, array in own.items()]
+    ends = [finish(reduction, array) for reduction, array in own.items()]
+    return Block.of(*starts, replace(loop, body=redirect(loop.body, own)), *ends, arrays=own.values())
+
+
+def keep_in_registers(block: Block, local: frozenset[Array] = frozenset()) -> Block:
+    """Moves small reductions out of the arrays that they end in, for as long as their loop runs."""
+    local |= {array for array in block.arrays if array not in summarise(block).pinned}
+
+    def promote(statement: Statement) -> Statement | Block:
+        if not isinstance(statement, For) or not statement.free:
+            return statement.map_blocks(lambda inner: keep_in_registers(inner, local))
+        small = [
+            reduction
+            for reduction in reductions_of(statement)
+            if isinstance(reduction.size, int) and reduction.size <= _REGISTER_ELEMENTS
+            if reduction.array not in local or reduction.shape != reduction.array.shape
+        ]
+        promoted = accumulate_apart(statement, small) if small else Block.of(statement)
+        inside = local | set(promoted.arrays)
+        return promoted.map(lambda part: part.map_blocks(lambda inner: keep_in_registers(inner, inside)))
+
+    return block.map(promote)
+
+
+def block_long_sums(block: Block) -> Block:
+    """Adds long runs of floats in blocks, which keeps the error near that of NumPy's pairwise sum."""
+
+    def split(statement: Statement) -> Statement:
+        statement = statement.map_blocks(block_long_sums)
+        if isinstance(statement, For) and statement.free and not statement.parallel:
+            return _in_blocks(statement, _SUM_LEVELS)
+        return statement
+
+    return block.map(split)
+
+
+def _in_blocks(loop: For, levels: int) -> For:
+    sums = [
+        reduction
+        for reduction in reductions_of(loop)
+        if reduction.combiner == "add" and reduction.array.dtype.kind in "fc" and hint(reduction.size) <= 4096
+    ]
+    if not sums or not levels:
+        return loop
+    run = min(_SUM_RUN.get(r.array.dtype.itemsize // (2 if r.array.dtype.kind == "c" else 1), 64) for r in sums)
+    if interval(loop.trips)[1] <= 2 * run or (loop.typical_trips < run // 8 and levels < _SUM_LEVELS):
+        return loop
+    count = floor_divide(loop.trips + (run - 1), run)
+    block_index = fresh_index(count, name="block")
+    start = loop.start + block_index * run
+    body = accumulate_apart(replace(loop, start=start, stop=minimum(start + run, loop.stop)), sums)
+    return _in_blocks(For(block_index, 0, count, body, free=True, spans=loop.spans), levels - 1)

@@ -1,0 +1,218 @@
+"""The statements of the loop IR. They are immutable: a transform builds new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from clearwing.ir.graph import Graph, Node
+from clearwing.ir.ops import Check
+from clearwing.loops.arrays import Array, Place, View
+from clearwing.loops.terms import Term, subterms
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Dim, Symbol, hint
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Statement:
+    spans: Spans = field(default=(), kw_only=True)
+
+    @property
+    def parts(self) -> list[Any]:
+        """Its fields in order, spans aside."""
+        names: tuple[str, ...] = self.__match_args__
+        return [getattr(self, name) for name in names]
+
+    @cached_property
+    def blocks(self) -> dict[str, Block]:
+        """The blocks within it, by field."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Block)}
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """Its own terms and all those under them, its blocks aside."""
+        items = (item for value in self.parts for item in (value if isinstance(value, tuple) else (value,)))
+        return subterms(item for item in items if isinstance(item, Term))
+
+    def map_blocks(self, transform: Callable[[Block], Block]) -> Statement:
+        changed = {name: transform(block) for name, block in self.blocks.items()}
+        return self if changed == self.blocks else replace(self, **changed)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Block:
+    """Statements in order, and the arrays whose scope they are."""
+
+    statements: tuple[Statement, ...] = ()
+    arrays: tuple[Array, ...] = ()
+
+    @staticmethod
+    def of(*parts: Statement | Block, arrays: Iterable[Array] = ()) -> Block:
+        """Joins statements and blocks in one scope."""
+        blocks = [part if isinstance(part, Block) else Block((part,)) for part in parts]
+        declared = dict.fromkeys([*arrays, *(array for block in blocks for array in block.arrays)])
+        return Block(tuple(statement for block in blocks for statement in block.statements), tuple(declared))
+
+    def map(self, transform: Callable[[Statement], Statement | Block]) -> Block:
+        parts = tuple(transform(statement) for statement in self.statements)
+        return self if parts == self.statements else Block.of(*parts, arrays=self.arrays)
+
+    def walk(self) -> Iterator[Statement]:
+        """Every statement in order, each before those of its blocks."""
+        for statement in self.statements:
+            yield statement
+            for block in statement.blocks.values():
+                yield from block.walk()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Store(Statement):
+    """`place = value`, or with a `combiner`, one step of a reduction whose order is free.
+
+    If `contracts`, the value is a product within a matrix product, and may be fused with the sum.
+    """
+
+    place: Place
+    value: Term
+    combiner: str | None = None
+    contracts: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assign(Statement):
+    """Defines a symbol for the rest of the block."""
+
+    symbol: Symbol
+    value: Term
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class For(Statement):
+    """Runs `body` for `index` in `range(start, stop)`, testing `proceed` before each trip.
+
+    It is `free` if its trips may run in any order or at once, reductions aside. It is `written` if it is
+    the user's own loop and not one over the axis of an array. A `parallel` loop runs on the pool.
+    """
+
+    index: Symbol
+    start: Dim
+    stop: Dim
+    body: Block
+    proceed: Term | None = None
+    free: bool = False
+    written: bool = False
+    parallel: bool = False
+
+    @property
+    def trips(self) -> Dim:
+        return self.stop - self.start
+
+    @property
+    def typical_trips(self) -> int:
+        return max(hint(self.trips), 0 if isinstance(self.trips, int) else 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lanes(Statement):
+    """Runs `body` in lockstep for `index` in `range(width)`, or only for the first `active`, at least one.
+
+    A reduction into a place that all lanes share combines them.
+    """
+
+    index: Symbol
+    width: int
+    body: Block
+    active: Dim | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class While(Statement):
+    proceed: Term
+    body: Block
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class If(Statement):
+    condition: Term
+    then: Block
+    otherwise: Block = field(default_factory=Block)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fail(Statement):
+    """Ends the call with a check's error. Unless it `protects`, no later load relies on it to be in range."""
+
+    check: Check
+    details: tuple[Term, ...] = ()
+    protects: bool = True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Move(Statement):
+    """Points each handle at its source, or at nothing, and sets each symbol, all at once.
+
+    If it `replaces`, the handles let go of what they held.
+    """
+
+    handles: tuple[Array, ...]
+    sources: tuple[View | None, ...]
+    symbols: tuple[Symbol, ...] = ()
+    dims: tuple[Dim, ...] = ()
+    replaces: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HostCall(Statement):
+    """The graph's `Call` node. A scalar goes in as a term and comes out in a variable; other outputs are handles."""
+
+    node: Node
+    inputs: tuple[Term | View, ...]
+    outputs: tuple[Array, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Routine(Statement):
+    """A function of the runtime on matrices, which reads `inputs` and writes `outputs`.
+
+    `gemm` takes `(a, b)` and sets `(c,)`. `gesv` updates `(a, b, singular)` and `potrf` updates
+    `(a, singular)`, for dense matrices in Fortran order and a boolean variable.
+    """
+
+    name: str
+    inputs: tuple[View, ...]
+    outputs: tuple[View, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Return(Statement):
+    results: tuple[Term | View | None, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Allocate(Statement):
+    """Takes an owned array's memory from the heap."""
+
+    array: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Release(Statement):
+    array: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Poll(Statement):
+    """Counts `work` done, and now and then looks for Ctrl-C."""
+
+    work: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program:
+    """A graph as loops. `parameters` holds a handle or a variable for each of the graph's."""
+
+    graph: Graph
+    parameters: tuple[Array, ...]
+    body: Block

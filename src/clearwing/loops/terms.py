@@ -1,0 +1,141 @@
+"""Scalar expressions. They are shared by identity, so that one statement computes each of them once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from clearwing.ir.elementwise import PRIMITIVES
+from clearwing.ir.types import INT64, DType, Ref
+from clearwing.loops.arrays import Place
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Dim, Symbol, at_most, nonnegative
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Term:
+    dtype: DType
+    spans: Spans = field(default=(), kw_only=True)
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Literal(Term):
+    number: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Index(Term):
+    dim: Dim
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Term):
+    place: Place
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Apply(Term):
+    """A row of `PRIMITIVES`, or `"cast"`."""
+
+    name: str
+    arguments: tuple[Term, ...]
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return self.arguments
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choose(Term):
+    """`inside` if no bound is negative, else `outside`. Only the one chosen may be evaluated, unless `eager`.
+
+    With `eager`, `outside` is always in range and comes first, so that `inside` can share its work.
+    """
+
+    bounds: tuple[Dim, ...]
+    inside: Term
+    outside: Term
+    eager: bool = False
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return self.outside, self.inside
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Let(Term):
+    """`body`, with `symbol` standing for the integer `value`."""
+
+    symbol: Symbol
+    value: Term
+    body: Term
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return self.value, self.body
+
+
+def literal(number: Any, dtype: DType = INT64) -> Term:
+    return Literal(dtype, np.asarray(number).astype(dtype)[()])
+
+
+def index(dim: Dim, spans: Spans = ()) -> Term:
+    return literal(dim) if isinstance(dim, int) else Index(INT64, dim, spans=spans)
+
+
+def load(place: Place, spans: Spans = ()) -> Term:
+    array = place.array
+    if array.data and isinstance(place.offset, int) and 0 <= place.offset * array.dtype.itemsize < len(array.data):
+        return Literal(array.dtype, np.frombuffer(array.data, array.dtype)[place.offset])
+    return Load(Ref(array.dtype, (), ()).contents.dtype, place, spans=spans)
+
+
+def apply(name: str, *arguments: Term, spans: Spans = ()) -> Term:
+    if name == "where" and isinstance(arguments[0], Literal):
+        return arguments[1 if arguments[0].number else 2]
+    primitive = PRIMITIVES[name]
+    dtype = primitive.result_dtype([argument.dtype for argument in arguments])
+    numbers = [argument.number for argument in arguments if isinstance(argument, Literal)]
+    if len(numbers) == len(arguments) and primitive.cost <= 1:
+        with np.errstate(all="ignore"):
+            return literal(primitive.function(*numbers), dtype)
+    return Apply(dtype, name, arguments, spans=spans)
+
+
+def cast(term: Term, dtype: DType, spans: Spans = ()) -> Term:
+    return term if term.dtype == dtype else Apply(dtype, "cast", (term,), spans=spans)
+
+
+def open_bounds(bounds: Iterable[Dim]) -> tuple[Dim, ...] | None:
+    """The bounds that may be negative, or None if one is sure to be."""
+    undecided = tuple(bound for bound in bounds if not nonnegative(bound))
+    return None if any(at_most(bound, -1) for bound in undecided) else undecided
+
+
+def choose(bounds: Sequence[Dim], inside: Term, outside: Term, eager: bool = False, spans: Spans = ()) -> Term:
+    undecided = open_bounds(bounds)
+    if undecided is None:
+        return outside
+    return Choose(inside.dtype, undecided, inside, outside, eager, spans=spans) if undecided else inside
+
+
+def subterms(roots: Iterable[Term]) -> list[Term]:
+    """Every term under the roots once, each after its operands."""
+    seen: dict[Term, None] = {}
+
+    def visit(term: Term) -> None:
+        if term not in seen:
+            for operand in term.operands:
+                visit(operand)
+            seen[term] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)

@@ -1,0 +1,52 @@
+"""Unrolls short loops, so that small arrays have constant indices and can live in registers."""
+
+from __future__ import annotations
+
+from clearwing.loops.costs import own_cost
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, If, Lanes, Statement, While
+from clearwing.loops.summary import Effect, summarise
+
+_ALWAYS = 4  # So few trips are unrolled even if their body is long.
+_MAX_TRIPS = 16
+_MAX_SIZE = {True: 600, False: 160}  # By whether it has so few trips: the cost of all copies together.
+
+
+def unrolls(loop: For) -> bool:
+    """Whether `unroll` will take the loop as it stands."""
+    trips = loop.trips
+    if not isinstance(trips, int) or loop.proceed is not None or loop.parallel:
+        return False
+    if summarise(loop).effects & (Effect.CALLS_HOST | Effect.MOVES) or trips > _MAX_TRIPS:
+        return False
+    size = _size(loop.body)
+    return trips <= 1 or (size is not None and trips * size <= _MAX_SIZE[trips <= _ALWAYS])
+
+
+def _size(block: Block) -> int | None:
+    """The cost of the block once it is free of loops, or None if it will not be."""
+    total = 0
+    for statement in block.statements:
+        if isinstance(statement, While) or (isinstance(statement, For) and not unrolls(statement)):
+            return None
+        sizes = [_size(inner) for inner in statement.blocks.values()]
+        if None in sizes:
+            return None
+        inside = sum(size for size in sizes if size)
+        if isinstance(statement, For):
+            total += statement.typical_trips * inside
+        else:
+            total += inside + (own_cost(statement) if not isinstance(statement, Lanes | If) else 1)
+    return total
+
+
+def unroll(block: Block) -> Block:
+    def expand(statement: Statement) -> Statement | Block:
+        if isinstance(statement, For) and isinstance(statement.trips, int) and statement.trips <= 0:
+            return Block()
+        if not isinstance(statement, For) or not unrolls(statement):
+            return statement.map_blocks(unroll)
+        steps = range(statement.typical_trips)
+        return Block.of(*(unroll(Rewriter({statement.index: statement.start + n})(statement.body)) for n in steps))
+
+    return block.map(expand)

@@ -1,0 +1,60 @@
+"""Finds what would differ from lane to lane if a loop ran as a vector."""
+
+from __future__ import annotations
+
+from clearwing.loops import statements as st
+from clearwing.loops.arrays import Array, Place
+from clearwing.loops.summary import summarise
+from clearwing.loops.terms import Choose, Index, Let, Load, Term
+from clearwing.symbolic import Dim, Symbol, free_symbols
+
+
+class Variance:
+    """The varying symbols, and the varying arrays among those that the body declares."""
+
+    def __init__(self, index: Symbol, body: st.Block) -> None:
+        self.symbols = {index}
+        self.arrays: dict[Array, None] = {}
+        self.terms: set[Term] = set()
+        self.diverges = False  # Whether lanes take different branches.
+        self.has_ragged_loops = False  # Whether a counted loop has different trips in different lanes.
+        self._declared = summarise(body).declared
+        known = -1
+        while known < (known := len(self.symbols) + len(self.arrays)):
+            self._visit(body, masked=False)
+
+    def of_dims(self, *dims: Dim) -> bool:
+        return not self.symbols.isdisjoint(free_symbols(*dims))
+
+    def of_place(self, place: Place) -> bool:
+        return place.array in self.arrays or not self.symbols.isdisjoint(place.symbols)
+
+    def _visit(self, block: st.Block, masked: bool) -> None:
+        for statement in block.statements:
+            for term in statement.terms:
+                if self._varies(term):
+                    self.terms.add(term)
+            varies = not self.terms.isdisjoint(statement.terms)
+            match statement:
+                case st.Store(place) if place.array in self._declared and (masked or varies or self.of_place(place)):
+                    self.arrays[place.array] = None
+                case st.Assign(symbol) if varies:
+                    self.symbols.add(symbol)
+                case st.For(_, start, stop) if varies or self.of_dims(start, stop):
+                    self.has_ragged_loops = True
+                case st.If() | st.While() if varies:
+                    self.diverges = True
+            for inner in statement.blocks.values():
+                self._visit(inner, masked or varies)
+
+    def _varies(self, term: Term) -> bool:
+        match term:
+            case Load(_, place):
+                return self.of_place(place)
+            case Index(_, dim):
+                return self.of_dims(dim)
+            case Choose(_, bounds) if self.of_dims(*bounds):
+                return True
+            case Let(_, symbol, value) if value in self.terms:
+                self.symbols.add(symbol)
+        return not self.terms.isdisjoint(term.operands)

@@ -1,0 +1,171 @@
+"""Chooses which loop of each nest becomes the vector, by comparing what each choice would cost."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from clearwing.loops import statements as st
+from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.costs import UNKNOWN_TRIPS, own_cost, term_cost
+from clearwing.loops.reductions import reductions_of
+from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.terms import Apply, Choose, Load
+from clearwing.loops.unroll import unrolls
+from clearwing.loops.variance import Variance
+from clearwing.symbolic import Symbol, evaluate, free_symbols, hint, interval, split_linear, subexpressions
+from clearwing.symbolic.expr import Compound, Operator
+
+_LANE_ELEMENTS = 512  # The most that the local arrays of one lane may hold.
+_PEELABLE = 12  # A shorter loop is mostly border.
+_REUSE = 8  # How often an array must be read again for a transposed copy to pay.
+_ADD_LATENCY = 4
+_ACROSS_LANES = 10
+INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How to run a loop as a vector. `packed` gives the arrays to copy first, with the axis to put last."""
+
+    lanes: int  # In one register.
+    cost: float  # Of one trip of those lanes.
+    variance: Variance
+    packed: dict[Array, int]
+
+
+class Chooser:
+    """`choices` holds the loops to vectorise, and `reasons` says why some others cannot be."""
+
+    def __init__(self, vector_bytes: int) -> None:
+        self.vector_bytes = vector_bytes
+        self.choices: dict[st.For, Choice] = {}
+        self.reasons: dict[st.For, str] = {}
+
+    def choose(self, block: st.Block, outer: tuple[st.For, ...] = ()) -> float:
+        """The cost of the block's best form. `outer` are the free loops right around it."""
+        return sum(self._choose_in(statement, outer) for statement in block.statements)
+
+    def _choose_in(self, statement: st.Statement, outer: tuple[st.For, ...]) -> float:
+        if not isinstance(statement, st.For):
+            inside = sum(self.choose(block) for block in statement.blocks.values())
+            return own_cost(statement) + inside * (UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
+        loop, trips = statement, statement.typical_trips
+        body = self.choose(loop.body, (*outer, loop) if loop.free else ())
+        if not loop.free:
+            self.reasons[loop] = "each trip depends on the one before"
+            return trips * (body + 1)
+        reductions = reductions_of(loop)
+        scalar = trips * (body if unrolls(loop) else max(body + 1, _ADD_LATENCY * bool(reductions)))
+        choice = self._as_vector(loop, outer)
+        if isinstance(choice, str):
+            self.reasons[loop] = choice
+            return scalar
+        vectors = math.ceil(trips / choice.lanes) + (0 if isinstance(loop.trips, int) else 1)
+        vector = vectors * choice.cost + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
+        if vector >= scalar:
+            self.reasons[loop] = "it is cheaper as it is"
+            return scalar
+        self.choices[loop] = choice
+        return vector
+
+    def _as_vector(self, loop: st.For, outer: tuple[st.For, ...]) -> Choice | str:
+        summary = summarise(loop)
+        if interval(loop.trips)[1] < 2:
+            return "it has one trip"
+        if summary.effects & Effect.FAILS:
+            return "it can raise an error"
+        if summary.effects & ~Effect.ASSIGNS:
+            return "it calls a routine or rebinds an array"
+        sizes = [array.fixed_size for array in summary.declared] + [r.size for r in reductions_of(loop)]
+        fixed = [size for size in sizes if isinstance(size, int)]
+        if len(fixed) < len(sizes) or sum(fixed) > _LANE_ELEMENTS or summary.declared & summary.pinned:
+            return "each trip needs a large temporary"
+        variance = Variance(loop.index, loop.body)
+        if variance.has_ragged_loops or any(array.symbols & variance.symbols for array in summary.by_array):
+            return "its inner loops or views differ from trip to trip"
+        lanes = max(self.vector_bytes // _element_bytes(loop, variance), 2)
+        estimate = _Estimate(loop, outer, variance, lanes)
+        cost = estimate.of_block(loop.body) * (2 if variance.diverges else 1)
+        return Choice(lanes, cost, variance, estimate.packed)
+
+
+def _element_bytes(loop: st.For, variance: Variance) -> int:
+    """The size of the numbers that most of the work is done on."""
+    weights: Counter[int] = Counter()
+    for statement in loop.body.walk():
+        dtypes = [(term.dtype, term_cost(term)) for term in statement.terms if term in variance.terms]
+        if isinstance(statement, st.Store):
+            dtypes.append((statement.value.dtype, 1))
+        for dtype, weight in dtypes:
+            if dtype.kind != "b":
+                weights[max(dtype.itemsize // (2 if dtype.kind == "c" else 1), 4 if dtype.kind == "f" else 1)] += weight
+    total = weights.total()
+    return max((size for size, weight in weights.items() if 4 * weight >= total), default=1)
+
+
+class _Estimate:
+    """The cost of one register's worth of trips."""
+
+    def __init__(self, loop: st.For, outer: tuple[st.For, ...], variance: Variance, lanes: int) -> None:
+        self.loop, self.outer, self.variance, self.lanes = loop, outer, variance, lanes
+        self.packed: dict[Array, int] = {}
+
+    def of_block(self, block: st.Block) -> float:
+        return sum(self._of_statement(statement) for statement in block.statements)
+
+    def _of_statement(self, statement: st.Statement) -> float:
+        inside = sum(self.of_block(block) for block in statement.blocks.values())
+        if isinstance(statement, st.For):
+            return statement.typical_trips * (inside + (0 if unrolls(statement) else 0.5))
+        cost = self._of_place(statement.place, writes=True) if isinstance(statement, st.Store) else 1
+        for term in statement.terms:
+            match term:
+                case Load(_, place):
+                    cost += self._of_place(place, writes=False)
+                case Choose(_, bounds) if self.variance.of_dims(*bounds) and self.loop.typical_trips < _PEELABLE:
+                    cost += 4 * self.lanes
+                case Apply(dtype, "floor_divide" | "remainder" | "fmod" | "gcd") if dtype.kind != "f":
+                    cost += term_cost(term) * (self.lanes if dtype.itemsize == 8 and term in self.variance.terms else 1)
+                case _:
+                    cost += term_cost(term)
+        return cost + inside * (UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
+
+    def _of_place(self, place: Place, writes: bool) -> float:
+        varying = place.symbols & self.variance.symbols
+        if not varying:
+            return 1
+        step = self._step(place) if varying == {self.loop.index} else None
+        if step in (1, -1):
+            return 1
+        if step is not None and not writes and self._can_pack(place):
+            return 1
+        if step is not None and 0 < step <= INTERLEAVED:
+            return 1 + step / 2
+        return self.lanes * (2 if writes or step is None else 1.5)
+
+    def _step(self, place: Place) -> int | None:
+        """The typical distance between the elements of neighbouring lanes, if it is the same for all."""
+        index = self.loop.index
+        if (parts := split_linear(place.offset, index)) is not None:
+            return hint(parts[0])
+        atoms = [atom for atom in subexpressions(place.offset) if isinstance(atom, Compound) and index in atom.symbols]
+        if self.loop.typical_trips < _PEELABLE or any(atom.operator is Operator.FLOOR_DIVIDE for atom in atoms):
+            return None
+        return int(evaluate(place.offset, lambda symbol: symbol.hint + (symbol is index))) - hint(place.offset)
+
+    def _can_pack(self, place: Place) -> bool:
+        array = place.array
+        axes = [axis for axis, at in enumerate(place.indices) if self.loop.index in free_symbols(at)]
+        if not self.outer or len(axes) != 1 or array.kind is Kind.ALIAS:
+            return False
+        parts, nest = split_linear(place.indices[axes[0]], self.loop.index), summarise(self.outer[0])
+        if parts is None or parts[0] != 1 or array in nest.written | nest.declared or array.symbols & nest.defined:
+            return False
+        reads = math.prod(loop.typical_trips for loop in self.outer) * self.loop.typical_trips
+        inner: set[Symbol] = summarise(self.loop.body).defined & place.symbols
+        reads *= math.prod(max(hint(symbol.high - symbol.low), 0) + 1 for symbol in inner)
+        if reads < _REUSE * array.typical_size:
+            return False
+        return self.packed.setdefault(array, axes[0]) == axes[0]

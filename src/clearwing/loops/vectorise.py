@@ -1,0 +1,181 @@
+"""Turns the chosen loops into explicit vectors, several registers at a time, with a tail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Place
+from clearwing.loops.nests import fresh_index, fresh_indices, nest
+from clearwing.loops.peel import peel
+from clearwing.loops.reductions import Reduction, redirect, reductions_of
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, Lanes, Statement, Store
+from clearwing.loops.summary import summarise
+from clearwing.loops.variance import Variance
+from clearwing.loops.vector_choice import Choice, Chooser
+from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
+
+_LIGHT, _HEAVY = 16, 400  # Costs of a trip, which decide how many registers go at a time.
+_WHOLE = 8  # A light loop of up to so many registers is one wide vector.
+_PEEL_DEPTH = 3
+_LONG_BORDER = 8
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """What the processor's vector unit is like."""
+
+    bytes: int
+    masks_narrow_lanes: bool  # Whether it has masked loads and stores of 8 and 16 bits.
+
+
+def vectorise(block: Block, vectors: Vectors) -> Block:
+    chooser = Chooser(vectors.bytes)
+    chooser.choose(block)
+    return _Vectoriser(chooser.choices, vectors).block(block)
+
+
+class _Vectoriser:
+    def __init__(self, choices: dict[For, Choice], vectors: Vectors) -> None:
+        self.choices, self.vectors = choices, vectors
+        self.copies: dict[tuple[Array, int], Array] = {}
+
+    def block(self, block: Block, nested: bool = False) -> Block:
+        return block.map(lambda statement: self._statement(statement, nested))
+
+    def _statement(self, statement: Statement, nested: bool) -> Statement | Block:
+        if not isinstance(statement, For) or not statement.free:
+            return statement.map_blocks(self.block)
+        if statement in self.choices:
+            return self._pieces(self._reading_copies(statement), self.choices[statement], _PEEL_DEPTH)
+        if nested:
+            return statement.map_blocks(lambda body: self.block(body, nested=True))
+        outer_copies, self.copies = self.copies, {}
+        loop = statement.map_blocks(lambda body: self.block(body, nested=True))
+        copies, self.copies = self.copies, outer_copies
+        fills = [_copy(array, copy, statement) for (array, _), copy in copies.items()]
+        return Block.of(*fills, loop, arrays=copies.values())
+
+    def _reading_copies(self, loop: For) -> For:
+        """The loop reading transposed copies, which are made before its nest, of the arrays that it would stride."""
+        packed = self.choices[loop].packed
+        for array, axis in packed.items():
+            order = sorted(range(len(array.shape)), key=lambda position: position == axis)
+            dtype = array.dtype.newbyteorder("=")
+            self.copies.setdefault((array, axis), Array.dense(array.name, dtype, array.shape, order))
+
+        def relocate(place: Place) -> Place:
+            axis = packed.get(place.array)
+            return place if axis is None else Place(self.copies[place.array, axis], place.indices)
+
+        return Rewriter(relocate=relocate)(loop) if packed else loop
+
+    def _pieces(self, loop: For, choice: Choice, depth: int) -> Block:
+        pieces = peel(loop) if depth else None
+        if pieces is None:
+            return _StripMiner(loop, choice, self.vectors).build()
+        first, interior, last = pieces
+        borders = [
+            self._pieces(border, choice, depth - 1) if border.typical_trips >= _LONG_BORDER else border
+            for border in (first, last)
+        ]
+        return Block.of(borders[0], _StripMiner(interior, choice, self.vectors).build(), borders[1])
+
+
+def _copy(array: Array, copy: Array, loop: For) -> Statement | Block:
+    indices = fresh_indices(array.shape)
+    store = Store(copy.at(*indices), terms.load(array.at(*indices), loop.spans), spans=loop.spans)
+    return nest(indices, store, loop.spans)
+
+
+def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> Block:
+    """Gives each lane its own copy of the arrays."""
+    wide = {array: _per_lane(array, array.shape, width) for array in arrays}
+
+    def relocate(place: Place) -> Place:
+        return Place(wide[place.array], (*place.indices, lane)) if place.array in wide else place
+
+    return Rewriter(relocate=relocate, arrays=wide)(body) if wide else body
+
+
+def _per_lane(like: Array, shape: tuple[Dim, ...], width: int) -> Array:
+    return replace(Array.dense(like.name, like.dtype, (*shape, width)), per_lane=True)
+
+
+class _StripMiner:
+    """Builds the vector form of one loop: whole strips, then a tail, with an accumulator for each lane."""
+
+    def __init__(self, loop: For, choice: Choice, vectors: Vectors) -> None:
+        self.loop, self.choice, self.vectors = loop, choice, vectors
+        self.reductions = reductions_of(loop)
+        self.varying = list(Variance(loop.index, loop.body).arrays)
+        self.width = self._choose_width()
+        self.partials = {r: _per_lane(r.array, r.shape, self.width) for r in self.reductions}
+
+    def _choose_width(self) -> int:
+        lanes, cost, trips = self.choice.lanes, self.choice.cost, self.loop.trips
+        accumulators = sum(hint(reduction.size) for reduction in self.reductions)
+        registers = 4 if cost <= _LIGHT and accumulators <= 2 else 2 if cost <= _HEAVY and accumulators <= 4 else 1
+        if isinstance(trips, int) and trips <= lanes * (_WHOLE if registers == 4 and not accumulators else registers):
+            return max(trips, 1)
+        while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 3) > self.loop.typical_trips:
+            registers //= 2
+        return lanes * registers
+
+    def build(self) -> Block:
+        if interval(self.loop.trips)[1] < 2:
+            return Block.of(self.loop)
+        starts = [self._across(reduction, lambda r, place, _: r.start(place)) for reduction in self.reductions]
+        ends = [self._across(reduction, Reduction.finish) for reduction in self.reductions]
+        return Block.of(*starts, *self._strips(), *ends, arrays=self.partials.values())
+
+    def _strips(self) -> list[Statement]:
+        loop, width = self.loop, self.width
+        trips = maximum(loop.trips, 0)
+        whole = floor_divide(trips, width)
+        rest, done = trips - whole * width, loop.start + whole * width
+        if rest != 0 and self.choice.cost > _LIGHT and at_most(width, trips) and self._can_repeat_trips():
+            count = floor_divide(trips + (width - 1), width)
+            return [self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))]
+        main = self._each(whole, lambda n: self._lanes(loop.start + n * width, width))
+        if isinstance(rest, int):
+            return [main, self._lanes(done, rest)] if rest else [main]
+        if not self._can_mask():
+            return [main, replace(loop, start=done, free=False)]
+        lanes = self.choice.lanes
+        count = floor_divide(rest + (lanes - 1), lanes)
+        tail = self._each(count, lambda n: self._lanes(done + n * lanes, lanes, rest - n * lanes))
+        return [main, replace(tail, free=False)]
+
+    def _can_repeat_trips(self) -> bool:
+        """Whether a trip that runs twice writes the same again, so that the last strip may overlap the one before."""
+        summary = summarise(self.loop)
+        reads = {a.place.array.root for a in summary.accesses if not a.writes or a.combiner}
+        return not (reads & summary.written) - summary.declared
+
+    def _can_mask(self) -> bool:
+        moving = (a.place.array for a in summarise(self.loop).accesses if self.loop.index in a.place.symbols)
+        return self.vectors.masks_narrow_lanes or all(array.dtype.itemsize >= 4 for array in moving)
+
+    def _each(self, count: Dim, strip: Callable[[Symbol], Statement]) -> For:
+        index = fresh_index(count, name="strip")
+        return For(index, 0, count, Block.of(strip(index)), free=True, spans=self.loop.spans)
+
+    def _lanes(self, first: Dim, width: int, active: Dim | None = None) -> Lanes:
+        lane = fresh_index(width, name="lane")
+        body = widen_locals(self.loop.body, self.varying, lane, width)
+        body = redirect(body, self.partials, lane)
+        return Lanes(lane, width, Rewriter({self.loop.index: first + lane})(body), active, spans=self.loop.spans)
+
+    def _across(
+        self, reduction: Reduction, step: Callable[[Reduction, Place, tuple[Dim, ...]], Store]
+    ) -> Statement | Block:
+        """Applies `step` to all lanes of each element of a reduction's accumulator."""
+        lane, partial = fresh_index(self.width, name="lane"), self.partials[reduction]
+        return reduction.each(
+            lambda at: Lanes(
+                lane, self.width, Block.of(step(reduction, partial.at(*at, lane), at)), spans=reduction.spans
+            )
+        )

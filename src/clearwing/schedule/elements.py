@@ -1,0 +1,131 @@
+"""A tensor as a function from indices to a scalar term."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+
+from clearwing.ir import ops
+from clearwing.ir.graph import Node, Value
+from clearwing.ir.types import INT64
+from clearwing.loops import terms
+from clearwing.loops.arrays import View
+from clearwing.loops.terms import Let, Term
+from clearwing.schedule.windows import Indices, concatenated, patched, splitting
+from clearwing.support.errors import InvalidIR
+from clearwing.symbolic import Dim, Symbol, hint, nonnegative
+
+_UINT64 = np.dtype(np.uint64)
+
+
+class Elements:
+    """Builds the terms of one statement, sharing each element that it meets twice. `views` are in memory."""
+
+    def __init__(self, views: Mapping[Value, View]) -> None:
+        self.views = views
+        self.built: dict[tuple[Value, Indices], Term] = {}
+
+    def __call__(self, value: Value, indices: Indices = ()) -> Term:
+        key = value, indices if value.shape else ()
+        if key not in self.built:
+            if value in self.views:
+                self.built[key] = terms.load(self.views[value].at(*key[1]), value.node.spans if value.node else ())
+            else:
+                assert value.node is not None
+                self.built[key] = self._compute(value.node, key[1])
+        return self.built[key]
+
+    def _compute(self, node: Node, indices: Indices) -> Term:
+        inputs, spans = node.inputs, node.spans
+        match node.op:
+            case ops.Constant(dtype) as constant:
+                return terms.Literal(dtype, constant.array[()])
+            case ops.Undefined():
+                return terms.literal(0, node.output.dtype)
+            case ops.Iota(index_map):
+                return terms.index(index_map(*indices)[0], spans)
+            case ops.Elementwise(name):
+                return terms.apply(name, *[self(operand, indices) for operand in inputs], spans=spans)
+            case ops.Cast(dtype):
+                return terms.cast(self(inputs[0], indices), dtype, spans)
+            case ops.Reindex(index_map):
+                return self(inputs[0], index_map(*indices))
+            case ops.Reshape(shape) if split := splitting(inputs[0].shape, shape):
+                return self(inputs[0], split(*indices))
+            case ops.Concatenate(along):
+                return self._concatenate(node, along, indices)
+            case ops.Update():
+                return self._update(node, indices)
+            case ops.Gather():
+                return self._gather(node, indices)
+            case ops.Contract(_, result):
+                return self.product(node, dict(zip(result, indices, strict=True)))
+        raise InvalidIR(f"{node.op} cannot be inlined")
+
+    def product(self, node: Node, at: Mapping[int, Dim]) -> Term:
+        """One term of a contraction, given an index for each label."""
+        assert isinstance(node.op, ops.Contract)
+        pairs = zip(node.inputs, node.op.operands, strict=True)
+        factors = [self(operand, tuple(at[label] for label in labels)) for operand, labels in pairs]
+        return reduce(lambda a, b: terms.apply("multiply", a, b, spans=node.spans), factors)
+
+    def _concatenate(self, node: Node, along: int, indices: Indices) -> Term:
+        parts = [part for part in node.inputs if part.shape[along] != 0]
+        options = []
+        for part, window in zip(parts, concatenated(parts, along, indices), strict=True):
+            if (bounds := terms.open_bounds(window.bounds)) is not None:
+                options.append((bounds, self(part, window.indices)))
+                if not bounds:
+                    break
+        term = options.pop()[1] if options else terms.literal(0, node.output.dtype)
+        for bounds, inside in reversed(options):
+            term = terms.choose(bounds, inside, term, spans=node.spans)
+        return term
+
+    def _update(self, node: Node, indices: Indices) -> Term:
+        assert isinstance(node.op, ops.Update)
+        base, patch = node.inputs
+        window = patched(node.op.map, indices)
+        bounds = terms.open_bounds(window.bounds) if 0 not in patch.shape else None
+        if bounds is None:
+            return self(base, indices)
+        inside = self(patch, window.indices)
+        equalities = [bound for at, bound in enumerate(bounds) if -bound in bounds[at + 1 :]]
+        if equalities and len(bounds) == 2 * len(equalities) and _is_everywhere_valid(inside):
+            # One line through the array: a select costs less than splitting the loop there.
+            tests = [terms.apply("equal", terms.index(gap), terms.literal(0), spans=node.spans) for gap in equalities]
+            hit = reduce(lambda a, b: terms.apply("bitwise_and", a, b, spans=node.spans), tests)
+            return terms.apply("where", hit, inside, self(base, indices), spans=node.spans)
+        return terms.choose(bounds, inside, self(base, indices), True, node.spans) if bounds else inside
+
+    def _gather(self, node: Node, indices: Indices) -> Term:
+        source, *pickers = node.inputs
+        rank, extents = len(pickers[0].shape), source.shape[: len(pickers)]
+        nothing = terms.literal(0, source.dtype)
+        if 0 in extents:
+            return nothing
+        picked = tuple(Symbol("at", 0, extent - 1, hint(extent) // 2) for extent in extents)
+        term = self(source, picked + indices[rank:])
+        for symbol, picker, extent in zip(picked, pickers, extents, strict=True):
+            position = _clamp(from_the_end(self(picker, indices[:rank]), extent), extent)
+            term = Let(term.dtype, symbol, position, term, spans=node.spans)
+        return terms.choose([extent - 1 for extent in extents], term, nothing, spans=node.spans)
+
+
+def from_the_end(index: Term, extent: Dim) -> Term:
+    """The position that an index means, where a negative one counts from the end."""
+    if isinstance(index, terms.Index) and nonnegative(index.dim):
+        return index
+    negative = terms.apply("less", index, terms.literal(0))
+    return terms.apply("where", negative, terms.apply("add", index, terms.index(extent)), index)
+
+
+def _clamp(position: Term, extent: Dim) -> Term:
+    last = terms.cast(terms.index(extent - 1), _UINT64)
+    return terms.cast(terms.apply("minimum", terms.cast(position, _UINT64), last), INT64)
+
+
+def _is_everywhere_valid(term: Term) -> bool:
+    return not any(isinstance(part, terms.Load) and part.place.indices for part in terms.subterms([term]))

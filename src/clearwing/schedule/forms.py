@@ -1,0 +1,92 @@
+"""Which nodes can be computed an element at a time, and what each asks of its operands."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from clearwing.ir import ops
+from clearwing.ir.graph import Node, Value
+from clearwing.ir.types import Tensor
+from clearwing.loops.costs import primitive_cost
+from clearwing.schedule.windows import Indices, concatenated, patched, splitting
+from clearwing.symbolic import hint
+
+_INLINE_PARTS = 3
+_GATHER_COST = 6
+
+
+def typical_size(value: Value) -> int:
+    return max(math.prod(hint(extent) for extent in value.shape), 1)
+
+
+def is_inlinable(node: Node) -> bool:
+    """Whether one element of the node's tensor can be had without the others."""
+    if len(node.outputs) != 1 or not isinstance(node.output.type, Tensor):
+        return False
+    match node.op:
+        case ops.Concatenate():
+            return len(node.inputs) <= _INLINE_PARTS
+        case ops.Contract(operands, result):
+            return {label for labels in operands for label in labels} == set(result)
+    return isinstance(node.op, _INLINABLE)
+
+
+_INLINABLE = (
+    ops.Constant,
+    ops.Iota,
+    ops.Undefined,
+    ops.Read,
+    ops.Elementwise,
+    ops.Cast,
+    ops.Reindex,
+    ops.Reshape,
+    ops.Reinterpret,
+    ops.Update,
+    ops.Gather,
+)
+
+
+def needs_memory(node: Node) -> bool:
+    """Whether the node is another way to look at its operand's memory."""
+    if isinstance(node.op, ops.Reshape):
+        return splitting(node.inputs[0].shape, node.op.shape) is None
+    return isinstance(node.op, ops.Reinterpret)
+
+
+def element_cost(node: Node, operand_costs: list[int]) -> int:
+    """The cost of one element of an inlinable node, given that of one element of each tensor operand."""
+    match node.op:
+        case ops.Constant(shape=()) | ops.Undefined():
+            return 0
+        case ops.Iota(index_map):
+            return 1 if index_map.shape else 0
+        case ops.Constant() | ops.Read():
+            return 1
+        case ops.Elementwise(name):
+            return sum(operand_costs) + primitive_cost(name, node.inputs[-1].dtype)
+        case ops.Cast() | ops.Contract():
+            return sum(operand_costs) + 1
+        case ops.Gather():
+            return sum(operand_costs) + _GATHER_COST
+    return max(operand_costs)
+
+
+def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices | None, float]]:
+    """For one element of an inlinable node: each operand, its indices if they are plain, and how often it is read."""
+    inputs = node.inputs
+    match node.op:
+        case ops.Elementwise() | ops.Cast():
+            yield from ((operand, indices if operand.shape else (), 1) for operand in inputs)
+        case ops.Reindex(index_map):
+            yield inputs[0], index_map(*indices), 1
+        case ops.Concatenate(along):
+            for part, window in zip(inputs, concatenated(inputs, along, indices), strict=True):
+                yield part, window.indices, typical_size(part) / typical_size(node.output)
+        case ops.Update(index_map):
+            yield inputs[0], indices, 1
+            yield inputs[1], patched(index_map, indices).indices, typical_size(inputs[1]) / typical_size(node.output)
+        case ops.Read():
+            return
+        case _:
+            yield from ((operand, None, 1) for operand in inputs)

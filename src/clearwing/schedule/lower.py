@@ -1,0 +1,280 @@
+"""Walks a graph in order and writes its plain loop form: a nest for each stored tensor, and the control flow."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from clearwing.analysis.aliasing import Aliasing
+from clearwing.ir import ops
+from clearwing.ir.builder import constant_of
+from clearwing.ir.elementwise import COMBINERS
+from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.types import Opaque, Ref, Tensor, dims_of
+from clearwing.loops import statements as st
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Kind, View
+from clearwing.loops.dependence import Dependences
+from clearwing.loops.nests import fresh_indices
+from clearwing.loops.terms import Term
+from clearwing.schedule import forms, stages
+from clearwing.schedule.linalg import lower_linalg
+from clearwing.schedule.machine import Machine
+from clearwing.schedule.plan import make_plan
+from clearwing.schedule.products import lower_contract
+from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
+from clearwing.support.errors import GuardFailed
+from clearwing.symbolic import Dim, Symbol, dense_strides
+
+_OBJECT = np.dtype(object)
+
+_STAGES = {
+    ops.Reduce: stages.lower_reduce,
+    ops.ArgReduce: stages.lower_arg_reduce,
+    ops.Scan: stages.lower_scan,
+    ops.Concatenate: stages.lower_concatenate,
+    ops.Compress: stages.lower_compress,
+    ops.Expand: stages.lower_expand,
+    ops.Scatter: stages.lower_scatter,
+}
+
+
+def lower(graph: Graph, aliasing: Aliasing, machine: Machine) -> st.Program:
+    lowering = _Lowering(graph, aliasing, machine)
+    parameters = tuple(lowering.slot(value) for value in graph.body.parameters)
+
+    def body() -> None:
+        lowering.region(graph.body)
+        lowering.space.add(st.Return(tuple(lowering.passed(value) for value in graph.body.results)))
+
+    return st.Program(graph, parameters, lowering.space.block(body))
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, aliasing: Aliasing, machine: Machine) -> None:
+        self.aliasing, self.machine = aliasing, machine
+        self.dependences = Dependences(aliasing)
+        self.plan = make_plan(graph, aliasing, machine)
+        self.space = Workspace()
+        self.views = self.space.views
+        self.cold: dict[Node, list[Node]] = defaultdict(list)
+        self.uses = Counter(value for node in graph.body.walk() for value in node.inputs)
+        self.uses.update(value for node in graph.body.walk() for region in node.regions for value in region.results)
+        self.flattened = {n.inputs[0] for n in graph.body.walk() if n.op.pure and forms.needs_memory(n)}
+
+    def region(self, region: Region) -> None:
+        for node in region.nodes:
+            if node in self.plan.cold:
+                self.cold[self.plan.cold[node]].append(node)
+            else:
+                self.node(node)
+
+    def node(self, node: Node) -> None:
+        self.space.spans = node.spans
+        if len(node.outputs) == 1 and node.output in self.plan.homes:
+            self.space.homes[node.output] = self._buffer(self.plan.homes[node.output].output)
+        if forms.is_inlinable(node):
+            self._inlinable(node)
+            return
+        match node.op:
+            case op if type(op) in _STAGES:
+                _STAGES[type(op)](self.space, node)
+            case ops.Contract():
+                lower_contract(self.space, node, self.machine)
+            case ops.Reindex(index_map):
+                self.views[node.output] = self.views[node.inputs[0]].reindex(index_map)
+            case ops.Reshape() | ops.Reinterpret():
+                out = node.output
+                self.views[out] = self.views[node.inputs[0]].recast(out.dtype, out.shape, out.strides)
+            case ops.Allocate() if node.output not in self.views:
+                buffer = self._buffer(node.output)
+                if node.inputs:
+                    self.space.copy(buffer.whole(), node.inputs[0])
+            case ops.Write():
+                self._write(self.views[node.inputs[0]], node.inputs[1])
+            case ops.Bind():
+                self.space.add(st.Assign(node.symbols[0], self.scalar(node.inputs[0])))
+            case ops.Check():
+                self._check(node)
+            case ops.Call() if not lower_linalg(self.space, node, self.machine):
+                inputs = tuple(self.passed(value) for value in node.inputs)
+                outputs = tuple(self.space.declare(self.slot(value, handle=True)) for value in node.outputs)
+                self.space.add(st.HostCall(node, inputs, outputs))  # type: ignore[arg-type]
+            case ops.If():
+                self._if(node)
+            case ops.Loop():
+                self._loop(node)
+
+    # Tensors and buffers
+
+    def _inlinable(self, node: Node) -> None:
+        out = node.output
+        match node.op:
+            case ops.Read():
+                self.views[out] = self.views[node.inputs[0]]
+            case ops.Constant(dtype, shape, data) if shape:
+                self.views[out] = Array("table", dtype, shape, dense_strides(shape), Kind.CONSTANT, data=data).whole()
+            case _ if forms.needs_memory(node):
+                self.views[out] = self.space.dense(node.inputs[0]).recast(
+                    out.dtype, out.shape, dense_strides(out.shape)
+                )
+        if out in self.plan.stored:
+            self.space.store(out, range(len(out.shape)) if out in self.flattened else None)
+
+    def _buffer(self, ref: Value) -> Array:
+        array = self.space.declare(replace(self.slot(ref), kind=Kind.OWNED))
+        self.views[ref] = array.whole()
+        return array
+
+    def _write(self, target: View, value: Value) -> None:
+        """Goes through a temporary if the sweep would read an element after writing it."""
+        if 0 in target.shape:
+            return
+        indices = fresh_indices(target.shape)
+        place, term = target.at(*indices), self.space.elements()(value, indices)
+        sweep = self.space.sweep(indices, st.Store(place, term))
+        clashes = [
+            at for at in loaded_places(term) if at != place and self.dependences.may_share(at.array, place.array)
+        ]
+        loops = (loop for loop in st.Block.of(sweep).walk() if isinstance(loop, st.For))
+        if not clashes or all(self.dependences.trips_are_independent(loop) for loop in loops):
+            self.space.add(sweep)
+            return
+        held = self.space.temporary(value.dtype, target.shape, layout_like(indices, indices, terms.load(place)))
+        self.space.add(self.space.sweep(indices, st.Store(held.at(*indices), term)))
+        self.space.fill(target, lambda at: terms.load(held.at(*at), self.space.spans))
+
+    def _check(self, node: Node) -> None:
+        assert isinstance(node.op, ops.Check)
+        check, (holds, *details) = node.op, node.inputs
+
+        def fail() -> None:
+            for needed in self.cold.pop(node, []):
+                self.node(needed)
+            reported = tuple(self.scalar(value) for value in details)
+            self.space.add(st.Fail(check, reported, _protects(check, holds), spans=node.spans))
+
+        self.space.add(st.If(self.scalar(holds), st.Block(), self.space.block(fail)))
+
+    def scalar(self, value: Value) -> Term:
+        return self.space.elements()(value)
+
+    def passed(self, value: Value) -> Term | View | None:
+        """A value as it crosses to Python. An undefined ref or object is nothing."""
+        if isinstance(value.type, Tensor):
+            return self.space.in_memory(value) if value.shape else self.scalar(value)
+        return self.views.get(value)
+
+    def slot(self, value: Value, handle: bool = False) -> Array:
+        """The array that stands for a value that arrives from elsewhere. With `handle`, a tensor's memory does too."""
+        name = value.name or "t"
+        match value.type:
+            case Ref(dtype, shape, strides):
+                array = Array(name, dtype, shape, strides, Kind.HANDLE, value, self.aliasing.is_exposed(value))
+            case Tensor(dtype, shape):
+                array = Array(name, dtype, shape, dense_strides(shape), Kind.HANDLE if handle and shape else Kind.OWNED)
+            case Opaque():
+                array = Array(name, _OBJECT, kind=Kind.HANDLE)
+        self.views[value] = array.whole()
+        return array
+
+    # Control flow
+
+    def _if(self, node: Node) -> None:
+        for value in node.outputs:
+            self.space.declare(self.slot(value))
+
+        def branch(region: Region) -> None:
+            self.region(region)
+            self.space.spans = node.spans
+            self._hand_over(node.outputs, region.results, node.symbols)
+
+        then, otherwise = (self.space.block(lambda region=region: branch(region)) for region in node.regions)  # type: ignore[misc]
+        self.space.add(st.If(self.scalar(node.inputs[0]), then, otherwise))
+
+    def _loop(self, node: Node) -> None:
+        assert isinstance(node.op, ops.Loop)
+        (region,), space = node.regions, self.space
+        for value in region.parameters:
+            space.declare(self.slot(value))
+        endless = constant_of(node.inputs[0]) and constant_of(region.results[0]) and node.op.count is not None
+        proceed = None if endless else space.variable(self.scalar(node.inputs[0]), "proceed")
+        self._hand_over(region.parameters, node.inputs[1:], region.symbols)
+
+        def body() -> None:
+            self.region(region)
+            space.spans = node.spans
+            if proceed:
+                space.add(st.Store(proceed, self.scalar(region.results[0])))
+            self._carry(region)
+
+        block, test = space.block(body), terms.load(proceed) if proceed else None
+        if node.op.index is not None and node.op.count is not None:
+            space.add(st.For(node.op.index, 0, node.op.count, block, test, written=True))
+        else:
+            space.add(st.While(test or terms.literal(True, np.dtype(bool)), block))
+        handles = [pair for pair in zip(node.outputs, region.parameters, strict=True) if not _is_tensor(pair[0])]
+        self.views |= {a: self.views[b] for a, b in zip(node.outputs, region.parameters, strict=True) if _is_tensor(a)}
+        for output, _ in handles:
+            space.declare(self.slot(output))
+        self._hand_over([output for output, _ in handles], [carried for _, carried in handles], node.symbols)
+
+    def _carry(self, region: Region) -> None:
+        """Computes every carried tensor before any changes, since each may depend on all."""
+        space = self.space
+        pairs = [(old, new) for old, new in zip(region.parameters, region.results[1:], strict=True) if old is not new]
+        updates = []
+        for old, new in pairs:
+            if (step := self._reduction_step(old, new)) is not None:
+                space.add(step)
+            elif _is_tensor(old):
+                held = space.temporary(old.dtype, old.shape, name=old.name or "t").whole()
+                space.copy(held, new)
+                updates.append((self.views[old], held))
+        for target, held in updates:
+            space.fill(target, lambda at, held=held: terms.load(held.at(*at)))  # type: ignore[misc]
+        handles = [(old, new) for old, new in pairs if not _is_tensor(old)]
+        self._hand_over([old for old, _ in handles], [new for _, new in handles], region.symbols, replaces=True)
+
+    def _reduction_step(self, old: Value, new: Value) -> st.Store | None:
+        """`old = combine(old, x)` as a step of a reduction, if its order cannot show in the result."""
+        if not old.is_scalar or self.uses[old] != 1 or self.uses[new] != 1 or new in self.views:
+            return None
+        if not isinstance(new.op, ops.Elementwise) or new.op.name not in COMBINERS or old not in new.operands:
+            return None
+        if old.dtype.kind in "fc" and new.op.name in ("add", "multiply") and not self.machine.reorders_sums:
+            return None
+        assert new.node is not None
+        (other,) = (operand for operand in new.operands if operand is not old)
+        return st.Store(self.views[old].at(), self.scalar(other), new.op.name, spans=new.node.spans)
+
+    def _hand_over(
+        self, targets: Sequence[Value], sources: Sequence[Value], symbols: Sequence[Symbol], replaces: bool = False
+    ) -> None:
+        """Gives the targets their values where paths meet, and the symbols in their types too."""
+        moved: dict[Array, View | None] = {}
+        bound: dict[Symbol, Dim] = {}
+        for target, source in zip(targets, sources, strict=True):
+            if _is_tensor(target):
+                self.space.copy(self.views[target], source)
+                continue
+            moved[self.views[target].array] = self.views.get(source)
+            for wanted, given in zip(dims_of(target.type), dims_of(source.type), strict=True):
+                if isinstance(wanted, Symbol) and wanted in symbols:
+                    bound.setdefault(wanted, given)
+        if moved:
+            self.space.add(st.Move(tuple(moved), tuple(moved.values()), tuple(bound), tuple(bound.values()), replaces))
+
+
+def _is_tensor(value: Value) -> bool:
+    return isinstance(value.type, Tensor)
+
+
+def _protects(check: ops.Check, holds: Value) -> bool:
+    """A check of an array's contents guards only what a `Bind` or a `Scatter` then does with them."""
+    while holds.op == ops.Elementwise("invert"):
+        holds = holds.operands[0]
+    return check.error is GuardFailed or not isinstance(holds.op, ops.Reduce)

@@ -1,0 +1,14 @@
+"""What the scheduler needs to know about where, and how, the code will run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from clearwing.loops.vectorise import Vectors
+
+
+@dataclass(frozen=True)
+class Machine:
+    vectors: Vectors
+    has_blas: bool
+    reorders_sums: bool = False  # Whether the user's own floating-point sums may change their order.

@@ -1,0 +1,40 @@
+"""The steps from a graph to finished loops."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from clearwing.analysis.aliasing import Aliasing
+from clearwing.ir.graph import Graph
+from clearwing.loops.collapse import collapse
+from clearwing.loops.contract import contract
+from clearwing.loops.dependence import Dependences
+from clearwing.loops.fuse import fuse
+from clearwing.loops.memory import plan_memory
+from clearwing.loops.parallelise import parallelise
+from clearwing.loops.polling import add_polls
+from clearwing.loops.reductions import block_long_sums, keep_in_registers
+from clearwing.loops.statements import Program
+from clearwing.loops.unroll import unroll
+from clearwing.loops.vectorise import vectorise
+from clearwing.schedule.lower import lower
+from clearwing.schedule.machine import Machine
+
+
+def schedule(graph: Graph, machine: Machine) -> Program:
+    aliasing = Aliasing(graph)
+    dependences = Dependences(aliasing)
+    program = lower(graph, aliasing, machine)
+
+    body = fuse(program.body, dependences)
+    body = contract(body)
+    body = dependences.mark_free_loops(body)
+    # From here on, loops keep their `free` marks by construction.
+    body = collapse(body)
+    body = keep_in_registers(body)
+    body = vectorise(body, machine.vectors)
+    body = parallelise(body, machine.vectors.bytes)
+    body = block_long_sums(body)
+    body = unroll(body)
+    body = add_polls(body, machine.vectors.bytes)
+    return replace(program, body=plan_memory(body))

@@ -1,0 +1,235 @@
+"""Decides which tensors are stored. Every other one is inlined where it is used, as a function of its indices.
+
+A tensor is stored if it cannot be inlined, if a write would change it before its last use, or if
+computing it again for each use would cost more. Fusion later shrinks most of them to a row or a scalar.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from clearwing.analysis.aliasing import Aliasing
+from clearwing.ir import ops
+from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.types import Tensor
+from clearwing.loops.costs import UNKNOWN_TRIPS
+from clearwing.schedule import forms
+from clearwing.schedule.forms import typical_size
+from clearwing.schedule.machine import Machine
+from clearwing.schedule.products import suits_blas
+from clearwing.schedule.windows import Indices
+from clearwing.symbolic import IndexMap, hint
+
+_MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
+_MAX_COST = 10**6
+_CACHED_ELEMENTS = 1 << 15
+_STORE_COST = {True: 2, False: 6}  # By whether the tensor fits in cache.
+
+
+@dataclass
+class Plan:
+    stored: set[Value] = field(default_factory=set)
+    homes: dict[Value, Node] = field(default_factory=dict)  # The `Allocate` whose buffer a tensor is computed in.
+    cold: dict[Node, Node] = field(default_factory=dict)  # The `Check` whose message alone needs a node.
+
+
+def make_plan(graph: Graph, aliasing: Aliasing, machine: Machine) -> Plan:
+    return _Planner(graph, aliasing, machine).plan
+
+
+class _Planner:
+    def __init__(self, graph: Graph, aliasing: Aliasing, machine: Machine) -> None:
+        self.aliasing, self.machine = aliasing, machine
+        self.plan = Plan()
+        self.users: dict[Value, list[Node | None]] = defaultdict(list)  # None stands for a region's result.
+        self.costs: dict[Value, int] = {}
+        self.depths: dict[Value, int] = {}
+        self.leaves: dict[Value, frozenset[Value]] = {}
+        # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
+        self.reads: dict[Value, dict[tuple[Hashable, Indices], float]] = defaultdict(dict)
+
+        regions = [graph.body, *(region for node in graph.body.walk() for region in node.regions)]
+        for region in regions:
+            for user, operands in [*((node, node.inputs) for node in region.nodes), (None, region.results)]:
+                for operand in operands:
+                    self.users[operand].append(user)
+        for region in regions:
+            self._store_what_cannot_be_inlined(region)
+            self._find_cold_nodes(region)
+            self._find_homes(region)
+            self._store_before_writes(region)
+        for node in graph.body.walk():
+            self._measure(node)
+        self._store_what_is_shared(graph.body, 1)
+
+    def _is_inlined(self, value: Value) -> bool:
+        return value.node is not None and value not in self.plan.stored and forms.is_inlinable(value.node)
+
+    def _store_what_cannot_be_inlined(self, region: Region) -> None:
+        for node in region.nodes:
+            if node.op.pure and node.outputs and isinstance(node.output.type, Tensor):
+                if not forms.is_inlinable(node):
+                    self.plan.stored.add(node.output)
+                elif forms.needs_memory(node) and not self._is_in_memory(node.inputs[0]):
+                    self.plan.stored.add(node.inputs[0])
+
+    def _is_in_memory(self, value: Value) -> bool:
+        if isinstance(value.op, ops.Reindex):
+            return self._is_in_memory(value.operands[0])
+        return not self._is_inlined(value) or isinstance(value.op, ops.Read | ops.Constant)
+
+    def _find_cold_nodes(self, region: Region) -> None:
+        cold, here = self.plan.cold, set(region.nodes)
+        for node in reversed(region.nodes):
+            if node.op.pure and node.outputs and isinstance(node.output.type, Tensor):
+                checks = {self._check_served(user, node.output) for user in self.users[node.output]}
+                if len(checks) == 1 and (check := checks.pop()) in here and check is not None:
+                    cold[node] = check
+
+    def _check_served(self, user: Node | None, value: Value) -> Node | None:
+        if user is None:
+            return None
+        return user if isinstance(user.op, ops.Check) and user.inputs[0] is not value else self.plan.cold.get(user)
+
+    def _find_homes(self, region: Region) -> None:
+        """A buffer that stays as it was filled can be the storage of the tensor that fills it."""
+        written_later: dict[Value, None] = {}
+        here = set(region.nodes)
+        for node in reversed(region.nodes):
+            if isinstance(node.op, ops.Allocate) and node.inputs and (tensor := node.inputs[0]).node in here:
+                alone = len(self.users[tensor]) == 1
+                unchanged = not any(self.aliasing.may_share(node.output, root) for root in written_later)
+                if (alone and tensor in self.plan.stored) or (unchanged and not alone and self._is_computed(tensor)):
+                    self.plan.homes[tensor] = node
+                    self.plan.stored.add(tensor)
+            written_later |= dict.fromkeys(self.aliasing.root(ref)[0] for ref in self.aliasing.written(node))
+
+    def _is_computed(self, value: Value) -> bool:
+        return bool(value.node and value.node.op.pure) and not isinstance(value.op, ops.Reindex | ops.Constant)
+
+    def _store_before_writes(self, region: Region) -> None:
+        """Stores each tensor that is still needed after a write to a buffer that it reads."""
+        order = {node: position for position, node in enumerate(region.nodes)}
+        last_use: dict[Value, int] = {}
+        for node in region.nodes:
+            # A `Write` sees to its own operand, but these nodes write while they still read.
+            when = order[self.plan.cold.get(node, node)] + isinstance(
+                node.op, ops.Scatter | ops.Call | ops.If | ops.Loop
+            )
+            for value in _all_operands(node):
+                last_use[value] = max(last_use.get(value, 0), when)
+        last_use |= dict.fromkeys(region.results, len(order) + 1)
+        live: list[Value] = []
+        for position, node in enumerate(region.nodes):
+            if written := self.aliasing.written(node):
+                live = [value for value in live if last_use[value] > position and self._is_inlined(value)]
+                for value in live:
+                    if any(self.aliasing.may_overlap(a, b) for a in self._leaves(value) for b in written):
+                        self._store_smallest_part(value)
+            if node not in self.plan.cold:
+                live += [value for value in node.outputs if value in last_use and self._is_inlined(value)]
+
+    def _leaves(self, value: Value) -> frozenset[Value]:
+        """The refs that inlining the value would read."""
+        pending = [value]
+        while pending:
+            top = pending[-1]
+            operands = top.operands if self._is_inlined(top) and not isinstance(top.op, ops.Read) else ()
+            if missing := [operand for operand in operands if operand not in self.leaves]:
+                pending += missing
+                continue
+            own = top.operands if self._is_inlined(top) and isinstance(top.op, ops.Read) else ()
+            self.leaves[pending.pop()] = frozenset(own).union(*(self.leaves[operand] for operand in operands))
+        return self.leaves[value]
+
+    def _store_smallest_part(self, value: Value) -> None:
+        while isinstance(value.op, ops.Reindex) and typical_size(value.operands[0]) < typical_size(value):
+            value = value.operands[0]
+        self.plan.stored.add(value)
+        self.leaves.clear()
+
+    def _measure(self, node: Node) -> None:
+        if len(node.outputs) == 1 and self._is_inlined(node.output):
+            operands = [value for value in node.inputs if isinstance(value.type, Tensor)]
+            depth = 1 + max((self.depths.get(value, 0) for value in operands), default=0)
+            if depth > _MAX_DEPTH:
+                self.plan.stored.add(node.output)
+                return
+            costs = [self.costs.get(value, 1) * bool(value.shape or not node.output.shape) for value in operands]
+            self.depths[node.output] = depth
+            self.costs[node.output] = min(forms.element_cost(node, costs), _MAX_COST)
+
+    def _store_what_is_shared(self, region: Region, runs: float) -> None:
+        """Works backwards, so that all the uses of a tensor are known when its turn comes."""
+        for result in region.results:
+            self._read_whole(result, region, runs)
+        for node in reversed(region.nodes):
+            node_runs = 0 if node in self.plan.cold else runs
+            if not forms.is_inlinable(node):
+                for inner in node.regions:
+                    self._store_what_is_shared(inner, runs * _typical_trips(node))
+                self._read_operands(node, node_runs)
+                continue
+            value = node.output
+            if value in self.plan.stored or self._is_worth_storing(value, runs):
+                self.plan.stored.add(value)
+                self.reads[value] = {(node, _whole(value)): node_runs * typical_size(value)}
+            for (consumer, indices), count in self.reads.pop(value, {}).items():
+                for operand, at, share in forms.operand_reads(node, indices):
+                    key = (consumer, at) if at is not None else ((consumer, node, indices), _whole(operand))
+                    self.reads[operand][key] = max(self.reads[operand].get(key, 0), count * share)
+
+    def _read_operands(self, node: Node, runs: float) -> None:
+        for position, operand in enumerate(node.inputs):
+            if isinstance(operand.type, Tensor):
+                count = 0 if isinstance(node.op, ops.Check) and position else runs * self._times_read(node, operand)
+                self.reads[operand][node, _whole(operand)] = count * typical_size(operand)
+
+    def _times_read(self, node: Node, operand: Value) -> float:
+        match node.op:
+            case ops.Contract(operands) if not suits_blas(node, self.machine):
+                pairs = zip(operands, node.inputs, strict=True)
+                extents = {label: n for labels, x in pairs for label, n in zip(labels, x.shape, strict=True)}
+                return math.prod(hint(extent) for extent in extents.values()) / typical_size(operand)
+            case ops.ArgReduce():
+                return 2
+            case ops.Scatter() | ops.Compress() | ops.Expand():
+                return max(typical_size(value) for value in node.inputs[1:]) / typical_size(operand)
+        return 1
+
+    def _read_whole(self, value: Value, consumer: Hashable, runs: float) -> None:
+        if isinstance(value.type, Tensor):
+            self.reads[value][consumer, _whole(value)] = runs * typical_size(value)
+
+    def _is_worth_storing(self, value: Value, runs: float) -> bool:
+        size, cost = typical_size(value), self.costs[value]
+        times = sum(self.reads[value].values()) / (runs * size)
+        if not value.shape:
+            return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
+        if isinstance(value.op, ops.Reindex):  # What it looks at is stored instead, once for all its views.
+            return False
+        return times * cost > cost + _STORE_COST[size <= _CACHED_ELEMENTS] + times
+
+
+def _whole(value: Value) -> Indices:
+    return IndexMap.identity(value.shape).targets
+
+
+def _all_operands(node: Node) -> Iterator[Value]:
+    yield from node.inputs
+    for region in node.regions:
+        yield from region.results
+        for inner in region.nodes:
+            yield from _all_operands(inner)
+
+
+def _typical_trips(node: Node) -> int:
+    match node.op:
+        case ops.Loop(count=int(count)):
+            return min(max(count, 1), 10**6)
+        case ops.Loop():
+            return UNKNOWN_TRIPS
+    return 1

@@ -1,0 +1,126 @@
+"""Contractions: a call of BLAS for a real matrix product, and loops, which can fuse, for all others."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from clearwing.ir import ops
+from clearwing.ir.graph import Node, Value
+from clearwing.loops import terms
+from clearwing.loops.arrays import View
+from clearwing.loops.nests import fresh_indices, nest
+from clearwing.loops.statements import Routine
+from clearwing.schedule.machine import Machine
+from clearwing.schedule.stages import reduce_into
+from clearwing.schedule.windows import Indices
+from clearwing.schedule.workspace import Workspace
+from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, hint, product
+
+_LEAST_SIDE = 4
+_LEAST_VOLUME = 4096
+
+Labels = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """The labels of `result[batch, rows, columns] = left[batch, rows, inner] @ right[batch, inner, columns]`."""
+
+    batch: Labels
+    rows: Labels
+    columns: Labels
+    inner: Labels
+
+
+def _extents(node: Node) -> dict[int, Dim]:
+    assert isinstance(node.op, ops.Contract)
+    pairs = zip(node.op.operands, node.inputs, strict=True)
+    return {label: extent for labels, x in pairs for label, extent in zip(labels, x.shape, strict=True)}
+
+
+def _groups(op: ops.Contract) -> _Groups | None:
+    if len(op.operands) != 2:
+        return None
+    left, right = op.operands
+    if not {*left} ^ {*right} <= {*op.result}:
+        return None
+    return _Groups(
+        tuple(label for label in op.result if label in left and label in right),
+        tuple(label for label in op.result if label not in right),
+        tuple(label for label in op.result if label not in left),
+        tuple(label for label in left if label not in op.result),
+    )
+
+
+def suits_blas(node: Node, machine: Machine) -> bool:
+    assert isinstance(node.op, ops.Contract)
+    groups, extents = _groups(node.op), _extents(node)
+    if groups is None or not machine.has_blas or node.output.dtype.char not in "fdFD":
+        return False
+    sides = [math.prod(hint(extents[x]) for x in labels) for labels in (groups.rows, groups.columns, groups.inner)]
+    return min(sides) >= _LEAST_SIDE and math.prod(sides) >= _LEAST_VOLUME
+
+
+def lower_contract(space: Workspace, node: Node, machine: Machine) -> None:
+    assert isinstance(node.op, ops.Contract)
+    extents = _extents(node)
+    if suits_blas(node, machine):
+        _call_blas(space, node, node.op, extents)
+        return
+    labels = list(dict.fromkeys([*node.op.result, *extents]))
+    at = dict(zip(labels, fresh_indices(tuple(extents[label] for label in labels)), strict=True))
+    empty = 0 in extents.values()
+    term = terms.literal(0, node.output.dtype) if empty else space.elements().product(node, at)
+    kept = tuple(at[label] for label in node.op.result)
+    reduce_into(space, node.output, "add", tuple(at.values()), kept, term, contracts=True)
+
+
+def _call_blas(space: Workspace, node: Node, op: ops.Contract, extents: dict[int, Dim]) -> None:
+    groups = _groups(op)
+    assert groups is not None
+    batch = fresh_indices(tuple(extents[label] for label in groups.batch))
+
+    def operand(value: Value, labels: Labels, rows: Labels, columns: Labels) -> View:
+        view = _transposed(space.in_memory(value), labels, groups.batch + rows + columns)
+        matrix = _as_matrix(view, batch, len(rows)) if view.array.dtype.isnative else None
+        return matrix or _certainly_as_matrix(space.native(view), batch, len(rows))
+
+    left = operand(node.inputs[0], op.operands[0], groups.rows, groups.inner)
+    right = operand(node.inputs[1], op.operands[1], groups.inner, groups.columns)
+    grouped = groups.batch + groups.rows + groups.columns
+    out = _transposed(space.storage(node.output, [op.result.index(x) for x in grouped]).whole(), op.result, grouped)
+    direct = _as_matrix(out, batch, len(groups.rows))
+    target = out if direct else space.temporary(node.output.dtype, out.shape).whole()
+    result = direct or _certainly_as_matrix(target, batch, len(groups.rows))
+    space.add(nest(batch, Routine("gemm", (left, right), (result,), spans=node.spans), node.spans))
+    if not direct:
+        space.fill(out, lambda indices: terms.load(target.at(*indices)))
+
+
+def _transposed(view: View, labels: Labels, wanted: Labels) -> View:
+    return view.reindex(IndexMap.transpose(view.shape, [labels.index(label) for label in wanted]))
+
+
+def _as_matrix(view: View, batch: Indices, row_axes: int) -> View | None:
+    """One matrix of the batch, whose rows and columns each span a group of axes, if those have one stride."""
+    shape = view.shape[len(batch) :]
+    view = view.reindex(IndexMap(shape, (*batch, *(axis(position) for position in range(len(shape))))))
+    if len(shape) == 2:
+        return view
+    assert view.layout is not None
+    sides, steps = [], []
+    for group in (slice(row_axes), slice(row_axes, None)):
+        extents, strides = shape[group], view.layout[1][group]
+        moving = [(a, b) for n, a, b in zip(extents, strides, dense_strides(extents), strict=True) if n != 1]
+        if any(stride != moving[-1][0] * dense for stride, dense in moving):
+            return None
+        sides.append(product(extents))
+        steps.append(moving[-1][0])
+    return view.recast(view.array.dtype, tuple(sides), tuple(steps))
+
+
+def _certainly_as_matrix(dense: View, batch: Indices, row_axes: int) -> View:
+    matrix = _as_matrix(dense, batch, row_axes)
+    assert matrix is not None
+    return matrix

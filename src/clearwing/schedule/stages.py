@@ -1,0 +1,195 @@
+"""The loop nests of the nodes that cannot be inlined: reductions, scans, masks and scatters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from clearwing.ir import ops
+from clearwing.ir.elementwise import identity_of
+from clearwing.ir.graph import Node, Value
+from clearwing.ir.types import INT64
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Place
+from clearwing.loops.nests import fresh_index, fresh_indices, nest, order_by_stride
+from clearwing.loops.statements import Assign, Block, If, Statement, Store
+from clearwing.loops.terms import Term
+from clearwing.schedule.elements import from_the_end
+from clearwing.schedule.windows import Indices
+from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
+from clearwing.symbolic import Dim, IndexMap, Symbol, hint, product
+
+_HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+
+
+def reduce_into(
+    space: Workspace,
+    result: Value | None,
+    combiner: str,
+    indices: Indices,
+    kept: Indices,
+    term: Term,
+    contracts: bool = False,
+) -> Array:
+    """Combines `term` over all `indices` but the `kept`, into the storage of `result` or into a temporary."""
+    shape = tuple(index.high + 1 if isinstance(index, Symbol) else 1 for index in kept)
+    order = layout_like(kept, indices, term)
+    widens = term.dtype == _HALF and combiner in ("add", "multiply")  # As NumPy's own loops do.
+    term = terms.cast(term, _SINGLE) if widens else term
+    total = space.storage(result, order) if result and not widens else space.temporary(term.dtype, shape, order)
+    space.fill(total.whole(), lambda _: terms.literal(identity_of(combiner, term.dtype), term.dtype))
+    reduced = [index for index in indices if index not in kept]
+    space.add(space.sweep(indices, Store(total.at(*kept), term, combiner, contracts), reduced))
+    if widens and result:
+        space.fill(space.storage(result, order).whole(), lambda at: terms.cast(terms.load(total.at(*at)), _HALF))
+    return total
+
+
+def lower_reduce(space: Workspace, node: Node) -> None:
+    assert isinstance(node.op, ops.Reduce)
+    _reduce(space, node.output, node.inputs[0], node.op.combiner, node.op.axes)
+
+
+def _reduce(space: Workspace, result: Value | None, operand: Value, combiner: str, axes: tuple[int, ...]) -> Array:
+    indices = fresh_indices(operand.shape)
+    kept = tuple(index for axis, index in enumerate(indices) if axis not in axes)
+    term = space.elements()(operand, indices) if 0 not in operand.shape else terms.literal(0, operand.dtype)
+    return reduce_into(space, result, combiner, indices, kept, term)
+
+
+def lower_arg_reduce(space: Workspace, node: Node) -> None:
+    """Finds the extreme and then the least index that holds it. Both sweeps vectorise along any axis."""
+    assert isinstance(node.op, ops.ArgReduce)
+    (operand,), along = node.inputs, node.op.axis
+    if 0 in operand.shape:
+        space.fill(space.storage(node.output).whole(), lambda _: terms.literal(0))
+        return
+    extreme = _reduce(space, None, operand, node.op.combiner, (along,))
+    indices = fresh_indices(operand.shape)
+    kept = indices[:along] + indices[along + 1 :]
+    element = space.elements()(operand, indices)
+    found = terms.apply("equal", element, terms.load(extreme.at(*kept)))
+    if element.dtype.kind in "fc":
+        found = terms.apply("bitwise_or", found, terms.apply("isnan", element))
+    last = terms.index(operand.shape[along] - 1)
+    position = terms.apply("where", found, terms.index(indices[along]), last, spans=node.spans)
+    least = reduce_into(space, None, "minimum", indices, kept, position)
+    some = [operand.shape[along] - 1]
+    space.fill(
+        space.storage(node.output).whole(), lambda at: terms.choose(some, terms.load(least.at(*at)), terms.literal(0))
+    )
+
+
+def lower_scan(space: Workspace, node: Node) -> None:
+    assert isinstance(node.op, ops.Scan)
+    (operand,), along = node.inputs, node.op.axis
+    if 0 in operand.shape:
+        space.storage(node.output)
+        return
+    indices = fresh_indices(operand.shape)
+    element = space.elements()(operand, indices)
+    out = space.storage(node.output, layout_like(indices, indices, element))
+    step, here = indices[along], out.at(*indices)
+    order = order_by_stride(indices, [here, *loaded_places(element)])
+
+    def next_after(previous: Place) -> Term:
+        combined = terms.apply(node.op.combiner, terms.load(previous), element, spans=node.spans)  # type: ignore[attr-defined]
+        return terms.choose([step - 1], combined, element, eager=True)
+
+    if order[-1] is not step or not isinstance(step, Symbol):
+        before = out.at(*indices[:along], step - 1, *indices[along + 1 :])
+        space.add(nest(order, Store(here, next_after(before), spans=node.spans), node.spans, [step]))
+        return
+    running = Array("running", out.dtype)
+    stores = Store(running.at(), next_after(running.at())), Store(here, terms.load(running.at()))
+    line = nest([step], _block(node, *stores), node.spans, [step])
+    space.add(nest(order[:-1], Block.of(line, arrays=[running]), node.spans))
+
+
+def lower_concatenate(space: Workspace, node: Node) -> None:
+    assert isinstance(node.op, ops.Concatenate)
+    out, along = space.storage(node.output).whole(), node.op.axis
+    start: Dim = 0
+    for part in node.inputs:
+        targets = list(IndexMap.identity(part.shape).targets)
+        targets[along] += start
+        space.copy(out.reindex(IndexMap(part.shape, tuple(targets))), part)
+        start += part.shape[along]
+
+
+def lower_compress(space: Workspace, node: Node) -> None:
+    """Short rows are written whether they are kept or not, to save a branch that no processor could predict."""
+    source, mask = node.inputs
+    row = source.shape[len(mask.shape) :]
+    width = product(row)
+    writes_ahead = isinstance(width, int) and width <= 4 and node.output not in space.homes
+    if writes_ahead:
+        spare = replace(Array.dense(node.output.name or "kept", source.dtype, node.output.shape), spare=hint(width))
+        space.homes[node.output] = space.declare(spare)
+    out = space.storage(node.output)
+
+    def step(at: Indices, position: Symbol, kept: Term) -> Statement | Block:
+        rest = fresh_indices(row)
+        store = Store(out.at(position, *rest), space.elements()(source, at + rest), spans=node.spans)
+        copy = nest(rest, store, node.spans)
+        return copy if writes_ahead else If(kept, Block.of(copy), spans=node.spans)
+
+    if 0 not in source.shape:
+        _walk_mask(space, node, mask, out.shape[0], step)
+
+
+def lower_expand(space: Workspace, node: Node) -> None:
+    source, mask = node.inputs
+    out = space.storage(node.output)
+
+    def step(at: Indices, position: Symbol, kept: Term) -> Statement | Block:
+        rest = fresh_indices(source.shape[1:])
+        element = space.elements()(source, (position, *rest))
+        element = terms.choose([source.shape[0] - 1 - position], element, terms.literal(0, source.dtype))
+        return nest(rest, Store(out.at(*at, *rest), element, spans=node.spans), node.spans)
+
+    if 0 in source.shape or 0 in mask.shape:
+        space.fill(out.whole(), lambda _: terms.literal(0, out.dtype))
+    else:
+        _walk_mask(space, node, mask, product(mask.shape), step)
+
+
+def _walk_mask(
+    space: Workspace, node: Node, mask: Value, most: Dim, step: Callable[[Indices, Symbol, Term], Statement | Block]
+) -> None:
+    """Visits a mask in C order. `step` gets the indices, how many earlier elements were true, and this one."""
+    cursor, flag = space.variable(terms.literal(0), "cursor"), Array("kept", mask.dtype)
+    indices, position = fresh_indices(mask.shape), Symbol("position", 0, most, hint(most) // 2)
+    kept = terms.load(flag.at())
+    body = _block(
+        node,
+        Store(flag.at(), space.elements()(mask, indices)),
+        Assign(position, terms.load(cursor)),
+        step(indices, position, kept),
+        Store(cursor, terms.apply("add", terms.index(position), terms.cast(kept, INT64))),
+    )
+    space.add(nest(indices, Block.of(body, arrays=[flag]), node.spans, indices))
+
+
+def lower_scatter(space: Workspace, node: Node) -> None:
+    assert isinstance(node.op, ops.Scatter)
+    target, source, *pickers = node.inputs
+    if 0 in source.shape or 0 in target.shape:
+        return
+    outer, inner = fresh_indices(pickers[0].shape), fresh_indices(target.shape[len(pickers) :])
+    picked = [fresh_index(extent, name="at") for extent in target.shape[: len(pickers)]]
+    assigns = [
+        Assign(symbol, from_the_end(space.elements()(picker, outer), symbol.high + 1))
+        for symbol, picker in zip(picked, pickers, strict=True)
+    ]
+    place, element = space.views[target].at(*picked, *inner), space.elements()(source, outer + inner)
+    if node.op.combiner:
+        element = terms.apply(node.op.combiner, terms.load(place), element, spans=node.spans)
+    row = nest(inner, Store(place, element, spans=node.spans), node.spans)
+    space.add(nest(outer, _block(node, *assigns, row), node.spans, outer))
+
+
+def _block(node: Node, *parts: Statement | Block) -> Block:
+    return Block.of(*(part if isinstance(part, Block) else replace(part, spans=node.spans) for part in parts))
