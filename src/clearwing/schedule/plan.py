@@ -26,7 +26,7 @@ from clearwing.symbolic import IndexMap, hint
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
 _CACHED_ELEMENTS = 1 << 15
-_STORE_COST = {True: 2, False: 6}  # By whether the tensor fits in cache.
+_STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
 
 
 @dataclass
