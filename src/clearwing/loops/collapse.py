@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from clearwing.loops.arrays import Array
 from clearwing.loops.nests import fresh_index
+from clearwing.loops.reductions import reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
@@ -12,16 +14,21 @@ from clearwing.loops.terms import Choose, Index
 from clearwing.symbolic import Symbol, free_symbols, nonnegative, split_linear
 
 
-def collapse(block: Block) -> Block:
-    """Indices then run past the end of their axes, so no dependence can be read from them afterwards."""
+def collapse(block: Block, reduced: frozenset[Array] = frozenset()) -> Block:
+    """Indices then run past the end of their axes, so they serve only to make addresses in that very array.
+
+    That rules out the arrays that an enclosing loop has `reduced` into, which will get accumulators.
+    """
 
     def merge(statement: Statement) -> Statement:
-        statement = statement.map_blocks(collapse)
+        own = {r.array for r in reductions_of(statement) if r.shape} if isinstance(statement, For) else set()
+        statement = statement.map_blocks(lambda body: collapse(body, reduced | own))
         match statement:
             case For(_, 0, _, Block((For(_, 0) as inner,), ())) if _can_collapse(statement, inner):
-                index = fresh_index(statement.stop * inner.stop)
-                body = Rewriter({statement.index: 0, inner.index: index})(inner.body)
-                return replace(inner, index=index, stop=index.high + 1, body=body)
+                if reduced.isdisjoint(summarise(inner).written):
+                    index = fresh_index(statement.stop * inner.stop)
+                    body = Rewriter({statement.index: 0, inner.index: index})(inner.body)
+                    return replace(inner, index=index, stop=index.high + 1, body=body)
         return statement
 
     return block.map(merge)

@@ -14,7 +14,7 @@ from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Load
 from clearwing.loops.unroll import unrolls
 from clearwing.loops.variance import Variance
-from clearwing.symbolic import Symbol, evaluate, free_symbols, hint, interval, split_linear, subexpressions
+from clearwing.symbolic import Symbol, at_most, evaluate, free_symbols, hint, interval, split_linear, subexpressions
 from clearwing.symbolic.expr import Compound, Operator
 
 _LANE_ELEMENTS = 512  # The most that the local arrays of one lane may hold.
@@ -163,9 +163,17 @@ class _Estimate:
         parts, nest = split_linear(place.indices[axes[0]], self.loop.index), summarise(self.outer[0])
         if parts is None or parts[0] != 1 or array in nest.written | nest.declared or array.symbols & nest.defined:
             return False
+        if not all(_is_within(a.place) for a in summarise(self.loop).by_array[array]):
+            return False
         reads = math.prod(loop.typical_trips for loop in self.outer) * self.loop.typical_trips
         inner: set[Symbol] = summarise(self.loop.body).defined & place.symbols
         reads *= math.prod(max(hint(symbol.high - symbol.low), 0) + 1 for symbol in inner)
         if reads < _REUSE * array.typical_size:
             return False
         return self.packed.setdefault(array, axes[0]) == axes[0]
+
+
+def _is_within(place: Place) -> bool:
+    """Whether the indices are coordinates, and have not been collapsed into an offset."""
+    pairs = zip(place.indices, place.array.shape, strict=True)
+    return all(at_most(index, extent - 1) for index, extent in pairs)
