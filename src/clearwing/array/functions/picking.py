@@ -132,7 +132,7 @@ def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
     which, dtype = _positions(a, len(options), mode), result_type(*options)
     check(np.all((which >= 0) & (which < len(options))), ValueError, "invalid entry in choice array")
     chosen = select([which == k for k in range(len(options))], options, dtype.type(0))
-    return array_or_scalar(chosen.read(), result_order([which, *options], chosen.ndim))
+    return array_or_scalar(chosen.read())
 
 
 @implements(np.select)
