@@ -10,7 +10,8 @@ different iterations, use `may_ever_share`.
 
 from __future__ import annotations
 
-from collections import defaultdict
+import functools
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref
 from clearwing.symbolic import IndexMap
 
-_MOST_PAIRS = 1000  # A search that visits more pairs of roots than this assumes that they share.
+_MOST_PAIRS = 500  # A search that visits more pairs of roots than this assumes that they share.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,32 +32,41 @@ class _Merge:
 
 def base_of(ref: Value) -> Value:
     """The root of a ref."""
-    while isinstance(ref.op, ops.VIEWS):
-        ref = ref.operands[0]
+    while ref.node is not None and isinstance(ref.node.op, ops.VIEWS):
+        ref = ref.node.inputs[0]
     return ref
 
 
 class Aliasing:
-    """The answers for one graph. No argument that is written may overlap itself."""
+    """The answers for one graph. No argument that is written may overlap itself.
+
+    Sets of origins are integers with a bit for each, which keeps long chains of merges cheap.
+    """
 
     def __init__(self, graph: Graph) -> None:
-        parameters = graph.body.parameters
-        self._arguments = [value for value in parameters if isinstance(value.type, Ref)]
-        self._overlapping = {(parameters[a], parameters[b]) for pair in graph.overlaps for a, b in (pair, pair[::-1])}
         self._clock = 0
-        self._born: dict[Value, int] = dict.fromkeys(self._arguments, 0)
+        self._born: dict[Value, int] = {}
         self._lifetimes: dict[Node, tuple[int, int]] = {}
         self._merges: dict[Value, _Merge] = {}
-        self._writers: list[Node] = []
+        self._origins: list[Value] = []
+        self._bits: dict[Value, int] = {}
+        self._stores: list[Node] = []
+        self._calls: list[Node] = []
+        self._callers: set[Node] = set()  # The calls with effects, and the nodes that hold one.
+        parameters = graph.body.parameters
+        self._note_roots(parameters, None)
         self._record(graph.body)
-        self._origins = self._trace_origins()
-        self._calls = [node for node in self._writers if isinstance(node.op, ops.Call)]
-        given = (value for node in self._calls for value in (*node.inputs, *node.outputs))
-        self._exposed = dict.fromkeys([*self._arguments, *sorted(self._all_origins(given), key=self._born.__getitem__)])
-        self._returned = self._all_origins(graph.body.results)
-        self._changing = self._all_origins(ref for node in self._writers for ref in self._targets(node))
+        self._trace_origins()
+        self._overlaps = [self._union([parameters[a], parameters[b]]) for a, b in graph.overlaps]
+        self._undefined = self._union(origin for origin in self._origins if isinstance(origin.op, ops.Undefined))
+        self._foreign = self._union(output for call in self._calls for output in call.outputs)
+        given = self._union(value for call in self._calls for value in call.inputs)
+        self._exposed = (self._union(parameters) | given | self._foreign) & ~self._undefined
+        self._returned = self._union(graph.body.results)
+        self._changing = self._reach(self._union(store.inputs[0] for store in self._stores))
+        self._changing |= self._exposed if self._calls else 0
         self._shared: dict[tuple[Value, Value], bool] = {}
-        self._written: dict[Node, tuple[Value, ...]] = {}
+        self._stored: dict[Node, tuple[Value, ...]] = {}
 
     # Roots
 
@@ -76,47 +86,43 @@ class Aliasing:
 
     def origins(self, ref: Value) -> frozenset[Value]:
         """Every origin whose memory the ref may ever be a view of."""
-        root = base_of(ref)
-        return self._origins.get(root) or frozenset([root])
+        return frozenset(self._members(self._bits_of(ref)))
 
     def is_exposed(self, ref: Value) -> bool:
         """Whether the caller or a host call can see the memory while the graph runs, or after it raises."""
-        return any(origin in self._exposed for origin in self.origins(ref))
+        return bool(self._bits_of(ref) & self._exposed)
 
     def is_returned(self, ref: Value) -> bool:
-        return not self._returned.isdisjoint(self.origins(ref))
+        return bool(self._bits_of(ref) & self._returned)
 
     def escapes(self, ref: Value) -> bool:
         """Whether the memory may outlive the call."""
         return self.is_exposed(ref) or self.is_returned(ref)
 
     def may_be_undefined(self, ref: Value) -> bool:
-        return any(isinstance(origin.op, ops.Undefined) for origin in self.origins(ref))
+        return bool(self._bits_of(ref) & self._undefined)
 
     # Sharing
 
     def may_ever_share(self, left: Value, right: Value) -> bool:
         """Whether two refs may be views of one buffer, even in different iterations."""
-        ours, theirs = self.origins(left), self.origins(right)
-        if any(not isinstance(origin.op, ops.Undefined) for origin in ours & theirs):
-            return True
-        if not self._calls and not self._overlapping:
-            return False
-        return any(self._origins_share(a, b) for a in ours for b in theirs)
+        return bool(self._reach(self._bits_of(left)) & self._bits_of(right))
 
     def may_share(self, left: Value, right: Value) -> bool:
         """Whether two refs may be views of one buffer at one moment."""
+        if not self.may_ever_share(left, right):
+            return False
         pair = base_of(left), base_of(right)
         if pair not in self._shared:
-            self._shared[pair] = self._search(*pair)
+            self._shared[pair] = self._search(pair)
         return self._shared[pair]
 
     def may_overlap(self, left: Value, right: Value) -> bool:
         """Whether two refs may have an element in common at one moment."""
-        if not self.may_share(left, right):
-            return False
-        (root, ours), (other, theirs) = self.root(left), self.root(right)
-        return root is not other or ours is None or theirs is None or not disjoint(ours, theirs)
+        if base_of(left) is not base_of(right):
+            return self.may_share(left, right)
+        ours, theirs = self.root(left)[1], self.root(right)[1]
+        return ours is None or theirs is None or not disjoint(ours, theirs)
 
     # Writes
 
@@ -125,113 +131,130 @@ class Aliasing:
 
         Their roots are defined outside the node, though a view may be one that is made inside it.
         """
-        if not node.regions:
-            return self._targets(node)
-        if node not in self._written:
-            inside = (ref for region in node.regions for inner in region.nodes for ref in self.written(inner))
-            self._written[node] = tuple(dict.fromkeys(self._seen_from_outside(inside, node)))
-        return self._written[node]
+        if node not in self._callers:
+            return self._stored_by(node)
+        exposed = (origin for origin in self._members(self._exposed) if self._born[origin] <= self._lifetimes[node][0])
+        return (*self._stored_by(node), *exposed)
+
+    def writes(self, node: Node) -> bool:
+        """Whether a node may write any memory that exists before it."""
+        return node in self._callers or bool(self._stored_by(node))
 
     def may_write(self, node: Node, ref: Value) -> bool:
         """Whether a node may change the contents of a ref that is defined before it."""
-        return any(self.may_overlap(target, ref) for target in self.written(node))
+        if node in self._callers and self.is_exposed(ref):
+            return True
+        return any(self.may_overlap(target, ref) for target in self._stored_by(node))
 
     def is_constant(self, ref: Value) -> bool:
         """Whether nothing in the graph writes the ref's buffer once it has been allocated."""
-        origins = self.origins(ref)
-        partners = (right for left, right in self._overlapping if left in origins)
-        return self._changing.isdisjoint(origins) and self._changing.isdisjoint(partners)
+        return not self._bits_of(ref) & self._changing
 
-    def _targets(self, node: Node) -> tuple[Value, ...]:
-        match node.op:
-            case ops.Write() | ops.Scatter():
-                return node.inputs[:1]
-            case ops.Call(effects=True):
-                return tuple(self._exposed)
-        return ()
+    def _stored_by(self, node: Node) -> tuple[Value, ...]:
+        """What a node may write, host calls aside."""
+        if not node.regions:
+            return node.inputs[:1] if isinstance(node.op, ops.Write | ops.Scatter) else ()
+        if node not in self._stored:
+            inside = [ref for region in node.regions for inner in region.nodes for ref in self._stored_by(inner)]
+            self._stored[node] = tuple(dict.fromkeys(self._seen_from_outside(inside, node)))
+        return self._stored[node]
 
-    def _seen_from_outside(self, refs: Iterable[Value], node: Node) -> Iterator[Value]:
+    def _seen_from_outside(self, refs: list[Value], node: Node) -> Iterator[Value]:
         start, end = self._lifetimes[node]
-        pending = list(refs)[::-1]
-        expanded = set()
+        pending, expanded = refs[::-1], set()
         while pending:
             ref = pending.pop()
             root = base_of(ref)
             if not start < self._born[root] <= end:
                 yield ref
-            elif root in self._merges and root not in expanded:
+            elif root not in expanded:
                 expanded.add(root)
-                pending += [base_of(source) for source in self._merges[root].sources]
-            elif _is_foreign(root):
-                yield from (origin for origin in self._exposed if not start < self._born[origin] <= end)
+                pending += map(base_of, self.sources(root))
+
+    # Sets of origins
+
+    def _bits_of(self, ref: Value) -> int:
+        return self._bits[base_of(ref)]
+
+    def _union(self, values: Iterable[Value]) -> int:
+        return functools.reduce(operator.or_, (self._bits_of(ref) for ref in values if isinstance(ref.type, Ref)), 0)
+
+    def _members(self, bits: int) -> Iterator[Value]:
+        while bits:
+            lowest = bits & -bits
+            yield self._origins[lowest.bit_length() - 1]
+            bits ^= lowest
+
+    def _reach(self, bits: int) -> int:
+        """The origins that may share memory with one of these. A call may return any memory that it can see."""
+        reach = bits & ~self._undefined
+        for pair in self._overlaps:
+            reach |= pair if bits & pair else 0
+        if bits & self._exposed:
+            reach |= self._exposed if bits & self._foreign else self._foreign
+        return reach
 
     # Construction
 
     def _record(self, region: Region) -> None:
         for node in region.nodes:
-            start = self._clock
+            if node.op.pure and not isinstance(node.op, ops.Undefined):
+                continue
+            start, calls = self._clock, len(self._calls)
             self._clock += 1
             for inner in node.regions:
                 self._note_roots(inner.parameters, node)
                 self._record(inner)
-            if node.regions:
-                self._lifetimes[node] = start, self._clock
-                self._clock += 1
-            if node.outputs and not isinstance(node.op, ops.VIEWS):
-                self._note_roots(node.outputs, node)
-            if isinstance(node.op, ops.Write | ops.Scatter) or (isinstance(node.op, ops.Call) and node.op.effects):
-                self._writers.append(node)
+            self._lifetimes[node] = start, self._clock
+            self._clock += 1
+            self._note_roots(node.outputs, node)
+            if isinstance(node.op, ops.Write | ops.Scatter):
+                self._stores.append(node)
+            elif isinstance(node.op, ops.Call) and node.op.effects:
+                self._calls.append(node)
+            if len(self._calls) > calls:
+                self._callers.add(node)
 
-    def _note_roots(self, values: tuple[Value, ...], node: Node) -> None:
+    def _note_roots(self, values: tuple[Value, ...], node: Node | None) -> None:
         for position, value in enumerate(values):
-            if isinstance(value.type, Ref):
-                self._born[value] = self._clock
-                if node.regions:
-                    self._merges[value] = _Merge(node, node.sources(position))
+            if not isinstance(value.type, Ref):
+                continue
+            self._born[value] = self._clock
+            if node is not None and node.regions:
+                self._merges[value] = _Merge(node, node.sources(position))
+                self._bits[value] = 0
+            else:
+                self._bits[value] = 1 << len(self._origins)
+                self._origins.append(value)
 
-    def _trace_origins(self) -> dict[Value, frozenset[Value]]:
-        followers: dict[Value, list[Value]] = defaultdict(list)
-        for root, merge in self._merges.items():
-            for source in merge.sources:
-                followers[base_of(source)].append(root)
-        origins = {root: frozenset([] if root in self._merges else [root]) for root in self._born}
-        pending = [root for root in followers if root not in self._merges][::-1]
-        while pending:
-            root = pending.pop()
-            for follower in followers.get(root, ()):
-                if not origins[root] <= origins[follower]:
-                    origins[follower] |= origins[root]
-                    pending.append(follower)
-        return origins
+    def _trace_origins(self) -> None:
+        """Merges are in program order, so only what flows round a loop needs another sweep."""
+        changed = True
+        while changed:
+            changed = False
+            for root, merge in self._merges.items():
+                bits = self._union(merge.sources)
+                changed = changed or bits != self._bits[root]
+                self._bits[root] = bits
 
-    def _all_origins(self, values: Iterable[Value]) -> set[Value]:
-        return {
-            origin for value in dict.fromkeys(values) if isinstance(value.type, Ref) for origin in self.origins(value)
-        }
-
-    def _origins_share(self, left: Value, right: Value) -> bool:
-        if left is right:
-            return not isinstance(left.op, ops.Undefined)
-        if _is_foreign(left) or _is_foreign(right):
-            return left in self._exposed and right in self._exposed
-        return (left, right) in self._overlapping
-
-    def _search(self, left: Value, right: Value) -> bool:
+    def _search(self, start: tuple[Value, Value]) -> bool:
         """Follows the younger root back to its sources until the two meet.
 
         A pair that comes round again adds nothing, which is why a rotation of distinct buffers stays distinct.
         """
-        pending, seen = [(left, right)], {(left, right)}
+        pending, seen = [start], {start}
         while pending:
-            older, younger = sorted(pending.pop(), key=self._born.__getitem__)
-            if not self.may_ever_share(older, younger):
+            pair = pending.pop()
+            if self._shared.get(pair) is False or not self.may_ever_share(*pair):
                 continue
-            pairs = self._earlier_pairs(older, younger)
-            if pairs is None or len(seen) > _MOST_PAIRS:
+            earlier = self._earlier_pairs(*sorted(pair, key=self._born.__getitem__))
+            if earlier is None or pair in self._shared or len(seen) > _MOST_PAIRS:
                 return True
-            fresh = {(base_of(a), base_of(b)) for a, b in pairs} - seen
-            pending += fresh
-            seen |= fresh
+            for left, right in earlier:
+                if (roots := (base_of(left), base_of(right))) not in seen:
+                    seen.add(roots)
+                    pending.append(roots)
+        self._shared.update(dict.fromkeys(seen, False))
         return False
 
     def _earlier_pairs(self, older: Value, younger: Value) -> list[tuple[Value, Value]] | None:
@@ -240,14 +263,9 @@ class Aliasing:
         if older is younger:
             return None
         if merge is None:
-            return None if younger.node is None or _is_foreign(younger) else []
-        if self._born[older] == self._born[younger] and older in self._merges:
+            return None if younger.node is None or self._bits[younger] & self._foreign else []
+        if self._born[older] == self._born[younger]:
             return list(zip(self._merges[older].sources, merge.sources, strict=True))
         if isinstance(merge.node.op, ops.Loop) and self._born[older] > self._lifetimes[merge.node][0]:
             return None  # The loop's output may be the older root of any iteration.
         return [(older, source) for source in merge.sources]
-
-
-def _is_foreign(origin: Value) -> bool:
-    """Whether an origin may be any memory that a host call can reach."""
-    return isinstance(origin.op, ops.Call) and origin.op.effects

@@ -80,7 +80,7 @@ class _Plan:
         for node in reversed(region.nodes):
             if writes_follow and node in waiting:
                 self.allocations[node] = waiting[node]
-            if not any(node in nodes for nodes in settled) and self._aliasing.written(node):
+            if not any(node in nodes for nodes in settled) and self._aliasing.writes(node):
                 writes_follow = True
 
     def _last_store(self, allocation: Node) -> Node:

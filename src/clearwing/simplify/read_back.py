@@ -65,6 +65,6 @@ class _ReadBack(Rebuilder):
         return copied
 
     def _forget(self, node: Node) -> None:
-        if self.aliasing.written(node):
+        if self.aliasing.writes(node):
             self.homes = {tensor: ref for tensor, ref in self.homes.items() if not self.aliasing.may_write(node, ref)}
             self.reads = {tensor: read for tensor, read in self.reads.items() if tensor in self.homes}

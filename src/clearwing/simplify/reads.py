@@ -78,5 +78,5 @@ class _ShareReads(Pass):
             del self.current[next(iter(self.current))]
 
     def _forget(self, node: Node) -> None:
-        if self.current and self.aliasing.written(node):
+        if self.current and self.aliasing.writes(node):
             self.current = {ref: known for ref, known in self.current.items() if not self.aliasing.may_write(node, ref)}
