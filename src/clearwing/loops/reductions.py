@@ -139,9 +139,14 @@ def keep_in_registers(block: Block, local: frozenset[Array] = frozenset()) -> Bl
 
 
 def block_long_sums(block: Block) -> Block:
-    """Adds long runs of floats in blocks, which keeps the error near that of NumPy's pairwise sum."""
+    """Adds long runs of floats in blocks, which keeps the error near that of NumPy's pairwise sum.
+
+    It makes scalar accumulators, so the body of a vector loop must go through it before it has lanes.
+    """
 
     def split(statement: Statement) -> Statement:
+        if isinstance(statement, Lanes):
+            return statement
         statement = statement.map_blocks(block_long_sums)
         if isinstance(statement, For) and statement.free and not statement.parallel:
             return _in_blocks(statement, _SUM_LEVELS)

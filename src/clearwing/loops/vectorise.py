@@ -9,7 +9,7 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index, fresh_indices, nest
 from clearwing.loops.peel import peel
-from clearwing.loops.reductions import Reduction, redirect, reductions_of
+from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
@@ -108,6 +108,7 @@ class _StripMiner:
     """Builds the vector form of one loop: whole strips, then a tail, with an accumulator for each lane."""
 
     def __init__(self, loop: For, choice: Choice, vectors: Vectors) -> None:
+        loop = replace(loop, body=block_long_sums(loop.body))
         self.loop, self.choice, self.vectors = loop, choice, vectors
         self.reductions = reductions_of(loop)
         self.varying = list(Variance(loop.index, loop.body).arrays)
