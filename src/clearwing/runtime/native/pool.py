@@ -56,6 +56,7 @@ Pool = Struct(
     environment=PTR,
     root=CALL,
     width=I64,
+    caller_core=I64,
     tasks_per_unit=I64,
     longer_units=I64,
     earliest_failure=I64,
@@ -152,6 +153,9 @@ def _wait_for_work(worker: Value) -> None:
 @function(PTR, WORKER)
 def _worker_main(worker: Value) -> None:
     with loop(lambda: atomic_load(pool.address("stopping")) == 0):
+        # With no core idle, as when OpenBLAS's workers are still spinning, Linux wakes us on the caller's own.
+        with when(atomic_load(pool.address("width")) <= pool.cores):
+            system.leave_core(atomic_load(pool.address("caller_core")))
         _work(worker.call, worker.index)
         _wait_for_work(worker)
 
@@ -209,6 +213,7 @@ def _deal(tasks: Value, width: Value) -> None:
     units = minimum(tasks, width * UNITS_PER_THREAD)
     pool.tasks_per_unit, pool.longer_units = tasks // units, tasks % units
     pool.earliest_failure = NO_FAILURE
+    atomic_store(pool.address("caller_core"), system.current_core())
     atomic_store(pool.address("width"), width)
     atomic_store(pool.address("unfinished"), units)
     for index in count(width):

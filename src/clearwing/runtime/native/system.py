@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from clearwing.runtime.dsl import (
     Pointer,
     Struct,
     Value,
+    as_value,
     atomic,
     atomic_load,
     atomic_store,
@@ -55,6 +57,7 @@ PyThread_release_lock = external("PyThread_release_lock", VOID, PTR)
 MICROSECOND = 1000
 MILLISECOND = 1000 * MICROSECOND
 FOREVER = -1
+_MASK_BYTES = 1024
 
 
 @function(I64)
@@ -72,6 +75,25 @@ def pause() -> None:
             external("llvm.x86.sse2.pause", VOID)()
         case "aarch64" | "arm64":
             external("llvm.aarch64.isb", VOID, I32)(15)
+
+
+def current_core() -> Value:
+    """The number of the core that this thread is on, or -1 if the system does not say."""
+    return external("sched_getcpu", I32)().to(I64) if sys.platform == "linux" else as_value(-1)
+
+
+@function(VOID, I64)
+def leave_core(core: Value) -> None:
+    """Moves this thread to another core if it is on that one, and leaves its affinity as it was."""
+    if sys.platform == "linux":
+        get, set_ = (external(f"sched_{verb}affinity", I32, I32, I64, PTR) for verb in ("get", "set"))
+        mask = stack(I64, _MASK_BYTES // I64.size)
+        with when((core >= 0) & (current_core() == core)), when(get(0, _MASK_BYTES, mask) == 0):
+            word = mask[core >> 6]
+            mask[core >> 6] = word & ~(1 << (core & 63))
+            set_(0, _MASK_BYTES, mask)
+            mask[core >> 6] = word
+            set_(0, _MASK_BYTES, mask)
 
 
 @function(BOOL, Pointer(I64))
