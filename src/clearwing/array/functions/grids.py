@@ -11,7 +11,7 @@ import numpy as np
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, check, result_type
 from clearwing.array.creation import arange, array
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arrays
-from clearwing.array.functions.toolkit import choice, in_order, iota, replaced
+from clearwing.array.functions.toolkit import check_device, choice, in_order, iota, replaced
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.scalars import python_int
 from clearwing.array.trace import current_trace
@@ -28,7 +28,10 @@ def linspace(
     retstep: Any = False,
     dtype: Any = None,
     axis: Any = 0,
+    *,
+    device: Any = None,
 ) -> Any:
+    check_device(device)
     working = result_type(as_operand(start), as_operand(stop), 1.0)
     start, stop, (count,) = as_array(start, working), as_array(stop, working), as_shape([num])
     gaps = count - 1 if endpoint else count

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.convert import as_array, as_axis, as_dim, as_shape, check
-from clearwing.array.functions.toolkit import check_equal, fixed, in_order, iota, remapped
+from clearwing.array.functions.toolkit import check_device, check_equal, fixed, in_order, iota, remapped
 from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
@@ -21,7 +21,8 @@ def _rows_and_columns(shape: Shape, k: Any) -> tuple[Tracer, Tracer]:
 
 
 @implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Any:
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C", *, device: Any = None) -> Any:
+    check_device(device)
     check(order in ("C", "F"), ValueError, "only 'C' or 'F' order is permitted")
     rows, columns = _rows_and_columns(as_shape((N, N if M is None else M)), k)
     return (rows == columns).astype(dtype, order=order)

@@ -11,7 +11,6 @@ from clearwing.array.convert import as_array, as_axis, as_operand, check, is_pyt
 from clearwing.array.functions.axes import atleast_1d, moveaxis
 from clearwing.array.functions.joining import flat_or_along, resize
 from clearwing.array.functions.toolkit import along, check_equal, in_order, replaced
-from clearwing.array.layout import result_order
 from clearwing.array.reductions import deliver
 from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.trace import builder, current_trace

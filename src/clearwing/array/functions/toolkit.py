@@ -82,6 +82,10 @@ def check_at_most(left: Dim, right: Dim, error: type[Exception], message: str) -
     check(is_at_most(left, right), error, message)
 
 
+def check_device(device: Any) -> None:
+    check(device in (None, "cpu"), ValueError, "Device not understood. Only 'cpu' is allowed.")
+
+
 def order_or_fortran(a: Tracer) -> Order:
     """Fortran order for an array that is contiguous in that order alone, and C order for any other."""
     return named_order("A", a.ndim, a)
