@@ -27,6 +27,9 @@ from clearwing.support.options import OVERRIDES
 MOST_VARIANTS = 32
 """How many variants a function may have for one kind of call, before further ones run as plain Python."""
 
+MOST_HELPER_VARIANTS = 6
+"""The same for a helper, which nobody asked to have compiled."""
+
 
 class _CompilerLock:
     """One compilation runs at a time. A forked child gets a new lock, as the holder may not exist there."""
@@ -54,9 +57,9 @@ def errstate_is_harmless() -> bool:
 
 
 class Dispatcher:
-    """The variants of one function. `install` receives the callable that should take its next calls.
+    """The variants of one function. `entry` should take its next call, and `publish` hears when that changes.
 
-    With `helpers`, the function is a helper of one that fell back, and has been warned about already.
+    With `helpers`, it serves a helper of a function that fell back, which the user has been warned about already.
     The tuples of variants are replaced and never changed, so calls can read them without the lock.
     """
 
@@ -64,14 +67,14 @@ class Dispatcher:
         self,
         function: Callable[..., Any],
         settings: Settings,
-        install: Callable[[Callable[..., Any]], None],
+        publish: Callable[[Callable[..., Any]], None] = lambda entry: None,
         helpers: Helpers | None = None,
     ) -> None:
         self.function = function
         self.settings = settings
-        self.install = install
-        self.is_quiet = helpers is not None
-        self.helpers = helpers or Helpers(settings, Dispatcher)
+        self.publish = publish
+        self.is_helper = helpers is not None
+        self.helpers: Helpers = helpers or Helpers(lambda: Dispatcher(operator.call, settings, helpers=self.helpers))
         self.history = History()
         self.variants: tuple[Runnable, ...] = ()
         self.refusals: tuple[Refused, ...] = ()
@@ -79,7 +82,12 @@ class Dispatcher:
         self.counts: Counter[str] = Counter()
         self.installed: object = None
         self.warned: set[Hashable] = set()
-        install(self.call)
+        self.entry: Callable[..., Any] = self.call
+        publish(self.entry)
+
+    @property
+    def mostly_falls_back(self) -> bool:
+        return self.counts["fallbacks"] > self.hits[0] + self.counts["compiles"] + self.counts["disk_hits"]
 
     def info(self) -> CacheInfo:
         return CacheInfo(self.hits[0], **self.counts, size=len(self.variants))
@@ -89,7 +97,7 @@ class Dispatcher:
         if call.options.disable:
             return self.function(*args, **kwargs)
         if not errstate_is_harmless():
-            return self._run_plain(call, self.function)
+            return self._run_plain(call)
         tried: list[Variant] = []
         while True:
             variant, is_new = self._find(call, tried), False
@@ -111,7 +119,7 @@ class Dispatcher:
             if is_new and tried:
                 self._report(call, Unsupported("a value that it needs while compiling came out differently in the run"))
                 break
-        return self._run_plain(call, self.function)
+        return self._run_plain(call)
 
     def _find(self, call: Call, tried: list[Variant]) -> Runnable | Refused | None:
         candidates: tuple[Runnable | Refused, ...] = (*self.variants, *self.refusals)
@@ -131,17 +139,20 @@ class Dispatcher:
             self.installed = variants, options, OVERRIDES.get()
             plans = [variant.plan for variant in variants if variant.form.profile == call.form.profile]
             threads = options.threads or 0
-            self.install(
-                _entry().native_entry(plans, self.call, errstate_is_harmless, self.hits, threads, options.cache)
+            self.entry = _entry().native_entry(
+                plans, self.call, errstate_is_harmless, self.hits, threads, options.cache
             )
+            self.publish(self.entry)
 
-    def _run_plain(self, call: Call, function: Callable[..., Any]) -> Any:
+    def _run_plain(self, call: Call) -> Any:
         self.counts["fallbacks"] += 1
-        return function(*call.args, **call.kwargs)
+        return self.function(*call.args, **call.kwargs)
 
     def _run_refused(self, call: Call, refused: Refused, is_new: bool) -> Any:
         if refused.reason is not None:
-            return self._run_plain(call, self.helpers.plain(self.function))
+            self.counts["fallbacks"] += 1
+            function, *args = call.args if self.is_helper else (self.function, *call.args)
+            return self.helpers.plain(function)(*args, **call.kwargs)
         result = self.function(*call.args, **call.kwargs)
         # It did not raise after all. If it has before, the error depends on data, and the next call tries again.
         self.counts["fallbacks"] += 1
@@ -156,7 +167,7 @@ class Dispatcher:
         kind = call.kind
         earlier = [variant for variant in (*self.variants, *self.refusals) if variant.kind == kind]
         compilation = Compilation(self.settings, call.options, self._cause(call, tried))
-        if len(earlier) >= MOST_VARIANTS:
+        if len(earlier) >= (MOST_HELPER_VARIANTS if self.is_helper else MOST_VARIANTS):
             if any(isinstance(variant, Runnable) for variant in earlier):
                 reason = f"it has been compiled {len(earlier)} times for these types, and now {compilation.cause}"
                 self._report(call, Unsupported(reason, advice="Pass what changes as a number or an array."))
@@ -202,7 +213,7 @@ class Dispatcher:
         return refused
 
     def _report(self, call: Call, refusal: Unsupported) -> None:
-        if self.is_quiet:
+        if self.is_helper:
             return
         report = Report(self.function, refusal)
         if self.settings.strict:

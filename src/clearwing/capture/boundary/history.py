@@ -11,6 +11,7 @@ from clearwing.symbolic import Symbol
 
 LARGEST = 2**48 - 1
 _LONG = 16  # An extent this long gains little from being a constant.
+_TYPICAL, _SMALL = 64, 256
 _REMEMBERED = 64
 
 Place = tuple[Source, Hashable]
@@ -21,7 +22,8 @@ Place = tuple[Source, Hashable]
 class History:
     """`seen` has each number's value in each call that was captured, by the call's number."""
 
-    call: int = 0
+    call: int = 1
+    first_general: int | None = None  # The first call to have a symbol for a size.
     seen: dict[Place, dict[int, Hashable]] = field(default_factory=dict)
     constant: set[Place] = field(default_factory=set)  # Numbers that capture needs concretely.
     live: set[Source] = field(default_factory=set)  # Containers that the function changes.
@@ -74,7 +76,7 @@ class Sizes:
             return value
         if 2 <= value <= LARGEST:
             return self._shared(place, value, name)
-        return self._define(Symbol(name, hint=max(value, _LONG)), place, value)
+        return self._define(Symbol(name, hint=max(value, _TYPICAL)), place, value)
 
     def may_vary(self, place: Place) -> bool:
         return self.general and place not in self.history.constant
@@ -84,8 +86,14 @@ class Sizes:
         for symbol in self._shareable:
             if self.values[symbol] == value and self.history.always_equal(place, self.places[symbol][0]):
                 return self._define(symbol, place, value)
-        seen = [size for size in self.history.seen[place].values() if isinstance(size, int) and size <= LARGEST]
-        self._shareable.append(Symbol(name, 2, LARGEST, max(_LONG, *seen)))
+        history = self.history
+        typical = max(size for size in history.seen[place].values() if isinstance(size, int) and size <= LARGEST)
+        history.first_general = history.first_general or history.call
+        # Code is tuned to hints, so that for small sizes must not serve large ones. Its successor serves all.
+        if typical < _TYPICAL and history.first_general == history.call:
+            self._shareable.append(Symbol(name, 2, _SMALL, typical))
+        else:
+            self._shareable.append(Symbol(name, 2, LARGEST, max(typical, _TYPICAL)))
         return self._define(self._shareable[-1], place, value)
 
     def _define(self, symbol: Symbol, place: Place, value: int) -> Symbol:

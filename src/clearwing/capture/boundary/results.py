@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from types import FunctionType, MemberDescriptorType, MethodType
@@ -79,7 +79,7 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
     if recipe not in made:
         match recipe:
             case Output(position):
-                made[recipe] = _deliver(recipe, outputs[position], inputs)
+                made[recipe] = _deliver(recipe, outputs[position], inputs, made.values())
             case Input(position):
                 made[recipe] = inputs[position]
             case Constant(value):
@@ -91,7 +91,7 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
     return made[recipe]
 
 
-def _deliver(output: Output, value: Any, inputs: Sequence[Any]) -> Any:
+def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterable[Any]) -> Any:
     if output.form == "python":
         return value.item()
     if output.form != "array":
@@ -100,7 +100,7 @@ def _deliver(output: Output, value: Any, inputs: Sequence[Any]) -> Any:
         for given in inputs:
             if isinstance(given, np.ndarray) and given.__array_interface__ == value.__array_interface__:
                 return given
-    if not output.writeable or (not output.merged and any(value is given for given in inputs)):
+    if not output.writeable or (not output.merged and any(value is other for other in (*inputs, *earlier))):
         value = value.view()
         value.flags.writeable &= output.writeable
     return value

@@ -1,25 +1,68 @@
-"""The native back end: loops, LLVM, and machine code loaded into this process."""
+"""Compiles to machine code through LLVM, or loads what an earlier process compiled from the same graph."""
 
 from __future__ import annotations
 
-from clearwing.backends.llvm import abi
+from collections.abc import Sequence
+from typing import Any
+
+from clearwing.backends.llvm.abi import Signature
 from clearwing.backends.llvm.assembler import Module
 from clearwing.backends.llvm.emit import emit_module
 from clearwing.backends.llvm.target import compile_object, host_target
-from clearwing.driver.backends import Runner
+from clearwing.capture.boundary.results import may_be_input
+from clearwing.driver.backends import stored
 from clearwing.driver.pipeline import Compilation, optimize
+from clearwing.ir.graph import Graph
+from clearwing.ir.printer import graph_key
 from clearwing.loops.vectorise import Vectors
-from clearwing.runtime import blas
+from clearwing.runtime import blas, disk_cache
 from clearwing.runtime.executable import Executable
 from clearwing.schedule import Machine, schedule
 from clearwing.support.options import Math
 
 
-def build(compilation: Compilation) -> Runner:
+class NativeRunner:
+    """The dispatcher hands the `executable` of a runner to the native entry."""
+
+    def __init__(self, code: stored.Code, traced: Graph, cache: bool) -> None:
+        self.executable = Executable(code.object_code, Signature.of(traced), code.sites, cache=cache)
+        self.views = {position for position, result in enumerate(traced.body.results) if not may_be_input(result)}
+
+    def __call__(self, inputs: Sequence[Any], symbols: Sequence[int], threads: int, /) -> list[Any]:
+        return self.executable(inputs, symbols, threads, self.views)
+
+
+def build(compilation: Compilation) -> NativeRunner:
+    traced, options = compilation.captured.graph, compilation.options
+    if not options.cache or options.debug:
+        code = generate(compilation)
+    else:
+        key = disk_cache.make_key(graph_key(traced), stored.sharing(traced), f"{options.math} {options.check}")
+        code = _load(compilation, key) or _generate_and_store(compilation, key)
+    return compilation.run("load", lambda: NativeRunner(code, traced, options.cache))
+
+
+def generate(compilation: Compilation) -> stored.Code:
+    """Takes the traced graph through every stage down to object code."""
     graph, target, options = optimize(compilation), host_target(), compilation.options
     fast = options.math is Math.FAST
     machine = Machine(Vectors(target.vector_bytes, target.has("avx512bw")), blas.available(), reorders_sums=fast)
     program = compilation.run("schedule", lambda: schedule(graph, machine))
     emitted = compilation.run("emit", lambda: emit_module(program, Module(target), fast=fast, check=options.check))
-    code = compilation.run("llvm", lambda: compile_object(emitted.text, target))
-    return compilation.run("load", lambda: Executable(code, abi.Signature.of(graph), emitted.sites))
+    return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target)), emitted.sites)
+
+
+def _load(compilation: Compilation, key: str) -> stored.Code | None:
+    if compilation.settings.on_optimized is not None:
+        return None
+    data = disk_cache.load(key)
+    code = compilation.run("disk cache", lambda: stored.decode(data, compilation.captured.graph)) if data else None
+    compilation.from_disk = code is not None
+    return code
+
+
+def _generate_and_store(compilation: Compilation, key: str) -> stored.Code:
+    code = generate(compilation)
+    if (data := stored.encode(code, compilation.captured.graph)) is not None:
+        disk_cache.store(key, data)
+    return code
