@@ -56,7 +56,11 @@ def emit_call(
     template = _replace(placeholder, tuple(arguments))
     named = {name: _replace(placeholder, value) for name, value in keywords.items()}
     op = ops.Call(function, template, named, effects=False, unpacks=unpacks)
-    return builder().emit(op, inputs, types, symbols=symbols).outputs
+    # A routine that has returned once would return the same again.
+    key = function, repr((template, named)), *inputs, *types
+    earlier = next((block.shared[key] for block in builder().blocks if key in block.shared), None)
+    node = earlier or builder().blocks[-1].shared.setdefault(key, builder().emit(op, inputs, types, symbols=symbols))
+    return node.outputs
 
 
 def rehearse(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from clearwing.backends.llvm.abi import Signature
@@ -11,6 +12,7 @@ from clearwing.backends.llvm.emit import emit_module
 from clearwing.backends.llvm.target import compile_object, host_target
 from clearwing.capture.boundary.results import may_be_input
 from clearwing.driver.backends import stored
+from clearwing.driver.backends.routines import with_own_routines
 from clearwing.driver.pipeline import Compilation, optimize
 from clearwing.ir.graph import Graph
 from clearwing.ir.printer import graph_key
@@ -45,6 +47,8 @@ def build(compilation: Compilation) -> NativeRunner:
 def generate(compilation: Compilation) -> stored.Code:
     """Takes the traced graph through every stage down to object code."""
     graph, target, options = optimize(compilation), host_target(), compilation.options
+    if options.math is not Math.EXACT:
+        graph = compilation.run("routines", partial(with_own_routines, graph))
     fast = options.math is Math.FAST
     machine = Machine(Vectors(target.vector_bytes, target.has("avx512bw")), blas.available(), reorders_sums=fast)
     program = compilation.run("schedule", lambda: schedule(graph, machine))
