@@ -1,0 +1,124 @@
+"""What is known about code that capture does not trace: where it is from, and what effects it can have."""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+import sys
+from dataclasses import dataclass
+from enum import Enum, auto
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from clearwing.capture.routines import INTERPRETED_MODULES, is_installed, is_user_function
+from clearwing.capture.values import type_of
+
+
+@dataclass(frozen=True)
+class Invoke:
+    """Calls a method of its first argument, be that traced, a dummy or real."""
+
+    name: str
+
+    def __call__(self, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(owner, self.name)(*arguments, **keywords)
+
+    @property
+    def __name__(self) -> str:
+        return self.name
+
+
+class Conduct(Enum):
+    PURE = auto()  # Changes nothing but perhaps an array that it is given, so it may be tried on dummies.
+    DRAWS = auto()  # Advances a random generator, so it may be tried on another one.
+    READS = auto()  # Has effects, but neither changes nor keeps a container that it is given.
+    UNKNOWN = auto()
+
+
+def _table(conduct: Conduct, names: str) -> dict[str, Conduct]:
+    return dict.fromkeys(names.split(), conduct)
+
+
+# By dotted name. The longest prefix decides.
+_CONDUCT = {
+    **_table(Conduct.PURE, "numpy math cmath statistics colorsys _operator posixpath.join posixpath.basename"),
+    **_table(Conduct.PURE, "scipy.special scipy.linalg scipy.signal scipy.ndimage scipy.fft scipy.fftpack"),
+    **_table(Conduct.PURE, "scipy.spatial.distance scipy.integrate scipy.interpolate scipy.stats._stats_py"),
+    **_table(Conduct.PURE, "scipy._lib._uarray bisect.bisect_left bisect.bisect_right"),
+    **_table(Conduct.PURE, "_bisect.bisect_left _bisect.bisect_right"),
+    **{
+        f"builtins.{name}": Conduct.PURE
+        for name in ("abs", "ascii", "bin", "bool", "bytes", "chr", "complex", "divmod", "float", "format", "getattr")
+        + ("frozenset", "hex", "int", "len", "max", "min", "oct", "ord", "pow", "repr", "round", "sorted", "str", "sum")
+    },
+    **_table(Conduct.READS, "builtins.print builtins.open _io io logging warnings _warnings json time datetime sys"),
+    **_table(Conduct.READS, "matplotlib tqdm rich PIL imageio h5py pickle _pickle csv _csv os posix pathlib scipy"),
+    **_table(Conduct.READS, "numpy.random numpy.testing numpy.ctypeslib numpy.f2py numpy.lib.format random"),
+    **_table(Conduct.UNKNOWN, "_operator.call _operator.setitem _operator.delitem _operator.iadd _operator.imul"),
+    **_table(Conduct.UNKNOWN, "_operator.ior _operator.iand _operator.isub _operator.ixor"),
+}
+_NUMPY_EFFECTS = re.compile(
+    r"(save|load|set_?(err|print|buf)|get_?(err|print|buf)|show_).*|genfromtxt|from(file|regex)|tofile|dumps?"
+    r"|memmap|open_memmap|printoptions|errstate|info|test|nditer|nested_iters|setflags|resize_in_place"
+)
+_IMMUTABLE = (str, bytes, int, float, complex, tuple, range, frozenset, slice, np.dtype, np.generic, np.ufunc)
+_GENERATORS = ("numpy.random.mtrand.RandomState", "numpy.random._generator.Generator", "random.Random")
+
+# Packages that are never worth interpreting, beside the standard library.
+_HOST_PACKAGES = frozenset(
+    {"numpy", "scipy", "matplotlib", "tqdm", "rich", "pandas", "PIL", "imageio", "h5py", "sklearn", "skimage", "cv2"}
+    | {"torch", "jax", "numba", "dask", "xarray", "sympy", "seaborn", "clearwing", "pytest", "_pytest"}
+    | sys.stdlib_module_names
+)
+
+
+def conduct_of(function: Any, owner: Any = None) -> Conduct:
+    """How a callable behaves. `owner` is the first argument of an `Invoke`."""
+    kind = type_of(owner) if isinstance(function, Invoke) else None
+    name = qualified_name(function) if kind is None else f"{qualified_name(kind)}.{function.name}"
+    last = name.rpartition(".")[2]
+    if kind is not None and qualified_name(kind) in _GENERATORS:
+        return Conduct.UNKNOWN if last == "shuffle" else Conduct.DRAWS
+    if isinstance(function, np.ufunc) or (kind is not None and issubclass(kind, _IMMUTABLE)):
+        return Conduct.PURE
+    if name.startswith("numpy.") and _NUMPY_EFFECTS.fullmatch(last):
+        return Conduct.READS
+    while name and name not in _CONDUCT:
+        name = name.rpartition(".")[0]
+    conduct = _CONDUCT.get(name, Conduct.UNKNOWN)
+    is_stateful = kind is not None and kind is not np.ndarray and not name.startswith("scipy.interpolate")
+    return Conduct.READS if conduct is Conduct.PURE and is_stateful else conduct
+
+
+def qualified_name(thing: Any) -> str:
+    owner = getattr(thing, "__self__", None)
+    module = owner.__name__ if isinstance(owner, ModuleType) else getattr(thing, "__module__", None)
+    return f"{module or type(thing).__module__}.{getattr(thing, '__name__', type(thing).__name__)}"
+
+
+def is_operator(function: Any) -> bool:
+    return getattr(operator, getattr(function, "__name__", ""), None) is function
+
+
+def is_interpreted(function: Any) -> bool:
+    """Whether a function is the user's, or one of the compiler's own that are written to be interpreted."""
+    is_internal = isinstance(function, FunctionType) and function.__globals__.get("__name__") in INTERPRETED_MODULES
+    return is_internal or is_user_function(function)
+
+
+def is_worth_interpreting(thing: Any) -> bool:
+    """Whether a function or a class is the user's, or from an installed package that may well be."""
+    module = (thing.__globals__.get("__name__") if isinstance(thing, FunctionType) else thing.__module__) or ""
+    if module.partition(".")[0] not in _HOST_PACKAGES:
+        return True
+    file = getattr(sys.modules.get(module), "__file__", None)  # The user's module may have a library's name.
+    is_library = file is None or is_installed(file) or module.startswith("clearwing") or os.sep not in file
+    return not is_library and module.partition(".")[0] in sys.stdlib_module_names
+
+
+def is_record(kind: type) -> bool:
+    """Whether capture sees all the code that reads and writes the attributes of a class's instances."""
+    return kind is SimpleNamespace or qualified_name(kind) == "argparse.Namespace" or is_worth_interpreting(kind)

@@ -1,0 +1,231 @@
+"""The state of one run of the interpreter, which every part of capture works on."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, TypeAlias
+
+from clearwing.array.trace import Trace
+from clearwing.capture import limits
+from clearwing.capture.boundary import Boundary
+from clearwing.capture.heap import Contents, Heap, Location, Scope, Store, Variable
+from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
+from clearwing.capture.values import reachable
+from clearwing.ir.builder import Block
+from clearwing.ir.graph import Value
+from clearwing.support.errors import Unsupported
+from clearwing.support.spans import Span
+
+Site: TypeAlias = tuple[Span | None, ast.AST | None]
+"""A piece of syntax, and the calls that led to it."""
+
+Arguments: TypeAlias = Sequence[Any]
+Keywords: TypeAlias = Mapping[str, Any]
+
+
+@dataclass
+class Lessons:
+    """What earlier runs over the same call found out too late to act on."""
+
+    lists: dict[Site, Any] = field(default_factory=dict)  # The layout of the items of lists that grow at run time.
+    live_containers: set[Site] = field(default_factory=set)
+    live_objects: set[int] = field(default_factory=set)
+    host_calls: set[Site] = field(default_factory=set)
+    carried: dict[Hashable, Any] = field(default_factory=dict)  # Where a loop's search for its types last ended.
+
+
+@dataclass(eq=False)
+class Path:
+    """What running some code in a region did: its nodes, its changes to older locations, and its result."""
+
+    block: Block
+    changes: dict[Location, Any]
+    result: Any
+    fails: bool
+
+
+class Context(Trace, ABC):
+    """The abstract methods are how the parts of the interpreter call each other."""
+
+    def __init__(self, boundary: Boundary, lessons: Lessons) -> None:
+        super().__init__()
+        self.boundary = boundary
+        self.lessons = lessons
+        self.heap = Heap()
+        self.frames: list[Scope] = []
+        self.outside = Store(-1, {})  # What this call has stored into globals, cells and older objects.
+        self.syntax: ast.AST | None = None
+        self.regions = 0
+        self.forks = 0  # How many branches on a value's type have been traced.
+        self.statements = 0
+        self.facts: dict[Block, dict[Value, bool]] = {}
+        self.sites: dict[int, tuple[Any, Site]] = {}  # By identity, where containers were made.
+        self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
+        self.inspected: set[int] = set()  # Libraries' objects whose attributes were read as the call began.
+        self.exposed: set[int] = set()  # Libraries' objects that a host call may have changed.
+
+    @abstractmethod
+    def evaluate(self, expression: ast.expr) -> Any: ...
+
+    @abstractmethod
+    def execute(self, block: Sequence[ast.stmt]) -> None: ...
+
+    @abstractmethod
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any: ...
+
+    @abstractmethod
+    def call_library(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        """The result of a callee that runs natively on tracers, or `NotImplemented` for any other."""
+
+    @abstractmethod
+    def attribute(self, owner: Any, name: str) -> Any: ...
+
+    @abstractmethod
+    def truth(self, value: Any) -> Any:
+        """A `bool`, or a traced one."""
+
+    @abstractmethod
+    def fail(self, error: Any) -> None:
+        """Emits what raises an exception at run time."""
+
+    @abstractmethod
+    def refuse_growth(self, container: Any, items: Sequence[Any]) -> NoReturn:
+        """Asks for another plan for a container whose length is known only at run time."""
+
+    @property
+    def scope(self) -> Scope:
+        return self.frames[-1]
+
+    @property
+    def span(self) -> Span | None:
+        return self.builder.spans[0] if self.builder.spans else None
+
+    @property
+    def site(self) -> Site:
+        return self.span, self.syntax
+
+    def at(self, node: Any) -> None:
+        """Attributes the nodes that follow to a piece of syntax."""
+        scope = self.frames[-1]
+        routine = scope.routine
+        self.syntax = node
+        if not routine.internal:
+            place = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+            self.builder.spans = (Span(routine.file, *place, routine.name, scope.caller),)
+        elif scope.caller is not None:
+            self.builder.spans = (scope.caller,)
+
+    @contextmanager
+    def entered(self, scope: Scope) -> Iterator[None]:
+        """Makes a scope the running one. An error keeps the span at which it arose."""
+        if len(self.frames) > limits.CALL_DEPTH:
+            raise Unsupported(
+                f"calls nest more than {limits.CALL_DEPTH} deep", advice="Write a recursion on run-time values as a loop."
+            )
+        spans, syntax = self.builder.spans, self.syntax
+        self.frames.append(scope)
+        try:
+            yield
+        finally:
+            self.frames.pop()
+        self.builder.spans, self.syntax = spans, syntax
+
+    def assign(self, name: Hashable, value: Any, store: Store | None = None) -> None:
+        """Assigns a variable, by default one of the running function."""
+        self.heap.store(Variable(store or self.frames[-1], name), value)
+
+    def new_store(self, **variables: Any) -> Store:
+        return Store(self.heap.clock, dict(variables.items()))
+
+    def spend(self) -> None:
+        """Counts one statement against the budgets."""
+        self.statements += 1
+        if self.statements > limits.STATEMENTS or len(self.builder.blocks[-1].nodes) > limits.NODES:
+            raise Unsupported(
+                f"the program is too large: it unrolls to over {limits.STATEMENTS} statements or {limits.NODES} nodes",
+                advice="Loop over arrays or ranges rather than over long lists.",
+            )
+
+    def trace_path(self, run: Callable[[], Any]) -> Path:
+        """Runs code in a new region, and leaves the heap as it was. An error there becomes a failing check."""
+        result, fails = None, True
+        spans, syntax = self.builder.spans, self.syntax
+        self.regions += 1
+        self.heap.open()
+        try:
+            with self.builder.block() as block:
+                try:
+                    result, fails = run(), False
+                except Raised as raised:
+                    self.fail(raised.error)
+                except Unreachable:
+                    pass
+        finally:
+            self.regions -= 1
+            changes = self.heap.undo()
+        self.builder.spans, self.syntax = spans, syntax
+        return Path(block, self._without_young_objects(changes), result, fails)
+
+    def _without_young_objects(self, changes: dict[Location, Any]) -> dict[Location, Any]:
+        """An object that could not be reached before a region was made in it, and keeps what the region stored."""
+        if all(isinstance(location, Variable) for location in changes):
+            return changes
+        old = set(map(id, reachable([*self.frames, self.outside], self.boundary.is_external)))
+        for location in list(changes):
+            if not isinstance(location, Variable) and id(location.holder) not in old:
+                location.put(changes.pop(location))
+        return changes
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Takes back the nodes and the changes of code that ends in a refusal or a request to unroll."""
+        block = self.builder.blocks[-1]
+        nodes, shared, facts = len(block.nodes), len(block.shared), dict(self.facts.get(block, ()))
+        self.heap.open()
+        close: Callable[[], Any] = self.heap.keep
+        try:
+            yield
+        except (NeedsUnrolling, Exception):
+            close = self.heap.undo
+            del block.nodes[nodes:]
+            while len(block.shared) > shared:
+                block.shared.popitem()
+            self.facts[block] = facts
+            raise
+        finally:
+            close()
+
+    def before_change(self, location: Location) -> None:
+        """Says that a container or an instance is about to change in place, which may call for another plan."""
+        holder = location.holder
+        if isinstance(location, Contents) and self.boundary.is_external(holder):
+            self.boundary.make_live(holder)
+        if id(holder) in self.frozen:
+            self.refuse_container(holder, "is changed after a branch, a loop or a host call has copied it")
+        self.heap.announce(location)
+
+    def refuse_container(self, container: Any, what_happens: str, patience: int = limits.CHEAP_TRIPS) -> NoReturn:
+        """Unrolls a short loop, or else starts again with the container as a real object at run time."""
+        copies = self.frozen.get(id(container), (None, [container]))[1]
+        sites = {self.sites[id(copy)][1] for copy in copies if id(copy) in self.sites} - self.lessons.live_containers
+
+        def keep_it_live() -> NoReturn:
+            self.lessons.live_containers |= sites
+            raise Restart
+
+        reason = f"a {type(container).__name__} {what_happens}"
+        raise NeedsUnrolling(reason, None, keep_it_live, patience) if sites else NeedsUnrolling(reason)
+
+    def remedy_by_host_call(self) -> Callable[[], NoReturn]:
+        """A remedy that leaves the operation at this site to run time."""
+        site = self.site
+
+        def remedy() -> NoReturn:
+            self.lessons.host_calls.add(site)
+            raise Restart
+
+        return remedy

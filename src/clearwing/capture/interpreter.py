@@ -1,0 +1,127 @@
+"""Joins the parts of the interpreter, and runs it over one call until it has nothing more to learn."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from clearwing.capture import calls, flow, limits, lists, objects, operators
+from clearwing.capture.boundary import Boundary, Captured, ProgramRaises, Tagged
+from clearwing.capture.branches import branch
+from clearwing.capture.context import Arguments, Context, Keywords, Lessons
+from clearwing.capture.counters import without_counter_checks
+from clearwing.capture.demands import Demands
+from clearwing.capture.effects import Effects
+from clearwing.capture.expressions import EXPRESSIONS
+from clearwing.capture.host import emit_failure
+from clearwing.capture.iteration import give_up
+from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
+from clearwing.capture.statements import STATEMENTS
+from clearwing.capture.values import Failure, Symbolic, Text, Variant
+from clearwing.capture.packing import text_object
+from clearwing.ir.graph import Value
+from clearwing.support.errors import Unsupported
+
+_REFUSED = {
+    ast.ClassDef: "a class that is defined inside the function",
+    ast.Yield: "the value of `yield`",
+    ast.YieldFrom: "the value of `yield from`",
+    ast.TryStar: "`except*`",
+    ast.AsyncFunctionDef: "an `async` function",
+}
+
+
+class Interpreter(Context):
+    def __init__(self, boundary: Boundary, lessons: Lessons) -> None:
+        super().__init__(boundary, lessons)
+        self._demands = Demands()
+
+    def evaluate(self, expression: ast.expr) -> Any:
+        return EXPRESSIONS.get(type(expression), _refuse)(self, expression)
+
+    def execute(self, block: Sequence[ast.stmt]) -> None:
+        flow.run_block(self, block, lambda statement: STATEMENTS.get(type(statement), _refuse)(self, statement))
+
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return calls.call(self, function, arguments, keywords)
+
+    def call_library(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        return NotImplemented
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        return objects.get_attribute(self, owner, name)
+
+    def truth(self, value: Any) -> Any:
+        return operators.truth(self, value)
+
+    def fail(self, error: Any) -> None:
+        emit_failure(self, error)
+
+    def refuse_growth(self, container: Any, items: Sequence[Any]) -> NoReturn:
+        lists.refuse_growth(self, container, items, "has a length that is known only at run time")
+
+    def lift(self, array: np.ndarray[Any, Any]) -> Any:
+        return self.boundary.tracer_of(array)
+
+    def demand(self, value: Value) -> Any:
+        return self._demands.value_of(self, value)
+
+    def select(self, condition: Any, if_true: Any, if_false: Any) -> Any:
+        return branch(self, self.truth(condition), lambda: if_true, lambda: if_false)
+
+    def run(self, function: Any, arguments: Arguments, keywords: Keywords) -> Captured:
+        try:
+            result = self.call(function, *arguments, **keywords)
+        except Unreachable:
+            result = None
+        except NeedsUnrolling as request:
+            give_up(request)
+        top = self.builder.blocks[0]
+        top.nodes = without_counter_checks(top.nodes)
+        Effects(self.boundary.values, top.nodes).settle_overflows()
+        return self.boundary.finish(result, self._result)
+
+    def _result(self, held: Any) -> Any:
+        match held:
+            case Variant(tag, options):
+                return Tagged(tag, options)
+            case Text():
+                return text_object(self, held)
+            case Symbolic():
+                try:
+                    return held.as_object(self)
+                except NeedsUnrolling as request:
+                    give_up(request)
+        return held
+
+
+def _refuse(context: Context, node: ast.AST) -> NoReturn:
+    context.at(node)
+    raise Unsupported(f"{_REFUSED.get(type(node), f'`{type(node).__name__}`')} is not compiled")
+
+
+def capture(boundary: Boundary, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Captured:
+    """The graph of one call. Raises `Unsupported`, or `ProgramRaises` if the plain function is sure to raise."""
+    lessons = Lessons()
+    entered = boundary.enter(function, args, kwargs)
+    for _ in range(limits.RESTARTS):
+        interpreter = Interpreter(boundary, lessons)
+        try:
+            with interpreter.active(), np.errstate(all="ignore"):
+                return interpreter.run(*entered)
+        except Restart:
+            lessons.carried.clear()
+        except Raised as raised:
+            error: Any = raised.error
+            outcome = ProgramRaises(error.kind.__name__ if isinstance(error, Failure) else repr(error))
+            vars(outcome)["span"] = interpreter.span
+            raise outcome from None if isinstance(error, Failure) else error
+        except Unsupported as refusal:
+            refusal.span = refusal.span or interpreter.span
+            raise
+        except RecursionError:
+            raise Unsupported("its expressions, branches or calls nest too deeply", interpreter.span) from None
+    raise Unsupported(f"more than {limits.RESTARTS} of its containers and calls have to be left to run time")

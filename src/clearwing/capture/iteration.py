@@ -1,0 +1,158 @@
+"""Runs a loop's body for each item of any iterable: staged if it can be, and otherwise unrolled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from clearwing.array.scalars import python_int, python_scalar
+from clearwing.capture import limits, prelude
+from clearwing.capture.boundary import Live
+from clearwing.capture.branches import branch, each_option, negation
+from clearwing.capture.callees import is_record
+from clearwing.capture.context import Context
+from clearwing.capture.heap import Location
+from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
+from clearwing.capture.loops import Loop, stage
+from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_of
+from clearwing.capture.signals import NeedsUnrolling, Raised
+from clearwing.capture.values import Symbolic, Variant
+from clearwing.ir.types import BOOL, Opaque, Tensor
+from clearwing.support.errors import Unsupported
+from clearwing.symbolic import Dim, Expr, evaluate
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """`run(item)` says whether to stop. Up to `free_trips` are worth unrolling. `expect` hears the trip count."""
+
+    run: Callable[[Any], Any]
+    free_trips: int = 1
+    rebound: tuple[Location, ...] = ()
+    unread: tuple[Location, ...] = ()
+    expect: Callable[[Dim], None] = lambda count: None
+
+
+@dataclass(eq=False, repr=False)
+class Progress(Symbolic):
+    """A progress bar, which lives on the host, around items that need not."""
+
+    bar: Live
+    items: Any
+
+    description = "a progress bar"
+
+    def as_object(self, context: Context) -> Any:
+        return self.bar
+
+
+def iterate(context: Context, iterable: Any, body: Body) -> Any:
+    """Runs the body for each item. Gives a sequence that the loop went over, or None."""
+    if isinstance(iterable, Variant):
+        return each_option(context, iterable, lambda option: iterate(context, option, body) and None)
+    if (sequence := sequence_of(context, iterable)) is not None:
+        _over_sequence(context, sequence, body)
+        return sequence
+    if not isinstance(iterable, Generator):
+        return iterate(context, _iterator_of(context, iterable), body)
+    scope, consumer = iterable.start(context), context.scope
+
+    def consume(item: Any) -> Any:
+        with context.entered(consumer):
+            return body.run(item)
+
+    scope.consumer = Body(consume, expect=body.expect)
+    with context.entered(scope):
+        context.execute(scope.routine.body)
+    return None
+
+
+def _iterator_of(context: Context, iterable: Any) -> Any:
+    if isinstance(iterable, Progress):
+        return context.call(prelude.in_step, iterable.items, call_host(context, iter, iterable.bar))
+    kind = type(iterable)
+    if isinstance(iterable, Symbolic | Live):
+        pass
+    elif isinstance(iterable, type) or not (hasattr(kind, "__iter__") or hasattr(kind, "__getitem__")):
+        if hasattr(kind, "__members__"):
+            return list(iterable)  # type: ignore[arg-type]
+        raise Raised(TypeError(f"'{kind.__name__}' object is not iterable"))
+    elif is_record(kind):
+        if not hasattr(kind, "__iter__") or hasattr(kind, "__next__"):
+            raise Unsupported(f"a loop over a `{kind.__name__}` ends by an exception", advice="Write a generator.")
+        return context.call(context.attribute(iterable, "__iter__"))
+    return context.call(prelude.pulled, call_host(context, iter, iterable), Advance())
+
+
+class Advance(Symbolic):
+    """Takes the next item of an iterator on the host."""
+
+    def called(self, context: Context, iterator: Live) -> tuple[Any, Live]:
+        call = HostCall(context, _advance, (iterator,), NO_KEYWORDS, True)
+        found, item = call.emit([Tensor(BOOL), Opaque()], unpacks=True)
+        return python_scalar(found), Live(item)
+
+
+def _advance(iterator: Any) -> tuple[bool, Any]:
+    for item in iterator:
+        return True, item
+    return False, None
+
+
+def _over_sequence(context: Context, sequence: Sequence, body: Body) -> None:
+    count = sequence.length
+    if isinstance(count, Expr) or not (sequence.unrolls or count <= body.free_trips):
+        if count != Counting.length:
+            body.expect(count)
+
+        def step(index: Dim) -> Any:
+            return negation(context, body.run(sequence.item(context, index)))
+
+        request = stage(context, Loop(step, count, body.rebound, body.unread))
+        if request is None:
+            return
+        count = _trips_to_unroll(context, count, request)
+    stop: Any = False
+    done = 0
+    while stop is not True and done < (count if isinstance(sequence.length, Expr) else sequence.length):
+        context.spend()
+        stop = branch(context, stop, lambda: True, lambda at=done: body.run(sequence.item(context, at)))  # type: ignore[misc]
+        done += 1
+
+
+def _trips_to_unroll(context: Context, count: Dim, request: NeedsUnrolling) -> int:
+    inputs = context.boundary.symbols
+    if isinstance(count, Expr) and not count.symbols <= inputs.keys():
+        if request.remedy is not None:
+            request.remedy()
+        return int(python_int(count))
+    if evaluate(count, inputs.__getitem__) > request.patience:
+        give_up(request)
+    return context.boundary.concrete(count) or 0
+
+
+def give_up(request: NeedsUnrolling) -> NoReturn:
+    if request.remedy is not None:
+        request.remedy()
+    raise Unsupported(request.reason, request.span, "Use arrays in place of Python containers, or a shorter loop.")
+
+
+def repeat(context: Context, test: Callable[[], Any], body: Body) -> None:
+    """`while test(): body.run(None)`."""
+
+    def step(index: Dim = 0) -> Any:
+        return branch(context, body.run(None), lambda: False, test)
+
+    proceed = test()
+    for _ in range(body.free_trips - 1):
+        if proceed is True:
+            proceed = step()
+    request = stage(context, Loop(step, None, body.rebound, body.unread), proceed)
+    if request is None:
+        return
+    for _ in range(request.patience):
+        if proceed is True:
+            proceed = step()
+    if proceed is not False:
+        give_up(request)

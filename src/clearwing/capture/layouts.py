@@ -1,0 +1,330 @@
+"""How a Python value travels through a region's edge: as graph values, and a layout that says what they mean.
+
+Layouts form a lattice. `join` gives the least one that also fits another value, `pack` takes a
+value apart, and `unpack` puts one together.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_scalar
+from clearwing.array.tracer import Order, Tracer
+from clearwing.capture import limits
+from clearwing.capture.boundary import Live
+from clearwing.capture.boundary.inputs import is_constant
+from clearwing.capture.context import Context
+from clearwing.capture.heap import DEAD, Field, fields_of
+from clearwing.capture.signals import NeedsUnrolling
+from clearwing.capture.values import (
+    PYTHON_NUMBERS,
+    Closure,
+    Symbolic,
+    Text,
+    Variant,
+    is_number,
+    is_plain_class,
+    reachable,
+    type_of,
+)
+from clearwing.ir.builder import Block
+from clearwing.ir.graph import Value
+from clearwing.ir.types import DType
+from clearwing.symbolic import Dim, Expr, Symbol, dense_strides, hint
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Same:
+    """One value, which exists outside the region and so need not travel."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and same(self.value, other.value)
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    kind: type
+
+    @property
+    def dtype(self) -> DType:
+        return PYTHON_DTYPES[self.kind] if self.kind in PYTHON_DTYPES else np.dtype(self.kind)
+
+    def wrap(self, value: Value) -> Any:
+        return python_scalar(value) if self.kind in PYTHON_NUMBERS else NumpyScalar(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Free:
+    """An extent or a stride that differs between the paths."""
+
+    hint: int = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    """`strides` follow from the shape if the array is `dense` on every path."""
+
+    dtype: DType
+    shape: tuple[Dim | Free, ...]
+    strides: tuple[Dim | Free, ...]
+    order: Order
+    dense: bool
+    writeable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Object:
+    kind: type | None
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """A container or an instance, part by part. `keys` are those of a dict, or the names of attributes."""
+
+    kind: type
+    keys: tuple[Any, ...] | None
+    parts: tuple[Layout, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A tag, and options of which no two could be joined."""
+
+    options: tuple[Layout, ...]
+
+
+Layout: TypeAlias = Same | Number | Array | Object | Group | Choice
+NOTHING = Same(DEAD)
+
+
+def same(left: Any, right: Any) -> bool:
+    """Whether either value can stand for the other."""
+    if left is right:
+        return True
+    if type(left) is not type(right):
+        return False
+    match left:
+        case Tracer():
+            return bool(left.ref is right.ref and left.writeable == right.writeable)
+        case PythonScalar():
+            return bool(left.held == right.held)
+        case NumpyScalar() | Live():
+            return left.value is right.value
+        case tuple():
+            return len(left) == len(right) and all(map(same, left, right))
+        case Closure():
+            return left.routine is right.routine and left.parent is right.parent and not left.defaults
+        case float() | complex() | np.generic():
+            return repr(left) == repr(right)
+    return is_constant(left) and bool(left == right)
+
+
+def take_apart(context: Context, value: Any) -> tuple[tuple[Any, ...] | None, Sequence[Any]] | None:
+    """The keys and the parts of a value that can travel as a `Group`."""
+    if isinstance(value, tuple) or type(value) is list:
+        return None, value
+    if type(value) is slice:
+        return None, (value.start, value.stop, value.step)
+    if type(value) is dict and all(map(is_constant, value)):
+        return tuple(value), list(value.values())
+    if is_plain_class(type(value)) and not context.boundary.is_external(value):
+        fields = fields_of(value)
+        return tuple(fields), list(fields.values())
+    return None
+
+
+def put_together(group: Group, parts: Sequence[Any]) -> Any:
+    if issubclass(group.kind, tuple):
+        return tuple.__new__(group.kind, parts)
+    if group.keys is None:
+        return slice(*parts) if group.kind is slice else list(parts)
+    if group.kind is dict:
+        return dict(zip(group.keys, parts))
+    instance: Any = group.kind.__new__(group.kind)  # type: ignore[call-overload]
+    for name, part in zip(group.keys, parts):
+        Field(instance, name).put(part)
+    return instance
+
+
+class Edge:
+    """The end of some regions. What they define cannot be named beyond it, and has to travel."""
+
+    def __init__(self, context: Context, blocks: Iterable[Block], defined: Iterable[Value | Symbol] = ()) -> None:
+        self.context = context
+        self._defined: set[Value | Expr] = set(defined)
+        for block in blocks:
+            for node in block.nodes:
+                self._defined.update(node.outputs, node.symbols)
+
+    def is_inside(self, item: Value | Dim) -> bool:
+        return not self._defined.isdisjoint(item.symbols) if isinstance(item, Expr) else item in self._defined
+
+    def join(self, layout: Layout, value: Any) -> Layout:
+        """The least layout that fits all that `layout` does, and `value` too."""
+        if value is DEAD or (isinstance(layout, Same) and same(layout.value, value)):
+            return layout
+        if layout == NOTHING:
+            return self.open(value) if self._holds_anything_inside(value) else Same(value)
+        if isinstance(layout, Same) and isinstance(layout.value, Variant):
+            layout = self.open(layout.value)
+        options = list(layout.options) if isinstance(layout, Choice) else [layout]
+        for alternative in value.options if isinstance(value, Variant) else [value]:
+            self._add(options, alternative)
+        return self._choice(options)
+
+    def open(self, value: Any) -> Layout:
+        """The least layout of a value that is not simply that value, if there is one."""
+        match value:
+            case Tracer():
+                return self._array(value)
+            case Live() | Text():
+                return Object(type_of(value))
+            case Variant():
+                return self._choice([self.join(NOTHING, option) for option in value.options])
+            case _ if is_number(value):
+                if type(value) is int and value.bit_length() > 63:
+                    return Same(value)
+                return Number(type_of(value) or object)
+        if (pieces := take_apart(self.context, value)) is not None:
+            return Group(type(value), pieces[0], tuple(self.join(NOTHING, part) for part in pieces[1]))
+        if not self._holds_anything_inside(value):
+            return Same(value)
+        if isinstance(value, Symbolic):
+            value.refuse(self.context, "outlives the branch or the iteration that made it")
+        self.context.refuse_container(value, "outlives the branch or the iteration that made it")
+
+    def _add(self, options: list[Layout], value: Any) -> None:
+        for position, option in enumerate(options):
+            if isinstance(option, Same) and same(option.value, value):
+                return
+            opened = self.open(option.value) if isinstance(option, Same) else option
+            if is_like(self.context, opened, value):
+                options[position] = self._widen(opened, value)
+                return
+        options.append(self.join(NOTHING, value))
+
+    def _widen(self, layout: Layout, value: Any) -> Layout:
+        match layout:
+            case Array():
+                return _join_arrays(layout, self._array(value))
+            case Object(kind) if kind is not type_of(value):
+                return Object(None)
+            case Group(kind, keys, parts):
+                pieces = take_apart(self.context, value)
+                assert pieces is not None
+                return Group(kind, keys, tuple(map(self.join, parts, pieces[1])))
+        return layout
+
+    def _choice(self, options: list[Layout]) -> Layout:
+        if len(options) > limits.ALTERNATIVES:
+            raise NeedsUnrolling(f"a value has more than {limits.ALTERNATIVES} types or shapes, by the path taken")
+        if len(options) == 1:
+            return options[0]
+        # Numbers travel, so that they can share a payload. Python's constants are better known as such.
+        return Choice(tuple(self.open(o.value) if _is_typed_number(o) else o for o in options))  # type: ignore[union-attr]
+
+    def _array(self, array: Tracer) -> Array:
+        ref = array.ref
+        shape, strides = (
+            tuple(Free(hint(dim)) if self.is_inside(dim) else dim for dim in dims) for dims in (ref.shape, ref.strides)
+        )
+        axes = zip(ref.shape, ref.strides, dense_strides(ref.shape, array.order))
+        dense = all(extent == 1 or actual == expected for extent, actual, expected in axes)
+        return Array(ref.dtype, shape, strides, array.order, dense, array.writeable)
+
+    def _holds_anything_inside(self, value: Any) -> bool:
+        for part in reachable([value], self.context.boundary.is_external):
+            match part:
+                case Tracer(ref=item) | PythonScalar(held=item) | NumpyScalar(value=item) | Live(value=item):
+                    if self.is_inside(item):
+                        return True
+                case Value() | Expr() if self.is_inside(part):
+                    return True
+        return False
+
+
+def is_like(context: Context, layout: Layout, value: Any) -> bool:
+    """Whether a layout fits a value that is no variant, or can be widened to without a tag."""
+    match layout:
+        case Same():
+            return same(layout.value, value)
+        case Number(kind):
+            return is_number(value) and type_of(value) is kind and not (type(value) is int and value.bit_length() > 63)
+        case Array() if isinstance(value, Tracer):
+            alike = (layout.dtype, len(layout.shape), layout.writeable) == (value.dtype, value.ndim, value.writeable)
+            return alike and _common_order(layout, value.dims, value.order) is not None
+        case Object():
+            return isinstance(value, Live | Text)
+        case Group(kind, keys, parts) if type(value) is kind:
+            pieces = take_apart(context, value)
+            return pieces is not None and same(pieces[0], keys) and len(pieces[1]) == len(parts)
+    return False
+
+
+def _is_typed_number(layout: Layout) -> bool:
+    return isinstance(layout, Same) and isinstance(layout.value, Scalar | np.number | np.bool_)
+
+
+def _common_order(layout: Array, shape: Sequence[Dim | Free], order: Order) -> Order | None:
+    """An order of axes that describes both arrays. Where an axis of one element stands means nothing."""
+    for kept, other, extents in ((layout.order, order, shape), (order, layout.order, layout.shape)):
+        if [axis for axis in kept if extents[axis] != 1] == [axis for axis in other if extents[axis] != 1]:
+            return kept
+    return None
+
+
+def _join_arrays(left: Array, right: Array) -> Array:
+    def common(a: Dim | Free, b: Dim | Free) -> Dim | Free:
+        return a if a == b else Free(max((d.hint if isinstance(d, Free) else hint(d) for d in (a, b)), key=abs))
+
+    order = _common_order(left, right.shape, right.order)
+    assert order is not None
+    axes = zip(left.shape, left.strides, right.shape, right.strides)
+    strides = tuple(a if n == 1 else b if m == 1 else common(a, b) for m, a, n, b in axes)
+    shape = tuple(map(common, left.shape, right.shape))
+    return replace(left, shape=shape, strides=strides, order=order, dense=left.dense and right.dense)
+
+
+def payload_of(choice: Choice) -> Number | None:
+    """The type of the one scalar that can hold each of a choice's numbers exactly, if there is one."""
+    numbers = [option for option in choice.options if isinstance(option, Number)]
+    if len({number.dtype for number in numbers}) != 1:
+        return None
+    constants = [option.value for option in choice.options if isinstance(option, Same) and is_number(option.value)]
+    if not all(_is_exact(constant, numbers[0].dtype) for constant in constants):
+        return None
+    return max(numbers, key=lambda number: number.kind not in PYTHON_NUMBERS)
+
+
+def _is_exact(constant: Any, dtype: DType) -> bool:
+    kinds = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}[type(constant)]
+    try:
+        with np.errstate(all="ignore"):
+            held = np.array(constant, dtype).item() if dtype.kind in kinds else None
+    except OverflowError:
+        return False
+    return bool(held == constant or (isinstance(held, float) and math.isnan(held) and math.isnan(constant)))
+
+
+def leaves(layout: Layout) -> Iterator[Number | Array | Object]:
+    """What each of a layout's graph values is, in order."""
+    match layout:
+        case Number() | Array() | Object():
+            yield layout
+        case Group(parts=parts):
+            for part in parts:
+                yield from leaves(part)
+        case Choice(options):
+            yield Number(np.int64)
+            yield from {option.dtype: option for option in options if isinstance(option, Number)}.values()
+            for option in options:
+                yield from () if isinstance(option, Number) else leaves(option)

@@ -1,0 +1,338 @@
+"""Lists whose length is known only at run time.
+
+Items are packed by one layout into columns. A column of numbers is a native buffer, and a column of
+arrays or objects is a real list, which keeps their identity.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from clearwing.array.checks import check
+from clearwing.array.convert import as_dim
+from clearwing.array.scalars import python_int, python_scalar
+from clearwing.array.trace import builder as current_builder
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.capture import limits, prelude, sequences
+from clearwing.capture.boundary import Live
+from clearwing.capture.boundary.inputs import is_constant
+from clearwing.capture.branches import branch
+from clearwing.capture.context import Context, Site
+from clearwing.capture.effects import Private
+from clearwing.capture.heap import Store
+from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed
+from clearwing.capture.layouts import (
+    NOTHING,
+    Array,
+    Choice,
+    Edge,
+    Free,
+    Group,
+    Layout,
+    Number,
+    Object,
+    Same,
+    leaves,
+    payload_of,
+    put_together,
+)
+from clearwing.capture.natives import natively
+from clearwing.capture.packing import LARGEST_EXTENT, Packer, declare, stored_dtypes
+from clearwing.capture.probes import NoDummy
+from clearwing.capture.signals import NeedsUnrolling, Restart
+from clearwing.capture.values import PYTHON_NUMBERS, is_number
+from clearwing.ir import ops
+from clearwing.ir.graph import Value
+from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
+from clearwing.symbolic import Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
+
+_FIRST_CAPACITY = 16
+
+
+class _AnyEdge(Edge):
+    """An item outlives whatever region appended it, so it can name nothing but the call's own sizes."""
+
+    def is_inside(self, item: Value | Dim) -> bool:
+        return isinstance(item, Value) or (isinstance(item, Expr) and not item.symbols <= self.context.boundary.symbols.keys())
+
+
+def _with_items(context: Context, layout: Layout, items: Sequence[Any]) -> Layout | None:
+    """The layout that also fits the items, or None if columns cannot hold them."""
+    edge = _AnyEdge(context, [])
+    try:
+        layout = functools.reduce(edge.join, items, layout)
+    except NeedsUnrolling:
+        return None
+    layout = edge.open(layout.value) if isinstance(layout, Same) and is_number(layout.value) else layout
+    return layout if _is_storable(layout) else None
+
+
+def _is_storable(layout: Layout) -> bool:
+    match layout:
+        case Same(value):
+            return is_constant(value)
+        case Group(kind, _, parts):
+            return issubclass(kind, tuple) and all(map(_is_storable, parts))
+        case Choice(options):
+            return all(map(_is_storable, options)) and all(isinstance(leaf, Number) for leaf in leaves(layout))
+    return True
+
+
+def refuse_growth(context: Context, container: Any, items: Sequence[Any], what_happens: str, patience: int = limits.CHEAP_TRIPS) -> NoReturn:
+    """Unrolls a short loop, or else starts again with the list as one that can grow at run time."""
+    _, site = context.sites.get(id(container), (None, None))
+    layout = _with_items(context, NOTHING, items) if type(container) is list else None
+    if site is None or layout is None or site in context.lessons.lists:
+        context.refuse_container(container, what_happens, patience=4 * patience)
+
+    def let_it_grow() -> NoReturn:
+        context.lessons.lists[site] = layout
+        raise Restart
+
+    raise NeedsUnrolling(f"a list {what_happens}", None, let_it_grow, patience)
+
+
+def made(context: Context, container: Any) -> Any:
+    """A container that the program has just made, in the form that earlier runs have found it to need."""
+    site = context.site
+    if site in context.lessons.live_containers:
+        return boxed(context, container)
+    if site in context.lessons.lists and type(container) is list:
+        growing = GrowingList.empty(context, site)
+        for item in container:
+            growing.append(context, item)
+        return growing
+    context.sites[id(container)] = container, site
+    return container
+
+
+@dataclass(eq=False, repr=False)
+class GrowingList(sequences.Sequence):
+    """`state` holds its `length` and its `columns`."""
+
+    site: Site
+    layout: Layout
+    state: Store
+
+    python_type = list
+
+    @staticmethod
+    def empty(context: Context, site: Site) -> GrowingList:
+        layout = context.lessons.lists[site]
+        columns = tuple(
+            new_array(Tensor(leaf.dtype, (_FIRST_CAPACITY,)))
+            if isinstance(leaf, Number)
+            else HostCall(context, Private(list), (), NO_KEYWORDS, True).result(list)
+            for leaf in leaves(layout)
+        )
+        return GrowingList(site, layout, context.new_store(length=0, columns=columns))
+
+    @property
+    def size(self) -> Any:
+        return self.state.variables["length"]
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        return self.state.variables["columns"]  # type: ignore[no-any-return]
+
+    @property
+    def length(self) -> Dim:
+        size = self.size
+        if isinstance(getattr(size, "held", None), Value):
+            return current_builder().bind(size.value, Symbol("length", 0, LARGEST_EXTENT))
+        return as_dim(size)
+
+    @property
+    def is_hosted(self) -> bool:
+        return any(isinstance(column, Live) for column in self.columns)
+
+    def parts(self) -> Sequence[Any]:
+        return [self.state]
+
+    def refuse(self, context: Context, what_happens: str) -> NoReturn:
+        context.lessons.live_containers.add(self.site)
+        raise Restart
+
+    def item(self, context: Context, index: Dim) -> Any:
+        values = []
+        for leaf, column in zip(leaves(self.layout), self.columns):
+            if isinstance(column, Tracer):
+                values.append(column.reindexed(IndexMap((), (index,))).read())
+            else:
+                call = HostCall(context, Private(operator.getitem), (column, python_int(index)), NO_KEYWORDS, True)
+                values += call.emit(*declare([leaf]))
+        return Packer(context).unpack(self.layout, iter(values))
+
+    def put(self, context: Context, index: Dim, item: Any) -> None:
+        layout = _with_items(context, self.layout, [item])
+        if layout is None:
+            self.refuse(context, "holds an item that has no layout")
+        if layout != self.layout:
+            context.lessons.lists[self.site] = layout
+            raise Restart
+        for column, value in zip(self.columns, Packer(context).pack(layout, item)):
+            if isinstance(column, Tracer):
+                column.reindexed(IndexMap((), (index,))).write(value)
+            else:
+                held = Live(value) if isinstance(value.type, Opaque) else Tracer(value)
+                HostCall(context, Private(_put), (column, python_int(index), held), NO_KEYWORDS, True).emit([])
+
+    def append(self, context: Context, item: Any) -> None:
+        length = self.length
+        capacities = [column.dims[0] for column in self.columns if isinstance(column, Tracer)]
+        if capacities:
+            is_full = python_int(length) >= python_int(capacities[0])
+            branch(context, is_full, lambda: self._move(context, length, 2 * length + _FIRST_CAPACITY), lambda: None)
+        self.put(context, length, item)
+        context.assign("length", self.size + 1, self.state)
+
+    def extend(self, context: Context, items: Any) -> None:
+        context.call(prelude.extend, self, items)
+
+    def pop(self, context: Context, *index: Any) -> Any:
+        if index and not (type(index[0]) is int and index[0] == -1):
+            self.refuse(context, "loses an item that is not its last")
+        natively(check, self.size > 0, IndexError, "pop from empty list")
+        item = self.item(context, self.length - 1)
+        context.assign("length", self.size - 1, self.state)
+        return item
+
+    def clear(self, context: Context) -> None:
+        context.assign("length", 0, self.state)
+
+    def reserve(self, context: Context, count: Dim) -> None:
+        """Makes room for more items, so that appending them needs no test and the columns stay where they are."""
+        if isinstance(self.size, int):
+            self._move(context, self.size, self.size + maximum(count, 0) + 1)
+
+    def _move(self, context: Context, length: Dim, capacity: Dim) -> None:
+        def moved(column: Tracer) -> Tracer:
+            larger = new_array(Tensor(column.dtype, (capacity,)))
+            if length != 0:
+                _start_of(larger, length).write(_start_of(column, length).read())
+            return larger
+
+        context.assign("columns", tuple(moved(c) if isinstance(c, Tracer) else c for c in self.columns), self.state)
+
+    def as_object(self, context: Context) -> Any:
+        length = self.length
+        columns = [_start_of(column, length) if isinstance(column, Tracer) else column for column in self.columns]
+        arguments = (_Builder(self.layout), python_int(length), *columns)
+        return HostCall(context, Private(_build_list), arguments, NO_KEYWORDS, True).result(list)
+
+    def as_operand(self, context: Context) -> Any:
+        length = self.length
+        is_empty = python_int(length) == 0
+        if self.layout == Number(float) or self.layout == Number(np.float64):
+            return self._numbers(context, length)
+        return branch(context, is_empty, lambda: new_array(Tensor(FLOAT64, (0,))), lambda: self._filled(context, length))
+
+    def example(self, dummies: Any) -> list[Any]:
+        def sample(leaf: Number | Array | Object) -> list[Any]:
+            if isinstance(leaf, Object) or isinstance(self.layout, Choice):
+                raise NoDummy
+            extents = leaf.shape if isinstance(leaf, Array) else ()
+            shape = tuple(extent.hint if isinstance(extent, Free) else dummies.size(extent) for extent in extents)
+            return [np.full(shape, dummies.contents(shape, leaf.dtype), leaf.dtype)[()] for _ in range(3)]
+
+        return _build_list(_Builder(self.layout), 3, *map(sample, leaves(self.layout)))
+
+    def stacked(self, context: Context) -> Tracer | None:
+        """`np.stack` of arrays that have one shape, with the shape that this is known to give."""
+        leaf = self.layout
+        if not isinstance(leaf, Array) or leaf.order != tuple(sorted(leaf.order)):
+            return None
+        types, symbols = declare([leaf])
+        assert isinstance(types[0], Ref)
+        shape = (self.length, *types[0].shape)
+        call = HostCall(context, Private(_stack), (self.columns[0], self.size), NO_KEYWORDS, True)
+        fresh = [symbol for symbol in symbols if symbol in shape]
+        return Tracer(call.emit([Ref(leaf.dtype, shape, dense_strides(shape))], fresh)[0], True, range(len(shape)))
+
+    def _filled(self, context: Context, length: Dim) -> Any:
+        stacked = self.stacked(context)
+        return self._numbers(context, length) if stacked is None else stacked
+
+    def _numbers(self, context: Context, length: Dim) -> Any:
+        builder = context.builder
+        columns = iter([_start_of(c, length).read() if isinstance(c, Tracer) else None for c in self.columns])
+        parts = self.layout.parts if isinstance(self.layout, Group) else (self.layout,)
+        found = [self._column(context, part, columns, length) for part in parts]
+        if not isinstance(self.layout, Group):
+            values, narrow, is_wide = found[0]
+            return branch(context, is_wide, lambda: new_array(values), lambda: new_array(builder.cast(values, narrow)))
+        dtype = np.result_type(*(values.dtype for values, _, _ in found))
+        if dtype != np.result_type(*(narrow for _, narrow, _ in found)):
+            self.refuse(context, "has no one dtype")
+        upright = IndexMap((length, 1), (axis(0),))
+        stacked = [builder.reindex(builder.cast(values, dtype), upright) for values, _, _ in found]
+        return new_array(builder.apply(ops.Concatenate(1), *stacked))
+
+    def _column(self, context: Context, layout: Layout, columns: Iterator[Any], length: Dim) -> tuple[Value, DType, Any]:
+        """Numbers in their widest dtype, the dtype that NumPy gives them unless one is that wide, and whether one is."""
+        builder = context.builder
+        if isinstance(layout, Same) and is_number(layout.value):
+            constant = builder.constant(layout.value)
+            return builder.broadcast(constant, (length,)), constant.dtype, True
+        if isinstance(layout, Number):
+            return next(columns), layout.dtype, True
+        options = layout.options if isinstance(layout, Choice) and payload_of(layout) else ()
+        if not options or not all(isinstance(o, Number) or is_number(getattr(o, "value", None)) for o in options):
+            self.refuse(context, "is not a list of numbers")
+        dtypes = [o.dtype if isinstance(o, Number) else np.asarray(o.value).dtype for o in options]  # type: ignore[union-attr]
+        wide = np.result_type(*dtypes)
+        narrow = {dtype for dtype in dtypes if dtype != wide} or {wide}
+        if wide not in dtypes or len(narrow) > 1:
+            self.refuse(context, "has no one dtype")
+        tags, values = next(columns), builder.cast(next(columns), wide)
+        if narrow == {wide}:
+            return values, wide, True
+        marks = [builder.elementwise("equal", tags, builder.index(k)) for k, dtype in enumerate(dtypes) if dtype == wide]
+        is_wide = functools.reduce(functools.partial(builder.elementwise, "bitwise_or"), marks)
+        return values, narrow.pop(), python_scalar(builder.apply(ops.Reduce("bitwise_or", (0,)), is_wide))
+
+
+def _start_of(column: Tracer, length: Dim) -> Tracer:
+    return column.reindexed(IndexMap((length,), (axis(0),)))
+
+
+# What host calls run.
+
+
+@dataclass(frozen=True, eq=False)
+class _Builder:
+    layout: Layout
+
+
+def _put(column: list[Any], index: int, item: Any) -> None:
+    column[index : index + 1] = [item]
+
+
+def _stack(column: list[Any], length: int) -> Any:
+    return np.stack(column[:length])
+
+
+def _build_list(builder: _Builder, length: int, *columns: Any) -> list[Any]:
+    if isinstance(builder.layout, Number):
+        return np.asarray(columns[0]).tolist() if builder.layout.kind in PYTHON_NUMBERS else list(columns[0])  # type: ignore[no-any-return]
+    return [_build_item(builder.layout, (column[row] for column in columns)) for row in range(length)]
+
+
+def _build_item(layout: Layout, values: Iterator[Any]) -> Any:
+    match layout:
+        case Same(value):
+            return value
+        case Number(kind):
+            return kind(next(values))
+        case Group(parts=parts):
+            return put_together(layout, [_build_item(part, values) for part in parts])
+        case Choice(options):
+            tag, stored = next(values), {dtype: next(values) for dtype in stored_dtypes(layout)}
+            return [o.kind(stored[o.dtype]) if isinstance(o, Number) else _build_item(o, values) for o in options][tag]
+    return next(values)

@@ -1,0 +1,279 @@
+"""Python's operators, truth, identity and subscripts, on all that the interpreter holds."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.reads import root_of
+from clearwing.array.registry import lookup
+from clearwing.array.scalars import PythonScalar, Scalar, python_int
+from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer
+from clearwing.capture import containers, prelude, sequences
+from clearwing.capture.boundary import Live
+from clearwing.capture.boundary.inputs import is_constant
+from clearwing.capture.branches import branch, each_option, negation
+from clearwing.capture.callees import is_record
+from clearwing.capture.containers import CONTAINERS, is_known
+from clearwing.capture.context import Context
+from clearwing.capture.heap import Contents
+from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
+from clearwing.capture.layouts import same
+from clearwing.capture.lists import GrowingList, made
+from clearwing.capture.natives import apply, natively
+from clearwing.capture.objects import special_method
+from clearwing.capture.signals import Raised
+from clearwing.capture.values import (
+    MUTABLE_CONTAINERS,
+    PYTHON_NUMBERS,
+    Symbolic,
+    Text,
+    Variant,
+    is_array_helper,
+    is_number,
+    type_of,
+)
+from clearwing.ir import ops
+from clearwing.support.errors import Unsupported
+
+_BINARY_NAMES = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv", ast.Mod: "mod"},
+    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+}
+_COMPARISON_NAMES = {ast.Lt: "lt", ast.LtE: "le", ast.Eq: "eq", ast.NotEq: "ne", ast.GtE: "ge", ast.Gt: "gt"}
+_MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "ge": "le", "gt": "lt"}
+
+OPERATOR_NAMES: dict[type, str] = {**_BINARY_NAMES, **_COMPARISON_NAMES}
+UNARY_NAMES: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+
+_NUMERIC = (Traced, int, float, complex, np.generic)
+
+
+def function_of(name: str) -> Callable[..., Any]:
+    return getattr(operator, f"__{name}__")  # type: ignore[no-any-return]
+
+
+def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = False) -> Any:
+    """An arithmetic operator or a comparison, by the name of its special method."""
+    function = function_of(f"i{name}" if in_place and not is_number(left) else name)
+    if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
+        return natively(function, left, right)
+    if is_numeric(left) and is_numeric(right):
+        return apply(context, function_of(name) if isinstance(left, Variant) else function, (left, right))
+    for side in (left, right):
+        if isinstance(side, Variant):
+            return each_option(
+                context,
+                side,
+                lambda o, v=side: binary(context, name, o if left is v else left, o if right is v else right, in_place),  # type: ignore[misc]
+            )
+    if (result := _by_special_method(context, name, left, right, in_place)) is not NotImplemented:
+        return result
+    if isinstance(left, Live) or isinstance(right, Live):
+        return _on_host(context, function, left, right)
+    is_numpy = any(isinstance(side, Tracer) for side in (left, right))
+    if not is_numpy and any(isinstance(side, (*CONTAINERS, Symbolic)) for side in (left, right)):
+        return _on_containers(context, name, left, right, in_place)
+    if name in ("eq", "ne") and not is_numpy and not (is_constant(left) and is_constant(right)):
+        if all(is_constant(side) or isinstance(side, Scalar) or _has_no_equality(side) for side in (left, right)):
+            return (left is right) == (name == "eq")
+    return apply(context, function, (left, right))
+
+
+def is_numeric(value: Any) -> bool:
+    return isinstance(value, _NUMERIC) or (isinstance(value, Variant) and all(map(is_number, value.options)))
+
+
+def _has_no_equality(value: Any) -> bool:
+    return type(value).__eq__ is object.__eq__  # type: ignore[comparison-overlap]
+
+
+def _by_special_method(context: Context, name: str, left: Any, right: Any, in_place: bool) -> Any:
+    tries = [(left, f"__i{name}__", right)] if in_place else []
+    tries.append((left, f"__{name}__", right))
+    if not isinstance(left, Tracer) or getattr(type(right), "__array_ufunc__", True) is None:
+        tries.append((right, f"__{_MIRRORED.get(name, f'r{name}')}__", left))
+    for owner, method_name, other in tries:
+        method = special_method(context, owner, method_name)
+        if method is not None and (result := context.call(method, other)) is not NotImplemented:
+            return result
+    if name == "ne" and any(special_method(context, side, "__eq__") is not None for side in (left, right)):
+        return negation(context, truth(context, binary(context, "eq", left, right)))
+    return NotImplemented
+
+
+def _on_host(context: Context, function: Any, left: Any, right: Any) -> Any:
+    is_in_place = function.__name__.startswith("i")
+    if is_in_place and isinstance(left, Tracer):
+        call_host(context, function, left, right, kind=type(None))
+        return left
+    kind = type_of(left) if function in (operator.add, operator.iadd) and type_of(left) is type_of(right) else None
+    borrows = not (is_in_place and isinstance(left, MUTABLE_CONTAINERS))
+    result = call_host(context, function, left, right, kind=kind if kind in (str, list) else None, borrows=borrows)
+    return left if function is operator.iadd and type_of(left) is list else result
+
+
+def _on_containers(context: Context, name: str, left: Any, right: Any, in_place: bool) -> Any:
+    if in_place and name == "add" and type_of(left) is list:
+        containers.call_method(context, left, "extend", [right], NO_KEYWORDS)
+        return left
+    if name == "mul" and not in_place:
+        for items, times in ((left, right), (right, left)):
+            if isinstance(items, list | tuple) and is_number(times):
+                return containers.repeated(context, items, times)
+    if name == "add" and type_of(left) is list is type_of(right) and GrowingList in (type(left), type(right)):
+        return containers.to_list(context, context.call(prelude.chained, left, right))
+    if name in ("eq", "ne") and type(left) is type(right) and type(left) in (tuple, list) and not is_known([left, right]):
+        equal = len(left) == len(right) and _are_equal(context, list(zip(left, right)))
+        return equal if name == "eq" else negation(context, equal)
+    is_structural = name in ("add", "or", "mul") and all(isinstance(side, (*CONTAINERS, int)) for side in (left, right))
+    if is_structural or is_known([left, right]):
+        if in_place and isinstance(left, MUTABLE_CONTAINERS):
+            context.before_change(Contents(left))
+        result = natively(function_of(f"i{name}" if in_place else name), left, right)
+        return made(context, result) if isinstance(result, MUTABLE_CONTAINERS) and result is not left else result
+    if any(isinstance(side, Traced | np.generic) and not isinstance(side, PythonScalar) for side in (left, right)):
+        if type_of(left) is not str:
+            return apply(context, function_of(name), (left, right))
+    kind = bool if name in _MIRRORED else str if type_of(left) is str else None
+    if in_place and isinstance(left, (*MUTABLE_CONTAINERS, GrowingList)):
+        return _on_host(context, function_of(f"i{name}"), left, right)
+    return HostCall(context, function_of(name), (left, right), NO_KEYWORDS, True).result(kind, effects=False)
+
+
+def _are_equal(context: Context, pairs: list[tuple[Any, Any]]) -> Any:
+    if not pairs:
+        return True
+    left, right = pairs[0]
+    equal = left is right or truth(context, binary(context, "eq", left, right))
+    return branch(context, equal, lambda: _are_equal(context, pairs[1:]), lambda: False)
+
+
+def unary(context: Context, name: str, operand: Any) -> Any:
+    if type(operand) in PYTHON_NUMBERS:
+        return natively(function_of(name), operand)
+    if (method := special_method(context, operand, f"__{name}__")) is not None:
+        return context.call(method)
+    return apply(context, abs if name == "abs" else function_of(name), (operand,))
+
+
+def truth(context: Context, value: Any) -> Any:
+    """A `bool`, or a traced one."""
+    match value:
+        case bool():
+            return value
+        case Traced():
+            return value if value.python_type is bool else apply(context, bool, (value,))
+        case Variant():
+            number = value.number
+            return each_option(context, value, context.truth) if number is None else truth(context, number)
+        case sequences.Range() | GrowingList():
+            return python_int(value.length) > 0
+        case Live() | Text():
+            return call_host(context, bool, value, kind=bool)
+        case Symbolic():
+            return True
+    for name in ("__bool__", "__len__"):
+        if (method := special_method(context, value, name)) is not None:
+            return truth(context, context.call(method))
+    has_state = hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")
+    if has_state and not (is_constant(value) or isinstance(value, CONTAINERS)):
+        return call_host(context, bool, value, kind=bool)
+    return bool(value)
+
+
+def identical(context: Context, left: Any, right: Any) -> Any:
+    """`left is right`."""
+    for side, other in ((left, right), (right, left)):
+        if isinstance(side, Variant) and side is not other:
+            return each_option(context, side, lambda option, other=other: identical(context, option, other))  # type: ignore[misc]
+    kinds = type_of(left), type_of(right)
+    if left is right or (None not in kinds and kinds[0] is not kinds[1]):
+        return left is right
+    if isinstance(left, Live) or isinstance(right, Live):
+        return call_host(context, operator.is_, left, right, kind=bool)
+    if kinds[0] in (bool, np.bool_):
+        return truth(context, binary(context, "eq", left, right))
+    if isinstance(left, Tracer) and isinstance(right, Tracer):
+        roots = [root_of(array.ref) for array in (left, right)]
+        if all(isinstance(root.op, ops.Allocate) or root in context.boundary.values for root in roots):
+            return False
+    elif not any(isinstance(side, Traced | Text) or id(side) in context.frozen for side in (left, right)):
+        return is_number(left) and same(left, right)
+    raise Unsupported("`is` compares objects whose identity is known only at run time")
+
+
+def contains(context: Context, container: Any, item: Any) -> Any:
+    for side in (container, item):
+        if isinstance(side, Variant):
+            return each_option(
+                context,
+                side,
+                lambda o, v=side: contains(context, o if container is v else container, o if item is v else item),  # type: ignore[misc]
+            )
+    if (method := special_method(context, container, "__contains__")) is not None:
+        return truth(context, context.call(method, item))
+    if isinstance(container, Traced):
+        return truth(context, apply(context, operator.contains, (container, item)))
+    if isinstance(container, (*CONTAINERS, Symbolic)) and not isinstance(container, Text):
+        return containers.contains(context, container, item)
+    return call_host(context, operator.contains, container, item, kind=bool)
+
+
+def get_item(context: Context, owner: Any, key: Any) -> Any:
+    if isinstance(owner, Traced):
+        return apply(context, operator.getitem, (owner, key))
+    if isinstance(owner, Variant):
+        return each_option(context, owner, lambda option: get_item(context, option, key))
+    if (method := special_method(context, owner, "__getitem__")) is not None:
+        return context.call(method, key)
+    if isinstance(owner, (*CONTAINERS, sequences.Sequence)):
+        if isinstance(key, Variant):
+            return each_option(context, key, lambda option: get_item(context, owner, option))
+        return containers.get_item(context, owner, key)
+    if owner is np.s_ or owner is np.index_exp or is_array_helper(owner) or (is_constant(owner) and is_known(key)):
+        return natively(operator.getitem, owner, key)
+    if isinstance(owner, Live | Symbolic):
+        return call_host(context, operator.getitem, owner, key)
+    member = getattr(type(owner), "__getitem__", None)
+    if member is None:
+        raise Raised(TypeError(f"'{type(owner).__name__}' object is not subscriptable"))
+    return apply(context, member if lookup(member) else operator.getitem, (owner, key))
+
+
+def set_item(context: Context, owner: Any, key: Any, value: Any) -> None:
+    if isinstance(owner, Traced):
+        apply(context, operator.setitem, (owner, key, value))
+    elif isinstance(owner, Variant):
+        each_option(context, owner, lambda option: set_item(context, option, key, value))
+    elif (method := special_method(context, owner, "__setitem__")) is not None:
+        context.call(method, key, value)
+    elif isinstance(owner, (*CONTAINERS, GrowingList)) or is_constant(owner):
+        if isinstance(key, Variant):
+            each_option(context, key, lambda option: set_item(context, owner, option, value))
+        else:
+            containers.set_item(context, owner, key, value)
+    else:
+        _require_host_object(owner)
+        call_host(context, operator.setitem, owner, key, value, kind=type(None), borrows=False)
+
+
+def delete_item(context: Context, owner: Any, key: Any) -> None:
+    if (method := special_method(context, owner, "__delitem__")) is not None:
+        context.call(method, key)
+    elif isinstance(owner, (*CONTAINERS, GrowingList)):
+        containers.delete_item(context, owner, key)
+    else:
+        _require_host_object(owner)
+        call_host(context, operator.delitem, owner, key, kind=type(None), borrows=False)
+
+
+def _require_host_object(owner: Any) -> None:
+    if is_array_helper(owner) or (not isinstance(owner, Live | Traced) and is_record(type(owner))):
+        raise Unsupported(f"the items of a `{type(owner).__name__}` are changed in a way that is not compiled")

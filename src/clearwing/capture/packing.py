@@ -1,0 +1,185 @@
+"""Takes values apart into graph values by their layout, and puts them together again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from clearwing.array.scalars import Scalar
+from clearwing.array.tracer import Tracer
+from clearwing.capture.boundary import Live
+from clearwing.capture.context import Context
+from clearwing.capture.heap import DEAD
+from clearwing.capture.layouts import (
+    Array,
+    Choice,
+    Free,
+    Group,
+    Layout,
+    Number,
+    Object,
+    Same,
+    is_like,
+    leaves,
+    payload_of,
+    put_together,
+    take_apart,
+)
+from clearwing.capture.signals import NeedsUnrolling
+from clearwing.capture.values import Text, Variant, is_number
+from clearwing.ir import ops
+from clearwing.ir.builder import Builder, constant_of
+from clearwing.ir.graph import Value
+from clearwing.ir.types import BOOL, INT64, DType, Opaque, Ref, Tensor, Type
+from clearwing.symbolic import Dim, Symbol, dense_strides
+
+LARGEST_EXTENT = 2**48
+
+
+def declare(layouts: Iterable[Layout]) -> tuple[list[Type], list[Symbol]]:
+    """The types of the layouts' graph values, and the fresh symbols in them."""
+    symbols: list[Symbol] = []
+
+    def fresh(free: Free, is_stride: bool) -> Dim:
+        low = -LARGEST_EXTENT if is_stride else 0
+        symbols.append(Symbol("stride" if is_stride else "n", low, LARGEST_EXTENT, free.hint))
+        return symbols[-1]
+
+    return [_type_of(leaf, fresh) for layout in layouts for leaf in leaves(layout)], symbols
+
+
+def _type_of(leaf: Number | Array | Object, fill: Callable[[Free, bool], Dim]) -> Type:
+    if isinstance(leaf, Number):
+        return Tensor(leaf.dtype)
+    if isinstance(leaf, Object):
+        return Opaque()
+    shape = tuple(fill(extent, False) if isinstance(extent, Free) else extent for extent in leaf.shape)
+    if leaf.dense:
+        return Ref(leaf.dtype, shape, dense_strides(shape, leaf.order))
+    return Ref(leaf.dtype, shape, tuple(fill(step, True) if isinstance(step, Free) else step for step in leaf.strides))
+
+
+class Packer:
+    """Packs the values that meet at one edge. Mutable ones travel as copies, so all involved end up frozen."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._mutable: list[Any] = []
+
+    def pack(self, layout: Layout, value: Any) -> list[Value]:
+        builder = self.context.builder
+        if value is DEAD:
+            types = [_type_of(leaf, lambda free, is_stride: 0) for leaf in leaves(layout)]
+            return [builder.emit(ops.Undefined(), types=[type_]).output for type_ in types]
+        match layout:
+            case Number():
+                return [value.value if isinstance(value, Scalar) else builder.constant(value, layout.dtype)]
+            case Array():
+                return [value.ref]
+            case Object():
+                return [(text_object(self.context, value) if isinstance(value, Text) else value).value]
+            case Group(parts=parts):
+                pieces = take_apart(self.context, value)
+                assert pieces is not None
+                self._note(value)
+                return [packed for part, piece in zip(parts, pieces[1]) for packed in self.pack(part, piece)]
+            case Choice():
+                return self._pack_choice(layout, value)
+        return []
+
+    def unpack(self, layout: Layout, values: Iterator[Value]) -> Any:
+        match layout:
+            case Same(value):
+                return value
+            case Number():
+                return layout.wrap(next(values))
+            case Array():
+                return Tracer(next(values), layout.writeable, layout.order)
+            case Object(kind):
+                return Live(next(values), kind)
+            case Group(parts=parts):
+                return self._note(put_together(layout, [self.unpack(part, values) for part in parts]))
+        tag = next(values)
+        stored = {dtype: next(values) for dtype in stored_dtypes(layout)}
+        options = tuple(
+            option.wrap(stored[option.dtype]) if isinstance(option, Number) else self.unpack(option, values)
+            for option in layout.options
+        )
+        if (known := constant_of(tag)) is not None:
+            return options[known]
+        payload = payload_of(layout)
+        number = payload.wrap(stored[payload.dtype]) if payload else None
+        return Variant(tag, options, number if isinstance(number, Scalar) else None)
+
+    def _note(self, value: Any) -> Any:
+        if not isinstance(value, tuple | slice):
+            self._mutable.append(value)
+            self.context.frozen[id(value)] = value, self._mutable
+        return value
+
+    def _pack_choice(self, choice: Choice, value: Any) -> list[Value]:
+        builder = self.context.builder
+        variant = value if isinstance(value, Variant) else Variant(builder.constant(0, INT64), (value,))
+        places = [_place_of(self.context, choice, option) for option in variant.options]
+        tags = {k: builder.constant(place, INT64) for k, place in enumerate(places)}
+        packed = [variant.tag if places == list(range(len(places))) else _by_tag(builder, variant.tag, tags)]
+        has_payload = payload_of(choice) is not None
+        for dtype in stored_dtypes(choice):
+            if has_payload and variant.payload is not None and variant.payload.element == dtype:
+                packed.append(variant.payload.value)
+                continue
+            numbers = {
+                k: option.value if isinstance(option, Scalar) else builder.constant(option, dtype)
+                for k, option in enumerate(variant.options)
+                if is_number(option) and (has_payload or _is_stored_as(choice.options[places[k]], dtype))
+            }
+            packed.append(_by_tag(builder, variant.tag, numbers or {0: builder.constant(0, dtype)}))
+        for place, option in enumerate(choice.options):
+            sources = [source for source, at in zip(variant.options, places) if at == place]
+            if not isinstance(option, Number | Same):
+                packed += self._pack_one_of(option, sources)
+        return packed
+
+    def _pack_one_of(self, layout: Layout, sources: Sequence[Any]) -> list[Value]:
+        if len(sources) > 1:
+            raise NeedsUnrolling("arrays that differ in layout meet where paths join")
+        return self.pack(layout, sources[0] if sources else DEAD)
+
+
+def text_object(context: Context, text: Text) -> Live:
+    """The string itself, at run time."""
+    is_python = [not hasattr(number.python_type, "dtype") for number in text.numbers]
+    operands = tuple(ops.Operand(position, python) for position, python in enumerate(is_python))
+    call = ops.Call(str.format, (text.template, *operands), effects=False)
+    return Live(context.builder.emit(call, [number.value for number in text.numbers], [Opaque()]).output, str)
+
+
+def has_tag(builder: Builder, tag: Value, position: int) -> Value:
+    """Whether a tag has one value, without the detour of a choice between two constant tags."""
+    if tag.op == ops.Elementwise("where"):
+        condition, first, second = tag.operands
+        if constant_of(first) is not None and constant_of(second) is not None:
+            matches = constant_of(first) == position, constant_of(second) == position
+            if matches[0] == matches[1]:
+                return builder.constant(matches[0], BOOL)
+            return condition if matches[0] else builder.elementwise("invert", condition)
+    return builder.elementwise("equal", tag, builder.constant(position, INT64))
+
+
+def _is_stored_as(layout: Layout, dtype: DType) -> bool:
+    return isinstance(layout, Number) and layout.dtype == dtype
+
+
+def stored_dtypes(choice: Choice) -> list[DType]:
+    return list(dict.fromkeys(option.dtype for option in choice.options if isinstance(option, Number)))
+
+
+def _place_of(context: Context, choice: Choice, value: Any) -> int:
+    return next(place for place, option in enumerate(choice.options) if is_like(context, option, value))
+
+
+def _by_tag(builder: Builder, tag: Value, scalars: dict[int, Value]) -> Value:
+    *others, (_, chosen) = scalars.items()
+    for position, scalar in others:
+        chosen = builder.elementwise("where", has_tag(builder, tag, position), scalar, chosen)
+    return chosen

@@ -1,0 +1,169 @@
+"""Built-in and standard functions that loop, written in Python so that the interpreter stages their loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+ABSENT: Any = object()
+
+
+def total(items: Iterable[Any], /, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def multiplied(items: Iterable[Any], /, *, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def any_of(items: Iterable[Any], /) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_of(items: Iterable[Any], /) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def contains(items: Iterable[Any], wanted: Any) -> bool:
+    return any_of(item == wanted for item in items)
+
+
+def count_of(items: Iterable[Any], wanted: Any) -> Any:
+    return total(1 for item in items if item == wanted)
+
+
+def index_of(items: Iterable[Any], wanted: Any) -> int:
+    for position, item in enumerate(items):
+        if item == wanted:
+            return position
+    raise ValueError("the item is not in the sequence")
+
+
+def extreme(beats: Callable[[Any, Any], Any], items: Iterable[Any], key: Any = None, default: Any = ABSENT) -> Any:
+    best = ABSENT
+    for item in items:
+        score = item if key is None else key(item)
+        if best is ABSENT or beats(score, best[0]):
+            best = score, item
+    if best is not ABSENT:
+        return best[1]
+    if default is ABSENT:
+        raise ValueError("the iterable argument is empty")
+    return default
+
+
+def reduced(function: Callable[[Any, Any], Any], items: Iterable[Any], state: Any = ABSENT, /) -> Any:
+    for item in items:
+        state = item if state is ABSENT else function(state, item)
+    if state is ABSENT:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return state
+
+
+def first(items: Iterable[Any], default: Any = ABSENT) -> Any:
+    for item in items:
+        return item
+    if default is ABSENT:
+        raise StopIteration
+    return default
+
+
+def extend(target: list[Any], items: Iterable[Any]) -> None:
+    for item in items:
+        target.append(item)
+
+
+def add_all(target: set[Any], items: Iterable[Any]) -> None:
+    for item in items:
+        target.add(item)
+
+
+def put_all(target: dict[Any, Any], pairs: Iterable[Any]) -> None:
+    for key, item in pairs:
+        target[key] = item
+
+
+def each(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:  # noqa: UP028
+        yield item
+
+
+def numbered(items: Iterable[Any], number: int) -> Iterator[Any]:
+    for item in items:
+        yield number, item
+        number += 1
+
+
+def mapped(function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
+    return (function(item) for item in items)
+
+
+def star_mapped(function: Callable[..., Any], items: Iterable[Any], /) -> Iterator[Any]:
+    return (function(*item) for item in items)
+
+
+def filtered(test: Any, items: Iterable[Any], /) -> Iterator[Any]:
+    return (item for item in items if (item if test is None else test(item)))
+
+
+def chained(*iterables: Iterable[Any]) -> Iterator[Any]:
+    return (item for items in iterables for item in items)
+
+
+def accumulated(items: Iterable[Any], func: Any = None) -> Iterator[Any]:
+    state = ABSENT
+    for item in items:
+        state = item if state is ABSENT else state + item if func is None else func(state, item)
+        yield state
+
+
+def product(outer: Iterable[Any], *inner: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
+    for item in outer:
+        if inner:
+            for others in product(*inner):
+                yield item, *others
+        else:
+            yield (item,)
+
+
+def pairs(items: Any) -> Iterator[tuple[Any, Any]]:
+    return ((items[i], items[j]) for i in range(len(items)) for j in range(i + 1, len(items)))
+
+
+def indexed(array: Any, indices: Iterable[Any]) -> Iterator[Any]:
+    return ((index, array[index]) for index in indices)
+
+
+def pulled(iterator: Any, advance: Callable[[Any], tuple[bool, Any]]) -> Iterator[Any]:
+    while True:
+        found, item = advance(iterator)
+        if not found:
+            return
+        yield item
+
+
+def in_step(items: Iterable[Any], ticks: Iterator[Any]) -> Iterator[Any]:
+    """The items, while a real iterator over the same ones keeps pace."""
+    for item in items:
+        next(ticks, None)
+        yield item
+    next(ticks, None)
+
+
+def pick_items(keys: tuple[Any, ...], owner: Any) -> Any:
+    return owner[keys[0]] if len(keys) == 1 else tuple(owner[key] for key in keys)
+
+
+def pick_attributes(names: tuple[str, ...], owner: Any) -> Any:
+    values = tuple(reduced(getattr, name.split("."), owner) for name in names)
+    return values[0] if len(names) == 1 else values

@@ -1,0 +1,272 @@
+"""Iterables whose length and items can be computed, so that a loop over one is a loop over an index."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass
+from types import FunctionType, GeneratorType
+from typing import Any
+
+from clearwing.array.checks import check, is_equal
+from clearwing.array.convert import as_array, as_dim
+from clearwing.array.creation import arange
+from clearwing.array.scalars import python_int, python_scalar
+from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer
+from clearwing.capture import limits
+from clearwing.capture.branches import branch
+from clearwing.capture.context import Context
+from clearwing.capture.heap import Scope, Store
+from clearwing.capture.host import call_host
+from clearwing.capture.natives import apply, natively
+from clearwing.capture.routines import Routine
+from clearwing.capture.signals import NeedsUnrolling
+from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, is_number, type_of
+from clearwing.support.errors import Unsupported
+from clearwing.support.spans import Span
+from clearwing.symbolic import Dim, Expr, floor_divide, maximum, minimum, nonnegative, wrap
+
+
+class Sequence(Symbolic):
+    """`length` may be negative, which means none. One that `unrolls` has items that only a constant index can reach."""
+
+    unrolls = False
+
+    @property
+    def length(self) -> Dim:
+        raise NotImplementedError
+
+    def item(self, context: Context, index: Dim) -> Any:
+        raise NotImplementedError
+
+    def finish(self, context: Context) -> None:
+        """Called when a loop has run off the end."""
+
+
+@dataclass(eq=False, repr=False)
+class Range(Sequence):
+    start: Dim
+    step: Dim
+    count: Dim
+
+    python_type = range
+
+    @property
+    def length(self) -> Dim:
+        return self.count
+
+    @property
+    def bounds(self) -> tuple[Any, Any, Any]:
+        stop = self.start + self.step * maximum(self.count, 0)
+        return python_int(self.start), python_int(stop), python_int(self.step)
+
+    def item(self, context: Context, index: Dim) -> Any:
+        return python_int(self.start + self.step * index)
+
+    def as_operand(self, context: Context) -> Any:
+        return arange(*self.bounds)
+
+    def as_object(self, context: Context) -> Any:
+        return call_host(context, range, *self.bounds, kind=range)
+
+    def example(self, dummies: Any) -> range:
+        return range(*dummies.of(self.bounds))
+
+
+def make_range(context: Context, *bounds: Any) -> range | Range:
+    """As `range`, for integers that may be traced."""
+    if not any(isinstance(bound, Traced) for bound in bounds):
+        return natively(range, *bounds)  # type: ignore[no-any-return]
+    natively(range, *[1] * len(bounds))
+    dims = [natively(as_dim, bound) for bound in bounds]
+    start, stop, step = (0, dims[0], 1) if len(dims) == 1 else (*dims, 1)[:3]
+    natively(check, python_int(step) != 0, ValueError, "range() arg 3 must not be zero")
+
+    def count(gap: Dim, stride: Dim) -> Dim:
+        return floor_divide(gap + stride - 1, maximum(stride, 1))
+
+    if nonnegative(step) or nonnegative(-step):
+        return Range(start, step, count(stop - start, step) if nonnegative(step) else count(start - stop, -step))
+    up, down = python_int(count(stop - start, step)), python_int(count(start - stop, -step))
+    return Range(start, step, as_dim(branch(context, python_int(step) > 0, lambda: up, lambda: down)))
+
+
+@dataclass(eq=False, repr=False)
+class Rows(Sequence):
+    """The items of an array along its first axis. Those of a table made from Python's numbers are Python's again."""
+
+    array: Traced
+    python: bool = False
+
+    @property
+    def length(self) -> Dim:
+        return self.array.dims[0]
+
+    def item(self, context: Context, index: Dim) -> Any:
+        item = apply(context, operator.getitem, (self.array, python_int(index)))
+        return python_scalar(item.value) if self.python else item
+
+
+@dataclass(eq=False, repr=False)
+class Items(Sequence):
+    """A real list or tuple. The length is read anew each time, as Python's own iterator does."""
+
+    items: Any
+
+    unrolls = True
+
+    @property
+    def length(self) -> Dim:
+        return len(self.items)
+
+    def item(self, context: Context, index: Dim) -> Any:
+        if isinstance(index, Expr):
+            raise NeedsUnrolling("a Python container is indexed by a value known only at run time", index.symbols)
+        return self.items[index]
+
+
+@dataclass(eq=False, repr=False)
+class Window(Sequence):
+    """`count` items of another sequence, from `start` in steps of `step`."""
+
+    source: Sequence
+    start: Dim
+    step: int
+    count: Dim
+
+    def __post_init__(self) -> None:
+        self.unrolls = self.source.unrolls
+
+    @property
+    def length(self) -> Dim:
+        return self.count
+
+    def item(self, context: Context, index: Dim) -> Any:
+        return self.source.item(context, self.start + self.step * index)
+
+
+@dataclass(eq=False, repr=False)
+class Zipped(Sequence):
+    """Tuples of the items of several sequences, or the results of a `function` of them. Some may be `Counting`."""
+
+    sources: tuple[Sequence, ...]
+    function: Any = None
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        self.unrolls = any(source.unrolls for source in self.sources)
+
+    @property
+    def length(self) -> Dim:
+        lengths = [source.length for source in self.sources if not isinstance(source, Counting)]
+        return functools.reduce(minimum, lengths) if lengths else Counting.length if self.sources else 0
+
+    def item(self, context: Context, index: Dim) -> Any:
+        items = tuple(source.item(context, index) for source in self.sources)
+        return items if self.function is None else context.call(self.function, *items)
+
+    def finish(self, context: Context) -> None:
+        for source in self.sources[1:] if self.strict else ():
+            equal = is_equal(maximum(source.length, 0), maximum(self.sources[0].length, 0))
+            natively(check, equal, ValueError, "zip() arguments have different lengths")
+
+
+@dataclass(eq=False, repr=False)
+class Counting(Sequence):
+    """`start`, `start + step` and so on, for longer than any loop runs."""
+
+    start: Dim
+    step: Dim = 1
+
+    length = 2**52
+
+    def item(self, context: Context, index: Dim) -> Any:
+        return python_int(self.start + self.step * index)
+
+
+@dataclass(eq=False, repr=False)
+class Iterator(Symbolic):
+    """Walks a sequence once. Its `state` holds the position, which is None after a loop has had it."""
+
+    source: Sequence
+    state: Store
+
+    def position(self) -> Any:
+        position = self.state.variables["position"]
+        if type_of(position) is not int:
+            raise Unsupported("an iterator is used again after a loop over it", advice="Make a new one, or a list.")
+        return position
+
+    def rest(self, context: Context) -> Sequence:
+        start = as_dim(self.position())
+        context.assign("position", None, self.state)
+        return self.source if start == 0 else Window(self.source, start, 1, self.source.length - start)
+
+
+def iterator(context: Context, source: Sequence) -> Iterator:
+    return Iterator(source, context.new_store(position=0))
+
+
+@dataclass(eq=False, repr=False)
+class Generator(Symbolic):
+    """A generator that has not started. A loop over it runs its body, in which `yield` runs the loop's."""
+
+    routine: Routine
+    function: FunctionType
+    parent: Scope | None
+    caller: Span | None
+    bindings: dict[Hashable, Any]
+    state: Store
+
+    python_type = GeneratorType
+
+    def start(self, context: Context) -> Scope:
+        if self.state.variables["fresh"] is not True:
+            raise Unsupported("a generator is used again after a loop over it", advice="Make a new one, or a list.")
+        context.assign("fresh", False, self.state)
+        scope = Scope(context.heap.clock, self.routine, self.function, self.parent, self.caller)
+        scope.variables.update(self.bindings)
+        return scope
+
+
+def table_of(items: Any) -> Rows | None:
+    """A list of numbers of one type as an array, which any index can reach."""
+    kinds = {type_of(item) if is_number(item) else None for item in items}
+    if len(kinds) != 1 or None in kinds or any(type(item) is int and item.bit_length() > 63 for item in items):
+        return None
+    table: Tracer = as_array(list(items))
+    return Rows(table, kinds.pop() in PYTHON_NUMBERS)
+
+
+def sequence_of(context: Context, iterable: Any) -> Sequence | None:
+    """The items of an iterable, unless only running it can tell what they are. An iterator is used up."""
+    match iterable:
+        case Sequence():
+            return iterable
+        case Iterator():
+            return iterable.rest(context)
+        case range():
+            if max(abs(iterable.start), abs(iterable.stop)) >= 2**63:
+                raise Unsupported("a range needs more than 64 bits")
+            return Range(iterable.start, iterable.step, len(iterable))
+        case Traced():
+            natively(check, bool(iterable.dims), TypeError, f"'{iterable.python_type.__name__}' object is not iterable")
+            return Rows(iterable)
+        case tuple() | list():
+            is_steady = isinstance(iterable, tuple) or context.boundary.is_external(iterable)
+            is_long = is_steady and len(iterable) > 2 * limits.CHEAP_TRIPS
+            table = table_of(iterable) if is_long else None
+            return Items(iterable) if table is None else table
+        case _ if type(iterable).__module__ in ("builtins", "collections") and hasattr(iterable, "__len__"):
+            return Items(list(iterable))
+    return None
+
+
+def index_within(index: Any, length: Dim, what: str) -> Dim:
+    """The position that an index means in a Python sequence."""
+    position = python_int(natively(as_dim, index))
+    size = python_int(maximum(length, 0))
+    natively(check, (position >= -size) & (position < size), IndexError, f"{what} index out of range")
+    return wrap(as_dim(position), maximum(length, 0))
