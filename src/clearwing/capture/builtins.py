@@ -318,7 +318,12 @@ def _aggregate(original: Any, loop: FunctionType) -> Callable[..., Any]:
     return aggregate
 
 
-for _original, _loop in {sum: prelude.total, any: prelude.any_of, all: prelude.all_of, math.prod: prelude.multiplied}.items():
+for _original, _loop in {
+    sum: prelude.total,
+    any: prelude.any_of,
+    all: prelude.all_of,
+    math.prod: prelude.multiplied,
+}.items():
     HANDLERS[_original] = _aggregate(_original, _loop)  # type: ignore[arg-type]
 
 
@@ -371,7 +376,9 @@ def _fromiter(context: Context, items: Any, dtype: Any, count: Any = -1) -> Any:
 @handles(range, variants=True)
 def _range(context: Context, *bounds: Any) -> Any:
     integers = [context.call(operator.index, b) if isinstance(b, Variant) else b for b in bounds]
-    return make_range(context, *(call_host(context, operator.index, b, kind=int) if isinstance(b, Live) else b for b in integers))
+    return make_range(
+        context, *(call_host(context, operator.index, b, kind=int) if isinstance(b, Live) else b for b in integers)
+    )
 
 
 def _indexable(context: Context, iterable: Any) -> Sequence:
@@ -423,7 +430,9 @@ def _iter(context: Context, iterable: Any) -> Any:
         return iterable
     sequence = sequence_of(context, iterable)
     if sequence is None:
-        return call_host(context, iter, iterable) if isinstance(iterable, Live) else context.call(prelude.each, iterable)
+        return (
+            call_host(context, iter, iterable) if isinstance(iterable, Live) else context.call(prelude.each, iterable)
+        )
     return iterator(context, sequence)
 
 

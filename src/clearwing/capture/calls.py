@@ -64,7 +64,9 @@ def call(context: Context, function: Any, arguments: Arguments, keywords: Keywor
             return _call_method(context, arguments[0], function.__name__, arguments[1:], keywords)
         case functools.partial():
             given, named = (context.boundary.attribute(function, name) for name in ("args", "keywords"))
-            return call(context, context.boundary.attribute(function, "func"), (*given, *arguments), {**named, **keywords})
+            return call(
+                context, context.boundary.attribute(function, "func"), (*given, *arguments), {**named, **keywords}
+            )
         case FunctionType() if is_worth_interpreting(function):
             try:
                 with context.attempt():
@@ -145,10 +147,14 @@ def _call_foreign(context: Context, function: Any, arguments: Arguments, keyword
         raise Raised(TypeError(f"'{type(function).__name__}' object is not callable"))
     if isinstance(function, _CACHED_FUNCTION) and is_interpreted(inspect.unwrap(function)):
         raise Unsupported("a cached function of yours keeps state between calls", advice="Pass in its result.")
-    if qualified_name(function).startswith("tqdm.") and getattr(function, "__name__", "").startswith(("tqdm", "trange")):
+    if qualified_name(function).startswith("tqdm.") and getattr(function, "__name__", "").startswith(
+        ("tqdm", "trange")
+    ):
         return progress_bar(context, function, *arguments, **keywords)
     if isinstance(function, np.vectorize) and is_interpreted(function.pyfunc):
-        raise Unsupported("`np.vectorize` of a Python function is not compiled", advice="Write the loop, or `np.where`.")
+        raise Unsupported(
+            "`np.vectorize` of a Python function is not compiled", advice="Write the loop, or `np.where`."
+        )
     is_instance = not isinstance(function, type) and context.boundary.is_external(function)
     if is_instance and not context.boundary.is_shared(function):
         return apply(context, Invoke("__call__"), (function, *arguments), keywords)

@@ -29,7 +29,17 @@ from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Variant
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, Expr, maximum
 
-CONTAINERS = (tuple, frozenset, str, bytes, range, *MUTABLE_CONTAINERS, type({}.keys()), type({}.values()), type({}.items()))
+CONTAINERS = (
+    tuple,
+    frozenset,
+    str,
+    bytes,
+    range,
+    *MUTABLE_CONTAINERS,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
 
 _READERS = frozenset({"copy", "keys", "values", "items", "get", "_replace", "_asdict", "most_common"})
 _SET_READERS = frozenset({"union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"})
@@ -256,7 +266,9 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
     if compares and not is_known([list(owner), *arguments]):
         context.refuse_container(owner, f"with items known only at run time has `{name}` called", patience=0)
     result = natively(getattr(owner, name), *arguments, **keywords)
-    return made(context, result) if name in _SET_READERS | {"copy"} and isinstance(result, MUTABLE_CONTAINERS) else result
+    return (
+        made(context, result) if name in _SET_READERS | {"copy"} and isinstance(result, MUTABLE_CONTAINERS) else result
+    )
 
 
 def call_text_method(context: Context, text: Any, name: str, arguments: Arguments, keywords: Keywords) -> Any:

@@ -124,7 +124,8 @@ class Context(Trace, ABC):
         """Makes a scope the running one. An error keeps the span at which it arose."""
         if len(self.frames) > limits.CALL_DEPTH:
             raise Unsupported(
-                f"calls nest more than {limits.CALL_DEPTH} deep", advice="Write a recursion on run-time values as a loop."
+                f"calls nest more than {limits.CALL_DEPTH} deep",
+                advice="Write a recursion on run-time values as a loop.",
             )
         spans, syntax = self.builder.spans, self.syntax
         self.frames.append(scope)

@@ -86,7 +86,10 @@ def _boolean(
         return value
     context.at(node)
     decides = isinstance(node.op, ast.Or)
-    sides = [lambda: decides if type_of(value) is bool else value, lambda: _boolean(context, node, evaluate, position + 1)]
+    sides = [
+        lambda: decides if type_of(value) is bool else value,
+        lambda: _boolean(context, node, evaluate, position + 1),
+    ]
     return branch(context, context.truth(value), *(sides if decides else sides[::-1]))  # type: ignore[arg-type]
 
 

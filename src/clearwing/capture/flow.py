@@ -198,7 +198,9 @@ def _body_of(context: Context, node: ast.For | ast.While, take: Callable[[Any], 
     return Body(
         run,
         _free_trips(context, node, syntax),
-        tuple(Variable(scope, name) for name in assigned if name in read and (name in rebound or is_updated_number(name))),
+        tuple(
+            Variable(scope, name) for name in assigned if name in read and (name in rebound or is_updated_number(name))
+        ),
         tuple(Variable(scope, name) for name in (*assigned, *RUNNING) if name not in read),
         lambda count: _expect(context, node, count, scope),
     )

@@ -134,9 +134,7 @@ def note_use(context: Context, library_object: Any, uses: set[int]) -> None:
         raise Restart
 
 
-def call_host(
-    context: Context, function: Any, *arguments: Any, kind: type | None = None, borrows: bool = True
-) -> Any:
+def call_host(context: Context, function: Any, *arguments: Any, kind: type | None = None, borrows: bool = True) -> Any:
     """An ordered call with positional arguments, whose result has the type `kind` if that is given."""
     return HostCall(context, function, arguments, NO_KEYWORDS, borrows).result(kind)
 

@@ -18,10 +18,10 @@ from clearwing.capture.effects import Effects
 from clearwing.capture.expressions import EXPRESSIONS
 from clearwing.capture.host import emit_failure
 from clearwing.capture.iteration import give_up
+from clearwing.capture.packing import text_object
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.statements import STATEMENTS
 from clearwing.capture.values import Failure, Symbolic, Text, Variant
-from clearwing.capture.packing import text_object
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
 

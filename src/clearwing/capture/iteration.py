@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from clearwing.array.scalars import python_int, python_scalar
-from clearwing.capture import limits, prelude
+from clearwing.capture import prelude
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch, each_option, negation
 from clearwing.capture.callees import is_record

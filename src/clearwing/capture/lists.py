@@ -59,7 +59,9 @@ class _AnyEdge(Edge):
     """An item outlives whatever region appended it, so it can name nothing but the call's own sizes."""
 
     def is_inside(self, item: Value | Dim) -> bool:
-        return isinstance(item, Value) or (isinstance(item, Expr) and not item.symbols <= self.context.boundary.symbols.keys())
+        return isinstance(item, Value) or (
+            isinstance(item, Expr) and not item.symbols <= self.context.boundary.symbols.keys()
+        )
 
 
 def _with_items(context: Context, layout: Layout, items: Sequence[Any]) -> Layout | None:
@@ -84,7 +86,9 @@ def _is_storable(layout: Layout) -> bool:
     return True
 
 
-def refuse_growth(context: Context, container: Any, items: Sequence[Any], what_happens: str, patience: int = limits.CHEAP_TRIPS) -> NoReturn:
+def refuse_growth(
+    context: Context, container: Any, items: Sequence[Any], what_happens: str, patience: int = limits.CHEAP_TRIPS
+) -> NoReturn:
     """Unrolls a short loop, or else starts again with the list as one that can grow at run time."""
     _, site = context.sites.get(id(container), (None, None))
     layout = _with_items(context, NOTHING, items) if type(container) is list else None
@@ -231,7 +235,9 @@ class GrowingList(sequences.Sequence):
         is_empty = python_int(length) == 0
         if self.layout == Number(float) or self.layout == Number(np.float64):
             return self._numbers(context, length)
-        return branch(context, is_empty, lambda: new_array(Tensor(FLOAT64, (0,))), lambda: self._filled(context, length))
+        return branch(
+            context, is_empty, lambda: new_array(Tensor(FLOAT64, (0,))), lambda: self._filled(context, length)
+        )
 
     def example(self, dummies: Any) -> list[Any]:
         def sample(leaf: Number | Array | Object) -> list[Any]:
@@ -274,7 +280,9 @@ class GrowingList(sequences.Sequence):
         stacked = [builder.reindex(builder.cast(values, dtype), upright) for values, _, _ in found]
         return new_array(builder.apply(ops.Concatenate(1), *stacked))
 
-    def _column(self, context: Context, layout: Layout, columns: Iterator[Any], length: Dim) -> tuple[Value, DType, Any]:
+    def _column(
+        self, context: Context, layout: Layout, columns: Iterator[Any], length: Dim
+    ) -> tuple[Value, DType, Any]:
         """Numbers in their widest dtype, the dtype that NumPy gives them unless one is that wide, and whether one is."""
         builder = context.builder
         if isinstance(layout, Same) and is_number(layout.value):
@@ -293,7 +301,9 @@ class GrowingList(sequences.Sequence):
         tags, values = next(columns), builder.cast(next(columns), wide)
         if narrow == {wide}:
             return values, wide, True
-        marks = [builder.elementwise("equal", tags, builder.index(k)) for k, dtype in enumerate(dtypes) if dtype == wide]
+        marks = [
+            builder.elementwise("equal", tags, builder.index(k)) for k, dtype in enumerate(dtypes) if dtype == wide
+        ]
         is_wide = functools.reduce(functools.partial(builder.elementwise, "bitwise_or"), marks)
         return values, narrow.pop(), python_scalar(builder.apply(ops.Reduce("bitwise_or", (0,)), is_wide))
 

@@ -240,7 +240,9 @@ class _Search:
             final |= {place: python_int(self._counter(place, maximum(self.loop.count, 0))) for place in self.steps}
         for location, value in changes.items():
             if location in layouts:
-                final[location] = _after_loop(context, layouts[location], final[location], initial[location], value, entered)
+                final[location] = _after_loop(
+                    context, layouts[location], final[location], initial[location], value, entered
+                )
             elif value is DEAD:
                 final[location] = initial[location]
         for location, value in final.items():

@@ -42,7 +42,9 @@ class Manager(Symbolic):
 
 def error_state(context: Context, **settings: Any) -> Manager:
     """Compiled code reports no floating-point error, which is all that ignoring one asks for."""
-    if not all(isinstance(setting, str | None) and setting in ("ignore", "warn", None) for setting in settings.values()):
+    if not all(
+        isinstance(setting, str | None) and setting in ("ignore", "warn", None) for setting in settings.values()
+    ):
         raise Unsupported("`np.errstate` asks for floating-point errors to be acted on", advice=_ADVICE)
     return Manager(contextlib.nullcontext())
 
@@ -101,7 +103,9 @@ def _never_raising(context: Context, matters: Callable[[type | None], bool], han
 
     def refuse_unless_safe(certain: list[type | None]) -> None:
         emitted = [node.op for node in Region((), tuple(block.nodes[start:]), ()).walk()]
-        kinds = {op.error if isinstance(op, ops.Check) else None for op in emitted if isinstance(op, ops.Check | ops.Call)}
+        kinds = {
+            op.error if isinstance(op, ops.Check) else None for op in emitted if isinstance(op, ops.Check | ops.Call)
+        }
         if any(map(matters, [*certain, *kinds - {IntegerOverflow, GuardFailed}])):
             context.builder.spans = spans
             raise Unsupported(f"{handler} may have to run on an exception from compiled code", advice=_ADVICE)

@@ -111,7 +111,9 @@ def _prepared(context: Context, value: Any) -> Any:
 
 def _run(context: Context, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
     site = context.site
-    if not _has_implementation(function, arguments) or (context.lessons.host_calls and site in context.lessons.host_calls):
+    if not _has_implementation(function, arguments) or (
+        context.lessons.host_calls and site in context.lessons.host_calls
+    ):
         return call_untraced(context, function, arguments, keywords)
     implementation = function if is_operator(function) and function is not operator.contains else lookup(function)
     try:

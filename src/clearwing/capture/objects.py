@@ -103,7 +103,11 @@ def _of_stand_in(context: Context, owner: Any, name: str) -> Any:
             kinds = (instance if isinstance(instance, type) else type(instance)).__mro__
             later = kinds[kinds.index(after) + 1 :]
             holder = next((base for base in later if name in vars(base)), None)
-            return bound(context, UNBOUND if holder is None else _bind(context, holder, name, instance), lambda: _missing(owner, name))
+            return bound(
+                context,
+                UNBOUND if holder is None else _bind(context, holder, name, instance),
+                lambda: _missing(owner, name),
+            )
         case Closure() if name == "__name__":
             return owner.routine.name
         case Range() if name in ("start", "step"):
@@ -161,10 +165,16 @@ def _of_new_instance(context: Context, instance: Any, name: str) -> Any:
         raise Unsupported(f"the attributes of a `{kind.__name__}` are reached in a way that is not compiled")
     member = member_of(kind.__mro__, name)
     value = UNBOUND if isinstance(member, property) else Field(instance, name).get()
-    if member is not MISSING and (options := getattr(value, "options", None) if isinstance(value, Variant) else [value]):
+    if member is not MISSING and (
+        options := getattr(value, "options", None) if isinstance(value, Variant) else [value]
+    ):
         if any(option is UNBOUND for option in options):
             inherited = _bind(context, kind, name, instance)
-            value = inherited if value is UNBOUND else each_option(context, value, lambda o: inherited if o is UNBOUND else o)
+            value = (
+                inherited
+                if value is UNBOUND
+                else each_option(context, value, lambda o: inherited if o is UNBOUND else o)
+            )
     if value is UNBOUND and (last_resort := special_method(context, instance, "__getattr__")) is not None:
         return context.call(last_resort, name)
     return bound(context, value, lambda: _missing(instance, name))

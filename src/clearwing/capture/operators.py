@@ -42,9 +42,9 @@ from clearwing.ir import ops
 from clearwing.support.errors import Unsupported
 
 _BINARY_NAMES = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv", ast.Mod: "mod"},
-    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift"},
-    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv", ast.Mod: "mod",
+    ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift",
+    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
 }
 _COMPARISON_NAMES = {ast.Lt: "lt", ast.LtE: "le", ast.Eq: "eq", ast.NotEq: "ne", ast.GtE: "ge", ast.Gt: "gt"}
 _MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "ge": "le", "gt": "lt"}
@@ -129,7 +129,12 @@ def _on_containers(context: Context, name: str, left: Any, right: Any, in_place:
                 return containers.repeated(context, items, times)
     if name == "add" and type_of(left) is list is type_of(right) and GrowingList in (type(left), type(right)):
         return containers.to_list(context, context.call(prelude.chained, left, right))
-    if name in ("eq", "ne") and type(left) is type(right) and type(left) in (tuple, list) and not is_known([left, right]):
+    if (
+        name in ("eq", "ne")
+        and type(left) is type(right)
+        and type(left) in (tuple, list)
+        and not is_known([left, right])
+    ):
         equal = len(left) == len(right) and _are_equal(context, list(zip(left, right)))
         return equal if name == "eq" else negation(context, equal)
     is_structural = name in ("add", "or", "mul") and all(isinstance(side, (*CONTAINERS, int)) for side in (left, right))

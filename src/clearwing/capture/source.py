@@ -58,9 +58,7 @@ def _distance(node: Definition, code: CodeType) -> tuple[int, int]:
 
 
 @functools.lru_cache(maxsize=32)
-def _index(
-    text: str, lambdas: bool, rewritten: bool, separately: bool
-) -> dict[str, list[tuple[CodeType, Definition]]]:
+def _index(text: str, lambdas: bool, rewritten: bool, separately: bool) -> dict[str, list[tuple[CodeType, Definition]]]:
     """The functions or the lambdas of a file by name, each with the code that it compiles to."""
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -91,7 +91,10 @@ def _augment(context: Context, node: ast.AugAssign) -> None:
 
 def _is_basic(key: Any) -> bool:
     parts = key if isinstance(key, tuple) else (key,)
-    return all(part is None or part is ... or type(part) in (slice, int) or getattr(part, "python_type", 0) is int for part in parts)
+    return all(
+        part is None or part is ... or type(part) in (slice, int) or getattr(part, "python_type", 0) is int
+        for part in parts
+    )
 
 
 def _delete(context: Context, node: ast.Delete | ast.Tuple | ast.List) -> None:
