@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from clearwing.analysis.aliasing import Aliasing
-from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.statements import Block, For, Statement
-from clearwing.loops.summary import Access, Effect, Summary, summarise
+from clearwing.loops.summary import Access, Effect, Summary, combiner_over, summarise
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
 from clearwing.symbolic.index_map import AXES
 
@@ -68,8 +68,8 @@ class Dependences:
 
         def mark(statement: Statement) -> Statement:
             statement = statement.map_blocks(self.mark_free_loops)
-            if isinstance(statement, For) and statement.written and self.trips_are_independent(statement):
-                return replace(statement, free=True)
+            if isinstance(statement, For) and statement.written and not statement.cold:
+                return replace(statement, free=self.trips_are_independent(statement))
             return statement
 
         return block.map(mark)
@@ -82,22 +82,20 @@ class _Trips:
         self.index = loop.index
         self.inner = body.defined | AXES
         self.moving = self.inner | {loop.index}
-        self.declared = body.declared
+        self.body = body
         self.in_other_trip: dict[Symbol, Dim] = {}
 
     def are_apart(self, first: Access, second: Access) -> bool:
         array = first.place.array
-        if array is not second.place.array or array.root in self.declared or array.symbols & self.moving:
+        if array is not second.place.array or array.root in self.body.declared or array.symbols & self.moving:
             return False
         pairs = list(zip(first.place.indices, second.place.indices, strict=True))
         if any(self._tells_trips_apart(a, b) for a, b in pairs):
             return True
-        if first.combiner and first.combiner == second.combiner:
-            return self._is_fixed(first.place) and self._is_fixed(second.place)
-        return any(self._never_meet(a, b) for a, b in pairs)
+        return self._is_reduced(array) or any(self._never_meet(a, b) for a, b in pairs)
 
-    def _is_fixed(self, place: Place) -> bool:
-        return self.index not in place.symbols
+    def _is_reduced(self, array: Array) -> bool:
+        return combiner_over(self.index, self.body.by_array[array]) is not None
 
     def _tells_trips_apart(self, first: Dim, second: Dim) -> bool:
         """Whether both indices stay within a stretch that belongs to the trip: `2 * i + k`, or `i * n + j`."""

@@ -43,7 +43,7 @@ def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Co
     symbols = [index for index in indices if isinstance(index, Symbol)]
     if len(symbols) < 2:
         return list(indices)
-    votes = [(place.array.typical_size, {s: _typical_step(place, s) for s in symbols}) for place in places]
+    votes = [(place.array.typical_size, {s: typical_step(place, s) for s in symbols}) for place in places]
 
     def preference(outer: Symbol, inner: Symbol) -> int:
         pairs = ((weight, steps[outer], steps[inner]) for weight, steps in votes)
@@ -64,7 +64,7 @@ def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Co
     return [*(index for index in indices if not isinstance(index, Symbol)), *order]
 
 
-def _typical_step(place: Place, index: Symbol) -> int:
+def typical_step(place: Place, index: Symbol) -> int:
     """How far through memory one step of `index` usually moves."""
     if index not in place.symbols:
         return 0

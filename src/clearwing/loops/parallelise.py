@@ -20,6 +20,7 @@ from clearwing.symbolic import Dim, Symbol, floor_divide, hint, interval, maximu
 _GRAIN = 12_000  # The least work that is worth a task.
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
+_PARTIAL_COST = 16  # The least work that a task should do for each element of its own accumulators.
 _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
 
 
@@ -51,11 +52,13 @@ class _Paralleliser:
         if not loop.free or interval(loop.trips)[1] < 2:
             return False
         total = loop.trips * self._trip_work(loop)
+        if _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions_of(loop)) > max(hint(total), _GRAIN):
+            return False
         return interval(total)[1] >= 2 * _GRAIN and (not repeated or hint(total) >= _GRAIN // 16)
 
     def _split(self, loop: For) -> Block:
         reductions = reductions_of(loop)
-        least = _GRAIN + 32 * sum(reduction.size for reduction in reductions)
+        least = _GRAIN + _PARTIAL_COST * sum(reduction.size for reduction in reductions)
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips = maximum(loop.trips, 0)
         wanted = maximum(_divide_up(trips, most), _divide_up(least, maximum(self._trip_work(loop), 1)))

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from clearwing.ir.elementwise import identity_of
+from clearwing.ir.types import DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index, fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store
-from clearwing.loops.summary import summarise
+from clearwing.loops.summary import combiner_over, summarise
+from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Shape, Symbol, floor_divide, free_symbols, hint, interval, minimum, product
 
@@ -34,6 +36,10 @@ class Reduction:
         return tuple(extent for extent, at in zip(self.array.shape, self.fixed, strict=True) if at is None)
 
     @property
+    def dtype(self) -> DType:
+        return self.array.dtype.newbyteorder("=")
+
+    @property
     def size(self) -> Dim:
         return product(self.shape)
 
@@ -43,7 +49,7 @@ class Reduction:
 
     def accumulator(self, before: Shape = ()) -> Array:
         """An array for this part, or for several along the axes `before`."""
-        array = Array.dense(self.array.name, self.array.dtype, before + self.shape)
+        array = Array.dense(self.array.name, self.dtype, before + self.shape)
         return replace(array, per_lane=self.holds_lanes and not before)
 
     def within(self, place: Place) -> tuple[Dim, ...]:
@@ -55,7 +61,7 @@ class Reduction:
         return Place(self.array, tuple(next(remaining) if at is None else at for at in self.fixed))
 
     def start(self, place: Place) -> Store:
-        identity = terms.literal(identity_of(self.combiner, self.array.dtype), self.array.dtype)
+        identity = terms.literal(identity_of(self.combiner, self.dtype), self.dtype)
         return Store(place, identity, spans=self.spans)
 
     def finish(self, place: Place, indices: tuple[Dim, ...]) -> Store:
@@ -75,10 +81,8 @@ def reductions_of(loop: For) -> list[Reduction]:
     summary = summarise(loop)
     found = []
     for array, accesses in summary.by_array.items():
-        combiner = accesses[0].combiner
-        if combiner is None or array in summary.declared:
-            continue
-        if any(access.combiner != combiner or loop.index in access.place.symbols for access in accesses):
+        combiner = combiner_over(loop.index, accesses)
+        if combiner is None or array.root in summary.declared:
             continue
         columns = zip(*(access.place.indices for access in accesses), strict=True)
         fixed = [at[0] if len(set(at)) == 1 and not free_symbols(at[0]) & summary.defined else None for at in columns]
@@ -166,8 +170,5 @@ def _in_blocks(loop: For, levels: int) -> For:
     run = min(_SUM_RUN.get(r.array.dtype.itemsize // (2 if r.array.dtype.kind == "c" else 1), 64) for r in sums)
     if interval(loop.trips)[1] <= 2 * run or (loop.typical_trips < run // 8 and levels < _SUM_LEVELS):
         return loop
-    count = floor_divide(loop.trips + (run - 1), run)
-    block_index = fresh_index(count, name="block")
-    start = loop.start + block_index * run
-    body = accumulate_apart(replace(loop, start=start, stop=minimum(start + run, loop.stop)), sums)
-    return _in_blocks(For(block_index, 0, count, body, free=True, spans=loop.spans), levels - 1)
+    blocks, block = in_tiles(loop, run)
+    return _in_blocks(replace(blocks, body=accumulate_apart(block, sums)), levels - 1)

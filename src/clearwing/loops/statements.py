@@ -93,7 +93,8 @@ class For(Statement):
     """Runs `body` for `index` in `range(start, stop)`, testing `proceed` before each trip.
 
     It is `free` if its trips may run in any order or at once, reductions aside. It is `written` if it is
-    the user's own loop and not one over the axis of an array. A `parallel` loop runs on the pool.
+    the user's own loop and not one over the axis of an array. A `parallel` loop runs on the pool, and
+    a `cold` one so seldom that it is left as it is.
     """
 
     index: Symbol
@@ -104,6 +105,7 @@ class For(Statement):
     free: bool = False
     written: bool = False
     parallel: bool = False
+    cold: bool = False
 
     @property
     def trips(self) -> Dim:

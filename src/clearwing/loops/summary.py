@@ -96,6 +96,12 @@ class Summary:
         self.effects |= other.effects
 
 
+def combiner_over(index: Symbol, accesses: list[Access]) -> str | None:
+    """The combiner, if these accesses to an array are all steps of one reduction over a loop's index."""
+    combiner = accesses[0].combiner
+    return combiner if all(a.combiner == combiner and index not in a.place.symbols for a in accesses) else None
+
+
 def summarise(part: st.Statement | st.Block) -> Summary:
     """The summary is kept with the part, which never changes."""
     attributes = vars(part)

@@ -90,6 +90,12 @@ def index(dim: Dim, spans: Spans = ()) -> Term:
     return literal(dim) if isinstance(dim, int) else Index(INT64, dim, spans=spans)
 
 
+def as_dim(term: Term) -> Dim | None:
+    if isinstance(term, Literal) and term.dtype == INT64:
+        return int(term.number)
+    return term.dim if isinstance(term, Index) else None
+
+
 def load(place: Place, spans: Spans = ()) -> Term:
     array = place.array
     if array.data and isinstance(place.offset, int) and 0 <= place.offset * array.dtype.itemsize < len(array.data):

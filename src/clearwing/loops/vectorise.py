@@ -13,6 +13,7 @@ from clearwing.loops.reductions import Reduction, block_long_sums, redirect, red
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
+from clearwing.loops.tile import spread_rows
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
@@ -32,14 +33,15 @@ class Vectors:
 
 
 def vectorise(block: Block, vectors: Vectors) -> Block:
-    chooser = Chooser(vectors.bytes)
-    chooser.choose(block)
-    return _Vectoriser(chooser.choices, vectors).block(block)
+    vectoriser = _Vectoriser(vectors)
+    vectoriser.chooser.choose(block)
+    return vectoriser.block(block)
 
 
 class _Vectoriser:
-    def __init__(self, choices: dict[For, Choice], vectors: Vectors) -> None:
-        self.choices, self.vectors = choices, vectors
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors, self.chooser = vectors, Chooser(vectors.bytes)
+        self.choices = self.chooser.choices
         self.copies: dict[tuple[Array, int], Array] = {}
 
     def block(self, block: Block, nested: bool = False) -> Block:
@@ -50,6 +52,9 @@ class _Vectoriser:
             return statement.map_blocks(self.block)
         if statement in self.choices:
             return self._pieces(self._reading_copies(statement), self.choices[statement], _PEEL_DEPTH)
+        if tiled := spread_rows(statement):
+            self.chooser.choose(tiled.body)
+            return tiled.map_blocks(self.block)
         if nested:
             return statement.map_blocks(lambda body: self.block(body, nested=True))
         outer_copies, self.copies = self.copies, {}
@@ -101,7 +106,7 @@ def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> 
 
 
 def _per_lane(like: Array, shape: tuple[Dim, ...], width: int) -> Array:
-    return replace(Array.dense(like.name, like.dtype, (*shape, width)), per_lane=True)
+    return replace(Array.dense(like.name, like.dtype.newbyteorder("="), (*shape, width)), per_lane=True)
 
 
 class _StripMiner:

@@ -135,6 +135,9 @@ class _Lowering:
             return
         indices = fresh_indices(target.shape)
         place, term = target.at(*indices), self.space.elements()(value, indices)
+        if not target.shape:
+            self.space.add(stages.updating(place, term))
+            return
         sweep = self.space.sweep(indices, st.Store(place, term))
         clashes = [
             at for at in loaded_places(term) if at != place and self.dependences.may_share(at.array, place.array)

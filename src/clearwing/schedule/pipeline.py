@@ -17,20 +17,27 @@ from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.statements import Program
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise
+from clearwing.loops.checks import hoist_checks
+from clearwing.loops.tile import tile_transposes
+from clearwing.schedule.swap import swap_buffers
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 
 
 def schedule(graph: Graph, machine: Machine) -> Program:
     aliasing = Aliasing(graph)
+    if (swapped := swap_buffers(graph, aliasing)) is not graph:
+        graph, aliasing = swapped, Aliasing(swapped)
     dependences = Dependences(aliasing)
     program = lower(graph, aliasing, machine)
 
     body = fuse(program.body, dependences)
     body = contract(body)
+    body = hoist_checks(body, dependences)
     body = dependences.mark_free_loops(body)
     # From here on, loops keep their `free` marks by construction.
     body = collapse(body)
+    body = tile_transposes(body)
     body = keep_in_registers(body)
     body = vectorise(body, machine.vectors)
     body = parallelise(body, machine.vectors.bytes)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
 from clearwing.ir import ops
-from clearwing.ir.elementwise import identity_of
+from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import INT64
 from clearwing.loops import terms
@@ -19,7 +20,7 @@ from clearwing.loops.terms import Term
 from clearwing.schedule.elements import from_the_end
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
-from clearwing.symbolic import Dim, IndexMap, Symbol, hint, product
+from clearwing.symbolic import Dim, IndexMap, Polynomial, Symbol, hint, product
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
@@ -187,8 +188,22 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     place, element = space.views[target].at(*picked, *inner), space.elements()(source, outer + inner)
     if node.op.combiner:
         element = terms.apply(node.op.combiner, terms.load(place), element, spans=node.spans)
-    row = nest(inner, Store(place, element, spans=node.spans), node.spans)
-    space.add(nest(outer, _block(node, *assigns, row), node.spans, outer))
+    store = replace(updating(place, element), spans=node.spans)
+    ordered = () if store.combiner else outer
+    space.add(nest(outer, _block(node, *assigns, nest(inner, store, node.spans)), node.spans, ordered))
+
+
+def updating(place: Place, term: Term) -> Store:
+    """A store. If it only counts or flags (`bins[k] += 1`), it is a step of a reduction, since no order can show.
+
+    An accumulator for it spans whole axes, so each index must be a plain one that owns no part of an axis.
+    """
+    plain = all(not isinstance(index, Polynomial) for index in place.indices)
+    if isinstance(term, terms.Apply) and term.name in COMBINERS and term.dtype.kind in "biu" and plain:
+        for own, other in permutations(term.arguments):
+            if isinstance(own, terms.Load) and own.place == place:
+                return Store(place, other, term.name, spans=term.spans)
+    return Store(place, term)
 
 
 def _block(node: Node, *parts: Statement | Block) -> Block:

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand
+from clearwing.backends.llvm.assembler import INT32, Complex, Operand, Value, constant, constant_operand, constant_vector
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive
 from clearwing.backends.llvm.memory import Memory
 from clearwing.backends.llvm.scope import Scope
-from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term, as_dim
 from clearwing.support.errors import InvalidIR
+from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
+
+_PREDICATES = {
+    "less": "slt",
+    "less_equal": "sle",
+    "equal": "eq",
+    "not_equal": "ne",
+    "greater_equal": "sge",
+    "greater": "sgt",
+}
 
 
 def parts_of(operand: Operand) -> list[Value]:
@@ -72,6 +82,8 @@ class Values:
                 return self.memory.load(place)
             case Apply(dtype, "cast", (argument,)):
                 return emit_cast(self.function, self(argument), dtype)
+            case Apply(_, name, (left, right)) if name in _PREDICATES and (test := self._compare_lanes(name, left, right)):
+                return test
             case Apply(_, name, arguments):
                 return self.primitive(name, *[self(argument) for argument in arguments])
             case Let(_, symbol, value, body):
@@ -80,6 +92,17 @@ class Values:
             case Choose():
                 return self._choose(term)
         raise InvalidIR(f"unknown term {term}")
+
+    def _compare_lanes(self, name: str, left: Term, right: Term) -> Value | None:
+        """A comparison of indices that step with the lane, as one of small lane numbers with a scalar."""
+        f, scope = self.function, self.scope
+        a, b = as_dim(left), as_dim(right)
+        parts = split_linear(a - b, scope.lane) if a is not None and b is not None and scope.lane is not None else None
+        if parts is None or parts[0] not in (1, -1) or max(map(abs, interval(parts[1]))) >= 2**62:
+            return None
+        limit = emit_dim(scope, maximum(minimum(-parts[1], scope.lanes), -scope.lanes))
+        steps = constant_vector([lane * hint(parts[0]) for lane in range(scope.lanes)], INT32)
+        return f.compare(_PREDICATES[name], *scope.spread([steps, f.convert("trunc", limit, INT32)]))
 
     def _choose(self, term: Choose) -> Operand:
         f, scope = self.function, self.scope

@@ -1,0 +1,115 @@
+"""Tiles nests that cross memory against its grain, and rows whose scalar work is too costly to stay scalar."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import groupby
+
+from clearwing.loops.arrays import Array, Place
+from clearwing.loops.costs import own_cost
+from clearwing.loops.nests import fresh_index, typical_step
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, Statement, Store
+from clearwing.loops.summary import summarise
+from clearwing.symbolic import dense_strides, floor_divide, minimum
+
+_SIDE_BYTES = 256
+_UNCACHED_BYTES = 1 << 18
+_ROWS = 32
+_ROW_BUFFER_BYTES = 32 * 1024
+_COSTLY = 16
+
+
+def in_tiles(loop: For, size: int) -> tuple[For, For]:
+    """A loop over tiles, with no body yet, and the loop over one tile."""
+    count = floor_divide(loop.trips + (size - 1), size)
+    index = fresh_index(count, name="tile")
+    start = loop.start + index * size
+    whole = isinstance(loop.trips, int) and loop.trips % size == 0
+    stop = start + (size if whole else minimum(size, loop.stop - start))
+    return For(index, 0, count, Block(), free=True, spans=loop.spans), replace(loop, start=start, stop=stop)
+
+
+def tile_transposes(block: Block) -> Block:
+    def tile(statement: Statement) -> Statement:
+        chain = _perfect_nest(statement)
+        partner = _partner(chain) if len(chain) > 1 else None
+        if partner is None:
+            return statement.map_blocks(tile_transposes)
+        crossing, size = partner
+        (rows, row), (columns, column) = in_tiles(crossing, size), in_tiles(chain[-1], size)
+        body: Statement = column
+        for loop in reversed([*(rows if loop is crossing else loop for loop in chain[:-1]), columns, row]):
+            body = replace(loop, body=Block.of(body))
+        return body
+
+    return block.map(tile)
+
+
+def _perfect_nest(statement: Statement) -> list[For]:
+    """The rectangular free loops, each the whole body of the last, down to one that holds no more."""
+    chain: list[For] = []
+    while isinstance(statement, For) and statement.free and not statement.written:
+        chain.append(statement)
+        if not any(part.blocks for part in statement.body.statements):
+            return chain
+        if len(statement.body.statements) > 1 or statement.body.arrays:
+            break
+        statement = statement.body.statements[0]
+    return []
+
+
+def _partner(chain: list[For]) -> tuple[For, int] | None:
+    """The outer loop along which some large array is contiguous though the innermost strides it, and a tile's side."""
+    inner = chain[-1]
+    for access in summarise(inner).accesses:
+        place, itemsize = access.place, access.place.array.dtype.itemsize
+        size = min(_SIDE_BYTES // itemsize, 64)
+        is_large = place.array.typical_size * itemsize >= _UNCACHED_BYTES and inner.typical_trips >= 4 * size
+        if is_large and typical_step(place, inner.index) * itemsize >= _SIDE_BYTES:
+            for loop in chain[:-1]:
+                if typical_step(place, loop.index) == 1 and loop.typical_trips >= size:
+                    return loop, size
+    return None
+
+
+def spread_rows(loop: For) -> For | None:
+    """A loop over short rows as one over tiles of rows, in which its costly scalar steps have loops of their own.
+
+    Those can then be vectors: the `exp` between the two products of `x.T @ exp(x @ w)`.
+    """
+    runs = [list(run) for _, run in groupby(loop.body.statements, key=lambda part: isinstance(part, Store))]
+    costs = [sum(map(own_cost, run)) if isinstance(run[0], Store) else 0 for run in runs]
+    inner = [part for part in loop.body.walk() if isinstance(part, For)]
+    row_work = sum(part.typical_trips for part in inner)
+    summary = summarise(loop)
+    if loop.written or summary.effects or not inner or loop.typical_trips < 2 * _ROWS:
+        return None
+    if max(costs) < _COSTLY or row_work > 16 * max(costs):
+        return None
+    groups = [
+        Block(tuple(statement for run, _ in pairs for statement in run))
+        for _, pairs in groupby(zip(runs, costs, strict=True), key=lambda pair: pair[1] >= _COSTLY)
+    ]
+    crossing = [a for a in loop.body.arrays if sum(a in summarise(group).touched for group in groups) > 1]
+    if any(array.fixed_size is None or array in summary.pinned for array in crossing):
+        return None
+    if _ROWS * sum(array.typical_size * array.dtype.itemsize for array in crossing) > _ROW_BUFFER_BYTES:
+        return None
+
+    tiles, rows = in_tiles(loop, _ROWS)
+    tall = {array: _for_each_row(array) for array in crossing}
+
+    def relocate(place: Place) -> Place:
+        return tall[place.array].at(loop.index - rows.start, *place.indices) if place.array in tall else place
+
+    def over_rows(group: Block) -> For:
+        own = [array for array in loop.body.arrays if array not in tall and array in summarise(group).touched]
+        return replace(rows, body=Block.of(Rewriter(relocate=relocate)(group), arrays=own))
+
+    return replace(tiles, body=Block.of(*map(over_rows, groups), arrays=tall.values()))
+
+
+def _for_each_row(array: Array) -> Array:
+    shape = (_ROWS, *array.shape)
+    return replace(array, shape=shape, strides=(dense_strides(shape)[0], *array.strides))
