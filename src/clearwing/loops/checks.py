@@ -8,12 +8,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from clearwing.ir.types import INT64
 from clearwing.loops import terms
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.statements import Block, Fail, For, If, Statement
 from clearwing.loops.summary import Effect, summarise
-from clearwing.loops.terms import Apply, Index, Literal, Term
+from clearwing.loops.terms import Apply, Term
 from clearwing.symbolic import Dim, Symbol, free_symbols, hint, interval, nonnegative, split_linear
 
 _SAFE = 2**62  # Within this, a hoisted bound cannot wrap around.

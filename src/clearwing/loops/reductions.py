@@ -9,13 +9,13 @@ from clearwing.ir.elementwise import identity_of
 from clearwing.ir.types import DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
-from clearwing.loops.nests import fresh_index, fresh_indices, nest
+from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import combiner_over, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, Symbol, floor_divide, free_symbols, hint, interval, minimum, product
+from clearwing.symbolic import Dim, Shape, Symbol, free_symbols, hint, interval, product
 
 _REGISTER_ELEMENTS = 64
 _SUM_LEVELS = 2

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir.graph import Graph
+from clearwing.loops.checks import hoist_checks
 from clearwing.loops.collapse import collapse
 from clearwing.loops.contract import contract
 from clearwing.loops.dependence import Dependences
@@ -15,13 +16,12 @@ from clearwing.loops.parallelise import parallelise
 from clearwing.loops.polling import add_polls
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.statements import Program
+from clearwing.loops.tile import tile_transposes
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise
-from clearwing.loops.checks import hoist_checks
-from clearwing.loops.tile import tile_transposes
-from clearwing.schedule.swap import swap_buffers
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
+from clearwing.schedule.swap import swap_buffers
 
 
 def schedule(graph: Graph, machine: Machine) -> Program:

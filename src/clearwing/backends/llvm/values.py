@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from clearwing.backends.llvm.assembler import INT32, Complex, Operand, Value, constant, constant_operand, constant_vector
+from clearwing.backends.llvm.assembler import (
+    INT32,
+    Complex,
+    Operand,
+    Value,
+    constant,
+    constant_operand,
+    constant_vector,
+)
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive
 from clearwing.backends.llvm.memory import Memory
@@ -82,7 +90,9 @@ class Values:
                 return self.memory.load(place)
             case Apply(dtype, "cast", (argument,)):
                 return emit_cast(self.function, self(argument), dtype)
-            case Apply(_, name, (left, right)) if name in _PREDICATES and (test := self._compare_lanes(name, left, right)):
+            case Apply(_, name, (left, right)) if name in _PREDICATES and (
+                test := self._compare_lanes(name, left, right)
+            ):
                 return test
             case Apply(_, name, arguments):
                 return self.primitive(name, *[self(argument) for argument in arguments])

@@ -1,0 +1,90 @@
+"""What is stored, and how many sweeps it takes."""
+
+import numpy as np
+import pytest
+
+from benchmarks.workloads import WORKLOADS
+from clearwing.loops import statements as st
+from tests.schedule.shapes import Scheduled, random
+
+
+def test_a_chain_of_ufuncs_is_one_sweep_with_no_temporary():
+    made = Scheduled(lambda a, b: np.sqrt(a * a + b * b) - np.exp(-a), random(50_001), random(50_001))
+    assert (len(made.parallel_loops), made.heap_sizes) == (1, [50_001])
+
+
+def test_siblings_share_a_sweep_and_their_common_work():
+    def both(a):
+        e = np.exp(a)
+        return e + 1, e * a, e.sum()
+
+    made = Scheduled(both, random(40_000))
+    assert (len(made.parallel_loops), made.heap_sizes) == (1, [40_000, 40_000])
+
+
+def test_softmax_keeps_a_row_in_cache():
+    def softmax(x):
+        e = np.exp(x - x.max(axis=1, keepdims=True))
+        return e / e.sum(axis=1, keepdims=True)
+
+    made = Scheduled(softmax, random(300, 257))
+    assert (len(made.parallel_loops), made.heap_sizes) == (1, [300 * 257])
+
+
+def test_pairwise_distances_never_stores_its_cube():
+    made = Scheduled(WORKLOADS["pairwise_distances"][0], random(130, 16), random(110, 16))
+    assert max(made.heap_sizes) == 130 * 110
+
+
+def test_costly_work_is_not_repeated_under_a_broadcast():
+    made = Scheduled(lambda a, b: np.sin(a)[:, None] + np.cos(b), random(200), random(200))
+    for store in made.all(st.Store):
+        assert len(store.place.indices) < 2 or not any(getattr(t, "name", "") in ("sin", "cos") for t in store.terms)
+
+
+def test_two_products_around_a_ufunc_read_the_matrix_once():
+    made = Scheduled(lambda x, w: x.T @ np.tanh(x @ w), random(5003, 24) / 50, random(24) / 50)
+    assert (len(made.parallel_loops), made.all(st.Routine)) == (1, [])
+
+
+def test_small_fixed_arrays_need_no_heap():
+    def spin(y, m, steps):
+        for _ in range(steps):
+            y = np.linalg.solve(m @ m.T + np.eye(3), y) + y[::-1]
+        return y.sum()
+
+    made = Scheduled(spin, random(3), random(3, 3), 20)
+    assert (made.heap_sizes, made.all(st.HostCall), made.all(st.Routine)) == ([], [], [])
+
+
+@pytest.mark.parametrize("steps", [5, 6])
+def test_a_stencil_in_place_swaps_two_grids(steps):
+    def relax(u, steps):
+        for _ in range(steps):
+            u[1:-1, 1:-1] = (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4
+        return u
+
+    made = Scheduled(relax, random(43, 41), steps)
+    (time_loop,) = [loop for loop in made.all(st.For) if loop.written]
+    assert not any(isinstance(statement, st.Allocate) for statement in time_loop.body.walk())
+
+
+def test_borders_written_after_a_swapped_sweep_see_its_result():
+    def relax(u, steps):
+        total = 0.0
+        for _ in range(steps):
+            u[1:-1] = (u[2:] + u[:-2]) / 2
+            u[0] = u[1]
+            u[-1] = u[-2] + u[0]
+            total += u[5]
+        return total
+
+    Scheduled(relax, random(2001), 7)
+
+
+def test_an_error_in_a_sweeping_loop_leaves_the_writes_made_so_far():
+    def relax(u, table, steps):
+        for step in range(steps):
+            u[1:] = u[:-1] * table[step]
+
+    Scheduled(relax, random(2001), random(3), 6, raises=IndexError)

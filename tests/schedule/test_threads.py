@@ -1,0 +1,93 @@
+"""Which loops run on the pool, and that the answer never depends on it."""
+
+import numpy as np
+import optree
+import pytest
+
+import clearwing as cw
+from benchmarks.workloads import WORKLOADS
+from clearwing.loops import statements as st
+from tests.oracle import check, clone
+from tests.schedule.shapes import Scheduled, random
+
+
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [
+        ("cross_entropy", 0.05),
+        ("standardise_with_gaps", 0.05),
+        ("lennard_jones", 0.05),
+        ("sigma_clip", 0.2),
+        ("logistic_regression", 0.02),
+        ("collatz", 0.1),
+    ],
+)
+def test_the_result_is_the_same_for_1_2_and_7_threads(name, scale):
+    function, make_args = WORKLOADS[name]
+    args = make_args(np.random.default_rng(0), scale)
+    made = Scheduled(function, *args, checked=False)
+    assert made.parallel_loops
+    outcomes = []
+    for threads in (1, 2, 7):
+        with cw.options(threads=threads, check=False):
+            outcomes.append([np.asarray(leaf).tobytes() for leaf in optree.tree_leaves(made.jitted(*clone(args)))])
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+def shifted(a):
+    for i in range(1, len(a)):
+        a[i] += np.sin(a[i - 1])
+
+
+def summed(a):
+    total = 0.0
+    for x in a:
+        total += np.sqrt(x)
+    return total
+
+
+def scattered(a):
+    for i in range(len(a)):
+        a[i % 7] = np.sqrt(a[i])
+
+
+@pytest.mark.parametrize("function", [shifted, summed, scattered])
+def test_a_loop_whose_order_shows_stays_in_order(function):
+    made = Scheduled(function, random(30_000))
+    assert (made.parallel_loops, made.all(st.Lanes)) == ([], [])
+
+
+def test_counts_are_kept_apart_and_added_up():
+    def count(keys):
+        bins = np.zeros(10, np.int64)
+        for key in keys:
+            bins[key] += 1
+        return bins
+
+    assert Scheduled(count, random(60_000, dtype=int)).parallel_loops
+
+
+def test_a_parallel_loop_reports_its_first_failure():
+    def look_up(table, keys):
+        out = np.empty(len(keys))
+        for i in range(len(keys)):
+            out[i] = np.exp(table[keys[i]])
+        return out
+
+    keys = np.zeros(40_000, int)
+    keys[[15_000, 39_000]] = 77, 88
+    made = Scheduled(look_up, random(5), keys, raises=IndexError)
+    assert made.parallel_loops
+    with pytest.raises(IndexError, match="index 77 "):
+        made.jitted(random(5), keys)
+
+
+def test_hoisted_checks_choose_between_a_fast_loop_and_a_checked_one():
+    def scale(a, b, n):
+        for i in range(n):
+            a[i] = np.exp(b[i + 1])
+
+    jitted = check(scale, random(300), random(310), 290, cache=False)
+    made = Scheduled(jitted, random(4000), random(4010), 3990)
+    assert made.all(st.Lanes)
+    check(jitted, random(400), random(350), 390, raises=IndexError)

@@ -1,0 +1,92 @@
+"""Vector loops: that they are there, and that each way of reaching memory gives NumPy's answer."""
+
+import platform
+import re
+
+import numpy as np
+import pytest
+
+from benchmarks.workloads import WORKLOADS
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+PACKED_ARITHMETIC = {
+    "x86_64": r"\bv?(p(add|sub)[bwdq]|(add|mul|sub|div)p[sd]|fn?m(add|sub)\d+p[sd])\b",
+    "aarch64": r"\b(f?add|f?mul|fmla)\s+v\d+\.",
+}
+
+
+@pytest.mark.parametrize(
+    "name", ["black_scholes", "alpha_blend", "layernorm_gelu", "pairwise_distances", "wave_2d", "game_of_life"]
+)
+def test_the_hot_loops_hold_vector_instructions(name):
+    function, make_args = WORKLOADS[name]
+    made = Scheduled(function, *make_args(np.random.default_rng(0), 0.002), checked=False)
+    loops = re.findall(r"Inner Loop Header.*?\n((?:.*\n)+?)(?=.*Loop Header|\Z)", made.assembly) or [made.assembly]
+    assert any(isinstance(part, st.Lanes) for loop in made.all(st.For) for part in loop.body.statements)
+    assert max(len(re.findall(PACKED_ARITHMETIC[platform.machine()], loop)) for loop in loops) >= 4
+
+
+def mixed(a, b):
+    a[::2] += b[::-2][: len(a[::2])]
+    return a[::-1] * b, (a + b).sum(), np.roll(a, 3) - np.pad(b, 2)[4:], np.argmax(a - b), a.max()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i4", "f4", ">f8", "c16"])
+def test_tails_of_every_length_at_run_time_sizes(dtype):
+    jitted = mixed
+    for size in [70, 71, *range(2, 40), 259]:
+        jitted = check(jitted, random(size, dtype=dtype), random(size, dtype=dtype)[::-1].copy())
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4, 5])
+def test_a_short_last_axis_vectorises_the_one_before(channels):
+    def shade(image, light):
+        return (image * light[..., None] / image.sum(axis=-1, keepdims=True)).astype(np.uint8)
+
+    made = Scheduled(shade, random(9, 37, channels, dtype="u1"), random(9, 37, dtype="f4"))
+    assert max(lanes.width for lanes in made.all(st.Lanes)) > channels
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, (0, 1), (0, 2), (1, 2), None])
+@pytest.mark.parametrize("shape", [(3, 70, 33), (130, 3, 5)])
+def test_reductions_along_any_axis(axis, shape):
+    Scheduled(lambda x: (x.sum(axis), x.T.max(axis), (x > 5).any(axis)), random(*shape))
+
+
+def test_a_long_float32_sum_is_as_accurate_as_numpys():
+    x = np.full(5_000_003, 0.1, np.float32)
+    total = Scheduled(lambda x: x.sum(), x).jitted(x)
+    assert abs(total - x.sum(dtype=np.float64)) <= 8 * np.spacing(total)
+
+
+def test_a_transposed_sum_is_tiled():
+    made = Scheduled(lambda a, b: a + b.T, random(301, 263), random(263, 301))
+    assert sum(loop.index.name == "tile" for loop in made.all(st.For)) == 2
+
+
+def test_lanes_of_the_users_loop_may_diverge():
+    def escape(c, limit):
+        out = np.zeros(len(c))
+        for i in range(len(c)):
+            x, n = c[i], 0.0
+            while x < limit:
+                x = x * x / 3 + 1.5
+                n += 1.0
+                if n > 3.0:
+                    out[i] = np.sqrt(x)
+        return out
+
+    assert Scheduled(escape, random(103) / 5, 1e6).all(st.Lanes)
+
+
+def test_the_users_matrix_product_vectorises_without_reordering_its_sums():
+    def product(a, b, c):
+        for i in range(a.shape[0]):
+            for j in range(b.shape[1]):
+                for k in range(a.shape[1]):
+                    c[i, j] += a[i, k] * b[k, j]
+
+    made = Scheduled(product, random(45, 37), random(37, 53), random(45, 53), exact=True)
+    assert made.all(st.Lanes)
