@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from clearwing import symbolic
 from clearwing.ir import ops
 from clearwing.ir.elementwise import PRIMITIVES, identity_of
-from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.graph import Graph, Node, Region, Value, arriving_dims
 from clearwing.ir.types import DType, Ref, Tensor, dims_of
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import Dim, IndexMap, Symbol, axis
@@ -49,9 +49,9 @@ class Evaluator:
         self.values[value] = contents
         if symbols and isinstance(value.type, Tensor | Ref):
             actual = (*contents.shape, *(stride // contents.itemsize for stride in contents.strides))
-            for dim, number in zip(dims_of(value.type), actual, strict=False):
+            for dim, number in reversed(list(zip(dims_of(value.type), actual, strict=False))):
                 if isinstance(dim, Symbol) and dim in symbols:
-                    self.symbols[dim] = number
+                    self.symbols[dim] = number  # An extent comes last, since a stride may mean nothing.
 
     def dim(self, dim: Dim) -> int:
         return int(symbolic.evaluate(dim, self.symbols.__getitem__))
@@ -97,14 +97,8 @@ class Evaluator:
         self.symbols[symbol] = number
 
     def _pass_along(self, sources: Sequence[Value], targets: Sequence[Value], symbols: Sequence[Symbol]) -> None:
-        pairs = list(zip(sources, targets, strict=True))
-        arrived = {
-            fresh: self.dim(dim)
-            for source, target in pairs
-            for dim, fresh in zip(dims_of(source.type), dims_of(target.type), strict=False)
-            if isinstance(fresh, Symbol) and fresh in symbols
-        }
-        self.values.update({target: self.values[source] for source, target in pairs})
+        arrived = {symbol: self.dim(dim) for symbol, dim in arriving_dims(sources, targets, symbols).items()}
+        self.values.update({target: self.values[source] for source, target in zip(sources, targets, strict=True)})
         self.symbols.update(arrived)
 
     def _run_loop(self, loop: ops.Loop, node: Node) -> None:

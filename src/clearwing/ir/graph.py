@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from clearwing.ir.ops import Loop, Op
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Expr, IndexMap, Shape, Symbol, free_symbols
+from clearwing.symbolic import Dim, Expr, IndexMap, Shape, Symbol, free_symbols
 from clearwing.symbolic.index_map import AXES
 
 
@@ -118,3 +118,13 @@ class Graph:
     name: str
     body: Region
     overlaps: frozenset[tuple[int, int]] = field(default_factory=frozenset)
+
+
+def arriving_dims(sources: Sequence[Value], targets: Sequence[Value], symbols: Sequence[Symbol]) -> dict[Symbol, Dim]:
+    """What each symbol of a merge is when `sources` arrive at `targets`. Its first place in their types decides."""
+    arrived: dict[Symbol, Dim] = {}
+    for source, target in zip(sources, targets, strict=True) if symbols else ():
+        for dim, wanted in zip(dims_of(source.type), dims_of(target.type), strict=False):
+            if isinstance(wanted, Symbol) and wanted in symbols:
+                arrived.setdefault(wanted, dim)
+    return arrived

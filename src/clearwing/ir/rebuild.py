@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder, dim_of
-from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.graph import Graph, Node, Region, Value, arriving_dims
 from clearwing.ir.types import Ref, Tensor, Type, dims_of
 from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, free_symbols, substitute
 
@@ -93,9 +93,7 @@ class Rebuilder:
         """Makes new `sources` stand for the old `targets` of a merge, and their extents for its `symbols`."""
         for source, target in zip(sources, targets, strict=True):
             self.define(target, source)
-            for dim, symbol in zip(dims_of(source.type), dims_of(target.type), strict=False):
-                if isinstance(symbol, Symbol) and symbol in symbols:
-                    self.substitution[symbol] = dim
+        self.substitution.update(arriving_dims(sources, targets, symbols))
 
     # Copying
 

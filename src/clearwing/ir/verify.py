@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from clearwing.ir import ops
 from clearwing.ir.elementwise import COMBINERS, PRIMITIVES
-from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.graph import Graph, Node, Region, Value, arriving_dims
 from clearwing.ir.inference import result_type
 from clearwing.ir.types import BOOL, INT64, Opaque, Ref, Tensor, Type, dims_of
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Dim, Shape, Symbol, dense_strides, free_symbols, product, substitute
+from clearwing.symbolic import Shape, Symbol, dense_strides, free_symbols, product, substitute
 
 
 def verify(graph: Graph) -> None:
@@ -168,11 +168,7 @@ def _check_sizes(old: Shape, new: Shape) -> None:
 
 def _check_arrival(sources: Sequence[Value], targets: Sequence[Value], fresh: Sequence[Symbol]) -> None:
     _require(len(sources) == len(targets), f"{len(sources)} values arrive where {len(targets)} are expected")
-    arrived: dict[Symbol, Dim] = {}
-    for source, target in zip(sources, targets, strict=True):
-        for dim, wanted in zip(dims_of(source.type), dims_of(target.type), strict=False):
-            if isinstance(wanted, Symbol) and wanted in fresh:
-                arrived.setdefault(wanted, dim)
+    arrived = arriving_dims(sources, targets, fresh)
     for source, target in zip(sources, targets, strict=True):
         expected = target.type
         if not isinstance(expected, Opaque):

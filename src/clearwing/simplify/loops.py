@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
-from clearwing.ir.graph import Graph, Node, Value
-from clearwing.ir.types import dims_of
+from clearwing.ir.graph import Graph, Node, Value, arriving_dims
 from clearwing.simplify.base import Pass
 from clearwing.symbolic import Dim, Symbol, at_most
 
@@ -53,14 +52,12 @@ def _redundant(loop: Node) -> dict[int, int | None]:
 def _steady_symbols(loop: Node) -> dict[Symbol, Dim]:
     """The carried extents and strides that keep their first value."""
     (body,) = loop.regions
-    steady: dict[Symbol, Dim] = {}
-    for position, (parameter, output) in enumerate(zip(body.parameters, loop.outputs, strict=True)):
-        columns = (dims_of(value.type) for value in (parameter, output, *loop.sources(position)))
-        for inside, after, initial, following in zip(*columns, strict=True):
-            if isinstance(inside, Symbol) and inside in body.symbols and following in (inside, initial):
-                steady[inside] = initial
-                if isinstance(after, Symbol) and after in loop.symbols:
-                    steady[after] = initial
+    initial = arriving_dims(loop.inputs[1:], body.parameters, body.symbols)
+    following = arriving_dims(body.results[1:], body.parameters, body.symbols)
+    steady = {symbol: dim for symbol, dim in initial.items() if following[symbol] in (symbol, dim)}
+    for after, inside in arriving_dims(body.parameters, loop.outputs, loop.symbols).items():
+        if isinstance(inside, Symbol) and inside in steady:
+            steady[after] = steady[inside]
     return steady
 
 
