@@ -94,6 +94,13 @@ def test_what_is_not_native_says_so(trace):
             attempt(argument())
 
 
+@pytest.mark.parametrize("attempt", [lambda a: a.base, lambda a: a.resize(9), lambda a: setattr(a, "dtype", int)])
+def test_no_host_call_stands_in_for_the_array_object(trace, attempt):
+    with pytest.raises(Unsupported) as raised:
+        attempt(argument())
+    assert not isinstance(raised.value, NotNative)
+
+
 def test_a_tracer_is_useless_after_its_call():
     with pytest.raises(Unsupported, match="after the call"):
         argument() + 1

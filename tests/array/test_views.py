@@ -133,6 +133,7 @@ def test_squeeze_and_tolist():
             via(np.arange)(9, 0, n - 1),
         ),
         lambda n, x: via(np.arange)(0, 5, n),
+        lambda n, x: (via(np.arange)(-0.0, n, 0.5), via(np.arange)(0, n, np.inf)),
         lambda n, x: (via(np.arange)(x), via(np.arange)(-1, n, 0.3), via(np.arange)(x, 9, 0.7, "f4")),
         lambda n, x: (via(np.arange)(n, dtype=float), via(np.arange)(n, dtype="i1"), via(np.arange)(0, 9, x, int)),
         lambda n, x: (via(np.arange)(np.int32(2), n), via(np.arange)(np.float32(0.1), n), via(np.arange)(stop=n)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +23,10 @@ from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
+from clearwing.support.errors import Unsupported
 from clearwing.symbolic import IndexMap, Shape, product
+
+_LONGEST_LIST = 256
 
 
 @implements(np.shape)
@@ -63,7 +67,7 @@ def nbytes(array: Traced) -> Any:
 def strides(a: Any) -> tuple[Any, ...]:
     array = as_array(a)
     if 1 in array.dims or 0 in array.dims:
-        raise NotNative("the stride of an axis with no second element is not tracked")
+        raise Unsupported("the stride of an axis with no second element is not tracked")
     return tuple(python_int(stride * array.element.itemsize) for stride in array.ref.strides)
 
 
@@ -114,7 +118,15 @@ def tolist(a: Any) -> Any:
     return [tolist(row) for row in a] if a.dims else item(a)
 
 
-_LONGEST_LIST = 256
+def _refuse(name: str, /, *arguments: Any, **keywords: Any) -> None:
+    raise Unsupported(f"`{name}` concerns the array object itself, and compiled code holds only its memory")
+
+
+# A host call could not stand in for these, since it gets a new object over the same memory.
+for _name in ("base", "ctypes", "data", "resize", "setflags"):
+    implements(method(_name))(functools.partial(_refuse, _name))
+for _name in ("dtype", "strides"):
+    implements(setter(_name))(functools.partial(_refuse, _name))
 
 
 class Flags:
@@ -131,7 +143,7 @@ class Flags:
             return python_scalar(as_value(is_contiguous(self._array, forward if name[0] == "C" else forward[::-1])))
         if name in ("W", "WRITEABLE"):
             return self._array.writeable
-        raise NotNative(f"the flag {name} is not tracked")
+        raise Unsupported(f"the flag {name} is not tracked")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -140,7 +152,7 @@ class Flags:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "_array":
-            raise NotNative("setting an array's flags is not compiled")
+            raise Unsupported("setting an array's flags is not compiled")
         object.__setattr__(self, name, value)
 
 

@@ -20,7 +20,6 @@ from clearwing.array.traced import numeric_dtype
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.array.views import require_castable
 from clearwing.ir import ops
-from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import FLOAT64, INT64, DType, Tensor
 from clearwing.symbolic import Dim, Expr, IndexMap, Shape, axis, floor_divide, interval, maximum, minimum, product
@@ -227,7 +226,8 @@ def _whole_count(span: Dim, step: Dim) -> Dim:
 
 
 def _real_count(start: Any, stop: Any, step: Any) -> Dim:
-    count: Any = np.ceil(NumpyScalar(as_tensor((stop - start) / step, FLOAT64)))
+    ratio: Any = NumpyScalar(as_tensor((stop - start) / step, FLOAT64))
+    count = np.ceil(ratio) + ((ratio == 0) & ~np.signbit(ratio) & (stop != start))  # The ratio may underflow.
     check(~np.isnan(count), ValueError, "arange: cannot compute length")
     check(np.abs(count) < _MOST_BYTES, ValueError, "Maximum allowed size exceeded")
     return maximum(bind(count.read(), "n"), 0)
@@ -241,6 +241,8 @@ def _progression(start: Any, step: Any, count: Dim, dtype: DType) -> Value:
     gap = elementwise("subtract", second, first)
     index = builder().apply(ops.Iota(IndexMap(_allocatable((count,), dtype), (axis(0),))))
     terms = elementwise("add", first, elementwise("multiply", builder().cast(index, dtype), gap))
-    if dtype.kind != "f" or constant_of(elementwise("equal", elementwise("add", first, gap), second)):
-        return terms
-    return elementwise("where", elementwise("equal", index, 1), second, terms)
+    for position, stored in enumerate((first, second) if dtype.kind == "f" else ()):
+        computed = elementwise("add", first, elementwise("multiply", gap, position))
+        if computed is not stored:  # Equal constants are one value.
+            terms = elementwise("where", elementwise("equal", index, position), stored, terms)
+    return terms
