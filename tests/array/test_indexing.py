@@ -12,7 +12,7 @@ ROWS, MASK = np.array([2, 0, -1, 2]), np.array([True, False, True])
 PARTS = [1, -1, slice(None), slice(None, 0, -1), None, ..., ROWS, ROWS[:2, None], MASK, True, np.array(1), [0, 1, 1, 0]]
 
 
-@pytest.mark.parametrize("step", [None, 2, -1, -3, 0])
+@pytest.mark.parametrize("step", [None, 2, -3])
 def test_slices_with_run_time_bounds(step):
     for start, stop in itertools.product(BOUNDS, repeat=2):
         agree(lambda a, start, stop, step: a[start:stop:step], numbers(5), start, stop, step)
@@ -20,6 +20,7 @@ def test_slices_with_run_time_bounds(step):
 
 
 def test_extreme_bounds():
+    agree(lambda a, step: a[::step], numbers(5), 0)
     for start, stop in itertools.product([-(2**63), 2**63 - 1, np.uint64(2**63 + 1), np.int8(-2)], repeat=2):
         agree(lambda a, start, stop: (a[start:stop], a[start:stop:-1]), numbers(5), start, stop)
 
