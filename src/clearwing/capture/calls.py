@@ -156,7 +156,7 @@ def _call_foreign(context: Context, function: Any, arguments: Arguments, keyword
             "`np.vectorize` of a Python function is not compiled", advice="Write the loop, or `np.where`."
         )
     is_instance = not isinstance(function, type) and context.boundary.is_external(function)
-    if is_instance and not context.boundary.is_shared(function):
+    if is_instance and not context.boundary.inputs.is_shared(function):
         return apply(context, Invoke("__call__"), (function, *arguments), keywords)
     return _made_if_list(context, apply(context, function, arguments, keywords))
 

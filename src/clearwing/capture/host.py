@@ -87,7 +87,7 @@ class HostCall:
                 return self._template(value.as_object(context))
             case slice():
                 return slice(*map(self._template, (value.start, value.stop, value.step)))
-            case _ if is_constant(value) or boundary.is_shared(value):
+            case _ if is_constant(value) or boundary.inputs.is_shared(value):
                 return value
             case tuple() | list() | dict() | set() | deque():
                 return self._container(value)

@@ -48,6 +48,8 @@ class Interpreter(Context):
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return calls.call(self, function, arguments, keywords)
 
+    apply = call
+
     def call_library(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
         return NotImplemented
 
