@@ -158,6 +158,11 @@ def test_type_checkers_see_the_signature(tmp_path):
         Model().step("text")
         Model.step.cache_info().hits
     """
-    flags = ["--follow-imports=silent", "--cache-dir", str(tmp_path), "--disable-error-code=empty-body"]
-    revealed, error, summary = api.run([*flags, "--config-file=", "-c", textwrap.dedent(program)])[0].splitlines()
+    config = tmp_path / "mypy.ini"
+    config.write_text(
+        "[mypy]\nfollow_imports = skip\ndisable_error_code = empty-body\n"
+        "[mypy-clearwing,clearwing.driver.jit,clearwing.driver.settings,clearwing.support.*]\nfollow_imports = silent\n"
+    )
+    flags = ["--config-file", str(config), "--cache-dir", os.devnull]
+    revealed, error, summary = api.run([*flags, "-c", textwrap.dedent(program)])[0].splitlines()
     assert revealed.endswith('int"') and 'expected "float"' in error and "1 error" in summary

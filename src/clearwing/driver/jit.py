@@ -95,7 +95,7 @@ class Jitted(Compiled, Generic[Parameters, Result]):
         return self._portable
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.portable_func, self.settings, pickling.sources_of(self.py_func))
+        return _unpickle, (self.portable_func, self.settings, pickling.Sources.of(self.py_func))
 
     def __deepcopy__(self, memo: object = None) -> Self:
         return self
@@ -117,7 +117,7 @@ def _unpickle(function: Any, settings: Settings, sources: pickling.Sources) -> A
         if isinstance(original, Jitted) and original._portable is function:
             return original
         function.__qualname__ = function.__qualname__.removesuffix(pickling.SUFFIX)
-    pickling.install_sources(sources)
+    sources.install(function)
     return Jitted(function, settings)
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import gc
 import linecache
-from collections.abc import Iterator
-from types import CodeType, FunctionType
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from clearwing.support.wrappers import Compiled
 
 SUFFIX = ".portable_func"
-Sources = dict[str, list[str]]
 
 
 def portable_copy(function: FunctionType) -> FunctionType:
@@ -26,17 +26,39 @@ def portable_copy(function: FunctionType) -> FunctionType:
     return copy
 
 
-def sources_of(function: Any) -> Sources:
-    """The text of the script or the notebook cells that define the function and its helpers."""
-    files = {found.__code__.co_filename for found in _reachable(function, set()) if found.__module__ == "__main__"}
-    return {file: lines for file in files if (lines := linecache.getlines(file))}
+@dataclass(frozen=True, slots=True)
+class Sources:
+    """Where a function and its helpers were defined, with the text if that was a script or a notebook's cell."""
+
+    files: dict[Hashable, str]
+    lines: dict[str, list[str]]
+
+    @staticmethod
+    def of(function: Any) -> Sources:
+        found = list(_reachable(function, set()))
+        unimportable = {each.__code__.co_filename for each in found if each.__module__ == "__main__"}
+        return Sources(
+            {_key(each.__code__): each.__code__.co_filename for each in found},
+            {file: lines for file in unimportable if (lines := linecache.getlines(file))},
+        )
+
+    def install(self, function: Any) -> None:
+        """Lets capture find the source in this process. It still checks that the text is the code's own."""
+        for file, lines in self.lines.items():
+            if linecache.getlines(file) != lines:
+                linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
+        for each in _reachable(function, set()):  # Some versions of cloudpickle erase the names of files.
+            if each.__code__.co_filename.startswith("<") and (name := self.files.get(_key(each.__code__))):
+                each.__code__ = _in_file(each.__code__, name)
 
 
-def install_sources(sources: Sources) -> None:
-    """Makes the text available where no file has it. Capture still checks that it is the code's own."""
-    for file, lines in sources.items():
-        if linecache.getlines(file) != lines:
-            linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
+def _key(code: CodeType) -> Hashable:
+    return code.co_qualname, code.co_firstlineno, code.co_code
+
+
+def _in_file(code: CodeType, file: str) -> CodeType:
+    constants = tuple(_in_file(item, file) if isinstance(item, CodeType) else item for item in code.co_consts)
+    return code.replace(co_filename=file, co_consts=constants)
 
 
 def _reachable(item: Any, seen: set[int]) -> Iterator[FunctionType]:
@@ -46,6 +68,8 @@ def _reachable(item: Any, seen: set[int]) -> Iterator[FunctionType]:
     nearby: list[Any] = []
     if isinstance(item, Compiled):
         nearby = [item.py_func]
+    elif isinstance(item, MethodType):
+        nearby = [item.__func__, type(item.__self__)]
     elif isinstance(item, type) and item.__module__ == "__main__":
         nearby = [getattr(member, "__func__", member) for member in vars(item).values()]
     elif isinstance(item, FunctionType):

@@ -139,7 +139,11 @@ class Boundary:
 
     def is_external(self, held: Any) -> bool:
         """Whether the object existed before the call, or stands for one that did."""
-        return self.inputs.origin(held) is not None or self.inputs.is_shared(held)
+        return self.inputs.origin(held) is not None or self.is_shared(held)
+
+    def is_shared(self, held: Any) -> bool:
+        """Whether the object was read from outside the call, and is guarded by its identity."""
+        return self.inputs.is_shared(held)
 
     def tracer_of(self, array: Any) -> Tracer | None:
         """The tracer of a real array, if the array has been read."""
