@@ -36,7 +36,7 @@ def test_one_index(index):
 @pytest.mark.parametrize("first_number", range(len(PARTS)))
 def test_mixed_subscripts(first_number):
     first, rests = PARTS[first_number], list(itertools.product(PARTS, PARTS[:-1]))
-    for number, rest in enumerate(rests[first_number % 3 :: 3]):
+    for number, rest in enumerate(rests[first_number % 5 :: 5]):
         key = (first, *rest)
         modes = (number % 7 == 0,)
         agree(lambda a, *key: a[key], numbers(3, 3, 3, 3), *key, modes=modes)

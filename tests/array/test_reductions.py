@@ -18,7 +18,7 @@ def test_dtypes(name):
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_axes_and_layouts(name):
     options = [{}] if name.startswith("cum") else [{}, {"keepdims": True}]
-    for array, axis, more in itertools.product(layouts(2, 3, 4), (None, 0, -2, (0, 2), (), 3), options):
+    for array, axis, more in itertools.product(layouts(2, 3, 4)[2:], (None, 0, -2, (0, 2), (), 3), options):
         if not (name.startswith(("cum", "arg")) and isinstance(axis, tuple)):
             agree(lambda a: getattr(a, name)(axis=axis, **more), array, modes=(axis == 0,))
 

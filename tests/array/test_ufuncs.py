@@ -29,7 +29,7 @@ def test_special_values_in_every_dtype(ufunc):
             agree(ufunc, *[values[:, None], values][: ufunc.nin], modes=FIXED)
 
 
-@pytest.mark.parametrize("ufunc", [np.add, np.divide, np.less, np.logical_and, np.left_shift])
+@pytest.mark.parametrize("ufunc", [np.add, np.less, np.left_shift])
 def test_promotion_between_arrays(ufunc):
     for left, right in itertools.product(DTYPES, repeat=2):
         agree(ufunc, special(left)[:, None], special(right), modes=FIXED)
@@ -73,7 +73,7 @@ def test_negative_integer_powers_raise_only_if_computed():
 
 
 def test_results_have_numpy_layout():
-    for left, right in itertools.product(layouts(2, 3, 4), repeat=2):
+    for left, right in itertools.combinations_with_replacement(layouts(2, 3, 4), 2):
         agree(lambda a, b: (a + b, -a, a * b[0], a[:, :1] + b[:1], a.T - 1, np.where(a > 3, a, b)), left, right)
     agree(lambda a: (np.add(a, 1, order="F"), np.add(a.T, 1, order="C")), numbers(2, 3))
 

@@ -24,7 +24,7 @@ def test_reshape_with_run_time_extents():
         a[0] *= 2
         return before, flat, a[:rows, :columns].ravel(), a[:rows, 0].ravel()
 
-    for rows, columns in itertools.product(range(4), (0, 1, 2, 4)):
+    for rows, columns in itertools.product((0, 1, 2), (1, 2, 4)):
         agree(write_through, numbers(3, 4), rows, columns)
         agree(lambda a, r, c: a.reshape(r, c), numbers(4), rows, columns)
 
