@@ -45,6 +45,11 @@ def dim_of(value: Value) -> Dim | None:
     return int(value.op.array) if isinstance(value.op, ops.Constant) else None
 
 
+def primitive_of(value: Value) -> str:
+    """The name of the elementwise primitive that gives a value, or nothing."""
+    return value.op.name if isinstance(value.op, ops.Elementwise) else ""
+
+
 class Builder:
     """Appends nodes to the innermost open block, and gives each the current `spans`."""
 

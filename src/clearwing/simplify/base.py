@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from clearwing.ir import ops
-from clearwing.ir.graph import Graph, Value
+from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
 from clearwing.simplify.folding import FoldingBuilder
 
@@ -22,6 +22,18 @@ class Pass(Rebuilder):
     def zeros(self, like: Value) -> Value:
         """A tensor for contents that were never set, of the shape and dtype of an old value."""
         return self.builder.broadcast(self.builder.constant(0, like.dtype), self.dims(like.shape))
+
+    def unroll(self, loop: Node, trips: int) -> None:
+        """Replaces a loop that is known to run `trips` times by that many copies of its body."""
+        assert isinstance(loop.op, ops.Loop)
+        (body,) = loop.regions
+        carried = self.operands(loop)[1:]
+        for trip in range(trips):
+            self.pass_along(carried, body.parameters, body.symbols)
+            if loop.op.index is not None:
+                self.substitution[loop.op.index] = trip
+            carried = self.inline(body)[1:]
+        self.pass_along(carried, loop.outputs, loop.symbols)
 
 
 def bases(ref: Value) -> list[Value]:

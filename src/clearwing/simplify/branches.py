@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.totality import is_total
 from clearwing.ir import ops
-from clearwing.ir.builder import constant_of
+from clearwing.ir.builder import constant_of, primitive_of
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Tensor
@@ -67,15 +67,15 @@ class _Branches(Pass):
     def _truth(self, condition: Value) -> bool | None:
         if (known := constant_of(condition)) is not None:
             return bool(known)
-        if condition.op == ops.Elementwise("invert") and condition.operands[0] in self.facts:
+        if primitive_of(condition) == "invert" and condition.operands[0] in self.facts:
             return not self.facts[condition.operands[0]]
         return self.facts.get(condition)
 
     def _assume(self, condition: Value, truth: bool) -> None:
         self.facts[condition] = truth
-        if condition.op == ops.Elementwise("invert"):
+        if primitive_of(condition) == "invert":
             self._assume(condition.operands[0], not truth)
-        elif condition.op == ops.Elementwise("bitwise_and" if truth else "bitwise_or"):
+        elif primitive_of(condition) == ("bitwise_and" if truth else "bitwise_or"):
             self.facts.update(dict.fromkeys(condition.operands, truth))
 
     def _visit_if(self, node: Node) -> None:
@@ -116,7 +116,8 @@ class _Branches(Pass):
         kept = []
         for position, output in enumerate(node.outputs):
             sources = node.sources(position)
-            if node.symbols or not _can_choose(node, position) or any(map(_is_computed, inside.intersection(sources))):
+            defines_symbols = self.merged_symbols(node.symbols, [output])
+            if defines_symbols or not _can_choose(node, position) or any(map(_is_computed, inside & set(sources))):
                 kept.append(position)
                 continue
             pair = [self.apply(old.node) if old.node and old in inside else self.value(old) for old in sources]

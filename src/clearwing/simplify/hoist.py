@@ -8,6 +8,7 @@ from clearwing.ir import ops
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
+from clearwing.ir.types import Tensor
 from clearwing.simplify.loops import always_enters
 from clearwing.simplify.sizes import is_small
 from clearwing.symbolic import Symbol
@@ -42,7 +43,7 @@ def _movable(loop: Node, aliasing: Aliasing) -> list[Node]:
     movable = []
     for node in body.nodes:
         moves = varying.isdisjoint(node.inputs) and varying.isdisjoint(node.used_symbols() | _bounds(node))
-        if isinstance(node.op, ops.Check):
+        if isinstance(node.op, ops.Check) or _is_pure_call(node):
             moves = moves and certain and unobserved
         elif node.op.pure or isinstance(node.op, ops.Read):
             moves = moves and (certain or is_total(node, aliasing))
@@ -56,6 +57,11 @@ def _movable(loop: Node, aliasing: Aliasing) -> list[Node]:
         certain = certain and not _may_stop(node)
         unobserved = unobserved and not any(map(aliasing.is_exposed, aliasing.written(node)))
     return movable
+
+
+def _is_pure_call(node: Node) -> bool:
+    values = (*node.inputs, *node.outputs)
+    return isinstance(node.op, ops.Call) and not node.op.effects and all(isinstance(x.type, Tensor) for x in values)
 
 
 def _bounds(node: Node) -> set[Symbol]:
@@ -91,6 +97,8 @@ def _cost(node: Node) -> int:
         case ops.Elementwise(name):
             return PRIMITIVES[name].cost
         case ops.Reduce() | ops.ArgReduce() | ops.Scan() | ops.Contract() | ops.Compress() | ops.Expand():
+            return _WORTH_STORING
+        case ops.Call():
             return _WORTH_STORING
         case ops.Gather():
             return _WORTH_STORING - 1

@@ -71,16 +71,7 @@ class _Loops(Pass):
         if not isinstance(node.op, ops.Loop):
             return self.copy(node)
         trips = _known_trips(node)
-        if trips is None:
-            return self._copy_with_fewer_values(node)
-        (body,) = node.regions
-        carried = self.operands(node)[1:]
-        if trips == 1:
-            self.pass_along(carried, body.parameters, body.symbols)
-            if node.op.index is not None:
-                self.substitution[node.op.index] = 0
-            carried = self.inline(body)[1:]
-        return self.pass_along(carried, node.outputs, node.symbols)
+        return self._copy_with_fewer_values(node) if trips is None else self.unroll(node, trips)
 
     def value(self, old: Value) -> Value:
         return super().value(self.twins.get(old, old))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from clearwing.ir.graph import Graph
 from clearwing.simplify.branches import simplify_branches
 from clearwing.simplify.carried import carry_small_arrays
+from clearwing.simplify.counters import count_while_loops
 from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.simplify.forward import forward_buffers
 from clearwing.simplify.hoist import hoist_invariants
@@ -14,11 +15,23 @@ from clearwing.simplify.narrow import narrow_expressions
 from clearwing.simplify.overwrites import merge_writes
 from clearwing.simplify.read_back import read_back_stores
 from clearwing.simplify.reads import share_reads
+from clearwing.simplify.results import shrink_results
+from clearwing.simplify.stores import sink_common_writes
+from clearwing.simplify.unroll import unroll_accumulations
 
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 6
 
 # Each of these can leave more for the others, and for the passes over memory.
-_RESTRUCTURINGS = (simplify_branches, simplify_loops, carry_small_arrays, remove_compression)
+_RESTRUCTURINGS = (
+    sink_common_writes,
+    simplify_branches,
+    simplify_loops,
+    count_while_loops,
+    unroll_accumulations,
+    carry_small_arrays,
+    remove_compression,
+    shrink_results,
+)
 
 
 def simplify(graph: Graph, *, hoist: bool = True) -> Graph:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.ir import ops
-from clearwing.ir.builder import Builder, constant_of
+from clearwing.ir.builder import Builder, constant_of, primitive_of
 from clearwing.ir.evaluate import compute_elementwise
 from clearwing.ir.graph import Value
 from clearwing.simplify.sizes import is_small
@@ -34,10 +34,6 @@ def identities(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value
     rule = _IDENTITIES.get(op.name)
     result = rule(builder, *operands) if rule else None
     return result and builder.broadcast(result, max((operand.shape for operand in operands), key=len))
-
-
-def _is(value: Value, name: str) -> bool:
-    return isinstance(value.op, ops.Elementwise) and value.op.name == name
 
 
 def _is_zero(value: Value, *, negative: bool) -> bool:
@@ -76,11 +72,11 @@ def _divide(builder: Builder, dividend: Value, divisor: Value) -> Value | None:
 def _where(builder: Builder, condition: Value, if_true: Value, if_false: Value) -> Value | None:
     if isinstance(if_true.op, ops.Undefined) or isinstance(if_false.op, ops.Undefined):
         return if_false if isinstance(if_true.op, ops.Undefined) else if_true
-    if _is(condition, "invert"):
+    if primitive_of(condition) == "invert":
         return builder.elementwise("where", condition.operands[0], if_false, if_true)
-    if _is(if_true, "where") and if_true.operands[0] is condition:
+    if primitive_of(if_true) == "where" and if_true.operands[0] is condition:
         return builder.elementwise("where", condition, if_true.operands[1], if_false)
-    if _is(if_false, "where") and if_false.operands[0] is condition:
+    if primitive_of(if_false) == "where" and if_false.operands[0] is condition:
         return builder.elementwise("where", condition, if_true, if_false.operands[2])
     return _choose_truth(builder, condition, if_true, if_false) if if_true.dtype.kind == "b" else None
 
@@ -98,7 +94,7 @@ def _choose_truth(builder: Builder, condition: Value, if_true: Value, if_false: 
 
 
 def _undoes(name: str, position: int = 0) -> Callable[[Builder, Value], Value | None]:
-    return lambda builder, value: value.operands[position] if _is(value, name) else None
+    return lambda builder, value: value.operands[position] if primitive_of(value) == name else None
 
 
 def _idempotent(builder: Builder, left: Value, right: Value) -> Value | None:
