@@ -1,0 +1,84 @@
+"""Elementwise primitives and casts, with NumPy's meaning."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from clearwing.backends.stablehlo import floats
+from clearwing.backends.stablehlo.complexes import COMPLEX
+from clearwing.backends.stablehlo.integers import BOOLEAN, INTEGER
+from clearwing.backends.stablehlo.terms import Term, apply, compare, make_complex, real_dtype, where
+from clearwing.ir.types import INT64, DType
+
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
+INT32: DType = np.dtype(np.int32)
+
+_OPS = {
+    **{name: name for name in ("add", "subtract", "multiply", "divide", "maximum", "minimum", "power")},
+    **{name: name for name in ("sqrt", "log", "tan", "tanh")},
+    "negative": "negate",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "bitwise_xor": "xor",
+    "invert": "not",
+    "exp": "exponential",
+    "expm1": "exponential_minus_one",
+    "log1p": "log_plus_one",
+    "sin": "sine",
+    "cos": "cosine",
+}
+_DIRECTIONS = {"equal": "EQ", "not_equal": "NE", "less": "LT", "less_equal": "LE", "greater": "GT", "greater_equal": "GE"}
+_COMMON: dict[str, Callable[..., Term]] = {
+    **{name: functools.partial(apply, op) for name, op in _OPS.items()},
+    **{name: functools.partial(compare, direction) for name, direction in _DIRECTIONS.items()},
+    "absolute": abs,
+    "complex": make_complex,
+}
+_BY_KIND = {
+    "b": _COMMON | BOOLEAN,
+    "i": _COMMON | INTEGER,
+    "u": _COMMON | INTEGER,
+    "f": _COMMON | floats.EXACT | floats.ROUNDED,
+    "c": _COMMON | COMPLEX,
+}
+
+
+def elementwise(name: str, *operands: Term) -> Term:
+    """A row of `PRIMITIVES`."""
+    if name == "where":
+        return where(*operands)
+    dtype = operands[0].dtype
+    if dtype == FLOAT16 and name not in floats.EXACT and name not in _DIRECTIONS:
+        result = elementwise(name, *(operand.convert(FLOAT32) for operand in operands))
+        return result.convert(FLOAT16) if result.dtype == FLOAT32 else result
+    return _BY_KIND[dtype.kind][name](*operands)
+
+
+def cast(x: Term, dtype: DType) -> Term:
+    """As `astype`."""
+    match x.dtype.kind, dtype.kind:
+        case _ if x.dtype == dtype:
+            return x
+        case _, "b":
+            return x.differs(0)
+        case "c", "c":
+            return x.convert(dtype)
+        case "c", _:
+            return cast(x.real, dtype)
+        case _, "c":
+            return make_complex(x.convert(real_dtype(dtype)), 0)
+        case "f", "i" | "u":
+            return _truncate(x.convert(FLOAT32) if x.dtype == FLOAT16 else x, dtype)
+    return x.convert(dtype)
+
+
+def _truncate(x: Term, dtype: DType) -> Term:
+    """Goes through a signed integer and wraps, as NumPy does on x86-64. XLA would saturate."""
+    signed = INT32 if np.can_cast(dtype, INT32) else INT64
+    limits = np.iinfo(signed)
+    wrapped = where(abs(x) < -float(limits.min), x.convert(signed), limits.min).convert(dtype)
+    return where(x >= 2.0**63, x.convert(dtype), wrapped) if dtype == np.uint64 else wrapped
