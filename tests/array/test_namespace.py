@@ -8,7 +8,7 @@ import pytest
 
 from clearwing.array import namespace
 from clearwing.array.convert import as_array
-from clearwing.array.trace import Trace
+from clearwing.array.namespace.protocol import StandardTrace
 from clearwing.array.traced import Traced
 from clearwing.ir.evaluate import Evaluator
 
@@ -140,7 +140,7 @@ STANDARD = [
 ]
 
 
-class EagerTrace(Trace):
+class EagerTrace(StandardTrace):
     """Evaluates the graph so far whenever a value is demanded."""
 
     def __init__(self):

@@ -49,16 +49,20 @@ def _tail(x: Any) -> Any:
     return (0.5 + 0.5 * excess) / (0.5 + size) * np.exp(-head * head)
 
 
+def error_function(x: Any) -> Any:
+    return np.where(abs(x) < 1, _near(x), np.copysign(1 - _tail(x), x))
+
+
+def complement(x: Any) -> Any:
+    tail = _tail(x)
+    return np.where(abs(x) < 0.5, 1 - _near(x), np.where(x < 0, 2 - tail, tail))
+
+
 @on_traced(math.erf)
 def erf(number: Any, /) -> Any:
-    x = as_double(number)
-    result: Any = np.where(abs(x) < 1, _near(x), np.copysign(1 - _tail(x), x))
-    return python_scalar(result.read())
+    return python_scalar(error_function(as_double(number)).read())
 
 
 @on_traced(math.erfc)
 def erfc(number: Any, /) -> Any:
-    x = as_double(number)
-    tail = _tail(x)
-    result: Any = np.where(abs(x) < 0.5, 1 - _near(x), np.where(x < 0, 2 - tail, tail))
-    return python_scalar(result.read())
+    return python_scalar(complement(as_double(number)).read())

@@ -38,10 +38,6 @@ class Trace:
         """One of two values that differ in type, by a traced boolean scalar."""
         return if_true if condition else if_false
 
-    def apply(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        """Traces a call of a function that the user handed to NumPy."""
-        raise Unsupported("a function was handed to NumPy where it cannot be traced")
-
     def has_effects(self) -> bool:
         """Whether the caller may have seen an effect by the time that the next node runs."""
         return False

@@ -65,6 +65,7 @@ class Context(Trace, ABC):
         self.facts: dict[Block, dict[Value, bool]] = {}
         self.sites: dict[int, tuple[Any, Site]] = {}  # By identity, where containers were made.
         self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
+        self.library_objects: dict[int, tuple[Any, Site]] = {}  # By identity, where a traced library made them.
         self.inspected: set[int] = set()  # Libraries' objects whose attributes were read as the call began.
         self.exposed: set[int] = set()  # Libraries' objects that a host call may have changed.
 

@@ -93,6 +93,10 @@ class HostCall:
                 return self._container(value)
             case _ if boundary.is_external(value):
                 return self._external(value)
+            case _ if id(value) in context.library_objects:
+                # It may hold tracers, so the host has to make it too.
+                context.lessons.host_calls.add(context.library_objects[id(value)][1])
+                raise Restart
             case _ if is_record(type(value)) and not isinstance(value, BaseException | FunctionType | MethodType):
                 raise Unsupported(f"a `{type(value).__name__}` that was made during the call leaves the compiled code")
         return value

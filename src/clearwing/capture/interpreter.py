@@ -18,6 +18,7 @@ from clearwing.capture.effects import Effects
 from clearwing.capture.expressions import EXPRESSIONS
 from clearwing.capture.host import emit_failure
 from clearwing.capture.iteration import give_up
+from clearwing.capture.libraries.calls import call_library
 from clearwing.capture.packing import text_object
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.statements import STATEMENTS
@@ -51,7 +52,7 @@ class Interpreter(Context):
     apply = call
 
     def call_library(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
-        return NotImplemented
+        return call_library(self, function, arguments, keywords)
 
     def attribute(self, owner: Any, name: str) -> Any:
         return objects.get_attribute(self, owner, name)

@@ -26,6 +26,7 @@ from clearwing.capture.heap import UNBOUND, Field
 from clearwing.capture.host import call_host, note_use
 from clearwing.capture.iteration import Progress
 from clearwing.capture.layouts import same
+from clearwing.capture.libraries.table import library_of
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.probes import UNCHANGING
 from clearwing.capture.sequences import Range
@@ -203,6 +204,8 @@ def _of_external(context: Context, owner: Any, name: str) -> Any:
 
 def _of_library_object(context: Context, owner: Any, name: str) -> Any:
     member = member_of(type(owner).__mro__, name)
+    if library_of(type(owner)) and hasattr(member, "__wrapped__") and hasattr(owner, name):
+        member = member.__wrapped__  # A method that only some instances offer.
     if callable(member) and name != "__class__" and not callable(owner) and name not in getattr(owner, "__dict__", ()):
         return Method(owner, name)
     if id(owner) not in context.lessons.live_objects:

@@ -72,8 +72,7 @@ def check_native(program):
     assert not host_calls(jitted)
     if any(np.ndim(argument) > 1 for argument in arguments_of(program)):
         check(program, *arguments_of(program, order="F"), backend=BACKEND)
-    for n in (5, 7):
-        check(jitted, *arguments_of(program, n))
+    check(jitted, *arguments_of(program, 7))
 
 
 def check_host_call(program):

@@ -14,7 +14,6 @@ from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arr
 from clearwing.array.functions.toolkit import check_device, choice, in_order, iota, replaced
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.scalars import python_int
-from clearwing.array.trace import current_trace
 from clearwing.symbolic import at_most, maximum
 from clearwing.symbolic import axis as index
 
@@ -109,7 +108,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
 
 @implements(np.fromfunction)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    return current_trace().apply(function, *indices(shape, dtype), **kwargs)
+    return function(*indices(shape, dtype), **kwargs)
 
 
 def _is_count(step: Any) -> bool:

@@ -13,7 +13,7 @@ from clearwing.array.functions.joining import flat_or_along, resize
 from clearwing.array.functions.toolkit import along, check_equal, in_order, replaced
 from clearwing.array.reductions import deliver
 from clearwing.array.registry import NotNative, call, implements, method
-from clearwing.array.trace import builder, current_trace
+from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.ir import ops
 from clearwing.support.errors import Unsupported
@@ -167,7 +167,7 @@ def _applied(function: Any, values: Tracer, /, *args: Any, **keywords: Any) -> A
     """`function(values)`, which NumPy skips if there are none. So it may have no effects, and may not raise."""
     nodes = builder().blocks[-1].nodes
     before = len(nodes)
-    result = current_trace().apply(function, values, *args, **keywords)
+    result = function(values, *args, **keywords)
     if not all(node.op.pure or isinstance(node.op, ops.Read | ops.Allocate) for node in nodes[before:]):
         raise Unsupported("a function given to `piecewise` does more than compute", advice="Use `np.where`.")
     return result
@@ -181,7 +181,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
         raise NotNative(f"`apply_along_axis` is native only for a fixed number of slices, up to {_MOST_SLICES}")
     results: Any = None
     for place in np.ndindex(outer):
-        result = as_array(current_trace().apply(func1d, lines[place], *args, **kwargs))
+        result = as_array(func1d(lines[place], *args, **kwargs))
         if results is None:
             results = np.zeros_like(result, shape=outer + result.shape)
         results[place] = result
