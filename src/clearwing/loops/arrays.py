@@ -34,7 +34,6 @@ class Array:
     parent: Array | None = None
     offset: Dim = 0
     data: bytes = b""
-    spare: int = 0  # Elements allocated past the end, for a loop that writes ahead.
     per_lane: bool = False  # Its last axis is the lane of a vector loop, and it never leaves that loop.
 
     @staticmethod

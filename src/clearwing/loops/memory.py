@@ -19,7 +19,7 @@ def plan_memory(block: Block) -> Block:
 
 
 def _is_small(array: Array) -> bool:
-    return array.fixed_size is not None and (array.fixed_size + array.spare) * array.dtype.itemsize <= _STACK_ARRAY
+    return array.fixed_size is not None and array.fixed_size * array.dtype.itemsize <= _STACK_ARRAY
 
 
 def _hoist_temporaries(block: Block, shared: set[Array]) -> Block:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from clearwing.loops.costs import work
-from clearwing.loops.statements import Block, For, Lanes, Poll, Statement, While
+from clearwing.loops.statements import Block, For, Poll, Statement, While
 from clearwing.symbolic import hint, interval
 
 _BRIEF = 10**7  # A loop that can never do more work than this ends too soon to need stopping.
@@ -20,8 +20,8 @@ def add_polls(block: Block, vector_bytes: int) -> Block:
         statement = statement.map_blocks(lambda inner: add_polls(inner, vector_bytes))
         if not isinstance(statement, For | While):
             return statement
-        parts = [part for part in statement.body.statements if not isinstance(part, Lanes)]
-        if isinstance(statement, For) and not statement.written and not any(part.blocks for part in parts):
+        is_innermost = not any(isinstance(part, For | While) for part in statement.body.walk())
+        if isinstance(statement, For) and not statement.written and is_innermost:
             return statement
         poll = Poll(max(hint(work(statement.body, vector_bytes)), 1), spans=statement.spans)
         return replace(statement, body=Block.of(statement.body, poll))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from clearwing.loops.arrays import Kind
 from clearwing.loops.costs import own_cost
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Lanes, Statement, While
 from clearwing.loops.summary import Effect, summarise
 
 _ALWAYS = 4  # So few trips are unrolled even if their body is long.
+_SMALL = 64
 _MAX_TRIPS = 16
 _MAX_SIZE = {True: 600, False: 160}  # By whether it has so few trips: the cost of all copies together.
 
@@ -19,8 +21,18 @@ def unrolls(loop: For) -> bool:
         return False
     if summarise(loop).effects & (Effect.CALLS_HOST | Effect.MOVES) or trips > _MAX_TRIPS:
         return False
+    if trips <= 1:
+        return True
+    if any(isinstance(statement, Lanes) for statement in loop.body.walk()) and not _indexes_small_array(loop):
+        return False
     size = _size(loop.body)
-    return trips <= 1 or (size is not None and trips * size <= _MAX_SIZE[trips <= _ALWAYS])
+    return size is not None and trips * size <= _MAX_SIZE[trips <= _ALWAYS]
+
+
+def _indexes_small_array(loop: For) -> bool:
+    places = (access.place for access in summarise(loop).accesses if loop.index in access.place.symbols)
+    arrays = (place.array for place in places if place.array.kind is Kind.OWNED)
+    return any(array.per_lane or (array.fixed_size or _SMALL + 1) <= _SMALL for array in arrays)
 
 
 def _size(block: Block) -> int | None:

@@ -7,19 +7,20 @@ from collections import Counter
 from dataclasses import dataclass
 
 from clearwing.loops import statements as st
-from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.arrays import Place
 from clearwing.loops.costs import UNKNOWN_TRIPS, own_cost, term_cost
 from clearwing.loops.reductions import reductions_of
+from clearwing.loops.staging import Row, Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Load
 from clearwing.loops.unroll import unrolls
 from clearwing.loops.variance import Variance
-from clearwing.symbolic import Symbol, at_most, evaluate, free_symbols, hint, interval, split_linear, subexpressions
+from clearwing.symbolic import evaluate, hint, interval, split_linear, subexpressions
 from clearwing.symbolic.expr import Compound, Operator
 
 _LANE_ELEMENTS = 512  # The most that the local arrays of one lane may hold.
 _PEELABLE = 12  # A shorter loop is mostly border.
-_REUSE = 8  # How often an array must be read again for a transposed copy to pay.
+_COPY = 2  # The cost of copying an element.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
@@ -27,12 +28,11 @@ INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous mem
 
 @dataclass(frozen=True)
 class Choice:
-    """How to run a loop as a vector. `packed` gives the arrays to copy first, with the axis to put last."""
+    """How to run a loop as a vector. It reads `copies` of the arrays that it would stride."""
 
     lanes: int  # In one register.
     cost: float  # Of one trip of those lanes.
-    variance: Variance
-    packed: dict[Array, int]
+    copies: tuple[Row | Transposed, ...]
 
 
 class Chooser:
@@ -88,7 +88,7 @@ class Chooser:
         lanes = max(self.vector_bytes // _element_bytes(loop, variance), 2)
         estimate = _Estimate(loop, outer, variance, lanes)
         cost = estimate.of_block(loop.body) * (2 if variance.diverges else 1)
-        return Choice(lanes, cost, variance, estimate.packed)
+        return Choice(lanes, cost, tuple(estimate.copies))
 
 
 def _element_bytes(loop: st.For, variance: Variance) -> int:
@@ -110,15 +110,18 @@ class _Estimate:
 
     def __init__(self, loop: st.For, outer: tuple[st.For, ...], variance: Variance, lanes: int) -> None:
         self.loop, self.outer, self.variance, self.lanes = loop, outer, variance, lanes
-        self.packed: dict[Array, int] = {}
+        self.copies: dict[Row | Transposed, None] = {}
+        self.repeats = 1  # How often the statement at hand runs in each trip.
 
     def of_block(self, block: st.Block) -> float:
         return sum(self._of_statement(statement) for statement in block.statements)
 
     def _of_statement(self, statement: st.Statement) -> float:
-        inside = sum(self.of_block(block) for block in statement.blocks.values())
         if isinstance(statement, st.For):
+            outer, self.repeats = self.repeats, self.repeats * statement.typical_trips
+            inside, self.repeats = self.of_block(statement.body), outer
             return statement.typical_trips * (inside + (0 if unrolls(statement) else 0.5))
+        inside = sum(self.of_block(block) for block in statement.blocks.values())
         cost = self._of_place(statement.place, writes=True) if isinstance(statement, st.Store) else 1
         for term in statement.terms:
             match term:
@@ -139,11 +142,14 @@ class _Estimate:
         step = self._step(place) if varying == {self.loop.index} else None
         if step in (1, -1):
             return 1
-        if step is not None and not writes and self._can_pack(place):
-            return 1
-        if step is not None and 0 < step <= INTERLEAVED:
-            return 1 + step / 2
-        return self.lanes * (2 if writes or step is None else 1.5)
+        strided = 1 + step / 2 if step is not None and 0 < step <= INTERLEAVED else self.lanes * 1.5
+        if writes or step is None:
+            return strided if step and step <= INTERLEAVED else self.lanes * 2
+        found = row_of(place, self.loop, self.repeats) or transposable(place, self.loop, self.outer, self.repeats)
+        if found is None or 1 + self.lanes * _COPY / found[1] >= strided:
+            return strided
+        self.copies[found[0]] = None
+        return 1 + self.lanes * _COPY / found[1]
 
     def _step(self, place: Place) -> int | None:
         """The typical distance between the elements of neighbouring lanes, if it is the same for all."""
@@ -154,26 +160,3 @@ class _Estimate:
         if self.loop.typical_trips < _PEELABLE or any(atom.operator is Operator.FLOOR_DIVIDE for atom in atoms):
             return None
         return int(evaluate(place.offset, lambda symbol: symbol.hint + (symbol is index))) - hint(place.offset)
-
-    def _can_pack(self, place: Place) -> bool:
-        array = place.array
-        axes = [axis for axis, at in enumerate(place.indices) if self.loop.index in free_symbols(at)]
-        if not self.outer or len(axes) != 1 or array.kind is Kind.ALIAS:
-            return False
-        parts, nest = split_linear(place.indices[axes[0]], self.loop.index), summarise(self.outer[0])
-        if parts is None or parts[0] != 1 or array in nest.written | nest.declared or array.symbols & nest.defined:
-            return False
-        if not all(_is_within(a.place) for a in summarise(self.loop).by_array[array]):
-            return False
-        reads = math.prod(loop.typical_trips for loop in self.outer) * self.loop.typical_trips
-        inner: set[Symbol] = summarise(self.loop.body).defined & place.symbols
-        reads *= math.prod(max(hint(symbol.high - symbol.low), 0) + 1 for symbol in inner)
-        if reads < _REUSE * array.typical_size:
-            return False
-        return self.packed.setdefault(array, axes[0]) == axes[0]
-
-
-def _is_within(place: Place) -> bool:
-    """Whether the indices are coordinates, and have not been collapsed into an offset."""
-    pairs = zip(place.indices, place.array.shape, strict=True)
-    return all(at_most(index, extent - 1) for index, extent in pairs)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
-from clearwing.loops.nests import fresh_index, fresh_indices, nest
+from clearwing.loops.nests import fresh_index
 from clearwing.loops.peel import peel
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.staging import Row, Transposed, fill_transposed, reading_rows, reading_transposed
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import spread_rows
@@ -42,7 +42,7 @@ class _Vectoriser:
     def __init__(self, vectors: Vectors) -> None:
         self.vectors, self.chooser = vectors, Chooser(vectors.bytes)
         self.choices = self.chooser.choices
-        self.copies: dict[tuple[Array, int], Array] = {}
+        self.copies: dict[Transposed, Array] = {}
 
     def block(self, block: Block, nested: bool = False) -> Block:
         return block.map(lambda statement: self._statement(statement, nested))
@@ -60,22 +60,15 @@ class _Vectoriser:
         outer_copies, self.copies = self.copies, {}
         loop = statement.map_blocks(lambda body: self.block(body, nested=True))
         copies, self.copies = self.copies, outer_copies
-        fills = [_copy(array, copy, statement) for (array, _), copy in copies.items()]
+        fills = [fill_transposed(transposed, copy, statement.spans) for transposed, copy in copies.items()]
         return Block.of(*fills, loop, arrays=copies.values())
 
     def _reading_copies(self, loop: For) -> For:
-        """The loop reading transposed copies, which are made before its nest, of the arrays that it would stride."""
-        packed = self.choices[loop].packed
-        for array, axis in packed.items():
-            order = sorted(range(len(array.shape)), key=lambda position: position == axis)
-            dtype = array.dtype.newbyteorder("=")
-            self.copies.setdefault((array, axis), Array.dense(array.name, dtype, array.shape, order))
-
-        def relocate(place: Place) -> Place:
-            axis = packed.get(place.array)
-            return place if axis is None else Place(self.copies[place.array, axis], place.indices)
-
-        return Rewriter(relocate=relocate)(loop) if packed else loop
+        wanted = self.choices[loop].copies
+        rows = [copy for copy in wanted if isinstance(copy, Row)]
+        whole = {copy: self.copies.setdefault(copy, copy.allocate()) for copy in wanted if isinstance(copy, Transposed)}
+        loop = reading_rows(loop, rows) if rows else loop
+        return reading_transposed(loop, whole) if whole else loop
 
     def _pieces(self, loop: For, choice: Choice, depth: int) -> Block:
         pieces = peel(loop) if depth else None
@@ -87,12 +80,6 @@ class _Vectoriser:
             for border in (first, last)
         ]
         return Block.of(borders[0], _StripMiner(interior, choice, self.vectors).build(), borders[1])
-
-
-def _copy(array: Array, copy: Array, loop: For) -> Statement | Block:
-    indices = fresh_indices(array.shape)
-    store = Store(copy.at(*indices), terms.load(array.at(*indices), loop.spans), spans=loop.spans)
-    return nest(indices, store, loop.spans)
 
 
 def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> Block:
@@ -142,15 +129,18 @@ class _StripMiner:
         trips = maximum(loop.trips, 0)
         whole = floor_divide(trips, width)
         rest, done = trips - whole * width, loop.start + whole * width
-        if rest != 0 and self.choice.cost > _LIGHT and at_most(width, trips) and self._can_repeat_trips():
+        lanes = self.choice.lanes
+        is_awkward = self.choice.cost > _LIGHT or not isinstance(rest, int) or rest % lanes > 0
+        if rest != 0 and is_awkward and at_most(width, trips) and self._can_repeat_trips():
             count = floor_divide(trips + (width - 1), width)
             return [self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))]
         main = self._each(whole, lambda n: self._lanes(loop.start + n * width, width))
         if isinstance(rest, int):
-            return [main, self._lanes(done, rest)] if rest else [main]
+            odd = rest % lanes
+            pieces = (done, rest - odd), (done + rest - odd, odd)
+            return [main, *(self._lanes(first, count) for first, count in pieces if count)]
         if not self._can_mask():
             return [main, replace(loop, start=done, free=False)]
-        lanes = self.choice.lanes
         count = floor_divide(rest + (lanes - 1), lanes)
         tail = self._each(count, lambda n: self._lanes(done + n * lanes, lanes, rest - n * lanes))
         return [main, replace(tail, free=False)]

@@ -20,6 +20,7 @@ from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import suits_blas
+from clearwing.schedule.stages import searches_twice
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, hint
 
@@ -194,8 +195,8 @@ class _Planner:
                 pairs = zip(operands, node.inputs, strict=True)
                 extents = {label: n for labels, x in pairs for label, n in zip(labels, x.shape, strict=True)}
                 return math.prod(hint(extent) for extent in extents.values()) / typical_size(operand)
-            case ops.ArgReduce():
-                return 2
+            case ops.ArgReduce(_, along):
+                return 2 if searches_twice(operand, along) else 1
             case ops.Scatter() | ops.Compress() | ops.Expand():
                 return max(typical_size(value) for value in node.inputs[1:]) / typical_size(operand)
         return 1

@@ -11,17 +11,19 @@ import numpy as np
 from clearwing.ir import ops
 from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import INT64
+from clearwing.ir.types import BOOL, INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index, fresh_indices, nest, order_by_stride
-from clearwing.loops.statements import Assign, Block, If, Statement, Store
+from clearwing.loops.statements import Assign, Block, For, If, Statement, Store
 from clearwing.loops.terms import Term
 from clearwing.schedule.elements import from_the_end
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
-from clearwing.symbolic import Dim, IndexMap, Polynomial, Symbol, hint, product
+from clearwing.symbolic import Dim, IndexMap, Polynomial, Symbol, at_most, hint, product
 
+_SHORT_ROW = 4
+_SHORT_SEARCH = 32
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
 
@@ -61,13 +63,53 @@ def _reduce(space: Workspace, result: Value | None, operand: Value, combiner: st
 
 
 def lower_arg_reduce(space: Workspace, node: Node) -> None:
-    """Finds the extreme and then the least index that holds it. Both sweeps vectorise along any axis."""
     assert isinstance(node.op, ops.ArgReduce)
     (operand,), along = node.inputs, node.op.axis
     if 0 in operand.shape:
         space.fill(space.storage(node.output).whole(), lambda _: terms.literal(0))
         return
-    extreme = _reduce(space, None, operand, node.op.combiner, (along,))
+    indices = fresh_indices(operand.shape)
+    element = space.elements()(operand, indices)
+    order = order_by_stride(indices, loaded_places(element), indices[along : along + 1])
+    if order[-1] is indices[along] and searches_twice(operand, along):
+        _search_twice(space, node, node.op)
+    else:
+        _search_once(space, node, node.op, indices, order, element)
+
+
+def searches_twice(operand: Value, along: int) -> bool:
+    """Whether an arg reduction's axis is long enough to be the vector, if it is the fastest in memory."""
+    return hint(operand.shape[along]) > _SHORT_SEARCH
+
+
+def _search_once(
+    space: Workspace, node: Node, op: ops.ArgReduce, indices: Indices, order: list[Dim], element: Term
+) -> None:
+    """Keeps the best so far, in order along the axis, which leaves the other axes free."""
+    step, kept = indices[op.axis], indices[: op.axis] + indices[op.axis + 1 :]
+    layout = layout_like(kept, indices, element)
+    best, where = space.temporary(element.dtype, node.output.shape, layout, "best"), space.storage(node.output, layout)
+    space.fill(best.whole(), lambda _: terms.literal(identity_of(op.combiner, element.dtype), element.dtype))
+    space.fill(where.whole(), lambda _: terms.literal(0))
+    candidate, wins = Array("candidate", element.dtype), Array("wins", BOOL)
+    new, old, won = terms.load(candidate.at()), terms.load(best.at(*kept)), terms.load(wins.at())
+    better = terms.apply("invert", terms.apply("less_equal" if op.combiner == "maximum" else "greater_equal", new, old))
+    if element.dtype.kind in "fc":
+        better = terms.apply("bitwise_and", better, terms.apply("invert", terms.apply("isnan", old)))
+    body = _block(
+        node,
+        Store(candidate.at(), element),
+        Store(wins.at(), better),
+        Store(best.at(*kept), terms.apply("where", won, new, old)),
+        Store(where.at(*kept), terms.apply("where", won, terms.index(step), terms.load(where.at(*kept)))),
+    )
+    space.add(nest(order, Block.of(body, arrays=[candidate, wins]), node.spans, [step]))
+
+
+def _search_twice(space: Workspace, node: Node, op: ops.ArgReduce) -> None:
+    """Finds the extreme and then the least index that holds it, so that both sweeps are reductions."""
+    (operand,), along = node.inputs, op.axis
+    extreme = _reduce(space, None, operand, op.combiner, (along,))
     indices = fresh_indices(operand.shape)
     kept = indices[:along] + indices[along + 1 :]
     element = space.elements()(operand, indices)
@@ -123,19 +165,13 @@ def lower_concatenate(space: Workspace, node: Node) -> None:
 def lower_compress(space: Workspace, node: Node) -> None:
     """Short rows are written whether they are kept or not, to save a branch that no processor could predict."""
     source, mask = node.inputs
-    row = source.shape[len(mask.shape) :]
-    width = product(row)
-    writes_ahead = isinstance(width, int) and width <= 4 and node.output not in space.homes
-    if writes_ahead:
-        spare = replace(Array.dense(node.output.name or "kept", source.dtype, node.output.shape), spare=hint(width))
-        space.homes[node.output] = space.declare(spare)
-    out = space.storage(node.output)
+    row, out = source.shape[len(mask.shape) :], space.storage(node.output)
 
     def step(at: Indices, position: Symbol, kept: Term) -> Statement | Block:
         rest = fresh_indices(row)
         store = Store(out.at(position, *rest), space.elements()(source, at + rest), spans=node.spans)
         copy = nest(rest, store, node.spans)
-        return copy if writes_ahead else If(kept, Block.of(copy), spans=node.spans)
+        return copy if at_most(product(row), _SHORT_ROW) else If(kept, Block.of(copy), spans=node.spans)
 
     if 0 not in source.shape:
         _walk_mask(space, node, mask, out.shape[0], step)
@@ -147,23 +183,24 @@ def lower_expand(space: Workspace, node: Node) -> None:
 
     def step(at: Indices, position: Symbol, kept: Term) -> Statement | Block:
         rest = fresh_indices(source.shape[1:])
-        element = space.elements()(source, (position, *rest))
-        element = terms.choose([source.shape[0] - 1 - position], element, terms.literal(0, source.dtype))
-        return nest(rest, Store(out.at(*at, *rest), element, spans=node.spans), node.spans)
+        store = Store(out.at(*at, *rest), space.elements()(source, (position, *rest)), spans=node.spans)
+        return nest(rest, store, node.spans)
 
-    if 0 in source.shape or 0 in mask.shape:
-        space.fill(out.whole(), lambda _: terms.literal(0, out.dtype))
-    else:
-        _walk_mask(space, node, mask, product(mask.shape), step)
+    space.fill(out.whole(), lambda _: terms.literal(0, out.dtype))
+    if 0 not in source.shape + mask.shape:
+        _walk_mask(space, node, mask, source.shape[0], step)
 
 
 def _walk_mask(
-    space: Workspace, node: Node, mask: Value, most: Dim, step: Callable[[Indices, Symbol, Term], Statement | Block]
+    space: Workspace, node: Node, mask: Value, count: Dim, step: Callable[[Indices, Symbol, Term], Statement | Block]
 ) -> None:
-    """Visits a mask in C order. `step` gets the indices, how many earlier elements were true, and this one."""
+    """Visits a mask in C order, up to the last of `count` true elements.
+
+    `step` gets the indices, how many earlier elements were true, and this one.
+    """
     cursor, flag = space.variable(terms.literal(0), "cursor"), Array("kept", mask.dtype)
-    indices, position = fresh_indices(mask.shape), Symbol("position", 0, most, hint(most) // 2)
-    kept = terms.load(flag.at())
+    indices, position = tuple(map(fresh_index, mask.shape)), fresh_index(count, name="position")
+    kept, unfinished = terms.load(flag.at()), terms.apply("less", terms.load(cursor), terms.index(count))
     body = _block(
         node,
         Store(flag.at(), space.elements()(mask, indices)),
@@ -171,7 +208,10 @@ def _walk_mask(
         step(indices, position, kept),
         Store(cursor, terms.apply("add", terms.index(position), terms.cast(kept, INT64))),
     )
-    space.add(nest(indices, Block.of(body, arrays=[flag]), node.spans, indices))
+    body = Block.of(body, arrays=[flag])
+    for index in reversed(indices):
+        body = Block.of(For(index, 0, index.high + 1, body, unfinished, spans=node.spans))
+    space.add(body if indices else If(unfinished, body))
 
 
 def lower_scatter(space: Workspace, node: Node) -> None:

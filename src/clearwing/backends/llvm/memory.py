@@ -267,8 +267,8 @@ class Memory:
             return
         reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
         above = place.offset - sum(minimum(reach, 0) for reach in reaches)
-        below = sum(maximum(reach, 0) for reach in reaches) + array.spare - place.offset
-        margins = scope.spread([emit_dim(scope, dim) for dim in (above, below, product(array.shape) + array.spare - 1)])
+        below = sum(maximum(reach, 0) for reach in reaches) - place.offset
+        margins = scope.spread([emit_dim(scope, dim) for dim in (above, below, product(array.shape) - 1)])
         least = f.intrinsic("smin", f.intrinsic("smin", *margins[:2]), margins[2])
         outside = f.compare("slt", least, constant(0, lanes=least.lanes))
         if scope.mask is not None:

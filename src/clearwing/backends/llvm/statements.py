@@ -31,7 +31,7 @@ class Emitter:
     def declare(self, array: Array) -> None:
         if array not in self.scope.stack:
             assert array.fixed_size is not None
-            count = max((array.fixed_size + array.spare) * (2 if array.dtype.kind == "c" else 1), 1)
+            count = max(array.fixed_size * (2 if array.dtype.kind == "c" else 1), 1)
             align = min(self.function.module.target.vector_bytes, abi.ALIGNMENT) if count > 2 else None
             self.scope.stack[array] = self.function.alloca(stored_dtype(array.dtype), count=count, align=align)
 
@@ -164,7 +164,7 @@ class Emitter:
 
     def _allocate(self, array: Array) -> None:
         scope, f, itemsize = self.scope, self.function, array.dtype.itemsize
-        size = (product(array.shape) + array.spare) * itemsize
+        size = product(array.shape) * itemsize
         count = emit_dim(scope, size) if not isinstance(size, int) or size < 2**62 else constant(-1)
         if not isinstance(size, int) and interval(size)[1] >= 2**63:
             # A float cannot wrap around, so it shows when the exact size has.

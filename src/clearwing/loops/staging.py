@@ -1,0 +1,107 @@
+"""Copies of what a vector loop would read with a stride, laid out so that its lanes are neighbours."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.nests import fresh_indices, nest
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, Statement, Store
+from clearwing.loops.summary import summarise
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Dim, Shape, at_most, free_symbols, hint, nonnegative, product, split_linear
+
+_REUSE = 4  # How often the elements must be read for a copy to pay.
+_ROW_ELEMENTS = 64
+
+
+@dataclass(frozen=True)
+class Transposed:
+    """A whole array with `axis` last, copied once before the nest."""
+
+    array: Array
+    axis: int
+
+    def allocate(self) -> Array:
+        order = sorted(range(len(self.array.shape)), key=lambda position: position == self.axis)
+        return Array.dense(self.array.name, self.array.dtype.newbyteorder("="), self.array.shape, order)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The few elements that one trip reads again and again, copied at its start. They span the axes not `fixed`."""
+
+    array: Array
+    fixed: tuple[Dim | None, ...]
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(extent for extent, at in zip(self.array.shape, self.fixed, strict=True) if at is None)
+
+    def source(self, indices: tuple[Dim, ...]) -> Place:
+        remaining = iter(indices)
+        return Place(self.array, tuple(next(remaining) if at is None else at for at in self.fixed))
+
+
+def transposable(place: Place, loop: For, outer: tuple[For, ...], repeats: int) -> tuple[Transposed, float] | None:
+    """The copy that would serve a load that runs `repeats` times a trip, and how often each element is then read."""
+    array = place.array
+    axes = [axis for axis, at in enumerate(place.indices) if loop.index in free_symbols(at)]
+    if not outer or len(axes) != 1 or array.kind is Kind.ALIAS:
+        return None
+    parts, around = split_linear(place.indices[axes[0]], loop.index), summarise(outer[0])
+    if parts is None or parts[0] != 1 or array in around.written | around.declared or array.symbols & around.defined:
+        return None
+    for access in summarise(loop).by_array[array]:  # A collapsed index is an offset, and not a coordinate.
+        if not all(at_most(at, extent - 1) for at, extent in zip(access.place.indices, array.shape, strict=True)):
+            return None
+    reuse = math.prod(each.typical_trips for each in (*outer, loop)) * repeats / max(array.typical_size, 1)
+    return (Transposed(array, axes[0]), reuse) if reuse >= _REUSE else None
+
+
+def row_of(place: Place, loop: For, repeats: int) -> tuple[Row, float] | None:
+    """Like `transposable`, for a copy within the trip."""
+    body = summarise(loop.body)
+    if place.array.root in body.written | body.declared or place.array.symbols & body.defined:
+        return None
+    row = _row(place, loop)
+    fixed = [(at, extent) for at, extent in zip(row.fixed, place.array.shape, strict=True) if at is not None]
+    size = product(row.shape)
+    if not at_most(size, _ROW_ELEMENTS) or not isinstance(size, int) or repeats < _REUSE * size:
+        return None
+    in_range = all(nonnegative(at) and at_most(at, extent - 1) for at, extent in fixed)
+    return (row, repeats / max(hint(size), 1)) if in_range else None
+
+
+def _row(place: Place, loop: For) -> Row:
+    inner = summarise(loop.body).defined
+    return Row(place.array, tuple(None if free_symbols(at) & inner else at for at in place.indices))
+
+
+def reading_rows(loop: For, rows: list[Row]) -> For:
+    copies = {row: Array.dense(row.array.name, row.array.dtype.newbyteorder("="), row.shape) for row in rows}
+
+    def relocate(place: Place) -> Place:
+        if (row := _row(place, loop)) not in copies:
+            return place
+        return copies[row].at(*(index for index, at in zip(place.indices, row.fixed, strict=True) if at is None))
+
+    fills = [_fill(copy, row, loop.spans) for row, copy in copies.items()]
+    return replace(loop, body=Block.of(*fills, Rewriter(relocate=relocate)(loop.body), arrays=copies.values()))
+
+
+def reading_transposed(loop: For, copies: dict[Transposed, Array]) -> For:
+    by_array = {transposed.array: copy for transposed, copy in copies.items()}
+    return Rewriter(relocate=lambda at: Place(by_array[at.array], at.indices) if at.array in by_array else at)(loop)
+
+
+def fill_transposed(transposed: Transposed, copy: Array, spans: Spans) -> Statement | Block:
+    return _fill(copy, Row(transposed.array, (None,) * len(copy.shape)), spans)
+
+
+def _fill(copy: Array, row: Row, spans: Spans) -> Statement | Block:
+    indices = fresh_indices(copy.shape)
+    return nest(indices, Store(copy.at(*indices), terms.load(row.source(indices), spans), spans=spans), spans)
