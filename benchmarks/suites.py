@@ -49,6 +49,7 @@ class Program:
 SUITES = (
     Suite("main", "benchmarks.workloads", ports="benchmarks.numba_ports", unported=("algebra",)),
     Suite("library", "benchmarks.library_workloads"),
+    Suite("textbook", "benchmarks.textbook"),
 )
 
 

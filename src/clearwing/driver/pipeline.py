@@ -16,15 +16,18 @@ from clearwing.driver.settings import Observer, Settings
 from clearwing.ir.graph import Graph
 from clearwing.ir.printer import PrintedGraph, format_graph
 from clearwing.ir.verify import verify
+from clearwing.rewrite import Rewrite, rewrite
 from clearwing.simplify import simplify
 from clearwing.support.errors import Unsupported
 from clearwing.support.options import Options
 from clearwing.support.telemetry import telemetry_span
+from clearwing.symbolic import Symbol
 
 Product = TypeVar("Product")
 
 GRAPH_PASSES: tuple[tuple[str, Callable[[Graph, Compilation], Graph]], ...] = (
     ("simplify", lambda graph, compilation: simplify(graph)),
+    ("rewrite", lambda graph, record: rewrite(graph, record.options.math, record.sizes, record.rewrites.append)),
 )
 
 _MOST_RECAPTURES = 32
@@ -53,6 +56,8 @@ class Compilation:
     cause: str = ""
     guards: tuple[Guard, ...] = ()
     stages: list[Stage] = field(default_factory=list)
+    sizes: Mapping[Symbol, int] = field(default_factory=dict)  # The graph's symbols in the call that was captured.
+    rewrites: list[Rewrite] = field(default_factory=list)
     from_disk: bool = False
     captured: Captured = field(init=False)
 
@@ -100,6 +105,7 @@ def trace(
     def attempt(general: bool) -> Captured:
         for _ in range(_MOST_RECAPTURES):
             boundary = Boundary(history, general)
+            compilation.sizes = boundary.symbols
             try:
                 return capture(boundary, function, tuple(args), dict(kwargs))
             except Recapture:
