@@ -16,7 +16,7 @@ from tests.ir.sketch import Sketch
 
 X = np.array([[3.0, -1.0, 4.0], [1.0, 5.0, -9.0]])
 MASK = X > 2
-I, J = axis(0), axis(1)  # noqa: E741
+I, J = axis(0), axis(1)
 
 
 def run(sketch, results, *inputs, symbols=()):

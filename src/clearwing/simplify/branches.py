@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Sequence
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.totality import is_total
 from clearwing.ir import ops
-from clearwing.ir.builder import constant_of, primitive_of
+from clearwing.ir.builder import constant_of
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Tensor
 from clearwing.simplify.base import Pass
+from clearwing.simplify.facts import Facts
 from clearwing.simplify.sizes import is_small, typical_size
+from clearwing.symbolic import IndexMap
 
 _BUDGET = 24  # The work, in additions, that may be wasted to avoid a branch that might be mispredicted.
 
@@ -30,7 +31,7 @@ class _Branches(Pass):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.aliasing = Aliasing(graph)
-        self.facts: ChainMap[Value, bool] = ChainMap()  # What new bool scalars are known to be here.
+        self.facts = Facts()  # About new values.
         self.skipped: Value | None = None  # While a branch runs regardless: true if it should not have run.
         self.changed = False
 
@@ -40,15 +41,17 @@ class _Branches(Pass):
                 holds, *details = self.operands(node)
                 if self.skipped is not None:
                     holds = self.builder.elementwise("bitwise_or", self.skipped, holds)
-                if self._truth(holds):
+                if self.facts.truth(holds):
                     self.changed = True
                 else:
                     self.builder.check(holds, error, message, *details)
-                    self._assume(holds, True)
-            case ops.Elementwise("where") if (truth := self._truth(self.value(node.inputs[0]))) is not None:
+                    self.facts.assume(holds, True)
+            case ops.Elementwise("where") if (truth := self.facts.truth(self.value(node.inputs[0]))) is not None:
                 chosen = self.value(node.inputs[1 if truth else 2])
                 self.define(node.output, self.builder.broadcast(chosen, self.dims(node.output.shape)))
                 self.changed = True
+            case ops.Reindex() if self.facts.margins:
+                self._unwrap(node)
             case ops.If():
                 self._visit_if(node)
             case _:
@@ -57,30 +60,23 @@ class _Branches(Pass):
     def copy_region(
         self, owner: Node, region: Region, results: Sequence[Value], parameters: Sequence[Value] = ()
     ) -> Region:
-        self.facts = self.facts.new_child()
+        outer, self.facts = self.facts, self.facts.nested()
         if isinstance(owner.op, ops.If):
-            self._assume(self.value(owner.inputs[0]), region is owner.regions[0])
+            self.facts.assume(self.value(owner.inputs[0]), region is owner.regions[0])
         copied = super().copy_region(owner, region, results, parameters)
-        self.facts = self.facts.parents
+        self.facts = outer
         return copied
 
-    def _truth(self, condition: Value) -> bool | None:
-        if (known := constant_of(condition)) is not None:
-            return bool(known)
-        if primitive_of(condition) == "invert" and condition.operands[0] in self.facts:
-            return not self.facts[condition.operands[0]]
-        return self.facts.get(condition)
-
-    def _assume(self, condition: Value, truth: bool) -> None:
-        self.facts[condition] = truth
-        if primitive_of(condition) == "invert":
-            self._assume(condition.operands[0], not truth)
-        elif primitive_of(condition) == ("bitwise_and" if truth else "bitwise_or"):
-            self.facts.update(dict.fromkeys(condition.operands, truth))
+    def _unwrap(self, node: Node) -> None:
+        op = self.op(node.op)
+        assert isinstance(op, ops.Reindex)
+        direct = IndexMap(op.map.shape, tuple(map(self.facts.unwrap, op.map.targets)))
+        self.define(node.output, self.builder.reindex(self.value(node.inputs[0]), direct))
+        self.changed = self.changed or direct != op.map
 
     def _visit_if(self, node: Node) -> None:
         condition = self.value(node.inputs[0])
-        truth = self._truth(condition)
+        truth = self.facts.truth(condition)
         if truth is not None or _are_equal(node.regions[0], node.regions[1]):
             self.pass_along(self.inline(node.regions[1 if truth is False else 0]), node.outputs, node.symbols)
         elif self.skipped is not None or (self._can_select(node) and _wasted_work(node) <= _BUDGET):

@@ -15,7 +15,7 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.simplify.base import Pass
 from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, axis, free_symbols, substitute
 
-_DEEPEST = 200
+_DEEPEST = 100  # Which keeps the recursion well within Python's limit.
 
 
 def remove_compression(graph: Graph) -> Graph:

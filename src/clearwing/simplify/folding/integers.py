@@ -10,6 +10,7 @@ from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
+from clearwing.simplify.facts import ORDERINGS
 from clearwing.symbolic import Dim, IndexMap, Shape, floor_divide, interval, maximum, minimum, modulo, nonnegative
 from clearwing.symbolic.expr import INT64_MAX, INT64_MIN, key_of
 
@@ -26,9 +27,6 @@ _EXACT: dict[str, Callable[..., Dim]] = {
     "remainder": modulo,
 }
 
-# For each comparison, `sign` and `slack` such that it means `sign * (left - right) - slack >= 0`.
-_ORDERINGS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
-
 
 def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value | None:
     if operands[0].dtype != INT64:
@@ -37,7 +35,7 @@ def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value
     if len(dims) < len(operands) or all(isinstance(dim, int) for dim in dims):
         return None
     shape = max((operand.shape for operand in operands), key=len)
-    if op.name in _ORDERINGS:
+    if op.name in ORDERINGS:
         truth = _compare(op.name, _anywhere(dims[0] - dims[1], shape))
         return None if truth is None else builder.broadcast(builder.constant(truth), shape)
     exact = _EXACT.get(op.name.removesuffix("_overflows"))
@@ -64,6 +62,6 @@ def _anywhere(dim: Dim, shape: Shape) -> Dim:
 
 
 def _compare(name: str, gap: Dim) -> bool | None:
-    sign, slack = _ORDERINGS[name]
+    sign, slack = ORDERINGS[name]
     margin = sign * gap - slack
     return True if nonnegative(margin) else False if nonnegative(-margin - 1) else None

@@ -1,0 +1,79 @@
+"""What the checks and branches that lead to a place say about conditions and indices there."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from dataclasses import dataclass, field
+
+from clearwing.ir.builder import constant_of, dim_of, primitive_of
+from clearwing.ir.graph import Value
+from clearwing.symbolic import Compound, Dim, Operator, free_symbols, nonnegative, subexpressions
+from clearwing.symbolic.expr import split_atom
+
+_MOST_MARGINS = 12
+
+ORDERINGS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
+"""For each comparison, `sign` and `slack` such that it means `sign * (left - right) - slack >= 0`."""
+
+
+@dataclass(slots=True)
+class Facts:
+    truths: ChainMap[Value, bool] = field(default_factory=ChainMap)
+    margins: tuple[Dim, ...] = ()  # None of these is negative.
+
+    def nested(self) -> Facts:
+        return Facts(self.truths.new_child(), self.margins)
+
+    def assume(self, condition: Value, truth: bool, depth: int = 4) -> None:
+        self.truths[condition] = truth
+        name = primitive_of(condition)
+        if depth and name in ("invert", "bitwise_and" if truth else "bitwise_or"):
+            for operand in condition.operands:
+                self.assume(operand, truth != (name == "invert"), depth - 1)
+        elif (margin := _margin(condition)) is not None:
+            self.margins = (*self.margins[-_MOST_MARGINS:], margin if truth else -margin - 1)
+        elif name == ("not_equal" if truth else "equal") and (gap := _gap(condition)) is not None:
+            self.margins += tuple(side - 1 for side in (gap, -gap) if self.is_nonnegative(side))
+
+    def truth(self, condition: Value, depth: int = 4) -> bool | None:
+        """What a bool scalar is known to be."""
+        if (known := constant_of(condition)) is not None:
+            return bool(known)
+        if condition in self.truths or not condition.is_scalar or depth == 0:
+            return self.truths.get(condition)
+        if self.margins and (margin := _margin(condition)) is not None:
+            return True if self.is_nonnegative(margin) else False if self.is_nonnegative(-margin - 1) else None
+        name = primitive_of(condition)
+        if name not in ("invert", "bitwise_and", "bitwise_or"):
+            return None
+        parts = [self.truth(operand, depth - 1) for operand in condition.operands]
+        if name == "invert":
+            return None if parts[0] is None else not parts[0]
+        decisive = name == "bitwise_or"
+        return decisive if decisive in parts else None if None in parts else not decisive
+
+    def is_nonnegative(self, dim: Dim) -> bool:
+        related = (margin for margin in self.margins if free_symbols(margin) & free_symbols(dim))
+        return nonnegative(dim) or any(nonnegative(dim - margin) for margin in related)
+
+    def unwrap(self, position: Dim) -> Dim:
+        """A position that no longer allows for an index from the end, where the index cannot be negative."""
+        for atom in list(subexpressions(position)) if self.margins else ():
+            if isinstance(atom, Compound) and atom.operator is Operator.WRAP and self.is_nonnegative(atom.left):
+                factor, rest = split_atom(position, atom)
+                position = factor * atom.left + rest
+        return position
+
+
+def _gap(comparison: Value) -> Dim | None:
+    left, right = map(dim_of, comparison.operands)
+    return None if left is None or right is None else left - right
+
+
+def _margin(condition: Value) -> Dim | None:
+    """An expression that is negative just when a comparison of indices is false."""
+    name = primitive_of(condition)
+    if name not in ORDERINGS or (gap := _gap(condition)) is None:
+        return None
+    sign, slack = ORDERINGS[name]
+    return sign * gap - slack
