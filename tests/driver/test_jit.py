@@ -60,9 +60,9 @@ def test_the_least_recently_used_variant_is_evicted_and_freed():
 
 def test_variants_are_capped_and_the_warning_names_the_guard():
     jitted = cw.jit(lambda x, label: x + len(label), backend="_evaluator")
-    with pytest.warns(cw.FallbackWarning, match="no longer true that `label` is") as caught:
+    with pytest.warns(cw.FallbackWarning, match="no longer true that `label` has") as caught:
         for length in range(MOST_VARIANTS + 3):
-            np.testing.assert_array_equal(jitted(X, "a" * length), X + length)
+            np.testing.assert_array_equal(jitted(X, [None] * length), X + length)
     assert (len(caught), jitted.cache_info().compiles, jitted.cache_info().fallbacks) == (1, MOST_VARIANTS, 3)
 
 

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import gc
+import pathlib
 import sys
 import types
 import weakref
@@ -183,3 +184,57 @@ def test_identity_of_arguments_is_guarded():
     jitted = cw.jit(lambda a, b: a + (a is b), strict=True)
     for second in (X[:], X, X.copy()):
         check(jitted, X, second)
+
+
+class Number(float):
+    pass
+
+
+class Items(list):
+    def __getitem__(self, index):
+        return 2 * super().__getitem__(index)
+
+
+class Settings(dict):
+    __getattr__ = dict.get
+
+
+@pytest.mark.parametrize(
+    ("function", "first", "second"),
+    [
+        (lambda x, gain: x * gain, Number(2), Number(3)),
+        (lambda x, items: x * items[0], Items([1]), Items([2, 3])),
+        (lambda x, settings: x * settings["gain"], Settings(gain=1), Settings(gain=2)),
+        (lambda x, counts: x * counts["a"], collections.Counter("aa"), collections.Counter("b")),
+        (lambda x, table: x + table["z"], collections.defaultdict(int), collections.defaultdict(lambda: 5)),
+        (lambda x, queue: x + queue[-1], collections.deque([1, 2]), collections.deque([1, 3.5])),
+        (lambda x, members: x + (1 in members), {1}, {2}),
+        (lambda x, part: x[part], slice(1, 3), slice(2, 5)),
+        (lambda x, path: x + len(path.name), pathlib.Path("a"), pathlib.Path("ab")),
+        (lambda x, limits: x + limits.max, np.iinfo("i1"), np.iinfo("i2")),
+        (lambda x, method: method(x), X.dot, (X + 1).dot),
+        (lambda x, method: method(x), np.add.reduce, np.multiply.reduce),
+    ],
+)
+def test_other_kinds_of_argument_are_never_stale(function, first, second):
+    check(check(function, X, first), X, second)
+
+
+def test_a_string_that_keeps_changing_stops_costing_compiles(capsys):
+    def report(x, label):
+        print(label)
+        return x + 1
+
+    jitted = cw.jit(report, strict=True)
+    for step in range(40):
+        jitted(X, f"step {step}")
+    assert capsys.readouterr().out.splitlines() == [f"step {step}" for step in range(40)]
+    assert jitted.cache_info().compiles == 9
+
+
+def test_a_stored_array_is_the_one_that_is_returned():
+    def step(model):
+        model.weights = model.weights * 2
+        return model.weights
+
+    check(step, Model(X))

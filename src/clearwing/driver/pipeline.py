@@ -111,7 +111,7 @@ def trace(
             except Recapture:
                 continue
             except (Unsupported, ProgramRaises):
-                if not boundary.symbols:
+                if not boundary.inputs.sizes.has_generalised:
                     raise
                 return attempt(general=False)
             finally:

@@ -174,7 +174,8 @@ def indistinguishable(value: Any, expected: Any) -> bool:
     if type(value) is not type(expected):
         return False
     if isinstance(value, float | complex | np.generic):
-        return np.asarray(value).tobytes() == np.asarray(expected).tobytes()
+        first, second = np.asarray(value), np.asarray(expected)
+        return first.dtype == second.dtype and first.tobytes() == second.tobytes()
     if isinstance(value, tuple | set | frozenset):
         return len(value) == len(expected) and all(map(indistinguishable, value, expected))
     if isinstance(value, range):

@@ -12,6 +12,7 @@ from clearwing.symbolic import Symbol
 LARGEST = 2**48 - 1
 _LONG = 16  # An extent this long gains little from being a constant.
 _TYPICAL, _SMALL = 64, 256
+_FEW = 8
 _REMEMBERED = 64
 
 Place = tuple[Source, Hashable]
@@ -49,6 +50,7 @@ class Sizes:
     def __init__(self, history: History, general: bool) -> None:
         self.history = history
         self.general = general
+        self.has_generalised = False
         self.values: Symbols = {}
         self.places: dict[Symbol, list[Place]] = {}
         self._shareable: list[Symbol] = []
@@ -78,6 +80,12 @@ class Sizes:
             return self._shared(place, value, name)
         return self._define(Symbol(name, hint=max(value, _TYPICAL)), place, value)
 
+    def keeps_changing(self, place: Place, value: Hashable) -> bool:
+        self.history.has_changed(place, value)
+        varies = len(set(self.history.seen[place].values())) > _FEW and self.may_vary(place)
+        self.has_generalised |= varies
+        return varies
+
     def may_vary(self, place: Place) -> bool:
         return self.general and place not in self.history.constant
 
@@ -97,6 +105,7 @@ class Sizes:
         return self._define(self._shareable[-1], place, value)
 
     def _define(self, symbol: Symbol, place: Place, value: int) -> Symbol:
+        self.has_generalised = True
         self.values[symbol] = value
         self.places.setdefault(symbol, []).append(place)
         return symbol

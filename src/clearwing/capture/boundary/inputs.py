@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 import functools
 import re
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
+from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
@@ -28,7 +29,8 @@ MOST_ITEMS = 8192
 """How many items of lists, tuples and dicts one call may read from outside itself."""
 
 _DEEPEST = 32
-_MAPPINGS = (dict, OrderedDict, defaultdict)
+_MAPPINGS = (dict, OrderedDict, defaultdict, Counter)
+_BUILT_IN = (int, float, complex, str, bytes, tuple, list, dict, set, frozenset, deque)
 _UNIQUE = (type(None), bool, type(...), type(NotImplemented), enum.Enum, type, ModuleType, CodeType, Compiled)
 _ARRAY_PROTOCOLS = ("__array__", "__array_ufunc__", "__array_function__", "__array_interface__", "__array_namespace__")
 
@@ -135,6 +137,8 @@ class Inputs:
             return self._lift_integer(real, source)
         if kind in (float, complex) or (issubclass(kind, np.generic) and _is_numeric(real.dtype, kind)):
             return self._lift_scalar(real, source, steady)
+        if issubclass(kind, PurePath) or kind is str:
+            return self._lift_label(real, source)
         if kind is not tuple and is_constant(real):
             self.require(guards.Equals(source, real))
             return real
@@ -144,15 +148,17 @@ class Inputs:
         if kind in (np.ndarray, np.memmap):
             return self._lift_array(real, source)
         self.require(guards.HasType(source, kind))
+        return self._lift_object(real, source, steady)
+
+    def _lift_object(self, real: Any, source: Source, steady: bool) -> Any:
+        kind = type(real)
         if any(hasattr(kind, protocol) for protocol in _ARRAY_PROTOCOLS):
             name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
             raise Unsupported(
                 f"`{describe(source)}` is a {name}, whose operators are not those of a plain array",
                 advice="Convert it with `np.asarray` before the call, if that keeps its meaning.",
             )
-        if kind in (tuple, list, deque, set, slice, *_MAPPINGS) or (
-            issubclass(kind, tuple) and hasattr(kind, "_fields")
-        ):
+        if kind in (tuple, list, deque, set, slice, *_MAPPINGS) or is_named_tuple(kind):
             return self._lift_container(real, source, steady)
         if kind in (MethodType, BuiltinMethodType, MethodWrapperType):
             return self._lift_method(real, source)
@@ -160,7 +166,19 @@ class Inputs:
             self.read(Attribute(source, "__code__"))
             self.require(guards.Is(Attribute(source, "__globals__"), real.__globals__))
         self.distinct.append(source)
-        return self._note(real, real, source).held
+        # A subclass of a built-in value holds more than attributes, and may give any operator its own meaning.
+        return self._live(real, source) if issubclass(kind, _BUILT_IN) else self._note(real, real, source).held
+
+    def _live(self, real: Any, source: Source) -> Any:
+        return self._note(Live(self.opaque(source), type(real)), real, source).held
+
+    def _lift_label(self, real: str | PurePath, source: Source) -> Any:
+        """A string that takes a few values chooses what to do. One that takes many is only passed on."""
+        if self.sizes.keeps_changing((source, None), real):
+            self.require(guards.HasType(source, type(real)))
+            return Live(self.opaque(source), type(real))
+        self.require(guards.Equals(source, real))
+        return real
 
     def _lift_integer(self, real: int, source: Source) -> Any:
         size = self.sizes.integer((source, None), real, _name(source))
@@ -211,11 +229,11 @@ class Inputs:
         if not issubclass(kind, tuple):
             self.distinct.append(source)
         if source in self.history.live:
-            return self._note(Live(self.opaque(source), kind), real, source).held
+            return self._live(real, source)
         keys = tuple(real) if kind in (set, *_MAPPINGS) else range(len(real))
         self._items += len(keys)
         if self._items > MOST_ITEMS or self._depth >= _DEEPEST or not all(map(is_constant, keys)):
-            return self._note(Live(self.opaque(source), kind), real, source).held
+            return self._live(real, source)
         self.require(guards.HasKeys(source, keys) if isinstance(keys, tuple) else guards.HasLength(source, len(keys)))
         if issubclass(kind, tuple):
             items = self._read_items(source, keys, steady)
@@ -226,7 +244,8 @@ class Inputs:
             for key, item in zip(keys, self._read_items(source, keys, steady), strict=True):
                 copy[key] = item
         if kind in (deque, defaultdict):
-            self.read(Attribute(source, "maxlen" if kind is deque else "default_factory"))
+            name = "maxlen" if kind is deque else "default_factory"
+            self.require(guards.Equals(Attribute(source, name), getattr(real, name)))
         self.copies.append((origin, contents_of(copy)))
         return copy
 
@@ -245,8 +264,12 @@ class Inputs:
             held = Live(self.opaque(source), type(real))
         else:
             self.read(Attribute(source, "__name__"))
-            held = real if owner is real.__self__ else getattr(owner, real.__name__)
+            held = real if owner is real.__self__ else MethodType(getattr(type(real.__self__), real.__name__), owner)
         return self._note(held, real, source).held
+
+
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
 def contents_of(container: Any) -> list[Any]:
@@ -265,6 +288,10 @@ def _is_singular(real: Any) -> bool:
         return real.__self__ is None or isinstance(real.__self__, ModuleType)
     if isinstance(real, MethodType | MethodWrapperType | functools.partial | np.ndarray | np.generic | np.dtype):
         return False
+    if isinstance(real, np.finfo | np.iinfo | re.Pattern):
+        return True
+    if isinstance(real, tuple):  # Such as `sys.float_info`.
+        return hasattr(real, "n_sequence_fields") and all(map(is_constant, real))
     is_numpy_helper = type(real).__module__.startswith(("numpy.lib._index_tricks", "numpy._globals"))
     return is_numpy_helper or (callable(real) and not isinstance(type(real).__call__, FunctionType))
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import PurePath
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import optree
 
 from clearwing.array.scalars import PythonScalar, Scalar
 from clearwing.array.tracer import Tracer
-from clearwing.capture.boundary.inputs import Inputs, Live, is_constant
+from clearwing.capture.boundary.inputs import Inputs, Live, contents_of, is_constant, is_named_tuple
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
@@ -69,9 +70,18 @@ class Choice:
 Recipe: TypeAlias = Output | Input | Constant | Built | Choice
 
 
-def may_be_input(result: Value) -> bool:
+def _may_be_input(result: Value) -> bool:
     """Whether only the run can tell if a result is one of the arrays that the call received."""
     return isinstance(result.op, ops.If | ops.Loop | ops.Call)
+
+
+def existing_arrays(results: Sequence[Value]) -> set[int]:
+    """The positions of the results that, if they are the whole of an array that exists, are that very object.
+
+    The others are views, such as `x[:]`, whose ref may be the same as their base's.
+    """
+    fresh = {result: results.index(result) for result in results if isinstance(result.op, ops.Allocate)}
+    return {*fresh.values(), *(position for position, result in enumerate(results) if _may_be_input(result))}
 
 
 def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made: dict[Recipe, Any]) -> Any:
@@ -135,14 +145,14 @@ class RecipeWriter:
             return Input(list(self.inputs.values).index(parameter))
         match held:
             case Tracer():
-                return Output(self._output(held.ref), "array", held.writeable, may_be_input(held.ref))
+                return Output(self._output(held.ref), "array", held.writeable, _may_be_input(held.ref))
             case Scalar():
                 return Output(self._output(held.value), "python" if isinstance(held, PythonScalar) else "numpy")
             case Live(value):
                 return Output(self._output(value), "object")
             case Tagged(tag, alternatives):
                 return Choice(self._output(tag), tuple(map(self.write, alternatives)))
-        if is_constant(held) or self.inputs.is_shared(held):
+        if is_constant(held) or isinstance(held, PurePath) or self.inputs.is_shared(held):
             return Constant(held)
         return self._take_apart(held)
 
@@ -156,9 +166,13 @@ class RecipeWriter:
             return self._built(kind, lambda parts: slice(*parts), (held.start, held.stop, held.step))
         if kind is MethodType:
             return self._built(kind, lambda parts: MethodType(*parts), (held.__func__, held.__self__))
-        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        if is_named_tuple(kind):
             return self._built(kind, lambda parts: tuple.__new__(kind, parts), held)
-        parts, structure = optree.tree_flatten(held, lambda part: part is not held)
+        if kind is dict:
+            keys_and_values = contents_of(held)
+            return self._built(kind, lambda parts: dict(zip(parts[::2], parts[1::2])), keys_and_values)
+        # Few results get this far, and the import takes as long as a small compile.
+        parts, structure = importlib.import_module("optree").tree_flatten(held, lambda part: part is not held)
         if not structure.is_leaf() and (not isinstance(held, dict) or all(map(is_constant, held))):
             return self._built(kind, structure.unflatten, parts)
         if _is_plain_class(kind):

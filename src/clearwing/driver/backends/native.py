@@ -10,7 +10,7 @@ from clearwing.backends.llvm.abi import Signature
 from clearwing.backends.llvm.assembler import Module
 from clearwing.backends.llvm.emit import emit_module
 from clearwing.backends.llvm.target import compile_object, host_target
-from clearwing.capture.boundary.results import may_be_input
+from clearwing.capture.boundary.results import existing_arrays
 from clearwing.driver.backends import stored
 from clearwing.driver.backends.routines import with_own_routines
 from clearwing.driver.pipeline import Compilation, optimize
@@ -28,7 +28,7 @@ class NativeRunner:
 
     def __init__(self, code: stored.Code, traced: Graph, cache: bool) -> None:
         self.executable = Executable(code.object_code, Signature.of(traced), code.sites, cache=cache)
-        self.views = {position for position, result in enumerate(traced.body.results) if not may_be_input(result)}
+        self.views = set(range(len(traced.body.results))) - existing_arrays(traced.body.results)
 
     def __call__(self, inputs: Sequence[Any], symbols: Sequence[int], threads: int, /) -> list[Any]:
         return self.executable(inputs, symbols, threads, self.views)

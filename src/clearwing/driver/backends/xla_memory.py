@@ -34,7 +34,9 @@ class View:
         )
         number, rank = (address + SPACING // 2) // SPACING, len(placement.shape)
         strides = tuple(stride * dtype.itemsize for stride in numbers[rank:])
-        return View(number, address - number * SPACING, dtype, tuple(numbers[:rank]), strides, outputs[placement.output])
+        return View(
+            number, address - number * SPACING, dtype, tuple(numbers[:rank]), strides, outputs[placement.output]
+        )
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -59,7 +61,13 @@ class _Memory:
     ) -> None:
         self.owner = owner
         data = pointer, not writeable
-        self.__array_interface__ = {"version": 3, "data": data, "typestr": dtype.str, "shape": shape, "strides": strides}
+        self.__array_interface__ = {
+            "version": 3,
+            "data": data,
+            "typestr": dtype.str,
+            "shape": shape,
+            "strides": strides,
+        }
 
 
 def pointer_of(array: Array) -> int:

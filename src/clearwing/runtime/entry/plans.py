@@ -89,6 +89,7 @@ class _Writer:
         self.registers = arguments
         self.held: dict[sources.Source | results.Recipe, int] = {}
         self.symbol_slots = dict(zip(captured.graph.body.symbols, signature.layout.symbols, strict=True))
+        self.existing = results.existing_arrays(captured.graph.body.results)
         self.defined: set[Symbol] = set()
 
     def step(self, op: Op, subject: int = 0, number: int = 0, pointer: int = 0) -> None:
@@ -205,8 +206,8 @@ class _Writer:
     def _follow(self, recipe: results.Recipe) -> int:
         if recipe not in self.held:
             match recipe:
-                case results.Output(position, form, _, merged):
-                    self.held[recipe] = self._box(position, form == "python", merged)
+                case results.Output(position, form):
+                    self.held[recipe] = self._box(position, form == "python")
                 case results.Input(position):
                     self.held[recipe] = self.fetch(self.captured.sources[position])
                 case results.Constant(value):
@@ -216,14 +217,14 @@ class _Writer:
                     self.held[recipe] = made if kind is tuple else self.make(Op.APPLY, made, 0, self.memory.keep(make))
         return self.held[recipe]
 
-    def _box(self, position: int, as_python: bool = False, may_be_argument: bool = False) -> int:
+    def _box(self, position: int, as_python: bool = False) -> int:
         type_, slot = self.signature.outputs[position], self.signature.layout.outputs[position]
         keep = self.memory.keep
         match type_:
             case Opaque():
                 return self.make(Op.BOX_OBJECT, slot)
             case Ref(dtype, shape):
-                return self.make(Op.BOX_ARRAY, slot, 2 * len(shape) + may_be_argument, keep(dtype))
+                return self.make(Op.BOX_ARRAY, slot, 2 * len(shape) + (position in self.existing), keep(dtype))
             case Tensor(dtype) if dtype.kind == "b":
                 return self.make(Op.BOX_BOOL, slot, pointer=keep(_PYTHON_BOOLS if as_python else _NUMPY_BOOLS))
             case Tensor(dtype) if as_python and dtype.kind != "c":

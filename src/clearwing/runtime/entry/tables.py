@@ -41,7 +41,7 @@ class Op(IntEnum):
     PASS_SCALAR = auto()  # `pointer` is how many bytes it has.
 
     # Results. The first six read the frame slot `subject`.
-    BOX_ARRAY = auto()  # Of the dtype `pointer`. `number` is twice the rank, plus 1 if it may be an argument.
+    BOX_ARRAY = auto()  # Of the dtype `pointer`. `number` is twice the rank, plus 1 if it may exist already.
     BOX_OBJECT = auto()
     BOX_NUMPY = auto()  # A scalar of the type `pointer`, which has `number` bytes.
     BOX_BOOL = auto()  # An item of the pair `pointer`.
