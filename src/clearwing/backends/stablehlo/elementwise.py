@@ -31,7 +31,14 @@ _OPS = {
     "sin": "sine",
     "cos": "cosine",
 }
-_DIRECTIONS = {"equal": "EQ", "not_equal": "NE", "less": "LT", "less_equal": "LE", "greater": "GT", "greater_equal": "GE"}
+_DIRECTIONS = {
+    "equal": "EQ",
+    "not_equal": "NE",
+    "less": "LT",
+    "less_equal": "LE",
+    "greater": "GT",
+    "greater_equal": "GE",
+}
 _COMMON: dict[str, Callable[..., Term]] = {
     **{name: functools.partial(apply, op) for name, op in _OPS.items()},
     **{name: functools.partial(compare, direction) for name, direction in _DIRECTIONS.items()},

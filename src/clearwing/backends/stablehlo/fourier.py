@@ -43,7 +43,11 @@ def _transform(kind: str, a: Term, n: Any, axis: int, norm: str | None) -> Term:
         frequency = x.code.iota(given.shape)
         x = make_complex(x.real, where(frequency.equals(0) | (2 * frequency).equals(length), 0, x.imag))
     attributes = f"{integers('fft_length', [length])}, fft_type = #stablehlo<fft_type {kind}>"
-    y = x.code.emit("fft", [x], [result], attributes)[0] if math.prod(x.shape) else x.code.full(result.shape, 0, made.dtype)
+    y = (
+        x.code.emit("fft", [x], [result], attributes)[0]
+        if math.prod(x.shape)
+        else x.code.full(result.shape, 0, made.dtype)
+    )
     exponent = _FORWARD_POWERS[norm] * (-1 if kind.startswith("I") else 1)
     return tensors.move_axis(y * length**exponent if exponent else y, -1, axis)
 

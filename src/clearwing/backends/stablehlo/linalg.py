@@ -44,7 +44,10 @@ class Algebra:
         if self.library is None:
             return for_each_matrix(functools.partial(PORTABLE[name], **options), doubles)
         kinds = [x.kind for x in doubles]
-        traits = [*(f"{dtype.kind}{'x'.join(map(str, shape))}" for dtype, shape in kinds), *filter(options.get, options)]
+        traits = [
+            *(f"{dtype.kind}{'x'.join(map(str, shape))}" for dtype, shape in kinds),
+            *filter(options.get, options),
+        ]
         symbol = "_".join([name, *traits])
         if symbol not in self.functions:
             self.functions[symbol] = self.library(symbol, name, kinds, options)

@@ -103,7 +103,9 @@ class Lowering:
             case ops.Scatter(combiner), [ref, tensor, *indices]:
                 old, places = self.buffers.read(ref), [self.terms[index] for index in indices]
                 valid, values = self.extents.valid(indices[0].shape), self.terms[tensor]
-                self.buffers.write(node, selection.scatter(self.extents, old, ref.shape, places, valid, values, combiner))
+                self.buffers.write(
+                    node, selection.scatter(self.extents, old, ref.shape, places, valid, values, combiner)
+                )
             case _ if not isinstance(node.output.type, Ref):  # A view of a ref is looked through where it is used.
                 self.terms[node.output] = self._compute(node, [self.contents(value) for value in node.inputs])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -146,13 +146,13 @@ def standalone_module(
     graph: Graph,
     constants: Mapping[Value, Any],
     library: Library | None = None,
-    exchanged: Callable[[DType], DType] = lambda dtype: dtype,
+    exchanged: Mapping[DType, DType] | None = None,
     names: Sequence[str] = (),
 ) -> Module:
     """A module that takes the graph's parameters but for the `constants`, and gives the contents of its results.
 
-    It has no way to raise, so after a failed check every result is spoilt. Parameters and results have the
-    `exchanged` form of their dtypes. `names` says what each result is.
+    It has no way to raise, so after a failed check every result is spoilt. `exchanged` has the dtypes that
+    parameters and results take in place of others. `names` says what each result is.
     """
     _refuse_objects(graph)
     body = graph.body
@@ -164,18 +164,23 @@ def standalone_module(
             reason = "the size of this result depends on the data, and a StableHLO result needs a fixed shape"
             raise Unsupported(reason, _span_of(value.node), "Return an array of full size, and a mask or a count.")
 
+    def outside(value: Value) -> Kind:
+        dtype, shape = _kind(lowering, value)
+        return Kind((exchanged or {}).get(dtype, dtype), shape)
+
     def build(*terms: Term) -> list[Term]:
         given = {value: cast(term, element_of(value)) for value, term in zip(parameters, terms, strict=True)}
-        fixed = {value: lowering.code.constant(constants[value], element_of(value)) for value in arrays if value in constants}
+        fixed = {
+            value: lowering.code.constant(constants[value], element_of(value)) for value in arrays if value in constants
+        }
         lowering.begin(given | fixed)
         lowering.run(body.nodes)
-        results = (cast(_contents(lowering, value), exchanged(element_of(value))) for value in body.results)
+        results = (cast(_contents(lowering, value), outside(value).dtype) for value in body.results)
         return [where(lowering.failure.equals(0), term, _spoilt(term.dtype)) for term in results]
 
-    kinds = [Kind(exchanged(dtype), shape) for dtype, shape in (_kind(lowering, value) for value in parameters)]
     notes = {("parameter", k): _note(value.name) for k, value in enumerate(parameters) if value.name}
     notes |= {("result", k): _note(name) for k, name in enumerate(names)}
-    return Module(graph, lowering.code.block(kinds, build), _functions(lowering), notes)
+    return Module(graph, lowering.code.block(list(map(outside, parameters)), build), _functions(lowering), notes)
 
 
 def _note(name: str) -> str:

@@ -37,7 +37,9 @@ def lower_routine(node: Node, operands: Sequence[Term], extents: Extents, algebr
     elif all(is_fixed(value.shape) for value in (*node.inputs, *node.outputs)):
         lower = FOURIER.get(function) or functools.partial(ALGEBRA[function], algebra)
     else:
-        raise Unsupported(f"`{_name(node.op)}` is given an array whose size depends on the data, and XLA needs fixed shapes")
+        raise Unsupported(
+            f"`{_name(node.op)}` is given an array whose size depends on the data, and XLA needs fixed shapes"
+        )
     results = replace(node.op, function=lower).invoke(operands)
     pairs = zip(results, node.outputs, strict=True)
     return [tensors.reshape(cast(term, output.dtype), extents.sizes(output.shape)) for term, output in pairs]

@@ -162,7 +162,9 @@ def reduce_together(xs: Sequence[Term], initial: Sequence[Term], axes: Sequence[
     if 0 in xs[0].shape:
         return [broadcast(start, shape) for start in initial]
     body = code.block([start.kind for start in initial] * 2, combine, isolated=True)
-    return code.emit("reduce", [*xs, *initial], [Kind(x.dtype, shape) for x in xs], integers("dimensions", axes), [body])
+    return code.emit(
+        "reduce", [*xs, *initial], [Kind(x.dtype, shape) for x in xs], integers("dimensions", axes), [body]
+    )
 
 
 def reduce(x: Term, initial: object, axes: Sequence[int], combine: Combine) -> Term:

@@ -149,7 +149,9 @@ def reshape(extents: Extents, x: Term, old: Shape, new: Shape) -> Term:
     if is_fixed(long_old[1:] + long_new[1:]):
         return tensors.reshape(tensors.fit(tensors.flatten(x), (int(np.prod(sizes)),)), sizes)
     flat = dot(IndexMap.identity(new).targets, dense_strides(new))
-    places = [modulo(floor_divide(flat, stride), extent) for stride, extent in zip(dense_strides(old), old, strict=True)]
+    places = [
+        modulo(floor_divide(flat, stride), extent) for stride, extent in zip(dense_strides(old), old, strict=True)
+    ]
     return reindex(extents, x, IndexMap(new, tuple(places)))
 
 

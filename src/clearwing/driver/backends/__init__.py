@@ -39,5 +39,6 @@ class Backend:
 
 BACKENDS = {
     "native": Backend("native"),
+    "xla": Backend("xla", "xla", ("jax",)),
     "_evaluator": Backend("evaluator"),
 }

@@ -15,14 +15,15 @@ import numpy as np
 from clearwing.backends.stablehlo import Hosted, Module, Slot, hosted_module, sizing_symbols
 from clearwing.driver.backends import evaluator
 from clearwing.driver.backends.xla_bridge import Embedded, abstract, default_device, library_for
+from clearwing.driver.backends.xla_devices import front
 from clearwing.driver.backends.xla_memory import View, addresses, as_arrays
-from clearwing.driver.pipeline import Compilation, optimize
+from clearwing.driver.pipeline import Compilation, CompilerBug, optimize
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
 from clearwing.ir.types import Opaque, Ref
 from clearwing.support.errors import GuardFailed, IntegerOverflow
 
-__all__ = ["Executable", "XlaRunner", "build", "sizing_symbols"]
+__all__ = ["Executable", "XlaRunner", "build", "front", "sizing_symbols"]
 
 _DEFAULT_OPTIONS = {"xla_allow_excess_precision": False}  # It would drop the rounding between two `float16` ops.
 
@@ -99,7 +100,7 @@ class XlaRunner:
             _raise_if_effectless(hosted, failure)
             return None
         for position, output in hosted.written.items():
-            if inputs[position].flags.writeable:
+            if isinstance(inputs[position], np.ndarray) and inputs[position].flags.writeable:
                 inputs[position][...] = np.asarray(outputs[output])
         return [
             View.of(place, value.dtype, outputs, status)
@@ -117,4 +118,10 @@ def _raise_if_effectless(hosted: Hosted, failure: int) -> None:
 
 
 def build(compilation: Compilation) -> XlaRunner:
-    return XlaRunner(compilation, optimize(compilation))
+    graph = optimize(compilation)
+    try:
+        return XlaRunner(compilation, graph)
+    except CompilerBug as bug:
+        if any(name in str(bug.__cause__) for name in compilation.settings.xla_options or ()):
+            raise ValueError(f"XLA does not take these `xla_options`: {bug.__cause__}") from None
+        raise
