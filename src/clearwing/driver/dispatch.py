@@ -9,13 +9,15 @@ import threading
 from array import array
 from collections import Counter
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clearwing.array.traced import Traced
 from clearwing.capture.boundary import History, ProgramRaises
-from clearwing.capture.boundary.guards import first_failure
+from clearwing.capture.boundary.guards import Guard, first_failure
+from clearwing.driver.backends import BACKENDS
 from clearwing.driver.fallback import Report
 from clearwing.driver.helpers import Helpers
 from clearwing.driver.pipeline import Compilation, compile_call
@@ -29,6 +31,9 @@ MOST_VARIANTS = 32
 
 MOST_HELPER_VARIANTS = 6
 """The same for a helper, which nobody asked to have compiled."""
+
+Tried = dict[Variant, str]
+"""The variants that admitted a call and then met a `GuardFailed`, with its message."""
 
 
 class _CompilerLock:
@@ -82,7 +87,8 @@ class Dispatcher:
         self.counts: Counter[str] = Counter()
         self.installed: object = None
         self.warned: set[Hashable] = set()
-        self.entry: Callable[..., Any] = self.call
+        front = None if self.is_helper else getattr(BACKENDS[settings.backend].load(), "front", None)
+        self.entry: Callable[..., Any] = partial(front, self) if front else self.call
         publish(self.entry)
 
     @property
@@ -98,30 +104,33 @@ class Dispatcher:
             return self.function(*args, **kwargs)
         if not errstate_is_harmless():
             return self._run_plain(call)
-        tried: list[Variant] = []
+        tried: Tried = {}
         while True:
-            variant, is_new = self._find(call, tried), False
-            if variant is None:
-                with COMPILER.lock:
-                    variant = self._find(call, tried)
-                    if is_new := variant is None:
-                        variant = self._compile(call, tried)
+            variant, is_new = self._choose(call, tried)
             if isinstance(variant, Refused):
                 return self._run_refused(call, variant, is_new)
-            assert variant is not None
             try:
                 return self._run(call, variant, is_new)
-            except GuardFailed:
-                self.hits[0] -= not is_new
-                tried.append(variant)
             except IntegerOverflow:
+                self.hits[0] -= not is_new
                 break
-            if is_new and tried:
+            except GuardFailed as failure:
+                self.hits[0] -= not is_new
+                tried[variant] = str(failure)
+            if is_new:
                 self._report(call, Unsupported("a value that it needs while compiling came out differently in the run"))
                 break
         return self._run_plain(call)
 
-    def _find(self, call: Call, tried: list[Variant]) -> Runnable | Refused | None:
+    def _choose(self, call: Call, tried: Tried) -> tuple[Runnable | Refused, bool]:
+        """The variant for a call, and whether it had to be made."""
+        if (variant := self._find(call, tried)) is not None:
+            return variant, False
+        with COMPILER.lock:
+            variant = self._find(call, tried)  # Another thread may have made it meanwhile.
+            return variant or self._compile(call, tried), variant is None
+
+    def _find(self, call: Call, tried: Tried) -> Runnable | Refused | None:
         candidates: tuple[Runnable | Refused, ...] = (*self.variants, *self.refusals)
         return next((variant for variant in candidates if variant not in tried and variant.admits(call)), None)
 
@@ -161,7 +170,7 @@ class Dispatcher:
             self._refuse(call, refused.doubt, refused.guards)
         return result
 
-    def _compile(self, call: Call, tried: list[Variant]) -> Runnable | Refused:
+    def _compile(self, call: Call, tried: Tried) -> Runnable | Refused:
         if any(isinstance(argument, Traced) for argument in call.fetch.arguments):
             raise Unsupported("a library that is being traced calls a jitted function")
         kind = call.kind
@@ -192,16 +201,16 @@ class Dispatcher:
         self.variants = (variant, *kept[: call.options.cache_size - 1])
         return variant
 
-    def _cause(self, call: Call, tried: list[Variant]) -> str:
+    def _cause(self, call: Call, tried: Tried) -> str:
         """Why the most recent variant will not do."""
         if tried:
-            return "a value that it needs while compiling has changed"
+            return next(iter(tried.values())) or "a value that it needs while compiling has changed"
         for variant in self.variants:
             if variant.form == call.form:
                 return f"it is no longer true that {first_failure(variant.guards, call.fetch, {})}"
         return "the options, or the number or names of the arguments, have changed" if self.variants else ""
 
-    def _refuse(self, call: Call, refusal: Unsupported, guards: tuple[Any, ...]) -> Refused:
+    def _refuse(self, call: Call, refusal: Unsupported, guards: tuple[Guard, ...]) -> Refused:
         self._report(call, refusal)
         return self._remember(Refused(call.form, call.kind, guards, refusal.reason))
 

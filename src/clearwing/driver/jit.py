@@ -62,7 +62,7 @@ class Jitted(Compiled, Generic[Parameters, Result]):
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.settings.options().disable:
             return self.py_func(*args, **kwargs)
-        return self.dispatcher.call(*args, **kwargs)
+        return self.dispatcher.entry(*args, **kwargs)
 
     def _install(self, entry: Callable[..., Any]) -> None:
         object.__setattr__(self, "__call__", entry)

@@ -102,12 +102,17 @@ def trace(
 ) -> Captured:
     """Captures a call. What cannot be captured with run-time sizes gets a second try with constant ones."""
 
+    sizing_symbols = getattr(BACKENDS[compilation.settings.backend].load(), "sizing_symbols", None)
+
     def attempt(general: bool) -> Captured:
         for _ in range(_MOST_RECAPTURES):
             boundary = Boundary(history, general)
             compilation.sizes = boundary.symbols
             try:
-                return capture(boundary, function, tuple(args), dict(kwargs))
+                captured = capture(boundary, function, tuple(args), dict(kwargs))
+                if sizing_symbols is None or not (needed := sizing_symbols(captured.graph)):
+                    return captured
+                boundary.specialise(*needed)
             except Recapture:
                 continue
             except (Unsupported, ProgramRaises):

@@ -1,6 +1,8 @@
 """The table of back ends. Each is a module here, imported on first use, with a `build` function.
 
-`build(compilation)` takes the compilation through the stages that it needs, and gives a `Runner`.
+`build(compilation)` takes the compilation through the stages that it needs, and gives a `Runner`. A module may
+also have `sizing_symbols(graph)`, the symbols that it needs as constants, and `front(dispatcher, *args, **kwargs)`,
+which receives each call before the dispatcher does.
 """
 
 from __future__ import annotations

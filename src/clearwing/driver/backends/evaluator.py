@@ -9,7 +9,7 @@ from clearwing.driver.backends import Runner
 from clearwing.driver.pipeline import Compilation, optimize
 from clearwing.ir import ops
 from clearwing.ir.evaluate import Evaluator
-from clearwing.ir.graph import Node
+from clearwing.ir.graph import Graph, Node
 from clearwing.support.tracebacks import located
 
 
@@ -26,7 +26,11 @@ class _LocatingEvaluator(Evaluator):
 
 
 def build(compilation: Compilation) -> Runner:
-    body = optimize(compilation).body
+    return runner(optimize(compilation))
+
+
+def runner(graph: Graph) -> Runner:
+    body = graph.body
 
     def run(inputs: Sequence[Any], symbols: Sequence[int], threads: int) -> list[Any]:
         evaluator = _LocatingEvaluator()

@@ -17,6 +17,7 @@ from clearwing.driver.pipeline import Compilation, optimize
 from clearwing.ir.graph import Graph
 from clearwing.ir.printer import graph_key
 from clearwing.loops.vectorise import Vectors
+from clearwing.rewrite import size_class
 from clearwing.runtime import blas, disk_cache
 from clearwing.runtime.executable import Executable
 from clearwing.schedule import Machine, schedule
@@ -39,7 +40,7 @@ def build(compilation: Compilation) -> NativeRunner:
     if not options.cache or options.debug:
         code = generate(compilation)
     else:
-        key = disk_cache.make_key(graph_key(traced), stored.sharing(traced), f"{options.math} {options.check}")
+        key = _key(compilation)
         code = _load(compilation, key) or _generate_and_store(compilation, key)
     return compilation.run("load", lambda: NativeRunner(code, traced, options.cache))
 
@@ -54,6 +55,13 @@ def generate(compilation: Compilation) -> stored.Code:
     program = compilation.run("schedule", lambda: schedule(graph, machine))
     emitted = compilation.run("emit", lambda: emit_module(program, Module(target), fast=fast, check=options.check))
     return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target)), emitted.sites)
+
+
+def _key(compilation: Compilation) -> str:
+    """The order of products follows the sizes, so an entry is found only by sizes that pass its guard on them."""
+    traced, options = compilation.captured.graph, compilation.options
+    choices = options.math, options.check, size_class(traced, compilation.sizes)
+    return disk_cache.make_key(graph_key(traced), stored.sharing(traced), repr(choices))
 
 
 def _load(compilation: Compilation, key: str) -> stored.Code | None:
