@@ -81,6 +81,7 @@ def closures(x):
 @program(X)
 def local_imports(x):
     import math as m
+
     import numpy.linalg
     from numpy import fft, sqrt
 

@@ -28,7 +28,7 @@ def printing(x):
     for i, value in enumerate(x):
         x[i] = 0
         if i % 4 == 0:
-            print(f"{i:3d} {value:.3f} {value!r} {x[:2]} {{}}", "%d: %s" % (i, value), "{}".format(max(0, value)))
+            print(f"{i:3d} {value:.3f} {value!r} {x[:2]} {{}}", "%d: %s" % (i, value), f"{max(0, value)}")
     return f"sum {x.sum():.1f}", str(x[0]) + "!", ", ".join(f"{v}" for v in x[:3])
 
 
@@ -62,7 +62,13 @@ def generator_made_inside(seed):
 def pure_library_functions(grid):
     q, r = scipy.linalg.qr(grid)
     smooth = scipy.ndimage.gaussian_filter(grid, 1.0)
-    return q @ r + smooth, scipy.special.j0(grid) * 2, scipy.special.comb(5, 2), math.comb(6, 3), np.finfo(grid.dtype).eps
+    return (
+        q @ r + smooth,
+        scipy.special.j0(grid) * 2,
+        scipy.special.comb(5, 2),
+        math.comb(6, 3),
+        np.finfo(grid.dtype).eps,
+    )
 
 
 @program(GRID)

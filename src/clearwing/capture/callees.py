@@ -38,8 +38,8 @@ class Conduct(Enum):
     UNKNOWN = auto()
 
 
-def _table(conduct: Conduct, names: str) -> dict[str, Conduct]:
-    return dict.fromkeys(names.split(), conduct)
+def _table(conduct: Conduct, names: str, prefix: str = "") -> dict[str, Conduct]:
+    return {prefix + name: conduct for name in names.split()}
 
 
 # By dotted name. The longest prefix decides.
@@ -49,11 +49,8 @@ _CONDUCT = {
     **_table(Conduct.PURE, "scipy.spatial.distance scipy.integrate scipy.interpolate scipy.stats._stats_py"),
     **_table(Conduct.PURE, "scipy._lib._uarray bisect.bisect_left bisect.bisect_right"),
     **_table(Conduct.PURE, "_bisect.bisect_left _bisect.bisect_right"),
-    **{
-        f"builtins.{name}": Conduct.PURE
-        for name in ("abs", "ascii", "bin", "bool", "bytes", "chr", "complex", "divmod", "float", "format", "getattr")
-        + ("frozenset", "hex", "int", "len", "max", "min", "oct", "ord", "pow", "repr", "round", "sorted", "str", "sum")
-    },
+    **_table(Conduct.PURE, "abs ascii bin bool bytes chr complex divmod float format frozenset getattr", "builtins."),
+    **_table(Conduct.PURE, "hex int len max min oct ord pow repr round sorted str sum", "builtins."),
     **_table(Conduct.READS, "builtins.print builtins.open _io io logging warnings _warnings json time datetime sys"),
     **_table(Conduct.READS, "matplotlib tqdm rich PIL imageio h5py pickle _pickle csv _csv os posix pathlib scipy"),
     **_table(Conduct.READS, "numpy.random numpy.testing numpy.ctypeslib numpy.f2py numpy.lib.format random"),
@@ -62,7 +59,7 @@ _CONDUCT = {
 }
 _NUMPY_EFFECTS = re.compile(
     r"(save|load|set_?(err|print|buf)|get_?(err|print|buf)|show_).*|genfromtxt|from(file|regex)|tofile|dumps?"
-    r"|memmap|open_memmap|printoptions|errstate|info|test|nditer|nested_iters|setflags|resize_in_place"
+    r"|memmap|open_memmap|printoptions|errstate|info|test|nditer|nested_iters|setflags"
 )
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, range, frozenset, slice, np.dtype, np.generic, np.ufunc)
 _GENERATORS = ("numpy.random.mtrand.RandomState", "numpy.random._generator.Generator", "random.Random")

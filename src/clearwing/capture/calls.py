@@ -14,10 +14,11 @@ import numpy as np
 
 from clearwing.array.registry import lookup
 from clearwing.array.traced import Traced
-from clearwing.capture import containers
+from clearwing.capture import containers, prelude
 from clearwing.capture.boundary import MISSING, Live
 from clearwing.capture.branches import each_option
-from clearwing.capture.builtins import HANDLERS, PASSES_VARIANTS, progress_bar
+from clearwing.capture.builtins import HANDLERS, TAKES_VARIANTS
+from clearwing.capture.builtins.resources import progress_bar
 from clearwing.capture.callees import Invoke, is_interpreted, is_record, is_worth_interpreting, qualified_name
 from clearwing.capture.containers import CONTAINERS, is_known
 from clearwing.capture.context import Arguments, Context, Keywords
@@ -103,7 +104,7 @@ def _call_stand_in(context: Context, function: Any, arguments: Arguments, keywor
 
 
 def _call_handler(context: Context, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
-    for position, argument in enumerate(() if function in PASSES_VARIANTS else arguments):
+    for position, argument in enumerate(() if function in TAKES_VARIANTS else arguments):
         if isinstance(argument, Variant):
             before, after = arguments[:position], arguments[position + 1 :]
             return each_option(context, argument, lambda o: call(context, function, (*before, o, *after), keywords))  # noqa: B023
@@ -120,6 +121,8 @@ def _call_method(context: Context, owner: Any, name: str, arguments: Arguments, 
         return containers.call_text_method(context, owner, name, arguments, keywords)
     if isinstance(owner, (*CONTAINERS, GrowingList)):
         return containers.call_method(context, owner, name, arguments, keywords)
+    if isinstance(owner, Live) and owner.kind is list and name == "extend" and isinstance(arguments[0], Symbolic):
+        return context.call(prelude.extend, owner, *arguments)
     if isinstance(owner, Live) and owner.kind in (list, set, dict) and name in _PROCEDURES:
         return HostCall(context, Invoke(name), (owner, *arguments), keywords, name == "extend").result(type(None))
     if not isinstance(owner, Symbolic | Live | Traced):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from clearwing.array.checks import check
 from clearwing.array.convert import as_dim
@@ -24,12 +24,12 @@ from clearwing.capture.iteration import Body, iterate
 from clearwing.capture.lists import GrowingList, made, refuse_growth
 from clearwing.capture.natives import apply, leaves_of, natively, replaced
 from clearwing.capture.sequences import Window, index_within, sequence_of, table_of
-from clearwing.capture.signals import NeedsUnrolling, Raised
+from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Variant
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, Expr, maximum
 
-CONTAINERS = (
+CONTAINERS: tuple[type[Any], ...] = (
     tuple,
     frozenset,
     str,
@@ -41,6 +41,7 @@ CONTAINERS = (
     type({}.items()),
 )
 
+_UNKNOWN_KEY = "is indexed by a value known only at run time"
 _READERS = frozenset({"copy", "keys", "values", "items", "get", "_replace", "_asdict", "most_common"})
 _SET_READERS = frozenset({"union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"})
 _KEYED = frozenset({"get", "setdefault", "pop", "insert", "add", "discard", "remove", "rotate", "move_to_end"})
@@ -103,24 +104,40 @@ def _known_key(context: Context, container: Any, key: Any, is_store: bool) -> An
         return key
     leaves = list(leaves_of([key]))
     try:
-        if not any(isinstance(leaf, Live | Symbolic) for leaf in leaves):
-            for leaf in leaves:
-                context.boundary.pin(leaf)
-            return replaced(key, concrete)
-        causes = None
+        if any(isinstance(leaf, Live | Symbolic) for leaf in leaves):
+            raise NeedsUnrolling(f"a {type(container).__name__} {_UNKNOWN_KEY}")
+        if any(isinstance(leaf, Traced) for leaf in leaves) and isinstance(container, dict | set):
+            return replaced(key, lambda leaf: _steady(context, leaf))
+        for leaf in leaves:
+            context.boundary.pin(leaf)
+        return replaced(key, concrete)
     except NeedsUnrolling as request:
         if not isinstance(container, MUTABLE_CONTAINERS):
             raise
-        causes = request.causes
-    try:
-        if context.boundary.is_external(container):
-            raise NeedsUnrolling("", None, lambda: context.boundary.make_live(container), limits.CHEAP_TRIPS)  # type: ignore[arg-type]
-        if isinstance(container, list) and is_store:
-            refuse_growth(context, container, container, "is indexed by a value known only at run time")
-        context.refuse_container(container, "is indexed by a value known only at run time")
-    except NeedsUnrolling as request:
-        request.causes = causes
-        raise
+        try:
+            _leave_to_run_time(context, container, is_store)
+        except NeedsUnrolling as plan:
+            plan.causes = request.causes
+            raise
+
+
+def _steady(context: Context, key: Any) -> Any:
+    """A key that comes from the data would cost a compilation for each of its values."""
+    if isinstance(key, Traced) and not all(node.op.pure for node in origins_of(context, key.read()).nodes):
+        raise NeedsUnrolling(f"a dict or a set {_UNKNOWN_KEY}", frozenset())
+    return concrete(key)
+
+
+def _leave_to_run_time(context: Context, container: Any, is_store: bool) -> NoReturn:
+    def make_it_live() -> NoReturn:
+        context.boundary.make_live(container)
+        raise Restart
+
+    if context.boundary.is_external(container):
+        raise NeedsUnrolling(_UNKNOWN_KEY, None, make_it_live, 4 * limits.CHEAP_TRIPS)
+    if isinstance(container, list) and is_store:
+        refuse_growth(context, container, container, _UNKNOWN_KEY)
+    context.refuse_container(container, _UNKNOWN_KEY)
 
 
 def get_item(context: Context, container: Any, key: Any) -> Any:

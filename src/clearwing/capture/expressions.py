@@ -196,7 +196,8 @@ def _walrus(context: Context, node: ast.NamedExpr) -> Any:
 
 def _formatted(context: Context, node: ast.JoinedStr) -> Any:
     """A string if every field is known, a `Text` if the others are numbers, and otherwise a host call."""
-    template, fields = "", []
+    template = ""
+    fields: list[Any] = []
     for part in node.values:
         if not isinstance(part, ast.FormattedValue):
             template += escaped(context.evaluate(part))

@@ -10,11 +10,12 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context
 from clearwing.capture.expressions import condition
-from clearwing.capture.heap import BROKE, DEAD, LEFT, RESULT, RETURNED, RUNNING, Variable
+from clearwing.capture.heap import BROKE, DEAD, LEFT, RESULT, RETURNED, RUNNING, Scope, Variable
 from clearwing.capture.iteration import Body, iterate, repeat
 from clearwing.capture.lists import GrowingList
 from clearwing.capture.managers import resume
@@ -22,7 +23,6 @@ from clearwing.capture.names import Names, bound_in, own_nodes, read_in
 from clearwing.capture.values import PYTHON_NUMBERS
 from clearwing.symbolic import Dim
 
-_LOOPS = (ast.For, ast.While, ast.comprehension)
 _ON_NUMBERS_ALONE = (
     *(ast.Assign, ast.AugAssign, ast.If, ast.Break, ast.Continue, ast.Name, ast.Constant, ast.Tuple, ast.IfExp),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.operator, ast.unaryop, ast.boolop, ast.cmpop),
@@ -194,45 +194,31 @@ def _body_of(context: Context, node: ast.For | ast.While, take: Callable[[Any], 
     rebound = {n.id for n in syntax if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) and n not in updated}
     assigned = sorted(bound_in(parts) & scope.routine.locals)
     read = names.start | liveness.always
-    is_updated_number = lambda name: not hasattr(type(scope.variables.get(name)), "ref")  # noqa: E731
+    # `array += 1` binds the name to the array that it already had.
+    changed = [name for name in assigned if name in rebound or not isinstance(scope.variables.get(name), Tracer)]
+    used = frozenset().union(*map(read_in, parts))
+    uses_item = isinstance(node, ast.For) and not used.isdisjoint(bound_in([node.target]))
     return Body(
         run,
-        _free_trips(context, node, syntax),
-        tuple(
-            Variable(scope, name) for name in assigned if name in read and (name in rebound or is_updated_number(name))
-        ),
-        tuple(Variable(scope, name) for name in (*assigned, *RUNNING) if name not in read),
-        lambda count: _expect(context, node, count, scope),
+        free_trips=4 * limits.CHEAP_TRIPS if _computes_constants(scope, node, syntax, used) else 1,
+        short_trips=limits.SHORT_TRIPS if uses_item else 2,
+        rebound=tuple(Variable(scope, name) for name in changed if name in read),
+        unread=tuple(Variable(scope, name) for name in (*assigned, *RUNNING) if name not in read),
+        expect=lambda count: _expect(context, scope, node, count),
     )
 
 
-def _free_trips(context: Context, node: ast.For | ast.While, syntax: Sequence[ast.AST]) -> int:
-    """How many trips are better unrolled: many if they only compute constants, and a few if the body is small."""
-    if all(isinstance(inner, _ON_NUMBERS_ALONE) for inner in syntax):
-        names = context.scope.routine.liveness.loops[node].head & frozenset().union(*map(read_in, syntax))
-        is_range = isinstance(node, ast.While) or _is_range_call(node.iter)
-        is_local = frozenset().union(*map(read_in, syntax)) <= context.scope.routine.locals
-        if is_range and is_local and all(type(context.scope.variables.get(name)) in PYTHON_NUMBERS for name in names):
-            return 4 * limits.CHEAP_TRIPS
-    inner_loops = [inner for inner in syntax if isinstance(inner, _LOOPS)]
-    if isinstance(node, ast.While) or not all(_is_short_range(getattr(inner, "iter", None)) for inner in inner_loops):
-        return 1
-    copies = limits.SHORT_BODY // (len(syntax) * limits.SHORT_TRIPS ** len(inner_loops))
-    return max(1, min(limits.SHORT_TRIPS, copies))
+def _computes_constants(scope: Scope, node: ast.For | ast.While, syntax: Sequence[ast.AST], used: Names) -> bool:
+    """Whether a loop does nothing but arithmetic on known numbers, so that its results can stay known."""
+    match node:
+        case ast.While() | ast.For(iter=ast.Call(ast.Name("range"))):
+            inputs = used & scope.routine.liveness.loops[node].head
+            are_known = all(type(scope.variables.get(name)) in PYTHON_NUMBERS for name in inputs)
+            return are_known and all(isinstance(inner, _ON_NUMBERS_ALONE) for inner in syntax)
+    return False
 
 
-def _is_range_call(node: ast.AST | None) -> bool:
-    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "range"
-
-
-def _is_short_range(node: Any) -> bool:
-    if not _is_range_call(node) or not all(isinstance(bound, ast.Constant | ast.UnaryOp) for bound in node.args):
-        return False
-    numbers = [inner.value for inner in ast.walk(node) if isinstance(inner, ast.Constant)]
-    return all(isinstance(number, int) and number <= limits.SHORT_TRIPS for number in numbers)
-
-
-def _expect(context: Context, node: ast.For | ast.While, count: Dim, scope: Any) -> None:
+def _expect(context: Context, scope: Scope, node: ast.For | ast.While, count: Dim) -> None:
     """Makes room in the lists to which every trip appends."""
     if any(isinstance(inner, ast.Break | ast.Return) for inner in own_nodes(node.body)):
         return

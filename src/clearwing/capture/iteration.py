@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from clearwing.array.scalars import python_int, python_scalar
-from clearwing.capture import prelude
+from clearwing.capture import limits, prelude
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch, each_option, negation
 from clearwing.capture.callees import is_record
@@ -18,6 +18,8 @@ from clearwing.capture.loops import Loop, stage
 from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_of
 from clearwing.capture.signals import NeedsUnrolling, Raised
 from clearwing.capture.values import Symbolic, Variant
+from clearwing.ir import ops
+from clearwing.ir.graph import Region
 from clearwing.ir.types import BOOL, Opaque, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, Expr, evaluate
@@ -25,10 +27,14 @@ from clearwing.symbolic import Dim, Expr, evaluate
 
 @dataclass(frozen=True, slots=True)
 class Body:
-    """`run(item)` says whether to stop. Up to `free_trips` are worth unrolling. `expect` hears the trip count."""
+    """`run(item)` says whether to stop, and `expect` hears the trip count of a staged loop.
+
+    Up to `free_trips` unroll in any case, and up to `short_trips` if the body turns out to be small.
+    """
 
     run: Callable[[Any], Any]
     free_trips: int = 1
+    short_trips: int = limits.SHORT_TRIPS
     rebound: tuple[Location, ...] = ()
     unread: tuple[Location, ...] = ()
     expect: Callable[[Dim], None] = lambda count: None
@@ -76,7 +82,7 @@ def _iterator_of(context: Context, iterable: Any) -> Any:
         pass
     elif isinstance(iterable, type) or not (hasattr(kind, "__iter__") or hasattr(kind, "__getitem__")):
         if hasattr(kind, "__members__"):
-            return list(iterable)  # type: ignore[arg-type]
+            return list(iterable)
         raise Raised(TypeError(f"'{kind.__name__}' object is not iterable"))
     elif is_record(kind):
         if not hasattr(kind, "__iter__") or hasattr(kind, "__next__"):
@@ -102,23 +108,58 @@ def _advance(iterator: Any) -> tuple[bool, Any]:
 
 def _over_sequence(context: Context, sequence: Sequence, body: Body) -> None:
     count = sequence.length
-    if isinstance(count, Expr) or not (sequence.unrolls or count <= body.free_trips):
-        if count != Counting.length:
-            body.expect(count)
-
-        def step(index: Dim) -> Any:
-            return negation(context, body.run(sequence.item(context, index)))
-
-        request = stage(context, Loop(step, count, body.rebound, body.unread))
-        if request is None:
+    if isinstance(count, int):
+        if sequence.unrolls or count <= body.free_trips:
+            _unroll(context, sequence, body, lambda: sequence.length)
             return
-        count = _trips_to_unroll(context, count, request)
+        if count <= body.short_trips and _unroll_if_small(context, sequence, body, count):
+            return
+    if count != Counting.length:
+        body.expect(count)
+
+    def step(index: Dim) -> Any:
+        return negation(context, body.run(sequence.item(context, index)))
+
+    if (request := stage(context, Loop(step, count, body.rebound, body.unread))) is not None:
+        trips = _trips_to_unroll(context, count, request)
+        _unroll(context, sequence, body, lambda: trips)
+
+
+def _unroll(context: Context, sequence: Sequence, body: Body, count: Callable[[], Any], done: int = 0) -> None:
+    def step() -> Any:
+        return body.run(sequence.item(context, done))
+
     stop: Any = False
-    done = 0
-    while stop is not True and done < (count if isinstance(sequence.length, Expr) else sequence.length):
+    while stop is not True and done < count():
         context.spend()
-        stop = branch(context, stop, lambda: True, lambda at=done: body.run(sequence.item(context, at)))  # type: ignore[misc]
+        stop = branch(context, stop, lambda: True, step)
         done += 1
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def _unroll_if_small(context: Context, sequence: Sequence, body: Body, count: int) -> bool:
+    """Unrolling lets the trips of a stencil fuse, and a loop around a short one vectorise. The first trip decides."""
+    key, spans, block = (context.site, count), context.builder.spans, context.builder.blocks[-1]
+    if key in context.lessons.rolled:
+        return False
+    start = len(block.nodes)
+    try:
+        with context.attempt():
+            stop = body.run(sequence.item(context, 0))
+            nodes = list(Region((), tuple(block.nodes[start:]), ()).walk())
+            has_arrays = any(isinstance(node.op, ops.Read) and node.output.shape for node in nodes)
+            is_large = len(nodes) * count > limits.SHORT_NODES["arrays" if has_arrays else "scalars"]
+            if is_large or not isinstance(stop, bool) or any(isinstance(node.op, ops.Loop) for node in nodes):
+                raise _TooLarge
+    except _TooLarge:
+        context.lessons.rolled.add(key)
+        context.builder.spans, context.syntax = spans, key[0][1]
+        return False
+    _unroll(context, sequence, body, lambda: 0 if stop else count, done=1)
+    return True
 
 
 def _trips_to_unroll(context: Context, count: Dim, request: NeedsUnrolling) -> int:

@@ -105,6 +105,8 @@ class Choice:
 Layout: TypeAlias = Same | Number | Array | Object | Group | Choice
 NOTHING = Same(DEAD)
 
+_OUTLIVES = "outlives the branch or the iteration that made it"
+
 
 def same(left: Any, right: Any) -> bool:
     """Whether either value can stand for the other."""
@@ -149,7 +151,7 @@ def put_together(group: Group, parts: Sequence[Any]) -> Any:
         return slice(*parts) if group.kind is slice else list(parts)
     if group.kind is dict:
         return dict(zip(group.keys, parts))
-    instance: Any = group.kind.__new__(group.kind)  # type: ignore[call-overload]
+    instance: Any = group.kind.__new__(group.kind)
     for name, part in zip(group.keys, parts):
         Field(instance, name).put(part)
     return instance
@@ -176,7 +178,7 @@ class Edge:
             return self.open(value) if self._holds_anything_inside(value) else Same(value)
         if isinstance(layout, Same) and isinstance(layout.value, Variant):
             layout = self.open(layout.value)
-        options = list(layout.options) if isinstance(layout, Choice) else [layout]
+        options: list[Layout] = list(layout.options) if isinstance(layout, Choice) else [layout]
         for alternative in value.options if isinstance(value, Variant) else [value]:
             self._add(options, alternative)
         return self._choice(options)
@@ -196,11 +198,11 @@ class Edge:
                 return Number(type_of(value) or object)
         if (pieces := take_apart(self.context, value)) is not None:
             return Group(type(value), pieces[0], tuple(self.join(NOTHING, part) for part in pieces[1]))
-        if not self._holds_anything_inside(value):
-            return Same(value)
-        if isinstance(value, Symbolic):
-            value.refuse(self.context, "outlives the branch or the iteration that made it")
-        self.context.refuse_container(value, "outlives the branch or the iteration that made it")
+        if self._holds_anything_inside(value):
+            if isinstance(value, Symbolic):
+                value.refuse(self.context, _OUTLIVES)
+            self.context.refuse_container(value, _OUTLIVES)
+        return Same(value)
 
     def _add(self, options: list[Layout], value: Any) -> None:
         for position, option in enumerate(options):

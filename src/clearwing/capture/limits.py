@@ -14,9 +14,9 @@ UNROLLED_TRIPS = 512
 CHEAP_TRIPS = 16
 """Trips of a loop that unrolls although there is another way."""
 
-SHORT_TRIPS = 4
-SHORT_BODY = 400
-"""A loop unrolls at once if it has at most `SHORT_TRIPS` trips, and its copies have this many syntax nodes in all."""
+SHORT_TRIPS = 9
+SHORT_NODES = {"scalars": 300, "arrays": 1000}
+"""A loop of up to `SHORT_TRIPS` trips unrolls if it holds no staged loop, and that takes no more nodes than this."""
 
 PEELED_TRIPS = 2
 LOOP_PASSES = 24

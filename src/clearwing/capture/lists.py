@@ -283,7 +283,7 @@ class GrowingList(sequences.Sequence):
     def _column(
         self, context: Context, layout: Layout, columns: Iterator[Any], length: Dim
     ) -> tuple[Value, DType, Any]:
-        """Numbers in their widest dtype, the dtype that NumPy gives them unless one is that wide, and whether one is."""
+        """Numbers in their widest dtype, the dtype that they get if none is that wide, and whether one is."""
         builder = context.builder
         if isinstance(layout, Same) and is_number(layout.value):
             constant = builder.constant(layout.value)
@@ -330,7 +330,7 @@ def _stack(column: list[Any], length: int) -> Any:
 
 def _build_list(builder: _Builder, length: int, *columns: Any) -> list[Any]:
     if isinstance(builder.layout, Number):
-        return np.asarray(columns[0]).tolist() if builder.layout.kind in PYTHON_NUMBERS else list(columns[0])  # type: ignore[no-any-return]
+        return np.asarray(columns[0]).tolist() if builder.layout.kind in PYTHON_NUMBERS else list(columns[0])
     return [_build_item(builder.layout, (column[row] for column in columns)) for row in range(length)]
 
 

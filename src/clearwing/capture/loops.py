@@ -47,7 +47,9 @@ def stage(context: Context, loop: Loop, proceed: Any = True) -> NeedsUnrolling |
             _stage(context, loop, proceed, own, limits.PEELED_TRIPS)
     except NeedsUnrolling as request:
         request.span = request.span or context.span
-        if request.causes is not None and own.isdisjoint(request.causes) and context.regions:
+        # Unrolling the outermost loop puts its body where values can be demanded, whatever they come from.
+        may_help = request.causes is None or not own.isdisjoint(request.causes)
+        if not may_help and (context.regions or request.remedy is not None):
             raise
         context.builder.spans, context.syntax = spans, syntax
         return request

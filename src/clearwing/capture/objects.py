@@ -166,16 +166,10 @@ def _of_new_instance(context: Context, instance: Any, name: str) -> Any:
         raise Unsupported(f"the attributes of a `{kind.__name__}` are reached in a way that is not compiled")
     member = member_of(kind.__mro__, name)
     value = UNBOUND if isinstance(member, property) else Field(instance, name).get()
-    if member is not MISSING and (
-        options := getattr(value, "options", None) if isinstance(value, Variant) else [value]
-    ):
-        if any(option is UNBOUND for option in options):
-            inherited = _bind(context, kind, name, instance)
-            value = (
-                inherited
-                if value is UNBOUND
-                else each_option(context, value, lambda o: inherited if o is UNBOUND else o)
-            )
+    if member is not MISSING and value is UNBOUND:
+        return _bind(context, kind, name, instance)
+    if member is not MISSING and isinstance(value, Variant):
+        return each_option(context, value, lambda own: _bind(context, kind, name, instance) if own is UNBOUND else own)
     if value is UNBOUND and (last_resort := special_method(context, instance, "__getattr__")) is not None:
         return context.call(last_resort, name)
     return bound(context, value, lambda: _missing(instance, name))

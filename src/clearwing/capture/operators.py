@@ -11,7 +11,7 @@ import numpy as np
 
 from clearwing.array.reads import root_of
 from clearwing.array.registry import lookup
-from clearwing.array.scalars import PythonScalar, Scalar, python_int
+from clearwing.array.scalars import NumpyScalar, python_int
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture import containers, prelude, sequences
@@ -41,12 +41,29 @@ from clearwing.capture.values import (
 from clearwing.ir import ops
 from clearwing.support.errors import Unsupported
 
-_BINARY_NAMES = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv", ast.Mod: "mod",
-    ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift",
-    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+_BINARY_NAMES: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.MatMult: "matmul",
+    ast.Div: "truediv",
+    ast.Mod: "mod",
+    ast.FloorDiv: "floordiv",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
 }
-_COMPARISON_NAMES = {ast.Lt: "lt", ast.LtE: "le", ast.Eq: "eq", ast.NotEq: "ne", ast.GtE: "ge", ast.Gt: "gt"}
+_COMPARISON_NAMES: dict[type, str] = {
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.GtE: "ge",
+    ast.Gt: "gt",
+}
 _MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "ge": "le", "gt": "lt"}
 
 OPERATOR_NAMES: dict[type, str] = {**_BINARY_NAMES, **_COMPARISON_NAMES}
@@ -80,9 +97,8 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
     is_numpy = any(isinstance(side, Tracer) for side in (left, right))
     if not is_numpy and any(isinstance(side, (*CONTAINERS, Symbolic)) for side in (left, right)):
         return _on_containers(context, name, left, right, in_place)
-    if name in ("eq", "ne") and not is_numpy and not (is_constant(left) and is_constant(right)):
-        if all(is_constant(side) or isinstance(side, Scalar) or _has_no_equality(side) for side in (left, right)):
-            return (left is right) == (name == "eq")
+    if name in ("eq", "ne") and not is_numpy and (_has_no_equality(left) or _has_no_equality(right)):
+        return (left is right) == (name == "eq")
     return apply(context, function, (left, right))
 
 
@@ -143,9 +159,9 @@ def _on_containers(context: Context, name: str, left: Any, right: Any, in_place:
             context.before_change(Contents(left))
         result = natively(function_of(f"i{name}" if in_place else name), left, right)
         return made(context, result) if isinstance(result, MUTABLE_CONTAINERS) and result is not left else result
-    if any(isinstance(side, Traced | np.generic) and not isinstance(side, PythonScalar) for side in (left, right)):
-        if type_of(left) is not str:
-            return apply(context, function_of(name), (left, right))
+    is_numpy = any(isinstance(side, NumpyScalar | np.generic) for side in (left, right))
+    if is_numpy and type_of(left) is not str and type_of(right) is not str:
+        return apply(context, function_of(name), (left, right))
     kind = bool if name in _MIRRORED else str if type_of(left) is str else None
     if in_place and isinstance(left, (*MUTABLE_CONTAINERS, GrowingList)):
         return _on_host(context, function_of(f"i{name}"), left, right)

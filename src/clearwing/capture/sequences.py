@@ -168,6 +168,12 @@ class Zipped(Sequence):
         return items if self.function is None else context.call(self.function, *items)
 
     def finish(self, context: Context) -> None:
+        finite = [source for source in self.sources if not isinstance(source, Counting)]
+        if len(finite) == 1 or self.strict:
+            for source in finite:
+                source.finish(context)
+        elif any(getattr(source, "strict", False) for source in finite):
+            raise Unsupported("a strict `zip` is walked in step with another iterable")
         for source in self.sources[1:] if self.strict else ():
             equal = is_equal(maximum(source.length, 0), maximum(self.sources[0].length, 0))
             natively(check, equal, ValueError, "zip() arguments have different lengths")

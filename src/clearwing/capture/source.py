@@ -8,7 +8,7 @@ import inspect
 import linecache
 import sys
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any, TypeAlias
 
@@ -114,7 +114,7 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from _codes_in(constant)
 
 
-def _fingerprint(item: Any) -> Hashable:
+def _fingerprint(item: Any) -> object:
     """All that decides what code does, and nothing about where it stands in its file."""
     if isinstance(item, CodeType):
         signature = item.co_argcount, item.co_posonlyargcount, item.co_kwonlyargcount, item.co_flags & _MEANINGFUL_FLAGS

@@ -147,7 +147,11 @@ def is_plain_class(kind: type) -> bool:
     if kind is SimpleNamespace:
         return True
     is_python = kind is not object and all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1])
-    return is_python and kind.__new__ is object.__new__ and not kind.__module__.startswith("clearwing.")
+    return (
+        is_python
+        and not any("__new__" in vars(base) for base in kind.__mro__[:-1])
+        and not kind.__module__.startswith("clearwing.")
+    )
 
 
 def is_array_helper(value: Any) -> bool:

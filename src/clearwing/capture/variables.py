@@ -71,6 +71,7 @@ def bind(context: Context, name: str, value: Any) -> None:
         context.assign(name, value, holder)
         return
     place, earlier = _outer_place(context, name)
+    call: tuple[Any, ...]
     if isinstance(place, dict):
         call = (operator.setitem, Live(context.boundary.opaque(place), dict), name, value)
     else:

@@ -1,0 +1,165 @@
+"""Built-in functions that make a container of many items, or one value."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.scalars import python_int
+from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer
+from clearwing.capture import operators, prelude
+from clearwing.capture.boundary import Live
+from clearwing.capture.branches import each_option
+from clearwing.capture.builtins.table import HANDLERS, handles, interpreted
+from clearwing.capture.callees import Invoke
+from clearwing.capture.containers import CONTAINERS, is_known, items_of, to_list
+from clearwing.capture.context import Context
+from clearwing.capture.host import HostCall, call_host
+from clearwing.capture.lists import GrowingList, made
+from clearwing.capture.natives import apply, natively
+from clearwing.capture.objects import special_method
+from clearwing.capture.sequences import (
+    Range,
+)
+from clearwing.capture.values import Symbolic, Variant
+from clearwing.support.errors import Unsupported
+from clearwing.symbolic import maximum
+
+
+@handles(len)
+def length(context: Context, value: Any) -> Any:
+    if isinstance(value, GrowingList):
+        return value.size
+    if isinstance(value, Range):
+        return python_int(maximum(value.length, 0))
+    if (method := special_method(context, value, "__len__")) is not None:
+        return context.call(method)
+    return len(value) if isinstance(value, CONTAINERS) else apply(context, len, (value,))
+
+
+handles(list)(lambda context, items=(): to_list(context, items))
+
+
+@handles(tuple)
+def _tuple(context: Context, items: Any = ()) -> Any:
+    if isinstance(items, Live):
+        return call_host(context, tuple, items, kind=tuple)
+    return items if type(items) is tuple else tuple(items_of(context, items))
+
+
+@handles(set)
+def _set(context: Context, items: Any = ()) -> Any:
+    target = made(context, set())
+    context.call(prelude.add_all, target, items)
+    return target
+
+
+@handles(dict)
+def _dict(context: Context, items: Any = (), /, **named: Any) -> Any:
+    if not isinstance(items, (*CONTAINERS, Traced, Symbolic)):
+        return HostCall(context, dict, (items,), named, True).result(dict)
+    if isinstance(items, dict):
+        return made(context, {**items, **named})
+    target = made(context, {})
+    for pairs in (items, tuple(named.items())):
+        context.call(prelude.put_all, target, pairs)
+    return target
+
+
+@handles(collections.deque)
+def _deque(context: Context, iterable: Any = (), maxlen: Any = None) -> Any:
+    return made(context, collections.deque(items_of(context, iterable), None if maxlen is None else int(maxlen)))
+
+
+@handles(collections.defaultdict)
+def _defaultdict(context: Context, factory: Any = None) -> Any:
+    if not isinstance(factory, type | None):
+        raise Unsupported("a `defaultdict` is compiled only with a class as its factory")
+    return made(context, collections.defaultdict(factory))
+
+
+@handles(sorted)
+def _sorted(context: Context, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    listed = to_list(context, items)
+    keys = listed if key is None else to_list(context, context.call(prelude.mapped, key, listed))
+    if isinstance(listed, list) and isinstance(keys, list) and is_known([keys, reverse]):
+        order = natively(sorted, range(len(listed)), key=keys.__getitem__, reverse=reverse)
+        return made(context, [listed[position] for position in order])
+    return call_host(context, _sorted_by, listed, keys, reverse, kind=list)
+
+
+def _sorted_by(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
+    return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+
+
+def _aggregate(original: Any, loop: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that arrays have natively, and other iterables by a loop."""
+
+    def aggregate(context: Context, items: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(items, Live | Tracer) or (isinstance(items, CONTAINERS) and is_known(items)):
+            return apply(context, original, (items, *arguments), keywords)
+        return context.call(loop, items, *arguments, **keywords)
+
+    return aggregate
+
+
+for _original, _loop in {
+    sum: prelude.total,
+    any: prelude.any_of,
+    all: prelude.all_of,
+    math.prod: prelude.multiplied,
+}.items():
+    HANDLERS[_original] = _aggregate(_original, _loop)
+
+
+def _extreme(original: Any, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+    items = arguments[0] if len(arguments) == 1 else arguments
+    if isinstance(items, Variant):
+        return each_option(context, items, lambda option: _extreme(original, context, option, **keywords))
+    if not keywords and isinstance(items, tuple | list) and items and all(map(operators.is_numeric, items)):
+        return functools.reduce(lambda best, item: apply(context, original, (best, item)), items)
+    if not keywords and isinstance(items, Tracer | Live):
+        return apply(context, original, arguments)
+    return context.call(prelude.extreme, operator.lt if original is min else operator.gt, items, **keywords)
+
+
+for _original in (min, max):
+    handles(_original, variants=True)(functools.partial(_extreme, _original))
+
+
+def _from_list(original: Any) -> Callable[..., Any]:
+    """A function of NumPy's that stacks a list of arrays along a new first axis."""
+
+    def convert(context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+        items = arguments[0] if arguments else None
+        if isinstance(items, GrowingList) and items.is_hosted and (original is not np.stack or len(arguments) == 1):
+            stacks = original is np.stack and not keywords
+            array = items.stacked(context) if stacks else None if original is np.stack else items.as_operand(context)
+            if array is not None:
+                return array if stacks else apply(context, original, (array, *arguments[1:]), keywords)
+        return apply(context, original, arguments, keywords)
+
+    return convert
+
+
+for _original in (np.array, np.asarray, np.stack, np.mean, np.sum, np.std, np.var, np.max, np.min):
+    handles(_original, variants=True)(_from_list(_original))
+
+
+HANDLERS[math.fsum] = lambda context, items: call_host(context, math.fsum, to_list(context, items), kind=float)
+
+
+@handles(np.fromiter)
+def _fromiter(context: Context, items: Any, dtype: Any, count: Any = -1) -> Any:
+    array = apply(context, np.array, (to_list(context, items), dtype))
+    return array if type(count) is int and count < 0 else apply(context, Invoke("reshape"), (array, count))
+
+
+handles(functools.reduce)(interpreted(prelude.reduced))

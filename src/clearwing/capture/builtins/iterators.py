@@ -1,0 +1,176 @@
+"""Built-in and standard functions that make iterators, which stay loops."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, as_dim, as_shape
+from clearwing.array.scalars import python_int
+from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer
+from clearwing.capture import limits, prelude
+from clearwing.capture.boundary import Live
+from clearwing.capture.branches import branch
+from clearwing.capture.builtins.table import HANDLERS, handles, interpreted
+from clearwing.capture.containers import CONTAINERS, is_known, items_of, to_list
+from clearwing.capture.context import Context
+from clearwing.capture.host import HostCall, call_host
+from clearwing.capture.natives import natively
+from clearwing.capture.objects import special_method
+from clearwing.capture.sequences import (
+    Counting,
+    Generator,
+    Items,
+    Iterator,
+    Range,
+    Sequence,
+    Window,
+    Zipped,
+    iterator,
+    make_range,
+    sequence_of,
+)
+from clearwing.capture.signals import Raised
+from clearwing.capture.values import Variant, type_of
+from clearwing.support.errors import Unsupported
+
+handles(filter)(interpreted(prelude.filtered))
+handles(itertools.chain)(interpreted(prelude.chained))
+handles(itertools.starmap)(interpreted(prelude.star_mapped))
+handles(itertools.accumulate)(interpreted(prelude.accumulated))
+
+
+@handles(itertools.count)
+def _count(context: Context, start: Any = 0, step: Any = 1) -> Any:
+    if not all(type_of(number) is int for number in (start, step)):
+        return call_host(context, itertools.count, start, step)
+    return iterator(context, Counting(as_dim(start), as_dim(step)))
+
+
+@handles(range, variants=True)
+def range_of(context: Context, *bounds: Any) -> Any:
+    integers = [context.call(operator.index, b) if isinstance(b, Variant) else b for b in bounds]
+    return make_range(
+        context, *(call_host(context, operator.index, b, kind=int) if isinstance(b, Live) else b for b in integers)
+    )
+
+
+def _indexable(context: Context, iterable: Any) -> Sequence:
+    """The items of an iterable, by index. A generator expression is run to its end for that."""
+    if isinstance(iterable, Generator) and iterable.routine.name == "<comprehension>":
+        iterable = to_list(context, iterable)
+    sequence = sequence_of(context, iterable)
+    if sequence is None:
+        raise Unsupported("this iterable cannot be walked in step with another", advice="Make a list of it first.")
+    return sequence
+
+
+@handles(enumerate)
+def _enumerate(context: Context, iterable: Any, start: Any = 0) -> Any:
+    sequence = sequence_of(context, iterable)
+    if sequence is None:
+        return context.call(prelude.numbered, iterable, context.call(operator.index, start))
+    return iterator(context, Zipped((Counting(natively(as_dim, start)), sequence)))
+
+
+@handles(zip)
+def _zip(context: Context, *iterables: Any, strict: bool = False) -> Any:
+    if any(isinstance(iterable, Live) for iterable in iterables):
+        return HostCall(context, zip, iterables, {"strict": strict}, True).result(zip)
+    return iterator(context, Zipped(tuple(_indexable(context, iterable) for iterable in iterables), None, bool(strict)))
+
+
+@handles(map)
+def _map(context: Context, function: Any, *iterables: Any) -> Any:
+    if len(iterables) == 1 and not isinstance(iterables[0], (*CONTAINERS, Traced, Sequence, Iterator)):
+        return context.call(prelude.mapped, function, *iterables)
+    return iterator(context, Zipped(tuple(_indexable(context, iterable) for iterable in iterables), function))
+
+
+@handles(reversed)
+def _reversed(context: Context, items: Any) -> Any:
+    if isinstance(items, Iterator | Generator | set | frozenset):
+        raise Raised(TypeError("this object is not reversible"))
+    sequence = sequence_of(context, items)
+    if sequence is None:
+        return call_host(context, reversed, items)
+    length = sequence.length
+    return iterator(context, Window(sequence, length - 1, -1, length))
+
+
+@handles(iter)
+def _iter(context: Context, iterable: Any) -> Any:
+    if isinstance(iterable, Iterator | Generator):
+        return iterable
+    sequence = sequence_of(context, iterable)
+    if sequence is None:
+        return (
+            call_host(context, iter, iterable) if isinstance(iterable, Live) else context.call(prelude.each, iterable)
+        )
+    return iterator(context, sequence)
+
+
+@handles(next)
+def _next(context: Context, source: Any, *default: Any) -> Any:
+    if isinstance(source, Generator):
+        return context.call(prelude.first, source, *default)
+    if (method := special_method(context, source, "__next__")) is not None and not default:
+        return context.call(method)
+    if not isinstance(source, Iterator):
+        return call_host(context, next, source, *default, borrows=False)
+    position = source.position()
+
+    def advance() -> Any:
+        context.assign("position", position + 1, source.state)
+        return source.source.item(context, as_dim(position))
+
+    has_more = position < python_int(source.source.length)
+    return branch(context, has_more, advance, lambda: context.call(prelude.first, (), *default))
+
+
+def _reusable(context: Context, iterable: Any) -> Any:
+    return to_list(context, iterable) if isinstance(iterable, Iterator | Generator | Live) else iterable
+
+
+@handles(itertools.product)
+def _product(context: Context, *iterables: Any, repeat: Any = 1) -> Any:
+    factors = [_reusable(context, iterable) for iterable in iterables] * int(repeat)
+    return context.call(prelude.product, *factors) if factors else iterator(context, Items([()]))
+
+
+@handles(np.ndindex)
+def _ndindex(context: Context, *shape: Any) -> Any:
+    extents = natively(as_shape, shape[0] if len(shape) == 1 else shape)
+    return _product(context, *(Range(0, 1, extent) for extent in extents))
+
+
+@handles(np.ndenumerate)
+def _ndenumerate(context: Context, values: Any) -> Any:
+    array = as_array(values)
+    return context.call(prelude.indexed, array, _ndindex(context, array.shape))
+
+
+def _combinatoric(original: Any, context: Context, iterable: Any, *arguments: Any, **keywords: Any) -> Any:
+    is_indexable = isinstance(iterable, range | Range | Tracer)
+    if original is itertools.combinations and is_indexable and is_known(arguments) and arguments == (2,):
+        return context.call(prelude.pairs, iterable)
+    items = natively(original, items_of(context, iterable), *arguments, **keywords)
+    listed = list(itertools.islice(items, limits.FOLDED_ITEMS + 1))
+    if len(listed) > limits.FOLDED_ITEMS:
+        raise Unsupported(f"`{original.__name__}` gives too many items to unroll")
+    return iterator(context, Items(listed))
+
+
+_COMBINATORICS: list[Any] = [itertools.combinations, itertools.combinations_with_replacement, itertools.permutations]
+HANDLERS.update({original: functools.partial(_combinatoric, original) for original in _COMBINATORICS})
+
+
+@handles(itertools.pairwise)
+def _pairwise(context: Context, iterable: Any) -> Any:
+    sequence = _indexable(context, iterable)
+    return iterator(context, Zipped((sequence, Window(sequence, 1, 1, sequence.length - 1))))

@@ -1,0 +1,59 @@
+"""Operators as functions, and the conversions that an instance may define for itself."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from clearwing.capture import operators, prelude
+from clearwing.capture.branches import negation
+from clearwing.capture.builtins.table import handles
+from clearwing.capture.containers import is_known
+from clearwing.capture.context import Context
+from clearwing.capture.host import HostCall
+from clearwing.capture.natives import apply, natively
+from clearwing.capture.objects import special_method
+from clearwing.capture.values import Partial
+
+_OPERATIONS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys([bool, operator.truth], lambda context, value=False: context.truth(value)),
+    **dict.fromkeys([abs, operator.abs], lambda context, value: operators.unary(context, "abs", value)),
+    operator.not_: lambda context, value: negation(context, context.truth(value)),
+    operator.getitem: operators.get_item,
+    operator.setitem: operators.set_item,
+    operator.contains: operators.contains,
+    operator.is_: operators.identical,
+    operator.itemgetter: lambda context, *keys: Partial(prelude.pick_items, (keys,), {}),
+    operator.attrgetter: lambda context, *names: Partial(prelude.pick_attributes, (names,), {}),
+    functools.partial: lambda context, function, /, *given, **named: Partial(function, given, named),
+    slice: lambda context, *bounds: natively(slice, *bounds),
+}
+_SPECIAL_METHODS: dict[Any, list[str]] = {
+    float: ["__float__"],
+    int: ["__int__"],
+    str: ["__str__", "__repr__"],
+    repr: ["__repr__"],
+}
+
+
+def _binary(name: str, context: Context, left: Any, right: Any) -> Any:
+    return operators.binary(context, name, left, right)
+
+
+def _convert(kind: Any, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+    for name in _SPECIAL_METHODS[kind] if arguments else ():
+        if (method := special_method(context, arguments[0], name)) is not None:
+            return context.call(method)
+    if kind in (str, repr) and not is_known(arguments):
+        return HostCall(context, kind, arguments, keywords, borrows=True).result(str, effects=False)
+    return apply(context, kind, arguments, keywords)
+
+
+_OPERATIONS |= {
+    operators.function_of(name): functools.partial(_binary, name) for name in operators.OPERATOR_NAMES.values()
+}
+_OPERATIONS |= {kind: functools.partial(_convert, kind) for kind in _SPECIAL_METHODS}
+for _original, _handler in _OPERATIONS.items():
+    handles(_original, variants=True)(_handler)
