@@ -6,7 +6,6 @@ A hoisted check never raises. It chooses between the loop without its checks and
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 
 from clearwing.loops import terms
 from clearwing.loops.dependence import Dependences
@@ -25,8 +24,7 @@ def hoist_checks(block: Block, dependences: Dependences) -> Block:
             hoister = _Hoister(statement)
             fast = replace(statement, body=hoister.strip(statement.body, (statement,)))
             if hoister.guards and _gains_freedom(statement, fast, dependences):
-                tests = [terms.apply("greater_equal", terms.index(g), terms.literal(0)) for g in hoister.guards]
-                safe = reduce(lambda a, b: terms.apply("bitwise_and", a, b), tests)
+                safe = terms.all_nonnegative(hoister.guards)
                 inner = Block.of(fast.map_blocks(lambda body: hoist_checks(body, dependences)))
                 return If(safe, inner, _plain(Block.of(statement)), spans=statement.spans)
         return statement.map_blocks(lambda body: hoist_checks(body, dependences))

@@ -10,7 +10,7 @@ from clearwing.loops.nests import fresh_index
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import For
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Choose, Index
+from clearwing.loops.terms import Choose, Index, Term, all_nonnegative
 from clearwing.symbolic import (
     Compound,
     Dim,
@@ -23,6 +23,8 @@ from clearwing.symbolic import (
     split_linear,
     subexpressions,
 )
+
+_LONG = 16
 
 
 def peel(loop: For) -> tuple[For, For, For] | None:
@@ -47,6 +49,17 @@ def peel(loop: For) -> tuple[For, For, For] | None:
         return None
     first = minimum(low, loop.stop)
     return _narrow(loop, loop.start, first), _narrow(loop, low, high), _narrow(loop, maximum(high, first), loop.stop)
+
+
+def unswitch(loop: For) -> tuple[Term, For] | None:
+    """A test of all that the loop's choices need from outside, and the loop when they go their usual way."""
+    inner = summarise(loop).defined
+    choices = (term for statement in loop.body.walk() for term in statement.terms if isinstance(term, Choose))
+    usual = {b: hint(b) >= 0 for term in choices for b in term.bounds if not free_symbols(b) & inner}
+    if not usual or loop.typical_trips < _LONG:
+        return None
+    test = all_nonnegative([bound if holds else -bound - 1 for bound, holds in usual.items()])
+    return test, Rewriter(signs=usual)(loop)
 
 
 def _bounds(loop: For) -> Iterator[Dim]:

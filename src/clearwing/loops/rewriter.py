@@ -16,14 +16,19 @@ Part = TypeVar("Part")
 
 
 class Rewriter:
-    """`relocate` sees each place after its symbols are replaced. `arrays` renames what blocks declare."""
+    """`relocate` sees each place after its symbols are replaced. `arrays` renames what blocks declare.
+
+    `signs` says of some bounds of choices whether they are known to be at least 0, or known to be less.
+    """
 
     def __init__(
         self,
         symbols: Mapping[Symbol, Dim] | None = None,
         relocate: Callable[[Place], Place] | None = None,
         arrays: Mapping[Array, Array] | None = None,
+        signs: Mapping[Dim, bool] | None = None,
     ) -> None:
+        self.signs = signs or {}
         self.symbols = symbols or {}
         self.relocate = relocate
         self.renamed = arrays or {}
@@ -94,7 +99,7 @@ class Rewriter:
             case Index(_, dim):
                 return terms.index(self.dim(dim), term.spans)
             case Choose(dtype, bounds, inside, outside, eager):
-                undecided = terms.open_bounds(self(bounds))
+                undecided = terms.open_bounds(self.signs[b] - 1 if b in self.signs else self.dim(b) for b in bounds)
                 if not undecided:
                     return self.term(outside if undecided is None else inside)
                 return Choose(dtype, undecided, self.term(inside), self.term(outside), eager, spans=term.spans)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,11 @@ def apply(name: str, *arguments: Term, spans: Spans = ()) -> Term:
 
 def cast(term: Term, dtype: DType, spans: Spans = ()) -> Term:
     return term if term.dtype == dtype else Apply(dtype, "cast", (term,), spans=spans)
+
+
+def all_nonnegative(dims: Iterable[Dim]) -> Term:
+    tests = [apply("greater_equal", index(dim), literal(0)) for dim in dims]
+    return reduce(lambda a, b: apply("bitwise_and", a, b), tests)
 
 
 def open_bounds(bounds: Iterable[Dim]) -> tuple[Dim, ...] | None:

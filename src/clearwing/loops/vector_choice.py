@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -62,7 +61,8 @@ class Chooser:
         if isinstance(choice, str):
             self.reasons[loop] = choice
             return scalar
-        vectors = math.ceil(trips / choice.lanes) + (0 if isinstance(loop.trips, int) else 1)
+        whole, rest = divmod(trips, choice.lanes)
+        vectors = whole + (min(rest.bit_count(), 2) if isinstance(loop.trips, int) else 1 + bool(rest))
         vector = vectors * choice.cost + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
         if vector >= scalar:
             self.reasons[loop] = "it is cheaper as it is"

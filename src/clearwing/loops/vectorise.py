@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index
-from clearwing.loops.peel import peel
+from clearwing.loops.peel import peel, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.staging import Row, Transposed, fill_transposed, reading_rows, reading_transposed
-from clearwing.loops.statements import Block, For, Lanes, Statement, Store
+from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import spread_rows
 from clearwing.loops.variance import Variance
@@ -19,7 +19,6 @@ from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
 
 _LIGHT, _HEAVY = 16, 400  # Costs of a trip, which decide how many registers go at a time.
-_WHOLE = 8  # A light loop of up to so many registers is one wide vector.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
 
@@ -51,7 +50,7 @@ class _Vectoriser:
         if not isinstance(statement, For) or not statement.free:
             return statement.map_blocks(self.block)
         if statement in self.choices:
-            return self._pieces(self._reading_copies(statement), self.choices[statement], _PEEL_DEPTH)
+            return self._versions(self._reading_copies(statement), self.choices[statement])
         if tiled := spread_rows(statement):
             self.chooser.choose(tiled.body)
             return tiled.map_blocks(self.block)
@@ -69,6 +68,14 @@ class _Vectoriser:
         whole = {copy: self.copies.setdefault(copy, copy.allocate()) for copy in wanted if isinstance(copy, Transposed)}
         loop = reading_rows(loop, rows) if rows else loop
         return reading_transposed(loop, whole) if whole else loop
+
+    def _versions(self, loop: For, choice: Choice) -> Statement | Block:
+        """The loop for rows in the interior of the array, and a leaner one for those on its border."""
+        if (found := unswitch(loop)) is None:
+            return self._pieces(loop, choice, _PEEL_DEPTH)
+        is_interior, interior = found
+        border = self._pieces(loop, replace(choice, cost=_HEAVY + 1), _PEEL_DEPTH)
+        return If(is_interior, self._pieces(interior, choice, _PEEL_DEPTH), border, spans=loop.spans)
 
     def _pieces(self, loop: For, choice: Choice, depth: int) -> Block:
         pieces = peel(loop) if depth else None
@@ -111,8 +118,6 @@ class _StripMiner:
         lanes, cost, trips = self.choice.lanes, self.choice.cost, self.loop.trips
         accumulators = sum(hint(reduction.size) for reduction in self.reductions)
         registers = 4 if cost <= _LIGHT and accumulators <= 2 else 2 if cost <= _HEAVY and accumulators <= 4 else 1
-        if isinstance(trips, int) and trips <= lanes * (_WHOLE if registers == 4 and not accumulators else registers):
-            return max(trips, 1)
         while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 3) > self.loop.typical_trips:
             registers //= 2
         return lanes * registers
@@ -136,14 +141,22 @@ class _StripMiner:
             return [self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))]
         main = self._each(whole, lambda n: self._lanes(loop.start + n * width, width))
         if isinstance(rest, int):
-            odd = rest % lanes
-            pieces = (done, rest - odd), (done + rest - odd, odd)
-            return [main, *(self._lanes(first, count) for first, count in pieces if count)]
+            return [main, *self._fixed_tail(done, rest)]
         if not self._can_mask():
             return [main, replace(loop, start=done, free=False)]
         count = floor_divide(rest + (lanes - 1), lanes)
         tail = self._each(count, lambda n: self._lanes(done + n * lanes, lanes, rest - n * lanes))
         return [main, replace(tail, free=False)]
+
+    def _fixed_tail(self, first: Dim, rest: int) -> Iterator[Lanes]:
+        """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""
+        while rest:
+            width = 1 << rest.bit_length() - 1
+            if width < rest < self.choice.lanes and self.choice.cost > _LIGHT:
+                yield self._lanes(first, 2 * width, rest)
+                return
+            yield self._lanes(first, width)
+            first, rest = first + width, rest - width
 
     def _can_repeat_trips(self) -> bool:
         """Whether a trip that runs twice writes the same again, so that the last strip may overlap the one before."""

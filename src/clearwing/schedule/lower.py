@@ -20,7 +20,7 @@ from clearwing.loops.arrays import Array, Kind, View
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_indices
 from clearwing.loops.terms import Term
-from clearwing.schedule import forms, stages
+from clearwing.schedule import forms, masks, stages
 from clearwing.schedule.linalg import lower_linalg
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.plan import make_plan
@@ -36,8 +36,8 @@ _STAGES = {
     ops.ArgReduce: stages.lower_arg_reduce,
     ops.Scan: stages.lower_scan,
     ops.Concatenate: stages.lower_concatenate,
-    ops.Compress: stages.lower_compress,
-    ops.Expand: stages.lower_expand,
+    ops.Compress: masks.lower_compress,
+    ops.Expand: masks.lower_expand,
     ops.Scatter: stages.lower_scatter,
 }
 
@@ -63,6 +63,7 @@ class _Lowering:
         self.cold: dict[Node, list[Node]] = defaultdict(list)
         self.uses = Counter(value for node in graph.body.walk() for value in node.inputs)
         self.uses.update(value for node in graph.body.walk() for region in node.regions for value in region.results)
+        self.picking = {n.inputs[1] for n in graph.body.walk() if isinstance(n.op, ops.Compress | ops.Expand)}
         self.flattened = {n.inputs[0] for n in graph.body.walk() if n.op.pure and forms.needs_memory(n)}
 
     def region(self, region: Region) -> None:
@@ -80,6 +81,8 @@ class _Lowering:
             self._inlinable(node)
             return
         match node.op:
+            case ops.Reduce() if (mask := masks.counted_mask(node)) and mask in self.picking:
+                masks.lower_count(self.space, node, mask)
             case op if type(op) in _STAGES:
                 _STAGES[type(op)](self.space, node)
             case ops.Contract():

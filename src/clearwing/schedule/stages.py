@@ -1,8 +1,7 @@
-"""The loop nests of the nodes that cannot be inlined: reductions, scans, masks and scatters."""
+"""The loop nests of the nodes that cannot be inlined: reductions, scans and scatters."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import permutations
 
@@ -11,18 +10,18 @@ import numpy as np
 from clearwing.ir import ops
 from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import BOOL, INT64
+from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index, fresh_indices, nest, order_by_stride
-from clearwing.loops.statements import Assign, Block, For, If, Statement, Store
+from clearwing.loops.statements import Assign, Block, Statement, Store
 from clearwing.loops.terms import Term
 from clearwing.schedule.elements import from_the_end
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
-from clearwing.symbolic import Dim, IndexMap, Polynomial, Symbol, at_most, hint, product
+from clearwing.symbolic import Dim, IndexMap, Polynomial, Symbol, hint
 
-_SHORT_ROW = 4
+_ON_BITS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}
 _SHORT_SEARCH = 32
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
@@ -39,15 +38,31 @@ def reduce_into(
     """Combines `term` over all `indices` but the `kept`, into the storage of `result` or into a temporary."""
     shape = tuple(index.high + 1 if isinstance(index, Symbol) else 1 for index in kept)
     order = layout_like(kept, indices, term)
-    widens = term.dtype == _HALF and combiner in ("add", "multiply")  # As NumPy's own loops do.
-    term = terms.cast(term, _SINGLE) if widens else term
-    total = space.storage(result, order) if result and not widens else space.temporary(term.dtype, shape, order)
+    dtype = term.dtype
+    term, combiner = _widened(term, combiner)
+    direct = result is not None and term.dtype == dtype
+    total = space.storage(result, order) if result and direct else space.temporary(term.dtype, shape, order)
     space.fill(total.whole(), lambda _: terms.literal(identity_of(combiner, term.dtype), term.dtype))
     reduced = [index for index in indices if index not in kept]
     space.add(space.sweep(indices, Store(total.at(*kept), term, combiner, contracts), reduced))
-    if widens and result:
-        space.fill(space.storage(result, order).whole(), lambda at: terms.cast(terms.load(total.at(*at)), _HALF))
-    return total
+    if term.dtype == dtype:
+        return total
+    narrow = space.storage(result, order) if result else space.temporary(dtype, shape, order)
+    space.fill(narrow.whole(), lambda at: terms.cast(terms.load(total.at(*at)), dtype))
+    return narrow
+
+
+def _widened(term: Term, combiner: str) -> tuple[Term, str]:
+    """The term in the dtype of its accumulator.
+
+    Halves add up as singles, as in NumPy. Truths stay as wide as what was compared, which saves packing them.
+    """
+    if term.dtype == _HALF and combiner in ("add", "multiply"):
+        return terms.cast(term, _SINGLE), combiner
+    width = max((min(place.array.dtype.itemsize, 8) for place in loaded_places(term)), default=1)
+    if term.dtype == BOOL and width > 1:
+        return terms.cast(term, np.dtype(f"u{width}")), _ON_BITS.get(combiner, combiner)
+    return term, combiner
 
 
 def lower_reduce(space: Workspace, node: Node) -> None:
@@ -96,7 +111,7 @@ def _search_once(
     better = terms.apply("invert", terms.apply("less_equal" if op.combiner == "maximum" else "greater_equal", new, old))
     if element.dtype.kind in "fc":
         better = terms.apply("bitwise_and", better, terms.apply("invert", terms.apply("isnan", old)))
-    body = _block(
+    body = spanned(
         node,
         Store(candidate.at(), element),
         Store(wins.at(), better),
@@ -147,7 +162,7 @@ def lower_scan(space: Workspace, node: Node) -> None:
         return
     running = Array("running", out.dtype)
     stores = Store(running.at(), next_after(running.at())), Store(here, terms.load(running.at()))
-    line = nest([step], _block(node, *stores), node.spans, [step])
+    line = nest([step], spanned(node, *stores), node.spans, [step])
     space.add(nest(order[:-1], Block.of(line, arrays=[running]), node.spans))
 
 
@@ -160,58 +175,6 @@ def lower_concatenate(space: Workspace, node: Node) -> None:
         targets[along] += start
         space.copy(out.reindex(IndexMap(part.shape, tuple(targets))), part)
         start += part.shape[along]
-
-
-def lower_compress(space: Workspace, node: Node) -> None:
-    """Short rows are written whether they are kept or not, to save a branch that no processor could predict."""
-    source, mask = node.inputs
-    row, out = source.shape[len(mask.shape) :], space.storage(node.output)
-
-    def step(at: Indices, position: Symbol, kept: Term) -> Statement | Block:
-        rest = fresh_indices(row)
-        store = Store(out.at(position, *rest), space.elements()(source, at + rest), spans=node.spans)
-        copy = nest(rest, store, node.spans)
-        return copy if at_most(product(row), _SHORT_ROW) else If(kept, Block.of(copy), spans=node.spans)
-
-    if 0 not in source.shape:
-        _walk_mask(space, node, mask, out.shape[0], step)
-
-
-def lower_expand(space: Workspace, node: Node) -> None:
-    source, mask = node.inputs
-    out = space.storage(node.output)
-
-    def step(at: Indices, position: Symbol, kept: Term) -> Statement | Block:
-        rest = fresh_indices(source.shape[1:])
-        store = Store(out.at(*at, *rest), space.elements()(source, (position, *rest)), spans=node.spans)
-        return nest(rest, store, node.spans)
-
-    space.fill(out.whole(), lambda _: terms.literal(0, out.dtype))
-    if 0 not in source.shape + mask.shape:
-        _walk_mask(space, node, mask, source.shape[0], step)
-
-
-def _walk_mask(
-    space: Workspace, node: Node, mask: Value, count: Dim, step: Callable[[Indices, Symbol, Term], Statement | Block]
-) -> None:
-    """Visits a mask in C order, up to the last of `count` true elements.
-
-    `step` gets the indices, how many earlier elements were true, and this one.
-    """
-    cursor, flag = space.variable(terms.literal(0), "cursor"), Array("kept", mask.dtype)
-    indices, position = tuple(map(fresh_index, mask.shape)), fresh_index(count, name="position")
-    kept, unfinished = terms.load(flag.at()), terms.apply("less", terms.load(cursor), terms.index(count))
-    body = _block(
-        node,
-        Store(flag.at(), space.elements()(mask, indices)),
-        Assign(position, terms.load(cursor)),
-        step(indices, position, kept),
-        Store(cursor, terms.apply("add", terms.index(position), terms.cast(kept, INT64))),
-    )
-    body = Block.of(body, arrays=[flag])
-    for index in reversed(indices):
-        body = Block.of(For(index, 0, index.high + 1, body, unfinished, spans=node.spans))
-    space.add(body if indices else If(unfinished, body))
 
 
 def lower_scatter(space: Workspace, node: Node) -> None:
@@ -230,7 +193,7 @@ def lower_scatter(space: Workspace, node: Node) -> None:
         element = terms.apply(node.op.combiner, terms.load(place), element, spans=node.spans)
     store = replace(updating(place, element), spans=node.spans)
     ordered = () if store.combiner else outer
-    space.add(nest(outer, _block(node, *assigns, nest(inner, store, node.spans)), node.spans, ordered))
+    space.add(nest(outer, spanned(node, *assigns, nest(inner, store, node.spans)), node.spans, ordered))
 
 
 def updating(place: Place, term: Term) -> Store:
@@ -246,5 +209,5 @@ def updating(place: Place, term: Term) -> Store:
     return Store(place, term)
 
 
-def _block(node: Node, *parts: Statement | Block) -> Block:
+def spanned(node: Node, *parts: Statement | Block) -> Block:
     return Block.of(*(part if isinstance(part, Block) else replace(part, spans=node.spans) for part in parts))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from clearwing.ir import ops
@@ -24,6 +23,7 @@ class Workspace:
     def __init__(self) -> None:
         self.views: dict[Value, View] = {}
         self.homes: dict[Value, Array] = {}  # Where a tensor must be put when it is stored.
+        self.block_starts: dict[Value, Array] = {}  # For each mask that has been counted: see `masks`.
         self.spans: Spans = ()
         self._parts: list[Statement | Block] = []
         self._arrays: list[Array] = []
@@ -56,18 +56,12 @@ class Workspace:
 
     def block(self, fill: Callable[[], object]) -> Block:
         """All that `fill` adds, as a block of its own."""
-        outer = self._parts, self._arrays, self.spans
-        self._parts, self._arrays = [], []
+        outer = self._parts, self._arrays, self.spans, self.block_starts
+        self._parts, self._arrays, self.block_starts = [], [], dict(self.block_starts)
         fill()
         block = Block.of(*self._parts, arrays=self._arrays)
-        self._parts, self._arrays, self.spans = outer
+        self._parts, self._arrays, self.spans, self.block_starts = outer
         return block
-
-    @contextmanager
-    def at(self, spans: Spans) -> Iterator[None]:
-        outer, self.spans = self.spans, spans
-        yield
-        self.spans = outer
 
     def sweep(self, indices: Indices, store: Store, reduced: Collection[Dim] = ()) -> Statement | Block:
         """A nest of one store, in the order that suits all its places."""

@@ -163,10 +163,23 @@ class Memory:
     def _load_span(self, run: _Run, start: Dim, span: int, positions: list[int]) -> Value:
         f, address = self.function, self._address(run, start)
         if self.scope.mask is None or run.array.per_lane:
-            value = f.load(address, run.dtype, span)
+            value = self._load_registers(address, run.dtype, span, self._register_lanes(run, start, span))
             return f.emit(f"freeze {value}", run.dtype, span) if self.scope.mask else value  # Idle lanes may be unset.
         arguments = [address, self._mask_at(positions, span), constant(_IDLE, run.dtype, span)]
         return f.call(f"llvm.masked.load.{type_suffix(run.dtype, span)}.p0", run.dtype, arguments, span)
+
+    def _register_lanes(self, run: _Run, start: Dim, span: int) -> int:
+        """How many lanes to move at once. A stack array stays in registers only if every use agrees on its pieces."""
+        native = self.function.module.target.vector_bytes // run.dtype.itemsize
+        may_be_promoted = run.array in self.scope.stack and isinstance(start, int)
+        return native if may_be_promoted and span > native and span.bit_count() == 1 else span
+
+    def _load_registers(self, address: Value, dtype: DType, span: int, step: int) -> Value:
+        f = self.function
+        pieces = [f.load(f.offset(address, at, dtype) if at else address, dtype, step) for at in range(0, span, step)]
+        while len(pieces) > 1:
+            pieces = [f.shuffle(a, range(2 * a.lanes), b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return pieces[0]
 
     def _mask_at(self, positions: list[int], span: int) -> Value:
         """The mask for a span of memory in which each lane has a position."""
@@ -229,10 +242,13 @@ class Memory:
     def _store_span(self, run: _Run, value: Value, lanes: list[int]) -> None:
         """Stores contiguous numbers, each of which belongs to the given lane."""
         f, mask, address = self.function, self.scope.mask, self._address(run, run.start)
-        if mask is None:
-            f.store(address, value)
-        elif run.array.per_lane:
-            f.store(address, f.select(mask.active, value, f.load(address, value.dtype, value.lanes)))
+        if mask is None or run.array.per_lane:
+            step = self._register_lanes(run, run.start, value.lanes)
+            if mask is not None:
+                value = f.select(mask.active, value, self._load_registers(address, value.dtype, value.lanes, step))
+            for first in range(0, value.lanes, step):
+                piece = value if step == value.lanes else f.shuffle(value, range(first, first + step))
+                f.store(f.offset(address, first, value.dtype) if first else address, piece)
         else:
             name = f"llvm.masked.store.{type_suffix(value.dtype, value.lanes)}.p0"
             f.call_void(name, [value, address, f.shuffle(mask.active, lanes)])
