@@ -34,11 +34,8 @@ _RESTRUCTURINGS = (
 )
 
 
-def simplify(graph: Graph, *, hoist: bool = True) -> Graph:
-    """The same function, parameters and results, with less work.
-
-    Hoisting fixes the order of products, so it should wait if they are still to be reordered.
-    """
+def simplify(graph: Graph) -> Graph:
+    """The same function, parameters and results, with less work."""
     graph = _simplify_memory(graph)
     for _ in range(_MOST_ROUNDS):
         before = graph
@@ -49,7 +46,7 @@ def simplify(graph: Graph, *, hoist: bool = True) -> Graph:
         graph = _simplify_memory(remove_dead_code(graph))
     if (narrowed := narrow_expressions(graph)) is not graph:
         graph = remove_dead_code(narrowed)
-    return read_back_stores(hoist_invariants(graph) if hoist else graph)
+    return read_back_stores(hoist_invariants(graph))
 
 
 def _simplify_memory(graph: Graph) -> Graph:
