@@ -119,3 +119,13 @@ def test_helpers_of_a_function_that_fell_back_are_compiled():
 def test_a_function_without_source_falls_back():
     with pytest.warns(cw.FallbackWarning, match="source"):
         check(eval("lambda x: x + 1"), X, strict=False)
+
+
+def test_frequent_fallbacks_still_leave_other_calls_to_be_compiled():
+    jitted, masked = cw.jit(lambda x, gain=1: x * gain), np.ma.masked_less(X, 2)
+    with pytest.warns(cw.FallbackWarning):
+        for gain in range(40):
+            assert jitted(masked, gain=gain).sum() == 14 * gain
+    check(jitted, X, kwargs={"gain": 2}, checked=False)
+    assert jitted(masked, gain=1).sum() == 14
+    assert (jitted.cache_info().fallbacks, jitted.cache_info().compiles) == (41, 1)

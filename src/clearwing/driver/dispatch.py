@@ -32,6 +32,8 @@ MOST_VARIANTS = 32
 MOST_HELPER_VARIANTS = 6
 """The same for a helper, which nobody asked to have compiled."""
 
+_OFTEN = 16  # After so many fallbacks, the native entry is worth loading just to test their guards.
+
 Tried = dict[Variant, str]
 """The variants that admitted a call and then met a `GuardFailed`, with its message."""
 
@@ -143,25 +145,28 @@ class Dispatcher:
 
     def _install_entry(self, call: Call) -> None:
         """Hands later calls with these options to the native entry."""
-        variants, options = self.variants, call.options
-        if self.installed != (variants, options, OVERRIDES.get()):
-            self.installed = variants, options, OVERRIDES.get()
-            plans = [variant.plan for variant in variants if variant.form.profile == call.form.profile]
-            threads = options.threads or 0
-            self.entry = _entry().native_entry(
-                plans, self.call, errstate_is_harmless, self.hits, threads, options.cache
-            )
+        variants, options = (*self.variants, *self.refusals), call.options
+        plans = [variant.plan for variant in variants if variant.plan and variant.form.profile == call.form.profile]
+        if self.installed != (wanted := (plans, options, OVERRIDES.get())):
+            self.installed = wanted
+            self.entry = _entry().native_entry(plans, self.call, errstate_is_harmless, self.hits, options)
             self.publish(self.entry)
 
     def _run_plain(self, call: Call) -> Any:
         self.counts["fallbacks"] += 1
         return self.function(*call.args, **call.kwargs)
 
+    def _fall_back(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.counts["fallbacks"] += 1
+        function, *arguments = args if self.is_helper else (self.function, *args)
+        return self.helpers.plain(function)(*arguments, **kwargs)
+
     def _run_refused(self, call: Call, refused: Refused, is_new: bool) -> Any:
         if refused.reason is not None:
-            self.counts["fallbacks"] += 1
-            function, *args = call.args if self.is_helper else (self.function, *call.args)
-            return self.helpers.plain(function)(*args, **call.kwargs)
+            if self.settings.backend == "native" and refused.guards and self.counts["fallbacks"] >= _OFTEN:
+                refused.plan = refused.plan or _entry().Plan.calling(self._fall_back, refused.guards, *call.form[:2])
+                self._install_entry(call)
+            return self._fall_back(*call.args, **call.kwargs)
         result = self.function(*call.args, **call.kwargs)
         # It did not raise after all. If it has before, the error depends on data, and the next call tries again.
         self.counts["fallbacks"] += 1
@@ -195,7 +200,7 @@ class Dispatcher:
             failed = first_failure(variant.guards, call.fetch, {})
             return self._refuse(call, Unsupported(f"it assumes that {failed}, which changes with every look"), ())
         if executable := getattr(runner, "executable", None):
-            variant.plan = _entry().Plan(compilation.captured, call.form.positional, call.form.keywords, executable)
+            variant.plan = _entry().Plan.running(executable, compilation.captured, *call.form[:2])
         variant.last_used = self.hits[0]
         kept = sorted(self.variants, key=operator.attrgetter("recency"), reverse=True)
         self.variants = (variant, *kept[: call.options.cache_size - 1])

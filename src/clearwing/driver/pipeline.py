@@ -120,7 +120,7 @@ def trace(
                     raise
                 return attempt(general=False)
             finally:
-                compilation.guards = tuple(boundary.guards_so_far())
+                compilation.guards = boundary.close()
         raise Unsupported("capture kept finding more inputs that it needs as constants")
 
     history.call += 1

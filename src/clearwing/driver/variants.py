@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -67,6 +67,7 @@ class Variant:
     form: Form
     kind: Hashable
     guards: tuple[Guard, ...]
+    plan: Plan | None = field(default=None, kw_only=True)
 
     def admits(self, call: Call) -> bool:
         call.symbols = {}
@@ -91,7 +92,6 @@ class Refused(Variant):
 class Runnable(Variant):
     compilation: Compilation
     runner: Runner
-    plan: Plan | None = None
     last_used: int = 0  # The count of hits when Python last ran it.
 
     @property

@@ -203,9 +203,15 @@ class Boundary:
                 self._pin_within((node.op.function, node.op.arguments, node.op.keywords))
         overlaps, apart = find_overlaps(inputs, body)
         graph = Graph(self.name, body, overlaps)
-        return Captured(graph, tuple(inputs.sources.values()), (*self.guards_so_far(), *apart), recipe)
+        return Captured(graph, tuple(inputs.sources.values()), (*self._guards(), *apart), recipe)
 
-    def guards_so_far(self) -> Iterator[guards.Guard]:
+    def close(self) -> tuple[guards.Guard, ...]:
+        """The guards so far. It lets go of the real values, which capture's cycles would keep until a collection."""
+        found = tuple(self._guards())
+        self.inputs.forget()
+        return found
+
+    def _guards(self) -> Iterator[guards.Guard]:
         yield from self.inputs.guards
         by_type: dict[type, list[Source]] = {}
         for source in self.inputs.distinct:

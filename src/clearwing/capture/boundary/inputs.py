@@ -89,6 +89,11 @@ class Inputs:
             self._held[source] = self._lift(self.fetch(source), source, steady)
         return self._held[source]
 
+    def forget(self) -> None:
+        self.fetch = Fetcher(())
+        for holder in (self.values, self.copies, self._held, self._origins):
+            holder.clear()
+
     def origin(self, held: Any) -> Origin | None:
         return self._origins.get(id(held))
 

@@ -9,9 +9,12 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+import numpy as np
 
 
 class Runner(Protocol):
@@ -33,10 +36,17 @@ class Backend:
     packages: tuple[str, ...] = ()
 
     def load(self) -> Any:
+        name = f"{__name__}.{self.module}"
+        if name in sys.modules or not self.packages:
+            return importlib.import_module(name)
         for package in self.packages:
             if importlib.util.find_spec(package) is None:
                 raise MissingExtra(f"this needs {package}: install it with `pip install 'clearwing[{self.extra}]'`")
-        return importlib.import_module(f"{__name__}.{self.module}")
+        state = np.random.get_state(legacy=False)  # Importing JAX draws from the user's global generator.
+        try:
+            return importlib.import_module(name)
+        finally:
+            np.random.set_state(state)
 
 
 BACKENDS = {

@@ -17,7 +17,7 @@ from clearwing.runtime.entry.machine import clearwing_entry
 from clearwing.runtime.entry.plans import Memory, Plan, record
 from clearwing.runtime.entry.tables import STATE
 from clearwing.support.errors import GuardFailed, IntegerOverflow
-from clearwing.support.options import OVERRIDES
+from clearwing.support.options import OVERRIDES, Options
 
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -43,12 +43,11 @@ def native_entry(
     slow_path: Callable[..., Any],
     errstate_is_harmless: Callable[[], bool],
     hits: array[int],
-    threads: int,
-    cache: bool,
+    options: Options,
 ) -> Callable[..., Any]:
     """A function that runs the first plan to suit a call, and counts that in `hits`, or else calls `slow_path`.
 
-    The plans hold for the options that are in force now.
+    The plans hold for `options`, which are in force now.
     """
     overrides = OVERRIDES.get()
     context = [overrides, ERRSTATE.get()]
@@ -67,7 +66,7 @@ def native_entry(
         count=len(plans),
         plans=memory.words(plan.address for plan in plans),
         slow_path=memory.keep(slow_path),
-        threads=threads,
+        threads=options.threads or 0,
         variables=memory.keep((OVERRIDES, ERRSTATE)),
         context=memory.keep(context),
         accept_context=memory.keep(accept_context),
@@ -75,5 +74,7 @@ def native_entry(
         item_of=memory.keep(item_of),
         retry_errors=memory.keep((GuardFailed, IntegerOverflow)),
     )
-    entry: Callable[..., Any] = _new_builtin(_method_definition(cache), (array("q", state).tobytes(), memory), None)
+    entry: Callable[..., Any] = _new_builtin(
+        _method_definition(options.cache), (array("q", state).tobytes(), memory), None
+    )
     return entry

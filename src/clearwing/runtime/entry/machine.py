@@ -196,12 +196,15 @@ def same_keywords(given: Value, expected: Value) -> Value:
     return objects.compare(given, expected, objects.EQUAL) == 1
 
 
-@function(PTR, Pointer(STATE), Pointer(PLAN), OBJECTS)
-def try_plan(state: Value, plan: Value, arguments: Value) -> Value:
+@function(PTR, Pointer(STATE), Pointer(PLAN), OBJECTS, PTR)
+def try_plan(state: Value, plan: Value, arguments: Value, keywords: Value) -> Value:
     """The call's result, null for an error, or `NO_MATCH`."""
     machine = _Machine(state, plan, arguments, plan.positional + size_of(plan.keywords))
     result, passing = Variable(None), Variable(objects.EXCEPTION.load())
     is_miss = Variable(~machine.follow(0, plan.before, machine.entry_rules))
+    with when(~is_miss & plan.main.is_null):
+        machine.clear()
+        return_(objects.vectorcall(plan.handler, arguments, plan.positional, keywords))
     with when(~is_miss):
         passing.set(state.retry_errors)
         state.hits.store(state.hits.load() + 1)
@@ -245,7 +248,7 @@ def clearwing_entry(holder: Value, arguments: Value, positional: Value, keywords
     for index in count(select(applies, state.count, 0)):
         plan = state.plans[index]
         with when(plan.positional == positional), when(same_keywords(keywords, plan.keywords)):
-            result = try_plan(state, plan, arguments)
+            result = try_plan(state, plan, arguments, keywords)
             with when(result != NO_MATCH):
                 return_(result)
     return objects.vectorcall(state.slow_path, arguments, positional, keywords)

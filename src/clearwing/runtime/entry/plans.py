@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import sys
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, assert_never
 
@@ -47,49 +47,66 @@ def record(layout: Struct, **fields: int) -> list[int]:
 
 
 class Plan(Memory):
-    """How the entry handles the calls that suit one variant."""
+    """How the entry handles the calls that have these arguments and pass these guards."""
 
-    def __init__(self, captured: Captured, positional: int, keywords: tuple[str, ...], code: Executable) -> None:
+    def __init__(self, positional: int, keywords: tuple[str, ...]) -> None:
         super().__init__()
-        signature = Signature.of(captured.graph)
-        writer = _Writer(self, captured, signature, positional + len(keywords))
-        for guard in captured.guards:
-            writer.test(guard)
+        self.positional, self.keywords = positional, keywords
+
+    @staticmethod
+    def running(code: Executable, captured: Captured, positional: int, keywords: tuple[str, ...]) -> Plan:
+        """A plan that runs compiled code."""
+        plan = Plan(positional, keywords)
+        writer = _CallWriter(plan, captured, code.signature)
+        writer.test_all(captured.guards)
         writer.pass_inputs()
-        before = len(writer.steps)
-        result = writer.result()
-        self.keep(code)
-        self.address = self.words(
-            record(
-                PLAN,
-                positional=positional,
-                keywords=self.keep(keywords),
-                registers=writer.registers + 1,
-                slots=signature.layout.size + 1,
-                main=code.address,
-                handler=self.keep(code.handler),
-                steps=self.words(word for step in writer.steps for word in step),
-                before=before,
-                length=len(writer.steps),
-                result=result,
-            )
-        )
-        self._header = self.kept[-1]
+        before, result = len(writer.steps), writer.result()
+        plan.keep(code)
+        plan._finish(writer, code.handler, main=code.address, before=before, result=result)
+        return plan
+
+    @staticmethod
+    def calling(
+        function: Callable[..., Any], tests: Sequence[guards.Guard], positional: int, keywords: tuple[str, ...]
+    ) -> Plan:
+        """A plan that hands the call to a Python function."""
+        plan = Plan(positional, keywords)
+        writer = _GuardWriter(plan)
+        writer.test_all(tests)
+        plan._finish(writer, function, before=len(writer.steps))
+        return plan
 
     @property
     def last_used(self) -> int:
         """The count of hits at the plan's latest one."""
         return int(self._header[list(PLAN.fields).index("last_used")])
 
+    def _finish(self, writer: _GuardWriter, handler: object, **fields: int) -> None:
+        header = record(
+            PLAN,
+            positional=self.positional,
+            keywords=self.keep(self.keywords),
+            registers=writer.registers + 1,
+            slots=writer.slots + 1,
+            handler=self.keep(handler),
+            steps=self.words(word for step in writer.steps for word in step),
+            length=len(writer.steps),
+            **fields,
+        )
+        self.address = self.words(header)
+        self._header = self.kept[-1]
 
-class _Writer:
-    def __init__(self, memory: Memory, captured: Captured, signature: Signature, arguments: int) -> None:
-        self.memory, self.captured, self.signature = memory, captured, signature
+
+class _GuardWriter:
+    """Writes the steps that fetch sources and test them."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.memory = plan
         self.steps: list[list[int]] = []
-        self.registers = arguments
+        self.registers = plan.positional + len(plan.keywords)
         self.held: dict[sources.Source | results.Recipe, int] = {}
-        self.symbol_slots = dict(zip(captured.graph.body.symbols, signature.layout.symbols, strict=True))
-        self.existing = results.existing_arrays(captured.graph.body.results)
+        self.slots = 0
+        self.symbol_slots: dict[Symbol, int] = {}
         self.defined: set[Symbol] = set()
 
     def step(self, op: Op, subject: int = 0, number: int = 0, pointer: int = 0) -> None:
@@ -126,7 +143,11 @@ class _Writer:
             case sources.Computed(function):
                 return self.make(Op.COMPUTE, pointer=keep(function))
 
-    def test(self, guard: guards.Guard) -> None:
+    def test_all(self, tests: Iterable[guards.Guard]) -> None:
+        for guard in tests:
+            self._test(guard)
+
+    def _test(self, guard: guards.Guard) -> None:
         keep = self.memory.keep
         if isinstance(guard, guards.Distinct):
             self.step(Op.DISTINCT, **self.listing(map(self.fetch, guard.sources)))
@@ -162,6 +183,8 @@ class _Writer:
         low, high = interval(size)
         if isinstance(size, int):
             return record(SIZE, low=low, high=high, slot=NO_SLOT)
+        if size not in self.symbol_slots:
+            self.symbol_slots[size], self.slots = self.slots, self.slots + 1
         defines = size not in self.defined
         self.defined.add(size)
         return record(SIZE, low=low, high=high, slot=self.symbol_slots[size], defines=defines)
@@ -186,6 +209,17 @@ class _Writer:
             strides=words(word for stride in strides for word in stride),
         )
         return words(fields)
+
+
+class _CallWriter(_GuardWriter):
+    """Also writes the steps that fill the frame of compiled code, and those that make a result of it."""
+
+    def __init__(self, plan: Plan, captured: Captured, signature: Signature) -> None:
+        super().__init__(plan)
+        self.captured, self.signature = captured, signature
+        self.slots = signature.layout.size
+        self.symbol_slots = dict(zip(captured.graph.body.symbols, signature.layout.symbols, strict=True))
+        self.existing = results.existing_arrays(captured.graph.body.results)
 
     def pass_inputs(self) -> None:
         for source, type_, slot in zip(self.captured.sources, self.signature.inputs, self.signature.layout.inputs):
