@@ -4,10 +4,14 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: test lint format demo bench wheel clean
+.PHONY: test fuzz lint format demo bench wheel clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+# make fuzz ARGS="--count 10000"; ARGS=--help lists the options.
+fuzz: $(VENV)/.dev
+	@$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

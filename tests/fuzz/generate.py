@@ -1,0 +1,171 @@
+"""Makes a whole program from a source of random numbers."""
+
+import math
+
+from hypothesis import strategies
+
+from tests.fuzz.expressions import lengths
+from tests.fuzz.program import LAYOUTS, Program
+from tests.fuzz.referee import Ambiguous, Referee
+from tests.fuzz.scope import Extent
+from tests.fuzz.statements import Statements
+
+N, M, K = Extent.of("n"), Extent.of("m"), Extent.of("k")
+TRIAL_SIZES = (7, 6, 5)
+MOST = {"array": 150_000, "product": 4_000_000, "loops": 9000}
+FAMILIES = [
+    [(N,)],
+    [(N,), (N,), (M,)],
+    [(N, M), (N, M), (N,), (M,)],
+    [(N, M)],
+    [(N, N), (N, N), (N,)],
+    [(N, M), (M, N), (M, K), (N,)],
+    [(N, K), (N, K), (N,), (K,)],
+    [(N, M, K), (N, M, K), (N, M), (K,)],
+]
+PALETTES = [
+    *[["f8"]] * 5,
+    *[["f4"], ["i8"], ["f8", "i8"]] * 2,
+    *(["i4"], ["u1"], ["f4", "f8"], ["f4", "i4", "?"], ["u1", "i2", "f4"], ["c16", "f8"], ["c8", "f4"], ["f2", "f4"]),
+    ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"],
+]
+# The ranges of n and m: empty and single elements, tails alone, whole vectors, swapped buffers, tiles and threads.
+SCALES = {
+    "tiny": ((0, 4), (0, 4)),
+    "small": ((4, 20), (4, 20)),
+    "medium": ((33, 90), (17, 70)),
+    "large": ((200, 400), (130, 380)),
+    "tall": ((20_000, 70_000), (3, 9)),
+    "wide": ((3, 9), (3000, 30_000)),
+}
+
+
+def programs(**settings):
+    """A Hypothesis strategy. It does not shrink: `reduce.py` does that on the source, in far fewer compilations."""
+    return strategies.randoms(use_true_random=True).map(lambda random: generate(random, **settings))
+
+
+def generate(random, **settings):
+    """`settings` fix fields of the `Program` that are otherwise left to chance."""
+    while True:
+        source, shapes = _write(random)
+        if sizes := _choose_sizes(random, Referee(source), shapes):
+            chosen = {
+                "checked": random.random() < 0.5,
+                "vector_bytes": random.choice([None, None, None, 16, 64]),
+                "math": random.choice(["default", "default", "default", "exact"]),
+            }
+            return Program(source, sizes, **chosen | settings)
+
+
+def _write(random):
+    family, dtypes = random.choice(FAMILIES), random.choice(PALETTES)
+    shapes = dict(zip("abcd", [family[0], *random.choices(family, k=random.randint(1, 3))]))
+    sizes = list(dict.fromkeys(extent for shape in shapes.values() for extent in shape))
+    arguments = _arguments(random, shapes, dtypes)
+    header = [f"def program({', '.join(shapes)}, p, x):", *_measurements(shapes), "    q = min(p, n)"]
+    helpers, signatures = _helper(random, family[0], dtypes) if random.random() < 0.2 else ([], [])
+
+    def source(lines):
+        return "\n".join([*arguments, *helpers, *header, *lines, ""])
+
+    writer = Statements(random, sizes, dtypes, lambda lines: _runs(random, source(lines)))
+    writer.scope.arrays, writer.scope.scalars, writer.scope.points = dict(shapes), ["x"], [(N, "q")]
+    writer.shapes |= {("array", shape) for shape in shapes.values()}
+    writer.helpers = signatures
+    if random.random() < 0.5:
+        writer.buffer()
+    early = f"{random.choice(list(writer.scope.arrays))}, x"
+    writer.exit = lambda: early
+    writer.body()
+    names = [*writer.scope.arrays, *writer.scope.scalars]
+    results = [name for name in names if random.random() < (0.15 if name in shapes else 0.7)]
+    if any(line.endswith(f"return {early}") for line in writer.lines):
+        results = [early]
+    return source([*writer.lines, f"    return {', '.join(results or names[-1:])}"]), writer.shapes
+
+
+def _arguments(random, shapes, dtypes):
+    lines, odd = ["def arguments(n, m, k):"], random.choice([0, 0, 0.3, 0.8])
+    for seed, (name, shape) in enumerate(shapes.items()):
+        twins = [other for other in list(shapes)[:seed] if shapes[other] == shape]
+        if twins and random.random() < odd / 2:
+            twin, view = random.choice(twins), random.choice(["", "[:]", "[::-1]", ".T" * (shape == shape[::-1]), None])
+            if view is None:
+                lines.append(f"    {twin} = np.concatenate(({twin}, {twin}[:1]))")
+            lines.append(
+                f"    {twin}, {name} = {twin}[:-1], {twin}[1:]" if view is None else f"    {name} = {twin}{view}"
+            )
+            continue
+        layout = f", {random.choice(['F', *LAYOUTS])!r}" if random.random() < odd else ""
+        special = ", special=True" * (random.random() < 0.07)
+        lines.append(f"    {name} = data({seed}, {lengths(shape)}, {random.choice(dtypes)!r}{layout}{special})")
+    x = random.choice(["2.0", "0.5 * (n % 4)", "k - 3", "np.float32(k)", "np.int64(2)", "n % 2 == 1"])
+    return [*lines, f"    return {', '.join(shapes)}, {random.choice(['(n + m + k) % 7', '3', '4'])}, {x}", ""]
+
+
+def _measurements(shapes):
+    found = {extent.length: (name, at) for name, shape in shapes.items() for at, extent in enumerate(shape)}
+    return [f"    {size} = {name}.shape[{at}]" for size, (name, at) in found.items()]
+
+
+def _helper(random, shape, dtypes):
+    """A function of two arrays of one shape, which may write to them and may return a view."""
+    shape = (N, M, K)[: len(shape)]
+    shapes = {"a": shape, "b": shape}
+    header = ["def helper(a, b, x, p=3):", *_measurements(shapes)]
+    trial = ["def arguments(n, m, k):", f"    return [data(i, {lengths(shape)}, {dtypes[0]!r}) for i in (0, 1)] + [2]"]
+
+    def runs(lines):
+        return _runs(random, "\n".join([*trial, *header, *lines]).replace("def helper", "def program"))
+
+    writer = Statements(random, list(shape), dtypes, runs)
+    writer.scope.arrays, writer.scope.scalars, writer.budget = shapes, ["x"], random.randint(1, 2)
+    writer.forms |= {"reduction": 0, "product": 0, "gathered": 0, "matrix": 0, "sliced": 0}
+    writer.shape = lambda: shape
+    writer.exit = lambda: writer.array(shape, 1)
+    writer.body()
+    return [*header, *writer.lines, f"    return {writer.exit()}", ""], [("helper", shape)]
+
+
+def _runs(random, source):
+    """Whether the function has one right answer. Now and then, that may be an error that depends on the data."""
+    try:
+        error = Referee(source).rule(TRIAL_SIZES).error
+    except Ambiguous:
+        return False
+    return error is None or (isinstance(error, IndexError | ArithmeticError | AssertionError) and random.random() < 0.1)
+
+
+def _choose_sizes(random, referee, shapes):
+    """The first call compiles for constant sizes, and the second for run-time ones, which later calls mostly reuse."""
+    usual = ["small", "small", "medium", "medium", "medium", "large", "large", "tall", "wide"]
+    second = random.choice(usual)
+    scales = [random.choice(["tiny", *usual]), second, random.choice([second, "small"]), "small"]
+    k, chosen, completes = random.choice([2, 3, 3, 4, 5, 8, 16]), [], False
+    keeps_k = random.random() < 0.7
+    for scale in scales + ["tiny"] * (random.random() < 0.3):
+        sizes = (*(random.randint(*limits) for limits in SCALES[scale]), k if keeps_k else random.randint(2, 9))
+        if random.random() < 0.15:
+            sizes = (*(1 << size.bit_length() >> 1 for size in sizes[:2]), sizes[2])
+        sizes = _within_limits(sizes, shapes)
+        for attempt in (sizes, tuple(min(size, 9 + size % 29) for size in sizes)):
+            try:
+                completes |= referee.rule(attempt).error is None
+            except Ambiguous:
+                continue
+            chosen.append(attempt)
+            break
+    return tuple(chosen) if completes or random.random() < 0.2 else ()
+
+
+def _within_limits(sizes, shapes):
+    sizes = dict(zip("nmk", sizes))
+    for kind, shape in sorted(shapes, key=repr):
+        bound = " * ".join(extent.bound for extent in shape) or "1"
+        while eval(bound, {}, sizes) > MOST[kind]:
+            largest = max((name for name in sizes if name in bound), key=sizes.get, default=None)
+            if largest is None or sizes[largest] < 4:
+                break
+            sizes[largest] = math.floor(sizes[largest] * 0.8)
+    return tuple(sizes.values())

@@ -1,0 +1,186 @@
+"""Decides whether a call has one right answer, to the bit, by watching NumPy run it.
+
+It has none if the order of a sum can show, if a cast is undefined, or if a Python `int` outgrows 64 bits.
+Such calls are never made, so that the rest can be compared without a tolerance.
+"""
+
+import ast
+import operator
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.fuzz.program import define
+
+_MOST_TRIPS = 30_000
+_FINEST = 2.0**-12
+_HEADROOM = 3  # In bits, for the partial results of a chain of products that is taken in another order.
+_PRODUCTS = {"dot", "matmul", "einsum", "tensordot", "convolve", "outer"}
+_ORDER_FREE = {"sum", "mean", "prod", "trace", "bincount", *_PRODUCTS}
+_TIES = {"max", "min", "maximum", "minimum", "clip", "sort", "accumulate", "at"}
+
+
+class Ambiguous(BaseException):
+    """The contract allows more than one outcome, or the call takes too long."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    error: Exception | None
+    signed_zeros: bool  # Whether the sign of each zero is settled too.
+
+
+class Referee:
+    def __init__(self, source):
+        tree = ast.parse(source)
+        for function in tree.body:
+            if function.name != "arguments":
+                _Watcher().visit(function)
+        self.namespace = define(compile(ast.fix_missing_locations(tree), "<watched>", "exec"), referee=self)
+        self.namespace["print"] = lambda *values: self.shown.extend(values)
+
+    def rule(self, sizes):
+        self.trips, self.signed_zeros, self.divides_by_zero, self.shown = 0, True, False, []
+        arguments, error = self.namespace["arguments"](*sizes), None
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                self.namespace["program"](*arguments)
+            except Exception as raised:
+                error = raised
+        if not self.signed_zeros and (self.divides_by_zero or any(value == 0 for value in self.shown)):
+            raise Ambiguous("the sign of a zero shows")
+        return Ruling(error, self.signed_zeros)
+
+    def trip(self):
+        self.trips += 1
+        if self.trips > _MOST_TRIPS:
+            raise Ambiguous("too long")
+
+    def value(self, value):
+        if type(value) is int and abs(value) >= 2**62:
+            raise Ambiguous("a huge integer")
+        if _kind(value) == "c":
+            self.signed_zeros = False
+            _require_exact(np.abs(_in_units(value)), np.asarray(value).dtype, spare=10)
+        return value
+
+    def binary(self, name, left, right):
+        if name == "matmul":
+            return self.call(np.matmul, name, left, right)
+        if name == "truediv":
+            self.divides_by_zero |= not np.all(right)
+            if "c" in (_kind(left), _kind(right)) and not (type(right) is int and right in (2, 4)):
+                raise Ambiguous("a complex quotient")
+        return self.value(getattr(operator, name)(left, right))
+
+    def call(self, function, name, /, *arguments, **keywords):
+        owner = getattr(function, "__self__", None)
+        operands = (owner, *arguments) if isinstance(owner, np.ndarray | np.generic) else arguments
+        if name in ("abs", "sqrt", "sign") and _kind(operands[0]) == "c":
+            raise Ambiguous("a complex root")
+        result = function(*arguments, **keywords)
+        if name in ("astype", "int32", "int64", "uint8"):
+            _require_castable(operands[0], result.dtype)
+        if name in _ORDER_FREE and _kind(result) in "fc":
+            _require_any_order(name, operands, keywords, result.dtype)
+        if name in _ORDER_FREE | _TIES:
+            outcome = operands[0] if name == "at" else result
+            self.signed_zeros &= _kind(outcome) != "f" or bool(np.all(outcome))
+        return self.value(result)
+
+    def store(self, value, target, index):
+        """NumPy misses some overlaps of one-dimensional slices and masks, and then reads what it has just written."""
+        overlaps = isinstance(value, np.ndarray) and np.may_share_memory(value, target)
+        held = value.copy() if overlaps else value
+        target[index] = value
+        _require_castable(held, target.dtype)
+        if overlaps:
+            written = target.tobytes()
+            target[index] = held
+            if target.tobytes() != written:
+                raise Ambiguous("an overlap that NumPy misses")
+
+
+def _kind(value):
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind
+    return {float: "f", complex: "c"}.get(type(value), "-")
+
+
+def _require_castable(value, dtype):
+    if dtype.kind in "iu" and _kind(value) in "fc":
+        real, limits = np.real(value) * np.float64(1), np.iinfo(dtype)
+        if not np.all((real >= limits.min) & (real < limits.max)):
+            raise Ambiguous("an undefined cast")
+
+
+def _in_units(value):
+    """Magnitudes, as multiples of the largest power of two, up to 1, that divides them all."""
+    parts = np.abs([np.real(value), np.imag(value)] if _kind(value) == "c" else [value], dtype=float, casting="unsafe")
+    steps = parts / _FINEST
+    if not np.all((steps == np.rint(steps)) & (steps < 2.0**62)):
+        raise Ambiguous("a value that is not a short binary fraction")
+    bits = int(np.bitwise_or.reduce(steps.astype(np.int64), axis=None)) | int(1 / _FINEST)
+    return steps.sum(axis=0) / (bits & -bits)
+
+
+def _require_exact(bound, dtype, spare):
+    if not np.all(bound <= 2.0 ** (np.finfo(dtype).nmant + 1 - spare)):
+        raise Ambiguous("a result that may be rounded")
+
+
+def _require_any_order(name, operands, keywords, dtype):
+    """Repeats a sum or a product on magnitudes, which bounds each partial result in any order."""
+
+    def magnitudes(value):
+        if not isinstance(value, np.ndarray | np.generic):
+            return value
+        if name in ("sum", "mean") and value.dtype.kind == "f":
+            value = np.where(np.isfinite(value), value, 0)
+        return np.maximum(_in_units(value), 1) if name == "prod" else _in_units(value)
+
+    if name == "bincount":
+        bound = magnitudes(keywords["weights"]).sum()
+    else:
+        keywords = {key: value for key, value in keywords.items() if key != "dtype"}
+        bound = getattr(np, "sum" if name == "mean" else name)(*map(magnitudes, operands), **keywords)
+    _require_exact(bound, dtype, _HEADROOM if name in _PRODUCTS else 0)
+
+
+class _Watcher(ast.NodeTransformer):
+    """Sends operations, calls, stores and the trips of loops through the referee."""
+
+    OPERATORS = {ast.Mult: "mul", ast.Div: "truediv", ast.MatMult: "matmul", ast.Pow: "pow", ast.LShift: "lshift"}  # noqa: RUF012
+
+    def visit_BinOp(self, node):
+        self.generic_visit(node)
+        name = self.OPERATORS.get(type(node.op))
+        return _ask("binary", ast.Constant(name), node.left, node.right) if name else node
+
+    def visit_Call(self, node):
+        self.generic_visit(node)
+        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+        return _ask("call", node.func, ast.Constant(name), *node.args, keywords=node.keywords)
+
+    def visit_Assign(self, node):
+        self.generic_visit(node)
+        if not isinstance(target := node.targets[0], ast.Subscript):
+            return ast.Assign(node.targets, _ask("value", node.value))
+        index = ast.Subscript(ast.parse("np.s_", mode="eval").body, target.slice, ast.Load())
+        return ast.Expr(_ask("store", node.value, target.value, index))
+
+    def visit_AugAssign(self, node):
+        result = ast.parse(ast.unparse(node.target), mode="eval").body
+        return [self.generic_visit(node), ast.Expr(_ask("value", result))] if isinstance(result, ast.Name) else node
+
+    def visit_For(self, node):
+        self.generic_visit(node)
+        node.body.insert(0, ast.Expr(_ask("trip")))
+        return node
+
+    visit_While = visit_For
+
+
+def _ask(method, *arguments, keywords=()):
+    return ast.Call(ast.Attribute(ast.Name("referee", ast.Load()), method, ast.Load()), [*arguments], [*keywords])
