@@ -102,31 +102,34 @@ def trace(
 ) -> Captured:
     """Captures a call. What cannot be captured with run-time sizes gets a second try with constant ones."""
 
-    sizing_symbols = getattr(BACKENDS[compilation.settings.backend].load(), "sizing_symbols", None)
-
-    def attempt(general: bool) -> Captured:
-        for _ in range(_MOST_RECAPTURES):
-            boundary = Boundary(history, general)
-            compilation.sizes = boundary.symbols
-            try:
-                captured = capture(boundary, function, tuple(args), dict(kwargs))
-                if sizing_symbols is None or not (needed := sizing_symbols(captured.graph)):
-                    return captured
-                boundary.specialise(*needed)
-            except Recapture:
-                continue
-            except (Unsupported, ProgramRaises):
-                if not boundary.inputs.sizes.has_generalised:
-                    raise
-                return attempt(general=False)
-            finally:
-                compilation.guards = boundary.close()
-        raise Unsupported("capture kept finding more inputs that it needs as constants")
-
     history.call += 1
-    compilation.captured = compilation.run("capture", lambda: attempt(general=True))
+    compilation.captured = compilation.run("capture", partial(_capture, compilation, (function, args, kwargs), history))
     _show(compilation.settings.on_traced, compilation.captured.graph)
     return compilation.captured
+
+
+def _capture(
+    compilation: Compilation, call: tuple[Any, Sequence[Any], Mapping[str, Any]], history: History, general: bool = True
+) -> Captured:
+    function, args, kwargs = call
+    sizing_symbols = getattr(BACKENDS[compilation.settings.backend].load(), "sizing_symbols", None)
+    for _ in range(_MOST_RECAPTURES):
+        boundary = Boundary(history, general)
+        compilation.sizes = boundary.symbols
+        try:
+            captured = capture(boundary, function, tuple(args), dict(kwargs))
+            if sizing_symbols is None or not (needed := sizing_symbols(captured.graph)):
+                return captured
+            boundary.specialise(*needed)
+        except Recapture:
+            continue
+        except (Unsupported, ProgramRaises):
+            if not boundary.inputs.sizes.has_generalised:
+                raise
+            return _capture(compilation, call, history, general=False)
+        finally:
+            compilation.guards = boundary.close()
+    raise Unsupported("capture kept finding more inputs that it needs as constants")
 
 
 def optimize(compilation: Compilation) -> Graph:

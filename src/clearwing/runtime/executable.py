@@ -12,6 +12,9 @@ from clearwing.runtime import loader
 from clearwing.runtime.host import Handler
 from clearwing.runtime.slots import Core, Slots, data_address, scalar_at
 
+_WAITING = (b"cw_host", b"cw_parallel", b"cw_gemm", b"cw_gesv", b"cw_potrf")
+"""The functions of the runtime that may need the GIL, or wait for a thread that does."""
+
 
 class Executable:
     """A loaded `cw_main`, at `address`, with the `handler` that serves its sites. Its code goes when it does."""
@@ -20,6 +23,7 @@ class Executable:
         self, object_code: bytes, signature: abi.Signature, sites: Sequence[abi.Site] = (), *, cache: bool = True
     ) -> None:
         self.signature = signature
+        self.may_wait = any(name in object_code for name in _WAITING)
         self._core = Core.load(cache)
         self._library = loader.load(object_code, [abi.MAIN], cache=cache)
         self.address = self._library[abi.MAIN]

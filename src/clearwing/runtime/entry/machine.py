@@ -11,6 +11,7 @@ from clearwing.backends.llvm import abi
 from clearwing.runtime.dsl import (
     BOOL,
     F64,
+    I32,
     I64,
     PTR,
     Operand,
@@ -18,6 +19,7 @@ from clearwing.runtime.dsl import (
     Value,
     Variable,
     break_,
+    call_pointer,
     count,
     emit,
     function,
@@ -32,7 +34,7 @@ from clearwing.runtime.entry.guards import WORDS
 from clearwing.runtime.entry.objects import LIST, OBJECTS, PAYLOAD, items_of, retained, size_of, type_of
 from clearwing.runtime.entry.tables import LAYOUT, PLAN, SIZE, STATE, STEP, Op
 from clearwing.runtime.native.arrays import ARRAY, cw_array, cw_object
-from clearwing.runtime.native.calls import cw_begin, cw_end, cw_run
+from clearwing.runtime.native.calls import cw_begin, cw_end, cw_run, cw_run_briefly
 
 NO_MATCH = 1
 """What `try_plan` gives in place of an object when the plan does not suit the call."""
@@ -211,7 +213,8 @@ def try_plan(state: Value, plan: Value, arguments: Value, keywords: Value) -> Va
         plan.last_used = state.hits.load()
         call = cw_begin(state.threads, plan.handler)
         with when(~call.is_null):
-            with when(cw_run(call, plan.main, machine.frame) == 0):
+            run = select(plan.is_brief != 0, cw_run_briefly, cw_run)
+            with when(call_pointer(run, I32, call, plan.main, machine.frame) == 0):
                 boxed = machine.follow(plan.before, plan.length, lambda step: machine.result_rules(call, step))
                 with when(boxed):
                     result.set(retained(machine.registers[plan.result]))

@@ -14,6 +14,8 @@ import numpy as np
 from clearwing.backends.llvm.abi import Signature
 from clearwing.capture.boundary import Captured, guards, results, sources
 from clearwing.capture.boundary.layouts import Layout, Size
+from clearwing.ir.graph import Graph
+from clearwing.ir.ops import Loop
 from clearwing.ir.types import Opaque, Ref, Tensor
 from clearwing.runtime.dsl import Struct
 from clearwing.runtime.entry.objects import ALIGNED, WRITEABLE
@@ -21,6 +23,7 @@ from clearwing.runtime.entry.tables import LAYOUT, NO_SLOT, PLAN, SIZE, STEP, ST
 from clearwing.runtime.executable import Executable
 from clearwing.symbolic import Symbol, interval
 
+_TINY = 2**15  # Elements, in all the tensors of a graph.
 _NUMPY_BOOLS, _PYTHON_BOOLS = (np.False_, np.True_), (False, True)
 
 
@@ -62,7 +65,8 @@ class Plan(Memory):
         writer.pass_inputs()
         before, result = len(writer.steps), writer.result()
         plan.keep(code)
-        plan._finish(writer, code.handler, main=code.address, before=before, result=result)
+        is_brief = not code.may_wait and _is_tiny(captured.graph)
+        plan._finish(writer, code.handler, main=code.address, is_brief=is_brief, before=before, result=result)
         return plan
 
     @staticmethod
@@ -264,6 +268,14 @@ class _CallWriter(_GuardWriter):
             case Tensor(dtype) if as_python and dtype.kind != "c":
                 return self.make(Op.BOX_FLOAT if dtype.kind == "f" else Op.BOX_INTEGER, slot)
         return self.make(Op.BOX_NUMPY, slot, type_.dtype.itemsize, keep(complex if as_python else type_.dtype.type))
+
+
+def _is_tiny(graph: Graph) -> bool:
+    """Whether the work is too little to release the GIL for, which can take milliseconds to get back."""
+    if any(isinstance(node.op, Loop) for node in graph.body.walk()):
+        return False
+    types = [value.type for node in graph.body.walk() for value in node.outputs]
+    return sum(interval(type_.size)[1] for type_ in types if isinstance(type_, Tensor)) <= _TINY
 
 
 def _is_direct(recipe: results.Recipe) -> bool:

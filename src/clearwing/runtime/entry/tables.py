@@ -78,6 +78,7 @@ PLAN = Struct(
     slots=I64,
     main=PTR,  # If this is null, `handler` is a function that takes the whole call.
     handler=PTR,
+    is_brief=I64,
     steps=Pointer(STEP),
     before=I64,  # How many steps come before the compiled code runs.
     length=I64,

@@ -91,6 +91,17 @@ def cw_run(call: Value, main: Value, frame: Value) -> Value:
     call.thread_state = system.PyEval_SaveThread()
     status = call_pointer(main, I32, call, frame)
     _enter_python(call)
+    return _conclude(call, status)
+
+
+@function(I32, CALL, PTR, PTR)
+def cw_run_briefly(call: Value, main: Value, frame: Value) -> Value:
+    """The same with the GIL held, for code that waits for nothing: no host call, pool or BLAS."""
+    call.thread_state = None
+    return _conclude(call, call_pointer(main, I32, call, frame))
+
+
+def _conclude(call: Value, status: Value) -> Value:
     failure = call.failure
     with when((status != 0) & (failure.event != Event.EXCEPTION)):
         _notify(call, failure.event, failure.subject, failure.details)
@@ -136,7 +147,7 @@ def cw_poll(call: Value) -> Value:
 
 
 EXPORTS = (
-    *(cw_begin, cw_run, cw_end, cw_fail, cw_host, cw_poll),
+    *(cw_begin, cw_run, cw_run_briefly, cw_end, cw_fail, cw_host, cw_poll),
     *(arrays.cw_start, arrays.cw_array, arrays.cw_object),
     *(memory.cw_allocate, memory.cw_allocate_zeroed, memory.cw_wrap, memory.cw_retain, memory.cw_release),
     *(memory.cw_release_all, memory.cw_trim, memory.cw_memory_usage),
