@@ -83,8 +83,8 @@ def test_borders_written_after_a_swapped_sweep_see_its_result():
 
 
 def test_an_error_in_a_sweeping_loop_leaves_the_writes_made_so_far():
-    def relax(u, table, steps):
-        for step in range(steps):
-            u[1:] = u[:-1] * table[step]
+    def relax(u, table, keys):
+        for key in keys:
+            u[1:] = u[:-1] * table[key]
 
-    Scheduled(relax, random(2001), random(3), 6, raises=IndexError)
+    Scheduled(relax, random(2001), random(3), np.array([0, 1, 2, 3, 0] * 5), raises=IndexError)

@@ -11,7 +11,7 @@ from clearwing.loops.nests import fresh_index, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import dense_strides, floor_divide, minimum
+from clearwing.symbolic import dense_strides, floor_divide, free_symbols, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
@@ -50,6 +50,8 @@ def _perfect_nest(statement: Statement) -> list[For]:
     """The rectangular free loops, each the whole body of the last, down to one that holds no more."""
     chain: list[For] = []
     while isinstance(statement, For) and statement.free and not statement.written:
+        if free_symbols(statement.start, statement.stop) & {loop.index for loop in chain}:
+            break
         chain.append(statement)
         if not any(part.blocks for part in statement.body.statements):
             return chain

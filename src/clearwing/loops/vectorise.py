@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index
 from clearwing.loops.peel import peel, unswitch
@@ -19,6 +20,7 @@ from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
 
 _LIGHT, _HEAVY = 16, 400  # Costs of a trip, which decide how many registers go at a time.
+_NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
 
@@ -134,19 +136,31 @@ class _StripMiner:
         trips = maximum(loop.trips, 0)
         whole = floor_divide(trips, width)
         rest, done = trips - whole * width, loop.start + whole * width
-        lanes = self.choice.lanes
-        is_awkward = self.choice.cost > _LIGHT or not isinstance(rest, int) or rest % lanes > 0
-        if rest != 0 and is_awkward and at_most(width, trips) and self._can_repeat_trips():
+        is_awkward = self.choice.cost > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
+        if rest != 0 and is_awkward and not at_most(trips, width - 1) and self._can_repeat_trips():
             count = floor_divide(trips + (width - 1), width)
-            return [self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))]
-        main = self._each(whole, lambda n: self._lanes(loop.start + n * width, width))
+            main = self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))
+            if at_most(width, trips):
+                return [main]
+            short = Block.of(*self._tail(loop.start, trips))
+            return [If(terms.all_nonnegative([trips - width]), Block.of(main), short, spans=loop.spans)]
+        return [self._each(whole, lambda n: self._lanes(loop.start + n * width, width)), *self._tail(done, rest)]
+
+    def _tail(self, first: Dim, rest: Dim) -> Iterator[Statement]:
+        """The last `rest` trips, which are fewer than a strip."""
+        lanes = self.choice.lanes
         if isinstance(rest, int):
-            return [main, *self._fixed_tail(done, rest)]
-        if not self._can_mask():
-            return [main, replace(loop, start=done, free=False)]
-        count = floor_divide(rest + (lanes - 1), lanes)
-        tail = self._each(count, lambda n: self._lanes(done + n * lanes, lanes, rest - n * lanes))
-        return [main, replace(tail, free=False)]
+            yield from self._fixed_tail(first, rest)
+        elif self._can_mask():
+            count = floor_divide(rest + (lanes - 1), lanes)
+            yield replace(
+                self._each(count, lambda n: self._lanes(first + n * lanes, lanes, rest - n * lanes)), free=False
+            )
+        else:
+            lanes = min(lanes, _NARROW)
+            count = floor_divide(rest, lanes)
+            yield replace(self._each(count, lambda n: self._lanes(first + n * lanes, lanes)), free=False)
+            yield replace(self.loop, start=first + count * lanes, free=False)
 
     def _fixed_tail(self, first: Dim, rest: int) -> Iterator[Lanes]:
         """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""

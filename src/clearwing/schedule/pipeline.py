@@ -14,6 +14,7 @@ from clearwing.loops.fuse import fuse
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.polling import add_polls
+from clearwing.loops.recurrences import forward_recurrences
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.statements import Program
 from clearwing.loops.tile import tile_transposes
@@ -35,6 +36,7 @@ def schedule(graph: Graph, machine: Machine) -> Program:
     body = contract(body)
     body = hoist_checks(body, dependences)
     body = dependences.mark_free_loops(body)
+    body = forward_recurrences(body, dependences)
     # From here on, loops keep their `free` marks by construction.
     body = collapse(body)
     body = tile_transposes(body)

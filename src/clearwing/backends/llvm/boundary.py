@@ -116,4 +116,6 @@ def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
     *matrices, singular = routine.outputs
     sides = [emit_dim(scope, matrix.shape[1]) for matrix in matrices]
     status = scope.runtime(f"cw_{routine.name}", INT32, kind, *sides, *(view_address(scope, m) for m in matrices))
-    memory.store(singular.place, f.compare("ne", status, constant(0, INT32)))
+    is_singular = f.compare("eq", status, constant(abi.SINGULAR, INT32))
+    scope.leave_if(f.binary("xor", f.compare("ne", status, constant(0, INT32)), is_singular))
+    memory.store(singular.place, is_singular)
