@@ -48,6 +48,7 @@ class Program:
 
 SUITES = (
     Suite("main", "benchmarks.workloads", ports="benchmarks.numba_ports", unported=("algebra",)),
+    Suite("science", "benchmarks.science"),
     Suite("library", "benchmarks.library_workloads"),
     Suite("textbook", "benchmarks.textbook"),
 )

@@ -1,0 +1,10 @@
+"""Programs in the styles of published scientific code, written without regard to what the compiler supports.
+
+`WORKLOADS` is as in `benchmarks.workloads`. The programs keep their authors' habits, and are never edited to suit the
+compiler.
+"""
+
+from . import dense, discrete, fields, networks, particles, signals
+from .registry import WORKLOADS
+
+__all__ = ["WORKLOADS", "dense", "discrete", "fields", "networks", "particles", "signals"]

@@ -1,0 +1,76 @@
+"""Dense linear algebra in loops and slices, as it looks after translation from C or Fortran."""
+
+import numpy as np
+
+from .registry import workload
+
+
+@workload(lambda r, s: (r.random((n := s(220, 2), n)) + n * np.eye(n), r.random(n)))
+def lu_solve(A, b):
+    N = A.shape[0]
+    x, y = np.zeros_like(b), np.zeros_like(b)
+    for i in range(N):
+        for j in range(i):
+            A[i, j] -= A[i, :j] @ A[:j, j]
+            A[i, j] /= A[j, j]
+        for j in range(i, N):
+            A[i, j] -= A[i, :i] @ A[:i, j]
+    for i in range(N):
+        y[i] = b[i] - A[i, :i] @ y[:i]
+    for i in range(N - 1, -1, -1):
+        x[i] = (y[i] - A[i, i + 1 :] @ x[i + 1 :]) / A[i, i]
+    return x, y
+
+
+@workload(lambda r, s: (r.standard_normal((s(400, 3, least=9), s(200, 3, least=5))),))
+def gram_schmidt(A):
+    Q = np.zeros_like(A)
+    R = np.zeros((A.shape[1], A.shape[1]), dtype=A.dtype)
+    for k in range(A.shape[1]):
+        R[k, k] = np.sqrt(np.dot(A[:, k], A[:, k]))
+        Q[:, k] = A[:, k] / R[k, k]
+        for j in range(k + 1, A.shape[1]):
+            R[k, j] = np.dot(Q[:, k], A[:, j])
+            A[:, j] -= Q[:, k] * R[k, j]
+    return Q, R
+
+
+@workload(lambda r, s: (1.5, 1.2, r.random((n := s(200, 3), n)), r.random((n, m := s(150, 3))), r.random((n, m))))
+def symmetric_rank_2k(alpha, beta, C, A, B):
+    for i in range(A.shape[0]):
+        C[i, : i + 1] *= beta
+        for k in range(A.shape[1]):
+            C[i, : i + 1] += A[: i + 1, k] * alpha * B[i, k] + B[: i + 1, k] * alpha * A[i, k]
+
+
+@workload(lambda r, s: (1.5, 1.2, r.random((n := s(2500, 2), n)), *r.random((8, n))))
+def rank_two_update(alpha, beta, A, u1, v1, u2, v2, w, x, y, z):
+    A += np.outer(u1, v1) + np.outer(u2, v2)
+    x += beta * y @ A + z
+    w += alpha * A @ x
+
+
+@workload(lambda r, s: (0.5 / (1.0 + np.arange(1, s(5000, 2, least=7))) ** 1.5,))
+def levinson_durbin(r):
+    y = np.empty_like(r)
+    alpha, beta = -r[0], 1.0
+    y[0] = -r[0]
+    for k in range(1, r.shape[0]):
+        beta *= 1.0 - alpha * alpha
+        alpha = -(r[k] + np.dot(np.flip(r[:k]), y[:k])) / beta
+        y[:k] += alpha * np.flip(y[:k])
+        y[k] = alpha
+    return y
+
+
+@workload(lambda r, s: (m := s(600, 3), float(n := s(1500, 3, least=9)), r.random((n, m))))
+def correlation_matrix(M, float_n, data):
+    mean = np.mean(data, axis=0)
+    stddev = np.std(data, axis=0)
+    stddev[stddev <= 0.1] = 1.0
+    data -= mean
+    data /= np.sqrt(float_n) * stddev
+    corr = np.eye(M, dtype=data.dtype)
+    for i in range(M - 1):
+        corr[i + 1 : M, i] = corr[i, i + 1 : M] = data[:, i] @ data[:, i + 1 : M]
+    return corr

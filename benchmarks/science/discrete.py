@@ -1,0 +1,127 @@
+"""Sparse matrices, graphs, dynamic programming and bit twiddling."""
+
+import numpy as np
+
+from .registry import workload
+
+
+def sparse_rows(rng, n, per_row):
+    indptr = np.concatenate([[0], rng.integers(1, 2 * per_row, n).cumsum()]).astype(np.uint32)
+    return indptr, rng.integers(0, n, indptr[-1]).astype(np.uint32), rng.random(indptr[-1]), rng.random(n)
+
+
+@workload(lambda r, s: sparse_rows(r, s(30_000, least=19), 24))
+def csr_product(indptr, indices, data, x):
+    y = np.empty(indptr.size - 1, data.dtype)
+    for i in range(indptr.size - 1):
+        cols = indices[indptr[i] : indptr[i + 1]]
+        vals = data[indptr[i] : indptr[i + 1]]
+        y[i] = vals @ x[cols]
+    return y
+
+
+@workload(lambda r, s: (*sparse_rows(r, s(15_000, least=19), 4)[:2], 0))
+def breadth_first(indptr, indices, source):
+    n = len(indptr) - 1
+    level = -np.ones(n, dtype=np.int32)
+    queue = np.zeros(n, dtype=np.int64)
+    head, tail = 0, 1
+    queue[0], level[source] = source, 0
+    while head < tail:
+        node = queue[head]
+        head += 1
+        for other in indices[indptr[node] : indptr[node + 1]]:
+            if level[other] >= 0:
+                continue
+            level[other] = level[node] + 1
+            queue[tail] = other
+            tail += 1
+    return level, queue[:tail]
+
+
+def pairs_up(a, b):
+    if a + b == 3:
+        return 1
+    else:
+        return 0
+
+
+@workload(lambda r, s: (n := s(100, 3, least=9), r.integers(0, 4, n).astype(np.int32)))
+def rna_folding(N, seq):
+    table = np.zeros((N, N), np.int32)
+    for i in range(N - 1, -1, -1):
+        for j in range(i + 1, N):
+            table[i, j] = max(table[i, j - 1], table[i + 1, j])
+            if i < j - 1:
+                table[i, j] = max(table[i, j], table[i + 1, j - 1] + pairs_up(seq[i], seq[j]))
+            for k in range(i + 1, j):
+                table[i, j] = max(table[i, j], table[i, k] + table[k + 1, j])
+    return table
+
+
+@workload(lambda r, s: (r.integers(1, 999, (s(500, 3, least=5),) * 2).astype(np.int32),))
+def all_shortest_paths(path):
+    np.fill_diagonal(path, 0)
+    for k in range(path.shape[0]):
+        path[:] = np.minimum(path[:], np.add.outer(path[:, k], path[k, :]))
+
+
+@workload(lambda r, s: (r.integers(0, 4, s(250, 2, least=9)), r.integers(0, 4, s(300, 2, least=11))))
+def local_alignment(a, b, match=3, mismatch=-3, gap=2):
+    H = np.zeros((len(a) + 1, len(b) + 1), int)
+    for i in range(1, H.shape[0]):
+        for j in range(1, H.shape[1]):
+            diagonal = H[i - 1, j - 1] + (match if a[i - 1] == b[j - 1] else mismatch)
+            H[i, j] = max(diagonal, H[i - 1, j] - gap, H[i, j - 1] - gap, 0)
+    i, j = np.unravel_index(H.argmax(), H.shape)
+    score, path = H[i, j], []
+    while H[i, j] > 0:
+        path.append((i, j))
+        if H[i, j] == H[i - 1, j] - gap:
+            i -= 1
+        elif H[i, j] == H[i, j - 1] - gap:
+            j -= 1
+        else:
+            i, j = i - 1, j - 1
+    return score, np.array(path[::-1])
+
+
+@workload(lambda r, s: (r.integers(0, 256, s(60_000, least=19), dtype=np.uint8),))
+def checksum_16(data, poly=0x8408):
+    crc = 0xFFFF
+    for b in data:
+        byte = 0xFF & int(b)
+        for _ in range(8):
+            if (crc & 0x0001) ^ (byte & 0x0001):
+                crc = (crc >> 1) ^ poly
+            else:
+                crc >>= 1
+            byte >>= 1
+    crc = ~crc & 0xFFFF
+    return ((crc << 8) | ((crc >> 8) & 0xFF)) & 0xFFFF
+
+
+SPREADS = [
+    (32, 0x1F00000000FFFF),
+    (16, 0x1F0000FF0000FF),
+    (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3),
+    (2, 0x1249249249249249),
+]
+
+
+def spread_bits(v):
+    v = v.astype(np.uint64) & np.uint64(0x1FFFFF)
+    for shift, mask in SPREADS:
+        v = (v | v << np.uint64(shift)) & np.uint64(mask)
+    return v
+
+
+@workload(lambda r, s: (r.standard_normal((s(1_000_000, least=19), 3)),))
+def morton_codes(points):
+    lo, hi = points.min(0), points.max(0)
+    cells = np.clip((points - lo) / (hi - lo) * 2**21, 0, 2**21 - 1).astype(np.uint32)
+    code = np.zeros(len(points), dtype="uint64")
+    for axis in range(3):
+        code |= spread_bits(cells[:, axis]) << np.uint64(axis)
+    return code

@@ -1,0 +1,96 @@
+"""Layers of neural networks, written from scratch."""
+
+import numpy as np
+
+from .registry import workload
+
+
+def weights(rng, *shapes):
+    return [(rng.standard_normal(shape) / np.prod(shape[:-1]) ** 0.5).astype(np.float32) for shape in shapes]
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def conv2d(images, kernels):
+    K = kernels.shape[0]
+    N, H, W = images.shape[0], images.shape[1] - K + 1, images.shape[2] - K + 1
+    output = np.empty((N, H, W, kernels.shape[3]), dtype=np.float32)
+    for i in range(H):
+        for j in range(W):
+            output[:, i, j, :] = np.sum(
+                images[:, i : i + K, j : j + K, :, np.newaxis] * kernels[np.newaxis, :, :, :], axis=(1, 2, 3)
+            )
+    return output
+
+
+def maxpool2d(x):
+    output = np.empty([x.shape[0], x.shape[1] // 2, x.shape[2] // 2, x.shape[3]], dtype=x.dtype)
+    for i in range(x.shape[1] // 2):
+        for j in range(x.shape[2] // 2):
+            output[:, i, j, :] = np.max(x[:, 2 * i : 2 * i + 2, 2 * j : 2 * j + 2, :], axis=(1, 2))
+    return output
+
+
+@workload(
+    lambda r, s: (
+        r.random((s(48), 28, 28, 1), np.float32),
+        *weights(r, (5, 5, 1, 6), (6,), (5, 5, 6, 16), (16,), (256, 84), (84,), (84, 10)),
+    )
+)
+def digit_classifier(images, conv1, bias1, conv2, bias2, fc1, bias3, fc2):
+    x = maxpool2d(relu(conv2d(images, conv1) + bias1))
+    x = maxpool2d(relu(conv2d(x, conv2) + bias2))
+    x = np.reshape(x, (len(images), -1))
+    logits = relu(x @ fc1 + bias3) @ fc2
+    e = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+class LSTMCell:
+    def __init__(self, Wx, Wh, b):
+        self.Wx, self.Wh, self.b = Wx, Wh, b
+        self.hidden_size = Wh.shape[0]
+
+    def __call__(self, x, state):
+        h, c = state
+        i, f, o, g = np.split(x.dot(self.Wx) + h.dot(self.Wh) + self.b, 4, axis=1)
+        sigmoid = lambda z: 1.0 / (1.0 + np.exp(-z))
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        return sigmoid(o) * np.tanh(c), c
+
+
+@workload(
+    lambda r, s: (
+        LSTMCell(*weights(r, (32, 4 * (h := s(96, 3))), (h, 4 * h), (4 * h,))),
+        r.standard_normal((s(400, 3), 32, 32), np.float32),
+    )
+)
+def lstm_sequence(cell, xs):
+    h = np.zeros((xs.shape[1], cell.hidden_size), dtype=xs.dtype)
+    state = (h, np.zeros_like(h))
+    outputs = []
+    for x in xs:
+        state = cell(x, state)
+        outputs.append(state[0])
+    return np.stack(outputs, axis=1), state
+
+
+def batchnorm_forward(x, gamma, beta, eps=1e-5):
+    mu = x.mean(axis=(0, 2, 3), keepdims=True)
+    var = x.var(axis=(0, 2, 3), keepdims=True)
+    xhat = (x - mu) / np.sqrt(var + eps)
+    return gamma.reshape(1, -1, 1, 1) * xhat + beta.reshape(1, -1, 1, 1), {"xhat": xhat, "var": var, "eps": eps}
+
+
+@workload(lambda r, s: (*r.standard_normal((2, s(32, 3), 32, n := s(56, 3), n)), *r.random((2, 32))))
+def batchnorm_backward(x, dout, gamma, beta):
+    out, cache = batchnorm_forward(x, gamma, beta)
+    dout = dout * (out > 0)
+    m = np.prod(x.shape) / x.shape[1]
+    dbeta = np.sum(dout, axis=(0, 2, 3))
+    dgamma = np.einsum("nchw,nchw->c", dout, cache["xhat"])
+    scale = gamma[None, :, None, None] / np.sqrt(cache["var"] + cache["eps"])
+    dx = scale * (dout - dbeta[:, None, None] / m - cache["xhat"] * dgamma[:, None, None] / m)
+    return dx, dgamma, dbeta

@@ -1,0 +1,106 @@
+"""Particle methods and Monte Carlo."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .registry import workload
+
+
+def accelerations(pos, mass, G, softening):
+    x, y, z = pos[:, 0:1], pos[:, 1:2], pos[:, 2:3]
+    dx, dy, dz = x.T - x, y.T - y, z.T - z
+    inv_r3 = dx**2 + dy**2 + dz**2 + softening**2
+    inv_r3[inv_r3 > 0] = inv_r3[inv_r3 > 0] ** (-1.5)
+    return np.hstack((G * (dx * inv_r3) @ mass, G * (dy * inv_r3) @ mass, G * (dz * inv_r3) @ mass))
+
+
+def energies(pos, vel, mass, G):
+    kinetic = 0.5 * np.sum(np.sum(mass * vel**2))
+    x, y, z = pos[:, 0:1], pos[:, 1:2], pos[:, 2:3]
+    inv_r = np.sqrt((x.T - x) ** 2 + (y.T - y) ** 2 + (z.T - z) ** 2)
+    inv_r[inv_r > 0] = 1.0 / inv_r[inv_r > 0]
+    return kinetic, G * np.sum(np.sum(np.triu(-(mass * mass.T) * inv_r, 1)))
+
+
+@workload(lambda r, s: (np.full((n := s(300, 2), 1), 20 / n), *r.standard_normal((2, n, 3)), 20, 0.01, 1.0, 0.1))
+def star_cluster(mass, pos, vel, Nt, dt, G, softening):
+    vel -= np.mean(mass * vel, axis=0) / np.mean(mass)
+    acc = accelerations(pos, mass, G, softening)
+    KE, PE = np.ndarray(Nt + 1, dtype=np.float64), np.ndarray(Nt + 1, dtype=np.float64)
+    KE[0], PE[0] = energies(pos, vel, mass, G)
+    for i in range(Nt):
+        vel += acc * dt / 2.0
+        pos += vel * dt
+        acc = accelerations(pos, mass, G, softening)
+        vel += acc * dt / 2.0
+        KE[i + 1], PE[i + 1] = energies(pos, vel, mass, G)
+    return KE, PE
+
+
+@dataclass
+class Plasma:
+    cells: int = 64
+    length: float = 50.0
+    density: float = 1.0
+    dt: float = 0.1
+
+    @property
+    def dx(self):
+        return self.length / self.cells
+
+
+def electric_field(x, cfg):
+    j = np.floor(x / cfg.dx).astype(int)
+    right = x / cfg.dx - j
+    j, jp1 = np.mod(j, cfg.cells), np.mod(j + 1, cfg.cells)
+    n = np.bincount(j, weights=1 - right, minlength=cfg.cells)
+    n += np.bincount(jp1, weights=right, minlength=cfg.cells)
+    n *= cfg.density * cfg.length / x.size / cfg.dx
+    E = np.cumsum(cfg.density - n) * cfg.dx
+    E -= E.mean()
+    return (1 - right) * E[j] + right * E[jp1], 0.5 * np.sum(E**2) * cfg.dx
+
+
+@workload(lambda r, s: (50 * r.random(n := s(100_000, least=99)), r.normal(3 * (-1) ** np.arange(n)), Plasma(), 20))
+def two_stream(x, v, cfg, steps):
+    history = []
+    for _ in range(steps):
+        E, energy = electric_field(x, cfg)
+        v -= E * cfg.dt
+        x += v * cfg.dt
+        np.mod(x, cfg.length, out=x)
+        history.append(energy)
+    return np.asarray(history)
+
+
+@workload(lambda r, s: (r.choice([-1, 1], (s(48, 2), s(48, 2))), 0.42, 8, np.random.default_rng(1)))
+def ising_metropolis(spins, beta, sweeps, rng):
+    L, M = spins.shape
+    magnetisation = np.zeros(sweeps)
+    accepted = 0
+    for sweep in range(sweeps):
+        for _ in range(L * M):
+            a, b = rng.integers(0, L), rng.integers(0, M)
+            neighbours = spins[(a + 1) % L, b] + spins[a, (b + 1) % M] + spins[(a - 1) % L, b] + spins[a, (b - 1) % M]
+            cost = 2 * spins[a, b] * neighbours
+            if cost < 0 or rng.random() < np.exp(-cost * beta):
+                spins[a, b] *= -1
+                accepted += 1
+        magnetisation[sweep] = abs(spins.sum()) / spins.size
+    return magnetisation, accepted
+
+
+@workload(lambda r, s: (100.0, 105.0, 1.0, 0.03, 0.25, 50, s(50_000, least=19), 42))
+def asian_option(S0, K, T, r, sigma, steps, paths, seed):
+    rng = np.random.default_rng(seed)
+    dt = T / steps
+    S = np.zeros((steps + 1, paths))
+    S[0] = S0
+    for t in range(1, steps + 1):
+        z = rng.standard_normal(paths)
+        S[t] = S[t - 1] * np.exp((r - 0.5 * sigma**2) * dt + sigma * dt**0.5 * z)
+    payoff = np.exp(-r * T) * np.maximum(S[1:].mean(axis=0) - K, 0)
+    price, error = payoff.mean(), payoff.std(ddof=1) / np.sqrt(paths)
+    print(f"price {price:.3f} +/- {error:.3f}")
+    return price, error

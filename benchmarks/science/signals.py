@@ -1,0 +1,59 @@
+"""Signal and image processing."""
+
+import numpy as np
+
+from .registry import workload
+
+SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]], dtype=np.float32)
+
+
+def filter2d(image, kernel):
+    kh, kw = kernel.shape
+    padded = np.pad(image, ((kh // 2, kh // 2), (kw // 2, kw // 2)), mode="edge")
+    out = np.zeros_like(image)
+    for i in range(kh):
+        for j in range(kw):
+            out += kernel[i, j] * padded[i : i + image.shape[0], j : j + image.shape[1]]
+    return out
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(900, 2, least=7), s(1200, 2, least=9), 3), dtype=np.uint8), 0.04))
+def harris_corners(rgb, k):
+    gray = (0.299 * rgb[..., 0] + 0.587 * rgb[..., 1] + 0.114 * rgb[..., 2]).astype(np.float32) / 255
+    Ix, Iy = filter2d(gray, SOBEL), filter2d(gray, SOBEL.T)
+    window = np.ones((3, 3), np.float32) / 9
+    Sxx, Syy, Sxy = (filter2d(product, window) for product in (Ix * Ix, Iy * Iy, Ix * Iy))
+    return Sxx * Syy - Sxy**2 - k * (Sxx + Syy) ** 2
+
+
+@workload(lambda r, s: (r.random(2 ** round(np.log2(s(2**19, least=63)))),))
+def radix2_fft(x):
+    x = np.asarray(x, dtype=float)
+    N = x.shape[0]
+    if np.log2(N) % 1 > 0:
+        raise ValueError("the size must be a power of 2")
+    base = min(N, 16)
+    n = np.arange(base)
+    X = np.dot(np.exp(-2j * np.pi * n * n[:, None] / base), x.reshape((base, -1)))
+    while X.shape[0] < N:
+        even, odd = X[:, : X.shape[1] // 2], X[:, X.shape[1] // 2 :]
+        twiddle = np.exp(-1j * np.pi * np.arange(X.shape[0]) / X.shape[0])[:, None]
+        X = np.vstack([even + twiddle * odd, even - twiddle * odd])
+    return X.ravel()
+
+
+SECTIONS = np.array([[0.02, 0.04, 0.02, 1, -1.48, 0.56], [1, 2, 1, 1, -1.7, 0.79], [1, -2, 1, 1, -1.9, 0.91]])
+
+
+@workload(lambda r, s: (SECTIONS.copy(), r.standard_normal(s(15_000, least=19))))
+def biquad_cascade(sos, x):
+    y = np.empty(len(x))
+    state = np.zeros((len(sos), 2))
+    for n, sample in enumerate(x):
+        for k, (b0, b1, b2, _, a1, a2) in enumerate(sos):
+            out = b0 * sample + state[k, 0]
+            state[k, 0] = b1 * sample - a1 * out + state[k, 1]
+            state[k, 1] = b2 * sample - a2 * out
+            sample = out
+        y[n] = sample
+    return y, state
