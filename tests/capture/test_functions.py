@@ -271,6 +271,22 @@ def errors_caught_while_compiling(x, table):
         return scale / x
 
 
+@np.vectorize
+def ramp(value, slope):
+    return 0 if value < 0 else value * slope
+
+
+@program(X, -X, GRID)
+def vectorized_functions(x):
+    return ramp(x, 2.5), np.vectorize(lambda v: v > 0, otypes=[float])(x)
+
+
+@program(X, X.astype(np.float32))
+def equality_of_other_things(x):
+    nothing = None
+    return x.dtype == float, np.float32 == x.dtype, x[0] == nothing, x.shape != (11,), np.sin == np.cos, x[0] == "a"
+
+
 test_agrees_with_python = program.test()
 
 CALLS = 0

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.ndimage
+import scipy.sparse
 import scipy.special
+import scipy.stats
 
 import clearwing as cw
 from clearwing.ir import ops
@@ -28,7 +30,8 @@ def printing(x):
     for i, value in enumerate(x):
         x[i] = 0
         if i % 4 == 0:
-            print(f"{i:3d} {value:.3f} {value!r} {x[:2]} {{}}", "%d: %s" % (i, value), f"{max(0, value)}")
+            print(f"{i:3d} {value:.3f} {value!r} {x[:2]} {{}}", f"{max(0, value)}")
+            print("%d: %s" % (i, value), "{}".format(i))  # noqa: UP031, UP032
     return f"sum {x.sum():.1f}", str(x[0]) + "!", ", ".join(f"{v}" for v in x[:3])
 
 
@@ -126,11 +129,20 @@ def exception_with_fields(x):
             raise Diverged(step, x.max())
 
 
+@program((scipy.sparse.csr_array(np.eye(11, k=1)), X))
+def objects_of_scipy(matrix, x):
+    y = np.zeros(matrix.shape[0])
+    for _ in range(5):
+        y += matrix @ scipy.stats.norm.cdf(x + y)
+    return y
+
+
 test_agrees_with_python = program.test()
 
 
 def test_draws_and_pure_calls_give_traced_arrays():
-    for function, arguments in ((global_draws, [5]), (pure_library_functions, [GRID])):
+    sparse = scipy.sparse.eye_array(11, format="csr")
+    for function, *arguments in ((global_draws, 5), (pure_library_functions, GRID), (objects_of_scipy, sparse, X)):
         calls = nodes_of(graph_of(function, *arguments), ops.Call)
         opaque = [node for node in calls if any(isinstance(value.type, Opaque) for value in node.outputs)]
         assert calls

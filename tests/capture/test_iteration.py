@@ -256,4 +256,68 @@ def ranges_as_operands(x, n):
     return x[range(n)] + range(n), list(range(n)[::-2]), np.array(range(1, n))
 
 
+@program(WHOLE)
+def worklist_grows_while_walked(whole):
+    seen, queue = np.zeros(len(whole), dtype=bool), [0]
+    for node in queue:
+        for neighbour in (int(whole[node]), (node * 7 + 1) % 11):
+            if not seen[neighbour]:
+                seen[neighbour] = True
+                queue.append(neighbour)
+    return queue
+
+
+@program(LONG)
+def zipped_generators_stay_lazy(x):
+    for i, previous in zip(range(1, len(x)), (x[k] * 0.5 for k in range(1000))):
+        x[i] += previous
+
+
+@program(20)
+def lists_of_lists_as_a_table(n):
+    table = [[0] * 20 for _ in range(20)]
+    for i in range(n):
+        for j in range(n):
+            table[i][j] = 1 if i == 0 or j == 0 else table[i - 1][j] + table[i][j - 1]
+    return table[n - 1][n - 1]
+
+
+@program(LONG)
+def lists_of_records(x):
+    events = []
+    for i, value in enumerate(x):
+        if value > 0.9:
+            events.append({"at": i, "size": value, "label": f"peak {i}"})
+    return events, len(events)
+
+
+@program(LONG)
+def dict_of_growing_lists(x):
+    history = {"low": [], "high": []}
+    for value in x:
+        history["high" if value > 0 else "low"].append(value)
+    return history, np.mean(history["low"])
+
+
+@program(WHOLE)
+def set_and_queue_at_run_time(whole):
+    seen, queue = set(), collections.deque([0])
+    while queue:
+        node = queue.popleft()
+        if node not in seen:
+            seen.add(node)
+            queue.append(int(whole[node]))
+    return sorted(seen)
+
+
+@program(LONG)
+def list_methods_at_run_time(x):
+    rising = []
+    for value in x:
+        if not rising or value > rising[-1]:
+            rising += [value]
+    rising.reverse()
+    return rising + [0.0], max(rising), rising.index(rising[1])
+
+
 test_agrees_with_python = program.test()

@@ -53,15 +53,22 @@ _CONDUCT = {
     **_table(Conduct.PURE, "hex int len max min oct ord pow repr round sorted str sum", "builtins."),
     **_table(Conduct.READS, "builtins.print builtins.open _io io logging warnings _warnings json time datetime sys"),
     **_table(Conduct.READS, "matplotlib tqdm rich PIL imageio h5py pickle _pickle csv _csv os posix pathlib scipy"),
-    **_table(Conduct.READS, "numpy.random numpy.testing numpy.ctypeslib numpy.f2py numpy.lib.format random"),
+    **_table(
+        Conduct.READS, "numpy.random numpy.testing numpy.ctypeslib numpy.f2py numpy.matlib numpy.lib.format random"
+    ),
     **_table(Conduct.UNKNOWN, "_operator.call _operator.setitem _operator.delitem _operator.iadd _operator.imul"),
     **_table(Conduct.UNKNOWN, "_operator.ior _operator.iand _operator.isub _operator.ixor"),
 }
 _NUMPY_EFFECTS = re.compile(
     r"(save|load|set_?(err|print|buf)|get_?(err|print|buf)|show_).*|genfromtxt|from(file|regex)|tofile|dumps?"
-    r"|memmap|open_memmap|printoptions|errstate|info|test|nditer|nested_iters|setflags"
+    r"|datetime64|memmap|open_memmap|printoptions|errstate|info|test|nditer|nested_iters|setflags"
 )
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, range, frozenset, slice, np.dtype, np.generic, np.ufunc)
+_NUMERICAL = ("scipy.stats.", "scipy.interpolate.", "scipy.sparse._", "scipy.spatial.", "numpy.polynomial.")
+_QUERIES = frozenset(
+    {"pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf", "__call__", "ev", "query"}
+    | {"dot", "toarray", "diagonal"}
+)
 _GENERATORS = ("numpy.random.mtrand.RandomState", "numpy.random._generator.Generator", "random.Random")
 
 # Packages that are never worth interpreting, beside the standard library.
@@ -79,15 +86,24 @@ def conduct_of(function: Any, owner: Any = None) -> Conduct:
     last = name.rpartition(".")[2]
     if kind is not None and qualified_name(kind) in _GENERATORS:
         return Conduct.UNKNOWN if last == "shuffle" else Conduct.DRAWS
+    if isinstance(function, np.ufunc) and all("O" in loop for loop in function.types):
+        return Conduct.UNKNOWN  # It comes from `np.frompyfunc`.
+    if kind is not None and is_numerical(owner) and last in _QUERIES:
+        return Conduct.PURE
     if isinstance(function, np.ufunc) or (kind is not None and issubclass(kind, _IMMUTABLE)):
         return Conduct.PURE
-    if name.startswith("numpy.") and _NUMPY_EFFECTS.fullmatch(last):
+    if name.startswith(("numpy.", "scipy.")) and _NUMPY_EFFECTS.fullmatch(last):
         return Conduct.READS
     while name and name not in _CONDUCT:
         name = name.rpartition(".")[0]
     conduct = _CONDUCT.get(name, Conduct.UNKNOWN)
-    is_stateful = kind is not None and kind is not np.ndarray and not name.startswith("scipy.interpolate")
+    is_stateful = kind is not None and kind is not np.ndarray
     return Conduct.READS if conduct is Conduct.PURE and is_stateful else conduct
+
+
+def is_numerical(value: Any) -> bool:
+    """Whether an object is a distribution, a spline, a sparse matrix or the like, which is safe to ask for numbers."""
+    return type(value).__module__.startswith(_NUMERICAL)
 
 
 def qualified_name(thing: Any) -> str:

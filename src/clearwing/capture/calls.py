@@ -18,6 +18,7 @@ from clearwing.capture import containers, prelude
 from clearwing.capture.boundary import MISSING, Live
 from clearwing.capture.branches import each_option
 from clearwing.capture.builtins import HANDLERS, TAKES_VARIANTS
+from clearwing.capture.builtins.operations import vectorize
 from clearwing.capture.builtins.resources import progress_bar
 from clearwing.capture.callees import Invoke, is_interpreted, is_record, is_worth_interpreting, qualified_name
 from clearwing.capture.containers import CONTAINERS, is_known
@@ -37,6 +38,7 @@ from clearwing.support.errors import Unsupported
 from clearwing.support.wrappers import Compiled
 
 _CACHED_FUNCTION = type(functools.cache(len))
+_VECTORIZE_FIELDS = ("pyfunc", "otypes", "signature", "excluded")
 _PROCEDURES = frozenset({"append", "extend", "insert", "remove", "sort", "reverse", "clear", "add", "update"})
 
 
@@ -154,10 +156,11 @@ def _call_foreign(context: Context, function: Any, arguments: Arguments, keyword
         ("tqdm", "trange")
     ):
         return progress_bar(context, function, *arguments, **keywords)
-    if isinstance(function, np.vectorize) and is_interpreted(function.pyfunc):
-        raise Unsupported(
-            "`np.vectorize` of a Python function is not compiled", advice="Write the loop, or `np.where`."
-        )
+    if isinstance(function, np.vectorize):
+        inner, otypes, signature, excluded = (context.boundary.attribute(function, name) for name in _VECTORIZE_FIELDS)
+        if keywords or signature or excluded:
+            raise Unsupported("`np.vectorize` is compiled only for positional arguments that all broadcast")
+        return call(context, vectorize(context, inner, otypes), arguments, keywords)
     is_instance = not isinstance(function, type) and context.boundary.is_external(function)
     if is_instance and not context.boundary.inputs.is_shared(function):
         return apply(context, Invoke("__call__"), (function, *arguments), keywords)

@@ -19,7 +19,7 @@ from clearwing.capture.callees import Invoke
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.demands import origins_of
 from clearwing.capture.heap import Contents
-from clearwing.capture.host import HostCall, boxed, call_host, unpacked
+from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed, call_host, unpacked
 from clearwing.capture.iteration import Body, iterate
 from clearwing.capture.lists import GrowingList, made, refuse_growth
 from clearwing.capture.natives import apply, leaves_of, natively, replaced
@@ -224,6 +224,8 @@ def delete_item(context: Context, container: Any, key: Any) -> None:
 def repeated(context: Context, items: Any, times: Any) -> Any:
     """`items * times`. A long list, or one of a run-time length, is filled by a loop if it may grow."""
     count = natively(as_dim, times)
+    if isinstance(items, list) and context.site in context.lessons.live_containers:
+        return HostCall(context, _repeated, (tuple(items), times), NO_KEYWORDS, borrows=False).result(list)
     if isinstance(items, list) and context.site in context.lessons.lists:
         target = made(context, [])
         target.reserve(context, count * len(items))
@@ -234,12 +236,14 @@ def repeated(context: Context, items: Any, times: Any) -> Any:
 
         iterate(context, sequences.Range(0, 1, count), Body(add_once))
         return target
-    if isinstance(items, list) and context.site in context.lessons.live_containers:
-        return call_host(context, operator.mul, items, times, kind=list)
     if isinstance(items, list) and isinstance(count, Expr) and table_of(items) is not None:
         refuse_growth(context, made(context, list(items)), items, "has a run-time length", patience=0)
     result = natively(operator.mul, items, int(times))
     return made(context, result) if isinstance(result, list) else result
+
+
+def _repeated(items: tuple[Any, ...], times: int) -> list[Any]:
+    return list(items) * times
 
 
 def contains(context: Context, container: Any, item: Any) -> Any:

@@ -35,6 +35,7 @@ class Lessons:
     live_containers: set[Site] = field(default_factory=set)
     live_objects: set[int] = field(default_factory=set)
     host_calls: set[Site] = field(default_factory=set)
+    worklists: set[Site] = field(default_factory=set)  # Loops over a list whose length they change.
     rolled: set[Hashable] = field(default_factory=set)  # Short loops that were too large to unroll.
     carried: dict[Hashable, Any] = field(default_factory=dict)  # Where a loop's search for its types last ended.
 

@@ -31,6 +31,8 @@ from clearwing.symbolic import Symbol
 
 NO_KEYWORDS: Keywords = {}
 
+_KEPT = "is handed to code that may keep or change it"
+
 
 class HostCall:
     """A call under construction. Unless it only `borrows` its arguments, containers must be the real ones."""
@@ -84,6 +86,8 @@ class HostCall:
                     advice="Make this call outside the jitted function, and jit the function that it takes.",
                 )
             case Symbolic():
+                if not self.borrows and value.python_type is list:
+                    value.refuse(context, _KEPT)
                 return self._template(value.as_object(context))
             case slice():
                 return slice(*map(self._template, (value.start, value.stop, value.step)))
@@ -107,7 +111,7 @@ class HostCall:
             if context.boundary.is_external(container):
                 context.boundary.make_live(container)
             if id(container) in context.sites:
-                context.refuse_container(container, "is handed to code that may keep or change it", patience=0)
+                context.refuse_container(container, _KEPT, patience=0)
             context.frozen[id(container)] = container, [container]
         if kind in (tuple, list):
             return kind(map(self._template, container))
@@ -115,12 +119,12 @@ class HostCall:
             return {key: self._template(item) for key, item in container.items()}
         if context.boundary.is_external(container):
             return self._external(container)
-        return self._template(boxed(context, container))
+        return self._template(boxed(context, container, self.borrows))
 
     def _external(self, value: Any) -> ops.Operand:
         context = self.context
         if is_record(type(value)):
-            if not self.borrows and self.function not in (setattr, delattr, object.__setattr__):
+            if not self.borrows and self.function not in (setattr, object.__setattr__):
                 raise Unsupported(f"a `{type(value).__name__}` is handed to code that may change it")
             if self.borrows:  # The callee can reach the object's arrays, so writes to them must come first.
                 self.inputs += [ref for ref in context.boundary.values if isinstance(ref.type, Ref)]
@@ -143,7 +147,7 @@ def call_host(context: Context, function: Any, *arguments: Any, kind: type | Non
     return HostCall(context, function, arguments, NO_KEYWORDS, borrows).result(kind)
 
 
-def boxed(context: Context, value: Any) -> Live:
+def boxed(context: Context, value: Any, borrows: bool = True) -> Live:
     """Any value as an object at run time. A container is a fresh one with the same items."""
     if isinstance(value, Live):
         return value
@@ -154,10 +158,10 @@ def boxed(context: Context, value: Any) -> Live:
     elif isinstance(value, dict):
         empty = value.copy()
         empty.clear()
-        call = (_filled, _Prototype(empty), list(value.items()))
+        call = (_filled, _Prototype(empty), tuple(value.items()))
     elif isinstance(value, list | set | deque):
-        call = (deque, list(value), value.maxlen) if isinstance(value, deque) else (kind, list(value))
-    output = HostCall(context, call[0], call[1:], NO_KEYWORDS, True).emit([Opaque()])[0]
+        call = (deque, tuple(value), value.maxlen) if isinstance(value, deque) else (kind, tuple(value))
+    output = HostCall(context, call[0], call[1:], NO_KEYWORDS, borrows).emit([Opaque()])[0]
     return Live(output, kind if isinstance(value, list | dict | set | deque) else None)
 
 
@@ -198,7 +202,7 @@ class _Prototype:
         self.copy: Callable[[], dict[Any, Any]] = empty.copy
 
 
-def _filled(prototype: _Prototype, items: list[tuple[Any, Any]]) -> dict[Any, Any]:
+def _filled(prototype: _Prototype, items: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
     mapping = prototype.copy()
     for key, item in items:
         mapping[key] = item

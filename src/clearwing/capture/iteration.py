@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from clearwing.array.scalars import python_int, python_scalar
@@ -14,9 +14,10 @@ from clearwing.capture.callees import is_record
 from clearwing.capture.context import Context
 from clearwing.capture.heap import Location
 from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
+from clearwing.capture.layouts import same
 from clearwing.capture.loops import Loop, stage
 from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_of
-from clearwing.capture.signals import NeedsUnrolling, Raised
+from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.ir import ops
 from clearwing.ir.graph import Region
@@ -57,8 +58,10 @@ def iterate(context: Context, iterable: Any, body: Body) -> Any:
     """Runs the body for each item. Gives a sequence that the loop went over, or None."""
     if isinstance(iterable, Variant):
         return each_option(context, iterable, lambda option: iterate(context, option, body) and None)
+    if isinstance(iterable, Sequence) and context.site in context.lessons.worklists:
+        iterable = context.call(prelude.as_it_grows, iterable)
     if (sequence := sequence_of(context, iterable)) is not None:
-        _over_sequence(context, sequence, body)
+        _over_sequence(context, sequence, _watching(context, iterable, sequence, body) if sequence.sizes() else body)
         return sequence
     if not isinstance(iterable, Generator):
         return iterate(context, _iterator_of(context, iterable), body)
@@ -72,6 +75,25 @@ def iterate(context: Context, iterable: Any, body: Body) -> Any:
     with context.entered(scope):
         context.execute(scope.routine.body)
     return None
+
+
+def _watching(context: Context, iterable: Any, sequence: Sequence, body: Body) -> Body:
+    """A loop counts a list's items before it starts, so it must learn if its body changes their number."""
+    site = context.site
+
+    def run(item: Any) -> Any:
+        before = sequence.sizes()
+        stop = body.run(item)
+        if same(before, sequence.sizes()):
+            return stop
+        if iterable is not sequence:
+            raise Unsupported(
+                "a list changes its length while an iterator walks it", advice="Loop over the list itself."
+            )
+        context.lessons.worklists.add(site)
+        raise Restart
+
+    return replace(body, run=run)
 
 
 def _iterator_of(context: Context, iterable: Any) -> Any:

@@ -231,8 +231,14 @@ class Edge:
             raise NeedsUnrolling(f"a value has more than {limits.ALTERNATIVES} types or shapes, by the path taken")
         if len(options) == 1:
             return options[0]
-        # Numbers travel, so that they can share a payload. Python's constants are better known as such.
-        return Choice(tuple(self.open(o.value) if _is_typed_number(o) else o for o in options))  # type: ignore[union-attr]
+        # Numbers travel, so that they share a payload. A constant of another dtype is better known as such.
+        opened = [self.open(o.value) if isinstance(o, Same) and is_number(o.value) else o for o in options]
+        dtypes = {o.dtype for o in opened if isinstance(o, Number) and o.kind not in PYTHON_NUMBERS}
+        kept = [
+            new if isinstance(new, Number) and (new.dtype in dtypes or isinstance(_value_of(old), Scalar)) else old
+            for old, new in zip(options, opened)
+        ]
+        return Choice(tuple(sorted(kept, key=_rank)))
 
     def _array(self, array: Tracer) -> Array:
         ref = array.ref
@@ -272,8 +278,14 @@ def is_like(context: Context, layout: Layout, value: Any) -> bool:
     return False
 
 
-def _is_typed_number(layout: Layout) -> bool:
-    return isinstance(layout, Same) and isinstance(layout.value, Scalar | np.number | np.bool_)
+def _value_of(layout: Layout) -> Any:
+    return layout.value if isinstance(layout, Same) else None
+
+
+def _rank(layout: Layout) -> str:
+    """Puts the usual options in one order everywhere, so that their tags pass from edge to edge unchanged."""
+    kind = layout.kind if isinstance(layout, Number) else type(_value_of(layout))
+    return kind.__name__ if isinstance(layout, Number | Same) else "~"
 
 
 def _common_order(layout: Array, shape: Sequence[Dim | Free], order: Order) -> Order | None:

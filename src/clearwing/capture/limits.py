@@ -1,9 +1,9 @@
 """The budgets of capture. `docs/python.md` states those that a user can meet."""
 
-STATEMENTS = 200_000
+STATEMENTS = 100_000
 """Statements interpreted in one capture, counting each unrolled or retraced one anew."""
 
-NODES = 50_000
+NODES = 20_000
 """Nodes in one region of the traced graph."""
 
 CALL_DEPTH = 32

@@ -106,7 +106,7 @@ def made(context: Context, container: Any) -> Any:
     """A container that the program has just made, in the form that earlier runs have found it to need."""
     site = context.site
     if site in context.lessons.live_containers:
-        return boxed(context, container)
+        return boxed(context, container, borrows=False)
     if site in context.lessons.lists and type(container) is list:
         growing = GrowingList.empty(context, site)
         for item in container:
@@ -155,6 +155,9 @@ class GrowingList(sequences.Sequence):
     @property
     def is_hosted(self) -> bool:
         return any(isinstance(column, Live) for column in self.columns)
+
+    def sizes(self) -> tuple[Any, ...]:
+        return (self.size,)
 
     def parts(self) -> Sequence[Any]:
         return [self.state]

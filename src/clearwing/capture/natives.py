@@ -56,6 +56,8 @@ def natively(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) 
     except (Unsupported, RecursionError):
         raise
     except Exception as error:
+        if any(isinstance(leaf, Live) for leaf in leaves_of((arguments, keywords))):
+            raise Unsupported("the result of a host call is needed while compiling") from None
         raise Raised(error) from None
 
 

@@ -14,12 +14,14 @@ from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import MISSING, Deferred, Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import bound, each_option
-from clearwing.capture.callees import is_record, is_worth_interpreting
+from clearwing.capture.callees import is_numerical, is_record, is_worth_interpreting
 from clearwing.capture.containers import CONTAINERS
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.heap import UNBOUND, Field
@@ -120,6 +122,8 @@ def _of_stand_in(context: Context, owner: Any, name: str) -> Any:
         return Method(owner, name)
     if isinstance(owner, Live):
         return call_host(context, getattr, owner, name)
+    if member is MISSING and kind is np.ndarray and name in ("flush", "filename", "offset", "mode"):
+        raise Unsupported(f"`{name}` of a `np.memmap` is not compiled")
     if member is MISSING and kind is not None and kind is not FunctionType:
         raise Raised(_missing(owner, name))
     if isinstance(owner, Symbolic):
@@ -200,16 +204,15 @@ def _of_library_object(context: Context, owner: Any, name: str) -> Any:
     member = member_of(type(owner).__mro__, name)
     if library_of(type(owner)) and hasattr(member, "__wrapped__") and hasattr(owner, name):
         member = member.__wrapped__  # A method that only some instances offer.
-    if callable(member) and name != "__class__" and not callable(owner) and name not in getattr(owner, "__dict__", ()):
+    is_function = callable(owner) and not is_numerical(owner)  # A ufunc's methods are known by their identity.
+    if callable(member) and name != "__class__" and not is_function and name not in getattr(owner, "__dict__", ()):
         return Method(owner, name)
     if id(owner) not in context.lessons.live_objects:
-        note_use(context, owner, context.inspected)
         value = context.boundary.attribute(owner, name)
-        if value is MISSING:
-            raise Raised(_missing(owner, name))
         if not isinstance(value, Deferred):
-            return value
-    return call_host(context, getattr, owner, name)
+            note_use(context, owner, context.inspected)
+            return bound(context, UNBOUND if value is MISSING else value, lambda: _missing(owner, name))
+    return apply(context, getattr, (owner, name)) if is_numerical(owner) else call_host(context, getattr, owner, name)
 
 
 def set_attribute(context: Context, owner: Any, name: str, value: Any) -> None:
@@ -270,7 +273,7 @@ def store_outside(context: Context, key: Any, earlier: Any, call: tuple[Any, ...
     if stored.get(key, UNBOUND) is UNBOUND and (context.regions or context.boundary.is_external(value)):
         found = earlier()
         stored[key] = UNBOUND if found is MISSING or isinstance(found, Deferred) else found
-    if not same(stored.get(key, UNBOUND), value):
+    if is_constant(value) or not same(stored.get(key, UNBOUND), value):
         call_host(context, *call, kind=_NONE, borrows=False)
         context.assign(key, value, context.outside)
 

@@ -47,8 +47,8 @@ _BINARY_NAMES: dict[type, str] = {
     ast.Mult: "mul",
     ast.MatMult: "matmul",
     ast.Div: "truediv",
-    ast.Mod: "mod",
     ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
     ast.Pow: "pow",
     ast.LShift: "lshift",
     ast.RShift: "rshift",
@@ -97,7 +97,7 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
     is_numpy = any(isinstance(side, Tracer) for side in (left, right))
     if not is_numpy and any(isinstance(side, (*CONTAINERS, Symbolic)) for side in (left, right)):
         return _on_containers(context, name, left, right, in_place)
-    if name in ("eq", "ne") and not is_numpy and (_has_no_equality(left) or _has_no_equality(right)):
+    if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
         return (left is right) == (name == "eq")
     return apply(context, function, (left, right))
 
@@ -106,8 +106,10 @@ def is_numeric(value: Any) -> bool:
     return isinstance(value, _NUMERIC) or (isinstance(value, Variant) and all(map(is_number, value.options)))
 
 
-def _has_no_equality(value: Any) -> bool:
-    return type(value).__eq__ is object.__eq__  # type: ignore[comparison-overlap]
+def _equals_only_itself(value: Any) -> bool:
+    """Whether comparing it with something that is not a number comes down to identity."""
+    kind: Any = type(value)
+    return value is None or kind.__eq__ is object.__eq__ or is_number(value)
 
 
 def _by_special_method(context: Context, name: str, left: Any, right: Any, in_place: bool) -> Any:
@@ -160,7 +162,7 @@ def _on_containers(context: Context, name: str, left: Any, right: Any, in_place:
         result = natively(function_of(f"i{name}" if in_place else name), left, right)
         return made(context, result) if isinstance(result, MUTABLE_CONTAINERS) and result is not left else result
     is_numpy = any(isinstance(side, NumpyScalar | np.generic) for side in (left, right))
-    if is_numpy and type_of(left) is not str and type_of(right) is not str:
+    if is_numpy and not (name == "mod" and type_of(left) is str):
         return apply(context, function_of(name), (left, right))
     kind = bool if name in _MIRRORED else str if type_of(left) is str else None
     if in_place and isinstance(left, (*MUTABLE_CONTAINERS, GrowingList)):

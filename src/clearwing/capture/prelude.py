@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 ABSENT: Any = object()
 
 
@@ -98,6 +100,13 @@ def each(items: Iterable[Any]) -> Iterator[Any]:
         yield item
 
 
+def as_it_grows(items: list[Any]) -> Iterator[Any]:
+    position = 0
+    while position < len(items):
+        yield items[position]
+        position += 1
+
+
 def numbered(items: Iterable[Any], number: int) -> Iterator[Any]:
     for item in items:
         yield number, item
@@ -142,6 +151,25 @@ def pairs(items: Any) -> Iterator[tuple[Any, Any]]:
 
 def indexed(array: Any, indices: Iterable[Any]) -> Iterator[Any]:
     return ((index, array[index]) for index in indices)
+
+
+def vectorized(function: Callable[..., Any], dtype: Any, /, *arguments: Any) -> Any:
+    arrays = [np.asarray(argument) for argument in arguments]
+    if dtype is None:
+        if any_of(array.size == 0 for array in arrays):
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        dtype = scalar_dtype(function(*[array.flat[0] for array in arrays]))
+    shape = np.broadcast_shapes(*[array.shape for array in arrays])
+    arrays = [np.broadcast_to(array, shape) for array in arrays]
+    result = np.empty(shape, dtype)
+    for index in np.ndindex(shape):
+        result[index] = function(*[array[index].item() for array in arrays])
+    return result
+
+
+def scalar_dtype(number: Any) -> Any:
+    """Has a handler, which refuses anything but a number."""
+    return np.asarray(number).dtype
 
 
 def pulled(iterator: Any, advance: Callable[[Any], tuple[bool, Any]]) -> Iterator[Any]:

@@ -20,7 +20,7 @@ from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
-from clearwing.capture.callees import Conduct, Invoke, conduct_of, qualified_name
+from clearwing.capture.callees import Conduct, Invoke, conduct_of, is_numerical, qualified_name
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.host import HostCall
 from clearwing.capture.packing import LARGEST_EXTENT
@@ -92,6 +92,10 @@ class Dummies:
                 return {key: self.of(item) for key, item in value.items()}
             case _ if is_constant(value) or isinstance(value, (np.ufunc, *UNCHANGING)) or _is_pure_callable(value):
                 return value
+            case _ if is_numerical(value):
+                self.context.boundary.pin(value)
+                self.is_traced = True  # It may change between calls, so nothing that it gives is a constant.
+                return value
         raise NoDummy
 
     def size(self, dim: Dim) -> int:
@@ -136,7 +140,8 @@ class Dummies:
 
 
 def _is_pure_callable(value: Any) -> bool:
-    return callable(value) and not isinstance(value, Symbolic) and conduct_of(value) is Conduct.PURE
+    is_function = callable(value) and not isinstance(value, Symbolic) and not is_numerical(value)
+    return is_function and conduct_of(value) is Conduct.PURE
 
 
 def raises_too(context: Context, error: Exception, function: Any, arguments: Arguments, keywords: Keywords) -> bool:

@@ -44,6 +44,11 @@ class Sequence(Symbolic):
     def finish(self, context: Context) -> None:
         """Called when a loop has run off the end."""
 
+    def sizes(self) -> tuple[Any, ...]:
+        """The lengths within it that a loop's body could change."""
+        inner = (*getattr(self, "sources", ()), getattr(self, "source", None))
+        return tuple(size for source in inner if source is not None for size in source.sizes())
+
 
 @dataclass(eq=False, repr=False)
 class Range(Sequence):

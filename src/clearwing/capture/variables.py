@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -56,7 +57,7 @@ def _outer_place(context: Context, name: str) -> tuple[Any, Callable[[], Any]]:
 def _read_outer(context: Context, name: str) -> Any:
     function = context.scope.function
     if context.scope.routine.internal:
-        return function.__globals__[name] if name in function.__globals__ else function.__builtins__[name]
+        return function.__globals__[name] if name in function.__globals__ else getattr(builtins, name)
     place, earlier = _outer_place(context, name)
     value = context.outside.variables.get((id(place), name), UNBOUND)
     if value is UNBOUND and (value := earlier()) is MISSING:

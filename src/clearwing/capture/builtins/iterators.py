@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import itertools
 import operator
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,7 @@ from clearwing.capture.context import Context
 from clearwing.capture.host import HostCall, call_host
 from clearwing.capture.natives import natively
 from clearwing.capture.objects import special_method
+from clearwing.capture.routines import OUTERMOST_ITERABLE
 from clearwing.capture.sequences import (
     Counting,
     Generator,
@@ -38,6 +42,7 @@ from clearwing.capture.sequences import (
 from clearwing.capture.signals import Raised
 from clearwing.capture.values import Variant, type_of
 from clearwing.support.errors import Unsupported
+from clearwing.symbolic import Dim
 
 handles(filter)(interpreted(prelude.filtered))
 handles(itertools.chain)(interpreted(prelude.chained))
@@ -60,10 +65,32 @@ def range_of(context: Context, *bounds: Any) -> Any:
     )
 
 
+@dataclass(eq=False, repr=False)
+class _Computed(Sequence):
+    """A generator expression with one `for` and no `if`, which is run on one item of its source at a time."""
+
+    generator: Generator
+    source: Sequence
+
+    def __post_init__(self) -> None:
+        self.unrolls = self.source.unrolls
+
+    @property
+    def length(self) -> Dim:
+        return self.source.length
+
+    def item(self, context: Context, index: Dim) -> Any:
+        only: dict[Hashable, Any] = {OUTERMOST_ITERABLE: (self.source.item(context, index),)}
+        return context.call(prelude.first, replace(self.generator, bindings=only, state=context.new_store(fresh=True)))
+
+
 def _indexable(context: Context, iterable: Any) -> Sequence:
-    """The items of an iterable, by index. A generator expression is run to its end for that."""
-    if isinstance(iterable, Generator) and iterable.routine.name == "<comprehension>":
-        iterable = to_list(context, iterable)
+    """The items of an iterable, by index."""
+    if isinstance(iterable, Generator) and OUTERMOST_ITERABLE in iterable.bindings:
+        match iterable.routine.body:
+            case [ast.For(body=[ast.Expr()]), _]:
+                iterable.start(context)
+                return _Computed(iterable, _indexable(context, iterable.bindings[OUTERMOST_ITERABLE]))
     sequence = sequence_of(context, iterable)
     if sequence is None:
         raise Unsupported("this iterable cannot be walked in step with another", advice="Make a list of it first.")

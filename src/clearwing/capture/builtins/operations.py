@@ -7,6 +7,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from clearwing.array.convert import as_tensor
 from clearwing.capture import operators, prelude
 from clearwing.capture.branches import negation
 from clearwing.capture.builtins.table import handles
@@ -15,7 +18,8 @@ from clearwing.capture.context import Context
 from clearwing.capture.host import HostCall
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
-from clearwing.capture.values import Partial
+from clearwing.capture.values import Partial, is_number
+from clearwing.support.errors import Unsupported
 
 _OPERATIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([bool, operator.truth], lambda context, value=False: context.truth(value)),
@@ -36,6 +40,20 @@ _SPECIAL_METHODS: dict[Any, list[str]] = {
     str: ["__str__", "__repr__"],
     repr: ["__repr__"],
 }
+
+
+@handles(np.vectorize)
+def vectorize(context: Context, pyfunc: Any, otypes: Any = None) -> Partial:
+    if otypes is not None and len(otypes) != 1:
+        raise Unsupported("`np.vectorize` is compiled only for one result")
+    return Partial(prelude.vectorized, (pyfunc, None if otypes is None else natively(np.dtype, otypes[0])), {})
+
+
+@handles(prelude.scalar_dtype)
+def _scalar_dtype(context: Context, number: Any) -> Any:
+    if not is_number(number):
+        raise Unsupported("`np.vectorize` is compiled only for a function that returns one number")
+    return as_tensor(number).dtype
 
 
 def _binary(name: str, context: Context, left: Any, right: Any) -> Any:
