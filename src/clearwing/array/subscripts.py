@@ -11,6 +11,7 @@ import numpy as np
 from clearwing.array.checks import all_of, check, is_at_most, is_equal, negated
 from clearwing.array.convert import as_array, as_dim
 from clearwing.array.scalars import Scalar, shortened
+from clearwing.array.trace import current_trace
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.ir.types import INT64
@@ -173,7 +174,7 @@ def slice_range(part: slice, extent: Dim) -> tuple[Dim, Dim, Dim]:
 
 def _bound(bound: Any) -> Dim:
     try:
-        dim = as_dim(bound)
+        dim = as_dim(current_trace().slice_bound(bound))
     except TypeError:
         raise TypeError("slice indices must be integers or None or have an __index__ method") from None
     return dim if isinstance(dim, Expr) else _near(dim, -_FAR, _FAR)

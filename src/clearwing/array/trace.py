@@ -38,6 +38,10 @@ class Trace:
         """One of two values that differ in type, by a traced boolean scalar."""
         return if_true if condition else if_false
 
+    def slice_bound(self, bound: Any) -> Any:
+        """A bound of a slice, which a trace may prefer to know now."""
+        return bound
+
     def has_effects(self) -> bool:
         """Whether the caller may have seen an effect by the time that the next node runs."""
         return False

@@ -57,7 +57,7 @@ def looked_up(table: Tracer, places: Any) -> Tracer:
 
 def _precedes(left: Any, right: Any) -> Any:
     """The order of `np.sort`, in which NaN comes last."""
-    return (left < right) | ((right != right) & (left == left))
+    return (left < right) | (np.isnan(right) & ~np.isnan(left)) if left.dtype.kind == "f" else left < right
 
 
 def _first_failing(holds: Callable[[Any], Any], length: Dim, shape: Shape) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -78,26 +79,35 @@ def unique(
     *,
     equal_nan: Any = True,
 ) -> Any:
+    results = distinct(ar, return_index, return_inverse, return_counts, equal_nan)
+    return results if len(results) > 1 else results[0]
+
+
+def distinct(
+    ar: Any, index: Any, inverse: Any, counts: Any, equal_nan: Any, settle: Callable[[Tracer], Tracer] = lambda a: a
+) -> tuple[Any, ...]:
+    """The results of `np.unique`. `settle` may fix the length of an array with one element for each value."""
     ar = as_array(ar)
     if ar.dtype.kind == "c" or not ar.dtype.isnative:
         raise NotNative("`unique` is native only for real numbers")
     flat = ar.ravel()
     # Labels, which are few and repeat, are found again faster than the permutation that sorts them.
-    by_search = not return_index and (flat.dtype.kind != "f" or not return_inverse)
-    permutation: Any = None if by_search else argsort(flat, stable=True if return_index else None)
+    by_search = not index and (flat.dtype.kind != "f" or not inverse)
+    permutation: Any = None if by_search else argsort(flat, stable=True if index else None)
     ordered = sort(flat) if by_search else looked_up(flat, permutation)
     places = arange(flat.size)
     previous = np.roll(ordered, 1)
     is_new = (places == 0) | ((ordered != previous) & ((previous == previous) | (not equal_nan)))
-    results = [ordered[is_new]]
-    if return_index:
-        results.append(permutation[is_new])
-    if return_inverse:
-        inverse = searchsorted(results[0], flat) if by_search else _unsorted(is_new.cumsum() - 1, permutation)
-        results.append(inverse.reshape(ar.shape))
-    if return_counts:
-        results.append(np.diff(places[is_new], append=flat.size))
-    return tuple(results) if len(results) > 1 else results[0]
+    starts = settle(places[is_new])
+    results: list[Any] = [looked_up(ordered, starts)]
+    if index:
+        results.append(looked_up(permutation, starts))
+    if inverse:
+        groups = searchsorted(results[0], flat) if by_search else _unsorted(is_new.cumsum() - 1, permutation)
+        results.append(groups.reshape(ar.shape))
+    if counts:
+        results.append(np.diff(starts, append=flat.size))
+    return tuple(results)
 
 
 def _unsorted(values: Tracer, permutation: Tracer) -> Tracer:
@@ -106,14 +116,15 @@ def _unsorted(values: Tracer, permutation: Tracer) -> Tracer:
     return result
 
 
-def _named_unique(function: Any, *wanted: bool) -> None:
+def named_unique(function: Any, x: Any, settle: Callable[[Tracer], Tracer] = lambda a: a) -> Any:
+    """`np.unique_all`, `np.unique_inverse` or `np.unique_counts`."""
     container = type(function(np.zeros(0)))
-    implements(function)(lambda x, /: container(*unique(x, *wanted, equal_nan=False)))
+    index, inverse, counts = (name in container._fields for name in ("indices", "inverse_indices", "counts"))
+    return container(*distinct(x, index, inverse, counts, False, settle))
 
 
-_named_unique(np.unique_all, True, True, True)
-_named_unique(np.unique_inverse, False, True, False)
-_named_unique(np.unique_counts, False, False, True)
+for _named in (np.unique_all, np.unique_inverse, np.unique_counts):
+    implements(_named)(functools.partial(named_unique, _named))
 
 
 @implements(np.isin)

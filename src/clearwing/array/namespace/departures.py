@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ __all__ = [
 ]
 
 
-def settled(array: Tracer, axis: int) -> Tracer:
+def settled(array: Tracer, axis: int = 0) -> Tracer:
     """The array with one extent as it is in this call, and guarded.
 
     It is for small extents that seldom change, such as a number of classes, which then shape fixed code.
@@ -96,23 +97,10 @@ def argsort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool
     return sorting.argsort(x, axis, stable=stable or None)
 
 
-def unique_values(x: Any, /) -> Tracer:
-    return settled(sorting.unique(x, equal_nan=False), 0)
+def unique_values(x: Any, /) -> Any:
+    return sorting.distinct(x, index=False, inverse=False, counts=False, equal_nan=False, settle=settled)[0]
 
 
-def _with_settled_count(found: Any) -> Any:
-    return found._replace(
-        **{name: settled(part, 0) for name, part in found._asdict().items() if name != "inverse_indices"}
-    )
-
-
-def unique_all(x: Any, /) -> Any:
-    return _with_settled_count(call(np.unique_all, x))
-
-
-def unique_counts(x: Any, /) -> Any:
-    return _with_settled_count(call(np.unique_counts, x))
-
-
-def unique_inverse(x: Any, /) -> Any:
-    return _with_settled_count(call(np.unique_inverse, x))
+unique_all = functools.partial(sorting.named_unique, np.unique_all, settle=settled)
+unique_counts = functools.partial(sorting.named_unique, np.unique_counts, settle=settled)
+unique_inverse = functools.partial(sorting.named_unique, np.unique_inverse, settle=settled)

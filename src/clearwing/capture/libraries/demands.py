@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.namespace.protocol import StandardTrace
-from clearwing.array.scalars import PythonScalar
+from clearwing.array.scalars import NumpyScalar, PythonScalar
 from clearwing.array.trace import Trace
 from clearwing.capture.source import find_definition
 from clearwing.ir.graph import Value
@@ -42,6 +42,10 @@ class LibraryTrace(StandardTrace):
 
     def before_write(self, ref: Value) -> None:
         self.outer.before_write(ref)
+
+    def slice_bound(self, bound: Any) -> Any:
+        """A computed bound is typically a rank, which seldom changes, and all that follows gains from fixed shapes."""
+        return bound.concrete() if isinstance(bound, NumpyScalar) and bound.element.kind in "iu" else bound
 
     def demand(self, value: Value) -> Any:
         try:
