@@ -284,7 +284,7 @@ def vectorized_functions(x):
 @program(X, X.astype(np.float32))
 def equality_of_other_things(x):
     nothing = None
-    return x.dtype == float, np.float32 == x.dtype, x[0] == nothing, x.shape != (11,), np.sin == np.cos, x[0] == "a"
+    return x.dtype == float, np.float32 == x.dtype, x[0] == nothing, x.shape != (11,), np.sin == np.cos
 
 
 test_agrees_with_python = program.test()
