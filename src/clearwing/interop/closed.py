@@ -66,10 +66,9 @@ def distinct_copy(leaf: Any) -> Any:
 
 def close_call(fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Closed:
     """Closes a call over each leaf that `is_variable`."""
-    leaves, structure = optree.tree_flatten((tuple(args), dict(kwargs)))
-    copies = [distinct_copy(leaf) if is_variable(leaf) else leaf for leaf in leaves]
-    call: Any = structure.unflatten(copies)
-    return close(fn, *call, variables=list(filter(is_variable, copies)))
+    given: Any = tuple(args), dict(kwargs)
+    call: Any = optree.tree_map(lambda leaf: distinct_copy(leaf) if is_variable(leaf) else leaf, given)
+    return close(fn, call[0], call[1], list(filter(is_variable, optree.tree_leaves(call))))
 
 
 def close(

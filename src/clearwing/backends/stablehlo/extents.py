@@ -49,13 +49,13 @@ class Extents:
             case Compound():
                 return self._compound(dim, self.term(dim.left, axes), self.term(dim.right, axes))
             case Polynomial():
-                products = (
-                    [self.term(factor, axes) for factor in (*monomial, *[scale] * (scale != 1 or not monomial))]
-                    for monomial, scale in dim.terms.items()
-                )
-                return functools.reduce(Term.__add__, (functools.reduce(Term.__mul__, row) for row in products))
+                return functools.reduce(Term.__add__, (self._product(*term, axes) for term in dim.terms.items()))
         assert not isinstance(dim, Expr)
         return self.code.constant((dim + 2**63) % 2**64 - 2**63)
+
+    def _product(self, atoms: Sequence[Dim], scale: int, axes: Mapping[Symbol, Term] | None) -> Term:
+        factors = atoms if atoms and scale == 1 else [*atoms, scale]
+        return functools.reduce(Term.__mul__, (self.term(factor, axes) for factor in factors))
 
     def _compound(self, atom: Compound, left: Term, right: Term) -> Term:
         match atom.operator:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -105,8 +106,8 @@ INTEGER: dict[str, Callable[..., Term]] = {
 }
 
 BOOLEAN: dict[str, Callable[..., Term]] = {
-    "add": Term.__or__,
-    "maximum": Term.__or__,
-    "multiply": Term.__and__,
-    "minimum": Term.__and__,
+    "add": operator.or_,
+    "maximum": operator.or_,
+    "multiply": operator.and_,
+    "minimum": operator.and_,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -56,7 +57,7 @@ class Algebra:
     def _of_regular(self, name: str, *operands: Term) -> Term:
         """A singular matrix shows as a result that is not finite, although the operands are."""
         (result,) = self._factorise(name, *operands)
-        excused = functools.reduce(Term.__or__, (~_is_finite(x, (-2, -1)) for x in operands))
+        excused = functools.reduce(operator.or_, (~_is_finite(x, (-2, -1)) for x in operands))
         self.require(~tensors.total(~(excused | _is_finite(result, (-2, -1)))))
         return result
 

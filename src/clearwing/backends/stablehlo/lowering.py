@@ -7,19 +7,22 @@ otherwise never end, and makes the results meaningless.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Hashable, Mapping, Sequence
 
 from clearwing.backends.stablehlo import reductions, selection, tensors, views
+from clearwing.backends.stablehlo.buckets import Stretch, stretch_from
 from clearwing.backends.stablehlo.buffers import Buffers
-from clearwing.backends.stablehlo.elementwise import cast, elementwise
+from clearwing.backends.stablehlo.capacities import UNBOUNDED
+from clearwing.backends.stablehlo.elementwise import INT32, cast, elementwise
 from clearwing.backends.stablehlo.extents import Extents
 from clearwing.backends.stablehlo.linalg import Algebra, Library
 from clearwing.backends.stablehlo.routines import lower_routine
 from clearwing.backends.stablehlo.sharing import Sharing
-from clearwing.backends.stablehlo.terms import Assembler, Term, broadcast, where
+from clearwing.backends.stablehlo.terms import Assembler, Term, broadcast, maximum, where
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
-from clearwing.ir.types import DType, Ref, dims_of
+from clearwing.ir.types import DType, Ref, Tensor, dims_of
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Expr, Symbol
 
@@ -71,15 +74,46 @@ class Lowering:
     def contents(self, value: Value) -> Term:
         return self.buffers.read(value) if isinstance(value.type, Ref) else self.terms[value]
 
-    def run(self, nodes: Sequence[Node]) -> None:
+    def run(self, region: Region) -> None:
+        done = 0
+        while done < len(region.nodes):
+            rest = region.nodes[done:]
+            stretch = stretch_from(rest, region.results, self.extents.capacities) if self._loops else None
+            if stretch is None:
+                self._run_node(rest[0])
+            else:
+                self._run_stretch(stretch)
+            done += 1 if stretch is None else len(stretch.nodes)
+
+    def _run_node(self, node: Node) -> None:
         """A node with no span of its own passes for the one before."""
-        for node in nodes:
-            self.code.node = node if node.spans or self.code.node is None else self.code.node
-            try:
-                self._lower(node)
-            except Unsupported as refusal:
-                refusal.span = refusal.span or next(iter(self.code.node.spans), None)
-                raise
+        owner = self.code.node = node if node.spans or self.code.node is None else self.code.node
+        try:
+            self._lower(node)
+        except Unsupported as refusal:
+            refusal.span = refusal.span or next(iter(owner.spans), None)
+            raise
+
+    def _run_stretch(self, stretch: Stretch) -> None:
+        extents, state, failure = self.extents, self.buffers.state, self.failure
+        outputs = [value for node in stretch.nodes for value in node.outputs if isinstance(value.type, Tensor)]
+        kept = [value for value in outputs if not stretch.is_padded(value)]
+        symbols = [symbol for node in stretch.nodes for symbol in node.symbols]
+
+        def at_most(size: int) -> list[Term]:
+            extents.limits = {extent: min(size, extents.capacities.of(extent)) for extent in stretch.extents}
+            state[_FAILURE] = failure
+            for node in stretch.nodes:
+                self._run_node(node)
+            extents.limits = {}
+            return [self.failure, *(self.terms[value] for value in kept), *map(extents.term, symbols)]
+
+        longest = functools.reduce(maximum, map(extents.term, stretch.extents))
+        bucket = functools.reduce(operator.add, ((longest > size).convert(INT32) for size in stretch.sizes))
+        branches = [functools.partial(at_most, size) for size in (*stretch.sizes, UNBOUNDED)]
+        state[_FAILURE], *merged = tensors.choose(bucket, branches)
+        self.terms.update(zip(kept, merged, strict=False))
+        extents.symbols.update(zip(symbols, merged[len(kept) :], strict=True))
 
     def _lower(self, node: Node) -> None:
         match node.op, node.inputs:
@@ -198,7 +232,7 @@ class Lowering:
 
         def take(region: Region) -> list[Term]:
             self.buffers.state = dict(before)
-            self.run(region.nodes)
+            self.run(region)
             return self._leave(list(before), region.results, node.outputs, node.symbols)
 
         merged = tensors.choose(self.terms[node.inputs[0]], [functools.partial(take, path) for path in node.regions])
@@ -220,7 +254,7 @@ class Lowering:
             if loop.index is not None:
                 self.extents.symbols[loop.index] = index
             self._loops += 1
-            self.run(body.nodes)
+            self.run(body)
             self._loops -= 1
             is_counted = loop.index is not None or count is not None
             following = self._leave(keys, body.results[1:], body.parameters, body.symbols)

@@ -123,7 +123,7 @@ def hosted_module(graph: Graph, library: Library | None = None) -> Hosted:
         lowering.extents.symbols.update(zip(body.symbols, given, strict=False))
         for root in sharing.overlapping:
             lowering.buffers.place(root, next(given))
-        lowering.run(body.nodes)
+        lowering.run(body)
         placements.extend(map(placement, body.results))
         written.update({k: output(value) for k, value in enumerate(body.parameters) if value in sharing.writers})
         reported(lowering.failure)
@@ -174,7 +174,7 @@ def standalone_module(
             value: lowering.code.constant(constants[value], element_of(value)) for value in arrays if value in constants
         }
         lowering.begin(given | fixed)
-        lowering.run(body.nodes)
+        lowering.run(body)
         results = (cast(_contents(lowering, value), outside(value).dtype) for value in body.results)
         return [where(lowering.failure.equals(0), term, _spoilt(term.dtype)) for term in results]
 

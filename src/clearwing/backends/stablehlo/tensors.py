@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from clearwing.backends.stablehlo.terms import Block, Kind, Sizes, Term, aligned, broadcast, integers
-from clearwing.ir.types import BOOL, INT64
+from clearwing.ir.types import BOOL
 
 Combine = Callable[[Term, Term], Term]
 Step = Callable[..., Sequence[Term]]
@@ -175,7 +176,7 @@ def reduce(x: Term, initial: object, axes: Sequence[int], combine: Combine) -> T
 
 def total(x: Term, axes: Sequence[int] | None = None) -> Term:
     """The sum, or for booleans whether any is true."""
-    return reduce(x, 0, range(x.rank) if axes is None else axes, Term.__or__ if x.dtype == BOOL else Term.__add__)
+    return reduce(x, 0, range(x.rank) if axes is None else axes, operator.or_ if x.dtype == BOOL else operator.add)
 
 
 def accumulate(x: Term, initial: object, axis: int, combine: Combine) -> Term:
@@ -249,7 +250,6 @@ def choose(selector: Term, branches: Sequence[Step]) -> list[Term]:
     merged = [k for k, term in enumerate(results) if any(block.results[k] is not term for block in blocks)]
     for block in blocks:
         block.results = [block.results[k] for k in merged]
-    assert selector.dtype != INT64
     name, kinds = "if" if selector.dtype == BOOL else "case", [results[k].kind for k in merged]
     for k, term in zip(merged, selector.code.emit(name, [selector], kinds, "", blocks), strict=True):
         results[k] = term

@@ -33,11 +33,11 @@ def front(dispatcher: Dispatcher, /, *args: Any, **kwargs: Any) -> Any:
         return dispatcher.call(*args, **kwargs)
     device = _device_of(list(arrays.values()))
     blanks = {key: _blank(array.shape, array.dtype).view() for key, array in arrays.items()}
-    call = Call(*_replaced((args, kwargs), blanks), dispatcher.settings.options())
+    real = {id(blanks[key]): array for key, array in arrays.items()}
+    call = Call(_replaced(args, blanks), _replaced(kwargs, blanks), dispatcher.settings.options())
     if not call.options.disable and errstate_is_harmless():
         for variant in dispatcher.variants:
             with contextlib.suppress(GuardFailed, IntegerOverflow):
-                real = {id(blanks[key]): array for key, array in arrays.items()}
                 if variant.admits(call) and (result := _run(variant, call, real, device)):
                     dispatcher.hits[0] += 1
                     variant.last_used = dispatcher.hits[0]
@@ -60,7 +60,7 @@ def _leaves(tree: Any) -> list[Any]:
 
 
 def _replaced(tree: Any, by_identity: dict[int, Any]) -> Any:
-    """The tree with other leaves. A container in which none changes stays the very same, for the function may write it."""
+    """The tree with other leaves. A container with none of those stays the same object, as the call may change it."""
 
     def is_untouched(part: Any) -> bool:
         return all(by_identity.get(id(leaf), leaf) is leaf for leaf in _leaves(part))
