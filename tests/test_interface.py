@@ -14,6 +14,8 @@ PARAMETERS = {
     "cond": "pred if_true if_false operands",
     "while_loop": "test body init",
     "fori_loop": "lo hi body init",
+    "trace": "fn",
+    "to_jax": "fn",
     "Unsupported": "reason span advice",
     "FallbackWarning": None,
 }

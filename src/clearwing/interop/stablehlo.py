@@ -8,14 +8,12 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-from clearwing.driver.backends import MissingExtra
+from clearwing.driver.backends import BACKENDS, MissingExtra
 
 
-def _needing(package: str, module: str, fn: Callable[..., Any]) -> Callable[..., Any]:
+def _calling(module: str, fn: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(fn):
         raise TypeError(f"expected a function, not {fn!r}")
-    if importlib.util.find_spec(package) is None:
-        raise MissingExtra(f"this needs {package}: install it with `pip install 'clearwing[xla]'`")
     call = importlib.import_module(f"{__package__}.{module}").call
 
     @functools.wraps(fn, updated=())
@@ -31,7 +29,9 @@ def trace(fn: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
     The op holds StableHLO. Its parameters are the arrays, NumPy scalars, floats and complex numbers among
     `optree.tree_leaves((args, kwargs))`, and its results are the leaves of `fn`'s result. All else is a constant.
     """
-    return _needing("xdsl", "to_xdsl", fn)
+    if importlib.util.find_spec("xdsl") is None:
+        raise MissingExtra("this needs xdsl: install it with `pip install 'clearwing[xla]'`")
+    return _calling("to_xdsl", fn)
 
 
 def to_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,4 +39,5 @@ def to_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
 
     It cannot be differentiated, and must not write to its arguments.
     """
-    return _needing("jax", "to_primitive", fn)
+    BACKENDS["xla"].load()
+    return _calling("to_primitive", fn)

@@ -11,6 +11,9 @@ from tests.oracle import check
 jax = pytest.importorskip("jax")
 
 from jax.extend.backend import get_backend, get_compile_options  # noqa: E402
+from jax.extend.mlir import ir  # noqa: E402
+from jax.interpreters import mlir  # noqa: E402
+from jaxlib.mlir.dialects import stablehlo  # noqa: E402
 
 from clearwing.driver.backends import xla, xla_memory  # noqa: E402
 
@@ -25,8 +28,7 @@ def runner(graph, options=QUICK):
 def run(compiled, inputs, symbols=()):
     """The results as XLA alone gives them, or None if a check fails."""
     results = compiled.run(inputs, symbols, xla.default_device())
-    arrays = iter(xla_memory.as_arrays([x for x in results or () if isinstance(x, xla_memory.View)], inputs))
-    return results and [next(arrays) if isinstance(x, xla_memory.View) else x for x in results]
+    return results and xla_memory.on_host(results, (), inputs)
 
 
 def agrees(function, *args, raises=None, **options):
@@ -55,3 +57,16 @@ def execute(text, operands):
     with jax.enable_x64(True):
         executable = client.compile_and_load(text, client.local_devices()[:1], options)
         return [np.asarray(result) for result in executable.execute([jax.device_put(np.asarray(x)) for x in operands])]
+
+
+def parse_in_mlir(text):
+    with mlir.make_ir_context():
+        return ir.Module.parse(text)
+
+
+def interpret(text, operands):
+    """Runs a module on StableHLO's reference interpreter."""
+    module = parse_in_mlir(text)
+    with module.context, ir.Location.unknown():
+        given = [mlir.ir_attribute(np.asarray(x)) for x in operands]
+        return [np.array(result) for result in stablehlo.eval_module(module, given)]

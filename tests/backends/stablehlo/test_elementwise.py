@@ -38,7 +38,9 @@ def specials(dtype):
 def samples(dtype):
     rng, special = np.random.default_rng(0), specials(dtype)
     drawn = rng.normal(size=(4, 200)) * (30 if dtype.kind in "iu" else 2)
-    drawn = drawn[:2] + 1j * drawn[2:] if dtype.kind == "c" else drawn[:2] if dtype.kind == "f" else drawn[:2].astype(int)
+    drawn = (
+        drawn[:2] + 1j * drawn[2:] if dtype.kind == "c" else drawn[:2] if dtype.kind == "f" else drawn[:2].astype(int)
+    )
     first, second = np.repeat(special, len(special)), np.tile(special, len(special))
     return [np.concatenate([pairs, row.astype(dtype)]) for pairs, row in zip((first, second), drawn)]
 

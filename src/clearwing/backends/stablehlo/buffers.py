@@ -72,9 +72,7 @@ class Buffers:
                 return views.reindex(self.extents, source, index_map)
             case ops.Reshape(shape):
                 return views.reshape(self.extents, source, operand.shape, shape)
-        if not (operand.dtype.isnative and node.output.dtype.isnative):
-            raise Unsupported("XLA has no byte-swapped types to view this array as")
-        return views.reinterpret(source, node.output.dtype)
+        return views.reinterpret(source, operand.dtype, node.output.dtype)
 
     def read(self, ref: Value) -> Term:
         if ref.node is not None and isinstance(ref.op, ops.VIEWS):
@@ -97,7 +95,7 @@ class Buffers:
                 return views.update(self.extents, self.read(source), index_map, contents)
             case ops.Reshape(shape):
                 return views.reshape(self.extents, contents, shape, source.shape)
-        return views.reinterpret(contents, self.read(source).dtype)
+        return views.reinterpret(contents, view.dtype, source.dtype)
 
     def _refreshed(self, root: Value, written: Value) -> Term:
         """A root's contents, with those of another wherever the two are the same memory."""

@@ -165,6 +165,7 @@ ROUNDED: dict[str, Callable[..., Term]] = {
     "remainder": _modulo,
     "floor_divide": _floor_divide,
     "exp2": lambda x: power(2, x),
+    "log1p": lambda x: where(x < -0.25, log(1 + x), log1p(x)),  # XLA's series is 90 ULP off near -0.41.
     "log2": functools.partial(_log_base, 2),
     "log10": functools.partial(_log_base, 10),
     "cbrt": lambda x: apply("cbrt", x),

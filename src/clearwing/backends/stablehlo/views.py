@@ -155,7 +155,19 @@ def reshape(extents: Extents, x: Term, old: Shape, new: Shape) -> Term:
     return reindex(extents, x, IndexMap(new, tuple(places)))
 
 
-def reinterpret(x: Term, dtype: DType) -> Term:
+def reinterpret(x: Term, old: DType, new: DType) -> Term:
+    """Either dtype may be byte-swapped, although a term always holds numbers in the native order."""
+    x = _same_bits(x if old.isnative else _swapped(x), new if new.isnative else new.newbyteorder())
+    return x if new.isnative else _swapped(x)
+
+
+def _swapped(x: Term) -> Term:
+    if x.dtype.kind == "c":
+        return make_complex(_swapped(x.real), _swapped(x.imag))
+    return _same_bits(tensors.reverse(_same_bits(x, _BYTE), [x.rank]), x.dtype)
+
+
+def _same_bits(x: Term, dtype: DType) -> Term:
     """StableHLO casts the bits of neither booleans nor complex numbers, so those go by way of their parts."""
     if x.dtype == dtype:
         return x

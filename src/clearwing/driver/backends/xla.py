@@ -5,7 +5,7 @@ The stage `stablehlo` makes a `Hosted` module, and the stage `xla` an `Executabl
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,11 @@ import jax
 import numpy as np
 
 from clearwing.backends.stablehlo import Hosted, Module, Slot, hosted_module, sizing_symbols
+from clearwing.capture.boundary.results import existing_arrays
 from clearwing.driver.backends import evaluator
 from clearwing.driver.backends.xla_bridge import Embedded, abstract, default_device, library_for
 from clearwing.driver.backends.xla_devices import front
-from clearwing.driver.backends.xla_memory import View, addresses, as_arrays
+from clearwing.driver.backends.xla_memory import View, addresses, on_host
 from clearwing.driver.pipeline import Compilation, CompilerBug, optimize
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
@@ -62,8 +63,8 @@ class Executable:
 class XlaRunner:
     """Runs on the device that was JAX's default when it was made, or on one that is named."""
 
-    def __init__(self, compilation: Compilation, graph: Graph) -> None:
-        self.compilation, self.graph = compilation, graph
+    def __init__(self, compilation: Compilation, graph: Graph, existing: Collection[int] = ()) -> None:
+        self.compilation, self.graph, self.existing = compilation, graph, existing
         self._programs: dict[Any, tuple[Hosted, Executable]] = {}
         self.program(default_device())
 
@@ -78,8 +79,7 @@ class XlaRunner:
         results = self.run(inputs, symbols, default_device())
         if results is None:
             return evaluator.runner(self.graph)(inputs, symbols, threads)
-        arrays = iter(as_arrays([result for result in results if isinstance(result, View)], inputs))
-        return [next(arrays) if isinstance(result, View) else result for result in results]
+        return on_host(results, self.existing, inputs)
 
     def run(self, inputs: Sequence[Any], symbols: Sequence[int], device: Any) -> list[Any] | None:
         """Writes the arguments and gives the results, with each array as a `View`.
@@ -120,7 +120,7 @@ def _raise_if_effectless(hosted: Hosted, failure: int) -> None:
 def build(compilation: Compilation) -> XlaRunner:
     graph = optimize(compilation)
     try:
-        return XlaRunner(compilation, graph)
+        return XlaRunner(compilation, graph, existing_arrays(compilation.captured.graph.body.results))
     except CompilerBug as bug:
         if any(name in str(bug.__cause__) for name in compilation.settings.xla_options or ()):
             raise ValueError(f"XLA does not take these `xla_options`: {bug.__cause__}") from None

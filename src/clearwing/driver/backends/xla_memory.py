@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ class View:
     dtype: DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    contents: Any
+    contents: Any = field(compare=False)
 
     @staticmethod
     def of(placement: Placement, dtype: DType, outputs: Sequence[Any], status: Sequence[int]) -> View:
@@ -85,8 +85,18 @@ def addresses(inputs: Sequence[Any], positions: Sequence[int]) -> list[int]:
     return [k * SPACING + pointer - anchor for (k, anchor), pointer in zip(anchors, pointers.values(), strict=True)]
 
 
-def as_arrays(views: Sequence[View], inputs: Sequence[Any]) -> list[Array]:
-    """Each result as an array. The arguments have been written already."""
+def on_host(results: Sequence[Any], existing: Collection[int], inputs: Sequence[Any]) -> list[Any]:
+    """The results with an array for each view. Equal views at the `existing` positions are one object."""
+    views = {k: result for k, result in enumerate(results) if isinstance(result, View)}
+    arrays = dict(zip(views, _as_arrays(list(views.values()), inputs), strict=True))
+    shared = {views[k]: array for k, array in arrays.items() if k in existing}
+    return [
+        shared[result] if k in views and k in existing else arrays.get(k, result) for k, result in enumerate(results)
+    ]
+
+
+def _as_arrays(views: Sequence[View], inputs: Sequence[Any]) -> list[Array]:
+    """The arguments have been written already, so views of them need no contents."""
     groups: dict[int, list[View]] = defaultdict(list)
     for view in views:
         groups[view.number].append(view)
