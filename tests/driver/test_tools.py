@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -23,6 +24,12 @@ X = np.arange(6.0)
 @cw.jit(strict=True)
 def rosenbrock(x, stiffness=100.0):
     return np.sum(stiffness * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+@pytest.fixture
+def shared_cache(monkeypatch):
+    """Spares each child process the compile of the runtime."""
+    monkeypatch.setenv("CLEARWING_CACHE", "1")
 
 
 def run_script(folder, text):
@@ -73,7 +80,25 @@ def test_calls_and_compiles_in_a_forked_child():
         assert pool.map_async(rosenbrock, [large, X.astype("i4")]).get(120) == expected
 
 
-def test_functions_of_a_script_in_other_processes(tmp_path):
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_fork_waits_for_another_threads_compile():
+    started, finished = threading.Event(), []
+
+    def linger(program):
+        started.set()
+        time.sleep(0.05)
+        finished.append(program)
+
+    thread = threading.Thread(target=cw.jit(plain_double, on_traced=linger), args=(X,))
+    thread.start()
+    started.wait()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert finished
+        assert pool.apply_async(cw.jit(plain_double), [X[:2]]).get(120).tolist() == [0, 2]
+    thread.join()
+
+
+def test_functions_of_a_script_in_other_processes(tmp_path, shared_cache):
     printed = run_script(
         tmp_path,
         """
@@ -98,7 +123,7 @@ def test_functions_of_a_script_in_other_processes(tmp_path):
     assert printed == ["[6.0]", "[9.0]", "[12.0]"]
 
 
-def test_a_jupyter_kernel_with_cells_redefined(tmp_path, monkeypatch):
+def test_a_jupyter_kernel_with_cells_redefined(tmp_path, monkeypatch, shared_cache):
     manager_module = pytest.importorskip("jupyter_client.manager")
     for variable in ("JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
         monkeypatch.setenv(variable, str(tmp_path))

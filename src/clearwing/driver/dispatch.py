@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import importlib
 import operator
-import os
-import threading
 from array import array
 from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from clearwing.driver.pipeline import Compilation, compile_call
 from clearwing.driver.settings import CacheInfo, Settings
 from clearwing.driver.variants import Call, Refused, Runnable, Variant
 from clearwing.support.errors import GuardFailed, IntegerOverflow, Unsupported
+from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import OVERRIDES
 
 MOST_VARIANTS = 32
@@ -34,23 +34,10 @@ MOST_HELPER_VARIANTS = 6
 
 _OFTEN = 16  # After so many fallbacks, the native entry is worth loading just to test their guards.
 
+COMPILER = SimpleNamespace(lock=COMPILER_LOCK)
+
 Tried = dict[Variant, str]
 """The variants that admitted a call and then met a `GuardFailed`, with its message."""
-
-
-class _CompilerLock:
-    """One compilation runs at a time. A forked child gets a new lock, as the holder may not exist there."""
-
-    def __init__(self) -> None:
-        self.renew()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self.renew)
-
-    def renew(self) -> None:
-        self.lock = threading.RLock()
-
-
-COMPILER = _CompilerLock()
 
 
 def _entry() -> Any:
@@ -128,7 +115,7 @@ class Dispatcher:
         """The variant for a call, and whether it had to be made."""
         if (variant := self._find(call, tried)) is not None:
             return variant, False
-        with COMPILER.lock:
+        with COMPILER_LOCK:
             variant = self._find(call, tried)  # Another thread may have made it meanwhile.
             return variant or self._compile(call, tried), variant is None
 

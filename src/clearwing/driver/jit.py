@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from clearwing.driver import pickling
 from clearwing.driver.settings import CacheInfo, Observer, Settings
+from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import from_environment
 from clearwing.support.wrappers import Compiled
 
@@ -55,7 +56,7 @@ class Jitted(Compiled, Generic[Parameters, Result]):
     def dispatcher(self) -> Dispatcher:
         if self._dispatcher is None:
             dispatch = importlib.import_module("clearwing.driver.dispatch")
-            with dispatch.COMPILER.lock:
+            with COMPILER_LOCK:
                 self._dispatcher = self._dispatcher or dispatch.Dispatcher(self.py_func, self.settings, self._install)
         return self._dispatcher
 

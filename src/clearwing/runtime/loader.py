@@ -8,7 +8,6 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +20,7 @@ from clearwing.runtime import blas, disk_cache
 from clearwing.runtime.cores import usable_cores
 from clearwing.runtime.dsl import Function, assemble
 from clearwing.runtime.native import arrays, calls, memory, pool, products
+from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import current_options
 
 
@@ -37,7 +37,7 @@ class Library:
 
 def load(object_code: bytes, exports: Iterable[str], *, cache: bool = True) -> Library:
     """`cache` says whether the parts of the runtime may use the disk cache."""
-    with _linker.lock:
+    with COMPILER_LOCK:
         return Library(_linker.link(object_code, exports, cache))
 
 
@@ -55,7 +55,7 @@ def compiled(name: str, text: Callable[[], str], *, cache: bool = True, optimize
 
 def bind(function: Function, result: Any, *parameters: Any, cache: bool = True) -> Callable[..., Any]:
     """A function of the runtime that Python can call, with these ctypes and with the GIL held."""
-    with _linker.lock:
+    with COMPILER_LOCK:
         return ctypes.PYFUNCTYPE(result, *parameters)(_linker.resolve(function.name, cache))
 
 
@@ -116,13 +116,9 @@ class _Linker:
     """The process's one JIT linker, and the addresses that it knows."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
         self.symbols = _numpy_api() | blas.routines()
         self._jit: Any = None
         self._serials = itertools.count()
-        os.register_at_fork(
-            before=self.lock.acquire, after_in_parent=self.lock.release, after_in_child=self.lock.release
-        )
 
     def resolve(self, name: str, cache: bool) -> int:
         if name not in self.symbols:

@@ -17,6 +17,7 @@ from clearwing.runtime.entry.machine import clearwing_entry
 from clearwing.runtime.entry.plans import Memory, Plan, record
 from clearwing.runtime.entry.tables import STATE
 from clearwing.support.errors import GuardFailed, IntegerOverflow
+from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import OVERRIDES, Options
 
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
@@ -29,7 +30,9 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 def _method_definition(cache: bool) -> int:
     """The address of the entry's `PyMethodDef`, which builtins may use until the process ends."""
     name = clearwing_entry.name
-    library = loader.load(loader.compiled("entry", lambda: assemble(clearwing_entry), cache=cache), [name], cache=cache)
+    with COMPILER_LOCK:
+        object_code = loader.compiled("entry", lambda: assemble(clearwing_entry), cache=cache)
+        library = loader.load(object_code, [name], cache=cache)
     memory = Memory()
     memory.keep(library)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))
