@@ -13,12 +13,16 @@ from clearwing.tools.scripts import Call, UsageError
 
 @dataclass(frozen=True)
 class Suite:
-    """Names a module with `WORKLOADS`, and optionally one with `PORTS` for those whose group is not `unported`."""
+    """Names a module with `WORKLOADS`, and optionally one with `PORTS` for some of them.
+
+    Those are the programs named in `ported`, or else all whose group is not `unported`.
+    """
 
     name: str
     workloads: str
     ports: str | None = None
     unported: tuple[str, ...] = ()
+    ported: tuple[str, ...] = ()
 
     def programs(self) -> Iterator["Program"]:
         for name, (function, _) in self.table().items():
@@ -39,6 +43,8 @@ class Program:
 
     @property
     def has_port(self) -> bool:
+        if self.suite.ported:
+            return self.name in self.suite.ported
         return self.suite.ports is not None and self.group not in self.suite.unported
 
     def load(self, scale: float) -> Call:
@@ -46,9 +52,13 @@ class Program:
         return Call(function, make_args(np.random.default_rng(0), scale))
 
 
+SCIENCE_PORTS = (
+    *("gram_schmidt", "driven_cavity", "horizontal_diffusion", "star_cluster", "asian_option"),
+    *("harris_corners", "digit_classifier", "csr_product", "rna_folding", "morton_codes"),
+)
 SUITES = (
     Suite("main", "benchmarks.workloads", ports="benchmarks.numba_ports", unported=("algebra",)),
-    Suite("science", "benchmarks.science"),
+    Suite("science", "benchmarks.science", ports="benchmarks.science_ports", ported=SCIENCE_PORTS),
     Suite("library", "benchmarks.library_workloads"),
     Suite("textbook", "benchmarks.textbook"),
 )
