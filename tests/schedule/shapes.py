@@ -15,7 +15,7 @@ def random(*shape, dtype=float):
 class Scheduled:
     def __init__(self, function, *args, **options):
         self.jitted = check(function, *args, cache=False, backend="native", **options)
-        self.compilation = list(self.jitted.dispatcher.variants)[-1].compilation
+        self.compilation = next(iter(self.jitted.dispatcher.variants)).compilation
         self.program = self.compilation.product("schedule")
 
     def __repr__(self):

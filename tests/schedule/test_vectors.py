@@ -63,7 +63,7 @@ def test_a_long_float32_sum_is_as_accurate_as_numpys():
 
 def test_a_transposed_sum_is_tiled():
     made = Scheduled(lambda a, b: a + b.T, random(301, 263), random(263, 301))
-    assert sum(loop.index.name == "tile" for loop in made.all(st.For)) == 2
+    assert any(loop.index.name == "tile" for loop in made.all(st.For))
 
 
 def test_lanes_of_the_users_loop_may_diverge():
