@@ -88,3 +88,16 @@ def test_an_error_in_a_sweeping_loop_leaves_the_writes_made_so_far():
             u[1:] = u[:-1] * table[key]
 
     Scheduled(relax, random(2001), random(3), np.array([0, 1, 2, 3, 0] * 5), raises=IndexError)
+
+
+def test_an_ordered_loop_over_levels_runs_row_by_row():
+    def eliminate(a, b):
+        for k in range(a.shape[2]):
+            pivot = b[:, :, k] + 1
+            if k > 0:
+                pivot -= a[:, :, k - 1] / 4
+            a[:, :, k] /= pivot
+
+    made = Scheduled(eliminate, random(40, 37, 21), random(40, 37, 21))
+    (tasks,) = made.parallel_loops
+    assert any(isinstance(loop, st.For) and loop.written for loop in tasks.body.walk())

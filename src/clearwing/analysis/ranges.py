@@ -41,11 +41,11 @@ def disjoint(left: IndexMap, right: IndexMap) -> bool:
     if 0 in left.shape or 0 in right.shape:
         return True
     return left != right and any(
-        _never_zero(a - b) for a, b in zip(any_position(left), any_position(right), strict=True)
+        never_zero(a - b) for a, b in zip(any_position(left), any_position(right), strict=True)
     )
 
 
-def _never_zero(gap: Dim) -> bool:
+def never_zero(gap: Dim) -> bool:
     if isinstance(gap, int):
         return gap != 0
     step = math.gcd(*(coefficient for monomial, coefficient in terms(gap).items() if monomial))

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.effort import chill
 from clearwing.loops.statements import Block, Fail, For, If, Statement
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Term
@@ -26,7 +27,8 @@ def hoist_checks(block: Block, dependences: Dependences) -> Block:
             if hoister.guards and _gains_freedom(statement, fast, dependences):
                 safe = terms.all_nonnegative(hoister.guards)
                 inner = Block.of(fast.map_blocks(lambda body: hoist_checks(body, dependences)))
-                return If(safe, inner, _plain(Block.of(statement)), spans=statement.spans)
+                # The checked loop will most likely raise, so it is not worth tuning.
+                return If(safe, inner, Block.of(chill(statement)), spans=statement.spans)
         return statement.map_blocks(lambda body: hoist_checks(body, dependences))
 
     return block.map(version)
@@ -41,16 +43,6 @@ def _gains_freedom(checked: For, fast: For, dependences: Dependences) -> bool:
 
 def _written_loops(loop: For) -> list[For]:
     return [part for part in Block.of(loop).walk() if isinstance(part, For) and part.written]
-
-
-def _plain(block: Block) -> Block:
-    """The checked loop will most likely raise, so it is not worth the time that tuning it would take."""
-
-    def untune(statement: Statement) -> Statement:
-        statement = statement.map_blocks(_plain)
-        return replace(statement, cold=True) if isinstance(statement, For) and statement.written else statement
-
-    return block.map(untune)
 
 
 class _Hoister:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from clearwing.analysis.aliasing import Aliasing
+from clearwing.analysis.ranges import never_zero
 from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.statements import Block, For, Statement
-from clearwing.loops.summary import Access, Effect, Summary, combiner_over, summarise
+from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
 from clearwing.symbolic.index_map import AXES
 
+_MOST_PAIRS = 1000
 _BARRIERS = Effect.MOVES | Effect.CALLS_HOST | Effect.RETURNS
 
 
@@ -52,16 +54,11 @@ class Dependences:
         if Effect.FAILS in body.effects and body.writes_visibly:
             return False
         trips = _Trips(loop, body)
-        return all(trips.are_apart(first, second) for first, second in self._conflicts(body))
-
-    def _conflicts(self, body: Summary) -> Iterator[tuple[Access, Access]]:
-        """The pairs of a write and an access that may be to one buffer in different trips."""
         outer = [a for a in body.by_array if a.root.kind is not Kind.OWNED or a.root not in body.declared]
-        for array in outer:
-            if writes := [access for access in body.by_array[array] if access.writes]:
-                for other in outer:
-                    if self.may_share(array, other):
-                        yield from ((write, access) for write in writes for access in body.by_array[other])
+        written = [array for array in outer if any(access.writes for access in body.by_array[array])]
+        if any(other is not array and self.may_share(array, other) for array in written for other in outer):
+            return False
+        return all(trips.keep_apart(array) for array in written)
 
     def mark_free_loops(self, block: Block) -> Block:
         """Finds the user's loops whose trips are independent."""
@@ -85,17 +82,22 @@ class _Trips:
         self.body = body
         self.in_other_trip: dict[Symbol, Dim] = {}
 
-    def are_apart(self, first: Access, second: Access) -> bool:
-        array = first.place.array
-        if array is not second.place.array or array.root in self.body.declared or array.symbols & self.moving:
+    def keep_apart(self, array: Array) -> bool:
+        """Whether no trip touches an element of the array that another writes."""
+        accesses = self.body.by_array[array]
+        if array.root in self.body.declared or array.symbols & self.moving:
             return False
-        pairs = list(zip(first.place.indices, second.place.indices, strict=True))
-        if any(self._tells_trips_apart(a, b) for a, b in pairs):
+        if combiner_over(self.index, accesses):
             return True
-        return self._is_reduced(array) or any(self._never_meet(a, b) for a, b in pairs)
-
-    def _is_reduced(self, array: Array) -> bool:
-        return combiner_over(self.index, self.body.by_array[array]) is not None
+        columns = (set(column) for column in zip(*(access.place.indices for access in accesses), strict=True))
+        if any(len(column) == 1 and self._tells_trips_apart(*column, *column) for column in columns):
+            return True
+        writes = dict.fromkeys(access.place.indices for access in accesses if access.writes)
+        return len(writes) * len(accesses) <= _MOST_PAIRS and all(
+            any(self._tells_trips_apart(a, b) or self._never_meet(a, b) for a, b in zip(write, at, strict=True))
+            for write in writes
+            for at in dict.fromkeys(access.place.indices for access in accesses)
+        )
 
     def _tells_trips_apart(self, first: Dim, second: Dim) -> bool:
         """Whether both indices stay within a stretch that belongs to the trip: `2 * i + k`, or `i * n + j`."""
@@ -107,7 +109,7 @@ class _Trips:
 
     def _never_meet(self, first: Dim, second: Dim) -> bool:
         gap = first - self._renamed(second)
-        return at_most(1, gap) or at_most(gap, -1)
+        return never_zero(gap)
 
     def _renamed(self, dim: Dim) -> Dim:
         """`dim` in another trip, where each symbol of the body is a new one with the same bounds."""

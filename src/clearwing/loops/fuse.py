@@ -10,6 +10,7 @@ from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
 
 _REACH = 64  # How many statements back a loop looks for a partner.
+_MOST_ACCESSES = 300
 _STREAMS = 20  # More arrays than this in one sweep defeat the prefetcher, and run out of registers.
 
 
@@ -53,6 +54,8 @@ def _gain_by_fusing(first: For, second: For) -> bool:
     if not _is_array_loop(first) or (first.start, first.stop) != (second.start, second.stop):
         return False
     a, b = summarise(first), summarise(second)
+    if len(a.accesses) + len(b.accesses) > _MOST_ACCESSES:
+        return False
     common = {array for array in a.touched & b.touched if array.shape}
     streams = [array for array in a.touched | b.touched if array.shape]
     return bool(common & (a.written | b.written)) or (bool(common) and len(streams) <= _STREAMS)

@@ -49,7 +49,7 @@ class _Paralleliser:
 
     def _is_worth_splitting(self, loop: For, repeated: bool) -> bool:
         """A loop of unknown size may be large in a later call, unless it is small now and runs again and again."""
-        if not loop.free or interval(loop.trips)[1] < 2:
+        if not loop.free or loop.cold or interval(loop.trips)[1] < 2:
             return False
         total = loop.trips * self._trip_work(loop)
         if _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions_of(loop)) > max(hint(total), _GRAIN):

@@ -1,4 +1,4 @@
-"""Tiles nests that cross memory against its grain, and rows whose scalar work is too costly to stay scalar."""
+"""Tiling: of nests that cross memory against its grain, of sums of rows, and of rows with costly scalar steps."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from clearwing.symbolic import dense_strides, floor_divide, free_symbols, minimu
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
+_JAMMED = 8
+_LONG_ROW = 64
 _ROWS = 32
 _ROW_BUFFER_BYTES = 32 * 1024
 _COSTLY = 16
@@ -30,12 +32,12 @@ def in_tiles(loop: For, size: int) -> tuple[For, For]:
     return For(index, 0, count, Block(), free=True, spans=loop.spans), replace(loop, start=start, stop=stop)
 
 
-def tile_transposes(block: Block) -> Block:
+def tile_nests(block: Block) -> Block:
     def tile(statement: Statement) -> Statement:
         chain = _perfect_nest(statement)
         partner = _partner(chain) if len(chain) > 1 else None
         if partner is None:
-            return statement.map_blocks(tile_transposes)
+            return _jam(chain) if _sums_long_rows(chain) else statement.map_blocks(tile_nests)
         crossing, size = partner
         (rows, row), (columns, column) = in_tiles(crossing, size), in_tiles(chain[-1], size)
         body: Statement = column
@@ -44,6 +46,22 @@ def tile_transposes(block: Block) -> Block:
         return body
 
     return block.map(tile)
+
+
+def _sums_long_rows(chain: list[For]) -> bool:
+    if len(chain) != 2 or chain[0].typical_trips < 2 * _JAMMED or chain[1].typical_trips <= _LONG_ROW:
+        return False
+    rows, columns = chain
+    writes = [access for access in summarise(rows).accesses if access.writes and access.place.indices]
+    return all(
+        a.combiner and a.place.symbols & {rows.index, columns.index} == {columns.index} for a in writes
+    ) and bool(writes)
+
+
+def _jam(chain: list[For]) -> Statement:
+    """Adds up several rows at a time, so that the sums go through memory that much less often."""
+    (tiles, rows), columns = in_tiles(chain[0], _JAMMED), chain[1]
+    return replace(tiles, body=Block.of(replace(columns, body=Block.of(replace(rows, body=columns.body)))))
 
 
 def _perfect_nest(statement: Statement) -> list[For]:

@@ -10,11 +10,12 @@ from clearwing.loops.summary import Effect, summarise
 
 _ALWAYS = 4  # So few trips are unrolled even if their body is long.
 _SMALL = 64
+_TINY = 100
 _MAX_TRIPS = 16
 _MAX_SIZE = {True: 600, False: 160}  # By whether it has so few trips: the cost of all copies together.
 
 
-def unrolls(loop: For) -> bool:
+def unrolls(loop: For, in_lanes: bool = False) -> bool:
     """Whether `unroll` will take the loop as it stands."""
     trips = loop.trips
     if not isinstance(trips, int) or loop.proceed is not None or loop.parallel:
@@ -23,10 +24,11 @@ def unrolls(loop: For) -> bool:
         return False
     if trips <= 1:
         return True
-    if any(isinstance(statement, Lanes) for statement in loop.body.walk()) and not _indexes_small_array(loop):
+    if loop.cold or (size := _size(loop.body, in_lanes)) is None:
         return False
-    size = _size(loop.body)
-    return size is not None and trips * size <= _MAX_SIZE[trips <= _ALWAYS]
+    if in_lanes or _indexes_small_array(loop):
+        return trips * size <= _MAX_SIZE[trips <= _ALWAYS]
+    return trips * size <= _TINY and not any(isinstance(statement, Lanes) for statement in loop.body.walk())
 
 
 def _indexes_small_array(loop: For) -> bool:
@@ -35,13 +37,13 @@ def _indexes_small_array(loop: For) -> bool:
     return any(array.per_lane or (array.fixed_size or _SMALL + 1) <= _SMALL for array in arrays)
 
 
-def _size(block: Block) -> int | None:
+def _size(block: Block, in_lanes: bool) -> int | None:
     """The cost of the block once it is free of loops, or None if it will not be."""
     total = 0
     for statement in block.statements:
-        if isinstance(statement, While) or (isinstance(statement, For) and not unrolls(statement)):
+        if isinstance(statement, While) or (isinstance(statement, For) and not unrolls(statement, in_lanes)):
             return None
-        sizes = [_size(inner) for inner in statement.blocks.values()]
+        sizes = [_size(inner, in_lanes or isinstance(statement, Lanes)) for inner in statement.blocks.values()]
         if None in sizes:
             return None
         inside = sum(size for size in sizes if size)
@@ -52,13 +54,13 @@ def _size(block: Block) -> int | None:
     return total
 
 
-def unroll(block: Block) -> Block:
+def unroll(block: Block, in_lanes: bool = False) -> Block:
     def expand(statement: Statement) -> Statement | Block:
         if isinstance(statement, For) and isinstance(statement.trips, int) and statement.trips <= 0:
             return Block()
-        if not isinstance(statement, For) or not unrolls(statement):
-            return statement.map_blocks(unroll)
-        steps = range(statement.typical_trips)
-        return Block.of(*(unroll(Rewriter({statement.index: statement.start + n})(statement.body)) for n in steps))
+        if not isinstance(statement, For) or not unrolls(statement, in_lanes):
+            return statement.map_blocks(lambda inner: unroll(inner, in_lanes or isinstance(statement, Lanes)))
+        trips = (Rewriter({statement.index: statement.start + n}) for n in range(statement.typical_trips))
+        return Block.of(*(unroll(trip(statement.body), in_lanes) for trip in trips))
 
     return block.map(expand)

@@ -51,6 +51,9 @@ class Chooser:
             inside = sum(self.choose(block) for block in statement.blocks.values())
             return own_cost(statement) + inside * (UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
         loop, trips = statement, statement.typical_trips
+        if loop.cold:
+            self.reasons[loop] = "it does too little of the work to matter"
+            return 0
         body = self.choose(loop.body, (*outer, loop) if loop.free else ())
         if not loop.free:
             self.reasons[loop] = "each trip depends on the one before"
@@ -120,7 +123,7 @@ class _Estimate:
         if isinstance(statement, st.For):
             outer, self.repeats = self.repeats, self.repeats * statement.typical_trips
             inside, self.repeats = self.of_block(statement.body), outer
-            return statement.typical_trips * (inside + (0 if unrolls(statement) else 0.5))
+            return statement.typical_trips * (inside + (0 if unrolls(statement, in_lanes=True) else 0.5))
         inside = sum(self.of_block(block) for block in statement.blocks.values())
         cost = self._of_place(statement.place, writes=True) if isinstance(statement, st.Store) else 1
         for term in statement.terms:

@@ -49,6 +49,8 @@ class _Vectoriser:
         return block.map(lambda statement: self._statement(statement, nested))
 
     def _statement(self, statement: Statement, nested: bool) -> Statement | Block:
+        if isinstance(statement, For) and statement.cold:
+            return statement
         if not isinstance(statement, For) or not statement.free:
             return statement.map_blocks(self.block)
         if statement in self.choices:
@@ -166,7 +168,7 @@ class _StripMiner:
         """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""
         while rest:
             width = 1 << rest.bit_length() - 1
-            if width < rest < self.choice.lanes and self.choice.cost > _LIGHT:
+            if width < rest and self.choice.cost > _LIGHT and (rest < self.choice.lanes or self._can_mask()):
                 yield self._lanes(first, 2 * width, rest)
                 return
             yield self._lanes(first, width)

@@ -10,14 +10,16 @@ from clearwing.loops.checks import hoist_checks
 from clearwing.loops.collapse import collapse
 from clearwing.loops.contract import contract
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.effort import mark_cold_nests
 from clearwing.loops.fuse import fuse
+from clearwing.loops.interchange import rows_outermost
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.polling import add_polls
 from clearwing.loops.recurrences import forward_recurrences
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.statements import Program
-from clearwing.loops.tile import tile_transposes
+from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise
 from clearwing.schedule.lower import lower
@@ -34,12 +36,15 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 
     body = fuse(program.body, dependences)
     body = contract(body)
+    if (swapped_loops := rows_outermost(body, dependences)) is not body:
+        body = contract(swapped_loops)
     body = hoist_checks(body, dependences)
     body = dependences.mark_free_loops(body)
     body = forward_recurrences(body, dependences)
     # From here on, loops keep their `free` marks by construction.
+    body = mark_cold_nests(body, machine.vectors.bytes)
     body = collapse(body)
-    body = tile_transposes(body)
+    body = tile_nests(body)
     body = keep_in_registers(body)
     body = vectorise(body, machine.vectors)
     body = parallelise(body, machine.vectors.bytes)

@@ -1,0 +1,45 @@
+"""Marks as cold the nests that do too little of their block's work to repay the time that tuning them takes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from clearwing.loops.costs import work
+from clearwing.loops.statements import Block, For, If, Statement, While
+from clearwing.loops.summary import summarise
+from clearwing.symbolic import hint
+
+_COLD_SHARE = 0.002
+_MOST_WORK = 100_000
+
+
+def mark_cold_nests(block: Block, vector_bytes: int) -> Block:
+    """Only work that is sure to be done counts, and only a nest of fixed size can be cold."""
+    loops = (part for part in block.statements if isinstance(part, For) and _is_certain(part))
+    works = {loop: work(loop, vector_bytes, frozenset(summarise(loop).defined)) for loop in loops}
+    allowance = _COLD_SHARE * sum(amount for amount in works.values() if isinstance(amount, int))
+    cold = set()
+    for loop, amount in sorted(works.items(), key=lambda pair: hint(pair[1])):
+        if isinstance(amount, int) and amount <= min(allowance, _MOST_WORK) and not summarise(loop).effects:
+            allowance -= amount
+            cold.add(loop)
+
+    def mark(statement: Statement) -> Statement:
+        if statement in cold:
+            return chill(statement)
+        if isinstance(statement, For) and not statement.written:
+            return statement
+        return statement.map_blocks(lambda inner: mark_cold_nests(inner, vector_bytes))
+
+    return block.map(mark)
+
+
+def chill(statement: Statement) -> Statement:
+    """The statement with all its loops cold."""
+    statement = statement.map_blocks(lambda block: block.map(chill))
+    return replace(statement, cold=True) if isinstance(statement, For) else statement
+
+
+def _is_certain(loop: For) -> bool:
+    parts = Block.of(loop).walk()
+    return not any(isinstance(part, If | While) or (isinstance(part, For) and part.proceed) for part in parts)

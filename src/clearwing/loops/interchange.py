@@ -1,0 +1,81 @@
+"""Runs an ordered loop over whole arrays one row at a time, when no row depends on another.
+
+`for k: a[:, :, k] = f(a[:, :, k - 1])` sweeps all of memory in every trip. With the rows outermost, each
+stays in cache through all its trips, and the threads fork once.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from clearwing.loops.arrays import Array
+from clearwing.loops.dependence import Dependences
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, If, Statement, Store
+from clearwing.loops.summary import summarise
+from clearwing.symbolic import free_symbols
+
+_LEAST_ROWS = 16
+_LEAST_ROW = 32
+_LEAST_TRIPS = 4
+
+
+def rows_outermost(block: Block, dependences: Dependences) -> Block:
+    def swap(statement: Statement) -> Statement | Block:
+        is_candidate = isinstance(statement, For) and statement.written and statement.proceed is None
+        if isinstance(statement, For) and is_candidate and (swapped := _by_rows(statement, dependences)):
+            return swapped
+        return statement.map_blocks(lambda inner: rows_outermost(inner, dependences))
+
+    return block.map(swap)
+
+
+def _by_rows(loop: For, dependences: Dependences) -> Block | None:
+    summary, nests = summarise(loop), _nests(loop.body)
+    if not nests or summary.effects or loop.typical_trips < _LEAST_TRIPS:
+        return None
+    rows = nests[0]
+    if any((nest.start, nest.stop) != (rows.start, rows.stop) or not _has_long_rows(nest) for nest in nests):
+        return None
+    # What the nests write is then shared by the rows, until contraction finds that it is not.
+    written = [array for nest in nests for array in summarise(nest).by_array if array.root in summarise(nest).written]
+    shared = [a for a in dict.fromkeys(a.root for a in written) if a in summary.declared and _is_outside(a, nests)]
+    if summary.defined & free_symbols(rows.start, rows.stop, *(dim for array in shared for dim in array.shape)):
+        return None
+
+    def one_row(block: Block) -> Block:
+        def narrow(statement: Statement) -> Statement | Block:
+            if isinstance(statement, For):
+                return Rewriter({statement.index: rows.index})(statement.body)
+            return statement.map_blocks(one_row)
+
+        narrowed = block.map(narrow)
+        return Block(narrowed.statements, tuple(array for array in narrowed.arrays if array not in shared))
+
+    swapped = replace(rows, body=Block.of(replace(loop, body=one_row(loop.body))))
+    return Block.of(swapped, arrays=shared) if dependences.trips_are_independent(swapped) else None
+
+
+def _nests(block: Block) -> list[For] | None:
+    """The array loops of a block that otherwise holds only scalar steps and branches."""
+    nests: list[For] = []
+    for statement in block.statements:
+        match statement:
+            case For(free=True, written=False):
+                nests.append(statement)
+            case If(_, then, otherwise) if (a := _nests(then)) is not None and (b := _nests(otherwise)) is not None:
+                nests += a + b
+            case Store():
+                pass
+            case _:
+                return None
+    return nests
+
+
+def _has_long_rows(nest: For) -> bool:
+    inner = (part for part in nest.body.statements if isinstance(part, For))
+    return nest.typical_trips >= _LEAST_ROWS and any(loop.typical_trips >= _LEAST_ROW for loop in inner)
+
+
+def _is_outside(array: Array, nests: list[For]) -> bool:
+    return not any(array in summarise(nest).declared for nest in nests)
