@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -204,3 +205,31 @@ def test_the_message_names_the_missing_variable(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "SCIPY_ARRAY_API"}
     done = subprocess.run([sys.executable, tmp_path / "script.py"], env=environment, capture_output=True, text=True)
     assert "Unsupported" in done.stderr and "SCIPY_ARRAY_API=1" in done.stderr
+
+
+def test_demanded_values_follow_writes_loops_and_branches():
+    def program(x, n):
+        scratch, other = np.zeros(x.shape), np.ones(x.shape)
+        chosen = scratch if x[0, 0] > 0 else other
+        for row in range(n):
+            chosen[row] = x[row]
+        first = StandardScaler().fit_transform(scratch + other)
+        scratch[5:, 0] = np.nan if x[0, 1] > 9 else 1.0
+        return first, PCA(2).fit_transform(scratch * x)
+
+    jitted = check_traced(program, X, 100)
+    check(jitted, np.where(np.arange(6) == 1, 10.0, X), 100, raises=ValueError)
+
+
+def test_capture_keeps_few_large_intermediates():
+    x, peaks = np.random.default_rng(0).standard_normal((40_000, 10)), []
+
+    def note_peak(program):
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+
+    jitted = cw.jit(WORKLOADS["scalers"][0], strict=True, backend=BACKEND, on_traced=note_peak)
+    jitted(x[:50])
+    tracemalloc.start()
+    jitted(x)
+    assert x.nbytes < peaks[1] < 4 * x.nbytes

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from clearwing.capture import limits
+from clearwing.capture.boundary import Boundary
 from clearwing.capture.context import Context
 from clearwing.capture.effects import Effects
-from clearwing.capture.signals import NeedsUnrolling, Raised
+from clearwing.capture.replay import Replay
+from clearwing.capture.signals import NeedsUnrolling
 from clearwing.ir import ops
-from clearwing.ir.evaluate import Evaluator
 from clearwing.ir.graph import Node, Value
-from clearwing.support.errors import GuardFailed, IntegerOverflow, InvalidIR, Unsupported
+from clearwing.support.errors import GuardFailed, Unsupported
 from clearwing.symbolic import Symbol
 
 _NEEDED = "a value that is known only at run time is needed while compiling"
@@ -45,39 +44,9 @@ def origins_of(context: Context, value: Value) -> Origins:
     return origins
 
 
-class _Replay(Evaluator):
-    """Runs the graph so far on the real inputs, each node once. Without effects, that cannot be noticed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.done: list[Node] = []
-        self.steps = 0
-
-    def run(self, node: Node) -> None:
-        self.steps += 1
-        if self.steps > limits.DEMAND_STEPS:
-            raise Unsupported(f"{_NEEDED}, and takes too long to compute")
-        super().run(node)
-
-    def catch_up(self, context: Context, nodes: Sequence[Node]) -> None:
-        for parameter, real in context.boundary.values.items():
-            self.define(parameter, real)
-        self.symbols.update(context.boundary.symbols)
-        try:
-            for node in nodes[len(self.done) :]:
-                self.run(node)
-                self.done.append(node)
-        except (IntegerOverflow, GuardFailed) as error:
-            raise Unsupported(str(error)) from None
-        except (Unsupported, InvalidIR):
-            raise
-        except Exception as error:
-            raise Raised(error) from None
-
-
 class Demands:
-    def __init__(self) -> None:
-        self._replay = _Replay()
+    def __init__(self, boundary: Boundary) -> None:
+        self._replay = Replay(boundary)
 
     def value_of(self, context: Context, value: Value) -> Any:
         boundary = context.boundary
@@ -86,17 +55,12 @@ class Demands:
         are_inputs = all(leaf in boundary.symbols or leaf in boundary.values for leaf in origins.leaves)
         if are_inputs and all(node.op.pure for node in origins.nodes):
             boundary.specialise(*origins.leaves)
-            replay = _Replay()
-            replay.catch_up(context, [node for node in nodes if node in origins.nodes])
-            return replay.values[value]
+            return Replay(boundary).value_of(value, [node for node in nodes if node in origins.nodes])
         if context.regions:
             raise NeedsUnrolling(f"{_NEEDED}, inside a loop or a branch", origins.leaves)
         if Effects(boundary.values, nodes).any():
             raise Unsupported(f"{_NEEDED}, after the call has had an effect", advice="Compute it before any write.")
-        if nodes[: len(self._replay.done)] != self._replay.done:
-            self._replay = _Replay()
-        self._replay.catch_up(context, nodes)
-        found = self._replay.values[value]
+        found = self._replay.value_of(value, nodes)
         _guard(context, value, found)
         return found
 

@@ -38,7 +38,7 @@ _REFUSED = {
 class Interpreter(Context):
     def __init__(self, boundary: Boundary, lessons: Lessons) -> None:
         super().__init__(boundary, lessons)
-        self._demands = Demands()
+        self._demands = Demands(boundary)
 
     def evaluate(self, expression: ast.expr) -> Any:
         return EXPRESSIONS.get(type(expression), _refuse)(self, expression)
