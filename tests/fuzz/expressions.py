@@ -223,6 +223,9 @@ class Expressions:
             larger.insert(self.random.randint(0, len(larger)), None)
         axes = tuple(at for at, extent in enumerate(larger) if extent is None)
         larger = tuple(extent or self.extent() for extent in larger) if shape else self.shape()
+        whole = self.pick(*self.scope.arrays.values())
+        if shape and len(whole) > len(shape) and whole[: len(shape)] == shape and not name.startswith("arg"):
+            larger, axes = self.pick((larger, axes), (whole, tuple(range(len(shape), len(whole)))))
         operand = self.mask(larger, depth) if name in ("any", "all") else self.array(larger, depth)
         return f"{operand}.{name}({f'axis={axes if len(axes) > 1 else axes[0]}' if shape else ''})"
 

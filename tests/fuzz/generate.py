@@ -22,6 +22,7 @@ FAMILIES = [
     [(N, M), (M, N), (M, K), (N,)],
     [(N, K), (N, K), (N,), (K,)],
     [(N, M, K), (N, M, K), (N, M), (K,)],
+    [(N, M, K), (M, K), (K, M), (N,)],
 ]
 PALETTES = [
     *[["f8"]] * 5,
@@ -37,6 +38,7 @@ SCALES = {
     "large": ((200, 400), (130, 380)),
     "tall": ((20_000, 70_000), (3, 9)),
     "wide": ((3, 9), (3000, 30_000)),
+    "rows": ((30, 300), (2, 5)),
 }
 
 
@@ -139,16 +141,16 @@ def _runs(random, source):
 
 def _choose_sizes(random, referee, shapes):
     """The first call compiles for constant sizes, and the second for run-time ones, which later calls mostly reuse."""
-    usual = ["small", "small", "medium", "medium", "medium", "large", "large", "tall", "wide"]
+    usual = ["small", "small", "medium", "medium", "medium", "large", "large", "tall", "wide", "rows", "rows"]
     second = random.choice(usual)
     scales = [random.choice(["tiny", *usual]), second, random.choice([second, "small"]), "small"]
     k, chosen, completes = random.choice([2, 3, 3, 4, 5, 8, 16]), [], False
-    keeps_k = random.random() < 0.7
+    keeps_k, short = random.random() < 0.7, random.random() < 0.25 and random.randint(2, 5)
     for scale in scales + ["tiny"] * (random.random() < 0.3):
         sizes = (*(random.randint(*limits) for limits in SCALES[scale]), k if keeps_k else random.randint(2, 9))
         if random.random() < 0.15:
             sizes = (*(1 << size.bit_length() >> 1 for size in sizes[:2]), sizes[2])
-        sizes = _within_limits(sizes, shapes)
+        sizes = _within_limits((sizes[0], short or sizes[1], sizes[2]), shapes)
         for attempt in (sizes, tuple(min(size, 9 + size % 29) for size in sizes)):
             try:
                 completes |= referee.rule(attempt).error is None

@@ -10,7 +10,19 @@ from functools import cached_property
 
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
-from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, dense_strides, dot, free_symbols, hint, product
+from clearwing.symbolic import (
+    Dim,
+    IndexMap,
+    Shape,
+    Symbol,
+    at_most,
+    dense_strides,
+    dot,
+    free_symbols,
+    hint,
+    nonnegative,
+    product,
+)
 
 
 class Kind(Enum):
@@ -84,6 +96,11 @@ class Place:
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
         return free_symbols(*self.indices) | self.array.symbols
+
+    @property
+    def is_within_axes(self) -> bool:
+        """Whether each index is sure to be in range. That of a collapsed loop is not, as it runs on into other axes."""
+        return all(nonnegative(at) and at_most(at, n - 1) for at, n in zip(self.indices, self.array.shape, strict=True))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, Lanes, Statement, Store
+from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import combiner_over, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, Symbol, free_symbols, hint, interval, product
+from clearwing.symbolic import Dim, Shape, Symbol, free_symbols, hint, interval, nonnegative, product
 
 _REGISTER_ELEMENTS = 64
 _SUM_LEVELS = 2
@@ -24,12 +24,16 @@ _SUM_RUN = {4: 64, 8: 512}  # By the bytes of a float: how many terms may be add
 
 @dataclass(frozen=True)
 class Reduction:
-    """The part of an array that all trips of a loop combine into. Where `fixed` is None, it is the whole axis."""
+    """The part of an array that all trips of a loop combine into. Where `fixed` is None, it is the whole axis.
+
+    The part exists if none of `bounds` is negative. It need not, if the user's loop never takes a step.
+    """
 
     array: Array
     combiner: str
     fixed: tuple[Dim | None, ...]
     spans: Spans
+    bounds: tuple[Dim, ...] = ()
 
     @property
     def shape(self) -> Shape:
@@ -64,8 +68,9 @@ class Reduction:
         identity = terms.literal(identity_of(self.combiner, self.dtype), self.dtype)
         return Store(place, identity, spans=self.spans)
 
-    def finish(self, place: Place, indices: tuple[Dim, ...]) -> Store:
-        return Store(self.target(indices), terms.load(place, self.spans), self.combiner, spans=self.spans)
+    def finish(self, place: Place, indices: tuple[Dim, ...]) -> Statement:
+        step = Store(self.target(indices), terms.load(place, self.spans), self.combiner, spans=self.spans)
+        return If(terms.all_nonnegative(self.bounds), Block.of(step), spans=self.spans) if self.bounds else step
 
     def each(self, statement: Callable[[tuple[Dim, ...]], Statement]) -> Statement | Block:
         """A nest over the part. A part that holds the lanes of a vector is handled as one."""
@@ -87,7 +92,9 @@ def reductions_of(loop: For) -> list[Reduction]:
         columns = zip(*(access.place.indices for access in accesses), strict=True)
         fixed = [at[0] if len(set(at)) == 1 and not free_symbols(at[0]) & summary.defined else None for at in columns]
         spans = next(s.spans for s in loop.body.walk() if isinstance(s, Store) and s.place.array is array)
-        found.append(Reduction(array, combiner, tuple(fixed), spans))
+        ends = (end for at, n in zip(fixed, array.shape, strict=True) if at is not None for end in (at, n - 1 - at))
+        bounds = tuple(end for end in ends if not nonnegative(end)) if loop.written else ()
+        found.append(Reduction(array, combiner, tuple(fixed), spans, bounds))
     return found
 
 

@@ -12,7 +12,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, at_most, free_symbols, hint, nonnegative, product, split_linear
+from clearwing.symbolic import Dim, Shape, at_most, free_symbols, hint, product, split_linear
 
 _REUSE = 4  # How often the elements must be read for a copy to pay.
 _ROW_ELEMENTS = 64
@@ -55,9 +55,8 @@ def transposable(place: Place, loop: For, outer: tuple[For, ...], repeats: int) 
     parts, around = split_linear(place.indices[axes[0]], loop.index), summarise(outer[0])
     if parts is None or parts[0] != 1 or array in around.written | around.declared or array.symbols & around.defined:
         return None
-    for access in summarise(loop).by_array[array]:  # A collapsed index is an offset, and not a coordinate.
-        if not all(at_most(at, extent - 1) for at, extent in zip(access.place.indices, array.shape, strict=True)):
-            return None
+    if not all(access.place.is_within_axes for access in summarise(loop).by_array[array]):
+        return None
     reuse = math.prod(each.typical_trips for each in (*outer, loop)) * repeats / max(array.typical_size, 1)
     return (Transposed(array, axes[0]), reuse) if reuse >= _REUSE else None
 
@@ -68,11 +67,10 @@ def row_of(place: Place, loop: For, repeats: int) -> tuple[Row, float] | None:
     if place.array.root in body.written | body.declared or place.array.symbols & body.defined:
         return None
     row = _row(place, loop)
-    fixed = [(at, extent) for at, extent in zip(row.fixed, place.array.shape, strict=True) if at is not None]
     size = product(row.shape)
     if not at_most(size, _ROW_ELEMENTS) or not isinstance(size, int) or repeats < _REUSE * size:
         return None
-    in_range = all(nonnegative(at) and at_most(at, extent - 1) for at, extent in fixed)
+    in_range = all(access.place.is_within_axes for access in body.by_array[place.array])
     return (row, repeats / max(hint(size), 1)) if in_range else None
 
 

@@ -24,6 +24,8 @@ def unrolls(loop: For, in_lanes: bool = False) -> bool:
         return False
     if trips <= 1:
         return True
+    if any(array.symbols & summarise(loop.body).defined for array in summarise(loop).declared):
+        return False  # The copies would share an array whose size differs between them.
     if loop.cold or (size := _size(loop.body, in_lanes)) is None:
         return False
     if in_lanes or _indexes_small_array(loop):

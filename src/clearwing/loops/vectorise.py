@@ -12,7 +12,7 @@ from clearwing.loops.peel import peel, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.staging import Row, Transposed, fill_transposed, reading_rows, reading_transposed
-from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
+from clearwing.loops.statements import Block, For, If, Lanes, Statement
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import spread_rows
 from clearwing.loops.variance import Variance
@@ -95,7 +95,8 @@ class _Vectoriser:
 
 def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> Block:
     """Gives each lane its own copy of the arrays."""
-    wide = {array: _per_lane(array, array.shape, width) for array in arrays}
+    # The order of the axes stays, since a collapsed loop counts on it.
+    wide = {a: replace(_per_lane(a, a.shape, width), strides=(*(s * width for s in a.strides), 1)) for a in arrays}
 
     def relocate(place: Place) -> Place:
         return Place(wide[place.array], (*place.indices, lane)) if place.array in wide else place
@@ -195,7 +196,7 @@ class _StripMiner:
         return Lanes(lane, width, Rewriter({self.loop.index: first + lane})(body), active, spans=self.loop.spans)
 
     def _across(
-        self, reduction: Reduction, step: Callable[[Reduction, Place, tuple[Dim, ...]], Store]
+        self, reduction: Reduction, step: Callable[[Reduction, Place, tuple[Dim, ...]], Statement]
     ) -> Statement | Block:
         """Applies `step` to all lanes of each element of a reduction's accumulator."""
         lane, partial = fresh_index(self.width, name="lane"), self.partials[reduction]

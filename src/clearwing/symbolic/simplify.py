@@ -13,6 +13,7 @@ from clearwing.symbolic.expr import (
     Operator,
     Symbol,
     apply_operator,
+    free_symbols,
     from_terms,
     key_of,
     terms,
@@ -44,6 +45,8 @@ def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     if not isinstance(dividend, Expr) and not isinstance(divisor, Expr):
         return int(apply_operator(Operator.FLOOR_DIVIDE, dividend, divisor))
     whole, rest = _divide_terms(dividend, divisor)
+    if not free_symbols(rest, divisor):
+        return whole + floor_divide(rest, divisor)
     return whole if _below(rest, divisor) else whole + Compound(Operator.FLOOR_DIVIDE, rest, divisor)
 
 
@@ -55,6 +58,8 @@ def modulo(dividend: Dim, divisor: Dim) -> Dim:
         if at_most(-divisor, candidate) and at_most(candidate, divisor - 1):
             return wrap(candidate, divisor)
     rest = _divide_terms(dividend, divisor)[1]
+    if not free_symbols(rest, divisor):
+        return modulo(rest, divisor)
     return rest if _below(rest, divisor) else Compound(Operator.MODULO, rest, divisor)
 
 

@@ -24,7 +24,7 @@ from clearwing.ir.types import BOOL, DType
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Dim, maximum, minimum, product, split_linear
+from clearwing.symbolic import Dim, Symbol, free_symbols, maximum, minimum, product, split_linear
 
 _IDLE = 1  # What an idle lane loads: a number that keeps every function off its slow path.
 _OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
@@ -107,6 +107,9 @@ class Memory:
             for phase, value in group.values.items():
                 self._scatter(replace(group.first, start=group.first.start + phase), value)
             self.scope.mask = outer
+
+    def waits_on(self, symbol: Symbol) -> bool:
+        return any(symbol in array.symbols | free_symbols(start) for array, start in self.waiting)
 
     # Addresses
 

@@ -39,7 +39,9 @@ class Emitter:
         for array in block.arrays:
             self.declare(array)
         for statement in block.statements:
-            if not isinstance(statement, st.Store | st.Assign):
+            # An unrolled loop defines a symbol again, which would move a store that is waiting.
+            is_fresh = isinstance(statement, st.Assign) and not self.memory.waits_on(statement.symbol)
+            if not isinstance(statement, st.Store) and not is_fresh:
                 self.memory.flush()
             if not self.function.terminated:
                 self.scope.locate(statement.spans)
