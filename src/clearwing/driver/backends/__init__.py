@@ -52,5 +52,7 @@ class Backend:
 BACKENDS = {
     "native": Backend("native"),
     "xla": Backend("xla", "xla", ("jax",)),
+    "numpy": Backend("numpy"),
+    "numba": Backend("numba", "numba", ("numba", "scipy")),
     "_evaluator": Backend("evaluator"),
 }
