@@ -31,3 +31,15 @@ def test_a_count_that_is_never_taken_may_be_out_of_range():
 
 def test_a_quotient_of_sizes_with_a_constant_remainder():
     check_sizes(lambda a: a[: (2 * len(a) - 1) // 2] * ((4 * len(a) + 7) % 2), lambda n: [data(0, (n,), "f8")], 5, 9)
+
+
+def test_a_count_in_a_time_loop_is_not_repeated_for_each_row():
+    def steps(a, counts):
+        total = np.int64(0)
+        for k in range(len(counts)):
+            a[:] = a * 2 % 7
+            counts[k] += 1
+            total += k
+        return total
+
+    check(steps, data(0, (40, 50), "f8"), np.zeros(20, int))

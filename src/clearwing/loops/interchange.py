@@ -65,7 +65,7 @@ def _nests(block: Block) -> list[For] | None:
                 nests.append(statement)
             case If(_, then, otherwise) if (a := _nests(then)) is not None and (b := _nests(otherwise)) is not None:
                 nests += a + b
-            case Store():
+            case Store(combiner=None):  # Each row repeats the scalar steps, which a count would not survive.
                 pass
             case _:
                 return None
