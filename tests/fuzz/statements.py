@@ -226,7 +226,7 @@ class Statements(Expressions):
 
     def accumulator(self):
         if self.chance(0.4):
-            self.new_scalar(self.pick("0", "0.0", self.literal()))
+            self.new_scalar(self.pick("0", "0.0", "np.int64(0)", "np.float64(0)", self.literal()))
 
     def time_loop(self):
         self.accumulator()
@@ -235,6 +235,8 @@ class Statements(Expressions):
             scope.counters.append(Counter(name, Extent.of(name, 6)))
             if self.chance(0.4):
                 self.stencil() or self.stencil()
+            if self.chance(0.3):
+                self.pick(self.update_scalar, self.write_element)()
             self.some()
         return self.otherwise()
 
