@@ -287,6 +287,17 @@ def equality_of_other_things(x):
     return x.dtype == float, np.float32 == x.dtype, x[0] == nothing, x.shape != (11,), np.sin == np.cos
 
 
+@program(({"w": X.copy(), "b": X * 2}, [X.copy(), 0.5]))
+def items_from_outside_are_replaced_in_a_loop(params, pair):
+    for step in range(12):
+        for name in params:
+            params[name] = params[name] - pair[1] * pair[0]
+        pair[0] *= 0.5
+        if step % 2:
+            pair[1] = params["b"][0]
+    return params, params["w"] * pair[1]
+
+
 test_agrees_with_python = program.test()
 
 CALLS = 0

@@ -132,3 +132,12 @@ def test_nodes_have_their_expression_and_its_callers():
 def test_a_certain_error_is_left_to_python():
     with pytest.raises(ProgramRaises):
         graph_of(lambda x: x + np.ones(3), X)
+
+
+def test_updating_an_array_within_an_argument_needs_no_host_call():
+    def descend(params):
+        for _ in range(100):
+            for name in params:
+                params[name] -= 0.1 * params[name]
+
+    assert not nodes_of(graph_of(descend, {"w": GRID, "b": X}), ops.Call)

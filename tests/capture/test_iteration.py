@@ -320,4 +320,41 @@ def list_methods_at_run_time(x):
     return rising + [0.0], max(rising), rising.index(rising[1])
 
 
+@program(("GATTACA" * 6, "TAGC" * 3), ("kitten", "sitting"))
+def strings_at_run_time_indices(a, b):
+    cost = np.zeros((len(a) + 1, len(b) + 1), dtype=np.int64)
+    for i, letter in enumerate(a, 1):
+        for j in range(1, len(b) + 1):
+            cost[i, j] = max(cost[i - 1, j], cost[i, j - 1], cost[i - 1, j - 1] + (letter == b[j - 1]))
+    return (
+        cost,
+        sum(ord(letter) for letter in a if letter in "GC"),
+        sum(byte for byte in a.encode() if byte > cost[3, 3]),
+    )
+
+
+@program(LONG)
+def deque_as_a_queue(x):
+    queue, highest = collections.deque(), np.zeros(len(x))
+    for i in range(len(x)):
+        while queue and x[queue[-1]] < x[i]:
+            queue.pop()
+        queue.append(i)
+        if queue[0] <= i - 3:
+            queue.popleft()
+        highest[i] = x[queue[0]]
+    return highest, queue
+
+
+@program(LONG)
+def list_changed_at_its_front(x):
+    path = []
+    for i, value in enumerate(x):
+        path.insert(0, (i, value))
+        if value < -0.5:
+            path.pop(0)
+    path.reverse()
+    return path
+
+
 test_agrees_with_python = program.test()

@@ -46,7 +46,6 @@ _READERS = frozenset({"copy", "keys", "values", "items", "get", "_replace", "_as
 _SET_READERS = frozenset({"union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"})
 _KEYED = frozenset({"get", "setdefault", "pop", "insert", "add", "discard", "remove", "rotate", "move_to_end"})
 _STRUCTURAL = frozenset({"append", "appendleft", "popleft", "popitem", "clear", "reverse", "update"}) | _KEYED
-_GROWING_METHODS = frozenset({"append", "extend", "pop", "clear"})
 
 
 def is_known(value: Any) -> bool:
@@ -142,8 +141,10 @@ def _leave_to_run_time(context: Context, container: Any, is_store: bool) -> NoRe
 
 def get_item(context: Context, container: Any, key: Any) -> Any:
     if isinstance(container, sequences.Sequence):
+        if isinstance(key, slice) and container.python_type is deque:
+            raise Raised(TypeError("sequence index must be integer, not 'slice'"))
         return _of_sequence(context, container, key)
-    if isinstance(key, Scalar) and isinstance(container, tuple | list | range):
+    if isinstance(key, Scalar) and isinstance(container, tuple | list | range | str | bytes):
         return _at_traced_index(context, container, key)
     if isinstance(key, Live) and not isinstance(container, MUTABLE_CONTAINERS):
         return call_host(context, operator.getitem, container, key)
@@ -208,9 +209,31 @@ def set_item(context: Context, container: Any, key: Any, item: Any) -> None:
         return
     if not isinstance(container, MUTABLE_CONTAINERS):
         raise Raised(TypeError(f"'{type(container).__name__}' object does not support item assignment"))
+    if context.boundary.is_external(container):
+        key = _known_key(context, container, key, is_store=True)
+        if _holds(container, key):
+            _write_through(context, container, key, item)
+            return
     context.before_change(Contents(container))
     key = _known_key(context, container, key, is_store=True)
     natively(operator.setitem, container, key, items_of(context, item) if isinstance(key, slice) else item)
+
+
+def _holds(container: Any, key: Any) -> bool:
+    if isinstance(container, dict):
+        return not isinstance(key, slice | list) and key in container
+    return isinstance(container, list) and type(key) is int and -len(container) <= key < len(container)
+
+
+def _write_through(context: Context, copy: Any, key: Any, item: Any) -> None:
+    """Replaces an item of a container that outlives the call, and of its copy, so that its items stay compiled."""
+    if copy[key] is item:
+        return
+    real = Live(context.boundary.opaque(copy), type(copy))
+    call_host(context, operator.setitem, real, key, item, kind=type(None), borrows=False)
+    context.borrowed.setdefault(Contents(copy), Contents(copy).get())
+    context.heap.announce(Contents(copy))
+    copy[key] = item
 
 
 def delete_item(context: Context, container: Any, key: Any) -> None:
@@ -266,7 +289,7 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
     if name in ("index", "count") and len(arguments) == 1 and not is_known([owner, *arguments]):
         return context.call(prelude.index_of if name == "index" else prelude.count_of, owner, *arguments)
     if isinstance(owner, GrowingList):
-        if name not in _GROWING_METHODS:
+        if not owner.has_method(name):
             return to_list(context, owner) if name == "copy" else owner.refuse(context, f"has `{name}` called")
         return getattr(owner, name)(context, *arguments)
     if name not in _READERS | _SET_READERS | {"index", "count"}:

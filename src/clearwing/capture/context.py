@@ -68,6 +68,7 @@ class Context(Trace, ABC):
         self.sites: dict[int, tuple[Any, Site]] = {}  # By identity, where containers were made.
         self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
         self.library_objects: dict[int, tuple[Any, Site]] = {}  # By identity, where a traced library made them.
+        self.borrowed: dict[Location, Any] = {}  # What the boundary's copies held before a store went through them.
         self.inspected: set[int] = set()  # Libraries' objects whose attributes were read as the call began.
         self.exposed: set[int] = set()  # Libraries' objects that a host call may have changed.
 
@@ -180,7 +181,8 @@ class Context(Trace, ABC):
             return changes
         old = set(map(id, reachable([*self.frames, self.outside], self.boundary.is_external)))
         for location in list(changes):
-            if not isinstance(location, Variable) and id(location.holder) not in old:
+            is_old = isinstance(location, Variable) or location in self.borrowed or id(location.holder) in old
+            if not is_old:
                 location.put(changes.pop(location))
         return changes
 

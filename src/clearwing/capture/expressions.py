@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from clearwing.array.scalars import Scalar
 from clearwing.array.traced import Traced
@@ -140,7 +143,8 @@ def _mapping(context: Context, node: ast.expr) -> dict[Any, Any]:
 
 def _call(context: Context, node: ast.Call) -> Any:
     function = context.evaluate(node.func)
-    arguments = _elements(context, node.args)
+    makes_array = (function is np.array or function is np.asarray) and len(node.args) == 1 and not node.keywords
+    arguments = _elements(context, [_by_rows(node.args[0])] if makes_array else node.args)
     keywords: dict[str, Any] = {}
     for keyword in node.keywords:
         given = {keyword.arg: context.evaluate(keyword.value)} if keyword.arg else _mapping(context, keyword.value)
@@ -149,6 +153,16 @@ def _call(context: Context, node: ast.Call) -> Any:
         keywords |= given
     context.at(node)
     return calls.call(context, function, arguments, keywords)
+
+
+@functools.lru_cache(maxsize=256)
+def _by_rows(node: ast.expr) -> ast.expr:
+    """A comprehension of comprehensions as one of arrays, which `np.array` takes alike and a loop can collect."""
+    if not (isinstance(node, ast.ListComp) and isinstance(node.elt, ast.ListComp)):
+        return node
+    convert: Any = np.array
+    row = ast.Call(ast.copy_location(ast.Constant(convert), node.elt), [node.elt], [])
+    return ast.copy_location(ast.ListComp(ast.copy_location(row, node.elt), node.generators), node)
 
 
 def _list(context: Context, node: ast.List | ast.Set) -> Any:

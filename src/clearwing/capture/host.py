@@ -86,7 +86,7 @@ class HostCall:
                     advice="Make this call outside the jitted function, and jit the function that it takes.",
                 )
             case Symbolic():
-                if not self.borrows and value.python_type is list:
+                if not self.borrows and value.python_type in (list, deque):
                     value.refuse(context, _KEPT)
                 return self._template(value.as_object(context))
             case slice():

@@ -82,6 +82,9 @@ class Interpreter(Context):
             result = None
         except NeedsUnrolling as request:
             give_up(request)
+        finally:
+            for location, contents in self.borrowed.items():
+                location.put(contents)
         top = self.builder.blocks[0]
         top.nodes = without_counter_checks(top.nodes)
         Effects(self.boundary.values, top.nodes).settle_overflows()

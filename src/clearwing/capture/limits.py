@@ -24,6 +24,9 @@ LOOP_PASSES = 24
 ALTERNATIVES = 8
 """Types that one value may have where paths meet."""
 
+LETTERS = 32
+"""Distinct items of a string that a run-time index may choose from."""
+
 CASES = 64
 """Combinations of such types among the operands of one operation."""
 

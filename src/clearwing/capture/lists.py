@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -53,6 +54,8 @@ from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
 from clearwing.symbolic import Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
 
 _FIRST_CAPACITY = 16
+_AT_THE_END = ("append", "extend", "pop", "clear")
+_ANYWHERE = ("popleft", "insert", "reverse")
 
 
 class _AnyEdge(Edge):
@@ -86,12 +89,16 @@ def _is_storable(layout: Layout) -> bool:
     return True
 
 
+def _can_grow(container: Any) -> bool:
+    return type(container) is list or (type(container) is deque and container.maxlen is None)
+
+
 def refuse_growth(
     context: Context, container: Any, items: Sequence[Any], what_happens: str, patience: int = limits.CHEAP_TRIPS
 ) -> NoReturn:
     """Unrolls a short loop, or else starts again with the list as one that can grow at run time."""
     _, site = context.sites.get(id(container), (None, None))
-    layout = _with_items(context, NOTHING, items) if type(container) is list else None
+    layout = _with_items(context, NOTHING, items) if _can_grow(container) else None
     if site is None or layout is None or site in context.lessons.lists:
         context.refuse_container(container, what_happens, patience=4 * patience)
 
@@ -107,8 +114,8 @@ def made(context: Context, container: Any) -> Any:
     site = context.site
     if site in context.lessons.live_containers:
         return boxed(context, container, borrows=False)
-    if site in context.lessons.lists and type(container) is list:
-        growing = GrowingList.empty(context, site)
+    if site in context.lessons.lists and _can_grow(container):
+        growing = GrowingList.empty(context, site, type(container))
         for item in container:
             growing.append(context, item)
         return growing
@@ -118,16 +125,15 @@ def made(context: Context, container: Any) -> Any:
 
 @dataclass(eq=False, repr=False)
 class GrowingList(sequences.Sequence):
-    """`state` holds its `length` and its `columns`."""
+    """A list or a deque. `state` holds its `columns`, the row at which it has its `start`, and its `length`."""
 
     site: Site
     layout: Layout
     state: Store
-
-    python_type = list
+    kind: type
 
     @staticmethod
-    def empty(context: Context, site: Site) -> GrowingList:
+    def empty(context: Context, site: Site, kind: type) -> GrowingList:
         layout = context.lessons.lists[site]
         columns = tuple(
             new_array(Tensor(leaf.dtype, (_FIRST_CAPACITY,)))
@@ -135,7 +141,11 @@ class GrowingList(sequences.Sequence):
             else HostCall(context, Private(list), (), NO_KEYWORDS, True).result(list)
             for leaf in leaves(layout)
         )
-        return GrowingList(site, layout, context.new_store(length=0, columns=columns))
+        return GrowingList(site, layout, context.new_store(start=0, length=0, columns=columns), kind)
+
+    @property
+    def python_type(self) -> type:
+        return self.kind
 
     @property
     def size(self) -> Any:
@@ -147,17 +157,18 @@ class GrowingList(sequences.Sequence):
 
     @property
     def length(self) -> Dim:
-        size = self.size
-        if isinstance(getattr(size, "held", None), Value):
-            return current_builder().bind(size.value, Symbol("length", 0, LARGEST_EXTENT))
-        return as_dim(size)
+        return _extent(self.size)
+
+    @property
+    def start(self) -> Dim:
+        return _extent(self.state.variables["start"])
 
     @property
     def is_hosted(self) -> bool:
         return any(isinstance(column, Live) for column in self.columns)
 
     def sizes(self) -> tuple[Any, ...]:
-        return (self.size,)
+        return self.size, self.state.variables["start"]
 
     def parts(self) -> Sequence[Any]:
         return [self.state]
@@ -170,7 +181,7 @@ class GrowingList(sequences.Sequence):
         values = []
         for leaf, column in zip(leaves(self.layout), self.columns):
             if isinstance(column, Tracer):
-                values.append(column.reindexed(IndexMap((), (index,))).read())
+                values.append(column.reindexed(IndexMap((), (self.start + index,))).read())
             else:
                 call = HostCall(context, Private(operator.getitem), (column, python_int(index)), NO_KEYWORDS, True)
                 values += call.emit(*declare([leaf]))
@@ -185,7 +196,7 @@ class GrowingList(sequences.Sequence):
             raise Restart
         for column, value in zip(self.columns, Packer(context).pack(layout, item)):
             if isinstance(column, Tracer):
-                column.reindexed(IndexMap((), (index,))).write(value)
+                column.reindexed(IndexMap((), (self.start + index,))).write(value)
             else:
                 held = Live(value) if isinstance(value.type, Opaque) else Tracer(value)
                 HostCall(context, Private(_put), (column, python_int(index), held), NO_KEYWORDS, True).emit([])
@@ -194,7 +205,7 @@ class GrowingList(sequences.Sequence):
         length = self.length
         capacities = [column.dims[0] for column in self.columns if isinstance(column, Tracer)]
         if capacities:
-            is_full = python_int(length) >= python_int(capacities[0])
+            is_full = python_int(self.start + length) >= python_int(capacities[0])
             branch(context, is_full, lambda: self._move(context, length, 2 * length + _FIRST_CAPACITY), lambda: None)
         self.put(context, length, item)
         context.assign("length", self.size + 1, self.state)
@@ -202,13 +213,40 @@ class GrowingList(sequences.Sequence):
     def extend(self, context: Context, items: Any) -> None:
         context.call(prelude.extend, self, items)
 
-    def pop(self, context: Context, *index: Any) -> Any:
-        if index and not (type(index[0]) is int and index[0] == -1):
-            self.refuse(context, "loses an item that is not its last")
-        natively(check, self.size > 0, IndexError, "pop from empty list")
-        item = self.item(context, self.length - 1)
+    def has_method(self, name: str) -> bool:
+        """Real lists of arrays change only at their end."""
+        is_native = name in _AT_THE_END or (name in _ANYWHERE and not self.is_hosted)
+        return is_native and hasattr(self.kind, name)
+
+    def pop(self, context: Context, index: Any = -1) -> Any:
+        if type(index) is not int or index not in ((-1,) if self.is_hosted else (0, -1)):
+            self.refuse(context, "loses an item from its middle")
+        natively(check, self.size > 0, IndexError, f"pop from an empty {self.kind.__name__}")
+        item = self.item(context, self.length - 1 if index else 0)
         context.assign("length", self.size - 1, self.state)
+        if index == 0:
+            context.assign("start", self.state.variables["start"] + 1, self.state)
         return item
+
+    def popleft(self, context: Context) -> Any:
+        return self.pop(context, 0)
+
+    def insert(self, context: Context, index: Any, item: Any) -> None:
+        if type(index) is not int or index != 0 or self.kind is deque:
+            self.refuse(context, "gains an item in its middle")
+        length = self.length
+        self.append(context, item)
+        for column in self.columns:
+            self._rows(column, length, first=1).write(self._rows(column, length).read())
+        self.put(context, 0, item)
+
+    def reverse(self, context: Context) -> None:
+        for column in self.columns:
+            rows = self._rows(column, self.length)
+            rows.write(rows[::-1].read())
+
+    def _rows(self, column: Tracer, length: Dim, first: int = 0) -> Tracer:
+        return column.reindexed(IndexMap((length,), (self.start + first + axis(0),)))
 
     def clear(self, context: Context) -> None:
         context.assign("length", 0, self.state)
@@ -222,16 +260,20 @@ class GrowingList(sequences.Sequence):
         def moved(column: Tracer) -> Tracer:
             larger = new_array(Tensor(column.dtype, (capacity,)))
             if length != 0:
-                _start_of(larger, length).write(_start_of(column, length).read())
+                larger.reindexed(IndexMap.identity((length,))).write(self._rows(column, length).read())
             return larger
 
         context.assign("columns", tuple(moved(c) if isinstance(c, Tracer) else c for c in self.columns), self.state)
+        context.assign("start", 0, self.state)
 
     def as_object(self, context: Context) -> Any:
         length = self.length
-        columns = [_start_of(column, length) if isinstance(column, Tracer) else column for column in self.columns]
+        columns = [self._rows(column, length) if isinstance(column, Tracer) else column for column in self.columns]
         arguments = (_Builder(self.layout), python_int(length), *columns)
-        return HostCall(context, Private(_build_list), arguments, NO_KEYWORDS, True).result(list)
+        items = HostCall(context, Private(_build_list), arguments, NO_KEYWORDS, True).result(list)
+        return (
+            items if self.kind is list else HostCall(context, Private(deque), (items,), NO_KEYWORDS, True).result(deque)
+        )
 
     def as_operand(self, context: Context) -> Any:
         length = self.length
@@ -270,7 +312,7 @@ class GrowingList(sequences.Sequence):
 
     def _numbers(self, context: Context, length: Dim) -> Any:
         builder = context.builder
-        columns = iter([_start_of(c, length).read() if isinstance(c, Tracer) else None for c in self.columns])
+        columns = iter([self._rows(c, length).read() if isinstance(c, Tracer) else None for c in self.columns])
         parts = self.layout.parts if isinstance(self.layout, Group) else (self.layout,)
         found = [self._column(context, part, columns, length) for part in parts]
         if not isinstance(self.layout, Group):
@@ -311,8 +353,10 @@ class GrowingList(sequences.Sequence):
         return values, narrow.pop(), python_scalar(builder.apply(ops.Reduce("bitwise_or", (0,)), is_wide))
 
 
-def _start_of(column: Tracer, length: Dim) -> Tracer:
-    return column.reindexed(IndexMap((length,), (axis(0),)))
+def _extent(size: Any) -> Dim:
+    if isinstance(getattr(size, "held", None), Value):
+        return current_builder().bind(size.value, Symbol("length", 0, LARGEST_EXTENT))
+    return as_dim(size)
 
 
 # What host calls run.

@@ -11,7 +11,7 @@ import numpy as np
 
 from clearwing.array.reads import root_of
 from clearwing.array.registry import lookup
-from clearwing.array.scalars import NumpyScalar, python_int
+from clearwing.array.scalars import NumpyScalar, python_int, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture import containers, prelude, sequences
@@ -39,6 +39,7 @@ from clearwing.capture.values import (
     type_of,
 )
 from clearwing.ir import ops
+from clearwing.ir.types import INT64
 from clearwing.support.errors import Unsupported
 
 _BINARY_NAMES: dict[type, str] = {
@@ -83,6 +84,8 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
         return natively(function, left, right)
     if is_numeric(left) and is_numeric(right):
         return apply(context, function_of(name) if isinstance(left, Variant) else function, (left, right))
+    if name in _MIRRORED and (ranks := _ranks(context, left, right)) is not None:
+        return binary(context, name, *ranks)
     for side in (left, right):
         if isinstance(side, Variant):
             return each_option(
@@ -100,6 +103,15 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
     if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
         return (left is right) == (name == "eq")
     return apply(context, function, (left, right))
+
+
+def _ranks(context: Context, *sides: Any) -> list[Any] | None:
+    """Integers that compare as two variants of strings do, which spares a branch for each pair of options."""
+    if not all(isinstance(side, Variant) and all(type(text) is str for text in side.options) for side in sides):
+        return None
+    texts = sorted({text for side in sides for text in side.options})
+    tables = [context.builder.constant([texts.index(text) for text in side.options], INT64) for side in sides]
+    return [python_scalar(context.builder.apply(ops.Gather(), table, side.tag)) for table, side in zip(tables, sides)]
 
 
 def is_numeric(value: Any) -> bool:

@@ -188,6 +188,10 @@ def in_step(items: Iterable[Any], ticks: Iterator[Any]) -> Iterator[Any]:
     next(ticks, None)
 
 
+def unchanged(value: Any) -> Any:
+    return value
+
+
 def pick_items(keys: tuple[Any, ...], owner: Any) -> Any:
     return owner[keys[0]] if len(keys) == 1 else tuple(owner[key] for key in keys)
 

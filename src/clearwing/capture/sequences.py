@@ -23,7 +23,7 @@ from clearwing.capture.host import call_host
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.routines import Routine
 from clearwing.capture.signals import NeedsUnrolling
-from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, is_number, type_of
+from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, Variant, is_number, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.support.spans import Span
 from clearwing.symbolic import Dim, Expr, floor_divide, maximum, minimum, nonnegative, wrap
@@ -242,8 +242,27 @@ class Generator(Symbolic):
         return scope
 
 
-def table_of(items: Any) -> Rows | None:
-    """A list of numbers of one type as an array, which any index can reach."""
+@dataclass(eq=False, repr=False)
+class Letters(Sequence):
+    """A string, as the position of each of its characters in an `alphabet`."""
+
+    tags: Rows
+    alphabet: tuple[str, ...]
+
+    @property
+    def length(self) -> Dim:
+        return self.tags.length
+
+    def item(self, context: Context, index: Dim) -> Any:
+        return Variant(self.tags.item(context, index).value, self.alphabet)
+
+
+def table_of(items: Any) -> Sequence | None:
+    """A string, or a list of numbers of one type, as an array, which any index can reach."""
+    if isinstance(items, str):
+        alphabet = tuple(sorted(set(items)))
+        is_small = 1 < len(alphabet) <= limits.LETTERS
+        return Letters(Rows(as_array([alphabet.index(letter) for letter in items])), alphabet) if is_small else None
     kinds = {type_of(item) if is_number(item) else None for item in items}
     if len(kinds) != 1 or None in kinds or any(type(item) is int and item.bit_length() > 63 for item in items):
         return None
@@ -265,8 +284,8 @@ def sequence_of(context: Context, iterable: Any) -> Sequence | None:
         case Traced():
             natively(check, bool(iterable.dims), TypeError, f"'{iterable.python_type.__name__}' object is not iterable")
             return Rows(iterable)
-        case tuple() | list():
-            is_steady = isinstance(iterable, tuple) or context.boundary.is_external(iterable)
+        case tuple() | list() | str() | bytes():
+            is_steady = not isinstance(iterable, list) or context.boundary.is_external(iterable)
             is_long = is_steady and len(iterable) > 2 * limits.CHEAP_TRIPS
             table = table_of(iterable) if is_long else None
             return Items(iterable) if table is None else table

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import typing
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,8 @@ _OPERATIONS: dict[Any, Callable[..., Any]] = {
     operator.itemgetter: lambda context, *keys: Partial(prelude.pick_items, (keys,), {}),
     operator.attrgetter: lambda context, *names: Partial(prelude.pick_attributes, (names,), {}),
     functools.partial: lambda context, function, /, *given, **named: Partial(function, given, named),
+    functools.wraps: lambda context, wrapped: Partial(prelude.unchanged, (), {}),
+    typing.cast: lambda context, kind, value: value,
     slice: lambda context, *bounds: natively(slice, *bounds),
 }
 _SPECIAL_METHODS: dict[Any, list[str]] = {
