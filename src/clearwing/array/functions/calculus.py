@@ -14,6 +14,7 @@ from clearwing.array.functions.toolkit import (
     along,
     check_at_most,
     choice,
+    composite,
     conformed,
     fixed,
     in_order,
@@ -22,7 +23,7 @@ from clearwing.array.functions.toolkit import (
     replaced,
 )
 from clearwing.array.reductions import NO_VALUE
-from clearwing.array.registry import NotNative, implements
+from clearwing.array.registry import NotNative
 from clearwing.array.scalars import python_int
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Dim, floor_divide, hint, maximum, minimum
@@ -41,7 +42,7 @@ def _lying_along(vector: Any, axis: int, rank: int) -> Any:
     return vector[replaced([None] * rank, axis, slice(None))]
 
 
-@implements(np.diff)
+@composite(np.diff)
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE) -> Any:
     if fixed(n) == 0:
         return a
@@ -57,14 +58,14 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO_VALUE, append: An
     return a
 
 
-@implements(np.ediff1d)
+@composite(np.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     flat = as_array(ary).ravel()
     parts = [as_array(part).ravel() for part in (to_begin, flat[1:] - flat[:-1], to_end) if part is not None]
     return np.concatenate(parts, dtype=flat.dtype, casting="same_kind")
 
 
-@implements(np.gradient)
+@composite(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     f, order = as_array(f), fixed(edge_order)
     if f.dtype == bool or order not in (1, 2):
@@ -116,7 +117,7 @@ def _uneven_slopes(f: Slicer, h: Slicer, order: int) -> list[Any]:
     return [first, inside, last]
 
 
-@implements(np.trapezoid)
+@composite(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = as_array(y)
     position = range(y.ndim)[fixed(axis)]
@@ -138,11 +139,11 @@ def _cumulative(
     return np.concatenate([np.full_like(totals, empty, shape=replaced(x.shape, axis, 1)), totals], axis)
 
 
-implements(np.cumulative_sum)(functools.partial(_cumulative, np.cumsum, 0))
-implements(np.cumulative_prod)(functools.partial(_cumulative, np.cumprod, 1))
+composite(np.cumulative_sum)(functools.partial(_cumulative, np.cumsum, 0))
+composite(np.cumulative_prod)(functools.partial(_cumulative, np.cumprod, 1))
 
 
-@implements(np.unwrap)
+@composite(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
     p = as_array(p)
     jumps, half, axis = diff(p, axis=axis), period / 2, as_axis(axis, p.ndim)
@@ -157,12 +158,12 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
     return result
 
 
-@implements(np.convolve)
+@composite(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     return _convolution(*_signals(atleast_1d(a), atleast_1d(v), mode), mode, 0)
 
 
-@implements(np.correlate)
+@composite(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     a, v = _signals(as_array(a), as_array(v), mode)
     # Where no sample is in the middle, NumPy leans the other way if it had to swap the operands.
@@ -206,7 +207,7 @@ def _overlaps(a: Tracer, v: Tracer, start: Dim, stop: Dim, partial: bool) -> Any
     return choice((places >= 0) & (places < python_int(a.dims[0])), terms, 0).sum(axis=1, dtype=a.dtype)
 
 
-@implements(np.polyval)
+@composite(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     p, x = as_array(p), as_array(x)
     if p.ndim != 1 or not isinstance(p.dims[0], int) or p.dims[0] > _HIGHEST_DEGREE:

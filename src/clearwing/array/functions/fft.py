@@ -10,8 +10,8 @@ import numpy as np
 from clearwing.array.convert import as_array, as_axes, as_axis, as_dim, as_extents, as_shape, check
 from clearwing.array.functions.axes import listed_axes
 from clearwing.array.functions.routines import routine
-from clearwing.array.functions.toolkit import check_at_most, iota, replaced, sizes
-from clearwing.array.registry import NotNative, implements
+from clearwing.array.functions.toolkit import check_at_most, composite, iota, replaced, sizes
+from clearwing.array.registry import NotNative
 from clearwing.array.scalars import python_int
 from clearwing.symbolic import Dim, at_most, floor_divide, maximum, modulo
 from clearwing.symbolic import axis as index
@@ -52,11 +52,11 @@ def _along_several(function: Any, default: Any, a: Any, s: Any = None, axes: Any
 
 
 for _function in (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.fft.hfft, np.fft.ihfft):
-    implements(_function)(functools.partial(_along_one, _function))
+    composite(_function)(functools.partial(_along_one, _function))
 for _planar in (np.fft.fft2, np.fft.ifft2, np.fft.rfft2, np.fft.irfft2):
-    implements(_planar)(functools.partial(_along_several, _planar, (-2, -1)))
+    composite(_planar)(functools.partial(_along_several, _planar, (-2, -1)))
 for _spatial in (np.fft.fftn, np.fft.ifftn, np.fft.rfftn, np.fft.irfftn):
-    implements(_spatial)(functools.partial(_along_several, _spatial, None))
+    composite(_spatial)(functools.partial(_along_several, _spatial, None))
 
 
 def _points(n: Any) -> Dim:
@@ -64,14 +64,14 @@ def _points(n: Any) -> Dim:
     return as_shape([n])[0]
 
 
-@implements(np.fft.fftfreq)
+@composite(np.fft.fftfreq)
 def fftfreq(n: Any, d: Any = 1.0) -> Any:
     count = _points(n)
     half = floor_divide(count, 2)
     return iota((count,), modulo(index(0) + half, count) - half) * (1.0 / (n * d))
 
 
-@implements(np.fft.rfftfreq)
+@composite(np.fft.rfftfreq)
 def rfftfreq(n: Any, d: Any = 1.0) -> Any:
     return iota((floor_divide(_points(n), 2) + 1,), index(0)) * (1.0 / (n * d))
 
@@ -82,5 +82,5 @@ def _shifted(direction: int, x: Any, axes: Any = None) -> Any:
     return np.roll(x, [direction * (x.shape[position] // 2) for position in chosen], chosen)
 
 
-implements(np.fft.fftshift)(functools.partial(_shifted, 1))
-implements(np.fft.ifftshift)(functools.partial(_shifted, -1))
+composite(np.fft.fftshift)(functools.partial(_shifted, 1))
+composite(np.fft.ifftshift)(functools.partial(_shifted, -1))

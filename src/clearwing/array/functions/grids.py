@@ -11,14 +11,14 @@ import numpy as np
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, check, result_type
 from clearwing.array.creation import arange, array
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arrays
-from clearwing.array.functions.toolkit import check_device, choice, in_order, iota, replaced
-from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.functions.toolkit import check_device, choice, composite, in_order, iota, replaced
+from clearwing.array.registry import NotNative, call
 from clearwing.array.scalars import python_int
 from clearwing.symbolic import at_most, maximum
 from clearwing.symbolic import axis as index
 
 
-@implements(np.linspace)
+@composite(np.linspace)
 def linspace(
     start: Any,
     stop: Any,
@@ -50,7 +50,7 @@ def linspace(
     return (points, step) if retstep else points
 
 
-@implements(np.logspace)
+@composite(np.logspace)
 def logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
 ) -> Any:
@@ -60,7 +60,7 @@ def logspace(
     return powers if dtype is None else powers.astype(dtype)
 
 
-@implements(np.geomspace)
+@composite(np.geomspace)
 def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     start, stop = as_array(start), as_array(stop)
     if start.ndim or stop.ndim or result_type(start, stop).kind == "c":
@@ -79,7 +79,7 @@ def _crosswise(vector: Any, position: int, rank: int) -> Any:
     return vector[replaced([None] * rank, position, slice(None))]
 
 
-@implements(np.meshgrid)
+@composite(np.meshgrid)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> tuple[Any, ...]:
     check(indexing in ("xy", "ij"), ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
     if not copy:
@@ -89,14 +89,14 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
     return tuple(line.copy() for line in (lines if sparse else broadcast_arrays(*lines)))
 
 
-@implements(np.ix_)
+@composite(np.ix_)
 def ix_(*args: Any) -> tuple[Any, ...]:
     vectors = [as_array(v, np.intp if isinstance(v, list | tuple | range) and not v else None) for v in args]
     check(all(v.ndim == 1 for v in vectors), ValueError, "Cross index must be 1 dimensional")
     return tuple(_crosswise(v.nonzero()[0] if v.dtype == bool else v, k, len(args)) for k, v in enumerate(vectors))
 
 
-@implements(np.indices)
+@composite(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     shape = as_shape(tuple(dimensions))
     if not shape or np.dtype(dtype).kind == "b":
@@ -106,7 +106,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     return np.stack([iota(shape, index(k)).astype(dtype) for k in range(len(shape))])
 
 
-@implements(np.fromfunction)
+@composite(np.fromfunction)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     return function(*indices(shape, dtype), **kwargs)
 
@@ -128,7 +128,7 @@ def _grid_line(span: slice, dtype: Any) -> Any:
     return iota(as_shape([count]), index(0)).astype(dtype) * step + start
 
 
-@implements(type(np.mgrid).__getitem__)
+@composite(type(np.mgrid).__getitem__)
 def grid(maker: Any, key: Any) -> Any:
     """`np.mgrid[key]` and `np.ogrid[key]`."""
     spans = key if isinstance(key, tuple) else (key,)
@@ -144,7 +144,7 @@ def grid(maker: Any, key: Any) -> Any:
     return tuple(lines) if maker.sparse else in_order(np.stack(broadcast_arrays(*lines)).astype(dtype))
 
 
-@implements(type(np.r_).__getitem__)
+@composite(type(np.r_).__getitem__)
 def joined(maker: Any, key: Any) -> Any:
     """`np.r_[key]` and `np.c_[key]`."""
     pieces = key if isinstance(key, tuple) else (key,)
@@ -183,4 +183,4 @@ _WINDOWS: dict[Any, Callable[[Any, Any], Any]] = {
 }
 
 for _original, _formula in _WINDOWS.items():
-    implements(_original)(_window(_formula))
+    composite(_original)(_window(_formula))

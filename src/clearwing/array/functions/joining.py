@@ -12,6 +12,7 @@ from clearwing.array.functions.toolkit import (
     along,
     axes_of,
     check_at_most,
+    composite,
     conformed,
     in_order,
     is_sequence,
@@ -20,7 +21,7 @@ from clearwing.array.functions.toolkit import (
     replaced,
     sizes,
 )
-from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Dim, maximum, modulo, product, wrap
@@ -33,28 +34,28 @@ def flat_or_along(a: Any, axis: Any) -> tuple[Any, int]:
     return (a.ravel(), 0) if axis is None else (a, as_axis(axis, a.ndim))
 
 
-@implements(np.hstack)
+@composite(np.hstack)
 def hstack(tup: Any, **options: Any) -> Any:
     arrays = [atleast_1d(array) for array in tup]
     return call(np.concatenate, arrays, 0 if arrays and arrays[0].ndim == 1 else 1, **options)
 
 
-@implements(np.vstack)
+@composite(np.vstack)
 def vstack(tup: Any, **options: Any) -> Any:
     return call(np.concatenate, [atleast_2d(array) for array in tup], 0, **options)
 
 
-@implements(np.dstack)
+@composite(np.dstack)
 def dstack(tup: Any) -> Any:
     return call(np.concatenate, [atleast_3d(array) for array in tup], 2)
 
 
-@implements(np.column_stack)
+@composite(np.column_stack)
 def column_stack(tup: Any) -> Any:
     return call(np.concatenate, [atleast_2d(a).T if a.ndim < 2 else a for a in map(as_array, tup)], 1)
 
 
-@implements(np.block)
+@composite(np.block)
 def block(arrays: Any) -> Any:
     def leaves(nest: Any, depth: int) -> list[tuple[Tracer, int]]:
         check(not isinstance(nest, tuple), TypeError, "Only lists can be used to arrange blocks")
@@ -77,7 +78,7 @@ def block(arrays: Any) -> Any:
     return in_order(joined(arrays, depths[0]))
 
 
-@implements(np.append)
+@composite(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     arr, values = as_array(arr), as_array(values)
     return np.concatenate([arr.ravel(), values.ravel()] if axis is None else [arr, values], axis=axis or 0)
@@ -93,7 +94,7 @@ def _position(obj: Any, extent: Dim, last: Dim) -> Any:
     return python_int(wrap(place, extent))
 
 
-@implements(np.insert)
+@composite(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if isinstance(obj, slice) or is_sequence(obj):
         raise NotNative("`insert` is native only at one position")
@@ -109,7 +110,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     return in_order(result, order_or_fortran(arr))
 
 
-@implements(np.delete)
+@composite(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr, axis = flat_or_along(arr, axis)
     extent = arr.dims[axis]
@@ -127,7 +128,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     return in_order(arr[along(axis, sources)], order_or_fortran(arr))
 
 
-@implements(np.tile)
+@composite(np.tile)
 def tile(A: Any, reps: Any) -> Any:
     array, counts = as_array(A), as_shape(tuple(reps) if is_sequence(reps) else reps)
     rank = max(array.ndim, len(counts))
@@ -139,7 +140,7 @@ def tile(A: Any, reps: Any) -> Any:
     return copies.reshape(sizes(count * extent for count, extent in pairs))
 
 
-@implements(np.repeat, method("repeat"))
+@composite(np.repeat, method("repeat"))
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, axis = flat_or_along(atleast_1d(a), axis)
     counts: Any = as_array(repeats)
@@ -155,7 +156,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return np.take(a, np.searchsorted(counts.cumsum(), call(np.arange, counts.sum()), side="right"), axis)
 
 
-@implements(np.resize)
+@composite(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
     flat, shape = as_array(a).ravel(), as_shape(new_shape)
     # One zero more, which only an empty array reaches.
@@ -163,7 +164,7 @@ def resize(a: Any, new_shape: Any) -> Any:
     return cycled.reshape(sizes(shape))
 
 
-@implements(np.roll)
+@composite(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_array(a)
     if axis is None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.convert import as_array, as_axis, as_dim, as_shape, check
-from clearwing.array.functions.toolkit import check_device, check_equal, fixed, in_order, iota, remapped
-from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.functions.toolkit import check_device, check_equal, composite, fixed, in_order, iota, remapped
+from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
@@ -20,7 +20,7 @@ def _rows_and_columns(shape: Shape, k: Any) -> tuple[Tracer, Tracer]:
     return iota(shape, axis(0) + as_dim(k)), iota(shape, axis(1))
 
 
-@implements(np.eye)
+@composite(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C", *, device: Any = None) -> Any:
     check_device(device)
     check(order in ("C", "F"), ValueError, "only 'C' or 'F' order is permitted")
@@ -28,12 +28,12 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C",
     return (rows == columns).astype(dtype, order=order)
 
 
-@implements(np.identity)
+@composite(np.identity)
 def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=dtype)
 
 
-@implements(np.tri)
+@composite(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     rows, columns = _rows_and_columns((maximum(as_dim(N), 0), maximum(as_dim(N if M is None else M), 0)), k)
     return (rows >= columns).astype(dtype, copy=False)
@@ -45,19 +45,19 @@ def _lower_part(m: Tracer, k: Any) -> Any:
     return tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
 
 
-@implements(np.tril)
+@composite(np.tril)
 def tril(m: Any, k: Any = 0) -> Any:
     m = as_array(m)
     return np.where(_lower_part(m, k), m, m.dtype.type(0))
 
 
-@implements(np.triu)
+@composite(np.triu)
 def triu(m: Any, k: Any = 0) -> Any:
     m = as_array(m)
     return np.where(_lower_part(m, k - 1), m.dtype.type(0), m)
 
 
-@implements(np.diag)
+@composite(np.diag)
 def diag(v: Any, k: Any = 0) -> Any:
     v = as_array(v)
     check(v.ndim in (1, 2), ValueError, "Input must be 1- or 2-d.")
@@ -69,12 +69,12 @@ def diag(v: Any, k: Any = 0) -> Any:
     return np.where(eye(v.size, k=k, dtype=bool), remapped(v, square, (axis(0 if k >= 0 else 1),)), v.dtype.type(0))
 
 
-@implements(np.diagflat)
+@composite(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Any:
     return diag(as_array(v).ravel(), k)
 
 
-@implements(np.diagonal, method("diagonal"))
+@composite(np.diagonal, method("diagonal"))
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tracer:
     array = as_array(a)
     check(array.ndim >= 2, ValueError, "diag requires an array of at least two dimensions")
@@ -89,22 +89,22 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tracer:
     return array.reindexed(IndexMap(shape, tuple(targets[k] for k in range(array.ndim))), writeable=False)
 
 
-@implements(np.linalg.diagonal)
+@composite(np.linalg.diagonal)
 def last_diagonal(x: Any, /, *, offset: Any = 0) -> Tracer:
     return diagonal(x, offset, -2, -1)
 
 
-@implements(np.trace, method("trace"))
+@composite(np.trace, method("trace"))
 def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
     return diagonal(a, offset, axis1, axis2).sum(axis=-1, dtype=dtype)
 
 
-@implements(np.linalg.trace)
+@composite(np.linalg.trace)
 def last_trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
     return trace(x, offset, -2, -1, dtype)
 
 
-@implements(np.fill_diagonal)
+@composite(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     if wrap or not isinstance(a, Tracer | np.ndarray):
         raise NotNative("`fill_diagonal` is native only for an array, without `wrap`")
@@ -120,12 +120,12 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     a.reindexed(IndexMap((length,), (axis(0),) * a.ndim))[...] = cycled
 
 
-@implements(np.diag_indices)
+@composite(np.diag_indices)
 def diag_indices(n: Any, ndim: Any = 2) -> tuple[Any, ...]:
     return (call(np.arange, n),) * fixed(ndim)
 
 
-@implements(np.diag_indices_from)
+@composite(np.diag_indices_from)
 def diag_indices_from(arr: Any) -> tuple[Any, ...]:
     check(arr.ndim >= 2, ValueError, "input array must be at least 2-d")
     for extent in arr.shape:
@@ -147,31 +147,31 @@ def _triangle_size(shape: Shape, k: Any) -> int | None:
     return None
 
 
-@implements(np.tril_indices)
+@composite(np.tril_indices)
 def tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Any, ...]:
     mask = tri(n, m, k, bool)
     return _true_positions(mask, _triangle_size(mask.dims, k))
 
 
-@implements(np.triu_indices)
+@composite(np.triu_indices)
 def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Any, ...]:
     mask = ~tri(n, m, k - 1, bool)
     return _true_positions(mask, _triangle_size(mask.dims[::-1], -k))
 
 
-@implements(np.tril_indices_from)
+@composite(np.tril_indices_from)
 def tril_indices_from(arr: Any, k: Any = 0) -> tuple[Any, ...]:
     check(arr.ndim == 2, ValueError, "input array must be 2-d")
     return tril_indices(arr.shape[0], k, arr.shape[1])
 
 
-@implements(np.triu_indices_from)
+@composite(np.triu_indices_from)
 def triu_indices_from(arr: Any, k: Any = 0) -> tuple[Any, ...]:
     check(arr.ndim == 2, ValueError, "input array must be 2-d")
     return triu_indices(arr.shape[0], k, arr.shape[1])
 
 
-@implements(np.vander)
+@composite(np.vander)
 def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
     x = as_array(x)
     check(x.ndim == 1, ValueError, "x must be a one-dimensional array or sequence.")

@@ -11,6 +11,7 @@ from clearwing.array.convert import as_array, as_axis, as_dim, check
 from clearwing.array.functions.toolkit import (
     axes_of,
     check_at_most,
+    composite,
     in_order,
     is_sequence,
     items,
@@ -18,7 +19,7 @@ from clearwing.array.functions.toolkit import (
     remapped,
     replaced,
 )
-from clearwing.array.registry import NotNative, implements
+from clearwing.array.registry import NotNative
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
@@ -40,7 +41,7 @@ _SOURCES: dict[str, Callable[[Dim, Dim], Dim]] = {
 }
 
 
-@implements(np.pad)
+@composite(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     array = as_array(array)
     values = kwargs.pop("constant_values", 0) if mode == "constant" else 0

@@ -10,9 +10,9 @@ import numpy as np
 from clearwing.array.convert import as_array, as_axis, as_operand, check, is_python_number, result_type
 from clearwing.array.functions.axes import atleast_1d, moveaxis
 from clearwing.array.functions.joining import flat_or_along, resize
-from clearwing.array.functions.toolkit import along, check_equal, in_order, replaced
+from clearwing.array.functions.toolkit import along, check_equal, composite, in_order, replaced
 from clearwing.array.reductions import deliver
-from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.registry import NotNative, call, method
 from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.ir import ops
@@ -36,7 +36,7 @@ def _destination(array: Any) -> Tracer:
     return as_array(array)
 
 
-@implements(np.take, method("take"))
+@composite(np.take, method("take"))
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     a, axis = flat_or_along(atleast_1d(a), axis)
     if out is not None and out.dtype != a.dtype:
@@ -44,7 +44,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     return deliver(a[along(axis, _positions(indices, a.shape[axis], mode))].read(), None, out)
 
 
-@implements(np.put, method("put"))
+@composite(np.put, method("put"))
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     a = _destination(a)
     places = _positions(ind, a.size, mode).ravel()
@@ -59,13 +59,13 @@ def _key_along(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:
     return replaced(call(np.indices, arr.shape, sparse=True), axis, indices)
 
 
-@implements(np.take_along_axis)
+@composite(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     arr, axis = flat_or_along(arr, axis)
     return arr[_key_along(arr, as_array(indices), axis)]
 
 
-@implements(np.put_along_axis)
+@composite(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
         raise NotNative("`put_along_axis` is native only along an axis")
@@ -73,24 +73,24 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     arr[_key_along(arr, as_array(indices), as_axis(axis, arr.ndim))] = values
 
 
-@implements(np.compress)
+@composite(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None) -> Any:
     condition = as_array(condition)
     check(condition.ndim == 1, ValueError, "condition must be a 1-d array")
     return take(a, np.flatnonzero(condition), axis)
 
 
-@implements(method("compress"))
+@composite(method("compress"))
 def _compress_method(a: Any, condition: Any, axis: Any = None) -> Any:
     return compress(condition, a, axis)
 
 
-@implements(np.extract)
+@composite(np.extract)
 def extract(condition: Any, arr: Any) -> Any:
     return compress(as_array(condition).ravel(), arr)
 
 
-@implements(np.copyto)
+@composite(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     dst, src, mask = _destination(dst), as_operand(src), as_array(where)
     source = result_type(dst, src) if is_python_number(src) else src.dtype
@@ -110,21 +110,21 @@ def _mask_and_values(a: Tracer, mask: Any, values: Any) -> tuple[Any, Any]:
     return mask.reshape(a.shape), as_array(values, a.element).ravel()
 
 
-@implements(np.putmask)
+@composite(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     a = _destination(a)
     mask, values = _mask_and_values(a, mask, values)
     a[...] = np.where(mask, resize(values, a.shape), a)
 
 
-@implements(np.place)
+@composite(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
     arr = _destination(arr)
     mask, vals = _mask_and_values(arr, mask, vals)
     arr[mask] = resize(vals, arr[mask].shape)
 
 
-@implements(np.choose, method("choose"))
+@composite(np.choose, method("choose"))
 def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
     options = [as_operand(option) for option in choices]
     check(len(options) > 0, ValueError, "0-length sequence.")
@@ -134,7 +134,7 @@ def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
     return array_or_scalar(chosen.read())
 
 
-@implements(np.select)
+@composite(np.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     conditions, options = [as_array(c) for c in condlist], [as_operand(option) for option in (*choicelist, default)]
     check(len(conditions) == len(options) - 1 > 0, ValueError, "there must be as many cases as conditions")
@@ -148,7 +148,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return in_order(result)
 
 
-@implements(np.piecewise)
+@composite(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     x = as_array(x)
     if not (x.ndim and isinstance(condlist, list | tuple) and all(isinstance(c, Tracer) for c in condlist)):
@@ -173,7 +173,7 @@ def _applied(function: Any, values: Tracer, /, *args: Any, **keywords: Any) -> A
     return result
 
 
-@implements(np.apply_along_axis)
+@composite(np.apply_along_axis)
 def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
     lines = moveaxis(arr, axis, -1)
     outer = lines.dims[:-1]

@@ -10,10 +10,19 @@ import numpy as np
 
 from clearwing.array.convert import as_array, as_axis, check, result_type
 from clearwing.array.functions.axes import moveaxis
-from clearwing.array.functions.toolkit import check_equal, conformed, fixed, in_order, is_sequence, items, sizes
+from clearwing.array.functions.toolkit import (
+    check_equal,
+    composite,
+    conformed,
+    fixed,
+    in_order,
+    is_sequence,
+    items,
+    sizes,
+)
 from clearwing.array.layout import result_order
 from clearwing.array.products import contract
-from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.registry import NotNative, call, method
 from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
 
@@ -28,7 +37,7 @@ def _summed_over(a: Tracer, b: Tracer, left: Sequence[int], right: Sequence[int]
     return contract([a, b], [first, second], tuple(label for label in first + second if label not in left))
 
 
-@implements(np.dot, method("dot"))
+@composite(np.dot, method("dot"))
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = as_array(a), as_array(b)
     result = _summed_over(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else _scaled(a, b)
@@ -48,7 +57,7 @@ def _scaled(a: Tracer, b: Tracer) -> Any:
     return a * b
 
 
-@implements(np.vdot)
+@composite(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
     return dot(_conjugated(as_array(a).ravel()), as_array(b).ravel())
 
@@ -57,25 +66,25 @@ def _conjugated(a: Any) -> Any:
     return a.conj() if a.dtype.kind == "c" else a
 
 
-@implements(np.inner)
+@composite(np.inner)
 def inner(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
     return _summed_over(a, b, [a.ndim - 1], [b.ndim - 1]) if a.ndim and b.ndim else _scaled(a, b)
 
 
-@implements(np.outer)
+@composite(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     return np.multiply(as_array(a).ravel()[:, None], as_array(b).ravel()[None, :], out=out)
 
 
-@implements(np.linalg.outer)
+@composite(np.linalg.outer)
 def outer_of_vectors(x1: Any, x2: Any) -> Any:
     x1, x2 = as_array(x1), as_array(x2)
     check(x1.ndim == x2.ndim == 1, ValueError, "Input arrays must be one-dimensional")
     return outer(x1, x2)
 
 
-@implements(np.tensordot, np.linalg.tensordot)
+@composite(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
     a, b = as_array(a), as_array(b)
     left, right = concrete(axes) if is_sequence(axes) else (range(-fixed(axes), 0), range(fixed(axes)))
@@ -84,7 +93,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
     return as_array(_summed_over(a, b, left, right))
 
 
-@implements(np.vecdot, np.linalg.vecdot)
+@composite(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     x1, x2 = (moveaxis(x, axis, -1) for x in (x1, x2))
     check_equal(x1.dims[-1], x2.dims[-1], ValueError, "vecdot: the operands differ in their core dimension")
@@ -106,16 +115,16 @@ def vecmat(x1: Any, x2: Any, /) -> Any:
 
 
 if hasattr(np, "matvec"):  # Since NumPy 2.2.
-    implements(np.matvec)(matvec)
-    implements(np.vecmat)(vecmat)
+    composite(np.matvec)(matvec)
+    composite(np.vecmat)(vecmat)
 
 
-@implements(np.linalg.matmul)
+@composite(np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /) -> Any:
     return as_array(x1) @ as_array(x2)
 
 
-@implements(np.linalg.multi_dot)
+@composite(np.linalg.multi_dot)
 def multi_dot(arrays: Any) -> Any:
     """The order of the products is left to the rewriter."""
     first, *middle, last = (as_array(array) for array in arrays)
@@ -124,7 +133,7 @@ def multi_dot(arrays: Any) -> Any:
     return functools.reduce(dot, [first, *middle, last])
 
 
-@implements(np.linalg.matrix_power)
+@composite(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
     a, n = as_array(a), fixed(n)
     check(a.ndim >= 2, np.linalg.LinAlgError, "Array must be at least two-dimensional")
@@ -138,7 +147,7 @@ def matrix_power(a: Any, n: Any) -> Any:
     return matrix_power(a, n - 1) @ a if n % 2 else matrix_power(a @ a, n // 2)
 
 
-@implements(np.kron)
+@composite(np.kron)
 def kron(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
     if not (a.ndim and b.ndim):
@@ -149,7 +158,7 @@ def kron(a: Any, b: Any) -> Any:
     return blocks.reshape(sizes(m * n for m, n in zip(a.dims, b.dims, strict=True)))
 
 
-@implements(np.cross)
+@composite(np.cross)
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
@@ -161,6 +170,6 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     return np.moveaxis(result, -1, as_axis(axisc, result.ndim))
 
 
-@implements(np.linalg.cross)
+@composite(np.linalg.cross)
 def cross_along(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     return cross(x1, x2, axis=axis)

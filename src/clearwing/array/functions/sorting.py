@@ -13,8 +13,8 @@ from clearwing.array.creation import arange
 from clearwing.array.functions.joining import flat_or_along
 from clearwing.array.functions.routines import emit_call, routine
 from clearwing.array.functions.searching import looked_up, searchsorted
-from clearwing.array.functions.toolkit import conformed, in_order, is_sequence, items
-from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.functions.toolkit import composite, conformed, in_order, is_sequence, items
+from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir.types import INT64, Tensor
@@ -30,11 +30,11 @@ def _sorted_by(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stabl
     return routine(function, [a], [a.dims], axis=axis, **({"kind": kind} if kind else {}))
 
 
-sort = implements(np.sort)(functools.partial(_sorted_by, np.sort))
-argsort = implements(np.argsort, method("argsort"))(functools.partial(_sorted_by, np.argsort))
+sort = composite(np.sort)(functools.partial(_sorted_by, np.sort))
+argsort = composite(np.argsort, method("argsort"))(functools.partial(_sorted_by, np.argsort))
 
 
-@implements(method("sort"))
+@composite(method("sort"))
 def sort_in_place(a: Tracer, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     check(axis is not None, TypeError, "'NoneType' object cannot be interpreted as an integer")
     a[...] = sort(a, axis, kind, stable=stable)
@@ -52,17 +52,17 @@ def _partitioned_by(function: Any, a: Any, kth: Any, axis: Any = -1) -> Tracer:
     return new_array(result, order)
 
 
-partition = implements(np.partition)(functools.partial(_partitioned_by, np.partition))
-implements(np.argpartition, method("argpartition"))(functools.partial(_partitioned_by, np.argpartition))
+partition = composite(np.partition)(functools.partial(_partitioned_by, np.partition))
+composite(np.argpartition, method("argpartition"))(functools.partial(_partitioned_by, np.argpartition))
 
 
-@implements(method("partition"))
+@composite(method("partition"))
 def partition_in_place(a: Tracer, kth: Any, axis: Any = -1) -> None:
     check(axis is not None, TypeError, "'NoneType' object cannot be interpreted as an integer")
     a[...] = partition(a, kth, axis)
 
 
-@implements(np.lexsort)
+@composite(np.lexsort)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
     keys = [as_array(key) for key in keys]
     check(len(keys) > 0, TypeError, "need sequence of keys with len > 0 in lexsort")
@@ -70,7 +70,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Any:
     return routine(np.lexsort, [keys], [keys[0].dims], axis=as_dim(axis))
 
 
-@implements(np.unique)
+@composite(np.unique)
 def unique(
     ar: Any,
     return_index: Any = False,
@@ -124,10 +124,10 @@ def named_unique(function: Any, x: Any, settle: Callable[[Tracer], Tracer] = lam
 
 
 for _named in (np.unique_all, np.unique_inverse, np.unique_counts):
-    implements(_named)(functools.partial(named_unique, _named))
+    composite(_named)(functools.partial(named_unique, _named))
 
 
-@implements(np.isin)
+@composite(np.isin)
 def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
     element, candidates = as_array(element), as_array(test_elements).ravel()
     dtype = result_type(element, candidates)
@@ -143,6 +143,6 @@ def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: A
     return in_order(as_array(~found if invert else found))
 
 
-@implements(np.union1d)
+@composite(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Any:
     return unique(call(np.append, ar1, ar2))

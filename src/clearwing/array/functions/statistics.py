@@ -10,20 +10,20 @@ import numpy as np
 from clearwing.array.convert import as_array, as_axes, as_operand, check, dims_of, result_type
 from clearwing.array.functions.axes import atleast_2d
 from clearwing.array.functions.routines import routine
-from clearwing.array.functions.toolkit import conformed, fixed, in_order
-from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.functions.toolkit import composite, conformed, fixed, in_order
+from clearwing.array.registry import NotNative, call
 from clearwing.array.scalars import PythonScalar
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Shape, at_most
 
 
-@implements(np.ptp)
+@composite(np.ptp)
 def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     a = as_array(a)
     return np.subtract(a.max(axis, keepdims=keepdims), a.min(axis, keepdims=keepdims))
 
 
-@implements(np.average)
+@composite(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
     a = as_array(a)
     axes = as_axes(axis, a.ndim)
@@ -76,12 +76,12 @@ def _quantile(function: Any, a: Any, q: Any, axis: Any = None, *, method: str = 
 
 
 for _middle in (np.median, np.nanmedian):
-    implements(_middle)(functools.partial(_median, _middle))
+    composite(_middle)(functools.partial(_median, _middle))
 for _ranked in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
-    implements(_ranked)(functools.partial(_quantile, _ranked))
+    composite(_ranked)(functools.partial(_quantile, _ranked))
 
 
-@implements(np.cov)
+@composite(np.cov)
 def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None) -> Any:
     given = [as_array(x) for x in (m, y) if x is not None]
     check(all(x.ndim <= 2 for x in given), ValueError, "an argument has more than 2 dimensions")
@@ -98,7 +98,7 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
     return products.squeeze()
 
 
-@implements(np.corrcoef)
+@composite(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
     covariance = cov(x, y, rowvar, dtype=dtype)
     if covariance.dtype.kind == "c":

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,34 @@ import numpy as np
 from clearwing.array.checks import is_at_most, is_equal
 from clearwing.array.convert import check
 from clearwing.array.layout import named_order
-from clearwing.array.registry import call
+from clearwing.array.registry import Function, NotNative, call, implements, refusing_other_arguments
 from clearwing.array.scalars import python_int
 from clearwing.array.trace import builder
 from clearwing.array.traced import Traced, concrete
 from clearwing.array.tracer import Order, Tracer, new_array
 from clearwing.ir import ops
 from clearwing.symbolic import Dim, IndexMap, Shape, axis
+
+
+def composite(*originals: Any) -> Callable[[Function], Function]:
+    """As `implements`, but leaves byte-swapped arrays to NumPy, which keeps their byte order in many results."""
+
+    def register(function: Function) -> Function:
+        for original in originals:
+            implements(original)(_for_native_order(refusing_other_arguments(function, original)))
+        return function
+
+    return register
+
+
+def _for_native_order(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        if any(isinstance(value, Tracer) and not value.dtype.isnative for value in (*arguments, *keywords.values())):
+            raise NotNative("this function is native only for arrays in this machine's byte order")
+        return function(*arguments, **keywords)
+
+    return checked
 
 
 def is_sequence(value: Any) -> bool:
