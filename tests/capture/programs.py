@@ -1,5 +1,7 @@
 """Shared by the tests of capture: inputs, graphs as captured, and a way to list whole programs."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,8 @@ from clearwing.capture import capture
 from clearwing.capture.boundary import Boundary, History, Recapture
 from clearwing.ir.verify import verify
 from tests.oracle import check
+
+BACKEND = os.getenv("ORACLE_BACKEND", "_evaluator")  # Capture is under test, and machine code takes far longer.
 
 X = np.array([0.5, -1.25, 2.0, 3.5, -0.75, 1.0, 0.25, -2.0, 4.0, 0.125, -0.5])
 LONG = np.sin(np.arange(90.0))
@@ -31,7 +35,7 @@ class Programs(list):
         def test_agrees_with_python(function, calls, raises):
             for arguments in calls:
                 arguments = arguments if isinstance(arguments, tuple) else (arguments,)
-                function = check(function, *arguments, raises=raises, backend="_evaluator", exact=False)
+                function = check(function, *arguments, raises=raises, backend=BACKEND, exact=False)
 
         return test_agrees_with_python
 

@@ -68,7 +68,7 @@ def test_a_comprehension_fills_one_buffer():
 def test_the_taps_of_a_stencil_unroll_and_time_steps_do_not():
     def smooth(image, weights):
         for _ in range(3):
-            image = sum(weights[i, j] * np.roll(image, i + j) for i in range(5) for j in range(5))
+            image = sum(weights[i, j] * np.roll(image, i + j) for i in range(3) for j in range(3))
         return image
 
     assert [loop.op.count for loop in nodes_of(graph_of(smooth, LONG, GRID), ops.Loop)] == [3]

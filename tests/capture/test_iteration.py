@@ -357,4 +357,38 @@ def list_changed_at_its_front(x):
     return path
 
 
+@program(X)
+def rows_of_a_table_replace_each_other(x):
+    previous = [0] * 21
+    for value in x:
+        current = [0] * 21
+        for j in range(1, 21):
+            current[j] = max(previous[j], current[j - 1] + int(value > 0))
+        previous = current
+    return previous
+
+
+@program(X)
+def rows_of_a_table_swap(x):
+    previous, current = [0] * 21, [1] * 21
+    for value in x:
+        for j in range(1, 21):
+            current[j] = previous[j - 1] + int(value > 0)
+        previous, current = current, previous
+    return previous, current
+
+
+@program(LONG)
+def kept_row_sees_later_writes(x):
+    row, kept, total = [0.0] * 20, None, 0.0
+    for value in x[:12]:
+        for j in range(20):
+            row[j] += float(value)
+        if kept is not None:
+            total += kept[3]
+        if value > 0:
+            kept = row
+    return total
+
+
 test_agrees_with_python = program.test()

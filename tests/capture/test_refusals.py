@@ -151,8 +151,8 @@ def test_reason_and_line(function, reason, line):
 
 def test_a_program_that_unrolls_too_far(monkeypatch):
     def endless(x):
-        for _ in "ab" * 100:
-            for _ in "cd" * 100:
+        for _ in [None] * 200:
+            for _ in [None] * 200:
                 x = x + 1
         return x
 

@@ -291,6 +291,7 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
     if isinstance(owner, GrowingList):
         if not owner.has_method(name):
             return to_list(context, owner) if name == "copy" else owner.refuse(context, f"has `{name}` called")
+        owner.before_change(context)
         return getattr(owner, name)(context, *arguments)
     if name not in _READERS | _SET_READERS | {"index", "count"}:
         context.before_change(Contents(owner))

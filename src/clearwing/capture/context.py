@@ -64,6 +64,7 @@ class Context(Trace, ABC):
         self.regions = 0
         self.forks = 0  # How many branches on a value's type have been traced.
         self.statements = 0
+        self.copies = 0  # How many innermost bodies unrolling has made.
         self.facts: dict[Block, dict[Value, bool]] = {}
         self.sites: dict[int, tuple[Any, Site]] = {}  # By identity, where containers were made.
         self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.

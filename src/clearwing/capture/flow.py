@@ -201,7 +201,7 @@ def _body_of(context: Context, node: ast.For | ast.While, take: Callable[[Any], 
     return Body(
         run,
         free_trips=4 * limits.CHEAP_TRIPS if _computes_constants(scope, node, syntax, used) else 1,
-        short_trips=limits.SHORT_TRIPS if uses_item else 2,
+        short_trips=limits.SHORT_TRIPS if uses_item else 1,
         rebound=tuple(Variable(scope, name) for name in changed if name in read),
         unread=tuple(Variable(scope, name) for name in (*assigned, *RUNNING) if name not in read),
         expect=lambda count: _expect(context, scope, node, count),

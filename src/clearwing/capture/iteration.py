@@ -167,13 +167,13 @@ def _unroll_if_small(context: Context, sequence: Sequence, body: Body, count: in
     key, spans, block = (context.site, count), context.builder.spans, context.builder.blocks[-1]
     if key in context.lessons.rolled:
         return False
-    start = len(block.nodes)
+    start, copies = len(block.nodes), context.copies
     try:
         with context.attempt():
             stop = body.run(sequence.item(context, 0))
             nodes = list(Region((), tuple(block.nodes[start:]), ()).walk())
-            has_arrays = any(isinstance(node.op, ops.Read) and node.output.shape for node in nodes)
-            is_large = len(nodes) * count > limits.SHORT_NODES["arrays" if has_arrays else "scalars"]
+            each = max(context.copies - copies, 1)
+            is_large = len(nodes) * count > limits.SHORT_NODES or each * count > limits.SHORT_COPIES
             if is_large or not isinstance(stop, bool) or any(isinstance(node.op, ops.Loop) for node in nodes):
                 raise _TooLarge
     except _TooLarge:
@@ -181,6 +181,7 @@ def _unroll_if_small(context: Context, sequence: Sequence, body: Body, count: in
         context.builder.spans, context.syntax = spans, key[0][1]
         return False
     _unroll(context, sequence, body, lambda: 0 if stop else count, done=1)
+    context.copies = copies + each * count
     return True
 
 

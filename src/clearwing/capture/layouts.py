@@ -35,6 +35,7 @@ from clearwing.capture.values import (
 from clearwing.ir.builder import Block
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
+from clearwing.support.spans import Span
 from clearwing.symbolic import Dim, Expr, Symbol, dense_strides, hint
 
 
@@ -125,6 +126,8 @@ def same(left: Any, right: Any) -> bool:
             return len(left) == len(right) and all(map(same, left, right))
         case Closure():
             return left.routine is right.routine and left.parent is right.parent and not left.defaults
+        case Span():
+            return bool(left == right)
         case float() | complex() | np.generic():
             return repr(left) == repr(right)
     return is_constant(left) and bool(left == right)
@@ -134,6 +137,8 @@ def take_apart(context: Context, value: Any) -> tuple[tuple[Any, ...] | None, Se
     """The keys and the parts of a value that can travel as a `Group`."""
     if isinstance(value, tuple) or type(value) is list:
         return None, value
+    if isinstance(value, Symbolic):
+        return value.pieces()
     if type(value) is slice:
         return None, (value.start, value.stop, value.step)
     if type(value) is dict and all(map(is_constant, value)):
@@ -149,6 +154,8 @@ def put_together(group: Group, parts: Sequence[Any]) -> Any:
         return tuple.__new__(group.kind, parts)
     if group.keys is None:
         return slice(*parts) if group.kind is slice else list(parts)
+    if issubclass(group.kind, Symbolic):
+        return group.kind.assemble(group.keys, parts)
     if group.kind is dict:
         return dict(zip(group.keys, parts))
     instance: Any = group.kind.__new__(group.kind)

@@ -14,9 +14,10 @@ UNROLLED_TRIPS = 512
 CHEAP_TRIPS = 16
 """Trips of a loop that unrolls although there is another way."""
 
-SHORT_TRIPS = 9
-SHORT_NODES = {"scalars": 300, "arrays": 1000}
-"""A loop of up to `SHORT_TRIPS` trips unrolls if it holds no staged loop, and that takes no more nodes than this."""
+SHORT_TRIPS = 4
+SHORT_COPIES = 16
+SHORT_NODES = 400
+"""A loop of up to `SHORT_TRIPS` trips unrolls if it holds no staged loop, and stays within the other two."""
 
 PEELED_TRIPS = 2
 LOOP_PASSES = 24

@@ -54,6 +54,7 @@ from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
 from clearwing.symbolic import Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
 
 _FIRST_CAPACITY = 16
+_STATE = ("start", "length", "columns")
 _AT_THE_END = ("append", "extend", "pop", "clear")
 _ANYWHERE = ("popleft", "insert", "reverse")
 
@@ -141,7 +142,24 @@ class GrowingList(sequences.Sequence):
             else HostCall(context, Private(list), (), NO_KEYWORDS, True).result(list)
             for leaf in leaves(layout)
         )
-        return GrowingList(site, layout, context.new_store(start=0, length=0, columns=columns), kind)
+        growing = GrowingList(site, layout, context.new_store(start=0, length=0, columns=columns), kind)
+        context.sites[id(growing)] = growing, site
+        return growing
+
+    def pieces(self) -> tuple[tuple[Any, ...], Sequence[Any]]:
+        return (self.site, self.layout, self.kind), [self.state.variables[name] for name in _STATE]
+
+    @classmethod
+    def assemble(cls, fixed: tuple[Any, ...], parts: Sequence[Any]) -> GrowingList:
+        site, layout, kind = fixed
+        return GrowingList(site, layout, Store(-1, dict(zip(_STATE, parts))), kind)
+
+    def before_change(self, context: Context) -> None:
+        if id(self) in context.frozen:
+            context.lessons.live_containers.update(
+                context.sites[id(copy)][1] for copy in context.frozen[id(self)][1] if id(copy) in context.sites
+            )
+            self.refuse(context, "is changed after a branch or a loop has copied it")
 
     @property
     def python_type(self) -> type:
@@ -188,6 +206,7 @@ class GrowingList(sequences.Sequence):
         return Packer(context).unpack(self.layout, iter(values))
 
     def put(self, context: Context, index: Dim, item: Any) -> None:
+        self.before_change(context)
         layout = _with_items(context, self.layout, [item])
         if layout is None:
             self.refuse(context, "holds an item that has no layout")
@@ -253,7 +272,7 @@ class GrowingList(sequences.Sequence):
 
     def reserve(self, context: Context, count: Dim) -> None:
         """Makes room for more items, so that appending them needs no test and the columns stay where they are."""
-        if isinstance(self.size, int):
+        if isinstance(self.size, int) and id(self) not in context.frozen:
             self._move(context, self.size, self.size + maximum(count, 0) + 1)
 
     def _move(self, context: Context, length: Dim, capacity: Dim) -> None:

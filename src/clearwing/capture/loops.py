@@ -231,7 +231,7 @@ class _Search:
         with builder.block(path.block):
             results = [_as_value(context, path.result), *self._pack(layouts, changes)]
         for location in changes:
-            if not isinstance(location, Variable) and id(location.holder) in context.frozen:
+            if id(location.holder) in context.frozen:
                 context.refuse_container(location.holder, "is changed by a loop that also passes it from name to name")
         types, symbols = declare(layouts.values())
         op = ops.Loop() if self.loop.count is None else ops.Loop(self.index, self.loop.count)

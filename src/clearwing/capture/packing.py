@@ -26,7 +26,7 @@ from clearwing.capture.layouts import (
     take_apart,
 )
 from clearwing.capture.signals import NeedsUnrolling
-from clearwing.capture.values import Text, Variant, is_number
+from clearwing.capture.values import Symbolic, Text, Variant, is_number
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.graph import Value
@@ -114,7 +114,8 @@ class Packer:
     def _note(self, value: Any) -> Any:
         if not isinstance(value, tuple | slice):
             self._mutable.append(value)
-            self.context.frozen[id(value)] = value, self._mutable
+            for holder in (value, *(value.parts() if isinstance(value, Symbolic) else ())):
+                self.context.frozen[id(holder)] = holder, self._mutable
         return value
 
     def _pack_choice(self, choice: Choice, value: Any) -> list[Value]:

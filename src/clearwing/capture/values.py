@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -43,6 +43,14 @@ class Symbolic:
     def parts(self) -> Iterable[Any]:
         """All that it refers to."""
         return vars(self).values()
+
+    def pieces(self) -> tuple[tuple[Any, ...], Sequence[Any]] | None:
+        """What is fixed about it and what is not, if `assemble` can make a copy of those."""
+        return None
+
+    @classmethod
+    def assemble(cls, fixed: tuple[Any, ...], parts: Sequence[Any]) -> Symbolic:
+        raise NotImplementedError
 
     def as_operand(self, context: Context) -> Any:
         """What NumPy makes of it."""
