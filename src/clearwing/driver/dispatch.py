@@ -8,7 +8,6 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,6 @@ MOST_HELPER_VARIANTS = 6
 
 _OFTEN = 16  # After so many fallbacks, the native entry is worth loading just to test their guards.
 
-COMPILER = SimpleNamespace(lock=COMPILER_LOCK)
 
 Tried = dict[Variant, str]
 """The variants that admitted a call and then met a `GuardFailed`, with its message."""

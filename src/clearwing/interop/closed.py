@@ -14,7 +14,6 @@ from clearwing.backends.stablehlo import written_arguments
 from clearwing.capture.boundary import Captured, History, ProgramRaises
 from clearwing.capture.boundary.results import Built, Choice, Constant, Input, Output, Recipe
 from clearwing.capture.boundary.sources import Fetcher, describe
-from clearwing.driver.dispatch import COMPILER
 from clearwing.driver.fallback import Report
 from clearwing.driver.jit import Jitted
 from clearwing.driver.pipeline import Compilation, optimize, trace
@@ -23,6 +22,7 @@ from clearwing.ir.builder import Builder
 from clearwing.ir.graph import Graph, Region, Value
 from clearwing.ir.types import Opaque
 from clearwing.support.errors import Unsupported
+from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.spans import Span
 
 
@@ -81,7 +81,7 @@ def close(
     """Closes a call over `variables`, which are distinct objects within its arguments."""
     function, settings = (fn.py_func, fn.settings) if isinstance(fn, Jitted) else (fn, Settings())
     compilation = Compilation(replace(settings, backend="_evaluator", xla_options=None), settings.options())
-    with COMPILER.lock:
+    with COMPILER_LOCK:
         try:
             captured = trace(compilation, function, args, kwargs, History())
         except ProgramRaises as signal:

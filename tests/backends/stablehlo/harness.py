@@ -31,14 +31,14 @@ def run(compiled, inputs, symbols=()):
     return results and xla_memory.on_host(results, (), inputs)
 
 
-def agrees(function, *args, raises=None, **options):
+def agrees(function, *args, raises=None, exact=False, **options):
     """The oracle's check, which also makes sure that a call that does not raise never needs NumPy to finish it."""
     if not hasattr(function, "py_func"):
         function = cw.jit(function, backend="xla", strict=True, xla_options=QUICK)
     with pytest.MonkeyPatch.context() as patch:
         if raises is None:
             patch.setattr(xla.evaluator, "runner", lambda graph: pytest.fail("a check failed in XLA"))
-        return check(function, *args, raises=raises, exact=False, **options)
+        return check(function, *args, raises=raises, exact=exact, **options)
 
 
 def module_of(jitted):

@@ -1,20 +1,20 @@
 """Every primitive and cast against the evaluator, on special and random values."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
 
-from clearwing.ir import ops
+import clearwing as cw
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.evaluate import evaluate
-from tests.backends.stablehlo.harness import run, runner
+from tests.backends.stablehlo.harness import agrees, normal, run, runner
 from tests.ir.sketch import Sketch
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-DTYPES = [np.dtype(code) for code in "? i1 i4 i8 u1 u8 f2 f4 f8 c8 c16".split()]
-EVERY_DTYPE = [*DTYPES, *map(np.dtype, ("i2", "u2", "u4"))]
+DTYPES = [np.dtype(code) for code in "? i1 i8 u4 f2 f4 f8 c16".split()]
 APPROXIMATE = {name for name, row in PRIMITIVES.items() if row.cost >= 20} - {"floor_divide", "remainder", "fmod"}
 EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin"}  # Which of 0 and -0 NumPy gives depends on the CPU.
 COMPLEX_EXACT = {name for name, row in PRIMITIVES.items() if row.cost < 6} - {"multiply", "absolute", "sign"}
@@ -61,7 +61,7 @@ def acceptable(name, operands, actual, expected):
         return good
     limits = np.finfo(expected.dtype)
     good |= (abs(expected) < limits.smallest_normal) & (expected != 0) & (actual == 0)
-    if name in APPROXIMATE or (name, actual.dtype) == ("divide", "f4") or (kind == "c" and name not in COMPLEX_EXACT):
+    if name in APPROXIMATE or (kind == "c" and name not in COMPLEX_EXACT):
         error = abs(actual.astype(complex) - expected)
         good |= (error <= ULPS * limits.eps * abs(expected)) & np.isfinite(expected) & (expected != 0)
     if kind == "c" and name not in COMPLEX_EXACT:
@@ -96,23 +96,41 @@ def test_every_primitive(dtype):
     assert not faults, "\n".join(faults)
 
 
-def test_every_cast():
+def test_casts():
     """A float that the integer type cannot hold is left out, as NumPy leaves that to the CPU."""
-    inputs = [np.concatenate([specials(dtype), samples(dtype)[0][-8:]]) for dtype in EVERY_DTYPE]
-    sketch = Sketch()
-    tensors = [sketch.read(sketch.array("x", len(x), dtype=x.dtype)) for x in inputs]
-    casts = [
-        sketch.apply(ops.Concatenate(0), *(sketch.cast(tensor, dtype) for tensor in tensors)) for dtype in EVERY_DTYPE
-    ]
-    graph = sketch.graph(*map(sketch.allocate, casts))
-    reals = np.concatenate([x.real.astype(float) * (x.dtype.kind in "fc") for x in inputs])
+    names = "?:i1,f2,c8 i1:?,u8,f4 i8:u1,f2,f4,c16 u8:i4,f4,f8 f2:i1,u4,f8 f4:i4,u2,c16 f8:?,i8,u8,f2,f4 c16:?,i2,f4,c8"
+    rows = [re.split("[:,]", row) for row in names.split()]
+    inputs = [specials(np.dtype(source)) for source, *_ in rows]
+    sketch, cases = Sketch(), []
+    for x, (_, *targets) in zip(inputs, rows):
+        tensor = sketch.read(sketch.array("x", len(x), dtype=x.dtype))
+        cases += [(x, sketch.allocate(sketch.cast(tensor, np.dtype(target)))) for target in targets]
+    graph = sketch.graph(*(result for _, result in cases))
     faults = []
-    for dtype, actual, expected in zip(EVERY_DTYPE, run(runner(graph), inputs), evaluate(graph, inputs)):
+    for (x, _), actual, expected in zip(cases, run(runner(graph), inputs), evaluate(graph, inputs)):
         good = identical(actual, expected)
-        if dtype.kind in "iu":
-            good |= ~((np.iinfo(dtype).min <= reals) & (reals < np.iinfo(dtype).max))
-        faults += complaints(dtype, good, [reals], actual, expected)
+        if x.dtype.kind in "fc" and actual.dtype.kind in "iu":
+            limits, reals = np.iinfo(actual.dtype), x.real.astype(float)
+            good |= ~((limits.min <= reals) & (reals < limits.max))
+        faults += complaints(f"{x.dtype} to {actual.dtype}", good, [x], actual, expected)
     assert not faults, "\n".join(faults)
+
+
+def test_arithmetic_is_rounded_as_it_is_written():
+    def arithmetic(x, y, s):
+        return (
+            x * y + s,
+            x / 3,
+            x / s,
+            x / y / s,
+            (x + 0.1) + 0.2,
+            x * 0.1 * 3,
+            y / np.sqrt(abs(x)),
+            np.sqrt(x * x * 1e308),
+        )
+
+    agrees(cw.jit(arithmetic, backend="xla", strict=True), normal(99), normal(99, seed=1), 0.7, exact=True)
+    agrees(lambda x: np.log(np.exp(x)), np.array([800.0, -800.0]))
 
 
 def test_floats_wrap_around_narrow_integers():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -45,6 +46,7 @@ _COMMON: dict[str, Callable[..., Term]] = {
     "absolute": abs,
     "complex": make_complex,
 }
+_REWRITTEN = frozenset(("multiply", "divide", "sqrt", "exp", "log", "power"))
 _BY_KIND = {
     "b": _COMMON | BOOLEAN,
     "i": _COMMON | INTEGER,
@@ -63,6 +65,27 @@ def elementwise(name: str, *operands: Term) -> Term:
         result = elementwise(name, *(operand.convert(FLOAT32) for operand in operands))
         return result.convert(FLOAT16) if result.dtype == FLOAT32 else result
     return _BY_KIND[dtype.kind][name](*operands)
+
+
+def as_written(name: str, *operands: Term) -> Term:
+    """A primitive that XLA has to compute and round just as it stands.
+
+    XLA fuses a product into a sum, divides by multiplying, joins constants and cancels `log(exp(x))`, and no option
+    stops it. It does none of that across a `select`, and one that swaps a NaN for a NaN changes nothing.
+    """
+    if operands[0].dtype.kind != "f":
+        return elementwise(name, *operands)
+    if name == "divide" and operands[0].known is None:
+        operands = operands[0], _unless_nan(*operands)
+    result = elementwise(name, *operands)
+    has_constant = any(operand.known is not None for operand in operands)
+    return (
+        _unless_nan(result, result) if name in _REWRITTEN or (has_constant and name in ("add", "subtract")) else result
+    )
+
+
+def _unless_nan(x: Term, value: Term) -> Term:
+    return where(x.equals(x), value, math.nan)
 
 
 def cast(x: Term, dtype: DType) -> Term:

@@ -10,11 +10,12 @@ import functools
 import operator
 from collections.abc import Hashable, Mapping, Sequence
 
+from clearwing.analysis.uses import Uses
 from clearwing.backends.stablehlo import reductions, selection, tensors, views
 from clearwing.backends.stablehlo.buckets import Stretch, stretch_from
 from clearwing.backends.stablehlo.buffers import Buffers
 from clearwing.backends.stablehlo.capacities import UNBOUNDED
-from clearwing.backends.stablehlo.elementwise import INT32, cast, elementwise
+from clearwing.backends.stablehlo.elementwise import INT32, as_written, cast, elementwise
 from clearwing.backends.stablehlo.extents import Extents
 from clearwing.backends.stablehlo.linalg import Algebra, Library
 from clearwing.backends.stablehlo.routines import lower_routine
@@ -35,9 +36,13 @@ def element_of(value: Value) -> DType:
 
 
 class Lowering:
-    """The term of each value so far. `failure` is 0, or the place in `checks`, from 1, of the first that failed."""
+    """The term of each value so far. `failure` is 0, or the place in `checks`, from 1, of the first that failed.
 
-    def __init__(self, code: Assembler, graph: Graph, sharing: Sharing, library: Library | None) -> None:
+    With `literal`, floating-point arithmetic is guarded against XLA's rewrites.
+    """
+
+    def __init__(self, code: Assembler, graph: Graph, sharing: Sharing, library: Library | None, literal: bool) -> None:
+        self._uses = Uses(graph) if literal else None
         self.code, self.sharing = code, sharing
         code.node = next((node for node in graph.body.walk() if node.spans), None)
         self.algebra = Algebra(library, self.require)
@@ -158,7 +163,8 @@ class Lowering:
             case ops.Read(), [contents]:
                 return contents
             case ops.Elementwise(name), _:
-                return broadcast(elementwise(name, *terms), extents.sizes(shape))
+                primitive = as_written if self._is_literal(node) else elementwise
+                return broadcast(primitive(name, *terms), extents.sizes(shape))
             case ops.Cast(dtype), [x]:
                 return cast(x, dtype)
             case ((ops.Reindex() | ops.Reshape() | ops.Reinterpret()), [x]):
@@ -182,6 +188,13 @@ class Lowering:
             case ops.Contract() as op, _:
                 return reductions.contract(extents, op, terms, shapes)
         raise NotImplementedError(f"{node.op} has no StableHLO form")
+
+    def _is_literal(self, node: Node) -> bool:
+        """A product that is only summed may be fused into the sum, as it is in BLAS."""
+        if self._uses is None:
+            return False
+        user = self._uses.only_user(node.output)
+        return not (node.op == ops.Elementwise("multiply") and user and isinstance(user.op, ops.Reduce))
 
     def _call(self, node: Node) -> None:
         results = lower_routine(node, [self.contents(value) for value in node.inputs], self.extents, self.algebra)

@@ -92,10 +92,11 @@ def _contents(lowering: Lowering, value: Value) -> Term:
     return lowering.contents(value)
 
 
-def hosted_module(graph: Graph, library: Library | None = None) -> Hosted:
+def hosted_module(graph: Graph, library: Library | None = None, literal: bool = False) -> Hosted:
+    """With `literal`, each floating-point primitive is rounded as NumPy rounds it."""
     _refuse_objects(graph)
     body, sharing = graph.body, Sharing(graph, locate_results=True)
-    lowering = Lowering(Assembler(), graph, sharing, library)
+    lowering = Lowering(Assembler(), graph, sharing, library, literal)
     parameters = [value for value in body.parameters if not isinstance(value.type, Opaque)]
     outputs: dict[Term, int] = {}
     status: dict[Term, Slot] = {}
@@ -156,7 +157,7 @@ def standalone_module(
     """
     _refuse_objects(graph)
     body = graph.body
-    lowering = Lowering(Assembler(), graph, Sharing(graph, locate_results=False), library)
+    lowering = Lowering(Assembler(), graph, Sharing(graph, locate_results=False), library, literal=False)
     arrays = [value for value in body.parameters if not isinstance(value.type, Opaque)]
     parameters = [value for value in arrays if value not in constants]
     for value in body.results:

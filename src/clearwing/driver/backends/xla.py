@@ -21,8 +21,9 @@ from clearwing.driver.backends.xla_memory import View, addresses, on_host
 from clearwing.driver.pipeline import Compilation, CompilerBug, optimize
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
-from clearwing.ir.types import Opaque, Ref
+from clearwing.ir.types import DType, Opaque, Ref
 from clearwing.support.errors import GuardFailed, IntegerOverflow
+from clearwing.support.options import Math
 
 __all__ = ["Executable", "XlaRunner", "build", "front", "sizing_symbols"]
 
@@ -71,7 +72,8 @@ class XlaRunner:
     def program(self, device: Any) -> tuple[Hosted, Executable]:
         if device not in self._programs:
             compilation, options = self.compilation, self.compilation.settings.xla_options or {}
-            hosted = compilation.run("stablehlo", partial(hosted_module, self.graph, library_for(device.platform)))
+            library, literal = library_for(device.platform), compilation.options.math is not Math.FAST
+            hosted = compilation.run("stablehlo", partial(hosted_module, self.graph, library, literal))
             self._programs[device] = hosted, compilation.run("xla", partial(Executable, hosted.module, device, options))
         return self._programs[device]
 
@@ -93,7 +95,7 @@ class XlaRunner:
         if any(place % inputs[k].itemsize for k, place in zip(hosted.overlapping, places, strict=True)):
             return None
         typed = zip([*given, *symbols, *places], hosted.module.parameters, strict=True)
-        outputs = executable([x if isinstance(x, jax.Array) else np.asarray(x, kind.dtype) for x, kind in typed])
+        outputs = executable([_operand(x, kind.dtype) for x, kind in typed])
         jax.block_until_ready(outputs)  # XLA may be reading the arguments' own memory.
         status = np.asarray(outputs[-1]).tolist() if hosted.has_status else []
         if failure := status[hosted.failure.position] if isinstance(hosted.failure, Slot) else hosted.failure:
@@ -108,6 +110,13 @@ class XlaRunner:
             else np.asarray(outputs[place.output])[()]
             for value, place in zip(self.graph.body.results, hosted.placements, strict=True)
         ]
+
+
+def _operand(value: Any, dtype: DType) -> Any:
+    if isinstance(value, jax.Array):
+        return value
+    array = np.asarray(value, dtype)
+    return array.view(np.uint8) != 0 if dtype.kind == "b" else array  # XLA looks only at a boolean's lowest bit.
 
 
 def _raise_if_effectless(hosted: Hosted, failure: int) -> None:
