@@ -55,9 +55,10 @@ class Names:
         return live
 
     def _before_loop(self, index: Variable | None, body: Sequence[Statement], live: _Live) -> _Live:
-        while not (entering := self._before(body, live) - {index}) <= live:
+        own = [index] if index else []  # An index keeps its name to itself throughout, even if it is not used.
+        while not (entering := self._before(body, live.union(own)).difference(own)) <= live:
             live |= entering
-        self._define([index] if index else [], live)
+        self._define(own, live)
         return live
 
     def _define(self, targets: Sequence[Variable], live: _Live, copied: dict[Variable, Variable] | None = None) -> None:

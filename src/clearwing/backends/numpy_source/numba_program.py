@@ -55,6 +55,12 @@ def print_numba(graph: Graph) -> Source:
     return _NumbaProgram(graph).print()
 
 
+def _rereads(user: Node, value: Value) -> bool:
+    if isinstance(user.op, _REREADS) or (isinstance(user.op, ops.Gather) and user.inputs[0] is value):
+        return True
+    return not value.shape and any(each.shape for each in (*user.inputs, *user.outputs))
+
+
 class _NumbaProgram(Program):
     decorator = '@numba.njit(error_model="numpy")'
 
@@ -64,15 +70,12 @@ class _NumbaProgram(Program):
         self.preamble.imports.add("import numba")
         self.made: set[Value] = set()  # The tensors whose variables hold dense arrays that were made for them.
 
-    def may_inline(self, value: Value, user: Node) -> bool:
+    def may_inline(self, value: Value, users: Sequence[Node]) -> bool:
         """Work is written into a user only if that asks for each element at most once."""
         if isinstance(value.op, _FREE) or (isinstance(value.op, ops.Constant) and not value.shape):
             return True
-        if not isinstance(value.op, _ELEMENTWISE) or isinstance(value.type, Ref) or isinstance(user.op, _REREADS):
-            return False
-        if isinstance(user.op, ops.Gather) and user.inputs[0] is value:
-            return False
-        return bool(value.shape) or not any(each.shape for each in user.outputs)
+        is_elementwise = isinstance(value.op, _ELEMENTWISE) and not isinstance(value.type, Ref)
+        return is_elementwise and not any(_rereads(user, value) for user in users)
 
     def kind(self, type_: Type | None) -> Hashable:
         """Numba gives each name one type."""

@@ -114,9 +114,15 @@ class _NumpyProgram(Program):
             )
         if not in_c_order and list(order) != sorted(order)[::-1]:
             return transposed(method(self.arrays.permuted(contents, order), "copy"), back)
-        code = self._writeable(contents, node)
+        is_shared = contents in self.fresh and self.placement.may_share(contents, node)
+        code = self.variables[contents] if is_shared else self._writeable(contents, node)
+        self.fresh.discard(contents)
         if in_c_order:
-            return code if code.is_row_major else call("np.ascontiguousarray", code)
+            return (
+                code
+                if code.is_row_major and not isinstance(contents.op, ops.Call)
+                else call("np.ascontiguousarray", code)
+            )
         return call("np.asfortranarray", code)
 
     def _store(self, array: Code, base: Value, index_map: IndexMap, contents: Value) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from clearwing.analysis.aliasing import Aliasing
@@ -38,9 +38,9 @@ class _Site:
 
 
 class Placement:
-    """`may_inline(value, user)` lets a dialect keep more values in variables."""
+    """`may_inline(value, users)` lets a dialect keep more values in variables."""
 
-    def __init__(self, graph: Graph, may_inline: Callable[[Value, Node], bool]) -> None:
+    def __init__(self, graph: Graph, may_inline: Callable[[Value, Sequence[Node]], bool]) -> None:
         self.aliasing, self.uses, self.may_inline = Aliasing(graph), Uses(graph), may_inline
         self.inlined: set[Value] = set()
         self._sites: dict[Value, list[_Site]] = defaultdict(list)
@@ -55,6 +55,10 @@ class Placement:
         if tensor in self._aliased or self.uses.home(tensor) is not home:
             return False
         return all(site.positions[home] <= self._positions[user] for site in self._sites[tensor])
+
+    def may_share(self, tensor: Value, allocation: Node) -> bool:
+        """Whether a buffer may be the very array of a tensor, which is so if nothing writes it."""
+        return self.uses.home(tensor) is self.uses.home(allocation) and self.aliasing.is_constant(allocation.output)
 
     def shows_memory(self, tensor: Value) -> bool:
         """Whether a tensor's expression is a view of memory that may change."""
@@ -101,7 +105,7 @@ class Placement:
         if not (node.op.pure or isinstance(node.op, ops.Read)) or isinstance(node.op, _STATEMENTS):
             return False
         value, sites = node.output, self._sites[node.output]
-        if not all(self.may_inline(value, user) for user in self.uses.users(value)):
+        if not self.may_inline(value, self.uses.users(value)):
             return False
         last = max(
             (site.positions[region] + (site.region is not region or not site.reads_first) for site in sites), default=0

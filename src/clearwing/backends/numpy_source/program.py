@@ -52,7 +52,7 @@ class Program(ABC):
         self.statements: list[Statement] = []
         self.spans: Spans = ()
 
-    def may_inline(self, value: Value, user: Node) -> bool:
+    def may_inline(self, value: Value, users: Sequence[Node]) -> bool:
         return True
 
     def kind(self, type_: Type | None) -> Hashable:
@@ -83,7 +83,7 @@ class Program(ABC):
         self.region(body)
         if body.results:
             self.spans = body.nodes[-1].spans if body.nodes else ()
-            self.do("return ", joined([self.owned(result) for result in body.results]))
+            self._return([self.owned(result) for result in body.results])
         function = self.preamble.unique(self.graph.name)
         names = Names(parameters, self.statements, self.preamble.reserved)
         writer = Writer(names.__getitem__)
@@ -188,6 +188,15 @@ class Program(ABC):
                     size = code if position < rank else binary(code, "//", attribute(array, "itemsize"))
                     self.assign(self.declare_symbol(dim), size)
         return left
+
+    def _return(self, results: list[Code]) -> None:
+        """The last result needs no temporary if it has only just been computed."""
+        last, variable = self.statements[-1] if self.statements else None, results[-1].variable
+        if isinstance(last, Assign) and last.targets == (variable,) and variable is not None and not variable.wish:
+            if not any(variable in result.variables() for result in results[:-1]) and last.is_pure:
+                results[-1] = last.sources[0]
+                self.statements.pop()
+        self.do("return ", joined(results))
 
     def _summary(self) -> list[str | Code]:
         numeric = [value for value in self.graph.body.parameters if not isinstance(value.type, Opaque)]

@@ -6,7 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clearwing.backends.numpy_source.code import Assign, Branch, Code, Do, Part, Repeat, Statement, Variable, joined
+from clearwing.backends.numpy_source.code import (
+    Assign,
+    Branch,
+    Code,
+    Do,
+    Part,
+    Repeat,
+    Statement,
+    Variable,
+    joined,
+    unary,
+)
 from clearwing.backends.numpy_source.naming import Names
 from clearwing.support.spans import Spans
 
@@ -62,6 +73,9 @@ class Writer:
                 case Repeat(index, over, inner, spans):
                     self.line(depth, *(("for ", index, " in ") if index else ("while ",)), over, ":", spans=spans)
                     self._suite(depth + 1, inner, names)
+                case Branch(test, first, second, spans) if second and self._is_empty(first, names):
+                    self.line(depth, "if ", unary("not ", test), ":", spans=spans)
+                    self._suite(depth + 1, second, names)
                 case Branch(test, first, second, spans):
                     self.line(depth, "if ", test, ":", spans=spans)
                     self._suite(depth + 1, first, names)
@@ -69,6 +83,9 @@ class Writer:
                     if not self.block(depth + 1, second, names):
                         self.lines.pop()
         return len(self.lines) > start
+
+    def _is_empty(self, body: Sequence[Statement], names: Names) -> bool:
+        return all(isinstance(each, Assign) for each in body) and not Writer(self.name).block(0, body, names)
 
     def _suite(self, depth: int, body: Sequence[Statement], names: Names) -> None:
         if not self.block(depth, body, names):

@@ -23,7 +23,7 @@ class SourceRunner:
         file = f"<generated {source.function} {next(_SERIALS)}>"
         linecache.cache[file] = len(source.text), None, source.text.splitlines(keepends=True), file
         weakref.finalize(self, linecache.cache.pop, file, None)
-        namespace = {"__name__": "generated", **source.objects}
+        namespace = dict(source.objects)
         exec(compile(source.text, file, "exec"), namespace)
         namespace.update(source.objects)
         self.function: Callable[..., Any] = namespace[source.function]
