@@ -19,6 +19,9 @@ _HEADROOM = 3  # In bits, for the partial results of a chain of products that is
 _PRODUCTS = {"dot", "matmul", "einsum", "tensordot", "convolve", "outer"}
 _ORDER_FREE = {"sum", "mean", "prod", "trace", "bincount", *_PRODUCTS}
 _TIES = {"max", "min", "maximum", "minimum", "clip", "sort", "accumulate", "at"}
+_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
+_OPERATORS |= {ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"}
+_OPERATORS |= {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 
 
 class Ambiguous(BaseException):
@@ -68,11 +71,11 @@ class Referee:
     def binary(self, name, left, right):
         if name == "matmul":
             return self.call(np.matmul, name, left, right)
-        if name == "truediv":
+        if name in ("floordiv", "ifloordiv", "truediv"):
             self.divides_by_zero |= not np.all(right)
             if "c" in (_kind(left), _kind(right)) and not (type(right) is int and right in (2, 4)):
                 raise Ambiguous("a complex quotient")
-        return self.value(getattr(operator, name)(left, right))
+        return self.value(getattr(operator, f"__{name}__")(left, right))
 
     def call(self, function, name, /, *arguments, **keywords):
         owner = getattr(function, "__self__", None)
@@ -88,6 +91,9 @@ class Referee:
             outcome = operands[0] if name == "at" else result
             self.signed_zeros &= _kind(outcome) != "f" or bool(np.all(outcome))
         return self.value(result)
+
+    def update(self, name, target, index, value):
+        self.store(self.binary(name, target[index], value), target, index)
 
     def store(self, value, target, index):
         """NumPy misses some overlaps of one-dimensional slices and masks, and then reads what it has just written."""
@@ -151,12 +157,9 @@ def _require_any_order(name, operands, keywords, dtype):
 class _Watcher(ast.NodeTransformer):
     """Sends operations, calls, stores and the trips of loops through the referee."""
 
-    OPERATORS = {ast.Mult: "mul", ast.Div: "truediv", ast.MatMult: "matmul", ast.Pow: "pow", ast.LShift: "lshift"}  # noqa: RUF012
-
     def visit_BinOp(self, node):
         self.generic_visit(node)
-        name = self.OPERATORS.get(type(node.op))
-        return _ask("binary", ast.Constant(name), node.left, node.right) if name else node
+        return _ask("binary", ast.Constant(_OPERATORS[type(node.op)]), node.left, node.right)
 
     def visit_Call(self, node):
         self.generic_visit(node)
@@ -167,12 +170,14 @@ class _Watcher(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(target := node.targets[0], ast.Subscript):
             return ast.Assign(node.targets, _ask("value", node.value))
-        index = ast.Subscript(ast.parse("np.s_", mode="eval").body, target.slice, ast.Load())
-        return ast.Expr(_ask("store", node.value, target.value, index))
+        return ast.Expr(_ask("store", node.value, target.value, _index_of(target)))
 
     def visit_AugAssign(self, node):
-        result = ast.parse(ast.unparse(node.target), mode="eval").body
-        return [self.generic_visit(node), ast.Expr(_ask("value", result))] if isinstance(result, ast.Name) else node
+        self.generic_visit(node)
+        name = ast.Constant(f"i{_OPERATORS[type(node.op)]}")
+        if isinstance(target := node.target, ast.Name):
+            return ast.Assign([target], _ask("binary", name, ast.Name(target.id, ast.Load()), node.value))
+        return ast.Expr(_ask("update", name, target.value, _index_of(target), node.value))
 
     def visit_For(self, node):
         self.generic_visit(node)
@@ -180,6 +185,10 @@ class _Watcher(ast.NodeTransformer):
         return node
 
     visit_While = visit_For
+
+
+def _index_of(subscript):
+    return ast.Subscript(ast.parse("np.s_", mode="eval").body, subscript.slice, ast.Load())
 
 
 def _ask(method, *arguments, keywords=()):
