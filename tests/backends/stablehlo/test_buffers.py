@@ -82,7 +82,7 @@ def test_results_keep_their_layouts_and_share_their_memory():
 
 def test_a_rotation_of_local_buffers_needs_no_select():
     def rotate(x, steps):
-        a, b, c = x.copy(), x + 1, x + 2
+        a, b, c = x.copy(), -x, abs(x)
         for _ in range(steps):
             c[1:] = a[1:] + b[:-1]
             a, b, c = b, c, a

@@ -5,7 +5,7 @@ Nothing here imports JAX or xDSL.
 
 from clearwing.backends.stablehlo.buffers import SPACING
 from clearwing.backends.stablehlo.capacities import sizing_symbols
-from clearwing.backends.stablehlo.linalg import Function
+from clearwing.backends.stablehlo.linalg import Function, Library
 from clearwing.backends.stablehlo.modules import (
     Hosted,
     Placement,
@@ -22,6 +22,7 @@ __all__ = [
     "Function",
     "Hosted",
     "Kind",
+    "Library",
     "Module",
     "Placement",
     "Slot",

@@ -13,6 +13,7 @@ from clearwing.backends.stablehlo import tensors
 from clearwing.backends.stablehlo.elementwise import cast, elementwise
 from clearwing.backends.stablehlo.factorisations import PORTABLE, adjoint, for_each_matrix, identity
 from clearwing.backends.stablehlo.terms import Kind, Term, broadcast, exp, where
+from clearwing.ir.graph import Node
 from clearwing.ir.types import FLOAT64, INT64
 from clearwing.support.errors import Unsupported
 
@@ -36,7 +37,7 @@ class Algebra:
 
     def __init__(self, library: Library | None, require: Callable[[Term], None]) -> None:
         self.library, self.require = library, require
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, tuple[Function, Node | None]] = {}  # By symbol, with the first caller.
 
     def _factorise(self, name: str, *operands: Term, **options: bool) -> list[Term]:
         if any(0 in x.shape for x in operands):
@@ -50,9 +51,10 @@ class Algebra:
             *filter(options.get, options),
         ]
         symbol = "_".join([name, *traits])
+        code = operands[0].code
         if symbol not in self.functions:
-            self.functions[symbol] = self.library(symbol, name, kinds, options)
-        return list(operands[0].code.emit("func.call", doubles, self.functions[symbol].results, f"callee = @{symbol}"))
+            self.functions[symbol] = self.library(symbol, name, kinds, options), code.node
+        return list(code.emit("func.call", doubles, self.functions[symbol][0].results, f"callee = @{symbol}"))
 
     def _of_regular(self, name: str, *operands: Term) -> Term:
         """A singular matrix shows as a result that is not finite, although the operands are."""

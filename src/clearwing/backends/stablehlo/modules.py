@@ -81,8 +81,8 @@ def _kind(lowering: Lowering, value: Value) -> Kind:
     return Kind(element_of(value), lowering.extents.sizes(value.shape))
 
 
-def _functions(lowering: Lowering) -> list[str]:
-    return [function.text for function in lowering.algebra.functions.values()]
+def _functions(lowering: Lowering) -> list[tuple[str, Node | None]]:
+    return [(function.text, caller) for function, caller in lowering.algebra.functions.values()]
 
 
 def _contents(lowering: Lowering, value: Value) -> Term:

@@ -25,14 +25,14 @@ _MOST_SPELLED = 16  # A constant with more elements is printed as bytes.
 
 @dataclass(frozen=True, eq=False)
 class Module:
-    """A module whose function `main` is `body`. `library` has the text of the functions that it calls.
+    """A module whose function `main` is `body`. `library` has the text of each function that it calls, and a caller.
 
     `notes` are attributes of main's parameters and results.
     """
 
     graph: Graph
     body: Block
-    library: Sequence[str] = ()
+    library: Sequence[tuple[str, Node | None]] = ()
     notes: Mapping[tuple[str, int], str] = field(default_factory=dict)
 
     @property
@@ -57,7 +57,7 @@ class Module:
     def lines(self) -> tuple[Line, ...]:
         """Each line of the text, with the node that it was lowered from."""
         name = re.sub(r"\W", "_", self.graph.name, flags=re.ASCII).lstrip("0123456789") or "main"
-        called = [Line(text, None) for function in self.library for text in function.splitlines()]
+        called = [Line(text, caller) for function, caller in self.library for text in function.splitlines()]
         return (Line(f"module @{name} {{", None), *_Printer(self).function("  "), *called, Line("}", None))
 
     @cached_property

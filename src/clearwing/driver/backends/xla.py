@@ -42,7 +42,7 @@ class Executable:
 
         main.__name__ = module.graph.name
         with jax.enable_x64(True), jax.default_device(device), jax.disable_jit(False):
-            self._lowered = jax.jit(main, keep_unused=True).lower(*abstract(module.parameters, device))
+            self._lowered = jax.jit(main, keep_unused=True).lower(*abstract(module.parameters))
             self._compiled = self._lowered.compile({**_DEFAULT_OPTIONS, **options})
 
     def original_hlo(self) -> str:

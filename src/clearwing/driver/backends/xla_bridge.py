@@ -17,9 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from jax.lax import linalg
 from jaxlib.mlir.dialects import func
 
-from clearwing.backends.stablehlo import Function, Kind, Module
-
-Library = Callable[[str, str, Sequence[Kind], Mapping[str, bool]], Function]
+from clearwing.backends.stablehlo import Function, Kind, Library, Module
 
 
 @dataclass(frozen=True)
@@ -123,9 +121,8 @@ def _as_private_functions(module: str, symbol: str) -> str:
     return re.sub(r"@([\w.$]+)", lambda found: f"@{names.get(found[1], found[1])}", text)
 
 
-def abstract(kinds: Sequence[Kind], device: Any = None) -> list[Any]:
-    sharding = None if device is None else jax.sharding.SingleDeviceSharding(device)
-    return [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for dtype, shape in kinds]
+def abstract(kinds: Sequence[Kind]) -> list[Any]:
+    return [jax.ShapeDtypeStruct(shape, dtype) for dtype, shape in kinds]
 
 
 def default_device() -> Any:
