@@ -101,3 +101,26 @@ def test_an_ordered_loop_over_levels_runs_row_by_row():
     made = Scheduled(eliminate, random(40, 37, 21), random(40, 37, 21))
     (tasks,) = made.parallel_loops
     assert any(isinstance(loop, st.For) and loop.written for loop in tasks.body.walk())
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])
+def test_a_chain_of_stencils_keeps_only_tiles_of_its_stages(mode):
+    def blur(a):
+        padded = np.pad(a, 1, mode)
+        return np.sqrt(padded[2:, 1:-1] + padded[:-2, 1:-1] + padded[1:-1, 2:] + padded[1:-1, :-2])
+
+    made = Scheduled(lambda a: blur(blur(blur(a))), random(403, 201))
+    assert len(made.parallel_loops) == 1
+    assert sorted(made.heap_sizes)[-2] < 403 * 201 / 4
+
+
+def test_borders_that_read_each_other_survive_the_swap():
+    def relax(p, steps):
+        for _ in range(steps):
+            p[1:-1, 1:-1] = (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2]) / 4
+            p[:, -1] += p[:, -2]
+            p[0, :] = p[1, :]
+            p[:, 0] = p[:, 1]
+
+    made = Scheduled(relax, random(43, 41), 7)
+    assert made.heap_sizes == [43 * 41]

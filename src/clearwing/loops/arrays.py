@@ -71,6 +71,11 @@ class Array:
     def typical_size(self) -> int:
         return math.prod(hint(extent) for extent in self.shape)
 
+    @property
+    def order(self) -> list[int]:
+        """Its axes, from the slowest to the fastest."""
+        return sorted(range(len(self.shape)), key=lambda axis: -hint(self.strides[axis]))
+
     def at(self, *indices: Dim) -> Place:
         return Place(self, indices)
 

@@ -8,20 +8,26 @@ from clearwing.loops.arrays import Array, Kind, Place
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import dense_strides, free_symbols, hint, split_linear
+from clearwing.symbolic import dense_strides, free_symbols, split_linear
 
 
-def contract(block: Block) -> Block:
+def users_of(block: Block) -> dict[Array, list[Statement]]:
+    """The statements that touch each array of a block."""
     users: dict[Array, list[Statement]] = {array: [] for array in block.arrays}
     for statement in block.statements:
         for array in summarise(statement).touched & users.keys():
             users[array].append(statement)
+    return users
+
+
+def contract(block: Block) -> Block:
+    users = users_of(block)
     moved: set[Array] = set()
 
     def shrink(statement: Statement) -> Statement:
         if isinstance(statement, For) and statement.free and not statement.written:
             own = [array for array in summarise(statement).by_array if users.get(array) == [statement]]
-            axes = {array: axis for array in own if (axis := _private_axis(array, statement)) is not None}
+            axes = {array: axis for array in own if (axis := private_axis(array, statement)) is not None}
             if axes:
                 moved.update(axes)
                 statement = _declare_within(statement, axes)
@@ -31,7 +37,7 @@ def contract(block: Block) -> Block:
     return Block(statements, tuple(array for array in block.arrays if users[array] and array not in moved))
 
 
-def _private_axis(array: Array, loop: For) -> int | None:
+def private_axis(array: Array, loop: For) -> int | None:
     """The axis along which each trip uses one position of its own."""
     summary = summarise(loop)
     aliased = any(other.parent and other.root is array for other in summary.by_array)
@@ -59,6 +65,6 @@ def _declare_within(loop: For, axes: dict[Array, int]) -> For:
 
 
 def _without_axis(array: Array, axis: int) -> Array:
-    shape, strides = (dims[:axis] + dims[axis + 1 :] for dims in (array.shape, array.strides))
-    order = sorted(range(len(shape)), key=lambda position: -hint(strides[position]))
+    shape = array.shape[:axis] + array.shape[axis + 1 :]
+    order = [position - (position > axis) for position in array.order if position != axis]
     return replace(array, shape=shape, strides=dense_strides(shape, order), origin=None)

@@ -1,18 +1,68 @@
-"""Keeps in a variable what one trip stores and the next one loads: `a[i] = f(a[i - 1])`."""
+"""Keeps in variables the elements that an ordered loop would otherwise pass from trip to trip through memory."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+from clearwing.analysis.ranges import never_zero
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, Statement, Store
+from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import Effect, summarise
+from clearwing.symbolic import Dim, nonnegative
+
+
+def hold_in_variables(block: Block, dependences: Dependences) -> Block:
+    """Moves an element that every trip of the user's loop updates, as in `c[i, j] += ...`, into a variable."""
+
+    def promote(statement: Statement) -> Statement | Block:
+        statement = statement.map_blocks(lambda inner: hold_in_variables(inner, dependences))
+        if not isinstance(statement, For) or not statement.written or statement.cold:
+            return statement
+        stores = (part for part in statement.body.statements if isinstance(part, Store))
+        places = [p for p in dict.fromkeys(s.place for s in stores) if _can_hold(statement, p, dependences)]
+        if not places:
+            return statement
+        held = {place: Array(place.array.name, place.array.dtype.newbyteorder("=")).at() for place in places}
+        loop = replace(statement, body=Rewriter(relocate=lambda place: held.get(place, place))(statement.body))
+        loads = [Store(variable, terms.load(place), spans=loop.spans) for place, variable in held.items()]
+        saves = [Store(place, terms.load(variable), spans=loop.spans) for place, variable in held.items()]
+        whole = Block.of(*loads, loop, *saves, arrays=[variable.array for variable in held.values()])
+        if all(nonnegative(bound) for place in places for bound in _margins(place)):
+            return whole
+        return If(terms.all_nonnegative([loop.trips - 1]), whole, spans=loop.spans)
+
+    return block.map(promote)
+
+
+def _can_hold(loop: For, place: Place, dependences: Dependences) -> bool:
+    """The element is in range if that is proved, or if a first trip would reach it with no check on the way."""
+    summary, array = summarise(loop), place.array
+    if not place.indices or place.symbols & summary.defined or array.root in summary.declared:
+        return False
+    if summary.effects & (Effect.MOVES | Effect.CALLS_HOST) or (Effect.FAILS in summary.effects and array.visible):
+        return False
+    may_stop_first = Effect.FAILS in summary.effects or loop.proceed is not None
+    if may_stop_first and not all(map(nonnegative, _margins(place))):
+        return False
+    if array.root in summary.pinned or any(
+        a is not array and dependences.may_share(a, array) for a in summary.by_array
+    ):
+        return False
+    others = (access.place for access in summary.by_array[array] if access.place != place)
+    return all(any(never_zero(a - b) for a, b in zip(place.indices, at.indices, strict=True)) for at in others)
+
+
+def _margins(place: Place) -> list[Dim]:
+    """None of these is negative if the place is in range."""
+    return [bound for at, n in zip(place.indices, place.array.shape, strict=True) for bound in (at, n - 1 - at)]
 
 
 def forward_recurrences(block: Block, dependences: Dependences) -> Block:
+    """Carries what one trip stores and the next one loads, as in `a[i] = f(a[i - 1])`."""
+
     def forward(statement: Statement) -> Statement | Block:
         statement = statement.map_blocks(lambda inner: forward_recurrences(inner, dependences))
         if not isinstance(statement, For) or statement.free or statement.cold or statement.typical_trips < 4:
@@ -50,8 +100,9 @@ def _carry(loop: For, position: int, previous: Place) -> tuple[Block, For]:
     statements, array = loop.body.statements, previous.array
     last = Array(array.name, array.dtype.newbyteorder("="))
     first = Rewriter({loop.index: loop.start})(previous)
-    in_range = [bound for at, n in zip(first.indices, array.shape, strict=True) for bound in (at, n - 1 - at)]
-    start = Store(last.at(), terms.choose(in_range, terms.load(first), terms.literal(0, last.dtype)), spans=loop.spans)
+    start = Store(
+        last.at(), terms.choose(_margins(first), terms.load(first), terms.literal(0, last.dtype)), spans=loop.spans
+    )
     *earlier, store = Rewriter(relocate=lambda at: last.at() if at == previous else at)(statements[: position + 1])
     assert isinstance(store, Store)
     stores = replace(store, place=last.at()), replace(store, value=terms.load(last.at()))

@@ -194,9 +194,10 @@ class Return(Statement):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Allocate(Statement):
-    """Takes an owned array's memory from the heap."""
+    """Takes an array's memory from the heap. If it is `zeroed`, pages that nothing writes may never be touched."""
 
     array: Array
+    zeroed: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -53,9 +53,8 @@ def _sums_long_rows(chain: list[For]) -> bool:
         return False
     rows, columns = chain
     writes = [access for access in summarise(rows).accesses if access.writes and access.place.indices]
-    return all(
-        a.combiner and a.place.symbols & {rows.index, columns.index} == {columns.index} for a in writes
-    ) and bool(writes)
+    indices = {rows.index, columns.index}
+    return bool(writes) and all(a.combiner and a.place.symbols & indices == {columns.index} for a in writes)
 
 
 def _jam(chain: list[For]) -> Statement:

@@ -31,6 +31,7 @@ class Choice:
 
     lanes: int  # In one register.
     cost: float  # Of one trip of those lanes.
+    size: int  # Of the longest stretch of code without a loop.
     copies: tuple[Row | Transposed, ...]
 
 
@@ -91,7 +92,20 @@ class Chooser:
         lanes = max(self.vector_bytes // _element_bytes(loop, variance), 2)
         estimate = _Estimate(loop, outer, variance, lanes)
         cost = estimate.of_block(loop.body) * (2 if variance.diverges else 1)
-        return Choice(lanes, cost, tuple(estimate.copies))
+        return Choice(lanes, cost, _code_size(loop.body), tuple(estimate.copies))
+
+
+def _code_size(block: st.Block) -> int:
+    straight, looped = 0, [0]
+    for statement in block.statements:
+        inside = sum(map(_code_size, statement.blocks.values()))
+        if isinstance(statement, st.For) and unrolls(statement, in_lanes=True):
+            straight += statement.typical_trips * inside
+        elif isinstance(statement, st.For | st.While):
+            looped.append(inside)
+        else:
+            straight += own_cost(statement) + inside
+    return max(straight, *looped)
 
 
 def _element_bytes(loop: st.For, variance: Variance) -> int:

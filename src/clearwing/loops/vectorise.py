@@ -19,7 +19,7 @@ from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
 
-_LIGHT, _HEAVY = 16, 400  # Costs of a trip, which decide how many registers go at a time.
+_LIGHT, _HEAVY = 16, 400  # Sizes of a body, which decide how many registers go at a time.
 _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
@@ -78,7 +78,7 @@ class _Vectoriser:
         if (found := unswitch(loop)) is None:
             return self._pieces(loop, choice, _PEEL_DEPTH)
         is_interior, interior = found
-        border = self._pieces(loop, replace(choice, cost=_HEAVY + 1), _PEEL_DEPTH)
+        border = self._pieces(loop, replace(choice, size=_HEAVY + 1), _PEEL_DEPTH)
         return If(is_interior, self._pieces(interior, choice, _PEEL_DEPTH), border, spans=loop.spans)
 
     def _pieces(self, loop: For, choice: Choice, depth: int) -> Block:
@@ -120,10 +120,10 @@ class _StripMiner:
         self.partials = {r: _per_lane(r.array, r.shape, self.width) for r in self.reductions}
 
     def _choose_width(self) -> int:
-        lanes, cost, trips = self.choice.lanes, self.choice.cost, self.loop.trips
+        lanes, size, trips = self.choice.lanes, self.choice.size, self.loop.trips
         accumulators = sum(hint(reduction.size) for reduction in self.reductions)
-        registers = 4 if cost <= _LIGHT and accumulators <= 2 else 2 if cost <= _HEAVY and accumulators <= 4 else 1
-        while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 3) > self.loop.typical_trips:
+        registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
+        while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 2) > self.loop.typical_trips:
             registers //= 2
         return lanes * registers
 
@@ -139,7 +139,7 @@ class _StripMiner:
         trips = maximum(loop.trips, 0)
         whole = floor_divide(trips, width)
         rest, done = trips - whole * width, loop.start + whole * width
-        is_awkward = self.choice.cost > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
+        is_awkward = self.choice.size > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
         if rest != 0 and is_awkward and not at_most(trips, width - 1) and self._can_repeat_trips():
             count = floor_divide(trips + (width - 1), width)
             main = self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))
@@ -169,7 +169,7 @@ class _StripMiner:
         """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""
         while rest:
             width = 1 << rest.bit_length() - 1
-            if width < rest and self.choice.cost > _LIGHT and (rest < self.choice.lanes or self._can_mask()):
+            if width < rest and self.choice.size > _LIGHT and (rest < self.choice.lanes or self._can_mask()):
                 yield self._lanes(first, 2 * width, rest)
                 return
             yield self._lanes(first, width)

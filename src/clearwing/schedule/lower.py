@@ -29,6 +29,7 @@ from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
 from clearwing.support.errors import GuardFailed
 from clearwing.symbolic import Dim, Symbol, dense_strides
 
+_HUGE_BYTES = 1 << 26
 _OBJECT = np.dtype(object)
 
 _STAGES = {
@@ -92,6 +93,8 @@ class _Lowering:
             case ops.Reshape() | ops.Reinterpret():
                 out = node.output
                 self.views[out] = self.views[node.inputs[0]].recast(out.dtype, out.shape, out.strides)
+            case ops.Allocate() if node.output not in self.views and _is_huge_and_zero(node):
+                self.space.add(st.Allocate(self.space.declare(self.slot(node.output)), zeroed=True))
             case ops.Allocate() if node.output not in self.views:
                 buffer = self._buffer(node.output)
                 if node.inputs:
@@ -277,6 +280,13 @@ class _Lowering:
 
 def _is_tensor(value: Value) -> bool:
     return isinstance(value.type, Tensor)
+
+
+def _is_huge_and_zero(allocate: Node) -> bool:
+    match allocate.inputs:
+        case [Value(op=ops.Reindex(), operands=[Value(op=ops.Constant(data=data))]) as zeros]:
+            return not any(data) and forms.typical_size(zeros) * zeros.dtype.itemsize >= _HUGE_BYTES
+    return False
 
 
 def _protects(check: ops.Check, holds: Value) -> bool:

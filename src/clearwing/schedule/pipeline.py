@@ -15,8 +15,9 @@ from clearwing.loops.fuse import fuse
 from clearwing.loops.interchange import rows_outermost
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
+from clearwing.loops.pipelines import fuse_pipelines
 from clearwing.loops.polling import add_polls
-from clearwing.loops.recurrences import forward_recurrences
+from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.statements import Program
 from clearwing.loops.tile import tile_nests
@@ -38,7 +39,9 @@ def schedule(graph: Graph, machine: Machine) -> Program:
     body = contract(body)
     if (swapped_loops := rows_outermost(body, dependences)) is not body:
         body = contract(swapped_loops)
+    body = fuse_pipelines(body, dependences)
     body = hoist_checks(body, dependences)
+    body = hold_in_variables(body, dependences)
     body = dependences.mark_free_loops(body)
     body = forward_recurrences(body, dependences)
     # From here on, loops keep their `free` marks by construction.

@@ -210,7 +210,7 @@ class _Planner:
         times = sum(self.reads[value].values()) / (runs * size)
         if not value.shape:
             return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
-        if isinstance(value.op, ops.Reindex):  # What it looks at is stored instead, once for all its views.
+        if isinstance(value.op, ops.Reindex | ops.Concatenate):  # What it looks at is stored instead.
             return False
         return times * cost > cost + _STORE_COST[size <= _CACHED_ELEMENTS] + times
 

@@ -27,6 +27,7 @@ class _Swap:
     root: Value
     order: tuple[int, ...]
     late_reads: frozenset[Node]
+    stale: tuple[Value, ...]  # Borders that a late read needs as the last trip left them.
     is_overwritten: bool
 
 
@@ -50,10 +51,10 @@ def _swaps_of(loop: Node, aliasing: Aliasing) -> Iterator[_Swap]:
         if not root.dtype.isnative or not _is_used_plainly(root, loop, aliasing):
             continue
         writes = [node for node in body.nodes if isinstance(node.op, ops.Write) and base_of(node.inputs[0]) is root]
-        late = _late_reads(root, body, writes, aliasing)
-        if late is not None and _saves_a_copy(root, writes, aliasing):
+        late, stale = _late_reads(root, body, writes, aliasing)
+        if 4 * sum(map(typical_size, stale)) <= typical_size(root) and _saves_a_copy(root, writes, aliasing):
             whole = any(aliasing.root(write.inputs[0])[1] == IndexMap.identity(root.shape) for write in writes)
-            yield _Swap(root, order, late, whole)
+            yield _Swap(root, order, late, tuple(stale), whole)
 
 
 def _is_used_plainly(root: Value, loop: Node, aliasing: Aliasing) -> bool:
@@ -82,19 +83,20 @@ def _is_used_plainly(root: Value, loop: Node, aliasing: Aliasing) -> bool:
     return True
 
 
-def _late_reads(root: Value, body: Region, writes: list[Node], aliasing: Aliasing) -> frozenset[Node] | None:
-    """The reads that follow every write that they overlap, or None if one comes between two."""
-    late, done = set(), 0
+def _late_reads(
+    root: Value, body: Region, writes: list[Node], aliasing: Aliasing
+) -> tuple[frozenset[Node], list[Value]]:
+    """The reads that follow a write that they overlap, and the views that those read before they are written."""
+    late, stale, done = set(), dict[Value, None](), 0
     for node in body.nodes:
         done += node in writes
         for read in (node, *(inner for region in node.regions for inner in region.walk())):
             if isinstance(read.op, ops.Read) and base_of(read.inputs[0]) is root:
-                hits = [aliasing.may_overlap(read.inputs[0], write.inputs[0]) for write in writes]
-                if any(hits[:done]) and any(hits[done:]):
-                    return None
-                if any(hits[:done]):
+                hits = [write for write in writes if aliasing.may_overlap(read.inputs[0], write.inputs[0])]
+                if any(write in hits for write in writes[:done]):
                     late.add(read)
-    return frozenset(late)
+                    stale |= dict.fromkeys(write.inputs[0] for write in writes[done:] if write in hits)
+    return frozenset(late), list(stale)
 
 
 def _saves_a_copy(root: Value, writes: list[Node], aliasing: Aliasing) -> bool:
@@ -139,16 +141,19 @@ class _Swapper(Rebuilder):
         else:
             self.copy(node)
 
-    def _redirect(self, node: Node) -> None:
-        root, index_map = self.aliasing.root(node.inputs[0])
-        swap, old, new = self.active[root]
+    def _view(self, ref: Value, is_new: bool) -> Value:
+        root, index_map = self.aliasing.root(ref)
         assert index_map is not None
-        buffer = new if isinstance(node.op, ops.Write) or node in swap.late_reads else old
-        view = self.builder.apply(self.op(ops.Reindex(index_map)), buffer)
+        _, old, new = self.active[root]
+        return self.builder.apply(self.op(ops.Reindex(index_map)), new if is_new else old)
+
+    def _redirect(self, node: Node) -> None:
+        ref = node.inputs[0]
         if isinstance(node.op, ops.Write):
-            self.builder.write(view, self.value(node.inputs[1]))
+            self.builder.write(self._view(ref, is_new=True), self.value(node.inputs[1]))
         else:
-            self.define(node.output, self.builder.read(view))
+            is_late = node in self.active[base_of(ref)][0].late_reads
+            self.define(node.output, self.builder.read(self._view(ref, is_late)))
 
     def _swapping_loop(self, node: Node, swaps: list[_Swap]) -> None:
         assert isinstance(node.op, ops.Loop)
@@ -165,6 +170,8 @@ class _Swapper(Rebuilder):
         carried = [Value(self.type(old.type), name=old.name) for old in body.parameters]
         self.values.update(zip(body.parameters, carried, strict=True))
         with builder.block() as block:
+            for border in (border for swap in swaps for border in swap.stale):
+                builder.write(self._view(border, is_new=True), builder.read(self._view(border, is_new=False)))
             results = [*self.inline(body), builder.elementwise("invert", odd), *news, *olds]
         for swap in swaps:
             del self.active[swap.root]

@@ -47,6 +47,8 @@ def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     whole, rest = _divide_terms(dividend, divisor)
     if not free_symbols(rest, divisor):
         return whole + floor_divide(rest, divisor)
+    if not isinstance(rest, Expr) and not isinstance(divisor, Expr):
+        return whole + floor_divide(rest, divisor)
     return whole if _below(rest, divisor) else whole + Compound(Operator.FLOOR_DIVIDE, rest, divisor)
 
 
@@ -59,6 +61,8 @@ def modulo(dividend: Dim, divisor: Dim) -> Dim:
             return wrap(candidate, divisor)
     rest = _divide_terms(dividend, divisor)[1]
     if not free_symbols(rest, divisor):
+        return modulo(rest, divisor)
+    if not isinstance(rest, Expr) and not isinstance(divisor, Expr):
         return modulo(rest, divisor)
     return rest if _below(rest, divisor) else Compound(Operator.MODULO, rest, divisor)
 

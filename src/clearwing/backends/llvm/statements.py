@@ -75,8 +75,8 @@ class Emitter:
                 self._move(statement)
             case st.Return():
                 self._return(statement, values)
-            case st.Allocate(array):
-                self._allocate(array)
+            case st.Allocate(array, zeroed):
+                self._allocate(array, "cw_allocate_zeroed" if zeroed else "cw_allocate")
             case st.Release(array):
                 self.function.call_void("cw_release", [scope.call, scope.owner(array)])
             case st.Poll(work):
@@ -164,7 +164,7 @@ class Emitter:
 
     # Buffers
 
-    def _allocate(self, array: Array) -> None:
+    def _allocate(self, array: Array, allocator: str) -> None:
         scope, f, itemsize = self.scope, self.function, array.dtype.itemsize
         size = product(array.shape) * itemsize
         count = emit_dim(scope, size) if not isinstance(size, int) or size < 2**62 else constant(-1)
@@ -174,7 +174,7 @@ class Emitter:
             for extent in array.shape:
                 rough = f.binary("fmul", rough, f.convert("sitofp", emit_dim(scope, extent), FLOAT64))
             count = f.select(f.compare("olt", rough, constant(2.0**62, FLOAT64)), count, constant(-1))
-        owner = scope.runtime("cw_allocate", POINTER, count)
+        owner = scope.runtime(allocator, POINTER, count)
         scope.leave_if(f.compare("eq", owner, NULL))
         scope.point(array, f.load(f.offset(owner, abi.DATA_OFFSET), POINTER), owner)
 
