@@ -1,6 +1,7 @@
 """Makes a whole program from a source of random numbers."""
 
 import math
+from dataclasses import dataclass
 
 from hypothesis import strategies
 
@@ -13,17 +14,17 @@ from tests.fuzz.statements import Statements
 N, M, K = Extent.of("n"), Extent.of("m"), Extent.of("k")
 TRIAL_SIZES = (7, 6, 5)
 MOST = {"array": 150_000, "product": 4_000_000, "loops": 9000}
-FAMILIES = [
-    [(N,)],
-    [(N,), (N,), (M,)],
-    [(N, M), (N, M), (N,), (M,)],
-    [(N, M)],
-    [(N, N), (N, N), (N,)],
-    [(N, M), (M, N), (M, K), (N,)],
-    [(N, K), (N, K), (N,), (K,)],
-    [(N, M, K), (N, M, K), (N, M), (K,)],
-    [(N, M, K), (M, K), (K, M), (N,)],
-]
+FAMILIES = {
+    "vector": [(N,)],
+    "vectors": [(N,), (N,), (M,)],
+    "grid": [(N, M)],
+    "table": [(N, M), (N, M), (N,), (M,)],
+    "square": [(N, N), (N, N), (N,)],
+    "factors": [(N, M), (M, N), (M, K), (N,)],
+    "points": [(N, K), (N, K), (N,), (K,)],
+    "image": [(N, M, K), (N, M, K), (N, M), (K,)],
+    "batch": [(N, M, K), (M, K), (K, M), (N,)],
+}
 PALETTES = [
     *[["f8"]] * 5,
     *[["f4"], ["i8"], ["f8", "i8"]] * 2,
@@ -42,6 +43,27 @@ SCALES = {
 }
 
 
+@dataclass(frozen=True)
+class Theme:
+    """A style of program. Most transforms apply only where several things meet, which chance alone seldom brings."""
+
+    forms: str = ""
+    scales: str = "small small medium medium medium large large tall wide rows rows"
+    families: str = " ".join(FAMILIES)
+
+
+THEMES = [
+    *[Theme()] * 4,
+    *[Theme("map_loop", "small medium rows tall")] * 2,
+    Theme("time_loop stencil write", "medium medium large tall", "vector grid table square image"),
+    Theme("index_loop write rebind", "medium large", "grid table image"),
+    Theme("product define matrix", "medium large rows", "table square factors points"),
+    Theme("transposed reduction define", "large large rows tall", "table square factors points image batch"),
+    Theme("rolled padded joined define", "small medium large"),
+    Theme("masked compress scatter gathered", "medium large tall"),
+]
+
+
 def programs(**settings):
     """A Hypothesis strategy. It does not shrink: `reduce.py` does that on the source, in far fewer compilations."""
     return strategies.randoms(use_true_random=True).map(lambda random: generate(random, **settings))
@@ -50,8 +72,9 @@ def programs(**settings):
 def generate(random, **settings):
     """`settings` fix fields of the `Program` that are otherwise left to chance."""
     while True:
-        source, shapes = _write(random)
-        if sizes := _choose_sizes(random, Referee(source), shapes):
+        theme = random.choice(THEMES)
+        source, shapes = _write(random, theme)
+        if sizes := _choose_sizes(random, Referee(source), shapes, theme.scales.split()):
             chosen = {
                 "checked": random.random() < 0.5,
                 "vector_bytes": random.choice([None, None, None, 16, 64]),
@@ -60,8 +83,8 @@ def generate(random, **settings):
             return Program(source, sizes, **chosen | settings)
 
 
-def _write(random):
-    family, dtypes = random.choice(FAMILIES), random.choice(PALETTES)
+def _write(random, theme):
+    family, dtypes = FAMILIES[random.choice(theme.families.split())], random.choice(PALETTES)
     shapes = dict(zip("abcd", [family[0], *random.choices(family, k=random.randint(1, 3))]))
     sizes = list(dict.fromkeys(extent for shape in shapes.values() for extent in shape))
     arguments = _arguments(random, shapes, dtypes)
@@ -75,8 +98,9 @@ def _write(random):
     writer.scope.arrays, writer.scope.scalars, writer.scope.points = dict(shapes), ["x"], [(N, "q")]
     writer.shapes |= {("array", shape) for shape in shapes.values()}
     writer.helpers = signatures
+    writer.stress(theme.forms.split())
     if random.random() < 0.5:
-        writer.buffer()
+        writer.buffer(writer.shape())
     early = f"{random.choice(list(writer.scope.arrays))}, x"
     writer.exit = lambda: early
     writer.body()
@@ -139,9 +163,8 @@ def _runs(random, source):
     return error is None or (isinstance(error, IndexError | ArithmeticError | AssertionError) and random.random() < 0.1)
 
 
-def _choose_sizes(random, referee, shapes):
+def _choose_sizes(random, referee, shapes, usual):
     """The first call compiles for constant sizes, and the second for run-time ones, which later calls mostly reuse."""
-    usual = ["small", "small", "medium", "medium", "medium", "large", "large", "tall", "wide", "rows", "rows"]
     second = random.choice(usual)
     scales = [random.choice(["tiny", *usual]), second, random.choice([second, "small"]), "small"]
     k, chosen, completes = random.choice([2, 3, 3, 4, 5, 8, 16]), [], False

@@ -92,14 +92,20 @@ class Referee:
             self.signed_zeros &= _kind(outcome) != "f" or bool(np.all(outcome))
         return self.value(result)
 
+    def load(self, source, index):
+        if _kind(index) == "b" and index.size == 0 and index.shape != source.shape[: index.ndim]:
+            raise Ambiguous("an empty mask of the wrong shape")
+        return source[index]
+
     def update(self, name, target, index, value):
-        self.store(self.binary(name, target[index], value), target, index)
+        self.store(self.binary(name, self.load(target, index), value), target, index)
 
     def store(self, value, target, index):
         """NumPy misses some overlaps of one-dimensional slices and masks, and then reads what it has just written."""
         overlaps = isinstance(value, np.ndarray) and np.may_share_memory(value, target)
         held = value.copy() if overlaps else value
         target[index] = value
+        self.load(target, index)
         _require_castable(held, target.dtype)
         if overlaps:
             written = target.tobytes()
@@ -165,6 +171,10 @@ class _Watcher(ast.NodeTransformer):
         self.generic_visit(node)
         name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
         return _ask("call", node.func, ast.Constant(name), *node.args, keywords=node.keywords)
+
+    def visit_Subscript(self, node):
+        self.generic_visit(node)
+        return _ask("load", node.value, _index_of(node)) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Assign(self, node):
         self.generic_visit(node)

@@ -88,7 +88,11 @@ class Scope:
     points: list[tuple[Extent, str]] = field(default_factory=list)  # Run-time positions at which to split an axis.
     loops: tuple[Extent, ...] = ()
     depth: int = 0
+    shared: frozenset[str] = frozenset()  # Names to leave unchanged, so that the trips of a loop stay independent.
 
     def nested(self, *loops):
         names = dict(self.arrays), [*self.scalars], [*self.counters], [*self.points]
-        return Scope(*names, self.loops + loops, self.depth + 1)
+        return Scope(*names, self.loops + loops, self.depth + 1, self.shared)
+
+    def writable(self, names):
+        return [name for name in names if name not in self.shared] or list(names)

@@ -1,17 +1,18 @@
 """Writes the body of a random function a line at a time, keeping each line that NumPy can run."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from tests.fuzz.expressions import Expressions, lengths
 from tests.fuzz.scope import Counter, Extent
 
 _ATTEMPTS = 6
-_MOST_DEPTH = 3
+_MOST_DEPTH = 4
 UPDATES = ["="] * 6 + ["+="] * 4 + ["-=", "*=", "^=", "//="]
 SIMPLE = dict(define=5, alias=1, rebind=2, write=4, stencil=2, masked=2, scatter=1.5, ufunc=0.7, swap=1, compress=1)
 SIMPLE |= dict(new_scalar=2, update_scalar=2, write_element=1, failure=0.4, effect=0.15, jump=1)
 COMPOUND = dict(branch=2, time_loop=3, index_loop=3, scalar_nest=3, while_loop=1, row_loop=0.5, growth=0.5, listing=0.4)
+COMPOUND |= dict(map_loop=2)
 
 
 class Statements(Expressions):
@@ -26,6 +27,11 @@ class Statements(Expressions):
         self.exit = None  # What an early return gives.
         self.budget = self.pick(2, 3, 4, 6, 8, 11)
         self.most_nesting = self.pick(1, 2, 2, 3)
+
+    def stress(self, names):
+        """Makes these forms of statement and expression the commonest."""
+        for weights in (self.simple, self.compound, self.forms):
+            weights |= {name: 15 for name in names if name in weights}
 
     def fresh(self, prefix):
         return f"{prefix}{next(self.numbers)}"
@@ -46,6 +52,8 @@ class Statements(Expressions):
         if self.in_scalar_nest:
             weights = dict(write_element=9, update_scalar=3, new_scalar=2, write=0.5, failure=0.2, jump=0.5, branch=1.5)
             weights |= dict(while_loop=0.4, index_loop=1)
+            if self.scope.shared:
+                weights |= dict(write_element=0.3 + 3 * bool(self.scope.arrays.keys() - self.scope.shared), write=0.1)
         elif self.budget > 0:
             weights = weights | self.compound
         if self.scope.depth >= _MOST_DEPTH:
@@ -77,7 +85,7 @@ class Statements(Expressions):
 
     def target(self):
         """The name of an array, and the shape and text of a view of it."""
-        name = self.pick(*self.scope.arrays)
+        name = self.pick(*self.scope.writable(self.scope.arrays))
         axes = self.scope.arrays[name]
         looped = {counter.extent for counter in self.scope.counters}
         kept = [extent for extent in axes if self.chance(0.3 if extent in looped else 0.85)] or axes[-1:]
@@ -100,7 +108,7 @@ class Statements(Expressions):
         return self.named(*self.target()[1:])
 
     def rebind(self):
-        name = self.focus = self.pick(*self.scope.arrays)
+        name = self.focus = self.pick(*self.scope.writable(self.scope.arrays))
         return self.add(f"{name} {self.pick(*UPDATES)} {self.array(self.scope.arrays[name], self.nesting())}")
 
     def write(self):
@@ -172,13 +180,15 @@ class Statements(Expressions):
     def update_scalar(self):
         if not self.scope.scalars:
             return False
-        name, value = self.pick(*self.scope.scalars, self.scope.scalars[-1]), self.scalar(self.nesting() - 1)
+        names = self.scope.writable(self.scope.scalars)
+        name, value = self.pick(*names, names[-1]), self.scalar(self.nesting() - 1)
         extreme = f"= {self.pick('max', 'min')}({name}, {value})"
         return self.add(f"{name} {self.pick(*(f'{update} {value}' for update in UPDATES[4:]), extreme)}")
 
     def write_element(self):
-        element = self.element()
-        self.focus = self.pick(element.partition("[")[0], None, None)
+        name = self.pick(*self.scope.writable(self.scope.arrays))
+        element = name + self.subscript(self.scope.arrays[name], {})
+        self.focus = self.pick(name, None, None)
         return self.add(f"{element} {self.pick(*UPDATES)} {self.scalar(self.nesting())}")
 
     def failure(self):
@@ -278,11 +288,39 @@ class Statements(Expressions):
         self.in_scalar_nest = outer
         return True
 
+    def map_loop(self):
+        """Trips that each compute their own part of a new array, with branches, loops and small arrays on the way."""
+        shape = self.pick(*self.scope.arrays.values())
+        if not self.buffer(shape):
+            return False
+        out, outer = list(self.scope.arrays)[-1], (self.in_scalar_nest, self.sizes)
+        with ExitStack() as loops:
+            axes = shape[: self.pick(1, 1, 2)]
+            for extent in axes:
+                loops.enter_context(self.counting(extent))
+            scope, own = self.scope, ", ".join(counter.name for counter in self.scope.counters[-len(axes) :])
+            scope.shared = frozenset([*scope.arrays, *scope.scalars])
+            del scope.arrays[out]
+            self.in_scalar_nest, self.sizes = True, [*self.sizes[1:], Extent.of(3)]
+            self.new_scalar(self.element())
+            if self.chance(0.4):
+                small = tuple(self.pick(*self.sizes[-2:]) for _ in range(self.pick(1, 1, 2)))
+                self.named(small, f"{self.array(small, 1)} * {scope.scalars[-1]}")
+            for _ in range(self.pick(0, 1, 2)):
+                self.pick(self.branch, self.while_loop, self.index_loop, self.update_scalar, self.statement)()
+            for _ in range(_ATTEMPTS):
+                value = f"{self.operand(shape[len(axes) :], self.nesting())} + {scope.scalars[-1]}"
+                store = f"{out}[{own}] {self.pick('=', '=', '+=')} {value}"
+                if self.add(*self.pick([store], [store], [f"if {self.condition()}:", f"    {store}"])):
+                    break
+        self.in_scalar_nest, self.sizes = outer
+        return True
+
     def while_loop(self):
         name = self.fresh("trips")
         limit = self.pick("3", "5", "p", f"{self.element()}")
         test = f"{name} < {limit} and {name} < 9{self.pick('', f' and {self.condition()}')}"
-        if not self.add(f"{name} = 0", f"bool({test})"):
+        if not self.add(f"{name} = {self.pick('0', 'np.int64(0)')}", f"bool({test})"):
             return False
         self.lines.pop()
         with self.block(f"while {test}:", Extent.of(4)) as scope:
@@ -324,6 +362,5 @@ class Statements(Expressions):
             self.add(f"{name}.append({self.array(shape, self.nesting())})")
         return self.add(f"{name} = np.{self.pick('stack', 'array')}({name})") and self.sized(name, 6, shape)
 
-    def buffer(self):
-        shape = self.shape()
+    def buffer(self, shape):
         return self.named(shape, f"np.zeros({lengths(shape)}, {self.dtype()})")
