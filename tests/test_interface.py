@@ -16,6 +16,12 @@ PARAMETERS = {
     "fori_loop": "lo hi body init",
     "trace": "fn",
     "to_jax": "fn",
+    "source_maps": "fn passes options",
+    "SourceMapDump": "source_map generated_code pass_name",
+    "Pass": "name compile_fn generate_dump",
+    "register_pass": "p",
+    "all_passes": None,
+    "filter_passes": "regex",
     "Unsupported": "reason span advice",
     "FallbackWarning": None,
 }

@@ -5,5 +5,23 @@ from clearwing.interop.stablehlo import to_jax, trace
 from clearwing.support.control import cond, fori_loop, while_loop
 from clearwing.support.errors import FallbackWarning, Unsupported
 from clearwing.support.options import options
+from clearwing.tools.sourcemaps.maps import SourceMapDump
+from clearwing.tools.sourcemaps.registry import Pass, all_passes, filter_passes, register_pass, source_maps
 
-__all__ = ["FallbackWarning", "Unsupported", "cond", "fori_loop", "jit", "options", "to_jax", "trace", "while_loop"]
+__all__ = [
+    "FallbackWarning",
+    "Pass",
+    "SourceMapDump",
+    "Unsupported",
+    "all_passes",
+    "cond",
+    "filter_passes",
+    "fori_loop",
+    "jit",
+    "options",
+    "register_pass",
+    "source_maps",
+    "to_jax",
+    "trace",
+    "while_loop",
+]

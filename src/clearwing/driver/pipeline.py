@@ -133,7 +133,9 @@ def _capture(
 
 
 def optimize(compilation: Compilation) -> Graph:
-    """The traced graph after every pass."""
+    """The traced graph after every pass. They run once, however many back ends ask."""
+    if isinstance(done := compilation.product(GRAPH_PASSES[-1][0]), Graph):
+        return done
     graph = compilation.captured.graph
     for name, transform in GRAPH_PASSES:
         graph = compilation.run(name, partial(transform, graph, compilation))

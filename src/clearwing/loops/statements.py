@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -214,8 +214,12 @@ class Poll(Statement):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Program:
-    """A graph as loops. `parameters` holds a handle or a variable for each of the graph's."""
+    """A graph as loops. `parameters` holds a handle or a variable for each of the graph's.
+
+    `scalar_reasons` says why a loop is not a vector, by its index.
+    """
 
     graph: Graph
     parameters: tuple[Array, ...]
     body: Block
+    scalar_reasons: Mapping[Symbol, str] = field(default_factory=dict)

@@ -33,10 +33,14 @@ class Vectors:
     masks_narrow_lanes: bool  # Whether it has masked loads and stores of 8 and 16 bits.
 
 
-def vectorise(block: Block, vectors: Vectors) -> Block:
+def vectorise(block: Block, vectors: Vectors, reasons: dict[Symbol, str] | None = None) -> Block:
+    """Adds to `reasons` why the loop of each index stays scalar."""
     vectoriser = _Vectoriser(vectors)
     vectoriser.chooser.choose(block)
-    return vectoriser.block(block)
+    vectorised = vectoriser.block(block)
+    if reasons is not None:
+        reasons.update((loop.index, reason) for loop, reason in vectoriser.chooser.reasons.items())
+    return vectorised
 
 
 class _Vectoriser:

@@ -26,6 +26,7 @@ from clearwing.loops.vectorise import vectorise
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.swap import swap_buffers
+from clearwing.symbolic import Symbol
 
 
 def schedule(graph: Graph, machine: Machine) -> Program:
@@ -49,9 +50,10 @@ def schedule(graph: Graph, machine: Machine) -> Program:
     body = collapse(body)
     body = tile_nests(body)
     body = keep_in_registers(body)
-    body = vectorise(body, machine.vectors)
+    reasons: dict[Symbol, str] = {}
+    body = vectorise(body, machine.vectors, reasons)
     body = parallelise(body, machine.vectors.bytes)
     body = block_long_sums(body)
     body = unroll(body)
     body = add_polls(body, machine.vectors.bytes)
-    return replace(program, body=plan_memory(body))
+    return replace(program, body=plan_memory(body), scalar_reasons=reasons)

@@ -21,13 +21,17 @@ def is_own_file(file: str) -> bool:
     return file.startswith(_PACKAGE)
 
 
+def visible_stack(span: Span) -> list[Span]:
+    """A span and then its callers, without those in Clearwing itself."""
+    return [at for at in span.stack() if not is_own_file(at.file)]
+
+
 def located(error: Error, spans: Spans) -> Error:
     """The error, with a frame for each call of the first span put before the frames that it has."""
-    for span in spans[0].stack() if spans else ():
-        if not is_own_file(span.file):
-            code, offset = _code_at(span)
-            frame = FunctionType(code, {})().gi_frame  # A generator's frame keeps no caller, nor its arrays, alive.
-            error.__traceback__ = TracebackType(error.__traceback__, frame, offset, span.line)
+    for span in visible_stack(spans[0]) if spans else ():
+        code, offset = _code_at(span)
+        frame = FunctionType(code, {})().gi_frame  # A generator's frame keeps no caller, nor its arrays, alive.
+        error.__traceback__ = TracebackType(error.__traceback__, frame, offset, span.line)
     return error
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import INT32, POINTER, Module, constant
 from clearwing.backends.llvm.boundary import Slots
-from clearwing.backends.llvm.scope import Locator, Scope, Unit
+from clearwing.backends.llvm.scope import Locator, Probe, Scope, Unit
 from clearwing.backends.llvm.statements import Emitter
 from clearwing.ir.types import INT64
 from clearwing.loops.arrays import Kind
@@ -23,10 +23,16 @@ class Emitted:
 
 
 def emit_module(
-    program: Program, module: Module, *, fast: bool = False, check: bool = False, locate: Locator | None = None
+    program: Program,
+    module: Module,
+    *,
+    fast: bool = False,
+    check: bool = False,
+    locate: Locator | None = None,
+    probe: Probe | None = None,
 ) -> Emitted:
     """Fills an empty module. `fast` relaxes floating point, and `check` tests every memory access."""
-    unit, signature = Unit(module, fast, check, locate), abi.Signature.of(program.graph)
+    unit, signature = Unit(module, fast, check, locate, probe), abi.Signature.of(program.graph)
     function = module.define(abi.MAIN, INT32, [POINTER, POINTER])
     scope = Scope(unit, function, function.parameters[0])
     frame = Slots(scope, function.parameters[1])

@@ -11,6 +11,7 @@ from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import INT32, NULL, POINTER, Function, Module, Value, constant
 from clearwing.ir.types import INT64, DType
 from clearwing.loops.arrays import Array
+from clearwing.loops.statements import Statement
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Symbol
 
@@ -21,6 +22,12 @@ class Locator(Protocol):
     def __call__(self, function: Function, spans: Spans) -> str | None: ...
 
 
+class Probe(Protocol):
+    """Adds code of its own, such as a timer, before a statement."""
+
+    def __call__(self, function: Function, statement: Statement) -> None: ...
+
+
 @dataclass
 class Unit:
     """What the functions of one module share."""
@@ -29,6 +36,7 @@ class Unit:
     fast: bool = False
     check: bool = False
     locate: Locator | None = None
+    probe: Probe | None = None
     sites: list[abi.Site] = field(default_factory=list)
 
     def site_number(self, site: abi.Site) -> Value:

@@ -45,6 +45,8 @@ class Emitter:
                 self.memory.flush()
             if not self.function.terminated:
                 self.scope.locate(statement.spans)
+                if self.scope.unit.probe:
+                    self.scope.unit.probe(self.function, statement)
                 self._statement(statement, Values(self.scope, self.memory))
         self.memory.flush()
 

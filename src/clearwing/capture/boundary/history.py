@@ -31,6 +31,11 @@ class History:
     changed_extents: set[Place] = field(default_factory=set)
     widenings: set[int] = field(default_factory=set)  # The calls in which some extent changed for the first time.
 
+    def copy(self) -> History:
+        seen = {place: dict(values) for place, values in self.seen.items()}
+        sets = {name: set(value) for name, value in vars(self).items() if isinstance(value, set)}
+        return History(self.call, self.first_general, seen, **sets)
+
     def has_changed(self, place: Place, value: Hashable) -> bool:
         """Notes the number's value in this call, and says whether it ever had another."""
         values = self.seen.setdefault(place, {})

@@ -8,7 +8,9 @@ from typing import Any
 
 from clearwing.backends.llvm.abi import Signature
 from clearwing.backends.llvm.assembler import Module
-from clearwing.backends.llvm.emit import emit_module
+from clearwing.backends.llvm.debug import LocatedModule
+from clearwing.backends.llvm.emit import Emitted, emit_module
+from clearwing.backends.llvm.scope import Probe
 from clearwing.backends.llvm.target import compile_object, host_target
 from clearwing.capture.boundary.results import existing_arrays
 from clearwing.driver.backends import stored
@@ -16,12 +18,13 @@ from clearwing.driver.backends.routines import with_own_routines
 from clearwing.driver.pipeline import Compilation, optimize
 from clearwing.ir.graph import Graph
 from clearwing.ir.printer import graph_key
+from clearwing.loops.statements import Program
 from clearwing.loops.vectorise import Vectors
 from clearwing.rewrite import size_class
 from clearwing.runtime import blas, disk_cache
 from clearwing.runtime.executable import Executable
 from clearwing.schedule import Machine, schedule
-from clearwing.support.options import Math
+from clearwing.support.options import Math, Options
 
 
 class NativeRunner:
@@ -47,14 +50,26 @@ def build(compilation: Compilation) -> NativeRunner:
 
 def generate(compilation: Compilation) -> stored.Code:
     """Takes the traced graph through every stage down to object code."""
+    target, options = host_target(), compilation.options
+    program = schedule_loops(compilation)
+    module = LocatedModule(target, compilation.captured.graph) if options.debug else Module(target)
+    emitted = compilation.run("emit", lambda: emit(program, module, options))
+    return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target)), emitted.sites)
+
+
+def schedule_loops(compilation: Compilation) -> Program:
     graph, target, options = optimize(compilation), host_target(), compilation.options
     if options.math is not Math.EXACT:
         graph = compilation.run("routines", partial(with_own_routines, graph))
     fast = options.math is Math.FAST
     machine = Machine(Vectors(target.vector_bytes, target.has("avx512bw")), blas.available(), reorders_sums=fast)
-    program = compilation.run("schedule", lambda: schedule(graph, machine))
-    emitted = compilation.run("emit", lambda: emit_module(program, Module(target), fast=fast, check=options.check))
-    return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target)), emitted.sites)
+    return compilation.run("schedule", lambda: schedule(graph, machine))
+
+
+def emit(program: Program, module: Module, options: Options, probe: Probe | None = None) -> Emitted:
+    locate = module.locate if isinstance(module, LocatedModule) else None
+    fast = options.math is Math.FAST
+    return emit_module(program, module, fast=fast, check=options.check, locate=locate, probe=probe)
 
 
 def _key(compilation: Compilation) -> str:
