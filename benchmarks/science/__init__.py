@@ -4,7 +4,19 @@
 compiler.
 """
 
-from . import dense, discrete, fields, networks, particles, signals
+from . import dense, discrete, fields, imaging, inference, models, networks, particles, physics, signals
 from .registry import WORKLOADS
 
-__all__ = ["WORKLOADS", "dense", "discrete", "fields", "networks", "particles", "signals"]
+__all__ = [
+    "WORKLOADS",
+    "dense",
+    "discrete",
+    "fields",
+    "imaging",
+    "inference",
+    "models",
+    "networks",
+    "particles",
+    "physics",
+    "signals",
+]
