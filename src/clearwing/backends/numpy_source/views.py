@@ -131,8 +131,8 @@ class Views:
         first = 0 if writeable else min(order, default=len(index_map.shape))
         spread = [_WHOLE if position in order else text("None") for position in range(first, len(index_map.shape))]
         items, is_row_major = self._items(source, index_map), array.is_row_major and positions == sorted(order)
-        if all(item is _WHOLE for item in items) and positions == sorted(order):
-            return _indexed(array, spread).ordered(is_row_major)
+        if positions == sorted(order) and not _runs_back(index_map) and (order or not writeable):
+            return _indexed(array, _interleaved(items, runs, first, len(index_map.shape))).ordered(is_row_major)
         view = _indexed(array, items)
         if _runs_back(index_map):
             view = _indexed(view, [text(f"::{run.step}") if _is_backward(run) else _WHOLE for run in runs if run])
@@ -203,6 +203,17 @@ def _is_backward(run: _Run) -> bool:
 
 def _runs_back(index_map: IndexMap) -> bool:
     return any(_is_backward(run) for target in index_map.targets if (run := _run(target)))
+
+
+def _interleaved(items: Sequence[Code], runs: Sequence[_Run | None], first: int, rank: int) -> list[Code]:
+    """The items of a subscript, with `None` for each axis from `first` on that no run stands for."""
+    merged: list[Code] = []
+    for item, run in zip(items, runs, strict=True):
+        if run is not None:
+            merged += [text("None")] * (run.position - first)
+            first = run.position + 1
+        merged.append(item)
+    return merged + [text("None")] * (rank - first)
 
 
 def _trimmed(items: Sequence[Code]) -> Sequence[Code]:
