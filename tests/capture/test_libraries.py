@@ -13,6 +13,7 @@ from scipy import special, stats
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.metrics.pairwise import rbf_kernel
@@ -168,6 +169,23 @@ def test_special_functions_that_are_formulas(function, dtype):
     x = np.array([*np.linspace(-6, 6, 41), -800, 800, np.inf, -np.inf, np.nan], dtype)
     jitted = check_traced(lambda x: (function(x), function(x[3])), x)
     np.testing.assert_allclose(jitted(x)[0], function(x), rtol=32 * np.finfo(dtype).eps)
+
+
+def test_real_arrays_that_a_library_makes_are_fresh_in_each_call():
+    def program(x, n):
+        chosen, nodes = Nystroem(n_components=4, random_state=0).fit(x).component_indices_, special.roots_legendre(3)[0]
+        for _ in range(n):
+            chosen += 1
+            nodes *= 2
+        return chosen, nodes
+
+    check(program, X, 20, backend=BACKEND)
+
+
+def test_a_changing_float_for_scipy_costs_no_compile():
+    jitted = check(lambda x, b: special.logsumexp(x, b=b), X, 0.5, backend=BACKEND)
+    check(jitted, X, 0.7)
+    assert jitted.cache_info().compiles == 1
 
 
 def test_mixed_dtypes_promote_as_on_numpy():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import deque
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
@@ -80,6 +81,8 @@ class HostCall:
                 return self._template(text_object(context, value))
             case Method(owner, name):
                 return self._template(call_host(context, getattr, owner, name))
+            case functools.partial() if value.func == context.call:
+                return self._template(value.args[0])
             case _ if isinstance(value, Closure | Compiled) or is_user_function(getattr(value, "__func__", value)):
                 raise Unsupported(
                     "a function of yours is handed to code that is not compiled, which could call it at any time",

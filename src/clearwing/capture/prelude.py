@@ -167,6 +167,22 @@ def vectorized(function: Callable[..., Any], dtype: Any, /, *arguments: Any) -> 
     return result
 
 
+def along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    lines = np.moveaxis(np.asarray(arr), axis, -1)
+    outer = lines.shape[:-1]
+    if 0 in outer:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    start = (0,) * len(outer)
+    first = np.asarray(func1d(lines[start], *args, **kwargs))
+    results = np.zeros(outer + first.shape, first.dtype)
+    results[start] = first
+    for place in np.ndindex(outer):
+        if sum(place) > 0:
+            results[place] = np.asarray(func1d(lines[place], *args, **kwargs))
+    position = axis % lines.ndim
+    return np.moveaxis(results, tuple(range(len(outer), results.ndim)), tuple(range(position, position + first.ndim)))
+
+
 def scalar_dtype(number: Any) -> Any:
     """Has a handler, which refuses anything but a number."""
     return np.asarray(number).dtype

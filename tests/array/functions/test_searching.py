@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tests.array.functions.cases import check_host_call, check_native, check_raises, table
+from tests.array.functions.cases import BACKEND, check_host_call, check_native, check_raises, table
+from tests.oracle import check
 
 
 @table(
@@ -92,7 +93,8 @@ def test_sorting(program):
     lambda v: np.select([v > 0], [1]),
     lambda m, x: np.piecewise(m, [m < -1, m > 1], [lambda low: low * x, 5, np.abs]),
     lambda triples: np.apply_along_axis(lambda line: np.outer(line, line), 0, triples),
-    lambda triples: np.apply_along_axis(np.ptp, 0, triples),
+    lambda cube: np.apply_along_axis(np.ptp, -2, cube),
+    lambda v, x: np.apply_along_axis(lambda line, shift: line.sum() + shift, 0, v, shift=x),
 )
 def test_picking(program):
     check_native(program)
@@ -120,3 +122,12 @@ def test_other_arguments_go_to_numpy(program):
 )
 def test_errors(program):
     check_raises(program)
+
+
+@table(
+    lambda v: np.sort(v),
+    lambda v: np.roll(v, 1),
+    lambda v: np.linalg.norm(v),
+)
+def test_byte_swapped_arrays(program):
+    check(program, np.arange(5, 0, -1, dtype=">f8"), backend=BACKEND)

@@ -1,7 +1,9 @@
 """Views, joins, padding and grids."""
 
 import numpy as np
+import pytest
 
+import clearwing as cw
 from tests.array.functions.cases import check_host_call, check_native, check_raises, table
 
 
@@ -90,6 +92,7 @@ def test_padding(program):
 
 
 @table(
+    lambda n: np.zeros_like(np.ndarray((n, 2), np.int8, order="F")),
     lambda: np.linspace(0, 1),
     lambda n, x: np.linspace(x, 3, n, endpoint=False),
     lambda x: np.linspace(0, x, 9, retstep=True),
@@ -151,3 +154,8 @@ def test_other_arguments_go_to_numpy(program):
 )
 def test_errors(program):
     check_raises(program)
+
+
+def test_a_callback_that_only_numpy_could_call_is_refused():
+    with pytest.raises(cw.Unsupported, match="a function of yours"):
+        cw.jit(lambda v: np.pad(v, 1, lambda line, *rest: line.fill(1)), strict=True)(np.zeros(3))

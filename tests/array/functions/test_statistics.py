@@ -142,6 +142,7 @@ def test_transforms(program):
     lambda special, m: (np.isposinf(special), np.isneginf(special), np.fix(m * 3)),
     lambda v, z, x: (np.iscomplexobj(z), np.isrealobj(x), np.isscalar(x), np.isscalar(v), np.isscalar(v[0])),
     lambda z, i: (np.angle(z, True), np.angle(i)),
+    lambda m, z: (np.iscomplex(z), np.iscomplex(m), np.isreal(z), np.isreal(m)),
     lambda single: (np.sinc(single), np.sinc(0)),
 )
 def test_numbers(program):

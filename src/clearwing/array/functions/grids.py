@@ -18,6 +18,11 @@ from clearwing.symbolic import at_most, maximum
 from clearwing.symbolic import axis as index
 
 
+@composite(np.ndarray)
+def ndarray(shape: Any, dtype: Any = float, *, order: Any = None) -> Any:
+    return call(np.empty, shape, dtype, order)
+
+
 @composite(np.linspace)
 def linspace(
     start: Any,

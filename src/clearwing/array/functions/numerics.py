@@ -73,6 +73,19 @@ def isneginf(x: Any) -> Any:
     return np.isinf(_real(x)) & (_real(x) < 0)
 
 
+@implements(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    x = as_array(x)
+    return x.imag != 0 if iscomplexobj(x) else call(np.zeros, x.shape, bool)[()]
+
+
+@implements(np.isreal)
+def isreal(x: Any) -> Any:
+    if not isinstance(x, Tracer):
+        raise NotNative("`isreal` is native only for an array")
+    return x.imag == 0
+
+
 @implements(np.iscomplexobj)
 def iscomplexobj(x: Any) -> bool:
     return bool(as_array(x).dtype.kind == "c")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from clearwing.array.convert import as_array, as_axis, as_operand, check, is_python_number, result_type
-from clearwing.array.functions.axes import atleast_1d, moveaxis
+from clearwing.array.functions.axes import atleast_1d
 from clearwing.array.functions.joining import flat_or_along, resize
 from clearwing.array.functions.toolkit import along, check_equal, composite, in_order, replaced
 from clearwing.array.reductions import deliver
@@ -18,8 +17,6 @@ from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.ir import ops
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import at_most
-
-_MOST_SLICES = 64  # `apply_along_axis` traces its function once for each slice.
 
 
 def _positions(indices: Any, count: Any, mode: str) -> Any:
@@ -171,19 +168,3 @@ def _applied(function: Any, values: Tracer, /, *args: Any, **keywords: Any) -> A
     if not all(node.op.pure or isinstance(node.op, ops.Read | ops.Allocate) for node in nodes[before:]):
         raise Unsupported("a function given to `piecewise` does more than compute", advice="Use `np.where`.")
     return result
-
-
-@composite(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    lines = moveaxis(arr, axis, -1)
-    outer = lines.dims[:-1]
-    if not all(isinstance(extent, int) for extent in outer) or not 0 < math.prod(outer) <= _MOST_SLICES:
-        raise NotNative(f"`apply_along_axis` is native only for a fixed number of slices, up to {_MOST_SLICES}")
-    results: Any = None
-    for place in np.ndindex(outer):
-        result = as_array(func1d(lines[place], *args, **kwargs))
-        if results is None:
-            results = np.zeros_like(result, shape=outer + result.shape)
-        results[place] = result
-    first, inner = as_axis(axis, lines.ndim), results.ndim - len(outer)
-    return np.moveaxis(results, range(len(outer), results.ndim), range(first, first + inner))

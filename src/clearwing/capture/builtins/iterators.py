@@ -44,6 +44,7 @@ from clearwing.capture.values import Variant, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim
 
+handles(np.apply_along_axis)(interpreted(prelude.along_axis))
 handles(filter)(interpreted(prelude.filtered))
 handles(itertools.chain)(interpreted(prelude.chained))
 handles(itertools.starmap)(interpreted(prelude.star_mapped))

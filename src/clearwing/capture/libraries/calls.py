@@ -48,16 +48,15 @@ def _traced(context: Context, library: Library, function: Any, arguments: Argume
         raise NotNative(refusal.reason) from None
     _refuse_departures(library, function, arguments, keywords)
     snapshot = objects.Snapshot([arguments, keywords])
-    lent = set(map(id, given.lent()))
     try:
         result = _run(context, library, function, arguments, keywords)
+        made_earlier = [holder for holder in snapshot.holders if id(holder) in context.library_objects]
+        result, _ = objects.adopted((result, made_earlier), given.stand_ins, {})
+        made = list(reachable([result, made_earlier], lambda value: False))
     finally:
         changes = snapshot.undo()
-    if any(id(location.holder) in lent for location in changes):
+    if {id(location.holder) for location in changes} & set(map(id, given.lent())):
         raise NotNative("the library changes an object that outlives the call")
-    made = list(reachable([result, *changes.values()], lambda value: False))
-    if any(id(value) in given.stand_ins for value in made):
-        raise NotNative("the library keeps an object that outlives the call")
     for location, value in changes.items():
         context.before_change(location)
         location.put(value)
@@ -70,6 +69,8 @@ def _traced(context: Context, library: Library, function: Any, arguments: Argume
 def _refuse_departures(library: Library, function: Any, arguments: Arguments, keywords: Keywords) -> None:
     """Refuses the calls in which a library would not do on tracers what it does on NumPy's arrays."""
     traced = [value for value in reachable([arguments, keywords], lambda value: False) if isinstance(value, Traced)]
+    if not traced and not library.fixes_numbers:
+        raise NotNative("a call on constants needs no tracers")
     settings.require_array_api(library, function, bool(traced))
     if any(name in inspect.signature(function).parameters and keywords.get(name) is None for name in SEEDS):
         raise NotNative("the library draws fresh entropy")

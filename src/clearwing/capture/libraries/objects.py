@@ -6,7 +6,7 @@ read through the boundary. So its arrays are hidden arguments, and all else abou
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from clearwing.array.convert import as_array
 from clearwing.array.registry import NotNative, lookup
 from clearwing.array.scalars import NumpyScalar, PythonScalar
+from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
@@ -26,6 +27,10 @@ from clearwing.symbolic import IndexMap, Symbol, evaluate, free_symbols
 
 def is_library_object(value: Any) -> bool:
     return library_of(type(value)) is not None and hasattr(value, "__dict__")
+
+
+def _is_pure_function(value: Any) -> bool:
+    return callable(value) and bool(library_of(value) or lookup(value))
 
 
 def refuse_effectful_options(options: dict[str, Any]) -> None:
@@ -42,7 +47,7 @@ class Arguments:
         self.library = library
         self.sizes: set[Symbol] = set()
         self._given: dict[int, tuple[Any, Any]] = {}  # By the identity of a value: it, and what the library gets.
-        self.stand_ins: dict[int, Any] = {}  # By the identity of a stand-in: the object that it stands for.
+        self.stand_ins: set[int] = set()
 
     def prepared(self, value: Any) -> Any:
         if id(value) not in self._given:
@@ -64,7 +69,7 @@ class Arguments:
             return value.concrete()
         if is_library_object(value):
             return self._object(value)
-        if isinstance(value, NumpyScalar) or is_constant(value) or library_of(value) or lookup(value):
+        if isinstance(value, NumpyScalar) or is_constant(value) or _is_pure_function(value):
             return value
         raise NotNative(f"a library cannot be traced with a `{type(value).__name__}`")
 
@@ -86,10 +91,33 @@ class Arguments:
         note_use(context, instance, context.inspected)
         stand_in: Any = object.__new__(type(instance))
         self._given[id(instance)] = instance, stand_in
-        self.stand_ins[id(stand_in)] = instance
+        self.stand_ins.add(id(stand_in))
         vars(stand_in).update(self.prepared(context.boundary.attributes(instance)))
         refuse_effectful_options(vars(stand_in))
         return stand_in
+
+
+def adopted(value: Any, stand_ins: Container[int], seen: dict[int, Any]) -> Any:
+    """What a library has made, as the interpreter can hold it: with a tracer for each real array."""
+    if id(value) in stand_ins:
+        raise NotNative("the library keeps an object that outlives the call")
+    if isinstance(value, Traced) or is_constant(value) or _is_pure_function(value):
+        return value
+    if id(value) in seen:
+        return seen[id(value)][1]
+    seen[id(value)] = value, value
+    if type(value) is np.ndarray:
+        seen[id(value)] = value, as_array(value)
+    elif isinstance(value, tuple) and not getattr(value, "__dict__", None):
+        seen[id(value)] = value, tuple.__new__(type(value), [adopted(item, stand_ins, seen) for item in value])
+    elif type(value) is list:
+        value[:] = [adopted(item, stand_ins, seen) for item in value]
+    elif type(value) is dict or (is_library_object(value) and not isinstance(value, tuple)):
+        parts = value if type(value) is dict else vars(value)
+        parts.update({key: adopted(item, stand_ins, seen) for key, item in parts.items()})
+    else:
+        raise NotNative(f"the library has made a `{type(value).__name__}`, whose state cannot be traced")
+    return seen[id(value)][1]
 
 
 class Snapshot:
