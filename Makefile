@@ -1,6 +1,8 @@
 # Each target sets up what it needs in $(VENV). For another Python: make test PYTHON=python3.13 VENV=.venv313
 PYTHON ?= python3
 VENV ?= .venv
+# An editable install has no bytecode of its own, and without it every process would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 

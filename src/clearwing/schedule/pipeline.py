@@ -19,7 +19,7 @@ from clearwing.loops.pipelines import fuse_pipelines
 from clearwing.loops.polling import add_polls
 from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
-from clearwing.loops.statements import Program
+from clearwing.loops.statements import Block, Program
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise
@@ -33,27 +33,34 @@ def schedule(graph: Graph, machine: Machine) -> Program:
     aliasing = Aliasing(graph)
     if (swapped := swap_buffers(graph, aliasing)) is not graph:
         graph, aliasing = swapped, Aliasing(swapped)
-    dependences = Dependences(aliasing)
     program = lower(graph, aliasing, machine)
+    body = _restructure(program.body, Dependences(aliasing))
+    reasons: dict[Symbol, str] = {}
+    return replace(program, body=_tune(body, machine, reasons), scalar_reasons=reasons)
 
-    body = fuse(program.body, dependences)
-    body = contract(body)
-    if (swapped_loops := rows_outermost(body, dependences)) is not body:
-        body = contract(swapped_loops)
+
+def _restructure(body: Block, dependences: Dependences) -> Block:
+    """The transforms that ask which accesses can meet. They end with every free loop marked."""
+    body = contract(fuse(body, dependences))
+    if (interchanged := rows_outermost(body, dependences)) is not body:
+        body = contract(interchanged)
     body = fuse_pipelines(body, dependences)
     body = hoist_checks(body, dependences)
     body = hold_in_variables(body, dependences)
     body = dependences.mark_free_loops(body)
-    body = forward_recurrences(body, dependences)
-    # From here on, loops keep their `free` marks by construction.
-    body = mark_cold_nests(body, machine.vectors.bytes)
+    return forward_recurrences(body, dependences)
+
+
+def _tune(body: Block, machine: Machine, scalar_reasons: dict[Symbol, str]) -> Block:
+    """The transforms that trust those marks, and keep them true."""
+    vector_bytes = machine.vectors.bytes
+    body = mark_cold_nests(body, vector_bytes)
     body = collapse(body)
     body = tile_nests(body)
     body = keep_in_registers(body)
-    reasons: dict[Symbol, str] = {}
-    body = vectorise(body, machine.vectors, reasons)
-    body = parallelise(body, machine.vectors.bytes)
+    body = vectorise(body, machine.vectors, scalar_reasons)
+    body = parallelise(body, vector_bytes)
     body = block_long_sums(body)
     body = unroll(body)
-    body = add_polls(body, machine.vectors.bytes)
-    return replace(program, body=plan_memory(body), scalar_reasons=reasons)
+    body = add_polls(body, vector_bytes)
+    return plan_memory(body)
