@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.nests import typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
@@ -35,7 +36,7 @@ def _by_rows(loop: For, dependences: Dependences) -> Block | None:
     if not nests or summary.effects or loop.typical_trips < _LEAST_TRIPS:
         return None
     rows = nests[0]
-    if any((nest.start, nest.stop) != (rows.start, rows.stop) or not _has_long_rows(nest) for nest in nests):
+    if any((nest.start, nest.stop) != (rows.start, rows.stop) or not _has_long_rows(nest, loop) for nest in nests):
         return None
     # What the nests write is then shared by the rows, until contraction finds that it is not.
     written = [array for nest in nests for array in summarise(nest).by_array if array.root in summarise(nest).written]
@@ -72,9 +73,12 @@ def _nests(block: Block) -> list[For] | None:
     return nests
 
 
-def _has_long_rows(nest: For) -> bool:
-    inner = (part for part in nest.body.statements if isinstance(part, For))
-    return nest.typical_trips >= _LEAST_ROWS and any(loop.typical_trips >= _LEAST_ROW for loop in inner)
+def _has_long_rows(nest: For, loop: For) -> bool:
+    """Whether each row is a loop itself, or is what the ordered loop walks along."""
+    inner = [part for part in nest.body.statements if isinstance(part, For)]
+    written = (access.place for access in summarise(nest).accesses if access.writes)
+    is_column = any(typical_step(at, loop.index) == 1 and typical_step(at, nest.index) >= _LEAST_ROW for at in written)
+    return nest.typical_trips >= _LEAST_ROWS and (is_column or any(part.typical_trips >= _LEAST_ROW for part in inner))
 
 
 def _is_outside(array: Array, nests: list[For]) -> bool:
