@@ -165,7 +165,7 @@ class Dispatcher:
             raise Unsupported("a library that is being traced calls a jitted function")
         kind = call.kind
         earlier = [variant for variant in (*self.variants, *self.refusals) if variant.kind == kind]
-        compilation = Compilation(self.settings, call.options, self._cause(call, tried))
+        compilation = Compilation(self.settings, call.options, self.cause(call, tried))
         if len(earlier) >= (MOST_HELPER_VARIANTS if self.is_helper else MOST_VARIANTS):
             if any(isinstance(variant, Runnable) for variant in earlier):
                 reason = f"it has been compiled {len(earlier)} times for these types, and now {compilation.cause}"
@@ -191,7 +191,7 @@ class Dispatcher:
         self.variants = (variant, *kept[: call.options.cache_size - 1])
         return variant
 
-    def _cause(self, call: Call, tried: Tried) -> str:
+    def cause(self, call: Call, tried: Tried) -> str:
         """Why the most recent variant will not do."""
         if tried:
             return next(iter(tried.values())) or "a value that it needs while compiling has changed"

@@ -24,6 +24,9 @@ Rest = ParamSpec("Rest")
 Result = TypeVar("Result", covariant=True)
 Returned = TypeVar("Returned")
 
+WATCHERS: list[Callable[[Any, tuple[Any, ...], dict[str, Any]], None]] = []
+"""Each is shown, beforehand, every call of the functions that are jitted while it is here."""
+
 
 class Jitted(Compiled, Generic[Parameters, Result]):
     """A function that is compiled for each kind of call that it receives."""
@@ -66,7 +69,12 @@ class Jitted(Compiled, Generic[Parameters, Result]):
         return self.dispatcher.entry(*args, **kwargs)
 
     def _install(self, entry: Callable[..., Any]) -> None:
-        object.__setattr__(self, "__call__", entry)
+        object.__setattr__(self, "__call__", functools.partial(self._watched, entry) if WATCHERS else entry)
+
+    def _watched(self, entry: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        for watcher in WATCHERS:
+            watcher(self, args, kwargs)
+        return entry(*args, **kwargs)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,6 +56,7 @@ class Builder:
     def __init__(self) -> None:
         self.blocks = [Block()]
         self.spans: Spans = ()
+        self._refine: Callable[[Spans], Spans] | None = None
 
     @contextmanager
     def block(self, resume: Block | None = None) -> Iterator[Block]:
@@ -75,6 +76,15 @@ class Builder:
         finally:
             self.spans = outer
 
+    @contextmanager
+    def refining(self, refine: Callable[[Spans], Spans]) -> Iterator[None]:
+        """Meanwhile, each node gets what `refine` makes of the current spans at the moment that it is built."""
+        outer, self._refine = self._refine, refine
+        try:
+            yield
+        finally:
+            self._refine = outer
+
     def emit(
         self,
         op: ops.Op,
@@ -89,7 +99,8 @@ class Builder:
             for block in reversed(self.blocks):
                 if key in block.shared:
                     return block.shared[key]
-        node = Node(op, tuple(inputs), (), tuple(regions), tuple(symbols), self.spans)
+        spans = self._refine(self.spans) if self._refine else self.spans
+        node = Node(op, tuple(inputs), (), tuple(regions), tuple(symbols), spans)
         node.outputs = tuple(Value(type_, node) for type_ in types)
         self.blocks[-1].nodes.append(node)
         if key is not None:

@@ -54,8 +54,14 @@ class Stages:
         self.dispatcher = fn.dispatcher if isinstance(fn, Jitted) and own.backend == self.settings.backend else None
         self.compilation = self._of_variant() or self._captured(self.settings)
 
+    def inputs(self) -> tuple[list[Any], list[int]]:
+        """What the call passes for the graph's parameters, and for its symbols."""
+        sizes = {**self.compilation.sizes, **self.call.symbols}
+        sources = self.compilation.captured.sources
+        return list(map(self.call.fetch, sources)), [sizes[symbol] for symbol in self.traced.body.symbols]
+
     def run(self, name: str, work: Callable[..., Product], *arguments: Any) -> Product:
-        with self._compiling():
+        with self.compiling():
             return self.compilation.run(name, partial(work, *arguments))
 
     @property
@@ -64,13 +70,14 @@ class Stages:
 
     @property
     def optimized(self) -> Graph:
-        with self._compiling():
+        with self.compiling():
             return pipeline.optimize(self.compilation)
 
     @cached_property
     def program(self) -> Program:
-        with self._compiling():
-            return native.schedule_loops(self.compilation)
+        with self.compiling():
+            program: Program = self.compilation.product("schedule") or native.schedule_loops(self.compilation)
+        return program
 
     @cached_property
     def llvm(self) -> LocatedText:
@@ -94,7 +101,7 @@ class Stages:
             else:
                 compilation = copy.copy(self.compilation)
                 compilation.settings = replace(self.xla_settings, on_optimized=self.settings.on_optimized)
-            with self._compiling():
+            with self.compiling():
                 backend.build(compilation)
         except CompilerBug:
             raise
@@ -115,14 +122,14 @@ class Stages:
 
     def _captured(self, settings: Settings) -> Compilation:
         compilation, call = Compilation(settings, self.call.options), self.call
-        with self._compiling():
+        with self.compiling():
             history = self.dispatcher.history.copy() if self.dispatcher else History()
             pipeline.trace(compilation, self.function, call.args, call.kwargs, history)
         call.refresh()
         return compilation
 
     @contextmanager
-    def _compiling(self) -> Iterator[None]:
+    def compiling(self) -> Iterator[None]:
         try:
             with COMPILER_LOCK:
                 yield
