@@ -90,3 +90,14 @@ def test_the_users_matrix_product_vectorises_without_reordering_its_sums():
 
     made = Scheduled(product, random(45, 37), random(37, 53), random(45, 53), exact=True)
     assert made.all(st.Lanes)
+
+
+def test_a_temporary_that_is_read_by_columns_is_stored_by_columns():
+    def sweep(x, r):
+        x = np.sqrt(x)
+        for _ in range(9):
+            for j in range(x.shape[1]):
+                r -= x[:, j] * (x[:, j] @ r) / 1e4
+
+    made = Scheduled(sweep, random(203, 31), random(203))
+    assert [statement.array.strides for statement in made.all(st.Allocate)] == [(1, 203)]

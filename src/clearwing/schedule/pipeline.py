@@ -13,6 +13,7 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import mark_cold_nests
 from clearwing.loops.fuse import fuse
 from clearwing.loops.interchange import rows_outermost
+from clearwing.loops.layouts import choose_layouts
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.pipelines import fuse_pipelines
@@ -55,6 +56,7 @@ def _tune(body: Block, machine: Machine, scalar_reasons: dict[Symbol, str]) -> B
     """The transforms that trust those marks, and keep them true."""
     vector_bytes = machine.vectors.bytes
     body = mark_cold_nests(body, vector_bytes)
+    body = choose_layouts(body)
     body = collapse(body)
     body = tile_nests(body)
     body = keep_in_registers(body)
