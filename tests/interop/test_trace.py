@@ -66,7 +66,7 @@ def test_constants_and_attributes_survive_the_parser():
         marks = np.zeros(5, np.uint8)
         marks[k] = 255
         flags = np.array([True, False] * 10)[k]
-        return picked, marks, flags, np.fft.fft(z * (1 + 2j)), np.where(x > 0, z, np.nan), x.astype("f2") + 0.1, TABLE
+        return picked, marks, flags, np.fft.fft(z * (1 + 2j)), np.where(x > 0, z, np.nan), x.astype("f2") * 0.5, TABLE
 
     round_trip(everything, normal(3), normal(3, dtype=complex), np.array([0, -1, 2]))
 

@@ -63,7 +63,8 @@ def acceptable(name, operands, actual, expected):
     good |= (abs(expected) < limits.smallest_normal) & (expected != 0) & (actual == 0)
     if name in APPROXIMATE or (kind == "c" and name not in COMPLEX_EXACT):
         error = abs(actual.astype(complex) - expected)
-        good |= (error <= ULPS * limits.eps * abs(expected)) & np.isfinite(expected) & (expected != 0)
+        ulps = ULPS * (4 if (name, kind) == ("power", "c") else 1)  # The error in its logarithm is multiplied.
+        good |= (error <= ulps * limits.eps * abs(expected)) & np.isfinite(expected) & (expected != 0)
     if kind == "c" and name not in COMPLEX_EXACT:
         good |= ~np.isfinite(expected) | ~np.isfinite(operands).all(axis=0) | (actual == expected)
     return good

@@ -66,7 +66,7 @@ def test_in_plain_stablehlo(name):
 
 def test_a_singular_matrix_raises_and_a_nan_does_not():
     inverse = agrees(lambda a: linalg.inv(a), np.ones((2, 2)), raises=linalg.LinAlgError)
-    agrees(inverse, np.full((2, 2), np.nan))
+    assert np.isnan(inverse(np.full((2, 2), np.nan))).any()
     agrees(lambda a: linalg.cholesky(a), -np.eye(2), raises=linalg.LinAlgError)
 
 

@@ -5,6 +5,7 @@ Nothing here imports JAX or xDSL.
 
 from clearwing.backends.stablehlo.buffers import SPACING
 from clearwing.backends.stablehlo.capacities import sizing_symbols
+from clearwing.backends.stablehlo.elementwise import Rounding
 from clearwing.backends.stablehlo.linalg import Function, Library
 from clearwing.backends.stablehlo.modules import (
     Hosted,
@@ -25,6 +26,7 @@ __all__ = [
     "Library",
     "Module",
     "Placement",
+    "Rounding",
     "Slot",
     "hosted_module",
     "sizing_symbols",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from enum import Enum
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from clearwing.backends.stablehlo import floats
 from clearwing.backends.stablehlo.complexes import COMPLEX
 from clearwing.backends.stablehlo.integers import BOOLEAN, INTEGER
 from clearwing.backends.stablehlo.terms import Term, apply, compare, make_complex, real_dtype, where
-from clearwing.ir.types import INT64, DType
+from clearwing.ir.types import FLOAT64, INT64, DType
 
 FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
@@ -67,14 +68,25 @@ def elementwise(name: str, *operands: Term) -> Term:
     return _BY_KIND[dtype.kind][name](*operands)
 
 
-def as_written(name: str, *operands: Term) -> Term:
+class Rounding(Enum):
+    """How closely floating-point primitives are held to what is written."""
+
+    FREE = "free"  # The consumer of the module decides.
+    LITERAL = "literal"
+    WIDENED = "widened"  # Also for a device that only approximates `float32` quotients and roots.
+
+
+def as_written(rounding: Rounding, name: str, *operands: Term) -> Term:
     """A primitive that XLA has to compute and round just as it stands.
 
     XLA fuses a product into a sum, divides by multiplying, joins constants and cancels `log(exp(x))`, and no option
     stops it. It does none of that across a `select`, and one that swaps a NaN for a NaN changes nothing.
     """
-    if operands[0].dtype.kind != "f":
+    dtype = operands[0].dtype
+    if rounding is Rounding.FREE or dtype.kind != "f":
         return elementwise(name, *operands)
+    if rounding is Rounding.WIDENED and dtype != FLOAT64 and name in ("divide", "sqrt"):
+        return as_written(rounding, name, *(operand.convert(FLOAT64) for operand in operands)).convert(dtype)
     if name == "divide" and operands[0].known is None:
         operands = operands[0], _unless_nan(*operands)
     result = elementwise(name, *operands)

@@ -15,7 +15,7 @@ from clearwing.backends.stablehlo import reductions, selection, tensors, views
 from clearwing.backends.stablehlo.buckets import Stretch, stretch_from
 from clearwing.backends.stablehlo.buffers import Buffers
 from clearwing.backends.stablehlo.capacities import UNBOUNDED
-from clearwing.backends.stablehlo.elementwise import INT32, as_written, cast, elementwise
+from clearwing.backends.stablehlo.elementwise import INT32, Rounding, as_written, cast
 from clearwing.backends.stablehlo.extents import Extents
 from clearwing.backends.stablehlo.linalg import Algebra, Library
 from clearwing.backends.stablehlo.routines import lower_routine
@@ -36,13 +36,12 @@ def element_of(value: Value) -> DType:
 
 
 class Lowering:
-    """The term of each value so far. `failure` is 0, or the place in `checks`, from 1, of the first that failed.
+    """The term of each value so far. `failure` is 0, or the place in `checks`, from 1, of the first that failed."""
 
-    With `literal`, floating-point arithmetic is guarded against XLA's rewrites.
-    """
-
-    def __init__(self, code: Assembler, graph: Graph, sharing: Sharing, library: Library | None, literal: bool) -> None:
-        self._uses = Uses(graph) if literal else None
+    def __init__(
+        self, code: Assembler, graph: Graph, sharing: Sharing, library: Library | None, rounding: Rounding
+    ) -> None:
+        self._uses, self._rounding = Uses(graph), rounding
         self.code, self.sharing = code, sharing
         code.node = next((node for node in graph.body.walk() if node.spans), None)
         self.algebra = Algebra(library, self.require)
@@ -163,8 +162,7 @@ class Lowering:
             case ops.Read(), [contents]:
                 return contents
             case ops.Elementwise(name), _:
-                primitive = as_written if self._is_literal(node) else elementwise
-                return broadcast(primitive(name, *terms), extents.sizes(shape))
+                return broadcast(as_written(self._rounding_of(node), name, *terms), extents.sizes(shape))
             case ops.Cast(dtype), [x]:
                 return cast(x, dtype)
             case ((ops.Reindex() | ops.Reshape() | ops.Reinterpret()), [x]):
@@ -189,12 +187,11 @@ class Lowering:
                 return reductions.contract(extents, op, terms, shapes)
         raise NotImplementedError(f"{node.op} has no StableHLO form")
 
-    def _is_literal(self, node: Node) -> bool:
+    def _rounding_of(self, node: Node) -> Rounding:
         """A product that is only summed may be fused into the sum, as it is in BLAS."""
-        if self._uses is None:
-            return False
         user = self._uses.only_user(node.output)
-        return not (node.op == ops.Elementwise("multiply") and user and isinstance(user.op, ops.Reduce))
+        is_summed = node.op == ops.Elementwise("multiply") and user is not None and isinstance(user.op, ops.Reduce)
+        return Rounding.FREE if is_summed else self._rounding
 
     def _call(self, node: Node) -> None:
         results = lower_routine(node, [self.contents(value) for value in node.inputs], self.extents, self.algebra)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clearwing.backends.stablehlo import tensors
-from clearwing.backends.stablehlo.elementwise import cast
+from clearwing.backends.stablehlo.elementwise import Rounding, cast
 from clearwing.backends.stablehlo.extents import is_fixed
 from clearwing.backends.stablehlo.linalg import Library
 from clearwing.backends.stablehlo.lowering import Lowering, element_of
@@ -92,11 +92,10 @@ def _contents(lowering: Lowering, value: Value) -> Term:
     return lowering.contents(value)
 
 
-def hosted_module(graph: Graph, library: Library | None = None, literal: bool = False) -> Hosted:
-    """With `literal`, each floating-point primitive is rounded as NumPy rounds it."""
+def hosted_module(graph: Graph, library: Library | None, rounding: Rounding) -> Hosted:
     _refuse_objects(graph)
     body, sharing = graph.body, Sharing(graph, locate_results=True)
-    lowering = Lowering(Assembler(), graph, sharing, library, literal)
+    lowering = Lowering(Assembler(), graph, sharing, library, rounding)
     parameters = [value for value in body.parameters if not isinstance(value.type, Opaque)]
     outputs: dict[Term, int] = {}
     status: dict[Term, Slot] = {}
@@ -157,7 +156,7 @@ def standalone_module(
     """
     _refuse_objects(graph)
     body = graph.body
-    lowering = Lowering(Assembler(), graph, Sharing(graph, locate_results=False), library, literal=False)
+    lowering = Lowering(Assembler(), graph, Sharing(graph, locate_results=False), library, Rounding.FREE)
     arrays = [value for value in body.parameters if not isinstance(value.type, Opaque)]
     parameters = [value for value in arrays if value not in constants]
     for value in body.results:

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from clearwing.backends.stablehlo import Hosted, Module, Slot, hosted_module, sizing_symbols
+from clearwing.backends.stablehlo import Hosted, Module, Rounding, Slot, hosted_module, sizing_symbols
 from clearwing.capture.boundary.results import existing_arrays
 from clearwing.driver.backends import evaluator
 from clearwing.driver.backends.xla_bridge import Embedded, abstract, default_device, library_for
@@ -72,8 +72,8 @@ class XlaRunner:
     def program(self, device: Any) -> tuple[Hosted, Executable]:
         if device not in self._programs:
             compilation, options = self.compilation, self.compilation.settings.xla_options or {}
-            library, literal = library_for(device.platform), compilation.options.math is not Math.FAST
-            hosted = compilation.run("stablehlo", partial(hosted_module, self.graph, library, literal))
+            library, rounding = library_for(device.platform), _rounding(compilation.options.math, device.platform)
+            hosted = compilation.run("stablehlo", partial(hosted_module, self.graph, library, rounding))
             self._programs[device] = hosted, compilation.run("xla", partial(Executable, hosted.module, device, options))
         return self._programs[device]
 
@@ -110,6 +110,12 @@ class XlaRunner:
             else np.asarray(outputs[place.output])[()]
             for value, place in zip(self.graph.body.results, hosted.placements, strict=True)
         ]
+
+
+def _rounding(math: Math, platform: str) -> Rounding:
+    if math is Math.FAST:
+        return Rounding.FREE
+    return Rounding.WIDENED if platform == "gpu" else Rounding.LITERAL
 
 
 def _operand(value: Any, dtype: DType) -> Any:
