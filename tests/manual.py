@@ -33,7 +33,7 @@ OWNERS = {
 def treatment(owner, name):
     """How compiled code deals with a member of NumPy, or None for one that is not worth listing."""
     member = getattr(owner, name)
-    if name.startswith("_") or name == "test":
+    if name.startswith(("_", "show_")) or name == "test":
         return None
     if lookup(getattr(type(member), "__getitem__", None)) and owner is np:
         return "Native"
