@@ -23,6 +23,8 @@ def interpreted_numba(graph, inputs, symbols):
     pytest.importorskip("numba")
     runner = SourceRunner(print_numba(graph), graph)
     runner.function = runner.function.py_func
+    names = runner.function.__globals__
+    names.update({name: getattr(item, "py_func", item) for name, item in names.items()})
     with np.errstate(all="ignore"):
         return runner(inputs, symbols, 0)
 

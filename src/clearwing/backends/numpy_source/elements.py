@@ -31,10 +31,44 @@ def left_shift(number, count, width):
 def right_shift(number, count, width):
     return number >> count if 0 <= count < width else number >> (width - 1) >> 1
 """,
+    "floor_divide": """
+@numba.njit
+def floor_divide(left, right):
+    return 0 if right == 0 else np.int64(np.uint64(0) - np.uint64(left)) if right == -1 else left // right
+""",
+    "floor_quotient": """
+@numba.njit(error_model="numpy")
+def floor_quotient(left, right):
+    if right == 0:
+        return left / right
+    rest = np.fmod(left, right)
+    whole = (left - rest) / right - (rest != 0 and (right < 0) != (rest < 0))
+    return np.floor(whole) + (whole - np.floor(whole) > 0.5) if whole != 0 else np.copysign(0.0, left / right)
+""",
+    "power": """
+@numba.njit
+def power(base, exponent):
+    result, factor, bits = np.uint64(1), np.uint64(base), np.uint64(exponent) * np.uint64(exponent > 0)
+    while bits:
+        result = result * factor if bits & np.uint64(1) else result
+        factor, bits = factor * factor, bits >> np.uint64(1)
+    return result
+""",
+    "remainder": """
+@numba.njit
+def remainder(left, right):
+    return 0 if right == 0 or right == -1 else left % right
+""",
+    "fmod": """
+@numba.njit
+def fmod(left, right):
+    rest = 0 if right == 0 or right == -1 else left % right
+    return rest - right if rest != 0 and (left < 0) != (right < 0) else rest
+""",
     "bit_count": """
 @numba.njit
 def bit_count(number):
-    bits, count = np.uint64(abs(number)), 0
+    bits, count = np.uint64(0) - np.uint64(number) if number < 0 else np.uint64(number), 0
     while bits:
         bits, count = bits & (bits - np.uint64(1)), count + 1
     return count
@@ -93,8 +127,14 @@ def combined(name: str, dtype: DType, operands: Sequence[Code], preamble: Preamb
             return converted(call(preamble.helper(name), *operands, str(8 * dtype.itemsize)), dtype)
         case "bit_count", _:
             return converted(call(preamble.helper(name), *operands), dtype)
-        case "power", [base, exponent] if dtype.kind == "i":
-            code = call("np.power", base, call("max", exponent, "0"))
+        case "floor_divide" | "remainder" | "fmod", _ if dtype.kind == "i":  # Numba's own trap on the least integer.
+            code = call(preamble.helper(name), *operands)
+        case "floor_divide", _ if dtype.kind == "f":
+            return converted(call(preamble.helper("floor_quotient"), *operands), dtype)
+        case "power", _ if dtype.kind in "iu":  # Numba's own goes through floating point for a large exponent.
+            return converted(call(preamble.helper(name), *operands), dtype)
+        case "sign", [operand] if dtype.kind == "u":
+            return converted(binary(operand, "!=", text("0")), dtype)
         case "negative" | "invert", [operand]:
             code = unary("-" if name == "negative" else "~", operand)
         case _, [left, right] if name in _INFIX or (name == "divide" and dtype.kind == "f"):

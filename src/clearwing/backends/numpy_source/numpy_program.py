@@ -190,6 +190,6 @@ class _NumpyProgram(Program):
     def _expect(self, output: Value) -> None:
         """The code after a host call is right only for the kind of result that was seen when it was captured."""
         array = self.variables[output]
-        actual = tuple_of([attribute(array, "dtype"), attribute(array, "shape")])
-        with self.when(binary(actual, "!=", tuple_of([dtype_name(output.dtype), self.dims.shape(output.shape)]))):
+        actual = tuple_of([attribute(array, "dtype.name"), attribute(array, "shape")])
+        with self.when(binary(actual, "!=", tuple_of([f'"{output.dtype.name}"', self.dims.shape(output.shape)]))):
             self.do("raise ", call("TypeError", '"a call returned another kind of array than this code was made for"'))
