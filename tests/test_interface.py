@@ -17,6 +17,7 @@ PARAMETERS = {
     "trace": "fn",
     "to_jax": "fn",
     "source_maps": "fn passes options",
+    "explain": "fn passes options",
     "SourceMapDump": "source_map generated_code pass_name",
     "Pass": "name compile_fn generate_dump",
     "register_pass": "p",

@@ -5,6 +5,7 @@ from clearwing.interop.stablehlo import to_jax, trace
 from clearwing.support.control import cond, fori_loop, while_loop
 from clearwing.support.errors import FallbackWarning, Unsupported
 from clearwing.support.options import options
+from clearwing.tools.explain import explain
 from clearwing.tools.sourcemaps.maps import SourceMapDump
 from clearwing.tools.sourcemaps.registry import Pass, all_passes, filter_passes, register_pass, source_maps
 
@@ -15,6 +16,7 @@ __all__ = [
     "Unsupported",
     "all_passes",
     "cond",
+    "explain",
     "filter_passes",
     "fori_loop",
     "jit",

@@ -7,7 +7,7 @@ import gc
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -67,7 +67,7 @@ def intercept(target: Target) -> Call:
 
     try:
         code = compile(target.script.read_bytes(), target.script, "exec", dont_inherit=True)
-        with _as_main(module, target), cw.options(disable=True), _tracing(on_call):
+        with as_main(module, target.script, target.argv), cw.options(disable=True), _tracing(on_call):
             exec(code, vars(module))
     except _Intercepted:
         pass
@@ -125,11 +125,12 @@ def _describe_failure(error: Exception, target: Target) -> str:
 
 
 @contextlib.contextmanager
-def _as_main(module: ModuleType, target: Target) -> Iterator[None]:
+def as_main(module: ModuleType, script: Path, argv: Iterable[str]) -> Iterator[None]:
+    """Sets things up as `python script.py` does, but sends what is printed to standard error."""
     saved = sys.modules["__main__"], sys.argv
-    sys.modules["__main__"], sys.argv = module, [str(target.script), *target.argv]
+    sys.modules["__main__"], sys.argv = module, [str(script), *argv]
     # The folder stays on the path, since the function may import its neighbours when it is called.
-    sys.path.insert(0, str(target.script.parent))
+    sys.path.insert(0, str(script.parent))
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -18,6 +19,7 @@ from clearwing.capture.libraries.table import SEEDS, Library, library_of
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.capture.values import reachable
 from clearwing.support.errors import Unsupported
+from clearwing.support.frames import running_spans
 
 
 def call_library(context: Context, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
@@ -81,8 +83,9 @@ def _refuse_departures(library: Library, function: Any, arguments: Arguments, ke
 
 def _run(context: Context, library: Library, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
     trace = LibraryTrace(context, inspect.currentframe())
+    located = context.builder.refining(partial(running_spans, trace.base))
     try:
-        with settings.running(context, library), trace.active():
+        with settings.running(context, library), trace.active(), located:
             return trace.finish(function(*arguments, **keywords))
     except Exception as error:
         if isinstance(error, ValueError) and trace.has_seen_data and trace.refusal is None:

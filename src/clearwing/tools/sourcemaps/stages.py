@@ -45,13 +45,12 @@ class Stages:
     """
 
     def __init__(self, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], options: Mapping[str, Any]) -> None:
-        if not callable(fn):
-            raise TypeError(f"expected a function, not {fn!r}")
-        self.function, own = (fn.py_func, fn.settings) if isinstance(fn, Jitted) else (fn, Settings())
-        self.xla_settings = _with_options(own, {**options, "backend": "xla"})
-        self.settings = _with_options(own, options)
+        self.settings = settings_for(fn, options)
+        self.xla_settings = settings_for(fn, {**options, "backend": "xla"})
+        self.function = fn.py_func if isinstance(fn, Jitted) else fn
         self.call = Call(args, kwargs, self.settings.options())
-        self.dispatcher = fn.dispatcher if isinstance(fn, Jitted) and own.backend == self.settings.backend else None
+        is_as_jitted = isinstance(fn, Jitted) and fn.settings.backend == self.settings.backend
+        self.dispatcher = fn.dispatcher if is_as_jitted else None
         self.compilation = self._of_variant() or self._captured(self.settings)
 
     def inputs(self) -> tuple[list[Any], list[int]]:
@@ -139,12 +138,15 @@ class Stages:
             raise Report(self.function, refusal).error() from refusal.__cause__
 
 
-def _with_options(own: Settings, options: Mapping[str, Any]) -> Settings:
+def settings_for(fn: Any, options: Mapping[str, Any]) -> Settings:
     """A jitted function's observers hear only of its own compiles, and only XLA gets XLA's options."""
+    if not callable(fn):
+        raise TypeError(f"expected a function, not {fn!r}")
+    own = fn.settings if isinstance(fn, Jitted) else Settings()
     names = [field.name for field in fields(Settings)]
     if unknown := [name for name in options if name not in names]:
         raise TypeError(f"unknown option {unknown[0]!r}: the options are {', '.join(names)}")
-    changes = {"on_traced": None, "on_optimized": None, **options}
+    changes: dict[str, Any] = {"on_traced": None, "on_optimized": None, **options}
     if changes.get("backend", own.backend) != "xla":
         changes["xla_options"] = None
     return replace(own, **changes)
