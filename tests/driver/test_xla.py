@@ -73,7 +73,8 @@ def test_extents_that_depend_on_the_data():
         grown = kept[:1]
         for value in x:
             grown = np.append(grown, value + grown.max())
-        return kept, kept.argmin(), grown
+        labels = np.clip((x * 3).astype(int), 0, 9)
+        return kept, kept.argmin(), grown, np.bincount(labels, x), np.ones((x > 1).sum() * 2)
 
     agrees(gather_up, normal(40))
 
@@ -154,6 +155,8 @@ def test_jax_arrays_raise_as_read_only_arrays_do():
         pick(x, np.int64(3))
     with pytest.raises(ValueError, match="read-only"):
         on_xla(fill)(x, x, np.arange(3))
+    with pytest.raises(TypeError, match="container"), pytest.warns(cw.FallbackWarning):
+        cw.jit(lambda arrays: arrays.append(1), backend="xla")([x])
     with pytest.raises(TypeError, match="to_jax"):
         jax.jit(pick)(x, 0)
 

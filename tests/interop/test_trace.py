@@ -71,6 +71,19 @@ def test_constants_and_attributes_survive_the_parser():
     round_trip(everything, normal(3), normal(3, dtype=complex), np.array([0, -1, 2]))
 
 
+def test_a_number_whose_type_depends_on_the_path():
+    def positive_part(x):
+        total = 0
+        for value in x:
+            if value > 0:
+                total += value
+        return total, max(0.0, x[0])
+
+    x = normal(50, dtype=np.float32)
+    op = round_trip(positive_part, abs(x))
+    assert [result.tolist() for result in execute(str(op), [-abs(x)])] == [0, 0]
+
+
 def test_equal_arguments_get_parameters_of_their_own():
     x = np.ones(2)
     op, _ = cw.trace(cw.jit(lambda a, b, c, d: a - b + c * d))(x, x, 2.0, 2.0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from clearwing.driver.fallback import Report
 from clearwing.driver.jit import Jitted
 from clearwing.driver.pipeline import Compilation, optimize, trace
 from clearwing.driver.settings import Settings
-from clearwing.ir.builder import Builder
+from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.graph import Graph, Region, Value
-from clearwing.ir.types import Opaque
+from clearwing.ir.types import INT64, Opaque, Ref
 from clearwing.support.errors import Unsupported
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.spans import Span
@@ -137,11 +138,31 @@ class _ResultReader:
                 return self._of(value)
             case Built(_, make, parts):
                 return make([self.read(part) for part in parts])
-            case Choice():
-                raise Unsupported(
-                    "the type of its result depends on the path taken, and a module's results have fixed types",
-                    advice="Give every path one type, such as by starting a sum from `x.dtype.type(0)`.",
-                )
+            case Choice(tag, alternatives):
+                return self._choose(self.body.results[tag], alternatives)
+
+    def _choose(self, tag: Value, alternatives: Sequence[Recipe]) -> Any:
+        """Results that differ only in the types of their numbers, as `max(0, x)` does, take a common one."""
+        trees = [self.read(alternative) for alternative in alternatives]
+        forms = [optree.tree_map(lambda leaf: str(getattr(leaf, "shape", None)), tree) for tree in trees]
+        leaves = [leaf for tree in trees for leaf in optree.tree_leaves(tree)]
+        if any(form != forms[0] for form in forms) or not all(isinstance(leaf, Value) for leaf in leaves):
+            raise Unsupported(
+                "the form of its result depends on the path taken, and a module's results have fixed shapes",
+                advice="Return arrays of the same shapes on every path.",
+            )
+        return optree.tree_map(partial(self._select, self.builder.cast(tag, INT64)), *trees)
+
+    def _select(self, tag: Value, *options: Value) -> Value:
+        builder = self.builder
+        tensors = [builder.read(option) if isinstance(option.type, Ref) else option for option in options]
+        dtypes = [x.dtype for x in tensors if constant_of(x) != 0]  # Every type holds the 0 that a sum starts from.
+        dtype = np.result_type(*dtypes or [x.dtype for x in tensors])
+        chosen, *others = (builder.cast(tensor, dtype) for tensor in tensors)
+        for position, other in enumerate(others, 1):
+            is_taken = builder.elementwise("equal", tag, builder.constant(position, INT64))
+            chosen = builder.elementwise("where", is_taken, other, chosen)
+        return chosen
 
     def _of(self, tree: Any) -> Any:
         parameters = {id(value): parameter for parameter, value in self.given.items() if isinstance(value, np.ndarray)}

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import clearwing as cw
+from clearwing.backends.stablehlo import Rounding
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.evaluate import evaluate
-from tests.backends.stablehlo.harness import agrees, normal, run, runner
+from tests.backends.stablehlo.harness import agrees, normal, run, runner, xla
 from tests.ir.sketch import Sketch
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -132,6 +133,12 @@ def test_arithmetic_is_rounded_as_it_is_written():
 
     agrees(cw.jit(arithmetic, backend="xla", strict=True), normal(99), normal(99, seed=1), 0.7, exact=True)
     agrees(lambda x: np.log(np.exp(x)), np.array([800.0, -800.0]))
+
+
+def test_the_quotients_and_roots_that_a_gpu_gets(monkeypatch):
+    monkeypatch.setattr(xla, "_rounding", lambda math, platform: Rounding.WIDENED)
+    x = abs(normal(999, dtype=np.float32))
+    agrees(lambda x, y: (x / x[::-1], np.sqrt(x), y / 3, np.sqrt(y)), x, x.astype(np.float16), exact=True)
 
 
 def test_floats_wrap_around_narrow_integers():

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from clearwing.analysis.aliasing import base_of
 from clearwing.backends.stablehlo.capacities import UNBOUNDED, Capacities
 from clearwing.ir import ops
-from clearwing.ir.graph import Node, Value
+from clearwing.ir.graph import Node, Region, Value
 from clearwing.ir.types import Ref, Tensor
 from clearwing.symbolic import Dim, Expr, free_symbols
 
@@ -42,10 +42,11 @@ def _large_extents(nodes: Sequence[Node], capacities: Capacities) -> list[Dim]:
     return [extent for extent in extents if _WORTHWHILE <= capacities.of(extent) < UNBOUNDED]
 
 
-def stretch_from(nodes: Sequence[Node], results: Sequence[Value], capacities: Capacities) -> Stretch | None:
-    """The stretch that starts with the first of the remaining nodes of a region, if one does."""
-    if not (own := _large_extents(nodes[:1], capacities)):
+def stretch_from(region: Region, start: int, capacities: Capacities) -> Stretch | None:
+    """The stretch that starts at a position in a region, if one does."""
+    if not (own := _large_extents([region.nodes[start]], capacities)):
         return None
+    nodes, results = region.nodes[start:], region.results
     later = {symbol for node in nodes for symbol in node.symbols}
     known = [extent for extent in _large_extents(nodes, capacities) if later.isdisjoint(free_symbols(extent))]
     for extents in (known, own):

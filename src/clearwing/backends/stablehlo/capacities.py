@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable, Iterator, Sequence
 
+from clearwing.backends.stablehlo.magnitudes import bounds_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Opaque, dims_of
@@ -48,8 +49,21 @@ class Capacities:
                     for branch in node.regions:
                         self._visit(branch)
                     self._merge(node.outputs, node.symbols, [branch.results for branch in node.regions])
+                case ops.Bind():
+                    self._visit_bind(node.symbols[0], node.inputs[0])
                 case _:
                     self._inherit(node.symbols)
+
+    def _visit_bind(self, symbol: Symbol, scalar: Value) -> None:
+        """The symbol's own bounds stay unless the scalar has a tighter one, since they may relate it to others."""
+        self._bounded.pop(symbol, None)
+        self._inherit([symbol])
+        highest = bounds_of(scalar, self._interval)[1]
+        if 0 <= highest < min(self._interval(symbol)[1], UNBOUNDED):
+            self._bounded[symbol] = Symbol(symbol.name, substitute(symbol.low, self._bounded), highest)
+
+    def _interval(self, dim: Dim) -> tuple[int, int]:
+        return interval(substitute(dim, self._bounded))
 
     def _visit_loop(self, loop: ops.Loop, node: Node) -> None:
         (body,) = node.regions

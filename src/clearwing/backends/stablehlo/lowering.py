@@ -25,9 +25,10 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import DType, Ref, Tensor, dims_of
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Expr, Symbol
+from clearwing.symbolic import Symbol
 
 _FAILURE = "failure"
+_MOST_WASTED = 2**20  # How many iterations a loop may go on for after a check has failed.
 
 
 def element_of(value: Value) -> DType:
@@ -81,10 +82,9 @@ class Lowering:
     def run(self, region: Region) -> None:
         done = 0
         while done < len(region.nodes):
-            rest = region.nodes[done:]
-            stretch = stretch_from(rest, region.results, self.extents.capacities) if self._loops else None
+            stretch = stretch_from(region, done, self.extents.capacities) if self._loops else None
             if stretch is None:
-                self._run_node(rest[0])
+                self._run_node(region.nodes[done])
             else:
                 self._run_stretch(stretch)
             done += 1 if stretch is None else len(stretch.nodes)
@@ -256,7 +256,7 @@ class Lowering:
             if count is not None:
                 proceed &= index < count
             # A fixed count ends the loop anyway, and XLA does better with a loop whose count it knows.
-            may_not_end = loop.count is None or isinstance(loop.count, Expr)
+            may_not_end = not isinstance(loop.count, int) or loop.count > _MOST_WASTED
             return proceed & state[keys.index(_FAILURE)].equals(0) if may_not_end else proceed
 
         def step(index: Term, proceed: Term, *state: Term) -> list[Term]:

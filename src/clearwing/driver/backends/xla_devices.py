@@ -42,13 +42,20 @@ def front(dispatcher: Dispatcher, /, *args: Any, **kwargs: Any) -> Any:
                     dispatcher.hits[0] += 1
                     variant.last_used = dispatcher.hits[0]
                     return result[0]
+    return _call_with_copies(dispatcher, (args, kwargs), arrays, device)
+
+
+def _call_with_copies(dispatcher: Dispatcher, arguments: Any, arrays: dict[int, Any], device: Any) -> Any:
     copies = {key: np.asarray(array).view() for key, array in arrays.items()}
-    host_args, host_kwargs = _replaced((args, kwargs), copies)
+    args, kwargs = _replaced(arguments, copies)
     with jax.default_device(device):
-        returned = dispatcher.call(*host_args, **host_kwargs)
-    given = {id(leaf): leaf for leaf in _leaves((args, kwargs))} | {id(copies[key]): arrays[key] for key in arrays}
-    made = {id(leaf): _put(leaf, device) for leaf in _leaves(returned) if _is_array(leaf) and id(leaf) not in given}
-    return _replaced(returned, given | made)
+        returned = dispatcher.call(*args, **kwargs)
+    originals = {id(copies[key]): array for key, array in arrays.items()}
+    if [id(originals.get(id(leaf), leaf)) for leaf in _leaves((args, kwargs))] != list(map(id, _leaves(arguments))):
+        raise TypeError("a jitted function cannot change a container that holds JAX arrays: return a new one")
+    known = {id(leaf): leaf for leaf in _leaves(arguments)} | originals
+    made = {id(leaf): _put(leaf, device) for leaf in _leaves(returned) if _is_array(leaf) and id(leaf) not in known}
+    return _replaced(returned, known | made)
 
 
 def _leaves(tree: Any) -> list[Any]:

@@ -1,0 +1,72 @@
+"""Bounds on the elements of an integer tensor, from how it was made. An extent that is computed from data needs one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from clearwing.ir import ops
+from clearwing.ir.graph import Value
+from clearwing.symbolic import Dim, Symbol
+
+Bounds = tuple[int, int]
+
+_DEEPEST = 12
+
+
+def bounds_of(value: Value, of_dim: Callable[[Dim], Bounds], depth: int = _DEEPEST) -> Bounds:
+    """Inclusive bounds, given those of any expression. What may have wrapped around has only its dtype's."""
+    if value.dtype.kind not in "iu":
+        return (0, 1) if value.dtype.kind == "b" else (-(2**64), 2**64)
+    limits = np.iinfo(value.dtype)
+    found = _evident(value, of_dim, lambda operand: bounds_of(operand, of_dim, depth - 1)) if depth else None
+    return found if found and limits.min <= found[0] and found[1] <= limits.max else (limits.min, limits.max)
+
+
+def _hull(*ranges: Bounds) -> Bounds:
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+
+def _evident(value: Value, of_dim: Callable[[Dim], Bounds], of: Callable[[Value], Bounds]) -> Bounds | None:
+    match value.op, value.operands:
+        case ops.Constant() as constant, _ if constant.data:
+            return int(constant.array.min()), int(constant.array.max())
+        case ops.Iota(index_map), _:
+            return of_dim(index_map(*(Symbol("i", 0, extent - 1) for extent in index_map.shape))[0])
+        case ((ops.Cast() | ops.Reindex() | ops.Reshape() | ops.Compress() | ops.Gather()), [source, *_]):
+            return of(source)
+        case (ops.Concatenate(), parts) | (ops.Elementwise("where"), [_, *parts]):
+            return _hull(*map(of, parts))
+        case ops.ArgReduce(_, axis), [source]:
+            return 0, max(of_dim(source.shape[axis])[1] - 1, 0)
+        case ops.Reduce("maximum", axes), [source]:
+            may_be_empty = any(of_dim(source.shape[k])[0] < 1 for k in axes)
+            return np.iinfo(value.dtype).min if may_be_empty else of(source)[0], of(source)[1]
+        case ops.Reduce("add", axes), [source]:
+            count, (low, high) = math.prod(of_dim(source.shape[k])[1] for k in axes), of(source)
+            return _hull((0, 0), (count * low, count * high))
+        case ops.Elementwise(name), [left, right]:
+            return _combined(name, of(left), of(right))
+    return None
+
+
+def _combined(name: str, left: Bounds, right: Bounds) -> Bounds | None:
+    (a, b), (c, d) = left, right
+    match name:
+        case "add":
+            return a + c, b + d
+        case "subtract":
+            return a - d, b - c
+        case "multiply":
+            return _hull(*((x * y, x * y) for x in left for y in right))
+        case "maximum":
+            return max(a, c), max(b, d)
+        case "minimum":
+            return min(a, c), min(b, d)
+        case "floor_divide" if c > 0:
+            return _hull(*((x // y, x // y) for x in left for y in right))
+        case "remainder" | "bitwise_and" if c >= 0:
+            return 0, max(d - (name == "remainder"), 0)
+    return None
