@@ -1,7 +1,5 @@
 """Buffers as values: writes reach every name that shares the memory, and results share what NumPy's would."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -91,7 +89,7 @@ def test_a_rotation_of_local_buffers_needs_no_select():
     assert "stablehlo.select" not in module_of(agrees(rotate, normal(200), 50)).text
 
 
-@pytest.mark.parametrize("seed", range(int(os.getenv("XLA_RANDOM_GRAPHS", "12"))))
+@pytest.mark.parametrize("seed", [pytest.param(k, marks=[pytest.mark.slow] * (k >= 6)) for k in range(100)])
 def test_random_graphs(seed):
     """Each seed stands for the next program that has no host call. Every other one is left unsimplified."""
     programs = map(RandomProgram, range(100 * seed, 100 * seed + 100))
