@@ -72,7 +72,7 @@ def test_other_class_sizes_do_not_compile_again_but_another_class_does():
     assert jitted.cache_info().compiles == 2
 
 
-@pytest.mark.parametrize("bad_first", [False, True])
+@pytest.mark.parametrize("bad_first", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_bad_data_raises_the_error_of_the_library(bad_first):
     x, y = labelled()
     jitted = cw.jit(WORKLOADS["lda"][0], strict=True, backend=BACKEND)
@@ -239,6 +239,7 @@ def test_demanded_values_follow_writes_loops_and_branches():
     check(jitted, np.where(np.arange(6) == 1, 10.0, X), 100, raises=ValueError)
 
 
+@pytest.mark.slow
 def test_capture_keeps_few_large_intermediates():
     x, peaks = np.random.default_rng(0).standard_normal((40_000, 10)), []
 
