@@ -31,16 +31,21 @@ def _fuse_backwards(statements: list[Statement], position: int, dependences: Dep
     if not _is_array_loop(second):
         return None
     assert isinstance(second, For)
+    needed, scanned = [second], position  # The loop, and what it waits for among the statements from `scanned` on.
     for earlier in reversed(range(max(position - _REACH, 0), position)):
         first = statements[earlier]
         if not isinstance(first, For) or not _gain_by_fusing(first, second):
             continue
-        before, after = _split_by_need(first, statements[earlier + 1 : position], dependences)
-        if any(dependences.must_follow(statement, second) for statement in after):
+        for statement in reversed(statements[earlier + 1 : scanned]):
+            if any(dependences.must_follow(statement, later) for later in reversed(needed)):
+                needed.append(statement)
+        scanned = earlier + 1
+        if any(dependences.must_follow(first, later) for later in reversed(needed[1:])):
             continue
         body = Block.of(first.body, Rewriter({second.index: first.index})(second.body))
         merged = replace(first, body=body, spans=tuple(dict.fromkeys(first.spans + second.spans)))
         if dependences.trips_are_independent(merged):
+            before, after = _split_by_need(first, statements[earlier + 1 : position], dependences)
             statements[earlier : position + 1] = [*before, merged, *after]
             return earlier + len(before)
     return None

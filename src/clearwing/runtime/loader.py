@@ -16,10 +16,10 @@ import llvmlite.binding as llvm
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from clearwing.backends.llvm.target import compile_object, host_target
-from clearwing.runtime import blas, disk_cache
+from clearwing.runtime import blas, disk_cache, generators
 from clearwing.runtime.cores import usable_cores
 from clearwing.runtime.dsl import Function, assemble
-from clearwing.runtime.native import arrays, calls, memory, pool, products
+from clearwing.runtime.native import arrays, calls, draws, memory, pool, products
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import current_options
 
@@ -86,6 +86,11 @@ def _start_blas(symbols: Mapping[str, int]) -> None:
     os.register_at_fork(after_in_child=lambda: _procedure(symbols["cw_reset_blas"]))
 
 
+def _start_draws(symbols: Mapping[str, int]) -> None:
+    library = generators.library()
+    _procedure(symbols["cw_start_draws"], ctypes.addressof(library))
+
+
 @dataclass(frozen=True)
 class _Part:
     name: str
@@ -102,6 +107,7 @@ _PARTS = (
     _Part("core", calls.EXPORTS, memory.HOT, _start_core),
     _Part("pool", pool.EXPORTS, (), _start_pool),
     _Part("blas", products.EXPORTS, products.HOT, _start_blas),
+    _Part("draws", draws.EXPORTS, draws.HOT, _start_draws),
 )
 _PART_OF = {export.name: part for part in _PARTS for export in part.exports}
 

@@ -36,6 +36,10 @@ pass -1 when a size overflows. `cw_allocate_zeroed` leaves the pages of a huge b
 `cw_host(call, site, slots)` makes a host call, never from a task. Outputs arrive with the declared
 dtype, extents and strides; the node's own symbols are read from where they stand alone.
 
+`cw_draw(call, distribution, generator, parameters, length, output)` stands in for a host call that draws
+from one of `DISTRIBUTIONS`, given the generator's owner and two slots of parameters. It puts a scalar in the
+slots at `output` if `length` is -1, and otherwise a bare ref. If it gives `DECLINED`, make the host call.
+
 `cw_poll(call)` fails after Ctrl-C, or when an earlier task has failed. It takes some 20 ns.
 
 `cw_parallel(call, body, environment, tasks)` covers the tasks `0 .. tasks - 1` with calls of
@@ -76,7 +80,11 @@ SCALAR_SLOTS = 2
 DATA_OFFSET = 8
 ALIGNMENT = 64
 BORROWED = 1
-SINGULAR = 2
+SINGULAR = DECLINED = 2
+MOST_DRAWS = 1024  # For more, NumPy's own loop repays a host call.
+
+DISTRIBUTIONS = ("uniform", "integers", "poisson", "normal", "lognormal", "exponential", "gamma", "beta")
+"""What `cw_draw` knows, numbered in order."""
 
 BLAS_KINDS: dict[DType, int] = {np.dtype(code): kind for kind, code in enumerate("fdFD")}
 
@@ -87,6 +95,7 @@ DECLARATIONS = {
     "cw_release": "declare void @cw_release(ptr, ptr) nounwind",
     "cw_fail": "declare void @cw_fail(ptr, i64, i64, ptr) cold nounwind",
     "cw_host": "declare i32 @cw_host(ptr, i64, ptr) nounwind",
+    "cw_draw": "declare i32 @cw_draw(ptr, i64, ptr, ptr, i64, ptr) nounwind",
     "cw_poll": "declare i32 @cw_poll(ptr) nounwind",
     "cw_parallel": "declare i32 @cw_parallel(ptr, ptr, ptr, i64) nounwind",
     "cw_gemm": "declare i32 @cw_gemm(ptr, i64, i64, i64, i64, double, ptr, i64, i64, ptr, i64, i64, double, "

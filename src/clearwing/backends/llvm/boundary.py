@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import INT8, INT32, NULL, POINTER, Operand, Value, constant
 from clearwing.backends.llvm.dims import emit_dim
+from clearwing.backends.llvm.draws import draw_arguments
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
 from clearwing.backends.llvm.scope import Scope
 from clearwing.backends.llvm.values import Values, parts_of
@@ -86,7 +90,8 @@ def emit_host_call(scope: Scope, values: Values, call: HostCall) -> None:
         slots.put_value(slot, type_, value, values)
     for slot, symbol in zip(site.layout.symbols, site.symbols, strict=True):
         slots.put(slot, scope.symbol(symbol))
-    scope.attempt("cw_host", scope.unit.site_number(site), slots.address)
+    with _unless_drawn(scope, values, call, slots, site):
+        scope.attempt("cw_host", scope.unit.site_number(site), slots.address)
     unbound = set(call.node.symbols)
     for slot, type_, array in zip(site.layout.outputs, site.outputs, call.outputs, strict=True):
         slots.take(slot, array)
@@ -97,6 +102,20 @@ def emit_host_call(scope: Scope, values: Values, call: HostCall) -> None:
                 number = f.load(slots.at(slot + 2 + position), INT64)
                 is_stride = position >= len(array.shape)
                 scope.symbols[dim] = f.binary("sdiv", number, constant(array.dtype.itemsize)) if is_stride else number
+
+
+@contextmanager
+def _unless_drawn(scope: Scope, values: Values, call: HostCall, slots: Slots, site: abi.HostSite) -> Iterator[None]:
+    if (arguments := draw_arguments(scope, values, call)) is None:
+        yield
+        return
+    distribution, generator, numbers, length = arguments
+    f, parameters, output = scope.function, Slots.on_stack(scope, 2), slots.at(site.layout.outputs[0])
+    parameters.put(0, *numbers)
+    status = scope.runtime("cw_draw", INT32, distribution, generator, parameters.address, length, output)
+    with f.if_then(f.compare("ne", status, constant(0, INT32)), likely=False):
+        scope.leave_if(f.compare("ne", status, constant(abi.DECLINED, INT32)))
+        yield
 
 
 def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:

@@ -38,6 +38,14 @@ class Unit:
     locate: Locator | None = None
     probe: Probe | None = None
     sites: list[abi.Site] = field(default_factory=list)
+    tasks: dict[str, str] = field(default_factory=dict)  # Their names, by their text.
+
+    def shared_task(self, task: Function) -> Value:
+        """The first task with the same code. The layers of a network repeat theirs, and LLVM need see only one."""
+        name = self.tasks.setdefault(str(task).replace(f"@{task.name}(", "@(", 1), task.name)
+        if name != task.name:
+            del self.module.functions[task.name]
+        return Value(f"@{name}", POINTER)
 
     def site_number(self, site: abi.Site) -> Value:
         self.sites.append(site)

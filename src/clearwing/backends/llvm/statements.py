@@ -210,7 +210,7 @@ class Emitter:
     def _parallel(self, loop: st.For) -> None:
         """Outlines the loop, and passes it what it needs from this function in an array of slots."""
         scope, f, summary = self.scope, self.function, summarise(loop)
-        name = f"task{len(f.module.functions)}"
+        name = f"task{len(scope.unit.tasks)}"
         body = f.module.define(name, INT32, [POINTER, POINTER, INT64, INT64], linkage="internal")
         inner = Emitter(Scope(scope.unit, body, body.parameters[0]))
         inner.scope.locate(loop.spans)
@@ -237,7 +237,7 @@ class Emitter:
 
         inner._for(loop, *body.parameters[2:])
         body.ret(constant(0, INT32))
-        scope.attempt("cw_parallel", Value(f"@{name}", POINTER), here.address, emit_dim(scope, loop.stop))
+        scope.attempt("cw_parallel", scope.unit.shared_task(body), here.address, emit_dim(scope, loop.stop))
 
     def _copied_bytes(self, array: Array) -> int:
         size = (array.fixed_size or 0) * array.dtype.itemsize

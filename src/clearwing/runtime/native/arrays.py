@@ -129,7 +129,7 @@ def cw_start(huge_pages: Value) -> None:
 
 
 @function(PTR, BLOCK)
-def _object_of(owner: Value) -> Value:
+def object_of(owner: Value) -> Value:
     with when(owner.is_null):
         return_(None)
     with when(memory.is_borrowed(owner)):
@@ -140,7 +140,7 @@ def _object_of(owner: Value) -> Value:
 @function(PTR, BLOCK)
 def cw_object(owner: Value) -> Value:
     """A new reference to the object of an owner. A null owner, which was never bound, gives `None`."""
-    found = _object_of(owner)
+    found = object_of(owner)
     result = select(found.is_null, Global("_Py_NoneStruct", I8, external=True), found)
     system.Py_IncRef(result)
     return result
@@ -187,7 +187,7 @@ def cw_array(call: Value, ref: Value, descr: Value, rank: Value, same: Value) ->
     With `same`, a ref that is the whole of an existing array gives that array rather than a view of it.
     """
     owner = ref.owner
-    base, flags = Variable(_object_of(owner), ARRAY), Variable(WRITEABLE, I32)
+    base, flags = Variable(object_of(owner), ARRAY), Variable(WRITEABLE, I32)
     with when(~base.is_null):
         with when(same != 0), when(_is_whole(base, ref, descr, rank)):
             system.Py_IncRef(base)

@@ -24,7 +24,7 @@ from clearwing.runtime.dsl import (
     stack,
     when,
 )
-from clearwing.runtime.native import arrays, memory, system
+from clearwing.runtime.native import arrays, draws, memory, system
 from clearwing.runtime.native.state import CALL, Call, Event
 
 SIGNAL_INTERVAL = 100 * system.MILLISECOND
@@ -65,6 +65,7 @@ def _enter_python(call: Value) -> None:
         call_pointer(call.restore_blas, VOID)
         call.restore_blas = None
     system.PyEval_RestoreThread(call.thread_state)
+    draws.end_lease(call)
 
 
 @function(I32, CALL, I64, I64, PTR)
@@ -138,6 +139,7 @@ def cw_poll(call: Value) -> Value:
     status = Variable(0, I32)
     with when(call.next_signal_check != 0):  # The first poll only starts the clock, so short calls never wait here.
         system.PyEval_RestoreThread(call.thread_state)
+        draws.end_lease(call)
         with when(system.PyErr_CheckSignals() != 0):
             call.failure.event = Event.EXCEPTION
             status.set(1)

@@ -52,6 +52,9 @@ Call.define(
     task=I64,
     earliest_failure=Pointer(I64),  # Of the `cw_parallel` that `task` belongs to, or null.
     restore_blas=PTR,  # A function to call before Python runs again, or null.
+    generator=PTR,  # The random generator whose lock this call holds, or null.
+    lease=PTR,  # What `runtime.generators.lease` gave for it.
+    bits=PTR,  # Its `bitgen_t`.
     next=CALL,
     failure=Failure,
     spare=Array(BLOCK, SIZE_CLASSES),

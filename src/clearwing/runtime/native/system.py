@@ -41,6 +41,7 @@ pthread_join = external("pthread_join", I32, PTR, PTR)
 
 Py_IncRef = external("Py_IncRef", VOID, PTR)
 Py_DecRef = external("Py_DecRef", VOID, PTR)
+PyCapsule_GetPointer = external("PyCapsule_GetPointer", PTR, PTR, PTR)
 PyCapsule_New = external("PyCapsule_New", PTR, PTR, PTR, PTR)
 PyErr_CheckSignals = external("PyErr_CheckSignals", I32)
 PyErr_NoMemory = external("PyErr_NoMemory", PTR)
@@ -48,6 +49,7 @@ PyEval_SaveThread = external("PyEval_SaveThread", PTR)
 PyEval_RestoreThread = external("PyEval_RestoreThread", VOID, PTR)
 PyLong_FromLongLong = external("PyLong_FromLongLong", PTR, I64)
 PyObject_Vectorcall = external("PyObject_Vectorcall", PTR, PTR, PTR, I64, PTR)
+PyTuple_GetItem = external("PyTuple_GetItem", PTR, PTR, I64)
 
 # These locks are semaphores, and need no GIL.
 PyThread_allocate_lock = external("PyThread_allocate_lock", PTR)

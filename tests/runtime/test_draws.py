@@ -1,0 +1,93 @@
+"""Draws that the runtime makes without Python give NumPy's numbers, and leave its state."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import clearwing as cw
+from clearwing.runtime.host import Handler
+from tests.oracle import check
+
+
+def shared_methods(rng, x, n):
+    out = np.empty((5, 9))
+    for i in range(n):
+        out[i, :4] = rng.random(), rng.uniform(-x, i), rng.normal(i, scale=x), rng.standard_normal()
+        out[i, 4:] = rng.exponential(x), rng.gamma(x, 2), rng.beta(x, 3), rng.lognormal(), rng.poisson(9 * i + x)
+    return out, rng.normal(size=(n, 2)), rng.uniform(1, 2, 3), rng.standard_exponential(n), rng.poisson(x, n)
+
+
+def modern_methods(rng, x, n):
+    return rng.integers(n), rng.integers(-n, 2**40), rng.integers(-(2**62), high=2**63 - 1), rng.integers(1, 7, size=n)
+
+
+def legacy_methods(rng, x, n):
+    return np.random.rand(), np.random.poisson(x, n), np.random.randint(n), np.random.randint(-3, 2**40, n)
+
+
+@pytest.fixture
+def host_calls(monkeypatch):
+    calls, handle = [], Handler.__call__
+    monkeypatch.setattr(Handler, "__call__", lambda *arguments: (calls.append(1), handle(*arguments)))
+    return calls
+
+
+@pytest.mark.parametrize("function", [shared_methods, modern_methods, legacy_methods])
+def test_numbers_and_state_without_python(function, host_calls):
+    jitted = cw.jit(function, strict=True)
+    for bits in (np.random.PCG64, np.random.MT19937, np.random.Philox):
+        check(jitted, np.random.Generator(bits(1)), 0.7, 5, exact=True)
+    assert not host_calls
+
+
+def test_a_random_state_keeps_its_spare_normal_variate():
+    ours, numpys = np.random.RandomState(1), np.random.RandomState(1)
+    jitted = cw.jit(shared_methods, strict=True)
+    for _ in range(3):
+        np.testing.assert_equal(jitted(ours, 1.5, 5), shared_methods(numpys, 1.5, 5))
+        assert ours.randn() == numpys.randn()
+
+
+def test_unusual_parameters_are_left_to_numpy():
+    def draw(rng, a, b, n):
+        return rng.random(), rng.uniform(0, a), rng.normal(0, b), rng.poisson(a), rng.integers(n), rng.random(n - 2)
+
+    jitted = cw.jit(draw, strict=True)
+    for a, b, n in [(1, 1, 3), (0, 0, 2), (-1, 1, 3), (np.inf, 1, 3), (1e30, 1, 3), (1, np.nan, 5000), (1, -0.0, 3)]:
+        check(jitted, np.random.default_rng(0), float(a), float(b), n, raises=..., exact=True)
+    for n in (0, 1):
+        check(jitted, np.random.default_rng(0), 1.0, 1.0, n, raises=ValueError)
+
+
+def test_draws_mix_with_host_calls_and_other_generators():
+    def mixed(rng):
+        total = 0.0
+        for i in range(20):
+            np.random.seed(i)
+            total = (
+                total / 2
+                + rng.random()
+                - np.random.randn()
+                + np.random.randn(3)[2]
+                + rng.laplace()
+                + np.random.default_rng(i).random()
+            )
+        return total
+
+    check(mixed, np.random.default_rng(0), exact=True)
+
+
+def test_threads_that_share_a_generator_never_get_the_same_draw():
+    @cw.jit(strict=True)
+    def fill(rng, out):
+        for i in range(len(out)):
+            out[i] = rng.random()
+
+    rng, rows = np.random.default_rng(0), np.empty((4, 50_000))
+    threads = [threading.Thread(target=fill, args=(rng, row)) for row in rows]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    np.testing.assert_array_equal(np.sort(rows, axis=None), np.sort(np.random.default_rng(0).random(rows.size)))
