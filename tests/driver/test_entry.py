@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from clearwing.capture.boundary import Boundary, History, guards
 from clearwing.capture.boundary.sources import Argument, Fetcher
-from clearwing.runtime.entry import Plan, native_entry
+from clearwing.runtime.entry.binding import native_entry
+from clearwing.runtime.entry.plans import Plan
 from clearwing.support.options import current_options
 
 BASE = np.zeros((8, 9, 10))

@@ -1,11 +1,16 @@
 import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from subprocess import PIPE
 
 import pytest
 
-from clearwing.runtime import disk_cache, loader
+from clearwing.runtime import disk_cache
+from clearwing.runtime.modules import RuntimeModule
+from clearwing.runtime.native import pool
 from clearwing.support.options import options
 
 KEY = disk_cache.make_key("graph")
@@ -102,8 +107,38 @@ def test_the_source_hash_follows_contents_and_not_place(tmp_path):
     assert disk_cache.source_hash(tmp_path / "here") != disk_cache.source_hash(tmp_path / "there")
 
 
-def test_a_fixed_module_is_written_once():
-    texts = ["define void @nothing() { ret void }"]
-    expected = loader.compiled("nothing", lambda: texts[0], cache=False)
+def test_a_module_of_the_runtime_is_compiled_once_for_a_machine():
+    def module():
+        return RuntimeModule("pool", pool.EXPORTS)
+
+    expected = module().object_code(cache=False)
     assert disk_cache.entries() == []
-    assert loader.compiled("nothing", texts.pop) == loader.compiled("nothing", texts.pop) == expected
+    assert not module().is_ready(cache=True)
+    assert module().object_code(cache=True) == expected
+    assert module().is_ready(cache=True)
+
+
+WRITER = """
+from clearwing.runtime import disk_cache
+key = disk_cache.make_key("graph")
+for turn in range(100_000):
+    disk_cache.store(key, bytes([turn % 256]) * 300_000)
+    if turn == 0:
+        print(flush=True)
+"""
+
+
+def test_processes_killed_while_they_write_leave_a_whole_entry(folder, tmp_path):
+    environment = {**os.environ, "CLEARWING_CACHE": "1", "CLEARWING_CACHE_DIR": str(tmp_path / "cache")}
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER], env=environment, stdout=PIPE) for _ in range(8)]
+    try:
+        writers[0].stdout.readline()
+        for writer in writers[1:]:
+            writer.stdout.readline()
+            assert len(set(disk_cache.load(KEY))) == 1
+    finally:
+        for writer in writers:
+            writer.kill()
+            writer.communicate()
+    data = disk_cache.load(KEY)
+    assert data == data[:1] * 300_000

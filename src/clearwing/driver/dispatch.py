@@ -39,8 +39,8 @@ Tried = dict[Variant, str]
 
 
 def _entry() -> Any:
-    """The native entry's package, which needs LLVM, as the other back ends do not."""
-    return importlib.import_module("clearwing.runtime.entry")
+    """The native entry's module, which needs LLVM, as the other back ends do not."""
+    return importlib.import_module("clearwing.runtime.entry.binding")
 
 
 def errstate_is_harmless() -> bool:

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
@@ -58,10 +59,16 @@ class Jitted(Compiled, Generic[Parameters, Result]):
     @property
     def dispatcher(self) -> Dispatcher:
         if self._dispatcher is None:
-            dispatch = importlib.import_module("clearwing.driver.dispatch")
-            with COMPILER_LOCK:
+            with COMPILER_LOCK, self._head_start():
+                dispatch = importlib.import_module("clearwing.driver.dispatch")
                 self._dispatcher = self._dispatcher or dispatch.Dispatcher(self.py_func, self.settings, self._install)
         return self._dispatcher
+
+    def _head_start(self) -> AbstractContextManager[None]:
+        if self.settings.backend != "native":
+            return nullcontext()
+        head_start = importlib.import_module("clearwing.runtime.head_start")
+        return head_start.compiling_runtime(self.settings.options().cache)  # type: ignore[no-any-return]
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.settings.options().disable:

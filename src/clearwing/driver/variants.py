@@ -18,7 +18,7 @@ from clearwing.support.errors import Unsupported
 from clearwing.support.options import Math, Options
 
 if TYPE_CHECKING:
-    from clearwing.runtime.entry import Plan
+    from clearwing.runtime.entry.plans import Plan
 
 
 class Profile(NamedTuple):

@@ -9,19 +9,17 @@ import ctypes
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from clearwing.backends.llvm.target import compile_object, host_target
-from clearwing.runtime import blas, disk_cache, generators
+from clearwing.runtime import blas, generators
 from clearwing.runtime.cores import usable_cores
-from clearwing.runtime.dsl import Function, assemble
+from clearwing.runtime.dsl import Function
+from clearwing.runtime.modules import RuntimeModule
 from clearwing.runtime.native import arrays, calls, draws, memory, pool, products
 from clearwing.support.locks import COMPILER_LOCK
-from clearwing.support.options import current_options
 
 
 class Library:
@@ -39,18 +37,6 @@ def load(object_code: bytes, exports: Iterable[str], *, cache: bool = True) -> L
     """`cache` says whether the parts of the runtime may use the disk cache."""
     with COMPILER_LOCK:
         return Library(_linker.link(object_code, exports, cache))
-
-
-def compiled(name: str, text: Callable[[], str], *, cache: bool = True, optimize: bool = True) -> bytes:
-    """The object code of a module whose text depends only on `name` and on the compiler's source."""
-    if not (cache and current_options().cache):
-        return compile_object(text(), host_target(), optimize=optimize)
-    key = disk_cache.make_key("runtime", name)
-    object_code = disk_cache.load(key)
-    if object_code is None:
-        object_code = compile_object(text(), host_target(), optimize=optimize)
-        disk_cache.store(key, object_code)
-    return object_code
 
 
 def bind(function: Function, result: Any, *parameters: Any, cache: bool = True) -> Callable[..., Any]:
@@ -91,25 +77,15 @@ def _start_draws(symbols: Mapping[str, int]) -> None:
     _procedure(symbols["cw_start_draws"], ctypes.addressof(library))
 
 
-@dataclass(frozen=True)
-class _Part:
-    name: str
-    exports: tuple[Function, ...]
-    hot: tuple[Function, ...]
-    start: Callable[[Mapping[str, int]], None]
-
-    def object_code(self, cache: bool) -> bytes:
-        """The user's first call waits for this, and LLVM's passes would triple the wait to save nanoseconds."""
-        return compiled(self.name, lambda: assemble(*self.exports, hot=self.hot), cache=cache, optimize=False)
-
-
-_PARTS = (
-    _Part("core", calls.EXPORTS, memory.HOT, _start_core),
-    _Part("pool", pool.EXPORTS, (), _start_pool),
-    _Part("blas", products.EXPORTS, products.HOT, _start_blas),
-    _Part("draws", draws.EXPORTS, draws.HOT, _start_draws),
-)
-_PART_OF = {export.name: part for part in _PARTS for export in part.exports}
+CORE = RuntimeModule("core", calls.EXPORTS, memory.HOT)
+POOL = RuntimeModule("pool", pool.EXPORTS)
+_STARTS = {
+    CORE: _start_core,
+    POOL: _start_pool,
+    RuntimeModule("blas", products.EXPORTS, products.HOT): _start_blas,
+    RuntimeModule("draws", draws.EXPORTS, draws.HOT): _start_draws,
+}
+_PART_OF = {export.name: part for part in _STARTS for export in part.exports}
 
 
 def _numpy_api() -> dict[str, int]:
@@ -133,7 +109,7 @@ class _Linker:
             tracker = self.link(part.object_code(cache), names, cache)
             tracker.detach()
             symbols = {name: tracker[name] for name in names}
-            part.start(symbols)
+            _STARTS[part](symbols)
             self.symbols.update(symbols)
         return self.symbols[name]
 

@@ -100,9 +100,12 @@ def _late_reads(
 
 
 def _saves_a_copy(root: Value, writes: list[Node], aliasing: Aliasing) -> bool:
-    """Whether much of the buffer is written with values that come from other elements of it."""
-    clashing = (write for write in writes if _reads_neighbours(write, aliasing))
-    return 2 * sum(typical_size(write.inputs[0]) for write in clashing) >= typical_size(root)
+    """Whether one write fills most of the buffer from other elements of it.
+
+    NumPy then makes a temporary about as large as the second buffer, so the swap takes no more memory.
+    """
+    large = (write for write in writes if 2 * typical_size(write.inputs[0]) >= typical_size(root))
+    return any(_reads_neighbours(write, aliasing) for write in large)
 
 
 def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import mul
 
 from clearwing.symbolic.expr import (
     Compound,
@@ -109,6 +110,6 @@ def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
     total: dict[Monomial, int] = {}
     for monomial, coefficient in terms(dim).items():
         factors = [substitute(atom, values) for atom in monomial]
-        for part, scale in terms(math.prod(factors)).items():  # type: ignore[arg-type]
+        for part, scale in terms(reduce(mul, factors, 1)).items():
             total[part] = total.get(part, 0) + coefficient * scale
     return from_terms(total)

@@ -12,8 +12,7 @@ from numpy._core.umath import _extobj_contextvar as ERRSTATE
 
 from clearwing.capture.boundary.sources import MISSING, item_of
 from clearwing.runtime import loader
-from clearwing.runtime.dsl import assemble
-from clearwing.runtime.entry.machine import clearwing_entry
+from clearwing.runtime.entry.machine import ENTRY, clearwing_entry
 from clearwing.runtime.entry.plans import Memory, Plan, record
 from clearwing.runtime.entry.tables import STATE
 from clearwing.support.errors import GuardFailed, IntegerOverflow
@@ -31,8 +30,7 @@ def _method_definition(cache: bool) -> int:
     """The address of the entry's `PyMethodDef`, which builtins may use until the process ends."""
     name = clearwing_entry.name
     with COMPILER_LOCK:
-        object_code = loader.compiled("entry", lambda: assemble(clearwing_entry), cache=cache)
-        library = loader.load(object_code, [name], cache=cache)
+        library = loader.load(ENTRY.object_code(cache), [name], cache=cache)
     memory = Memory()
     memory.keep(library)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))

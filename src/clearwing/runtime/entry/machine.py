@@ -33,6 +33,7 @@ from clearwing.runtime.entry import guards, objects
 from clearwing.runtime.entry.guards import WORDS
 from clearwing.runtime.entry.objects import LIST, OBJECTS, PAYLOAD, items_of, retained, size_of, type_of
 from clearwing.runtime.entry.tables import LAYOUT, PLAN, SIZE, STATE, STEP, Op
+from clearwing.runtime.modules import RuntimeModule
 from clearwing.runtime.native.arrays import ARRAY, cw_array, cw_object
 from clearwing.runtime.native.calls import cw_begin, cw_end, cw_run, cw_run_briefly
 
@@ -255,3 +256,6 @@ def clearwing_entry(holder: Value, arguments: Value, positional: Value, keywords
             with when(result != NO_MATCH):
                 return_(result)
     return objects.vectorcall(state.slow_path, arguments, positional, keywords)
+
+
+ENTRY = RuntimeModule("entry", (clearwing_entry,), optimize=True)
