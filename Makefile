@@ -6,10 +6,19 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: test fuzz lint format demo bench wheel clean
+.PHONY: test tools fuzz lint format demo bench wheel clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+# What the tests of the report's page, of source maps and of line tables drive. Without it they skip, but not in CI.
+tools: $(VENV)/.dev
+	bash .ci/install-tools
+	test -d $(VENV)/node_modules/source-map || npm install --silent --no-save --prefix $(VENV) source-map@0.7
+
+ifeq ($(CI),true)
+test: tools
+endif
 
 # make fuzz ARGS="--count 10000"; ARGS=--help lists the options.
 fuzz: $(VENV)/.dev

@@ -15,6 +15,7 @@ from clearwing.loops.nests import fresh_index, nest
 from clearwing.loops.reductions import Reduction, accumulate_apart, reductions_of
 from clearwing.loops.statements import Assign, Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
+from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, floor_divide, hint, interval, maximum, minimum
 
 _GRAIN = 12_000  # The least work that is worth a task.
@@ -62,8 +63,8 @@ class _Paralleliser:
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips = maximum(loop.trips, 0)
         wanted = maximum(_divide_up(trips, most), _divide_up(least, maximum(self._trip_work(loop), 1)))
-        share, define_share = _named("share", maximum(wanted, 1), 1, 2**62)
-        tasks, define_tasks = _named("tasks", _divide_up(trips, share), 0, most)
+        share, define_share = _named("share", maximum(wanted, 1), 1, 2**62, loop.spans)
+        tasks, define_tasks = _named("tasks", _divide_up(trips, share), 0, most, loop.spans)
 
         task = fresh_index(tasks, name="task")
         start = loop.start + task * share
@@ -91,9 +92,9 @@ def _divide_up(dividend: Dim, divisor: Dim) -> Dim:
     return floor_divide(dividend + divisor - 1, divisor)
 
 
-def _named(name: str, dim: Dim, low: int, high: int) -> tuple[Dim, Block]:
+def _named(name: str, dim: Dim, low: int, high: int, spans: Spans) -> tuple[Dim, Block]:
     """A symbol for a long expression, and the statement that defines it."""
     if isinstance(dim, int):
         return dim, Block()
     symbol = Symbol(name, low, high, hint(dim))
-    return symbol, Block.of(Assign(symbol, terms.index(dim)))
+    return symbol, Block.of(Assign(symbol, terms.index(dim), spans=spans))

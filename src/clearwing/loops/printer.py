@@ -75,10 +75,11 @@ class _Printer:
                 return f"({self.text(body)} for {self.name(symbol)} = {self.text(value)})"
         return "None"
 
-    def block(self, block: st.Block) -> Iterator[Line]:
+    def block(self, block: st.Block, outer: Spans = ()) -> Iterator[Line]:
+        """A line with no spans of its own belongs to the statement around it."""
         lines = [Line(self.declaration(array)) for array in block.arrays if array.shape]
         lines += [line for statement in block.statements for line in self.statement(statement)]
-        return (Line("  " + line.text, line.spans) for line in lines or [Line("pass")])
+        return (Line("  " + line.text, line.spans or outer) for line in lines or [Line("pass")])
 
     def statement(self, statement: st.Statement) -> Iterator[Line]:
         """A term that is used twice, or that comes from another expression in the source, gets its own line."""
@@ -93,7 +94,7 @@ class _Printer:
             if name == "otherwise" and block.statements:
                 yield Line("else:", statement.spans)
             if name != "otherwise" or block.statements:
-                yield from self.block(block)
+                yield from self.block(block, statement.spans)
 
     def head(self, statement: st.Statement) -> str:
         text = self.text

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 
 from clearwing.backends.llvm.debug import LAST_COLUMN
 from clearwing.support.spans import Spans
@@ -21,6 +22,7 @@ _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+(?:"(?:[^"\\]|\\.)*"\s+)?"((?:[^"\\]|\
 _LOC = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*discriminator (\d+))?")
 _DEBUG_SECTION = re.compile(r"\s*\.section\s+(\.debug|__DWARF)")
 _DEBUG_DIRECTIVE = re.compile(r"\s*\.(file|cfi_\w+)\b|(\.?L|\$L__)(tmp|func_begin|func_end)\d+:")
+_FUNCTION = re.compile(r"(?!LBB)[\w\"].*:|\{")
 _INSTRUCTION = re.compile(r"\s+[a-z@]")
 _ESCAPED = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
@@ -62,8 +64,34 @@ def ir_lines(text: str, origins: Sequence[Spans]) -> Iterator[Line]:
 
 
 def assembly_lines(text: str, origins: Sequence[Spans]) -> Iterator[Line]:
-    """The same for assembly or PTX. As in a debugger, an instruction belongs to the last `.loc` before it."""
-    known = _Origins(origins)
+    """The same for assembly or PTX.
+
+    LLVM gives no location to what it copies, spills or hoists, mostly for the sake of the next instruction that has
+    one. So it goes with that, or at the end of a basic block, with the one before. A prologue goes with none.
+    """
+    latest: Spans = ()
+    for block in _basic_blocks(_located_assembly(text, _Origins(origins))):
+        latest = () if _FUNCTION.match(block[0][0]) else latest
+        upcoming = deque(spans for _, spans in block if spans)
+        for line, spans in block:
+            if spans:
+                latest = upcoming.popleft()
+            elif latest and _INSTRUCTION.match(line):
+                spans = upcoming[0] if upcoming else latest
+            yield line, spans
+
+
+def _basic_blocks(lines: Iterable[Line]) -> list[list[Line]]:
+    blocks: list[list[Line]] = []
+    for line in lines:
+        if not blocks or not line[0][:1].isspace():
+            blocks.append([])
+        blocks[-1].append(line)
+    return blocks
+
+
+def _located_assembly(text: str, known: _Origins) -> Iterator[Line]:
+    """As in a debugger, an instruction belongs to the last `.loc` before it."""
     files = {n: os.fsdecode(re.sub(rb"\\([0-7]{3}|.)", _octal, name.encode())) for n, name in _FILE.findall(text)}
     spans: Spans = ()
     in_debug_section = False

@@ -62,13 +62,9 @@ class Findings:
 
     def advice(self) -> Iterator[tuple[Place, str]]:
         """What to change, for the lines and loops that take much of the time."""
-        for place, facts in self.lines.facts.items() if self.has_shares else ():
-            if facts.host_calls and facts.own_share >= _WORTH_ADVICE:
-                names = ", ".join(f"`{name}`" for name in facts.host_calls)
-                yield (
-                    place,
-                    f"The host call of {names} takes {facts.own_share:.0%} of the time. {_HOST_ADVICE}",
-                )
+        for (place, callee), share in self.lines.calls.items() if self.has_shares else ():
+            if callee.is_host and share >= _WORTH_ADVICE:
+                yield place, f"The host call of `{callee.name}` takes {share:.0%} of the time. {_HOST_ADVICE}"
         for loop in self.lines.loops if self.has_shares else ():
             reason = loop.running.scalar_reason
             if loop.share >= _WORTH_ADVICE and loop.places and loop.running.serial_reason and reason in ADVICE:

@@ -26,6 +26,13 @@ class Place(NamedTuple):
     line: int
 
 
+class Callee(NamedTuple):
+    """A Python function, which the compiled code calls on the host, or else a matrix routine."""
+
+    name: str
+    is_host: bool
+
+
 @dataclass(eq=False)
 class Loop:
     """One loop nest of the compiled code, and the lines that were fused into it."""
@@ -46,8 +53,7 @@ class LineFacts:
     removed: int = 0
     removed_bytes: int = 0
     kept: int = 0
-    host_calls: list[str] = field(default_factory=list)
-    routines: list[str] = field(default_factory=list)
+    callees: dict[Callee, None] = field(default_factory=dict)
     has_code: bool = False
 
 
@@ -63,6 +69,7 @@ class Lines:
         self.facts: dict[Place, LineFacts] = defaultdict(LineFacts)
         self.facts.update((place, LineFacts()) for spans in dict.fromkeys(traced) for place in places_of(spans)[::-1])
         self.loops: list[Loop] = []
+        self.calls: dict[tuple[Place, Callee], float] = defaultdict(float)  # The share of each.
 
     def add_work(self, program: st.Program, items: Sequence[Work], shares: Sequence[float]) -> None:
         by_nest: dict[Spans, dict[Running, float]] = defaultdict(lambda: defaultdict(float))
@@ -70,13 +77,17 @@ class Lines:
         runnings: dict[tuple[st.Statement, ...], Running] = {}
         direct: set[tuple[Place, Spans]] = set()
         for item, share in zip(items, shares, strict=True):
-            nest = None if isinstance(item.path[-1], st.HostCall | st.Routine) else nest_of(item)
+            callee = _callee(item.path[-1])
+            nest = None if callee else nest_of(item)
+            if callee and item.spans:
+                self.calls[places_of(item.spans)[0], callee] += share
             if nest is not None and item.path not in runnings:
                 runnings[item.path] = running_of(item, program)
             for place, part, is_own in _portions(item.spans, share):
                 facts = self.facts[place]
                 facts.share, facts.own_share, facts.has_code = facts.share + part, facts.own_share + part * is_own, True
-                _note_call(facts, item.path[-1])
+                if callee:
+                    facts.callees[callee] = None
                 if nest is not None:
                     by_line[place].setdefault(nest, defaultdict(float))[runnings[item.path]] += part
                     direct.update([(place, nest)] * is_own)
@@ -112,17 +123,14 @@ def _portions(spans: Spans, share: float) -> Iterator[tuple[Place, float, bool]]
             yield place, share / len(spans), depth == 0
 
 
-def _note_call(facts: LineFacts, statement: st.Statement) -> None:
+def _callee(statement: st.Statement) -> Callee | None:
     match statement:
-        case st.Routine(name) if _ROUTINES.get(name, name) not in facts.routines:
-            facts.routines.append(_ROUTINES.get(name, name))
-        case st.HostCall(node) if isinstance(node.op, ops.Call) and callee_name(node.op) not in facts.host_calls:
-            facts.host_calls.append(callee_name(node.op))
-
-
-def callee_name(call: ops.Call) -> str:
-    function = getattr(call.function, "func", call.function)
-    return str(getattr(function, "__name__", type(function).__name__))
+        case st.Routine(name):
+            return Callee(_ROUTINES.get(name, name), is_host=False)
+        case st.HostCall(node) if isinstance(node.op, ops.Call):
+            function = getattr(node.op.function, "func", node.op.function)
+            return Callee(str(getattr(function, "__name__", type(function).__name__)), is_host=True)
+    return None
 
 
 def _most(weights: dict[Key, float]) -> Key:

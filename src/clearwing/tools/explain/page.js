@@ -328,7 +328,12 @@ document.getElementById("theme").addEventListener("click", () => {
 
 if (stages.length) {
   stages.forEach((one, position) => {
-    one.tab = tabs.appendChild(element("button", "", one.name));
+    const [family, member] = one.name.split(/:(.*)/);
+    if (!stages[position - 1]?.name.startsWith(`${family}:`)) {
+      tabs.appendChild(element("span", "family", member ? family : "")).ariaHidden = true;
+    }
+    one.tab = tabs.appendChild(element("button", "", member || one.name));
+    one.tab.ariaLabel = one.name;
     one.tab.setAttribute("role", "tab");
     one.tab.addEventListener("click", () => chooseStage(position));
   });

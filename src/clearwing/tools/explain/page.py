@@ -103,14 +103,9 @@ class _Markup:
 
     def sections(self) -> Iterator[str]:
         findings, total = self.findings, sum(self.findings.compile_seconds.values())
-        loops = [
-            _row(
-                f"loop {loop.number}",
-                _bar(loop.share) if findings.has_shares else "",
-                self._link(loop.places),
-                _notes(wording.manner(loop.running)),
-            )
-            for loop in findings.lines.loops
+        steps = [
+            _row(name, _bar(share) if findings.has_shares else "", self._link(places), _notes(notes))
+            for name, share, places, notes in wording.steps(findings)
         ]
         rewrites = [
             f'<div class="rewrite"><p>{self._link([rewrite.place] if rewrite.place else [])} '
@@ -123,9 +118,11 @@ class _Markup:
             _row(escape(stage), _bar(seconds / total), wording.duration(seconds))
             for stage, seconds in findings.compile_seconds.items()
         ]
+        yield "<div>"
         yield _section("Rewrites", "{}", rewrites)
-        yield _section("Loops", _table("Loop", "Run time", "Lines", "How it runs"), loops)
+        yield _section("Loops and calls", _table("", "Run time", "Lines", "How it runs"), steps)
         yield _section("Recompiles and fallbacks", "<ul>{}</ul>", [f"<li>{_prose(x)}</li>" for x in findings.history])
+        yield "</div>"
         yield _section("Compile time", _table("Stage", "Share", "Time"), stages)
 
     def _line(self, place: Place, text: str, follows_gap: bool) -> str:
@@ -133,12 +130,13 @@ class _Markup:
         share = _bar(facts.share) if facts and facts.has_code and self.findings.has_shares else ""
         indent = len(text.expandtabs(4)) - len(text.expandtabs(4).lstrip())
         rows = "".join(
-            f'<div class="notes" style="margin-left: {indent}ch">{_notes(row)}</div>'
+            f'<div class="notes">{_notes(row)}</div>'
             for row in (wording.notes(facts, self.findings.has_loops) if facts else ())
         )
         return (
             f'<div class="line{" gap" * follows_gap}" id="{self._anchor(place)}"><span class="share">{share}</span>'
-            f'<span class="number">{place.line}</span><div><code>{escape(text)}</code>{rows}</div></div>'
+            f'<span class="number">{place.line}</span>'
+            f'<div style="--indent: {indent}ch"><code>{escape(text)}</code>{rows}</div></div>'
         )
 
     def _anchor(self, place: Place) -> str:

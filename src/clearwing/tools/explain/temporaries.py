@@ -20,9 +20,13 @@ class Buffer(NamedTuple):
 
 
 def numpy_buffers(traced: Graph) -> Iterator[Buffer]:
+    """The largest of each expression, since our definition of a NumPy function may take more steps than NumPy's."""
+    largest: dict[Spans, int] = {}
     for node in traced.body.walk():
         if isinstance(node.op, ops.Allocate) and node.output.shape:
-            yield Buffer(node.spans, math.prod(map(hint, node.output.shape)) * node.output.dtype.itemsize)
+            size = math.prod(map(hint, node.output.shape)) * node.output.dtype.itemsize
+            largest[node.spans] = max(size, largest.get(node.spans, 0))
+    return (Buffer(spans, size) for spans, size in largest.items())
 
 
 def compiled_buffers(program: st.Program) -> Iterator[Buffer]:

@@ -19,7 +19,7 @@ def format_findings(findings: Findings, sources: Mapping[str, Mapping[int, str]]
         sections = {file: list(_listing(findings, file, lines)) for file, lines in sources.items()}
     sections |= {
         "What to change": [f"{wording.where([place])}: {advice}" for place, advice in findings.advice()],
-        "Loops": list(_loops(findings)),
+        "Loops and calls": list(_steps(findings)),
         "Rewrites": list(_rewrites(findings)),
         "Recompiles and fallbacks": findings.history,
         "Compile time by stage": [
@@ -45,11 +45,10 @@ def _listing(findings: Findings, file: str, lines: Mapping[int, str]) -> Iterato
             yield f"{'':9} | {indent}  ^ {'; '.join(note for _, note in row)}"
 
 
-def _loops(findings: Findings) -> Iterator[str]:
-    for loop in findings.lines.loops:
-        share = wording.percent(loop.share) if findings.has_shares else ""
-        manner = "; ".join(note for _, note in wording.manner(loop.running))
-        yield f"{share:>4}  loop {loop.number} ({wording.where(loop.places)}): {manner}"
+def _steps(findings: Findings) -> Iterator[str]:
+    for name, share, places, notes in wording.steps(findings):
+        figure = wording.percent(share) if findings.has_shares else ""
+        yield f"{figure:>4}  {name} ({wording.where(places)}): {'; '.join(note for _, note in notes)}"
 
 
 def _rewrites(findings: Findings) -> Iterator[str]:

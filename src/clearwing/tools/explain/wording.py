@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from clearwing.tools.explain.findings import Findings, Rewritten
-from clearwing.tools.explain.lines import LineFacts, Place
+from clearwing.tools.explain.lines import Callee, LineFacts, Place
 from clearwing.tools.explain.loops import Running
 
+_WORTH_A_WARNING = 0.05  # Of the run time.
 _LONGEST_WHOLE = 60  # Of a longer function, only the statements that became code are shown.
 
 Note = tuple[str, str]
@@ -51,7 +52,7 @@ def where(places: Iterable[Place]) -> str:
 def saving(rewrite: Rewritten) -> str:
     before, after = (scaled(cost, ("", "k", "M", "G", "T")) for cost in (rewrite.cost_before, rewrite.cost_after))
     factor = rewrite.cost_before / max(rewrite.cost_after, 1)
-    return f"about {factor:,.1f} times less work ({before} to {after} multiply-adds)"
+    return f"about {factor:,.{int(factor < 10)}f} times less work ({before} to {after} multiply-adds)"
 
 
 def summary(findings: Findings) -> Iterator[tuple[str, str]]:
@@ -64,13 +65,29 @@ def summary(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "Arrays allocated", f"{findings.buffers[1]}, to NumPy's {findings.buffers[0]}"
 
 
-def manner(running: Running) -> list[Note]:
+def steps(findings: Findings) -> list[tuple[str, float, list[Place], list[Note]]]:
+    """Each loop and each call, in the order of their lines, with its share, its lines, and how it runs."""
+    lines = findings.lines
+    rows = [(f"loop {loop.number}", loop.share, loop.places, manner(loop.running, loop.share)) for loop in lines.loops]
+    rows += [("call", share, [place], [callee_note(callee, share)]) for (place, callee), share in lines.calls.items()]
+    return sorted(rows, key=lambda row: row[2][:1])
+
+
+def callee_note(callee: Callee, share: float) -> Note:
+    return (_drawback(share), f"host call: {callee.name}") if callee.is_host else ("fast", callee.name)
+
+
+def _drawback(share: float) -> str:
+    return "slow" if share >= _WORTH_A_WARNING else "plain"
+
+
+def manner(running: Running, share: float) -> list[Note]:
     """Whether some work runs as vectors and on threads, or why not."""
     scalar, serial = running.scalar_reason, running.serial_reason
     if scalar and scalar == serial:
-        return [("slow", f"scalar, on one thread: {scalar}")]
+        return [(_drawback(share), f"scalar, on one thread: {scalar}")]
     return [
-        ("slow", f"scalar: {scalar}") if scalar else ("fast", f"{running.lanes} lanes"),
+        (_drawback(share), f"scalar: {scalar}") if scalar else ("fast", f"{running.lanes} lanes"),
         ("plain", f"one thread: {serial}") if serial else ("fast", "threaded"),
     ]
 
@@ -83,11 +100,11 @@ def notes(facts: LineFacts, has_loops: bool) -> list[list[Note]]:
     rows = [
         [
             ("loop", f"loop{'s' * (len(numbers) > 1)} {', '.join(numbers)}"),
-            *manner(running),
+            *manner(running, facts.share),
         ]
         for running, numbers in ways.items()
     ]
-    others = [("fast", name) for name in facts.routines] + [("slow", f"host call: {name}") for name in facts.host_calls]
+    others = [callee_note(callee, facts.share) for callee in facts.callees]
     if facts.removed:
         size = scaled(facts.removed_bytes, (" B", " kB", " MB", " GB", " TB"))
         others.append(("plain", f"{counted(facts.removed, 'temporary', 'temporaries')} removed ({size})"))
@@ -130,6 +147,6 @@ def _surroundings(text: str, numbers: set[int]) -> Iterator[range]:
 
 
 def _is_short_and_innermost(function: ast.FunctionDef, lines: range, numbers: set[int]) -> bool:
-    inner = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef) and node is not function]
+    inner = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef | ast.Lambda)][1:]
     own = numbers.difference(*(range(node.lineno, (node.end_lineno or 0) + 1) for node in inner))
     return len(lines) <= _LONGEST_WHOLE and not own.isdisjoint(lines)

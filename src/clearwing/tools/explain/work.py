@@ -46,6 +46,8 @@ def work_of(program: st.Program, vector_bytes: int) -> list[Work]:
 def _own_cost(statement: st.Statement, vector_bytes: int) -> float:
     if isinstance(statement, st.Routine | st.HostCall):
         return hint(work(statement, vector_bytes))
+    if isinstance(statement, st.For):
+        return statement.typical_trips
     return _SELDOM if isinstance(statement, st.Poll | st.Lanes) else 1
 
 

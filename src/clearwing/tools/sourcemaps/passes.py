@@ -33,9 +33,12 @@ def _by_line(name: str, lines: Callable[[Stages], Lines]) -> Pass:
 
 
 def _numpy(stages: Stages, **options: Any) -> SourceMapDump:
+    """A bare name goes with the expression around it, since its own spans are those of the array's first reader."""
     source = stages.run("numpy", print_numpy, stages.optimized)
+    lines = source.text.split("\n")
     pieces = (Piece(piece.line - 1, piece.column, piece.end_column, piece.spans) for piece in source.mapped)
-    return SourceMapDump.of_pieces("numpy", source.text, pieces)
+    kept = (piece for piece in pieces if not lines[piece.line][piece.column : piece.end_column].isidentifier())
+    return SourceMapDump.of_pieces("numpy", source.text, kept)
 
 
 PASSES = (
