@@ -1,5 +1,6 @@
 """Draws that the runtime makes without Python give NumPy's numbers, and leave its state."""
 
+import random
 import threading
 
 import numpy as np
@@ -26,6 +27,10 @@ def legacy_methods(rng, x, n):
     return np.random.rand(), np.random.poisson(x, n), np.random.randint(n), np.random.randint(-3, 2**40, n)
 
 
+def standard_library(rng, x, n):
+    return random.random(), random.uniform(x, n), random.uniform(2, -1)
+
+
 @pytest.fixture
 def host_calls(monkeypatch):
     calls, handle = [], Handler.__call__
@@ -33,7 +38,7 @@ def host_calls(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize("function", [shared_methods, modern_methods, legacy_methods])
+@pytest.mark.parametrize("function", [shared_methods, modern_methods, legacy_methods, standard_library])
 def test_numbers_and_state_without_python(function, host_calls):
     jitted = cw.jit(function, strict=True)
     for bits in (np.random.PCG64, np.random.MT19937, np.random.Philox):
@@ -70,7 +75,7 @@ def test_draws_mix_with_host_calls_and_other_generators():
                 + rng.random()
                 - np.random.randn()
                 + np.random.randn(3)[2]
-                + rng.laplace()
+                + rng.laplace() + random.randint(1, 6)
                 + np.random.default_rng(i).random()
             )
         return total

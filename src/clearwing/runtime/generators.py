@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import platform
+import random
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ def library() -> ctypes.Array[ctypes.c_int64]:
     functions = [function and ctypes.cast(function, ctypes.c_void_p).value for function in found]
     # On other processors, NumPy's build may fuse the multiply-adds of the legacy formulas.
     offset = _legacy_offset() if platform.machine() == "x86_64" else 0
-    words = [id(lease), id(np.random.Generator), id(np.random.RandomState), offset, *functions]
+    objects = lease, np.random.Generator, np.random.RandomState, random.Random, random.Random.random
+    words = [*map(id, objects), offset, *functions]
     return (ctypes.c_int64 * len(words))(*(word or 0 for word in words))
 
 

@@ -44,6 +44,8 @@ Library = Struct(
     lease=PTR,  # `runtime.generators.lease`.
     generator_type=PTR,
     legacy_type=PTR,
+    standard_type=PTR,  # `random.Random`.
+    standard_random=PTR,  # Its method `random`.
     legacy_offset=I64,  # Where a `RandomState` holds its `LegacyState`, or 0 if that is not known.
     functions=Array(PTR, len(abi.DISTRIBUTIONS)),
 )
@@ -165,12 +167,30 @@ def _fill(call: Value, name: str, draw: Value, is_legacy: Value, parameters: Val
         out.to(Pointer(result))[index] = call_pointer(draw, result, state, *numbers.get(name, (first, second)))
 
 
+@function(I32, CALL, PTR, Pointer(F64), Pointer(F64))
+def _standard_uniform(call: Value, generator: Value, bounds: Value, output: Value) -> Value:
+    """Only the GIL guards the state of a `random.Random`."""
+    system.PyEval_RestoreThread(call.thread_state)
+    argument = stack(PTR)
+    argument[0] = generator
+    fraction = system.PyObject_Vectorcall(_library.standard_random, argument, 1, None)
+    with when(fraction.is_null):
+        call.failure.event = Event.EXCEPTION
+    with otherwise():
+        output[0] = bounds[0] + (bounds[1] - bounds[0]) * system.PyFloat_AsDouble(fraction)
+        system.Py_DecRef(fraction)
+    system.PyEval_SaveThread()
+    return fraction.is_null.to(I32)
+
+
 @function(I32, CALL, I64, BLOCK, Pointer(I64), I64, PTR)
 def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, length: Value, output: Value) -> Value:
     generator = arrays.object_of(owner)
     with when(generator.is_null | (length == 0) | (length > abi.MOST_DRAWS)):
         return_(abi.DECLINED)
     kind = generator.to(Pointer(_Object)).kind
+    with when((kind == _library.standard_type) & (distribution == abi.DISTRIBUTIONS.index("uniform")) & (length < 0)):
+        return_(_standard_uniform(call, generator, parameters, output))
     is_legacy = kind == _library.legacy_type
     draw = _library.functions[distribution]
     with when(draw.is_null | ~(is_legacy | (kind == _library.generator_type))):

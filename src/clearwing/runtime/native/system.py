@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from clearwing.runtime.dsl import (
     BOOL,
+    F64,
     I32,
     I64,
     PTR,
@@ -47,6 +48,7 @@ PyErr_CheckSignals = external("PyErr_CheckSignals", I32)
 PyErr_NoMemory = external("PyErr_NoMemory", PTR)
 PyEval_SaveThread = external("PyEval_SaveThread", PTR)
 PyEval_RestoreThread = external("PyEval_RestoreThread", VOID, PTR)
+PyFloat_AsDouble = external("PyFloat_AsDouble", F64, PTR)
 PyLong_FromLongLong = external("PyLong_FromLongLong", PTR, I64)
 PyObject_Vectorcall = external("PyObject_Vectorcall", PTR, PTR, PTR, I64, PTR)
 PyTuple_GetItem = external("PyTuple_GetItem", PTR, PTR, I64)
