@@ -60,17 +60,25 @@ def find_clusters(graph: Graph, math: Math) -> list[Cluster]:
 
 
 def has_choice(expression: Expression) -> bool:
-    """Whether an expression holds a matrix product, and more than a plain one."""
+    """Whether an expression holds a matrix product, and more than a plain one times some scalars."""
     terms = expression.terms()
-    steps = [term for term in terms if term.operands]
-    sums = any(term.summed for term in steps)
-    if not sums or not any(map(_is_matrix_product, terms)):
+    if not any(term.summed for term in terms) or not any(map(_is_matrix_product, terms)):
         return False
-    if len(steps) > 1 or expression.definitions:
+    core = _unscaled(expression.written)
+    if core.head == "Leaf":
+        return core in expression.definitions and not expression.is_whole(expression.leaves[core.detail])
+    if any(operand.head != "Leaf" or operand in expression.definitions for operand in core.operands):
         return True
-    (step,) = steps
-    shared = step.operands[0].indices & step.operands[-1].indices
-    return bool(step.summed & ~shared) or any(operand.head == "Delta" for operand in step.operands)
+    return core.head == "Product" and bool(core.summed & ~(core.operands[0].indices & core.operands[1].indices))
+
+
+def _unscaled(term: Term) -> Term:
+    """A term without its outermost scalar factors, which cost next to nothing where they are."""
+    if term.head == "Product" and not term.summed:
+        for factor, other in (term.operands, term.operands[::-1]):
+            if factor.head == "Leaf" and not factor.indices:
+                return _unscaled(other)
+    return term
 
 
 def _is_matrix_product(term: Term) -> bool:

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,6 +17,9 @@ Tables = dict[str, list[list[int]]]
 
 _EXTENSION = "egglog.bindings"
 _USER = "_clearwing_process"
+_LOADING = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,8 @@ def _run_here(job: Job) -> list[Tables]:
 class _Session:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.egraph = _load().EGraph()
+        with _LOADING:
+            self.egraph = _load().EGraph()
         self.execute(*job.prelude)
 
     def execute(self, *commands: str) -> list[Any]:

@@ -10,11 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+import numpy as np
+
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.rewrite import structure
 from clearwing.rewrite.terms import MOST_INDICES, Term, members, product, total
+from clearwing.simplify.folding.broadcasts import varying_axes
 from clearwing.support.options import Math
 from clearwing.symbolic import Dim, IndexMap, Shape, axis, free_symbols
 
@@ -95,12 +98,13 @@ class _Place:
 
     is_outermost: bool  # No sum and no indexing encloses it, so its elementwise steps are the user's to order.
     is_indexed: bool = False
+    is_reduced: bool = False  # The nearest sum around it is a reduction, and not a matrix product.
     definitions: int = 0  # How many enclose it.
 
 
 def lift(value: Value, math: Math, uses: Uses, bearing: set[Value], *, is_outermost: bool) -> Expression | None:
     """The expression of a value, or None if its op is none that the rules know."""
-    if value.dtype.name == "float16" or len(value.shape) > MOST_INDICES // 2:
+    if value.dtype == np.float16 or len(value.shape) > MOST_INDICES // 2:
         return None
     expression = Expression(value, math, list(value.shape))
     lifter, place = _Lifter(expression, uses, bearing), _Place(is_outermost)
@@ -139,8 +143,10 @@ class _Lifter:
                 self.expression.absorbed.add(value)
             return term or self._leaf(view)
         leaf = self._leaf(view)
-        if place.definitions < _DEEPEST_DEFINITION and value in self.bearing:
-            inner = _Place(place.is_outermost and is_whole, place.is_indexed or not is_whole, place.definitions + 1)
+        splits_an_axis = any(indices_of([target]).bit_count() > 1 for target in targets)  # As a `reshape` does.
+        if place.definitions < _DEEPEST_DEFINITION and value in self.bearing and not splits_an_axis:
+            inner = replace(place, definitions=place.definitions + 1)
+            inner = inner if is_whole else replace(inner, is_outermost=False, is_indexed=True)
             definition = self.step(value, targets, inner)
             if definition is not None and definition.indices == leaf.indices and definition != leaf:
                 self.expression.definitions[leaf] = definition
@@ -172,12 +178,21 @@ class _Lifter:
                 return True
             case ops.Elementwise("multiply"), [left, right]:
                 has_scalar = not structure.viewed(left).shape or not structure.viewed(right).shape
-                return left is not right and (has_scalar or self.is_free or (is_enclosed and value in self.bearing))
+                return left is not right and (
+                    has_scalar or self.is_free or (is_enclosed and self._is_factor(value, place))
+                )
             case ops.Elementwise("divide"), [_, divisor]:
                 return self.is_free or not structure.viewed(divisor).shape
             case ops.Elementwise("add" | "subtract"), terms:
                 return is_enclosed and (self.is_free or place.is_indexed or any(map(structure.is_diagonal, terms)))
         return is_enclosed and structure.masked_diagonal(value) is not None
+
+    def _is_factor(self, value: Value, place: _Place) -> bool:
+        """Whether an elementwise product can join the products around it. One with a full, plain array cannot."""
+        plain = (operand for operand in value.operands if operand not in self.bearing)
+        is_blocked = any(len(varying_axes(operand)) == len(value.shape) > 1 for operand in plain)
+        is_open = place.is_reduced or place.is_indexed or not is_blocked or structure.is_diagonal(value)
+        return value in self.bearing and is_open
 
     def _term(self, value: Value, targets: Shape, place: _Place) -> Term | None:
         def lifted(operand: Value) -> Term:
@@ -216,7 +231,7 @@ class _Lifter:
         if _is_delicate(views):
             factors = [self._leaf(view) for view in views]
         else:
-            inner = replace(place, is_outermost=False)
+            inner = replace(place, is_outermost=False, is_reduced=len(operands) == 1)
             factors = [self.operand(x, tuple(targets[k] for k in own), inner) for x, own in zip(operands, labels)]
         term = total(factors[0], summed) if len(factors) == 1 else factors[0]
         for position in range(1, len(factors)):

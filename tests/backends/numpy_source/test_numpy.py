@@ -60,6 +60,11 @@ def test_names_loops_and_slices_are_the_users():
     )
 
 
+def test_a_split_axis_is_a_reshape():
+    source = source_of(lambda a: np.exp(a).reshape(30, 4, 5).transpose(1, 0, 2).max(axis=2), rng.random((30, 20)))
+    assert "np.exp(a).reshape(30, 4, 5).transpose(1, 0, 2)" in source.text
+
+
 def test_temporaries_are_reused():
     def function(a):
         return np.sort(np.cos(np.sort(np.sin(np.sort(np.exp(a))))))
@@ -74,6 +79,13 @@ def test_a_read_is_copied_only_if_a_write_would_spoil_it():
         b[:] = kept
 
     assert_body(source_of(swap, rng.random(500), rng.random(500)), "kept = a.copy()\na[...] = b\nb[...] = kept")
+
+
+def test_a_copy_that_prevents_overlap_is_kept():
+    def spread(a):
+        a[::2] = a[:100].copy()
+
+    check(spread, rng.random(200), backend="numpy")
 
 
 def test_the_source_runs_without_clearwing():

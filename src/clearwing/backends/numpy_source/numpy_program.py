@@ -20,6 +20,7 @@ from clearwing.backends.numpy_source.code import (
     tuple_of,
 )
 from clearwing.backends.numpy_source.elementwise import OPERATORS
+from clearwing.backends.numpy_source.placement import is_view
 from clearwing.backends.numpy_source.preamble import Preamble, dtype_name
 from clearwing.backends.numpy_source.program import PYTHON_TYPES, Program
 from clearwing.backends.numpy_source.source import Source
@@ -134,8 +135,19 @@ class _NumpyProgram(Program):
         if is_in_place and contents.node is not None and contents.operands[0].shape == contents.shape:
             target = array if is_identity(index_map, base.shape) else target
             self.do(text(target, f" {sign}= ", self.arrays.loose(contents.operands[1])[0]).located(contents.node.spans))
+        elif len(contents.shape) == 1 and self._may_overlap(contents, base):
+            # NumPy guards against overlap by itself, but in one dimension only between equal strides.
+            self.do(target, " = ", method(self.arrays.code(contents), "copy"))
         else:
             self.do(target, " = ", self.arrays.loose(contents)[0])
+
+    def _may_overlap(self, tensor: Value, base: Value) -> bool:
+        """Whether a tensor's expression may be a view of the array that holds `base`."""
+        while tensor not in self.variables and (is_view(tensor) or isinstance(tensor.op, ops.Read)):
+            tensor = tensor.operands[0]
+        if isinstance(tensor.type, Ref) and isinstance(base.type, Ref):
+            return self.placement.aliasing.may_share(tensor, base)
+        return tensor is base
 
     def _scatter(self, combiner: str | None, ref: Value, contents: Value, indices: Sequence[Value]) -> None:
         """NumPy assigns in the order of memory, so the last in C order wins only among C-ordered operands."""

@@ -192,10 +192,10 @@ class Program(ABC):
     def _return(self, results: list[Code]) -> None:
         """The last result needs no temporary if it has only just been computed."""
         last, variable = self.statements[-1] if self.statements else None, results[-1].variable
-        if isinstance(last, Assign) and last.targets == (variable,) and variable is not None and not variable.wish:
-            if not any(variable in result.variables() for result in results[:-1]) and last.is_pure:
-                results[-1] = last.sources[0]
-                self.statements.pop()
+        is_temporary = variable and not variable.wish and not any(variable in x.variables() for x in results[:-1])
+        if is_temporary and isinstance(last, Assign) and last.targets == (variable,) and last.is_pure:
+            results[-1] = last.sources[0]
+            self.statements.pop()
         self.do("return ", joined(results))
 
     def _summary(self) -> list[str | Code]:

@@ -17,8 +17,11 @@ from clearwing.symbolic import (
     Shape,
     at_most,
     axis,
+    dense_strides,
     free_symbols,
+    hint,
     maximum,
+    product,
     split_linear,
 )
 from clearwing.symbolic.index_map import AXES
@@ -65,6 +68,8 @@ class Views:
         if is_identity(index_map, source):
             return array
         view = self._sliced(array, source, index_map, writeable=False)
+        if view is None and (reshaped := self._reshaped(array, source, index_map)) is not None:
+            return reshaped
         return self._filled(view or subscript(array, map(self._grid(index_map), index_map.targets)), index_map, loose)
 
     def of_ref(self, array: Code, source: Shape, index_map: IndexMap, *, plain: bool = False) -> Code:
@@ -98,6 +103,17 @@ class Views:
         if loose or (is_full and (not index_map.shape or index_map.shape[0] != 1)):
             return array
         return call("np.broadcast_to", array, self.dims.shape(index_map.shape))
+
+    def _reshaped(self, array: Code, source: Shape, index_map: IndexMap) -> Code | None:
+        """A `reshape` and then a transpose, if that is what the map is."""
+        shape, layout = index_map.shape, index_map.strides(dense_strides(source))
+        if layout is None or layout[0] != 0 or product(shape) != product(source):
+            return None
+        order = sorted(range(len(shape)), key=lambda position: -hint(layout[1][position]))
+        if any(n != 1 and a != b for n, a, b in zip(shape, layout[1], dense_strides(shape, order), strict=True)):
+            return None
+        reshaped = method(array, "reshape", *(self.dims(shape[position]) for position in order))
+        return transposed(reshaped, [order.index(position) for position in range(len(shape))])
 
     def _grid(self, index_map: IndexMap) -> Dims:
         grids = {}
