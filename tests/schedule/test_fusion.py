@@ -124,3 +124,15 @@ def test_borders_that_read_each_other_survive_the_swap():
 
     made = Scheduled(relax, random(43, 41), 7)
     assert made.heap_sizes == [43 * 41]
+
+
+def test_a_result_overwrites_the_product_that_it_is_made_from():
+    assert Scheduled(lambda a, b: np.exp(-(a @ b.T) / 99), random(91, 16), random(83, 16)).heap_sizes == [91 * 83]
+
+
+def test_a_product_that_is_read_out_of_step_is_not_overwritten():
+    def mirrored(a, b):
+        product = a @ b.T
+        return product + product[::-1]
+
+    assert Scheduled(mirrored, random(91, 16), random(83, 16)).heap_sizes == [91 * 83] * 2

@@ -20,6 +20,7 @@ from clearwing.loops.pipelines import fuse_pipelines
 from clearwing.loops.polling import add_polls
 from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
+from clearwing.loops.reuse import reuse_temporaries
 from clearwing.loops.statements import Block, Program
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import unroll
@@ -57,6 +58,7 @@ def _tune(body: Block, machine: Machine, scalar_reasons: dict[Symbol, str]) -> B
     vector_bytes = machine.vectors.bytes
     body = mark_cold_nests(body, vector_bytes)
     body = choose_layouts(body)
+    body = reuse_temporaries(body)
     body = collapse(body)
     body = tile_nests(body)
     body = keep_in_registers(body)
