@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: test tools fuzz lint format demo bench wheel clean
+.PHONY: docs test tools fuzz lint format demo bench wheel clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
@@ -34,6 +34,9 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
+
 demo: $(VENV)/.core
 	@$(BIN)/python -m benchmarks.demo
 
@@ -46,7 +49,7 @@ wheel: $(BIN)/uv
 	UV=$(BIN)/uv PYTHON=$(BIN)/python bash .ci/try-wheel
 
 clean:
-	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis
+	rm -rf $(VENV) dist site .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

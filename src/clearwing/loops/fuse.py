@@ -31,7 +31,8 @@ def _fuse_backwards(statements: list[Statement], position: int, dependences: Dep
     if not _is_array_loop(second):
         return None
     assert isinstance(second, For)
-    needed, scanned = [second], position  # The loop, and what it waits for among the statements from `scanned` on.
+    needed: list[Statement] = [second]  # The loop, and what it waits for among the statements from `scanned` on.
+    scanned = position
     for earlier in reversed(range(max(position - _REACH, 0), position)):
         first = statements[earlier]
         if not isinstance(first, For) or not _gain_by_fusing(first, second):

@@ -1,0 +1,36 @@
+"""The examples run as they are written: those in `examples/`, and those of the README and the manual."""
+
+import re
+import subprocess
+import sys
+from itertools import dropwhile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def program_of(page):
+    """A page's Python blocks in order. Any before the first that imports Clearwing are fragments."""
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    return "\n\n".join(dropwhile(lambda block: "import clearwing" not in block, blocks))
+
+
+def run(script, folder):
+    finished = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stderr
+    assert "FallbackWarning" not in finished.stderr
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_program(script, tmp_path):
+    run(script, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", list(filter(program_of, [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])), ids=lambda path: path.name
+)
+def test_the_examples_of_a_page(page, tmp_path):
+    (tmp_path / "page.py").write_text(program_of(page))
+    run("page.py", tmp_path)
