@@ -43,3 +43,34 @@ def test_a_count_in_a_time_loop_is_not_repeated_for_each_row():
         return total
 
     check(steps, data(0, (40, 50), "f8"), np.zeros(20, int))
+
+
+def test_a_remainder_is_no_index_above_the_check_of_its_divisor():
+    def cycle(a, skipped):
+        rest, total = a[skipped:], 0.0
+        for i in range(len(a)):
+            for _ in range(7):
+                a[0] += a[int(a[i])]
+                total += np.sqrt(abs(rest[i % len(rest)]))
+        return total
+
+    check_sizes(cycle, lambda skipped: (np.zeros(skipped % 7 + 2), skipped), 1, 7, 9, raises=...)
+    check_sizes(lambda a, i: a[i:][5 % len(a[i:])] if len(a) > i else 0.0, lambda i: (np.ones(9), i), 2, 3, 9)
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_a_loop_that_never_runs_leaves_an_unbound_array_alone(dtype):
+    def fill(a, binds, count):
+        if binds[0]:
+            t = np.zeros(300, dtype)
+            u = np.zeros(300, dtype)
+        for i in range(count):
+            t[0] += a[i]
+            u[i + 1] = u[i] + 1
+        return t.sum() + u.sum() if binds[0] else a[0]
+
+    check_sizes(fill, lambda case: (np.ones(40, dtype), np.array(case[:1]), case[1]), (1, 4), (1, 5), (0, 0), (0, -1))
+
+
+def test_a_host_call_may_keep_the_byte_order():
+    check(lambda a: (np.tile(a, 2), np.tile(a, 3) + 1, np.sort(a)), data(0, (5,), "f4", "swapped"))

@@ -116,7 +116,8 @@ class Dummies:
     def _array(self, array: Traced) -> np.ndarray[Any, Any]:
         shape = tuple(max(self.size(extent), 0) for extent in array.dims)
         order = array.order if isinstance(array, Tracer) else tuple(range(len(shape)))
-        dummy = np.empty([shape[axis] for axis in order], array.element).transpose(np.argsort(order).astype(int))
+        dtype = array.dtype if isinstance(array, Tracer) else array.element  # Many results keep the byte order.
+        dummy = np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order).astype(int))
         dummy[...] = self.contents(shape, array.element)
         dummy.flags.writeable = self.writeable and getattr(array, "writeable", True)
         self.arrays.append((dummy, array))
@@ -229,14 +230,19 @@ def _integers_in(value: Any) -> Iterator[int]:
 
 def _is_numeric(value: Any) -> bool:
     is_numpy = type(value) is np.ndarray or isinstance(value, np.generic)
-    return is_numpy and value.dtype.kind in "biufc" and value.dtype.char not in "gG" and value.dtype.isnative
+    return is_numpy and value.dtype.kind in "biufc" and value.dtype.char not in "gG"
 
 
 def _is_foldable(result: Any) -> bool:
     if isinstance(result, tuple | list):
         return all(map(_is_foldable, result))
     if isinstance(result, np.ndarray):
-        return _is_numeric(result) and result.size <= limits.FOLDED_ITEMS and result.flags.writeable
+        return (
+            _is_numeric(result)
+            and result.dtype.isnative
+            and result.size <= limits.FOLDED_ITEMS
+            and result.flags.writeable
+        )
     return is_constant(result) or isinstance(result, UNCHANGING)
 
 

@@ -15,7 +15,6 @@ from clearwing.symbolic import (
     IndexMap,
     Shape,
     Symbol,
-    at_most,
     dense_strides,
     dot,
     free_symbols,
@@ -46,6 +45,7 @@ class Array:
     parent: Array | None = None
     offset: Dim = 0
     data: bytes = b""
+    may_be_absent: bool = False  # A handle for a name that some path never binds, which only a check makes safe.
     per_lane: bool = False  # Its last axis is the lane of a vector loop, and it never leaves that loop.
 
     @staticmethod
@@ -103,9 +103,14 @@ class Place:
         return free_symbols(*self.indices) | self.array.symbols
 
     @property
+    def margins(self) -> list[Dim]:
+        """None of these is negative if each index is in range."""
+        return [margin for at, n in zip(self.indices, self.array.shape, strict=True) for margin in (at, n - 1 - at)]
+
+    @property
     def is_within_axes(self) -> bool:
         """Whether each index is sure to be in range. That of a collapsed loop is not, as it runs on into other axes."""
-        return all(nonnegative(at) and at_most(at, n - 1) for at, n in zip(self.indices, self.array.shape, strict=True))
+        return not self.array.root.may_be_absent and all(map(nonnegative, self.margins))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import Effect, summarise
-from clearwing.symbolic import Dim, nonnegative
 
 
 def hold_in_variables(block: Block, dependences: Dependences) -> Block:
@@ -30,7 +29,7 @@ def hold_in_variables(block: Block, dependences: Dependences) -> Block:
         loads = [Store(variable, terms.load(place), spans=loop.spans) for place, variable in held.items()]
         saves = [Store(place, terms.load(variable), spans=loop.spans) for place, variable in held.items()]
         whole = Block.of(*loads, loop, *saves, arrays=[variable.array for variable in held.values()])
-        if all(nonnegative(bound) for place in places for bound in _margins(place)):
+        if all(place.is_within_axes for place in places):
             return whole
         return If(terms.all_nonnegative([loop.trips - 1]), whole, spans=loop.spans)
 
@@ -45,7 +44,7 @@ def _can_hold(loop: For, place: Place, dependences: Dependences) -> bool:
     if summary.effects & (Effect.MOVES | Effect.CALLS_HOST) or (Effect.FAILS in summary.effects and array.visible):
         return False
     may_stop_first = Effect.FAILS in summary.effects or loop.proceed is not None
-    if may_stop_first and not all(map(nonnegative, _margins(place))):
+    if may_stop_first and not place.is_within_axes:
         return False
     if array.root in summary.pinned or any(
         a is not array and dependences.may_share(a, array) for a in summary.by_array
@@ -53,11 +52,6 @@ def _can_hold(loop: For, place: Place, dependences: Dependences) -> bool:
         return False
     others = (access.place for access in summary.by_array[array] if access.place != place)
     return all(any(never_zero(a - b) for a, b in zip(place.indices, at.indices, strict=True)) for at in others)
-
-
-def _margins(place: Place) -> list[Dim]:
-    """None of these is negative if the place is in range."""
-    return [bound for at, n in zip(place.indices, place.array.shape, strict=True) for bound in (at, n - 1 - at)]
 
 
 def forward_recurrences(block: Block, dependences: Dependences) -> Block:
@@ -85,7 +79,7 @@ def _previous_place(loop: For, position: int, dependences: Dependences) -> Place
     array = store.place.array
     if body.effects & (Effect.MOVES | Effect.CALLS_HOST) or store.place.symbols & body.defined:
         return None
-    if loop.index in array.symbols or array.root in body.declared:
+    if loop.index in array.symbols or array.root in body.declared or array.root.may_be_absent:
         return None
     others = [summarise(other).written for at, other in enumerate(loop.body.statements) if at != position]
     if any(dependences.any_shared({array.root}, written) for written in others):
@@ -101,7 +95,7 @@ def _carry(loop: For, position: int, previous: Place) -> tuple[Block, For]:
     last = Array(array.name, array.dtype.newbyteorder("="))
     first = Rewriter({loop.index: loop.start})(previous)
     start = Store(
-        last.at(), terms.choose(_margins(first), terms.load(first), terms.literal(0, last.dtype)), spans=loop.spans
+        last.at(), terms.choose(first.margins, terms.load(first), terms.literal(0, last.dtype)), spans=loop.spans
     )
     *earlier, store = Rewriter(relocate=lambda at: last.at() if at == previous else at)(statements[: position + 1])
     assert isinstance(store, Store)

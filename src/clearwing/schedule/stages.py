@@ -201,7 +201,7 @@ def updating(place: Place, term: Term) -> Store:
 
     An accumulator for it spans whole axes, so each index must be a plain one that owns no part of an axis.
     """
-    plain = all(not isinstance(index, Polynomial) for index in place.indices)
+    plain = not place.array.root.may_be_absent and all(not isinstance(index, Polynomial) for index in place.indices)
     if isinstance(term, terms.Apply) and term.name in COMBINERS and term.dtype.kind in "biu" and plain:
         for own, other in permutations(term.arguments):
             if isinstance(own, terms.Load) and own.place == place:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clearwing.analysis.aliasing import Aliasing, base_of
+from clearwing.analysis.ranges import in_range
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.rebuild import Rebuilder
@@ -52,6 +53,8 @@ def _swaps_of(loop: Node, aliasing: Aliasing) -> Iterator[_Swap]:
             continue
         writes = [node for node in body.nodes if isinstance(node.op, ops.Write) and base_of(node.inputs[0]) is root]
         late, stale = _late_reads(root, body, writes, aliasing)
+        if not all((part := aliasing.root(border)[1]) and in_range(part, root.shape) for border in stale):
+            continue  # A border is copied before the trip's checks.
         if 4 * sum(map(typical_size, stale)) <= typical_size(root) and _saves_a_copy(root, writes, aliasing):
             whole = any(aliasing.root(write.inputs[0])[1] == IndexMap.identity(root.shape) for write in writes)
             yield _Swap(root, order, late, tuple(stale), whole)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from clearwing.symbolic.expr import Atom, Compound, Dim, Expr, Operator, Symbol, split_atom, terms
+from clearwing.symbolic.expr import Atom, Compound, Dim, Expr, Operator, Symbol, free_symbols, key_of, split_atom, terms
 
 _STEPS = 60  # Each proof gives up after this many eliminations.
 
@@ -59,7 +59,9 @@ class _Proof:
                 needs_both = rising == (atom.operator is Operator.MINIMUM)
                 return at(left) and at(right) if needs_both else at(left) or at(right)
             case Operator.MODULO:
-                return at(0) if rising else at(right - 1)
+                return at(0) if rising else at(right - 1) and (self._divides(atom) or at(0))
+            case Operator.FLOOR_DIVIDE if not self._divides(atom) and not at(left):
+                return rising and self.holds(left) and at(0)
             case Operator.FLOOR_DIVIDE:
                 least = left - right + 1 if rising else left
                 return self.holds(factor * least + rest * right) or (rising and self.holds(left) and at(0))
@@ -67,6 +69,11 @@ class _Proof:
                 return at(left) or (at(0) and at(left + right))
             case Operator.WRAP:
                 return at(left) and at(right - 1)
+
+    def _divides(self, atom: Compound) -> bool:
+        """Whether the divisor is positive, even above the check that says so. An index in scope has a range that is."""
+        spans = (symbol.high - symbol.low for symbol in sorted(free_symbols(atom.left), key=key_of))
+        return self.holds(atom.right - 1) or any(self.holds(atom.right - 1 - span) for span in spans)
 
 
 def _age(atom: Atom) -> tuple[str, int]:
