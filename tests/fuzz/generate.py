@@ -1,6 +1,7 @@
 """Makes a whole program from a source of random numbers."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hypothesis import strategies
@@ -74,13 +75,16 @@ def generate(random, **settings):
     while True:
         theme = random.choice(THEMES)
         source, shapes = _write(random, theme)
-        if sizes := _choose_sizes(random, Referee(source), shapes, theme.scales.split()):
-            chosen = {
-                "checked": random.random() < 0.5,
-                "vector_bytes": random.choice([None, None, None, 16, 64]),
-                "math": random.choice(["default", "default", "default", "exact"]),
-            }
-            return Program(source, sizes, **chosen | settings)
+        calls = _choose_calls(random, Referee(source), shapes, theme.scales.split())
+        needs_exact = any(ruling.needs_exact_math for _, ruling in calls)
+        chosen = {
+            "checked": random.random() < 0.5,
+            "vector_bytes": random.choice([None, None, None, 16, 64]),
+            "math": "exact" if needs_exact or random.random() < 0.2 else "default",
+        }
+        program = Program(source, tuple(sizes for sizes, _ in calls), **chosen | settings)
+        if calls and (program.math == "exact" or not needs_exact):
+            return program
 
 
 def _write(random, theme):
@@ -163,11 +167,11 @@ def _runs(random, source):
     return error is None or (isinstance(error, IndexError | ArithmeticError | AssertionError) and random.random() < 0.1)
 
 
-def _choose_sizes(random, referee, shapes, usual):
+def _choose_calls(random, referee, shapes, usual):
     """The first call compiles for constant sizes, and the second for run-time ones, which later calls mostly reuse."""
     second = random.choice(usual)
     scales = [random.choice(["tiny", *usual]), second, random.choice([second, "small"]), "small"]
-    k, chosen, completes = random.choice([2, 3, 3, 4, 5, 8, 16]), [], False
+    k, calls = random.choice([2, 3, 3, 4, 5, 8, 16]), []
     keeps_k, short = random.random() < 0.7, random.random() < 0.25 and random.randint(2, 5)
     for scale in scales + ["tiny"] * (random.random() < 0.3):
         sizes = (*(random.randint(*limits) for limits in SCALES[scale]), k if keeps_k else random.randint(2, 9))
@@ -175,13 +179,10 @@ def _choose_sizes(random, referee, shapes, usual):
             sizes = (*(1 << size.bit_length() >> 1 for size in sizes[:2]), sizes[2])
         sizes = _within_limits((sizes[0], short or sizes[1], sizes[2]), shapes)
         for attempt in (sizes, tuple(min(size, 9 + size % 29) for size in sizes)):
-            try:
-                completes |= referee.rule(attempt).error is None
-            except Ambiguous:
-                continue
-            chosen.append(attempt)
-            break
-    return tuple(chosen) if completes or random.random() < 0.2 else ()
+            with suppress(Ambiguous):
+                calls.append((attempt, referee.rule(attempt)))
+                break
+    return calls if any(ruling.error is None for _, ruling in calls) or random.random() < 0.2 else []
 
 
 def _within_limits(sizes, shapes):

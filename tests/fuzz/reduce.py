@@ -34,9 +34,11 @@ def reduce(program, fails, most_attempts=150):
 def _errors(program):
     try:
         referee = Referee(program.source)
-        return {type(referee.rule(sizes).error) for sizes in program.sizes}
+        rulings = [referee.rule(sizes) for sizes in program.sizes]
     except (Ambiguous, Exception):
         return None
+    is_settled = program.math == "exact" or not any(ruling.needs_exact_math for ruling in rulings)
+    return {type(ruling.error) for ruling in rulings} if is_settled else None
 
 
 def _fewer_calls(program):

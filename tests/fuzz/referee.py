@@ -32,6 +32,7 @@ class Ambiguous(BaseException):
 class Ruling:
     error: Exception | None
     signed_zeros: bool  # Whether the sign of each zero is settled too.
+    needs_exact_math: bool  # Whether a divisor that rounds could move across a product.
 
 
 class Referee:
@@ -45,6 +46,7 @@ class Referee:
 
     def rule(self, sizes):
         self.trips, self.signed_zeros, self.divides_by_zero, self.shown = 0, True, False, []
+        self.multiplies_matrices = self.divides_roughly = False
         arguments, error = self.namespace["arguments"](*sizes), None
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
@@ -53,7 +55,7 @@ class Referee:
                 error = raised
         if not self.signed_zeros and (self.divides_by_zero or any(value == 0 for value in self.shown)):
             raise Ambiguous("the sign of a zero shows")
-        return Ruling(error, self.signed_zeros)
+        return Ruling(error, self.signed_zeros, self.multiplies_matrices and self.divides_roughly)
 
     def trip(self):
         self.trips += 1
@@ -73,7 +75,9 @@ class Referee:
             return self.call(np.matmul, name, left, right)
         if name in ("floordiv", "ifloordiv", "truediv"):
             self.divides_by_zero |= not np.all(right)
-            if "c" in (_kind(left), _kind(right)) and not (type(right) is int and right in (2, 4)):
+            is_rough = not (type(right) is int and right in (2, 4))
+            self.divides_roughly |= is_rough and name == "truediv"
+            if is_rough and "c" in (_kind(left), _kind(right)):
                 raise Ambiguous("a complex quotient")
         return self.value(getattr(operator, f"__{name}__")(left, right))
 
@@ -83,6 +87,8 @@ class Referee:
         if name in ("abs", "sqrt", "sign") and _kind(operands[0]) == "c":
             raise Ambiguous("a complex root")
         result = function(*arguments, **keywords)
+        self.multiplies_matrices |= name in _PRODUCTS
+        self.divides_roughly |= name == "mean"
         if name in ("astype", "int32", "int64", "uint8"):
             _require_castable(operands[0], result.dtype)
         if name in _ORDER_FREE and _kind(result) in "fc":

@@ -74,6 +74,8 @@ class Statements(Expressions):
         yield self.scope
         if len(self.lines) == start:
             self.lines.append("    " * (outer.depth + 2) + "pass")
+        if self.chance(self.rare / 2):  # Names that are unbound if the block does not run.
+            outer.arrays, outer.scalars = self.scope.arrays | outer.arrays, self.scope.scalars
         self.scope = outer
 
     def some(self, most=3):

@@ -237,12 +237,8 @@ def _is_foldable(result: Any) -> bool:
     if isinstance(result, tuple | list):
         return all(map(_is_foldable, result))
     if isinstance(result, np.ndarray):
-        return (
-            _is_numeric(result)
-            and result.dtype.isnative
-            and result.size <= limits.FOLDED_ITEMS
-            and result.flags.writeable
-        )
+        is_plain = _is_numeric(result) and result.dtype.isnative and result.flags.writeable
+        return is_plain and result.size <= limits.FOLDED_ITEMS
     return is_constant(result) or isinstance(result, UNCHANGING)
 
 
