@@ -22,6 +22,7 @@ nav:
       - scikit-learn.md
       - source-backends.md
       - xla.md
+      - dask.md
       - source-maps.md
   - Reference:
       - api.md

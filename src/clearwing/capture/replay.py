@@ -11,6 +11,7 @@ from typing import Any
 
 from clearwing.capture import limits
 from clearwing.capture.boundary import Boundary
+from clearwing.capture.boundary.lazy import handler_of
 from clearwing.capture.signals import Raised
 from clearwing.ir import ops
 from clearwing.ir.evaluate import Evaluator
@@ -54,6 +55,9 @@ class Replay(Evaluator):
         self.steps += 1
         if self.steps > limits.DEMAND_STEPS:
             raise Unsupported("a value that is needed while compiling takes too long to compute")
+        if any(handler_of(self.values.get(value)) for value in node.inputs):
+            reason = "it needs the contents of a lazy array while compiling"
+            raise Unsupported(reason, advice="Compute that value first, and pass it in.")
         if isinstance(node.op, ops.Read) and _root(node.inputs[0]) in self.boundary.values:
             self.define(node.output, self.values[node.inputs[0]])  # Nothing has written to an input.
         else:

@@ -15,6 +15,8 @@ import numpy as np
 from clearwing.array.traced import Traced
 from clearwing.capture.boundary import History, ProgramRaises
 from clearwing.capture.boundary.guards import Guard, first_failure
+from clearwing.capture.boundary.lazy import LazyArray
+from clearwing.driver import workers
 from clearwing.driver.backends import BACKENDS
 from clearwing.driver.fallback import Report
 from clearwing.driver.helpers import Helpers
@@ -91,9 +93,13 @@ class Dispatcher:
             return self.function(*args, **kwargs)
         if not errstate_is_harmless():
             return self._run_plain(call)
+        if workers.needs_alignment(call.fetch.arguments):
+            return workers.call_aligned(self.call, args, kwargs)
         tried: Tried = {}
         while True:
             variant, is_new = self._choose(call, tried)
+            if isinstance(variant, LazyArray):
+                return importlib.import_module(variant.handler).call(self.function, self.settings, args, kwargs)
             if isinstance(variant, Refused):
                 return self._run_refused(call, variant, is_new)
             try:
@@ -109,7 +115,7 @@ class Dispatcher:
                 break
         return self._run_plain(call)
 
-    def _choose(self, call: Call, tried: Tried) -> tuple[Runnable | Refused, bool]:
+    def _choose(self, call: Call, tried: Tried) -> tuple[Runnable | Refused | LazyArray, bool]:
         """The variant for a call, and whether it had to be made."""
         if (variant := self._find(call, tried)) is not None:
             return variant, False
@@ -160,7 +166,7 @@ class Dispatcher:
             self._refuse(call, refused.doubt, refused.guards)
         return result
 
-    def _compile(self, call: Call, tried: Tried) -> Runnable | Refused:
+    def _compile(self, call: Call, tried: Tried) -> Runnable | Refused | LazyArray:
         if any(isinstance(argument, Traced) for argument in call.fetch.arguments):
             raise Unsupported("a library that is being traced calls a jitted function")
         kind = call.kind
@@ -177,6 +183,8 @@ class Dispatcher:
         except ProgramRaises as signal:
             return self._remember(Refused(call.form, kind, compilation.guards, None, _doubt(signal)))
         except Unsupported as refusal:
+            if isinstance(refusal, LazyArray) and not self.is_helper:
+                return refusal.with_traceback(None)
             return self._refuse(call, refusal, compilation.guards)
         self.counts["disk_hits" if compilation.from_disk else "compiles"] += 1
         variant = Runnable(call.form, kind, compilation.captured.guards, compilation, runner)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import itertools
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-from clearwing.driver import pickling
+from clearwing.driver import pickling, workers
 from clearwing.driver.settings import CacheInfo, Observer, Settings
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import from_environment
@@ -75,6 +76,15 @@ class Jitted(Compiled, Generic[Parameters, Result]):
             return self.py_func(*args, **kwargs)
         return self.dispatcher.entry(*args, **kwargs)
 
+    def _call_copy(self, calls: Iterator[int], /, *args: Any, **kwargs: Any) -> Any:
+        """Each task of a Dask worker brings its own copy of a function, which borrows the code of an equal one."""
+        may_borrow = workers.in_worker_task() and next(calls) < workers.MOST_BORROWED_CALLS
+        if may_borrow and (first := workers.first_copy(self)) is not self:
+            self._dispatcher = first.dispatcher
+        elif self._dispatcher is None or self._dispatcher.publish != self._install:
+            self.cache_clear()
+        return self._first_call(*args, **kwargs)
+
     def _install(self, entry: Callable[..., Any]) -> None:
         object.__setattr__(self, "__call__", functools.partial(self._watched, entry) if WATCHERS else entry)
 
@@ -134,7 +144,9 @@ def _unpickle(function: Any, settings: Settings, sources: pickling.Sources) -> A
             return original
         function.__qualname__ = function.__qualname__.removesuffix(pickling.SUFFIX)
     sources.install(function)
-    return Jitted(function, settings)
+    copy = Jitted(function, settings)
+    copy._install(functools.partial(copy._call_copy, itertools.count()))
+    return copy
 
 
 class JitOptions(TypedDict, total=False):

@@ -35,7 +35,7 @@ class Sources:
 
     @staticmethod
     def of(function: Any) -> Sources:
-        found = list(_reachable(function, set()))
+        found = list(reachable(function, set()))
         unimportable = {each.__code__.co_filename for each in found if each.__module__ == "__main__"}
         return Sources(
             {_key(each.__code__): each.__code__.co_filename for each in found},
@@ -47,7 +47,7 @@ class Sources:
         for file, lines in self.lines.items():
             if linecache.getlines(file) != lines:
                 linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
-        for each in _reachable(function, set()):  # Some versions of cloudpickle erase the names of files.
+        for each in reachable(function, set()):  # Some versions of cloudpickle erase the names of files.
             if each.__code__.co_filename.startswith("<") and (name := self.files.get(_key(each.__code__))):
                 each.__code__ = _in_file(each.__code__, name)
 
@@ -61,7 +61,8 @@ def _in_file(code: CodeType, file: str) -> CodeType:
     return code.replace(co_filename=file, co_consts=constants)
 
 
-def _reachable(item: Any, seen: set[int]) -> Iterator[FunctionType]:
+def reachable(item: Any, seen: set[int]) -> Iterator[FunctionType]:
+    """The function and the helpers that travel with it."""
     if id(item) in seen:
         return
     seen.add(id(item))
@@ -78,7 +79,7 @@ def _reachable(item: Any, seen: set[int]) -> Iterator[FunctionType]:
         if item.__module__ == "__main__":
             nearby += [item.__globals__.get(name) for name in _names(item.__code__)]
     for other in nearby:
-        yield from _reachable(other, seen)
+        yield from reachable(other, seen)
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from clearwing.driver.backends import BACKENDS
+from clearwing.driver.workers import in_worker_task
 from clearwing.support.options import Options, current_options, validated
 
 Observer = Callable[[Any], object]
@@ -52,4 +53,7 @@ class Settings:
     def options(self) -> Options:
         """The options of a call that is made now."""
         own = validated({"math": self.math, "cache": self.cache, "debug": self.debug})
-        return replace(current_options(), **own) if own else current_options()
+        options = current_options()
+        if options.threads is None and in_worker_task():
+            own["threads"] = 1
+        return replace(options, **own) if own else options

@@ -30,11 +30,12 @@ class History:
     live: set[Source] = field(default_factory=set)  # Containers that the function changes.
     changed_extents: set[Place] = field(default_factory=set)
     widenings: set[int] = field(default_factory=set)  # The calls in which some extent changed for the first time.
+    takes_lazy_arrays: bool = False
 
     def copy(self) -> History:
         seen = {place: dict(values) for place, values in self.seen.items()}
         sets = {name: set(value) for name, value in vars(self).items() if isinstance(value, set)}
-        return History(self.call, self.first_general, seen, **sets)
+        return History(self.call, self.first_general, seen, **sets, takes_lazy_arrays=self.takes_lazy_arrays)
 
     def has_changed(self, place: Place, value: Hashable) -> bool:
         """Notes the number's value in this call, and says whether it ever had another."""

@@ -18,12 +18,13 @@ from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import guards
 from clearwing.capture.boundary.history import History, Place, Sizes
 from clearwing.capture.boundary.layouts import Array, Layout, layout_of
+from clearwing.capture.boundary.lazy import LazyArray, handler_of
 from clearwing.capture.boundary.sources import MISSING, Attribute, Fetcher, Fixed, Item, Source, describe
 from clearwing.ir.graph import Value
-from clearwing.ir.types import DType, Opaque, Tensor
+from clearwing.ir.types import DType, Opaque, Ref, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.support.wrappers import Compiled
-from clearwing.symbolic import Symbol
+from clearwing.symbolic import Symbol, dense_strides
 
 MOST_ITEMS = 8192
 """How many items of lists, tuples and dicts one call may read from outside itself."""
@@ -153,7 +154,23 @@ class Inputs:
         if kind in (np.ndarray, np.memmap):
             return self._lift_array(real, source)
         self.require(guards.HasType(source, kind))
+        if handler := handler_of(real):
+            return self._lift_lazy(real, source, handler)
         return self._lift_object(real, source, steady)
+
+    def _lift_lazy(self, real: Any, source: Source, handler: str) -> Tracer:
+        """A lazy array is traced as a dense one. No guard covers it, so the graph serves this call alone."""
+        name = describe(source)
+        if not self.history.takes_lazy_arrays:
+            raise LazyArray(name, handler)
+        if not all(type(extent) is int for extent in real.shape):
+            raise Unsupported(f"the shape of `{name}` is not known", advice="Call `compute_chunk_sizes()` on it first.")
+        if not _is_numeric(real.dtype, real.dtype.type):
+            raise Unsupported(f"the dtype of `{name}` is {real.dtype}", advice="Use a boolean or numeric dtype.")
+        ref = Ref(real.dtype, real.shape, dense_strides(real.shape))
+        tracer = Tracer(self._parameter(Value(ref, name=_name(source)), source), True)
+        self._note(tracer, real, source)
+        return tracer
 
     def _lift_object(self, real: Any, source: Source, steady: bool) -> Any:
         kind = type(real)
