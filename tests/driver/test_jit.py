@@ -227,7 +227,7 @@ def test_nothing_leaks_over_many_calls_even_if_they_raise():
     assert counts_after == counts_before
 
 
-def test_stages_are_reported_as_telemetry_spans(monkeypatch):
+def test_stages_are_reported_as_telemetry_spans(monkeypatch, tmp_path):
     provider, exporter = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(trace, "get_tracer", provider.get_tracer)
@@ -237,3 +237,10 @@ def test_stages_are_reported_as_telemetry_spans(monkeypatch):
     assert (whole.name, whole.attributes["clearwing.function"]) == ("clearwing.compile", "scale")
     assert stages[0].name == "clearwing.capture" and stages[0].attributes["clearwing.nodes"] > 0
     assert {stage.parent.span_id for stage in stages} == {whole.context.span_id}
+    with cw.options(cache=True, cache_dir=tmp_path):
+        jitted(X[:2]), cw.jit(scale)(X), cw.jit(scale)(X)
+    with pytest.warns(cw.FallbackWarning):
+        cw.jit(eval("lambda x: x"))(X)
+    _, again, missed, found, refused = (s for s in exporter.get_finished_spans() if s.name == "clearwing.compile")
+    assert "`x`" in again.attributes["clearwing.cause"] and not refused.status.is_ok
+    assert [span.attributes["clearwing.cache"] for span in (missed, found)] == ["miss", "disk hit"]

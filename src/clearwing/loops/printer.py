@@ -75,26 +75,26 @@ class _Printer:
                 return f"({self.text(body)} for {self.name(symbol)} = {self.text(value)})"
         return "None"
 
-    def block(self, block: st.Block, outer: Spans = ()) -> Iterator[Line]:
-        """A line with no spans of its own belongs to the statement around it."""
-        lines = [Line(self.declaration(array)) for array in block.arrays if array.shape]
-        lines += [line for statement in block.statements for line in self.statement(statement)]
-        return (Line("  " + line.text, line.spans or outer) for line in lines or [Line("pass")])
+    def block(self, block: st.Block, outer: Spans = ()) -> list[Line]:
+        """A statement with no spans of its own belongs to the one around it."""
+        arrays = [Line(self.declaration(array)) for array in block.arrays if array.shape]
+        lines = [line for statement in block.statements for line in self.statement(statement, statement.spans or outer)]
+        return [Line("  " + line.text, line.spans) for line in arrays + lines or [Line("pass", outer)]]
 
-    def statement(self, statement: st.Statement) -> Iterator[Line]:
+    def statement(self, statement: st.Statement, spans: Spans) -> Iterator[Line]:
         """A term that is used twice, or that comes from another expression in the source, gets its own line."""
         self.shared = {}
         uses = Counter(operand for term in statement.terms for operand in term.operands)
         for term in statement.terms:
             if isinstance(term, Apply | Choose) and uses[term] and (uses[term] > 1 or term.spans != statement.spans):
-                yield Line(f"%{len(self.shared)} = {self.text(term)}", term.spans or statement.spans)
+                yield Line(f"%{len(self.shared)} = {self.text(term)}", term.spans or spans)
                 self.shared[term] = f"%{len(self.shared)}"
-        yield Line(self.head(statement), statement.spans)
+        yield Line(self.head(statement), spans)
         for name, block in statement.blocks.items():
             if name == "otherwise" and block.statements:
-                yield Line("else:", statement.spans)
+                yield Line("else:", spans)
             if name != "otherwise" or block.statements:
-                yield from self.block(block, statement.spans)
+                yield from self.block(block, spans)
 
     def head(self, statement: st.Statement) -> str:
         text = self.text

@@ -69,7 +69,7 @@ class Chooser:
         vectors = whole + (min(rest.bit_count(), 2) if isinstance(loop.trips, int) else 1 + bool(rest))
         vector = vectors * choice.cost + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
         if vector >= scalar:
-            self.reasons[loop] = "it is cheaper as it is"
+            self.reasons[loop] = "vectors would be no faster here"
             return scalar
         self.choices[loop] = choice
         return vector

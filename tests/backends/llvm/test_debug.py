@@ -21,7 +21,10 @@ def machine_code(function, arguments, **options):
     return {section.name(): section.data() for section in file.sections() if section.name()}
 
 
-@pytest.mark.parametrize("name", ["black_scholes", "kmeans", "collatz", "kalman_filter", "wave_2d"])
+QUICK = ("black_scholes", "collatz", "wave_2d")
+
+
+@pytest.mark.parametrize("name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in WORKLOADS])
 def test_line_tables_leave_the_machine_code_as_it_is(name):
     function, make_args = WORKLOADS[name]
     plain, located = (machine_code(function, make_args(np.random.default_rng(0), 1e-3), debug=d) for d in (False, True))

@@ -89,7 +89,7 @@ def test_reasons(function, arguments, expected):
 def test_rewrites_are_shown_in_numpy():
     a = np.ones((200, 200))
     text = str(cw.explain(lambda a, b, v: a @ b @ v)(a, a + 1, X[:200]))
-    assert re.search(r"test_report\.py:\d+: [\w, -]+: about \d+ times less work", text)
+    assert re.search(r"test_report\.py:\d+: [\w, -]+: about [\d.]+ times less work", text)
     assert "before: a @ b @ v\n" in text and "after:  a @ (b @ v)\n" in text
     assert "Rewrites" not in str(cw.explain(lambda a, b, v: a @ b @ v, math="exact")(a, a + 1, X[:200]))
 

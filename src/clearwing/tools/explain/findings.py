@@ -15,6 +15,7 @@ from clearwing.backends.numpy_source import format_formula
 from clearwing.driver.backends import BACKENDS, native
 from clearwing.driver.dispatch import MOST_VARIANTS, Dispatcher, errstate_is_harmless
 from clearwing.driver.variants import Call
+from clearwing.ir import ops
 from clearwing.rewrite import Rewrite
 from clearwing.runtime.cores import usable_cores
 from clearwing.support.errors import Unsupported
@@ -26,7 +27,7 @@ from clearwing.tools.explain.work import work_of
 from clearwing.tools.sourcemaps.stages import Stages
 
 _WORTH_ADVICE = 0.2  # Of the run time.
-_HOST_ADVICE = "It runs as it does in NumPy: call it less often or on less data, or write it with array operations."
+_HOST_ADVICE = "Compiling neither speeds it up nor fuses across it, so call it less often, or on less data."
 
 
 class Rewritten(NamedTuple):
@@ -134,6 +135,10 @@ def _kind(value: Any) -> str:
 
 
 def _rewritten(rewrite: Rewrite) -> Rewritten:
-    place = next(iter(places_of(rewrite.spans)), None)
+    """A view may have the spans of whatever reads it, so the place is that of the product under it."""
+    value = rewrite.before.value
+    while isinstance(value.op, ops.Reindex):
+        value = value.operands[0]
+    place = next(iter(places_of(value.node.spans if value.node else rewrite.spans)), None)
     before, after = format_formula(rewrite.before), format_formula(rewrite.after)
     return Rewritten(place, rewrite.rules, before, after, rewrite.cost_before, rewrite.cost_after)

@@ -95,8 +95,9 @@ class Lines:
                 by_nest[nest][runnings[item.path]] += share
         loops = {nest: Loop(0, sum(ways.values()), _most(ways)) for nest, ways in by_nest.items()}
         for place, nests in sorted(by_line.items()):
+            in_loops = sum(sum(ways.values()) for ways in nests.values())
             for nest, ways in nests.items():
-                if sum(ways.values()) >= min(_PART_OF_LINE * self.facts[place].share, _PART_OF_CALL) > 0:
+                if sum(ways.values()) >= min(_PART_OF_LINE * in_loops, _PART_OF_CALL) > 0:
                     self.facts[place].loops[loops[nest]] = _most(ways)
                     loops[nest].places += [place] * ((place, nest) in direct)
         self.loops = [loop for loop in loops.values() if any(loop in facts.loops for facts in self.facts.values())]

@@ -73,7 +73,8 @@ function show(selection, reveal = true) {
   shown = selection;
   const [exact, within] = [new Set(selection.exact), new Set(selection.within)];
   const level = (number) => (exact.has(spans[number]) ? EXACT : within.has(spans[number]) ? WITHIN : 0);
-  levels = origins.map((origin) => Math.max(0, ...origin.map(level)));
+  // Code that expressions share, such as a fused loop's counter, is exact only for the first of them.
+  levels = origins.map(([first, ...others]) => Math.max(level(first), others.some(level) ? WITHIN : 0));
   paintSource();
   if (!stage) return;
   const lit = stage.pieces.filter((piece) => levels[piece[3]]);
@@ -242,6 +243,7 @@ function chooseStage(position) {
     other.tab.tabIndex = other === stage ? 0 : -1;
   }
   if (tabs.contains(document.activeElement)) stage.tab.focus();
+  tabs.scrollLeft += stage.tab.getBoundingClientRect().right - tabs.getBoundingClientRect().right + 60;
   rows.style.height = `${stage.lines.length * ROW + 8}px`;
   rows.replaceChildren();
   rows.dataset.key = "";

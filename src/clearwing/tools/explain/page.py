@@ -97,7 +97,8 @@ class _Markup:
 
     def source(self) -> Iterator[str]:
         for file, lines in self.sources.items():
-            yield f'<div class="file" title="{escape(file)}"><bdi>{escape(file)}</bdi></div>'
+            title = escape(wording.file_title(file))
+            yield f'<div class="file" title="{title}"><bdi>{title}</bdi></div>'
             for position, (number, text) in enumerate(lines.items()):
                 yield self._line(Place(file, number), text, follows_gap=position > 0 and number - 1 not in lines)
 

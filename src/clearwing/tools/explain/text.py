@@ -16,7 +16,8 @@ def format_findings(findings: Findings, sources: Mapping[str, Mapping[int, str]]
     if findings.refusal is not None:
         sections = {"Fallback: this call runs as plain NumPy": str(findings.refusal).split("\n")}
     else:
-        sections = {file: list(_listing(findings, file, lines)) for file, lines in sources.items()}
+        own = [file for position, file in enumerate(sources) if not position or not wording.is_library(file)]
+        sections = {wording.file_title(file): list(_listing(findings, file, sources[file])) for file in own}
     sections |= {
         "What to change": [f"{wording.where([place])}: {advice}" for place, advice in findings.advice()],
         "Loops and calls": list(_steps(findings)),

@@ -28,8 +28,7 @@ from clearwing.tools.explain.copies import copied, undisturbed
 from clearwing.tools.explain.work import Work
 from clearwing.tools.sourcemaps.stages import Stages
 
-_BUDGET = 0.25  # Seconds, after which no further run starts.
-_MOST_RUNS = 15
+_BUDGETS = (2.0,) * 2 + (0.25,) * 12 + (0.0,)  # After each run, the seconds in all beyond which it is the last.
 _WORK_PER_LAP = 200  # A loop's parts are timed only if they average this much, some ten times the cost of the clock.
 _LAST, _CURRENT, _TICKS = range(3)  # Where a stopwatch keeps its state, and where its laps' totals start.
 
@@ -151,8 +150,8 @@ def _has_effects(stages: Stages) -> bool:
 def _runs(stages: Stages, run: Callable[[Sequence[Any], Sequence[int], int], Any], threads: int) -> Iterator[float]:
     """The seconds of each run. A host call may have effects that no copy contains, so then there is only one."""
     inputs, sizes = stages.inputs()
-    deadline = time.perf_counter() + _BUDGET
-    for _ in range(1 if _has_effects(stages) else _MOST_RUNS):
+    begun = time.perf_counter()
+    for budget in _BUDGETS[-1:] if _has_effects(stages) else _BUDGETS:
         try:
             twins = copied(inputs)
         except Exception as error:
@@ -165,5 +164,5 @@ def _runs(stages: Stages, run: Callable[[Sequence[Any], Sequence[int], int], Any
                 raise NotMeasured(f"the call raises {type(error).__name__}: {error}") from error
             seconds = time.perf_counter() - started
         yield seconds
-        if time.perf_counter() > deadline:
+        if time.perf_counter() - begun > budget:
             return

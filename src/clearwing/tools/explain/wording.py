@@ -13,6 +13,8 @@ from clearwing.tools.explain.findings import Findings, Rewritten
 from clearwing.tools.explain.lines import Callee, LineFacts, Place
 from clearwing.tools.explain.loops import Running
 
+_PACKAGES = f"{os.sep}site-packages{os.sep}"
+_WORTH_A_ROW = 0.005  # Of the run time.
 _WORTH_A_WARNING = 0.05  # Of the run time.
 _LONGEST_WHOLE = 60  # Of a longer function, only the statements that became code are shown.
 
@@ -37,6 +39,15 @@ def scaled(number: float, units: Sequence[str]) -> str:
     """A number in the largest of the units that it fills, each of which is a thousand of the one before."""
     power = max((power for power in range(len(units)) if number >= 999.5 * 1000 ** (power - 1)), default=0)
     return f"{number / 1000**power:.3g}{units[power]}"
+
+
+def file_title(file: str) -> str:
+    """Its path within the installed packages or the current folder, if it is there."""
+    return file.rpartition(_PACKAGES)[2].removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def is_library(file: str) -> bool:
+    return _PACKAGES in file
 
 
 def where(places: Iterable[Place]) -> str:
@@ -66,11 +77,11 @@ def summary(findings: Findings) -> Iterator[tuple[str, str]]:
 
 
 def steps(findings: Findings) -> list[tuple[str, float, list[Place], list[Note]]]:
-    """Each loop and each call, in the order of their lines, with its share, its lines, and how it runs."""
+    """Each loop and each call, with its share, its lines, and how it runs. The longest come first."""
     lines = findings.lines
     rows = [(f"loop {loop.number}", loop.share, loop.places, manner(loop.running, loop.share)) for loop in lines.loops]
     rows += [("call", share, [place], [callee_note(callee, share)]) for (place, callee), share in lines.calls.items()]
-    return sorted(rows, key=lambda row: row[2][:1])
+    return sorted((row for row in rows if row[1] >= _WORTH_A_ROW or not findings.has_shares), key=lambda row: -row[1])
 
 
 def callee_note(callee: Callee, share: float) -> Note:
@@ -125,12 +136,13 @@ def excerpts(places: Iterable[Place]) -> dict[str, dict[int, str]]:
     shown = {}
     for file, numbers in wanted.items():
         lines = linecache.getlines(file)
-        around = sorted(numbers.union(*_surroundings("".join(lines), numbers)))
+        around = sorted(numbers.union(*_surroundings("".join(lines), numbers, whole=not is_library(file))))
         shown[file] = {number: lines[number - 1].rstrip("\r\n") if number <= len(lines) else "" for number in around}
     return shown
 
 
-def _surroundings(text: str, numbers: set[int]) -> Iterator[range]:
+def _surroundings(text: str, numbers: set[int], whole: bool) -> Iterator[range]:
+    """The statements at some lines, the heads of those around them, and with `whole`, their short functions."""
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
@@ -140,13 +152,15 @@ def _surroundings(text: str, numbers: set[int]) -> Iterator[range]:
             lines := range(node.lineno, (node.end_lineno or 0) + 1)
         ):
             body = getattr(node, "body", None)
-            if body is None or (isinstance(node, ast.FunctionDef) and _is_short_and_innermost(node, lines, numbers)):
+            if body is None or (whole and _is_short_and_innermost(node, lines, numbers)):
                 yield lines
             elif not isinstance(node, ast.ClassDef):
                 yield range(node.lineno, body[0].lineno)
 
 
-def _is_short_and_innermost(function: ast.FunctionDef, lines: range, numbers: set[int]) -> bool:
+def _is_short_and_innermost(function: ast.stmt, lines: range, numbers: set[int]) -> bool:
+    if not isinstance(function, ast.FunctionDef):
+        return False
     inner = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef | ast.Lambda)][1:]
     own = numbers.difference(*(range(node.lineno, (node.end_lineno or 0) + 1) for node in inner))
     return len(lines) <= _LONGEST_WHOLE and not own.isdisjoint(lines)

@@ -7,7 +7,7 @@ import linecache
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from typing import NamedTuple
 
 from clearwing.support.spans import Span, Spans
@@ -133,15 +133,15 @@ def source_column(lines: Sequence[str], line: int, column: int) -> int:
 
 
 def _segments(text: str, pieces: Sequence[Piece], places: Mapping[Span, Segment]) -> Iterator[Segment]:
-    """The innermost piece wins. A segment has one origin, so the further origins of a piece take a character each."""
+    """The innermost piece has a character. A segment has one origin, so a piece's further ones get a character each."""
     if not pieces:
         return
-    owners: list[Segment] = [()] * (len(text) + 1)
+    origins: list[Iterator[Segment]] = [repeat(())] * (len(text) + 1)
     for _, start, end, spans in pieces:
-        origins = list(dict.fromkeys(places[span] for span in spans))
-        owners[start:end] = (origins + origins[:1] * (end - start))[: end - start]
+        own = list(dict.fromkeys(places[span] for span in spans))
+        origins[start:end] = [chain(own, repeat(own[0]))] * (end - start)
     column = 0
-    for place, run in groupby(owners):
+    for place, run in groupby(map(next, origins)):
         if place or column:
             yield (utf16_length(text[:column]), *place)
         column += len(list(run))
