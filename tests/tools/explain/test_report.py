@@ -91,7 +91,7 @@ def test_rewrites_are_shown_in_numpy():
     text = str(cw.explain(lambda a, b, v: a @ b @ v)(a, a + 1, X[:200]))
     assert re.search(r"test_report\.py:\d+: [\w, -]+: about [\d.]+ times less work", text)
     assert "before: a @ b @ v\n" in text and "after:  a @ (b @ v)\n" in text
-    assert "Rewrites" not in str(cw.explain(lambda a, b, v: a @ b @ v, math="exact")(a, a + 1, X[:200]))
+    assert not cw.explain(lambda a, b, v: a @ b @ v, math="exact")(a, a + 1, X[:200]).findings.rewrites
 
 
 def test_explaining_leaves_no_trace(capsys):
@@ -139,6 +139,17 @@ def test_a_fallback_shows_its_line():
     assert re.search(r"del GAIN\n +\^+", text) and GAIN == 2
     with pytest.raises(cw.Unsupported):
         cw.explain(counting, strict=True)(X)
+
+
+def test_a_jitted_method_keeps_its_settings_and_its_object():
+    class Body:
+        @cw.jit(math="exact", strict=True)
+        def move(self, step):
+            self.position += step
+
+    body = Body()
+    body.position = np.zeros(99)
+    assert 'math="exact"' in str(cw.explain(body.move)(0.5)) and not body.position.any()
 
 
 def test_a_recompile_shows_its_guard():

@@ -10,7 +10,7 @@ import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from clearwing.tools.sourcemaps.registry import EVERY_PASS, filter_passes
+from clearwing.tools.sourcemaps.registry import EVERY_PASS, filter_passes, unbound
 
 if TYPE_CHECKING:
     from clearwing.tools.explain.report import Report
@@ -26,7 +26,7 @@ def explain(fn: Any, passes: str = EVERY_PASS, **options: Any) -> Callable[..., 
     reports = importlib.import_module(f"{__name__}.report")
 
     def wrapper(*args: Any, **kwargs: Any) -> Report:
-        report: Report = reports.Report(fn, args, kwargs, passes, options)
+        report: Report = reports.Report(*unbound(fn, args, kwargs), passes, options)
         return report
 
     return wrapper

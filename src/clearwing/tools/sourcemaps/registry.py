@@ -9,13 +9,17 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 from clearwing.driver.backends import MissingExtra
 from clearwing.support.errors import Unsupported
+from clearwing.support.wrappers import Compiled
 from clearwing.tools.sourcemaps.maps import SourceMapDump
 
 EVERY_PASS = ".*"
+
+Invocation = tuple[Any, Sequence[Any], Mapping[str, Any]]
 
 
 class NotApplicable(Unsupported):
@@ -74,14 +78,21 @@ def source_maps(fn: Any, passes: str = EVERY_PASS, **options: Any) -> Callable[.
     filter_passes(passes)
 
     def wrapper(*args: Any, **kwargs: Any) -> list[SourceMapDump]:
-        return run_passes(passes, (fn, args, kwargs), options)
+        return run_passes(passes, unbound(fn, args, kwargs), options)
 
     return wrapper
 
 
+def unbound(fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Invocation:
+    """A call of a jitted method as one of its function, which has the settings and the variants."""
+    if isinstance(fn, MethodType) and isinstance(fn.__func__, Compiled):
+        return fn.__func__, (fn.__self__, *args), kwargs
+    return fn, args, kwargs
+
+
 def run_passes(
     pattern: str,
-    call: tuple[Any, Sequence[Any], Mapping[str, Any]],
+    call: Invocation,
     options: Mapping[str, Any],
     compiled: Iterable[tuple[Callable[..., Any], Any]] = (),
 ) -> list[SourceMapDump]:

@@ -16,7 +16,7 @@ from clearwing.driver import pipeline
 from clearwing.driver.backends import BACKENDS, native
 from clearwing.driver.fallback import Report
 from clearwing.driver.jit import Jitted
-from clearwing.driver.pipeline import Compilation, CompilerBug
+from clearwing.driver.pipeline import Compilation
 from clearwing.driver.settings import Settings
 from clearwing.driver.variants import Call, Runnable
 from clearwing.ir import ops
@@ -88,7 +88,7 @@ class Stages:
     def xla(self) -> Any:
         """The `Executable` of the XLA back end."""
         if isinstance(self._xla, Unsupported):
-            raise NotApplicable(str(self._xla), self._xla.span, self._xla.advice)
+            raise NotApplicable(str(self._xla), self._xla.span, self._xla.advice) from self._xla
         return self._xla
 
     @cached_property
@@ -102,8 +102,6 @@ class Stages:
                 compilation.settings = replace(self.xla_settings, on_optimized=self.settings.on_optimized)
             with self.compiling():
                 backend.build(compilation)
-        except CompilerBug:
-            raise
         except Unsupported as refusal:
             return refusal
         return compilation.product("xla")
