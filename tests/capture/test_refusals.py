@@ -142,6 +142,23 @@ def reshapes_on_one_path(x):
     return y
 
 
+FIRST = SECOND = (X, 1.5)
+
+
+@refused("two tuples", "return x if FIRST is SECOND else -x")
+def compares_tuples_by_identity(x):
+    return x if FIRST is SECOND else -x
+
+
+def test_a_write_through_strides_that_may_overlap():
+    def smear(x):
+        windows = np.lib.stride_tricks.as_strided(x, (2, 2), (8, 8))
+        windows[0, 1], windows[1, 0] = 5, 7
+        return windows[0, 1]
+
+    assert "overlap itself" in refusal_of(smear, X.copy())[0]
+
+
 @pytest.mark.parametrize(("function", "reason", "line"), CASES)
 def test_reason_and_line(function, reason, line):
     found = refusal_of(function, X.copy())

@@ -10,8 +10,10 @@ from clearwing.array.traced import Traced
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Value
-from clearwing.ir.types import BOOL, DType
-from clearwing.symbolic import Dim, Expr, Shape, at_most
+from clearwing.ir.types import BOOL, FLOAT64, DType
+from clearwing.symbolic import Dim, Expr, Shape, at_most, interval, product
+
+MOST_BYTES = 2**62
 
 Condition = Value | bool
 """A boolean scalar. One that is decided already is a plain `bool`, and costs no node."""
@@ -97,6 +99,15 @@ def _detail(detail: Traced | Value | Expr) -> Value:
     if isinstance(detail, Expr):
         return builder().index(detail)
     return detail.read() if isinstance(detail, Traced) else detail
+
+
+def allocatable(shape: Shape, dtype: DType) -> Shape:
+    """Checks that the size in bytes cannot overflow."""
+    if interval(product(shape))[1] * dtype.itemsize > MOST_BYTES:
+        extents = [builder().cast(builder().index(extent), FLOAT64) for extent in shape]
+        size = functools.reduce(functools.partial(elementwise, "multiply"), extents)
+        check(elementwise("less", size, 2 * MOST_BYTES / dtype.itemsize), ValueError, "array is too big")
+    return shape
 
 
 def shape_template(shape: Shape) -> str:

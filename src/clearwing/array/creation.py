@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.broadcasting import assigned, stretch
-from clearwing.array.checks import check, elementwise, is_equal, negated
+from clearwing.array.checks import MOST_BYTES, allocatable, check, elementwise, is_equal, negated
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, as_tensor, dims_of, native, weak_type
 from clearwing.array.layout import is_contiguous, named_order
 from clearwing.array.registry import NotNative, implements, method
 from clearwing.array.reshaping import view_or_copy
-from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, bind, shortened
+from clearwing.array.scalars import INT64_MAX, PYTHON_DTYPES, NumpyScalar, bind, shortened
 from clearwing.array.trace import builder
 from clearwing.array.traced import numeric_dtype
 from clearwing.array.tracer import Tracer, new_array
@@ -22,24 +22,13 @@ from clearwing.array.views import require_castable
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import FLOAT64, INT64, DType, Tensor
-from clearwing.symbolic import Dim, Expr, IndexMap, Shape, axis, floor_divide, interval, maximum, minimum, product
-
-_MOST_BYTES = 2**62
+from clearwing.symbolic import Dim, Expr, IndexMap, Shape, axis, floor_divide, interval, maximum, minimum
 
 
 def _fresh_dtype(dtype: Any, device: Any = None) -> DType:
     if device not in (None, "cpu"):
         raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {device}')
     return numeric_dtype(dtype)
-
-
-def _allocatable(shape: Shape, dtype: DType) -> Shape:
-    """Checks that the size in bytes cannot overflow."""
-    if interval(product(shape))[1] * dtype.itemsize > _MOST_BYTES:
-        extents = [builder().cast(builder().index(extent), FLOAT64) for extent in shape]
-        size = functools.reduce(functools.partial(elementwise, "multiply"), extents)
-        check(elementwise("less", size, 2 * _MOST_BYTES / dtype.itemsize), ValueError, "array is too big")
-    return shape
 
 
 def _filled(shape: Shape, fill: Any, dtype: DType, order: Sequence[int]) -> Tracer:
@@ -57,7 +46,7 @@ def _fill_value(value: Any, dtype: DType) -> Any:
 
 def _new(fill: Any, shape: Any, dtype: Any = None, order: str | None = "C", *, device: Any = None) -> Tracer:
     dtype = _fresh_dtype(dtype, device)
-    extents = _allocatable(as_shape(shape), dtype)
+    extents = allocatable(as_shape(shape), dtype)
     return _filled(extents, fill, dtype, named_order(order, len(extents)))
 
 
@@ -73,7 +62,7 @@ def _new_like(
 ) -> Tracer:
     model = as_array(a)
     dtype = _fresh_dtype(model.dtype if dtype is None else dtype, device)
-    extents = model.dims if shape is None else _allocatable(as_shape(shape), dtype)
+    extents = model.dims if shape is None else allocatable(as_shape(shape), dtype)
     return _filled(extents, fill, dtype, named_order(order or "K", len(extents), model))
 
 
@@ -214,7 +203,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     count = _whole_count(as_dim(bounds[1] - bounds[0]) if narrow else end - first, pace)  # Their gap may wrap.
     if dtype != INT64 and not (dtype == FLOAT64 and max(map(abs, interval(first) + interval(end))) < 2**53):
         return new_array(_progression(bounds[0], bounds[2], count, dtype))
-    whole = builder().apply(ops.Iota(IndexMap(_allocatable((count,), dtype), (first + pace * axis(0),))))
+    whole = builder().apply(ops.Iota(IndexMap(allocatable((count,), dtype), (first + pace * axis(0),))))
     return new_array(builder().cast(whole, dtype))
 
 
@@ -222,14 +211,21 @@ def _whole_count(span: Dim, step: Dim) -> Dim:
     check(negated(is_equal(step, 0)), ZeroDivisionError, "division by zero")
     sign = maximum(minimum(step, 1), -1)
     pace = maximum(maximum(step, -step), 1)
-    return shortened(floor_divide(maximum(span * sign + pace - 1, 0), pace), 0)
+    return shortened(maximum(steps_across(span * sign, pace), 0), 0)
+
+
+def steps_across(gap: Dim, stride: Dim) -> Dim:
+    """`gap / stride` rounded up, for a positive stride, even where their sum would overflow."""
+    if interval(gap + stride - 1)[1] > INT64_MAX:
+        return floor_divide(gap - 1, maximum(stride, 1)) + 1
+    return floor_divide(gap + stride - 1, maximum(stride, 1))
 
 
 def _real_count(start: Any, stop: Any, step: Any) -> Dim:
     ratio: Any = NumpyScalar(as_tensor((stop - start) / step, FLOAT64))
     count = np.ceil(ratio) + ((ratio == 0) & ~np.signbit(ratio) & (stop != start))  # The ratio may underflow.
     check(~np.isnan(count), ValueError, "arange: cannot compute length")
-    check(np.abs(count) < _MOST_BYTES, ValueError, "Maximum allowed size exceeded")
+    check(np.abs(count) < MOST_BYTES, ValueError, "Maximum allowed size exceeded")
     return maximum(bind(count.read(), "n"), 0)
 
 
@@ -239,7 +235,7 @@ def _progression(start: Any, step: Any, count: Dim, dtype: DType) -> Value:
         step = 0
     first, second = as_tensor(start, dtype), as_tensor(start + step, dtype)
     gap = elementwise("subtract", second, first)
-    index = builder().apply(ops.Iota(IndexMap(_allocatable((count,), dtype), (axis(0),))))
+    index = builder().apply(ops.Iota(IndexMap(allocatable((count,), dtype), (axis(0),))))
     terms = elementwise("add", first, elementwise("multiply", builder().cast(index, dtype), gap))
     for position, stored in enumerate((first, second) if dtype.kind == "f" else ()):
         computed = elementwise("add", first, elementwise("multiply", gap, position))

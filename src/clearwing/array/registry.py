@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +13,6 @@ from clearwing.support.errors import Unsupported
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _TABLE: dict[Any, Callable[..., Any]] = {}
-IMPLEMENTATIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(_TABLE)
 
 
 class NotNative(Unsupported):

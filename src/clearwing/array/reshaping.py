@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import Condition, all_of, any_of, as_value, check, is_at_most, is_equal, negated
+from clearwing.array.checks import (
+    Condition,
+    all_of,
+    allocatable,
+    any_of,
+    as_value,
+    check,
+    is_at_most,
+    is_equal,
+    negated,
+)
 from clearwing.array.convert import as_array, as_extents
 from clearwing.array.layout import is_contiguous, named_order
 from clearwing.array.registry import NotNative, implements, method, setter
@@ -18,7 +28,7 @@ from clearwing.array.trace import builder, current_trace
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.ir.types import Ref
+from clearwing.ir.types import BOOL, Ref
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import (
     Dim,
@@ -118,6 +128,8 @@ def _resolved(extents: Shape, size: Dim) -> Shape:
     if unknown:
         shape.insert(unknown[0], floor_divide(size, known) if known != 0 else 0)
     fits = all_of(is_equal(product(shape), size), not unknown or negated(is_equal(known, 0)))
+    if fits is not True and len(given) > 1:  # A product that has wrapped around could look right.
+        allocatable(tuple(shape), BOOL)
     fields = ",".join("{}" for _ in extents)
     check(fits, ValueError, f"cannot reshape array of size {{}} into shape ({fields})", size, *extents)
     return tuple(shape)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.broadcasting import require_broadcast, stretching
-from clearwing.array.checks import all_of, check, differ, elementwise, is_equal
+from clearwing.array.checks import all_of, allocatable, check, differ, elementwise, is_equal
 from clearwing.array.convert import as_array, as_axes, as_axis, as_shape, as_tensor, is_python_number, native
 from clearwing.array.layout import joined_order, named_order
 from clearwing.array.registry import NotNative, implements, method, setter
@@ -38,7 +38,8 @@ def _transpose_method(array: Any, *axes: Any) -> Any:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
-    source, extents = as_array(array), as_shape(shape)
+    source = as_array(array)
+    extents = allocatable(as_shape(shape), source.dtype)
     require_broadcast(source.dims, extents, "operands could not be broadcast together: shape {} and requested shape {}")
     return source.reindexed(stretching(source.dims, extents), writeable=False)
 

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from clearwing.array.checks import check
+from clearwing.array.checks import check, is_at_most
 from clearwing.array.convert import as_dim
 from clearwing.array.scalars import Scalar, python_int
 from clearwing.array.traced import Traced, concrete
@@ -23,6 +23,7 @@ from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed, call_host, unpa
 from clearwing.capture.iteration import Body, iterate
 from clearwing.capture.lists import GrowingList, made, refuse_growth
 from clearwing.capture.natives import apply, leaves_of, natively, replaced
+from clearwing.capture.packing import LARGEST_EXTENT
 from clearwing.capture.sequences import Window, index_within, sequence_of, table_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Variant
@@ -250,6 +251,7 @@ def repeated(context: Context, items: Any, times: Any) -> Any:
     if isinstance(items, list) and context.site in context.lessons.live_containers:
         return HostCall(context, _repeated, (tuple(items), times), NO_KEYWORDS, borrows=False).result(list)
     if isinstance(items, list) and context.site in context.lessons.lists:
+        natively(check, is_at_most(count, LARGEST_EXTENT), MemoryError, "the list is too long")
         target = made(context, [])
         target.reserve(context, count * len(items))
 

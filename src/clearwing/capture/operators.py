@@ -239,6 +239,8 @@ def identical(context: Context, left: Any, right: Any) -> Any:
         roots = [root_of(array.ref) for array in (left, right)]
         if all(isinstance(root.op, ops.Allocate) or root in context.boundary.values for root in roots):
             return False
+    elif isinstance(left, tuple) and all(map(context.boundary.is_external, (left, right))):
+        raise Unsupported("`is` compares two tuples from outside the call", advice="Use `==`, or `None` as a marker.")
     elif not any(isinstance(side, Traced | Text) or id(side) in context.frozen for side in (left, right)):
         return is_number(left) and same(left, right)
     raise Unsupported("`is` compares objects whose identity is known only at run time")

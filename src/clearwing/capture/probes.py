@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from clearwing.array.convert import as_dim, constant
 from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_scalar
@@ -185,9 +186,19 @@ def _call_pure(context: Context, function: Any, arguments: Arguments, keywords: 
             return (_folded(result),)
         if is_fickle and dummies.is_traced:
             return None
+        writes = dummies.writeable
+        if not writes and (_holds_read_only(result) or function is np.require):
+            # Read-only dummies show that the function writes nothing, but may have changed what it returns.
+            dummies = Dummies(context, dummies.flavour)
+            result = dummies.call(function, arguments, keywords)
         call = HostCall(context, function, arguments, keywords, borrows=True)
-        return (Outputs(dummies, _extent_rule(function, dummies, keywords)).emit(call, result, dummies.writeable),)
+        return (Outputs(dummies, _extent_rule(function, dummies, keywords)).emit(call, result, writes),)
     return None
+
+
+def _holds_read_only(result: Any) -> bool:
+    parts = result if isinstance(result, tuple) else (result,)
+    return any(isinstance(part, np.ndarray) and not part.flags.writeable for part in parts)
 
 
 def _extent_rule(function: Any, dummies: Dummies, keywords: Keywords) -> Callable[[int, int], Dim | None]:
@@ -269,6 +280,9 @@ class Outputs:
         parts = list(result) if is_record else [result]
         types = [self._type_of(part) for part in parts]
         values = call.emit(types, self.symbols, effects or self.aliases, unpacks=is_record)
+        for part, value in zip(parts, values):
+            if _holds_read_only(part) or call.function in (as_strided, sliding_window_view):
+                call.context.boundary.inputs.unsafe_to_write.add(value)
         traced = list(map(_wrapped, parts, values))
         return tuple.__new__(type(result), traced) if is_record else traced[0]
 
@@ -300,6 +314,7 @@ def _order_of(array: np.ndarray[Any, Any]) -> list[int]:
 def _wrapped(example: Any, value: Value) -> Any:
     match value.type:
         case Ref():
+            # Where dummies give a read-only view, the real arrays may give a copy.
             is_writeable = example.flags.writeable or (example.base is not None and 0 not in example.strides)
             return Tracer(value, is_writeable, _order_of(example))
         case Tensor():

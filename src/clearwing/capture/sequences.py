@@ -11,7 +11,7 @@ from typing import Any
 
 from clearwing.array.checks import check, is_equal
 from clearwing.array.convert import as_array, as_dim
-from clearwing.array.creation import arange
+from clearwing.array.creation import arange, steps_across
 from clearwing.array.scalars import python_int, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
@@ -26,7 +26,7 @@ from clearwing.capture.signals import NeedsUnrolling
 from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, Variant, is_number, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.support.spans import Span
-from clearwing.symbolic import Dim, Expr, floor_divide, maximum, minimum, nonnegative, wrap
+from clearwing.symbolic import Dim, Expr, maximum, minimum, nonnegative, wrap
 
 
 class Sequence(Symbolic):
@@ -88,13 +88,11 @@ def make_range(context: Context, *bounds: Any) -> range | Range:
     dims = [natively(as_dim, bound) for bound in bounds]
     start, stop, step = (0, dims[0], 1) if len(dims) == 1 else (*dims, 1)[:3]
     natively(check, python_int(step) != 0, ValueError, "range() arg 3 must not be zero")
-
-    def count(gap: Dim, stride: Dim) -> Dim:
-        return floor_divide(gap + stride - 1, maximum(stride, 1))
-
-    if nonnegative(step) or nonnegative(-step):
-        return Range(start, step, count(stop - start, step) if nonnegative(step) else count(start - stop, -step))
-    up, down = python_int(count(stop - start, step)), python_int(count(start - stop, -step))
+    if nonnegative(step):
+        return Range(start, step, steps_across(stop - start, step))
+    if nonnegative(-step):
+        return Range(start, step, steps_across(start - stop, -step))
+    up, down = python_int(steps_across(stop - start, step)), python_int(steps_across(start - stop, -step))
     return Range(start, step, as_dim(branch(context, python_int(step) > 0, lambda: up, lambda: down)))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.checks import MOST_BYTES, allocatable
 from clearwing.array.convert import as_array, as_axis, as_dim, as_extents, as_shape, check
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, atleast_3d, listed_axes
 from clearwing.array.functions.toolkit import (
@@ -136,7 +137,8 @@ def tile(A: Any, reps: Any) -> Any:
     if all(count == 1 for count in counts):
         return array.copy(order="K")
     pairs = list(zip(counts, array.dims, strict=True))
-    copies = remapped(array, tuple(extent for pair in pairs for extent in pair), axes_of(2 * rank)[1::2])
+    shape = allocatable(tuple(extent for pair in pairs for extent in pair), array.dtype)
+    copies = remapped(array, shape, axes_of(2 * rank)[1::2])
     return copies.reshape(sizes(count * extent for count, extent in pairs))
 
 
@@ -149,16 +151,19 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         raise NotNative("`repeat` is native only for a number or a vector of integers")
     if counts.dims in ((), (1,)):
         (count,) = as_shape(counts[0] if counts.ndim else repeats)
-        copies = remapped(a, replaced(a.dims, axis, extent, count), replaced(axes_of(a.ndim + 1), axis + 1))
+        shape = allocatable(replaced(a.dims, axis, extent, count), a.dtype)
+        copies = remapped(a, shape, replaced(axes_of(a.ndim + 1), axis + 1))
         return copies.reshape(sizes(replaced(a.dims, axis, extent * count)))
     counts = np.broadcast_to(counts.astype(np.intp), python_int(extent))
     check(np.all(counts >= 0), ValueError, "repeats may not contain negative values.")
+    check(counts.sum(dtype=float) < MOST_BYTES, ValueError, "array is too big")
     return np.take(a, np.searchsorted(counts.cumsum(), call(np.arange, counts.sum()), side="right"), axis)
 
 
 @composite(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
-    flat, shape = as_array(a).ravel(), as_shape(new_shape)
+    flat = as_array(a).ravel()
+    shape = allocatable(as_shape(new_shape), flat.dtype)
     # One zero more, which only an empty array reaches.
     cycled = remapped(call(np.pad, flat, (0, 1)), (product(shape),), (modulo(index(0), maximum(flat.dims[0], 1)),))
     return cycled.reshape(sizes(shape))

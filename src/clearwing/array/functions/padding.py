@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.checks import MOST_BYTES
 from clearwing.array.convert import as_array, as_axis, as_dim, check
 from clearwing.array.functions.toolkit import (
     axes_of,
@@ -73,6 +74,7 @@ def _pairs(given: Any, rank: int) -> list[list[Any]]:
 def _width(width: Any) -> Dim:
     check(as_array(width).dtype.kind == "i", TypeError, "`pad_width` must be of integral type.")
     check_at_most(0, as_dim(width), ValueError, "index can't contain negative values")
+    check_at_most(as_dim(width), MOST_BYTES // 4, ValueError, "array is too big")
     return maximum(as_dim(width), 0)
 
 

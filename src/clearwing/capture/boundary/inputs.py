@@ -76,6 +76,7 @@ class Inputs:
         self.scalars: dict[Value, Place] = {}
         self.distinct: list[Source] = []
         self.copies: list[tuple[Origin, list[Any]]] = []
+        self.unsafe_to_write: set[Value] = set()  # Results of host calls.
         self._held: dict[Source, Any] = {}
         self._origins: dict[int, Origin] = {}  # By the identity of what is held, and of the real thing too.
         self._opaque: dict[Source, Value] = {}

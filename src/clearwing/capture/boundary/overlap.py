@@ -18,6 +18,8 @@ from clearwing.support.errors import Unsupported
 def find_overlaps(inputs: Inputs, body: Region) -> tuple[frozenset[tuple[int, int]], list[Apart]]:
     """The pairs of parameters that overlap now, and guards that no other pair will, where a write could tell."""
     exposed = _exposed_to_writes(body)
+    if not exposed.isdisjoint(inputs.unsafe_to_write):
+        raise Unsupported("a view that a host call made is written, and it may be read-only or overlap itself")
     written = [ref for ref, layout in inputs.layouts.items() if layout.writeable and ref in exposed]
     for ref in written:
         if inputs.layouts[ref].overlaps_itself:
