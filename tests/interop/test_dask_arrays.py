@@ -121,6 +121,10 @@ def test_products_are_reordered_before_they_are_split():
     assert len(kernel_tasks(result)) == 8
 
 
+def test_a_write_to_the_diagonal_fuses():
+    agrees(reductions.lennard_jones, lazy(X[:, :3]), 2.0)
+
+
 def test_a_host_call_takes_arrays_of_one_chunk():
     agrees(algebra.weighted_least_squares, lazy(X), lazy(Y[:, 0]), lazy(Y[:, 1]))
 

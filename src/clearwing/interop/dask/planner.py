@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import dask.array as da
@@ -120,6 +120,8 @@ class Planner:
             case ops.Gather(), [source, index] if len(index.shape) == 1 and not self.is_lazy(index):
                 extent = shape_of(source)[0]
                 return self._moved(self.store([source])[0][np.clip(self.known(index), -extent, extent - 1)])
+            case ops.Update(index_map), [base, patch] if _is_main_diagonal(index_map, base):
+                return self._with_diagonal(base, patch)
             case ops.Update(index_map), [base, patch] if base not in self.stored:
                 self.loops[base] = _around(self.loops[base], base, index_map, self.chunks(patch))
         return self._moved(operations.across_chunks(op, self.store(operands)))
@@ -134,6 +136,14 @@ class Planner:
                 k = operations.walked_axis(targets[along], len(shape))
                 targets[along] = 0 if k is None else axis(k)
         return self.apply(ops.Reindex(IndexMap(shape, tuple(targets))), self._moved(array))
+
+    def _with_diagonal(self, base: Value, diagonal: Value) -> Value:
+        """A write to the main diagonal, as a choice that fuses."""
+        first, *others = (self.apply(ops.Iota(IndexMap(base.shape, (axis(k),)))) for k in range(len(base.shape)))
+        matches = [self.apply(ops.Elementwise("equal"), first, other) for other in others]
+        is_diagonal = reduce(partial(self.apply, ops.Elementwise("bitwise_and")), matches)
+        spread = self.apply(ops.Reindex(IndexMap(base.shape, (axis(0),))), diagonal)
+        return self.apply(ops.Elementwise("where"), is_diagonal, spread, base)
 
     def _moved(self, array: Any) -> Value:
         value = self.leaf(array, array.dtype)
@@ -230,6 +240,10 @@ def _is_computed_at_once(value: Value) -> bool:
         return bool(value.shape)
     is_small = all(math.prod(shape_of(each)) <= _MOST_LOCAL_ELEMENTS for each in (value, *value.operands))
     return is_small and not (value.shape and isinstance(value.op, _FREE_IN_KERNELS))
+
+
+def _is_main_diagonal(place: IndexMap, base: Value) -> bool:
+    return len(place.shape) == 1 < len(base.shape) and set(followed(place, base.shape)) == {0}
 
 
 def _chunks(piece: Piece, cuts: Sequence[Cuts]) -> tuple[Cuts, ...]:
