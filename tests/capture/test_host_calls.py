@@ -205,3 +205,19 @@ def test_messages_hold_run_time_values():
 
     with pytest.raises(ValueError, match=r"^item 1 is -1.25 \{sic\}$"):
         cw.jit(checked, strict=True, backend="_evaluator")(X)
+
+
+def test_a_library_outside_site_packages_is_still_called_on_the_host():
+    def title(text):
+        class Label:  # No function that is interpreted may define a class.
+            pass
+
+        print(text)
+
+    title = type(title)(title.__code__, {"__name__": "matplotlib.pyplot"})
+
+    def plot(x):
+        title("heat")
+        return x + 1
+
+    check(plot, np.arange(3.0))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.capture.routines import INTERPRETED_MODULES, is_installed, is_user_function
+from clearwing.capture.routines import INTERPRETED_MODULES, LIBRARIES, is_installed, is_user_function
 from clearwing.capture.values import type_of
 
 
@@ -71,12 +71,7 @@ _QUERIES = frozenset(
 )
 _GENERATORS = ("numpy.random.mtrand.RandomState", "numpy.random._generator.Generator", "random.Random")
 
-# Packages that are never worth interpreting, beside the standard library.
-_HOST_PACKAGES = frozenset(
-    {"numpy", "scipy", "matplotlib", "tqdm", "rich", "pandas", "PIL", "imageio", "h5py", "sklearn", "skimage", "cv2"}
-    | {"torch", "jax", "numba", "dask", "xarray", "sympy", "seaborn", "clearwing", "pytest", "_pytest"}
-    | sys.stdlib_module_names
-)
+_HOST_PACKAGES = LIBRARIES | sys.stdlib_module_names
 
 
 def conduct_of(function: Any, owner: Any = None) -> Conduct:

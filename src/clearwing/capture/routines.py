@@ -17,6 +17,12 @@ from clearwing.capture.source import Definition, find_definition
 Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Syntax = TypeVar("Syntax", bound=ast.AST)
 
+LIBRARIES = frozenset(
+    {"numpy", "scipy", "matplotlib", "tqdm", "rich", "pandas", "PIL", "imageio", "h5py", "sklearn", "skimage", "cv2"}
+    | {"torch", "jax", "numba", "dask", "xarray", "sympy", "seaborn", "clearwing", "pytest", "_pytest"}
+)
+"""Packages that are never worth interpreting, in whatever folder they are installed."""
+
 OUTERMOST_ITERABLE = ".0"
 INTERPRETED_MODULES = ("clearwing.capture.prelude", "clearwing.support.control")
 
@@ -72,7 +78,7 @@ def is_user_function(function: Any) -> bool:
     if not isinstance(function, FunctionType):
         return False
     module = str(function.__globals__.get("__name__"))
-    return not module.startswith("clearwing.") and not is_installed(function.__code__.co_filename)
+    return module.partition(".")[0] not in LIBRARIES and not is_installed(function.__code__.co_filename)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -22,6 +22,7 @@ from clearwing.runtime.dsl import (
     Struct,
     Value,
     Variable,
+    as_value,
     call_pointer,
     count,
     external,
@@ -213,7 +214,7 @@ def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, l
     for number, name in enumerate(abi.DISTRIBUTIONS):
         with when(distribution == number):
             _fill(call, name, draw, is_legacy, parameters, maximum(length, 1), out)
-    return 0
+    return as_value(0, I32)
 
 
 EXPORTS = (cw_start_draws, cw_draw)
