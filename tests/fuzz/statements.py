@@ -365,4 +365,5 @@ class Statements(Expressions):
         return self.add(f"{name} = np.{self.pick('stack', 'array')}({name})") and self.sized(name, 6, shape)
 
     def buffer(self, shape):
+        self.shapes.add(("array", shape))
         return self.named(shape, f"np.zeros({lengths(shape)}, {self.dtype()})")

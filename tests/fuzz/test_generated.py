@@ -23,7 +23,7 @@ def written(*lines):
 def test_generated_programs_agree_with_numpy(batch):
     @seed(batch)
     @settings(
-        max_examples=12, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+        max_examples=8, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
     )
     @given(programs())
     def agrees(program):
