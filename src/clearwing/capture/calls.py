@@ -35,7 +35,7 @@ from clearwing.capture.sequences import Generator
 from clearwing.capture.signals import Raised
 from clearwing.capture.values import Closure, Failure, Method, Partial, Symbolic, Text, Variant, is_plain_class, type_of
 from clearwing.support.errors import Unsupported
-from clearwing.support.wrappers import Compiled
+from clearwing.support.wrappers import Compiled, Staged
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _VECTORIZE_FIELDS = ("pyfunc", "otypes", "signature", "excluded")
@@ -52,6 +52,8 @@ def call(context: Context, function: Any, arguments: Arguments, keywords: Keywor
             return _made_if_list(context, apply(context, function, arguments, keywords))
     if is_interpreted(function):
         return _call_function(context, function, arguments, keywords)
+    if isinstance(function, Staged):
+        return function.stage(context, arguments, keywords)
     if isinstance(function, Compiled):
         return call(context, function.py_func, arguments, keywords)
     if (found := context.call_library(function, arguments, keywords)) is not NotImplemented:

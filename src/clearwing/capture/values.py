@@ -19,6 +19,7 @@ from clearwing.capture.routines import Routine
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
+from clearwing.support.wrappers import Native
 
 if TYPE_CHECKING:
     from clearwing.capture.context import Context
@@ -164,7 +165,7 @@ def is_plain_class(kind: type) -> bool:
 
 def is_array_helper(value: Any) -> bool:
     """Whether the tracer made this object, as it does for `.flat` and `.flags`."""
-    return type(value).__module__.startswith("clearwing.array.")
+    return isinstance(value, Native) or type(value).__module__.startswith("clearwing.array.")
 
 
 def reachable(roots: Iterable[Any], is_external: Callable[[Any], bool]) -> Iterator[Any]:

@@ -125,6 +125,12 @@ class _Printer:
                 return f"{results}host {function}({', '.join(map(text, inputs))})"
             case st.Routine(name, inputs, outputs):
                 return f"{', '.join(map(text, outputs))} = {name}({', '.join(map(text, inputs))})"
+            case st.Atomic(place, operation, operands, results):
+                return (
+                    f"{', '.join(map(text, results))} = atomic {operation}({', '.join(map(text, (place, *operands)))})"
+                )
+            case st.Fence() | st.Barrier():
+                return type(statement).__name__.lower()
             case st.Return(results):
                 return f"return {', '.join(map(text, results))}"
             case st.Allocate(array):

@@ -188,6 +188,27 @@ class Routine(Statement):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Atomic(Statement):
+    """An `intrinsics.Atomic`, whose outputs go to variables. If it is `exclusive`, no other thread has the place."""
+
+    place: Place
+    operation: str
+    operands: tuple[Term, ...]
+    results: tuple[Place, ...]
+    exclusive: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fence(Statement):
+    """No access to memory moves across it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Barrier(Statement):
+    """Waits for all the work-items of a kernel's group."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Return(Statement):
     results: tuple[Term | View | None, ...]
 

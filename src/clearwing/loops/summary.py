@@ -140,6 +140,10 @@ def _add_own_effects(statement: st.Statement, summary: Summary) -> None:
     match statement:
         case st.Store(place, _, combiner):
             summary._access(place, True, combiner)
+        case st.Atomic(place, _, _, results):
+            summary._access(place)
+            for target in (place, *results):
+                summary._access(target, True)
         case st.Assign(symbol):
             summary.defined.add(symbol)
             summary.effects |= Effect.ASSIGNS

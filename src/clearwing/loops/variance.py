@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.summary import summarise
@@ -10,11 +12,11 @@ from clearwing.symbolic import Dim, Symbol, free_symbols
 
 
 class Variance:
-    """The varying symbols, and the varying arrays among those that the body declares."""
+    """The varying symbols, and the varying arrays among those that the body declares and any given `arrays`."""
 
-    def __init__(self, index: Symbol, body: st.Block) -> None:
+    def __init__(self, index: Symbol, body: st.Block, arrays: Iterable[Array] = ()) -> None:
         self.symbols = {index}
-        self.arrays: dict[Array, None] = {}
+        self.arrays = dict.fromkeys(arrays)
         self.terms: set[Term] = set()
         self.diverges = False  # Whether lanes take different branches.
         self.has_ragged_loops = False  # Whether a counted loop has different trips in different lanes.
@@ -41,7 +43,16 @@ class Variance:
                 case st.Assign(symbol) if varies:
                     self.symbols.add(symbol)
                 case st.For(_, start, stop) if varies or self.of_dims(start, stop):
-                    self.has_ragged_loops = True
+                    self.has_ragged_loops = varies = True
+                case st.Atomic(results=results):
+                    self.arrays |= dict.fromkeys(place.array for place in results)
+                case st.HostCall(outputs=outputs):
+                    self.arrays |= dict.fromkeys(outputs)
+                case st.Move(handles, sources, symbols, dims) if (
+                    masked or self.of_dims(*dims) or any(self.of_place(view.place) for view in sources if view)
+                ):
+                    self.arrays |= dict.fromkeys(handles)
+                    self.symbols.update(symbols)
                 case st.If() | st.While() if varies:
                     self.diverges = True
             for inner in statement.blocks.values():

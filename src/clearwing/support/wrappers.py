@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 
@@ -15,3 +15,18 @@ class Compiled:
     if TYPE_CHECKING:
 
         def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class Staged(Compiled):
+    """A `Compiled` that adds its own nodes to the graph when capture meets a call of it."""
+
+    __slots__ = ()
+
+    def stage(self, context: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+class Native:
+    """An object that holds traced values, whose attributes and methods capture runs as they are."""
+
+    __slots__ = ()

@@ -11,7 +11,7 @@ from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.draws import draw_arguments
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
 from clearwing.backends.llvm.scope import Scope
-from clearwing.backends.llvm.values import Values, parts_of
+from clearwing.backends.llvm.values import Values, each_part, parts_of
 from clearwing.ir.types import FLOAT64, INT64, Opaque, Ref, Tensor, Type
 from clearwing.loops.arrays import Array, Kind, View
 from clearwing.loops.statements import Fail, HostCall, Routine
@@ -78,7 +78,7 @@ class Slots:
 def emit_fail(scope: Scope, values: Values, fail: Fail) -> None:
     slots = Slots.on_stack(scope, abi.SCALAR_SLOTS * len(fail.details)) if fail.details else Slots(scope, NULL)
     for position, detail in enumerate(fail.details):
-        slots.put_scalar(position * abi.SCALAR_SLOTS, values(detail))
+        slots.put_scalar(position * abi.SCALAR_SLOTS, each_part(values(detail), scope.one_lane))
     scope.fail(abi.CheckSite(fail.check, tuple(detail.dtype for detail in fail.details), fail.spans), slots.address)
 
 

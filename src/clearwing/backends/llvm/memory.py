@@ -95,9 +95,15 @@ class Memory:
             stored = self._to_stored(part, place.array.dtype)
             if run.step == 0:
                 self.flush(place.array)
-                self.function.store(self._address(run, run.start), stored)
+                self.function.store(self._address(run, run.start), self.scope.one_lane(stored))
             else:
                 self._store_lanes(run, self.function.splat(stored, self.scope.lanes))
+
+    def address(self, place: Place) -> Value:
+        """Of a real number that all lanes share."""
+        self._check(place)
+        (run,) = self._runs(place)
+        return self._address(run, run.start)
 
     def flush(self, array: Array | None = None) -> None:
         """Makes the stores that were waiting for the rest of their group, to one array or to all."""

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+
 from clearwing.backends.llvm import abi, boundary
 from clearwing.backends.llvm.assembler import INT32, NULL, POINTER, Value, constant, constant_vector
+from clearwing.backends.llvm.atomics import emit_atomic, emit_exclusive
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
@@ -73,6 +76,10 @@ class Emitter:
                 boundary.emit_host_call(scope, values, statement)
             case st.Routine():
                 boundary.emit_routine(scope, self.memory, statement)
+            case st.Atomic():
+                self._atomic(statement, values)
+            case st.Fence():
+                self.function.do("fence seq_cst")
             case st.Move():
                 self._move(statement)
             case st.Return():
@@ -97,15 +104,23 @@ class Emitter:
             value = values.primitive(store.combiner, self.memory.load(place), step)
         self.memory.store(place, value)
 
+    def _atomic(self, atomic: st.Atomic, values: Values) -> None:
+        emit, place = emit_exclusive if atomic.exclusive else emit_atomic, atomic.place
+        operands = [values.real(operand) for operand in atomic.operands]
+        outputs = emit(self.function, self.memory.address(place), place.array.dtype, atomic.operation, operands)
+        for variable, output in zip(atomic.results, outputs, strict=True):
+            self.memory.store(variable, output)
+
     # Control flow
 
     def _for(self, loop: st.For, start: Value, stop: Value) -> None:
         f, stopped = self.function, self.function.fresh("stopped")
-        with f.counted_loop(start, stop) as index:
+        with f.counted_loop(start, stop) as index, ExitStack() as masks:
             self.scope.symbols[loop.index] = index
             if loop.proceed is not None:
-                going = f.fresh("going")
-                f.branch(Values(self.scope, self.memory).real(loop.proceed), going, stopped)
+                going, test = f.fresh("going"), Values(self.scope, self.memory).real(loop.proceed)
+                active = test if test.lanes == 1 else masks.enter_context(self.scope.masked(test))
+                f.branch(f.any_lane(active), going, stopped)
                 f.start(going)
             self.block(loop.body)
             self.scope.locate(loop.spans)

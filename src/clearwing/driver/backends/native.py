@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,8 @@ from clearwing.runtime.executable import Executable
 from clearwing.schedule import Machine, schedule
 from clearwing.support.options import Math, Options
 
+Scheduler = Callable[[Compilation], Program]
+
 
 class NativeRunner:
     """The dispatcher hands the `executable` of a runner to the native entry."""
@@ -38,20 +40,20 @@ class NativeRunner:
         return self.executable(inputs, symbols, threads, self.views)
 
 
-def build(compilation: Compilation) -> NativeRunner:
+def build(compilation: Compilation, scheduler: Scheduler | None = None) -> NativeRunner:
     traced, options = compilation.captured.graph, compilation.options
     if not options.cache or options.debug:
-        code = generate(compilation)
+        code = generate(compilation, scheduler)
     else:
         key = _key(compilation)
-        code = _load(compilation, key) or _generate_and_store(compilation, key)
+        code = _load(compilation, key) or _generate_and_store(compilation, key, scheduler)
     return compilation.run("load", lambda: NativeRunner(code, traced, options.cache))
 
 
-def generate(compilation: Compilation) -> stored.Code:
+def generate(compilation: Compilation, scheduler: Scheduler | None = None) -> stored.Code:
     """Takes the traced graph through every stage down to object code."""
     target, options = host_target(), compilation.options
-    program = schedule_loops(compilation)
+    program = (scheduler or schedule_loops)(compilation)
     module = LocatedModule(target, compilation.captured.graph) if options.debug else Module(target)
     emitted = compilation.run("emit", lambda: emit(program, module, options))
     return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target)), emitted.sites)
@@ -88,8 +90,8 @@ def _load(compilation: Compilation, key: str) -> stored.Code | None:
     return code
 
 
-def _generate_and_store(compilation: Compilation, key: str) -> stored.Code:
-    code = generate(compilation)
+def _generate_and_store(compilation: Compilation, key: str, scheduler: Scheduler | None) -> stored.Code:
+    code = generate(compilation, scheduler)
     if (data := stored.encode(code, compilation.captured.graph)) is not None:
         disk_cache.store(key, data)
     return code
