@@ -8,7 +8,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 .PHONY: docs test tools fuzz lint format demo bench wheel clean
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(BIN)/spirv-val
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # What the tests of the report's page, of source maps and of line tables drive. Without it they skip, but not in CI.
@@ -54,6 +54,10 @@ clean:
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+# The kernel tests skip without it, except in CI.
+$(BIN)/spirv-val: | $(BIN)/uv
+	-bash scripts/install-spirv-val $(BIN)
 
 $(VENV)/.core: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .

@@ -13,11 +13,11 @@ from clearwing.ir.intrinsics import Atomic, Subroutine
 def written_parameters(graph: Graph) -> frozenset[int]:
     """Their positions, for a graph whose only calls are intrinsics."""
     aliasing = Aliasing(graph)
-    origins = {origin for node in graph.body.walk() for ref in _targets(node) for origin in aliasing.origins(ref)}
+    origins = {origin for node in graph.body.walk() for ref in written_refs(node) for origin in aliasing.origins(ref)}
     return frozenset(position for position, value in enumerate(graph.body.parameters) if value in origins)
 
 
-def _targets(node: Node) -> Iterator[Value]:
+def written_refs(node: Node) -> Iterator[Value]:
     match node.op:
         case ops.Write() | ops.Scatter():
             yield node.inputs[0]

@@ -24,7 +24,7 @@ from clearwing.capture.probes import UNCHANGING, call_untraced, raises_too
 from clearwing.capture.signals import NeedsUnrolling, Raised
 from clearwing.capture.values import Closure, Method, Partial, Symbolic, Text, Variant, is_array_helper, type_of
 from clearwing.support.errors import Unsupported
-from clearwing.support.wrappers import Compiled
+from clearwing.support.wrappers import Compiled, Native
 
 _SIMPLE = (Traced, int, float, complex, np.generic, np.dtype, type, type(None), type(...))
 _NESTING = (tuple, list, slice, dict)
@@ -128,7 +128,7 @@ def _run(context: Context, function: Any, arguments: Arguments, keywords: Keywor
         raise
     except (ArithmeticError, LookupError, ValueError, TypeError, AttributeError, np.linalg.LinAlgError) as error:
         # Trust the tracer's error only if NumPy agrees. Otherwise NumPy itself decides at run time.
-        if raises_too(context, error, function, arguments, keywords):
+        if isinstance(next(iter(arguments), None), Native) or raises_too(context, error, function, arguments, keywords):
             raise Raised(error) from None
     return call_untraced(context, function, arguments, keywords)
 

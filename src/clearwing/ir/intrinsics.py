@@ -15,7 +15,7 @@ from clearwing.ir.graph import Graph
 class Intrinsic:
     @property
     def __name__(self) -> str:
-        return type(self).__name__.lower()
+        return type(self).__qualname__.lower()
 
     def __call__(self, *inputs: Any) -> Any:
         raise RuntimeError(f"`{self.__name__}` has a meaning only in a kernel")

@@ -42,7 +42,7 @@ class DeviceFunction(Staged):
 
     def cache_info(self) -> CacheInfo:
         """How many uses found a compiled form (`hits`) or had to make one (`misses`), and how many are kept."""
-        return self.specialisations.info() if "specialisations" in vars(self) else CacheInfo()  # type: ignore[no-any-return]
+        return self.specialisations.info() if "specialisations" in vars(self) else CacheInfo()
 
     def cache_clear(self) -> None:
         vars(self).pop("specialisations", None)
@@ -93,7 +93,7 @@ class DeviceFunction(Staged):
 
 
 def _listed(types: Sequence[ArgumentType | None], kinds: Any) -> str:
-    return ", ".join(str(type_ or getattr(kind, "__name__", "object")) for type_, kind in zip(types, kinds))
+    return ", ".join(str(type_) if type_ else getattr(kind, "__name__", "object") for type_, kind in zip(types, kinds))
 
 
 def func(fn: Any = None, *, debug: bool | None = None, cache: bool | None = None) -> Any:

@@ -20,7 +20,7 @@ class Kernel:
     """A function that runs once for each work-item. `entries` has what takes the next launch on each device."""
 
     def __init__(self, function: FunctionType, settings: Settings) -> None:
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        functools.update_wrapper(self, function)
         self.py_func, self.settings = function, settings
         self.cache_clear()
 

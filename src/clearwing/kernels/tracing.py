@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from clearwing.analysis.aliasing import Aliasing
+from clearwing.analysis.outputs import written_refs
 from clearwing.array.convert import as_dim, as_stored
 from clearwing.array.scalars import NumpyScalar, python_int
 from clearwing.array.tracer import Tracer
@@ -18,7 +20,6 @@ from clearwing.capture.natives import natively
 from clearwing.capture.signals import Raised, Unreachable
 from clearwing.capture.values import Failure
 from clearwing.ir import intrinsics, ops
-from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import BOOL, DType, Ref, Tensor, Type
 from clearwing.kernels import primitives
@@ -27,12 +28,12 @@ from clearwing.kernels.primitives import WORKER, LocalAccessor
 from clearwing.kernels.spaces import NdRange, Space
 from clearwing.support.errors import Unsupported
 from clearwing.support.tracebacks import located
-from clearwing.symbolic import Dim, Symbol, dense_strides, floor_divide, hint
+from clearwing.symbolic import Dim, Symbol, dense_strides, floor_divide, free_symbols, hint
 
 TARGET: ContextVar[str] = ContextVar("clearwing_target", default="cpu")
 """The kind of device that is being compiled for."""
 
-_MISTAKES = (TypeError, NameError, AttributeError)
+_MISTAKES = (TypeError, AttributeError)
 
 
 class TracedWorker:
@@ -172,6 +173,8 @@ def require_device_code(graph: Graph, forked: bool) -> None:
 
     If the code has `forked` on the type of a value, such a branch may be for a type that never arrives.
     """
+    aliasing = Aliasing(graph)
+    written = {origin for node in graph.body.walk() for ref in written_refs(node) for origin in aliasing.origins(ref)}
     for node in graph.body.walk():
         span = next(iter(node.spans), None)
         match node.op:
@@ -182,22 +185,19 @@ def require_device_code(graph: Graph, forked: bool) -> None:
                     span,
                     'Do that outside the kernel, or use device="simulator" to debug it.',
                 )
-            case ops.Allocate() if _allocates(node):
+            case ops.Allocate() if _allocates(node, written):
                 raise Unsupported(
                     "it allocates an array, which device code cannot do",
                     span,
                     "Use a `cw.PrivateArray`, pass the array in, or work on one element at a time.",
                 )
-            case ops.Check(error, message) if error in _MISTAKES and not forked and _always_fails(node):
+            case ops.Check(error, message) if error is NameError or (error in _MISTAKES and not forked):
                 raise located(error(message.format(*"?" * len(node.inputs))), node.spans)
 
 
-def _allocates(node: Node) -> bool:
-    """Some NumPy functions of scalars give an array with no axes, which needs no memory."""
+def _allocates(node: Node, written: set[Value]) -> bool:
+    """An array with no axes needs no memory, and nor does a table that is only read, as of a tuple that is indexed."""
     shape = node.output.shape
-    return bool(shape) and node.op is not _reserve(len(shape))
-
-
-def _always_fails(check: Node) -> bool:
-    holds = constant_of(check.inputs[0])
-    return holds is not None and not holds
+    is_listed = any(isinstance(contents.op, ops.Constant | ops.Concatenate) for contents in node.inputs)
+    is_table = is_listed and not free_symbols(*shape) and node.output not in written
+    return bool(shape) and not is_table and node.op is not _reserve(len(shape))

@@ -127,7 +127,7 @@ class _Printer:
                 return f"{', '.join(map(text, outputs))} = {name}({', '.join(map(text, inputs))})"
             case st.Atomic(place, operation, operands, results):
                 return (
-                    f"{', '.join(map(text, results))} = atomic {operation}({', '.join(map(text, (place, *operands)))})"
+                    f"{', '.join(map(text, results))} = atomic {operation}({', '.join([text(place), *map(text, operands)])})"
                 )
             case st.Fence() | st.Barrier():
                 return type(statement).__name__.lower()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from clearwing.loops import statements as st
-from clearwing.loops.arrays import Array, Place
+from clearwing.loops.arrays import Array, Kind, Place
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Choose, Index, Let, Load, Term
 from clearwing.symbolic import Dim, Symbol, free_symbols
@@ -20,7 +20,7 @@ class Variance:
         self.terms: set[Term] = set()
         self.diverges = False  # Whether lanes take different branches.
         self.has_ragged_loops = False  # Whether a counted loop has different trips in different lanes.
-        self._declared = summarise(body).declared
+        self._declared = {array for array in summarise(body).declared if array.kind is not Kind.HANDLE}
         known = -1
         while known < (known := len(self.symbols) + len(self.arrays)):
             self._visit(body, masked=False)
@@ -29,7 +29,7 @@ class Variance:
         return not self.symbols.isdisjoint(free_symbols(*dims))
 
     def of_place(self, place: Place) -> bool:
-        return place.array in self.arrays or not self.symbols.isdisjoint(place.symbols)
+        return place.array.root in self.arrays or not self.symbols.isdisjoint(place.symbols)
 
     def _visit(self, block: st.Block, masked: bool) -> None:
         for statement in block.statements:

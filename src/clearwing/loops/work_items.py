@@ -56,7 +56,8 @@ class _Strips:
         self.width = self._choose_width(variance, vector_bytes)
 
     def _choose_width(self, variance: Variance, vector_bytes: int) -> int:
-        if not self.front.statements or not summarise(self.body).pinned.isdisjoint(self.varying):
+        summary = summarise(self.body)
+        if not self.front.statements or summary.pinned & summary.declared:
             return 1
         dtypes = [term.dtype for term in variance.terms if term.dtype.kind in "fc" or isinstance(term, terms.Load)]
         size = max((dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes), default=8)

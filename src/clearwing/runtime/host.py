@@ -32,7 +32,7 @@ class Handler:
         site = self.sites[subject]
         try:
             if isinstance(site, abi.CheckSite):
-                raise _failure(site, address)
+                raise failure(site, address)
             host_call = self._prepared.get((subject, address))
             if host_call is None:
                 if len(self._prepared) >= _MAX_PREPARED:
@@ -114,7 +114,8 @@ def _invoker(op: Call) -> Callable[[Sequence[Any]], Any]:
     return invoke
 
 
-def _failure(site: abi.CheckSite, address: int) -> BaseException:
+def failure(site: abi.CheckSite, address: int) -> BaseException:
+    """The exception of a check whose details are in the slots at an address."""
     slots = (c_int64 * (abi.SCALAR_SLOTS * abi.MAX_DETAILS)).from_address(address)
     details = [scalar_at(slots, abi.SCALAR_SLOTS * position, dtype)[0] for position, dtype in enumerate(site.details)]
     message = site.op.message.format(*details)

@@ -284,9 +284,9 @@ class Function:
 
     # Memory. These move registers as they are, so an array's bools must be loaded and stored as bytes.
 
-    def alloca(self, dtype: DType, lanes: int = 1, *, count: int = 1, align: int | None = None) -> Value:
-        """Stack space, made once in the entry block."""
-        name, element = "%" + self.fresh("slot"), llvm_type(dtype, lanes)
+    def alloca(self, dtype: DType | str, lanes: int = 1, *, count: int = 1, align: int | None = None) -> Value:
+        """Stack space for a dtype, or a type given as text, made once in the entry block."""
+        name, element = "%" + self.fresh("slot"), dtype if isinstance(dtype, str) else llvm_type(dtype, lanes)
         type_ = element if count == 1 else f"[{count} x {element}]"
         self._allocas.append(f"  {name} = alloca {type_}" + (f", align {align}" if align else ""))
         return Value(name, POINTER)

@@ -61,7 +61,7 @@ class Watched(NDArrayOperatorsMixin):
         self.data[_plain(key)] = value
 
     def cell(self, index: tuple[Any, ...]) -> Watched:
-        return self._view(self._pick((*map(operator.index, index), ...)))
+        return Watched(self.name, self.memory, self.whole, self._pick((*map(operator.index, index), ...)))
 
     def element_at(self, address: int) -> str:
         """An element as the kernel would write it."""
@@ -125,7 +125,8 @@ class Watched(NDArrayOperatorsMixin):
 
 def _addresses(data: Array) -> Array:
     start = np.full(data.shape, data.__array_interface__["data"][0])
-    return sum((index * step for index, step in zip(np.indices(data.shape, sparse=True), data.strides)), start)
+    indices: tuple[Array, ...] = np.indices(data.shape, sparse=True)
+    return sum((index * step for index, step in zip(indices, data.strides)), start)
 
 
 def _plain(value: Any) -> Any:

@@ -78,9 +78,10 @@ class History:
         """Gives an earlier access that this one races with, if there is one."""
         timeline = access.timeline
         for (writes, atomic), earlier in self.accesses.items():
-            if (writes or access.writes) and not (atomic and access.atomic):
-                if rival := next((other for other in reversed(earlier) if not timeline.follows(other)), None):
-                    return rival
+            conflicts = (writes or access.writes) and not (atomic and access.atomic)
+            for other in reversed(earlier) if conflicts else ():
+                if not timeline.follows(other):
+                    return other
         kept = self.accesses.setdefault((access.writes, access.atomic), [])
         kept[1:] = [*[other for other in kept[1:] if other.timeline is not timeline][-1:], access]
         if access.atomic and self.released:

@@ -14,14 +14,16 @@ from clearwing.loops.printer import program_lines
 from clearwing.support.spans import Spans
 from clearwing.tools.sourcemaps.hlo import hlo_lines
 from clearwing.tools.sourcemaps.maps import Piece, SourceMapDump
-from clearwing.tools.sourcemaps.registry import Pass
+from clearwing.tools.sourcemaps.registry import NotApplicable, Pass
+from clearwing.tools.sourcemaps.kernel_passes import KernelStages, ptx_lines
+from clearwing.kernels.launch import Kernel
 from clearwing.tools.sourcemaps.stages import Stages
 
 Lines = Iterable[tuple[str, Spans]]
 
 
 def compile_stages(work_dir: Path, fn: Any, args: Any, kwargs: Any, **options: Any) -> Stages:
-    return Stages(fn, args, kwargs, options)
+    return KernelStages(fn, args, kwargs, options) if isinstance(fn, Kernel) else Stages(fn, args, kwargs, options)
 
 
 def _of_nodes(lines: Iterable[printer.Line]) -> Lines:
@@ -34,6 +36,8 @@ def _by_line(name: str, lines: Callable[[Stages], Lines]) -> Pass:
 
 def _numpy(stages: Stages, **options: Any) -> SourceMapDump:
     """A bare name goes with the expression around it, since its own spans are those of the array's first reader."""
+    if isinstance(stages, KernelStages):
+        raise NotApplicable("a kernel has no form in NumPy")
     source = stages.run("numpy", print_numpy, stages.optimized)
     lines = source.text.split("\n")
     pieces = (Piece(piece.line - 1, piece.column, piece.end_column, piece.spans) for piece in source.mapped)
@@ -52,4 +56,5 @@ PASSES = (
     _by_line("hlo:stable-hlo", lambda s: _of_nodes(s.xla.module.lines)),
     _by_line("hlo:original", lambda s: hlo_lines(s.xla.original_hlo(), s.xla.module)),
     _by_line("hlo:optimized", lambda s: hlo_lines(s.xla.optimized_hlo(), s.xla.module)),
+    _by_line("ptx", ptx_lines),
 )
