@@ -40,7 +40,9 @@ def has(kind):
 @functools.cache
 def _tool(name):
     nvidia = importlib.util.find_spec("nvidia")
-    wheels = [str(path) for root in (nvidia.submodule_search_locations if nvidia else ()) for path in Path(root).glob("*/bin")]
+    wheels = [
+        str(path) for root in (nvidia.submodule_search_locations if nvidia else ()) for path in Path(root).glob("*/bin")
+    ]
     return shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), *wheels, os.environ["PATH"]]))
 
 

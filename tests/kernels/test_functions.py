@@ -31,7 +31,9 @@ def test_signatures_are_compiled_at_once_and_matched_exactly():
     assert repr(typed(np.float32(1), b=np.float32(2))) == "np.float32(3.0)"
     assert repr(typed(1, np.int64(2))) == "np.int64(3)"
     assert counts(typed) == (2, 2, 2)
-    with pytest.raises(TypeError, match=r"given \(float64, int32\).*float32\(float32, float32\) and int64\(int64, int64\)"):
+    with pytest.raises(
+        TypeError, match=r"given \(float64, int32\).*float32\(float32, float32\) and int64\(int64, int64\)"
+    ):
         typed(1.0, np.int32(2))
 
 

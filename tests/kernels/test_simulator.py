@@ -65,7 +65,11 @@ def two_barriers(item, x, tile):
     ("function", "error", "message"),
     [
         (out_of_range, IndexError, r"`tile`: index 8 is out of bounds .* in work-item 0 "),
-        (missing_barrier, RuntimeError, r"data race on `tile\[0\]`: work-item 0 .* writes .* reads it, in work-item 1 "),
+        (
+            missing_barrier,
+            RuntimeError,
+            r"data race on `tile\[0\]`: work-item 0 .* writes .* reads it, in work-item 1 ",
+        ),
         (between_groups, RuntimeError, r"data race on `x\[0\]`: work-item 0 .* in work-item 4 \(group 1, local id 0\)"),
         (overwritten_too_soon, RuntimeError, r"data race on `tile\[.\]`"),
         (plain_after_atomic, RuntimeError, r"data race on `x\[0\]`: work-item 1 .* atomically writes"),
@@ -80,7 +84,9 @@ def test_reports_the_line_and_the_work_item(function, error, message):
     line = first + next(at for at, text in enumerate(lines) if "# here" in text)
     before = set(threading.enumerate())
     with pytest.raises(error, match=f"^{re.escape(__file__)}:{line}: {message}"):
-        cw.call_kernel(cw.kernel(function), cw.NdRange(8, 4), np.zeros(8), cw.LocalAccessor(4, float), device="simulator")
+        cw.call_kernel(
+            cw.kernel(function), cw.NdRange(8, 4), np.zeros(8), cw.LocalAccessor(4, float), device="simulator"
+        )
     for thread in set(threading.enumerate()) - before:
         thread.join(5)
         assert not thread.is_alive()

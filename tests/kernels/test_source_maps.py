@@ -27,7 +27,10 @@ def test_ptx_maps_to_the_kernels_lines():
 
 def test_the_default_pattern_takes_the_passes_that_apply():
     dumps = cw.source_maps(wave)(cw.Range(8), np.ones(8), np.ones(8))
-    assert " ".join(dump.pass_name for dump in dumps) == "ir:traced ir:optimized ir:loops llvm:original llvm:optimized asm ptx"
+    assert (
+        " ".join(dump.pass_name for dump in dumps)
+        == "ir:traced ir:optimized ir:loops llvm:original llvm:optimized asm ptx"
+    )
     with pytest.raises(cw.Unsupported, match="only a kernel"):
         cw.source_maps(lambda x: x + 1, passes="ptx")(np.ones(8))
 

@@ -126,9 +126,8 @@ class _Printer:
             case st.Routine(name, inputs, outputs):
                 return f"{', '.join(map(text, outputs))} = {name}({', '.join(map(text, inputs))})"
             case st.Atomic(place, operation, operands, results):
-                return (
-                    f"{', '.join(map(text, results))} = atomic {operation}({', '.join([text(place), *map(text, operands)])})"
-                )
+                inputs_text = ", ".join([text(place), *map(text, operands)])
+                return f"{', '.join(map(text, results))} = atomic {operation}({inputs_text})"
             case st.Fence() | st.Barrier():
                 return type(statement).__name__.lower()
             case st.Return(results):

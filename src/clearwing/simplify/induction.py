@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 
@@ -32,13 +33,13 @@ def _bounded(loop: Node, position: int) -> Symbol | None:
     """A symbol whose bounds hold on entry, and hold again whenever the loop goes on."""
     (body,), (first, following) = loop.regions, loop.sources(position)
     parameter, start = body.parameters[position], dim_of(first)
-    for low in (1, 0):
-        if start is None or not at_most(low, start) or not at_most(start, _LARGEST):
-            continue
-        symbol = Symbol(parameter.name or "k", low, _LARGEST, hint(start))
+    if start is None or not at_most(start, _LARGEST):
+        return None
+    for low, high in itertools.product([low for low in (1, 0) if at_most(low, start)], (start, _LARGEST)):
+        symbol = Symbol(parameter.name or "k", low, high, hint(start))
         step = _exact(following, parameter, symbol)
         facts = Facts(margins=tuple(_margins(body.results[0], parameter, symbol)))
-        if step is not None and facts.is_nonnegative(step - low) and facts.is_nonnegative(_LARGEST - step):
+        if step is not None and facts.is_nonnegative(step - low) and facts.is_nonnegative(high - step):
             return symbol
     return None
 
@@ -79,6 +80,7 @@ class _Bind(Pass):
     def inline(self, region: Region, results: Sequence[Value] | None = None) -> list[Value]:
         for parameter in filter(self.bounded.__contains__, region.parameters):
             self.define(
-                parameter, self.builder.index(self.builder.bind(self.value(parameter), self.bounded[parameter]))
+                parameter,
+                self.builder.index(self.builder.bind(self.value(parameter), *self.declare([self.bounded[parameter]]))),
             )
         return super().inline(region, results)

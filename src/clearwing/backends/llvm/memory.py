@@ -260,7 +260,20 @@ class Memory:
                 f.store(f.offset(address, first, value.dtype) if first else address, piece)
         else:
             name = f"llvm.masked.store.{type_suffix(value.dtype, value.lanes)}.p0"
-            f.call_void(name, [value, address, f.shuffle(mask.active, lanes)])
+            self._store_masked(name, address, value, f.shuffle(mask.active, lanes))
+
+    def _store_masked(self, name: str, address: Value, value: Value, active: Value) -> None:
+        """Before AVX-512 a masked store is slow, and in a branch that seldom diverges it is seldom needed."""
+        f, mask = self.function, self.scope.mask
+        if mask is None or mask.is_prefix or f.module.target.has("avx512f"):
+            f.call_void(name, [value, address, active])
+            return
+        is_whole = f.call(f"llvm.vector.reduce.and.{type_suffix(BOOL, mask.active.lanes)}", BOOL, [mask.active])
+        with f.if_else(is_whole) as (whole, partial):
+            with whole:
+                f.store(address, value)
+            with partial:
+                f.call_void(name, [value, address, active])
 
     def _scatter(self, run: _Run, value: Value) -> None:
         lanes, mask = self.scope.lanes, self.scope.mask

@@ -15,7 +15,8 @@ from clearwing.kernels.devices.compiled import CompilingLauncher, optimized
 from clearwing.kernels.spaces import Space, require_group_fits, require_valid
 from clearwing.loops.statements import Program
 from clearwing.runtime.cores import usable_cores
-from clearwing.runtime.entry import Plan, native_entry
+from clearwing.runtime.entry.binding import native_entry
+from clearwing.runtime.entry.plans import Plan
 from clearwing.schedule.kernels import schedule_kernel
 from clearwing.support.options import OVERRIDES
 

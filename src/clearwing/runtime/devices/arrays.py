@@ -58,7 +58,11 @@ def cuda_array(value: Any) -> DeviceArray | None:
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         if interface.get("mask") is not None:
             raise TypeError("a kernel cannot take a masked array")
-        dtype, shape, (address, read_only) = np.dtype(interface["typestr"]), tuple(interface["shape"]), interface["data"]
+        dtype, shape, (address, read_only) = (
+            np.dtype(interface["typestr"]),
+            tuple(interface["shape"]),
+            interface["data"],
+        )
         strides = tuple(interface.get("strides") or _dense(shape, dtype))
         return DeviceArray(value, np.uint64(address), 0, dtype, shape, strides, not read_only)
     is_on_cuda = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_CUDA
@@ -90,5 +94,7 @@ def from_dlpack(capsule: Any) -> DeviceArray:
     if tensor.code not in _DLPACK_KINDS or tensor.lanes != 1:
         raise TypeError("a kernel cannot take an array whose dtype NumPy does not have")
     dtype, shape = np.dtype(f"{_DLPACK_KINDS[tensor.code]}{tensor.bits // 8}"), tuple(tensor.shape[: tensor.ndim])
-    steps = [step * dtype.itemsize for step in tensor.strides[: tensor.ndim]] if tensor.strides else _dense(shape, dtype)
+    steps = (
+        [step * dtype.itemsize for step in tensor.strides[: tensor.ndim]] if tensor.strides else _dense(shape, dtype)
+    )
     return DeviceArray(capsule, np.uint64(tensor.data + tensor.byte_offset), 0, dtype, shape, tuple(steps))

@@ -104,4 +104,4 @@ def _is_mixed(arrays: Sequence[Array], low: int, high: int) -> bool:
 
 
 def _bytes_at(low: int, high: int) -> Bytes:
-    return np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8)
+    return np.ctypeslib.as_array(ctypes.cast(low, ctypes.POINTER(ctypes.c_uint8)), (high - low,))

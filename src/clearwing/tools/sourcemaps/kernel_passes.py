@@ -27,7 +27,9 @@ from clearwing.tools.sourcemaps.stages import Stages
 class KernelStages(Stages):
     """The arguments are those of `call_kernel` after the kernel. No device need be there."""
 
-    def __init__(self, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], options: Mapping[str, Any]
+    ) -> None:
         if kwargs.keys() - {"device"}:
             raise TypeError("a kernel takes its arguments by position")
         require_valid(next(iter(args), None))

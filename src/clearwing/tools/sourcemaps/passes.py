@@ -10,13 +10,13 @@ from clearwing.backends.llvm.debug_text import assembly_lines, ir_lines
 from clearwing.backends.llvm.target import assembly, host_target, optimized_ir
 from clearwing.backends.numpy_source import print_numpy
 from clearwing.ir import printer
+from clearwing.kernels.launch import Kernel
 from clearwing.loops.printer import program_lines
 from clearwing.support.spans import Spans
 from clearwing.tools.sourcemaps.hlo import hlo_lines
+from clearwing.tools.sourcemaps.kernel_passes import KernelStages, ptx_lines
 from clearwing.tools.sourcemaps.maps import Piece, SourceMapDump
 from clearwing.tools.sourcemaps.registry import NotApplicable, Pass
-from clearwing.tools.sourcemaps.kernel_passes import KernelStages, ptx_lines
-from clearwing.kernels.launch import Kernel
 from clearwing.tools.sourcemaps.stages import Stages
 
 Lines = Iterable[tuple[str, Spans]]

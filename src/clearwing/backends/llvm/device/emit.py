@@ -49,7 +49,9 @@ def emit_kernel(kernel: Kernel, dialect: Dialect, *, fast: bool = False, debug: 
     debug = debug or any(callee.debug for callee in subroutines_of(graph))
     located = LocatedModule(dialect.target, graph) if debug else None
     unit = Unit(located or Module(dialect.target), fast, locate=located.locate if located else None)
-    f = unit.module.define(identifier(graph.name), None, linkage=dialect.kernel_convention, attributes="convergent nounwind")
+    f = unit.module.define(
+        identifier(graph.name), None, linkage=dialect.kernel_convention, attributes="convergent nounwind"
+    )
     emitter = DeviceEmitter(DeviceUnit(unit, dialect), f)
     for array in program.parameters:
         if array.kind is Kind.OWNED:

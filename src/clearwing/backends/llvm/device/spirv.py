@@ -46,7 +46,9 @@ class SpirV:
         _call(f, "_Z7barrierj", constant(_LOCAL_AND_GLOBAL, INT32))
 
     def fence(self, f: Function) -> None:
-        _call(f, "_Z21__spirv_MemoryBarrierii", *(constant(n, INT32) for n in (_DEVICE_SCOPE, _SEQUENTIAL_IN_ALL_MEMORY)))
+        _call(
+            f, "_Z21__spirv_MemoryBarrierii", *(constant(n, INT32) for n in (_DEVICE_SCOPE, _SEQUENTIAL_IN_ALL_MEMORY))
+        )
 
 
 def _call(f: Function, builtin: str, *arguments: Value) -> None:

@@ -10,7 +10,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -50,12 +50,12 @@ STATUS_WORDS = 2 + 2 * abi.SCALAR_SLOTS * abi.MAX_DETAILS
 class Dialect(Protocol):
     """What differs between the devices."""
 
-    target: ClassVar[Target]
-    kernel_convention: ClassVar[str]
-    function_convention: ClassVar[str]
-    function_linkage: ClassVar[str]
-    constant_space: ClassVar[int]
-    items_may_leave: ClassVar[bool]  # Whether a barrier does without the items that have returned.
+    target: Target
+    kernel_convention: str
+    function_convention: str
+    function_linkage: str
+    constant_space: int
+    items_may_leave: bool  # Whether a barrier does without the items that have returned.
 
     def start(self, scope: DeviceScope, kernel: Kernel) -> tuple[int, ...] | None:
         """Defines the ids and the shared arrays. Gives the shape of a group, unless the device is to choose it."""
@@ -161,7 +161,7 @@ class DeviceEmitter(Emitter):
 
     def _move(self, move: st.Move) -> None:
         scope = self.scope
-        addresses = [view and view_address(scope, view) for view in move.sources]
+        addresses = [view_address(scope, view) if view else None for view in move.sources]
         numbers = [emit_dim(scope, dim) for dim in move.dims]
         for handle, address in zip(move.handles, addresses, strict=True):
             if address is not None:
