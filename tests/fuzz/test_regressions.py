@@ -74,3 +74,7 @@ def test_a_loop_that_never_runs_leaves_an_unbound_array_alone(dtype):
 
 def test_a_host_call_may_keep_the_byte_order():
     check(lambda a: (np.tile(a, 2), np.tile(a, 3) + 1, np.sort(a)), data(0, (5,), "f4", "swapped"))
+
+
+def test_a_flattened_view_whose_stride_is_a_run_time_value():
+    check_sizes(lambda a: np.outer(a[2:, 1], a[2:, 0]), lambda shape: [data(0, shape, "f8")], (8, 5), (5, 3), (3, 4))

@@ -44,4 +44,8 @@ class FoldingBuilder(Builder):
     def reshape_ref(self, ref: Value, shape: Shape, strides: Shape) -> Value:
         if isinstance(ref.op, ops.Reshape):
             ref = ref.operands[0]
-        return layout.with_unit_axes(self, ref, shape) or super().reshape_ref(ref, shape, strides)
+        view = layout.with_unit_axes(self, ref, shape)
+        # Within a branch, strides may be equal for a reason that their expressions do not show.
+        if view and all(n == 1 or a == b for n, a, b in zip(shape, view.strides, strides, strict=True)):
+            return view
+        return super().reshape_ref(ref, shape, strides)
