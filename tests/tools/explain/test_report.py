@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import clearwing as cw
+from clearwing.loops.statements import Store
 from clearwing.tools.explain.copies import copied
+from clearwing.tools.explain.loops import runnings_of
+from clearwing.tools.explain.work import work_of
 
 X = np.linspace(1, 2, 200_000)
 STATE = np.zeros(4)
@@ -84,6 +87,13 @@ def chatty(x):
 )
 def test_reasons(function, arguments, expected):
     assert re.search(expected, str(cw.explain(function)(*arguments)))
+
+
+def test_borders_count_as_their_vector_loop():
+    report = cw.explain(lambda grid: np.roll(grid, 1, 1) + np.roll(grid, -1, 1))(np.ones((40, 80), np.uint8))
+    program = report._stages.program
+    items = [item for item in work_of(program, 32) if isinstance(item.path[-1], Store)]
+    assert min(item.lanes for item in items) == 1 < min(running.lanes for running in runnings_of(items, program))
 
 
 def test_rewrites_are_shown_in_numpy():

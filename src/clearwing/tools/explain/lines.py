@@ -11,7 +11,7 @@ from clearwing.ir import ops
 from clearwing.loops import statements as st
 from clearwing.support.spans import Spans
 from clearwing.support.tracebacks import visible_stack
-from clearwing.tools.explain.loops import Running, nest_of, running_of
+from clearwing.tools.explain.loops import Running, nest_of, runnings_of
 from clearwing.tools.explain.temporaries import Buffer
 from clearwing.tools.explain.work import Work
 
@@ -74,25 +74,22 @@ class Lines:
     def add_work(self, program: st.Program, items: Sequence[Work], shares: Sequence[float]) -> None:
         by_nest: dict[Spans, dict[Running, float]] = defaultdict(lambda: defaultdict(float))
         by_line: dict[Place, dict[Spans, dict[Running, float]]] = defaultdict(dict)
-        runnings: dict[tuple[st.Statement, ...], Running] = {}
         direct: set[tuple[Place, Spans]] = set()
-        for item, share in zip(items, shares, strict=True):
+        for item, share, running in zip(items, shares, runnings_of(items, program), strict=True):
             callee = _callee(item.path[-1])
             nest = None if callee else nest_of(item)
             if callee and item.spans:
                 self.calls[places_of(item.spans)[0], callee] += share
-            if nest is not None and item.path not in runnings:
-                runnings[item.path] = running_of(item, program)
             for place, part, is_own in _portions(item.spans, share):
                 facts = self.facts[place]
                 facts.share, facts.own_share, facts.has_code = facts.share + part, facts.own_share + part * is_own, True
                 if callee:
                     facts.callees[callee] = None
                 if nest is not None:
-                    by_line[place].setdefault(nest, defaultdict(float))[runnings[item.path]] += part
+                    by_line[place].setdefault(nest, defaultdict(float))[running] += part
                     direct.update([(place, nest)] * is_own)
             if nest is not None:
-                by_nest[nest][runnings[item.path]] += share
+                by_nest[nest][running] += share
         loops = {nest: Loop(0, sum(ways.values()), _most(ways)) for nest, ways in by_nest.items()}
         for place, nests in sorted(by_line.items()):
             in_loops = sum(sum(ways.values()) for ways in nests.values())

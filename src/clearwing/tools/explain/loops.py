@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from clearwing.loops import statements as st
@@ -41,7 +42,21 @@ def nest_of(item: Work) -> Spans | None:
     return (fused or loops[-1]).spans if loops else None
 
 
-def running_of(item: Work, program: st.Program) -> Running:
+def runnings_of(items: Sequence[Work], program: st.Program) -> list[Running]:
+    """How each runs. The borders and tails of a vector loop repeat its stores, and count as that loop."""
+    by_path = {item.path: item for item in items}
+    widest = {_store_of(item): item for item in sorted(by_path.values(), key=lambda item: item.lanes)}
+    runnings = {path: _running_of(item, program) for path, item in by_path.items()}
+    twins = {path: widest[_store_of(item)] for path, item in by_path.items()}
+    return [runnings[twin.path if (twin := twins[item.path]).lanes > item.lanes else item.path] for item in items]
+
+
+def _store_of(item: Work) -> Hashable:
+    last = item.path[-1]
+    return (last.spans, last.place.array) if isinstance(last, st.Store) else item.path
+
+
+def _running_of(item: Work, program: st.Program) -> Running:
     loops = [loop for loop in _loops_around(item) if not isinstance(loop, st.Lanes)]
     scalar = "" if item.lanes > 1 else _scalar_reason(loops, program)
     is_cold = any(isinstance(loop, st.For) and loop.cold for loop in loops)
