@@ -23,12 +23,11 @@ from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed, call_host, unpa
 from clearwing.capture.iteration import Body, iterate
 from clearwing.capture.lists import GrowingList, made, refuse_growth
 from clearwing.capture.natives import apply, leaves_of, natively, replaced
-from clearwing.capture.packing import LARGEST_EXTENT
 from clearwing.capture.sequences import Window, index_within, sequence_of, table_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Variant
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Dim, Expr, maximum
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, maximum
 
 CONTAINERS: tuple[type[Any], ...] = (
     tuple,

@@ -44,14 +44,14 @@ from clearwing.capture.layouts import (
     put_together,
 )
 from clearwing.capture.natives import natively
-from clearwing.capture.packing import LARGEST_EXTENT, Packer, declare, stored_dtypes
+from clearwing.capture.packing import Packer, declare, stored_dtypes
 from clearwing.capture.probes import NoDummy
 from clearwing.capture.signals import NeedsUnrolling, Restart
 from clearwing.capture.values import PYTHON_NUMBERS, is_number
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
-from clearwing.symbolic import Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
 
 _FIRST_CAPACITY = 16
 _STATE = ("start", "length", "columns")

@@ -31,9 +31,7 @@ from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, INT64, DType, Opaque, Ref, Tensor, Type
-from clearwing.symbolic import Dim, Symbol, dense_strides
-
-LARGEST_EXTENT = 2**48
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, dense_strides
 
 
 def declare(layouts: Iterable[Layout]) -> tuple[list[Type], list[Symbol]]:

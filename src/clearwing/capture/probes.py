@@ -24,12 +24,11 @@ from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.callees import Conduct, Invoke, conduct_of, is_numerical, qualified_name
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.host import HostCall
-from clearwing.capture.packing import LARGEST_EXTENT
 from clearwing.capture.signals import Raised
 from clearwing.capture.values import Symbolic, Text, type_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type
-from clearwing.symbolic import Dim, Expr, Symbol, dense_strides, evaluate, maximum
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, Symbol, dense_strides, evaluate, maximum
 
 UNCHANGING = (np.finfo, np.iinfo, PurePath, re.Pattern)
 """Objects that may be made once, while compiling."""

@@ -71,7 +71,7 @@ Type: TypeAlias = Scalar | Array | Struct
 Operand: TypeAlias = "Value | Function | int | float | None"
 
 VOID, BOOL = Primitive("void", 0), Primitive("i1", 1)
-I8, I16, I32, I64 = (Primitive(f"i{8 * size}", size) for size in (1, 2, 4, 8))
+I8, I32, I64 = (Primitive(f"i{8 * size}", size) for size in (1, 4, 8))
 F32, F64 = Primitive("float", 4), Primitive("double", 8)
 PTR = Pointer(I8)
 

@@ -16,11 +16,12 @@ from clearwing.symbolic.expr import (
     split_linear,
     subexpressions,
 )
-from clearwing.symbolic.index_map import IndexMap, axis, dense_strides, dot, product
+from clearwing.symbolic.index_map import LARGEST_EXTENT, IndexMap, axis, dense_strides, dot, product
 from clearwing.symbolic.proofs import at_most, interval, nonnegative
 from clearwing.symbolic.simplify import floor_divide, maximum, minimum, modulo, substitute, wrap
 
 __all__ = [
+    "LARGEST_EXTENT",
     "Atom",
     "Compound",
     "Dim",

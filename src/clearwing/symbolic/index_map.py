@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from clearwing.symbolic.expr import Dim, Shape, Symbol, free_symbols, split_linear
 from clearwing.symbolic.simplify import substitute
 
-_AXES = tuple(Symbol(f"i{position}", 0, 2**48) for position in range(64))
+LARGEST_EXTENT = 2**48
+"""No array that fits in memory has a longer axis."""
+
+_AXES = tuple(Symbol(f"i{position}", 0, LARGEST_EXTENT) for position in range(64))
 AXES = frozenset(_AXES)
 
 

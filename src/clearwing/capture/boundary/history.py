@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from clearwing.capture.boundary.layouts import Size, Symbols
 from clearwing.capture.boundary.sources import Source
-from clearwing.symbolic import Symbol
+from clearwing.symbolic import LARGEST_EXTENT, Symbol
 
-LARGEST = 2**48 - 1
+LARGEST = LARGEST_EXTENT - 1
 _LONG = 16  # An extent this long gains little from being a constant.
 _TYPICAL, _SMALL = 64, 256
 _FEW = 8
