@@ -141,6 +141,21 @@ def test_jitted_code_calls_one_in_its_loops():
         lengths(np.ones(3, np.float32), np.zeros(2, np.int64))
 
 
+def test_a_jitted_caller_that_assigns_globals(monkeypatch):
+    monkeypatch.setitem(globals(), "SCALE", 2)
+    reads, ignores = cw.func(lambda x: x * SCALE), cw.func(lambda x: x + 1)
+
+    def step(function, x):
+        global SCALE
+        SCALE = 3
+        return function(x)
+
+    assert cw.jit(step, strict=True)(ignores, 1.0) == 2
+    globals()["SCALE"] = 2
+    with pytest.warns(cw.FallbackWarning, match="may read `SCALE`"):
+        assert cw.jit(step)(reads, 1.0) == 3
+
+
 @cw.func
 def swap(x, i, j):
     x[i], x[j] = x[j], x[i]

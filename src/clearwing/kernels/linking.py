@@ -16,6 +16,7 @@ from clearwing.array.convert import as_tensor
 from clearwing.array.scalars import NumpyScalar, python_scalar
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import Boundary, ProgramRaises
+from clearwing.capture.boundary.sources import describe
 from clearwing.capture.branches import each_option
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.natives import natively
@@ -71,8 +72,6 @@ def _linked(
     context: Context, function: DeviceFunction, signature: Signature | None, types: Any
 ) -> Specialisation | None:
     """None for a template that needs more than the types of its arguments, and so is traced where it is called."""
-    if context.outside.variables:
-        raise Unsupported(f"`{function.name}` is called after a store to a global or an attribute, which it may read")
     known, key = _LINKED.setdefault(context.boundary, {}), (function, signature or types)
     if key not in known:
         try:
@@ -86,7 +85,19 @@ def _linked(
         if (callee := known[key]) is not None:
             for guard in callee.compilation.captured.guards:
                 context.boundary.inputs.require(guard)
-    return known[key]
+    if (callee := known[key]) is not None and (stored := _names_read(callee) & _names_stored(context)):
+        raise Unsupported(f"`{function.name}` may read `{min(stored)}`, which this call has changed")
+    return callee
+
+
+def _names_stored(context: Context) -> set[str]:
+    """Of the globals, cells and attributes that the jitted caller has assigned so far."""
+    return {key[1] for key in context.outside.variables if isinstance(key, tuple)}
+
+
+def _names_read(callee: Specialisation) -> set[str]:
+    sources = (getattr(guard, "source", None) for guard in callee.compilation.captured.guards)
+    return {describe(source).rpartition(".")[2] for source in sources if source is not None}
 
 
 def _call(context: Context, callee: Specialisation, arguments: Sequence[Any]) -> Any:
