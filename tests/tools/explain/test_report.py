@@ -162,6 +162,11 @@ def test_a_jitted_method_keeps_its_settings_and_its_object():
     assert 'math="exact"' in str(cw.explain(body.move)(0.5)) and not body.position.any()
 
 
+def test_a_kernel_is_turned_away():
+    with pytest.raises(TypeError, match="not a kernel"):
+        cw.explain(cw.kernel(lambda item: None))(cw.Range(3))
+
+
 def test_a_recompile_shows_its_guard():
     jitted = cw.jit(lambda x: x * GAIN, strict=True)
     jitted(X[:9])

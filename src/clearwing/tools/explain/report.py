@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from clearwing.driver.jit import Jitted
 from clearwing.driver.variants import Call
+from clearwing.kernels.launch import Kernel
 from clearwing.support.errors import Unsupported
 from clearwing.tools.explain.findings import Findings, history_of, investigate, signature_of
 from clearwing.tools.explain.lines import places_of
@@ -34,6 +35,8 @@ class Report:
         options: Mapping[str, Any],
         run: bool = True,
     ) -> None:
+        if isinstance(fn, Kernel):
+            raise TypeError("`explain` takes a function, not a kernel: `source_maps` shows the stages of one")
         self._call, self._passes, self._options = (fn, args, kwargs), passes, options
         self._stages: Stages | None = None
         self._dumps: list[SourceMapDump] | None = None  # Only the page needs them, and XLA's are slow to make.
