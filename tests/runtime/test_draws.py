@@ -75,7 +75,8 @@ def test_draws_mix_with_host_calls_and_other_generators():
                 + rng.random()
                 - np.random.randn()
                 + np.random.randn(3)[2]
-                + rng.laplace() + random.randint(1, 6)
+                + rng.laplace()
+                + random.randint(1, 6)
                 + np.random.default_rng(i).random()
             )
         return total

@@ -88,22 +88,6 @@ DISTRIBUTIONS = ("uniform", "integers", "poisson", "normal", "lognormal", "expon
 
 BLAS_KINDS: dict[DType, int] = {np.dtype(code): kind for kind, code in enumerate("fdFD")}
 
-DECLARATIONS = {
-    "cw_allocate": "declare ptr @cw_allocate(ptr, i64) nounwind",
-    "cw_allocate_zeroed": "declare ptr @cw_allocate_zeroed(ptr, i64) nounwind",
-    "cw_retain": "declare void @cw_retain(ptr) nounwind",
-    "cw_release": "declare void @cw_release(ptr, ptr) nounwind",
-    "cw_fail": "declare void @cw_fail(ptr, i64, i64, ptr) cold nounwind",
-    "cw_host": "declare i32 @cw_host(ptr, i64, ptr) nounwind",
-    "cw_draw": "declare i32 @cw_draw(ptr, i64, ptr, ptr, i64, ptr) nounwind",
-    "cw_poll": "declare i32 @cw_poll(ptr) nounwind",
-    "cw_parallel": "declare i32 @cw_parallel(ptr, ptr, ptr, i64) nounwind",
-    "cw_gemm": "declare i32 @cw_gemm(ptr, i64, i64, i64, i64, double, ptr, i64, i64, ptr, i64, i64, double, "
-    "ptr, i64, i64) nounwind",
-    "cw_gesv": "declare i32 @cw_gesv(ptr, i64, i64, i64, ptr, ptr) nounwind",
-    "cw_potrf": "declare i32 @cw_potrf(ptr, i64, i64, ptr) nounwind",
-}
-
 MAX_DETAILS = 64
 """How many scalars a check may report."""
 

@@ -38,14 +38,6 @@ class Target:
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx") else 16
 
-    @property
-    def vector_registers(self) -> int:
-        return 16 if self.is_x86 and not self.has("avx512f") else 32
-
-    @property
-    def has_fma(self) -> bool:
-        return not self.is_x86 or self.has("fma")
-
 
 @cache
 def host_target() -> Target:
