@@ -13,6 +13,7 @@ nav:
       - functions.md
       - differences.md
       - migrating.md
+      - kernels.md
   - Speed:
       - explain.md
       - rewriting.md
