@@ -1,12 +1,14 @@
 """Launches: bad ones, warm ones, asynchronous ones, and those on arrays that are on a device."""
 
+import ctypes
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import clearwing as cw
-from clearwing.runtime.devices import opencl
+from clearwing.runtime.devices import cuda, opencl
 from clearwing.runtime.devices.arrays import cuda_array, from_dlpack
 from clearwing.tools.cli import main
 from tests.kernels.harness import everywhere, has, launch, need, validate
@@ -200,6 +202,49 @@ def test_cuda_arrays_are_read_from_both_protocols():
         assert array.buffer == x.ctypes.data
         assert (shown.dtype, shown.shape, shown.strides) == (x.dtype, x.shape, x.strides)
     assert cuda_array(x) is None
+
+
+def test_what_a_cuda_launch_asks_of_the_driver(monkeypatch):
+    """The stand-in for the driver keeps buffers in the host's memory, and runs `scale` on what it is passed."""
+    buffers, freed = [], []
+
+    def allocate(size):
+        buffers.append(np.empty(size, np.uint8))
+        return buffers[-1].ctypes.data
+
+    def run(function, blocks, _, __, threads, *rest):
+        parameters = (ctypes.c_void_p * 5).from_address(rest[-2])
+        out, out_at, x, x_at = (ctypes.c_int64.from_address(address).value for address in parameters[:4])
+        for i in range(8):
+            product = (
+                ctypes.c_double.from_address(x + 8 * (x_at - i)).value
+                * ctypes.c_double.from_address(parameters[4]).value
+            )
+            ctypes.c_double.from_address(out + 8 * (out_at + i)).value = product
+        assert blocks * threads >= 8 and function == b"cw__scale"
+
+    answers = {
+        "cuDeviceGetName": lambda *_: b"Mock\0",
+        "cuModuleGetFunction": lambda module, name: name,
+        "cuMemAlloc": allocate,
+        "cuMemFree": freed.append,
+        "cuMemcpyHtoD": ctypes.memmove,
+        "cuMemcpyDtoH": ctypes.memmove,
+        "cuLaunchKernel": run,
+    }
+
+    class Driver:
+        CUdevice_attribute = CUfunction_attribute = property(lambda self: self)
+
+        def __getattr__(self, name):
+            return lambda *arguments: (0, answers.get(name, lambda *_: 1024)(*arguments))
+
+    monkeypatch.setattr(cuda, "_driver", Driver)
+    monkeypatch.setattr(cuda, "numbered", cuda.CudaDevice)
+    monkeypatch.setattr(cuda, "weakref", SimpleNamespace(finalize=lambda *_: SimpleNamespace()))
+    out, x = np.zeros(8), np.arange(8.0)[::-1]
+    cw.call_kernel(cw.kernel(_scale), cw.Range(8), out, x, 1.5, device="cuda")
+    assert (out == 1.5 * x).all() and len(freed) == len(buffers) == 2
 
 
 def test_cuda_takes_device_arrays():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from clearwing.analysis.aliasing import Aliasing
+from clearwing.analysis.aliasing import base_of
 from clearwing.analysis.outputs import written_refs
 from clearwing.array.convert import as_dim, as_stored
 from clearwing.array.scalars import NumpyScalar, python_int
@@ -173,8 +173,7 @@ def require_device_code(graph: Graph, forked: bool) -> None:
 
     If the code has `forked` on the type of a value, such a branch may be for a type that never arrives.
     """
-    aliasing = Aliasing(graph)
-    written = {origin for node in graph.body.walk() for ref in written_refs(node) for origin in aliasing.origins(ref)}
+    written = {base_of(ref) for node in graph.body.walk() for ref in written_refs(node)}
     for node in graph.body.walk():
         span = next(iter(node.spans), None)
         match node.op:
