@@ -149,7 +149,15 @@ def test_a_jupyter_kernel_with_cells_redefined(tmp_path, monkeypatch, shared_cac
     assert "".join(printed).split() == ["6.0", "9.0", "2", "6.0"]
 
 
-def test_ctrl_c_stops_a_loop_and_the_function_still_works():
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with Ctrl-C ignored, and then Python installs no handler."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_stops_a_loop_and_the_function_still_works(interruptible):
     @cw.jit(strict=True)
     def spin(x, limit):
         while x[0] < limit:

@@ -137,6 +137,7 @@ class Scope:
         self.function.ret(constant(1, INT32))
 
     def fail(self, site: abi.CheckSite, details: Value = NULL) -> None:
+        self.function.module.declare("cw_fail", "void", ["ptr", "i64", "i64", "ptr"], "cold")
         self.function.call_void(
             "cw_fail", [self.call, self.unit.site_number(site), constant(len(site.details)), details]
         )
