@@ -95,7 +95,7 @@ class Boundary:
         return code
 
     def read_global(self, function: FunctionType, name: str) -> Any:
-        for namespace in (function.__globals__, function.__builtins__):
+        for namespace in (function.__globals__, function.__builtins__):  # type: ignore[attr-defined, unused-ignore]
             if (value := self.inputs.read(Item(Fixed(namespace), name, name))) is not MISSING:
                 return value
         raise NameError(f"name {name!r} is not defined")
