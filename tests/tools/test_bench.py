@@ -1,5 +1,6 @@
 import itertools
 import os
+import subprocess
 import sys
 from functools import partial
 
@@ -10,7 +11,6 @@ from clearwing.tools.bench.compare import difference, leaves
 from clearwing.tools.bench.contenders import CONTENDERS, NUMPY, Contender, Runner
 from clearwing.tools.bench.isolation import measure_in_fresh_process
 from clearwing.tools.bench.measure import Job, Measurement, Status, measure
-from clearwing.tools.bench.memory import peak_bytes
 from clearwing.tools.bench.session import exit_status
 from clearwing.tools.scripts import Call, UsageError
 
@@ -92,15 +92,25 @@ def test_a_process_that_dies_is_reported():
     assert (measurement.status, measurement.detail) == (Status.CRASHED, "exit status 3")
 
 
+PEAKS = """
+import numpy as np
+from clearwing.tools.bench.memory import peak_bytes
+
+def temporary():
+    return np.ones(3_000_000).sum()
+
+for _ in range(3):
+    temporary()
+print(peak_bytes(temporary), peak_bytes(lambda: None))
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset its high-water mark")
 def test_peak_memory_counts_temporaries_that_the_allocator_had_kept():
-    def temporary():
-        return np.ones(3_000_000).sum()
-
-    for _ in range(3):
-        temporary()
-    assert peak_bytes(temporary) == pytest.approx(24e6, rel=0.25)
-    assert peak_bytes(lambda: None) < 4e6
+    """In a fresh process, as the benchmark measures: `malloc` cannot give back all that a long-lived one holds."""
+    with_temporary, without = map(int, subprocess.check_output([sys.executable, "-c", PEAKS]).split())
+    assert with_temporary == pytest.approx(24e6, rel=0.25)
+    assert without < 4e6
 
 
 @pytest.mark.parametrize(
