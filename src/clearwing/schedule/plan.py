@@ -19,7 +19,7 @@ from clearwing.loops.costs import UNKNOWN_TRIPS
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
-from clearwing.schedule.products import suits_blas
+from clearwing.schedule.products import label_extents, suits_blas
 from clearwing.schedule.stages import searches_twice
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, hint
@@ -191,10 +191,8 @@ class _Planner:
 
     def _times_read(self, node: Node, operand: Value) -> float:
         match node.op:
-            case ops.Contract(operands) if not suits_blas(node, self.machine):
-                pairs = zip(operands, node.inputs, strict=True)
-                extents = {label: n for labels, x in pairs for label, n in zip(labels, x.shape, strict=True)}
-                return math.prod(hint(extent) for extent in extents.values()) / typical_size(operand)
+            case ops.Contract() if not suits_blas(node, self.machine):
+                return math.prod(map(hint, label_extents(node).values())) / typical_size(operand)
             case ops.ArgReduce(_, along):
                 return 2 if searches_twice(operand, along) else 1
             case ops.Scatter() | ops.Compress() | ops.Expand():

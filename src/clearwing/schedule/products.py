@@ -33,7 +33,7 @@ class _Groups:
     inner: Labels
 
 
-def _extents(node: Node) -> dict[int, Dim]:
+def label_extents(node: Node) -> dict[int, Dim]:
     assert isinstance(node.op, ops.Contract)
     pairs = zip(node.op.operands, node.inputs, strict=True)
     return {label: extent for labels, x in pairs for label, extent in zip(labels, x.shape, strict=True)}
@@ -55,7 +55,7 @@ def _groups(op: ops.Contract) -> _Groups | None:
 
 def suits_blas(node: Node, machine: Machine) -> bool:
     assert isinstance(node.op, ops.Contract)
-    groups, extents = _groups(node.op), _extents(node)
+    groups, extents = _groups(node.op), label_extents(node)
     if groups is None or not machine.has_blas or node.output.dtype.char not in "fdFD":
         return False
     sides = [math.prod(hint(extents[x]) for x in labels) for labels in (groups.rows, groups.columns, groups.inner)]
@@ -64,7 +64,7 @@ def suits_blas(node: Node, machine: Machine) -> bool:
 
 def lower_contract(space: Workspace, node: Node, machine: Machine) -> None:
     assert isinstance(node.op, ops.Contract)
-    extents = _extents(node)
+    extents = label_extents(node)
     if suits_blas(node, machine):
         _call_blas(space, node, node.op, extents)
         return
