@@ -53,6 +53,11 @@ class Array:
         return Array(name, dtype, shape, dense_strides(shape, order))
 
     @property
+    def native_dtype(self) -> DType:
+        """That of its elements once they are loaded."""
+        return self.dtype if self.dtype.isnative else self.dtype.newbyteorder()
+
+    @property
     def root(self) -> Array:
         return self.parent.root if self.parent else self
 
@@ -111,6 +116,29 @@ class Place:
     def is_within_axes(self) -> bool:
         """Whether each index is sure to be in range. That of a collapsed loop is not, as it runs on into other axes."""
         return not self.array.root.may_be_absent and all(map(nonnegative, self.margins))
+
+
+@dataclass(frozen=True)
+class Section:
+    """The elements of an array at some `fixed` indices. Where one is None, the section spans the whole axis."""
+
+    array: Array
+    fixed: tuple[Dim | None, ...]
+
+    @property
+    def shape(self) -> Shape:
+        return self._spanning(self.array.shape)
+
+    def within(self, place: Place) -> tuple[Dim, ...]:
+        """The indices in the section of a place in the array."""
+        return self._spanning(place.indices)
+
+    def at(self, *indices: Dim) -> Place:
+        remaining = iter(indices)
+        return Place(self.array, tuple(next(remaining) if at is None else at for at in self.fixed))
+
+    def _spanning(self, dims: Sequence[Dim]) -> tuple[Dim, ...]:
+        return tuple(dim for dim, at in zip(dims, self.fixed, strict=True) if at is None)
 
 
 @dataclass(frozen=True)

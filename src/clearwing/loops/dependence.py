@@ -12,6 +12,7 @@ from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
 from clearwing.symbolic.index_map import AXES
+from clearwing.symbolic.systems import is_impossible
 
 _MOST_PAIRS = 1000
 _BARRIERS = Effect.MOVES | Effect.CALLS_HOST | Effect.RETURNS
@@ -76,7 +77,7 @@ class _Trips:
     """Compares an access in one trip of a loop with an access in another."""
 
     def __init__(self, loop: For, body: Summary) -> None:
-        self.index = loop.index
+        self.index, self.is_written = loop.index, loop.written
         self.inner = body.defined | AXES
         self.moving = self.inner | {loop.index}
         self.body = body
@@ -93,11 +94,19 @@ class _Trips:
         if any(len(column) == 1 and self._tells_trips_apart(*column, *column) for column in columns):
             return True
         writes = dict.fromkeys(access.place.indices for access in accesses if access.writes)
-        return len(writes) * len(accesses) <= _MOST_PAIRS and all(
-            any(self._tells_trips_apart(a, b) or self._never_meet(a, b) for a, b in zip(write, at, strict=True))
-            for write in writes
-            for at in dict.fromkeys(access.place.indices for access in accesses)
-        )
+        places = dict.fromkeys(access.place.indices for access in accesses)
+        pairs = ((write, at) for write in writes for at in places)
+        return len(writes) * len(places) <= _MOST_PAIRS and all(self._are_apart(*pair) for pair in pairs)
+
+    def _are_apart(self, first: tuple[Dim, ...], second: tuple[Dim, ...]) -> bool:
+        pairs = list(zip(first, second, strict=True))
+        if any(self._tells_trips_apart(a, b) or never_zero(a - self._renamed(b)) for a, b in pairs):
+            return True
+        if not self.is_written:  # Between array loops, the test below finds too little to repay its time.
+            return False
+        gaps = [a - self._renamed(b) for a, b in pairs]
+        distance = self._renamed(self.index) - self.index
+        return all(is_impossible([sign * distance - 1, *gaps, *(-gap for gap in gaps)]) for sign in (1, -1))
 
     def _tells_trips_apart(self, first: Dim, second: Dim) -> bool:
         """Whether both indices stay within a stretch that belongs to the trip: `2 * i + k`, or `i * n + j`."""
@@ -106,10 +115,6 @@ class _Trips:
             return False
         gap = a[1] - self._renamed(b[1])
         return any(at_most(gap, step - 1) and at_most(1 - step, gap) for step in (a[0], -a[0]))
-
-    def _never_meet(self, first: Dim, second: Dim) -> bool:
-        gap = first - self._renamed(second)
-        return never_zero(gap)
 
     def _renamed(self, dim: Dim) -> Dim:
         """`dim` in another trip, where each symbol of the body is a new one with the same bounds."""

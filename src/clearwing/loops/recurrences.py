@@ -24,7 +24,7 @@ def hold_in_variables(block: Block, dependences: Dependences) -> Block:
         places = [p for p in dict.fromkeys(s.place for s in stores) if _can_hold(statement, p, dependences)]
         if not places:
             return statement
-        held = {place: Array(place.array.name, place.array.dtype.newbyteorder("=")).at() for place in places}
+        held = {place: Array(place.array.name, place.array.native_dtype).at() for place in places}
         loop = replace(statement, body=Rewriter(relocate=lambda place: held.get(place, place))(statement.body))
         loads = [Store(variable, terms.load(place), spans=loop.spans) for place, variable in held.items()]
         saves = [Store(place, terms.load(variable), spans=loop.spans) for place, variable in held.items()]
@@ -92,7 +92,7 @@ def _previous_place(loop: For, position: int, dependences: Dependences) -> Place
 
 def _carry(loop: For, position: int, previous: Place) -> tuple[Block, For]:
     statements, array = loop.body.statements, previous.array
-    last = Array(array.name, array.dtype.newbyteorder("="))
+    last = Array(array.name, array.native_dtype)
     first = Rewriter({loop.index: loop.start})(previous)
     start = Store(
         last.at(), terms.choose(first.margins, terms.load(first), terms.literal(0, last.dtype)), spans=loop.spans

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.types import DType
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array, Place
+from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
@@ -23,25 +23,19 @@ _SUM_RUN = {4: 64, 8: 512}  # By the bytes of a float: how many terms may be add
 
 
 @dataclass(frozen=True)
-class Reduction:
-    """The part of an array that all trips of a loop combine into. Where `fixed` is None, it is the whole axis.
+class Reduction(Section):
+    """The part of an array that all trips of a loop combine into.
 
     The part exists if none of `bounds` is negative. It need not, if the user's loop never takes a step.
     """
 
-    array: Array
     combiner: str
-    fixed: tuple[Dim | None, ...]
     spans: Spans
     bounds: tuple[Dim, ...] = ()
 
     @property
-    def shape(self) -> Shape:
-        return tuple(extent for extent, at in zip(self.array.shape, self.fixed, strict=True) if at is None)
-
-    @property
     def dtype(self) -> DType:
-        return self.array.dtype.newbyteorder("=")
+        return self.array.native_dtype
 
     @property
     def size(self) -> Dim:
@@ -56,20 +50,12 @@ class Reduction:
         array = Array.dense(self.array.name, self.dtype, before + self.shape)
         return replace(array, per_lane=self.holds_lanes and not before)
 
-    def within(self, place: Place) -> tuple[Dim, ...]:
-        """The indices of a place within the part."""
-        return tuple(index for index, at in zip(place.indices, self.fixed, strict=True) if at is None)
-
-    def target(self, indices: tuple[Dim, ...]) -> Place:
-        remaining = iter(indices)
-        return Place(self.array, tuple(next(remaining) if at is None else at for at in self.fixed))
-
     def start(self, place: Place) -> Store:
         identity = terms.literal(identity_of(self.combiner, self.dtype), self.dtype)
         return Store(place, identity, spans=self.spans)
 
     def finish(self, place: Place, indices: tuple[Dim, ...]) -> Statement:
-        step = Store(self.target(indices), terms.load(place, self.spans), self.combiner, spans=self.spans)
+        step = Store(self.at(*indices), terms.load(place, self.spans), self.combiner, spans=self.spans)
         return If(terms.all_nonnegative(self.bounds), Block.of(step), spans=self.spans) if self.bounds else step
 
     def each(self, statement: Callable[[tuple[Dim, ...]], Statement]) -> Statement | Block:
@@ -94,7 +80,7 @@ def reductions_of(loop: For) -> list[Reduction]:
         spans = next(s.spans for s in loop.body.walk() if isinstance(s, Store) and s.place.array is array)
         ends = (end for at, n in zip(fixed, array.shape, strict=True) if at is not None for end in (at, n - 1 - at))
         bounds = tuple(end for end in ends if not nonnegative(end)) if loop.written else ()
-        found.append(Reduction(array, combiner, tuple(fixed), spans, bounds))
+        found.append(Reduction(array, tuple(fixed), combiner, spans, bounds))
     return found
 
 

@@ -6,13 +6,13 @@ import math
 from dataclasses import dataclass, replace
 
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.arrays import Array, Kind, Place, Section
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, at_most, free_symbols, hint, product, split_linear
+from clearwing.symbolic import at_most, free_symbols, hint, product, split_linear
 
 _REUSE = 4  # How often the elements must be read for a copy to pay.
 _ROW_ELEMENTS = 64
@@ -27,23 +27,7 @@ class Transposed:
 
     def allocate(self) -> Array:
         order = sorted(range(len(self.array.shape)), key=lambda position: position == self.axis)
-        return Array.dense(self.array.name, self.array.dtype.newbyteorder("="), self.array.shape, order)
-
-
-@dataclass(frozen=True)
-class Row:
-    """The few elements that one trip reads again and again, copied at its start. They span the axes not `fixed`."""
-
-    array: Array
-    fixed: tuple[Dim | None, ...]
-
-    @property
-    def shape(self) -> Shape:
-        return tuple(extent for extent, at in zip(self.array.shape, self.fixed, strict=True) if at is None)
-
-    def source(self, indices: tuple[Dim, ...]) -> Place:
-        remaining = iter(indices)
-        return Place(self.array, tuple(next(remaining) if at is None else at for at in self.fixed))
+        return Array.dense(self.array.name, self.array.native_dtype, self.array.shape, order)
 
 
 def transposable(place: Place, loop: For, outer: tuple[For, ...], repeats: int) -> tuple[Transposed, float] | None:
@@ -61,8 +45,8 @@ def transposable(place: Place, loop: For, outer: tuple[For, ...], repeats: int) 
     return (Transposed(array, axes[0]), reuse) if reuse >= _REUSE else None
 
 
-def row_of(place: Place, loop: For, repeats: int) -> tuple[Row, float] | None:
-    """Like `transposable`, for a copy within the trip."""
+def row_of(place: Place, loop: For, repeats: int) -> tuple[Section, float] | None:
+    """Like `transposable`, for the few elements that one trip reads again and again, copied at its start."""
     body = summarise(loop.body)
     if place.array.root in body.written | body.declared or place.array.symbols & body.defined:
         return None
@@ -74,18 +58,18 @@ def row_of(place: Place, loop: For, repeats: int) -> tuple[Row, float] | None:
     return (row, repeats / max(hint(size), 1)) if in_range else None
 
 
-def _row(place: Place, loop: For) -> Row:
+def _row(place: Place, loop: For) -> Section:
     inner = summarise(loop.body).defined
-    return Row(place.array, tuple(None if free_symbols(at) & inner else at for at in place.indices))
+    return Section(place.array, tuple(None if free_symbols(at) & inner else at for at in place.indices))
 
 
-def reading_rows(loop: For, rows: list[Row]) -> For:
-    copies = {row: Array.dense(row.array.name, row.array.dtype.newbyteorder("="), row.shape) for row in rows}
+def reading_rows(loop: For, rows: list[Section]) -> For:
+    copies = {row: Array.dense(row.array.name, row.array.native_dtype, row.shape) for row in rows}
 
     def relocate(place: Place) -> Place:
         if (row := _row(place, loop)) not in copies:
             return place
-        return copies[row].at(*(index for index, at in zip(place.indices, row.fixed, strict=True) if at is None))
+        return copies[row].at(*row.within(place))
 
     fills = [_fill(copy, row, loop.spans) for row, copy in copies.items()]
     return replace(loop, body=Block.of(*fills, Rewriter(relocate=relocate)(loop.body), arrays=copies.values()))
@@ -97,9 +81,9 @@ def reading_transposed(loop: For, copies: dict[Transposed, Array]) -> For:
 
 
 def fill_transposed(transposed: Transposed, copy: Array, spans: Spans) -> Statement | Block:
-    return _fill(copy, Row(transposed.array, (None,) * len(copy.shape)), spans)
+    return _fill(copy, Section(transposed.array, (None,) * len(copy.shape)), spans)
 
 
-def _fill(copy: Array, row: Row, spans: Spans) -> Statement | Block:
+def _fill(copy: Array, row: Section, spans: Spans) -> Statement | Block:
     indices = fresh_indices(copy.shape)
-    return nest(indices, Store(copy.at(*indices), terms.load(row.source(indices), spans), spans=spans), spans)
+    return nest(indices, Store(copy.at(*indices), terms.load(row.at(*indices), spans), spans=spans), spans)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.ir.elementwise import PRIMITIVES
-from clearwing.ir.types import INT64, DType, Ref
+from clearwing.ir.types import INT64, DType
 from clearwing.loops.arrays import Place
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, at_most, nonnegative
@@ -101,7 +101,7 @@ def load(place: Place, spans: Spans = ()) -> Term:
     array = place.array
     if array.data and isinstance(place.offset, int) and 0 <= place.offset * array.dtype.itemsize < len(array.data):
         return Literal(array.dtype, np.frombuffer(array.data, array.dtype)[place.offset])
-    return Load(Ref(array.dtype, (), ()).contents.dtype, place, spans=spans)
+    return Load(array.native_dtype, place, spans=spans)
 
 
 def apply(name: str, *arguments: Term, spans: Spans = ()) -> Term:

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from clearwing.loops import statements as st
-from clearwing.loops.arrays import Place
+from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import UNKNOWN_TRIPS, own_cost, term_cost
 from clearwing.loops.reductions import reductions_of
-from clearwing.loops.staging import Row, Transposed, row_of, transposable
+from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Load
 from clearwing.loops.unroll import unrolls
@@ -32,7 +32,7 @@ class Choice:
     lanes: int  # In one register.
     cost: float  # Of one trip of those lanes.
     size: int  # Of the longest stretch of code without a loop.
-    copies: tuple[Row | Transposed, ...]
+    copies: tuple[Section | Transposed, ...]
 
 
 class Chooser:
@@ -127,7 +127,7 @@ class _Estimate:
 
     def __init__(self, loop: st.For, outer: tuple[st.For, ...], variance: Variance, lanes: int) -> None:
         self.loop, self.outer, self.variance, self.lanes = loop, outer, variance, lanes
-        self.copies: dict[Row | Transposed, None] = {}
+        self.copies: dict[Section | Transposed, None] = {}
         self.repeats = 1  # How often the statement at hand runs in each trip.
 
     def of_block(self, block: st.Block) -> float:

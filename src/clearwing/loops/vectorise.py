@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array, Place
+from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.nests import fresh_index
 from clearwing.loops.peel import peel, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.staging import Row, Transposed, fill_transposed, reading_rows, reading_transposed
+from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
 from clearwing.loops.statements import Block, For, If, Lanes, Statement
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import spread_rows
@@ -72,7 +72,7 @@ class _Vectoriser:
 
     def _reading_copies(self, loop: For) -> For:
         wanted = self.choices[loop].copies
-        rows = [copy for copy in wanted if isinstance(copy, Row)]
+        rows = [copy for copy in wanted if isinstance(copy, Section)]
         whole = {copy: self.copies.setdefault(copy, copy.allocate()) for copy in wanted if isinstance(copy, Transposed)}
         loop = reading_rows(loop, rows) if rows else loop
         return reading_transposed(loop, whole) if whole else loop
@@ -109,7 +109,7 @@ def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> 
 
 
 def _per_lane(like: Array, shape: tuple[Dim, ...], width: int) -> Array:
-    return replace(Array.dense(like.name, like.dtype.newbyteorder("="), (*shape, width)), per_lane=True)
+    return replace(Array.dense(like.name, like.native_dtype, (*shape, width)), per_lane=True)
 
 
 class _StripMiner:

@@ -107,7 +107,7 @@ class Workspace:
 
     def native(self, view: View, order: Sequence[int] | None = None) -> View:
         """A dense copy of the view, in native byte order."""
-        copy = self.temporary(view.array.dtype.newbyteorder("="), view.shape, order, view.array.name).whole()
+        copy = self.temporary(view.array.native_dtype, view.shape, order, view.array.name).whole()
         self.fill(copy, lambda indices: terms.load(view.at(*indices), self.spans))
         return copy
 
