@@ -17,7 +17,7 @@ from clearwing.ir import ops
 from clearwing.ir.evaluate import Evaluator
 from clearwing.ir.graph import Node, Region, Value
 from clearwing.ir.types import Ref, Tensor
-from clearwing.support.errors import GuardFailed, IntegerOverflow, InvalidIR, Unsupported
+from clearwing.support.errors import GuardFailed, InvalidIR, Rerun, Unsupported
 from clearwing.symbolic import Symbol, free_symbols
 
 _KEPT_BYTES = 1 << 16
@@ -43,7 +43,7 @@ class Replay(Evaluator):
                 self.checked.add(node)
                 for used in last_used:
                     self._release(used)
-        except (IntegerOverflow, GuardFailed) as error:
+        except (Rerun, GuardFailed) as error:
             raise Unsupported(str(error)) from None
         except (Unsupported, InvalidIR):
             raise

@@ -23,7 +23,7 @@ from clearwing.driver.helpers import Helpers
 from clearwing.driver.pipeline import Compilation, compile_call
 from clearwing.driver.settings import CacheInfo, Settings
 from clearwing.driver.variants import Call, Refused, Runnable, Variant
-from clearwing.support.errors import GuardFailed, IntegerOverflow, Unsupported
+from clearwing.support.errors import GuardFailed, Rerun, Unsupported
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import OVERRIDES
 
@@ -104,7 +104,7 @@ class Dispatcher:
                 return self._run_refused(call, variant, is_new)
             try:
                 return self._run(call, variant, is_new)
-            except IntegerOverflow:
+            except Rerun:
                 self.hits[0] -= not is_new
                 break
             except GuardFailed as failure:

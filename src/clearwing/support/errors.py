@@ -27,5 +27,9 @@ class GuardFailed(Exception):
     """A value assumed during capture is different in this call, which has had no effect yet."""
 
 
-class IntegerOverflow(OverflowError):
-    """A Python `int` outgrew 64 bits before the call had any effect, so Python can run it again."""
+class Rerun(Exception):
+    """Compiled code has met what only Python can deal with. The call has had no effect yet, so Python runs it again."""
+
+
+class IntegerOverflow(Rerun, OverflowError):
+    """A Python `int` outgrew 64 bits."""

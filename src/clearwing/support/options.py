@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
+_LARGEST_COUNT = 2**31 - 1
+
 
 class Math(IntEnum):
     """How far arithmetic may depart from the order written. Each mode allows all that those before it do."""
@@ -48,7 +50,7 @@ class _Kind:
 
 def _accept_count(value: Any) -> int | None:
     is_integer = hasattr(value, "__index__") and not isinstance(value, bool)
-    return int(value) if is_integer and value >= 1 else None
+    return int(value) if is_integer and 1 <= value <= _LARGEST_COUNT else None
 
 
 def _accept_math(value: Any) -> Math | None:
@@ -62,7 +64,9 @@ _SWITCH = _Kind(
     lambda text: _SWITCH_WORDS.get(text.lower()),
     "one of " + ", ".join(_SWITCH_WORDS),
 )
-_COUNT = _Kind("a whole number of at least 1", _accept_count, lambda text: int(text) if text.isdecimal() else None)
+_COUNT = _Kind(
+    f"a whole number from 1 to {_LARGEST_COUNT}", _accept_count, lambda text: int(text) if text.isdecimal() else None
+)
 _KINDS = {
     "threads": _COUNT,
     "math": _Kind("'exact', 'default' or 'fast'", _accept_math),

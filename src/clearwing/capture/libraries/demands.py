@@ -37,12 +37,6 @@ class LibraryTrace(StandardTrace):
     def lift(self, array: np.ndarray[Any, Any]) -> Any:
         return self.outer.lift(array)
 
-    def has_effects(self) -> bool:
-        return self.outer.has_effects()
-
-    def before_write(self, ref: Value) -> None:
-        self.outer.before_write(ref)
-
     def slice_bound(self, bound: Any) -> Any:
         """A computed bound is typically a rank, which seldom changes, and all that follows gains from fixed shapes."""
         return bound.concrete() if isinstance(bound, NumpyScalar) and bound.element.kind in "iu" else bound

@@ -22,7 +22,7 @@ from clearwing.driver.pipeline import Compilation, CompilerBug, optimize
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
 from clearwing.ir.types import DType, Opaque, Ref
-from clearwing.support.errors import GuardFailed, IntegerOverflow
+from clearwing.support.errors import GuardFailed, Rerun
 from clearwing.support.options import Math
 
 __all__ = ["Executable", "XlaRunner", "build", "front", "sizing_symbols"]
@@ -128,7 +128,7 @@ def _operand(value: Any, dtype: DType) -> Any:
 def _raise_if_effectless(hosted: Hosted, failure: int) -> None:
     """The dispatcher's own signals come before any write, and it does not show them."""
     node = hosted.checks[failure - 1]
-    if node is not None and isinstance(node.op, ops.Check) and node.op.error in (GuardFailed, IntegerOverflow):
+    if node is not None and isinstance(node.op, ops.Check) and issubclass(node.op.error, GuardFailed | Rerun):
         raise node.op.error(node.op.message)
 
 

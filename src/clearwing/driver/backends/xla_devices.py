@@ -21,7 +21,7 @@ from clearwing.driver.backends.xla_bridge import is_tracer
 from clearwing.driver.backends.xla_memory import Array, View
 from clearwing.driver.dispatch import errstate_is_harmless
 from clearwing.driver.variants import Call, Runnable
-from clearwing.support.errors import GuardFailed, IntegerOverflow
+from clearwing.support.errors import GuardFailed, Rerun
 
 if TYPE_CHECKING:
     from clearwing.driver.dispatch import Dispatcher
@@ -37,7 +37,7 @@ def front(dispatcher: Dispatcher, /, *args: Any, **kwargs: Any) -> Any:
     call = Call(_replaced(args, blanks), _replaced(kwargs, blanks), dispatcher.settings.options())
     if not call.options.disable and errstate_is_harmless():
         for variant in dispatcher.variants:
-            with contextlib.suppress(GuardFailed, IntegerOverflow):
+            with contextlib.suppress(GuardFailed, Rerun):
                 if variant.admits(call) and (result := _run(variant, call, real, device)):
                     dispatcher.hits[0] += 1
                     variant.last_used = dispatcher.hits[0]
