@@ -14,8 +14,8 @@ from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, as_t
 from clearwing.array.layout import is_contiguous, named_order
 from clearwing.array.registry import NotNative, implements, method
 from clearwing.array.reshaping import view_or_copy
-from clearwing.array.scalars import INT64_MAX, PYTHON_DTYPES, NumpyScalar, bind, shortened
-from clearwing.array.trace import builder
+from clearwing.array.scalars import INT64_MAX, INT64_MIN, PYTHON_DTYPES, NumpyScalar, bind, shortened
+from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import numeric_dtype
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.array.views import require_castable
@@ -200,6 +200,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         return new_array(_progression(bounds[0], bounds[2], _real_count(*bounds), dtype))
     first, end, pace = map(as_dim, bounds)
     narrow = any(isinstance(bound, NumpyScalar) and bound.element != INT64 for bound in bounds[:2])
+    require_countable(first, end, pace)
     count = _whole_count(as_dim(bounds[1] - bounds[0]) if narrow else end - first, pace)  # Their gap may wrap.
     if dtype != INT64 and not (dtype == FLOAT64 and max(map(abs, interval(first) + interval(end))) < 2**53):
         return new_array(_progression(bounds[0], bounds[2], count, dtype))
@@ -212,6 +213,17 @@ def _whole_count(span: Dim, step: Dim) -> Dim:
     sign = maximum(minimum(step, 1), -1)
     pace = maximum(maximum(step, -step), 1)
     return shortened(maximum(steps_across(span * sign, pace), 0), 0)
+
+
+def require_countable(start: Dim, stop: Dim, step: Dim) -> None:
+    """Leaves a range to Python if counting its steps would overflow."""
+    if (start, step) == (0, 1):
+        return
+    for left, right in (stop, start), (start, stop), (0, step):
+        low, high = interval(left - right)
+        if low < INT64_MIN or high > INT64_MAX:
+            overflows = elementwise("subtract_overflows", builder().index(left), builder().index(right))
+            current_trace().check_representable(elementwise("invert", overflows), "a range is too long to count")
 
 
 def steps_across(gap: Dim, stride: Dim) -> Dim:

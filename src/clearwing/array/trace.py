@@ -22,6 +22,9 @@ _CURRENT: ContextVar[Trace] = ContextVar("clearwing_trace")
 class Trace:
     """Traced values add their nodes to the active trace. Capture overrides the methods that come first."""
 
+    is_for_cpu = False
+    """Whether the graph will become the CPU's loops, where scalar loops, branches and host calls are all cheap."""
+
     def __init__(self, builder: Builder | None = None) -> None:
         self.builder = builder or Builder()
         self._contents: WeakKeyDictionary[Block, KnownContents] = WeakKeyDictionary()
