@@ -3,7 +3,7 @@
 import numpy as np
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.target import compile_object, host_target
+from clearwing.backends.llvm.target import Effort, compile_object, host_target
 from clearwing.ir.types import Ref, Tensor
 from clearwing.runtime.dsl import I32, I64, Function, Pointer, assemble, return_, when
 from clearwing.runtime.executable import Executable
@@ -28,7 +28,7 @@ def executable(inputs=(), symbols=0, outputs=(), sites=()):
 
         text = assemble(Function(abi.MAIN, I32, (CALL, SLOTS), main))
         signature = abi.Signature(tuple(inputs), symbols, tuple(outputs))
-        return Executable(compile_object(text, host_target(), optimize=False), signature, sites)
+        return Executable(compile_object(text, host_target(), Effort.AS_WRITTEN), signature, sites)
 
     return build
 

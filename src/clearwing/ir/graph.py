@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from clearwing.ir.ops import Loop, Op
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
-from clearwing.support.spans import Spans
+from clearwing.support.spans import Span, Spans
 from clearwing.symbolic import Dim, Expr, IndexMap, Shape, Symbol, free_symbols
 from clearwing.symbolic.index_map import AXES
 
@@ -66,6 +66,11 @@ class Node:
     def output(self) -> Value:
         (only,) = self.outputs
         return only
+
+    @property
+    def span(self) -> Span | None:
+        """The first of its spans, which is where an error points."""
+        return self.spans[0] if self.spans else None
 
     def sources(self, position: int) -> tuple[Value, ...]:
         """What may arrive at an output of an `If` (from each branch) or a `Loop` (on entry, and from its body)."""

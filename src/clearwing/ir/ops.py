@@ -239,6 +239,9 @@ class Call(Op):
     With no `effects` the function uses only its arguments, writes nothing and returns nothing that
     shares their memory. Back ends know such routines (`np.linalg.solve`, `np.sort`) by identity, and
     may supply their own. With `effects`, it may write or alias any buffer that a call was ever given.
+
+    It is `early` if the caller has seen no effect by the time that it returns, so that a result of
+    another type than expected can be left to Python.
     """
 
     pure = False
@@ -247,6 +250,7 @@ class Call(Op):
     keywords: dict[str, Any] = field(default_factory=dict)
     effects: bool = True
     unpacks: bool = False
+    early: bool = False
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

@@ -12,8 +12,16 @@ from clearwing.symbolic import Dim, Shape, product
 DType: TypeAlias = np.dtype[Any]
 
 BOOL: DType = np.dtype(np.bool_)
+INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of each part of a complex number. Any other dtype is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 @dataclass(frozen=True, slots=True)

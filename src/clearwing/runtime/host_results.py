@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clearwing.ir.ops import Call
-from clearwing.ir.types import DType, Ref, Tensor
+from clearwing.ir.types import INT64, DType, Ref, Tensor
+from clearwing.support.errors import IntegerOverflow, Rerun
 from clearwing.symbolic import Dim, Symbol, evaluate
+from clearwing.symbolic.expr import INT64_MAX, INT64_MIN
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Known: TypeAlias = dict[Symbol, int]
@@ -18,7 +20,9 @@ _PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np
 
 
 def conform_scalar(op: Call, dtype: DType, value: Any) -> Any:
-    """The value, if an array of `dtype` would take it exactly, or else raise `OverflowError` itself."""
+    """The value, if an array of `dtype` takes it exactly."""
+    if type(value) is int and dtype == INT64 and not INT64_MIN <= value <= INT64_MAX:
+        raise (IntegerOverflow if op.early else OverflowError)(f"`{_name(op)}` returned an integer beyond 64 bits")
     if _PYTHON_SCALARS.get(type(value)) is dtype.type:
         return value
     if (isinstance(value, np.generic) or (type(value) is np.ndarray and not value.ndim)) and value.dtype == dtype:
@@ -83,12 +87,15 @@ def _relaid(op: Call, array: Array, type_: Ref, known: Known) -> Array:
     return copy
 
 
-def _mismatch(op: Call, value: Any, expected: str) -> TypeError:
-    name = getattr(op.function, "__name__", repr(op.function))
+def _name(op: Call) -> str:
+    return getattr(op.function, "__name__", repr(op.function))
+
+
+def _mismatch(op: Call, value: Any, expected: str) -> Exception:
     actual = f"a {type(value).__name__}"
     if type(value) is np.ndarray:
         actual = f"a {value.dtype} array of shape {value.shape}"
-    return TypeError(
-        f"`{name}` returned {actual}, but the code around it was compiled for {expected}. "
+    return (Rerun if op.early else TypeError)(
+        f"`{_name(op)}` returned {actual}, but the code around it was compiled for {expected}. "
         "Call it outside the compiled function."
     )

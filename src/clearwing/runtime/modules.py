@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from clearwing.backends.llvm.target import compile_object, host_target
+from clearwing.backends.llvm.target import Effort, compile_object, host_target
 from clearwing.runtime import disk_cache
 from clearwing.runtime.dsl import Function, assemble
 from clearwing.support.options import current_options
@@ -12,12 +12,12 @@ from clearwing.support.options import current_options
 
 @dataclass(eq=False)
 class RuntimeModule:
-    """The first call waits for these, and LLVM's passes triple the wait, so only some are worth `optimize`."""
+    """The first call waits for these, and LLVM's passes triple the wait, so only some are worth any `effort`."""
 
     name: str
     exports: tuple[Function, ...]
     hot: tuple[Function, ...] = ()
-    optimize: bool = False
+    effort: Effort = Effort.AS_WRITTEN
     _object_code: bytes | None = None
 
     def text(self) -> str:
@@ -29,7 +29,7 @@ class RuntimeModule:
         return self._object_code is not None
 
     def compile(self, text: str, cache: bool) -> bytes:
-        self._object_code = compile_object(text, host_target(), optimize=self.optimize)
+        self._object_code = compile_object(text, host_target(), self.effort)
         if cache and current_options().cache:
             disk_cache.store(self._key, self._object_code)
         return self._object_code

@@ -12,9 +12,8 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import INT64, Tensor
 from clearwing.simplify.base import Pass
 from clearwing.simplify.facts import ORDERINGS, Facts
-from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, at_most, floor_divide, hint, interval
 
-_LARGEST = 2**48  # No extent is larger, and sums of a few such numbers cannot overflow.
 _RING: dict[str, Callable[[Dim, Dim], Dim]] = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
 
@@ -33,9 +32,9 @@ def _bounded(loop: Node, position: int) -> Symbol | None:
     """A symbol whose bounds hold on entry, and hold again whenever the loop goes on."""
     (body,), (first, following) = loop.regions, loop.sources(position)
     parameter, start = body.parameters[position], dim_of(first)
-    if start is None or not at_most(start, _LARGEST):
+    if start is None or not at_most(start, LARGEST_EXTENT):
         return None
-    for low, high in itertools.product([low for low in (1, 0) if at_most(low, start)], (start, _LARGEST)):
+    for low, high in itertools.product([low for low in (1, 0) if at_most(low, start)], (start, LARGEST_EXTENT)):
         symbol = Symbol(parameter.name or "k", low, high, hint(start))
         step = _exact(following, parameter, symbol)
         facts = Facts(margins=tuple(_margins(body.results[0], parameter, symbol)))

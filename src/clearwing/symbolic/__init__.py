@@ -16,7 +16,7 @@ from clearwing.symbolic.expr import (
     split_linear,
     subexpressions,
 )
-from clearwing.symbolic.index_map import LARGEST_EXTENT, IndexMap, axis, dense_strides, dot, product
+from clearwing.symbolic.index_map import LARGEST_EXTENT, IndexMap, axes_in, axis, dense_strides, dot, product
 from clearwing.symbolic.proofs import at_most, interval, nonnegative
 from clearwing.symbolic.simplify import floor_divide, maximum, minimum, modulo, substitute, wrap
 
@@ -32,6 +32,7 @@ __all__ = [
     "Shape",
     "Symbol",
     "at_most",
+    "axes_in",
     "axis",
     "dense_strides",
     "dot",

@@ -1,58 +1,49 @@
 """Integer expressions in a normal form: polynomials over symbols and a few compound atoms.
 
-A constant is a plain `int`, so fixed shapes cost nothing. `==` compares normal forms: True proves
-that two expressions are equal, and False proves nothing.
+A constant is a plain `int`, so fixed shapes cost nothing. Each normal form exists once, so `==` and hashing go by
+identity: True proves that two expressions are equal, and False proves nothing.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from enum import Enum
-from typing import Any, TypeAlias
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 Dim: TypeAlias = "int | Expr"
 Shape: TypeAlias = "tuple[Dim, ...]"
 Monomial: TypeAlias = "tuple[Atom, ...]"
+Form = TypeVar("Form", bound="Expr")
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
+REMEMBERED = 1 << 14
+"""How many results each function on expressions keeps. A compile asks the same few questions again and again."""
+
 
 class Expr:
-    """An integer known only at run time. `key` identifies and orders normal forms."""
+    """An integer known only at run time. `key` orders normal forms."""
 
-    __slots__ = ("key", "symbols")
+    __slots__ = ("__weakref__", "key", "symbols")
     key: str
     symbols: frozenset[Symbol]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.key == other.key
-
-    def __hash__(self) -> int:
-        return hash(self.key)
 
     def __bool__(self) -> bool:
         raise TypeError(f"the truth of {self} is not known before run time")
 
     def __add__(self, other: Dim) -> Dim:
-        if other == 0:
-            return self
-        total = dict(terms(self))
-        for monomial, coefficient in terms(other).items():
-            total[monomial] = total.get(monomial, 0) + coefficient
-        return from_terms(total)
+        return self if other == 0 else _add(self, other, 1)
 
     def __mul__(self, other: Dim) -> Dim:
-        if other == 1:
-            return self
-        total: dict[Monomial, int] = {}
-        for (left, a), (right, b) in itertools.product(terms(self).items(), terms(other).items()):
-            monomial = tuple(sorted(left + right, key=key_of)) if left and right else left or right
-            total[monomial] = total.get(monomial, 0) + a * b
-        return from_terms(total)
+        return self if other == 1 else _multiply(self, other)
 
     def __radd__(self, other: int) -> Dim:
         return self + other
@@ -64,10 +55,10 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return self if other == 0 else _add(self, other, -1)
 
     def __rsub__(self, other: int) -> Dim:
-        return -self + other
+        return _add(other, self, -1)
 
     def __repr__(self) -> str:
         return format_dim(self)
@@ -104,27 +95,52 @@ class Operator(Enum):
     WRAP = "wrap"  # `a + b if a < 0 else a`: the position that the index `a` means in an extent `b`.
 
 
+_FORMS: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_FORMS_LOCK = threading.RLock()
+
+
+def _register(identity: Hashable, form: Form) -> Form:
+    """`form`, unless another thread has made an equal one meanwhile."""
+    with _FORMS_LOCK:
+        first: Form = _FORMS.setdefault(identity, form)
+    return first
+
+
 class Compound(Atom):
     """An operator applied to two expressions. The functions in `simplify` build these."""
 
     __slots__ = ("left", "operator", "right")
+    operator: Operator
+    left: Dim
+    right: Dim
 
-    def __init__(self, operator: Operator, left: Dim, right: Dim) -> None:
+    def __new__(cls, operator: Operator, left: Dim, right: Dim) -> Compound:
+        self: Compound | None = _FORMS.get((operator, left, right))
+        if self is not None:
+            return self
+        self = super().__new__(cls)
         self.operator, self.left, self.right = operator, left, right
         self.key = f"{operator.value[:2]}({key_of(left)},{key_of(right)})"
         self.symbols = free_symbols(left, right)
+        return _register((operator, left, right), self)
 
 
 class Polynomial(Expr):
     """A sum of products of atoms. The empty monomial holds the constant."""
 
     __slots__ = ("terms",)
+    terms: Mapping[Monomial, int]
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        keyed = sorted(("*".join([atom.key for atom in monomial]), monomial) for monomial in terms)
+    def __new__(cls, terms: Mapping[Monomial, int]) -> Polynomial:
+        self: Polynomial | None = _FORMS.get(identity := frozenset(terms.items()))
+        if self is not None:
+            return self
+        self = super().__new__(cls)
+        keyed = sorted([("*".join([atom.key for atom in monomial]), monomial) for monomial in terms])
         self.terms = {monomial: terms[monomial] for _, monomial in keyed}
         self.key = "[" + "+".join([f"{terms[monomial]}{key}" for key, monomial in keyed]) + "]"
         self.symbols = frozenset().union(*[atom.symbols for monomial in terms for atom in monomial])
+        return _register(identity, self)
 
 
 def key_of(dim: Dim) -> str:
@@ -144,17 +160,52 @@ def terms(dim: Dim) -> Mapping[Monomial, int]:
 def from_terms(coefficients: Mapping[Monomial, int]) -> Dim:
     """The normal form of a sum of monomials."""
     kept = {monomial: coefficient for monomial, coefficient in coefficients.items() if coefficient}
-    if len(kept) > 1:
-        return Polynomial(kept)
-    for monomial, coefficient in kept.items():
+    if len(kept) == 1:
+        ((monomial, coefficient),) = kept.items()
         if not monomial:
             return coefficient
-        return monomial[0] if coefficient == 1 and len(monomial) == 1 else Polynomial(kept)
-    return 0
+        if coefficient == 1 and len(monomial) == 1:
+            return monomial[0]
+    return Polynomial(kept) if kept else 0
+
+
+def add_up(dims: Sequence[Dim]) -> Dim:
+    """A sum of many, without the normal form of each partial sum."""
+    if len(dims) < 4:
+        return sum(dims)
+    total: dict[Monomial, int] = {}
+    for dim in dims:
+        for monomial, coefficient in terms(dim).items():
+            total[monomial] = total.get(monomial, 0) + coefficient
+    return from_terms(total)
+
+
+@lru_cache(REMEMBERED)
+def _add(left: Dim, right: Dim, sign: int) -> Dim:
+    total = dict(terms(left))
+    for monomial, coefficient in terms(right).items():
+        total[monomial] = total.get(monomial, 0) + sign * coefficient
+    return from_terms(total)
+
+
+@lru_cache(REMEMBERED)
+def _multiply(left: Dim, right: Dim) -> Dim:
+    total: dict[Monomial, int] = {}
+    for (first, a), (second, b) in itertools.product(terms(left).items(), terms(right).items()):
+        monomial = tuple(sorted(first + second, key=attrgetter("key"))) if first and second else first or second
+        total[monomial] = total.get(monomial, 0) + a * b
+    return from_terms(total)
+
+
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
 def free_symbols(*dims: Dim) -> frozenset[Symbol]:
-    return frozenset().union(*[dim.symbols for dim in dims if isinstance(dim, Expr)])
+    found = _NO_SYMBOLS
+    for dim in dims:
+        if isinstance(dim, Expr):
+            found = found | dim.symbols if found else dim.symbols
+    return found
 
 
 def subexpressions(dim: Dim) -> Iterator[Atom]:
@@ -167,6 +218,7 @@ def subexpressions(dim: Dim) -> Iterator[Atom]:
             yield atom
 
 
+@lru_cache(REMEMBERED)
 def split_atom(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
     """`(factor, rest)` with `dim == factor * atom + rest`, where no monomial of `rest` holds `atom`."""
     factor: dict[Monomial, int] = {}
@@ -186,6 +238,20 @@ def split_linear(dim: Dim, symbol: Symbol) -> tuple[Dim, Dim] | None:
         return 0, dim
     slope, offset = split_atom(dim, symbol)
     return None if symbol in free_symbols(slope, offset) else (slope, offset)
+
+
+@lru_cache(REMEMBERED)
+def split_affine(dim: Dim, symbols: tuple[Symbol, ...]) -> tuple[Dim, Shape] | None:
+    """`(offset, slopes)` with a slope for each symbol, or None if `dim` is not affine in them."""
+    slopes: dict[Atom | None, dict[Monomial, int]] = {symbol: {} for symbol in (None, *symbols)}
+    for monomial, coefficient in terms(dim).items():
+        varying = [atom for atom in monomial if not atom.symbols.isdisjoint(symbols)]
+        if len(varying) > 1 or any(isinstance(atom, Compound) for atom in varying):
+            return None
+        symbol = varying[0] if varying else None
+        slopes[symbol][tuple(atom for atom in monomial if atom is not symbol)] = coefficient
+    offset, *rest = map(from_terms, slopes.values())
+    return offset, tuple(rest)
 
 
 def evaluate(dim: Dim, lookup: Callable[[Symbol], Any]) -> Any:
@@ -218,7 +284,12 @@ def apply_operator(operator: Operator, left: Any, right: Any) -> Any:
 
 def hint(dim: Dim) -> int:
     """A typical value of `dim`."""
-    return int(evaluate(dim, lambda symbol: symbol.hint)) if isinstance(dim, Expr) else dim
+    return _hint(dim) if isinstance(dim, Expr) else dim
+
+
+@lru_cache(REMEMBERED)
+def _hint(expr: Expr) -> int:
+    return int(evaluate(expr, attrgetter("hint")))
 
 
 def format_dim(dim: Dim, name: Callable[[Symbol], str] = lambda symbol: symbol.name) -> str:

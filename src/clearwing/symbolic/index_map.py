@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from clearwing.symbolic.expr import Dim, Shape, Symbol, free_symbols, split_linear
-from clearwing.symbolic.simplify import substitute
+from clearwing.symbolic.expr import Dim, Shape, Symbol, add_up, free_symbols, split_affine
+from clearwing.symbolic.simplify import floor_divide, modulo, substitute
 
 LARGEST_EXTENT = 2**48
 """No array that fits in memory has a longer axis."""
@@ -20,6 +20,11 @@ def axis(position: int) -> Symbol:
     return _AXES[position]
 
 
+def axes_in(dim: Dim) -> list[int]:
+    """The positions of the axes that `dim` mentions, in order."""
+    return sorted(_AXES.index(symbol) for symbol in free_symbols(dim) & AXES)
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     total: Dim = 1
     for dim in dims:
@@ -28,10 +33,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def dot(left: Iterable[Dim], right: Iterable[Dim]) -> Dim:
-    total: Dim = 0
-    for a, b in zip(left, right, strict=True):
-        total = total + a * b
-    return total
+    return add_up([a * b for a, b in zip(left, right, strict=True)])
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
@@ -70,6 +72,15 @@ class IndexMap:
         extra = len(shape) - len(source)
         return IndexMap(shape, tuple(0 if extent == 1 else axis(extra + k) for k, extent in enumerate(source)))
 
+    @staticmethod
+    def reshape(source: Shape, shape: Shape) -> IndexMap:
+        """The map of `np.reshape(x, shape)`."""
+        flat = dot(_AXES[: len(shape)], dense_strides(shape))
+        digits = zip(dense_strides(source), source, strict=True)
+        return IndexMap(
+            shape, tuple(0 if 0 in (step, n) else modulo(floor_divide(flat, step), n) for step, n in digits)
+        )
+
     def __call__(self, *indices: Dim) -> tuple[Dim, ...]:
         values = dict(zip(_AXES, indices, strict=False))
         return tuple(substitute(target, values) for target in self.targets)
@@ -80,15 +91,8 @@ class IndexMap:
 
     def strides(self, source_strides: Shape) -> tuple[Dim, Shape] | None:
         """The offset and strides of this view of strided memory, or None if it is not strided."""
-        offset = dot(self.targets, source_strides)
-        strides = []
-        for position in range(len(self.shape)):
-            parts = split_linear(offset, axis(position))
-            if parts is None or free_symbols(parts[0]) & AXES:
-                return None
-            strides.append(parts[0])
-            offset = parts[1]
-        return offset, tuple(strides)
+        parts = split_affine(dot(self.targets, source_strides), _AXES[: len(self.shape)])
+        return None if parts is None or free_symbols(*parts[1]) & AXES else parts
 
     @property
     def symbols(self) -> frozenset[Symbol]:

@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from clearwing.symbolic.expr import Atom, Compound, Dim, Expr, Operator, Symbol, free_symbols, key_of, split_atom, terms
+from clearwing.symbolic.expr import (
+    REMEMBERED,
+    Atom,
+    Compound,
+    Dim,
+    Expr,
+    Operator,
+    Symbol,
+    free_symbols,
+    key_of,
+    split_atom,
+    terms,
+)
 
 _STEPS = 60  # Each proof gives up after this many eliminations.
 
@@ -19,7 +31,7 @@ def nonnegative(dim: Dim) -> bool:
     return _nonnegative(dim) if isinstance(dim, Expr) else dim >= 0
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(REMEMBERED)
 def _nonnegative(expr: Expr) -> bool:
     return _Proof().holds(expr)
 
@@ -86,7 +98,7 @@ def interval(dim: Dim) -> tuple[int, int]:
     return _interval(dim) if isinstance(dim, Expr) else (dim, dim)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(REMEMBERED)
 def _interval(expr: Expr) -> tuple[int, int]:
     if isinstance(expr, Symbol):
         return interval(expr.low)[0], interval(expr.high)[1]

@@ -14,7 +14,6 @@ from clearwing.symbolic.expr import (
     Operator,
     Symbol,
     apply_operator,
-    free_symbols,
     from_terms,
     key_of,
     terms,
@@ -46,8 +45,6 @@ def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     if not isinstance(dividend, Expr) and not isinstance(divisor, Expr):
         return int(apply_operator(Operator.FLOOR_DIVIDE, dividend, divisor))
     whole, rest = _divide_terms(dividend, divisor)
-    if not free_symbols(rest, divisor):
-        return whole + floor_divide(rest, divisor)
     if not isinstance(rest, Expr) and not isinstance(divisor, Expr):
         return whole + floor_divide(rest, divisor)
     return whole if _below(rest, divisor) else whole + Compound(Operator.FLOOR_DIVIDE, rest, divisor)
@@ -61,8 +58,6 @@ def modulo(dividend: Dim, divisor: Dim) -> Dim:
         if at_most(-divisor, candidate) and at_most(candidate, divisor - 1):
             return wrap(candidate, divisor)
     rest = _divide_terms(dividend, divisor)[1]
-    if not free_symbols(rest, divisor):
-        return modulo(rest, divisor)
     if not isinstance(rest, Expr) and not isinstance(divisor, Expr):
         return modulo(rest, divisor)
     return rest if _below(rest, divisor) else Compound(Operator.MODULO, rest, divisor)
@@ -101,7 +96,7 @@ _CONSTRUCTORS: dict[Operator, Callable[[Dim, Dim], Dim]] = {
 
 def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
     """`dim` with all the given symbols replaced at once, and simplified again."""
-    if not isinstance(dim, Expr) or not any(symbol in values for symbol in dim.symbols):
+    if not isinstance(dim, Expr) or values.keys().isdisjoint(dim.symbols):
         return dim
     if isinstance(dim, Symbol):
         return values[dim]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cache
 from typing import Any
 
@@ -49,30 +50,39 @@ def host_target() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
-def compile_object(text: str, target: Target, *, optimize: bool = True) -> bytes:
-    """An object file for the JIT linker. `optimize=False` is for code that is already as it should run."""
-    with _prepared(text, target, optimize) as (module, machine):
+class Effort(Enum):
+    """How hard LLVM works. Loops arrive vectorised and unrolled, so no level asks it for either."""
+
+    AS_WRITTEN = auto()  # No passes, for code that is already as it should run.
+    CHECKED = auto()  # The passes of `FUNCTIONS`, so that it computes the same, then the quickest code generator.
+    FUNCTIONS = auto()  # Simplifies each function on its own, which hoists and shares work.
+    MODULE = auto()  # Also inlines, which takes half as long again.
+
+
+def compile_object(text: str, target: Target, effort: Effort = Effort.FUNCTIONS) -> bytes:
+    """An object file for the JIT linker."""
+    with _prepared(text, target, effort) as (module, machine):
         return bytes(machine.emit_object(module))
 
 
 def optimized_ir(text: str, target: Target) -> str:
-    with _prepared(text, target, optimize=True) as (module, _):
+    with _prepared(text, target, Effort.FUNCTIONS) as (module, _):
         return str(module)
 
 
 def assembly(text: str, target: Target) -> str:
-    with _prepared(text, target, optimize=True) as (module, machine):
+    with _prepared(text, target, Effort.MODULE if target.is_device else Effort.FUNCTIONS) as (module, machine):
         return str(machine.emit_assembly(module))
 
 
 @contextmanager
-def _prepared(text: str, target: Target, optimize: bool) -> Iterator[tuple[Any, Any]]:
+def _prepared(text: str, target: Target, effort: Effort) -> Iterator[tuple[Any, Any]]:
     """The verified module and its machine. A context of its own frees the module's types and constants with it."""
-    with llvm.create_context() as context, _machine(target) as machine, _parse(text, context) as module:
+    with llvm.create_context() as context, _machine(target, effort) as machine, _parse(text, context) as module:
         module.triple = target.triple
         module.data_layout = str(machine.target_data)
-        if optimize:
-            _optimize(module, machine)
+        if effort is not Effort.AS_WRITTEN:
+            _optimize(module, machine, effort)
         yield module, machine
 
 
@@ -90,26 +100,35 @@ def _parse(text: str, context: Any) -> Any:
     return module
 
 
-def _machine(target: Target) -> Any:
+def _machine(target: Target, effort: Effort) -> Any:
     if target.is_device:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     else:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
+    level = 0 if effort is Effort.CHECKED else 2
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+        cpu=target.cpu,
+        features=target.features,
+        opt=level,
+        reloc="pic",
+        codemodel="small",
     )
 
 
-def _optimize(module: Any, machine: Any) -> None:
-    """Loops arrive vectorised and unrolled. O1 is the cheapest pipeline in llvmlite that hoists and shares work."""
+def _optimize(module: Any, machine: Any, effort: Effort) -> None:
+    """O1 is the cheapest pipeline in llvmlite that moves work out of loops."""
     with llvm.create_pipeline_tuning_options(speed_level=1) as tuning:
         tuning.loop_vectorization = tuning.slp_vectorization = False
         tuning.loop_interleaving = tuning.loop_unrolling = False
         with llvm.create_pass_builder(machine, tuning) as builder:
-            passes = builder.getModulePassManager()
-            passes.run(module, builder)
+            if effort is Effort.MODULE:
+                passes, units = builder.getModulePassManager(), [module]
+            else:
+                passes, units = builder.getFunctionPassManager(), [f for f in module.functions if not f.is_declaration]
+            for unit in units:
+                passes.run(unit, builder)
             # llvmlite's `close` finds the wrong base class's method, and would leak the pipeline.
             llvm.newpassmanagers.NewPassManager._dispose(passes)
             passes.detach()

@@ -15,7 +15,7 @@ from clearwing.runtime import loader
 from clearwing.runtime.entry.machine import ENTRY, clearwing_entry
 from clearwing.runtime.entry.plans import Memory, Plan, record
 from clearwing.runtime.entry.tables import STATE
-from clearwing.support.errors import GuardFailed, IntegerOverflow
+from clearwing.support.errors import GuardFailed, Rerun
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import OVERRIDES, Options
 
@@ -73,7 +73,7 @@ def native_entry(
         accept_context=memory.keep(accept_context),
         missing=id(MISSING),
         item_of=memory.keep(item_of),
-        retry_errors=memory.keep((GuardFailed, IntegerOverflow)),
+        retry_errors=memory.keep((GuardFailed, Rerun)),
     )
     entry: Callable[..., Any] = _new_builtin(
         _method_definition(options.cache), (array("q", state).tobytes(), memory), None

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from clearwing.backends.llvm import abi
+from clearwing.backends.llvm.target import Effort
 from clearwing.runtime.dsl import (
     BOOL,
     F64,
@@ -258,4 +259,4 @@ def clearwing_entry(holder: Value, arguments: Value, positional: Value, keywords
     return objects.vectorcall(state.slow_path, arguments, positional, keywords)
 
 
-ENTRY = RuntimeModule("entry", (clearwing_entry,), optimize=True)
+ENTRY = RuntimeModule("entry", (clearwing_entry,), effort=Effort.MODULE)
