@@ -18,14 +18,16 @@ def main():
     parser.add_argument("--backend", default="native")
     parser.add_argument("--math", choices=["exact", "default"], help="by default, some of each")
     parser.add_argument("--refusals", action="store_true", help="treat a program that is not compiled as a failure")
+    parser.add_argument("--reach", action="store_true", help="say in how many programs each pass changed something")
     options = parser.parse_args()
     settings = {"backend": options.backend} | ({"math": options.math} if options.math else {})
 
-    judge, tally, failures = Isolated(), Counter(), 0
+    judge, tally, reach, failures = Isolated(), Counter(), Counter(), 0
     for done, seed in enumerate(range(options.seed, options.seed + options.count), 1):
         program = generate(random.Random(seed), **settings)
         verdict = judge(program)
         tally[verdict.kind] += 1
+        reach.update(verdict.passes)
         if verdict.is_failure or (options.refusals and verdict.kind == "refused"):
             failures += 1
             print(f"--seed {seed}: {verdict.kind}", flush=True)
@@ -34,6 +36,8 @@ def main():
         if done % 100 == 0 or done == options.count:
             counts = ", ".join(f"{kind}: {count}" for kind, count in tally.most_common())
             print(f"{done} programs from seed {options.seed}. {counts}", flush=True)
+    if options.reach:
+        print("Reach:", ", ".join(f"{name} {count:d}" for name, count in reach.most_common()))
     return bool(failures)
 
 

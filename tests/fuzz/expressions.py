@@ -12,7 +12,8 @@ BINARY = [
 UNARY = [
     *("-{}", "abs({})", "{} % 5", "{} // 2", "{} / 2", "{} * 0.5", "{} ** 2", "~{}", "np.sign({})", "np.floor({})"),
     *("np.clip({}, -2, 3)", "np.sqrt(abs({}))", "np.floor(np.sqrt(abs({})))", "np.real({})", "np.conj({})"),
-    "np.rint(4 * np.sin({} * np.float64(1)))",
+    *("rounded(np.sin({} * np.float64(1)))", "rounded(np.exp(-abs({} * np.float64(1))))"),
+    *("rounded(np.tanh({} * np.float64(1)))", "rounded(np.log1p(abs({} * np.float64(1))))"),
 ]
 COMPARISONS = ["<", "<=", ">", ">=", "==", "!="]
 LITERALS = ["0", "1", "1", "2", "2", "3", "-1", "0.0", "1.0", "2.0", "0.5", "-2.0", "True"]
@@ -32,6 +33,7 @@ class Expressions:
         self.forms = self.favour(
             dict(unary=3, choice=2, cast=1, reduction=4, scan=1, product=3, rolled=1, joined=2, padded=1, gathered=2)
             | dict(reshaped=1, transposed=1, sliced=2, created=1, windowed=1, matrix=1, helped=2)
+            | dict(centred=1.5, pairwise=1, layered=0.5, solved=0.4, drawn=0.4)
         ) | {"binary": 10}
         self.rare = self.pick(0, 0.1, 0.3)
 
@@ -149,7 +151,8 @@ class Expressions:
             return getattr(self, leaf)()
         a, b = self.scalar(depth - 1), self.scalar(depth - 1)
         arrays = 0 if len(scope.loops) > 1 and self.chance(0.8) else 1 if in_loop else 6
-        match self.weighted(dict(arithmetic=6, other=2, reduction=arrays, product=arrays / 4, masked=arrays / 6)):
+        weights = dict(arithmetic=6, other=2, reduction=arrays, product=arrays / 4, masked=arrays / 6)
+        match self.weighted(weights | {"drawn": self.forms["drawn"] / 4}):
             case "arithmetic":
                 return f"({self.pick(*ARITHMETIC).format(a, b)})"
             case "other":
@@ -315,6 +318,8 @@ class Expressions:
         return self.array(tuple(axes), depth) + self.subscript(axes, dict(enumerate(slices)))
 
     def created(self, shape, depth):
+        if shape[0].is_constant and self.chance(0.6):
+            return f"np.array([{', '.join(self.array(shape[1:], depth) for _ in range(int(shape[0].length)))}])"
         return self.pick(
             f"np.{self.pick('zeros', 'zeros', 'ones')}({lengths(shape)}, {self.dtype()})",
             f"np.full({lengths(shape)}, {self.scalar(0)})",
@@ -341,6 +346,48 @@ class Expressions:
         if len(shape) == 2 and shape[0] == shape[1] and self.chance(0.7):
             return self.pick(f"np.eye({shape[0].length})", f"np.diag({self.array(shape[:1], depth)})")
         return f"np.{self.pick('triu', 'tril')}({self.array(shape, depth)}, {self.pick(0, 0, 1, -1)})"
+
+    def centred(self, shape, depth):
+        """An array and a reduction of it, as in a softmax."""
+        whole, axis = self.array(shape, depth), self.pick(-1, -1, 0, None)
+        summary = f"{whole}.{self.pick('max', 'min', 'sum')}(axis={axis}, keepdims=True)"
+        return f"({self.pick(*ARITHMETIC).format(whole, summary)})"
+
+    def pairwise(self, shape, depth):
+        """A reduction over all pairs of rows, as in an N-body force or a search for the nearest centre."""
+        if len(shape) == 3:
+            return None
+        rows, others, inner = shape[0], (*shape[1:], self.pick(*self.sizes))[0], self.sizes[-1]
+        self.shapes.add(("array", (rows, others, inner)))
+        gaps = f"({self.array((rows, inner), 0)}[:, None] - {self.array((others, inner), depth)})"
+        distances = self.pick("({} ** 2).sum(-1)", "abs({}).sum(2)", "abs({}).max(-1)").format(gaps)
+        return distances if len(shape) == 2 else f"{distances}.{self.pick('min', 'argmin', 'sum')}(1)"
+
+    def layered(self, shape, depth):
+        """A costly function between two products, as in the gradient of a regression."""
+        if len(shape) != 1:
+            return None
+        table = self.array((self.sizes[0], *shape), 0)
+        scores = f"({table} @ {self.array(shape, depth)}) * np.float64(0.25)"
+        return f"({table}.T @ rounded(np.{self.pick('tanh', 'sin')}({scores})))"
+
+    def solved(self, shape, depth):
+        """Linear algebra on matrices with a large diagonal, whose rows may be reversed so that pivots matter."""
+        is_square = len(shape) > 1 and shape[-1] == shape[-2]
+        size = shape[-min(len(shape), 2)]
+        square = (*shape[:-2], size, size)
+        self.shapes.add(("product", (*square, size, Extent.of(20))))
+        noise = f"np.sign({self.array(square, depth)} * 1.0)"
+        matrix = f"({noise} + np.eye({size.length}) * ({size.length} + 1)){self.pick('', '[..., ::-1, :]')}"
+        if is_square and self.chance(0.7):
+            return f"rounded({self.pick('np.linalg.inv({} / 64)', 'np.linalg.cholesky({} * 4)').format(matrix)})"
+        return f"rounded(np.linalg.solve({matrix}, {self.array(shape, depth)} * 8.0))"
+
+    def drawn(self, shape, depth):
+        size = f"size={lengths(shape)}" if shape else ""
+        whole = self.pick("rng.integers(5, ", "rng.integers(-2, p + 1, ", "np.random.randint(0, 4, ", "rng.poisson(2, ")
+        real = self.pick("rng.random(", "np.random.random(", "rng.normal(x, 2, ", "np.random.uniform(-1, 3, ")
+        return self.pick(f"{whole}{size})", f"{real}{size})", f"np.floor(4 * {real}{size}))")
 
     def helped(self, shape, depth):
         if not self.helpers:

@@ -3,18 +3,22 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from random import Random
 
 from hypothesis import strategies
 
 from tests.fuzz.expressions import lengths
+from tests.fuzz.idioms import ON_ARRAYS, ON_ELEMENTS, Idioms
 from tests.fuzz.program import LAYOUTS, Program
 from tests.fuzz.referee import Ambiguous, Referee
 from tests.fuzz.scope import Extent
 from tests.fuzz.statements import Statements
+from tests.fuzz.tuning import THRESHOLDS
 
 N, M, K = Extent.of("n"), Extent.of("m"), Extent.of("k")
 TRIAL_SIZES = (7, 6, 5)
-MOST = {"array": 150_000, "product": 4_000_000, "loops": 9000}
+TRIAL_STEPS = 8000
+MOST = {"array": 150_000, "product": 4_000_000, "loops": 4000}
 FAMILIES = {
     "vector": [(N,)],
     "vectors": [(N,), (N,), (M,)],
@@ -51,6 +55,7 @@ class Theme:
     forms: str = ""
     scales: str = "small small medium medium medium large large tall wide rows rows"
     families: str = " ".join(FAMILIES)
+    opening: str = ""  # An idiom that the program is sure to try.
 
 
 THEMES = [
@@ -62,12 +67,31 @@ THEMES = [
     Theme("transposed reduction define", "large large rows tall", "table square factors points image batch"),
     Theme("rolled padded joined define", "small medium large"),
     Theme("masked compress scatter gathered", "medium large tall"),
+    Theme("centred pairwise layered define", "small medium rows rows", "table square factors points"),
+    Theme("solved drawn define", "small small rows", "table square points image batch"),
+    *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in [*ON_ARRAYS, "sweeps"]),
+    *(Theme("", "small medium rows", "vector vectors table square factors points", idiom) for idiom in ON_ELEMENTS),
 ]
 
 
-def programs(**settings):
-    """A Hypothesis strategy. It does not shrink: `reduce.py` does that on the source, in far fewer compilations."""
-    return strategies.randoms(use_true_random=True).map(lambda random: generate(random, **settings))
+class _Drawn(Random):
+    """Lets Hypothesis make each choice. Its simplest draw, 0, takes the first option and lets every chance pass."""
+
+    def __init__(self, draw):
+        super().__init__(0)
+        self.draw = draw
+
+    def getrandbits(self, count):
+        return self.draw(strategies.integers(0, 2**count - 1))
+
+    def random(self):
+        return 1 - (self.getrandbits(7) + 0.5) / 128
+
+
+@strategies.composite
+def programs(draw, **settings):
+    """A Hypothesis strategy. `reduce.py` cuts a failing program down in far fewer compilations than shrinking."""
+    return generate(_Drawn(draw), **settings)
 
 
 def generate(random, **settings):
@@ -78,7 +102,9 @@ def generate(random, **settings):
         calls = _choose_calls(random, Referee(source), shapes, theme.scales.split())
         needs_exact = any(ruling.needs_exact_math for _, ruling in calls)
         chosen = {
-            "checked": random.random() < 0.5,
+            "checked": random.random() < 0.2,
+            "eager": tuple(name for name in THRESHOLDS if random.random() < 0.7) * (random.random() < 0.6),
+            "most_compiles": 2 if random.random() < 0.9 else 9,
             "vector_bytes": random.choice([None, None, None, 16, 64]),
             "math": "exact" if needs_exact or random.random() < 0.2 else "default",
         }
@@ -91,14 +117,16 @@ def _write(random, theme):
     family, dtypes = FAMILIES[random.choice(theme.families.split())], random.choice(PALETTES)
     shapes = dict(zip("abcd", [family[0], *random.choices(family, k=random.randint(1, 3))]))
     sizes = list(dict.fromkeys(extent for shape in shapes.values() for extent in shape))
-    arguments = _arguments(random, shapes, dtypes)
-    header = [f"def program({', '.join(shapes)}, p, x):", *_measurements(shapes), "    q = min(p, n)"]
+    *arguments, returned = _arguments(random, shapes, dtypes)
     helpers, signatures = _helper(random, family[0], dtypes) if random.random() < 0.2 else ([], [])
 
     def source(lines):
-        return "\n".join([*arguments, *helpers, *header, *lines, ""])
+        draws = any("rng." in line for line in lines)
+        header = [f"def program({', '.join(shapes)}, p, x{', rng' * draws}):", *_measurements(shapes)]
+        last = returned + ", np.random.default_rng(n)" * draws
+        return "\n".join([*arguments, last, "", *helpers, *header, "    q = min(p, n)", *lines, ""])
 
-    writer = Statements(random, sizes, dtypes, lambda lines: _runs(random, source(lines)))
+    writer = Idioms(random, sizes, dtypes, lambda lines: _runs(random, source(lines)))
     writer.scope.arrays, writer.scope.scalars, writer.scope.points = dict(shapes), ["x"], [(N, "q")]
     writer.shapes |= {("array", shape) for shape in shapes.values()}
     writer.helpers = signatures
@@ -107,9 +135,13 @@ def _write(random, theme):
         writer.buffer(writer.shape())
     early = f"{random.choice(list(writer.scope.arrays))}, x"
     writer.exit = lambda: early
+    if theme.opening:
+        writer.budget = random.choice([0, 0, 1, 2, 4])
+        writer.now_and_then()
+        writer.first_of(getattr(writer, theme.opening))
     writer.body()
-    names = [*writer.scope.arrays, *writer.scope.scalars]
-    results = [name for name in names if random.random() < (0.15 if name in shapes else 0.7)]
+    names, share = [*writer.scope.arrays, *writer.scope.scalars], random.choice([0.5, 0.8, 1])
+    results = [name for name in names if random.random() < (0.15 if name in shapes else share)]
     if any(line.endswith(f"return {early}") for line in writer.lines):
         results = [early]
     return source([*writer.lines, f"    return {', '.join(results or names[-1:])}"]), writer.shapes
@@ -130,8 +162,9 @@ def _arguments(random, shapes, dtypes):
         layout = f", {random.choice(['F', *LAYOUTS])!r}" if random.random() < odd else ""
         special = ", special=True" * (random.random() < 0.07)
         lines.append(f"    {name} = data({seed}, {lengths(shape)}, {random.choice(dtypes)!r}{layout}{special})")
+    p = random.choice(["(n + m + k) % 7", "2 + (n + m) % 4", "3", "4"])
     x = random.choice(["2.0", "0.5 * (n % 4)", "k - 3", "np.float32(k)", "np.int64(2)", "n % 2 == 1"])
-    return [*lines, f"    return {', '.join(shapes)}, {random.choice(['(n + m + k) % 7', '3', '4'])}, {x}", ""]
+    return [*lines, f"    return {', '.join(shapes)}, {p}, {x}"]
 
 
 def _measurements(shapes):
@@ -151,7 +184,7 @@ def _helper(random, shape, dtypes):
 
     writer = Statements(random, list(shape), dtypes, runs)
     writer.scope.arrays, writer.scope.scalars, writer.budget = shapes, ["x"], random.randint(1, 2)
-    writer.forms |= {"reduction": 0, "product": 0, "gathered": 0, "matrix": 0, "sliced": 0}
+    writer.forms |= {"reduction": 0, "product": 0, "gathered": 0, "matrix": 0, "sliced": 0, "drawn": 0}
     writer.shape = lambda: shape
     writer.exit = lambda: writer.array(shape, 1)
     writer.body()
@@ -161,7 +194,7 @@ def _helper(random, shape, dtypes):
 def _runs(random, source):
     """Whether the function has one right answer. Now and then, that may be an error that depends on the data."""
     try:
-        error = Referee(source).rule(TRIAL_SIZES).error
+        error = Referee(source).rule(TRIAL_SIZES, TRIAL_STEPS).error
     except Ambiguous:
         return False
     return error is None or (isinstance(error, IndexError | ArithmeticError | AssertionError) and random.random() < 0.1)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+ROUNDING_SCALE = 7.31  # No short binary fraction, so that a result seldom lands on a tie.
+
 
 @dataclass(frozen=True)
 class Program:
@@ -15,6 +17,8 @@ class Program:
     sizes: tuple[tuple[int, int, int], ...]
     checked: bool = True
     vector_bytes: int | None = None  # None stands for this machine's.
+    eager: tuple[str, ...] = ()  # Keys of `tuning.THRESHOLDS`.
+    most_compiles: int = 9  # A call that would need one more is left out.
     math: str = "default"
     backend: str = "native"
 
@@ -30,9 +34,14 @@ class Program:
 
 
 def define(code, **extra):
-    namespace = {"__name__": "generated", "np": np, "data": data, **extra}
+    namespace = {"__name__": "generated", "np": np, "data": data, "rounded": rounded, **extra}
     exec(code, namespace)
     return namespace
+
+
+def rounded(value):
+    """Hides the last bits of a result that need not be NumPy's. The referee sees to it that they cannot show."""
+    return np.rint(value * ROUNDING_SCALE) + 0.0
 
 
 def data(seed, shape, dtype, layout="C", special=False):

@@ -48,7 +48,8 @@ def _fewer_calls(program):
 
 
 def _plainer_settings(program):
-    changes = [{"vector_bytes": None}, {"math": "default"}, {"checked": True}]
+    changes = [{"vector_bytes": None}, {"math": "default"}, {"checked": True}, {"eager": ()}]
+    changes += [{"eager": (name,)} for name in program.eager]
     changes.append({"sizes": tuple(tuple(min(size, 5 + size % 4) for size in sizes) for sizes in program.sizes)})
     return [lambda change=change: replace(program, **change) for change in changes]
 

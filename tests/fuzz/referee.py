@@ -8,16 +8,21 @@ import ast
 import operator
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from tests.fuzz.program import define
+from tests.fuzz.program import ROUNDING_SCALE, define
 
-_MOST_TRIPS = 30_000
+_MOST_STEPS = 40_000
+_ELEMENTS_PER_STEP = 200
 _FINEST = 2.0**-12
+_KINDS = {kind: np.dtype(kind).kind for kind in (float, complex, *np.sctypeDict.values())}
 _HEADROOM = 3  # In bits, for the partial results of a chain of products that is taken in another order.
 _PRODUCTS = {"dot", "matmul", "einsum", "tensordot", "convolve", "outer"}
 _ORDER_FREE = {"sum", "mean", "prod", "trace", "bincount", *_PRODUCTS}
+_SOLVERS = {"solve", "inv", "cholesky"}
+_APPROXIMATE = {"sin", "exp", "tanh", "log1p", *_SOLVERS}
 _TIES = {"max", "min", "maximum", "minimum", "clip", "sort", "accumulate", "at"}
 _OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
 _OPERATORS |= {ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"}
@@ -37,32 +42,37 @@ class Ruling:
 
 class Referee:
     def __init__(self, source):
-        tree = ast.parse(source)
+        tree, watcher = ast.parse(source), _Watcher(source)
         for function in tree.body:
             if function.name != "arguments":
-                _Watcher().visit(function)
-        self.namespace = define(compile(ast.fix_missing_locations(tree), "<watched>", "exec"), referee=self)
+                watcher.visit(function)
+        self.namespace = define(compile(tree, "<watched>", "exec"), referee=self)
         self.namespace["print"] = lambda *values: self.shown.extend(values)
 
-    def rule(self, sizes):
-        self.trips, self.signed_zeros, self.divides_by_zero, self.shown = 0, True, False, []
+    def rule(self, sizes, most_steps=_MOST_STEPS):
+        self.steps_left, self.signed_zeros, self.divides_by_zero, self.shown = most_steps, True, False, []
         self.multiplies_matrices = self.divides_roughly = False
+        self.approximations = 0  # Those that have not been `rounded`.
+        np.random.seed(7)
         arguments, error = self.namespace["arguments"](*sizes), None
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
                 self.namespace["program"](*arguments)
             except Exception as raised:
                 error = raised
+        if self.approximations:
+            raise Ambiguous("an approximation shows")
         if not self.signed_zeros and (self.divides_by_zero or any(value == 0 for value in self.shown)):
             raise Ambiguous("the sign of a zero shows")
         return Ruling(error, self.signed_zeros, self.multiplies_matrices and self.divides_roughly)
 
-    def trip(self):
-        self.trips += 1
-        if self.trips > _MOST_TRIPS:
+    def step(self, count=1):
+        self.steps_left -= count
+        if self.steps_left < 0:
             raise Ambiguous("too long")
 
     def value(self, value):
+        self.step(3 + value.size // _ELEMENTS_PER_STEP if type(value) is np.ndarray else 1)
         if type(value) is int and abs(value) >= 2**62:
             raise Ambiguous("a huge integer")
         if _kind(value) == "c":
@@ -74,7 +84,7 @@ class Referee:
         if name == "matmul":
             return self.call(np.matmul, name, left, right)
         if name in ("floordiv", "ifloordiv", "truediv"):
-            self.divides_by_zero |= not np.all(right)
+            self.divides_by_zero |= not (right.all() if type(right) is np.ndarray else right)
             is_rough = not (type(right) is int and right in (2, 4))
             self.divides_roughly |= is_rough and name == "truediv"
             if is_rough and "c" in (_kind(left), _kind(right)):
@@ -86,12 +96,20 @@ class Referee:
         operands = (owner, *arguments) if isinstance(owner, np.ndarray | np.generic) else arguments
         if name in ("abs", "sqrt", "sign") and _kind(operands[0]) == "c":
             raise Ambiguous("a complex root")
+        if name in _SOLVERS:
+            _require_well_conditioned(arguments[0])
+        if name == "at" and (np.ndim(arguments[1]) > 1 or np.may_share_memory(*arguments[:2])):
+            raise Ambiguous("indices with which NumPy's `at` reads stray memory, or what it has just written")
         result = function(*arguments, **keywords)
+        self.approximations += (name in _APPROXIMATE) - (name == "rounded" and self.approximations > 0)
+        if name == "rounded":
+            _require_clear_of_ties(np.asarray(arguments[0]))
         self.multiplies_matrices |= name in _PRODUCTS
         self.divides_roughly |= name == "mean"
         if name in ("astype", "int32", "int64", "uint8"):
             _require_castable(operands[0], result.dtype)
         if name in _ORDER_FREE and _kind(result) in "fc":
+            self.step(30 + sum(getattr(operand, "size", 0) for operand in operands) // (_ELEMENTS_PER_STEP // 8))
             _require_any_order(name, operands, keywords, result.dtype)
         if name in _ORDER_FREE | _TIES:
             outcome = operands[0] if name == "at" else result
@@ -99,7 +117,12 @@ class Referee:
         return self.value(result)
 
     def load(self, source, index):
-        if _kind(index) == "b" and index.size == 0 and index.shape != source.shape[: index.ndim]:
+        if (
+            type(index) is np.ndarray
+            and index.dtype == bool
+            and index.size == 0
+            and index.shape != source.shape[: index.ndim]
+        ):
             raise Ambiguous("an empty mask of the wrong shape")
         return source[index]
 
@@ -121,13 +144,23 @@ class Referee:
 
 
 def _kind(value):
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind
-    return {float: "f", complex: "c"}.get(type(value), "-")
+    return _KINDS.get(type(value)) or (value.dtype.kind if type(value) is np.ndarray else "-")
+
+
+def _require_well_conditioned(matrices):
+    if matrices.size and not (np.isfinite(matrices).all() and np.all(np.linalg.cond(matrices) < 100)):
+        raise Ambiguous("an ill-conditioned matrix")
+
+
+def _require_clear_of_ties(value):
+    """The error of a float64 function, or of a well-conditioned solve, is far below this margin."""
+    scaled = value[np.isfinite(value)] * ROUNDING_SCALE
+    if value.dtype != np.float64 or np.any(abs(scaled % 1 - 0.5) < 1e-10 * abs(scaled).max(initial=1)):
+        raise Ambiguous("a rounding that could go either way")
 
 
 def _require_castable(value, dtype):
-    if dtype.kind in "iu" and _kind(value) in "fc":
+    if dtype.kind in "iu" and _kind(value) in "fc" and not (isinstance(value, float) and 0 <= value < 127):
         real, limits = np.real(value) * np.float64(1), np.iinfo(dtype)
         if not np.all((real >= limits.min) & (real < limits.max)):
             raise Ambiguous("an undefined cast")
@@ -169,6 +202,15 @@ def _require_any_order(name, operands, keywords, dtype):
 class _Watcher(ast.NodeTransformer):
     """Sends operations, calls, stores and the trips of loops through the referee."""
 
+    def __init__(self, source):
+        self.lines = source.splitlines()
+
+    def visit(self, node):
+        if isinstance(node, ast.stmt) and node.lineno == node.end_lineno:
+            return _watched(self.lines[node.lineno - 1].strip())
+        result = super().visit(node)
+        return ast.fix_missing_locations(result) if result is not node else node
+
     def visit_BinOp(self, node):
         self.generic_visit(node)
         return _ask("binary", ast.Constant(_OPERATORS[type(node.op)]), node.left, node.right)
@@ -197,10 +239,19 @@ class _Watcher(ast.NodeTransformer):
 
     def visit_For(self, node):
         self.generic_visit(node)
-        node.body.insert(0, ast.Expr(_ask("trip")))
+        node.body.insert(0, _STEP)
         return node
 
     visit_While = visit_For
+
+
+_STEP = ast.parse("referee.step()").body[0]
+
+
+@lru_cache(maxsize=256)
+def _watched(line):
+    """A simple statement. The generator asks again for all the earlier lines each time that it tries one."""
+    return ast.fix_missing_locations(ast.NodeTransformer.visit(_Watcher(line), ast.parse(line).body[0]))
 
 
 def _index_of(subscript):

@@ -36,6 +36,9 @@ class Statements(Expressions):
     def fresh(self, prefix):
         return f"{prefix}{next(self.numbers)}"
 
+    def newest(self):
+        return list(self.scope.arrays)[-1]
+
     def add(self, *lines):
         lines = ["    " * (self.scope.depth + 1) + line for line in lines]
         if accepted := self.runs(self.lines + lines):
@@ -57,7 +60,7 @@ class Statements(Expressions):
         elif self.budget > 0:
             weights = weights | self.compound
         if self.scope.depth >= _MOST_DEPTH:
-            weights = {name: weight for name, weight in weights.items() if name not in COMPOUND}
+            weights = {name: weight for name, weight in weights.items() if name not in self.compound}
         for _ in range(_ATTEMPTS):
             self.focus = None
             if getattr(self, self.weighted(weights))():
@@ -253,8 +256,9 @@ class Statements(Expressions):
         return self.otherwise()
 
     @contextmanager
-    def counting(self, extent):
-        name, size, margin = self.fresh("i"), extent.length, self.pick(0, 0, 1, 1, 2)
+    def counting(self, extent, margin=None):
+        name, size, first_line = self.fresh("i"), extent.length, len(self.lines)
+        margin = self.pick(0, 0, 1, 1, 2) if margin is None else margin
         start, stop = (str(margin), f"{size} - {margin}") if margin else ("0", size)
         ranges = [f"range({start}, {stop})"] * 6 + [
             f"range({stop} - 1, {margin - 1}, -1)",
@@ -263,10 +267,30 @@ class Statements(Expressions):
         for outer in self.scope.counters:
             if outer.extent == extent and outer.margin >= margin:
                 ranges += [f"range({start}, {outer.name})", f"range({outer.name} + 1, {stop})"] * 2
-        with self.block(f"for {name} in {self.pick(*ranges)}:", extent) as scope:
+        with self.block(f"for {name} in {(chosen := self.pick(*ranges))}:", extent) as scope:
             scope.counters.append(Counter(name, extent, margin))
             scope.points += [(extent, name), (extent, f"({name} + 1)")] * extent.is_whole
             yield
+        if chosen == ranges[0] and self.chance(0.1):
+            self.count_by_hand(first_line, name, start, stop)
+
+    def count_by_hand(self, first_line, name, start, stop):
+        """Turns the `for` loop that has just ended into a `while` loop."""
+        indent, before, body = "    " * (self.scope.depth + 1), self.lines[:first_line], self.lines[first_line + 1 :]
+        header = [f"{indent}{name} = {start}", f"{indent}while {name} < {stop}:"]
+        lines = [*before, *header, *body, f"{indent}    {name} += 1"]
+        if not any(line.endswith("continue") for line in body) and self.runs(lines):
+            self.lines = lines
+
+    @contextmanager
+    def counting_all(self, axes, margin=None):
+        """A nest of loops, within which statements work on single elements."""
+        outer, self.in_scalar_nest = self.in_scalar_nest, True
+        with ExitStack() as loops:
+            for extent in axes:
+                loops.enter_context(self.counting(extent, margin))
+            yield
+        self.in_scalar_nest = outer
 
     def index_loop(self):
         self.accumulator()
@@ -295,15 +319,12 @@ class Statements(Expressions):
         shape = self.pick(*self.scope.arrays.values())
         if not self.buffer(shape):
             return False
-        out, outer = list(self.scope.arrays)[-1], (self.in_scalar_nest, self.sizes)
-        with ExitStack() as loops:
-            axes = shape[: self.pick(1, 1, 2)]
-            for extent in axes:
-                loops.enter_context(self.counting(extent))
+        out, sizes, axes = self.newest(), self.sizes, shape[: self.pick(1, 1, 2)]
+        with self.counting_all(axes):
             scope, own = self.scope, ", ".join(counter.name for counter in self.scope.counters[-len(axes) :])
             scope.shared = frozenset([*scope.arrays, *scope.scalars])
             del scope.arrays[out]
-            self.in_scalar_nest, self.sizes = True, [*self.sizes[1:], Extent.of(3)]
+            self.sizes = [*self.sizes[1:], Extent.of(3)]
             self.new_scalar(self.element())
             if self.chance(0.4):
                 small = tuple(self.pick(*self.sizes[-2:]) for _ in range(self.pick(1, 1, 2)))
@@ -315,7 +336,7 @@ class Statements(Expressions):
                 store = f"{out}[{own}] {self.pick('=', '=', '+=')} {value}"
                 if self.add(*self.pick([store], [store], [f"if {self.condition()}:", f"    {store}"])):
                     break
-        self.in_scalar_nest, self.sizes = outer
+        self.sizes = sizes
         return True
 
     def while_loop(self):
@@ -335,7 +356,7 @@ class Statements(Expressions):
         shape, counter, row = self.shape(), self.fresh("i"), self.fresh("row")
         if not self.named(shape, self.array(shape, self.pick(0, 1))):
             return False
-        with self.block(f"for {counter}, {row} in enumerate({list(self.scope.arrays)[-1]}):", shape[0]) as scope:
+        with self.block(f"for {counter}, {row} in enumerate({self.newest()}):", shape[0]) as scope:
             scope.counters.append(Counter(counter, shape[0]))
             if shape[1:]:
                 scope.arrays[row] = shape[1:]

@@ -1,0 +1,38 @@
+"""Settings under which the compiler does to small arrays what it otherwise keeps for large ones.
+
+A threshold says when a transform pays, never when it is right, so no result may depend on one.
+"""
+
+import importlib
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+from clearwing.driver.backends import native
+from clearwing.loops.vectorise import Vectors
+
+THRESHOLDS = {
+    "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2),
+    "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
+    "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1),
+    "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),
+    "loops.reuse": dict(_LEAST_SIZE=2),
+    "loops.staging": dict(_REUSE=1),
+    "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
+    "rewrite.rewriter": dict(_TINY=0),
+    "schedule.masks": dict(_BLOCK=8),
+    "schedule.plan": dict(_CACHED_ELEMENTS=16),
+    "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8),
+    "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
+}
+
+
+@contextmanager
+def tuned(eager, vector_bytes):
+    """Lowers the thresholds of the `eager` modules, and schedules for vectors of another width if one is given."""
+    with ExitStack() as patches:
+        for name in eager:
+            patches.enter_context(mock.patch.multiple(importlib.import_module(f"clearwing.{name}"), **THRESHOLDS[name]))
+        if vector_bytes:
+            vectors = Vectors(vector_bytes, vector_bytes == 64)
+            patches.enter_context(mock.patch.object(native, "Vectors", lambda *_: vectors))
+        yield
