@@ -78,3 +78,8 @@ def test_a_host_call_may_keep_the_byte_order():
 
 def test_a_flattened_view_whose_stride_is_a_run_time_value():
     check_sizes(lambda a: np.outer(a[2:, 1], a[2:, 0]), lambda shape: [data(0, shape, "f8")], (8, 5), (5, 3), (3, 4))
+
+
+def test_a_scatter_takes_its_indices_or_values_from_another_row_of_its_target():
+    check(lambda a: np.add.at(a[0], a[1], 1), data(0, (2, 40), "i8"))
+    check(lambda a, at: np.maximum.at(a[0], at, a[1] * 3), data(0, (2, 40), "i4"), data(1, (40,), "i8"))

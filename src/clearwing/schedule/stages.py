@@ -15,6 +15,7 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index, fresh_indices, nest, order_by_stride
 from clearwing.loops.statements import Assign, Block, Statement, Store
+from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Term
 from clearwing.schedule.elements import from_the_end
 from clearwing.schedule.windows import Indices
@@ -192,8 +193,10 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     if node.op.combiner:
         element = terms.apply(node.op.combiner, terms.load(place), element, spans=node.spans)
     store = replace(updating(place, element), spans=node.spans)
-    ordered = () if store.combiner else outer
-    space.add(nest(outer, spanned(node, *assigns, nest(inner, store, node.spans)), node.spans, ordered))
+    body = spanned(node, *assigns, nest(inner, store, node.spans))
+    # Steps of a reduction get accumulators only if the loop does nothing else with their array.
+    only_combines = all(access.combiner for access in summarise(body).by_array[place.array])
+    space.add(nest(outer, body, node.spans, () if only_combines else outer))
 
 
 def updating(place: Place, term: Term) -> Store:
