@@ -57,6 +57,7 @@ class Traces:
     def __init__(self, function, args, symbolic=False):
         self.symbolic, self.symbols, self.parameters, self.inputs = symbolic, {}, [], []
         trace, token = Trace(), _TRACING.set(True)
+        trace.is_for_cpu = True
         try:
             with trace.active():
                 self.arguments = [self._parameter(position, arg) for position, arg in enumerate(args)]

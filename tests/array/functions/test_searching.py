@@ -24,6 +24,7 @@ from tests.oracle import check
     lambda rising, x: np.digitize(x, rising),
     lambda v, rising, m: np.interp(m, rising, v),
     lambda w, rising, special, x: np.interp(special, rising, w, -1, x),
+    lambda v, w, rising, x: np.interp(v, rising, w, period=-x),
     lambda x: np.interp(x, [0, 1], [2, 5]),
     lambda rising, special, n: np.interp(rising, rising, special[: n + 1]),
     lambda special: np.interp(special, [0.5], [3]),
@@ -102,7 +103,6 @@ def test_picking(program):
 
 @table(
     lambda v, w: np.searchsorted(v, w, sorter=v.argsort()),
-    lambda v, w, rising: np.interp(v, rising, w, period=2),
     lambda mask: np.unique(mask, axis=0),
     lambda w, m, i: np.put(m, i, w),
 )

@@ -16,9 +16,12 @@ from clearwing.array.functions import (
     padding,
     picking,
     products,
+    quantiles,
     searching,
+    sets,
     sorting,
     statistics,
+    tables,
 )
 
 __all__ = [
@@ -37,7 +40,10 @@ __all__ = [
     "padding",
     "picking",
     "products",
+    "quantiles",
     "searching",
+    "sets",
     "sorting",
     "statistics",
+    "tables",
 ]

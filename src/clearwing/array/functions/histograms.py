@@ -9,8 +9,8 @@ import numpy as np
 
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, check, is_python_number, result_type
 from clearwing.array.functions.grids import linspace
-from clearwing.array.functions.searching import looked_up, searchsorted
-from clearwing.array.functions.toolkit import check_at_most, choice, conformed, is_sequence, replaced, sizes
+from clearwing.array.functions.tables import searchsorted
+from clearwing.array.functions.toolkit import check_at_most, choice, conformed, is_sequence, looked_up, replaced, sizes
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.scalars import python_int
 from clearwing.array.trace import builder

@@ -1,20 +1,17 @@
-"""Averages, quantiles and covariances."""
+"""Averages and covariances."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_axes, as_operand, check, dims_of, result_type
+from clearwing.array.convert import as_array, as_axes, check, result_type
 from clearwing.array.functions.axes import atleast_2d
-from clearwing.array.functions.routines import routine
 from clearwing.array.functions.toolkit import composite, conformed, fixed, in_order
 from clearwing.array.registry import NotNative, call
-from clearwing.array.scalars import PythonScalar
 from clearwing.array.tracer import Tracer
-from clearwing.symbolic import Shape, at_most
+from clearwing.symbolic import at_most
 
 
 @composite(np.ptp)
@@ -50,35 +47,6 @@ def _spread(weights: Tracer, a: Tracer, axes: tuple[int, ...], named: bool) -> A
         raise NotNative("the axes that these weights belong to depend on their extents")
     weights = conformed(weights, tuple(a.dims[k] for k in axes), ValueError, "Shape of weights must be consistent.")
     return np.moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
-
-
-def _reduced(a: Tracer, axis: Any, keepdims: Any) -> tuple[Shape, dict[str, Any]]:
-    """The shape that a reduction leaves, and its keywords in one form."""
-    axes = as_axes(axis, a.ndim)
-    shape = tuple(1 if k in axes else extent for k, extent in enumerate(a.dims) if keepdims or k not in axes)
-    return shape, {"axis": None if axis is None else axes[0] if len(axes) == 1 else axes, "keepdims": bool(keepdims)}
-
-
-def _median(function: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    a = as_array(a)
-    shape, keywords = _reduced(a, axis, keepdims)
-    return routine(function, [a], [shape], **keywords)
-
-
-def _quantile(function: Any, a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False) -> Any:
-    a, q = as_array(a), as_operand(q)
-    traced_whole = isinstance(q, PythonScalar) and q.element.kind != "f" and function in (np.quantile, np.nanquantile)
-    skips_nan = function in (np.nanquantile, np.nanpercentile)
-    if traced_whole or (skips_nan and (a.dtype != float or not all(at_most(1, extent) for extent in a.dims))):
-        raise NotNative("the type or the shape of this quantile depends on the data")
-    shape, keywords = _reduced(a, axis, keepdims)
-    return routine(function, [a, q], [dims_of(q) + shape], method=method, **keywords)
-
-
-for _middle in (np.median, np.nanmedian):
-    composite(_middle)(functools.partial(_median, _middle))
-for _ranked in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
-    composite(_ranked)(functools.partial(_quantile, _ranked))
 
 
 @composite(np.cov)

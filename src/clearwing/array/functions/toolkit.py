@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import is_at_most, is_equal
-from clearwing.array.convert import check
+from clearwing.array.convert import as_tensor, check
 from clearwing.array.layout import named_order
 from clearwing.array.registry import Function, NotNative, call, implements, refusing_other_arguments
-from clearwing.array.scalars import python_int
+from clearwing.array.scalars import NumpyScalar, python_int
 from clearwing.array.trace import builder
 from clearwing.array.traced import Traced, concrete
-from clearwing.array.tracer import Order, Tracer, new_array
+from clearwing.array.tracer import Order, Tracer, array_or_scalar, new_array
 from clearwing.ir import ops
 from clearwing.symbolic import Dim, IndexMap, Shape, axis
 
@@ -88,6 +88,16 @@ def remapped(a: Tracer, shape: Shape, targets: Shape, order: Order | None = None
     return new_array(builder().reindex(a.read(), IndexMap(shape, targets)), order)
 
 
+def looked_up(table: Tracer, *places: Any) -> Any:
+    """`table[places]` with no check: a place that is out of range gives some value."""
+    return array_or_scalar(builder().apply(ops.Gather(), table.read(), *map(as_tensor, places)))
+
+
+def precedes(left: Any, right: Any) -> Any:
+    """The order of `np.sort`, in which NaN comes last."""
+    return ~(left >= right) & (left == left) if left.dtype.kind == "f" else left < right
+
+
 def conformed(a: Tracer, shape: Shape, error: type[Exception], message: str) -> Tracer:
     """A view with the given extents, which must be those that the array has."""
     check(a.ndim == len(shape), error, message)
@@ -121,4 +131,4 @@ def in_order(a: Any, order: Sequence[int] | None = None) -> Any:
 def choice(condition: Any, if_true: Any, if_false: Any) -> Any:
     """`np.where`, but with a scalar in place of an array without axes."""
     result = call(np.where, condition, if_true, if_false)
-    return result if result.ndim else result[()]
+    return result if result.ndim else NumpyScalar(result.read())

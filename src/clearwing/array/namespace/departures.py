@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.convert import as_array, is_python_number
-from clearwing.array.functions import sorting
+from clearwing.array.functions import sets, sorting
 from clearwing.array.functions.toolkit import replaced
 from clearwing.array.registry import call
 from clearwing.array.scalars import python_int
@@ -98,9 +98,9 @@ def argsort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool
 
 
 def unique_values(x: Any, /) -> Any:
-    return sorting.distinct(x, index=False, inverse=False, counts=False, equal_nan=False, settle=settled)[0]
+    return sets.distinct(x, index=False, inverse=False, counts=False, equal_nan=False, settle=settled)[0]
 
 
-unique_all = functools.partial(sorting.named_unique, np.unique_all, settle=settled)
-unique_counts = functools.partial(sorting.named_unique, np.unique_counts, settle=settled)
-unique_inverse = functools.partial(sorting.named_unique, np.unique_inverse, settle=settled)
+unique_all = functools.partial(sets.named_unique, np.unique_all, settle=settled)
+unique_counts = functools.partial(sets.named_unique, np.unique_counts, settle=settled)
+unique_inverse = functools.partial(sets.named_unique, np.unique_inverse, settle=settled)

@@ -1,0 +1,75 @@
+"""Branches and loops, for the functions that whole-array operations cannot express."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from clearwing.array.checks import as_value, decided
+from clearwing.array.convert import as_tensor
+from clearwing.array.scalars import NumpyScalar, python_int
+from clearwing.array.trace import builder
+from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir import ops
+from clearwing.ir.graph import Value
+from clearwing.symbolic import Dim, Symbol, hint, maximum
+
+
+def either(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`then() if condition else otherwise()`, for NumPy scalars, fresh arrays or tuples of them, of one type."""
+    holds = decided(condition.read())
+    if isinstance(holds, bool):
+        return then() if holds else otherwise()
+    with builder().block() as block:
+        given = then()
+        models = _parts(given)
+        first = block.finish(list(map(_passed, models, models)))
+    with builder().block() as block:
+        second = block.finish(list(map(_passed, _parts(otherwise()), models)))
+    node = builder().emit(ops.If(), [holds], [value.type for value in first.results], [first, second])
+    chosen = tuple(
+        Tracer(value, True, model.order) if isinstance(model, Tracer) else NumpyScalar(value)
+        for value, model in zip(node.outputs, models, strict=True)
+    )
+    return chosen if isinstance(given, tuple) else chosen[0]
+
+
+def _parts(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _passed(result: Traced, model: Traced) -> Value:
+    return new_array(result.read(), model.order).ref if isinstance(model, Tracer) else result.read()
+
+
+def for_each(count: Dim, step: Callable[..., Sequence[Traced] | None], *state: Any) -> list[Any]:
+    """`for index in range(count): state = step(index, *state)`, for a state of NumPy scalars."""
+    if count == 0:
+        return [NumpyScalar(as_tensor(item)) for item in state]
+    index = Symbol("i", 0, count - 1, hint(count) // 2)
+    always = as_value(True)
+
+    def trip(*current: Any) -> list[Value]:
+        return [always, *(item.read() for item in step(python_int(index), *current) or ())]
+
+    return _loop(ops.Loop(index, maximum(count, 0)), always, trip, state)
+
+
+def repeat_while(test: Callable[..., Traced], step: Callable[..., Sequence[Traced]], *state: Any) -> list[Any]:
+    """`while test(*state): state = step(*state)`, for a state of NumPy scalars."""
+
+    def trip(*current: Any) -> list[Value]:
+        following = step(*current)
+        return [item.read() for item in (test(*following), *following)]
+
+    return _loop(ops.Loop(), as_tensor(test(*state)), trip, state)
+
+
+def _loop(op: ops.Loop, proceed: Value, trip: Callable[..., list[Value]], state: Sequence[Any]) -> list[Any]:
+    initial = list(map(as_tensor, state))
+    parameters = [Value(value.type) for value in initial]
+    with builder().block() as body:
+        region = body.finish(trip(*map(NumpyScalar, parameters)), parameters)
+    node = builder().emit(op, [proceed, *initial], [value.type for value in initial], [region])
+    return [NumpyScalar(output) for output in node.outputs]

@@ -1,0 +1,98 @@
+"""Set operations, which are built on sorting."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.convert import as_array, result_type
+from clearwing.array.creation import arange
+from clearwing.array.functions.sorting import argsort, sort
+from clearwing.array.functions.tables import searchsorted
+from clearwing.array.functions.toolkit import composite, in_order, looked_up
+from clearwing.array.registry import NotNative, call
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir.types import Tensor
+
+_SHORTEST_SEARCH = 16  # Up to this many candidates, comparing with each beats sorting them.
+
+
+@composite(np.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    *,
+    equal_nan: Any = True,
+) -> Any:
+    results = distinct(ar, return_index, return_inverse, return_counts, equal_nan)
+    return results if len(results) > 1 else results[0]
+
+
+def distinct(
+    ar: Any, index: Any, inverse: Any, counts: Any, equal_nan: Any, settle: Callable[[Tracer], Tracer] = lambda a: a
+) -> tuple[Any, ...]:
+    """The results of `np.unique`. `settle` may fix the length of an array with one element for each value."""
+    ar = as_array(ar)
+    if ar.dtype.kind == "c" or not ar.dtype.isnative:
+        raise NotNative("`unique` is native only for real numbers")
+    flat = ar.ravel()
+    # Labels, which are few and repeat, are found again faster than the permutation that sorts them.
+    by_search = not index and (flat.dtype.kind != "f" or not inverse)
+    permutation: Any = None if by_search else argsort(flat, stable=True if index else None)
+    ordered = sort(flat) if by_search else looked_up(flat, permutation)
+    places = arange(flat.size)
+    previous = np.roll(ordered, 1)
+    is_new = (places == 0) | ((ordered != previous) & ((previous == previous) | (not equal_nan)))
+    starts = settle(places[is_new])
+    results: list[Any] = [looked_up(ordered, starts)]
+    if index:
+        results.append(looked_up(permutation, starts))
+    if inverse:
+        groups = searchsorted(results[0], flat) if by_search else _unsorted(is_new.cumsum() - 1, permutation)
+        results.append(groups.reshape(ar.shape))
+    if counts:
+        results.append(np.diff(starts, append=flat.size))
+    return tuple(results)
+
+
+def _unsorted(values: Tracer, permutation: Tracer) -> Tracer:
+    result = new_array(Tensor(values.element, values.dims))
+    result.scatter(values.read(), [permutation.read()])
+    return result
+
+
+def named_unique(function: Any, x: Any, settle: Callable[[Tracer], Tracer] = lambda a: a) -> Any:
+    """`np.unique_all`, `np.unique_inverse` or `np.unique_counts`."""
+    container = type(function(np.zeros(0)))
+    index, inverse, counts = (name in container._fields for name in ("indices", "inverse_indices", "counts"))
+    return container(*distinct(x, index, inverse, counts, False, settle))
+
+
+for _named in (np.unique_all, np.unique_inverse, np.unique_counts):
+    composite(_named)(functools.partial(named_unique, _named))
+
+
+@composite(np.isin)
+def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+    element, candidates = as_array(element), as_array(test_elements).ravel()
+    dtype = result_type(element, candidates)
+    if assume_unique or dtype.kind == "c" or dtype.kind not in element.dtype.kind + candidates.dtype.kind:
+        raise NotNative("`isin` is native only for real numbers with a common dtype")
+    count = candidates.dims[0]
+    if isinstance(count, int) and count <= _SHORTEST_SEARCH:
+        found = (element[..., None] == candidates).any(axis=-1)
+    else:
+        table = sort(candidates)
+        places = searchsorted(table, element)
+        found = (places < table.size) & (looked_up(table, places) == element)
+    return in_order(as_array(~found if invert else found))
+
+
+@composite(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(call(np.append, ar1, ar2))

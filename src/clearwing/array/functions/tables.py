@@ -1,0 +1,194 @@
+"""Searching sorted tables, and interpolating in them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.control import either, for_each, repeat_while
+from clearwing.array.convert import as_array, as_tensor, check, result_type
+from clearwing.array.functions.toolkit import (
+    check_at_most,
+    choice,
+    conformed,
+    iota,
+    is_sequence,
+    looked_up,
+    precedes,
+)
+from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.scalars import NumpyScalar
+from clearwing.array.trace import current_trace
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir.types import Tensor
+from clearwing.symbolic import hint, product
+
+_SHORT_TABLE = 32  # Up to here, comparing with every entry beats fetching a few.
+_SAMPLE = 256  # How many keys show whether they come in small steps.
+_NEARBY = range(-3, 5)  # The entries around the last place, at which a walk looks first.
+
+
+@dataclass(frozen=True, slots=True)
+class _Table:
+    """A sorted vector. The place of a key is the number of entries that it passes."""
+
+    entries: Tracer
+    side: str
+
+    def passes(self, keys: Any, entries: Any) -> Any:
+        return precedes(entries, keys) if self.side == "left" else ~precedes(keys, entries)
+
+    def passes_at(self, keys: Any, places: Any) -> Any:
+        return self.passes(keys, looked_up(self.entries, places))
+
+    @property
+    def is_short(self) -> bool:
+        return current_trace().is_for_cpu and isinstance(self.entries.size, int) and self.entries.size <= _SHORT_TABLE
+
+    def search(self, keys: Tracer, at_once: Callable[[], Any], in_turn: Callable[[], Any]) -> Any:
+        """One of two ways to the same result. Taking the keys in turn is faster if they come in small steps."""
+        if not current_trace().is_for_cpu or hint(product(keys.dims)) < _SAMPLE or self.entries.dims == (0,):
+            return at_once()
+        line = keys[(slice(1),) * (keys.ndim - 1)][..., :_SAMPLE].astype(float)
+        span = np.subtract(looked_up(self.entries, -1), looked_up(self.entries, 0), dtype=float)
+        return either(abs(np.diff(line)).mean() * call(max, self.entries.size, 16) < 2 * span, in_turn, at_once)
+
+    def places(self, keys: Tracer) -> Any:
+        """Every search halves its range equally often and takes no branch, so that all can advance in vectors."""
+        if self.is_short:
+            return self.passes(keys[..., None], self.entries).sum(axis=-1)
+        low, remaining = iota(keys.dims, 0), self.entries.size
+
+        def halve_in_place(remaining: Any) -> tuple[Any]:
+            low[...], remaining = self._halved(keys, low, remaining)
+            return (remaining,)
+
+        if isinstance(remaining, int):
+            while remaining > 1:
+                low, remaining = self._halved(keys, low, remaining)
+        else:
+            repeat_while(lambda remaining: remaining > 1, halve_in_place, remaining)
+        return self._settled(keys, low)
+
+    def _halved(self, keys: Any, low: Any, remaining: Any) -> tuple[Any, Any]:
+        half = remaining >> 1
+        return choice(self.passes_at(keys, low + half), low + half, low), remaining - half
+
+    def _settled(self, keys: Any, low: Any) -> Any:
+        return np.minimum(low + self.passes_at(keys, low), self.entries.size)
+
+    def is_place(self, key: Any, place: Any) -> Any:
+        is_last = place == self.entries.size
+        return ((place == 0) | self.passes_at(key, place - 1)) & (is_last | ~self.passes_at(key, place))
+
+    def place_near(self, key: Any, guess: Any) -> Any:
+        """The place of one key."""
+        low = np.maximum(guess + _NEARBY.start, 0)
+        count = sum(self.passes_at(key, low + offset) for offset in range(len(_NEARBY)))
+        place = np.minimum(low + count, self.entries.size)
+
+        def anywhere() -> Any:
+            step = functools.partial(self._halved, key)
+            low, _ = repeat_while(lambda _, remaining: remaining > 1, step, np.intp(0), self.entries.size)
+            return self._settled(key, low)
+
+        is_found = ((count > 0) | (low == 0)) & ((count < len(_NEARBY)) | (place == self.entries.size))
+        return either(is_found, lambda: place, anywhere)
+
+
+def _walk(keys: Tracer, step: Callable[..., tuple[Any, ...]], *state: Any) -> Any:
+    """`state = step(key, *state)` for each key in turn. Gives what the first part of the state was after each."""
+    flat = keys.flatten()
+    results = new_array(Tensor(state[0].dtype, flat.dims))
+
+    def advance(index: Any, *state: Any) -> tuple[Any, ...]:
+        state = step(flat[index], *state)
+        results[index] = state[0]
+        return state
+
+    for_each(flat.dims[0], advance, *state)
+    return results.reshape(keys.shape)
+
+
+@implements(np.searchsorted, method("searchsorted"))
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    entries, keys = as_array(a), as_array(v)
+    check(entries.ndim == 1, ValueError, "object of the wrong depth for a sorted table")
+    check(side in ("left", "right"), ValueError, "search side must be 'left' or 'right'")
+    dtype = result_type(entries, keys)
+    if dtype.kind == "c" or sorter is not None:
+        raise NotNative("`searchsorted` is native only for real numbers, without a sorter")
+    table, keys = _Table(entries.astype(dtype, copy=False), side), keys.astype(dtype, order="C")
+
+    def step(key: Any, last: Any) -> tuple[Any]:
+        return (either(table.is_place(key, last), lambda: last, lambda: table.place_near(key, last)),)
+
+    if table.is_short:
+        return table.places(keys)
+    return table.search(keys, lambda: table.places(keys), lambda: _walk(keys, step, np.intp(0)))
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    x, bins = as_array(x), as_array(bins)
+    check(result_type(x, bins).kind != "c", TypeError, "x may not be complex")
+    check(bins.ndim == 1, ValueError, "object of the wrong depth for bins")
+    rises, falls = np.any(bins[1:] > bins[:-1]), np.any(bins[1:] < bins[:-1])
+    check(~(rises & falls), ValueError, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(np.where(falls, bins[::-1], bins), x, "left" if right else "right")
+    return choice(falls, bins.size - found, found)
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    x, xp, fp = as_array(x), as_array(xp), as_array(fp)
+    if result_type(x, xp, fp).kind == "c" or any(is_sequence(end) for end in (left, right, period)):
+        raise NotNative("`interp` is native only for real numbers")
+    check(xp.ndim == 1, ValueError, "object of the wrong depth for sample points")
+    fp = conformed(fp, xp.dims, ValueError, "fp and xp are not of the same length.")
+    x, xp, fp = (values.astype(float, order="C", copy=False) for values in (x, xp, fp))
+    if xp.dims == (0,):
+        raise NotNative("`interp` with no sample points")
+    check_at_most(1, xp.dims[0], ValueError, "array of sample points is empty")
+    if period is not None:
+        check(period != 0, ValueError, "period must be a non-zero value")
+        return interp(x % abs(period), *_one_period(xp, fp, abs(period)))
+    before, after = (
+        fp[k] if end is None else NumpyScalar(as_tensor(end, float)) for k, end in [(0, left), (-1, right)]
+    )
+    return _interpolated(x, xp, fp, before, after)
+
+
+def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> Any:
+    table, first, final, last = _Table(xp, "right"), xp[0], xp[-1], xp.size - 1
+
+    def on_segment(x: Any, place: Any) -> tuple[Any, ...]:
+        """The result, and the state of a walk."""
+        ends = np.maximum(place - 1, 0), np.minimum(place, last)
+        x0, x1, y0, y1 = (looked_up(values, end) for values in (xp, fp) for end in ends)
+        slope = (y1 - y0) / (x1 - x0)
+        y = slope * (x - x0) + y0
+        y = choice(np.isnan(y), slope * (x - x1) + y1, y)  # An infinity can spoil the line from one end alone.
+        y = choice((x == x0) | (np.isnan(y) & (y0 == y1)), y0, y)
+        y = choice(x > final, after, choice(x < first, before, y))
+        return choice(np.isnan(x) & (last > 0), x, y), place, x0, x1, y0, slope
+
+    def step(x: Any, _: Any, *segment: Any) -> Any:
+        place, x0, x1, y0, slope = segment
+        y = slope * (x - x0) + y0
+        stays = (x0 < x) & (x < x1) & ~np.isnan(y)
+        return either(stays, lambda: (y, *segment), lambda: on_segment(x, table.place_near(x, place)))
+
+    start = first, np.intp(0), *[first] * 4
+    return table.search(keys, lambda: on_segment(keys, table.places(keys))[0], lambda: _walk(keys, step, *start))
+
+
+def _one_period(xp: Any, fp: Any, period: Any) -> tuple[Any, Any]:
+    """The sample points in order within one period, and one more on either side."""
+    order = np.argsort(xp % period)
+    xp, fp = looked_up(xp % period, order), looked_up(fp, order)
+    return np.concatenate([xp[-1:] - period, xp, xp[:1] + period]), np.concatenate([fp[-1:], fp, fp[:1]])
