@@ -1,15 +1,25 @@
 # Each target sets up what it needs in $(VENV). For another Python: make test PYTHON=python3.13 VENV=.venv313
 PYTHON ?= python3
 VENV ?= .venv
+NUMPY ?= numpy
+JOBS ?= 2
+OLDEST_NUMPY := $(shell sed -n 's/^ *"numpy>=\(.*\)",$$/numpy==\1/p' pyproject.toml)
 # An editable install has no bytecode of its own, and without it every process would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: docs test tools fuzz lint format demo bench wheel clean
+.PHONY: docs test matrix test-3.11 test-3.12 test-3.13 tools fuzz lint format demo bench wheel clean
 
 test: $(VENV)/.dev $(BIN)/spirv-val
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
+
+# The tests on each Python, which must be on PATH. Each has an environment of its own, and one has the oldest NumPy.
+matrix: test-3.11 test-3.12 test-3.13
+
+test-3.12: NUMPY = $(OLDEST_NUMPY)
+test-3.11 test-3.12 test-3.13: test-%:
+	$(MAKE) test PYTHON=python$* VENV=$(VENV)$* NUMPY=$(NUMPY)
 
 # What the tests of the report's page, of source maps and of line tables drive. Without it they skip, but not in CI.
 tools: $(VENV)/.dev
@@ -64,5 +74,5 @@ $(VENV)/.core: pyproject.toml | $(BIN)/uv
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]" "$(NUMPY)"
 	@touch $@ $(VENV)/.core

@@ -88,7 +88,8 @@ def scikit_learn():
     os.environ["SCIPY_ARRAY_API"] = "1"
     from tests.capture import library_survey
 
-    return f"\nTried with {library_survey.VERSIONS}.\n{sections(library_survey.rows())}"
+    rows = {key: trial() for key, trial in library_survey.trials().items()}
+    return f"\nTried with {library_survey.VERSIONS}.\n{sections(rows)}"
 
 
 if __name__ == "__main__":

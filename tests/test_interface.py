@@ -1,12 +1,16 @@
 """Pins the public interface, which may grow but never change."""
 
 import inspect
+import re
 import subprocess
 import sys
+from dataclasses import asdict
 
 import pytest
 
 import clearwing as cw
+from clearwing.support.options import Math, from_environment
+from clearwing.tools.cli import main
 
 PARAMETERS = {
     "jit": "fn backend math strict cache debug xla_options on_traced on_optimized",
@@ -38,6 +42,26 @@ PARAMETERS = {
     "FallbackWarning": None,
 }
 
+COMMANDS = {
+    "bench": "--budget --contenders --json --timeout",
+    "cache": "--json",
+    "devices": "--json",
+    "dump": "--output --passes",
+    "explain": "--html --json --no-timing --passes",
+    "export": "--output",
+}
+
+VARIABLES = {
+    "THREADS": ("3", 3),
+    "MATH": ("fast", Math.FAST),
+    "DEBUG": ("1", True),
+    "CHECK": ("1", True),
+    "DISABLE": ("1", True),
+    "CACHE": ("0", False),
+    "CACHE_DIR": ("folder", "folder"),
+    "CACHE_SIZE": ("5", 5),
+}
+
 
 def test_the_names():
     assert sorted(cw.__all__) == sorted(PARAMETERS)
@@ -46,6 +70,20 @@ def test_the_names():
 @pytest.mark.parametrize("name", [name for name in PARAMETERS if PARAMETERS[name]])
 def test_the_parameters(name):
     assert " ".join(inspect.signature(getattr(cw, name)).parameters) == PARAMETERS[name]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_options_of_a_command(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    listed = capsys.readouterr().out.partition("options:")[2].partition("example")[0]
+    assert set(re.findall(r"--[a-z][a-z-]+", listed)) >= set(COMMANDS[command].split())
+
+
+def test_the_variables(monkeypatch):
+    for name, (text, _) in VARIABLES.items():
+        monkeypatch.setenv(f"CLEARWING_{name}", text)
+    assert asdict(from_environment()) == {name.lower(): value for name, (_, value) in VARIABLES.items()}
 
 
 def test_what_a_jitted_function_offers():

@@ -1,6 +1,7 @@
 """Tries the estimators, metrics and SciPy functions that the manual lists."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import scipy
@@ -101,28 +102,43 @@ def outcome(function, *arguments):
     return "Native" if all(str(getattr(f, "__module__", "")).startswith("numpy") for f in calls) else "Host call"
 
 
-def estimator_rows(estimator):
-    kind, options = type(estimator), estimator.get_params()
-    x = X @ X.T if kind is preprocessing.KernelCenterer else X
-    y = LABELS if is_classifier(estimator) else TARGET
-    fitted, use = clone(estimator).fit(x, y), "predict" if hasattr(estimator, "predict") else "transform"
+def inputs_for(estimator):
+    x = X @ X.T if isinstance(estimator, preprocessing.KernelCenterer) else X
+    return x, LABELS if is_classifier(estimator) else TARGET
+
+
+def use_of(estimator):
+    return "predict" if hasattr(estimator, "predict") else "transform"
+
+
+def try_fitting(estimator):
+    kind, options, use = type(estimator), estimator.get_params(), use_of(estimator)
 
     def fitting(x, y):
         with sklearn.config_context(array_api_dispatch=True):
             return getattr(kind(**options).fit(x, y), use)(x)
 
-    name = repr(estimator).replace("'", '"')
-    yield ("Fitting an estimator, and then using it", name), outcome(fitting, x, y)
-    yield (
-        ("`predict` or `transform` of an estimator fitted earlier", name),
-        outcome(lambda x: getattr(fitted, use)(x), x),
-    )
+    return outcome(fitting, *inputs_for(estimator))
 
 
-def rows():
-    found = dict(row for estimator in ESTIMATORS for row in estimator_rows(estimator))
+def try_using(estimator):
+    (x, y), use = inputs_for(estimator), use_of(estimator)
+    fitted = clone(estimator).fit(x, y)
+    return outcome(lambda x: getattr(fitted, use)(x), x)
+
+
+def try_function(function, arguments):
+    return outcome(lambda *given: function(*given), *arguments)
+
+
+def trials():
+    """`{(group, name): trial}`, where a trial says how the entry runs."""
+    found = {}
+    for estimator in ESTIMATORS:
+        name = repr(estimator).replace("'", '"')
+        found["Fitting an estimator, and then using it", name] = partial(try_fitting, estimator)
+        found["`predict` or `transform` of an estimator fitted earlier", name] = partial(try_using, estimator)
     for module, arguments, names in FUNCTIONS:
         for name in names.split():
-            function = getattr(module, name)
-            found[module.__name__, name] = outcome(lambda *given: function(*given), *arguments)
+            found[module.__name__, name] = partial(try_function, getattr(module, name), arguments)
     return found

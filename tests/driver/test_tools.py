@@ -11,6 +11,7 @@ import textwrap
 import threading
 import time
 
+import jupyter_client.manager
 import numpy as np
 import pytest
 import scipy.integrate
@@ -124,10 +125,9 @@ def test_functions_of_a_script_in_other_processes(tmp_path, shared_cache):
 
 
 def test_a_jupyter_kernel_with_cells_redefined(tmp_path, monkeypatch, shared_cache):
-    manager_module = pytest.importorskip("jupyter_client.manager")
     for variable in ("JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
         monkeypatch.setenv(variable, str(tmp_path))
-    manager, client = manager_module.start_new_kernel()
+    manager, client = jupyter_client.manager.start_new_kernel()
     printed = []
     try:
         for cell in [

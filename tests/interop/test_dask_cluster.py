@@ -98,6 +98,20 @@ def test_unaligned_arguments_are_compiled_and_written(client):
     assert client.submit(task, cw.jit(lambda x: np.add(x, 1, out=x), strict=True)).result() == (False, [1, 1, 1, 1])
 
 
+def test_unaligned_arrays_within_containers(client):
+    def step(state, pair):
+        state["x"] += pair[0][0] * pair[1]
+        state["total"] = state["x"].sum()
+
+    def task(function):
+        x, y = (np.zeros(33, np.uint8)[1:].view(float) for _ in range(2))
+        y[:], state, inner = 3, {"x": x, "total": 0.0}, [y]
+        function(state, pair=(inner, 2.0))
+        return state["x"] is x, inner[0] is y, x.tolist(), state["total"]
+
+    assert client.submit(task, cw.jit(step, strict=True)).result() == (True, True, [6, 6, 6, 6], 24)
+
+
 def test_map_blocks_map_overlap_and_xarray(client, notebook):
     x, squash, expected = da.from_array(X, (32, -1)), notebook["squash"], np.tanh(X) * 2 + 1
     np.testing.assert_allclose(x.map_blocks(squash, meta=X[:0]).compute(), expected)

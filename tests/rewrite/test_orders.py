@@ -101,6 +101,22 @@ def test_general_rules(function, args, expected):
     assert multiplications(optimized(compiled(function, *args))) <= expected
 
 
+@pytest.mark.parametrize(
+    ("function", "written", "factored"),
+    [
+        (lambda a, b, c: a @ b + a @ c, 2, 1),
+        (lambda a, b, c: b @ a.T - 2 * (c @ a.T), 2, 1),
+        (lambda a, b, c: a @ b - a @ c + a @ c.T, 3, 1),
+        (lambda a, b, c: a @ b + c @ a, 2, 2),
+    ],
+)
+def test_a_common_factor_is_taken_out_only_where_sums_may_be_regrouped(function, written, factored):
+    whole = [(9 * x).astype(np.int16) for x in (A, B, C)]
+    assert multiplications(optimized(compiled(function, A, B, C))) == written * N**3
+    assert multiplications(optimized(compiled(function, A, B, C, math="fast"))) == factored * N**3
+    assert multiplications(optimized(compiled(function, *whole))) == factored * N**3
+
+
 def test_a_scalar_moves_to_the_small_side():
     graph = optimized(compiled(lambda rate, x, r: rate * x.T @ r, 0.1, X, V))
     assert [node.output.shape for node in graph.body.walk() if node.op == ops.Elementwise("multiply")] == [(D,)]

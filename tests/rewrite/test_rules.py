@@ -26,7 +26,7 @@ LEAVES = [Term("Leaf", number % SETS, number) for number in range(2 * SETS)]
 
 def random_term(rng, pattern):
     """A term of a pattern's form, in which each variable is a leaf or a diagonal matrix."""
-    tokens = iter(re.findall(r"[\w-]+", pattern))
+    tokens, variables = iter(re.findall(r"[\w-]+", pattern)), {}
 
     def delta():
         return Term("Delta", rng.choice([3, 5, 6]))
@@ -34,7 +34,8 @@ def random_term(rng, pattern):
     def parse():
         head = next(tokens)
         if head.islower():
-            return product(delta(), rng.choice(LEAVES[:3])) if rng.random() < 0.3 else rng.choice(LEAVES)
+            term = product(delta(), rng.choice(LEAVES[:3])) if rng.random() < 0.3 else rng.choice(LEAVES)
+            return variables.setdefault(head, term)
         next(tokens)
         if head == "Delta":
             return delta()

@@ -63,6 +63,20 @@ def test_a_mistake_gets_one_line(words, message, capsys):
     assert "Traceback" not in errors
 
 
+def test_a_bad_variable_gets_one_line(monkeypatch, capsys):
+    monkeypatch.setenv("CLEARWING_MATH", "quick")
+    assert main(["cache"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "CLEARWING_MATH='quick' is not allowed: it must be 'exact', 'default' or 'fast'" in line
+
+
+def test_devices_as_json(capsys):
+    assert main(["devices", "--json"]) == 0
+    cpu, simulator, *others = json.loads(capsys.readouterr().out)
+    assert (cpu["name"], cpu["available"], simulator["name"]) == ("cpu", True, "simulator")
+    assert {device["name"].partition(":")[0] for device in others} == {"opencl", "cuda"}
+
+
 def test_bench_takes_its_arguments_from_the_script(capsys):
     assert main(["bench", "model.py:scale", "--contenders", "clearwing", "--json", "--", "101"]) == 0
     figures = json.loads(capsys.readouterr().out)

@@ -57,6 +57,18 @@ def test_a_script_that_fails_is_still_explained(capsys):
     assert "RuntimeError: oops" in err and "clearwing/tools" not in err and out.count("not measured") == 3
 
 
+def test_explain_gives_json_and_fails_for_a_fallback(capsys):
+    Path("model.py").write_text(f"{SCRIPT}\ncw.jit(lambda x: eval('x'))(x)")
+    with pytest.warns(cw.FallbackWarning):
+        assert main(["explain", "model.py", "--json"]) == 1
+    advance, _, _, refused = json.loads(capsys.readouterr().out)
+    assert (
+        advance["fallback"] is None and advance["seconds"] > 0 and "model.py:23: cannot compile" in refused["fallback"]
+    )
+    assert sum(line["share"] for line in advance["lines"]) == pytest.approx(1, abs=0.1)
+    assert any("host call: random" in line["remarks"] for line in advance["lines"])
+
+
 def test_dump_writes_code_and_maps(capsys):
     assert main(["dump", "model.py", "--passes", "numpy|llvm:o|asm"]) == 0
     written = [path for path in capsys.readouterr().out.split() if "/lambda/" in path]
@@ -83,10 +95,17 @@ def test_mistakes_get_one_line(words, message, capsys):
     assert message in line
 
 
+def test_nothing_can_be_explained_while_compiling_is_off(monkeypatch, capsys):
+    monkeypatch.setenv("CLEARWING_DISABLE", "1")
+    assert main(["explain", "model.py"]) == 2
+    assert "CLEARWING_DISABLE is set" in capsys.readouterr().err
+
+
 def test_cache_shows_and_clears(tmp_path, capsys):
     with cw.options(cache=True, cache_dir=tmp_path / "cache"):
         cw.jit(lambda x: x + 1, strict=True)(np.ones(3))
         count = len(list((tmp_path / "cache/code").iterdir()))
         assert main(["cache"]) == 0 and f"entries: {count}\n" in capsys.readouterr().out and count
+        assert main(["cache", "--json"]) == 0 and json.loads(capsys.readouterr().out)["entries"] == count
         assert main(["cache", "clear"]) == 0 and f"removed: {count}\nentries: 0\n" in capsys.readouterr().out
     assert not list((tmp_path / "cache/code").iterdir())

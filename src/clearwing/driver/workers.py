@@ -19,6 +19,7 @@ from clearwing.support.locks import COMPILER_LOCK
 MOST_BORROWED_CALLS = 64
 """A copy is compared at each call that borrows code, so after this many it gets its own."""
 
+_DEEPEST = 6  # Of the containers around an array. A list may hold itself.
 _MOST_COPIES = 64
 _COPIES: OrderedDict[bytes, Any] = OrderedDict()
 
@@ -69,25 +70,49 @@ def _align_variables(jitted: Any) -> None:
 
 def needs_alignment(arguments: Sequence[Any]) -> bool:
     """Whether `call_aligned` should make the call. Arrays that share memory would no longer do so as copies."""
-    if not any(map(is_unaligned, arguments)) or not in_worker_task():
+    arrays = _arrays_in(list(arguments)) if in_worker_task() else {}
+    if not any(map(is_unaligned, arrays.values())):
         return False
-    arrays = {id(argument): argument for argument in arguments if isinstance(argument, np.ndarray)}
     return not any(np.may_share_memory(*pair) for pair in combinations(arrays.values(), 2))
 
 
 def call_aligned(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Calls with aligned copies, and hands back what was written to them."""
-    originals = {id(value): value for value in (*args, *kwargs.values()) if is_unaligned(value)}
-    copies = {key: original.copy("K") for key, original in originals.items()}
-    for key, original in originals.items():
-        copies[key].flags.writeable = original.flags.writeable
+    call = [*args, *kwargs.values()]
+    pairs = [(array, array.copy("K")) for array in _arrays_in(call).values() if is_unaligned(array)]
+    for original, copy in pairs:
+        copy.flags.writeable = original.flags.writeable
+    _swapped(call, {id(original): copy for original, copy in pairs})
     try:
-        keywords = {name: copies.get(id(value), value) for name, value in kwargs.items()}
-        return function(*(copies.get(id(value), value) for value in args), **keywords)
+        return function(*call[: len(args)], **dict(zip(kwargs, call[len(args) :], strict=True)))
     finally:
-        for key, original in originals.items():
+        _swapped(call, {id(copy): original for original, copy in pairs})
+        for original, copy in pairs:
             if original.flags.writeable:
-                original[...] = copies[key]
+                original[...] = copy
+
+
+def _items(value: Any, depth: int) -> list[tuple[Any, Any]]:
+    """The keys and the items of a plain container."""
+    if depth > _DEEPEST or type(value) not in (tuple, list, dict):
+        return []
+    return list(value.items() if type(value) is dict else enumerate(value))
+
+
+def _arrays_in(value: Any, depth: int = 0) -> dict[int, Any]:
+    if isinstance(value, np.ndarray):
+        return {id(value): value}
+    return {key: array for _, item in _items(value, depth) for key, array in _arrays_in(item, depth + 1).items()}
+
+
+def _swapped(value: Any, others: Mapping[int, Any], depth: int = 0) -> Any:
+    """The value with some arrays in place of others. A list or a dict stays itself, since the call may change it."""
+    changed = {key: new for key, old in _items(value, depth) if (new := _swapped(old, others, depth + 1)) is not old}
+    if changed and type(value) is tuple:
+        return tuple(changed.get(position, item) for position, item in enumerate(value))
+    for key, new in changed.items():
+        value[key] = new
+    return others.get(id(value), value)
 
 
 def _digest(jitted: Any) -> bytes | None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,10 +11,9 @@ import numpy as np
 import optree
 
 from clearwing.backends.stablehlo import written_arguments
-from clearwing.capture.boundary import Captured, History, ProgramRaises
+from clearwing.capture.boundary import Captured, History
 from clearwing.capture.boundary.results import Built, Choice, Constant, Input, Output, Recipe
 from clearwing.capture.boundary.sources import Fetcher, describe
-from clearwing.driver.fallback import Report
 from clearwing.driver.jit import Jitted
 from clearwing.driver.pipeline import Compilation, optimize, trace
 from clearwing.driver.settings import Settings
@@ -42,15 +40,6 @@ class Closed:
 
     def returning(self, results: Sequence[Value]) -> Graph:
         return replace(self.graph, body=replace(self.graph.body, results=tuple(results)))
-
-
-@contextmanager
-def reporting(fn: Any) -> Iterator[None]:
-    """Gives a refusal the user's file and line."""
-    try:
-        yield
-    except Unsupported as refusal:
-        raise Report(getattr(fn, "py_func", fn), refusal).error() from refusal.__cause__
 
 
 def is_variable(leaf: Any) -> bool:
@@ -83,10 +72,7 @@ def close(
     function, settings = (fn.py_func, fn.settings) if isinstance(fn, Jitted) else (fn, Settings())
     compilation = Compilation(replace(settings, backend="_evaluator", xla_options=None), settings.options())
     with COMPILER_LOCK:
-        try:
-            captured = trace(compilation, function, args, kwargs, History())
-        except ProgramRaises as signal:
-            raise (signal.__cause__ or signal) from None
+        captured = trace(compilation, function, args, kwargs, History())
         graph = optimize(compilation)
     fetch, body = Fetcher((*args, *kwargs.values())), graph.body
     given = {parameter: fetch(source) for parameter, source in zip(body.parameters, captured.sources, strict=True)}

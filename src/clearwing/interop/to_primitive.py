@@ -11,7 +11,8 @@ import numpy as np
 
 from clearwing.backends.stablehlo import standalone_module
 from clearwing.driver.backends.xla_bridge import Embedded
-from clearwing.interop.closed import Closed, close, distinct_copy, reporting
+from clearwing.driver.reporting import reporting
+from clearwing.interop.closed import Closed, close, distinct_copy
 from clearwing.ir import ops
 from clearwing.ir.types import DType
 from clearwing.support.errors import GuardFailed, Unsupported
@@ -52,4 +53,4 @@ def _refuse_what_jax_cannot_do(closed: Closed) -> None:
     for node in closed.graph.body.walk():
         if isinstance(node.op, ops.Check) and node.op.error is GuardFailed:
             reason = "it needs a value here while compiling, and JAX has only shapes then"
-            raise Unsupported(reason, next(iter(node.spans), None), "Make the argument that it comes from static.")
+            raise Unsupported(reason, node.span, "Make the argument that it comes from static.")

@@ -8,7 +8,8 @@ from typing import Any
 import optree
 
 from clearwing.backends.stablehlo import standalone_module
-from clearwing.interop.closed import close_call, reporting
+from clearwing.driver.reporting import reporting
+from clearwing.interop.closed import close_call
 
 
 def export(fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:

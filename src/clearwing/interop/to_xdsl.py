@@ -12,7 +12,8 @@ from xdsl.dialects.func import Func
 from xdsl.parser import Parser
 
 from clearwing.backends.stablehlo import standalone_module
-from clearwing.interop.closed import close_call, reporting
+from clearwing.driver.reporting import reporting
+from clearwing.interop.closed import close_call
 from clearwing.support.errors import Unsupported
 
 

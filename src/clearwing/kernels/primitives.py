@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from clearwing.kernels.items import Group
-from clearwing.kernels.spaces import as_shape
+from clearwing.kernels.spaces import NdRange, Space, as_shape
 from clearwing.support.wrappers import Native
 
 _ORDERS = ("acquire", "release", "acq_rel", "seq_cst")
@@ -61,6 +62,11 @@ class LocalAccessor:
     def __init__(self, shape: Any, dtype: Any) -> None:
         object.__setattr__(self, "shape", as_shape(shape, "local memory"))
         object.__setattr__(self, "dtype", _numeric(dtype, "local memory"))
+
+
+def require_groups_for(space: Space, arguments: Sequence[Any]) -> None:
+    if not isinstance(space, NdRange) and any(isinstance(argument, LocalAccessor) for argument in arguments):
+        raise TypeError("local memory belongs to a work-group: launch the kernel over an `NdRange`")
 
 
 def PrivateArray(shape: Any, dtype: Any, fill_zeros: bool = False) -> Any:

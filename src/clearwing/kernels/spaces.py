@@ -7,7 +7,7 @@ import operator
 from dataclasses import dataclass, field
 from typing import Any
 
-_MOST_ITEMS = 2**48
+_MOST_ITEMS = 2**48  # As `symbolic.LARGEST_EXTENT`, which would cost every `import clearwing` the package.
 
 
 def as_shape(extents: Any, what: str) -> tuple[int, ...]:

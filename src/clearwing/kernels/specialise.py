@@ -29,11 +29,12 @@ from clearwing.capture.signals import Raised
 from clearwing.capture.values import Variant, is_number, type_of
 from clearwing.driver.backends import Runner, native
 from clearwing.driver.pipeline import Compilation
+from clearwing.driver.reporting import reporting
 from clearwing.driver.settings import CacheInfo
 from clearwing.ir.graph import Graph, Value
 from clearwing.ir.intrinsics import Subroutine
 from clearwing.ir.types import DType, Ref, Tensor
-from clearwing.kernels.compiling import reporting, simplified, trace_device_code
+from clearwing.kernels.compiling import simplified, trace_device_code
 from clearwing.kernels.functions import DeviceFunction
 from clearwing.kernels.signatures import ArgumentType, Signature, Types
 from clearwing.kernels.tracing import device_code, run_body

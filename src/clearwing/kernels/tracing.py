@@ -1,4 +1,4 @@
-"""Captures device code: the start of a kernel, the primitives within it, and what it may not do."""
+"""Captures device code: the start of a kernel, and the primitives within it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from clearwing.analysis.aliasing import base_of
-from clearwing.analysis.outputs import written_refs
 from clearwing.array.convert import as_dim, as_stored
 from clearwing.array.scalars import NumpyScalar, python_int
 from clearwing.array.tracer import Tracer
@@ -20,20 +18,18 @@ from clearwing.capture.natives import natively
 from clearwing.capture.signals import Raised, Unreachable
 from clearwing.capture.values import Failure
 from clearwing.ir import intrinsics, ops
-from clearwing.ir.graph import Graph, Node, Value
+from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, DType, Ref, Tensor, Type
 from clearwing.kernels import primitives
 from clearwing.kernels.items import Item, NdItem, Position
-from clearwing.kernels.primitives import WORKER, LocalAccessor
+from clearwing.kernels.limits import reserve
+from clearwing.kernels.primitives import WORKER, LocalAccessor, require_groups_for
 from clearwing.kernels.spaces import NdRange, Space
 from clearwing.support.errors import Unsupported
-from clearwing.support.tracebacks import located
-from clearwing.symbolic import Dim, Symbol, dense_strides, floor_divide, free_symbols, hint
+from clearwing.symbolic import Dim, Symbol, dense_strides, floor_divide, hint
 
 TARGET: ContextVar[str] = ContextVar("clearwing_target", default="cpu")
 """The kind of device that is being compiled for."""
-
-_MISTAKES = (TypeError, AttributeError)
 
 
 class TracedWorker:
@@ -56,9 +52,8 @@ class TracedWorker:
 
     def private_array(self, shape: tuple[int, ...], dtype: DType, zeroed: bool) -> Tracer:
         contents = [self.builder.broadcast(self.builder.constant(0, dtype), shape)] if zeroed else []
-        return Tracer(
-            self.builder.emit(_reserve(len(shape)), contents, [Ref(dtype, shape, dense_strides(shape))]).output
-        )
+        ref = Ref(dtype, shape, dense_strides(shape))
+        return Tracer(self.builder.emit(reserve(len(shape)), contents, [ref]).output)
 
     def cell(self, array: Any, index: Any) -> Any:
         indices = index if isinstance(index, tuple) else (index,)
@@ -79,12 +74,6 @@ class TracedWorker:
 
     def branch(self, condition: Any, unless: Callable[[], None]) -> None:
         branch(self.context, self.context.truth(condition), lambda: None, unless)
-
-
-@functools.cache
-def _reserve(rank: int) -> ops.Allocate:
-    """The op of a local or private array. Its identity tells such an array from one that NumPy would allocate."""
-    return ops.Allocate(tuple(range(rank)))
 
 
 def _run_natively(function: Callable[..., Any], context: Context, /, *arguments: Any, **keywords: Any) -> Any:
@@ -128,22 +117,20 @@ def run_body(context: Context, function: Any, arguments: Arguments, keywords: Ke
 
 def stage_launch(context: Context, function: Any, space: Space, arguments: Arguments) -> None:
     with device_code(context) as worker:
+        natively(require_groups_for, space, arguments)
         accessors = {id(argument): argument for argument in arguments if isinstance(argument, LocalAccessor)}
-        if accessors and not isinstance(space, NdRange):
-            raise Raised(TypeError("local memory belongs to a work-group: launch the kernel over an `NdRange`"))
-        shared = {
-            key: worker.private_array(
-                _fixed(context, local, "shape"), context.boundary.attribute(local, "dtype"), False
-            )
-            for key, local in accessors.items()
-        }
+        shared = {key: _local_array(worker, local) for key, local in accessors.items()}
         item, ids = _work_item(context, space)
-        worker.call(
-            intrinsics.Launch(isinstance(space, NdRange)), [array.ref for array in shared.values()], symbols=ids
-        )
+        launch = intrinsics.Launch(grouped=isinstance(space, NdRange))
+        worker.call(launch, [array.ref for array in shared.values()], symbols=ids)
         result = run_body(context, function, [item, *(shared.get(id(value), value) for value in arguments)], {})
     if result is not None:
         raise Unsupported("it returns a value, which a kernel cannot do", advice="Store the value in an array.")
+
+
+def _local_array(worker: TracedWorker, local: LocalAccessor) -> Tracer:
+    shape, dtype = _fixed(worker.context, local, "shape"), worker.context.boundary.attribute(local, "dtype")
+    return worker.private_array(shape, dtype, zeroed=False)
 
 
 def _work_item(context: Context, space: Space) -> tuple[Item | NdItem, list[Symbol]]:
@@ -166,37 +153,3 @@ def _fixed(context: Context, owner: object, name: str) -> tuple[int, ...]:
     """A shape that the code is compiled for."""
     extents = [context.boundary.concrete(as_dim(extent)) for extent in context.boundary.attribute(owner, name)]
     return tuple(extent for extent in extents if extent is not None)
-
-
-def require_device_code(graph: Graph, forked: bool) -> None:
-    """Refuses what needs Python or a heap, and raises a mistake that lies in a branch.
-
-    If the code has `forked` on the type of a value, such a branch may be for a type that never arrives.
-    """
-    written = {base_of(ref) for node in graph.body.walk() for ref in written_refs(node)}
-    for node in graph.body.walk():
-        span = next(iter(node.spans), None)
-        match node.op:
-            case ops.Call(function) if not isinstance(function, intrinsics.Intrinsic):
-                name = getattr(function, "__name__", "a function")
-                raise Unsupported(
-                    f"`{name}` needs a host call to Python, which device code cannot make",
-                    span,
-                    'Do that outside the kernel, or use device="simulator" to debug it.',
-                )
-            case ops.Allocate() if _allocates(node, written):
-                raise Unsupported(
-                    "it allocates an array, which device code cannot do",
-                    span,
-                    "Use a `cw.PrivateArray`, pass the array in, or work on one element at a time.",
-                )
-            case ops.Check(error, message) if error is NameError or (error in _MISTAKES and not forked):
-                raise located(error(message.format(*"?" * len(node.inputs))), node.spans)
-
-
-def _allocates(node: Node, written: set[Value]) -> bool:
-    """An array with no axes needs no memory, and nor does a table that is only read, as of a tuple that is indexed."""
-    shape = node.output.shape
-    is_listed = any(isinstance(contents.op, ops.Constant | ops.Concatenate) for contents in node.inputs)
-    is_table = is_listed and not free_symbols(*shape) and node.output not in written
-    return bool(shape) and not is_table and node.op is not _reserve(len(shape))

@@ -6,7 +6,8 @@ becomes a leaf with a *definition*, so that extraction can choose between using 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -125,6 +126,8 @@ class _Lifter:
         self.expression, self.uses, self.bearing = expression, uses, bearing
         self.is_free = expression.math is Math.FAST
         self.steps = 0
+        self.summed: list[int] = []  # The indices that sums have taken so far.
+        self.spare: list[int] = []  # Those that the term being lifted may take again.
 
     def operand(self, value: Value, targets: Shape, place: _Place) -> Term:
         is_private = self._is_private(value) and (bool(place.definitions) or not self.expression.is_one_loop)
@@ -156,8 +159,8 @@ class _Lifter:
         """The term for a value's own op, or None if the value is to be a leaf."""
         if not self._opens(value, place):
             return None
-        spare = MOST_INDICES - len(self.expression.extents) - sum(len(operand.shape) for operand in value.operands)
-        if self.steps >= _MOST_STEPS or spare < 0:
+        room = MOST_INDICES - len(self.expression.extents) - sum(len(operand.shape) for operand in value.operands)
+        if self.steps >= _MOST_STEPS or room < 0:
             self.expression.is_cut_short = True
             return None
         self.steps += 1
@@ -183,6 +186,8 @@ class _Lifter:
                 )
             case ops.Elementwise("divide"), [_, divisor]:
                 return self.is_free or not structure.viewed(divisor).shape
+            case ops.Elementwise("add" | "subtract"), terms if self.is_free and structure.share_a_factor(*terms):
+                return True
             case ops.Elementwise("add" | "subtract"), terms:
                 return is_enclosed and (self.is_free or place.is_indexed or any(map(structure.is_diagonal, terms)))
         return is_enclosed and structure.masked_diagonal(value) is not None
@@ -212,8 +217,11 @@ class _Lifter:
             case ops.Elementwise("divide"), [dividend, divisor]:
                 return product(lifted(dividend), self._leaf(replace(_viewing(divisor, targets), divides=True)))
             case ops.Elementwise("add" | "subtract" as name), [left, right]:
-                terms = lifted(left), lifted(right)
-                return Term("Add", terms[0].indices | terms[1].indices, 1 if name == "add" else -1, terms)
+                earlier = len(self.summed)
+                first = lifted(left)
+                with self._reusing(self.summed[earlier:] if self.is_free else []):
+                    second = lifted(right)
+                return Term("Add", first.indices | second.indices, 1 if name == "add" else -1, (first, second))
         diagonal = structure.masked_diagonal(value)
         delta = diagonal and self._delta(diagonal[0], targets)
         return product(delta, lifted(diagonal[1])) if diagonal and delta else None
@@ -221,12 +229,12 @@ class _Lifter:
     def _contraction(
         self, operands: Sequence[Value], labels: Sequence[Sequence[int]], targets: dict[int, Dim], place: _Place
     ) -> Term:
-        first = len(self.expression.extents)
+        earlier = len(self.summed)
         for operand, own in zip(operands, labels, strict=True):
             for label, extent in zip(own, operand.shape, strict=True):
                 if label not in targets:
-                    targets[label] = 0 if extent == 1 else self._fresh_index(extent)
-        summed = (1 << len(self.expression.extents)) - (1 << first)
+                    targets[label] = 0 if extent == 1 else self._summed_index(extent)
+        summed = sum(1 << index for index in self.summed[earlier:])
         views = [_viewing(operand, tuple(targets[label] for label in own)) for operand, own in zip(operands, labels)]
         if _is_delicate(views):
             factors = [self._leaf(view) for view in views]
@@ -240,9 +248,23 @@ class _Lifter:
             term = product(term, self._leaf(Leaf(self.expression.extents[index])))
         return term
 
-    def _fresh_index(self, extent: Dim) -> Dim:
-        self.expression.extents.append(extent)
-        return axis(len(self.expression.extents) - 1)
+    @contextmanager
+    def _reusing(self, indices: Sequence[int]) -> Iterator[None]:
+        """The two terms of a sum can have a common factor only if they sum over indices of the same names."""
+        offered = [index for index in dict.fromkeys(indices) if index not in self.spare]
+        self.spare = offered + self.spare
+        yield
+        self.spare = [index for index in self.spare if index not in offered]
+
+    def _summed_index(self, extent: Dim) -> Dim:
+        extents = self.expression.extents
+        index = next((index for index in self.spare if extents[index] == extent), len(extents))
+        if index in self.spare:
+            self.spare.remove(index)
+        else:
+            extents.append(extent)
+        self.summed.append(index)
+        return axis(index)
 
     def _delta(self, value: Value, targets: Shape) -> Term | None:
         gap = structure.index_gap(value)

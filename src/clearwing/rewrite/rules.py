@@ -80,6 +80,13 @@ RULES = (
     ),
     Rule("distribute", _TIMES_SUM, _DISTRIBUTED, Math.FAST, (_BOTH_SUM_ALIKE,)),
     Rule(
+        "factor",
+        "(Add k sign (Product i a c) (Product j b c))",
+        "(Product k (Add (| A B) sign a b) c)",
+        Math.FAST,
+        (f"(= {_without('(| A C)', 'i')} {_without('(| B C)', 'j')})",),  # Both sum over the same indices.
+    ),
+    Rule(
         "sum-of-terms",
         "(Sum k (Add j sign a b))",
         "(Add k sign (Sum (& k A) a) (Sum (& k B) b))",

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir import ops
-from clearwing.ir.builder import constant_of
+from clearwing.ir.builder import constant_of, primitive_of
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Tensor
 from clearwing.simplify.folding.broadcasts import varying_axes
-from clearwing.symbolic import Dim, Shape, Symbol
+from clearwing.symbolic import Dim, IndexMap, Shape, Symbol
 
 _UNKNOWN_TRIPS = 16
 _LINEAR = ("add", "subtract", "multiply", "divide", "negative", "where", "bitwise_and")
-
-
-def primitive(value: Value) -> str | None:
-    return value.op.name if isinstance(value.op, ops.Elementwise) else None
 
 
 def viewed(value: Value) -> Value:
@@ -29,7 +25,7 @@ def index_gap(value: Value) -> Dim | None:
         case ops.Cast(), _:
             return index_gap(value.operands[0])
         case ops.Reindex(index_map), _ if (gap := index_gap(value.operands[0])) is not None:
-            return type(index_map)(value.operands[0].shape, (gap,)).after(index_map).targets[0]
+            return IndexMap(value.operands[0].shape, (gap,)).after(index_map).targets[0]
         case ops.Elementwise("equal"), [ops.Iota(left), ops.Iota(right)] if left.shape == right.shape:
             return left.targets[0] - right.targets[0]
     return None
@@ -38,10 +34,10 @@ def index_gap(value: Value) -> Dim | None:
 def masked_diagonal(value: Value) -> tuple[Value, Value] | None:
     """The mask and the contents of a `where` that is zero off a diagonal, as `np.diag` makes, or of a cast of one."""
     chosen = value.operands[0] if isinstance(value.op, ops.Cast) else value
-    if primitive(chosen) == "bitwise_and" and chosen.dtype.kind == "b":  # What a `where` of booleans is folded to.
+    if primitive_of(chosen) == "bitwise_and" and chosen.dtype.kind == "b":  # What a `where` of booleans is folded to.
         pairs = (chosen.operands[0], chosen.operands[1]), (chosen.operands[1], chosen.operands[0])
         return next((pair for pair in pairs if index_gap(pair[0]) is not None), None)
-    if primitive(chosen) != "where":
+    if primitive_of(chosen) != "where":
         return None
     mask, contents, rest = chosen.operands
     return (mask, contents) if index_gap(mask) is not None and constant_of(viewed(rest)) == 0 else None
@@ -53,17 +49,31 @@ def is_diagonal(value: Value, depth: int = 6) -> bool:
     if index_gap(value) is not None or masked_diagonal(value):
         return True
     verdicts = (is_diagonal(operand, depth - 1) for operand in value.operands)
-    if depth and primitive(value) in ("add", "subtract"):
+    if depth and primitive_of(value) in ("add", "subtract"):
         return all(verdicts)
-    return bool(depth) and primitive(value) in ("multiply", "divide", "negative") and any(verdicts)
+    return bool(depth) and primitive_of(value) in ("multiply", "divide", "negative") and any(verdicts)
 
 
 def is_product_of_difference(value: Value, depth: int = 4) -> bool:
     """Whether a value has a sum or a difference among its factors, as centring by `(eye - ones / n) @ x` does."""
-    if not depth or not (isinstance(value.op, ops.Contract) or primitive(value) in ("multiply", "divide")):
+    if not depth or not (isinstance(value.op, ops.Contract) or primitive_of(value) in ("multiply", "divide")):
         return False
     factors = [factor for factor in map(viewed, value.operands) if factor.shape]
-    return any(primitive(each) in ("add", "subtract") or is_product_of_difference(each, depth - 1) for each in factors)
+    has_sum = any(primitive_of(each) in ("add", "subtract") for each in factors)
+    return has_sum or any(is_product_of_difference(each, depth - 1) for each in factors)
+
+
+def share_a_factor(left: Value, right: Value) -> bool:
+    """Whether two sums of matrix products have a factor in common, as `a @ b` and `2 * a @ c` do."""
+    return not _factors(left).isdisjoint(_factors(right))
+
+
+def _factors(value: Value, depth: int = 4) -> set[Value]:
+    value = viewed(value)
+    if not depth or not (isinstance(value.op, ops.Contract) or primitive_of(value) in _LINEAR):
+        return set()
+    own = {viewed(operand) for operand in value.operands} if isinstance(value.op, ops.Contract) else set()
+    return own.union(*(_factors(operand, depth - 1) for operand in value.operands))
 
 
 def product_bearing(graph: Graph) -> set[Value]:
@@ -85,10 +95,10 @@ def _is_linear(op: ops.Op) -> bool:
 
 
 def _is_product(value: Value) -> bool:
-    if primitive(value) == "multiply":
+    if primitive_of(value) == "multiply":
         left, right = (set(varying_axes(operand)) for operand in value.operands)
         return bool(left - right and right - left)
-    return isinstance(value.op, ops.Contract) or (primitive(value) == "equal" and index_gap(value) is not None)
+    return isinstance(value.op, ops.Contract) or (primitive_of(value) == "equal" and index_gap(value) is not None)
 
 
 class Repetitions:

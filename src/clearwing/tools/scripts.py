@@ -57,7 +57,6 @@ def intercept(target: Target) -> Call:
     What the script prints goes to standard error, which leaves standard output to the tool.
     """
     module = ModuleType("__main__")
-    module.__file__ = str(target.script)
     calls: list[Call] = []
 
     def on_call(frame: FrameType, event: str, argument: object) -> None:
@@ -66,9 +65,8 @@ def intercept(target: Target) -> Call:
             raise _Intercepted
 
     try:
-        code = compile(target.script.read_bytes(), target.script, "exec", dont_inherit=True)
-        with as_main(module, target.script, target.argv), cw.options(disable=True), _tracing(on_call):
-            exec(code, vars(module))
+        with cw.options(disable=True), _tracing(on_call):
+            run_as_main(module, target.script, target.argv)
     except _Intercepted:
         pass
     except SystemExit as stop:
@@ -124,16 +122,15 @@ def _describe_failure(error: Exception, target: Target) -> str:
     return f"{place}: {type(error).__name__}: {error} (before any call of `{target.name}`)"
 
 
-@contextlib.contextmanager
-def as_main(module: ModuleType, script: Path, argv: Iterable[str]) -> Iterator[None]:
-    """Sets things up as `python script.py` does, but sends what is printed to standard error."""
+def run_as_main(module: ModuleType, script: Path, argv: Iterable[str]) -> None:
+    """Runs a script in a module as `python script.py` would, but sends what is printed to standard error."""
     saved = sys.modules["__main__"], sys.argv
-    sys.modules["__main__"], sys.argv = module, [str(script), *argv]
+    sys.modules["__main__"], sys.argv, module.__file__ = module, [str(script), *argv], str(script)
     # The folder stays on the path, since the function may import its neighbours when it is called.
     sys.path.insert(0, str(script.parent))
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            yield
+            exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(module))
     finally:
         sys.modules["__main__"], sys.argv = saved
 

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from clearwing.analysis.ranges import in_range
 from clearwing.backends.numpy_source import elementwise
 from clearwing.backends.numpy_source.code import Code, binary, call, joined, method, subscript, text, tuple_of
-from clearwing.backends.numpy_source.dims import Dims
 from clearwing.backends.numpy_source.elementwise import literal, typed
-from clearwing.backends.numpy_source.preamble import Preamble, dtype_name
-from clearwing.backends.numpy_source.views import Views, letters, transposed, varying
+from clearwing.backends.numpy_source.expressions import Expressions
+from clearwing.backends.numpy_source.preamble import dtype_name
+from clearwing.backends.numpy_source.views import letters, transposed, varying
 from clearwing.ir import ops
+from clearwing.ir.builder import primitive_of
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64, DType, Opaque, Ref
 from clearwing.rewrite import structure
-from clearwing.symbolic import IndexMap, Symbol, at_most, axis
+from clearwing.symbolic import IndexMap, at_most, axis
 
 HELPERS = {
     "make_complex": '''
@@ -45,30 +46,6 @@ _TRUTH_METHODS = {
     **dict.fromkeys(["add", "maximum", "bitwise_or"], "any"),
     **dict.fromkeys(["multiply", "minimum", "bitwise_and"], "all"),
 }
-_LONGEST_LITERAL = 4096
-
-
-class Expressions:
-    """What both dialects share. A value that is not in `variables` is written out where it is used."""
-
-    def __init__(self, preamble: Preamble, symbols: dict[Symbol, Code]) -> None:
-        self.preamble, self.symbols = preamble, symbols
-        self.variables: dict[Value, Code] = {}
-        self.dims = Dims(symbols)
-        self.views = Views(self.dims)
-
-    def resolve(self, value: Value) -> tuple[Value, IndexMap]:
-        """The value that a chain of written-out views and reads starts from, and the map into it."""
-        index_map = IndexMap.identity(value.shape)
-        while value not in self.variables and isinstance(value.op, ops.Reindex | ops.Read):
-            index_map = value.op.map.after(index_map) if isinstance(value.op, ops.Reindex) else index_map
-            value = value.operands[0]
-        return value, index_map
-
-    def table(self, constant: ops.Constant) -> Code:
-        if constant.array.size > _LONGEST_LITERAL:
-            return method(text(self.preamble.spell(constant.array)), "copy").fresh(True)
-        return elementwise.array_literal(constant.array)
 
 
 class Arrays(Expressions):
@@ -169,16 +146,16 @@ class Arrays(Expressions):
         if not contents.shape or isinstance(value.op, ops.Cast) or contents in self.variables:
             return None
         base, index_map = self.resolve(contents)
-        if base is contents or (structure.primitive(value) == "where" and _is_negative_zero(value.operands[2])):
+        if base is contents or (primitive_of(value) == "where" and _is_negative_zero(value.operands[2])):
             return None
         return call("np.diag", self._view(base, index_map.after(IndexMap(value.shape[:1], (axis(0),) * 2)))).fresh(True)
 
     def _conjugate(self, value: Value) -> Code | None:
-        if structure.primitive(value) != "complex" or structure.primitive(value.operands[1]) != "negative":
+        if primitive_of(value) != "complex" or primitive_of(value.operands[1]) != "negative":
             return None
         real, negated = value.operands
         (imag,) = negated.operands
-        names = structure.primitive(real), structure.primitive(imag)
+        names = primitive_of(real), primitive_of(imag)
         if names != ("real", "imag") or real.operands != imag.operands or self.variables.keys() & {real, negated, imag}:
             return None
         source = self.strong(real.operands[0])

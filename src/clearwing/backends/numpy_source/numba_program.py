@@ -210,9 +210,8 @@ class _NumbaProgram(Program):
         elif list(order) == sorted(order) and self._is_spare(node.inputs[0], node):
             self.define(ref, self.variables[node.inputs[0]])
         else:
-            self.define(
-                ref, self._filled(self._empty(ref, order), ref.shape, partial(self.elements.at, node.inputs[0]))
-            )
+            element = partial(self.elements.at, node.inputs[0])
+            self.define(ref, self._filled(self._empty(ref, order), ref.shape, element))
 
     def _safe(self, contents: Value, spoils: Callable[[Value, Value, Shape, Shape], bool]) -> Callable[[Shape], Code]:
         """The elements of a tensor, from a copy if storing some `spoils` an access that others make."""
@@ -274,10 +273,8 @@ class _NumbaProgram(Program):
         """`Compress` or its inverse: the true elements of the mask take consecutive rows."""
         (source, mask), row = node.inputs, Symbol("row", 0)
         compresses = isinstance(node.op, ops.Compress)
-        array, counter = (
-            self._empty(node.output, maker="np.empty" if compresses else "np.zeros"),
-            self.declare_symbol(row),
-        )
+        array = self._empty(node.output, maker="np.empty" if compresses else "np.zeros")
+        counter = self.declare_symbol(row)
         self.assign(counter, text("0"))
         with self._over(mask.shape) as outer, self.when(self.elements.at(mask, outer)):
             with self._over(source.shape[len(mask.shape) if compresses else 1 :]) as inner:
@@ -348,9 +345,8 @@ class _NumbaProgram(Program):
                 bounds = [self.dims(first), call("min", self.dims(first + _BLOCK), self.dims(extent))]
                 part = self._local(None, Tensor(dtype), start)
             with self._count(extent, *bounds) as known[label]:
-                self._set(
-                    part, self._combine(combiner, dtype, part, self._total(combiner, dtype, loops[1:], known, term))
-                )
+                inner = self._total(combiner, dtype, loops[1:], known, term)
+                self._set(part, self._combine(combiner, dtype, part, inner))
             if part is not total:
                 self._set(total, binary(total, "+", part))
         return total
@@ -366,9 +362,8 @@ class _NumbaProgram(Program):
                 indices, is_first = (*outer[:along], index, *outer[along:]), binary(self.dims(index), "==", text("0"))
                 element = self._local(None, Tensor(source.dtype), self.elements.at(source, indices))
                 if isinstance(op, ops.Scan) and array is not None:
-                    self._set(
-                        held, conditional(is_first, element, self._combine(op.combiner, value.dtype, held, element))
-                    )
+                    running = self._combine(op.combiner, value.dtype, held, element)
+                    self._set(held, conditional(is_first, element, running))
                     self._set(self._item(array, indices), held)
                 else:
                     with self.when(binary(is_first, "or", self._beats(op.combiner, source.dtype, element, held))):

@@ -26,9 +26,9 @@ from clearwing.backends.numpy_source.program import PYTHON_TYPES, Program
 from clearwing.backends.numpy_source.source import Source
 from clearwing.backends.numpy_source.views import is_identity, transposed
 from clearwing.ir import ops
+from clearwing.ir.builder import primitive_of
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import Opaque, Ref, Tensor
-from clearwing.rewrite.structure import primitive
 from clearwing.symbolic import IndexMap, dense_strides
 
 
@@ -78,11 +78,8 @@ class _NumpyProgram(Program):
                 self._store(self.define(node.output, self._writeable(inputs[0], node)), inputs[0], index_map, inputs[1])
             case ops.Expand():
                 zeros = call("np.zeros", self.dims.shape(node.output.shape), dtype_name(node.output.dtype)).fresh(True)
-                self.do(
-                    subscript(self.define(node.output, zeros), [arrays.strong(inputs[1])]),
-                    " = ",
-                    arrays.code(inputs[0]),
-                )
+                chosen = subscript(self.define(node.output, zeros), [arrays.strong(inputs[1])])
+                self.do(chosen, " = ", arrays.code(inputs[0]))
             case ops.Scatter(combiner):
                 self._scatter(combiner, inputs[0], inputs[1], inputs[2:])
             case ops.Call() as op:
@@ -110,25 +107,20 @@ class _NumpyProgram(Program):
             return transposed(call("np.empty", shape, dtype=None if dtype == "np.float64" else dtype), back)
         (contents,) = node.inputs
         if not ref.shape or not ref.dtype.isnative:
-            return transposed(
-                call("np.array", transposed(self.arrays.strong(contents), order), dtype, order='"C"'), back
-            )
+            slowest_first = transposed(self.arrays.strong(contents), order)
+            return transposed(call("np.array", slowest_first, dtype, order='"C"'), back)
         if not in_c_order and list(order) != sorted(order)[::-1]:
             return transposed(method(self.arrays.permuted(contents, order), "copy"), back)
         is_shared = contents in self.fresh and self.placement.may_share(contents, node)
         code = self.variables[contents] if is_shared else self._writeable(contents, node)
         self.fresh.discard(contents)
-        if in_c_order:
-            return (
-                code
-                if code.is_row_major and not isinstance(contents.op, ops.Call)
-                else call("np.ascontiguousarray", code)
-            )
-        return call("np.asfortranarray", code)
+        if in_c_order and code.is_row_major and not isinstance(contents.op, ops.Call):
+            return code
+        return call("np.ascontiguousarray" if in_c_order else "np.asfortranarray", code)
 
     def _store(self, array: Code, base: Value, index_map: IndexMap, contents: Value) -> None:
         """Writes a view of `array`, which holds `base`, and uses `+=` and the like where the user could have."""
-        target, sign = self.arrays.views.target(array, base.shape, index_map), OPERATORS.get(primitive(contents) or "")
+        target, sign = self.arrays.views.target(array, base.shape, index_map), OPERATORS.get(primitive_of(contents))
         is_in_place = (
             sign and contents not in self.variables and self.arrays.resolve(contents.operands[0]) == (base, index_map)
         )
@@ -161,18 +153,15 @@ class _NumpyProgram(Program):
         if combiner is None:
             self.do(subscript(array, items), " = ", in_order(contents))
         else:
-            self.do(
-                call(f"np.{combiner}.at", array, items[0] if len(items) == 1 else tuple_of(items), in_order(contents))
-            )
+            key = items[0] if len(items) == 1 else tuple_of(items)
+            self.do(call(f"np.{combiner}.at", array, key, in_order(contents)))
 
     def _call(self, op: ops.Call, node: Node) -> None:
         def operand(placeholder: ops.Operand) -> Code:
             value = node.inputs[placeholder.position]
-            return (
-                call(PYTHON_TYPES[value.dtype.kind], self.arrays.code(value))
-                if placeholder.python
-                else self.arrays.strong(value)
-            )
+            if placeholder.python:
+                return call(PYTHON_TYPES[value.dtype.kind], self.arrays.code(value))
+            return self.arrays.strong(value)
 
         code = self.invocation(op, operand).located(node.spans)
         if not node.outputs:

@@ -112,9 +112,8 @@ class Placement:
         )
         passed = (region.nodes[position] for position in later_writers[: bisect_right(later_writers, last - 1)])
         if isinstance(node.op, ops.Read):
-            if not node.inputs[0].dtype.isnative or any(
-                self.aliasing.may_write(each, node.inputs[0]) for each in passed
-            ):
+            (ref,) = node.inputs
+            if not ref.dtype.isnative or any(self.aliasing.may_write(each, ref) for each in passed):
                 return False
         elif not _is_free(value) and next(passed, None) is not None:
             return False

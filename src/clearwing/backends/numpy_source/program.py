@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from clearwing.backends.numpy_source.arrays import Expressions
 from clearwing.backends.numpy_source.code import (
     Assign,
     Branch,
@@ -26,12 +25,13 @@ from clearwing.backends.numpy_source.code import (
     tuple_of,
     unary,
 )
+from clearwing.backends.numpy_source.expressions import Expressions
 from clearwing.backends.numpy_source.naming import Names
 from clearwing.backends.numpy_source.placement import Placement
 from clearwing.backends.numpy_source.source import Source, Writer
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
-from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.graph import Graph, Node, Region, Value, arriving_dims
 from clearwing.ir.types import Opaque, Ref, Type, dims_of
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Symbol, dense_strides
@@ -182,9 +182,8 @@ class Program(ABC):
                 if isinstance(dim, Symbol) and dim in left:
                     left.remove(dim)
                     array, rank = self.variables[value], len(value.shape)
-                    code = subscript(
-                        attribute(array, "shape" if position < rank else "strides"), [str(position % rank)]
-                    )
+                    dims = attribute(array, "shape" if position < rank else "strides")
+                    code = subscript(dims, [str(position % rank)])
                     size = code if position < rank else binary(code, "//", attribute(array, "itemsize"))
                     self.assign(self.declare_symbol(dim), size)
         return left
@@ -214,14 +213,9 @@ class Program(ABC):
         self, sources: Sequence[Value], targets: Sequence[Value], symbols: Sequence[Symbol]
     ) -> list[tuple[Code, Code]]:
         """The variables of a merge, each with what arrives in it."""
-        sizes = {
-            fresh: self.dims(dim)
-            for source, target in zip(sources, targets, strict=True)
-            for dim, fresh in zip(dims_of(source.type), dims_of(target.type), strict=False)
-            if isinstance(fresh, Symbol) and fresh in symbols
-        }
+        sizes = arriving_dims(sources, targets, symbols)
         pairs = [(self.variables[target], self.owned(source)) for source, target in zip(sources, targets, strict=True)]
-        return [*((self.symbols[symbol], code) for symbol, code in sizes.items()), *pairs]
+        return [*((self.symbols[symbol], self.dims(dim)) for symbol, dim in sizes.items()), *pairs]
 
     def _move(self, pairs: Sequence[tuple[Code, Code]]) -> None:
         """Assigns as if all at once: one by one where there is an order that spoils no source."""
@@ -277,11 +271,10 @@ class Program(ABC):
 
     def _leave(self, loop: Node) -> None:
         """After a loop, its outputs are in the variables of its parameters."""
-        for parameter, output in zip(loop.regions[0].parameters, loop.outputs, strict=True):
-            self.variables[output] = self.variables[parameter]
-            for dim, fresh in zip(dims_of(parameter.type), dims_of(output.type), strict=True):
-                if isinstance(fresh, Symbol) and fresh in loop.symbols:
-                    self.symbols[fresh] = self.dims(dim)
+        parameters = loop.regions[0].parameters
+        self.variables.update(zip(loop.outputs, map(self.variables.__getitem__, parameters), strict=True))
+        for symbol, dim in arriving_dims(parameters, loop.outputs, loop.symbols).items():
+            self.symbols[symbol] = self.dims(dim)
 
 
 def _first_name(*values: Value) -> str | None:

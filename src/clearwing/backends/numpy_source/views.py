@@ -16,6 +16,7 @@ from clearwing.symbolic import (
     Operator,
     Shape,
     at_most,
+    axes_in,
     axis,
     dense_strides,
     free_symbols,
@@ -24,7 +25,6 @@ from clearwing.symbolic import (
     product,
     split_linear,
 )
-from clearwing.symbolic.index_map import AXES
 
 _WHOLE = text(":")
 _LETTERS = "ijklmnopqrstuvwxyzabcdefgh"
@@ -88,7 +88,7 @@ class Views:
     def target(self, array: Code, source: Shape, index_map: IndexMap) -> Code:
         """What to assign to, in order to write through a view."""
         positions = [run.position for target in index_map.targets if (run := _run(target))]
-        is_sliced = all(_run(target) or not _axes(target) for target in index_map.targets)
+        is_sliced = all(_run(target) or not axes_in(target) for target in index_map.targets)
         if is_sliced and positions == list(range(len(index_map.shape))) and not _runs_back(index_map):
             return subscript(array, _trimmed(self._items(source, index_map)) or ["..."])
         return subscript(self.of_ref(array, source, index_map), ["..."])
@@ -140,7 +140,7 @@ class Views:
     def _sliced(self, array: Code, source: Shape, index_map: IndexMap, *, writeable: bool) -> Code | None:
         """The view, with one element along the axes that the map does not use. Leading ones only if `writeable`."""
         runs = [_run(target) for target in index_map.targets]
-        if any(run is None and _axes(target) for run, target in zip(runs, index_map.targets, strict=True)):
+        if any(run is None and axes_in(target) for run, target in zip(runs, index_map.targets, strict=True)):
             return None
         positions = [run.position for run in runs if run]
         order = list(dict.fromkeys(positions))
@@ -201,13 +201,8 @@ class Views:
         return call("np.lib.stride_tricks.as_strided", start, self.dims.shape(index_map.shape), tuple_of(strides))
 
 
-def _axes(target: Dim) -> list[int]:
-    used = free_symbols(target) & AXES
-    return [position for position in range(len(AXES)) if axis(position) in used] if used else []
-
-
 def _run(target: Dim) -> _Run | None:
-    match _axes(target):
+    match axes_in(target):
         case [position] if (parts := split_linear(target, axis(position))) and isinstance(parts[0], int):
             return _Run(position, parts[0], parts[1])
     return None

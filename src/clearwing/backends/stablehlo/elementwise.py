@@ -12,12 +12,8 @@ import numpy as np
 from clearwing.backends.stablehlo import floats
 from clearwing.backends.stablehlo.complexes import COMPLEX
 from clearwing.backends.stablehlo.integers import BOOLEAN, INTEGER
-from clearwing.backends.stablehlo.terms import Term, apply, compare, make_complex, real_dtype, where
-from clearwing.ir.types import FLOAT64, INT64, DType
-
-FLOAT16: DType = np.dtype(np.float16)
-FLOAT32: DType = np.dtype(np.float32)
-INT32: DType = np.dtype(np.int32)
+from clearwing.backends.stablehlo.terms import Term, apply, compare, make_complex, where
+from clearwing.ir.types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, real_dtype
 
 _OPS = {
     **{name: name for name in ("add", "subtract", "multiply", "divide", "maximum", "minimum", "power")},
@@ -91,9 +87,8 @@ def as_written(rounding: Rounding, name: str, *operands: Term) -> Term:
         operands = operands[0], _unless_nan(*operands)
     result = elementwise(name, *operands)
     has_constant = any(operand.known is not None for operand in operands)
-    return (
-        _unless_nan(result, result) if name in _REWRITTEN or (has_constant and name in ("add", "subtract")) else result
-    )
+    is_at_risk = name in _REWRITTEN or (has_constant and name in ("add", "subtract"))
+    return _unless_nan(result, result) if is_at_risk else result
 
 
 def _unless_nan(x: Term, value: Term) -> Term:

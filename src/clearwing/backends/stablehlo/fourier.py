@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,17 +10,8 @@ import numpy as np
 
 from clearwing.backends.stablehlo import tensors
 from clearwing.backends.stablehlo.elementwise import cast
-from clearwing.backends.stablehlo.terms import (
-    Kind,
-    Term,
-    complex_dtype,
-    conjugate,
-    integers,
-    make_complex,
-    real_dtype,
-    where,
-)
-from clearwing.ir.types import FLOAT64
+from clearwing.backends.stablehlo.terms import Kind, Term, complex_dtype, conjugate, integers, make_complex, where
+from clearwing.ir.types import FLOAT64, real_dtype
 from clearwing.support.errors import Unsupported
 
 _FORWARD_POWERS = {None: 0.0, "backward": 0.0, "ortho": -0.5, "forward": -1.0}
@@ -43,11 +33,8 @@ def _transform(kind: str, a: Term, n: Any, axis: int, norm: str | None) -> Term:
         frequency = x.code.iota(given.shape)
         x = make_complex(x.real, where(frequency.equals(0) | (2 * frequency).equals(length), 0, x.imag))
     attributes = f"{integers('fft_length', [length])}, fft_type = #stablehlo<fft_type {kind}>"
-    y = (
-        x.code.emit("fft", [x], [result], attributes)[0]
-        if math.prod(x.shape)
-        else x.code.full(result.shape, 0, made.dtype)
-    )
+    is_empty = 0 in x.shape
+    y = x.code.full(result.shape, 0, made.dtype) if is_empty else x.code.emit("fft", [x], [result], attributes)[0]
     exponent = _FORWARD_POWERS[norm] * (-1 if kind.startswith("I") else 1)
     return tensors.move_axis(y * length**exponent if exponent else y, -1, axis)
 

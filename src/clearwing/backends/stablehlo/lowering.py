@@ -15,15 +15,15 @@ from clearwing.backends.stablehlo import reductions, selection, tensors, views
 from clearwing.backends.stablehlo.buckets import Stretch, stretch_from
 from clearwing.backends.stablehlo.buffers import Buffers
 from clearwing.backends.stablehlo.capacities import UNBOUNDED
-from clearwing.backends.stablehlo.elementwise import INT32, Rounding, as_written, cast
+from clearwing.backends.stablehlo.elementwise import Rounding, as_written, cast
 from clearwing.backends.stablehlo.extents import Extents
 from clearwing.backends.stablehlo.linalg import Algebra, Library
 from clearwing.backends.stablehlo.routines import lower_routine
 from clearwing.backends.stablehlo.sharing import Sharing
 from clearwing.backends.stablehlo.terms import Assembler, Term, broadcast, maximum, where
 from clearwing.ir import ops
-from clearwing.ir.graph import Graph, Node, Region, Value
-from clearwing.ir.types import DType, Ref, Tensor, dims_of
+from clearwing.ir.graph import Graph, Node, Region, Value, arriving_dims
+from clearwing.ir.types import INT32, DType, Ref, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Symbol
 
@@ -95,7 +95,7 @@ class Lowering:
         try:
             self._lower(node)
         except Unsupported as refusal:
-            refusal.span = refusal.span or next(iter(owner.spans), None)
+            refusal.span = refusal.span or owner.span
             raise
 
     def _run_stretch(self, stretch: Stretch) -> None:
@@ -141,9 +141,8 @@ class Lowering:
             case ops.Scatter(combiner), [ref, tensor, *indices]:
                 old, places = self.buffers.read(ref), [self.terms[index] for index in indices]
                 valid, values = self.extents.valid(indices[0].shape), self.terms[tensor]
-                self.buffers.write(
-                    node, selection.scatter(self.extents, old, ref.shape, places, valid, values, combiner)
-                )
+                new = selection.scatter(self.extents, old, ref.shape, places, valid, values, combiner)
+                self.buffers.write(node, new)
             case _ if not isinstance(node.output.type, Ref):  # A view of a ref is looked through where it is used.
                 self.terms[node.output] = self._compute(node, [self.contents(value) for value in node.inputs])
 
@@ -210,11 +209,7 @@ class Lowering:
         self, keys: Sequence[Hashable], sources: Sequence[Value], targets: Sequence[Value], symbols: Sequence[Symbol]
     ) -> list[Term]:
         pairs, extents = list(zip(sources, targets, strict=True)), self.extents
-        arriving = {
-            fresh: dim
-            for source, target in pairs[::-1]
-            for dim, fresh in zip(dims_of(source.type), dims_of(target.type), strict=True)
-        }
+        arriving = arriving_dims(sources, targets, symbols)
         return [
             *(self.buffers.state[key] for key in keys),
             *(tensors.fit(self.contents(source), extents.sizes(target.shape)) for source, target in pairs),

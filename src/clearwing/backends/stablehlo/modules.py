@@ -60,7 +60,7 @@ class Hosted:
 
 
 def _span_of(node: Node | None) -> Span | None:
-    return node.spans[0] if node and node.spans else None
+    return node.span if node else None
 
 
 def _refuse_objects(graph: Graph) -> None:
@@ -70,7 +70,7 @@ def _refuse_objects(graph: Graph) -> None:
             try:
                 require_routine(node.op)
             except Unsupported as refusal:
-                refusal.span = _span_of(node)
+                refusal.span = node.span
                 raise
     for value in (*(output for node in nodes for output in node.outputs), *graph.body.results):
         if isinstance(value.type, Opaque):
@@ -139,7 +139,7 @@ def hosted_module(graph: Graph, library: Library | None, rounding: Rounding) -> 
 def written_arguments(graph: Graph) -> dict[Value, Span | None]:
     """The parameters that a graph may write, and where it first does."""
     writers = Sharing(graph, locate_results=False).writers
-    return {value: _span_of(writers[value]) for value in graph.body.parameters if value in writers}
+    return {value: writers[value].span for value in graph.body.parameters if value in writers}
 
 
 def standalone_module(

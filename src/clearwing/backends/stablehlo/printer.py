@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.backends.stablehlo.terms import Block, Instruction, Kind, Term, real_dtype
+from clearwing.backends.stablehlo.terms import Block, Instruction, Kind, Term
 from clearwing.ir.graph import Graph, Node
 from clearwing.ir.printer import Line
-from clearwing.ir.types import DType
+from clearwing.ir.types import DType, real_dtype
 from clearwing.support.spans import Span
 
 _MOST_SPELLED = 16  # A constant with more elements is printed as bytes.

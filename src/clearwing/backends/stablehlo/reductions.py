@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clearwing.backends.stablehlo import tensors
-from clearwing.backends.stablehlo.elementwise import FLOAT16, FLOAT32, INT32, cast, elementwise
+from clearwing.backends.stablehlo.elementwise import cast, elementwise
 from clearwing.backends.stablehlo.extents import Extents
 from clearwing.backends.stablehlo.terms import Term, broadcast, where
 from clearwing.ir import ops
 from clearwing.ir.elementwise import COMBINERS, identity_of
-from clearwing.ir.types import BOOL
+from clearwing.ir.types import BOOL, FLOAT16, FLOAT32, INT32
 from clearwing.symbolic import Shape
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from clearwing.ir.graph import Node
-from clearwing.ir.types import BOOL, INT64, DType
+from clearwing.ir.types import BOOL, INT64, DType, real_dtype
 
 Sizes: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Term | complex | np.generic"
@@ -166,10 +166,6 @@ class Assembler:
 
     def iota(self, shape: Sizes, axis: int = 0) -> Term:
         return self.emit("iota", [], [Kind(INT64, shape)], f"iota_dimension = {axis} : i64")[0]
-
-
-def real_dtype(dtype: DType) -> DType:
-    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def complex_dtype(dtype: DType) -> DType:

@@ -12,21 +12,18 @@ import numpy as np
 
 from clearwing.backends.stablehlo import tensors
 from clearwing.backends.stablehlo.extents import Extents, is_fixed
-from clearwing.backends.stablehlo.terms import Term, bitcast, broadcast, make_complex, real_dtype, where
-from clearwing.ir.types import BOOL, DType
+from clearwing.backends.stablehlo.terms import Term, bitcast, broadcast, make_complex, where
+from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.symbolic import (
     Dim,
     Expr,
     IndexMap,
     Shape,
     at_most,
+    axes_in,
     axis,
-    dense_strides,
-    dot,
     evaluate,
-    floor_divide,
     free_symbols,
-    modulo,
     nonnegative,
     split_linear,
 )
@@ -52,7 +49,7 @@ class _Walk:
 def _walks(extents: Extents, x: Term, index_map: IndexMap) -> list[_Walk] | None:
     """None if a target moves with two axes, or two targets with one."""
     sizes = extents.sizes(index_map.shape)
-    moving = [[k for k in range(len(sizes)) if axis(k) in free_symbols(target)] for target in index_map.targets]
+    moving = list(map(axes_in, index_map.targets))
     followed = [k for axes in moving for k in axes]
     if any(len(axes) > 1 for axes in moving) or len(set(followed)) < len(followed):
         return None
@@ -148,11 +145,7 @@ def reshape(extents: Extents, x: Term, old: Shape, new: Shape) -> Term:
         return tensors.reshape(x, sizes)
     if is_fixed(long_old[1:] + long_new[1:]):
         return tensors.reshape(tensors.fit(tensors.flatten(x), (int(np.prod(sizes)),)), sizes)
-    flat = dot(IndexMap.identity(new).targets, dense_strides(new))
-    places = [
-        modulo(floor_divide(flat, stride), extent) for stride, extent in zip(dense_strides(old), old, strict=True)
-    ]
-    return reindex(extents, x, IndexMap(new, tuple(places)))
+    return reindex(extents, x, IndexMap.reshape(old, new))
 
 
 def reinterpret(x: Term, old: DType, new: DType) -> Term:

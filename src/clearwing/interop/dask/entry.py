@@ -9,11 +9,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from clearwing.capture.boundary import History, ProgramRaises
+from clearwing.capture.boundary import History
 from clearwing.capture.boundary.results import Built, Choice, Output, Recipe, rebuild
 from clearwing.capture.boundary.sources import Fetcher, describe
-from clearwing.driver.fallback import Report
 from clearwing.driver.pipeline import Compilation, optimize, trace
+from clearwing.driver.reporting import reporting
 from clearwing.driver.settings import Settings
 from clearwing.interop.dask.flatten import flatten
 from clearwing.interop.dask.planner import Planner
@@ -23,12 +23,8 @@ from clearwing.support.locks import COMPILER_LOCK
 
 def call(function: Any, settings: Settings, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Never falls back, since the plain function could compute a whole array without a word."""
-    try:
+    with reporting(function):
         return _call(function, Compilation(settings, settings.options()), args, kwargs)
-    except Unsupported as refusal:
-        raise Report(function, refusal).error() from refusal.__cause__
-    except ProgramRaises as signal:
-        raise (signal.__cause__ or signal) from None
 
 
 def _call(function: Any, compilation: Compilation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

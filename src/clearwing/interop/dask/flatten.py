@@ -60,7 +60,7 @@ class _Walker:
             try:
                 self._visit(node)
             except Unsupported as refusal:
-                refusal.span = refusal.span or next(iter(node.spans), None)
+                refusal.span = refusal.span or node.span
                 raise
 
     def tensor(self, value: Value) -> Value:

@@ -10,9 +10,8 @@ from clearwing.ir import ops
 from clearwing.ir.builder import Builder
 from clearwing.ir.graph import Graph, Value
 from clearwing.ir.types import Ref, Tensor
-from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, axis, dense_strides, substitute
+from clearwing.symbolic import LARGEST_EXTENT, Dim, IndexMap, Shape, Symbol, axis, dense_strides, substitute
 
-_LARGEST = 2**48 - 1
 _COSTLY = (ops.Reduce, ops.ArgReduce, ops.Contract, ops.Scan)
 
 
@@ -28,8 +27,8 @@ class Fusion:
 
     def __init__(self, cuts: Sequence[Cuts], is_stored: Callable[[Value], bool]) -> None:
         # A hint that is a power of two lets chunks of about one size share their code.
-        self.sizes = [Symbol("size", 1, _LARGEST, 1 << max(extents).bit_length()) for extents in cuts]
-        self.starts = [Symbol("start", 0, _LARGEST) for _ in cuts]
+        self.sizes = [Symbol("size", 1, LARGEST_EXTENT - 1, 1 << max(extents).bit_length()) for extents in cuts]
+        self.starts = [Symbol("start", 0, LARGEST_EXTENT - 1) for _ in cuts]
         self.is_stored = is_stored
         self.builder = Builder()
         self.inputs: dict[Piece, Value] = {}

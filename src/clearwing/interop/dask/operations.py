@@ -13,7 +13,7 @@ from clearwing.ir import ops
 from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.types import DType
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Compound, Dim, IndexMap, Operator, axis, evaluate, free_symbols, split_linear
+from clearwing.symbolic import Compound, Dim, IndexMap, Operator, axes_in, axis, evaluate, split_linear
 
 RECHUNK = "Rechunk so that each axis that it needs whole is one chunk, or use `map_blocks` or `map_overlap`."
 
@@ -64,9 +64,9 @@ def _accumulate(ufunc: np.ufunc, x: Any, axis: int, dtype: DType | None = None) 
         return ufunc.accumulate(x, axis, x.dtype)
 
 
-def walked_axis(target: Dim, rank: int) -> int | None:
+def walked_axis(target: Dim) -> int | None:
     """The one axis that a target moves along, or None if it stands still."""
-    moving = [k for k in range(rank) if axis(k) in free_symbols(target)]
+    moving = axes_in(target)
     if len(moving) > 1:
         raise Unsupported("this view has windows or folds that cross the edges of chunks", advice=RECHUNK)
     return moving[0] if moving else None
@@ -75,7 +75,7 @@ def walked_axis(target: Dim, rank: int) -> int | None:
 def selected(x: Any, along: int, target: Dim, shape: Sequence[int]) -> Any:
     """The positions along one axis that a target visits, within a map of `shape`."""
     before = (slice(None),) * along
-    k = walked_axis(target, len(shape))
+    k = walked_axis(target)
     if (part := _as_slice(target, k, shape)) is not None:
         return x[(*before, part)]
     assert k is not None
@@ -97,7 +97,7 @@ def _as_slice(target: Any, k: int | None, shape: Sequence[int]) -> slice | None:
 
 
 def _updated(base: Any, index_map: IndexMap, patch: Any) -> Any:
-    walked = [walked_axis(target, patch.ndim) for target in index_map.targets]
+    walked = [walked_axis(target) for target in index_map.targets]
     order = [k for k in walked if k is not None]
     parts = tuple(_as_slice(target, k, patch.shape) for target, k in zip(index_map.targets, walked, strict=True))
     if len(set(order)) < len(order) or None in parts:

@@ -133,7 +133,7 @@ class Planner:
         for along, (loop, cuts) in enumerate(zip(followed(index_map, source.shape), self.chunks(source), strict=True)):
             if loop is None and is_split(cuts):
                 array = operations.selected(array, along, targets[along], shape)
-                k = operations.walked_axis(targets[along], len(shape))
+                k = operations.walked_axis(targets[along])
                 targets[along] = 0 if k is None else axis(k)
         return self.apply(ops.Reindex(IndexMap(shape, tuple(targets))), self._moved(array))
 
@@ -261,7 +261,7 @@ def _around(own: Chunks, base: Value, place: IndexMap, patch: Chunks) -> Chunks:
     """The chunks of an array that is written to: where it has none, about those of what is written."""
     chunks = list(own)
     for along, (target, extent) in enumerate(zip(place.targets, shape_of(base), strict=True)):
-        k = operations.walked_axis(target, len(patch))
+        k = operations.walked_axis(target)
         if own[along] is None and k is not None and is_split(cuts := patch[k]):
             chunks[along] = without_slivers(da.core.normalize_chunks(max(cuts or ()), (extent,))[0])
     return tuple(chunks)

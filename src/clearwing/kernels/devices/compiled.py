@@ -12,10 +12,11 @@ from clearwing.capture.boundary import History
 from clearwing.capture.boundary.sources import Fixed
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.driver.pipeline import Compilation
+from clearwing.driver.reporting import reporting
 from clearwing.driver.settings import CacheInfo
 from clearwing.driver.variants import Call, Runnable
 from clearwing.ir.graph import Graph
-from clearwing.kernels.compiling import reporting, simplified, trace_device_code
+from clearwing.kernels.compiling import simplified, trace_device_code
 from clearwing.kernels.launch import Kernel
 from clearwing.kernels.spaces import Space
 from clearwing.kernels.tracing import TARGET, stage_launch

@@ -12,8 +12,8 @@ from clearwing.analysis.outputs import written_parameters
 from clearwing.backends.llvm.device.emit import DeviceModule, emit_kernel
 from clearwing.backends.llvm.device.statements import Dialect
 from clearwing.driver.pipeline import Compilation
+from clearwing.driver.reporting import reporting
 from clearwing.ir.graph import Graph
-from clearwing.kernels.compiling import reporting
 from clearwing.kernels.devices.compiled import CompilingLauncher, optimized
 from clearwing.kernels.launch import Kernel
 from clearwing.kernels.spaces import NdRange, Space, require_group_fits

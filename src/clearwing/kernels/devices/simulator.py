@@ -10,9 +10,9 @@ from typing import Any
 from clearwing.driver.settings import CacheInfo
 from clearwing.kernels.devices import LARGEST_GROUP
 from clearwing.kernels.launch import Kernel
-from clearwing.kernels.primitives import LocalAccessor
+from clearwing.kernels.primitives import require_groups_for
 from clearwing.kernels.simulator.groups import simulate
-from clearwing.kernels.spaces import NdRange, Space, require_group_fits
+from clearwing.kernels.spaces import Space, require_group_fits
 
 
 def describe() -> list[str]:
@@ -27,8 +27,7 @@ class Launcher:
 
     def prepare(self, space: Space, args: Sequence[Any]) -> Callable[[], None]:
         require_group_fits(space, LARGEST_GROUP, "the simulator")
-        if not isinstance(space, NdRange) and any(isinstance(argument, LocalAccessor) for argument in args):
-            raise TypeError("local memory belongs to a work-group: launch the kernel over an `NdRange`")
+        require_groups_for(space, args)
         return functools.partial(simulate, self.kernel.py_func, space, args)
 
     def info(self) -> CacheInfo:

@@ -80,7 +80,10 @@ class _Group:
         try:
             self.first.run()
             for worker in self.others:
-                worker.resume() if worker.thread else worker.run()
+                if worker.thread is None:
+                    worker.run()
+                else:
+                    worker.resume()
                 self._require_in_step(worker)
         except _Stop:
             pass

@@ -16,6 +16,8 @@ import sys
 from collections.abc import Callable, Sequence
 
 import clearwing as cw
+from clearwing.driver.backends import MissingExtra
+from clearwing.support.options import from_environment
 from clearwing.tools.cli import commands
 from clearwing.tools.scripts import UsageError
 
@@ -37,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def reporting_mistakes(program: str, run: Callable[[], int]) -> int:
     """Call `run`, and turn whatever is not a bug of ours into a message and an exit status."""
     try:
+        _require_valid_variables()
         status = run()
         sys.stdout.flush()
         return status
@@ -45,9 +48,16 @@ def reporting_mistakes(program: str, run: Callable[[], int]) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (UsageError, OSError, cw.Unsupported) as error:
+    except (UsageError, MissingExtra, OSError, cw.Unsupported) as error:
         print(f"{program}: error: {error}", file=sys.stderr)
         return 1 if isinstance(error, cw.Unsupported) else 2
+
+
+def _require_valid_variables() -> None:
+    try:
+        from_environment()
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -18,7 +18,9 @@ import numpy as np
 from clearwing.driver.backends import MissingExtra
 from clearwing.driver.jit import WATCHERS
 from clearwing.support.errors import Unsupported
-from clearwing.tools.scripts import UsageError, as_main
+from clearwing.support.options import current_options
+from clearwing.support.tracebacks import is_own_file
+from clearwing.tools.scripts import UsageError, run_as_main
 from clearwing.tools.sourcemaps.registry import EVERY_PASS, filter_passes
 
 Made = TypeVar("Made")
@@ -36,6 +38,8 @@ def watch_script(options: argparse.Namespace, examine: Examine[Made]) -> tuple[d
     """What `examine` made of each function's largest call, and 1 if it or the script failed, or else 0."""
     if not options.script.is_file():
         raise UsageError(f"no such script: {options.script}")
+    if current_options().disable:
+        raise UsageError("CLEARWING_DISABLE is set, so nothing would be compiled")
     watcher = _Watcher(examine)
     WATCHERS.append(watcher)
     try:
@@ -96,17 +100,17 @@ class _Watcher(Generic[Made]):
 
 
 def _run(script: Path, argv: Iterable[str]) -> bool:
-    module = ModuleType("__main__")
-    module.__file__ = str(script)
     try:
-        with as_main(module, script, argv):
-            exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(module))
+        run_as_main(ModuleType("__main__"), script, argv)
     except SystemExit as stop:
         if stop.code:
             print(f"{script.name} exited ({stop.code})", file=sys.stderr)
         return not stop.code
     except Exception as error:
-        traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
+        frames = error.__traceback__
+        while frames is not None and is_own_file(frames.tb_frame.f_code.co_filename):
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
         return False
     return True
 

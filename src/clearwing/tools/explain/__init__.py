@@ -1,7 +1,7 @@
 """`explain`: why a call is as fast as it is, and what to change.
 
 `work` lists what the loops do and `timing` measures it on `copies`. `loops` and `temporaries` interpret that, and
-`findings` gathers it all by line of source. `report` shows the findings, as `text` or as a `page`.
+`findings` gathers it all by line of source. `report` shows the findings, as `text`, as a `page` or as `data`.
 """
 
 from __future__ import annotations

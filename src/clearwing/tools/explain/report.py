@@ -12,6 +12,7 @@ from clearwing.driver.jit import Jitted
 from clearwing.driver.variants import Call
 from clearwing.kernels.launch import Kernel
 from clearwing.support.errors import Unsupported
+from clearwing.tools.explain.data import findings_data
 from clearwing.tools.explain.findings import Findings, history_of, investigate, signature_of
 from clearwing.tools.explain.lines import places_of
 from clearwing.tools.explain.page import format_page
@@ -59,6 +60,10 @@ class Report:
         return format_findings(self.findings, self._sources)
 
     __repr__ = __str__
+
+    def as_data(self) -> dict[str, Any]:
+        """What `clearwing explain --json` prints."""
+        return findings_data(self.findings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the page as one HTML file, which needs no network."""

@@ -148,9 +148,7 @@ def _surroundings(text: str, numbers: set[int], whole: bool) -> Iterator[range]:
     except (SyntaxError, ValueError):
         return
     for node in ast.walk(tree):
-        if isinstance(node, ast.stmt) and not numbers.isdisjoint(
-            lines := range(node.lineno, (node.end_lineno or 0) + 1)
-        ):
+        if isinstance(node, ast.stmt) and not numbers.isdisjoint(lines := _lines_of(node)):
             body = getattr(node, "body", None)
             if body is None or (whole and _is_short_and_innermost(node, lines, numbers)):
                 yield lines
@@ -158,9 +156,13 @@ def _surroundings(text: str, numbers: set[int], whole: bool) -> Iterator[range]:
                 yield range(node.lineno, body[0].lineno)
 
 
+def _lines_of(node: ast.stmt | ast.expr) -> range:
+    return range(node.lineno, (node.end_lineno or 0) + 1)
+
+
 def _is_short_and_innermost(function: ast.stmt, lines: range, numbers: set[int]) -> bool:
     if not isinstance(function, ast.FunctionDef):
         return False
     inner = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef | ast.Lambda)][1:]
-    own = numbers.difference(*(range(node.lineno, (node.end_lineno or 0) + 1) for node in inner))
+    own = numbers.difference(*map(_lines_of, inner))
     return len(lines) <= _LONGEST_WHOLE and not own.isdisjoint(lines)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from clearwing.backends.llvm.debug import LocatedModule
 from clearwing.backends.llvm.target import host_target
-from clearwing.capture.boundary import History, ProgramRaises
+from clearwing.capture.boundary import History
 from clearwing.driver import pipeline
 from clearwing.driver.backends import BACKENDS, native
-from clearwing.driver.fallback import Report
 from clearwing.driver.jit import Jitted
 from clearwing.driver.pipeline import Compilation
+from clearwing.driver.reporting import reporting
 from clearwing.driver.settings import Settings
 from clearwing.driver.variants import Call, Runnable
 from clearwing.ir import ops
@@ -127,13 +127,8 @@ class Stages:
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
-        try:
-            with COMPILER_LOCK:
-                yield
-        except ProgramRaises as signal:
-            raise (signal.__cause__ or ValueError(f"the function raises an error: {signal}")) from None
-        except Unsupported as refusal:
-            raise Report(self.function, refusal).error() from refusal.__cause__
+        with reporting(self.function), COMPILER_LOCK:
+            yield
 
 
 def settings_for(fn: Any, options: Mapping[str, Any]) -> Settings:

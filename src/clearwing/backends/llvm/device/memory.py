@@ -41,10 +41,15 @@ def stepped(f: Function, address: Value, count: Value, dtype: DType) -> Pointer:
     return pointer(f.offset(address, count, dtype).text, space_of(address))
 
 
+def part_count(array: Array) -> int:
+    """How many real numbers one element takes in memory."""
+    return 2 if array.dtype.kind == "c" else 1
+
+
 def number_count(array: Array) -> int:
     """How many real numbers an array of fixed size takes in memory."""
     assert array.fixed_size is not None
-    return max(array.fixed_size * (2 if array.dtype.kind == "c" else 1), 1)
+    return max(array.fixed_size * part_count(array), 1)
 
 
 class DeviceScope(Scope):
@@ -97,7 +102,7 @@ def base_address(scope: Scope, array: Array) -> Value:
 def view_address(scope: Scope, view: View) -> Value:
     assert view.layout is not None
     array = view.array
-    count = emit_dim(scope, view.layout[0] * (2 if array.dtype.kind == "c" else 1))
+    count = emit_dim(scope, view.layout[0] * part_count(array))
     return stepped(scope.function, base_address(scope, array), count, stored_dtype(array.dtype))
 
 

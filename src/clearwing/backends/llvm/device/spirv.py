@@ -21,6 +21,7 @@ _DEVICE_SCOPE = 1
 _SEQUENTIAL_IN_ALL_MEMORY = 0x10 | 0x100 | 0x200
 _CAPABILITY, _HEADER_WORDS = 17, 5
 FLOAT16, FLOAT64 = 9, 10
+"""The numbers of the `capabilities` that a device may lack."""
 
 
 class SpirV:
@@ -46,9 +47,8 @@ class SpirV:
         _call(f, "_Z7barrierj", constant(_LOCAL_AND_GLOBAL, INT32))
 
     def fence(self, f: Function) -> None:
-        _call(
-            f, "_Z21__spirv_MemoryBarrierii", *(constant(n, INT32) for n in (_DEVICE_SCOPE, _SEQUENTIAL_IN_ALL_MEMORY))
-        )
+        scope, order = constant(_DEVICE_SCOPE, INT32), constant(_SEQUENTIAL_IN_ALL_MEMORY, INT32)
+        _call(f, "_Z21__spirv_MemoryBarrierii", scope, order)
 
 
 def _call(f: Function, builtin: str, *arguments: Value) -> None:

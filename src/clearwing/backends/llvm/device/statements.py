@@ -19,8 +19,10 @@ from clearwing.backends.llvm.assembler import INT32, POINTER, Function, Value, c
 from clearwing.backends.llvm.atomics import emit_atomic
 from clearwing.backends.llvm.device.memory import (
     GLOBAL,
+    PRIVATE,
     DeviceMemory,
     DeviceScope,
+    part_count,
     pointer,
     space_of,
     stepped,
@@ -98,7 +100,7 @@ def add_parameter(f: Function, like: Value) -> Value:
 
 def scalar_parameters(f: Function, array: Array) -> list[Value]:
     """A number goes as memory holds it, in one or two parts."""
-    return [add_parameter(f, constant(0, stored_dtype(array.dtype))) for _ in range(1 + (array.dtype.kind == "c"))]
+    return [add_parameter(f, constant(0, stored_dtype(array.dtype))) for _ in range(part_count(array))]
 
 
 class DeviceEmitter(Emitter):
@@ -200,7 +202,7 @@ class DeviceEmitter(Emitter):
         assert isinstance(call.node.op, ops.Call) and isinstance(call.node.op.function, Subroutine)
         f, callee = self.function, call.node.op.function
         inputs = [self._passed(value, values) for value in call.inputs]
-        parts = [stored_dtype(array.dtype) for array in call.outputs for _ in range(1 + (array.dtype.kind == "c"))]
+        parts = [stored_dtype(array.dtype) for array in call.outputs for _ in range(part_count(array))]
         cells = [f.alloca(dtype) for dtype in parts[1:]]
         fails = can_fail(callee.graph)
         arguments = [*itertools.chain(*inputs), *cells, *([self.status, self.alive] if fails else [])]
@@ -211,13 +213,15 @@ class DeviceEmitter(Emitter):
         result = constant(0, parts[0]).type if parts else "void"
         text = f"call {self.dialect.function_convention} {result} @{self.device.functions[key]}"
         text += f"({', '.join(map(str, arguments))})"
-        first = [f.emit(text, parts[0])] if parts else f.do(text)  # type: ignore[func-returns-value]
+        first = [f.emit(text, parts[0])] if parts else []
+        if not parts:
+            f.do(text)
         if fails and (self.uniform is None or self.escape is not None):
             with f.if_then(f.binary("xor", self._is_alive(), constant(True, BOOL))):
                 self._leave()
-        numbers = iter([*(first or ()), *(f.load(cell, dtype) for cell, dtype in zip(cells, parts[1:]))])
+        numbers = iter([*first, *(f.load(cell, dtype) for cell, dtype in zip(cells, parts[1:]))])
         for array in call.outputs:
-            self.receive(array, list(itertools.islice(numbers, 1 + (array.dtype.kind == "c"))))
+            self.receive(array, list(itertools.islice(numbers, part_count(array))))
 
     def _passed(self, value: Term | View, values: Values) -> list[Value]:
         if isinstance(value, View):
@@ -236,9 +240,9 @@ class DeviceEmitter(Emitter):
             else:
                 inner.scope.fixed[array] = add_parameter(f, like)
         inner.scope.symbols |= {symbol: add_parameter(f, constant(0, INT64)) for symbol in graph.body.symbols}
-        inner.outputs = [add_parameter(f, pointer("", 0)) for _ in results[1:]]
+        inner.outputs = [add_parameter(f, pointer("", PRIVATE)) for _ in results[1:]]
         if can_fail(graph):
-            inner.status, inner.alive = add_parameter(f, pointer("", GLOBAL)), add_parameter(f, pointer("", 0))
+            inner.status, inner.alive = add_parameter(f, pointer("", GLOBAL)), add_parameter(f, pointer("", PRIVATE))
         inner.block(unroll(program.body))
 
     def _return(self, statement: st.Return, values: Values) -> None:

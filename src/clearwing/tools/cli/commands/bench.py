@@ -10,7 +10,6 @@ examples:
 from __future__ import annotations
 
 import argparse
-import json
 from dataclasses import asdict
 from functools import partial
 
@@ -18,7 +17,7 @@ from clearwing.tools.bench.contenders import CONTENDERS, NUMPY, choose
 from clearwing.tools.bench.measure import Job, Measurement, Status
 from clearwing.tools.bench.session import add_options, exit_status, run_jobs
 from clearwing.tools.bench.tables import Table, duration, figure, megabytes, ratio, show
-from clearwing.tools.cli.targets import add_target, target_of
+from clearwing.tools.cli.arguments import add_target, print_json, target_of
 from clearwing.tools.scripts import intercept
 
 
@@ -33,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
     results = run_jobs([(target.name, job) for job in jobs], options.timeout)
     measurements = results[target.name]
     if options.json:
-        print(json.dumps({name: asdict(measurement) for name, measurement in measurements.items()}, indent=2))
+        print_json({name: asdict(measurement) for name, measurement in measurements.items()})
     else:
         show([_table(options.target, measurements)])
     return 1 if measurements[NUMPY.name].status is not Status.RIGHT else exit_status(results, CONTENDERS)

@@ -10,23 +10,41 @@ from __future__ import annotations
 
 import argparse
 import importlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from clearwing.tools.cli.arguments import add_json, print_json
 
 _NUMBERED = ("opencl", "cuda")
 
 
+class Device(NamedTuple):
+    """The `description` of one that is not available says how to get it."""
+
+    name: str
+    available: bool
+    description: str
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It has no options."""
+    add_json(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    devices = importlib.import_module("clearwing.kernels.devices")  # It imports the compiler, as no other command need.
+    if options.json:
+        print_json([device._asdict() for device in _devices()])
+        return 0
+    for name, available, description in _devices():
+        print(f"{name:<11}{'' if available else 'not available: '}{description}")
+    return 0
+
+
+def _devices() -> Iterator[Device]:
+    devices = importlib.import_module("clearwing.kernels.devices")  # It imports the compiler.
     missing = importlib.import_module("clearwing.runtime.devices").NoDevice
     for kind in devices.KINDS:
         try:
-            lines = devices.module_of(kind).describe()
+            for number, line in enumerate(devices.module_of(kind).describe()):
+                yield Device(f"{kind}:{number}" if kind in _NUMBERED else kind, True, line)
         except missing as error:
-            print(f"{kind:<11}not available: {error}")
-            continue
-        for number, line in enumerate(lines):
-            print(f"{f'{kind}:{number}' if kind in _NUMBERED else kind:<11}{line}")
-    return 0
+            yield Device(kind, False, str(error))

@@ -14,13 +14,15 @@ import importlib
 from pathlib import Path
 from typing import Any
 
+from clearwing.tools.cli.arguments import add_json, print_json
 from clearwing.tools.cli.watching import add_script, file_names, watch_script
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_script(parser)
     parser.add_argument("--html", type=Path, metavar="FOLDER", help="also write a page for each function there")
-    parser.add_argument("--no-timing", action="store_true", help="do not run any function but as the script does")
+    parser.add_argument("--no-timing", action="store_true", help="run each function only as the script does")
+    add_json(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -31,12 +33,15 @@ def run(options: argparse.Namespace) -> int:
         return report.with_stages() if options.html else report
 
     made, status = watch_script(options, explain)
-    for position, (jitted, name) in enumerate(file_names(made).items()):
-        report = made[jitted]
+    pages = {jitted: options.html / f"{name}.html" for jitted, name in file_names(made).items()} if options.html else {}
+    for jitted, report in made.items():
         report.update_history()
-        print("\n" * bool(position) + str(report))
-        if options.html:
+        if jitted in pages:
             options.html.mkdir(parents=True, exist_ok=True)
-            report.save(options.html / f"{name}.html")
-            print(f"\nThe page is {options.html / name}.html")
-    return status
+            report.save(pages[jitted])
+    if options.json:
+        print_json([report.as_data() for report in made.values()])
+    elif made:
+        notes = {jitted: f"\n\nThe page is {page}" for jitted, page in pages.items()}
+        print("\n\n".join(str(report) + notes.get(jitted, "") for jitted, report in made.items()))
+    return status or int(any(report.findings.refusal for report in made.values()))

@@ -14,7 +14,7 @@ import importlib
 import sys
 from pathlib import Path
 
-from clearwing.tools.cli.targets import add_target, target_of
+from clearwing.tools.cli.arguments import add_target, target_of
 from clearwing.tools.scripts import UsageError, intercept
 
 
@@ -28,15 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     target = target_of(options)
     call = intercept(target)
-    exporting = importlib.import_module(
-        "clearwing.interop.to_text"
-    )  # It imports the compiler, as no other command need.
+    exporting = importlib.import_module("clearwing.interop.to_text")  # It imports the compiler.
     try:
         text = exporting.export(call.function, call.args, call.kwargs)
     except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError) as error:
-        raise UsageError(
-            f"`{target.name}` raises {type(error).__name__} for the script's arguments: {error}"
-        ) from error
+        message = f"`{target.name}` raises {type(error).__name__} for the script's arguments: {error}"
+        raise UsageError(message) from error
     if options.output is None:
         sys.stdout.write(text)
     else:
