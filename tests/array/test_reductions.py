@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from clearwing.array.ufuncs import UFUNCS
 from tests.array.harness import DTYPES, agree, layouts, numbers, special, via
 
 REDUCTIONS = "sum prod min max any all mean var std argmin argmax cumsum cumprod".split()
@@ -97,3 +98,47 @@ def test_clip_and_round_layouts():
     for array in layouts(2, 3, 4):
         agree(lambda a: (np.clip(a, 3, a[0]), np.round(a / 7, 2), np.round(a), np.round(a * 1j, 1)), array)
     agree(lambda a: (np.clip(a, 2, 4, out=a), np.clip(a, max=3), np.round(a / 3, 1, a)), numbers(5))
+
+
+def _named(ufuncs):
+    return pytest.mark.parametrize("ufunc", sorted(ufuncs, key=str), ids=lambda ufunc: ufunc.__name__)
+
+
+def _operands(ufunc):
+    """A small table in each of two dtypes that the ufunc can combine with itself."""
+    codes = [code for code in "?ld" if f"{code * ufunc.nin}->{code}" in ufunc.types]
+    return [(numbers(3, 4) % 4 - 1).astype(code) for code in codes[-2:]]
+
+
+@_named(ufunc for ufunc in UFUNCS if (ufunc.nin, ufunc.nout) == (2, 1))
+def test_every_binary_ufunc_reduces_and_accumulates(ufunc):
+    for array in _operands(ufunc):
+        agree(
+            lambda a: (ufunc.reduce(a), ufunc.reduce(a[:1, 2]), ufunc.accumulate(a.T, 1), ufunc.outer(a[0], a)), array
+        )
+        agree(lambda a: ufunc.reduce(a, 1, keepdims=True, initial=1, where=a[0] != 0), array, modes=(False,))
+        agree(lambda a: ufunc.reduce(a, None), array, modes=(False,))
+        agree(lambda a: (ufunc.accumulate(a), ufunc.reduce(a)), array[:0])
+
+
+@_named(ufunc for ufunc in UFUNCS if ufunc.nout == 1)
+def test_every_ufunc_applies_at_places(ufunc):
+    for array in _operands(ufunc) or [numbers(3, 4)]:
+        for key, operand in [([0, 2, 0], [1, 2, 3, 1]), (([[1], [-2]], [0, 3]), 2), (slice(1), 1)]:
+            agree(
+                lambda a: ufunc.at(a, key, *[operand] * (ufunc.nin - 1)),
+                array,
+                modes=(False,),
+                may_refuse=ufunc is np.power,
+            )
+
+
+def test_at_with_a_wider_operand():
+    for dtype in "f4", "i8", "?":
+        agree(lambda a, b: np.add.at(a, [0, 1, 0], b), numbers(2, dtype=dtype), numbers(3) / 3, exact=True)
+
+
+def test_a_sum_of_logarithms_keeps_small_terms():
+    for values in [0, -50], [-np.inf, -np.inf], [np.inf, 1, np.inf], [np.nan, np.inf], [900, 900, 1]:
+        agree(lambda a: (np.logaddexp.reduce(a), np.logaddexp2.reduce(a)), np.array(values, float))
+    agree(np.logaddexp.accumulate, numbers(300) / 50)

@@ -15,6 +15,7 @@ from clearwing.array import (
     reductions,
     reshaping,
     selection,
+    ufunc_methods,
     ufuncs,
     views,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "reductions",
     "reshaping",
     "selection",
+    "ufunc_methods",
     "ufuncs",
     "views",
 ]

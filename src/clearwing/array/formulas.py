@@ -96,6 +96,12 @@ def _spacing(x: Any) -> Any:
     return np.where(np.isinf(x), np.nan, np.nextafter(x, away) - x)
 
 
+LOGARITHMIC_SUMS: dict[np.ufunc, tuple[np.ufunc, float]] = {
+    np.logaddexp: (np.exp, 1.0),
+    np.logaddexp2: (np.exp2, 1 / math.log(2)),
+}
+"""For each, its exponential, and what turns a natural logarithm into its own."""
+
 FORMULAS: dict[np.ufunc, Formula] = {
     **dict.fromkeys((np.positive, np.absolute, np.floor, np.ceil, np.trunc), _same),
     **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
@@ -118,8 +124,7 @@ FORMULAS: dict[np.ufunc, Formula] = {
     np.logical_xor: lambda x, y: _truth(x) ^ _truth(y),
     np.fmax: _ignoring_nan(np.maximum),
     np.fmin: _ignoring_nan(np.minimum),
-    np.logaddexp: _log_of_sum(np.exp, 1.0),
-    np.logaddexp2: _log_of_sum(np.exp2, 1 / math.log(2)),
+    **{ufunc: _log_of_sum(*base) for ufunc, base in LOGARITHMIC_SUMS.items()},
     np.heaviside: _heaviside,
     np.lcm: _lcm,
     np.bitwise_count: lambda x: _primitive("bit_count", x),

@@ -1,4 +1,4 @@
-"""Reductions and scans, and the other methods of ufuncs."""
+"""Reductions and scans: `reduce` and `accumulate` of ufuncs, and the functions that are named for them."""
 
 from __future__ import annotations
 
@@ -11,20 +11,18 @@ import numpy as np
 from clearwing.array.broadcasting import require_broadcast, stretch
 from clearwing.array.checks import all_of, check, elementwise, is_at_most, is_equal
 from clearwing.array.convert import as_array, as_axes, as_axis, as_stored, as_tensor, dims_of, native
-from clearwing.array.indexing import Arrangement, positions
+from clearwing.array.folds import folded, scanned
 from clearwing.array.layout import result_order
 from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.reshaping import flatten
-from clearwing.array.subscripts import read_subscript
 from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.array.ufuncs import UFUNCS, as_mask, as_output
 from clearwing.ir import ops
-from clearwing.ir.builder import constant_of
 from clearwing.ir.elementwise import COMBINERS, PRIMITIVES, identity_of
 from clearwing.ir.graph import Value
-from clearwing.ir.types import BOOL, INT64, DType
-from clearwing.symbolic import IndexMap, Shape, at_most
+from clearwing.ir.types import BOOL, FLOAT32, INT64, DType
+from clearwing.symbolic import IndexMap, Shape
 
 NO_VALUE: Any = np._NoValue
 
@@ -36,13 +34,13 @@ _ON_BOOLEANS = {
 _ON_INTEGERS = {"fmax": "maximum", "fmin": "minimum"}
 
 
-def _combiner(ufunc: np.ufunc, dtype: DType) -> str:
-    """The binary primitive that does a ufunc's work on one dtype."""
+def combiner_of(ufunc: np.ufunc, dtype: DType) -> str | None:
+    """The binary primitive that does a ufunc's work on one dtype, if there is one."""
     renamed = {"b": _ON_BOOLEANS, "i": _ON_INTEGERS, "u": _ON_INTEGERS}.get(dtype.kind, {})
     primitive = PRIMITIVES.get(renamed.get(ufunc.__name__, ufunc.__name__))
     raises = ufunc is np.power and dtype.kind == "i"
     if not primitive or dtype.kind not in primitive.kinds or primitive.result != "same" or ufunc is np.ldexp or raises:
-        raise NotNative(f"this method of `{ufunc.__name__}` is not compiled for {dtype}")
+        return None
     return primitive.name
 
 
@@ -50,7 +48,8 @@ def _accumulator(ufunc: np.ufunc, array: Tracer, dtype: Any, output: Tracer | No
     options: dict[str, Any] = {} if dtype is None else {"signature": (native(dtype), None, None)}
     dtypes = (None if output is None else output.element, array.element, None)
     found = ufunc.resolve_dtypes(dtypes, reduction=True, casting="unsafe", **options)
-    if found[0] != found[1]:
+    may_stop_halfway = ufunc is np.power and found[0].kind == "i" and output is not None
+    if len(set(found)) > 1 or may_stop_halfway:
         raise NotNative(f"this method of `{ufunc.__name__}` is not compiled for {array.dtype}")
     return native(found[0])
 
@@ -92,30 +91,23 @@ def reduce(
     axes = reduced_axes(axis, source.ndim)
     mask = None if where is True or where is NO_VALUE else as_mask(where)
     contents = as_tensor(source, _accumulator(ufunc, source, dtype, output))
-    combiner = _combiner(ufunc, contents.dtype)
-    if combiner not in COMBINERS:
-        if len(axes) != 1 or mask is not None or initial is not NO_VALUE or not at_most(1, source.dims[axes[0]]):
-            raise NotNative(f"`{ufunc.__name__}.reduce` is compiled only along one axis that is never empty")
-        return _deliver_reduced(_folded(combiner, contents, axes[0]), [source], axes, keepdims, output)
+    if len(axes) > 1:
+        ufunc.reduce(np.ones((1, 1), contents.dtype), (0, 1))  # NumPy raises if the order matters.
     start = None if initial is NO_VALUE or initial is None else as_stored(initial, contents.dtype)
-    if start is None and (ufunc.identity is None or initial is None):
+    has_identity = ufunc.identity is not None and initial is not None
+    if start is None and not has_identity:
         _require_elements(ufunc, [source.dims[position] for position in axes], masked=mask is not None)
+    chosen = None
     if mask is not None:
         require_broadcast(dims_of(mask), source.dims, "the mask of shape {} cannot be broadcast to shape {}")
         chosen = stretch(as_tensor(mask), source.dims)
-        contents = elementwise("where", chosen, contents, identity_of(combiner, contents.dtype))
-    result = _reduced(combiner, contents, axes)
-    if start is not None:
-        result = elementwise(combiner, start, result)
+    combiner = combiner_of(ufunc, contents.dtype)
+    if combiner is not None and combiner in COMBINERS:
+        result = _reduced(combiner, contents, axes, start, chosen)
+    else:
+        start = as_tensor(ufunc.identity, contents.dtype) if start is None and has_identity else start
+        result = folded(ufunc, contents, axes, start, chosen)
     return _deliver_reduced(result, [source, mask], axes, keepdims, output)
-
-
-def _folded(combiner: str, contents: Value, position: int) -> Value:
-    """A reduction from left to right, as the end of a scan."""
-    kept = contents.shape[:position] + contents.shape[position + 1 :]
-    indices = list(IndexMap.identity(kept).targets)
-    indices.insert(position, contents.shape[position] - 1)
-    return builder().reindex(builder().apply(ops.Scan(combiner, position), contents), IndexMap(kept, tuple(indices)))
 
 
 def _deliver_reduced(
@@ -137,11 +129,15 @@ def _require_elements(ufunc: np.ufunc, extents: Sequence[Any], masked: bool) -> 
     check(filled, ValueError, f"zero-size array to reduction operation {name} which has no identity")
 
 
-def _reduced(combiner: str, contents: Value, axes: tuple[int, ...]) -> Value:
+def _reduced(combiner: str, contents: Value, axes: tuple[int, ...], start: Value | None, mask: Value | None) -> Value:
+    """By a primitive whose order is free."""
     dtype = contents.dtype
+    if mask is not None:
+        contents = elementwise("where", mask, contents, identity_of(combiner, dtype))
     if dtype == np.float16 and combiner in ("add", "multiply"):
-        contents = builder().cast(contents, np.dtype(np.float32))
-    return builder().cast(builder().apply(ops.Reduce(combiner, axes), contents), dtype)
+        contents = builder().cast(contents, FLOAT32)
+    result = builder().cast(builder().apply(ops.Reduce(combiner, axes), contents), dtype)
+    return result if start is None else elementwise(combiner, start, result)
 
 
 def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
@@ -152,50 +148,16 @@ def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None,
     if len(axes) != 1:
         raise ValueError("accumulate does not allow multiple axes")
     contents = as_tensor(source, _accumulator(ufunc, source, dtype, output))
-    result = builder().apply(ops.Scan(_combiner(ufunc, contents.dtype), axes[0]), contents)
-    return deliver(result, result_order([source], source.ndim), output)
-
-
-def outer(ufunc: np.ufunc, left: Any, right: Any, /, **keywords: Any) -> Any:
-    first, second = as_array(left), as_array(right)
-    return call(ufunc, first[(..., *[None] * second.ndim)], second, **keywords)
-
-
-def at(ufunc: np.ufunc, array: Any, key: Any, operand: Any, /) -> None:
-    if not isinstance(array, Tracer | np.ndarray):
-        raise TypeError("first operand must be array")
-    target, contents = as_array(array), as_tensor(operand)
-    dtype = ufunc.resolve_dtypes((target.element, contents.dtype, None))[0]
-    combiner = _combiner(ufunc, target.element)
-    if not target.writeable or not (dtype == target.element or _narrows_exactly(combiner, contents, target.element)):
-        raise NotNative(f"`{ufunc.__name__}.at` is not compiled for {target.dtype} and {contents.dtype}")
-    subscript = read_subscript(target, key)
-    if not subscript.choosers:
-        require_broadcast(contents.shape, subscript.view.dims, "array of shape {} is not broadcastable to shape {}")
-        values = stretch(builder().cast(contents, target.element), subscript.view.dims)
-        subscript.view.write(elementwise(combiner, subscript.view.read(), values))
-        return
-    indices = positions(subscript)
-    arrangement = Arrangement.of(subscript, indices[0].shape, len(indices))
-    if len(contents.shape) > len(arrangement.shape):
-        raise ValueError("array is not broadcastable to correct shape")
-    subscript.view.scatter(arrangement.from_seen(builder().cast(contents, target.element)), indices, combiner)
-
-
-def _narrows_exactly(combiner: str, operand: Value, dtype: DType) -> bool:
-    """Whether casting the operand first gives what casting the result of a wider loop does."""
-    if combiner not in ("add", "subtract", "multiply"):
-        return False
-    if dtype.kind in "iu":
-        return np.result_type(dtype, operand.dtype).kind in "iu"
-    known = constant_of(operand)
-    return dtype.kind == "f" and known is not None and constant_of(builder().cast(operand, dtype)) == known
+    combiner, order = combiner_of(ufunc, contents.dtype), result_order([source], source.ndim)
+    if combiner is None:
+        return deliver(scanned(ufunc, contents, axes[0], order), order, output)
+    return deliver(builder().apply(ops.Scan(combiner, axes[0]), contents), order, output)
 
 
 for _ufunc in UFUNCS:
     if (_ufunc.nin, _ufunc.nout) == (2, 1):
-        for _method in (reduce, accumulate, outer, at):
-            implements(getattr(_ufunc, _method.__name__))(functools.partial(_method, _ufunc))
+        implements(_ufunc.reduce)(functools.partial(reduce, _ufunc))
+        implements(_ufunc.accumulate)(functools.partial(accumulate, _ufunc))
 
 
 def _total(ufunc: np.ufunc, /, a: Any, axis: Any = None, *arguments: Any, **keywords: Any) -> Any:

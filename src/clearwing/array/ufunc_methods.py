@@ -1,0 +1,89 @@
+"""The methods `outer` and `at` of ufuncs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clearwing.array.broadcasting import require_broadcast, stretch
+from clearwing.array.control import for_each
+from clearwing.array.convert import as_array, as_tensor
+from clearwing.array.indexing import Arrangement, positions
+from clearwing.array.reductions import combiner_of
+from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.reshaping import reshaped
+from clearwing.array.subscripts import read_subscript
+from clearwing.array.trace import builder
+from clearwing.array.tracer import Tracer, array_or_scalar, new_array
+from clearwing.array.ufuncs import UFUNCS
+from clearwing.ir.builder import constant_of
+from clearwing.ir.graph import Value
+from clearwing.ir.types import DType
+from clearwing.symbolic import product
+
+
+def outer(ufunc: np.ufunc, left: Any, right: Any, /, **keywords: Any) -> Any:
+    first, second = as_array(left), as_array(right)
+    return call(ufunc, first[(..., *[None] * second.ndim)], second, **keywords)
+
+
+def at(ufunc: np.ufunc, array: Any, key: Any, /, *operands: Any) -> None:
+    if not isinstance(array, Tracer | np.ndarray):
+        raise TypeError("first operand must be array")
+    target, values = as_array(array), [as_tensor(operand) for operand in operands]
+    raises_at_the_end = ufunc is np.power and target.element.kind == "i"
+    if not target.writeable or len(values) != ufunc.nin - 1 or raises_at_the_end:
+        raise NotNative(f"`{ufunc.__name__}.at` is not compiled for these arguments")
+    subscript = read_subscript(target, key)
+    view = subscript.view
+    if not subscript.choosers:
+        for value in values:
+            require_broadcast(value.shape, view.dims, "array of shape {} is not broadcastable to shape {}")
+        ufunc(view, *(array_or_scalar(stretch(value, view.dims)) for value in values), out=view, casting="unsafe")
+        return
+    indices = positions(subscript)
+    arrangement = Arrangement.of(subscript, indices[0].shape, len(indices))
+    if any(len(value.shape) > len(arrangement.shape) for value in values):
+        raise ValueError("array is not broadcastable to correct shape")
+    if values and (combiner := _scattering(ufunc, values[0], view.element)):
+        view.scatter(arrangement.from_seen(builder().cast(values[0], view.element)), indices, combiner)
+    else:
+        _one_by_one(ufunc, view, indices, [arrangement.from_seen(value) for value in values])
+
+
+def _scattering(ufunc: np.ufunc, operand: Value, dtype: DType) -> str | None:
+    """The primitive that does the work within the target's dtype, if there is one."""
+    combiner = combiner_of(ufunc, dtype)
+    if combiner is None or ufunc.resolve_dtypes((dtype, operand.dtype, None))[0] == dtype:
+        return combiner
+    return combiner if combiner in ("add", "subtract", "multiply") and _narrows_exactly(operand, dtype) else None
+
+
+def _narrows_exactly(operand: Value, dtype: DType) -> bool:
+    """Whether casting the operand first gives what casting the result of a wider sum or product does."""
+    if dtype.kind in "iu":
+        return np.result_type(dtype, operand.dtype).kind in "iu"
+    known = constant_of(operand)
+    return dtype.kind == "f" and known is not None and constant_of(builder().cast(operand, dtype)) == known
+
+
+def _one_by_one(ufunc: np.ufunc, view: Tracer, indices: Sequence[Value], values: Sequence[Value]) -> None:
+    count = product(indices[0].shape)
+    columns = [new_array(reshaped(index, (count,))) for index in indices]
+    operands = [new_array(reshaped(value, (count, *view.dims[len(indices) :]))) for value in values]
+
+    def step(position: Any) -> None:
+        part = view[(*(column[position] for column in columns), ...)]
+        ufunc(part, *(operand[position] for operand in operands), out=part, casting="unsafe")
+
+    for_each(count, step)
+
+
+for _ufunc in UFUNCS:
+    if _ufunc.nin == 2:
+        implements(_ufunc.outer)(functools.partial(outer, _ufunc))
+    if _ufunc.nout == 1:
+        implements(_ufunc.at)(functools.partial(at, _ufunc))
