@@ -65,11 +65,12 @@ THEMES = [
     Theme("index_loop write rebind", "medium large", "grid table image"),
     Theme("product define matrix", "medium large rows", "table square factors points"),
     Theme("transposed reduction define", "large large rows tall", "table square factors points image batch"),
-    Theme("rolled padded joined define", "small medium large"),
+    Theme("rolled padded joined sliced define", "small medium large"),
     Theme("masked compress scatter gathered", "medium large tall"),
     Theme("centred pairwise layered define", "small medium rows rows", "table square factors points"),
     Theme("solved drawn define", "small small rows", "table square points image batch"),
-    *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in [*ON_ARRAYS, "sweeps"]),
+    *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in ON_ARRAYS),
+    *(Theme("", "medium large", "grid table image", idiom) for idiom in ("sweeps", "stencil_chain", "marching")),
     *(Theme("", "small medium rows", "vector vectors table square factors points", idiom) for idiom in ON_ELEMENTS),
 ]
 
@@ -131,7 +132,7 @@ def _write(random, theme):
     writer.shapes |= {("array", shape) for shape in shapes.values()}
     writer.helpers = signatures
     writer.stress(theme.forms.split())
-    if random.random() < 0.5:
+    if random.random() < (0.15 if theme.opening else 0.5):
         writer.buffer(writer.shape())
     early = f"{random.choice(list(writer.scope.arrays))}, x"
     writer.exit = lambda: early
@@ -139,9 +140,10 @@ def _write(random, theme):
         writer.budget = random.choice([0, 0, 1, 2, 4])
         writer.now_and_then()
         writer.first_of(getattr(writer, theme.opening))
+    wanted = writer.scope.arrays.keys() - shapes.keys() if theme.opening else ()
     writer.body()
     names, share = [*writer.scope.arrays, *writer.scope.scalars], random.choice([0.5, 0.8, 1])
-    results = [name for name in names if random.random() < (0.15 if name in shapes else share)]
+    results = [name for name in names if name in wanted or random.random() < (0.15 if name in shapes else share)]
     if any(line.endswith(f"return {early}") for line in writer.lines):
         results = [early]
     return source([*writer.lines, f"    return {', '.join(results or names[-1:])}"]), writer.shapes

@@ -151,6 +151,8 @@ class Idioms(Statements):
                     case "keep":
                         _ = self.add(f"{carried}[...] = {value}") if carried else self.named(shape, value)
                 self.now_and_then()
+        if self.chance(0.4) and self.named(axes, f"{grid} * 2"):
+            self.forget([grid])
         return True
 
     def triangular(self):
@@ -180,13 +182,14 @@ class Idioms(Statements):
 
     def shifted_sums(self):
         """A convolution as a loop over the offsets of its window."""
-        axes, width = self.scope.arrays[grid := self.grid()], self.pick(2, 3, 3)
+        axes, width = self.scope.arrays[grid := self.grid()], self.pick(2, 3, 5, 5)
         if any(axis.cuts or axis.is_constant for axis in axes[:2]):
             return False
-        shape = (*(axis.trimmed(width - 1) for axis in axes[:2]), *axes[2:])
+        rank = min(len(axes), self.pick(1, 2))
+        shape = (*(axis.trimmed(width - 1) for axis in axes[:rank]), *axes[rank:])
         if not self.named(shape, f"np.zeros({lengths(shape)})"):
             return False
-        out, offsets = self.newest(), [self.fresh("i") for _ in axes[:2]]
+        out, offsets = self.newest(), [self.fresh("i") for _ in range(rank)]
         count = self.pick(str(width), str(width), f"min(p, {width})")
         loops = [f"{'    ' * depth}for {name} in range({count}):" for depth, name in enumerate(offsets)]
         window = self.at(grid, *(f"{name}:{name} + {extent.length}" for name, extent in zip(offsets, shape)))
@@ -232,7 +235,9 @@ class Idioms(Statements):
                 near = [self.view(self.pick(grid, grid, *self.alike(grid)), ()) for _ in range(self.pick(2, 3))]
                 value = self.pick(self.blend(near), f"{self.pick('min', 'max')}({', '.join(near)}) + {self.scalar(0)}")
                 store = f"{self.view(grid, ())} = {value}"
-                self.add(*self.pick([store], [store], [f"if {self.condition()}:", f"    {store}"]))
+                guarded = [f"if {self.condition()}:", f"    {store}"]
+                either = [*guarded, "else:", f"    {store.partition(' = ')[0]} = {self.scalar(1)}"]
+                self.add(*self.pick([store], [store], guarded, either))
                 self.now_and_then()
         return True
 
@@ -328,15 +333,17 @@ class Idioms(Statements):
         axes = self.scope.arrays[grid := self.grid()]
         flat = len(axes) > 1 and self.chance(0.5) and self.named((Extent.flattened(*axes[:2]),), f"{grid}.ravel()")
         source = self.newest() if flat else self.pick(*self.alike(grid))
-        names, reach = [self.fresh("i") for _ in axes[:2]], self.pick("p", "q", "p // 2", "(n - m)", "k", "1")
-        stops = [self.pick(f"{axis.length} - {reach}", f"{axis.length} - p", axis.length) for axis in axes[:2]]
+        if not self.new_scalar(self.pick(self.small(3), self.small(3), "p // 2", "p - 3")) or not self.buffer(axes):
+            return False
+        names, reach = [self.fresh("i") for _ in axes[:2]], self.scope.scalars[-1]
+        stops = [f"{axis.length} - {self.pick(reach, 'p', '2', '2', '1')}" for axis in axes[:2]]
 
         def element(name):
-            at = [self.pick(i, f"{i} + {reach}", f"{i} - {reach}", f"{i} + 1", f"{i} * (p // 3)") for i in names]
+            at = [self.pick(i, f"{i} + {reach}", f"{i} + {reach}", f"{i} - {reach}", f"{i} * (p // 3)") for i in names]
             return f"{name}[({at[0]}) * {axes[1].length} + {at[1]}]" if flat and name == source else self.at(name, *at)
 
         loops = [f"{'    ' * depth}for {name} in range({stops[depth]}):" for depth, name in enumerate(names)]
         self.shapes.add(("loops", self.scope.loops + axes[:2]))
-        target = self.pick(self.at(grid, *names), self.at(self.pick(*self.alike(grid)), *names), element(source))
+        target = self.pick(*[self.at(self.newest(), *names)] * 3, element(self.newest()), element(source))
         value = self.blend([element(source), element(source)])
         return self.add(*loops, f"{'    ' * len(loops)}{target} {self.pick('=', '+=')} {value}")

@@ -20,7 +20,7 @@ THRESHOLDS = {
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
     "rewrite.rewriter": dict(_TINY=0),
     "schedule.masks": dict(_BLOCK=8),
-    "schedule.plan": dict(_CACHED_ELEMENTS=16),
+    "schedule.plan": dict(_STORE_COST={True: -2, False: -2}),
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
 }
