@@ -36,6 +36,16 @@ def test_temporaries_vanish_and_regular_writes_become_updates():
     )
 
 
+def test_patches_that_cut_many_axes_stay_writes():
+    s = Sketch()
+    out = s.allocate(s("multiply", 4.0, s.array("u", *[2] * 8)))
+    for cut in range(6):
+        half = s.view(out, (2,) * 7, *map(axis, range(cut)), 1, *map(axis, range(cut, 7)))
+        s.write(half, s("multiply", 3.0, half))
+    kinds = [type(node.op).__name__ for node in forward_buffers(s.graph(out)).body.nodes]
+    assert (kinds.count("Write"), kinds.count("Update")) == (6, 0)
+
+
 def test_strided_writes_and_slivers_of_a_result_stay_writes():
     s = Sketch()
     u = s.array("u", 100)

@@ -14,6 +14,8 @@ from clearwing.symbolic import Dim, Expr, Symbol, substitute
 
 Part = TypeVar("Part")
 
+_PLAIN = frozenset([int, bool, str, type(None)])  # Most parts are of these types, which hold nothing to replace.
+
 
 class Rewriter:
     """`relocate` sees each place after its symbols are replaced. `arrays` renames what blocks declare.
@@ -36,6 +38,8 @@ class Rewriter:
 
     def __call__(self, part: Part) -> Part:
         copy: Any
+        if type(part) in _PLAIN:
+            return part
         match part:
             case Term():
                 copy = self.term(part)
@@ -58,7 +62,7 @@ class Rewriter:
         return copy  # type: ignore[no-any-return]
 
     def dim(self, dim: Dim) -> Dim:
-        if isinstance(dim, int):
+        if isinstance(dim, int) or self.symbols.keys().isdisjoint(dim.symbols):
             return dim
         if dim not in self.done:
             self.done[dim] = substitute(dim, self.symbols)

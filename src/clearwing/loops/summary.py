@@ -93,7 +93,8 @@ class Summary:
         self.declared |= other.declared
         self.pinned |= other.pinned
         self.shared |= other.shared
-        self.effects |= other.effects
+        if other.effects is not Effect.NONE:
+            self.effects |= other.effects
 
 
 def combiner_over(index: Symbol, accesses: list[Access]) -> str | None:
@@ -112,6 +113,8 @@ def summarise(part: st.Statement | st.Block) -> Summary:
 
 
 def _of_block(block: st.Block) -> Summary:
+    if len(block.statements) == 1 and not block.arrays:
+        return summarise(block.statements[0])
     summary = Summary(declared=set(block.arrays))
     for statement in block.statements:
         summary._include(summarise(statement))

@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from clearwing.analysis.aliasing import Aliasing, base_of
-from clearwing.analysis.ranges import is_patch
+from clearwing.analysis.ranges import is_patch, unit_step
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref
@@ -19,6 +19,7 @@ from clearwing.simplify.sizes import is_small, typical_size
 
 _MOST_PATCHES = 8  # Each one splits the loops that use the array.
 _MOST_PATCHES_IF_SMALL = 32
+_MOST_CUT_AXES = 4  # Splits along different axes multiply.
 _SLIVER = 8  # A write to less than one part in this many is cheapest as a write, if the buffer exists anyway.
 
 
@@ -107,7 +108,8 @@ class _Plan:
 def _absorbable_writes(buffer: Value, accesses: list[_Access], region: Region) -> tuple[list[Node], bool]:
     """The writes that come before anything needs the buffer's memory, and whether nothing does until the end."""
     writes: list[Node] = []
-    patches = 0
+    limit = _MOST_PATCHES_IF_SMALL if is_small(buffer) else _MOST_PATCHES
+    patches, cut = 0, set[int]()  # Since the last write of the whole.
     for access in accesses:
         node, ref = access.node, access.ref
         if buffer not in bases(ref):
@@ -116,12 +118,17 @@ def _absorbable_writes(buffer: Value, accesses: list[_Access], region: Region) -
             continue
         if access.region is not region or (node is not None and not isinstance(node.op, ops.Write)):
             return writes, False
-        if node is not None:
-            patches = 0 if _is_whole(ref) else patches + 1
-            limit = _MOST_PATCHES_IF_SMALL if is_small(buffer) else _MOST_PATCHES
-            if patches and (patches > limit or not _is_patch_of(ref, buffer)):
-                return writes, False
-            writes.append(node)
+        if node is None:
+            continue
+        if _is_whole(ref):
+            patches, cut = 0, set()
+        elif patches == limit or not _is_patch_of(ref, buffer):
+            return writes, False
+        elif len(cut := cut | _cut_axes(ref)) > _MOST_CUT_AXES:
+            return writes[: len(writes) - patches], False
+        else:
+            patches += 1
+        writes.append(node)
     return writes, True
 
 
@@ -131,6 +138,13 @@ def _is_whole(ref: Value) -> bool:
 
 def _is_patch_of(ref: Value, buffer: Value) -> bool:
     return isinstance(ref.op, ops.Reindex) and ref.operands[0] is buffer and is_patch(ref.op.map)
+
+
+def _cut_axes(patch: Value) -> set[int]:
+    """The axes of its buffer that a patch does not span."""
+    assert isinstance(patch.op, ops.Reindex)
+    steps = zip(map(unit_step, patch.op.map.targets), patch.operands[0].shape, strict=True)
+    return {k for k, (step, extent) in enumerate(steps) if extent != (patch.shape[step[0]] if step else 1)}
 
 
 class _Forward(Pass):

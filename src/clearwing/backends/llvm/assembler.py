@@ -56,7 +56,7 @@ class Value:
         return llvm_type(self.dtype, self.lanes)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{llvm_type(self.dtype, self.lanes)} {self.text}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +202,7 @@ class Function:
         self._allocas: list[str] = []
         self._lines: list[str | Phi] = []
         self._count = 0
+        self._sums: dict[str, Value] = {}  # Integer arithmetic that dominates the current block, by its text.
 
     def __str__(self) -> str:
         parameters = ", ".join(
@@ -222,7 +223,8 @@ class Function:
 
     def assign(self, instruction: str) -> str:
         """The name of an instruction's result, for types that no dtype describes."""
-        name = "%" + self.fresh()
+        self._count += 1
+        name = f"%v{self._count}"
         self.do(f"{name} = {instruction}")
         return name
 
@@ -233,7 +235,13 @@ class Function:
 
     def binary(self, opcode: str, a: Value, b: Value) -> Value:
         """`opcode` may have flags: `add nsw`."""
-        return self.emit(f"{opcode} {a}, {b.text}", a.dtype, a.lanes)
+        instruction = f"{opcode} {a}, {b.text}"
+        if opcode not in ("add", "mul") or a.dtype != INT64:
+            return self.emit(instruction, a.dtype, a.lanes)
+        # Addresses repeat their terms, and are a third of a module if each is written out.
+        if instruction not in self._sums:
+            self._sums[instruction] = self.emit(instruction, a.dtype, a.lanes)
+        return self._sums[instruction]
 
     def compare(self, predicate: str, a: Value, b: Value) -> Value:
         return self.emit(f"{'fcmp' if a.dtype.kind == 'f' else 'icmp'} {predicate} {a}, {b.text}", BOOL, a.lanes)
@@ -331,7 +339,7 @@ class Function:
         if not self.terminated:
             self.jump(block)
         self._lines.append(f"{block}:")
-        self.block, self.terminated = block, False
+        self.block, self.terminated, self._sums = block, False, {}
 
     def terminate(self, instruction: str) -> None:
         self.do(instruction)
@@ -361,9 +369,11 @@ class Function:
     def if_then(self, condition: Value, *, likely: bool | None = None) -> Iterator[None]:
         then, after = self.fresh("then"), self.fresh("after")
         self.branch(condition, then, after, likely=likely)
+        known = self._sums
         self.start(then)
         yield
         self.start(after)
+        self._sums = known
 
     @contextmanager
     def if_else(
