@@ -36,6 +36,7 @@ class Expressions:
             | dict(centred=1.5, pairwise=1, layered=0.5, solved=0.4, drawn=0.4)
         ) | {"binary": 10}
         self.rare = self.pick(0, 0.1, 0.3)
+        self.is_regular = self.chance(0.3)  # Whether whole axes keep their direction, and indices follow the loops.
 
     def favour(self, weights):
         return {name: weight * self.pick(0, 0, 1, 1, 4) for name, weight in weights.items()}
@@ -83,10 +84,10 @@ class Expressions:
         """A position along the axis, mostly from a loop over it that is not `taken`."""
         counters = [counter for counter in self.scope.counters if counter.extent.length == extent.length]
         counters = [counter for counter in counters if counter.name not in taken] or counters
-        if counters and self.chance(0.93):
+        if counters and (self.is_regular or self.chance(0.93)):
             counter = self.pick(*counters)
             name, size, shift = counter.name, extent.length, self.random.randint(-counter.margin, counter.margin)
-            if self.chance(self.rare):
+            if not self.is_regular and self.chance(self.rare):
                 wrapped = f"({name} + 1) % {size}", f"{name} * 2 % {size}", f"min({name} + 1, {size} - 1)"
                 return self.pick(f"{size} - 1 - {name}", f"{name} - 1", f"{name} // 2", f"-{name}", *wrapped)
             return f"{name} {'+-'[shift < 0]} {abs(shift)}" if shift else name
@@ -121,8 +122,9 @@ class Expressions:
         ]
         if not fits:
             return None
-        order = fits[0] if self.chance(0.6) else self.pick(*fits)
-        slices = {at: self.pick(*extent.slices_from(axes[at])) for extent, at in zip(shape, order)}
+        order = fits[0] if self.is_regular or self.chance(0.6) else self.pick(*fits)
+        options = {at: extent.slices_from(axes[at]) for extent, at in zip(shape, order)}
+        slices = {at: self.pick(*texts[: 7 if self.is_regular else None]) for at, texts in options.items()}
         text, ranks = name + self.subscript(axes, slices), tuple(sorted(order).index(at) for at in order)
         return text if list(order) == sorted(order) else f"{text}.T" if len(order) == 2 else f"{text}.transpose{ranks}"
 

@@ -137,7 +137,7 @@ def _write(random, theme):
     early = f"{random.choice(list(writer.scope.arrays))}, x"
     writer.exit = lambda: early
     if theme.opening:
-        writer.budget = random.choice([0, 0, 1, 2, 4])
+        writer.budget, writer.is_regular = random.choice([0, 0, 1, 2, 4]), random.random() < 0.7
         writer.now_and_then()
         writer.first_of(getattr(writer, theme.opening))
     wanted = writer.scope.arrays.keys() - shapes.keys() if theme.opening else ()

@@ -333,10 +333,10 @@ class Idioms(Statements):
         axes = self.scope.arrays[grid := self.grid()]
         flat = len(axes) > 1 and self.chance(0.5) and self.named((Extent.flattened(*axes[:2]),), f"{grid}.ravel()")
         source = self.newest() if flat else self.pick(*self.alike(grid))
-        if not self.new_scalar(self.pick(self.small(3), self.small(3), "p // 2", "p - 3")) or not self.buffer(axes):
+        if not self.new_scalar(self.pick(self.small(3), self.small(3), self.small(4), "p - 3")) or not self.buffer(axes):
             return False
         names, reach = [self.fresh("i") for _ in axes[:2]], self.scope.scalars[-1]
-        stops = [f"{axis.length} - {self.pick(reach, 'p', '2', '2', '1')}" for axis in axes[:2]]
+        stops = [f"{axis.length} - {self.pick(reach, 'p', 'p', '1', '1')}" for axis in axes[:2]]
 
         def element(name):
             at = [self.pick(i, f"{i} + {reach}", f"{i} + {reach}", f"{i} - {reach}", f"{i} * (p // 3)") for i in names]
