@@ -11,7 +11,8 @@ from clearwing.driver.backends import native
 from clearwing.loops.vectorise import Vectors
 
 THRESHOLDS = {
-    "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2),
+    "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3),
+    "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
     "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1),
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),
@@ -21,7 +22,7 @@ THRESHOLDS = {
     "rewrite.rewriter": dict(_TINY=0),
     "schedule.masks": dict(_BLOCK=8),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}),
-    "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8),
+    "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
 }
 

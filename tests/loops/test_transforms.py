@@ -94,7 +94,7 @@ def test_peeling_leaves_an_interior_that_does_not_wrap():
 def test_a_vector_loop_of_unknown_length_has_a_masked_tail():
     a = array("a", Symbol("n", 2, 2**40, 1000))
     assert_prints(
-        vectorise(Block.of(copy(a, a)), Vectors(32, False)),
+        vectorise(Block.of(copy(a, a)), Vectors(32, False), DEPENDENCES, {}),
         """
         for strip in range(0, (n // 16)):
           for lane in lanes(16):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -80,6 +80,10 @@ class Array:
     def order(self) -> list[int]:
         """Its axes, from the slowest to the fastest."""
         return sorted(range(len(self.shape)), key=lambda axis: -hint(self.strides[axis]))
+
+    def stacked(self, count: int) -> Array:
+        """That many of a dense array, along a new first axis."""
+        return replace(self, shape=(count, *self.shape), strides=(product(self.shape), *self.strides))
 
     def at(self, *indices: Dim) -> Place:
         return Place(self, indices)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from clearwing.loops.costs import work
-from clearwing.loops.statements import Block, For, If, Statement, While
+from clearwing.loops.statements import Block, Fail, For, If, Statement, While
 from clearwing.loops.summary import summarise
 from clearwing.symbolic import hint
 
-_COLD_SHARE = 0.002
+_COLD_SHARE = 0.01
 _MOST_WORK = 100_000
 
 
 def mark_cold_nests(block: Block, vector_bytes: int) -> Block:
-    """Only work that is sure to be done counts, and only a nest of fixed size can be cold."""
+    """Only sure work counts, and only a nest of fixed size can be cold, or one that leads to an error."""
+    if block.statements and isinstance(block.statements[-1], Fail):
+        return block.map(chill)
     loops = (part for part in block.statements if isinstance(part, For) and _is_certain(part))
     works = {loop: work(loop, vector_bytes, frozenset(summarise(loop).defined)) for loop in loops}
     allowance = _COLD_SHARE * sum(amount for amount in works.values() if isinstance(amount, int))
@@ -27,7 +29,7 @@ def mark_cold_nests(block: Block, vector_bytes: int) -> Block:
     def mark(statement: Statement) -> Statement:
         if statement in cold:
             return chill(statement)
-        if isinstance(statement, For) and not statement.written:
+        if isinstance(statement, For) and not statement.written and not summarise(statement).effects:
             return statement
         return statement.map_blocks(lambda inner: mark_cold_nests(inner, vector_bytes))
 

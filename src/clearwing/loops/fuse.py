@@ -11,10 +11,13 @@ from clearwing.loops.summary import summarise
 
 _REACH = 64  # How many statements back a loop looks for a partner.
 _MOST_ACCESSES = 300
+_DEEPEST = 6  # By this depth a trip is small enough for the cache, and the loops within are better collapsed.
 _STREAMS = 20  # More arrays than this in one sweep defeat the prefetcher, and run out of registers.
 
 
-def fuse(block: Block, dependences: Dependences) -> Block:
+def fuse(block: Block, dependences: Dependences, depth: int = 0) -> Block:
+    if depth == _DEEPEST:
+        return block
     done: list[Statement] = []
     for statement in block.statements:
         done.append(statement)
@@ -22,7 +25,7 @@ def fuse(block: Block, dependences: Dependences) -> Block:
         while position is not None:
             position = _fuse_backwards(done, position, dependences)
     fused = Block(tuple(done), block.arrays)
-    return fused.map(lambda statement: statement.map_blocks(lambda inner: fuse(inner, dependences)))
+    return fused.map(lambda part: part.map_blocks(lambda inner: fuse(inner, dependences, depth + _is_array_loop(part))))
 
 
 def _fuse_backwards(statements: list[Statement], position: int, dependences: Dependences) -> int | None:

@@ -1,27 +1,32 @@
-"""Runs an ordered loop over whole arrays one row at a time, when no row depends on another.
-
-`for k: a[:, :, k] = f(a[:, :, k - 1])` sweeps all of memory in every trip. With the rows outermost, each
-stays in cache through all its trips, and the threads fork once.
-"""
+"""Moves one of the user's ordered loops inside the free loops that are its body."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from clearwing.loops.arrays import Array
+from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
+from clearwing.loops.tile import in_tiles
 from clearwing.symbolic import free_symbols
 
 _LEAST_ROWS = 16
 _LEAST_ROW = 32
 _LEAST_TRIPS = 4
+_UPDATES = 16
 
 
 def rows_outermost(block: Block, dependences: Dependences) -> Block:
+    """Runs an ordered loop over whole arrays one row at a time, when no row depends on another.
+
+    `for k: a[:, :, k] = f(a[:, :, k - 1])` sweeps all of memory in every trip. With the rows outermost, each
+    stays in cache through all its trips, and the threads fork once.
+    """
+
     def swap(statement: Statement) -> Statement | Block:
         is_candidate = isinstance(statement, For) and statement.written and statement.proceed is None
         if isinstance(statement, For) and is_candidate and (swapped := _by_rows(statement, dependences)):
@@ -83,3 +88,41 @@ def _has_long_rows(nest: For, loop: For) -> bool:
 
 def _is_outside(array: Array, nests: list[For]) -> bool:
     return not any(array in summarise(nest).declared for nest in nests)
+
+
+def updates_innermost(block: Block, dependences: Dependences) -> Block:
+    """Gives each element several trips of `for k: c[:] += a[k] * b[k, :]` at once, so that it stays in a register."""
+
+    def swap(statement: Statement) -> Statement:
+        statement = statement.map_blocks(lambda inner: updates_innermost(inner, dependences))
+        if not isinstance(statement, For) or not _updates_one_row(statement):
+            return statement
+        *steps, sweep = statement.body.statements
+        assert isinstance(sweep, For)
+        tiles, tile = in_tiles(statement, _UPDATES)
+        tile = replace(tile, body=Block.of(*steps, sweep.body, arrays=statement.body.arrays))
+        swapped = replace(sweep, body=Block.of(tile))
+        if not dependences.trips_are_independent(swapped):
+            return statement
+        return replace(tiles, body=Block.of(swapped), free=False, written=True)
+
+    return block.map(swap)
+
+
+def _updates_one_row(loop: For) -> bool:
+    """Whether the loop is a few scalar steps and then a sweep that writes the same elements in every trip."""
+    if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _UPDATES:
+        return False
+    match loop.body.statements:
+        case (*steps, For(free=True) as sweep) if all(isinstance(s, Store) for s in (*steps, *sweep.body.statements)):
+            summary = summarise(loop)
+        case _:
+            return False
+    written = [access for access in summary.accesses if access.writes and access.place.array not in summary.declared]
+    return (
+        sweep.typical_trips >= _LEAST_ROWS
+        and not any(array.shape for array in summary.declared)
+        and loop.index not in free_symbols(sweep.start, sweep.stop)
+        and all(access.place.symbols & summary.defined == {sweep.index} for access in written)
+        and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
+    )

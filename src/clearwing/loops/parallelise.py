@@ -19,6 +19,7 @@ from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, floor_divide, hint, interval, maximum, minimum
 
 _GRAIN = 12_000  # The least work that is worth a task.
+_ALIKE = 16
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
 _PARTIAL_COST = 16  # The least work that a task should do for each element of its own accumulators.
@@ -46,7 +47,9 @@ class _Paralleliser:
         return statement.map_blocks(lambda inner: self.block(inner, repeated=True))
 
     def _trip_work(self, loop: For) -> Dim:
-        return work(loop.body, self.vector_bytes, frozenset(summarise(loop).defined)) + 1
+        """A number, unless a later call's sizes could make it much more."""
+        amount = work(loop.body, self.vector_bytes, frozenset(summarise(loop).defined)) + 1
+        return hint(amount) if interval(amount)[1] <= _ALIKE * hint(amount) else amount
 
     def _is_worth_splitting(self, loop: For, repeated: bool) -> bool:
         """A loop of unknown size may be large in a later call, unless it is small now and runs again and again."""

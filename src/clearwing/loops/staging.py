@@ -4,45 +4,59 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind, Place, Section
+from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
-from clearwing.loops.summary import summarise
+from clearwing.loops.summary import Effect, summarise
 from clearwing.support.spans import Spans
-from clearwing.symbolic import at_most, free_symbols, hint, product, split_linear
+from clearwing.symbolic import Symbol, at_most, free_symbols, hint, product, split_linear
 
 _REUSE = 4  # How often the elements must be read for a copy to pay.
+_UNCACHED_REUSE = 64
+_CACHED_BYTES = 1 << 20
 _ROW_ELEMENTS = 64
 
 
 @dataclass(frozen=True)
 class Transposed:
-    """A whole array with `axis` last, copied once before the nest."""
+    """A whole array with `axis` last, copied once before the loop whose index is `before`."""
 
     array: Array
     axis: int
+    before: Symbol
 
     def allocate(self) -> Array:
         order = sorted(range(len(self.array.shape)), key=lambda position: position == self.axis)
         return Array.dense(self.array.name, self.array.native_dtype, self.array.shape, order)
 
 
-def transposable(place: Place, loop: For, outer: tuple[For, ...], repeats: int) -> tuple[Transposed, float] | None:
+def transposable(
+    place: Place, loop: For, repeats: int, outer: tuple[For, ...], dependences: Dependences
+) -> tuple[Transposed, float] | None:
     """The copy that would serve a load that runs `repeats` times a trip, and how often each element is then read."""
     array = place.array
     axes = [axis for axis, at in enumerate(place.indices) if loop.index in free_symbols(at)]
-    if not outer or len(axes) != 1 or array.kind is Kind.ALIAS:
+    if len(axes) != 1 or array.kind is Kind.ALIAS:
         return None
-    parts, around = split_linear(place.indices[axes[0]], loop.index), summarise(outer[0])
-    if parts is None or parts[0] != 1 or array in around.written | around.declared or array.symbols & around.defined:
+    parts = split_linear(place.indices[axes[0]], loop.index)
+    if parts is None or parts[0] != 1 or not all(a.place.is_within_axes for a in summarise(loop).by_array[array]):
         return None
-    if not all(access.place.is_within_axes for access in summarise(loop).by_array[array]):
-        return None
-    reuse = math.prod(each.typical_trips for each in (*outer, loop)) * repeats / max(array.typical_size, 1)
-    return (Transposed(array, axes[0]), reuse) if reuse >= _REUSE else None
+    around = list(takewhile(lambda each: _leaves_alone(each, array, dependences), reversed(outer)))
+    reuse = math.prod(each.typical_trips for each in (*around, loop)) * repeats / max(array.typical_size, 1)
+    least = _REUSE if array.typical_size * array.dtype.itemsize <= _CACHED_BYTES else _UNCACHED_REUSE
+    return (Transposed(array, axes[0], around[-1].index), reuse) if around and reuse >= least else None
+
+
+def _leaves_alone(loop: For, array: Array, dependences: Dependences) -> bool:
+    summary = summarise(loop)
+    if array in summary.declared or array.symbols & summary.defined or Effect.CALLS_HOST in summary.effects:
+        return False
+    return not dependences.any_shared({array}, summary.written)
 
 
 def row_of(place: Place, loop: For, repeats: int) -> tuple[Section, float] | None:

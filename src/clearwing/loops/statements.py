@@ -120,13 +120,14 @@ class For(Statement):
 class Lanes(Statement):
     """Runs `body` in lockstep for `index` in `range(width)`, or only for the first `active`, at least one.
 
-    A reduction into a place that all lanes share combines them.
+    A reduction into a place that all lanes share combines them. The lanes fill about this many `registers`.
     """
 
     index: Symbol
     width: int
     body: Block
     active: Dim | None = None
+    registers: int = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import groupby
 
-from clearwing.loops.arrays import Array, Place
+from clearwing.loops.arrays import Place
 from clearwing.loops.costs import own_cost
 from clearwing.loops.nests import fresh_index, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import dense_strides, floor_divide, free_symbols, minimum
+from clearwing.symbolic import floor_divide, free_symbols, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
@@ -117,7 +117,7 @@ def spread_rows(loop: For) -> For | None:
         return None
 
     tiles, rows = in_tiles(loop, _ROWS)
-    tall = {array: _for_each_row(array) for array in crossing}
+    tall = {array: array.stacked(_ROWS) for array in crossing}
 
     def relocate(place: Place) -> Place:
         return tall[place.array].at(loop.index - rows.start, *place.indices) if place.array in tall else place
@@ -127,8 +127,3 @@ def spread_rows(loop: For) -> For | None:
         return replace(rows, body=Block.of(Rewriter(relocate=relocate)(group), arrays=own))
 
     return replace(tiles, body=Block.of(*map(over_rows, groups), arrays=tall.values()))
-
-
-def _for_each_row(array: Array) -> Array:
-    shape = (_ROWS, *array.shape)
-    return replace(array, shape=shape, strides=(dense_strides(shape)[0], *array.strides))

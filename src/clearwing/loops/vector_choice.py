@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import UNKNOWN_TRIPS, own_cost, term_cost
+from clearwing.loops.dependence import Dependences
 from clearwing.loops.reductions import reductions_of
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
@@ -20,9 +23,12 @@ from clearwing.symbolic.expr import Compound, Operator
 _LANE_ELEMENTS = 512  # The most that the local arrays of one lane may hold.
 _PEELABLE = 12  # A shorter loop is mostly border.
 _COPY = 2  # The cost of copying an element.
+_TRIP = 0.5  # That of going round a vector loop.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
+
+_Offer = Callable[[Place, st.For, int], tuple[Transposed, float] | None]
 
 
 @dataclass(frozen=True)
@@ -38,14 +44,17 @@ class Choice:
 class Chooser:
     """`choices` holds the loops to vectorise, and `reasons` says why some others cannot be."""
 
-    def __init__(self, vector_bytes: int) -> None:
-        self.vector_bytes = vector_bytes
+    def __init__(self, vector_bytes: int, dependences: Dependences) -> None:
+        self.vector_bytes, self.dependences = vector_bytes, dependences
         self.choices: dict[st.For, Choice] = {}
         self.reasons: dict[st.For, str] = {}
 
     def choose(self, block: st.Block, outer: tuple[st.For, ...] = ()) -> float:
-        """The cost of the block's best form. `outer` are the free loops right around it."""
+        """The cost of the block's best form. `outer` are the loops right around it."""
         return sum(self._choose_in(statement, outer) for statement in block.statements)
+
+    def has_seen(self, loop: st.For) -> bool:
+        return loop in self.choices or loop in self.reasons
 
     def _choose_in(self, statement: st.Statement, outer: tuple[st.For, ...]) -> float:
         if not isinstance(statement, st.For):
@@ -55,7 +64,7 @@ class Chooser:
         if loop.cold:
             self.reasons[loop] = "it does too little of the work to matter"
             return 0
-        body = self.choose(loop.body, (*outer, loop) if loop.free else ())
+        body = self.choose(loop.body, (*outer, loop))
         if not loop.free:
             self.reasons[loop] = "each trip depends on the one before"
             return trips * (body + 1)
@@ -67,7 +76,7 @@ class Chooser:
             return scalar
         whole, rest = divmod(trips, choice.lanes)
         vectors = whole + (min(rest.bit_count(), 2) if isinstance(loop.trips, int) else 1 + bool(rest))
-        vector = vectors * choice.cost + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
+        vector = vectors * (choice.cost + _TRIP) + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
         if vector >= scalar:
             self.reasons[loop] = "vectors would be no faster here"
             return scalar
@@ -90,7 +99,7 @@ class Chooser:
         if variance.has_ragged_loops or any(array.symbols & variance.symbols for array in summary.by_array):
             return "its inner loops or views differ from trip to trip"
         lanes = max(self.vector_bytes // _element_bytes(loop, variance), 2)
-        estimate = _Estimate(loop, outer, variance, lanes)
+        estimate = _Estimate(loop, partial(transposable, outer=outer, dependences=self.dependences), variance, lanes)
         cost = estimate.of_block(loop.body) * (2 if variance.diverges else 1)
         return Choice(lanes, cost, _code_size(loop.body), tuple(estimate.copies))
 
@@ -125,8 +134,8 @@ def _element_bytes(loop: st.For, variance: Variance) -> int:
 class _Estimate:
     """The cost of one register's worth of trips."""
 
-    def __init__(self, loop: st.For, outer: tuple[st.For, ...], variance: Variance, lanes: int) -> None:
-        self.loop, self.outer, self.variance, self.lanes = loop, outer, variance, lanes
+    def __init__(self, loop: st.For, transposable: _Offer, variance: Variance, lanes: int) -> None:
+        self.loop, self.transposable, self.variance, self.lanes = loop, transposable, variance, lanes
         self.copies: dict[Section | Transposed, None] = {}
         self.repeats = 1  # How often the statement at hand runs in each trip.
 
@@ -137,7 +146,7 @@ class _Estimate:
         if isinstance(statement, st.For):
             outer, self.repeats = self.repeats, self.repeats * statement.typical_trips
             inside, self.repeats = self.of_block(statement.body), outer
-            return statement.typical_trips * (inside + (0 if unrolls(statement, in_lanes=True) else 0.5))
+            return statement.typical_trips * (inside + (0 if unrolls(statement, in_lanes=True) else _TRIP))
         inside = sum(self.of_block(block) for block in statement.blocks.values())
         cost = self._of_place(statement.place, writes=True) if isinstance(statement, st.Store) else 1
         for term in statement.terms:
@@ -162,7 +171,8 @@ class _Estimate:
         strided = 1 + step / 2 if step is not None and 0 < step <= INTERLEAVED else self.lanes * 1.5
         if writes or step is None:
             return strided if step and step <= INTERLEAVED else self.lanes * 2
-        found = row_of(place, self.loop, self.repeats) or transposable(place, self.loop, self.outer, self.repeats)
+        offers = (offer(place, self.loop, self.repeats) for offer in (row_of, self.transposable))
+        found = max(filter(None, offers), key=lambda pair: pair[1], default=None)
         if found is None or 1 + self.lanes * _COPY / found[1] >= strided:
             return strided
         self.copies[found[0]] = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
+from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_index
 from clearwing.loops.peel import peel, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
@@ -14,7 +15,6 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
 from clearwing.loops.statements import Block, For, If, Lanes, Statement
 from clearwing.loops.summary import summarise
-from clearwing.loops.tile import spread_rows
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
@@ -33,42 +33,33 @@ class Vectors:
     masks_narrow_lanes: bool  # Whether it has masked loads and stores of 8 and 16 bits.
 
 
-def vectorise(block: Block, vectors: Vectors, reasons: dict[Symbol, str] | None = None) -> Block:
+def vectorise(block: Block, vectors: Vectors, dependences: Dependences, reasons: dict[Symbol, str]) -> Block:
     """Adds to `reasons` why the loop of each index stays scalar."""
-    vectoriser = _Vectoriser(vectors)
+    vectoriser = _Vectoriser(vectors, dependences)
     vectoriser.chooser.choose(block)
     vectorised = vectoriser.block(block)
-    if reasons is not None:
-        reasons.update((loop.index, reason) for loop, reason in vectoriser.chooser.reasons.items())
+    reasons.update((loop.index, reason) for loop, reason in vectoriser.chooser.reasons.items())
     return vectorised
 
 
 class _Vectoriser:
-    def __init__(self, vectors: Vectors) -> None:
-        self.vectors, self.chooser = vectors, Chooser(vectors.bytes)
+    def __init__(self, vectors: Vectors, dependences: Dependences) -> None:
+        self.vectors, self.chooser = vectors, Chooser(vectors.bytes, dependences)
         self.choices = self.chooser.choices
         self.copies: dict[Transposed, Array] = {}
 
-    def block(self, block: Block, nested: bool = False) -> Block:
-        return block.map(lambda statement: self._statement(statement, nested))
+    def block(self, block: Block) -> Block:
+        return block.map(self._statement)
 
-    def _statement(self, statement: Statement, nested: bool) -> Statement | Block:
-        if isinstance(statement, For) and statement.cold:
-            return statement
-        if not isinstance(statement, For) or not statement.free:
+    def _statement(self, statement: Statement) -> Statement | Block:
+        if not isinstance(statement, For):
             return statement.map_blocks(self.block)
         if statement in self.choices:
             return self._versions(self._reading_copies(statement), self.choices[statement])
-        if tiled := spread_rows(statement):
-            self.chooser.choose(tiled.body)
-            return tiled.map_blocks(self.block)
-        if nested:
-            return statement.map_blocks(lambda body: self.block(body, nested=True))
-        outer_copies, self.copies = self.copies, {}
-        loop = statement.map_blocks(lambda body: self.block(body, nested=True))
-        copies, self.copies = self.copies, outer_copies
+        loop = statement if statement.cold else statement.map_blocks(self.block)
+        copies = {copy: self.copies.pop(copy) for copy in list(self.copies) if copy.before is statement.index}
         fills = [fill_transposed(transposed, copy, statement.spans) for transposed, copy in copies.items()]
-        return Block.of(*fills, loop, arrays=copies.values())
+        return Block.of(*fills, loop, arrays=copies.values()) if copies else loop
 
     def _reading_copies(self, loop: For) -> For:
         wanted = self.choices[loop].copies
@@ -125,11 +116,17 @@ class _StripMiner:
 
     def _choose_width(self) -> int:
         lanes, size, trips = self.choice.lanes, self.choice.size, self.loop.trips
-        accumulators = sum(hint(reduction.size) for reduction in self.reductions)
+        accumulators = sum(hint(reduction.size) for reduction in self.reductions) + self._held()
         registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
         while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 2) > self.loop.typical_trips:
             registers //= 2
         return lanes * registers
+
+    def _held(self) -> int:
+        """How many sums of its own each lane keeps through some inner loop."""
+        loops = (part for part in self.loop.body.statements if isinstance(part, For) and part.free)
+        sums = ([r for r in reductions_of(loop) if r.array in self.varying] for loop in loops)
+        return max((sum(hint(reduction.size) for reduction in each) for each in sums), default=0)
 
     def build(self) -> Block:
         if interval(self.loop.trips)[1] < 2:
@@ -197,7 +194,8 @@ class _StripMiner:
         lane = fresh_index(width, name="lane")
         body = widen_locals(self.loop.body, self.varying, lane, width)
         body = redirect(body, self.partials, lane)
-        return Lanes(lane, width, Rewriter({self.loop.index: first + lane})(body), active, spans=self.loop.spans)
+        body = Rewriter({self.loop.index: first + lane})(body)
+        return Lanes(lane, width, body, active, max(width // self.choice.lanes, 1), spans=self.loop.spans)
 
     def _across(
         self, reduction: Reduction, step: Callable[[Reduction, Place, tuple[Dim, ...]], Statement]

@@ -23,9 +23,10 @@ from clearwing.loops.terms import Term
 from clearwing.schedule import forms, masks, stages
 from clearwing.schedule.linalg import lower_linalg
 from clearwing.schedule.machine import Machine
+from clearwing.schedule.overlaps import write_safely
 from clearwing.schedule.plan import make_plan
-from clearwing.schedule.products import lower_contract
-from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
+from clearwing.schedule.products import call_blas, lower_contract
+from clearwing.schedule.workspace import Workspace
 from clearwing.support.errors import GuardFailed
 from clearwing.symbolic import Dim, Symbol, dense_strides
 
@@ -87,7 +88,7 @@ class _Lowering:
             case op if type(op) in _STAGES:
                 _STAGES[type(op)](self.space, node)
             case ops.Contract():
-                lower_contract(self.space, node, self.machine)
+                (call_blas if node in self.plan.for_blas else lower_contract)(self.space, node)
             case ops.Reindex(index_map):
                 self.views[node.output] = self.views[node.inputs[0]].reindex(index_map)
             case ops.Reshape() | ops.Reinterpret():
@@ -136,25 +137,14 @@ class _Lowering:
         return array
 
     def _write(self, target: View, value: Value) -> None:
-        """Goes through a temporary if the sweep would read an element after writing it."""
         if 0 in target.shape:
             return
         indices = fresh_indices(target.shape)
         place, term = target.at(*indices), self.space.elements()(value, indices)
         if not target.shape:
             self.space.add(stages.updating(place, term))
-            return
-        sweep = self.space.sweep(indices, st.Store(place, term))
-        clashes = [
-            at for at in loaded_places(term) if at != place and self.dependences.may_share(at.array, place.array)
-        ]
-        loops = (loop for loop in st.Block.of(sweep).walk() if isinstance(loop, st.For))
-        if not clashes or all(self.dependences.trips_are_independent(loop) for loop in loops):
-            self.space.add(sweep)
-            return
-        held = self.space.temporary(value.dtype, target.shape, layout_like(indices, indices, terms.load(place)))
-        self.space.add(self.space.sweep(indices, st.Store(held.at(*indices), term)))
-        self.space.fill(target, lambda at: terms.load(held.at(*at), self.space.spans))
+        else:
+            write_safely(self.space, self.dependences, indices, st.Store(place, term))
 
     def _check(self, node: Node) -> None:
         assert isinstance(node.op, ops.Check)

@@ -12,7 +12,8 @@ from clearwing.loops.contract import contract
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import mark_cold_nests
 from clearwing.loops.fuse import fuse
-from clearwing.loops.interchange import rows_outermost
+from clearwing.loops.interchange import rows_outermost, updates_innermost
+from clearwing.loops.jam import jam_rows
 from clearwing.loops.layouts import choose_layouts
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
@@ -36,9 +37,10 @@ def schedule(graph: Graph, machine: Machine) -> Program:
     if (swapped := swap_buffers(graph, aliasing)) is not graph:
         graph, aliasing = swapped, Aliasing(swapped)
     program = lower(graph, aliasing, machine)
-    body = _restructure(program.body, Dependences(aliasing))
+    dependences = Dependences(aliasing)
+    body = _restructure(program.body, dependences)
     reasons: dict[Symbol, str] = {}
-    return replace(program, body=_tune(body, machine, reasons), scalar_reasons=reasons)
+    return replace(program, body=_tune(body, machine, dependences, reasons), scalar_reasons=reasons)
 
 
 def _restructure(body: Block, dependences: Dependences) -> Block:
@@ -50,10 +52,12 @@ def _restructure(body: Block, dependences: Dependences) -> Block:
     body = hoist_checks(body, dependences)
     body = hold_in_variables(body, dependences)
     body = dependences.mark_free_loops(body)
+    if (interchanged := updates_innermost(body, dependences)) is not body:
+        body = hold_in_variables(interchanged, dependences)
     return forward_recurrences(body, dependences)
 
 
-def _tune(body: Block, machine: Machine, scalar_reasons: dict[Symbol, str]) -> Block:
+def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reasons: dict[Symbol, str]) -> Block:
     """The transforms that trust those marks, and keep them true."""
     vector_bytes = machine.vectors.bytes
     body = mark_cold_nests(body, vector_bytes)
@@ -62,7 +66,8 @@ def _tune(body: Block, machine: Machine, scalar_reasons: dict[Symbol, str]) -> B
     body = collapse(body)
     body = tile_nests(body)
     body = keep_in_registers(body)
-    body = vectorise(body, machine.vectors, scalar_reasons)
+    body = jam_rows(body, vector_bytes, dependences)
+    body = vectorise(body, machine.vectors, dependences, scalar_reasons)
     body = parallelise(body, vector_bytes)
     body = block_long_sums(body)
     body = unroll(body)

@@ -28,6 +28,7 @@ _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every
 _MAX_COST = 10**6
 _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
+_LOAD_COST = {True: 1, False: 3}
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Plan:
     stored: set[Value] = field(default_factory=set)
     homes: dict[Value, Node] = field(default_factory=dict)  # The `Allocate` whose buffer a tensor is computed in.
     cold: dict[Node, Node] = field(default_factory=dict)  # The `Check` whose message alone needs a node.
+    for_blas: set[Node] = field(default_factory=set)
 
 
 def make_plan(graph: Graph, aliasing: Aliasing, machine: Machine) -> Plan:
@@ -184,6 +186,8 @@ class _Planner:
                     self.reads[operand][key] = max(self.reads[operand].get(key, 0), count * share)
 
     def _read_operands(self, node: Node, runs: float) -> None:
+        if isinstance(node.op, ops.Contract) and suits_blas(node, self.machine, runs):
+            self.plan.for_blas.add(node)
         for position, operand in enumerate(node.inputs):
             if isinstance(operand.type, Tensor):
                 count = 0 if isinstance(node.op, ops.Check) and position else runs * self._times_read(node, operand)
@@ -191,7 +195,7 @@ class _Planner:
 
     def _times_read(self, node: Node, operand: Value) -> float:
         match node.op:
-            case ops.Contract() if not suits_blas(node, self.machine):
+            case ops.Contract() if node not in self.plan.for_blas:
                 return math.prod(map(hint, label_extents(node).values())) / typical_size(operand)
             case ops.ArgReduce(_, along):
                 return 2 if searches_twice(operand, along) else 1
@@ -210,7 +214,8 @@ class _Planner:
             return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
         if isinstance(value.op, ops.Reindex | ops.Concatenate):  # What it looks at is stored instead.
             return False
-        return times * cost > cost + _STORE_COST[size <= _CACHED_ELEMENTS] + times
+        is_cached = size <= _CACHED_ELEMENTS
+        return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]
 
 
 def _whole(value: Value) -> Indices:

@@ -19,6 +19,9 @@ from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, hint, product
 
 _LEAST_SIDE = 4
 _LEAST_VOLUME = 4096
+_LEAST_ROWS = 16
+_CACHED_BYTES = 1 << 15
+_WORTH_COMPILING = 3 * 10**7  # Multiplications. Loops take some 40 ms longer to compile than a call.
 
 Labels = tuple[int, ...]
 
@@ -53,31 +56,54 @@ def _groups(op: ops.Contract) -> _Groups | None:
     )
 
 
-def suits_blas(node: Node, machine: Machine) -> bool:
+def suits_blas(node: Node, machine: Machine, runs: float) -> bool:
+    """Whether a contraction that `runs` so many times is a matrix product that BLAS does best."""
     assert isinstance(node.op, ops.Contract)
     groups, extents = _groups(node.op), label_extents(node)
     if groups is None or not machine.has_blas or node.output.dtype.char not in "fdFD":
         return False
-    sides = [math.prod(hint(extents[x]) for x in labels) for labels in (groups.rows, groups.columns, groups.inner)]
-    return min(sides) >= _LEAST_SIDE and math.prod(sides) >= _LEAST_VOLUME
+    sides = _sides(groups, extents)
+    if min(sides) < _LEAST_SIDE or math.prod(sides) < _LEAST_VOLUME:
+        return False
+    return not _suits_registers(node) or runs * math.prod(map(hint, extents.values())) < _WORTH_COMPILING
 
 
-def lower_contract(space: Workspace, node: Node, machine: Machine) -> None:
+def _sides(groups: _Groups, extents: dict[int, Dim]) -> list[int]:
+    return [math.prod(hint(extents[x]) for x in labels) for labels in (groups.rows, groups.columns, groups.inner)]
+
+
+def _suits_registers(node: Node) -> bool:
+    """Whether rows meet a matrix that stays in the first cache. Jammed loops then need no packing, and can fuse."""
+    assert isinstance(node.op, ops.Contract)
+    groups, dtype, left = _groups(node.op), node.output.dtype, node.inputs[0]
+    if groups is None or dtype.char not in "fd" or len(groups.columns) != 1 or len(groups.inner) != 1:
+        return False
+    rows, columns, inner = _sides(groups, label_extents(node))
+    is_turned = isinstance(left.op, ops.Reindex) and left.op.map.targets[-1:] != (axis(len(left.shape) - 1),)
+    if is_turned or node.op.operands[0][-1:] != groups.inner:
+        return False
+    return (
+        rows >= _LEAST_ROWS and min(columns, inner) >= _LEAST_SIDE and columns * inner * dtype.itemsize <= _CACHED_BYTES
+    )
+
+
+def lower_contract(space: Workspace, node: Node) -> None:
     assert isinstance(node.op, ops.Contract)
     extents = label_extents(node)
-    if suits_blas(node, machine):
-        _call_blas(space, node, node.op, extents)
-        return
     labels = list(dict.fromkeys([*node.op.result, *extents]))
     at = dict(zip(labels, fresh_indices(tuple(extents[label] for label in labels)), strict=True))
     empty = 0 in extents.values()
     term = terms.literal(0, node.output.dtype) if empty else space.elements().product(node, at)
     kept = tuple(at[label] for label in node.op.result)
-    reduce_into(space, node.output, "add", tuple(at.values()), kept, term, contracts=True)
+    reduce_into(
+        space, node.output, "add", tuple(at.values()), kept, term, contracts=True, as_given=_suits_registers(node)
+    )
 
 
-def _call_blas(space: Workspace, node: Node, op: ops.Contract, extents: dict[int, Dim]) -> None:
-    groups = _groups(op)
+def call_blas(space: Workspace, node: Node) -> None:
+    op = node.op
+    assert isinstance(op, ops.Contract)
+    groups, extents = _groups(op), label_extents(node)
     assert groups is not None
     batch = fresh_indices(tuple(extents[label] for label in groups.batch))
 

@@ -34,18 +34,24 @@ def reduce_into(
     indices: Indices,
     kept: Indices,
     term: Term,
+    *,
     contracts: bool = False,
+    as_given: bool = False,
 ) -> Array:
-    """Combines `term` over all `indices` but the `kept`, into the storage of `result` or into a temporary."""
+    """Combines `term` over all `indices` but the `kept`, into the storage of `result` or into a temporary.
+
+    The loops are ordered by the strides that they walk, or else nest `as_given`.
+    """
     shape = tuple(index.high + 1 if isinstance(index, Symbol) else 1 for index in kept)
-    order = layout_like(kept, indices, term)
+    order = None if as_given else layout_like(kept, indices, term)
     dtype = term.dtype
     term, combiner = _widened(term, combiner)
     direct = result is not None and term.dtype == dtype
     total = space.storage(result, order) if result and direct else space.temporary(term.dtype, shape, order)
     space.fill(total.whole(), lambda _: terms.literal(identity_of(combiner, term.dtype), term.dtype))
+    step = Store(total.at(*kept), term, combiner, contracts, spans=space.spans)
     reduced = [index for index in indices if index not in kept]
-    space.add(space.sweep(indices, Store(total.at(*kept), term, combiner, contracts), reduced))
+    space.add(nest(indices, step, space.spans) if as_given else space.sweep(indices, step, reduced))
     if term.dtype == dtype:
         return total
     narrow = space.storage(result, order) if result else space.temporary(dtype, shape, order)

@@ -122,7 +122,7 @@ def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:
         if isinstance(value.op, ops.Read):
             (source,) = value.operands
             elsewhere = shifted or aliasing.root(source) != aliasing.root(target)
-            if elsewhere and aliasing.may_overlap(source, target):
+            if elsewhere and 2 * typical_size(source) > typical_size(target) and aliasing.may_overlap(source, target):
                 return True
         elif isinstance(value.op, ops.Elementwise | ops.Cast):
             pending += [(operand, shifted) for operand in value.operands]

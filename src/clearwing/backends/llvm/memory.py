@@ -10,6 +10,7 @@ from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import (
     INT8,
     Complex,
+    Function,
     Operand,
     Value,
     constant,
@@ -24,7 +25,7 @@ from clearwing.ir.types import BOOL, DType
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Dim, Symbol, free_symbols, maximum, minimum, product, split_linear
+from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, maximum, minimum, product, split_linear
 
 _IDLE = 1  # What an idle lane loads: a number that keeps every function off its slow path.
 _OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
@@ -34,6 +35,14 @@ def stored_dtype(dtype: DType) -> DType:
     """What memory holds for each real number of a dtype."""
     native = dtype.newbyteorder("=")
     return INT8 if dtype.kind == "b" else part_dtype(native) if dtype.kind == "c" else native
+
+
+def joined(function: Function, pieces: list[Value]) -> Value:
+    """Equal vectors end to end, of which there are a power of two."""
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [function.shuffle(a, range(2 * a.lanes), b) for a, b in pairs]
+    return pieces[0]
 
 
 def base_address(scope: Scope, array: Array) -> Value:
@@ -186,9 +195,7 @@ class Memory:
     def _load_registers(self, address: Value, dtype: DType, span: int, step: int) -> Value:
         f = self.function
         pieces = [f.load(f.offset(address, at, dtype) if at else address, dtype, step) for at in range(0, span, step)]
-        while len(pieces) > 1:
-            pieces = [f.shuffle(a, range(2 * a.lanes), b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
-        return pieces[0]
+        return joined(f, pieces)
 
     def _mask_at(self, positions: list[int], span: int) -> Value:
         """The mask for a span of memory in which each lane has a position."""
@@ -304,11 +311,14 @@ class Memory:
         if not scope.unit.check or array.per_lane or not array.shape:
             return
         reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
-        above = place.offset - sum(minimum(reach, 0) for reach in reaches)
-        below = sum(maximum(reach, 0) for reach in reaches) - place.offset
-        margins = scope.spread([emit_dim(scope, dim) for dim in (above, below, product(array.shape) - 1)])
-        least = f.intrinsic("smin", f.intrinsic("smin", *margins[:2]), margins[2])
-        outside = f.compare("slt", least, constant(0, lanes=least.lanes))
+        lowest, size = sum(minimum(reach, 0) for reach in reaches), product(array.shape)
+        position, room = place.offset - lowest, sum(maximum(reach, 0) for reach in reaches) - lowest + 1
+        if isinstance(position, int) and isinstance(room, int) and 0 <= position < room and at_most(1, size):
+            return
+        limit = emit_dim(scope, room)
+        if not at_most(1, size):
+            limit = f.select(f.compare("sgt", emit_dim(scope, size), constant(0)), limit, constant(0))
+        outside = f.compare("uge", *scope.spread([emit_dim(scope, position), limit]))
         if scope.mask is not None:
             outside = f.select(scope.mask.active, f.splat(outside, scope.lanes), constant(False, BOOL, scope.lanes))
         with f.if_then(f.any_lane(outside), likely=False):

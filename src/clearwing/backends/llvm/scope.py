@@ -69,6 +69,7 @@ class Scope:
         self.stack: dict[Array, Value] = {}
         self.lane: Symbol | None = None
         self.lanes = 1
+        self.truth_registers = 1  # How many pieces a vector of truths is computed in.
         self.mask: Mask | None = None
         self.spans: Spans = ()
         self._cells: dict[object, Value] = {}

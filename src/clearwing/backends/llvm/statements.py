@@ -129,6 +129,9 @@ class Emitter:
     def _lanes(self, lanes: st.Lanes) -> None:
         scope, f, width = self.scope, self.function, lanes.width
         scope.lane, scope.lanes = lanes.index, width
+        scope.truth_registers = (
+            lanes.registers if _computes_with_truths(lanes) and not f.module.target.has("avx512f") else 1
+        )
         scope.symbols[lanes.index] = constant_vector(range(width))
         if lanes.active is not None:
             count = f.convert("trunc", f.intrinsic("smin", emit_dim(scope, lanes.active), constant(width)), INT32)
@@ -261,3 +264,9 @@ class Emitter:
     def _copy(self, target: Value, source: Value, size: int) -> None:
         volatile = constant(False, BOOL)
         self.function.call_void("llvm.memcpy.p0.p0.i64", [target, source, constant(size), volatile])
+
+
+def _computes_with_truths(lanes: st.Lanes) -> bool:
+    """Whether it does more with a comparison than to select by it."""
+    applied = (term for statement in lanes.body.walk() for term in statement.terms if isinstance(term, Apply))
+    return any(term.name != "where" and term.arguments[0].dtype == BOOL for term in applied)

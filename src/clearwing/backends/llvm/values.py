@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from clearwing.backends.llvm.assembler import (
     INT32,
@@ -15,8 +16,9 @@ from clearwing.backends.llvm.assembler import (
 )
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive
-from clearwing.backends.llvm.memory import Memory
+from clearwing.backends.llvm.memory import Memory, joined
 from clearwing.backends.llvm.scope import Scope
+from clearwing.ir.types import BOOL
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term, as_dim
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
@@ -89,19 +91,36 @@ class Values:
             case Load(_, place):
                 return self.memory.load(place)
             case Apply(dtype, "cast", (argument,)):
-                return emit_cast(self.function, self(argument), dtype)
+                return self._by_register(term, lambda value: emit_cast(self.function, value, dtype), self(argument))
             case Apply(_, name, (left, right)) if name in _PREDICATES and (
                 test := self._compare_lanes(name, left, right)
             ):
                 return test
             case Apply(_, name, arguments):
-                return self.primitive(name, *[self(argument) for argument in arguments])
+                return self._by_register(term, partial(self.primitive, name), *map(self, arguments))
             case Let(_, symbol, value, body):
                 self.scope.symbols[symbol] = self.real(value)
                 return self(body)
             case Choose():
                 return self._choose(term)
         raise InvalidIR(f"unknown term {term}")
+
+    def _by_register(self, term: Term, compute: Callable[..., Operand], *operands: Operand) -> Operand:
+        """LLVM packs and unpacks a vector of truths that spans registers, unless it gets each one's share apart."""
+        f, lanes = self.function, max(operand.lanes for operand in operands)
+        step = lanes // self.scope.truth_registers
+        if step in (0, lanes) or all(part.dtype != BOOL for part in (term, *term.operands)):
+            return compute(*operands)
+
+        def share(operand: Operand, first: int) -> Operand:
+            return (
+                each_part(operand, lambda part: f.shuffle(part, range(first, first + step)))
+                if operand.lanes > 1
+                else operand
+            )
+
+        pieces = [parts_of(compute(*(share(x, first) for x in operands))) for first in range(0, lanes, step)]
+        return from_parts([joined(f, [f.splat(part, step) for part in column]) for column in zip(*pieces, strict=True)])
 
     def _compare_lanes(self, name: str, left: Term, right: Term) -> Value | None:
         """A comparison of indices that step with the lane, as one of small lane numbers with a scalar."""

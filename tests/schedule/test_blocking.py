@@ -1,0 +1,90 @@
+"""Register blocking, and the other ways in which a nest saves trips through memory."""
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+
+def steps_side_by_side(made):
+    """The most reduction steps that one trip of a vector loop takes."""
+    bodies = [loop.body for loop in made.all(st.For) if any(isinstance(s, st.Lanes) for s in loop.body.statements)]
+    return max(sum(isinstance(s, st.Store) and s.contracts for s in body.walk()) for body in bodies)
+
+
+@pytest.mark.parametrize("rows", [600, 603])
+def test_a_matrix_meets_a_vector_four_rows_at_a_time(rows):
+    made = Scheduled(lambda a, x: a @ x, random(rows, 512), random(512))
+    assert steps_side_by_side(made) == 4
+
+
+def gram(x):
+    n = x.shape[1]
+    out = np.zeros((n, n))
+    for i in range(n):
+        out[i:, i] = out[i, i:] = x[:, i] @ x[:, i:]
+    return out
+
+
+def lower_gram(x):
+    out = np.zeros((len(x), len(x)))
+    for i in range(len(x)):
+        out[i, : i + 1] = x[: i + 1] @ x[i]
+    return out
+
+
+@pytest.mark.parametrize("function", [gram, lower_gram])
+def test_the_rows_of_a_triangle_share_their_loads_and_the_threads(function):
+    made = Scheduled(function, random(150, 131))
+    assert steps_side_by_side(made) >= 4
+    assert made.parallel_loops
+    for shape in [(140, 122), (9, 2), (3, 5), (60, 67)]:
+        check(made.jitted, random(*shape))
+
+
+def test_a_tall_product_fuses_with_what_follows():
+    made = Scheduled(
+        lambda x, w, b: np.tanh(x @ w / 999 + b).sum(axis=1), random(40_001, 24), random(24, 40), random(40)
+    )
+    assert made.all(st.Routine) == []
+    assert made.heap_sizes == [40_001]
+
+
+def test_a_product_that_is_soon_over_goes_to_blas():
+    assert Scheduled(lambda x, w: x @ w, random(200, 24), random(24, 40)).all(st.Routine)
+
+
+def rank_updates(c, a):
+    for i in range(len(c)):
+        for k in range(a.shape[1]):
+            c[i, : i + 1] += 1.5 * a[i, k] * a[: i + 1, k]
+
+
+def test_updates_of_one_row_stay_in_registers_and_in_order():
+    made = Scheduled(rank_updates, random(70, 70), random(70, 37), exact=True)
+    assert all(any(isinstance(part, st.For) for part in lanes.body.walk()) for lanes in made.all(st.Lanes))
+
+
+def test_updates_that_read_another_element_of_their_row_are_left_alone():
+    def feed_back(c, a):
+        for k in range(len(a)):
+            c += c[3] * a[k] / 99
+
+    check(feed_back, random(50), random(40, 50), exact=True)
+
+
+def test_a_write_copies_only_the_small_operands_that_it_would_overwrite():
+    def eliminate(a, k):
+        a -= np.outer(a[:, k], a[k] / 7)
+
+    made = Scheduled(eliminate, random(300, 200), 5, exact=True)
+    assert made.heap_sizes == []
+    for shape in [(30, 20), (7, 9), (50, 6)]:
+        check(made.jitted, random(*shape), 5, exact=True)
+
+
+def test_truths_are_combined_a_register_at_a_time():
+    made = Scheduled(lambda x, a, b: ((a <= x) & (x < b)).sum(), random(4096), 2.0, 5.0)
+    assert "vpackss" not in made.assembly
