@@ -392,3 +392,10 @@ def kept_row_sees_later_writes(x):
 
 
 test_agrees_with_python = program.test()
+
+
+@program(LONG, -LONG)
+def only_one_path_returns_a_growing_list(x):
+    if x[1] < 0:
+        return None
+    return [value for value in x if value > 0], f"{x[2]}"

@@ -20,20 +20,32 @@ def refused(reason, line):
     return add
 
 
-@refused("exception from compiled code", "try:")
-def catches_at_run_time(x):
+@refused("exception from compiled code", "return x[int(x[0])]")
+def catches_after_an_effect(x):
+    x[1] = 0
     try:
         return x[int(x[0])]
     except IndexError:
         return None
 
 
-@refused("`finally`", "try:")
-def cleans_up(x):
+@refused("`finally`", "k = x[int(x[0])]")
+def cleans_up_with_a_later_value(x):
+    x[1] = k = 0
     try:
-        return x[int(x[0])]
+        k = x[int(x[0])]
     finally:
-        x[0] = 0
+        x[0] = k
+
+
+@refused("Ctrl-C", "try:")
+def goes_on_after_ctrl_c(x):
+    try:
+        while x[0] < 9:
+            x = x + 1
+    except KeyboardInterrupt:
+        pass
+    return x
 
 
 @refused("floating-point errors", 'with np.errstate(all="raise"):')

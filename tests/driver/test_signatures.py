@@ -18,11 +18,31 @@ def strict(function):
     return cw.jit(function, strict=True)
 
 
-def test_a_hundred_sizes_cost_at_most_three_compiles():
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        range(1, 101),
+        range(300),
+        [50, 40, 1, 0, 300, *RNG.permutation(1000)[:95]],
+        [(rows, columns) for rows in range(10) for columns in range(10)],
+        [divmod(n, 10) for n in RNG.permutation(100)],
+    ],
+    ids=["from 1", "from 0", "shuffled", "grids", "shuffled grids"],
+)
+def test_a_hundred_sizes_cost_at_most_three_compiles(shapes):
     jitted = strict(lambda a, b: a * 2 + b)
-    for size in range(1, 101):
-        np.testing.assert_array_equal(jitted(np.ones(size), np.arange(size)), np.arange(size) + 2)
-    assert jitted.cache_info().compiles <= 3
+    for shape in shapes:
+        b = RNG.random(shape)
+        np.testing.assert_array_equal(jitted(np.ones(shape), b), b + 2)
+    assert jitted.cache_info().compiles <= 3 and jitted.cache_info().fallbacks == 0
+
+
+def test_an_edge_size_is_compiled_once_it_is_frequent_or_large():
+    for shapes in ([(1, 5)] * 40, [(1, 5), (1, 10**6)]):
+        jitted = strict(lambda a: a.sum(axis=1))
+        for shape in [(4, 4), (6, 70), *shapes]:
+            assert jitted(np.ones(shape))[0] == shape[1]
+        assert (jitted.cache_info().compiles, jitted.cache_info().size) == (3, 3)
 
 
 def test_extents_that_change_one_after_another_cost_three_compiles():
@@ -177,6 +197,17 @@ def twice(a):
 )
 def test_results_are_rebuilt(function):
     check(check(function, GRID), -GRID)
+
+
+def chosen_view(a):
+    for _ in range(7):
+        fresh = a + 1
+        view = fresh[:]
+    return fresh, view, a.T.T if a[0, 0] > 0 else a, a[: len(a) - (a[0, 0] > 0)] if a[0, 1] else a + 1
+
+
+def test_a_view_of_a_whole_array_is_not_that_array_after_a_branch_or_a_loop():
+    check(check(chosen_view, GRID), -GRID)
 
 
 def test_a_returned_container_is_the_argument_itself():

@@ -50,7 +50,7 @@ def test_variables_give_the_defaults(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "text", "allowed"),
     [
-        ("THREADS", "0", "at least 1"),
+        ("THREADS", "0", "from 1 to"),
         ("MATH", "quick", "'exact'"),
         ("CHECK", "2", "true"),
         ("CACHE_SIZE", "x", "whole"),
@@ -63,7 +63,7 @@ def test_a_bad_variable_names_itself_and_its_values(monkeypatch, name, text, all
 
 
 @pytest.mark.parametrize(
-    "settings", [{"threads": 0}, {"threads": True}, {"threads": 1.5}, {"math": 1}, {"check": "no"}]
+    "settings", [{"threads": 0}, {"threads": 2**70}, {"threads": True}, {"threads": 1.5}, {"math": 1}, {"check": "no"}]
 )
 def test_a_bad_option_names_itself(settings):
     with pytest.raises(ValueError, match=f"{next(iter(settings))}=.*must be"), cw.options(**settings):

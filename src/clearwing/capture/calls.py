@@ -16,6 +16,7 @@ from clearwing.array.registry import lookup
 from clearwing.array.traced import Traced
 from clearwing.capture import containers, prelude
 from clearwing.capture.boundary import MISSING, Live
+from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
 from clearwing.capture.builtins import HANDLERS, TAKES_VARIANTS
 from clearwing.capture.builtins.operations import vectorize
@@ -192,12 +193,28 @@ def run(
     caller = parent.caller if parent and routine.name == "<comprehension>" else context.span
     if routine.is_generator:
         return Generator(routine, function, parent, caller, bindings, context.new_store(fresh=True))
+    key = _memo_key(context, routine, function, parent, bindings)
+    if key in context.results:
+        return context.results[key]
     scope = Scope(context.heap.clock, routine, function, parent, caller)
     scope.variables.update(bindings)
     scope.first_argument = next(iter(bindings.values()), None)
     with context.entered(scope):
         context.execute(routine.body)
-    return scope.variables[RESULT]
+    result = scope.variables[RESULT]
+    if key is not None and is_constant(result) and key == _memo_key(context, routine, function, parent, bindings):
+        context.results[key] = result
+    return result
+
+
+def _memo_key(
+    context: Context, routine: Routine, function: FunctionType, parent: Scope | None, bindings: dict[Hashable, Any]
+) -> Hashable:
+    """All that a call on integers can depend on, so that a recursion such as Fibonacci's takes linear time."""
+    if not all(type(value) is int for value in bindings.values()):
+        return None
+    block = context.builder.blocks[-1]
+    return routine, function, parent, tuple(bindings.items()), context.heap.version, block, len(block.nodes)
 
 
 def _bind(

@@ -133,7 +133,7 @@ def _leave_to_run_time(context: Context, container: Any, is_store: bool) -> NoRe
         raise Restart
 
     if context.boundary.is_external(container):
-        raise NeedsUnrolling(_UNKNOWN_KEY, None, make_it_live, 4 * limits.CHEAP_TRIPS)
+        raise NeedsUnrolling(_UNKNOWN_KEY, None, make_it_live, limits.PATIENT_TRIPS)
     if isinstance(container, list) and is_store:
         refuse_growth(context, container, container, _UNKNOWN_KEY)
     context.refuse_container(container, _UNKNOWN_KEY)
@@ -182,7 +182,7 @@ def _at_traced_index(context: Context, container: Any, key: Scalar) -> Any:
         try:
             return container[int(key)]
         except NeedsUnrolling as request:
-            request.remedy, request.patience = context.remedy_by_host_call(), 4 * limits.CHEAP_TRIPS
+            request.remedy, request.patience = context.remedy_by_host_call(), limits.PATIENT_TRIPS
             raise
     if len(container) > 2 * limits.CHEAP_TRIPS:
         return call_host(context, operator.getitem, boxed(context, container), key)

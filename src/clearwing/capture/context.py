@@ -37,6 +37,8 @@ class Lessons:
     host_calls: set[Site] = field(default_factory=set)
     worklists: set[Site] = field(default_factory=set)  # Loops over a list whose length they change.
     rolled: set[Hashable] = field(default_factory=set)  # Short loops that were too large to unroll.
+    wrapping: dict[Site, bool] = field(default_factory=dict)  # Whether an operator on integers may drop high bits.
+    cleanups: set[Site] = field(default_factory=set)  # `finally` blocks that the host has to be ready to run.
     carried: dict[Hashable, Any] = field(default_factory=dict)  # Where a loop's search for its types last ended.
 
 
@@ -56,6 +58,7 @@ class Context(Trace, ABC):
     def __init__(self, boundary: Boundary, lessons: Lessons) -> None:
         super().__init__()
         self.boundary = boundary
+        self.is_for_cpu = boundary.is_for_cpu
         self.lessons = lessons
         self.heap = Heap()
         self.frames: list[Scope] = []
@@ -65,6 +68,11 @@ class Context(Trace, ABC):
         self.forks = 0  # How many branches on a value's type have been traced.
         self.statements = 0
         self.copies = 0  # How many innermost bodies unrolling has made.
+        self.has_learnt = False  # Whether a lesson calls for another run, once this one is over.
+        self.tables: set[Site] = set()
+        self.overflows: dict[int, tuple[Any, frozenset[Site]]] = {}  # By identity, where an integer could overflow.
+        self.results: dict[Hashable, Any] = {}  # Of calls on constants that did nothing but return one.
+        self.whole_views: dict[Value, bool | Value] = {}  # Whether a ref that paths have merged is a view.
         self.facts: dict[Block, dict[Value, bool]] = {}
         self.sites: dict[int, tuple[Any, Site]] = {}  # By identity, where containers were made.
         self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
@@ -142,7 +150,9 @@ class Context(Trace, ABC):
 
     def assign(self, name: Hashable, value: Any, store: Store | None = None) -> None:
         """Assigns a variable, by default one of the running function."""
-        self.heap.store(Variable(store or self.frames[-1], name), value)
+        scope = self.frames[-1]
+        is_private = store in (None, scope) and name not in scope.routine.liveness.always
+        self.heap.store(Variable(store or scope, name), value, is_private)
 
     def new_store(self, **variables: Any) -> Store:
         return Store(self.heap.clock, dict(variables.items()))
@@ -158,6 +168,11 @@ class Context(Trace, ABC):
 
     def trace_path(self, run: Callable[[], Any]) -> Path:
         """Runs code in a new region, and leaves the heap as it was. An error there becomes a failing check."""
+        if self.regions >= limits.REGION_DEPTH:
+            raise Unsupported(
+                f"its branches and loops nest more than {limits.REGION_DEPTH} deep",
+                advice="Look values up in an array.",
+            )
         result, fails = None, True
         spans, syntax = self.builder.spans, self.syntax
         self.regions += 1

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from clearwing.array.scalars import bounds
+from clearwing.capture.effects import walk
 from clearwing.ir import ops
-from clearwing.ir.graph import Node, Region, Value
+from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import INT64
 
 _START, _STEP = 2**61, 2**8
@@ -20,7 +21,7 @@ _START, _STEP = 2**61, 2**8
 
 def without_counter_checks(nodes: Sequence[Node]) -> list[Node]:
     """The nodes of a whole graph, with their regions changed in place."""
-    every = list(Region((), tuple(nodes), ()).walk())
+    every = list(walk(nodes))
     candidates = {node: found for node in every if (found := _checked_step(node)) is not None}
     if not candidates:
         return list(nodes)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from clearwing.array.reads import root_of
 from clearwing.ir import ops
-from clearwing.ir.graph import Node, Value
-from clearwing.support.errors import IntegerOverflow
+from clearwing.ir.graph import Node, Region, Value
+from clearwing.support.errors import IntegerOverflow, Rerun, Unsupported
+
+CATCHING_ADVICE = "Test for the condition with `if`, or move the statement outside the function."
 
 
 class Private:
@@ -19,8 +21,29 @@ class Private:
         self.function = function
         self.__name__ = self.__qualname__ = function.__name__
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
+class Caught:
+    """The function of a host call, some of whose exceptions the program catches. Only Python can do that."""
+
+    def __init__(self, function: Any, kinds: tuple[type[BaseException], ...], reason: str) -> None:
+        self.function, self.kinds, self.reason = function, kinds, reason
+        self.__name__ = self.__qualname__ = getattr(function, "__name__", "call")
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return self.function(*arguments, **keywords)
+        except self.kinds as error:
+            if not isinstance(error, Exception):
+                raise
+            raise Rerun(self.reason) from None
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    """The nodes, and all those within their regions."""
+    return Region((), tuple(nodes), ()).walk()
 
 
 class Effects:
@@ -38,8 +61,8 @@ class Effects:
     def any(self) -> bool:
         return any(map(self._has_effect, self._nodes))
 
-    def settle_overflows(self) -> None:
-        """Makes a Python integer that outgrows 64 bits an `OverflowError` wherever a rerun would come too late."""
+    def settle_reruns(self) -> None:
+        """Leaves to Python what comes before any effect. After one, an overflow is an error and `except` is refused."""
         self._settle(self._nodes, False)
 
     def _spread(self, nodes: Sequence[Node]) -> None:
@@ -75,8 +98,25 @@ class Effects:
 
     def _settle(self, nodes: Sequence[Node], is_late: bool) -> None:
         for node in nodes:
-            if is_late and isinstance(node.op, ops.Check) and node.op.error is IntegerOverflow:
-                node.op = replace(node.op, error=OverflowError)
+            if is_late or (not node.regions and self._has_effect(node)):
+                _settle_late(node)
+            elif isinstance(node.op, ops.Call):
+                node.op = replace(node.op, early=True)
             for region in node.regions:
                 self._settle(region.nodes, is_late or (isinstance(node.op, ops.Loop) and self._has_effect(node)))
             is_late = is_late or self._has_effect(node)
+
+
+def _settle_late(node: Node) -> None:
+    match node.op:
+        case ops.Check(error) if error is IntegerOverflow:
+            node.op = replace(node.op, error=OverflowError)
+        case ops.Check(error, reason) if error is Rerun:
+            _refuse_catching(node, reason)
+        case ops.Call(Caught(reason=reason) | Private(function=Caught(reason=reason))):
+            _refuse_catching(node, reason)
+
+
+def _refuse_catching(node: Node, reason: str) -> NoReturn:
+    span = node.spans[0] if node.spans else None
+    raise Unsupported(f"{reason}, after the call has had an effect", span, CATCHING_ADVICE)

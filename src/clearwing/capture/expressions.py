@@ -11,7 +11,7 @@ import numpy as np
 
 from clearwing.array.scalars import Scalar
 from clearwing.array.traced import Traced
-from clearwing.capture import calls, operators, variables
+from clearwing.capture import calls, operators, tables, variables
 from clearwing.capture.branches import branch, negation
 from clearwing.capture.containers import is_known, items_of
 from clearwing.capture.context import Context
@@ -186,7 +186,11 @@ def _comprehension(context: Context, node: Comprehension) -> Any:
     scope = context.scope
     iterable = context.evaluate(node.generators[0].iter)
     context.at(node)
-    items = calls.run(context, scope.routine.nested(node), scope.function, scope, {OUTERMOST_ITERABLE: iterable})
+    form = tables.wanted_form(context, node, iterable)
+    routine = scope.routine.nested(node if form is None else form.cells)
+    items = calls.run(context, routine, scope.function, scope, {OUTERMOST_ITERABLE: iterable})
+    if form is not None:
+        return tables.filled(context, form, iterable, items)
     return items if isinstance(node, ast.GeneratorExp) else context.call(_COLLECTORS[type(node)], items)
 
 

@@ -13,12 +13,12 @@ from typing import Any
 from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.branches import branch
+from clearwing.capture.catching import resume
 from clearwing.capture.context import Context
 from clearwing.capture.expressions import condition
 from clearwing.capture.heap import BROKE, DEAD, LEFT, RESULT, RETURNED, RUNNING, Scope, Variable
 from clearwing.capture.iteration import Body, iterate, repeat
 from clearwing.capture.lists import GrowingList
-from clearwing.capture.managers import resume
 from clearwing.capture.names import Names, bound_in, own_nodes, read_in
 from clearwing.capture.values import PYTHON_NUMBERS
 from clearwing.symbolic import Dim
@@ -200,7 +200,7 @@ def _body_of(context: Context, node: ast.For | ast.While, take: Callable[[Any], 
     uses_item = isinstance(node, ast.For) and not used.isdisjoint(bound_in([node.target]))
     return Body(
         run,
-        free_trips=4 * limits.CHEAP_TRIPS if _computes_constants(scope, node, syntax, used) else 1,
+        free_trips=limits.PATIENT_TRIPS if _computes_constants(scope, node, syntax, used) else 1,
         short_trips=limits.SHORT_TRIPS if uses_item else 1,
         rebound=tuple(Variable(scope, name) for name in changed if name in read),
         unread=tuple(Variable(scope, name) for name in (*assigned, *RUNNING) if name not in read),

@@ -139,14 +139,16 @@ class Heap:
 
     def __init__(self) -> None:
         self.clock = 0
+        self.version = 0  # Counts the changes that a function other than the running one could see.
         self._levels: list[_Level] = []
 
-    def store(self, location: Location, value: Any) -> None:
-        self.announce(location)
+    def store(self, location: Location, value: Any, is_private: bool = False) -> None:
+        self.announce(location, is_private)
         location.put(value)
 
-    def announce(self, location: Location) -> None:
+    def announce(self, location: Location, is_private: bool = False) -> None:
         """Says that a location is about to change."""
+        self.version += not is_private
         if self._levels and self._is_news(location):
             self._levels[-1].earlier[location] = location.get()
 
@@ -156,6 +158,7 @@ class Heap:
 
     def undo(self) -> dict[Location, Any]:
         """Closes a level, restores what it changed, and gives the values that it had stored."""
+        self.version += 1
         earlier = self._levels.pop().earlier
         changes = {location: location.get() for location in earlier}
         for location, value in earlier.items():

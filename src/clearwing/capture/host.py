@@ -19,6 +19,7 @@ from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
 from clearwing.capture.callees import is_record
 from clearwing.capture.context import Arguments, Context, Keywords
+from clearwing.capture.effects import Private
 from clearwing.capture.packing import text_object
 from clearwing.capture.routines import is_user_function
 from clearwing.capture.signals import Restart
@@ -62,6 +63,10 @@ class HostCall:
             return None
         if kind in PYTHON_DTYPES:
             return python_scalar(self.emit([Tensor(PYTHON_DTYPES[kind])], effects=effects)[0])
+        return self.emit_object(kind, effects)
+
+    def emit_object(self, kind: type | None, effects: bool = True) -> Live:
+        """Emits the call, whose result stays on the host."""
         return Live(self.emit([Opaque()], effects=effects)[0], kind)
 
     def _operand(self, value: Value, python: bool = False) -> ops.Operand:
@@ -183,9 +188,9 @@ def emit_failure(context: Context, error: Any) -> None:
     if is_plain and not failure.keywords and isinstance(message, str | Text):
         text = message if isinstance(message, Text) else Text(escaped(message), ())
     elif isinstance(error, Failure):
-        HostCall(context, _raise_new, (error.kind, *error.arguments), error.keywords, True).emit([])
+        HostCall(context, Private(_raise_new), (error.kind, *error.arguments), error.keywords, True).emit([])
     else:
-        call_host(context, _raise_copy, error.with_traceback(None), kind=type(None))
+        call_host(context, Private(_raise_copy), error.with_traceback(None), kind=type(None))
     kind = failure.kind if is_plain else AssertionError
     context.builder.check(context.builder.constant(np.False_), kind, text.template, *(n.value for n in text.numbers))
 

@@ -9,20 +9,20 @@ from typing import Any, NoReturn
 import numpy as np
 
 from clearwing.capture import calls, flow, limits, lists, objects, operators
-from clearwing.capture.boundary import Boundary, Captured, ProgramRaises, Tagged
+from clearwing.capture.boundary import Boundary, Captured, ProgramRaises
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Arguments, Context, Keywords, Lessons
 from clearwing.capture.counters import without_counter_checks
+from clearwing.capture.delivery import Delivery
 from clearwing.capture.demands import Demands
 from clearwing.capture.effects import Effects
 from clearwing.capture.expressions import EXPRESSIONS
 from clearwing.capture.host import emit_failure
 from clearwing.capture.iteration import give_up
 from clearwing.capture.libraries.calls import call_library
-from clearwing.capture.packing import text_object
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.statements import STATEMENTS
-from clearwing.capture.values import Failure, Symbolic, Text, Variant
+from clearwing.capture.values import Failure
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
 
@@ -85,23 +85,13 @@ class Interpreter(Context):
         finally:
             for location, contents in self.borrowed.items():
                 location.put(contents)
+        if self.has_learnt:
+            raise Restart
+        convert = Delivery(self, result).convert
         top = self.builder.blocks[0]
         top.nodes = without_counter_checks(top.nodes)
-        Effects(self.boundary.values, top.nodes).settle_overflows()
-        return self.boundary.finish(result, self._result)
-
-    def _result(self, held: Any) -> Any:
-        match held:
-            case Variant(tag, options):
-                return Tagged(tag, options)
-            case Text():
-                return text_object(self, held)
-            case Symbolic():
-                try:
-                    return held.as_object(self)
-                except NeedsUnrolling as request:
-                    give_up(request)
-        return held
+        Effects(self.boundary.values, top.nodes).settle_reruns()
+        return self.boundary.finish(result, convert)
 
 
 def _refuse(context: Context, node: ast.AST) -> NoReturn:
@@ -126,6 +116,10 @@ def capture(boundary: Boundary, function: Any, args: Sequence[Any], kwargs: Mapp
             vars(outcome)["span"] = interpreter.span
             raise outcome from None if isinstance(error, Failure) else error
         except Unsupported as refusal:
+            if interpreter.tables:  # Lists can do more than tables.
+                lessons.live_containers |= interpreter.tables
+                lessons.carried.clear()
+                continue
             refusal.span = refusal.span or interpreter.span
             raise
         except RecursionError:

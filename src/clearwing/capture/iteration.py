@@ -12,6 +12,7 @@ from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch, each_option, negation
 from clearwing.capture.callees import is_record
 from clearwing.capture.context import Context
+from clearwing.capture.effects import walk
 from clearwing.capture.heap import Location
 from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
 from clearwing.capture.layouts import same
@@ -20,7 +21,7 @@ from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.ir import ops
-from clearwing.ir.graph import Region
+from clearwing.ir.graph import Node
 from clearwing.ir.types import BOOL, Opaque, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, Expr, evaluate
@@ -88,7 +89,7 @@ def _watching(context: Context, iterable: Any, sequence: Sequence, body: Body) -
             return stop
         if iterable is not sequence:
             raise Unsupported(
-                "a list changes its length while an iterator walks it", advice="Loop over the list itself."
+                "a list changes while an iterator or a compiled loop walks it", advice="Loop over its positions."
             )
         context.lessons.worklists.add(site)
         raise Restart
@@ -131,57 +132,119 @@ def _advance(iterator: Any) -> tuple[bool, Any]:
 def _over_sequence(context: Context, sequence: Sequence, body: Body) -> None:
     count = sequence.length
     if isinstance(count, int):
-        if sequence.unrolls or count <= body.free_trips:
-            _unroll(context, sequence, body, lambda: sequence.length)
+        if sequence.unrolls:
+            _over_container(context, sequence, body, count)
             return
-        if count <= body.short_trips and _unroll_if_small(context, sequence, body, count):
+        if count <= body.free_trips:
+            _unroll(context, sequence, body, lambda: count)
             return
-    if count != Counting.length:
-        body.expect(count)
+        if count <= body.short_trips and _unroll_if(context, sequence, body, _is_small):
+            return
+    if (request := _stage(context, sequence, body)) is not None:
+        trips = _trips_to_unroll(context, count, request)
+        _unroll(context, sequence, _budgeted(context, body, request, trips), lambda: trips)
 
+
+def _stage(context: Context, sequence: Sequence, body: Body) -> NeedsUnrolling | None:
     def step(index: Dim) -> Any:
         return negation(context, body.run(sequence.item(context, index)))
 
-    if (request := stage(context, Loop(step, count, body.rebound, body.unread))) is not None:
-        trips = _trips_to_unroll(context, count, request)
-        _unroll(context, sequence, body, lambda: trips)
+    if sequence.length != Counting.length:
+        body.expect(sequence.length)
+    return stage(context, Loop(step, sequence.length, body.rebound, body.unread))
 
 
-def _unroll(context: Context, sequence: Sequence, body: Body, count: Callable[[], Any], done: int = 0) -> None:
+def _over_container(context: Context, sequence: Sequence, body: Body, count: int) -> None:
+    """Items that are known make better code, so only a large body over numbers is staged."""
+    if count > 2 and sequence.can_tabulate() and context.is_for_cpu:
+        if _unroll_if(context, sequence, body, lambda trip, count: trip.weight * count <= limits.STEADY_NODES):
+            return
+        table = sequence.tabulated()
+        if _stage(context, table, _watching(context, sequence, table, body)) is None:
+            return
+    _unroll(context, sequence, body, lambda: sequence.length)
+
+
+def _unroll(
+    context: Context, sequence: Sequence, body: Body, count: Callable[[], Any], done: int = 0, stop: Any = False
+) -> None:
     def step() -> Any:
         return body.run(sequence.item(context, done))
 
-    stop: Any = False
     while stop is not True and done < count():
         context.spend()
         stop = branch(context, stop, lambda: True, step)
         done += 1
 
 
+@dataclass(frozen=True, slots=True)
+class _Trip:
+    """What one unrolled trip made: its nodes, copies of innermost bodies, and whether the loop stops."""
+
+    nodes: list[Node]
+    copies: int
+    stop: Any
+
+    @property
+    def loops(self) -> int:
+        return sum(isinstance(node.op, ops.Loop) for node in self.nodes)
+
+    @property
+    def weight(self) -> int:
+        return len(self.nodes) + limits.LOOP_NODES * self.loops
+
+
+def _measured(context: Context, run: Callable[[], Any]) -> _Trip:
+    nodes, copies = context.builder.blocks[-1].nodes, context.copies
+    start = len(nodes)
+    stop = run()
+    return _Trip(list(walk(nodes[start:])), max(context.copies - copies, 1), stop)
+
+
+def _budgeted(context: Context, body: Body, request: NeedsUnrolling, trips: int) -> Body:
+    """The body, which takes up the request's remedy once the trips turn out to be too large to unroll."""
+    remedy, weights = request.remedy, []
+    if remedy is None or not context.is_for_cpu or trips < 2:
+        return body
+
+    def run(item: Any) -> Any:
+        trip = _measured(context, lambda: body.run(item))
+        weights.append(trip.weight)
+        if sum(weights) * trips > request.budget * len(weights):
+            remedy()
+        return trip.stop
+
+    return replace(body, run=run)
+
+
 class _TooLarge(Exception):
     pass
 
 
-def _unroll_if_small(context: Context, sequence: Sequence, body: Body, count: int) -> bool:
-    """Unrolling lets the trips of a stencil fuse, and a loop around a short one vectorise. The first trip decides."""
-    key, spans, block = (context.site, count), context.builder.spans, context.builder.blocks[-1]
+def _is_small(trip: _Trip, count: int) -> bool:
+    """Unrolling lets the trips of a stencil fuse, and a loop around a short one vectorise."""
+    fits = len(trip.nodes) * count <= limits.CHEAP_NODES and trip.copies * count <= limits.SHORT_COPIES
+    return fits and isinstance(trip.stop, bool) and not trip.loops
+
+
+def _unroll_if(context: Context, sequence: Sequence, body: Body, is_worth_it: Callable[[_Trip, int], bool]) -> bool:
+    """Unrolls a loop of a known length if its first trip is worth it, and says whether it did."""
+    count = int(python_int(sequence.length))
+    key, spans, copies = (context.site, count), context.builder.spans, context.copies
     if key in context.lessons.rolled:
         return False
-    start, copies = len(block.nodes), context.copies
     try:
         with context.attempt():
-            stop = body.run(sequence.item(context, 0))
-            nodes = list(Region((), tuple(block.nodes[start:]), ()).walk())
-            each = max(context.copies - copies, 1)
-            is_large = len(nodes) * count > limits.SHORT_NODES or each * count > limits.SHORT_COPIES
-            if is_large or not isinstance(stop, bool) or any(isinstance(node.op, ops.Loop) for node in nodes):
+            first = _measured(context, lambda: body.run(sequence.item(context, 0)))
+            if not is_worth_it(first, count):
                 raise _TooLarge
     except _TooLarge:
         context.lessons.rolled.add(key)
         context.builder.spans, context.syntax = spans, key[0][1]
         return False
-    _unroll(context, sequence, body, lambda: 0 if stop else count, done=1)
-    context.copies = copies + each * count
+    _unroll(context, sequence, body, lambda: sequence.length, done=1, stop=first.stop)
+    if not sequence.unrolls:
+        context.copies = copies + first.copies * count
     return True
 
 
@@ -215,8 +278,10 @@ def repeat(context: Context, test: Callable[[], Any], body: Body) -> None:
     request = stage(context, Loop(step, None, body.rebound, body.unread), proceed)
     if request is None:
         return
+    nodes = context.builder.blocks[-1].nodes
+    most = len(nodes) + (limits.NODES if request.remedy is None or not context.is_for_cpu else request.budget)
     for _ in range(request.patience):
-        if proceed is True:
+        if proceed is True and len(nodes) <= most:
             proceed = step()
     if proceed is not False:
         give_up(request)

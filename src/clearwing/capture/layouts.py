@@ -20,6 +20,7 @@ from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
 from clearwing.capture.heap import DEAD, Field, fields_of
+from clearwing.capture.identity import is_whole_view
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.capture.values import (
     PYTHON_NUMBERS,
@@ -72,7 +73,10 @@ class Free:
 
 @dataclass(frozen=True, slots=True)
 class Array:
-    """`strides` follow from the shape if the array is `dense` on every path."""
+    """`strides` follow from the shape if the array is `dense` on every path.
+
+    `is_view` is as `identity.is_whole_view` says on every path. If it is None, a flag travels with the array.
+    """
 
     dtype: DType
     shape: tuple[Dim | Free, ...]
@@ -80,6 +84,7 @@ class Array:
     order: Order
     dense: bool
     writeable: bool
+    is_view: bool | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -254,7 +259,11 @@ class Edge:
         )
         axes = zip(ref.shape, ref.strides, dense_strides(ref.shape, array.order))
         dense = all(extent == 1 or actual == expected for extent, actual, expected in axes)
-        return Array(ref.dtype, shape, strides, array.order, dense, array.writeable)
+        return Array(ref.dtype, shape, strides, array.order, dense, array.writeable, self._is_view(ref))
+
+    def _is_view(self, ref: Value) -> bool | None:
+        is_view = is_whole_view(self.context, ref)
+        return is_view if isinstance(is_view, bool) else None
 
     def _holds_anything_inside(self, value: Any) -> bool:
         for part in reachable([value], self.context.boundary.is_external):
@@ -312,7 +321,8 @@ def _join_arrays(left: Array, right: Array) -> Array:
     axes = zip(left.shape, left.strides, right.shape, right.strides)
     strides = tuple(a if n == 1 else b if m == 1 else common(a, b) for m, a, n, b in axes)
     shape = tuple(map(common, left.shape, right.shape))
-    return replace(left, shape=shape, strides=strides, order=order, dense=left.dense and right.dense)
+    is_view = left.is_view if left.is_view == right.is_view else None
+    return replace(left, shape=shape, strides=strides, order=order, dense=left.dense and right.dense, is_view=is_view)
 
 
 def payload_of(choice: Choice) -> Number | None:
@@ -339,6 +349,8 @@ def _is_exact(constant: Any, dtype: DType) -> bool:
 def leaves(layout: Layout) -> Iterator[Number | Array | Object]:
     """What each of a layout's graph values is, in order."""
     match layout:
+        case Array(is_view=None):
+            yield from (layout, Number(bool))
         case Number() | Array() | Object():
             yield layout
         case Group(parts=parts):

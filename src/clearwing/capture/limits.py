@@ -6,18 +6,29 @@ STATEMENTS = 100_000
 NODES = 20_000
 """Nodes in one region of the traced graph."""
 
-CALL_DEPTH = 32
+CALL_DEPTH = 64
+
+REGION_DEPTH = 256
+"""Loops and branches within each other, where each `elif` is one deeper."""
 
 UNROLLED_TRIPS = 512
 """Trips of a loop that unrolls because its body cannot be staged."""
 
 CHEAP_TRIPS = 16
-"""Trips of a loop that unrolls although there is another way."""
+PATIENT_TRIPS = 64
+"""Trips of a loop that unrolls although there is another way, or although there is a way through the host."""
+
+CHEAP_NODES = 400
+STEADY_NODES = 1500
+DEAR_NODES = 5000
+"""What such a loop may unroll to, if the other way is as fast, is a little slower, or is much slower."""
+
+LOOP_NODES = 40
+"""A staged loop takes as long to compile as so many other nodes."""
 
 SHORT_TRIPS = 4
 SHORT_COPIES = 16
-SHORT_NODES = 400
-"""A loop of up to `SHORT_TRIPS` trips unrolls if it holds no staged loop, and stays within the other two."""
+"""A loop of up to `SHORT_TRIPS` trips unrolls if it holds no staged loop, and makes few copies and nodes."""
 
 PEELED_TRIPS = 2
 LOOP_PASSES = 24

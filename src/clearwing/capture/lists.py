@@ -67,6 +67,9 @@ class _AnyEdge(Edge):
             isinstance(item, Expr) and not item.symbols <= self.context.boundary.symbols.keys()
         )
 
+    def _is_view(self, ref: Value) -> bool:
+        return False  # A real list holds the object.
+
 
 def _with_items(context: Context, layout: Layout, items: Sequence[Any]) -> Layout | None:
     """The layout that also fits the items, or None if columns cannot hold them."""
@@ -107,7 +110,9 @@ def refuse_growth(
         context.lessons.lists[site] = layout
         raise Restart
 
-    raise NeedsUnrolling(f"a list {what_happens}", None, let_it_grow, patience)
+    is_native = all(isinstance(leaf, Number) for leaf in leaves(layout))
+    budget = limits.CHEAP_NODES if is_native else limits.STEADY_NODES
+    raise NeedsUnrolling(f"a list {what_happens}", None, let_it_grow, patience, budget)
 
 
 def made(context: Context, container: Any) -> Any:

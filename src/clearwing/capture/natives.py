@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.reads import root_of
 from clearwing.array.registry import NotNative, lookup
 from clearwing.array.scalars import PYTHON_DTYPES, Scalar
 from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
@@ -20,6 +22,7 @@ from clearwing.capture.branches import each_option
 from clearwing.capture.callees import Invoke, is_interpreted, is_operator
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.host import NO_KEYWORDS
+from clearwing.capture.identity import as_view
 from clearwing.capture.probes import UNCHANGING, call_untraced, raises_too
 from clearwing.capture.signals import NeedsUnrolling, Raised
 from clearwing.capture.values import Closure, Method, Partial, Symbolic, Text, Variant, is_array_helper, type_of
@@ -117,20 +120,28 @@ def _run(context: Context, function: Any, arguments: Arguments, keywords: Keywor
         context.lessons.host_calls and site in context.lessons.host_calls
     ):
         return call_untraced(context, function, arguments, keywords)
-    implementation = function if is_operator(function) and function is not operator.contains else lookup(function)
     try:
-        return (implementation or function)(*arguments, **keywords)
+        return _told_apart(context, (lookup(function) or function)(*arguments, **keywords), arguments)
     except NotNative:
         pass
     except NeedsUnrolling as request:
         if request.remedy is None and request.causes is not None and context.site == site:
-            request.remedy, request.patience = context.remedy_by_host_call(), limits.CHEAP_TRIPS
+            request.remedy, request.patience = context.remedy_by_host_call(), limits.PATIENT_TRIPS
+            request.budget = limits.NODES  # The extents of a host call's result are unknown, which costs more.
         raise
     except (ArithmeticError, LookupError, ValueError, TypeError, AttributeError, np.linalg.LinAlgError) as error:
         # Trust the tracer's error only if NumPy agrees. Otherwise NumPy itself decides at run time.
         if isinstance(next(iter(arguments), None), Native) or raises_too(context, error, function, arguments, keywords):
             raise Raised(error) from None
     return call_untraced(context, function, arguments, keywords)
+
+
+def _told_apart(context: Context, result: Any, arguments: Arguments) -> Any:
+    """Gives a view such as `x[:]` a ref of its own, by which it is still known as a view where paths meet."""
+    if not isinstance(result, Tracer) or any(result is argument for argument in arguments):
+        return result
+    is_alias = any(isinstance(given, Tracer) and root_of(given.ref) is result.ref for given in arguments)
+    return as_view(context, result) if is_alias else result
 
 
 def _resolve(context: Context, function: Any, arguments: Arguments, keywords: Keywords, leaves: list[Any]) -> Any:

@@ -14,7 +14,7 @@ from clearwing.array.registry import lookup
 from clearwing.array.scalars import NumpyScalar, python_int, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
-from clearwing.capture import containers, prelude, sequences
+from clearwing.capture import containers, prelude, sequences, words
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import branch, each_option, negation
@@ -28,6 +28,7 @@ from clearwing.capture.lists import GrowingList, made
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
 from clearwing.capture.signals import Raised
+from clearwing.capture.tables import Table
 from clearwing.capture.values import (
     MUTABLE_CONTAINERS,
     PYTHON_NUMBERS,
@@ -38,6 +39,7 @@ from clearwing.capture.values import (
     is_number,
     type_of,
 )
+from clearwing.capture.words import Word
 from clearwing.ir import ops
 from clearwing.ir.types import INT64
 from clearwing.support.errors import Unsupported
@@ -79,10 +81,17 @@ def function_of(name: str) -> Callable[..., Any]:
 
 def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = False) -> Any:
     """An arithmetic operator or a comparison, by the name of its special method."""
-    function = function_of(f"i{name}" if in_place and not is_number(left) else name)
+    function = function_of(f"i{name}" if in_place and not (is_number(left) or isinstance(left, Word)) else name)
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
         return natively(function, left, right)
-    if is_numeric(left) and is_numeric(right):
+    if words.is_integer(left) and words.is_integer(right):
+        return words.binary(context, name, function_of(name), left, right)
+    if isinstance(left, Word) and isinstance(right, _NUMERIC):
+        left = left.beside(context, right)
+    elif isinstance(right, Word) and isinstance(left, _NUMERIC):
+        right = right.beside(context, left)
+    splits = Variant in (type(left), type(right)) and (words.is_wide(left) or words.is_wide(right))
+    if is_numeric(left) and is_numeric(right) and not splits:
         return apply(context, function_of(name) if isinstance(left, Variant) else function, (left, right))
     if name in _MIRRORED and (ranks := _ranks(context, left, right)) is not None:
         return binary(context, name, *ranks)
@@ -144,7 +153,7 @@ def _on_host(context: Context, function: Any, left: Any, right: Any) -> Any:
         call_host(context, function, left, right, kind=type(None))
         return left
     kind = type_of(left) if function in (operator.add, operator.iadd) and type_of(left) is type_of(right) else None
-    borrows = not (is_in_place and isinstance(left, MUTABLE_CONTAINERS))
+    borrows = not (is_in_place and isinstance(left, (*MUTABLE_CONTAINERS, GrowingList)))
     result = call_host(context, function, left, right, kind=kind if kind in (str, list) else None, borrows=borrows)
     return left if function is operator.iadd and type_of(left) is list else result
 
@@ -193,6 +202,10 @@ def _are_equal(context: Context, pairs: list[tuple[Any, Any]]) -> Any:
 def unary(context: Context, name: str, operand: Any) -> Any:
     if type(operand) in PYTHON_NUMBERS:
         return natively(function_of(name), operand)
+    if words.may_be_word(operand):
+        return each_option(context, operand, lambda option: unary(context, name, option))
+    if isinstance(operand, Word) and name in ("neg", "invert"):
+        return binary(context, "sub", 0 if name == "neg" else -1, operand)
     if (method := special_method(context, operand, f"__{name}__")) is not None:
         return context.call(method)
     return apply(context, abs if name == "abs" else function_of(name), (operand,))
@@ -210,6 +223,8 @@ def truth(context: Context, value: Any) -> Any:
             return each_option(context, value, context.truth) if number is None else truth(context, number)
         case sequences.Range() | GrowingList():
             return python_int(value.length) > 0
+        case Word():
+            return binary(context, "ne", value, 0)
         case Live() | Text():
             return call_host(context, bool, value, kind=bool)
         case Symbolic():
@@ -241,7 +256,9 @@ def identical(context: Context, left: Any, right: Any) -> Any:
             return False
     elif isinstance(left, tuple) and all(map(context.boundary.is_external, (left, right))):
         raise Unsupported("`is` compares two tuples from outside the call", advice="Use `==`, or `None` as a marker.")
-    elif not any(isinstance(side, Traced | Text) or id(side) in context.frozen for side in (left, right)):
+    elif not any(
+        isinstance(side, Traced | Text | Word | Table) or id(side) in context.frozen for side in (left, right)
+    ):
         return is_number(left) and same(left, right)
     raise Unsupported("`is` compares objects whose identity is known only at run time")
 
@@ -286,7 +303,11 @@ def get_item(context: Context, owner: Any, key: Any) -> Any:
 
 def set_item(context: Context, owner: Any, key: Any, value: Any) -> None:
     if isinstance(owner, Traced):
-        apply(context, operator.setitem, (owner, key, value))
+        if words.may_be_word(value):
+            each_option(context, value, lambda option: set_item(context, owner, key, option))
+        else:
+            stored = value.beside(context, owner) if isinstance(value, Word) else value
+            apply(context, operator.setitem, (owner, key, stored))
     elif isinstance(owner, Variant):
         each_option(context, owner, lambda option: set_item(context, option, key, value))
     elif (method := special_method(context, owner, "__setitem__")) is not None:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from clearwing.array.checks import as_value
 from clearwing.array.scalars import Scalar
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import Live
 from clearwing.capture.context import Context
 from clearwing.capture.heap import DEAD
+from clearwing.capture.identity import is_whole_view
 from clearwing.capture.layouts import (
     Array,
     Choice,
@@ -72,6 +74,8 @@ class Packer:
         match layout:
             case Number():
                 return [value.value if isinstance(value, Scalar) else builder.constant(value, layout.dtype)]
+            case Array(is_view=None):
+                return [value.ref, as_value(is_whole_view(self.context, value.ref))]
             case Array():
                 return [value.ref]
             case Object():
@@ -92,7 +96,9 @@ class Packer:
             case Number():
                 return layout.wrap(next(values))
             case Array():
-                return Tracer(next(values), layout.writeable, layout.order)
+                ref = next(values)
+                self.context.whole_views[ref] = next(values) if layout.is_view is None else layout.is_view
+                return Tracer(ref, layout.writeable, layout.order)
             case Object(kind):
                 return Live(next(values), kind)
             case Group(parts=parts):

@@ -85,6 +85,11 @@ def extend(target: list[Any], items: Iterable[Any]) -> None:
         target.append(item)
 
 
+def fill(target: list[Any], items: Iterable[Any]) -> None:
+    for position, item in enumerate(items):
+        target[position] = item
+
+
 def add_all(target: set[Any], items: Iterable[Any]) -> None:
     for item in items:
         target.add(item)

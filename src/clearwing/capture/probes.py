@@ -171,7 +171,9 @@ def call_untraced(context: Context, function: Any, arguments: Arguments, keyword
 
 def _call_pure(context: Context, function: Any, arguments: Arguments, keywords: Keywords) -> tuple[Any] | None:
     name = qualified_name(function)
-    is_fickle = _FICKLE.fullmatch(name.rpartition(".")[2]) or "scimath" in name or "emath" in name
+    is_fickle = _FICKLE.fullmatch(name.rpartition(".")[2]) or re.search(
+        r"scimath|emath|^statistics\.(?!fmean|p?stdev)", name
+    )
     for dummies in (Dummies(context, flavour, writeable) for flavour in _FLAVOURS for writeable in (False, True)):
         try:
             result = dummies.call(function, arguments, keywords)

@@ -9,13 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from clearwing.array.reads import root_of
 from clearwing.capture import limits
 from clearwing.capture.boundary import Boundary
 from clearwing.capture.boundary.lazy import handler_of
+from clearwing.capture.effects import walk
 from clearwing.capture.signals import Raised
 from clearwing.ir import ops
 from clearwing.ir.evaluate import Evaluator
-from clearwing.ir.graph import Node, Region, Value
+from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import Ref, Tensor
 from clearwing.support.errors import GuardFailed, InvalidIR, Rerun, Unsupported
 from clearwing.symbolic import Symbol, free_symbols
@@ -48,7 +50,7 @@ class Replay(Evaluator):
         except (Unsupported, InvalidIR):
             raise
         except Exception as error:
-            raise Raised(error) from None
+            raise Raised(error, is_by_chance=True) from None
         return self.values[value]
 
     def run(self, node: Node) -> None:
@@ -58,7 +60,7 @@ class Replay(Evaluator):
         if any(handler_of(self.values.get(value)) for value in node.inputs):
             reason = "it needs the contents of a lazy array while compiling"
             raise Unsupported(reason, advice="Compute that value first, and pass it in.")
-        if isinstance(node.op, ops.Read) and _root(node.inputs[0]) in self.boundary.values:
+        if isinstance(node.op, ops.Read) and root_of(node.inputs[0]) in self.boundary.values:
             self.define(node.output, self.values[node.inputs[0]])  # Nothing has written to an input.
         else:
             super().run(node)
@@ -72,7 +74,7 @@ class Replay(Evaluator):
             new = {item for item in items - wanted if item not in self.values and item not in self.symbols}
             wanted.update(new)
             values = {item for item in new if isinstance(item, Value)}
-            buffers.update(_root(item) for item in values if isinstance(item.type, Ref))
+            buffers.update(root_of(item) for item in values if isinstance(item.type, Ref))
             return values
 
         want({value})
@@ -84,8 +86,8 @@ class Replay(Evaluator):
 
     def _may_write(self, node: Node, buffers: set[Value]) -> bool:
         """A root that is not an allocation, such as the result of a branch, may be any buffer."""
-        writes = (part for part in _whole(node) if isinstance(part.op, ops.Write | ops.Scatter))
-        targets = {_root(write.inputs[0]) for write in writes}
+        writes = (part for part in walk([node]) if isinstance(part.op, ops.Write | ops.Scatter))
+        targets = {root_of(write.inputs[0]) for write in writes}
         if not targets or not (local := buffers - self.boundary.values.keys()):
             return False
         return bool(targets & local) or not all(isinstance(root.op, ops.Allocate) for root in targets | local)
@@ -100,19 +102,9 @@ def _is_kept(value: Value, contents: Any) -> bool:
     return isinstance(value.type, Tensor) and bool(contents.nbytes <= _KEPT_BYTES)
 
 
-def _root(ref: Value) -> Value:
-    while isinstance(ref.op, ops.VIEWS):
-        ref = ref.operands[0]
-    return ref
-
-
-def _whole(node: Node) -> Iterator[Node]:
-    return Region((), (node,), ()).walk()
-
-
 def _uses(node: Node) -> set[Value | Symbol]:
     """The values and symbols that a node and its regions take from outside."""
-    parts = list(_whole(node))
+    parts = list(walk([node]))
     regions = [region for part in parts for region in part.regions]
     used: set[Value | Symbol] = set()
     for part in parts:

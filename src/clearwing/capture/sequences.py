@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType, GeneratorType
 from typing import Any
 
 from clearwing.array.checks import check, is_equal
 from clearwing.array.convert import as_array, as_dim
-from clearwing.array.creation import arange, steps_across
+from clearwing.array.creation import arange, require_countable, steps_across
 from clearwing.array.scalars import python_int, python_scalar
 from clearwing.array.traced import Traced
-from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context
@@ -45,9 +44,19 @@ class Sequence(Symbolic):
         """Called when a loop has run off the end."""
 
     def sizes(self) -> tuple[Any, ...]:
-        """The lengths within it that a loop's body could change."""
-        inner = (*getattr(self, "sources", ()), getattr(self, "source", None))
-        return tuple(size for source in inner if source is not None for size in source.sizes())
+        """What was read of its lists before a loop over it, and could be changed by that loop's body."""
+        return tuple(size for source in self.inner() for size in source.sizes())
+
+    def inner(self) -> tuple[Sequence, ...]:
+        """The sequences that it takes its items from."""
+        return ()
+
+    def can_tabulate(self) -> bool:
+        """Whether `tabulated` gives a sequence that any index can reach."""
+        return not self.unrolls
+
+    def tabulated(self) -> Sequence:
+        return self
 
 
 @dataclass(eq=False, repr=False)
@@ -88,6 +97,7 @@ def make_range(context: Context, *bounds: Any) -> range | Range:
     dims = [natively(as_dim, bound) for bound in bounds]
     start, stop, step = (0, dims[0], 1) if len(dims) == 1 else (*dims, 1)[:3]
     natively(check, python_int(step) != 0, ValueError, "range() arg 3 must not be zero")
+    natively(require_countable, start, stop, step)
     if nonnegative(step):
         return Range(start, step, steps_across(stop - start, step))
     if nonnegative(-step):
@@ -129,6 +139,30 @@ class Items(Sequence):
             raise NeedsUnrolling("a Python container is indexed by a value known only at run time", index.symbols)
         return self.items[index]
 
+    def can_tabulate(self) -> bool:
+        return isinstance(self.items, tuple | list) and _is_regular(self.items)
+
+    def tabulated(self) -> Sequence:
+        return Snapshot(self.items, _table(self.items))
+
+
+@dataclass(eq=False, repr=False)
+class Snapshot(Sequence):
+    """A `table` of what a real list or tuple held when a loop over it began."""
+
+    items: Any
+    table: Sequence
+
+    @property
+    def length(self) -> Dim:
+        return self.table.length
+
+    def item(self, context: Context, index: Dim) -> Any:
+        return self.table.item(context, index)
+
+    def sizes(self) -> tuple[Any, ...]:
+        return tuple(self.items) if isinstance(self.items, list) else ()
+
 
 @dataclass(eq=False, repr=False)
 class Window(Sequence):
@@ -148,6 +182,15 @@ class Window(Sequence):
 
     def item(self, context: Context, index: Dim) -> Any:
         return self.source.item(context, self.start + self.step * index)
+
+    def inner(self) -> tuple[Sequence, ...]:
+        return (self.source,)
+
+    def can_tabulate(self) -> bool:
+        return self.source.can_tabulate()
+
+    def tabulated(self) -> Sequence:
+        return replace(self, source=self.source.tabulated())
 
 
 @dataclass(eq=False, repr=False)
@@ -169,6 +212,15 @@ class Zipped(Sequence):
     def item(self, context: Context, index: Dim) -> Any:
         items = tuple(source.item(context, index) for source in self.sources)
         return items if self.function is None else context.call(self.function, *items)
+
+    def inner(self) -> tuple[Sequence, ...]:
+        return self.sources
+
+    def can_tabulate(self) -> bool:
+        return all(source.can_tabulate() for source in self.sources)
+
+    def tabulated(self) -> Sequence:
+        return replace(self, sources=tuple(source.tabulated() for source in self.sources))
 
     def finish(self, context: Context) -> None:
         finite = [source for source in self.sources if not isinstance(source, Counting)]
@@ -256,16 +308,26 @@ class Letters(Sequence):
 
 
 def table_of(items: Any) -> Sequence | None:
-    """A string, or a list of numbers of one type, as an array, which any index can reach."""
+    """A string, or a list of numbers or of tuples of them, as arrays, which any index can reach."""
     if isinstance(items, str):
         alphabet = tuple(sorted(set(items)))
         is_small = 1 < len(alphabet) <= limits.LETTERS
         return Letters(Rows(as_array([alphabet.index(letter) for letter in items])), alphabet) if is_small else None
+    return _table(items) if _is_regular(items) else None
+
+
+def _is_regular(items: Any) -> bool:
+    """Whether the items are numbers of one type, or equally long tuples whose columns are."""
+    if items and all(type(item) is tuple and item and len(item) == len(items[0]) for item in items):
+        return all(map(_is_regular, zip(*items)))
     kinds = {type_of(item) if is_number(item) else None for item in items}
-    if len(kinds) != 1 or None in kinds or any(type(item) is int and item.bit_length() > 63 for item in items):
-        return None
-    table: Tracer = as_array(list(items))
-    return Rows(table, kinds.pop() in PYTHON_NUMBERS)
+    return len(kinds) == 1 and None not in kinds and not any(type(n) is int and n.bit_length() > 63 for n in items)
+
+
+def _table(items: Any) -> Sequence:
+    if type(items[0]) is tuple:
+        return Zipped(tuple(map(_table, zip(*items))))
+    return Rows(as_array(list(items)), type_of(items[0]) in PYTHON_NUMBERS)
 
 
 def sequence_of(context: Context, iterable: Any) -> Sequence | None:
@@ -286,7 +348,7 @@ def sequence_of(context: Context, iterable: Any) -> Sequence | None:
             is_steady = not isinstance(iterable, list) or context.boundary.is_external(iterable)
             is_long = is_steady and len(iterable) > 2 * limits.CHEAP_TRIPS
             table = table_of(iterable) if is_long else None
-            return Items(iterable) if table is None else table
+            return Items(iterable) if table is None else Snapshot(iterable, table)
         case _ if type(iterable).__module__ in ("builtins", "collections") and hasattr(iterable, "__len__"):
             return Items(list(iterable))
     return None

@@ -12,10 +12,14 @@ from clearwing.symbolic import Symbol
 
 
 class Raised(BaseException):
-    """The program raises `error`, an exception or a `Failure`, whenever it gets here."""
+    """The program raises `error`, an exception or a `Failure`, whenever it gets here.
 
-    def __init__(self, error: Any) -> None:
+    If it `is_by_chance`, the error comes from this call's data instead, and perhaps from an earlier line.
+    """
+
+    def __init__(self, error: Any, is_by_chance: bool = False) -> None:
         self.error = error
+        self.is_by_chance = is_by_chance
 
 
 class Unreachable(BaseException):
@@ -31,6 +35,7 @@ class NeedsUnrolling(BaseException):
 
     A staged loop that defines one of them rolls back and unrolls, if it has at most `patience` trips.
     If none does, `remedy` restarts capture with another plan, and without one the function is refused.
+    The remedy also takes over if unrolling would make more than `budget` nodes.
     """
 
     def __init__(
@@ -39,9 +44,11 @@ class NeedsUnrolling(BaseException):
         causes: Set[Value | Symbol] | None = None,
         remedy: Callable[[], NoReturn] | None = None,
         patience: int = limits.UNROLLED_TRIPS,
+        budget: int = limits.DEAR_NODES,
     ) -> None:
         self.reason = reason
         self.causes = causes  # None stands for the innermost staged loop.
         self.remedy = remedy
         self.patience = patience
+        self.budget = budget
         self.span: Span | None = None

@@ -13,6 +13,7 @@ from typing import Any
 from clearwing.array.tracer import Tracer
 from clearwing.capture import flow, managers, operators, variables
 from clearwing.capture.branches import branch
+from clearwing.capture.catching import run_try
 from clearwing.capture.containers import items_of, unpack
 from clearwing.capture.context import Context
 from clearwing.capture.expressions import closure, condition, hand_over
@@ -190,11 +191,6 @@ def _with(context: Context, node: ast.With, position: int = 0) -> None:
     managers.run_with(context, manager, inside)
 
 
-def _try(context: Context, node: ast.Try) -> None:
-    context.at(node)
-    managers.run_try(context, node)
-
-
 STATEMENTS: dict[type, Callable[[Context, Any], None]] = {
     **dict.fromkeys((ast.Assign, ast.AnnAssign), _assign),
     **dict.fromkeys((ast.Return, ast.Break, ast.Continue), flow.leave),
@@ -211,5 +207,5 @@ STATEMENTS: dict[type, Callable[[Context, Any], None]] = {
     ast.Import: _import,
     ast.ImportFrom: _import_from,
     ast.With: _with,
-    ast.Try: _try,
+    ast.Try: run_try,
 }

@@ -17,7 +17,8 @@ from clearwing.capture.boundary import History, ProgramRaises
 from clearwing.capture.boundary.guards import Guard, first_failure
 from clearwing.capture.boundary.lazy import LazyArray
 from clearwing.driver import workers
-from clearwing.driver.backends import BACKENDS
+from clearwing.driver.backends import BACKENDS, Runner, evaluator
+from clearwing.driver.edge_sizes import FREE_COMPILES, Evaluated, can_wait
 from clearwing.driver.fallback import Report
 from clearwing.driver.helpers import Helpers
 from clearwing.driver.pipeline import Compilation, compile_call
@@ -178,22 +179,35 @@ class Dispatcher:
                 self._report(call, Unsupported(reason, advice="Pass what changes as a number or an array."))
             return Refused(call.form, kind, (), "it has too many variants")
         self.counts["misses"] += 1
+        outgrown = [variant for variant in earlier if isinstance(variant, Evaluated) and variant.covers(call)]
+        may_wait = not outgrown and sum(type(variant) is Runnable for variant in earlier) >= FREE_COMPILES
         try:
-            runner = compile_call(compilation, self.function, call.args, call.kwargs, self.history)
+            runner = compile_call(
+                compilation, self.function, call.args, call.kwargs, self.history, lambda c: may_wait and can_wait(c)
+            )
         except ProgramRaises as signal:
             return self._remember(Refused(call.form, kind, compilation.guards, None, _doubt(signal)))
         except Unsupported as refusal:
             if isinstance(refusal, LazyArray) and not self.is_helper:
                 return refusal.with_traceback(None)
             return self._refuse(call, refusal, compilation.guards)
-        self.counts["disk_hits" if compilation.from_disk else "compiles"] += 1
-        variant = Runnable(call.form, kind, compilation.captured.guards, compilation, runner)
+        self.variants = tuple(variant for variant in self.variants if variant not in outgrown)
+        return self._add(call, compilation, runner)
+
+    def _add(self, call: Call, compilation: Compilation, runner: Runner | None) -> Runnable | Refused:
+        captured = compilation.captured
+        variant: Runnable
+        if runner is None:
+            variant = Evaluated(call.form, call.kind, captured.guards, compilation, evaluator.build(compilation))
+        else:
+            self.counts["disk_hits" if compilation.from_disk else "compiles"] += 1
+            variant = Runnable(call.form, call.kind, captured.guards, compilation, runner)
         call.refresh()
         if not variant.admits(call):
             failed = first_failure(variant.guards, call.fetch, {})
             return self._refuse(call, Unsupported(f"it assumes that {failed}, which changes with every look"), ())
         if executable := getattr(runner, "executable", None):
-            variant.plan = _entry().Plan.running(executable, compilation.captured, *call.form[:2])
+            variant.plan = _entry().Plan.running(executable, captured, *call.form[:2])
         variant.last_used = self.hits[0]
         kept = sorted(self.variants, key=operator.attrgetter("recency"), reverse=True)
         self.variants = (variant, *kept[: call.options.cache_size - 1])

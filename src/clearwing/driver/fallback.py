@@ -40,7 +40,7 @@ class Report:
         """The refusal itself, now with the whole report as its message."""
         self.refusal.args = (self.text(),)
         self.refusal.span = self.refusal.span or self.span
-        return self.refusal
+        return self.refusal.with_traceback(None)
 
     def warn(self) -> None:
         frame: FrameType | None = sys._getframe()

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from clearwing.capture import capture
 from clearwing.capture.boundary import Boundary, Captured, History, ProgramRaises, Recapture
 from clearwing.capture.boundary.guards import Guard
+from clearwing.capture.host_cost import refuse_if_slower
 from clearwing.driver.backends import BACKENDS, Runner
 from clearwing.driver.settings import Observer, Settings
 from clearwing.ir.graph import Graph
@@ -20,7 +21,9 @@ from clearwing.rewrite import Rewrite, rewrite
 from clearwing.simplify import simplify
 from clearwing.support.errors import Unsupported
 from clearwing.support.options import Options
+from clearwing.support.python_runtime import collecting_rarely, deep_stack
 from clearwing.support.telemetry import telemetry_span
+from clearwing.support.wrappers import Staged
 from clearwing.symbolic import Symbol
 
 Product = TypeVar("Product")
@@ -58,13 +61,14 @@ class Compilation:
     stages: list[Stage] = field(default_factory=list)
     sizes: Mapping[Symbol, int] = field(default_factory=dict)  # The graph's symbols in the call that was captured.
     rewrites: list[Rewrite] = field(default_factory=list)
+    is_at_edge: bool = False  # Whether one of those sizes is 0, or has become 1.
     from_disk: bool = False
     captured: Captured = field(init=False)
 
     def run(self, name: str, work: Callable[[], Product]) -> Product:
         """Runs a stage: times it, records its product, and turns an unforeseen error into a refusal."""
         started = time.perf_counter()
-        with telemetry_span(name) as annotate:
+        with telemetry_span(name) as annotate, deep_stack():
             try:
                 product = work()
                 graph = product.graph if isinstance(product, Captured) else product
@@ -101,7 +105,6 @@ def trace(
     compilation: Compilation, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], history: History
 ) -> Captured:
     """Captures a call. What cannot be captured with run-time sizes gets a second try with constant ones."""
-
     history.call += 1
     compilation.captured = compilation.run("capture", partial(_capture, compilation, (function, args, kwargs), history))
     _show(compilation.settings.on_traced, compilation.captured.graph)
@@ -111,22 +114,27 @@ def trace(
 def _capture(
     compilation: Compilation, call: tuple[Any, Sequence[Any], Mapping[str, Any]], history: History, general: bool = True
 ) -> Captured:
-    function, args, kwargs = call
-    sizing_symbols = getattr(BACKENDS[compilation.settings.backend].load(), "sizing_symbols", None)
+    settings = compilation.settings
+    is_for_cpu = settings.backend == "native" and not history.takes_lazy_arrays and not isinstance(call[0], Staged)
+    sizing_symbols = getattr(BACKENDS[settings.backend].load(), "sizing_symbols", None)
     for _ in range(_MOST_RECAPTURES):
-        boundary = Boundary(history, general)
+        boundary = Boundary(history, general, is_for_cpu)
         compilation.sizes = boundary.symbols
         try:
-            captured = capture(boundary, function, tuple(args), dict(kwargs))
-            if sizing_symbols is None or not (needed := sizing_symbols(captured.graph)):
-                return captured
-            boundary.specialise(*needed)
+            captured = capture(boundary, *call)
         except Recapture:
             continue
         except (Unsupported, ProgramRaises):
             if not boundary.inputs.sizes.has_generalised:
                 raise
             return _capture(compilation, call, history, general=False)
+        else:
+            if is_for_cpu and not settings.strict:
+                refuse_if_slower(captured.graph, boundary)
+            if sizing_symbols is None or not (needed := sizing_symbols(captured.graph)):
+                compilation.is_at_edge = boundary.inputs.sizes.is_at_edge
+                return captured
+            boundary.specialise(*needed)
         finally:
             compilation.guards = boundary.close()
     raise Unsupported("capture kept finding more inputs that it needs as constants")
@@ -144,15 +152,23 @@ def optimize(compilation: Compilation) -> Graph:
 
 
 def compile_call(
-    compilation: Compilation, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], history: History
-) -> Runner:
-    """Takes a call through every stage. It has no effect on the arguments."""
+    compilation: Compilation,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    history: History,
+    can_wait: Callable[[Compilation], bool] = lambda compilation: False,
+) -> Runner | None:
+    """Takes a call through every stage, or only captures it if the rest `can_wait`. The arguments stay as they are."""
     settings = compilation.settings
     backend = BACKENDS[settings.backend].load()
-    with telemetry_span("compile", backend=settings.backend, math=str(compilation.options.math)) as annotate:
+    span = telemetry_span("compile", backend=settings.backend, math=str(compilation.options.math))
+    with collecting_rarely(), span as annotate:
         if compilation.cause:
             annotate("cause", compilation.cause)
         annotate("function", trace(compilation, function, args, kwargs, history).graph.name)
+        if can_wait(compilation):
+            return None
         runner: Runner = backend.build(compilation)
         annotate("cache", "disk hit" if compilation.from_disk else "miss")
     return runner

@@ -58,9 +58,12 @@ class Boundary:
     Arrays become tracers, floats and NumPy scalars traced scalars, and containers copies with lifted
     items. Other objects stay real. Instances and local functions are guarded by their type or code alone,
     so whatever else matters about them has to be read through here too.
+
+    `is_for_cpu` says that the graph becomes native code, where host calls and lists that grow are no obstacle.
     """
 
-    def __init__(self, history: History | None = None, general: bool = True) -> None:
+    def __init__(self, history: History | None = None, general: bool = True, is_for_cpu: bool = True) -> None:
+        self.is_for_cpu = is_for_cpu
         self.history = history or History()
         self.inputs = Inputs(Fetcher(()), self.history, general)
         self.name = "main"

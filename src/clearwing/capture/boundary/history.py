@@ -57,6 +57,7 @@ class Sizes:
         self.history = history
         self.general = general
         self.has_generalised = False
+        self.is_at_edge = False  # Whether a size is 0, or has become 1.
         self.values: Symbols = {}
         self.places: dict[Symbol, list[Place]] = {}
         self._shareable: list[Symbol] = []
@@ -68,6 +69,7 @@ class Sizes:
         if changed and place not in history.changed_extents:
             history.changed_extents.add(place)
             history.widenings.add(history.call)
+        self.is_at_edge |= value == 0 or (value == 1 and changed)
         varies = changed or (len(history.widenings) > 1 and value >= _LONG)
         return self._shared(place, value, name) if varies and value > 1 and self.may_vary(place) else value
 
@@ -84,6 +86,7 @@ class Sizes:
             return value
         if 2 <= value <= LARGEST:
             return self._shared(place, value, name)
+        self.is_at_edge |= value in (0, 1)
         return self._define(Symbol(name, hint=max(value, _TYPICAL)), place, value)
 
     def keeps_changing(self, place: Place, value: Hashable) -> bool:
@@ -103,8 +106,9 @@ class Sizes:
         history = self.history
         typical = max(size for size in history.seen[place].values() if isinstance(size, int) and size <= LARGEST)
         history.first_general = history.first_general or history.call
-        # Code is tuned to hints, so that for small sizes must not serve large ones. Its successor serves all.
-        if typical < _TYPICAL and history.first_general == history.call:
+        # Code is tuned to hints, so that for small sizes must not serve large ones. The third compile serves all.
+        is_second = history.first_general == history.call and len(set(history.seen[place].values())) <= 2
+        if typical < _TYPICAL and is_second:
             self._shareable.append(Symbol(name, 2, _SMALL, typical))
         else:
             self._shareable.append(Symbol(name, 2, LARGEST, max(typical, _TYPICAL)))

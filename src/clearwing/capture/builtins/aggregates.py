@@ -153,7 +153,12 @@ for _original in (np.array, np.asarray, np.stack, np.mean, np.sum, np.std, np.va
     handles(_original, variants=True)(_from_list(_original))
 
 
-HANDLERS[math.fsum] = lambda context, items: call_host(context, math.fsum, to_list(context, items), kind=float)
+@handles(math.fsum)
+def _fsum(context: Context, items: Any) -> Any:
+    listed = items if isinstance(items, Tracer) else to_list(context, items)
+    if isinstance(listed, Tracer | list):
+        return apply(context, math.fsum, (listed,))
+    return call_host(context, math.fsum, listed, kind=float)
 
 
 @handles(np.fromiter)

@@ -80,6 +80,9 @@ class _Computed(Sequence):
     def length(self) -> Dim:
         return self.source.length
 
+    def inner(self) -> tuple[Sequence, ...]:
+        return (self.source,)
+
     def item(self, context: Context, index: Dim) -> Any:
         only: dict[Hashable, Any] = {OUTERMOST_ITERABLE: (self.source.item(context, index),)}
         return context.call(prelude.first, replace(self.generator, bindings=only, state=context.new_store(fresh=True)))

@@ -12,7 +12,7 @@ import numpy as np
 
 from clearwing.array.convert import as_tensor
 from clearwing.capture import operators, prelude
-from clearwing.capture.branches import negation
+from clearwing.capture.branches import each_option, negation
 from clearwing.capture.builtins.table import handles
 from clearwing.capture.containers import is_known
 from clearwing.capture.context import Context
@@ -20,6 +20,7 @@ from clearwing.capture.host import HostCall
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
 from clearwing.capture.values import Partial, is_number
+from clearwing.capture.words import Word, may_be_word
 from clearwing.support.errors import Unsupported
 
 _OPERATIONS: dict[Any, Callable[..., Any]] = {
@@ -59,6 +60,12 @@ def _scalar_dtype(context: Context, number: Any) -> Any:
     return as_tensor(number).dtype
 
 
+@handles(np.uint64)
+def _uint64(context: Context, *arguments: Any) -> Any:
+    is_word = len(arguments) == 1 and isinstance(arguments[0], Word)
+    return arguments[0].exact(context) if is_word else apply(context, np.uint64, arguments)
+
+
 def _binary(name: str, context: Context, left: Any, right: Any) -> Any:
     return operators.binary(context, name, left, right)
 
@@ -67,6 +74,10 @@ def _convert(kind: Any, context: Context, /, *arguments: Any, **keywords: Any) -
     for name in _SPECIAL_METHODS[kind] if arguments else ():
         if (method := special_method(context, arguments[0], name)) is not None:
             return context.call(method)
+    if len(arguments) == 1 and may_be_word(arguments[0]):
+        return each_option(context, arguments[0], lambda option: _convert(kind, context, option, **keywords))
+    if kind in (int, float) and len(arguments) == 1 and isinstance(arguments[0], Word):
+        return arguments[0] if kind is int else arguments[0].as_float(context)
     if kind in (str, repr) and not is_known(arguments):
         return HostCall(context, kind, arguments, keywords, borrows=True).result(str, effects=False)
     return apply(context, kind, arguments, keywords)

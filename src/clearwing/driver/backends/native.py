@@ -11,7 +11,7 @@ from clearwing.backends.llvm.assembler import Module
 from clearwing.backends.llvm.debug import LocatedModule
 from clearwing.backends.llvm.emit import Emitted, emit_module
 from clearwing.backends.llvm.scope import Probe
-from clearwing.backends.llvm.target import compile_object, host_target
+from clearwing.backends.llvm.target import Effort, compile_object, host_target
 from clearwing.capture.boundary.results import existing_arrays
 from clearwing.driver.backends import stored
 from clearwing.driver.backends.routines import with_own_routines
@@ -56,7 +56,8 @@ def generate(compilation: Compilation, scheduler: Scheduler | None = None) -> st
     program = (scheduler or schedule_loops)(compilation)
     module = LocatedModule(target, compilation.captured.graph) if options.debug else Module(target)
     emitted = compilation.run("emit", lambda: emit(program, module, options))
-    return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target)), emitted.sites)
+    effort = Effort.CHECKED if options.check else Effort.FUNCTIONS
+    return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target, effort)), emitted.sites)
 
 
 def schedule_loops(compilation: Compilation) -> Program:

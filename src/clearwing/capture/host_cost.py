@@ -1,0 +1,93 @@
+"""Refuses a graph whose loops would spend longer calling the host than plain Python takes for all of their work.
+
+Times are rough, in microseconds. They only have to tell a loop over a dict from a time loop that logs.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sized
+from typing import Any
+
+import numpy as np
+
+from clearwing.capture.boundary import Boundary
+from clearwing.capture.callees import Invoke, qualified_name
+from clearwing.capture.effects import Private
+from clearwing.ir import ops
+from clearwing.ir.graph import Graph, Node, Region
+from clearwing.ir.types import Opaque, Tensor
+from clearwing.support.errors import Unsupported
+from clearwing.symbolic import evaluate, free_symbols, hint
+
+_ROUND_TRIP = 3.0
+_SMALL_STEP = 0.06  # Python's time for an operation on numbers or on a container.
+_ARRAY_STEP, _ELEMENT = 0.4, 0.0005
+_OTHER_CALL = 20.0
+_NOTICEABLE, _TOLERATED = 1000.0, 1.5
+_CHANCE = 0.3  # Of each side of a branch. It is under a half, since a side with host calls is often the rare one.
+_FEW_TRIPS = 4
+
+_QUICK_MODULES = ("builtins.", "_operator.", "_heapq.", "_bisect.", "math.", "cmath.", "clearwing.capture.")
+_QUICK_METHODS = {name for kind in (list, dict, set, deque, str) for name in dir(kind)} - {"update"}
+_SHOWING = (print, open, format, next)  # `next` also advances a progress bar.
+
+
+def refuse_if_slower(graph: Graph, boundary: Boundary) -> None:
+    lengths = (_length(value) for value in boundary.values.values())
+    runs = list(_runs(graph.body, boundary, 1.0, max([_FEW_TRIPS, *lengths])))
+    calls = [(times, node) for times, node in runs if isinstance(node.op, ops.Call)]
+    compiled = sum(times * (_ROUND_TRIP + _plain_time(node)) for times, node in calls)
+    plain = sum(times * _plain_time(node) for times, node in runs)
+    if compiled > _TOLERATED * plain + _NOTICEABLE:
+        _, worst = max(calls, key=lambda run: run[0] / _plain_time(run[1]))
+        raise Unsupported(
+            "a loop works on Python objects in so many small steps that compiled code would be slower",
+            worst.spans[0] if worst.spans else None,
+            "Use arrays in place of dicts, sets and other objects within the loop.",
+        )
+
+
+def _length(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.size
+    return len(value) if type(value).__module__ in ("builtins", "collections") and isinstance(value, Sized) else 0
+
+
+def _runs(region: Region, boundary: Boundary, times: float, unknown: int) -> Iterator[tuple[float, Node]]:
+    """Each node, with about how often it runs. A loop whose length depends on the data has `unknown` trips."""
+    known = boundary.symbols
+    for node in region.nodes:
+        yield times, node
+        match node.op:
+            case ops.Loop(count=count) if count is not None and all(
+                s in known or s.name == "i" for s in free_symbols(count)
+            ):
+                trips = max(evaluate(count, lambda symbol: known.get(symbol, symbol.hint)), 0)
+                yield from _runs(node.regions[0], boundary, times * trips, max(unknown // max(trips, 1), _FEW_TRIPS))
+            case ops.Loop():
+                yield from _runs(node.regions[0], boundary, times * unknown, _FEW_TRIPS)
+            case ops.If():
+                for side in node.regions:
+                    yield from _runs(side, boundary, times * _CHANCE, unknown)
+
+
+def _plain_time(node: Node) -> float:
+    values = [value for value in (*node.inputs, *node.outputs) if not isinstance(value.type, Opaque)]
+    if isinstance(node.op, ops.Call):
+        is_quick = _is_quick(node.op.function) and all(value.is_scalar for value in values)
+        return _SMALL_STEP if is_quick else _OTHER_CALL
+    if isinstance(node.op, ops.Constant | ops.Check | ops.Bind | ops.Cast | ops.Undefined):
+        return 0.0
+    sizes = [hint(value.type.size) for value in values if isinstance(value.type, Tensor) and value.shape]
+    return _ARRAY_STEP + _ELEMENT * max(sizes) if sizes else _SMALL_STEP
+
+
+def _is_quick(function: Any) -> bool:
+    if isinstance(function, Invoke):
+        return function.name in _QUICK_METHODS and function.name != "__call__"
+    if isinstance(function, Private):
+        return _is_quick(function.function)
+    return (
+        function not in _SHOWING and function is not str.format and qualified_name(function).startswith(_QUICK_MODULES)
+    )

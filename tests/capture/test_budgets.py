@@ -1,0 +1,106 @@
+"""Compiling stays quick for large programs, and compiled code is never much slower than the plain function."""
+
+import numpy as np
+import pytest
+
+import clearwing as cw
+from clearwing.capture.context import Context
+from clearwing.ir import ops
+from tests.capture.programs import BACKEND, LONG, X, graph_of, nodes_of, refusal_of
+from tests.capture.test_source import load
+from tests.oracle import check
+
+
+def relax(x, rate):
+    for step in (1, 2, 3, 4, 5, 6) * 2:
+        x = np.tanh(x * rate + step)
+    return x.sum()
+
+
+def appends_in_a_short_loop(x):
+    results = []
+    for k in range(12):
+        results.append(relax(x, x[k]))
+    return results
+
+
+def sweeps_a_list_of_pairs(x):
+    total = 0.0
+    for k, (rate, shift) in enumerate([(0.1 * n, n) for n in (1, 2, 3, 4) * 6]):
+        total += k * relax(x + shift, rate)
+    return total
+
+
+@pytest.mark.parametrize("function", [appends_in_a_short_loop, sweeps_a_list_of_pairs])
+def test_a_large_body_is_staged_however_few_its_trips(function):
+    assert len(nodes_of(graph_of(function, LONG), ops.Loop)) == 1
+    check(function, LONG, exact=False, backend="native")
+
+
+def test_a_small_body_still_unrolls():
+    assert not nodes_of(graph_of(lambda x: [x[k] + 1 for k in range(8)], X), ops.Loop)
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def test_a_recursion_on_constants_is_interpreted_once_for_each_argument(monkeypatch):
+    statements, spend = [], Context.spend
+    monkeypatch.setattr(Context, "spend", lambda self: statements.append(1) or spend(self))
+    check(lambda x: x * fibonacci(22), X, backend=BACKEND)
+    assert len(statements) < 50
+
+
+def test_a_call_on_constants_sees_what_has_changed_since():
+    def program(x):
+        offset, seen = 1, [0]
+
+        def shifted(n):
+            return n + offset + seen[0]
+
+        first = shifted(1)
+        offset = 10
+        second = shifted(1)
+        seen[0] = 100
+        return first, second, shifted(1)
+
+    check(program, X, backend=BACKEND)
+
+
+def chain_of(folder, length):
+    cases = "".join(f"    elif k == {n}:\n        y = x[1] * {n}\n" for n in range(1, length))
+    return load(
+        folder, f"def f(x):\n    k = int(x[0])\n    if k == 0:\n        y = x[2]\n{cases}    return y".encode()
+    ).f
+
+
+def test_a_long_chain_of_branches(tmp_path):
+    check(chain_of(tmp_path, 100), X + 90, backend=BACKEND)
+
+
+def test_a_longer_chain_is_refused_with_its_limit(tmp_path):
+    assert "nest more than 256" in refusal_of(chain_of(tmp_path, 300), X)[0]
+
+
+def tally(whole):
+    counts = {}
+    for value in whole:
+        counts[int(value)] = counts.get(int(value), 0) + 1
+    return counts
+
+
+def test_a_loop_that_would_be_mostly_host_calls_falls_back():
+    with pytest.warns(cw.FallbackWarning, match=r"would be slower(.|\n)*counts"):
+        check(tally, np.arange(5000) % 7, strict=False)
+
+
+def test_a_few_host_calls_beside_work_on_arrays_are_compiled():
+    def diffuse(u):
+        energies = {}
+        for step in range(2000):
+            u = u + 0.1 * (np.roll(u, 1) - 2 * u + np.roll(u, -1))
+            energies[step] = float(u[0])
+        return energies
+
+    assert check(diffuse, np.arange(2000.0), strict=False).cache_info().fallbacks == 0

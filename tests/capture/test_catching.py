@@ -1,0 +1,117 @@
+"""`try` and `with` around code that can raise at run time."""
+
+import io
+import math
+
+import numpy as np
+import pytest
+
+import clearwing as cw
+from tests.capture.programs import WHOLE, Programs, X
+from tests.oracle import check
+
+programs = Programs()
+test_agrees_with_python = programs.test()
+
+
+@programs((X, 3), (X, 50))
+def default_for_a_missing_item(x, k):
+    try:
+        item = x[k]
+    except IndexError:
+        item = -1
+    return item
+
+
+@programs(X, abs(X))
+def handler_within_a_loop(x):
+    total = 0.0
+    for value in x:
+        try:
+            if value > 9:
+                raise KeyError(value)
+            total += math.sqrt(value)
+        except (KeyError, ValueError):
+            continue
+    return total
+
+
+@programs((X, 3), (X, 50), raises=...)
+def other_errors_pass_through(x, k):
+    try:
+        return x[k]
+    except ZeroDivisionError:
+        return None
+
+
+@programs((X, 3), (X, 50), raises=...)
+def finally_before_any_effect(x, k):
+    try:
+        item = x[k]
+    finally:
+        print("done")
+    return item
+
+
+def finally_after_writes(whole):
+    label = "done"
+    try:
+        for i in range(len(whole)):
+            whole[i] = whole[whole[i]] + 1
+    finally:
+        print(label, whole.sum())
+        whole[0] = -1
+
+
+@pytest.mark.parametrize("shift", [-1, 3])
+def test_finally_runs_on_the_host_after_an_effect(shift):
+    check(finally_after_writes, np.arange(9) + shift, raises=..., backend="native")
+
+
+class Section:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        print(kind)
+        return True
+
+
+@programs((X, 3), (X, 50))
+def manager_swallows_an_error(x, k):
+    with Section():
+        return x[k]
+
+
+def is_positive_definite(matrix):
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def test_python_runs_only_the_calls_that_raise():
+    jitted = check(is_positive_definite, np.eye(3))
+    assert jitted.cache_info().fallbacks == 0
+    assert check(jitted, -np.eye(3)).cache_info()[2:5] == (1, 0, 2)
+
+
+def test_native_code_runs_finally_once_on_each_way_out():
+    def dump(whole, file):
+        try:
+            for position in whole:
+                file.write(str(whole[position]))
+        finally:
+            file.write(".")
+
+    jitted, file = cw.jit(dump, strict=True), io.StringIO()
+    jitted(np.arange(5), file)
+    with pytest.raises(IndexError):
+        jitted(np.arange(5) + 3, file)
+    assert file.getvalue() == "01234.67."
+
+
+def test_a_host_result_of_another_type_is_left_to_python():
+    jitted = check(lambda whole: math.perm(int(whole[5]) * 3, int(whole[0])) + 1, WHOLE)
+    check(jitted, WHOLE * 9)

@@ -1,0 +1,89 @@
+"""Lists of lists are native tables while their rows stay in place, and real lists otherwise."""
+
+import numpy as np
+import pytest
+
+from clearwing.ir import ops
+from tests.capture.programs import WHOLE, Programs, X, graph_of, nodes_of
+from tests.oracle import check
+
+programs = Programs()
+test_agrees_with_python = programs.test()
+
+
+@programs((WHOLE, WHOLE[::-1]), (WHOLE[:7], WHOLE[:5]), (WHOLE[:0], WHOLE))
+def common_subsequence(a, b):
+    table = [[0] * (len(b) + 1) for _ in range(len(a) + 1)]
+    for i in range(1, len(a) + 1):
+        row, above = table[i], table[i - 1]
+        for j in range(1, len(b) + 1):
+            row[j] = above[j - 1] + 1 if a[i - 1] == b[j - 1] else max(above[j], row[j - 1])
+    return table[-1][-1], max(max(row) for row in table)
+
+
+@programs()
+def cells_change_their_type(x):
+    n = len(x)
+    table = [[0 if i == j else float("inf") for j in range(n)] for i in range(n)]
+    for i in range(1, n):
+        table[i][i - 1] = x[i]
+    return table
+
+
+@programs()
+def three_levels(x):
+    cube = [[[0.0] * 3 for _ in range(len(x))] for _ in range(6)]
+    for i in range(6):
+        for j in range(len(x)):
+            cube[i][j][(i + j) % 3] += float(x[j])
+    return np.array(cube), np.sum(cube[1][2]), cube[2], cube[1][1][1:]
+
+
+@programs(X, X[:0], -X)
+def made_after_an_early_return(x):
+    if x.sum() < 0:
+        return []
+    table = [[i] * 3 for i in range(len(x))]
+    return table
+
+
+@programs()
+def rows_are_returned_with_their_table(x):
+    table = [[0] * 3 for _ in range(len(x))]
+    return table, table[0], table[0] is table[0]
+
+
+@programs()
+def rows_grow_and_swap(x):
+    table = [[0] * 2 for _ in range(len(x))]
+    table[1].append(x[0])
+    table[0], table[1] = table[1], table[0]
+    return table
+
+
+@programs()
+def rows_differ_in_length(x):
+    return [[1] * (i + 1) for i in range(len(x))]
+
+
+@programs()
+def cells_are_lists_or_arrays(x):
+    shared, arrays = [[[]] * 2 for _ in range(6)], [[x] * 2 for _ in range(6)]
+    shared[0][0].append(1)
+    return shared, arrays[3][1] is x
+
+
+@programs((X, 11), (X, -12), raises=IndexError)
+def index_beyond_a_row(x, k):
+    table = [[0] * len(x) for _ in range(len(x))]
+    return table[1][k]
+
+
+@pytest.mark.parametrize("size", [11, 4000])
+def test_a_table_needs_no_host_call(size):
+    whole = np.arange(size)
+    assert not nodes_of(graph_of(common_subsequence, whole, whole), ops.Call)
+
+
+def test_native_code():
+    check(check(common_subsequence, WHOLE, WHOLE[::-1], backend="native"), WHOLE[:8], WHOLE[:6])
