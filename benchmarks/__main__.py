@@ -2,7 +2,7 @@
 
 examples:
   python -m benchmarks stencils kmeans --contenders clearwing,port
-  python -m benchmarks --scale 0.01 --contenders clearwing --json
+  python -m benchmarks main science --scaling --json
   python -m benchmarks --markdown table.md --svg chart.svg
 """
 
@@ -11,14 +11,19 @@ import json
 from pathlib import Path
 
 from benchmarks.chart import chart
+from benchmarks.latency import measure_latency
 from benchmarks.machine import measure_machine
-from benchmarks.plan import ALL_CONTENDERS, CONTENDERS, RESIZED, plan
+from benchmarks.plan import CONTENDERS, RESIZED, plan
 from benchmarks.report import Report
+from benchmarks.scaling import measure_scaling
 from benchmarks.suites import SUITES, select
+from clearwing.runtime.cores import usable_cores
 from clearwing.tools.bench.contenders import choose
-from clearwing.tools.bench.session import add_options, exit_status, positive, run_jobs
+from clearwing.tools.bench.session import add_options, positive, run_jobs
 from clearwing.tools.bench.tables import show
 from clearwing.tools.cli import reporting_mistakes
+
+COMPARISON_OPTIONS = ("contenders", "scale", "resized", "cold_ports", "svg")
 
 
 def parse(argv: list[str] | None = None) -> argparse.Namespace:
@@ -34,7 +39,15 @@ def parse(argv: list[str] | None = None) -> argparse.Namespace:
     add("--cold-ports", action="store_true", help="compile the Numba ports afresh, and show their first call")
     add("--markdown", type=output_file, metavar="FILE", help="also write the tables as Markdown")
     add("--svg", type=output_file, metavar="FILE", help="also write a chart of the speed-ups")
-    return parser.parse_args(argv)
+    study = parser.add_mutually_exclusive_group().add_argument
+    study("--scaling", action="store_true", help="instead, time Clearwing and NumPy at 0.01, 1 and 10 times the work")
+    study("--latency", action="store_true", help="instead, time a tiny call, a transformer's compile and the import")
+    options = parser.parse_args(argv)
+    if options.scaling or options.latency:
+        for name in COMPARISON_OPTIONS:
+            if getattr(options, name) != parser.get_default(name):
+                parser.error(f"--{name.replace('_', '-')} does not go with --scaling or --latency")
+    return options
 
 
 def output_file(text: str) -> Path:
@@ -44,22 +57,32 @@ def output_file(text: str) -> Path:
     return Path(text)
 
 
-def run(options: argparse.Namespace) -> int:
+def compare_contenders(options: argparse.Namespace) -> Report:
     programs = select(options.names)
     contenders = choose(options.contenders, CONTENDERS) + [RESIZED] * options.resized
     jobs = plan(programs, contenders, options.scale, options.budget, options.cold_ports)
-    results = run_jobs(jobs, options.timeout)
-    report = Report(programs, contenders, results, measure_machine(), options.scale, options.cold_ports)
+    results = run_jobs(jobs, options.timeout, usable_cores())
+    report = Report(programs, contenders, results, measure_machine(), options.scale)
+    if options.svg:
+        options.svg.write_text(chart(report), encoding="utf-8")
+    return report
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.scaling:
+        report = measure_scaling(select(options.names), options.budget, options.timeout)
+    elif options.latency:
+        report = measure_latency(options.timeout)
+    else:
+        report = compare_contenders(options)
     tables = list(report.tables())
     if options.json:
         print(json.dumps(report.as_json(), indent=2))
     else:
         show(tables)
-    if options.markdown:
+    if options.markdown:  # A terminal is read from the bottom, and a page from the top.
         options.markdown.write_text("\n".join(table.markdown() for table in reversed(tables)), encoding="utf-8")
-    if options.svg:
-        options.svg.write_text(chart(report), encoding="utf-8")
-    return exit_status(results, ALL_CONTENDERS)
+    return report.exit_status()
 
 
 if __name__ == "__main__":

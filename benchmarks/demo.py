@@ -2,10 +2,12 @@
 
 from benchmarks.plan import CONTENDERS, plan
 from benchmarks.suites import select
+from clearwing.runtime.cores import usable_cores
 from clearwing.tools.bench.contenders import CLEARWING, NUMPY
-from clearwing.tools.bench.measure import Job, Measurement
-from clearwing.tools.bench.session import exit_status, run_jobs
+from clearwing.tools.bench.measure import Job
+from clearwing.tools.bench.session import TIMEOUT, exit_status, run_jobs
 from clearwing.tools.bench.tables import Table, duration, figure, ratio, show
+from clearwing.tools.bench.trial import Measurement
 from clearwing.tools.cli import reporting_mistakes
 
 PROGRAMS = ("black_scholes", "pairwise_distances", "wave_2d", "time_warping", "kalman_filter", "matrix_chain")
@@ -17,7 +19,7 @@ def row(name: str, plain: Measurement, compiled: Measurement) -> list[str]:
 
 
 def main() -> int:
-    results = run_jobs(plan(select(PROGRAMS), [NUMPY, CLEARWING], 1.0, Job.budget), timeout=120)
+    results = run_jobs(plan(select(PROGRAMS), [NUMPY, CLEARWING], 1.0, Job.budget), TIMEOUT, usable_cores())
     rows = [row(name, each[NUMPY.name], each[CLEARWING.name]) for name, each in results.items()]
     notes = [f"{name}: {found.detail}" for name, each in results.items() for found in each.values() if found.detail]
     notes.append("The programs are in benchmarks/workloads. `make bench` runs all 35, beside Numba and JAX.")

@@ -1,7 +1,6 @@
 """Measures this machine's limits, memory bandwidth and peak arithmetic, on all the cores that we may use."""
 
 import importlib.metadata
-import os
 import platform
 import re
 import timeit
@@ -10,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+from clearwing.runtime.cores import usable_cores
 
 PACKAGES = ("numpy", "llvmlite", "numba", "jax")
 BEYOND_CACHES = 256 * 2**20
@@ -35,7 +36,7 @@ class Machine:
 
 
 def measure_machine() -> Machine:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = usable_cores()
     versions = {"python": platform.python_version()} | {
         name: found.version for name in PACKAGES for found in importlib.metadata.distributions(name=name)
     }

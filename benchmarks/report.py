@@ -9,12 +9,14 @@ from benchmarks.machine import Machine
 from benchmarks.plan import PORT, RESIZED
 from benchmarks.suites import Program
 from clearwing.tools.bench.contenders import CLEARWING, JAX, NUMBA, NUMPY, Contender
-from clearwing.tools.bench.measure import Measurement, Status
-from clearwing.tools.bench.session import Results
+from clearwing.tools.bench.session import Results, exit_status
 from clearwing.tools.bench.tables import Table, duration, figure, megabytes, ratio
+from clearwing.tools.bench.trial import Measurement, Status
 
 ARRAY_GROUPS = ("elementwise", "reductions", "stencils")
 PEERS = (PORT, JAX, NUMPY)
+LAGGING = 0.8
+"""A summary names every program whose ratio is under this."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Comparison:
     median: float
     minimum: float
     worst: str
+    lagging: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,6 @@ class Report:
     results: Results
     machine: Machine
     scale: float
-    cold_ports: bool = False
 
     def measured(self, program: Program, contender: Contender) -> Measurement | None:
         return self.results[program.name].get(contender.name)
@@ -66,7 +68,7 @@ class Report:
             return []
         peers = [peer for peer in PEERS if peer in self.contenders]
         arrays = [program for program in self.programs if program.group in ARRAY_GROUPS]
-        ported = [program for program in self.programs if program.has_port and PORT in peers]
+        ported = [program for program in self.programs if program.port_module and PORT in peers]
         algebra = [program for program in self.programs if program.group == "algebra"]
         fastest = " / ".join(peer.label for peer in peers)
         unported = " / ".join(peer.label for peer in peers if peer is not PORT)
@@ -76,6 +78,7 @@ class Report:
             (f"Speed over the best of {fastest}", ported, lambda p: self.against(p, peers)),
             (f"Algebra over the best of {unported}", algebra, lambda p: self.against(p, peers)),
             ("Speed kept after other sizes", self.programs, self._speed_kept),
+            ("  on elementwise, reductions, stencils", arrays, self._speed_kept),
             ("Numba's compile time over Clearwing's", self.programs, self._compile_advantage),
         ]
         return [found for title, programs, value in rows if (found := _compare(title, programs, value))]
@@ -90,28 +93,32 @@ class Report:
         return theirs and ratio(theirs.compile_seconds, ours.compile_seconds)
 
     def tables(self) -> Iterator[Table]:
-        compilers = [each for each in self.contenders if each is not RESIZED and (each is not PORT or self.cold_ports)]
-        yield self._figures("First call, with an empty disk cache", compilers, "first_seconds", duration)
-        yield self._figures("Peak memory of a warm call", self.contenders, "peak_bytes", megabytes)
+        yield self._figures("First call, with an empty disk cache", "first_seconds", duration)
+        yield self._figures("Peak memory of a warm call", "peak_bytes", megabytes)
         yield self._speeds()
         if comparisons := self.comparisons():
-            rows = [
-                [c.title, str(c.programs), *(figure(v, "x") for v in (c.geometric_mean, c.median, c.minimum)), c.worst]
-                for c in comparisons
-            ]
-            header = ["", "Programs", "Geometric mean", "Median", "Minimum", "Worst"]
-            yield Table("Clearwing in summary", header, rows, notes=[f"Scale {self.scale:g} on {self.machine}."])
+            yield self._summary(comparisons)
 
-    def _figures(self, title: str, contenders: Sequence[Contender], field: str, show: Callable) -> Table:
-        columns = [
-            [getattr(self.measured(p, contender), field, None) for p in self.programs] for contender in contenders
+    def _summary(self, comparisons: Sequence[Comparison]) -> Table:
+        rows = [
+            [c.title, str(c.programs), *(figure(v, "x") for v in (c.geometric_mean, c.median, c.minimum)), c.worst]
+            for c in comparisons
         ]
-        rows = [[program.name, *map(show, values)] for program, *values in zip(self.programs, *columns)]
-        known = [[value for value in column if value is not None] for column in columns]
-        totals = [["Median", *(show(statistics.median(values)) if values else "" for values in known)]]
-        if field == "first_seconds":
-            totals.append(["Geometric mean", *(show(_geometric_mean(values)) for values in known)])
-        return Table(title, ["Program", *(contender.label for contender in contenders)], rows, totals)
+        notes = [
+            f"{c.title}, under {LAGGING}x: {', '.join(f'{name} ({value:.2f}x)' for name, value in c.lagging.items())}."
+            for c in comparisons
+            if c.lagging and not c.title.startswith(" ")  # An indented row is a part of the one above it.
+        ]
+        header = ["", "Programs", "Geometric mean", "Median", "Minimum", "Worst"]
+        return Table("Clearwing in summary", header, rows, notes=[*notes, f"Scale {self.scale:g} on {self.machine}."])
+
+    def _figures(self, title: str, field: str, show: Callable) -> Table:
+        """One field of the measurements, with a column for each contender that has it."""
+        every = {c.label: [getattr(self.measured(p, c), field, None) for p in self.programs] for c in self.contenders}
+        columns = {label: column for label, column in every.items() if set(column) != {None}}
+        rows = [[program.name, *map(show, values)] for program, *values in zip(self.programs, *columns.values())]
+        medians = [statistics.median(value for value in column if value is not None) for column in columns.values()]
+        return Table(title, ["Program", *columns], rows, [["Median", *map(show, medians)]])
 
     def _speeds(self) -> Table:
         others = [contender for contender in self.contenders if contender is not NUMPY]
@@ -150,11 +157,13 @@ class Report:
                 if found and found.detail and (found.status is not Status.REFUSED or contender not in (NUMBA, JAX)):
                     yield f"{program.name}, {contender.label}, {found.status}: {found.detail}"
 
+    def exit_status(self) -> int:
+        return exit_status(self.results, {contender.name: contender for contender in self.contenders})
+
     def as_json(self) -> dict:
         return {
             "machine": asdict(self.machine),
             "scale": self.scale,
-            "cold_ports": self.cold_ports,
             "summary": [asdict(comparison) for comparison in self.comparisons()],
             "programs": {
                 program.name: {
@@ -176,4 +185,6 @@ def _compare(title: str, programs: Sequence[Program], value: Callable[[Program],
     if not ratios:
         return None
     values, worst = list(ratios.values()), min(ratios, key=ratios.get)
-    return Comparison(title, len(values), _geometric_mean(values), statistics.median(values), ratios[worst], worst)
+    mean, median = statistics.geometric_mean(values), statistics.median(values)
+    lagging = {name: ratios[name] for name in sorted(ratios, key=ratios.get) if ratios[name] < LAGGING}
+    return Comparison(title, len(values), mean, median, ratios[worst], worst, lagging)

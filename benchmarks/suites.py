@@ -3,8 +3,8 @@
 import difflib
 import importlib
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,16 +13,11 @@ from clearwing.tools.scripts import Call, UsageError
 
 @dataclass(frozen=True)
 class Suite:
-    """Names a module with `WORKLOADS`, and optionally one with `PORTS` for some of them.
-
-    Those are the programs named in `ported`, or else all whose group is not `unported`.
-    """
+    """Names a module with `WORKLOADS`. `ports` maps a program's name, or its group's, to the module of its port."""
 
     name: str
     workloads: str
-    ports: str | None = None
-    unported: tuple[str, ...] = ()
-    ported: tuple[str, ...] = ()
+    ports: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def programs(self) -> Iterator["Program"]:
         for name, (function, _) in self.table().items():
@@ -42,10 +37,9 @@ class Program:
     suite: Suite
 
     @property
-    def has_port(self) -> bool:
-        if self.suite.ported:
-            return self.name in self.suite.ported
-        return self.suite.ports is not None and self.group not in self.suite.unported
+    def port_module(self) -> str | None:
+        module = self.suite.ports.get(self.name) or self.suite.ports.get(self.group)
+        return module and f"benchmarks.ports.{module}"
 
     def load(self, scale: float) -> Call:
         function, make_args = self.suite.table()[self.name]
@@ -56,11 +50,14 @@ SCIENCE_PORTS = (
     *("gram_schmidt", "driven_cavity", "horizontal_diffusion", "star_cluster", "asian_option"),
     *("harris_corners", "digit_classifier", "csr_product", "rna_folding", "morton_codes"),
 )
+PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solvers")
 SUITES = (
-    Suite("main", "benchmarks.workloads", ports="benchmarks.numba_ports", unported=("algebra",)),
-    Suite("science", "benchmarks.science", ports="benchmarks.science_ports", ported=SCIENCE_PORTS),
-    Suite("library", "benchmarks.library_workloads"),
+    Suite("main", "benchmarks.workloads", ports={group: group for group in PORTED_GROUPS}),
+    Suite("science", "benchmarks.science", ports=dict.fromkeys(SCIENCE_PORTS, "science")),
+    Suite("unseen", "benchmarks.unseen", ports={"unseen": "unseen"}),
     Suite("textbook", "benchmarks.textbook"),
+    Suite("transformer", "benchmarks.transformer"),
+    Suite("library", "benchmarks.library_workloads"),
 )
 
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.plan import PORT, plan
 from benchmarks.science import WORKLOADS
 from benchmarks.suites import SCIENCE_PORTS, select
-from clearwing.tools.bench.isolation import measure_in_fresh_process
+from clearwing.tools.bench.session import run_jobs
 from tests.oracle import check
 
 # These cover triangles, ragged rows, grids and shrinking arrays. The others are resized only in the slow tests.
@@ -37,5 +37,5 @@ def test_agrees_at_run_time_sizes(name):
 @pytest.mark.parametrize("name", SCIENCE_PORTS)
 def test_ports_are_right(name):
     pytest.importorskip("numba")
-    [(_, job)] = plan(select([name]), [PORT], scale=0.01, budget=0.001)
-    assert measure_in_fresh_process(job, timeout=300).status == "right"
+    results = run_jobs(plan(select([name]), [PORT], scale=0.01, budget=0.001), timeout=300)
+    assert results[name][PORT.name].status == "right"

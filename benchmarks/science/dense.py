@@ -5,7 +5,7 @@ import numpy as np
 from .registry import workload
 
 
-@workload(lambda r, s: (r.random((n := s(220, 2), n)) + n * np.eye(n), r.random(n)))
+@workload(lambda r, s: (r.random((n := s(220, 3), n)) + n * np.eye(n), r.random(n)))
 def lu_solve(A, b):
     N = A.shape[0]
     x, y = np.zeros_like(b), np.zeros_like(b)

@@ -35,7 +35,7 @@ def triangulated_square(rng, n):
     return np.column_stack([x.ravel(), y.ravel()]) + 0.1 / n * rng.random((n * n, 2)), cells, np.arange(n)
 
 
-@workload(lambda r, s: triangulated_square(r, s(28, 3)))
+@workload(lambda r, s: triangulated_square(r, s(28, 6)))
 def finite_elements(nodes, elements, fixed):
     K, F = np.zeros((len(nodes),) * 2), np.zeros(len(nodes))
     for element in elements:

@@ -66,7 +66,7 @@ def pagerank_csr(starts, sources, weights, rounds):
     return rank
 
 
-@workload(lambda r, s: (positive_definite(r, s(350, 2)),))
+@workload(lambda r, s: (positive_definite(r, s(350, 3)),))
 def ldl_factor(a):
     n = a.shape[0]
     lower, d = np.eye(n), np.zeros(n)

@@ -12,8 +12,8 @@ from benchmarks.registry import Scale
 from benchmarks.report import Report
 from benchmarks.suites import select
 from clearwing.tools.bench.contenders import CLEARWING, JAX, NUMBA, NUMPY
-from clearwing.tools.bench.isolation import measure_in_fresh_process
-from clearwing.tools.bench.measure import Measurement, Status
+from clearwing.tools.bench.session import run_jobs
+from clearwing.tools.bench.trial import Measurement, Status
 from clearwing.tools.scripts import UsageError
 
 
@@ -24,7 +24,7 @@ def test_scaled_extents_follow_the_work():
 def test_selection_by_program_group_and_suite():
     assert len(select([])) == len(select(["main", "kmeans"])) == 35
     assert len(select(["elementwise", "reductions", "stencils"])) == 18
-    assert sum(program.has_port for program in select([])) == 29
+    assert sum(bool(program.port_module) for program in select([])) == 29
     with pytest.raises(UsageError, match="did you mean kmeans"):
         select(["kmean"])
 
@@ -36,7 +36,7 @@ def test_estimated_work_grows_with_the_scale(program):
 
 
 def test_the_resized_job_sees_two_other_sizes_first():
-    [(_, job)] = plan(select(["black_scholes"]), [RESIZED], scale=0.001, budget=0.1)
+    [job] = plan(select(["black_scholes"]), [RESIZED], scale=0.001, budget=0.1)["black_scholes"]
     assert len({load().args[0].size for load in (*job.earlier, job.load)}) == 3
 
 
@@ -46,8 +46,8 @@ def test_the_resized_job_sees_two_other_sizes_first():
 )
 def test_peers_run_and_are_checked(name, contender, status):
     pytest.importorskip(contender.needs[0])
-    [(_, job)] = plan(select([name]), [contender], scale=0.001, budget=0.001)
-    assert measure_in_fresh_process(job, timeout=300).status == status
+    results = run_jobs(plan(select([name]), [contender], scale=0.001, budget=0.001), timeout=300)
+    assert results[name][contender.name].status == status
 
 
 @pytest.fixture
@@ -80,6 +80,7 @@ def test_every_format_shows_the_run(report):
     markdown = "\n".join(table.markdown() for table in report.tables())
     assert "| wave_2d | 16.0 s | 16.0x | 8.00x | wrong | 2.00x | 25% |" in markdown
     assert "collatz, Clearwing, refused: why" in markdown
+    assert "Speed over the best of Numba port / JAX / NumPy, under 0.8x: collatz (0.12x)." in markdown
     assert json.loads(json.dumps(report.as_json()))["programs"]["wave_2d"]["share_of_limit"] == 0.25
     legend, dots = 3, 5
     assert len(ElementTree.fromstring(chart(report)).findall("{*}circle")) == legend + dots

@@ -3,15 +3,17 @@ import os
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from clearwing.tools.bench.compare import difference, leaves
 from clearwing.tools.bench.contenders import CONTENDERS, NUMPY, Contender, Runner
-from clearwing.tools.bench.isolation import measure_in_fresh_process
-from clearwing.tools.bench.measure import Job, Measurement, Status, measure
-from clearwing.tools.bench.session import exit_status
+from clearwing.tools.bench.isolation import take_turns
+from clearwing.tools.bench.measure import Job, measure
+from clearwing.tools.bench.session import exit_status, run_jobs
+from clearwing.tools.bench.trial import Failure, Measurement, Status, Trial
 from clearwing.tools.scripts import Call, UsageError
 
 
@@ -56,17 +58,28 @@ def double(x):
     return np.sum(x)
 
 
+def measure_here(job):
+    stages = measure(job)
+    try:
+        while True:
+            next(stages)
+    except StopIteration as end:
+        return end.value
+    except Failure as failure:
+        return failure.measurement
+
+
 def measure_double(contender):
     if not isinstance(contender, Contender):
         contender = Contender("rival", "Rival", lambda call, run=contender: Runner(run))
-    return measure(Job(lambda: Call(double, (np.ones(5),)), contender, budget=0.001))
+    return measure_here(Job(lambda: Call(double, (np.ones(5),)), contender, budget=0.001))
 
 
 def test_each_call_gets_fresh_arguments():
     seen = []
     measurement = measure_double(lambda x: seen.append(x[0]) or double(x))
     assert measurement.status is Status.RIGHT
-    assert len(seen) > 3
+    assert len(seen) >= 3
     assert set(seen) == {1.0}
 
 
@@ -78,30 +91,58 @@ def test_a_lost_write_is_wrong_and_is_not_timed():
 
 def test_the_warm_call_is_checked_too():
     calls = itertools.count()
-    assert measure_double(lambda x: double(x) + next(calls)).detail.startswith("in the second call")
+    assert measure_double(lambda x: double(x) + next(calls)).detail.startswith("in a warm call")
 
 
 def test_an_exception_is_a_refusal_unless_numpy_raises_too():
     assert measure_double(lambda x: x.nonsense).status is Status.REFUSED
     with pytest.raises(UsageError, match="fails as plain Python: TypeError"):
-        measure(Job(lambda: Call(double, (None,)), NUMPY))
+        measure_here(Job(lambda: Call(double, (None,)), NUMPY))
 
 
 def test_a_process_that_dies_is_reported():
-    measurement = measure_in_fresh_process(Job(partial(os._exit, 3), NUMPY), timeout=120)
-    assert (measurement.status, measurement.detail) == (Status.CRASHED, "exit status 3")
+    results = run_jobs({"program": [Job(partial(os._exit, 3), NUMPY)]}, timeout=120)
+    assert results == {"program": {"numpy": Measurement(Status.CRASHED, "exit status 3")}}
+
+
+def signing(log, letter, stages):
+    for _ in range(stages):
+        yield
+        with log.open("a") as stream:
+            stream.write(letter)
+    return os.getpid()
+
+
+def test_processes_take_turns(tmp_path):
+    log = tmp_path / "log"
+    processes = take_turns([partial(signing, log, "a", 2), partial(signing, log, "b", 4)], 120, starting_together=2)
+    assert log.read_text() == "ababbb"
+    assert len({os.getpid(), *processes}) == 3
+
+
+def test_a_slow_call_sits_out_turns(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("clearwing.tools.bench.trial.time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def slow():
+        clock.now += 2.5
+
+    trial = Trial(NUMPY, Call(slow))
+    for _ in range(4):
+        trial.time_for(1.0)
+    assert trial.times == [2.5, 2.5]
 
 
 PEAKS = """
 import numpy as np
-from clearwing.tools.bench.memory import peak_bytes
+from clearwing.tools.bench.memory import with_peak_bytes
 
 def temporary():
     return np.ones(3_000_000).sum()
 
 for _ in range(3):
     temporary()
-print(peak_bytes(temporary), peak_bytes(lambda: None))
+print(with_peak_bytes(temporary)[1], with_peak_bytes(lambda: None)[1])
 """
 
 

@@ -7,20 +7,20 @@ import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
-def peak_bytes(run: Callable[[], object]) -> int | None:
-    """Return how far `run` raises resident memory at its peak, results included, or `None` where that is unknown."""
+def with_peak_bytes(run: Callable[[], Result]) -> tuple[Result, int | None]:
+    """Return the result of `run`, and how far it raised resident memory at its peak (`None` where unknown)."""
     _release_idle_memory()
     try:
         Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark to the present size.
     except OSError:
-        return None
+        return run(), None
     before = _status_bytes("VmRSS")
-    result = run()
-    peak = _status_bytes("VmHWM")
-    del result
-    return max(peak - before, 0)
+    return run(), max(_status_bytes("VmHWM") - before, 0)
 
 
 def _release_idle_memory() -> None:

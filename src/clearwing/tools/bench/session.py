@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from clearwing.tools.bench.contenders import CLEARWING, Contender
-from clearwing.tools.bench.isolation import measure_in_fresh_process
-from clearwing.tools.bench.measure import Job, Measurement, Status
+from clearwing.tools.bench.isolation import take_turns
+from clearwing.tools.bench.measure import Job, measure
+from clearwing.tools.bench.trial import Measurement, Status
 
+Item = TypeVar("Item")
 Results = dict[str, dict[str, Measurement]]
 """Measurements by program, then by contender."""
+TIMEOUT = 60
 
 
 def positive(text: str) -> float:
@@ -30,26 +35,31 @@ def add_options(parser: argparse.ArgumentParser, contenders: Iterable[str]) -> N
     names = ", ".join(contenders)
     add("--contenders", type=lambda text: text.split(","), metavar="A,B", help=f"of {names} (default: all installed)")
     add("--budget", type=positive, default=Job.budget, metavar="S", help="seconds of warm calls (default: %(default)s)")
-    add("--timeout", type=positive, default=40, metavar="S", help="seconds for each process (default: %(default)s)")
+    add("--timeout", type=positive, default=TIMEOUT, metavar="S", help="seconds for one stage (default: %(default)s)")
     add("--json", action="store_true", help="print the figures as JSON")
 
 
-def run_jobs(jobs: Iterable[tuple[str, Job]], timeout: float) -> Results:
-    """Run each program's jobs one after another, behind a progress bar on standard error."""
+def run_jobs(jobs: Mapping[str, Sequence[Job]], timeout: float, starting_together: int = 1) -> Results:
+    """Measure one program after another. A program's jobs take turns, so that the machine's drift hits them alike."""
     results: Results = {}
+    for program in with_progress(list(jobs)):
+        answers = take_turns([partial(measure, job) for job in jobs[program]], timeout, starting_together)
+        results[program] = {job.contender.name: answer for job, answer in zip(jobs[program], answers, strict=True)}
+    return results
+
+
+def with_progress(items: Sequence[Item], describe: Callable[[Item], str] = str) -> Iterator[Item]:
+    """Yield the items, behind a progress bar on standard error."""
     console = Console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
-    # Drawing takes a core from the job that is being timed, so it happens between jobs only.
+    # Drawing takes a core from the job that is being timed, so it happens between items only.
     with Progress(*columns, console=console, auto_refresh=False, transient=True) as progress:
-        queue = list(jobs)
-        task = progress.add_task("", total=len(queue))
-        for done, (program, job) in enumerate(queue):
-            description = f"{program}: {job.contender.label}"
-            progress.update(task, completed=done, description=description, refresh=True)
+        task = progress.add_task("", total=len(items))
+        for done, item in enumerate(items):
+            progress.update(task, completed=done, description=describe(item), refresh=True)
             if not console.is_terminal:
-                console.print(f"{done + 1}/{len(queue)} {description}", markup=False, highlight=False)
-            results.setdefault(program, {})[job.contender.name] = measure_in_fresh_process(job, timeout)
-    return results
+                console.print(f"{done + 1}/{len(items)} {describe(item)}", markup=False, highlight=False)
+            yield item
 
 
 def exit_status(results: Results, contenders: Mapping[str, Contender]) -> int:

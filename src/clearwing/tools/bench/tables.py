@@ -11,7 +11,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from clearwing.tools.bench.measure import Status
+from clearwing.tools.bench.trial import Status
 
 STYLES: dict[str, str] = {
     Status.WRONG: "bold red",

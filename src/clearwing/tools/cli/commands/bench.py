@@ -14,9 +14,10 @@ from dataclasses import asdict
 from functools import partial
 
 from clearwing.tools.bench.contenders import CONTENDERS, NUMPY, choose
-from clearwing.tools.bench.measure import Job, Measurement, Status
+from clearwing.tools.bench.measure import Job
 from clearwing.tools.bench.session import add_options, exit_status, run_jobs
 from clearwing.tools.bench.tables import Table, duration, figure, megabytes, ratio, show
+from clearwing.tools.bench.trial import Measurement, Status
 from clearwing.tools.cli.arguments import add_target, print_json, target_of
 from clearwing.tools.scripts import intercept
 
@@ -29,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     target = target_of(options)
     jobs = [Job(partial(intercept, target), contender, options.budget) for contender in choose(options.contenders)]
-    results = run_jobs([(target.name, job) for job in jobs], options.timeout)
+    results = run_jobs({target.name: jobs}, options.timeout)
     measurements = results[target.name]
     if options.json:
         print_json({name: asdict(measurement) for name, measurement in measurements.items()})

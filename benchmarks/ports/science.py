@@ -1,21 +1,22 @@
-"""Ten of the scientific programs, one of each kind, rewritten by hand for Numba as in `numba_ports`."""
+"""Ports of ten of the programs in `benchmarks.science`, one of each kind."""
 
 import math
 
 import numpy as np
 from numba import prange
 
-from benchmarks.numba_ports import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    chunk,
+    dot,
+    f32,
+    finite,
+    inlined,
+    serial,
+    threaded,
+)
 
-PORTS = {}
 
-
-def port(function):
-    PORTS[function.__name__] = function
-    return function
-
-
-@port
 @serial
 def gram_schmidt(A):
     columns = np.ascontiguousarray(A.T)  # A step is too short to be worth threads.
@@ -57,7 +58,6 @@ def transported(f, i, j, east, north, along, across):
     return here - east * (here - west) - north * (here - south) + diffused
 
 
-@port
 @serial
 def driven_cavity(nx, ny, nt, nit, u, v, p, dt, dx, dy, rho, nu):
     b, now, spare, un, vn = np.zeros((ny, nx)), p, p.copy(), np.empty_like(u), np.empty_like(v)
@@ -122,7 +122,6 @@ def diffuse_planes(phi, out, coeff, lo, hi):
         before, lap, after = lap, after, before
 
 
-@port
 @threaded
 def horizontal_diffusion(phi, out, coeff):
     for part in prange(4):
@@ -150,7 +149,6 @@ def gravity(p, m, G, softening, acc):
     return G * potential
 
 
-@port
 @serial
 def star_cluster(mass, pos, vel, Nt, dt, G, softening):
     m, p, v = mass.ravel(), np.ascontiguousarray(pos.T), np.ascontiguousarray(vel.T)
@@ -190,7 +188,6 @@ def advance_prices(S, total, z, drift, spread):
         total[i] += S[i]
 
 
-@port
 def asian_option(S0, K, T, r, sigma, steps, paths, seed):
     dt, rng = T / steps, np.random.default_rng(seed)
     payoff = np.exp(-r * T) * averaged_payoffs(S0, K, (r - 0.5 * sigma**2) * dt, sigma * dt**0.5, steps, paths, rng)
@@ -242,7 +239,6 @@ def harris_rows(rgb, k, out, lo, hi):
                 target[j] = (xx * yy - xy * xy - k * (xx + yy) * (xx + yy)) * f32(1 / 81)
 
 
-@port
 @threaded
 def harris_corners(rgb, k):
     out = np.empty(rgb.shape[:2], f32)
@@ -281,7 +277,6 @@ def image_features(images, conv1, bias1, conv2, bias2, out):
         out[n] = convolve_and_pool(convolve_and_pool(images[n], conv1, bias1), conv2, bias2).ravel()
 
 
-@port
 def digit_classifier(images, conv1, bias1, conv2, bias2, fc1, bias3, fc2):
     features = np.empty((len(images), len(fc1)), f32)
     image_features(images, conv1, bias1, conv2, bias2, features)
@@ -290,7 +285,6 @@ def digit_classifier(images, conv1, bias1, conv2, bias2, fc1, bias3, fc2):
     return e / e.sum(axis=-1, keepdims=True)
 
 
-@port
 @threaded
 def csr_product(indptr, indices, data, x):
     y = np.empty(len(indptr) - 1)
@@ -302,7 +296,6 @@ def csr_product(indptr, indices, data, x):
     return y
 
 
-@port
 @serial
 def rna_folding(N, seq):
     table, mirror = np.zeros((N, N), np.int32), np.zeros((N, N), np.int32)  # The mirror makes columns contiguous.
@@ -339,7 +332,6 @@ def bounding_box(flat, lo, hi):
     lo[0], lo[1], lo[2], hi[0], hi[1], hi[2] = x0, y0, z0, x1, y1, z1
 
 
-@port
 @threaded
 def morton_codes(points):
     flat, lows, highs = points.ravel(), np.empty((CHUNKS, 3)), np.empty((CHUNKS, 3))
