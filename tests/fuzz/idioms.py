@@ -37,10 +37,10 @@ class Idioms(Statements):
         return tuple(axis if axis.cuts or axis.is_constant else axis.trimmed(self.pick(2, 2, 1, 0)) for axis in axes)
 
     def window(self, name, shape):
-        """Like `view`, but it keeps the axes and their direction."""
+        """Like `view`, but it keeps the axes and their direction, and can be assigned to."""
         spares = [extent.trim - axis.trim for extent, axis in zip(shape, self.scope.arrays[name])]
         if min(spares) < 0 or self.chance(self.rare / 3):
-            return self.view(name, shape) or self.array(shape, 0)
+            return f"{self.view(name, shape) or self.array(shape, 0)}[...]"
         starts = [self.random.randint(0, spare) for spare in spares]
         return f"{name}[{', '.join(f'{at or str()}:{at - spare or str()}' for at, spare in zip(starts, spares))}]"
 

@@ -235,6 +235,8 @@ class _Watcher(ast.NodeTransformer):
         name = ast.Constant(f"i{_OPERATORS[type(node.op)]}")
         if isinstance(target := node.target, ast.Name):
             return ast.Assign([target], _ask("binary", name, ast.Name(target.id, ast.Load()), node.value))
+        if not isinstance(target, ast.Subscript):
+            raise Ambiguous("a target that is not watched")
         return ast.Expr(_ask("update", name, target.value, _index_of(target), node.value))
 
     def visit_For(self, node):
