@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from clearwing.array.registry import NotNative, call
+from clearwing.array.registry import call
 from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar
 from clearwing.array.trace import Trace
 from clearwing.array.traced import Traced
@@ -18,7 +18,7 @@ from clearwing.ir.evaluate import evaluate
 from clearwing.ir.graph import Graph, Value
 from clearwing.ir.types import Ref, Tensor
 from clearwing.ir.verify import verify
-from clearwing.support.errors import IntegerOverflow
+from clearwing.support.errors import IntegerOverflow, Unsupported
 from clearwing.symbolic import Symbol, dense_strides
 from tests.oracle import clone
 
@@ -136,7 +136,7 @@ def agree(function, *args, modes=(False, True), layout=True, may_refuse=False, e
         own = clone(args)
         try:
             actual = _outcome(lambda: Traces(function, own, symbolic).run(own))
-        except NotNative:
+        except Unsupported:
             if may_refuse:
                 continue
             raise

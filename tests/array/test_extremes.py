@@ -1,5 +1,6 @@
 """Run-time sizes near the end of 64 bits, and memory that must not be written."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import clearwing as cw
+from tests.array.harness import agree
 from tests.oracle import check
 
 FOUR = np.arange(4.0)
@@ -75,3 +77,69 @@ def filled_list(n):
 def test_a_list_that_is_too_long():
     function = check(filled_list, np.array([3]))
     check(function, np.array([sys.maxsize]), raises=MemoryError)
+
+
+def test_a_range_too_long_to_count():
+    def ends(bounds):
+        return np.arange(bounds[0], bounds[1], bounds[2])
+
+    for bounds in [-(2**62) - 8, 2**62 + 8, 2**62], [2**62 + 8, -(2**62) - 8, 2**62], [5, -9, -(2**63)], [1, 9, 3]:
+        ends = check(ends, np.array(bounds))
+
+
+def negative_powers(out, base):
+    for k in range(len(out)):
+        out[k] = base**-k
+    return base ** -len(out)
+
+
+def test_a_power_that_changes_its_type_after_a_write():
+    check(negative_powers, np.zeros(40), 3)
+
+
+def test_a_run_time_exponent_of_one_half():
+    for dtype, exponent in itertools.product("efd", (0.5, 1.5)):
+        values = np.array([-np.inf, -0.0, 0, 4, -4], dtype)
+        agree(lambda a, p: (a**p, np.power(a, p), a ** np.full_like(a[:1], p)), values, exponent, modes=(False,))
+    check(lambda a, n: a**n, np.array([True, False]), 2)
+
+
+def test_a_scalar_beside_what_is_no_number():
+    check(lambda a: (a[0] == "a", a[0] != b"a", a[0] == None, "a" != a[1]), FOUR)  # noqa: E711
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        lambda a, n: [a[1], a[0]],
+        lambda a, n: (a[0, ::-1], [a[0, 0], 7]),
+        lambda a, n: [[1, 2], [3, 300]],
+        lambda a, n: [[1, 2], [n, 4]],
+        lambda a, n: [1, n],
+        lambda a, n: [[1], [n]],
+        lambda a, n: [[1, 2], [3]],
+        lambda a, n: [a[1], a[0], a[1]],
+    ],
+)
+def test_a_sequence_is_stored_item_by_item(items):
+    def assign(a, n):
+        a[:] = items(a, n)
+
+    check(assign, np.arange(4, dtype=np.uint8).reshape(2, 2), 300, raises=...)
+
+
+def test_the_array_of_a_flat_iterator():
+    check(lambda a: (np.array(a.flat), np.asarray(a.T.flat), np.array(a.flat, "f4")), FOUR.reshape(2, 2))
+
+
+def test_an_empty_mask_indexes_any_axis():
+    function = check(lambda a, n: a[a[: n[0]] > 1], FOUR, np.array([0]))
+    check(function, FOUR, np.array([2]), raises=IndexError)
+
+
+def test_the_order_of_a_reshape_that_turns_out_to_be_a_view():
+    def reshape(a, rows, columns):
+        return a.T.reshape(rows, columns) + 1
+
+    for n in 3, 4, 5:
+        reshape = check(reshape, np.ones((n, n + 2)), n + 2, n)

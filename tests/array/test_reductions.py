@@ -5,6 +5,7 @@ import pytest
 
 from clearwing.array.ufuncs import UFUNCS
 from tests.array.harness import DTYPES, agree, layouts, numbers, special, via
+from tests.oracle import check
 
 REDUCTIONS = "sum prod min max any all mean var std argmin argmax cumsum cumprod".split()
 
@@ -141,4 +142,4 @@ def test_at_with_a_wider_operand():
 def test_a_sum_of_logarithms_keeps_small_terms():
     for values in [0, -50], [-np.inf, -np.inf], [np.inf, 1, np.inf], [np.nan, np.inf], [900, 900, 1]:
         agree(lambda a: (np.logaddexp.reduce(a), np.logaddexp2.reduce(a)), np.array(values, float))
-    agree(np.logaddexp.accumulate, numbers(300) / 50)
+    check(lambda a: np.logaddexp.accumulate(a), numbers(300) / 50)

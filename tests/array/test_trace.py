@@ -72,11 +72,10 @@ def test_only_python_conversions_demand_a_value():
         assert trace.demands == 4
 
 
-@pytest.mark.parametrize(("effects", "error"), [(False, IntegerOverflow), (True, OverflowError)])
-def test_an_overflow_is_final_after_an_effect(trace, effects, error):
-    trace.has_effects = lambda: effects
+def test_a_python_integer_is_checked_for_overflow(trace):
     PythonScalar(Value(Tensor(INT64))) + 1
-    assert [node.op.error for node in trace.builder.blocks[0].nodes if isinstance(node.op, ops.Check)] == [error]
+    checks = [node.op for node in trace.builder.blocks[0].nodes if isinstance(node.op, ops.Check)]
+    assert [check.error for check in checks] == [IntegerOverflow]
 
 
 def test_real_arrays_are_lifted(trace):

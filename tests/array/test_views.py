@@ -12,7 +12,7 @@ SHAPES = [(24,), (-1,), (6, 4), (2, 12), (4, -1), (2, 3, 2, 2), (1, 2, 1, 12), (
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_reshape_is_a_view_when_numpy_gives_one(shape):
     for array, order in itertools.product([*layouts(2, 3, 4)[:4], numbers(2, 5, 4)[:, :3]], "CF"):
-        agree(lambda a: a.reshape(shape, order=order), array)
+        agree(lambda a: a.reshape(shape, order=order), array, may_refuse=not array.flags[order])
         agree(lambda a: np.reshape(a, shape, order=order, copy=False), array)
 
 

@@ -15,7 +15,7 @@ from clearwing.array.creation import arange
 from clearwing.array.layout import is_contiguous
 from clearwing.array.python_numbers import to_integer
 from clearwing.array.registry import NotNative, implements, method, setter
-from clearwing.array.reshaping import flatten, reshaped, unravelled
+from clearwing.array.reshaping import flatten, ravel, reshaped, unravelled
 from clearwing.array.scalars import PYTHON_DTYPES, PYTHON_TYPES, Scalar, python_int, python_scalar
 from clearwing.array.subscripts import checked_index
 from clearwing.array.trace import builder
@@ -230,6 +230,16 @@ def flat(array: Any) -> Flat:
 @implements(setter("flat"))
 def _set_flat(array: Tracer, value: Any) -> None:
     Flat(array)[:] = value
+
+
+@implements(np.flatiter.__array__)
+def _flat_array(iterator: Flat) -> Tracer:
+    """NumPy ignores `copy`. It gives a view of a contiguous array, and a read-only copy of any other."""
+    contiguous = is_contiguous(iterator.array, range(iterator.array.ndim))
+    if python_scalar(as_value(contiguous)):
+        return ravel(iterator.array)
+    fresh = flatten(iterator.array)
+    return Tracer(fresh.ref, False, fresh.order)
 
 
 @implements(np.flatiter.copy)

@@ -32,27 +32,6 @@ from clearwing.symbolic import Dim, Expr, IndexMap, Shape, axis, maximum
 Operand = Traced | bool | int | float | complex
 """What a ufunc works on. Python's own numbers, traced or not, are weak."""
 
-__all__ = [
-    "Operand",
-    "as_array",
-    "as_axes",
-    "as_axis",
-    "as_dim",
-    "as_extents",
-    "as_operand",
-    "as_shape",
-    "as_stored",
-    "as_tensor",
-    "check",
-    "constant",
-    "dims_of",
-    "is_python_number",
-    "native",
-    "result_type",
-    "truncated",
-    "weak_type",
-]
-
 
 def native(dtype: Any) -> DType:
     """A numeric dtype in this machine's byte order."""
@@ -126,10 +105,8 @@ def as_tensor(value: Any, dtype: Any = None) -> Value:
         )
     if isinstance(value, range) and len(value) > 1 and dtype is None:
         return builder().apply(ops.Iota(IndexMap((len(value),), (value.start + value.step * axis(0),))))
-    if isinstance(value, list | tuple) and any(isinstance(leaf, Traced | np.ndarray) for leaf in _leaves(value)):
-        return _nested(
-            value, np.result_type(*{_own_dtype(leaf) for leaf in _leaves(value)}) if dtype is None else dtype
-        )
+    if isinstance(value, list | tuple) and any(isinstance(leaf, Traced | np.ndarray) for leaf in leaves(value)):
+        return _nested(value, np.result_type(*{_own_dtype(leaf) for leaf in leaves(value)}) if dtype is None else dtype)
     return _literal(value, dtype)
 
 
@@ -143,7 +120,7 @@ def as_stored(value: Any, dtype: DType) -> Value:
 
 
 def _literal(value: Any, dtype: DType | None) -> Value:
-    for leaf in _leaves(value):
+    for leaf in leaves(value):
         parsed = dtype is not None and (leaf is None or isinstance(leaf, str))
         if not parsed and not isinstance(leaf, int | float | complex | np.generic | range):
             raise NotNative(f"`{type(leaf).__name__}` cannot be used as an array in compiled code")
@@ -152,10 +129,10 @@ def _literal(value: Any, dtype: DType | None) -> Value:
     return builder().constant(real, numeric_dtype(real.dtype))
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, list | tuple):
         for item in value:
-            yield from _leaves(item)
+            yield from leaves(item)
     else:
         yield value
 

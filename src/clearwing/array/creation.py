@@ -12,11 +12,11 @@ from clearwing.array.broadcasting import assigned, stretch
 from clearwing.array.checks import MOST_BYTES, allocatable, check, elementwise, is_equal, negated
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, as_tensor, dims_of, native, weak_type
 from clearwing.array.layout import is_contiguous, named_order
-from clearwing.array.registry import NotNative, implements, method
+from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.reshaping import view_or_copy
 from clearwing.array.scalars import INT64_MAX, INT64_MIN, PYTHON_DTYPES, NumpyScalar, bind, shortened
 from clearwing.array.trace import builder, current_trace
-from clearwing.array.traced import numeric_dtype
+from clearwing.array.traced import Traced, numeric_dtype
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.array.views import require_castable
 from clearwing.ir import ops
@@ -98,6 +98,8 @@ def array(
     ndmin: int = 0,
 ) -> Tracer:
     dtype = None if dtype is None else numeric_dtype(dtype)
+    if isinstance(object, Traced) and object.python_type is np.flatiter:
+        object, copy = call(np.flatiter.__array__, object), None
     if isinstance(object, Tracer | np.ndarray):
         result = _converted(as_array(object), dtype, order, copy)
     elif copy is False:

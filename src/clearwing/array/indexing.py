@@ -10,7 +10,7 @@ import numpy as np
 
 from clearwing.array.broadcasting import assigned, broadcast_shapes, stretch, stretch_operand
 from clearwing.array.checks import any_element, any_of, check, differ, elementwise, is_equal, negated
-from clearwing.array.convert import as_array, as_stored, as_tensor
+from clearwing.array.convert import as_array, as_stored, as_tensor, leaves
 from clearwing.array.layout import result_order
 from clearwing.array.registry import NotNative, implements, method
 from clearwing.array.scalars import INT64_MIN, NumpyScalar, bounds
@@ -20,6 +20,7 @@ from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
+from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, free_symbols, product
 
 _BAD_VALUE = "could not broadcast input array from shape {} into shape {}"
@@ -70,6 +71,10 @@ def _assign(subscript: Subscript, value: Any) -> None:
     view = subscript.view
     if isinstance(value, Tracer) and value.ref is view.ref:
         return  # The last step of `a[key] += b`.
+    if isinstance(value, list | tuple) and _shows_its_order(value, view):
+        for position, item in enumerate(value):
+            setitem(view, position, item)
+        return
     contents = as_stored(value, view.element)
     if contents.shape and subscript.is_element:
         if differ(product(contents.shape), 1) and view.element.kind in "iuf" and isinstance(value, Tracer):
@@ -78,6 +83,32 @@ def _assign(subscript: Subscript, value: Any) -> None:
     if isinstance(value, list | tuple) and len(contents.shape) > view.ndim:
         raise ValueError("setting an array element with a sequence.")
     view.write(stretch(assigned(contents, view.dims, _BAD_VALUE), view.dims))
+
+
+def _shows_its_order(items: Sequence[Any], view: Tracer) -> bool:
+    """NumPy stores a sequence of just the target's shape item by item.
+
+    That shows if an item is a view of the target, or if one does not fit the dtype after others have been stored.
+    """
+    with builder().block():  # Only a trial, whose nodes are dropped.
+        try:
+            shape = as_tensor(items).shape
+        except (ValueError, Unsupported):
+            return False
+    if len(shape) != view.ndim or any(
+        new != old and (new == 1 or differ(new, old)) for new, old in zip(shape, view.dims)
+    ):
+        return False
+    with builder().block() as trial:
+        try:
+            as_stored(items, view.element)
+            may_fail = any(isinstance(node.op, ops.Check) for node in trial.nodes)
+        except (ArithmeticError, TypeError, ValueError):
+            may_fail = True
+    if not may_fail and not any(isinstance(leaf, Tracer | np.ndarray) for leaf in leaves(items)):
+        return False
+    assigned(as_tensor(items), view.dims, _BAD_VALUE)
+    return True
 
 
 def _assign_where(subscript: Subscript, mask: Value, contents: Value, whole: bool) -> None:

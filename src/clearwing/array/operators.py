@@ -11,12 +11,13 @@ import numpy as np
 
 from clearwing.array import python_numbers
 from clearwing.array.convert import as_array, as_operand, is_python_number
-from clearwing.array.powers import power
+from clearwing.array.powers import power, takes_root
+from clearwing.array.reductions import deliver
 from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.scalars import NumpyScalar, PythonScalar, Scalar, python_scalar
-from clearwing.array.traced import Traced
+from clearwing.array.traced import Traced, concrete
 from clearwing.array.tracer import Tracer
-from clearwing.array.ufuncs import loop_operands, require_natural_exponent
+from clearwing.array.ufuncs import as_output, loop_operands, require_natural_exponent
 from clearwing.ir.types import FLOAT64
 
 Operation = Callable[..., Any]
@@ -50,6 +51,7 @@ _UNARY: dict[Operation, np.ufunc] = {
 
 # The exponents for which `**` on an array of inexact numbers calls another ufunc.
 _SHORTCUTS: dict[tuple[type, float], np.ufunc] = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+_UNEQUAL = (str, bytes, type(None))  # No number equals these, but the type of the answer is NumPy's choice.
 
 
 def _binary(operation: Operation, left: Any, right: Any, modulus: Any = None) -> Any:
@@ -59,11 +61,18 @@ def _binary(operation: Operation, left: Any, right: Any, modulus: Any = None) ->
         return NotImplemented
     if is_python_number(left) and is_python_number(right):
         return python_numbers.binary(operation, left, right)
+    if operation in (operator.eq, operator.ne) and isinstance(left, NumpyScalar) and isinstance(right, _UNEQUAL):
+        return operation(left.python_type(0), right)
     if not _takes(operation, left, right) or not _takes(operation, right, left):
         return NotImplemented
     if _is_complex_with_double(left, right) and operation not in python_numbers.COMPARISONS:
         return python_numbers.binary(operation, left, python_scalar(as_array(right).read()))
     return _power(left, right) if operation is operator.pow else call(_BINARY[operation], left, right)
+
+
+def _equality(operation: Operation, left: Any, right: Any, /) -> Any:
+    """Python's reflection would hide which side a `complex` was on."""
+    return operation(left, call(float, right) if _is_complex_with_double(left, right) else right)
 
 
 def _takes(operation: Operation, own: Any, other: Any) -> bool:
@@ -89,6 +98,13 @@ def _power(base: Any, exponent: Any, out: Tracer | None = None) -> Any:
         shortcut = _SHORTCUTS.get((type(exponent), exponent))
         if shortcut and (base.element.kind in "fc" or shortcut is np.square):
             return call(shortcut, base, out=out)
+    if isinstance(base, Tracer) and python_numbers.type_of(exponent) is int and base.element.kind == "b":
+        exponent = concrete(exponent)  # A square has another dtype than other powers.
+        return call(np.square, base, out=out) if exponent == 2 else call(np.power, base, exponent, out=out)
+    is_float = isinstance(exponent, PythonScalar) and exponent.python_type is float
+    if is_float and isinstance(base, Tracer) and base.element.kind in "fc" and not takes_root(base.element):
+        result = as_array(np.where(exponent == 0.5, np.sqrt(base), np.power(base, exponent)))
+        return deliver(result.read(), result.order, as_output(out))
     result = call(np.power, *operands, out=out)
     if isinstance(base, Tracer) and isinstance(exponent, float | np.number) and out is None:
         # Before NumPy 2.2 the shortcuts took scalars of any type, and kept the dtype of the base.
@@ -114,7 +130,8 @@ def _register() -> None:
     for operation in (*_BINARY, *_UNARY):
         name = operation.__name__.rstrip("_")
         implements(method(f"__{name}__"))(functools.partial(_binary if operation in _BINARY else _unary, operation))
-        implements(operation)(operation)
+        is_equality = operation in (operator.eq, operator.ne)
+        implements(operation)(functools.partial(_equality, operation) if is_equality else operation)
         if operation in _ARITHMETIC:
             implements(method(f"__i{name}__"))(functools.partial(_in_place, operation))
             implements(getattr(operator, f"i{name}"))(getattr(operator, f"i{name}"))

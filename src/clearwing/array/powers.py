@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
-from clearwing.array.checks import elementwise
+from clearwing.array.checks import decided, elementwise
 from clearwing.array.trace import builder
 from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Value
+from clearwing.ir.types import DType
 
 Number = TypeVar("Number")
 
@@ -31,6 +33,26 @@ def power(base: Value, exponent: Value) -> Value:
     known = constant_of(exponent)
     simple = None if known is None or known.imag else _simple_power(base, known.real.item())
     return simple or elementwise("power", base, exponent)
+
+
+def array_power(base: Value, exponent: Value) -> Value:
+    """As `np.power`, which may take a square root for a scalar exponent of one half."""
+    if exponent.shape or not takes_root(base.dtype):
+        return power(base, exponent)
+    is_half = decided(elementwise("equal", exponent, 0.5))
+    if isinstance(is_half, bool):
+        return elementwise("sqrt", base) if is_half else power(base, exponent)
+    # The two differ only at minus zero and minus infinity.
+    differs = elementwise("bitwise_and", is_half, elementwise("less_equal", base, 0))
+    root = elementwise("where", elementwise("equal", base, 0), base, np.nan)
+    return elementwise("where", differs, root, power(base, exponent))
+
+
+@functools.cache
+def takes_root(dtype: DType) -> bool:
+    """Whether this NumPy's `power` turns an exponent of one half into `sqrt`."""
+    with np.errstate(invalid="ignore"):
+        return dtype.kind == "f" and bool(np.isnan(np.power(np.full(2, -np.inf, dtype), 0.5)[0]))
 
 
 def _simple_power(base: Value, exponent: float) -> Value | None:
@@ -54,10 +76,12 @@ def _half_power(base: Value, exponent: float) -> Value:
     # `pow` takes the root of minus infinity as infinity, and that of minus zero as zero.
     size = elementwise("absolute", base)
     undefined = elementwise("bitwise_and", elementwise("less", base, 0), elementwise("isfinite", base))
+    if exponent == -1.5:  # The inverse square law, with one division. Where that overflows, so does the result.
+        size = elementwise("divide", 1, size)
     root = elementwise("where", undefined, np.nan, elementwise("sqrt", size))
-    if exponent > 0:
-        return root if exponent == 0.5 else multiply(size, root)
-    return elementwise("divide", 1 if exponent == -0.5 else elementwise("divide", 1, size), root)
+    if abs(exponent) == 1.5:
+        return multiply(size, root)
+    return root if exponent > 0 else elementwise("divide", 1, root)
 
 
 def multiply(left: Value, right: Value) -> Value:

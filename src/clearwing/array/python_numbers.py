@@ -11,6 +11,7 @@ import numpy as np
 from clearwing.array.checks import all_of, as_value, check, decided, elementwise, negated
 from clearwing.array.convert import as_tensor, truncated
 from clearwing.array.powers import by_squaring, multiply, power
+from clearwing.array.registry import call
 from clearwing.array.scalars import (
     INT64_MAX,
     INT64_MIN,
@@ -24,7 +25,7 @@ from clearwing.array.trace import builder, current_trace
 from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, FLOAT64, INT64
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Dim, Expr, floor_divide, interval, modulo, nonnegative
+from clearwing.symbolic import Dim, Expr, floor_divide, hint, interval, modulo, nonnegative
 
 _COMPLEX = PYTHON_DTYPES[complex]
 _TOO_LARGE = "a Python integer outgrew 64 bits in compiled code"
@@ -71,7 +72,7 @@ def _integer(number: Any) -> Value:
     return as_tensor(number, INT64)
 
 
-def _require_fit(overflows: Value) -> None:
+def require_fit(overflows: Value) -> None:
     current_trace().check_representable(elementwise("invert", overflows), _TOO_LARGE)
 
 
@@ -99,7 +100,7 @@ def unary(operation: Operation, number: PythonScalar) -> Any:
     kind = type(operation(type_of(number)(1) + 0))
     if number.element.kind in "bi":
         if operation is abs and range_of(number)[0] < 0:
-            _require_fit(elementwise("equal", _integer(number), INT64_MIN))
+            require_fit(elementwise("equal", _integer(number), INT64_MIN))
             return python_scalar(elementwise("absolute", _integer(number)))
         start = -1 if operation is operator.invert else 0
         return _ring(operator.add if operation in (abs, operator.pos) else operator.sub, start, number)
@@ -153,7 +154,7 @@ def _ring(operation: Operation, left: Any, right: Any) -> Any:
     else:
         reach = list(interval(exact))
     if min(reach) < INT64_MIN or max(reach) > INT64_MAX:
-        _require_fit(elementwise(f"{_RING[operation]}_overflows", _integer(left), _integer(right)))
+        require_fit(elementwise(f"{_RING[operation]}_overflows", _integer(left), _integer(right)))
     if exact is not None:
         return python_int(exact)
     return python_scalar(elementwise(_RING[operation], _integer(left), _integer(right)))
@@ -166,7 +167,7 @@ def _divide(operation: Operation, left: Any, right: Any) -> Any:
         return python_int((floor_divide if operation is operator.floordiv else modulo)(first, second))
     dividend, divisor = _integer(left), _integer(right)
     if operation is operator.floordiv and range_of(right)[0] < 0:
-        _require_fit(as_value(all_of(elementwise("equal", dividend, INT64_MIN), elementwise("equal", divisor, -1))))
+        require_fit(as_value(all_of(elementwise("equal", dividend, INT64_MIN), elementwise("equal", divisor, -1))))
     return python_scalar(elementwise(_DIVISIONS[operation], dividend, divisor))
 
 
@@ -185,7 +186,7 @@ def _shift(operation: Operation, left: Any, right: Any) -> Any:
     if operation is operator.rshift:
         return python_scalar(elementwise("right_shift", number, count))
     result = elementwise("left_shift", number, count)
-    _require_fit(elementwise("not_equal", elementwise("right_shift", result, count), number))
+    require_fit(elementwise("not_equal", elementwise("right_shift", result, count), number))
     return python_scalar(result)
 
 
@@ -206,10 +207,18 @@ def _integer_power(base: Any, exponent: Any) -> Any:
         return _float_power(base, exponent)
     if isinstance(exponent, int):
         return by_squaring(base + 0, exponent, operator.mul) if exponent else 1
-    natural = as_tensor(binary(operator.ge, exponent, 0), BOOL)
-    current_trace().check_representable(natural, "a negative power of a Python integer is not an integer")
+    is_natural, known = binary(operator.ge, exponent, 0), dim_in(exponent)
+    if range_of(exponent)[1] == 0 or (known is not None and hint(known) < 0):  # Either type is to be expected.
+        whole, fraction = _natural_power(base, call(max, exponent, 0)), _float_power(base, call(min, exponent, 0))
+        return current_trace().select(is_natural, whole, fraction)
+    message = "a negative power of a Python integer is not an integer"
+    current_trace().check_representable(as_tensor(is_natural, BOOL), message)
+    return _natural_power(base, exponent)
+
+
+def _natural_power(base: Any, exponent: Any) -> Any:
     size = elementwise("power", elementwise("absolute", as_tensor(base, FLOAT64)), as_tensor(exponent, FLOAT64))
-    _require_fit(elementwise("greater", size, 2.0**63 - 2.0**14))
+    require_fit(elementwise("greater", size, 2.0**63 - 2.0**14))
     return python_scalar(elementwise("power", _integer(base), _integer(exponent)))
 
 
@@ -248,7 +257,7 @@ def to_integer(number: Value) -> Any:
     if number.dtype.kind == "f":
         number = truncated(number)
         check(elementwise("isfinite", number), OverflowError, "cannot convert float infinity to integer")
-        _require_fit(elementwise("greater_equal", elementwise("absolute", number), 2.0**63))
+        require_fit(elementwise("greater_equal", elementwise("absolute", number), 2.0**63))
     elif number.dtype == np.uint64 and bounds(number)[1] > INT64_MAX:
-        _require_fit(elementwise("greater", number, INT64_MAX))
+        require_fit(elementwise("greater", number, INT64_MAX))
     return python_scalar(builder().cast(number, INT64))

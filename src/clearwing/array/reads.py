@@ -11,7 +11,7 @@ from clearwing.ir.graph import Node, Value
 
 def root_of(ref: Value) -> Value:
     """The ref of which this one is a view."""
-    while isinstance(ref.op, ops.Reindex | ops.Reshape | ops.Reinterpret):
+    while isinstance(ref.op, ops.VIEWS):
         ref = ref.operands[0]
     return ref
 

@@ -99,7 +99,9 @@ def ravel(a: Any, order: str | None = "C") -> Tracer:
     contiguous = is_contiguous(array, range(array.ndim))
     if contiguous is True:
         return _view(array, shape)
-    return view_or_copy(contiguous, lambda: _restrided(array, shape, (1,)), array, reshaped(array.read(), shape))
+    return view_or_copy(
+        contiguous, lambda: builder().reshape_ref(array.ref, shape, (1,)), array, reshaped(array.read(), shape)
+    )
 
 
 @implements(method("flatten"))
@@ -141,7 +143,16 @@ def _reshaped(array: Tracer, shape: Shape, copy: bool | None) -> Tracer:
         check(possible, ValueError, "Unable to avoid creating a copy while reshaping.")
     if possible is True or copy is False:
         return _view(array, shape)
+    if possible is not False and _is_typically_permuted_view(array, shape):
+        NumpyScalar(as_value(possible)).concrete()  # The order of such a view can be told only from fixed sizes.
     return view_or_copy(possible, lambda: _view(array, shape).ref, array, reshaped(array.read(), shape))
+
+
+def _is_typically_permuted_view(array: Tracer, shape: Shape) -> bool:
+    """Whether a reshape, at the sizes to be expected, gives a view that is not in C order."""
+    dims, strides, wanted = (tuple(map(hint, part)) for part in (array.dims, array.ref.strides, shape))
+    is_permuted = len(shape) > 1 and array.order != tuple(range(array.ndim))
+    return is_permuted and product(dims) == product(wanted) and _groups_join(dims, strides, _groups(dims, wanted))
 
 
 def reshaped(tensor: Value, shape: Shape) -> Value:
@@ -202,8 +213,7 @@ def _joins(array: Tracer, outer: int, inner: int) -> Condition:
     return is_equal(array.ref.strides[outer], array.ref.strides[inner] * array.dims[inner])
 
 
-def _groups_join(array: Tracer, groups: Sequence[Group]) -> bool:
-    strides, dims = array.ref.strides, array.dims
+def _groups_join(dims: Shape, strides: Shape, groups: Sequence[Group]) -> bool:
     pairs = (pair for sources, _ in groups for pair in itertools.pairwise(sources))
     return all(strides[outer] == strides[inner] * dims[inner] for outer, inner in pairs)
 
@@ -211,7 +221,7 @@ def _groups_join(array: Tracer, groups: Sequence[Group]) -> bool:
 def _needs_no_copy(array: Tracer, shape: Shape) -> Condition:
     """Each gap between neighbouring axes must fall where the new shape has a cut too."""
     dims = array.dims
-    if 0 in dims or _groups_join(array, _groups(dims, shape)):
+    if 0 in dims or _groups_join(dims, array.ref.strides, _groups(dims, shape)):
         return True
     cuts = list(itertools.accumulate(shape, operator.mul))
     conditions = [
@@ -232,11 +242,11 @@ def _view(array: Tracer, shape: Shape) -> Tracer:
     if index_map := _splitting(array.dims, shape):
         return array.reindexed(index_map)
     if 0 in array.dims:
-        return Tracer(_restrided(array, shape, dense_strides(shape)), array.writeable, range(len(shape)))
+        return Tracer(builder().reshape_ref(array.ref, shape, dense_strides(shape)), array.writeable, range(len(shape)))
     groups = _groups(array.dims, shape)
-    if not _groups_join(array, groups):
+    if not _groups_join(array.dims, array.ref.strides, groups):
         strides = tuple(_offset(array, step) for step in dense_strides(shape))
-        return Tracer(_restrided(array, shape, strides), array.writeable, range(len(shape)))
+        return Tracer(builder().reshape_ref(array.ref, shape, strides), array.writeable, range(len(shape)))
     paces = dict.fromkeys(range(len(shape)), 0)
     steps: list[Dim] = [0] * len(shape)
     for sources, parts in groups:
@@ -244,7 +254,7 @@ def _view(array: Tracer, shape: Shape) -> Tracer:
             if sources:
                 steps[part], paces[part] = step * array.ref.strides[sources[-1]], array.order.index(sources[-1])
     order = sorted(paces, key=paces.__getitem__) if free_symbols(*steps) else None
-    return Tracer(_restrided(array, shape, tuple(steps)), array.writeable, order)
+    return Tracer(builder().reshape_ref(array.ref, shape, tuple(steps)), array.writeable, order)
 
 
 def unravelled(position: Dim, shape: Shape) -> list[Dim]:
@@ -255,7 +265,3 @@ def unravelled(position: Dim, shape: Shape) -> list[Dim]:
 
 def _offset(array: Tracer, position: Dim) -> Dim:
     return dot(unravelled(position, array.dims), array.ref.strides)
-
-
-def _restrided(array: Tracer, shape: Shape, strides: Shape) -> Value:
-    return builder().emit(ops.Reshape(shape), [array.ref], [Ref(array.dtype, shape, strides)]).output

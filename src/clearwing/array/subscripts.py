@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import all_of, check, is_at_most, is_equal, negated
+from clearwing.array.checks import all_of, any_of, check, is_at_most, is_equal, negated
 from clearwing.array.convert import as_array, as_dim
 from clearwing.array.scalars import Scalar, shortened
 from clearwing.array.trace import current_trace
@@ -139,8 +139,9 @@ def _chosen_extents(chooser: Tracer, array: Tracer, position: int) -> tuple[Dim,
         "size of axis is {} but size of corresponding boolean axis is {}"
     )
     for at, extent in enumerate(chooser.dims, position):
-        if extent != 0:  # NumPy lets an empty mask index an axis of any length.
-            check(is_equal(array.dims[at], extent), IndexError, message, at, array.dims[at], extent)
+        # NumPy lets an empty mask index an axis of any length.
+        fits = extent == array.dims[at] or any_of(is_equal(array.dims[at], extent), is_equal(extent, 0))
+        check(fits, IndexError, message, at, array.dims[at], extent)
     return chooser.dims
 
 

@@ -45,10 +45,6 @@ class Trace:
         """A bound of a slice, which a trace may prefer to know now."""
         return bound
 
-    def has_effects(self) -> bool:
-        """Whether the caller may have seen an effect by the time that the next node runs."""
-        return False
-
     def before_write(self, ref: Value) -> None:
         """Announces a `Write` or a `Scatter`."""
 
@@ -72,7 +68,7 @@ class Trace:
 
     def check_representable(self, holds: Value, message: str) -> None:
         """Checks that a Python number fits its traced type. Python runs the call again, if it still can."""
-        self.builder.check(holds, OverflowError if self.has_effects() else IntegerOverflow, message)
+        self.builder.check(holds, IntegerOverflow, message)
 
     def _read_anew(self, ref: Value, known: dict[Value, Value]) -> Value:
         """Reading around a ref that a branch chose lets the branch be dropped, if nothing writes to it."""

@@ -13,23 +13,21 @@ from clearwing.array.checks import any_element, any_of, check, elementwise, is_e
 from clearwing.array.convert import Operand, as_array, as_operand, as_tensor, dims_of, native, weak_type
 from clearwing.array.formulas import FORMULAS, IN_SINGLE_PRECISION
 from clearwing.array.layout import named_order, result_order
-from clearwing.array.powers import multiply, power
+from clearwing.array.powers import array_power, multiply
 from clearwing.array.registry import NotNative, implements
 from clearwing.array.scalars import NumpyScalar, PythonScalar, bounds
 from clearwing.array.trace import builder
 from clearwing.array.traced import numeric_dtype
 from clearwing.array.tracer import Tracer, array_or_scalar
-from clearwing.ir.builder import constant_of
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.graph import Value
-from clearwing.ir.types import BOOL, DType
-from clearwing.symbolic import Shape, product
+from clearwing.ir.types import BOOL, FLOAT32, DType
+from clearwing.symbolic import IndexMap, Shape, product
 
 COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
 UFUNCS = frozenset(FORMULAS) | {ufunc for name in PRIMITIVES if isinstance(ufunc := getattr(np, name, None), np.ufunc)}
 
 _LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
-_SINGLE = np.dtype(np.float32)
 _BAD_OUTPUT = "operand with shape {} cannot be broadcast to the output's shape {}"
 
 
@@ -55,6 +53,8 @@ def apply_ufunc(
     chosen = None if mask is None else stretch_operand(as_tensor(mask), shape)
     if ufunc is np.power:
         require_natural_exponent(values[1], shape, chosen)
+        if product(values[1].shape) == 1 and product(shape) != 1:  # NumPy sees one element, repeated, as a scalar.
+            values[1] = builder().reindex(values[1], IndexMap((), (0,) * len(values[1].shape)))
     results = _compute(ufunc, [stretch_operand(value, shape) for value in values], result_dtypes)
     layout = _layout(order, [*everything, *outputs], len(shape))
     delivered = [
@@ -177,24 +177,16 @@ def require_natural_exponent(exponent: Value, shape: Shape, chosen: Value | None
 def _compute(ufunc: np.ufunc, values: Sequence[Value], dtypes: Sequence[DType]) -> list[Value]:
     dtype = values[0].dtype
     if ufunc is np.power:
-        rooted = constant_of(values[1]) == 0.5 and _takes_root(dtype)
-        return [elementwise("sqrt", values[0]) if rooted else power(*values)]
+        return [array_power(*values)]
     if ufunc is np.multiply:
         return [multiply(*values)]
     primitive = PRIMITIVES.get(ufunc.__name__)
     if primitive and dtype.kind in primitive.kinds and values[-1].dtype == dtype:
         return [builder().elementwise(primitive.name, *values)]
     if dtype == np.float16 and ufunc in IN_SINGLE_PRECISION:
-        values = [builder().cast(value, _SINGLE) for value in values]
+        values = [builder().cast(value, FLOAT32) for value in values]
     results = FORMULAS[ufunc](*map(array_or_scalar, values))
     return [as_tensor(*pair) for pair in zip(results if ufunc.nout > 1 else [results], dtypes, strict=True)]
-
-
-@functools.cache
-def _takes_root(dtype: DType) -> bool:
-    """Whether this NumPy turns a power of one half into `sqrt`, which differs at minus infinity."""
-    with np.errstate(invalid="ignore"):
-        return dtype.kind == "f" and bool(np.isnan(np.power(np.full(2, -np.inf, dtype), 0.5)[0]))
 
 
 for _ufunc in UFUNCS:

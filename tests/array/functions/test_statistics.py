@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.array.functions.cases import check_host_call, check_native, check_raises, table
+from tests.array.harness import agree
 
 
 @table(
@@ -176,3 +177,8 @@ def test_other_arguments_go_to_numpy(program):
 )
 def test_errors(program):
     check_raises(program)
+
+
+def test_a_complex_convolution_with_an_infinite_element():
+    signal = np.array([1 + 1j, 2, -1j, 0, 3])
+    agree(lambda a, v: (np.convolve(a, v), np.correlate(a, v, "same")), signal, np.array([np.inf, 1j]), exact=True)

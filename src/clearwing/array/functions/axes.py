@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.broadcasting import broadcast_shapes, stretching
-from clearwing.array.convert import as_array, as_axes, as_axis, as_extents, as_shape, check
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_axes, as_axis, as_extents, as_shape
 from clearwing.array.functions.toolkit import along, axes_of, check_at_most, fixed, is_sequence, items, sizes
 from clearwing.array.registry import NotNative, implements, method
 from clearwing.array.scalars import python_int

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_axes, as_axis, as_operand, check, dims_of, result_type
+from clearwing.array.checks import check
+from clearwing.array.control import either
+from clearwing.array.convert import as_array, as_axes, as_axis, as_operand, dims_of, result_type
 from clearwing.array.functions.axes import atleast_1d
 from clearwing.array.functions.toolkit import (
     along,
@@ -24,7 +26,9 @@ from clearwing.array.functions.toolkit import (
 )
 from clearwing.array.reductions import NO_VALUE
 from clearwing.array.registry import NotNative
+from clearwing.array.routines import routine
 from clearwing.array.scalars import python_int
+from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Dim, floor_divide, hint, maximum, minimum
 from clearwing.symbolic import axis as index
@@ -160,14 +164,25 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
 
 @composite(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    return _convolution(*_signals(atleast_1d(a), atleast_1d(v), mode), mode, 0)
+    a, v = _signals(atleast_1d(a), atleast_1d(v), mode)
+    return _unless_infinite(np.convolve, a, v, mode, _convolution(a, v, mode, 0))
 
 
 @composite(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     a, v = _signals(as_array(a), as_array(v), mode)
     # Where no sample is in the middle, NumPy leans the other way if it had to swap the operands.
-    return _convolution(a, v[::-1].conj(), mode, minimum(maximum(v.dims[0] - a.dims[0], 0), 1))
+    lean = minimum(maximum(v.dims[0] - a.dims[0], 0), 1)
+    return _unless_infinite(np.correlate, a, v, mode, _convolution(a, v[::-1].conj(), mode, lean))
+
+
+def _unless_infinite(function: Any, a: Tracer, v: Tracer, mode: str, result: Any) -> Any:
+    """Whether a complex sum with an infinite term is infinite or NaN is up to the BLAS that NumPy calls."""
+    if a.element.kind != "c" or not current_trace().is_for_cpu:
+        return result
+    return either(
+        np.isfinite(result).all(), lambda: result, lambda: routine(function, [a, v], [result.dims], mode=mode)
+    )
 
 
 def _signals(a: Tracer, v: Tracer, mode: str) -> tuple[Any, Any]:

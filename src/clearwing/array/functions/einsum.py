@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.convert import as_array, result_type
-from clearwing.array.functions.routines import modelled_on, rehearse
 from clearwing.array.functions.toolkit import check_equal
 from clearwing.array.products import contract
 from clearwing.array.registry import NotNative, implements
+from clearwing.array.routines import modelled_on, rehearse
 from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
 from clearwing.ir.types import DType

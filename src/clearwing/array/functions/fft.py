@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_axes, as_axis, as_dim, as_extents, as_shape, check
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_axes, as_axis, as_dim, as_extents, as_shape
 from clearwing.array.functions.axes import listed_axes
-from clearwing.array.functions.routines import routine
 from clearwing.array.functions.toolkit import check_at_most, composite, iota, replaced, sizes
 from clearwing.array.registry import NotNative
+from clearwing.array.routines import routine
 from clearwing.array.scalars import python_int
 from clearwing.symbolic import Dim, at_most, floor_divide, maximum, modulo
 from clearwing.symbolic import axis as index

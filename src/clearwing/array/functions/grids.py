@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, check, result_type
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, result_type
 from clearwing.array.creation import arange, array
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arrays
 from clearwing.array.functions.toolkit import check_device, choice, composite, in_order, iota, replaced

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, check, is_python_number, result_type
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, is_python_number, result_type
 from clearwing.array.functions.grids import linspace
 from clearwing.array.functions.tables import searchsorted
 from clearwing.array.functions.toolkit import check_at_most, choice, conformed, is_sequence, looked_up, replaced, sizes

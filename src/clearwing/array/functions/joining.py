@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import MOST_BYTES, allocatable
-from clearwing.array.convert import as_array, as_axis, as_dim, as_extents, as_shape, check
+from clearwing.array.checks import MOST_BYTES, allocatable, check
+from clearwing.array.convert import as_array, as_axis, as_dim, as_extents, as_shape
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, atleast_3d, listed_axes
 from clearwing.array.functions.toolkit import (
     along,

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from clearwing.array.convert import as_array, as_extents, as_operand, check
-from clearwing.array.functions.routines import routine
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_extents, as_operand
 from clearwing.array.functions.toolkit import conformed
 from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.routines import routine
 from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Symbol, minimum

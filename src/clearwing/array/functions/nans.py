@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, check
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array
 from clearwing.array.functions.toolkit import choice
 from clearwing.array.registry import implements
 

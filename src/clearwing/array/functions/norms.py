@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_axes, check
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_axes
 from clearwing.array.functions.axes import listed_axes
 from clearwing.array.functions.toolkit import items
 from clearwing.array.registry import implements

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import differ
-from clearwing.array.convert import as_array, as_operand, check, is_python_number, result_type
+from clearwing.array.checks import check, differ
+from clearwing.array.convert import as_array, as_operand, is_python_number, result_type
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import MOST_BYTES
-from clearwing.array.convert import as_array, as_axis, as_dim, check
+from clearwing.array.checks import MOST_BYTES, check
+from clearwing.array.convert import as_array, as_axis, as_dim
 from clearwing.array.functions.toolkit import (
     axes_of,
     check_at_most,

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_axis, as_operand, check, is_python_number, result_type
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_axis, as_operand, is_python_number, result_type
 from clearwing.array.functions.axes import atleast_1d
 from clearwing.array.functions.joining import flat_or_along, resize
 from clearwing.array.functions.toolkit import along, check_equal, composite, in_order, replaced

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_axis, check, result_type
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_axis, result_type
 from clearwing.array.functions.axes import moveaxis
 from clearwing.array.functions.toolkit import (
     check_equal,

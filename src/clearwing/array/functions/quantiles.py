@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import elementwise
+from clearwing.array.checks import check, elementwise
 from clearwing.array.control import either
-from clearwing.array.convert import as_array, as_axes, as_operand, check, dims_of
+from clearwing.array.convert import as_array, as_axes, as_operand, dims_of
 from clearwing.array.functions.axes import moveaxis
-from clearwing.array.functions.routines import modelled_on, rehearse, routine
 from clearwing.array.functions.sorting import has_negative_zero, sort
 from clearwing.array.functions.toolkit import choice, composite, iota, looked_up
 from clearwing.array.registry import NotNative, call
 from clearwing.array.reshaping import reshaped
+from clearwing.array.routines import modelled_on, rehearse, routine
 from clearwing.array.scalars import PythonScalar
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, array_or_scalar, new_array

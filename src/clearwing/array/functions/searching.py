@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_shape, as_tensor, check
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_shape, as_tensor
 from clearwing.array.functions.axes import broadcast_arrays
 from clearwing.array.functions.toolkit import in_order, sizes
 from clearwing.array.indexing import true_positions

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.checks import check
 from clearwing.array.control import either
-from clearwing.array.convert import as_array, as_dim, check
+from clearwing.array.convert import as_array, as_dim
 from clearwing.array.functions.axes import moveaxis
 from clearwing.array.functions.joining import flat_or_along
-from clearwing.array.functions.routines import emit_call, modelled_on, rehearse, routine
 from clearwing.array.functions.toolkit import composite, conformed, iota, is_sequence, items, precedes
 from clearwing.array.registry import NotNative, call, method
+from clearwing.array.routines import emit_call, modelled_on, rehearse, routine
 from clearwing.array.scalars import python_int
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, new_array

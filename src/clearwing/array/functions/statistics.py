@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, as_axes, check, result_type
+from clearwing.array.checks import check
+from clearwing.array.convert import as_array, as_axes, result_type
 from clearwing.array.functions.axes import atleast_2d
 from clearwing.array.functions.toolkit import composite, conformed, fixed, in_order
 from clearwing.array.registry import NotNative, call

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.checks import check
 from clearwing.array.control import either, for_each, repeat_while
-from clearwing.array.convert import as_array, as_tensor, check, result_type
+from clearwing.array.convert import as_array, as_tensor, result_type
 from clearwing.array.functions.toolkit import (
     check_at_most,
     choice,

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import is_at_most, is_equal
-from clearwing.array.convert import as_tensor, check
+from clearwing.array.checks import check, is_at_most, is_equal
+from clearwing.array.convert import as_tensor
 from clearwing.array.layout import named_order
 from clearwing.array.registry import Function, NotNative, call, implements, refusing_other_arguments
 from clearwing.array.scalars import NumpyScalar, python_int
