@@ -73,7 +73,10 @@ def _native(module):
     return sorted(name for name, value in vars(module).items() if callable(value) and lookup(value))
 
 
-@pytest.mark.parametrize("name", [name for name in _native(math) if name not in ("dist", "prod")])
+@pytest.mark.parametrize(
+    "name",
+    [name for name in _native(math) if name not in ("dist", "prod", "fsum", "comb", "perm", "factorial", "lgamma")],
+)
 def test_math(name):
     function = getattr(math, name)
     if name in ("atan2", "copysign", "fmod", "hypot", "nextafter", "pow", "isclose", "gcd", "lcm", "ldexp"):
@@ -125,3 +128,38 @@ def test_the_error_function_over_its_range(function):
     traced = Traces(via(function), [0.0])
     for x in [*np.linspace(-6, 27.3, 150).tolist(), 1e-300, 5e-324, 0.4999, 0.5, 0.9999]:
         assert abs(traced.run([x])[0] - function(x)) <= 4 * math.ulp(function(x)), x
+
+
+@pytest.mark.parametrize("function", [math.gamma, math.lgamma])
+def test_the_gamma_function_over_its_range(function):
+    traced = Traces(via(function), [0.0])
+    points = [*np.linspace(-180.1, 171.6, 60), *np.linspace(-6.01, 9, 60), 1e-300, -1e-21, 23, 24, -200.5, -301.5]
+    for x in map(float, points):
+        size = function(x) if function is math.gamma else max(abs(function(x)), 8)
+        assert abs(traced.run([x])[0] - function(x)) <= 4 * math.ulp(size), x
+    for x in 0.0, -3.0, 1.0, 2.0, 1e308, -250.5, -251.5, math.inf, -math.inf, math.nan:
+        agree(via(function), x, modes=(False,))
+
+
+def test_counting_functions():
+    for n in -1, 0, 5, 20, 21, 2.0:
+        agree(via(math.factorial), n, may_refuse=n == 21)
+    for n, k in [(5, 2), (5, 0), (5, 7), (0, 0), (-1, 1), (3, -1), (20, 20), (66, 33), (67, 33), (2**40, 1)]:
+        agree(via(math.comb), n, k, may_refuse=n == 67)
+        agree(via(math.perm), n, k, may_refuse=k == 33)
+
+
+@pytest.mark.parametrize("places", [0, 1, 2, 7, 15, 22])
+def test_rounding_to_decimal_places(places):
+    traced = Traces(lambda x: via(round)(x, places), [0.0])
+    ties = (np.random.default_rng(0).integers(-9999, 9999, 60) + 0.5) / 10.0**places
+    for x in [*FLOATS, *ties.tolist(), 2.675, -0.001, 5e-324, 0.1 + 2.0**30, 1 / 3]:
+        assert repr(traced.run([x])[0]) == repr(round(x, places))
+    agree(lambda n: via(round)(n, places), 15)
+
+
+def test_an_exact_sum():
+    spread = np.random.default_rng(0).standard_normal(30) * 10.0 ** np.arange(-15, 15)
+    cases = [[], [-0.0], [0.1] * 10, [1, 2.0**-53, 2.0**-150], [1e100, 1, -1e100, 1e-100], [1e308, 1e308, -1e308]]
+    for terms in [*cases, spread, [*spread, *-spread], [math.inf, -math.inf], [math.inf, 1], [math.nan]]:
+        agree(via(math.fsum), np.array(terms, float), exact=True)

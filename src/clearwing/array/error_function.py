@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from clearwing.array.formulas import polynomial
 from clearwing.array.python_builtins import on_traced
 from clearwing.array.python_math import as_double
 from clearwing.array.scalars import python_scalar
@@ -32,19 +31,15 @@ _TAIL = (  # (1 + 2 x) exp(x * x) erfc(x) - 1, in (x - 4) / (x + 4) for x from 0
 # fmt: on
 
 
-def _polynomial(coefficients: Sequence[float], x: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * x + coefficient, coefficients)
-
-
 def _near(x: Any) -> Any:
-    return x + x * _polynomial(_NEAR, x * x)
+    return x + x * polynomial(_NEAR, x * x)
 
 
 def _tail(x: Any) -> Any:
     """`erfc(abs(x))`. The square of a single-precision number is exact, so the exponent loses nothing."""
     size = np.minimum(abs(x), 28.0)
     head = size.astype(np.float32).astype(np.float64)
-    excess = _polynomial(_TAIL, (size - 4) / (size + 4))
+    excess = polynomial(_TAIL, (size - 4) / (size + 4))
     excess = excess + (1 + excess) * np.expm1((head - size) * (head + size))
     return (0.5 + 0.5 * excess) / (0.5 + size) * np.exp(-head * head)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ def _primitive(name: str, *operands: Any) -> Any:
 
 def make_complex(real: Any, imag: Any) -> Any:
     return _primitive("complex", real, imag)
+
+
+def polynomial(coefficients: Sequence[float], x: Any) -> Any:
+    """The highest power comes first."""
+    return functools.reduce(lambda total, coefficient: total * x + coefficient, coefficients)
 
 
 def _same(x: Any) -> Any:

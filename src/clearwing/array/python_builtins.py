@@ -12,6 +12,7 @@ import numpy as np
 from clearwing.array.attributes import only_element
 from clearwing.array.checks import check, elementwise
 from clearwing.array.convert import as_array, as_tensor
+from clearwing.array.exact_floats import MOST_PLACES, rounded_decimally
 from clearwing.array.python_numbers import dim_in, to_integer
 from clearwing.array.registry import NotNative, call, implements, method, refusing_other_arguments
 from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_int, python_scalar
@@ -121,7 +122,9 @@ def _round(number: Any, ndigits: Any = None) -> Any:
         return to_integer(elementwise("rint", value)) if value.dtype.kind == "f" else to_int(number)
     if isinstance(number, NumpyScalar):
         return np.round(number, ndigits)
-    raise NotNative("rounding a Python number to decimal places is not compiled")
+    if type(ndigits) is not int or not 0 <= ndigits <= MOST_PLACES:
+        raise NotNative("a Python number is rounded natively only to a constant number of decimal places")
+    return rounded_decimally(NumpyScalar(number.read()), ndigits) if number.python_type is float else to_int(number)
 
 
 @implements(operator.contains)

@@ -14,7 +14,7 @@ import numpy as np
 from clearwing.array.checks import check, elementwise
 from clearwing.array.convert import as_tensor
 from clearwing.array.powers import power
-from clearwing.array.python_builtins import choose, number_in, on_traced, real_in, to_int
+from clearwing.array.python_builtins import number_in, on_traced, real_in, to_int
 from clearwing.array.python_numbers import require_no_overflow, to_integer
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, python_scalar
@@ -25,7 +25,7 @@ from clearwing.ir.types import FLOAT64, INT64
 
 Function = Callable[..., Any]
 
-_DOMAIN, _RANGE = "math domain error", "math range error"
+DOMAIN_ERROR, RANGE_ERROR = "math domain error", "math range error"
 
 _TOTAL = "exp exp2 expm1 sinh cosh tanh cbrt fabs copysign degrees radians nextafter isnan isinf isfinite"
 
@@ -70,10 +70,10 @@ def _real_function(ufunc: np.ufunc, outside: Function | None, /, *arguments: Any
         raise TypeError(f"expected {ufunc.nin} arguments, got {len(arguments)}")
     numbers = [as_double(argument) for argument in arguments]
     if outside is not None:
-        check(~outside(*numbers), ValueError, _DOMAIN)
+        check(~outside(*numbers), ValueError, DOMAIN_ERROR)
     result = ufunc(*numbers)
     if ufunc in _GROWING:
-        require_no_overflow(result.read(), [numbers[0].read()], _RANGE)
+        require_no_overflow(result.read(), [numbers[0].read()], RANGE_ERROR)
     return _plain(result)
 
 
@@ -82,9 +82,9 @@ def _complex_function(ufunc: np.ufunc, argument: Any, /) -> Any:
     result = ufunc(number)
     if result.dtype.kind == "c":
         has_poles = ufunc in (np.log, np.log10, np.arctan, np.arctanh)
-        error, message = (ValueError, _DOMAIN) if has_poles else (OverflowError, _RANGE)
+        error, message = (ValueError, DOMAIN_ERROR) if has_poles else (OverflowError, RANGE_ERROR)
         check(np.isfinite(result) | ~np.isfinite(number), error, message)
-        check(~np.isnan(result) | np.isnan(number), ValueError, _DOMAIN)
+        check(~np.isnan(result) | np.isnan(number), ValueError, DOMAIN_ERROR)
     return _plain(result)
 
 
@@ -113,9 +113,9 @@ def _log(x: Any, base: Any = None, /) -> Any:
 def _pow(base: Any, exponent: Any, /) -> Any:
     x, y = as_double(base), as_double(exponent)
     undefined = ((x < 0) & (np.floor(y) < y)) | ((x == 0) & (y < 0))
-    check(~(undefined & np.isfinite(x) & np.isfinite(y)), ValueError, _DOMAIN)
+    check(~(undefined & np.isfinite(x) & np.isfinite(y)), ValueError, DOMAIN_ERROR)
     result = power(x.read(), y.read())
-    require_no_overflow(result, [x.read(), y.read()], _RANGE)
+    require_no_overflow(result, [x.read(), y.read()], RANGE_ERROR)
     return python_scalar(result)
 
 
@@ -150,7 +150,7 @@ def _ldexp(x: Any, exponent: Any, /) -> Any:
         raise TypeError("Expected an int as second argument to ldexp.")
     number = as_double(x).read()
     result = builder().elementwise("ldexp", number, as_tensor(exponent, INT64))
-    require_no_overflow(result, [number], _RANGE)
+    require_no_overflow(result, [number], RANGE_ERROR)
     return python_scalar(result)
 
 
@@ -161,30 +161,6 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     gap = abs(y - x)
     near = (gap <= abs(relative * y)) | (gap <= abs(relative * x)) | (gap <= absolute)
     return _plain((x == y) | (near & ~np.isinf(x) & ~np.isinf(y)))
-
-
-def _whole(value: Any) -> Any:
-    return abs(call(operator.index, value))
-
-
-@on_traced(math.gcd)
-def _gcd(*integers: Any) -> Any:
-    values = [as_tensor(_whole(integer), INT64) for integer in integers]
-    return python_scalar(functools.reduce(functools.partial(elementwise, "gcd"), values))
-
-
-@on_traced(math.lcm)
-def _lcm(*integers: Any) -> Any:
-    return functools.reduce(lambda a, b: a // call(max, call(math.gcd, a, b), 1) * b, map(_whole, integers))
-
-
-@on_traced(math.isqrt)
-def _isqrt(n: Any, /) -> Any:
-    number = call(operator.index, n)
-    check(number >= 0, ValueError, "isqrt() argument must be nonnegative")
-    root = python_scalar(builder().cast(np.sqrt(as_double(number)).read(), INT64))
-    # Rounding to a double can only push the root one too high.
-    return root - choose(root > number // call(max, root, 1), 1, 0)
 
 
 @implements(math.prod)

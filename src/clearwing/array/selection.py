@@ -10,6 +10,7 @@ import numpy as np
 from clearwing.array.broadcasting import broadcast_shapes, require_broadcast, stretch, stretch_operand
 from clearwing.array.checks import elementwise
 from clearwing.array.convert import as_array, as_operand, as_tensor, dims_of, result_type, weak_type
+from clearwing.array.exact_floats import MOST_PLACES
 from clearwing.array.formulas import make_complex
 from clearwing.array.layout import named_order, result_order
 from clearwing.array.reductions import NO_VALUE, deliver
@@ -115,7 +116,7 @@ def _bounded(value: Value, bound: Value, name: str, beyond: str) -> Value:
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     array, places, output = as_array(a), operator.index(decimals), as_output(out)
     kind = array.element.kind
-    if (kind in "iu" and places < 0) or (kind == "b" and places) or abs(places) > 22:
+    if (kind in "iu" and places < 0) or (kind == "b" and places) or abs(places) > MOST_PLACES:
         raise NotNative("this rounding is not compiled")
     if kind in "iu":
         if output is None and isinstance(a, Tracer) and _ROUND_KEEPS_INTEGERS:
