@@ -8,7 +8,7 @@ from clearwing.backends.llvm import abi
 from clearwing.ir.ops import Call
 from clearwing.runtime import blas
 from clearwing.runtime.dsl import I32, I64, count, function
-from clearwing.runtime.native import calls, openblas, pool, products
+from clearwing.runtime.native import host, openblas, pool, products
 from clearwing.runtime.native.state import CALL
 from tests.runtime.bodies import INTEGER, SLOTS, executable, or_fail
 
@@ -118,7 +118,7 @@ def test_python_always_sees_the_users_thread_count():
     @executable(symbols=15, sites=[abi.HostSite(Call(lambda: seen.append(get()), ()), (), (), ())])
     def around_a_host_call(call, frame):
         or_fail(forward(products.cw_gemm, call, frame))
-        or_fail(calls.cw_host(call, 0, frame))
+        or_fail(host.cw_host(call, 0, frame))
         or_fail(forward(products.cw_gemm, call, frame))
 
     original, a, c = get(), random((3, 3)), np.empty((3, 3))

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import clearwing as cw
-from clearwing.runtime.host import Handler
+from clearwing.ir.ops import Call
+from clearwing.runtime import host
 from tests.oracle import check
 
 
@@ -33,8 +34,9 @@ def standard_library(rng, x, n):
 
 @pytest.fixture
 def host_calls(monkeypatch):
-    calls, handle = [], Handler.__call__
-    monkeypatch.setattr(Handler, "__call__", lambda *arguments: (calls.append(1), handle(*arguments)))
+    calls, invoke = [], Call.invoke
+    monkeypatch.setattr(host, "_is_direct", lambda site: False)
+    monkeypatch.setattr(Call, "invoke", lambda *arguments: (calls.append(1), invoke(*arguments))[1])
     return calls
 
 

@@ -1,3 +1,4 @@
+import sys
 import traceback
 import weakref
 
@@ -9,7 +10,7 @@ from clearwing.ir.ops import Call, Check, Operand
 from clearwing.ir.types import FLOAT64, INT64, Opaque, Ref, Tensor
 from clearwing.runtime.dsl import I64, count, return_, stack
 from clearwing.runtime.host_results import conform_array, conform_scalar
-from clearwing.runtime.native import calls, memory
+from clearwing.runtime.native import calls, host, memory
 from clearwing.runtime.native.state import BLOCK
 from clearwing.support.spans import Span
 from clearwing.symbolic import Symbol
@@ -28,7 +29,7 @@ def apply_to_vector(function, **attributes):
     def apply(call, frame):
         slots = stack(I64, 8)
         put(slots, 0, frame[0], frame[1], frame[2], 8)
-        or_fail(calls.cw_host(call, 0, slots))
+        or_fail(host.cw_host(call, 0, slots))
         put(frame, 3, *(slots[position] for position in range(4, 8)))
 
     return lambda x: apply([x], [len(x)])[0]
@@ -59,6 +60,44 @@ def test_arrays_go_both_ways_as_themselves():
     assert copy.tolist() == x.tolist() and not np.shares_memory(copy, x)
 
 
+def test_a_plain_call_runs_no_python_of_ours():
+    double, x, entered = apply_to_vector(lambda x: 2 * x, effects=False), np.ones(3), []
+    sys.setprofile(lambda frame, event, _: entered.append(frame.f_code.co_filename))
+    try:
+        result = double(x)
+    finally:
+        sys.setprofile(None)
+    assert result.tolist() == [2, 2, 2] and not any("runtime/host" in file for file in entered)
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[::2], lambda x: np.broadcast_to(x[0], 3)])
+def test_a_pure_result_never_shares_memory_with_an_argument(part):
+    x = np.arange(5.0)
+    result = apply_to_vector(part, effects=False)(x)
+    assert result.tolist() == part(x).tolist() and not np.shares_memory(result, x) and result.flags.writeable
+
+
+def test_keywords_and_constants_reach_the_callee_and_do_not_leak():
+    def callee(x, fixed, *, number, fail):
+        if number == fail:
+            raise KeyError(fixed)
+        return (x + number) * len(fixed), number > 1
+
+    fixed = (object(), slice(2))
+    op = Call(callee, (Operand(0), fixed), {"number": Operand(1, python=True), "fail": 7}, unpacks=True)
+    outputs = (INTEGER, Tensor(np.dtype(bool)))
+
+    @executable([INTEGER] * 2, 0, outputs, [abi.HostSite(op, (INTEGER,) * 2, (), outputs)])
+    def apply(call, frame):
+        or_fail(host.cw_host(call, 0, frame))
+
+    before = sys.getrefcount(fixed)
+    assert [apply([3, number]) for number in (1, 2)] == [[8, False], [10, True]]
+    with pytest.raises(KeyError):
+        apply([3, 7])
+    assert sys.getrefcount(fixed) == before
+
+
 def test_an_exception_comes_out_with_its_frames():
     def refuse(x):
         raise KeyError("no")
@@ -83,7 +122,7 @@ def test_a_temporary_stays_valid_if_the_callee_keeps_it(length):
             owner, slots = memory.cw_allocate(call, 8 * length), stack(I64, 4)
             owner.data.to(slots.type)[0] = step
             put(slots, 0, owner.data, owner, length, 8)
-            or_fail(calls.cw_host(call, 0, slots))
+            or_fail(host.cw_host(call, 0, slots))
             memory.cw_release(call, owner)
 
     snapshots([])
@@ -105,7 +144,7 @@ def test_objects_do_not_pile_up():
     def churn(call, frame):
         for _ in count(100):
             slots = stack(I64, 1)
-            or_fail(calls.cw_host(call, 0, slots))
+            or_fail(host.cw_host(call, 0, slots))
             memory.cw_release(call, slots[0].to(BLOCK))
 
     churn([])
@@ -115,7 +154,7 @@ def test_objects_do_not_pile_up():
 def test_scalars_and_several_outputs():
     @executable([INTEGER] * 2, 0, [INTEGER] * 2, [site(divmod, [INTEGER] * 2, [INTEGER] * 2, unpacks=True)])
     def divide(call, frame):
-        or_fail(calls.cw_host(call, 0, frame))
+        or_fail(host.cw_host(call, 0, frame))
 
     assert divide([17, 5]) == [3, 2]
 
@@ -158,7 +197,7 @@ def test_scalar_results_are_never_converted():
 def test_a_python_int_must_fit(number):
     @executable(outputs=[INTEGER], sites=[site(lambda: number, [], [INTEGER])])
     def fetch(call, frame):
-        or_fail(calls.cw_host(call, 0, frame))
+        or_fail(host.cw_host(call, 0, frame))
 
     with pytest.raises(OverflowError):
         fetch([])
@@ -171,7 +210,7 @@ def test_extents_are_checked_against_run_time_values():
 
     @executable([INTEGER], 1, [vector()], [abi.HostSite(op, (INTEGER,), (length,), (output,))])
     def ones(call, frame):
-        or_fail(calls.cw_host(call, 0, frame))
+        or_fail(host.cw_host(call, 0, frame))
 
     assert ones([3], [2])[0].tolist() == [1, 1, 1]
     with pytest.raises(TypeError, match=r"shape \(4,\)"):

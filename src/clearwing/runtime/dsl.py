@@ -244,8 +244,10 @@ def _pointee(pointer: Value) -> Scalar:
     return target
 
 
-def stack(type_: Type, length: int = 1) -> Value:
+def stack(type_: Type, length: Value | int = 1) -> Value:
     """A pointer to unset memory that lasts until the function returns."""
+    if isinstance(length, Value):
+        return emit(Pointer(type_), f"alloca [{type_.size} x i8], {_typed(length, I64)}, align 16")
     writer = _writer.get()
     name = "%" + writer.name()
     writer.allocas.append(f"{name} = alloca [{type_.size * length} x i8], align 16")
@@ -390,6 +392,12 @@ def return_(operand: Operand = None) -> None:
     writer = _writer.get()
     instruction = "ret void" if writer.result is VOID else f"ret {_typed(operand, writer.result)}"
     writer.lines += [instruction, f"{writer.name()}:"]
+
+
+def require(condition: Value) -> None:
+    """Returns False unless the condition holds."""
+    with when(~condition):
+        return_(False)
 
 
 # Functions

@@ -10,6 +10,7 @@ from clearwing.backends.llvm import abi
 from clearwing.ir.types import Opaque, Ref, Tensor
 from clearwing.runtime import loader
 from clearwing.runtime.host import Handler
+from clearwing.runtime.records import Memory
 from clearwing.runtime.slots import Core, Slots, data_address, scalar_at
 
 _WAITING = (b"cw_host", b"cw_parallel", b"cw_gemm", b"cw_gesv", b"cw_potrf")
@@ -27,7 +28,7 @@ class Executable:
         self._core = Core.load(cache)
         self._library = loader.load(object_code, [abi.MAIN], cache=cache)
         self.address = self._library[abi.MAIN]
-        self.handler = Handler(self._core, sites)
+        self.handler = Handler.of(self._core, sites)
 
     def __call__(
         self, inputs: Sequence[Any], symbols: Sequence[int] = (), threads: int = 0, views: Collection[int] = ()
@@ -38,12 +39,12 @@ class Executable:
         its position is in `views`.
         """
         core, frame = self._core, self._frame(inputs, symbols)
-        outputs = enumerate(zip(self.signature.layout.outputs, self.signature.outputs, strict=True))
-        readers = [core.reader(frame, start, type_, same=index not in views) for index, (start, type_) in outputs]
+        memory, outputs = Memory(), enumerate(zip(self.signature.outputs, self.signature.layout.outputs, strict=True))
+        boxes = [memory.words(memory.box(*output, same=index not in views)) for index, output in outputs]
         call = core.begin(threads, self.handler)
         try:
             core.run(call, self.address, frame)
-            return [read(call) for read in readers]
+            return [core.box(box, frame) for box in boxes]
         finally:
             core.end(call)
 

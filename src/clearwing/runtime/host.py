@@ -1,117 +1,54 @@
-"""What Python does for compiled code: host calls, and raising the exceptions of failed checks."""
+"""What Python does for compiled code: it describes host calls to `native.host`, and raises the errors of checks."""
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Sequence
 from ctypes import c_int64
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from clearwing.backends.llvm import abi
 from clearwing.ir.ops import Call, Operand
 from clearwing.ir.types import Opaque, Ref, Tensor, Type
-from clearwing.runtime.host_results import Known, conform_array, conform_scalar
+from clearwing.runtime.host_results import PYTHON_TYPES, Known, conform_array, conform_scalar
+from clearwing.runtime.native.arrays import C_CONTIGUOUS, F_CONTIGUOUS, NO_SLOT, SIZE
+from clearwing.runtime.native.host import ONLY_IN_PYTHON, OUTPUT, SITE, Expected
 from clearwing.runtime.native.state import Event
+from clearwing.runtime.records import Memory, record
 from clearwing.runtime.slots import Core, data_address, scalar_at
+from clearwing.support.spans import Spans
 from clearwing.support.tracebacks import is_own_file, located
-
-_MAX_PREPARED = 4096
-
-
-class Handler:
-    """Called by the native runtime, with the GIL. What it raises, the compiled function raises."""
-
-    def __init__(self, core: Core, sites: Sequence[abi.Site]) -> None:
-        self._core, self.sites = core, tuple(sites)
-        self._prepared: dict[tuple[int, int], _HostCall] = {}
-
-    def __call__(self, call: int, event: int, subject: int, address: int) -> None:
-        if event == Event.OUT_OF_MEMORY:
-            raise MemoryError(f"Unable to allocate {subject:,} bytes" if subject >= 0 else "array is too big")
-        if event == Event.NOTHING:
-            raise SystemError("compiled code failed without saying why")
-        site = self.sites[subject]
-        try:
-            if isinstance(site, abi.CheckSite):
-                raise failure(site, address)
-            host_call = self._prepared.get((subject, address))
-            if host_call is None:
-                if len(self._prepared) >= _MAX_PREPARED:
-                    self._prepared.clear()
-                host_call = self._prepared[subject, address] = _HostCall(self._core, site, address)
-            host_call.run(call)
-        except Exception as error:
-            located(_without_own_frames(error), site.spans)
-            raise
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, dense_strides
 
 
-class _HostCall:
-    """A site with its slots at one address. A loop comes back to the same, so all else is worked out once."""
+class Handler(NamedTuple):
+    """All that the native runtime needs to serve the sites of some code. It reads the first two items by position."""
 
-    def __init__(self, core: Core, site: abi.HostSite, address: int) -> None:
-        layout = site.layout
-        self._core, self._site, self._invoke = core, site, _invoker(site.op)
-        self._slots = (c_int64 * layout.size).from_address(address)
-        self._readers = [self._reader(*pair) for pair in zip(layout.inputs, site.inputs, strict=True)]
-        self._writers = [self._writer(*pair) for pair in zip(layout.outputs, site.outputs, strict=True)]
+    raise_failure: Callable[[int, int, int], None]
+    tables: bytes  # The address of the `SITE` of each host call.
+    memory: Memory
 
-    def run(self, call: int) -> None:
-        site, inputs = self._site, [read(call) for read in self._readers]
-        returned = self._invoke(inputs)
-        known: Known = {}
-        if site.symbols:
-            known.update(zip(site.symbols, self._slots[site.layout.symbols[0] :]))
-        if site.op.unpacks and self._writers:
-            for write, value in zip(self._writers, returned, strict=True):
-                write(call, value, inputs, known)
-        elif self._writers:
-            self._writers[0](call, returned, inputs, known)
-
-    def _reader(self, start: int, type_: Type) -> Callable[[int], Any]:
-        slots, read = self._slots, self._core.reader(self._slots, start, type_)
-        if isinstance(type_, Opaque) or type_ == Tensor(type_.dtype):
-            return read
-        # Memory with no owner is on the stack, and a traceback could keep an array of it.
-        return lambda call: read(call) if slots[start + 1] else read(call).copy(order="K")
-
-    def _writer(self, start: int, type_: Type) -> Callable[[int, Any, Sequence[Any], Known], None]:
-        slots, op, own = self._slots, self._site.op, self._core.own
-        match type_:
-            case Opaque():
-
-                def write(call: int, value: Any, inputs: Sequence[Any], known: Known) -> None:
-                    slots[start] = own(call, value, 0)
-
-            case Tensor(dtype, ()):
-                cell = scalar_at(slots, start, dtype)
-
-                def write(call: int, value: Any, inputs: Sequence[Any], known: Known) -> None:
-                    cell[0] = conform_scalar(op, dtype, value)
-
-            case Tensor() | Ref():
-
-                def write(call: int, value: Any, inputs: Sequence[Any], known: Known) -> None:
-                    array = conform_array(op, type_, value, inputs, known)
-                    ref = [data_address(array), own(call, array, array.nbytes), *array.shape, *array.strides]
-                    slots[start : start + len(ref)] = ref
-
-        return write
+    @staticmethod
+    def of(core: Core, sites: Sequence[abi.Site]) -> Handler:
+        memory = Memory()
+        tables = [_describe(core, site, memory) if isinstance(site, abi.HostSite) else 0 for site in sites]
+        return Handler(partial(_raise_failure, tuple(sites)), array("q", tables).tobytes(), memory)
 
 
-def _invoker(op: Call) -> Callable[[Sequence[Any]], Any]:
-    """`op.invoke`, or the same at a fraction of the cost where the operands are plain positional arguments."""
-    others = [item for item in op.arguments if not isinstance(item, Operand)]
-    if any(isinstance(item, Operand | tuple | list | dict | slice) for item in (*others, *op.keywords.values())):
-        return op.invoke
-    holes = [(place, item) for place, item in enumerate(op.arguments) if isinstance(item, Operand)]
+# Errors
 
-    def invoke(inputs: Sequence[Any]) -> Any:
-        arguments = list(op.arguments)
-        for place, operand in holes:
-            value = inputs[operand.position]
-            arguments[place] = value.item() if operand.python else value
-        return op.function(*arguments, **op.keywords)
 
-    return invoke
+def _raise_failure(sites: Sequence[abi.Site], event: int, subject: int, address: int) -> None:
+    if event == Event.OUT_OF_MEMORY:
+        raise MemoryError(f"Unable to allocate {subject:,} bytes" if subject >= 0 else "array is too big")
+    if event != Event.FAILED_CHECK or not isinstance(site := sites[subject], abi.CheckSite):
+        raise SystemError("compiled code failed without saying why")
+    try:
+        raise failure(site, address)
+    except Exception as error:
+        _locate(site.spans, error)
+        raise  # A bare `raise` adds no frame.
 
 
 def failure(site: abi.CheckSite, address: int) -> BaseException:
@@ -122,8 +59,121 @@ def failure(site: abi.CheckSite, address: int) -> BaseException:
     return site.op.error(message) if message else site.op.error()
 
 
-def _without_own_frames(error: Exception) -> Exception:
+def _locate(spans: Spans, error: BaseException) -> None:
+    """Puts the user's frames in the place of our own."""
     traceback = error.__traceback__
     while traceback is not None and is_own_file(traceback.tb_frame.f_code.co_filename):
         traceback = traceback.tb_next
-    return error.with_traceback(traceback)
+    located(error.with_traceback(traceback), spans)
+
+
+# Tables
+
+
+def _describe(core: Core, site: abi.HostSite, memory: Memory) -> int:
+    op, slots = site.op, site.layout.inputs
+    if _is_direct(site):
+        function, templates, keywords = op.function, (*op.arguments, *op.keywords.values()), tuple(op.keywords)
+    else:
+        function, templates, keywords = partial(_invoke, op), tuple(map(Operand, range(len(slots)))), ()
+    arguments = [
+        memory.box(site.inputs[item.position], slots[item.position], python=item.python)
+        if isinstance(item, Operand)
+        else memory.constant_box(item)
+        for item in templates
+    ]
+    symbols = dict(zip(site.symbols, site.layout.symbols, strict=True))
+    outputs = [_output(*pair, symbols, memory) for pair in zip(site.outputs, site.layout.outputs, strict=True)]
+    table = record(
+        SITE,
+        function=memory.keep(function),
+        arguments=memory.table(arguments),
+        length=len(arguments),
+        positional=len(arguments) - len(keywords),
+        keywords=memory.keep(keywords) if keywords else 0,
+        outputs=memory.table(filter(None, outputs)),
+        results=len(outputs) if all(outputs) else ONLY_IN_PYTHON,
+        unpacks=op.unpacks,
+        accept=memory.keep(partial(_accept, core, site)),
+        locate=memory.keep(partial(_locate, site.spans)),
+    )
+    return memory.words(table)
+
+
+def _is_direct(site: abi.HostSite) -> bool:
+    """Whether each argument is a constant or an input of its own, so that no Python need put them together."""
+    templates = (*site.op.arguments, *site.op.keywords.values())
+    operands = [item for item in templates if isinstance(item, Operand)]
+    numbers = [site.inputs[operand.position] for operand in operands if operand.python]
+    return (
+        all(isinstance(item, Operand) or _is_constant(item) for item in templates)
+        and len({operand.position for operand in operands}) == len(operands)
+        and all(isinstance(number, Tensor) and not number.shape and number.dtype in PYTHON_TYPES for number in numbers)
+    )
+
+
+def _is_constant(template: Any) -> bool:
+    if type(template) is slice:
+        template = template.start, template.stop, template.step
+    if type(template) is tuple:
+        return all(map(_is_constant, template))
+    return type(template) not in (Operand, list, dict)
+
+
+def _invoke(op: Call, *inputs: Any) -> Any:
+    return op.invoke(inputs)
+
+
+def _output(type_: Type, slot: int, symbols: dict[Symbol, int], memory: Memory) -> list[int] | None:
+    """The `OUTPUT`, if one can describe the type. `symbols` has the slot of each so far, and gains the type's own."""
+    if isinstance(type_, Opaque):
+        return record(OUTPUT, expected=Expected.OBJECT, slot=slot)
+    dtype, shape = type_.dtype, type_.shape
+    if type_ == Tensor(dtype):
+        kinds = {"kind": id(dtype.type), "python": id(PYTHON_TYPES.get(dtype, dtype.type))}
+        return record(OUTPUT, expected=Expected.SCALAR, slot=slot, size=dtype.itemsize, **kinds)
+    extents = [_extent(extent, slot + 2 + axis, symbols) for axis, extent in enumerate(shape)]
+    flags = _contiguity(type_, symbols) if isinstance(type_, Ref) else C_CONTIGUOUS
+    if flags is None or not all(extents):
+        return None
+    fields = {"kind": memory.keep(dtype), "size": len(shape), "extents": memory.table(filter(None, extents))}
+    return record(OUTPUT, expected=Expected.ARRAY, slot=slot, flags=flags, **fields)
+
+
+def _extent(extent: Dim, slot: int, symbols: dict[Symbol, int]) -> list[int] | None:
+    if isinstance(extent, int):
+        return record(SIZE, low=extent, high=extent, slot=NO_SLOT)
+    if not isinstance(extent, Symbol) or symbols.get(extent) == NO_SLOT:
+        return None
+    defines = extent not in symbols
+    return record(SIZE, high=LARGEST_EXTENT, slot=symbols.setdefault(extent, slot), defines=defines)
+
+
+def _contiguity(type_: Ref, symbols: dict[Symbol, int]) -> int | None:
+    """The flags that show an array to have the type's strides, or None if there are no such flags."""
+    axes = range(len(type_.shape))
+    for flag, order in ((C_CONTIGUOUS, axes), (F_CONTIGUOUS, axes[::-1])):
+        if type_.strides == dense_strides(type_.shape, order):
+            return flag
+    free = {stride for stride in type_.strides if isinstance(stride, Symbol) and stride not in symbols}
+    symbols.update(dict.fromkeys(free, NO_SLOT))  # Slots hold strides in bytes.
+    return 0 if len(free) == len(axes) else None
+
+
+# Results that are not plainly as declared
+
+
+def _accept(core: Core, site: abi.HostSite, call: int, address: int, returned: Any, *arguments: Any) -> None:
+    op, layout = site.op, site.layout
+    slots = (c_int64 * layout.size).from_address(address)
+    known: Known = {symbol: slots[slot] for symbol, slot in zip(site.symbols, layout.symbols, strict=True)}
+    for start, type_, value in zip(layout.outputs, site.outputs, returned if op.unpacks else [returned], strict=True):
+        match type_:
+            case Opaque():
+                slots[start] = core.own(call, value, 0)
+            case Tensor(dtype, ()):
+                scalar_at(slots, start, dtype)[0] = conform_scalar(op, dtype, value)
+            case Tensor() | Ref():
+                result = conform_array(op, type_, value, arguments, known)
+                ref = [data_address(result), core.own(call, result, result.nbytes), *result.shape, *result.strides]
+                slots[start : start + len(ref)] = ref

@@ -16,14 +16,14 @@ from clearwing.symbolic.expr import INT64_MAX, INT64_MIN
 Array: TypeAlias = np.ndarray[Any, Any]
 Known: TypeAlias = dict[Symbol, int]
 
-_PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+PYTHON_TYPES: dict[DType, type] = {np.dtype(kind): kind for kind in (bool, int, float, complex)}
 
 
 def conform_scalar(op: Call, dtype: DType, value: Any) -> Any:
     """The value, if an array of `dtype` takes it exactly."""
     if type(value) is int and dtype == INT64 and not INT64_MIN <= value <= INT64_MAX:
         raise (IntegerOverflow if op.early else OverflowError)(f"`{_name(op)}` returned an integer beyond 64 bits")
-    if _PYTHON_SCALARS.get(type(value)) is dtype.type:
+    if PYTHON_TYPES.get(dtype) is type(value):
         return value
     if (isinstance(value, np.generic) or (type(value) is np.ndarray and not value.ndim)) and value.dtype == dtype:
         return value

@@ -18,7 +18,7 @@ from clearwing.runtime import blas, generators
 from clearwing.runtime.cores import usable_cores
 from clearwing.runtime.dsl import Function
 from clearwing.runtime.modules import RuntimeModule
-from clearwing.runtime.native import arrays, calls, draws, memory, pool, products
+from clearwing.runtime.native import arrays, calls, draws, host, memory, pool, products
 from clearwing.support.locks import COMPILER_LOCK
 
 
@@ -82,6 +82,7 @@ POOL = RuntimeModule("pool", pool.EXPORTS)
 _STARTS = {
     CORE: _start_core,
     POOL: _start_pool,
+    RuntimeModule("host", host.EXPORTS): lambda symbols: None,
     RuntimeModule("blas", products.EXPORTS, products.HOT): _start_blas,
     RuntimeModule("draws", draws.EXPORTS, draws.HOT): _start_draws,
 }

@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clearwing.backends.llvm.abi import SLOT_BYTES
-from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type
+from clearwing.ir.types import DType
 from clearwing.runtime import loader
-from clearwing.runtime.native import arrays, calls, memory
+from clearwing.runtime.native import arrays, boxes, calls, memory
 
 Slots: TypeAlias = "ctypes.Array[c_int64]"
 
@@ -29,8 +29,7 @@ class Core:
     run: Callable[[int, int, Slots], int]
     end: Callable[[int], None]
     wrap: Callable[[int, object, int], int]
-    array: Callable[[int, int, DType, int, bool], Any]
-    unwrap: Callable[[int], Any]
+    box: Callable[[int, Slots], Any]
 
     @staticmethod
     def load(cache: bool) -> Core:
@@ -40,21 +39,8 @@ class Core:
             bind(calls.cw_run, c_int32, c_int64, c_int64, c_void_p),
             bind(calls.cw_end, None, c_int64),
             bind(memory.cw_wrap, c_int64, c_int64, py_object, c_int64),
-            bind(arrays.cw_array, py_object, c_int64, c_int64, py_object, c_int64, c_int64),
-            bind(arrays.cw_object, py_object, c_int64),
+            bind(boxes.cw_box, py_object, c_int64, c_void_p),
         )
-
-    def reader(self, slots: Slots, start: int, type_: Type, *, same: bool = True) -> Callable[[int], Any]:
-        """A function from a call to the value that starts at a slot. Without `same`, an array is always new."""
-        match type_:
-            case Opaque():
-                return lambda call: self.unwrap(slots[start])
-            case Tensor(dtype, ()):
-                cell = scalar_at(slots, start, dtype)
-                return lambda call: cell[0]
-            case Tensor(dtype, shape) | Ref(dtype, shape):
-                address = ctypes.addressof(slots) + start * SLOT_BYTES
-                return lambda call: self.array(call, address, dtype, len(shape), same)
 
     def own(self, call: int, value: object, size: int) -> int:
         """An owner of an object that holds about `size` bytes."""

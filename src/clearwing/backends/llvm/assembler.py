@@ -56,7 +56,7 @@ class Value:
         return llvm_type(self.dtype, self.lanes)
 
     def __str__(self) -> str:
-        return f"{llvm_type(self.dtype, self.lanes)} {self.text}"
+        return f"{self.type} {self.text}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -223,8 +223,7 @@ class Function:
 
     def assign(self, instruction: str) -> str:
         """The name of an instruction's result, for types that no dtype describes."""
-        self._count += 1
-        name = f"%v{self._count}"
+        name = "%" + self.fresh()
         self.do(f"{name} = {instruction}")
         return name
 

@@ -13,8 +13,9 @@ from numpy._core.umath import _extobj_contextvar as ERRSTATE
 from clearwing.capture.boundary.sources import MISSING, item_of
 from clearwing.runtime import loader
 from clearwing.runtime.entry.machine import ENTRY, clearwing_entry
-from clearwing.runtime.entry.plans import Memory, Plan, record
+from clearwing.runtime.entry.plans import Plan
 from clearwing.runtime.entry.tables import STATE
+from clearwing.runtime.records import Memory, record
 from clearwing.support.errors import GuardFailed, Rerun
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import OVERRIDES, Options

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from clearwing.runtime.dsl import (
     BOOL,
-    I8,
     I32,
     I64,
     PTR,
@@ -14,66 +13,50 @@ from clearwing.runtime.dsl import (
     count,
     function,
     otherwise,
+    require,
     return_,
     select,
     stack,
     when,
 )
-from clearwing.runtime.entry import objects
-from clearwing.runtime.entry.objects import DTYPE, OBJECTS, items_of, type_of
-from clearwing.runtime.entry.tables import LAYOUT, NO_SLOT, SIZE
-from clearwing.runtime.native.arrays import ARRAY
-
-WORDS = Pointer(I64)
-
-
-def _require(condition: Value) -> None:
-    with when(~condition):
-        return_(False)
+from clearwing.runtime.entry.tables import LAYOUT
+from clearwing.runtime.native import objects
+from clearwing.runtime.native.arrays import ALIGNED, ARRAY, SIZE, WRITEABLE, fits_size
+from clearwing.runtime.native.objects import DTYPE, OBJECTS, WORDS, items_of, type_of
 
 
 def _magnitude(value: Value) -> Value:
     return select(value < 0, -value, value)
 
 
-@function(BOOL, Pointer(SIZE), I64, WORDS)
-def fits_size(size: Value, value: Value, frame: Value) -> Value | bool:
-    _require((value >= size.low) & (value <= size.high))
-    with when(size.defines != 0):
-        frame[size.slot] = value
-    with when(size.slot != NO_SLOT):
-        return_(frame[size.slot] == value)
-    return True
-
-
 @function(BOOL, PTR, Pointer(SIZE), WORDS)
 def fits_integer(item: Value, size: Value, frame: Value) -> Value:
-    _require(type_of(item) == objects.INT_TYPE)
+    require(type_of(item) == objects.INT_TYPE)
     overflow = stack(I32)
     value = objects.as_int64(item, overflow)
-    _require(overflow.load() == 0)
+    require(overflow.load() == 0)
     return fits_size(size, value, frame)
 
 
 @function(BOOL, PTR, Pointer(LAYOUT), WORDS)
 def fits_layout(item: Value, layout: Value, frame: Value) -> bool:
-    _require(type_of(item) == layout.kind)
+    require(type_of(item) == layout.kind)
     array = item.to(ARRAY)
-    flags = array.flags.to(I64) & (objects.ALIGNED | objects.WRITEABLE)
-    _require((array.rank.to(I64) == layout.rank) & (flags == layout.flags))
+    flags = array.flags.to(I64) & (ALIGNED | WRITEABLE)
+    require((array.rank.to(I64) == layout.rank) & (flags == layout.flags))
     with when(array.descr != layout.dtype):
         big_endian = [dtype.to(Pointer(DTYPE)).byte_order == ord(">") for dtype in (array.descr, layout.dtype)]
-        _require((type_of(array.descr) == type_of(layout.dtype)) & (big_endian[0] == big_endian[1]))
+        require((type_of(array.descr) == type_of(layout.dtype)) & (big_endian[0] == big_endian[1]))
     for axis in count(layout.rank):
-        _require(fits_size(layout.extents[axis], array.extents[axis], frame))
+        require(fits_size(layout.extents[axis], array.extents[axis], frame))
     packed, reach = Variable(layout.itemsize), Variable(0)
     for position in count(layout.steps):
         expected = layout.strides[position]
         stride, extent = array.strides[expected.axis], array.extents[expected.axis]
-        _require((stride == packed) == (expected.packed != 0))
+        require((stride == packed) == (expected.packed != 0))
         with when(expected.packed == 0):
-            _require((stride % layout.itemsize == 0) & fits_size(expected.size, stride // layout.itemsize, frame))
-            _require((layout.nested == 0) | (stride == 0) | (_magnitude(stride) > reach))
+            require((stride % layout.itemsize == 0) & fits_size(expected.size, stride // layout.itemsize, frame))
+            require((layout.nested == 0) | (stride == 0) | (_magnitude(stride) > reach))
         packed.set(stride * extent)
         reach.set(reach + _magnitude(stride) * (extent - 1))
     return True
@@ -83,7 +66,7 @@ def fits_layout(item: Value, layout: Value, frame: Value) -> bool:
 def equals(item: Value, expected: Value) -> Value:
     with when(item == expected):
         return_(True)
-    _require(type_of(item) == type_of(expected))
+    require(type_of(item) == type_of(expected))
     return objects.compare(item, expected, objects.EQUAL) == 1
 
 
@@ -96,13 +79,13 @@ def satisfies(item: Value, predicate: Value) -> Value:
 
 @function(BOOL, PTR, PTR)
 def has_very_keys(item: Value, keys: Value) -> bool:
-    _require(type_of(item) == objects.DICT_TYPE)
-    _require(objects.length(item) == objects.size_of(keys))
+    require(type_of(item) == objects.DICT_TYPE)
+    require(objects.length(item) == objects.size_of(keys))
     position, key = stack(I64), stack(PTR)
     position.store(0)
     for index in count(objects.size_of(keys)):
         objects.next_in_dict(item, position, key, None)
-        _require(key.load() == items_of(keys)[index])
+        require(key.load() == items_of(keys)[index])
     return True
 
 
@@ -110,7 +93,7 @@ def has_very_keys(item: Value, keys: Value) -> bool:
 def are_distinct(registers: Value, listed: Value, length: Value) -> bool:
     for first in count(length):
         for second in count(first):
-            _require(registers[listed[first]] != registers[listed[second]])
+            require(registers[listed[first]] != registers[listed[second]])
     return True
 
 
@@ -134,10 +117,5 @@ def lies_apart(item: Value, registers: Value, listed: Value, length: Value) -> b
     low, high = _bounds(item)
     for index in count(length):
         other_low, other_high = _bounds(registers[listed[index]])
-        _require((high <= other_low) | (other_high <= low))
+        require((high <= other_low) | (other_high <= low))
     return True
-
-
-def copy_bytes(target: Value, source: Value, length: Value) -> None:
-    for index in count(length):
-        target.to(Pointer(I8))[index] = source[index]

@@ -11,7 +11,6 @@ from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.target import Effort
 from clearwing.runtime.dsl import (
     BOOL,
-    F64,
     I32,
     I64,
     PTR,
@@ -22,7 +21,6 @@ from clearwing.runtime.dsl import (
     break_,
     call_pointer,
     count,
-    emit,
     function,
     otherwise,
     return_,
@@ -30,13 +28,14 @@ from clearwing.runtime.dsl import (
     stack,
     when,
 )
-from clearwing.runtime.entry import guards, objects
-from clearwing.runtime.entry.guards import WORDS
-from clearwing.runtime.entry.objects import LIST, OBJECTS, PAYLOAD, items_of, retained, size_of, type_of
-from clearwing.runtime.entry.tables import LAYOUT, PLAN, SIZE, STATE, STEP, Op
+from clearwing.runtime.entry import guards
+from clearwing.runtime.entry.tables import LAYOUT, PLAN, STATE, STEP, Op
 from clearwing.runtime.modules import RuntimeModule
-from clearwing.runtime.native.arrays import ARRAY, cw_array, cw_object
+from clearwing.runtime.native import objects, system
+from clearwing.runtime.native.arrays import ARRAY, SIZE
+from clearwing.runtime.native.boxes import cw_box
 from clearwing.runtime.native.calls import cw_begin, cw_end, cw_run, cw_run_briefly
+from clearwing.runtime.native.objects import LIST, OBJECTS, PAYLOAD, WORDS, items_of, retained, size_of, type_of
 
 NO_MATCH = 1
 """What `try_plan` gives in place of an object when the plan does not suit the call."""
@@ -86,19 +85,12 @@ def make_tuple(registers: Value, listed: Value, length: Value) -> Value:
     return made
 
 
-@function(PTR, PTR, PTR, I64)
-def make_scalar(kind: Value, data: Value, length: Value) -> Value:
-    made = objects.new_instance(kind, 0)
-    guards.copy_bytes(made.advance(PAYLOAD), data, select(made.is_null, 0, length))
-    return made
-
-
 class _Machine:
     """Writes the code of the steps of one plan. A rule gives a new object, or whether to go on."""
 
     def __init__(self, state: Value, plan: Value, arguments: Value, given: Value) -> None:
         self.state, self.plan, self.given = state, plan, given
-        self.registers, self.frame = _words(plan.registers).to(OBJECTS), _words(plan.slots)
+        self.registers, self.frame = stack(PTR, plan.registers), stack(I64, plan.slots)
         self.filled = Variable(given)
         for index in count(given):
             self.registers[index] = arguments[index]
@@ -135,6 +127,9 @@ class _Machine:
             frame[number] = subject.to(ARRAY).data.to(I64)
             frame[number + 1] = subject.to(I64) + abi.BORROWED
 
+        def pass_scalar() -> None:
+            system.memcpy(frame.advance(number), subject.advance(PAYLOAD), pointer.to(I64))
+
         def has_bits() -> Value:
             return _both(
                 type_of(subject) == objects.FLOAT_TYPE, lambda: subject.advance(PAYLOAD).to(WORDS).load() == number
@@ -163,26 +158,17 @@ class _Machine:
             Op.APART: lambda: guards.lies_apart(subject, registers, pointer, number),
             Op.PASS_ARRAY: pass_array,
             Op.PASS_OBJECT: lambda: frame.advance(number).store(subject.to(I64) + abi.BORROWED),
-            Op.PASS_SCALAR: lambda: guards.copy_bytes(frame.advance(number), subject.advance(PAYLOAD), pointer.to(I64)),
+            Op.PASS_SCALAR: pass_scalar,
         }
 
-    def result_rules(self, call: Value, step: Value) -> dict[Op, Callable[[], Operand]]:
-        slots, number, pointer = self.frame.advance(step.subject), step.number, step.pointer
+    def result_rules(self, step: Value) -> dict[Op, Callable[[], Operand]]:
+        number, pointer = step.number, step.pointer
         return {
             Op.CONSTANT: lambda: retained(pointer),
-            Op.BOX_ARRAY: lambda: cw_array(call, slots, pointer, number >> 1, number & 1),
-            Op.BOX_OBJECT: lambda: cw_object(slots.to(OBJECTS).load()),
-            Op.BOX_NUMPY: lambda: make_scalar(pointer, slots, number),
-            Op.BOX_BOOL: lambda: retained(items_of(pointer)[(slots.to(PTR).load() != 0).to(I64)]),
-            Op.BOX_INTEGER: lambda: objects.new_int(slots.load()),
-            Op.BOX_FLOAT: lambda: objects.new_float(slots.to(Pointer(F64)).load()),
+            Op.BOX: lambda: cw_box(pointer, self.frame),
             Op.TUPLE: lambda: make_tuple(self.registers, pointer, number),
             Op.APPLY: lambda: objects.call_with(pointer, self.registers[step.subject]),
         }
-
-
-def _words(length: Value) -> Value:
-    return emit(WORDS, f"alloca i64, i64 {length.text}, align 16")
 
 
 def _both(first: Value, second: Callable[[], Value]) -> Value:
@@ -217,7 +203,7 @@ def try_plan(state: Value, plan: Value, arguments: Value, keywords: Value) -> Va
         with when(~call.is_null):
             run = select(plan.is_brief != 0, cw_run_briefly, cw_run)
             with when(call_pointer(run, I32, call, plan.main, machine.frame) == 0):
-                boxed = machine.follow(plan.before, plan.length, lambda step: machine.result_rules(call, step))
+                boxed = machine.follow(plan.before, plan.length, machine.result_rules)
                 with when(boxed):
                     result.set(retained(machine.registers[plan.result]))
             cw_end(call)

@@ -4,49 +4,23 @@ from __future__ import annotations
 
 import struct
 import sys
-from array import array
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, assert_never
-
-import numpy as np
 
 from clearwing.backends.llvm.abi import Signature
 from clearwing.capture.boundary import Captured, guards, results, sources
 from clearwing.capture.boundary.layouts import Layout, Size
 from clearwing.ir.graph import Graph
 from clearwing.ir.ops import Loop
-from clearwing.ir.types import Opaque, Ref, Tensor
-from clearwing.runtime.dsl import Struct
-from clearwing.runtime.entry.objects import ALIGNED, WRITEABLE
-from clearwing.runtime.entry.tables import LAYOUT, NO_SLOT, PLAN, SIZE, STEP, STRIDE, Op
+from clearwing.ir.types import Ref, Tensor
+from clearwing.runtime.entry.tables import LAYOUT, PLAN, STEP, STRIDE, Op
 from clearwing.runtime.executable import Executable
+from clearwing.runtime.native.arrays import ALIGNED, NO_SLOT, SIZE, WRITEABLE
+from clearwing.runtime.records import Memory, record
 from clearwing.symbolic import Symbol, interval
 
 _TINY = 2**15  # Elements, in all the tensors of a graph.
-_NUMPY_BOOLS, _PYTHON_BOOLS = (np.False_, np.True_), (False, True)
-
-
-class Memory:
-    """Words and Python objects that native code refers to by address, and that live as long as this does."""
-
-    def __init__(self) -> None:
-        self.kept: list[Any] = []
-
-    def keep(self, item: Any) -> int:
-        self.kept.append(item)
-        return id(item)
-
-    def words(self, words: Iterable[int]) -> int:
-        self.kept.append(array("q", words))
-        address: int = self.kept[-1].buffer_info()[0]
-        return address
-
-
-def record(layout: Struct, **fields: int) -> list[int]:
-    """The words of a struct, whose other fields are 0."""
-    assert fields.keys() <= layout.fields.keys()
-    return [fields.get(name, 0) for name in layout.fields]
 
 
 class Plan(Memory):
@@ -93,7 +67,7 @@ class Plan(Memory):
             registers=writer.registers + 1,
             slots=writer.slots + 1,
             handler=self.keep(handler),
-            steps=self.words(word for step in writer.steps for word in step),
+            steps=self.table(writer.steps),
             length=len(writer.steps),
             **fields,
         )
@@ -195,7 +169,7 @@ class _GuardWriter:
 
     def _layout(self, kind: type, layout: Layout) -> int:
         words = self.memory.words
-        extents = [word for size in layout.shape for word in self._size(size)]
+        extents = [self._size(size) for size in layout.shape]
         strides = [
             record(STRIDE, axis=axis, packed=size is None, size=0 if size is None else words(self._size(size)))
             for axis, size in layout.steps
@@ -208,9 +182,9 @@ class _GuardWriter:
             flags=ALIGNED | WRITEABLE * layout.writeable,
             nested=layout.nested,
             rank=len(layout.shape),
-            extents=words(extents),
+            extents=self.memory.table(extents),
             steps=len(strides),
-            strides=words(word for stride in strides for word in stride),
+            strides=self.memory.table(strides),
         )
         return words(fields)
 
@@ -257,17 +231,8 @@ class _CallWriter(_GuardWriter):
 
     def _box(self, position: int, as_python: bool = False) -> int:
         type_, slot = self.signature.outputs[position], self.signature.layout.outputs[position]
-        keep = self.memory.keep
-        match type_:
-            case Opaque():
-                return self.make(Op.BOX_OBJECT, slot)
-            case Ref(dtype, shape):
-                return self.make(Op.BOX_ARRAY, slot, 2 * len(shape) + (position in self.existing), keep(dtype))
-            case Tensor(dtype) if dtype.kind == "b":
-                return self.make(Op.BOX_BOOL, slot, pointer=keep(_PYTHON_BOOLS if as_python else _NUMPY_BOOLS))
-            case Tensor(dtype) if as_python and dtype.kind != "c":
-                return self.make(Op.BOX_FLOAT if dtype.kind == "f" else Op.BOX_INTEGER, slot)
-        return self.make(Op.BOX_NUMPY, slot, type_.dtype.itemsize, keep(complex if as_python else type_.dtype.type))
+        box = self.memory.box(type_, slot, python=as_python, same=position in self.existing)
+        return self.make(Op.BOX, pointer=self.memory.words(box))
 
 
 def _is_tiny(graph: Graph) -> bool:

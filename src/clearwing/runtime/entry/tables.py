@@ -9,10 +9,11 @@ from __future__ import annotations
 from enum import IntEnum, auto
 
 from clearwing.runtime.dsl import I64, PTR, Pointer, Struct
+from clearwing.runtime.native.arrays import SIZE
 
 
 class Op(IntEnum):
-    """What a step does with `subject`, which is a register unless the comment says that it is a frame slot."""
+    """What a step does with `subject`, which is a register."""
 
     # Sources.
     CONSTANT = auto()  # `pointer`.
@@ -40,22 +41,13 @@ class Op(IntEnum):
     PASS_OBJECT = auto()
     PASS_SCALAR = auto()  # `pointer` is how many bytes it has.
 
-    # Results. The first six read the frame slot `subject`.
-    BOX_ARRAY = auto()  # Of the dtype `pointer`. `number` is twice the rank, plus 1 if it may exist already.
-    BOX_OBJECT = auto()
-    BOX_NUMPY = auto()  # A scalar of the type `pointer`, which has `number` bytes.
-    BOX_BOOL = auto()  # An item of the pair `pointer`.
-    BOX_INTEGER = auto()
-    BOX_FLOAT = auto()
+    # Results.
+    BOX = auto()  # Of a value in the frame, by the `BOX` at `pointer`.
     TUPLE = auto()  # Of the `number` registers listed at `pointer`.
     APPLY = auto()  # `pointer(subject)`.
 
 
 STEP = Struct(op=I64, subject=I64, number=I64, pointer=PTR)
-
-NO_SLOT = -1
-SIZE = Struct(low=I64, high=I64, slot=I64, defines=I64)
-"""An integer within bounds. A symbol has a frame `slot`, which the size either `defines` or must equal."""
 
 STRIDE = Struct(axis=I64, packed=I64, size=Pointer(SIZE))
 LAYOUT = Struct(

@@ -24,14 +24,15 @@ from clearwing.runtime.dsl import (
     external,
     function,
     minimum,
+    require,
     return_,
     select,
     stack,
     string,
     when,
 )
-from clearwing.runtime.native import memory, system
-from clearwing.runtime.native.state import BLOCK, CALL
+from clearwing.runtime.native import memory, objects, system
+from clearwing.runtime.native.state import BLOCK
 
 NumpyArray = Struct(
     references=I64,
@@ -50,13 +51,13 @@ NumpyArray = Struct(
 """`PyArrayObject_fields`, which is part of the ABI of NumPy 2."""
 ARRAY = Pointer(NumpyArray)
 
-C_CONTIGUOUS, F_CONTIGUOUS, OWNDATA, WRITEABLE = 0x1, 0x2, 0x4, 0x400
+C_CONTIGUOUS, F_CONTIGUOUS, OWNDATA, ALIGNED, WRITEABLE = 0x1, 0x2, 0x4, 0x100, 0x400
 NPY_UBYTE = 2
 
 NUMPY_API = {
     "PyArray_Type": 2,
     "PyArray_DescrFromType": 45,
-    "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
     "PyArray_NewFromDescr": 94,
     "PyArray_EquivTypes": 182,
     "PyArray_SetBaseObject": 282,
@@ -65,11 +66,16 @@ NUMPY_API = {
 
 PyArray_Type = Global("PyArray_Type", I8, external=True)
 PyArray_DescrFromType = external("PyArray_DescrFromType", PTR, I32)
+PyArray_NewCopy = external("PyArray_NewCopy", PTR, PTR, I32)
 PyArray_NewFromDescr = external("PyArray_NewFromDescr", ARRAY, PTR, PTR, I32, PTR, PTR, PTR, I32, PTR)
 PyArray_EquivTypes = external("PyArray_EquivTypes", I8, PTR, PTR)
 PyArray_SetBaseObject = external("PyArray_SetBaseObject", I32, PTR, PTR)
 
 FullRef = Struct(data=PTR, owner=BLOCK, extents=Array(I64, 1))
+
+NO_SLOT = -1
+SIZE = Struct(low=I64, high=I64, slot=I64, defines=I64)
+"""An integer within bounds. A symbol has a `slot`, which the size either `defines` or must equal."""
 
 _handler = Global(
     "memory_handler",
@@ -138,12 +144,20 @@ def object_of(owner: Value) -> Value:
 
 
 @function(PTR, BLOCK)
-def cw_object(owner: Value) -> Value:
+def object_or_none(owner: Value) -> Value:
     """A new reference to the object of an owner. A null owner, which was never bound, gives `None`."""
     found = object_of(owner)
-    result = select(found.is_null, Global("_Py_NoneStruct", I8, external=True), found)
-    system.Py_IncRef(result)
-    return result
+    return objects.retained(select(found.is_null, objects.NONE, found))
+
+
+@function(BOOL, Pointer(SIZE), I64, Pointer(I64))
+def fits_size(size: Value, value: Value, slots: Value) -> bool:
+    require((value >= size.low) & (value <= size.high))
+    with when(size.defines != 0):
+        slots[size.slot] = value
+    with when(size.slot != NO_SLOT):
+        return_(slots[size.slot] == value)
+    return True
 
 
 @function(BOOL, ARRAY, Pointer(FullRef), PTR, I64)
@@ -180,8 +194,8 @@ def _array_of_bytes(block: Value) -> Value:
     return array
 
 
-@function(PTR, CALL, Pointer(FullRef), PTR, I64, I64)
-def cw_array(call: Value, ref: Value, descr: Value, rank: Value, same: Value) -> None:
+@function(PTR, Pointer(FullRef), PTR, I64, I64)
+def array_of(ref: Value, descr: Value, rank: Value, same: Value) -> None:
     """A new reference to an array, or null with an exception set.
 
     With `same`, a ref that is the whole of an existing array gives that array rather than a view of it.

@@ -24,7 +24,7 @@ from clearwing.runtime.dsl import (
     stack,
     when,
 )
-from clearwing.runtime.native import arrays, draws, memory, system
+from clearwing.runtime.native import arrays, boxes, draws, memory, objects, system
 from clearwing.runtime.native.state import CALL, Call, Event
 
 SIGNAL_INTERVAL = 100 * system.MILLISECOND
@@ -68,22 +68,19 @@ def _enter_python(call: Value) -> None:
     draws.end_lease(call)
 
 
-@function(I32, CALL, I64, I64, PTR)
-def _notify(call: Value, event: Value, subject: Value, slots: Value) -> Value:
-    """Calls the handler, and fails if that raises."""
-    numbers = (call.to(I64), event, subject, slots.to(I64))
-    arguments, complete, result = stack(PTR, len(numbers)), Variable(True), Variable(None)
+@function(VOID, CALL)
+def _raise_failure(call: Value) -> None:
+    """Has the handler set the exception for the call's failure."""
+    numbers = (call.failure.event, call.failure.subject, call.failure.details.to(I64))
+    arguments, complete = stack(PTR, len(numbers)), Variable(True)
     for position, number in enumerate(numbers):
         arguments[position] = system.PyLong_FromLongLong(number)
         complete.set(complete & ~arguments[position].is_null)
     with when(complete):
-        result.set(system.PyObject_Vectorcall(call.handler, arguments, len(numbers), None))
+        system.PyObject_Vectorcall(objects.items_of(call.handler)[0], arguments, len(numbers), None)
     for index in count(len(numbers)):
         system.Py_DecRef(arguments[index])
-    system.Py_DecRef(result)
-    with when(result.is_null):
-        call.failure.event = Event.EXCEPTION
-    return result.is_null.to(I32)
+    call.failure.event = Event.EXCEPTION
 
 
 @function(I32, CALL, PTR, PTR)
@@ -103,9 +100,8 @@ def cw_run_briefly(call: Value, main: Value, frame: Value) -> Value:
 
 
 def _conclude(call: Value, status: Value) -> Value:
-    failure = call.failure
-    with when((status != 0) & (failure.event != Event.EXCEPTION)):
-        _notify(call, failure.event, failure.subject, failure.details)
+    with when((status != 0) & (call.failure.event != Event.EXCEPTION)):
+        _raise_failure(call)
     return status
 
 
@@ -116,15 +112,13 @@ def cw_fail(call: Value, site: Value, scalars: Value, details: Value) -> None:
     system.memcpy(call.failure.details, details, size)
 
 
-@function(I32, CALL, I64, PTR)
-def cw_host(call: Value, site: Value, slots: Value) -> Value:
+@function(VOID, CALL)
+def cw_enter_python(call: Value) -> None:
+    """Takes the GIL for a host call."""
     _enter_python(call)
     memory.drop_dead(call)
     with when(memory.cache.bytes > CACHED_DURING_HOST_CALLS):
         memory.cw_trim(CACHED_DURING_HOST_CALLS)
-    status = _notify(call, Event.HOST_CALL, site, slots)
-    system.PyEval_SaveThread()
-    return status
 
 
 @function(I32, CALL)
@@ -149,8 +143,8 @@ def cw_poll(call: Value) -> Value:
 
 
 EXPORTS = (
-    *(cw_begin, cw_run, cw_run_briefly, cw_end, cw_fail, cw_host, cw_poll),
-    *(arrays.cw_start, arrays.cw_array, arrays.cw_object),
+    *(cw_begin, cw_run, cw_run_briefly, cw_end, cw_fail, cw_enter_python, cw_poll),
+    *(arrays.cw_start, boxes.cw_box),
     *(memory.cw_allocate, memory.cw_allocate_zeroed, memory.cw_wrap, memory.cw_retain, memory.cw_release),
     *(memory.cw_release_all, memory.cw_trim, memory.cw_memory_usage),
 )

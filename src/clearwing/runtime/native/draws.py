@@ -36,7 +36,7 @@ from clearwing.runtime.dsl import (
     string,
     when,
 )
-from clearwing.runtime.native import arrays, memory, system
+from clearwing.runtime.native import arrays, memory, objects, system
 from clearwing.runtime.native.state import BLOCK, CALL, Event
 
 LARGEST_RATE = 1e18  # NumPy refuses a Poisson rate that is close to the largest integer.
@@ -51,7 +51,6 @@ Library = Struct(
     functions=Array(PTR, len(abi.DISTRIBUTIONS)),
 )
 _library = Global("random_library", Library)
-_Object = Struct(references=I64, kind=PTR)
 Bits = Struct(state=PTR, next_uint64=PTR, next_uint32=PTR, next_double=PTR)
 LegacyState = Struct(bits=Pointer(Bits), has_spare=I32, spare=F64)
 LEGACY = Pointer(LegacyState)
@@ -189,7 +188,7 @@ def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, l
     generator = arrays.object_of(owner)
     with when(generator.is_null | (length == 0) | (length > abi.MOST_DRAWS)):
         return_(abi.DECLINED)
-    kind = generator.to(Pointer(_Object)).kind
+    kind = objects.type_of(generator)
     with when((kind == _library.standard_type) & (distribution == abi.DISTRIBUTIONS.index("uniform")) & (length < 0)):
         return_(_standard_uniform(call, generator, parameters, output))
     is_legacy = kind == _library.legacy_type

@@ -14,10 +14,9 @@ class Event(IntEnum):
     """Why compiled code stopped."""
 
     NOTHING = 0
-    HOST_CALL = 1
-    FAILED_CHECK = 2
-    OUT_OF_MEMORY = 3
-    EXCEPTION = 4  # It is already set in the calling thread.
+    FAILED_CHECK = 1
+    OUT_OF_MEMORY = 2
+    EXCEPTION = 3  # It is already set in the calling thread.
 
 
 Block = Struct()
