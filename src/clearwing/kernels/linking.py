@@ -108,7 +108,6 @@ def _call(context: Context, callee: Specialisation, arguments: Sequence[Any]) ->
     held = [*outside, *arguments]
     for position in callee.written:
         natively(held[position].require_writeable)
-        context.before_write(held[position].ref)
     pairs = zip(held, body.parameters, strict=True)
     inputs = [value.ref if isinstance(value, Tracer) else natively(as_tensor, value, to.dtype) for value, to in pairs]
     layouts = arriving_dims(inputs, body.parameters, body.symbols)

@@ -64,7 +64,6 @@ class TracedWorker:
     def atomic(self, cell: Tracer, operation: str, *operands: Any) -> Any:
         if operation != "load":
             natively(cell.require_writeable)
-            self.context.before_write(cell.ref)
         values = [natively(as_stored, operand, cell.dtype) for operand in operands]
         if any(value.shape for value in values):
             raise Raised(TypeError("an atomic operation takes numbers, not arrays"))
