@@ -138,6 +138,7 @@ def test_a_jupyter_kernel_with_cells_redefined(tmp_path, monkeypatch, shared_cac
             "def helper(x):\n    return x + 2",
             "print(f(np.ones(3)), f.cache_info().compiles)",
             "print(*joblib.Parallel(2)([joblib.delayed(f)(np.ones(2))]))",
+            "@cw.jit(strict=True)\ndef f(x):\n    return helper(x).prod()\nprint(f(np.ones(3)))",
         ]:
             reply = client.execute_interactive(
                 cell, timeout=120, output_hook=lambda message: printed.append(message["content"].get("text", ""))
@@ -146,7 +147,7 @@ def test_a_jupyter_kernel_with_cells_redefined(tmp_path, monkeypatch, shared_cac
     finally:
         client.stop_channels()
         manager.shutdown_kernel()
-    assert "".join(printed).split() == ["6.0", "9.0", "2", "6.0"]
+    assert "".join(printed).split() == ["6.0", "9.0", "2", "6.0", "27.0"]
 
 
 @pytest.fixture

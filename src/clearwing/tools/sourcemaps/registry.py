@@ -62,7 +62,7 @@ def filter_passes(regex: str) -> list[Pass]:
     """The passes whose names start with a match of `regex`. If there are none, the `ValueError` lists the names."""
     try:
         pattern = re.compile(regex)
-    except re.error as error:
+    except (re.error, TypeError) as error:
         raise ValueError(f"{regex!r} is not a regular expression: {error}") from None
     if found := [candidate for candidate in all_passes() if pattern.match(candidate.name)]:
         return found
