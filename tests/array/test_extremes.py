@@ -81,7 +81,7 @@ def test_a_list_that_is_too_long():
 
 def test_a_range_too_long_to_count():
     def ends(bounds):
-        return np.arange(bounds[0], bounds[1], bounds[2])
+        return np.arange(*bounds), sum(1 for _ in range(bounds[0], bounds[1], bounds[2]))
 
     for bounds in [-(2**62) - 8, 2**62 + 8, 2**62], [2**62 + 8, -(2**62) - 8, 2**62], [5, -9, -(2**63)], [1, 9, 3]:
         ends = check(ends, np.array(bounds))
@@ -143,3 +143,7 @@ def test_the_order_of_a_reshape_that_turns_out_to_be_a_view():
 
     for n in 3, 4, 5:
         reshape = check(reshape, np.ones((n, n + 2)), n + 2, n)
+
+
+def test_a_complex_number_compares_a_double_itself():
+    check(lambda a: (1j == a[0], a[0] == 1j, 1 + 0j != a[1]), FOUR)

@@ -11,6 +11,7 @@ from clearwing.array.registry import lookup
 from clearwing.ir import ops
 from clearwing.support.errors import IntegerOverflow
 from tests.array.harness import Traces, agree, numbers, via
+from tests.oracle import check
 
 INTEGERS = [0, 1, 3, -7, 2**62, -(2**63), 2**53 + 1]
 FLOATS = [0.0, -0.0, 0.5, -2.5, 2.0**53, 1e308, math.inf, -math.inf, math.nan]
@@ -163,3 +164,9 @@ def test_an_exact_sum():
     cases = [[], [-0.0], [0.1] * 10, [1, 2.0**-53, 2.0**-150], [1e100, 1, -1e100, 1e-100], [1e308, 1e308, -1e308]]
     for terms in [*cases, spread, [*spread, *-spread], [math.inf, -math.inf], [math.inf, 1], [math.nan]]:
         agree(via(math.fsum), np.array(terms, float), exact=True)
+
+
+def test_a_power_with_a_modulus():
+    for args in itertools.product([-7, 0, 2**62 + 1], [0, 5, 2**40, -1], [1, 10, 10**9 + 7, 2**61 - 1, -5, 0]):
+        agree(via(pow), *args, modes=(False,))
+    check(lambda n: [pow(3, k, n) + pow(k, 2) + pow(2.0, k) for k in range(n, n + 3)], 1009)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.control import either, for_each
-from clearwing.array.convert import as_array
+from clearwing.array.convert import as_array, as_tensor
 from clearwing.array.registry import NotNative, implements
 from clearwing.array.routines import emit_call
 from clearwing.array.scalars import NumpyScalar, python_scalar
@@ -44,7 +44,7 @@ def rounded_decimally(x: NumpyScalar, places: int) -> Any:
     whole = np.rint(scaled)
     is_false_tie = (abs(scaled - whole) == 0.5) & (error != 0)
     whole = np.where(is_false_tie, np.where(error > 0, np.ceil(scaled), np.floor(scaled)), whole)
-    return python_scalar(np.where(abs(scaled) < 2.0**53, whole / scale, x).read())
+    return python_scalar(as_tensor(np.where(abs(scaled) < 2.0**53, whole / scale, x)))
 
 
 @implements(math.fsum)

@@ -135,7 +135,7 @@ def _register() -> None:
         if operation in _ARITHMETIC:
             implements(method(f"__i{name}__"))(functools.partial(_in_place, operation))
             implements(getattr(operator, f"i{name}"))(getattr(operator, f"i{name}"))
-    for passing in (pow, operator.abs, operator.getitem):
+    for passing in (operator.abs, operator.getitem):
         implements(passing)(passing)
 
 

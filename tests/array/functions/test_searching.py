@@ -74,6 +74,7 @@ def test_sorting(program):
     lambda m, ints: np.take(m, ints, 1, mode="clip"),
     lambda v, w, i: np.take(v, i, out=w),
     lambda m, k, x: np.put(m, k, x),
+    lambda w, m, i: np.put(m, i, w),
     lambda m, i: m.put(i * 9, [1, 2], "wrap"),
     lambda m: np.take_along_axis(m, m.argsort(1), 1),
     lambda m, i: np.take_along_axis(m, i, None),
@@ -104,7 +105,6 @@ def test_picking(program):
 @table(
     lambda v, w: np.searchsorted(v, w, sorter=v.argsort()),
     lambda mask: np.unique(mask, axis=0),
-    lambda w, m, i: np.put(m, i, w),
 )
 def test_other_arguments_go_to_numpy(program):
     check_host_call(program)
@@ -112,6 +112,7 @@ def test_other_arguments_go_to_numpy(program):
 
 @table(
     lambda v, i, n: np.take(v, i + n + 1),
+    lambda v: v.put([1, -1, 99, 0], [5, 6]),
     lambda v: np.digitize(v, [0, 2, 1]),
     lambda u, v, rising: np.interp(v, rising, u),
     lambda n: np.unravel_index(n * n, (n, n)),

@@ -86,6 +86,12 @@ def test_joins(program):
     lambda m: [np.pad(m, (2, 1), mode) for mode in ("edge", "wrap", "reflect", "symmetric")],
     lambda u, k: [np.pad(u, (13, 9 + k), mode) for mode in ("edge", "wrap", "reflect", "symmetric")],
     lambda u: np.pad(u[:1], 3, "reflect"),
+    lambda m: [np.pad(m, (2, 1), mode) for mode in ("maximum", "minimum", "mean", "median", "linear_ramp")],
+    lambda ints: [np.pad(ints, 2, mode, stat_length=((2, 3), (9, 1))) for mode in ("maximum", "mean", "median")],
+    lambda ints, x: np.pad(ints, (3, 2), "linear_ramp", end_values=(x, -9)),
+    lambda single: np.pad(single, 3, "linear_ramp", end_values=((1, 2), (3, 0.1))),
+    lambda pixels: [np.pad(pixels, (1, 3), mode, reflect_type="odd") for mode in ("reflect", "symmetric")],
+    lambda v: np.pad(v, 2, "empty")[2:-2] + 0,
 )
 def test_padding(program):
     check_native(program)
@@ -128,8 +134,7 @@ def test_grids(program):
 
 
 @table(
-    lambda m: np.pad(m, 2, "mean"),
-    lambda m: np.pad(m, 2, "reflect", reflect_type="odd"),
+    lambda m: np.pad(m, 9, "reflect", reflect_type="odd"),
     lambda v: np.insert(v, [1, 3], 0),
     lambda w: np.geomspace(w, 5, 3),
 )

@@ -46,6 +46,8 @@ def test_nans(program):
     lambda v, w: np.cov(v, w, ddof=0),
     lambda z: np.cov(z, rowvar=False, bias=True),
     lambda v: np.cov(v),
+    lambda w, m, i: (np.cov(m, aweights=w), np.cov(m, fweights=i), np.cov(m, None, True, True, 2, i, w)),
+    lambda v, m, gaps: (np.nanmean(gaps, 0, out=v), np.median(m, 0, out=gaps[0]), np.ptp(m, out=None)),
     lambda ints: np.corrcoef(ints),
     lambda v, w: np.corrcoef(v, w),
     lambda gaps, ints: (np.count_nonzero(ints), np.count_nonzero(gaps, 0)),
@@ -152,7 +154,6 @@ def test_numbers(program):
 
 @table(
     lambda gaps: np.nanmean(gaps, 0, None, None, True),
-    lambda w, m: np.cov(m, aweights=w),
     lambda m: np.histogram(m, "auto"),
     lambda ints: np.unwrap(ints, period=4),
 )
@@ -182,3 +183,9 @@ def test_errors(program):
 def test_a_complex_convolution_with_an_infinite_element():
     signal = np.array([1 + 1j, 2, -1j, 0, 3])
     agree(lambda a, v: (np.convolve(a, v), np.correlate(a, v, "same")), signal, np.array([np.inf, 1j]), exact=True)
+
+
+def test_a_weighted_histogram_between_edges():
+    samples = np.array([0.5, 2.5, np.nan, 1.5, 3, -1, 0.25])
+    for weights in np.arange(7) * 40, np.arange(7, dtype="f4") / 4, np.array([np.inf, *range(6)]):
+        agree(lambda a, w: np.histogram(a, [0, 1, 2, 3], weights=w), samples, weights, modes=(False,))

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.convert import as_array, result_type
-from clearwing.array.functions.toolkit import check_equal
+from clearwing.array.convert import as_array, native, result_type
+from clearwing.array.functions.toolkit import check_equal, composite
 from clearwing.array.products import contract
-from clearwing.array.registry import NotNative, implements
+from clearwing.array.registry import NotNative
 from clearwing.array.routines import modelled_on, rehearse
 from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
@@ -31,11 +31,15 @@ class _Term:
     labels: Labels
 
 
-@implements(np.einsum)
-def einsum(*operands: Any, optimize: Any = False) -> Any:
+@composite(np.einsum)
+def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
     subscripts, arrays = _in_letters(operands)
+    if dtype is not None and (optimize or len(arrays) == 1):
+        raise NotNative("`einsum` with a `dtype` is native only for a plain product")
     path = _path(subscripts, arrays, optimize) if optimize else None
-    sample = rehearse(np.einsum, subscripts, *arrays, optimize=path or False)
+    sample = rehearse(
+        np.einsum, subscripts, *arrays, optimize=path or False, **({} if dtype is None else {"dtype": dtype})
+    )
     inputs, result = _parse(subscripts, arrays)
     terms = [_diagonal(array, labels) for array, labels in zip(arrays, inputs, strict=True)]
     if len(terms) == 1 and len(result) == len(terms[0].labels):
@@ -43,7 +47,7 @@ def einsum(*operands: Any, optimize: Any = False) -> Any:
             raise NotNative("whether an optimised `einsum` of one operand is a view depends on the NumPy version")
         view = terms[0].array.transpose([terms[0].labels.index(label) for label in result])
         return view if result else view[()]
-    dtype = result_type(*arrays)
+    dtype = result_type(*arrays) if dtype is None else native(dtype)
     for step in path[1:-1] if path else ():
         chosen = [terms.pop(position) for position in sorted(step, reverse=True)]
         needed = {*result, *(label for term in terms for label in term.labels)}

@@ -8,23 +8,25 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import check
+from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, is_python_number, result_type
 from clearwing.array.functions.grids import linspace
 from clearwing.array.functions.tables import searchsorted
 from clearwing.array.functions.toolkit import check_at_most, choice, conformed, is_sequence, looked_up, replaced, sizes
 from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.routines import emit_call
 from clearwing.array.scalars import python_int
-from clearwing.array.trace import builder
+from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import Traced
-from clearwing.array.tracer import Tracer
-from clearwing.ir.types import INT64
+from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir.types import FLOAT64, INT64, DType, Tensor
 from clearwing.symbolic import Dim, Symbol, at_most, maximum, product
 
 
-def _tally(places: Tracer, weights: Tracer | None, length: Dim) -> Any:
+def _tally(places: Tracer, weights: Tracer | None, length: Dim, dtype: DType = FLOAT64) -> Any:
     """The total weight at each position, for a vector of places that are in range."""
-    totals = call(np.zeros, python_int(length), INT64 if weights is None else float)
-    amounts: Any = np.ones_like(places) if weights is None else weights.astype(float)
+    totals = call(np.zeros, python_int(length), INT64 if weights is None else dtype)
+    amounts: Any = np.ones_like(places) if weights is None else weights.astype(dtype)
     totals.scatter(amounts.read(), [places.read()], "add")
     return totals
 
@@ -106,6 +108,18 @@ def _bins_by_scaling(samples: Any, edges: Any, first: Any, last: Any) -> Any:
     return np.where(inside, guess + 1, 0)
 
 
+def _unless_spoilt(totals: Tracer, samples: Tracer, edges: Tracer, weights: Any) -> Any:
+    """Between given edges NumPy takes differences of a running sum, so an infinite weight spoils later bins."""
+    if not current_trace().is_for_cpu:
+        raise NotNative("a histogram with both weights and edges needs NumPy's own at hand")
+
+    def by_numpy() -> Any:
+        types = [Tensor(part.element, part.dims) for part in (totals, edges)]
+        return new_array(emit_call(np.histogram, [samples, edges], {"weights": weights}, types, unpacks=True)[0])
+
+    return either(np.isfinite(weights).all(), lambda: totals, by_numpy)
+
+
 def _real_samples(a: Any) -> Tracer:
     samples = as_array(a)
     if samples.dtype.kind not in "iuf" or samples.dtype == np.float16:
@@ -117,8 +131,10 @@ def _real_samples(a: Any) -> Tracer:
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> tuple[Any, Any]:
     a = _real_samples(a)
     samples, weights = a.ravel(), _real_weights(weights, a)
-    if isinstance(bins, str) or (weights is not None and (is_sequence(bins) or weights.dtype.kind != "f")):
-        raise NotNative("`histogram` is native for a number of bins or their edges, and weighted for a number")
+    if isinstance(bins, str) or (
+        weights is not None and weights.dtype.kind not in ("iuf" if is_sequence(bins) else "f")
+    ):
+        raise NotNative("`histogram` is native for a number of bins or their edges, with whole weights only for edges")
     if is_sequence(bins):
         edges = _given_edges(bins)
         places = _bins_by_search(samples, edges)
@@ -127,7 +143,10 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         edges = linspace(first, last, count + 1, dtype=result_type(first, last, samples, 1.0))
         check(np.all(edges[:-1] < edges[1:]), ValueError, "Too many bins for data range.")
         places = _bins_by_scaling(samples, edges, first, last)
-    totals = _tally(places, weights, edges.dims[0] + 1)[1:-1].astype(INT64 if weights is None else weights.dtype)
+    dtype = INT64 if weights is None else weights.dtype
+    totals = _tally(places, weights, edges.dims[0] + 1, FLOAT64 if dtype.kind == "f" else dtype)[1:-1].astype(dtype)
+    if is_sequence(bins) and dtype.kind == "f":
+        totals = _unless_spoilt(totals, samples, edges, weights)
     return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
 
 

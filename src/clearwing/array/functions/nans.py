@@ -9,8 +9,8 @@ import numpy as np
 
 from clearwing.array.checks import check
 from clearwing.array.convert import as_array
-from clearwing.array.functions.toolkit import choice
-from clearwing.array.registry import implements
+from clearwing.array.functions.toolkit import choice, composite
+from clearwing.array.registry import call, implements
 
 
 def _filled(a: Any, value: float) -> Any:
@@ -46,8 +46,8 @@ def _searching(twin: Callable[..., Any], worst: float) -> Callable[..., Any]:
     return search
 
 
-implements(np.nanargmin)(_searching(np.argmin, np.inf))
-implements(np.nanargmax)(_searching(np.argmax, -np.inf))
+composite(np.nanargmin)(_searching(np.argmin, np.inf))
+composite(np.nanargmax)(_searching(np.argmax, -np.inf))
 
 
 def _ratio(total: Any, count: Any) -> Any:
@@ -58,7 +58,7 @@ def _check_inexact(dtype: Any) -> None:
     check(dtype is None or np.dtype(dtype).kind in "fc", TypeError, "If a is inexact, then dtype must be inexact")
 
 
-@implements(np.nanmean)
+@composite(np.nanmean)
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
     a = as_array(a)
     over = {"axis": axis, "keepdims": keepdims, "where": where}
@@ -68,7 +68,7 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fals
     return _ratio(_filled(a, 0).sum(dtype=dtype, **over), (~np.isnan(a)).sum(**over))
 
 
-@implements(np.nanvar)
+@composite(np.nanvar)
 def nanvar(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
 ) -> Any:
@@ -83,9 +83,7 @@ def nanvar(
     return choice(freedom > 0, _ratio(squares.sum(dtype=dtype, **over), freedom), np.nan)
 
 
-@implements(np.nanstd)
-def nanstd(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
-) -> Any:
-    variance = nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where)
+@composite(np.nanstd)
+def nanstd(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    variance = call(np.nanvar, a, *arguments, **keywords)
     return np.sqrt(variance).astype(variance.dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from clearwing.array.checks import MOST_BYTES, check
 from clearwing.array.convert import as_array, as_axis, as_dim
 from clearwing.array.functions.toolkit import (
+    along,
     axes_of,
     check_at_most,
     composite,
@@ -20,12 +22,12 @@ from clearwing.array.functions.toolkit import (
     remapped,
     replaced,
 )
-from clearwing.array.registry import NotNative
+from clearwing.array.registry import NotNative, call
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.ir.types import DType
-from clearwing.symbolic import Dim, Symbol, axis, maximum, minimum, modulo, substitute
+from clearwing.symbolic import Dim, Symbol, at_most, axis, maximum, minimum, modulo, substitute
 
 
 def _mirrored(place: Dim, period: Dim, last: Dim) -> Dim:
@@ -40,26 +42,95 @@ _SOURCES: dict[str, Callable[[Dim, Dim], Dim]] = {
     "reflect": lambda i, n: _mirrored(i, 2 * n - 2, 2 * n - 2),
     "symmetric": lambda i, n: _mirrored(i, 2 * n, 2 * n - 1),
 }
+_STATISTICS: dict[str, Callable[..., Any]] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
+
+# The one keyword that a mode takes, and its default.
+_OPTIONS: dict[str, tuple[str, Any]] = {
+    "constant": ("constant_values", 0),
+    "linear_ramp": ("end_values", 0),
+    **dict.fromkeys(("empty", "edge", "wrap"), ("", 0)),
+    **dict.fromkeys(("reflect", "symmetric"), ("reflect_type", "even")),
+    **dict.fromkeys(_STATISTICS, ("stat_length", None)),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Border:
+    """What is added at one end of an axis."""
+
+    array: Any
+    position: int
+    width: Dim
+    is_before: bool
+
+    @property
+    def extent(self) -> Dim:
+        return self.array.dims[self.position]  # type: ignore[no-any-return]
+
+    def filled(self, mode: str, option: Any) -> Any:
+        if mode in ("constant", "empty"):
+            return self._repeating(_element(option, self.array.dtype))
+        check((python_int(self.extent) > 0) | (python_int(self.width) == 0), ValueError, "can't extend an empty axis")
+        if mode in _SOURCES:
+            return self._turned(mode) if mode in ("reflect", "symmetric") and option == "odd" else self._copied(mode)
+        if not all(at_most(1, extent) for extent in self.array.dims):
+            raise NotNative(f"`pad` in the mode {mode!r} is native only for an array that is never empty")
+        return self._ramp(option) if mode == "linear_ramp" else self._statistic(_STATISTICS[mode], option)
+
+    def _repeating(self, values: Any) -> Any:
+        return np.broadcast_to(values, replaced(self.array.shape, self.position, python_int(self.width)))
+
+    def _nearest(self, count: Any) -> Any:
+        return self.array[along(self.position, slice(count) if self.is_before else slice(-count, None))]
+
+    def _copied(self, mode: str) -> Any:
+        step = Symbol("step", 0, self.width - 1)  # Its bounds let the index simplify.
+        place = step - self.width if self.is_before else step + self.extent
+        source = substitute(_SOURCES[mode](place, self.extent), {step: axis(self.position)})
+        shape = replaced(self.array.dims, self.position, self.width)
+        return remapped(self.array, shape, replaced(axes_of(self.array.ndim), self.position, source))
+
+    def _turned(self, mode: str) -> Any:
+        """The reflection, mirrored again in the value at the edge."""
+        if not at_most(2, self.extent) or not at_most(self.width + (mode == "reflect"), self.extent):
+            raise NotNative("an odd reflection is native only where it is not reflected again")
+        return (2 * self._nearest(1) - self._copied(mode)).astype(self.array.dtype)
+
+    def _ramp(self, end: Any) -> Any:
+        edge, count = self._nearest(1).squeeze(self.position), python_int(self.width)
+        ramp = call(np.linspace, end, edge, count, endpoint=False, dtype=self.array.dtype, axis=self.position)
+        return ramp if self.is_before else np.flip(ramp, self.position)
+
+    def _statistic(self, function: Callable[..., Any], length: Any) -> Any:
+        if length is not None and (type(length) is not int or length < 1):
+            raise NotNative("`stat_length` is native only as a positive constant")
+        value = function(self.array if length is None else self._nearest(length), self.position, keepdims=True)
+        return self._repeating((value.round() if self.array.dtype.kind in "iu" else value).astype(self.array.dtype))
 
 
 @composite(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     array = as_array(array)
-    values = kwargs.pop("constant_values", 0) if mode == "constant" else 0
-    if kwargs or mode not in ("constant", *_SOURCES):
+    if mode not in _OPTIONS or kwargs.keys() - {_OPTIONS[mode][0]}:
         raise NotNative(f"`pad` in the mode {mode!r} with these options has no native implementation")
     if isinstance(pad_width, dict):
         given = {as_axis(key, array.ndim): width for key, width in pad_width.items()}
         pad_width = [_pairs(given.get(position, 0), 1)[0] for position in range(array.ndim)]
-    order, fills = order_or_fortran(array), _pairs(values, array.ndim)
+    option = kwargs.get(*_OPTIONS[mode])
+    if mode == "linear_ramp" and as_array(option).size <= 2:
+        option = as_array(option)[()]  # NumPy makes one number, or one pair, into its own scalars.
+    order, options = order_or_fortran(array), _pairs(option, array.ndim)
     for position, widths in enumerate(_pairs(pad_width, array.ndim)):
-        before, after = (_width(width) for width in widths)
-        parts = [array]
-        if before != 0:
-            parts.insert(0, _border(array, position, -before, before, mode, fills[position][0]))
-        if after != 0:
-            parts.append(_border(array, position, array.dims[position], after, mode, fills[position][1]))
-        array = np.concatenate(parts, axis=position)
+        borders = [_Border(array, position, _width(width), side == 0) for side, width in enumerate(widths)]
+        before, after = (
+            [b.filled(mode, given)] if b.width != 0 else [] for b, given in zip(borders, options[position])
+        )
+        array = np.concatenate([*before, array, *after], axis=position)
     return in_order(array, order)
 
 
@@ -76,17 +147,6 @@ def _width(width: Any) -> Dim:
     check_at_most(0, as_dim(width), ValueError, "index can't contain negative values")
     check_at_most(as_dim(width), MOST_BYTES // 4, ValueError, "array is too big")
     return maximum(as_dim(width), 0)
-
-
-def _border(array: Tracer, position: int, start: Dim, width: Dim, mode: str, fill: Any) -> Tracer:
-    """What stands at `width` places from `start` on, along an axis."""
-    shape, extent = replaced(array.dims, position, width), array.dims[position]
-    if mode == "constant":
-        return remapped(_element(fill, array.dtype), shape, ())
-    check((python_int(extent) > 0) | (python_int(width) == 0), ValueError, "can't extend an empty axis")
-    step = Symbol("step", 0, width - 1)  # Its bounds let the index simplify.
-    source = substitute(_SOURCES[mode](start + step, extent), {step: axis(position)})
-    return remapped(array, shape, replaced(axes_of(array.ndim), position, source))
 
 
 def _element(fill: Any, dtype: DType) -> Tracer:

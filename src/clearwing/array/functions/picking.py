@@ -46,9 +46,14 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     a = _destination(a)
     places = _positions(ind, a.size, mode).ravel()
-    if mode == "raise" and places.dims != (1,):
-        raise NotNative("`put` writes the elements before a position that is out of range")
-    a.flat[places] = v
+    if mode != "raise" or places.dims == (1,):
+        a.flat[places] = v
+        return
+    # NumPy writes the elements before the first position that is out of range.
+    is_outside = (places < -a.size) | (places >= a.size)
+    count = np.where(is_outside, call(np.arange, places.size), places.size).min(initial=places.size)
+    a.flat[places[:count]] = v
+    check(count == places.size, IndexError, "index is out of bounds for axis 0 with size {}", a.size)
 
 
 def _key_along(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:

@@ -11,8 +11,9 @@ from clearwing.array.convert import as_array, as_axes, result_type
 from clearwing.array.functions.axes import atleast_2d
 from clearwing.array.functions.toolkit import composite, conformed, fixed, in_order
 from clearwing.array.registry import NotNative, call
+from clearwing.array.scalars import python_int
 from clearwing.array.tracer import Tracer
-from clearwing.symbolic import at_most
+from clearwing.symbolic import Dim, at_most
 
 
 @composite(np.ptp)
@@ -51,7 +52,17 @@ def _spread(weights: Tracer, a: Tracer, axes: tuple[int, ...], named: bool) -> A
 
 
 @composite(np.cov)
-def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None) -> Any:
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: Any = True,
+    bias: Any = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
     given = [as_array(x) for x in (m, y) if x is not None]
     check(all(x.ndim <= 2 for x in given), ValueError, "an argument has more than 2 dimensions")
     dtype = np.result_type(result_type(*given), float) if dtype is None else dtype
@@ -60,11 +71,33 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
     rows: Any = np.concatenate([atleast_2d(x if rowvar else x.T).astype(dtype) for x in given])
     if not at_most(1, rows.dims[0]) or not (rows.dims[0] == 1 or at_most(2, rows.dims[0])):
         raise NotNative("the rank of this covariance is known only at run time")
-    freedom = call(max, rows.shape[1] - (fixed(ddof) if ddof is not None else 0 if bias else 1), 0)
-    centred = rows - rows.mean(axis=1, keepdims=True)
-    products = in_order(np.dot(centred, centred.T.conj()))
+    lost = fixed(ddof) if ddof is not None else 0 if bias else 1
+    if fweights is None and aweights is None:
+        freedom = call(max, rows.shape[1] - lost, 0)
+        centred = weighted = rows - rows.mean(axis=1, keepdims=True)
+    else:
+        if rows.dtype.kind not in "fc" or rows.real.dtype != float:
+            raise NotNative("a weighted covariance is native only in double precision")
+        counts, importance = (_observed(weights, rows.dims[1]) for weights in (fweights, aweights))
+        check(np.all(counts == np.rint(counts)), TypeError, "fweights must be integer")
+        weights = counts * importance
+        centred = rows - average(rows, 1, weights)[:, None]
+        weighted = centred * weights
+        freedom = np.maximum(weights.sum() - (lost * (weights * importance).sum() / weights.sum() if lost else 0), 0)
+    products = in_order(np.dot(centred, weighted.T.conj()))
     products *= call(np.true_divide, 1, freedom)
     return products.squeeze()
+
+
+def _observed(weights: Any, count: Dim) -> Any:
+    """A weight for each of `count` observations."""
+    if weights is None:
+        return call(np.ones, python_int(count))
+    vector: Any = conformed(
+        as_array(weights, float), (count,), RuntimeError, "incompatible numbers of samples and weights"
+    )
+    check(~np.any(vector < 0), ValueError, "weights cannot be negative")
+    return vector
 
 
 @composite(np.corrcoef)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import check, is_at_most, is_equal
-from clearwing.array.convert import as_tensor
+from clearwing.array.convert import as_tensor, leaves
 from clearwing.array.layout import named_order
+from clearwing.array.reads import root_of
 from clearwing.array.registry import Function, NotNative, call, implements, refusing_other_arguments
 from clearwing.array.scalars import NumpyScalar, python_int
 from clearwing.array.trace import builder
@@ -22,14 +24,43 @@ from clearwing.symbolic import Dim, IndexMap, Shape, axis
 
 
 def composite(*originals: Any) -> Callable[[Function], Function]:
-    """As `implements`, but leaves byte-swapped arrays to NumPy, which keeps their byte order in many results."""
+    """As `implements`, but sees to `out=`, and leaves byte-swapped arrays to NumPy, which often keeps their order."""
 
     def register(function: Function) -> Function:
         for original in originals:
-            implements(original)(_for_native_order(refusing_other_arguments(function, original)))
+            fitted = _with_out(refusing_other_arguments(function, original), original)
+            implements(original)(_for_native_order(fitted))
         return function
 
     return register
+
+
+def _with_out(function: Callable[..., Any], original: Any) -> Callable[..., Any]:
+    """If only the original takes `out`, the result is copied there. Anything subtler than that is left to NumPy."""
+
+    @functools.wraps(function)
+    def storing(*arguments: Any, **keywords: Any) -> Any:
+        if "out" not in keywords or _takes_out(function) or not _takes_out(original):
+            return function(*arguments, **keywords)
+        out = keywords.pop("out")
+        result = function(*arguments, **keywords)
+        if out is None:
+            return result
+        roots = {root_of(leaf.ref) for leaf in leaves([*arguments, *keywords.values()]) if isinstance(leaf, Tracer)}
+        is_alike = isinstance(out, Tracer) and out.dims and (out.dtype, out.dims) == (result.dtype, result.dims)
+        if not is_alike or not out.writeable or root_of(out.ref) in roots:
+            raise NotNative("`out` is native here only as another array of the result's dtype and shape")
+        out[...] = result
+        return out
+
+    return storing
+
+
+def _takes_out(function: Any) -> bool:
+    try:
+        return isinstance(function, np.ufunc) or "out" in inspect.signature(function).parameters
+    except ValueError:  # Older versions of NumPy give no signature for functions written in C.
+        return False
 
 
 def _for_native_order(function: Callable[..., Any]) -> Callable[..., Any]:
