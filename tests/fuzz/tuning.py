@@ -19,6 +19,8 @@ THRESHOLDS = {
     "loops.reuse": dict(_LEAST_SIZE=2),
     "loops.staging": dict(_REUSE=1),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
+    "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
+    "loops.peel": dict(_COSTLY=0),
     "rewrite.rewriter": dict(_TINY=0),
     "schedule.masks": dict(_BLOCK=8),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}),

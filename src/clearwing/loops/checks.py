@@ -12,11 +12,10 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.statements import Block, Fail, For, If, Statement
 from clearwing.loops.summary import Effect, summarise
-from clearwing.loops.terms import Apply, Term
+from clearwing.loops.terms import Term
 from clearwing.symbolic import Dim, Symbol, free_symbols, hint, interval, nonnegative, split_linear
 
 _SAFE = 2**62  # Within this, a hoisted bound cannot wrap around.
-_ORDERINGS = {"less_equal": (1, 0), "less": (1, 1), "greater_equal": (-1, 0), "greater": (-1, 1)}
 
 
 def hoist_checks(block: Block, dependences: Dependences) -> Block:
@@ -64,7 +63,7 @@ class _Hoister:
         return block.map(visit)
 
     def _hoist(self, condition: Term, loops: tuple[For, ...]) -> bool:
-        bounds = _as_bounds(condition)
+        bounds = terms.as_bounds(condition)
         least = [self._least(bound, loops) for bound in bounds or ()]
         guards = [bound for bound in least if bound is not None and hint(bound) >= 0]
         if bounds is None or len(guards) < len(bounds):
@@ -81,18 +80,6 @@ class _Hoister:
                 return None
             bound = parts[0] * (loop.start if nonnegative(parts[0]) else loop.stop - 1) + parts[1]
         return None if free_symbols(bound) & self.inner else bound
-
-
-def _as_bounds(condition: Term) -> list[Dim] | None:
-    """Expressions of which none is negative just when the condition holds."""
-    match condition:
-        case Apply(_, "bitwise_and", (left, right)):
-            first, second = _as_bounds(left), _as_bounds(right)
-            return None if first is None or second is None else first + second
-        case Apply(_, name, (left, right)) if name in _ORDERINGS:
-            (sign, gap), a, b = _ORDERINGS[name], terms.as_dim(left), terms.as_dim(right)
-            return None if a is None or b is None else [(b - a) * sign - gap]
-    return None
 
 
 def _size_limits(guard: Dim) -> list[Dim]:

@@ -39,7 +39,7 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
     def total(part: st.Statement | st.Block, width: int) -> Dim:
         match part:
             case st.Block(statements):
-                return sum(total(statement, width) for statement in statements)
+                return 0 if part.fails else sum(total(statement, width) for statement in statements)
             case st.For(body=body):
                 return maximum(substitute(part.trips, typical), 0) * (total(body, width) + 1)
             case st.While(body=body):
@@ -54,8 +54,6 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
                 return _CALL + volume // _MULTIPLY_ADDS_PER_UNIT
             case st.HostCall():
                 return 10 * _CALL
-            case st.Fail():
-                return 0
         vectors = (max(width * term.dtype.itemsize // vector_bytes, 1) * term_cost(term) for term in part.terms)
         return 1 + sum(vectors)
 

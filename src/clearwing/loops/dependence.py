@@ -8,7 +8,7 @@ from dataclasses import replace
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.ranges import never_zero
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.statements import Block, For, Statement
+from clearwing.loops.statements import Block, Fail, For, Statement
 from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
 from clearwing.symbolic.index_map import AXES
@@ -16,6 +16,12 @@ from clearwing.symbolic.systems import is_impossible
 
 _MOST_PAIRS = 1000
 _BARRIERS = Effect.MOVES | Effect.CALLS_HOST | Effect.RETURNS
+
+
+def fails_alike(loop: For) -> bool:
+    """Whether the caller cannot tell which trip failed first, but by the words of the message."""
+    errors = {part.check.error for part in loop.body.walk() if isinstance(part, Fail)}
+    return not errors or (len(errors) == 1 and not summarise(loop).writes_visibly)
 
 
 class Dependences:
@@ -54,12 +60,16 @@ class Dependences:
             return False
         if Effect.FAILS in body.effects and body.writes_visibly:
             return False
-        trips = _Trips(loop, body)
+        trips, written = Trips(loop, body), self.distinct_writes(loop)
+        return written is not None and all(trips.keep_apart(array) for array in written)
+
+    def distinct_writes(self, loop: For) -> list[Array] | None:
+        """The arrays that a loop writes and that outlive a trip. None if it may reach one under another name."""
+        body = summarise(loop.body)
         outer = [a for a in body.by_array if a.root.kind is not Kind.OWNED or a.root not in body.declared]
         written = [array for array in outer if any(access.writes for access in body.by_array[array])]
-        if any(other is not array and self.may_share(array, other) for array in written for other in outer):
-            return False
-        return all(trips.keep_apart(array) for array in written)
+        is_aliased = any(other is not array and self.may_share(array, other) for array in written for other in outer)
+        return None if is_aliased else written
 
     def mark_free_loops(self, block: Block) -> Block:
         """Finds the user's loops whose trips are independent."""
@@ -73,7 +83,7 @@ class Dependences:
         return block.map(mark)
 
 
-class _Trips:
+class Trips:
     """Compares an access in one trip of a loop with an access in another."""
 
     def __init__(self, loop: For, body: Summary) -> None:
@@ -100,23 +110,27 @@ class _Trips:
 
     def _are_apart(self, first: tuple[Dim, ...], second: tuple[Dim, ...]) -> bool:
         pairs = list(zip(first, second, strict=True))
-        if any(self._tells_trips_apart(a, b) or never_zero(a - self._renamed(b)) for a, b in pairs):
+        if any(self._tells_trips_apart(a, b) or never_zero(a - self.renamed(b)) for a, b in pairs):
             return True
-        if not self.is_written:  # Between array loops, the test below finds too little to repay its time.
+        if not self.is_written:  # Between array loops, the exact test finds too little to repay its time.
             return False
-        gaps = [a - self._renamed(b) for a, b in pairs]
-        distance = self._renamed(self.index) - self.index
-        return all(is_impossible([sign * distance - 1, *gaps, *(-gap for gap in gaps)]) for sign in (1, -1))
+        distance = self.renamed(self.index) - self.index
+        return not any(self.can_meet(first, second, [sign * distance - 1]) for sign in (1, -1))
+
+    def can_meet(self, first: tuple[Dim, ...], second: tuple[Dim, ...], margins: list[Dim]) -> bool:
+        """Whether indices in one trip may equal those in the other, while none of `margins` is negative."""
+        gaps = [a - self.renamed(b) for a, b in zip(first, second, strict=True)]
+        return not is_impossible([*margins, *gaps, *(-gap for gap in gaps)])
 
     def _tells_trips_apart(self, first: Dim, second: Dim) -> bool:
         """Whether both indices stay within a stretch that belongs to the trip: `2 * i + k`, or `i * n + j`."""
         a, b = split_linear(first, self.index), split_linear(second, self.index)
         if a is None or b is None or a[0] != b[0] or free_symbols(a[0]) & self.inner:
             return False
-        gap = a[1] - self._renamed(b[1])
+        gap = a[1] - self.renamed(b[1])
         return any(at_most(gap, step - 1) and at_most(1 - step, gap) for step in (a[0], -a[0]))
 
-    def _renamed(self, dim: Dim) -> Dim:
+    def renamed(self, dim: Dim) -> Dim:
         """`dim` in another trip, where each symbol of the body is a new one with the same bounds."""
         self._rename(free_symbols(dim) & self.moving)
         return substitute(dim, self.in_other_trip)
@@ -124,5 +138,5 @@ class _Trips:
     def _rename(self, symbols: Iterable[Symbol]) -> None:
         for symbol in symbols:
             if symbol not in self.in_other_trip:
-                low, high = self._renamed(symbol.low), self._renamed(symbol.high)
+                low, high = self.renamed(symbol.low), self.renamed(symbol.high)
                 self.in_other_trip[symbol] = Symbol(symbol.name, low, high, symbol.hint)

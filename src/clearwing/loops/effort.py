@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from clearwing.loops.costs import work
-from clearwing.loops.statements import Block, Fail, For, If, Statement, While
+from clearwing.loops.statements import Block, For, If, Statement, While
 from clearwing.loops.summary import summarise
 from clearwing.symbolic import hint
 
@@ -15,7 +15,7 @@ _MOST_WORK = 100_000
 
 def mark_cold_nests(block: Block, vector_bytes: int) -> Block:
     """Only sure work counts, and only a nest of fixed size can be cold, or one that leads to an error."""
-    if block.statements and isinstance(block.statements[-1], Fail):
+    if block.fails:
         return block.map(chill)
     loops = (part for part in block.statements if isinstance(part, For) and _is_certain(part))
     works = {loop: work(loop, vector_bytes, frozenset(summarise(loop).defined)) for loop in loops}

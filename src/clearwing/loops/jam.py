@@ -8,15 +8,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import replace
-from functools import reduce
-from itertools import pairwise
 
-from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.arrays import Place
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import fresh_index
-from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.rows import ROWS, can_go_side_by_side, front, shifted, side_by_side
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Load
@@ -25,16 +21,10 @@ from clearwing.loops.vector_choice import Chooser
 from clearwing.symbolic import (
     Dim,
     Symbol,
-    at_most,
-    floor_divide,
     free_symbols,
-    maximum,
-    minimum,
     split_linear,
-    substitute,
 )
 
-ROWS = 4
 _LEAST_WORK = 400_000  # Less does not repay the compile time.
 _LEAST_SHARE = 0.25  # Of a loop's cost, that jamming must save.
 _LEAST_STEPS = 24
@@ -69,27 +59,19 @@ def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block
     return within(block, ())
 
 
-# Whether it pays
-
-
 def _cost(statement: Statement) -> int:
     inside = sum(_cost(inner) for block in statement.blocks.values() for inner in block.statements)
     return statement.typical_trips * inside if isinstance(statement, For) else own_cost(statement) + inside
 
 
 def _gains(loop: For) -> bool:
-    summary, statements = summarise(loop), loop.body.statements
+    statements = loop.body.statements
     if not loop.free or loop.typical_trips < 2 * ROWS:
         return False
     shared = [inner for inner in statements if _is_shared(inner, loop.index)]
     if not shared or sum(map(_cost, shared)) * loop.typical_trips < _LEAST_SHARE * _cost(loop):
         return False
-    # What follows the last shared loop stays in order, and so may do anything.
-    front = summarise(Block(statements[: statements.index(shared[-1]) + 1]))
-    own = front.touched & summary.declared
-    if front.effects or own & summary.pinned:
-        return False
-    return all(array.kind is Kind.OWNED and loop.index not in free_symbols(*array.strides) for array in own)
+    return can_go_side_by_side(loop, shared[-1]) and not summarise(front(loop, shared[-1])).effects
 
 
 def _is_shared(statement: Statement, row: Symbol) -> bool:
@@ -134,69 +116,12 @@ def _aligned(loop: For, row: Symbol) -> For | None:
             along, across = split_linear(position, loop.index), split_linear(position, row)
             if along and across and along[0] == 1 and across[0] in (-1, 0, 1):
                 votes[across[0]] += place.array.typical_size
-    shift = row * max(votes, key=votes.__getitem__, default=0)
-    index = fresh_index(loop.stop + shift, loop.start + shift)
-    body = Rewriter({loop.index: index - shift})(loop.body)
-    return replace(loop, index=index, start=loop.start + shift, stop=loop.stop + shift, body=body)
-
-
-# The transform
+    return shifted(loop, row * max(votes, key=votes.__getitem__, default=0))
 
 
 def _jammed(loop: For) -> Block:
-    whole = floor_divide(maximum(loop.trips, 0), ROWS)
-    tile, row = fresh_index(whole, name="tile"), fresh_index(ROWS, name="row")
-    body = Rewriter({loop.index: loop.start + tile * ROWS + row})(loop.body)
-    tiles = replace(loop, index=tile, start=0, stop=whole, body=_sink(row, body, top=True))
-    rest = replace(loop, start=loop.start + whole * ROWS)
-    return Block.of(tiles) if at_most(rest.trips, 0) else Block.of(tiles, rest)
+    def align(inner: For, row: Symbol, is_outermost: bool) -> For | None:
+        goes_inside = _is_shared(inner, row) if is_outermost else _saving(inner, row) > 0
+        return _aligned(inner, row) if goes_inside else None
 
-
-def _sink(row: Symbol, block: Block, top: bool = False) -> Block:
-    """The block for each row, with the loop over rows as far inside as it pays. At the `top`, that may be a vector."""
-    inside = [at for at, statement in enumerate(block.statements) if _goes_inside(statement, row, top)]
-    end = inside[-1] + 1 if inside else 0
-    touched = summarise(Block(block.statements[:end])).touched
-    tall = {array: _for_each_row(array, row) for array in block.arrays if array in touched}
-    block = Rewriter(relocate=lambda at: tall[at.array].at(row, *at.indices) if at.array in tall else at)(block)
-    parts: list[Block] = []
-    for start, at in pairwise([-1, *inside]):
-        parts += _each_row(row, Block(block.statements[start + 1 : at]), top), _together(row, block.statements[at])
-    rest = Block(block.statements[end:], tuple(array for array in block.arrays if array not in tall))
-    return Block.of(*parts, _each_row(row, rest, top), arrays=tall.values())
-
-
-def _goes_inside(statement: Statement, row: Symbol, top: bool) -> bool:
-    return _is_shared(statement, row) if top else isinstance(statement, For) and _saving(statement, row) > 0
-
-
-def _together(row: Symbol, statement: Statement) -> Block:
-    """The trips that all rows have in common, between those that only some have."""
-    assert isinstance(statement, For)
-    loop = _aligned(statement, row)
-    assert loop is not None
-    if loop is statement:
-        return Block.of(replace(loop, body=_sink(row, loop.body)))
-    first, last = reduce(maximum, _at_ends(loop.start, row)), reduce(minimum, _at_ends(loop.stop, row))
-    index = fresh_index(last, first)
-    common = replace(loop, index=index, start=first, stop=last)
-    common = replace(common, body=_sink(row, Rewriter({loop.index: index})(loop.body)))
-    edges = replace(loop, stop=minimum(first, loop.stop)), replace(loop, start=maximum(first, last))
-    head, tail = (
-        _each_row(row, Block.of(replace(edge, free=False))) if row in free_symbols(end) else Block()
-        for edge, end in zip(edges, (loop.start, loop.stop), strict=True)
-    )
-    return Block.of(head, common, tail)
-
-
-def _each_row(row: Symbol, block: Block, free: bool = False) -> Block:
-    return Block.of(For(row, 0, ROWS, block, free=free, spans=block.statements[0].spans)) if block.statements else block
-
-
-def _at_ends(dim: Dim, row: Symbol) -> list[Dim]:
-    return [substitute(dim, {row: end}) for end in (0, ROWS - 1)]
-
-
-def _for_each_row(array: Array, row: Symbol) -> Array:
-    shape = tuple(reduce(maximum, (substitute(extent, {row: n}) for n in range(ROWS))) for extent in array.shape)
-    return replace(array, shape=shape).stacked(ROWS)
+    return side_by_side(loop, align)

@@ -1,4 +1,4 @@
-"""Splits the borders off a loop, so that `roll`, `pad` and `concatenate` have a branch-free interior."""
+"""Splits the borders off a loop, so that `roll`, `pad` and `if i > 0` have a branch-free interior."""
 
 from __future__ import annotations
 
@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
+from clearwing.loops.costs import term_cost
 from clearwing.loops.nests import fresh_index
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import For
+from clearwing.loops.statements import For, If
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Choose, Index, Term, all_nonnegative
+from clearwing.loops.terms import Apply, Choose, Index, Term, all_nonnegative, as_bounds, subterms
+from clearwing.simplify.facts import ORDERINGS
 from clearwing.symbolic import (
     Compound,
     Dim,
     Operator,
+    Symbol,
     evaluate,
     free_symbols,
     hint,
@@ -25,6 +28,8 @@ from clearwing.symbolic import (
 )
 
 _LONG = 16
+_WINDOW = 256
+_COSTLY = 16
 
 
 def peel(loop: For) -> tuple[For, For, For] | None:
@@ -34,12 +39,12 @@ def peel(loop: For) -> tuple[For, For, For] | None:
     lows: list[Dim] = []
     highs: list[Dim] = []
     for bound in dict.fromkeys(_bounds(loop)):
-        parts = split_linear(bound, loop.index)
-        if parts is None or parts[0] not in (1, -1) or free_symbols(bound) & inner:
+        holds = evaluate(bound, lambda symbol: middle if symbol is loop.index else symbol.hint) >= 0
+        least = _least(bound if holds else -bound - 1, inner)
+        parts = None if least is None else split_linear(least, loop.index)
+        if parts is None or parts[0] not in (1, -1):
             continue
         slope, offset = parts
-        if evaluate(bound, lambda symbol: middle if symbol is loop.index else symbol.hint) < 0:
-            slope, offset = -slope, -offset - 1
         if slope == 1:
             lows.append(-offset)
         else:
@@ -49,6 +54,16 @@ def peel(loop: For) -> tuple[For, For, For] | None:
         return None
     first = minimum(low, loop.stop)
     return _narrow(loop, loop.start, first), _narrow(loop, low, high), _narrow(loop, maximum(high, first), loop.stop)
+
+
+def _least(bound: Dim, inner: set[Symbol]) -> Dim | None:
+    """Its least over the trips of short inner loops, such as those of a window."""
+    for symbol in sorted(free_symbols(bound) & inner, key=lambda symbol: symbol.key):
+        parts, reach = split_linear(bound, symbol), symbol.high - symbol.low
+        if parts is None or parts[0] not in (1, -1) or hint(reach) > _WINDOW:
+            return None
+        bound = parts[0] * (symbol.low if parts[0] == 1 else symbol.high) + parts[1]
+    return None if free_symbols(bound) & inner else bound
 
 
 def unswitch(loop: For) -> tuple[Term, For] | None:
@@ -66,8 +81,12 @@ def _bounds(loop: For) -> Iterator[Dim]:
     """The expressions whose sign decides something in the body."""
     dims = [index for access in summarise(loop).accesses for index in access.place.indices]
     for statement in loop.body.walk():
+        if isinstance(statement, If) and not statement.is_check:
+            yield from _tested(statement.condition, loop)
         for term in statement.terms:
-            if isinstance(term, Choose):
+            if isinstance(term, Apply) and term.name == "where" and _is_costly(term.arguments[1:]):
+                yield from _tested(term.arguments[0], loop)
+            elif isinstance(term, Choose):
                 yield from term.bounds
                 dims += term.bounds
             elif isinstance(term, Index):
@@ -81,6 +100,20 @@ def _bounds(loop: For) -> Iterator[Dim]:
             case Compound(operator=Operator.MODULO):
                 turn = hint(atom.left) // max(hint(atom.right), 1) * atom.right
                 yield from (atom.left - turn, turn + atom.right - 1 - atom.left)
+
+
+def _tested(condition: Term, loop: For) -> Iterator[Dim]:
+    """The bounds in a condition. A test for one trip counts only near an end, or it would halve the loop for little."""
+    for term in subterms([condition]):
+        if isinstance(term, Apply) and term.name in ("equal", "not_equal"):
+            bounds = as_bounds(replace(term, name="equal")) or []
+            yield from (bound for bound in bounds if 2 * abs(hint(bound)) >= loop.typical_trips - _LONG)
+        elif isinstance(term, Apply) and term.name in ORDERINGS:
+            yield from as_bounds(term) or []
+
+
+def _is_costly(choices: tuple[Term, ...]) -> bool:
+    return sum(map(term_cost, subterms(choices))) >= _COSTLY
 
 
 def _narrow(loop: For, start: Dim, stop: Dim) -> For:

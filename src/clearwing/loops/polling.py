@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from clearwing.loops.costs import work
 from clearwing.loops.statements import Block, For, Poll, Statement, While
+from clearwing.loops.tile import in_tiles
 from clearwing.symbolic import hint, interval
 
-_BRIEF = 10**7  # A loop that can never do more work than this ends too soon to need stopping.
+_LIGHT, _LONG, _STRETCH = 60, 64, 4096
+_BRIEF = 3 * 10**7  # A loop that can never do more work than this ends too soon to need stopping.
 
 
 def add_polls(block: Block, vector_bytes: int) -> Block:
@@ -23,10 +25,19 @@ def add_polls(block: Block, vector_bytes: int) -> Block:
         is_innermost = not any(isinstance(part, For | While) for part in statement.body.walk())
         if isinstance(statement, For) and not statement.written and is_innermost:
             return statement
-        poll = Poll(max(hint(work(statement.body, vector_bytes)), 1), spans=statement.spans)
-        return replace(statement, body=Block.of(statement.body, poll))
+        amount = max(hint(work(statement.body, vector_bytes)), 1)
+        if isinstance(statement, For) and is_innermost and _is_light_and_long(statement, amount):
+            tiles, tile = in_tiles(statement, _STRETCH)
+            poll = Poll(amount * min(statement.typical_trips, _STRETCH), spans=statement.spans)
+            return replace(tiles, body=Block.of(tile, poll), free=statement.free)
+        return replace(statement, body=Block.of(statement.body, Poll(amount, spans=statement.spans)))
 
     return block.map(add)
+
+
+def _is_light_and_long(loop: For, amount: int) -> bool:
+    """Whether to count in every trip would show in its time."""
+    return amount <= _LIGHT and loop.typical_trips >= _LONG and loop.proceed is None and not loop.parallel
 
 
 def _is_brief(loop: For, vector_bytes: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from clearwing.analysis.ranges import never_zero
@@ -14,14 +15,15 @@ from clearwing.loops.summary import Effect, summarise
 
 
 def hold_in_variables(block: Block, dependences: Dependences) -> Block:
-    """Moves an element that every trip of the user's loop updates, as in `c[i, j] += ...`, into a variable."""
+    """Moves an element that the trips of the user's loop update, as in `c[i, j] += ...`, into a variable."""
 
     def promote(statement: Statement) -> Statement | Block:
         statement = statement.map_blocks(lambda inner: hold_in_variables(inner, dependences))
         if not isinstance(statement, For) or not statement.written or statement.cold:
             return statement
-        stores = (part for part in statement.body.statements if isinstance(part, Store))
-        places = [p for p in dict.fromkeys(s.place for s in stores) if _can_hold(statement, p, dependences)]
+        always = {part.place for part in statement.body.statements if isinstance(part, Store)}
+        stored = dict.fromkeys(part.place for part in _stores(statement.body))
+        places = [p for p in stored if (p in always or p.is_within_axes) and _can_hold(statement, p, dependences)]
         if not places:
             return statement
         held = {place: Array(place.array.name, place.array.native_dtype).at() for place in places}
@@ -34,6 +36,15 @@ def hold_in_variables(block: Block, dependences: Dependences) -> Block:
         return If(terms.all_nonnegative([loop.trips - 1]), whole, spans=loop.spans)
 
     return block.map(promote)
+
+
+def _stores(block: Block) -> Iterator[Store]:
+    """Those of the block and of its branches."""
+    for statement in block.statements:
+        if isinstance(statement, Store):
+            yield statement
+        elif isinstance(statement, If):
+            yield from (*_stores(statement.then), *_stores(statement.otherwise))
 
 
 def _can_hold(loop: For, place: Place, dependences: Dependences) -> bool:

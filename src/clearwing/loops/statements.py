@@ -55,6 +55,11 @@ class Block:
         declared = dict.fromkeys([*arrays, *(array for block in blocks for array in block.arrays)])
         return Block(tuple(statement for block in blocks for statement in block.statements), tuple(declared))
 
+    @property
+    def fails(self) -> bool:
+        """Whether it ends in an error."""
+        return bool(self.statements) and isinstance(self.statements[-1], Fail)
+
     def map(self, transform: Callable[[Statement], Statement | Block]) -> Block:
         parts = tuple(transform(statement) for statement in self.statements)
         return self if parts == self.statements else Block.of(*parts, arrays=self.arrays)
@@ -141,6 +146,11 @@ class If(Statement):
     condition: Term
     then: Block
     otherwise: Block = field(default_factory=Block)
+
+    @property
+    def is_check(self) -> bool:
+        """Whether one way ends in an error."""
+        return self.then.fails or self.otherwise.fails
 
 
 @dataclass(frozen=True, eq=False, repr=False)

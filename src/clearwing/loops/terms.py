@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 
 from clearwing.ir.elementwise import PRIMITIVES
-from clearwing.ir.types import INT64, DType
+from clearwing.ir.types import BOOL, INT64, DType
 from clearwing.loops.arrays import Place
+from clearwing.simplify.facts import ORDERINGS
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, at_most, nonnegative
+
+_BOUNDS = {name: [form] for name, form in ORDERINGS.items()} | {"equal": [(1, 0), (-1, 0)]}
+_NEUTRAL = {"bitwise_and": True, "bitwise_or": False}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +101,18 @@ def as_dim(term: Term) -> Dim | None:
     return term.dim if isinstance(term, Index) else None
 
 
+def as_bounds(condition: Term) -> list[Dim] | None:
+    """Expressions of which none is negative just when the condition holds."""
+    match condition:
+        case Apply(_, "bitwise_and", (left, right)):
+            first, second = as_bounds(left), as_bounds(right)
+            return None if first is None or second is None else first + second
+        case Apply(_, name, (left, right)) if name in _BOUNDS:
+            a, b = as_dim(left), as_dim(right)
+            return None if a is None or b is None else [(a - b) * sign - slack for sign, slack in _BOUNDS[name]]
+    return None
+
+
 def load(place: Place, spans: Spans = ()) -> Term:
     array = place.array
     if array.data and isinstance(place.offset, int) and 0 <= place.offset * array.dtype.itemsize < len(array.data):
@@ -113,7 +129,15 @@ def apply(name: str, *arguments: Term, spans: Spans = ()) -> Term:
     if len(numbers) == len(arguments) and primitive.cost <= 1:
         with np.errstate(all="ignore"):
             return literal(primitive.function(*numbers), dtype)
-    return Apply(dtype, name, arguments, spans=spans)
+    if name == "not_equal" and isinstance(same := apply("equal", *arguments), Literal):
+        return literal(not same.number, BOOL)
+    if name in _NEUTRAL and dtype == BOOL and numbers:
+        (other,) = (argument for argument in arguments if not isinstance(argument, Literal))
+        return other if numbers[0] == _NEUTRAL[name] else literal(numbers[0], BOOL)
+    term = Apply(dtype, name, arguments, spans=spans)
+    if name in _BOUNDS and (bounds := as_bounds(term)) is not None and not (undecided := open_bounds(bounds)):
+        return literal(undecided is not None, BOOL)
+    return term
 
 
 def cast(term: Term, dtype: DType, spans: Spans = ()) -> Term:

@@ -53,6 +53,8 @@ class Variance:
                 ):
                     self.arrays |= dict.fromkeys(handles)
                     self.symbols.update(symbols)
+                case st.If(is_check=True):
+                    pass
                 case st.If() | st.While() if varies:
                     self.diverges = True
             for inner in statement.blocks.values():

@@ -10,7 +10,7 @@ from functools import partial
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import UNKNOWN_TRIPS, own_cost, term_cost
-from clearwing.loops.dependence import Dependences
+from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.reductions import reductions_of
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
@@ -51,7 +51,7 @@ class Chooser:
 
     def choose(self, block: st.Block, outer: tuple[st.For, ...] = ()) -> float:
         """The cost of the block's best form. `outer` are the loops right around it."""
-        return sum(self._choose_in(statement, outer) for statement in block.statements)
+        return 0 if block.fails else sum(self._choose_in(statement, outer) for statement in block.statements)
 
     def has_seen(self, loop: st.For) -> bool:
         return loop in self.choices or loop in self.reasons
@@ -87,10 +87,10 @@ class Chooser:
         summary = summarise(loop)
         if interval(loop.trips)[1] < 2:
             return "it has one trip"
-        if summary.effects & Effect.FAILS:
-            return "it can raise an error"
-        if summary.effects & ~Effect.ASSIGNS:
+        if summary.effects & ~(Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS):
             return "it calls a routine or rebinds an array"
+        if not fails_alike(loop):
+            return "it can raise an error"
         sizes = [array.fixed_size for array in summary.declared] + [r.size for r in reductions_of(loop)]
         fixed = [size for size in sizes if isinstance(size, int)]
         if len(fixed) < len(sizes) or sum(fixed) > _LANE_ELEMENTS or summary.declared & summary.pinned:
@@ -140,7 +140,7 @@ class _Estimate:
         self.repeats = 1  # How often the statement at hand runs in each trip.
 
     def of_block(self, block: st.Block) -> float:
-        return sum(self._of_statement(statement) for statement in block.statements)
+        return 0 if block.fails else sum(map(self._of_statement, block.statements))
 
     def _of_statement(self, statement: st.Statement) -> float:
         if isinstance(statement, st.For):

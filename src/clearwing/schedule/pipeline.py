@@ -26,6 +26,7 @@ from clearwing.loops.statements import Block, Program
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise
+from clearwing.loops.wavefront import overlap_rows
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.swap import swap_buffers
@@ -54,7 +55,7 @@ def _restructure(body: Block, dependences: Dependences) -> Block:
     body = dependences.mark_free_loops(body)
     if (interchanged := updates_innermost(body, dependences)) is not body:
         body = hold_in_variables(interchanged, dependences)
-    return forward_recurrences(body, dependences)
+    return overlap_rows(forward_recurrences(body, dependences), dependences)
 
 
 def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reasons: dict[Symbol, str]) -> Block:

@@ -162,7 +162,7 @@ class Emitter:
     def _if(self, branch: st.If, condition: Value) -> None:
         f, blocks = self.function, (branch.then, branch.otherwise)
         if condition.lanes == 1:
-            fails = [any(isinstance(statement, st.Fail) for statement in block.statements) for block in blocks]
+            fails = [block.fails for block in blocks]
             with f.if_else(condition, likely=fails[1] if fails[0] != fails[1] else None) as arms:
                 for arm, block in zip(arms, blocks, strict=True):
                     with arm:
@@ -171,7 +171,8 @@ class Emitter:
         negated = f.binary("xor", condition, constant(True, condition.dtype, condition.lanes))
         for taken, block in zip((condition, negated), blocks, strict=True):
             if block.statements:
-                with self.scope.masked(taken) as active, f.if_then(f.any_lane(active)):
+                rarely = False if block.fails else None
+                with self.scope.masked(taken) as active, f.if_then(f.any_lane(active), likely=rarely):
                     self.block(block)
 
     def _poll(self, work: int) -> None:

@@ -1,0 +1,115 @@
+"""The user's own loops over elements: borders, checks and recurrences must not keep them slow, or make them wrong."""
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from clearwing.loops.terms import Literal
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+
+def warp(a, b):
+    cost = np.zeros((len(a) + 1, len(b) + 1))
+    for i in range(1, len(a) + 1):
+        for j in range(1, len(b) + 1):
+            cost[i, j] = abs(a[i - 1] - b[j - 1]) + min(cost[i - 1, j], cost[i, j - 1], cost[i - 1, j - 1])
+    return cost
+
+
+def relax(reach):
+    def sweep(u):
+        for i in range(1, len(u) - 1):
+            for j in range(1, u.shape[1] - reach):
+                u[i, j] = (u[i, j - 1] + u[i - 1, j + reach] + u[i + 1, j - 1]) / 3
+
+    return sweep
+
+
+def rows_at_once(made):
+    loops = (loop for loop in made.all(st.For) if not loop.free)
+    return max(
+        sum(isinstance(s, st.Store) and len(s.place.indices) == 2 for s in loop.body.statements) for loop in loops
+    )
+
+
+def test_the_rows_of_a_table_overlap():
+    made = Scheduled(warp, random(150), random(141), exact=True)
+    assert rows_at_once(made) == 4
+    for sizes in [(160, 170), (13, 2), (2, 13), (9, 5)]:
+        check(made.jitted, *map(random, sizes), exact=True)
+
+
+@pytest.mark.parametrize(("reach", "rows"), [(0, 4), (1, 4), (2, 4), (9, 1)])
+def test_a_row_stays_far_enough_behind_the_one_above(reach, rows):
+    assert rows_at_once(Scheduled(relax(reach), random(151, 160), exact=True)) == rows
+
+
+def test_a_row_that_starts_from_the_end_of_the_last_waits_for_it():
+    def snake(u):
+        for i in range(1, len(u)):
+            x = u[i - 1, -1]
+            for j in range(u.shape[1]):
+                x = u[i, j] = x / 2 + u[i, j]
+
+    assert rows_at_once(Scheduled(snake, random(150, 160), exact=True)) == 1
+
+
+def test_a_test_for_the_border_leaves_the_interior():
+    def smooth(x, taps):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            for k in range(len(taps)):
+                if 0 <= i + k - 20 < len(x):
+                    out[i] += taps[k] * x[i + k - 20]
+        return out
+
+    made = Scheduled(smooth, random(700), random(41), exact=True)
+    tests = [part.condition for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.If)]
+    assert any(isinstance(test, Literal) for test in tests)
+    for sizes in [(300, 33), (25, 40), (3, 30)]:
+        check(made.jitted, *map(random, sizes), exact=True)
+
+
+def count_bits(x, start):
+    out = np.empty(len(x), np.int8)
+    for i in range(len(x)):
+        value, count = x[i], start
+        while value:
+            value &= value - 1
+            count += 1
+        out[i] = count
+    return out
+
+
+def test_a_loop_with_one_kind_of_error_is_a_vector():
+    x = random(500, dtype=np.uint32)
+    made = Scheduled(count_bits, x, 110)
+    assert any(isinstance(part, st.Fail) for lanes in made.all(st.Lanes) for part in lanes.body.walk())
+    for position in (0, 77, 499):
+        check(made.jitted, np.where(np.arange(500) == position, 2**31 - 1, x), 110, raises=OverflowError)
+
+
+def test_the_first_of_two_kinds_of_error_wins():
+    def look_up(table, keys):
+        out = np.empty(len(keys), np.int8)
+        for i in range(len(keys)):
+            out[i] = int(table[keys[i]] * 1.5)
+        return out
+
+    keys = np.zeros(400, int)
+    keys[[40, 41]] = 1, 9
+    check(look_up, np.array([1.0, 200.0]), keys, raises=OverflowError)
+
+
+def test_an_element_that_a_branch_updates_is_held_in_a_variable():
+    def longest_runs(x):
+        length = np.ones(len(x), int)
+        for i in range(len(x)):
+            for j in range(i):
+                if x[j] < x[i] and length[j] >= length[i]:
+                    length[i] = length[j] + 1
+        return length
+
+    (branch,) = Scheduled(longest_runs, random(200)).all(st.If)
+    assert not any(part.place.indices for part in branch.then.walk() if isinstance(part, st.Store))
