@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from clearwing.capture.boundary import ProgramRaises
+from clearwing.capture.effects import CATCHING_ADVICE, Caught, Private
 from clearwing.driver.fallback import Report
-from clearwing.support.errors import Unsupported
+from clearwing.ir import ops
+from clearwing.ir.graph import Graph
+from clearwing.support.errors import Rerun, Unsupported
 from clearwing.support.tracebacks import located
 
 
@@ -23,3 +26,16 @@ def reporting(function: Any) -> Iterator[None]:
         error = signal.__cause__ or ValueError(f"the function raises an error: {signal}")
         span = getattr(signal, "span", None)
         raise located(error.with_traceback(None), (span,) if span else ()) from None
+
+
+def refuse_handlers(graph: Graph) -> None:
+    """Refuses a graph that leaves an `except` or a `finally` to a second run of the call in Python."""
+    for node in graph.body.walk():
+        match node.op:
+            case ops.Check(error, reason) if error is Rerun:
+                pass
+            case ops.Call(Caught(reason=reason) | Private(function=Caught(reason=reason))):
+                pass
+            case _:
+                continue
+        raise Unsupported(f"{reason}, and here Python cannot take over", node.span, CATCHING_ADVICE)

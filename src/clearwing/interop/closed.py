@@ -16,6 +16,7 @@ from clearwing.capture.boundary.results import Built, Choice, Constant, Input, O
 from clearwing.capture.boundary.sources import Fetcher, describe
 from clearwing.driver.jit import Jitted
 from clearwing.driver.pipeline import Compilation, optimize, trace
+from clearwing.driver.reporting import refuse_handlers
 from clearwing.driver.settings import Settings
 from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.graph import Graph, Region, Value
@@ -74,6 +75,7 @@ def close(
     with COMPILER_LOCK:
         captured = trace(compilation, function, args, kwargs, History())
         graph = optimize(compilation)
+    refuse_handlers(graph)
     fetch, body = Fetcher((*args, *kwargs.values())), graph.body
     given = {parameter: fetch(source) for parameter, source in zip(body.parameters, captured.sources, strict=True)}
     by_identity = {id(value): parameter for parameter, value in given.items()}

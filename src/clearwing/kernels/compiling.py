@@ -7,6 +7,7 @@ from typing import Any
 
 from clearwing.capture.boundary import Captured, History
 from clearwing.driver.pipeline import Compilation, trace
+from clearwing.driver.reporting import refuse_handlers
 from clearwing.ir.graph import Graph
 from clearwing.kernels.limits import require_device_code
 from clearwing.simplify import simplify
@@ -17,6 +18,7 @@ def trace_device_code(compilation: Compilation, entry: Any, arguments: Sequence[
     """Captures a call of a `Staged` entry, which notes whether the code has `forked` on the type of a value."""
     captured = trace(compilation, entry, arguments, {}, history)
     require_device_code(captured.graph, entry.forked)
+    refuse_handlers(captured.graph)
     return captured
 
 

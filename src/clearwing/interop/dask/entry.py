@@ -13,7 +13,7 @@ from clearwing.capture.boundary import History
 from clearwing.capture.boundary.results import Built, Choice, Output, Recipe, rebuild
 from clearwing.capture.boundary.sources import Fetcher, describe
 from clearwing.driver.pipeline import Compilation, optimize, trace
-from clearwing.driver.reporting import reporting
+from clearwing.driver.reporting import refuse_handlers, reporting
 from clearwing.driver.settings import Settings
 from clearwing.interop.dask.flatten import flatten
 from clearwing.interop.dask.planner import Planner
@@ -33,6 +33,7 @@ def _call(function: Any, compilation: Compilation, args: Sequence[Any], kwargs: 
     with COMPILER_LOCK:
         captured = trace(compilation, function, args, kwargs, History(takes_lazy_arrays=True))
         graph = optimize(compilation)
+    refuse_handlers(graph)
     inputs = list(map(Fetcher((*args, *kwargs.values())), captured.sources))
     names = list(map(describe, captured.sources))
     for name, given in zip(names, inputs, strict=True):

@@ -23,6 +23,7 @@ from clearwing.ir.types import INT64
 from clearwing.loops import statements as st
 from clearwing.loops.costs import work
 from clearwing.runtime.executable import Executable
+from clearwing.support.errors import Rerun
 from clearwing.symbolic import hint
 from clearwing.tools.explain.copies import copied, undisturbed
 from clearwing.tools.explain.work import Work
@@ -160,6 +161,8 @@ def _runs(stages: Stages, run: Callable[[Sequence[Any], Sequence[int], int], Any
             started = time.perf_counter()
             try:
                 run(twins, sizes, threads)
+            except Rerun as error:
+                raise NotMeasured(f"this call is left to Python ({error})") from error
             except Exception as error:
                 raise NotMeasured(f"the call raises {type(error).__name__}: {error}") from error
             seconds = time.perf_counter() - started
