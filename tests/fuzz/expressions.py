@@ -203,7 +203,11 @@ class Expressions:
 
     def mask(self, shape, depth):
         other = self.pick("0", "1", "2", self.operand(shape, 0))
-        test = f"({self.array(shape, depth - 1)} {self.pick(*COMPARISONS)} {other})"
+        tested = self.array(shape, depth - 1)
+        if len(shape) <= 2 and self.chance(0.1):
+            rows = f"np.arange({shape[0].length})[:, None] {self.pick(*'+-')} " * (len(shape) == 2)
+            tested, other = f"{rows}np.arange({shape[-1].length})", self.pick("1", "p", "n - 2", "n // 2")
+        test = f"({tested} {self.pick(*COMPARISONS)} {other})"
         return f"({test} {self.pick(*'&|^')} {self.pick('', '~')}{self.mask(shape, 0)})" if self.chance(0.15) else test
 
     def binary(self, shape, depth):

@@ -7,10 +7,11 @@ from random import Random
 
 from hypothesis import strategies
 
+from tests.fuzz.array_idioms import ON_ARRAYS, ArrayIdioms
 from tests.fuzz.expressions import lengths
-from tests.fuzz.idioms import ON_ARRAYS, ON_ELEMENTS, Idioms
 from tests.fuzz.program import LAYOUTS, Program
 from tests.fuzz.referee import Ambiguous, Referee
+from tests.fuzz.scalar_idioms import ON_ELEMENTS, ScalarIdioms
 from tests.fuzz.scope import Extent
 from tests.fuzz.statements import Statements
 from tests.fuzz.tuning import THRESHOLDS
@@ -71,8 +72,15 @@ THEMES = [
     Theme("solved drawn define", "small small rows", "table square points image batch"),
     *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in ON_ARRAYS),
     *(Theme("", "medium large", "grid table image", idiom) for idiom in ("sweeps", "stencil_chain", "marching")),
+    Theme("", "small medium", "grid table square", "recurrence"),
     *(Theme("", "small medium rows", "vector vectors table square factors points", idiom) for idiom in ON_ELEMENTS),
 ]
+
+
+class _Writer(ArrayIdioms, ScalarIdioms):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.compound |= self.favour(dict.fromkeys(ON_ARRAYS + ON_ELEMENTS, 0.25))
 
 
 class _Drawn(Random):
@@ -127,7 +135,7 @@ def _write(random, theme):
         last = returned + ", np.random.default_rng(n)" * draws
         return "\n".join([*arguments, last, "", *helpers, *header, "    q = min(p, n)", *lines, ""])
 
-    writer = Idioms(random, sizes, dtypes, lambda lines: _runs(random, source(lines)))
+    writer = _Writer(random, sizes, dtypes, lambda lines: _runs(random, source(lines)))
     writer.scope.arrays, writer.scope.scalars, writer.scope.points = dict(shapes), ["x"], [(N, "q")]
     writer.shapes |= {("array", shape) for shape in shapes.values()}
     writer.helpers = signatures
@@ -140,7 +148,7 @@ def _write(random, theme):
         writer.budget, writer.is_regular = random.choice([0, 0, 1, 2, 4]), random.random() < 0.7
         writer.now_and_then()
         writer.first_of(getattr(writer, theme.opening))
-    wanted = writer.scope.arrays.keys() - shapes.keys() if theme.opening else ()
+    wanted = {*writer.scope.arrays, *writer.scope.scalars} - shapes.keys() if theme.opening else ()
     writer.body()
     names, share = [*writer.scope.arrays, *writer.scope.scalars], random.choice([0.5, 0.8, 1])
     results = [name for name in names if name in wanted or random.random() < (0.15 if name in shapes else share)]

@@ -225,6 +225,9 @@ class _Watcher(ast.NodeTransformer):
         return _ask("load", node.value, _index_of(node)) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Assign(self, node):
+        match node.value:
+            case ast.BinOp(_, ast.BitAnd(), ast.Constant(0xFFFFFFFF | 0xFFFFFFFFFFFFFFFF)):
+                return node  # A mask that the compiler knows, so that what it covers may outgrow 64 bits.
         self.generic_visit(node)
         if not isinstance(target := node.targets[0], ast.Subscript):
             return ast.Assign(node.targets, _ask("value", node.value))
