@@ -45,9 +45,6 @@ class Trace:
         """A bound of a slice, which a trace may prefer to know now."""
         return bound
 
-    def before_write(self, ref: Value) -> None:
-        """Announces a `Write` or a `Scatter`."""
-
     @contextmanager
     def active(self) -> Iterator[None]:
         token = _CURRENT.set(self)

@@ -74,13 +74,11 @@ class Tracer(Traced):
     def write(self, contents: Value) -> None:
         """Stores a tensor of this shape and dtype."""
         self.require_writeable()
-        current_trace().before_write(self.ref)
         builder().write(self.ref, contents)
 
     def scatter(self, contents: Value, indices: Sequence[Value], combiner: str | None = None) -> None:
         """Stores a tensor at indices that are known to be in range."""
         self.require_writeable()
-        current_trace().before_write(self.ref)
         builder().emit(ops.Scatter(combiner), [self.ref, contents, *indices])
 
     def require_writeable(self, role: str = "assignment destination") -> None:

@@ -13,9 +13,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from clearwing.ir.types import BOOL, DType
+from clearwing.ir.types import BOOL, FLOAT64, DType, real_dtype
 
-Result = Literal["same", "bool", "real"]
+Result = Literal["same", "bool", "real", "complex", "double"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +26,24 @@ class Primitive:
     kinds: str  # The dtype kinds that it takes.
     cost: int = 1  # In vector additions, for a real operand.
     result: Result = "same"
+    # The same function in NumPy, by way of other primitives. With it, only the LLVM back end needs a formula.
+    definition: Callable[..., Any] | None = None
 
     def operand_dtype(self, dtypes: list[DType]) -> DType:
         return dtypes[1] if self.name == "where" else dtypes[0]
 
     def result_dtype(self, dtypes: list[DType]) -> DType:
         dtype = self.operand_dtype(dtypes)
-        if self.result == "real" and dtype.kind == "c":
-            return np.dtype(f"f{dtype.itemsize // 2}")
-        if self.name == "complex":
-            return np.dtype(f"c{dtype.itemsize * 2}")
-        return BOOL if self.result == "bool" else dtype
+        match self.result:
+            case "real":
+                return real_dtype(dtype)
+            case "complex":
+                return np.dtype(f"c{dtype.itemsize * 2}")
+            case "bool":
+                return BOOL
+            case "double":
+                return FLOAT64
+        return dtype
 
 
 def _ufuncs(names: str, kinds: str, cost: int = 1, result: Result = "same") -> list[Primitive]:
@@ -83,7 +90,7 @@ PRIMITIVES: dict[str, Primitive] = {
         Primitive("where", np.where, 3, "biufc"),
         Primitive("real", np.real, 1, "c", 0, "real"),
         Primitive("imag", np.imag, 1, "c", 0, "real"),
-        Primitive("complex", _complex, 2, "f", 0),
+        Primitive("complex", _complex, 2, "f", 0, "complex"),
         Primitive("bit_count", lambda x: np.bitwise_count(x).astype(x.dtype), 1, "iu", 4),
         Primitive("add_overflows", _overflows(operator.add), 2, "i", result="bool"),
         Primitive("subtract_overflows", _overflows(operator.sub), 2, "i", result="bool"),

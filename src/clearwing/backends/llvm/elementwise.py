@@ -23,16 +23,23 @@ from clearwing.backends.llvm.math import (
     trigonometric,
 )
 from clearwing.backends.llvm.math.calls import outlined
-from clearwing.backends.llvm.math.casts import FLOAT16, FLOAT32, cast
+from clearwing.backends.llvm.math.casts import cast
 from clearwing.backends.llvm.math.complexes import ComplexTerm
 from clearwing.backends.llvm.math.terms import Term
-from clearwing.ir.types import DType
+from clearwing.ir.elementwise import PRIMITIVES
+from clearwing.ir.types import FLOAT16, FLOAT32, DType
 
 Formula: TypeAlias = Callable[..., Any]
 
 
-def _named(module: ModuleType, names: str) -> dict[str, Formula]:
-    return {name: getattr(module, name) for name in names.split()}
+def _found_in(*modules: ModuleType) -> dict[str, Formula]:
+    """A function that has the name of a primitive is its formula."""
+    return {
+        name: formula
+        for module in modules
+        for name, formula in vars(module).items()
+        if name in PRIMITIVES and formula.__module__ == module.__name__
+    }
 
 
 def _out_of_line(module: ModuleType, names: str) -> dict[str, Formula]:
@@ -81,22 +88,14 @@ _INTEGER: dict[str, Formula] = {
     **_ARITHMETIC,
     **_ORDERED,
     **_BITWISE,
-    **_named(integers, "sign floor_divide remainder fmod left_shift right_shift gcd power bit_count"),
-    **_named(integers, "add_overflows subtract_overflows multiply_overflows"),
+    **_found_in(integers),
     "maximum": terms.at_least,
     "minimum": terms.at_most,
 }
 _FLOAT: dict[str, Formula] = {
     **_ARITHMETIC,
     **_ORDERED,
-    **_named(terms, "isnan isinf isfinite signbit copysign sqrt"),
-    **_named(
-        floats, "maximum minimum fmax fmin sign floor ceil trunc rint floor_divide remainder fmod nextafter ldexp"
-    ),
-    **_named(exponential, "exp exp2 expm1 sinh cosh tanh"),
-    **_named(logarithm, "log log2 log10 log1p"),
-    **_named(trigonometric, "sin cos arcsin arccos arctan"),
-    **_named(powers, "power hypot"),
+    **_found_in(terms, floats, exponential, logarithm, trigonometric, powers),
     **_out_of_line(logarithm, "arcsinh arccosh arctanh"),
     **_out_of_line(trigonometric, "tan arctan2"),
     **_out_of_line(powers, "cbrt"),
@@ -105,8 +104,7 @@ _FLOAT: dict[str, Formula] = {
 }
 _COMPLEX: dict[str, Formula] = {
     **_ARITHMETIC,
-    **_named(complexes, "maximum minimum sign equal less less_equal isnan isinf isfinite"),
-    **_named(complexes, "sqrt power exp exp2 expm1 log log2 log10 log1p sin cos sinh cosh"),
+    **_found_in(complexes),
     **{
         name: partial(complexes.from_library, "c" + name.replace("arc", "a"))
         for name in ["tan", "tanh", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"]

@@ -11,6 +11,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from clearwing.array.definitions import expand_definitions
 from clearwing.backends.numpy_source import numba_calls
 from clearwing.backends.numpy_source.code import (
     Assign,
@@ -52,7 +53,7 @@ def print_numba(graph: Graph) -> Source:
             raise Unsupported("it passes Python objects to host calls, which Numba cannot", advice=_ADVICE)
         if not value.dtype.isnative or value.dtype.name == "float16":
             raise Unsupported(f"Numba has no arithmetic on {value.dtype}", advice=_ADVICE)
-    return _NumbaProgram(graph).print()
+    return _NumbaProgram(expand_definitions(graph)).print()
 
 
 def _rereads(user: Node, value: Value) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clearwing.array.definitions import expand_definitions
 from clearwing.backends.numpy_source.arrays import HELPERS, Arrays
 from clearwing.backends.numpy_source.code import (
     Assign,
@@ -33,7 +34,7 @@ from clearwing.symbolic import IndexMap, dense_strides
 
 
 def print_numpy(graph: Graph) -> Source:
-    return _NumpyProgram(graph).print()
+    return _NumpyProgram(expand_definitions(graph)).print()
 
 
 class _NumpyProgram(Program):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clearwing.array.definitions import expand_definitions
 from clearwing.backends.stablehlo import tensors
 from clearwing.backends.stablehlo.elementwise import Rounding, cast
 from clearwing.backends.stablehlo.extents import is_fixed
@@ -94,6 +95,7 @@ def _contents(lowering: Lowering, value: Value) -> Term:
 
 def hosted_module(graph: Graph, library: Library | None, rounding: Rounding) -> Hosted:
     _refuse_objects(graph)
+    graph = expand_definitions(graph)
     body, sharing = graph.body, Sharing(graph, locate_results=True)
     lowering = Lowering(Assembler(), graph, sharing, library, rounding)
     parameters = [value for value in body.parameters if not isinstance(value.type, Opaque)]
@@ -155,6 +157,7 @@ def standalone_module(
     parameters and results take in place of others. `names` says what each result is.
     """
     _refuse_objects(graph)
+    graph = expand_definitions(graph)
     body = graph.body
     lowering = Lowering(Assembler(), graph, Sharing(graph, locate_results=False), library, Rounding.FREE)
     arrays = [value for value in body.parameters if not isinstance(value.type, Opaque)]

@@ -8,10 +8,7 @@ import numpy as np
 
 from clearwing.backends.llvm.assembler import INT32, type_suffix
 from clearwing.backends.llvm.math.terms import Term, isnan, patch, where
-from clearwing.ir.types import FLOAT64, INT64, DType
-
-FLOAT16: DType = np.dtype(np.float16)
-FLOAT32: DType = np.dtype(np.float32)
+from clearwing.ir.types import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 
 
 def cast(x: Term, dtype: DType) -> Term:

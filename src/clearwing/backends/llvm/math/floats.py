@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from clearwing.backends.llvm.math.calls import library
-from clearwing.backends.llvm.math.casts import FLOAT16, FLOAT32, cast
+from clearwing.backends.llvm.math.casts import cast
 from clearwing.backends.llvm.math.terms import (
     Term,
     at_least,
@@ -21,6 +21,7 @@ from clearwing.backends.llvm.math.terms import (
     repeat,
     where,
 )
+from clearwing.ir.types import FLOAT16, FLOAT32
 
 
 def maximum(a: Term, b: Term) -> Term:

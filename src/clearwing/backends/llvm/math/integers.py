@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from clearwing.backends.llvm.math.casts import FLOAT32, cast
+from clearwing.backends.llvm.math.casts import cast
 from clearwing.backends.llvm.math.floats import trunc
 from clearwing.backends.llvm.math.terms import Term, at_least, at_most, intrinsic, patch, repeat, where
-from clearwing.ir.types import BOOL, FLOAT64
+from clearwing.ir.types import BOOL, FLOAT32, FLOAT64
 
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 
