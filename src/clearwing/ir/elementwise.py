@@ -66,6 +66,25 @@ def _power(base: Any, exponent: Any) -> Any:
     return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
 
 
+def _quotient(a: Any, b: Any) -> Any:
+    """Python's `a / b` for integers, which rounds only once. A divisor of 0 counts as 1."""
+    return np.vectorize(lambda a, b: int(a) / (int(b) or 1), otypes=[float])(a, b)
+
+
+def _long_division(a: Any, b: Any) -> Any:
+    """`_quotient` from two digits of 29 bits, each estimated in floats and then put right, and a sticky bit."""
+    x, y = (np.abs(n.astype(np.int64)).astype(np.uint64) for n in (a, b + (b == 0)))
+    up, down = (np.maximum(63 - np.frexp(n.astype(float))[1], 0) for n in (x, y))
+    x, y = x << up.astype(np.uint64), y << down.astype(np.uint64)
+    digits, rest = x // y, x % y
+    for _ in range(2):
+        digit = np.maximum(rest.astype(float) / y.astype(float) * 2**29 - 0.5, 0).astype(np.uint64)
+        rest = (rest << 29) - digit * y
+        digits, rest = (digits << 29) + digit + (rest >= y), rest - y * (rest >= y)
+    size = np.ldexp((digits | (rest != 0)).astype(float), down - up - 58)
+    return np.where((a < 0) != (b < 0), -size, size)
+
+
 PRIMITIVES: dict[str, Primitive] = {
     row.name: row
     for row in [
@@ -87,6 +106,7 @@ PRIMITIVES: dict[str, Primitive] = {
         *_ufuncs("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", "fc", 30),
         *_ufuncs("cbrt hypot arctan2", "f", 30),
         Primitive("power", _power, 2, "iufc", 60),
+        Primitive("quotient", _quotient, 2, "i", 8, "double", _long_division),
         Primitive("where", np.where, 3, "biufc"),
         Primitive("real", np.real, 1, "c", 0, "real"),
         Primitive("imag", np.imag, 1, "c", 0, "real"),

@@ -7,7 +7,7 @@ import numpy as np
 from clearwing.backends.llvm.math.casts import cast
 from clearwing.backends.llvm.math.floats import trunc
 from clearwing.backends.llvm.math.terms import Term, at_least, at_most, intrinsic, patch, repeat, where
-from clearwing.ir.types import BOOL, FLOAT32, FLOAT64
+from clearwing.ir.types import BOOL, FLOAT32, FLOAT64, INT64
 
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 
@@ -81,6 +81,27 @@ def _divide_wide(a: Term, b: Term) -> Term:
     quotient = (trunc(dividend / divisor) + rounder).view(a.kind) - origin
     shift = 2**50 if a.kind == "i" else 0
     return patch(((a + shift) | (b + shift)).bits >= 2**51, quotient, lambda: a / b, rare=False)
+
+
+def quotient(a: Term, b: Term) -> Term:
+    """Doubles hold all but huge operands exactly. Those take a long division, to 55 bits and a sticky one."""
+    a, b = cast(a, INT64), cast(where(b.equals(0), 1, b), INT64)
+    dividend, divisor = abs(a).bits, abs(b).bits
+
+    def is_short(digits: Term, *_: Term) -> Term:
+        return (digits < 2**54) & dividend.differs(0)
+
+    def step(digits: Term, rest: Term, unit: Term) -> list[Term]:
+        fits = rest + rest >= divisor
+        following = digits + digits + cast(fits, digits.dtype), rest + rest - where(fits, divisor, 0), unit * 0.5
+        return [where(is_short(digits), new, old) for new, old in zip(following, (digits, rest, unit))]
+
+    def exactly() -> Term:
+        digits, rest, unit = repeat(is_short, step, dividend / divisor, dividend % divisor, a.like(1, FLOAT64))
+        size = cast(digits | cast(rest.differs(0), digits.dtype), FLOAT64) * unit
+        return where((a ^ b) < 0, -size, size)
+
+    return patch((dividend | divisor) > 2**53, cast(a, FLOAT64) / cast(b, FLOAT64), exactly)
 
 
 def gcd(a: Term, b: Term) -> Term:
