@@ -170,3 +170,26 @@ def test_a_power_with_a_modulus():
     for args in itertools.product([-7, 0, 2**62 + 1], [0, 5, 2**40, -1], [1, 10, 10**9 + 7, 2**61 - 1, -5, 0]):
         agree(via(pow), *args, modes=(False,))
     check(lambda n: [pow(3, k, n) + pow(k, 2) + pow(2.0, k) for k in range(n, n + 3)], 1009)
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy", "numba", "xla"])
+def test_a_quotient_of_large_integers_rounds_once(backend):
+    pytest.importorskip({"numba": "numba", "xla": "jax"}.get(backend, "numpy"))
+
+    def quotients(numbers):
+        out = np.empty(len(numbers))
+        for i in range(len(numbers)):
+            out[i] = int(numbers[i, 0]) / int(numbers[i, 1])
+        return out
+
+    random = np.random.default_rng(0)
+    numbers = random.integers(-(2**63), 2**63, (300, 2)) >> random.choice([0, 0, 5, 10, 40], (300, 2))
+    ties = [
+        [2**54 + 2, 1],
+        [3 * (2**53 + 1), 3],
+        [3 * (2**53 + 1) + 1, 3],
+        [-(2**63), -1],
+        [1, -(2**63)],
+        [0, -(2**60)],
+    ]
+    check(quotients, np.concatenate([numbers, ties]), backend=backend, exact=True)

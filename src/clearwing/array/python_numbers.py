@@ -11,7 +11,7 @@ import numpy as np
 from clearwing.array.checks import all_of, as_value, check, decided, elementwise, negated
 from clearwing.array.convert import as_tensor, truncated
 from clearwing.array.powers import by_squaring, multiply, power
-from clearwing.array.registry import call
+from clearwing.array.registry import NotNative, call
 from clearwing.array.scalars import (
     INT64_MAX,
     INT64_MIN,
@@ -91,6 +91,10 @@ def binary(operation: Operation, left: Any, right: Any) -> Any:
     first, second = as_tensor(left, PYTHON_DTYPES[kind]), as_tensor(right, PYTHON_DTYPES[kind])
     if operation in _DIVISIONS:
         _require_divisor(right)
+    if operation is operator.truediv and _rounds_twice(left, right):
+        if not (_fits(left) and _fits(right)):
+            raise NotNative("a quotient of Python integers is native only within 64 bits")
+        return python_scalar(elementwise("quotient", _integer(left), _integer(right)))
     if operation is operator.mul:
         return python_scalar(multiply(first, second))
     return python_scalar(elementwise((_RING | _BITWISE | _DIVISIONS)[operation], first, second))
@@ -138,6 +142,14 @@ def _compare(operation: Operation, left: Any, right: Any) -> Any:
         exact = [_integer(side) if type_of(side) is int else builder().cast(first, INT64) for side in (left, right)]
         result = elementwise("where", tied, elementwise(name, *exact), result)
     return python_scalar(result)
+
+
+def _rounds_twice(dividend: Any, divisor: Any) -> bool:
+    """Whether dividing two integers as floats could differ from rounding their exact quotient."""
+    if not {type_of(dividend), type_of(divisor)} <= {bool, int}:
+        return False
+    is_scaling = isinstance(divisor, int) and divisor.bit_count() == 1
+    return not is_scaling and not (_is_small(dividend) and _is_small(divisor))
 
 
 def _is_small(number: Any) -> bool:

@@ -99,6 +99,8 @@ def _on_python_numbers(name: str, dtype: DType, operands: Sequence[Code]) -> Cod
         return conditional(*operands).weak(operands[1].is_weak or operands[2].is_weak)
     if name in COMPARISONS and dtype.kind in "biu":
         return binary(operands[0], COMPARISONS[name], operands[1]).weak()
+    if name == "quotient":
+        return binary(call("int", operands[0]), "/", binary(call("int", operands[1]), "or", text("1"))).weak()
     if name in _OVERFLOWS:
         exact = binary(call("int", operands[0]), _OVERFLOWS[name], call("int", operands[1]))
         return unary("not ", text("-(2**63) <= ", exact, " < 2**63", precedence=COMPARISON)).weak()

@@ -34,7 +34,11 @@ from clearwing.symbolic import IndexMap, dense_strides
 
 
 def print_numpy(graph: Graph) -> Source:
-    return _NumpyProgram(expand_definitions(graph)).print()
+    return _NumpyProgram(expand_definitions(graph, keeps=_is_python_division)).print()
+
+
+def _is_python_division(node: Node) -> bool:
+    return node.op == ops.Elementwise("quotient") and node.output.is_scalar
 
 
 class _NumpyProgram(Program):
