@@ -6,7 +6,7 @@ import secrets
 import sys
 from collections import Counter
 
-from tests.fuzz.generate import generate
+from tests.fuzz.generate import THEMES, generate
 from tests.fuzz.reduce import reduce
 from tests.fuzz.verdict import Isolated
 
@@ -19,12 +19,17 @@ def main():
     parser.add_argument("--math", choices=["exact", "default"], help="by default, some of each")
     parser.add_argument("--refusals", action="store_true", help="treat a program that is not compiled as a failure")
     parser.add_argument("--reach", action="store_true", help="say in how many programs each pass changed something")
+    names = sorted({theme.name for theme in THEMES})
+    parser.add_argument(
+        "--themes", nargs="+", choices=names, default=names, metavar="THEME", help="some of %(choices)s"
+    )
     options = parser.parse_args()
     settings = {"backend": options.backend} | ({"math": options.math} if options.math else {})
+    themes = [theme for theme in THEMES if theme.name in options.themes]
 
     judge, tally, reach, failures = Isolated(), Counter(), Counter(), 0
     for done, seed in enumerate(range(options.seed, options.seed + options.count), 1):
-        program = generate(random.Random(seed), **settings)
+        program = generate(random.Random(seed), themes, **settings)
         verdict = judge(program)
         tally[verdict.kind] += 1
         reach.update(verdict.passes)

@@ -58,6 +58,10 @@ class Theme:
     families: str = " ".join(FAMILIES)
     opening: str = ""  # An idiom that the program is sure to try.
 
+    @property
+    def name(self):
+        return self.opening or self.forms.partition(" ")[0] or "general"
+
 
 THEMES = [
     *[Theme()] * 4,
@@ -103,10 +107,10 @@ def programs(draw, **settings):
     return generate(_Drawn(draw), **settings)
 
 
-def generate(random, **settings):
+def generate(random, themes=THEMES, **settings):
     """`settings` fix fields of the `Program` that are otherwise left to chance."""
     while True:
-        theme = random.choice(THEMES)
+        theme = random.choice(themes)
         source, shapes = _write(random, theme)
         calls = _choose_calls(random, Referee(source), shapes, theme.scales.split())
         needs_exact = any(ruling.needs_exact_math for _, ruling in calls)
