@@ -11,13 +11,12 @@ from clearwing.symbolic import (
     Shape,
     Symbol,
     at_most,
+    axes_in,
     axis,
-    free_symbols,
     nonnegative,
     split_linear,
 )
 from clearwing.symbolic.expr import terms
-from clearwing.symbolic.index_map import AXES
 
 
 @lru_cache(maxsize=4096)
@@ -54,14 +53,14 @@ def never_zero(gap: Dim) -> bool:
 
 def unit_step(target: Dim) -> tuple[int, int, Dim] | None:
     """`(k, sign, offset)` if the target is `sign * axis(k) + offset`, with a sign of 1 or -1."""
-    match list(free_symbols(target) & AXES):
-        case [symbol] if (parts := split_linear(target, symbol)) is not None and parts[0] in (1, -1):
-            return next(k for k in range(len(AXES)) if axis(k) is symbol), 1 if parts[0] == 1 else -1, parts[1]
+    match axes_in(target):
+        case [k] if (parts := split_linear(target, axis(k))) is not None and parts[0] in (1, -1):
+            return k, 1 if parts[0] == 1 else -1, parts[1]
     return None
 
 
 def is_patch(index_map: IndexMap) -> bool:
     """Whether `Update` takes the map: a box, or a diagonal of one, walked in steps of one element."""
-    steps = [unit_step(target) for target in index_map.targets if free_symbols(target) & AXES]
+    steps = [unit_step(target) for target in index_map.targets if axes_in(target)]
     walked = {step[0] for step in steps if step is not None}
     return None not in steps and all(extent == 1 or k in walked for k, extent in enumerate(index_map.shape))

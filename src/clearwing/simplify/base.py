@@ -11,6 +11,12 @@ from clearwing.simplify.folding import FoldingBuilder
 class Pass(Rebuilder):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph, FoldingBuilder())
+        self.changed = False
+
+    def run_if_useful(self) -> Graph:
+        """For a pass that learns only while copying whether it has anything to do, and then sets `changed`."""
+        copied = self.run()
+        return copied if self.changed else self.graph
 
     def view_of(self, ref: Value, base: Value, contents: Value) -> Value:
         """What an old `ref` would read, if the old ref `base` that it is a view of held the tensor `contents`."""

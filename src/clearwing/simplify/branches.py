@@ -22,9 +22,7 @@ _BUDGET = 24  # The work, in additions, that may be wasted to avoid a branch tha
 def simplify_branches(graph: Graph) -> Graph:
     if not any(isinstance(node.op, ops.If | ops.Check) for node in graph.body.walk()):
         return graph
-    rebuilder = _Branches(graph)
-    simplified = rebuilder.run()
-    return simplified if rebuilder.changed else graph
+    return _Branches(graph).run_if_useful()
 
 
 class _Branches(Pass):
@@ -33,7 +31,6 @@ class _Branches(Pass):
         self.aliasing = Aliasing(graph)
         self.facts = Facts()  # About new values.
         self.skipped: Value | None = None  # While a branch runs regardless: true if it should not have run.
-        self.changed = False
 
     def visit(self, node: Node) -> None:
         match node.op:

@@ -19,9 +19,7 @@ from clearwing.symbolic import free_symbols
 def carry_small_arrays(graph: Graph) -> Graph:
     if not any(_is_small_ref(output) for node in graph.body.walk() if node.regions for output in node.outputs):
         return graph
-    rebuilder = _Shadows(graph)
-    carried = rebuilder.run()
-    return carried if rebuilder.changed else graph
+    return _Shadows(graph).run_if_useful()
 
 
 def _is_small_ref(value: Value) -> bool:
@@ -48,7 +46,6 @@ class _Shadows(Pass):
         self.shadows: dict[Value, Value] = {}  # From an old merged ref to the old tensor that holds its contents.
         self.added: set[Node] = set()
         self.uses = Uses(graph)
-        self.changed = False
 
     def visit(self, node: Node) -> None:
         match node.op, node.inputs:

@@ -11,11 +11,9 @@ from clearwing.ir.builder import constant_of, dim_of, primitive_of
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import INT64, Tensor
 from clearwing.simplify.base import Pass
+from clearwing.simplify.facts import ORDERINGS
 from clearwing.symbolic import Dim, Symbol, floor_divide, free_symbols, hint, interval
 from clearwing.symbolic.expr import INT64_MAX, INT64_MIN
-
-# For each comparison of a counter with its limit: the way that it must move, and 1 if it may equal the limit.
-_TESTS = {"less": (1, 0), "less_equal": (1, 1), "greater": (-1, 0), "greater_equal": (-1, 1)}
 
 # A counter that starts within these bounds cannot wrap around in any number of steps that a machine can take.
 _FARTHEST_START, _LONGEST_STEP = 2**62, 2**10
@@ -31,11 +29,7 @@ class _Counter:
 
 def count_while_loops(graph: Graph) -> Graph:
     counters = {node: counter for node in graph.body.walk() if (counter := _find_counter(node))}
-    if not counters:
-        return graph
-    rebuilder = _Counters(graph, counters)
-    counted = rebuilder.run()
-    return counted if rebuilder.positions else graph
+    return _Counters(graph, counters).run_if_useful() if counters else graph
 
 
 def _conjuncts(condition: Value) -> list[Value]:
@@ -77,14 +71,14 @@ def _find_counter(loop: Node) -> _Counter | None:
     (body,) = loop.regions
     facts = _conjuncts(body.results[0])
     parts = (part for fact in facts for part in _conjuncts(_when_proceeding(fact, facts)))
-    tests = [part for part in parts if primitive_of(part) in _TESTS]
+    tests = [part for part in parts if primitive_of(part) in ORDERINGS]
     for position, parameter in enumerate(body.parameters):
         following = _when_proceeding(body.results[position + 1], facts)
         step = _step_of(following, parameter) if parameter.type == Tensor(INT64) else None
         if step is None or abs(step) > _LONGEST_STEP:
             continue
         for test, side in itertools.product(tests, (0, 1)):
-            approaches = step * _TESTS[primitive_of(test)][0] * (-1) ** side > 0
+            approaches = step * ORDERINGS[primitive_of(test)][0] * (-1) ** side < 0
             tested, limit = _when_proceeding(test.operands[side], facts), test.operands[1 - side]
             if approaches and tested is following and _is_invariant(limit, body):
                 return _Counter(position, step, test, side)
@@ -98,11 +92,11 @@ def _is_invariant(limit: Value, body: Region) -> bool:
     return limit not in body.parameters and limit.node not in nodes
 
 
-def _trips(start: Dim, limit: Dim, step: int, inclusive: int) -> Dim | None:
+def _trips(start: Dim, limit: Dim, step: int, slack: int) -> Dim | None:
     """How many steps stay short of the limit, or None if that cannot be computed in 64 bits."""
     if max(map(abs, interval(start))) > _FARTHEST_START:
         return None
-    distance = (limit - start if step > 0 else start - limit) + inclusive + abs(step) - 1
+    distance = (limit - start if step > 0 else start - limit) - slack + abs(step)
     low, high = interval(distance)
     return floor_divide(distance, abs(step)) if low >= INT64_MIN and high <= INT64_MAX else None
 
@@ -134,11 +128,12 @@ class _Counters(Pass):
         start = dim_of(initial)
         if start is None or not (constant_of(first_test) or first_test in _conjuncts(proceed)):
             return None
-        count = _trips(start, self.builder.bind(limit, Symbol("limit")), counter.step, _TESTS[name][1])
+        count = _trips(start, self.builder.bind(limit, Symbol("limit")), counter.step, ORDERINGS[name][1])
         if count is None:
             return None
         index = Symbol("i", 0, count - 1, max(hint(count), 0) // 2)
         self.positions[loop.regions[0]] = counter, start + counter.step * index
+        self.changed = True
         rest = Value(proceed.type)
         self.values[rest] = self._without(proceed, first_test)
         return Node(ops.Loop(index, count), (rest, *loop.inputs[1:]), loop.outputs, loop.regions, loop.symbols)

@@ -104,6 +104,13 @@ class _Sweep(Rebuilder):
         if node not in self.live:
             return None
         if not node.regions:
-            return self.copy(node)
+            return self.copy(node) if self.substitution else self._keep(node)
         kept = [position for position, output in enumerate(node.outputs) if output in self.live]
         return self.copy_loop(node, kept) if isinstance(node.op, ops.Loop) else self.copy_if(node, kept)
+
+    def _keep(self, node: Node) -> None:
+        """A node whose inputs are as they were can serve in both graphs."""
+        if any(self.values[value] is not value for value in node.inputs):
+            return self.copy(node)
+        self.builder.blocks[-1].nodes.append(node)
+        return self.values.update(zip(node.outputs, node.outputs, strict=True))

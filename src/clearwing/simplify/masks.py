@@ -21,16 +21,13 @@ _DEEPEST = 100  # Which keeps the recursion well within Python's limit.
 def remove_compression(graph: Graph) -> Graph:
     if not any(isinstance(node.op, ops.Compress | ops.Expand) for node in graph.body.walk()):
         return graph
-    rebuilder = _Masks(graph)
-    masked = rebuilder.run()
-    return masked if rebuilder.changed else graph
+    return _Masks(graph).run_if_useful()
 
 
 class _Masks(Pass):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.masks: dict[Dim, Value] = {}  # The new mask that each count belongs to.
-        self.changed = False
 
     def visit(self, node: Node) -> None:
         result = None

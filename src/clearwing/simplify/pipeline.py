@@ -15,6 +15,7 @@ from clearwing.simplify.narrow import narrow_expressions
 from clearwing.simplify.overwrites import merge_writes
 from clearwing.simplify.read_back import read_back_stores
 from clearwing.simplify.reads import share_reads
+from clearwing.simplify.reroll import reroll_concatenations
 from clearwing.simplify.results import shrink_results
 from clearwing.simplify.stores import sink_common_writes
 from clearwing.simplify.unroll import unroll_accumulations
@@ -37,6 +38,8 @@ _RESTRUCTURINGS = (
 def simplify(graph: Graph) -> Graph:
     """The same function, parameters and results, with less work."""
     graph = _simplify_memory(graph)
+    if (rerolled := reroll_concatenations(graph)) is not graph:
+        graph = remove_dead_code(rerolled)
     for _ in range(_MOST_ROUNDS):
         before = graph
         for restructure in _RESTRUCTURINGS:

@@ -6,7 +6,6 @@ from clearwing.ir import ops
 from clearwing.ir.builder import Builder
 from clearwing.ir.graph import Value
 from clearwing.symbolic import Dim, IndexMap, axis, free_symbols
-from clearwing.symbolic.index_map import AXES
 
 
 def uniform_constant(builder: Builder, op: ops.Constant) -> Value | None:
@@ -26,7 +25,7 @@ def varying_axes(tensor: Value) -> list[int]:
     """The axes along which a tensor is not known to repeat itself."""
     if not isinstance(tensor.op, ops.Reindex | ops.Iota) or 0 in tensor.shape:
         return list(range(len(tensor.shape)))
-    used = free_symbols(*tensor.op.map.targets) & AXES
+    used = free_symbols(*tensor.op.map.targets)
     return [k for k in range(len(tensor.shape)) if axis(k) in used]
 
 
