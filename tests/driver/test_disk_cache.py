@@ -57,6 +57,21 @@ def test_an_edit_is_never_stale(folder, old, new):
     check(load(folder, "second.py", PROGRAM.replace(old, new)), X, np.array([3, 1, 2]))
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("rng.normal(1, 2)", "rng.uniform(1, 2)"),
+        ("np.random.gamma(1, 2)", "np.random.uniform(1, 2)"),
+        ("np.linalg.inv(square)", "np.linalg.cholesky(square)"),
+        ("SCALE * x", "(SCALE + 1) * x"),
+    ],
+)
+def test_what_compiles_to_other_code_has_another_entry(folder, old, new):
+    start = "import numpy as np\nSCALE = 2\ndef function(x, square, rng):\n    return "
+    for name, result in (("first.py", old), ("second.py", new)):
+        check(load(folder, name, start + result), X, np.eye(3) + 1, np.random.default_rng(0))
+
+
 def test_run_time_sizes_survive_the_disk(folder):
     for _ in range(2):
         jitted = load(folder, "first.py", PROGRAM)

@@ -1,4 +1,6 @@
+import errno
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -68,13 +70,26 @@ def test_an_unusable_folder_is_a_miss(folder):
     assert disk_cache.load(KEY) is None and disk_cache.clear() == 0
 
 
-def test_a_failed_write_leaves_nothing(folder, monkeypatch):
-    def full(*arguments):
-        raise OSError("no space left")
-
-    monkeypatch.setattr(type(folder), "replace", full)
-    disk_cache.store(KEY, b"code")
+def test_a_write_that_runs_out_of_room_leaves_nothing(folder):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        disk_cache.store(KEY, bytes(1000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert os.listdir(folder) == []
+
+
+def test_a_read_only_folder_still_gives_hits(monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise OSError(errno.EROFS, "read-only file system")
+
+    disk_cache.store(KEY, b"code")
+    with monkeypatch.context() as patch:  # Permissions would not stop root.
+        for name in ("open", "utime", "unlink", "mkdir", "replace"):
+            patch.setattr(os, name, refuse)
+        disk_cache.store(KEY, b"other")
+        assert disk_cache.load(KEY) == b"code" and disk_cache.clear() == 0
 
 
 def test_readers_never_see_half_of_a_write():

@@ -1,10 +1,13 @@
 import ctypes
 import pickle
+import resource
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.ir.types import Opaque, Tensor
 from clearwing.runtime import loader
 from clearwing.runtime.dsl import I64, count, return_, when
@@ -126,6 +129,34 @@ def test_a_loop_reuses_its_temporary(size):
             memory.cw_release(call, owner)
 
     assert moves([], [size]) == [0]
+
+
+def test_a_large_temporary_is_paged_in_only_once():
+    def smooth(x):
+        total = np.cumsum(x)
+        return (total[::-1] * total).max()
+
+    jitted, x = cw.jit(smooth, strict=True), np.ones(6_000_000)  # Beyond what `malloc` would ever keep.
+    faults = []
+    for _ in range(4):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        jitted(x)
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    assert usage()["cached"] >= x.nbytes and min(faults[1:]) < 10  # It has 23 pages even if they are huge.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_code_is_unmapped_when_nothing_holds_it():
+    def is_executable(address):
+        mappings = [line.split()[:2] for line in Path("/proc/self/maps").read_text().splitlines()]
+        spans = [[int(end, 16) for end in span.split("-")] for span, rights in mappings if "x" in rights]
+        return any(low <= address < high for low, high in spans)
+
+    code = executable()(lambda call, frame: None)
+    address = code.address
+    assert is_executable(address)
+    del code
+    assert not is_executable(address)
 
 
 def test_a_failed_call_frees_what_was_live():

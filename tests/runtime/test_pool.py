@@ -153,6 +153,21 @@ def test_the_pool_survives_a_fork(tally, rendezvous):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the system has no CPU affinity")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_process_on_one_core_starts_no_workers_but_can_bear_many(tally):
+    child = os.fork()
+    if child == 0:
+        try:
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            is_alone = tally(100, 10, 0) and len(os.listdir("/proc/self/task")) == 1
+            # Each job would take whole time slices if it waited for threads that have no core.
+            os._exit(0 if is_alone and tally(100, 20_000, 16) else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
 @pytest.mark.parametrize(
     ("membership", "files", "limit"),
     [

@@ -21,7 +21,7 @@ def slices(x, w):
 
 
 def numbers_of_their_own(x, w):
-    return np.stack([attend(x[:, k : k + 8], 0.5**k) for k in (0, 1, 2, 3)])
+    return np.stack([attend(x[:, k : k + 8], 0.3 / (k + 1)) for k in (0, 1, 2, 3)])
 
 
 def arrays_of_their_own(x, w):

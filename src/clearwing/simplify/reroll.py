@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def reroll_concatenations(graph: Graph) -> Graph:
 def _steps(twins: Twins) -> tuple[Dim, ...] | None:
     """How far the targets of their maps move from each to the next, if that is always the same."""
     maps = [value.op.map.targets for value in twins if isinstance(value.op, ops.Reindex | ops.Iota)]
-    gaps = {tuple(b - a for a, b in zip(*pair, strict=True)) for pair in zip(maps, maps[1:])}
+    gaps = {tuple(b - a for a, b in zip(*pair, strict=True)) for pair in pairwise(maps)}
     return gaps.pop() if len(maps) == len(twins) and len(gaps) == 1 else None
 
 
@@ -88,10 +89,8 @@ class _Reroll(Pass):
             if not (_is_choice(twins) if operands is None else self._can_move(twins, join)):
                 return None
             pending += operands or ()
-        if (
-            sum(isinstance(twins[0].op, _SWEEPS) and not is_small(twins[0].operands[0]) for twins in found)
-            < _FEWEST_SWEEPS
-        ):
+        sweeps = [first for first, *_ in found if isinstance(first.op, _SWEEPS) and not is_small(first.operands[0])]
+        if len(sweeps) < _FEWEST_SWEEPS:
             return None
         body = {twins: found[twins] for twins in sorted(found, key=lambda twins: self.order.get(twins[0].node, -1))}
         return body if self._is_private(body, join) else None
@@ -117,10 +116,8 @@ class _Reroll(Pass):
         assert isinstance(node.op, ops.Concatenate)
         builder, count, along = self.builder, len(node.inputs), node.op.axis
         index, shape = Symbol("part", 0, count - 1, count // 2), self.dims(node.inputs[0].shape)
-        joined, always = (
-            builder.allocate(Tensor(node.output.dtype, self.dims(node.output.shape))),
-            builder.constant(True),
-        )
+        joined = builder.allocate(Tensor(node.output.dtype, self.dims(node.output.shape)))
+        always = builder.constant(True)
         with builder.block() as block:
             part = self._part(self.bodies[node], index)[node.inputs]
             place = IndexMap(shape, tuple(axis(k) + index * extent * (k == along) for k, extent in enumerate(shape)))

@@ -67,6 +67,7 @@ Pool = Struct(
     started=I64,
     stopping=I64,
     cores=I64,
+    knows_affinity=I64,
     failure_lock=I64,
     failure=Failure,
     workers=Array(Worker, MAX_THREADS),
@@ -204,6 +205,8 @@ def cw_reset_pool(cores: Value) -> None:
 @function(I64, CALL)
 def cw_threads(call: Value) -> Value:
     """How many threads a job would be shared between."""
+    with when(pool.knows_affinity == 0):  # The child of a fork often pins itself before its first job.
+        pool.cores, pool.knows_affinity = system.allowed_cores(pool.cores), 1
     wanted = minimum(select(call.threads > 0, call.threads, pool.cores), MAX_THREADS)
     return select(call.earliest_failure.is_null, wanted, 1)
 

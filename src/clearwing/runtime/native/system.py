@@ -18,13 +18,16 @@ from clearwing.runtime.dsl import (
     Pointer,
     Struct,
     Value,
+    Variable,
     as_value,
     atomic,
     atomic_load,
     atomic_store,
+    count,
     external,
     function,
     loop,
+    minimum,
     stack,
     when,
 )
@@ -39,6 +42,7 @@ clock_gettime = external("clock_gettime", I32, I32, PTR)
 sched_yield = external("sched_yield", I32)
 pthread_create = external("pthread_create", I32, PTR, PTR, PTR, PTR)
 pthread_join = external("pthread_join", I32, PTR, PTR)
+_get_affinity, _set_affinity = (external(f"sched_{verb}affinity", I32, I32, I64, PTR) for verb in ("get", "set"))
 
 Py_IncRef = external("Py_IncRef", VOID, PTR)
 Py_DecRef = external("Py_DecRef", VOID, PTR)
@@ -61,7 +65,8 @@ PyThread_release_lock = external("PyThread_release_lock", VOID, PTR)
 MICROSECOND = 1000
 MILLISECOND = 1000 * MICROSECOND
 FOREVER = -1
-_MASK_BYTES = 1024
+_MASK_WORDS = 128
+_MASK_BYTES = _MASK_WORDS * I64.size
 
 
 @function(I64)
@@ -86,18 +91,30 @@ def current_core() -> Value:
     return external("sched_getcpu", I32)().to(I64) if sys.platform == "linux" else as_value(-1)
 
 
+@function(I64, I64)
+def allowed_cores(most: Value) -> Value:
+    """How many cores this thread may run on, up to `most`."""
+    allowed = Variable(most)
+    if sys.platform == "linux":
+        mask = stack(I64, _MASK_WORDS)
+        with when(_get_affinity(0, _MASK_BYTES, mask) == 0):
+            allowed.set(0)
+            for position in count(_MASK_WORDS):
+                allowed.set(allowed + external("llvm.ctpop.i64", I64, I64)(mask[position]))
+    return minimum(allowed.get(), most)
+
+
 @function(VOID, I64)
 def leave_core(core: Value) -> None:
     """Moves this thread to another core if it is on that one, and leaves its affinity as it was."""
     if sys.platform == "linux":
-        get, set_ = (external(f"sched_{verb}affinity", I32, I32, I64, PTR) for verb in ("get", "set"))
-        mask = stack(I64, _MASK_BYTES // I64.size)
-        with when((core >= 0) & (current_core() == core)), when(get(0, _MASK_BYTES, mask) == 0):
+        mask = stack(I64, _MASK_WORDS)
+        with when((core >= 0) & (current_core() == core)), when(_get_affinity(0, _MASK_BYTES, mask) == 0):
             word = mask[core >> 6]
             mask[core >> 6] = word & ~(1 << (core & 63))
-            set_(0, _MASK_BYTES, mask)
+            _set_affinity(0, _MASK_BYTES, mask)
             mask[core >> 6] = word
-            set_(0, _MASK_BYTES, mask)
+            _set_affinity(0, _MASK_BYTES, mask)
 
 
 @function(BOOL, Pointer(I64))
