@@ -91,7 +91,7 @@ def test_peeling_leaves_an_interior_that_does_not_wrap():
     )
 
 
-def test_a_vector_loop_of_unknown_length_has_a_masked_tail():
+def test_a_vector_loop_of_unknown_length_has_a_tail():
     a = array("a", Symbol("n", 2, 2**40, 1000))
     assert_prints(
         vectorise(Block.of(copy(a, a)), Vectors(32, False), DEPENDENCES, {}),
@@ -99,9 +99,11 @@ def test_a_vector_loop_of_unknown_length_has_a_masked_tail():
         for strip in range(0, (n // 16)):
           for lane in lanes(16):
             a[16 * strip + lane] = a[16 * strip + lane]
-        for strip_1 in range(0, ((n + 3) // 4) - 4 * (n // 16)):
-          for lane_1 in lanes(4, active=n - 16 * (n // 16) - 4 * strip_1):
+        for strip_1 in range(0, (n // 4) - 4 * (n // 16)):
+          for lane_1 in lanes(4):
             a[16 * (n // 16) + 4 * strip_1 + lane_1] = a[16 * (n // 16) + 4 * strip_1 + lane_1]
+        for i in range(4 * (n // 4), n):
+          a[i] = a[i]
         """,
     )
 

@@ -16,9 +16,7 @@ def network(x, layers):
 
 def test_equal_layers_share_their_tasks(monkeypatch):
     texts, compile_object, rng = [], native.compile_object, np.random.default_rng(0)
-    monkeypatch.setattr(
-        native, "compile_object", lambda text, *rest: texts.append(text) or compile_object(text, *rest)
-    )
+    monkeypatch.setattr(native, "compile_object", lambda text, *rest: texts.append(text) or compile_object(text, *rest))
     for depth in (3, 6):
         check(network, rng.random((600, 512)), [tuple(rng.random((2, 512))) for _ in range(depth)], checked=False)
     shallow, deep = (text.count("define internal i32 @task") for text in texts)

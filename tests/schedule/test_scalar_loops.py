@@ -113,3 +113,16 @@ def test_an_element_that_a_branch_updates_is_held_in_a_variable():
 
     (branch,) = Scheduled(longest_runs, random(200)).all(st.If)
     assert not any(part.place.indices for part in branch.then.walk() if isinstance(part, st.Store))
+
+
+def test_a_slice_whose_ends_are_data_is_a_vector():
+    def sums(x, ends):
+        out = np.empty(len(ends) - 1)
+        for i in range(len(out)):
+            out[i] = x[ends[i] : ends[i + 1]].sum()
+        return out
+
+    made = Scheduled(sums, random(900), np.array([0, 3, 3, 400, 899, 5, -1]))
+    assert any(
+        isinstance(part, st.Store) and part.combiner for lanes in made.all(st.Lanes) for part in lanes.body.walk()
+    )

@@ -10,7 +10,6 @@ from clearwing.loops import statements as st
 from clearwing.loops.terms import Apply, Literal, Term
 from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
 
-UNKNOWN_TRIPS = 32
 _CALL = 200
 _MULTIPLY_ADDS_PER_UNIT = 6
 
@@ -43,7 +42,7 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
             case st.For(body=body):
                 return maximum(substitute(part.trips, typical), 0) * (total(body, width) + 1)
             case st.While(body=body):
-                return UNKNOWN_TRIPS * (total(body, width) + own_cost(part))
+                return st.UNKNOWN_TRIPS * (total(body, width) + own_cost(part))
             case st.Lanes(width=lanes, body=body):
                 return total(body, lanes)
             case st.If(_, then, otherwise):

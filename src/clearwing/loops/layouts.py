@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from clearwing.loops.arrays import Array, Kind, Place
-from clearwing.loops.costs import UNKNOWN_TRIPS
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, While
+from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, While
 from clearwing.loops.summary import summarise
 from clearwing.symbolic import dense_strides, free_symbols
 

@@ -12,7 +12,9 @@ from clearwing.ir.ops import Check
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.terms import Term, subterms
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Symbol, hint
+from clearwing.symbolic import Dim, Symbol, hint, interval
+
+UNKNOWN_TRIPS = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +120,9 @@ class For(Statement):
 
     @property
     def typical_trips(self) -> int:
-        return max(hint(self.trips), 0 if isinstance(self.trips, int) else 1)
+        """Where the data decide both ends, as in `a[lo:hi]`, their typical values say nothing of the length."""
+        typical = hint(self.trips)
+        return typical if typical > 0 else max(min(interval(self.trips)[1], UNKNOWN_TRIPS), 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from functools import partial
 
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
-from clearwing.loops.costs import UNKNOWN_TRIPS, own_cost, term_cost
+from clearwing.loops.costs import own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.reductions import reductions_of
 from clearwing.loops.staging import Transposed, row_of, transposable
@@ -59,7 +59,7 @@ class Chooser:
     def _choose_in(self, statement: st.Statement, outer: tuple[st.For, ...]) -> float:
         if not isinstance(statement, st.For):
             inside = sum(self.choose(block) for block in statement.blocks.values())
-            return own_cost(statement) + inside * (UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
+            return own_cost(statement) + inside * (st.UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
         loop, trips = statement, statement.typical_trips
         if loop.cold:
             self.reasons[loop] = "it does too little of the work to matter"
@@ -98,6 +98,8 @@ class Chooser:
         variance = Variance(loop.index, loop.body)
         if variance.has_ragged_loops or any(array.symbols & variance.symbols for array in summary.by_array):
             return "its inner loops or views differ from trip to trip"
+        if len(variance.symbols) > 1 and hint(loop.trips) <= 0:
+            return "it gathers elements, over a stretch that may be short"
         lanes = max(self.vector_bytes // _element_bytes(loop, variance), 2)
         estimate = _Estimate(loop, partial(transposable, outer=outer, dependences=self.dependences), variance, lanes)
         cost = estimate.of_block(loop.body) * (2 if variance.diverges else 1)
@@ -159,7 +161,7 @@ class _Estimate:
                     cost += term_cost(term) * (self.lanes if dtype.itemsize == 8 and term in self.variance.terms else 1)
                 case _:
                     cost += term_cost(term)
-        return cost + inside * (UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
+        return cost + inside * (st.UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
 
     def _of_place(self, place: Place, writes: bool) -> float:
         varying = place.symbols & self.variance.symbols

@@ -82,7 +82,7 @@ class _Vectoriser:
             return _StripMiner(loop, choice, self.vectors).build()
         first, interior, last = pieces
         borders = [
-            self._pieces(border, choice, depth - 1) if border.typical_trips >= _LONG_BORDER else border
+            self._pieces(border, choice, depth - 1) if hint(border.trips) >= _LONG_BORDER else border
             for border in (first, last)
         ]
         return Block.of(borders[0], _StripMiner(interior, choice, self.vectors).build(), borders[1])
@@ -155,7 +155,7 @@ class _StripMiner:
         lanes = self.choice.lanes
         if isinstance(rest, int):
             yield from self._fixed_tail(first, rest)
-        elif self._can_mask():
+        elif self._can_mask() and not self._is_light():
             count = floor_divide(rest + (lanes - 1), lanes)
             yield replace(
                 self._each(count, lambda n: self._lanes(first + n * lanes, lanes, rest - n * lanes)), free=False
@@ -181,6 +181,10 @@ class _StripMiner:
         summary = summarise(self.loop)
         reads = {a.place.array.root for a in summary.accesses if not a.writes or a.combiner}
         return not (reads & summary.written) - summary.declared
+
+    def _is_light(self) -> bool:
+        """Whether a few scalar trips cost less than the masks would."""
+        return self.choice.size <= _LIGHT and not any(part.blocks for part in self.loop.body.statements)
 
     def _can_mask(self) -> bool:
         moving = (a.place.array for a in summarise(self.loop).accesses if self.loop.index in a.place.symbols)

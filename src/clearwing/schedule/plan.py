@@ -15,7 +15,7 @@ from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Tensor
-from clearwing.loops.costs import UNKNOWN_TRIPS
+from clearwing.loops.statements import UNKNOWN_TRIPS
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine

@@ -72,6 +72,7 @@ class Scope:
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
         self.mask: Mask | None = None
         self.spans: Spans = ()
+        self._pointers: dict[tuple[Array, str], Value] = {}
         self._cells: dict[object, Value] = {}
 
     def cell(self, key: object, dtype: DType = INT64) -> Value:
@@ -83,8 +84,13 @@ class Scope:
         return self.symbols.get(symbol) or self.function.load(self._cells[symbol], INT64)
 
     def point(self, array: Array, data: Value, owner: Value) -> None:
-        self.function.store(self.cell((array, "data"), POINTER), data)
-        self.function.store(self.cell((array, "owner"), POINTER), owner)
+        """Gives an array memory for the rest of its scope."""
+        self._pointers[array, "data"], self._pointers[array, "owner"] = data, owner
+
+    def repoint(self, handle: Array, data: Value, owner: Value) -> None:
+        """Like `point`, for a handle that each path sets in its own way."""
+        self.function.store(self.cell((handle, "data"), POINTER), data)
+        self.function.store(self.cell((handle, "owner"), POINTER), owner)
 
     def data(self, array: Array) -> Value:
         """The address of an array that is no alias."""
@@ -96,7 +102,7 @@ class Scope:
         return self._pointer((array.root, "owner"))
 
     def _pointer(self, key: tuple[Array, str]) -> Value:
-        return self.function.load(self._cells[key], POINTER) if key in self._cells else NULL
+        return self.function.load(self._cells[key], POINTER) if key in self._cells else self._pointers.get(key, NULL)
 
     def locate(self, spans: Spans) -> None:
         """Attributes the next instructions to these spans, if there are any."""

@@ -212,7 +212,7 @@ class Emitter:
             for owner in dropped:
                 f.call_void("cw_release", [scope.call, owner])
         for handle, (data, owner) in zip(move.handles, sources, strict=True):
-            scope.point(handle, data, owner)
+            scope.repoint(handle, data, owner)
         for symbol, number in zip(move.symbols, numbers, strict=True):
             f.store(scope.cell(symbol), number)
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from clearwing.loops import statements as st
-from clearwing.loops.costs import UNKNOWN_TRIPS, term_cost, work
+from clearwing.loops.costs import term_cost, work
+from clearwing.loops.statements import UNKNOWN_TRIPS
 from clearwing.support.spans import Spans
 from clearwing.symbolic import hint
 
