@@ -191,7 +191,7 @@ class ReLU:
 @workload(
     lambda r, s: (
         [Dense(r, 20, 64), ReLU(), Dense(r, 64, 3)],
-        r.standard_normal((n := s(20_000, least=331), 20)),
+        r.standard_normal((n := s(20_000, least=71), 20)),
         r.integers(0, 3, n),
     )
 )

@@ -142,7 +142,7 @@ def kepler_orbits(a, e, inclination, t):
     return np.stack((r * np.cos(nu), r * np.sin(nu), np.zeros_like(r)), -1) @ rotation.T
 
 
-@workload(lambda r, s: ([1.0, *[2.3, 1.45] * 6, 1.52], [60.0, 95.0] * 6, np.linspace(400, 800, s(700, least=17))))
+@workload(lambda r, s: ([1.0, *[2.3, 1.45] * 6, 1.52], [60.0, 95.0] * 6, np.linspace(400, 800, s(700, least=5))))
 def thin_film(indices, thicknesses, wavelengths):
     reflectance = []
     for wavelength in wavelengths:

@@ -32,6 +32,7 @@ def compared(expected, actual, **options):
         (7, 8, "first 8 for 7"),
         ({"a": (1, 2)}, {"a": (1,)}, "result['a'][1] is missing"),
         (None, 0, "is 0, not None"),
+        ({1, 2}, {1, 3}, "is {1, 3}, not {1, 2}"),
     ],
 )
 def test_differences_are_found(expected, actual, message):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from numbers import Number
 from types import ModuleType
 from typing import Any
@@ -44,7 +44,7 @@ def difference(expected: Mapping[str, Any], actual: Mapping[str, Any], *, roundi
         if _is_numeric(want) and _is_numeric(got):
             if problem := _array_difference(np.asarray(want), np.asarray(got), rounding_slack):
                 return f"{path} {problem}"
-        elif type(want) is not type(got) or (isinstance(want, str | bytes) and want != got):
+        elif type(want) is not type(got) or (isinstance(want, str | bytes | Set) and want != got):
             return f"{path} is {got!r:.40}, not {want!r:.40}"
     return None
 
