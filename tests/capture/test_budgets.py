@@ -37,6 +37,72 @@ def test_a_large_body_is_staged_however_few_its_trips(function):
     check(function, LONG, exact=False, backend="native")
 
 
+class Layer:
+    def __init__(self, seed):
+        self.weights, self.rate, self.notes = LONG + seed, 0.1 * seed, []
+
+    def __call__(self, x):
+        return x + relax(x * self.weights, self.rate)
+
+
+LAYERS = [Layer(seed) for seed in range(20)]
+BLOCKS = [{"weights": layer.weights, "inner": [layer.rate, "tanh"]} for layer in LAYERS]
+
+
+def over_instances(x, layers, blocks):
+    for layer in reversed(layers):
+        x = layer(x)
+        layer.weights -= 1
+    return x
+
+
+def over_dicts(x, layers, blocks):
+    for block in blocks:
+        x = x + relax(x * block["weights"], block["inner"][0])
+    return x
+
+
+def keeps_its_last_item(x, layers, blocks):
+    for block in blocks:
+        x = x + relax(x, block["inner"][0])
+    return x, block
+
+
+def changes_its_item(x, layers, blocks):
+    for block in blocks:
+        x = block["weights"] = x + relax(x, block["inner"][0])
+    return x
+
+
+def changes_a_later_item(x, layers, blocks):
+    for block in blocks:
+        x = blocks[-1]["weights"] = x + relax(x * block["weights"], 0.1)
+    return x
+
+
+def reads_more_of_a_later_item(x, layers, blocks):
+    for position, layer in enumerate(layers):
+        x = layer(x) + (len(layer.notes) if position == 3 else 1)
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "loops"),
+    [
+        (over_instances, 1),
+        (over_dicts, 1),
+        (keeps_its_last_item, 0),
+        (changes_its_item, 0),
+        (changes_a_later_item, 0),
+        (reads_more_of_a_later_item, 0),
+    ],
+)
+def test_like_items_are_picked_by_a_staged_loop_unless_a_copy_would_show(function, loops):
+    assert len(nodes_of(graph_of(function, LONG, LAYERS, BLOCKS), ops.Loop)) == loops
+    if loops:
+        check(function, LONG, LAYERS, BLOCKS, exact=False, backend="native")
+
+
 def test_a_small_body_still_unrolls():
     assert not nodes_of(graph_of(lambda x: [x[k] + 1 for k in range(8)], X), ops.Loop)
 

@@ -1,7 +1,9 @@
 """`try` and `with` around code that can raise at run time."""
 
+import contextlib
 import io
 import math
+import time
 
 import numpy as np
 import pytest
@@ -83,9 +85,79 @@ def manager_swallows_an_error(x, k):
         return x[k]
 
 
+@programs(np.arange(9), np.arange(9) + 3)
+def handlers_after_effects(whole):
+    for i in range(len(whole)):
+        whole[i] += 1
+        try:
+            item = whole[whole[i]]
+            whole[0] += math.isqrt(int(item) - 4)
+        except IndexError:
+            item = -1
+        except ValueError:
+            continue
+        else:
+            print("fine")
+        print(item)
+
+
+def test_a_host_call_that_fails_goes_to_its_handler(tmp_path):
+    def newton(matrix, x, folder):
+        for step in range(20):
+            name = f"{folder}/{step % 2}/file"
+            try:
+                np.savetxt(name, x)
+            except OSError as error:
+                print(error)
+            matrix[0, 0] -= 1
+            try:
+                x = np.linalg.solve(matrix, x)
+            except np.linalg.LinAlgError:
+                break
+        return x, step
+
+    (tmp_path / "1").mkdir()
+    assert check(newton, np.eye(3) * 9, X[:3], tmp_path, exact=False).cache_info().fallbacks == 0
+
+
+class Timer:
+    def __init__(self, label):
+        self.label = label
+
+    def __enter__(self):
+        self.start = time.perf_counter()
+        return self
+
+    def __exit__(self, *details):
+        print(self.label, time.perf_counter() >= self.start)
+
+
+@contextlib.contextmanager
+def announced(label):
+    print("start", label)
+    try:
+        yield len(label)
+    finally:
+        print("end", label)
+
+
+@pytest.mark.parametrize("shift", [-1, 3])
+def test_managers_of_the_users_exit_after_an_effect(shift):
+    def timed(whole):
+        with Timer("outer"), announced("inner") as length:
+            for i in range(len(whole)):
+                whole[i] = whole[whole[i]] + 1
+                if whole[i] > 99:
+                    return length
+        return None
+
+    check(timed, np.arange(9) + shift, raises=..., backend="native")
+
+
 def is_positive_definite(matrix):
     try:
-        np.linalg.cholesky(matrix)
+        for _ in matrix:
+            np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return False
     return True

@@ -426,3 +426,9 @@ def unrolled_loop_breaks_on_data(x):
 
 
 test_agrees_with_python = program.test()
+
+
+@program(X, -X)
+def iterator_over_a_chosen_array(x):
+    chosen = x if x[0] > 0 else np.broadcast_to(x[1], x.shape)
+    return [i * value for i, value in enumerate(chosen)]

@@ -399,3 +399,25 @@ def only_one_path_returns_a_growing_list(x):
     if x[1] < 0:
         return None
     return [value for value in x if value > 0], f"{x[2]}"
+
+
+def halvings(start):
+    while True:
+        print(start)
+        yield start
+        start = start / 2
+
+
+@program(X, EMPTY)
+def one_generator_among_sequences(x):
+    return list(zip(x, halvings(1.0))), list(zip(halvings(2.0), x, itertools.cycle([1, -1]), itertools.repeat(None)))
+
+
+@program(X, LONG)
+def more_of_itertools(x):
+    return (
+        list(itertools.islice(halvings(x[0]), 2, len(x), 3)),
+        list(itertools.takewhile(lambda value: value < 0.95, x)),
+        list(itertools.dropwhile(lambda value: value < 0.95, x)),
+        list(itertools.chain.from_iterable(itertools.repeat(x[:2], 3))),
+    )

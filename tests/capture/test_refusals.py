@@ -24,7 +24,8 @@ def refused(reason, line):
 def catches_after_an_effect(x):
     x[1] = 0
     try:
-        return x[int(x[0])]
+        if x[2]:
+            return x[int(x[0])]
     except IndexError:
         return None
 
@@ -96,9 +97,9 @@ def reuses_a_generator(x):
     return sum(values) + sum(values)
 
 
-@refused("in step", "return list(zip(x, (v for v in x if v > 0)))")
-def zips_a_filter(x):
-    return list(zip(x, (v for v in x if v > 0)))
+@refused("in step", "return list(zip(filter(None, x), filter(None, x)))")
+def zips_two_filters(x):
+    return list(zip(filter(None, x), filter(None, x)))
 
 
 @refused("nest more than", "return v if v < 1 else halve(v / 2)")

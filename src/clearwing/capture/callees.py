@@ -130,3 +130,10 @@ def is_worth_interpreting(thing: Any) -> bool:
 def is_record(kind: type) -> bool:
     """Whether capture sees all the code that reads and writes the attributes of a class's instances."""
     return kind is SimpleNamespace or qualified_name(kind) == "argparse.Namespace" or is_worth_interpreting(kind)
+
+
+def is_bare_record(kind: type) -> bool:
+    """Whether the host can hold instances of a class without ever running the user's code."""
+    members = (member for base in kind.__mro__[:-1] for member in vars(base).values())
+    functions = (getattr(member, "fget", getattr(member, "__func__", member)) for member in members)
+    return not any(is_user_function(function) and function.__code__.co_filename != "<string>" for function in functions)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Hashable
@@ -24,18 +23,21 @@ from clearwing.capture.builtins.resources import progress_bar
 from clearwing.capture.callees import Invoke, is_interpreted, is_record, is_worth_interpreting, qualified_name
 from clearwing.capture.containers import CONTAINERS, is_known
 from clearwing.capture.context import Arguments, Context, Keywords
+from clearwing.capture.generated import generated_method
 from clearwing.capture.heap import RESULT, Scope
 from clearwing.capture.host import HostCall
 from clearwing.capture.iteration import Advance
 from clearwing.capture.lists import GrowingList, made
+from clearwing.capture.managers import GeneratorManager, managing_generator
 from clearwing.capture.natives import apply, natively
-from clearwing.capture.objects import construct, initialise_dataclass, special_method
+from clearwing.capture.objects import construct, special_method
 from clearwing.capture.probes import call_untraced
 from clearwing.capture.routines import Routine, routine_of
 from clearwing.capture.sequences import Generator
 from clearwing.capture.signals import Raised
-from clearwing.capture.values import Closure, Failure, Method, Partial, Symbolic, Text, Variant, is_plain_class, type_of
+from clearwing.capture.values import Closure, Failure, Method, Partial, Symbolic, Text, Variant, type_of
 from clearwing.support.errors import Unsupported
+from clearwing.support.instances import is_plain_class
 from clearwing.support.wrappers import Compiled, Staged
 
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -51,6 +53,8 @@ def call(context: Context, function: Any, arguments: Arguments, keywords: Keywor
             return _call_handler(context, function, arguments, keywords)
         if lookup(function) is not None:
             return _made_if_list(context, apply(context, function, arguments, keywords))
+    if isinstance(function, FunctionType) and (method := generated_method(function, arguments)) is not None:
+        return method(context, function, arguments, keywords)
     if is_interpreted(function):
         return _call_function(context, function, arguments, keywords)
     if isinstance(function, Staged):
@@ -79,6 +83,8 @@ def call(context: Context, function: Any, arguments: Arguments, keywords: Keywor
                     return _call_function(context, function, arguments, keywords)
             except Unsupported:
                 pass
+        case FunctionType() if (generator := managing_generator(function)) is not None:
+            return GeneratorManager(call(context, generator, arguments, keywords))
         case type():
             return _call_class(context, function, arguments, keywords)
         case _ if (method := special_method(context, function, "__call__")) is not None:
@@ -171,9 +177,6 @@ def _call_foreign(context: Context, function: Any, arguments: Arguments, keyword
 
 
 def _call_function(context: Context, function: FunctionType, arguments: Arguments, keywords: Keywords) -> Any:
-    is_generated = function.__code__.co_filename == "<string>" and function.__name__ == "__init__"
-    if is_generated and arguments and dataclasses.is_dataclass(arguments[0]):
-        return initialise_dataclass(context, function, arguments, keywords)
     routine = routine_of(function)
     if routine.internal:
         parameters = inspect.signature(function).parameters if function.__defaults__ or function.__kwdefaults__ else {}

@@ -23,11 +23,12 @@ from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed, call_host, unpa
 from clearwing.capture.iteration import Body, iterate
 from clearwing.capture.lists import GrowingList, made, refuse_growth
 from clearwing.capture.natives import apply, leaves_of, natively, replaced
+from clearwing.capture.picking import among
 from clearwing.capture.sequences import Window, index_within, sequence_of, table_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Variant
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, maximum
+from clearwing.symbolic import LARGEST_EXTENT, Expr, maximum
 
 CONTAINERS: tuple[type[Any], ...] = (
     tuple,
@@ -186,19 +187,7 @@ def _at_traced_index(context: Context, container: Any, key: Scalar) -> Any:
             raise
     if len(container) > 2 * limits.CHEAP_TRIPS:
         return call_host(context, operator.getitem, boxed(context, container), key)
-    return _among(context, container, position, 0, len(container))
-
-
-def _among(context: Context, items: Sequence[Any], position: Dim, low: int, high: int) -> Any:
-    if high - low == 1:
-        return items[low]
-    middle = (low + high) // 2
-    return branch(
-        context,
-        python_int(position) < middle,
-        lambda: _among(context, items, position, low, middle),
-        lambda: _among(context, items, position, middle, high),
-    )
+    return among(context, container, position)
 
 
 def set_item(context: Context, container: Any, key: Any, item: Any) -> None:
@@ -209,6 +198,8 @@ def set_item(context: Context, container: Any, key: Any, item: Any) -> None:
         return
     if not isinstance(container, MUTABLE_CONTAINERS):
         raise Raised(TypeError(f"'{type(container).__name__}' object does not support item assignment"))
+    if is_known(key) and _holds(container, key) and container[key] is item:
+        return  # As after `+=` on an array.
     if context.boundary.is_external(container):
         key = _known_key(context, container, key, is_store=True)
         if _holds(container, key):
@@ -221,7 +212,7 @@ def set_item(context: Context, container: Any, key: Any, item: Any) -> None:
 
 def _holds(container: Any, key: Any) -> bool:
     if isinstance(container, dict):
-        return not isinstance(key, slice | list) and key in container
+        return is_constant(key) and key in container
     return isinstance(container, list) and type(key) is int and -len(container) <= key < len(container)
 
 

@@ -37,6 +37,7 @@ class Lessons:
     host_calls: set[Site] = field(default_factory=set)
     worklists: set[Site] = field(default_factory=set)  # Loops over a list whose length they change.
     rolled: set[Hashable] = field(default_factory=set)  # Short loops that were too large to unroll.
+    unrolled: set[Site] = field(default_factory=set)  # Loops over containers that could not be staged.
     wrapping: dict[Site, bool] = field(default_factory=dict)  # Whether an operator on integers may drop high bits.
     cleanups: set[Site] = field(default_factory=set)  # `finally` blocks that the host has to be ready to run.
     carried: dict[Hashable, Any] = field(default_factory=dict)  # Where a loop's search for its types last ended.
@@ -73,6 +74,11 @@ class Context(Trace, ABC):
         self.overflows: dict[int, tuple[Any, frozenset[Site]]] = {}  # By identity, where an integer could overflow.
         self.results: dict[Hashable, Any] = {}  # Of calls on constants that did nothing but return one.
         self.whole_views: dict[Value, bool | Value] = {}  # Whether a ref that paths have merged is a view.
+        self.trip = object()  # Stands for the pass over the innermost staged loop's body.
+        self.births: dict[int, tuple[Any, object]] = {}  # By identity, the trip in which an instance was made.
+        self.given_away: set[int] = set()  # Instances of which the host has the only true copy.
+        self.picked: set[int] = set()  # Copies that stand for whichever item a staged loop has reached.
+        self.exits: list[Any] = []  # What the host has to do at the end of each open block.
         self.facts: dict[Block, dict[Value, bool]] = {}
         self.sites: dict[int, tuple[Any, Site]] = {}  # By identity, where containers were made.
         self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
@@ -229,6 +235,10 @@ class Context(Trace, ABC):
         if id(holder) in self.frozen:
             self.refuse_container(holder, "is changed after a branch, a loop or a host call has copied it")
         self.heap.announce(location)
+
+    def require_held(self, instance: Any) -> None:
+        if id(instance) in self.given_away:
+            raise Unsupported(f"a `{type(instance).__name__}` is used after code that may change it was given it")
 
     def refuse_container(self, container: Any, what_happens: str, patience: int = limits.CHEAP_TRIPS) -> NoReturn:
         """Unrolls a short loop, or else starts again with the container as a real object at run time."""

@@ -36,6 +36,7 @@ class Delivery:
             self._objects[key] = self._built(held, condition)
 
     def convert(self, held: Any) -> Any:
+        self._context.require_held(held)
         match held:
             case Variant(tag, options):
                 return Tagged(tag, options)

@@ -11,6 +11,8 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Node, Region, Value
 from clearwing.support.errors import IntegerOverflow, Rerun, Unsupported
 
+Kinds = tuple[type[BaseException], ...]
+
 CATCHING_ADVICE = "Test for the condition with `if`, or move the statement outside the function."
 
 
@@ -28,7 +30,7 @@ class Private:
 class Caught:
     """The function of a host call, some of whose exceptions the program catches. Only Python can do that."""
 
-    def __init__(self, function: Any, kinds: tuple[type[BaseException], ...], reason: str) -> None:
+    def __init__(self, function: Any, kinds: Kinds, reason: str) -> None:
         self.function, self.kinds, self.reason = function, kinds, reason
         self.__name__ = self.__qualname__ = getattr(function, "__name__", "call")
 

@@ -13,7 +13,6 @@ from typing import Any
 from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.branches import branch
-from clearwing.capture.catching import resume
 from clearwing.capture.context import Context
 from clearwing.capture.expressions import condition
 from clearwing.capture.heap import BROKE, DEAD, LEFT, RESULT, RETURNED, RUNNING, Scope, Variable
@@ -42,6 +41,13 @@ def run_block(context: Context, block: Sequence[ast.stmt], run_one: Callable[[as
             run_one(statement)
         elif _run_if(context, statement, block[position + 1 :]):
             return
+
+
+def resume(context: Context, block: Sequence[ast.stmt]) -> None:
+    """Runs a block on a path that is known not to have left its loop or its function."""
+    for name, value in RUNNING.items():
+        context.assign(name, value)
+    context.execute(block)
 
 
 def choose(context: Context, holds: Any, first: Callable[[], Any], second: Callable[[], Any], last: ast.stmt) -> None:

@@ -6,10 +6,11 @@ import ast
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum, auto
-from types import FunctionType, MemberDescriptorType
+from types import FunctionType
 from typing import Any
 
 from clearwing.capture.routines import Routine
+from clearwing.support.instances import fields_of, is_slot, set_field
 from clearwing.support.spans import Span
 
 
@@ -95,12 +96,10 @@ class Field(Location):
 
     def put(self, value: Any) -> None:
         name = str(self.name)
-        if not isinstance(getattr(type(self.holder), name, None), MemberDescriptorType):
-            vars(self.holder)[name] = value
-            if value is UNBOUND:
-                del vars(self.holder)[name]
-        elif value is not UNBOUND:
-            object.__setattr__(self.holder, name, value)
+        if value is not UNBOUND:
+            set_field(self.holder, name, value)
+        elif not is_slot(type(self.holder), name):
+            vars(self.holder).pop(name, None)
         elif self.get() is not UNBOUND:
             object.__delattr__(self.holder, name)
 
@@ -120,12 +119,6 @@ class Contents(Location):
                 self.holder[key] = item
         else:
             (self.holder.update if isinstance(self.holder, set) else self.holder.extend)(value)
-
-
-def fields_of(instance: Any) -> dict[str, Any]:
-    state: Any = object.__getstate__(instance)
-    attributes, slots = state if isinstance(state, tuple) else (state, None)
-    return {**(attributes or {}), **(slots or {})}
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,17 +17,18 @@ from clearwing.array.traced import Traced
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
-from clearwing.capture.callees import is_record
+from clearwing.capture.callees import is_bare_record, is_record
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.effects import Private
 from clearwing.capture.packing import text_object
 from clearwing.capture.routines import is_user_function
-from clearwing.capture.signals import Restart
+from clearwing.capture.signals import NeedsUnrolling, Restart
 from clearwing.capture.values import Closure, Failure, Method, Symbolic, Text, Variant
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import Opaque, Ref, Tensor, Type
 from clearwing.support.errors import Unsupported
+from clearwing.support.instances import fields_of, instance_of, is_plain_class
 from clearwing.support.wrappers import Compiled
 from clearwing.symbolic import Symbol
 
@@ -75,6 +76,8 @@ class HostCall:
 
     def _template(self, value: Any) -> Any:
         context, boundary = self.context, self.context.boundary
+        if not self.borrows and id(value) in context.picked:
+            raise NeedsUnrolling(f"an item of a loop {_KEPT}")
         match value:
             case Scalar() | Live():
                 return self._operand(value.value, isinstance(value, PythonScalar))
@@ -110,8 +113,23 @@ class HostCall:
                 context.lessons.host_calls.add(context.library_objects[id(value)][1])
                 raise Restart
             case _ if is_record(type(value)) and not isinstance(value, BaseException | FunctionType | MethodType):
-                raise Unsupported(f"a `{type(value).__name__}` that was made during the call leaves the compiled code")
+                return self._instance(value)
         return value
+
+    def _instance(self, instance: Any) -> Any:
+        """A copy of an instance that was made during the call. A callee that may keep it gets the only true one."""
+        context, kind = self.context, type(instance)
+        context.require_held(instance)
+        is_young = context.births.get(id(instance), (None, None))[1] is context.trip
+        if not is_plain_class(kind) or not (self.borrows or (is_young and is_bare_record(kind))):
+            raise Unsupported(f"a `{kind.__name__}` that was made during the call leaves the compiled code")
+        if not self.borrows:
+            context.given_away.add(id(instance))
+        fields = fields_of(instance)
+        parts = (kind, tuple(fields), tuple(fields.values()))
+        return self._template(
+            HostCall(context, Private(instance_of), parts, NO_KEYWORDS, self.borrows).emit_object(kind)
+        )
 
     def _container(self, container: Any) -> Any:
         context, kind = self.context, type(container)

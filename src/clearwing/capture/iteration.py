@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -17,6 +18,7 @@ from clearwing.capture.heap import Location
 from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
 from clearwing.capture.layouts import same
 from clearwing.capture.loops import Loop, stage
+from clearwing.capture.picking import pickable, watched
 from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import Symbolic, Variant
@@ -32,6 +34,7 @@ class Body:
     """`run(item)` says whether to stop, and `expect` hears the trip count of a staged loop.
 
     Up to `free_trips` unroll in any case, and up to `short_trips` if the body turns out to be small.
+    A body that `throws` its exceptions into the generator that feeds it is the block of a `with`.
     """
 
     run: Callable[[Any], Any]
@@ -40,6 +43,7 @@ class Body:
     rebound: tuple[Location, ...] = ()
     unread: tuple[Location, ...] = ()
     expect: Callable[[Dim], None] = lambda count: None
+    throws: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -58,7 +62,7 @@ class Progress(Symbolic):
 def iterate(context: Context, iterable: Any, body: Body) -> Any:
     """Runs the body for each item. Gives a sequence that the loop went over, or None."""
     if isinstance(iterable, Variant):
-        return each_option(context, iterable, lambda option: iterate(context, option, body) and None)
+        return each_option(context, iterable, lambda option: _over_option(context, option, body))
     if isinstance(iterable, Sequence) and context.site in context.lessons.worklists:
         iterable = context.call(prelude.as_it_grows, iterable)
     if (sequence := sequence_of(context, iterable)) is not None:
@@ -72,10 +76,15 @@ def iterate(context: Context, iterable: Any, body: Body) -> Any:
         with context.entered(consumer):
             return body.run(item)
 
-    scope.consumer = Body(consume, expect=body.expect)
+    scope.consumer = Body(consume, expect=body.expect, throws=body.throws)
     with context.entered(scope):
         context.execute(scope.routine.body)
     return None
+
+
+def _over_option(context: Context, iterable: Any, body: Body) -> None:
+    if (sequence := iterate(context, iterable, body)) is not None and sequence.is_strict():
+        raise Unsupported("a strict `zip` is chosen by a branch")
 
 
 def _watching(context: Context, iterable: Any, sequence: Sequence, body: Body) -> Body:
@@ -155,14 +164,29 @@ def _stage(context: Context, sequence: Sequence, body: Body) -> NeedsUnrolling |
 
 
 def _over_container(context: Context, sequence: Sequence, body: Body, count: int) -> None:
-    """Items that are known make better code, so only a large body over numbers is staged."""
-    if count > 2 and sequence.can_tabulate() and context.is_for_cpu:
-        if _unroll_if(context, sequence, body, lambda trip, count: trip.weight * count <= limits.STEADY_NODES):
+    """Items that are known make better code, so the loop is staged only if its body is large and they are alike."""
+
+    def is_worth_it(trip: _Trip, count: int) -> bool:
+        return trip.weight * count <= limits.STEADY_NODES or _pickable(context, sequence) is None
+
+    site, spans = context.site, context.builder.spans
+    if count > 2 and context.is_for_cpu and site not in context.lessons.unrolled:
+        if _unroll_if(context, sequence, body, is_worth_it):
             return
-        table = sequence.tabulated()
-        if _stage(context, table, _watching(context, sequence, table, body)) is None:
-            return
+        if (picked := _pickable(context, sequence)) is not None:
+            with suppress(Unsupported, NeedsUnrolling):
+                if _stage(context, picked, replace(body, run=watched(context, picked, body.run))) is None:
+                    return
+        context.lessons.unrolled.add(site)
+        context.builder.spans, context.syntax = spans, site[1]
     _unroll(context, sequence, body, lambda: sequence.length)
+
+
+def _pickable(context: Context, sequence: Sequence) -> Sequence | None:
+    """An attribute that cannot be compiled is an obstacle only once the program reads it."""
+    with suppress(Unsupported):
+        return pickable(context, sequence)
+    return None
 
 
 def _unroll(

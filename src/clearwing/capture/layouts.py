@@ -19,23 +19,14 @@ from clearwing.capture import limits
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
-from clearwing.capture.heap import DEAD, Field, fields_of
+from clearwing.capture.heap import DEAD
 from clearwing.capture.identity import is_whole_view
 from clearwing.capture.signals import NeedsUnrolling
-from clearwing.capture.values import (
-    PYTHON_NUMBERS,
-    Closure,
-    Symbolic,
-    Text,
-    Variant,
-    is_number,
-    is_plain_class,
-    reachable,
-    type_of,
-)
+from clearwing.capture.values import PYTHON_NUMBERS, Closure, Symbolic, Text, Variant, is_number, reachable, type_of
 from clearwing.ir.builder import Block
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
+from clearwing.support.instances import fields_of, instance_of, is_plain_class
 from clearwing.support.spans import Span
 from clearwing.symbolic import Dim, Expr, Symbol, dense_strides, hint
 
@@ -149,6 +140,7 @@ def take_apart(context: Context, value: Any) -> tuple[tuple[Any, ...] | None, Se
     if type(value) is dict and all(map(is_constant, value)):
         return tuple(value), list(value.values())
     if is_plain_class(type(value)) and not context.boundary.is_external(value):
+        context.require_held(value)
         fields = fields_of(value)
         return tuple(fields), list(fields.values())
     return None
@@ -163,10 +155,7 @@ def put_together(group: Group, parts: Sequence[Any]) -> Any:
         return group.kind.assemble(group.keys, parts)
     if group.kind is dict:
         return dict(zip(group.keys, parts))
-    instance: Any = group.kind.__new__(group.kind)
-    for name, part in zip(group.keys, parts):
-        Field(instance, name).put(part)
-    return instance
+    return instance_of(group.kind, group.keys, parts)
 
 
 class Edge:

@@ -165,7 +165,11 @@ class _Search:
                 context.heap.store(location, value)
             return self.loop.step(self.index)
 
-        return context.trace_path(run)
+        outer, context.trip = context.trip, object()
+        try:
+            return context.trace_path(run)
+        finally:
+            context.trip = outer
 
     def _declare(self, location: Location, layout: Layout) -> list[Value]:
         types, symbols = declare([layout])

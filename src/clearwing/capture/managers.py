@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from clearwing.capture.boundary import Live
-from clearwing.capture.catching import Exit, any_exception, left_to_python, new_exit
 from clearwing.capture.context import Context
 from clearwing.capture.effects import CATCHING_ADVICE
 from clearwing.capture.host import call_host
-from clearwing.capture.iteration import Progress
+from clearwing.capture.iteration import Body, Progress, iterate
+from clearwing.capture.layouts import same
+from clearwing.capture.names import own_nodes, parameters_of, read_in
 from clearwing.capture.objects import special_method
+from clearwing.capture.routines import is_user_function, routine_of
+from clearwing.capture.unwinding import Exit, for_cleanup, pending_exit, protect
 from clearwing.capture.values import Symbolic, type_of
 from clearwing.support.errors import Unsupported
+from clearwing.support.instances import fields_of, instance_of
 
 # Managers whose exit does the same with an exception as without.
 _INDIFFERENT = (io.IOBase, warnings.catch_warnings, np.lib.npyio.NpzFile)
+_MANAGER_CODE = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
 
 
 @dataclass(eq=False, repr=False)
@@ -32,6 +39,35 @@ class Manager(Symbolic):
     real: contextlib.AbstractContextManager[Any]
 
     description = "a context manager"
+
+
+@dataclass(eq=False, repr=False)
+class GeneratorManager(Symbolic):
+    """What a function under `contextlib.contextmanager` gives. Its `yield` runs the block."""
+
+    generator: Any
+
+    description = "a context manager"
+
+
+def managing_generator(function: FunctionType) -> FunctionType | None:
+    """The user's generator that `contextlib.contextmanager` made a function of, if it plainly yields once."""
+    generator: Any = getattr(function, "__wrapped__", None)
+    if function.__code__ is not _MANAGER_CODE or not is_user_function(generator):
+        return None
+    block = routine_of(generator).body
+    yields = sum(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(block))
+    returns = sum(isinstance(node, ast.Return) for node in own_nodes(block[:-1]))
+    return generator if yields == 1 and not returns and _surely_yields(block) else None
+
+
+def _surely_yields(block: Sequence[ast.stmt]) -> bool:
+    return any(
+        _surely_yields(node.body)
+        if isinstance(node, ast.Try | ast.With)
+        else isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield)
+        for node in block
+    )
 
 
 def error_state(context: Context, **settings: Any) -> Manager:
@@ -49,18 +85,57 @@ def run_with(context: Context, manager: Any, run: Callable[[Any], None]) -> None
         with manager.real as target:
             run(target)
     elif isinstance(manager, Progress) or _is_indifferent(manager):
-        entry = new_exit(context)
-        target = call_host(context, Exit.enter, entry, manager, kind=type_of(manager) if _is_file(manager) else None)
-        run(manager if isinstance(manager, Progress) else target)
+        with pending_exit(context) as entry:
+            kind = type_of(manager) if _is_file(manager) else None
+            target = call_host(context, Exit.enter, entry, manager, kind=kind)
+            run(manager if isinstance(manager, Progress) else target)
         call_host(context, Exit.leave, entry, kind=type(None))
-    else:
-        enter, leave = (special_method(context, manager, name) for name in ("__enter__", "__exit__"))
-        if enter is None or leave is None:
-            raise Unsupported("this context manager may act on an exception, which compiled code cannot show it")
-        target = context.call(enter)
-        with left_to_python(context, any_exception, "the context manager's `__exit__`"):
+    elif isinstance(manager, GeneratorManager):
+
+        def run_block(target: Any) -> bool:
             run(target)
-        context.call(leave, None, None, None)
+            return False  # The generator goes on to its end, however the block has ended.
+
+        iterate(context, manager.generator, Body(run_block, throws=True))
+    else:
+        _run_own(context, manager, run)
+
+
+def _run_own(context: Context, manager: Any, run: Callable[[Any], None]) -> None:
+    """A manager of the user's, whose methods are interpreted."""
+    enter, leave = (special_method(context, manager, name) for name in ("__enter__", "__exit__"))
+    if enter is None or leave is None:
+        raise Unsupported("this context manager may act on an exception, which compiled code cannot show it")
+    target = context.call(enter)
+    is_external = context.boundary.is_external(manager)
+    before = {} if is_external else fields_of(manager)
+    held = for_cleanup(context, [manager] if is_external else [*before.values()])
+    cleanup = None
+    if held is not None and _ignores_exceptions(leave.__func__):
+        cleanup = [_exit, *held] if is_external else [_exit_copy, type(manager), tuple(before), *held]
+    protect(context, lambda: run(target), cleanup, "the context manager's `__exit__`")
+    if cleanup is not None and not is_external and not same(tuple(before.items()), tuple(fields_of(manager).items())):
+        raise Unsupported("a context manager is changed within its own block")
+    context.call(leave, None, None, None)
+
+
+def _ignores_exceptions(method: Any) -> bool:
+    """Whether an `__exit__` neither looks at an exception nor suppresses it."""
+    if not isinstance(method, FunctionType):
+        return False
+    routine = routine_of(method)
+    unused = parameters_of(routine.arguments) - {*method.__code__.co_varnames[:1]}
+    results = [node.value for node in own_nodes(routine.body) if isinstance(node, ast.Return) and node.value]
+    suppresses = not all(isinstance(result, ast.Constant) and not result.value for result in results)
+    return not suppresses and all(unused.isdisjoint(read_in(statement)) for statement in routine.body)
+
+
+def _exit(manager: Any) -> None:
+    manager.__exit__(None, None, None)
+
+
+def _exit_copy(kind: type, names: tuple[str, ...], *values: Any) -> None:
+    _exit(instance_of(kind, names, values))
 
 
 def _is_file(manager: Any) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -19,6 +18,7 @@ import numpy as np
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import MISSING, Deferred, Live
+from clearwing.capture.boundary.attributes import member_of
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import bound, each_option
 from clearwing.capture.callees import is_numerical, is_record, is_worth_interpreting
@@ -33,17 +33,9 @@ from clearwing.capture.natives import apply, natively
 from clearwing.capture.probes import UNCHANGING
 from clearwing.capture.sequences import Range
 from clearwing.capture.signals import Raised
-from clearwing.capture.values import (
-    Closure,
-    Method,
-    Partial,
-    Symbolic,
-    Variant,
-    is_array_helper,
-    is_plain_class,
-    type_of,
-)
+from clearwing.capture.values import Closure, Method, Partial, Symbolic, Unread, Variant, is_array_helper, type_of
 from clearwing.support.errors import Unsupported
+from clearwing.support.instances import is_plain_class
 from clearwing.support.wrappers import Compiled
 
 _NONE = type(None)
@@ -57,16 +49,12 @@ class Super(Symbolic):
     python_type = super
 
 
-def member_of(kinds: tuple[type, ...], name: str) -> Any:
-    return next((vars(kind)[name] for kind in kinds if name in vars(kind)), MISSING)
-
-
 def special_method(context: Context, instance: Any, name: str) -> Any:
     """A special method that Python code defines for an instance, bound, or None."""
     kind = type(instance)
     if isinstance(instance, Traced | Symbolic | Live) or kind.__module__ == "builtins" or not is_record(kind):
         return None
-    member = member_of(kind.__mro__, name)
+    member = member_of(kind, name)
     if not isinstance(member, FunctionType | Compiled):
         return None
     return MethodType(context.boundary.attribute(kind, name), instance)
@@ -84,7 +72,11 @@ def get_attribute(context: Context, owner: Any, name: str) -> Any:
     kind = type(owner)
     if isinstance(owner, type):
         return _of_external(context, owner, name)
-    if isinstance(owner, CONTAINERS) or is_constant(owner) or isinstance(owner, (slice, *UNCHANGING)):
+    if (
+        isinstance(owner, CONTAINERS)
+        or is_constant(owner)
+        or isinstance(owner, (slice, dataclasses.Field, *UNCHANGING))
+    ):
         return _of_value(context, owner, name)
     if is_array_helper(owner):
         return natively(getattr, owner, name)
@@ -115,7 +107,7 @@ def _of_stand_in(context: Context, owner: Any, name: str) -> Any:
             return owner.routine.name
         case Range() if name in ("start", "step"):
             return owner.bounds[0 if name == "start" else 2]
-    member = MISSING if kind is None else member_of(kind.__mro__, name)
+    member = MISSING if kind is None else member_of(kind, name)
     if name == "__class__" and kind is not None:
         return kind
     if callable(member):
@@ -132,7 +124,7 @@ def _of_stand_in(context: Context, owner: Any, name: str) -> Any:
 
 
 def _of_value(context: Context, owner: Any, name: str) -> Any:
-    member = member_of(type(owner).__mro__, name)
+    member = member_of(type(owner), name)
     code = getattr(member, "fget", getattr(member, "__func__", member))
     if isinstance(code, FunctionType) and is_worth_interpreting(code):
         return _bind(context, type(owner), name, owner)
@@ -141,7 +133,7 @@ def _of_value(context: Context, owner: Any, name: str) -> Any:
 
 def _bind(context: Context, holder: type, name: str, instance: Any) -> Any:
     """A class's member, as an instance sees it."""
-    member = member_of(holder.__mro__, name)
+    member = member_of(holder, name)
     if isinstance(member, classmethod):
         return MethodType(member.__func__, instance if isinstance(instance, type) else type(instance))
     if isinstance(member, MemberDescriptorType):
@@ -164,12 +156,15 @@ def _bind(context: Context, holder: type, name: str, instance: Any) -> Any:
 
 def _of_new_instance(context: Context, instance: Any, name: str) -> Any:
     kind = type(instance)
-    if name in ("__class__", "__dict__") or isinstance(member_of(kind.__mro__, "__getattribute__"), FunctionType):
-        if name == "__class__":
-            return kind
+    context.require_held(instance)
+    if name == "__class__":
+        return kind
+    if name == "__dict__" or isinstance(member_of(kind, "__getattribute__"), FunctionType):
         raise Unsupported(f"the attributes of a `{kind.__name__}` are reached in a way that is not compiled")
-    member = member_of(kind.__mro__, name)
+    member = member_of(kind, name)
     value = UNBOUND if isinstance(member, property) else Field(instance, name).get()
+    if isinstance(value, Unread):
+        value.refuse(context, "is read only in some trips")
     if member is not MISSING and value is UNBOUND:
         return _bind(context, kind, name, instance)
     if member is not MISSING and isinstance(value, Variant):
@@ -201,7 +196,7 @@ def _of_external(context: Context, owner: Any, name: str) -> Any:
 
 
 def _of_library_object(context: Context, owner: Any, name: str) -> Any:
-    member = member_of(type(owner).__mro__, name)
+    member = member_of(type(owner), name)
     if library_of(type(owner)) and hasattr(member, "__wrapped__") and hasattr(owner, name):
         member = member.__wrapped__  # A method that only some instances offer.
     is_function = callable(owner) and not is_numerical(owner)  # A ufunc's methods are known by their identity.
@@ -243,7 +238,7 @@ def _is_made_here(context: Context, array: Any) -> bool:
 
 def store_attribute(context: Context, owner: Any, name: str, value: Any) -> None:
     """As `object.__setattr__`."""
-    member = member_of(type(owner).__mro__, name)
+    member = member_of(type(owner), name)
     if isinstance(member, property):
         if member.fset is None:
             raise Raised(AttributeError(f"property '{name}' of '{type(owner).__name__}' object has no setter"))
@@ -258,8 +253,10 @@ def store_attribute(context: Context, owner: Any, name: str, value: Any) -> None
 
 def store_field(context: Context, owner: Any, name: str, value: Any) -> None:
     if not isinstance(owner, type | ModuleType) and not context.boundary.is_external(owner):
-        context.before_change(Field(owner, name))
-        Field(owner, name).put(value)
+        context.require_held(owner)
+        if Field(owner, name).get() is not value:  # As after `+=` on an array.
+            context.before_change(Field(owner, name))
+            Field(owner, name).put(value)
         return
     setter = setattr if isinstance(owner, type | ModuleType) else object.__setattr__
     earlier = functools.partial(context.boundary.attribute, owner, name)
@@ -280,10 +277,8 @@ def store_outside(context: Context, key: Any, earlier: Any, call: tuple[Any, ...
 
 def construct(context: Context, kind: type, arguments: Arguments, keywords: Keywords) -> Any:
     """An instance of a class that is nothing but its attributes."""
-    if hasattr(kind, "__del__") or isinstance(member_of(type(kind).__mro__, "__call__"), FunctionType):
-        raise Unsupported(f"instances of `{kind.__name__}` are made or destroyed by code of their own")
-    instance: Any = natively(object.__new__, kind)
-    initialiser = member_of(kind.__mro__, "__init__")
+    instance = new_instance(context, kind)
+    initialiser = member_of(kind, "__init__")
     if isinstance(initialiser, FunctionType):
         context.call(context.boundary.attribute(kind, "__init__"), instance, *arguments, **keywords)
     elif arguments or keywords:
@@ -291,21 +286,18 @@ def construct(context: Context, kind: type, arguments: Arguments, keywords: Keyw
     return instance
 
 
-def initialise_dataclass(context: Context, function: FunctionType, arguments: Arguments, keywords: Keywords) -> None:
-    """Does what the `__init__` that `dataclass` has written does."""
-    instance = arguments[0]
-    kind: Any = next(base for base in type(instance).__mro__ if vars(base).get("__init__") is function)
-    given = natively(inspect.signature(function).bind, *arguments, **keywords).arguments
-    fields = dataclasses.fields(kind)
-    for field in fields:
-        if field.name in given:
-            store_attribute(context, instance, field.name, given[field.name])
-        elif field.default_factory is not dataclasses.MISSING:
-            store_attribute(context, instance, field.name, context.call(field.default_factory))
-        elif field.init:
-            store_attribute(context, instance, field.name, context.boundary.default(function, field.name))
-    if hasattr(kind, "__post_init__"):
-        parameters = list(inspect.signature(function).parameters)[1:]
-        extras = [name for name in parameters if all(name != field.name for field in fields)]
-        values = [given[name] if name in given else context.boundary.default(function, name) for name in extras]
-        context.call(get_attribute(context, instance, "__post_init__"), *values)
+def new_instance(context: Context, kind: type) -> Any:
+    if hasattr(kind, "__del__") or isinstance(member_of(type(kind), "__call__"), FunctionType):
+        raise Unsupported(f"instances of `{kind.__name__}` are made or destroyed by code of their own")
+    instance = natively(kind.__new__, kind)
+    context.births[id(instance)] = instance, context.trip
+    return instance
+
+
+def attributes_of(context: Context, instance: Any) -> dict[str, Any]:
+    """A copy of the `__dict__` of an instance."""
+    if context.boundary.is_external(instance):
+        if context.outside.variables:
+            raise Unsupported("`__dict__` is read after attributes have been set")
+        return context.boundary.attributes(instance)
+    return {name: context.attribute(instance, name) for name in vars(instance)}

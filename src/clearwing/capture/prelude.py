@@ -134,6 +134,48 @@ def chained(*iterables: Iterable[Any]) -> Iterator[Any]:
     return (item for items in iterables for item in items)
 
 
+def flattened(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:
+    return (item for items in iterables for item in items)
+
+
+def taken_while(test: Callable[[Any], Any], items: Iterable[Any], /) -> Iterator[Any]:
+    for item in items:
+        if not test(item):
+            return
+        yield item
+
+
+def dropped_while(test: Callable[[Any], Any], items: Iterable[Any], /) -> Iterator[Any]:
+    has_started = False
+    for item in items:
+        has_started = has_started or not test(item)
+        if has_started:
+            yield item
+
+
+def sliced(items: Iterable[Any], start: int, stop: int | None, step: int) -> Iterator[Any]:
+    """As `itertools.islice`, which takes no item that it does not need."""
+    if stop is not None and max(start, stop) == 0:
+        return
+    for position, item in enumerate(items):
+        if position >= start and (position - start) % step == 0 and (stop is None or position < stop):
+            yield item
+        if stop is not None and position + 1 >= max(start, stop):
+            return
+
+
+def zipped(before: Any, items: Iterable[Any], after: Any, most_before: int, most_after: int) -> Iterator[Any]:
+    """As `zip`, where all iterables but one can be indexed. The one is advanced just as often as `zip` would."""
+    if most_before <= 0:
+        return
+    for position, item in enumerate(items):
+        if position >= most_after:
+            return
+        yield *before[position], item, *after[position]
+        if position + 1 >= most_before:
+            return
+
+
 def accumulated(items: Iterable[Any], func: Any = None) -> Iterator[Any]:
     state = ABSENT
     for item in items:

@@ -284,6 +284,8 @@ class Outputs:
         for part, value in zip(parts, values):
             if _holds_read_only(part) or call.function in (as_strided, sliding_window_view):
                 call.context.boundary.inputs.unsafe_to_write.add(value)
+            if self.aliases and isinstance(value.type, Ref) and all(part is not d for d, _ in self.dummies.arrays):
+                call.context.whole_views[value] = part.base is not None
         traced = list(map(_wrapped, parts, values))
         return tuple.__new__(type(result), traced) if is_record else traced[0]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import FunctionType, GeneratorType
 from typing import Any
 
@@ -51,12 +51,9 @@ class Sequence(Symbolic):
         """The sequences that it takes its items from."""
         return ()
 
-    def can_tabulate(self) -> bool:
-        """Whether `tabulated` gives a sequence that any index can reach."""
-        return not self.unrolls
-
-    def tabulated(self) -> Sequence:
-        return self
+    def is_strict(self) -> bool:
+        """Whether running off its end may raise."""
+        return any(source.is_strict() for source in self.inner())
 
 
 @dataclass(eq=False, repr=False)
@@ -139,12 +136,6 @@ class Items(Sequence):
             raise NeedsUnrolling("a Python container is indexed by a value known only at run time", index.symbols)
         return self.items[index]
 
-    def can_tabulate(self) -> bool:
-        return isinstance(self.items, tuple | list) and _is_regular(self.items)
-
-    def tabulated(self) -> Sequence:
-        return Snapshot(self.items, _table(self.items))
-
 
 @dataclass(eq=False, repr=False)
 class Snapshot(Sequence):
@@ -186,12 +177,6 @@ class Window(Sequence):
     def inner(self) -> tuple[Sequence, ...]:
         return (self.source,)
 
-    def can_tabulate(self) -> bool:
-        return self.source.can_tabulate()
-
-    def tabulated(self) -> Sequence:
-        return replace(self, source=self.source.tabulated())
-
 
 @dataclass(eq=False, repr=False)
 class Zipped(Sequence):
@@ -216,18 +201,15 @@ class Zipped(Sequence):
     def inner(self) -> tuple[Sequence, ...]:
         return self.sources
 
-    def can_tabulate(self) -> bool:
-        return all(source.can_tabulate() for source in self.sources)
-
-    def tabulated(self) -> Sequence:
-        return replace(self, sources=tuple(source.tabulated() for source in self.sources))
+    def is_strict(self) -> bool:
+        return self.strict or super().is_strict()
 
     def finish(self, context: Context) -> None:
         finite = [source for source in self.sources if not isinstance(source, Counting)]
         if len(finite) == 1 or self.strict:
             for source in finite:
                 source.finish(context)
-        elif any(getattr(source, "strict", False) for source in finite):
+        elif any(source.is_strict() for source in finite):
             raise Unsupported("a strict `zip` is walked in step with another iterable")
         for source in self.sources[1:] if self.strict else ():
             equal = is_equal(maximum(source.length, 0), maximum(self.sources[0].length, 0))

@@ -6,7 +6,7 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from types import FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -14,11 +14,12 @@ import numpy as np
 from clearwing.array.scalars import Scalar
 from clearwing.array.traced import Traced
 from clearwing.capture.boundary import Live
-from clearwing.capture.heap import Scope, Store, fields_of
+from clearwing.capture.heap import Scope, Store
 from clearwing.capture.routines import Routine
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
+from clearwing.support.instances import fields_of, is_plain_class
 from clearwing.support.wrappers import Native
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 MUTABLE_CONTAINERS = (list, dict, set, deque)
-_HEAP_TYPE = 1 << 9
 
 
 class Symbolic:
@@ -140,6 +140,12 @@ class Failure(Symbolic):
     description = "an exception"
 
 
+class Unread(Symbolic):
+    """In a copy of an instance, an attribute that was not expected to be needed."""
+
+    description = "an attribute"
+
+
 def is_number(value: Any) -> bool:
     return type(value) in PYTHON_NUMBERS or isinstance(value, Scalar | np.number | np.bool_)
 
@@ -149,18 +155,6 @@ def type_of(value: Any) -> type | None:
     if isinstance(value, Traced | Symbolic):
         return value.python_type
     return value.kind if isinstance(value, Live) else type(value)
-
-
-def is_plain_class(kind: type) -> bool:
-    """Whether an instance is nothing but its attributes."""
-    if kind is SimpleNamespace:
-        return True
-    is_python = kind is not object and all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1])
-    return (
-        is_python
-        and not any("__new__" in vars(base) for base in kind.__mro__[:-1])
-        and not kind.__module__.startswith("clearwing.")
-    )
 
 
 def is_array_helper(value: Any) -> bool:

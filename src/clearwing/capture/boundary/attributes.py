@@ -41,17 +41,17 @@ def _of_module(inputs: Inputs, module: ModuleType, name: str) -> Any:
 
 
 def _of_class(inputs: Inputs, kind: type, name: str) -> Any:
-    member = _member(kind, name)
-    if isinstance(getter := _member(type(member), "__get__"), FunctionType) and not isinstance(member, Compiled):
+    member = member_of(kind, name)
+    if isinstance(getter := member_of(type(member), "__get__"), FunctionType) and not isinstance(member, Compiled):
         return Deferred(getter, (_guarded_member(inputs, kind, name), None, kind))
     return inputs.read(Attribute(Fixed(kind), name, generic=False))
 
 
 def _of_instance(inputs: Inputs, instance: Any, name: str) -> Any:
     kind, source = type(instance), inputs.source_of(instance)
-    if isinstance(custom := _member(kind, "__getattribute__"), FunctionType):
+    if isinstance(custom := member_of(kind, "__getattribute__"), FunctionType):
         return Deferred(custom, (instance, name))
-    member = _member(kind, name)
+    member = member_of(kind, name)
     if isinstance(member, functools.cached_property):
         cached = inputs.read(Item(Attribute(source, "__dict__"), name, f"{describe(source)}.{name}"))
         if cached is MISSING:
@@ -59,7 +59,7 @@ def _of_instance(inputs: Inputs, instance: Any, name: str) -> Any:
         return cached
     if isinstance(member, property) and member.fget is not None:
         return Deferred(_guarded_member(inputs, kind, name).fget, (instance,))
-    getter = _member(type(member), "__get__")
+    getter = member_of(type(member), "__get__")
     is_shadowed = not hasattr(type(member), "__set__") and name in getattr(instance, "__dict__", ())
     if isinstance(getter, FunctionType) and not is_shadowed:
         if not hasattr(type(member), "__set__") and hasattr(instance, "__dict__"):
@@ -69,12 +69,12 @@ def _of_instance(inputs: Inputs, instance: Any, name: str) -> Any:
             MethodType(member, instance) if isinstance(member, Compiled) else Deferred(getter, (member, instance, kind))
         )
     value = inputs.read(Attribute(source, name))
-    if value is MISSING and (last_resort := _member(kind, "__getattr__")) is not MISSING:
+    if value is MISSING and (last_resort := member_of(kind, "__getattr__")) is not MISSING:
         return Deferred(last_resort, (instance, name))
     return value
 
 
-def _member(kind: type, name: str) -> Any:
+def member_of(kind: type, name: str) -> Any:
     """What the class or one of its bases stores under the name."""
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
 

@@ -68,6 +68,7 @@ class Boundary:
         self.inputs = Inputs(Fetcher(()), self.history, general)
         self.name = "main"
         self._specialised: set[Symbol | Value] = set()
+        self._listed: set[Source] = set()
 
     @property
     def values(self) -> Mapping[Value, Any]:
@@ -126,11 +127,16 @@ class Boundary:
         """An attribute of a module, class or instance: its lifted value, `Deferred` or `MISSING`."""
         return read_attribute(self.inputs, owner, name)
 
-    def attributes(self, instance: Any) -> dict[str, Any]:
-        """All of an instance's `__dict__`, lifted."""
+    def attributes(self, instance: Any, is_wanted: Callable[[str], bool] = bool) -> dict[str, Any]:
+        """An instance's `__dict__`, lifted, or as much of it as is wanted. All its keys are guarded."""
         source = self.inputs.source_of(instance)
-        self.inputs.require(guards.HasKeys(Attribute(source, "__dict__"), tuple(vars(instance))))
-        return {name: self.inputs.read(Attribute(source, name)) for name in vars(instance)}
+        if source not in self._listed:
+            self._listed.add(source)
+            self.inputs.require(guards.HasKeys(Attribute(source, "__dict__"), tuple(vars(instance))))
+        return {name: self.inputs.read(Attribute(source, name)) for name in vars(instance) if is_wanted(name)}
+
+    def has_read(self, instance: Any, name: str) -> bool:
+        return self.inputs.has_read(Attribute(self.inputs.source_of(instance), name))
 
     def module(self, module: ModuleType) -> ModuleType:
         self.inputs.read(Fixed(module))

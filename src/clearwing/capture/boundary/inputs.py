@@ -91,6 +91,9 @@ class Inputs:
             self._held[source] = self._lift(self.fetch(source), source, steady)
         return self._held[source]
 
+    def has_read(self, source: Source) -> bool:
+        return source in self._held
+
     def forget(self) -> None:
         self.fetch = Fetcher(())
         for holder in (self.values, self.copies, self._held, self._origins):

@@ -5,9 +5,8 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from pathlib import PurePath
-from types import FunctionType, MemberDescriptorType, MethodType
+from types import FunctionType, MethodType
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,8 +17,7 @@ from clearwing.capture.boundary.inputs import Inputs, Live, contents_of, is_cons
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
-
-_HEAP_TYPE = 1 << 9
+from clearwing.support.instances import fields_of, instance_of, is_plain_class
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -175,38 +173,12 @@ class RecipeWriter:
         parts, structure = importlib.import_module("optree").tree_flatten(held, lambda part: part is not held)
         if not structure.is_leaf() and (not isinstance(held, dict) or all(map(is_constant, held))):
             return self._built(kind, structure.unflatten, parts)
-        if _is_plain_class(kind):
-            state = _state_of(held)
+        if is_plain_class(kind):
+            state = fields_of(held)
             names = tuple(state)
-            return self._built(kind, lambda parts: _instance(kind, names, parts), state.values())
+            return self._built(kind, lambda parts: instance_of(kind, names, parts), state.values())
         what = "function" if kind is FunctionType else kind.__name__
         raise Unsupported(f"the result holds a {what} that was made during the call", advice="Return its data instead.")
 
     def _built(self, kind: type, make: Callable[[Sequence[Any]], Any], parts: Any) -> Built:
         return Built(kind, make, tuple(map(self.write, parts)))
-
-
-def _is_plain_class(kind: type) -> bool:
-    """Whether an instance is nothing but its attributes."""
-    is_ours = kind.__module__.startswith("clearwing.")
-    bases = kind.__mro__[:-1]
-    is_python = all(base.__flags__ & _HEAP_TYPE for base in bases) and not any(
-        "__new__" in vars(base) for base in bases
-    )
-    return is_python and not is_ours and kind is not object and not issubclass(kind, Enum)
-
-
-def _state_of(instance: Any) -> dict[str, Any]:
-    state: Any = object.__getstate__(instance)
-    attributes, slots = state if isinstance(state, tuple) else (state, None)
-    return {**(attributes or {}), **(slots or {})}
-
-
-def _instance(kind: type, names: Sequence[str], values: Sequence[Any]) -> Any:
-    instance: Any = object.__new__(kind)
-    for name, value in zip(names, values, strict=True):
-        if isinstance(getattr(kind, name, None), MemberDescriptorType):
-            object.__setattr__(instance, name, value)
-        else:
-            vars(instance)[name] = value
-    return instance

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
-import functools
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,18 +11,15 @@ from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture import prelude
 from clearwing.capture.boundary import Live
-from clearwing.capture.builtins.table import HANDLERS, handles
-from clearwing.capture.callees import Invoke
-from clearwing.capture.containers import is_known
+from clearwing.capture.builtins.table import handles
 from clearwing.capture.context import Context
-from clearwing.capture.heap import fields_of
 from clearwing.capture.host import call_host
-from clearwing.capture.lists import made
-from clearwing.capture.natives import apply, natively
+from clearwing.capture.natives import natively
 from clearwing.capture.objects import Super, set_attribute, store_attribute
 from clearwing.capture.signals import Raised
-from clearwing.capture.values import Closure, Method, Partial, Symbolic, Variant, is_plain_class, type_of
+from clearwing.capture.values import Closure, Method, Partial, Symbolic, Variant, type_of
 from clearwing.support.errors import Unsupported
+from clearwing.support.instances import fields_of, is_plain_class
 
 
 def _known_type(value: Any) -> type:
@@ -100,31 +94,6 @@ handles(object.__init__)(lambda context, instance: None)
 handles(SimpleNamespace, variants=True)(lambda context, /, **fields: natively(SimpleNamespace, **fields))
 
 
-@handles(eval, exec, globals, locals, vars, id, compile, breakpoint, delattr, dir, __import__)
+@handles(eval, exec, globals, locals, id, compile, breakpoint, delattr, dir, __import__)
 def _introspection(context: Context, *arguments: Any, **keywords: Any) -> None:
     raise Unsupported("a built-in function that looks into the running program is not compiled")
-
-
-@handles(dataclasses.replace)
-def _replace(context: Context, instance: Any, /, **changes: Any) -> Any:
-    names = [field.name for field in natively(dataclasses.fields, instance) if field.init]
-    kept = {name: context.attribute(instance, name) for name in names if name not in changes}
-    return context.call(type(instance), **kept, **changes)
-
-
-def _copy(context: Context, value: Any, deep: bool) -> Any:
-    if isinstance(value, Tracer):
-        return apply(context, Invoke("copy"), (value, "K"))
-    if type(value) in (tuple, list, dict):
-        parts = value.values() if isinstance(value, dict) else value
-        if deep and len({id(part) for part in parts if not is_known(part)}) < sum(not is_known(part) for part in parts):
-            raise Unsupported("`deepcopy` is given one object twice")
-        items = [_copy(context, part, deep) if deep else part for part in parts]
-        copied = dict(zip(value, items)) if isinstance(value, dict) else type(value)(items)
-        return copied if isinstance(value, tuple) else made(context, copied)
-    if isinstance(value, Traced) or is_known(value):
-        return value
-    return call_host(context, copy.deepcopy if deep else copy.copy, value, kind=type_of(value))
-
-
-HANDLERS.update({copy.copy: functools.partial(_copy, deep=False), copy.deepcopy: functools.partial(_copy, deep=True)})

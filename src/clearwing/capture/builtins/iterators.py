@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.checks import check
 from clearwing.array.convert import as_array, as_dim, as_shape
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
@@ -42,12 +43,15 @@ from clearwing.capture.sequences import (
 from clearwing.capture.signals import Raised
 from clearwing.capture.values import Variant, type_of
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Dim
+from clearwing.symbolic import Dim, modulo
 
 handles(np.apply_along_axis)(interpreted(prelude.along_axis))
 handles(filter)(interpreted(prelude.filtered))
 handles(itertools.chain)(interpreted(prelude.chained))
 handles(itertools.starmap)(interpreted(prelude.star_mapped))
+handles(itertools.chain.from_iterable)(interpreted(prelude.flattened))
+handles(itertools.takewhile)(interpreted(prelude.taken_while))
+handles(itertools.dropwhile)(interpreted(prelude.dropped_while))
 handles(itertools.accumulate)(interpreted(prelude.accumulated))
 
 
@@ -56,6 +60,41 @@ def _count(context: Context, start: Any = 0, step: Any = 1) -> Any:
     if not all(type_of(number) is int for number in (start, step)):
         return call_host(context, itertools.count, start, step)
     return iterator(context, Counting(as_dim(start), as_dim(step)))
+
+
+@dataclass(eq=False, repr=False)
+class _Cycle(Counting):
+    """The items of a list or a tuple over and over. With none, it is as many empty tuples."""
+
+    items: tuple[Any, ...] = ((),)
+
+    def item(self, context: Context, index: Dim) -> Any:
+        return context.call(operator.getitem, self.items, python_int(modulo(index, len(self.items))))
+
+
+@handles(itertools.cycle)
+def _cycle(context: Context, items: Any) -> Any:
+    if type(items) not in (tuple, list) or not items:
+        return call_host(context, itertools.cycle, items, borrows=False)
+    return iterator(context, _Cycle(0, 1, tuple(items)))
+
+
+@handles(itertools.repeat, variants=True)
+def _repeat(context: Context, item: Any, times: Any = None) -> Any:
+    endless = _Cycle(0, 1, (item,))
+    return iterator(context, endless if times is None else Window(endless, 0, 1, natively(as_dim, times)))
+
+
+@handles(itertools.islice)
+def _islice(context: Context, items: Any, *bounds: Any) -> Any:
+    if isinstance(items, Live) or context.boundary.is_external(items):
+        return call_host(context, itertools.islice, items, *bounds, borrows=isinstance(items, (*CONTAINERS, Tracer)))
+    natively(itertools.islice, (), *(1 if isinstance(bound, Traced) else bound for bound in bounds))
+    span = natively(slice, *bounds)
+    start, step = 0 if span.start is None else span.start, 1 if span.step is None else span.step
+    for bound in (start, span.stop, step - 1):
+        natively(check, bound is None or bound >= 0, ValueError, "a bound of islice() is out of range")
+    return context.call(prelude.sliced, items, start, span.stop, step)
 
 
 @handles(range, variants=True)
@@ -88,13 +127,21 @@ class _Computed(Sequence):
         return context.call(prelude.first, replace(self.generator, bindings=only, state=context.new_store(fresh=True)))
 
 
+def _must_be_run(iterable: Any) -> bool:
+    """Whether an iterable is a generator whose items cannot be computed one at a time."""
+    if not isinstance(iterable, Generator):
+        return False
+    match iterable.routine.body:
+        case [ast.For(body=[ast.Expr()]), _] if OUTERMOST_ITERABLE in iterable.bindings:
+            return _must_be_run(iterable.bindings[OUTERMOST_ITERABLE])
+    return True
+
+
 def _indexable(context: Context, iterable: Any) -> Sequence:
     """The items of an iterable, by index."""
-    if isinstance(iterable, Generator) and OUTERMOST_ITERABLE in iterable.bindings:
-        match iterable.routine.body:
-            case [ast.For(body=[ast.Expr()]), _]:
-                iterable.start(context)
-                return _Computed(iterable, _indexable(context, iterable.bindings[OUTERMOST_ITERABLE]))
+    if isinstance(iterable, Generator) and not _must_be_run(iterable):
+        iterable.start(context)
+        return _Computed(iterable, _indexable(context, iterable.bindings[OUTERMOST_ITERABLE]))
     sequence = sequence_of(context, iterable)
     if sequence is None:
         raise Unsupported("this iterable cannot be walked in step with another", advice="Make a list of it first.")
@@ -113,6 +160,13 @@ def _enumerate(context: Context, iterable: Any, start: Any = 0) -> Any:
 def _zip(context: Context, *iterables: Any, strict: bool = False) -> Any:
     if any(isinstance(iterable, Live) for iterable in iterables):
         return HostCall(context, zip, iterables, {"strict": strict}, True).result(zip)
+    at = next((position for position, iterable in enumerate(iterables) if _must_be_run(iterable)), None)
+    if at is not None and strict is False:
+        sides = [tuple(_indexable(context, other) for other in side) for side in (iterables[:at], iterables[at + 1 :])]
+        before, after = (Zipped(side) if side else _Cycle(0) for side in sides)
+        return context.call(
+            prelude.zipped, before, iterables[at], after, *(python_int(s.length) for s in (before, after))
+        )
     return iterator(context, Zipped(tuple(_indexable(context, iterable) for iterable in iterables), None, bool(strict)))
 
 

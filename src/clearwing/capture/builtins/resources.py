@@ -47,9 +47,11 @@ def progress_bar(context: Context, function: Any, /, *arguments: Any, **keywords
     if function.__name__ == "trange":
         items = range_of(context, *arguments)
     elif arguments and isinstance(arguments[0], (*CONTAINERS, Tracer, Sequence, Iterator, Generator)):
-        items, stand_in = arguments[0], itertools.repeat
+        items = arguments[0]
         is_sized = not isinstance(items, Iterator | Generator)
-        counted = make_range(context, length(context, items)) if is_sized else call_host(context, stand_in, None)
+        counted = (
+            make_range(context, length(context, items)) if is_sized else call_host(context, itertools.repeat, None)
+        )
         arguments = (counted, *arguments[1:])
     else:
         bar = HostCall(context, function, arguments, keywords, True).result(None)

@@ -18,10 +18,11 @@ from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
-from clearwing.capture.heap import UNBOUND, Contents, Field, Location, fields_of
+from clearwing.capture.heap import UNBOUND, Contents, Field, Location
 from clearwing.capture.host import note_use
 from clearwing.capture.libraries.table import EFFECTFUL_OPTIONS, Library, library_of
 from clearwing.capture.values import MUTABLE_CONTAINERS, reachable
+from clearwing.support.instances import fields_of
 from clearwing.symbolic import IndexMap, Symbol, evaluate, free_symbols
 
 

@@ -1,0 +1,54 @@
+"""Dataclasses and other instances, as whole objects: compared, copied, printed and handed to the host."""
+
+import copy
+import dataclasses
+
+from tests.capture.programs import LONG, Programs, X, refusal_of
+
+program = Programs()
+test_agrees_with_python = program.test()
+
+
+@dataclasses.dataclass(order=True)
+class Sample:
+    value: object
+    step: int = 0
+    tags: list = dataclasses.field(default_factory=list, compare=False)
+
+
+@program((X, Sample(2.0, 1, [Sample(X)])))
+def settings_as_containers(x, settings):
+    names = [field.name for field in dataclasses.fields(settings)]
+    return x * vars(settings)["value"], names, dataclasses.asdict(settings), dataclasses.astuple(Sample(x[0]))
+
+
+@program((X, Sample(2.0)))
+def printed_and_compared(x, settings):
+    fresh = Sample(float(x[2]))
+    print(settings, fresh, f"{fresh} {settings!r}")
+    return fresh == settings, fresh != Sample(x[1]), fresh < Sample(2.0, 1), fresh == 3
+
+
+@program((X, Sample(X, 1, [X])))
+def copies_of_instances(x, outer):
+    deep, shallow = copy.deepcopy(outer), copy.copy(Sample(x))
+    deep.value[0] = 7
+    shallow.step = 5
+    return deep, shallow
+
+
+@program((LONG, []))
+def records_are_logged(x, log):
+    for step, value in enumerate(x):
+        sample = Sample(value, step)
+        log.append(sample)
+
+
+def test_a_record_that_the_host_may_have_changed_is_not_read_again():
+    def program(x, log):
+        sample = Sample(x[0])
+        log.append(sample)
+        log[0].step = 3
+        return sample.step
+
+    assert "is used after" in refusal_of(program, X, [])[0]
