@@ -192,7 +192,7 @@ def twice(a):
         lambda a: a if a[0, 0] > 0 else a + 1,
         lambda a: None if a[0, 0] > 0 else a + 1,
         lambda a: 1 if a[0, 0] < 0 else a[0, 0],
-        lambda a: as_strided(a),  # noqa: PLW0108
+        lambda a: as_strided(a),
         twice,
     ],
 )

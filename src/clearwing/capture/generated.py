@@ -54,8 +54,8 @@ def _compare(context: Context, function: FunctionType, arguments: Arguments, key
     if context.call(type, right) is not type_of(left):
         return NotImplemented
     names = [field.name for field in _fields(function, left) if field.compare]
-    sides = (tuple(context.attribute(side, name) for name in names) for side in (left, right))
-    return operators.binary(context, function.__name__.strip("_"), *sides)
+    mine, theirs = (tuple(context.attribute(side, name) for name in names) for side in (left, right))
+    return operators.binary(context, function.__name__.strip("_"), mine, theirs)
 
 
 def _describe(context: Context, function: FunctionType, arguments: Arguments, keywords: Keywords) -> Any:

@@ -29,7 +29,7 @@ from clearwing.support.instances import fields_of, instance_of
 
 # Managers whose exit does the same with an exception as without.
 _INDIFFERENT = (io.IOBase, warnings.catch_warnings, np.lib.npyio.NpzFile)
-_MANAGER_CODE = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
+_MANAGER_CODE = contextlib.contextmanager(iter).__code__
 
 
 @dataclass(eq=False, repr=False)

@@ -94,7 +94,7 @@ def _plan_of(context: Context, values: tuple[Any, ...], depth: int) -> _Plan | N
     if isinstance(first, Tracer):
         forms = {(v.ref.type, v.order, v.writeable) if isinstance(v, Tracer) else None for v in values}
         return plan if len(forms) == 1 else None
-    pieces = [found for value in values if (found := _pieces(context, value, first)) is not None]
+    pieces = [found for value in values if (found := _pieces(context, value, values)) is not None]
     if len(pieces) < len(values) or not all(same(k, pieces[0][0]) and len(p) == len(pieces[0][1]) for k, p in pieces):
         return None
     columns = list(zip(*(parts for _, parts in pieces)))
@@ -102,8 +102,10 @@ def _plan_of(context: Context, values: tuple[Any, ...], depth: int) -> _Plan | N
     return _Plan(values, Group(type(first), pieces[0][0], ()), parts) if len(parts) == len(columns) else None
 
 
-def _pieces(context: Context, value: Any, first: Any) -> tuple[tuple[Any, ...] | None, abc.Sequence[Any]] | None:
-    """The keys and parts of an item. An older instance has only those attributes that have been read of the first."""
+def _pieces(
+    context: Context, value: Any, peers: tuple[Any, ...]
+) -> tuple[tuple[Any, ...] | None, abc.Sequence[Any]] | None:
+    """The keys and parts of an item. An older instance has only those attributes that have been read of its peers."""
     kind, boundary = type(value), context.boundary
     if not (boundary.is_external(value) and is_plain_class(kind)):
         return take_apart(context, value)
@@ -113,7 +115,7 @@ def _pieces(context: Context, value: Any, first: Any) -> tuple[tuple[Any, ...] |
     is_changed |= any(key[0] == id(value) and key not in keys for key in stored if isinstance(key, tuple))
     if is_changed or not is_record(kind) or hasattr(kind, "__slots__") or hasattr(kind, "__del__"):
         return None
-    attributes = boundary.attributes(value, lambda name: boundary.has_read(first, name))
+    attributes = boundary.attributes(value, lambda name: any(boundary.has_read(peer, name) for peer in peers))
     return tuple(vars(value)), [attributes.get(name, Unread()) for name in vars(value)]
 
 
