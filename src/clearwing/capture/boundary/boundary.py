@@ -13,7 +13,7 @@ from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import guards
 from clearwing.capture.boundary.attributes import read_attribute
-from clearwing.capture.boundary.history import History
+from clearwing.capture.boundary.history import History, Recapture
 from clearwing.capture.boundary.inputs import Inputs, contents_of
 from clearwing.capture.boundary.overlap import find_overlaps
 from clearwing.capture.boundary.results import Recipe, RecipeWriter
@@ -32,10 +32,6 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Value
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, Symbol, evaluate, free_symbols
-
-
-class Recapture(BaseException):
-    """Capture must start again, because the history now says to lift some input differently."""
 
 
 class ProgramRaises(Exception):

@@ -15,7 +15,7 @@ import numpy as np
 
 from clearwing.capture.boundary.layouts import Layout, Symbols, matches
 from clearwing.capture.boundary.sources import MISSING, Fetcher, Source, describe
-from clearwing.symbolic import Symbol
+from clearwing.symbolic import Expr, interval
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -85,17 +85,18 @@ class HasKeys:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class IsSymbol:
-    """The value is an `int` that the symbol can take."""
+    """The value is an `int` that the symbol, which may have a constant added, can take."""
 
     source: Source
-    symbol: Symbol
+    symbol: Expr
 
     def holds(self, fetch: Fetcher, symbols: Symbols) -> bool:
         value = fetch(self.source)
         return type(value) is int and matches(self.symbol, value, symbols)
 
     def __str__(self) -> str:
-        return f"`{describe(self.source)}` is the integer {self.symbol}, from {self.symbol.low} to {self.symbol.high}"
+        low, high = interval(self.symbol)
+        return f"`{describe(self.source)}` is the integer {self.symbol}, from {low} to {high}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

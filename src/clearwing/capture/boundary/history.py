@@ -7,16 +7,21 @@ from dataclasses import dataclass, field
 
 from clearwing.capture.boundary.layouts import Size, Symbols
 from clearwing.capture.boundary.sources import Source
-from clearwing.symbolic import LARGEST_EXTENT, Symbol
+from clearwing.symbolic import LARGEST_EXTENT, Symbol, hint
 
 LARGEST = LARGEST_EXTENT - 1
 _LONG = 16  # An extent this long gains little from being a constant.
 _TYPICAL, _SMALL = 64, 256
+_NEAR = 0  # Sizes that keep at most this far apart, as with ghost cells, share a symbol.
 _FEW = 8
 _REMEMBERED = 64
 
 Place = tuple[Source, Hashable]
 """A number within an input: a source, and which of its extents or strides is meant, if any."""
+
+
+class Recapture(BaseException):
+    """Capture must start again, because the history now says to lift some input differently."""
 
 
 @dataclass(eq=False)
@@ -30,6 +35,7 @@ class History:
     live: set[Source] = field(default_factory=set)  # Containers that the function changes.
     changed_extents: set[Place] = field(default_factory=set)
     widenings: set[int] = field(default_factory=set)  # The calls in which some extent changed for the first time.
+    floors: dict[tuple[int, Place], int] = field(default_factory=dict)  # In a call, the least that a size may be.
     takes_lazy_arrays: bool = False
 
     def copy(self) -> History:
@@ -45,9 +51,13 @@ class History:
             del values[next(iter(values))]
         return any(earlier != value for earlier in values.values())
 
-    def always_equal(self, place: Place, other: Place) -> bool:
+    def steady_gap(self, place: Place, other: Place) -> int | None:
+        """By how much one size has always exceeded another, if that is a little and unlikely to be chance."""
         theirs = self.seen[other]
-        return all(theirs.get(call, value) == value for call, value in self.seen[place].items())
+        pairs = {(mine, theirs[call]) for call, mine in self.seen[place].items() if call in theirs}
+        gaps = {mine - its if isinstance(mine, int) and isinstance(its, int) else None for mine, its in pairs}
+        gap = gaps.pop() if len(gaps) == 1 else None
+        return gap if not gap or (abs(gap) <= _NEAR and len(pairs) > 1) else None
 
 
 class Sizes:
@@ -98,20 +108,25 @@ class Sizes:
     def may_vary(self, place: Place) -> bool:
         return self.general and place not in self.history.constant
 
-    def _shared(self, place: Place, value: int, name: str) -> Symbol:
-        """One symbol for all the sizes that have always been equal, which spares the checks that they are."""
-        for symbol in self._shareable:
-            if self.values[symbol] == value and self.history.always_equal(place, self.places[symbol][0]):
-                return self._define(symbol, place, value)
+    def _shared(self, place: Place, value: int, name: str) -> Size:
+        """One symbol for all the sizes that have always moved together, which spares the checks that they do."""
         history = self.history
+        gaps = {symbol: history.steady_gap(place, self.places[symbol][0]) for symbol in self._shareable}
+        for symbol, gap in gaps.items():
+            if gap is not None:
+                if hint(symbol.low) + gap < 2:
+                    history.floors[history.call, self.places[symbol][0]] = 2 - gap
+                    raise Recapture
+                return self._define(symbol, place, value - gap) + gap
         typical = max(size for size in history.seen[place].values() if isinstance(size, int) and size <= LARGEST)
         history.first_general = history.first_general or history.call
         # Code is tuned to hints, so that for small sizes must not serve large ones. The third compile serves all.
         is_second = history.first_general == history.call and len(set(history.seen[place].values())) <= 2
+        least = history.floors.get((history.call, place), 2)
         if typical < _TYPICAL and is_second:
-            self._shareable.append(Symbol(name, 2, _SMALL, typical))
+            self._shareable.append(Symbol(name, least, _SMALL, typical))
         else:
-            self._shareable.append(Symbol(name, 2, LARGEST, max(typical, _TYPICAL)))
+            self._shareable.append(Symbol(name, least, LARGEST, max(typical, _TYPICAL)))
         return self._define(self._shareable[-1], place, value)
 
     def _define(self, symbol: Symbol, place: Place, value: int) -> Symbol:

@@ -24,7 +24,7 @@ from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Opaque, Ref, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.support.wrappers import Compiled
-from clearwing.symbolic import Symbol, dense_strides
+from clearwing.symbolic import Expr, dense_strides
 
 MOST_ITEMS = 8192
 """How many items of lists, tuples and dicts one call may read from outside itself."""
@@ -208,7 +208,7 @@ class Inputs:
 
     def _lift_integer(self, real: int, source: Source) -> Any:
         size = self.sizes.integer((source, None), real, _name(source))
-        self.require(guards.IsSymbol(source, size) if isinstance(size, Symbol) else guards.Equals(source, real))
+        self.require(guards.IsSymbol(source, size) if isinstance(size, Expr) else guards.Equals(source, real))
         return python_int(size)
 
     def _lift_scalar(self, real: Any, source: Source, steady: bool) -> Any:

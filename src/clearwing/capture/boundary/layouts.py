@@ -12,17 +12,25 @@ from clearwing.ir.types import DType, Ref
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, Expr, Symbol, hint, interval
 
-Size: TypeAlias = int | Symbol
+Size: TypeAlias = Dim
+"""A constant, a symbol, or a symbol plus a constant."""
+
 Symbols: TypeAlias = dict[Symbol, int]
 Array: TypeAlias = np.ndarray[Any, Any]
+
+
+def split_size(size: Expr) -> tuple[Symbol, int]:
+    """The symbol of a size, and the constant that is added to it."""
+    (symbol,) = size.symbols
+    return symbol, hint(size - symbol)
 
 
 def matches(size: Size, value: int, symbols: Symbols) -> bool:
     """Whether `size` can be `value`. A symbol takes the first value that it meets."""
     if isinstance(size, int):
         return size == value
-    low, high = interval(size)
-    return low <= value <= high and symbols.setdefault(size, value) == value
+    (low, high), (symbol, offset) = interval(size), split_size(size)
+    return low <= value <= high and symbols.setdefault(symbol, value - offset) == value - offset
 
 
 @dataclass(frozen=True, slots=True)
