@@ -49,6 +49,9 @@ class _Branches(Pass):
                 self.changed = True
             case ops.Reindex() if self.facts.margins:
                 self._unwrap(node)
+            case ops.Bind():
+                self.copy(node)
+                self.facts.assume_bound(self.dim(node.symbols[0]), self.value(node.inputs[0]))
             case ops.If():
                 self._visit_if(node)
             case _:

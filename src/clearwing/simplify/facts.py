@@ -35,6 +35,11 @@ class Facts:
         elif name == ("not_equal" if truth else "equal") and (gap := _gap(condition)) is not None:
             self.margins += tuple(side - 1 for side in (gap, -gap) if self.is_nonnegative(side))
 
+    def assume_bound(self, dim: Dim, scalar: Value) -> None:
+        """Notes the range of an expression that stands for a choice between numbers."""
+        if numbers := _possible_numbers(scalar):
+            self.margins = (*self.margins[-_MOST_MARGINS:], dim - min(numbers), max(numbers) - dim)
+
     def truth(self, condition: Value, depth: int = 4) -> bool | None:
         """What a bool scalar is known to be."""
         if (known := constant_of(condition)) is not None:
@@ -63,6 +68,14 @@ class Facts:
                 factor, rest = split_atom(position, atom)
                 position = factor * atom.left + rest
         return position
+
+
+def _possible_numbers(scalar: Value, depth: int = 4) -> list[int]:
+    """All that it may be, or none if that is not known."""
+    if primitive_of(scalar) != "where" or depth == 0:
+        return [] if (number := constant_of(scalar)) is None else [int(number)]
+    first, second = (_possible_numbers(side, depth - 1) for side in scalar.operands[1:])
+    return first and second and first + second
 
 
 def _gap(comparison: Value) -> Dim | None:

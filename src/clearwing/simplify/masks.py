@@ -1,6 +1,7 @@
 """Computes on whole arrays under a mask, where the program compressed them only to expand or reduce them.
 
-`x[m] = f(x[m])` becomes a select, and `x[m].sum()` a sum with zeros in place of the rest.
+`x[m] = f(x[m])` becomes a select, and `x[m].sum()` a sum with zeros in place of the rest. Where each element
+of a mask picks a long row, the rows are gathered instead, so that the work follows their number.
 """
 
 from __future__ import annotations
@@ -8,20 +9,66 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clearwing.analysis.ranges import in_range
+from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.simplify.base import Pass
-from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, axis, free_symbols, substitute
+from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, axis, free_symbols, hint, product, substitute
 
 _DEEPEST = 100  # Which keeps the recursion well within Python's limit.
+_WIDE_ROW = 32
 
 
 def remove_compression(graph: Graph) -> Graph:
     if not any(isinstance(node.op, ops.Compress | ops.Expand) for node in graph.body.walk()):
         return graph
     return _Masks(graph).run_if_useful()
+
+
+def gather_wide_rows(graph: Graph) -> Graph:
+    """A `Compress` is stored, whereas a `Gather` fuses with its users."""
+    wide = [node for node in graph.body.walk() if _picks_wide_rows(node)]
+    uses = Uses(graph) if wide else None
+    chosen = {node for node in wide if uses and _is_only_reduced(node, uses)}
+    return _GatherRows(graph, chosen).run() if chosen else graph
+
+
+def _has_wide_rows(tensor: Value, along: int, mask: Value) -> bool:
+    row = product(extent for k, extent in enumerate(tensor.shape) if k != along)
+    return len(mask.shape) == 1 and hint(row) >= _WIDE_ROW
+
+
+def _picks_wide_rows(node: Node) -> bool:
+    return isinstance(node.op, ops.Compress) and _has_wide_rows(node.output, 0, node.inputs[1])
+
+
+def _is_only_reduced(compress: Node, uses: Uses) -> bool:
+    """Whether the rows go into reductions, and no loop or other op would need them stored after all."""
+    pending = [compress]
+    for node in pending:
+        for user in uses.users(node.output):
+            if len(pending) > _DEEPEST or uses.home(user) is not uses.home(compress):
+                return False
+            if isinstance(user.op, ops.Elementwise | ops.Cast | ops.Reindex):
+                pending.append(user)
+            elif not isinstance(user.op, ops.Reduce):
+                return False
+    return True
+
+
+class _GatherRows(Pass):
+    def __init__(self, graph: Graph, chosen: set[Node]) -> None:
+        super().__init__(graph)
+        self.chosen = chosen
+
+    def visit(self, node: Node) -> None:
+        if node not in self.chosen:
+            return self.copy(node)
+        rows, mask = self.operands(node)
+        picked = self.apply(node, self.builder.apply(ops.Iota(IndexMap.identity(mask.shape))), mask)
+        return self.define(node.output, self.builder.apply(ops.Gather(), rows, picked))
 
 
 class _Masks(Pass):
@@ -63,8 +110,9 @@ class _Masks(Pass):
             return None  # A complex infinity times one is not itself.
         for along in op.axes:
             mask = self.masks.get(tensor.shape[along])
-            whole = mask and _Spreader(self.builder, mask).spread(tensor, along)
-            if mask is not None and whole is not None:
+            if mask is None or _has_wide_rows(tensor, along, mask):
+                continue
+            if (whole := _Spreader(self.builder, mask).spread(tensor, along)) is not None:
                 neutral = self.builder.constant(identity_of(op.combiner, tensor.dtype))
                 padded = self.builder.elementwise("where", self._stretch(mask, whole.shape, along), whole, neutral)
                 wider = ops.Reduce(op.combiner, _spread_axes(op.axes, along, len(mask.shape)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from clearwing.ir.graph import Graph
 from clearwing.simplify.branches import simplify_branches
 from clearwing.simplify.carried import carry_small_arrays
@@ -10,7 +12,7 @@ from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.simplify.forward import forward_buffers
 from clearwing.simplify.hoist import hoist_invariants
 from clearwing.simplify.loops import simplify_loops
-from clearwing.simplify.masks import remove_compression
+from clearwing.simplify.masks import gather_wide_rows, remove_compression
 from clearwing.simplify.narrow import narrow_expressions
 from clearwing.simplify.overwrites import merge_writes
 from clearwing.simplify.read_back import read_back_stores
@@ -18,6 +20,7 @@ from clearwing.simplify.reads import share_reads
 from clearwing.simplify.reroll import reroll_concatenations
 from clearwing.simplify.results import shrink_results
 from clearwing.simplify.stores import sink_common_writes
+from clearwing.simplify.tallies import combine_tallies
 from clearwing.simplify.unroll import unroll_accumulations
 
 _MOST_ROUNDS = 6
@@ -37,9 +40,7 @@ _RESTRUCTURINGS = (
 
 def simplify(graph: Graph) -> Graph:
     """The same function, parameters and results, with less work."""
-    graph = _simplify_memory(graph)
-    if (rerolled := reroll_concatenations(graph)) is not graph:
-        graph = remove_dead_code(rerolled)
+    graph = _each_once(_simplify_memory(graph), reroll_concatenations)
     for _ in range(_MOST_ROUNDS):
         before = graph
         for restructure in _RESTRUCTURINGS:
@@ -47,9 +48,15 @@ def simplify(graph: Graph) -> Graph:
         if graph is before:
             break
         graph = _simplify_memory(remove_dead_code(graph))
-    if (narrowed := narrow_expressions(graph)) is not graph:
-        graph = remove_dead_code(narrowed)
+    graph = _each_once(graph, narrow_expressions, combine_tallies, gather_wide_rows)
     return read_back_stores(hoist_invariants(graph))
+
+
+def _each_once(graph: Graph, *passes: Callable[[Graph], Graph]) -> Graph:
+    for transform in passes:
+        if (transformed := transform(graph)) is not graph:
+            graph = remove_dead_code(transformed)
+    return graph
 
 
 def _simplify_memory(graph: Graph) -> Graph:

@@ -12,6 +12,7 @@ from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of, primitive_of
 from clearwing.ir.evaluate import compute_elementwise
 from clearwing.ir.graph import Value
+from clearwing.simplify.facts import ORDERINGS
 from clearwing.simplify.sizes import is_small
 
 
@@ -78,7 +79,15 @@ def _where(builder: Builder, condition: Value, if_true: Value, if_false: Value) 
         return builder.elementwise("where", condition, if_true.operands[1], if_false)
     if primitive_of(if_false) == "where" and if_false.operands[0] is condition:
         return builder.elementwise("where", condition, if_true, if_false.operands[2])
-    return _choose_truth(builder, condition, if_true, if_false) if if_true.dtype.kind == "b" else None
+    rule = {"b": _choose_truth, "i": _choose_extreme, "u": _choose_extreme}.get(if_true.dtype.kind)
+    return rule(builder, condition, if_true, if_false) if rule else None
+
+
+def _choose_extreme(builder: Builder, condition: Value, if_true: Value, if_false: Value) -> Value | None:
+    if primitive_of(condition) not in ORDERINGS or {*condition.operands} != {if_true, if_false}:
+        return None
+    takes_greater = (ORDERINGS[primitive_of(condition)][0] > 0) == (condition.operands[0] is if_true)
+    return builder.elementwise("maximum" if takes_greater else "minimum", if_true, if_false)
 
 
 def _choose_truth(builder: Builder, condition: Value, if_true: Value, if_false: Value) -> Value | None:

@@ -1,0 +1,82 @@
+"""Conditional updates of an integer become one step of a reduction, and sparse masks a gather."""
+
+import numpy as np
+import pytest
+
+from clearwing.analysis.uses import Uses
+from clearwing.ir import ops
+from clearwing.simplify import simplify
+from tests.oracle import check
+
+X = np.random.default_rng(0).integers(-9, 10, 300)
+
+
+def simplified(function, *arguments):
+    return simplify(check(function, *arguments).dispatcher.variants[0].compilation.captured.graph)
+
+
+def balance(x):
+    total = 0
+    for value in x:
+        if value > 5:
+            total += value
+        elif value < -5:
+            total -= 2 * value
+    return total
+
+
+def extremes(x):
+    least = most = x[0]
+    for value in x:
+        most = max(most, value)
+        if least >= value:
+            least = value
+    return least, most
+
+
+def last_flag(x):
+    flag = 3
+    for value in x:
+        if value == 9:
+            flag = -1
+    return flag
+
+
+@pytest.mark.parametrize("function", [balance, extremes, last_flag])
+@pytest.mark.parametrize("x", [X, X % 5])
+def test_each_carried_integer_is_combined_once(function, x):
+    graph = simplified(function, x)
+    (loop,) = (node for node in graph.body.walk() if isinstance(node.op, ops.Loop))
+    users = [user for parameter in loop.regions[0].parameters for user in Uses(graph).users(parameter)]
+    assert len(users) == len(loop.outputs) and {user.op.name for user in users} <= {"add", "maximum", "minimum"}
+
+
+def test_updates_that_are_no_reduction_keep_their_order():
+    def runs(x):
+        run = doubled = mixed = flipped = state = x[0]
+        for value in x:
+            run = run + 1 if value > 0 else x[1] * 0
+            doubled = doubled + doubled if value == 9 else doubled + 1
+            mixed = mixed * 3 if value == 1 else mixed + value
+            flipped = value - flipped if value > 3 else flipped
+            state = x[2] if value == 2 else state
+        return run, doubled, mixed, flipped, state
+
+    check(runs, X)
+
+
+def test_a_choice_between_positions_needs_no_check():
+    def sides(x):
+        counts = np.zeros(3, int)
+        for value in x:
+            counts[0 if value > 3 else 1 if value > 0 else -1] += 1
+        return counts
+
+    assert not any(isinstance(node.op, ops.Check) for node in simplified(sides, X).body.walk())
+
+
+@pytest.mark.parametrize("least", [-10, 7, 10])
+def test_wide_rows_are_gathered(least):
+    graph = simplified(lambda rows, x: (rows[x > least] * 2).sum(axis=0), np.outer(X, X[:40]), X)
+    (packed,) = (node.output for node in graph.body.walk() if isinstance(node.op, ops.Compress))
+    assert len(packed.shape) == 1
