@@ -6,7 +6,8 @@ from tests.fuzz.expressions import lengths
 from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
-ON_ARRAYS = "sweeps stencil_chain marching triangular row_updates row_products shifted_sums blocked small_state".split()
+ON_ARRAYS = ["sweeps", "stencil_chain", "marching", "triangular", "row_updates", "row_products", "shifted_sums"]
+ON_ARRAYS += ["blocked", "small_state", "layers"]
 
 
 class ArrayIdioms(Idioms):
@@ -183,6 +184,18 @@ class ArrayIdioms(Idioms):
                 self.focus = self.newest()
                 self.add(f"{block}[...] {self.pick('=', '+=')} {self.array(scope.arrays[block], self.nesting())}")
                 self.now_and_then()
+        return True
+
+    def layers(self):
+        """A loop over a list of like arrays, which may be the same one, or of dictionaries that hold them."""
+        shape, item, row = self.scope.arrays[grid := self.grid()], self.fresh("item"), self.fresh("t")
+        arrays = [self.pick(*self.alike(grid), self.array(shape, 1)) for _ in range(self.pick(3, 4, 5))]
+        form, taken = self.pick(("{}", item), ("{{'w': {}}}", f"{item}['w']"), ("({}, x)", f"{item}[0]"))
+        with self.block(f"for {item} in [{', '.join(map(form.format, arrays))}]:", Extent.of(4)) as scope:
+            if self.add(f"{row} = {taken}"):
+                scope.arrays[row], self.focus = shape, row
+                self.add(f"{grid} {self.pick('=', '+=')} {self.blend([grid, self.array(shape, 1)])}")
+                self.some(2)
         return True
 
     def small_state(self):

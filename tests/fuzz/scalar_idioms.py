@@ -154,6 +154,8 @@ class ScalarIdioms(Idioms):
             f"except {self.pick('IndexError', '(IndexError, ZeroDivisionError)')}:",
             f"    {name} = {self.scalar(1)}",
         ]
+        if self.chance(0.5):
+            caught.insert(self.pick(1, 2), f"    {source}[{self.pick('0', 'p * 3', f'{whole} * 3')}] += 1")
         if self.chance(0.25):
             numbers = self.pick("[1, 3, -2, 0, 2]", "(0.5, 2.0, -1.0)")
             with self.block(f"for {name} in {numbers}:", Extent.of(4)) as scope:
