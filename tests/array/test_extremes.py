@@ -47,7 +47,7 @@ def test_a_step_longer_than_the_range():
 
 
 def write_through_host_view(a):
-    np.trim_zeros(a)[0] = 9
+    np.trim_zeros(a, "FB")[0] = 9  # In capitals, it is a host call.
 
 
 def write_through_required_array(a):

@@ -13,6 +13,8 @@ from tests.oracle import check
     lambda ints: np.flatnonzero(ints),
     lambda cube: np.argwhere(cube > 0),
     lambda x: np.argwhere(x),
+    lambda v: (np.trim_zeros(v), np.trim_zeros(v * 0, "f"), np.trim_zeros(v * 0, "b")),
+    lambda special: [np.trim_zeros(special[3:6], trim) for trim in ("f", "b", "fb")],
     lambda rising, m: np.searchsorted(rising, m),
     lambda rising, x: rising.searchsorted(x),
     lambda special: np.searchsorted(np.sort(special), special),

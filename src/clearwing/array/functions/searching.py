@@ -13,7 +13,7 @@ from clearwing.array.functions.toolkit import in_order, sizes
 from clearwing.array.indexing import true_positions
 from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.scalars import python_int
-from clearwing.array.tracer import new_array
+from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir.types import BOOL
 from clearwing.symbolic import product
 
@@ -43,6 +43,16 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = as_array(a).astype(bool).sum(axis=axis, dtype=np.intp, keepdims=keepdims)
     gives_int = axis is None and not keepdims and np.lib.NumpyVersion(np.__version__) < "2.3.0"
     return call(int, count) if gives_int else count
+
+
+@implements(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if not isinstance(filt, Tracer) or filt.ndim != 1 or trim not in ("f", "b", "fb", "bf"):
+        raise NotNative("`trim_zeros` is native only for a vector")
+    places, is_kept = call(np.arange, filt.size), filt != 0
+    stop = np.max(places + 1, where=is_kept, initial=0)
+    start = np.min(places, where=is_kept, initial=filt.size)
+    return filt[start if "f" in trim else 0 : stop if "b" in trim else None]
 
 
 @implements(np.unravel_index)
