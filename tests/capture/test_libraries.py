@@ -163,7 +163,7 @@ def test_a_function_outside_the_array_api_is_a_host_call_at_any_size():
     assert jitted.cache_info().compiles == 2
 
 
-@pytest.mark.parametrize("function", [special.erf, special.erfc, special.expit, special.ndtr])
+@pytest.mark.parametrize("function", [special.erf, special.erfc, special.expit, special.logit, special.ndtr])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_special_functions_that_are_formulas(function, dtype):
     x = np.array([*np.linspace(-6, 6, 41), -800, 800, np.inf, -np.inf, np.nan], dtype)

@@ -18,6 +18,7 @@ _FORMULAS: dict[str, Callable[[Any], Any]] = {
     "erf": error_function,
     "erfc": complement,
     "expit": lambda x: 1 / (1 + np.exp(-x)),
+    "logit": lambda p: np.where(abs(p - 0.5) < 0.2, 2 * np.arctanh(2 * p - 1), np.log(p / (1 - p))),
     "ndtr": lambda x: 0.5 * complement(x * -np.sqrt(0.5)),
 }
 
