@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from clearwing.array.attributes import REFUSED
 from clearwing.array.registry import lookup
 from clearwing.capture.builtins import HANDLERS
 from clearwing.capture.callees import Conduct, conduct_of
@@ -39,6 +40,8 @@ def treatment(owner, name):
         return "Native"
     if owner is not np.ndarray and (not callable(member) or (isinstance(member, type) and member is not np.ndarray)):
         return None
+    if owner is np.ndarray and name in REFUSED:
+        return "Fallback"
     if lookup(member) or member in HANDLERS or (owner is np.ndarray and name in ATTRIBUTES):
         return "Native"
     if owner is np.ndarray:

@@ -2,6 +2,7 @@
 
 from clearwing.array import (
     attributes,
+    concatenation,
     creation,
     error_function,
     exact_floats,
@@ -25,6 +26,7 @@ from clearwing.array import (
 
 __all__ = [
     "attributes",
+    "concatenation",
     "creation",
     "error_function",
     "exact_floats",

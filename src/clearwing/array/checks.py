@@ -101,6 +101,10 @@ def _detail(detail: Traced | Value | Expr) -> Value:
     return detail.read() if isinstance(detail, Traced) else detail
 
 
+def check_device(device: Any) -> None:
+    check(device in (None, "cpu"), ValueError, "Device not understood. Only 'cpu' is allowed.")
+
+
 def allocatable(shape: Shape, dtype: DType) -> Shape:
     """Checks that the size in bytes cannot overflow."""
     if interval(product(shape))[1] * dtype.itemsize > MOST_BYTES:

@@ -39,6 +39,11 @@ def native(dtype: Any) -> DType:
     return result if result.isnative else result.newbyteorder()
 
 
+def require_castable(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
+
+
 def is_python_number(value: Any) -> bool:
     return isinstance(value, PythonScalar) or type(value) in PYTHON_DTYPES
 

@@ -9,8 +9,18 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.broadcasting import assigned, stretch
-from clearwing.array.checks import MOST_BYTES, allocatable, check, elementwise, is_equal, negated
-from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, as_tensor, dims_of, native, weak_type
+from clearwing.array.checks import MOST_BYTES, allocatable, check, check_device, elementwise, is_equal, negated
+from clearwing.array.convert import (
+    as_array,
+    as_dim,
+    as_operand,
+    as_shape,
+    as_tensor,
+    dims_of,
+    native,
+    require_castable,
+    weak_type,
+)
 from clearwing.array.layout import is_contiguous, named_order
 from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.reshaping import view_or_copy
@@ -18,7 +28,6 @@ from clearwing.array.scalars import INT64_MAX, INT64_MIN, PYTHON_DTYPES, NumpySc
 from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import Traced, numeric_dtype
 from clearwing.array.tracer import Tracer, new_array
-from clearwing.array.views import require_castable
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import FLOAT64, INT64, DType, Tensor
@@ -26,8 +35,7 @@ from clearwing.symbolic import Dim, Expr, IndexMap, Shape, axis, floor_divide, i
 
 
 def _fresh_dtype(dtype: Any, device: Any = None) -> DType:
-    if device not in (None, "cpu"):
-        raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {device}')
+    check_device(device)
     return numeric_dtype(dtype)
 
 
@@ -130,7 +138,7 @@ def _converted(source: Tracer, dtype: DType | None, order: str | None, copy: boo
 def asarray(
     a: Any, dtype: Any = None, order: str | None = None, *, device: Any = None, copy: bool | None = None
 ) -> Tracer:
-    _fresh_dtype(None, device)
+    check_device(device)
     return array(a, dtype, copy=copy, order=order)
 
 
@@ -167,7 +175,7 @@ def astype(
 
 @implements(np.astype)
 def _astype_function(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    _fresh_dtype(None, device)
+    check_device(device)
     result = astype(x, dtype, copy=copy)
     return result if isinstance(x, Tracer | np.ndarray) else result[()]
 

@@ -23,6 +23,10 @@ def make_complex(real: Any, imag: Any) -> Any:
     return _primitive("complex", real, imag)
 
 
+def squared_size(x: Any) -> Any:
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+
+
 def polynomial(coefficients: Sequence[float], x: Any) -> Any:
     """The highest power comes first."""
     return functools.reduce(lambda total, coefficient: total * x + coefficient, coefficients)

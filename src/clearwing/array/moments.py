@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.convert import as_array, as_axes, as_tensor, native
+from clearwing.array.formulas import squared_size
 from clearwing.array.reductions import NO_VALUE, deliver, reduce
 from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.scalars import python_int
@@ -74,9 +75,7 @@ def var(
         dtype = FLOAT64
     if mean is NO_VALUE or mean is None:
         mean = _divided(reduce(np.add, array, axis, dtype, None, True, where=where), _count(array, axis, True, where))
-    gap = array - mean
-    squares = gap.real * gap.real + gap.imag * gap.imag if gap.dtype.kind == "c" else gap * gap
-    total = reduce(np.add, squares, axis, dtype, None, keepdims, where=where)
+    total = reduce(np.add, squared_size(array - mean), axis, dtype, None, keepdims, where=where)
     count = _count(array, axis, keepdims, where)
     if type(ddof) is not int or ddof:
         count = call(np.maximum, count - ddof, 0)

@@ -18,7 +18,7 @@ from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.array.ufuncs import as_output
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.ir.types import DType
+from clearwing.ir.types import FLOAT32, DType
 from clearwing.symbolic import Dim, IndexMap, axis
 
 Labels = Sequence[Hashable]
@@ -37,7 +37,7 @@ def contracted(operands: Sequence[Tracer], labels: Sequence[Labels], result: Lab
             found.setdefault(label, []).append((extent,))
     extents = {label: broadcast_shapes(shapes)[0] for label, shapes in found.items()}
     numbers = {label: number for number, label in enumerate(extents)}
-    wide = np.dtype(np.float32) if dtype == np.float16 else dtype
+    wide = FLOAT32 if dtype == np.float16 else dtype
     aligned = [
         _aligned(builder().cast(as_tensor(operand, dtype), wide), own, extents)
         for operand, own in zip(operands, labels, strict=True)

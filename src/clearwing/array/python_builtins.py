@@ -13,7 +13,7 @@ from clearwing.array.attributes import only_element
 from clearwing.array.checks import check, elementwise
 from clearwing.array.convert import as_array, as_tensor
 from clearwing.array.exact_floats import MOST_PLACES, rounded_decimally
-from clearwing.array.python_numbers import dim_in, to_integer
+from clearwing.array.python_numbers import dim_in, to_integer, type_of
 from clearwing.array.registry import NotNative, call, implements, method, refusing_other_arguments
 from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_int, python_scalar
 from clearwing.array.trace import builder, current_trace
@@ -131,7 +131,7 @@ def _round(number: Any, ndigits: Any = None) -> Any:
 def _contains(container: Any, item: Any, /) -> Any:
     if isinstance(container, Tracer | np.ndarray):
         return call(method("__contains__"), as_array(container), item)
-    if isinstance(container, range) and container.step == 1 and _python_type(item) is int:
+    if isinstance(container, range) and container.step == 1 and type_of(item) is int:
         return (container.start <= item) & (item < container.stop)
     if isinstance(container, list | tuple) or (
         isinstance(container, set | frozenset | dict) and isinstance(item, Scalar)
@@ -140,16 +140,12 @@ def _contains(container: Any, item: Any, /) -> Any:
     return item in container
 
 
-def _python_type(value: Any) -> type:
-    return value.python_type if isinstance(value, Traced) else type(value)
-
-
 def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
     """`if_true if condition else if_false`, for a Python boolean that may be traced."""
     if not isinstance(condition, Traced):
         return if_true if condition else if_false
-    kind = _python_type(if_true)
-    if kind is not _python_type(if_false) or not (kind in PYTHON_DTYPES or issubclass(kind, np.number | np.bool_)):
+    kind = type_of(if_true)
+    if kind is not type_of(if_false) or not (kind in PYTHON_DTYPES or issubclass(kind, np.number | np.bool_)):
         return current_trace().select(condition, if_true, if_false)
     dtype = PYTHON_DTYPES.get(kind)
     chosen = builder().elementwise("where", condition.read(), as_tensor(if_true, dtype), as_tensor(if_false, dtype))
@@ -166,7 +162,7 @@ def _extreme(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _better(original: Function, best: Any, item: Any) -> Any:
-    if _python_type(best) is int is _python_type(item) and None not in (dims := (dim_in(best), dim_in(item))):
+    if type_of(best) is int is type_of(item) and None not in (dims := (dim_in(best), dim_in(item))):
         return python_int((minimum if original is min else maximum)(*dims))  # type: ignore[arg-type]
     return choose(call(bool, item < best if original is min else item > best), item, best)
 

@@ -22,6 +22,7 @@ from clearwing.array.scalars import (
     python_scalar,
 )
 from clearwing.array.trace import builder, current_trace
+from clearwing.array.traced import Traced
 from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, FLOAT64, INT64
 from clearwing.support.errors import Unsupported
@@ -51,7 +52,7 @@ _DIVISIONS: dict[Operation, str] = {
 
 
 def type_of(number: Any) -> type:
-    return number.python_type if isinstance(number, PythonScalar) else type(number)
+    return number.python_type if isinstance(number, Traced) else type(number)
 
 
 def dim_in(number: Any) -> Dim | None:

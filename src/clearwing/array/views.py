@@ -1,4 +1,4 @@
-"""Functions that show the same memory in another way, and those that join arrays."""
+"""Functions that show the same memory in another way."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ import numpy as np
 
 from clearwing.array.broadcasting import require_broadcast, stretching
 from clearwing.array.checks import all_of, allocatable, check, differ, elementwise, is_equal
-from clearwing.array.convert import as_array, as_axes, as_axis, as_shape, as_tensor, is_python_number, native
-from clearwing.array.layout import joined_order, named_order
+from clearwing.array.convert import as_array, as_axes, as_shape, as_tensor, is_python_number
+from clearwing.array.layout import named_order
 from clearwing.array.registry import NotNative, implements, method, setter
-from clearwing.array.reshaping import flatten, permuted, reshape
+from clearwing.array.reshaping import permuted, reshape
 from clearwing.array.scalars import NumpyScalar, python_int
 from clearwing.array.trace import builder, current_trace
-from clearwing.array.traced import concrete, numeric_dtype
+from clearwing.array.traced import numeric_dtype
 from clearwing.array.tracer import Tracer, new_array
-from clearwing.array.ufuncs import as_output
 from clearwing.ir import ops
 from clearwing.ir.types import DType
 from clearwing.symbolic import IndexMap, modulo
@@ -68,61 +67,6 @@ def expand_dims(a: Any, axis: Any) -> Tracer:
     added = as_axes(axes, rank)
     view: Tracer = array[tuple(None if position in added else slice(None) for position in range(rank)) or ...]
     return view
-
-
-@implements(np.concatenate)
-def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    if axis is None and any(map(is_python_number, arrays)):
-        raise NotNative("joining Python numbers is not compiled")
-    parts = [flatten(part) if axis is None else as_array(part) for part in arrays]
-    if not parts:
-        raise ValueError("need at least one array to concatenate")
-    if not parts[0].dims:
-        raise ValueError("zero-dimensional arrays cannot be concatenated")
-    position = as_axis(0 if axis is None else axis, parts[0].ndim)
-    output = as_output(out)
-    if output is not None and dtype is not None:
-        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
-    wanted = dtype if output is None else output.dtype
-    common = np.result_type(*(part.element for part in parts)) if wanted is None else native(wanted)
-    pieces = [_piece(part, parts[0], position, common, casting) for part in parts]
-    joined = builder().apply(ops.Concatenate(position), *pieces)
-    if output is None:
-        return new_array(joined, joined_order(parts))
-    fits = output.ndim == len(joined.shape) and all_of(*map(is_equal, output.dims, joined.shape))
-    check(fits, ValueError, "Output array is the wrong shape")
-    output.write(builder().reindex(joined, IndexMap.identity(output.dims)))
-    return output
-
-
-def _piece(part: Tracer, first: Tracer, position: int, dtype: DType, casting: Any) -> Any:
-    if part.ndim != first.ndim:
-        raise ValueError("all the input arrays must have same number of dimensions")
-    shape = (*first.dims[:position], part.dims[position], *first.dims[position + 1 :])
-    message = "all the input array dimensions except for the concatenation axis must match exactly"
-    check(all_of(*map(is_equal, part.dims, shape)), ValueError, message)
-    require_castable(part.dtype, dtype, casting)
-    return builder().reindex(as_tensor(part, dtype), IndexMap.identity(shape))
-
-
-def require_castable(source: DType, target: DType, casting: Any) -> None:
-    if not np.can_cast(source, target, casting):
-        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
-
-
-@implements(np.stack)
-def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    if isinstance(arrays, Tracer) and arrays.dims and out is None and dtype is None and concrete(axis) == 0:
-        return new_array(arrays.read(), (0, *(position for position in arrays.order if position)))
-    parts = [as_array(part) for part in arrays]
-    if not parts:
-        raise ValueError("need at least one array to stack")
-    for part in parts[1:]:
-        same = part.ndim == parts[0].ndim and all_of(*map(is_equal, part.dims, parts[0].dims))
-        check(same, ValueError, "all input arrays must have the same shape")
-    return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
 @implements(method("view"))

@@ -3,6 +3,7 @@
 from clearwing.array.functions import (
     axes,
     calculus,
+    convolution,
     einsum,
     fft,
     grids,
@@ -22,11 +23,13 @@ from clearwing.array.functions import (
     sorting,
     statistics,
     tables,
+    windows,
 )
 
 __all__ = [
     "axes",
     "calculus",
+    "convolution",
     "einsum",
     "fft",
     "grids",
@@ -46,4 +49,5 @@ __all__ = [
     "sorting",
     "statistics",
     "tables",
+    "windows",
 ]

@@ -1,18 +1,17 @@
-"""Evenly spaced numbers, grids of coordinates, and windows. All are formulas of their own indices."""
+"""Evenly spaced numbers and grids of coordinates. All are formulas of their own indices."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import check
+from clearwing.array.checks import check, check_device
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, result_type
 from clearwing.array.creation import arange, array
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arrays
-from clearwing.array.functions.toolkit import check_device, choice, composite, in_order, iota, replaced
+from clearwing.array.functions.toolkit import composite, in_order, iota, lying_along
 from clearwing.array.registry import NotNative, call
 from clearwing.array.scalars import python_int
 from clearwing.symbolic import at_most, maximum
@@ -80,18 +79,13 @@ def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any
     return np.where(places == 0, first, points) * sign
 
 
-def _crosswise(vector: Any, position: int, rank: int) -> Any:
-    """A vector as one axis of an open grid."""
-    return vector[replaced([None] * rank, position, slice(None))]
-
-
 @composite(np.meshgrid)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> tuple[Any, ...]:
     check(indexing in ("xy", "ij"), ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
     if not copy:
         raise NotNative("`meshgrid` is native only when it copies")
     places = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    lines = [_crosswise(as_array(x).ravel(), place, len(xi)) for x, place in zip(xi, places, strict=True)]
+    lines = [lying_along(as_array(x).ravel(), place, len(xi)) for x, place in zip(xi, places, strict=True)]
     return tuple(line.copy() for line in (lines if sparse else broadcast_arrays(*lines)))
 
 
@@ -99,7 +93,7 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
 def ix_(*args: Any) -> tuple[Any, ...]:
     vectors = [as_array(v, np.intp if isinstance(v, list | tuple | range) and not v else None) for v in args]
     check(all(v.ndim == 1 for v in vectors), ValueError, "Cross index must be 1 dimensional")
-    return tuple(_crosswise(v.nonzero()[0] if v.dtype == bool else v, k, len(args)) for k, v in enumerate(vectors))
+    return tuple(lying_along(v.nonzero()[0] if v.dtype == bool else v, k, len(args)) for k, v in enumerate(vectors))
 
 
 @composite(np.indices)
@@ -108,7 +102,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     if not shape or np.dtype(dtype).kind == "b":
         raise NotNative("`indices` is native only for numbers along some axis")
     if sparse:
-        return tuple(_crosswise(iota((n,), index(0)).astype(dtype), k, len(shape)) for k, n in enumerate(shape))
+        return tuple(lying_along(iota((n,), index(0)).astype(dtype), k, len(shape)) for k, n in enumerate(shape))
     return np.stack([iota(shape, index(k)).astype(dtype) for k in range(len(shape))])
 
 
@@ -146,7 +140,7 @@ def grid(maker: Any, key: Any) -> Any:
     dtype = result_type(0, *(as_operand(abs(number) if _is_count(number) else number) for number in numbers))
     if isinstance(key, slice):
         return _grid_line(key, dtype)
-    lines = [_crosswise(_grid_line(span, dtype), k, len(spans)) for k, span in enumerate(spans)]
+    lines = [lying_along(_grid_line(span, dtype), k, len(spans)) for k, span in enumerate(spans)]
     return tuple(lines) if maker.sparse else in_order(np.stack(broadcast_arrays(*lines)).astype(dtype))
 
 
@@ -166,27 +160,3 @@ def joined(maker: Any, key: Any) -> Any:
 def _range_of(span: slice) -> Any:
     start, step = _start_and_step(span)
     return linspace(start, span.stop, call(int, abs(step))) if _is_count(step) else arange(start, span.stop, step)
-
-
-def _window(shape_of: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
-    """A window from its formula in `n`, which runs from `-last` to `last` in steps of two."""
-
-    def window(M: Any) -> Any:
-        if as_array(M).dtype.kind not in "iu":
-            raise NotNative("a window is native only for a whole number of points")
-        count = maximum(as_dim(M), 0)
-        n = iota((count,), 2 * index(0) + 1 - count).astype(float)
-        return choice(python_int(count) == 1, 1.0, shape_of(n, python_int(count - 1)))
-
-    return window
-
-
-_WINDOWS: dict[Any, Callable[[Any, Any], Any]] = {
-    np.hanning: lambda n, last: 0.5 + 0.5 * np.cos(np.pi * n / last),
-    np.hamming: lambda n, last: 0.54 + 0.46 * np.cos(np.pi * n / last),
-    np.blackman: lambda n, last: 0.42 + 0.5 * np.cos(np.pi * n / last) + 0.08 * np.cos(2 * np.pi * n / last),
-    np.bartlett: lambda n, last: 1 - abs(n) / last,
-}
-
-for _original, _formula in _WINDOWS.items():
-    composite(_original)(_window(_formula))

@@ -12,7 +12,15 @@ from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, is_python_number, result_type
 from clearwing.array.functions.grids import linspace
 from clearwing.array.functions.tables import searchsorted
-from clearwing.array.functions.toolkit import check_at_most, choice, conformed, is_sequence, looked_up, replaced, sizes
+from clearwing.array.functions.toolkit import (
+    check_at_most,
+    choice,
+    conformed,
+    is_sequence,
+    looked_up,
+    lying_along,
+    sizes,
+)
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.routines import emit_call
 from clearwing.array.scalars import python_int
@@ -171,7 +179,7 @@ def histogramdd(
     totals = _tally(places, _real_weights(weights, columns[0]), product(shape)).astype(float).reshape(sizes(shape))
     result = totals = totals[(slice(1, -1),) * len(edges)]
     for position, line in enumerate(edges if density else ()):
-        result = result / np.diff(line)[replaced([None] * len(edges), position, slice(None))]
+        result = result / lying_along(np.diff(line), position, len(edges))
     return result / totals.sum() if density else result, edges
 
 

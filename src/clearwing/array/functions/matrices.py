@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import check
+from clearwing.array.checks import check, check_device
 from clearwing.array.convert import as_array, as_axis, as_dim, as_shape
-from clearwing.array.functions.toolkit import check_device, check_equal, composite, fixed, in_order, iota, remapped
+from clearwing.array.functions.toolkit import check_equal, composite, fixed, in_order, iota, remapped
 from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced

@@ -8,6 +8,7 @@ import numpy as np
 
 from clearwing.array.checks import check
 from clearwing.array.convert import as_array, as_axes
+from clearwing.array.formulas import squared_size
 from clearwing.array.functions.axes import listed_axes
 from clearwing.array.functions.toolkit import items
 from clearwing.array.registry import implements
@@ -19,10 +20,6 @@ def _inexact(x: Any) -> Any:
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 
-def _squares(x: Any) -> Any:
-    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-
-
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x, ord = _inexact(x), concrete(ord)
@@ -30,7 +27,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     axes = tuple(range(x.ndim) if axis is None else listed_axes(axis, x.ndim))
     if axis is None and ord is None:
         flat = x.ravel() if x.ndim < 2 else x
-        length = np.sqrt(np.dot(flat, flat) if flat.ndim == 1 and x.dtype.kind == "f" else _squares(x).sum())
+        length = np.sqrt(np.dot(flat, flat) if flat.ndim == 1 and x.dtype.kind == "f" else squared_size(x).sum())
         return length.reshape((1,) * x.ndim) if keepdims and x.ndim else length
     check(len(axes) in (1, 2), ValueError, "Improper number of dimensions to norm.")
     if len(axes) == 1:
@@ -44,7 +41,7 @@ def _of_vectors(x: Any, ord: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
     over = {"axis": axes, "keepdims": keepdims}
     match ord:
         case None | 2:
-            return np.sqrt(_squares(x).sum(**over))
+            return np.sqrt(squared_size(x).sum(**over))
         case 1:
             return abs(x).sum(**over)
         case 0:
@@ -61,7 +58,7 @@ def _of_vectors(x: Any, ord: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
 
 def _of_matrices(x: Any, ord: Any) -> Any:
     if ord in (None, "fro", "f"):
-        return np.sqrt(_squares(x).sum(axis=(-2, -1)))
+        return np.sqrt(squared_size(x).sum(axis=(-2, -1)))
     if ord == "nuc":
         return np.linalg.svd(x, compute_uv=False).sum(axis=-1)
     check(ord in (1, -1, 2, -2, np.inf, -np.inf), ValueError, "Invalid norm order for matrices.")

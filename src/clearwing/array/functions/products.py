@@ -60,11 +60,7 @@ def _scaled(a: Tracer, b: Tracer) -> Any:
 
 @composite(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
-    return dot(_conjugated(as_array(a).ravel()), as_array(b).ravel())
-
-
-def _conjugated(a: Any) -> Any:
-    return a.conj() if a.dtype.kind == "c" else a
+    return dot(as_array(a).ravel().conj(), as_array(b).ravel())
 
 
 @composite(np.inner)
@@ -99,7 +95,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     x1, x2 = (moveaxis(x, axis, -1) for x in (x1, x2))
     check_equal(x1.dims[-1], x2.dims[-1], ValueError, "vecdot: the operands differ in their core dimension")
     rank = max(x1.ndim, x2.ndim)
-    total = contract([_conjugated(x1), x2], [range(rank - x.ndim, rank) for x in (x1, x2)], range(rank - 1))
+    total = contract([x1.conj(), x2], [range(rank - x.ndim, rank) for x in (x1, x2)], range(rank - 1))
     return in_order(total, [position for position in result_order([x1, x2], rank) if position < rank - 1])
 
 
@@ -112,7 +108,7 @@ def matvec(x1: Any, x2: Any, /) -> Any:
 def vecmat(x1: Any, x2: Any, /) -> Any:
     x1, x2 = as_array(x1), as_array(x2)
     check(x1.ndim >= 1 and x2.ndim >= 2, ValueError, "vecmat: an operand does not have enough dimensions")
-    return (_conjugated(x1)[..., None, :] @ x2)[..., 0, :]
+    return (x1.conj()[..., None, :] @ x2)[..., 0, :]
 
 
 if hasattr(np, "matvec"):  # Since NumPy 2.2.

@@ -1,4 +1,4 @@
-"""The few words that the composite functions need beyond NumPy's own: index maps, and facts about extents."""
+"""The few words that the composite functions need beyond NumPy's own."""
 
 from __future__ import annotations
 
@@ -109,6 +109,11 @@ def along(position: int, index: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * position, index)
 
 
+def lying_along(vector: Any, position: int, rank: int) -> Any:
+    """A vector as one axis of an open grid."""
+    return vector[replaced([None] * rank, position, slice(None))]
+
+
 def iota(shape: Shape, target: Dim) -> Tracer:
     """The array that holds an expression of its own indices."""
     return new_array(builder().apply(ops.Iota(IndexMap(shape, (target,)))))
@@ -143,10 +148,6 @@ def check_equal(left: Dim, right: Dim, error: type[Exception], message: str) -> 
 
 def check_at_most(left: Dim, right: Dim, error: type[Exception], message: str) -> None:
     check(is_at_most(left, right), error, message)
-
-
-def check_device(device: Any) -> None:
-    check(device in (None, "cpu"), ValueError, "Device not understood. Only 'cpu' is allowed.")
 
 
 def order_or_fortran(a: Tracer) -> Order:
