@@ -10,7 +10,7 @@ from typing import Any, assert_never
 
 from clearwing.backends.llvm.abi import Signature
 from clearwing.capture.boundary import Captured, guards, results, sources
-from clearwing.capture.boundary.layouts import Layout, Size
+from clearwing.capture.boundary.layouts import Layout, Size, split_size
 from clearwing.ir.graph import Graph
 from clearwing.ir.ops import Loop
 from clearwing.ir.types import Ref, Tensor
@@ -161,11 +161,12 @@ class _GuardWriter:
         low, high = interval(size)
         if isinstance(size, int):
             return record(SIZE, low=low, high=high, slot=NO_SLOT)
-        if size not in self.symbol_slots:
-            self.symbol_slots[size], self.slots = self.slots, self.slots + 1
-        defines = size not in self.defined
-        self.defined.add(size)
-        return record(SIZE, low=low, high=high, slot=self.symbol_slots[size], defines=defines)
+        symbol, offset = split_size(size)
+        if symbol not in self.symbol_slots:
+            self.symbol_slots[symbol], self.slots = self.slots, self.slots + 1
+        defines = symbol not in self.defined
+        self.defined.add(symbol)
+        return record(SIZE, low=low, high=high, slot=self.symbol_slots[symbol], defines=defines, offset=offset)
 
     def _layout(self, kind: type, layout: Layout) -> int:
         words = self.memory.words

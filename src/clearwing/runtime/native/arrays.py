@@ -74,8 +74,8 @@ PyArray_SetBaseObject = external("PyArray_SetBaseObject", I32, PTR, PTR)
 FullRef = Struct(data=PTR, owner=BLOCK, extents=Array(I64, 1))
 
 NO_SLOT = -1
-SIZE = Struct(low=I64, high=I64, slot=I64, defines=I64)
-"""An integer within bounds. A symbol has a `slot`, which the size either `defines` or must equal."""
+SIZE = Struct(low=I64, high=I64, slot=I64, defines=I64, offset=I64)
+"""An integer within bounds. If it is a symbol plus `offset`, it either `defines` the symbol's `slot` or must agree."""
 
 _handler = Global(
     "memory_handler",
@@ -154,9 +154,9 @@ def object_or_none(owner: Value) -> Value:
 def fits_size(size: Value, value: Value, slots: Value) -> bool:
     require((value >= size.low) & (value <= size.high))
     with when(size.defines != 0):
-        slots[size.slot] = value
+        slots[size.slot] = value - size.offset
     with when(size.slot != NO_SLOT):
-        return_(slots[size.slot] == value)
+        return_(slots[size.slot] == value - size.offset)
     return True
 
 
