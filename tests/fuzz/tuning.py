@@ -22,6 +22,7 @@ THRESHOLDS = {
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
     "loops.peel": dict(_COSTLY=0),
+    "loops.speculate": dict(_TILE=5, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0),
     "rewrite.rewriter": dict(_TINY=0),
     "schedule.masks": dict(_BLOCK=8),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}),

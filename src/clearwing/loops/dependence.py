@@ -54,13 +54,15 @@ class Dependences:
         )
 
     def trips_are_independent(self, loop: For) -> bool:
-        """Whether no trip touches what another writes, but for steps of one reduction."""
+        """Whether the trips may run in any order."""
         body = summarise(loop.body)
         if loop.proceed is not None or Effect.CALLS_HOST in body.effects:
             return False
-        if Effect.FAILS in body.effects and body.writes_visibly:
-            return False
-        trips, written = Trips(loop, body), self.distinct_writes(loop)
+        return not (Effect.FAILS in body.effects and body.writes_visibly) and self.trips_keep_apart(loop)
+
+    def trips_keep_apart(self, loop: For) -> bool:
+        """Whether no trip touches what another writes, but for steps of one reduction."""
+        trips, written = Trips(loop, summarise(loop.body)), self.distinct_writes(loop)
         return written is not None and all(trips.keep_apart(array) for array in written)
 
     def distinct_writes(self, loop: For) -> list[Array] | None:

@@ -37,11 +37,6 @@ def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block
     """Of the loops that would gain, and that are outside any vector, the innermost is jammed."""
     chooser = Chooser(vector_bytes, dependences)
 
-    def is_scalar(nest: tuple[For, ...]) -> bool:
-        if not chooser.has_seen(nest[0]):
-            chooser.choose(Block.of(nest[0]))
-        return chooser.choices.keys().isdisjoint(nest)
-
     def within(block: Block, outer: tuple[For, ...]) -> Block:
         return block.map(lambda statement: jam(statement, outer))
 
@@ -51,10 +46,10 @@ def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block
         if loop.cold or math.prod(each.typical_trips for each in outer) * _cost(loop) < _LEAST_WORK:
             return loop
         nest = (*outer, loop)
-        if loop.free and (spread := spread_rows(loop)) and is_scalar(nest):
+        if loop.free and (spread := spread_rows(loop)) and chooser.is_scalar(nest):
             return spread
         inside = loop.map_blocks(lambda inner: within(inner, nest))
-        return _jammed(loop) if inside is loop and _gains(loop) and is_scalar(nest) else inside
+        return _jammed(loop) if inside is loop and _gains(loop) and chooser.is_scalar(nest) else inside
 
     return within(block, ())
 

@@ -110,6 +110,8 @@ class _Printer:
             case st.Lanes(index, width, _, active):
                 mask = f", active={self.dim(active)}" if active is not None else ""
                 return f"for {self.name(index)} in lanes({width}{mask}):"
+            case st.Attempt():
+                return "attempt:"
             case st.While(proceed):
                 return f"while {text(proceed)}:"
             case st.If(condition):
@@ -128,7 +130,7 @@ class _Printer:
             case st.Atomic(place, operation, operands, results):
                 inputs_text = ", ".join([text(place), *map(text, operands)])
                 return f"{', '.join(map(text, results))} = atomic {operation}({inputs_text})"
-            case st.Fence() | st.Barrier():
+            case st.Fence() | st.Barrier() | st.Abandon():
                 return type(statement).__name__.lower()
             case st.Return(results):
                 return f"return {', '.join(map(text, results))}"

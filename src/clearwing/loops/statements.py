@@ -59,8 +59,8 @@ class Block:
 
     @property
     def fails(self) -> bool:
-        """Whether it ends in an error."""
-        return bool(self.statements) and isinstance(self.statements[-1], Fail)
+        """Whether it ends in an error, or gives up to let other code find one."""
+        return bool(self.statements) and isinstance(self.statements[-1], Fail | Abandon)
 
     def map(self, transform: Callable[[Statement], Statement | Block]) -> Block:
         parts = tuple(transform(statement) for statement in self.statements)
@@ -164,6 +164,18 @@ class Fail(Statement):
     check: Check
     details: tuple[Term, ...] = ()
     protects: bool = True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attempt(Statement):
+    """Runs `body` until it ends or meets an `Abandon`, after which what it wrote means nothing."""
+
+    body: Block
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Abandon(Statement):
+    """Leaves the `Attempt` around it. Other tasks of a parallel loop in that may run on."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -42,7 +42,7 @@ class Variance:
                     self.arrays[place.array] = None
                 case st.Assign(symbol) if varies:
                     self.symbols.add(symbol)
-                case st.For(_, start, stop) if varies or self.of_dims(start, stop):
+                case st.For(_, start, stop) if self.of_dims(start, stop):
                     self.has_ragged_loops = varies = True
                 case st.Atomic(results=results):
                     self.arrays |= dict.fromkeys(place.array for place in results)
@@ -55,7 +55,7 @@ class Variance:
                     self.symbols.update(symbols)
                 case st.If(is_check=True):
                     pass
-                case st.If() | st.While() if varies:
+                case st.If() | st.While() | st.For() if varies:
                     self.diverges = True
             for inner in statement.blocks.values():
                 self._visit(inner, masked or varies)

@@ -24,6 +24,7 @@ _LANE_ELEMENTS = 512  # The most that the local arrays of one lane may hold.
 _PEELABLE = 12  # A shorter loop is mostly border.
 _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
+_MASKED_STORE = 20  # Which also stalls the next load from there.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
@@ -53,8 +54,11 @@ class Chooser:
         """The cost of the block's best form. `outer` are the loops right around it."""
         return 0 if block.fails else sum(self._choose_in(statement, outer) for statement in block.statements)
 
-    def has_seen(self, loop: st.For) -> bool:
-        return loop in self.choices or loop in self.reasons
+    def is_scalar(self, nest: tuple[st.For, ...]) -> bool:
+        """Whether none of these loops, each within the one before, would be the vector."""
+        if nest[0] not in self.choices and nest[0] not in self.reasons:
+            self.choose(st.Block.of(nest[0]))
+        return self.choices.keys().isdisjoint(nest)
 
     def _choose_in(self, statement: st.Statement, outer: tuple[st.For, ...]) -> float:
         if not isinstance(statement, st.For):
@@ -77,6 +81,9 @@ class Chooser:
         whole, rest = divmod(trips, choice.lanes)
         vectors = whole + (min(rest.bit_count(), 2) if isinstance(loop.trips, int) else 1 + bool(rest))
         vector = vectors * (choice.cost + _TRIP) + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
+        if not whole and rest.bit_count() > 1:
+            stored = (access.place for access in summarise(loop).accesses if access.writes)
+            vector += _MASKED_STORE * sum(loop.index in place.symbols for place in stored)
         if vector >= scalar:
             self.reasons[loop] = "vectors would be no faster here"
             return scalar

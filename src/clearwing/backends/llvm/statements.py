@@ -29,6 +29,7 @@ class Emitter:
     def __init__(self, scope: Scope, frame: Slots | None = None, signature: abi.Signature | None = None) -> None:
         self.scope, self.function, self.frame, self.signature = scope, scope.function, frame, signature
         self.memory = Memory(scope)
+        self.after_attempt: str | None = None
         self.function.store(scope.cell("budget"), constant(_POLL_EVERY))
 
     def declare(self, array: Array) -> None:
@@ -72,6 +73,10 @@ class Emitter:
                 self._if(statement, values.real(statement.condition))
             case st.Fail():
                 boundary.emit_fail(scope, values, statement)
+            case st.Attempt(body):
+                self._attempt(body)
+            case st.Abandon():
+                self._abandon()
             case st.HostCall():
                 boundary.emit_host_call(scope, values, statement)
             case st.Routine():
@@ -174,6 +179,18 @@ class Emitter:
                 rarely = False if block.fails else None
                 with self.scope.masked(taken) as active, f.if_then(f.any_lane(active), likely=rarely):
                     self.block(block)
+
+    def _attempt(self, body: st.Block) -> None:
+        self.after_attempt = self.function.fresh("attempted")
+        self.block(body)
+        self.function.start(self.after_attempt)
+
+    def _abandon(self) -> None:
+        """A task that is within an attempt just ends."""
+        if self.after_attempt is None:
+            self.function.ret(constant(0, INT32))
+        else:
+            self.function.jump(self.after_attempt)
 
     def _poll(self, work: int) -> None:
         f, cell = self.function, self.scope.cell("budget")

@@ -1,0 +1,113 @@
+"""Splits the body of an ordered loop into what could be computed ahead for any trip, and what must stay in order.
+
+Values go from the first part to the second through buffers, which hold one for each trip of a tile.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array
+from clearwing.loops.dependence import Dependences
+from clearwing.loops.statements import Assign, Block, For, If, Return, Statement, Store
+from clearwing.loops.summary import summarise
+from clearwing.loops.terms import Apply, Term
+from clearwing.symbolic import Dim, Symbol
+
+
+@dataclass(frozen=True)
+class Parts:
+    ahead: Block
+    in_order: Block
+    buffers: list[Array]
+
+
+def distribute(loop: For, dependences: Dependences, slot: Dim, size: int) -> Parts | None:
+    """`slot` is the trip's position in buffers of `size` elements. None if some value cannot go through one."""
+    # If trips are independent, an array is as it was before the loop until the trip itself writes it.
+    body = summarise(loop.body)
+    changing = set() if dependences.trips_keep_apart(loop) else body.written - body.declared
+    late_locals: set[Array] = set()
+    while True:
+        splitter = _Splitter(dependences, body.declared, changing | late_locals, slot, size)
+        ahead, in_order = splitter.block(loop.body)
+        if splitter.late & body.declared == late_locals:
+            break
+        late_locals = splitter.late & body.declared
+    early, late = summarise(ahead), summarise(in_order)
+    is_entangled = late.touched & early.declared or late.free_symbols & early.defined
+    return None if is_entangled else Parts(ahead, in_order, splitter.buffers)
+
+
+class _Splitter:
+    """The `late` arrays and symbols are those whose values cannot be known ahead."""
+
+    def __init__(self, dependences: Dependences, locals_: set[Array], late: set[Array], slot: Dim, size: int) -> None:
+        self.dependences, self.locals, self.late, self.slot, self.size = dependences, locals_, late, slot, size
+        self.late_symbols: set[Symbol] = set()
+        self.buffers: list[Array] = []
+
+    def block(self, block: Block) -> tuple[Block, Block]:
+        ahead: list[Statement] = []
+        in_order: list[Statement] = []
+        for position, statement in enumerate(block.statements):
+            if self._is_late(statement):
+                in_order.append(self._in_order(statement, ahead))
+                self.late |= summarise(statement).written
+                continue
+            ahead.append(statement)
+            if isinstance(statement, Assign) and self._is_needed(statement.symbol, block.statements[position:]):
+                value = self._buffered(terms.index(statement.symbol), statement, ahead)
+                in_order.append(replace(statement, value=value))
+        return _scoped(ahead, block), _scoped(in_order, block)
+
+    def _is_late(self, statement: Statement) -> bool:
+        summary = summarise(statement)
+        return bool(summary.written - self.locals) or self._reads_late(statement)
+
+    def _reads_late(self, statement: Statement) -> bool:
+        summary = summarise(statement)
+        return self.dependences.any_shared(summary.touched, self.late) or bool(summary.mentioned & self.late_symbols)
+
+    def _is_needed(self, symbol: Symbol, statements: tuple[Statement, ...]) -> bool:
+        """Whether a place that stays in order may mention the symbol."""
+        written = summarise(Block(statements)).written - self.locals | self.late
+        places = (access.place for access in summarise(Block(statements)).accesses)
+        return any(symbol in at.symbols and self.dependences.any_shared({at.array.root}, written) for at in places)
+
+    def _in_order(self, statement: Statement, ahead: list[Statement]) -> Statement:
+        match statement:
+            case Store(value=value):
+                return replace(statement, value=self._term(value, statement, ahead, {}))
+            case If(condition, then, otherwise) if not self._reads_late(Return((condition,))):
+                held = self._buffered(condition, statement, ahead)
+                (early, late), (other_early, other_late) = self.block(then), self.block(otherwise)
+                ahead.append(replace(statement, condition=held, then=early, otherwise=other_early))
+                return replace(statement, condition=held, then=late, otherwise=other_late)
+        self.late |= summarise(statement).written
+        self.late_symbols |= summarise(statement).defined
+        return statement
+
+    def _term(self, term: Term, owner: Statement, ahead: list[Statement], done: dict[Term, Term]) -> Term:
+        """The term, with its largest parts that can be known ahead read from buffers."""
+        if term not in done:
+            if isinstance(term, terms.Literal):
+                done[term] = term
+            elif not self._reads_late(Return((term,))):
+                done[term] = self._buffered(term, owner, ahead)
+            elif isinstance(term, Apply):
+                done[term] = replace(term, arguments=tuple(self._term(x, owner, ahead, done) for x in term.arguments))
+            else:
+                done[term] = term
+        return done[term]
+
+    def _buffered(self, term: Term, owner: Statement, ahead: list[Statement]) -> Term:
+        self.buffers.append(buffer := Array.dense("ahead", term.dtype, (self.size,)))
+        ahead.append(Store(buffer.at(self.slot), term, spans=owner.spans))
+        return terms.load(buffer.at(self.slot), owner.spans)
+
+
+def _scoped(statements: list[Statement], like: Block) -> Block:
+    touched = summarise(Block(tuple(statements))).touched
+    return Block(tuple(statements), tuple(array for array in like.arrays if array in touched))

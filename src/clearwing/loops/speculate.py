@@ -1,0 +1,100 @@
+"""Runs the costly part of one of the user's loops ahead, as vectors and on the pool, though its order shows.
+
+The order may show in a sum of floats, or in which writes precede an error. So a tile of trips first computes what
+it can with no effect, and then commits that in order. If a check fails on the way, the tile runs as it was written.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from clearwing.ir.types import BOOL
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array
+from clearwing.loops.costs import term_cost, work
+from clearwing.loops.dependence import Dependences, fails_alike
+from clearwing.loops.distribute import Parts, distribute
+from clearwing.loops.effort import chill
+from clearwing.loops.statements import Abandon, Attempt, Block, For, If, Statement, Store, While
+from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.tile import in_tiles
+from clearwing.loops.vector_choice import Chooser
+from clearwing.symbolic import hint
+
+_TILE = 2048
+_LEAST_TRIPS = 32
+_LEAST_WORK = 500_000
+_COSTLY = 4
+_BUFFER_COST = 2
+_WORTH_THREADS = 100_000
+_PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
+
+
+def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Block:
+    """Of the loops that would gain, and that are outside any vector, the innermost runs ahead."""
+    chooser = Chooser(vector_bytes, dependences)
+
+    def within(block: Block, outer: tuple[For, ...]) -> Block:
+        return block.map(lambda statement: visit(statement, outer))
+
+    def visit(loop: Statement, outer: tuple[For, ...]) -> Statement:
+        if not isinstance(loop, For):
+            return loop.map_blocks(lambda inner: within(inner, outer))
+        if loop.cold or not loop.written:
+            return loop
+        nest = (*outer, loop)
+        inside = loop.map_blocks(lambda inner: within(inner, nest))
+        if inside is not loop or not _is_candidate(loop):
+            return inside
+        if math.prod(each.typical_trips for each in nest) * hint(work(loop.body, vector_bytes)) < _LEAST_WORK:
+            return loop
+        return (chooser.is_scalar(nest) and _run_ahead(nest, chooser)) or loop
+
+    return within(block, ())
+
+
+def _is_candidate(loop: For) -> bool:
+    if loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS or summarise(loop).effects & ~_PLAIN:
+        return False
+    return not (loop.free and fails_alike(loop))
+
+
+def _run_ahead(nest: tuple[For, ...], chooser: Chooser) -> For | None:
+    loop, dependences = nest[-1], chooser.dependences
+    tiles, tile = in_tiles(loop, _TILE)
+    parts = distribute(loop, dependences, loop.index - tile.start, _TILE)
+    if parts is None or Effect.FAILS in summarise(parts.in_order).effects or not _pays(parts, chooser.vector_bytes):
+        return None
+    failed = Array("failed", BOOL).at()
+    ahead = replace(tile, body=_abandoning(parts.ahead, Store(failed, terms.literal(True, BOOL))), free=True)
+    is_heavy = tile.typical_trips * hint(work(parts.ahead, chooser.vector_bytes)) >= _WORTH_THREADS
+    if chooser.is_scalar((ahead,)) and (not is_heavy or any(each.free for each in nest)):
+        return None
+    commit = replace(tile, body=parts.in_order)
+    steps = Block.of(ahead, replace(commit, free=dependences.trips_are_independent(commit)))
+    if Effect.FAILS in summarise(loop).effects:
+        steps = Block.of(
+            Store(failed, terms.literal(False, BOOL), spans=loop.spans),
+            Attempt(Block.of(ahead), spans=loop.spans),
+            If(terms.load(failed), Block.of(chill(tile)), Block(steps.statements[1:]), spans=loop.spans),
+            arrays=[failed.array],
+        )
+    return replace(tiles, body=Block.of(steps, arrays=parts.buffers), free=loop.free, written=True)
+
+
+def _pays(parts: Parts, vector_bytes: int) -> bool:
+    """Loads and light arithmetic cost less than the buffers would."""
+    statements = list(parts.ahead.walk())
+    loops = any(isinstance(part, While) or (isinstance(part, For) and not part.cold) for part in statements)
+    if not loops and all(term_cost(term) < _COSTLY for statement in statements for term in statement.terms):
+        return False
+    ahead, in_order = (hint(work(block, vector_bytes)) for block in (parts.ahead, parts.in_order))
+    return ahead >= in_order + _BUFFER_COST * len(parts.buffers)
+
+
+def _abandoning(block: Block, mark: Store) -> Block:
+    if block.fails:
+        spans = block.statements[-1].spans
+        return Block.of(replace(mark, spans=spans), Abandon(spans=spans))
+    return block.map(lambda statement: statement.map_blocks(lambda inner: _abandoning(inner, mark)))

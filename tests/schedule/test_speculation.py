@@ -1,0 +1,95 @@
+"""Loops that compute ahead what they must commit in order."""
+
+import math
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+
+def is_ahead(made):
+    return bool(made.all(st.Lanes)) and "ahead" in repr(made)
+
+
+def test_a_sum_keeps_its_order_while_its_terms_are_vectors():
+    def total(x):
+        t = 0.0
+        for v in x:
+            if v > 2:
+                t += np.sqrt(v) / (v + 1)
+        return t
+
+    made = Scheduled(total, random(60_001), exact=True)
+    assert is_ahead(made)
+    for size in (50_000, 2049, 5):
+        check(made.jitted, random(size), exact=True)
+
+
+def roots(x, out):
+    for i in range(len(x)):
+        out[i] = math.sqrt(x[i]) / (float(x[i]) - 20)
+
+
+@pytest.mark.parametrize(
+    ("faults", "error"),
+    [
+        ({}, None),
+        ({0: -1}, ValueError),
+        ({30_001: 20, 30_002: -1}, ZeroDivisionError),
+        ({4100: -1, 4101: 20, 9000: 20}, ValueError),
+        ({50_000: 20}, ZeroDivisionError),
+    ],
+)
+def test_the_writes_before_the_first_error_happen_and_no_others(faults, error):
+    x = random(50_001)
+    x[list(faults)] = list(faults.values())
+    made = Scheduled(roots, x, np.zeros(50_001), raises=error, exact=True)
+    assert is_ahead(made)
+    assert made.all(st.Attempt)
+
+
+def test_a_trip_may_read_its_own_element_ahead_but_not_that_of_another():
+    def step(reach):
+        def update(x):
+            for i in range(1, len(x)):
+                x[i] = math.sqrt(x[i - reach] + 1) / 3
+                x[i] += 1 / float(x[i])
+
+        return update
+
+    assert not is_ahead(Scheduled(step(1), random(50_000), exact=True))
+    check(step(0), random(50_000), exact=True)
+
+
+def test_scattered_writes_stay_in_order():
+    def deposit(x, keys, out):
+        for i in range(len(x)):
+            out[keys[i]] += np.sqrt(x[i]) / np.sqrt(x[i] + 1) / (x[i] + 2) / (x[i] + 3)
+
+    keys = random(50_000, dtype=int)
+    made = Scheduled(deposit, random(50_000), keys, np.zeros(10), exact=True)
+    assert is_ahead(made)
+    keys[33_333] = 10
+    check(made.jitted, random(50_000), keys, np.zeros(10), exact=True, raises=IndexError)
+
+
+def escape_time(c, limit):
+    z = 0j
+    for n in range(limit):
+        z = z * z + c
+        if z.real * z.real + z.imag * z.imag >= 4:
+            return n
+    return 255
+
+
+def test_lanes_leave_a_counted_loop_one_by_one():
+    def draw(image):
+        for i in range(image.shape[0]):
+            for j in range(image.shape[1]):
+                image[i, j] = escape_time(complex(j / 32 - 2, i / 16 - 1), 20)
+
+    made = Scheduled(draw, np.zeros((32, 91), np.uint8))
+    assert any(isinstance(part, st.For) and part.proceed for lanes in made.all(st.Lanes) for part in lanes.body.walk())
