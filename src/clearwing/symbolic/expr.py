@@ -84,6 +84,10 @@ class Symbol(Atom):
         self.key = f"s{next(self._serials):010x}"
         self.symbols = frozenset([self])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Expressions are made anew when they are unpickled, since keys hold serial numbers of one process."""
+        return Symbol, (self.name, self.low, self.high, self.hint)
+
 
 class Operator(Enum):
     """The operations that polynomials cannot express. Divisors are positive."""
@@ -124,6 +128,9 @@ class Compound(Atom):
         self.symbols = free_symbols(left, right)
         return _register((operator, left, right), self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compound, (self.operator, self.left, self.right)
+
 
 class Polynomial(Expr):
     """A sum of products of atoms. The empty monomial holds the constant."""
@@ -141,6 +148,13 @@ class Polynomial(Expr):
         self.key = "[" + "+".join([f"{terms[monomial]}{key}" for key, monomial in keyed]) + "]"
         self.symbols = frozenset().union(*[atom.symbols for monomial in terms for atom in monomial])
         return _register(identity, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _sum_of_products, ([(coefficient, *monomial) for monomial, coefficient in self.terms.items()],)
+
+
+def _sum_of_products(products: Sequence[Sequence[Any]]) -> Dim:
+    return add_up([math.prod(factors) for factors in products])
 
 
 def key_of(dim: Dim) -> str:

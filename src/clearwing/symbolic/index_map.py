@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from clearwing.symbolic.expr import Dim, Shape, Symbol, add_up, free_symbols, split_affine
 from clearwing.symbolic.simplify import floor_divide, modulo, substitute
@@ -11,7 +12,15 @@ from clearwing.symbolic.simplify import floor_divide, modulo, substitute
 LARGEST_EXTENT = 2**48
 """No array that fits in memory has a longer axis."""
 
-_AXES = tuple(Symbol(f"i{position}", 0, LARGEST_EXTENT) for position in range(64))
+
+class _Axis(Symbol):
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return axis, (_AXES.index(self),)
+
+
+_AXES: tuple[Symbol, ...] = tuple(_Axis(f"i{position}", 0, LARGEST_EXTENT) for position in range(64))
 AXES = frozenset(_AXES)
 
 
