@@ -70,6 +70,9 @@ class _Splitter:
         summary = summarise(statement)
         return self.dependences.any_shared(summary.touched, self.late) or bool(summary.mentioned & self.late_symbols)
 
+    def _is_known_ahead(self, term: Term) -> bool:
+        return not self._reads_late(Return((term,)))
+
     def _is_needed(self, symbol: Symbol, statements: tuple[Statement, ...]) -> bool:
         """Whether a place that stays in order may mention the symbol."""
         written = summarise(Block(statements)).written - self.locals | self.late
@@ -80,7 +83,7 @@ class _Splitter:
         match statement:
             case Store(value=value):
                 return replace(statement, value=self._term(value, statement, ahead, {}))
-            case If(condition, then, otherwise) if not self._reads_late(Return((condition,))):
+            case If(condition, then, otherwise) if self._is_known_ahead(condition):
                 held = self._buffered(condition, statement, ahead)
                 (early, late), (other_early, other_late) = self.block(then), self.block(otherwise)
                 ahead.append(replace(statement, condition=held, then=early, otherwise=other_early))
@@ -94,7 +97,7 @@ class _Splitter:
         if term not in done:
             if isinstance(term, terms.Literal):
                 done[term] = term
-            elif not self._reads_late(Return((term,))):
+            elif self._is_known_ahead(term):
                 done[term] = self._buffered(term, owner, ahead)
             elif isinstance(term, Apply):
                 done[term] = replace(term, arguments=tuple(self._term(x, owner, ahead, done) for x in term.arguments))

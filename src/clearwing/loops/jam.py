@@ -6,12 +6,12 @@ loops of a matrix product or a convolution into a register-blocked kernel.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 
 from clearwing.loops.arrays import Place
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.nests import Nest, replace_innermost, typical_runs
 from clearwing.loops.rows import ROWS, can_go_side_by_side, front, shifted, side_by_side
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
@@ -37,21 +37,14 @@ def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block
     """Of the loops that would gain, and that are outside any vector, the innermost is jammed."""
     chooser = Chooser(vector_bytes, dependences)
 
-    def within(block: Block, outer: tuple[For, ...]) -> Block:
-        return block.map(lambda statement: jam(statement, outer))
+    def jam(nest: Nest) -> Statement | Block | None:
+        loop = nest[-1]
+        if not loop.free or typical_runs(nest[:-1]) * _cost(loop) < _LEAST_WORK:
+            return None
+        blocked = spread_rows(loop) or (_jammed(loop) if _gains(loop) else None)
+        return blocked if blocked and chooser.is_scalar(nest) else None
 
-    def jam(loop: Statement, outer: tuple[For, ...]) -> Statement | Block:
-        if not isinstance(loop, For):
-            return loop.map_blocks(lambda inner: within(inner, outer))
-        if loop.cold or math.prod(each.typical_trips for each in outer) * _cost(loop) < _LEAST_WORK:
-            return loop
-        nest = (*outer, loop)
-        if loop.free and (spread := spread_rows(loop)) and chooser.is_scalar(nest):
-            return spread
-        inside = loop.map_blocks(lambda inner: within(inner, nest))
-        return _jammed(loop) if inside is loop and _gains(loop) and chooser.is_scalar(nest) else inside
-
-    return within(block, ())
+    return replace_innermost(block, jam)
 
 
 def _cost(statement: Statement) -> int:
@@ -61,7 +54,7 @@ def _cost(statement: Statement) -> int:
 
 def _gains(loop: For) -> bool:
     statements = loop.body.statements
-    if not loop.free or loop.typical_trips < 2 * ROWS:
+    if loop.typical_trips < 2 * ROWS:
         return False
     shared = [inner for inner in statements if _is_shared(inner, loop.index)]
     if not shared or sum(map(_cost, shared)) * loop.typical_trips < _LEAST_SHARE * _cost(loop):
@@ -75,7 +68,7 @@ def _is_shared(statement: Statement, row: Symbol) -> bool:
     return isinstance(statement, For) and cost >= _LEAST_STEPS and _saving(statement, row) >= _LEAST_SHARE * cost
 
 
-def _saving(loop: For, row: Symbol, outer: tuple[For, ...] = ()) -> int:
+def _saving(loop: For, row: Symbol, outer: Nest = ()) -> int:
     if (aligned := _aligned(loop, row)) is None:
         return 0
     saving, nest = 0, (*outer, aligned)
@@ -89,9 +82,9 @@ def _saving(loop: For, row: Symbol, outer: tuple[For, ...] = ()) -> int:
     return saving * loop.typical_trips
 
 
-def _load_cost(place: Place, nest: tuple[For, ...]) -> int:
+def _load_cost(place: Place, nest: Nest) -> int:
     """By whether all that one row reads there is still in cache for the next."""
-    elements = math.prod(loop.typical_trips for loop in nest if loop.index in place.symbols)
+    elements = typical_runs(loop for loop in nest if loop.index in place.symbols)
     return 1 if elements * place.array.dtype.itemsize <= _CACHED_BYTES else _UNCACHED_LOAD
 
 

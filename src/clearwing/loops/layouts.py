@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from clearwing.loops.arrays import Array, Kind, Place
-from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.rewriter import renaming
 from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, While
 from clearwing.loops.summary import summarise
 from clearwing.symbolic import dense_strides, free_symbols
@@ -34,9 +34,7 @@ def choose_layouts(block: Block) -> Block:
         if count > _MAJORITY * counts[array.order[-1]]:
             order = sorted(array.order, key=lambda position: position == axis)
             relaid[array] = replace(array, strides=dense_strides(array.shape, order))
-    if not relaid:
-        return block
-    return Rewriter(relocate=lambda at: Place(relaid.get(at.array, at.array), at.indices), arrays=relaid)(block)
+    return renaming(relaid, declarations=True)(block) if relaid else block
 
 
 def _count_walks(block: Block, runs: int, arrays: set[Array], walks: dict[Array, Counter[int]]) -> None:

@@ -1,9 +1,9 @@
-"""Makes loop nests over the axes of arrays, ordered so that the innermost loop walks through memory."""
+"""Loop nests: makes them, orders them so that the innermost loop walks through memory, and searches them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from clearwing.loops.arrays import Place
 from clearwing.loops.statements import Block, For, Statement
@@ -11,6 +11,9 @@ from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Shape, Symbol, evaluate, hint
 
 _SHORT = 16
+
+Nest = tuple[For, ...]
+"""Loops that are each within the one before."""
 
 
 def fresh_index(extent: Dim, start: Dim = 0, name: str = "i") -> Symbol:
@@ -33,6 +36,26 @@ def nest(
                 return Block()
             body = For(index, index.low, index.high + 1, Block.of(body), free=index not in ordered, spans=spans)
     return body
+
+
+def replace_innermost(block: Block, transform: Callable[[Nest], Statement | Block | None], outer: Nest = ()) -> Block:
+    """Offers each loop that is not cold, last in its nest, to `transform`, unless that took one inside it."""
+
+    def visit(statement: Statement) -> Statement | Block:
+        if not isinstance(statement, For):
+            return statement.map_blocks(lambda inner: replace_innermost(inner, transform, outer))
+        if statement.cold:
+            return statement
+        loops = (*outer, statement)
+        inside = statement.map_blocks(lambda inner: replace_innermost(inner, transform, loops))
+        return (transform(loops) or statement) if inside is statement else inside
+
+    return block.map(visit)
+
+
+def typical_runs(loops: Iterable[For]) -> int:
+    """How often the body of the last of these nested loops runs."""
+    return math.prod(loop.typical_trips for loop in loops)
 
 
 def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Collection[Dim] = ()) -> list[Dim]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.contract import users_of
-from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.rewriter import renaming
 from clearwing.loops.statements import Block, For, Store
 from clearwing.loops.summary import summarise
 
@@ -32,7 +32,7 @@ def reuse_temporaries(block: Block) -> Block:
                     heirs = {array: born if heir is old else heir for array, heir in heirs.items()} | {old: born}
     if not heirs:
         return block
-    renamed = Rewriter(relocate=lambda at: Place(heirs[at.array], at.indices) if at.array in heirs else at)(block)
+    renamed = renaming(heirs)(block)
     return Block(renamed.statements, tuple(array for array in block.arrays if array not in heirs))
 
 

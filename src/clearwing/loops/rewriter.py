@@ -110,3 +110,11 @@ class Rewriter:
             case Let(dtype, symbol, value, body):
                 return Let(dtype, symbol, self.term(value), self.term(body), spans=term.spans)
         return term
+
+
+def renaming(arrays: Mapping[Array, Array], declarations: bool = False) -> Rewriter:
+    """Sends each place to the same indices in another array, which may take over its `declarations` too."""
+    return Rewriter(
+        relocate=lambda at: Place(arrays[at.array], at.indices) if at.array in arrays else at,
+        arrays=arrays if declarations else None,
+    )

@@ -6,7 +6,6 @@ it can with no effect, and then commits that in order. If a check fails on the w
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from clearwing.ir.types import BOOL
@@ -16,7 +15,8 @@ from clearwing.loops.costs import term_cost, work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.distribute import Parts, distribute
 from clearwing.loops.effort import chill
-from clearwing.loops.statements import Abandon, Attempt, Block, For, If, Statement, Store, While
+from clearwing.loops.nests import Nest, replace_innermost, typical_runs
+from clearwing.loops.statements import Abandon, Attempt, Block, For, If, Store, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.vector_choice import Chooser
@@ -35,32 +35,21 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
     """Of the loops that would gain, and that are outside any vector, the innermost runs ahead."""
     chooser = Chooser(vector_bytes, dependences)
 
-    def within(block: Block, outer: tuple[For, ...]) -> Block:
-        return block.map(lambda statement: visit(statement, outer))
+    def run_ahead(nest: Nest) -> For | None:
+        if not _is_candidate(nest[-1]) or typical_runs(nest) * hint(work(nest[-1].body, vector_bytes)) < _LEAST_WORK:
+            return None
+        return _run_ahead(nest, chooser) if chooser.is_scalar(nest) else None
 
-    def visit(loop: Statement, outer: tuple[For, ...]) -> Statement:
-        if not isinstance(loop, For):
-            return loop.map_blocks(lambda inner: within(inner, outer))
-        if loop.cold or not loop.written:
-            return loop
-        nest = (*outer, loop)
-        inside = loop.map_blocks(lambda inner: within(inner, nest))
-        if inside is not loop or not _is_candidate(loop):
-            return inside
-        if math.prod(each.typical_trips for each in nest) * hint(work(loop.body, vector_bytes)) < _LEAST_WORK:
-            return loop
-        return (chooser.is_scalar(nest) and _run_ahead(nest, chooser)) or loop
-
-    return within(block, ())
+    return replace_innermost(block, run_ahead)
 
 
 def _is_candidate(loop: For) -> bool:
-    if loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS or summarise(loop).effects & ~_PLAIN:
+    if not loop.written or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
         return False
-    return not (loop.free and fails_alike(loop))
+    return not summarise(loop).effects & ~_PLAIN and not (loop.free and fails_alike(loop))
 
 
-def _run_ahead(nest: tuple[For, ...], chooser: Chooser) -> For | None:
+def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:
     loop, dependences = nest[-1], chooser.dependences
     tiles, tile = in_tiles(loop, _TILE)
     parts = distribute(loop, dependences, loop.index - tile.start, _TILE)

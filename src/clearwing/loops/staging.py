@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind, Place, Section
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import fresh_indices, nest
-from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.nests import Nest, fresh_indices, nest, typical_runs
+from clearwing.loops.rewriter import Rewriter, renaming
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.support.spans import Spans
@@ -36,7 +35,7 @@ class Transposed:
 
 
 def transposable(
-    place: Place, loop: For, repeats: int, outer: tuple[For, ...], dependences: Dependences
+    place: Place, loop: For, repeats: int, outer: Nest, dependences: Dependences
 ) -> tuple[Transposed, float] | None:
     """The copy that would serve a load that runs `repeats` times a trip, and how often each element is then read."""
     array = place.array
@@ -47,7 +46,7 @@ def transposable(
     if parts is None or parts[0] != 1 or not all(a.place.is_within_axes for a in summarise(loop).by_array[array]):
         return None
     around = list(takewhile(lambda each: _leaves_alone(each, array, dependences), reversed(outer)))
-    reuse = math.prod(each.typical_trips for each in (*around, loop)) * repeats / max(array.typical_size, 1)
+    reuse = typical_runs((*around, loop)) * repeats / max(array.typical_size, 1)
     least = _REUSE if array.typical_size * array.dtype.itemsize <= _CACHED_BYTES else _UNCACHED_REUSE
     return (Transposed(array, axes[0], around[-1].index), reuse) if around and reuse >= least else None
 
@@ -90,8 +89,7 @@ def reading_rows(loop: For, rows: list[Section]) -> For:
 
 
 def reading_transposed(loop: For, copies: dict[Transposed, Array]) -> For:
-    by_array = {transposed.array: copy for transposed, copy in copies.items()}
-    return Rewriter(relocate=lambda at: Place(by_array[at.array], at.indices) if at.array in by_array else at)(loop)
+    return renaming({transposed.array: copy for transposed, copy in copies.items()})(loop)
 
 
 def fill_transposed(transposed: Transposed, copy: Array, spans: Spans) -> Statement | Block:

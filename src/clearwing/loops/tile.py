@@ -15,7 +15,7 @@ from clearwing.symbolic import floor_divide, free_symbols, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
-_JAMMED = 8
+_ADDED_ROWS = 8
 _LONG_ROW = 64
 _ROWS = 32
 _ROW_BUFFER_BYTES = 32 * 1024
@@ -37,7 +37,7 @@ def tile_nests(block: Block) -> Block:
         chain = _perfect_nest(statement)
         partner = _partner(chain) if len(chain) > 1 else None
         if partner is None:
-            return _jam(chain) if _sums_long_rows(chain) else statement.map_blocks(tile_nests)
+            return _add_rows_together(chain) if _sums_long_rows(chain) else statement.map_blocks(tile_nests)
         crossing, size = partner
         (rows, row), (columns, column) = in_tiles(crossing, size), in_tiles(chain[-1], size)
         body: Statement = column
@@ -49,7 +49,7 @@ def tile_nests(block: Block) -> Block:
 
 
 def _sums_long_rows(chain: list[For]) -> bool:
-    if len(chain) != 2 or chain[0].typical_trips < 2 * _JAMMED or chain[1].typical_trips <= _LONG_ROW:
+    if len(chain) != 2 or chain[0].typical_trips < 2 * _ADDED_ROWS or chain[1].typical_trips <= _LONG_ROW:
         return False
     rows, columns = chain
     writes = [access for access in summarise(rows).accesses if access.writes and access.place.indices]
@@ -57,9 +57,9 @@ def _sums_long_rows(chain: list[For]) -> bool:
     return bool(writes) and all(a.combiner and a.place.symbols & indices == {columns.index} for a in writes)
 
 
-def _jam(chain: list[For]) -> Statement:
+def _add_rows_together(chain: list[For]) -> Statement:
     """Adds up several rows at a time, so that the sums go through memory that much less often."""
-    (tiles, rows), columns = in_tiles(chain[0], _JAMMED), chain[1]
+    (tiles, rows), columns = in_tiles(chain[0], _ADDED_ROWS), chain[1]
     return replace(tiles, body=Block.of(replace(columns, body=Block.of(replace(rows, body=columns.body)))))
 
 

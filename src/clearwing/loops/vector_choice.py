@@ -11,6 +11,7 @@ from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike
+from clearwing.loops.nests import Nest
 from clearwing.loops.reductions import reductions_of
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
@@ -50,17 +51,17 @@ class Chooser:
         self.choices: dict[st.For, Choice] = {}
         self.reasons: dict[st.For, str] = {}
 
-    def choose(self, block: st.Block, outer: tuple[st.For, ...] = ()) -> float:
+    def choose(self, block: st.Block, outer: Nest = ()) -> float:
         """The cost of the block's best form. `outer` are the loops right around it."""
         return 0 if block.fails else sum(self._choose_in(statement, outer) for statement in block.statements)
 
-    def is_scalar(self, nest: tuple[st.For, ...]) -> bool:
+    def is_scalar(self, nest: Nest) -> bool:
         """Whether none of these loops, each within the one before, would be the vector."""
         if nest[0] not in self.choices and nest[0] not in self.reasons:
             self.choose(st.Block.of(nest[0]))
         return self.choices.keys().isdisjoint(nest)
 
-    def _choose_in(self, statement: st.Statement, outer: tuple[st.For, ...]) -> float:
+    def _choose_in(self, statement: st.Statement, outer: Nest) -> float:
         if not isinstance(statement, st.For):
             inside = sum(self.choose(block) for block in statement.blocks.values())
             return own_cost(statement) + inside * (st.UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
@@ -90,7 +91,7 @@ class Chooser:
         self.choices[loop] = choice
         return vector
 
-    def _as_vector(self, loop: st.For, outer: tuple[st.For, ...]) -> Choice | str:
+    def _as_vector(self, loop: st.For, outer: Nest) -> Choice | str:
         summary = summarise(loop)
         if interval(loop.trips)[1] < 2:
             return "it has one trip"

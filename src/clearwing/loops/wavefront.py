@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences, Trips, fails_alike
+from clearwing.loops.nests import Nest, replace_innermost, typical_runs
 from clearwing.loops.rows import ROWS, can_go_side_by_side, shifted, side_by_side
-from clearwing.loops.statements import Block, For, Statement, Store, While
+from clearwing.loops.statements import Block, For, Store, While
 from clearwing.loops.summary import Access, Effect, summarise
 from clearwing.symbolic import Dim, free_symbols
 
@@ -22,22 +23,19 @@ _HEAVIEST = 80  # A longer step gives the processor enough to do.
 _MOST_ACCESSES = 24
 
 
-def overlap_rows(block: Block, dependences: Dependences, runs: int = 1) -> Block:
-    def overlap(statement: Statement) -> Statement | Block:
-        if not isinstance(statement, For):
-            return statement.map_blocks(lambda inner: overlap_rows(inner, dependences, runs))
-        rows = runs * statement.typical_trips
-        chain = _chain(statement)
-        if chain and rows * chain.typical_trips >= _LEAST_ENTRIES and (lag := _lag(statement, chain, dependences)):
-            return side_by_side(statement, lambda loop, row, _: shifted(loop, row * lag))
-        return statement.map_blocks(lambda inner: overlap_rows(inner, dependences, rows))
+def overlap_rows(block: Block, dependences: Dependences) -> Block:
+    def overlap(nest: Nest) -> Block | None:
+        chain = _chain(nest[-1])
+        if chain and typical_runs((*nest, chain)) >= _LEAST_ENTRIES and (lag := _lag(nest[-1], chain, dependences)):
+            return side_by_side(nest[-1], lambda loop, row, _: shifted(loop, row * lag))
+        return None
 
-    return block.map(overlap)
+    return replace_innermost(block, overlap)
 
 
 def _chain(loop: For) -> For | None:
     """The one loop in an ordered loop's body, if it passes a floating-point number from step to step."""
-    if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < 2 * ROWS:
+    if not loop.written or loop.free or loop.proceed is not None or loop.typical_trips < 2 * ROWS:
         return None
     match loop.body.statements:
         case (*steps, For(free=False, proceed=None) as chain) if all(isinstance(step, Store) for step in steps):
