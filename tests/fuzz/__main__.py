@@ -8,6 +8,7 @@ from collections import Counter
 
 from tests.fuzz.generate import THEMES, generate
 from tests.fuzz.reduce import reduce
+from tests.fuzz.tuning import THRESHOLDS
 from tests.fuzz.verdict import Isolated
 
 
@@ -23,8 +24,10 @@ def main():
     parser.add_argument(
         "--themes", nargs="+", choices=names, default=names, metavar="THEME", help="some of %(choices)s"
     )
+    parser.add_argument("--eager", action="store_true", help="lower every threshold, in every program")
     options = parser.parse_args()
     settings = {"backend": options.backend} | ({"math": options.math} if options.math else {})
+    settings |= {"eager": tuple(THRESHOLDS)} if options.eager else {}
     themes = [theme for theme in THEMES if theme.name in options.themes]
 
     judge, tally, reach, failures = Isolated(), Counter(), Counter(), 0

@@ -7,7 +7,7 @@ from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
 ON_ARRAYS = ["sweeps", "stencil_chain", "marching", "triangular", "row_updates", "row_products", "shifted_sums"]
-ON_ARRAYS += ["blocked", "small_state", "layers"]
+ON_ARRAYS += ["blocked", "small_state", "layers", "heads"]
 
 
 class ArrayIdioms(Idioms):
@@ -197,6 +197,19 @@ class ArrayIdioms(Idioms):
                 self.add(f"{grid} {self.pick('=', '+=')} {self.blend([grid, self.array(shape, 1)])}")
                 self.some(2)
         return True
+
+    def heads(self):
+        """Parts that each do the same to their own slice, and are then joined."""
+        axes = self.scope.arrays[grid := self.grid(2)]
+        along, head, name = self.random.randrange(len(axes)), self.fresh("i"), self.fresh("t")
+        if not (shape := axes[:along] + axes[along + 1 :]):
+            return False
+        self.scope.counters.append(Counter(head, axes[along]))
+        self.focus = grid
+        part = self.array(shape, self.nesting())
+        self.scope.counters.pop()
+        joined = f"np.concatenate([{part} for {head} in range({self.pick('4', '4', '5', '3, -1, -1')})])"
+        return self.add(f"{name} = {joined}") and self.sized(name, f"5 * {shape[0].bound}", shape[1:])
 
     def small_state(self):
         """A long loop that steps a few numbers, held in an array."""

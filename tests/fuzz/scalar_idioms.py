@@ -5,7 +5,8 @@ from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 from tests.fuzz.statements import UPDATES
 
-ON_ELEMENTS = "recurrence guarded contraction escape sparse_rows tally search plain_python offsets".split()
+ON_ELEMENTS = ["recurrence", "guarded", "contraction", "escape", "sparse_rows", "tally", "search", "ordered_sum"]
+ON_ELEMENTS += ["plain_python", "offsets"]
 
 
 class ScalarIdioms(Idioms):
@@ -126,6 +127,28 @@ class ScalarIdioms(Idioms):
                     self.add(f"if {value} {self.pick(*COMPARISONS)} {best}:", *(f"    {line}" for line in found))
             name = self.pick(*self.scope.writable(self.scope.arrays))
             self.add(f"{self.view(name, ())} = {self.pick(where, where, best)}")
+        return True
+
+    def ordered_sum(self):
+        """Costly terms, counts and flags that a loop gathers in variables, between gathers and stores."""
+        if not self.new_scalar(self.pick("0.0", "x * 0.5")) or not self.new_scalar(self.pick("0", "np.int64(1)")):
+            return False
+        total, count = self.scope.scalars[-2:]
+        with self.counting_all(self.pick(*self.scope.arrays.values())[: self.pick(1, 1, 2)]):
+            del self.scope.scalars[-2:]
+            for _ in range(self.pick(1, 2, 3)):
+                costly = self.pick("np.sqrt(abs({}) * 1.0) + {}", "{} / (abs({}) + 3)").format(
+                    *map(self.scalar, (1, 0))
+                )
+                target = self.pick(*self.scope.arrays)
+                step = self.pick(
+                    *[f"{total} += {costly}"] * 3,
+                    f"{self.view(target, ())} {self.pick('=', '+=')} {costly}",
+                    f"{count} {self.pick('+=', '-=', '=', '|=')} {self.pick('1', '2', self.small(5))}",
+                    f"{total} += {target}[int({self.element()}) * {self.pick(1, 2)}].max() / 3",
+                )
+                self.add(*self.pick([step], [f"if {self.condition()}:", f"    {step}"]))
+                self.now_and_then()
         return True
 
     def plain_python(self):

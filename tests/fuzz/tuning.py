@@ -28,6 +28,8 @@ THRESHOLDS = {
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}),
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
+    "simplify.masks": dict(_WIDE_ROW=2),
+    "simplify.reroll": dict(_FEWEST_PARTS=3, _FEWEST_SWEEPS=0),
 }
 
 
