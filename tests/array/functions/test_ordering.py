@@ -81,6 +81,12 @@ def test_ranks_in_a_loop():
     check(ranks, RANDOM.integers(0, 60, (30, 12)) / 2)
 
 
+def test_evenly_spaced_tables():
+    for table in np.linspace(-1, 1, 41), np.arange(40, dtype="i1") * 3, np.full(40, 0.5), np.arange(40) + 2**60:
+        keys = RANDOM.choice(np.concatenate([table, table + 1, special(table.dtype)]), 400)
+        agree(lambda a, v: (np.searchsorted(a, v), np.searchsorted(a, v, "right")), table, keys)
+
+
 def test_keys_that_come_in_small_steps():
     def search(keys, xp, fp):
         return np.searchsorted(xp, keys), np.searchsorted(xp, keys, "right"), np.interp(keys, xp, fp, -1.0)
@@ -91,3 +97,4 @@ def test_keys_that_come_in_small_steps():
         rough = np.concatenate([ramp[:300], RANDOM.choice([*xp, *special(float)], 500), ramp[::-1], ramp[::40]])
         for keys in rough, RANDOM.permutation(rough):
             search = check(search, keys, xp, fp, exact=True)
+    check(search.py_func, np.linspace(-1, 2, 300), np.linspace(0, 1, 2000), RANDOM.random(2000), exact=True)

@@ -23,7 +23,7 @@ from clearwing.symbolic import axis as index
 from clearwing.symbolic import hint, product
 
 _SHORT_LINE = 8  # Up to here, comparing all pairs beats NumPy on each line.
-_FEW_PAIRS = 2048  # Up to here, comparing them costs less than calling NumPy at all.
+_FEW_PAIRS = 512  # Up to here, comparing them costs less than calling NumPy at all.
 
 
 def _sorted_by(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from clearwing.array.functions.toolkit import (
     precedes,
 )
 from clearwing.array.registry import NotNative, call, implements, method
+from clearwing.array.routines import routine
 from clearwing.array.scalars import NumpyScalar
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, new_array
@@ -31,6 +32,8 @@ from clearwing.symbolic import hint, product
 _SHORT_TABLE = 32  # Up to here, comparing with every entry beats fetching a few.
 _SAMPLE = 256  # How many keys show whether they come in small steps.
 _NEARBY = range(-3, 5)  # The entries around the last place, at which a walk looks first.
+
+Way = Callable[[], Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,18 +53,52 @@ class _Table:
     def is_short(self) -> bool:
         return current_trace().is_for_cpu and isinstance(self.entries.size, int) and self.entries.size <= _SHORT_TABLE
 
-    def search(self, keys: Tracer, at_once: Callable[[], Any], in_turn: Callable[[], Any]) -> Any:
-        """One of two ways to the same result. Taking the keys in turn is faster if they come in small steps."""
-        if not current_trace().is_for_cpu or hint(product(keys.dims)) < _SAMPLE or self.entries.dims == (0,):
+    def search(self, keys: Tracer, at_once: Way, in_turn: Way, by_numpy: Way, sparse: float) -> Any:
+        """One of three ways to the same result, by how the first keys follow each other.
+
+        Small steps suit a walk. Ascending keys suit NumPy, whose branches the CPU then predicts, if there are more
+        than `sparse` entries to each.
+        """
+        count, length = hint(product(keys.dims)), hint(self.entries.dims[0])
+        if not current_trace().is_for_cpu or count < _SAMPLE or self.entries.dims == (0,):
             return at_once()
-        line = keys[(slice(1),) * (keys.ndim - 1)][..., :_SAMPLE].astype(float)
+        steps = np.diff(keys[(slice(1),) * (keys.ndim - 1)][..., :_SAMPLE].astype(float))
         span = np.subtract(looked_up(self.entries, -1), looked_up(self.entries, 0), dtype=float)
-        return either(abs(np.diff(line)).mean() * call(max, self.entries.size, 16) < 2 * span, in_turn, at_once)
+
+        def natively() -> Any:
+            reach = choice(self._is_even(), 0.25, 2.0) if self._is_worth_a_look(keys) else 2.0  # In entries.
+            return either(abs(steps).mean() * call(max, self.entries.size, 16) < reach * span, in_turn, at_once)
+
+        return either(np.all(steps >= 0), by_numpy, natively) if length > sparse * count else natively()
 
     def places(self, keys: Tracer) -> Any:
-        """Every search halves its range equally often and takes no branch, so that all can advance in vectors."""
+        """The places of all keys at once, with no branch for any one, so that they advance in vectors."""
         if self.is_short:
             return self.passes(keys[..., None], self.entries).sum(axis=-1)
+        if not self._is_worth_a_look(keys):
+            return self._bisected(keys)
+
+        def scaled() -> Any:
+            nearest = np.fmax(np.fmin(np.rint(self._scaled(keys)), self.entries.size - 1), 0)
+            return self._settled(keys, nearest.astype(np.intp))
+
+        return either(self._is_even(), scaled, lambda: self._bisected(keys))
+
+    def _is_worth_a_look(self, keys: Tracer) -> bool:
+        """Whether a pass over the table costs little beside the searches."""
+        return current_trace().is_for_cpu and hint(product(keys.dims)) >= max(hint(self.entries.dims[0]), _SAMPLE)
+
+    def _scaled(self, values: Any) -> Any:
+        """Where the values would be among evenly spaced entries. A larger one never comes earlier."""
+        first, last = (looked_up(self.entries, end).astype(float) for end in (0, -1))
+        return (values.astype(float) - first) * ((self.entries.size - 1) / (last - first))
+
+    def _is_even(self) -> Any:
+        """If so, only the entry nearest to a key's scaled value can be on either side of it."""
+        errors = self._scaled(self.entries) - call(np.arange, self.entries.size)
+        return np.all(abs(errors) < 0.25) & (self.entries.size > 1)
+
+    def _bisected(self, keys: Tracer) -> Any:
         low, remaining = iota(keys.dims, 0), self.entries.size
 
         def halve_in_place(remaining: Any) -> tuple[Any]:
@@ -130,7 +167,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
 
     if table.is_short:
         return table.places(keys)
-    return table.search(keys, lambda: table.places(keys), lambda: _walk(keys, step, np.intp(0)))
+    by_numpy = functools.partial(routine, np.searchsorted, [table.entries, keys], [keys.dims], side=side)
+    return table.search(keys, lambda: table.places(keys), lambda: _walk(keys, step, np.intp(0)), by_numpy, sparse=2)
 
 
 @implements(np.digitize)
@@ -164,28 +202,61 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     return _interpolated(x, xp, fp, before, after)
 
 
+class _Segment(NamedTuple):
+    """The line between two sample points. Beyond the ends of the table, both are one point."""
+
+    place: Any
+    x0: Any
+    x1: Any
+    y0: Any
+    slope: Any
+
+    def at(self, x: Any) -> Any:
+        return self.slope * (x - self.x0) + self.y0
+
+    def holds(self, x: Any) -> Any:
+        """Whether `at` is all there is to it."""
+        return (self.x0 < x) & (x < self.x1) & ~np.isnan(self.at(x))
+
+
 def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> Any:
     table, first, final, last = _Table(xp, "right"), xp[0], xp[-1], xp.size - 1
 
-    def on_segment(x: Any, place: Any) -> tuple[Any, ...]:
-        """The result, and the state of a walk."""
+    def segment_at(place: Any) -> _Segment:
         ends = np.maximum(place - 1, 0), np.minimum(place, last)
         x0, x1, y0, y1 = (looked_up(values, end) for values in (xp, fp) for end in ends)
-        slope = (y1 - y0) / (x1 - x0)
-        y = slope * (x - x0) + y0
-        y = choice(np.isnan(y), slope * (x - x1) + y1, y)  # An infinity can spoil the line from one end alone.
-        y = choice((x == x0) | (np.isnan(y) & (y0 == y1)), y0, y)
+        return _Segment(place, x0, x1, y0, (y1 - y0) / (x1 - x0))
+
+    def carefully(x: Any, place: Any) -> tuple[Any, ...]:
+        line, y1 = segment_at(place), looked_up(fp, np.minimum(place, last))
+        y = line.at(x)
+        y = choice(np.isnan(y), line.slope * (x - line.x1) + y1, y)  # An infinity can spoil one end alone.
+        y = choice((x == line.x0) | (np.isnan(y) & (line.y0 == y1)), line.y0, y)
         y = choice(x > final, after, choice(x < first, before, y))
-        return choice(np.isnan(x) & (last > 0), x, y), place, x0, x1, y0, slope
+        return choice(np.isnan(x) & (last > 0), x, y), *line
 
-    def step(x: Any, _: Any, *segment: Any) -> Any:
-        place, x0, x1, y0, slope = segment
-        y = slope * (x - x0) + y0
-        stays = (x0 < x) & (x < x1) & ~np.isnan(y)
-        return either(stays, lambda: (y, *segment), lambda: on_segment(x, table.place_near(x, place)))
+    def step(x: Any, _: Any, *state: Any) -> Any:
+        """The cases in the order of their cost: the same segment, no segment, the next one, and any other."""
+        line = _Segment(*state)
 
-    start = first, np.intp(0), *[first] * 4
-    return table.search(keys, lambda: on_segment(keys, table.places(keys))[0], lambda: _walk(keys, step, *start))
+        def moved() -> Any:
+            beside = segment_at(np.minimum(np.maximum(line.place + (x >= line.x1) - (x < line.x0), 0), last))
+            return either(
+                beside.holds(x), lambda: (beside.at(x), *beside), lambda: carefully(x, table.place_near(x, line.place))
+            )
+
+        def elsewhere() -> Any:
+            return either((x < first) | (x > final), lambda: (choice(x < first, before, after), *line), moved)
+
+        return either(line.holds(x), lambda: (line.at(x), *line), elsewhere)
+
+    return table.search(
+        keys,
+        lambda: carefully(keys, table.places(keys))[0],
+        lambda: _walk(keys, step, first, np.intp(0), *[first] * 4),
+        lambda: routine(np.interp, [keys, xp, fp, before, after], [keys.dims]),
+        sparse=0.5,
+    )
 
 
 def _one_period(xp: Any, fp: Any, period: Any) -> tuple[Any, Any]:
