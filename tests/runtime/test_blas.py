@@ -34,24 +34,22 @@ def forward(routine, call, slots):
     return routine(call, *(slots[position].to(type_) for position, type_ in enumerate(routine.parameters[1:])))
 
 
-def gemm_arguments(a, b, c, alpha, beta):
+def gemm_arguments(a, b, c):
     matrices = [[x.ctypes.data, *(stride // x.itemsize for stride in x.strides)] for x in (a, b, c)]
-    return [abi.BLAS_KINDS[a.dtype], *c.shape, a.shape[1], alpha, *matrices[0], *matrices[1], beta, *matrices[2]]
+    return [abi.BLAS_KINDS[a.dtype], *c.shape, a.shape[1], *matrices[0], *matrices[1], *matrices[2]]
 
 
 @pytest.fixture(scope="module")
 def check():
-    @executable(symbols=15)
+    @executable(symbols=13)
     def gemm(call, frame):
         or_fail(forward(products.cw_gemm, call, frame))
 
-    def check(a, b, layout=LAYOUTS["rows"], alpha=1, beta=0, threads=1):
+    def check(a, b, layout=LAYOUTS["rows"], threads=1):
         c = layout(random((len(a), b.shape[1]), a.dtype))
-        expected = alpha * (a @ b) + beta * c
-        if not beta:
-            c[...] = np.nan
-        gemm([], gemm_arguments(a, b, c, alpha, beta), threads)
-        assert (c == expected).all()
+        c[...] = np.nan
+        gemm([], gemm_arguments(a, b, c), threads)
+        assert (c == a @ b).all()
 
     return check
 
@@ -62,14 +60,13 @@ def test_any_strides(check, m, n, k, dtype):
     a, b = random((m, k), dtype), random((k, n), dtype)
     for left, right, result in itertools.product(LAYOUTS.values(), repeat=3):
         check(left(a), right(b), result)
-    check(a, b, alpha=2, beta=-3)
     check(np.broadcast_to(a[:1], a.shape), np.broadcast_to(b[:, :1], b.shape))
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(3, 4, 0), (3, 1, 0), (1, 3, 0), (0, 4, 3), (3, 0, 3)])
 def test_empty_products(check, m, n, k):
     check(random((m, k)), random((k, n)))
-    check(random((m, k)), random((k, n)), LAYOUTS["columns"], beta=2)
+    check(random((m, k)), random((k, n)), LAYOUTS["columns"])
 
 
 @pytest.mark.parametrize("threads", [2, 7, 8])
@@ -80,7 +77,7 @@ def test_empty_products(check, m, n, k):
 def test_products_that_are_split(check, m, n, k, dtype, threads):
     a, b = random((m, k), dtype), random((k, n), dtype)
     check(a, b, threads=threads)
-    check(np.asfortranarray(a), b, LAYOUTS["columns"], alpha=2, beta=3, threads=threads)
+    check(np.asfortranarray(a), b, LAYOUTS["columns"], threads=threads)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
@@ -88,16 +85,15 @@ def test_products_that_are_split(check, m, n, k, dtype, threads):
 @pytest.mark.parametrize("shape", [(131, 100), (10, 9000), (2, 100)])
 def test_a_matrix_times_its_transpose(check, shape, dtype, threads):
     for a in (random(shape, dtype), np.asfortranarray(random(shape, dtype))):
-        check(a, a.T, alpha=2, threads=threads)
+        check(a, a.T, threads=threads)
         check(a, a.T, LAYOUTS["columns"], threads=threads)
-        check(a, a.T, beta=1, threads=threads)
 
 
 def test_products_inside_tasks():
     @function(I32, CALL, SLOTS, I64, I64)
     def batch(call, frame, first, last):
         for index in count(last, start=first):
-            or_fail(forward(products.cw_gemm, call, frame[0].to(SLOTS).advance(15 * index)))
+            or_fail(forward(products.cw_gemm, call, frame[0].to(SLOTS).advance(13 * index)))
         return 0
 
     @executable(symbols=1)
@@ -105,7 +101,7 @@ def test_products_inside_tasks():
         or_fail(pool.cw_parallel(call, batch, frame, 12))
 
     a, c = random((12, 90, 90)), np.empty((12, 90, 90))
-    arguments = np.array([gemm_arguments(a[index], a[0], c[index], 1, 0) for index in range(12)])
+    arguments = np.array([gemm_arguments(a[index], a[0], c[index]) for index in range(12)])
     batched([], [arguments.ctypes.data], threads=4)
     assert (c == a @ a[0]).all()
 
@@ -115,7 +111,7 @@ def test_python_always_sees_the_users_thread_count():
     set_ = ctypes.CFUNCTYPE(None, ctypes.c_int)(blas.routines()["openblas_set_num_threads"])
     seen = []
 
-    @executable(symbols=15, sites=[abi.HostSite(Call(lambda: seen.append(get()), ()), (), (), ())])
+    @executable(symbols=13, sites=[abi.HostSite(Call(lambda: seen.append(get()), ()), (), (), ())])
     def around_a_host_call(call, frame):
         or_fail(forward(products.cw_gemm, call, frame))
         or_fail(host.cw_host(call, 0, frame))
@@ -124,7 +120,7 @@ def test_python_always_sees_the_users_thread_count():
     original, a, c = get(), random((3, 3)), np.empty((3, 3))
     try:
         set_(2)
-        around_a_host_call([], gemm_arguments(a, a, c, 1, 0))
+        around_a_host_call([], gemm_arguments(a, a, c))
         assert [*seen, get()] == [2, 2]
     finally:
         set_(original)

@@ -47,10 +47,9 @@ slots at `output` if `length` is -1, and otherwise a bare ref. If it gives `DECL
 before it still run, and those after it may not: the failure of the earliest task is the one raised.
 It polls, and runs inline when nested.
 
-`cw_gemm(call, kind, m, n, k, alpha, a, a_row, a_column, b, b_row, b_column, beta, c, c_row, c_column)`
-sets `c[m, n] = alpha * a[m, k] @ b[k, n] + beta * c`, for `kind` in `BLAS_KINDS`. Strides count
-elements and may be anything. `c` overlaps neither operand, and is not read if `beta` is 0; nor are
-the operands if `alpha` is. It picks `gemv`, `syrk` or `gemm`, and threads, polls and nests like `cw_parallel`.
+`cw_gemm(call, kind, m, n, k, a, a_row, a_column, b, b_row, b_column, c, c_row, c_column)` sets
+`c[m, n] = a[m, k] @ b[k, n]`, for `kind` in `BLAS_KINDS`. Strides count elements and may be anything. `c`
+overlaps neither operand. It picks `gemv`, `syrk` or `gemm`, and threads, polls and nests like `cw_parallel`.
 
 `cw_gesv(call, kind, n, columns, a, b)` and `cw_potrf(call, kind, n, a)` are LAPACK's solve and lower
 Cholesky factor, in place on dense matrices in Fortran order, on one thread: leave large ones to host

@@ -12,7 +12,7 @@ from clearwing.backends.llvm.draws import draw_arguments
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
 from clearwing.backends.llvm.scope import Scope
 from clearwing.backends.llvm.values import Values, each_part, parts_of
-from clearwing.ir.types import FLOAT64, INT64, Opaque, Ref, Tensor, Type
+from clearwing.ir.types import INT64, Opaque, Ref, Tensor, Type
 from clearwing.loops.arrays import Array, Kind, View
 from clearwing.loops.statements import Fail, HostCall, Routine
 from clearwing.loops.terms import Term
@@ -129,8 +129,7 @@ def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
     if routine.name == "gemm":
         left, right = routine.inputs
         sides = [emit_dim(scope, extent) for extent in (*first.shape, left.shape[1])]
-        one, zero = constant(1, FLOAT64), constant(0, FLOAT64)
-        scope.attempt("cw_gemm", kind, *sides, one, *strided(left), *strided(right), zero, *strided(first))
+        scope.attempt("cw_gemm", kind, *sides, *strided(left), *strided(right), *strided(first))
         return
     *matrices, singular = routine.outputs
     sides = [emit_dim(scope, matrix.shape[1]) for matrix in matrices]

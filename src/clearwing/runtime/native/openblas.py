@@ -7,7 +7,6 @@ host call, and when the last call that uses OpenBLAS ends.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from clearwing.backends.llvm import abi
 from clearwing.runtime.dsl import (
@@ -87,17 +86,17 @@ def _by_reference(*operands: Operand) -> Value:
     return cell
 
 
-def _factor(letter: str, number: Value) -> Value:
+def _factor(letter: str, number: float) -> Value:
     """CBLAS takes a real factor by value, and a complex one by reference."""
     real = F32 if letter in "sc" else F64
-    return number.to(real) if letter in "sd" else _by_reference(number.to(real), as_value(0.0, real))
+    return as_value(number, real) if letter in "sd" else _by_reference(as_value(number, real), as_value(0.0, real))
 
 
-def call_routine(pattern: str, kind: Value, arguments: Callable[[Callable[[Value], Value]], Sequence[Operand]]) -> None:
-    """Calls the routine for `kind`. `arguments` is given a function that converts `alpha` or `beta`."""
+def call_routine(pattern: str, kind: Value, arguments: Callable[[Value, Value], Sequence[Operand]]) -> None:
+    """Calls the routine for `kind`. `arguments` is given the factors one and zero."""
     for position, letter in enumerate(LETTERS):
         with when(kind == position):
-            values = [as_value(operand) for operand in arguments(partial(_factor, letter))]
+            values = [as_value(operand) for operand in arguments(_factor(letter, 1.0), _factor(letter, 0.0))]
             external(pattern.replace("?", letter), VOID, *(value.type for value in values))(*values)
 
 
@@ -112,7 +111,7 @@ def cw_gesv(call: Value, kind: Value, n: Value, columns: Value, a: Value, b: Val
     with when(pivots.is_null):
         return_(1)
     order, width, leading, info = (_by_reference(number) for number in (n, columns, maximum(n, 1), as_value(0)))
-    call_routine("?gesv_", kind, lambda _: (order, width, a, leading, pivots.data, b, leading, info))
+    call_routine("?gesv_", kind, lambda *_: (order, width, a, leading, pivots.data, b, leading, info))
     memory.cw_release(call, pivots)
     return _status(info)
 
@@ -121,5 +120,5 @@ def cw_gesv(call: Value, kind: Value, n: Value, columns: Value, a: Value, b: Val
 def cw_potrf(call: Value, kind: Value, n: Value, a: Value) -> Value:
     hold_to_one_thread(call)
     order, leading, info = (_by_reference(number) for number in (n, maximum(n, 1), as_value(0)))
-    call_routine("?potrf_", kind, lambda _: (string("L"), order, a, leading, info, len("L")))
+    call_routine("?potrf_", kind, lambda *_: (string("L"), order, a, leading, info, len("L")))
     return _status(info)

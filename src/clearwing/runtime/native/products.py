@@ -46,8 +46,6 @@ MATRIX = Pointer(Matrix)
 
 Product = Struct(
     kind=I64,
-    alpha=F64,
-    beta=F64,
     a=Matrix,
     b=Matrix,
     c=Matrix,
@@ -129,8 +127,8 @@ def _copy(target: Value, source: Value, above_diagonal: Value) -> None:
                         _inline_copy(to, from_, itemsize, False)
 
 
-@function(BOOL, CALL, MATRIX, Pointer(BLOCK))
-def _make_usable(call: Value, matrix: Value, owner: Value) -> Value:
+@function(BOOL, CALL, MATRIX, Pointer(BLOCK), BOOL)
+def _make_usable(call: Value, matrix: Value, owner: Value, is_read: Value) -> Value:
     """Points a matrix whose strides BLAS cannot take at a dense copy. False if there is no memory for that."""
     owner[0] = None
     with when(~_is_row_major(matrix) & ~_is_row_major(_transposed(matrix))):
@@ -138,7 +136,8 @@ def _make_usable(call: Value, matrix: Value, owner: Value) -> Value:
         with when(owner[0].is_null):
             return_(False)
         dense = _dense_like(matrix, owner[0].data)
-        _copy(dense, matrix, False)
+        with when(is_read):
+            _copy(dense, matrix, False)
         _assign(matrix, dense)
     return as_value(True)
 
@@ -146,36 +145,30 @@ def _make_usable(call: Value, matrix: Value, owner: Value) -> Value:
 # One tile
 
 
-@function(VOID, PRODUCT, MATRIX, MATRIX, MATRIX, F64)
-def _gemv(product: Value, a: Value, x: Value, y: Value, beta: Value) -> None:
+@function(VOID, PRODUCT, MATRIX, MATRIX, MATRIX)
+def _gemv(product: Value, a: Value, x: Value, y: Value) -> None:
     by_rows = _is_row_major(a)
     shape = select(by_rows, a.rows, a.columns), select(by_rows, a.columns, a.rows)
     layout, matrix = (ROW_MAJOR, _orientation(a), *shape), (a.data, _leading_dimension(a))
     source, target = (x.data, maximum(x.row, 1)), (y.data, maximum(y.row, 1))
     openblas.call_routine(
-        "cblas_?gemv",
-        product.kind,
-        lambda factor: (*layout, factor(product.alpha), *matrix, *source, factor(beta), *target),
+        "cblas_?gemv", product.kind, lambda one, zero: (*layout, one, *matrix, *source, zero, *target)
     )
 
 
-@function(VOID, PRODUCT, MATRIX, MATRIX, MATRIX, F64)
-def _multiply(product: Value, a: Value, b: Value, c: Value, beta: Value) -> None:
+@function(VOID, PRODUCT, MATRIX, MATRIX, MATRIX)
+def _multiply(product: Value, a: Value, b: Value, c: Value) -> None:
     with when((c.rows == 0) | (c.columns == 0)):
         return_()
     with when((c.columns == 1) & (a.columns > 0)):
-        _gemv(product, a, b, c, beta)
+        _gemv(product, a, b, c)
         return_()
     with when(~_is_row_major(c) | ((c.rows == 1) & (a.columns > 0))):
-        _multiply(product, _transposed(b), _transposed(a), _transposed(c), beta)
+        _multiply(product, _transposed(b), _transposed(a), _transposed(c))
         return_()
     layout = ROW_MAJOR, _orientation(a), _orientation(b), c.rows, c.columns, a.columns
     left, right, target = ((matrix.data, _leading_dimension(matrix)) for matrix in (a, b, c))
-    openblas.call_routine(
-        "cblas_?gemm",
-        product.kind,
-        lambda factor: (*layout, factor(product.alpha), *left, *right, factor(beta), *target),
-    )
+    openblas.call_routine("cblas_?gemm", product.kind, lambda one, zero: (*layout, one, *left, *right, zero, *target))
 
 
 @function(VOID, PRODUCT, MATRIX, MATRIX, I64, I64)
@@ -183,14 +176,10 @@ def _symmetric_strip(product: Value, a: Value, c: Value, top: Value, bottom: Val
     """Some rows of the lower triangle of `a @ a.T`, and their mirror image. `c` is in row-major order."""
     rows, above = _window(a, top, bottom, 0, a.columns), _window(a, 0, top, 0, a.columns)
     left, square = _window(c, top, bottom, 0, top), _window(c, top, bottom, top, bottom)
-    _multiply(product, rows, _transposed(above), left, 0.0)
+    _multiply(product, rows, _transposed(above), left)
     layout = ROW_MAJOR, LOWER, _orientation(rows), rows.rows, rows.columns
     source, target = ((matrix.data, _leading_dimension(matrix)) for matrix in (rows, square))
-    openblas.call_routine(
-        "cblas_?syrk",
-        product.kind,
-        lambda factor: (*layout, factor(product.alpha), *source, factor(product.beta), *target),
-    )
+    openblas.call_routine("cblas_?syrk", product.kind, lambda one, zero: (*layout, one, *source, zero, *target))
     _copy(_window(c, 0, top, top, bottom), _transposed(left), False)
     _copy(square, _transposed(square), True)
 
@@ -222,7 +211,7 @@ def _run_tiles(call: Value, product: Value, first: Value, last: Value) -> int:
             _symmetric_strip(product, _window(product.a, 0, c.rows, near, far), c, top, bottom)
         with otherwise():
             a, b = _window(product.a, top, bottom, near, far), _window(product.b, near, far, left, right)
-            _multiply(product, a, b, _window(c, top, bottom, left, right), select(layer == 0, product.beta, 0.0))
+            _multiply(product, a, b, _window(c, top, bottom, left, right))
     return 0
 
 
@@ -271,11 +260,11 @@ def _compute(call: Value, product: Value) -> Value:
         for matrix, transposed in zip((a, b, c), [_transposed(matrix) for matrix in (b, a, c)], strict=True):
             _assign(matrix, transposed)
     mirrored = (a.data == b.data) & (a.rows == b.columns) & (a.row == b.column) & (a.column == b.row)
-    product.symmetric = (mirrored & (product.beta == 0.0) & (a.columns >= SYRK_DEPTH) & (a.rows > 1)).to(I64)
+    product.symmetric = (mirrored & (a.columns >= SYRK_DEPTH) & (a.rows > 1)).to(I64)
     _plan(product, pool.cw_threads(call))
     tiles = product.row_parts * product.column_parts * product.depth_parts
     with when((tiles == 1) & (product.symmetric == 0)):
-        _multiply(product, a, b, c, product.beta)
+        _multiply(product, a, b, c)
         return_(calls.cw_poll(call))
     partial_sums = memory.cw_allocate(call, (product.depth_parts - 1) * _bytes(c))
     with when(partial_sums.is_null):
@@ -287,21 +276,21 @@ def _compute(call: Value, product: Value) -> Value:
     return status
 
 
-@function(I32, CALL, I64, I64, I64, I64, F64, PTR, I64, I64, PTR, I64, I64, F64, PTR, I64, I64)
-def cw_gemm(call: Value, kind: Value, m: Value, n: Value, k: Value, alpha: Value, *rest: Value) -> Value:
-    a, a_row, a_column, b, b_row, b_column, beta, c, c_row, c_column = rest
+@function(I32, CALL, I64, I64, I64, I64, PTR, I64, I64, PTR, I64, I64, PTR, I64, I64)
+def cw_gemm(call: Value, kind: Value, m: Value, n: Value, k: Value, *rest: Value) -> Value:
+    a, a_row, a_column, b, b_row, b_column, c, c_row, c_column = rest
     openblas.hold_to_one_thread(call)
     size = Variable(0)
     for dtype, code in abi.BLAS_KINDS.items():
         size.set(select(kind == code, dtype.itemsize, size))
     product, owners = stack(Product), stack(BLOCK, 3)
-    product.kind, product.alpha, product.beta = kind, alpha, beta
+    product.kind = kind
     _set(product.a, a, m, k, a_row, a_column, size)
     _set(product.b, b, k, n, b_row, b_column, size)
     result = _set(stack(Matrix), c, m, n, c_row, c_column, size)
     _assign(product.c, result)
     for position, matrix in enumerate((product.a, product.b, product.c)):
-        with when(~_make_usable(call, matrix, owners.advance(position))):
+        with when(~_make_usable(call, matrix, owners.advance(position), position < 2)):
             return_(1)
     status = _compute(call, product)
     with when(~owners[2].is_null & (status == 0)):
