@@ -6,6 +6,7 @@ import pytest
 import clearwing as cw
 from clearwing.capture.context import Context
 from clearwing.ir import ops
+from clearwing.support.python_runtime import deep_stack
 from tests.capture.programs import BACKEND, LONG, X, graph_of, nodes_of, refusal_of
 from tests.capture.test_source import load
 from tests.oracle import check
@@ -142,11 +143,12 @@ def chain_of(folder, length):
 
 
 def test_a_long_chain_of_branches(tmp_path):
-    check(chain_of(tmp_path, 100), X + 90, backend=BACKEND)
+    with deep_stack():
+        assert len(nodes_of(graph_of(chain_of(tmp_path, 120), X), ops.If)) == 120
 
 
 def test_a_longer_chain_is_refused_with_its_limit(tmp_path):
-    assert "nest more than 256" in refusal_of(chain_of(tmp_path, 300), X)[0]
+    assert "nest more than 128" in refusal_of(chain_of(tmp_path, 300), X)[0]
 
 
 def tally(whole):

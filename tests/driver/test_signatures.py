@@ -58,6 +58,14 @@ def test_sizes_that_were_equal_can_differ_later():
         check(jitted, np.ones(left), np.ones(right), raises=...)
 
 
+def test_sizes_that_move_together_share_a_symbol_until_they_part():
+    programs = []
+    jitted = cw.jit(lambda field, out, n: field[2:-2] + out[:n], strict=True, on_traced=programs.append)
+    for size, inner, n in [(30, 26, 27), (40, 36, 37), (6, 2, 3), (90, 86, 87), (90, 87, 86), (5, 1, 2)]:
+        check(jitted, RNG.random(size), RNG.random(inner), n)
+    assert [len(program.graph.body.symbols) for program in programs[:3]] == [0, 1, 3]
+
+
 def test_changing_numbers_stop_costing_compiles():
     jitted = strict(lambda a, n, gain: a * gain + n)
     for n in [*range(-20, 20), 2**40, -(2**63)]:

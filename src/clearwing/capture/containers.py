@@ -198,7 +198,7 @@ def set_item(context: Context, container: Any, key: Any, item: Any) -> None:
         return
     if not isinstance(container, MUTABLE_CONTAINERS):
         raise Raised(TypeError(f"'{type(container).__name__}' object does not support item assignment"))
-    if is_known(key) and _holds(container, key) and operator.getitem(container, key) is item:
+    if isinstance(container, list | dict) and _holds(container, key) and container[key] is item:
         return  # As after `+=` on an array.
     if context.boundary.is_external(container):
         key = _known_key(context, container, key, is_store=True)

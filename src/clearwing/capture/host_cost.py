@@ -1,4 +1,4 @@
-"""Refuses a graph whose loops would spend longer calling the host than plain Python takes for all of their work.
+"""Weighs what plain Python takes for a graph's work against the cost of crossing between it and compiled code.
 
 Times are rough, in microseconds. They only have to tell a loop over a dict from a time loop that logs.
 """
@@ -6,7 +6,7 @@ Times are rough, in microseconds. They only have to tell a loop over a dict from
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,9 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region
 from clearwing.ir.types import Opaque, Tensor
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import evaluate, free_symbols, hint
+from clearwing.symbolic import Symbol, evaluate, free_symbols, hint
 
-_ROUND_TRIP = 3.0
+_ENTRY, _ROUND_TRIP = 2.0, 1.0
 _SMALL_STEP = 0.06  # Python's time for an operation on numbers or on a container.
 _ARRAY_STEP, _ELEMENT = 0.4, 0.0005
 _OTHER_CALL = 20.0
@@ -33,9 +33,20 @@ _QUICK_METHODS = {name for kind in (list, dict, set, deque, str) for name in dir
 _SHOWING = (print, open, format, next)  # `next` also advances a progress bar.
 
 
+def is_trivial(graph: Graph) -> bool:
+    """Whether Python does the graph's work in less time than a call of compiled code takes."""
+    nodes = list(graph.body.walk())
+    return (
+        not any(isinstance(node.op, ops.Loop) for node in nodes)
+        and sum(map(_plain_time, nodes)) < _ENTRY
+        and all(value.is_scalar for node in nodes for value in node.outputs if isinstance(value.type, Tensor))
+    )
+
+
 def refuse_if_slower(graph: Graph, boundary: Boundary) -> None:
+    """Refuses a graph whose loops would spend longer calling the host than plain Python takes in all."""
     lengths = (_length(value) for value in boundary.values.values())
-    runs = list(_runs(graph.body, boundary, 1.0, max([_FEW_TRIPS, *lengths])))
+    runs = list(_runs(graph.body, boundary.symbols, 1.0, max([_FEW_TRIPS, *lengths])))
     calls = [(times, node) for times, node in runs if isinstance(node.op, ops.Call)]
     compiled = sum(times * (_ROUND_TRIP + _plain_time(node)) for times, node in calls)
     plain = sum(times * _plain_time(node) for times, node in runs)
@@ -54,22 +65,20 @@ def _length(value: Any) -> int:
     return len(value) if type(value).__module__ in ("builtins", "collections") and isinstance(value, Sized) else 0
 
 
-def _runs(region: Region, boundary: Boundary, times: float, unknown: int) -> Iterator[tuple[float, Node]]:
+def _runs(region: Region, known: Mapping[Symbol, int], times: float, unknown: int) -> Iterator[tuple[float, Node]]:
     """Each node, with about how often it runs. A loop whose length depends on the data has `unknown` trips."""
-    known = boundary.symbols
     for node in region.nodes:
         yield times, node
         match node.op:
-            case ops.Loop(count=count) if count is not None and all(
-                s in known or s.name == "i" for s in free_symbols(count)
-            ):
-                trips = max(evaluate(count, lambda symbol: known.get(symbol, symbol.hint)), 0)
-                yield from _runs(node.regions[0], boundary, times * trips, max(unknown // max(trips, 1), _FEW_TRIPS))
+            case ops.Loop(Symbol() as index, count) if count is not None and free_symbols(count) <= known.keys():
+                trips = max(evaluate(count, known.__getitem__), 0)
+                rest = max(unknown // max(trips, 1), _FEW_TRIPS)
+                yield from _runs(node.regions[0], {**known, index: trips // 2}, times * trips, rest)
             case ops.Loop():
-                yield from _runs(node.regions[0], boundary, times * unknown, _FEW_TRIPS)
+                yield from _runs(node.regions[0], known, times * unknown, _FEW_TRIPS)
             case ops.If():
                 for side in node.regions:
-                    yield from _runs(side, boundary, times * _CHANCE, unknown)
+                    yield from _runs(side, known, times * _CHANCE, unknown)
 
 
 def _plain_time(node: Node) -> float:

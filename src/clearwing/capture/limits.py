@@ -8,7 +8,7 @@ NODES = 20_000
 
 CALL_DEPTH = 64
 
-REGION_DEPTH = 256
+REGION_DEPTH = 128
 """Loops and branches within each other, where each `elif` is one deeper."""
 
 UNROLLED_TRIPS = 512

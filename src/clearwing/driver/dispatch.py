@@ -16,6 +16,7 @@ from clearwing.array.traced import Traced
 from clearwing.capture.boundary import History, ProgramRaises
 from clearwing.capture.boundary.guards import Guard, first_failure
 from clearwing.capture.boundary.lazy import LazyArray
+from clearwing.capture.host_cost import is_trivial
 from clearwing.driver import workers
 from clearwing.driver.backends import BACKENDS, Runner, evaluator
 from clearwing.driver.edge_sizes import FREE_COMPILES, Evaluated, can_wait
@@ -75,6 +76,7 @@ class Dispatcher:
         self.refusals: tuple[Refused, ...] = ()
         self.hits = array("q", [0])  # The native entry counts here too.
         self.counts: Counter[str] = Counter()
+        self.is_trivial = False  # Whether every variant does less than it costs to call.
         self.installed: object = None
         self.warned: set[Hashable] = set()
         front = None if self.is_helper else getattr(BACKENDS[settings.backend].load(), "front", None)
@@ -83,7 +85,8 @@ class Dispatcher:
 
     @property
     def mostly_falls_back(self) -> bool:
-        return self.counts["fallbacks"] > self.hits[0] + self.counts["compiles"] + self.counts["disk_hits"]
+        """Whether the search for a variant costs more in the calls that find none than the others gain."""
+        return self.counts["fallbacks"] > self.hits[0] // 8 + self.counts["compiles"] + self.counts["disk_hits"]
 
     def info(self) -> CacheInfo:
         return CacheInfo(self.hits[0], **self.counts, size=len(self.variants))
@@ -211,6 +214,7 @@ class Dispatcher:
         variant.last_used = self.hits[0]
         kept = sorted(self.variants, key=operator.attrgetter("recency"), reverse=True)
         self.variants = (variant, *kept[: call.options.cache_size - 1])
+        self.is_trivial = (self.is_trivial or not kept) and is_trivial(captured.graph)
         return variant
 
     def cause(self, call: Call, tried: Tried) -> str:

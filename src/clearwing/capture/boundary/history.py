@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from clearwing.capture.boundary.layouts import Size, Symbols
 from clearwing.capture.boundary.sources import Source
@@ -12,7 +13,7 @@ from clearwing.symbolic import LARGEST_EXTENT, Symbol, hint
 LARGEST = LARGEST_EXTENT - 1
 _LONG = 16  # An extent this long gains little from being a constant.
 _TYPICAL, _SMALL = 64, 256
-_NEAR = 0  # Sizes that keep at most this far apart, as with ghost cells, share a symbol.
+_NEAR = 16  # Sizes that keep at most this far apart, as with ghost cells, share a symbol.
 _FEW = 8
 _REMEMBERED = 64
 
@@ -40,8 +41,7 @@ class History:
 
     def copy(self) -> History:
         seen = {place: dict(values) for place, values in self.seen.items()}
-        sets = {name: set(value) for name, value in vars(self).items() if isinstance(value, set)}
-        return History(self.call, self.first_general, seen, **sets, takes_lazy_arrays=self.takes_lazy_arrays)
+        return replace(self, **{name: copy.copy(value) for name, value in vars(self).items()} | {"seen": seen})
 
     def has_changed(self, place: Place, value: Hashable) -> bool:
         """Notes the number's value in this call, and says whether it ever had another."""

@@ -67,7 +67,16 @@ class Computed:
     label: str = field(default="", compare=False)
 
 
-Source: TypeAlias = Argument | Fixed | Item | Attribute | Computed
+@dataclass(frozen=True, slots=True)
+class Converted:
+    """What a pure function, which never raises, makes of another source's value."""
+
+    base: Source
+    function: Callable[[Any], Any]
+    label: str = field(default="", compare=False)
+
+
+Source: TypeAlias = Argument | Fixed | Item | Attribute | Computed | Converted
 
 
 def describe(source: Source) -> str:
@@ -85,6 +94,8 @@ def describe(source: Source) -> str:
             return f"{describe(base)}.{name}"
         case Computed(function):
             return f"{function.__name__}()"
+        case Converted(base):
+            return describe(base)
 
 
 def item_of(container: Any, key: Any) -> Any:
@@ -121,7 +132,7 @@ class Fetcher:
             self.fetched[source] = self._fetch(source)
         return self.fetched[source]
 
-    def _fetch(self, source: Item | Attribute | Computed) -> Any:
+    def _fetch(self, source: Item | Attribute | Computed | Converted) -> Any:
         match source:
             case Item(base, key):
                 return item_of(self(base), key)
@@ -129,3 +140,5 @@ class Fetcher:
                 return attribute_of(self(base), name, generic)
             case Computed(function):
                 return function()
+            case Converted(base, convert):
+                return convert(self(base))
