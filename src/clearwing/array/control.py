@@ -16,7 +16,7 @@ from clearwing.ir.graph import Value
 from clearwing.symbolic import Dim, Symbol, hint, maximum
 
 
-def either(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def either(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`then() if condition else otherwise()`, for NumPy scalars, fresh arrays or tuples of them, of one type."""
     holds = decided(condition.read())
     if isinstance(holds, bool):
