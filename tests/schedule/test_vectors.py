@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+import clearwing as cw
 from benchmarks.workloads import WORKLOADS
 from clearwing.loops import statements as st
 from tests.oracle import check
@@ -56,8 +57,9 @@ def test_reductions_along_any_axis(axis, shape):
 
 
 def test_a_long_float32_sum_is_as_accurate_as_numpys():
+    """The exact sum is the reference, since older versions of NumPy drift further than this."""
     x = np.full(5_000_003, 0.1, np.float32)
-    total = Scheduled(lambda x: x.sum(), x).jitted(x)
+    total = cw.jit(lambda x: x.sum(), strict=True)(x)
     assert abs(total - x.sum(dtype=np.float64)) <= 8 * np.spacing(total)
 
 

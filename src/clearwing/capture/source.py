@@ -97,8 +97,8 @@ def _mark_lambdas(tree: ast.Module, twin: ast.Module) -> dict[int, Definition]:
     marked: dict[int, Definition] = {}
     for node, copy in zip(ast.walk(tree), ast.walk(twin)):
         if isinstance(node, ast.Lambda) and isinstance(copy, ast.Lambda):
-            copy.lineno = _FIRST_MARK + len(marked)
-            copy.end_lineno = copy.lineno + 1
+            # Its body moves with it, since bytecode can depend on whether two nodes share a line.
+            ast.increment_lineno(copy, _FIRST_MARK + len(marked) - copy.lineno)
             marked[copy.lineno] = node
     return marked
 

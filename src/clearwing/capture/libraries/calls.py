@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Collection
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -74,11 +75,18 @@ def _refuse_departures(library: Library, function: Any, arguments: Arguments, ke
     if not traced and not library.fixes_numbers:
         raise NotNative("a call on constants needs no tracers")
     settings.require_array_api(library, function, bool(traced))
-    if any(name in inspect.signature(function).parameters and keywords.get(name) is None for name in SEEDS):
+    if any(name in _parameters(function) and keywords.get(name) is None for name in SEEDS):
         raise NotNative("the library draws fresh entropy")
     dtypes = {array.element for array in traced if isinstance(array, Tracer)}
     if function.__module__ == "sklearn.metrics.pairwise" and len(dtypes) > 1:
         raise NotNative("the library promotes these dtypes in another way for tracers")
+
+
+def _parameters(function: Any) -> Collection[str]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # Older versions of NumPy give a ufunc no signature.
+        return ()
 
 
 def _run(context: Context, library: Library, function: Any, arguments: Arguments, keywords: Keywords) -> Any:

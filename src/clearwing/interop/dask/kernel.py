@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import io
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,8 +22,7 @@ from clearwing.ir.printer import graph_key
 from clearwing.simplify import simplify
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import Math, Options, from_environment
-from clearwing.symbolic import Compound, Polynomial, Symbol, axis, product
-from clearwing.symbolic.index_map import AXES
+from clearwing.symbolic import Symbol
 
 
 @dataclass(frozen=True)
@@ -81,9 +79,7 @@ def _encode(graph: Graph) -> bytes:
     position = {value: k for k, value in enumerate((*body.parameters, *(node.output for node in body.nodes)))}
     steps = [(node.op, [position[value] for value in node.inputs]) for node in body.nodes]
     types, results = [value.type for value in body.parameters], [position[value] for value in body.results]
-    stream = io.BytesIO()
-    _Encoder(stream).dump((body.symbols, types, steps, results))
-    return stream.getvalue()
+    return pickle.dumps((body.symbols, types, steps, results))
 
 
 def _decode(name: str, program: bytes) -> Graph:
@@ -93,22 +89,3 @@ def _decode(name: str, program: bytes) -> Graph:
         values.append(builder.apply(op, *(values[k] for k in operands)))
     results = [builder.allocate(values[k]) if values[k].shape else values[k] for k in positions]
     return Graph(name, builder.blocks[0].finish(results, values[: len(types)], symbols))
-
-
-class _Encoder(pickle.Pickler):
-    def reducer_override(self, item: Any) -> Any:
-        """Expressions are made anew, since their normal forms hold serial numbers of this process."""
-        match item:
-            case Symbol() if item in AXES:
-                return axis, (next(k for k in range(len(AXES)) if axis(k) is item),)
-            case Symbol():
-                return Symbol, (item.name, item.low, item.high, item.hint)
-            case Compound():
-                return Compound, (item.operator, item.left, item.right)
-            case Polynomial():
-                return _sum_of_products, ([(factor, *atoms) for atoms, factor in item.terms.items()],)
-        return NotImplemented
-
-
-def _sum_of_products(terms: Sequence[Sequence[Any]]) -> Any:
-    return sum(map(product, terms))
