@@ -33,7 +33,7 @@ class Expressions:
         self.forms = self.favour(
             dict(unary=3, choice=2, cast=1, reduction=4, scan=1, product=3, rolled=1, joined=2, padded=1, gathered=2)
             | dict(reshaped=1, transposed=1, sliced=2, created=1, windowed=1, matrix=1, helped=2)
-            | dict(centred=1.5, pairwise=1, layered=0.5, solved=0.4, drawn=0.4)
+            | dict(centred=1.5, pairwise=1, layered=0.5, solved=0.4, drawn=0.4, ordered=0.7)
         ) | {"binary": 10}
         self.rare = self.pick(0, 0.1, 0.3)
         self.is_regular = self.chance(0.3)  # Whether whole axes keep their direction, and indices follow the loops.
@@ -239,8 +239,19 @@ class Expressions:
         return f"{operand}.{name}({f'axis={axes if len(axes) > 1 else axes[0]}' if shape else ''})"
 
     def scan(self, shape, depth):
-        function = self.pick("cumsum", "cumsum", "cumsum", "cumprod", "maximum.accumulate", "sort")
+        function = self.pick("cumsum", "cumsum", "cumsum", "cumprod", "maximum.accumulate", "subtract.accumulate")
         return f"np.{function}({self.array(shape, depth)}, axis={self.random.randrange(len(shape))})"
+
+    def ordered(self, shape, depth):
+        at, extent = self.random.randrange(len(shape)), self.pick(self.extent(), self.sizes[-1])
+        match self.pick("sort", "search", "middle"):
+            case "sort":
+                return f"np.{self.pick('sort', 'argsort')}({self.array(shape, depth)}, {at}, 'stable')"
+            case "search":
+                table, side = f"np.sort({self.array((extent,), 0)})", self.pick("left", "right")
+                return f"np.searchsorted({table}, {self.array(shape, depth)}, {side!r})"
+        function = self.pick("median", "median", "nanmedian", "fmin.reduce", "bitwise_xor.reduce")
+        return f"np.{function}({self.array((*shape[:at], extent, *shape[at:]), depth)}, {at})"
 
     def product(self, shape, depth):
         inner = self.extent()
@@ -287,7 +298,7 @@ class Expressions:
         fixed = [extent.cuts or extent.is_constant for extent in shape]
         widths = [(0, 0) if stays else self.pick((1, 1), (1, 1), (0, 1), (2, 0), (0, 0)) for stays in fixed]
         inner = tuple(extent.trimmed(sum(ends)) if sum(ends) else extent for extent, ends in zip(shape, widths))
-        mode = self.pick("", "", ", constant_values=2", ", 'edge'", ", 'wrap'", ", 'reflect'")
+        mode = self.pick("", "", ", constant_values=2", ", 'edge'", ", 'wrap'", ", 'reflect'", ", 'symmetric'")
         return f"np.pad({self.array(inner, depth)}, {tuple(widths)}{mode})"
 
     def gathered(self, shape, depth):

@@ -73,6 +73,7 @@ THEMES = [
     Theme("rolled padded joined sliced define", "small medium large"),
     Theme("masked compress scatter gathered", "medium large tall"),
     Theme("centred pairwise layered define", "small medium rows rows", "table square factors points"),
+    Theme("ordered scan define", "small medium rows"),
     Theme("solved drawn define", "small small rows", "table square points image batch"),
     *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in ON_ARRAYS),
     *(Theme("", "medium large", "grid table image", idiom) for idiom in ("sweeps", "stencil_chain", "marching")),
