@@ -421,3 +421,10 @@ def more_of_itertools(x):
         list(itertools.dropwhile(lambda value: value < 0.95, x)),
         list(itertools.chain.from_iterable(itertools.repeat(x[:2], 3))),
     )
+
+
+@program(np.arange(480.0).reshape(80, 2, 3))
+def a_growing_list_keeps_the_layout_of_its_arrays(cube):
+    cube = cube.copy("F")
+    parts = [cube[:5] + cube[i] for i in range(len(cube))]
+    return np.concatenate(parts), np.stack(parts), np.array(parts), np.hstack(parts)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.ir import ops
 from tests.capture.programs import WHOLE, Programs, X, graph_of, nodes_of
 from tests.oracle import check
@@ -87,3 +88,40 @@ def test_a_table_needs_no_host_call(size):
 
 def test_native_code():
     check(check(common_subsequence, WHOLE, WHOLE[::-1], backend="native"), WHOLE[:8], WHOLE[:6])
+
+
+def reads_a_list(items):
+    total = 0
+    for i in range(1, len(items)):
+        total += items[i] * items[i - 1]
+    return total, max(items), items[3:6], np.asarray(items), np.trim_zeros(items), items
+
+
+def test_a_long_list_of_numbers_is_one_input_of_any_length():
+    jitted = cw.jit(reads_a_list, strict=True)
+    for size in (100, 200, 5000):
+        check(jitted, np.arange(size, dtype=float).tolist(), exact=True)
+    assert jitted.cache_info().compiles == 2
+    check(jitted, list(range(100)))
+    check(jitted, [*np.arange(69.0).tolist(), 1])
+
+
+def test_a_list_of_lists_from_outside():
+    def diagonal(rows):
+        return sum(rows[i][i] for i in range(len(rows))), np.array(rows)
+
+    def changes_a_row(rows, row):
+        row[0] = 5
+        return rows[0][0], rows[1]
+
+    rows = np.arange(90).reshape(9, 10).tolist()
+    check(check(diagonal, rows, backend="native"), [row[1:] for row in rows])
+    check(changes_a_row, rows, rows[0], backend="native")
+
+
+def test_a_long_list_that_is_changed_stays_the_callers():
+    def scale(items):
+        items[0] *= 2
+        items.append(items[0])
+
+    check(scale, list(range(1, 100)), backend="native")

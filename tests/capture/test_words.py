@@ -70,5 +70,15 @@ def test_a_negative_operand_is_left_to_python():
     assert cw.jit(lambda data: int(data[0]) & MASK, strict=True)(-WHOLE) == 2**64 - 3
 
 
+def test_a_negative_operand_is_no_obstacle_if_the_result_is_masked():
+    def checksum(data):
+        data[0], h = 1, 0
+        for value in data:
+            h = (((h ^ int(value)) & MASK) ^ int(value)) * 3 & MASK
+        return h
+
+    assert check(checksum, -WHOLE).cache_info().fallbacks == 0
+
+
 def test_an_unmasked_result_is_refused():
     assert "64 bits" in refusal_of(lambda data: (int(data[0]) & MASK) * 3, WHOLE)[0]

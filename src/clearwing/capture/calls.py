@@ -214,7 +214,8 @@ def _memo_key(
     context: Context, routine: Routine, function: FunctionType, parent: Scope | None, bindings: dict[Hashable, Any]
 ) -> Hashable:
     """All that a call on integers can depend on, so that a recursion such as Fibonacci's takes linear time."""
-    if not all(type(value) is int for value in bindings.values()):
+    reads_unseen = parent is not None and routine.name == "<lambda>"  # The heap's version may not count its variables.
+    if reads_unseen or not all(type(value) is int for value in bindings.values()):
         return None
     block = context.builder.blocks[-1]
     return routine, function, parent, tuple(bindings.items()), context.heap.version, block, len(block.nodes)

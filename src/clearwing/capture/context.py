@@ -70,20 +70,22 @@ class Context(Trace, ABC):
         self.statements = 0
         self.copies = 0  # How many innermost bodies unrolling has made.
         self.has_learnt = False  # Whether a lesson calls for another run, once this one is over.
-        self.tables: set[Site] = set()
-        self.overflows: dict[int, tuple[Any, frozenset[Site]]] = {}  # By identity, where an integer could overflow.
-        self.results: dict[Hashable, Any] = {}  # Of calls on constants that did nothing but return one.
-        self.whole_views: dict[Value, bool | Value] = {}  # Whether a ref that paths have merged is a view.
-        self.trip = object()  # Stands for the pass over the innermost staged loop's body.
-        self.births: dict[int, tuple[Any, object]] = {}  # By identity, the trip in which an instance was made.
-        self.given_away: set[int] = set()  # Instances of which the host has the only true copy.
-        self.picked: set[int] = set()  # Copies that stand for whichever item a staged loop has reached.
-        self.exits: list[Any] = []  # What the host has to do at the end of each open block.
         self.facts: dict[Block, dict[Value, bool]] = {}
-        self.sites: dict[int, tuple[Any, Site]] = {}  # By identity, where containers were made.
-        self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
-        self.library_objects: dict[int, tuple[Any, Site]] = {}  # By identity, where a traced library made them.
+        self.trip = object()  # Stands for the pass over the innermost staged loop's body.
+        self.exits: list[Any] = []  # What the host has to do at the end of each open block.
+        self.results: dict[Hashable, Any] = {}  # Of calls on constants that did nothing but return one.
+        self.tables: set[Site] = set()  # Where lists of lists were made as tables.
+        self.whole_views: dict[Value, bool | Value] = {}  # Whether a ref that paths have merged is a view.
         self.borrowed: dict[Location, Any] = {}  # What the boundary's copies held before a store went through them.
+
+        # What is known of objects, by their identity.
+        self.sites: dict[int, tuple[Any, Site]] = {}  # Where containers were made.
+        self.births: dict[int, tuple[Any, object]] = {}  # The trip in which an instance was made.
+        self.overflows: dict[int, tuple[Any, frozenset[Site]]] = {}  # Where an integer could have overflowed.
+        self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
+        self.picked: set[int] = set()  # Copies that stand for whichever item a staged loop has reached.
+        self.given_away: set[int] = set()  # Instances of which the host has the only true copy.
+        self.library_objects: dict[int, tuple[Any, Site]] = {}  # Where a traced library made them.
         self.inspected: set[int] = set()  # Libraries' objects whose attributes were read as the call began.
         self.exposed: set[int] = set()  # Libraries' objects that a host call may have changed.
 

@@ -22,6 +22,7 @@ from clearwing.capture.iteration import give_up
 from clearwing.capture.libraries.calls import call_library
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.statements import STATEMENTS
+from clearwing.capture.tables import Listed
 from clearwing.capture.values import Failure
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
@@ -102,6 +103,7 @@ def _refuse(context: Context, node: ast.AST) -> NoReturn:
 def capture(boundary: Boundary, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Captured:
     """The graph of one call. Raises `Unsupported`, or `ProgramRaises` if the plain function is sure to raise."""
     lessons = Lessons()
+    boundary.inputs.make_table = Listed.of if boundary.is_for_cpu else None
     entered = boundary.enter(function, args, kwargs)
     for _ in range(limits.RESTARTS):
         interpreter = Interpreter(boundary, lessons)

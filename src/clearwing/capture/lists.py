@@ -314,7 +314,8 @@ class GrowingList(sequences.Sequence):
                 raise NoDummy
             extents = leaf.shape if isinstance(leaf, Array) else ()
             shape = tuple(extent.hint if isinstance(extent, Free) else dummies.size(extent) for extent in extents)
-            return [np.full(shape, dummies.contents(shape, leaf.dtype), leaf.dtype)[()] for _ in range(3)]
+            order = leaf.order if isinstance(leaf, Array) else ()
+            return [dummies.filled(shape, leaf.dtype, order)[()] for _ in range(3)]
 
         return _build_list(_Builder(self.layout), 3, *map(sample, leaves(self.layout)))
 

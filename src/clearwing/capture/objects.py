@@ -217,6 +217,7 @@ def set_attribute(context: Context, owner: Any, name: str, value: Any) -> None:
     elif isinstance(owner, Traced) or is_array_helper(owner):
         if context.regions and name not in ("real", "imag", "flat") and not _is_made_here(context, owner):
             raise Unsupported(f"`{name}` of an array is set inside a loop or a branch", advice="Make a new view.")
+        context.heap.version += 1
         apply(context, setattr, (owner, name, value))
     elif isinstance(owner, Symbolic) and not isinstance(owner, Progress):
         owner.refuse(context, f"has its attribute `{name}` set")

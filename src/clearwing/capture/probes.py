@@ -6,7 +6,7 @@ import random
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
@@ -117,13 +117,17 @@ class Dummies:
         shape = tuple(max(self.size(extent), 0) for extent in array.dims)
         order = array.order if isinstance(array, Tracer) else tuple(range(len(shape)))
         dtype = array.dtype if isinstance(array, Tracer) else array.element  # Many results keep the byte order.
-        dummy = np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order).astype(int))
-        dummy[...] = self.contents(shape, array.element)
+        dummy = self.filled(shape, dtype, order)
         dummy.flags.writeable = self.writeable and getattr(array, "writeable", True)
         self.arrays.append((dummy, array))
         return dummy
 
-    def contents(self, shape: tuple[int, ...], dtype: DType) -> Any:
+    def filled(self, shape: tuple[int, ...], dtype: DType, order: Sequence[int]) -> np.ndarray[Any, Any]:
+        dummy = np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order).astype(int))
+        dummy[...] = self._contents(shape, dtype)
+        return dummy
+
+    def _contents(self, shape: tuple[int, ...], dtype: DType) -> Any:
         is_whole = dtype.kind in "biu"
         if self.flavour == "even":
             return 0 if is_whole else 1 / max((1, *shape[-1:]))

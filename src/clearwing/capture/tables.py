@@ -10,19 +10,21 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from clearwing.array.convert import as_dim
 from clearwing.array.scalars import python_int
+from clearwing.array.tracer import Tracer
 from clearwing.capture import limits, prelude
+from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context, Site
 from clearwing.capture.effects import Private, walk
 from clearwing.capture.heap import Store
 from clearwing.capture.host import NO_KEYWORDS, HostCall
-from clearwing.capture.layouts import NOTHING, Group
+from clearwing.capture.layouts import NOTHING, Group, Number
 from clearwing.capture.lists import GrowingList
 from clearwing.capture.names import bound_in, read_in
 from clearwing.capture.natives import apply
@@ -47,7 +49,7 @@ class Table(GrowingList):
     @classmethod
     def assemble(cls, fixed: tuple[Any, ...], parts: Sequence[Any]) -> Table:
         rows = GrowingList.assemble(fixed, parts)
-        return Table(rows.site, rows.layout, rows.state, list, parts[-1])
+        return cls(rows.site, rows.layout, rows.state, list, parts[-1])
 
     def parts(self) -> Sequence[Any]:
         return [self.state, self.widths]
@@ -67,7 +69,7 @@ class Table(GrowingList):
 
     def _part(self, start: Dim, length: Any, *widths: Any) -> Table:
         state = Store(-1, {"start": python_int(start), "length": length, "columns": self.columns})
-        return Table(self.site, self.layout, state, list, widths)
+        return type(self)(self.site, self.layout, state, list, widths)
 
     def flat(self) -> Table:
         return self._part(self.start, python_int(_product(self.shape)))
@@ -93,6 +95,31 @@ class Table(GrowingList):
 
     def example(self, dummies: Any) -> list[Any]:
         self.refuse(dummies.context, "is given to a function that is not compiled")
+
+
+class Listed(Table):
+    """A list from outside the call, whose numbers came as an array. It is read, and its `site` holds its source."""
+
+    @staticmethod
+    def of(cells: Tracer, shape: Sequence[Any], kind: type, source: Any) -> Listed:
+        state = Store(-1, {"start": 0, "length": shape[0], "columns": (cells,)})
+        return Listed((None, source), Number(kind), state, list, tuple(shape[1:]))
+
+    def put(self, context: Context, index: Dim, item: Any) -> None:
+        self.refuse(context, "is changed")
+
+    def as_object(self, context: Context) -> Any:
+        if not context.boundary.is_external(self):
+            self.refuse(context, "has a row leave the compiled code")
+        return Live(context.boundary.opaque(self), list)
+
+    def example(self, dummies: Any) -> list[Any]:
+        shape = tuple(map(dummies.size, self.shape))
+        cells: list[Any] = dummies.filled(shape, self.columns[0].dtype, range(len(shape))).tolist()
+        return cells
+
+    def refuse(self, context: Context, what_happens: str) -> NoReturn:
+        context.boundary.take_items(self.site[1])  # type: ignore[arg-type]
 
 
 def _product(extents: Sequence[Dim]) -> Dim:

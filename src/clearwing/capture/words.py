@@ -7,7 +7,7 @@ where such a result is only ever masked, it may outgrow 64 bits with no check, a
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,7 +24,7 @@ from clearwing.capture.values import Symbolic, Variant, type_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import FLOAT64, INT64
-from clearwing.support.errors import Unsupported
+from clearwing.support.errors import Rerun, Unsupported
 
 _UINT64 = np.dtype(np.uint64)
 _ALL_ONES = 2**64 - 1
@@ -175,7 +175,7 @@ def _most(context: Context, number: Any) -> int | None:
         return high if 0 <= number <= _ALL_ONES else None
     if low < 0:
         holds = elementwise("greater_equal", number.read(), 0)
-        context.check_representable(holds, "a negative Python integer meets one of 64 bits")
+        context.builder.check(holds, Rerun, "a Python integer that may be negative meets one of 64 bits")
     return high
 
 
@@ -192,6 +192,9 @@ def _bitwise(context: Context, name: str, left: Any, right: Any) -> Any:
     if any(isinstance(side, Word) and not side.is_exact for side in (left, right)) and (name != "and" or result.sites):
         return result
     whole = [side for side in (left, right) if name == "and" and isinstance(side, Word) and side.is_exact]
+    may_be_negative = any(isinstance(side, PythonScalar) and range_of(side)[0] < 0 for side in (left, right))
+    if may_be_negative and not whole and context.lessons.wrapping.get(context.site, True):
+        return replace(result, sites=result.sites | {context.site})
     bounds = [_most(context, side) for side in whole or (left, right)]
     known = [bound for bound in bounds if bound is not None]
     if name == "and" and known:
@@ -221,7 +224,7 @@ def _on_exact(context: Context, name: str, function: Callable[..., Any], left: A
         right = _count(context, right)
     else:
         natively(check, operands[1] != 0, ZeroDivisionError, "division by zero")
-    most, limit = _most(context, left), _most(context, right)
+    most, limit = _most(context, left), 0 if name == "rshift" else _most(context, right)
     if most is None or limit is None:
         word.refuse(context, "meets a negative or a larger one")
     if name == "mod":

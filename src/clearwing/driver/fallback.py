@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import inspect
 import linecache
-import os
 import re
 import sys
-import sysconfig
 import unicodedata
 import warnings
 from collections.abc import Hashable
 from types import FrameType
 from typing import Any
 
+from clearwing.capture.routines import is_installed
 from clearwing.support.errors import FallbackWarning, Unsupported
 from clearwing.support.spans import Span
 from clearwing.support.tracebacks import is_own_file
-
-_INSTALLED = tuple({os.path.join(sysconfig.get_path(name), "") for name in ("stdlib", "purelib", "platlib")})
 
 
 class Report:
@@ -53,7 +50,7 @@ class Report:
 def _users_span(span: Span) -> Span:
     """The innermost place that is not in a library, or else the outermost."""
     stack = list(span.stack())
-    return next((at for at in stack if not at.file.startswith(_INSTALLED) and not is_own_file(at.file)), stack[-1])
+    return next((at for at in stack if not is_installed(at.file) and not is_own_file(at.file)), stack[-1])
 
 
 def _definition(function: Any) -> Span | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import os
 from pathlib import Path
 from types import CodeType, FunctionType, TracebackType
 from typing import TypeVar
@@ -13,7 +14,7 @@ from clearwing.support.spans import Span, Spans
 
 Error = TypeVar("Error", bound=BaseException)
 
-_PACKAGE = str(Path(__file__).parent.parent / "_")[:-1]
+_PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
 
 
 def is_own_file(file: str) -> bool:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer
@@ -175,6 +175,11 @@ class Boundary:
         self.history.live.add(origin.source)
         raise Recapture
 
+    def take_items(self, *sources: Source) -> NoReturn:
+        """Starts capture again, with lists of numbers taken item by item rather than as arrays."""
+        self.history.constant.update((source, None) for source in sources)
+        raise Recapture
+
     def specialise(self, *leaves: Symbol | Value) -> None:
         """Makes input symbols and scalar parameters constants, by capturing again at the end. Ignores other leaves."""
         inputs = self.inputs
@@ -200,6 +205,9 @@ class Boundary:
             raise Recapture
         inputs = self.inputs
         self._refuse_changed_inputs()
+        nested = [source for source in inputs.tables if type(inputs.fetch(source)[0]) is list]
+        if nested and any(type(real) is list for real in inputs.values.values()):
+            self.take_items(*nested)  # A list that the host can change may be one of their rows.
         writer = RecipeWriter(inputs, convert)
         recipe = writer.write(result)
         body = builder().blocks[0].finish(writer.results, list(inputs.values), list(self.symbols))

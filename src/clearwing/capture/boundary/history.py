@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from clearwing.capture.boundary.layouts import Size, Symbols
 from clearwing.capture.boundary.sources import Source
@@ -40,8 +40,9 @@ class History:
     takes_lazy_arrays: bool = False
 
     def copy(self) -> History:
-        seen = {place: dict(values) for place, values in self.seen.items()}
-        return replace(self, **{name: copy.copy(value) for name, value in vars(self).items()} | {"seen": seen})
+        twin = History(**{name: copy.copy(value) for name, value in vars(self).items()})
+        twin.seen = {place: dict(values) for place, values in self.seen.items()}
+        return twin
 
     def has_changed(self, place: Place, value: Hashable) -> bool:
         """Notes the number's value in this call, and says whether it ever had another."""

@@ -6,6 +6,7 @@ import enum
 import functools
 import re
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -19,7 +20,8 @@ from clearwing.capture.boundary import guards
 from clearwing.capture.boundary.history import History, Place, Sizes
 from clearwing.capture.boundary.layouts import Array, Layout, layout_of
 from clearwing.capture.boundary.lazy import LazyArray, handler_of
-from clearwing.capture.boundary.sources import MISSING, Attribute, Fetcher, Fixed, Item, Source, describe
+from clearwing.capture.boundary.number_lists import LONG, number_type, packer_of
+from clearwing.capture.boundary.sources import MISSING, Attribute, Converted, Fetcher, Fixed, Item, Source, describe
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Opaque, Ref, Tensor
 from clearwing.support.errors import Unsupported
@@ -77,6 +79,8 @@ class Inputs:
         self.distinct: list[Source] = []
         self.copies: list[tuple[Origin, list[Any]]] = []
         self.unsafe_to_write: set[Value] = set()  # Results of host calls.
+        self.make_table: Callable[..., Any] | None = None  # From the cells, shape, type and source of a list.
+        self.tables: list[Source] = []
         self._held: dict[Source, Any] = {}
         self._origins: dict[int, Origin] = {}  # By the identity of what is held, and of the real thing too.
         self._opaque: dict[Source, Value] = {}
@@ -256,6 +260,9 @@ class Inputs:
             self.distinct.append(source)
         if source in self.history.live:
             return self._live(real, source)
+        if kind is list and (table := self._lift_numbers(real, source)) is not None:
+            return table
+        steady |= len(real) > LONG
         keys = tuple(real) if kind in (set, *_MAPPINGS) else range(len(real))
         self._items += len(keys)
         if self._items > MOST_ITEMS or self._depth >= _DEEPEST or not all(map(is_constant, keys)):
@@ -274,6 +281,21 @@ class Inputs:
             self.require(guards.Equals(Attribute(source, name), getattr(real, name)))
         self.copies.append((origin, contents_of(copy)))
         return copy
+
+    def _lift_numbers(self, real: list[Any], source: Source) -> Any:
+        kind = number_type(real)
+        if self.make_table is None or kind is None or not self.sizes.may_vary((source, None)):
+            return None
+        packed = Converted(source, packer_of(kind))
+        if self.fetch(packed) is None:
+            return None
+        self.sizes.has_generalised = True
+        self.tables.append(source)
+        cells = self.read(packed)
+        self.require(guards.HasType(Item(source, 0), type(real[0])))
+        rows = (source, Item(source, 0)) if type(real[0]) is list else ()
+        shape = [self.read(Converted(row, len)) for row in rows] or cells.shape
+        return self._note(self.make_table(cells, shape, kind, source), real, source).held
 
     def _read_items(self, source: Source, keys: Any, steady: bool) -> list[Any]:
         self._depth += 1

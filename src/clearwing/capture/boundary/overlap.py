@@ -6,12 +6,12 @@ from itertools import combinations
 
 import numpy as np
 
+from clearwing.array.reads import root_of
 from clearwing.capture.boundary.guards import Apart
 from clearwing.capture.boundary.inputs import Inputs
 from clearwing.capture.boundary.sources import describe
 from clearwing.ir import ops
 from clearwing.ir.graph import Region, Value
-from clearwing.ir.types import Ref
 from clearwing.support.errors import Unsupported
 
 
@@ -48,9 +48,4 @@ def _exposed_to_writes(body: Region) -> set[Value]:
                 targets.extend(node.inputs)
             case ops.If() | ops.Loop():
                 targets.extend([*node.inputs, *(result for region in node.regions for result in region.results)])
-    exposed = set()
-    for ref in targets:
-        while isinstance(ref.type, Ref) and isinstance(ref.op, ops.Reindex | ops.Reshape | ops.Reinterpret):
-            ref = ref.operands[0]
-        exposed.add(ref)
-    return exposed
+    return set(map(root_of, targets))

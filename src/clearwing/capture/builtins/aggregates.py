@@ -25,9 +25,8 @@ from clearwing.capture.host import HostCall, call_host
 from clearwing.capture.lists import GrowingList, made
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
-from clearwing.capture.sequences import (
-    Range,
-)
+from clearwing.capture.probes import call_untraced
+from clearwing.capture.sequences import Range
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import maximum
@@ -159,6 +158,14 @@ def _fsum(context: Context, items: Any) -> Any:
     if isinstance(listed, Tracer | list):
         return apply(context, math.fsum, (listed,))
     return call_host(context, math.fsum, listed, kind=float)
+
+
+@handles(np.trim_zeros, variants=True)
+def _trim_zeros(context: Context, items: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Unlike the rest of NumPy, it gives a list for a list."""
+    return (call_untraced if isinstance(items, GrowingList) else apply)(
+        context, np.trim_zeros, (items, *arguments), keywords
+    )
 
 
 @handles(np.fromiter)

@@ -20,12 +20,7 @@ from clearwing.capture.context import Context
 from clearwing.capture.host import HostCall, call_host
 from clearwing.capture.iteration import Progress
 from clearwing.capture.managers import Manager, error_state
-from clearwing.capture.sequences import (
-    Generator,
-    Iterator,
-    Sequence,
-    make_range,
-)
+from clearwing.capture.sequences import Generator, Iterator, Sequence, make_range
 
 
 def _host_object(original: Any, kind: type) -> Callable[..., Any]:

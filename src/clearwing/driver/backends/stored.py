@@ -16,7 +16,7 @@ from clearwing.backends.llvm.abi import Site
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
 from clearwing.support.spans import Span
-from clearwing.symbolic import Compound, Polynomial, Symbol
+from clearwing.symbolic import Symbol
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,15 +75,8 @@ class _Encoder(pickle.Pickler):
         return position
 
     def reducer_override(self, item: Any) -> Any:
-        """Expressions are made anew, since their keys hold serial numbers of this process."""
-        match item:
-            case Symbol():
-                return Symbol, ("n", item.low, item.high, item.hint)
-            case Compound():
-                return Compound, (item.operator, item.left, item.right)
-            case Polynomial():
-                return Polynomial, (item.terms,)
-        return NotImplemented
+        """A symbol loses its name, which may be one of the user's."""
+        return (Symbol, ("n", item.low, item.high, item.hint)) if isinstance(item, Symbol) else NotImplemented
 
 
 class _Decoder(pickle.Unpickler):

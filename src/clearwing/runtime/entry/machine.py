@@ -144,6 +144,7 @@ class _Machine:
             Op.INDEX: lambda: fetch_index(state, subject, step),
             Op.ATTRIBUTE: lambda: fetch_attribute(state, subject, step),
             Op.COMPUTE: lambda: objects.call(pointer),
+            Op.APPLY: lambda: objects.call_with(pointer, subject),
             Op.IS: lambda: subject == pointer,
             Op.HAS_TYPE: lambda: type_of(subject) == pointer,
             Op.EQUALS: lambda: guards.equals(subject, pointer),

@@ -120,6 +120,8 @@ class _GuardWriter:
                 return self.make(Op.ATTRIBUTE, self.fetch(base), generic, keep(sys.intern(name)))
             case sources.Computed(function):
                 return self.make(Op.COMPUTE, pointer=keep(function))
+            case sources.Converted(base, function):
+                return self.make(Op.APPLY, self.fetch(base), pointer=keep(function))
 
     def test_all(self, tests: Iterable[guards.Guard]) -> None:
         for guard in tests:

@@ -21,6 +21,7 @@ class Op(IntEnum):
     INDEX = auto()  # The same, where the key is the integer `number`.
     ATTRIBUTE = auto()  # The attribute named `pointer`, looked up generically if `number`.
     COMPUTE = auto()  # `pointer()`.
+    APPLY = auto()  # `pointer(subject)`, which results use too.
 
     # Guards.
     IS = auto()  # It is `pointer`.
@@ -44,7 +45,6 @@ class Op(IntEnum):
     # Results.
     BOX = auto()  # Of a value in the frame, by the `BOX` at `pointer`.
     TUPLE = auto()  # Of the `number` registers listed at `pointer`.
-    APPLY = auto()  # `pointer(subject)`.
 
 
 STEP = Struct(op=I64, subject=I64, number=I64, pointer=PTR)
