@@ -130,7 +130,7 @@ def test_a_call_on_constants_sees_what_has_changed_since():
         offset = 10
         second = shifted(1)
         seen[0] = 100
-        return first, second, shifted(1), [max((1, 2), key=lambda n: n * sign) for sign in (1, -1)]  # noqa: B023
+        return first, second, shifted(1), [max((1, 2), key=lambda n: n * sign) for sign in (1, -1)]
 
     check(program, X, backend=BACKEND)
 

@@ -37,6 +37,13 @@ def test_a_hundred_sizes_cost_at_most_three_compiles(shapes):
     assert jitted.cache_info().compiles <= 3 and jitted.cache_info().fallbacks == 0
 
 
+def test_short_lists_of_many_lengths_share_their_code():
+    jitted = strict(lambda a: [value * 2 for value in a])
+    for size in range(2, 20):
+        assert jitted(np.ones(size)) == [2] * size
+    assert jitted.cache_info().compiles == 2
+
+
 def test_an_edge_size_is_compiled_once_it_is_frequent_or_large():
     for shapes in ([(1, 5)] * 40, [(1, 5), (1, 10**6)]):
         jitted = strict(lambda a: a.sum(axis=1))

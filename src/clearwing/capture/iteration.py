@@ -278,7 +278,8 @@ def _trips_to_unroll(context: Context, count: Dim, request: NeedsUnrolling) -> i
         if request.remedy is not None:
             request.remedy()
         return int(python_int(count))
-    if evaluate(count, inputs.__getitem__) > request.patience:
+    is_cheap = request.budget <= limits.STEADY_NODES and context.is_for_cpu  # Cheaper than a compile for each size.
+    if (is_cheap and isinstance(count, Expr)) or evaluate(count, inputs.__getitem__) > request.patience:
         give_up(request)
     return context.boundary.concrete(count) or 0
 
