@@ -16,6 +16,7 @@ from tests.fuzz.program import ROUNDING_SCALE, define
 
 _MOST_STEPS = 40_000
 _ELEMENTS_PER_STEP = 200
+_REUSED_BYTES = 256 * 1024
 _FINEST = 2.0**-12
 _KINDS = {kind: np.dtype(kind).kind for kind in (float, complex, *np.sctypeDict.values())}
 _HEADROOM = 3  # In bits, for the partial results of a chain of products that is taken in another order.
@@ -89,7 +90,10 @@ class Referee:
             self.divides_roughly |= is_rough and name == "truediv"
             if is_rough and "c" in (_kind(left), _kind(right)):
                 raise Ambiguous("a complex quotient")
-        return self.value(getattr(operator, f"__{name}__")(left, right))
+        result = getattr(operator, f"__{name}__")(left, right)
+        if type(result) is np.ndarray and result.nbytes >= _REUSED_BYTES:
+            _require_one_layout(result, left, right)
+        return self.value(result)
 
     def call(self, function, name, /, *arguments, **keywords):
         owner = getattr(function, "__self__", None)
@@ -145,6 +149,14 @@ class Referee:
 
 def _kind(value):
     return _KINDS.get(type(value)) or (value.dtype.kind if type(value) is np.ndarray else "-")
+
+
+def _require_one_layout(result, *operands):
+    """Where its build and the interpreter allow, NumPy writes a large result over an operand that has no name."""
+    for operand in operands:
+        fits = type(operand) is np.ndarray and (operand.shape, operand.dtype) == (result.shape, result.dtype)
+        if fits and operand.flags.owndata and operand.strides != result.strides:
+            raise Ambiguous("a layout that depends on whether NumPy reuses a temporary")
 
 
 def _require_well_conditioned(matrices):

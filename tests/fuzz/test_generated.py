@@ -63,3 +63,10 @@ def test_a_crash_is_a_verdict_and_the_next_program_still_runs():
     isolated = Isolated()
     assert isolated(written("__import__('os')._exit(1)")).kind == "crashes or hangs"
     assert isolated(written("return a + b")).kind == "agrees"
+
+
+def test_the_referee_rejects_a_layout_that_depends_on_the_reuse_of_a_temporary():
+    referee = Referee(written("c = np.outer(a, a)", "return c.T * 2 + c").source)
+    referee.rule((50, 0, 0))
+    with pytest.raises(Ambiguous):
+        referee.rule((200, 0, 0))
