@@ -151,6 +151,11 @@ def test_a_longer_chain_is_refused_with_its_limit(tmp_path):
     assert "nest more than 128" in refusal_of(chain_of(tmp_path, 300), X)[0]
 
 
+def test_loops_count_against_the_limits_wherever_they_are(monkeypatch):
+    monkeypatch.setattr("clearwing.capture.limits.LOOPS", 1)
+    assert "too large" in refusal_of(lambda x: sum(sum(a * b for a in x) for b in x), X)[0]
+
+
 def tally(whole):
     counts = {}
     for value in whole:

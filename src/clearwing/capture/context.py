@@ -12,9 +12,11 @@ from typing import Any, NoReturn, TypeAlias
 from clearwing.array.trace import Trace
 from clearwing.capture import limits
 from clearwing.capture.boundary import Boundary
+from clearwing.capture.effects import walk
 from clearwing.capture.heap import Contents, Heap, Location, Scope, Store, Variable
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.values import reachable
+from clearwing.ir import ops
 from clearwing.ir.builder import Block
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
@@ -169,10 +171,13 @@ class Context(Trace, ABC):
         """Counts one statement against the budgets."""
         self.statements += 1
         if self.statements > limits.STATEMENTS or len(self.builder.blocks[-1].nodes) > limits.NODES:
-            raise Unsupported(
-                f"the program is too large: it unrolls to over {limits.STATEMENTS} statements or {limits.NODES} nodes",
-                advice="Loop over arrays or ranges rather than over long lists.",
-            )
+            _refuse_size()
+
+    def require_modest_size(self) -> None:
+        """Counts the whole graph against the budgets, where `spend` can afford to count only its current block."""
+        nodes = list(walk(self.builder.blocks[0].nodes))
+        if len(nodes) > limits.NODES or sum(isinstance(node.op, ops.Loop) for node in nodes) > limits.LOOPS:
+            _refuse_size()
 
     def trace_path(self, run: Callable[[], Any]) -> Path:
         """Runs code in a new region, and leaves the heap as it was. An error there becomes a failing check."""
@@ -263,3 +268,11 @@ class Context(Trace, ABC):
             raise Restart
 
         return remedy
+
+
+def _refuse_size() -> NoReturn:
+    budgets = f"{limits.STATEMENTS:,} statements, {limits.NODES:,} nodes or {limits.LOOPS:,} loops"
+    raise Unsupported(
+        f"the program is too large: it unrolls to over {budgets}",
+        advice="Loop over arrays or ranges rather than over long lists.",
+    )

@@ -88,6 +88,7 @@ class Interpreter(Context):
                 location.put(contents)
         if self.has_learnt:
             raise Restart
+        self.require_modest_size()
         convert = Delivery(self, result).convert
         top = self.builder.blocks[0]
         top.nodes = without_counter_checks(top.nodes)

@@ -4,7 +4,8 @@ STATEMENTS = 100_000
 """Statements interpreted in one capture, counting each unrolled or retraced one anew."""
 
 NODES = 20_000
-"""Nodes in one region of the traced graph."""
+LOOPS = 1000
+"""Nodes in the traced graph, and loops among them."""
 
 CALL_DEPTH = 64
 

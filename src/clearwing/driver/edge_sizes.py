@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from clearwing.driver.pipeline import Compilation
 from clearwing.driver.variants import Call, Runnable, Variant
 from clearwing.ir import ops
-from clearwing.ir.graph import Region
+from clearwing.ir.graph import Node, Region
 from clearwing.ir.types import Tensor
 from clearwing.symbolic import Dim, Symbol, evaluate
 
@@ -62,10 +62,17 @@ def _steps(region: Region, sizes: Mapping[Symbol, int]) -> float:
     for node in region.nodes:
         inner = sum(_steps(part, sizes) for part in node.regions)
         match node.op:
-            case ops.Call() | ops.Loop(count=None):
+            case ops.Call() if not _is_routine(node):
+                return math.inf
+            case ops.Loop(count=None):
                 return math.inf
             case ops.Loop(count=count) if count is not None:
                 inner *= max(most(count), 1)
         elements = sum(most(output.type.size) for output in node.outputs if isinstance(output.type, Tensor))
         total += 1 + inner + elements / _ELEMENTS_PER_STEP
     return total
+
+
+def _is_routine(call: Node) -> bool:
+    """Whether a host call's results are sure to have their types, which the evaluator does not test."""
+    return bool(call.outputs) and all(isinstance(value.type, Tensor) and value.shape for value in call.outputs)
