@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from clearwing.loops import statements as st
+from clearwing.loops.summary import summarise
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -88,3 +89,29 @@ def test_a_write_copies_only_the_small_operands_that_it_would_overwrite():
 def test_truths_are_combined_a_register_at_a_time():
     made = Scheduled(lambda x, a, b: ((a <= x) & (x < b)).sum(), random(4096), 2.0, 5.0)
     assert "vpackss" not in made.assembly
+
+
+def test_rows_are_not_shifted_against_a_total_that_they_share():
+    def correlate(a, b, c):
+        for i in range(len(b)):
+            for k in range(len(a) - i):
+                c[k] += a[i + k] * b[i]
+
+    made = Scheduled(correlate, random(100_000, dtype=int), random(12, dtype=int), np.zeros(100_000, int))
+    assert made.parallel_loops
+    for pool in made.parallel_loops:
+        for lanes in (part for part in pool.body.walk() if isinstance(part, st.Lanes)):
+            assert len({part.place for part in lanes.body.walk() if isinstance(part, st.Store)}) == 1
+
+
+def test_a_total_that_tasks_share_is_not_held_in_a_register():
+    def mix(state, x, total):
+        for m in range(len(state)):
+            for k in range(len(x)):
+                for j in range(len(total)):
+                    state[m, j] = state[m, j] * 3 + x[k, j]
+                    total[j] += state[m, j]
+
+    made = Scheduled(mix, random(4000, 16, dtype=int), random(16, 16, dtype=int), np.zeros(16, int))
+    (pool,) = made.parallel_loops
+    assert made.program.parameters[2] not in summarise(pool).written

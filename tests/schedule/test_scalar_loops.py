@@ -1,5 +1,7 @@
 """The user's own loops over elements: borders, checks and recurrences must not keep them slow, or make them wrong."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -126,3 +128,23 @@ def test_a_slice_whose_ends_are_data_is_a_vector():
     assert any(
         isinstance(part, st.Store) and part.combiner for lanes in made.all(st.Lanes) for part in lanes.body.walk()
     )
+
+
+def decay(a, n):
+    for i in range(n):
+        a[i] = a[i - 1] * 0.5 + 1
+
+
+def checksum(a, n):
+    bits = np.int64(0)
+    for i in range(n):
+        bits ^= a[i * i % 1009]
+    return bits
+
+
+@pytest.mark.parametrize(("function", "dtype"), [(decay, float), (checksum, int)])
+def test_the_longest_range_runs_until_its_error(function, dtype):
+    jitted = function
+    for n in (100, 101, 102, -sys.maxsize - 1):
+        jitted = check(jitted, random(1009, dtype=dtype), n)
+    check(jitted, random(1009, dtype=dtype)[:200], sys.maxsize, raises=IndexError)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from clearwing.loops import statements as st
+from tests.fuzz.tuning import tuned
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -93,3 +94,23 @@ def test_lanes_leave_a_counted_loop_one_by_one():
 
     made = Scheduled(draw, np.zeros((32, 91), np.uint8))
     assert any(isinstance(part, st.For) and part.proceed for lanes in made.all(st.Lanes) for part in lanes.body.walk())
+
+
+def test_no_work_follows_a_task_that_gave_up():
+    def total(table, picks):
+        t = 0.0
+        for i in range(len(picks)):
+            best = 0
+            for j in range(picks.shape[1]):
+                best ^= table[picks[i, j]]
+            t += np.sqrt(best)
+        return t
+
+    picks = random(10, 600, dtype=int)
+    picks[7, 5] = 10**12
+    with tuned(["loops.speculate", "loops.parallelise"], None):
+        made = Scheduled(total, random(16, dtype=int), picks, raises=IndexError)
+    (attempt,) = made.all(st.Attempt)
+    pools = [loop for loop in attempt.body.walk() if isinstance(loop, st.For) and loop.parallel]
+    assert pools
+    assert all(pool in attempt.body.statements for pool in pools)

@@ -110,7 +110,10 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
 
 
 def _updates_one_row(loop: For) -> bool:
-    """Whether the loop is a few scalar steps and then a sweep that writes the same elements in every trip."""
+    """Whether the loop is a few scalar steps and then a sweep that writes the same elements in every trip.
+
+    No write may be a step of a reduction, which a free loop around this one could rely on, and a register would hide.
+    """
     if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _UPDATES:
         return False
     match loop.body.statements:
@@ -123,6 +126,6 @@ def _updates_one_row(loop: For) -> bool:
         sweep.typical_trips >= _LEAST_ROWS
         and not any(array.shape for array in summary.declared)
         and loop.index not in free_symbols(sweep.start, sweep.stop)
-        and all(access.place.symbols & summary.defined == {sweep.index} for access in written)
+        and all(access.place.symbols & summary.defined == {sweep.index} and not access.combiner for access in written)
         and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
     )

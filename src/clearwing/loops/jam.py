@@ -12,18 +12,14 @@ from clearwing.loops.arrays import Place
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import Nest, replace_innermost, typical_runs
+from clearwing.loops.reductions import reductions_of
 from clearwing.loops.rows import ROWS, can_go_side_by_side, front, shifted, side_by_side
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Load
 from clearwing.loops.tile import spread_rows
 from clearwing.loops.vector_choice import Chooser
-from clearwing.symbolic import (
-    Dim,
-    Symbol,
-    free_symbols,
-    split_linear,
-)
+from clearwing.symbolic import Dim, Symbol, free_symbols, split_linear
 
 _LEAST_WORK = 400_000  # Less does not repay the compile time.
 _LEAST_SHARE = 0.25  # Of a loop's cost, that jamming must save.
@@ -41,7 +37,7 @@ def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block
         loop = nest[-1]
         if not loop.free or typical_runs(nest[:-1]) * _cost(loop) < _LEAST_WORK:
             return None
-        blocked = spread_rows(loop) or (_jammed(loop) if _gains(loop) else None)
+        blocked = spread_rows(loop) or (_jammed(loop, last) if (last := _last_shared(loop)) else None)
         return blocked if blocked and chooser.is_scalar(nest) else None
 
     return replace_innermost(block, jam)
@@ -52,14 +48,15 @@ def _cost(statement: Statement) -> int:
     return statement.typical_trips * inside if isinstance(statement, For) else own_cost(statement) + inside
 
 
-def _gains(loop: For) -> bool:
-    statements = loop.body.statements
+def _last_shared(loop: For) -> Statement | None:
+    """The last inner loop that rows should go through together, if jamming is possible and would gain."""
     if loop.typical_trips < 2 * ROWS:
-        return False
-    shared = [inner for inner in statements if _is_shared(inner, loop.index)]
+        return None
+    shared = [inner for inner in loop.body.statements if _is_shared(inner, loop.index)]
     if not shared or sum(map(_cost, shared)) * loop.typical_trips < _LEAST_SHARE * _cost(loop):
-        return False
-    return can_go_side_by_side(loop, shared[-1]) and not summarise(front(loop, shared[-1])).effects
+        return None
+    last = shared[-1]
+    return last if can_go_side_by_side(loop, last) and not summarise(front(loop, last)).effects else None
 
 
 def _is_shared(statement: Statement, row: Symbol) -> bool:
@@ -107,9 +104,15 @@ def _aligned(loop: For, row: Symbol) -> For | None:
     return shifted(loop, row * max(votes, key=votes.__getitem__, default=0))
 
 
-def _jammed(loop: For) -> Block:
+def _jammed(loop: For, last: Statement) -> Block:
+    totals = {reduction.array for reduction in reductions_of(loop)}
+
     def align(inner: For, row: Symbol, is_outermost: bool) -> For | None:
         goes_inside = _is_shared(inner, row) if is_outermost else _saving(inner, row) > 0
-        return _aligned(inner, row) if goes_inside else None
+        if not goes_inside or (aligned := _aligned(inner, row)) is None:
+            return None
+        # If `total[k]` became `total[k - row]`, neighbouring trips would meet, and the loop would not be free.
+        places = (access.place for access in summarise(aligned).accesses)
+        return None if any(at.array in totals and row in at.symbols for at in places) else aligned
 
-    return side_by_side(loop, align)
+    return side_by_side(loop, last, align)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from clearwing.loops.arrays import Place
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, Symbol, evaluate, hint
+from clearwing.symbolic import Dim, Shape, Symbol, evaluate, floor_divide, hint, interval, maximum
+from clearwing.symbolic.expr import INT64_MAX
 
 _SHORT = 16
 
@@ -24,6 +25,13 @@ def fresh_index(extent: Dim, start: Dim = 0, name: str = "i") -> Symbol:
 def fresh_indices(shape: Shape) -> tuple[Dim, ...]:
     """An index for each axis. An axis of one element needs no loop."""
     return tuple(0 if extent == 1 else fresh_index(extent) for extent in shape)
+
+
+def divide_up(count: Dim, size: Dim) -> Dim:
+    """How many pieces hold `count`. It cannot overflow, even for `range(sys.maxsize)`, which an error may end."""
+    if interval(count + size)[1] <= INT64_MAX:
+        return floor_divide(count + size - 1, size)
+    return floor_divide(maximum(count, 0) - 1, size) + 1
 
 
 def nest(

@@ -11,12 +11,12 @@ from dataclasses import replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
-from clearwing.loops.nests import fresh_index, nest
+from clearwing.loops.nests import divide_up, fresh_index, nest
 from clearwing.loops.reductions import Reduction, accumulate_apart, reductions_of
-from clearwing.loops.statements import Assign, Block, For, Lanes, Statement, Store
+from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Symbol, floor_divide, hint, interval, maximum, minimum
+from clearwing.symbolic import Dim, Symbol, hint, interval, maximum, minimum
 
 _GRAIN = 12_000  # The least work that is worth a task.
 _ALIKE = 16
@@ -40,6 +40,9 @@ class _Paralleliser:
     def _statement(self, statement: Statement, repeated: bool) -> Statement | Block:
         if isinstance(statement, Lanes):
             return statement
+        if isinstance(statement, For) and _abandons(statement):
+            # A task can end only itself, so what follows a split loop inside this one would run on unchecked.
+            return self._split(statement) if self._is_worth_splitting(statement, repeated) else statement
         if isinstance(statement, For) and self._is_worth_splitting(statement, repeated):
             inner = (part for part in statement.body.walk() if isinstance(part, For))
             if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, True) for p in inner):
@@ -65,9 +68,9 @@ class _Paralleliser:
         least = _GRAIN + _PARTIAL_COST * sum(reduction.size for reduction in reductions)
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips = maximum(loop.trips, 0)
-        wanted = maximum(_divide_up(trips, most), _divide_up(least, maximum(self._trip_work(loop), 1)))
+        wanted = maximum(divide_up(trips, most), divide_up(least, maximum(self._trip_work(loop), 1)))
         share, define_share = _named("share", maximum(wanted, 1), 1, 2**62, loop.spans)
-        tasks, define_tasks = _named("tasks", _divide_up(trips, share), 0, most, loop.spans)
+        tasks, define_tasks = _named("tasks", divide_up(trips, share), 0, most, loop.spans)
 
         task = fresh_index(tasks, name="task")
         start = loop.start + task * share
@@ -91,8 +94,10 @@ def _combine(reduction: Reduction, partial: Array, tasks: Dim) -> Statement | Bl
     return nest([task], reduction.each(lambda at: reduction.finish(partial.at(task, *at), at)), reduction.spans, [task])
 
 
-def _divide_up(dividend: Dim, divisor: Dim) -> Dim:
-    return floor_divide(dividend + divisor - 1, divisor)
+def _abandons(loop: For) -> bool:
+    """Whether it may leave an `Attempt` that is around it."""
+    kinds = {type(part) for part in loop.body.walk()}
+    return Abandon in kinds and Attempt not in kinds
 
 
 def _named(name: str, dim: Dim, low: int, high: int, spans: Spans) -> tuple[Dim, Block]:

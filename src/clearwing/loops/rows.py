@@ -47,11 +47,13 @@ def shifted(loop: For, shift: Dim) -> For:
     return replace(loop, index=index, start=loop.start + shift, stop=loop.stop + shift, body=body)
 
 
-def side_by_side(loop: For, align: Align) -> Block:
+def side_by_side(loop: For, last: Statement, align: Align) -> Block:
+    """Rows share no loop after the `last`."""
+    rows = _Rows(fresh_index(ROWS, name="row"), align, loop.free, len(front(loop, last).statements))
     whole = floor_divide(maximum(loop.trips, 0), ROWS)
-    tile, row = fresh_index(whole, name="tile"), fresh_index(ROWS, name="row")
-    body = Rewriter({loop.index: loop.start + tile * ROWS + row})(loop.body)
-    tiles = replace(loop, index=tile, start=0, stop=whole, body=_Rows(row, align, loop.free).sink(body, True))
+    tile = fresh_index(whole, name="tile")
+    body = Rewriter({loop.index: loop.start + tile * ROWS + rows.row})(loop.body)
+    tiles = replace(loop, index=tile, start=0, stop=whole, body=rows.sink(body, True))
     rest = replace(loop, start=loop.start + whole * ROWS)
     return Block.of(tiles) if at_most(rest.trips, 0) else Block.of(tiles, rest)
 
@@ -61,10 +63,12 @@ class _Rows:
     row: Symbol
     align: Align
     free: bool
+    reach: int  # How many of the outermost statements rows may share.
 
     def sink(self, block: Block, is_outermost: bool = False) -> Block:
         """The block for each row, with the loop over rows inside the shared loops. Outside them it may be a vector."""
-        loops = ((at, part) for at, part in enumerate(block.statements) if isinstance(part, For))
+        within_reach = block.statements[: self.reach] if is_outermost else block.statements
+        loops = ((at, part) for at, part in enumerate(within_reach) if isinstance(part, For))
         shared = {at: aligned for at, loop in loops if (aligned := self.align(loop, self.row, is_outermost))}
         statements, end = [shared.get(*pair) for pair in enumerate(block.statements)], max(shared, default=-1) + 1
         touched = summarise(Block(block.statements[:end])).touched

@@ -7,11 +7,11 @@ from itertools import groupby
 
 from clearwing.loops.arrays import Place
 from clearwing.loops.costs import own_cost
-from clearwing.loops.nests import fresh_index, typical_step
+from clearwing.loops.nests import divide_up, fresh_index, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import floor_divide, free_symbols, minimum
+from clearwing.symbolic import free_symbols, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
@@ -24,7 +24,7 @@ _COSTLY = 16
 
 def in_tiles(loop: For, size: int) -> tuple[For, For]:
     """A loop over tiles, with no body yet, and the loop over one tile."""
-    count = floor_divide(loop.trips + (size - 1), size)
+    count = divide_up(loop.trips, size)
     index = fresh_index(count, name="tile")
     start = loop.start + index * size
     whole = isinstance(loop.trips, int) and loop.trips % size == 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import fresh_index
+from clearwing.loops.nests import divide_up, fresh_index
 from clearwing.loops.peel import peel, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
@@ -142,7 +142,7 @@ class _StripMiner:
         rest, done = trips - whole * width, loop.start + whole * width
         is_awkward = self.choice.size > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
         if rest != 0 and is_awkward and not at_most(trips, width - 1) and self._can_repeat_trips():
-            count = floor_divide(trips + (width - 1), width)
+            count = divide_up(trips, width)
             main = self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))
             if at_most(width, trips):
                 return [main]

@@ -27,7 +27,7 @@ def overlap_rows(block: Block, dependences: Dependences) -> Block:
     def overlap(nest: Nest) -> Block | None:
         chain = _chain(nest[-1])
         if chain and typical_runs((*nest, chain)) >= _LEAST_ENTRIES and (lag := _lag(nest[-1], chain, dependences)):
-            return side_by_side(nest[-1], lambda loop, row, _: shifted(loop, row * lag))
+            return side_by_side(nest[-1], chain, lambda loop, row, _: shifted(loop, row * lag))
         return None
 
     return replace_innermost(block, overlap)

@@ -7,9 +7,10 @@ from functools import cache
 import llvmlite.binding as llvm
 import numpy as np
 
-from clearwing.backends.llvm.assembler import POINTER, Complex, Module, constant, part_dtype
+from clearwing.backends.llvm.assembler import POINTER, Complex, Module, constant
 from clearwing.backends.llvm.elementwise import emit_primitive
 from clearwing.backends.llvm.target import Target, compile_object, host_target
+from clearwing.ir.types import real_dtype
 
 BYTE = np.dtype("u1")
 DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
@@ -73,7 +74,7 @@ def _load(function, pointer, dtype, lanes):
         return function.compare("ne", function.load(pointer, BYTE, lanes), constant(0, BYTE, lanes))
     if dtype.kind != "c":
         return function.load(pointer, dtype, lanes)
-    both = function.load(pointer, part_dtype(dtype), 2 * lanes)
+    both = function.load(pointer, real_dtype(dtype), 2 * lanes)
     return Complex(*(function.shuffle(both, range(first, 2 * lanes, 2)) for first in (0, 1)))
 
 
@@ -116,7 +117,7 @@ def random_values(dtype, count, rng):
     if dtype.kind == "b":
         return rng.random(count) < 0.5
     if dtype.kind == "c":
-        return join(*(random_values(part_dtype(dtype), count, rng) for _ in range(2)))
+        return join(*(random_values(real_dtype(dtype), count, rng) for _ in range(2)))
     ordinary = rng.normal(size=count // 2) * 3 if dtype.kind == "f" else rng.integers(-70, 70, count // 2)
     anything = np.frombuffer(rng.bytes((count - count // 2) * dtype.itemsize), dtype)
     if dtype.kind == "f":

@@ -11,11 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clearwing.backends.llvm.target import Target
-from clearwing.ir.types import BOOL, INT64, DType
+from clearwing.ir.types import BOOL, INT64, DType, real_dtype
 
 POINTER: DType = np.dtype(object)
 INT8: DType = np.dtype(np.int8)
-INT32: DType = np.dtype(np.int32)
 
 _TYPES: dict[DType, str] = {
     BOOL: "i1",
@@ -35,11 +34,6 @@ def type_suffix(dtype: DType, lanes: int = 1) -> str:
     """A type as the names of intrinsics spell it: `v4f64`."""
     element = "p0" if dtype == POINTER else f"f{dtype.itemsize * 8}" if dtype.kind == "f" else _TYPES[dtype]
     return element if lanes == 1 else f"v{lanes}{element}"
-
-
-def part_dtype(dtype: DType) -> DType:
-    """The dtype of the real and imaginary parts of a complex dtype."""
-    return np.dtype(f"f{dtype.itemsize // 2}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +92,7 @@ def constant_operand(number: Any, dtype: DType, lanes: int = 1) -> Operand:
     """Like `constant`, for complex dtypes too."""
     if dtype.kind != "c":
         return constant(number, dtype, lanes)
-    return Complex(constant(number.real, part_dtype(dtype), lanes), constant(number.imag, part_dtype(dtype), lanes))
+    return Complex(constant(number.real, real_dtype(dtype), lanes), constant(number.imag, real_dtype(dtype), lanes))
 
 
 def constant_vector(numbers: Sequence[Any], dtype: DType = INT64) -> Value:

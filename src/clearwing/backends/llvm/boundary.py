@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.assembler import INT8, INT32, NULL, POINTER, Operand, Value, constant
+from clearwing.backends.llvm.assembler import INT8, NULL, POINTER, Operand, Value, constant
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.draws import draw_arguments
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
 from clearwing.backends.llvm.scope import Scope
 from clearwing.backends.llvm.values import Values, each_part, parts_of
-from clearwing.ir.types import INT64, Opaque, Ref, Tensor, Type
+from clearwing.ir.types import INT32, INT64, Opaque, Ref, Tensor, Type
 from clearwing.loops.arrays import Array, Kind, View
 from clearwing.loops.statements import Fail, HostCall, Routine
 from clearwing.loops.terms import Term

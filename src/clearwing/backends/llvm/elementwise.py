@@ -11,7 +11,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from clearwing.backends.llvm.assembler import Complex, Function, Operand, part_dtype
+from clearwing.backends.llvm.assembler import Complex, Function, Operand
 from clearwing.backends.llvm.math import (
     complexes,
     exponential,
@@ -27,7 +27,7 @@ from clearwing.backends.llvm.math.casts import cast
 from clearwing.backends.llvm.math.complexes import ComplexTerm
 from clearwing.backends.llvm.math.terms import Term
 from clearwing.ir.elementwise import PRIMITIVES
-from clearwing.ir.types import FLOAT16, FLOAT32, DType
+from clearwing.ir.types import FLOAT16, FLOAT32, DType, real_dtype
 
 Formula: TypeAlias = Callable[..., Any]
 
@@ -153,7 +153,7 @@ def emit_cast(function: Function, value: Operand, dtype: DType) -> Operand:
     term = _term(function, value)
     if dtype.kind == "c":
         parts = term.parts if isinstance(term, ComplexTerm) else [term, term.like(0)]
-        return _operand(ComplexTerm(*(cast(part, part_dtype(dtype)) for part in parts)))
+        return _operand(ComplexTerm(*(cast(part, real_dtype(dtype)) for part in parts)))
     if isinstance(term, Term):
         return cast(term, dtype).value
     return (term.real.differs(0) | term.imag.differs(0) if dtype.kind == "b" else cast(term.real, dtype)).value

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.assembler import INT32, POINTER, Module, constant
+from clearwing.backends.llvm.assembler import POINTER, Module, constant
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.scope import Locator, Probe, Scope, Unit
 from clearwing.backends.llvm.statements import Emitter
-from clearwing.ir.types import INT64
+from clearwing.ir.types import INT32, INT64
 from clearwing.loops.arrays import Kind
 from clearwing.loops.statements import Program
 

@@ -15,13 +15,12 @@ from clearwing.backends.llvm.assembler import (
     Value,
     constant,
     constant_vector,
-    part_dtype,
     type_suffix,
 )
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.scope import Mask, Scope
 from clearwing.ir.ops import Check
-from clearwing.ir.types import BOOL, DType
+from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
@@ -33,8 +32,7 @@ _OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
 
 def stored_dtype(dtype: DType) -> DType:
     """What memory holds for each real number of a dtype."""
-    native = dtype.newbyteorder("=")
-    return INT8 if dtype.kind == "b" else part_dtype(native) if dtype.kind == "c" else native
+    return INT8 if dtype.kind == "b" else real_dtype(dtype.newbyteorder("="))
 
 
 def joined(function: Function, pieces: list[Value]) -> Value:

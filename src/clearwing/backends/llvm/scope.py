@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.assembler import INT32, NULL, POINTER, Function, Module, Value, constant
-from clearwing.ir.types import BOOL, INT64, DType
+from clearwing.backends.llvm.assembler import NULL, POINTER, Function, Module, Value, constant
+from clearwing.ir.types import BOOL, INT32, INT64, DType
 from clearwing.loops.arrays import Array
 from clearwing.loops.statements import Statement
 from clearwing.support.spans import Spans

@@ -5,14 +5,14 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from clearwing.backends.llvm import abi, boundary
-from clearwing.backends.llvm.assembler import INT32, NULL, POINTER, Value, constant, constant_vector
+from clearwing.backends.llvm.assembler import NULL, POINTER, Value, constant, constant_vector
 from clearwing.backends.llvm.atomics import emit_atomic, emit_exclusive
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
 from clearwing.backends.llvm.scope import Mask, Scope
 from clearwing.backends.llvm.values import Values
-from clearwing.ir.types import BOOL, FLOAT64, INT64
+from clearwing.ir.types import BOOL, FLOAT64, INT32, INT64
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.summary import summarise

@@ -5,20 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from clearwing.backends.llvm.assembler import (
-    INT32,
-    Complex,
-    Operand,
-    Value,
-    constant,
-    constant_operand,
-    constant_vector,
-)
+from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive
 from clearwing.backends.llvm.memory import Memory, joined
 from clearwing.backends.llvm.scope import Scope
-from clearwing.ir.types import BOOL
+from clearwing.ir.types import BOOL, INT32
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term, as_dim
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear

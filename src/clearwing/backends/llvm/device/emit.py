@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.assembler import INT32, Module, constant
+from clearwing.backends.llvm.assembler import Module, constant
 from clearwing.backends.llvm.debug import LocatedModule
 from clearwing.backends.llvm.device.memory import GLOBAL, number_count, pointer, stepped
 from clearwing.backends.llvm.device.statements import (
@@ -25,6 +25,7 @@ from clearwing.backends.llvm.device.statements import (
 )
 from clearwing.backends.llvm.memory import stored_dtype
 from clearwing.backends.llvm.scope import Unit
+from clearwing.ir.types import INT32
 from clearwing.loops.arrays import Kind
 from clearwing.loops.kernel import Kernel, Uniformity, synchronises
 from clearwing.loops.unroll import unroll

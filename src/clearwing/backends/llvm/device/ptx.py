@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from clearwing.backends.llvm.assembler import INT32, Function, Value, constant, llvm_type
+from clearwing.backends.llvm.assembler import Function, Value, constant, llvm_type
 from clearwing.backends.llvm.device.memory import GLOBAL, LOCAL, DeviceScope, number_count, pointer
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.memory import stored_dtype
 from clearwing.backends.llvm.target import Target, assembly
-from clearwing.ir.types import INT64
+from clearwing.ir.types import INT32, INT64
 from clearwing.loops.kernel import Kernel, extent_of
 from clearwing.symbolic import Dim, floor_divide, hint
 

@@ -7,11 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from clearwing.backends.llvm.assembler import INT32, Function, Value, constant
+from clearwing.backends.llvm.assembler import Function, Value, constant
 from clearwing.backends.llvm.device.memory import LOCAL, DeviceScope, pointer
 from clearwing.backends.llvm.device.statements import add_parameter
 from clearwing.backends.llvm.target import Target
-from clearwing.ir.types import INT64
+from clearwing.ir.types import INT32, INT64
 from clearwing.loops.kernel import Kernel, extent_of
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint

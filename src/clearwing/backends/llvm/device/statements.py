@@ -15,7 +15,7 @@ from typing import Protocol
 import numpy as np
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.assembler import INT32, POINTER, Function, Value, constant
+from clearwing.backends.llvm.assembler import POINTER, Function, Value, constant
 from clearwing.backends.llvm.atomics import emit_atomic
 from clearwing.backends.llvm.device.memory import (
     GLOBAL,
@@ -37,7 +37,7 @@ from clearwing.backends.llvm.values import Values, parts_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
 from clearwing.ir.intrinsics import Subroutine
-from clearwing.ir.types import BOOL, INT64
+from clearwing.ir.types import BOOL, INT32, INT64
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Kind, View
 from clearwing.loops.kernel import Kernel, Uniformity, synchronises

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from clearwing.backends.llvm.assembler import INT32, Function, Value, constant, type_suffix
+from clearwing.backends.llvm.assembler import Function, Value, constant, type_suffix
 from clearwing.backends.llvm.math.terms import Term, repeat
-from clearwing.ir.types import FLOAT64
+from clearwing.ir.types import FLOAT64, INT32
 from clearwing.support.errors import Unsupported
 
 _PURE = "nounwind willreturn memory(none)"

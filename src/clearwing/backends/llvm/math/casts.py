@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from clearwing.backends.llvm.assembler import INT32, type_suffix
+from clearwing.backends.llvm.assembler import type_suffix
 from clearwing.backends.llvm.math.terms import Term, isnan, patch, where
-from clearwing.ir.types import FLOAT16, FLOAT32, FLOAT64, INT64, DType
+from clearwing.ir.types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType
 
 
 def cast(x: Term, dtype: DType) -> Term:
