@@ -26,6 +26,7 @@ def folded(ufunc: np.ufunc, contents: Value, axes: Sequence[int], start: Value |
     if ufunc in LOGARITHMIC_SUMS and start is not None and contents.dtype != np.float16:
         rows = rows if chosen is None else np.where(chosen, rows, -np.inf)
         return as_tensor(ufunc(array_or_scalar(start), _logarithm_of_sum(rows, *LOGARITHMIC_SUMS[ufunc])))
+    rows = rows[:, None]  # A row must not be a scalar, for which `power` has shortcuts.
     total = new_array(rows[0].read() if start is None else builder().broadcast(start, rows.dims[1:]))
     rows = rows[1:] if start is None else rows
 
@@ -33,7 +34,7 @@ def folded(ufunc: np.ufunc, contents: Value, axes: Sequence[int], start: Value |
         ufunc(total, rows[index], out=total, where=True if chosen is None else chosen[index])
 
     for_each(rows.dims[0], step)
-    return total.read()
+    return as_tensor(total[0])
 
 
 def _rows(contents: Value, axes: Sequence[int]) -> Any:

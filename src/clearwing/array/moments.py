@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.checks import check
 from clearwing.array.convert import as_array, as_axes, as_tensor, native
 from clearwing.array.formulas import squared_size
 from clearwing.array.reductions import NO_VALUE, deliver, reduce
@@ -53,6 +54,13 @@ def mean(
     )
 
 
+def degrees_lost(ddof: Any, correction: Any) -> Any:
+    if correction is NO_VALUE:
+        return ddof
+    check(ddof == 0, ValueError, "ddof and correction can't be provided simultaneously.")
+    return correction
+
+
 @implements(np.var, method("var"))
 def var(
     a: Any,
@@ -66,11 +74,7 @@ def var(
     mean: Any = NO_VALUE,
     correction: Any = NO_VALUE,
 ) -> Any:
-    if correction is not NO_VALUE:
-        if ddof != 0:
-            raise ValueError("ddof and correction can't be provided simultaneously.")
-        ddof = correction
-    array = as_array(a)
+    array, ddof = as_array(a), degrees_lost(ddof, correction)
     if dtype is None and array.element.kind in "biu":
         dtype = FLOAT64
     if mean is NO_VALUE or mean is None:

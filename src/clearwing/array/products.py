@@ -11,9 +11,10 @@ from clearwing.array.broadcasting import broadcast_shapes, stretching
 from clearwing.array.checks import check, is_equal
 from clearwing.array.convert import as_array, as_tensor, native
 from clearwing.array.layout import result_order
-from clearwing.array.reductions import deliver
-from clearwing.array.registry import implements
+from clearwing.array.reductions import NO_VALUE, deliver
+from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.trace import builder
+from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.array.ufuncs import as_output
 from clearwing.ir import ops
@@ -55,8 +56,12 @@ def _aligned(value: Value, labels: Labels, extents: dict[Hashable, Dim]) -> tupl
 
 
 @implements(np.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def matmul(
+    x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind", axes: Any = NO_VALUE
+) -> Any:
     left, right, output = as_array(x1), as_array(x2), as_output(out)
+    if axes is not NO_VALUE:
+        return _along_axes(left, right, output, concrete(axes), dtype=dtype, casting=casting)
     options: dict[str, Any] = {} if dtype is None else {"signature": (None, None, native(dtype))}
     dtypes = (left.element, right.element, None if output is None else output.element)
     loop = np.matmul.resolve_dtypes(dtypes, casting=casting, **options)[2]
@@ -76,6 +81,18 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: 
     ]
     result = contracted([left, right], labels, [*range(stacked), *rows, *columns], loop)
     return deliver(result, [*_stack_order([left, right], stacked), *range(stacked, len(result.shape))], output)
+
+
+def _along_axes(left: Tracer, right: Tracer, output: Tracer | None, axes: Any, **options: Any) -> Any:
+    """The matrices lie along a given pair of axes in each operand, and in the result."""
+    are_pairs = type(axes) is list and [type(pair) is tuple and len(pair) for pair in axes] == [2, 2, 2]
+    if not are_pairs or min(left.ndim, right.ndim) < 2:
+        raise NotNative("`matmul` is native only with a pair of `axes` for each operand and the result")
+    left, right = (call(np.moveaxis, operand, pair, (-2, -1)) for operand, pair in zip((left, right), axes))
+    result = call(np.moveaxis, matmul(left, right, **options), (-2, -1), axes[2])
+    if output is not None and output.element != result.element:
+        raise NotNative("`matmul` with `axes` is native only into an array of the result's dtype")
+    return result if output is None else deliver(result.read(), None, output)
 
 
 def _stack_order(operands: Sequence[Tracer], rank: int) -> Sequence[int]:

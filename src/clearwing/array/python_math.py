@@ -154,13 +154,32 @@ def _ldexp(x: Any, exponent: Any, /) -> Any:
     return python_scalar(result)
 
 
-@on_traced(math.isclose)
-def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
-    x, y, relative, absolute = map(as_double, (a, b, rel_tol, abs_tol))
+@on_traced(math.remainder)
+def _remainder(dividend: Any, divisor: Any, /) -> Any:
+    """What is left beside the nearest multiple, and beside the even one in a tie. Every step is exact."""
+    x, y = as_double(dividend), abs(as_double(divisor))
+    above = as_double(call(math.fmod, abs(x), y))
+    below = y - above
+    tied = above - 2 * np.fmod(0.5 * (abs(x) - above), y)
+    return _plain(np.copysign(1.0, x) * np.where(above < below, above, np.where(above > below, -below, tied)))
+
+
+@on_traced(math.ulp)
+def _ulp(x: Any, /) -> Any:
+    size = abs(as_double(x))
+    return _plain(np.where(np.isinf(size), size, np.spacing(np.minimum(size, 2.0**1023))))
+
+
+def _isclose(convert: Function, /, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y, relative, absolute = convert(a), convert(b), as_double(rel_tol), as_double(abs_tol)
     check(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
     gap = abs(y - x)
-    near = (gap <= abs(relative * y)) | (gap <= abs(relative * x)) | (gap <= absolute)
+    near = (gap <= relative * abs(y)) | (gap <= relative * abs(x)) | (gap <= absolute)
     return _plain((x == y) | (near & ~np.isinf(x) & ~np.isinf(y)))
+
+
+on_traced(math.isclose)(functools.partial(_isclose, as_double))
+on_traced(cmath.isclose)(functools.partial(_isclose, _complex))
 
 
 @implements(math.prod)

@@ -104,6 +104,8 @@ def reduce(
     combiner = combiner_of(ufunc, contents.dtype)
     if combiner is not None and combiner in COMBINERS:
         result = _reduced(combiner, contents, axes, start, chosen)
+    elif contents.dtype == np.float16 and ufunc in (np.subtract, np.divide):
+        raise NotNative("whether NumPy rounds each step to `float16` depends on the layout")
     else:
         start = as_tensor(ufunc.identity, contents.dtype) if start is None and has_identity else start
         result = folded(ufunc, contents, axes, start, chosen)

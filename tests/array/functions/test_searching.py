@@ -34,6 +34,7 @@ from tests.oracle import check
     lambda m: np.unravel_index(m.argmax(), m.shape),
     lambda i, n: np.unravel_index(i, (2, n), "F"),
     lambda m, i: np.ravel_multi_index((i, 1), m.shape),
+    lambda m, ints: np.ravel_multi_index((ints[0], ints[1]), m.shape, ("wrap", "clip"), "F"),
 )
 def test_searching(program):
     check_native(program)
@@ -105,7 +106,7 @@ def test_picking(program):
 
 
 @table(
-    lambda v, w: np.searchsorted(v, w, sorter=v.argsort()),
+    lambda z, w: np.searchsorted(z[0], w),
     lambda mask: np.unique(mask, axis=0),
 )
 def test_other_arguments_go_to_numpy(program):

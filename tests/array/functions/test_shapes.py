@@ -110,6 +110,7 @@ def test_padding(program):
     lambda n, x: np.logspace(0, x, n),
     lambda: np.logspace(1, 3, 3, base=2),
     lambda n, x: np.geomspace(-x, -100, n),
+    lambda n, w: np.geomspace(w, 5, n, dtype=np.float32, axis=-1),
     lambda u, v: np.meshgrid(u, v),
     lambda u, v, i: np.meshgrid(u, i, v, indexing="ij"),
     lambda u, v: np.meshgrid(u, v, sparse=True),
@@ -136,7 +137,7 @@ def test_grids(program):
 @table(
     lambda m: np.pad(m, 9, "reflect", reflect_type="odd"),
     lambda v: np.insert(v, [1, 3], 0),
-    lambda w: np.geomspace(w, 5, 3),
+    lambda x: np.geomspace(x, 500, 3, dtype=int),
 )
 def test_other_arguments_go_to_numpy(program):
     check_host_call(program)

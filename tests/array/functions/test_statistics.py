@@ -22,6 +22,7 @@ from tests.array.harness import agree
         np.nanstd(gaps, axis=0),
         np.nanstd(single),
         np.nanvar(z),
+        np.nanstd(gaps, 1, mean=0.5, correction=1),
         np.nanstd(ints),
     ),
 )

@@ -14,6 +14,7 @@ from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arr
 from clearwing.array.functions.toolkit import composite, in_order, iota, lying_along
 from clearwing.array.registry import NotNative, call
 from clearwing.array.scalars import python_int
+from clearwing.array.traced import numeric_dtype
 from clearwing.symbolic import at_most, maximum
 from clearwing.symbolic import axis as index
 
@@ -66,17 +67,19 @@ def logspace(
 
 
 @composite(np.geomspace)
-def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
-    start, stop = as_array(start), as_array(stop)
-    if start.ndim or stop.ndim or result_type(start, stop).kind == "c":
-        raise NotNative("`geomspace` is native only between two real numbers")
-    check((start != 0) & (stop != 0), ValueError, "Geometric sequence cannot include zero")
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0) -> Any:
+    start, stop, dtype = as_array(start), as_array(stop), numeric_dtype(dtype)
+    working = np.result_type(start.dtype, stop.dtype, dtype)
+    # A last place that differs from NumPy's would show in an integer, and is magnified by a power in low precision.
+    if working != np.float64 or dtype.kind != "f" or any(end.order != tuple(range(end.ndim)) for end in (start, stop)):
+        raise NotNative("`geomspace` is native only for real numbers in C order, computed in double precision")
+    check(np.all(start != 0) & np.all(stop != 0), ValueError, "Geometric sequence cannot include zero")
     sign = np.sign(start.astype(float))
     first, last = start.astype(float) / sign, stop.astype(float) / sign
     points = logspace(np.log10(first), np.log10(last), num, endpoint)
-    places = arange(points.size)
-    points = np.where(places == points.size - 1, last, points) if endpoint else points
-    return np.where(places == 0, first, points) * sign
+    places = lying_along(arange(points.shape[0]), 0, points.ndim)
+    points = np.where(places == places.size - 1, last, points) if endpoint else points
+    return np.moveaxis(np.where(places == 0, first, points) * sign, 0, axis).astype(dtype)
 
 
 @composite(np.meshgrid)

@@ -10,6 +10,8 @@ import numpy as np
 from clearwing.array.checks import check
 from clearwing.array.convert import as_array
 from clearwing.array.functions.toolkit import choice, composite
+from clearwing.array.moments import degrees_lost
+from clearwing.array.reductions import NO_VALUE
 from clearwing.array.registry import call, implements
 
 
@@ -70,14 +72,23 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fals
 
 @composite(np.nanvar)
 def nanvar(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    where: Any = True,
+    mean: Any = NO_VALUE,
+    correction: Any = NO_VALUE,
 ) -> Any:
-    a = as_array(a)
+    a, ddof = as_array(a), degrees_lost(ddof, correction)
     over = {"axis": axis, "keepdims": keepdims, "where": where}
     if a.dtype.kind not in "fc":
-        return a.var(dtype=dtype, ddof=ddof, **over)
-    mean = nanmean(a, axis, dtype, keepdims=True, where=where)
-    deviation = np.where(np.isnan(a), 0, (a - mean).astype(a.dtype))
+        return a.var(dtype=dtype, ddof=ddof, mean=mean, **over)
+    _check_inexact(dtype)
+    mean = nanmean(a, axis, dtype, keepdims=True, where=where) if mean is NO_VALUE else mean
+    deviation = np.where(np.isnan(a), 0, np.subtract(a, mean, out=np.empty_like(a), casting="unsafe"))
     squares = (deviation * deviation.conj()).real
     freedom = (~np.isnan(a)).sum(**over) - ddof
     return choice(freedom > 0, _ratio(squares.sum(dtype=dtype, **over), freedom), np.nan)

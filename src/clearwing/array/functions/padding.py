@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import MOST_BYTES, check
-from clearwing.array.convert import as_array, as_axis, as_dim
+from clearwing.array.convert import as_array, as_axis, as_dim, as_stored, as_tensor
 from clearwing.array.functions.toolkit import (
     along,
     axes_of,
@@ -23,10 +23,8 @@ from clearwing.array.functions.toolkit import (
     replaced,
 )
 from clearwing.array.registry import NotNative, call
-from clearwing.array.scalars import python_int
-from clearwing.array.traced import Traced
-from clearwing.array.tracer import Tracer
-from clearwing.ir.types import DType
+from clearwing.array.scalars import NumpyScalar, python_int
+from clearwing.array.tracer import Tracer, new_array
 from clearwing.symbolic import Dim, Symbol, at_most, axis, maximum, minimum, modulo, substitute
 
 
@@ -74,7 +72,7 @@ class _Border:
 
     def filled(self, mode: str, option: Any) -> Any:
         if mode in ("constant", "empty"):
-            return self._repeating(_element(option, self.array.dtype))
+            return self._repeating(new_array(as_stored(option, self.array.element)))
         check((python_int(self.extent) > 0) | (python_int(self.width) == 0), ValueError, "can't extend an empty axis")
         if mode in _SOURCES:
             return self._turned(mode) if mode in ("reflect", "symmetric") and option == "odd" else self._copied(mode)
@@ -122,9 +120,9 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
         given = {as_axis(key, array.ndim): width for key, width in pad_width.items()}
         pad_width = [_pairs(given.get(position, 0), 1)[0] for position in range(array.ndim)]
     option = kwargs.get(*_OPTIONS[mode])
-    if mode == "linear_ramp" and as_array(option).size <= 2:
-        option = as_array(option)[()]  # NumPy makes one number, or one pair, into its own scalars.
     order, options = order_or_fortran(array), _pairs(option, array.ndim)
+    if mode in ("constant", "linear_ramp"):
+        options = _typed(options, as_array(option))
     for position, widths in enumerate(_pairs(pad_width, array.ndim)):
         borders = [_Border(array, position, _width(width), side == 0) for side, width in enumerate(widths)]
         before, after = (
@@ -142,16 +140,15 @@ def _pairs(given: Any, rank: int) -> list[list[Any]]:
     return [[row[0], row[-1]] for row in (rows * rank if len(rows) == 1 else rows)]
 
 
+def _typed(pairs: list[list[Any]], given: Tracer) -> list[list[Any]]:
+    """The numbers in their common dtype: NumPy's scalars if there is one number or one pair, and else Python's."""
+    scalars: list[list[Any]] = [[NumpyScalar(as_tensor(number, given.element)) for number in pair] for pair in pairs]
+    is_one_pair = given.dims in ((), (1,), (2,), (1, 1), (1, 2))
+    return scalars if is_one_pair else [[number.item() for number in pair] for pair in scalars]
+
+
 def _width(width: Any) -> Dim:
     check(as_array(width).dtype.kind == "i", TypeError, "`pad_width` must be of integral type.")
     check_at_most(0, as_dim(width), ValueError, "index can't contain negative values")
     check_at_most(as_dim(width), MOST_BYTES // 4, ValueError, "array is too big")
     return maximum(as_dim(width), 0)
-
-
-def _element(fill: Any, dtype: DType) -> Tracer:
-    if isinstance(fill, Traced):
-        return as_array(as_array(fill).astype(dtype))
-    cell = np.empty(1, dtype)
-    cell[:] = np.array(fill)[()]
-    return as_array(cell[0])

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import check
+from clearwing.array.checks import as_value, check
 from clearwing.array.convert import as_array, as_axis, as_operand, is_python_number, result_type
 from clearwing.array.functions.axes import atleast_1d
 from clearwing.array.functions.joining import flat_or_along, resize
 from clearwing.array.functions.toolkit import along, check_equal, composite, in_order, replaced
+from clearwing.array.layout import is_contiguous
+from clearwing.array.reads import root_of
 from clearwing.array.reductions import deliver
 from clearwing.array.registry import NotNative, call, method
+from clearwing.array.scalars import NumpyScalar
 from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.ir import ops
@@ -20,7 +23,7 @@ from clearwing.support.errors import Unsupported
 from clearwing.symbolic import at_most
 
 
-def _positions(indices: Any, count: Any, mode: str) -> Any:
+def positions_among(indices: Any, count: Any, mode: str) -> Any:
     """Integers as indices among `count` things, which only the mode "raise" leaves out of range."""
     indices = as_array(indices)
     if not np.can_cast(indices.dtype, np.intp) or mode not in ("raise", "wrap", "clip"):
@@ -39,20 +42,23 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     a, axis = flat_or_along(atleast_1d(a), axis)
     if out is not None and out.dtype != a.dtype:
         raise NotNative("`take` is native only into an array of the same dtype")
-    return deliver(a[along(axis, _positions(indices, a.shape[axis], mode))].read(), None, out)
+    return deliver(a[along(axis, positions_among(indices, a.shape[axis], mode))].read(), None, out)
 
 
 @composite(np.put, method("put"))
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     a = _destination(a)
-    places = _positions(ind, a.size, mode).ravel()
+    places = positions_among(ind, a.size, mode).ravel()
     if mode != "raise" or places.dims == (1,):
         a.flat[places] = v
         return
-    # NumPy writes the elements before the first position that is out of range.
+    if root_of(a.ref) in {root_of(given.ref) for given in (ind, v) if isinstance(given, Tracer)}:
+        raise NotNative("what a failing `put` writes depends on how its arguments overlap")
+    # NumPy writes the elements before the first position that is out of range, unless it works on a copy.
     is_outside = (places < -a.size) | (places >= a.size)
     count = np.where(is_outside, call(np.arange, places.size), places.size).min(initial=places.size)
-    a.flat[places[:count]] = v
+    is_direct = NumpyScalar(as_value(is_contiguous(a, range(a.ndim))))
+    a.flat[places[: count * (is_direct | (count == places.size))]] = v
     check(count == places.size, IndexError, "index is out of bounds for axis 0 with size {}", a.size)
 
 
@@ -131,7 +137,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
     options = [as_operand(option) for option in choices]
     check(len(options) > 0, ValueError, "0-length sequence.")
-    which, dtype = _positions(a, len(options), mode), result_type(*options)
+    which, dtype = positions_among(a, len(options), mode), result_type(*options)
     check(np.all((which >= 0) & (which < len(options))), ValueError, "invalid entry in choice array")
     chosen = select([which == k for k in range(len(options))], options, dtype.type(0))
     return array_or_scalar(chosen.read())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_axes, as_operand, dims_of
 from clearwing.array.functions.axes import moveaxis
 from clearwing.array.functions.sorting import has_negative_zero, sort
-from clearwing.array.functions.toolkit import choice, composite, iota, looked_up
+from clearwing.array.functions.toolkit import choice, composite, in_order, iota, looked_up
 from clearwing.array.registry import NotNative, call
 from clearwing.array.reshaping import reshaped
 from clearwing.array.routines import modelled_on, rehearse, routine
-from clearwing.array.scalars import PythonScalar
+from clearwing.array.scalars import PythonScalar, python_int
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, array_or_scalar, new_array
 from clearwing.symbolic import Shape, at_most, axis, hint, product
@@ -27,6 +27,7 @@ _WIDEST_NETWORK = 32
 _WIDEST_BUSY_NETWORK = 64  # Worth its compile time for an array of `_BUSY` elements.
 _BUSY = 1 << 18
 _LONGEST_SORT = 4096  # Beyond this, NumPy's selection beats its sort.
+_LONG_FOR_NUMPY = 600  # From here, its `nanmedian` goes line by line, and gives C order.
 
 _SKIPPING_NAN = (np.nanmedian, np.nanquantile, np.nanpercentile)
 
@@ -155,6 +156,12 @@ class _Statistic:
 
 def _median(function: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     statistic = _Statistic.of(function, a, (), axis, keepdims)
+    array = statistic.a
+    is_permuted = array.ndim - len(statistic.axes) > 1 and array.order != tuple(range(array.ndim))
+    if function is np.nanmedian and is_permuted:
+        length = python_int(product(array.dims[k] for k in statistic.axes))
+        if length >= _LONG_FOR_NUMPY:
+            statistic = replace(statistic, a=in_order(array))
     if not statistic.is_short:
         return statistic.by_numpy()
     return statistic.by_formula(lambda lines: _middle(lines, statistic.sample().dtype))

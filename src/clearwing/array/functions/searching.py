@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from clearwing.array.checks import check
 from clearwing.array.convert import as_array, as_shape, as_tensor
 from clearwing.array.functions.axes import broadcast_arrays
+from clearwing.array.functions.picking import positions_among
 from clearwing.array.functions.toolkit import in_order, sizes
 from clearwing.array.indexing import true_positions
 from clearwing.array.registry import NotNative, call, implements, method
@@ -71,13 +73,24 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
 
 
 @implements(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
     parts, extents = [as_array(part) for part in multi_index], sizes(as_shape(dims))
     if not parts or any(part.dtype.kind not in "iu" or part.order != tuple(range(part.ndim)) for part in parts):
         raise NotNative("`ravel_multi_index` is native only for integers in C order")
     check(len(parts) == len(extents), ValueError, "parameter multi_index must have one entry for each dimension")
+    modes = list(mode) if isinstance(mode, tuple | list) else [mode] * len(parts)
+    if (
+        len(modes) != len(parts)
+        or any(name not in ("raise", "wrap", "clip") for name in modes)
+        or order not in ("C", "F")
+    ):
+        raise NotNative("`ravel_multi_index` is native only with its modes and order spelt out")
+    size = math.prod(call(float, extent) for extent in extents)
+    check(size < 2.0**63, ValueError, "invalid dims: array size is larger than the maximum possible size")
+    terms = list(zip(broadcast_arrays(*parts), extents, modes, strict=True))
     flat: Any = 0
-    for part, extent in zip(broadcast_arrays(*parts), extents, strict=True):
-        check(np.all((part >= 0) & (part < extent)), ValueError, "invalid entry in coordinates array")
-        flat = flat * extent + part.astype(np.intp)
+    for part, extent, name in terms if order == "C" else reversed(terms):
+        index = positions_among(part.astype(np.intp), extent, name)
+        check(np.all((index >= 0) & (index < extent)), ValueError, "invalid entry in coordinates array")
+        flat = flat * extent + index
     return in_order(flat)

@@ -22,11 +22,11 @@ from clearwing.array.functions.toolkit import (
     precedes,
 )
 from clearwing.array.registry import NotNative, call, implements, method
-from clearwing.array.routines import routine
+from clearwing.array.routines import emit_call, routine
 from clearwing.array.scalars import NumpyScalar
 from clearwing.array.trace import current_trace
-from clearwing.array.tracer import Tracer, new_array
-from clearwing.ir.types import Tensor
+from clearwing.array.tracer import Tracer, array_or_scalar, new_array
+from clearwing.ir.types import INT64, Tensor
 from clearwing.symbolic import hint, product
 
 _SHORT_TABLE = 32  # Up to here, comparing with every entry beats fetching a few.
@@ -125,8 +125,8 @@ class _Table:
 
     def place_near(self, key: Any, guess: Any) -> Any:
         """The place of one key."""
-        low = np.maximum(guess + _NEARBY.start, 0)
-        count = sum(self.passes_at(key, low + offset) for offset in range(len(_NEARBY)))
+        low, last = np.maximum(guess + _NEARBY.start, 0), self.entries.size - 1
+        count = sum(self.passes_at(key, np.minimum(low + step, last)) for step in range(len(_NEARBY)))
         place = np.minimum(low + count, self.entries.size)
 
         def anywhere() -> Any:
@@ -158,8 +158,10 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     check(entries.ndim == 1, ValueError, "object of the wrong depth for a sorted table")
     check(side in ("left", "right"), ValueError, "search side must be 'left' or 'right'")
     dtype = result_type(entries, keys)
-    if dtype.kind == "c" or sorter is not None:
-        raise NotNative("`searchsorted` is native only for real numbers, without a sorter")
+    if dtype.kind == "c":
+        raise NotNative("`searchsorted` is native only for real numbers")
+    if sorter is not None:
+        return _through_sorter(entries, keys, side, as_array(sorter))
     table, keys = _Table(entries.astype(dtype, copy=False), side), keys.astype(dtype, order="C")
 
     def step(key: Any, last: Any) -> tuple[Any]:
@@ -169,6 +171,22 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
         return table.places(keys)
     by_numpy = functools.partial(routine, np.searchsorted, [table.entries, keys], [keys.dims], side=side)
     return table.search(keys, lambda: table.places(keys), lambda: _walk(keys, step, np.intp(0)), by_numpy, sparse=2)
+
+
+def _through_sorter(entries: Tracer, keys: Tracer, side: str, sorter: Any) -> Any:
+    """NumPy minds a position that is out of range only if a search comes upon it."""
+    is_whole = sorter.dtype.kind in "iu" and np.can_cast(sorter.dtype, np.intp)
+    is_cheap = hint(entries.dims[0]) <= _SHORT_TABLE * max(hint(product(keys.dims)), _SHORT_TABLE)
+    if not (current_trace().is_for_cpu and is_whole and sorter.ndim == 1 and is_cheap):
+        raise NotNative("a sorter is native only as a vector of integers that is not far longer than the keys")
+    sorter = conformed(sorter, entries.dims, ValueError, "sorter.size must equal a.size").astype(np.intp)
+
+    def by_numpy() -> Any:
+        (places,) = emit_call(np.searchsorted, [entries, keys, side, sorter], {}, [Tensor(INT64, keys.dims)])
+        return array_or_scalar(places)
+
+    is_valid = np.all((sorter >= 0) & (sorter < entries.size))
+    return either(is_valid, lambda: searchsorted(looked_up(entries, sorter), keys, side), by_numpy)
 
 
 @implements(np.digitize)
