@@ -32,3 +32,19 @@ def byte_swapped_copy(a, sizes):
 def test_what_is_decided_at_run_time(function):
     for sizes in ([2, 4], [2, 2], [1, 1], [0, 3]):
         function = check(function, numbers(3, 4), np.array(sizes), raises=...)
+
+
+def test_a_reshape_that_becomes_a_view_at_other_sizes_keeps_its_order():
+    def regrouped(a, calls):
+        calls += 1
+        return a.T.reshape(-1, 4) + 1
+
+    for shape in (2, 6), (6, 10), (8, 3), (10, 6):
+        regrouped = check(regrouped, np.ones(shape), np.zeros(1))
+    assert len(regrouped.dispatcher.variants) <= 3
+    check(regrouped, np.ones((4, 5)), np.zeros(1))
+
+
+def test_a_reshape_that_the_data_make_a_view_keeps_its_order():
+    jitted = check(lambda a, keep: a[keep].T.reshape(-1, 4) + 1, np.ones((12, 6)), np.arange(12) < 2)
+    check(jitted, np.ones((12, 6)), np.arange(12) < 4)

@@ -143,16 +143,24 @@ def _reshaped(array: Tracer, shape: Shape, copy: bool | None) -> Tracer:
         check(possible, ValueError, "Unable to avoid creating a copy while reshaping.")
     if possible is True or copy is False:
         return _view(array, shape)
-    if possible is not False and _is_typically_permuted_view(array, shape):
-        NumpyScalar(as_value(possible)).concrete()  # The order of such a view can be told only from fixed sizes.
+    if len(shape) > 1 and (is_permuted_view := all_of(possible, _is_permuted(array))) is not False:
+        if _is_typically_view(array, shape):
+            NumpyScalar(as_value(possible)).concrete()  # The order of such a view can be told only from fixed sizes.
+        current_trace().assume(as_value(negated(is_permuted_view)), "a reshape gives a view that is not in C order")
     return view_or_copy(possible, lambda: _view(array, shape).ref, array, reshaped(array.read(), shape))
 
 
-def _is_typically_permuted_view(array: Tracer, shape: Shape) -> bool:
-    """Whether a reshape, at the sizes to be expected, gives a view that is not in C order."""
+def _is_permuted(array: Tracer) -> Condition:
+    """Whether two axes of several elements each are out of C order."""
+    pairs = [(outer, inner) for outer, inner in itertools.combinations(array.order, 2) if outer > inner]
+    swapped = any_of(*(all_of(*(is_at_most(2, array.dims[position]) for position in pair)) for pair in pairs))
+    return all_of(swapped, is_at_most(1, product(array.dims)))
+
+
+def _is_typically_view(array: Tracer, shape: Shape) -> bool:
+    """Whether a reshape gives a view at the sizes to be expected."""
     dims, strides, wanted = (tuple(map(hint, part)) for part in (array.dims, array.ref.strides, shape))
-    is_permuted = len(shape) > 1 and array.order != tuple(range(array.ndim))
-    return is_permuted and product(dims) == product(wanted) and _groups_join(dims, strides, _groups(dims, wanted))
+    return product(dims) == product(wanted) and _groups_join(dims, strides, _groups(dims, wanted))
 
 
 def reshaped(tensor: Value, shape: Shape) -> Value:

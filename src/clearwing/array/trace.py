@@ -37,6 +37,10 @@ class Trace:
         """What a tensor holds in this call, as a NumPy scalar or array."""
         raise Unsupported("a value that is known only at run time is needed while compiling")
 
+    def assume(self, holds: Value, reason: str) -> None:
+        """Keeps the code from the sizes for which a condition on them fails, if that is known before any effect."""
+        self.check_representable(holds, reason)
+
     def select(self, condition: Any, if_true: Any, if_false: Any) -> Any:
         """One of two values that differ in type, by a traced boolean scalar."""
         return if_true if condition else if_false

@@ -13,6 +13,7 @@ from clearwing.capture.effects import Effects
 from clearwing.capture.replay import Replay
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.ir import ops
+from clearwing.ir.builder import Builder
 from clearwing.ir.graph import Node, Value
 from clearwing.support.errors import GuardFailed, Unsupported
 from clearwing.symbolic import Symbol
@@ -47,6 +48,33 @@ def origins_of(context: Context, value: Value) -> Origins:
 class Demands:
     def __init__(self, boundary: Boundary) -> None:
         self._replay = Replay(boundary)
+        self._entry = Builder()
+
+    @property
+    def entry_checks(self) -> list[Node]:
+        """The nodes that must come before all others."""
+        return self._entry.blocks[0].nodes
+
+    def assume(self, context: Context, holds: Value, reason: str) -> None:
+        """A condition on the sizes of the inputs is a guard, or fixes them if it fails now.
+
+        Any other leaves the call to Python, while that is possible.
+        """
+        origins = origins_of(context, holds)
+        is_on_inputs = all(leaf in context.boundary.symbols for leaf in origins.leaves)
+        if is_on_inputs and all(node.op.pure and not node.symbols for node in origins.nodes):
+            with self._entry.located(context.builder.spans):
+                guard = self._at_entry(holds)
+                if not Replay(context.boundary).value_of(guard, self.entry_checks):
+                    context.boundary.specialise(*origins.leaves)
+                else:
+                    self._entry.check(guard, GuardFailed, reason)
+        elif not context.regions and not Effects(context.boundary.values, context.builder.blocks[0].nodes).any():
+            context.check_representable(holds, reason)
+
+    def _at_entry(self, value: Value) -> Value:
+        assert value.op is not None
+        return self._entry.apply(value.op, *map(self._at_entry, value.operands))
 
     def value_of(self, context: Context, value: Value) -> Any:
         boundary = context.boundary

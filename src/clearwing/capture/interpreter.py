@@ -73,6 +73,9 @@ class Interpreter(Context):
     def demand(self, value: Value) -> Any:
         return self._demands.value_of(self, value)
 
+    def assume(self, holds: Value, reason: str) -> None:
+        self._demands.assume(self, holds, reason)
+
     def select(self, condition: Any, if_true: Any, if_false: Any) -> Any:
         return branch(self, self.truth(condition), lambda: if_true, lambda: if_false)
 
@@ -91,7 +94,7 @@ class Interpreter(Context):
         self.require_modest_size()
         convert = Delivery(self, result).convert
         top = self.builder.blocks[0]
-        top.nodes = without_counter_checks(top.nodes)
+        top.nodes = [*self._demands.entry_checks, *without_counter_checks(top.nodes)]
         Effects(self.boundary.values, top.nodes).settle_reruns()
         return self.boundary.finish(result, convert)
 
