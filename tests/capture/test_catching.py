@@ -101,6 +101,15 @@ def handlers_after_effects(whole):
         print(item)
 
 
+@programs(X, raises=KeyError)
+def one_error_becomes_another(x):
+    x[0] = 1
+    try:
+        return x[int(x[0]) * 50]
+    except IndexError as error:
+        raise KeyError("missing") from error
+
+
 def test_a_host_call_that_fails_goes_to_its_handler(tmp_path):
     def newton(matrix, x, folder):
         for step in range(20):

@@ -1,5 +1,7 @@
 """Lists of lists are native tables while their rows stay in place, and real lists otherwise."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -125,3 +127,23 @@ def test_a_long_list_that_is_changed_stays_the_callers():
         items.append(items[0])
 
     check(scale, list(range(1, 100)), backend="native")
+
+
+@pytest.mark.parametrize("outer", [copy.copy, sorted, lambda rows: rows * 2, lambda rows: [max(rows)] * 2])
+@pytest.mark.parametrize("size", [3, 40])
+def test_rows_that_come_back_from_the_host_are_the_same_lists(outer, size):
+    def program(x):
+        rows = [[x[0]] * 2 for _ in range(size)]
+        outer(rows)[1][1] = 5
+        return rows
+
+    check(program, X, backend="_evaluator")
+
+
+def test_a_row_that_the_data_chooses_is_no_copy():
+    def program(whole):
+        rows = [[k] for k in (1, 2) * 20]
+        rows[whole[0]][0] += 7
+        return rows
+
+    check(program, WHOLE, backend="_evaluator")

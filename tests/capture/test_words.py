@@ -58,8 +58,18 @@ def product_is_also_needed_whole(data):
     return total
 
 
+def xorshift(data):
+    x = 88172645463325252
+    for i in range(len(data)):
+        x ^= (x << 13) & MASK
+        x ^= x >> 7
+        x ^= (x << 17) & MASK
+        data[i] = x % 251
+    return x
+
+
 @pytest.mark.parametrize(
-    "function", [fnv, congruential, splitmix, narrow_mask_of_a_wide_product, product_is_also_needed_whole]
+    "function", [fnv, xorshift, congruential, splitmix, narrow_mask_of_a_wide_product, product_is_also_needed_whole]
 )
 def test_agrees_with_python_without_a_rerun(function):
     assert check(function, WHOLE.astype(np.uint8), exact=True).cache_info().fallbacks == 0

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from types import CodeType
 from typing import Any
 
-from clearwing.array.scalars import python_scalar
+from clearwing.array.scalars import NumpyScalar, python_scalar
 from clearwing.capture import variables
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch
@@ -24,7 +24,7 @@ from clearwing.capture.heap import LEFT, RUNNING, UNBOUND, Variable
 from clearwing.capture.names import bound_in, own_nodes, read_in
 from clearwing.capture.signals import NeedsUnrolling, Raised
 from clearwing.capture.unwinding import for_cleanup, may_raise, protect, rerun_on
-from clearwing.capture.values import Failure
+from clearwing.capture.values import Failure, Text
 from clearwing.ir import ops
 from clearwing.ir.graph import Node
 from clearwing.ir.types import INT64, Opaque, Tensor
@@ -163,9 +163,10 @@ class _Handlers:
     def _at_check(self, node: Node, proceed: Any) -> None:
         assert isinstance(node.op, ops.Check)
         position = _position_of(node.op.error, self.kinds)
-        if self.node.handlers[position].name:  # Its message may be worded otherwise than NumPy's.
+        if _looks_at_error(self.node.handlers[position]):  # Its message may be worded otherwise than NumPy's.
             raise _NoBranch
-        handle = functools.partial(self._handle, position, Failure(node.op.error, (), {}))
+        message = Text(node.op.message, tuple(map(NumpyScalar, node.inputs[1:])))
+        handle = functools.partial(self._handle, position, Failure(node.op.error, (message,), {}))
         choose(self.context, python_scalar(node.inputs[0]), proceed, handle, self.node)
 
     def _at_call(self, node: Node, proceed: Any) -> None:
@@ -201,6 +202,12 @@ def _is_simple(statement: ast.stmt) -> bool:
         case ast.Assign([_]) | ast.AugAssign() | ast.AnnAssign() | ast.Expr() | ast.Return():
             return not any(isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom) for part in ast.walk(statement))
     return isinstance(statement, ast.Break | ast.Continue | ast.Pass)
+
+
+def _looks_at_error(handler: ast.ExceptHandler) -> bool:
+    nodes = list(ast.walk(handler))
+    causes = {node.cause for node in nodes if isinstance(node, ast.Raise)}
+    return any(isinstance(node, ast.Name) and node.id == handler.name and node not in causes for node in nodes)
 
 
 def _position_of(kind: type[BaseException], handlers: Sequence[Kinds]) -> int:

@@ -17,13 +17,13 @@ from clearwing.array.traced import Traced
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
-from clearwing.capture.callees import is_bare_record, is_record
+from clearwing.capture.callees import Invoke, is_bare_record, is_record, qualified_name
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.effects import Private
 from clearwing.capture.packing import text_object
 from clearwing.capture.routines import is_user_function
 from clearwing.capture.signals import NeedsUnrolling, Restart
-from clearwing.capture.values import Closure, Failure, Method, Symbolic, Text, Variant
+from clearwing.capture.values import MUTABLE_CONTAINERS, Closure, Failure, Method, Symbolic, Text, Variant
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import Opaque, Ref, Tensor, Type
@@ -35,6 +35,8 @@ from clearwing.symbolic import Symbol
 NO_KEYWORDS: Keywords = {}
 
 _KEPT = "is handed to code that may keep or change it"
+_KEEPING_ITEMS = ("builtins.", "_operator.", "copy.copy", "itertools.", "collections.", "clearwing.capture.builtins.")
+_PICKING = tuple(map(Invoke, ("choice", "choices", "sample")))
 
 
 class HostCall:
@@ -47,12 +49,16 @@ class HostCall:
         self.function = function
         self.borrows = borrows
         self.inputs: list[Value] = []
+        self._copied: list[Any] = []  # What the callee gets only a copy of, in order.
+        self._given = [*arguments, *keywords.values()]
         self.arguments = tuple(map(self._template, arguments))
         self.keywords = {name: self._template(value) for name, value in keywords.items()}
 
     def emit(
         self, types: Sequence[Type], symbols: Sequence[Symbol] = (), effects: bool = True, unpacks: bool = False
     ) -> Sequence[Value]:
+        if any(isinstance(type_, Opaque) for type_ in types):
+            self._refuse_copies()
         effects = effects or any(isinstance(value.type, Opaque) for value in self.inputs)
         op = ops.Call(self.function, self.arguments, self.keywords, effects, unpacks)
         return self.context.builder.emit(op, self.inputs, types, symbols=symbols).outputs
@@ -68,7 +74,38 @@ class HostCall:
 
     def emit_object(self, kind: type | None, effects: bool = True) -> Live:
         """Emits the call, whose result stays on the host."""
+        if kind is str:
+            self._copied.clear()
         return Live(self.emit([Opaque()], effects=effects)[0], kind)
+
+    def _refuse_copies(self) -> None:
+        """An object that the callee gives back may hold what it was lent, as `sorted` does the rows of a table."""
+        keeps_items = qualified_name(self.function).startswith(_KEEPING_ITEMS) or self.function in _PICKING
+        for value in () if isinstance(self.function, Private) else self._copied:
+            is_item = not any(value is given for given in self._given) or getattr(value, "widths", ())
+            if not isinstance(value, (*MUTABLE_CONTAINERS, Symbolic)):
+                raise Unsupported(f"a `{type(value).__name__}` that was made during the call leaves the compiled code")
+            if keeps_items and is_item:
+                self._give(value)
+
+    def _give(self, container: Any) -> None:
+        """Asks for another plan for a container that the host will keep."""
+        context = self.context
+        if id(container) in context.picked:
+            raise NeedsUnrolling(f"an item of a loop {_KEPT}")
+        if isinstance(container, Symbolic):
+            container.refuse(context, _KEPT)
+        if context.boundary.is_external(container):
+            context.boundary.make_live(container)
+        if id(container) in context.sites:
+            context.refuse_container(container, _KEPT, patience=0)
+        context.frozen[id(container)] = container, [container]
+
+    def _lend(self, container: Any) -> None:
+        if self.borrows:
+            self._copied.append(container)
+        else:
+            self._give(container)
 
     def _operand(self, value: Value, python: bool = False) -> ops.Operand:
         self.inputs.append(value)
@@ -76,8 +113,6 @@ class HostCall:
 
     def _template(self, value: Any) -> Any:
         context, boundary = self.context, self.context.boundary
-        if not self.borrows and id(value) in context.picked:
-            raise NeedsUnrolling(f"an item of a loop {_KEPT}")
         match value:
             case Scalar() | Live():
                 return self._operand(value.value, isinstance(value, PythonScalar))
@@ -97,8 +132,8 @@ class HostCall:
                     advice="Make this call outside the jitted function, and jit the function that it takes.",
                 )
             case Symbolic():
-                if not self.borrows and value.python_type in (list, deque):
-                    value.refuse(context, _KEPT)
+                if value.python_type in (list, deque):
+                    self._lend(value)
                 return self._template(value.as_object(context))
             case slice():
                 return slice(*map(self._template, (value.start, value.stop, value.step)))
@@ -123,7 +158,9 @@ class HostCall:
         is_young = context.births.get(id(instance), (None, None))[1] is context.trip
         if not is_plain_class(kind) or not (self.borrows or (is_young and is_bare_record(kind))):
             raise Unsupported(f"a `{kind.__name__}` that was made during the call leaves the compiled code")
-        if not self.borrows:
+        if self.borrows:
+            self._copied.append(instance)
+        else:
             context.given_away.add(id(instance))
         fields = fields_of(instance)
         parts = (kind, tuple(fields), tuple(fields.values()))
@@ -133,12 +170,8 @@ class HostCall:
 
     def _container(self, container: Any) -> Any:
         context, kind = self.context, type(container)
-        if not self.borrows and not isinstance(container, tuple):
-            if context.boundary.is_external(container):
-                context.boundary.make_live(container)
-            if id(container) in context.sites:
-                context.refuse_container(container, _KEPT, patience=0)
-            context.frozen[id(container)] = container, [container]
+        if not isinstance(container, tuple):
+            self._lend(container)
         if kind in (tuple, list):
             return kind(map(self._template, container))
         if kind is dict and all(map(is_constant, container)):

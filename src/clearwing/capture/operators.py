@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -128,9 +129,12 @@ def is_numeric(value: Any) -> bool:
 
 
 def _equals_only_itself(value: Any) -> bool:
-    """Whether comparing it with something that is not a number comes down to identity."""
+    """Whether comparing it with something that is not a number comes down to identity, once its `__eq__` was tried."""
     kind: Any = type(value)
-    return value is None or kind.__eq__ is object.__eq__ or is_number(value)
+    has_declined = (
+        isinstance(kind.__eq__, FunctionType) and not isinstance(value, Traced | Symbolic) and is_record(kind)
+    )
+    return value is None or kind.__eq__ is object.__eq__ or has_declined or is_number(value)
 
 
 def _by_special_method(context: Context, name: str, left: Any, right: Any, in_place: bool) -> Any:
@@ -206,6 +210,8 @@ def unary(context: Context, name: str, operand: Any) -> Any:
         return each_option(context, operand, lambda option: unary(context, name, option))
     if isinstance(operand, Word) and name in ("neg", "invert"):
         return binary(context, "sub", 0 if name == "neg" else -1, operand)
+    if isinstance(operand, Word) and (operand.is_exact or name == "pos"):
+        return operand
     if (method := special_method(context, operand, f"__{name}__")) is not None:
         return context.call(method)
     return apply(context, abs if name == "abs" else function_of(name), (operand,))

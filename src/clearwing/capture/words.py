@@ -16,6 +16,7 @@ from clearwing.array.checks import check, elementwise
 from clearwing.array.python_numbers import range_of
 from clearwing.array.scalars import INT64_MAX, INT64_MIN, NumpyScalar, PythonScalar, python_scalar
 from clearwing.array.traced import Traced
+from clearwing.capture.branches import branch
 from clearwing.capture.context import Context, Site
 from clearwing.capture.host import NO_KEYWORDS, HostCall
 from clearwing.capture.natives import apply, natively
@@ -195,11 +196,21 @@ def _bitwise(context: Context, name: str, left: Any, right: Any) -> Any:
     may_be_negative = any(isinstance(side, PythonScalar) and range_of(side)[0] < 0 for side in (left, right))
     if may_be_negative and not whole and context.lessons.wrapping.get(context.site, True):
         return replace(result, sites=result.sites | {context.site})
+    signed, other = (left, right) if isinstance(left, PythonScalar) else (right, left)
+    if may_be_negative and name != "and" and _most(context, other) is not None:
+        return branch(context, signed < 0, lambda: _negative(context, result.bits.value), lambda: Word(result.bits))
     bounds = [_most(context, side) for side in whole or (left, right)]
     known = [bound for bound in bounds if bound is not None]
     if name == "and" and known:
         return _whole(context, result.bits.value, min(known))
     return Word(result.bits) if len(known) == 2 else result
+
+
+def _negative(context: Context, bits: Value) -> Any:
+    """The integer whose high bits are all set, and whose low ones are these."""
+    number = context.builder.cast(bits, INT64)
+    context.check_representable(elementwise("less", number, 0), "a Python integer outgrew 64 bits in compiled code")
+    return python_scalar(number)
 
 
 def _count(context: Context, count: Any) -> Any:
