@@ -432,3 +432,17 @@ test_agrees_with_python = program.test()
 def iterator_over_a_chosen_array(x):
     chosen = x if x[0] > 0 else np.broadcast_to(x[1], x.shape)
     return [i * value for i, value in enumerate(chosen)]
+
+
+@program((X, None), (X, {"gain": 2, "other": 3}), (X, [1, 2, 3]), (X, 1.5), (X, "text"))
+def match_on_structure(x, settings):
+    scale: float = 2.0
+    match settings:
+        case None:
+            return x
+        case {"gain": gain, **rest}:
+            return x * gain, rest
+        case [first, *others]:
+            return x * first, others
+        case float(gain) if gain > x[0]:
+            return x * gain * scale

@@ -1,7 +1,9 @@
 """What cannot be compiled is refused with its reason and its line."""
 
+import ast
 import contextlib
 import functools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -188,3 +190,12 @@ def test_a_program_that_unrolls_too_far(monkeypatch):
 
     monkeypatch.setattr("clearwing.capture.limits.NODES", 500)
     assert "too large" in refusal_of(endless, LONG)[0]
+
+
+def test_every_kind_of_statement_and_expression_occurs_in_these_tests():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in Path(__file__).parent.glob("test_*.py"))
+    functions = (node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef))
+    seen = {type(node).__name__ for function in functions for node in ast.walk(function)}
+    kinds = {kind.__name__ for base in (ast.stmt, ast.expr, ast.pattern) for kind in base.__subclasses__()}
+    only_in_coroutines, needs_newer_syntax = {"AsyncFor", "AsyncWith", "Await"}, {"TypeAlias"}
+    assert kinds - seen - only_in_coroutines - needs_newer_syntax == set()

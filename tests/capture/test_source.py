@@ -4,6 +4,8 @@ import ast
 import importlib.util
 import linecache
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -90,3 +92,11 @@ def test_an_edited_function_is_refused(tmp_path, text):
 def test_a_function_without_source_is_refused():
     with pytest.raises(cw.Unsupported, match="cannot be found"):
         cw.jit(eval("lambda x: x + 1"), strict=True)(X)
+
+
+def test_the_interactive_prompt_compiles_or_says_that_it_has_no_source():
+    lines = "import numpy as np, clearwing as cw\ndef f(x):\n    return x + 1\n\n"
+    lines += "g = cw.jit(f, backend='_evaluator')\nprint(g(np.ones(2)), g.cache_info().compiles)\n"
+    session = subprocess.run([sys.executable, "-i"], input=lines, capture_output=True, text=True, check=True)
+    has_no_source = "the source of `f` cannot be found" in session.stderr
+    assert f"[2. 2.] {0 if has_no_source else 1}" in session.stdout

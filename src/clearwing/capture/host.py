@@ -82,7 +82,7 @@ class HostCall:
         """An object that the callee gives back may hold what it was lent, as `sorted` does the rows of a table."""
         keeps_items = qualified_name(self.function).startswith(_KEEPING_ITEMS) or self.function in _PICKING
         for value in () if isinstance(self.function, Private) else self._copied:
-            is_item = not any(value is given for given in self._given) or getattr(value, "widths", ())
+            is_item = not any(value is given for given in self._given) or bool(getattr(value, "widths", ()))
             if not isinstance(value, (*MUTABLE_CONTAINERS, Symbolic)):
                 raise Unsupported(f"a `{type(value).__name__}` that was made during the call leaves the compiled code")
             if keeps_items and is_item:
