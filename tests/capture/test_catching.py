@@ -110,6 +110,22 @@ def one_error_becomes_another(x):
         raise KeyError("missing") from error
 
 
+def inverse_or_zeros(matrix):
+    try:
+        if matrix.ndim == 2:
+            return np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        return matrix * 0
+
+
+@programs(np.eye(2), np.ones((2, 2)))
+def the_inner_handler_comes_first(matrix):
+    try:
+        return inverse_or_zeros(matrix)
+    except Exception:
+        return None
+
+
 def test_a_host_call_that_fails_goes_to_its_handler(tmp_path):
     def newton(matrix, x, folder):
         for step in range(20):

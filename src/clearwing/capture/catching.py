@@ -18,7 +18,7 @@ from clearwing.capture import variables
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context, Path
-from clearwing.capture.effects import Kinds, Private, walk
+from clearwing.capture.effects import Caught, Kinds, Private, walk
 from clearwing.capture.flow import choose, resume
 from clearwing.capture.heap import LEFT, RUNNING, UNBOUND, Variable
 from clearwing.capture.names import bound_in, own_nodes, read_in
@@ -173,6 +173,8 @@ class _Handlers:
         """One host call tries the function, and says which handler is due. Another unwraps its result."""
         context, op = self.context, node.op
         assert isinstance(op, ops.Call)
+        if isinstance(op.function.function if isinstance(op.function, Private) else op.function, Caught):
+            raise _NoBranch  # An inner `try` has first claim.
         attempt: Any = _Attempt(op.function, self.kinds)
         trying = replace(op, function=Private(attempt) if isinstance(op.function, Private) else attempt, unpacks=True)
         with context.builder.located(node.spans):
