@@ -83,3 +83,10 @@ def test_a_flattened_view_whose_stride_is_a_run_time_value():
 def test_a_scatter_takes_its_indices_or_values_from_another_row_of_its_target():
     check(lambda a: np.add.at(a[0], a[1], 1), data(0, (2, 40), "i8"))
     check(lambda a, at: np.maximum.at(a[0], at, a[1] * 3), data(0, (2, 40), "i4"), data(1, (40,), "i8"))
+
+
+def test_a_copied_row_fuses_with_a_nest_that_has_the_same_index_further_in():
+    def add_row(a):
+        a[:, :-1] += a[:, :1]
+
+    check(add_row, data(0, (32, 4, 3), "i8"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.rewriter import body_at
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
 
@@ -46,7 +46,7 @@ def _fuse_backwards(statements: list[Statement], position: int, dependences: Dep
         scanned = earlier + 1
         if any(dependences.must_follow(first, later) for later in reversed(needed[1:])):
             continue
-        body = Block.of(first.body, Rewriter({second.index: first.index})(second.body))
+        body = Block.of(first.body, body_at(second, first.index))
         merged = replace(first, body=body, spans=tuple(dict.fromkeys(first.spans + second.spans)))
         if dependences.trips_are_independent(merged):
             before, after = _split_by_need(first, statements[earlier + 1 : position], dependences)

@@ -8,7 +8,7 @@ from clearwing.loops.arrays import Array
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import typical_step
-from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.rewriter import body_at
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
@@ -52,7 +52,7 @@ def _by_rows(loop: For, dependences: Dependences) -> Block | None:
     def one_row(block: Block) -> Block:
         def narrow(statement: Statement) -> Statement | Block:
             if isinstance(statement, For):
-                return Rewriter({statement.index: rows.index})(statement.body)
+                return body_at(statement, rows.index)
             return statement.map_blocks(one_row)
 
         narrowed = block.map(narrow)

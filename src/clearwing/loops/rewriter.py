@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, View
-from clearwing.loops.statements import Block, Statement
+from clearwing.loops.statements import Block, For, Statement
+from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Choose, Index, Let, Load, Term
 from clearwing.symbolic import Dim, Expr, Symbol, substitute
 
@@ -110,6 +111,14 @@ class Rewriter:
             case Let(dtype, symbol, value, body):
                 return Let(dtype, symbol, self.term(value), self.term(body), spans=term.spans)
         return term
+
+
+def body_at(loop: For, index: Symbol) -> Block:
+    """A loop's body in terms of the index of a sibling. Nests may share indices, so one inside may need a new one."""
+    symbols: dict[Symbol, Dim] = {loop.index: index}
+    if index in summarise(loop.body).defined:
+        symbols[index] = Symbol(index.name, index.low, index.high, index.hint)
+    return Rewriter(symbols)(loop.body)
 
 
 def renaming(arrays: Mapping[Array, Array], declarations: bool = False) -> Rewriter:
