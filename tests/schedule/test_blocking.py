@@ -115,3 +115,12 @@ def test_a_total_that_tasks_share_is_not_held_in_a_register():
     made = Scheduled(mix, random(4000, 16, dtype=int), random(16, 16, dtype=int), np.zeros(16, int))
     (pool,) = made.parallel_loops
     assert made.program.parameters[2] not in summarise(pool).written
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_write_may_read_lines_of_its_target_in_any_direction(order):
+    def mix(a):
+        a[:] = a[::-1, 2, None] + a[:, 1, None] * a[3] - a[:, 0]
+        a -= a[:, 4, None] + a[0, 0]
+
+    check(mix, np.asarray(random(40, 40), order=order), exact=True)

@@ -7,6 +7,7 @@ import math
 from clearwing.loops import terms
 from clearwing.loops.arrays import Place
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.nests import nest, order_by_stride
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Store
 from clearwing.loops.terms import Choose, Let, Term
@@ -25,19 +26,36 @@ def write_safely(space: Workspace, dependences: Dependences, indices: Indices, s
     if not clashes or all(dependences.trips_are_independent(loop) for loop in loops):
         space.add(sweep)
     elif _reads_plainly(term) and 2 * sum(_size(_used(indices, at)) for at in clashes) <= _size(indices):
-        _write_from_copies(space, indices, store, clashes)
+        _write_from_copies(space, dependences, indices, store, clashes)
     else:
         held = _snapshot(space, indices, term, place)
         space.add(space.sweep(indices, Store(place, terms.load(held, space.spans))))
 
 
-def _write_from_copies(space: Workspace, indices: Indices, store: Store, clashes: list[Place]) -> None:
-    """As in `a -= a[:, k, None] * a[k]`. An empty sweep reads nothing, so the copies wait for a test of that."""
+def _write_from_copies(
+    space: Workspace, dependences: Dependences, indices: Indices, store: Store, clashes: list[Place]
+) -> None:
+    """As in `a -= a[:, k, None] * a[k]`. An empty sweep reads nothing, so the copies wait for a test of that.
+
+    What a row reads of itself is copied when its turn comes, by the thread that has it in cache.
+    """
+    row = next(index for index in order_by_stride(indices, [store.place]) if isinstance(index, Symbol))
+
+    def from_copies(places: list[Place], over: Indices, term: Term) -> Term:
+        copies = {at: _snapshot(space, _used(over, at), terms.load(at, space.spans)) for at in places}
+        return Rewriter(relocate=lambda at: copies.get(at, at))(term)
+
+    def sweep(places: list[Place], over: Indices, term: Term) -> None:
+        space.add(space.sweep(over, Store(store.place, from_copies(places, over, term))))
 
     def write() -> None:
-        copies = {at: _snapshot(space, _used(indices, at), terms.load(at, space.spans)) for at in clashes}
-        term = Rewriter(relocate=lambda at: copies.get(at, at))(store.value)
-        space.add(space.sweep(indices, Store(store.place, term)))
+        term = from_copies([at for at in clashes if row not in at.symbols], indices, store.value)
+        own, others = [at for at in clashes if row in at.symbols], tuple(at for at in indices if at is not row)
+        by_rows = nest([row], space.block(lambda: sweep(own, others, term)), space.spans)
+        if isinstance(by_rows, For) and dependences.trips_are_independent(by_rows):
+            space.add(by_rows)
+        else:
+            sweep(own, indices, term)
 
     if unsure := [index.high for index in indices if isinstance(index, Symbol) and not nonnegative(index.high)]:
         space.add(If(terms.all_nonnegative(unsure), space.block(write)))
