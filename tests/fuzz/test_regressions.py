@@ -90,3 +90,12 @@ def test_a_copied_row_fuses_with_a_nest_that_has_the_same_index_further_in():
         a[:, :-1] += a[:, :1]
 
     check(add_row, data(0, (32, 4, 3), "i8"))
+
+
+@pytest.mark.parametrize("function", [lambda a: np.pad(a, 1), lambda a: np.delete(a, 0, 1), lambda a: a.copy("A")])
+def test_whether_a_slice_is_in_fortran_order_alone_depends_on_the_sizes(function):
+    def arguments(case):
+        return data(0, (case[0], 5), "f8", "F"), case[1]
+
+    check_sizes(lambda a, start: function(a[start:]), arguments, (6, 2), (7, 3), (8, 0), (5, 4), (5, 0), (6, 1))
+    check_sizes(lambda a, _: function(a[1:] * 2), arguments, (6, 0), (7, 0), (2, 0))

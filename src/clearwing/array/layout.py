@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from clearwing.array.checks import Condition, all_of, any_of, is_equal
-from clearwing.array.registry import NotNative
+from clearwing.array.checks import Condition, all_of, any_of, as_value, is_equal, negated
+from clearwing.array.scalars import python_scalar
+from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Order, Tracer
+from clearwing.ir.graph import Value
 from clearwing.symbolic import Expr, dense_strides, free_symbols, product
 
 Paces = dict[int, int]
@@ -73,15 +75,27 @@ def named_order(name: str | None, rank: int, like: Tracer | None = None) -> Orde
     if like is not None and letter == "K" and like.ndim == rank:
         return like.order
     if like is not None and letter == "A":
-        return forward[::-1] if _is_only_fortran(like) else forward
+        found = _is_only_fortran(like)  # It may decide the order of elements, so capture must learn it.
+        letter = "F" if (python_scalar(found) if isinstance(found, Value) else found) else "C"
     return forward[::-1] if letter == "F" else forward
 
 
-def _is_only_fortran(tracer: Tracer) -> bool:
+def order_or_fortran(tracer: Tracer) -> Order:
+    """Fortran order for an array that is contiguous in that order alone, and C order for any other.
+
+    It is for the layout of a result. Where sizes decide, the code is kept to those that decide as typical ones do.
+    """
+    forward, is_fortran = tuple(range(tracer.ndim)), _is_only_fortran(tracer)
+    if isinstance(is_fortran, Value):
+        is_typical = is_contiguous(tracer, forward[::-1]) is True
+        holds = is_fortran if is_typical else negated(is_fortran)
+        current_trace().assume(as_value(holds), "whether an array is in Fortran order has changed")
+        is_fortran = is_typical
+    return forward[::-1] if is_fortran else forward
+
+
+def _is_only_fortran(tracer: Tracer) -> Condition:
     forward = tuple(range(tracer.ndim))
     if tracer.order == forward:
         return False
-    fortran = is_contiguous(tracer, forward[::-1])
-    if not isinstance(fortran, bool):
-        raise NotNative("whether an array is in Fortran order is known only at run time")
-    return fortran and is_contiguous(tracer, forward) is not True
+    return all_of(is_contiguous(tracer, forward[::-1]), negated(is_contiguous(tracer, forward)))

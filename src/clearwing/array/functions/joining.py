@@ -17,11 +17,11 @@ from clearwing.array.functions.toolkit import (
     conformed,
     in_order,
     is_sequence,
-    order_or_fortran,
     remapped,
     replaced,
     sizes,
 )
+from clearwing.array.layout import order_or_fortran
 from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.tracer import Tracer

@@ -18,10 +18,10 @@ from clearwing.array.functions.toolkit import (
     in_order,
     is_sequence,
     items,
-    order_or_fortran,
     remapped,
     replaced,
 )
+from clearwing.array.layout import order_or_fortran
 from clearwing.array.registry import NotNative, call
 from clearwing.array.scalars import NumpyScalar, python_int
 from clearwing.array.tracer import Tracer, new_array

@@ -12,7 +12,6 @@ import numpy as np
 
 from clearwing.array.checks import check, is_at_most, is_equal
 from clearwing.array.convert import as_tensor, leaves
-from clearwing.array.layout import named_order
 from clearwing.array.reads import root_of
 from clearwing.array.registry import Function, NotNative, call, implements, refusing_other_arguments
 from clearwing.array.scalars import NumpyScalar, python_int
@@ -148,11 +147,6 @@ def check_equal(left: Dim, right: Dim, error: type[Exception], message: str) -> 
 
 def check_at_most(left: Dim, right: Dim, error: type[Exception], message: str) -> None:
     check(is_at_most(left, right), error, message)
-
-
-def order_or_fortran(a: Tracer) -> Order:
-    """Fortran order for an array that is contiguous in that order alone, and C order for any other."""
-    return named_order("A", a.ndim, a)
 
 
 def in_order(a: Any, order: Sequence[int] | None = None) -> Any:
