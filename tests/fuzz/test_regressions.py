@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.fuzz.program import data
+from tests.fuzz.tuning import tuned
 from tests.oracle import check
 
 
@@ -99,3 +100,16 @@ def test_whether_a_slice_is_in_fortran_order_alone_depends_on_the_sizes(function
 
     check_sizes(lambda a, start: function(a[start:]), arguments, (6, 2), (7, 3), (8, 0), (5, 4), (5, 0), (6, 1))
     check_sizes(lambda a, _: function(a[1:] * 2), arguments, (6, 0), (7, 0), (2, 0))
+
+
+def test_a_path_that_never_runs_reads_an_array_that_is_never_bound():
+    def rebuild(c, d):
+        for step in range(3):
+            if d[1, c[1, step]]:
+                c = np.concatenate((c[:, -1:], c[3:, ::-1].T, c[:, 1:2], d[:1].T), 1)
+
+    def arguments(n):
+        return data(2, (n, n), "i8", "inner"), data(3, (n, n), "i8", "F")
+
+    with tuned(["capture.limits"], None):
+        check_sizes(rebuild, arguments, 4, 5, raises=...)

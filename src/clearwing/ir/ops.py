@@ -168,7 +168,7 @@ class Expand(Op):
 
 @dataclass(frozen=True, slots=True)
 class Undefined(Op):
-    """`() -> scalar, ref or object` that is only passed along: what a path gives for a name it never bound."""
+    """`() -> scalar, ref or object` that no running code reads: what a path gives for a name it never bound."""
 
 
 # Buffers

@@ -33,6 +33,8 @@ from clearwing.symbolic import Dim, Symbol, dense_strides
 _HUGE_BYTES = 1 << 26
 _OBJECT = np.dtype(object)
 
+_ACCESSES = (*ops.VIEWS, ops.Read, ops.Write, ops.Scatter)
+
 _STAGES = {
     ops.Reduce: stages.lower_reduce,
     ops.ArgReduce: stages.lower_arg_reduce,
@@ -66,6 +68,7 @@ class _Lowering:
         self.uses = Counter(value for node in graph.body.walk() for value in node.inputs)
         self.uses.update(value for node in graph.body.walk() for region in node.regions for value in region.results)
         self.picking = {n.inputs[1] for n in graph.body.walk() if isinstance(n.op, ops.Compress | ops.Expand)}
+        self.accessed = {n.inputs[0] for n in graph.body.walk() if isinstance(n.op, _ACCESSES)}
         self.flattened = {n.inputs[0] for n in graph.body.walk() if n.op.pure and forms.needs_memory(n)}
 
     def region(self, region: Region) -> None:
@@ -94,6 +97,9 @@ class _Lowering:
             case ops.Reshape() | ops.Reinterpret():
                 out = node.output
                 self.views[out] = self.views[node.inputs[0]].recast(out.dtype, out.shape, out.strides)
+            case ops.Undefined() if node.output in self.accessed:  # By code that never runs, but must be lowered.
+                self.space.declare(self.slot(node.output))
+                self._hand_over([node.output], [Value(node.output.type)], ())
             case ops.Allocate() if node.output not in self.views and _is_huge_and_zero(node):
                 self.space.add(st.Allocate(self.space.declare(self.slot(node.output)), zeroed=True))
             case ops.Allocate() if node.output not in self.views:
