@@ -46,15 +46,19 @@ class Program:
         return Call(function, make_args(np.random.default_rng(0), scale))
 
 
-SCIENCE_PORTS = (
-    *("gram_schmidt", "driven_cavity", "horizontal_diffusion", "star_cluster", "asian_option"),
-    *("harris_corners", "digit_classifier", "csr_product", "rna_folding", "morton_codes"),
-)
+PORTED_SCIENCE = {
+    "dense": ("gram_schmidt", "hessenberg_form"),
+    "discrete": ("csr_product", "rna_folding", "morton_codes", "ellpack_jacobi", "knapsack", "match_descriptors"),
+    "fields": ("driven_cavity", "horizontal_diffusion", "elastic_waves", "vorticity_transport"),
+    "networks": ("digit_classifier", "separable_block"),
+    "particles": ("star_cluster", "asian_option", "fluid_drop"),
+    "signals": ("harris_corners", "echo_canceller", "stereo_disparity"),
+}
+SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}
 PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solvers")
 SUITES = (
     Suite("main", "benchmarks.workloads", ports={group: group for group in PORTED_GROUPS}),
-    Suite("science", "benchmarks.science", ports=dict.fromkeys(SCIENCE_PORTS, "science")),
-    Suite("unseen", "benchmarks.unseen", ports={"unseen": "unseen"}),
+    Suite("science", "benchmarks.science", ports=SCIENCE_PORTS),
     Suite("textbook", "benchmarks.textbook"),
     Suite("transformer", "benchmarks.transformer"),
     Suite("library", "benchmarks.library_workloads"),

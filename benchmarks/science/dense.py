@@ -74,3 +74,18 @@ def correlation_matrix(M, float_n, data):
     for i in range(M - 1):
         corr[i + 1 : M, i] = corr[i, i + 1 : M] = data[:, i] @ data[:, i + 1 : M]
     return corr
+
+
+@workload(lambda r, s: (r.standard_normal((n := s(400, 3, least=7), n)),))
+def hessenberg_form(A):
+    """The reflectors are kept in place of the zeros that they make."""
+    H = A.copy()
+    n = len(H)
+    for k in range(n - 2):
+        v = H[k + 1 :, k].copy()
+        v[0] += np.copysign(np.linalg.norm(v), v[0])
+        v /= np.linalg.norm(v)
+        H[k + 1 :, k:] -= 2 * np.outer(v, v @ H[k + 1 :, k:])
+        H[:, k + 1 :] -= 2 * np.outer(H[:, k + 1 :] @ v, v)
+        H[k + 2 :, k] = v[1:]
+    return H

@@ -125,3 +125,53 @@ def morton_codes(points):
     for axis in range(3):
         code |= spread_bits(cells[:, axis]) << np.uint64(axis)
     return code
+
+
+def nearly_banded(rng, n, per_row):
+    columns = (np.arange(n)[:, None] + rng.integers(1, min(n, 2000), (n, per_row))) % n
+    values = rng.random((n, per_row))
+    return values, columns.astype(np.int32), 1.5 * values.sum(axis=1), rng.standard_normal(n), 1e-6
+
+
+@workload(lambda r, s: nearly_banded(r, s(80_000, least=19), 9))
+def ellpack_jacobi(values, columns, diagonal, b, tol, max_iter=200):
+    """Damped Jacobi sweeps on a sparse matrix with the same number of entries in each row."""
+    x = np.zeros_like(b)
+    goal = tol * np.linalg.norm(b)
+    for sweeps in range(max_iter):
+        residual = b - diagonal * x - (values * x[columns]).sum(axis=1)
+        if np.linalg.norm(residual) < goal:
+            break
+        x += 0.8 * residual / diagonal
+    return x, sweeps
+
+
+@workload(lambda r, s: (*r.integers(1, 200, (2, s(600, 2, least=9))), s(20_000, 2, least=301)))
+def knapsack(weights, values, capacity):
+    n = len(weights)
+    table = np.zeros((n + 1, capacity + 1), dtype=np.int64)
+    for i in range(n):
+        w = weights[i]
+        table[i + 1, :w] = table[i, :w]
+        table[i + 1, w:] = np.maximum(table[i, w:], table[i, :-w] + values[i])
+    chosen = np.zeros(n, dtype=bool)
+    room = capacity
+    for i in range(n, 0, -1):
+        if table[i, room] != table[i - 1, room]:
+            chosen[i - 1] = True
+            room -= weights[i - 1]
+    return table[n, capacity], chosen
+
+
+def count_bits(v):
+    v = v - ((v >> np.uint64(1)) & np.uint64(0x5555555555555555))
+    v = (v & np.uint64(0x3333333333333333)) + ((v >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    v = (v + (v >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return (v * np.uint64(0x0101010101010101)) >> np.uint64(56)
+
+
+@workload(lambda r, s: tuple(r.integers(0, 2**64, (s(n, 2), 4), dtype=np.uint64) for n in (800, 1500)))
+def match_descriptors(queries, library):
+    """The nearest binary descriptor to each query, by Hamming distance."""
+    distances = count_bits(queries[:, None, :] ^ library[None, :, :]).sum(axis=2)
+    return distances.argmin(axis=1), distances.min(axis=1)

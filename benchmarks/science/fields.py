@@ -210,3 +210,56 @@ def vertical_advection(tend, u, w, rdt):
     for k in reversed(range(K)):
         above[:] = dcol[:, :, k] - ccol[:, :, k] * above
         tend[:, :, k] = rdt * (above - u[:, :, k])
+
+
+def layered_ground(rng, nz, nx, steps):
+    lam, mu, buoyancy = rng.uniform(0.8, 1.2, (3, nz, nx))
+    return 0.1 * rng.standard_normal((nz, nx)), lam, mu, buoyancy, np.sin(0.2 * np.arange(steps)), 0.25
+
+
+@workload(lambda r, s: layered_ground(r, s(250, 3, least=7), s(300, 3, least=7), s(80, 3)))
+def elastic_waves(prestress, lam, mu, buoyancy, wavelet, courant):
+    """Velocities and stresses on a staggered grid, with a line of receivers."""
+    nz, nx = prestress.shape
+    vx, vz, sxz = np.zeros((nz, nx)), np.zeros((nz, nx)), np.zeros((nz, nx))
+    sxx, szz = prestress.copy(), prestress.copy()
+    record = np.zeros((len(wavelet), nx))
+    c = (slice(1, -1), slice(1, -1))
+    for it in range(len(wavelet)):
+        vx[c] += courant * buoyancy[c] * (sxx[1:-1, 2:] - sxx[c] + sxz[c] - sxz[:-2, 1:-1])
+        vz[c] += courant * buoyancy[c] * (sxz[c] - sxz[1:-1, :-2] + szz[2:, 1:-1] - szz[c])
+        exx = vx[c] - vx[1:-1, :-2]
+        ezz = vz[c] - vz[:-2, 1:-1]
+        sxx[c] += courant * ((lam[c] + 2 * mu[c]) * exx + lam[c] * ezz)
+        szz[c] += courant * ((lam[c] + 2 * mu[c]) * ezz + lam[c] * exx)
+        sxz[c] += courant * mu[c] * (vx[2:, 1:-1] - vx[c] + vz[1:-1, 2:] - vz[c])
+        sxx[nz // 2, nx // 2] += wavelet[it]
+        szz[nz // 2, nx // 2] += wavelet[it]
+        record[it] = vz[2]
+    return record, vx, vz
+
+
+def arakawa_jacobian(p, q, dx):
+    mid, lo, hi = slice(1, -1), slice(None, -2), slice(2, None)
+    pe, pw, pn, ps = p[:, mid, hi], p[:, mid, lo], p[:, hi, mid], p[:, lo, mid]
+    qe, qw, qn, qs = q[:, mid, hi], q[:, mid, lo], q[:, hi, mid], q[:, lo, mid]
+    pne, pnw, pse, psw = p[:, hi, hi], p[:, hi, lo], p[:, lo, hi], p[:, lo, lo]
+    qne, qnw, qse, qsw = q[:, hi, hi], q[:, hi, lo], q[:, lo, hi], q[:, lo, lo]
+    j1 = (pe - pw) * (qn - qs) - (pn - ps) * (qe - qw)
+    j2 = pe * (qne - qse) - pw * (qnw - qsw) - pn * (qne - qnw) + ps * (qse - qsw)
+    j3 = qn * (pne - pnw) - qs * (pse - psw) - qe * (pne - pse) + qw * (pnw - psw)
+    return (j1 + j2 + j3) / (12 * dx**2)
+
+
+@workload(lambda r, s: (*r.random((2, s(20, 3), s(90, 3, least=5), s(180, 3, least=7))), 1.0, 0.2, 12))
+def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
+    """Leapfrog steps with a time filter, on each level of a channel that is periodic from west to east."""
+    old, q = q0.copy(), q0.copy()
+    for _ in range(steps):
+        new = old.copy()
+        new[:, 1:-1, 1:-1] -= 2 * dt * arakawa_jacobian(psi, q, dx)
+        new[:, :, 0] = new[:, :, -2]
+        new[:, :, -1] = new[:, :, 1]
+        old = q + asselin * (new - 2 * q + old)
+        q = new
+    return q

@@ -94,3 +94,26 @@ def batchnorm_backward(x, dout, gamma, beta):
     scale = gamma[None, :, None, None] / np.sqrt(cache["var"] + cache["eps"])
     dx = scale * (dout - dbeta[:, None, None] / m - cache["xhat"] * dgamma[:, None, None] / m)
     return dx, dgamma, dbeta
+
+
+def mobile_layer(rng, images, side, channels):
+    def normal(*shape, fan_in=1):
+        return rng.standard_normal(shape, dtype=np.float32) / fan_in**0.5
+
+    depthwise = normal(3, 3, channels, fan_in=9), normal(channels), normal(channels)
+    gate = normal(channels, channels // 4, fan_in=channels), normal(channels // 4, channels, fan_in=channels)
+    return normal(images, side, side, channels), *depthwise, *gate, normal(channels, channels, fan_in=channels)
+
+
+@workload(lambda r, s: mobile_layer(r, s(16, 3), s(56, 3), 96))
+def separable_block(x, depthwise, scale, shift, squeeze, excite, pointwise):
+    """A depthwise convolution, a gate on each channel, a pointwise convolution and a skip connection."""
+    _, height, width, _ = x.shape
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    y = np.zeros_like(x)
+    for i in range(3):
+        for j in range(3):
+            y += padded[:, i : i + height, j : j + width, :] * depthwise[i, j]
+    y = np.clip(y * scale + shift, 0, 6)
+    gate = 1 / (1 + np.exp(-np.maximum(y.mean(axis=(1, 2)) @ squeeze, 0) @ excite))
+    return x + (y * gate[:, None, None, :]) @ pointwise

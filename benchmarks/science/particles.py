@@ -104,3 +104,19 @@ def asian_option(S0, K, T, r, sigma, steps, paths, seed):
     price, error = payoff.mean(), payoff.std(ddof=1) / np.sqrt(paths)
     print(f"price {price:.3f} +/- {error:.3f}")
     return price, error
+
+
+@workload(lambda r, s: (r.random((n := s(700, 2, least=9), 2)), 0.1 * r.standard_normal((n, 2)), 1 / n, 0.15, 2e-3, 6))
+def fluid_drop(pos, vel, mass, h, dt, steps, stiffness=2.0, drag=0.5):
+    """Smoothed particles in a harmonic well, with all pairs considered."""
+    for _ in range(steps):
+        sep = pos[:, None, :] - pos[None, :, :]
+        r2 = np.sum(sep**2, axis=-1)
+        rho = mass * 4 / (np.pi * h**8) * np.sum(np.maximum(h**2 - r2, 0) ** 3, axis=1)
+        term = stiffness / rho
+        r = np.sqrt(r2)
+        slope = np.where(r < h, 30 / (np.pi * h**5) * (h - r) ** 2 / (r + 1e-9), 0.0)
+        push = mass * (term[:, None] + term[None, :]) * slope
+        vel += dt * (np.einsum("ij,ijk->ik", push, sep) - (pos - 0.5) - drag * vel)
+        pos += dt * vel
+    return rho

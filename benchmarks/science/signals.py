@@ -57,3 +57,42 @@ def biquad_cascade(sos, x):
             sample = out
         y[n] = sample
     return y, state
+
+
+def echo(rng, samples, taps):
+    x = rng.standard_normal(samples + taps)
+    return x, np.convolve(x, rng.standard_normal(taps))[: len(x)] + 0.1 * rng.standard_normal(len(x)), taps, 0.5
+
+
+@workload(lambda r, s: echo(r, s(25_000, least=19), 128))
+def echo_canceller(x, d, taps, mu):
+    """A normalised least-mean-squares filter."""
+    w = np.zeros(taps)
+    error = np.zeros(len(x))
+    for n in range(taps, len(x)):
+        recent = x[n : n - taps : -1]
+        error[n] = d[n] - w @ recent
+        w += mu * error[n] / (1e-6 + recent @ recent) * recent
+    return error, w
+
+
+def stereo_pair(rng, rows, columns):
+    left = rng.integers(0, 200, (rows, columns), dtype=np.uint8)
+    return left, np.roll(left, -7, axis=1) + rng.integers(0, 56, (rows, columns), dtype=np.uint8), 32, 5
+
+
+@workload(lambda r, s: stereo_pair(r, s(480, 2, least=9), s(640, 2, least=41)))
+def stereo_disparity(left, right, max_shift, window):
+    """Block matching by the sum of absolute differences."""
+    left, right = left.astype(np.int32), right.astype(np.int32)
+    rows, cols = left.shape[0] - window + 1, left.shape[1] - max_shift - window + 1
+    best = np.full((rows, cols), np.iinfo(np.int32).max, dtype=np.int32)
+    disparity = np.zeros((rows, cols), dtype=np.uint8)
+    for shift in range(max_shift):
+        mismatch = np.abs(left[:, max_shift:] - right[:, max_shift - shift : right.shape[1] - shift])
+        down = sum(mismatch[i : i + rows] for i in range(window))
+        cost = sum(down[:, j : j + cols] for j in range(window))
+        better = cost < best
+        best[better] = cost[better]
+        disparity[better] = shift
+    return disparity, best

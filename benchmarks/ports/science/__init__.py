@@ -1,0 +1,1 @@
+"""Ports of some of the programs in `benchmarks.science`, in modules named after their groups."""

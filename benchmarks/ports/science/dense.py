@@ -1,0 +1,71 @@
+"""Ports of programs in `benchmarks.science.dense`."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from benchmarks.ports.common import CHUNKS, dot, serial, threaded
+
+
+@serial
+def gram_schmidt(A):
+    columns = np.ascontiguousarray(A.T)  # A step is too short to be worth threads.
+    n, m = columns.shape
+    unit, R = np.empty((n, m)), np.zeros((n, n))
+    for j in range(n):
+        column = columns[j]
+        for k in range(j):
+            q = unit[k]
+            R[k, j] = share = dot(q, column)
+            for i in range(m):
+                column[i] -= q[i] * share
+        R[j, j] = length = math.sqrt(dot(column, column))
+        for i in range(m):
+            unit[j, i] = column[i] / length
+    Q = np.empty((m, n))
+    for i in range(m):
+        for j in range(n):
+            A[i, j], Q[i, j] = columns[j, i], unit[j, i]
+    return Q, R
+
+
+@serial
+def subtract_multiple(row, factor, v):
+    for j in range(len(row)):
+        row[j] -= factor * v[j]
+
+
+@threaded
+def combine_rows(H, k, v, parts):
+    for c in prange(CHUNKS):  # Rows are dealt out in turn, so that each stays with its thread as the work shrinks.
+        for i in range(np.int64(c), len(H), CHUNKS):
+            if i > k:
+                subtract_multiple(parts[c], -2 * v[i - k - 1], H[i, k:])
+
+
+@threaded
+def reflect_rows(H, k, v, combined):
+    """Both reflections reach a row while it is in the cache."""
+    for c in prange(CHUNKS):
+        for i in range(np.int64(c), len(H), CHUNKS):
+            if i > k:
+                subtract_multiple(H[i, k:], v[i - k - 1], combined)
+            tail = H[i, k + 1 :]
+            subtract_multiple(tail, 2 * dot(tail, v), v)
+
+
+@serial
+def hessenberg_form(A):
+    H, n = A.copy(), len(A)
+    for k in range(n - 2):
+        v = H[k + 1 :, k].copy()
+        v[0] += math.copysign(math.sqrt(dot(v, v)), v[0])
+        v /= math.sqrt(dot(v, v))
+        parts = np.zeros((CHUNKS, n - k))
+        combine_rows(H, k, v, parts)
+        for c in range(1, CHUNKS):
+            subtract_multiple(parts[0], -1.0, parts[c])
+        reflect_rows(H, k, v, parts[0])
+        H[k + 2 :, k] = v[1:]
+    return H

@@ -1,0 +1,91 @@
+"""Ports of programs in `benchmarks.science.networks`."""
+
+import numpy as np
+from numba import prange
+
+from benchmarks.ports.common import f32, finite, serial, threaded
+
+
+@finite
+def convolve_and_pool(x, kernels, bias):
+    """One image, as a matrix product of its patches. A row of a patch is contiguous in the image."""
+    size, _, inputs, outputs = kernels.shape
+    height, width, run = x.shape[0] - size + 1, x.shape[1] - size + 1, size * inputs
+    rows, patches = x.reshape(len(x), -1), np.empty((height * width, size, run), f32)
+    for i in range(height):
+        for j in range(width):
+            at, start = np.uint64(i * width + j), np.uint64(j * inputs)
+            for a in range(size):
+                for b in range(np.uint64(run)):
+                    patches[at, a, b] = rows[i + a, start + b]
+    full = np.dot(patches.reshape(height * width, -1), kernels.reshape(-1, outputs)).reshape(height, width, outputs)
+    out = np.empty((height // 2, width // 2, outputs), f32)
+    for i in range(height // 2):
+        for j in range(width // 2):
+            for c in range(outputs):
+                top = max(full[2 * i, 2 * j, c], full[2 * i, 2 * j + 1, c])
+                top = max(top, full[2 * i + 1, 2 * j, c], full[2 * i + 1, 2 * j + 1, c])
+                out[i, j, c] = max(top + bias[c], f32(0))
+    return out
+
+
+@threaded
+def image_features(images, conv1, bias1, conv2, bias2, out):
+    for n in prange(len(images)):
+        out[n] = convolve_and_pool(convolve_and_pool(images[n], conv1, bias1), conv2, bias2).ravel()
+
+
+def digit_classifier(images, conv1, bias1, conv2, bias2, fc1, bias3, fc2):
+    features = np.empty((len(images), len(fc1)), f32)
+    image_features(images, conv1, bias1, conv2, bias2, features)
+    logits = np.maximum(features @ fc1 + bias3, 0) @ fc2
+    e = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+@finite
+def depthwise_image(x, taps, shift, y):
+    """`taps` and `shift` are tiled along a row, which makes each row one long loop. Returns the channels' means."""
+    height, width, channels = x.shape
+    run, source, target = width * channels, x.reshape(height, -1), y.reshape(height, -1)
+    padded, totals = np.zeros(run + 2 * channels, f32), np.zeros(run, f32)
+    west, centre, east = padded[:run], padded[channels:], padded[2 * channels :]
+    for i in range(height):
+        out = target[i]
+        for j in range(run):
+            out[j] = shift[j]
+        for a in range(max(1 - i, 0), min(height + 1 - i, 3)):
+            row, first, second, third = source[i + a - 1], taps[a, 0], taps[a, 1], taps[a, 2]
+            for j in range(run):
+                centre[j] = row[j]
+            for j in range(run):
+                out[j] += west[j] * first[j] + centre[j] * second[j] + east[j] * third[j]
+        for j in range(run):
+            out[j] = min(max(out[j], f32(0)), f32(6))
+            totals[j] += out[j]
+    return totals.reshape(width, channels).sum(axis=0) / f32(height * width)
+
+
+@threaded
+def depthwise_images(x, taps, shift, y, means):
+    for n in prange(len(x)):
+        means[n] = depthwise_image(x[n], taps, shift, y[n])
+
+
+@serial
+def gated_pointwise(x, gate, pointwise, y):
+    """The gate scales the small matrix instead of the image. BLAS brings its own threads."""
+    channels = len(pointwise)
+    product = np.empty((x[0].size // channels, channels), f32)
+    for n in range(len(x)):
+        np.dot(y[n].reshape(-1, channels), gate[n].reshape(-1, 1) * pointwise, product)
+        skip, mixed, out = x[n].ravel(), product.ravel(), y[n].reshape(-1)
+        for j in range(len(out)):
+            out[j] = skip[j] + mixed[j]
+
+
+def separable_block(x, depthwise, scale, shift, squeeze, excite, pointwise):
+    y, means, width = np.empty_like(x), np.empty((len(x), x.shape[3]), f32), x.shape[2]
+    depthwise_images(x, np.tile(depthwise * scale, width), np.tile(shift, width), y, means)
+    gated_pointwise(x, 1 / (1 + np.exp(-np.maximum(means @ squeeze, 0) @ excite)), pointwise, y)
+    return y

@@ -1,0 +1,117 @@
+"""Ports of programs in `benchmarks.science.particles`."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from benchmarks.ports.common import dot, finite, serial, threaded
+
+
+@threaded
+def gravity(p, m, G, softening, acc):
+    potential = 0.0
+    for i in prange(len(m)):
+        ax, ay, az, own = 0.0, 0.0, 0.0, 0.0
+        for j in range(len(m)):
+            dx, dy, dz = p[0, j] - p[0, i], p[1, j] - p[1, i], p[2, j] - p[2, i]
+            r2 = dx * dx + dy * dy + dz * dz + softening * softening
+            pull = m[j] / (r2 * math.sqrt(r2)) if r2 > 0 else 0.0
+            ax += pull * dx
+            ay += pull * dy
+            az += pull * dz
+        acc[0, i], acc[1, i], acc[2, i] = G * ax, G * ay, G * az
+        row = np.int64(i) // 2 if i % 2 else len(m) - 1 - np.int64(i) // 2  # Long and short rows of the triangle mix.
+        for j in range(row):
+            r2 = (p[0, j] - p[0, row]) ** 2 + (p[1, j] - p[1, row]) ** 2 + (p[2, j] - p[2, row]) ** 2
+            own += m[j] / math.sqrt(r2) if r2 > 0 else 0.0
+        potential -= m[row] * own
+    return G * potential
+
+
+@serial
+def star_cluster(mass, pos, vel, Nt, dt, G, softening):
+    m, p, v = mass.ravel(), np.ascontiguousarray(pos.T), np.ascontiguousarray(vel.T)
+    acc, KE, PE = np.empty_like(p), np.zeros(Nt + 1), np.empty(Nt + 1)
+    for d in range(3):
+        v[d] -= dot(m, v[d]) / m.sum()
+    for t in range(Nt + 1):
+        kick = dt / 2 if t else 0.0
+        if t:
+            for d in range(3):
+                for i in range(len(m)):
+                    v[d, i] += acc[d, i] * kick
+                    p[d, i] += v[d, i] * dt
+        PE[t], kinetic = gravity(p, m, G, softening, acc), 0.0
+        for d in range(3):
+            for i in range(len(m)):
+                v[d, i] += acc[d, i] * kick
+                kinetic += m[i] * v[d, i] ** 2
+        KE[t] = 0.5 * kinetic
+    pos[:], vel[:] = p.T, v.T
+    return KE, PE
+
+
+@serial
+def averaged_payoffs(S0, K, drift, spread, steps, paths, rng):
+    S, total = np.full(paths, S0), np.zeros(paths)
+    for _ in range(steps):
+        z = rng.standard_normal(paths)  # The draws must come in NumPy's order, so one thread makes them.
+        advance_prices(S, total, z, drift, spread)
+    return np.maximum(total / steps - K, 0.0)
+
+
+@threaded
+def advance_prices(S, total, z, drift, spread):
+    for i in prange(len(S)):
+        S[i] *= math.exp(drift + spread * z[i])
+        total[i] += S[i]
+
+
+def asian_option(S0, K, T, r, sigma, steps, paths, seed):
+    dt, rng = T / steps, np.random.default_rng(seed)
+    payoff = np.exp(-r * T) * averaged_payoffs(S0, K, (r - 0.5 * sigma**2) * dt, sigma * dt**0.5, steps, paths, rng)
+    price, error = payoff.mean(), payoff.std(ddof=1) / np.sqrt(paths)
+    print(f"price {price:.3f} +/- {error:.3f}")
+    return price, error
+
+
+@finite
+def crowding(x, y, px, py, h):
+    total = 0.0
+    for j in range(len(x)):
+        gap = max(h * h - (px - x[j]) ** 2 - (py - y[j]) ** 2, 0.0)
+        total += gap * gap * gap
+    return total
+
+
+@finite
+def repulsion(x, y, term, px, py, own, h):
+    ax, ay = 0.0, 0.0
+    for j in range(len(x)):
+        dx, dy = px - x[j], py - y[j]
+        r = math.sqrt(dx * dx + dy * dy)
+        overlap = max(h - r, 0.0)
+        push = (own + term[j]) * overlap * overlap / (r + 1e-9)
+        ax += push * dx
+        ay += push * dy
+    return ax, ay
+
+
+@threaded
+def fluid_drop(pos, vel, mass, h, dt, steps, stiffness=2.0, drag=0.5):
+    n = len(pos)
+    x, y, rho, term = pos[:, 0].copy(), pos[:, 1].copy(), np.empty(n), np.empty(n)
+    for _ in range(steps):
+        for i in prange(n):
+            rho[i] = mass * 4 / (math.pi * h**8) * crowding(x, y, x[i], y[i], h)
+            term[i] = stiffness / rho[i]
+        for i in prange(n):
+            ax, ay = repulsion(x, y, term, x[i], y[i], term[i], h)
+            strength = mass * 30 / (math.pi * h**5)
+            vel[i, 0] += dt * (strength * ax - (x[i] - 0.5) - drag * vel[i, 0])
+            vel[i, 1] += dt * (strength * ay - (y[i] - 0.5) - drag * vel[i, 1])
+        for i in range(n):
+            pos[i, 0] = x[i] = x[i] + dt * vel[i, 0]
+            pos[i, 1] = y[i] = y[i] + dt * vel[i, 1]
+    return rho

@@ -1,0 +1,112 @@
+"""Ports of programs in `benchmarks.science.signals`."""
+
+import numpy as np
+from numba import prange
+
+from benchmarks.ports.common import CHUNKS, chunk, f32, serial, threaded
+
+
+@serial
+def gray_row(rgb, i, out):
+    row = rgb[min(max(i, 0), len(rgb) - 1)].ravel()
+    for j in range(len(out) - 2):
+        out[j + 1] = (
+            f32(0.299 / 255) * row[3 * j] + f32(0.587 / 255) * row[3 * j + 1] + f32(0.114 / 255) * row[3 * j + 2]
+        )
+    out[0], out[-1] = out[1], out[-2]
+
+
+@serial
+def structure_row(up, mid, down, work, out):
+    """The three products of the gradients in one row, each summed over three columns."""
+    xx, yy, xy = work[0], work[1], work[2]
+    for j in range(len(mid) - 2):
+        gx = up[j + 2] - up[j] + f32(2) * (mid[j + 2] - mid[j]) + down[j + 2] - down[j]
+        gy = down[j] - up[j] + f32(2) * (down[j + 1] - up[j + 1]) + down[j + 2] - up[j + 2]
+        xx[j + 1], yy[j + 1], xy[j + 1] = gx * gx, gy * gy, gx * gy
+    for c in range(3):
+        row, summed = work[c], out[c]
+        row[0], row[-1] = row[1], row[-2]
+        for j in range(len(summed)):
+            summed[j] = row[j] + row[j + 1] + row[j + 2]
+
+
+@serial
+def harris_rows(rgb, k, out, lo, hi):
+    rows, cols = out.shape
+    gray, work, sums = np.empty((3, cols + 2), f32), np.empty((3, cols + 2), f32), np.empty((3, 3, cols), f32)
+    first = max(lo - 1, 0)
+    for i in (first - 1, first):
+        gray_row(rgb, i, gray[i % 3])
+    for i in range(first, hi + 1):
+        if i < rows:
+            gray_row(rgb, i + 1, gray[(i + 1) % 3])
+            structure_row(gray[(i - 1) % 3], gray[i % 3], gray[(i + 1) % 3], work, sums[i % 3])
+        if i > lo:
+            a, b, c, target = sums[max(i - 2, 0) % 3], sums[(i - 1) % 3], sums[min(i, rows - 1) % 3], out[i - 1]
+            for j in range(cols):
+                xx, yy, xy = a[0, j] + b[0, j] + c[0, j], a[1, j] + b[1, j] + c[1, j], a[2, j] + b[2, j] + c[2, j]
+                target[j] = (xx * yy - xy * xy - k * (xx + yy) * (xx + yy)) * f32(1 / 81)
+
+
+@threaded
+def harris_corners(rgb, k):
+    out = np.empty(rgb.shape[:2], f32)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(out))
+        harris_rows(rgb, f32(k), out, lo, hi)
+    return out
+
+
+@serial
+def echo_canceller(x, d, taps, mu):
+    w, error = np.zeros(taps), np.zeros(len(x))  # The weights are held reversed, so that the window reads forwards.
+    for n in range(taps, len(x)):
+        recent, guess, power = x[n - taps + 1 : n + 1], 0.0, 1e-6
+        for j in range(taps):
+            guess += w[j] * recent[j]
+            power += recent[j] * recent[j]
+        error[n] = d[n] - guess
+        gain = mu * error[n] / power
+        for j in range(taps):
+            w[j] += gain * recent[j]
+    return error, w[::-1].copy()
+
+
+@serial
+def add_mismatch(down, a, b, sign):
+    for j in range(len(down)):
+        down[j] += np.int32(sign * np.uint8(max(a[j], b[j]) - min(a[j], b[j])))
+
+
+@serial
+def match_rows(left, right, max_shift, window, disparity, best, lo, hi):
+    width, cols = left.shape[1] - max_shift, best.shape[1]
+    down, cost = np.zeros((max_shift, width), np.int32), np.empty(cols, np.int32)
+    for i in range(lo, hi):
+        least, which = best[i], disparity[i]
+        for shift in range(max_shift):
+            sums, start = down[shift], max_shift - shift  # The column sums slide down by one row.
+            if i > lo:
+                add_mismatch(sums, left[i - 1, max_shift:], right[i - 1, start:], np.int32(-1))
+            for row in range(i + window - 1 if i > lo else i, i + window):
+                add_mismatch(sums, left[row, max_shift:], right[row, start:], np.int32(1))
+            for j in range(cols):
+                cost[j] = sums[j]
+            for offset in range(1, window):
+                moved = sums[offset:]
+                for j in range(cols):
+                    cost[j] += moved[j]
+            for j in range(cols):
+                better = np.uint8(cost[j] < least[j])  # Shifts only grow, so a maximum does for a branch.
+                least[j], which[j] = min(cost[j], least[j]), max(which[j], np.uint8(better * np.uint8(shift)))
+
+
+@threaded
+def stereo_disparity(left, right, max_shift, window):
+    shape = left.shape[0] - window + 1, left.shape[1] - max_shift - window + 1
+    disparity, best = np.zeros(shape, np.uint8), np.full(shape, np.iinfo(np.int32).max, np.int32)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(best))
+        match_rows(left, right, max_shift, window, disparity, best, lo, hi)
+    return disparity, best
