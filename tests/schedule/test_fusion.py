@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.workloads import WORKLOADS
 from clearwing.loops import statements as st
+from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
 
@@ -136,3 +137,30 @@ def test_a_product_that_is_read_out_of_step_is_not_overwritten():
         return product + product[::-1]
 
     assert Scheduled(mirrored, random(91, 16), random(83, 16)).heap_sizes == [91 * 83] * 2
+
+
+def test_a_branch_that_updates_an_array_in_place_needs_no_copy_of_it():
+    def relax(x, b):
+        for _ in range(5):
+            residual = b - x
+            if residual.sum() == 0:
+                break
+            x += residual / 2
+
+    assert Scheduled(relax, random(50_000), random(50_000) + 1, exact=True).heap_sizes == []
+
+
+@pytest.mark.parametrize("flag", [0.0, 1.0])
+def test_a_branch_sees_what_was_read_before_its_own_writes(flag):
+    def shuffle(x, y, flag):
+        old, other = x * 2, y + 1
+        if flag > 0:
+            x[::-1] = old
+            y += old
+            if flag < 2:
+                y[:] = 0
+                x -= other
+        else:
+            x[1:] = old[:-1]
+
+    check(shuffle, random(300), random(300) + 1, flag, exact=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: np.dtype(np.complex128)}
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
+_TYPICAL = 64
+_LINEAR: dict[str, Callable[..., int]] = {"add": operator.add, "subtract": operator.sub, "negative": operator.neg}
 _LONGEST_KEY = 320  # Proofs about longer expressions cost more than they find.
 
 
@@ -155,4 +159,13 @@ def bind(value: Value, name: str = "k") -> Dim:
     if known is not None:
         return known
     low, high = bounds(value)
-    return builder().bind(value, Symbol(name, low, high, min(max(low, 64), high)))
+    return builder().bind(value, Symbol(name, low, high, min(max(low, _typical(value)), high)))
+
+
+def _typical(value: Value, depth: int = 3) -> int:
+    """A guess at an integer, which agrees with the guesses at its neighbours, such as the other end of a slice."""
+    if (known := dim_of(value)) is not None:
+        return hint(known)
+    if depth and isinstance(value.op, ops.Elementwise) and (combine := _LINEAR.get(value.op.name)):
+        return int(combine(*(_typical(operand, depth - 1) for operand in value.operands)))
+    return _TYPICAL

@@ -52,7 +52,10 @@ def transposable(
 
 
 def _leaves_alone(loop: For, array: Array, dependences: Dependences) -> bool:
+    """A loop that may stop at any trip cannot be counted on to repay a copy."""
     summary = summarise(loop)
+    if loop.proceed is not None:
+        return False
     if array in summary.declared or array.symbols & summary.defined or Effect.CALLS_HOST in summary.effects:
         return False
     return not dependences.any_shared({array}, summary.written)

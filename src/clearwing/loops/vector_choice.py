@@ -26,6 +26,7 @@ _PEELABLE = 12  # A shorter loop is mostly border.
 _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
 _MASKED_STORE = 20  # Which also stalls the next load from there.
+_GATHER = 12  # For each lane, with the arithmetic on its index, which costs a scalar loop next to nothing.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
@@ -175,7 +176,9 @@ class _Estimate:
         varying = place.symbols & self.variance.symbols
         if not varying:
             return 1
-        step = self._step(place) if varying == {self.loop.index} else None
+        if varying != {self.loop.index}:
+            return self.lanes * _GATHER
+        step = self._step(place)
         if step in (1, -1):
             return 1
         strided = 1 + step / 2 if step is not None and 0 < step <= INTERLEAVED else self.lanes * 1.5

@@ -51,6 +51,7 @@ class _Planner:
         self.costs: dict[Value, int] = {}
         self.depths: dict[Value, int] = {}
         self.leaves: dict[Value, frozenset[Value]] = {}
+        self.inherited: dict[Region, list[Value]] = {}  # The inlined tensors that are live as a branch starts.
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
         self.reads: dict[Value, dict[tuple[Hashable, Indices], float]] = defaultdict(dict)
 
@@ -116,19 +117,21 @@ class _Planner:
     def _store_before_writes(self, region: Region) -> None:
         """Stores each tensor that is still needed after a write to a buffer that it reads."""
         order = {node: position for position, node in enumerate(region.nodes)}
-        last_use: dict[Value, int] = {}
+        last_use: dict[Value, float] = {}
         for node in region.nodes:
             # A `Write` sees to its own operand, but these nodes write while they still read.
-            when = order[self.plan.cold.get(node, node)] + isinstance(
-                node.op, ops.Scatter | ops.Call | ops.If | ops.Loop
-            )
+            overlaps = isinstance(node.op, ops.Scatter | ops.Call | ops.If | ops.Loop)
+            when = order[self.plan.cold.get(node, node)] + overlaps / 2
             for value in _all_operands(node):
                 last_use[value] = max(last_use.get(value, 0), when)
-        last_use |= dict.fromkeys(region.results, len(order) + 1)
-        live: list[Value] = []
+        last_use |= dict.fromkeys(region.results, len(order))
+        live = [value for value in self.inherited.pop(region, []) if value in last_use]
         for position, node in enumerate(region.nodes):
             if written := self.aliasing.written(node):
                 live = [value for value in live if last_use[value] > position and self._is_inlined(value)]
+                if isinstance(node.op, ops.If):  # A branch runs once, so it can see to what only it still needs.
+                    self.inherited |= dict.fromkeys(node.regions, live)
+                    live = [value for value in live if last_use[value] >= position + 1]
                 for value in live:
                     if any(self.aliasing.may_overlap(a, b) for a in self._leaves(value) for b in written):
                         self._store_smallest_part(value)
