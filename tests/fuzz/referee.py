@@ -38,7 +38,7 @@ class Ambiguous(BaseException):
 class Ruling:
     error: Exception | None
     signed_zeros: bool  # Whether the sign of each zero is settled too.
-    needs_exact_math: bool  # Whether a divisor that rounds could move across a product.
+    needs_exact_math: bool  # Whether a divisor that rounds, or an infinity, could move across a product.
 
 
 class Referee:
@@ -52,7 +52,7 @@ class Referee:
 
     def rule(self, sizes, most_steps=_MOST_STEPS):
         self.steps_left, self.signed_zeros, self.divides_by_zero, self.shown = most_steps, True, False, []
-        self.multiplies_matrices = self.divides_roughly = False
+        self.multiplies_matrices = self.is_inexact = False
         self.approximations = 0  # Those that have not been `rounded`.
         np.random.seed(7)
         arguments, error = self.namespace["arguments"](*sizes), None
@@ -65,7 +65,7 @@ class Referee:
             raise Ambiguous("an approximation shows")
         if not self.signed_zeros and (self.divides_by_zero or any(value == 0 for value in self.shown)):
             raise Ambiguous("the sign of a zero shows")
-        return Ruling(error, self.signed_zeros, self.multiplies_matrices and self.divides_roughly)
+        return Ruling(error, self.signed_zeros, self.multiplies_matrices and self.is_inexact)
 
     def step(self, count=1):
         self.steps_left -= count
@@ -87,10 +87,13 @@ class Referee:
         if name in ("floordiv", "ifloordiv", "truediv"):
             self.divides_by_zero |= not (right.all() if type(right) is np.ndarray else right)
             is_rough = not (type(right) is int and right in (2, 4))
-            self.divides_roughly |= is_rough and name == "truediv"
+            self.is_inexact |= is_rough and name == "truediv"
             if is_rough and "c" in (_kind(left), _kind(right)):
                 raise Ambiguous("a complex quotient")
         result = getattr(operator, f"__{name}__")(left, right)
+        if name == "mul" and type(left) is type(right) is np.ndarray and result.shape not in (left.shape, right.shape):
+            self.multiplies_matrices = True  # An outer product, by broadcasting.
+            self.is_inexact |= not np.isfinite(result).all()
         if type(result) is np.ndarray and result.nbytes >= _REUSED_BYTES:
             _require_one_layout(result, left, right)
         return self.value(result)
@@ -109,7 +112,7 @@ class Referee:
         if name == "rounded":
             _require_clear_of_ties(np.asarray(arguments[0]))
         self.multiplies_matrices |= name in _PRODUCTS
-        self.divides_roughly |= name == "mean"
+        self.is_inexact |= name == "mean"
         if name in ("astype", "int32", "int64", "uint8"):
             _require_castable(operands[0], result.dtype)
         if name in _ORDER_FREE and _kind(result) in "fc":

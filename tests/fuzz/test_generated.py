@@ -70,3 +70,8 @@ def test_the_referee_rejects_a_layout_that_depends_on_the_reuse_of_a_temporary()
     referee.rule((50, 0, 0))
     with pytest.raises(Ambiguous):
         referee.rule((200, 0, 0))
+
+
+def test_a_mean_of_an_outer_product_is_compared_only_under_exact_math():
+    assert Referee(written("return (a[:, None] * a).mean(1)").source).rule((50, 0, 0)).needs_exact_math
+    assert not Referee(written("return (a * a).mean()").source).rule((50, 0, 0)).needs_exact_math
