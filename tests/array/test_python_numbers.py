@@ -80,7 +80,7 @@ def _native(module):
 )
 def test_math(name):
     function = getattr(math, name)
-    if name in ("atan2", "copysign", "fmod", "hypot", "nextafter", "pow", "isclose", "gcd", "lcm", "ldexp"):
+    if name in "atan2 copysign fmod remainder hypot nextafter pow isclose gcd lcm ldexp".split():
         cases = itertools.product([0.0, -2.5, 3, 12, -8, 1e308, math.inf, math.nan], repeat=2)
     else:
         cases = [(value,) for value in [*FLOATS, 1.0, -1.0, 800.0, 24, 2**62 - 1, np.float32(0.25), 1j]]
@@ -91,7 +91,7 @@ def test_math(name):
 @pytest.mark.parametrize("name", [name for name in _native(cmath) if name != "rect"])
 def test_cmath(name):
     for value in (0.3 - 0.4j, -4.0, 0, 1, 1j, 800 + 1j):
-        agree(via(getattr(cmath, name)), value, modes=(False,))
+        agree(via(getattr(cmath, name)), value, *[1j] * (name == "isclose"), modes=(False,))
 
 
 def test_min_and_max_keep_the_first_of_unordered_values():

@@ -11,6 +11,8 @@ X = np.arange(4.0)
 
 def lookup(x, i):
     try:
+        while x[i] < 2:
+            i += 1
         return x[i]
     except IndexError:
         return np.float64(-1)
