@@ -59,6 +59,7 @@ PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solve
 SUITES = (
     Suite("main", "benchmarks.workloads", ports={group: group for group in PORTED_GROUPS}),
     Suite("science", "benchmarks.science", ports=SCIENCE_PORTS),
+    Suite("unseen", "benchmarks.unseen", ports={"unseen": "unseen"}),
     Suite("textbook", "benchmarks.textbook"),
     Suite("transformer", "benchmarks.transformer"),
     Suite("library", "benchmarks.library_workloads"),
