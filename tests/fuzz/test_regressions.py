@@ -113,3 +113,21 @@ def test_a_path_that_never_runs_reads_an_array_that_is_never_bound():
 
     with tuned(["capture.limits"], None):
         check_sizes(rebuild, arguments, 4, 5, raises=...)
+
+
+@pytest.mark.parametrize("count", [0, 5])
+def test_a_merged_result_may_be_a_later_one_or_its_base(count):
+    def rebind(a, x, counts):
+        fresh = np.zeros(3)
+        for _ in range(counts[0]):
+            a, x = fresh, 1
+        return a, fresh[:], fresh, x  # The type of `x` varies, so Python builds the result.
+
+    def only_a_view(a, counts):
+        fresh = np.zeros(3)
+        for _ in range(counts[0]):
+            a = fresh
+        return a, fresh[:], a[:]
+
+    check(rebind, np.ones(3), 0.5, np.array([count]))
+    check(only_a_view, np.ones(3), np.array([count]))

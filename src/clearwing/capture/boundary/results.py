@@ -87,7 +87,9 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
     if recipe not in made:
         match recipe:
             case Output(position):
-                made[recipe] = _deliver(recipe, outputs[position], inputs, made.values())
+                # A merged array may rightly be the very one that a later output is.
+                earlier = [value for other, value in made.items() if not (isinstance(other, Output) and other.merged)]
+                made[recipe] = _deliver(recipe, outputs[position], inputs, earlier)
             case Input(position):
                 made[recipe] = inputs[position]
             case Constant(value):
