@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from clearwing.loops import statements as st
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.nests import fresh_index
+from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.summary import summarise
 from clearwing.loops.variance import Variance
 from clearwing.symbolic import Dim, Symbol, hint
@@ -60,7 +62,9 @@ class Uniformity:
 def with_bound_as_test(loop: st.For) -> st.Block:
     """The loop with a stop that is the same for all work-items, and a test of their own."""
     longest = Symbol("longest", 0, 2**62, max(hint(loop.stop), 1))
-    test = terms.apply("less", terms.index(loop.index), terms.index(loop.stop))
+    index = fresh_index(longest, loop.start)  # The old one is known to be below its stop, so no test would be made.
+    test = terms.apply("less", terms.index(index), terms.index(loop.stop))
     test = test if loop.proceed is None else terms.apply("bitwise_and", test, loop.proceed)
-    even = st.For(loop.index, loop.start, longest, loop.body, test, written=True, spans=loop.spans)
+    body = Rewriter({loop.index: index})(loop.body)
+    even = st.For(index, loop.start, longest, body, test, written=True, spans=loop.spans)
     return st.Block.of(st.Assign(longest, terms.literal(2**62), spans=loop.spans), even)
