@@ -6,7 +6,7 @@ from tests.fuzz.scope import Counter, Extent
 from tests.fuzz.statements import UPDATES
 
 ON_ELEMENTS = ["recurrence", "guarded", "contraction", "escape", "sparse_rows", "tally", "search", "ordered_sum"]
-ON_ELEMENTS += ["plain_python", "offsets"]
+ON_ELEMENTS += ["wavefront", "plain_python", "offsets"]
 
 
 class ScalarIdioms(Idioms):
@@ -23,6 +23,31 @@ class ScalarIdioms(Idioms):
                 self.add(*self.pick([store], [store], guarded, either))
                 self.now_and_then()
         return True
+
+    def wavefront(self):
+        """A table in which each entry waits for the one to its left, and for some in other rows."""
+        source = self.grid(2)
+        axes = self.scope.arrays[source]
+        if len(axes) != 2 or not (self.chance(0.3) or self.named(axes, f"{source} * 1.0")):
+            return False
+        table, i, j = self.alike(source)[-1], self.fresh("i"), self.fresh("i")
+        margin = self.pick(1, 1, 2, 3)
+
+        def near():
+            row, column = self.pick(-1, -1, -1, 0, 1, -margin), self.random.randint(-margin, margin)
+            return f"{self.pick(table, table, source)}[{i} + {row}, {j} + {column}]"
+
+        terms = [f"{table}[{i}, {j} - 1]", *(near() for _ in range(self.pick(1, 2, 3)))]
+        value = self.pick(self.blend(terms), f"min({', '.join(terms)}) + {source}[{i}, {j}]")
+        start = [f"    {table}[{i}, {self.pick(0, margin - 1)}] = {table}[{i} - 1, {self.pick(0, 1, -1)}]"]
+        self.shapes.add(("loops", self.scope.loops + axes))
+        return self.add(
+            f"for {i} in range({margin}, {axes[0].length} - 1):",
+            *start * self.chance(0.3),
+            f"    for {j} in range({margin}, {axes[1].length} - {margin}):",
+            f"        {table}[{i}, {j}] = {value}",
+            *[f"        {source}[{i}, {j}] += {near()}"] * self.chance(0.2),
+        )
 
     def guarded(self):
         """A sum over those neighbours of each element that a test of their index finds within the array."""
