@@ -22,7 +22,7 @@ def call(jitted, *extents):
 def test_sizes_that_reverse_the_order_compile_again():
     jitted = cw.jit(chain, backend="_evaluator", strict=True)
     call(jitted, 100, 101, 102, 2)
-    assert call(jitted, 200, 201, 202, 3) == 2
+    assert call(jitted, 200, 230, 260, 3) == 2
     assert call(jitted, 500, 300, 400, 5) == 2
     assert call(jitted, 4, 5, 6, 70) == 2, "so little work is not worth a compilation"
     assert call(jitted, 3, 300, 400, 500) == 3
