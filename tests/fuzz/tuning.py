@@ -13,7 +13,7 @@ from clearwing.loops.vectorise import Vectors
 THRESHOLDS = {
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
     "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3),
-    "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_STEPS=2, _CACHED_BYTES=0),
+    "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
     "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1),
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),

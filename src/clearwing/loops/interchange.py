@@ -114,7 +114,7 @@ def _updates_one_row(loop: For) -> bool:
 
     No write may be a step of a reduction, which a free loop around this one could rely on, and a register would hide.
     """
-    if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _UPDATES:
+    if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
         return False
     match loop.body.statements:
         case (*steps, For(free=True) as sweep) if all(isinstance(s, Store) for s in (*steps, *sweep.body.statements)):

@@ -23,6 +23,7 @@ from clearwing.symbolic import Dim, Symbol, free_symbols, split_linear
 
 _LEAST_WORK = 400_000  # Less does not repay the compile time.
 _LEAST_SHARE = 0.25  # Of a loop's cost, that jamming must save.
+_LEAST_RAGGED_TRIPS = 4 * ROWS  # With fewer, rows that start or stop apart have little in common.
 _LEAST_STEPS = 24
 _CACHED_BYTES = 1 << 16
 _UNCACHED_LOAD = 5
@@ -95,6 +96,8 @@ def _aligned(loop: For, row: Symbol) -> For | None:
         return None
     if row not in free_symbols(loop.start, loop.stop):
         return loop
+    if loop.typical_trips < _LEAST_RAGGED_TRIPS:
+        return None
     votes: Counter[Dim] = Counter()
     for place in (access.place for access in summarise(loop).accesses if not access.writes):
         for position in place.indices:
