@@ -6,9 +6,10 @@ from clearwing.runtime.cores import usable_cores
 from clearwing.tools.bench.contenders import CLEARWING, NUMPY
 from clearwing.tools.bench.measure import Job
 from clearwing.tools.bench.session import TIMEOUT, exit_status, run_jobs
-from clearwing.tools.bench.tables import Table, duration, figure, ratio, show
+from clearwing.tools.bench.tables import Table, ratio, show
 from clearwing.tools.bench.trial import Measurement
 from clearwing.tools.cli import reporting_mistakes
+from clearwing.tools.figures import duration, figure
 
 PROGRAMS = ("black_scholes", "pairwise_distances", "wave_2d", "time_warping", "kalman_filter", "matrix_chain")
 

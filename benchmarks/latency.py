@@ -13,8 +13,9 @@ from benchmarks.plan import plan
 from benchmarks.suites import select
 from clearwing.tools.bench.contenders import CLEARWING, NUMBA, NUMPY, Contender
 from clearwing.tools.bench.session import run_jobs
-from clearwing.tools.bench.tables import Table, duration, figure, ratio
+from clearwing.tools.bench.tables import Table, ratio
 from clearwing.tools.bench.trial import Measurement, Status
+from clearwing.tools.figures import duration, figure
 from clearwing.tools.scripts import Call
 
 BATCHES, CALLS_IN_BATCH = 40, 2000

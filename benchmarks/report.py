@@ -10,8 +10,9 @@ from benchmarks.plan import PORT, RESIZED
 from benchmarks.suites import Program
 from clearwing.tools.bench.contenders import CLEARWING, JAX, NUMBA, NUMPY, Contender
 from clearwing.tools.bench.session import Results, exit_status
-from clearwing.tools.bench.tables import Table, duration, figure, megabytes, ratio
+from clearwing.tools.bench.tables import Table, megabytes, ratio
 from clearwing.tools.bench.trial import Measurement, Status
+from clearwing.tools.figures import duration, figure
 
 ARRAY_GROUPS = ("elementwise", "reductions", "stencils")
 PEERS = (PORT, JAX, NUMPY)

@@ -11,8 +11,9 @@ from clearwing.tools.bench.contenders import CLEARWING, NUMPY
 from clearwing.tools.bench.isolation import take_turns
 from clearwing.tools.bench.measure import blaming, reference
 from clearwing.tools.bench.session import with_progress
-from clearwing.tools.bench.tables import Table, duration, figure, megabytes
+from clearwing.tools.bench.tables import Table, megabytes
 from clearwing.tools.bench.trial import Measurement, Observation, Trial
+from clearwing.tools.figures import duration, figure
 
 SMALL, USUAL, LARGE = SCALES = (0.01, 1.0, 10.0)
 SLOWEST = 0.9

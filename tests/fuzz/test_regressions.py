@@ -131,3 +131,7 @@ def test_a_merged_result_may_be_a_later_one_or_its_base(count):
 
     check(rebind, np.ones(3), 0.5, np.array([count]))
     check(only_a_view, np.ones(3), np.array([count]))
+
+
+def test_an_empty_part_of_a_broadcast_product_keeps_its_axes():
+    check(lambda a, x: (np.zeros_like(a) * x)[1:1, :, :2].copy(), np.ones((3, 3, 5)), 1.5)

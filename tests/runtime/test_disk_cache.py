@@ -1,6 +1,5 @@
 import errno
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -71,12 +70,15 @@ def test_an_unusable_folder_is_a_miss(folder):
 
 
 def test_a_write_that_runs_out_of_room_leaves_nothing(folder):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-    try:
-        disk_cache.store(KEY, bytes(1000))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    """The limit holds for every file of a process, so it is set in another."""
+    script = f"""if True:
+        import resource
+        from clearwing.runtime import disk_cache
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        disk_cache.store({KEY!r}, bytes(1000))
+    """
+    variables = os.environ | {"CLEARWING_CACHE": "1", "CLEARWING_CACHE_DIR": str(folder.parent)}
+    subprocess.run([sys.executable, "-c", script], env=variables, check=True, capture_output=True)
     assert os.listdir(folder) == []
 
 

@@ -30,7 +30,7 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition:
         if text and (definition := _search(text, code)) is not None:
             return definition
         linecache.checkcache(code.co_filename)
-    if text:
+    if text and code.co_filename != "<string>":  # Python 3.13 keeps the text of `-c` under the name that `eval` uses.
         raise Unsupported(
             f"the source of `{code.co_name}` has changed since it was imported", advice="Import it again."
         )

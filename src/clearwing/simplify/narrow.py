@@ -22,7 +22,7 @@ def narrow_expressions(graph: Graph) -> Graph:
 def _is_narrowing(node: Node) -> bool:
     if not isinstance(node.op, ops.Reindex) or not isinstance(node.inputs[0].op, ops.Elementwise | ops.Cast):
         return False
-    return 2 * typical_size(node.output) <= typical_size(node.inputs[0])
+    return not node.inputs[0].is_scalar and 2 * typical_size(node.output) <= typical_size(node.inputs[0])
 
 
 class _Narrow(Pass):

@@ -28,7 +28,7 @@ from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir.types import FLOAT64, INT64, DType, Tensor
-from clearwing.symbolic import Dim, Symbol, at_most, maximum, product
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, at_most, maximum, product
 
 
 def _tally(places: Tracer, weights: Tracer | None, length: Dim, dtype: DType = FLOAT64) -> Any:
@@ -56,8 +56,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     (least,), places = as_shape([minlength]), x.astype(np.intp)
     check(places.min(initial=0) >= 0, ValueError, "'list' argument must have no negative elements")
     top = places.max(initial=-1)
-    check(top < 2**48, MemoryError, "Unable to allocate that many bins")
-    needed = builder().bind((top + 1).read(), Symbol("bins", 0, 2**48))
+    check(top < LARGEST_EXTENT, MemoryError, "Unable to allocate that many bins")
+    needed = builder().bind((top + 1).read(), Symbol("bins", 0, LARGEST_EXTENT))
     return _tally(places, _real_weights(weights, x), maximum(needed, least))
 
 

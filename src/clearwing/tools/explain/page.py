@@ -15,6 +15,7 @@ from clearwing.support.tracebacks import visible_stack
 from clearwing.tools.explain import wording
 from clearwing.tools.explain.findings import Findings
 from clearwing.tools.explain.lines import Place
+from clearwing.tools.figures import duration
 from clearwing.tools.sourcemaps.maps import SourceMapDump, source_column, utf16_length
 
 Sources = Mapping[str, Mapping[int, str]]
@@ -116,7 +117,7 @@ class _Markup:
             for rewrite in findings.rewrites
         ]
         stages = [
-            _row(escape(stage), _bar(seconds / total), wording.duration(seconds))
+            _row(escape(stage), _bar(seconds / total), duration(seconds))
             for stage, seconds in findings.compile_seconds.items()
         ]
         yield "<div>"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from clearwing.tools.explain import wording
 from clearwing.tools.explain.findings import Findings
 from clearwing.tools.explain.lines import Place
+from clearwing.tools.figures import duration
 
 
 def format_findings(findings: Findings, sources: Mapping[str, Mapping[int, str]]) -> str:
@@ -24,7 +25,7 @@ def format_findings(findings: Findings, sources: Mapping[str, Mapping[int, str]]
         "Rewrites": list(_rewrites(findings)),
         "Recompiles and fallbacks": findings.history,
         "Compile time by stage": [
-            f"{stage:<10}{wording.duration(seconds):>9}" for stage, seconds in findings.compile_seconds.items()
+            f"{stage:<10}{duration(seconds):>9}" for stage, seconds in findings.compile_seconds.items()
         ],
     }
     return "\n\n".join(["\n".join(head), *(_section(title, body) for title, body in sections.items() if body)])

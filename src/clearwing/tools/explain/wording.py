@@ -12,6 +12,7 @@ from itertools import groupby
 from clearwing.tools.explain.findings import Findings, Rewritten
 from clearwing.tools.explain.lines import Callee, LineFacts, Place
 from clearwing.tools.explain.loops import Running
+from clearwing.tools.figures import duration
 
 _PACKAGES = f"{os.sep}site-packages{os.sep}"
 _WORTH_A_ROW = 0.005  # Of the run time.
@@ -20,11 +21,6 @@ _LONGEST_WHOLE = 60  # Of a longer function, only the statements that became cod
 
 Note = tuple[str, str]
 """The kind of a remark, which the page has a style for, and its text."""
-
-
-def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 0.9995e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
 
 
 def percent(share: float) -> str:

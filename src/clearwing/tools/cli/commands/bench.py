@@ -16,9 +16,10 @@ from functools import partial
 from clearwing.tools.bench.contenders import CONTENDERS, NUMPY, choose
 from clearwing.tools.bench.measure import Job
 from clearwing.tools.bench.session import add_options, exit_status, run_jobs
-from clearwing.tools.bench.tables import Table, duration, figure, megabytes, ratio, show
+from clearwing.tools.bench.tables import Table, megabytes, ratio, show
 from clearwing.tools.bench.trial import Measurement, Status
 from clearwing.tools.cli.arguments import add_target, print_json, target_of
+from clearwing.tools.figures import duration, figure
 from clearwing.tools.scripts import intercept
 
 
