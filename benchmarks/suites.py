@@ -47,12 +47,22 @@ class Program:
 
 
 PORTED_SCIENCE = {
-    "dense": ("gram_schmidt", "hessenberg_form"),
-    "discrete": ("csr_product", "rna_folding", "morton_codes", "ellpack_jacobi", "knapsack", "match_descriptors"),
-    "fields": ("driven_cavity", "horizontal_diffusion", "elastic_waves", "vorticity_transport"),
-    "networks": ("digit_classifier", "separable_block"),
-    "particles": ("star_cluster", "asian_option", "fluid_drop"),
-    "signals": ("harris_corners", "echo_canceller", "stereo_disparity"),
+    "dense": ("gram_schmidt", "hessenberg_form", "jacobi_svd"),
+    "discrete": (
+        "csr_product",
+        "rna_folding",
+        "morton_codes",
+        "ellpack_jacobi",
+        "knapsack",
+        "match_descriptors",
+        "emission_tomography",
+        "seam_carving",
+        "chacha_stream",
+    ),
+    "fields": ("driven_cavity", "horizontal_diffusion", "elastic_waves", "vorticity_transport", "redistance", "mpdata"),
+    "networks": ("digit_classifier", "separable_block", "capsule_routing"),
+    "particles": ("star_cluster", "asian_option", "fluid_drop", "vortex_rings"),
+    "signals": ("harris_corners", "echo_canceller", "stereo_disparity", "wavelet_shrinkage", "bilateral_filter"),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}
 PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solvers")

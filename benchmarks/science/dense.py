@@ -89,3 +89,29 @@ def hessenberg_form(A):
         H[:, k + 1 :] -= 2 * np.outer(H[:, k + 1 :] @ v, v)
         H[k + 2 :, k] = v[1:]
     return H
+
+
+@workload(lambda r, s: (r.standard_normal((s(400, 3, least=11), s(50, 3, least=5))),))
+def jacobi_svd(A, tol=1e-13, max_sweeps=30):
+    """One-sided Jacobi: rotate pairs of columns until all are orthogonal."""
+    U = A.copy()
+    n = U.shape[1]
+    V = np.eye(n)
+    for _ in range(max_sweeps):
+        converged = True
+        for p in range(n - 1):
+            for q in range(p + 1, n):
+                alpha, beta, gamma = U[:, p] @ U[:, p], U[:, q] @ U[:, q], U[:, p] @ U[:, q]
+                if abs(gamma) <= tol * np.sqrt(alpha * beta):
+                    continue
+                converged = False
+                zeta = (beta - alpha) / (2 * gamma)
+                t = np.sign(zeta) / (abs(zeta) + np.sqrt(1 + zeta**2))
+                c = 1 / np.sqrt(1 + t**2)
+                s = c * t
+                U[:, p], U[:, q] = c * U[:, p] - s * U[:, q], s * U[:, p] + c * U[:, q]
+                V[:, p], V[:, q] = c * V[:, p] - s * V[:, q], s * V[:, p] + c * V[:, q]
+        if converged:
+            break
+    sigma = np.linalg.norm(U, axis=0)
+    return U / sigma, sigma, V.T

@@ -175,3 +175,69 @@ def match_descriptors(queries, library):
     """The nearest binary descriptor to each query, by Hamming distance."""
     distances = count_bits(queries[:, None, :] ^ library[None, :, :]).sum(axis=2)
     return distances.argmin(axis=1), distances.min(axis=1)
+
+
+def detector_counts(rng, detectors, voxels):
+    row = np.sort(rng.integers(0, detectors, 20 * detectors))
+    return row, rng.integers(0, voxels, row.size), rng.random(row.size), rng.poisson(20, detectors), voxels, 15
+
+
+@workload(lambda r, s: detector_counts(r, s(30_000, least=9), s(16_384, least=7)))
+def emission_tomography(row, col, value, counts, voxels, iterations):
+    """Expectation maximisation for Poisson counts, with the system matrix as coordinate triplets."""
+    sensitivity = np.bincount(col, weights=value, minlength=voxels)
+    activity = np.ones(voxels)
+    for _ in range(iterations):
+        expected = np.bincount(row, weights=value * activity[col], minlength=len(counts))
+        ratio = counts / (expected + 1e-12)
+        activity *= np.bincount(col, weights=value * ratio[row], minlength=voxels) / (sensitivity + 1e-12)
+    return activity
+
+
+@workload(lambda r, s: (r.random((s(300, 3, least=5), s(400, 3, least=13))), s(30, 3)))
+def seam_carving(energy, seams):
+    """Remove the cheapest connected path from top to bottom, again and again."""
+    for _ in range(seams):
+        rows, cols = energy.shape
+        cost = np.full((rows, cols + 2), np.inf)
+        cost[0, 1:-1] = energy[0]
+        for i in range(1, rows):
+            above = cost[i - 1]
+            cost[i, 1:-1] = energy[i] + np.minimum(np.minimum(above[:-2], above[1:-1]), above[2:])
+        keep = np.ones((rows, cols), dtype=bool)
+        j = np.argmin(cost[-1])
+        keep[-1, j - 1] = False
+        for i in range(rows - 2, -1, -1):
+            j += np.argmin(cost[i, j - 1 : j + 2]) - 1
+            keep[i, j - 1] = False
+        energy = energy[keep].reshape(rows, cols - 1)
+    return energy
+
+
+def rotate_left(v, bits):
+    return (v << bits) | (v >> (32 - bits))
+
+
+def quarter_round(x, a, b, c, d):
+    x[a] += x[b]
+    x[d] = rotate_left(x[d] ^ x[a], 16)
+    x[c] += x[d]
+    x[b] = rotate_left(x[b] ^ x[c], 12)
+    x[a] += x[b]
+    x[d] = rotate_left(x[d] ^ x[a], 8)
+    x[c] += x[d]
+    x[b] = rotate_left(x[b] ^ x[c], 7)
+
+
+@workload(lambda r, s: (r.integers(0, 2**32, 16, dtype=np.uint32), s(100_000, least=9)))
+def chacha_stream(seed, blocks):
+    """Random words from twenty rounds of additions, rotations and xors, with one column for each block."""
+    start = np.repeat(seed[:, None], blocks, axis=1)
+    start[12] = np.arange(blocks)
+    x = start.copy()
+    for _ in range(10):
+        for i in range(4):
+            quarter_round(x, i, 4 + i, 8 + i, 12 + i)
+        for i in range(4):
+            quarter_round(x, i, 4 + (i + 1) % 4, 8 + (i + 2) % 4, 12 + (i + 3) % 4)
+    return (x + start).T.ravel()

@@ -263,3 +263,49 @@ def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
         old = q + asselin * (new - 2 * q + old)
         q = new
     return q
+
+
+def distorted_circle(ny, nx):
+    y, x = np.ogrid[-2 : 2 : ny * 1j, -2 : 2 : nx * 1j]
+    return (0.1 + (x - 1) ** 2 + (y - 0.7) ** 2) * (np.hypot(x, y) - 1.1), 4 / (nx - 1), 4 / (ny - 1)
+
+
+@workload(lambda r, s: (*distorted_circle(s(300, 3, least=7), s(360, 3, least=9)), s(40, 3)))
+def redistance(phi0, dx, dy, steps):
+    """Relax a level set towards a signed distance, with Godunov's upwind gradient."""
+    phi = phi0.copy()
+    dt = 0.3 * min(dx, dy)
+    sign = phi0 / np.sqrt(phi0**2 + dx * dy)
+    for _ in range(steps):
+        ghost = np.pad(phi, 1, mode="edge")
+        a, b = (phi - ghost[1:-1, :-2]) / dx, (ghost[1:-1, 2:] - phi) / dx
+        c, d = (phi - ghost[:-2, 1:-1]) / dy, (ghost[2:, 1:-1] - phi) / dy
+        outside = np.maximum(np.maximum(a, 0) ** 2, np.minimum(b, 0) ** 2)
+        outside += np.maximum(np.maximum(c, 0) ** 2, np.minimum(d, 0) ** 2)
+        inside = np.maximum(np.minimum(a, 0) ** 2, np.maximum(b, 0) ** 2)
+        inside += np.maximum(np.minimum(c, 0) ** 2, np.maximum(d, 0) ** 2)
+        phi -= dt * sign * (np.sqrt(np.where(phi0 > 0, outside, inside)) - 1)
+    return phi
+
+
+def donor_cell(q, cx, cy):
+    fx = np.maximum(cx, 0) * q + np.minimum(cx, 0) * np.roll(q, -1, axis=1)
+    fy = np.maximum(cy, 0) * q + np.minimum(cy, 0) * np.roll(q, -1, axis=0)
+    return q - (fx - np.roll(fx, 1, axis=1)) - (fy - np.roll(fy, 1, axis=0))
+
+
+def antidiffusive(q, c, axis, eps=1e-15):
+    ahead = np.roll(q, -1, axis=axis)
+    return (np.abs(c) - c**2) * (ahead - q) / (ahead + q + eps)
+
+
+@workload(lambda r, s: (r.random(n := (s(240, 3), s(400, 3, least=7))), *r.uniform(-0.2, 0.2, (2, *n)), s(30, 3)))
+def mpdata(tracer, cx, cy, steps, passes=2):
+    """Positive-definite advection on a periodic grid: each further pass undoes the diffusion of the one before."""
+    for _ in range(steps):
+        u, v = cx, cy
+        tracer = donor_cell(tracer, u, v)
+        for _ in range(passes - 1):
+            u, v = antidiffusive(tracer, u, 1), antidiffusive(tracer, v, 0)
+            tracer = donor_cell(tracer, u, v)
+    return tracer

@@ -117,3 +117,27 @@ def separable_block(x, depthwise, scale, shift, squeeze, excite, pointwise):
     y = np.clip(y * scale + shift, 0, 6)
     gate = 1 / (1 + np.exp(-np.maximum(y.mean(axis=(1, 2)) @ squeeze, 0) @ excite))
     return x + (y * gate[:, None, None, :]) @ pointwise
+
+
+def squash(s):
+    length2 = np.sum(s**2, axis=-1, keepdims=True)
+    return length2 / (1 + length2) * s / np.sqrt(length2 + 1e-9)
+
+
+def capsule_layer(rng, batch, inputs):
+    weights = 0.1 * rng.standard_normal((inputs, 8, 10, 16), dtype=np.float32)
+    return squash(rng.standard_normal((batch, inputs, 8), dtype=np.float32)), weights
+
+
+@workload(lambda r, s: capsule_layer(r, s(32, 2), s(1152, 2, least=9)))
+def capsule_routing(u, W, rounds=3):
+    """Routing by agreement between two layers of capsules. Returns the length of each output capsule."""
+    votes = np.einsum("bik,ikjd->bijd", u, W)
+    logits = np.zeros(votes.shape[:3], dtype=u.dtype)
+    for i in range(rounds):
+        coupling = np.exp(logits - logits.max(axis=2, keepdims=True))
+        coupling /= coupling.sum(axis=2, keepdims=True)
+        v = squash(np.sum(coupling[..., None] * votes, axis=1))
+        if i < rounds - 1:
+            logits += np.sum(votes * v[:, None], axis=-1)
+    return np.linalg.norm(v, axis=-1)

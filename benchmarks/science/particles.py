@@ -120,3 +120,26 @@ def fluid_drop(pos, vel, mass, h, dt, steps, stiffness=2.0, drag=0.5):
         vel += dt * (np.einsum("ij,ijk->ik", push, sep) - (pos - 0.5) - drag * vel)
         pos += dt * vel
     return rho
+
+
+def induced_velocity(nodes, circulation, core):
+    following = np.roll(nodes, -1, axis=1)
+    dl = (circulation[:, None, None] * (following - nodes)).reshape(-1, 3)
+    r = nodes.reshape(-1, 1, 3) - 0.5 * (nodes + following).reshape(1, -1, 3)
+    kernel = (np.sum(r * r, axis=2) + core**2) ** -1.5
+    return (np.cross(dl, r) * kernel[..., None]).sum(axis=1).reshape(nodes.shape) / (4 * np.pi)
+
+
+def stacked_rings(rng, rings, points):
+    angle, height = np.meshgrid(np.linspace(0, 2 * np.pi, points, endpoint=False), 0.4 * np.arange(rings))
+    nodes = np.stack([np.cos(angle), np.sin(angle), height], axis=-1)
+    return nodes + 0.002 * rng.standard_normal(nodes.shape), rng.uniform(0.8, 1.2, rings), 0.1, 0.01, 4
+
+
+@workload(lambda r, s: stacked_rings(r, 4, s(110, 2, least=5)))
+def vortex_rings(nodes, circulation, core, dt, steps):
+    """Closed filaments that move one another by the Biot-Savart law, with midpoint steps."""
+    for _ in range(steps):
+        half = nodes + 0.5 * dt * induced_velocity(nodes, circulation, core)
+        nodes = nodes + dt * induced_velocity(half, circulation, core)
+    return nodes

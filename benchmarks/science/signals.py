@@ -96,3 +96,43 @@ def stereo_disparity(left, right, max_shift, window):
         best[better] = cost[better]
         disparity[better] = shift
     return disparity, best
+
+
+LIFTING = ((-1.586134342, -0.05298011854), (0.8829110762, 0.4435068522))
+
+
+@workload(lambda r, s: (r.standard_normal((s(64, 2), 32 * s(1000, 2))).cumsum(axis=1), 5, 0.8))
+def wavelet_shrinkage(signals, levels, threshold):
+    """Denoise each row by soft thresholds on its periodic 9/7 wavelet transform, computed by lifting."""
+    smooth, details = signals, []
+    for _ in range(levels):
+        even, odd = smooth[:, ::2].copy(), smooth[:, 1::2].copy()
+        for predict, update in LIFTING:
+            odd += predict * (even + np.roll(even, -1, axis=1))
+            even += update * (odd + np.roll(odd, 1, axis=1))
+        details.append(np.sign(odd) * np.maximum(np.abs(odd) - threshold, 0))
+        smooth = even
+    for odd in reversed(details):
+        even = smooth
+        for predict, update in reversed(LIFTING):
+            even = even - update * (odd + np.roll(odd, 1, axis=1))
+            odd = odd - predict * (even + np.roll(even, -1, axis=1))
+        smooth = np.empty((len(even), 2 * even.shape[1]))
+        smooth[:, ::2], smooth[:, 1::2] = even, odd
+    return smooth
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(480, 2, least=7), s(640, 2, least=9)), dtype=np.uint8), 3, 2.0, 30.0))
+def bilateral_filter(image, radius, sigma_space, sigma_range):
+    height, width = image.shape
+    centre = image.astype(int)
+    padded = np.pad(centre, radius, mode="edge")
+    similarity = np.exp(-0.5 * (np.arange(256) / sigma_range) ** 2)
+    total, norm = np.zeros(image.shape), np.zeros(image.shape)
+    for dy in range(-radius, radius + 1):
+        for dx in range(-radius, radius + 1):
+            shifted = padded[radius + dy : radius + dy + height, radius + dx : radius + dx + width]
+            weight = np.exp(-(dx**2 + dy**2) / (2 * sigma_space**2)) * similarity[np.abs(shifted - centre)]
+            total += weight * shifted
+            norm += weight
+    return total / norm

@@ -69,3 +69,41 @@ def hessenberg_form(A):
         reflect_rows(H, k, v, parts[0])
         H[k + 2 :, k] = v[1:]
     return H
+
+
+@serial
+def rotate(a, b, c, s):
+    for i in range(len(a)):
+        a[i], b[i] = c * a[i] - s * b[i], s * a[i] + c * b[i]
+
+
+@serial
+def inner_products(a, b):
+    alpha = beta = gamma = 0.0
+    for i in range(len(a)):
+        alpha += a[i] * a[i]
+        beta += b[i] * b[i]
+        gamma += a[i] * b[i]
+    return alpha, beta, gamma
+
+
+@serial
+def jacobi_svd(A, tol=1e-13, max_sweeps=30):
+    n = A.shape[1]
+    U, V = A.T.copy(), np.eye(n)  # Both are held transposed, so that a column is contiguous.
+    for _ in range(max_sweeps):
+        converged = True
+        for p in range(n - 1):
+            for q in range(p + 1, n):
+                alpha, beta, gamma = inner_products(U[p], U[q])
+                if abs(gamma) > tol * math.sqrt(alpha * beta):
+                    converged = False
+                    zeta = (beta - alpha) / (2 * gamma)
+                    t = np.sign(zeta) / (abs(zeta) + math.sqrt(1 + zeta * zeta))
+                    c = 1 / math.sqrt(1 + t * t)
+                    rotate(U[p], U[q], c, c * t)
+                    rotate(V[p], V[q], c, c * t)
+        if converged:
+            break
+    sigma = np.array([math.sqrt(dot(U[p], U[p])) for p in range(n)])
+    return U.T / sigma, sigma, V

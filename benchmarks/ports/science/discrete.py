@@ -7,6 +7,8 @@ from numba import njit, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, dot, finite, inlined, serial, threaded
 
+u32 = np.uint32
+
 
 @threaded
 def csr_product(indptr, indices, data, x):
@@ -139,3 +141,113 @@ def match_descriptors(queries, library):
     for i in prange(len(queries)):
         nearest[i], distances[i] = nearest_descriptor(queries[i], words)
     return nearest, distances
+
+
+@njit(fastmath={"contract"}, error_model="numpy")
+def project(starts, col, value, counts, activity, back, lo, hi):
+    """Projects each row forwards, and back while it is in the cache."""
+    for j in range(len(back)):
+        back[j] = 0.0
+    for i in range(lo, hi):
+        expected = 1e-12
+        for k in range(starts[i], starts[i + 1]):
+            expected += value[k] * activity[col[k]]
+        ratio = counts[i] / expected
+        for k in range(starts[i], starts[i + 1]):
+            back[col[k]] += value[k] * ratio
+
+
+@threaded
+def emission_tomography(row, col, value, counts, voxels, iterations):
+    starts, narrow, sensitivity = np.zeros(len(counts) + 1, np.uint64), np.empty(len(col), u32), np.zeros(voxels)
+    for k in range(len(row)):
+        if k and row[k] < row[k - 1]:
+            raise ValueError("expected triplets in the order of their rows")
+        starts[row[k] + 1] = k + 1
+        narrow[k] = col[k]
+        sensitivity[col[k]] += value[k]
+    for i in range(len(counts)):
+        starts[i + 1] = max(starts[i], starts[i + 1])
+    activity, parts = np.ones(voxels), np.empty((4, voxels))
+    for _ in range(iterations):
+        for c in prange(4):
+            n, first = len(counts), np.int64(c)
+            project(starts, narrow, value, counts, activity, parts[c], first * n // 4, (first + 1) * n // 4)
+        for j in range(voxels):
+            activity[j] *= (parts[0, j] + parts[1, j] + parts[2, j] + parts[3, j]) / (sensitivity[j] + 1e-12)
+    return activity
+
+
+@finite
+def cheapest_steps(above, energy, out, cols):
+    for j in range(cols):
+        out[j + 1] = energy[j] + min(above[j], above[j + 1], above[j + 2])
+
+
+@serial
+def seam_carving(energy, seams):
+    rows, width = energy.shape
+    energy, cost = energy.copy(), np.zeros((rows + 1, width + 2))
+    wall = np.finfo(np.float64).max
+    cost[:, 0] = wall
+    for cols in range(width, width - seams, -1):
+        for i in range(rows):
+            cheapest_steps(cost[i], energy[i], cost[i + 1], cols)
+            cost[i + 1, cols + 1] = wall
+        j = np.argmin(cost[rows, : cols + 1])
+        for i in range(rows - 1, -1, -1):
+            tail, above = energy[i, j - 1 : cols], cost[i]
+            for k in range(len(tail) - 1):
+                tail[k] = tail[k + 1]
+            best = j - 1 if above[j - 1] <= above[j] else j
+            j = best if above[best] <= above[j + 1] else j + 1
+    return energy[:, : width - seams]
+
+
+LANES = 256  # Blocks at a time: their state fits in the first cache.
+
+
+@inlined
+def mix(a, b, d, bits):
+    a = u32(a + b)
+    d = u32(d ^ a)
+    return a, u32(u32(d << u32(bits)) | u32(d >> u32(32 - bits)))
+
+
+@serial
+def quarter_round(xa, xb, xc, xd):
+    for j in range(LANES):
+        a, d = mix(xa[j], xb[j], xd[j], 16)
+        c, b = mix(xc[j], d, xb[j], 12)
+        a, d = mix(a, b, d, 8)
+        c, b = mix(c, d, b, 7)
+        xa[j], xb[j], xc[j], xd[j] = a, b, c, d
+
+
+@serial
+def chacha_blocks(seed, first, out):
+    x = np.empty((16, LANES), u32)
+    for word in range(16):
+        for j in range(LANES):
+            x[word, j] = u32(first + j) if word == 12 else seed[word]
+    for _ in range(10):
+        for i in range(4):
+            quarter_round(x[i], x[4 + i], x[8 + i], x[12 + i])
+        for i in range(4):
+            quarter_round(x[i], x[4 + (i + 1) % 4], x[8 + (i + 2) % 4], x[12 + (i + 3) % 4])
+    for j in range(len(out)):
+        for word in range(16):
+            out[j, word] = x[word, j] + (u32(first + j) if word == 12 else seed[word])
+
+
+@threaded
+def chacha_fill(seed, out):
+    for tile in prange((len(out) + LANES - 1) // LANES):
+        first = np.int64(tile) * LANES
+        chacha_blocks(seed, first, out[first : first + LANES])
+
+
+def chacha_stream(seed, blocks):
+    out = np.empty((blocks, 16), u32)
+    chacha_fill(seed, out)
+    return out.ravel()

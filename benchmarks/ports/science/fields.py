@@ -1,9 +1,11 @@
 """Ports of programs in `benchmarks.science.fields`."""
 
+import math
+
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import inlined, serial, threaded
+from benchmarks.ports.common import finite, inlined, serial, threaded
 
 
 @serial
@@ -171,3 +173,76 @@ def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
     for level in prange(len(q0)):  # Levels never meet, so each takes all its steps within the cache.
         transport_level(psi[level], q0[level], dt / (6 * dx * dx), steps, asselin, out[level])
     return out
+
+
+@finite
+def godunov_row(up, row, down, speed, out, per_dx, per_dy):
+    """Rows have a ghost cell at each end. Flipping the differences inside the front makes the two cases one."""
+    for j in range(len(speed)):
+        here, side = row[j + 1], 1.0 if speed[j] > 0 else -1.0
+        gx = max(side * (here - row[j]), side * (here - row[j + 2]), 0.0) * per_dx
+        gy = max(side * (here - up[j + 1]), side * (here - down[j + 1]), 0.0) * per_dy
+        out[j + 1] = here - speed[j] * (math.sqrt(gx * gx + gy * gy) - 1)
+    out[0], out[-1] = out[1], out[-2]
+
+
+@threaded
+def redistance(phi0, dx, dy, steps):
+    ny, nx = phi0.shape
+    phi, fresh, speed = np.empty((ny, nx + 2)), np.empty((ny, nx + 2)), np.empty((ny, nx))
+    dt = 0.3 * min(dx, dy)
+    for i in prange(ny):
+        for j in range(nx):
+            phi[i, j + 1], speed[i, j] = phi0[i, j], dt * phi0[i, j] / math.sqrt(phi0[i, j] ** 2 + dx * dy)
+        phi[i, 0], phi[i, nx + 1] = phi0[i, 0], phi0[i, nx - 1]
+    for _ in range(steps):
+        for i in prange(ny):
+            k = np.int64(i)
+            godunov_row(phi[max(k - 1, 0)], phi[k], phi[min(k + 1, ny - 1)], speed[k], fresh[k], 1 / dx, 1 / dy)
+        phi, fresh = fresh, phi
+    return phi[:, 1:-1]
+
+
+@finite
+def donor_row(up, row, down, u, v_up, v, out):
+    """Rows have a periodic ghost cell at each end."""
+    for j in range(len(row) - 2):
+        c = j + 1
+        leaving = max(u[c], 0.0) - min(u[j], 0.0) + max(v[c], 0.0) - min(v_up[c], 0.0)
+        along = max(u[j], 0.0) * row[j] - min(u[c], 0.0) * row[j + 2]
+        out[c] = row[c] * (1 - leaving) + along + max(v_up[c], 0.0) * up[c] - min(v[c], 0.0) * down[c]
+    out[0], out[-1] = out[-2], out[1]
+
+
+@finite
+def antidiffusive_row(row, ahead, c, out):
+    for j in range(len(ahead)):
+        out[j] = (abs(c[j]) - c[j] * c[j]) * (ahead[j] - row[j]) / (ahead[j] + row[j] + 1e-15)
+
+
+@threaded
+def donor_cell(q, u, v, out):
+    for i in prange(len(q)):
+        up, down = np.int64(i) - 1, (np.int64(i) + 1) % len(q)
+        donor_row(q[up], q[i], q[down], u[i], v[up], v[i], out[i])
+
+
+@threaded
+def antidiffusive(q, u, v, new_u, new_v):
+    for i in prange(len(q)):
+        antidiffusive_row(q[i], q[i, 1:], u[i], new_u[i])
+        antidiffusive_row(q[i], q[(np.int64(i) + 1) % len(q)], v[i], new_v[i])
+
+
+def mpdata(tracer, cx, cy, steps, passes=2):
+    q, cx, cy = (np.concatenate((a[:, -1:], a, a[:, :1]), axis=1) for a in (tracer, cx, cy))
+    fresh, new_u, new_v = np.empty_like(q), np.empty_like(q), np.empty_like(q)
+    for _ in range(steps):
+        u, v = cx, cy
+        for k in range(passes):
+            if k:
+                antidiffusive(q, u, v, new_u, new_v)
+                u, v = new_u, new_v
+            donor_cell(q, u, v, fresh)
+            q, fresh = fresh, q
+    return q[:, 1:-1]

@@ -1,9 +1,11 @@
 """Ports of programs in `benchmarks.science.networks`."""
 
+import math
+
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import f32, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, serial, threaded
 
 
 @finite
@@ -89,3 +91,69 @@ def separable_block(x, depthwise, scale, shift, squeeze, excite, pointwise):
     depthwise_images(x, np.tile(depthwise * scale, width), np.tile(shift, width), y, means)
     gated_pointwise(x, 1 / (1 + np.exp(-np.maximum(means @ squeeze, 0) @ excite)), pointwise, y)
     return y
+
+
+@finite
+def cast_votes(u, W, votes):
+    for j in range(W.shape[0]):
+        for d in range(W.shape[1]):
+            for i in range(W.shape[3]):
+                vote = f32(0)
+                for k in range(8):
+                    vote += u[k, i] * W[j, d, k, i]
+                votes[j, d, i] = vote
+
+
+@finite
+def route_sample(votes, rounds, lengths):
+    outputs, width, inputs = votes.shape
+    logits, coupling, s = (
+        np.zeros((outputs, inputs), f32),
+        np.full((outputs, inputs), f32(1 / outputs)),
+        np.empty(width, f32),
+    )
+    for turn in range(rounds):
+        if turn:
+            top, total = logits[0].copy(), np.zeros(inputs, f32)
+            for j in range(outputs):
+                for i in range(inputs):
+                    top[i] = max(top[i], logits[j, i])
+            for j in range(outputs):
+                for i in range(inputs):
+                    coupling[j, i] = math.exp(logits[j, i] - top[i])
+                    total[i] += coupling[j, i]
+            for j in range(outputs):
+                for i in range(inputs):
+                    coupling[j, i] /= total[i]
+        for j in range(outputs):
+            for d in range(width):
+                weighted = f32(0)
+                for i in range(inputs):
+                    weighted += coupling[j, i] * votes[j, d, i]
+                s[d] = weighted
+            length2 = dot(s, s)
+            shrink = length2 / (1 + length2) / math.sqrt(length2 + 1e-9)
+            lengths[j] = shrink * math.sqrt(length2)
+            for d in range(width if turn < rounds - 1 else 0):
+                v = f32(shrink * s[d])
+                for i in range(inputs):
+                    logits[j, i] += v * votes[j, d, i]
+
+
+@threaded
+def route_samples(u, W, rounds, lengths):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(u))
+        votes = np.empty((W.shape[0], W.shape[1], W.shape[3]), f32)
+        for b in range(lo, hi):
+            cast_votes(u[b], W, votes)
+            route_sample(votes, rounds, lengths[b])
+
+
+def capsule_routing(u, W, rounds=3):
+    """The input capsules go on the last axis, which makes every inner loop long."""
+    if u.shape[2] != 8:
+        raise ValueError("expected input capsules of 8 numbers")
+    lengths = np.empty((len(u), W.shape[2]), f32)
+    route_samples(u.transpose(0, 2, 1).copy(), W.transpose(2, 3, 1, 0).copy(), rounds, lengths)
+    return lengths

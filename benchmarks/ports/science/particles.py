@@ -115,3 +115,39 @@ def fluid_drop(pos, vel, mass, h, dt, steps, stiffness=2.0, drag=0.5):
             pos[i, 0] = x[i] = x[i] + dt * vel[i, 0]
             pos[i, 1] = y[i] = y[i] + dt * vel[i, 1]
     return rho
+
+
+@finite
+def biot_savart(middle, dl, x, y, z, core):
+    u = v = w = 0.0
+    for j in range(middle.shape[1]):
+        rx, ry, rz = x - middle[0, j], y - middle[1, j], z - middle[2, j]
+        r2 = rx * rx + ry * ry + rz * rz + core * core
+        kernel = 1 / (r2 * math.sqrt(r2))
+        u += kernel * (dl[1, j] * rz - dl[2, j] * ry)
+        v += kernel * (dl[2, j] * rx - dl[0, j] * rz)
+        w += kernel * (dl[0, j] * ry - dl[1, j] * rx)
+    return u, v, w
+
+
+@threaded
+def moved_nodes(start, nodes, circulation, core, dt):
+    rings, points, _ = nodes.shape
+    middle, dl, out = np.empty((3, rings * points)), np.empty((3, rings * points)), start.copy()
+    for ring in range(rings):
+        for p in range(points):
+            for k in range(3):
+                a, b = nodes[ring, p, k], nodes[ring, (p + 1) % points, k]
+                middle[k, ring * points + p] = 0.5 * (a + b)
+                dl[k, ring * points + p] = dt / (4 * math.pi) * circulation[ring] * (b - a)
+    at, to = nodes.reshape(-1, 3), out.reshape(-1, 3)
+    for i in prange(rings * points):
+        u, v, w = biot_savart(middle, dl, at[i, 0], at[i, 1], at[i, 2], core)
+        to[i, 0], to[i, 1], to[i, 2] = to[i, 0] + u, to[i, 1] + v, to[i, 2] + w
+    return out
+
+
+def vortex_rings(nodes, circulation, core, dt, steps):
+    for _ in range(steps):
+        nodes = moved_nodes(nodes, moved_nodes(nodes, nodes, circulation, core, 0.5 * dt), circulation, core, dt)
+    return nodes

@@ -1,9 +1,12 @@
 """Ports of programs in `benchmarks.science.signals`."""
 
 import numpy as np
-from numba import prange
+from numba import njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, f32, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, f32, finite, serial, threaded
+from benchmarks.science.signals import LIFTING
+
+u32 = np.uint32
 
 
 @serial
@@ -110,3 +113,82 @@ def stereo_disparity(left, right, max_shift, window):
         lo, hi = chunk(c, len(best))
         match_rows(left, right, max_shift, window, disparity, best, lo, hi)
     return disparity, best
+
+
+@serial
+def lift_odd(even, odd, factor):
+    for j in range(len(odd) - 1):
+        odd[j] += factor * (even[j] + even[j + 1])
+    odd[-1] += factor * (even[-1] + even[0])
+
+
+@serial
+def lift_even(even, odd, factor):
+    even[0] += factor * (odd[0] + odd[-1])
+    for j in range(len(odd) - 1):
+        even[j + 1] += factor * (odd[j + 1] + odd[j])
+
+
+@finite
+def shrink_row(signal, levels, threshold, work, out):
+    """Each level keeps its two halves side by side in `work`, after those of the level before."""
+    smooth, at = signal, 0
+    for _ in range(levels):
+        n = len(smooth) // 2
+        even, odd = work[at : at + n], work[at + n : at + 2 * n]
+        for j in range(n):
+            even[j], odd[j] = smooth[2 * j], smooth[2 * j + 1]
+        for predict, update in LIFTING:
+            lift_odd(even, odd, predict)
+            lift_even(even, odd, update)
+        for j in range(n):
+            odd[j] -= min(max(odd[j], -threshold), threshold)
+        smooth, at = even, at + 2 * n
+    for level in range(levels - 1, -1, -1):
+        n = len(signal) >> (level + 1)
+        at -= 2 * n
+        even, odd = work[at : at + n], work[at + n : at + 2 * n]
+        for predict, update in LIFTING[::-1]:
+            lift_even(even, odd, -update)
+            lift_odd(even, odd, -predict)
+        smooth = work[at - 4 * n : at - 2 * n] if level else out
+        for j in range(n):
+            smooth[2 * j], smooth[2 * j + 1] = even[j], odd[j]
+
+
+@threaded
+def shrink_rows(signals, levels, threshold, out):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(signals))
+        work = np.empty(2 * signals.shape[1])
+        for i in range(lo, hi):
+            shrink_row(signals[i], levels, threshold, work, out[i])
+
+
+def wavelet_shrinkage(signals, levels, threshold):
+    out = np.empty_like(signals)  # NumPy asks for huge pages, and Numba does not.
+    shrink_rows(signals, levels, threshold, out)
+    return out
+
+
+@njit(fastmath={"contract"}, error_model="numpy", parallel=True)  # Windows are too narrow for vector gathers.
+def weigh_windows(padded, closeness, similarity, out):
+    size = len(closeness)
+    for i in prange(len(out)):
+        for j in range(out.shape[1]):
+            table = similarity[255 - np.int64(padded[np.int64(i) + size // 2, j + size // 2]) :]
+            total = norm = 0.0
+            for a in range(size):
+                for b in range(size):
+                    value = padded[u32(i + a), u32(j + b)]
+                    weight = closeness[a, b] * table[value]
+                    total += weight * value
+                    norm += weight
+            out[i, j] = total / norm
+
+
+def bilateral_filter(image, radius, sigma_space, sigma_range):
+    along, out = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma_space) ** 2), np.empty(image.shape)
+    similarity = np.exp(-0.5 * (np.arange(-255, 256) / sigma_range) ** 2)
+    weigh_windows(np.pad(image, radius, mode="edge"), np.outer(along, along), similarity, out)
+    return out
