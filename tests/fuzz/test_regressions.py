@@ -135,3 +135,14 @@ def test_a_merged_result_may_be_a_later_one_or_its_base(count):
 
 def test_an_empty_part_of_a_broadcast_product_keeps_its_axes():
     check(lambda a, x: (np.zeros_like(a) * x)[1:1, :, :2].copy(), np.ones((3, 3, 5)), 1.5)
+
+
+def test_a_merged_result_is_the_right_one_of_two_arguments_that_look_alike():
+    def rotate(whole, view, counts):
+        other = np.zeros_like(whole)
+        for _ in range(counts[0]):
+            other, view = view, other
+        return other
+
+    whole = np.ones((3, 4))
+    check(rotate, whole, whole[:], np.array([3]))

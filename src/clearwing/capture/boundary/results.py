@@ -106,7 +106,7 @@ def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterabl
         return value.item()
     if output.form != "array":
         return value
-    if output.merged:
+    if output.merged and not any(value is given for given in inputs):
         for given in inputs:
             if isinstance(given, np.ndarray) and given.__array_interface__ == value.__array_interface__:
                 return given
