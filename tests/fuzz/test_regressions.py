@@ -146,3 +146,8 @@ def test_a_merged_result_is_the_right_one_of_two_arguments_that_look_alike():
 
     whole = np.ones((3, 4))
     check(rotate, whole, whole[:], np.array([3]))
+
+
+def test_a_host_call_gets_swapped_bytes_in_the_order_that_it_expects():
+    swapped = np.random.default_rng(0).random(300).astype(">f4")
+    check(lambda b: (np.argsort(b.astype("f4"), kind="stable"), np.sort(b[1:].astype("f4"))), swapped)

@@ -113,7 +113,7 @@ def _tile_rows(stages: list[_Stage]) -> int | None:
     outputs = [(array, axis) for stage in stages for array, axis in stage.outputs]
     row_bytes = sum(a.typical_size * a.dtype.itemsize // max(hint(a.shape[axis]), 1) for a, axis in outputs)
     overlap = max(stage.high - stage.low for stage in stages)
-    rows = min(max(_TILE_BYTES // row_bytes, 5 * overlap, 1), stages[0].loop.typical_trips // _LEAST_TILES)
+    rows = min(max(_TILE_BYTES // max(row_bytes, 1), 5 * overlap, 1), stages[0].loop.typical_trips // _LEAST_TILES)
     return rows if rows >= 3 * overlap else None
 
 

@@ -169,9 +169,12 @@ class _Lowering:
 
     def passed(self, value: Value) -> Term | View | None:
         """A value as it crosses to Python. An undefined ref or object is nothing."""
-        if isinstance(value.type, Tensor):
-            return self.space.in_memory(value) if value.shape else self.scalar(value)
-        return self.views.get(value)
+        if not isinstance(value.type, Tensor):
+            return self.views.get(value)
+        if not value.shape:
+            return self.scalar(value)
+        view = self.space.in_memory(value)
+        return view if view.array.dtype.isnative else self.space.native(view)
 
     def slot(self, value: Value, handle: bool = False) -> Array:
         """The array that stands for a value that arrives from elsewhere. With `handle`, a tensor's memory does too."""
