@@ -4,6 +4,8 @@ import random
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis.internal import constants_ast
+from hypothesis.internal.conjecture import providers
 
 from clearwing.loops.dependence import Dependences
 from tests.fuzz.generate import generate, programs
@@ -20,7 +22,11 @@ def written(*lines):
 
 
 @pytest.mark.parametrize("batch", range(4))
-def test_generated_programs_agree_with_numpy(batch):
+def test_generated_programs_agree_with_numpy(batch, monkeypatch):
+    # Hypothesis would mix in the constants of whichever modules earlier tests imported, and so vary the sample.
+    monkeypatch.setattr(providers, "_get_local_constants", constants_ast.Constants)
+    providers.CONSTANTS_CACHE.cache.clear()
+
     @seed(batch)
     @settings(
         max_examples=8, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
