@@ -6,6 +6,7 @@ Each part is compiled when it is first needed, kept in the disk cache, and never
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -95,12 +96,23 @@ def _numpy_api() -> dict[str, int]:
     return {name: table[position] for name, position in arrays.NUMPY_API.items()}
 
 
+@functools.cache
+def _jit(*, for_debugger: bool) -> Any:
+    """JITLink maps a library in one piece, but only LLVM's older linker tells gdb of it.
+
+    That one maps each section by itself, and aborts if code and constants land over 2 GiB apart, as they can among
+    the holes of a long-lived process.
+    """
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler(use_jit_link=not for_debugger, suppress_errors=True)
+
+
 class _Linker:
-    """The process's one JIT linker, and the addresses that it knows."""
+    """The addresses that linked code may refer to."""
 
     def __init__(self) -> None:
         self.symbols = _numpy_api() | blas.routines()
-        self._jit: Any = None
         self._serials = itertools.count()
 
     def resolve(self, name: str, cache: bool) -> int:
@@ -115,10 +127,6 @@ class _Linker:
         return self.symbols[name]
 
     def link(self, object_code: bytes, exports: Iterable[str], cache: bool) -> Any:
-        if self._jit is None:
-            llvm.initialize_native_target()
-            llvm.initialize_native_asmprinter()
-            self._jit = llvm.create_lljit_compiler(suppress_errors=True)
         builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
         exported = set(exports)
         for name in exported:
@@ -126,7 +134,7 @@ class _Linker:
         for name in (self.symbols.keys() | _PART_OF.keys()) - exported:
             if name.encode() + b"\0" in object_code:  # Its table of symbols holds the names that it needs.
                 builder.import_symbol(name, self.resolve(name, cache))
-        return builder.link(self._jit, f"library{next(self._serials)}")
+        return builder.link(_jit(for_debugger=b".debug_info\0" in object_code), f"library{next(self._serials)}")
 
 
 _linker = _Linker()
