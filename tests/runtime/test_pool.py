@@ -67,8 +67,10 @@ def test_every_task_runs_once(tally, tasks, threads):
 
 
 @pytest.mark.parametrize("threads", [2, 7])
-def test_all_the_threads_take_part(rendezvous, threads):
-    assert rendezvous(threads) == []
+def test_all_the_threads_take_part(rendezvous, tally, threads):
+    for _ in range(300):
+        assert tally(64, 2, threads)  # It leaves workers looking for units while the next job is dealt.
+        assert rendezvous(threads) == []
 
 
 def test_calls_from_many_threads(tally):

@@ -47,8 +47,11 @@ INTERRUPTED = -1  # As the earliest failure, it cancels every task.
 
 _GAP = Array(I8, 128)  # Keeps what different threads write on different cache lines.
 
-Worker = Struct(share=I64, gap=_GAP, bed=system.Bed, thread=PTR, call=CALL, index=I64, end=_GAP)
-"""`share` holds the first unit that is left in its upper half, and the end in its lower. The caller is worker 0."""
+Worker = Struct(share=I64, summons=I64, gap=_GAP, bed=system.Bed, thread=PTR, call=CALL, index=I64, end=_GAP)
+"""`share` holds the first unit that is left in its upper half, and the end in its lower. The caller is worker 0.
+
+A worker waits for `summons` to grow, and not for a share, which another may have taken before it looks.
+"""
 WORKER = Pointer(Worker)
 
 Pool = Struct(
@@ -80,11 +83,6 @@ pool = Global("pool", Pool)
 
 def _bounds(share: Value) -> tuple[Value, Value]:
     return share >> 32, share & 0xFFFFFFFF
-
-
-def _has_work(worker: Value) -> Value:
-    first, end = _bounds(atomic_load(worker.address("share")))
-    return first < end
 
 
 @function(VOID, CALL, I64)
@@ -137,28 +135,35 @@ def _work(call: Value, index: Value) -> None:
 # Workers
 
 
-@function(VOID, WORKER)
-def _wait_for_work(worker: Value) -> None:
-    deadline = system.now() + WORKER_SPIN
-    stopping = pool.address("stopping")
+def _summon(worker: Value) -> None:
+    atomic("add", worker.address("summons"), 1)
+    system.wake(worker.bed)
+
+
+@function(VOID, WORKER, I64)
+def _wait_for_summons(worker: Value, answered: Value) -> None:
+    deadline, summons = system.now() + WORKER_SPIN, worker.address("summons")
     with loop(lambda: system.now() < deadline):
         for _ in count(1024):
-            with when(_has_work(worker)):
+            with when(atomic_load(summons) != answered):
                 return_()
             system.pause()
         system.sched_yield()  # On a busy machine, lose the core now rather than in the middle of a task.
     system.lie_down(worker.bed)
-    system.sleep(worker.bed, select(_has_work(worker) | (atomic_load(stopping) != 0), 0, system.FOREVER))
+    system.sleep(worker.bed, select(atomic_load(summons) != answered, 0, system.FOREVER))
 
 
 @function(PTR, WORKER)
 def _worker_main(worker: Value) -> None:
-    with loop(lambda: atomic_load(pool.address("stopping")) == 0):
+    with loop():
+        answered = atomic_load(worker.address("summons"))
+        with when(atomic_load(pool.address("stopping")) != 0):
+            break_()
         # With no core idle, as when OpenBLAS's workers are still spinning, Linux wakes us on the caller's own.
         with when(atomic_load(pool.address("width")) <= pool.cores):
             system.leave_core(atomic_load(pool.address("caller_core")))
         _work(worker.call, worker.index)
-        _wait_for_work(worker)
+        _wait_for_summons(worker, answered)
 
 
 @function(I64, I64)
@@ -185,7 +190,7 @@ def cw_stop_pool() -> None:
     with when(system.try_lock(pool.address("busy"))):
         atomic("xchg", pool.address("stopping"), 1)
         for index in count(pool.started, start=1):
-            system.wake(pool.workers[index].bed)
+            _summon(pool.workers[index])
         for index in count(pool.started, start=1):
             system.pthread_join(pool.workers[index].thread, None)
         pool.started, pool.stopping = 0, 0
@@ -223,7 +228,7 @@ def _deal(tasks: Value, width: Value) -> None:
         first, end = (units * bound // width for bound in (index, index + 1))
         atomic_store(pool.workers[index].address("share"), (first << 32) | end)
     for index in count(width, start=1):
-        system.wake(pool.workers[index].bed)
+        _summon(pool.workers[index])
 
 
 @function(VOID, CALL)
