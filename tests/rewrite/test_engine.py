@@ -47,6 +47,31 @@ def test_loading_and_forking(tmp_path):
     subprocess.run([sys.executable, tmp_path / "script.py"], check=True, timeout=120)
 
 
+FORK_BEFORE_REWRITING = """
+import os, threading, time
+import numpy as np
+import clearwing as cw
+import clearwing.rewrite.engine
+
+def linger(program):
+    traced.set()
+    time.sleep(0.3)
+
+traced, a = threading.Event(), np.ones((40, 40))
+chain = cw.jit(lambda a, b, v: a @ b @ v, backend="_evaluator", strict=True, on_traced=linger)
+threading.Thread(target=chain, args=(a, a + 1, a[0] + 2)).start()
+traced.wait()
+if os.fork() == 0:
+    os._exit(0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_lets_another_threads_compile_go_on_to_rewrite(tmp_path):
+    (tmp_path / "script.py").write_text(FORK_BEFORE_REWRITING)
+    subprocess.run([sys.executable, tmp_path / "script.py"], check=True, timeout=60)
+
+
 def chain(length):
     term = Term("Leaf", 0b11, 0)
     for position in range(1, length):

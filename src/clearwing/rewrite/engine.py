@@ -17,9 +17,8 @@ Tables = dict[str, list[list[int]]]
 
 _EXTENSION = "egglog.bindings"
 _USER = "_clearwing_process"
+# A fork never finds it held, since it waits for the whole compile. To take it first as well would deadlock.
 _LOADING = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release)
 
 
 @dataclass(frozen=True)
