@@ -162,11 +162,12 @@ def test_a_process_on_one_core_starts_no_workers_but_can_bear_many(tally):
     if child == 0:
         try:
             os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-            found = {"counts alone": tally(100, 10, 0), "threads": len(os.listdir("/proc/self/task"))}
+            others = set(os.listdir("/proc/self/task"))  # OpenTelemetry, for one, starts a thread after a fork.
+            found = {"counts alone": tally(100, 10, 0), "workers": len(set(os.listdir("/proc/self/task")) - others)}
             # Each job would take whole time slices if it waited for threads that have no core.
             found["counts on many"] = tally(100, 20_000, 16)
             os.write(2, repr(found).encode())  # A failure shows it.
-            os._exit(0 if found == {"counts alone": True, "threads": 1, "counts on many": True} else 1)
+            os._exit(0 if found == {"counts alone": True, "workers": 0, "counts on many": True} else 1)
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
