@@ -47,22 +47,31 @@ class Program:
 
 
 PORTED_SCIENCE = {
-    "dense": ("gram_schmidt", "hessenberg_form", "jacobi_svd"),
+    "bits": ("morton_codes", "match_descriptors", "chacha_stream", "reversi_mobility"),
+    "dense": ("gram_schmidt", "hessenberg_form", "jacobi_svd", "log_pfaffian"),
     "discrete": (
         "csr_product",
         "rna_folding",
-        "morton_codes",
         "ellpack_jacobi",
         "knapsack",
-        "match_descriptors",
         "emission_tomography",
         "seam_carving",
-        "chacha_stream",
+        "kaczmarz",
+        "change_points",
     ),
-    "fields": ("driven_cavity", "horizontal_diffusion", "elastic_waves", "vorticity_transport", "redistance", "mpdata"),
-    "networks": ("digit_classifier", "separable_block", "capsule_routing"),
-    "particles": ("star_cluster", "asian_option", "fluid_drop", "vortex_rings"),
-    "signals": ("harris_corners", "echo_canceller", "stereo_disparity", "wavelet_shrinkage", "bilateral_filter"),
+    "fields": ("driven_cavity", "elastic_waves", "redistance", "burgers_weno"),
+    "networks": ("digit_classifier", "separable_block", "capsule_routing", "selective_scan"),
+    "particles": ("star_cluster", "asian_option", "fluid_drop", "vortex_rings", "flocking"),
+    "signals": (
+        "harris_corners",
+        "echo_canceller",
+        "stereo_disparity",
+        "wavelet_shrinkage",
+        "bilateral_filter",
+        "fm_receiver",
+        "undistort",
+    ),
+    "weather": ("horizontal_diffusion", "vorticity_transport", "mpdata", "smagorinsky_mixing"),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}
 PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solvers")

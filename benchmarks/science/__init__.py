@@ -4,11 +4,12 @@
 compiler.
 """
 
-from . import dense, discrete, fields, imaging, inference, models, networks, particles, physics, signals
+from . import bits, dense, discrete, fields, imaging, inference, models, networks, particles, physics, signals, weather
 from .registry import WORKLOADS
 
 __all__ = [
     "WORKLOADS",
+    "bits",
     "dense",
     "discrete",
     "fields",
@@ -19,4 +20,5 @@ __all__ = [
     "particles",
     "physics",
     "signals",
+    "weather",
 ]

@@ -115,3 +115,23 @@ def jacobi_svd(A, tol=1e-13, max_sweeps=30):
             break
     sigma = np.linalg.norm(U, axis=0)
     return U / sigma, sigma, V.T
+
+
+@workload(lambda r, s: ((a := r.standard_normal((n := 2 * s(250, 3), n))) - a.T,))
+def log_pfaffian(A):
+    """Sign and logarithm of the Pfaffian of a skew-symmetric matrix, by Parlett-Reid elimination with pivoting."""
+    A = A.copy()
+    n = A.shape[0]
+    sign, log_value = 1.0, 0.0
+    for k in range(0, n - 1, 2):
+        p = k + 1 + np.argmax(np.abs(A[k, k + 1 :]))
+        if p != k + 1:
+            A[[k + 1, p], k:] = A[[p, k + 1], k:]
+            A[k:, [k + 1, p]] = A[k:, [p, k + 1]]
+            sign = -sign
+        pivot = A[k, k + 1]
+        sign *= np.sign(pivot)
+        log_value += np.log(abs(pivot))
+        tau, column = A[k, k + 2 :] / pivot, A[k + 2 :, k + 1]
+        A[k + 2 :, k + 2 :] += np.outer(tau, column) - np.outer(column, tau)
+    return sign, log_value

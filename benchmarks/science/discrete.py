@@ -1,4 +1,4 @@
-"""Sparse matrices, graphs, dynamic programming and bit twiddling."""
+"""Sparse matrices, graphs and dynamic programming."""
 
 import numpy as np
 
@@ -86,47 +86,6 @@ def local_alignment(a, b, match=3, mismatch=-3, gap=2):
     return score, np.array(path[::-1])
 
 
-@workload(lambda r, s: (r.integers(0, 256, s(60_000, least=19), dtype=np.uint8),))
-def checksum_16(data, poly=0x8408):
-    crc = 0xFFFF
-    for b in data:
-        byte = 0xFF & int(b)
-        for _ in range(8):
-            if (crc & 0x0001) ^ (byte & 0x0001):
-                crc = (crc >> 1) ^ poly
-            else:
-                crc >>= 1
-            byte >>= 1
-    crc = ~crc & 0xFFFF
-    return ((crc << 8) | ((crc >> 8) & 0xFF)) & 0xFFFF
-
-
-SPREADS = [
-    (32, 0x1F00000000FFFF),
-    (16, 0x1F0000FF0000FF),
-    (8, 0x100F00F00F00F00F),
-    (4, 0x10C30C30C30C30C3),
-    (2, 0x1249249249249249),
-]
-
-
-def spread_bits(v):
-    v = v.astype(np.uint64) & np.uint64(0x1FFFFF)
-    for shift, mask in SPREADS:
-        v = (v | v << np.uint64(shift)) & np.uint64(mask)
-    return v
-
-
-@workload(lambda r, s: (r.standard_normal((s(1_000_000, least=19), 3)),))
-def morton_codes(points):
-    lo, hi = points.min(0), points.max(0)
-    cells = np.clip((points - lo) / (hi - lo) * 2**21, 0, 2**21 - 1).astype(np.uint32)
-    code = np.zeros(len(points), dtype="uint64")
-    for axis in range(3):
-        code |= spread_bits(cells[:, axis]) << np.uint64(axis)
-    return code
-
-
 def nearly_banded(rng, n, per_row):
     columns = (np.arange(n)[:, None] + rng.integers(1, min(n, 2000), (n, per_row))) % n
     values = rng.random((n, per_row))
@@ -161,20 +120,6 @@ def knapsack(weights, values, capacity):
             chosen[i - 1] = True
             room -= weights[i - 1]
     return table[n, capacity], chosen
-
-
-def count_bits(v):
-    v = v - ((v >> np.uint64(1)) & np.uint64(0x5555555555555555))
-    v = (v & np.uint64(0x3333333333333333)) + ((v >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    v = (v + (v >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (v * np.uint64(0x0101010101010101)) >> np.uint64(56)
-
-
-@workload(lambda r, s: tuple(r.integers(0, 2**64, (s(n, 2), 4), dtype=np.uint64) for n in (800, 1500)))
-def match_descriptors(queries, library):
-    """The nearest binary descriptor to each query, by Hamming distance."""
-    distances = count_bits(queries[:, None, :] ^ library[None, :, :]).sum(axis=2)
-    return distances.argmin(axis=1), distances.min(axis=1)
 
 
 def detector_counts(rng, detectors, voxels):
@@ -214,30 +159,40 @@ def seam_carving(energy, seams):
     return energy
 
 
-def rotate_left(v, bits):
-    return (v << bits) | (v >> (32 - bits))
+def ray_equations(rng, rays, cells):
+    rows = [np.unique(rng.integers(0, cells, n)) for n in rng.integers(20, 120, rays)]
+    indptr, indices = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+    return indptr, indices, rng.random(indices.size), rng.uniform(20, 40, rays), cells, 4
 
 
-def quarter_round(x, a, b, c, d):
-    x[a] += x[b]
-    x[d] = rotate_left(x[d] ^ x[a], 16)
-    x[c] += x[d]
-    x[b] = rotate_left(x[b] ^ x[c], 12)
-    x[a] += x[b]
-    x[d] = rotate_left(x[d] ^ x[a], 8)
-    x[c] += x[d]
-    x[b] = rotate_left(x[b] ^ x[c], 7)
+@workload(lambda r, s: ray_equations(r, s(5000, least=5), s(10_000, least=31)))
+def kaczmarz(indptr, indices, data, b, unknowns, sweeps, relaxation=0.7):
+    """Project onto each equation of a matrix in compressed rows in turn, and keep the solution non-negative."""
+    x = np.zeros(unknowns)
+    row_norms = np.add.reduceat(data**2, indptr[:-1])
+    for _ in range(sweeps):
+        for i in range(len(b)):
+            cols, values = indices[indptr[i] : indptr[i + 1]], data[indptr[i] : indptr[i + 1]]
+            x[cols] += relaxation * (b[i] - values @ x[cols]) / row_norms[i] * values
+        np.maximum(x, 0, out=x)
+    return x
 
 
-@workload(lambda r, s: (r.integers(0, 2**32, 16, dtype=np.uint32), s(100_000, least=9)))
-def chacha_stream(seed, blocks):
-    """Random words from twenty rounds of additions, rotations and xors, with one column for each block."""
-    start = np.repeat(seed[:, None], blocks, axis=1)
-    start[12] = np.arange(blocks)
-    x = start.copy()
-    for _ in range(10):
-        for i in range(4):
-            quarter_round(x, i, 4 + i, 8 + i, 12 + i)
-        for i in range(4):
-            quarter_round(x, i, 4 + (i + 1) % 4, 8 + (i + 2) % 4, 12 + (i + 3) % 4)
-    return (x + start).T.ravel()
+@workload(lambda r, s: (r.standard_normal(n := s(5000, 2, least=9)) + 3 * (np.arange(n) // 170 % 3), 18.0))
+def change_points(series, penalty):
+    """The best partition into stretches of constant mean, with a fixed penalty for each stretch."""
+    n = len(series)
+    sums = np.concatenate([[0], np.cumsum(series)])
+    squares = np.concatenate([[0], np.cumsum(series**2)])
+    best, last = np.zeros(n + 1), np.zeros(n + 1, dtype=int)
+    for end in range(1, n + 1):
+        lengths = end - np.arange(end)
+        cost = best[:end] + squares[end] - squares[:end] - (sums[end] - sums[:end]) ** 2 / lengths
+        last[end] = np.argmin(cost)
+        best[end] = cost[last[end]] + penalty
+    starts = np.zeros(n, dtype=bool)
+    end = n
+    while end > 0:
+        end = last[end]
+        starts[end] = True
+    return best[n], np.flatnonzero(starts)

@@ -1,4 +1,4 @@
-"""Solvers for partial differential equations, and the stencils of weather models."""
+"""Solvers for partial differential equations."""
 
 import numpy as np
 
@@ -157,61 +157,6 @@ def multigrid(f, cycles):
     return u
 
 
-def diffusion_fields(rng, i, j, k):
-    return rng.random((i + 4, j + 4, k)), rng.random((i, j, k)), rng.random((i, j, k))
-
-
-@workload(lambda r, s: diffusion_fields(r, s(160, 3), s(160, 3), s(80, 3)))
-def horizontal_diffusion(phi, out, coeff):
-    I, J, _K = out.shape[0], out.shape[1], out.shape[2]
-    lap = 4.0 * phi[1 : I + 3, 1 : J + 3, :] - (
-        phi[2 : I + 4, 1 : J + 3, :]
-        + phi[0 : I + 2, 1 : J + 3, :]
-        + phi[1 : I + 3, 2 : J + 4, :]
-        + phi[1 : I + 3, 0 : J + 2, :]
-    )
-    res = lap[1:, 1 : J + 1, :] - lap[:-1, 1 : J + 1, :]
-    flx = np.where(res * (phi[2 : I + 3, 2 : J + 2, :] - phi[1 : I + 2, 2 : J + 2, :]) > 0, 0, res)
-    res = lap[1 : I + 1, 1:, :] - lap[1 : I + 1, :-1, :]
-    fly = np.where(res * (phi[2 : I + 2, 2 : J + 3, :] - phi[2 : I + 2, 1 : J + 2, :]) > 0, 0, res)
-    out[:, :, :] = phi[2 : I + 2, 2 : J + 2, :] - coeff * (flx[1:] - flx[:-1] + fly[:, 1:] - fly[:, :-1])
-
-
-IMPLICIT, EXPLICIT = 0.5, 0.5
-
-
-def advection_fields(rng, i, j, k):
-    return rng.random((i, j, k)), rng.random((i, j, k)), 0.1 * rng.random((i + 1, j, k)), 0.15
-
-
-@workload(lambda r, s: advection_fields(r, s(128, 3), s(128, 3), s(80, 3, least=5)))
-def vertical_advection(tend, u, w, rdt):
-    I, J, K = u.shape
-    ccol = np.ndarray((I, J, K), dtype=u.dtype)
-    dcol = np.ndarray((I, J, K), dtype=u.dtype)
-    above = np.ndarray((I, J), dtype=u.dtype)
-    for k in range(K):
-        rhs = rdt * u[:, :, k] + tend[:, :, k]
-        diag = np.full((I, J), rdt)
-        if k < K - 1:
-            up = 0.25 * (w[1:, :, k + 1] + w[:-1, :, k + 1])
-            rhs -= up * EXPLICIT * (u[:, :, k + 1] - u[:, :, k])
-            diag -= up * IMPLICIT
-            ccol[:, :, k] = up * IMPLICIT
-        else:
-            ccol[:, :, k] = 0.0
-        if k > 0:
-            down = -0.25 * (w[1:, :, k] + w[:-1, :, k])
-            rhs -= down * EXPLICIT * (u[:, :, k - 1] - u[:, :, k]) + dcol[:, :, k - 1] * down * IMPLICIT
-            diag -= down * IMPLICIT * (1 + ccol[:, :, k - 1])
-        ccol[:, :, k] /= diag
-        dcol[:, :, k] = rhs / diag
-    above[:] = 0
-    for k in reversed(range(K)):
-        above[:] = dcol[:, :, k] - ccol[:, :, k] * above
-        tend[:, :, k] = rdt * (above - u[:, :, k])
-
-
 def layered_ground(rng, nz, nx, steps):
     lam, mu, buoyancy = rng.uniform(0.8, 1.2, (3, nz, nx))
     return 0.1 * rng.standard_normal((nz, nx)), lam, mu, buoyancy, np.sin(0.2 * np.arange(steps)), 0.25
@@ -239,32 +184,6 @@ def elastic_waves(prestress, lam, mu, buoyancy, wavelet, courant):
     return record, vx, vz
 
 
-def arakawa_jacobian(p, q, dx):
-    mid, lo, hi = slice(1, -1), slice(None, -2), slice(2, None)
-    pe, pw, pn, ps = p[:, mid, hi], p[:, mid, lo], p[:, hi, mid], p[:, lo, mid]
-    qe, qw, qn, qs = q[:, mid, hi], q[:, mid, lo], q[:, hi, mid], q[:, lo, mid]
-    pne, pnw, pse, psw = p[:, hi, hi], p[:, hi, lo], p[:, lo, hi], p[:, lo, lo]
-    qne, qnw, qse, qsw = q[:, hi, hi], q[:, hi, lo], q[:, lo, hi], q[:, lo, lo]
-    j1 = (pe - pw) * (qn - qs) - (pn - ps) * (qe - qw)
-    j2 = pe * (qne - qse) - pw * (qnw - qsw) - pn * (qne - qnw) + ps * (qse - qsw)
-    j3 = qn * (pne - pnw) - qs * (pse - psw) - qe * (pne - pse) + qw * (pnw - psw)
-    return (j1 + j2 + j3) / (12 * dx**2)
-
-
-@workload(lambda r, s: (*r.random((2, s(20, 3), s(90, 3, least=5), s(180, 3, least=7))), 1.0, 0.2, 12))
-def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
-    """Leapfrog steps with a time filter, on each level of a channel that is periodic from west to east."""
-    old, q = q0.copy(), q0.copy()
-    for _ in range(steps):
-        new = old.copy()
-        new[:, 1:-1, 1:-1] -= 2 * dt * arakawa_jacobian(psi, q, dx)
-        new[:, :, 0] = new[:, :, -2]
-        new[:, :, -1] = new[:, :, 1]
-        old = q + asselin * (new - 2 * q + old)
-        q = new
-    return q
-
-
 def distorted_circle(ny, nx):
     y, x = np.ogrid[-2 : 2 : ny * 1j, -2 : 2 : nx * 1j]
     return (0.1 + (x - 1) ** 2 + (y - 0.7) ** 2) * (np.hypot(x, y) - 1.1), 4 / (nx - 1), 4 / (ny - 1)
@@ -288,24 +207,29 @@ def redistance(phi0, dx, dy, steps):
     return phi
 
 
-def donor_cell(q, cx, cy):
-    fx = np.maximum(cx, 0) * q + np.minimum(cx, 0) * np.roll(q, -1, axis=1)
-    fy = np.maximum(cy, 0) * q + np.minimum(cy, 0) * np.roll(q, -1, axis=0)
-    return q - (fx - np.roll(fx, 1, axis=1)) - (fy - np.roll(fy, 1, axis=0))
+def weno5(a, b, c, d, e):
+    w0 = 0.1 / (1e-6 + 13 / 12 * (a - 2 * b + c) ** 2 + 0.25 * (a - 4 * b + 3 * c) ** 2) ** 2
+    w1 = 0.6 / (1e-6 + 13 / 12 * (b - 2 * c + d) ** 2 + 0.25 * (b - d) ** 2) ** 2
+    w2 = 0.3 / (1e-6 + 13 / 12 * (c - 2 * d + e) ** 2 + 0.25 * (3 * c - 4 * d + e) ** 2) ** 2
+    blend = w0 * (2 * a - 7 * b + 11 * c) + w1 * (-b + 5 * c + 2 * d) + w2 * (2 * c + 5 * d - e)
+    return blend / (6 * (w0 + w1 + w2))
 
 
-def antidiffusive(q, c, axis, eps=1e-15):
-    ahead = np.roll(q, -1, axis=axis)
-    return (np.abs(c) - c**2) * (ahead - q) / (ahead + q + eps)
+def burgers_rate(u, dx):
+    g = np.concatenate([u[-3:], u, u[:3]])
+    speed = np.abs(u).max()
+    right, left = 0.5 * (0.5 * g**2 + speed * g), 0.5 * (0.5 * g**2 - speed * g)
+    flux = weno5(right[:-5], right[1:-4], right[2:-3], right[3:-2], right[4:-1])
+    flux += weno5(left[5:], left[4:-1], left[3:-2], left[2:-3], left[1:-4])
+    return -np.diff(flux) / dx
 
 
-@workload(lambda r, s: (r.random(n := (s(240, 3), s(400, 3, least=7))), *r.uniform(-0.2, 0.2, (2, *n)), s(30, 3)))
-def mpdata(tracer, cx, cy, steps, passes=2):
-    """Positive-definite advection on a periodic grid: each further pass undoes the diffusion of the one before."""
+@workload(lambda r, s: (1.5 + np.sin(np.linspace(0, 80 * np.pi, n := s(12_000, 2, least=9))), 1 / n, s(40, 2)))
+def burgers_weno(u, dx, steps, cfl=0.4):
+    """Burgers' equation on a ring, with Lax-Friedrichs splitting, fifth-order WENO and three Runge-Kutta stages."""
     for _ in range(steps):
-        u, v = cx, cy
-        tracer = donor_cell(tracer, u, v)
-        for _ in range(passes - 1):
-            u, v = antidiffusive(tracer, u, 1), antidiffusive(tracer, v, 0)
-            tracer = donor_cell(tracer, u, v)
-    return tracer
+        dt = cfl * dx / np.abs(u).max()
+        u1 = u + dt * burgers_rate(u, dx)
+        u2 = 0.75 * u + 0.25 * (u1 + dt * burgers_rate(u1, dx))
+        u = u / 3 + 2 / 3 * (u2 + dt * burgers_rate(u2, dx))
+    return u

@@ -141,3 +141,25 @@ def capsule_routing(u, W, rounds=3):
         if i < rounds - 1:
             logits += np.sum(votes * v[:, None], axis=-1)
     return np.linalg.norm(v, axis=-1)
+
+
+def state_space_layer(rng, batch, length, channels=256, states=16):
+    x, gate = rng.standard_normal((2, batch, length, channels), dtype=np.float32)
+    W_step = 0.06 * rng.standard_normal((channels, channels), dtype=np.float32)
+    W_in, W_out = 0.02 * rng.standard_normal((2, channels, states), dtype=np.float32)
+    return x, gate, W_step, W_in, W_out, -rng.uniform(0.5, 4, (channels, states)).astype(np.float32)
+
+
+@workload(lambda r, s: state_space_layer(r, s(8, 2), s(384, 2, least=5)))
+def selective_scan(x, gate, W_step, W_in, W_out, A):
+    """A gated state-space layer whose step, input map and output map all depend on the input."""
+    batch, length, channels = x.shape
+    delta = np.log1p(np.exp(x @ W_step))
+    B, C = x @ W_in, x @ W_out
+    h = np.zeros((batch, channels, A.shape[1]), dtype=x.dtype)
+    y = np.empty_like(x)
+    for t in range(length):
+        step = delta[:, t, :, None]
+        h = np.exp(step * A) * h + step * x[:, t, :, None] * B[:, t, None, :]
+        y[:, t] = (h * C[:, t, None, :]).sum(axis=-1)
+    return (y + x) * gate / (1 + np.exp(-gate))

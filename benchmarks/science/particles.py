@@ -143,3 +143,20 @@ def vortex_rings(nodes, circulation, core, dt, steps):
         half = nodes + 0.5 * dt * induced_velocity(nodes, circulation, core)
         nodes = nodes + dt * induced_velocity(half, circulation, core)
     return nodes
+
+
+@workload(
+    lambda r, s: (r.uniform(0, 10, (n := s(600, 2), 2)), r.uniform(-3, 3, n), r.uniform(-0.3, 0.3, (12, n)), 10.0)
+)
+def flocking(position, heading, noise, box, radius=1.0, speed=0.1):
+    """Vicsek's model in a periodic box: each bird turns to the mean heading of those near it."""
+    order = []
+    for kick in noise:
+        dx = np.abs(position[:, 0, None] - position[:, 0])
+        dy = np.abs(position[:, 1, None] - position[:, 1])
+        near = np.minimum(dx, box - dx) ** 2 + np.minimum(dy, box - dy) ** 2 < radius**2
+        heading = np.arctan2(near @ np.sin(heading), near @ np.cos(heading)) + kick
+        direction = np.column_stack([np.cos(heading), np.sin(heading)])
+        position = (position + speed * direction) % box
+        order.append(np.linalg.norm(direction.mean(axis=0)))
+    return position, np.array(order)

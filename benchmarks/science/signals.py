@@ -136,3 +136,37 @@ def bilateral_filter(image, radius, sigma_space, sigma_range):
             total += weight * shifted
             norm += weight
     return total / norm
+
+
+def pulse_shape(taps, factor):
+    return np.sinc((np.arange(taps) - (taps - 1) / 2) / factor) * np.hamming(taps) / factor
+
+
+@workload(lambda r, s: (r.standard_normal(s(1_500_000, least=301)), 0.11, pulse_shape(64, 8), 8))
+def fm_receiver(samples, carrier, taps, factor):
+    """Mix down to baseband, low-pass and decimate, and read the frequency from the turn between samples."""
+    baseband = samples * np.exp(-2j * np.pi * carrier * np.arange(len(samples)))
+    count = (len(samples) - len(taps)) // factor + 1
+    filtered = np.zeros(count, dtype=complex)
+    for k, tap in enumerate(taps):
+        filtered += tap * baseband[k : k + count * factor : factor]
+    return np.angle(filtered[1:] * np.conj(filtered[:-1])) * (1 / (2 * np.pi * factor))
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(600, 2, least=7), s(800, 2, least=9), 3), dtype=np.uint8), 0.18, 0.03))
+def undistort(image, k1, k2):
+    """Undo a lens's radial distortion by bilinear sampling. What falls outside the picture is black."""
+    height, width = image.shape[:2]
+    cy, cx, focal = (height - 1) / 2, (width - 1) / 2, 0.8 * width
+    rows, cols = np.indices((height, width))
+    r2 = ((cols - cx) ** 2 + (rows - cy) ** 2) / focal**2
+    stretch = 1 + k1 * r2 + k2 * r2**2
+    x, y = cx + (cols - cx) * stretch, cy + (rows - cy) * stretch
+    x0 = np.clip(np.floor(x).astype(int), 0, width - 2)
+    y0 = np.clip(np.floor(y).astype(int), 0, height - 2)
+    fx, fy = (x - x0)[..., None], (y - y0)[..., None]
+    top = (1 - fx) * image[y0, x0] + fx * image[y0, x0 + 1]
+    bottom = (1 - fx) * image[y0 + 1, x0] + fx * image[y0 + 1, x0 + 1]
+    out = ((1 - fy) * top + fy * bottom) / 255
+    out[(x < 0) | (x > width - 1) | (y < 0) | (y > height - 1)] = 0
+    return out

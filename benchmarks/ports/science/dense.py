@@ -107,3 +107,32 @@ def jacobi_svd(A, tol=1e-13, max_sweeps=30):
             break
     sigma = np.array([math.sqrt(dot(U[p], U[p])) for p in range(n)])
     return U.T / sigma, sigma, V
+
+
+@serial
+def add_skew_row(row, tau, column, a, b):
+    for j in range(len(row)):
+        row[j] += a * column[j] - b * tau[j]
+
+
+@serial
+def log_pfaffian(A):
+    """Only the upper triangle is kept up to date."""
+    A, n = A.copy(), len(A)
+    sign, log_value = 1.0, 0.0
+    for k in range(0, n - 1, 2):
+        q = k + 1
+        p = q + np.argmax(np.abs(A[k, q:]))
+        if p != q:
+            A[k, q], A[k, p] = A[k, p], A[k, q]
+            for j in range(q + 1, p):
+                A[q, j], A[j, p] = -A[j, p], -A[q, j]
+            for j in range(p + 1, n):
+                A[q, j], A[p, j] = A[p, j], A[q, j]
+            A[q, p], sign = -A[q, p], -sign
+        sign *= np.sign(A[k, q])
+        log_value += math.log(abs(A[k, q]))
+        tau, column = A[k] / A[k, q], -A[q]
+        for i in range(k + 2, n):
+            add_skew_row(A[i, i + 1 :], tau[i + 1 :], column[i + 1 :], tau[i], column[i])
+    return sign, log_value

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, finite, inlined, serial, threaded
+from benchmarks.ports.common import dot, finite, serial, threaded
 
-u32 = np.uint32
+u32, u64 = np.uint32, np.uint64
 
 
 @threaded
@@ -34,44 +34,6 @@ def rna_folding(N, seq):
                 best = max(best, np.int32(left[k] + below[k]))
             table[i, j] = mirror[j, i] = best
     return table
-
-
-@inlined
-def spread_bits(value, lo, hi):
-    v = np.uint64(np.int32(min(max((value - lo) / (hi - lo) * 2.0**21, 0.0), 2.0**21 - 1)))
-    v = (v | v << np.uint64(32)) & np.uint64(0x1F00000000FFFF)
-    v = (v | v << np.uint64(16)) & np.uint64(0x1F0000FF0000FF)
-    v = (v | v << np.uint64(8)) & np.uint64(0x100F00F00F00F00F)
-    v = (v | v << np.uint64(4)) & np.uint64(0x10C30C30C30C30C3)
-    return (v | v << np.uint64(2)) & np.uint64(0x1249249249249249)
-
-
-@finite
-def bounding_box(flat, lo, hi):
-    x0 = y0 = z0 = 1e308
-    x1 = y1 = z1 = -1e308
-    for i in range(len(flat) // 3):
-        x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
-        x0, y0, z0 = x if x < x0 else x0, y if y < y0 else y0, z if z < z0 else z0
-        x1, y1, z1 = x if x > x1 else x1, y if y > y1 else y1, z if z > z1 else z1
-    lo[0], lo[1], lo[2], hi[0], hi[1], hi[2] = x0, y0, z0, x1, y1, z1
-
-
-@threaded
-def morton_codes(points):
-    flat, lows, highs = points.ravel(), np.empty((CHUNKS, 3)), np.empty((CHUNKS, 3))
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(points))
-        bounding_box(flat[3 * lo : 3 * hi], lows[c], highs[c])
-    for c in range(1, CHUNKS):
-        for d in range(3):
-            lows[0, d], highs[0, d] = min(lows[0, d], lows[c, d]), max(highs[0, d], highs[c, d])
-    (x0, y0, z0), (x1, y1, z1), code = lows[0], highs[0], np.empty(len(points), np.uint64)
-    for i in prange(len(points)):
-        at = 3 * np.int64(i)
-        x, y, z = spread_bits(flat[at], x0, x1), spread_bits(flat[at + 1], y0, y1), spread_bits(flat[at + 2], z0, z1)
-        code[i] = x | y << np.uint64(1) | z << np.uint64(2)
-    return code
 
 
 @njit(fastmath={"contract"}, error_model="numpy", parallel=True)  # Rows are too short for vector gathers.
@@ -111,36 +73,6 @@ def knapsack(weights, values, capacity):
             chosen[i] = True
             room -= weights[i]
     return row[capacity], chosen
-
-
-@inlined
-def count_bits(v):
-    """LLVM recognises this, and uses the processor's own instruction."""
-    v = v - ((v >> np.uint64(1)) & np.uint64(0x5555555555555555))
-    v = (v & np.uint64(0x3333333333333333)) + ((v >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    v = (v + (v >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (v * np.uint64(0x0101010101010101)) >> np.uint64(56)
-
-
-@serial
-def nearest_descriptor(query, library):
-    (a, b, c, d), least, which = query, np.uint64(257), 0
-    for j in range(len(library) // 4):
-        distance = count_bits(a ^ library[4 * j]) + count_bits(b ^ library[4 * j + 1])
-        distance += count_bits(c ^ library[4 * j + 2]) + count_bits(d ^ library[4 * j + 3])
-        if distance < least:
-            least, which = distance, j
-    return which, least
-
-
-@threaded
-def match_descriptors(queries, library):
-    if queries.shape[1] != 4:
-        raise ValueError("expected descriptors of 256 bits")
-    nearest, distances, words = np.empty(len(queries), np.int64), np.empty(len(queries), np.uint64), library.ravel()
-    for i in prange(len(queries)):
-        nearest[i], distances[i] = nearest_descriptor(queries[i], words)
-    return nearest, distances
 
 
 @njit(fastmath={"contract"}, error_model="numpy")
@@ -204,50 +136,52 @@ def seam_carving(energy, seams):
     return energy[:, : width - seams]
 
 
-LANES = 256  # Blocks at a time: their state fits in the first cache.
+@serial
+def kaczmarz(indptr, indices, data, b, unknowns, sweeps, relaxation=0.7):
+    x = np.zeros(unknowns)
+    for _ in range(sweeps):
+        for i in range(len(b)):
+            cols, values = indices[indptr[i] : indptr[i + 1]], data[indptr[i] : indptr[i + 1]]
+            product = norm = 0.0
+            for k in range(len(cols)):
+                product += values[k] * x[u64(cols[k])]
+                norm += values[k] * values[k]
+            step = relaxation * (b[i] - product) / norm
+            for k in range(len(cols)):
+                x[u64(cols[k])] += step * values[k]
+        for j in range(unknowns):
+            x[j] = max(x[j], 0.0)
+    return x
 
 
-@inlined
-def mix(a, b, d, bits):
-    a = u32(a + b)
-    d = u32(d ^ a)
-    return a, u32(u32(d << u32(bits)) | u32(d >> u32(32 - bits)))
+@finite
+def cheapest_start(offset, sums, weights, end, bound):
+    """Counts the starts under the bound a block at a time, which vectorises, and searches only blocks that have one."""
+    at, total = 0, sums[end]
+    for lo in range(0, end, 128):
+        a, s, w, under = offset[lo : min(lo + 128, end)], sums[lo:], weights[lo:], 0
+        for j in range(len(a)):
+            under += a[j] - (total - s[j]) ** 2 * w[j] < bound
+        for j in range(len(a) if under else 0):
+            cost = a[j] - (total - s[j]) ** 2 * w[j]
+            if cost < bound:
+                bound, at = cost, lo + j
+    return at, bound
 
 
 @serial
-def quarter_round(xa, xb, xc, xd):
-    for j in range(LANES):
-        a, d = mix(xa[j], xb[j], xd[j], 16)
-        c, b = mix(xc[j], d, xb[j], 12)
-        a, d = mix(a, b, d, 8)
-        c, b = mix(c, d, b, 7)
-        xa[j], xb[j], xc[j], xd[j] = a, b, c, d
-
-
-@serial
-def chacha_blocks(seed, first, out):
-    x = np.empty((16, LANES), u32)
-    for word in range(16):
-        for j in range(LANES):
-            x[word, j] = u32(first + j) if word == 12 else seed[word]
-    for _ in range(10):
-        for i in range(4):
-            quarter_round(x[i], x[4 + i], x[8 + i], x[12 + i])
-        for i in range(4):
-            quarter_round(x[i], x[4 + (i + 1) % 4], x[8 + (i + 2) % 4], x[12 + (i + 3) % 4])
-    for j in range(len(out)):
-        for word in range(16):
-            out[j, word] = x[word, j] + (u32(first + j) if word == 12 else seed[word])
-
-
-@threaded
-def chacha_fill(seed, out):
-    for tile in prange((len(out) + LANES - 1) // LANES):
-        first = np.int64(tile) * LANES
-        chacha_blocks(seed, first, out[first : first + LANES])
-
-
-def chacha_stream(seed, blocks):
-    out = np.empty((blocks, 16), u32)
-    chacha_fill(seed, out)
-    return out.ravel()
+def change_points(series, penalty):
+    n = len(series)
+    sums, offset, last = np.zeros(n + 1), np.zeros(n + 1), np.zeros(n + 1, np.int64)
+    weights = 1 / np.arange(n, 0, -1)
+    for end in range(1, n + 1):
+        sums[end] = sums[end - 1] + series[end - 1]
+        guess = last[end - 1]
+        bound = offset[guess] - (sums[end] - sums[guess]) ** 2 / (end - guess) + 1e-3
+        last[end], cost = cheapest_start(offset, sums, weights[n - end :], end, bound)
+        offset[end] = cost + penalty  # The best cost so far, less the sum of squares so far.
+    starts, end = np.zeros(n, np.bool_), n
+    while end > 0:
+        end = last[end]
+        starts[end] = True
+    return offset[n] + np.sum(series * series), np.flatnonzero(starts)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
 
 
 @serial
@@ -58,45 +58,6 @@ def driven_cavity(nx, ny, nt, nit, u, v, p, dt, dx, dy, rho, nu):
         p[:] = now
 
 
-@serial
-def laplacian_plane(phi, i, out):
-    for j in range(out.shape[0]):
-        for k in range(out.shape[1]):
-            around = phi[i + 2, j + 1, k] + phi[i, j + 1, k] + phi[i + 1, j + 2, k] + phi[i + 1, j, k]
-            out[j, k] = 4.0 * phi[i + 1, j + 1, k] - around
-
-
-@inlined
-def limited(flux, slope):
-    return 0.0 if flux * slope > 0 else flux
-
-
-@serial
-def diffuse_planes(phi, out, coeff, lo, hi):
-    _, J, K = out.shape
-    before, lap, after = np.empty((J + 2, K)), np.empty((J + 2, K)), np.empty((J + 2, K))
-    laplacian_plane(phi, lo, before)
-    laplacian_plane(phi, lo + 1, lap)
-    for i in range(lo, hi):
-        laplacian_plane(phi, i + 2, after)
-        back, mid, front, weight, target = phi[i + 1], phi[i + 2], phi[i + 3], coeff[i], out[i]
-        for j in range(J):
-            for k in range(K):
-                here, curved = mid[j + 2, k], lap[j + 1, k]
-                total = limited(after[j + 1, k] - curved, front[j + 2, k] - here)
-                total -= limited(curved - before[j + 1, k], here - back[j + 2, k])
-                total += limited(lap[j + 2, k] - curved, mid[j + 3, k] - here)
-                total -= limited(curved - lap[j, k], here - mid[j + 1, k])
-                target[j, k] = here - weight[j, k] * total
-        before, lap, after = lap, after, before
-
-
-@threaded
-def horizontal_diffusion(phi, out, coeff):
-    for part in prange(4):
-        diffuse_planes(phi, out, coeff, np.int64(part) * len(out) // 4, (np.int64(part) + 1) * len(out) // 4)
-
-
 @threaded
 def elastic_step(vx, vz, sxx, szz, sxz, lam, mu, buoyancy, courant):
     nz, nx = vx.shape
@@ -133,48 +94,6 @@ def elastic_waves(prestress, lam, mu, buoyancy, wavelet, courant):
     return record, vx, vz
 
 
-@serial
-def leapfrog_level(p, old, q, new, factor, asselin):
-    ny, nx = q.shape
-    for i in range(ny):
-        before, now, after = old[i], q[i], new[i]
-        if 0 < i < ny - 1:
-            ps, pc, pn, qs, qn = p[i - 1], p[i], p[i + 1], q[i - 1], q[i + 1]
-            for j in range(nx - 2):
-                c, e = j + 1, j + 2
-                j1 = (pc[e] - pc[j]) * (qn[c] - qs[c]) - (pn[c] - ps[c]) * (now[e] - now[j])
-                j2 = pc[e] * (qn[e] - qs[e]) - pc[j] * (qn[j] - qs[j])
-                j2 += ps[c] * (qs[e] - qs[j]) - pn[c] * (qn[e] - qn[j])
-                j3 = qn[c] * (pn[e] - pn[j]) - qs[c] * (ps[e] - ps[j])
-                j3 += now[j] * (pn[j] - ps[j]) - now[e] * (pn[e] - ps[e])
-                after[c] = before[c] - factor * (j1 + j2 + j3)
-        else:
-            for j in range(nx):
-                after[j] = before[j]
-        after[0], after[nx - 1] = after[nx - 2], after[1]
-        for j in range(nx):
-            before[j] = now[j] + asselin * (after[j] - 2 * now[j] + before[j])
-
-
-@serial
-def transport_level(p, start, factor, steps, asselin, out):
-    old, q, new = start.copy(), start.copy(), np.empty_like(start)
-    for _ in range(steps):
-        leapfrog_level(p, old, q, new, factor, asselin)
-        q, new = new, q
-    for i in range(q.shape[0]):
-        for j in range(q.shape[1]):
-            out[i, j] = q[i, j]
-
-
-@threaded
-def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
-    out = np.empty_like(q0)
-    for level in prange(len(q0)):  # Levels never meet, so each takes all its steps within the cache.
-        transport_level(psi[level], q0[level], dt / (6 * dx * dx), steps, asselin, out[level])
-    return out
-
-
 @finite
 def godunov_row(up, row, down, speed, out, per_dx, per_dy):
     """Rows have a ghost cell at each end. Flipping the differences inside the front makes the two cases one."""
@@ -203,46 +122,58 @@ def redistance(phi0, dx, dy, steps):
     return phi[:, 1:-1]
 
 
-@finite
-def donor_row(up, row, down, u, v_up, v, out):
-    """Rows have a periodic ghost cell at each end."""
-    for j in range(len(row) - 2):
-        c = j + 1
-        leaving = max(u[c], 0.0) - min(u[j], 0.0) + max(v[c], 0.0) - min(v_up[c], 0.0)
-        along = max(u[j], 0.0) * row[j] - min(u[c], 0.0) * row[j + 2]
-        out[c] = row[c] * (1 - leaving) + along + max(v_up[c], 0.0) * up[c] - min(v[c], 0.0) * down[c]
-    out[0], out[-1] = out[-2], out[1]
+@inlined
+def weno5(a, b, c, d, e):
+    """The three weights are put over one denominator, which leaves one division."""
+    s0 = (1e-6 + 13 / 12 * (a - 2 * b + c) ** 2 + 0.25 * (a - 4 * b + 3 * c) ** 2) ** 2
+    s1 = (1e-6 + 13 / 12 * (b - 2 * c + d) ** 2 + 0.25 * (b - d) ** 2) ** 2
+    s2 = (1e-6 + 13 / 12 * (c - 2 * d + e) ** 2 + 0.25 * (3 * c - 4 * d + e) ** 2) ** 2
+    w0, w1, w2 = 0.1 * s1 * s2, 0.6 * s0 * s2, 0.3 * s0 * s1
+    blend = w0 * (2 * a - 7 * b + 11 * c) + w1 * (-b + 5 * c + 2 * d) + w2 * (2 * c + 5 * d - e)
+    return blend / (6 * (w0 + w1 + w2))
+
+
+@serial
+def top_speed(u):
+    """Magnitudes are ordered as their bits are, and an integer maximum vectorises."""
+    bits, top = u.view(np.int64), 0
+    for i in range(len(bits)):
+        top = max(top, bits[i] & 0x7FFFFFFFFFFFFFFF)
+    return np.int64(top).view(np.float64)
 
 
 @finite
-def antidiffusive_row(row, ahead, c, out):
-    for j in range(len(ahead)):
-        out[j] = (abs(c[j]) - c[j] * c[j]) * (ahead[j] - row[j]) / (ahead[j] + row[j] + 1e-15)
+def burgers_stretch(g, start, out, speed, keep, ratio):
+    n = len(out)
+    right, left, flux = np.empty(n + 6), np.empty(n + 6), np.empty(n + 1)
+    for i in range(n + 6):
+        right[i], left[i] = 0.5 * g[i] * (0.5 * g[i] + speed), 0.5 * g[i] * (0.5 * g[i] - speed)
+    for i in range(n + 1):
+        forward = weno5(right[i], right[i + 1], right[i + 2], right[i + 3], right[i + 4])
+        flux[i] = forward + weno5(left[i + 5], left[i + 4], left[i + 3], left[i + 2], left[i + 1])
+    for i in range(n):
+        out[i] = keep * start[i] + (1 - keep) * (g[i + 3] - ratio * (flux[i + 1] - flux[i]))
 
 
 @threaded
-def donor_cell(q, u, v, out):
-    for i in prange(len(q)):
-        up, down = np.int64(i) - 1, (np.int64(i) + 1) % len(q)
-        donor_row(q[up], q[i], q[down], u[i], v[up], v[i], out[i])
+def burgers_stage(g, start, out, keep, ratio):
+    """The arrays have three periodic ghost cells at each end."""
+    n, speed = len(g) - 6, top_speed(g)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, n)
+        burgers_stretch(g[lo:], start[lo + 3 :], out[lo + 3 : hi + 3], speed, keep, ratio)
+    for i in range(3):
+        out[i], out[n + 3 + i] = out[n + i], out[3 + i]
 
 
-@threaded
-def antidiffusive(q, u, v, new_u, new_v):
-    for i in prange(len(q)):
-        antidiffusive_row(q[i], q[i, 1:], u[i], new_u[i])
-        antidiffusive_row(q[i], q[(np.int64(i) + 1) % len(q)], v[i], new_v[i])
-
-
-def mpdata(tracer, cx, cy, steps, passes=2):
-    q, cx, cy = (np.concatenate((a[:, -1:], a, a[:, :1]), axis=1) for a in (tracer, cx, cy))
-    fresh, new_u, new_v = np.empty_like(q), np.empty_like(q), np.empty_like(q)
+@serial
+def burgers_weno(u, dx, steps, cfl=0.4):
+    g = np.concatenate((u[-3:], u, u[:3]))
+    first, second, fresh = np.empty_like(g), np.empty_like(g), np.empty_like(g)
     for _ in range(steps):
-        u, v = cx, cy
-        for k in range(passes):
-            if k:
-                antidiffusive(q, u, v, new_u, new_v)
-                u, v = new_u, new_v
-            donor_cell(q, u, v, fresh)
-            q, fresh = fresh, q
-    return q[:, 1:-1]
+        ratio = cfl / top_speed(g)
+        burgers_stage(g, g, first, 0.0, ratio)
+        burgers_stage(first, g, second, 0.75, ratio)
+        burgers_stage(second, g, fresh, 1 / 3, ratio)
+        g, fresh = fresh, g
+    return g[3:-3]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
 
 
 @finite
@@ -157,3 +157,43 @@ def capsule_routing(u, W, rounds=3):
     lengths = np.empty((len(u), W.shape[2]), f32)
     route_samples(u.transpose(0, 2, 1).copy(), W.transpose(2, 3, 1, 0).copy(), rounds, lengths)
     return lengths
+
+
+@inlined
+def exp32(x):
+    """Without SVML, Numba's own `exp` is a scalar call. This one vectorises."""
+    x = min(max(x, f32(-87)), f32(87))
+    n = np.floor(x * f32(1 / math.log(2)) + f32(0.5))
+    r = x - n * f32(math.log(2))
+    tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
+    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))) * np.int32((np.int32(n) + 127) << 23).view(f32)
+
+
+@finite
+def scan_sequence(x, gate, delta, B, C, A, y):
+    h = np.zeros(A.shape, f32)
+    for t in range(len(x)):
+        step, row, out = delta[t], x[t], y[t]
+        for d in range(len(row)):
+            out[d] = row[d]
+        for n in range(len(A)):
+            b, c, state, decay = B[t, n], C[t, n], h[n], A[n]
+            for d in range(len(row)):
+                state[d] = exp32(step[d] * decay[d]) * state[d] + step[d] * row[d] * b
+                out[d] += state[d] * c
+        for d in range(len(row)):
+            out[d] *= gate[t, d] / (f32(1) + exp32(-gate[t, d]))
+
+
+@threaded
+def scan_batch(x, gate, delta, B, C, A, y):
+    for b in prange(len(x)):
+        scan_sequence(x[b], gate[b], delta[b], B[b], C[b], A, y[b])
+
+
+def selective_scan(x, gate, W_step, W_in, W_out, A):
+    """The products and the softplus stay with NumPy, which has them vectorised. Channels go on the last axis."""
+    delta, y = x @ W_step, np.empty_like(x)
+    np.log1p(np.exp(delta, out=delta), out=delta)
+    scan_batch(x, gate, delta, x @ W_in, x @ W_out, A.T.copy(), y)
+    return y

@@ -151,3 +151,34 @@ def vortex_rings(nodes, circulation, core, dt, steps):
     for _ in range(steps):
         nodes = moved_nodes(nodes, moved_nodes(nodes, nodes, circulation, core, 0.5 * dt), circulation, core, dt)
     return nodes
+
+
+@finite
+def mean_heading(x, y, cosines, sines, i, box, radius):
+    c = s = 0.0
+    for j in range(len(x)):
+        dx, dy = abs(x[i] - x[j]), abs(y[i] - y[j])
+        near = 1.0 if min(dx, box - dx) ** 2 + min(dy, box - dy) ** 2 < radius * radius else 0.0
+        c += near * cosines[j]
+        s += near * sines[j]
+    return math.atan2(s, c)
+
+
+@threaded
+def turn_birds(x, y, cosines, sines, kick, box, radius):
+    turned = np.empty((2, len(x)))
+    for i in prange(len(x)):
+        heading = mean_heading(x, y, cosines, sines, i, box, radius) + kick[i]
+        turned[0, i], turned[1, i] = math.cos(heading), math.sin(heading)
+    return turned[0], turned[1]
+
+
+@serial
+def flocking(position, heading, noise, box, radius=1.0, speed=0.1):
+    x, y, order = position[:, 0].copy(), position[:, 1].copy(), np.empty(len(noise))
+    cosines, sines = np.cos(heading), np.sin(heading)
+    for t in range(len(noise)):
+        cosines, sines = turn_birds(x, y, cosines, sines, noise[t], box, radius)
+        x, y = (x + speed * cosines) % box, (y + speed * sines) % box
+        order[t] = math.hypot(cosines.mean(), sines.mean())
+    return np.column_stack((x, y)), order

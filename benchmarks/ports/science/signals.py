@@ -1,12 +1,14 @@
 """Ports of programs in `benchmarks.science.signals`."""
 
+import math
+
 import numpy as np
 from numba import njit, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, f32, finite, serial, threaded
 from benchmarks.science.signals import LIFTING
 
-u32 = np.uint32
+u32, u64 = np.uint32, np.uint64
 
 
 @serial
@@ -191,4 +193,68 @@ def bilateral_filter(image, radius, sigma_space, sigma_range):
     along, out = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma_space) ** 2), np.empty(image.shape)
     similarity = np.exp(-0.5 * (np.arange(-255, 256) / sigma_range) ** 2)
     weigh_windows(np.pad(image, radius, mode="edge"), np.outer(along, along), similarity, out)
+    return out
+
+
+BLOCK = 512  # Outputs at a time: their baseband stays in the cache.
+exact = njit(fastmath={"contract"}, error_model="numpy")  # Large phases must round as NumPy's do.
+
+
+@exact
+def mix_down(samples, first, rate):
+    real, imag = np.empty(len(samples)), np.empty(len(samples))
+    for i in range(len(samples)):
+        phase = rate * (first + i)
+        real[i], imag[i] = samples[i] * math.cos(phase), samples[i] * math.sin(phase)
+    return real, imag
+
+
+@serial
+def discriminate(real, imag, taps, factor, out):
+    before = 0j
+    for i in range(len(out) + 1):
+        a, b, re, im = real[i * factor :], imag[i * factor :], 0.0, 0.0
+        for k in range(len(taps)):
+            re += taps[k] * a[k]
+            im += taps[k] * b[k]
+        if i:
+            turn = complex(re, im) * before.conjugate()
+            out[i - 1] = math.atan2(turn.imag, turn.real) / (2 * math.pi * factor)
+        before = complex(re, im)
+
+
+@threaded
+def fm_receiver(samples, carrier, taps, factor):
+    out = np.empty((len(samples) - len(taps)) // factor)
+    for block in prange((len(out) + BLOCK - 1) // BLOCK):
+        lo = np.int64(block) * BLOCK
+        hi = min(lo + BLOCK, len(out))
+        real, imag = mix_down(samples[lo * factor : hi * factor + len(taps)], lo * factor, -2 * math.pi * carrier)
+        discriminate(real, imag, taps, factor, out[lo:hi])
+    return out
+
+
+@threaded
+def sample_lens(image, k1, k2, out):
+    height, width, _ = image.shape
+    cy, cx, scale = (height - 1) / 2, (width - 1) / 2, 1 / (0.8 * width) ** 2
+    for i in prange(height):
+        for j in range(width):
+            r2 = ((j - cx) ** 2 + (i - cy) ** 2) * scale
+            stretch = 1 + r2 * (k1 + k2 * r2)
+            x, y = cx + (j - cx) * stretch, cy + (i - cy) * stretch
+            if x < 0 or x > width - 1 or y < 0 or y > height - 1:
+                out[i, j, 0] = out[i, j, 1] = out[i, j, 2] = 0.0
+                continue
+            x0, y0 = min(int(x), width - 2), min(int(y), height - 2)
+            fx, fy = x - x0, y - y0
+            for c in range(3):
+                top = (1 - fx) * image[u64(y0), u64(x0), c] + fx * image[u64(y0), u64(x0 + 1), c]
+                bottom = (1 - fx) * image[u64(y0 + 1), u64(x0), c] + fx * image[u64(y0 + 1), u64(x0 + 1), c]
+                out[i, j, c] = ((1 - fy) * top + fy * bottom) / 255
+
+
+def undistort(image, k1, k2):
+    out = np.empty(image.shape)  # NumPy asks for huge pages, and Numba does not.
+    sample_lens(image, k1, k2, out)
     return out

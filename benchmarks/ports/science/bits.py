@@ -1,0 +1,153 @@
+"""Ports of programs in `benchmarks.science.bits`."""
+
+import numpy as np
+from numba import prange
+
+from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
+from benchmarks.science.bits import ALL_SQUARES, INNER_FILES
+
+u32, u64 = np.uint32, np.uint64
+
+
+@inlined
+def spread_bits(value, lo, hi):
+    v = np.uint64(np.int32(min(max((value - lo) / (hi - lo) * 2.0**21, 0.0), 2.0**21 - 1)))
+    v = (v | v << np.uint64(32)) & np.uint64(0x1F00000000FFFF)
+    v = (v | v << np.uint64(16)) & np.uint64(0x1F0000FF0000FF)
+    v = (v | v << np.uint64(8)) & np.uint64(0x100F00F00F00F00F)
+    v = (v | v << np.uint64(4)) & np.uint64(0x10C30C30C30C30C3)
+    return (v | v << np.uint64(2)) & np.uint64(0x1249249249249249)
+
+
+@finite
+def bounding_box(flat, lo, hi):
+    x0 = y0 = z0 = 1e308
+    x1 = y1 = z1 = -1e308
+    for i in range(len(flat) // 3):
+        x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
+        x0, y0, z0 = x if x < x0 else x0, y if y < y0 else y0, z if z < z0 else z0
+        x1, y1, z1 = x if x > x1 else x1, y if y > y1 else y1, z if z > z1 else z1
+    lo[0], lo[1], lo[2], hi[0], hi[1], hi[2] = x0, y0, z0, x1, y1, z1
+
+
+@threaded
+def morton_codes(points):
+    flat, lows, highs = points.ravel(), np.empty((CHUNKS, 3)), np.empty((CHUNKS, 3))
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(points))
+        bounding_box(flat[3 * lo : 3 * hi], lows[c], highs[c])
+    for c in range(1, CHUNKS):
+        for d in range(3):
+            lows[0, d], highs[0, d] = min(lows[0, d], lows[c, d]), max(highs[0, d], highs[c, d])
+    (x0, y0, z0), (x1, y1, z1), code = lows[0], highs[0], np.empty(len(points), np.uint64)
+    for i in prange(len(points)):
+        at = 3 * np.int64(i)
+        x, y, z = spread_bits(flat[at], x0, x1), spread_bits(flat[at + 1], y0, y1), spread_bits(flat[at + 2], z0, z1)
+        code[i] = x | y << np.uint64(1) | z << np.uint64(2)
+    return code
+
+
+@inlined
+def count_bits(v):
+    """LLVM recognises this, and uses the processor's own instruction."""
+    v = v - ((v >> np.uint64(1)) & np.uint64(0x5555555555555555))
+    v = (v & np.uint64(0x3333333333333333)) + ((v >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    v = (v + (v >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return (v * np.uint64(0x0101010101010101)) >> np.uint64(56)
+
+
+@serial
+def nearest_descriptor(query, library):
+    (a, b, c, d), least, which = query, np.uint64(257), 0
+    for j in range(len(library) // 4):
+        distance = count_bits(a ^ library[4 * j]) + count_bits(b ^ library[4 * j + 1])
+        distance += count_bits(c ^ library[4 * j + 2]) + count_bits(d ^ library[4 * j + 3])
+        if distance < least:
+            least, which = distance, j
+    return which, least
+
+
+@threaded
+def match_descriptors(queries, library):
+    if queries.shape[1] != 4:
+        raise ValueError("expected descriptors of 256 bits")
+    nearest, distances, words = np.empty(len(queries), np.int64), np.empty(len(queries), np.uint64), library.ravel()
+    for i in prange(len(queries)):
+        nearest[i], distances[i] = nearest_descriptor(queries[i], words)
+    return nearest, distances
+
+
+LANES = 256  # Blocks at a time: their state fits in the first cache.
+
+
+@inlined
+def mix(a, b, d, bits):
+    a = u32(a + b)
+    d = u32(d ^ a)
+    return a, u32(u32(d << u32(bits)) | u32(d >> u32(32 - bits)))
+
+
+@serial
+def quarter_round(xa, xb, xc, xd):
+    for j in range(LANES):
+        a, d = mix(xa[j], xb[j], xd[j], 16)
+        c, b = mix(xc[j], d, xb[j], 12)
+        a, d = mix(a, b, d, 8)
+        c, b = mix(c, d, b, 7)
+        xa[j], xb[j], xc[j], xd[j] = a, b, c, d
+
+
+@serial
+def chacha_blocks(seed, first, out):
+    x = np.empty((16, LANES), u32)
+    for word in range(16):
+        for j in range(LANES):
+            x[word, j] = u32(first + j) if word == 12 else seed[word]
+    for _ in range(10):
+        for i in range(4):
+            quarter_round(x[i], x[4 + i], x[8 + i], x[12 + i])
+        for i in range(4):
+            quarter_round(x[i], x[4 + (i + 1) % 4], x[8 + (i + 2) % 4], x[12 + (i + 3) % 4])
+    for j in range(len(out)):
+        for word in range(16):
+            out[j, word] = x[word, j] + (u32(first + j) if word == 12 else seed[word])
+
+
+@threaded
+def chacha_fill(seed, out):
+    for tile in prange((len(out) + LANES - 1) // LANES):
+        first = np.int64(tile) * LANES
+        chacha_blocks(seed, first, out[first : first + LANES])
+
+
+def chacha_stream(seed, blocks):
+    out = np.empty((blocks, 16), u32)
+    chacha_fill(seed, out)
+    return out.ravel()
+
+
+@inlined
+def moves_along(own, between, shift):
+    up, down = between & (own << shift), between & (own >> shift)
+    for _ in range(5):
+        up |= between & (up << shift)
+        down |= between & (down >> shift)
+    return (up << shift) | (down >> shift)
+
+
+@serial
+def count_moves(own, other):
+    inner = other & INNER_FILES
+    moves = moves_along(own, inner, u64(1)) | moves_along(own, other & ALL_SQUARES, u64(8))
+    v = (moves | moves_along(own, inner, u64(7)) | moves_along(own, inner, u64(9))) & ~(own | other)
+    v -= (v >> u64(1)) & u64(0x5555555555555555)
+    v = (v & u64(0x3333333333333333)) + ((v >> u64(2)) & u64(0x3333333333333333))
+    return np.int64((((v + (v >> u64(4))) & u64(0x0F0F0F0F0F0F0F0F)) * u64(0x0101010101010101)) >> u64(56))
+
+
+@threaded
+def reversi_mobility(black, white):
+    out = np.empty(len(black), np.int64)
+    for i in prange(len(black)):
+        out[i] = count_moves(black[i], white[i]) - count_moves(white[i], black[i])
+    return out

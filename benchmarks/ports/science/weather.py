@@ -1,0 +1,175 @@
+"""Ports of programs in `benchmarks.science.weather`."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from benchmarks.ports.common import finite, inlined, serial, threaded
+
+
+@serial
+def laplacian_plane(phi, i, out):
+    for j in range(out.shape[0]):
+        for k in range(out.shape[1]):
+            around = phi[i + 2, j + 1, k] + phi[i, j + 1, k] + phi[i + 1, j + 2, k] + phi[i + 1, j, k]
+            out[j, k] = 4.0 * phi[i + 1, j + 1, k] - around
+
+
+@inlined
+def limited(flux, slope):
+    return 0.0 if flux * slope > 0 else flux
+
+
+@serial
+def diffuse_planes(phi, out, coeff, lo, hi):
+    _, J, K = out.shape
+    before, lap, after = np.empty((J + 2, K)), np.empty((J + 2, K)), np.empty((J + 2, K))
+    laplacian_plane(phi, lo, before)
+    laplacian_plane(phi, lo + 1, lap)
+    for i in range(lo, hi):
+        laplacian_plane(phi, i + 2, after)
+        back, mid, front, weight, target = phi[i + 1], phi[i + 2], phi[i + 3], coeff[i], out[i]
+        for j in range(J):
+            for k in range(K):
+                here, curved = mid[j + 2, k], lap[j + 1, k]
+                total = limited(after[j + 1, k] - curved, front[j + 2, k] - here)
+                total -= limited(curved - before[j + 1, k], here - back[j + 2, k])
+                total += limited(lap[j + 2, k] - curved, mid[j + 3, k] - here)
+                total -= limited(curved - lap[j, k], here - mid[j + 1, k])
+                target[j, k] = here - weight[j, k] * total
+        before, lap, after = lap, after, before
+
+
+@threaded
+def horizontal_diffusion(phi, out, coeff):
+    for part in prange(4):
+        diffuse_planes(phi, out, coeff, np.int64(part) * len(out) // 4, (np.int64(part) + 1) * len(out) // 4)
+
+
+@serial
+def leapfrog_level(p, old, q, new, factor, asselin):
+    ny, nx = q.shape
+    for i in range(ny):
+        before, now, after = old[i], q[i], new[i]
+        if 0 < i < ny - 1:
+            ps, pc, pn, qs, qn = p[i - 1], p[i], p[i + 1], q[i - 1], q[i + 1]
+            for j in range(nx - 2):
+                c, e = j + 1, j + 2
+                j1 = (pc[e] - pc[j]) * (qn[c] - qs[c]) - (pn[c] - ps[c]) * (now[e] - now[j])
+                j2 = pc[e] * (qn[e] - qs[e]) - pc[j] * (qn[j] - qs[j])
+                j2 += ps[c] * (qs[e] - qs[j]) - pn[c] * (qn[e] - qn[j])
+                j3 = qn[c] * (pn[e] - pn[j]) - qs[c] * (ps[e] - ps[j])
+                j3 += now[j] * (pn[j] - ps[j]) - now[e] * (pn[e] - ps[e])
+                after[c] = before[c] - factor * (j1 + j2 + j3)
+        else:
+            for j in range(nx):
+                after[j] = before[j]
+        after[0], after[nx - 1] = after[nx - 2], after[1]
+        for j in range(nx):
+            before[j] = now[j] + asselin * (after[j] - 2 * now[j] + before[j])
+
+
+@serial
+def transport_level(p, start, factor, steps, asselin, out):
+    old, q, new = start.copy(), start.copy(), np.empty_like(start)
+    for _ in range(steps):
+        leapfrog_level(p, old, q, new, factor, asselin)
+        q, new = new, q
+    for i in range(q.shape[0]):
+        for j in range(q.shape[1]):
+            out[i, j] = q[i, j]
+
+
+@threaded
+def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
+    out = np.empty_like(q0)
+    for level in prange(len(q0)):  # Levels never meet, so each takes all its steps within the cache.
+        transport_level(psi[level], q0[level], dt / (6 * dx * dx), steps, asselin, out[level])
+    return out
+
+
+@finite
+def donor_row(up, row, down, u, v_up, v, out):
+    """Rows have a periodic ghost cell at each end."""
+    for j in range(len(row) - 2):
+        c = j + 1
+        leaving = max(u[c], 0.0) - min(u[j], 0.0) + max(v[c], 0.0) - min(v_up[c], 0.0)
+        along = max(u[j], 0.0) * row[j] - min(u[c], 0.0) * row[j + 2]
+        out[c] = row[c] * (1 - leaving) + along + max(v_up[c], 0.0) * up[c] - min(v[c], 0.0) * down[c]
+    out[0], out[-1] = out[-2], out[1]
+
+
+@finite
+def antidiffusive_row(row, ahead, c, out):
+    for j in range(len(ahead)):
+        out[j] = (abs(c[j]) - c[j] * c[j]) * (ahead[j] - row[j]) / (ahead[j] + row[j] + 1e-15)
+
+
+@threaded
+def donor_cell(q, u, v, out):
+    for i in prange(len(q)):
+        up, down = np.int64(i) - 1, (np.int64(i) + 1) % len(q)
+        donor_row(q[up], q[i], q[down], u[i], v[up], v[i], out[i])
+
+
+@threaded
+def antidiffusive(q, u, v, new_u, new_v):
+    for i in prange(len(q)):
+        antidiffusive_row(q[i], q[i, 1:], u[i], new_u[i])
+        antidiffusive_row(q[i], q[(np.int64(i) + 1) % len(q)], v[i], new_v[i])
+
+
+def mpdata(tracer, cx, cy, steps, passes=2):
+    q, cx, cy = (np.concatenate((a[:, -1:], a, a[:, :1]), axis=1) for a in (tracer, cx, cy))
+    fresh, new_u, new_v = np.empty_like(q), np.empty_like(q), np.empty_like(q)
+    for _ in range(steps):
+        u, v = cx, cy
+        for k in range(passes):
+            if k:
+                antidiffusive(q, u, v, new_u, new_v)
+                u, v = new_u, new_v
+            donor_cell(q, u, v, fresh)
+            q, fresh = fresh, q
+    return q[:, 1:-1]
+
+
+@finite
+def eddy_viscosity(u, v, factor, limit, out):
+    for i in range(u.shape[0] - 2):
+        for j in range(u.shape[1] - 2):
+            tension = u[i + 1, j + 2] - u[i + 1, j] - v[i + 2, j + 1] + v[i, j + 1]
+            shear = u[i + 2, j + 1] - u[i, j + 1] + v[i + 1, j + 2] - v[i + 1, j]
+            out[i + 1, j + 1] = min(factor * math.sqrt(tension * tension + shear * shear), limit)
+
+
+@finite
+def mix_level(w, k, out):
+    for i in range(w.shape[0] - 2):
+        for j in range(w.shape[1] - 2):
+            here, own = w[i + 1, j + 1], k[i + 1, j + 1]
+            along = (own + k[i + 1, j + 2]) * (w[i + 1, j + 2] - here) + (own + k[i + 1, j]) * (w[i + 1, j] - here)
+            across = (own + k[i + 2, j + 1]) * (w[i + 2, j + 1] - here) + (own + k[i, j + 1]) * (w[i, j + 1] - here)
+            out[i + 1, j + 1] = here + 0.5 * (along + across)
+
+
+@serial
+def advance_level(u, v, factor, steps):
+    viscosity, a, b, next_a, next_b = np.zeros(u.shape), u, v, u.copy(), v.copy()
+    for _ in range(steps):
+        eddy_viscosity(a, b, factor, 0.125, viscosity)
+        mix_level(a, viscosity, next_a)
+        mix_level(b, viscosity, next_b)
+        a, b, next_a, next_b = next_a, next_b, a, b
+    if steps % 2:
+        for i in range(u.shape[0]):
+            for j in range(u.shape[1]):
+                u[i, j], v[i, j] = a[i, j], b[i, j]
+
+
+@threaded
+def smagorinsky_mixing(u, v, dx, dt, steps, cs=0.2):
+    """Levels are independent, so each takes all its steps while it is in the cache."""
+    for level in prange(len(u)):
+        advance_level(u[level], v[level], cs * cs * dt / (2 * dx), steps)
+    return u, v

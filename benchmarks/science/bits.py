@@ -1,0 +1,116 @@
+"""Bit twiddling: checksums, codes, ciphers and boards."""
+
+import numpy as np
+
+from .registry import workload
+
+
+@workload(lambda r, s: (r.integers(0, 256, s(60_000, least=19), dtype=np.uint8),))
+def checksum_16(data, poly=0x8408):
+    crc = 0xFFFF
+    for b in data:
+        byte = 0xFF & int(b)
+        for _ in range(8):
+            if (crc & 0x0001) ^ (byte & 0x0001):
+                crc = (crc >> 1) ^ poly
+            else:
+                crc >>= 1
+            byte >>= 1
+    crc = ~crc & 0xFFFF
+    return ((crc << 8) | ((crc >> 8) & 0xFF)) & 0xFFFF
+
+
+SPREADS = [
+    (32, 0x1F00000000FFFF),
+    (16, 0x1F0000FF0000FF),
+    (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3),
+    (2, 0x1249249249249249),
+]
+
+
+def spread_bits(v):
+    v = v.astype(np.uint64) & np.uint64(0x1FFFFF)
+    for shift, mask in SPREADS:
+        v = (v | v << np.uint64(shift)) & np.uint64(mask)
+    return v
+
+
+@workload(lambda r, s: (r.standard_normal((s(1_000_000, least=19), 3)),))
+def morton_codes(points):
+    lo, hi = points.min(0), points.max(0)
+    cells = np.clip((points - lo) / (hi - lo) * 2**21, 0, 2**21 - 1).astype(np.uint32)
+    code = np.zeros(len(points), dtype="uint64")
+    for axis in range(3):
+        code |= spread_bits(cells[:, axis]) << np.uint64(axis)
+    return code
+
+
+def count_bits(v):
+    v = v - ((v >> np.uint64(1)) & np.uint64(0x5555555555555555))
+    v = (v & np.uint64(0x3333333333333333)) + ((v >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    v = (v + (v >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return (v * np.uint64(0x0101010101010101)) >> np.uint64(56)
+
+
+@workload(lambda r, s: tuple(r.integers(0, 2**64, (s(n, 2), 4), dtype=np.uint64) for n in (800, 1500)))
+def match_descriptors(queries, library):
+    """The nearest binary descriptor to each query, by Hamming distance."""
+    distances = count_bits(queries[:, None, :] ^ library[None, :, :]).sum(axis=2)
+    return distances.argmin(axis=1), distances.min(axis=1)
+
+
+def rotate_left(v, bits):
+    return (v << bits) | (v >> (32 - bits))
+
+
+def quarter_round(x, a, b, c, d):
+    x[a] += x[b]
+    x[d] = rotate_left(x[d] ^ x[a], 16)
+    x[c] += x[d]
+    x[b] = rotate_left(x[b] ^ x[c], 12)
+    x[a] += x[b]
+    x[d] = rotate_left(x[d] ^ x[a], 8)
+    x[c] += x[d]
+    x[b] = rotate_left(x[b] ^ x[c], 7)
+
+
+@workload(lambda r, s: (r.integers(0, 2**32, 16, dtype=np.uint32), s(100_000, least=9)))
+def chacha_stream(seed, blocks):
+    """Random words from twenty rounds of additions, rotations and xors, with one column for each block."""
+    start = np.repeat(seed[:, None], blocks, axis=1)
+    start[12] = np.arange(blocks)
+    x = start.copy()
+    for _ in range(10):
+        for i in range(4):
+            quarter_round(x, i, 4 + i, 8 + i, 12 + i)
+        for i in range(4):
+            quarter_round(x, i, 4 + (i + 1) % 4, 8 + (i + 2) % 4, 12 + (i + 3) % 4)
+    return (x + start).T.ravel()
+
+
+INNER_FILES, ALL_SQUARES = np.uint64(0x7E7E7E7E7E7E7E7E), np.uint64(0xFFFFFFFFFFFFFFFF)
+DIRECTIONS = ((1, INNER_FILES), (7, INNER_FILES), (8, ALL_SQUARES), (9, INNER_FILES))
+
+
+def legal_moves(own, other):
+    moves = np.zeros_like(own)
+    for shift, mask in DIRECTIONS:
+        between = other & mask
+        up, down = between & (own << shift), between & (own >> shift)
+        for _ in range(5):
+            up |= between & (up << shift)
+            down |= between & (down >> shift)
+        moves |= (up << shift) | (down >> shift)
+    return moves & ~(own | other)
+
+
+def random_boards(rng, count):
+    taken, colour = rng.integers(0, 2**64, (2, count), dtype=np.uint64)
+    return taken & colour, taken & ~colour
+
+
+@workload(lambda r, s: random_boards(r, s(400_000, least=9)))
+def reversi_mobility(black, white):
+    """How many more moves black has than white, on boards held as two words each."""
+    return np.bitwise_count(legal_moves(black, white)).astype(int) - np.bitwise_count(legal_moves(white, black))
