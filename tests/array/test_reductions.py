@@ -134,6 +134,22 @@ def test_every_ufunc_applies_at_places(ufunc):
             )
 
 
+@pytest.mark.parametrize("ufunc", [np.add, np.multiply, np.minimum, np.fmax, np.bitwise_xor, np.logical_or])
+def test_reduceat(ufunc):
+    for dtype, starts in itertools.product(
+        "?Bi" if ufunc is np.bitwise_xor else "?BidfF", ([0, 2, 3], [3, 1, 1, 0], [], [0, 4], [-1])
+    ):
+        for shape, axis in [((4,), 0), ((4, 3), 0), ((2, 4, 3), -2)]:
+            is_native = dtype in "?Bi" or (dtype != "F" and ufunc in (np.add, np.multiply, np.minimum, np.fmax))
+            arguments = numbers(*shape, dtype=dtype), np.array(starts, int)
+            may_refuse = not is_native or (ufunc is np.logical_or and dtype != "?")
+            agree(lambda a, at: ufunc.reduceat(a, at, axis), *arguments, modes=(axis < 0,), may_refuse=may_refuse)
+
+
+def test_reduceat_keeps_the_sign_of_a_zero_that_stands_alone():
+    check(lambda a, at: np.add.reduceat(a, at), np.array([-0.0, 1, 2, -0.0]), np.array([0, 1, 3, 0]), exact=True)
+
+
 def test_at_with_a_wider_operand():
     for dtype in "f4", "i8", "?":
         agree(lambda a, b: np.add.at(a, [0, 1, 0], b), numbers(2, dtype=dtype), numbers(3) / 3, exact=True)

@@ -7,7 +7,7 @@ from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
 ON_ARRAYS = ["sweeps", "stencil_chain", "marching", "triangular", "row_updates", "row_products", "shifted_sums"]
-ON_ARRAYS += ["blocked", "small_state", "layers", "heads"]
+ON_ARRAYS += ["blocked", "small_state", "layers", "heads", "pivoting", "segments"]
 
 
 class ArrayIdioms(Idioms):
@@ -122,6 +122,29 @@ class ArrayIdioms(Idioms):
         value = self.pick(f"({target} - {other}) % 4", f"np.sign({other})", self.operand(shape, 1))
         self.shapes.add(("product", (*shape, part, part)))
         return self.add(f"{target} {self.pick('=', '=', '-=')} {value}")
+
+    def pivoting(self):
+        """Each row but one is updated from that one, as in Gauss-Jordan elimination."""
+        axes = self.scope.arrays[grid := self.grid(2)]
+        if not axes[0].is_whole:
+            return False
+        with self.counting(axes[0], margin=0), self.counting(axes[0], margin=0):
+            pivot, row = (counter.name for counter in self.scope.counters[-2:])
+            test = self.pick(*[f"{row} != {pivot}"] * 4, f"{row} != 0", f"{row} != {pivot} and {self.condition(0)}")
+            read, written = self.pick(*[(pivot, row)] * 6, (row, pivot), (f"{pivot} - 1", row))
+            value = self.blend([f"{grid}[{row}]", f"{grid}[{read}]"])
+            store = f"{grid}[{written}] = {value} % 5"
+            self.add(*self.pick([f"if {test}:", f"    {store}"], [f"if {row} == {pivot}:", "    continue", store]))
+            self.now_and_then()
+        return True
+
+    def segments(self):
+        """Reductions over stretches that the data give, as of the rows of a sparse matrix."""
+        axes, count = self.scope.arrays[grid := self.grid()], self.extent()
+        starts = self.pick("np.sort({})", "{}").format(f"{self.indices((count,), axes[0])} % {axes[0].length}")
+        values = self.pick(grid, self.array(axes, 1))
+        self.shapes.add(("product", (count, *axes, Extent.of(8))))
+        return self.named((count, *axes[1:]), f"np.{self.pick('add', 'add', 'maximum')}.reduceat({values}, {starts})")
 
     def row_updates(self):
         """Rows that each gather multiples of other rows, as in `c[i] += a[i, k] * b[k]`."""

@@ -21,7 +21,7 @@ _FINEST = 2.0**-12
 _KINDS = {kind: np.dtype(kind).kind for kind in (float, complex, *np.sctypeDict.values())}
 _HEADROOM = 3  # In bits, for the partial results of a chain of products that is taken in another order.
 _PRODUCTS = {"dot", "matmul", "einsum", "tensordot", "convolve", "outer"}
-_ORDER_FREE = {"sum", "mean", "prod", "trace", "bincount", *_PRODUCTS}
+_ORDER_FREE = {"sum", "mean", "prod", "trace", "bincount", "reduceat", *_PRODUCTS}
 _SOLVERS = {"solve", "inv", "cholesky"}
 _APPROXIMATE = {"sin", "exp", "tanh", "log1p", *_SOLVERS}
 _TIES = {"max", "min", "maximum", "minimum", "clip", "sort", "accumulate", "at", "reduce", "median", "nanmedian"}
@@ -208,6 +208,8 @@ def _require_any_order(name, operands, keywords, dtype):
 
     if name == "bincount":
         bound = magnitudes(keywords["weights"]).sum()
+    elif name == "reduceat":
+        bound = magnitudes(operands[0]).sum(axis=0)
     else:
         keywords = {key: value for key, value in keywords.items() if key != "dtype"}
         bound = getattr(np, "sum" if name == "mean" else name)(*map(magnitudes, operands), **keywords)

@@ -151,3 +151,39 @@ def test_a_merged_result_is_the_right_one_of_two_arguments_that_look_alike():
 def test_a_host_call_gets_swapped_bytes_in_the_order_that_it_expects():
     swapped = np.random.default_rng(0).random(300).astype(">f4")
     check(lambda b: (np.argsort(b.astype("f4"), kind="stable"), np.sort(b[1:].astype("f4"))), swapped)
+
+
+def test_an_empty_temporary_has_no_say_in_the_order_of_its_sum():
+    def total(a, skipped):
+        return (a[skipped:, 0][:, None, None] + a.T).sum(axis=0), a.T[:0, None].sum(axis=0)
+
+    check_sizes(total, lambda size: (data(0, (size[0], 3), "f8"), size[1]), (4, 4), (5, 1), (6, 6), (7, 2))
+
+
+def test_a_part_with_one_row_or_none_changes_the_order_of_a_concatenation():
+    def join(a, skipped):
+        rows = len(a) - skipped
+        return np.concatenate((np.zeros((rows, 3)), a)), np.concatenate((np.zeros((rows, 3), order="F"), a))
+
+    for last in [(6, 5), (6, 6)]:
+        check_sizes(join, lambda size: (data(0, (size[0], 3), "f8", "F"), size[1]), (9, 2), (8, 3), last)
+
+
+def test_a_view_that_is_returned_first_is_not_its_base():
+    def pairs(a, doubles):
+        fresh, merged = a + 1, a * 2 if doubles[0] else a * 3
+        return fresh[...], fresh, merged[:], merged
+
+    check(pairs, data(0, (5,), "f8"), np.array([True]))
+
+
+@pytest.mark.parametrize("trips", [0, 2])
+def test_a_view_that_arrives_under_two_names_is_one_object(trips):
+    def aliases(a, trips):
+        first, second = a[1:], a[2:]
+        third = second
+        for _ in range(trips[0]):
+            first, third = third, first if a[0] > 100 else third
+        return first, second, third
+
+    check(aliases, data(0, (5,), "f8"), np.array([trips]))

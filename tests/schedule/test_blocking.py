@@ -124,3 +124,33 @@ def test_a_write_may_read_lines_of_its_target_in_any_direction(order):
         a -= a[:, 4, None] + a[0, 0]
 
     check(mix, np.asarray(random(40, 40), order=order), exact=True)
+
+
+def test_a_column_that_many_rows_read_is_copied_first():
+    made = Scheduled(lambda a, x: np.outer(x, a[:, 3]), random(200, 50), random(90))
+    a, x = made.program.parameters
+    products = [summarise(lanes).touched for lanes in made.all(st.Lanes) if x in summarise(lanes).touched]
+    assert products
+    assert all(a not in touched for touched in products)
+
+
+def test_rows_with_a_scalar_step_are_added_several_at_a_time():
+    def weighted(a, x):
+        weights = np.sqrt(x)
+        return weights, weights @ a
+
+    made = Scheduled(weighted, random(203, 300), random(203))
+    steps = (s for lanes in made.all(st.Lanes) for s in lanes.body.walk() if isinstance(s, st.Store) and s.contracts)
+    assert {step.place.array.per_lane for step in steps} == {True}
+    for rows, columns in [(77, 131), (3, 5), (16, 64)]:
+        check(made.jitted, random(rows, columns), random(rows))
+
+
+def test_checks_of_sizes_are_tried_first_so_that_updates_can_stay_in_registers():
+    def decimate(x, taps, out):
+        for k in range(len(taps)):
+            out += taps[k] * x[k : k + 8 * len(out) : 8]
+
+    made = Scheduled(decimate, random(4033), random(40), random(500))
+    assert any(isinstance(part, st.For) for lanes in made.all(st.Lanes) for part in lanes.body.walk())
+    check(decimate, random(4020), random(40), random(500), raises=ValueError)

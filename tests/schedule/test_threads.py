@@ -91,3 +91,24 @@ def test_hoisted_checks_choose_between_a_fast_loop_and_a_checked_one():
     made = Scheduled(jitted, random(4000), random(4010), 3990)
     assert made.all(st.Lanes)
     check(jitted, random(400), random(350), 390, raises=IndexError)
+
+
+@pytest.mark.parametrize(("skipped", "is_threaded"), [(0, True), (1, False)])
+def test_rows_that_skip_the_one_they_read_are_independent(skipped, is_threaded):
+    def eliminate(a):
+        for k in range(1, 4):
+            for i in range(len(a)):
+                if i != k - skipped:
+                    a[i] -= a[i, k] / 16 * a[k]
+
+    assert bool(Scheduled(eliminate, random(300, 400)).parallel_loops) == is_threaded
+
+
+def test_weighted_bins_are_shared_and_do_not_depend_on_the_threads():
+    arguments = random(400_000, dtype=int), random(400_000)
+    made = Scheduled(lambda at, weights: np.bincount(at, weights), *arguments, exact=False)
+    steps = (part for loop in made.parallel_loops for part in loop.body.walk() if isinstance(part, st.Store))
+    assert any(step.combiner == "add" and step.value.dtype == float for step in steps)
+    with cw.options(threads=1):
+        alone = made.jitted(*arguments)
+    assert alone.tobytes() == made.jitted(*arguments).tobytes()

@@ -103,3 +103,29 @@ def test_a_temporary_that_is_read_by_columns_is_stored_by_columns():
 
     made = Scheduled(sweep, random(203, 31), random(203))
     assert [statement.array.strides for statement in made.all(st.Allocate)] == [(1, 203)]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f2", "i1", "?", "c8"])
+@pytest.mark.parametrize("search", [np.argmin, np.argmax])
+def test_a_long_search_finds_the_first_extreme_or_nan(search, dtype):
+    rows = (random(5, 1500) // 2).astype(dtype)
+    rows[0], rows[1, :-1], rows[2, 256:] = 1, 2, 0
+    if rows.dtype.kind in "fc":
+        rows[3, [700, 1400]], rows[4] = np.nan, np.inf
+    jitted = check(lambda a, start: (search(a[:, start:], axis=1), search(a[3, start:])), rows, 0)
+    for start in (1, 255, 1499):
+        check(jitted, rows, start)
+    check(jitted, rows, 1500, raises=ValueError)
+
+
+def test_whole_numbers_that_a_loop_gathers_in_one_element_are_a_vector():
+    def longest(a, b):
+        best = np.zeros((len(a), 2), a.dtype)
+        for i in range(len(a)):
+            for j in range(len(b)):
+                best[i, 1] = max(best[i, 1], a[i] * b[j] - j * a[i])
+        return best
+
+    made = Scheduled(longest, random(3, dtype=int), random(3000, dtype=int))
+    steps = (part for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.Store))
+    assert any(step.combiner == "maximum" for step in steps)

@@ -48,7 +48,7 @@ def concatenate(
     common = np.result_type(*(part.element for part in parts)) if wanted is None else native(wanted)
     pieces = [_piece(part, parts[0], position, common, casting) for part in parts]
     joined = builder().apply(ops.Concatenate(position), *pieces)
-    return deliver(joined, joined_order(parts), output)
+    return deliver(joined, joined_order(parts, position), output)
 
 
 def _piece(part: Tracer, first: Tracer, position: int, dtype: DType, casting: Any) -> Any:

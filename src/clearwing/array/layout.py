@@ -5,40 +5,87 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from clearwing.array.checks import Condition, all_of, any_of, as_value, is_equal, negated
+from clearwing.array.checks import Condition, all_of, any_of, as_value, differ, is_equal, negated
 from clearwing.array.scalars import python_scalar
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Order, Tracer
+from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.symbolic import Expr, dense_strides, free_symbols, product
+from clearwing.symbolic import Dim, Expr, dense_strides, free_symbols, product
 
 Paces = dict[int, int]
 """For each axis that moves through memory, a number that compares as its stride does."""
 
+Case = tuple[Dim, int]
+"""That an extent is 1, or that the size of a fresh array is 0. Either takes away a say in the order of a result."""
 
-def result_order(operands: Sequence[Any], rank: int) -> Order:
+
+def result_order(operands: Sequence[Any], rank: int, reduced: Sequence[int] = ()) -> Order:
     """The order "K" for operands that broadcast to `rank` axes. Where they disagree, C order wins."""
     tracers = [operand for operand in operands if isinstance(operand, Tracer)]
+
+    def order_in(case: Case | None) -> Order:
+        paces = [_paces(tracer, rank - tracer.ndim, case, broadcast=False) for tracer in tracers]
+        return _insertion_sort(range(rank - 1, -1, -1), paces, int.__lt__)[::-1]
+
+    def shown_in(case: Case) -> set[int]:
+        axes = {at for tracer in tracers for at in _paces(tracer, rank - tracer.ndim, case, broadcast=True)}
+        return axes - set(reduced) if case[1] or reduced else set()
+
+    return _in_every_case(tracers, rank, order_in, shown_in)
+
+
+def joined_order(parts: Sequence[Tracer], along: int) -> Order:
+    """The order of a concatenation."""
+
+    def paces_in(case: Case | None) -> list[Paces]:
+        return [_paces(part, 0, case, broadcast=True) for part in parts]
+
+    return _in_every_case(
+        parts,
+        parts[0].ndim,
+        lambda case: _insertion_sort(range(parts[0].ndim), paces_in(case), int.__gt__),
+        lambda case: {along}.union(*paces_in(case)),
+    )
+
+
+def _in_every_case(
+    tracers: Sequence[Tracer],
+    rank: int,
+    order_in: Callable[[Case | None], Order],
+    shown_in: Callable[[Case], set[int]],
+) -> Order:
+    """The usual order. The code is kept from the sizes at which the axes that show would come in another."""
     if all(tracer.order == tuple(range(tracer.ndim)) for tracer in tracers):
         return tuple(range(rank))
-    paces = [_paces(tracer, rank - tracer.ndim, broadcast=False) for tracer in tracers]
-    return _insertion_sort(range(rank - 1, -1, -1), paces, int.__lt__)[::-1]
+    usual = order_in(None)
+    cases = (case for tracer in tracers for case in [(_fresh_size(tracer), 0), *((dim, 1) for dim in tracer.dims)])
+    for case in dict.fromkeys(case for case in cases if isinstance(case[0], Expr) and not differ(*case)):
+        shown = shown_in(case)
+        if [at for at in usual if at in shown] != [at for at in order_in(case) if at in shown]:
+            current_trace().assume(as_value(negated(is_equal(*case))), "an extent has come to change a result's order")
+    return usual
 
 
-def joined_order(parts: Sequence[Tracer]) -> Order:
-    """The order of a concatenation."""
-    paces = [_paces(part, 0, broadcast=True) for part in parts]
-    return _insertion_sort(range(parts[0].ndim), paces, int.__gt__)
-
-
-def _paces(tracer: Tracer, shift: int, broadcast: bool) -> Paces:
-    strides = tracer.ref.strides
+def _paces(tracer: Tracer, shift: int, case: Case | None, broadcast: bool) -> Paces:
+    """NumPy gives an array that is made empty strides of 0."""
+    size = _fresh_size(tracer)
+    strides = (0,) * tracer.ndim if size == 0 or (size, 0) == case else tracer.ref.strides
     fixed = not free_symbols(*strides)
     return {
         position + shift: abs(stride) if fixed and not isinstance(stride, Expr) else -rank
         for rank, position in enumerate(tracer.order)
-        if tracer.dims[position] != 1 and ((stride := strides[position]) != 0 or broadcast)
+        if (extent := tracer.dims[position]) != 1 and (extent, 1) != case
+        if (stride := strides[position]) != 0 or broadcast
     }
+
+
+def _fresh_size(tracer: Tracer) -> Dim:
+    """The size of the array that it is a view of, if the function made that. Otherwise it is 1."""
+    ref = tracer.ref
+    while isinstance(ref.op, ops.VIEWS):
+        ref = ref.operands[0]
+    return product(ref.shape) if isinstance(ref.op, ops.Allocate) else 1
 
 
 def _insertion_sort(axes: Sequence[int], paces: Sequence[Paces], precedes: Callable[[int, int], bool]) -> Order:

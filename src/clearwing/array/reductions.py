@@ -44,7 +44,7 @@ def combiner_of(ufunc: np.ufunc, dtype: DType) -> str | None:
     return primitive.name
 
 
-def _accumulator(ufunc: np.ufunc, array: Tracer, dtype: Any, output: Tracer | None) -> DType:
+def accumulator(ufunc: np.ufunc, array: Tracer, dtype: Any, output: Tracer | None) -> DType:
     options: dict[str, Any] = {} if dtype is None else {"signature": (native(dtype), None, None)}
     dtypes = (None if output is None else output.element, array.element, None)
     found = ufunc.resolve_dtypes(dtypes, reduction=True, casting="unsafe", **options)
@@ -90,7 +90,7 @@ def reduce(
     source, output = as_array(array), as_output(out)
     axes = reduced_axes(axis, source.ndim)
     mask = None if where is True or where is NO_VALUE else as_mask(where)
-    contents = as_tensor(source, _accumulator(ufunc, source, dtype, output))
+    contents = as_tensor(source, accumulator(ufunc, source, dtype, output))
     if len(axes) > 1:
         ufunc.reduce(np.ones((1, 1), contents.dtype), (0, 1))  # NumPy raises if the order matters.
     start = None if initial is NO_VALUE or initial is None else as_stored(initial, contents.dtype)
@@ -116,7 +116,7 @@ def _deliver_reduced(
     result: Value, operands: Sequence[Any], axes: Sequence[int], keepdims: Any, output: Tracer | None
 ) -> Any:
     source = operands[0]
-    order = result_order(operands, source.ndim)
+    order = result_order(operands, source.ndim, axes)
     if keepdims is not NO_VALUE and keepdims:
         return deliver(_with_kept_axes(result, source.dims, axes), order, output)
     kept = [position for position in range(source.ndim) if position not in axes]
@@ -149,7 +149,7 @@ def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None,
     axes = as_axes(axis, source.ndim)
     if len(axes) != 1:
         raise ValueError("accumulate does not allow multiple axes")
-    contents = as_tensor(source, _accumulator(ufunc, source, dtype, output))
+    contents = as_tensor(source, accumulator(ufunc, source, dtype, output))
     combiner, order = combiner_of(ufunc, contents.dtype), result_order([source], source.ndim)
     if combiner is None:
         return deliver(scanned(ufunc, contents, axes[0], order), order, output)

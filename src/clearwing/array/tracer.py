@@ -76,10 +76,12 @@ class Tracer(Traced):
         self.require_writeable()
         builder().write(self.ref, contents)
 
-    def scatter(self, contents: Value, indices: Sequence[Value], combiner: str | None = None) -> None:
+    def scatter(
+        self, contents: Value, indices: Sequence[Value], combiner: str | None = None, any_order: bool = False
+    ) -> None:
         """Stores a tensor at indices that are known to be in range."""
         self.require_writeable()
-        builder().emit(ops.Scatter(combiner), [self.ref, contents, *indices])
+        builder().emit(ops.Scatter(combiner, any_order), [self.ref, contents, *indices])
 
     def require_writeable(self, role: str = "assignment destination") -> None:
         if not self.writeable:

@@ -1,4 +1,4 @@
-"""The methods `outer` and `at` of ufuncs."""
+"""The methods `outer`, `at` and `reduceat` of ufuncs."""
 
 from __future__ import annotations
 
@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.broadcasting import require_broadcast, stretch
+from clearwing.array.checks import check
 from clearwing.array.control import for_each
-from clearwing.array.convert import as_array, as_tensor
+from clearwing.array.convert import as_array, as_axis, as_tensor
 from clearwing.array.indexing import Arrangement, positions
-from clearwing.array.reductions import combiner_of
+from clearwing.array.reductions import accumulator, combiner_of
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.reshaping import reshaped
+from clearwing.array.scalars import python_int
 from clearwing.array.subscripts import read_subscript
 from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer, array_or_scalar, new_array
 from clearwing.array.ufuncs import UFUNCS
+from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
+from clearwing.ir.elementwise import COMBINERS
 from clearwing.ir.graph import Value
-from clearwing.ir.types import DType
+from clearwing.ir.types import DType, Tensor
 from clearwing.symbolic import product
 
 
@@ -82,8 +86,37 @@ def _one_by_one(ufunc: np.ufunc, view: Tracer, indices: Sequence[Value], values:
     for_each(count, step)
 
 
+def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    source, starts = as_array(array), as_array(indices)
+    if not source.dims or source.order != tuple(range(source.ndim)) or starts.ndim != 1 or type(axis) is not int:
+        raise NotNative("`reduceat` is compiled for an array in C order and a vector of indices")
+    element, position = accumulator(ufunc, source, dtype, None), as_axis(axis, source.ndim)
+    combiner = combiner_of(ufunc, element)
+    if combiner not in COMBINERS or element.char in "eFD" or not np.can_cast(starts.element, np.intp):
+        raise NotNative(f"`{ufunc.__name__}.reduceat` is not compiled for these dtypes")
+    length = python_int(source.dims[position])
+    is_inside = ((starts >= 0) & (starts < length)).all()
+    check(is_inside.read(), IndexError, f"an index is out-of-bounds in {ufunc.__name__}.reduceat")
+    bounds = call(np.concatenate, [starts.astype(np.intp), call(np.full, 1, length, np.intp)])
+    result = new_array(Tensor(element, (*source.dims[:position], starts.dims[0], *source.dims[position + 1 :])))
+    rows, totals = (call(np.moveaxis, whole, position, 0) for whole in (source.astype(element), result))
+
+    def step(index: Any) -> None:
+        start, stop = bounds[index], bounds[index + 1]
+        segment = rows[start : np.maximum(stop, start + 1)]
+        total = array_or_scalar(builder().apply(ops.Reduce(str(combiner), (0,)), segment.read()))
+        if combiner == "add" and element.kind == "f":  # One element alone keeps the sign of its zero.
+            total = call(np.where, stop > start + 1, total, rows[start])
+        totals[index] = total
+
+    for_each(starts.dims[0], step)
+    return result
+
+
 for _ufunc in UFUNCS:
     if _ufunc.nin == 2:
         implements(_ufunc.outer)(functools.partial(outer, _ufunc))
+    if (_ufunc.nin, _ufunc.nout) == (2, 1):
+        implements(_ufunc.reduceat)(functools.partial(reduceat, _ufunc))
     if _ufunc.nout == 1:
         implements(_ufunc.at)(functools.partial(at, _ufunc))

@@ -200,11 +200,13 @@ class Write(Op):
 class Scatter(Op):
     """`(ref, tensor, *indices) -> ()`: `ref[indices] = tensor`, or `ufunc.at` for a binary primitive.
 
-    Indices are as in `Gather`, but known to be in range. Elements are written in C order.
+    Indices are as in `Gather`, but known to be in range. Elements are written in C order, unless they are
+    the terms of sums and may come in `any_order`.
     """
 
     pure = False
     combiner: str | None = None
+    any_order: bool = False
 
 
 # Effects

@@ -7,10 +7,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from clearwing.ir.types import BOOL
 from clearwing.loops import terms
+from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
-from clearwing.loops.statements import Block, Fail, For, If, Statement
+from clearwing.loops.interchange import updates_one_row
+from clearwing.loops.statements import Block, Fail, For, If, Return, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Term
 from clearwing.symbolic import Dim, Symbol, free_symbols, hint, interval, nonnegative, split_linear
@@ -19,7 +22,7 @@ _SAFE = 2**62  # Within this, a hoisted bound cannot wrap around.
 
 
 def hoist_checks(block: Block, dependences: Dependences) -> Block:
-    def version(statement: Statement) -> Statement:
+    def version(statement: Statement) -> Statement | Block:
         if isinstance(statement, For) and statement.written and Effect.FAILS in summarise(statement).effects:
             hoister = _Hoister(statement)
             fast = replace(statement, body=hoister.strip(statement.body, (statement,)))
@@ -28,9 +31,33 @@ def hoist_checks(block: Block, dependences: Dependences) -> Block:
                 inner = Block.of(fast.map_blocks(lambda body: hoist_checks(body, dependences)))
                 # The checked loop will most likely raise, so it is not worth tuning.
                 return If(safe, inner, Block.of(chill(statement)), spans=statement.spans)
+            if rehearsed := _rehearsed(statement):
+                return rehearsed
         return statement.map_blocks(lambda body: hoist_checks(body, dependences))
 
     return block.map(version)
+
+
+def _rehearsed(loop: For) -> Block | None:
+    """Tries all trips' checks first, if they look only at sizes and then let sweeps be interchanged with the loop."""
+    checks = [part for part in loop.body.statements if isinstance(part, If) and _is_on_sizes(part, loop)]
+    fast = replace(loop, body=loop.body.map(lambda part: Block() if part in checks else part))
+    if not checks or not updates_one_row(fast):
+        return None
+    safe = Array("safe", BOOL).at()
+    tests = [Store(safe, terms.apply("bitwise_and", terms.load(safe), c.condition), spans=c.spans) for c in checks]
+    return Block.of(
+        Store(safe, terms.literal(True, BOOL), spans=loop.spans),
+        replace(loop, body=Block.of(*tests), proceed=terms.load(safe), cold=True),
+        If(terms.load(safe), Block.of(fast), Block.of(chill(loop)), spans=loop.spans),
+        arrays=[safe.array],
+    )
+
+
+def _is_on_sizes(check: If, loop: For) -> bool:
+    condition = summarise(Return((check.condition,)))
+    is_plain = not condition.accesses and condition.mentioned.isdisjoint(summarise(loop.body).defined)
+    return is_plain and not check.then.statements and check.otherwise.fails
 
 
 def _gains_freedom(checked: For, fast: For, dependences: Dependences) -> bool:

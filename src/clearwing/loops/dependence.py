@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import permutations
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.ranges import never_zero
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.statements import Block, Fail, For, Statement
+from clearwing.loops.statements import Block, Fail, For, If, Return, Statement
 from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
+from clearwing.loops.terms import Apply, Term, as_dim
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
 from clearwing.symbolic.index_map import AXES
 from clearwing.symbolic.systems import is_impossible
@@ -85,6 +87,31 @@ class Dependences:
         return block.map(mark)
 
 
+def _skipped(loop: For) -> list[Dim]:
+    """The values of its index for which a loop does nothing, as with `if i != k:` around all of its body."""
+    match loop.body.statements:
+        case (If(condition, _, Block(())),):
+            unequal = _sides(condition, "not_equal", "bitwise_and")
+        case (If(condition, Block(()), _),):
+            unequal = _sides(condition, "equal", "bitwise_or")
+        case _:
+            return []
+    others = (other for pair in unequal for own, other in permutations(pair) if own == loop.index)
+    tested = summarise(Return((condition,))).touched
+    if tested & summarise(loop).written:  # Even a trip that is skipped reads those.
+        return []
+    return [other for other in others if other is not None and not free_symbols(other) & summarise(loop).defined]
+
+
+def _sides(condition: Term, comparison: str, joiner: str) -> list[list[Dim | None]]:
+    """What is compared in each of the comparisons that a condition joins."""
+    if not isinstance(condition, Apply):
+        return []
+    if condition.name == joiner:
+        return [pair for part in condition.arguments for pair in _sides(part, comparison, joiner)]
+    return [list(map(as_dim, condition.arguments))] if condition.name == comparison else []
+
+
 class Trips:
     """Compares an access in one trip of a loop with an access in another."""
 
@@ -94,6 +121,7 @@ class Trips:
         self.moving = self.inner | {loop.index}
         self.body = body
         self.in_other_trip: dict[Symbol, Dim] = {}
+        self.skipped = _skipped(loop)
 
     def keep_apart(self, array: Array) -> bool:
         """Whether no trip touches an element of the array that another writes."""
@@ -113,6 +141,8 @@ class Trips:
     def _are_apart(self, first: tuple[Dim, ...], second: tuple[Dim, ...]) -> bool:
         pairs = list(zip(first, second, strict=True))
         if any(self._tells_trips_apart(a, b) or never_zero(a - self.renamed(b)) for a, b in pairs):
+            return True
+        if any({a, b} == {self.index, skipped} for a, b in pairs for skipped in self.skipped):
             return True
         if not self.is_written:  # Between array loops, the exact test finds too little to repay its time.
             return False

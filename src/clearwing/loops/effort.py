@@ -9,7 +9,7 @@ from clearwing.loops.statements import Block, For, If, Statement, While
 from clearwing.loops.summary import summarise
 from clearwing.symbolic import hint
 
-_COLD_SHARE = 0.01
+_COLD_SHARE = 0.003  # Of the work as scalars. The rest gets many times faster.
 _MOST_WORK = 100_000
 
 

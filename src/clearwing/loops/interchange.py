@@ -95,7 +95,7 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
 
     def swap(statement: Statement) -> Statement:
         statement = statement.map_blocks(lambda inner: updates_innermost(inner, dependences))
-        if not isinstance(statement, For) or not _updates_one_row(statement):
+        if not isinstance(statement, For) or not updates_one_row(statement):
             return statement
         *steps, sweep = statement.body.statements
         assert isinstance(sweep, For)
@@ -109,7 +109,7 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
     return block.map(swap)
 
 
-def _updates_one_row(loop: For) -> bool:
+def updates_one_row(loop: For) -> bool:
     """Whether the loop is a few scalar steps and then a sweep that writes the same elements in every trip.
 
     No write may be a step of a reduction, which a free loop around this one could rely on, and a register would hide.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from clearwing.loops.arrays import Place
+from clearwing.loops.arrays import Array, Place
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import Nest, replace_innermost, typical_runs
@@ -53,28 +53,29 @@ def _last_shared(loop: For) -> Statement | None:
     """The last inner loop that rows should go through together, if jamming is possible and would gain."""
     if loop.typical_trips < 2 * ROWS:
         return None
-    shared = [inner for inner in loop.body.statements if _is_shared(inner, loop.index)]
+    own = summarise(loop).declared
+    shared = [inner for inner in loop.body.statements if _is_shared(inner, loop.index, own)]
     if not shared or sum(map(_cost, shared)) * loop.typical_trips < _LEAST_SHARE * _cost(loop):
         return None
     last = shared[-1]
     return last if can_go_side_by_side(loop, last) and not summarise(front(loop, last)).effects else None
 
 
-def _is_shared(statement: Statement, row: Symbol) -> bool:
-    """Whether rows gain by going through a loop together."""
+def _is_shared(statement: Statement, row: Symbol, own: set[Array]) -> bool:
+    """Whether rows gain by going through a loop together. Each row has its `own` copy of some arrays."""
     cost = _cost(statement)
-    return isinstance(statement, For) and cost >= _LEAST_STEPS and _saving(statement, row) >= _LEAST_SHARE * cost
+    return isinstance(statement, For) and cost >= _LEAST_STEPS and _saving(statement, row, own) >= _LEAST_SHARE * cost
 
 
-def _saving(loop: For, row: Symbol, outer: Nest = ()) -> int:
+def _saving(loop: For, row: Symbol, own: set[Array], outer: Nest = ()) -> int:
     if (aligned := _aligned(loop, row)) is None:
         return 0
     saving, nest = 0, (*outer, aligned)
     for statement in aligned.body.statements:
         if isinstance(statement, For):
-            saving += _saving(statement, row, nest)
+            saving += _saving(statement, row, own, nest)
         elif isinstance(statement, Store):
-            places = {term.place for term in statement.terms if isinstance(term, Load)}
+            places = {term.place for term in statement.terms if isinstance(term, Load) and term.place.array not in own}
             shared = [at for at in places if row not in at.symbols and aligned.index in at.symbols]
             saving += sum(_load_cost(at, nest) for at in shared) + _LATENCY * bool(shared and statement.contracts)
     return saving * loop.typical_trips
@@ -108,10 +109,11 @@ def _aligned(loop: For, row: Symbol) -> For | None:
 
 
 def _jammed(loop: For, last: Statement) -> Block:
+    own = summarise(loop).declared
     totals = {reduction.array for reduction in reductions_of(loop)}
 
     def align(inner: For, row: Symbol, is_outermost: bool) -> For | None:
-        goes_inside = _is_shared(inner, row) if is_outermost else _saving(inner, row) > 0
+        goes_inside = _is_shared(inner, row, own) if is_outermost else _saving(inner, row, own) > 0
         if not goes_inside or (aligned := _aligned(inner, row)) is None:
             return None
         # If `total[k]` became `total[k - row]`, neighbouring trips would meet, and the loop would not be free.

@@ -22,7 +22,7 @@ _GRAIN = 12_000  # The least work that is worth a task.
 _ALIKE = 16
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
-_PARTIAL_COST = 16  # The least work that a task should do for each element of its own accumulators.
+_PARTIAL_COST = 40  # The least work that a task should do for each element of its own accumulators.
 _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Place, View
-from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, format_dim
 from clearwing.symbolic.index_map import AXES
@@ -71,6 +71,8 @@ class _Printer:
             case Choose(_, bounds, inside, outside):
                 test = " and ".join(f"{self.dim(bound)} >= 0" for bound in bounds)
                 return f"({self.text(inside)} if {test} else {self.text(outside)})"
+            case Position(_, index, extent):
+                return f"position({self.text(index)}, {self.text(extent)})"
             case Let(_, symbol, value, body):
                 return f"({self.text(body)} for {self.name(symbol)} = {self.text(value)})"
         return "None"

@@ -9,6 +9,7 @@ from clearwing.analysis.ranges import never_zero
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.reductions import as_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import Effect, summarise
@@ -27,7 +28,8 @@ def hold_in_variables(block: Block, dependences: Dependences) -> Block:
         if not places:
             return statement
         held = {place: Array(place.array.name, place.array.native_dtype).at() for place in places}
-        loop = replace(statement, body=Rewriter(relocate=lambda place: held.get(place, place))(statement.body))
+        body = Rewriter(relocate=lambda place: held.get(place, place))(statement.body)
+        loop = replace(statement, body=_as_steps(body, set(held.values())))
         loads = [Store(variable, terms.load(place), spans=loop.spans) for place, variable in held.items()]
         saves = [Store(place, terms.load(variable), spans=loop.spans) for place, variable in held.items()]
         whole = Block.of(*loads, loop, *saves, arrays=[variable.array for variable in held.values()])
@@ -36,6 +38,17 @@ def hold_in_variables(block: Block, dependences: Dependences) -> Block:
         return If(terms.all_nonnegative([loop.trips - 1]), whole, spans=loop.spans)
 
     return block.map(promote)
+
+
+def _as_steps(block: Block, variables: set[Place]) -> Block:
+    """Updates of whole numbers in variables become steps of reductions, which may free the loop."""
+
+    def convert(statement: Statement) -> Statement:
+        if isinstance(statement, Store) and statement.place in variables and statement.value.dtype.kind in "biu":
+            return as_step(statement)
+        return statement.map_blocks(lambda inner: inner.map(convert))
+
+    return block.map(convert)
 
 
 def _stores(block: Block) -> Iterator[Store]:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import permutations
 
-from clearwing.ir.elementwise import identity_of
+from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.types import DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
+from clearwing.loops.statements import Assign, Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import combiner_over, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, Symbol, free_symbols, hint, interval, nonnegative, product
+from clearwing.symbolic import Dim, Polynomial, Shape, Symbol, free_symbols, hint, interval, nonnegative, product
 
 _REGISTER_ELEMENTS = 64
 _SUM_LEVELS = 2
@@ -65,6 +66,20 @@ class Reduction(Section):
             lanes = Lanes(lane, hint(self.shape[-1]), Block.of(statement(indices)), spans=self.spans)
             return nest(indices[:-1], lanes, self.spans)
         return nest(indices, statement(indices), self.spans)
+
+
+def as_step(store: Store) -> Store:
+    """`place = combine(place, x)` as a step of a reduction, for a caller who knows that its order cannot show.
+
+    An accumulator for it spans whole axes, so each index must be a plain one that owns no part of an axis.
+    """
+    place, term = store.place, store.value
+    plain = not place.array.root.may_be_absent and all(not isinstance(index, Polynomial) for index in place.indices)
+    if isinstance(term, terms.Apply) and term.name in COMBINERS and plain and not store.combiner:
+        for own, other in permutations(term.arguments):
+            if isinstance(own, terms.Load) and own.place == place:
+                return Store(place, other, term.name, spans=term.spans)
+    return store
 
 
 def reductions_of(loop: For) -> list[Reduction]:
@@ -153,9 +168,13 @@ def block_long_sums(block: Block) -> Block:
 
 
 def _in_blocks(loop: For, levels: int) -> For:
+    picked = {part.symbol for part in loop.body.walk() if isinstance(part, Assign)}
+    # Each bin of a histogram gets few of a block's terms, and NumPy adds those one after another too.
+    binned = {access.place.array for access in summarise(loop).accesses if access.place.symbols & picked}
     sums = [
         reduction
         for reduction in reductions_of(loop)
+        if reduction.array not in binned
         if reduction.combiner == "add" and reduction.array.dtype.kind in "fc" and hint(reduction.size) <= 4096
     ]
     if not sums or not levels:

@@ -87,6 +87,18 @@ class Let(Term):
         return self.value, self.body
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Position(Term):
+    """Where an index points along an axis that is not empty: from the end if it is negative, and always in range."""
+
+    index: Term
+    extent: Term
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return self.index, self.extent
+
+
 def literal(number: Any, dtype: DType = INT64) -> Term:
     return Literal(dtype, np.asarray(number).astype(dtype)[()])
 
@@ -142,6 +154,13 @@ def apply(name: str, *arguments: Term, spans: Spans = ()) -> Term:
 
 def cast(term: Term, dtype: DType, spans: Spans = ()) -> Term:
     return term if term.dtype == dtype else Apply(dtype, "cast", (term,), spans=spans)
+
+
+def position(at: Term, extent: Term, spans: Spans = ()) -> Term:
+    known, length = as_dim(at), as_dim(extent)
+    if known is not None and length is not None and nonnegative(known) and at_most(known, length - 1):
+        return at
+    return Position(INT64, at, extent, spans=spans)
 
 
 def all_nonnegative(dims: Iterable[Dim]) -> Term:

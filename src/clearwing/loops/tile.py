@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import groupby
 
-from clearwing.loops.arrays import Place
+from clearwing.loops.arrays import Array
 from clearwing.loops.costs import own_cost
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
 from clearwing.loops.rewriter import Rewriter
@@ -37,7 +37,9 @@ def tile_nests(block: Block) -> Block:
         chain = _perfect_nest(statement)
         partner = _partner(chain) if len(chain) > 1 else None
         if partner is None:
-            return _add_rows_together(chain) if _sums_long_rows(chain) else statement.map_blocks(tile_nests)
+            if isinstance(statement, For) and _sums_long_rows(statement):
+                return _add_rows_together(statement)
+            return statement.map_blocks(tile_nests)
         crossing, size = partner
         (rows, row), (columns, column) = in_tiles(crossing, size), in_tiles(chain[-1], size)
         body: Statement = column
@@ -48,19 +50,40 @@ def tile_nests(block: Block) -> Block:
     return block.map(tile)
 
 
-def _sums_long_rows(chain: list[For]) -> bool:
-    if len(chain) != 2 or chain[0].typical_trips < 2 * _ADDED_ROWS or chain[1].typical_trips <= _LONG_ROW:
+def _sums_long_rows(rows: For) -> bool:
+    """Whether each trip takes a few scalar steps, and then adds a long row to the same sums."""
+    match rows.body.statements:
+        case (*steps, For(free=True, written=False) as columns) if rows.free and not rows.written:
+            is_plain = all(isinstance(part, Store) for part in (*steps, *columns.body.statements))
+        case _:
+            return False
+    if not is_plain or rows.typical_trips < 2 * _ADDED_ROWS or columns.typical_trips <= _LONG_ROW:
         return False
-    rows, columns = chain
-    writes = [access for access in summarise(rows).accesses if access.writes and access.place.indices]
-    indices = {rows.index, columns.index}
+    summary, indices = summarise(columns), {rows.index, columns.index}
+    if rows.index in free_symbols(columns.start, columns.stop):
+        return False
+    if any(array.shape or array in summary.written for array in rows.body.arrays):
+        return False
+    writes = [access for access in summary.accesses if access.writes and access.place.indices]
     return bool(writes) and all(a.combiner and a.place.symbols & indices == {columns.index} for a in writes)
 
 
-def _add_rows_together(chain: list[For]) -> Statement:
+def _add_rows_together(loop: For) -> Statement:
     """Adds up several rows at a time, so that the sums go through memory that much less often."""
-    (tiles, rows), columns = in_tiles(chain[0], _ADDED_ROWS), chain[1]
-    return replace(tiles, body=Block.of(replace(columns, body=Block.of(replace(rows, body=columns.body)))))
+    tiles, rows = in_tiles(loop, _ADDED_ROWS)
+    tall = {array: array.stacked(_ADDED_ROWS) for array in loop.body.arrays}
+    *steps, columns = _for_each_row(tall, rows)(loop.body.statements)
+    assert isinstance(columns, For)
+    ahead = Block.of(replace(rows, body=Block.of(*steps))) if steps else Block()
+    sums = replace(columns, body=Block.of(replace(rows, body=columns.body)))
+    return replace(tiles, body=Block.of(ahead, sums, arrays=tall.values()))
+
+
+def _for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:
+    """Sends each row of a tile to its own copy of some arrays."""
+    return Rewriter(
+        relocate=lambda at: tall[at.array].at(rows.index - rows.start, *at.indices) if at.array in tall else at
+    )
 
 
 def _perfect_nest(statement: Statement) -> list[For]:
@@ -119,11 +142,8 @@ def spread_rows(loop: For) -> For | None:
     tiles, rows = in_tiles(loop, _ROWS)
     tall = {array: array.stacked(_ROWS) for array in crossing}
 
-    def relocate(place: Place) -> Place:
-        return tall[place.array].at(loop.index - rows.start, *place.indices) if place.array in tall else place
-
     def over_rows(group: Block) -> For:
         own = [array for array in loop.body.arrays if array not in tall and array in summarise(group).touched]
-        return replace(rows, body=Block.of(Rewriter(relocate=relocate)(group), arrays=own))
+        return replace(rows, body=Block.of(_for_each_row(tall, rows)(group), arrays=own))
 
     return replace(tiles, body=Block.of(*map(over_rows, groups), arrays=tall.values()))

@@ -13,7 +13,7 @@ from clearwing.loops.peel import peel, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
-from clearwing.loops.statements import Block, For, If, Lanes, Statement
+from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
@@ -23,6 +23,7 @@ _LIGHT, _HEAVY = 16, 400  # Sizes of a body, which decide how many registers go 
 _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
+_REGISTER_ARRAY = 64  # The loops over a smaller one are unrolled instead.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,21 @@ def vectorise(block: Block, vectors: Vectors, dependences: Dependences, reasons:
     vectorised = vectoriser.block(block)
     reasons.update((loop.index, reason) for loop, reason in vectoriser.chooser.reasons.items())
     return vectorised
+
+
+def vectorise_sweeps(block: Block, vectors: Vectors, dependences: Dependences, reasons: dict[Symbol, str]) -> Block:
+    """For the loops that later transforms add, to start and to combine large accumulators. They have no `reasons`."""
+
+    def sweep(statement: Statement) -> Statement | Block:
+        match statement:
+            case For(index, body=Block((Store(place),)), free=True, cold=False) if index not in reasons:
+                if place.array.typical_size > _REGISTER_ARRAY and hint(statement.trips) >= _LONG_BORDER:
+                    return vectorise(Block.of(statement), vectors, dependences, reasons)
+            case Lanes():
+                return statement
+        return statement.map_blocks(lambda inner: inner.map(sweep))
+
+    return block.map(sweep)
 
 
 class _Vectoriser:

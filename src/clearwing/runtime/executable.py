@@ -44,7 +44,9 @@ class Executable:
         call = core.begin(threads, self.handler)
         try:
             core.run(call, self.address, frame)
-            return [core.box(box, frame) for box in boxes]
+            # The first array made of a buffer owns it, and a view must not pass for its base.
+            made = {at: core.box(boxes[at], frame) for at in sorted(range(len(boxes)), key=views.__contains__)}
+            return [made[at] for at in range(len(boxes))]
         finally:
             core.end(call)
 

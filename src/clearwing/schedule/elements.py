@@ -5,19 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import reduce
 
-import numpy as np
-
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import View
 from clearwing.loops.terms import Let, Term
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Dim, Symbol, hint, nonnegative
-
-_UINT64 = np.dtype(np.uint64)
+from clearwing.symbolic import Dim, Symbol, hint
 
 
 class Elements:
@@ -109,22 +104,9 @@ class Elements:
         picked = tuple(Symbol("at", 0, extent - 1, hint(extent) // 2) for extent in extents)
         term = self(source, picked + indices[rank:])
         for symbol, picker, extent in zip(picked, pickers, extents, strict=True):
-            position = _clamp(from_the_end(self(picker, indices[:rank]), extent), extent)
+            position = terms.position(self(picker, indices[:rank]), terms.index(extent), node.spans)
             term = Let(term.dtype, symbol, position, term, spans=node.spans)
         return terms.choose([extent - 1 for extent in extents], term, nothing, spans=node.spans)
-
-
-def from_the_end(index: Term, extent: Dim) -> Term:
-    """The position that an index means, where a negative one counts from the end."""
-    if isinstance(index, terms.Index) and nonnegative(index.dim):
-        return index
-    negative = terms.apply("less", index, terms.literal(0))
-    return terms.apply("where", negative, terms.apply("add", index, terms.index(extent)), index)
-
-
-def _clamp(position: Term, extent: Dim) -> Term:
-    last = terms.cast(terms.index(extent - 1), _UINT64)
-    return terms.cast(terms.apply("minimum", terms.cast(position, _UINT64), last), INT64)
 
 
 def _is_everywhere_valid(term: Term) -> bool:

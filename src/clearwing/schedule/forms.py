@@ -9,6 +9,7 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import Tensor
 from clearwing.loops.costs import primitive_cost
+from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.symbolic import hint
 
@@ -70,6 +71,12 @@ def element_cost(node: Node, operand_costs: list[int]) -> int:
         case ops.Gather():
             return sum(operand_costs) + _GATHER_COST
     return max(operand_costs)
+
+
+def is_strided(ref: Value) -> bool:
+    """Whether no axis walks through memory closely enough for a vector, as in the column of a wide matrix."""
+    steps = [abs(hint(stride)) for stride, extent in zip(ref.strides, ref.shape, strict=True) if extent != 1]
+    return min(steps, default=0) > INTERLEAVED
 
 
 def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices | None, float]]:

@@ -20,7 +20,7 @@ from clearwing.loops.arrays import Array, Kind, View
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_indices
 from clearwing.loops.terms import Term
-from clearwing.schedule import forms, masks, stages
+from clearwing.schedule import forms, masks, searches, stages
 from clearwing.schedule.linalg import lower_linalg
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.overlaps import write_safely
@@ -37,7 +37,7 @@ _ACCESSES = (*ops.VIEWS, ops.Read, ops.Write, ops.Scatter)
 
 _STAGES = {
     ops.Reduce: stages.lower_reduce,
-    ops.ArgReduce: stages.lower_arg_reduce,
+    ops.ArgReduce: searches.lower_arg_reduce,
     ops.Scan: stages.lower_scan,
     ops.Concatenate: stages.lower_concatenate,
     ops.Compress: masks.lower_compress,

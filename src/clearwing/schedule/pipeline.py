@@ -26,7 +26,7 @@ from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import unroll
-from clearwing.loops.vectorise import vectorise
+from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
@@ -73,6 +73,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = vectorise(body, machine.vectors, dependences, scalar_reasons)
     body = parallelise(body, vector_bytes)
     body = block_long_sums(body)
+    body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
     body = unroll(body)
     body = add_polls(body, vector_bytes)
     return plan_memory(body)

@@ -20,7 +20,7 @@ from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import label_extents, suits_blas
-from clearwing.schedule.stages import searches_twice
+from clearwing.schedule.searches import searches_twice
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, hint
 
@@ -29,6 +29,7 @@ _MAX_COST = 10**6
 _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
 _LOAD_COST = {True: 1, False: 3}
+_PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
 @dataclass
@@ -200,8 +201,8 @@ class _Planner:
         match node.op:
             case ops.Contract() if node not in self.plan.for_blas:
                 return math.prod(map(hint, label_extents(node).values())) / typical_size(operand)
-            case ops.ArgReduce(_, along):
-                return 2 if searches_twice(operand, along) else 1
+            case ops.ArgReduce(_, along) if searches_twice(operand, along):
+                return _MAX_COST if self.machine.reorders_sums else 2  # Fast math may round two copies differently.
             case ops.Scatter() | ops.Compress() | ops.Expand():
                 return max(typical_size(value) for value in node.inputs[1:]) / typical_size(operand)
         return 1
@@ -217,6 +218,8 @@ class _Planner:
             return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
         if isinstance(value.op, ops.Reindex | ops.Concatenate):  # What it looks at is stored instead.
             return False
+        if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):
+            return times >= _PACKING_READS
         is_cached = size <= _CACHED_ELEMENTS
         return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]
 

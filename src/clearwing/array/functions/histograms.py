@@ -35,7 +35,7 @@ def _tally(places: Tracer, weights: Tracer | None, length: Dim, dtype: DType = F
     """The total weight at each position, for a vector of places that are in range."""
     totals = call(np.zeros, python_int(length), INT64 if weights is None else dtype)
     amounts: Any = np.ones_like(places) if weights is None else weights.astype(dtype)
-    totals.scatter(amounts.read(), [places.read()], "add")
+    totals.scatter(amounts.read(), [places.read()], "add", any_order=True)
     return totals
 
 

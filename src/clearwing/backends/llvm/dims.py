@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from clearwing.backends.llvm.assembler import Value, constant
+from clearwing.backends.llvm.assembler import Function, Value, constant
 from clearwing.backends.llvm.scope import Scope
 from clearwing.symbolic import Compound, Dim, Operator, Polynomial, Symbol, nonnegative
 
@@ -25,6 +25,11 @@ def emit_dim(scope: Scope, dim: Dim) -> Value:
     return constant(dim)
 
 
+def from_the_end(f: Function, index: Value, extent: Value) -> Value:
+    """The position that an index means, where a negative one counts from the end."""
+    return f.select(f.compare("slt", index, constant(0, lanes=index.lanes)), f.binary("add", index, extent), index)
+
+
 def _fold(scope: Scope, opcode: str, values: list[Value]) -> Value:
     """Scalars come first, so that only the last steps are on vectors."""
     values = sorted(values, key=lambda value: (value.lanes, value.constant is not None))
@@ -34,14 +39,13 @@ def _fold(scope: Scope, opcode: str, values: list[Value]) -> Value:
 def _compound(scope: Scope, atom: Compound) -> Value:
     f = scope.function
     left, right = scope.spread([emit_dim(scope, atom.left), emit_dim(scope, atom.right)])
-    zero = constant(0, lanes=left.lanes)
     match atom.operator:
         case Operator.MINIMUM:
             return f.intrinsic("smin", left, right)
         case Operator.MAXIMUM:
             return f.intrinsic("smax", left, right)
         case Operator.WRAP:
-            return f.select(f.compare("slt", left, zero), f.binary("add", left, right), left)
+            return from_the_end(f, left, right)
     if right.constant is None or right.constant < 1:
         right = f.intrinsic("smax", right, constant(1, lanes=left.lanes))
     if nonnegative(atom.left):

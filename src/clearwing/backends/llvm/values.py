@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
-from clearwing.backends.llvm.dims import emit_dim
+from clearwing.backends.llvm.dims import emit_dim, from_the_end
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive
 from clearwing.backends.llvm.memory import Memory, joined
 from clearwing.backends.llvm.scope import Scope
 from clearwing.ir.types import BOOL, INT32
-from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term, as_dim
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, as_dim
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
 
@@ -90,12 +90,26 @@ class Values:
                 return test
             case Apply(_, name, arguments):
                 return self._by_register(term, partial(self.primitive, name), *map(self, arguments))
+            case Position(_, index, extent):
+                return self._position(*self.scope.spread([self.real(index), self.real(extent)]))
             case Let(_, symbol, value, body):
                 self.scope.symbols[symbol] = self.real(value)
                 return self(body)
             case Choose():
                 return self._choose(term)
         raise InvalidIR(f"unknown term {term}")
+
+    def _position(self, index: Value, extent: Value) -> Value:
+        """For a scalar, one test finds that it is neither negative nor too large, as nearly all are."""
+        f = self.function
+
+        def clamped() -> Value:
+            last = f.binary("sub", extent, constant(1, lanes=index.lanes))
+            return f.intrinsic("umin", from_the_end(f, index, extent), last)
+
+        if index.lanes > 1:
+            return clamped()
+        return f.choose(f.compare("ult", index, extent), lambda: [index], lambda: [clamped()], likely=True)[0]
 
     def _by_register(self, term: Term, compute: Callable[..., Operand], *operands: Operand) -> Operand:
         """LLVM packs and unpacks a vector of truths that spans registers, unless it gets each one's share apart."""

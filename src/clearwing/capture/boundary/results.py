@@ -30,12 +30,13 @@ class Tagged:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Output:
-    """One of the graph's results. A `merged` array may turn out to be an input."""
+    """One of the graph's results. A `merged` array may turn out to be an input, and a view one of its `twins`."""
 
     position: int
     form: Literal["array", "numpy", "python", "object"]
     writeable: bool = True
     merged: bool = False
+    twins: tuple[Output, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,6 +74,20 @@ def _may_be_input(result: Value) -> bool:
     return isinstance(result.op, ops.If | ops.Loop | ops.Call)
 
 
+def _views_behind(ref: Value) -> set[Value]:
+    """The views that a ref may be, whichever way the branches and loops before it go."""
+    carried: dict[Value, tuple[Value, ...]] = {}
+    pending, seen = [ref], set()
+    while pending:
+        seen.add(value := pending.pop())
+        sources = carried.get(value, ())
+        if (node := value.node) and isinstance(node.op, ops.If | ops.Loop):
+            carried |= {parameter: node.sources(k) for k, parameter in enumerate(node.regions[0].parameters)}
+            sources = node.sources(node.outputs.index(value))
+        pending += [source for source in sources if source not in seen]
+    return {value for value in seen if isinstance(value.op, ops.VIEWS)}
+
+
 def existing_arrays(results: Sequence[Value]) -> set[int]:
     """The positions of the results that, if they are the whole of an array that exists, are that very object.
 
@@ -86,6 +101,10 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
     """The result. `made` starts empty, and ensures that a recipe that occurs twice gives one object."""
     if recipe not in made:
         match recipe:
+            case Output(position, twins=twins) if same := [
+                made[twin] for twin in twins if twin in made and _is_alike(made[twin], outputs[position])
+            ]:
+                made[recipe] = same[0]
             case Output(position):
                 # A merged array may rightly be the very one that a later output is.
                 earlier = [value for other, value in made.items() if not (isinstance(other, Output) and other.merged)]
@@ -101,6 +120,10 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
     return made[recipe]
 
 
+def _is_alike(held: Any, array: Any) -> bool:
+    return isinstance(held, np.ndarray) and held.__array_interface__ == array.__array_interface__
+
+
 def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterable[Any]) -> Any:
     if output.form == "python":
         return value.item()
@@ -108,7 +131,7 @@ def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterabl
         return value
     if output.merged and not any(value is given for given in inputs):
         for given in inputs:
-            if isinstance(given, np.ndarray) and given.__array_interface__ == value.__array_interface__:
+            if _is_alike(given, value):
                 return given
     if not output.writeable or (not output.merged and any(value is other for other in (*inputs, *earlier))):
         value = value.view()
@@ -124,6 +147,7 @@ class RecipeWriter:
         self.convert = convert
         self.results: list[Value] = []
         self._written: dict[int, tuple[Any, Recipe | None]] = {}
+        self._views: dict[Output, set[Value]] = {}
 
     def write(self, held: Any) -> Recipe:
         if id(held) not in self._written:
@@ -145,7 +169,7 @@ class RecipeWriter:
             return Input(list(self.inputs.values).index(parameter))
         match held:
             case Tracer():
-                return Output(self._output(held.ref), "array", held.writeable, _may_be_input(held.ref))
+                return self._array(held)
             case Scalar():
                 return Output(self._output(held.value), "python" if isinstance(held, PythonScalar) else "numpy")
             case Live(value):
@@ -155,6 +179,14 @@ class RecipeWriter:
         if is_constant(held) or isinstance(held, PurePath) or self.inputs.is_shared(held):
             return Constant(held)
         return self._take_apart(held)
+
+    def _array(self, held: Tracer) -> Output:
+        merged, views = _may_be_input(held.ref), _views_behind(held.ref)
+        twins = (other for other, behind in self._views.items() if (merged or other.merged) and behind & views)
+        output = Output(self._output(held.ref), "array", held.writeable, merged, tuple(twins))
+        if views:
+            self._views[output] = views
+        return output
 
     def _take_apart(self, held: Any) -> Recipe:
         kind = type(held)

@@ -201,6 +201,7 @@ class _CallWriter(_GuardWriter):
         self.slots = signature.layout.size
         self.symbol_slots = dict(zip(captured.graph.body.symbols, signature.layout.symbols, strict=True))
         self.existing = results.existing_arrays(captured.graph.body.results)
+        self.bases: dict[int, int] = {}
 
     def pass_inputs(self) -> None:
         for source, type_, slot in zip(self.captured.sources, self.signature.inputs, self.signature.layout.inputs):
@@ -211,6 +212,9 @@ class _CallWriter(_GuardWriter):
 
     def result(self) -> int:
         recipe = self.captured.recipe
+        for position in sorted(self.existing):  # First, so that each owns its buffer and no view passes for it.
+            if isinstance(self.signature.outputs[position], Ref):
+                self.bases[position] = self._box(position)
         if _is_direct(recipe):
             return self._follow(recipe)
         inputs = self.make(Op.TUPLE, **self.listing(map(self.fetch, self.captured.sources)))
@@ -233,6 +237,8 @@ class _CallWriter(_GuardWriter):
         return self.held[recipe]
 
     def _box(self, position: int, as_python: bool = False) -> int:
+        if position in self.bases:
+            return self.bases[position]
         type_, slot = self.signature.outputs[position], self.signature.layout.outputs[position]
         box = self.memory.box(type_, slot, python=as_python, same=position in self.existing)
         return self.make(Op.BOX, pointer=self.memory.words(box))
@@ -250,7 +256,9 @@ def _is_direct(recipe: results.Recipe) -> bool:
     """Whether steps alone can follow the recipe."""
     if isinstance(recipe, results.Built):
         return all(map(_is_direct, recipe.parts))
-    return recipe.writeable if isinstance(recipe, results.Output) else not isinstance(recipe, results.Choice)
+    if isinstance(recipe, results.Output):
+        return recipe.writeable and not recipe.twins
+    return not isinstance(recipe, results.Choice)
 
 
 def _rebuild(recipe: results.Recipe, inputs_and_outputs: tuple[Sequence[Any], Sequence[Any]]) -> Any:

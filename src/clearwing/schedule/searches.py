@@ -1,0 +1,143 @@
+"""The loop nests of `argmin` and `argmax`, in three forms by the length of the axis."""
+
+from __future__ import annotations
+
+from clearwing.ir import ops
+from clearwing.ir.elementwise import identity_of
+from clearwing.ir.graph import Node, Value
+from clearwing.ir.types import BOOL, INT64
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Place
+from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, order_by_stride
+from clearwing.loops.statements import Assign, Block, If, Store
+from clearwing.loops.terms import Term
+from clearwing.schedule.stages import reduce_along, reduce_into, spanned, widened
+from clearwing.schedule.windows import Indices
+from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
+from clearwing.symbolic import Dim, Symbol, hint, minimum, nonnegative
+
+_SHORT = 32  # Along more, the axis is the vector, if it is the fastest in memory.
+_LONG = 1000
+_BLOCK = 256
+
+
+def lower_arg_reduce(space: Workspace, node: Node) -> None:
+    assert isinstance(node.op, ops.ArgReduce)
+    (operand,), along = node.inputs, node.op.axis
+    if 0 in operand.shape:
+        space.fill(space.storage(node.output).whole(), lambda _: terms.literal(0))
+        return
+    indices = fresh_indices(operand.shape)
+    element = space.elements()(operand, indices)
+    order = order_by_stride(indices, loaded_places(element), indices[along : along + 1])
+    if order[-1] is not indices[along] or hint(operand.shape[along]) <= _SHORT:
+        _search_once(space, node, node.op, indices, order, element)
+    elif searches_twice(operand, along):
+        _search_twice(space, node, node.op)
+    else:
+        _search_by_blocks(space, node, node.op, indices, order[:-1])
+
+
+def searches_twice(operand: Value, along: int) -> bool:
+    """Whether an arg reduction may read all of its operand twice, and must then find the same numbers."""
+    return _SHORT < hint(operand.shape[along]) <= _LONG
+
+
+def _search_once(
+    space: Workspace, node: Node, op: ops.ArgReduce, indices: Indices, order: list[Dim], element: Term
+) -> None:
+    """Keeps the best so far, in order along the axis, which leaves the other axes free."""
+    step, kept = indices[op.axis], indices[: op.axis] + indices[op.axis + 1 :]
+    layout = layout_like(kept, indices, element)
+    best, where = space.temporary(element.dtype, node.output.shape, layout, "best"), space.storage(node.output, layout)
+    space.fill(best.whole(), lambda _: terms.literal(identity_of(op.combiner, element.dtype), element.dtype))
+    space.fill(where.whole(), lambda _: terms.literal(0))
+    space.add(nest(order, _challenge(node, op, element, step, best.at(*kept), where.at(*kept)), node.spans, [step]))
+
+
+def _challenge(node: Node, op: ops.ArgReduce, element: Term, step: Dim, best: Place, where: Place) -> Block:
+    """One step of a search in order."""
+    candidate, wins = Array("candidate", element.dtype), Array("wins", BOOL)
+    new, old, won = terms.load(candidate.at()), terms.load(best), terms.load(wins.at())
+    better = terms.apply("invert", terms.apply("less_equal" if op.combiner == "maximum" else "greater_equal", new, old))
+    if element.dtype.kind in "fc":
+        better = terms.apply("bitwise_and", better, terms.apply("invert", terms.apply("isnan", old)))
+    body = spanned(
+        node,
+        Store(candidate.at(), element),
+        Store(wins.at(), better),
+        Store(best, terms.apply("where", won, new, old)),
+        Store(where, terms.apply("where", won, terms.index(step), terms.load(where))),
+    )
+    return Block.of(body, arrays=[candidate, wins])
+
+
+def _search_twice(space: Workspace, node: Node, op: ops.ArgReduce) -> None:
+    """Finds the extreme and then the least index that holds it, so that both sweeps are reductions."""
+    (operand,), along = node.inputs, op.axis
+    extreme = reduce_along(space, None, operand, op.combiner, (along,))
+    indices = fresh_indices(operand.shape)
+    kept, last = indices[:along] + indices[along + 1 :], operand.shape[along] - 1
+    position = _where_found(node, space.elements()(operand, indices), extreme.at(*kept), indices[along], last)
+    least = reduce_into(space, None, "minimum", indices, kept, position)
+    space.fill(
+        space.storage(node.output).whole(), lambda at: terms.choose([last], terms.load(least.at(*at)), terms.literal(0))
+    )
+
+
+def _where_found(node: Node, element: Term, extreme: Place, step: Dim, last: Dim) -> Term:
+    """`step` if the element is the extreme, and else the `last` position."""
+    found = terms.apply("equal", element, terms.load(extreme))
+    if element.dtype.kind in "fc":
+        found = terms.apply("bitwise_or", found, terms.apply("isnan", element))
+    return terms.apply("where", found, terms.index(step), terms.index(last), spans=node.spans)
+
+
+def _search_by_blocks(space: Workspace, node: Node, op: ops.ArgReduce, indices: Indices, rows: list[Dim]) -> None:
+    """Finds the extreme of each block, and then looks again within the first block that wins."""
+    (operand,), before, after = node.inputs, indices[: op.axis], indices[op.axis + 1 :]
+    extent, out = operand.shape[op.axis], space.storage(node.output).at(*before, *after)
+    count = divide_up(extent, _BLOCK)
+
+    def within(block: Symbol) -> tuple[Symbol, Term, str]:
+        step = fresh_index(minimum(_BLOCK, extent - block * _BLOCK))
+        return step, *widened(space.elements()(operand, (*before, block * _BLOCK + step, *after)), op.combiner)
+
+    def start(place: Place, combiner: str) -> None:
+        space.add(Store(place, terms.literal(identity_of(combiner, place.array.dtype), place.array.dtype)))
+
+    def best_block() -> Term:
+        block = fresh_index(count, name="block")
+        step, element, combiner = within(block)
+        top = space.temporary(element.dtype, (count,), name="tops").at(block)
+
+        def find_top() -> None:
+            start(top, combiner)
+            space.add(nest([step], Store(top, element, combiner, spans=node.spans), node.spans))
+
+        space.add(nest([block], space.block(find_top), node.spans))
+        best, winner = space.temporary(element.dtype, name="best").at(), space.variable(terms.literal(0), "winner")
+        start(best, op.combiner)
+        space.add(nest([block], _challenge(node, op, terms.load(top), block, best, winner), node.spans, [block]))
+        return terms.load(winner)
+
+    def search() -> None:
+        block = fresh_index(count, name="block")
+        space.add(Assign(block, best_block()))
+        step, element, combiner = within(block)
+        held = space.temporary(element.dtype, (_BLOCK,), name="held").at(step)
+        extreme, least = space.temporary(element.dtype).at(), space.temporary(INT64).at()
+        start(extreme, combiner)
+        start(least, "minimum")
+        position = _where_found(node, terms.load(held), extreme, step, step.high)
+        space.add(
+            nest([step], spanned(node, Store(held, element), Store(extreme, terms.load(held), combiner)), node.spans),
+            nest([step], spanned(node, Store(least, position, "minimum")), node.spans),
+            Store(out, terms.apply("add", terms.index(block * _BLOCK), terms.load(least))),
+        )
+
+    body = space.block(search)
+    if not nonnegative(extent - 1):
+        empty = spanned(node, Store(out, terms.literal(0)))
+        body = spanned(node, If(terms.all_nonnegative([extent - 1]), body, empty))
+    space.add(nest(rows, body, node.spans))
