@@ -151,6 +151,22 @@ def test_proved_indices_have_no_check():
     assert not any(isinstance(op, ops.Check) for op in traced.ops())
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda k, n: (k.astype(np.uint64) >> 62).astype(int),
+        lambda k, n: (k & 1) << 1 | (k > 0),
+        lambda k, n: np.clip(k, 0, n - 1),
+        lambda k, n: np.where(k > 2, 3, k % n),
+    ],
+)
+def test_computed_indices_that_are_in_range_have_no_check(index):
+    arguments = numbers(4), np.array([-(2**63), -5, 0, 3, 4, 2**63 - 1])
+    agree(lambda a, k: a[index(k, a.shape[0])], *arguments)
+    assert not any(isinstance(op, ops.Check) for op in Traces(lambda a, k: a[index(k, a.shape[0])], arguments).ops())
+    agree(lambda a, k: a[1:][index(k, a.shape[0])], *arguments)
+
+
 def test_an_element_is_read_alone():
     traced = Traces(lambda a, i: a[i, 2], [numbers(3, 4), 1])
     assert [node.output.shape for node in traced.graph.body.nodes if isinstance(node.op, ops.Read)] == [()]

@@ -187,3 +187,12 @@ def test_a_view_that_arrives_under_two_names_is_one_object(trips):
         return first, second, third
 
     check(aliases, data(0, (5,), "f8"), np.array([trips]))
+
+
+def test_equal_views_that_leave_a_loop_are_two_objects():
+    def last_pieces(a):
+        for start in range(0, len(a), 4):
+            first, second = a[start : start + 4], a[start : start + 4]
+        return first, second
+
+    check(last_pieces, data(0, (221,), "f8"))

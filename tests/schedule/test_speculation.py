@@ -114,3 +114,25 @@ def test_no_work_follows_a_task_that_gave_up():
     pools = [loop for loop in attempt.body.walk() if isinstance(loop, st.For) and loop.parallel]
     assert pools
     assert all(pool in attempt.body.statements for pool in pools)
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.maximum])
+@pytest.mark.parametrize("dtype", [float, int])
+def test_what_a_scatter_stores_is_computed_ahead(ufunc, dtype):
+    def gather_roots(x):
+        bins = np.zeros(1024, dtype)
+        ufunc.at(bins, (x * 1000).astype(int) & 1023, (np.sqrt(x) / (x + 1) + np.sqrt(x + 2) * 9).astype(dtype))
+        return bins
+
+    assert is_ahead(Scheduled(gather_roots, random(50_001)))
+
+
+def test_an_array_whose_size_has_a_small_bound_is_on_the_stack():
+    def walk(steps, x):
+        total = np.zeros(9)
+        for step in steps:
+            chosen = x[x > step]
+            total[: len(chosen)] += np.cumsum(chosen)[::-1]
+        return total
+
+    assert Scheduled(walk, random(50), random(9)).heap_sizes == [9]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.checks import all_of, check, decided, elementwise, is_at_most, is_equal
 from clearwing.array.registry import NotNative
 from clearwing.array.scalars import (
@@ -17,7 +18,6 @@ from clearwing.array.scalars import (
     PythonScalar,
     Scalar,
     bind,
-    bounds,
     shortened,
 )
 from clearwing.array.trace import builder, current_trace
@@ -167,7 +167,7 @@ def _converted(scalar: Value, dtype: DType) -> Value:
         scalar = truncated(scalar)
         check(_within(scalar, limits.min, limits.max), OverflowError, f"{{}} is out of bounds for {dtype}", scalar)
     elif dtype.kind in "iu":
-        limits, (low, high) = np.iinfo(dtype), bounds(scalar)
+        limits, (low, high) = np.iinfo(dtype), bounds_of(scalar)
         fits = all_of(
             low >= limits.min or decided(elementwise("greater_equal", scalar, limits.min)),
             high <= limits.max or decided(elementwise("less_equal", scalar, limits.max)),
@@ -201,7 +201,7 @@ def as_dim(value: Any) -> Dim:
     if value.element.kind not in "iu" and value.python_type is not bool:
         raise TypeError(f"'{value.python_type.__name__}' object cannot be interpreted as an integer")
     number = value.read()
-    if number.dtype == np.uint64 and bounds(number)[1] >= 2**63:
+    if number.dtype == np.uint64 and bounds_of(number)[1] >= 2**63:
         number = elementwise("minimum", number, 2**63 - 1)  # As far out of range as the true value.
     return bind(number)
 

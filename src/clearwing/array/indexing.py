@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.broadcasting import assigned, broadcast_shapes, stretch, stretch_operand
 from clearwing.array.checks import any_element, any_of, check, differ, elementwise, is_equal, negated
 from clearwing.array.convert import as_array, as_stored, as_tensor, leaves
 from clearwing.array.layout import result_order
 from clearwing.array.registry import NotNative, implements, method
-from clearwing.array.scalars import INT64_MIN, NumpyScalar, bounds
+from clearwing.array.scalars import INT64_MIN, NumpyScalar
 from clearwing.array.subscripts import OUT_OF_BOUNDS, Subscript, read_subscript
 from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer, new_array
@@ -21,7 +22,7 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, free_symbols, product
+from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, free_symbols, maximum, minimum, product
 
 _BAD_VALUE = "could not broadcast input array from shape {} into shape {}"
 _BAD_CHOSEN_VALUE = "shape mismatch: value array of shape {} could not be broadcast to indexing result of shape {}"
@@ -207,14 +208,23 @@ def _require_in_range(indices: Value, extent: Dim, position: int, shape: Shape) 
     check(any_of(negated(any_element(outside)), unused), IndexError, OUT_OF_BOUNDS, culprit, position, extent)
 
 
-def _reach(indices: Value) -> tuple[Dim, Dim]:
+def _reach(indices: Value, depth: int = 4) -> tuple[Dim, Dim]:
+    """The least and the greatest index, in terms of sizes where those decide."""
     match indices.op:
         case ops.Iota(index_map):
             (index,) = index_map(*(Symbol("i", 0, extent - 1) for extent in index_map.shape))
             return index, index
         case ops.ArgReduce(_, position):
             return 0, indices.operands[0].shape[position] - 1
-    return bounds(indices)
+        case ops.Reindex() if depth:
+            return _reach(indices.operands[0], depth - 1)
+        case ops.Elementwise("minimum" | "maximum" | "remainder" as name) if depth:
+            (a, b), (c, d) = (_reach(operand, depth - 1) for operand in indices.operands)
+            if name != "remainder":
+                return (minimum(a, c), minimum(b, d)) if name == "minimum" else (maximum(a, c), maximum(b, d))
+            if at_most(1, c):
+                return 0, d - 1
+    return bounds_of(indices)
 
 
 @implements(method("__contains__"))

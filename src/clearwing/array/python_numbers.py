@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.checks import all_of, as_value, check, decided, elementwise, negated
 from clearwing.array.convert import as_tensor, truncated
 from clearwing.array.powers import by_squaring, multiply, power
@@ -17,7 +18,6 @@ from clearwing.array.scalars import (
     INT64_MIN,
     PYTHON_DTYPES,
     PythonScalar,
-    bounds,
     python_int,
     python_scalar,
 )
@@ -64,7 +64,7 @@ def dim_in(number: Any) -> Dim | None:
 
 def range_of(number: Any) -> tuple[int, int]:
     dim = dim_in(number)
-    return bounds(number.read()) if dim is None else interval(dim)
+    return bounds_of(number.read()) if dim is None else interval(dim)
 
 
 def _integer(number: Any) -> Value:
@@ -271,6 +271,6 @@ def to_integer(number: Value) -> Any:
         number = truncated(number)
         check(elementwise("isfinite", number), OverflowError, "cannot convert float infinity to integer")
         require_fit(elementwise("greater_equal", elementwise("absolute", number), 2.0**63))
-    elif number.dtype == np.uint64 and bounds(number)[1] > INT64_MAX:
+    elif number.dtype == np.uint64 and bounds_of(number)[1] > INT64_MAX:
         require_fit(elementwise("greater", number, INT64_MAX))
     return python_scalar(builder().cast(number, INT64))

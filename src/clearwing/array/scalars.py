@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.registry import call
 from clearwing.array.trace import builder
 from clearwing.array.traced import Traced, forward
@@ -126,39 +127,13 @@ def shortened(dim: Dim, low: Dim = INT64_MIN, high: Dim = INT64_MAX) -> Dim:
     return builder().emit(ops.Bind(), [builder().index(dim)], symbols=[symbol]).symbols[0]
 
 
-def bounds(value: Value) -> tuple[int, int]:
-    """Inclusive bounds of the elements of an integer or boolean tensor, from how it was made."""
-    if value.dtype.kind == "b":
-        return 0, 1
-    limits = np.iinfo(value.dtype)
-    low, high = _evident_bounds(value) or (limits.min, limits.max)
-    return (low, high) if limits.min <= low and high <= limits.max else (limits.min, limits.max)
-
-
-def _evident_bounds(value: Value) -> tuple[int, int] | None:
-    match value.op:
-        case ops.Constant() as constant if constant.data:
-            return int(constant.array.min()), int(constant.array.max())
-        case ops.Iota(index_map):
-            return interval(index_map(*(Symbol("i", 0, extent - 1) for extent in index_map.shape))[0])
-        case ops.Cast() | ops.Reindex() | ops.Reshape() | ops.Compress() if value.operands[0].dtype.kind in "biu":
-            return bounds(value.operands[0])
-        case ops.ArgReduce(_, axis):
-            return 0, max(interval(value.operands[0].shape[axis])[1] - 1, 0)
-        case ops.Elementwise("remainder" | "bitwise_and" as name):
-            limit = constant_of(value.operands[1])
-            if limit is not None and limit > 0:
-                return 0, int(limit) - (name == "remainder")
-    return None
-
-
 def bind(value: Value, name: str = "k") -> Dim:
     """An integer scalar as an expression."""
     value = builder().cast(value, INT64)
     known = dim_of(value)
     if known is not None:
         return known
-    low, high = bounds(value)
+    low, high = bounds_of(value)
     return builder().bind(value, Symbol(name, low, high, min(max(low, _typical(value)), high)))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.broadcasting import broadcast_shapes, require_broadcast, stretch, stretch_operand
 from clearwing.array.checks import any_element, any_of, check, elementwise, is_equal, negated
 from clearwing.array.convert import Operand, as_array, as_operand, as_tensor, dims_of, native, weak_type
@@ -15,7 +16,7 @@ from clearwing.array.formulas import FORMULAS, IN_SINGLE_PRECISION
 from clearwing.array.layout import named_order, result_order
 from clearwing.array.powers import array_power, multiply
 from clearwing.array.registry import NotNative, implements
-from clearwing.array.scalars import NumpyScalar, PythonScalar, bounds
+from clearwing.array.scalars import NumpyScalar, PythonScalar
 from clearwing.array.trace import builder
 from clearwing.array.traced import numeric_dtype
 from clearwing.array.tracer import Tracer, array_or_scalar
@@ -157,7 +158,7 @@ def _comparable(operand: Any, other: Operand) -> Any:
     dtype = weak_type(other)
     if weak_type(operand) is not int or not (dtype is int or (isinstance(dtype, np.dtype) and dtype.kind in "iu")):
         return operand
-    low, high = bounds(operand.read()) if isinstance(operand, PythonScalar) else (operand, operand)
+    low, high = bounds_of(operand.read()) if isinstance(operand, PythonScalar) else (operand, operand)
     if dtype is not int and np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
         return operand
     if isinstance(operand, int) and not -(2**63) <= operand < 2**64:
@@ -166,7 +167,7 @@ def _comparable(operand: Any, other: Operand) -> Any:
 
 
 def require_natural_exponent(exponent: Value, shape: Shape, chosen: Value | None = None) -> None:
-    if exponent.dtype.kind == "i" and bounds(exponent)[0] < 0:
+    if exponent.dtype.kind == "i" and bounds_of(exponent)[0] < 0:
         negative = elementwise("less", exponent, 0)
         if chosen is not None:
             negative = elementwise("bitwise_and", stretch_operand(negative, shape), chosen)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from clearwing.array.scalars import bounds
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.capture.effects import walk
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
@@ -50,7 +50,7 @@ def _stepped(value: Value) -> Value | None:
 
 
 def _is_within(value: Value, limit: int) -> bool:
-    return max(map(abs, bounds(value))) <= limit
+    return max(map(abs, bounds_of(value))) <= limit
 
 
 def _counters(nodes: Sequence[Node]) -> set[Value]:

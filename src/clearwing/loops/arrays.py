@@ -19,6 +19,7 @@ from clearwing.symbolic import (
     dot,
     free_symbols,
     hint,
+    interval,
     nonnegative,
     product,
 )
@@ -71,6 +72,10 @@ class Array:
         """The number of elements, if that is a constant."""
         size = product(self.shape)
         return size if isinstance(size, int) else None
+
+    @cached_property
+    def greatest_size(self) -> int:
+        return math.prod(max(interval(extent)[1], 0) for extent in self.shape)
 
     @property
     def typical_size(self) -> int:

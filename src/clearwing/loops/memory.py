@@ -19,7 +19,7 @@ def plan_memory(block: Block) -> Block:
 
 
 def _is_small(array: Array) -> bool:
-    return array.fixed_size is not None and array.fixed_size * array.dtype.itemsize <= _STACK_ARRAY
+    return array.greatest_size * array.dtype.itemsize <= _STACK_ARRAY
 
 
 def _hoist_temporaries(block: Block, shared: set[Array]) -> Block:
@@ -73,9 +73,9 @@ class _Planner:
     def _fits_on_stack(self, array: Array) -> bool:
         if array in self.stack:
             return True
-        if array.kind is not Kind.OWNED or array in self.shared or array.fixed_size is None:
+        if array.kind is not Kind.OWNED or array in self.shared:
             return False
-        size = array.fixed_size * array.dtype.itemsize
+        size = array.greatest_size * array.dtype.itemsize
         if not array.per_lane and size > _ALWAYS_ON_STACK:
             if not _is_small(array) or size > self.room:
                 return False

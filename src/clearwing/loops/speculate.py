@@ -1,4 +1,4 @@
-"""Runs the costly part of one of the user's loops ahead, as vectors and on the pool, though its order shows.
+"""Runs the costly part of a scatter or a user's loop ahead, as vectors and on the pool, though its order shows.
 
 The order may show in a sum of floats, or in which writes precede an error. So a tile of trips first computes what
 it can with no effect, and then commits that in order. If a check fails on the way, the tile runs as it was written.
@@ -16,7 +16,7 @@ from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.distribute import Parts, distribute
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import Nest, replace_innermost, typical_runs
-from clearwing.loops.statements import Abandon, Attempt, Block, For, If, Store, While
+from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, If, Store, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.vector_choice import Chooser
@@ -26,6 +26,7 @@ _TILE = 2048
 _LEAST_TRIPS = 32
 _LEAST_WORK = 500_000
 _COSTLY = 4
+_MUCH = 3
 _BUFFER_COST = 2
 _WORTH_THREADS = 100_000
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
@@ -44,9 +45,15 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
 
 
 def _is_candidate(loop: For) -> bool:
-    if not loop.written or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
+    if loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS or summarise(loop).effects & ~_PLAIN:
         return False
-    return not summarise(loop).effects & ~_PLAIN and not (loop.free and fails_alike(loop))
+    return not (loop.free and fails_alike(loop)) if loop.written else _scatters(loop)
+
+
+def _scatters(loop: For) -> bool:
+    """Whether it stores single elements at indices that it computes, which keeps it from being a vector."""
+    *steps, store = loop.body.statements or (None,)
+    return bool(steps) and all(isinstance(step, Assign) for step in steps) and isinstance(store, Store)
 
 
 def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:
@@ -69,17 +76,16 @@ def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:
             If(terms.load(failed), Block.of(chill(tile)), Block(steps.statements[1:]), spans=loop.spans),
             arrays=[failed.array],
         )
-    return replace(tiles, body=Block.of(steps, arrays=parts.buffers), free=loop.free, written=True)
+    return replace(tiles, body=Block.of(steps, arrays=parts.buffers), free=loop.free, written=loop.written)
 
 
 def _pays(parts: Parts, vector_bytes: int) -> bool:
-    """Loads and light arithmetic cost less than the buffers would."""
+    """Loads and light arithmetic cost less than the buffers would, unless there is much of them."""
     statements = list(parts.ahead.walk())
     loops = any(isinstance(part, While) or (isinstance(part, For) and not part.cold) for part in statements)
-    if not loops and all(term_cost(term) < _COSTLY for statement in statements for term in statement.terms):
-        return False
+    is_costly = loops or any(term_cost(term) >= _COSTLY for statement in statements for term in statement.terms)
     ahead, in_order = (hint(work(block, vector_bytes)) for block in (parts.ahead, parts.in_order))
-    return ahead >= in_order + _BUFFER_COST * len(parts.buffers)
+    return ahead >= (in_order + _BUFFER_COST * len(parts.buffers)) * (1 if is_costly else _MUCH)
 
 
 def _abandoning(block: Block, mark: Store) -> Block:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import divide_up, fresh_index
+from clearwing.loops.nests import divide_up, fresh_index, typical_step
 from clearwing.loops.peel import peel, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
@@ -49,7 +49,8 @@ def vectorise_sweeps(block: Block, vectors: Vectors, dependences: Dependences, r
     def sweep(statement: Statement) -> Statement | Block:
         match statement:
             case For(index, body=Block((Store(place),)), free=True, cold=False) if index not in reasons:
-                if place.array.typical_size > _REGISTER_ARRAY and hint(statement.trips) >= _LONG_BORDER:
+                is_long = place.array.typical_size > _REGISTER_ARRAY and hint(statement.trips) >= _LONG_BORDER
+                if is_long and typical_step(place, index) == 1:
                     return vectorise(Block.of(statement), vectors, dependences, reasons)
             case Lanes():
                 return statement

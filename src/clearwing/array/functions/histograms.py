@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.checks import check
 from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, is_python_number, result_type
@@ -54,7 +55,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         raise NotNative("`bincount` is native only for integers")
     check(x.ndim == 1, ValueError, "object of the wrong depth for counting")
     (least,), places = as_shape([minlength]), x.astype(np.intp)
-    check(places.min(initial=0) >= 0, ValueError, "'list' argument must have no negative elements")
+    low, high = bounds_of(places.read())
+    if low < 0:
+        check(places.min(initial=0) >= 0, ValueError, "'list' argument must have no negative elements")
+    if at_most(high + 1, least):
+        return _tally(places, _real_weights(weights, x), least)
     top = places.max(initial=-1)
     check(top < LARGEST_EXTENT, MemoryError, "Unable to allocate that many bins")
     needed = builder().bind((top + 1).read(), Symbol("bins", 0, LARGEST_EXTENT))

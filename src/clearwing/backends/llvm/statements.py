@@ -34,8 +34,7 @@ class Emitter:
 
     def declare(self, array: Array) -> None:
         if array not in self.scope.stack:
-            assert array.fixed_size is not None
-            count = max(array.fixed_size * (2 if array.dtype.kind == "c" else 1), 1)
+            count = max(array.greatest_size * (2 if array.dtype.kind == "c" else 1), 1)
             align = min(self.function.module.target.vector_bytes, abi.ALIGNMENT) if count > 2 else None
             self.scope.stack[array] = self.function.alloca(stored_dtype(array.dtype), count=count, align=align)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable, Iterator, Sequence
 
-from clearwing.backends.stablehlo.magnitudes import bounds_of
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Opaque, dims_of

@@ -16,7 +16,7 @@ from clearwing.capture.boundary.attributes import read_attribute
 from clearwing.capture.boundary.history import History, Recapture
 from clearwing.capture.boundary.inputs import Inputs, contents_of
 from clearwing.capture.boundary.overlap import find_overlaps
-from clearwing.capture.boundary.results import Recipe, RecipeWriter
+from clearwing.capture.boundary.results import Recipe, RecipeWriter, ViewObjects
 from clearwing.capture.boundary.sources import (
     MISSING,
     Argument,
@@ -62,6 +62,7 @@ class Boundary:
         self.is_for_cpu = is_for_cpu
         self.history = history or History()
         self.inputs = Inputs(Fetcher(()), self.history, general)
+        self.view_objects = ViewObjects()
         self.name = "main"
         self._specialised: set[Symbol | Value] = set()
         self._listed: set[Source] = set()
@@ -208,7 +209,7 @@ class Boundary:
         nested = [source for source in inputs.tables if type(inputs.fetch(source)[0]) is list]
         if nested and any(type(real) is list for real in inputs.values.values()):
             self.take_items(*nested)  # A list that the host can change may be one of their rows.
-        writer = RecipeWriter(inputs, convert)
+        writer = RecipeWriter(inputs, self.view_objects, convert)
         recipe = writer.write(result)
         body = builder().blocks[0].finish(writer.results, list(inputs.values), list(self.symbols))
         for node in body.walk():

@@ -139,11 +139,23 @@ def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterabl
     return value
 
 
+class ViewObjects:
+    """Equal views share a ref, which then does not tell which of them has come through a merge."""
+
+    def __init__(self) -> None:
+        self._first: dict[Value, Tracer] = {}
+        self.ambiguous: set[Value] = set()
+
+    def note(self, array: Tracer) -> None:
+        if isinstance(array.ref.op, ops.VIEWS) and self._first.setdefault(array.ref, array) is not array:
+            self.ambiguous.add(array.ref)
+
+
 class RecipeWriter:
     """Turns what the interpreter holds into a recipe, and collects the graph `results` that it needs."""
 
-    def __init__(self, inputs: Inputs, convert: Callable[[Any], Any]) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: Inputs, objects: ViewObjects, convert: Callable[[Any], Any]) -> None:
+        self.inputs, self.objects = inputs, objects
         self.convert = convert
         self.results: list[Value] = []
         self._written: dict[int, tuple[Any, Recipe | None]] = {}
@@ -181,7 +193,8 @@ class RecipeWriter:
         return self._take_apart(held)
 
     def _array(self, held: Tracer) -> Output:
-        merged, views = _may_be_input(held.ref), _views_behind(held.ref)
+        self.objects.note(held)
+        merged, views = _may_be_input(held.ref), _views_behind(held.ref) - self.objects.ambiguous
         twins = (other for other, behind in self._views.items() if (merged or other.merged) and behind & views)
         output = Output(self._output(held.ref), "array", held.writeable, merged, tuple(twins))
         if views:

@@ -1,28 +1,42 @@
-"""Bounds on the elements of an integer tensor, from how it was made. An extent that is computed from data needs one."""
+"""Bounds on the elements of an integer tensor, from how it was made."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.symbolic import Dim, Symbol
+from clearwing.ir.types import DType
+from clearwing.symbolic import Dim, Symbol, interval
 
 Bounds = tuple[int, int]
 
 _DEEPEST = 12
 
 
-def bounds_of(value: Value, of_dim: Callable[[Dim], Bounds], depth: int = _DEEPEST) -> Bounds:
+def bounds_of(value: Value, of_dim: Callable[[Dim], Bounds] = interval) -> Bounds:
     """Inclusive bounds, given those of any expression. What may have wrapped around has only its dtype's."""
-    if value.dtype.kind not in "iu":
-        return (0, 1) if value.dtype.kind == "b" else (-(2**64), 2**64)
-    limits = np.iinfo(value.dtype)
-    found = _evident(value, of_dim, lambda operand: bounds_of(operand, of_dim, depth - 1)) if depth else None
-    return found if found and limits.min <= found[0] and found[1] <= limits.max else (limits.min, limits.max)
+    known: dict[Value, Bounds] = {}
+
+    def of(value: Value, depth: int) -> Bounds:
+        if value.dtype.kind not in "iu":
+            return (0, 1) if value.dtype.kind == "b" else (-(2**64), 2**64)
+        if value not in known:
+            low, high = _limits(value.dtype)
+            found = _evident(value, of_dim, lambda operand: of(operand, depth - 1)) if depth else None
+            known[value] = found if found and low <= found[0] and found[1] <= high else (low, high)
+        return known[value]
+
+    return of(value, _DEEPEST)
+
+
+@cache
+def _limits(dtype: DType) -> Bounds:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def _hull(*ranges: Bounds) -> Bounds:
@@ -35,8 +49,12 @@ def _evident(value: Value, of_dim: Callable[[Dim], Bounds], of: Callable[[Value]
             return int(constant.array.min()), int(constant.array.max())
         case ops.Iota(index_map), _:
             return of_dim(index_map(*(Symbol("i", 0, extent - 1) for extent in index_map.shape))[0])
-        case ((ops.Cast() | ops.Reindex() | ops.Reshape() | ops.Compress() | ops.Gather()), [source, *_]):
+        case ((ops.Cast() | ops.Reindex() | ops.Reshape() | ops.Compress()), [source, *_]):
             return of(source)
+        case ops.Gather(), [source, *_]:  # From an empty source it gives zeros.
+            return _hull((0, 0), of(source))
+        case ops.Elementwise("bitwise_count"), _:
+            return 0, 64
         case (ops.Concatenate(), parts) | (ops.Elementwise("where"), [_, *parts]):
             return _hull(*map(of, parts))
         case ops.ArgReduce(_, axis), [source]:
@@ -69,4 +87,12 @@ def _combined(name: str, left: Bounds, right: Bounds) -> Bounds | None:
             return _hull(*((x // y, x // y) for x in left for y in right))
         case "remainder" | "bitwise_and" if c >= 0:
             return 0, max(d - (name == "remainder"), 0)
+        case "bitwise_and" if a >= 0:
+            return 0, b
+        case "bitwise_or" | "bitwise_xor" if min(a, c) >= 0:
+            return 0, (1 << max(b, d).bit_length()) - 1
+        case "left_shift" if c >= 0 and d < 64:
+            return _hull(*((x << y, x << y) for x in left for y in right))
+        case "right_shift" if c >= 0:
+            return _hull(*((x >> min(y, 64), x >> min(y, 64)) for x in left for y in right))
     return None
