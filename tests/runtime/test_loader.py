@@ -4,7 +4,7 @@ import sys
 import pytest
 
 LINK_AMONG_HOLES = """
-import ctypes, mmap
+import ctypes, mmap, sys
 import llvmlite.binding as llvm
 import numpy as np
 import clearwing as cw
@@ -31,16 +31,17 @@ def link_among_holes(*arguments):
 def total(x):
     return np.exp(x * 1.25).sum()
 
-x = np.linspace(1, 2, 100)
-cw.jit(lambda x: -x, strict=True, cache=False)(x)
+x, options = np.linspace(1, 2, 100), dict(strict=True, cache=False, debug=sys.argv[1] == "True")
+cw.jit(lambda x: -x, **options)(x)
 llvm.JITLibraryBuilder.link = link_among_holes
-np.testing.assert_allclose(cw.jit(total, strict=True, cache=False)(x), total(x), rtol=1e-13)
+np.testing.assert_allclose(cw.jit(total, **options)(x), total(x), rtol=1e-13)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it relies on how Linux places mappings")
-def test_code_links_when_the_free_pages_lie_gigabytes_apart(tmp_path):
+@pytest.mark.parametrize("debug", [False, True])
+def test_code_links_when_the_free_pages_lie_gigabytes_apart(tmp_path, debug):
     script = tmp_path / "holes.py"
     script.write_text(LINK_AMONG_HOLES)
-    run = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    run = subprocess.run([sys.executable, script, str(debug)], capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr

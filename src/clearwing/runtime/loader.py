@@ -100,8 +100,8 @@ def _numpy_api() -> dict[str, int]:
 def _jit(*, for_debugger: bool) -> Any:
     """JITLink maps a library in one piece, but only LLVM's older linker tells gdb of it.
 
-    That one maps each section by itself, and aborts if code and constants land over 2 GiB apart, as they can among
-    the holes of a long-lived process.
+    That one maps each section by itself. Among the holes of a long-lived process they can land over 2 GiB apart, which
+    only the slower, large code model allows.
     """
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -9,6 +9,7 @@ import pytest
 
 import clearwing as cw
 from benchmarks.workloads import WORKLOADS
+from clearwing.backends.llvm.target import compile_object, host_target
 from clearwing.runtime import disk_cache
 from tests import outside
 from tests.tools.mapping import load
@@ -17,7 +18,8 @@ from tests.tools.mapping import load
 def machine_code(function, arguments, **options):
     jitted = cw.jit(function, strict=True, **options)
     jitted(*arguments)
-    file = llvm.ObjectFileRef.from_data(jitted.dispatcher.variants[0].compilation.product("llvm"))
+    text = jitted.dispatcher.variants[0].compilation.product("emit").text
+    file = llvm.ObjectFileRef.from_data(compile_object(text, host_target()))
     return {section.name(): section.data() for section in file.sections() if section.name()}
 
 

@@ -59,9 +59,9 @@ class Effort(Enum):
     MODULE = auto()  # Also inlines, which takes half as long again.
 
 
-def compile_object(text: str, target: Target, effort: Effort = Effort.FUNCTIONS) -> bytes:
-    """An object file for the JIT linker."""
-    with _prepared(text, target, effort) as (module, machine):
+def compile_object(text: str, target: Target, effort: Effort = Effort.FUNCTIONS, far: bool = False) -> bytes:
+    """An object file for the JIT linker. If it is `far`, its sections may be any distance apart."""
+    with _prepared(text, target, effort, far) as (module, machine):
         return bytes(machine.emit_object(module))
 
 
@@ -76,9 +76,9 @@ def assembly(text: str, target: Target) -> str:
 
 
 @contextmanager
-def _prepared(text: str, target: Target, effort: Effort) -> Iterator[tuple[Any, Any]]:
+def _prepared(text: str, target: Target, effort: Effort, far: bool = False) -> Iterator[tuple[Any, Any]]:
     """The verified module and its machine. A context of its own frees the module's types and constants with it."""
-    with llvm.create_context() as context, _machine(target, effort) as machine, _parse(text, context) as module:
+    with llvm.create_context() as context, _machine(target, effort, far) as machine, _parse(text, context) as module:
         module.triple = target.triple
         module.data_layout = str(machine.target_data)
         if effort is not Effort.AS_WRITTEN:
@@ -100,7 +100,7 @@ def _parse(text: str, context: Any) -> Any:
     return module
 
 
-def _machine(target: Target, effort: Effort) -> Any:
+def _machine(target: Target, effort: Effort, far: bool) -> Any:
     if target.is_device:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
@@ -112,8 +112,8 @@ def _machine(target: Target, effort: Effort) -> Any:
         cpu=target.cpu,
         features=target.features,
         opt=level,
-        reloc="pic",
-        codemodel="small",
+        reloc="static" if far else "pic",
+        codemodel="large" if far else "small",
     )
 
 

@@ -57,7 +57,9 @@ def generate(compilation: Compilation, scheduler: Scheduler | None = None) -> st
     module = LocatedModule(target, compilation.captured.graph) if options.debug else Module(target)
     emitted = compilation.run("emit", lambda: emit(program, module, options))
     effort = Effort.CHECKED if options.check else Effort.FUNCTIONS
-    return stored.Code(compilation.run("llvm", lambda: compile_object(emitted.text, target, effort)), emitted.sites)
+    far = options.debug  # Such code goes to the linker that serves debuggers, which may scatter it.
+    code = compilation.run("llvm", lambda: compile_object(emitted.text, target, effort, far))
+    return stored.Code(code, emitted.sites)
 
 
 def schedule_loops(compilation: Compilation) -> Program:
