@@ -47,8 +47,8 @@ class Program:
 
 
 PORTED_SCIENCE = {
-    "bits": ("morton_codes", "match_descriptors", "chacha_stream", "reversi_mobility"),
-    "dense": ("gram_schmidt", "hessenberg_form", "jacobi_svd", "log_pfaffian"),
+    "bits": ("morton_codes", "match_descriptors", "chacha_stream", "reversi_mobility", "hyperloglog"),
+    "dense": ("gram_schmidt", "hessenberg_form", "jacobi_svd", "log_pfaffian", "cholesky_update"),
     "discrete": (
         "csr_product",
         "rna_folding",
@@ -58,10 +58,12 @@ PORTED_SCIENCE = {
         "seam_carving",
         "kaczmarz",
         "change_points",
+        "chebyshev_moments",
+        "shortest_tour",
     ),
-    "fields": ("driven_cavity", "elastic_waves", "redistance", "burgers_weno"),
-    "networks": ("digit_classifier", "separable_block", "capsule_routing", "selective_scan"),
-    "particles": ("star_cluster", "asian_option", "fluid_drop", "vortex_rings", "flocking"),
+    "fields": ("driven_cavity", "elastic_waves", "redistance", "burgers_weno", "cahn_hilliard"),
+    "networks": ("digit_classifier", "separable_block", "capsule_routing", "selective_scan", "graph_attention"),
+    "particles": ("star_cluster", "asian_option", "fluid_drop", "vortex_rings", "flocking", "settling_spheres"),
     "signals": (
         "harris_corners",
         "echo_canceller",
@@ -70,8 +72,10 @@ PORTED_SCIENCE = {
         "bilateral_filter",
         "fm_receiver",
         "undistort",
+        "yin_pitch",
+        "oriented_gradients",
     ),
-    "weather": ("horizontal_diffusion", "vorticity_transport", "mpdata", "smagorinsky_mixing"),
+    "weather": ("horizontal_diffusion", "vorticity_transport", "mpdata", "smagorinsky_mixing", "sigma_transport"),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}
 PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solvers")

@@ -12,230 +12,254 @@ WORKLOADS = Workloads()
 workload = WORKLOADS.workload
 
 
-def factor_and_observations(rng, n, count):
-    return np.triu(rng.standard_normal((n, n)), 1) / n + np.eye(n), rng.standard_normal((count, n))
+@workload(lambda r, s: (np.triu(r.standard_normal((n := s(320, 3), n)), 1) / n + np.diag(r.uniform(1, 4, n)),))
+def triangular_root(T):
+    """The principal square root of a Schur factor with positive eigenvalues, by Bjorck and Hammarling's recurrence."""
+    n = T.shape[0]
+    U = np.zeros_like(T)
+    for j in range(n):
+        U[j, j] = np.sqrt(T[j, j])
+        for i in range(j - 1, -1, -1):
+            U[i, j] = (T[i, j] - U[i, i + 1 : j] @ U[i + 1 : j, j]) / (U[i, i] + U[j, j])
+    return U
 
 
-@workload(lambda r, s: factor_and_observations(r, s(400, 3), s(40, 3)))
-def cholesky_update(R, observations, forgetting=0.99):
-    """Fold observations into the upper Cholesky factor of a fading scatter matrix, by Givens rotations."""
-    R = R.copy()
-    n = R.shape[0]
-    for row in observations:
-        x = row.copy()
-        R *= np.sqrt(forgetting)
-        for k in range(n):
-            r = np.hypot(R[k, k], x[k])
-            c, s = R[k, k] / r, x[k] / r
-            R[k, k] = r
-            rotated = c * R[k, k + 1 :] + s * x[k + 1 :]
-            x[k + 1 :] = c * x[k + 1 :] - s * R[k, k + 1 :]
-            R[k, k + 1 :] = rotated
-    return R, 2 * np.sum(np.log(np.diag(R)))
+GLEN = 3
+SOFTNESS = 2e-16 * (910 * 9.81) ** GLEN / (GLEN + 2)
 
 
-@workload(lambda r, s: (r.uniform(0.4, 0.6, (s(256, 3, least=7), s(256, 3, least=9))), 1.0, 0.02, s(60, 3)))
-def cahn_hilliard(c, dx, dt, steps, kappa=0.5, barrier=1.0):
-    """Spinodal decomposition of a periodic binary alloy, with a mobility that vanishes in the pure phases."""
+def ice_cap(rng, ny, nx):
+    y, x = np.meshgrid(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx), indexing="ij")
+    bed = 1500 - 400 * (x**2 + y**2) + 80 * np.sin(7 * x) * np.cos(5 * y) + rng.standard_normal((ny, nx))
+    return bed, 400 * np.sqrt(np.maximum(0.9 - x**2 - y**2, 0))
+
+
+@workload(lambda r, s: (*ice_cap(r, s(240, 3, least=7), s(320, 3, least=9)), 200.0, s(50, 3)))
+def shallow_ice(bed, H, dx, steps, snowline=1400.0):
+    """An ice cap spreads under its own weight, by Glen's flow law. The diffusivity at the corners sets each step."""
+    H = H.copy()
+    years = 0.0
     for _ in range(steps):
-        laplacian = (np.roll(c, 1, 0) + np.roll(c, -1, 0) + np.roll(c, 1, 1) + np.roll(c, -1, 1) - 4 * c) / dx**2
-        mu = 2 * barrier * c * (1 - c) * (1 - 2 * c) - kappa * laplacian
-        rate = np.zeros_like(c)
-        for axis in (0, 1):
-            face = 0.5 * (c + np.roll(c, -1, axis))
-            flux = face * (1 - face) * (np.roll(mu, -1, axis) - mu) / dx
-            rate += (flux - np.roll(flux, 1, axis)) / dx
-        c = c + dt * rate
-    return c
+        surface = bed + H
+        dsdx, dsdy = np.diff(surface, axis=1) / dx, np.diff(surface, axis=0) / dx
+        slope2 = (0.5 * (dsdx[1:] + dsdx[:-1])) ** 2 + (0.5 * (dsdy[:, 1:] + dsdy[:, :-1])) ** 2
+        corner = 0.25 * (H[:-1, :-1] + H[:-1, 1:] + H[1:, :-1] + H[1:, 1:])
+        D = SOFTNESS * corner ** (GLEN + 2) * slope2 ** ((GLEN - 1) / 2)
+        qx = -0.5 * (D[1:] + D[:-1]) * dsdx[1:-1]
+        qy = -0.5 * (D[:, 1:] + D[:, :-1]) * dsdy[:, 1:-1]
+        dt = min(dx**2 / (12 * D.max()), 1.0)
+        balance = np.minimum(0.007 * (surface[1:-1, 1:-1] - snowline), 1.5)
+        dHdt = balance - (np.diff(qx, axis=1) + np.diff(qy, axis=0)) / dx
+        H[1:-1, 1:-1] = np.maximum(H[1:-1, 1:-1] + dt * dHdt, 0)
+        years += dt
+    return H, years
 
 
-def model_atmosphere(rng, nz, ny, nx):
-    theta = np.linspace(380, 290, nz)[:, None, None] + rng.standard_normal((nz, ny, nx))
-    u, v = rng.normal(10, 3, (nz, ny, nx + 1)), rng.normal(0, 3, (nz, ny + 1, nx))
-    return theta, rng.normal(1e5, 200, (ny, nx)), u, v, np.diff(np.linspace(0, 1, nz + 1) ** 0.8)
+def parabolic_sweep(q, courant, axis):
+    """Advance along one periodic axis. `courant` is given on the face before each cell."""
+    before, after = np.roll(q, 1, axis), np.roll(q, -1, axis)
+    slope = 0.25 * (after - before)
+    highest, lowest = np.maximum(np.maximum(before, q), after), np.minimum(np.minimum(before, q), after)
+    dm = np.sign(slope) * np.minimum(np.abs(slope), np.minimum(highest - q, q - lowest))
+    edge = 0.5 * (before + q) + (np.roll(dm, 1, axis) - dm) / 3
+    bl = -np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(edge - q))
+    br = np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(np.roll(edge, -1, axis) - q))
+    b0 = bl + br
+    forward = before + (1 - courant) * (np.roll(br, 1, axis) - courant * np.roll(b0, 1, axis))
+    backward = q + (1 + courant) * (bl + courant * b0)
+    flux = courant * np.where(courant > 0, forward, backward)
+    return q + flux - np.roll(flux, -1, axis) + q * (np.roll(courant, -1, axis) - courant)
 
 
-@workload(lambda r, s: (*model_atmosphere(r, s(32, 4), s(90, 4, least=7), s(120, 4, least=9)), 5e4, 30.0, s(10, 4)))
-def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
-    """Surface pressure and potential temperature on a C grid in sigma levels. Continuity gives the vertical flow."""
-    thickness = dsigma[:, None, None]
+def moist_flow(rng, nz, ny, nx):
+    z, y, x = np.meshgrid(*(np.linspace(0, 2 * np.pi, n, endpoint=False) for n in (nz, ny, nx)), indexing="ij")
+    humidity = 0.01 * np.exp(-z / 3) * (1 + 0.5 * np.sin(3 * x + y) + 0.1 * rng.random(x.shape))
+    return humidity, 0.1 + 0.4 * np.sin(x + z) * np.cos(y), -0.4 * np.cos(x + z) * np.sin(y)
+
+
+@workload(lambda r, s: (*moist_flow(r, s(16, 4), s(96, 4, least=7), s(144, 4, least=9)), s(8, 4)))
+def parabolic_advection(q, cx, cy, steps):
+    """Carry humidity along model levels by the monotone piecewise parabolic method, one direction at a time."""
     for _ in range(steps):
-        p = np.pad(ps, 1, mode="edge")
-        t = np.pad(theta, 1, mode="edge")
-        U = u * 0.5 * (p[1:-1, 1:] + p[1:-1, :-1])
-        V = v * 0.5 * (p[1:, 1:-1] + p[:-1, 1:-1])
-        convergence = -(np.diff(U, axis=2) + np.diff(V, axis=1)) / dx
-        ps_tendency = np.sum(convergence * thickness, axis=0)
-        W = np.zeros((len(dsigma) + 1, *ps.shape))
-        W[1:-1] = np.cumsum((convergence - ps_tendency) * thickness, axis=0)[:-1]
-        Fx = U * 0.5 * (t[1:-1, 1:-1, 1:] + t[1:-1, 1:-1, :-1])
-        Fy = V * 0.5 * (t[1:-1, 1:, 1:-1] + t[1:-1, :-1, 1:-1])
-        Fz = W * 0.5 * (t[1:, 1:-1, 1:-1] + t[:-1, 1:-1, 1:-1])
-        heating = -(np.diff(Fx, axis=2) + np.diff(Fy, axis=1)) / dx - np.diff(Fz, axis=0) / thickness
-        ps_new = ps + dt * ps_tendency
-        theta = (ps * theta + dt * heating) / ps_new
-        ps = ps_new
-    return theta, ps
+        q = parabolic_sweep(q, cx, axis=2)
+        q = parabolic_sweep(q, cy, axis=1)
+    return q
 
 
-def rotne_prager_velocity(pos, force, a):
-    d = pos[:, None, :] - pos[None, :, :]
-    r = np.linalg.norm(d, axis=-1)
-    np.fill_diagonal(r, 1e-12)
-    apart = r > 2 * a
-    isotropic = np.where(apart, 0.75 * a / r + 0.5 * (a / r) ** 3, 1 - 9 * r / (32 * a))
-    radial = np.where(apart, 0.75 * a / r - 1.5 * (a / r) ** 3, 3 * r / (32 * a))
-    along = np.einsum("ijk,jk->ij", d, force) / r**2
-    return isotropic @ force + np.einsum("ij,ijk->ik", radial * along, d)
+def sutton_chen(pos, epsilon=0.012382, a=3.61, c=39.432, n=9, m=6):
+    rij = pos[:, None] - pos[None, :]
+    r = np.sqrt((rij**2).sum(axis=2))
+    np.fill_diagonal(r, np.inf)
+    pair, overlap = (a / r) ** n, (a / r) ** m
+    root = np.sqrt(overlap.sum(axis=1))
+    push = epsilon * (n * pair - 0.5 * c * m * (1 / root[:, None] + 1 / root[None, :]) * overlap) / r**2
+    return (push[:, :, None] * rij).sum(axis=1), epsilon * (0.5 * pair.sum() - c * root.sum())
 
 
-@workload(lambda r, s: (r.normal(0, 12, (n := s(500, 2), 3)), r.normal((0, 0, -1), 0.1, (n, 3)), 1.0, 0.05, 6))
-def settling_spheres(pos, force, radius, dt, steps, viscosity=0.05):
-    """A cloud of spheres sinks through a viscous fluid. Each drags the others, by the Rotne-Prager mobility."""
-    mobility = 1 / (6 * np.pi * viscosity * radius)
-    previous = None
-    for _ in range(steps):
-        velocity = mobility * rotne_prager_velocity(pos, force, radius)
-        pos = pos + dt * (velocity if previous is None else 1.5 * velocity - 0.5 * previous)
-        previous = velocity
-    return pos, velocity.mean(axis=0)
+def copper_grain(rng, atoms):
+    sites = np.indices((25, 25, 25)).reshape(3, -1).T - 12
+    sites = sites[sites.sum(axis=1) % 2 == 0]
+    nearest = sites[np.argsort((sites**2).sum(axis=1), kind="stable")[:atoms]]
+    return 1.805 * nearest + rng.normal(0, 0.05, (atoms, 3)), rng.normal(0, 0.02, (atoms, 3))
 
 
-def sung_vowel(rng, samples, rate):
-    phase = 2 * np.pi * np.cumsum(180 + 60 * np.sin(np.arange(samples) * 3 / rate)) / rate
-    return np.sin(phase) + 0.5 * np.sin(2 * phase) + 0.1 * rng.standard_normal(samples), rate
+@workload(lambda r, s: (*copper_grain(r, s(430, 2)), 0.4, 5))
+def metal_cluster(pos, vel, dt, steps, mass=63.546):
+    """Molecular dynamics of a copper nanoparticle. Each atom is embedded in the electron density of all the others."""
+    pos, vel = pos.copy(), vel.copy()
+    force, _ = sutton_chen(pos)
+    energy = np.empty(steps)
+    for step in range(steps):
+        vel += 0.5 * dt * force / mass
+        pos += dt * vel
+        force, potential = sutton_chen(pos)
+        vel += 0.5 * dt * force / mass
+        energy[step] = potential + 0.5 * mass * np.sum(vel**2)
+    return pos, energy
 
 
-@workload(lambda r, s: sung_vowel(r, s(128_000, least=1501), 16_000))
-def yin_pitch(audio, rate, window=512, hop=256, max_lag=320, threshold=0.15):
-    """The pitch of each frame, from the first dip of its normalised difference function. Zero if there is none."""
-    starts = np.arange(0, len(audio) - window - max_lag, hop)
-    frames = audio[starts[:, None] + np.arange(window + max_lag)]
-    difference = np.zeros((len(frames), max_lag))
-    for lag in range(1, max_lag):
-        difference[:, lag] = np.sum((frames[:, :window] - frames[:, lag : lag + window]) ** 2, axis=1)
-    d = np.ones_like(difference)
-    d[:, 1:] = difference[:, 1:] * np.arange(1, max_lag) / np.cumsum(difference[:, 1:], axis=1)
-    dips = (d[:, 1:-1] < threshold) & (d[:, 1:-1] < d[:, :-2]) & (d[:, 1:-1] <= d[:, 2:])
-    period = dips.argmax(axis=1) + 1
-    rows = np.arange(len(frames))
-    before, at, after = d[rows, period - 1], d[rows, period], d[rows, period + 1]
-    refined = period + 0.5 * (before - after) / (before - 2 * at + after)
-    return np.where(dips.any(axis=1), rate / refined, 0.0)
+def midpoint_gather(rng, traces, samples, dt=0.004):
+    offsets, t = np.linspace(50, 2400, traces), np.arange(samples) * dt
+    gather = 0.1 * rng.standard_normal((traces, samples))
+    for t0 in np.linspace(0.1, 0.9, 6) * t[-1]:
+        phase = (25 * np.pi * (t - np.hypot(t0, offsets[:, None] / (1600 + 400 * t0)))) ** 2
+        gather += (1 - 2 * phase) * np.exp(-phase)
+    return gather, offsets, dt
 
 
-@workload(lambda r, s: (r.integers(0, 256, (s(900, 2, least=25), s(1200, 2, least=33)), dtype=np.uint8),))
-def oriented_gradients(image, cell=8, bins=9):
-    """Histograms of gradient direction in square cells, normalised over blocks of two by two cells."""
-    ny, nx = image.shape[0] // cell, image.shape[1] // cell
-    gy, gx = np.gradient(np.sqrt(image[: ny * cell, : nx * cell] / 255))
-    magnitude = np.sqrt(gx**2 + gy**2)
-    position = (np.arctan2(gy, gx) % np.pi) * bins / np.pi
-    lower = np.floor(position).astype(int)
-    share = position - lower
-    first = (np.arange(ny * cell)[:, None] // cell * nx + np.arange(nx * cell) // cell) * bins
-    votes = np.bincount((first + lower % bins).ravel(), (magnitude * (1 - share)).ravel(), ny * nx * bins)
-    votes += np.bincount((first + (lower + 1) % bins).ravel(), (magnitude * share).ravel(), ny * nx * bins)
-    h = votes.reshape(ny, nx, bins)
-    blocks = np.concatenate([h[:-1, :-1], h[:-1, 1:], h[1:, :-1], h[1:, 1:]], axis=-1)
-    blocks = np.minimum(blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6), 0.2)
-    return blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6)
+@workload(lambda r, s: (*midpoint_gather(r, s(60, 3), s(1250, 3, least=31)), np.linspace(1500, 4500, s(100, 3))))
+def velocity_spectrum(gather, offsets, dt, velocities, window=11):
+    """The semblance of seismic traces along the reflection hyperbola of each trial velocity and time."""
+    t0 = np.arange(gather.shape[1]) * dt
+    taper = np.hanning(window + 2)[1:-1]
+    semblance = np.zeros((len(velocities), len(t0)))
+    for k, v in enumerate(velocities):
+        corrected = np.zeros_like(gather)
+        for i, x in enumerate(offsets):
+            corrected[i] = np.interp(np.sqrt(t0**2 + (x / v) ** 2), t0, gather[i], right=0.0)
+        coherent = np.convolve(corrected.sum(axis=0) ** 2, taper, mode="same")
+        total = np.convolve((corrected**2).sum(axis=0), taper, mode="same")
+        semblance[k] = coherent / (len(offsets) * total + 1e-6)
+    return semblance
 
 
-def sampled_graph(rng, nodes, degree=16, features=64, heads=4, width=32):
-    x = rng.standard_normal((nodes, features), dtype=np.float32)
-    W = 0.125 * rng.standard_normal((features, heads * width), dtype=np.float32)
-    a_self, a_other = 0.2 * rng.standard_normal((2, heads, width), dtype=np.float32)
-    return x, rng.integers(0, nodes, (nodes, degree)), W, a_self, a_other
+def box_mean(image, radius):
+    size = 2 * radius + 1
+    table = np.cumsum(np.pad(image, ((radius + 1, radius), (0, 0)), mode="edge"), axis=0)
+    columns = table[size:] - table[:-size]
+    table = np.cumsum(np.pad(columns, ((0, 0), (radius + 1, radius)), mode="edge"), axis=1)
+    return (table[:, size:] - table[:, :-size]) / size**2
 
 
-@workload(lambda r, s: sampled_graph(r, s(10_000, least=9)))
-def graph_attention(x, neighbours, W, a_self, a_other, slope=0.2):
-    """A graph attention layer with several heads, over a fixed number of sampled neighbours for each node."""
-    h = (x @ W).reshape(len(x), *a_self.shape)
-    scores = (h * a_self).sum(axis=-1)[:, None, :] + (h * a_other).sum(axis=-1)[neighbours]
-    scores = np.where(scores > 0, scores, slope * scores)
-    attention = np.exp(scores - scores.max(axis=1, keepdims=True))
-    attention /= attention.sum(axis=1, keepdims=True)
-    out = (attention[..., None] * h[neighbours]).sum(axis=1).reshape(len(x), -1)
-    return np.where(out > 0, out, np.exp(out) - 1)
+def photo_and_matte(rng, height, width):
+    subject = np.sin(np.arange(height)[:, None] / 37) * np.cos(np.arange(width) / 53) > 0.2
+    photo = rng.integers(20, 120, (height, width, 3)) + 110 * subject[:, :, None]
+    return photo.astype(np.uint8), 0.2 + 0.6 * subject + rng.uniform(-0.2, 0.2, subject.shape)
 
 
-def disordered_network(rng, sites, probes=8):
-    """A symmetric matrix in compressed rows with a full diagonal, scaled so that its spectrum is inside (-1, 1)."""
-    a, own = rng.integers(0, sites, 4 * sites), np.arange(sites)
-    b, hopping = (a + rng.integers(1, 200, a.size)) % sites, rng.uniform(0.5, 1, a.size)
-    row, col = np.concatenate([own, a, b]), np.concatenate([own, b, a])
-    value = np.concatenate([rng.uniform(-1, 1, sites), hopping, hopping])
-    value /= 1.01 * np.bincount(row, np.abs(value)).max()
-    order = np.lexsort((col, row))
-    indptr = np.searchsorted(row[order], np.arange(sites + 1))
-    return indptr, col[order], value[order], rng.choice([-1.0, 1.0], (sites, probes))
+@workload(lambda r, s: photo_and_matte(r, s(800, 2, least=19), s(1100, 2, least=23)))
+def guided_filter(photo, matte, radius=8, eps=1e-3):
+    """Smooth a rough matte so that its edges follow a photograph's, by a linear fit in every window."""
+    guide = photo @ np.array([0.299, 0.587, 0.114]) / 255
+    mean_guide, mean_matte = box_mean(guide, radius), box_mean(matte, radius)
+    variance = box_mean(guide * guide, radius) - mean_guide**2
+    covariance = box_mean(guide * matte, radius) - mean_guide * mean_matte
+    a = covariance / (variance + eps)
+    b = mean_matte - a * mean_guide
+    return np.clip(box_mean(a, radius) * guide + box_mean(b, radius), 0, 1)
 
 
-@workload(lambda r, s: (*disordered_network(r, s(6000, least=19)), 32))
-def chebyshev_moments(indptr, indices, data, probes, count):
-    """The damped moments of a sparse Hamiltonian's density of states, by the kernel polynomial method."""
-
-    def hamiltonian(v):
-        return np.add.reduceat(data[:, None] * v[indices], indptr[:-1], axis=0)
-
-    moments = np.empty(count)
-    before, now = probes, hamiltonian(probes)
-    moments[0], moments[1] = np.mean(probes * before), np.mean(probes * now)
-    for m in range(2, count):
-        before, now = now, 2 * hamiltonian(now) - before
-        moments[m] = np.mean(probes * now)
-    angle = np.pi * np.arange(count) / (count + 1)
-    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
-    return moments * jackson / (count + 1)
+def spline_layer(rng, batch, inputs=64, outputs=64, intervals=5, order=3):
+    knots = (np.arange(-order, intervals + order + 1) * 4 / intervals - 2).astype(np.float32)
+    base = rng.standard_normal((inputs, outputs), dtype=np.float32) / 8
+    coefficients = rng.standard_normal((inputs, intervals + order, outputs), dtype=np.float32) / 8
+    return rng.standard_normal((batch, inputs), dtype=np.float32), knots, base, coefficients
 
 
-@workload(lambda r, s: (r.uniform(1, 100, (n := s(8192, least=9).bit_length(), n)),))
-def shortest_tour(distance):
-    """The travelling salesman's best tour, by Held and Karp's recurrence over subsets. It starts at the last city."""
-    n = len(distance) - 1
-    cities = np.arange(n)
-    cost = np.full((1 << n, n), np.inf)
-    parent = np.zeros((1 << n, n), dtype=int)
-    cost[1 << cities, cities] = distance[n, :n]
-    for visited in range(1, 1 << n):
-        free = cities[(visited >> cities) & 1 == 0]
-        options = cost[visited, :, None] + distance[:n, free]
-        cost[visited | (1 << free), free] = options.min(axis=0)
-        parent[visited | (1 << free), free] = options.argmin(axis=0)
-    closed = cost[-1] + distance[:n, n]
-    tour = np.full(n + 1, n)
-    visited, city = (1 << n) - 1, closed.argmin()
-    for stop in range(n, 0, -1):
-        tour[stop] = city
-        visited, city = visited ^ (1 << city), parent[visited, city]
-    return closed.min(), tour
+@workload(lambda r, s: spline_layer(r, s(6000)))
+def kolmogorov_arnold(x, knots, base, coefficients, order=3):
+    """A layer with a learned B-spline on every edge, beside a linear map of the inputs' SiLU."""
+    t = x[:, :, None]
+    B = ((t >= knots[:-1]) & (t < knots[1:])).astype(x.dtype)
+    for k in range(1, order + 1):
+        rising = (t - knots[: -k - 1]) / (knots[k:-1] - knots[: -k - 1])
+        falling = (knots[k + 1 :] - t) / (knots[k + 1 :] - knots[1:-k])
+        B = rising * B[:, :, :-1] + falling * B[:, :, 1:]
+    return (x / (1 + np.exp(-x))) @ base + np.tensordot(B, coefficients, axes=2)
 
 
-def scramble(h):
-    h = (h ^ (h >> 33)) * np.uint64(0xFF51AFD7ED558CCD)
-    h = (h ^ (h >> 33)) * np.uint64(0xC4CEB9FE1A85EC53)
-    return h ^ (h >> 33)
+def word_counts(rng, documents, words, topics=16):
+    own = np.repeat(np.arange(documents), rng.integers(10, 70, documents))
+    cells, counts = np.unique(own * words + (words * rng.random(own.size) ** 2).astype(int), return_counts=True)
+    W, H = rng.uniform(0.5, 1.5, (documents, topics)), rng.uniform(0.5, 1.5, (words, topics))
+    return cells // words, cells % words, counts.astype(float), W, H
 
 
-def leading_zeros(v):
-    for shift in (1, 2, 4, 8, 16, 32):
-        v = v | (v >> shift)
-    return np.bitwise_count(~v)
+@workload(lambda r, s: (*word_counts(r, s(1500), s(2000, least=19)), 4))
+def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
+    """Factor a sparse matrix of counts as W H^T, by multiplicative updates that visit only the stored entries."""
+    for _ in range(rounds):
+        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
+        gain = np.zeros_like(W)
+        np.add.at(gain, row, ratio[:, None] * H[col])
+        W = (W * gain + prior) / H.sum(axis=0)
+        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
+        gain = np.zeros_like(H)
+        np.add.at(gain, col, ratio[:, None] * W[row])
+        H = (H * gain + prior) / W.sum(axis=0)
+    return W, H
 
 
-@workload(lambda r, s: (r.integers(0, n := s(3_000_000, least=9), n, dtype=np.uint64),))
-def hyperloglog(keys, precision=12):
-    """Estimate the number of distinct keys from the longest run of leading zeros among the hashes in each bucket."""
-    m = 1 << precision
-    hashes = scramble(keys)
-    bucket = (hashes >> (64 - precision)).astype(np.intp)
-    rank = leading_zeros((hashes << precision) | (1 << (precision - 1))) + 1
-    registers = np.zeros(m, dtype=np.uint8)
-    np.maximum.at(registers, bucket, rank)
-    estimate = 0.7213 / (1 + 1.079 / m) * m**2 / np.sum(0.5**registers)
-    empty = np.count_nonzero(registers == 0)
-    if estimate < 2.5 * m and empty > 0:
-        estimate = m * np.log(m / empty)
-    return estimate, registers
+def utterances(rng, batch, frames, symbols=29):
+    log_probs = np.log(rng.dirichlet(np.ones(symbols), (batch, frames)))
+    return log_probs, rng.integers(1, symbols, (batch, frames // 5))
+
+
+@workload(lambda r, s: utterances(r, s(32, 3), s(400, 3, least=11)))
+def ctc_loss(log_probs, labels, blank=0):
+    """Minus the log probability of each transcript, summed over all its alignments with the frames."""
+    batch, frames, _ = log_probs.shape
+    states = np.full((batch, 2 * labels.shape[1] + 1), blank)
+    states[:, 1::2] = labels
+    may_skip = states[:, 2:] != states[:, :-2]
+    emit = np.take_along_axis(log_probs, states[:, None, :], axis=2)
+    alpha = np.full(states.shape, -np.inf)
+    alpha[:, :2] = emit[:, 0, :2]
+    for t in range(1, frames):
+        arrive = alpha.copy()
+        arrive[:, 1:] = np.logaddexp(arrive[:, 1:], alpha[:, :-1])
+        arrive[:, 2:] = np.where(may_skip, np.logaddexp(arrive[:, 2:], alpha[:, :-2]), arrive[:, 2:])
+        alpha = arrive + emit[:, t]
+    return -np.logaddexp(alpha[:, -1], alpha[:, -2])
+
+
+def reads_with_adapter(rng, count, length=150):
+    adapter, reads = rng.integers(0, 4, 34, dtype=np.uint8), rng.integers(0, 4, (count, length), dtype=np.uint8)
+    places = rng.integers(0, length - len(adapter), (count, 1)) + np.arange(len(adapter))
+    np.put_along_axis(reads, places, adapter ^ (rng.random(places.shape) < 0.08), axis=1)
+    return reads, adapter
+
+
+@workload(lambda r, s: reads_with_adapter(r, s(40_000)))
+def find_adapter(reads, adapter):
+    """The fewest edits with which an adapter occurs in each read, and where it ends, by Myers's bit vectors."""
+    m = len(adapter)
+    masks = np.zeros(4, dtype=np.uint64)
+    for i, base in enumerate(adapter):
+        masks[base] |= np.uint64(1 << i)
+    last = np.uint64(1 << (m - 1))
+    pv, mv = np.full(len(reads), ~np.uint64(0)), np.zeros(len(reads), dtype=np.uint64)
+    score = np.full(len(reads), m)
+    best, end = score.copy(), np.zeros(len(reads), dtype=int)
+    for j in range(reads.shape[1]):
+        eq = masks[reads[:, j]]
+        xv = eq | mv
+        xh = (((eq & pv) + pv) ^ pv) | eq
+        ph, mh = mv | ~(xh | pv), pv & xh
+        score += (ph & last) != 0
+        score -= (mh & last) != 0
+        ph <<= 1
+        pv, mv = (mh << 1) | ~(xv | ph), ph & xv
+        end[score < best] = j + 1
+        best = np.minimum(best, score)
+    return best, end

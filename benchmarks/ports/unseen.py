@@ -3,460 +3,512 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, largest, serial, threaded
+from benchmarks.unseen import SOFTNESS
 
-u64 = np.uint64
-
-
-@serial
-def rotate_rows(row, x, c, s, fade):
-    for j in range(len(row)):
-        a, b = row[j], x[j]
-        row[j], x[j] = (c * fade) * a + s * b, c * b - (s * fade) * a
+u32, u64 = np.uint32, np.uint64
 
 
 @serial
-def cholesky_update(R, observations, forgetting=0.99):
-    """A row of the factor meets every observation while it is in the cache."""
-    R, X, fade, log_det = R.copy(), observations.copy(), math.sqrt(forgetting), 0.0
-    for k in range(len(R)):
-        diagonal, row = R[k, k], R[k, k + 1 :]
-        for i in range(len(X)):
-            a, b = fade * diagonal, X[i, k]
-            diagonal = math.sqrt(a * a + b * b)
-            rotate_rows(row, X[i, k + 1 :], a / diagonal, b / diagonal, fade)
-        R[k, k] = diagonal
-        log_det += 2 * math.log(diagonal)
-    return R, log_det
-
-
-@inlined
-def wrap_row(z, i):
-    z[i, 0], z[i, -1] = z[i, -2], z[i, 1]
-
-
-@serial
-def potential_row(c, up, i, down, well, stiffness, mu):
-    for j in range(c.shape[1] - 2):
-        here = c[i, j + 1]
-        laplacian = c[up, j + 1] + c[down, j + 1] + c[i, j] + c[i, j + 2] - 4 * here
-        mu[i, j + 1] = well * here * (1 - here) * (1 - 2 * here) - stiffness * laplacian
-    wrap_row(mu, i)
-
-
-@inlined
-def inflow(c, mu, other_c, other_mu):
-    """Four times the flux through a face."""
-    twice = c + other_c
-    return twice * (2 - twice) * (other_mu - mu)
-
-
-@serial
-def alloy_row(c, mu, up, i, down, rate, out):
-    for j in range(c.shape[1] - 2):
-        a, m = c[i, j + 1], mu[i, j + 1]
-        along = inflow(a, m, c[i, j], mu[i, j]) + inflow(a, m, c[i, j + 2], mu[i, j + 2])
-        across = inflow(a, m, c[up, j + 1], mu[up, j + 1]) + inflow(a, m, c[down, j + 1], mu[down, j + 1])
-        out[i, j + 1] = a + rate * (along + across)
-    wrap_row(out, i)
-
-
-@threaded
-def alloy_step(c, mu, out, well, stiffness, rate):
-    n = len(c)
-    for i in prange(n):
-        potential_row(c, np.int64(i) - 1, np.int64(i), (np.int64(i) + 1) % n, well, stiffness, mu)
-    for i in prange(n):
-        alloy_row(c, mu, np.int64(i) - 1, np.int64(i), (np.int64(i) + 1) % n, rate, out)
-
-
-@serial
-def cahn_hilliard(c, dx, dt, steps, kappa=0.5, barrier=1.0):
-    now = np.concatenate((c[:, -1:], c, c[:, :1]), axis=1)  # Each row has a periodic ghost cell at both ends.
-    mu, after = np.empty_like(now), np.empty_like(now)
-    for _ in range(steps):
-        alloy_step(now, mu, after, 2 * barrier, kappa / dx**2, 0.25 * dt / dx**2)
-        now, after = after, now
-    return now[:, 1:-1].copy()
-
-
-@serial
-def transport_slice(t, p, u, v, dsigma, i, scale, dt, work, new_t, new_p):
-    """One row of every level. `t` and `p` have ghost cells at both ends of a row."""
-    nz, ny, nx = u.shape[0], u.shape[1], v.shape[2]
-    north, south = max(i - 1, 0), min(i + 1, ny - 1)
-    px, pn, ps, tendency, W, Fz, inverse = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
-    convergence, heating = work[7 : 7 + nz], work[7 + nz :]
-    for j in range(nx + 1):
-        px[j], tendency[j], W[j], Fz[j] = scale * (p[i, j] + p[i, j + 1]), 0.0, 0.0, 0.0
-    for j in range(nx):
-        pn[j], ps[j] = scale * (p[north, j + 1] + p[i, j + 1]), scale * (p[south, j + 1] + p[i, j + 1])
-    for k in range(nz):
-        depth = dsigma[k]
-        for j in range(nx):
-            a, b, c, d = u[k, i, j] * px[j], u[k, i, j + 1] * px[j + 1], v[k, i, j] * pn[j], v[k, i + 1, j] * ps[j]
-            net = a - b + c - d
-            carried = a * t[k, i, j] - b * t[k, i, j + 2] + c * t[k, north, j + 1] - d * t[k, south, j + 1]
-            convergence[k, j], heating[k, j] = net, 0.5 * (carried + net * t[k, i, j + 1])
-        for j in range(nx):
-            tendency[j] += depth * convergence[k, j]
-    for j in range(nx):
-        new_p[i, j + 1] = p[i, j + 1] + dt * tendency[j]
-        inverse[j] = 1 / new_p[i, j + 1]
-    new_p[i, 0], new_p[i, -1] = new_p[i, 1], new_p[i, -2]
-    for k in range(nz):
-        depth, below, half = dsigma[k], min(k + 1, nz - 1), 0.5 if k < nz - 1 else 0.0
-        for j in range(nx):
-            W[j] += (convergence[k, j] - tendency[j]) * depth
-        for j in range(nx):
-            flux = W[j] * half * (t[k, i, j + 1] + t[below, i, j + 1])
-            total = heating[k, j] - (flux - Fz[j]) * (1 / depth)
-            Fz[j], new_t[k, i, j + 1] = flux, (p[i, j + 1] * t[k, i, j + 1] + dt * total) * inverse[j]
-        new_t[k, i, 0], new_t[k, i, -1] = new_t[k, i, 1], new_t[k, i, -2]
-
-
-@threaded
-def sigma_step(t, p, u, v, dsigma, dx, dt, new_t, new_p):
-    for c in prange(CHUNKS):
-        work = np.empty((7 + 2 * len(t), u.shape[2]))
-        lo, hi = chunk(c, len(p))
-        for i in range(lo, hi):
-            transport_slice(t, p, u, v, dsigma, i, 0.5 / dx, dt, work, new_t, new_p)
-
-
-def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
-    t, p = np.pad(theta, ((0, 0), (0, 0), (1, 1)), mode="edge"), np.pad(ps, ((0, 0), (1, 1)), mode="edge")
-    new_t, new_p = np.empty_like(t), np.empty_like(p)
-    for _ in range(steps):
-        sigma_step(t, p, u, v, dsigma, dx, dt, new_t, new_p)
-        t, p, new_t, new_p = new_t, new_p, t, p
-    return t[..., 1:-1], p[:, 1:-1]
+def triangular_root(T):
+    """Goes up the rows, so that each element found is eliminated from the rest of its row."""
+    n = len(T)
+    U, roots, inverse = np.zeros((n, n)), np.sqrt(np.diag(T)), np.empty(n)
+    for i in range(n - 1, -1, -1):
+        for j in range(u64(i), u64(n)):
+            U[i, j], inverse[j] = T[i, j], 1 / (roots[i] + roots[j])
+        U[i, i] = roots[i]
+        for k in range(i + 1, n):
+            found = U[i, k] = U[i, k] * inverse[k]
+            for j in range(u64(k + 1), u64(n)):
+                U[i, j] -= found * U[k, j]
+    return U
 
 
 @finite
-def dragged_velocity(p, f, i, a):
-    vx = vy = vz = 0.0
+def diffusivity_rows(S, H, scale, lo, hi, D):
+    top = 0.0
+    for i in range(lo, hi):
+        s0, s1, h0, h1, out = S[i], S[i + 1], H[i], H[i + 1], D[i]
+        for j in range(len(out)):
+            rise, fall = s1[j + 1] - s0[j], s1[j] - s0[j + 1]
+            h = h0[j] + h0[j + 1] + h1[j] + h1[j + 1]
+            out[j] = scale * h * (h * h) * (h * h) * (rise * rise + fall * fall)
+        top = max(top, largest(out))
+    return top
+
+
+@finite
+def thicken_rows(bed, S, D, rate, dt, snowline, lo, hi, H, new_S):
+    for i in range(lo, hi):
+        up, mid, down, d0, d1, h = S[i], S[i + 1], S[i + 2], D[i], D[i + 1], H[i + 1]
+        for j in range(len(mid) - 2):
+            s = mid[j + 1]
+            along = (d0[j] + d1[j]) * (mid[j] - s) + (d0[j + 1] + d1[j + 1]) * (mid[j + 2] - s)
+            across = (d0[j] + d0[j + 1]) * (up[j + 1] - s) + (d1[j] + d1[j + 1]) * (down[j + 1] - s)
+            h[j + 1] = max(h[j + 1] + dt * min(0.007 * (s - snowline), 1.5) + rate * (along + across), 0.0)
+        ground, surface = bed[i + 1], new_S[i + 1]
+        for j in range(len(h)):
+            surface[j] = ground[j] + h[j]
+
+
+@threaded
+def ice_step(bed, S, H, D, tops, dx, snowline, new_S):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(D))
+        tops[c] = diffusivity_rows(S, H, SOFTNESS / (2 * 4**5 * dx * dx), lo, hi, D)
+    dt = min(dx * dx / (12 * largest(tops)), 1.0)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(H) - 2)
+        thicken_rows(bed, S, D, 0.5 * dt / (dx * dx), dt, snowline, lo, hi, H, new_S)
+    return dt
+
+
+@serial
+def shallow_ice(bed, H, dx, steps, snowline=1400.0):
+    H, S, new_S, years = H.copy(), bed + H, bed + H, 0.0
+    D, tops = np.empty((H.shape[0] - 1, H.shape[1] - 1)), np.empty(CHUNKS)
+    for _ in range(steps):
+        years += ice_step(bed, S, H, D, tops, dx, snowline, new_S)
+        S, new_S = new_S, S
+    return H, years
+
+
+@finite
+def limited_slopes(before, here, after, dm):
+    for j in range(len(dm)):
+        a, q, b = before[j], here[j], after[j]
+        room = min(max(max(a, b), q) - q, q - min(min(a, b), q))
+        dm[j] = min(max(0.25 * (b - a), -room), room)
+
+
+@finite
+def edge_offsets(q, dm, stride, bl, br):
+    """The neighbours of a cell are `stride` elements away. Element 0 of the results is cell 1 of the inputs."""
+    q0, q1, q2, d0, d1, d2 = q, q[stride:], q[2 * stride :], dm, dm[stride:], dm[2 * stride :]
+    for j in range(len(bl)):
+        left, right = 0.5 * (q0[j] - q1[j]) + (d0[j] - d1[j]) / 3, 0.5 * (q2[j] - q1[j]) + (d1[j] - d2[j]) / 3
+        reach = 2 * abs(d1[j])
+        bl[j], br[j] = math.copysign(min(reach, abs(left)), -d1[j]), math.copysign(min(reach, abs(right)), d1[j])
+
+
+@finite
+def upwind_fluxes(q, bl, br, courant, stride, flux):
+    q1, bl1, br1 = q[stride:], bl[stride:], br[stride:]
+    for j in range(len(flux)):
+        c = courant[j]
+        forward = q[j] + (1 - c) * (br[j] - c * (bl[j] + br[j]))
+        backward = q1[j] + (1 + c) * (bl1[j] + c * (bl1[j] + br1[j]))
+        flux[j] = c * (forward if c > 0 else backward)
+
+
+@finite
+def parabolic_sweep(q, courant, stride, work, out):
+    """`q` has three ghost cells at both ends, and `courant` has one more face than `out` has cells."""
+    n = len(out)
+    dm, bl, br, flux = work[0, : n + 4 * stride], work[1, : n + 2 * stride], work[2], work[3, : n + stride]
+    limited_slopes(q, q[stride:], q[2 * stride :], dm)
+    edge_offsets(q[stride:], dm, stride, bl, br)
+    upwind_fluxes(q[2 * stride :], bl, br, courant, stride, flux)
+    here, next_flux, next_courant = q[3 * stride :], flux[stride:], courant[stride:]
+    for j in range(n):
+        out[j] = here[j] * (1 + next_courant[j] - courant[j]) + flux[j] - next_flux[j]
+
+
+@serial
+def copy_into(target, source):
+    for j in range(len(source)):
+        target[j] = source[j]
+
+
+@serial
+def advect_level(q, cx, cy, steps, out):
+    ny, nx = q.shape
+    line, plane, work = np.empty(nx + 6), np.empty((ny + 6) * nx), np.empty((4, (ny + 4) * nx))
+    east, north, flat = np.empty((ny, nx + 1)), np.empty((ny + 1) * nx), out.reshape(-1)
+    for i in range(ny):
+        copy_into(east[i], cx[i])
+        east[i, nx] = cx[i, 0]
+    copy_into(north, cy.ravel())
+    copy_into(north[ny * nx :], cy[0])
+    copy_into(flat, q.ravel())
+    for _ in range(steps):
+        for i in range(ny):
+            copy_into(line[3:], out[i])
+            for j in range(3):
+                line[j], line[nx + 3 + j] = out[i, nx - 3 + j], out[i, j]
+            parabolic_sweep(line, east[i], 1, work, plane[(i + 3) * nx : (i + 4) * nx])
+        copy_into(plane, plane[ny * nx : (ny + 3) * nx])
+        copy_into(plane[(ny + 3) * nx :], plane[3 * nx : 6 * nx])
+        parabolic_sweep(plane, north, nx, work, flat)
+
+
+@threaded
+def parabolic_advection(q, cx, cy, steps):
+    out = np.empty_like(q)
+    for k in prange(len(q)):  # A level stays in the cache for all the steps.
+        advect_level(q[k], cx[k], cy[k], steps, out[k])
+    return out
+
+
+EPSILON, SPACING, EMBEDDING = 0.012382, 3.61, 39.432
+
+
+@finite
+def electron_density(p, i):
+    density = 0.0
     for j in range(p.shape[1]):
         dx, dy, dz = p[0, i] - p[0, j], p[1, i] - p[1, j], p[2, i] - p[2, j]
-        r = math.sqrt(dx * dx + dy * dy + dz * dz + 1e-24)
-        inverse = 1 / r
-        q, overlap = a * inverse, r * (3 / (32 * a))
-        isotropic = q * (0.75 + 0.5 * q * q) if r > 2 * a else 1 - 3 * overlap
-        radial = q * (0.75 - 1.5 * q * q) if r > 2 * a else overlap
-        along = radial * (dx * f[0, j] + dy * f[1, j] + dz * f[2, j]) * inverse * inverse
-        vx += isotropic * f[0, j] + along * dx
-        vy += isotropic * f[1, j] + along * dy
-        vz += isotropic * f[2, j] + along * dz
-    return vx, vy, vz
+        near2 = SPACING**2 / (dx * dx + dy * dy + dz * dz) if j != i else 0.0
+        density += near2 * near2 * near2
+    return density
+
+
+@finite
+def embedded_force(p, weight, i):
+    fx = fy = fz = repulsion = 0.0
+    for j in range(p.shape[1]):
+        dx, dy, dz = p[0, i] - p[0, j], p[1, i] - p[1, j], p[2, i] - p[2, j]
+        near2 = SPACING**2 / (dx * dx + dy * dy + dz * dz) if j != i else 0.0
+        overlap = near2 * near2 * near2
+        pair = overlap * near2 * math.sqrt(near2)
+        push = (9 * pair - (weight[i] + weight[j]) * overlap) * near2
+        fx, fy, fz, repulsion = fx + push * dx, fy + push * dy, fz + push * dz, repulsion + pair
+    return fx, fy, fz, repulsion
 
 
 @threaded
-def sphere_velocities(p, f, a, out):
+def sutton_chen(p, weight, force):
+    """The forces are in units of `EPSILON / SPACING**2`."""
+    cohesion = repulsion = 0.0
     for i in prange(p.shape[1]):
-        out[0, i], out[1, i], out[2, i] = dragged_velocity(p, f, i, a)
+        root = math.sqrt(electron_density(p, np.int64(i)))
+        weight[i] = 3 * EMBEDDING / root
+        cohesion += root
+    for i in prange(p.shape[1]):
+        force[0, i], force[1, i], force[2, i], own = embedded_force(p, weight, np.int64(i))
+        repulsion += own
+    return EPSILON * (0.5 * repulsion - EMBEDDING * cohesion)
 
 
 @serial
-def settling_spheres(pos, force, radius, dt, steps, viscosity=0.05):
-    p, f = pos.T.copy(), force.T.copy() / (6 * math.pi * viscosity * radius)
-    velocity, previous = np.zeros_like(p), np.zeros_like(p)
+def metal_cluster(pos, vel, dt, steps, mass=63.546):
+    p, v, weight, energy = pos.T.copy(), vel.T.copy(), np.empty(len(pos)), np.empty(steps)
+    force, kick = np.empty_like(p), 0.5 * dt * EPSILON / (mass * SPACING**2)
+    x, u, f = p.reshape(-1), v.reshape(-1), force.reshape(-1)
+    sutton_chen(p, weight, force)
     for step in range(steps):
-        velocity, previous = previous, velocity
-        sphere_velocities(p, f, radius, velocity)
-        lag = 0.5 if step else 0.0
-        for d in range(3):
-            for i in range(len(pos)):
-                p[d, i] += dt * ((1 + lag) * velocity[d, i] - lag * previous[d, i])
-    return p.T.copy(), velocity.sum(axis=1) / len(pos)
-
-
-@serial
-def lagged_differences(frame, window, lag):
-    """Four lags at a time share their loads of the window."""
-    later, a, b, c, d = frame[lag:], 0.0, 0.0, 0.0, 0.0
-    for j in range(window):
-        a += (frame[j] - later[j]) ** 2
-        b += (frame[j] - later[j + 1]) ** 2
-        c += (frame[j] - later[j + 2]) ** 2
-        d += (frame[j] - later[j + 3]) ** 2
-    return a, b, c, d
-
-
-@serial
-def frame_pitch(frame, rate, window, max_lag, threshold):
-    d, total = np.ones(max_lag), 0.0
-    for first in range(1, max_lag, 4):
-        lag = min(first, max_lag - 4)
-        d[lag], d[lag + 1], d[lag + 2], d[lag + 3] = lagged_differences(frame, window, lag)
-    for lag in range(1, max_lag):
-        total += d[lag]
-        d[lag] *= lag / total
-    for lag in range(1, max_lag - 1):
-        before, at, after = d[lag - 1], d[lag], d[lag + 1]
-        if at < threshold and at < before and at <= after:
-            return rate / (lag + 0.5 * (before - after) / (before - 2 * at + after))
-    return 0.0
-
-
-@threaded
-def yin_pitch(audio, rate, window=512, hop=256, max_lag=320, threshold=0.15):
-    pitch = np.empty((len(audio) - window - max_lag + hop - 1) // hop)
-    for i in prange(len(pitch)):
-        pitch[i] = frame_pitch(audio[i * hop :], rate, window, max_lag, threshold)
-    return pitch
-
-
-@serial
-def cell_gradients(image, levels, top, gray, gx, gy):
-    """The gradients of one row of cells. `gray` has one more row above and below it."""
-    cell, width = gx.shape
-    last = len(image) // cell * cell - 1
-    for i in range(cell + 2):
-        row = image[min(max(top + i - 1, 0), last)]
-        for j in range(width):
-            gray[i, j] = levels[row[j]]
-    for i in range(cell):
-        weight = 0.5 if 0 < top + i < last else 1.0
-        for j in range(width):
-            gy[i, j] = weight * (gray[i + 2, j] - gray[i, j])
-        for j in range(width - 2):
-            gx[i, j + 1] = 0.5 * (gray[i + 1, j + 2] - gray[i + 1, j])
-        gx[i, 0], gx[i, -1] = gray[i + 1, 1] - gray[i + 1, 0], gray[i + 1, -1] - gray[i + 1, -2]
+        for i in range(len(x)):
+            u[i] += kick * f[i]
+            x[i] += dt * u[i]
+        potential = sutton_chen(p, weight, force)
+        for i in range(len(x)):
+            u[i] += kick * f[i]
+        energy[step] = potential + 0.5 * mass * dot(u, u)
+    return p.T.copy(), energy
 
 
 @finite
-def cast_votes(gx, gy, votes):
-    cell, (nx, bins) = len(gx), votes.shape
-    angle, lower, share = np.empty(nx * cell), np.empty(nx * cell, np.uint32), np.empty((2, nx * cell))
-    for i in range(cell):
-        for j in range(nx * cell):
-            angle[j] = gy[i, j] / (gx[i, j] if gx[i, j] else 1e-100)
-        for j in range(nx * cell):
-            angle[j] = math.atan(angle[j])  # Enough for a direction without a sign; libm's atan2 is slow.
-        for j in range(nx * cell):
-            position = angle[j] * (bins / math.pi) + bins
-            whole, magnitude = np.int32(position), math.sqrt(gx[i, j] ** 2 + gy[i, j] ** 2)
-            part = magnitude * (position - whole)
-            whole -= bins if whole >= bins else 0
-            lower[j], share[0, j], share[1, j] = 0 if whole >= bins else whole, magnitude - part, part
-        for offset in range(cell):  # Successive votes go to different cells, and so do not wait for each other.
-            for x in range(nx):
-                j = u64(x * cell + offset)
-                votes[x, lower[j]] += share[0, j]
-                votes[x, u64(lower[j] + 1 if lower[j] + 1 < bins else 0)] += share[1, j]
-
-
-@serial
-def vote_rows(image, levels, cell, lo, hi, votes):
-    width = votes.shape[1] * cell
-    gray, gx, gy = np.empty((cell + 2, width)), np.empty((cell, width)), np.empty((cell, width))
-    for y in range(lo, hi):
-        cell_gradients(image, levels, y * cell, gray, gx, gy)
-        cast_votes(gx, gy, votes[y])
-
-
-@finite
-def normalise_blocks(upper, lower, out):
-    pair = out.shape[1] // 2
-    for x in range(len(out)):
-        a, b, block = upper[x * (pair // 2) :][:pair], lower[x * (pair // 2) :][:pair], out[x]
-        scale = 1 / math.sqrt(dot(a, a) + dot(b, b) + 1e-6)
-        for k in range(pair):
-            block[k], block[u64(pair + k)] = min(a[k] * scale, 0.2), min(b[k] * scale, 0.2)
-        scale = 1 / math.sqrt(dot(block, block) + 1e-6)
-        for k in range(2 * pair):
-            block[k] *= scale
+def semblance_row(gather, delays, slowness, taper, out):
+    """Times are counted in samples."""
+    n, half = len(out), len(taper) // 2
+    stack, power = np.zeros(n + 2 * half), np.zeros(n + 2 * half)
+    sums, squares, whole, part = stack[half:], power[half:], np.empty(n, u32), np.empty(n)
+    for i in range(len(gather)):
+        trace, later, delay2 = gather[i], gather[i, 1:], (delays[i] * slowness) ** 2
+        live = math.ceil(math.sqrt(max((n - 1) ** 2 - delay2, 0.0)))
+        for j in range(live):
+            t0 = np.float64(np.int32(j))
+            t = math.sqrt(t0 * t0 + delay2)
+            sample = min(np.int32(t), np.int32(n - 2))
+            whole[j], part[j] = sample, t - sample
+        for j in range(live):
+            value = trace[whole[j]] + part[j] * (later[whole[j]] - trace[whole[j]])
+            sums[j] += value
+            squares[j] += value * value
+    out[:], part[:] = 0.0, 0.0
+    for k in range(len(taper)):
+        weight, a, b = taper[k], stack[k:], power[k:]
+        for j in range(n):
+            out[j] += weight * a[j] * a[j]
+            part[j] += weight * b[j]
+    for j in range(n):
+        out[j] /= len(gather) * part[j] + 1e-6
 
 
 @threaded
-def oriented_gradients(image, cell=8, bins=9):
-    ny, nx = image.shape[0] // cell, image.shape[1] // cell
-    levels, votes = np.sqrt(np.arange(256) / 255), np.zeros((ny, nx, bins))
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, ny)
-        vote_rows(image, levels, cell, lo, hi, votes)
-    out = np.empty((ny - 1, nx - 1, 4 * bins))
-    for y in prange(ny - 1):
-        normalise_blocks(votes[y].ravel(), votes[y + 1].ravel(), out[y])
+def scan_velocities(gather, delays, velocities, taper):
+    out = np.empty((len(velocities), gather.shape[1]))
+    for k in prange(len(velocities)):
+        semblance_row(gather, delays, 1 / velocities[k], taper, out[k])
+    return out
+
+
+def velocity_spectrum(gather, offsets, dt, velocities, window=11):
+    return scan_velocities(gather, offsets / dt, velocities, np.hanning(window + 2)[1:-1])
+
+
+@finite
+def gray_row(colours, out):
+    for j in range(len(out)):
+        out[j] = (
+            (0.299 / 255) * colours[3 * j] + (0.587 / 255) * colours[3 * j + 1] + (0.114 / 255) * colours[3 * j + 2]
+        )
+
+
+@finite
+def slide_pair(columns, radius, means):
+    """Window means of two rows of column sums, which start after `radius + 1` ghost cells."""
+    n, size = means.shape[1], 2 * radius + 1
+    p, q, scale, a, b = columns[0], columns[1], 1 / size**2, 0.0, 0.0
+    p[: radius + 1], p[radius + 1 + n :] = p[radius + 1], p[radius + n]
+    q[: radius + 1], q[radius + 1 + n :] = q[radius + 1], q[radius + n]
+    for j in range(size):
+        a, b = a + p[j], b + q[j]
+    next_p, next_q = p[size:], q[size:]
+    for j in range(n):
+        a, b = a + (next_p[j] - p[j]), b + (next_q[j] - q[j])
+        means[0, j], means[1, j] = a * scale, b * scale
+
+
+@finite
+def slide_down(entering, leaving, sums):
+    for j in range(len(entering)):
+        sums[j] += entering[j] - leaving[j]
+
+
+@finite
+def slide_products(g, p, old_g, old_p, squares, products):
+    for j in range(len(g)):
+        squares[j] += g[j] * g[j] - old_g[j] * old_g[j]
+        products[j] += g[j] * p[j] - old_g[j] * old_p[j]
+
+
+@finite
+def guide_rows(photo, matte, radius, eps, lo, hi, out):
+    """Streams down the rows. Rings hold the rows of the guide and of the fits that are still inside a window."""
+    (height, n), size, start = matte.shape, 2 * radius + 1, radius + 1
+    gray, fits, zeros = np.zeros((size + 1, n)), np.zeros((size + 1, 2, n)), np.zeros(n)
+    columns, means, ring = np.zeros((6, n + size)), np.empty((4, n)), size + 1
+    first = max(lo - radius, 0)
+    read = first - radius
+    for i in range(lo - radius, hi + radius):
+        while read <= min(max(i, 0), height - 1) + radius:
+            row, g, old_g = min(max(read, 0), height - 1), gray[read % ring], gray[(read + 1) % ring]
+            old_p = matte[max(read - size, 0)] if read > first + radius else zeros
+            gray_row(photo[row].ravel(), g)
+            slide_down(g, old_g, columns[0, start:])
+            slide_down(matte[row], old_p, columns[1, start:])
+            slide_products(g, matte[row], old_g, old_p, columns[2, start:], columns[3, start:])
+            read += 1
+        slide_pair(columns[:2], radius, means[:2])
+        slide_pair(columns[2:4], radius, means[2:])
+        a, b = fits[i % ring, 0], fits[i % ring, 1]
+        for j in range(n):
+            slope = (means[3, j] - means[0, j] * means[1, j]) / (means[2, j] - means[0, j] ** 2 + eps)
+            a[j], b[j] = slope, means[1, j] - slope * means[0, j]
+        slide_down(a, fits[(i + 1) % ring, 0], columns[4, start:])
+        slide_down(b, fits[(i + 1) % ring, 1], columns[5, start:])
+        if i - radius >= lo:
+            slide_pair(columns[4:], radius, means[:2])
+            g, result = gray[(i - radius) % ring], out[i - radius]
+            for j in range(n):
+                result[j] = min(max(means[0, j] * g[j] + means[1, j], 0.0), 1.0)
+
+
+@threaded
+def guide_bands(photo, matte, radius, eps, bands, out):
+    for c in prange(bands):
+        guide_rows(
+            photo, matte, radius, eps, np.int64(c) * len(out) // bands, (np.int64(c) + 1) * len(out) // bands, out
+        )
+
+
+def guided_filter(photo, matte, radius=8, eps=1e-3):
+    out = np.empty_like(matte)
+    guide_bands(photo, matte, radius, eps, min(get_num_threads(), len(out)), out)  # Bands overlap, so they are few.
     return out
 
 
 @finite
-def attend(h, own, other, neighbours, slope, out):
-    (heads, width), degree = h.shape[1:], neighbours.shape[1]
-    if degree % 4:
-        raise ValueError("expected neighbours in fours")
-    weights, negative = np.empty((heads, degree), f32), np.empty(heads * width, np.uint32)
-    for i in range(len(out)):
-        for head in range(heads):
-            top, total = f32(-1e30), f32(0)
-            for k in range(degree):
-                score = own[i, head] + other[u64(neighbours[i, k]), head]
-                weights[head, k] = score if score > 0 else slope * score
-                top = max(top, weights[head, k])
-            for k in range(degree):
-                weights[head, k] = math.exp(weights[head, k] - top)
-                total += weights[head, k]
-            for k in range(degree):
-                weights[head, k] /= total
-        row = out[i].reshape(-1)
-        row[:] = 0
-        for k in range(0, degree, 4):
-            near = neighbours[i]
-            n0, n1, n2, n3 = u64(near[k]), u64(near[k + 1]), u64(near[k + 2]), u64(near[k + 3])
-            for head in range(heads):
-                w0, w1, w2, w3 = weights[head, k], weights[head, k + 1], weights[head, k + 2], weights[head, k + 3]
-                for d in range(width):
-                    pair = w0 * h[n0, head, d] + w1 * h[n1, head, d]
-                    out[i, head, d] += pair + w2 * h[n2, head, d] + w3 * h[n3, head, d]
-        count = u64(0)
-        for d in range(len(row)):  # Listing the negative elements first avoids a branch that cannot be predicted.
-            negative[count] = d
-            count += u64(row[d] <= 0)
-        for k in range(count):
-            row[negative[k]] = math.exp(row[negative[k]]) - f32(1)
-
-
-@serial
-def project_nodes(x, W, a_self, a_other, h, own, other):
-    block = 32  # Small enough for the cache, and for BLAS to leave its own threads asleep.
-    for lo in range(0, len(x), block):
-        hi = min(lo + block, len(x))
-        np.dot(x[lo:hi], W, h[lo:hi].reshape(hi - lo, -1))
-        for i in range(lo, hi):
-            for head in range(h.shape[1]):
-                a = b = f32(0)
-                for d in range(h.shape[2]):
-                    a += h[i, head, d] * a_self[head, d]
-                    b += h[i, head, d] * a_other[head, d]
-                own[i, head], other[i, head] = a, b
-
-
-@threaded
-def attend_all(x, neighbours, W, a_self, a_other, slope, h, out):
-    own, other = np.empty(h.shape[:2], f32), np.empty(h.shape[:2], f32)
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(h))
-        project_nodes(x[lo:hi], W, a_self, a_other, h[lo:hi], own[lo:hi], other[lo:hi])
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(h))
-        attend(h, own[lo:hi], other, neighbours[lo:hi], slope, out[lo:hi])
-
-
-def graph_attention(x, neighbours, W, a_self, a_other, slope=0.2):
-    shape = len(x), *a_self.shape
-    h, out = np.empty(shape, f32), np.empty(shape, f32)  # NumPy asks for huge pages, and Numba does not.
-    attend_all(x, neighbours, W, a_self, a_other, f32(slope), h, out)
-    return out.reshape(len(x), -1)
-
-
-PROBES = 8
-
-
-@serial
-def recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi):
-    """Overwrites `before` with the next term, and returns its product with the probes."""
-    for i in range(u64(lo), u64(hi)):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
-        for link in range(u64(indptr[i]), u64(indptr[i + u64(1)])):
-            w, j = data[link], u64(indices[link])
-            s0, s1, s2, s3 = s0 + w * now[j, 0], s1 + w * now[j, 1], s2 + w * now[j, 2], s3 + w * now[j, 3]
-            s4, s5, s6, s7 = s4 + w * now[j, 4], s5 + w * now[j, 5], s6 + w * now[j, 6], s7 + w * now[j, 7]
-        sums = (s0, s1, s2, s3, s4, s5, s6, s7)
-        for k in range(PROBES):
-            before[i, k] = factor * sums[k] - before[i, k]
-    return dot(probes[lo:hi].ravel(), before[lo:hi].ravel())
-
-
-@threaded
-def next_moment(indptr, indices, data, probes, now, before, factor):
-    total = 0.0
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(now))
-        total += recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi)
-    return total / probes.size
-
-
-@serial
-def chebyshev_moments(indptr, indices, data, probes, count):
-    if probes.shape[1] != PROBES:
-        raise ValueError("expected eight probes")
-    moments, before, now = np.empty(count), np.zeros_like(probes), probes.copy()
-    moments[0] = dot(probes.ravel(), probes.ravel()) / probes.size
-    for m in range(1, count):
-        moments[m] = next_moment(indptr, indices, data, probes, now, before, 2.0 if m > 1 else 1.0)
-        before, now = now, before
-    angle = np.pi * np.arange(count) / (count + 1)
-    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
-    return moments * jackson / (count + 1)
+def raise_order(x, left, right, up, down, lower, upper, out):
+    for j in range(len(x)):
+        out[j] = (x[j] - left) * up * lower[j] + (right - x[j]) * down * upper[j]
 
 
 @finite
-def shortest_tour(distance):
-    """Walks the set bits alone, and finds each parent again on the way back instead of storing them all."""
-    n = len(distance) - 1
-    everything, cost, arrive = (1 << n) - 1, np.empty((1 << n, n)), distance.T.copy()
-    lowest = np.zeros(1 << n, np.uint8)  # The first city of each subset.
-    for city in range(n):
-        cost[1 << city, city], lowest[1 << city :: 2 << city] = distance[n, city], city
-    for visited in range(1, everything):
-        free = everything ^ visited
-        while free:
-            city, rest, best = lowest[u64(free)], visited, 1e308
-            while rest:
-                last = lowest[u64(rest)]
-                best = min(best, cost[u64(visited), last] + arrive[city, last])
-                rest &= rest - 1
-            cost[u64(visited | (free & -free)), city] = best
-            free &= free - 1
-    tour, visited, city = np.full(n + 1, n), everything, n
-    for stop in range(n, 0, -1):
-        best = 1e308
-        for last in range(n):
-            if visited >> last & 1 and cost[visited, last] + arrive[city, last] < best:
-                best, tour[stop] = cost[visited, last] + arrive[city, last], last
-        city = tour[stop]
-        visited ^= 1 << city
-    return cost[everything, tour[n]] + distance[tour[n], n], tour
+def spline_features(x, knots, inverse, B, after, out):
+    """Inputs are innermost, so that the recursion vectorises. The last feature is the SiLU."""
+    flat, inputs = x.ravel(), x.shape[1]
+    for i in range(len(knots) - 1):
+        left, right = knots[i], knots[i + 1]
+        for j in range(len(flat)):
+            B[i, j] = f32(1) if (flat[j] >= left) & (flat[j] < right) else f32(0)
+    for k in range(1, len(inverse)):
+        for i in range(len(knots) - 1 - k):
+            raise_order(flat, knots[i], knots[i + k + 1], inverse[k, i], inverse[k, i + 1], B[i], B[i + 1], after[i])
+        B, after = after, B
+    silu = B[out.shape[1] - 1]
+    for j in range(len(flat)):
+        silu[j] = math.exp(-flat[j])
+    for j in range(len(flat)):
+        silu[j] = flat[j] / (f32(1) + silu[j])
+    for row in range(len(x)):
+        for i in range(out.shape[1]):
+            for j in range(inputs):
+                out[row, i, j] = B[i, u64(row * inputs + j)]
 
 
 @serial
-def least_hashes(keys, precision, least):
-    shift, low = u64(64 - precision), u64((1 << (64 - precision)) - 1)
-    least[:] = ~u64(0)
-    for i in range(len(keys)):
-        h = (keys[i] ^ (keys[i] >> u64(33))) * u64(0xFF51AFD7ED558CCD)
-        h = (h ^ (h >> u64(33))) * u64(0xC4CEB9FE1A85EC53)
-        h ^= h >> u64(33)
-        least[h >> shift] = min(least[h >> shift], h & low)
+def spline_rows(x, knots, inverse, weights, out):
+    """The recursion takes a few rows at a time, and the product takes many. The threads are those of BLAS."""
+    few, many, inputs = 6, 384, x.shape[1]
+    B, features = np.empty((2, len(knots), few * inputs), f32), np.empty((many, len(weights) // inputs, inputs), f32)
+    for lo in range(0, len(x), many):
+        part = x[lo : lo + many]
+        for i in range(0, len(part), few):
+            spline_features(part[i : i + few], knots, inverse, B[0], B[1], features[i:])
+        np.dot(features[: len(part)].reshape(len(part), -1), weights, out[lo : lo + many])
+
+
+def kolmogorov_arnold(x, knots, base, coefficients, order=3):
+    inverse, out = np.zeros((order + 1, len(knots)), f32), np.empty((len(x), base.shape[1]), f32)
+    for k in range(1, order + 1):
+        inverse[k, :-k] = 1 / (knots[k:] - knots[:-k])
+    spline_rows(x, knots, inverse, np.vstack([*coefficients.transpose(1, 0, 2), base]), out)
+    return out
+
+
+@finite
+def gather_gains(own, other, counts, A, B, gain):
+    block, topics = 128, A.shape[1]  # Rows stay in the cache between the two passes.
+    ratio, a, b, g = np.empty(block), A.ravel(), B.ravel(), gain.reshape(-1)
+    for lo in range(0, len(counts), block):
+        rows, cols, seen = own[lo : lo + block], other[lo : lo + block], counts[lo : lo + block]
+        for e in range(len(seen)):
+            i, j, rate = u64(rows[e] * topics), u64(cols[e] * topics), 0.0
+            for k in range(u64(topics)):
+                rate += a[i + k] * b[j + k]
+            ratio[e] = seen[e] / rate
+        for e in range(len(seen)):
+            i, j, weight = u64(rows[e] * topics), u64(cols[e] * topics), ratio[e]
+            for k in range(u64(topics)):
+                g[i + k] += weight * b[j + k]
+
+
+@finite
+def apply_gains(A, B, gains, prior):
+    scale = np.zeros(B.shape[1])
+    for j in range(len(B)):
+        for k in range(B.shape[1]):
+            scale[k] += B[j, k]
+    scale, total = 1 / scale, gains[0].reshape(-1)
+    for c in range(1, len(gains)):
+        part = gains[c].ravel()
+        for i in range(len(total)):
+            total[i] += part[i]
+    for i in range(len(A)):
+        for k in range(A.shape[1]):
+            A[i, k] = (A[i, k] * gains[0, i, k] + prior) * scale[k]
 
 
 @threaded
-def hash_parts(keys, precision, parts):
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(keys))
-        least_hashes(keys[lo:hi], precision, parts[c])
+def update_factor(own, other, counts, A, B, gains, prior):
+    for c in prange(len(gains)):
+        lo, hi = np.int64(c) * len(own) // len(gains), (np.int64(c) + 1) * len(own) // len(gains)
+        gains[c] = 0.0
+        gather_gains(own[lo:hi], other[lo:hi], counts[lo:hi], A, B, gains[c])
+    apply_gains(A, B, gains, prior)
+
+
+def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
+    W, H, parts = W.copy(), H.copy(), get_num_threads()
+    gains_W, gains_H = np.empty((parts, *W.shape)), np.empty((parts, *H.shape))
+    for _ in range(rounds):
+        update_factor(row, col, counts, W, H, gains_W, prior)
+        update_factor(col, row, counts, H, W, gains_H, prior)
+    return W, H
+
+
+NEVER = -1e30  # Stands for the logarithm of zero.
+
+
+@finite
+def transcript_loss(log_probs, labels, blank):
+    """Blanks and labels are kept apart. What may enter a label is what enters the blank before it, or that blank."""
+    frames, n = len(log_probs), len(labels)
+    blanks, letters = np.full(n + 1, NEVER), np.full(n + 1, NEVER)  # `letters[i]` comes just before `blanks[i]`.
+    joined, entering, gap = np.empty(n + 1), np.empty(n), np.empty(n + 1)
+    blanks[0], letters[1] = log_probs[0, blank], log_probs[0, labels[0]]
+    for t in range(1, frames):
+        lo, hi = max(n - (frames - t) - 1, 0), min(t + 1, n)  # The states that lie on a whole alignment.
+        add_logs(blanks[lo : hi + 1], letters[lo:], gap, joined[lo:])
+        for i in range(u64(lo), u64(hi)):
+            entering[i] = joined[i] if labels[i] != labels[np.int64(i) - 1] else blanks[i]
+        add_logs(entering[lo:hi], letters[lo + 1 :], gap, entering[lo:])
+        for i in range(u64(lo), u64(hi)):
+            letters[i + u64(1)] = entering[i] + log_probs[t, u64(labels[i])]
+        for i in range(u64(lo), u64(hi + 1)):
+            blanks[i] = joined[i] + log_probs[t, blank]
+    return -np.logaddexp(blanks[n], letters[n])
+
+
+@finite
+def add_logs(a, b, gap, out):
+    for i in range(len(a)):
+        gap[i] = math.exp(max(-abs(a[i] - b[i]), -40.0))
+    for i in range(len(a)):
+        out[i] = max(a[i], b[i]) + math.log(1 + gap[i])  # libm's log1p is slow.
+
+
+@threaded
+def ctc_loss(log_probs, labels, blank=0):
+    loss = np.empty(len(labels))
+    for b in prange(len(labels)):
+        loss[b] = transcript_loss(log_probs[b], labels[b], blank)
+    return loss
+
+
+LANES = 128
 
 
 @serial
-def hyperloglog(keys, precision=12):
-    """The least hash in a bucket has the most leading zeros, so they are counted once for each bucket."""
-    m = 1 << precision
-    parts, registers, total, empty = np.empty((CHUNKS, m), u64), np.zeros(m, np.uint8), 0.0, 0
-    hash_parts(keys, precision, parts)
-    for c in range(1, CHUNKS):
-        for j in range(m):
-            parts[0, j] = min(parts[0, j], parts[c, j])
-    for j in range(m):
-        rank = 0
-        if parts[0, j] != ~u64(0):
-            rank = 1
-            while rank <= 64 - precision and not parts[0, j] >> u64(64 - precision - rank):
-                rank += 1
-        registers[j] = rank
-        total += 1 / (1 << rank)
-        empty += rank == 0
-    estimate = 0.7213 / (1 + 1.079 / m) * m * m / total
-    return m * math.log(m / empty) if estimate < 2.5 * m and empty else estimate, registers
+def search_reads(reads, masks, m, best, end):
+    """Reads are innermost, so that the loop vectorises. A score and its column share a word, and so one minimum."""
+    length, top, one = reads.shape[1], u64(m - 1), u64(1)
+    columns, state = np.zeros(length * LANES, np.uint8), np.empty(4 * LANES, u64)
+    m0, m1, m2, m3 = masks[0], masks[1], masks[2], masks[3]
+    for lo in range(0, len(reads), LANES):
+        count = min(LANES, len(reads) - lo)
+        for i in range(count):
+            read = reads[lo + i]
+            for j in range(length):
+                columns[j * LANES + i] = read[j]
+        for i in range(LANES):
+            state[i], state[LANES + i], state[2 * LANES + i], state[3 * LANES + i] = ~u64(0), 0, m, m << 32
+        for j in range(length):
+            column = columns[j * LANES :]
+            for i in range(LANES):
+                base, pv, mv = column[i], state[i], state[LANES + i]
+                eq = (m3 if base & 1 else m2) if base & 2 else (m1 if base & 1 else m0)
+                xv, xh = eq | mv, (((eq & pv) + pv) ^ pv) | eq
+                ph, mh = mv | ~(xh | pv), pv & xh
+                score = state[2 * LANES + i] + (ph >> top & one) - (mh >> top & one)
+                state[i], state[LANES + i] = mh << one | ~(xv | ph << one), ph << one & xv
+                state[2 * LANES + i] = score
+                state[3 * LANES + i] = min(np.int64(state[3 * LANES + i]), np.int64(score << u64(32) | u64(j + 1)))
+        for i in range(count):
+            best[lo + i], end[lo + i] = state[3 * LANES + i] >> u64(32), u32(state[3 * LANES + i])
+
+
+@threaded
+def find_adapter(reads, adapter):
+    masks, best, end = np.zeros(4, u64), np.empty(len(reads), np.int64), np.empty(len(reads), np.int64)
+    for i in range(len(adapter)):
+        masks[adapter[i]] |= u64(1) << u64(i)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(reads))
+        search_reads(reads[lo:hi], masks, len(adapter), best[lo:hi], end[lo:hi])
+    return best, end

@@ -114,3 +114,31 @@ def random_boards(rng, count):
 def reversi_mobility(black, white):
     """How many more moves black has than white, on boards held as two words each."""
     return np.bitwise_count(legal_moves(black, white)).astype(int) - np.bitwise_count(legal_moves(white, black))
+
+
+def scramble(h):
+    h = (h ^ (h >> 33)) * np.uint64(0xFF51AFD7ED558CCD)
+    h = (h ^ (h >> 33)) * np.uint64(0xC4CEB9FE1A85EC53)
+    return h ^ (h >> 33)
+
+
+def leading_zeros(v):
+    for shift in (1, 2, 4, 8, 16, 32):
+        v = v | (v >> shift)
+    return np.bitwise_count(~v)
+
+
+@workload(lambda r, s: (r.integers(0, n := s(3_000_000, least=9), n, dtype=np.uint64),))
+def hyperloglog(keys, precision=12):
+    """Estimate the number of distinct keys from the longest run of leading zeros among the hashes in each bucket."""
+    m = 1 << precision
+    hashes = scramble(keys)
+    bucket = (hashes >> (64 - precision)).astype(np.intp)
+    rank = leading_zeros((hashes << precision) | (1 << (precision - 1))) + 1
+    registers = np.zeros(m, dtype=np.uint8)
+    np.maximum.at(registers, bucket, rank)
+    estimate = 0.7213 / (1 + 1.079 / m) * m**2 / np.sum(0.5**registers)
+    empty = np.count_nonzero(registers == 0)
+    if estimate < 2.5 * m and empty > 0:
+        estimate = m * np.log(m / empty)
+    return estimate, registers

@@ -135,3 +135,25 @@ def log_pfaffian(A):
         tau, column = A[k, k + 2 :] / pivot, A[k + 2 :, k + 1]
         A[k + 2 :, k + 2 :] += np.outer(tau, column) - np.outer(column, tau)
     return sign, log_value
+
+
+def factor_and_observations(rng, n, count):
+    return np.triu(rng.standard_normal((n, n)), 1) / n + np.eye(n), rng.standard_normal((count, n))
+
+
+@workload(lambda r, s: factor_and_observations(r, s(400, 3), s(40, 3)))
+def cholesky_update(R, observations, forgetting=0.99):
+    """Fold observations into the upper Cholesky factor of a fading scatter matrix, by Givens rotations."""
+    R = R.copy()
+    n = R.shape[0]
+    for row in observations:
+        x = row.copy()
+        R *= np.sqrt(forgetting)
+        for k in range(n):
+            r = np.hypot(R[k, k], x[k])
+            c, s = R[k, k] / r, x[k] / r
+            R[k, k] = r
+            rotated = c * R[k, k + 1 :] + s * x[k + 1 :]
+            x[k + 1 :] = c * x[k + 1 :] - s * R[k, k + 1 :]
+            R[k, k + 1 :] = rotated
+    return R, 2 * np.sum(np.log(np.diag(R)))

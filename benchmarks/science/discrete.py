@@ -196,3 +196,55 @@ def change_points(series, penalty):
         end = last[end]
         starts[end] = True
     return best[n], np.flatnonzero(starts)
+
+
+def disordered_network(rng, sites, probes=8):
+    """A symmetric matrix in compressed rows with a full diagonal, scaled so that its spectrum is inside (-1, 1)."""
+    a, own = rng.integers(0, sites, 4 * sites), np.arange(sites)
+    b, hopping = (a + rng.integers(1, 200, a.size)) % sites, rng.uniform(0.5, 1, a.size)
+    row, col = np.concatenate([own, a, b]), np.concatenate([own, b, a])
+    value = np.concatenate([rng.uniform(-1, 1, sites), hopping, hopping])
+    value /= 1.01 * np.bincount(row, np.abs(value)).max()
+    order = np.lexsort((col, row))
+    indptr = np.searchsorted(row[order], np.arange(sites + 1))
+    return indptr, col[order], value[order], rng.choice([-1.0, 1.0], (sites, probes))
+
+
+@workload(lambda r, s: (*disordered_network(r, s(6000, least=19)), 32))
+def chebyshev_moments(indptr, indices, data, probes, count):
+    """The damped moments of a sparse Hamiltonian's density of states, by the kernel polynomial method."""
+
+    def hamiltonian(v):
+        return np.add.reduceat(data[:, None] * v[indices], indptr[:-1], axis=0)
+
+    moments = np.empty(count)
+    before, now = probes, hamiltonian(probes)
+    moments[0], moments[1] = np.mean(probes * before), np.mean(probes * now)
+    for m in range(2, count):
+        before, now = now, 2 * hamiltonian(now) - before
+        moments[m] = np.mean(probes * now)
+    angle = np.pi * np.arange(count) / (count + 1)
+    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
+    return moments * jackson / (count + 1)
+
+
+@workload(lambda r, s: (r.uniform(1, 100, (n := s(8192, least=9).bit_length(), n)),))
+def shortest_tour(distance):
+    """The travelling salesman's best tour, by Held and Karp's recurrence over subsets. It starts at the last city."""
+    n = len(distance) - 1
+    cities = np.arange(n)
+    cost = np.full((1 << n, n), np.inf)
+    parent = np.zeros((1 << n, n), dtype=int)
+    cost[1 << cities, cities] = distance[n, :n]
+    for visited in range(1, 1 << n):
+        free = cities[(visited >> cities) & 1 == 0]
+        options = cost[visited, :, None] + distance[:n, free]
+        cost[visited | (1 << free), free] = options.min(axis=0)
+        parent[visited | (1 << free), free] = options.argmin(axis=0)
+    closed = cost[-1] + distance[:n, n]
+    tour = np.full(n + 1, n)
+    visited, city = (1 << n) - 1, closed.argmin()
+    for stop in range(n, 0, -1):
+        tour[stop] = city
+        visited, city = visited ^ (1 << city), parent[visited, city]
+    return closed.min(), tour

@@ -233,3 +233,18 @@ def burgers_weno(u, dx, steps, cfl=0.4):
         u2 = 0.75 * u + 0.25 * (u1 + dt * burgers_rate(u1, dx))
         u = u / 3 + 2 / 3 * (u2 + dt * burgers_rate(u2, dx))
     return u
+
+
+@workload(lambda r, s: (r.uniform(0.4, 0.6, (s(256, 3, least=7), s(256, 3, least=9))), 1.0, 0.02, s(60, 3)))
+def cahn_hilliard(c, dx, dt, steps, kappa=0.5, barrier=1.0):
+    """Spinodal decomposition of a periodic binary alloy, with a mobility that vanishes in the pure phases."""
+    for _ in range(steps):
+        laplacian = (np.roll(c, 1, 0) + np.roll(c, -1, 0) + np.roll(c, 1, 1) + np.roll(c, -1, 1) - 4 * c) / dx**2
+        mu = 2 * barrier * c * (1 - c) * (1 - 2 * c) - kappa * laplacian
+        rate = np.zeros_like(c)
+        for axis in (0, 1):
+            face = 0.5 * (c + np.roll(c, -1, axis))
+            flux = face * (1 - face) * (np.roll(mu, -1, axis) - mu) / dx
+            rate += (flux - np.roll(flux, 1, axis)) / dx
+        c = c + dt * rate
+    return c

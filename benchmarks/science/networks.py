@@ -163,3 +163,22 @@ def selective_scan(x, gate, W_step, W_in, W_out, A):
         h = np.exp(step * A) * h + step * x[:, t, :, None] * B[:, t, None, :]
         y[:, t] = (h * C[:, t, None, :]).sum(axis=-1)
     return (y + x) * gate / (1 + np.exp(-gate))
+
+
+def sampled_graph(rng, nodes, degree=16, features=64, heads=4, width=32):
+    x = rng.standard_normal((nodes, features), dtype=np.float32)
+    W = 0.125 * rng.standard_normal((features, heads * width), dtype=np.float32)
+    a_self, a_other = 0.2 * rng.standard_normal((2, heads, width), dtype=np.float32)
+    return x, rng.integers(0, nodes, (nodes, degree)), W, a_self, a_other
+
+
+@workload(lambda r, s: sampled_graph(r, s(10_000, least=9)))
+def graph_attention(x, neighbours, W, a_self, a_other, slope=0.2):
+    """A graph attention layer with several heads, over a fixed number of sampled neighbours for each node."""
+    h = (x @ W).reshape(len(x), *a_self.shape)
+    scores = (h * a_self).sum(axis=-1)[:, None, :] + (h * a_other).sum(axis=-1)[neighbours]
+    scores = np.where(scores > 0, scores, slope * scores)
+    attention = np.exp(scores - scores.max(axis=1, keepdims=True))
+    attention /= attention.sum(axis=1, keepdims=True)
+    out = (attention[..., None] * h[neighbours]).sum(axis=1).reshape(len(x), -1)
+    return np.where(out > 0, out, np.exp(out) - 1)

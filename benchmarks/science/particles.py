@@ -160,3 +160,26 @@ def flocking(position, heading, noise, box, radius=1.0, speed=0.1):
         position = (position + speed * direction) % box
         order.append(np.linalg.norm(direction.mean(axis=0)))
     return position, np.array(order)
+
+
+def rotne_prager_velocity(pos, force, a):
+    d = pos[:, None, :] - pos[None, :, :]
+    r = np.linalg.norm(d, axis=-1)
+    np.fill_diagonal(r, 1e-12)
+    apart = r > 2 * a
+    isotropic = np.where(apart, 0.75 * a / r + 0.5 * (a / r) ** 3, 1 - 9 * r / (32 * a))
+    radial = np.where(apart, 0.75 * a / r - 1.5 * (a / r) ** 3, 3 * r / (32 * a))
+    along = np.einsum("ijk,jk->ij", d, force) / r**2
+    return isotropic @ force + np.einsum("ij,ijk->ik", radial * along, d)
+
+
+@workload(lambda r, s: (r.normal(0, 12, (n := s(500, 2), 3)), r.normal((0, 0, -1), 0.1, (n, 3)), 1.0, 0.05, 6))
+def settling_spheres(pos, force, radius, dt, steps, viscosity=0.05):
+    """A cloud of spheres sinks through a viscous fluid. Each drags the others, by the Rotne-Prager mobility."""
+    mobility = 1 / (6 * np.pi * viscosity * radius)
+    previous = None
+    for _ in range(steps):
+        velocity = mobility * rotne_prager_velocity(pos, force, radius)
+        pos = pos + dt * (velocity if previous is None else 1.5 * velocity - 0.5 * previous)
+        previous = velocity
+    return pos, velocity.mean(axis=0)

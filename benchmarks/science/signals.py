@@ -170,3 +170,44 @@ def undistort(image, k1, k2):
     out = ((1 - fy) * top + fy * bottom) / 255
     out[(x < 0) | (x > width - 1) | (y < 0) | (y > height - 1)] = 0
     return out
+
+
+def sung_vowel(rng, samples, rate):
+    phase = 2 * np.pi * np.cumsum(180 + 60 * np.sin(np.arange(samples) * 3 / rate)) / rate
+    return np.sin(phase) + 0.5 * np.sin(2 * phase) + 0.1 * rng.standard_normal(samples), rate
+
+
+@workload(lambda r, s: sung_vowel(r, s(128_000, least=1501), 16_000))
+def yin_pitch(audio, rate, window=512, hop=256, max_lag=320, threshold=0.15):
+    """The pitch of each frame, from the first dip of its normalised difference function. Zero if there is none."""
+    starts = np.arange(0, len(audio) - window - max_lag, hop)
+    frames = audio[starts[:, None] + np.arange(window + max_lag)]
+    difference = np.zeros((len(frames), max_lag))
+    for lag in range(1, max_lag):
+        difference[:, lag] = np.sum((frames[:, :window] - frames[:, lag : lag + window]) ** 2, axis=1)
+    d = np.ones_like(difference)
+    d[:, 1:] = difference[:, 1:] * np.arange(1, max_lag) / np.cumsum(difference[:, 1:], axis=1)
+    dips = (d[:, 1:-1] < threshold) & (d[:, 1:-1] < d[:, :-2]) & (d[:, 1:-1] <= d[:, 2:])
+    period = dips.argmax(axis=1) + 1
+    rows = np.arange(len(frames))
+    before, at, after = d[rows, period - 1], d[rows, period], d[rows, period + 1]
+    refined = period + 0.5 * (before - after) / (before - 2 * at + after)
+    return np.where(dips.any(axis=1), rate / refined, 0.0)
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(900, 2, least=25), s(1200, 2, least=33)), dtype=np.uint8),))
+def oriented_gradients(image, cell=8, bins=9):
+    """Histograms of gradient direction in square cells, normalised over blocks of two by two cells."""
+    ny, nx = image.shape[0] // cell, image.shape[1] // cell
+    gy, gx = np.gradient(np.sqrt(image[: ny * cell, : nx * cell] / 255))
+    magnitude = np.sqrt(gx**2 + gy**2)
+    position = (np.arctan2(gy, gx) % np.pi) * bins / np.pi
+    lower = np.floor(position).astype(int)
+    share = position - lower
+    first = (np.arange(ny * cell)[:, None] // cell * nx + np.arange(nx * cell) // cell) * bins
+    votes = np.bincount((first + lower % bins).ravel(), (magnitude * (1 - share)).ravel(), ny * nx * bins)
+    votes += np.bincount((first + (lower + 1) % bins).ravel(), (magnitude * share).ravel(), ny * nx * bins)
+    h = votes.reshape(ny, nx, bins)
+    blocks = np.concatenate([h[:-1, :-1], h[:-1, 1:], h[1:, :-1], h[1:, 1:]], axis=-1)
+    blocks = np.minimum(blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6), 0.2)
+    return blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6)

@@ -124,3 +124,32 @@ def smagorinsky_mixing(u, v, dx, dt, steps, cs=0.2):
             fy = ky * np.diff(wind[:, :, 1:-1], axis=1)
             wind[:, 1:-1, 1:-1] += dt / dx**2 * (np.diff(fx, axis=2) + np.diff(fy, axis=1))
     return u, v
+
+
+def model_atmosphere(rng, nz, ny, nx):
+    theta = np.linspace(380, 290, nz)[:, None, None] + rng.standard_normal((nz, ny, nx))
+    u, v = rng.normal(10, 3, (nz, ny, nx + 1)), rng.normal(0, 3, (nz, ny + 1, nx))
+    return theta, rng.normal(1e5, 200, (ny, nx)), u, v, np.diff(np.linspace(0, 1, nz + 1) ** 0.8)
+
+
+@workload(lambda r, s: (*model_atmosphere(r, s(32, 4), s(90, 4, least=7), s(120, 4, least=9)), 5e4, 30.0, s(10, 4)))
+def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
+    """Surface pressure and potential temperature on a C grid in sigma levels. Continuity gives the vertical flow."""
+    thickness = dsigma[:, None, None]
+    for _ in range(steps):
+        p = np.pad(ps, 1, mode="edge")
+        t = np.pad(theta, 1, mode="edge")
+        U = u * 0.5 * (p[1:-1, 1:] + p[1:-1, :-1])
+        V = v * 0.5 * (p[1:, 1:-1] + p[:-1, 1:-1])
+        convergence = -(np.diff(U, axis=2) + np.diff(V, axis=1)) / dx
+        ps_tendency = np.sum(convergence * thickness, axis=0)
+        W = np.zeros((len(dsigma) + 1, *ps.shape))
+        W[1:-1] = np.cumsum((convergence - ps_tendency) * thickness, axis=0)[:-1]
+        Fx = U * 0.5 * (t[1:-1, 1:-1, 1:] + t[1:-1, 1:-1, :-1])
+        Fy = V * 0.5 * (t[1:-1, 1:, 1:-1] + t[1:-1, :-1, 1:-1])
+        Fz = W * 0.5 * (t[1:, 1:-1, 1:-1] + t[:-1, 1:-1, 1:-1])
+        heating = -(np.diff(Fx, axis=2) + np.diff(Fy, axis=1)) / dx - np.diff(Fz, axis=0) / thickness
+        ps_new = ps + dt * ps_tendency
+        theta = (ps * theta + dt * heating) / ps_new
+        ps = ps_new
+    return theta, ps

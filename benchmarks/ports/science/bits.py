@@ -1,5 +1,7 @@
 """Ports of programs in `benchmarks.science.bits`."""
 
+import math
+
 import numpy as np
 from numba import prange
 
@@ -151,3 +153,43 @@ def reversi_mobility(black, white):
     for i in prange(len(black)):
         out[i] = count_moves(black[i], white[i]) - count_moves(white[i], black[i])
     return out
+
+
+@serial
+def least_hashes(keys, precision, least):
+    shift, low = u64(64 - precision), u64((1 << (64 - precision)) - 1)
+    least[:] = ~u64(0)
+    for i in range(len(keys)):
+        h = (keys[i] ^ (keys[i] >> u64(33))) * u64(0xFF51AFD7ED558CCD)
+        h = (h ^ (h >> u64(33))) * u64(0xC4CEB9FE1A85EC53)
+        h ^= h >> u64(33)
+        least[h >> shift] = min(least[h >> shift], h & low)
+
+
+@threaded
+def hash_parts(keys, precision, parts):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(keys))
+        least_hashes(keys[lo:hi], precision, parts[c])
+
+
+@serial
+def hyperloglog(keys, precision=12):
+    """The least hash in a bucket has the most leading zeros, so they are counted once for each bucket."""
+    m = 1 << precision
+    parts, registers, total, empty = np.empty((CHUNKS, m), u64), np.zeros(m, np.uint8), 0.0, 0
+    hash_parts(keys, precision, parts)
+    for c in range(1, CHUNKS):
+        for j in range(m):
+            parts[0, j] = min(parts[0, j], parts[c, j])
+    for j in range(m):
+        rank = 0
+        if parts[0, j] != ~u64(0):
+            rank = 1
+            while rank <= 64 - precision and not parts[0, j] >> u64(64 - precision - rank):
+                rank += 1
+        registers[j] = rank
+        total += 1 / (1 << rank)
+        empty += rank == 0
+    estimate = 0.7213 / (1 + 1.079 / m) * m * m / total
+    return m * math.log(m / empty) if estimate < 2.5 * m and empty else estimate, registers

@@ -136,3 +136,25 @@ def log_pfaffian(A):
         for i in range(k + 2, n):
             add_skew_row(A[i, i + 1 :], tau[i + 1 :], column[i + 1 :], tau[i], column[i])
     return sign, log_value
+
+
+@serial
+def rotate_rows(row, x, c, s, fade):
+    for j in range(len(row)):
+        a, b = row[j], x[j]
+        row[j], x[j] = (c * fade) * a + s * b, c * b - (s * fade) * a
+
+
+@serial
+def cholesky_update(R, observations, forgetting=0.99):
+    """A row of the factor meets every observation while it is in the cache."""
+    R, X, fade, log_det = R.copy(), observations.copy(), math.sqrt(forgetting), 0.0
+    for k in range(len(R)):
+        diagonal, row = R[k, k], R[k, k + 1 :]
+        for i in range(len(X)):
+            a, b = fade * diagonal, X[i, k]
+            diagonal = math.sqrt(a * a + b * b)
+            rotate_rows(row, X[i, k + 1 :], a / diagonal, b / diagonal, fade)
+        R[k, k] = diagonal
+        log_det += 2 * math.log(diagonal)
+    return R, log_det

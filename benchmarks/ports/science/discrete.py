@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from benchmarks.ports.common import dot, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, finite, serial, threaded
 
 u32, u64 = np.uint32, np.uint64
 
@@ -185,3 +185,73 @@ def change_points(series, penalty):
         end = last[end]
         starts[end] = True
     return offset[n] + np.sum(series * series), np.flatnonzero(starts)
+
+
+PROBES = 8
+
+
+@serial
+def recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi):
+    """Overwrites `before` with the next term, and returns its product with the probes."""
+    for i in range(u64(lo), u64(hi)):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+        for link in range(u64(indptr[i]), u64(indptr[i + u64(1)])):
+            w, j = data[link], u64(indices[link])
+            s0, s1, s2, s3 = s0 + w * now[j, 0], s1 + w * now[j, 1], s2 + w * now[j, 2], s3 + w * now[j, 3]
+            s4, s5, s6, s7 = s4 + w * now[j, 4], s5 + w * now[j, 5], s6 + w * now[j, 6], s7 + w * now[j, 7]
+        sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+        for k in range(PROBES):
+            before[i, k] = factor * sums[k] - before[i, k]
+    return dot(probes[lo:hi].ravel(), before[lo:hi].ravel())
+
+
+@threaded
+def next_moment(indptr, indices, data, probes, now, before, factor):
+    total = 0.0
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(now))
+        total += recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi)
+    return total / probes.size
+
+
+@serial
+def chebyshev_moments(indptr, indices, data, probes, count):
+    if probes.shape[1] != PROBES:
+        raise ValueError("expected eight probes")
+    moments, before, now = np.empty(count), np.zeros_like(probes), probes.copy()
+    moments[0] = dot(probes.ravel(), probes.ravel()) / probes.size
+    for m in range(1, count):
+        moments[m] = next_moment(indptr, indices, data, probes, now, before, 2.0 if m > 1 else 1.0)
+        before, now = now, before
+    angle = np.pi * np.arange(count) / (count + 1)
+    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
+    return moments * jackson / (count + 1)
+
+
+@finite
+def shortest_tour(distance):
+    """Walks the set bits alone, and finds each parent again on the way back instead of storing them all."""
+    n = len(distance) - 1
+    everything, cost, arrive = (1 << n) - 1, np.empty((1 << n, n)), distance.T.copy()
+    lowest = np.zeros(1 << n, np.uint8)  # The first city of each subset.
+    for city in range(n):
+        cost[1 << city, city], lowest[1 << city :: 2 << city] = distance[n, city], city
+    for visited in range(1, everything):
+        free = everything ^ visited
+        while free:
+            city, rest, best = lowest[u64(free)], visited, 1e308
+            while rest:
+                last = lowest[u64(rest)]
+                best = min(best, cost[u64(visited), last] + arrive[city, last])
+                rest &= rest - 1
+            cost[u64(visited | (free & -free)), city] = best
+            free &= free - 1
+    tour, visited, city = np.full(n + 1, n), everything, n
+    for stop in range(n, 0, -1):
+        best = 1e308
+        for last in range(n):
+            if visited >> last & 1 and cost[visited, last] + arrive[city, last] < best:
+                best, tour[stop] = cost[visited, last] + arrive[city, last], last
+        city = tour[stop]
+        visited ^= 1 << city
+    return cost[everything, tour[n]] + distance[tour[n], n], tour

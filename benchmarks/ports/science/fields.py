@@ -177,3 +177,53 @@ def burgers_weno(u, dx, steps, cfl=0.4):
         burgers_stage(second, g, fresh, 1 / 3, ratio)
         g, fresh = fresh, g
     return g[3:-3]
+
+
+@inlined
+def wrap_row(z, i):
+    z[i, 0], z[i, -1] = z[i, -2], z[i, 1]
+
+
+@serial
+def potential_row(c, up, i, down, well, stiffness, mu):
+    for j in range(c.shape[1] - 2):
+        here = c[i, j + 1]
+        laplacian = c[up, j + 1] + c[down, j + 1] + c[i, j] + c[i, j + 2] - 4 * here
+        mu[i, j + 1] = well * here * (1 - here) * (1 - 2 * here) - stiffness * laplacian
+    wrap_row(mu, i)
+
+
+@inlined
+def inflow(c, mu, other_c, other_mu):
+    """Four times the flux through a face."""
+    twice = c + other_c
+    return twice * (2 - twice) * (other_mu - mu)
+
+
+@serial
+def alloy_row(c, mu, up, i, down, rate, out):
+    for j in range(c.shape[1] - 2):
+        a, m = c[i, j + 1], mu[i, j + 1]
+        along = inflow(a, m, c[i, j], mu[i, j]) + inflow(a, m, c[i, j + 2], mu[i, j + 2])
+        across = inflow(a, m, c[up, j + 1], mu[up, j + 1]) + inflow(a, m, c[down, j + 1], mu[down, j + 1])
+        out[i, j + 1] = a + rate * (along + across)
+    wrap_row(out, i)
+
+
+@threaded
+def alloy_step(c, mu, out, well, stiffness, rate):
+    n = len(c)
+    for i in prange(n):
+        potential_row(c, np.int64(i) - 1, np.int64(i), (np.int64(i) + 1) % n, well, stiffness, mu)
+    for i in prange(n):
+        alloy_row(c, mu, np.int64(i) - 1, np.int64(i), (np.int64(i) + 1) % n, rate, out)
+
+
+@serial
+def cahn_hilliard(c, dx, dt, steps, kappa=0.5, barrier=1.0):
+    now = np.concatenate((c[:, -1:], c, c[:, :1]), axis=1)  # Each row has a periodic ghost cell at both ends.
+    mu, after = np.empty_like(now), np.empty_like(now)
+    for _ in range(steps):
+        alloy_step(now, mu, after, 2 * barrier, kappa / dx**2, 0.25 * dt / dx**2)
+        now, after = after, now
+    return now[:, 1:-1].copy()

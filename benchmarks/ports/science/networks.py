@@ -7,6 +7,8 @@ from numba import prange
 
 from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
 
+u64 = np.uint64
+
 
 @finite
 def convolve_and_pool(x, kernels, bias):
@@ -197,3 +199,72 @@ def selective_scan(x, gate, W_step, W_in, W_out, A):
     np.log1p(np.exp(delta, out=delta), out=delta)
     scan_batch(x, gate, delta, x @ W_in, x @ W_out, A.T.copy(), y)
     return y
+
+
+@finite
+def attend(h, own, other, neighbours, slope, out):
+    (heads, width), degree = h.shape[1:], neighbours.shape[1]
+    if degree % 4:
+        raise ValueError("expected neighbours in fours")
+    weights, negative = np.empty((heads, degree), f32), np.empty(heads * width, np.uint32)
+    for i in range(len(out)):
+        for head in range(heads):
+            top, total = f32(-1e30), f32(0)
+            for k in range(degree):
+                score = own[i, head] + other[u64(neighbours[i, k]), head]
+                weights[head, k] = score if score > 0 else slope * score
+                top = max(top, weights[head, k])
+            for k in range(degree):
+                weights[head, k] = math.exp(weights[head, k] - top)
+                total += weights[head, k]
+            for k in range(degree):
+                weights[head, k] /= total
+        row = out[i].reshape(-1)
+        row[:] = 0
+        for k in range(0, degree, 4):
+            near = neighbours[i]
+            n0, n1, n2, n3 = u64(near[k]), u64(near[k + 1]), u64(near[k + 2]), u64(near[k + 3])
+            for head in range(heads):
+                w0, w1, w2, w3 = weights[head, k], weights[head, k + 1], weights[head, k + 2], weights[head, k + 3]
+                for d in range(width):
+                    pair = w0 * h[n0, head, d] + w1 * h[n1, head, d]
+                    out[i, head, d] += pair + w2 * h[n2, head, d] + w3 * h[n3, head, d]
+        count = u64(0)
+        for d in range(len(row)):  # Listing the negative elements first avoids a branch that cannot be predicted.
+            negative[count] = d
+            count += u64(row[d] <= 0)
+        for k in range(count):
+            row[negative[k]] = math.exp(row[negative[k]]) - f32(1)
+
+
+@serial
+def project_nodes(x, W, a_self, a_other, h, own, other):
+    block = 32  # Small enough for the cache, and for BLAS to leave its own threads asleep.
+    for lo in range(0, len(x), block):
+        hi = min(lo + block, len(x))
+        np.dot(x[lo:hi], W, h[lo:hi].reshape(hi - lo, -1))
+        for i in range(lo, hi):
+            for head in range(h.shape[1]):
+                a = b = f32(0)
+                for d in range(h.shape[2]):
+                    a += h[i, head, d] * a_self[head, d]
+                    b += h[i, head, d] * a_other[head, d]
+                own[i, head], other[i, head] = a, b
+
+
+@threaded
+def attend_all(x, neighbours, W, a_self, a_other, slope, h, out):
+    own, other = np.empty(h.shape[:2], f32), np.empty(h.shape[:2], f32)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(h))
+        project_nodes(x[lo:hi], W, a_self, a_other, h[lo:hi], own[lo:hi], other[lo:hi])
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(h))
+        attend(h, own[lo:hi], other, neighbours[lo:hi], slope, out[lo:hi])
+
+
+def graph_attention(x, neighbours, W, a_self, a_other, slope=0.2):
+    shape = len(x), *a_self.shape
+    h, out = np.empty(shape, f32), np.empty(shape, f32)  # NumPy asks for huge pages, and Numba does not.
+    attend_all(x, neighbours, W, a_self, a_other, f32(slope), h, out)
+    return out.reshape(len(x), -1)

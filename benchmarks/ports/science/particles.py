@@ -182,3 +182,40 @@ def flocking(position, heading, noise, box, radius=1.0, speed=0.1):
         x, y = (x + speed * cosines) % box, (y + speed * sines) % box
         order[t] = math.hypot(cosines.mean(), sines.mean())
     return np.column_stack((x, y)), order
+
+
+@finite
+def dragged_velocity(p, f, i, a):
+    vx = vy = vz = 0.0
+    for j in range(p.shape[1]):
+        dx, dy, dz = p[0, i] - p[0, j], p[1, i] - p[1, j], p[2, i] - p[2, j]
+        r = math.sqrt(dx * dx + dy * dy + dz * dz + 1e-24)
+        inverse = 1 / r
+        q, overlap = a * inverse, r * (3 / (32 * a))
+        isotropic = q * (0.75 + 0.5 * q * q) if r > 2 * a else 1 - 3 * overlap
+        radial = q * (0.75 - 1.5 * q * q) if r > 2 * a else overlap
+        along = radial * (dx * f[0, j] + dy * f[1, j] + dz * f[2, j]) * inverse * inverse
+        vx += isotropic * f[0, j] + along * dx
+        vy += isotropic * f[1, j] + along * dy
+        vz += isotropic * f[2, j] + along * dz
+    return vx, vy, vz
+
+
+@threaded
+def sphere_velocities(p, f, a, out):
+    for i in prange(p.shape[1]):
+        out[0, i], out[1, i], out[2, i] = dragged_velocity(p, f, i, a)
+
+
+@serial
+def settling_spheres(pos, force, radius, dt, steps, viscosity=0.05):
+    p, f = pos.T.copy(), force.T.copy() / (6 * math.pi * viscosity * radius)
+    velocity, previous = np.zeros_like(p), np.zeros_like(p)
+    for step in range(steps):
+        velocity, previous = previous, velocity
+        sphere_velocities(p, f, radius, velocity)
+        lag = 0.5 if step else 0.0
+        for d in range(3):
+            for i in range(len(pos)):
+                p[d, i] += dt * ((1 + lag) * velocity[d, i] - lag * previous[d, i])
+    return p.T.copy(), velocity.sum(axis=1) / len(pos)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, f32, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, serial, threaded
 from benchmarks.science.signals import LIFTING
 
 u32, u64 = np.uint32, np.uint64
@@ -257,4 +257,115 @@ def sample_lens(image, k1, k2, out):
 def undistort(image, k1, k2):
     out = np.empty(image.shape)  # NumPy asks for huge pages, and Numba does not.
     sample_lens(image, k1, k2, out)
+    return out
+
+
+@serial
+def lagged_differences(frame, window, lag):
+    """Four lags at a time share their loads of the window."""
+    later, a, b, c, d = frame[lag:], 0.0, 0.0, 0.0, 0.0
+    for j in range(window):
+        a += (frame[j] - later[j]) ** 2
+        b += (frame[j] - later[j + 1]) ** 2
+        c += (frame[j] - later[j + 2]) ** 2
+        d += (frame[j] - later[j + 3]) ** 2
+    return a, b, c, d
+
+
+@serial
+def frame_pitch(frame, rate, window, max_lag, threshold):
+    d, total = np.ones(max_lag), 0.0
+    for first in range(1, max_lag, 4):
+        lag = min(first, max_lag - 4)
+        d[lag], d[lag + 1], d[lag + 2], d[lag + 3] = lagged_differences(frame, window, lag)
+    for lag in range(1, max_lag):
+        total += d[lag]
+        d[lag] *= lag / total
+    for lag in range(1, max_lag - 1):
+        before, at, after = d[lag - 1], d[lag], d[lag + 1]
+        if at < threshold and at < before and at <= after:
+            return rate / (lag + 0.5 * (before - after) / (before - 2 * at + after))
+    return 0.0
+
+
+@threaded
+def yin_pitch(audio, rate, window=512, hop=256, max_lag=320, threshold=0.15):
+    pitch = np.empty((len(audio) - window - max_lag + hop - 1) // hop)
+    for i in prange(len(pitch)):
+        pitch[i] = frame_pitch(audio[i * hop :], rate, window, max_lag, threshold)
+    return pitch
+
+
+@serial
+def cell_gradients(image, levels, top, gray, gx, gy):
+    """The gradients of one row of cells. `gray` has one more row above and below it."""
+    cell, width = gx.shape
+    last = len(image) // cell * cell - 1
+    for i in range(cell + 2):
+        row = image[min(max(top + i - 1, 0), last)]
+        for j in range(width):
+            gray[i, j] = levels[row[j]]
+    for i in range(cell):
+        weight = 0.5 if 0 < top + i < last else 1.0
+        for j in range(width):
+            gy[i, j] = weight * (gray[i + 2, j] - gray[i, j])
+        for j in range(width - 2):
+            gx[i, j + 1] = 0.5 * (gray[i + 1, j + 2] - gray[i + 1, j])
+        gx[i, 0], gx[i, -1] = gray[i + 1, 1] - gray[i + 1, 0], gray[i + 1, -1] - gray[i + 1, -2]
+
+
+@finite
+def cast_votes(gx, gy, votes):
+    cell, (nx, bins) = len(gx), votes.shape
+    angle, lower, share = np.empty(nx * cell), np.empty(nx * cell, np.uint32), np.empty((2, nx * cell))
+    for i in range(cell):
+        for j in range(nx * cell):
+            angle[j] = gy[i, j] / (gx[i, j] if gx[i, j] else 1e-100)
+        for j in range(nx * cell):
+            angle[j] = math.atan(angle[j])  # Enough for a direction without a sign; libm's atan2 is slow.
+        for j in range(nx * cell):
+            position = angle[j] * (bins / math.pi) + bins
+            whole, magnitude = np.int32(position), math.sqrt(gx[i, j] ** 2 + gy[i, j] ** 2)
+            part = magnitude * (position - whole)
+            whole -= bins if whole >= bins else 0
+            lower[j], share[0, j], share[1, j] = 0 if whole >= bins else whole, magnitude - part, part
+        for offset in range(cell):  # Successive votes go to different cells, and so do not wait for each other.
+            for x in range(nx):
+                j = u64(x * cell + offset)
+                votes[x, lower[j]] += share[0, j]
+                votes[x, u64(lower[j] + 1 if lower[j] + 1 < bins else 0)] += share[1, j]
+
+
+@serial
+def vote_rows(image, levels, cell, lo, hi, votes):
+    width = votes.shape[1] * cell
+    gray, gx, gy = np.empty((cell + 2, width)), np.empty((cell, width)), np.empty((cell, width))
+    for y in range(lo, hi):
+        cell_gradients(image, levels, y * cell, gray, gx, gy)
+        cast_votes(gx, gy, votes[y])
+
+
+@finite
+def normalise_blocks(upper, lower, out):
+    pair = out.shape[1] // 2
+    for x in range(len(out)):
+        a, b, block = upper[x * (pair // 2) :][:pair], lower[x * (pair // 2) :][:pair], out[x]
+        scale = 1 / math.sqrt(dot(a, a) + dot(b, b) + 1e-6)
+        for k in range(pair):
+            block[k], block[u64(pair + k)] = min(a[k] * scale, 0.2), min(b[k] * scale, 0.2)
+        scale = 1 / math.sqrt(dot(block, block) + 1e-6)
+        for k in range(2 * pair):
+            block[k] *= scale
+
+
+@threaded
+def oriented_gradients(image, cell=8, bins=9):
+    ny, nx = image.shape[0] // cell, image.shape[1] // cell
+    levels, votes = np.sqrt(np.arange(256) / 255), np.zeros((ny, nx, bins))
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, ny)
+        vote_rows(image, levels, cell, lo, hi, votes)
+    out = np.empty((ny - 1, nx - 1, 4 * bins))
+    for y in prange(ny - 1):
+        normalise_blocks(votes[y].ravel(), votes[y + 1].ravel(), out[y])
     return out

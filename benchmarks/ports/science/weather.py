@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
 
 
 @serial
@@ -173,3 +173,56 @@ def smagorinsky_mixing(u, v, dx, dt, steps, cs=0.2):
     for level in prange(len(u)):
         advance_level(u[level], v[level], cs * cs * dt / (2 * dx), steps)
     return u, v
+
+
+@serial
+def transport_slice(t, p, u, v, dsigma, i, scale, dt, work, new_t, new_p):
+    """One row of every level. `t` and `p` have ghost cells at both ends of a row."""
+    nz, ny, nx = u.shape[0], u.shape[1], v.shape[2]
+    north, south = max(i - 1, 0), min(i + 1, ny - 1)
+    px, pn, ps, tendency, W, Fz, inverse = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
+    convergence, heating = work[7 : 7 + nz], work[7 + nz :]
+    for j in range(nx + 1):
+        px[j], tendency[j], W[j], Fz[j] = scale * (p[i, j] + p[i, j + 1]), 0.0, 0.0, 0.0
+    for j in range(nx):
+        pn[j], ps[j] = scale * (p[north, j + 1] + p[i, j + 1]), scale * (p[south, j + 1] + p[i, j + 1])
+    for k in range(nz):
+        depth = dsigma[k]
+        for j in range(nx):
+            a, b, c, d = u[k, i, j] * px[j], u[k, i, j + 1] * px[j + 1], v[k, i, j] * pn[j], v[k, i + 1, j] * ps[j]
+            net = a - b + c - d
+            carried = a * t[k, i, j] - b * t[k, i, j + 2] + c * t[k, north, j + 1] - d * t[k, south, j + 1]
+            convergence[k, j], heating[k, j] = net, 0.5 * (carried + net * t[k, i, j + 1])
+        for j in range(nx):
+            tendency[j] += depth * convergence[k, j]
+    for j in range(nx):
+        new_p[i, j + 1] = p[i, j + 1] + dt * tendency[j]
+        inverse[j] = 1 / new_p[i, j + 1]
+    new_p[i, 0], new_p[i, -1] = new_p[i, 1], new_p[i, -2]
+    for k in range(nz):
+        depth, below, half = dsigma[k], min(k + 1, nz - 1), 0.5 if k < nz - 1 else 0.0
+        for j in range(nx):
+            W[j] += (convergence[k, j] - tendency[j]) * depth
+        for j in range(nx):
+            flux = W[j] * half * (t[k, i, j + 1] + t[below, i, j + 1])
+            total = heating[k, j] - (flux - Fz[j]) * (1 / depth)
+            Fz[j], new_t[k, i, j + 1] = flux, (p[i, j + 1] * t[k, i, j + 1] + dt * total) * inverse[j]
+        new_t[k, i, 0], new_t[k, i, -1] = new_t[k, i, 1], new_t[k, i, -2]
+
+
+@threaded
+def sigma_step(t, p, u, v, dsigma, dx, dt, new_t, new_p):
+    for c in prange(CHUNKS):
+        work = np.empty((7 + 2 * len(t), u.shape[2]))
+        lo, hi = chunk(c, len(p))
+        for i in range(lo, hi):
+            transport_slice(t, p, u, v, dsigma, i, 0.5 / dx, dt, work, new_t, new_p)
+
+
+def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
+    t, p = np.pad(theta, ((0, 0), (0, 0), (1, 1)), mode="edge"), np.pad(ps, ((0, 0), (1, 1)), mode="edge")
+    new_t, new_p = np.empty_like(t), np.empty_like(p)
+    for _ in range(steps):
+        sigma_step(t, p, u, v, dsigma, dx, dt, new_t, new_p)
+        t, p, new_t, new_p = new_t, new_p, t, p
+    return t[..., 1:-1], p[:, 1:-1]
