@@ -7,7 +7,7 @@ from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
 ON_ARRAYS = ["sweeps", "stencil_chain", "marching", "triangular", "row_updates", "row_products", "shifted_sums"]
-ON_ARRAYS += ["blocked", "small_state", "layers", "heads", "pivoting", "segments"]
+ON_ARRAYS += ["blocked", "small_state", "layers", "heads", "pivoting", "segments", "row_solves"]
 
 
 class ArrayIdioms(Idioms):
@@ -136,6 +136,25 @@ class ArrayIdioms(Idioms):
             store = f"{grid}[{written}] = {value} % 5"
             self.add(*self.pick([f"if {test}:", f"    {store}"], [f"if {row} == {pivot}:", "    continue", store]))
             self.now_and_then()
+        return True
+
+    def row_solves(self):
+        """Independent trips that each rebind arrays of their own, in a branch and in an inner loop."""
+        axes = self.scope.arrays[grid := self.grid(2)]
+        if len(axes) < 2 or not self.buffer(axes):
+            return False
+        out = self.newest()
+        with self.counting(axes[0], margin=0):
+            row = self.scope.counters[-1].name
+            starts = [f"{grid}[{row}]", f"{grid}[{row}] * 2", f"{grid}[{row}].copy()", f"{grid}[0]", f"{out}[0]"]
+            first, second = self.random.choices(starts, [4, 4, 4, 1, 1], k=2)
+            if not self.named(axes[1:], f"{first} if {self.condition(0)} else {second}"):
+                return True
+            own = self.newest()
+            step = f"{own} {self.pick('=', '=', '=', '+=')} {self.blend([own, f'{own}[::-1]'])} % 5"
+            self.add(f"for _ in range({self.pick('p', '3', '20')}):", f"    {step}")
+            self.now_and_then()
+            self.add(f"{out}[{row}] = {own}")
         return True
 
     def segments(self):

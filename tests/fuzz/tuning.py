@@ -20,6 +20,8 @@ THRESHOLDS = {
     "loops.reuse": dict(_LEAST_SIZE=2),
     "loops.staging": dict(_REUSE=1),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
+    "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
+    "loops.sharing": dict(_COSTLY=1),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
     "loops.peel": dict(_COSTLY=0),
     "loops.speculate": dict(_TILE=5, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0),

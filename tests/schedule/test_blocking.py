@@ -154,3 +154,18 @@ def test_checks_of_sizes_are_tried_first_so_that_updates_can_stay_in_registers()
     made = Scheduled(decimate, random(4033), random(40), random(500))
     assert any(isinstance(part, st.For) for lanes in made.all(st.Lanes) for part in lanes.body.walk())
     check(decimate, random(4020), random(40), random(500), raises=ValueError)
+
+
+def back_substituted(t, u):
+    for j in range(len(t)):
+        for i in range(j - 1, -1, -1):
+            u[i, j] = (t[i, j] - u[i, i + 1 : j] @ u[i + 1 : j, j]) % 7
+
+
+def test_the_columns_of_a_table_that_is_being_filled_come_from_a_twin():
+    made = Scheduled(back_substituted, random(120, 120, dtype=int), random(120, 120, dtype=int) + 1)
+    assert 120 * 120 in made.heap_sizes
+    for size in (131, 3, 40):
+        check(made.jitted, random(size, size, dtype=int), random(size, size, dtype=int))
+    table = random(120, 120, dtype=int)
+    check(made.jitted, table.T, table)

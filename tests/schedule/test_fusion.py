@@ -164,3 +164,17 @@ def test_a_branch_sees_what_was_read_before_its_own_writes(flag):
             x[1:] = old[:-1]
 
     check(shuffle, random(300), random(300) + 1, flag, exact=True)
+
+
+def test_fused_statements_share_what_they_each_compute_until_it_changes():
+    def update(a, b, first, second, third):
+        first[:] = a / b + 1
+        second[:] = a / b - 1
+        a += 1
+        third[:] = a / b
+
+    arguments = [random(100_000 + n)[:100_000] for n in range(5)]
+    lanes = Scheduled(update, *arguments, exact=True).all(st.Lanes)[0]
+    names = [getattr(term, "name", "") for part in lanes.body.walk() for term in part.terms]
+    assert names.count("divide") == 2
+    check(update, *arguments[:2], arguments[0], *arguments[3:], exact=True)

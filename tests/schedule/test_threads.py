@@ -112,3 +112,33 @@ def test_weighted_bins_are_shared_and_do_not_depend_on_the_threads():
     with cw.options(threads=1):
         alone = made.jitted(*arguments)
     assert alone.tobytes() == made.jitted(*arguments).tobytes()
+
+
+def relaxed_rows(a, out):
+    for i in range(len(a)):
+        x = a[i] if a[i, 0] > 5 else a[i] * 2
+        for _ in range(30):
+            x = np.sqrt(x + x[::-1])
+        out[i] = x
+
+
+def relaxed_in_place(a, out):
+    for i in range(len(a)):
+        x = a[0] if a[i, 0] > 5 else a[i] * 2
+        for _ in range(30):
+            x += np.sqrt(x[::-1])
+        out[i] = x
+
+
+def relaxed_from_results(a, out):
+    for i in range(len(a)):
+        x = out[0] if a[i, 0] > 5 else a[i] * 2
+        for _ in range(30):
+            x = np.sqrt(x + x[::-1])
+        out[i] = x
+
+
+@pytest.mark.parametrize("function", [relaxed_rows, relaxed_in_place, relaxed_from_results])
+def test_trips_may_rebind_arrays_of_their_own(function):
+    made = Scheduled(function, random(200, 90), random(200, 90), exact=True)
+    assert bool(made.parallel_loops) == (function is relaxed_rows)

@@ -9,7 +9,7 @@ from itertools import permutations
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.ranges import never_zero
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.statements import Block, Fail, For, If, Return, Statement
+from clearwing.loops.statements import Block, Fail, For, If, Move, Return, Statement
 from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
 from clearwing.loops.terms import Apply, Term, as_dim
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
@@ -70,9 +70,12 @@ class Dependences:
     def distinct_writes(self, loop: For) -> list[Array] | None:
         """The arrays that a loop writes and that outlive a trip. None if it may reach one under another name."""
         body = summarise(loop.body)
-        outer = [a for a in body.by_array if a.root.kind is not Kind.OWNED or a.root not in body.declared]
+        outer = [array for array in body.by_array if array.root not in body.declared]
         written = [array for array in outer if any(access.writes for access in body.by_array[array])]
         is_aliased = any(other is not array and self.may_share(array, other) for array in written for other in outer)
+        if not is_aliased and (handles := [array for array in body.declared if array.kind is Kind.HANDLE]):
+            stored = _stored_in(loop)
+            is_aliased = any(self.may_share(own, a) for own in handles for a in (outer if own in stored else written))
         return None if is_aliased else written
 
     def mark_free_loops(self, block: Block) -> Block:
@@ -85,6 +88,12 @@ class Dependences:
             return statement
 
         return block.map(mark)
+
+
+def _stored_in(loop: For) -> set[Array]:
+    """The arrays whose elements a loop writes, as opposed to the handles that it points elsewhere."""
+    plain = (part for part in loop.body.walk() if not part.blocks and not isinstance(part, Move))
+    return {array for part in plain for array in summarise(part).written}
 
 
 def _skipped(loop: For) -> list[Dim]:

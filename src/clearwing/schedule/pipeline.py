@@ -22,9 +22,11 @@ from clearwing.loops.polling import add_polls
 from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.reuse import reuse_temporaries
+from clearwing.loops.sharing import share_terms
 from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
 from clearwing.loops.tile import tile_nests
+from clearwing.loops.twins import keep_twins
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
@@ -63,8 +65,10 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     """The transforms that trust those marks, and keep them true."""
     vector_bytes = machine.vectors.bytes
     body = mark_cold_nests(body, vector_bytes)
+    body = share_terms(body, dependences)
     body = speculate(body, vector_bytes, dependences)
     body = choose_layouts(body)
+    body = keep_twins(body, dependences)
     body = reuse_temporaries(body)
     body = collapse(body)
     body = tile_nests(body)

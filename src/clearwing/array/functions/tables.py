@@ -273,7 +273,7 @@ def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> An
         lambda: carefully(keys, table.places(keys))[0],
         lambda: _walk(keys, step, first, np.intp(0), *[first] * 4),
         lambda: routine(np.interp, [keys, xp, fp, before, after], [keys.dims]),
-        sparse=0.5,
+        sparse=1.5,
     )
 
 

@@ -1,0 +1,129 @@
+"""Computes once what several statements of a fused loop each compute.
+
+LLVM cannot, since for all it knows a store between them changes what they load.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
+
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Place
+from clearwing.loops.costs import term_cost
+from clearwing.loops.dependence import Dependences
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, Statement, Store
+from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, subterms
+from clearwing.symbolic import Symbol
+
+_COSTLY = 4
+
+
+def share_terms(block: Block, dependences: Dependences) -> Block:
+    def share(statement: Statement) -> Statement:
+        if isinstance(statement, For) and statement.cold:
+            return statement
+        statement = statement.map_blocks(lambda inner: share_terms(inner, dependences))
+        if isinstance(statement, For) and not summarise(statement).effects & (Effect.MOVES | Effect.CALLS_HOST):
+            return statement.map_blocks(lambda body: _shared(body, dependences))
+        return statement
+
+    return block.map(share)
+
+
+def _shared(body: Block, dependences: Dependences) -> Block:
+    stores = [part for part in body.statements if isinstance(part, Store) and any(map(_is_costly, part.terms))]
+    if len(stores) < 2:
+        return body
+    numbering = _Numbering(dependences)
+    numbers = [numbering.of_statement(part, is_wanted=part in stores) for part in body.statements]
+    uses = Counter(number for known in numbers for number in set(known.values()))
+    variables: dict[int, Place] = {}
+    statements: list[Statement] = []
+
+    def reuse(term: Term, known: dict[Term, int], done: dict[Term, Term], within: int) -> Term:
+        """What only ever occurs `within` a term that is shared so many times needs no variable of its own."""
+        if term not in done:
+            number = known[term]
+            is_shared = uses[number] > within and any(map(_is_costly, subterms([term])))
+            if number not in variables:
+                parts = [reuse(part, known, done, uses[number] if is_shared else within) for part in _sure(term)]
+                done[term] = _with_parts(term, parts)
+                if is_shared:
+                    variables[number] = Array("shared", term.dtype).at()
+                    statements.append(
+                        Store(variables[number], done[term], spans=term.spans or body.statements[0].spans)
+                    )
+            if number in variables:
+                done[term] = terms.load(variables[number], term.spans)
+        return done[term]
+
+    for statement, known in zip(body.statements, numbers, strict=True):
+        if isinstance(statement, Store) and known:
+            statement = replace(statement, value=reuse(statement.value, known, {}, 1))
+        statements.append(statement)
+    return Block.of(*statements, arrays=[*body.arrays, *(at.array for at in variables.values())]) if variables else body
+
+
+def _is_costly(term: Term) -> bool:
+    return isinstance(term, Let) or term_cost(term) >= _COSTLY
+
+
+def _sure(term: Term) -> tuple[Term, ...]:
+    """The operands that are evaluated whenever the term is, and that mean the same outside it."""
+    return () if isinstance(term, Choose) else (term.value,) if isinstance(term, Let) else term.operands
+
+
+def _with_parts(term: Term, parts: list[Term]) -> Term:
+    match term:
+        case Apply():
+            return replace(term, arguments=tuple(parts))
+        case Position():
+            return replace(term, index=parts[0], extent=parts[1])
+        case Let():
+            return replace(term, value=parts[0])
+    return term
+
+
+class _Numbering:
+    """Gives one number to the terms that have one value, in statements that run in turn."""
+
+    def __init__(self, dependences: Dependences) -> None:
+        self.dependences = dependences
+        self.numbers: dict[Hashable, int] = {}
+        self.writes: list[set[Array]] = []
+        self.pickers: dict[int, Symbol] = {}  # For each number, the symbol that stands for it as an index.
+
+    def of_statement(self, statement: Statement, is_wanted: bool) -> dict[Term, int]:
+        """The numbers of the terms that it is sure to evaluate."""
+        known: dict[Term, int] = {}
+        if is_wanted and isinstance(statement, Store):
+            self._number(statement.value, known)
+        self.writes.append(summarise(statement).written)
+        return known
+
+    def _number(self, term: Term, known: dict[Term, int]) -> int:
+        if term not in known:
+            parts = [self._number(part, known) for part in _sure(term)]
+            known[term] = self.numbers.setdefault((term.dtype, self._key(term, parts), *parts), len(self.numbers))
+        return known[term]
+
+    def _key(self, term: Term, parts: list[int]) -> Hashable:
+        match term:
+            case Literal(_, number):
+                return bytes(number.tobytes())
+            case Index(_, dim):
+                return Index, dim
+            case Load(_, place):
+                return place, sum(self.dependences.any_shared({place.array.root}, written) for written in self.writes)
+            case Apply(_, name):
+                return name
+            case Choose(_, bounds, inside, outside):
+                return bounds, self._number(inside, {}), self._number(outside, {})
+            case Let(_, symbol, _, body):
+                picker = self.pickers.setdefault(parts[0], Symbol(symbol.name, symbol.low, symbol.high, symbol.hint))
+                return Let, self._number(Rewriter({symbol: picker})(body), {})
+        return type(term).__name__
