@@ -146,8 +146,9 @@ def test_reduceat(ufunc):
             agree(lambda a, at: ufunc.reduceat(a, at, axis), *arguments, modes=(axis < 0,), may_refuse=may_refuse)
 
 
-def test_reduceat_keeps_the_sign_of_a_zero_that_stands_alone():
-    check(lambda a, at: np.add.reduceat(a, at), np.array([-0.0, 1, 2, -0.0]), np.array([0, 1, 3, 0]), exact=True)
+def test_reduceat_keeps_the_sign_of_a_sum_of_zeros():
+    zeros = np.array([-0.0, -0.0, -0.0, 0.0, -1, 1, -0.0])
+    check(lambda a, at: np.add.reduceat(a, at), zeros, np.array([0, 2, 4, 6, 0]), exact=True)
 
 
 def test_at_with_a_wider_operand():

@@ -17,7 +17,7 @@ Paces = dict[int, int]
 """For each axis that moves through memory, a number that compares as its stride does."""
 
 Case = tuple[Dim, int]
-"""That an extent is 1, or that the size of a fresh array is 0. Either takes away a say in the order of a result."""
+"""`(extent, 1)`, or `(size, 0)` for a fresh array. To be equal takes away a say in the order of a result."""
 
 
 def result_order(operands: Sequence[Any], rank: int, reduced: Sequence[int] = ()) -> Order:
@@ -30,7 +30,8 @@ def result_order(operands: Sequence[Any], rank: int, reduced: Sequence[int] = ()
 
     def shown_in(case: Case) -> set[int]:
         axes = {at for tracer in tracers for at in _paces(tracer, rank - tracer.ndim, case, broadcast=True)}
-        return axes - set(reduced) if case[1] or reduced else set()
+        is_result_empty = case[1] == 0 and not reduced
+        return set() if is_result_empty else axes - set(reduced)
 
     return _in_every_case(tracers, rank, order_in, shown_in)
 

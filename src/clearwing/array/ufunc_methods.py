@@ -105,8 +105,8 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
         start, stop = bounds[index], bounds[index + 1]
         segment = rows[start : np.maximum(stop, start + 1)]
         total = array_or_scalar(builder().apply(ops.Reduce(str(combiner), (0,)), segment.read()))
-        if combiner == "add" and element.kind == "f":  # One element alone keeps the sign of its zero.
-            total = call(np.where, stop > start + 1, total, rows[start])
+        if combiner == "add" and element.kind == "f":  # NumPy starts from the first element, and so can end at -0.
+            total = call(np.where, np.signbit(segment).all(axis=0), -abs(total), total)
         totals[index] = total
 
     for_each(starts.dims[0], step)

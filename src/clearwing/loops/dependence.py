@@ -73,10 +73,17 @@ class Dependences:
         outer = [array for array in body.by_array if array.root not in body.declared]
         written = [array for array in outer if any(access.writes for access in body.by_array[array])]
         is_aliased = any(other is not array and self.may_share(array, other) for array in written for other in outer)
-        if not is_aliased and (handles := [array for array in body.declared if array.kind is Kind.HANDLE]):
-            stored = _stored_in(loop)
-            is_aliased = any(self.may_share(own, a) for own in handles for a in (outer if own in stored else written))
-        return None if is_aliased else written
+        return None if is_aliased or not self._has_private_handles(loop, outer, written) else written
+
+    def _has_private_handles(self, loop: For, outer: list[Array], written: list[Array]) -> bool:
+        """Whether the handles of a trip write only its own arrays, and read no `outer` one that is `written`.
+
+        An outer array stays the same buffer through all trips, or else its `Move` already keeps them in order.
+        So it is enough to compare them at one moment.
+        """
+        handles = [array for array in summarise(loop.body).declared if array.kind is Kind.HANDLE]
+        stored = _stored_in(loop) if handles else set()
+        return not any(self.may_share(own, array) for own in handles for array in (outer if own in stored else written))
 
     def mark_free_loops(self, block: Block) -> Block:
         """Finds the user's loops whose trips are independent."""

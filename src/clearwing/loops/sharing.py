@@ -40,32 +40,40 @@ def _shared(body: Block, dependences: Dependences) -> Block:
         return body
     numbering = _Numbering(dependences)
     numbers = [numbering.of_statement(part, is_wanted=part in stores) for part in body.statements]
-    uses = Counter(number for known in numbers for number in set(known.values()))
-    variables: dict[int, Place] = {}
-    statements: list[Statement] = []
-
-    def reuse(term: Term, known: dict[Term, int], done: dict[Term, Term], within: int) -> Term:
-        """What only ever occurs `within` a term that is shared so many times needs no variable of its own."""
-        if term not in done:
-            number = known[term]
-            is_shared = uses[number] > within and any(map(_is_costly, subterms([term])))
-            if number not in variables:
-                parts = [reuse(part, known, done, uses[number] if is_shared else within) for part in _sure(term)]
-                done[term] = _with_parts(term, parts)
-                if is_shared:
-                    variables[number] = Array("shared", term.dtype).at()
-                    statements.append(
-                        Store(variables[number], done[term], spans=term.spans or body.statements[0].spans)
-                    )
-            if number in variables:
-                done[term] = terms.load(variables[number], term.spans)
-        return done[term]
-
+    sharer = _Sharer(Counter(number for known in numbers for number in set(known.values())))
     for statement, known in zip(body.statements, numbers, strict=True):
-        if isinstance(statement, Store) and known:
-            statement = replace(statement, value=reuse(statement.value, known, {}, 1))
-        statements.append(statement)
-    return Block.of(*statements, arrays=[*body.arrays, *(at.array for at in variables.values())]) if variables else body
+        sharer.add(statement, known)
+    variables = [place.array for place in sharer.variables.values()]
+    return Block.of(*sharer.statements, arrays=[*body.arrays, *variables]) if variables else body
+
+
+class _Sharer:
+    """Copies statements, and puts a costly term in a variable before the first of the several that use it."""
+
+    def __init__(self, uses: Counter[int]) -> None:
+        self.uses = uses
+        self.variables: dict[int, Place] = {}
+        self.statements: list[Statement] = []
+
+    def add(self, statement: Statement, numbers: dict[Term, int]) -> None:
+        copies: dict[Term, Term] = {}
+
+        def copy(term: Term, outer_uses: int) -> Term:
+            """A term with no more uses than a shared one around it occurs only there."""
+            number = numbers[term]
+            if term not in copies and number not in self.variables:
+                is_shared = self.uses[number] > outer_uses and any(map(_is_costly, subterms([term])))
+                parts = [copy(part, self.uses[number] if is_shared else outer_uses) for part in _sure(term)]
+                copies[term] = _with_parts(term, parts)
+                if is_shared:
+                    self.variables[number] = variable = Array("shared", term.dtype).at()
+                    self.statements.append(Store(variable, copies[term], spans=term.spans or statement.spans))
+            return terms.load(self.variables[number], term.spans) if number in self.variables else copies[term]
+
+        if isinstance(statement, Store) and numbers:
+            self.statements.append(replace(statement, value=copy(statement.value, 1)))
+        else:
+            self.statements.append(statement)
 
 
 def _is_costly(term: Term) -> bool:
@@ -95,7 +103,7 @@ class _Numbering:
         self.dependences = dependences
         self.numbers: dict[Hashable, int] = {}
         self.writes: list[set[Array]] = []
-        self.pickers: dict[int, Symbol] = {}  # For each number, the symbol that stands for it as an index.
+        self.pickers: dict[Hashable, Symbol] = {}  # For each number and range, the symbol that stands for that index.
 
     def of_statement(self, statement: Statement, is_wanted: bool) -> dict[Term, int]:
         """The numbers of the terms that it is sure to evaluate."""
@@ -124,6 +132,7 @@ class _Numbering:
             case Choose(_, bounds, inside, outside):
                 return bounds, self._number(inside, {}), self._number(outside, {})
             case Let(_, symbol, _, body):
-                picker = self.pickers.setdefault(parts[0], Symbol(symbol.name, symbol.low, symbol.high, symbol.hint))
+                fresh = Symbol(symbol.name, symbol.low, symbol.high, symbol.hint)
+                picker = self.pickers.setdefault((parts[0], symbol.low, symbol.high), fresh)
                 return Let, self._number(Rewriter({symbol: picker})(body), {})
         return type(term).__name__

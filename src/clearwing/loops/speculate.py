@@ -26,7 +26,7 @@ _TILE = 2048
 _LEAST_TRIPS = 32
 _LEAST_WORK = 500_000
 _COSTLY = 4
-_MUCH = 3
+_LIGHT_MARGIN = 3  # By how many times light work must outweigh what stays in order.
 _BUFFER_COST = 2
 _WORTH_THREADS = 100_000
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
@@ -85,7 +85,7 @@ def _pays(parts: Parts, vector_bytes: int) -> bool:
     loops = any(isinstance(part, While) or (isinstance(part, For) and not part.cold) for part in statements)
     is_costly = loops or any(term_cost(term) >= _COSTLY for statement in statements for term in statement.terms)
     ahead, in_order = (hint(work(block, vector_bytes)) for block in (parts.ahead, parts.in_order))
-    return ahead >= (in_order + _BUFFER_COST * len(parts.buffers)) * (1 if is_costly else _MUCH)
+    return ahead >= (in_order + _BUFFER_COST * len(parts.buffers)) * (1 if is_costly else _LIGHT_MARGIN)
 
 
 def _abandoning(block: Block, mark: Store) -> Block:

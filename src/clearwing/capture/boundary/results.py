@@ -30,13 +30,13 @@ class Tagged:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Output:
-    """One of the graph's results. A `merged` array may turn out to be an input, and a view one of its `twins`."""
+    """One of the graph's results. A `merged` array may turn out to be an input, and a view one of its `aliases`."""
 
     position: int
     form: Literal["array", "numpy", "python", "object"]
     writeable: bool = True
     merged: bool = False
-    twins: tuple[Output, ...] = ()
+    aliases: tuple[Output, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -101,10 +101,8 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
     """The result. `made` starts empty, and ensures that a recipe that occurs twice gives one object."""
     if recipe not in made:
         match recipe:
-            case Output(position, twins=twins) if same := [
-                made[twin] for twin in twins if twin in made and _is_alike(made[twin], outputs[position])
-            ]:
-                made[recipe] = same[0]
+            case Output(position) if (same := _made_as(recipe, outputs[position], made)) is not None:
+                made[recipe] = same
             case Output(position):
                 # A merged array may rightly be the very one that a later output is.
                 earlier = [value for other, value in made.items() if not (isinstance(other, Output) and other.merged)]
@@ -118,6 +116,11 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
             case Choice(tag, alternatives):
                 made[recipe] = rebuild(alternatives[int(outputs[tag])], inputs, outputs, made)
     return made[recipe]
+
+
+def _made_as(output: Output, value: Any, made: dict[Recipe, Any]) -> Any:
+    """The array that has been made of an alias of the output, if it has turned out to be that."""
+    return next((made[alias] for alias in output.aliases if _is_alike(made.get(alias), value)), None)
 
 
 def _is_alike(held: Any, array: Any) -> bool:
@@ -195,8 +198,8 @@ class RecipeWriter:
     def _array(self, held: Tracer) -> Output:
         self.objects.note(held)
         merged, views = _may_be_input(held.ref), _views_behind(held.ref) - self.objects.ambiguous
-        twins = (other for other, behind in self._views.items() if (merged or other.merged) and behind & views)
-        output = Output(self._output(held.ref), "array", held.writeable, merged, tuple(twins))
+        aliases = (other for other, behind in self._views.items() if (merged or other.merged) and behind & views)
+        output = Output(self._output(held.ref), "array", held.writeable, merged, tuple(aliases))
         if views:
             self._views[output] = views
         return output
