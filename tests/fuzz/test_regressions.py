@@ -196,3 +196,12 @@ def test_equal_views_that_leave_a_loop_are_two_objects():
         return first, second
 
     check(last_pieces, data(0, (221,), "f8"))
+
+
+def test_a_read_only_argument_that_leaves_a_loop_is_itself():
+    def rotate(a, b, c, trips):
+        for _ in range(trips[0]):
+            a, b, c = b, c, a
+        return a, b
+
+    check(rotate, data(0, (5, 5), "i8"), data(1, (5,), "i8"), data(2, (5,), "i8", "read-only"), np.array([5]))

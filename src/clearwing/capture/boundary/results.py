@@ -136,7 +136,8 @@ def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterabl
         for given in inputs:
             if _is_alike(given, value):
                 return given
-    if not output.writeable or (not output.merged and any(value is other for other in (*inputs, *earlier))):
+    is_taken = not output.merged and any(value is other for other in (*inputs, *earlier))
+    if is_taken or (not output.writeable and value.flags.writeable):
         value = value.view()
         value.flags.writeable &= output.writeable
     return value
