@@ -205,3 +205,13 @@ def test_a_read_only_argument_that_leaves_a_loop_is_itself():
         return a, b
 
     check(rotate, data(0, (5, 5), "i8"), data(1, (5,), "i8"), data(2, (5,), "i8", "read-only"), np.array([5]))
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_a_whole_view_that_leaves_a_branch_is_itself_and_not_its_base(is_taken):
+    def choose(a, flags):
+        view = a[:]
+        first, second = (view, view) if flags[0] else (a, a * 2)
+        return view, first, second
+
+    check(choose, data(0, (5,), "f8"), np.array([is_taken]))

@@ -35,7 +35,10 @@ def is_whole_view(context: Context, ref: Value) -> bool | Value:
 
 def as_result(context: Context, array: Tracer) -> Tracer | Tagged:
     is_view = context.whole_views.get(array.ref, False)
-    if isinstance(is_view, bool):
-        return as_view(context, array) if is_view else array
+    if is_view is False:
+        return array
+    view = context.boundary.view_objects.stand_in(as_view(context, array), array.ref)
+    if is_view is True:
+        return view
     del context.whole_views[array.ref]
-    return Tagged(is_view, (Tracer(array.ref, array.writeable, array.order), as_view(context, array)))
+    return Tagged(is_view, (Tracer(array.ref, array.writeable, array.order), view))

@@ -72,7 +72,7 @@ class Packer:
             types = [_type_of(leaf, lambda free, is_stride: 0) for leaf in leaves(layout)]
             return [builder.emit(ops.Undefined(), types=[type_]).output for type_ in types]
         if isinstance(value, Tracer):
-            self.context.boundary.view_objects.note(value)
+            self.context.boundary.view_objects.note(value, is_whole_view(self.context, value.ref) is True)
         match layout:
             case Number():
                 return [value.value if isinstance(value, Scalar) else builder.constant(value, layout.dtype)]

@@ -16,7 +16,7 @@ from clearwing.capture.boundary.attributes import read_attribute
 from clearwing.capture.boundary.history import History, Recapture
 from clearwing.capture.boundary.inputs import Inputs, contents_of
 from clearwing.capture.boundary.overlap import find_overlaps
-from clearwing.capture.boundary.results import Recipe, RecipeWriter, ViewObjects
+from clearwing.capture.boundary.results import Recipe, RecipeWriter
 from clearwing.capture.boundary.sources import (
     MISSING,
     Argument,
@@ -28,6 +28,7 @@ from clearwing.capture.boundary.sources import (
     Source,
     describe,
 )
+from clearwing.capture.boundary.view_objects import ViewObjects
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Value
 from clearwing.support.errors import Unsupported

@@ -14,6 +14,7 @@ import numpy as np
 from clearwing.array.scalars import PythonScalar, Scalar
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary.inputs import Inputs, Live, contents_of, is_constant, is_named_tuple
+from clearwing.capture.boundary.view_objects import ViewObjects, ViewOrigin
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
@@ -74,20 +75,6 @@ def _may_be_input(result: Value) -> bool:
     return isinstance(result.op, ops.If | ops.Loop | ops.Call)
 
 
-def _views_behind(ref: Value) -> set[Value]:
-    """The views that a ref may be, whichever way the branches and loops before it go."""
-    carried: dict[Value, tuple[Value, ...]] = {}
-    pending, seen = [ref], set()
-    while pending:
-        seen.add(value := pending.pop())
-        sources = carried.get(value, ())
-        if (node := value.node) and isinstance(node.op, ops.If | ops.Loop):
-            carried |= {parameter: node.sources(k) for k, parameter in enumerate(node.regions[0].parameters)}
-            sources = node.sources(node.outputs.index(value))
-        pending += [source for source in sources if source not in seen]
-    return {value for value in seen if isinstance(value.op, ops.VIEWS)}
-
-
 def existing_arrays(results: Sequence[Value]) -> set[int]:
     """The positions of the results that, if they are the whole of an array that exists, are that very object.
 
@@ -143,18 +130,6 @@ def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterabl
     return value
 
 
-class ViewObjects:
-    """Equal views share a ref, which then does not tell which of them has come through a merge."""
-
-    def __init__(self) -> None:
-        self._first: dict[Value, Tracer] = {}
-        self.ambiguous: set[Value] = set()
-
-    def note(self, array: Tracer) -> None:
-        if isinstance(array.ref.op, ops.VIEWS) and self._first.setdefault(array.ref, array) is not array:
-            self.ambiguous.add(array.ref)
-
-
 class RecipeWriter:
     """Turns what the interpreter holds into a recipe, and collects the graph `results` that it needs."""
 
@@ -163,7 +138,7 @@ class RecipeWriter:
         self.convert = convert
         self.results: list[Value] = []
         self._written: dict[int, tuple[Any, Recipe | None]] = {}
-        self._views: dict[Output, set[Value]] = {}
+        self._origins: dict[Output, ViewOrigin] = {}
 
     def write(self, held: Any) -> Recipe:
         if id(held) not in self._written:
@@ -197,12 +172,11 @@ class RecipeWriter:
         return self._take_apart(held)
 
     def _array(self, held: Tracer) -> Output:
-        self.objects.note(held)
-        merged, views = _may_be_input(held.ref), _views_behind(held.ref) - self.objects.ambiguous
-        aliases = (other for other, behind in self._views.items() if (merged or other.merged) and behind & views)
-        output = Output(self._output(held.ref), "array", held.writeable, merged, tuple(aliases))
-        if views:
-            self._views[output] = views
+        origin = self.objects.origin_of(held)
+        aliases = tuple(other for other, known in self._origins.items() if origin.may_be(known))
+        output = Output(self._output(held.ref), "array", held.writeable, _may_be_input(held.ref), aliases)
+        if origin.views:
+            self._origins[output] = origin
         return output
 
     def _take_apart(self, held: Any) -> Recipe:
