@@ -47,8 +47,8 @@ class Program:
 
 
 PORTED_SCIENCE = {
-    "bits": ("morton_codes", "match_descriptors", "chacha_stream", "reversi_mobility", "hyperloglog"),
-    "dense": ("gram_schmidt", "hessenberg_form", "jacobi_svd", "log_pfaffian", "cholesky_update"),
+    "bits": ("morton_codes", "match_descriptors", "chacha_stream", "reversi_mobility", "hyperloglog", "find_adapter"),
+    "dense": ("gram_schmidt", "hessenberg_form", "jacobi_svd", "log_pfaffian", "cholesky_update", "triangular_root"),
     "discrete": (
         "csr_product",
         "rna_folding",
@@ -60,22 +60,44 @@ PORTED_SCIENCE = {
         "change_points",
         "chebyshev_moments",
         "shortest_tour",
+        "poisson_topics",
+        "ctc_loss",
     ),
-    "fields": ("driven_cavity", "elastic_waves", "redistance", "burgers_weno", "cahn_hilliard"),
-    "networks": ("digit_classifier", "separable_block", "capsule_routing", "selective_scan", "graph_attention"),
-    "particles": ("star_cluster", "asian_option", "fluid_drop", "vortex_rings", "flocking", "settling_spheres"),
-    "signals": (
+    "fields": ("driven_cavity", "elastic_waves", "redistance", "burgers_weno", "cahn_hilliard", "shallow_ice"),
+    "networks": (
+        "digit_classifier",
+        "separable_block",
+        "capsule_routing",
+        "selective_scan",
+        "graph_attention",
+        "kolmogorov_arnold",
+    ),
+    "particles": (
+        "star_cluster",
+        "asian_option",
+        "fluid_drop",
+        "vortex_rings",
+        "flocking",
+        "settling_spheres",
+        "metal_cluster",
+    ),
+    "signals": ("echo_canceller", "wavelet_shrinkage", "fm_receiver", "yin_pitch", "velocity_spectrum"),
+    "vision": (
         "harris_corners",
-        "echo_canceller",
         "stereo_disparity",
-        "wavelet_shrinkage",
         "bilateral_filter",
-        "fm_receiver",
         "undistort",
-        "yin_pitch",
         "oriented_gradients",
+        "guided_filter",
     ),
-    "weather": ("horizontal_diffusion", "vorticity_transport", "mpdata", "smagorinsky_mixing", "sigma_transport"),
+    "weather": (
+        "horizontal_diffusion",
+        "vorticity_transport",
+        "mpdata",
+        "smagorinsky_mixing",
+        "sigma_transport",
+        "parabolic_advection",
+    ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}
 PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solvers")

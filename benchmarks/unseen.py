@@ -12,254 +12,273 @@ WORKLOADS = Workloads()
 workload = WORKLOADS.workload
 
 
-@workload(lambda r, s: (np.triu(r.standard_normal((n := s(320, 3), n)), 1) / n + np.diag(r.uniform(1, 4, n)),))
-def triangular_root(T):
-    """The principal square root of a Schur factor with positive eigenvalues, by Bjorck and Hammarling's recurrence."""
-    n = T.shape[0]
-    U = np.zeros_like(T)
-    for j in range(n):
-        U[j, j] = np.sqrt(T[j, j])
-        for i in range(j - 1, -1, -1):
-            U[i, j] = (T[i, j] - U[i, i + 1 : j] @ U[i + 1 : j, j]) / (U[i, i] + U[j, j])
-    return U
+def exchange(B, i, j):
+    column = B[:, j] / B[i, j]
+    B -= np.outer(column, B[i])
+    B[:, j] = column
 
 
-GLEN = 3
-SOFTNESS = 2e-16 * (910 * 9.81) ** GLEN / (GLEN + 2)
+@workload(lambda r, s: (r.standard_normal((s(4500, 3), s(100, 3))),))
+def maximal_volume(A, tolerance=1.01, max_swaps=500):
+    """Rows of a tall matrix that span a nearly maximal volume, and the coefficients of every row in their basis."""
+    B = A.copy()
+    rank = B.shape[1]
+    rows = np.zeros(rank, dtype=int)
+    for j in range(rank):
+        rows[j] = np.argmax(np.abs(B[:, j]))
+        exchange(B, rows[j], j)
+    for _ in range(max_swaps):
+        i, j = divmod(np.argmax(np.abs(B)), rank)
+        if abs(B[i, j]) <= tolerance:
+            break
+        rows[j] = i
+        exchange(B, i, j)
+    return rows, B
 
 
-def ice_cap(rng, ny, nx):
-    y, x = np.meshgrid(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx), indexing="ij")
-    bed = 1500 - 400 * (x**2 + y**2) + 80 * np.sin(7 * x) * np.cos(5 * y) + rng.standard_normal((ny, nx))
-    return bed, 400 * np.sqrt(np.maximum(0.9 - x**2 - y**2, 0))
+def pinned_film(rng, ny, nx, h=0.5, field=0.05):
+    y, x = np.meshgrid(h * (np.arange(ny) - ny / 2), h * (np.arange(nx) - nx / 2), indexing="ij")
+    psi = 0.5 + 0.2 * (rng.standard_normal((ny, nx)) + 1j * rng.standard_normal((ny, nx)))
+    return psi, np.where(rng.random((ny, nx)) < 0.02, -1.0, 1.0), -0.5 * field * y[:, 1:], 0.5 * field * x[1:], h
 
 
-@workload(lambda r, s: (*ice_cap(r, s(240, 3, least=7), s(320, 3, least=9)), 200.0, s(50, 3)))
-def shallow_ice(bed, H, dx, steps, snowline=1400.0):
-    """An ice cap spreads under its own weight, by Glen's flow law. The diffusivity at the corners sets each step."""
-    H = H.copy()
-    years = 0.0
+@workload(lambda r, s: (*pinned_film(r, s(200, 3, least=7), s(260, 3, least=9)), 0.04, s(100, 3)))
+def ginzburg_landau(psi, alpha, Ax, Ay, h, dt, steps):
+    """A superconducting film with defects relaxes in a magnetic field. No current crosses its edges."""
+    Ux, Uy = np.exp(-1j * h * Ax), np.exp(-1j * h * Ay)
     for _ in range(steps):
-        surface = bed + H
-        dsdx, dsdy = np.diff(surface, axis=1) / dx, np.diff(surface, axis=0) / dx
-        slope2 = (0.5 * (dsdx[1:] + dsdx[:-1])) ** 2 + (0.5 * (dsdy[:, 1:] + dsdy[:, :-1])) ** 2
-        corner = 0.25 * (H[:-1, :-1] + H[:-1, 1:] + H[1:, :-1] + H[1:, 1:])
-        D = SOFTNESS * corner ** (GLEN + 2) * slope2 ** ((GLEN - 1) / 2)
-        qx = -0.5 * (D[1:] + D[:-1]) * dsdx[1:-1]
-        qy = -0.5 * (D[:, 1:] + D[:, :-1]) * dsdy[:, 1:-1]
-        dt = min(dx**2 / (12 * D.max()), 1.0)
-        balance = np.minimum(0.007 * (surface[1:-1, 1:-1] - snowline), 1.5)
-        dHdt = balance - (np.diff(qx, axis=1) + np.diff(qy, axis=0)) / dx
-        H[1:-1, 1:-1] = np.maximum(H[1:-1, 1:-1] + dt * dHdt, 0)
-        years += dt
-    return H, years
+        laplacian = np.zeros_like(psi)
+        laplacian[:, :-1] += Ux * psi[:, 1:] - psi[:, :-1]
+        laplacian[:, 1:] += Ux.conj() * psi[:, :-1] - psi[:, 1:]
+        laplacian[:-1] += Uy * psi[1:] - psi[:-1]
+        laplacian[1:] += Uy.conj() * psi[:-1] - psi[1:]
+        psi = psi + dt * (laplacian / h**2 + (alpha - np.abs(psi) ** 2) * psi)
+    return psi
 
 
-def parabolic_sweep(q, courant, axis):
-    """Advance along one periodic axis. `courant` is given on the face before each cell."""
-    before, after = np.roll(q, 1, axis), np.roll(q, -1, axis)
-    slope = 0.25 * (after - before)
-    highest, lowest = np.maximum(np.maximum(before, q), after), np.minimum(np.minimum(before, q), after)
-    dm = np.sign(slope) * np.minimum(np.abs(slope), np.minimum(highest - q, q - lowest))
-    edge = 0.5 * (before + q) + (np.roll(dm, 1, axis) - dm) / 3
-    bl = -np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(edge - q))
-    br = np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(np.roll(edge, -1, axis) - q))
-    b0 = bl + br
-    forward = before + (1 - courant) * (np.roll(br, 1, axis) - courant * np.roll(b0, 1, axis))
-    backward = q + (1 + courant) * (bl + courant * b0)
-    flux = courant * np.where(courant > 0, forward, backward)
-    return q + flux - np.roll(flux, -1, axis) + q * (np.roll(courant, -1, axis) - courant)
+def jet_over_hills(rng, layers, ny, nx):
+    y, x = np.meshgrid(*(np.linspace(0, 2 * np.pi, n, endpoint=False) for n in (ny, nx)), indexing="ij")
+    ground = 100 * (1 + np.sin(2 * x) * np.cos(y))
+    h = 9000 / layers + rng.standard_normal((layers, ny, nx)) - ground / layers
+    u = np.linspace(20, 5, layers)[:, None, None] * (1 + 0.5 * np.cos(y))
+    return h, u, rng.normal(0, 0.5, h.shape), ground, np.r_[9.81, np.full(layers - 1, 1.5 / layers)]
 
 
-def moist_flow(rng, nz, ny, nx):
-    z, y, x = np.meshgrid(*(np.linspace(0, 2 * np.pi, n, endpoint=False) for n in (nz, ny, nx)), indexing="ij")
-    humidity = 0.01 * np.exp(-z / 3) * (1 + 0.5 * np.sin(3 * x + y) + 0.1 * rng.random(x.shape))
-    return humidity, 0.1 + 0.4 * np.sin(x + z) * np.cos(y), -0.4 * np.cos(x + z) * np.sin(y)
-
-
-@workload(lambda r, s: (*moist_flow(r, s(16, 4), s(96, 4, least=7), s(144, 4, least=9)), s(8, 4)))
-def parabolic_advection(q, cx, cy, steps):
-    """Carry humidity along model levels by the monotone piecewise parabolic method, one direction at a time."""
+@workload(lambda r, s: (*jet_over_hills(r, s(8, 4), s(96, 4, least=7), s(160, 4, least=9)), 5e4, 60.0, s(24, 4)))
+def stacked_layers(h, u, v, ground, reduced_gravity, dx, dt, steps, f=1e-4):
+    """Layers of constant density, the top one first, in Sadourny's energy-conserving form on a periodic C grid."""
     for _ in range(steps):
-        q = parabolic_sweep(q, cx, axis=2)
-        q = parabolic_sweep(q, cy, axis=1)
-    return q
+        hx, hy = 0.5 * (h + np.roll(h, 1, axis=2)), 0.5 * (h + np.roll(h, 1, axis=1))
+        U, V = hx * u, hy * v
+        vorticity = (v - np.roll(v, 1, axis=2) - u + np.roll(u, 1, axis=1)) / dx
+        q = (f + vorticity) / (0.5 * (hx + np.roll(hx, 1, axis=1)))
+        h = h - dt / dx * (np.roll(U, -1, axis=2) - U + np.roll(V, -1, axis=1) - V)
+        interfaces = ground + np.cumsum(h[::-1], axis=0)[::-1]
+        montgomery = np.cumsum(reduced_gravity[:, None, None] * interfaces, axis=0)
+        B = montgomery + 0.25 * (u**2 + np.roll(u, -1, axis=2) ** 2 + v**2 + np.roll(v, -1, axis=1) ** 2)
+        qU, qV = 0.5 * q * (U + np.roll(U, 1, axis=1)), 0.5 * q * (V + np.roll(V, 1, axis=2))
+        u = u + dt * (0.5 * (qV + np.roll(qV, -1, axis=1)) - (B - np.roll(B, 1, axis=2)) / dx)
+        v = v - dt * (0.5 * (qU + np.roll(qU, -1, axis=2)) + (B - np.roll(B, 1, axis=1)) / dx)
+    return h, u, v
 
 
-def sutton_chen(pos, epsilon=0.012382, a=3.61, c=39.432, n=9, m=6):
-    rij = pos[:, None] - pos[None, :]
-    r = np.sqrt((rij**2).sum(axis=2))
-    np.fill_diagonal(r, np.inf)
-    pair, overlap = (a / r) ** n, (a / r) ** m
-    root = np.sqrt(overlap.sum(axis=1))
-    push = epsilon * (n * pair - 0.5 * c * m * (1 / root[:, None] + 1 / root[None, :]) * overlap) / r**2
-    return (push[:, :, None] * rij).sum(axis=1), epsilon * (0.5 * pair.sum() - c * root.sum())
+def acceleration_and_jerk(mass, pos, vel, softening):
+    dr, dv = pos[None, :] - pos[:, None], vel[None, :] - vel[:, None]
+    r2 = np.sum(dr**2, axis=-1) + softening**2
+    pull = mass / r2**1.5
+    approach = 3 * np.sum(dr * dv, axis=-1) / r2
+    return np.einsum("ij,ijk->ik", pull, dr), np.einsum("ij,ijk->ik", pull, dv - approach[..., None] * dr)
 
 
-def copper_grain(rng, atoms):
-    sites = np.indices((25, 25, 25)).reshape(3, -1).T - 12
-    sites = sites[sites.sum(axis=1) % 2 == 0]
-    nearest = sites[np.argsort((sites**2).sum(axis=1), kind="stable")[:atoms]]
-    return 1.805 * nearest + rng.normal(0, 0.05, (atoms, 3)), rng.normal(0, 0.02, (atoms, 3))
+@workload(lambda r, s: (r.uniform(0.5, 1.5, n := s(400, 2)) / n, r.normal(0, 1, (n, 3)), r.normal(0, 0.4, (n, 3)), 6))
+def hermite_orbits(mass, pos, vel, steps, eta=0.05, softening=0.02):
+    """Gravitating bodies under the fourth-order Hermite predictor and corrector, with one adaptive step for all."""
+    acc, jerk = acceleration_and_jerk(mass, pos, vel, softening)
+    t = 0.0
+    for _ in range(steps):
+        dt = eta * np.min(np.linalg.norm(acc, axis=1) / np.linalg.norm(jerk, axis=1))
+        pos_guess = pos + vel * dt + acc * dt**2 / 2 + jerk * dt**3 / 6
+        vel_guess = vel + acc * dt + jerk * dt**2 / 2
+        new_acc, new_jerk = acceleration_and_jerk(mass, pos_guess, vel_guess, softening)
+        new_vel = vel + (acc + new_acc) * dt / 2 + (jerk - new_jerk) * dt**2 / 12
+        pos = pos + (vel + new_vel) * dt / 2 + (acc - new_acc) * dt**2 / 12
+        vel, acc, jerk = new_vel, new_acc, new_jerk
+        t += dt
+    return pos, vel, t
 
 
-@workload(lambda r, s: (*copper_grain(r, s(430, 2)), 0.4, 5))
-def metal_cluster(pos, vel, dt, steps, mass=63.546):
-    """Molecular dynamics of a copper nanoparticle. Each atom is embedded in the electron density of all the others."""
-    pos, vel = pos.copy(), vel.copy()
-    force, _ = sutton_chen(pos)
-    energy = np.empty(steps)
-    for step in range(steps):
-        vel += 0.5 * dt * force / mass
-        pos += dt * vel
-        force, potential = sutton_chen(pos)
-        vel += 0.5 * dt * force / mass
-        energy[step] = potential + 0.5 * mass * np.sum(vel**2)
-    return pos, energy
+def brain_waves(rng, epochs, samples, rate=256):
+    phase = 2 * np.pi * rng.uniform(8, 12, (epochs, 1)) * np.arange(samples) / rate
+    return np.sin(phase) + 0.4 * np.cos(2.3 * phase) + 0.5 * rng.standard_normal((epochs, samples))
 
 
-def midpoint_gather(rng, traces, samples, dt=0.004):
-    offsets, t = np.linspace(50, 2400, traces), np.arange(samples) * dt
-    gather = 0.1 * rng.standard_normal((traces, samples))
-    for t0 in np.linspace(0.1, 0.9, 6) * t[-1]:
-        phase = (25 * np.pi * (t - np.hypot(t0, offsets[:, None] / (1600 + 400 * t0)))) ** 2
-        gather += (1 - 2 * phase) * np.exp(-phase)
-    return gather, offsets, dt
+@workload(lambda r, s: (brain_waves(r, s(400, 2), s(1536, 2, least=67)), np.linspace(0, 0.5, 129), 24))
+def burg_spectrum(epochs, frequencies, order):
+    """The maximum-entropy spectrum of each epoch, from an autoregressive model that Burg's lattice fits."""
+    x = epochs - epochs.mean(axis=1, keepdims=True)
+    power = np.mean(x**2, axis=1)
+    a = np.zeros((len(x), order + 1))
+    a[:, 0] = 1
+    forward, backward = x, x
+    for m in range(1, order + 1):
+        f, b = forward[:, 1:], backward[:, :-1]
+        k = -2 * np.sum(f * b, axis=1) / np.sum(f**2 + b**2, axis=1)
+        forward, backward = f + k[:, None] * b, b + k[:, None] * f
+        a[:, : m + 1] = a[:, : m + 1] + k[:, None] * a[:, m::-1]
+        power *= 1 - k**2
+    response = a @ np.exp(-2j * np.pi * np.outer(np.arange(order + 1), frequencies))
+    return power[:, None] / np.abs(response) ** 2
 
 
-@workload(lambda r, s: (*midpoint_gather(r, s(60, 3), s(1250, 3, least=31)), np.linspace(1500, 4500, s(100, 3))))
-def velocity_spectrum(gather, offsets, dt, velocities, window=11):
-    """The semblance of seismic traces along the reflection hyperbola of each trial velocity and time."""
-    t0 = np.arange(gather.shape[1]) * dt
-    taper = np.hanning(window + 2)[1:-1]
-    semblance = np.zeros((len(velocities), len(t0)))
-    for k, v in enumerate(velocities):
-        corrected = np.zeros_like(gather)
-        for i, x in enumerate(offsets):
-            corrected[i] = np.interp(np.sqrt(t0**2 + (x / v) ** 2), t0, gather[i], right=0.0)
-        coherent = np.convolve(corrected.sum(axis=0) ** 2, taper, mode="same")
-        total = np.convolve((corrected**2).sum(axis=0), taper, mode="same")
-        semblance[k] = coherent / (len(offsets) * total + 1e-6)
-    return semblance
+def green_estimate(far_before, before, here, after, far_after):
+    curvature = 2 * here - far_before - far_after
+    return (before + after) / 2 + curvature / 4, np.abs(before - after) + np.abs(curvature)
 
 
-def box_mean(image, radius):
-    size = 2 * radius + 1
-    table = np.cumsum(np.pad(image, ((radius + 1, radius), (0, 0)), mode="edge"), axis=0)
-    columns = table[size:] - table[:-size]
-    table = np.cumsum(np.pad(columns, ((0, 0), (radius + 1, radius)), mode="edge"), axis=1)
-    return (table[:, size:] - table[:, :-size]) / size**2
+def interpolate_green(cfa):
+    p = np.pad(cfa, 2, mode="reflect")
+    along, rough_along = green_estimate(p[2:-2, :-4], p[2:-2, 1:-3], cfa, p[2:-2, 3:-1], p[2:-2, 4:])
+    down, rough_down = green_estimate(p[:-4, 2:-2], p[1:-3, 2:-2], cfa, p[3:-1, 2:-2], p[4:, 2:-2])
+    green = np.where(rough_along < rough_down, along, np.where(rough_down < rough_along, down, (along + down) / 2))
+    green[0::2, 1::2], green[1::2, 0::2] = cfa[0::2, 1::2], cfa[1::2, 0::2]
+    return green
 
 
-def photo_and_matte(rng, height, width):
-    subject = np.sin(np.arange(height)[:, None] / 37) * np.cos(np.arange(width) / 53) > 0.2
-    photo = rng.integers(20, 120, (height, width, 3)) + 110 * subject[:, :, None]
-    return photo.astype(np.uint8), 0.2 + 0.6 * subject + rng.uniform(-0.2, 0.2, subject.shape)
+def sensor_frame(rng, height, width):
+    scene = 1500 + 900 * np.sign(np.sin(np.arange(height)[:, None] / 23)) * np.cos(np.arange(width) / 41)
+    return (scene + rng.integers(0, 120, scene.shape)).astype(np.uint16), np.array([1.9, 1, 1.5], np.float32)
 
 
-@workload(lambda r, s: photo_and_matte(r, s(800, 2, least=19), s(1100, 2, least=23)))
-def guided_filter(photo, matte, radius=8, eps=1e-3):
-    """Smooth a rough matte so that its edges follow a photograph's, by a linear fit in every window."""
-    guide = photo @ np.array([0.299, 0.587, 0.114]) / 255
-    mean_guide, mean_matte = box_mean(guide, radius), box_mean(matte, radius)
-    variance = box_mean(guide * guide, radius) - mean_guide**2
-    covariance = box_mean(guide * matte, radius) - mean_guide * mean_matte
-    a = covariance / (variance + eps)
-    b = mean_matte - a * mean_guide
-    return np.clip(box_mean(a, radius) * guide + box_mean(b, radius), 0, 1)
+@workload(lambda r, s: sensor_frame(r, 2 * s(600, 2), 2 * s(900, 2)))
+def demosaic(raw, white_balance, black=256, white=4095):
+    """Colours from an RGGB sensor, after Hamilton and Adams: green follows the edges, and red and blue follow green."""
+    cfa = raw.astype(np.float32) - black
+    green = interpolate_green(cfa)
+    rgb = np.empty((*raw.shape, 3), dtype=np.float32)
+    rgb[..., 1] = green
+    for channel, first in ((0, 0), (2, 1)):
+        chroma = np.zeros_like(cfa)
+        chroma[first::2, first::2] = cfa[first::2, first::2] - green[first::2, first::2]
+        chroma = np.pad(chroma, 1, mode="reflect")
+        chroma = chroma[1:-1] + (chroma[:-2] + chroma[2:]) / 2
+        rgb[..., channel] = green + chroma[:, 1:-1] + (chroma[:, :-2] + chroma[:, 2:]) / 2
+    return np.clip(rgb * (white_balance / (white - black)), 0, 1)
 
 
-def spline_layer(rng, batch, inputs=64, outputs=64, intervals=5, order=3):
-    knots = (np.arange(-order, intervals + order + 1) * 4 / intervals - 2).astype(np.float32)
-    base = rng.standard_normal((inputs, outputs), dtype=np.float32) / 8
-    coefficients = rng.standard_normal((inputs, intervals + order, outputs), dtype=np.float32) / 8
-    return rng.standard_normal((batch, inputs), dtype=np.float32), knots, base, coefficients
+def expert_layer(rng, tokens, width=96, hidden=192, experts=8):
+    shapes = (width, experts), (experts, width, hidden), (experts, width, hidden), (experts, hidden, width)
+    weights = [rng.standard_normal(shape, dtype=np.float32) / shape[-2] ** 0.5 for shape in shapes]
+    x = rng.standard_normal((tokens, width), dtype=np.float32)
+    scores = np.sort(x @ weights[0], axis=1)
+    return x[scores[:, -2] - scores[:, -3] > 1e-4], *weights  # Rounding must not decide a token's route.
 
 
-@workload(lambda r, s: spline_layer(r, s(6000)))
-def kolmogorov_arnold(x, knots, base, coefficients, order=3):
-    """A layer with a learned B-spline on every edge, beside a linear map of the inputs' SiLU."""
-    t = x[:, :, None]
-    B = ((t >= knots[:-1]) & (t < knots[1:])).astype(x.dtype)
-    for k in range(1, order + 1):
-        rising = (t - knots[: -k - 1]) / (knots[k:-1] - knots[: -k - 1])
-        falling = (knots[k + 1 :] - t) / (knots[k + 1 :] - knots[1:-k])
-        B = rising * B[:, :, :-1] + falling * B[:, :, 1:]
-    return (x / (1 + np.exp(-x))) @ base + np.tensordot(B, coefficients, axes=2)
+@workload(lambda r, s: expert_layer(r, s(18_000)))
+def mixture_of_experts(x, router, w_gate, w_up, w_down, top_k=2):
+    """A residual block that normalises each token, and sends it through the gated networks that score highest."""
+    h = x / np.sqrt(np.mean(x**2, axis=-1, keepdims=True) + 1e-6)
+    scores = h @ router
+    chosen = np.argsort(-scores, axis=-1)[:, :top_k]
+    top = np.take_along_axis(scores, chosen, axis=-1)
+    weights = np.exp(top - top[:, :1])
+    weights /= weights.sum(axis=-1, keepdims=True)
+    out = x.copy()
+    for expert in range(len(w_gate)):
+        token, slot = np.nonzero(chosen == expert)
+        routed = h[token]
+        gate = routed @ w_gate[expert]
+        hidden = gate / (1 + np.exp(-gate)) * (routed @ w_up[expert])
+        out[token] += weights[token, slot][:, None] * (hidden @ w_down[expert])
+    return out
 
 
-def word_counts(rng, documents, words, topics=16):
-    own = np.repeat(np.arange(documents), rng.integers(10, 70, documents))
-    cells, counts = np.unique(own * words + (words * rng.random(own.size) ** 2).astype(int), return_counts=True)
-    W, H = rng.uniform(0.5, 1.5, (documents, topics)), rng.uniform(0.5, 1.5, (words, topics))
-    return cells // words, cells % words, counts.astype(float), W, H
+def flow_jacobian(rng, cells, unknowns=4):
+    own = np.repeat(np.arange(cells), rng.integers(4, 9, cells))
+    pairs = own * cells + (own + rng.integers(-80, 81, own.size)) % cells
+    row, col = np.divmod(np.union1d(pairs, np.arange(cells) * (cells + 1)), cells)
+    indptr = np.searchsorted(row, np.arange(cells + 1))
+    blocks = rng.normal(0, 0.15, (len(row), unknowns, unknowns)) - np.eye(unknowns)
+    blocks[row == col] += (np.diff(indptr) + 0.5)[:, None, None] * np.eye(unknowns)
+    return blocks, col, indptr, rng.standard_normal((cells, unknowns))
 
 
-@workload(lambda r, s: (*word_counts(r, s(1500), s(2000, least=19)), 4))
-def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
-    """Factor a sparse matrix of counts as W H^T, by multiplicative updates that visit only the stored entries."""
-    for _ in range(rounds):
-        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
-        gain = np.zeros_like(W)
-        np.add.at(gain, row, ratio[:, None] * H[col])
-        W = (W * gain + prior) / H.sum(axis=0)
-        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
-        gain = np.zeros_like(H)
-        np.add.at(gain, col, ratio[:, None] * W[row])
-        H = (H * gain + prior) / W.sum(axis=0)
-    return W, H
+@workload(lambda r, s: flow_jacobian(r, s(3600)))
+def block_bicgstab(blocks, indices, indptr, b, tolerance=1e-11, max_iterations=200):
+    """Solve an unsymmetric system in block sparse rows by BiCGSTAB, preconditioned with its diagonal blocks."""
+
+    def matvec(x):
+        return np.add.reduceat(np.einsum("eij,ej->ei", blocks, x[indices]), indptr[:-1], axis=0)
+
+    rows = np.repeat(np.arange(len(b)), np.diff(indptr))
+    inverse = np.linalg.inv(blocks[rows == indices])
+    x, r, p = np.zeros_like(b), b.copy(), b.copy()
+    rho, goal = np.vdot(b, r), tolerance * np.linalg.norm(b)
+    for _ in range(max_iterations):
+        y = np.einsum("nij,nj->ni", inverse, p)
+        v = matvec(y)
+        alpha = rho / np.vdot(b, v)
+        s = r - alpha * v
+        z = np.einsum("nij,nj->ni", inverse, s)
+        t = matvec(z)
+        omega = np.vdot(t, s) / np.vdot(t, t)
+        x += alpha * y + omega * z
+        r = s - omega * t
+        if np.linalg.norm(r) < goal:
+            break
+        rho, previous = np.vdot(b, r), rho
+        p = r + (rho / previous) * (alpha / omega) * (p - omega * v)
+    return x
 
 
-def utterances(rng, batch, frames, symbols=29):
-    log_probs = np.log(rng.dirichlet(np.ones(symbols), (batch, frames)))
-    return log_probs, rng.integers(1, symbols, (batch, frames // 5))
+def eisner(score):
+    """Index `[h, e]` is the span from the head `h` to the end `e`, which may lie on either side of it."""
+    n = len(score)
+    complete, incomplete = np.zeros((n, n)), np.zeros((n, n))
+    complete_split, incomplete_split = np.zeros((n, n), dtype=int), np.zeros((n, n), dtype=int)
+    for width in range(1, n):
+        for i in range(n - width):
+            j = i + width
+            joined = complete[i, i:j] + complete[j, i + 1 : j + 1]
+            k = joined.argmax()
+            incomplete[i, j], incomplete[j, i] = joined[k] + score[i, j], joined[k] + score[j, i]
+            incomplete_split[i, j] = incomplete_split[j, i] = i + k
+            leftward = incomplete[j, i:j] + complete[i:j, i]
+            k = leftward.argmax()
+            complete[j, i], complete_split[j, i] = leftward[k], i + k
+            rightward = incomplete[i, i + 1 : j + 1] + complete[i + 1 : j + 1, j]
+            k = rightward.argmax()
+            complete[i, j], complete_split[i, j] = rightward[k], i + 1 + k
+    heads = np.full(n, -1)
+    stack = [(0, n - 1)]
+    while stack:
+        head, end = stack.pop()
+        if head != end:
+            child = complete_split[head, end]
+            heads[child] = head
+            k = incomplete_split[head, child]
+            stack += [(child, end), (min(head, child), k), (max(head, child), k + 1)]
+    return heads, complete[0, n - 1]
 
 
-@workload(lambda r, s: utterances(r, s(32, 3), s(400, 3, least=11)))
-def ctc_loss(log_probs, labels, blank=0):
-    """Minus the log probability of each transcript, summed over all its alignments with the frames."""
-    batch, frames, _ = log_probs.shape
-    states = np.full((batch, 2 * labels.shape[1] + 1), blank)
-    states[:, 1::2] = labels
-    may_skip = states[:, 2:] != states[:, :-2]
-    emit = np.take_along_axis(log_probs, states[:, None, :], axis=2)
-    alpha = np.full(states.shape, -np.inf)
-    alpha[:, :2] = emit[:, 0, :2]
-    for t in range(1, frames):
-        arrive = alpha.copy()
-        arrive[:, 1:] = np.logaddexp(arrive[:, 1:], alpha[:, :-1])
-        arrive[:, 2:] = np.where(may_skip, np.logaddexp(arrive[:, 2:], alpha[:, :-2]), arrive[:, 2:])
-        alpha = arrive + emit[:, t]
-    return -np.logaddexp(alpha[:, -1], alpha[:, -2])
+@workload(lambda r, s: (r.standard_normal((s(16, 3), n := s(50, 3), n)),))
+def dependency_trees(scores):
+    """The best projective tree of each sentence, by Eisner's algorithm. Word 0 is the root."""
+    heads, totals = np.empty(scores.shape[:2], dtype=int), np.empty(len(scores))
+    for sentence, score in enumerate(scores):
+        heads[sentence], totals[sentence] = eisner(score)
+    return heads, totals
 
 
-def reads_with_adapter(rng, count, length=150):
-    adapter, reads = rng.integers(0, 4, 34, dtype=np.uint8), rng.integers(0, 4, (count, length), dtype=np.uint8)
-    places = rng.integers(0, length - len(adapter), (count, 1)) + np.arange(len(adapter))
-    np.put_along_axis(reads, places, adapter ^ (rng.random(places.shape) < 0.08), axis=1)
-    return reads, adapter
-
-
-@workload(lambda r, s: reads_with_adapter(r, s(40_000)))
-def find_adapter(reads, adapter):
-    """The fewest edits with which an adapter occurs in each read, and where it ends, by Myers's bit vectors."""
-    m = len(adapter)
-    masks = np.zeros(4, dtype=np.uint64)
-    for i, base in enumerate(adapter):
-        masks[base] |= np.uint64(1 << i)
-    last = np.uint64(1 << (m - 1))
-    pv, mv = np.full(len(reads), ~np.uint64(0)), np.zeros(len(reads), dtype=np.uint64)
-    score = np.full(len(reads), m)
-    best, end = score.copy(), np.zeros(len(reads), dtype=int)
-    for j in range(reads.shape[1]):
-        eq = masks[reads[:, j]]
-        xv = eq | mv
-        xh = (((eq & pv) + pv) ^ pv) | eq
-        ph, mh = mv | ~(xh | pv), pv & xh
-        score += (ph & last) != 0
-        score -= (mh & last) != 0
-        ph <<= 1
-        pv, mv = (mh << 1) | ~(xv | ph), ph & xv
-        end[score < best] = j + 1
-        best = np.minimum(best, score)
-    return best, end
+@workload(lambda r, s: (r.laplace(0, 0.02, (s(4500), 1024)).astype(np.float32),))
+def microscaled_floats(weights, block=32):
+    """Encode as 8-bit floats with three bits of mantissa, to the nearest even. Each block shares a power of two."""
+    bits = weights.view(np.int32).reshape(-1, block)
+    exponent = (bits >> 23) & 0xFF
+    significand = np.where(exponent > 0, (bits & 0x7FFFFF) | 0x800000, 0)
+    shared = np.maximum(exponent.max(axis=1) - 8, 0)
+    exponent = exponent - shared[:, None] + 7
+    shift = np.clip(21 - exponent, 20, 25)  # Subnormal codes keep fewer bits.
+    rounded = (significand + (1 << (shift - 1)) - 1 + ((significand >> shift) & 1)) >> shift
+    magnitude = np.minimum((np.maximum(exponent - 1, 0) << 3) + rounded, 0x7E)
+    codes = ((bits >> 24) & 0x80) | magnitude
+    return codes.astype(np.uint8).reshape(weights.shape), shared.astype(np.uint8).reshape(len(weights), -1)

@@ -3,512 +3,671 @@
 import math
 
 import numpy as np
-from numba import get_num_threads, prange
+from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, largest, serial, threaded
-from benchmarks.unseen import SOFTNESS
+from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, largest, serial, threaded
 
-u32, u64 = np.uint32, np.uint64
+i32, u32, u64 = np.int32, np.uint32, np.uint64
 
 
 @serial
-def triangular_root(T):
-    """Goes up the rows, so that each element found is eliminated from the rest of its row."""
-    n = len(T)
-    U, roots, inverse = np.zeros((n, n)), np.sqrt(np.diag(T)), np.empty(n)
-    for i in range(n - 1, -1, -1):
-        for j in range(u64(i), u64(n)):
-            U[i, j], inverse[j] = T[i, j], 1 / (roots[i] + roots[j])
-        U[i, i] = roots[i]
-        for k in range(i + 1, n):
-            found = U[i, k] = U[i, k] * inverse[k]
-            for j in range(u64(k + 1), u64(n)):
-                U[i, j] -= found * U[k, j]
-    return U
+def exchange_rows(B, pivot, j, following):
+    """Also finds the next pivot: in the column `following`, or anywhere above 1 once the columns have run out."""
+    rank, scale, top, at = B.shape[1], 1 / (pivot[j] + 1), 0.0, 0
+    for i in range(len(B)):
+        factor = B[i, j] * scale
+        if following < rank:
+            for k in range(rank):
+                B[i, k] -= factor * pivot[k]
+            if abs(B[i, following]) > top:
+                top, at = abs(B[i, following]), i * rank + following
+        else:
+            large = 0  # A count vectorises, and a maximum does not.
+            for k in range(rank):
+                value = B[i, k] = B[i, k] - factor * pivot[k]
+                large += abs(value) > 1
+            for k in range(rank if large else 0):
+                if abs(B[i, k]) > top:
+                    top, at = abs(B[i, k]), i * rank + k
+    return top, at
+
+
+@threaded
+def exchange(B, pivot, j, following, tops, places):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(B))
+        tops[c], at = exchange_rows(B[lo:hi], pivot, j, following)
+        places[c] = at + lo * B.shape[1]
+
+
+@serial
+def maximal_volume(A, tolerance=1.01, max_swaps=500):
+    B, rank, tops, places = A.copy(), A.shape[1], np.empty(CHUNKS), np.empty(CHUNKS, np.int64)
+    rows, i, j = np.zeros(rank, np.int64), np.abs(A[:, 0]).argmax(), 0
+    for step in range(rank + max_swaps):
+        rows[j], pivot = i, B[i].copy()
+        pivot[j] -= 1  # Column `j` then needs no case of its own.
+        exchange(B, pivot, j, step + 1, tops, places)
+        if step + 1 >= rank and largest(tops) <= tolerance:
+            break
+        i, j = divmod(places[tops.argmax()], rank)
+    return rows, B
+
+
+@threaded
+def film_step(re, im, growth, xr, xi, yr, yi, dt, new_re, new_im):
+    for i in prange(growth.shape[0]):
+        for j in range(growth.shape[1]):
+            a, b = re[i + 1, j + 1], im[i + 1, j + 1]
+            own = growth[i, j] - dt * (a * a + b * b)
+            p, q = own * a, own * b
+            c, s, x, y = xr[i, j + 1], xi[i, j + 1], re[i + 1, j + 2], im[i + 1, j + 2]
+            p, q = p + c * x - s * y, q + c * y + s * x
+            c, s, x, y = xr[i, j], xi[i, j], re[i + 1, j], im[i + 1, j]
+            p, q = p + c * x + s * y, q + c * y - s * x
+            c, s, x, y = yr[i + 1, j], yi[i + 1, j], re[i + 2, j + 1], im[i + 2, j + 1]
+            p, q = p + c * x - s * y, q + c * y + s * x
+            c, s, x, y = yr[i, j], yi[i, j], re[i, j + 1], im[i, j + 1]
+            new_re[i + 1, j + 1], new_im[i + 1, j + 1] = p + c * x + s * y, q + c * y - s * x
+
+
+@threaded
+def film_coefficients(alpha, Ax, Ay, h, dt):
+    """The links include the step's factor, and those that cross an edge are zero."""
+    (ny, nx), rate = alpha.shape, dt / (h * h)
+    growth, along, across = np.empty((ny, nx)), np.zeros((2, ny, nx + 1)), np.zeros((2, ny + 1, nx))
+    for row in prange(ny):
+        i = np.int64(row)
+        for j in range(nx):
+            growth[i, j] = 1 + dt * alpha[i, j] - rate * (4 - (i == 0) - (i == ny - 1) - (j == 0) - (j == nx - 1))
+        for j in range(nx - 1):
+            along[0, i, j + 1], along[1, i, j + 1] = rate * math.cos(h * Ax[i, j]), -rate * math.sin(h * Ax[i, j])
+        for j in range(nx if i < ny - 1 else 0):
+            across[0, i + 1, j], across[1, i + 1, j] = rate * math.cos(h * Ay[i, j]), -rate * math.sin(h * Ay[i, j])
+    return growth, along, across
+
+
+@serial
+def ginzburg_landau(psi, alpha, Ax, Ay, h, dt, steps):
+    (ny, nx), out = psi.shape, np.empty_like(psi)
+    growth, along, across = film_coefficients(alpha, Ax, Ay, h, dt)
+    now, after = np.zeros((2, ny + 2, nx + 2)), np.zeros((2, ny + 2, nx + 2))
+    for i in range(ny):
+        for j in range(nx):
+            now[0, i + 1, j + 1], now[1, i + 1, j + 1] = psi[i, j].real, psi[i, j].imag
+    for _ in range(steps):
+        film_step(now[0], now[1], growth, along[0], along[1], across[0], across[1], dt, after[0], after[1])
+        now, after = after, now
+    for i in range(ny):
+        for j in range(nx):
+            out[i, j] = complex(now[0, i + 1, j + 1], now[1, i + 1, j + 1])
+    return out
+
+
+@inlined
+def wrap(rows):
+    for k in range(len(rows)):
+        rows[k, 0], rows[k, -1] = rows[k, -2], rows[k, 1]
 
 
 @finite
-def diffusivity_rows(S, H, scale, lo, hi, D):
-    top = 0.0
-    for i in range(lo, hi):
-        s0, s1, h0, h1, out = S[i], S[i + 1], H[i], H[i + 1], D[i]
+def layer_thickness(south, here, north, u, v, next_v, rate, out):
+    a, b, c = south.ravel(), here.ravel(), north.ravel()
+    east, before, after, new = u.ravel(), v.ravel(), next_v.ravel(), out.ravel()
+    for j in range(len(b) - 2):
+        h = b[j + 1]
+        along = (h + b[j + 2]) * east[j + 2] - (b[j] + h) * east[j + 1]
+        new[j + 1] = h - rate * (along + (h + c[j + 1]) * after[j + 1] - (a[j + 1] + h) * before[j + 1])
+    wrap(out)
+
+
+@finite
+def bernoulli(h, u, v, next_v, ground, gravity, height, B):
+    layers, nx = len(h), len(ground)
+    for j in range(nx):
+        height[j] = ground[j]
+    for k in range(layers):
+        for j in range(nx):
+            height[j] += h[k, j + 1]
+    for j in range(nx):
+        B[0, j + 1] = gravity[0] * height[j]
+    for k in range(layers - 1):
+        above, below, thickness, g = B[k], B[k + 1], h[k], gravity[k + 1]
+        for j in range(nx):
+            level = height[j] = height[j] - thickness[j + 1]
+            below[j + 1] = above[j + 1] + g * level
+    east, before, after, out = u.ravel(), v.ravel(), next_v.ravel(), B.ravel()
+    for j in range(len(out) - 2):
+        out[j + 1] += 0.25 * (east[j + 1] ** 2 + east[j + 2] ** 2 + before[j + 1] ** 2 + after[j + 1] ** 2)
+    wrap(B)
+
+
+@finite
+def vorticity_fluxes(last_h, h, last_u, u, v, f, dx, dt, qU, qV):
+    h0, h1, u0, u1, v1 = last_h.ravel(), h.ravel(), last_u.ravel(), u.ravel(), v.ravel()
+    out_u, out_v = qU.ravel(), qV.ravel()
+    for j in range(len(h1) - 2):
+        a, b, c, d = h0[j], h0[j + 1], h1[j], h1[j + 1]
+        west, east, south, north = v1[j], v1[j + 1], u0[j + 1], u1[j + 1]
+        q = (0.5 * dt * f + 0.5 * dt / dx * (east - west - north + south)) / (a + b + c + d)
+        out_u[j + 1], out_v[j + 1] = q * ((c + d) * north + (a + b) * south), q * ((b + d) * east + (a + c) * west)
+    wrap(qU)
+
+
+@finite
+def accelerate(old, first, second, sign, B, behind, rate, out):
+    before, own, here, new = old.ravel(), first.ravel(), B.ravel(), out.ravel()
+    for j in range(len(new) - 2):
+        new[j + 1] = before[j + 1] + sign * (own[j + 1] + second[j]) - rate * (here[j + 1] - behind[j])
+    wrap(out)
+
+
+@finite
+def advance_band(now, ground, gravity, f, dx, dt, lo, hi, after):
+    """Keeps two slices of each intermediate field. The slice before the band is worked out again."""
+    h, u, v, (_, ny, layers, width) = now[0], now[1], now[2], now.shape
+    work, height, spare = np.zeros((3, 2, layers, width)), np.empty(width), np.empty((layers, width))
+    B, qU, qV = work[0], work[1], work[2]
+    for i in range(lo - 1, hi):
+        this, other, north, new_h = i % 2, 1 - i % 2, (i + 1) % ny, after[0, i] if i >= lo else spare
+        layer_thickness(h[i - 1], h[i], h[north], u[i], v[i], v[north], 0.5 * dt / dx, new_h)
+        bernoulli(new_h, u[i], v[i], v[north], ground[i], gravity, height, B[this])
+        vorticity_fluxes(h[i], h[north], u[i], u[north], v[north], f, dx, dt, qU[other], qV[other])
+        if i >= lo:
+            accelerate(u[i], qV[this], qV[other].ravel()[1:], 1.0, B[this], B[this].ravel(), dt / dx, after[1, i])
+            accelerate(v[i], qU[this], qU[this].ravel()[2:], -1.0, B[this], B[other].ravel()[1:], dt / dx, after[2, i])
+
+
+@threaded
+def layers_step(now, ground, gravity, f, dx, dt, bands, after):
+    for c in prange(bands):
+        lo, hi = np.int64(c) * len(ground) // bands, (np.int64(c) + 1) * len(ground) // bands
+        advance_band(now, ground, gravity, f, dx, dt, lo, hi, after)
+
+
+def stacked_layers(h, u, v, ground, reduced_gravity, dx, dt, steps, f=1e-4):
+    """All the layers at one latitude make a contiguous slice, in which each row has a ghost cell at both ends."""
+    layers, ny, nx = h.shape
+    now, after = np.empty((2, 3, ny, layers, nx + 2))
+    for padded, field in zip(now, (h, u, v), strict=True):
+        padded[..., 1:-1] = field.swapaxes(0, 1)
+    now[..., 0], now[..., -1] = now[..., -2], now[..., 1]
+    for _ in range(steps):
+        layers_step(now, ground, reduced_gravity, f, dx, dt, min(get_num_threads(), ny), after)
+        now, after = after, now
+    return tuple(padded[..., 1:-1].swapaxes(0, 1).copy() for padded in now)
+
+
+@threaded
+def acceleration_and_jerk(mass, p, v, softening, acc, jerk):
+    for i in prange(len(mass)):
+        ax, ay, az, jx, jy, jz = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for j in range(len(mass)):
+            dx, dy, dz = p[0, j] - p[0, i], p[1, j] - p[1, i], p[2, j] - p[2, i]
+            du, dv, dw = v[0, j] - v[0, i], v[1, j] - v[1, i], v[2, j] - v[2, i]
+            inverse2 = 1 / (dx * dx + dy * dy + dz * dz + softening * softening)
+            pull, approach = mass[j] * inverse2 * math.sqrt(inverse2), 3 * (dx * du + dy * dv + dz * dw) * inverse2
+            ax += pull * dx
+            ay += pull * dy
+            az += pull * dz
+            jx += pull * (du - approach * dx)
+            jy += pull * (dv - approach * dy)
+            jz += pull * (dw - approach * dz)
+        acc[0, i], acc[1, i], acc[2, i], jerk[0, i], jerk[1, i], jerk[2, i] = ax, ay, az, jx, jy, jz
+
+
+@serial
+def hermite_orbits(mass, pos, vel, steps, eta=0.05, softening=0.02):
+    p, v, work, t = pos.T.copy(), vel.T.copy(), np.empty((6, 3, len(mass))), 0.0
+    acc, jerk, new_acc, new_jerk, p_guess, v_guess = work[0], work[1], work[2], work[3], work[4], work[5]
+    acceleration_and_jerk(mass, p, v, softening, acc, jerk)
+    for _ in range(steps):
+        least = np.inf
+        for i in range(len(mass)):
+            size = acc[0, i] ** 2 + acc[1, i] ** 2 + acc[2, i] ** 2
+            least = min(least, size / (jerk[0, i] ** 2 + jerk[1, i] ** 2 + jerk[2, i] ** 2))
+        dt = eta * math.sqrt(least)
+        for d in range(3):
+            for i in range(len(mass)):
+                p_guess[d, i] = p[d, i] + dt * (v[d, i] + dt / 2 * (acc[d, i] + dt / 3 * jerk[d, i]))
+                v_guess[d, i] = v[d, i] + dt * (acc[d, i] + dt / 2 * jerk[d, i])
+        acceleration_and_jerk(mass, p_guess, v_guess, softening, new_acc, new_jerk)
+        for d in range(3):
+            for i in range(len(mass)):
+                gain = dt / 2 * (acc[d, i] + new_acc[d, i] + dt / 6 * (jerk[d, i] - new_jerk[d, i]))
+                p[d, i] += dt / 2 * (2 * v[d, i] + gain + dt / 6 * (acc[d, i] - new_acc[d, i]))
+                v[d, i] += gain
+        acc, jerk, new_acc, new_jerk = new_acc, new_jerk, acc, jerk
+        t += dt
+    return p.T.copy(), v.T.copy(), t
+
+
+@finite
+def lattice_stage(f, b, k, new_f, new_b):
+    """Applies one reflection, and finds the next from the errors as they are made."""
+    cross = forward = backward = 0.0
+    for i in range(len(f) - 1):
+        p, q = f[i + 1] + k * b[i + 1], b[i] + k * f[i]
+        new_f[i], new_b[i] = p, q
+        cross += p * q
+        forward += p * p
+        backward += q * q
+    return -2 * cross / (forward + backward)
+
+
+@finite
+def epoch_spectrum(x, cosines, sines, work, a, out):
+    f, b, new_f, new_b = work[0], work[1], work[2], work[3]
+    n, total, power, k = len(x), 0.0, 0.0, 0.0
+    for i in range(n):
+        total += x[i]
+    for i in range(n):
+        value = f[i] = b[i] = x[i] - total / n
+        power += value * value
+    power /= n
+    a[:], a[0] = 0.0, 1.0
+    for m in range(1, len(a)):
+        k = lattice_stage(f[: n + 1 - m], b, k, new_f, new_b)
+        f, b, new_f, new_b = new_f, new_b, f, b
+        for i in range(m // 2 + 1):
+            a[i], a[m - i] = a[i] + k * a[m - i], a[m - i] + k * a[i]
+        power *= 1 - k * k
+    real, imag = np.zeros(len(out)), np.zeros(len(out))
+    for m in range(len(a)):
+        weight = a[m]
         for j in range(len(out)):
-            rise, fall = s1[j + 1] - s0[j], s1[j] - s0[j + 1]
-            h = h0[j] + h0[j + 1] + h1[j] + h1[j + 1]
-            out[j] = scale * h * (h * h) * (h * h) * (rise * rise + fall * fall)
-        top = max(top, largest(out))
+            real[j] += weight * cosines[m, j]
+            imag[j] += weight * sines[m, j]
+    for j in range(len(out)):
+        out[j] = power / (real[j] * real[j] + imag[j] * imag[j])
+
+
+@threaded
+def burg_spectrum(epochs, frequencies, order):
+    cosines, sines = np.empty((order + 1, len(frequencies))), np.empty((order + 1, len(frequencies)))
+    for m in prange(order + 1):
+        for j in range(len(frequencies)):
+            phase = 2 * math.pi * m * frequencies[j]
+            cosines[m, j], sines[m, j] = math.cos(phase), math.sin(phase)
+    out = np.empty((len(epochs), len(frequencies)))
+    for c in prange(CHUNKS):
+        work, a = np.empty((4, epochs.shape[1])), np.empty(order + 1)
+        lo, hi = chunk(c, len(epochs))
+        for e in range(lo, hi):  # An epoch stays in the cache for all the stages.
+            epoch_spectrum(epochs[e], cosines, sines, work, a, out[e])
+    return out
+
+
+@inlined
+def mirrored(i, n):
+    return n - 1 - abs(n - 1 - abs(i))
+
+
+@finite
+def split_sites(row, first, black, colour, green):
+    """Part a row of the sensor into its coloured and its green sites, each with a ghost cell at both ends."""
+    even, odd = (colour, green) if first == 0 else (green, colour)
+    for j in range(len(row) // 2):
+        even[j + 1], odd[j + 1] = f32(row[2 * j]) - black, f32(row[2 * j + 1]) - black
+    even[0], odd[0], even[-1], odd[-1] = even[2], odd[1], even[-2], odd[-3]
+
+
+@finite
+def chroma_row(colour, beside, far_up, up, down, far_down, out):
+    """Colour less green, at the coloured sites of one row."""
+    for j in range(len(out) - 2):
+        here, left, right, above, below = colour[j + 1], beside[j], beside[j + 1], up[j + 1], down[j + 1]
+        bend_x, bend_y = here + here - colour[j] - colour[j + 2], here + here - far_up[j + 1] - far_down[j + 1]
+        x, y = f32(0.5) * (left + right) + f32(0.25) * bend_x, f32(0.5) * (above + below) + f32(0.25) * bend_y
+        rough_x, rough_y = abs(left - right) + abs(bend_x), abs(above - below) + abs(bend_y)
+        out[j + 1] = here - (x if rough_x < rough_y else y if rough_y < rough_x else f32(0.5) * (x + y))
+    out[0], out[-1] = out[1], out[-2]
+
+
+@inlined
+def store_pixel(out, at, red, green, blue, gains):
+    out[at] = min(max(red * gains[0], f32(0)), f32(1))
+    out[at + 1] = min(max(green * gains[1], f32(0)), f32(1))
+    out[at + 2] = min(max(blue * gains[2], f32(0)), f32(1))
+
+
+@finite
+def red_row(red, green, up, own, down, gains, out):
+    for j in range(len(own) - 2):
+        g, blue = red[j + 1] - own[j + 1], up[j + 1] + down[j + 1]
+        r1, g1 = f32(0.5) * (own[j + 1] + own[j + 2]), green[j + 1]
+        store_pixel(out, 6 * j, red[j + 1], g, g + f32(0.25) * (up[j] + down[j] + blue), gains)
+        store_pixel(out, 6 * j + 3, g1 + r1, g1, g1 + f32(0.5) * blue, gains)
+
+
+@finite
+def blue_row(blue, green, up, own, down, gains, out):
+    for j in range(len(own) - 2):
+        g, red = blue[j + 1] - own[j + 1], up[j + 1] + down[j + 1]
+        b0, g0 = f32(0.5) * (own[j] + own[j + 1]), green[j + 1]
+        store_pixel(out, 6 * j, g0 + f32(0.5) * red, g0, g0 + b0, gains)
+        store_pixel(out, 6 * j + 3, g + f32(0.25) * (red + up[j + 2] + down[j + 2]), g, blue[j + 1], gains)
+
+
+@finite
+def develop_rows(raw, black, gains, lo, hi, out):
+    """Streams down the rows, with rings for the sites and for the chroma."""
+    sites = raw.shape[1] // 2 + 2
+    C, G, chroma = np.empty((8, sites), f32), np.empty((8, sites), f32), np.empty((4, sites), f32)
+    for read in range(lo - 3, hi + 3):
+        split_sites(raw[mirrored(read, len(raw))], read % 2, black, C[read % 8], G[read % 8])
+        i = read - 2
+        if i >= lo - 1:
+            above, below = G[(i - 1) % 8], G[(i + 1) % 8]
+            chroma_row(C[i % 8], G[i % 8, i % 2 :], C[(i - 2) % 8], above, below, C[read % 8], chroma[i % 4])
+        i = read - 3
+        if i >= lo:
+            rows = C[i % 8], G[i % 8], chroma[(i - 1) % 4], chroma[i % 4], chroma[(i + 1) % 4]
+            if i % 2:
+                blue_row(*rows, gains, out[i].reshape(-1))
+            else:
+                red_row(*rows, gains, out[i].reshape(-1))
+
+
+@threaded
+def develop(raw, black, gains, out):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(raw))
+        develop_rows(raw, black, (gains[0], gains[1], gains[2]), lo, hi, out)
+
+
+def demosaic(raw, white_balance, black=256, white=4095):
+    out = np.empty((*raw.shape, 3), f32)
+    develop(raw, f32(black), white_balance / (white - black), out)
+    return out
+
+
+@finite
+def route_tokens(x, router, scales, chosen, weights):
+    scores = np.empty(len(router), f32)
+    for t in range(len(x)):
+        squares, total = f32(0), f32(0)
+        for d in range(x.shape[1]):
+            squares += x[t, d] * x[t, d]
+        scales[t] = f32(1) / math.sqrt(squares / f32(x.shape[1]) + f32(1e-6))
+        for e in range(len(router)):
+            score = f32(0)
+            for d in range(x.shape[1]):
+                score += x[t, d] * router[e, d]
+            scores[e] = score * scales[t]
+        top = largest(scores)
+        for slot in range(chosen.shape[1]):
+            best = 0
+            for e in range(len(scores)):
+                best = e if scores[e] > scores[best] else best
+            chosen[t, slot], weights[t, slot] = best, math.exp(scores[best] - top)
+            total += weights[t, slot]
+            scores[best] = -1e30
+        for slot in range(chosen.shape[1]):
+            weights[t, slot] /= total
+
+
+@finite
+def gate_row(both, out):
+    gate, up = both[: len(out)], both[len(out) :]
+    for j in range(len(out)):
+        out[j] = math.exp(-gate[j])
+    for j in range(len(out)):
+        out[j] = gate[j] * up[j] / (f32(1) + out[j])
+
+
+@finite
+def mix_experts(x, router, w_in, w_down, top_k, out):
+    """The threads are those of BLAS."""
+    (n, width), size, block = x.shape, w_down.shape[1], 1024
+    scales, chosen, weights = np.empty(n, f32), np.empty((n, top_k), i32), np.empty((n, top_k), f32)
+    route_tokens(x, router, scales, chosen, weights)
+    tokens, shares = np.empty(n + 1, u64), np.empty(n + 1, f32)
+    routed, both, hidden = np.empty((block, width), f32), np.empty((block, 2 * size), f32), np.empty((block, size), f32)
+    for t in range(n):
+        for d in range(width):
+            out[t, d] = x[t, d]
+    for expert in range(len(w_in)):
+        count = 0
+        for t in range(n):
+            for slot in range(top_k):
+                tokens[count], shares[count] = t, weights[t, slot]
+                count += chosen[t, slot] == expert
+        for lo in range(0, count, block):
+            m = min(block, count - lo)
+            for i in range(m):
+                token, scale = tokens[lo + i], scales[tokens[lo + i]]
+                for d in range(width):
+                    routed[i, d] = x[token, d] * scale
+            np.dot(routed[:m], w_in[expert], both[:m])
+            for i in range(m):
+                gate_row(both[i], hidden[i])
+            np.dot(hidden[:m], w_down[expert], routed[:m])
+            for i in range(m):
+                token, share = tokens[lo + i], shares[lo + i]
+                for d in range(width):
+                    out[token, d] += share * routed[i, d]
+
+
+def mixture_of_experts(x, router, w_gate, w_up, w_down, top_k=2):
+    out = np.empty_like(x)
+    mix_experts(x, router.T.copy(), np.concatenate([w_gate, w_up], axis=2), w_down, top_k, out)
+    return out
+
+
+@inlined
+def block_row(a, at, x0, x1, x2, x3):
+    return a[at] * x0 + a[at + u64(1)] * x1 + a[at + u64(2)] * x2 + a[at + u64(3)] * x3
+
+
+@inlined
+def block_times(a, e, x, i):
+    """Block `e` times cell `i`, both in flat arrays."""
+    at, j = u64(16 * e), u64(4 * i)
+    x0, x1, x2, x3 = x[j], x[j + u64(1)], x[j + u64(2)], x[j + u64(3)]
+    return (
+        block_row(a, at, x0, x1, x2, x3),
+        block_row(a, at + u64(4), x0, x1, x2, x3),
+        block_row(a, at + u64(8), x0, x1, x2, x3),
+        block_row(a, at + u64(12), x0, x1, x2, x3),
+    )
+
+
+@serial
+def invert_diagonal(blocks, indices, indptr):
+    inverse, work = np.empty((len(indptr) - 1, 4, 4)), np.empty((4, 8))
+    for cell in range(len(inverse)):
+        e = indptr[cell]
+        while indices[e] != cell:
+            e += 1
+        for i in range(4):
+            for j in range(4):
+                work[i, j], work[i, 4 + j] = blocks[e, i, j], i == j
+        for k in range(4):
+            pivot = k
+            for i in range(k + 1, 4):
+                pivot = i if abs(work[i, k]) > abs(work[pivot, k]) else pivot
+            scale = 1 / work[pivot, k]
+            for j in range(8):
+                value = work[pivot, j] * scale
+                work[pivot, j] = work[k, j]
+                work[k, j] = value
+            for i in range(4):
+                if i != k:
+                    factor = work[i, k]
+                    for j in range(8):
+                        work[i, j] -= factor * work[k, j]
+        for i in range(4):
+            for j in range(4):
+                inverse[cell, i, j] = work[i, 4 + j]
+    return inverse.reshape(-1)
+
+
+@njit(fastmath={"contract"}, error_model="numpy")  # Rows are too short for vector gathers.
+def multiply_cells(a, indices, indptr, x, lo, hi, out):
+    for i in range(lo, hi):
+        t0 = t1 = t2 = t3 = 0.0
+        for e in range(u64(indptr[i]), u64(indptr[i + 1])):
+            p0, p1, p2, p3 = block_times(a, np.int64(e), x, indices[e])
+            t0, t1, t2, t3 = t0 + p0, t1 + p1, t2 + p2, t3 + p3
+        out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3] = t0, t1, t2, t3
+
+
+@threaded
+def multiply(a, indices, indptr, x, other, out):
+    """Also returns the product's inner products with `other` and with itself."""
+    mixed = squares = 0.0
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(indptr) - 1)
+        multiply_cells(a, indices, indptr, x, lo, hi, out)
+        part = out[4 * lo : 4 * hi]
+        mixed += dot(part, other[4 * lo :])
+        squares += dot(part, part)
+    return mixed, squares
+
+
+@serial
+def precondition(inverse, x, out):
+    for i in range(len(x) // 4):
+        out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3] = block_times(inverse, i, x, i)
+
+
+@threaded
+def new_direction(inverse, r, v, beta, omega, p, y):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(p) // 4)
+        for i in range(u64(4 * lo), u64(4 * hi)):
+            p[i] = r[i] + beta * (p[i] - omega * v[i])
+        precondition(inverse[16 * lo :], p[4 * lo : 4 * hi], y[4 * lo :])
+
+
+@threaded
+def half_step(inverse, v, alpha, r, z):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(r) // 4)
+        for i in range(u64(4 * lo), u64(4 * hi)):
+            r[i] -= alpha * v[i]
+        precondition(inverse[16 * lo :], r[4 * lo : 4 * hi], z[4 * lo :])
+
+
+@threaded
+def full_step(b, y, z, t, alpha, omega, x, r):
+    size = rho = 0.0
+    for i in prange(len(x)):
+        x[i] += alpha * y[i] + omega * z[i]
+        left = r[i] - omega * t[i]
+        r[i] = left
+        size += left * left
+        rho += b[i] * left
+    return size, rho
+
+
+@serial
+def block_bicgstab(blocks, indices, indptr, b, tolerance=1e-11, max_iterations=200):
+    if b.shape[1] != 4:
+        raise ValueError("expected four unknowns in a cell")
+    a, inverse, rhs = blocks.ravel(), invert_diagonal(blocks, indices, indptr), b.ravel()
+    x, r, work = np.zeros(b.size), rhs.copy(), np.zeros((5, b.size))
+    p, v, y, z, t = work[0], work[1], work[2], work[3], work[4]
+    rho, beta, omega = dot(rhs, rhs), 0.0, 0.0
+    goal = tolerance * math.sqrt(rho)
+    for _ in range(max_iterations):
+        new_direction(inverse, r, v, beta, omega, p, y)
+        alpha = rho / multiply(a, indices, indptr, y, rhs, v)[0]
+        half_step(inverse, v, alpha, r, z)
+        mixed, squares = multiply(a, indices, indptr, z, r, t)
+        omega, previous = mixed / squares, rho
+        size, rho = full_step(rhs, y, z, t, alpha, omega, x, r)
+        if math.sqrt(size) < goal:
+            break
+        beta = rho / previous * alpha / omega
+    return x.reshape(b.shape)
+
+
+@inlined
+def best_sum(a, i, b, j, count):
+    top = -1e300
+    for k in range(u64(count)):
+        value = a[u64(i) + k] + b[u64(j) + k]
+        top = value if value > top else top
     return top
 
 
+@inlined
+def best_place(a, i, b, j, count):
+    top, at = -1e300, 0
+    for k in range(count):
+        if a[i + k] + b[j + k] > top:
+            top, at = a[i + k] + b[j + k], k
+    return at
+
+
 @finite
-def thicken_rows(bed, S, D, rate, dt, snowline, lo, hi, H, new_S):
-    for i in range(lo, hi):
-        up, mid, down, d0, d1, h = S[i], S[i + 1], S[i + 2], D[i], D[i + 1], H[i + 1]
-        for j in range(len(mid) - 2):
-            s = mid[j + 1]
-            along = (d0[j] + d1[j]) * (mid[j] - s) + (d0[j + 1] + d1[j + 1]) * (mid[j + 2] - s)
-            across = (d0[j] + d0[j + 1]) * (up[j + 1] - s) + (d1[j] + d1[j + 1]) * (down[j + 1] - s)
-            h[j + 1] = max(h[j + 1] + dt * min(0.007 * (s - snowline), 1.5) + rate * (along + across), 0.0)
-        ground, surface = bed[i + 1], new_S[i + 1]
-        for j in range(len(h)):
-            surface[j] = ground[j] + h[j]
+def eisner(score, heads):
+    """`mirror` is the transpose of `complete`, so that all runs are contiguous. Only the tree's splits are sought."""
+    n = len(score)
+    complete, mirror, incomplete = np.zeros(n * n), np.zeros(n * n), np.zeros(n * n)
+    for width in range(1, n):
+        for i in range(n - width):
+            j = i + width
+            ii, ij, ji = i * n + i, i * n + j, j * n + i
+            joined = best_sum(complete, ii, complete, ji + 1, width)
+            incomplete[ij], incomplete[ji] = joined + score[i, j], joined + score[j, i]
+            complete[ji] = mirror[ij] = best_sum(incomplete, ji, mirror, ii, width)
+            complete[ij] = mirror[ji] = best_sum(incomplete, ii + 1, mirror, ji + 1, width)
+    heads[0], stack = -1, [(0, n - 1)]
+    while stack:
+        head, end = stack.pop()
+        if head != end:
+            first = min(head + 1, end)
+            child = first + best_place(incomplete, head * n + first, mirror, end * n + first, abs(head - end))
+            heads[child], i, j = head, min(head, child), max(head, child)
+            k = i + best_place(complete, i * n + i, complete, j * n + i + 1, j - i)
+            stack.extend([(child, end), (i, k), (j, k + 1)])
+    return complete[n - 1]
 
 
 @threaded
-def ice_step(bed, S, H, D, tops, dx, snowline, new_S):
+def dependency_trees(scores):
+    heads, totals = np.empty(scores.shape[:2], np.int64), np.empty(len(scores))
+    for sentence in prange(len(scores)):
+        totals[sentence] = eisner(scores[sentence], heads[sentence])
+    return heads, totals
+
+
+@serial
+def encode_row(bits, scales, codes, shared):
+    """The casts keep the arithmetic in 32 bits, which Numba would widen."""
+    block = len(bits) // len(shared)
+    for b in range(len(shared)):
+        at, top = u64(b * block), i32(0)
+        for j in range(u64(block)):
+            top = max(top, i32(bits[at + j] & 0x7F800000))
+        scale = shared[b] = max(i32((top >> 23) - 8), i32(0))
+        for j in range(u64(block)):
+            scales[at + j] = scale - 7
+    for j in range(len(bits)):
+        word = bits[j]
+        stored = i32(word >> 23 & 0xFF)
+        significand = u32(word & 0x7FFFFF | 0x800000) if stored > 0 else u32(0)
+        exponent = i32(stored - scales[j])
+        shift = u32(min(max(i32(21 - exponent), i32(20)), i32(25)) & 31)
+        under_half = u32(0xFFFFFF) >> (u32(25 - shift) & u32(31))
+        rounded = u32(significand + under_half + (significand >> shift & u32(1))) >> shift
+        magnitude = min(i32((max(i32(exponent - 1), i32(0)) << 3) + i32(rounded)), i32(0x7E))
+        codes[j] = word >> 24 & 0x80 | magnitude
+
+
+@threaded
+def encode(bits, codes, shared):
     for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(D))
-        tops[c] = diffusivity_rows(S, H, SOFTNESS / (2 * 4**5 * dx * dx), lo, hi, D)
-    dt = min(dx * dx / (12 * largest(tops)), 1.0)
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(H) - 2)
-        thicken_rows(bed, S, D, 0.5 * dt / (dx * dx), dt, snowline, lo, hi, H, new_S)
-    return dt
-
-
-@serial
-def shallow_ice(bed, H, dx, steps, snowline=1400.0):
-    H, S, new_S, years = H.copy(), bed + H, bed + H, 0.0
-    D, tops = np.empty((H.shape[0] - 1, H.shape[1] - 1)), np.empty(CHUNKS)
-    for _ in range(steps):
-        years += ice_step(bed, S, H, D, tops, dx, snowline, new_S)
-        S, new_S = new_S, S
-    return H, years
-
-
-@finite
-def limited_slopes(before, here, after, dm):
-    for j in range(len(dm)):
-        a, q, b = before[j], here[j], after[j]
-        room = min(max(max(a, b), q) - q, q - min(min(a, b), q))
-        dm[j] = min(max(0.25 * (b - a), -room), room)
-
-
-@finite
-def edge_offsets(q, dm, stride, bl, br):
-    """The neighbours of a cell are `stride` elements away. Element 0 of the results is cell 1 of the inputs."""
-    q0, q1, q2, d0, d1, d2 = q, q[stride:], q[2 * stride :], dm, dm[stride:], dm[2 * stride :]
-    for j in range(len(bl)):
-        left, right = 0.5 * (q0[j] - q1[j]) + (d0[j] - d1[j]) / 3, 0.5 * (q2[j] - q1[j]) + (d1[j] - d2[j]) / 3
-        reach = 2 * abs(d1[j])
-        bl[j], br[j] = math.copysign(min(reach, abs(left)), -d1[j]), math.copysign(min(reach, abs(right)), d1[j])
-
-
-@finite
-def upwind_fluxes(q, bl, br, courant, stride, flux):
-    q1, bl1, br1 = q[stride:], bl[stride:], br[stride:]
-    for j in range(len(flux)):
-        c = courant[j]
-        forward = q[j] + (1 - c) * (br[j] - c * (bl[j] + br[j]))
-        backward = q1[j] + (1 + c) * (bl1[j] + c * (bl1[j] + br1[j]))
-        flux[j] = c * (forward if c > 0 else backward)
-
-
-@finite
-def parabolic_sweep(q, courant, stride, work, out):
-    """`q` has three ghost cells at both ends, and `courant` has one more face than `out` has cells."""
-    n = len(out)
-    dm, bl, br, flux = work[0, : n + 4 * stride], work[1, : n + 2 * stride], work[2], work[3, : n + stride]
-    limited_slopes(q, q[stride:], q[2 * stride :], dm)
-    edge_offsets(q[stride:], dm, stride, bl, br)
-    upwind_fluxes(q[2 * stride :], bl, br, courant, stride, flux)
-    here, next_flux, next_courant = q[3 * stride :], flux[stride:], courant[stride:]
-    for j in range(n):
-        out[j] = here[j] * (1 + next_courant[j] - courant[j]) + flux[j] - next_flux[j]
-
-
-@serial
-def copy_into(target, source):
-    for j in range(len(source)):
-        target[j] = source[j]
-
-
-@serial
-def advect_level(q, cx, cy, steps, out):
-    ny, nx = q.shape
-    line, plane, work = np.empty(nx + 6), np.empty((ny + 6) * nx), np.empty((4, (ny + 4) * nx))
-    east, north, flat = np.empty((ny, nx + 1)), np.empty((ny + 1) * nx), out.reshape(-1)
-    for i in range(ny):
-        copy_into(east[i], cx[i])
-        east[i, nx] = cx[i, 0]
-    copy_into(north, cy.ravel())
-    copy_into(north[ny * nx :], cy[0])
-    copy_into(flat, q.ravel())
-    for _ in range(steps):
-        for i in range(ny):
-            copy_into(line[3:], out[i])
-            for j in range(3):
-                line[j], line[nx + 3 + j] = out[i, nx - 3 + j], out[i, j]
-            parabolic_sweep(line, east[i], 1, work, plane[(i + 3) * nx : (i + 4) * nx])
-        copy_into(plane, plane[ny * nx : (ny + 3) * nx])
-        copy_into(plane[(ny + 3) * nx :], plane[3 * nx : 6 * nx])
-        parabolic_sweep(plane, north, nx, work, flat)
-
-
-@threaded
-def parabolic_advection(q, cx, cy, steps):
-    out = np.empty_like(q)
-    for k in prange(len(q)):  # A level stays in the cache for all the steps.
-        advect_level(q[k], cx[k], cy[k], steps, out[k])
-    return out
-
-
-EPSILON, SPACING, EMBEDDING = 0.012382, 3.61, 39.432
-
-
-@finite
-def electron_density(p, i):
-    density = 0.0
-    for j in range(p.shape[1]):
-        dx, dy, dz = p[0, i] - p[0, j], p[1, i] - p[1, j], p[2, i] - p[2, j]
-        near2 = SPACING**2 / (dx * dx + dy * dy + dz * dz) if j != i else 0.0
-        density += near2 * near2 * near2
-    return density
-
-
-@finite
-def embedded_force(p, weight, i):
-    fx = fy = fz = repulsion = 0.0
-    for j in range(p.shape[1]):
-        dx, dy, dz = p[0, i] - p[0, j], p[1, i] - p[1, j], p[2, i] - p[2, j]
-        near2 = SPACING**2 / (dx * dx + dy * dy + dz * dz) if j != i else 0.0
-        overlap = near2 * near2 * near2
-        pair = overlap * near2 * math.sqrt(near2)
-        push = (9 * pair - (weight[i] + weight[j]) * overlap) * near2
-        fx, fy, fz, repulsion = fx + push * dx, fy + push * dy, fz + push * dz, repulsion + pair
-    return fx, fy, fz, repulsion
-
-
-@threaded
-def sutton_chen(p, weight, force):
-    """The forces are in units of `EPSILON / SPACING**2`."""
-    cohesion = repulsion = 0.0
-    for i in prange(p.shape[1]):
-        root = math.sqrt(electron_density(p, np.int64(i)))
-        weight[i] = 3 * EMBEDDING / root
-        cohesion += root
-    for i in prange(p.shape[1]):
-        force[0, i], force[1, i], force[2, i], own = embedded_force(p, weight, np.int64(i))
-        repulsion += own
-    return EPSILON * (0.5 * repulsion - EMBEDDING * cohesion)
-
-
-@serial
-def metal_cluster(pos, vel, dt, steps, mass=63.546):
-    p, v, weight, energy = pos.T.copy(), vel.T.copy(), np.empty(len(pos)), np.empty(steps)
-    force, kick = np.empty_like(p), 0.5 * dt * EPSILON / (mass * SPACING**2)
-    x, u, f = p.reshape(-1), v.reshape(-1), force.reshape(-1)
-    sutton_chen(p, weight, force)
-    for step in range(steps):
-        for i in range(len(x)):
-            u[i] += kick * f[i]
-            x[i] += dt * u[i]
-        potential = sutton_chen(p, weight, force)
-        for i in range(len(x)):
-            u[i] += kick * f[i]
-        energy[step] = potential + 0.5 * mass * dot(u, u)
-    return p.T.copy(), energy
-
-
-@finite
-def semblance_row(gather, delays, slowness, taper, out):
-    """Times are counted in samples."""
-    n, half = len(out), len(taper) // 2
-    stack, power = np.zeros(n + 2 * half), np.zeros(n + 2 * half)
-    sums, squares, whole, part = stack[half:], power[half:], np.empty(n, u32), np.empty(n)
-    for i in range(len(gather)):
-        trace, later, delay2 = gather[i], gather[i, 1:], (delays[i] * slowness) ** 2
-        live = math.ceil(math.sqrt(max((n - 1) ** 2 - delay2, 0.0)))
-        for j in range(live):
-            t0 = np.float64(np.int32(j))
-            t = math.sqrt(t0 * t0 + delay2)
-            sample = min(np.int32(t), np.int32(n - 2))
-            whole[j], part[j] = sample, t - sample
-        for j in range(live):
-            value = trace[whole[j]] + part[j] * (later[whole[j]] - trace[whole[j]])
-            sums[j] += value
-            squares[j] += value * value
-    out[:], part[:] = 0.0, 0.0
-    for k in range(len(taper)):
-        weight, a, b = taper[k], stack[k:], power[k:]
-        for j in range(n):
-            out[j] += weight * a[j] * a[j]
-            part[j] += weight * b[j]
-    for j in range(n):
-        out[j] /= len(gather) * part[j] + 1e-6
-
-
-@threaded
-def scan_velocities(gather, delays, velocities, taper):
-    out = np.empty((len(velocities), gather.shape[1]))
-    for k in prange(len(velocities)):
-        semblance_row(gather, delays, 1 / velocities[k], taper, out[k])
-    return out
-
-
-def velocity_spectrum(gather, offsets, dt, velocities, window=11):
-    return scan_velocities(gather, offsets / dt, velocities, np.hanning(window + 2)[1:-1])
-
-
-@finite
-def gray_row(colours, out):
-    for j in range(len(out)):
-        out[j] = (
-            (0.299 / 255) * colours[3 * j] + (0.587 / 255) * colours[3 * j + 1] + (0.114 / 255) * colours[3 * j + 2]
-        )
-
-
-@finite
-def slide_pair(columns, radius, means):
-    """Window means of two rows of column sums, which start after `radius + 1` ghost cells."""
-    n, size = means.shape[1], 2 * radius + 1
-    p, q, scale, a, b = columns[0], columns[1], 1 / size**2, 0.0, 0.0
-    p[: radius + 1], p[radius + 1 + n :] = p[radius + 1], p[radius + n]
-    q[: radius + 1], q[radius + 1 + n :] = q[radius + 1], q[radius + n]
-    for j in range(size):
-        a, b = a + p[j], b + q[j]
-    next_p, next_q = p[size:], q[size:]
-    for j in range(n):
-        a, b = a + (next_p[j] - p[j]), b + (next_q[j] - q[j])
-        means[0, j], means[1, j] = a * scale, b * scale
-
-
-@finite
-def slide_down(entering, leaving, sums):
-    for j in range(len(entering)):
-        sums[j] += entering[j] - leaving[j]
-
-
-@finite
-def slide_products(g, p, old_g, old_p, squares, products):
-    for j in range(len(g)):
-        squares[j] += g[j] * g[j] - old_g[j] * old_g[j]
-        products[j] += g[j] * p[j] - old_g[j] * old_p[j]
-
-
-@finite
-def guide_rows(photo, matte, radius, eps, lo, hi, out):
-    """Streams down the rows. Rings hold the rows of the guide and of the fits that are still inside a window."""
-    (height, n), size, start = matte.shape, 2 * radius + 1, radius + 1
-    gray, fits, zeros = np.zeros((size + 1, n)), np.zeros((size + 1, 2, n)), np.zeros(n)
-    columns, means, ring = np.zeros((6, n + size)), np.empty((4, n)), size + 1
-    first = max(lo - radius, 0)
-    read = first - radius
-    for i in range(lo - radius, hi + radius):
-        while read <= min(max(i, 0), height - 1) + radius:
-            row, g, old_g = min(max(read, 0), height - 1), gray[read % ring], gray[(read + 1) % ring]
-            old_p = matte[max(read - size, 0)] if read > first + radius else zeros
-            gray_row(photo[row].ravel(), g)
-            slide_down(g, old_g, columns[0, start:])
-            slide_down(matte[row], old_p, columns[1, start:])
-            slide_products(g, matte[row], old_g, old_p, columns[2, start:], columns[3, start:])
-            read += 1
-        slide_pair(columns[:2], radius, means[:2])
-        slide_pair(columns[2:4], radius, means[2:])
-        a, b = fits[i % ring, 0], fits[i % ring, 1]
-        for j in range(n):
-            slope = (means[3, j] - means[0, j] * means[1, j]) / (means[2, j] - means[0, j] ** 2 + eps)
-            a[j], b[j] = slope, means[1, j] - slope * means[0, j]
-        slide_down(a, fits[(i + 1) % ring, 0], columns[4, start:])
-        slide_down(b, fits[(i + 1) % ring, 1], columns[5, start:])
-        if i - radius >= lo:
-            slide_pair(columns[4:], radius, means[:2])
-            g, result = gray[(i - radius) % ring], out[i - radius]
-            for j in range(n):
-                result[j] = min(max(means[0, j] * g[j] + means[1, j], 0.0), 1.0)
-
-
-@threaded
-def guide_bands(photo, matte, radius, eps, bands, out):
-    for c in prange(bands):
-        guide_rows(
-            photo, matte, radius, eps, np.int64(c) * len(out) // bands, (np.int64(c) + 1) * len(out) // bands, out
-        )
-
-
-def guided_filter(photo, matte, radius=8, eps=1e-3):
-    out = np.empty_like(matte)
-    guide_bands(photo, matte, radius, eps, min(get_num_threads(), len(out)), out)  # Bands overlap, so they are few.
-    return out
-
-
-@finite
-def raise_order(x, left, right, up, down, lower, upper, out):
-    for j in range(len(x)):
-        out[j] = (x[j] - left) * up * lower[j] + (right - x[j]) * down * upper[j]
-
-
-@finite
-def spline_features(x, knots, inverse, B, after, out):
-    """Inputs are innermost, so that the recursion vectorises. The last feature is the SiLU."""
-    flat, inputs = x.ravel(), x.shape[1]
-    for i in range(len(knots) - 1):
-        left, right = knots[i], knots[i + 1]
-        for j in range(len(flat)):
-            B[i, j] = f32(1) if (flat[j] >= left) & (flat[j] < right) else f32(0)
-    for k in range(1, len(inverse)):
-        for i in range(len(knots) - 1 - k):
-            raise_order(flat, knots[i], knots[i + k + 1], inverse[k, i], inverse[k, i + 1], B[i], B[i + 1], after[i])
-        B, after = after, B
-    silu = B[out.shape[1] - 1]
-    for j in range(len(flat)):
-        silu[j] = math.exp(-flat[j])
-    for j in range(len(flat)):
-        silu[j] = flat[j] / (f32(1) + silu[j])
-    for row in range(len(x)):
-        for i in range(out.shape[1]):
-            for j in range(inputs):
-                out[row, i, j] = B[i, u64(row * inputs + j)]
-
-
-@serial
-def spline_rows(x, knots, inverse, weights, out):
-    """The recursion takes a few rows at a time, and the product takes many. The threads are those of BLAS."""
-    few, many, inputs = 6, 384, x.shape[1]
-    B, features = np.empty((2, len(knots), few * inputs), f32), np.empty((many, len(weights) // inputs, inputs), f32)
-    for lo in range(0, len(x), many):
-        part = x[lo : lo + many]
-        for i in range(0, len(part), few):
-            spline_features(part[i : i + few], knots, inverse, B[0], B[1], features[i:])
-        np.dot(features[: len(part)].reshape(len(part), -1), weights, out[lo : lo + many])
-
-
-def kolmogorov_arnold(x, knots, base, coefficients, order=3):
-    inverse, out = np.zeros((order + 1, len(knots)), f32), np.empty((len(x), base.shape[1]), f32)
-    for k in range(1, order + 1):
-        inverse[k, :-k] = 1 / (knots[k:] - knots[:-k])
-    spline_rows(x, knots, inverse, np.vstack([*coefficients.transpose(1, 0, 2), base]), out)
-    return out
-
-
-@finite
-def gather_gains(own, other, counts, A, B, gain):
-    block, topics = 128, A.shape[1]  # Rows stay in the cache between the two passes.
-    ratio, a, b, g = np.empty(block), A.ravel(), B.ravel(), gain.reshape(-1)
-    for lo in range(0, len(counts), block):
-        rows, cols, seen = own[lo : lo + block], other[lo : lo + block], counts[lo : lo + block]
-        for e in range(len(seen)):
-            i, j, rate = u64(rows[e] * topics), u64(cols[e] * topics), 0.0
-            for k in range(u64(topics)):
-                rate += a[i + k] * b[j + k]
-            ratio[e] = seen[e] / rate
-        for e in range(len(seen)):
-            i, j, weight = u64(rows[e] * topics), u64(cols[e] * topics), ratio[e]
-            for k in range(u64(topics)):
-                g[i + k] += weight * b[j + k]
-
-
-@finite
-def apply_gains(A, B, gains, prior):
-    scale = np.zeros(B.shape[1])
-    for j in range(len(B)):
-        for k in range(B.shape[1]):
-            scale[k] += B[j, k]
-    scale, total = 1 / scale, gains[0].reshape(-1)
-    for c in range(1, len(gains)):
-        part = gains[c].ravel()
-        for i in range(len(total)):
-            total[i] += part[i]
-    for i in range(len(A)):
-        for k in range(A.shape[1]):
-            A[i, k] = (A[i, k] * gains[0, i, k] + prior) * scale[k]
-
-
-@threaded
-def update_factor(own, other, counts, A, B, gains, prior):
-    for c in prange(len(gains)):
-        lo, hi = np.int64(c) * len(own) // len(gains), (np.int64(c) + 1) * len(own) // len(gains)
-        gains[c] = 0.0
-        gather_gains(own[lo:hi], other[lo:hi], counts[lo:hi], A, B, gains[c])
-    apply_gains(A, B, gains, prior)
-
-
-def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
-    W, H, parts = W.copy(), H.copy(), get_num_threads()
-    gains_W, gains_H = np.empty((parts, *W.shape)), np.empty((parts, *H.shape))
-    for _ in range(rounds):
-        update_factor(row, col, counts, W, H, gains_W, prior)
-        update_factor(col, row, counts, H, W, gains_H, prior)
-    return W, H
-
-
-NEVER = -1e30  # Stands for the logarithm of zero.
-
-
-@finite
-def transcript_loss(log_probs, labels, blank):
-    """Blanks and labels are kept apart. What may enter a label is what enters the blank before it, or that blank."""
-    frames, n = len(log_probs), len(labels)
-    blanks, letters = np.full(n + 1, NEVER), np.full(n + 1, NEVER)  # `letters[i]` comes just before `blanks[i]`.
-    joined, entering, gap = np.empty(n + 1), np.empty(n), np.empty(n + 1)
-    blanks[0], letters[1] = log_probs[0, blank], log_probs[0, labels[0]]
-    for t in range(1, frames):
-        lo, hi = max(n - (frames - t) - 1, 0), min(t + 1, n)  # The states that lie on a whole alignment.
-        add_logs(blanks[lo : hi + 1], letters[lo:], gap, joined[lo:])
-        for i in range(u64(lo), u64(hi)):
-            entering[i] = joined[i] if labels[i] != labels[np.int64(i) - 1] else blanks[i]
-        add_logs(entering[lo:hi], letters[lo + 1 :], gap, entering[lo:])
-        for i in range(u64(lo), u64(hi)):
-            letters[i + u64(1)] = entering[i] + log_probs[t, u64(labels[i])]
-        for i in range(u64(lo), u64(hi + 1)):
-            blanks[i] = joined[i] + log_probs[t, blank]
-    return -np.logaddexp(blanks[n], letters[n])
-
-
-@finite
-def add_logs(a, b, gap, out):
-    for i in range(len(a)):
-        gap[i] = math.exp(max(-abs(a[i] - b[i]), -40.0))
-    for i in range(len(a)):
-        out[i] = max(a[i], b[i]) + math.log(1 + gap[i])  # libm's log1p is slow.
-
-
-@threaded
-def ctc_loss(log_probs, labels, blank=0):
-    loss = np.empty(len(labels))
-    for b in prange(len(labels)):
-        loss[b] = transcript_loss(log_probs[b], labels[b], blank)
-    return loss
-
-
-LANES = 128
-
-
-@serial
-def search_reads(reads, masks, m, best, end):
-    """Reads are innermost, so that the loop vectorises. A score and its column share a word, and so one minimum."""
-    length, top, one = reads.shape[1], u64(m - 1), u64(1)
-    columns, state = np.zeros(length * LANES, np.uint8), np.empty(4 * LANES, u64)
-    m0, m1, m2, m3 = masks[0], masks[1], masks[2], masks[3]
-    for lo in range(0, len(reads), LANES):
-        count = min(LANES, len(reads) - lo)
-        for i in range(count):
-            read = reads[lo + i]
-            for j in range(length):
-                columns[j * LANES + i] = read[j]
-        for i in range(LANES):
-            state[i], state[LANES + i], state[2 * LANES + i], state[3 * LANES + i] = ~u64(0), 0, m, m << 32
-        for j in range(length):
-            column = columns[j * LANES :]
-            for i in range(LANES):
-                base, pv, mv = column[i], state[i], state[LANES + i]
-                eq = (m3 if base & 1 else m2) if base & 2 else (m1 if base & 1 else m0)
-                xv, xh = eq | mv, (((eq & pv) + pv) ^ pv) | eq
-                ph, mh = mv | ~(xh | pv), pv & xh
-                score = state[2 * LANES + i] + (ph >> top & one) - (mh >> top & one)
-                state[i], state[LANES + i] = mh << one | ~(xv | ph << one), ph << one & xv
-                state[2 * LANES + i] = score
-                state[3 * LANES + i] = min(np.int64(state[3 * LANES + i]), np.int64(score << u64(32) | u64(j + 1)))
-        for i in range(count):
-            best[lo + i], end[lo + i] = state[3 * LANES + i] >> u64(32), u32(state[3 * LANES + i])
-
-
-@threaded
-def find_adapter(reads, adapter):
-    masks, best, end = np.zeros(4, u64), np.empty(len(reads), np.int64), np.empty(len(reads), np.int64)
-    for i in range(len(adapter)):
-        masks[adapter[i]] |= u64(1) << u64(i)
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(reads))
-        search_reads(reads[lo:hi], masks, len(adapter), best[lo:hi], end[lo:hi])
-    return best, end
+        lo, hi = chunk(c, len(bits))
+        scales = np.empty(bits.shape[1], i32)
+        for i in range(lo, hi):
+            encode_row(bits[i], scales, codes[i], shared[i])
+
+
+def microscaled_floats(weights, block=32):
+    codes, shared = np.empty(weights.shape, np.uint8), np.empty((len(weights), weights.shape[1] // block), np.uint8)
+    encode(weights.view(i32), codes, shared)
+    return codes, shared

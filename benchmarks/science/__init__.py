@@ -4,7 +4,21 @@
 compiler.
 """
 
-from . import bits, dense, discrete, fields, imaging, inference, models, networks, particles, physics, signals, weather
+from . import (
+    bits,
+    dense,
+    discrete,
+    fields,
+    imaging,
+    inference,
+    models,
+    networks,
+    particles,
+    physics,
+    signals,
+    vision,
+    weather,
+)
 from .registry import WORKLOADS
 
 __all__ = [
@@ -20,5 +34,6 @@ __all__ = [
     "particles",
     "physics",
     "signals",
+    "vision",
     "weather",
 ]

@@ -142,3 +142,35 @@ def hyperloglog(keys, precision=12):
     if estimate < 2.5 * m and empty > 0:
         estimate = m * np.log(m / empty)
     return estimate, registers
+
+
+def reads_with_adapter(rng, count, length=150):
+    adapter, reads = rng.integers(0, 4, 34, dtype=np.uint8), rng.integers(0, 4, (count, length), dtype=np.uint8)
+    places = rng.integers(0, length - len(adapter), (count, 1)) + np.arange(len(adapter))
+    np.put_along_axis(reads, places, adapter ^ (rng.random(places.shape) < 0.08), axis=1)
+    return reads, adapter
+
+
+@workload(lambda r, s: reads_with_adapter(r, s(40_000)))
+def find_adapter(reads, adapter):
+    """The fewest edits with which an adapter occurs in each read, and where it ends, by Myers's bit vectors."""
+    m = len(adapter)
+    masks = np.zeros(4, dtype=np.uint64)
+    for i, base in enumerate(adapter):
+        masks[base] |= np.uint64(1 << i)
+    last = np.uint64(1 << (m - 1))
+    pv, mv = np.full(len(reads), ~np.uint64(0)), np.zeros(len(reads), dtype=np.uint64)
+    score = np.full(len(reads), m)
+    best, end = score.copy(), np.zeros(len(reads), dtype=int)
+    for j in range(reads.shape[1]):
+        eq = masks[reads[:, j]]
+        xv = eq | mv
+        xh = (((eq & pv) + pv) ^ pv) | eq
+        ph, mh = mv | ~(xh | pv), pv & xh
+        score += (ph & last) != 0
+        score -= (mh & last) != 0
+        ph <<= 1
+        pv, mv = (mh << 1) | ~(xv | ph), ph & xv
+        end[score < best] = j + 1
+        best = np.minimum(best, score)
+    return best, end

@@ -157,3 +157,15 @@ def cholesky_update(R, observations, forgetting=0.99):
             x[k + 1 :] = c * x[k + 1 :] - s * R[k, k + 1 :]
             R[k, k + 1 :] = rotated
     return R, 2 * np.sum(np.log(np.diag(R)))
+
+
+@workload(lambda r, s: (np.triu(r.standard_normal((n := s(320, 3), n)), 1) / n + np.diag(r.uniform(1, 4, n)),))
+def triangular_root(T):
+    """The principal square root of a Schur factor with positive eigenvalues, by Bjorck and Hammarling's recurrence."""
+    n = T.shape[0]
+    U = np.zeros_like(T)
+    for j in range(n):
+        U[j, j] = np.sqrt(T[j, j])
+        for i in range(j - 1, -1, -1):
+            U[i, j] = (T[i, j] - U[i, i + 1 : j] @ U[i + 1 : j, j]) / (U[i, i] + U[j, j])
+    return U

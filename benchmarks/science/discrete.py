@@ -248,3 +248,48 @@ def shortest_tour(distance):
         tour[stop] = city
         visited, city = visited ^ (1 << city), parent[visited, city]
     return closed.min(), tour
+
+
+def word_counts(rng, documents, words, topics=16):
+    own = np.repeat(np.arange(documents), rng.integers(10, 70, documents))
+    cells, counts = np.unique(own * words + (words * rng.random(own.size) ** 2).astype(int), return_counts=True)
+    W, H = rng.uniform(0.5, 1.5, (documents, topics)), rng.uniform(0.5, 1.5, (words, topics))
+    return cells // words, cells % words, counts.astype(float), W, H
+
+
+@workload(lambda r, s: (*word_counts(r, s(1500), s(2000, least=19)), 4))
+def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
+    """Factor a sparse matrix of counts as W H^T, by multiplicative updates that visit only the stored entries."""
+    for _ in range(rounds):
+        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
+        gain = np.zeros_like(W)
+        np.add.at(gain, row, ratio[:, None] * H[col])
+        W = (W * gain + prior) / H.sum(axis=0)
+        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
+        gain = np.zeros_like(H)
+        np.add.at(gain, col, ratio[:, None] * W[row])
+        H = (H * gain + prior) / W.sum(axis=0)
+    return W, H
+
+
+def utterances(rng, batch, frames, symbols=29):
+    log_probs = np.log(rng.dirichlet(np.ones(symbols), (batch, frames)))
+    return log_probs, rng.integers(1, symbols, (batch, frames // 5))
+
+
+@workload(lambda r, s: utterances(r, s(32, 3), s(400, 3, least=11)))
+def ctc_loss(log_probs, labels, blank=0):
+    """Minus the log probability of each transcript, summed over all its alignments with the frames."""
+    batch, frames, _ = log_probs.shape
+    states = np.full((batch, 2 * labels.shape[1] + 1), blank)
+    states[:, 1::2] = labels
+    may_skip = states[:, 2:] != states[:, :-2]
+    emit = np.take_along_axis(log_probs, states[:, None, :], axis=2)
+    alpha = np.full(states.shape, -np.inf)
+    alpha[:, :2] = emit[:, 0, :2]
+    for t in range(1, frames):
+        arrive = alpha.copy()
+        arrive[:, 1:] = np.logaddexp(arrive[:, 1:], alpha[:, :-1])
+        arrive[:, 2:] = np.where(may_skip, np.logaddexp(arrive[:, 2:], alpha[:, :-2]), arrive[:, 2:])
+        alpha = arrive + emit[:, t]
+    return -np.logaddexp(alpha[:, -1], alpha[:, -2])

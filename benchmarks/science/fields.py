@@ -248,3 +248,34 @@ def cahn_hilliard(c, dx, dt, steps, kappa=0.5, barrier=1.0):
             rate += (flux - np.roll(flux, 1, axis)) / dx
         c = c + dt * rate
     return c
+
+
+GLEN = 3
+SOFTNESS = 2e-16 * (910 * 9.81) ** GLEN / (GLEN + 2)
+
+
+def ice_cap(rng, ny, nx):
+    y, x = np.meshgrid(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx), indexing="ij")
+    bed = 1500 - 400 * (x**2 + y**2) + 80 * np.sin(7 * x) * np.cos(5 * y) + rng.standard_normal((ny, nx))
+    return bed, 400 * np.sqrt(np.maximum(0.9 - x**2 - y**2, 0))
+
+
+@workload(lambda r, s: (*ice_cap(r, s(240, 3, least=7), s(320, 3, least=9)), 200.0, s(50, 3)))
+def shallow_ice(bed, H, dx, steps, snowline=1400.0):
+    """An ice cap spreads under its own weight, by Glen's flow law. The diffusivity at the corners sets each step."""
+    H = H.copy()
+    years = 0.0
+    for _ in range(steps):
+        surface = bed + H
+        dsdx, dsdy = np.diff(surface, axis=1) / dx, np.diff(surface, axis=0) / dx
+        slope2 = (0.5 * (dsdx[1:] + dsdx[:-1])) ** 2 + (0.5 * (dsdy[:, 1:] + dsdy[:, :-1])) ** 2
+        corner = 0.25 * (H[:-1, :-1] + H[:-1, 1:] + H[1:, :-1] + H[1:, 1:])
+        D = SOFTNESS * corner ** (GLEN + 2) * slope2 ** ((GLEN - 1) / 2)
+        qx = -0.5 * (D[1:] + D[:-1]) * dsdx[1:-1]
+        qy = -0.5 * (D[:, 1:] + D[:, :-1]) * dsdy[:, 1:-1]
+        dt = min(dx**2 / (12 * D.max()), 1.0)
+        balance = np.minimum(0.007 * (surface[1:-1, 1:-1] - snowline), 1.5)
+        dHdt = balance - (np.diff(qx, axis=1) + np.diff(qy, axis=0)) / dx
+        H[1:-1, 1:-1] = np.maximum(H[1:-1, 1:-1] + dt * dHdt, 0)
+        years += dt
+    return H, years

@@ -182,3 +182,22 @@ def graph_attention(x, neighbours, W, a_self, a_other, slope=0.2):
     attention /= attention.sum(axis=1, keepdims=True)
     out = (attention[..., None] * h[neighbours]).sum(axis=1).reshape(len(x), -1)
     return np.where(out > 0, out, np.exp(out) - 1)
+
+
+def spline_layer(rng, batch, inputs=64, outputs=64, intervals=5, order=3):
+    knots = (np.arange(-order, intervals + order + 1) * 4 / intervals - 2).astype(np.float32)
+    base = rng.standard_normal((inputs, outputs), dtype=np.float32) / 8
+    coefficients = rng.standard_normal((inputs, intervals + order, outputs), dtype=np.float32) / 8
+    return rng.standard_normal((batch, inputs), dtype=np.float32), knots, base, coefficients
+
+
+@workload(lambda r, s: spline_layer(r, s(6000)))
+def kolmogorov_arnold(x, knots, base, coefficients, order=3):
+    """A layer with a learned B-spline on every edge, beside a linear map of the inputs' SiLU."""
+    t = x[:, :, None]
+    B = ((t >= knots[:-1]) & (t < knots[1:])).astype(x.dtype)
+    for k in range(1, order + 1):
+        rising = (t - knots[: -k - 1]) / (knots[k:-1] - knots[: -k - 1])
+        falling = (knots[k + 1 :] - t) / (knots[k + 1 :] - knots[1:-k])
+        B = rising * B[:, :, :-1] + falling * B[:, :, 1:]
+    return (x / (1 + np.exp(-x))) @ base + np.tensordot(B, coefficients, axes=2)

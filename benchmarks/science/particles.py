@@ -183,3 +183,35 @@ def settling_spheres(pos, force, radius, dt, steps, viscosity=0.05):
         pos = pos + dt * (velocity if previous is None else 1.5 * velocity - 0.5 * previous)
         previous = velocity
     return pos, velocity.mean(axis=0)
+
+
+def sutton_chen(pos, epsilon=0.012382, a=3.61, c=39.432, n=9, m=6):
+    rij = pos[:, None] - pos[None, :]
+    r = np.sqrt((rij**2).sum(axis=2))
+    np.fill_diagonal(r, np.inf)
+    pair, overlap = (a / r) ** n, (a / r) ** m
+    root = np.sqrt(overlap.sum(axis=1))
+    push = epsilon * (n * pair - 0.5 * c * m * (1 / root[:, None] + 1 / root[None, :]) * overlap) / r**2
+    return (push[:, :, None] * rij).sum(axis=1), epsilon * (0.5 * pair.sum() - c * root.sum())
+
+
+def copper_grain(rng, atoms):
+    sites = np.indices((25, 25, 25)).reshape(3, -1).T - 12
+    sites = sites[sites.sum(axis=1) % 2 == 0]
+    nearest = sites[np.argsort((sites**2).sum(axis=1), kind="stable")[:atoms]]
+    return 1.805 * nearest + rng.normal(0, 0.05, (atoms, 3)), rng.normal(0, 0.02, (atoms, 3))
+
+
+@workload(lambda r, s: (*copper_grain(r, s(430, 2)), 0.4, 5))
+def metal_cluster(pos, vel, dt, steps, mass=63.546):
+    """Molecular dynamics of a copper nanoparticle. Each atom is embedded in the electron density of all the others."""
+    pos, vel = pos.copy(), vel.copy()
+    force, _ = sutton_chen(pos)
+    energy = np.empty(steps)
+    for step in range(steps):
+        vel += 0.5 * dt * force / mass
+        pos += dt * vel
+        force, potential = sutton_chen(pos)
+        vel += 0.5 * dt * force / mass
+        energy[step] = potential + 0.5 * mass * np.sum(vel**2)
+    return pos, energy

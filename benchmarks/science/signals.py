@@ -1,29 +1,8 @@
-"""Signal and image processing."""
+"""Signal processing."""
 
 import numpy as np
 
 from .registry import workload
-
-SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]], dtype=np.float32)
-
-
-def filter2d(image, kernel):
-    kh, kw = kernel.shape
-    padded = np.pad(image, ((kh // 2, kh // 2), (kw // 2, kw // 2)), mode="edge")
-    out = np.zeros_like(image)
-    for i in range(kh):
-        for j in range(kw):
-            out += kernel[i, j] * padded[i : i + image.shape[0], j : j + image.shape[1]]
-    return out
-
-
-@workload(lambda r, s: (r.integers(0, 256, (s(900, 2, least=7), s(1200, 2, least=9), 3), dtype=np.uint8), 0.04))
-def harris_corners(rgb, k):
-    gray = (0.299 * rgb[..., 0] + 0.587 * rgb[..., 1] + 0.114 * rgb[..., 2]).astype(np.float32) / 255
-    Ix, Iy = filter2d(gray, SOBEL), filter2d(gray, SOBEL.T)
-    window = np.ones((3, 3), np.float32) / 9
-    Sxx, Syy, Sxy = (filter2d(product, window) for product in (Ix * Ix, Iy * Iy, Ix * Iy))
-    return Sxx * Syy - Sxy**2 - k * (Sxx + Syy) ** 2
 
 
 @workload(lambda r, s: (r.random(2 ** round(np.log2(s(2**19, least=63)))),))
@@ -76,28 +55,6 @@ def echo_canceller(x, d, taps, mu):
     return error, w
 
 
-def stereo_pair(rng, rows, columns):
-    left = rng.integers(0, 200, (rows, columns), dtype=np.uint8)
-    return left, np.roll(left, -7, axis=1) + rng.integers(0, 56, (rows, columns), dtype=np.uint8), 32, 5
-
-
-@workload(lambda r, s: stereo_pair(r, s(480, 2, least=9), s(640, 2, least=41)))
-def stereo_disparity(left, right, max_shift, window):
-    """Block matching by the sum of absolute differences."""
-    left, right = left.astype(np.int32), right.astype(np.int32)
-    rows, cols = left.shape[0] - window + 1, left.shape[1] - max_shift - window + 1
-    best = np.full((rows, cols), np.iinfo(np.int32).max, dtype=np.int32)
-    disparity = np.zeros((rows, cols), dtype=np.uint8)
-    for shift in range(max_shift):
-        mismatch = np.abs(left[:, max_shift:] - right[:, max_shift - shift : right.shape[1] - shift])
-        down = sum(mismatch[i : i + rows] for i in range(window))
-        cost = sum(down[:, j : j + cols] for j in range(window))
-        better = cost < best
-        best[better] = cost[better]
-        disparity[better] = shift
-    return disparity, best
-
-
 LIFTING = ((-1.586134342, -0.05298011854), (0.8829110762, 0.4435068522))
 
 
@@ -122,22 +79,6 @@ def wavelet_shrinkage(signals, levels, threshold):
     return smooth
 
 
-@workload(lambda r, s: (r.integers(0, 256, (s(480, 2, least=7), s(640, 2, least=9)), dtype=np.uint8), 3, 2.0, 30.0))
-def bilateral_filter(image, radius, sigma_space, sigma_range):
-    height, width = image.shape
-    centre = image.astype(int)
-    padded = np.pad(centre, radius, mode="edge")
-    similarity = np.exp(-0.5 * (np.arange(256) / sigma_range) ** 2)
-    total, norm = np.zeros(image.shape), np.zeros(image.shape)
-    for dy in range(-radius, radius + 1):
-        for dx in range(-radius, radius + 1):
-            shifted = padded[radius + dy : radius + dy + height, radius + dx : radius + dx + width]
-            weight = np.exp(-(dx**2 + dy**2) / (2 * sigma_space**2)) * similarity[np.abs(shifted - centre)]
-            total += weight * shifted
-            norm += weight
-    return total / norm
-
-
 def pulse_shape(taps, factor):
     return np.sinc((np.arange(taps) - (taps - 1) / 2) / factor) * np.hamming(taps) / factor
 
@@ -151,25 +92,6 @@ def fm_receiver(samples, carrier, taps, factor):
     for k, tap in enumerate(taps):
         filtered += tap * baseband[k : k + count * factor : factor]
     return np.angle(filtered[1:] * np.conj(filtered[:-1])) * (1 / (2 * np.pi * factor))
-
-
-@workload(lambda r, s: (r.integers(0, 256, (s(600, 2, least=7), s(800, 2, least=9), 3), dtype=np.uint8), 0.18, 0.03))
-def undistort(image, k1, k2):
-    """Undo a lens's radial distortion by bilinear sampling. What falls outside the picture is black."""
-    height, width = image.shape[:2]
-    cy, cx, focal = (height - 1) / 2, (width - 1) / 2, 0.8 * width
-    rows, cols = np.indices((height, width))
-    r2 = ((cols - cx) ** 2 + (rows - cy) ** 2) / focal**2
-    stretch = 1 + k1 * r2 + k2 * r2**2
-    x, y = cx + (cols - cx) * stretch, cy + (rows - cy) * stretch
-    x0 = np.clip(np.floor(x).astype(int), 0, width - 2)
-    y0 = np.clip(np.floor(y).astype(int), 0, height - 2)
-    fx, fy = (x - x0)[..., None], (y - y0)[..., None]
-    top = (1 - fx) * image[y0, x0] + fx * image[y0, x0 + 1]
-    bottom = (1 - fx) * image[y0 + 1, x0] + fx * image[y0 + 1, x0 + 1]
-    out = ((1 - fy) * top + fy * bottom) / 255
-    out[(x < 0) | (x > width - 1) | (y < 0) | (y > height - 1)] = 0
-    return out
 
 
 def sung_vowel(rng, samples, rate):
@@ -195,19 +117,26 @@ def yin_pitch(audio, rate, window=512, hop=256, max_lag=320, threshold=0.15):
     return np.where(dips.any(axis=1), rate / refined, 0.0)
 
 
-@workload(lambda r, s: (r.integers(0, 256, (s(900, 2, least=25), s(1200, 2, least=33)), dtype=np.uint8),))
-def oriented_gradients(image, cell=8, bins=9):
-    """Histograms of gradient direction in square cells, normalised over blocks of two by two cells."""
-    ny, nx = image.shape[0] // cell, image.shape[1] // cell
-    gy, gx = np.gradient(np.sqrt(image[: ny * cell, : nx * cell] / 255))
-    magnitude = np.sqrt(gx**2 + gy**2)
-    position = (np.arctan2(gy, gx) % np.pi) * bins / np.pi
-    lower = np.floor(position).astype(int)
-    share = position - lower
-    first = (np.arange(ny * cell)[:, None] // cell * nx + np.arange(nx * cell) // cell) * bins
-    votes = np.bincount((first + lower % bins).ravel(), (magnitude * (1 - share)).ravel(), ny * nx * bins)
-    votes += np.bincount((first + (lower + 1) % bins).ravel(), (magnitude * share).ravel(), ny * nx * bins)
-    h = votes.reshape(ny, nx, bins)
-    blocks = np.concatenate([h[:-1, :-1], h[:-1, 1:], h[1:, :-1], h[1:, 1:]], axis=-1)
-    blocks = np.minimum(blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6), 0.2)
-    return blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6)
+def midpoint_gather(rng, traces, samples, dt=0.004):
+    offsets, t = np.linspace(50, 2400, traces), np.arange(samples) * dt
+    gather = 0.1 * rng.standard_normal((traces, samples))
+    for t0 in np.linspace(0.1, 0.9, 6) * t[-1]:
+        phase = (25 * np.pi * (t - np.hypot(t0, offsets[:, None] / (1600 + 400 * t0)))) ** 2
+        gather += (1 - 2 * phase) * np.exp(-phase)
+    return gather, offsets, dt
+
+
+@workload(lambda r, s: (*midpoint_gather(r, s(60, 3), s(1250, 3, least=31)), np.linspace(1500, 4500, s(100, 3))))
+def velocity_spectrum(gather, offsets, dt, velocities, window=11):
+    """The semblance of seismic traces along the reflection hyperbola of each trial velocity and time."""
+    t0 = np.arange(gather.shape[1]) * dt
+    taper = np.hanning(window + 2)[1:-1]
+    semblance = np.zeros((len(velocities), len(t0)))
+    for k, v in enumerate(velocities):
+        corrected = np.zeros_like(gather)
+        for i, x in enumerate(offsets):
+            corrected[i] = np.interp(np.sqrt(t0**2 + (x / v) ** 2), t0, gather[i], right=0.0)
+        coherent = np.convolve(corrected.sum(axis=0) ** 2, taper, mode="same")
+        total = np.convolve((corrected**2).sum(axis=0), taper, mode="same")
+        semblance[k] = coherent / (len(offsets) * total + 1e-6)
+    return semblance

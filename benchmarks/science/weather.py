@@ -153,3 +153,34 @@ def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
         theta = (ps * theta + dt * heating) / ps_new
         ps = ps_new
     return theta, ps
+
+
+def parabolic_sweep(q, courant, axis):
+    """Advance along one periodic axis. `courant` is given on the face before each cell."""
+    before, after = np.roll(q, 1, axis), np.roll(q, -1, axis)
+    slope = 0.25 * (after - before)
+    highest, lowest = np.maximum(np.maximum(before, q), after), np.minimum(np.minimum(before, q), after)
+    dm = np.sign(slope) * np.minimum(np.abs(slope), np.minimum(highest - q, q - lowest))
+    edge = 0.5 * (before + q) + (np.roll(dm, 1, axis) - dm) / 3
+    bl = -np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(edge - q))
+    br = np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(np.roll(edge, -1, axis) - q))
+    b0 = bl + br
+    forward = before + (1 - courant) * (np.roll(br, 1, axis) - courant * np.roll(b0, 1, axis))
+    backward = q + (1 + courant) * (bl + courant * b0)
+    flux = courant * np.where(courant > 0, forward, backward)
+    return q + flux - np.roll(flux, -1, axis) + q * (np.roll(courant, -1, axis) - courant)
+
+
+def moist_flow(rng, nz, ny, nx):
+    z, y, x = np.meshgrid(*(np.linspace(0, 2 * np.pi, n, endpoint=False) for n in (nz, ny, nx)), indexing="ij")
+    humidity = 0.01 * np.exp(-z / 3) * (1 + 0.5 * np.sin(3 * x + y) + 0.1 * rng.random(x.shape))
+    return humidity, 0.1 + 0.4 * np.sin(x + z) * np.cos(y), -0.4 * np.cos(x + z) * np.sin(y)
+
+
+@workload(lambda r, s: (*moist_flow(r, s(16, 4), s(96, 4, least=7), s(144, 4, least=9)), s(8, 4)))
+def parabolic_advection(q, cx, cy, steps):
+    """Carry humidity along model levels by the monotone piecewise parabolic method, one direction at a time."""
+    for _ in range(steps):
+        q = parabolic_sweep(q, cx, axis=2)
+        q = parabolic_sweep(q, cy, axis=1)
+    return q

@@ -193,3 +193,46 @@ def hyperloglog(keys, precision=12):
         empty += rank == 0
     estimate = 0.7213 / (1 + 1.079 / m) * m * m / total
     return m * math.log(m / empty) if estimate < 2.5 * m and empty else estimate, registers
+
+
+READS = 128
+
+
+@serial
+def search_reads(reads, masks, m, best, end):
+    """Reads are innermost, so that the loop vectorises. A score and its column share a word, and so one minimum."""
+    length, top, one = reads.shape[1], u64(m - 1), u64(1)
+    columns, state = np.zeros(length * READS, np.uint8), np.empty(4 * READS, u64)
+    m0, m1, m2, m3 = masks[0], masks[1], masks[2], masks[3]
+    for lo in range(0, len(reads), READS):
+        count = min(READS, len(reads) - lo)
+        for i in range(count):
+            read = reads[lo + i]
+            for j in range(length):
+                columns[j * READS + i] = read[j]
+        for i in range(READS):
+            state[i], state[READS + i], state[2 * READS + i], state[3 * READS + i] = ~u64(0), 0, m, m << 32
+        for j in range(length):
+            column = columns[j * READS :]
+            for i in range(READS):
+                base, pv, mv = column[i], state[i], state[READS + i]
+                eq = (m3 if base & 1 else m2) if base & 2 else (m1 if base & 1 else m0)
+                xv, xh = eq | mv, (((eq & pv) + pv) ^ pv) | eq
+                ph, mh = mv | ~(xh | pv), pv & xh
+                score = state[2 * READS + i] + (ph >> top & one) - (mh >> top & one)
+                state[i], state[READS + i] = mh << one | ~(xv | ph << one), ph << one & xv
+                state[2 * READS + i] = score
+                state[3 * READS + i] = min(np.int64(state[3 * READS + i]), np.int64(score << u64(32) | u64(j + 1)))
+        for i in range(count):
+            best[lo + i], end[lo + i] = state[3 * READS + i] >> u64(32), u32(state[3 * READS + i])
+
+
+@threaded
+def find_adapter(reads, adapter):
+    masks, best, end = np.zeros(4, u64), np.empty(len(reads), np.int64), np.empty(len(reads), np.int64)
+    for i in range(len(adapter)):
+        masks[adapter[i]] |= u64(1) << u64(i)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(reads))
+        search_reads(reads[lo:hi], masks, len(adapter), best[lo:hi], end[lo:hi])
+    return best, end

@@ -7,6 +7,8 @@ from numba import prange
 
 from benchmarks.ports.common import CHUNKS, dot, serial, threaded
 
+u64 = np.uint64
+
 
 @serial
 def gram_schmidt(A):
@@ -158,3 +160,19 @@ def cholesky_update(R, observations, forgetting=0.99):
         R[k, k] = diagonal
         log_det += 2 * math.log(diagonal)
     return R, log_det
+
+
+@serial
+def triangular_root(T):
+    """Goes up the rows, so that each element found is eliminated from the rest of its row."""
+    n = len(T)
+    U, roots, inverse = np.zeros((n, n)), np.sqrt(np.diag(T)), np.empty(n)
+    for i in range(n - 1, -1, -1):
+        for j in range(u64(i), u64(n)):
+            U[i, j], inverse[j] = T[i, j], 1 / (roots[i] + roots[j])
+        U[i, i] = roots[i]
+        for k in range(i + 1, n):
+            found = U[i, k] = U[i, k] * inverse[k]
+            for j in range(u64(k + 1), u64(n)):
+                U[i, j] -= found * U[k, j]
+    return U

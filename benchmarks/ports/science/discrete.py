@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import njit, prange
+from numba import get_num_threads, njit, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, dot, finite, serial, threaded
 
@@ -255,3 +255,93 @@ def shortest_tour(distance):
         city = tour[stop]
         visited ^= 1 << city
     return cost[everything, tour[n]] + distance[tour[n], n], tour
+
+
+@finite
+def gather_gains(own, other, counts, A, B, gain):
+    block, topics = 128, A.shape[1]  # Rows stay in the cache between the two passes.
+    ratio, a, b, g = np.empty(block), A.ravel(), B.ravel(), gain.reshape(-1)
+    for lo in range(0, len(counts), block):
+        rows, cols, seen = own[lo : lo + block], other[lo : lo + block], counts[lo : lo + block]
+        for e in range(len(seen)):
+            i, j, rate = u64(rows[e] * topics), u64(cols[e] * topics), 0.0
+            for k in range(u64(topics)):
+                rate += a[i + k] * b[j + k]
+            ratio[e] = seen[e] / rate
+        for e in range(len(seen)):
+            i, j, weight = u64(rows[e] * topics), u64(cols[e] * topics), ratio[e]
+            for k in range(u64(topics)):
+                g[i + k] += weight * b[j + k]
+
+
+@finite
+def apply_gains(A, B, gains, prior):
+    scale = np.zeros(B.shape[1])
+    for j in range(len(B)):
+        for k in range(B.shape[1]):
+            scale[k] += B[j, k]
+    scale, total = 1 / scale, gains[0].reshape(-1)
+    for c in range(1, len(gains)):
+        part = gains[c].ravel()
+        for i in range(len(total)):
+            total[i] += part[i]
+    for i in range(len(A)):
+        for k in range(A.shape[1]):
+            A[i, k] = (A[i, k] * gains[0, i, k] + prior) * scale[k]
+
+
+@threaded
+def update_factor(own, other, counts, A, B, gains, prior):
+    for c in prange(len(gains)):
+        lo, hi = np.int64(c) * len(own) // len(gains), (np.int64(c) + 1) * len(own) // len(gains)
+        gains[c] = 0.0
+        gather_gains(own[lo:hi], other[lo:hi], counts[lo:hi], A, B, gains[c])
+    apply_gains(A, B, gains, prior)
+
+
+def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
+    W, H, parts = W.copy(), H.copy(), get_num_threads()
+    gains_W, gains_H = np.empty((parts, *W.shape)), np.empty((parts, *H.shape))
+    for _ in range(rounds):
+        update_factor(row, col, counts, W, H, gains_W, prior)
+        update_factor(col, row, counts, H, W, gains_H, prior)
+    return W, H
+
+
+NEVER = -1e30  # Stands for the logarithm of zero.
+
+
+@finite
+def transcript_loss(log_probs, labels, blank):
+    """Blanks and labels are kept apart. What may enter a label is what enters the blank before it, or that blank."""
+    frames, n = len(log_probs), len(labels)
+    blanks, letters = np.full(n + 1, NEVER), np.full(n + 1, NEVER)  # `letters[i]` comes just before `blanks[i]`.
+    joined, entering, gap = np.empty(n + 1), np.empty(n), np.empty(n + 1)
+    blanks[0], letters[1] = log_probs[0, blank], log_probs[0, labels[0]]
+    for t in range(1, frames):
+        lo, hi = max(n - (frames - t) - 1, 0), min(t + 1, n)  # The states that lie on a whole alignment.
+        add_logs(blanks[lo : hi + 1], letters[lo:], gap, joined[lo:])
+        for i in range(u64(lo), u64(hi)):
+            entering[i] = joined[i] if labels[i] != labels[np.int64(i) - 1] else blanks[i]
+        add_logs(entering[lo:hi], letters[lo + 1 :], gap, entering[lo:])
+        for i in range(u64(lo), u64(hi)):
+            letters[i + u64(1)] = entering[i] + log_probs[t, u64(labels[i])]
+        for i in range(u64(lo), u64(hi + 1)):
+            blanks[i] = joined[i] + log_probs[t, blank]
+    return -np.logaddexp(blanks[n], letters[n])
+
+
+@finite
+def add_logs(a, b, gap, out):
+    for i in range(len(a)):
+        gap[i] = math.exp(max(-abs(a[i] - b[i]), -40.0))
+    for i in range(len(a)):
+        out[i] = max(a[i], b[i]) + math.log(1 + gap[i])  # libm's log1p is slow.
+
+
+@threaded
+def ctc_loss(log_probs, labels, blank=0):
+    loss = np.empty(len(labels))
+    for b in prange(len(labels)):
+        loss[b] = transcript_loss(log_probs[b], labels[b], blank)
+    return loss

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, largest, serial, threaded
+from benchmarks.science.fields import SOFTNESS
 
 
 @serial
@@ -227,3 +228,52 @@ def cahn_hilliard(c, dx, dt, steps, kappa=0.5, barrier=1.0):
         alloy_step(now, mu, after, 2 * barrier, kappa / dx**2, 0.25 * dt / dx**2)
         now, after = after, now
     return now[:, 1:-1].copy()
+
+
+@finite
+def diffusivity_rows(S, H, scale, lo, hi, D):
+    top = 0.0
+    for i in range(lo, hi):
+        s0, s1, h0, h1, out = S[i], S[i + 1], H[i], H[i + 1], D[i]
+        for j in range(len(out)):
+            rise, fall = s1[j + 1] - s0[j], s1[j] - s0[j + 1]
+            h = h0[j] + h0[j + 1] + h1[j] + h1[j + 1]
+            out[j] = scale * h * (h * h) * (h * h) * (rise * rise + fall * fall)
+        top = max(top, largest(out))
+    return top
+
+
+@finite
+def thicken_rows(bed, S, D, rate, dt, snowline, lo, hi, H, new_S):
+    for i in range(lo, hi):
+        up, mid, down, d0, d1, h = S[i], S[i + 1], S[i + 2], D[i], D[i + 1], H[i + 1]
+        for j in range(len(mid) - 2):
+            s = mid[j + 1]
+            along = (d0[j] + d1[j]) * (mid[j] - s) + (d0[j + 1] + d1[j + 1]) * (mid[j + 2] - s)
+            across = (d0[j] + d0[j + 1]) * (up[j + 1] - s) + (d1[j] + d1[j + 1]) * (down[j + 1] - s)
+            h[j + 1] = max(h[j + 1] + dt * min(0.007 * (s - snowline), 1.5) + rate * (along + across), 0.0)
+        ground, surface = bed[i + 1], new_S[i + 1]
+        for j in range(len(h)):
+            surface[j] = ground[j] + h[j]
+
+
+@threaded
+def ice_step(bed, S, H, D, tops, dx, snowline, new_S):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(D))
+        tops[c] = diffusivity_rows(S, H, SOFTNESS / (2 * 4**5 * dx * dx), lo, hi, D)
+    dt = min(dx * dx / (12 * largest(tops)), 1.0)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(H) - 2)
+        thicken_rows(bed, S, D, 0.5 * dt / (dx * dx), dt, snowline, lo, hi, H, new_S)
+    return dt
+
+
+@serial
+def shallow_ice(bed, H, dx, steps, snowline=1400.0):
+    H, S, new_S, years = H.copy(), bed + H, bed + H, 0.0
+    D, tops = np.empty((H.shape[0] - 1, H.shape[1] - 1)), np.empty(CHUNKS)
+    for _ in range(steps):
+        years += ice_step(bed, S, H, D, tops, dx, snowline, new_S)
+        S, new_S = new_S, S
+    return H, years

@@ -268,3 +268,52 @@ def graph_attention(x, neighbours, W, a_self, a_other, slope=0.2):
     h, out = np.empty(shape, f32), np.empty(shape, f32)  # NumPy asks for huge pages, and Numba does not.
     attend_all(x, neighbours, W, a_self, a_other, f32(slope), h, out)
     return out.reshape(len(x), -1)
+
+
+@finite
+def raise_order(x, left, right, up, down, lower, upper, out):
+    for j in range(len(x)):
+        out[j] = (x[j] - left) * up * lower[j] + (right - x[j]) * down * upper[j]
+
+
+@finite
+def spline_features(x, knots, inverse, B, after, out):
+    """Inputs are innermost, so that the recursion vectorises. The last feature is the SiLU."""
+    flat, inputs = x.ravel(), x.shape[1]
+    for i in range(len(knots) - 1):
+        left, right = knots[i], knots[i + 1]
+        for j in range(len(flat)):
+            B[i, j] = f32(1) if (flat[j] >= left) & (flat[j] < right) else f32(0)
+    for k in range(1, len(inverse)):
+        for i in range(len(knots) - 1 - k):
+            raise_order(flat, knots[i], knots[i + k + 1], inverse[k, i], inverse[k, i + 1], B[i], B[i + 1], after[i])
+        B, after = after, B
+    silu = B[out.shape[1] - 1]
+    for j in range(len(flat)):
+        silu[j] = math.exp(-flat[j])
+    for j in range(len(flat)):
+        silu[j] = flat[j] / (f32(1) + silu[j])
+    for row in range(len(x)):
+        for i in range(out.shape[1]):
+            for j in range(inputs):
+                out[row, i, j] = B[i, u64(row * inputs + j)]
+
+
+@serial
+def spline_rows(x, knots, inverse, weights, out):
+    """The recursion takes a few rows at a time, and the product takes many. The threads are those of BLAS."""
+    few, many, inputs = 6, 384, x.shape[1]
+    B, features = np.empty((2, len(knots), few * inputs), f32), np.empty((many, len(weights) // inputs, inputs), f32)
+    for lo in range(0, len(x), many):
+        part = x[lo : lo + many]
+        for i in range(0, len(part), few):
+            spline_features(part[i : i + few], knots, inverse, B[0], B[1], features[i:])
+        np.dot(features[: len(part)].reshape(len(part), -1), weights, out[lo : lo + many])
+
+
+def kolmogorov_arnold(x, knots, base, coefficients, order=3):
+    inverse, out = np.zeros((order + 1, len(knots)), f32), np.empty((len(x), base.shape[1]), f32)
+    for k in range(1, order + 1):
+        inverse[k, :-k] = 1 / (knots[k:] - knots[:-k])
+    spline_rows(x, knots, inverse, np.vstack([*coefficients.transpose(1, 0, 2), base]), out)
+    return out

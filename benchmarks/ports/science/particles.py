@@ -219,3 +219,60 @@ def settling_spheres(pos, force, radius, dt, steps, viscosity=0.05):
             for i in range(len(pos)):
                 p[d, i] += dt * ((1 + lag) * velocity[d, i] - lag * previous[d, i])
     return p.T.copy(), velocity.sum(axis=1) / len(pos)
+
+
+EPSILON, SPACING, EMBEDDING = 0.012382, 3.61, 39.432
+
+
+@finite
+def electron_density(p, i):
+    density = 0.0
+    for j in range(p.shape[1]):
+        dx, dy, dz = p[0, i] - p[0, j], p[1, i] - p[1, j], p[2, i] - p[2, j]
+        near2 = SPACING**2 / (dx * dx + dy * dy + dz * dz) if j != i else 0.0
+        density += near2 * near2 * near2
+    return density
+
+
+@finite
+def embedded_force(p, weight, i):
+    fx = fy = fz = repulsion = 0.0
+    for j in range(p.shape[1]):
+        dx, dy, dz = p[0, i] - p[0, j], p[1, i] - p[1, j], p[2, i] - p[2, j]
+        near2 = SPACING**2 / (dx * dx + dy * dy + dz * dz) if j != i else 0.0
+        overlap = near2 * near2 * near2
+        pair = overlap * near2 * math.sqrt(near2)
+        push = (9 * pair - (weight[i] + weight[j]) * overlap) * near2
+        fx, fy, fz, repulsion = fx + push * dx, fy + push * dy, fz + push * dz, repulsion + pair
+    return fx, fy, fz, repulsion
+
+
+@threaded
+def sutton_chen(p, weight, force):
+    """The forces are in units of `EPSILON / SPACING**2`."""
+    cohesion = repulsion = 0.0
+    for i in prange(p.shape[1]):
+        root = math.sqrt(electron_density(p, np.int64(i)))
+        weight[i] = 3 * EMBEDDING / root
+        cohesion += root
+    for i in prange(p.shape[1]):
+        force[0, i], force[1, i], force[2, i], own = embedded_force(p, weight, np.int64(i))
+        repulsion += own
+    return EPSILON * (0.5 * repulsion - EMBEDDING * cohesion)
+
+
+@serial
+def metal_cluster(pos, vel, dt, steps, mass=63.546):
+    p, v, weight, energy = pos.T.copy(), vel.T.copy(), np.empty(len(pos)), np.empty(steps)
+    force, kick = np.empty_like(p), 0.5 * dt * EPSILON / (mass * SPACING**2)
+    x, u, f = p.reshape(-1), v.reshape(-1), force.reshape(-1)
+    sutton_chen(p, weight, force)
+    for step in range(steps):
+        for i in range(len(x)):
+            u[i] += kick * f[i]
+            x[i] += dt * u[i]
+        potential = sutton_chen(p, weight, force)
+        for i in range(len(x)):
+            u[i] += kick * f[i]
+        energy[step] = potential + 0.5 * mass * dot(u, u)
+    return p.T.copy(), energy

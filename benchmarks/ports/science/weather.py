@@ -226,3 +226,80 @@ def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
         sigma_step(t, p, u, v, dsigma, dx, dt, new_t, new_p)
         t, p, new_t, new_p = new_t, new_p, t, p
     return t[..., 1:-1], p[:, 1:-1]
+
+
+@finite
+def limited_slopes(before, here, after, dm):
+    for j in range(len(dm)):
+        a, q, b = before[j], here[j], after[j]
+        room = min(max(max(a, b), q) - q, q - min(min(a, b), q))
+        dm[j] = min(max(0.25 * (b - a), -room), room)
+
+
+@finite
+def edge_offsets(q, dm, stride, bl, br):
+    """The neighbours of a cell are `stride` elements away. Element 0 of the results is cell 1 of the inputs."""
+    q0, q1, q2, d0, d1, d2 = q, q[stride:], q[2 * stride :], dm, dm[stride:], dm[2 * stride :]
+    for j in range(len(bl)):
+        left, right = 0.5 * (q0[j] - q1[j]) + (d0[j] - d1[j]) / 3, 0.5 * (q2[j] - q1[j]) + (d1[j] - d2[j]) / 3
+        reach = 2 * abs(d1[j])
+        bl[j], br[j] = math.copysign(min(reach, abs(left)), -d1[j]), math.copysign(min(reach, abs(right)), d1[j])
+
+
+@finite
+def upwind_fluxes(q, bl, br, courant, stride, flux):
+    q1, bl1, br1 = q[stride:], bl[stride:], br[stride:]
+    for j in range(len(flux)):
+        c = courant[j]
+        forward = q[j] + (1 - c) * (br[j] - c * (bl[j] + br[j]))
+        backward = q1[j] + (1 + c) * (bl1[j] + c * (bl1[j] + br1[j]))
+        flux[j] = c * (forward if c > 0 else backward)
+
+
+@finite
+def parabolic_sweep(q, courant, stride, work, out):
+    """`q` has three ghost cells at both ends, and `courant` has one more face than `out` has cells."""
+    n = len(out)
+    dm, bl, br, flux = work[0, : n + 4 * stride], work[1, : n + 2 * stride], work[2], work[3, : n + stride]
+    limited_slopes(q, q[stride:], q[2 * stride :], dm)
+    edge_offsets(q[stride:], dm, stride, bl, br)
+    upwind_fluxes(q[2 * stride :], bl, br, courant, stride, flux)
+    here, next_flux, next_courant = q[3 * stride :], flux[stride:], courant[stride:]
+    for j in range(n):
+        out[j] = here[j] * (1 + next_courant[j] - courant[j]) + flux[j] - next_flux[j]
+
+
+@serial
+def copy_into(target, source):
+    for j in range(len(source)):
+        target[j] = source[j]
+
+
+@serial
+def advect_level(q, cx, cy, steps, out):
+    ny, nx = q.shape
+    line, plane, work = np.empty(nx + 6), np.empty((ny + 6) * nx), np.empty((4, (ny + 4) * nx))
+    east, north, flat = np.empty((ny, nx + 1)), np.empty((ny + 1) * nx), out.reshape(-1)
+    for i in range(ny):
+        copy_into(east[i], cx[i])
+        east[i, nx] = cx[i, 0]
+    copy_into(north, cy.ravel())
+    copy_into(north[ny * nx :], cy[0])
+    copy_into(flat, q.ravel())
+    for _ in range(steps):
+        for i in range(ny):
+            copy_into(line[3:], out[i])
+            for j in range(3):
+                line[j], line[nx + 3 + j] = out[i, nx - 3 + j], out[i, j]
+            parabolic_sweep(line, east[i], 1, work, plane[(i + 3) * nx : (i + 4) * nx])
+        copy_into(plane, plane[ny * nx : (ny + 3) * nx])
+        copy_into(plane[(ny + 3) * nx :], plane[3 * nx : 6 * nx])
+        parabolic_sweep(plane, north, nx, work, flat)
+
+
+@threaded
+def parabolic_advection(q, cx, cy, steps):
+    out = np.empty_like(q)
+    for k in prange(len(q)):  # A level stays in the cache for all the steps.
+        advect_level(q[k], cx[k], cy[k], steps, out[k])
+    return out

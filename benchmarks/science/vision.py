@@ -1,0 +1,127 @@
+"""Image filters and computer vision."""
+
+import numpy as np
+
+from .registry import workload
+
+SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]], dtype=np.float32)
+
+
+def filter2d(image, kernel):
+    kh, kw = kernel.shape
+    padded = np.pad(image, ((kh // 2, kh // 2), (kw // 2, kw // 2)), mode="edge")
+    out = np.zeros_like(image)
+    for i in range(kh):
+        for j in range(kw):
+            out += kernel[i, j] * padded[i : i + image.shape[0], j : j + image.shape[1]]
+    return out
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(900, 2, least=7), s(1200, 2, least=9), 3), dtype=np.uint8), 0.04))
+def harris_corners(rgb, k):
+    gray = (0.299 * rgb[..., 0] + 0.587 * rgb[..., 1] + 0.114 * rgb[..., 2]).astype(np.float32) / 255
+    Ix, Iy = filter2d(gray, SOBEL), filter2d(gray, SOBEL.T)
+    window = np.ones((3, 3), np.float32) / 9
+    Sxx, Syy, Sxy = (filter2d(product, window) for product in (Ix * Ix, Iy * Iy, Ix * Iy))
+    return Sxx * Syy - Sxy**2 - k * (Sxx + Syy) ** 2
+
+
+def stereo_pair(rng, rows, columns):
+    left = rng.integers(0, 200, (rows, columns), dtype=np.uint8)
+    return left, np.roll(left, -7, axis=1) + rng.integers(0, 56, (rows, columns), dtype=np.uint8), 32, 5
+
+
+@workload(lambda r, s: stereo_pair(r, s(480, 2, least=9), s(640, 2, least=41)))
+def stereo_disparity(left, right, max_shift, window):
+    """Block matching by the sum of absolute differences."""
+    left, right = left.astype(np.int32), right.astype(np.int32)
+    rows, cols = left.shape[0] - window + 1, left.shape[1] - max_shift - window + 1
+    best = np.full((rows, cols), np.iinfo(np.int32).max, dtype=np.int32)
+    disparity = np.zeros((rows, cols), dtype=np.uint8)
+    for shift in range(max_shift):
+        mismatch = np.abs(left[:, max_shift:] - right[:, max_shift - shift : right.shape[1] - shift])
+        down = sum(mismatch[i : i + rows] for i in range(window))
+        cost = sum(down[:, j : j + cols] for j in range(window))
+        better = cost < best
+        best[better] = cost[better]
+        disparity[better] = shift
+    return disparity, best
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(480, 2, least=7), s(640, 2, least=9)), dtype=np.uint8), 3, 2.0, 30.0))
+def bilateral_filter(image, radius, sigma_space, sigma_range):
+    height, width = image.shape
+    centre = image.astype(int)
+    padded = np.pad(centre, radius, mode="edge")
+    similarity = np.exp(-0.5 * (np.arange(256) / sigma_range) ** 2)
+    total, norm = np.zeros(image.shape), np.zeros(image.shape)
+    for dy in range(-radius, radius + 1):
+        for dx in range(-radius, radius + 1):
+            shifted = padded[radius + dy : radius + dy + height, radius + dx : radius + dx + width]
+            weight = np.exp(-(dx**2 + dy**2) / (2 * sigma_space**2)) * similarity[np.abs(shifted - centre)]
+            total += weight * shifted
+            norm += weight
+    return total / norm
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(600, 2, least=7), s(800, 2, least=9), 3), dtype=np.uint8), 0.18, 0.03))
+def undistort(image, k1, k2):
+    """Undo a lens's radial distortion by bilinear sampling. What falls outside the picture is black."""
+    height, width = image.shape[:2]
+    cy, cx, focal = (height - 1) / 2, (width - 1) / 2, 0.8 * width
+    rows, cols = np.indices((height, width))
+    r2 = ((cols - cx) ** 2 + (rows - cy) ** 2) / focal**2
+    stretch = 1 + k1 * r2 + k2 * r2**2
+    x, y = cx + (cols - cx) * stretch, cy + (rows - cy) * stretch
+    x0 = np.clip(np.floor(x).astype(int), 0, width - 2)
+    y0 = np.clip(np.floor(y).astype(int), 0, height - 2)
+    fx, fy = (x - x0)[..., None], (y - y0)[..., None]
+    top = (1 - fx) * image[y0, x0] + fx * image[y0, x0 + 1]
+    bottom = (1 - fx) * image[y0 + 1, x0] + fx * image[y0 + 1, x0 + 1]
+    out = ((1 - fy) * top + fy * bottom) / 255
+    out[(x < 0) | (x > width - 1) | (y < 0) | (y > height - 1)] = 0
+    return out
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(900, 2, least=25), s(1200, 2, least=33)), dtype=np.uint8),))
+def oriented_gradients(image, cell=8, bins=9):
+    """Histograms of gradient direction in square cells, normalised over blocks of two by two cells."""
+    ny, nx = image.shape[0] // cell, image.shape[1] // cell
+    gy, gx = np.gradient(np.sqrt(image[: ny * cell, : nx * cell] / 255))
+    magnitude = np.sqrt(gx**2 + gy**2)
+    position = (np.arctan2(gy, gx) % np.pi) * bins / np.pi
+    lower = np.floor(position).astype(int)
+    share = position - lower
+    first = (np.arange(ny * cell)[:, None] // cell * nx + np.arange(nx * cell) // cell) * bins
+    votes = np.bincount((first + lower % bins).ravel(), (magnitude * (1 - share)).ravel(), ny * nx * bins)
+    votes += np.bincount((first + (lower + 1) % bins).ravel(), (magnitude * share).ravel(), ny * nx * bins)
+    h = votes.reshape(ny, nx, bins)
+    blocks = np.concatenate([h[:-1, :-1], h[:-1, 1:], h[1:, :-1], h[1:, 1:]], axis=-1)
+    blocks = np.minimum(blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6), 0.2)
+    return blocks / np.sqrt(np.sum(blocks**2, axis=-1, keepdims=True) + 1e-6)
+
+
+def box_mean(image, radius):
+    size = 2 * radius + 1
+    table = np.cumsum(np.pad(image, ((radius + 1, radius), (0, 0)), mode="edge"), axis=0)
+    columns = table[size:] - table[:-size]
+    table = np.cumsum(np.pad(columns, ((0, 0), (radius + 1, radius)), mode="edge"), axis=1)
+    return (table[:, size:] - table[:, :-size]) / size**2
+
+
+def photo_and_matte(rng, height, width):
+    subject = np.sin(np.arange(height)[:, None] / 37) * np.cos(np.arange(width) / 53) > 0.2
+    photo = rng.integers(20, 120, (height, width, 3)) + 110 * subject[:, :, None]
+    return photo.astype(np.uint8), 0.2 + 0.6 * subject + rng.uniform(-0.2, 0.2, subject.shape)
+
+
+@workload(lambda r, s: photo_and_matte(r, s(800, 2, least=19), s(1100, 2, least=23)))
+def guided_filter(photo, matte, radius=8, eps=1e-3):
+    """Smooth a rough matte so that its edges follow a photograph's, by a linear fit in every window."""
+    guide = photo @ np.array([0.299, 0.587, 0.114]) / 255
+    mean_guide, mean_matte = box_mean(guide, radius), box_mean(matte, radius)
+    variance = box_mean(guide * guide, radius) - mean_guide**2
+    covariance = box_mean(guide * matte, radius) - mean_guide * mean_matte
+    a = covariance / (variance + eps)
+    b = mean_matte - a * mean_guide
+    return np.clip(box_mean(a, radius) * guide + box_mean(b, radius), 0, 1)
