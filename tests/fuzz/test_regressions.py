@@ -215,3 +215,11 @@ def test_a_whole_view_that_leaves_a_branch_is_itself_and_not_its_base(is_taken):
         return view, first, second
 
     check(choose, data(0, (5,), "f8"), np.array([is_taken]))
+
+
+@pytest.mark.parametrize("columns", [2, None])
+def test_a_host_call_tells_an_array_with_gaps_from_one_in_fortran_order(columns):
+    def padded(a):
+        return np.pad(a[:, :columns].T, 1, "symmetric"), np.rot90(a[:, :columns].T * 1, 2), np.copy(a[:, :columns].T)
+
+    check_sizes(padded, lambda size: (data(0, size, "f8", "swapped"),), (7, 5), (6, 4))

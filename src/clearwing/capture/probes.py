@@ -69,7 +69,7 @@ class Dummies:
         self.writeable = writeable
         self.sizes: dict[Dim, int] | None = {} if distinct else None
         self.arrays: list[tuple[np.ndarray[Any, Any], Any]] = []
-        self.is_traced = False
+        self.is_traced = self.keeps_gaps = False
         self._random = np.random.default_rng(0)
 
     def of(self, value: Any) -> Any:
@@ -118,6 +118,8 @@ class Dummies:
         order = array.order if isinstance(array, Tracer) else tuple(range(len(shape)))
         dtype = array.dtype if isinstance(array, Tracer) else array.element  # Many results keep the byte order.
         dummy = self.filled(shape, dtype, order)
+        if self.keeps_gaps and self._has_gaps(array):
+            dummy = np.moveaxis(np.stack([dummy.transpose(order)] * 2, axis=-1)[..., 0], range(len(order)), order)
         dummy.flags.writeable = self.writeable and getattr(array, "writeable", True)
         self.arrays.append((dummy, array))
         return dummy
@@ -138,6 +140,19 @@ class Dummies:
         values = self._random.uniform(0.1, 0.9, shape)
         is_square = len(shape) > 1 and shape[-1] == shape[-2]
         return values + values.swapaxes(-1, -2) + 2 * shape[-1] * np.eye(shape[-1]) if is_square else values
+
+    def lacks_gaps_for(self, result: Any) -> bool:
+        """Whether a fresh result may owe its order to a dummy that is dense, where the real array is not."""
+        if type(result) is not np.ndarray or any(np.may_share_memory(result, dummy) for dummy, _ in self.arrays):
+            return False
+        return not result.flags.c_contiguous and any(self._has_gaps(array) for _, array in self.arrays)
+
+    def _has_gaps(self, array: Traced) -> bool:
+        if not isinstance(array, Tracer):
+            return False
+        shape = tuple(map(self.size, array.dims))
+        axes = zip(shape, array.ref.strides, dense_strides(shape, array.order), strict=True)
+        return any(extent > 1 and self.size(stride) != dense for extent, stride, dense in axes)
 
     def call(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
         with warnings.catch_warnings(action="ignore"):
@@ -196,6 +211,11 @@ def _call_pure(context: Context, function: Any, arguments: Arguments, keywords: 
             # Read-only dummies show that the function writes nothing, but may have changed what it returns.
             dummies = Dummies(context, dummies.flavour)
             result = dummies.call(function, arguments, keywords)
+        if dummies.lacks_gaps_for(result):
+            spaced = Dummies(context, dummies.flavour, dummies.writeable)
+            spaced.keeps_gaps = True
+            with suppress(Exception):
+                result = np.empty_like(spaced.call(function, arguments, keywords), result.dtype, shape=result.shape)
         call = HostCall(context, function, arguments, keywords, borrows=True)
         return (Outputs(dummies, _extent_rule(function, dummies, keywords)).emit(call, result, writes),)
     return None
