@@ -105,6 +105,12 @@ def test_assigned_scalars_convert_as_in_numpy(value):
         agree(lambda a, v: operator.setitem(a, key, v), numbers(3, dtype=dtype), value, modes=(False,))
 
 
+@pytest.mark.parametrize("value", [2.7 + 1j, 3e9 + 0j, complex(np.nan, 0), complex(np.inf, 0), complex(1, np.nan)])
+def test_the_real_part_of_a_numpy_complex_must_fit_a_signed_integer(value):
+    for dtype, key in itertools.product(["i1", "i4", "i8"], [0, slice(None)]):
+        agree(lambda a, v: operator.setitem(a, key, v), numbers(3, dtype=dtype), np.complex128(value))
+
+
 def test_updates_in_place():
     def update(a, i):
         a[1:] += a[:-1]

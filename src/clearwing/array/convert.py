@@ -119,8 +119,8 @@ def as_stored(value: Any, dtype: DType) -> Value:
     """The contents that assignment stores. There a NumPy scalar must fit a signed integer, as a Python one must."""
     if dtype.kind == "i" and isinstance(value, np.generic | NumpyScalar):
         scalar = as_tensor(value)
-        if scalar.dtype.kind in "iuf":
-            return _converted(scalar, dtype)
+        if scalar.dtype.kind != "b":
+            return _converted(elementwise("real", scalar) if scalar.dtype.kind == "c" else scalar, dtype)
     return as_tensor(value, dtype)
 
 
