@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from clearwing.array.checks import Condition, all_of, any_of, as_value, differ, is_equal, negated
+from clearwing.array.reads import root_of
 from clearwing.array.scalars import python_scalar
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Order, Tracer
@@ -83,10 +84,8 @@ def _paces(tracer: Tracer, shift: int, case: Case | None, broadcast: bool) -> Pa
 
 def _fresh_size(tracer: Tracer) -> Dim:
     """The size of the array that it is a view of, if the function made that. Otherwise it is 1."""
-    ref = tracer.ref
-    while isinstance(ref.op, ops.VIEWS):
-        ref = ref.operands[0]
-    return product(ref.shape) if isinstance(ref.op, ops.Allocate) else 1
+    root = root_of(tracer.ref)
+    return product(root.shape) if isinstance(root.op, ops.Allocate) else 1
 
 
 def _insertion_sort(axes: Sequence[int], paces: Sequence[Paces], precedes: Callable[[int, int], bool]) -> Order:

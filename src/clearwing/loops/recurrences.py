@@ -44,7 +44,7 @@ def _as_steps(block: Block, variables: set[Place]) -> Block:
     """Updates of whole numbers in variables become steps of reductions, which may free the loop."""
 
     def convert(statement: Statement) -> Statement:
-        if isinstance(statement, Store) and statement.place in variables and statement.value.dtype.kind in "biu":
+        if isinstance(statement, Store) and statement.place in variables:
             return as_step(statement)
         return statement.map_blocks(lambda inner: inner.map(convert))
 

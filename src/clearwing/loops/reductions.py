@@ -68,14 +68,15 @@ class Reduction(Section):
         return nest(indices, statement(indices), self.spans)
 
 
-def as_step(store: Store) -> Store:
-    """`place = combine(place, x)` as a step of a reduction, for a caller who knows that its order cannot show.
+def as_step(store: Store, any_order: bool = False) -> Store:
+    """`place = combine(place, x)` as a step of a reduction, if it only counts or flags, or may come in `any_order`.
 
     An accumulator for it spans whole axes, so each index must be a plain one that owns no part of an axis.
     """
     place, term = store.place, store.value
     plain = not place.array.root.may_be_absent and all(not isinstance(index, Polynomial) for index in place.indices)
-    if isinstance(term, terms.Apply) and term.name in COMBINERS and plain and not store.combiner:
+    is_free = any_order or term.dtype.kind in "biu"
+    if isinstance(term, terms.Apply) and term.name in COMBINERS and is_free and plain and not store.combiner:
         for own, other in permutations(term.arguments):
             if isinstance(own, terms.Load) and own.place == place:
                 return Store(place, other, term.name, spans=term.spans)

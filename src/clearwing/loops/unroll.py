@@ -9,7 +9,7 @@ from clearwing.loops.statements import Block, For, If, Lanes, Statement, While
 from clearwing.loops.summary import Effect, summarise
 
 _ALWAYS = 4  # So few trips are unrolled even if their body is long.
-_SMALL = 64
+SMALL_ARRAY = 64  # Up to this size, loops over an array are unrolled so that it can live in registers.
 _TINY = 100
 _MAX_TRIPS = 16
 _MAX_SIZE = {True: 600, False: 160}  # By whether it has so few trips: the cost of all copies together.
@@ -36,7 +36,7 @@ def unrolls(loop: For, in_lanes: bool = False) -> bool:
 def _indexes_small_array(loop: For) -> bool:
     places = (access.place for access in summarise(loop).accesses if loop.index in access.place.symbols)
     arrays = (place.array for place in places if place.array.kind is Kind.OWNED)
-    return any(array.per_lane or (array.fixed_size or _SMALL + 1) <= _SMALL for array in arrays)
+    return any(array.per_lane or (array.fixed_size or SMALL_ARRAY + 1) <= SMALL_ARRAY for array in arrays)
 
 
 def _size(block: Block, in_lanes: bool) -> int | None:

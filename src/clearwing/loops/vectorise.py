@@ -15,6 +15,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
 from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
+from clearwing.loops.unroll import SMALL_ARRAY
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
@@ -23,7 +24,6 @@ _LIGHT, _HEAVY = 16, 400  # Sizes of a body, which decide how many registers go 
 _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
-_REGISTER_ARRAY = 64  # The loops over a smaller one are unrolled instead.
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def vectorise_sweeps(block: Block, vectors: Vectors, dependences: Dependences, r
     def sweep(statement: Statement) -> Statement | Block:
         match statement:
             case For(index, body=Block((Store(place),)), free=True, cold=False) if index not in reasons:
-                is_long = place.array.typical_size > _REGISTER_ARRAY and hint(statement.trips) >= _LONG_BORDER
+                is_long = place.array.typical_size > SMALL_ARRAY and hint(statement.trips) >= _LONG_BORDER
                 if is_long and typical_step(place, index) == 1:
                     return vectorise(Block.of(statement), vectors, dependences, reasons)
             case Lanes():

@@ -19,6 +19,7 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind, View
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_indices
+from clearwing.loops.reductions import as_step
 from clearwing.loops.terms import Term
 from clearwing.schedule import forms, masks, searches, stages
 from clearwing.schedule.linalg import lower_linalg
@@ -148,7 +149,7 @@ class _Lowering:
         indices = fresh_indices(target.shape)
         place, term = target.at(*indices), self.space.elements()(value, indices)
         if not target.shape:
-            self.space.add(stages.updating(place, term))
+            self.space.add(as_step(st.Store(place, term)))
         else:
             write_safely(self.space, self.dependences, indices, st.Store(place, term))
 

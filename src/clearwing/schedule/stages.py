@@ -133,16 +133,11 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     place, element = space.views[target].at(*picked, *inner), space.elements()(source, outer + inner)
     if node.op.combiner:
         element = terms.apply(node.op.combiner, terms.load(place), element, spans=node.spans)
-    store = as_step(Store(place, element)) if node.op.any_order else updating(place, element)
+    store = as_step(Store(place, element), node.op.any_order)
     body = spanned(node, *assigns, nest(inner, replace(store, spans=node.spans), node.spans))
     # Steps of a reduction get accumulators only if the loop does nothing else with their array.
     only_combines = all(access.combiner for access in summarise(body).by_array[place.array])
     space.add(nest(outer, body, node.spans, () if only_combines else outer))
-
-
-def updating(place: Place, term: Term) -> Store:
-    """A store. If it only counts or flags (`bins[k] += 1`), it is a step of a reduction, since no order can show."""
-    return as_step(Store(place, term)) if term.dtype.kind in "biu" else Store(place, term)
 
 
 def spanned(node: Node, *parts: Statement | Block) -> Block:
