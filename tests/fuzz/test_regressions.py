@@ -223,3 +223,41 @@ def test_a_host_call_tells_an_array_with_gaps_from_one_in_fortran_order(columns)
         return np.pad(a[:, :columns].T, 1, "symmetric"), np.rot90(a[:, :columns].T * 1, 2), np.copy(a[:, :columns].T)
 
     check_sizes(padded, lambda size: (data(0, size, "f8", "swapped"),), (7, 5), (6, 4))
+
+
+@pytest.mark.parametrize("trips", range(5))
+def test_equal_views_from_different_trips_are_different_objects(trips):
+    def rotate(a, b, c, counts):
+        for _ in range(counts[0]):
+            column = a[:, :1]
+            for _ in range(counts[1]):
+                b, c, column = c, column, b
+        return b, c
+
+    check(rotate, *(data(seed, (5, 3), "f8") for seed in range(3)), np.array([3, trips]))
+
+
+def test_views_that_undo_each_other_across_a_loop_are_not_their_base():
+    def flip(a, trips):
+        for _ in range(trips[0]):
+            a = a.T
+        return a
+
+    check(flip, data(0, (5, 5), "f8"), np.array([2]))
+
+
+@pytest.mark.parametrize("trips", range(3))
+def test_an_array_that_may_be_copied_is_itself_where_it_is_not(trips):
+    def tidy(a, trips):
+        for _ in range(trips[0]):
+            a = a[::-1]
+        return a, np.ascontiguousarray(a), a.ravel()
+
+    check(tidy, data(0, (6,), "f8"), np.array([trips]))
+
+
+def test_the_blocks_of_a_long_sum_of_unbounded_size_stay_out_of_a_vector():
+    def edges(a, b):
+        return (b.ravel()[:3][:, None, None] + a[:, -3:]).sum(axis=1)
+
+    check_sizes(edges, lambda size: (data(0, size, "i8"), data(1, size, "f8")), (7, 6), (6, 2), (5, 7))

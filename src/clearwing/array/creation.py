@@ -131,7 +131,7 @@ def _converted(source: Tracer, dtype: DType | None, order: str | None, copy: boo
         return source
     if suits is False:
         return new_array(as_tensor(source, dtype), layout, dtype)
-    return view_or_copy(suits, lambda: source.ref, source, source.read(), layout)
+    return view_or_copy(suits, None, source, source.read(), layout)
 
 
 @implements(np.asarray, np.asanyarray)

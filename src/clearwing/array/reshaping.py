@@ -25,10 +25,10 @@ from clearwing.array.layout import is_contiguous, named_order
 from clearwing.array.registry import NotNative, implements, method, setter
 from clearwing.array.scalars import NumpyScalar
 from clearwing.array.trace import builder, current_trace
-from clearwing.array.tracer import Tracer, new_array
+from clearwing.array.tracer import NO_TOKEN, Tracer, new_array
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.ir.types import BOOL, Ref
+from clearwing.ir.types import BOOL, INT64, Ref
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import (
     Dim,
@@ -169,15 +169,22 @@ def reshaped(tensor: Value, shape: Shape) -> Value:
 
 
 def view_or_copy(
-    is_view: Condition, view: Callable[[], Value], source: Tracer, contents: Value, order: Sequence[int] | None = None
+    is_view: Condition,
+    view: Callable[[], Value] | None,
+    source: Tracer,
+    contents: Value,
+    order: Sequence[int] | None = None,
 ) -> Tracer:
-    """A view of `source` if a condition holds at run time, and otherwise a fresh array. Both hold `contents`."""
+    """A view of `source` if a condition holds at run time, and otherwise a fresh array. Both hold `contents`.
+
+    With no `view`, it is `source` itself.
+    """
     if is_view is False:
         return new_array(contents, order, source.dtype)
     if not source.writeable:
         raise NotNative("whether a result is a view or a copy is known only at run time")
     with builder().block() as first:
-        shared = view()
+        shared = view() if view else source.ref
     with builder().block() as second:
         fresh = new_array(contents, order, source.dtype)
     pairs = list(zip(shared.strides, fresh.ref.strides, strict=True))
@@ -187,7 +194,15 @@ def view_or_copy(
     merged = Ref(source.dtype, contents.shape, strides)
     ref = builder().emit(ops.If(), [as_value(is_view)], [merged], regions, symbols).output  # type: ignore[arg-type]
     current_trace().remember(ref, contents)
-    return Tracer(ref, True, fresh.order)
+    result = Tracer(ref, True, fresh.order)
+    result.token = next(current_trace().tokens) if view else _token_if(is_view, source)
+    return result
+
+
+def _token_if(holds: Condition, array: Tracer) -> int | Value:
+    if array.token == NO_TOKEN or not current_trace().is_for_cpu:
+        return NO_TOKEN
+    return builder().elementwise("where", as_value(holds), array.traced_token, builder().constant(NO_TOKEN, INT64))
 
 
 def _groups(old: Shape, new: Shape) -> list[Group]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,6 +28,7 @@ class Trace:
 
     def __init__(self, builder: Builder | None = None) -> None:
         self.builder = builder or Builder()
+        self.tokens = itertools.count(1)  # For views.
         self._contents: WeakKeyDictionary[Block, KnownContents] = WeakKeyDictionary()
 
     def lift(self, array: np.ndarray[Any, Any]) -> Any:

@@ -14,10 +14,11 @@ from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import Traced, forward
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.ir.types import DType, Tensor
+from clearwing.ir.types import INT64, DType, Tensor
 from clearwing.symbolic import Expr, IndexMap, Shape, axis, free_symbols, hint, product
 
 Order = tuple[int, ...]
+NO_TOKEN = 0
 
 
 class Tracer(Traced):
@@ -25,12 +26,16 @@ class Tracer(Traced):
 
     By default the order is that of the strides' typical values, so whoever gives a ref whose strides
     are symbols must make sure of it.
+
+    A view is known as an object by its `token`, which travels with it through branches and loops. An array that
+    owns its memory, or that the call received, has `NO_TOKEN`, and is known by that memory.
     """
 
-    __slots__ = ("__weakref__", "order", "ref", "writeable")
+    __slots__ = ("__weakref__", "order", "ref", "token", "writeable")
     ref: Value
     writeable: bool
     order: Order
+    token: int | Value
 
     def __init__(self, ref: Value, writeable: bool = True, order: Sequence[int] | None = None) -> None:
         if order is None:
@@ -38,6 +43,7 @@ class Tracer(Traced):
         object.__setattr__(self, "ref", ref)
         object.__setattr__(self, "writeable", writeable)
         object.__setattr__(self, "order", _canonical(order, ref.shape))
+        object.__setattr__(self, "token", next(current_trace().tokens) if isinstance(ref.op, ops.VIEWS) else NO_TOKEN)
 
     @property
     def python_type(self) -> type:
@@ -67,6 +73,10 @@ class Tracer(Traced):
     @property
     def size(self) -> Any:
         return python_int(product(self.dims))
+
+    @property
+    def traced_token(self) -> Value:
+        return self.token if isinstance(self.token, Value) else builder().constant(self.token, INT64)
 
     def read(self) -> Value:
         return current_trace().read(self.ref)

@@ -7,12 +7,10 @@ from typing import Any
 
 from clearwing.array.checks import Condition, all_of, any_of, as_value
 from clearwing.array.scalars import python_scalar
-from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import Tagged
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context
 from clearwing.capture.heap import DEAD
-from clearwing.capture.identity import as_result
 from clearwing.capture.iteration import give_up
 from clearwing.capture.packing import has_tag, text_object
 from clearwing.capture.signals import NeedsUnrolling
@@ -37,11 +35,8 @@ class Delivery:
 
     def convert(self, held: Any) -> Any:
         self._context.require_held(held)
-        match held:
-            case Variant(tag, options):
-                return Tagged(tag, options)
-            case Tracer():
-                return as_result(self._context, held)
+        if isinstance(held, Variant):
+            return Tagged(held.tag, held.options)
         return self._objects.get(id(held), held)
 
     def _find(self, value: Any, condition: Condition, needed: dict[int, tuple[Symbolic, Condition]]) -> None:

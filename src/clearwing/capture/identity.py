@@ -1,18 +1,15 @@
-"""Tells an array from a view of the whole of it, which has the same memory but is another object.
-
-A result that comes out of a branch or a loop is taken for the array that it covers, unless it is marked here.
-"""
+"""Keeps views apart as objects, which their memory alone cannot: `x`, `x[:]` and another `x[:]` are three."""
 
 from __future__ import annotations
 
-from clearwing.array.checks import differ
-from clearwing.array.reads import root_of
+from collections.abc import Iterable
+from functools import partial
+
 from clearwing.array.tracer import Tracer
-from clearwing.capture.boundary import Tagged
 from clearwing.capture.context import Context
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.ir.types import dims_of
+from clearwing.ir.types import INT64
 from clearwing.symbolic import IndexMap
 
 
@@ -22,23 +19,18 @@ def as_view(context: Context, array: Tracer) -> Tracer:
     return Tracer(view.output, array.writeable, array.order)
 
 
-def is_whole_view(context: Context, ref: Value) -> bool | Value:
-    """Whether a ref is a view that could be taken for its base: known now, or as a boolean scalar."""
-    root = root_of(ref)
-    if root is ref:
-        return context.whole_views.get(ref, False)
-    if not context.is_for_cpu or (ref.dtype, len(ref.shape)) != (root.dtype, len(root.shape)):
-        return False
-    compared = len(ref.shape) if 1 in ref.shape else None  # The stride of an axis of one element means nothing.
-    return not any(map(differ, dims_of(ref.type)[:compared], dims_of(root.type)))
+def renew_tokens(context: Context, carried: Iterable[Tracer]) -> None:
+    """Starts a loop's body. Every trip gives out the same tokens, so the views of earlier trips get others.
 
-
-def as_result(context: Context, array: Tracer) -> Tracer | Tagged:
-    is_view = context.whole_views.get(array.ref, False)
-    if is_view is False:
-        return array
-    view = context.boundary.view_objects.stand_in(as_view(context, array), array.ref)
-    if is_view is True:
-        return view
-    del context.whole_views[array.ref]
-    return Tagged(is_view, (Tracer(array.ref, array.writeable, array.order), view))
+    Those are the views whose tokens are yet to be given out here. Two that had one token go on sharing one.
+    """
+    apply, constant = context.builder.elementwise, partial(context.builder.constant, dtype=INT64)
+    first = constant(next(context.tokens))
+    renewed: list[tuple[Value, Value]] = []
+    for array in carried:
+        old = array.traced_token
+        new = apply("where", apply("greater", old, first), constant(next(context.tokens)), old)
+        for other, others_new in renewed:
+            new = apply("where", apply("equal", old, other), others_new, new)
+        renewed.append((old, new))
+        array.token = new

@@ -14,13 +14,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_scalar
-from clearwing.array.tracer import Order, Tracer
+from clearwing.array.tracer import NO_TOKEN, Order, Tracer
 from clearwing.capture import limits
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
 from clearwing.capture.heap import DEAD
-from clearwing.capture.identity import is_whole_view
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.capture.values import PYTHON_NUMBERS, Closure, Symbolic, Text, Variant, is_number, reachable, type_of
 from clearwing.ir.builder import Block
@@ -66,7 +65,7 @@ class Free:
 class Array:
     """`strides` follow from the shape if the array is `dense` on every path.
 
-    `is_view` is as `identity.is_whole_view` says on every path. If it is None, a flag travels with the array.
+    If it is a view on any, it `has_token`, and that travels with it.
     """
 
     dtype: DType
@@ -75,7 +74,7 @@ class Array:
     order: Order
     dense: bool
     writeable: bool
-    is_view: bool | None
+    has_token: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +112,7 @@ def same(left: Any, right: Any) -> bool:
         return False
     match left:
         case Tracer():
-            return bool(left.ref is right.ref and left.writeable == right.writeable)
+            return bool((left.ref, left.writeable, left.token) == (right.ref, right.writeable, right.token))
         case PythonScalar():
             return bool(left.held == right.held)
         case NumpyScalar() | Live():
@@ -248,11 +247,8 @@ class Edge:
         )
         axes = zip(ref.shape, ref.strides, dense_strides(ref.shape, array.order))
         dense = all(extent == 1 or actual == expected for extent, actual, expected in axes)
-        return Array(ref.dtype, shape, strides, array.order, dense, array.writeable, self._is_view(ref))
-
-    def _is_view(self, ref: Value) -> bool | None:
-        is_view = is_whole_view(self.context, ref)
-        return is_view if isinstance(is_view, bool) else None
+        has_token = self.context.is_for_cpu and array.token != NO_TOKEN
+        return Array(ref.dtype, shape, strides, array.order, dense, array.writeable, has_token)
 
     def _holds_anything_inside(self, value: Any) -> bool:
         for part in reachable([value], self.context.boundary.is_external):
@@ -310,8 +306,8 @@ def _join_arrays(left: Array, right: Array) -> Array:
     axes = zip(left.shape, left.strides, right.shape, right.strides)
     strides = tuple(a if n == 1 else b if m == 1 else common(a, b) for m, a, n, b in axes)
     shape = tuple(map(common, left.shape, right.shape))
-    is_view = left.is_view if left.is_view == right.is_view else None
-    return replace(left, shape=shape, strides=strides, order=order, dense=left.dense and right.dense, is_view=is_view)
+    dense, has_token = left.dense and right.dense, left.has_token or right.has_token
+    return replace(left, shape=shape, strides=strides, order=order, dense=dense, has_token=has_token)
 
 
 def payload_of(choice: Choice) -> Number | None:
@@ -338,8 +334,8 @@ def _is_exact(constant: Any, dtype: DType) -> bool:
 def leaves(layout: Layout) -> Iterator[Number | Array | Object]:
     """What each of a layout's graph values is, in order."""
     match layout:
-        case Array(is_view=None):
-            yield from (layout, Number(bool))
+        case Array(has_token=True):
+            yield from (layout, Number(np.int64))
         case Number() | Array() | Object():
             yield layout
         case Group(parts=parts):

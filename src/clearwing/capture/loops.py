@@ -12,6 +12,7 @@ from clearwing.capture import limits
 from clearwing.capture.branches import branch, require_one_form
 from clearwing.capture.context import Context, Path
 from clearwing.capture.heap import DEAD, Contents, Location, Variable
+from clearwing.capture.identity import renew_tokens
 from clearwing.capture.layouts import NOTHING, Array, Choice, Edge, Group, Layout, Number, Same, is_like, payload_of
 from clearwing.capture.packing import Packer, declare
 from clearwing.capture.signals import NeedsUnrolling
@@ -156,11 +157,12 @@ class _Search:
         context = self.context
         start: dict[Location, Any] = dict.fromkeys(self.loop.unread, DEAD)
         start |= {location: python_int(self._counter(location, self.index)) for location in self.steps}
-        self.parameters, self.symbols = {}, []
+        self.parameters, self.symbols, self.packer.views = {}, [], []
         for location, layout in self.carried.items():
             start[location] = self.packer.unpack(layout, iter(self._declare(location, layout)))
 
         def run() -> Any:
+            renew_tokens(context, self.packer.views)
             for location, value in start.items():
                 context.heap.store(location, value)
             return self.loop.step(self.index)

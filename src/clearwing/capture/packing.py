@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from clearwing.array.checks import as_value
 from clearwing.array.scalars import Scalar
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import Live
 from clearwing.capture.context import Context
 from clearwing.capture.heap import DEAD
-from clearwing.capture.identity import is_whole_view
 from clearwing.capture.layouts import (
     Array,
     Choice,
@@ -64,6 +62,7 @@ class Packer:
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.views: list[Tracer] = []  # The arrays that were unpacked with a token.
         self._mutable: list[Any] = []
 
     def pack(self, layout: Layout, value: Any) -> list[Value]:
@@ -71,13 +70,11 @@ class Packer:
         if value is DEAD:
             types = [_type_of(leaf, lambda free, is_stride: 0) for leaf in leaves(layout)]
             return [builder.emit(ops.Undefined(), types=[type_]).output for type_ in types]
-        if isinstance(value, Tracer):
-            self.context.boundary.view_objects.note(value, is_whole_view(self.context, value.ref) is True)
         match layout:
             case Number():
                 return [value.value if isinstance(value, Scalar) else builder.constant(value, layout.dtype)]
-            case Array(is_view=None):
-                return [value.ref, as_value(is_whole_view(self.context, value.ref))]
+            case Array(has_token=True):
+                return [value.ref, value.traced_token]
             case Array():
                 return [value.ref]
             case Object():
@@ -98,9 +95,11 @@ class Packer:
             case Number():
                 return layout.wrap(next(values))
             case Array():
-                ref = next(values)
-                self.context.whole_views[ref] = next(values) if layout.is_view is None else layout.is_view
-                return Tracer(ref, layout.writeable, layout.order)
+                array = Tracer(next(values), layout.writeable, layout.order)
+                if layout.has_token:
+                    array.token = next(values)
+                    self.views.append(array)
+                return array
             case Object(kind):
                 return Live(next(values), kind)
             case Group(parts=parts):

@@ -305,13 +305,16 @@ class Outputs:
         parts = list(result) if is_record else [result]
         types = [self._type_of(part) for part in parts]
         values = call.emit(types, self.symbols, effects or self.aliases, unpacks=is_record)
-        for part, value in zip(parts, values):
+        traced = list(map(_wrapped, parts, values))
+        for part, value, held in zip(parts, values, traced):
             if _holds_read_only(part) or call.function in (as_strided, sliding_window_view):
                 call.context.boundary.inputs.unsafe_to_write.add(value)
-            if self.aliases and isinstance(value.type, Ref) and all(part is not d for d, _ in self.dummies.arrays):
-                call.context.whole_views[value] = part.base is not None
-        traced = list(map(_wrapped, parts, values))
+            if self.aliases and isinstance(held, Tracer) and self._is_new_view(part):
+                held.token = next(call.context.tokens)
         return tuple.__new__(type(result), traced) if is_record else traced[0]
+
+    def _is_new_view(self, part: np.ndarray[Any, Any]) -> bool:
+        return part.base is not None and all(part is not dummy for dummy, _ in self.dummies.arrays)
 
     def _type_of(self, part: Any) -> Type:
         if type(part) in PYTHON_DTYPES:

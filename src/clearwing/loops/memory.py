@@ -80,5 +80,6 @@ class _Planner:
             if not _is_small(array) or size > self.room:
                 return False
             self.room -= size
+        assert size <= _STACK_TOTAL, "the lanes of a vector hold too much for the stack"
         self.stack.add(array)
         return True

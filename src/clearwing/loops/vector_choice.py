@@ -12,7 +12,7 @@ from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.nests import Nest
-from clearwing.loops.reductions import reductions_of
+from clearwing.loops.reductions import block_long_sums, reductions_of
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Load
@@ -100,7 +100,8 @@ class Chooser:
             return "it calls a routine or rebinds an array"
         if not fails_alike(loop):
             return "it can raise an error"
-        sizes = [array.fixed_size for array in summary.declared] + [r.size for r in reductions_of(loop)]
+        own = summarise(block_long_sums(loop.body)).declared
+        sizes = [array.fixed_size for array in own] + [r.size for r in reductions_of(loop)]
         fixed = [size for size in sizes if isinstance(size, int)]
         if len(fixed) < len(sizes) or sum(fixed) > _LANE_ELEMENTS or summary.declared & summary.pinned:
             return "each trip needs a large temporary"

@@ -28,7 +28,6 @@ from clearwing.capture.boundary.sources import (
     Source,
     describe,
 )
-from clearwing.capture.boundary.view_objects import ViewObjects
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Value
 from clearwing.support.errors import Unsupported
@@ -63,7 +62,6 @@ class Boundary:
         self.is_for_cpu = is_for_cpu
         self.history = history or History()
         self.inputs = Inputs(Fetcher(()), self.history, general)
-        self.view_objects = ViewObjects()
         self.name = "main"
         self._specialised: set[Symbol | Value] = set()
         self._listed: set[Source] = set()
@@ -210,7 +208,7 @@ class Boundary:
         nested = [source for source in inputs.tables if type(inputs.fetch(source)[0]) is list]
         if nested and any(type(real) is list for real in inputs.values.values()):
             self.take_items(*nested)  # A list that the host can change may be one of their rows.
-        writer = RecipeWriter(inputs, self.view_objects, convert)
+        writer = RecipeWriter(inputs, convert)
         recipe = writer.write(result)
         body = builder().blocks[0].finish(writer.results, list(inputs.values), list(self.symbols))
         for node in body.walk():

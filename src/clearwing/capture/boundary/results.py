@@ -12,9 +12,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from clearwing.array.scalars import PythonScalar, Scalar
-from clearwing.array.tracer import Tracer
+from clearwing.array.tracer import NO_TOKEN, Tracer
 from clearwing.capture.boundary.inputs import Inputs, Live, contents_of, is_constant, is_named_tuple
-from clearwing.capture.boundary.view_objects import ViewObjects, ViewOrigin
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
@@ -31,13 +30,13 @@ class Tagged:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Output:
-    """One of the graph's results. A `merged` array may turn out to be an input, and a view one of its `aliases`."""
+    """One of the graph's results. A `merged` array may turn out to be an input. One `token` means one view."""
 
     position: int
     form: Literal["array", "numpy", "python", "object"]
     writeable: bool = True
     merged: bool = False
-    aliases: tuple[Output, ...] = ()
+    token: int | Output = NO_TOKEN
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -84,12 +83,12 @@ def existing_arrays(results: Sequence[Value]) -> set[int]:
     return {*fresh.values(), *(position for position, result in enumerate(results) if _may_be_input(result))}
 
 
-def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made: dict[Recipe, Any]) -> Any:
-    """The result. `made` starts empty, and ensures that a recipe that occurs twice gives one object."""
+def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made: dict[Any, Any]) -> Any:
+    """The result. `made` starts empty, and ensures that a recipe or a token that occurs twice gives one object."""
     if recipe not in made:
         match recipe:
-            case Output(position) if (same := _made_as(recipe, outputs[position], made)) is not None:
-                made[recipe] = same
+            case Output(position, token=held) if token := _token(held, outputs):
+                made[recipe] = made.setdefault(token, _view(outputs[position], recipe.writeable))
             case Output(position):
                 # A merged array may rightly be the very one that a later output is.
                 earlier = [value for other, value in made.items() if not (isinstance(other, Output) and other.merged)]
@@ -105,9 +104,14 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
     return made[recipe]
 
 
-def _made_as(output: Output, value: Any, made: dict[Recipe, Any]) -> Any:
-    """The array that has been made of an alias of the output, if it has turned out to be that."""
-    return next((made[alias] for alias in output.aliases if _is_alike(made.get(alias), value)), None)
+def _token(held: int | Output, outputs: Sequence[Any]) -> int:
+    return int(outputs[held.position]) if isinstance(held, Output) else held
+
+
+def _view(array: Any, writeable: bool) -> Any:
+    view = array.view()
+    view.flags.writeable &= writeable
+    return view
 
 
 def _is_alike(held: Any, array: Any) -> bool:
@@ -124,21 +128,17 @@ def _deliver(output: Output, value: Any, inputs: Sequence[Any], earlier: Iterabl
             if _is_alike(given, value):
                 return given
     is_taken = not output.merged and any(value is other for other in (*inputs, *earlier))
-    if is_taken or (not output.writeable and value.flags.writeable):
-        value = value.view()
-        value.flags.writeable &= output.writeable
-    return value
+    return _view(value, output.writeable) if is_taken or (not output.writeable and value.flags.writeable) else value
 
 
 class RecipeWriter:
     """Turns what the interpreter holds into a recipe, and collects the graph `results` that it needs."""
 
-    def __init__(self, inputs: Inputs, objects: ViewObjects, convert: Callable[[Any], Any]) -> None:
-        self.inputs, self.objects = inputs, objects
+    def __init__(self, inputs: Inputs, convert: Callable[[Any], Any]) -> None:
+        self.inputs = inputs
         self.convert = convert
         self.results: list[Value] = []
         self._written: dict[int, tuple[Any, Recipe | None]] = {}
-        self._origins: dict[Output, ViewOrigin] = {}
 
     def write(self, held: Any) -> Recipe:
         if id(held) not in self._written:
@@ -171,13 +171,10 @@ class RecipeWriter:
             return Constant(held)
         return self._take_apart(held)
 
-    def _array(self, held: Tracer) -> Output:
-        origin = self.objects.origin_of(held)
-        aliases = tuple(other for other, known in self._origins.items() if origin.may_be(known))
-        output = Output(self._output(held.ref), "array", held.writeable, _may_be_input(held.ref), aliases)
-        if origin.views:
-            self._origins[output] = origin
-        return output
+    def _array(self, array: Tracer) -> Output:
+        position = self._output(array.ref)
+        token = Output(self._output(array.token), "numpy") if isinstance(array.token, Value) else array.token
+        return Output(position, "array", array.writeable, _may_be_input(array.ref), token)
 
     def _take_apart(self, held: Any) -> Recipe:
         kind = type(held)

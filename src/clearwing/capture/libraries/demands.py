@@ -29,7 +29,7 @@ class LibraryTrace(StandardTrace):
     def __init__(self, outer: Trace, base: FrameType | None) -> None:
         super().__init__(outer.builder)
         self.outer = outer
-        self.is_for_cpu = outer.is_for_cpu
+        self.is_for_cpu, self.tokens = outer.is_for_cpu, outer.tokens
         self.base = base
         self.has_seen_data = False
         self.returned: Value | None = None
