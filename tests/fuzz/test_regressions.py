@@ -261,3 +261,13 @@ def test_the_blocks_of_a_long_sum_of_unbounded_size_stay_out_of_a_vector():
         return (b.ravel()[:3][:, None, None] + a[:, -3:]).sum(axis=1)
 
     check_sizes(edges, lambda size: (data(0, size, "i8"), data(1, size, "f8")), (7, 6), (6, 2), (5, 7))
+
+
+def test_a_grown_list_of_byte_swapped_arrays_stacks_in_native_order():
+    def repeat(a, trips):
+        rows = []
+        for _ in range(trips[0]):
+            rows.append(a)
+        return np.stack(rows), np.array(rows)
+
+    check(repeat, data(0, (5,), "f8", "swapped"), np.array([3]))

@@ -329,7 +329,8 @@ class GrowingList(sequences.Sequence):
         shape = (self.length, *types[0].shape)
         call = HostCall(context, Private(_stack), (self.columns[0], self.size), NO_KEYWORDS, True)
         fresh = [symbol for symbol in symbols if symbol in shape]
-        return Tracer(call.emit([Ref(leaf.dtype, shape, dense_strides(shape))], fresh)[0], True, range(len(shape)))
+        (ref,) = call.emit([Ref(leaf.dtype.newbyteorder("="), shape, dense_strides(shape))], fresh)
+        return Tracer(ref, True, range(len(shape)))
 
     def _filled(self, context: Context, length: Dim) -> Any:
         stacked = self.stacked(context)
