@@ -5,6 +5,7 @@ compiler.
 """
 
 from . import (
+    advection,
     bits,
     dense,
     discrete,
@@ -16,6 +17,7 @@ from . import (
     particles,
     physics,
     signals,
+    sparse,
     vision,
     weather,
 )
@@ -23,6 +25,7 @@ from .registry import WORKLOADS
 
 __all__ = [
     "WORKLOADS",
+    "advection",
     "bits",
     "dense",
     "discrete",
@@ -34,6 +37,7 @@ __all__ = [
     "particles",
     "physics",
     "signals",
+    "sparse",
     "vision",
     "weather",
 ]

@@ -174,3 +174,18 @@ def find_adapter(reads, adapter):
         end[score < best] = j + 1
         best = np.minimum(best, score)
     return best, end
+
+
+@workload(lambda r, s: (r.laplace(0, 0.02, (s(4500), 1024)).astype(np.float32),))
+def microscaled_floats(weights, block=32):
+    """Encode as 8-bit floats with three bits of mantissa, to the nearest even. Each block shares a power of two."""
+    bits = weights.view(np.int32).reshape(-1, block)
+    exponent = (bits >> 23) & 0xFF
+    significand = np.where(exponent > 0, (bits & 0x7FFFFF) | 0x800000, 0)
+    shared = np.maximum(exponent.max(axis=1) - 8, 0)
+    exponent = exponent - shared[:, None] + 7
+    shift = np.clip(21 - exponent, 20, 25)  # Subnormal codes keep fewer bits.
+    rounded = (significand + (1 << (shift - 1)) - 1 + ((significand >> shift) & 1)) >> shift
+    magnitude = np.minimum((np.maximum(exponent - 1, 0) << 3) + rounded, 0x7E)
+    codes = ((bits >> 24) & 0x80) | magnitude
+    return codes.astype(np.uint8).reshape(weights.shape), shared.astype(np.uint8).reshape(len(weights), -1)

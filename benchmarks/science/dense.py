@@ -169,3 +169,27 @@ def triangular_root(T):
         for i in range(j - 1, -1, -1):
             U[i, j] = (T[i, j] - U[i, i + 1 : j] @ U[i + 1 : j, j]) / (U[i, i] + U[j, j])
     return U
+
+
+def exchange(B, i, j):
+    column = B[:, j] / B[i, j]
+    B -= np.outer(column, B[i])
+    B[:, j] = column
+
+
+@workload(lambda r, s: (r.standard_normal((s(4500, 3), s(100, 3))),))
+def maximal_volume(A, tolerance=1.01, max_swaps=500):
+    """Rows of a tall matrix that span a nearly maximal volume, and the coefficients of every row in their basis."""
+    B = A.copy()
+    rank = B.shape[1]
+    rows = np.zeros(rank, dtype=int)
+    for j in range(rank):
+        rows[j] = np.argmax(np.abs(B[:, j]))
+        exchange(B, rows[j], j)
+    for _ in range(max_swaps):
+        i, j = divmod(np.argmax(np.abs(B)), rank)
+        if abs(B[i, j]) <= tolerance:
+            break
+        rows[j] = i
+        exchange(B, i, j)
+    return rows, B

@@ -1,23 +1,9 @@
-"""Sparse matrices, graphs and dynamic programming."""
+"""Graphs and dynamic programming."""
 
 import numpy as np
 
 from .registry import workload
-
-
-def sparse_rows(rng, n, per_row):
-    indptr = np.concatenate([[0], rng.integers(1, 2 * per_row, n).cumsum()]).astype(np.uint32)
-    return indptr, rng.integers(0, n, indptr[-1]).astype(np.uint32), rng.random(indptr[-1]), rng.random(n)
-
-
-@workload(lambda r, s: sparse_rows(r, s(30_000, least=19), 24))
-def csr_product(indptr, indices, data, x):
-    y = np.empty(indptr.size - 1, data.dtype)
-    for i in range(indptr.size - 1):
-        cols = indices[indptr[i] : indptr[i + 1]]
-        vals = data[indptr[i] : indptr[i + 1]]
-        y[i] = vals @ x[cols]
-    return y
+from .sparse import sparse_rows
 
 
 @workload(lambda r, s: (*sparse_rows(r, s(15_000, least=19), 4)[:2], 0))
@@ -86,25 +72,6 @@ def local_alignment(a, b, match=3, mismatch=-3, gap=2):
     return score, np.array(path[::-1])
 
 
-def nearly_banded(rng, n, per_row):
-    columns = (np.arange(n)[:, None] + rng.integers(1, min(n, 2000), (n, per_row))) % n
-    values = rng.random((n, per_row))
-    return values, columns.astype(np.int32), 1.5 * values.sum(axis=1), rng.standard_normal(n), 1e-6
-
-
-@workload(lambda r, s: nearly_banded(r, s(80_000, least=19), 9))
-def ellpack_jacobi(values, columns, diagonal, b, tol, max_iter=200):
-    """Damped Jacobi sweeps on a sparse matrix with the same number of entries in each row."""
-    x = np.zeros_like(b)
-    goal = tol * np.linalg.norm(b)
-    for sweeps in range(max_iter):
-        residual = b - diagonal * x - (values * x[columns]).sum(axis=1)
-        if np.linalg.norm(residual) < goal:
-            break
-        x += 0.8 * residual / diagonal
-    return x, sweeps
-
-
 @workload(lambda r, s: (*r.integers(1, 200, (2, s(600, 2, least=9))), s(20_000, 2, least=301)))
 def knapsack(weights, values, capacity):
     n = len(weights)
@@ -120,23 +87,6 @@ def knapsack(weights, values, capacity):
             chosen[i - 1] = True
             room -= weights[i - 1]
     return table[n, capacity], chosen
-
-
-def detector_counts(rng, detectors, voxels):
-    row = np.sort(rng.integers(0, detectors, 20 * detectors))
-    return row, rng.integers(0, voxels, row.size), rng.random(row.size), rng.poisson(20, detectors), voxels, 15
-
-
-@workload(lambda r, s: detector_counts(r, s(30_000, least=9), s(16_384, least=7)))
-def emission_tomography(row, col, value, counts, voxels, iterations):
-    """Expectation maximisation for Poisson counts, with the system matrix as coordinate triplets."""
-    sensitivity = np.bincount(col, weights=value, minlength=voxels)
-    activity = np.ones(voxels)
-    for _ in range(iterations):
-        expected = np.bincount(row, weights=value * activity[col], minlength=len(counts))
-        ratio = counts / (expected + 1e-12)
-        activity *= np.bincount(col, weights=value * ratio[row], minlength=voxels) / (sensitivity + 1e-12)
-    return activity
 
 
 @workload(lambda r, s: (r.random((s(300, 3, least=5), s(400, 3, least=13))), s(30, 3)))
@@ -159,25 +109,6 @@ def seam_carving(energy, seams):
     return energy
 
 
-def ray_equations(rng, rays, cells):
-    rows = [np.unique(rng.integers(0, cells, n)) for n in rng.integers(20, 120, rays)]
-    indptr, indices = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
-    return indptr, indices, rng.random(indices.size), rng.uniform(20, 40, rays), cells, 4
-
-
-@workload(lambda r, s: ray_equations(r, s(5000, least=5), s(10_000, least=31)))
-def kaczmarz(indptr, indices, data, b, unknowns, sweeps, relaxation=0.7):
-    """Project onto each equation of a matrix in compressed rows in turn, and keep the solution non-negative."""
-    x = np.zeros(unknowns)
-    row_norms = np.add.reduceat(data**2, indptr[:-1])
-    for _ in range(sweeps):
-        for i in range(len(b)):
-            cols, values = indices[indptr[i] : indptr[i + 1]], data[indptr[i] : indptr[i + 1]]
-            x[cols] += relaxation * (b[i] - values @ x[cols]) / row_norms[i] * values
-        np.maximum(x, 0, out=x)
-    return x
-
-
 @workload(lambda r, s: (r.standard_normal(n := s(5000, 2, least=9)) + 3 * (np.arange(n) // 170 % 3), 18.0))
 def change_points(series, penalty):
     """The best partition into stretches of constant mean, with a fixed penalty for each stretch."""
@@ -196,36 +127,6 @@ def change_points(series, penalty):
         end = last[end]
         starts[end] = True
     return best[n], np.flatnonzero(starts)
-
-
-def disordered_network(rng, sites, probes=8):
-    """A symmetric matrix in compressed rows with a full diagonal, scaled so that its spectrum is inside (-1, 1)."""
-    a, own = rng.integers(0, sites, 4 * sites), np.arange(sites)
-    b, hopping = (a + rng.integers(1, 200, a.size)) % sites, rng.uniform(0.5, 1, a.size)
-    row, col = np.concatenate([own, a, b]), np.concatenate([own, b, a])
-    value = np.concatenate([rng.uniform(-1, 1, sites), hopping, hopping])
-    value /= 1.01 * np.bincount(row, np.abs(value)).max()
-    order = np.lexsort((col, row))
-    indptr = np.searchsorted(row[order], np.arange(sites + 1))
-    return indptr, col[order], value[order], rng.choice([-1.0, 1.0], (sites, probes))
-
-
-@workload(lambda r, s: (*disordered_network(r, s(6000, least=19)), 32))
-def chebyshev_moments(indptr, indices, data, probes, count):
-    """The damped moments of a sparse Hamiltonian's density of states, by the kernel polynomial method."""
-
-    def hamiltonian(v):
-        return np.add.reduceat(data[:, None] * v[indices], indptr[:-1], axis=0)
-
-    moments = np.empty(count)
-    before, now = probes, hamiltonian(probes)
-    moments[0], moments[1] = np.mean(probes * before), np.mean(probes * now)
-    for m in range(2, count):
-        before, now = now, 2 * hamiltonian(now) - before
-        moments[m] = np.mean(probes * now)
-    angle = np.pi * np.arange(count) / (count + 1)
-    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
-    return moments * jackson / (count + 1)
 
 
 @workload(lambda r, s: (r.uniform(1, 100, (n := s(8192, least=9).bit_length(), n)),))
@@ -250,28 +151,6 @@ def shortest_tour(distance):
     return closed.min(), tour
 
 
-def word_counts(rng, documents, words, topics=16):
-    own = np.repeat(np.arange(documents), rng.integers(10, 70, documents))
-    cells, counts = np.unique(own * words + (words * rng.random(own.size) ** 2).astype(int), return_counts=True)
-    W, H = rng.uniform(0.5, 1.5, (documents, topics)), rng.uniform(0.5, 1.5, (words, topics))
-    return cells // words, cells % words, counts.astype(float), W, H
-
-
-@workload(lambda r, s: (*word_counts(r, s(1500), s(2000, least=19)), 4))
-def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
-    """Factor a sparse matrix of counts as W H^T, by multiplicative updates that visit only the stored entries."""
-    for _ in range(rounds):
-        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
-        gain = np.zeros_like(W)
-        np.add.at(gain, row, ratio[:, None] * H[col])
-        W = (W * gain + prior) / H.sum(axis=0)
-        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
-        gain = np.zeros_like(H)
-        np.add.at(gain, col, ratio[:, None] * W[row])
-        H = (H * gain + prior) / W.sum(axis=0)
-    return W, H
-
-
 def utterances(rng, batch, frames, symbols=29):
     log_probs = np.log(rng.dirichlet(np.ones(symbols), (batch, frames)))
     return log_probs, rng.integers(1, symbols, (batch, frames // 5))
@@ -293,3 +172,42 @@ def ctc_loss(log_probs, labels, blank=0):
         arrive[:, 2:] = np.where(may_skip, np.logaddexp(arrive[:, 2:], alpha[:, :-2]), arrive[:, 2:])
         alpha = arrive + emit[:, t]
     return -np.logaddexp(alpha[:, -1], alpha[:, -2])
+
+
+def eisner(score):
+    """Index `[h, e]` is the span from the head `h` to the end `e`, which may lie on either side of it."""
+    n = len(score)
+    complete, incomplete = np.zeros((n, n)), np.zeros((n, n))
+    complete_split, incomplete_split = np.zeros((n, n), dtype=int), np.zeros((n, n), dtype=int)
+    for width in range(1, n):
+        for i in range(n - width):
+            j = i + width
+            joined = complete[i, i:j] + complete[j, i + 1 : j + 1]
+            k = joined.argmax()
+            incomplete[i, j], incomplete[j, i] = joined[k] + score[i, j], joined[k] + score[j, i]
+            incomplete_split[i, j] = incomplete_split[j, i] = i + k
+            leftward = incomplete[j, i:j] + complete[i:j, i]
+            k = leftward.argmax()
+            complete[j, i], complete_split[j, i] = leftward[k], i + k
+            rightward = incomplete[i, i + 1 : j + 1] + complete[i + 1 : j + 1, j]
+            k = rightward.argmax()
+            complete[i, j], complete_split[i, j] = rightward[k], i + 1 + k
+    heads = np.full(n, -1)
+    stack = [(0, n - 1)]
+    while stack:
+        head, end = stack.pop()
+        if head != end:
+            child = complete_split[head, end]
+            heads[child] = head
+            k = incomplete_split[head, child]
+            stack += [(child, end), (min(head, child), k), (max(head, child), k + 1)]
+    return heads, complete[0, n - 1]
+
+
+@workload(lambda r, s: (r.standard_normal((s(16, 3), n := s(50, 3), n)),))
+def dependency_trees(scores):
+    """The best projective tree of each sentence, by Eisner's algorithm. Word 0 is the root."""
+    heads, totals = np.empty(scores.shape[:2], dtype=int), np.empty(len(scores))
+    for sentence, score in enumerate(scores):
+        heads[sentence], totals[sentence] = eisner(score)
+    return heads, totals

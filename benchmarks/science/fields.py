@@ -279,3 +279,23 @@ def shallow_ice(bed, H, dx, steps, snowline=1400.0):
         H[1:-1, 1:-1] = np.maximum(H[1:-1, 1:-1] + dt * dHdt, 0)
         years += dt
     return H, years
+
+
+def pinned_film(rng, ny, nx, h=0.5, field=0.05):
+    y, x = np.meshgrid(h * (np.arange(ny) - ny / 2), h * (np.arange(nx) - nx / 2), indexing="ij")
+    psi = 0.5 + 0.2 * (rng.standard_normal((ny, nx)) + 1j * rng.standard_normal((ny, nx)))
+    return psi, np.where(rng.random((ny, nx)) < 0.02, -1.0, 1.0), -0.5 * field * y[:, 1:], 0.5 * field * x[1:], h
+
+
+@workload(lambda r, s: (*pinned_film(r, s(200, 3, least=7), s(260, 3, least=9)), 0.04, s(100, 3)))
+def ginzburg_landau(psi, alpha, Ax, Ay, h, dt, steps):
+    """A superconducting film with defects relaxes in a magnetic field. No current crosses its edges."""
+    Ux, Uy = np.exp(-1j * h * Ax), np.exp(-1j * h * Ay)
+    for _ in range(steps):
+        laplacian = np.zeros_like(psi)
+        laplacian[:, :-1] += Ux * psi[:, 1:] - psi[:, :-1]
+        laplacian[:, 1:] += Ux.conj() * psi[:, :-1] - psi[:, 1:]
+        laplacian[:-1] += Uy * psi[1:] - psi[:-1]
+        laplacian[1:] += Uy.conj() * psi[:-1] - psi[1:]
+        psi = psi + dt * (laplacian / h**2 + (alpha - np.abs(psi) ** 2) * psi)
+    return psi

@@ -201,3 +201,30 @@ def kolmogorov_arnold(x, knots, base, coefficients, order=3):
         falling = (knots[k + 1 :] - t) / (knots[k + 1 :] - knots[1:-k])
         B = rising * B[:, :, :-1] + falling * B[:, :, 1:]
     return (x / (1 + np.exp(-x))) @ base + np.tensordot(B, coefficients, axes=2)
+
+
+def expert_layer(rng, tokens, width=96, hidden=192, experts=8):
+    shapes = (width, experts), (experts, width, hidden), (experts, width, hidden), (experts, hidden, width)
+    weights = [rng.standard_normal(shape, dtype=np.float32) / shape[-2] ** 0.5 for shape in shapes]
+    x = rng.standard_normal((tokens, width), dtype=np.float32)
+    scores = np.sort(x @ weights[0], axis=1)
+    return x[scores[:, -2] - scores[:, -3] > 1e-4], *weights  # Rounding must not decide a token's route.
+
+
+@workload(lambda r, s: expert_layer(r, s(18_000)))
+def mixture_of_experts(x, router, w_gate, w_up, w_down, top_k=2):
+    """A residual block that normalises each token, and sends it through the gated networks that score highest."""
+    h = x / np.sqrt(np.mean(x**2, axis=-1, keepdims=True) + 1e-6)
+    scores = h @ router
+    chosen = np.argsort(-scores, axis=-1)[:, :top_k]
+    top = np.take_along_axis(scores, chosen, axis=-1)
+    weights = np.exp(top - top[:, :1])
+    weights /= weights.sum(axis=-1, keepdims=True)
+    out = x.copy()
+    for expert in range(len(w_gate)):
+        token, slot = np.nonzero(chosen == expert)
+        routed = h[token]
+        gate = routed @ w_gate[expert]
+        hidden = gate / (1 + np.exp(-gate)) * (routed @ w_up[expert])
+        out[token] += weights[token, slot][:, None] * (hidden @ w_down[expert])
+    return out

@@ -215,3 +215,28 @@ def metal_cluster(pos, vel, dt, steps, mass=63.546):
         vel += 0.5 * dt * force / mass
         energy[step] = potential + 0.5 * mass * np.sum(vel**2)
     return pos, energy
+
+
+def acceleration_and_jerk(mass, pos, vel, softening):
+    dr, dv = pos[None, :] - pos[:, None], vel[None, :] - vel[:, None]
+    r2 = np.sum(dr**2, axis=-1) + softening**2
+    pull = mass / r2**1.5
+    approach = 3 * np.sum(dr * dv, axis=-1) / r2
+    return np.einsum("ij,ijk->ik", pull, dr), np.einsum("ij,ijk->ik", pull, dv - approach[..., None] * dr)
+
+
+@workload(lambda r, s: (r.uniform(0.5, 1.5, n := s(400, 2)) / n, r.normal(0, 1, (n, 3)), r.normal(0, 0.4, (n, 3)), 6))
+def hermite_orbits(mass, pos, vel, steps, eta=0.05, softening=0.02):
+    """Gravitating bodies under the fourth-order Hermite predictor and corrector, with one adaptive step for all."""
+    acc, jerk = acceleration_and_jerk(mass, pos, vel, softening)
+    t = 0.0
+    for _ in range(steps):
+        dt = eta * np.min(np.linalg.norm(acc, axis=1) / np.linalg.norm(jerk, axis=1))
+        pos_guess = pos + vel * dt + acc * dt**2 / 2 + jerk * dt**3 / 6
+        vel_guess = vel + acc * dt + jerk * dt**2 / 2
+        new_acc, new_jerk = acceleration_and_jerk(mass, pos_guess, vel_guess, softening)
+        new_vel = vel + (acc + new_acc) * dt / 2 + (jerk - new_jerk) * dt**2 / 12
+        pos = pos + (vel + new_vel) * dt / 2 + (acc - new_acc) * dt**2 / 12
+        vel, acc, jerk = new_vel, new_acc, new_jerk
+        t += dt
+    return pos, vel, t

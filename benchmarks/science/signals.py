@@ -140,3 +140,26 @@ def velocity_spectrum(gather, offsets, dt, velocities, window=11):
         total = np.convolve((corrected**2).sum(axis=0), taper, mode="same")
         semblance[k] = coherent / (len(offsets) * total + 1e-6)
     return semblance
+
+
+def brain_waves(rng, epochs, samples, rate=256):
+    phase = 2 * np.pi * rng.uniform(8, 12, (epochs, 1)) * np.arange(samples) / rate
+    return np.sin(phase) + 0.4 * np.cos(2.3 * phase) + 0.5 * rng.standard_normal((epochs, samples))
+
+
+@workload(lambda r, s: (brain_waves(r, s(400, 2), s(1536, 2, least=67)), np.linspace(0, 0.5, 129), 24))
+def burg_spectrum(epochs, frequencies, order):
+    """The maximum-entropy spectrum of each epoch, from an autoregressive model that Burg's lattice fits."""
+    x = epochs - epochs.mean(axis=1, keepdims=True)
+    power = np.mean(x**2, axis=1)
+    a = np.zeros((len(x), order + 1))
+    a[:, 0] = 1
+    forward, backward = x, x
+    for m in range(1, order + 1):
+        f, b = forward[:, 1:], backward[:, :-1]
+        k = -2 * np.sum(f * b, axis=1) / np.sum(f**2 + b**2, axis=1)
+        forward, backward = f + k[:, None] * b, b + k[:, None] * f
+        a[:, : m + 1] = a[:, : m + 1] + k[:, None] * a[:, m::-1]
+        power *= 1 - k**2
+    response = a @ np.exp(-2j * np.pi * np.outer(np.arange(order + 1), frequencies))
+    return power[:, None] / np.abs(response) ** 2

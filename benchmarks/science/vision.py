@@ -125,3 +125,38 @@ def guided_filter(photo, matte, radius=8, eps=1e-3):
     a = covariance / (variance + eps)
     b = mean_matte - a * mean_guide
     return np.clip(box_mean(a, radius) * guide + box_mean(b, radius), 0, 1)
+
+
+def green_estimate(far_before, before, here, after, far_after):
+    curvature = 2 * here - far_before - far_after
+    return (before + after) / 2 + curvature / 4, np.abs(before - after) + np.abs(curvature)
+
+
+def interpolate_green(cfa):
+    p = np.pad(cfa, 2, mode="reflect")
+    along, rough_along = green_estimate(p[2:-2, :-4], p[2:-2, 1:-3], cfa, p[2:-2, 3:-1], p[2:-2, 4:])
+    down, rough_down = green_estimate(p[:-4, 2:-2], p[1:-3, 2:-2], cfa, p[3:-1, 2:-2], p[4:, 2:-2])
+    green = np.where(rough_along < rough_down, along, np.where(rough_down < rough_along, down, (along + down) / 2))
+    green[0::2, 1::2], green[1::2, 0::2] = cfa[0::2, 1::2], cfa[1::2, 0::2]
+    return green
+
+
+def sensor_frame(rng, height, width):
+    scene = 1500 + 900 * np.sign(np.sin(np.arange(height)[:, None] / 23)) * np.cos(np.arange(width) / 41)
+    return (scene + rng.integers(0, 120, scene.shape)).astype(np.uint16), np.array([1.9, 1, 1.5], np.float32)
+
+
+@workload(lambda r, s: sensor_frame(r, 2 * s(600, 2), 2 * s(900, 2)))
+def demosaic(raw, white_balance, black=256, white=4095):
+    """Colours from an RGGB sensor, after Hamilton and Adams: green follows the edges, and red and blue follow green."""
+    cfa = raw.astype(np.float32) - black
+    green = interpolate_green(cfa)
+    rgb = np.empty((*raw.shape, 3), dtype=np.float32)
+    rgb[..., 1] = green
+    for channel, first in ((0, 0), (2, 1)):
+        chroma = np.zeros_like(cfa)
+        chroma[first::2, first::2] = cfa[first::2, first::2] - green[first::2, first::2]
+        chroma = np.pad(chroma, 1, mode="reflect")
+        chroma = chroma[1:-1] + (chroma[:-2] + chroma[2:]) / 2
+        rgb[..., channel] = green + chroma[:, 1:-1] + (chroma[:, :-2] + chroma[:, 2:]) / 2
+    return np.clip(rgb * (white_balance / (white - black)), 0, 1)

@@ -86,29 +86,6 @@ def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
     return q
 
 
-def donor_cell(q, cx, cy):
-    fx = np.maximum(cx, 0) * q + np.minimum(cx, 0) * np.roll(q, -1, axis=1)
-    fy = np.maximum(cy, 0) * q + np.minimum(cy, 0) * np.roll(q, -1, axis=0)
-    return q - (fx - np.roll(fx, 1, axis=1)) - (fy - np.roll(fy, 1, axis=0))
-
-
-def antidiffusive(q, c, axis, eps=1e-15):
-    ahead = np.roll(q, -1, axis=axis)
-    return (np.abs(c) - c**2) * (ahead - q) / (ahead + q + eps)
-
-
-@workload(lambda r, s: (r.random(n := (s(240, 3), s(400, 3, least=7))), *r.uniform(-0.2, 0.2, (2, *n)), s(30, 3)))
-def mpdata(tracer, cx, cy, steps, passes=2):
-    """Positive-definite advection on a periodic grid: each further pass undoes the diffusion of the one before."""
-    for _ in range(steps):
-        u, v = cx, cy
-        tracer = donor_cell(tracer, u, v)
-        for _ in range(passes - 1):
-            u, v = antidiffusive(tracer, u, 1), antidiffusive(tracer, v, 0)
-            tracer = donor_cell(tracer, u, v)
-    return tracer
-
-
 @workload(lambda r, s: (*r.normal(0, 8, (2, s(30, 4), s(96, 4, least=7), s(128, 4, least=9))), 2e3, 20.0, s(8, 4)))
 def smagorinsky_mixing(u, v, dx, dt, steps, cs=0.2):
     """Mix the winds on each level in place, with an eddy viscosity that follows the deformation of the flow."""
@@ -126,61 +103,27 @@ def smagorinsky_mixing(u, v, dx, dt, steps, cs=0.2):
     return u, v
 
 
-def model_atmosphere(rng, nz, ny, nx):
-    theta = np.linspace(380, 290, nz)[:, None, None] + rng.standard_normal((nz, ny, nx))
-    u, v = rng.normal(10, 3, (nz, ny, nx + 1)), rng.normal(0, 3, (nz, ny + 1, nx))
-    return theta, rng.normal(1e5, 200, (ny, nx)), u, v, np.diff(np.linspace(0, 1, nz + 1) ** 0.8)
+def jet_over_hills(rng, layers, ny, nx):
+    y, x = np.meshgrid(*(np.linspace(0, 2 * np.pi, n, endpoint=False) for n in (ny, nx)), indexing="ij")
+    ground = 100 * (1 + np.sin(2 * x) * np.cos(y))
+    h = 9000 / layers + rng.standard_normal((layers, ny, nx)) - ground / layers
+    u = np.linspace(20, 5, layers)[:, None, None] * (1 + 0.5 * np.cos(y))
+    return h, u, rng.normal(0, 0.5, h.shape), ground, np.r_[9.81, np.full(layers - 1, 1.5 / layers)]
 
 
-@workload(lambda r, s: (*model_atmosphere(r, s(32, 4), s(90, 4, least=7), s(120, 4, least=9)), 5e4, 30.0, s(10, 4)))
-def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
-    """Surface pressure and potential temperature on a C grid in sigma levels. Continuity gives the vertical flow."""
-    thickness = dsigma[:, None, None]
+@workload(lambda r, s: (*jet_over_hills(r, s(8, 4), s(96, 4, least=7), s(160, 4, least=9)), 5e4, 60.0, s(24, 4)))
+def stacked_layers(h, u, v, ground, reduced_gravity, dx, dt, steps, f=1e-4):
+    """Layers of constant density, the top one first, in Sadourny's energy-conserving form on a periodic C grid."""
     for _ in range(steps):
-        p = np.pad(ps, 1, mode="edge")
-        t = np.pad(theta, 1, mode="edge")
-        U = u * 0.5 * (p[1:-1, 1:] + p[1:-1, :-1])
-        V = v * 0.5 * (p[1:, 1:-1] + p[:-1, 1:-1])
-        convergence = -(np.diff(U, axis=2) + np.diff(V, axis=1)) / dx
-        ps_tendency = np.sum(convergence * thickness, axis=0)
-        W = np.zeros((len(dsigma) + 1, *ps.shape))
-        W[1:-1] = np.cumsum((convergence - ps_tendency) * thickness, axis=0)[:-1]
-        Fx = U * 0.5 * (t[1:-1, 1:-1, 1:] + t[1:-1, 1:-1, :-1])
-        Fy = V * 0.5 * (t[1:-1, 1:, 1:-1] + t[1:-1, :-1, 1:-1])
-        Fz = W * 0.5 * (t[1:, 1:-1, 1:-1] + t[:-1, 1:-1, 1:-1])
-        heating = -(np.diff(Fx, axis=2) + np.diff(Fy, axis=1)) / dx - np.diff(Fz, axis=0) / thickness
-        ps_new = ps + dt * ps_tendency
-        theta = (ps * theta + dt * heating) / ps_new
-        ps = ps_new
-    return theta, ps
-
-
-def parabolic_sweep(q, courant, axis):
-    """Advance along one periodic axis. `courant` is given on the face before each cell."""
-    before, after = np.roll(q, 1, axis), np.roll(q, -1, axis)
-    slope = 0.25 * (after - before)
-    highest, lowest = np.maximum(np.maximum(before, q), after), np.minimum(np.minimum(before, q), after)
-    dm = np.sign(slope) * np.minimum(np.abs(slope), np.minimum(highest - q, q - lowest))
-    edge = 0.5 * (before + q) + (np.roll(dm, 1, axis) - dm) / 3
-    bl = -np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(edge - q))
-    br = np.sign(dm) * np.minimum(2 * np.abs(dm), np.abs(np.roll(edge, -1, axis) - q))
-    b0 = bl + br
-    forward = before + (1 - courant) * (np.roll(br, 1, axis) - courant * np.roll(b0, 1, axis))
-    backward = q + (1 + courant) * (bl + courant * b0)
-    flux = courant * np.where(courant > 0, forward, backward)
-    return q + flux - np.roll(flux, -1, axis) + q * (np.roll(courant, -1, axis) - courant)
-
-
-def moist_flow(rng, nz, ny, nx):
-    z, y, x = np.meshgrid(*(np.linspace(0, 2 * np.pi, n, endpoint=False) for n in (nz, ny, nx)), indexing="ij")
-    humidity = 0.01 * np.exp(-z / 3) * (1 + 0.5 * np.sin(3 * x + y) + 0.1 * rng.random(x.shape))
-    return humidity, 0.1 + 0.4 * np.sin(x + z) * np.cos(y), -0.4 * np.cos(x + z) * np.sin(y)
-
-
-@workload(lambda r, s: (*moist_flow(r, s(16, 4), s(96, 4, least=7), s(144, 4, least=9)), s(8, 4)))
-def parabolic_advection(q, cx, cy, steps):
-    """Carry humidity along model levels by the monotone piecewise parabolic method, one direction at a time."""
-    for _ in range(steps):
-        q = parabolic_sweep(q, cx, axis=2)
-        q = parabolic_sweep(q, cy, axis=1)
-    return q
+        hx, hy = 0.5 * (h + np.roll(h, 1, axis=2)), 0.5 * (h + np.roll(h, 1, axis=1))
+        U, V = hx * u, hy * v
+        vorticity = (v - np.roll(v, 1, axis=2) - u + np.roll(u, 1, axis=1)) / dx
+        q = (f + vorticity) / (0.5 * (hx + np.roll(hx, 1, axis=1)))
+        h = h - dt / dx * (np.roll(U, -1, axis=2) - U + np.roll(V, -1, axis=1) - V)
+        interfaces = ground + np.cumsum(h[::-1], axis=0)[::-1]
+        montgomery = np.cumsum(reduced_gravity[:, None, None] * interfaces, axis=0)
+        B = montgomery + 0.25 * (u**2 + np.roll(u, -1, axis=2) ** 2 + v**2 + np.roll(v, -1, axis=1) ** 2)
+        qU, qV = 0.5 * q * (U + np.roll(U, 1, axis=1)), 0.5 * q * (V + np.roll(V, 1, axis=2))
+        u = u + dt * (0.5 * (qV + np.roll(qV, -1, axis=1)) - (B - np.roll(B, 1, axis=2)) / dx)
+        v = v - dt * (0.5 * (qU + np.roll(qU, -1, axis=2)) + (B - np.roll(B, 1, axis=1)) / dx)
+    return h, u, v

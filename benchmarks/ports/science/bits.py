@@ -8,7 +8,7 @@ from numba import prange
 from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
 from benchmarks.science.bits import ALL_SQUARES, INNER_FILES
 
-u32, u64 = np.uint32, np.uint64
+i32, u32, u64 = np.int32, np.uint32, np.uint64
 
 
 @inlined
@@ -236,3 +236,41 @@ def find_adapter(reads, adapter):
         lo, hi = chunk(c, len(reads))
         search_reads(reads[lo:hi], masks, len(adapter), best[lo:hi], end[lo:hi])
     return best, end
+
+
+@serial
+def encode_row(bits, scales, codes, shared):
+    """The casts keep the arithmetic in 32 bits, which Numba would widen."""
+    block = len(bits) // len(shared)
+    for b in range(len(shared)):
+        at, top = u64(b * block), i32(0)
+        for j in range(u64(block)):
+            top = max(top, i32(bits[at + j] & 0x7F800000))
+        scale = shared[b] = max(i32((top >> 23) - 8), i32(0))
+        for j in range(u64(block)):
+            scales[at + j] = scale - 7
+    for j in range(len(bits)):
+        word = bits[j]
+        stored = i32(word >> 23 & 0xFF)
+        significand = u32(word & 0x7FFFFF | 0x800000) if stored > 0 else u32(0)
+        exponent = i32(stored - scales[j])
+        shift = u32(min(max(i32(21 - exponent), i32(20)), i32(25)) & 31)
+        under_half = u32(0xFFFFFF) >> (u32(25 - shift) & u32(31))
+        rounded = u32(significand + under_half + (significand >> shift & u32(1))) >> shift
+        magnitude = min(i32((max(i32(exponent - 1), i32(0)) << 3) + i32(rounded)), i32(0x7E))
+        codes[j] = word >> 24 & 0x80 | magnitude
+
+
+@threaded
+def encode(bits, codes, shared):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(bits))
+        scales = np.empty(bits.shape[1], i32)
+        for i in range(lo, hi):
+            encode_row(bits[i], scales, codes[i], shared[i])
+
+
+def microscaled_floats(weights, block=32):
+    codes, shared = np.empty(weights.shape, np.uint8), np.empty((len(weights), weights.shape[1] // block), np.uint8)
+    encode(weights.view(i32), codes, shared)
+    return codes, shared

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, dot, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, largest, serial, threaded
 
 u64 = np.uint64
 
@@ -176,3 +176,47 @@ def triangular_root(T):
             for j in range(u64(k + 1), u64(n)):
                 U[i, j] -= found * U[k, j]
     return U
+
+
+@serial
+def exchange_rows(B, pivot, j, following):
+    """Also finds the next pivot: in the column `following`, or anywhere above 1 once the columns have run out."""
+    rank, scale, top, at = B.shape[1], 1 / (pivot[j] + 1), 0.0, 0
+    for i in range(len(B)):
+        factor = B[i, j] * scale
+        if following < rank:
+            for k in range(rank):
+                B[i, k] -= factor * pivot[k]
+            if abs(B[i, following]) > top:
+                top, at = abs(B[i, following]), i * rank + following
+        else:
+            large = 0  # A count vectorises, and a maximum does not.
+            for k in range(rank):
+                value = B[i, k] = B[i, k] - factor * pivot[k]
+                large += abs(value) > 1
+            for k in range(rank if large else 0):
+                if abs(B[i, k]) > top:
+                    top, at = abs(B[i, k]), i * rank + k
+    return top, at
+
+
+@threaded
+def exchange(B, pivot, j, following, tops, places):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(B))
+        tops[c], at = exchange_rows(B[lo:hi], pivot, j, following)
+        places[c] = at + lo * B.shape[1]
+
+
+@serial
+def maximal_volume(A, tolerance=1.01, max_swaps=500):
+    B, rank, tops, places = A.copy(), A.shape[1], np.empty(CHUNKS), np.empty(CHUNKS, np.int64)
+    rows, i, j = np.zeros(rank, np.int64), np.abs(A[:, 0]).argmax(), 0
+    for step in range(rank + max_swaps):
+        rows[j], pivot = i, B[i].copy()
+        pivot[j] -= 1  # Column `j` then needs no case of its own.
+        exchange(B, pivot, j, step + 1, tops, places)
+        if step + 1 >= rank and largest(tops) <= tolerance:
+            break
+        i, j = divmod(places[tops.argmax()], rank)
+    return rows, B

@@ -3,22 +3,11 @@
 import math
 
 import numpy as np
-from numba import get_num_threads, njit, prange
+from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, finite, serial, threaded
+from benchmarks.ports.common import finite, inlined, serial, threaded
 
-u32, u64 = np.uint32, np.uint64
-
-
-@threaded
-def csr_product(indptr, indices, data, x):
-    y = np.empty(len(indptr) - 1)
-    for i in prange(len(y)):
-        total = 0.0
-        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            total += data[entry] * x[indices[entry]]
-        y[i] = total
-    return y
+u64 = np.uint64
 
 
 @serial
@@ -34,23 +23,6 @@ def rna_folding(N, seq):
                 best = max(best, np.int32(left[k] + below[k]))
             table[i, j] = mirror[j, i] = best
     return table
-
-
-@njit(fastmath={"contract"}, error_model="numpy", parallel=True)  # Rows are too short for vector gathers.
-def ellpack_jacobi(values, columns, diagonal, b, tol, max_iter=200):
-    x, fresh, goal = np.zeros_like(b), np.empty_like(b), tol * math.sqrt(dot(b, b))
-    for sweeps in range(max_iter):
-        size = 0.0
-        for i in prange(len(b)):
-            residual = b[i] - diagonal[i] * x[i]
-            for k in range(values.shape[1]):
-                residual -= values[i, k] * x[np.uint32(columns[i, k])]
-            fresh[i] = x[i] + 0.8 * residual / diagonal[i]
-            size += residual * residual
-        if math.sqrt(size) < goal:
-            break
-        x, fresh = fresh, x
-    return x, sweeps
 
 
 @serial
@@ -73,41 +45,6 @@ def knapsack(weights, values, capacity):
             chosen[i] = True
             room -= weights[i]
     return row[capacity], chosen
-
-
-@njit(fastmath={"contract"}, error_model="numpy")
-def project(starts, col, value, counts, activity, back, lo, hi):
-    """Projects each row forwards, and back while it is in the cache."""
-    for j in range(len(back)):
-        back[j] = 0.0
-    for i in range(lo, hi):
-        expected = 1e-12
-        for k in range(starts[i], starts[i + 1]):
-            expected += value[k] * activity[col[k]]
-        ratio = counts[i] / expected
-        for k in range(starts[i], starts[i + 1]):
-            back[col[k]] += value[k] * ratio
-
-
-@threaded
-def emission_tomography(row, col, value, counts, voxels, iterations):
-    starts, narrow, sensitivity = np.zeros(len(counts) + 1, np.uint64), np.empty(len(col), u32), np.zeros(voxels)
-    for k in range(len(row)):
-        if k and row[k] < row[k - 1]:
-            raise ValueError("expected triplets in the order of their rows")
-        starts[row[k] + 1] = k + 1
-        narrow[k] = col[k]
-        sensitivity[col[k]] += value[k]
-    for i in range(len(counts)):
-        starts[i + 1] = max(starts[i], starts[i + 1])
-    activity, parts = np.ones(voxels), np.empty((4, voxels))
-    for _ in range(iterations):
-        for c in prange(4):
-            n, first = len(counts), np.int64(c)
-            project(starts, narrow, value, counts, activity, parts[c], first * n // 4, (first + 1) * n // 4)
-        for j in range(voxels):
-            activity[j] *= (parts[0, j] + parts[1, j] + parts[2, j] + parts[3, j]) / (sensitivity[j] + 1e-12)
-    return activity
 
 
 @finite
@@ -134,24 +71,6 @@ def seam_carving(energy, seams):
             best = j - 1 if above[j - 1] <= above[j] else j
             j = best if above[best] <= above[j + 1] else j + 1
     return energy[:, : width - seams]
-
-
-@serial
-def kaczmarz(indptr, indices, data, b, unknowns, sweeps, relaxation=0.7):
-    x = np.zeros(unknowns)
-    for _ in range(sweeps):
-        for i in range(len(b)):
-            cols, values = indices[indptr[i] : indptr[i + 1]], data[indptr[i] : indptr[i + 1]]
-            product = norm = 0.0
-            for k in range(len(cols)):
-                product += values[k] * x[u64(cols[k])]
-                norm += values[k] * values[k]
-            step = relaxation * (b[i] - product) / norm
-            for k in range(len(cols)):
-                x[u64(cols[k])] += step * values[k]
-        for j in range(unknowns):
-            x[j] = max(x[j], 0.0)
-    return x
 
 
 @finite
@@ -187,47 +106,6 @@ def change_points(series, penalty):
     return offset[n] + np.sum(series * series), np.flatnonzero(starts)
 
 
-PROBES = 8
-
-
-@serial
-def recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi):
-    """Overwrites `before` with the next term, and returns its product with the probes."""
-    for i in range(u64(lo), u64(hi)):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
-        for link in range(u64(indptr[i]), u64(indptr[i + u64(1)])):
-            w, j = data[link], u64(indices[link])
-            s0, s1, s2, s3 = s0 + w * now[j, 0], s1 + w * now[j, 1], s2 + w * now[j, 2], s3 + w * now[j, 3]
-            s4, s5, s6, s7 = s4 + w * now[j, 4], s5 + w * now[j, 5], s6 + w * now[j, 6], s7 + w * now[j, 7]
-        sums = (s0, s1, s2, s3, s4, s5, s6, s7)
-        for k in range(PROBES):
-            before[i, k] = factor * sums[k] - before[i, k]
-    return dot(probes[lo:hi].ravel(), before[lo:hi].ravel())
-
-
-@threaded
-def next_moment(indptr, indices, data, probes, now, before, factor):
-    total = 0.0
-    for c in prange(CHUNKS):
-        lo, hi = chunk(c, len(now))
-        total += recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi)
-    return total / probes.size
-
-
-@serial
-def chebyshev_moments(indptr, indices, data, probes, count):
-    if probes.shape[1] != PROBES:
-        raise ValueError("expected eight probes")
-    moments, before, now = np.empty(count), np.zeros_like(probes), probes.copy()
-    moments[0] = dot(probes.ravel(), probes.ravel()) / probes.size
-    for m in range(1, count):
-        moments[m] = next_moment(indptr, indices, data, probes, now, before, 2.0 if m > 1 else 1.0)
-        before, now = now, before
-    angle = np.pi * np.arange(count) / (count + 1)
-    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
-    return moments * jackson / (count + 1)
-
-
 @finite
 def shortest_tour(distance):
     """Walks the set bits alone, and finds each parent again on the way back instead of storing them all."""
@@ -255,57 +133,6 @@ def shortest_tour(distance):
         city = tour[stop]
         visited ^= 1 << city
     return cost[everything, tour[n]] + distance[tour[n], n], tour
-
-
-@finite
-def gather_gains(own, other, counts, A, B, gain):
-    block, topics = 128, A.shape[1]  # Rows stay in the cache between the two passes.
-    ratio, a, b, g = np.empty(block), A.ravel(), B.ravel(), gain.reshape(-1)
-    for lo in range(0, len(counts), block):
-        rows, cols, seen = own[lo : lo + block], other[lo : lo + block], counts[lo : lo + block]
-        for e in range(len(seen)):
-            i, j, rate = u64(rows[e] * topics), u64(cols[e] * topics), 0.0
-            for k in range(u64(topics)):
-                rate += a[i + k] * b[j + k]
-            ratio[e] = seen[e] / rate
-        for e in range(len(seen)):
-            i, j, weight = u64(rows[e] * topics), u64(cols[e] * topics), ratio[e]
-            for k in range(u64(topics)):
-                g[i + k] += weight * b[j + k]
-
-
-@finite
-def apply_gains(A, B, gains, prior):
-    scale = np.zeros(B.shape[1])
-    for j in range(len(B)):
-        for k in range(B.shape[1]):
-            scale[k] += B[j, k]
-    scale, total = 1 / scale, gains[0].reshape(-1)
-    for c in range(1, len(gains)):
-        part = gains[c].ravel()
-        for i in range(len(total)):
-            total[i] += part[i]
-    for i in range(len(A)):
-        for k in range(A.shape[1]):
-            A[i, k] = (A[i, k] * gains[0, i, k] + prior) * scale[k]
-
-
-@threaded
-def update_factor(own, other, counts, A, B, gains, prior):
-    for c in prange(len(gains)):
-        lo, hi = np.int64(c) * len(own) // len(gains), (np.int64(c) + 1) * len(own) // len(gains)
-        gains[c] = 0.0
-        gather_gains(own[lo:hi], other[lo:hi], counts[lo:hi], A, B, gains[c])
-    apply_gains(A, B, gains, prior)
-
-
-def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
-    W, H, parts = W.copy(), H.copy(), get_num_threads()
-    gains_W, gains_H = np.empty((parts, *W.shape)), np.empty((parts, *H.shape))
-    for _ in range(rounds):
-        update_factor(row, col, counts, W, H, gains_W, prior)
-        update_factor(col, row, counts, H, W, gains_H, prior)
-    return W, H
 
 
 NEVER = -1e30  # Stands for the logarithm of zero.
@@ -345,3 +172,54 @@ def ctc_loss(log_probs, labels, blank=0):
     for b in prange(len(labels)):
         loss[b] = transcript_loss(log_probs[b], labels[b], blank)
     return loss
+
+
+@inlined
+def best_sum(a, i, b, j, count):
+    top = -1e300
+    for k in range(u64(count)):
+        value = a[u64(i) + k] + b[u64(j) + k]
+        top = value if value > top else top
+    return top
+
+
+@inlined
+def best_place(a, i, b, j, count):
+    top, at = -1e300, 0
+    for k in range(count):
+        if a[i + k] + b[j + k] > top:
+            top, at = a[i + k] + b[j + k], k
+    return at
+
+
+@finite
+def eisner(score, heads):
+    """`mirror` is the transpose of `complete`, so that all runs are contiguous. Only the tree's splits are sought."""
+    n = len(score)
+    complete, mirror, incomplete = np.zeros(n * n), np.zeros(n * n), np.zeros(n * n)
+    for width in range(1, n):
+        for i in range(n - width):
+            j = i + width
+            ii, ij, ji = i * n + i, i * n + j, j * n + i
+            joined = best_sum(complete, ii, complete, ji + 1, width)
+            incomplete[ij], incomplete[ji] = joined + score[i, j], joined + score[j, i]
+            complete[ji] = mirror[ij] = best_sum(incomplete, ji, mirror, ii, width)
+            complete[ij] = mirror[ji] = best_sum(incomplete, ii + 1, mirror, ji + 1, width)
+    heads[0], stack = -1, [(0, n - 1)]
+    while stack:
+        head, end = stack.pop()
+        if head != end:
+            first = min(head + 1, end)
+            child = first + best_place(incomplete, head * n + first, mirror, end * n + first, abs(head - end))
+            heads[child], i, j = head, min(head, child), max(head, child)
+            k = i + best_place(complete, i * n + i, complete, j * n + i + 1, j - i)
+            stack.extend([(child, end), (i, k), (j, k + 1)])
+    return complete[n - 1]
+
+
+@threaded
+def dependency_trees(scores):
+    heads, totals = np.empty(scores.shape[:2], np.int64), np.empty(len(scores))
+    for sentence in prange(len(scores)):
+        totals[sentence] = eisner(scores[sentence], heads[sentence])
+    return heads, totals

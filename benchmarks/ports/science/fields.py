@@ -277,3 +277,53 @@ def shallow_ice(bed, H, dx, steps, snowline=1400.0):
         years += ice_step(bed, S, H, D, tops, dx, snowline, new_S)
         S, new_S = new_S, S
     return H, years
+
+
+@threaded
+def film_step(re, im, growth, xr, xi, yr, yi, dt, new_re, new_im):
+    for i in prange(growth.shape[0]):
+        for j in range(growth.shape[1]):
+            a, b = re[i + 1, j + 1], im[i + 1, j + 1]
+            own = growth[i, j] - dt * (a * a + b * b)
+            p, q = own * a, own * b
+            c, s, x, y = xr[i, j + 1], xi[i, j + 1], re[i + 1, j + 2], im[i + 1, j + 2]
+            p, q = p + c * x - s * y, q + c * y + s * x
+            c, s, x, y = xr[i, j], xi[i, j], re[i + 1, j], im[i + 1, j]
+            p, q = p + c * x + s * y, q + c * y - s * x
+            c, s, x, y = yr[i + 1, j], yi[i + 1, j], re[i + 2, j + 1], im[i + 2, j + 1]
+            p, q = p + c * x - s * y, q + c * y + s * x
+            c, s, x, y = yr[i, j], yi[i, j], re[i, j + 1], im[i, j + 1]
+            new_re[i + 1, j + 1], new_im[i + 1, j + 1] = p + c * x + s * y, q + c * y - s * x
+
+
+@threaded
+def film_coefficients(alpha, Ax, Ay, h, dt):
+    """The links include the step's factor, and those that cross an edge are zero."""
+    (ny, nx), rate = alpha.shape, dt / (h * h)
+    growth, along, across = np.empty((ny, nx)), np.zeros((2, ny, nx + 1)), np.zeros((2, ny + 1, nx))
+    for row in prange(ny):
+        i = np.int64(row)
+        for j in range(nx):
+            growth[i, j] = 1 + dt * alpha[i, j] - rate * (4 - (i == 0) - (i == ny - 1) - (j == 0) - (j == nx - 1))
+        for j in range(nx - 1):
+            along[0, i, j + 1], along[1, i, j + 1] = rate * math.cos(h * Ax[i, j]), -rate * math.sin(h * Ax[i, j])
+        for j in range(nx if i < ny - 1 else 0):
+            across[0, i + 1, j], across[1, i + 1, j] = rate * math.cos(h * Ay[i, j]), -rate * math.sin(h * Ay[i, j])
+    return growth, along, across
+
+
+@serial
+def ginzburg_landau(psi, alpha, Ax, Ay, h, dt, steps):
+    (ny, nx), out = psi.shape, np.empty_like(psi)
+    growth, along, across = film_coefficients(alpha, Ax, Ay, h, dt)
+    now, after = np.zeros((2, ny + 2, nx + 2)), np.zeros((2, ny + 2, nx + 2))
+    for i in range(ny):
+        for j in range(nx):
+            now[0, i + 1, j + 1], now[1, i + 1, j + 1] = psi[i, j].real, psi[i, j].imag
+    for _ in range(steps):
+        film_step(now[0], now[1], growth, along[0], along[1], across[0], across[1], dt, after[0], after[1])
+        now, after = after, now
+    for i in range(ny):
+        for j in range(nx):
+            out[i, j] = complex(now[0, i + 1, j + 1], now[1, i + 1, j + 1])
+    return out

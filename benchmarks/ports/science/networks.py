@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, largest, serial, threaded
 
-u64 = np.uint64
+i32, u64 = np.int32, np.uint64
 
 
 @finite
@@ -316,4 +316,77 @@ def kolmogorov_arnold(x, knots, base, coefficients, order=3):
     for k in range(1, order + 1):
         inverse[k, :-k] = 1 / (knots[k:] - knots[:-k])
     spline_rows(x, knots, inverse, np.vstack([*coefficients.transpose(1, 0, 2), base]), out)
+    return out
+
+
+@finite
+def route_tokens(x, router, scales, chosen, weights):
+    scores = np.empty(len(router), f32)
+    for t in range(len(x)):
+        squares, total = f32(0), f32(0)
+        for d in range(x.shape[1]):
+            squares += x[t, d] * x[t, d]
+        scales[t] = f32(1) / math.sqrt(squares / f32(x.shape[1]) + f32(1e-6))
+        for e in range(len(router)):
+            score = f32(0)
+            for d in range(x.shape[1]):
+                score += x[t, d] * router[e, d]
+            scores[e] = score * scales[t]
+        top = largest(scores)
+        for slot in range(chosen.shape[1]):
+            best = 0
+            for e in range(len(scores)):
+                best = e if scores[e] > scores[best] else best
+            chosen[t, slot], weights[t, slot] = best, math.exp(scores[best] - top)
+            total += weights[t, slot]
+            scores[best] = -1e30
+        for slot in range(chosen.shape[1]):
+            weights[t, slot] /= total
+
+
+@finite
+def gate_row(both, out):
+    gate, up = both[: len(out)], both[len(out) :]
+    for j in range(len(out)):
+        out[j] = math.exp(-gate[j])
+    for j in range(len(out)):
+        out[j] = gate[j] * up[j] / (f32(1) + out[j])
+
+
+@finite
+def mix_experts(x, router, w_in, w_down, top_k, out):
+    """The threads are those of BLAS."""
+    (n, width), size, block = x.shape, w_down.shape[1], 1024
+    scales, chosen, weights = np.empty(n, f32), np.empty((n, top_k), i32), np.empty((n, top_k), f32)
+    route_tokens(x, router, scales, chosen, weights)
+    tokens, shares = np.empty(n + 1, u64), np.empty(n + 1, f32)
+    routed, both, hidden = np.empty((block, width), f32), np.empty((block, 2 * size), f32), np.empty((block, size), f32)
+    for t in range(n):
+        for d in range(width):
+            out[t, d] = x[t, d]
+    for expert in range(len(w_in)):
+        count = 0
+        for t in range(n):
+            for slot in range(top_k):
+                tokens[count], shares[count] = t, weights[t, slot]
+                count += chosen[t, slot] == expert
+        for lo in range(0, count, block):
+            m = min(block, count - lo)
+            for i in range(m):
+                token, scale = tokens[lo + i], scales[tokens[lo + i]]
+                for d in range(width):
+                    routed[i, d] = x[token, d] * scale
+            np.dot(routed[:m], w_in[expert], both[:m])
+            for i in range(m):
+                gate_row(both[i], hidden[i])
+            np.dot(hidden[:m], w_down[expert], routed[:m])
+            for i in range(m):
+                token, share = tokens[lo + i], shares[lo + i]
+                for d in range(width):
+                    out[token, d] += share * routed[i, d]
+
+
+def mixture_of_experts(x, router, w_gate, w_up, w_down, top_k=2):
+    out = np.empty_like(x)
+    mix_experts(x, router.T.copy(), np.concatenate([w_gate, w_up], axis=2), w_down, top_k, out)
     return out

@@ -276,3 +276,47 @@ def metal_cluster(pos, vel, dt, steps, mass=63.546):
             u[i] += kick * f[i]
         energy[step] = potential + 0.5 * mass * dot(u, u)
     return p.T.copy(), energy
+
+
+@threaded
+def acceleration_and_jerk(mass, p, v, softening, acc, jerk):
+    for i in prange(len(mass)):
+        ax, ay, az, jx, jy, jz = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for j in range(len(mass)):
+            dx, dy, dz = p[0, j] - p[0, i], p[1, j] - p[1, i], p[2, j] - p[2, i]
+            du, dv, dw = v[0, j] - v[0, i], v[1, j] - v[1, i], v[2, j] - v[2, i]
+            inverse2 = 1 / (dx * dx + dy * dy + dz * dz + softening * softening)
+            pull, approach = mass[j] * inverse2 * math.sqrt(inverse2), 3 * (dx * du + dy * dv + dz * dw) * inverse2
+            ax += pull * dx
+            ay += pull * dy
+            az += pull * dz
+            jx += pull * (du - approach * dx)
+            jy += pull * (dv - approach * dy)
+            jz += pull * (dw - approach * dz)
+        acc[0, i], acc[1, i], acc[2, i], jerk[0, i], jerk[1, i], jerk[2, i] = ax, ay, az, jx, jy, jz
+
+
+@serial
+def hermite_orbits(mass, pos, vel, steps, eta=0.05, softening=0.02):
+    p, v, work, t = pos.T.copy(), vel.T.copy(), np.empty((6, 3, len(mass))), 0.0
+    acc, jerk, new_acc, new_jerk, p_guess, v_guess = work[0], work[1], work[2], work[3], work[4], work[5]
+    acceleration_and_jerk(mass, p, v, softening, acc, jerk)
+    for _ in range(steps):
+        least = np.inf
+        for i in range(len(mass)):
+            size = acc[0, i] ** 2 + acc[1, i] ** 2 + acc[2, i] ** 2
+            least = min(least, size / (jerk[0, i] ** 2 + jerk[1, i] ** 2 + jerk[2, i] ** 2))
+        dt = eta * math.sqrt(least)
+        for d in range(3):
+            for i in range(len(mass)):
+                p_guess[d, i] = p[d, i] + dt * (v[d, i] + dt / 2 * (acc[d, i] + dt / 3 * jerk[d, i]))
+                v_guess[d, i] = v[d, i] + dt * (acc[d, i] + dt / 2 * jerk[d, i])
+        acceleration_and_jerk(mass, p_guess, v_guess, softening, new_acc, new_jerk)
+        for d in range(3):
+            for i in range(len(mass)):
+                gain = dt / 2 * (acc[d, i] + new_acc[d, i] + dt / 6 * (jerk[d, i] - new_jerk[d, i]))
+                p[d, i] += dt / 2 * (2 * v[d, i] + gain + dt / 6 * (acc[d, i] - new_acc[d, i]))
+                v[d, i] += gain
+        acc, jerk, new_acc, new_jerk = new_acc, new_jerk, acc, jerk
+        t += dt
+    return p.T.copy(), v.T.copy(), t

@@ -8,7 +8,7 @@ from numba import njit, prange
 from benchmarks.ports.common import CHUNKS, chunk, finite, serial, threaded
 from benchmarks.science.signals import LIFTING
 
-u32, u64 = np.uint32, np.uint64
+u32 = np.uint32
 
 
 @serial
@@ -194,3 +194,59 @@ def scan_velocities(gather, delays, velocities, taper):
 
 def velocity_spectrum(gather, offsets, dt, velocities, window=11):
     return scan_velocities(gather, offsets / dt, velocities, np.hanning(window + 2)[1:-1])
+
+
+@finite
+def lattice_stage(f, b, k, new_f, new_b):
+    """Applies one reflection, and finds the next from the errors as they are made."""
+    cross = forward = backward = 0.0
+    for i in range(len(f) - 1):
+        p, q = f[i + 1] + k * b[i + 1], b[i] + k * f[i]
+        new_f[i], new_b[i] = p, q
+        cross += p * q
+        forward += p * p
+        backward += q * q
+    return -2 * cross / (forward + backward)
+
+
+@finite
+def epoch_spectrum(x, cosines, sines, work, a, out):
+    f, b, new_f, new_b = work[0], work[1], work[2], work[3]
+    n, total, power, k = len(x), 0.0, 0.0, 0.0
+    for i in range(n):
+        total += x[i]
+    for i in range(n):
+        value = f[i] = b[i] = x[i] - total / n
+        power += value * value
+    power /= n
+    a[:], a[0] = 0.0, 1.0
+    for m in range(1, len(a)):
+        k = lattice_stage(f[: n + 1 - m], b, k, new_f, new_b)
+        f, b, new_f, new_b = new_f, new_b, f, b
+        for i in range(m // 2 + 1):
+            a[i], a[m - i] = a[i] + k * a[m - i], a[m - i] + k * a[i]
+        power *= 1 - k * k
+    real, imag = np.zeros(len(out)), np.zeros(len(out))
+    for m in range(len(a)):
+        weight = a[m]
+        for j in range(len(out)):
+            real[j] += weight * cosines[m, j]
+            imag[j] += weight * sines[m, j]
+    for j in range(len(out)):
+        out[j] = power / (real[j] * real[j] + imag[j] * imag[j])
+
+
+@threaded
+def burg_spectrum(epochs, frequencies, order):
+    cosines, sines = np.empty((order + 1, len(frequencies))), np.empty((order + 1, len(frequencies)))
+    for m in prange(order + 1):
+        for j in range(len(frequencies)):
+            phase = 2 * math.pi * m * frequencies[j]
+            cosines[m, j], sines[m, j] = math.cos(phase), math.sin(phase)
+    out = np.empty((len(epochs), len(frequencies)))
+    for c in prange(CHUNKS):
+        work, a = np.empty((4, epochs.shape[1])), np.empty(order + 1)
+        lo, hi = chunk(c, len(epochs))
+        for e in range(lo, hi):  # An epoch stays in the cache for all the stages.
+            epoch_spectrum(epochs[e], cosines, sines, work, a, out[e])
+    return out

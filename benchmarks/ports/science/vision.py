@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
 
 u32, u64 = np.uint32, np.uint64
 
@@ -304,4 +304,88 @@ def guide_bands(photo, matte, radius, eps, bands, out):
 def guided_filter(photo, matte, radius=8, eps=1e-3):
     out = np.empty_like(matte)
     guide_bands(photo, matte, radius, eps, min(get_num_threads(), len(out)), out)  # Bands overlap, so they are few.
+    return out
+
+
+@inlined
+def mirrored(i, n):
+    return n - 1 - abs(n - 1 - abs(i))
+
+
+@finite
+def split_sites(row, first, black, colour, green):
+    """Part a row of the sensor into its coloured and its green sites, each with a ghost cell at both ends."""
+    even, odd = (colour, green) if first == 0 else (green, colour)
+    for j in range(len(row) // 2):
+        even[j + 1], odd[j + 1] = f32(row[2 * j]) - black, f32(row[2 * j + 1]) - black
+    even[0], odd[0], even[-1], odd[-1] = even[2], odd[1], even[-2], odd[-3]
+
+
+@finite
+def chroma_row(colour, beside, far_up, up, down, far_down, out):
+    """Colour less green, at the coloured sites of one row."""
+    for j in range(len(out) - 2):
+        here, left, right, above, below = colour[j + 1], beside[j], beside[j + 1], up[j + 1], down[j + 1]
+        bend_x, bend_y = here + here - colour[j] - colour[j + 2], here + here - far_up[j + 1] - far_down[j + 1]
+        x, y = f32(0.5) * (left + right) + f32(0.25) * bend_x, f32(0.5) * (above + below) + f32(0.25) * bend_y
+        rough_x, rough_y = abs(left - right) + abs(bend_x), abs(above - below) + abs(bend_y)
+        out[j + 1] = here - (x if rough_x < rough_y else y if rough_y < rough_x else f32(0.5) * (x + y))
+    out[0], out[-1] = out[1], out[-2]
+
+
+@inlined
+def store_pixel(out, at, red, green, blue, gains):
+    out[at] = min(max(red * gains[0], f32(0)), f32(1))
+    out[at + 1] = min(max(green * gains[1], f32(0)), f32(1))
+    out[at + 2] = min(max(blue * gains[2], f32(0)), f32(1))
+
+
+@finite
+def red_row(red, green, up, own, down, gains, out):
+    for j in range(len(own) - 2):
+        g, blue = red[j + 1] - own[j + 1], up[j + 1] + down[j + 1]
+        r1, g1 = f32(0.5) * (own[j + 1] + own[j + 2]), green[j + 1]
+        store_pixel(out, 6 * j, red[j + 1], g, g + f32(0.25) * (up[j] + down[j] + blue), gains)
+        store_pixel(out, 6 * j + 3, g1 + r1, g1, g1 + f32(0.5) * blue, gains)
+
+
+@finite
+def blue_row(blue, green, up, own, down, gains, out):
+    for j in range(len(own) - 2):
+        g, red = blue[j + 1] - own[j + 1], up[j + 1] + down[j + 1]
+        b0, g0 = f32(0.5) * (own[j] + own[j + 1]), green[j + 1]
+        store_pixel(out, 6 * j, g0 + f32(0.5) * red, g0, g0 + b0, gains)
+        store_pixel(out, 6 * j + 3, g + f32(0.25) * (red + up[j + 2] + down[j + 2]), g, blue[j + 1], gains)
+
+
+@finite
+def develop_rows(raw, black, gains, lo, hi, out):
+    """Streams down the rows, with rings for the sites and for the chroma."""
+    sites = raw.shape[1] // 2 + 2
+    C, G, chroma = np.empty((8, sites), f32), np.empty((8, sites), f32), np.empty((4, sites), f32)
+    for read in range(lo - 3, hi + 3):
+        split_sites(raw[mirrored(read, len(raw))], read % 2, black, C[read % 8], G[read % 8])
+        i = read - 2
+        if i >= lo - 1:
+            above, below = G[(i - 1) % 8], G[(i + 1) % 8]
+            chroma_row(C[i % 8], G[i % 8, i % 2 :], C[(i - 2) % 8], above, below, C[read % 8], chroma[i % 4])
+        i = read - 3
+        if i >= lo:
+            rows = C[i % 8], G[i % 8], chroma[(i - 1) % 4], chroma[i % 4], chroma[(i + 1) % 4]
+            if i % 2:
+                blue_row(*rows, gains, out[i].reshape(-1))
+            else:
+                red_row(*rows, gains, out[i].reshape(-1))
+
+
+@threaded
+def develop(raw, black, gains, out):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(raw))
+        develop_rows(raw, black, (gains[0], gains[1], gains[2]), lo, hi, out)
+
+
+def demosaic(raw, white_balance, black=256, white=4095):
+    out = np.empty((*raw.shape, 3), f32)
+    develop(raw, f32(black), white_balance / (white - black), out)
     return out

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
+from benchmarks.ports.common import finite, inlined, serial, threaded
 
 
 @serial
@@ -90,51 +90,6 @@ def vorticity_transport(psi, q0, dx, dt, steps, asselin=0.1):
 
 
 @finite
-def donor_row(up, row, down, u, v_up, v, out):
-    """Rows have a periodic ghost cell at each end."""
-    for j in range(len(row) - 2):
-        c = j + 1
-        leaving = max(u[c], 0.0) - min(u[j], 0.0) + max(v[c], 0.0) - min(v_up[c], 0.0)
-        along = max(u[j], 0.0) * row[j] - min(u[c], 0.0) * row[j + 2]
-        out[c] = row[c] * (1 - leaving) + along + max(v_up[c], 0.0) * up[c] - min(v[c], 0.0) * down[c]
-    out[0], out[-1] = out[-2], out[1]
-
-
-@finite
-def antidiffusive_row(row, ahead, c, out):
-    for j in range(len(ahead)):
-        out[j] = (abs(c[j]) - c[j] * c[j]) * (ahead[j] - row[j]) / (ahead[j] + row[j] + 1e-15)
-
-
-@threaded
-def donor_cell(q, u, v, out):
-    for i in prange(len(q)):
-        up, down = np.int64(i) - 1, (np.int64(i) + 1) % len(q)
-        donor_row(q[up], q[i], q[down], u[i], v[up], v[i], out[i])
-
-
-@threaded
-def antidiffusive(q, u, v, new_u, new_v):
-    for i in prange(len(q)):
-        antidiffusive_row(q[i], q[i, 1:], u[i], new_u[i])
-        antidiffusive_row(q[i], q[(np.int64(i) + 1) % len(q)], v[i], new_v[i])
-
-
-def mpdata(tracer, cx, cy, steps, passes=2):
-    q, cx, cy = (np.concatenate((a[:, -1:], a, a[:, :1]), axis=1) for a in (tracer, cx, cy))
-    fresh, new_u, new_v = np.empty_like(q), np.empty_like(q), np.empty_like(q)
-    for _ in range(steps):
-        u, v = cx, cy
-        for k in range(passes):
-            if k:
-                antidiffusive(q, u, v, new_u, new_v)
-                u, v = new_u, new_v
-            donor_cell(q, u, v, fresh)
-            q, fresh = fresh, q
-    return q[:, 1:-1]
-
-
-@finite
 def eddy_viscosity(u, v, factor, limit, out):
     for i in range(u.shape[0] - 2):
         for j in range(u.shape[1] - 2):
@@ -175,131 +130,95 @@ def smagorinsky_mixing(u, v, dx, dt, steps, cs=0.2):
     return u, v
 
 
-@serial
-def transport_slice(t, p, u, v, dsigma, i, scale, dt, work, new_t, new_p):
-    """One row of every level. `t` and `p` have ghost cells at both ends of a row."""
-    nz, ny, nx = u.shape[0], u.shape[1], v.shape[2]
-    north, south = max(i - 1, 0), min(i + 1, ny - 1)
-    px, pn, ps, tendency, W, Fz, inverse = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
-    convergence, heating = work[7 : 7 + nz], work[7 + nz :]
-    for j in range(nx + 1):
-        px[j], tendency[j], W[j], Fz[j] = scale * (p[i, j] + p[i, j + 1]), 0.0, 0.0, 0.0
+@inlined
+def wrap(rows):
+    for k in range(len(rows)):
+        rows[k, 0], rows[k, -1] = rows[k, -2], rows[k, 1]
+
+
+@finite
+def layer_thickness(south, here, north, u, v, next_v, rate, out):
+    a, b, c = south.ravel(), here.ravel(), north.ravel()
+    east, before, after, new = u.ravel(), v.ravel(), next_v.ravel(), out.ravel()
+    for j in range(len(b) - 2):
+        h = b[j + 1]
+        along = (h + b[j + 2]) * east[j + 2] - (b[j] + h) * east[j + 1]
+        new[j + 1] = h - rate * (along + (h + c[j + 1]) * after[j + 1] - (a[j + 1] + h) * before[j + 1])
+    wrap(out)
+
+
+@finite
+def bernoulli(h, u, v, next_v, ground, gravity, height, B):
+    layers, nx = len(h), len(ground)
     for j in range(nx):
-        pn[j], ps[j] = scale * (p[north, j + 1] + p[i, j + 1]), scale * (p[south, j + 1] + p[i, j + 1])
-    for k in range(nz):
-        depth = dsigma[k]
+        height[j] = ground[j]
+    for k in range(layers):
         for j in range(nx):
-            a, b, c, d = u[k, i, j] * px[j], u[k, i, j + 1] * px[j + 1], v[k, i, j] * pn[j], v[k, i + 1, j] * ps[j]
-            net = a - b + c - d
-            carried = a * t[k, i, j] - b * t[k, i, j + 2] + c * t[k, north, j + 1] - d * t[k, south, j + 1]
-            convergence[k, j], heating[k, j] = net, 0.5 * (carried + net * t[k, i, j + 1])
-        for j in range(nx):
-            tendency[j] += depth * convergence[k, j]
+            height[j] += h[k, j + 1]
     for j in range(nx):
-        new_p[i, j + 1] = p[i, j + 1] + dt * tendency[j]
-        inverse[j] = 1 / new_p[i, j + 1]
-    new_p[i, 0], new_p[i, -1] = new_p[i, 1], new_p[i, -2]
-    for k in range(nz):
-        depth, below, half = dsigma[k], min(k + 1, nz - 1), 0.5 if k < nz - 1 else 0.0
+        B[0, j + 1] = gravity[0] * height[j]
+    for k in range(layers - 1):
+        above, below, thickness, g = B[k], B[k + 1], h[k], gravity[k + 1]
         for j in range(nx):
-            W[j] += (convergence[k, j] - tendency[j]) * depth
-        for j in range(nx):
-            flux = W[j] * half * (t[k, i, j + 1] + t[below, i, j + 1])
-            total = heating[k, j] - (flux - Fz[j]) * (1 / depth)
-            Fz[j], new_t[k, i, j + 1] = flux, (p[i, j + 1] * t[k, i, j + 1] + dt * total) * inverse[j]
-        new_t[k, i, 0], new_t[k, i, -1] = new_t[k, i, 1], new_t[k, i, -2]
+            level = height[j] = height[j] - thickness[j + 1]
+            below[j + 1] = above[j + 1] + g * level
+    east, before, after, out = u.ravel(), v.ravel(), next_v.ravel(), B.ravel()
+    for j in range(len(out) - 2):
+        out[j + 1] += 0.25 * (east[j + 1] ** 2 + east[j + 2] ** 2 + before[j + 1] ** 2 + after[j + 1] ** 2)
+    wrap(B)
+
+
+@finite
+def vorticity_fluxes(last_h, h, last_u, u, v, f, dx, dt, qU, qV):
+    h0, h1, u0, u1, v1 = last_h.ravel(), h.ravel(), last_u.ravel(), u.ravel(), v.ravel()
+    out_u, out_v = qU.ravel(), qV.ravel()
+    for j in range(len(h1) - 2):
+        a, b, c, d = h0[j], h0[j + 1], h1[j], h1[j + 1]
+        west, east, south, north = v1[j], v1[j + 1], u0[j + 1], u1[j + 1]
+        q = (0.5 * dt * f + 0.5 * dt / dx * (east - west - north + south)) / (a + b + c + d)
+        out_u[j + 1], out_v[j + 1] = q * ((c + d) * north + (a + b) * south), q * ((b + d) * east + (a + c) * west)
+    wrap(qU)
+
+
+@finite
+def accelerate(old, first, second, sign, B, behind, rate, out):
+    before, own, here, new = old.ravel(), first.ravel(), B.ravel(), out.ravel()
+    for j in range(len(new) - 2):
+        new[j + 1] = before[j + 1] + sign * (own[j + 1] + second[j]) - rate * (here[j + 1] - behind[j])
+    wrap(out)
+
+
+@finite
+def advance_band(now, ground, gravity, f, dx, dt, lo, hi, after):
+    """Keeps two slices of each intermediate field. The slice before the band is worked out again."""
+    h, u, v, (_, ny, layers, width) = now[0], now[1], now[2], now.shape
+    work, height, spare = np.zeros((3, 2, layers, width)), np.empty(width), np.empty((layers, width))
+    B, qU, qV = work[0], work[1], work[2]
+    for i in range(lo - 1, hi):
+        this, other, north, new_h = i % 2, 1 - i % 2, (i + 1) % ny, after[0, i] if i >= lo else spare
+        layer_thickness(h[i - 1], h[i], h[north], u[i], v[i], v[north], 0.5 * dt / dx, new_h)
+        bernoulli(new_h, u[i], v[i], v[north], ground[i], gravity, height, B[this])
+        vorticity_fluxes(h[i], h[north], u[i], u[north], v[north], f, dx, dt, qU[other], qV[other])
+        if i >= lo:
+            accelerate(u[i], qV[this], qV[other].ravel()[1:], 1.0, B[this], B[this].ravel(), dt / dx, after[1, i])
+            accelerate(v[i], qU[this], qU[this].ravel()[2:], -1.0, B[this], B[other].ravel()[1:], dt / dx, after[2, i])
 
 
 @threaded
-def sigma_step(t, p, u, v, dsigma, dx, dt, new_t, new_p):
-    for c in prange(CHUNKS):
-        work = np.empty((7 + 2 * len(t), u.shape[2]))
-        lo, hi = chunk(c, len(p))
-        for i in range(lo, hi):
-            transport_slice(t, p, u, v, dsigma, i, 0.5 / dx, dt, work, new_t, new_p)
+def layers_step(now, ground, gravity, f, dx, dt, bands, after):
+    for c in prange(bands):
+        lo, hi = np.int64(c) * len(ground) // bands, (np.int64(c) + 1) * len(ground) // bands
+        advance_band(now, ground, gravity, f, dx, dt, lo, hi, after)
 
 
-def sigma_transport(theta, ps, u, v, dsigma, dx, dt, steps):
-    t, p = np.pad(theta, ((0, 0), (0, 0), (1, 1)), mode="edge"), np.pad(ps, ((0, 0), (1, 1)), mode="edge")
-    new_t, new_p = np.empty_like(t), np.empty_like(p)
+def stacked_layers(h, u, v, ground, reduced_gravity, dx, dt, steps, f=1e-4):
+    """All the layers at one latitude make a contiguous slice, in which each row has a ghost cell at both ends."""
+    layers, ny, nx = h.shape
+    now, after = np.empty((2, 3, ny, layers, nx + 2))
+    for padded, field in zip(now, (h, u, v), strict=True):
+        padded[..., 1:-1] = field.swapaxes(0, 1)
+    now[..., 0], now[..., -1] = now[..., -2], now[..., 1]
     for _ in range(steps):
-        sigma_step(t, p, u, v, dsigma, dx, dt, new_t, new_p)
-        t, p, new_t, new_p = new_t, new_p, t, p
-    return t[..., 1:-1], p[:, 1:-1]
-
-
-@finite
-def limited_slopes(before, here, after, dm):
-    for j in range(len(dm)):
-        a, q, b = before[j], here[j], after[j]
-        room = min(max(max(a, b), q) - q, q - min(min(a, b), q))
-        dm[j] = min(max(0.25 * (b - a), -room), room)
-
-
-@finite
-def edge_offsets(q, dm, stride, bl, br):
-    """The neighbours of a cell are `stride` elements away. Element 0 of the results is cell 1 of the inputs."""
-    q0, q1, q2, d0, d1, d2 = q, q[stride:], q[2 * stride :], dm, dm[stride:], dm[2 * stride :]
-    for j in range(len(bl)):
-        left, right = 0.5 * (q0[j] - q1[j]) + (d0[j] - d1[j]) / 3, 0.5 * (q2[j] - q1[j]) + (d1[j] - d2[j]) / 3
-        reach = 2 * abs(d1[j])
-        bl[j], br[j] = math.copysign(min(reach, abs(left)), -d1[j]), math.copysign(min(reach, abs(right)), d1[j])
-
-
-@finite
-def upwind_fluxes(q, bl, br, courant, stride, flux):
-    q1, bl1, br1 = q[stride:], bl[stride:], br[stride:]
-    for j in range(len(flux)):
-        c = courant[j]
-        forward = q[j] + (1 - c) * (br[j] - c * (bl[j] + br[j]))
-        backward = q1[j] + (1 + c) * (bl1[j] + c * (bl1[j] + br1[j]))
-        flux[j] = c * (forward if c > 0 else backward)
-
-
-@finite
-def parabolic_sweep(q, courant, stride, work, out):
-    """`q` has three ghost cells at both ends, and `courant` has one more face than `out` has cells."""
-    n = len(out)
-    dm, bl, br, flux = work[0, : n + 4 * stride], work[1, : n + 2 * stride], work[2], work[3, : n + stride]
-    limited_slopes(q, q[stride:], q[2 * stride :], dm)
-    edge_offsets(q[stride:], dm, stride, bl, br)
-    upwind_fluxes(q[2 * stride :], bl, br, courant, stride, flux)
-    here, next_flux, next_courant = q[3 * stride :], flux[stride:], courant[stride:]
-    for j in range(n):
-        out[j] = here[j] * (1 + next_courant[j] - courant[j]) + flux[j] - next_flux[j]
-
-
-@serial
-def copy_into(target, source):
-    for j in range(len(source)):
-        target[j] = source[j]
-
-
-@serial
-def advect_level(q, cx, cy, steps, out):
-    ny, nx = q.shape
-    line, plane, work = np.empty(nx + 6), np.empty((ny + 6) * nx), np.empty((4, (ny + 4) * nx))
-    east, north, flat = np.empty((ny, nx + 1)), np.empty((ny + 1) * nx), out.reshape(-1)
-    for i in range(ny):
-        copy_into(east[i], cx[i])
-        east[i, nx] = cx[i, 0]
-    copy_into(north, cy.ravel())
-    copy_into(north[ny * nx :], cy[0])
-    copy_into(flat, q.ravel())
-    for _ in range(steps):
-        for i in range(ny):
-            copy_into(line[3:], out[i])
-            for j in range(3):
-                line[j], line[nx + 3 + j] = out[i, nx - 3 + j], out[i, j]
-            parabolic_sweep(line, east[i], 1, work, plane[(i + 3) * nx : (i + 4) * nx])
-        copy_into(plane, plane[ny * nx : (ny + 3) * nx])
-        copy_into(plane[(ny + 3) * nx :], plane[3 * nx : 6 * nx])
-        parabolic_sweep(plane, north, nx, work, flat)
-
-
-@threaded
-def parabolic_advection(q, cx, cy, steps):
-    out = np.empty_like(q)
-    for k in prange(len(q)):  # A level stays in the cache for all the steps.
-        advect_level(q[k], cx[k], cy[k], steps, out[k])
-    return out
+        layers_step(now, ground, reduced_gravity, f, dx, dt, min(get_num_threads(), ny), after)
+        now, after = after, now
+    return tuple(padded[..., 1:-1].swapaxes(0, 1).copy() for padded in now)

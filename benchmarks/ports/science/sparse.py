@@ -1,0 +1,312 @@
+"""Ports of programs in `benchmarks.science.sparse`."""
+
+import math
+
+import numpy as np
+from numba import get_num_threads, njit, prange
+
+from benchmarks.ports.common import CHUNKS, chunk, dot, finite, inlined, serial, threaded
+
+u32, u64 = np.uint32, np.uint64
+
+
+@threaded
+def csr_product(indptr, indices, data, x):
+    y = np.empty(len(indptr) - 1)
+    for i in prange(len(y)):
+        total = 0.0
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            total += data[entry] * x[indices[entry]]
+        y[i] = total
+    return y
+
+
+@njit(fastmath={"contract"}, error_model="numpy", parallel=True)  # Rows are too short for vector gathers.
+def ellpack_jacobi(values, columns, diagonal, b, tol, max_iter=200):
+    x, fresh, goal = np.zeros_like(b), np.empty_like(b), tol * math.sqrt(dot(b, b))
+    for sweeps in range(max_iter):
+        size = 0.0
+        for i in prange(len(b)):
+            residual = b[i] - diagonal[i] * x[i]
+            for k in range(values.shape[1]):
+                residual -= values[i, k] * x[np.uint32(columns[i, k])]
+            fresh[i] = x[i] + 0.8 * residual / diagonal[i]
+            size += residual * residual
+        if math.sqrt(size) < goal:
+            break
+        x, fresh = fresh, x
+    return x, sweeps
+
+
+@njit(fastmath={"contract"}, error_model="numpy")
+def project(starts, col, value, counts, activity, back, lo, hi):
+    """Projects each row forwards, and back while it is in the cache."""
+    for j in range(len(back)):
+        back[j] = 0.0
+    for i in range(lo, hi):
+        expected = 1e-12
+        for k in range(starts[i], starts[i + 1]):
+            expected += value[k] * activity[col[k]]
+        ratio = counts[i] / expected
+        for k in range(starts[i], starts[i + 1]):
+            back[col[k]] += value[k] * ratio
+
+
+@threaded
+def emission_tomography(row, col, value, counts, voxels, iterations):
+    starts, narrow, sensitivity = np.zeros(len(counts) + 1, np.uint64), np.empty(len(col), u32), np.zeros(voxels)
+    for k in range(len(row)):
+        if k and row[k] < row[k - 1]:
+            raise ValueError("expected triplets in the order of their rows")
+        starts[row[k] + 1] = k + 1
+        narrow[k] = col[k]
+        sensitivity[col[k]] += value[k]
+    for i in range(len(counts)):
+        starts[i + 1] = max(starts[i], starts[i + 1])
+    activity, parts = np.ones(voxels), np.empty((4, voxels))
+    for _ in range(iterations):
+        for c in prange(4):
+            n, first = len(counts), np.int64(c)
+            project(starts, narrow, value, counts, activity, parts[c], first * n // 4, (first + 1) * n // 4)
+        for j in range(voxels):
+            activity[j] *= (parts[0, j] + parts[1, j] + parts[2, j] + parts[3, j]) / (sensitivity[j] + 1e-12)
+    return activity
+
+
+@serial
+def kaczmarz(indptr, indices, data, b, unknowns, sweeps, relaxation=0.7):
+    x = np.zeros(unknowns)
+    for _ in range(sweeps):
+        for i in range(len(b)):
+            cols, values = indices[indptr[i] : indptr[i + 1]], data[indptr[i] : indptr[i + 1]]
+            product = norm = 0.0
+            for k in range(len(cols)):
+                product += values[k] * x[u64(cols[k])]
+                norm += values[k] * values[k]
+            step = relaxation * (b[i] - product) / norm
+            for k in range(len(cols)):
+                x[u64(cols[k])] += step * values[k]
+        for j in range(unknowns):
+            x[j] = max(x[j], 0.0)
+    return x
+
+
+PROBES = 8
+
+
+@serial
+def recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi):
+    """Overwrites `before` with the next term, and returns its product with the probes."""
+    for i in range(u64(lo), u64(hi)):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+        for link in range(u64(indptr[i]), u64(indptr[i + u64(1)])):
+            w, j = data[link], u64(indices[link])
+            s0, s1, s2, s3 = s0 + w * now[j, 0], s1 + w * now[j, 1], s2 + w * now[j, 2], s3 + w * now[j, 3]
+            s4, s5, s6, s7 = s4 + w * now[j, 4], s5 + w * now[j, 5], s6 + w * now[j, 6], s7 + w * now[j, 7]
+        sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+        for k in range(PROBES):
+            before[i, k] = factor * sums[k] - before[i, k]
+    return dot(probes[lo:hi].ravel(), before[lo:hi].ravel())
+
+
+@threaded
+def next_moment(indptr, indices, data, probes, now, before, factor):
+    total = 0.0
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(now))
+        total += recur_rows(indptr, indices, data, probes, now, before, factor, lo, hi)
+    return total / probes.size
+
+
+@serial
+def chebyshev_moments(indptr, indices, data, probes, count):
+    if probes.shape[1] != PROBES:
+        raise ValueError("expected eight probes")
+    moments, before, now = np.empty(count), np.zeros_like(probes), probes.copy()
+    moments[0] = dot(probes.ravel(), probes.ravel()) / probes.size
+    for m in range(1, count):
+        moments[m] = next_moment(indptr, indices, data, probes, now, before, 2.0 if m > 1 else 1.0)
+        before, now = now, before
+    angle = np.pi * np.arange(count) / (count + 1)
+    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
+    return moments * jackson / (count + 1)
+
+
+@finite
+def gather_gains(own, other, counts, A, B, gain):
+    block, topics = 128, A.shape[1]  # Rows stay in the cache between the two passes.
+    ratio, a, b, g = np.empty(block), A.ravel(), B.ravel(), gain.reshape(-1)
+    for lo in range(0, len(counts), block):
+        rows, cols, seen = own[lo : lo + block], other[lo : lo + block], counts[lo : lo + block]
+        for e in range(len(seen)):
+            i, j, rate = u64(rows[e] * topics), u64(cols[e] * topics), 0.0
+            for k in range(u64(topics)):
+                rate += a[i + k] * b[j + k]
+            ratio[e] = seen[e] / rate
+        for e in range(len(seen)):
+            i, j, weight = u64(rows[e] * topics), u64(cols[e] * topics), ratio[e]
+            for k in range(u64(topics)):
+                g[i + k] += weight * b[j + k]
+
+
+@finite
+def apply_gains(A, B, gains, prior):
+    scale = np.zeros(B.shape[1])
+    for j in range(len(B)):
+        for k in range(B.shape[1]):
+            scale[k] += B[j, k]
+    scale, total = 1 / scale, gains[0].reshape(-1)
+    for c in range(1, len(gains)):
+        part = gains[c].ravel()
+        for i in range(len(total)):
+            total[i] += part[i]
+    for i in range(len(A)):
+        for k in range(A.shape[1]):
+            A[i, k] = (A[i, k] * gains[0, i, k] + prior) * scale[k]
+
+
+@threaded
+def update_factor(own, other, counts, A, B, gains, prior):
+    for c in prange(len(gains)):
+        lo, hi = np.int64(c) * len(own) // len(gains), (np.int64(c) + 1) * len(own) // len(gains)
+        gains[c] = 0.0
+        gather_gains(own[lo:hi], other[lo:hi], counts[lo:hi], A, B, gains[c])
+    apply_gains(A, B, gains, prior)
+
+
+def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
+    W, H, parts = W.copy(), H.copy(), get_num_threads()
+    gains_W, gains_H = np.empty((parts, *W.shape)), np.empty((parts, *H.shape))
+    for _ in range(rounds):
+        update_factor(row, col, counts, W, H, gains_W, prior)
+        update_factor(col, row, counts, H, W, gains_H, prior)
+    return W, H
+
+
+@inlined
+def block_row(a, at, x0, x1, x2, x3):
+    return a[at] * x0 + a[at + u64(1)] * x1 + a[at + u64(2)] * x2 + a[at + u64(3)] * x3
+
+
+@inlined
+def block_times(a, e, x, i):
+    """Block `e` times cell `i`, both in flat arrays."""
+    at, j = u64(16 * e), u64(4 * i)
+    x0, x1, x2, x3 = x[j], x[j + u64(1)], x[j + u64(2)], x[j + u64(3)]
+    return (
+        block_row(a, at, x0, x1, x2, x3),
+        block_row(a, at + u64(4), x0, x1, x2, x3),
+        block_row(a, at + u64(8), x0, x1, x2, x3),
+        block_row(a, at + u64(12), x0, x1, x2, x3),
+    )
+
+
+@serial
+def invert_diagonal(blocks, indices, indptr):
+    inverse, work = np.empty((len(indptr) - 1, 4, 4)), np.empty((4, 8))
+    for cell in range(len(inverse)):
+        e = indptr[cell]
+        while indices[e] != cell:
+            e += 1
+        for i in range(4):
+            for j in range(4):
+                work[i, j], work[i, 4 + j] = blocks[e, i, j], i == j
+        for k in range(4):
+            pivot = k
+            for i in range(k + 1, 4):
+                pivot = i if abs(work[i, k]) > abs(work[pivot, k]) else pivot
+            scale = 1 / work[pivot, k]
+            for j in range(8):
+                value = work[pivot, j] * scale
+                work[pivot, j] = work[k, j]
+                work[k, j] = value
+            for i in range(4):
+                if i != k:
+                    factor = work[i, k]
+                    for j in range(8):
+                        work[i, j] -= factor * work[k, j]
+        for i in range(4):
+            for j in range(4):
+                inverse[cell, i, j] = work[i, 4 + j]
+    return inverse.reshape(-1)
+
+
+@njit(fastmath={"contract"}, error_model="numpy")  # Rows are too short for vector gathers.
+def multiply_cells(a, indices, indptr, x, lo, hi, out):
+    for i in range(lo, hi):
+        t0 = t1 = t2 = t3 = 0.0
+        for e in range(u64(indptr[i]), u64(indptr[i + 1])):
+            p0, p1, p2, p3 = block_times(a, np.int64(e), x, indices[e])
+            t0, t1, t2, t3 = t0 + p0, t1 + p1, t2 + p2, t3 + p3
+        out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3] = t0, t1, t2, t3
+
+
+@threaded
+def multiply(a, indices, indptr, x, other, out):
+    """Also returns the product's inner products with `other` and with itself."""
+    mixed = squares = 0.0
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(indptr) - 1)
+        multiply_cells(a, indices, indptr, x, lo, hi, out)
+        part = out[4 * lo : 4 * hi]
+        mixed += dot(part, other[4 * lo :])
+        squares += dot(part, part)
+    return mixed, squares
+
+
+@serial
+def precondition(inverse, x, out):
+    for i in range(len(x) // 4):
+        out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3] = block_times(inverse, i, x, i)
+
+
+@threaded
+def new_direction(inverse, r, v, beta, omega, p, y):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(p) // 4)
+        for i in range(u64(4 * lo), u64(4 * hi)):
+            p[i] = r[i] + beta * (p[i] - omega * v[i])
+        precondition(inverse[16 * lo :], p[4 * lo : 4 * hi], y[4 * lo :])
+
+
+@threaded
+def half_step(inverse, v, alpha, r, z):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(r) // 4)
+        for i in range(u64(4 * lo), u64(4 * hi)):
+            r[i] -= alpha * v[i]
+        precondition(inverse[16 * lo :], r[4 * lo : 4 * hi], z[4 * lo :])
+
+
+@threaded
+def full_step(b, y, z, t, alpha, omega, x, r):
+    size = rho = 0.0
+    for i in prange(len(x)):
+        x[i] += alpha * y[i] + omega * z[i]
+        left = r[i] - omega * t[i]
+        r[i] = left
+        size += left * left
+        rho += b[i] * left
+    return size, rho
+
+
+@serial
+def block_bicgstab(blocks, indices, indptr, b, tolerance=1e-11, max_iterations=200):
+    if b.shape[1] != 4:
+        raise ValueError("expected four unknowns in a cell")
+    a, inverse, rhs = blocks.ravel(), invert_diagonal(blocks, indices, indptr), b.ravel()
+    x, r, work = np.zeros(b.size), rhs.copy(), np.zeros((5, b.size))
+    p, v, y, z, t = work[0], work[1], work[2], work[3], work[4]
+    rho, beta, omega = dot(rhs, rhs), 0.0, 0.0
+    goal = tolerance * math.sqrt(rho)
+    for _ in range(max_iterations):
+        new_direction(inverse, r, v, beta, omega, p, y)
+        alpha = rho / multiply(a, indices, indptr, y, rhs, v)[0]
+        half_step(inverse, v, alpha, r, z)
+        mixed, squares = multiply(a, indices, indptr, z, r, t)
+        omega, previous = mixed / squares, rho
+        size, rho = full_step(rhs, y, z, t, alpha, omega, x, r)
+        if math.sqrt(size) < goal:
+            break
+        beta = rho / previous * alpha / omega
+    return x.reshape(b.shape)

@@ -1,0 +1,165 @@
+"""Sparse matrices."""
+
+import numpy as np
+
+from .registry import workload
+
+
+def sparse_rows(rng, n, per_row):
+    indptr = np.concatenate([[0], rng.integers(1, 2 * per_row, n).cumsum()]).astype(np.uint32)
+    return indptr, rng.integers(0, n, indptr[-1]).astype(np.uint32), rng.random(indptr[-1]), rng.random(n)
+
+
+@workload(lambda r, s: sparse_rows(r, s(30_000, least=19), 24))
+def csr_product(indptr, indices, data, x):
+    y = np.empty(indptr.size - 1, data.dtype)
+    for i in range(indptr.size - 1):
+        cols = indices[indptr[i] : indptr[i + 1]]
+        vals = data[indptr[i] : indptr[i + 1]]
+        y[i] = vals @ x[cols]
+    return y
+
+
+def nearly_banded(rng, n, per_row):
+    columns = (np.arange(n)[:, None] + rng.integers(1, min(n, 2000), (n, per_row))) % n
+    values = rng.random((n, per_row))
+    return values, columns.astype(np.int32), 1.5 * values.sum(axis=1), rng.standard_normal(n), 1e-6
+
+
+@workload(lambda r, s: nearly_banded(r, s(80_000, least=19), 9))
+def ellpack_jacobi(values, columns, diagonal, b, tol, max_iter=200):
+    """Damped Jacobi sweeps on a sparse matrix with the same number of entries in each row."""
+    x = np.zeros_like(b)
+    goal = tol * np.linalg.norm(b)
+    for sweeps in range(max_iter):
+        residual = b - diagonal * x - (values * x[columns]).sum(axis=1)
+        if np.linalg.norm(residual) < goal:
+            break
+        x += 0.8 * residual / diagonal
+    return x, sweeps
+
+
+def detector_counts(rng, detectors, voxels):
+    row = np.sort(rng.integers(0, detectors, 20 * detectors))
+    return row, rng.integers(0, voxels, row.size), rng.random(row.size), rng.poisson(20, detectors), voxels, 15
+
+
+@workload(lambda r, s: detector_counts(r, s(30_000, least=9), s(16_384, least=7)))
+def emission_tomography(row, col, value, counts, voxels, iterations):
+    """Expectation maximisation for Poisson counts, with the system matrix as coordinate triplets."""
+    sensitivity = np.bincount(col, weights=value, minlength=voxels)
+    activity = np.ones(voxels)
+    for _ in range(iterations):
+        expected = np.bincount(row, weights=value * activity[col], minlength=len(counts))
+        ratio = counts / (expected + 1e-12)
+        activity *= np.bincount(col, weights=value * ratio[row], minlength=voxels) / (sensitivity + 1e-12)
+    return activity
+
+
+def ray_equations(rng, rays, cells):
+    rows = [np.unique(rng.integers(0, cells, n)) for n in rng.integers(20, 120, rays)]
+    indptr, indices = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+    return indptr, indices, rng.random(indices.size), rng.uniform(20, 40, rays), cells, 4
+
+
+@workload(lambda r, s: ray_equations(r, s(5000, least=5), s(10_000, least=31)))
+def kaczmarz(indptr, indices, data, b, unknowns, sweeps, relaxation=0.7):
+    """Project onto each equation of a matrix in compressed rows in turn, and keep the solution non-negative."""
+    x = np.zeros(unknowns)
+    row_norms = np.add.reduceat(data**2, indptr[:-1])
+    for _ in range(sweeps):
+        for i in range(len(b)):
+            cols, values = indices[indptr[i] : indptr[i + 1]], data[indptr[i] : indptr[i + 1]]
+            x[cols] += relaxation * (b[i] - values @ x[cols]) / row_norms[i] * values
+        np.maximum(x, 0, out=x)
+    return x
+
+
+def disordered_network(rng, sites, probes=8):
+    """A symmetric matrix in compressed rows with a full diagonal, scaled so that its spectrum is inside (-1, 1)."""
+    a, own = rng.integers(0, sites, 4 * sites), np.arange(sites)
+    b, hopping = (a + rng.integers(1, 200, a.size)) % sites, rng.uniform(0.5, 1, a.size)
+    row, col = np.concatenate([own, a, b]), np.concatenate([own, b, a])
+    value = np.concatenate([rng.uniform(-1, 1, sites), hopping, hopping])
+    value /= 1.01 * np.bincount(row, np.abs(value)).max()
+    order = np.lexsort((col, row))
+    indptr = np.searchsorted(row[order], np.arange(sites + 1))
+    return indptr, col[order], value[order], rng.choice([-1.0, 1.0], (sites, probes))
+
+
+@workload(lambda r, s: (*disordered_network(r, s(6000, least=19)), 32))
+def chebyshev_moments(indptr, indices, data, probes, count):
+    """The damped moments of a sparse Hamiltonian's density of states, by the kernel polynomial method."""
+
+    def hamiltonian(v):
+        return np.add.reduceat(data[:, None] * v[indices], indptr[:-1], axis=0)
+
+    moments = np.empty(count)
+    before, now = probes, hamiltonian(probes)
+    moments[0], moments[1] = np.mean(probes * before), np.mean(probes * now)
+    for m in range(2, count):
+        before, now = now, 2 * hamiltonian(now) - before
+        moments[m] = np.mean(probes * now)
+    angle = np.pi * np.arange(count) / (count + 1)
+    jackson = (count + 1 - np.arange(count)) * np.cos(angle) + np.sin(angle) / np.tan(np.pi / (count + 1))
+    return moments * jackson / (count + 1)
+
+
+def word_counts(rng, documents, words, topics=16):
+    own = np.repeat(np.arange(documents), rng.integers(10, 70, documents))
+    cells, counts = np.unique(own * words + (words * rng.random(own.size) ** 2).astype(int), return_counts=True)
+    W, H = rng.uniform(0.5, 1.5, (documents, topics)), rng.uniform(0.5, 1.5, (words, topics))
+    return cells // words, cells % words, counts.astype(float), W, H
+
+
+@workload(lambda r, s: (*word_counts(r, s(1500), s(2000, least=19)), 4))
+def poisson_topics(row, col, counts, W, H, rounds, prior=0.01):
+    """Factor a sparse matrix of counts as W H^T, by multiplicative updates that visit only the stored entries."""
+    for _ in range(rounds):
+        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
+        gain = np.zeros_like(W)
+        np.add.at(gain, row, ratio[:, None] * H[col])
+        W = (W * gain + prior) / H.sum(axis=0)
+        ratio = counts / np.einsum("ek,ek->e", W[row], H[col])
+        gain = np.zeros_like(H)
+        np.add.at(gain, col, ratio[:, None] * W[row])
+        H = (H * gain + prior) / W.sum(axis=0)
+    return W, H
+
+
+def flow_jacobian(rng, cells, unknowns=4):
+    own = np.repeat(np.arange(cells), rng.integers(4, 9, cells))
+    pairs = own * cells + (own + rng.integers(-80, 81, own.size)) % cells
+    row, col = np.divmod(np.union1d(pairs, np.arange(cells) * (cells + 1)), cells)
+    indptr = np.searchsorted(row, np.arange(cells + 1))
+    blocks = rng.normal(0, 0.15, (len(row), unknowns, unknowns)) - np.eye(unknowns)
+    blocks[row == col] += (np.diff(indptr) + 0.5)[:, None, None] * np.eye(unknowns)
+    return blocks, col, indptr, rng.standard_normal((cells, unknowns))
+
+
+@workload(lambda r, s: flow_jacobian(r, s(3600)))
+def block_bicgstab(blocks, indices, indptr, b, tolerance=1e-11, max_iterations=200):
+    """Solve an unsymmetric system in block sparse rows by BiCGSTAB, preconditioned with its diagonal blocks."""
+
+    def matvec(x):
+        return np.add.reduceat(np.einsum("eij,ej->ei", blocks, x[indices]), indptr[:-1], axis=0)
+
+    rows = np.repeat(np.arange(len(b)), np.diff(indptr))
+    inverse = np.linalg.inv(blocks[rows == indices])
+    x, r, p = np.zeros_like(b), b.copy(), b.copy()
+    rho, goal = np.vdot(b, r), tolerance * np.linalg.norm(b)
+    for _ in range(max_iterations):
+        y = np.einsum("nij,nj->ni", inverse, p)
+        v = matvec(y)
+        alpha = rho / np.vdot(b, v)
+        s = r - alpha * v
+        z = np.einsum("nij,nj->ni", inverse, s)
+        t = matvec(z)
+        omega = np.vdot(t, s) / np.vdot(t, t)
+        x += alpha * y + omega * z
+        r = s - omega * t
+        if np.linalg.norm(r) < goal:
+            break
+        rho, previous = np.vdot(b, r), rho
+        p = r + (rho / previous) * (alpha / omega) * (p - omega * v)
+    return x
