@@ -271,3 +271,13 @@ def test_a_grown_list_of_byte_swapped_arrays_stacks_in_native_order():
         return np.stack(rows), np.array(rows)
 
     check(repeat, data(0, (5,), "f8", "swapped"), np.array([3]))
+
+
+def test_an_index_that_becomes_a_constant_may_be_out_of_range_on_a_path_not_taken():
+    def pick(a, index, is_done):
+        if is_done:
+            return a
+        rows = [[0] for _ in range(a.shape[1])]
+        return rows[index]
+
+    check_sizes(pick, lambda size: (data(0, (size, 3), "f8"), 2 + size % 4, np.float32(3)), 20, 11)

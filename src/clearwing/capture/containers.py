@@ -181,7 +181,7 @@ def _at_traced_index(context: Context, container: Any, key: Scalar) -> Any:
     origins = origins_of(context, key.value)
     if all(node.op.pure for node in origins.nodes) and context.site not in context.lessons.host_calls:
         try:
-            return container[int(key)]
+            return natively(operator.getitem, container, int(key))
         except NeedsUnrolling as request:
             request.remedy, request.patience = context.remedy_by_host_call(), limits.PATIENT_TRIPS
             raise
