@@ -62,11 +62,13 @@ def _challenge(node: Node, op: ops.ArgReduce, element: Term, step: Dim, best: Pl
     better = terms.apply("invert", terms.apply("less_equal" if op.combiner == "maximum" else "greater_equal", new, old))
     if element.dtype.kind in "fc":
         better = terms.apply("bitwise_and", better, terms.apply("invert", terms.apply("isnan", old)))
+    # A lone search is scalar code, in which to choose a float by that test is a branch that is hard to predict.
+    leader = terms.apply("where", won, new, old) if node.output.shape else terms.apply(op.combiner, new, old)
     body = spanned(
         node,
         Store(candidate.at(), element),
         Store(wins.at(), better),
-        Store(best, terms.apply("where", won, new, old)),
+        Store(best, leader),
         Store(where, terms.apply("where", won, terms.index(step), terms.load(where))),
     )
     return Block.of(body, arrays=[candidate, wins])

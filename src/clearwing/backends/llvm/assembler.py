@@ -319,6 +319,13 @@ class Function:
         dtype, lanes = arguments[0].dtype, arguments[0].lanes
         return self.call(f"llvm.{name}.{type_suffix(dtype, lanes)}", dtype, arguments, lanes)
 
+    def fenced(self, value: Value) -> Value:
+        """The same numbers of 4 or 8 bytes, whose making is hidden from the patterns of x86. It costs nothing."""
+        if not self.module.target.is_x86:
+            return value
+        floats = self.convert("bitcast", value, np.dtype(f"f{value.dtype.itemsize}"))
+        return self.convert("bitcast", self.intrinsic("arithmetic.fence", floats), value.dtype)
+
     def _call(self, callee: str | Value, result: str, arguments: Sequence[Value]) -> str:
         if isinstance(callee, str):
             self.module.declare(callee, result, [argument.type for argument in arguments])

@@ -148,6 +148,10 @@ def emit_primitive(function: Function, name: str, operands: Sequence[Operand], f
     return _operand(cast(result, FLOAT16) if isinstance(result, Term) and result.kind == "f" else result)
 
 
+def emit_squared_modulus(function: Function, z: Complex) -> Operand:
+    return complexes.squared_modulus(ComplexTerm(Term(function, z.real), Term(function, z.imag))).value
+
+
 def emit_cast(function: Function, value: Operand, dtype: DType) -> Operand:
     """`astype`, which drops an imaginary part."""
     term = _term(function, value)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearwing.backends.llvm import abi
+from clearwing.backends.llvm import abi, weaving
 from clearwing.backends.llvm.assembler import (
     INT8,
     Complex,
-    Function,
     Operand,
     Value,
     constant,
@@ -24,7 +23,7 @@ from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, maximum, minimum, product, split_linear
+from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, hint, maximum, minimum, product, split_linear
 
 _IDLE = 1  # What an idle lane loads: a number that keeps every function off its slow path.
 _OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
@@ -33,14 +32,6 @@ _OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
 def stored_dtype(dtype: DType) -> DType:
     """What memory holds for each real number of a dtype."""
     return INT8 if dtype.kind == "b" else real_dtype(dtype.newbyteorder("="))
-
-
-def joined(function: Function, pieces: list[Value]) -> Value:
-    """Equal vectors end to end, of which there are a power of two."""
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [function.shuffle(a, range(2 * a.lanes), b) for a, b in pairs]
-    return pieces[0]
 
 
 def base_address(scope: Scope, array: Array) -> Value:
@@ -165,6 +156,9 @@ class Memory:
         match run.step:
             case 0:
                 return f.load(self._address(run, run.start), run.dtype)
+            case 2 if run.phase is not None and self._goes_by_halves(run):
+                address = self._address(run, run.start - run.phase)
+                return weaving.load_from_pairs(f, address, run.dtype, lanes, run.phase)
             case int(step) if step == -1 or 1 <= step <= INTERLEAVED:
                 lowest = min(0, (lanes - 1) * step) - (run.phase or 0)
                 positions = [lane * step - lowest for lane in range(lanes)]
@@ -175,6 +169,16 @@ class Memory:
                 return self._gather(run)
         contiguous = f.compare("eq", emit_dim(self.scope, run.step), constant(1))
         return f.choose(contiguous, lambda: [self._load(replace(run, step=1))], lambda: [self._gather(run)])[0]
+
+    def _goes_by_halves(self, run: _Run) -> bool:
+        is_plain = self.scope.mask is None and not self._may_be_promoted(run, run.start)
+        return is_plain and weaving.goes_by_halves(self.function, run.dtype, self.scope.lanes)
+
+    def _usual_stride(self, run: _Run) -> Value | None:
+        """The step, if all lanes are active and it is seldom 1."""
+        if self.scope.mask is not None or run.step is None or abs(hint(run.step)) <= 1:
+            return None
+        return emit_dim(self.scope, run.step)
 
     def _load_span(self, run: _Run, start: Dim, span: int, positions: list[int]) -> Value:
         f, address = self.function, self._address(run, start)
@@ -187,13 +191,15 @@ class Memory:
     def _register_lanes(self, run: _Run, start: Dim, span: int) -> int:
         """How many lanes to move at once. A stack array stays in registers only if every use agrees on its pieces."""
         native = self.function.module.target.vector_bytes // run.dtype.itemsize
-        may_be_promoted = run.array in self.scope.stack and isinstance(start, int)
-        return native if may_be_promoted and span > native and span.bit_count() == 1 else span
+        return native if self._may_be_promoted(run, start) and span > native and span.bit_count() == 1 else span
+
+    def _may_be_promoted(self, run: _Run, start: Dim) -> bool:
+        return run.array in self.scope.stack and isinstance(start, int)
 
     def _load_registers(self, address: Value, dtype: DType, span: int, step: int) -> Value:
         f = self.function
         pieces = [f.load(f.offset(address, at, dtype) if at else address, dtype, step) for at in range(0, span, step)]
-        return joined(f, pieces)
+        return weaving.joined(f, pieces)
 
     def _mask_at(self, positions: list[int], span: int) -> Value:
         """The mask for a span of memory in which each lane has a position."""
@@ -206,6 +212,8 @@ class Memory:
 
     def _gather(self, run: _Run) -> Value:
         f, lanes, mask = self.function, self.scope.lanes, self.scope.mask
+        if (stride := self._usual_stride(run)) is not None:
+            return weaving.load_strided(f, self._address(run, run.start), stride, run.dtype, lanes)
         addresses, active = self._addresses(run), constant(True, BOOL, lanes)
         if mask is not None and mask.is_prefix:  # Idle lanes read what the first does, which needs no branches.
             addresses = f.select(mask.active, addresses, f.shuffle(addresses, [0] * lanes))
@@ -247,6 +255,9 @@ class Memory:
         group.values[phase] = value
         if len(group.values) == step:
             del self.waiting[key]
+            if step == 2 and self._goes_by_halves(run):
+                weaving.store_pairs(f, self._address(run, key[1]), group.values[0], group.values[1])
+                return
             values = [group.values[min(n, step - 1)] for n in range(2 if step == 2 else 4)]
             if step > 2:
                 values = [f.shuffle(a, range(2 * lanes), b) for a, b in (values[:2], values[2:])]
@@ -260,12 +271,19 @@ class Memory:
             step = self._register_lanes(run, run.start, value.lanes)
             if mask is not None:
                 value = f.select(mask.active, value, self._load_registers(address, value.dtype, value.lanes, step))
+            if self._would_be_masked(run):
+                value = f.fenced(value)
             for first in range(0, value.lanes, step):
                 piece = value if step == value.lanes else f.shuffle(value, range(first, first + step))
                 f.store(f.offset(address, first, value.dtype) if first else address, piece)
         else:
             name = f"llvm.masked.store.{type_suffix(value.dtype, value.lanes)}.p0"
             self._store_masked(name, address, value, f.shuffle(mask.active, lanes))
+
+    def _would_be_masked(self, run: _Run) -> bool:
+        """LLVM makes a masked store of one that may put back what was there, and before AVX-512 that is slow."""
+        is_blended = run.array in self.scope.blended and not self._may_be_promoted(run, run.start)
+        return is_blended and run.dtype.itemsize >= 4 and not self.function.module.target.has("avx512f")
 
     def _store_masked(self, name: str, address: Value, value: Value, active: Value) -> None:
         """Before AVX-512 a masked store is slow, and in a branch that seldom diverges it is seldom needed."""
@@ -282,6 +300,9 @@ class Memory:
 
     def _scatter(self, run: _Run, value: Value) -> None:
         lanes, mask = self.scope.lanes, self.scope.mask
+        if (stride := self._usual_stride(run)) is not None:
+            weaving.store_strided(self.function, self._address(run, run.start), stride, value)
+            return
         name = f"llvm.masked.scatter.{type_suffix(value.dtype, lanes)}.v{lanes}p0"
         self.function.call_void(
             name, [value, self._addresses(run), mask.active if mask else constant(True, BOOL, lanes)]

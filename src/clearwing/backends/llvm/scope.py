@@ -70,6 +70,7 @@ class Scope:
         self.lane: Symbol | None = None
         self.lanes = 1
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
+        self.blended: set[Array] = set()  # The arrays to which those lanes may store what they loaded.
         self.mask: Mask | None = None
         self.spans: Spans = ()
         self._pointers: dict[tuple[Array, str], Value] = {}

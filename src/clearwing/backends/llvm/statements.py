@@ -136,6 +136,7 @@ class Emitter:
         scope.truth_registers = (
             lanes.registers if _computes_with_truths(lanes) and not f.module.target.has("avx512f") else 1
         )
+        scope.blended = _blended(lanes)
         scope.symbols[lanes.index] = constant_vector(range(width))
         if lanes.active is not None:
             count = f.convert("trunc", f.intrinsic("smin", emit_dim(scope, lanes.active), constant(width)), INT32)
@@ -281,6 +282,15 @@ class Emitter:
     def _copy(self, target: Value, source: Value, size: int) -> None:
         volatile = constant(False, BOOL)
         self.function.call_void("llvm.memcpy.p0.p0.i64", [target, source, constant(size), volatile])
+
+
+def _blended(lanes: st.Lanes) -> set[Array]:
+    """The arrays whose stores may choose between a new value and the old one."""
+    statements = list(lanes.body.walk())
+    names = {term.name for statement in statements for term in statement.terms if isinstance(term, Apply)}
+    if names.isdisjoint(["where", "maximum", "minimum"]) and not any(isinstance(part, st.If) for part in statements):
+        return set()
+    return {access.place.array for access in summarise(lanes).accesses if not access.writes or access.combiner}
 
 
 def _computes_with_truths(lanes: st.Lanes) -> bool:

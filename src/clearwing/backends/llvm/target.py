@@ -127,6 +127,7 @@ def _optimize(module: Any, machine: Any, effort: Effort) -> None:
                 passes, units = builder.getModulePassManager(), [module]
             else:
                 passes, units = builder.getFunctionPassManager(), [f for f in module.functions if not f.is_declaration]
+                passes.add_aggressive_instcombine_pass()  # It knows idioms, such as counting bits by shifts and masks.
             for unit in units:
                 passes.run(unit, builder)
             # llvmlite's `close` finds the wrong base class's method, and would leak the pipeline.

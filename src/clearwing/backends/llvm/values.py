@@ -7,9 +7,10 @@ from functools import partial
 
 from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
 from clearwing.backends.llvm.dims import emit_dim, from_the_end
-from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive
-from clearwing.backends.llvm.memory import Memory, joined
+from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive, emit_squared_modulus
+from clearwing.backends.llvm.memory import Memory
 from clearwing.backends.llvm.scope import Scope
+from clearwing.backends.llvm.weaving import joined
 from clearwing.ir.types import BOOL, INT32
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, as_dim
 from clearwing.support.errors import InvalidIR
@@ -88,6 +89,8 @@ class Values:
                 test := self._compare_lanes(name, left, right)
             ):
                 return test
+            case Apply(_, "multiply", (Apply(_, "absolute", (z,)) as a, b)) if a is b and z.dtype.kind == "c":
+                return emit_squared_modulus(self.function, Complex(*parts_of(self(z))))
             case Apply(_, name, arguments):
                 return self._by_register(term, partial(self.primitive, name), *map(self, arguments))
             case Position(_, index, extent):

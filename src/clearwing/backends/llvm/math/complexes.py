@@ -78,6 +78,12 @@ def multiply_finite(a: ComplexTerm, b: ComplexTerm) -> ComplexTerm:
     return a * b
 
 
+def squared_modulus(z: ComplexTerm) -> Term:
+    """`abs(z) ** 2`, without the root."""
+    total = multiply_add(z.real, z.real, z.imag * z.imag)
+    return patch(terms.isnan(total), total, lambda: where(isinf(z), math.inf, total))
+
+
 def isnan(z: ComplexTerm) -> Term:
     return terms.isnan(z.real) | terms.isnan(z.imag)
 

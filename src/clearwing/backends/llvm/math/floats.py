@@ -28,21 +28,26 @@ def maximum(a: Term, b: Term) -> Term:
     """NaN wins, and of two zeros the second."""
     if _is_number(b):
         return at_least(a, b) if b.constant else where(a <= b, b, a)
-    return at_least(b, a) if _is_number(a) else where(isnan(a), a, at_least(b, a))
+    return at_least(b, a) if _is_number(a) else _unless_nan(a, a, at_least(b, a))
 
 
 def minimum(a: Term, b: Term) -> Term:
     if _is_number(b):
         return at_most(a, b) if b.constant else where(a >= b, b, a)
-    return at_most(b, a) if _is_number(a) else where(isnan(a), a, at_most(b, a))
+    return at_most(b, a) if _is_number(a) else _unless_nan(a, a, at_most(b, a))
 
 
 def fmax(a: Term, b: Term) -> Term:
-    return where(isnan(b), a, at_least(b, a))
+    return _unless_nan(b, a, at_least(b, a))
 
 
 def fmin(a: Term, b: Term) -> Term:
-    return where(isnan(b), a, at_most(b, a))
+    return _unless_nan(b, a, at_most(b, a))
+
+
+def _unless_nan(tested: Term, instead: Term, extreme: Term) -> Term:
+    """Without the fence LLVM merges the two choices, and for a scalar makes a branch that is hard to predict."""
+    return where(isnan(tested), instead, extreme.wrap(extreme.function.fenced(extreme.value)))
 
 
 def _is_number(x: Term) -> bool:
