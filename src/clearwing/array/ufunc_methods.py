@@ -10,7 +10,7 @@ import numpy as np
 
 from clearwing.array.broadcasting import require_broadcast, stretch
 from clearwing.array.checks import check
-from clearwing.array.control import for_each
+from clearwing.array.control import either, for_each
 from clearwing.array.convert import as_array, as_axis, as_tensor
 from clearwing.array.indexing import Arrangement, positions
 from clearwing.array.reductions import accumulator, combiner_of
@@ -104,10 +104,15 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
     def step(index: Any) -> None:
         start, stop = bounds[index], bounds[index + 1]
         segment = rows[start : np.maximum(stop, start + 1)]
-        total = array_or_scalar(builder().apply(ops.Reduce(str(combiner), (0,)), segment.read()))
+        totals[index] = total = array_or_scalar(builder().apply(ops.Reduce(str(combiner), (0,)), segment.read()))
+
+        def sign_zeros() -> tuple[()]:
+            again = segment[::-1]  # A read of its own, so that the sum's need not be stored for this rare case.
+            totals[index] = call(np.where, np.signbit(again).all(axis=0), -abs(total), total)
+            return ()
+
         if combiner == "add" and element.kind == "f":  # NumPy starts from the first element, and so can end at -0.
-            total = call(np.where, np.signbit(segment).all(axis=0), -abs(total), total)
-        totals[index] = total
+            either((total == 0).any(), sign_zeros, tuple)
 
     for_each(starts.dims[0], step)
     return result
