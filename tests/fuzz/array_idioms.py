@@ -7,7 +7,7 @@ from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
 ON_ARRAYS = ["sweeps", "stencil_chain", "marching", "triangular", "row_updates", "row_products", "shifted_sums"]
-ON_ARRAYS += ["blocked", "small_state", "layers", "heads", "pivoting", "segments", "row_solves"]
+ON_ARRAYS += ["blocked", "small_state", "layers", "heads", "pivoting", "segments", "row_solves", "rebinding"]
 
 
 class ArrayIdioms(Idioms):
@@ -44,6 +44,33 @@ class ArrayIdioms(Idioms):
     def measure(self, grid, sources):
         change = f"abs({grid} - {self.pick(*sources)}).max()"
         return self.add(*self.pick([f"x = x + {change}"], [f"if {change} > {self.pick(3, 9, 30)}:", "    break"]))
+
+    def rebinding(self):
+        """A time loop that makes new arrays of the last trip's, mostly row by row."""
+        axes = self.scope.arrays[grid := self.grid()]
+        kind, states, step = self.pick("* 1.0", "* 1.0", "* 1"), [], self.fresh("step")
+        for _ in range(self.pick(1, 2, 2, 3)):
+            first = self.pick(f"{grid} {kind}", f"{grid} {kind}", f"np.ones_like({grid} {kind})", grid)
+            if not self.named(axes, first):
+                return False
+            states.append(self.newest())
+        with self.block(f"for {step} in range({self.pick('p', 'p', 'p + 2', '17', '20')}):", Extent.of(6)) as scope:
+            scope.counters.append(Counter(step, Extent.of(step, 6)))
+            for _ in range(self.pick(1, 1, 2)):
+                self.advance(states, grid, step)
+                self.now_and_then()
+        self.forget(name for name in states[1:] if self.chance(0.3))
+        return True
+
+    def advance(self, states, grid, step):
+        state = self.pick(*states)
+        across = f"{state}.max(axis={self.pick(-1, -1, 0)}, keepdims=True)"
+        other = self.pick(grid, grid, step, "x", across, f"np.roll({state}, 1, {self.pick(-1, -1, 0)})")
+        values = [self.blend([name, self.pick(*states), other][: self.pick(2, 3, 3)]) for name in states]
+        values[1:] = self.pick(values[1:], values[1:], states[:-1], [states[0]] * len(states[1:]))
+        self.add(f"{', '.join(states)} = {', '.join(values)}")
+        if self.chance(0.4):
+            self.add(self.pick("x = x * 0.5", "x = -x", f"{grid}[...] = {state}", f"{state}[{state} > 9] = 1"))
 
     def stencil_chain(self):
         """Stages that each read neighbours in the ones before, and that are mostly forgotten afterwards."""

@@ -77,6 +77,7 @@ THEMES = [
     Theme("solved drawn define", "small small rows", "table square points image batch"),
     *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in ON_ARRAYS),
     *(Theme("", "medium large", "grid table image", idiom) for idiom in ("sweeps", "stencil_chain", "marching")),
+    Theme("", "medium large rows", "vector vectors table points", "rebinding"),
     Theme("", "small medium", "grid table square", "wavefront"),
     *(Theme("", "small medium rows", "vector vectors table square factors points", idiom) for idiom in ON_ELEMENTS),
 ]

@@ -20,6 +20,9 @@ THRESHOLDS = {
     "loops.reuse": dict(_LEAST_SIZE=2),
     "loops.staging": dict(_REUSE=1),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
+    "loops.time_tiles": dict(
+        _LEAST_TRIPS=0, _LEAST_TILES=0, _TILE_BYTES=200, _STREAMED_TILE_BYTES=100, _REPEATED_SHARE=99
+    ),
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
@@ -31,6 +34,7 @@ THRESHOLDS = {
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
     "schedule.searches": dict(_SHORT=2, _LONG=6, _BLOCK=4),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
+    "simplify.folding.reductions": dict(_LONG_ROW=2),
     "simplify.masks": dict(_WIDE_ROW=2),
     "simplify.reroll": dict(_FEWEST_PARTS=3, _FEWEST_SWEEPS=0),
 }

@@ -129,3 +129,40 @@ def test_whole_numbers_that_a_loop_gathers_in_one_element_are_a_vector():
     made = Scheduled(longest, random(3, dtype=int), random(3000, dtype=int))
     steps = (part for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.Store))
     assert any(step.combiner == "maximum" for step in steps)
+
+
+def relax_towards(x, y):
+    x[y > x] = 0.5
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_a_masked_assignment_stores_whole_vectors(dtype):
+    made = Scheduled(relax_towards, random(4096, dtype=dtype), random(4097, dtype=dtype)[1:], checked=False)
+    assert "maskmov" not in made.assembly
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_the_square_of_a_modulus_takes_no_root(dtype):
+    parts = np.array([0, -0.0, 1.5, -3, 1e-30, 1e30, np.inf, -np.inf, np.nan])
+    z = np.empty((9, 9), dtype)
+    z.real, z.imag = parts[:, None], parts
+    assert "sqrt" not in Scheduled(lambda z: np.abs(z) ** 2, z).assembly
+
+
+@pytest.mark.parametrize("kept", [1, 90])
+def test_operands_whose_lengths_the_data_decide_may_broadcast(kept):
+    check(lambda a, first, second: a[first] + a[second], random(100), np.arange(100) < kept, np.arange(100) >= 10)
+
+
+@pytest.mark.parametrize("search", [np.argmin, np.argmax])
+@pytest.mark.parametrize("odd", [None, np.nan, np.inf])
+def test_a_search_of_a_whole_grid_stores_only_the_best_of_each_row(search, odd):
+    grid = random(300, 200).round()
+    if odd is not None:
+        grid[[250, 70, 70], [3, 150, 190]] = odd
+    made = Scheduled(lambda grid: search(abs(grid - 4)), grid)
+    assert max(made.heap_sizes, default=0) <= 300
+
+
+def test_an_inner_product_of_grids_fuses_with_their_making():
+    assert Scheduled(lambda a, b: np.vdot(a * 2 + b, b), random(300, 200), random(300, 200)).heap_sizes in ([], [1])

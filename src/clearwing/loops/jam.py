@@ -51,7 +51,7 @@ def _cost(statement: Statement) -> int:
 
 def _last_shared(loop: For) -> Statement | None:
     """The last inner loop that rows should go through together, if jamming is possible and would gain."""
-    if loop.typical_trips < 2 * ROWS:
+    if loop.typical_trips < 2 * ROWS and loop.trips != ROWS:
         return None
     own = summarise(loop).declared
     shared = [inner for inner in loop.body.statements if _is_shared(inner, loop.index, own)]

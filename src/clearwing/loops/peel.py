@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
+from clearwing.loops.arrays import Place
 from clearwing.loops.costs import term_cost
 from clearwing.loops.nests import fresh_index
 from clearwing.loops.rewriter import Rewriter
@@ -26,6 +27,7 @@ from clearwing.symbolic import (
     split_linear,
     subexpressions,
 )
+from clearwing.symbolic.expr import split_atom
 
 _LONG = 16
 _WINDOW = 256
@@ -75,6 +77,23 @@ def unswitch(loop: For) -> tuple[Term, For] | None:
         return None
     test = all_nonnegative([bound if holds else -bound - 1 for bound, holds in usual.items()])
     return test, Rewriter(signs=usual)(loop)
+
+
+def unstretch(loop: For) -> tuple[Term, For] | None:
+    """A test that no extent which might broadcast along the loop is 1 after all, and the loop when none is."""
+    inner = summarise(loop).defined
+    indices = (index for access in summarise(loop).accesses for index in access.place.indices)
+    slopes = (parts[0] for index in indices if (parts := split_linear(index, loop.index)))
+    atoms = (atom for slope in slopes for atom in subexpressions(slope) if isinstance(atom, Compound))
+    factors = [a for a in dict.fromkeys(atoms) if a.operator is Operator.MINIMUM and 1 in (a.left, a.right)]
+    if not factors or free_symbols(*factors) & inner:
+        return None
+
+    def without_factors(index: Dim) -> Dim:
+        return reduce(lambda dim, factor: sum(split_atom(dim, factor)), factors, index)
+
+    rewriter = Rewriter(relocate=lambda place: Place(place.array, tuple(map(without_factors, place.indices))))
+    return all_nonnegative(factor - 1 for factor in factors), rewriter(loop)
 
 
 def _bounds(loop: For) -> Iterator[Dim]:

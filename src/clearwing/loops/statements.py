@@ -17,6 +17,12 @@ from clearwing.symbolic import Dim, Symbol, hint, interval
 UNKNOWN_TRIPS = 32
 
 
+def typical_extent(extent: Dim) -> int:
+    """Where the data decide both ends, as in `a[lo:hi]`, their typical values say nothing of the length."""
+    typical = hint(extent)
+    return typical if typical > 0 else max(min(interval(extent)[1], UNKNOWN_TRIPS), 0)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Statement:
     spans: Spans = field(default=(), kw_only=True)
@@ -120,9 +126,7 @@ class For(Statement):
 
     @property
     def typical_trips(self) -> int:
-        """Where the data decide both ends, as in `a[lo:hi]`, their typical values say nothing of the length."""
-        typical = hint(self.trips)
-        return typical if typical > 0 else max(min(interval(self.trips)[1], UNKNOWN_TRIPS), 0)
+        return typical_extent(self.trips)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.effort import chill
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
-from clearwing.loops.peel import peel, unswitch
+from clearwing.loops.peel import peel, unstretch, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
@@ -20,7 +21,7 @@ from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
 
-_LIGHT, _HEAVY = 16, 400  # Sizes of a body, which decide how many registers go at a time.
+_LIGHT, _CHAINED, _HEAVY = 16, 100, 400  # Sizes of a body, which decide how many registers go at a time.
 _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
@@ -72,7 +73,7 @@ class _Vectoriser:
         if not isinstance(statement, For):
             return statement.map_blocks(self.block)
         if statement in self.choices:
-            return self._versions(self._reading_copies(statement), self.choices[statement])
+            return self._unstretched(self._reading_copies(statement), self.choices[statement])
         loop = statement if statement.cold else statement.map_blocks(self.block)
         copies = {copy: self.copies.pop(copy) for copy in list(self.copies) if copy.before is statement.index}
         fills = [fill_transposed(transposed, copy, statement.spans) for transposed, copy in copies.items()]
@@ -84,6 +85,13 @@ class _Vectoriser:
         whole = {copy: self.copies.setdefault(copy, copy.allocate()) for copy in wanted if isinstance(copy, Transposed)}
         loop = reading_rows(loop, rows) if rows else loop
         return reading_transposed(loop, whole) if whole else loop
+
+    def _unstretched(self, loop: For, choice: Choice) -> Statement | Block:
+        """An extent that only the run can tell from 1 hardly ever is, so the loop that broadcasts it stays scalar."""
+        if (found := unstretch(loop)) is None:
+            return self._versions(loop, choice)
+        is_plain, plain = found
+        return If(is_plain, Block.of(self._versions(plain, choice)), Block.of(chill(loop)), spans=loop.spans)
 
     def _versions(self, loop: For, choice: Choice) -> Statement | Block:
         """The loop for rows in the interior of the array, and a leaner one for those on its border."""
@@ -135,9 +143,17 @@ class _StripMiner:
         lanes, size, trips = self.choice.lanes, self.choice.size, self.loop.trips
         accumulators = sum(hint(reduction.size) for reduction in self.reductions) + self._held()
         registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
+        if size <= _CHAINED and any(map(self._is_chain, self.loop.body.statements)):
+            registers = 4
         while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 2) > self.loop.typical_trips:
             registers //= 2
         return lanes * registers
+
+    def _is_chain(self, inner: Statement) -> bool:
+        """Whether it is a long chain of steps in registers, which only more lanes can overlap."""
+        if not isinstance(inner, For) or inner.free or inner.proceed or inner.typical_trips < _LONG_BORDER:
+            return False
+        return not any({self.loop.index, inner.index} <= a.place.symbols for a in summarise(inner).accesses)
 
     def _held(self) -> int:
         """How many sums of its own each lane keeps through some inner loop."""

@@ -9,6 +9,7 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import Tensor
 from clearwing.loops.costs import primitive_cost
+from clearwing.loops.statements import typical_extent
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.symbolic import hint
@@ -18,7 +19,7 @@ _GATHER_COST = 6
 
 
 def typical_size(value: Value) -> int:
-    return max(math.prod(hint(extent) for extent in value.shape), 1)
+    return max(math.prod(map(typical_extent, value.shape)), 1)
 
 
 def is_inlinable(node: Node) -> bool:

@@ -26,6 +26,7 @@ from clearwing.loops.sharing import share_terms
 from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
 from clearwing.loops.tile import tile_nests
+from clearwing.loops.time_tiles import tile_time_loops
 from clearwing.loops.twins import keep_twins
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise, vectorise_sweeps
@@ -50,6 +51,8 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 def _restructure(body: Block, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
     body = contract(fuse(body, dependences))
+    if (tiled := tile_time_loops(body, dependences)) is not body:
+        body = contract(fuse(tiled, dependences))
     if (interchanged := rows_outermost(body, dependences)) is not body:
         body = contract(interchanged)
     body = fuse_pipelines(body, dependences)

@@ -1,0 +1,98 @@
+"""Loops that rebind arrays go tile by tile, if their rows keep apart."""
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+SIZE = 40_001
+
+
+def is_tiled(made):
+    """Whether the user's loop runs within the tasks of the pool, and rebinds nothing there."""
+    inside = (part for loop in made.parallel_loops for part in loop.body.walk())
+    loops = [part for part in inside if isinstance(part, st.For) and part.written]
+    return bool(loops) and not any(isinstance(part, st.Move) for loop in loops for part in loop.body.walk())
+
+
+def horner(x, steps):
+    y = x
+    for k in range(steps):
+        y = y * 0.5 + k
+    return y
+
+
+def three_terms(x, steps):
+    now, before = x * 2, x
+    for _ in range(steps):
+        now, before = 0.3 * x * now - before, now
+    return now, before
+
+
+def with_clock_and_history(x, steps):
+    time, history = 0.0, np.empty((steps, len(x)))
+    for k in range(steps):
+        time += 0.1
+        x = x * 0.9 + time
+        history[k] = x
+    return x, time, history
+
+
+def normalised_rows(x, steps):
+    rows = x[:-1].reshape(-1, 40) * 2
+    for _ in range(steps):
+        rows = np.roll(rows, 1, axis=1) / rows.max(axis=1, keepdims=True)
+    return rows
+
+
+@pytest.mark.parametrize("function", [horner, three_terms, with_clock_and_history, normalised_rows])
+def test_rows_that_keep_apart_go_by_tiles(function):
+    made = Scheduled(function, random(SIZE), 30)
+    assert is_tiled(made)
+    for size, steps in [(SIZE + 40, 25), (SIZE, 0), (81, 1), (41, 2), (SIZE + 80, 3)]:
+        check(made.jitted, random(size), steps)
+
+
+def from_neighbours(x, steps):
+    for _ in range(steps):
+        x = np.roll(x, 1) + x * 0.5
+    return x
+
+
+def from_all_rows(x, steps):
+    for _ in range(steps):
+        x = x / x.max() + 1
+    return x
+
+
+def one_array_under_two_names(x, steps):
+    y = x * 2
+    for _ in range(steps):
+        x = y = x * 0.5 + y * 0.25
+    return x, y
+
+
+def starts_as_what_it_overwrites(x, steps):
+    y = x
+    for _ in range(steps):
+        x += 1
+        y = y * 0.5
+    return y
+
+
+@pytest.mark.parametrize(
+    "function", [from_neighbours, from_all_rows, one_array_under_two_names, starts_as_what_it_overwrites]
+)
+def test_rows_that_meet_go_trip_by_trip(function):
+    assert not is_tiled(Scheduled(function, random(SIZE), 30))
+
+
+def test_an_error_in_a_late_trip_is_raised():
+    def weighted(x, weights):
+        for k in range(30):
+            x = x * weights[k] + 1
+        return x
+
+    check(weighted, random(SIZE), random(25), raises=IndexError)
