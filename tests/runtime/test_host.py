@@ -14,6 +14,7 @@ from clearwing.runtime.native import calls, host, memory
 from clearwing.runtime.native.state import BLOCK
 from clearwing.support.spans import Span
 from clearwing.symbolic import Symbol
+from tests.oracle import check
 from tests.runtime.bodies import INTEGER, executable, or_fail, put, vector
 
 SPAN = Span("model.py", 41, 4, 41, 9, "step", Span("model.py", 50, 0, 50, 6, "main"))
@@ -215,3 +216,11 @@ def test_extents_are_checked_against_run_time_values():
     assert ones([3], [2])[0].tolist() == [1, 1, 1]
     with pytest.raises(TypeError, match=r"shape \(4,\)"):
         ones([3], [3])
+
+
+def test_a_result_whose_extent_is_an_expression_is_taken_without_python(monkeypatch):
+    def middle(a, bounds):
+        return np.sort(a[bounds[0] : bounds[1]]) * 2
+
+    monkeypatch.setattr("clearwing.runtime.host._accept", lambda *_: pytest.fail("Python took the result"))
+    check(middle, np.arange(100.0)[::-1].copy(), np.array([10, 90]), cache=False)

@@ -19,7 +19,7 @@ from clearwing.runtime.records import Memory, record
 from clearwing.runtime.slots import Core, data_address, scalar_at
 from clearwing.support.spans import Spans
 from clearwing.support.tracebacks import is_own_file, located
-from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, dense_strides
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, Symbol, dense_strides
 
 
 class Handler(NamedTuple):
@@ -82,7 +82,7 @@ def _describe(core: Core, site: abi.HostSite, memory: Memory) -> int:
         else memory.constant_box(item)
         for item in templates
     ]
-    symbols = dict(zip(site.symbols, site.layout.symbols, strict=True))
+    symbols = dict(zip(site.known, site.layout.symbols, strict=True))
     outputs = [_output(*pair, symbols, memory) for pair in zip(site.outputs, site.layout.outputs, strict=True)]
     table = record(
         SITE,
@@ -124,7 +124,7 @@ def _invoke(op: Call, *inputs: Any) -> Any:
     return op.invoke(inputs)
 
 
-def _output(type_: Type, slot: int, symbols: dict[Symbol, int], memory: Memory) -> list[int] | None:
+def _output(type_: Type, slot: int, symbols: dict[Expr, int], memory: Memory) -> list[int] | None:
     """The `OUTPUT`, if one can describe the type. `symbols` has the slot of each so far, and gains the type's own."""
     if isinstance(type_, Opaque):
         return record(OUTPUT, expected=Expected.OBJECT, slot=slot)
@@ -140,16 +140,16 @@ def _output(type_: Type, slot: int, symbols: dict[Symbol, int], memory: Memory) 
     return record(OUTPUT, expected=Expected.ARRAY, slot=slot, flags=flags, **fields)
 
 
-def _extent(extent: Dim, slot: int, symbols: dict[Symbol, int]) -> list[int] | None:
+def _extent(extent: Dim, slot: int, symbols: dict[Expr, int]) -> list[int] | None:
     if isinstance(extent, int):
         return record(SIZE, low=extent, high=extent, slot=NO_SLOT)
-    if not isinstance(extent, Symbol) or symbols.get(extent) == NO_SLOT:
-        return None
     defines = extent not in symbols
+    if (defines and not isinstance(extent, Symbol)) or symbols.get(extent) == NO_SLOT:
+        return None
     return record(SIZE, high=LARGEST_EXTENT, slot=symbols.setdefault(extent, slot), defines=defines)
 
 
-def _contiguity(type_: Ref, symbols: dict[Symbol, int]) -> int | None:
+def _contiguity(type_: Ref, symbols: dict[Expr, int]) -> int | None:
     """The flags that show an array to have the type's strides, or None if there are no such flags."""
     axes = range(len(type_.shape))
     for flag, order in ((C_CONTIGUOUS, axes), (F_CONTIGUOUS, axes[::-1])):
@@ -166,7 +166,7 @@ def _contiguity(type_: Ref, symbols: dict[Symbol, int]) -> int | None:
 def _accept(core: Core, site: abi.HostSite, call: int, address: int, returned: Any, *arguments: Any) -> None:
     op, layout = site.op, site.layout
     slots = (c_int64 * layout.size).from_address(address)
-    known: Known = {symbol: slots[slot] for symbol, slot in zip(site.symbols, layout.symbols, strict=True)}
+    known: Known = {dim: slots[slot] for dim, slot in zip(site.known, layout.symbols) if isinstance(dim, Symbol)}
     for start, type_, value in zip(layout.outputs, site.outputs, returned if op.unpacks else [returned], strict=True):
         match type_:
             case Opaque():

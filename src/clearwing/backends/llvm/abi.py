@@ -71,7 +71,7 @@ from clearwing.ir.graph import Graph, Node
 from clearwing.ir.ops import Call, Check
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Symbol, free_symbols
+from clearwing.symbolic import Expr, free_symbols
 
 MAIN = "cw_main"
 SLOT_BYTES = 8
@@ -148,17 +148,17 @@ class CheckSite:
 
 @dataclass(frozen=True)
 class HostSite:
-    """A host call. `symbols` are those in the types of its outputs that it does not define itself."""
+    """A host call. It is told what is `known` of its outputs: their older symbols, and the extents made of those."""
 
     op: Call
     inputs: tuple[Type, ...]
-    symbols: tuple[Symbol, ...]
+    known: tuple[Expr, ...]
     outputs: tuple[Type, ...]
     spans: Spans = ()
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.inputs, len(self.symbols), self.outputs, bare_inputs=False)
+        return Layout.of(self.inputs, len(self.known), self.outputs, bare_inputs=False)
 
 
 Site: TypeAlias = CheckSite | HostSite
@@ -170,6 +170,8 @@ def site_of(node: Node) -> Site:
         return CheckSite(node.op, tuple(value.dtype for value in node.inputs[1:]), node.spans)
     assert isinstance(node.op, Call)
     outputs = tuple(value.type for value in node.outputs)
-    known = free_symbols(*(dim for type_ in outputs for dim in dims_of(type_))) - set(node.symbols)
+    older = free_symbols(*(dim for type_ in outputs for dim in dims_of(type_))) - set(node.symbols)
+    extents = (n for type_ in outputs if not isinstance(type_, Opaque) for n in type_.shape if isinstance(n, Expr))
+    known = [*sorted(older, key=lambda symbol: symbol.key), *(extent for extent in extents if extent.symbols <= older)]
     inputs = tuple(value.type for value in node.inputs)
-    return HostSite(node.op, inputs, tuple(sorted(known, key=lambda symbol: symbol.key)), outputs, node.spans)
+    return HostSite(node.op, inputs, tuple(dict.fromkeys(known)), outputs, node.spans)

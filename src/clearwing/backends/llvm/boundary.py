@@ -88,8 +88,8 @@ def emit_host_call(scope: Scope, values: Values, call: HostCall) -> None:
     slots = Slots.on_stack(scope, site.layout.size)
     for slot, type_, value in zip(site.layout.inputs, site.inputs, call.inputs, strict=True):
         slots.put_value(slot, type_, value, values)
-    for slot, symbol in zip(site.layout.symbols, site.symbols, strict=True):
-        slots.put(slot, scope.symbol(symbol))
+    for slot, known in zip(site.layout.symbols, site.known, strict=True):
+        slots.put(slot, emit_dim(scope, known))
     with _unless_drawn(scope, values, call, slots, site):
         scope.attempt("cw_host", scope.unit.site_number(site), slots.address)
     unbound = set(call.node.symbols)
