@@ -169,3 +169,13 @@ def test_the_columns_of_a_table_that_is_being_filled_come_from_a_twin():
         check(made.jitted, random(size, size, dtype=int), random(size, size, dtype=int))
     table = random(120, 120, dtype=int)
     check(made.jitted, table.T, table)
+
+
+def test_many_rows_meet_a_tiny_matrix_in_registers():
+    assert not Scheduled(lambda x, w: x @ w, random(200_000, 4), random(4, 4)).all(st.Routine)
+
+
+def test_a_circulant_matrix_is_written_out_before_many_rows_meet_it():
+    made = Scheduled(lambda x, c: x @ c[(np.arange(4)[:, None] - np.arange(4)) % 4], random(200_000, 4), random(4))
+    (product,) = made.parallel_loops
+    assert "c" not in {array.name for array in summarise(product).touched}

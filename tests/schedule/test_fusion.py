@@ -178,3 +178,14 @@ def test_fused_statements_share_what_they_each_compute_until_it_changes():
     names = [getattr(term, "name", "") for part in lanes.body.walk() for term in part.terms]
     assert names.count("divide") == 2
     check(update, *arguments[:2], arguments[0], *arguments[3:], exact=True)
+
+
+def test_an_empty_array_is_not_filled_around_its_first_part():
+    def doubled_rows(a):
+        out = np.empty((40, len(a)))
+        out[:10] = a
+        for i in range(10, 40):
+            out[i] = out[i - 10] * 2
+        return out
+
+    assert "0.0" not in repr(Scheduled(doubled_rows, random(500)))

@@ -12,7 +12,7 @@ from clearwing.loops.costs import primitive_cost
 from clearwing.loops.statements import typical_extent
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
-from clearwing.symbolic import hint
+from clearwing.symbolic import dense_strides, hint
 
 _INLINE_PARTS = 3
 _GATHER_COST = 6
@@ -78,6 +78,11 @@ def is_strided(ref: Value) -> bool:
     """Whether no axis walks through memory closely enough for a vector, as in the column of a wide matrix."""
     steps = [abs(hint(stride)) for stride, extent in zip(ref.strides, ref.shape, strict=True) if extent != 1]
     return min(steps, default=0) > INTERLEAVED
+
+
+def is_shuffled(tensor: Value) -> bool:
+    """Whether it looks at another in an order that no strides describe, as a circulant matrix does."""
+    return isinstance(tensor.op, ops.Reindex) and tensor.op.map.strides(dense_strides(tensor.operands[0].shape)) is None
 
 
 def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices | None, float]]:

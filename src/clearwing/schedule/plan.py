@@ -216,6 +216,8 @@ class _Planner:
         times = sum(self.reads[value].values()) / (runs * size)
         if not value.shape:
             return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
+        if forms.is_shuffled(value):
+            return times >= _PACKING_READS and size <= _CACHED_ELEMENTS
         if isinstance(value.op, ops.Reindex | ops.Concatenate):  # What it looks at is stored instead.
             return False
         if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):

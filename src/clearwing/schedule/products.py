@@ -20,6 +20,7 @@ from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, hint, product
 _LEAST_SIDE = 4
 _LEAST_VOLUME = 4096
 _LEAST_ROWS = 16
+_BLAS_SIDE = 16  # A shorter side takes BLAS about as long as this one.
 _CACHED_BYTES = 1 << 15
 _WORTH_COMPILING = 3 * 10**7  # Multiplications. Loops take some 40 ms longer to compile than a call.
 
@@ -65,7 +66,8 @@ def suits_blas(node: Node, machine: Machine, runs: float) -> bool:
     sides = _sides(groups, extents)
     if min(sides) < _LEAST_SIDE or math.prod(sides) < _LEAST_VOLUME:
         return False
-    return not _suits_registers(node) or runs * math.prod(map(hint, extents.values())) < _WORTH_COMPILING
+    batch = math.prod(hint(extents[label]) for label in groups.batch)
+    return not _suits_registers(node) or runs * batch * math.prod(max(n, _BLAS_SIDE) for n in sides) < _WORTH_COMPILING
 
 
 def _sides(groups: _Groups, extents: dict[int, Dim]) -> list[int]:

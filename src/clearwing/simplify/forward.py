@@ -95,6 +95,8 @@ class _Plan:
         writes, complete = _absorbable_writes(buffer, accesses, region)
         is_result = any(access.node is None for access in accesses)
         if not is_small(buffer) and (is_result or not complete):
+            if not complete and not allocation.inputs and not any(_is_whole(write.inputs[0]) for write in writes):
+                writes = []  # As a value, it would have to fill what is unset.
             while writes and typical_size(writes[-1].inputs[0]) * _SLIVER < typical_size(buffer):
                 writes.pop()
                 complete = False
