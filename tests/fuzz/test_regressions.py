@@ -281,3 +281,12 @@ def test_an_index_that_becomes_a_constant_may_be_out_of_range_on_a_path_not_take
         return rows[index]
 
     check_sizes(pick, lambda size: (data(0, (size, 3), "f8"), 2 + size % 4, np.float32(3)), 20, 11)
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy", "xla"])
+def test_a_view_that_a_branch_chooses_is_itself_on_every_back_end(backend):
+    def choose(x, flags):
+        view = x[1:]
+        return view if flags[0] else x[:-1], view
+
+    check(choose, data(0, (5,), "f8"), np.array([True]), backend=backend)

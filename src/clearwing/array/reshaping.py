@@ -200,7 +200,7 @@ def view_or_copy(
 
 
 def _token_if(holds: Condition, array: Tracer) -> int | Value:
-    if array.token == NO_TOKEN or not current_trace().is_for_cpu:
+    if array.token == NO_TOKEN:
         return NO_TOKEN
     return builder().elementwise("where", as_value(holds), array.traced_token, builder().constant(NO_TOKEN, INT64))
 

@@ -247,7 +247,7 @@ class Edge:
         )
         axes = zip(ref.shape, ref.strides, dense_strides(ref.shape, array.order))
         dense = all(extent == 1 or actual == expected for extent, actual, expected in axes)
-        has_token = self.context.is_for_cpu and array.token != NO_TOKEN
+        has_token = array.token != NO_TOKEN
         return Array(ref.dtype, shape, strides, array.order, dense, array.writeable, has_token)
 
     def _holds_anything_inside(self, value: Any) -> bool:

@@ -38,6 +38,11 @@ class Output:
     merged: bool = False
     token: int | Output = NO_TOKEN
 
+    @property
+    def may_be_another(self) -> bool:
+        """Whether it is a view that only the run can tell from its base, or from other views."""
+        return isinstance(self.token, Output) or (self.merged and self.token != NO_TOKEN)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Input:

@@ -257,7 +257,7 @@ def _is_direct(recipe: results.Recipe) -> bool:
     if isinstance(recipe, results.Built):
         return all(map(_is_direct, recipe.parts))
     if isinstance(recipe, results.Output):
-        return recipe.writeable and not (recipe.merged and recipe.token) and isinstance(recipe.token, int)
+        return recipe.writeable and not recipe.may_be_another
     return not isinstance(recipe, results.Choice)
 
 
