@@ -11,6 +11,7 @@ from clearwing.driver.backends import native
 from clearwing.loops.vectorise import Vectors
 
 THRESHOLDS = {
+    "array.reductions": dict(_LONG_ROW=2),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
     "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3),
     "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
@@ -34,7 +35,6 @@ THRESHOLDS = {
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
     "schedule.searches": dict(_SHORT=2, _LONG=6, _BLOCK=4),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
-    "simplify.folding.reductions": dict(_LONG_ROW=2),
     "simplify.masks": dict(_WIDE_ROW=2),
     "simplify.reroll": dict(_FEWEST_PARTS=3, _FEWEST_SWEEPS=0),
 }

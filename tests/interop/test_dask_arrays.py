@@ -209,3 +209,9 @@ def test_arrays_that_are_not_what_they_say_are_rejected():
 def test_dask_is_not_imported_for_other_calls():
     code = "import sys, clearwing, clearwing.driver.dispatch; assert 'dask' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_forms_that_suit_native_code_are_not_used_on_chunks():
+    grid = lazy(RANDOM.random((50, 40)), (16, 16))
+    agrees(lambda x: (x * 2).argmax(), grid)
+    agrees(lambda x, starts: np.add.reduceat(x[0], starts), grid, np.array([0, 5, 9]))

@@ -96,3 +96,13 @@ def test_an_error_in_a_late_trip_is_raised():
         return x
 
     check(weighted, random(SIZE), random(25), raises=IndexError)
+
+
+def test_an_error_is_raised_where_there_are_no_rows():
+    def weighted(x, weights):
+        y = x[x > 20]
+        for k in range(30):
+            y = y * weights[k] + 1
+        return y
+
+    check(weighted, random(5 * SIZE), random(25), raises=IndexError)

@@ -166,3 +166,18 @@ def test_a_search_of_a_whole_grid_stores_only_the_best_of_each_row(search, odd):
 
 def test_an_inner_product_of_grids_fuses_with_their_making():
     assert Scheduled(lambda a, b: np.vdot(a * 2 + b, b), random(300, 200), random(300, 200)).heap_sizes in ([], [1])
+
+
+def test_lanes_with_large_temporaries_of_their_own_fit_the_stack():
+    def there_and_back(x):
+        out = np.empty_like(x)
+        for i in range(len(x)):
+            trail, s = np.zeros(500, complex), x[i]
+            for k in range(500):
+                trail[k] = s = s * np.float32(0.5) + np.float32(1)
+            for k in range(500):
+                s = s * np.float32(0.5) + np.float32(trail[499 - k].real)
+            out[i] = s
+        return out
+
+    assert Scheduled(there_and_back, random(130, dtype="f4")).all(st.Lanes)

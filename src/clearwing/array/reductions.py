@@ -14,17 +14,18 @@ from clearwing.array.convert import as_array, as_axes, as_axis, as_stored, as_te
 from clearwing.array.folds import folded, scanned
 from clearwing.array.layout import result_order
 from clearwing.array.registry import NotNative, call, implements, method
-from clearwing.array.reshaping import flatten
-from clearwing.array.trace import builder
+from clearwing.array.reshaping import flatten, reshaped
+from clearwing.array.trace import builder, current_trace
 from clearwing.array.tracer import Tracer, array_or_scalar
 from clearwing.array.ufuncs import UFUNCS, as_mask, as_output
 from clearwing.ir import ops
 from clearwing.ir.elementwise import COMBINERS, PRIMITIVES, identity_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, FLOAT32, INT64, DType
-from clearwing.symbolic import IndexMap, Shape
+from clearwing.symbolic import IndexMap, Shape, hint, product
 
 NO_VALUE: Any = np._NoValue
+_LONG_ROW = 32
 
 _ON_BOOLEANS = {
     **dict.fromkeys(("add", "maximum", "fmax", "logical_or"), "bitwise_or"),
@@ -191,10 +192,25 @@ def _position_of(combiner: str, /, a: Any, axis: Any = None, out: Any = None, *,
         raise NotNative("positions are stored only as `int64`")
     message = f"attempt to get arg{combiner[:3]} of an empty sequence"
     check(is_at_most(1, source.dims[position]), ValueError, message)
-    result = builder().apply(ops.ArgReduce(combiner, position), source.read())
+    search = ops.ArgReduce(combiner, position)
+    is_by_rows = source is not array and _has_long_rows(array)
+    result = _search_by_rows(search, array.read()) if is_by_rows else builder().apply(search, source.read())
     if keepdims is not NO_VALUE and keepdims:
         result = _with_kept_axes(result, array.dims, (position,) if source is array else range(array.ndim))
     return deliver(result, None, output)
+
+
+def _has_long_rows(array: Tracer) -> bool:
+    is_plain = current_trace().is_for_cpu and array.ndim > 1 and array.element.kind != "c"
+    return is_plain and min(hint(array.dims[0]), hint(product(array.dims[1:]))) >= _LONG_ROW
+
+
+def _search_by_rows(search: ops.ArgReduce, tensor: Value) -> Value:
+    """Finds the best row first, so that the others need not be stored to be flattened."""
+    apply, length = builder().apply, product(tensor.shape[1:])
+    row = apply(search, apply(ops.Reduce(search.combiner, tuple(range(1, len(tensor.shape)))), tensor))
+    column = apply(search, reshaped(apply(ops.Gather(), tensor, row), (length,)))
+    return elementwise("add", elementwise("multiply", row, builder().index(length)), column)
 
 
 _NAMED: dict[str, Callable[..., Any]] = {

@@ -18,7 +18,7 @@ from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.reshaping import reshaped
 from clearwing.array.scalars import python_int
 from clearwing.array.subscripts import read_subscript
-from clearwing.array.trace import builder
+from clearwing.array.trace import builder, current_trace
 from clearwing.array.tracer import Tracer, array_or_scalar, new_array
 from clearwing.array.ufuncs import UFUNCS
 from clearwing.ir import ops
@@ -111,8 +111,11 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
             totals[index] = call(np.where, np.signbit(again).all(axis=0), -abs(total), total)
             return ()
 
-        if combiner == "add" and element.kind == "f":  # NumPy starts from the first element, and so can end at -0.
+        has_signs = combiner == "add" and element.kind == "f"  # NumPy starts from the first element, so can end at -0.
+        if has_signs and current_trace().is_for_cpu:
             either((total == 0).any(), sign_zeros, tuple)
+        elif has_signs:
+            sign_zeros()
 
     for_each(starts.dims[0], step)
     return result

@@ -83,19 +83,26 @@ class _Sweeps:
         return [array for array in summary.by_array if array in summary.written - summary.declared]
 
     def keep_apart(self, dependences: Dependences) -> bool:
-        summary, handles = summarise(self.loop), self.following.keys()
-        changing = {*self.axes, *self.counters}
-        outer = [array for array in summary.touched - summary.declared if array in summary.written]
-        return (
-            all(source in summary.declared or source in handles for source in self.following.values())
-            and not any(handle in summary.written or handle.may_be_absent for handle in handles & summary.touched)
-            and not any(handle.may_be_absent for handle in handles & set(self.following.values()))
-            and summarise(self.steps).touched.isdisjoint(self.axes)
-            and all(a.kind is Kind.OWNED and (a.fixed_size or SMALL_ARRAY + 1) <= SMALL_ARRAY for a in self.counters)
-            and summary.pinned.isdisjoint(changing | summary.written)
-            and not any(dependences.any_shared({array}, (summary.touched | handles) - {array}) for array in outer)
-            and fails_alike(self.loop)
-        )
+        """Whether each tile can go through the loop alone."""
+        return self._has_plain_handles() and self._has_repeatable_steps() and self._writes_own_rows(dependences)
+
+    def _has_plain_handles(self) -> bool:
+        """Whether a copy can stand for each: it is never written, is there to be read, and gets what the loop made."""
+        summary, handles, sources = summarise(self.loop), self.following.keys(), set(self.following.values())
+        read = handles & (summary.touched | sources)
+        is_fresh = sources <= summary.declared | handles
+        return is_fresh and handles.isdisjoint(summary.written) and not any(handle.may_be_absent for handle in read)
+
+    def _has_repeatable_steps(self) -> bool:
+        are_small = all(array.kind is Kind.OWNED and array.greatest_size <= SMALL_ARRAY for array in self.counters)
+        return are_small and summarise(self.steps).touched.isdisjoint(self.axes) and fails_alike(self.loop)
+
+    def _writes_own_rows(self, dependences: Dependences) -> bool:
+        """Whether nothing that changes has a second name, under which its rows could be others."""
+        summary = summarise(self.loop)
+        names = summary.touched | self.following.keys()
+        is_aliased = any(dependences.any_shared({a}, names - {a}) for a in summary.written - summary.declared)
+        return not is_aliased and summary.pinned.isdisjoint(summary.written | self.following.keys())
 
     @property
     def height(self) -> int:
@@ -122,9 +129,12 @@ class _Sweeps:
             if result in wanted
         }
         results = tuple(finals[handle].whole() if handle in finals else None for handle in self.enter.handles)
-        count = Block.of(replace(self.loop, body=self.steps)) if self.counters else Block()
+        # The steps run once more by themselves, to leave the counters, and to raise even where there are no rows.
+        steps_show = self.counters or Effect.FAILS in summarise(self.steps).effects
+        count = Block.of(replace(self.loop, body=self.steps)) if steps_show else Block()
         tiled = Block.of(self._tiles(finals), count, replace(self.leave, sources=results), arrays=finals.values())
-        spare = self.loop.trips - 1 - sum(source in self.following for source in self.following.values())
+        handed_on = sum(source in self.following for source in self.following.values())  # Each takes a trip.
+        spare = self.loop.trips - handed_on - 1
         if nonnegative(spare):
             return tiled
         sources = tuple(self.following[handle].whole() for handle in self.enter.handles)

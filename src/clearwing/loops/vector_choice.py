@@ -22,6 +22,7 @@ from clearwing.symbolic import evaluate, hint, interval, split_linear, subexpres
 from clearwing.symbolic.expr import Compound, Operator
 
 _LANE_ELEMENTS = 512  # The most that the local arrays of one lane may hold.
+_VECTOR_BYTES = 1 << 17  # And those of all lanes together.
 _PEELABLE = 12  # A shorter loop is mostly border.
 _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
@@ -42,6 +43,7 @@ class Choice:
     cost: float  # Of one trip of those lanes.
     size: int  # Of the longest stretch of code without a loop.
     copies: tuple[Section | Transposed, ...]
+    most_registers: int  # A power of two, beyond which the arrays of the lanes would take too much of the stack.
 
 
 class Chooser:
@@ -111,9 +113,13 @@ class Chooser:
         if len(variance.symbols) > 1 and hint(loop.trips) <= 0:
             return "it gathers elements, over a stretch that may be short"
         lanes = max(self.vector_bytes // _element_bytes(loop, variance), 2)
+        held = sum(array.greatest_size * array.dtype.itemsize for array in own)
+        held += sum(hint(reduction.size) * reduction.dtype.itemsize for reduction in reductions_of(loop))
+        if not (room := _VECTOR_BYTES // max(held * lanes, 1)):
+            return "each trip needs a large temporary"
         estimate = _Estimate(loop, partial(transposable, outer=outer, dependences=self.dependences), variance, lanes)
         cost = estimate.of_block(loop.body) * (2 if variance.diverges else 1)
-        return Choice(lanes, cost, _code_size(loop.body), tuple(estimate.copies))
+        return Choice(lanes, cost, _code_size(loop.body), tuple(estimate.copies), 1 << room.bit_length() - 1)
 
 
 def _code_size(block: st.Block) -> int:

@@ -25,6 +25,7 @@ _LIGHT, _CHAINED, _HEAVY = 16, 100, 400  # Sizes of a body, which decide how man
 _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
+_LONG_CHAIN = 8
 
 
 @dataclass(frozen=True)
@@ -147,11 +148,11 @@ class _StripMiner:
             registers = 4
         while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 2) > self.loop.typical_trips:
             registers //= 2
-        return lanes * registers
+        return lanes * min(registers, self.choice.most_registers)
 
     def _is_chain(self, inner: Statement) -> bool:
         """Whether it is a long chain of steps in registers, which only more lanes can overlap."""
-        if not isinstance(inner, For) or inner.free or inner.proceed or inner.typical_trips < _LONG_BORDER:
+        if not isinstance(inner, For) or inner.free or inner.proceed or inner.typical_trips < _LONG_CHAIN:
             return False
         return not any({self.loop.index, inner.index} <= a.place.symbols for a in summarise(inner).accesses)
 

@@ -30,7 +30,6 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
     ops.Update: (layout.update,),
     ops.Gather: (layout.gather,),
     ops.Reduce: (reductions.of_reshape, reductions.of_broadcast),
-    ops.ArgReduce: (reductions.search_by_rows,),
     ops.Contract: (reductions.product_of_reshapes,),
 }
 

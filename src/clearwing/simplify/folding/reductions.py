@@ -7,10 +7,9 @@ from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Value
 from clearwing.simplify.folding.broadcasts import keep_axes, varying_axes
-from clearwing.symbolic import at_most, hint, product
+from clearwing.symbolic import at_most
 
 _IDEMPOTENT = ("maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or")
-_LONG_ROW = 32
 
 
 def of_reshape(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | None:
@@ -24,24 +23,11 @@ def of_reshape(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | None:
 def product_of_reshapes(builder: Builder, op: ops.Contract, *operands: Value) -> Value | None:
     """Nor does an inner product, which can then fuse with the loops that make its operands."""
     shapes = {value.operands[0].shape for value in operands if isinstance(value.op, ops.Reshape)}
-    if op.result or len(set(op.operands)) != 1 or len(op.operands[0]) != 1 or len(shapes) != 1:
+    is_inner = not op.result and len(set(op.operands)) == 1 and len(op.operands[0]) == 1
+    if not is_inner or len(shapes) != 1 or len(shape := shapes.pop()) < 2:
         return None
-    (shape,) = shapes
     whole = ops.Contract((tuple(range(len(shape))),) * len(operands), ())
     return builder.apply(whole, *(builder.apply(ops.Reshape(shape), value) for value in operands))
-
-
-def search_by_rows(builder: Builder, op: ops.ArgReduce, tensor: Value) -> Value | None:
-    """A search of all elements finds the best row first, so that the others need not be stored to be flattened."""
-    if not isinstance(tensor.op, ops.Reshape) or len(tensor.shape) != 1 or tensor.dtype.kind == "c":
-        return None
-    (source,) = tensor.operands
-    length = product(source.shape[1:])
-    if not source.shape or isinstance(source.op, ops.Read) or min(hint(source.shape[0]), hint(length)) < _LONG_ROW:
-        return None
-    row = builder.apply(op, builder.apply(ops.Reduce(op.combiner, tuple(range(1, len(source.shape)))), source))
-    column = builder.apply(op, builder.apply(ops.Reshape((length,)), builder.apply(ops.Gather(), source, row)))
-    return builder.elementwise("add", builder.elementwise("multiply", row, builder.index(length)), column)
 
 
 def of_broadcast(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | None:
