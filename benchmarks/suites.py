@@ -56,6 +56,7 @@ PORTED_SCIENCE = {
         "hyperloglog",
         "find_adapter",
         "microscaled_floats",
+        "scrub_memory",
     ),
     "dense": (
         "gram_schmidt",
@@ -65,6 +66,7 @@ PORTED_SCIENCE = {
         "cholesky_update",
         "triangular_root",
         "maximal_volume",
+        "chain_eigenstates",
     ),
     "discrete": (
         "rna_folding",
@@ -74,6 +76,7 @@ PORTED_SCIENCE = {
         "shortest_tour",
         "ctc_loss",
         "dependency_trees",
+        "tree_likelihood",
     ),
     "fields": (
         "driven_cavity",
@@ -83,6 +86,7 @@ PORTED_SCIENCE = {
         "cahn_hilliard",
         "shallow_ice",
         "ginzburg_landau",
+        "dendrite_growth",
     ),
     "networks": (
         "digit_classifier",
@@ -92,6 +96,7 @@ PORTED_SCIENCE = {
         "graph_attention",
         "kolmogorov_arnold",
         "mixture_of_experts",
+        "additive_attention",
     ),
     "particles": (
         "star_cluster",
@@ -102,6 +107,7 @@ PORTED_SCIENCE = {
         "settling_spheres",
         "metal_cluster",
         "hermite_orbits",
+        "social_forces",
     ),
     "signals": (
         "echo_canceller",
@@ -110,6 +116,7 @@ PORTED_SCIENCE = {
         "yin_pitch",
         "velocity_spectrum",
         "burg_spectrum",
+        "radar_detection",
     ),
     "sparse": (
         "csr_product",
@@ -119,6 +126,7 @@ PORTED_SCIENCE = {
         "chebyshev_moments",
         "poisson_topics",
         "block_bicgstab",
+        "gustavson_product",
     ),
     "vision": (
         "harris_corners",
@@ -128,8 +136,15 @@ PORTED_SCIENCE = {
         "oriented_gradients",
         "guided_filter",
         "demosaic",
+        "adaptive_equalisation",
     ),
-    "weather": ("horizontal_diffusion", "vorticity_transport", "smagorinsky_mixing", "stacked_layers"),
+    "weather": (
+        "horizontal_diffusion",
+        "vorticity_transport",
+        "smagorinsky_mixing",
+        "stacked_layers",
+        "ertel_vorticity",
+    ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}
 PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solvers")

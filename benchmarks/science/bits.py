@@ -189,3 +189,40 @@ def microscaled_floats(weights, block=32):
     magnitude = np.minimum((np.maximum(exponent - 1, 0) << 3) + rounded, 0x7E)
     codes = ((bits >> 24) & 0x80) | magnitude
     return codes.astype(np.uint8).reshape(weights.shape), shared.astype(np.uint8).reshape(len(weights), -1)
+
+
+# The place of each data bit in a Hamming code word, and the data bits that each check bit covers.
+PLACES = [place for place in range(3, 72) if place & (place - 1)]
+COVERS = np.array([sum(1 << i for i, place in enumerate(PLACES) if place >> j & 1) for j in range(7)], dtype=np.uint64)
+
+
+def parity(x):
+    for shift in (32, 16, 8, 4, 2, 1):
+        x = x ^ (x >> shift)
+    return (x & 1).astype(np.uint8)
+
+
+def check_bits(words):
+    checks = np.zeros(len(words), dtype=np.uint8)
+    for j, cover in enumerate(COVERS):
+        checks |= parity(words & cover) << j
+    return checks
+
+
+def upset_memory(rng, n):
+    words = rng.integers(0, 2**64, n, dtype=np.uint64)
+    checks = check_bits(words)
+    checks |= parity(words ^ checks) << 7
+    for _ in range(2):
+        words ^= (rng.random(n) < 0.1).astype(np.uint64) << rng.integers(0, 64, n, dtype=np.uint64)
+    return words, checks
+
+
+@workload(lambda r, s: upset_memory(r, s(1_500_000)))
+def scrub_memory(words, checks):
+    """Correct single errors in words under the extended Hamming (72, 64) code, and flag the double ones."""
+    flips = np.zeros(128, dtype=np.uint64)
+    flips[PLACES] = np.uint64(1) << np.arange(64, dtype=np.uint64)
+    syndrome = check_bits(words) ^ (checks & 0x7F)
+    odd = parity(words ^ checks) == 1
+    return np.where(odd, words ^ flips[syndrome], words), ~odd & (syndrome != 0), np.count_nonzero(odd)

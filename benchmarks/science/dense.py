@@ -193,3 +193,38 @@ def maximal_volume(A, tolerance=1.01, max_swaps=500):
         rows[j] = i
         exchange(B, i, j)
     return rows, B
+
+
+def wilkinson_shift(a, b, coupling):
+    half = (a - b) / 2
+    return b - coupling**2 / (half + np.copysign(np.hypot(half, coupling), half))
+
+
+@workload(lambda r, s: (0.05 * np.arange(n := s(130, 2, least=5)) + r.uniform(-0.5, 0.5, n), -np.ones(n - 1)))
+def chain_eigenstates(onsite, hopping, tolerance=1e-15):
+    """The levels of a tight-binding chain and the density of each state, by implicit QR steps on its tridiagonal."""
+    d, e, Z = onsite.copy(), hopping.copy(), np.eye(len(onsite))
+    hi = len(d) - 1
+    while hi > 0:
+        lo = hi
+        while lo > 0 and abs(e[lo - 1]) > tolerance:
+            lo -= 1
+        if lo == hi:
+            hi -= 1
+            continue
+        x, bulge = d[lo] - wilkinson_shift(d[hi - 1], d[hi], e[hi - 1]), e[lo]
+        for k in range(lo, hi):
+            r = np.hypot(x, bulge)
+            c, s = x / r, bulge / r
+            if k > lo:
+                e[k - 1] = r
+            w = s * (d[k + 1] - d[k]) + 2 * c * e[k]
+            d[k] += s * w
+            d[k + 1] -= s * w
+            e[k] = c * w - e[k]
+            if k < hi - 1:
+                x, bulge = e[k], s * e[k + 1]
+                e[k + 1] *= c
+            Z[:, k], Z[:, k + 1] = c * Z[:, k] + s * Z[:, k + 1], c * Z[:, k + 1] - s * Z[:, k]
+    order = np.argsort(d)
+    return d[order], Z[:, order] ** 2

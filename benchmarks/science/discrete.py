@@ -211,3 +211,42 @@ def dependency_trees(scores):
     for sentence, score in enumerate(scores):
         heads[sentence], totals[sentence] = eisner(score)
     return heads, totals
+
+
+def aligned_species(rng, species, sites):
+    roots, children = list(range(species)), []
+    for node in range(species, 2 * species - 1):
+        children.append([roots.pop(rng.integers(len(roots))) for _ in range(2)])
+        roots.append(node)
+    bases = np.where(
+        rng.random((species, sites)) < 0.2, rng.integers(0, 5, (species, sites)), rng.integers(0, 4, sites)
+    )
+    lengths = rng.uniform(0.01, 0.2, (species - 1, 2))
+    return bases.astype(np.uint8), np.array(children), lengths, np.array([0.14, 0.48, 1.0, 2.38])
+
+
+def kimura_transitions(t, kappa):
+    """The chance of each substitution among A, C, G and T, for each of the distances `t`."""
+    slow, fast = np.exp(-4 * t / (kappa + 2)), np.exp(-2 * t * (kappa + 1) / (kappa + 2))
+    chances = np.stack([1 + slow + 2 * fast, 1 - slow, 1 + slow - 2 * fast, 1 - slow], axis=-1) / 4
+    return chances[..., (np.arange(4)[:, None] - np.arange(4)) % 4]
+
+
+@workload(lambda r, s: aligned_species(r, s(60, 2), s(4000, 2)))
+def tree_likelihood(bases, children, lengths, rates, kappa=2.0):
+    """The log likelihood of each site on a phylogeny, by Felsenstein's pruning over equally likely rates.
+
+    Nodes are numbered with the leaves first and the root last. Base 4 is a gap.
+    """
+    species, sites = bases.shape
+    leaf = np.vstack([np.eye(4), np.ones(4)])
+    partial = np.empty((2 * species - 1, len(rates), sites, 4))
+    partial[:species] = leaf[bases][:, None]
+    log_scale = np.zeros(sites)
+    for node, (left, right) in enumerate(children):
+        P = kimura_transitions(np.outer(lengths[node], rates), kappa)
+        joint = (partial[left] @ P[0]) * (partial[right] @ P[1])
+        scale = joint.max(axis=(0, 2))
+        partial[species + node] = joint / scale[:, None]
+        log_scale += np.log(scale)
+    return np.log(partial[-1].mean(axis=(0, 2))) + log_scale

@@ -299,3 +299,33 @@ def ginzburg_landau(psi, alpha, Ax, Ay, h, dt, steps):
         laplacian[1:] += Uy.conj() * psi[:-1] - psi[1:]
         psi = psi + dt * (laplacian / h**2 + (alpha - np.abs(psi) ** 2) * psi)
     return psi
+
+
+def seeded_melt(rng, ny, nx):
+    y, x = np.ogrid[:ny, :nx]
+    radius = np.hypot(y - ny / 2, x - nx / 2)
+    return 0.495 * (1 - np.tanh(radius - ny / 10)) + 0.01 * rng.random((ny, nx)), np.zeros((ny, nx))
+
+
+def centred(f, axis, dx):
+    return (np.roll(f, -1, axis) - np.roll(f, 1, axis)) / (2 * dx)
+
+
+def five_point(f, dx):
+    return (np.roll(f, 1, 0) + np.roll(f, -1, 0) + np.roll(f, 1, 1) + np.roll(f, -1, 1) - 4 * f) / dx**2
+
+
+@workload(lambda r, s: (*seeded_melt(r, s(240, 3, least=7), s(300, 3, least=9)), 0.03, 1e-4, s(24, 3)))
+def dendrite_growth(phi, T, dx, dt, steps, folds=6, anisotropy=0.04, width=0.01, tau=3e-4, latent_heat=1.6):
+    """Kobayashi's phase field for a crystal that grows into a supercooled melt, on a periodic grid."""
+    for _ in range(steps):
+        phi_x, phi_y = centred(phi, 1, dx), centred(phi, 0, dx)
+        theta = np.arctan2(phi_y, phi_x)
+        eps = width * (1 + anisotropy * np.cos(folds * theta))
+        deps = -width * anisotropy * folds * np.sin(folds * theta)
+        surface = centred(eps * deps * phi_x, 0, dx) - centred(eps * deps * phi_y, 1, dx) + eps**2 * five_point(phi, dx)
+        drive = 0.9 / np.pi * np.arctan(10 * (1 - T))
+        change = dt / tau * (surface + phi * (1 - phi) * (phi - 0.5 + drive))
+        phi = phi + change
+        T = T + dt * five_point(T, dx) + latent_heat * change
+    return phi, T

@@ -228,3 +228,22 @@ def mixture_of_experts(x, router, w_gate, w_up, w_down, top_k=2):
         hidden = gate / (1 + np.exp(-gate)) * (routed @ w_up[expert])
         out[token] += weights[token, slot][:, None] * (hidden @ w_down[expert])
     return out
+
+
+def translation_batch(rng, batch, targets, sources, width=128, hidden=96):
+    queries, memory = (rng.standard_normal((batch, n, width), dtype=np.float32) for n in (targets, sources))
+    shapes = (width, hidden), (width, hidden), (hidden,), (hidden,)
+    weights = [rng.standard_normal(shape, dtype=np.float32) / shape[0] ** 0.5 for shape in shapes]
+    return queries, memory, rng.integers(sources // 2 + 1, sources + 1, batch), *weights
+
+
+@workload(lambda r, s: translation_batch(r, s(64, 3), s(48, 3), s(56, 3, least=5)))
+def additive_attention(queries, memory, lengths, W_query, W_key, bias, v):
+    """Bahdanau's attention, in which a small network scores each pair of positions. Padding gets no weight."""
+    features = np.tanh((queries @ W_query)[:, :, None, :] + (memory @ W_key + bias)[:, None, :, :])
+    scores = features @ v
+    valid = np.arange(memory.shape[1]) < lengths[:, None]
+    scores = np.where(valid[:, None, :], scores, -1e9)
+    alignment = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    alignment /= alignment.sum(axis=-1, keepdims=True)
+    return alignment @ memory, alignment

@@ -240,3 +240,32 @@ def hermite_orbits(mass, pos, vel, steps, eta=0.05, softening=0.02):
         vel, acc, jerk = new_vel, new_acc, new_jerk
         t += dt
     return pos, vel, t
+
+
+def concourse(rng, people):
+    side = int(np.ceil(np.sqrt(people)))
+    pos = 0.65 * np.column_stack(np.divmod(np.arange(people), side)) + rng.uniform(-0.08, 0.08, (people, 2))
+    exits = np.array([[-5.0, 0.3 * side], [0.65 * side + 5, 0.3 * side]])
+    return pos, rng.normal(0, 0.3, (people, 2)), exits[rng.integers(0, 2, people)], rng.uniform(0.25, 0.3, people)
+
+
+@workload(lambda r, s: (*concourse(r, s(400, 3, least=9)), 0.004, s(10, 3)))
+def social_forces(pos, vel, goal, radius, dt, steps, speed=1.3, tau=0.5, mass=80.0, A=2e3, B=0.08, k=1.2e5, kappa=2e4):
+    """Helbing's pedestrians head for their goals, keep their distance, and push and rub where they touch."""
+    pos, vel = pos.copy(), vel.copy()
+    for _ in range(steps):
+        heading = goal - pos
+        heading /= np.linalg.norm(heading, axis=1, keepdims=True)
+        offset = pos[:, None, :] - pos[None, :, :]
+        distance = np.linalg.norm(offset, axis=2)
+        np.fill_diagonal(distance, np.inf)
+        normal = offset / distance[:, :, None]
+        tangent = np.stack([-normal[:, :, 1], normal[:, :, 0]], axis=2)
+        overlap = radius[:, None] + radius[None, :] - distance
+        contact = np.maximum(overlap, 0)
+        slip = np.sum((vel[None, :, :] - vel[:, None, :]) * tangent, axis=2)
+        push, rub = A * np.exp(overlap / B) + k * contact, kappa * contact * slip
+        force = np.sum(push[:, :, None] * normal + rub[:, :, None] * tangent, axis=1)
+        vel += dt * ((speed * heading - vel) / tau + force / mass)
+        pos += dt * vel
+    return pos, vel

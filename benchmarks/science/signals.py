@@ -163,3 +163,26 @@ def burg_spectrum(epochs, frequencies, order):
         power *= 1 - k**2
     response = a @ np.exp(-2j * np.pi * np.outer(np.arange(order + 1), frequencies))
     return power[:, None] / np.abs(response) ** 2
+
+
+def radar_returns(rng, pulses, gates, taps=31):
+    chirp = np.exp(0.8j * np.pi * (np.arange(taps) - taps // 2) ** 2 / taps)
+    echoes = rng.standard_normal((pulses, gates)) + 1j * rng.standard_normal((pulses, gates))
+    for gate in rng.integers(0, gates - taps, 12):
+        echoes[:, gate : gate + taps] += np.outer(np.exp(1j * rng.uniform(1, 3) * np.arange(pulses)), chirp)
+    return echoes + 30 * rng.standard_normal(gates), chirp
+
+
+@workload(lambda r, s: radar_returns(r, s(256, 2, least=5), s(8000, 2, least=101)))
+def radar_detection(echoes, chirp, guard=3, training=16, factor=3.0):
+    """Cancel still clutter, compress the pulses, and find the peaks that stand above the mean of the gates nearby."""
+    moving = echoes[2:] - 2 * echoes[1:-1] + echoes[:-2]
+    replica = chirp * np.hamming(len(chirp))
+    compressed = np.array([np.correlate(pulse, replica, mode="valid") for pulse in moving])
+    power = np.mean(np.abs(compressed) ** 2, axis=0)
+    window = np.ones(2 * (guard + training) + 1)
+    window[training:-training] = 0
+    noise = np.convolve(power, window, mode="same") / np.convolve(np.ones_like(power), window, mode="same")
+    peak = (power[1:-1] > power[:-2]) & (power[1:-1] > power[2:])
+    gates = 1 + np.flatnonzero(peak & (power[1:-1] > factor * noise[1:-1]))
+    return gates, 10 * np.log10(power / noise)

@@ -163,3 +163,33 @@ def block_bicgstab(blocks, indices, indptr, b, tolerance=1e-11, max_iterations=2
         rho, previous = np.vdot(b, r), rho
         p = r + (rho / previous) * (alpha / omega) * (p - omega * v)
     return x
+
+
+def local_couplings(rng, n):
+    own = np.repeat(np.arange(n), rng.integers(4, 17, n))
+    row, col = np.divmod(np.unique(own * n + (own + rng.integers(-40, 41, own.size)) % n), n)
+    return np.searchsorted(row, np.arange(n + 1)), col, rng.uniform(0.1, 1, len(col))
+
+
+@workload(lambda r, s: (*local_couplings(r, n := s(4000, least=19)), *local_couplings(r, n), n))
+def gustavson_product(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, columns):
+    """The product of two matrices in compressed rows, a row at a time in a dense accumulator. Its rows are sorted."""
+    rows = len(a_indptr) - 1
+    bound = np.diff(b_indptr)[a_indices].sum()
+    indptr, indices, data = np.zeros(rows + 1, dtype=int), np.empty(bound, dtype=int), np.empty(bound)
+    accumulator, last_row = np.zeros(columns), np.full(columns, -1)
+    count = 0
+    for i in range(rows):
+        for p in range(a_indptr[i], a_indptr[i + 1]):
+            start, stop = b_indptr[a_indices[p]], b_indptr[a_indices[p] + 1]
+            cols = b_indices[start:stop]
+            accumulator[cols] += a_data[p] * b_data[start:stop]
+            new = cols[last_row[cols] != i]
+            last_row[new] = i
+            indices[count : count + len(new)] = new
+            count += len(new)
+        pattern = np.sort(indices[indptr[i] : count])
+        indices[indptr[i] : count], data[indptr[i] : count] = pattern, accumulator[pattern]
+        accumulator[pattern] = 0
+        indptr[i + 1] = count
+    return indptr, indices[:count], data[:count]

@@ -160,3 +160,34 @@ def demosaic(raw, white_balance, black=256, white=4095):
         chroma = chroma[1:-1] + (chroma[:-2] + chroma[2:]) / 2
         rgb[..., channel] = green + chroma[:, 1:-1] + (chroma[:, :-2] + chroma[:, 2:]) / 2
     return np.clip(rgb * (white_balance / (white - black)), 0, 1)
+
+
+def radiograph(rng, height, width):
+    shading = 90 + 60 * np.sin(np.arange(height)[:, None] / 170) * np.cos(np.arange(width) / 230)
+    return np.clip(shading + rng.normal(0, 9, shading.shape), 0, 255).astype(np.uint8)
+
+
+def nearest_tiles(size, tiles):
+    """For each pixel along an axis: the tiles whose centres lie on either side, and the weight of the second."""
+    place = np.clip((np.arange(size) + 0.5) * tiles / size - 0.5, 0, tiles - 1)
+    first = place.astype(int)
+    return first, np.minimum(first + 1, tiles - 1), (place - first).astype(np.float32)
+
+
+@workload(lambda r, s: (radiograph(r, 8 * s(200, 2), 8 * s(250, 2)),))
+def adaptive_equalisation(image, tiles=8, clip_limit=3.0):
+    """Contrast-limited equalisation of each tile's histogram, blended between the tiles. The result is in [0, 1]."""
+    height, width = image.shape[0] // tiles, image.shape[1] // tiles
+    limit = max(int(clip_limit * height * width / 256), 1)
+    maps = np.empty((tiles, tiles, 256), dtype=np.float32)
+    for i in range(tiles):
+        for j in range(tiles):
+            tile = image[i * height : (i + 1) * height, j * width : (j + 1) * width]
+            counts = np.bincount(tile.ravel(), minlength=256)
+            excess = np.sum(counts[counts > limit] - limit)
+            maps[i, j] = np.cumsum(np.minimum(counts, limit) + excess / 256) / tile.size
+    top, bottom, wy = (a[:, None] for a in nearest_tiles(image.shape[0], tiles))
+    left, right, wx = nearest_tiles(image.shape[1], tiles)
+    upper = (1 - wx) * maps[top, left, image] + wx * maps[top, right, image]
+    lower = (1 - wx) * maps[bottom, left, image] + wx * maps[bottom, right, image]
+    return (1 - wy) * upper + wy * lower

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .fields import centred
 from .registry import workload
 
 
@@ -127,3 +128,24 @@ def stacked_layers(h, u, v, ground, reduced_gravity, dx, dt, steps, f=1e-4):
         u = u + dt * (0.5 * (qV + np.roll(qV, -1, axis=1)) - (B - np.roll(B, 1, axis=2)) / dx)
         v = v - dt * (0.5 * (qU + np.roll(qU, -1, axis=2)) + (B - np.roll(B, 1, axis=1)) / dx)
     return h, u, v
+
+
+def reanalysis(rng, levels, rows, columns):
+    pressure, latitude = np.geomspace(1e5, 1e4, levels), np.linspace(-80, 80, rows)
+    shape, p, lat = (levels, rows, columns), pressure[:, None, None] / 1e5, np.radians(latitude)[:, None]
+    T = 270 * p**0.15 + 30 * np.cos(lat) + rng.normal(0, 0.5, shape)
+    return T, 40 * (1 - p) * np.sin(2 * lat) ** 2 + rng.normal(0, 2, shape), rng.normal(0, 2, shape), pressure, latitude
+
+
+@workload(lambda r, s: reanalysis(r, s(37, 3), s(161, 3, least=5), s(360, 3, least=7)))
+def ertel_vorticity(T, u, v, pressure, latitude, radius=6.371e6, omega=7.292e-5, g=9.81):
+    """Potential vorticity in PVU on pressure levels, on a regular grid that goes all round the globe."""
+    lat = np.deg2rad(latitude)
+    coslat = np.cos(lat)[:, None]
+    dx, dy = radius * coslat * 2 * np.pi / T.shape[2], radius * (lat[1] - lat[0])
+    theta = T * (1e5 / pressure[:, None, None]) ** 0.286
+    dtheta_dp, du_dp, dv_dp = (np.gradient(field, pressure, axis=0) for field in (theta, u, v))
+    dtheta_dx, dtheta_dy = centred(theta, 2, dx), np.gradient(theta, dy, axis=1)
+    relative = centred(v, 2, dx) - np.gradient(u * coslat, dy, axis=1) / coslat
+    absolute = relative + 2 * omega * np.sin(lat)[:, None]
+    return -1e6 * g * (absolute * dtheta_dp - dv_dp * dtheta_dx + du_dp * dtheta_dy)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 
 from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
-from benchmarks.science.bits import ALL_SQUARES, INNER_FILES
+from benchmarks.science.bits import ALL_SQUARES, COVERS, INNER_FILES, PLACES
 
 i32, u32, u64 = np.int32, np.uint32, np.uint64
 
@@ -274,3 +274,51 @@ def microscaled_floats(weights, block=32):
     codes, shared = np.empty(weights.shape, np.uint8), np.empty((len(weights), weights.shape[1] // block), np.uint8)
     encode(weights.view(i32), codes, shared)
     return codes, shared
+
+
+FLIPS = np.zeros(128, u64)
+FLIPS[PLACES] = u64(1) << np.arange(64, dtype=u64)
+
+
+@inlined
+def parity(x):
+    x ^= x >> u64(32)
+    x ^= x >> u64(16)
+    x ^= x >> u64(8)
+    x ^= x >> u64(4)
+    x ^= x >> u64(2)
+    return (x ^ x >> u64(1)) & u64(1)
+
+
+@serial
+def scrub_block(words, checks, syndromes, out, lost):
+    """The lookup has a loop of its own, so that the parities vectorise."""
+    corrected = 0
+    for i in range(len(words)):
+        syndromes[i] = checks[i] & 0x7F
+    for j in range(7):
+        cover = COVERS[j]
+        for i in range(len(words)):
+            syndromes[i] ^= parity(words[i] & cover) << u64(j)
+    for i in range(len(words)):
+        odd, syndrome = parity(words[i] ^ u64(checks[i])), syndromes[i]
+        syndromes[i], lost[i] = syndrome if odd else u64(0), (odd == 0) & (syndrome != 0)
+        corrected += np.int64(odd)
+    for i in range(len(words)):
+        out[i] = words[i] ^ FLIPS[syndromes[i]]
+    return corrected
+
+
+@threaded
+def scrub(words, checks, out, lost):
+    block, corrected = 1024, 0
+    for c in prange(CHUNKS):
+        (lo, hi), syndromes = chunk(c, len(words)), np.empty(block, u64)
+        for at in range(lo, hi, block):
+            corrected += scrub_block(words[at : min(at + block, hi)], checks[at:], syndromes, out[at:], lost[at:])
+    return corrected
+
+
+def scrub_memory(words, checks):
+    out, lost = np.empty_like(words), np.empty(len(words), np.bool_)
+    return out, lost, np.intp(scrub(words, checks, out, lost))

@@ -220,3 +220,37 @@ def maximal_volume(A, tolerance=1.01, max_swaps=500):
             break
         i, j = divmod(places[tops.argmax()], rank)
     return rows, B
+
+
+@serial
+def chain_eigenstates(onsite, hopping, tolerance=1e-15):
+    n = len(onsite)
+    d, e, states, hi = onsite.copy(), hopping.copy(), np.eye(n), n - 1  # Each state is a row.
+    while hi > 0:
+        lo = hi
+        while lo > 0 and abs(e[lo - 1]) > tolerance:
+            lo -= 1
+        if lo == hi:
+            hi -= 1
+            continue
+        half, square = (d[hi - 1] - d[hi]) / 2, e[hi - 1] ** 2
+        x, bulge = d[lo] - d[hi] + square / (half + math.copysign(math.sqrt(half * half + square), half)), e[lo]
+        for k in range(lo, hi):
+            r = math.sqrt(x * x + bulge * bulge)
+            c, s = x / r, bulge / r
+            if k > lo:
+                e[k - 1] = r
+            w = s * (d[k + 1] - d[k]) + 2 * c * e[k]
+            d[k], d[k + 1], e[k] = d[k] + s * w, d[k + 1] - s * w, c * w - e[k]
+            if k < hi - 1:
+                x, bulge = e[k], s * e[k + 1]
+                e[k + 1] *= c
+            first, second = states[k], states[k + 1]
+            for i in range(n):
+                a, b = first[i], second[i]
+                first[i], second[i] = c * a + s * b, c * b - s * a
+    order, density = np.argsort(d), np.empty((n, n))
+    for k in range(n):
+        for i in range(n):
+            density[k, i] = states[order[k], i] ** 2
+    return d[order], density.T

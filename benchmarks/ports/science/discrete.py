@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
+from benchmarks.science.discrete import kimura_transitions
 
 u64 = np.uint64
 
@@ -223,3 +224,61 @@ def dependency_trees(scores):
     for sentence in prange(len(scores)):
         totals[sentence] = eisner(scores[sentence], heads[sentence])
     return heads, totals
+
+
+SITES = 64  # The partial likelihoods of this many sites stay in the cache for the whole tree.
+
+
+@finite
+def prune_sites(bases, first, children, P, partial, out):
+    species, rates, n = len(bases), partial.shape[1], len(out)
+    scale = np.empty(n)
+    for leaf in range(species):
+        seen = bases[leaf, first:]
+        for a in range(4):
+            for j in range(n):
+                partial[leaf, 0, a, j] = (seen[j] == a) | (seen[j] == 4)
+    for j in range(n):
+        out[j] = 0.0
+    for node in range(len(children)):
+        left, right, joint = children[node, 0], children[node, 1], partial[species + node]
+        for j in range(n):
+            scale[j] = 0.0
+        for rate in range(rates):
+            x, y = partial[left, rate if left >= species else 0], partial[right, rate if right >= species else 0]
+            for a in range(4):
+                p0, p1, p2, p3 = P[node, 0, rate, :, a]
+                q0, q1, q2, q3 = P[node, 1, rate, :, a]
+                for j in range(n):
+                    value = p0 * x[0, j] + p1 * x[1, j] + p2 * x[2, j] + p3 * x[3, j]
+                    value *= q0 * y[0, j] + q1 * y[1, j] + q2 * y[2, j] + q3 * y[3, j]
+                    joint[rate, a, j], scale[j] = value, max(scale[j], value)
+        for j in range(n):
+            out[j] += math.log(scale[j])
+        for j in range(n):
+            scale[j] = 1 / scale[j]
+        for rate in range(rates):
+            for a in range(4):
+                for j in range(n):
+                    joint[rate, a, j] *= scale[j]
+    for j in range(n):
+        total = 0.0
+        for rate in range(rates):
+            for a in range(4):
+                total += partial[-1, rate, a, j]
+        out[j] += math.log(total / (4 * rates))
+
+
+@threaded
+def prune(bases, children, P, out):
+    for c in prange(CHUNKS):
+        partial = np.empty((2 * len(bases) - 1, P.shape[2], 4, SITES))
+        lo, hi = chunk(c, (len(out) + SITES - 1) // SITES)
+        for first in range(lo * SITES, hi * SITES, SITES):
+            prune_sites(bases, first, children, P, partial, out[first : first + SITES])
+
+
+def tree_likelihood(bases, children, lengths, rates, kappa=2.0):
+    out = np.empty(bases.shape[1])
+    prune(bases, children, np.ascontiguousarray(kimura_transitions(lengths[..., None] * rates, kappa)), out)
+    return out

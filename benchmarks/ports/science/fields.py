@@ -327,3 +327,55 @@ def ginzburg_landau(psi, alpha, Ax, Ay, h, dt, steps):
         for j in range(nx):
             out[i, j] = complex(now[0, i + 1, j + 1], now[1, i + 1, j + 1])
     return out
+
+
+@inlined
+def wrap(row):
+    row[0], row[-1] = row[-2], row[1]
+
+
+@threaded
+def surface_terms(phi, dx, folds, anisotropy, width, along, across, stiffness):
+    for row in prange(len(phi)):
+        i = np.int64(row)
+        up, mid, down, a, b, own = phi[i - 1], phi[i], phi[(i + 1) % len(phi)], along[i], across[i], stiffness[i]
+        for j in range(len(mid) - 2):  # Calls of one kind overlap better in a loop of their own.
+            own[j] = folds * math.atan2(down[j + 1] - up[j + 1], mid[j + 2] - mid[j])
+        for j in range(len(mid) - 2):
+            eps = width * (1 + anisotropy * math.cos(own[j]))
+            twist = -eps * width * anisotropy * folds * math.sin(own[j]) / (4 * dx * dx)
+            a[j + 1], b[j + 1] = twist * (mid[j + 2] - mid[j]), twist * (down[j + 1] - up[j + 1])
+            own[j] = eps * eps / (dx * dx)
+        wrap(b)
+
+
+@threaded
+def freeze(phi, T, along, across, stiffness, rate, conduction, latent_heat, new_phi, new_T):
+    for row in prange(len(phi)):
+        i, below = np.int64(row), (np.int64(row) + 1) % len(phi)
+        up, mid, down, solid = phi[i - 1], phi[i], phi[below], new_phi[i]
+        before, t, after, heat = T[i - 1], T[i], T[below], new_T[i]
+        a0, a1, b, own = along[i - 1], along[below], across[i], stiffness[i]
+        for j in range(len(mid) - 2):
+            solid[j + 1] = math.atan(10 * (1 - t[j + 1]))
+        for j in range(len(mid) - 2):
+            p = mid[j + 1]
+            surface = a1[j + 1] - a0[j + 1] - b[j + 2] + b[j]
+            surface += own[j] * (up[j + 1] + down[j + 1] + mid[j] + mid[j + 2] - 4 * p)
+            solid[j + 1] = p + rate * (surface + p * (1 - p) * (p - 0.5 + 0.9 / math.pi * solid[j + 1]))
+        for j in range(len(mid) - 2):
+            curvature = before[j + 1] + after[j + 1] + t[j] + t[j + 2] - 4 * t[j + 1]
+            heat[j + 1] = t[j + 1] + conduction * curvature + latent_heat * (solid[j + 1] - mid[j + 1])
+        wrap(solid)
+        wrap(heat)
+
+
+def dendrite_growth(phi, T, dx, dt, steps, folds=6, anisotropy=0.04, width=0.01, tau=3e-4, latent_heat=1.6):
+    """Each row has a ghost cell at both ends."""
+    phi, T = (np.concatenate((a[:, -1:], a, a[:, :1]), axis=1) for a in (phi, T))
+    new_phi, new_T, *terms = np.empty((5, *phi.shape))
+    for _ in range(steps):
+        surface_terms(phi, dx, folds, anisotropy, width, *terms)
+        freeze(phi, T, *terms, dt / tau, dt / dx**2, latent_heat, new_phi, new_T)
+        phi, T, new_phi, new_T = new_phi, new_T, phi, T
+    return phi[:, 1:-1].copy(), T[:, 1:-1].copy()

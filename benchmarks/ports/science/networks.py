@@ -390,3 +390,52 @@ def mixture_of_experts(x, router, w_gate, w_up, w_down, top_k=2):
     out = np.empty_like(x)
     mix_experts(x, router.T.copy(), np.concatenate([w_gate, w_up], axis=2), w_down, top_k, out)
     return out
+
+
+@finite
+def align_row(query, keys, length, v, work, out):
+    for j in range(len(keys)):
+        for h in range(len(v)):
+            work[h] = f32(2) * (query[h] + keys[j, h])
+        for h in range(len(v)):
+            work[h] = math.exp(work[h])
+        score = f32(0)
+        for h in range(len(v)):
+            score += v[h] * (f32(1) - f32(2) / (work[h] + f32(1)))  # tanh; libm's is slow.
+        out[j] = score if j < length else f32(-1e9)
+    top, total = largest(out), f32(0)
+    for j in range(len(out)):
+        out[j] = math.exp(out[j] - top)
+        total += out[j]
+    for j in range(len(out)):
+        out[j] /= total
+
+
+@finite
+def add_product(a, b, out):
+    for i in range(len(a)):
+        for k in range(len(b)):
+            weight = a[i, k]
+            for j in range(b.shape[1]):
+                out[i, j] += weight * b[k, j]
+
+
+@finite
+def align_sentence(queries, memory, length, W_query, W_key, bias, v, context, alignment):
+    """The products are small, and the threads of BLAS would compete with Numba's."""
+    asked, keys, work = np.zeros((len(queries), len(v)), f32), np.empty((len(memory), len(v)), f32), np.empty_like(v)
+    keys[:] = bias
+    add_product(queries, W_query, asked)
+    add_product(memory, W_key, keys)
+    for i in range(len(asked)):
+        align_row(asked[i], keys, length, v, work, alignment[i])
+    add_product(alignment, memory, context)
+
+
+@threaded
+def additive_attention(queries, memory, lengths, W_query, W_key, bias, v):
+    (batch, targets, _), (_, sources, width) = queries.shape, memory.shape
+    context, alignment = np.zeros((batch, targets, width), f32), np.empty((batch, targets, sources), f32)
+    for b in prange(batch):
+        align_sentence(queries[b], memory[b], lengths[b], W_query, W_key, bias, v, context[b], alignment[b])
+    return context, alignment

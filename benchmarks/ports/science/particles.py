@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import dot, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, finite, serial, threaded
 
 
 @threaded
@@ -320,3 +320,42 @@ def hermite_orbits(mass, pos, vel, steps, eta=0.05, softening=0.02):
         acc, jerk, new_acc, new_jerk = new_acc, new_jerk, acc, jerk
         t += dt
     return p.T.copy(), v.T.copy(), t
+
+
+@finite
+def force_on(i, p, v, radius, A, B, k, kappa, inverse, overlap, repulsion):
+    """The exponentials have a loop of their own, so that the other two vectorise."""
+    x, y, vx, vy, own, n = p[0, i], p[1, i], v[0, i], v[1, i], radius[i], len(radius)
+    for j in range(n):
+        distance = math.sqrt((x - p[0, j]) ** 2 + (y - p[1, j]) ** 2)
+        inverse[j], overlap[j] = 1 / (distance if j != i else 1.0), own + radius[j] - distance
+    for j in range(n):
+        repulsion[j] = math.exp(overlap[j] / B)
+    fx = fy = 0.0
+    for j in range(n):
+        nx, ny, contact = (x - p[0, j]) * inverse[j], (y - p[1, j]) * inverse[j], max(overlap[j], 0.0)
+        push, rub = A * repulsion[j] + k * contact, kappa * contact * ((v[1, j] - vy) * nx - (v[0, j] - vx) * ny)
+        fx += push * nx - rub * ny
+        fy += push * ny + rub * nx
+    return fx, fy
+
+
+@threaded
+def crowd_forces(p, v, radius, A, B, k, kappa, work, force):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(radius))
+        for i in range(lo, hi):
+            force[0, i], force[1, i] = force_on(i, p, v, radius, A, B, k, kappa, work[c, 0], work[c, 1], work[c, 2])
+
+
+@serial
+def social_forces(pos, vel, goal, radius, dt, steps, speed=1.3, tau=0.5, mass=80.0, A=2e3, B=0.08, k=1.2e5, kappa=2e4):
+    p, v, force, work = pos.T.copy(), vel.T.copy(), np.empty((2, len(pos))), np.empty((CHUNKS, 3, len(pos)))
+    for _ in range(steps):
+        crowd_forces(p, v, radius, A, B, k, kappa, work, force)
+        for i in range(len(pos)):
+            pace = speed / math.sqrt((goal[i, 0] - p[0, i]) ** 2 + (goal[i, 1] - p[1, i]) ** 2)
+            for d in range(2):
+                v[d, i] += dt * ((pace * (goal[i, d] - p[d, i]) - v[d, i]) / tau + force[d, i] / mass)
+                p[d, i] += dt * v[d, i]
+    return p.T.copy(), v.T.copy()

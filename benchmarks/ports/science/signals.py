@@ -250,3 +250,51 @@ def burg_spectrum(epochs, frequencies, order):
         for e in range(lo, hi):  # An epoch stays in the cache for all the stages.
             epoch_spectrum(epochs[e], cosines, sines, work, a, out[e])
     return out
+
+
+@finite
+def integrate_gates(echoes, replica, first, power):
+    """A stretch of gates, short enough to stay in the cache, with real and imaginary parts in separate rows."""
+    n, taps = len(power), len(replica)
+    re, im, sum_re, sum_im = np.empty(n + taps - 1), np.empty(n + taps - 1), np.empty(n), np.empty(n)
+    for pulse in range(len(echoes) - 2):
+        a, b, c = echoes[pulse, first:], echoes[pulse + 1, first:], echoes[pulse + 2, first:]
+        for j in range(len(re)):
+            re[j], im[j] = a[j].real - 2 * b[j].real + c[j].real, a[j].imag - 2 * b[j].imag + c[j].imag
+        for j in range(n):
+            sum_re[j] = sum_im[j] = 0.0
+        for tap in range(taps):
+            p, q, x, y = replica[tap].real, replica[tap].imag, re[tap:], im[tap:]
+            for j in range(n):
+                s, t = x[j], y[j]
+                sum_re[j], sum_im[j] = sum_re[j] + p * s + q * t, sum_im[j] + p * t - q * s
+        for j in range(n):
+            power[j] += (sum_re[j] * sum_re[j] + sum_im[j] * sum_im[j]) / (len(echoes) - 2)
+
+
+@threaded
+def integrate_pulses(echoes, replica, power):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(power))
+        integrate_gates(echoes, replica, lo, power[lo:hi])
+
+
+@serial
+def detect(power, guard, training, factor):
+    n, found = len(power), 0
+    gates, ratio = np.empty(n, np.int64), np.empty(n)
+    for i in range(n):
+        before = power[max(i - guard - training, 0) : max(i - guard, 0)]
+        after = power[i + guard + 1 : i + guard + training + 1]
+        noise = (before.sum() + after.sum()) / (len(before) + len(after))
+        ratio[i] = 10 * math.log10(power[i] / noise)
+        if 0 < i < n - 1 and power[i] > factor * noise and power[i - 1] < power[i] > power[i + 1]:
+            gates[found] = i
+            found += 1
+    return gates[:found], ratio
+
+
+def radar_detection(echoes, chirp, guard=3, training=16, factor=3.0):
+    power = np.zeros(echoes.shape[1] - len(chirp) + 1)
+    integrate_pulses(echoes, chirp * np.hamming(len(chirp)), power)
+    return detect(power, guard, training, factor)

@@ -310,3 +310,66 @@ def block_bicgstab(blocks, indices, indptr, b, tolerance=1e-11, max_iterations=2
             break
         beta = rho / previous * alpha / omega
     return x.reshape(b.shape)
+
+
+@inlined
+def insertion_sort(values, lo, hi):
+    for p in range(lo + 1, hi):
+        value, q = values[u64(p)], p
+        while q > lo and values[u64(q - 1)] > value:
+            values[u64(q)] = values[u64(q - 1)]
+            q -= 1
+        values[u64(q)] = value
+
+
+@serial
+def multiply_rows(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, columns, lo, hi, ends, indices, data):
+    accumulator, last_row, count = np.zeros(columns), np.full(columns, -1, np.int32), 0
+    for i in range(lo, hi):
+        first = count
+        for p in range(u64(a_indptr[i]), u64(a_indptr[i + 1])):
+            k, weight = a_indices[p], a_data[p]
+            for q in range(u64(b_indptr[k]), u64(b_indptr[k + 1])):
+                j = u64(b_indices[q])
+                accumulator[j] += weight * b_data[q]
+                indices[u64(count)] = j
+                count += last_row[j] != i
+                last_row[j] = i
+        if count - first > 200:
+            indices[first:count].sort()
+        else:
+            insertion_sort(indices, first, count)
+        for p in range(u64(first), u64(count)):
+            j = u64(indices[p])
+            data[p], accumulator[j] = accumulator[j], 0.0
+        ends[i] = count
+    return count
+
+
+@threaded
+def multiply_parts(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, columns, starts, ends, indices, data):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(ends))
+        part = indices[starts[c] :], data[starts[c] :]
+        multiply_rows(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, columns, lo, hi, ends, part[0], part[1])
+
+
+@serial
+def gustavson_product(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, columns):
+    """Each chunk of rows fills its own stretch of the result, and the gaps are closed afterwards."""
+    rows, starts, count = len(a_indptr) - 1, np.zeros(CHUNKS + 1, np.int64), 0
+    for c in range(CHUNKS):
+        lo, hi = chunk(c, rows)
+        starts[c + 1] = starts[c]
+        for k in a_indices[a_indptr[lo] : a_indptr[hi]]:
+            starts[c + 1] += b_indptr[k + 1] - b_indptr[k]
+    indptr, indices, data = np.zeros(rows + 1, np.int64), np.empty(starts[-1], np.int64), np.empty(starts[-1])
+    multiply_parts(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, columns, starts, indptr[1:], indices, data)
+    for c in range(CHUNKS):
+        lo, hi = chunk(c, rows)
+        size, source, target = indptr[hi] if hi > lo else 0, u64(starts[c]), u64(count)
+        for p in range(u64(size)):
+            indices[target + p], data[target + p] = indices[source + p], data[source + p]
+        indptr[lo + 1 : hi + 1] += count
+        count += size
+    return indptr, indices[:count], data[:count]

@@ -6,6 +6,7 @@ import numpy as np
 from numba import get_num_threads, njit, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
+from benchmarks.science.vision import nearest_tiles
 
 u32, u64 = np.uint32, np.uint64
 
@@ -388,4 +389,41 @@ def develop(raw, black, gains, out):
 def demosaic(raw, white_balance, black=256, white=4095):
     out = np.empty((*raw.shape, 3), f32)
     develop(raw, f32(black), white_balance / (white - black), out)
+    return out
+
+
+@threaded
+def tile_maps(image, tiles, clip_limit):
+    height, width = image.shape[0] // tiles, image.shape[1] // tiles
+    limit, maps = max(int(clip_limit * height * width / 256), 1), np.empty((tiles, tiles * 256), f32)
+    for tile in prange(tiles * tiles):
+        i, j = divmod(np.int64(tile), tiles)
+        counts, excess, total = np.zeros(256, np.int32), 0, 0.0
+        for y in range(i * height, (i + 1) * height):
+            row = image[y, j * width :]
+            for x in range(width):
+                counts[row[x]] += 1
+        for level in range(256):
+            excess += max(counts[level] - limit, 0)
+        for level in range(256):
+            total += min(counts[level], limit) + excess / 256
+            maps[i, 256 * j + level] = total / (height * width)
+    return maps
+
+
+@threaded
+def blend_maps(image, maps, top, bottom, wy, left, right, wx, out):
+    for i in prange(len(image)):
+        above, below, weight, blended = maps[top[i]], maps[bottom[i]], wy[i], np.empty(maps.shape[1], f32)
+        for level in range(len(blended)):  # The weight down the image is the same for a whole row.
+            blended[level] = above[level] + weight * (below[level] - above[level])
+        for j in range(image.shape[1]):
+            a, b = blended[left[j] + image[i, j]], blended[right[j] + image[i, j]]
+            out[i, j] = a + wx[j] * (b - a)
+
+
+def adaptive_equalisation(image, tiles=8, clip_limit=3.0):
+    (left, right, wx), out = nearest_tiles(image.shape[1], tiles), np.empty(image.shape, f32)
+    columns = (256 * left).astype(np.uint32), (256 * right).astype(np.uint32), wx
+    blend_maps(image, tile_maps(image, tiles, clip_limit), *nearest_tiles(len(image), tiles), *columns, out)
     return out

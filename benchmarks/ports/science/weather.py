@@ -222,3 +222,51 @@ def stacked_layers(h, u, v, ground, reduced_gravity, dx, dt, steps, f=1e-4):
         layers_step(now, ground, reduced_gravity, f, dx, dt, min(get_num_threads(), ny), after)
         now, after = after, now
     return tuple(padded[..., 1:-1].swapaxes(0, 1).copy() for padded in now)
+
+
+@inlined
+def level_weights(p, k):
+    """The weights of the levels before, at and after `k` in a derivative, which is one-sided at the ends."""
+    if k == 0:
+        return 0.0, -1 / (p[1] - p[0]), 1 / (p[1] - p[0])
+    if k == len(p) - 1:
+        return -1 / (p[k] - p[k - 1]), 1 / (p[k] - p[k - 1]), 0.0
+    a, b = p[k] - p[k - 1], p[k + 1] - p[k]
+    return -b / (a * (a + b)), (b - a) / (a * b), a / (b * (a + b))
+
+
+@finite
+def vorticity_row(T, u, v, pressure, exner, coslat, coriolis, dx, dy, scale, k, i, out):
+    levels, rows, n = T.shape
+    k0, k1, i0, i1 = max(k - 1, 0), min(k + 1, levels - 1), max(i - 1, 0), min(i + 1, rows - 1)
+    w0, w, w1 = level_weights(pressure, k)
+    t0, t, t1, own = w0 * exner[k0], w * exner[k], w1 * exner[k1], exner[k]
+    per_x, per_y = 1 / (2 * dx * coslat[i]), 1 / ((i1 - i0) * dy)
+    south, north = per_y * coslat[i0] / coslat[i], per_y * coslat[i1] / coslat[i]
+
+    def at(west, j, east):
+        absolute = coriolis + per_x * (v[k, i, east] - v[k, i, west]) - north * u[k, i1, j] + south * u[k, i0, j]
+        stability = t0 * T[k0, i, j] + t * T[k, i, j] + t1 * T[k1, i, j]
+        du, dv = w0 * u[k0, i, j] + w * u[k, i, j] + w1 * u[k1, i, j], w0 * v[k0, i, j] + w * v[k, i, j]
+        dv += w1 * v[k1, i, j]
+        tilt = du * per_y * (T[k, i1, j] - T[k, i0, j]) - dv * per_x * (T[k, i, east] - T[k, i, west])
+        return scale * (absolute * stability + own * tilt)
+
+    for j in range(n - 2):
+        out[j + 1] = at(j, j + 1, j + 2)
+    out[0], out[n - 1] = at(n - 1, 0, 1), at(n - 2, n - 1, 0)
+
+
+@threaded
+def vorticity_rows(T, u, v, pressure, exner, coslat, coriolis, dx, dy, scale, out):
+    for level in prange(len(T)):
+        k = np.int64(level)
+        for i in range(T.shape[1]):
+            vorticity_row(T, u, v, pressure, exner, coslat, coriolis[i], dx, dy, scale, k, i, out[k, i])
+
+
+def ertel_vorticity(T, u, v, pressure, latitude, radius=6.371e6, omega=7.292e-5, g=9.81):
+    lat, exner, out = np.deg2rad(latitude), (1e5 / pressure) ** 0.286, np.empty_like(T)
+    dx, dy = radius * 2 * np.pi / T.shape[2], radius * (lat[1] - lat[0])
+    vorticity_rows(T, u, v, pressure, exner, np.cos(lat), 2 * omega * np.sin(lat), dx, dy, -1e6 * g, out)
+    return out
