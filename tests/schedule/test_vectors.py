@@ -181,3 +181,14 @@ def test_lanes_with_large_temporaries_of_their_own_fit_the_stack():
         return out
 
     assert Scheduled(there_and_back, random(130, dtype="f4")).all(st.Lanes)
+
+
+def test_a_loop_is_not_cut_at_each_turn_of_a_small_remainder():
+    def odd_rows(a):
+        out = np.zeros(len(a))
+        for i in range(len(a)):
+            if i % 2:
+                out[i] = a[i] * 2
+        return out
+
+    assert 1 <= len(Scheduled(odd_rows, random(1000)).all(st.Lanes)) <= 5

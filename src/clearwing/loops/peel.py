@@ -32,6 +32,7 @@ from clearwing.symbolic.expr import split_atom
 _LONG = 16
 _WINDOW = 256
 _COSTLY = 16
+_TURNS = 3  # A remainder that comes round more often than this, as `i % 2` does, has no interior.
 
 
 def peel(loop: For) -> tuple[For, For, For] | None:
@@ -116,7 +117,7 @@ def _bounds(loop: For) -> Iterator[Dim]:
                 yield atom.left
             case Compound(operator=Operator.MINIMUM | Operator.MAXIMUM):
                 yield atom.left - atom.right
-            case Compound(operator=Operator.MODULO):
+            case Compound(operator=Operator.MODULO) if _TURNS * hint(atom.right) >= loop.typical_trips:
                 turn = hint(atom.left) // max(hint(atom.right), 1) * atom.right
                 yield from (atom.left - turn, turn + atom.right - 1 - atom.left)
 
