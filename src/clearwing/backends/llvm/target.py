@@ -13,6 +13,8 @@ import llvmlite.binding as llvm
 
 from clearwing.support.errors import InvalidIR
 
+_LONGEST_QUICK_TEXT = 1 << 18  # The quickest code generator shares no stack slots, and 900 kB of text overran 8 MB.
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -61,6 +63,8 @@ class Effort(Enum):
 
 def compile_object(text: str, target: Target, effort: Effort = Effort.FUNCTIONS, far: bool = False) -> bytes:
     """An object file for the JIT linker. If it is `far`, its sections may be any distance apart."""
+    if effort is Effort.CHECKED and len(text) > _LONGEST_QUICK_TEXT:
+        effort = Effort.FUNCTIONS
     with _prepared(text, target, effort, far) as (module, machine):
         return bytes(machine.emit_object(module))
 
