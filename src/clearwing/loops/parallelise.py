@@ -12,16 +12,17 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
 from clearwing.loops.nests import divide_up, fresh_index, nest
-from clearwing.loops.reductions import Reduction, accumulate_apart, reductions_of
+from clearwing.loops.reductions import Reduction, accumulate_apart, in_double_precision, reductions_of
 from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Symbol, hint, interval, maximum, minimum
+from clearwing.symbolic import Dim, Symbol, at_most, hint, interval, maximum, minimum
 
 _GRAIN = 12_000  # The least work that is worth a task.
 _ALIKE = 16
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
+_SMALL_SUM = 256  # In elements, lanes included.
 _PARTIAL_COST = 40  # The least work that a task should do for each element of its own accumulators.
 _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
 
@@ -91,7 +92,10 @@ def _keep(reduction: Reduction, own: Array, partials: dict[Reduction, Array], ta
 
 def _combine(reduction: Reduction, partial: Array, tasks: Dim) -> Statement | Block:
     task = fresh_index(tasks, name="task")
-    return nest([task], reduction.each(lambda at: reduction.finish(partial.at(task, *at), at)), reduction.spans, [task])
+    step = reduction.each(lambda at: reduction.finish(partial.at(task, *at), at))
+    loop = nest([task], step, reduction.spans, [task])
+    is_small_sum = reduction.is_single_sum and at_most(reduction.size, _SMALL_SUM)
+    return in_double_precision(loop, [reduction]) if is_small_sum and isinstance(loop, For) else loop
 
 
 def _abandons(loop: For) -> bool:

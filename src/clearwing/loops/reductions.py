@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import permutations
 
+import numpy as np
+
 from clearwing.ir.elementwise import COMBINERS, identity_of
-from clearwing.ir.types import DType
+from clearwing.ir.types import FLOAT64, DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.nests import fresh_indices, nest
@@ -19,8 +21,9 @@ from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Polynomial, Shape, Symbol, free_symbols, hint, interval, nonnegative, product
 
 _REGISTER_ELEMENTS = 64
-_SUM_LEVELS = 2
-_SUM_RUN = {4: 64, 8: 512}  # By the bytes of a float: how many terms may be added one after another.
+_SINGLE_RUN, _DOUBLE_RUN = 32, 512  # How many terms may be added one after another, by their precision.
+_LONGEST_PLAIN = {_SINGLE_RUN: 128, _DOUBLE_RUN: 1024}  # A sum of so many is not yet worth the blocks.
+_FEW_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,17 @@ class Reduction(Section):
     def holds_lanes(self) -> bool:
         return self.array.per_lane and self.fixed[-1] is None
 
+    @property
+    def is_single_sum(self) -> bool:
+        return self.combiner == "add" and self.dtype.char in "efF"
+
     def accumulator(self, before: Shape = ()) -> Array:
         """An array for this part, or for several along the axes `before`."""
         array = Array.dense(self.array.name, self.dtype, before + self.shape)
         return replace(array, per_lane=self.holds_lanes and not before)
 
     def start(self, place: Place) -> Store:
-        identity = terms.literal(identity_of(self.combiner, self.dtype), self.dtype)
+        identity = terms.literal(identity_of(self.combiner, self.dtype), place.array.native_dtype)
         return Store(place, identity, spans=self.spans)
 
     def finish(self, place: Place, indices: tuple[Dim, ...]) -> Statement:
@@ -123,9 +130,10 @@ def accumulate_apart(
     loop: For,
     reductions: list[Reduction],
     finish: Callable[[Reduction, Array], Statement | Block] = _combine_into_target,
+    own: dict[Reduction, Array] | None = None,
 ) -> Block:
     """The loop with accumulators of its own, each of which goes to `finish` once it ends."""
-    own = {reduction: reduction.accumulator() for reduction in reductions}
+    own = own or {reduction: reduction.accumulator() for reduction in reductions}
     starts = [_start_all(reduction, array) for reduction, array in own.items()]
     ends = [finish(reduction, array) for reduction, array in own.items()]
     return Block.of(*starts, replace(loop, body=redirect(loop.body, own)), *ends, arrays=own.values())
@@ -157,18 +165,18 @@ def block_long_sums(block: Block) -> Block:
     It makes scalar accumulators, so the body of a vector loop must go through it before it has lanes.
     """
 
-    def split(statement: Statement) -> Statement:
+    def split(statement: Statement) -> Statement | Block:
         if isinstance(statement, Lanes):
             return statement
         statement = statement.map_blocks(block_long_sums)
         if isinstance(statement, For) and statement.free and not statement.parallel:
-            return _in_blocks(statement, _SUM_LEVELS)
+            return _in_blocks(statement)
         return statement
 
     return block.map(split)
 
 
-def _in_blocks(loop: For, levels: int) -> For:
+def _in_blocks(loop: For, again: bool = True) -> For | Block:
     picked = {part.symbol for part in loop.body.walk() if isinstance(part, Assign)}
     # Each bin of a histogram gets few of a block's terms, and NumPy adds those one after another too.
     binned = {access.place.array for access in summarise(loop).accesses if access.place.symbols & picked}
@@ -178,10 +186,26 @@ def _in_blocks(loop: For, levels: int) -> For:
         if reduction.array not in binned
         if reduction.combiner == "add" and reduction.array.dtype.kind in "fc" and hint(reduction.size) <= 4096
     ]
-    if not sums or not levels:
-        return loop
-    run = min(_SUM_RUN.get(r.array.dtype.itemsize // (2 if r.array.dtype.kind == "c" else 1), 64) for r in sums)
-    if interval(loop.trips)[1] <= 2 * run or (loop.typical_trips < run // 8 and levels < _SUM_LEVELS):
+    singles = [reduction for reduction in sums if reduction.is_single_sum]
+    run = _SINGLE_RUN if singles else _DOUBLE_RUN
+    if not sums or interval(loop.trips)[1] <= _LONGEST_PLAIN[run]:
         return loop
     blocks, block = in_tiles(loop, run)
-    return _in_blocks(replace(blocks, body=accumulate_apart(block, sums)), levels - 1)
+    blocks = replace(blocks, body=accumulate_apart(block, sums))
+    if singles:
+        return in_double_precision(blocks, singles)
+    return _in_blocks(blocks, again=False) if again and blocks.typical_trips >= run // _FEW_BLOCKS else blocks
+
+
+def in_double_precision(loop: For, sums: list[Reduction]) -> For | Block:
+    """A loop that adds up partial `sums`, with accumulators in which doing so loses nothing."""
+    if loop.typical_trips < _FEW_BLOCKS:
+        return loop
+    wide = {r: replace(r.accumulator(), dtype=np.promote_types(r.dtype, FLOAT64)) for r in sums}
+
+    def convert(statement: Statement) -> Statement:
+        if isinstance(statement, Store) and statement.combiner:
+            return replace(statement, value=terms.cast(statement.value, statement.place.array.native_dtype))
+        return statement.map_blocks(lambda inner: inner.map(convert))
+
+    return accumulate_apart(loop, sums, own=wide).map(convert)
