@@ -1,8 +1,10 @@
+import functools
 import itertools
 
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.array.ufuncs import UFUNCS
 from tests.array.harness import DTYPES, agree, layouts, numbers, special, via
 from tests.oracle import check
@@ -105,6 +107,9 @@ def _named(ufuncs):
     return pytest.mark.parametrize("ufunc", sorted(ufuncs, key=str), ids=lambda ufunc: ufunc.__name__)
 
 
+_STEPS = np.array([2.0, 3.0, 5.0])
+
+
 def _operands(ufunc):
     """A small table in each of two dtypes that the ufunc can combine with itself."""
     codes = [code for code in "?ld" if f"{code * ufunc.nin}->{code}" in ufunc.types]
@@ -117,9 +122,17 @@ def test_every_binary_ufunc_reduces_and_accumulates(ufunc):
         agree(
             lambda a: (ufunc.reduce(a), ufunc.reduce(a[:1, 2]), ufunc.accumulate(a.T, 1), ufunc.outer(a[0], a)), array
         )
-        agree(lambda a: ufunc.reduce(a, 1, keepdims=True, initial=1, where=a[0] != 0), array, modes=(False,))
         agree(lambda a: ufunc.reduce(a, None), array, modes=(False,))
         agree(lambda a: (ufunc.accumulate(a), ufunc.reduce(a)), array[:0])
+        if array.dtype.kind == "f" and ufunc.reduce(_STEPS) != functools.reduce(ufunc, _STEPS):
+            pytest.xfail("with AVX-512, NumPy's own reduction along a row skips elements")
+        agree(lambda a: ufunc.reduce(a, 1, keepdims=True, initial=1, where=a[0] != 0), array, modes=(False,))
+
+
+@pytest.mark.parametrize("ufunc", [np.power, np.arctan2])
+def test_a_reduction_takes_every_element_of_a_row(ufunc):
+    result = cw.jit(lambda a: ufunc.reduce(a), strict=True)(_STEPS)
+    assert result == pytest.approx(functools.reduce(ufunc, _STEPS), rel=1e-15)
 
 
 @_named(ufunc for ufunc in UFUNCS if ufunc.nout == 1)

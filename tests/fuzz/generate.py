@@ -120,7 +120,7 @@ def generate(random, themes=THEMES, **settings):
             "checked": random.random() < 0.2,
             "eager": tuple(name for name in THRESHOLDS if random.random() < 0.7) * (random.random() < 0.6),
             "most_compiles": 2 if random.random() < 0.9 else 9,
-            "vector_bytes": random.choice([None, None, None, 16, 64]),
+            "vector_bytes": random.choice([None, None, 16, 32, 64]),
             "math": "exact" if needs_exact or random.random() < 0.2 else "default",
         }
         program = Program(source, tuple(sizes for sizes, _ in calls), **chosen | settings)

@@ -99,7 +99,7 @@ def test_an_ordered_loop_over_levels_runs_row_by_row():
                 pivot -= a[:, :, k - 1] / 4
             a[:, :, k] /= pivot
 
-    made = Scheduled(eliminate, random(40, 37, 21), random(40, 37, 21))
+    made = Scheduled(eliminate, random(160, 37, 21), random(160, 37, 21))
     (tasks,) = made.parallel_loops
     assert any(isinstance(loop, st.For) and loop.written for loop in tasks.body.walk())
 

@@ -9,6 +9,7 @@ import pytest
 import clearwing as cw
 from benchmarks.workloads import WORKLOADS
 from clearwing.loops import statements as st
+from tests.fuzz.tuning import tuned
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -56,11 +57,14 @@ def test_reductions_along_any_axis(axis, shape):
     Scheduled(lambda x: (x.sum(axis), x.T.max(axis), (x > 5).any(axis)), random(*shape))
 
 
-def test_a_long_float32_sum_is_as_accurate_as_numpys():
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.parametrize(("size", "term"), [(5_000_003, 0.1), (3_000_000, 0.3), (7_000_001, 0.7), (900_000, 0.1 + 0j)])
+def test_a_long_float32_sum_is_as_accurate_as_numpys(size, term, vector_bytes):
     """The exact sum is the reference, since older versions of NumPy drift further than this."""
-    x = np.full(5_000_003, 0.1, np.float32)
-    total = cw.jit(lambda x: x.sum(), strict=True)(x)
-    assert abs(total - x.sum(dtype=np.float64)) <= 8 * np.spacing(total)
+    x = np.full(size, np.float32(1) * term)
+    with tuned((), vector_bytes):
+        total = cw.jit(lambda x: x.sum(), strict=True, cache=False)(x)
+    assert abs(total - x.sum(dtype=np.complex128)) <= 8 * np.spacing(total.real)
 
 
 def test_a_transposed_sum_is_tiled():
@@ -192,3 +196,19 @@ def test_a_loop_is_not_cut_at_each_turn_of_a_small_remainder():
         return out
 
     assert 1 <= len(Scheduled(odd_rows, random(1000)).all(st.Lanes)) <= 5
+
+
+def test_a_branch_may_be_taken_only_by_lanes_past_the_64th():
+    def bit_lengths(a):
+        out = np.zeros((len(a), 4), np.uint8)
+        for i in range(len(a)):
+            for j in range(4):
+                rest, length = a[i], 0
+                while rest:
+                    length += 1
+                    rest = rest // 2
+                out[i, j] = length
+        return out
+
+    with tuned((), 64):
+        check(bit_lengths, np.arange(188, dtype=np.uint8), cache=False)

@@ -283,6 +283,16 @@ class Function:
             return mask
         return self.call(f"llvm.vector.reduce.or.{type_suffix(BOOL, mask.lanes)}", BOOL, [mask])
 
+    def first_lane(self, mask: Value) -> Value:
+        """The number of the first true lane, of which there must be one."""
+        if mask.lanes > 64:
+            low, high = self.shuffle(mask, range(64)), self.shuffle(mask, range(64, mask.lanes))
+            later = self.binary("add", self.first_lane(high), constant(64))
+            return self.select(self.any_lane(low), self.first_lane(low), later)
+        bits = self.assign(f"bitcast {mask} to i{mask.lanes}")
+        word = self.emit(f"zext i{mask.lanes} {bits} to i64", INT64) if mask.lanes < 64 else Value(bits, INT64)
+        return self.intrinsic("cttz", word, constant(True, BOOL))
+
     # Memory. These move registers as they are, so an array's bools must be loaded and stored as bytes.
 
     def alloca(self, dtype: DType | str, lanes: int = 1, *, count: int = 1, align: int | None = None) -> Value:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import NULL, POINTER, Function, Module, Value, constant
-from clearwing.ir.types import BOOL, INT32, INT64, DType
+from clearwing.ir.types import INT32, INT64, DType
 from clearwing.loops.arrays import Array
 from clearwing.loops.statements import Statement
 from clearwing.support.spans import Spans
@@ -126,9 +126,7 @@ class Scope:
         f = self.function
         if value.lanes == 1 or self.mask is None or self.mask.is_prefix:
             return f.extract(value, 0)
-        bits = f.assign(f"bitcast {self.mask.active} to i{self.lanes}")
-        word = f.emit(f"zext i{self.lanes} {bits} to i64", INT64) if self.lanes < 64 else Value(bits, INT64)
-        return f.extract(value, f.intrinsic("cttz", word, constant(True, BOOL)))
+        return f.extract(value, f.first_lane(self.mask.active))
 
     def runtime(self, name: str, result: DType, *arguments: Value) -> Value:
         return self.function.call(name, result, [self.call, *arguments])
