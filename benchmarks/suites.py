@@ -57,6 +57,7 @@ PORTED_SCIENCE = {
         "find_adapter",
         "microscaled_floats",
         "scrub_memory",
+        "shuffle_bit_planes",
     ),
     "dense": (
         "gram_schmidt",
@@ -67,6 +68,7 @@ PORTED_SCIENCE = {
         "triangular_root",
         "maximal_volume",
         "chain_eigenstates",
+        "skeleton_columns",
     ),
     "discrete": (
         "rna_folding",
@@ -77,6 +79,7 @@ PORTED_SCIENCE = {
         "ctc_loss",
         "dependency_trees",
         "tree_likelihood",
+        "hybrid_power_split",
     ),
     "fields": (
         "driven_cavity",
@@ -87,6 +90,7 @@ PORTED_SCIENCE = {
         "shallow_ice",
         "ginzburg_landau",
         "dendrite_growth",
+        "galerkin_acoustics",
     ),
     "networks": (
         "digit_classifier",
@@ -97,6 +101,7 @@ PORTED_SCIENCE = {
         "kolmogorov_arnold",
         "mixture_of_experts",
         "additive_attention",
+        "deformable_convolution",
     ),
     "particles": (
         "star_cluster",
@@ -108,6 +113,7 @@ PORTED_SCIENCE = {
         "metal_cluster",
         "hermite_orbits",
         "social_forces",
+        "born_solvation",
     ),
     "signals": (
         "echo_canceller",
@@ -117,6 +123,7 @@ PORTED_SCIENCE = {
         "velocity_spectrum",
         "burg_spectrum",
         "radar_detection",
+        "varispeed_resample",
     ),
     "sparse": (
         "csr_product",
@@ -127,6 +134,7 @@ PORTED_SCIENCE = {
         "poisson_topics",
         "block_bicgstab",
         "gustavson_product",
+        "primal_dual_packing",
     ),
     "vision": (
         "harris_corners",
@@ -137,6 +145,7 @@ PORTED_SCIENCE = {
         "guided_filter",
         "demosaic",
         "adaptive_equalisation",
+        "canny_edges",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -144,6 +153,7 @@ PORTED_SCIENCE = {
         "smagorinsky_mixing",
         "stacked_layers",
         "ertel_vorticity",
+        "density_current",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

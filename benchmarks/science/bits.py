@@ -226,3 +226,27 @@ def scrub_memory(words, checks):
     syndrome = check_bits(words) ^ (checks & 0x7F)
     odd = parity(words ^ checks) == 1
     return np.where(odd, words ^ flips[syndrome], words), ~odd & (syndrome != 0), np.count_nonzero(odd)
+
+
+def transpose_bits(x):
+    """Transpose the 8 by 8 matrix of bits in each word."""
+    for shift, mask in ((7, 0x00AA00AA00AA00AA), (14, 0x0000CCCC0000CCCC), (28, 0x00000000F0F0F0F0)):
+        t = (x ^ (x >> shift)) & mask
+        x = x ^ t ^ (t << shift)
+    return x
+
+
+@workload(lambda r, s: (r.integers(-40, 41, (s(16_000), 512), dtype=np.int16).cumsum(axis=1, dtype=np.int16),))
+def shuffle_bit_planes(blocks):
+    """Prepare blocks of 16-bit samples for compression: take differences, fold in the sign, and gather bit planes.
+
+    The second result has a bit for each plane of a block that is not all zero.
+    """
+    n, length = blocks.shape
+    delta = blocks.copy()
+    delta[:, 1:] -= blocks[:, :-1]
+    folded = ((delta << 1) ^ (delta >> 15)).view(np.uint16)
+    halves = np.stack([(folded & 0xFF).astype(np.uint8), (folded >> 8).astype(np.uint8)], axis=1)
+    octets = transpose_bits(halves.view(np.uint64)).view(np.uint8)
+    planes = octets.reshape(n, 2, length // 8, 8).transpose(0, 1, 3, 2).reshape(n, 16, length // 8)
+    return planes, np.bitwise_or.reduce(folded, axis=1)

@@ -228,3 +228,31 @@ def chain_eigenstates(onsite, hopping, tolerance=1e-15):
             Z[:, k], Z[:, k + 1] = c * Z[:, k] + s * Z[:, k + 1], c * Z[:, k + 1] - s * Z[:, k]
     order = np.argsort(d)
     return d[order], Z[:, order] ** 2
+
+
+def snapshots(rng, m, n):
+    modes = min(m, n)
+    return rng.standard_normal((m, modes)) * np.geomspace(1, 0.02, modes) @ rng.standard_normal((modes, n))
+
+
+@workload(lambda r, s: (snapshots(r, s(600, 3, least=9), s(500, 3, least=7)), s(200, 3)))
+def skeleton_columns(A, rank):
+    """An interpolative decomposition `A ~ A[:, columns] @ P`, by Householder QR with column pivoting."""
+    R = A.copy()
+    n = R.shape[1]
+    order = np.arange(n)
+    for k in range(rank):
+        norms = np.sum(R[k:, k:] ** 2, axis=0)
+        p = k + np.argmax(norms)
+        R[:, [k, p]] = R[:, [p, k]]
+        order[[k, p]] = order[[p, k]]
+        v = R[k:, k].copy()
+        v[0] += np.copysign(np.sqrt(norms[p - k]), v[0])
+        v /= np.linalg.norm(v)
+        R[k:, k:] -= np.outer(2 * v, v @ R[k:, k:])
+    T = R[:rank, rank:]
+    for i in range(rank - 1, -1, -1):
+        T[i] = (T[i] - R[i, i + 1 : rank] @ T[i + 1 :]) / R[i, i]
+    P = np.empty((rank, n))
+    P[:, order] = np.hstack([np.eye(rank), T])
+    return order[:rank], P

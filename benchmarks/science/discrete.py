@@ -250,3 +250,30 @@ def tree_likelihood(bases, children, lengths, rates, kappa=2.0):
         partial[species + node] = joint / scale[:, None]
         log_scale += np.log(scale)
     return np.log(partial[-1].mean(axis=(0, 2))) + log_scale
+
+
+def drive_cycle(rng, seconds, levels, settings):
+    demand = 12 + 18 * np.sin(np.arange(seconds) / 17) + rng.normal(0, 3, seconds)
+    return demand, np.linspace(0.4, 0.8, levels), np.linspace(-20, 25, settings)
+
+
+@workload(lambda r, s: drive_cycle(r, s(400, 3, least=5), s(301, 3, least=9), s(91, 3, least=7)))
+def hybrid_power_split(demand, charge, motor, resistance=0.25, capacity=9000.0, target=0.6):
+    """The least fuel for a hybrid car's journey from each state of charge, and the motor's best setting at each second.
+
+    Powers are in kW. The levels of charge are evenly spaced, and the cost to go is interpolated between them.
+    """
+    voltage = (280 + 60 * charge)[:, None]
+    drawn = 1e3 * np.where(motor > 0, motor / 0.9, motor * 0.9)
+    current = (voltage - np.sqrt(voltage**2 - 4 * resistance * drawn)) / (2 * resistance)
+    following = charge[:, None] - current / capacity
+    feasible = (following >= charge[0]) & (following <= charge[-1])
+    cost = 4e3 * np.maximum(target - charge, 0) ** 2 + 200 * (charge[-1] - charge)
+    policy = np.empty((len(demand), len(charge)), dtype=int)
+    for t in reversed(range(len(demand))):
+        engine = demand[t] - motor
+        fuel = np.where(engine > 0, 0.15 + 0.055 * engine + 4e-4 * engine**2, 0) + 1e-4 * motor**2
+        total = np.where(feasible, fuel + np.interp(following, charge, cost), np.inf)
+        policy[t] = np.argmin(total, axis=1)
+        cost = total.min(axis=1)
+    return cost, motor[policy]

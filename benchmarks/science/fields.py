@@ -329,3 +329,44 @@ def dendrite_growth(phi, T, dx, dt, steps, folds=6, anisotropy=0.04, width=0.01,
         phi = phi + change
         T = T + dt * five_point(T, dx) + latent_heat * change
     return phi, T
+
+
+# The weights of Williamson's low-storage Runge-Kutta scheme of the third order.
+RK_STAGES = ((0.0, 1 / 3), (-5 / 9, 15 / 16), (-153 / 128, 8 / 15))
+
+
+def layered_rod(rng, elements):
+    nodes = np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1])
+    V = np.vander(nodes, increasing=True)
+    D = (V[:, :-1] * np.arange(1, 5)) @ np.linalg.inv(V)[1:]
+    x = np.arange(elements) + (nodes[:, None] + 1) / 2
+    p = np.sin(2 * np.pi * (1 + elements // 10) * x / elements)
+    return p, np.zeros_like(p), rng.uniform(0.8, 1.2, elements), rng.uniform(0.8, 1.2, elements), D
+
+
+def acoustic_rates(p, u, rho, c, D, h):
+    Z = rho * c
+    end_weight = 2 / (len(D) * (len(D) - 1))
+    p_left, u_left, Z_left = np.roll(p[-1], 1), np.roll(u[-1], 1), np.roll(Z, 1)
+    u_star = (Z_left * u_left + Z * u[0] + p_left - p[0]) / (Z_left + Z)
+    p_star = p[0] + Z * (u_star - u[0])
+    dudx, dpdx = D @ u, D @ p
+    dudx[0] -= (u_star - u[0]) / end_weight
+    dpdx[0] -= (p_star - p[0]) / end_weight
+    dudx[-1] += (np.roll(u_star, -1) - u[-1]) / end_weight
+    dpdx[-1] += (np.roll(p_star, -1) - p[-1]) / end_weight
+    return -2 / h * rho * c**2 * dudx, -2 / h / rho * dpdx
+
+
+@workload(lambda r, s: (*layered_rod(r, s(6000, 2, least=7)), 1.0, 0.03, s(160, 2)))
+def galerkin_acoustics(p, u, rho, c, D, h, dt, steps):
+    """Sound in a layered ring, by nodal discontinuous Galerkin with upwind fluxes. Each column is an element."""
+    res_p, res_u = np.zeros_like(p), np.zeros_like(u)
+    for _ in range(steps):
+        for a, b in RK_STAGES:
+            dpdt, dudt = acoustic_rates(p, u, rho, c, D, h)
+            res_p = a * res_p + dt * dpdt
+            res_u = a * res_u + dt * dudt
+            p = p + b * res_p
+            u = u + b * res_u
+    return p, u

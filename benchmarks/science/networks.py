@@ -247,3 +247,39 @@ def additive_attention(queries, memory, lengths, W_query, W_key, bias, v):
     alignment = np.exp(scores - scores.max(axis=-1, keepdims=True))
     alignment /= alignment.sum(axis=-1, keepdims=True)
     return alignment @ memory, alignment
+
+
+def deformable_layer(rng, batch, height, width, channels=64, filters=64):
+    def normal(*shape):
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    pixels = batch, height, width
+    weights = normal(9, channels, filters) / (9 * channels) ** 0.5
+    return normal(*pixels, channels), normal(*pixels, 9, 2), normal(*pixels, 9), weights, 0.1 * normal(filters)
+
+
+def sample_bilinear(x, rows, cols):
+    """The features at fractional places in each image of the batch, which are zero outside it."""
+    batch, height, width, _ = x.shape
+    image = np.arange(batch)[:, None, None]
+    top, left = np.floor(rows), np.floor(cols)
+    out = np.zeros_like(x)
+    for i in (top, top + 1):
+        for j in (left, left + 1):
+            inside = (i >= 0) & (i < height) & (j >= 0) & (j < width)
+            weight = (1 - np.abs(rows - i)) * (1 - np.abs(cols - j)) * inside
+            out += weight[..., None] * x[image, i.astype(int).clip(0, height - 1), j.astype(int).clip(0, width - 1)]
+    return out
+
+
+@workload(lambda r, s: deformable_layer(r, s(8, 3), s(56, 3, least=5), s(56, 3, least=7)))
+def deformable_convolution(x, offsets, gates, weights, bias):
+    """A modulated 3 by 3 convolution whose taps move by learned offsets, and then a ReLU. Channels come last."""
+    rows, cols = np.indices(x.shape[1:3], dtype=x.dtype)
+    modulation = 1 / (1 + np.exp(-gates))
+    out = bias
+    for k in range(9):
+        dy, dx = k // 3 - 1, k % 3 - 1
+        taps = sample_bilinear(x, rows + dy + offsets[..., k, 0], cols + dx + offsets[..., k, 1])
+        out = out + np.tensordot(taps * modulation[..., k, None], weights[k], axes=1)
+    return np.maximum(out, 0)

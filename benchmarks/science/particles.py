@@ -269,3 +269,34 @@ def social_forces(pos, vel, goal, radius, dt, steps, speed=1.3, tau=0.5, mass=80
         vel += dt * ((speed * heading - vel) / tau + force / mass)
         pos += dt * vel
     return pos, vel
+
+
+def globule(rng, atoms):
+    side = int(np.ceil(atoms ** (1 / 3)))
+    sites = np.column_stack(np.unravel_index(np.arange(atoms), (side, side, side)))
+    element = rng.integers(0, 4, atoms)
+    radius, screen = np.array([1.2, 1.7, 1.55, 1.5]), np.array([0.85, 0.72, 0.79, 0.85])
+    return 2.4 * sites + rng.uniform(-0.4, 0.4, (atoms, 3)), rng.normal(0, 0.3, atoms), radius[element], screen[element]
+
+
+@workload(lambda r, s: globule(r, s(1000, 2, least=9)))
+def born_solvation(pos, charge, radius, screen, dielectric=78.5, offset=0.09):
+    """Generalised Born radii by pairwise descreening, the solvation energy, and the forces at fixed radii."""
+    delta = pos[:, None, :] - pos[None, :, :]
+    r2 = np.einsum("ijk,ijk->ij", delta, delta)
+    r = np.sqrt(r2) + np.eye(len(pos))
+    rho = radius - offset
+    scaled = screen * rho
+    lower = 1 / np.maximum(rho[:, None], np.abs(r - scaled))
+    upper = 1 / (r + scaled)
+    shell = lower - upper + 0.25 * (r - scaled**2 / r) * (upper**2 - lower**2) + 0.5 * np.log(upper / lower) / r
+    shell[rho[:, None] >= r + scaled] = 0
+    np.fill_diagonal(shell, 0)
+    psi = 0.5 * rho * shell.sum(axis=1)
+    born = 1 / (1 / rho - np.tanh(psi - 0.8 * psi**2 + 4.85 * psi**3) / radius)
+    product = np.outer(born, born)
+    damping = np.exp(-r2 / (4 * product))
+    f2 = r2 + product * damping
+    pair = -332.06 * (1 - 1 / dielectric) * np.outer(charge, charge) / np.sqrt(f2)
+    forces = np.einsum("ij,ijk->ik", pair * (1 - 0.25 * damping) / f2, delta)
+    return born, 0.5 * pair.sum(), forces

@@ -186,3 +186,34 @@ def radar_detection(echoes, chirp, guard=3, training=16, factor=3.0):
     peak = (power[1:-1] > power[:-2]) & (power[1:-1] > power[2:])
     gates = 1 + np.flatnonzero(peak & (power[1:-1] > factor * noise[1:-1]))
     return gates, 10 * np.log10(power / noise)
+
+
+def warped_tape(rng, n):
+    t = np.arange(n)
+    return np.sin(0.06 * t) + 0.3 * rng.standard_normal(n), 1 + 0.02 * np.sin(t / 5000) + 0.003 * np.sin(t / 310)
+
+
+def sinc_table(zeros, density):
+    """One wing of a windowed sinc, with `density` entries between zero crossings, and the steps between entries."""
+    n = zeros * density
+    table = np.sinc(np.arange(n + 1) / density) * np.kaiser(2 * n + 1, 9.0)[n:]
+    return table, np.diff(table, append=0)
+
+
+@workload(lambda r, s: warped_tape(r, s(400_000, least=41)))
+def varispeed_resample(signal, speed, zeros=16, density=128):
+    """Read a signal at a speed that varies, by band-limited interpolation from a table."""
+    table, slope = sinc_table(zeros, density)
+    times = np.cumsum(speed)
+    times = times[times < len(signal) - 1]
+    whole = times.astype(int)
+    fraction = times - whole
+    padded = np.pad(signal, zeros)
+    out = np.zeros(len(times))
+    for start, direction, distance in ((whole, -1, fraction), (whole + 1, 1, 1 - fraction)):
+        entry = (distance * density).astype(int)
+        eta = distance * density - entry
+        for k in range(zeros):
+            at = entry + k * density
+            out += (table[at] + eta * slope[at]) * padded[zeros + start + direction * k]
+    return out

@@ -193,3 +193,27 @@ def gustavson_product(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, 
         accumulator[pattern] = 0
         indptr[i + 1] = count
     return indptr, indices[:count], data[:count]
+
+
+def packing_problem(rng, m, n):
+    row, col = np.divmod(np.unique(rng.integers(0, m, 6 * n) * n + np.repeat(np.arange(n), 6)), n)
+    return row, col, rng.lognormal(0, 0.7, len(row)), rng.uniform(1, 5, m), rng.uniform(0.5, 2, n)
+
+
+@workload(lambda r, s: (*packing_problem(r, s(20_000, 2, least=7), s(30_000, 2, least=11)), s(100, 2, least=9)))
+def primal_dual_packing(row, col, value, capacity, profit, iterations):
+    """Maximise `profit @ x` under `A @ x <= capacity` and `0 <= x <= 1`, by preconditioned primal-dual steps.
+
+    `A` is in coordinate form, sorted by rows. The results are the mean iterates and the worst excess.
+    """
+    m, n = len(capacity), len(profit)
+    sigma = 1 / np.maximum(np.bincount(row, np.abs(value), m), 1e-6)
+    tau = 1 / np.maximum(np.bincount(col, np.abs(value), n), 1e-6)
+    x, y, x_mean, y_mean = np.zeros(n), np.zeros(m), np.zeros(n), np.zeros(m)
+    for k in range(1, iterations + 1):
+        x_new = np.clip(x + tau * (profit - np.bincount(col, value * y[row], n)), 0, 1)
+        load = np.bincount(row, value * (2 * x_new - x)[col], m)
+        x, y = x_new, np.maximum(y + sigma * (load - capacity), 0)
+        x_mean += (x - x_mean) / k
+        y_mean += (y - y_mean) / k
+    return x_mean, y_mean, np.max(np.bincount(row, value * x_mean[col], m) - capacity)

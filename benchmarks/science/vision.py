@@ -191,3 +191,34 @@ def adaptive_equalisation(image, tiles=8, clip_limit=3.0):
     upper = (1 - wx) * maps[top, left, image] + wx * maps[top, right, image]
     lower = (1 - wx) * maps[bottom, left, image] + wx * maps[bottom, right, image]
     return (1 - wy) * upper + wy * lower
+
+
+def tiled_floor(rng, height, width):
+    y, x = np.ogrid[:height, :width]
+    tiles = np.sin(x / 9 + y / 23) * np.sin(y / 11 - x / 31) > 0
+    return np.clip(70 + tiles * (55 + 30 * np.sin(x / 5) * np.cos(y / 7)) + rng.normal(0, 6, tiles.shape), 0, 255)
+
+
+@workload(lambda r, s: (tiled_floor(r, s(1200, 2, least=25), s(1600, 2, least=37)).astype(np.uint8), 70, 170))
+def canny_edges(image, low, high):
+    """Canny's detector in integers. Weak edges stay where they connect to strong ones."""
+    f = np.pad(image, 3, mode="edge").astype(np.int32)
+    f = f[:-4] + 4 * f[1:-3] + 6 * f[2:-2] + 4 * f[3:-1] + f[4:]
+    f = (f[:, :-4] + 4 * f[:, 1:-3] + 6 * f[:, 2:-2] + 4 * f[:, 3:-1] + f[:, 4:] + 128) // 256
+    gx = f[:-2, 2:] + 2 * f[1:-1, 2:] + f[2:, 2:] - f[:-2, :-2] - 2 * f[1:-1, :-2] - f[2:, :-2]
+    gy = f[2:, :-2] + 2 * f[2:, 1:-1] + f[2:, 2:] - f[:-2, :-2] - 2 * f[:-2, 1:-1] - f[:-2, 2:]
+    ax, ay = np.abs(gx), np.abs(gy)
+    strength = ax + ay
+    m = np.pad(strength, 1)
+    sectors = [70 * ay < 29 * ax, 70 * ax < 29 * ay, gx * gy > 0]  # 29 / 70 is the tangent of 22.5 degrees.
+    behind = np.select(sectors, [m[1:-1, :-2], m[:-2, 1:-1], m[:-2, :-2]], m[:-2, 2:])
+    ahead = np.select(sectors, [m[1:-1, 2:], m[2:, 1:-1], m[2:, 2:]], m[2:, :-2])
+    weak = (strength > behind) & (strength >= ahead) & (strength > low)
+    edges = weak & (strength > high)
+    while True:
+        near = np.pad(edges, 1)
+        near = near[:-2] | near[1:-1] | near[2:]
+        grown = weak & (near[:, :-2] | near[:, 1:-1] | near[:, 2:])
+        if np.array_equal(grown, edges):
+            return edges
+        edges = grown

@@ -149,3 +149,46 @@ def ertel_vorticity(T, u, v, pressure, latitude, radius=6.371e6, omega=7.292e-5,
     relative = centred(v, 2, dx) - np.gradient(u * coslat, dy, axis=1) / coslat
     absolute = relative + 2 * omega * np.sin(lat)[:, None]
     return -1e6 * g * (absolute * dtheta_dp - dv_dp * dtheta_dx + du_dp * dtheta_dy)
+
+
+def cold_pool(rng, nz, nx):
+    z, x = np.ogrid[0 : 1 : nz * 1j, -1 : 1 : nx * 1j]
+    radius = np.minimum(np.hypot(x / 0.3, (z - 0.45) / 0.3), 1)
+    theta = -7.5 * (1 + np.cos(np.pi * radius)) + 0.05 * rng.standard_normal((nz, nx))
+    return 10 * z + np.zeros((nz, nx)), np.zeros((nz, nx)), theta, np.zeros((nz, nx))
+
+
+def fill_halo(f):
+    f[0], f[-1] = f[1], f[-2]
+    f[:, 0], f[:, -1] = f[:, -2], f[:, 1]
+
+
+def advect_and_mix(f, u, w, dx, nu):
+    east, west, above, below = f[1:-1, 2:], f[1:-1, :-2], f[2:, 1:-1], f[:-2, 1:-1]
+    mixing = nu * (east + west + above + below - 4 * f[1:-1, 1:-1]) / dx**2
+    return mixing - (u * (east - west) + w * (above - below)) / (2 * dx)
+
+
+@workload(lambda r, s: (*cold_pool(r, s(130, 3, least=7), s(514, 3, least=9)), 50.0, 0.2, s(70, 3)))
+def density_current(u, w, theta, p, dx, dt, steps, nu=75.0, sound=100.0, g=9.81, theta0=300.0):
+    """Cold air falls in a quasi-compressible slice on a C grid, with `u` on west faces and `w` on bottom ones."""
+    u, w, theta, p = u.copy(), w.copy(), theta.copy(), p.copy()
+    c = np.s_[1:-1, 1:-1]
+    for f in (u, w, theta, p):
+        fill_halo(f)
+    for _ in range(steps):
+        w_at_u = 0.25 * (w[c] + w[2:, 1:-1] + w[1:-1, :-2] + w[2:, :-2])
+        u_at_w = 0.25 * (u[c] + u[1:-1, 2:] + u[:-2, 1:-1] + u[:-2, 2:])
+        buoyancy = g * 0.5 * (theta[c] + theta[:-2, 1:-1]) / theta0
+        du = advect_and_mix(u, u[c], w_at_u, dx, nu) - (p[c] - p[1:-1, :-2]) / dx
+        dw = advect_and_mix(w, u_at_w, w[c], dx, nu) - (p[c] - p[:-2, 1:-1]) / dx + buoyancy
+        u[c] += dt * du
+        w[c] += dt * dw
+        fill_halo(u)
+        fill_halo(w)
+        w[:2] = w[-1] = 0
+        theta[c] += dt * advect_and_mix(theta, 0.5 * (u[c] + u[1:-1, 2:]), 0.5 * (w[c] + w[2:, 1:-1]), dx, nu)
+        p[c] -= dt * sound**2 * (u[1:-1, 2:] - u[c] + w[2:, 1:-1] - w[c]) / dx
+        fill_halo(theta)
+        fill_halo(p)
+    return u[c], w[c], theta[c], p[c]

@@ -8,7 +8,7 @@ from numba import prange
 from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
 from benchmarks.science.bits import ALL_SQUARES, COVERS, INNER_FILES, PLACES
 
-i32, u32, u64 = np.int32, np.uint32, np.uint64
+i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
 
 
 @inlined
@@ -322,3 +322,48 @@ def scrub(words, checks, out, lost):
 def scrub_memory(words, checks):
     out, lost = np.empty_like(words), np.empty(len(words), np.bool_)
     return out, lost, np.intp(scrub(words, checks, out, lost))
+
+
+@inlined
+def swap_bits(x, shift, mask):
+    t = (x ^ (x >> u64(shift))) & u64(mask)
+    return x ^ t ^ (t << u64(shift))
+
+
+@inlined
+def fold_sign(delta):
+    return u16((delta << 1) ^ (delta >> 15))
+
+
+@serial
+def shuffle_blocks(blocks, planes, used):
+    length = blocks.shape[1]
+    halves, groups = np.empty(2 * length, u8), length // 8
+    words, low, high = halves.view(u64), halves[:length], halves[length:]
+    for b in range(len(blocks)):
+        seen = fold_sign(blocks[b, 0])
+        low[0], high[0] = seen, seen >> 8
+        for j in range(length - 1):
+            value = fold_sign(i16(blocks[b, j + 1] - blocks[b, j]))
+            low[j + 1], high[j + 1], seen = value, value >> 8, u16(seen | value)
+        used[b] = seen
+        for j in range(len(words)):
+            x = swap_bits(swap_bits(words[j], 7, 0x00AA00AA00AA00AA), 14, 0x0000CCCC0000CCCC)
+            words[j] = swap_bits(x, 28, 0x00000000F0F0F0F0)
+        for plane in range(16):
+            first, shift = u64(plane // 8 * groups), u64(plane % 8 * 8)
+            for j in range(groups):
+                planes[b, plane, j] = words[first + u64(j)] >> shift
+
+
+@threaded
+def shuffle_chunks(blocks, planes, used):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(blocks))
+        shuffle_blocks(blocks[lo:hi], planes[lo:hi], used[lo:hi])
+
+
+def shuffle_bit_planes(blocks):
+    planes, used = np.empty((len(blocks), 16, blocks.shape[1] // 8), u8), np.empty(len(blocks), u16)
+    shuffle_chunks(blocks, planes, used)
+    return planes, used

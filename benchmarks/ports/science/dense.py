@@ -254,3 +254,52 @@ def chain_eigenstates(onsite, hopping, tolerance=1e-15):
         for i in range(n):
             density[k, i] = states[order[k], i] ** 2
     return d[order], density.T
+
+
+@serial
+def reflect(column, v):
+    """Return the squared norm of what lies below the first element."""
+    weight, norm = 2 * dot(column, v), 0.0
+    column[0] -= weight * v[0]
+    for i in range(len(v) - 1):
+        value = column[i + 1] - weight * v[i + 1]
+        column[i + 1] = value
+        norm += value * value
+    return norm
+
+
+@threaded
+def reflect_columns(columns, k, v, norms):
+    for j in prange(len(columns)):
+        norms[j] = reflect(columns[j, k:], v)
+
+
+@threaded
+def solve_columns(columns, R, order, P):
+    rank = len(R)
+    for j in prange(len(columns)):
+        t = columns[j, :rank]
+        for i in range(rank - 1, -1, -1):
+            t[i] = (t[i] - dot(R[i, i + 1 :], t[i + 1 :])) / R[i, i]
+        for i in range(rank):
+            P[i, order[j]] = t[i]
+
+
+@serial
+def skeleton_columns(A, rank):
+    m, n = A.shape
+    columns, order, norms, P = A.T.copy(), np.arange(n), np.empty(n), np.zeros((rank, n))
+    for j in range(n):
+        norms[j] = dot(columns[j], columns[j])
+    for k in range(rank):
+        p = k + np.argmax(norms[k:])
+        order[k], order[p] = order[p], order[k]
+        for i in range(m):
+            columns[k, i], columns[p, i] = columns[p, i], columns[k, i]
+        v = columns[k, k:].copy()
+        v[0] += math.copysign(math.sqrt(norms[p]), v[0])
+        v *= 1 / math.sqrt(dot(v, v))
+        reflect_columns(columns[k:], k, v, norms[k:])
+        P[k, order[k]] = 1.0
+    solve_columns(columns[rank:], columns[:rank, :rank].T.copy(), order[rank:], P)
+    return order[:rank], P

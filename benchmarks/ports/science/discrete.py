@@ -282,3 +282,48 @@ def tree_likelihood(bases, children, lengths, rates, kappa=2.0):
     out = np.empty(bases.shape[1])
     prune(bases, children, np.ascontiguousarray(kimura_transitions(lengths[..., None] * rates, kappa)), out)
     return out
+
+
+@serial
+def battery_moves(charge, motor, resistance, capacity):
+    """The level below each next state, the weight of the level above, and an infinite cost where it is infeasible."""
+    shape, n = (len(charge), len(motor)), len(charge)
+    level, weight, barrier = np.empty(shape, np.uint32), np.empty(shape), np.empty(shape)
+    for i in range(n):
+        voltage = 280 + 60 * charge[i]
+        for k in range(len(motor)):
+            drawn = 1e3 * (motor[k] / 0.9 if motor[k] > 0 else motor[k] * 0.9)
+            current = (voltage - math.sqrt(voltage**2 - 4 * resistance * drawn)) / (2 * resistance)
+            following = charge[i] - current / capacity
+            place = (following - charge[0]) * (n - 1) / (charge[-1] - charge[0])
+            level[i, k] = min(max(int(place), 0), n - 2)
+            weight[i, k], barrier[i, k] = place - level[i, k], 0.0 if charge[0] <= following <= charge[-1] else np.inf
+    return level, weight, barrier
+
+
+@threaded
+def best_settings(level, weight, barrier, fuel, cost, slope, motor, new_cost, settings):
+    for i in prange(len(cost)):
+        best, choice = np.inf, 0
+        for k in range(len(fuel)):
+            total = fuel[k] + barrier[i, k] + cost[level[i, k]] + weight[i, k] * slope[level[i, k]]
+            if total < best:
+                best, choice = total, k
+        new_cost[i], settings[i] = best, motor[choice]
+
+
+@serial
+def hybrid_power_split(demand, charge, motor, resistance=0.25, capacity=9000.0, target=0.6):
+    level, weight, barrier = battery_moves(charge, motor, resistance, capacity)
+    cost = 4e3 * np.maximum(target - charge, 0) ** 2 + 200 * (charge[-1] - charge)
+    new_cost, slope, fuel = np.empty_like(cost), np.empty_like(cost), np.empty_like(motor)
+    settings = np.empty((len(demand), len(charge)))
+    for t in range(len(demand) - 1, -1, -1):
+        for k in range(len(motor)):
+            engine = demand[t] - motor[k]
+            fuel[k] = (0.15 + 0.055 * engine + 4e-4 * engine**2 if engine > 0 else 0.0) + 1e-4 * motor[k] ** 2
+        for i in range(len(cost) - 1):
+            slope[i] = cost[i + 1] - cost[i]
+        best_settings(level, weight, barrier, fuel, cost, slope, motor, new_cost, settings[t])
+        cost, new_cost = new_cost, cost
+    return cost, settings

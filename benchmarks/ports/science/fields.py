@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 
 from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, largest, serial, threaded
-from benchmarks.science.fields import SOFTNESS
+from benchmarks.science.fields import RK_STAGES, SOFTNESS
 
 
 @serial
@@ -379,3 +379,56 @@ def dendrite_growth(phi, T, dx, dt, steps, folds=6, anisotropy=0.04, width=0.01,
         freeze(phi, T, *terms, dt / tau, dt / dx**2, latent_heat, new_phi, new_T)
         phi, T, new_phi, new_T = new_phi, new_T, phi, T
     return phi[:, 1:-1].copy(), T[:, 1:-1].copy()
+
+
+@finite
+def upwind_states(p, u, Z, share, p_star, u_star):
+    n = len(Z)
+
+    def face(left, e):
+        jump = share[e] * (Z[left] * (u[4, left] - u[0, e]) + p[4, left] - p[0, e])
+        p_star[e], u_star[e] = p[0, e] + Z[e] * jump, u[0, e] + jump
+
+    face(n - 1, 0)
+    for e in range(n - 1):
+        face(e, e + 1)
+    p_star[n], u_star[n] = p_star[0], u_star[0]
+
+
+@finite
+def advance_nodes(source, star, factor, D, a, b, residual, old, new, lo, hi):
+    f0, f1, f2, f3, f4 = source[0, lo:], source[1, lo:], source[2, lo:], source[3, lo:], source[4, lo:]
+    scale = factor[lo:]
+    for i in range(5):
+        d0, d1, d2, d3, d4 = D[i]
+        lift = -10.0 if i == 0 else 10.0 if i == 4 else 0.0
+        d0, d4 = d0 - min(lift, 0.0), d4 - max(lift, 0.0)
+        res, before, after, flux = residual[i, lo:], old[i, lo:], new[i, lo:], star[lo + i // 4 :]
+        for e in range(hi - lo):
+            slope = d0 * f0[e] + d1 * f1[e] + d2 * f2[e] + d3 * f3[e] + d4 * f4[e] + lift * flux[e]
+            res[e] = a * res[e] + scale[e] * slope
+        for e in range(hi - lo):
+            after[e] = before[e] + b * res[e]
+
+
+@threaded
+def acoustic_stage(now, star, factors, D, a, b, residual, new):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, now.shape[2])
+        for f in range(2):
+            advance_nodes(now[1 - f], star[1 - f], factors[f], D, a, b, residual[f], now[f], new[f], lo, hi)
+
+
+@serial
+def galerkin_acoustics(p, u, rho, c, D, h, dt, steps):
+    if len(D) != 5:
+        raise ValueError("expected five nodes in an element")
+    now, Z, star = np.stack((p, u)), rho * c, np.empty((2, len(c) + 1))
+    share, factors = 1 / (Z + np.roll(Z, 1)), -2 * dt / h * np.stack((Z * c, 1 / rho))
+    residual, new = np.zeros_like(now), np.empty_like(now)
+    for _ in range(steps):
+        for a, b in RK_STAGES:
+            upwind_states(now[0], now[1], Z, share, star[0], star[1])
+            acoustic_stage(now, star, factors, D, a, b, residual, new)
+            now, new = new, now
+    return now[0], now[1]

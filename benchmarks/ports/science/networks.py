@@ -439,3 +439,40 @@ def additive_attention(queries, memory, lengths, W_query, W_key, bias, v):
     for b in prange(batch):
         align_sentence(queries[b], memory[b], lengths[b], W_query, W_key, bias, v, context[b], alignment[b])
     return context, alignment
+
+
+@inlined
+def neighbours(place, size):
+    """The two pixels round a place along an axis, and their weights, which are zero outside the image."""
+    below = np.floor(place)
+    i, part = np.int64(below), place - below
+    first, second = f32(1) - part if 0 <= i < size else f32(0), part if -1 <= i < size - 1 else f32(0)
+    return u64(min(max(i, 0), size - 1)), u64(min(max(i + 1, 0), size - 1)), first, second
+
+
+@finite
+def gather_row(x, i, offsets, gates, taps):
+    height, width, channels = x.shape
+    for j in range(width):
+        for k in range(9):
+            i0, i1, up, down = neighbours(f32(i + k // 3 - 1) + offsets[j, k, 0], height)
+            j0, j1, left, right = neighbours(f32(j + k % 3 - 1) + offsets[j, k, 1], width)
+            gate = f32(1) / (f32(1) + math.exp(-gates[j, k]))
+            a, b, c, d = gate * up * left, gate * up * right, gate * down * left, gate * down * right
+            for f in range(channels):
+                taps[j, k, f] = a * x[i0, j0, f] + b * x[i0, j1, f] + c * x[i1, j0, f] + d * x[i1, j1, f]
+
+
+@serial
+def deformable_convolution(x, offsets, gates, weights, bias):
+    """BLAS has the threads, and Numba's would compete with them."""
+    batch, height, width, channels = x.shape
+    out, taps = np.empty((batch, height * width, len(bias)), f32), np.empty((height, width, 9, channels), f32)
+    for b in range(batch):
+        for i in range(height):
+            gather_row(x[b], i, offsets[b, i], gates[b, i], taps[i])
+        np.dot(taps.reshape(-1, 9 * channels), weights.reshape(9 * channels, -1), out[b])
+        for pixel in range(height * width):
+            for f in range(len(bias)):
+                out[b, pixel, f] = max(out[b, pixel, f] + bias[f], f32(0))
+    return out.reshape(batch, height, width, len(bias))

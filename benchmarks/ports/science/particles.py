@@ -359,3 +359,62 @@ def social_forces(pos, vel, goal, radius, dt, steps, speed=1.3, tau=0.5, mass=80
                 v[d, i] += dt * ((pace * (goal[i, d] - p[d, i]) - v[d, i]) / tau + force[d, i] / mass)
                 p[d, i] += dt * v[d, i]
     return p.T.copy(), v.T.copy()
+
+
+@finite
+def descreening(i, p, rho, scaled, ratio, weight):
+    """The logarithms have a loop of their own, so that the rest vectorises."""
+    x, y, z, total = p[0, i], p[1, i], p[2, i], 0.0
+    for j in range(len(scaled)):
+        r, s = math.sqrt((x - p[0, j]) ** 2 + (y - p[1, j]) ** 2 + (z - p[2, j]) ** 2 + (j == i)), scaled[j]
+        near, counts = max(rho, abs(r - s)), (j != i) & (rho < r + s)
+        lower, upper, inverse = 1 / near, 1 / (r + s), 1 / r
+        shell = lower - upper + 0.25 * (r - s * s * inverse) * (upper * upper - lower * lower)
+        total += shell if counts else 0.0
+        ratio[j], weight[j] = upper * near, 0.5 * inverse if counts else 0.0
+    for j in range(len(scaled)):
+        ratio[j] = math.log(ratio[j])
+    return total + dot(ratio, weight)
+
+
+@finite
+def polarisation(i, p, charge, born, inverse, damping):
+    x, y, z, own, rate = p[0, i], p[1, i], p[2, i], born[i], -0.25 * inverse[i]
+    for j in range(len(born)):
+        damping[j] = ((x - p[0, j]) ** 2 + (y - p[1, j]) ** 2 + (z - p[2, j]) ** 2) * rate * inverse[j]
+    for j in range(len(born)):
+        damping[j] = math.exp(damping[j])
+    energy = fx = fy = fz = 0.0
+    for j in range(len(born)):
+        dx, dy, dz = x - p[0, j], y - p[1, j], z - p[2, j]
+        reach = 1 / math.sqrt(dx * dx + dy * dy + dz * dz + own * born[j] * damping[j])
+        pair = charge[j] * reach
+        pull = pair * (1 - 0.25 * damping[j]) * reach * reach
+        energy, fx, fy, fz = energy + pair, fx + pull * dx, fy + pull * dy, fz + pull * dz
+    return energy, fx, fy, fz
+
+
+@threaded
+def solvate(p, charge, radius, rho, scaled, strength):
+    n, total = len(charge), 0.0
+    born, inverse, forces, work = np.empty(n), np.empty(n), np.empty((n, 3)), np.empty((CHUNKS, 2, n))
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, n)
+        for i in range(lo, hi):
+            psi = 0.5 * rho[i] * descreening(i, p, rho[i], scaled, work[c, 0], work[c, 1])
+            inverse[i] = 1 / rho[i] - math.tanh(psi - 0.8 * psi**2 + 4.85 * psi**3) / radius[i]
+            born[i] = 1 / inverse[i]
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, n)
+        for i in range(lo, hi):
+            energy, fx, fy, fz = polarisation(i, p, charge, born, inverse, work[c, 0])
+            q = strength * charge[i]
+            forces[i, 0], forces[i, 1], forces[i, 2] = q * fx, q * fy, q * fz
+            total += q * energy
+    return born, 0.5 * total, forces
+
+
+def born_solvation(pos, charge, radius, screen, dielectric=78.5, offset=0.09):
+    rho = radius - offset
+    born, energy, forces = solvate(pos.T.copy(), charge, radius, rho, screen * rho, -332.06 * (1 - 1 / dielectric))
+    return born, np.float64(energy), forces

@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, finite, serial, threaded
-from benchmarks.science.signals import LIFTING
+from benchmarks.science.signals import LIFTING, sinc_table
 
-u32 = np.uint32
+u32, u64 = np.uint32, np.uint64
 
 
 @serial
@@ -298,3 +298,35 @@ def radar_detection(echoes, chirp, guard=3, training=16, factor=3.0):
     power = np.zeros(echoes.shape[1] - len(chirp) + 1)
     integrate_pulses(echoes, chirp * np.hamming(len(chirp)), power)
     return detect(power, guard, training, factor)
+
+
+@njit  # The sums must round as NumPy's do.
+def reading_times(speed, end):
+    times, now, count = np.empty(len(speed)), 0.0, u64(0)
+    for step in speed:
+        now += step
+        times[count] = now
+        count += u64(now < end)
+    return times[:count]
+
+
+@threaded
+def interpolate(padded, times, left, left_slope, right, right_slope, out):
+    density, zeros = len(left) - 1, left.shape[1]
+    for i in prange(len(times)):
+        whole = np.int64(times[i])
+        back = (times[i] - whole) * density
+        a, b, first, total = u64(back), u64(density - back), u64(whole + 1), 0.0
+        eta, zeta = back - a, density - back - b
+        for k in range(u64(zeros)):
+            total += (left[a, k] + eta * left_slope[a, k]) * padded[first + k]
+            total += (right[b, k] + zeta * right_slope[b, k]) * padded[first + u64(zeros) + k]
+        out[i] = total
+
+
+def varispeed_resample(signal, speed, zeros=16, density=128):
+    """The tables are transposed, so that the taps of one output are contiguous."""
+    at, times = np.arange(density + 1)[:, None] + density * np.arange(zeros), reading_times(speed, len(signal) - 1)
+    right, out = [table[at] for table in sinc_table(zeros, density)], np.empty(len(times))
+    interpolate(np.pad(signal, zeros), times, *(table[:, ::-1].copy() for table in right), *right, out)
+    return out

@@ -373,3 +373,61 @@ def gustavson_product(a_indptr, a_indices, a_data, b_indptr, b_indices, b_data, 
         indptr[lo + 1 : hi + 1] += count
         count += size
     return indptr, indices[:count], data[:count]
+
+
+short_rows = njit(fastmath={"contract"}, error_model="numpy", parallel=True)  # Too short for vector gathers.
+
+
+@serial
+def compress(own, other, value, n):
+    starts, weight = np.zeros(n + 2, np.uint32), np.zeros(n)
+    indices, data = np.empty(len(own), np.uint32), np.empty(len(own))
+    for e in range(len(own)):
+        starts[u64(own[e] + 2)] += 1
+        weight[u64(own[e])] += abs(value[e])
+    for i in range(n):
+        starts[i + 2] += starts[i + 1]
+    for e in range(len(own)):
+        at = starts[u64(own[e] + 1)]
+        indices[at], data[at], starts[u64(own[e] + 1)] = other[e], value[e], at + 1
+    return starts, indices, data, 1 / np.maximum(weight, 1e-6)
+
+
+@inlined
+def row_product(starts, indices, data, i, x):
+    total = 0.0
+    for e in range(u64(starts[i]), u64(starts[u64(i + 1)])):
+        total += data[e] * x[indices[e]]
+    return total
+
+
+@short_rows
+def primal_step(starts, indices, data, tau, profit, y, share, x, ahead, mean):
+    for j in prange(len(x)):
+        new = min(max(x[j] + tau[j] * (profit[j] - row_product(starts, indices, data, j, y)), 0.0), 1.0)
+        x[j], ahead[j], mean[j] = new, 2 * new - x[j], mean[j] + share * (new - mean[j])
+
+
+@short_rows
+def dual_step(starts, indices, data, sigma, capacity, ahead, share, y, mean):
+    for i in prange(len(y)):
+        new = max(y[i] + sigma[i] * (row_product(starts, indices, data, i, ahead) - capacity[i]), 0.0)
+        y[i], mean[i] = new, mean[i] + share * (new - mean[i])
+
+
+@serial
+def worst_excess(starts, indices, data, capacity, x):
+    worst = -np.inf
+    for i in range(len(capacity)):
+        worst = max(worst, row_product(starts, indices, data, i, x) - capacity[i])
+    return worst
+
+
+def primal_dual_packing(row, col, value, capacity, profit, iterations):
+    """A copy of the matrix by columns makes both products gathers, which threads can share."""
+    rows, columns = compress(row, col, value, len(capacity)), compress(col, row, value, len(profit))
+    (x, ahead, x_mean), (y, y_mean) = np.zeros((3, len(profit))), np.zeros((2, len(capacity)))
+    for k in range(1, iterations + 1):
+        primal_step(*columns, profit, y, 1 / k, x, ahead, x_mean)
+        dual_step(*rows, capacity, ahead, 1 / k, y, y_mean)
+    return x_mean, y_mean, np.float64(worst_excess(*rows[:3], capacity, x_mean))

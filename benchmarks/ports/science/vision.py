@@ -8,7 +8,7 @@ from numba import get_num_threads, njit, prange
 from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
 from benchmarks.science.vision import nearest_tiles
 
-u32, u64 = np.uint32, np.uint64
+i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
 
 
 @serial
@@ -427,3 +427,74 @@ def adaptive_equalisation(image, tiles=8, clip_limit=3.0):
     columns = (256 * left).astype(np.uint32), (256 * right).astype(np.uint32), wx
     blend_maps(image, tile_maps(image, tiles, clip_limit), *nearest_tiles(len(image), tiles), *columns, out)
     return out
+
+
+@serial
+def blur_row(f, sums, out):
+    for j in range(len(sums)):
+        sums[j] = f[0, j] + f[4, j] + 4 * (f[1, j] + f[3, j]) + 6 * f[2, j]
+    for j in range(len(out)):
+        out[j] = u16(sums[j] + sums[j + 4] + 4 * (sums[j + 1] + sums[j + 3]) + 6 * sums[j + 2] + 128) >> 8
+
+
+@serial
+def gradient_row(f, strength, sector):
+    for j in range(len(sector)):
+        falling, rising = i16(i16(f[2, j + 2]) - i16(f[0, j])), i16(i16(f[0, j + 2]) - i16(f[2, j]))
+        gx = i16(falling + rising + 2 * (i16(f[1, j + 2]) - i16(f[1, j])))
+        gy = i16(falling - rising + 2 * (i16(f[2, j + 1]) - i16(f[0, j + 1])))
+        ax, ay = max(gx, i16(-gx)), max(gy, i16(-gy))
+        diagonal = u8(2) if i32(gx * gy) > 0 else u8(3)
+        steep = u8(1) if i32(70 * ax) < i32(29 * ay) else diagonal
+        strength[j + 1], sector[j] = ax + ay, u8(0) if i32(70 * ay) < i32(29 * ax) else steep
+
+
+@serial
+def thin_row(m, sector, low, high, weak, edges):
+    for j in range(len(sector)):
+        own, s = m[1, j + 1], sector[j]
+        peak = (s == 0) & (own > m[1, j]) & (own >= m[1, j + 2])
+        peak |= (s == 1) & (own > m[0, j + 1]) & (own >= m[2, j + 1])
+        peak |= (s == 2) & (own > m[0, j]) & (own >= m[2, j + 2])
+        peak |= (s == 3) & (own > m[0, j + 2]) & (own >= m[2, j])
+        weak[j], edges[j + 1] = peak & (own > low), peak & (own > low) & (own > high)
+
+
+@threaded
+def find_ridges(padded, low, high, smooth, strength, sector, weak, edges):
+    for c in prange(CHUNKS):
+        (lo, hi), sums = chunk(c, len(smooth)), np.empty(padded.shape[1], u16)
+        for i in range(lo, hi):
+            blur_row(padded[i:], sums, smooth[i])
+    for i in prange(len(weak)):
+        gradient_row(smooth[i:], strength[i + 1], sector[i])
+    for i in prange(len(weak)):
+        thin_row(strength[i:], sector[i], low, high, weak[i], edges[i + 1])
+
+
+@serial
+def grow_row(e, weak, out):
+    changed = u8(0)
+    for j in range(len(weak)):
+        near = e[0, j] | e[0, j + 1] | e[0, j + 2] | e[1, j] | e[1, j + 1] | e[1, j + 2]
+        value = u8(weak[j] & (near | e[2, j] | e[2, j + 1] | e[2, j + 2]))
+        out[j + 1], changed = value, u8(changed | (value ^ e[1, j + 1]))
+    return changed
+
+
+@threaded
+def grow(edges, weak, grown):
+    changed = 0
+    for i in prange(len(weak)):
+        changed += np.int64(grow_row(edges[i:], weak[i], grown[i + 1]))
+    return changed
+
+
+def canny_edges(image, low, high):
+    framed = image.shape[0] + 2, image.shape[1] + 2
+    (smooth, edges, grown), (sector, weak) = np.zeros((3, *framed), u8), np.empty((2, *image.shape), u8)
+    padded = np.pad(image, 3, mode="edge")
+    find_ridges(padded, i16(low), i16(high), smooth, np.zeros(framed, i16), sector, weak, edges)
+    while grow(edges, weak, grown):
+        edges, grown = grown, edges
+    return edges[1:-1, 1:-1].astype(np.bool_)

@@ -270,3 +270,70 @@ def ertel_vorticity(T, u, v, pressure, latitude, radius=6.371e6, omega=7.292e-5,
     dx, dy = radius * 2 * np.pi / T.shape[2], radius * (lat[1] - lat[0])
     vorticity_rows(T, u, v, pressure, exner, np.cos(lat), 2 * omega * np.sin(lat), dx, dy, -1e6 * g, out)
     return out
+
+
+@serial
+def fill_halo(f):
+    for j in range(f.shape[1]):
+        f[0, j], f[-1, j] = f[1, j], f[-2, j]
+    for k in range(len(f)):
+        f[k, 0], f[k, -1] = f[k, -2], f[k, 1]
+
+
+@inlined
+def carried(f, k, j, u, w, courant, mixing):
+    """The next value at `[k + 1, j + 1]`."""
+    own, east, west, above, below = f[k + 1, j + 1], f[k + 1, j + 2], f[k + 1, j], f[k + 2, j + 1], f[k, j + 1]
+    advection = 0.5 * courant * (u * (east - west) + w * (above - below))
+    return own + mixing * (east + west + above + below - 4 * own) - advection
+
+
+@finite
+def wind_row(u, w, theta, p, courant, mixing, lift, new_u, new_w):
+    for j in range(len(new_u) - 2):
+        rising = 0.25 * (w[1, j + 1] + w[2, j + 1] + w[1, j] + w[2, j])
+        new_u[j + 1] = carried(u, 0, j, u[1, j + 1], rising, courant, mixing) - courant * (p[1, j + 1] - p[1, j])
+    for j in range(len(new_w) - 2):
+        along = 0.25 * (u[1, j + 1] + u[1, j + 2] + u[0, j + 1] + u[0, j + 2])
+        force = lift * (theta[1, j + 1] + theta[0, j + 1]) - courant * (p[1, j + 1] - p[0, j + 1])
+        new_w[j + 1] = carried(w, 0, j, along, w[1, j + 1], courant, mixing) + force
+
+
+@finite
+def scalar_row(u, w, theta, courant, mixing, stiffness, new_theta, p):
+    for j in range(len(p) - 2):
+        along, rising = 0.5 * (u[1, j + 1] + u[1, j + 2]), 0.5 * (w[1, j + 1] + w[2, j + 1])
+        new_theta[j + 1] = carried(theta, 0, j, along, rising, courant, mixing)
+    for j in range(len(p) - 2):
+        p[j + 1] -= stiffness * (u[1, j + 2] - u[1, j + 1] + w[2, j + 1] - w[1, j + 1])
+
+
+@threaded
+def advance_wind(u, w, theta, p, courant, mixing, lift, new_u, new_w):
+    for k in prange(len(u) - 2):
+        wind_row(u[k:], w[k:], theta[k:], p[k:], courant, mixing, lift, new_u[k + 1], new_w[k + 1])
+
+
+@threaded
+def advance_scalars(u, w, theta, courant, mixing, stiffness, new_theta, p):
+    for k in prange(len(u) - 2):
+        scalar_row(u[k:], w[k:], theta[k:], courant, mixing, stiffness, new_theta[k + 1], p[k + 1])
+
+
+@serial
+def density_current(u, w, theta, p, dx, dt, steps, nu=75.0, sound=100.0, g=9.81, theta0=300.0):
+    u, w, theta, p = u.copy(), w.copy(), theta.copy(), p.copy()
+    new_u, new_w, new_theta, courant, mixing = np.zeros_like(u), np.zeros_like(u), np.zeros_like(u), dt / dx, nu * dt
+    for f in (u, w, theta, p):
+        fill_halo(f)
+    for _ in range(steps):
+        advance_wind(u, w, theta, p, courant, mixing / dx**2, 0.5 * dt * g / theta0, new_u, new_w)
+        u, w, new_u, new_w = new_u, new_w, u, w
+        fill_halo(u)
+        fill_halo(w)
+        w[:2] = w[-1] = 0.0
+        advance_scalars(u, w, theta, courant, mixing / dx**2, courant * sound**2, new_theta, p)
+        theta, new_theta = new_theta, theta
+        fill_halo(theta)
+        fill_halo(p)
+    return u[1:-1, 1:-1], w[1:-1, 1:-1], theta[1:-1, 1:-1], p[1:-1, 1:-1]
