@@ -43,6 +43,10 @@ class Trace:
         """Keeps the code from the sizes for which a condition on them fails, if that is known before any effect."""
         self.check_representable(holds, reason)
 
+    def seems_steady(self, value: Value) -> bool:
+        """Whether a tensor is probably the same in each trip of a loop around it. Only speed may depend on this."""
+        return False
+
     def select(self, condition: Any, if_true: Any, if_false: Any) -> Any:
         """One of two values that differ in type, by a traced boolean scalar."""
         return if_true if condition else if_false

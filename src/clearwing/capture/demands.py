@@ -28,6 +28,9 @@ class Origins:
     nodes: set[Node] = field(default_factory=set)
     leaves: set[Value | Symbol] = field(default_factory=set)
 
+    def are_inputs(self, boundary: Boundary) -> bool:
+        return all(leaf in boundary.symbols or leaf in boundary.values for leaf in self.leaves)
+
 
 def origins_of(context: Context, value: Value) -> Origins:
     definers = {symbol: node for block in context.builder.blocks for node in block.nodes for symbol in node.symbols}
@@ -80,8 +83,7 @@ class Demands:
         boundary = context.boundary
         nodes = [node for block in context.builder.blocks for node in block.nodes]
         origins = origins_of(context, value)
-        are_inputs = all(leaf in boundary.symbols or leaf in boundary.values for leaf in origins.leaves)
-        if are_inputs and all(node.op.pure for node in origins.nodes):
+        if origins.are_inputs(boundary) and all(node.op.pure for node in origins.nodes):
             boundary.specialise(*origins.leaves)
             return Replay(boundary).value_of(value, [node for node in nodes if node in origins.nodes])
         if context.regions:

@@ -14,7 +14,7 @@ from clearwing.capture.branches import branch
 from clearwing.capture.context import Arguments, Context, Keywords, Lessons
 from clearwing.capture.counters import without_counter_checks
 from clearwing.capture.delivery import Delivery
-from clearwing.capture.demands import Demands
+from clearwing.capture.demands import Demands, origins_of
 from clearwing.capture.effects import Effects
 from clearwing.capture.expressions import EXPRESSIONS
 from clearwing.capture.host import emit_failure
@@ -75,6 +75,9 @@ class Interpreter(Context):
 
     def assume(self, holds: Value, reason: str) -> None:
         self._demands.assume(self, holds, reason)
+
+    def seems_steady(self, value: Value) -> bool:
+        return self.regions > 0 and origins_of(self, value).are_inputs(self.boundary)
 
     def select(self, condition: Any, if_true: Any, if_false: Any) -> Any:
         return branch(self, self.truth(condition), lambda: if_true, lambda: if_false)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from clearwing.analysis.aliasing import Aliasing
+from clearwing.analysis.aliasing import Aliasing, base_of
 from clearwing.analysis.totality import is_total
 from clearwing.ir import ops
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
-from clearwing.ir.types import Tensor
+from clearwing.ir.types import Opaque, Ref, Tensor
 from clearwing.simplify.loops import always_enters
 from clearwing.simplify.sizes import is_small
 from clearwing.symbolic import Symbol
@@ -48,6 +48,9 @@ def _movable(loop: Node, aliasing: Aliasing) -> list[Node]:
         elif node.op.pure or isinstance(node.op, ops.Read):
             moves = moves and (certain or is_total(node, aliasing))
             moves = moves and (node.op.pure or not aliasing.may_write(loop, node.inputs[0]))
+        elif node.regions:
+            moves = moves and _is_invariant(node, loop, varying, aliasing)
+            moves = moves and ((certain and unobserved) or _is_harmless(node, certain, aliasing))
         else:
             moves = False
         if moves:
@@ -59,19 +62,55 @@ def _movable(loop: Node, aliasing: Aliasing) -> list[Node]:
     return movable
 
 
+def _is_invariant(node: Node, loop: Node, varying: set[Value | Symbol | None], aliasing: Aliasing) -> bool:
+    """Whether a branch or an inner loop has no effect, reads nothing that changes, and gives what is only read."""
+    if aliasing.writes(node):
+        return False
+    inside = _with_inside(node)
+    regions = [region for each in inside for region in each.regions]
+    used = {x for each in inside for x in each.inputs} | {x for region in regions for x in region.results}
+    own = {x for each in inside for x in each.outputs} | {x for region in regions for x in region.parameters}
+    symbols = {symbol for each in inside for symbol in each.used_symbols() | _bounds(each)}
+    return (
+        varying.isdisjoint(used | symbols)
+        and not any(isinstance(x.type, Opaque) for x in used | own)
+        and not any(isinstance(x.type, Ref) and aliasing.may_write(loop, x) for x in used - own)
+        and _are_only_read({x for x in node.outputs if isinstance(x.type, Ref)}, loop)
+    )
+
+
+def _are_only_read(roots: set[Value], loop: Node) -> bool:
+    inside = _with_inside(loop) if roots else []
+    passed = [x for node in inside if not isinstance(node.op, (ops.Read, *ops.VIEWS)) for x in node.inputs]
+    passed += [x for node in inside for region in node.regions for x in region.results]
+    return roots.isdisjoint(map(base_of, passed))
+
+
+def _is_harmless(node: Node, certain: bool, aliasing: Aliasing) -> bool:
+    """Whether a branch or an inner loop is sure to end well. Unless `certain`, it may lose the checks before it."""
+    inside = _with_inside(node)
+    if _may_stop(node) or any(isinstance(each.op, ops.Loop) and each.op.count is None for each in inside):
+        return False
+    return certain or all(isinstance(each.op, ops.If) or is_total(each, aliasing) for each in inside)
+
+
+def _with_inside(node: Node) -> list[Node]:
+    return [node, *(inner for region in node.regions for inner in region.walk())]
+
+
 def _is_pure_call(node: Node) -> bool:
     values = (*node.inputs, *node.outputs)
     return isinstance(node.op, ops.Call) and not node.op.effects and all(isinstance(x.type, Tensor) for x in values)
 
 
 def _bounds(node: Node) -> set[Symbol]:
-    bounds = [bound for symbol in node.symbols for bound in (symbol.low, symbol.high)]
+    symbols = [*node.symbols, *(symbol for region in node.regions for symbol in region.symbols)]
+    bounds = [bound for symbol in symbols for bound in (symbol.low, symbol.high)]
     return {symbol for bound in bounds if not isinstance(bound, int) for symbol in bound.symbols}
 
 
 def _may_stop(node: Node) -> bool:
-    inside = (inner for region in node.regions for inner in region.walk())
-    return any(isinstance(each.op, ops.Check | ops.Call) for each in (node, *inside))
+    return any(isinstance(each.op, ops.Check | ops.Call) for each in _with_inside(node))
 
 
 def _worthwhile(movable: list[Node]) -> list[Node]:
@@ -86,9 +125,14 @@ def _worthwhile(movable: list[Node]) -> list[Node]:
             wanted.add(node)
         else:
             costs.update(dict.fromkeys(node.outputs, cost))
+    definers = {symbol: node for node in movable for symbol in node.symbols}
     for node in reversed(movable):
         if node in wanted:
-            wanted.update(value.node for value in node.inputs if value.node is not None)
+            inside = _with_inside(node)
+            results = (x for each in inside for region in each.regions for x in region.results)
+            used = (*results, *(x for each in inside for x in each.inputs))
+            wanted.update(value.node for value in used if value.node is not None)
+            wanted.update(definers[s] for each in inside for s in each.used_symbols() | _bounds(each) if s in definers)
     return [node for node in movable if node in wanted]
 
 
@@ -98,7 +142,7 @@ def _cost(node: Node) -> int:
             return PRIMITIVES[name].cost
         case ops.Reduce() | ops.ArgReduce() | ops.Scan() | ops.Contract() | ops.Compress() | ops.Expand():
             return _WORTH_STORING
-        case ops.Call():
+        case ops.Call() | ops.If() | ops.Loop():
             return _WORTH_STORING
         case ops.Gather():
             return _WORTH_STORING - 1
@@ -112,8 +156,11 @@ class _Hoist(Rebuilder):
         self.moved = {node for nodes in lifted.values() for node in nodes}
 
     def visit(self, node: Node) -> None:
+        if node not in self.moved:
+            self._place(node)
+
+    def _place(self, node: Node) -> None:
         for early in self.lifted.get(node, ()):
             with self.builder.located(early.spans):
-                self.copy(early)
-        if node not in self.moved:
-            self.copy(node)
+                self._place(early)
+        self.copy(node)

@@ -66,7 +66,7 @@ class _Table:
         span = np.subtract(looked_up(self.entries, -1), looked_up(self.entries, 0), dtype=float)
 
         def natively() -> Any:
-            reach = choice(self._is_even(), 0.25, 2.0) if self._is_worth_a_look(keys) else 2.0  # In entries.
+            reach = choice(self._is_even(), 0.25, 2.0) if self.is_worth_a_look(keys) else 2.0  # In entries.
             return either(abs(steps).mean() * call(max, self.entries.size, 16) < reach * span, in_turn, at_once)
 
         return either(np.all(steps >= 0), by_numpy, natively) if length > sparse * count else natively()
@@ -75,7 +75,7 @@ class _Table:
         """The places of all keys at once, with no branch for any one, so that they advance in vectors."""
         if self.is_short:
             return self.passes(keys[..., None], self.entries).sum(axis=-1)
-        if not self._is_worth_a_look(keys):
+        if not self.is_worth_a_look(keys):
             return self._bisected(keys)
 
         def scaled() -> Any:
@@ -84,7 +84,7 @@ class _Table:
 
         return either(self._is_even(), scaled, lambda: self._bisected(keys))
 
-    def _is_worth_a_look(self, keys: Tracer) -> bool:
+    def is_worth_a_look(self, keys: Tracer) -> bool:
         """Whether a pass over the table costs little beside the searches."""
         return current_trace().is_for_cpu and hint(product(keys.dims)) >= max(hint(self.entries.dims[0]), _SAMPLE)
 
@@ -249,9 +249,25 @@ def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> An
         line, y1 = segment_at(place), looked_up(fp, np.minimum(place, last))
         y = line.at(x)
         y = choice(np.isnan(y), line.slope * (x - line.x1) + y1, y)  # An infinity can spoil one end alone.
-        y = choice((x == line.x0) | (np.isnan(y) & (line.y0 == y1)), line.y0, y)
-        y = choice(x > final, after, choice(x < first, before, y))
-        return choice(np.isnan(x) & (last > 0), x, y), *line
+        return bounded(x, choice((x == line.x0) | (np.isnan(y) & (line.y0 == y1)), line.y0, y)), *line
+
+    def bounded(x: Any, y: Any) -> Any:
+        return choice(np.isnan(x) & (last > 0), x, choice(x > final, after, choice(x < first, before, y)))
+
+    def at_once(places: Any) -> Any:
+        """With enough keys, a table of slopes pays. If all are finite, no end of a segment can spoil it."""
+        if not table.is_worth_a_look(keys):
+            return carefully(keys, places)[0]
+        segments = segment_at(call(np.arange, xp.size) + 1)
+        is_tame = np.all((np.isfinite(segments.slope) & np.isfinite(segments.x1 - segments.x0))[:-1])
+        start = np.maximum(places - 1, 0)
+        distance = keys - looked_up(xp, start)
+
+        def plainly() -> Any:
+            y0 = looked_up(fp, start)
+            return bounded(keys, choice(distance == 0, y0, looked_up(segments.slope, start) * distance + y0))
+
+        return either(is_tame & (last > 0), plainly, lambda: carefully(keys, places)[0])
 
     def step(x: Any, _: Any, *state: Any) -> Any:
         """The cases in the order of their cost: the same segment, no segment, the next one, and any other."""
@@ -268,9 +284,11 @@ def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> An
 
         return either(line.holds(x), lambda: (line.at(x), *line), elsewhere)
 
+    if current_trace().is_for_cpu and all(current_trace().seems_steady(values.read()) for values in (keys, xp)):
+        return at_once(searchsorted(xp, keys, "right"))  # Which knows nothing of `fp`, and so can leave the loop.
     return table.search(
         keys,
-        lambda: carefully(keys, table.places(keys))[0],
+        lambda: at_once(table.places(keys)),
         lambda: _walk(keys, step, first, np.intp(0), *[first] * 4),
         lambda: routine(np.interp, [keys, xp, fp, before, after], [keys.dims]),
         sparse=1.5,
