@@ -189,3 +189,26 @@ def test_an_empty_array_is_not_filled_around_its_first_part():
         return out
 
     assert "0.0" not in repr(Scheduled(doubled_rows, random(500)))
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [("f4", "u4"), ("f8", "i8"), ("i2", "u2")])
+def test_a_view_of_the_same_width_needs_no_memory(dtype, bits):
+    made = Scheduled(lambda x: ((x * 3).view(bits) >> 1).view(dtype) + x, random(5001, dtype=dtype))
+    assert made.heap_sizes == [5001]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x + 1).transpose(1, 0, 2).reshape(30, -1).copy(),
+        lambda x: np.sqrt(x).transpose(0, 2, 1).reshape(-1),
+        lambda x: (x * 2).transpose(2, 1, 0).reshape(20, -1).view(np.int32),
+    ],
+)
+def test_a_reshaped_result_is_computed_where_it_ends(function):
+    assert len(Scheduled(function, random(40, 30, 20)).heap_sizes) == 1
+
+
+def test_a_padded_table_is_written_out_before_it_is_gathered_from():
+    made = Scheduled(lambda x, at: np.pad(x, 2)[at], random(3000), np.arange(9000) % 3004)
+    assert sorted(made.heap_sizes) == [3004, 9000]

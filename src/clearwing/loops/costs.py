@@ -7,7 +7,7 @@ import math
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.types import DType
 from clearwing.loops import statements as st
-from clearwing.loops.terms import Apply, Literal, Term
+from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Term
 from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
 
 _CALL = 200
@@ -15,8 +15,8 @@ _MULTIPLY_ADDS_PER_UNIT = 6
 
 
 def primitive_cost(name: str, dtype: DType) -> int:
-    """For a row of `PRIMITIVES`, or a cast, on operands of a dtype."""
-    cost = PRIMITIVES[name].cost if name != "cast" else 1
+    """For a row of `PRIMITIVES`, or a conversion, on operands of a dtype."""
+    cost = 1 if name in CONVERSIONS else PRIMITIVES[name].cost
     return cost * 4 if dtype.kind == "c" else cost
 
 

@@ -95,8 +95,8 @@ class Rewriter:
                 copies = tuple([self.term(argument) for argument in arguments])
                 if copies == arguments:
                     return term
-                if name == "cast":
-                    return terms.cast(copies[0], dtype, term.spans)
+                if name in terms.CONVERSIONS:
+                    return Apply(dtype, name, copies, spans=term.spans)
                 return terms.apply(name, *copies, spans=term.spans)
             case Load(_, place):
                 moved = self.place(place)

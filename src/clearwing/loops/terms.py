@@ -16,6 +16,8 @@ from clearwing.simplify.facts import ORDERINGS
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, at_most, nonnegative
 
+CONVERSIONS = ("cast", "reinterpret")  # To the same number in another dtype, or to the same bits.
+
 _BOUNDS = {name: [form] for name, form in ORDERINGS.items()} | {"equal": [(1, 0), (-1, 0)]}
 _NEUTRAL = {"bitwise_and": True, "bitwise_or": False}
 
@@ -47,7 +49,7 @@ class Load(Term):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Term):
-    """A row of `PRIMITIVES`, or `"cast"`."""
+    """A row of `PRIMITIVES`, or one of `CONVERSIONS`."""
 
     name: str
     arguments: tuple[Term, ...]

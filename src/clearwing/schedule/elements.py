@@ -45,6 +45,8 @@ class Elements:
                 return terms.apply(name, *[self(operand, indices) for operand in inputs], spans=spans)
             case ops.Cast(dtype):
                 return terms.cast(self(inputs[0], indices), dtype, spans)
+            case ops.Reinterpret(dtype):
+                return terms.Apply(dtype, "reinterpret", (self(inputs[0], indices),), spans=spans)
             case ops.Reindex(index_map):
                 return self(inputs[0], index_map(*indices))
             case ops.Reshape(shape) if split := splitting(inputs[0].shape, shape):

@@ -12,7 +12,7 @@ from clearwing.loops.costs import primitive_cost
 from clearwing.loops.statements import typical_extent
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
-from clearwing.symbolic import dense_strides, hint
+from clearwing.symbolic import dense_strides, hint, product
 
 _INLINE_PARTS = 3
 _GATHER_COST = 6
@@ -53,7 +53,30 @@ def needs_memory(node: Node) -> bool:
     """Whether the node is another way to look at its operand's memory."""
     if isinstance(node.op, ops.Reshape):
         return splitting(node.inputs[0].shape, node.op.shape) is None
-    return isinstance(node.op, ops.Reinterpret)
+    return isinstance(node.op, ops.Reinterpret) and not _keeps_elements(node)
+
+
+def _keeps_elements(reinterpret: Node) -> bool:
+    """Whether it turns each number into one of the same width, which a register can do."""
+    source, target = reinterpret.inputs[0].dtype, reinterpret.output.dtype
+    are_plain = all(x.isnative and (x.kind in "iu" or x.char in "fd") for x in (source, target))
+    return are_plain and source.itemsize == target.itemsize
+
+
+def keeps_bytes(tensor: Value) -> bool:
+    """Whether it and its operand would be the same memory, were both in C order."""
+    if isinstance(tensor.op, ops.Reindex):
+        shape = tensor.operands[0].shape
+        is_dense = tensor.op.map.strides(dense_strides(shape)) == (0, dense_strides(tensor.shape))
+        return is_dense and product(shape) == product(tensor.shape)
+    return tensor.node is not None and needs_memory(tensor.node)
+
+
+def memory_under(tensor: Value) -> Value:
+    """What to store in C order, so that a tensor which `needs_memory` has it."""
+    while keeps_bytes(tensor):
+        tensor = tensor.operands[0]
+    return tensor
 
 
 def element_cost(node: Node, operand_costs: list[int]) -> int:
@@ -91,6 +114,8 @@ def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices
     match node.op:
         case ops.Elementwise() | ops.Cast():
             yield from ((operand, indices if operand.shape else (), 1) for operand in inputs)
+        case ops.Reinterpret() if _keeps_elements(node):
+            yield inputs[0], indices, 1
         case ops.Reindex(index_map):
             yield inputs[0], index_map(*indices), 1
         case ops.Concatenate(along):

@@ -70,7 +70,8 @@ class _Lowering:
         self.uses.update(value for node in graph.body.walk() for region in node.regions for value in region.results)
         self.picking = {n.inputs[1] for n in graph.body.walk() if isinstance(n.op, ops.Compress | ops.Expand)}
         self.accessed = {n.inputs[0] for n in graph.body.walk() if isinstance(n.op, _ACCESSES)}
-        self.flattened = {n.inputs[0] for n in graph.body.walk() if n.op.pure and forms.needs_memory(n)}
+        looks = (n.output for n in graph.body.walk() if n.op.pure and forms.needs_memory(n))
+        self.flattened = set(map(forms.memory_under, looks))
 
     def region(self, region: Region) -> None:
         for node in region.nodes:
@@ -82,7 +83,7 @@ class _Lowering:
     def node(self, node: Node) -> None:
         self.space.spans = node.spans
         if len(node.outputs) == 1 and node.output in self.plan.homes:
-            self.space.homes[node.output] = self._buffer(self.plan.homes[node.output].output)
+            self.space.homes[node.output] = self._home(node.output, self.plan.homes[node.output])
         if forms.is_inlinable(node):
             self._inlinable(node)
             return
@@ -142,6 +143,12 @@ class _Lowering:
         array = self.space.declare(replace(self.slot(ref), kind=Kind.OWNED))
         self.views[ref] = array.whole()
         return array
+
+    def _home(self, tensor: Value, allocate: Node) -> Array:
+        buffer = self._buffer(allocate.output)
+        if allocate.inputs[0] is tensor:
+            return buffer
+        return buffer.whole().recast(tensor.dtype, tensor.shape, dense_strides(tensor.shape)).array
 
     def _write(self, target: View, value: Value) -> None:
         if 0 in target.shape:

@@ -36,6 +36,8 @@ from clearwing.schedule.machine import Machine
 from clearwing.schedule.swap import swap_buffers
 from clearwing.symbolic import Symbol
 
+_WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the caches feed them no faster.
+
 
 def schedule(graph: Graph, machine: Machine) -> Program:
     aliasing = Aliasing(graph)
@@ -78,7 +80,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = keep_in_registers(body)
     body = jam_rows(body, vector_bytes, dependences)
     body = vectorise(body, machine.vectors, dependences, scalar_reasons)
-    body = parallelise(body, vector_bytes)
+    body = parallelise(body, min(vector_bytes, _WIDEST_PATH))
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
     body = unroll(body)

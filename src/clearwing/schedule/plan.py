@@ -22,13 +22,14 @@ from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import label_extents, suits_blas
 from clearwing.schedule.searches import searches_twice
 from clearwing.schedule.windows import Indices
-from clearwing.symbolic import IndexMap, hint
+from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
 _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
 _LOAD_COST = {True: 1, False: 3}
+_GATHERED_READS = 0.5
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
@@ -78,8 +79,8 @@ class _Planner:
             if node.op.pure and node.outputs and isinstance(node.output.type, Tensor):
                 if not forms.is_inlinable(node):
                     self.plan.stored.add(node.output)
-                elif forms.needs_memory(node) and not self._is_in_memory(node.inputs[0]):
-                    self.plan.stored.add(node.inputs[0])
+                elif forms.needs_memory(node) and not self._is_in_memory(source := forms.memory_under(node.output)):
+                    self.plan.stored.add(source)
 
     def _is_in_memory(self, value: Value) -> bool:
         if isinstance(value.op, ops.Reindex):
@@ -105,12 +106,22 @@ class _Planner:
         here = set(region.nodes)
         for node in reversed(region.nodes):
             if isinstance(node.op, ops.Allocate) and node.inputs and (tensor := node.inputs[0]).node in here:
+                tensor = self._under_reshapes(tensor, node.output, here)
                 alone = len(self.users[tensor]) == 1
                 unchanged = not any(self.aliasing.may_share(node.output, root) for root in written_later)
                 if (alone and tensor in self.plan.stored) or (unchanged and not alone and self._is_computed(tensor)):
                     self.plan.homes[tensor] = node
                     self.plan.stored.add(tensor)
             written_later |= dict.fromkeys(self.aliasing.root(ref)[0] for ref in self.aliasing.written(node))
+
+    def _under_reshapes(self, tensor: Value, buffer: Value, here: set[Node]) -> Value:
+        """The stored tensor of which this one is another look, if the buffer can hold it as it is. Else this one."""
+        source = tensor
+        while source.node in here and forms.keeps_bytes(source) and len(self.users[source]) == 1:
+            source = source.operands[0]
+        is_free = source.node in here and source in self.plan.stored and len(self.users[source]) == 1
+        is_sized = free_symbols(*buffer.shape) <= free_symbols(*source.shape)
+        return source if is_free and is_sized and buffer.strides == dense_strides(buffer.shape) else tensor
 
     def _is_computed(self, value: Value) -> bool:
         return bool(value.node and value.node.op.pure) and not isinstance(value.op, ops.Reindex | ops.Constant)
@@ -218,12 +229,21 @@ class _Planner:
             return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
         if forms.is_shuffled(value):
             return times >= _PACKING_READS and size <= _CACHED_ELEMENTS
+        if isinstance(value.op, ops.Concatenate | ops.Update) and times >= _GATHERED_READS and self._is_gathered(value):
+            return True  # Each lane would choose its part, and gather under a mask.
         if isinstance(value.op, ops.Reindex | ops.Concatenate):  # What it looks at is stored instead.
             return False
         if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):
             return times >= _PACKING_READS
         is_cached = size <= _CACHED_ELEMENTS
         return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]
+
+    def _is_gathered(self, value: Value) -> bool:
+        users = (user for user in self.users[value] if user and user.inputs[0] is value)
+        return any(
+            isinstance(user.op, ops.Gather) or (isinstance(user.op, ops.Reindex) and self._is_gathered(user.output))
+            for user in users
+        )
 
 
 def _whole(value: Value) -> Indices:

@@ -85,6 +85,8 @@ class Values:
                 return self.memory.load(place)
             case Apply(dtype, "cast", (argument,)):
                 return self._by_register(term, lambda value: emit_cast(self.function, value, dtype), self(argument))
+            case Apply(dtype, "reinterpret", (argument,)):
+                return self.function.convert("bitcast", self.real(argument), dtype)
             case Apply(_, name, (left, right)) if name in _PREDICATES and (
                 test := self._compare_lanes(name, left, right)
             ):
