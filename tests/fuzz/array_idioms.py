@@ -8,6 +8,7 @@ from tests.fuzz.scope import Counter, Extent
 
 ON_ARRAYS = ["sweeps", "stencil_chain", "marching", "triangular", "row_updates", "row_products", "shifted_sums"]
 ON_ARRAYS += ["blocked", "small_state", "layers", "heads", "pivoting", "segments", "row_solves", "rebinding"]
+ON_ARRAYS += ["steady_parts"]
 
 
 class ArrayIdioms(Idioms):
@@ -71,6 +72,32 @@ class ArrayIdioms(Idioms):
         self.add(f"{', '.join(states)} = {', '.join(values)}")
         if self.chance(0.4):
             self.add(self.pick("x = x * 0.5", "x = -x", f"{grid}[...] = {state}", f"{state}[{state} > 9] = 1"))
+
+    def steady_parts(self):
+        """A time loop with a branch, an inner loop or a search that does the same in each trip."""
+        axes = self.scope.arrays[grid := self.grid()]
+        if not self.named(axes, f"{grid} * 1.0"):
+            return False
+        del self.scope.arrays[state := self.newest()]  # So that what follows does not read it.
+        with self.block(f"for _ in range({self.pick('p', 'p', 'p + 2', '17')}):", Extent.of(6)) as scope:
+            self.now_and_then()
+            first, second = self.array(axes, 2), self.array(axes, 1)
+            table = f"np.arange({state}.size) * 0.75, {state}.ravel()"
+            choices = [
+                f"{first} if {self.condition(0)} else {second}",
+                f"{first} * 1.0",
+                f"np.interp({first}, {table})",
+            ]
+            if self.named(axes, self.pick(*choices)):
+                steady = self.newest()
+                if self.chance(0.5):
+                    step = f"{steady} {self.pick('=', '=', '+=')} {self.blend([steady, self.array(axes, 1)])} % 5"
+                    self.add(f"for _ in range({self.pick('p', '20')}):", f"    {step}")
+                scope.arrays[state] = axes
+                self.add(f"{state} = {self.pick(*[self.blend([state, steady])] * 5, steady)}")
+            self.now_and_then()
+        self.scope.arrays[state] = axes
+        return True
 
     def stencil_chain(self):
         """Stages that each read neighbours in the ones before, and that are mostly forgotten afterwards."""

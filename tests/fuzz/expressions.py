@@ -34,6 +34,7 @@ class Expressions:
             dict(unary=3, choice=2, cast=1, reduction=4, scan=1, product=3, rolled=1, joined=2, padded=1, gathered=2)
             | dict(reshaped=1, transposed=1, sliced=2, created=1, windowed=1, matrix=1, helped=2)
             | dict(centred=1.5, pairwise=1, layered=0.5, solved=0.4, drawn=0.4, ordered=0.7)
+            | dict(recast=0.5, interpolated=0.4)
         ) | {"binary": 10}
         self.rare = self.pick(0, 0.1, 0.3)
         self.is_regular = self.chance(0.3)  # Whether whole axes keep their direction, and indices follow the loops.
@@ -225,6 +226,21 @@ class Expressions:
     def cast(self, shape, depth):
         method = self.pick(f"astype({self.dtype()})", f"astype({self.dtype()})", "copy()", "copy('F')")
         return f"{self.array(shape, depth)}.{method}"
+
+    def recast(self, shape, depth):
+        """The bits of an array, as numbers of the same width or in narrower parts."""
+        source, same, narrow = self.pick(("f4", "u4", "u2"), ("f8", "i8", "i4"), ("i2", "u2", "u1"), ("u8", "i8", "u1"))
+        whole = f"{self.array(shape, depth)}.astype({source!r}, {self.pick(*'CCK')!r})"
+        parts = f"{whole}.view({narrow!r}).reshape({lengths(shape)} + (-1,))"
+        flipped = f"({whole}.view({same!r}) ^ 1).view({source!r})"
+        return self.pick(f"({whole}.view({same!r}) % 7)", flipped, f"{parts}[..., -1]", f"{parts}.max(-1)")
+
+    def interpolated(self, shape, depth):
+        extent = self.pick(*self.sizes)
+        steps = self.pick(f"np.ones({extent.length})", f"({self.indices((extent,), extent)} % 3 + 1)")
+        keys = self.pick("{}", "{} * 0.75", "np.sort({} * 2.5)").format(self.array(shape, depth))
+        ends = self.pick("", "", ", left=0, right=x")
+        return f"np.interp({keys}, np.cumsum({steps}) - 3, {self.array((extent,), 0)}{ends})"
 
     def reduction(self, shape, depth):
         name, larger = self.pick(*REDUCTIONS), list(shape)

@@ -51,7 +51,7 @@ class Referee:
         self.namespace["print"] = lambda *values: self.shown.extend(values)
 
     def rule(self, sizes, most_steps=_MOST_STEPS):
-        self.steps_left, self.signed_zeros, self.divides_by_zero, self.shown = most_steps, True, False, []
+        self.steps_left, self.signed_zeros, self.shows_signs, self.shown = most_steps, True, False, []
         self.multiplies_matrices = self.is_inexact = False
         self.approximations = 0  # Those that have not been `rounded`.
         np.random.seed(7)
@@ -63,7 +63,7 @@ class Referee:
                 error = raised
         if self.approximations:
             raise Ambiguous("an approximation shows")
-        if not self.signed_zeros and (self.divides_by_zero or any(value == 0 for value in self.shown)):
+        if not self.signed_zeros and (self.shows_signs or any(value == 0 for value in self.shown)):
             raise Ambiguous("the sign of a zero shows")
         return Ruling(error, self.signed_zeros, self.multiplies_matrices and self.is_inexact)
 
@@ -85,7 +85,7 @@ class Referee:
         if name == "matmul":
             return self.call(np.matmul, name, left, right)
         if name in ("floordiv", "ifloordiv", "truediv"):
-            self.divides_by_zero |= not (right.all() if type(right) is np.ndarray else right)
+            self.shows_signs |= not (right.all() if type(right) is np.ndarray else right)
             is_rough = not (type(right) is int and right in (2, 4))
             self.is_inexact |= is_rough and name == "truediv"
             if is_rough and "c" in (_kind(left), _kind(right)):
@@ -107,6 +107,10 @@ class Referee:
             _require_well_conditioned(arguments[0])
         if name == "at" and (np.ndim(arguments[1]) > 1 or np.may_share_memory(*arguments[:2])):
             raise Ambiguous("indices with which NumPy's `at` reads stray memory, or what it has just written")
+        if name == "view" and _kind(owner) == "f":
+            self.shows_signs = True
+            if np.isnan(owner).any():
+                raise Ambiguous("the bits of a NaN")
         result = function(*arguments, **keywords)
         self.approximations += (name in _APPROXIMATE) - (name == "rounded" and self.approximations > 0)
         if name == "rounded":
