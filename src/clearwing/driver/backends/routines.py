@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +10,31 @@ import numpy as np
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
+from clearwing.ir.types import Tensor
+from clearwing.runtime import stable_sorts
 from clearwing.runtime.tall_svd import LEAST_ROWS, tall_svd
 from clearwing.symbolic import at_most
 
 
 def with_own_routines(graph: Graph) -> Graph:
-    return _Swapper(graph).run() if any(map(_may_be_tall_svd, graph.body.walk())) else graph
+    is_wanted = any(_may_be_tall_svd(node) or _own_sort(node) for node in graph.body.walk())
+    return _Swapper(graph).run() if is_wanted else graph
+
+
+def _own_sort(node: Node) -> ops.Call | None:
+    """NumPy sorts integers of one or two bytes by their digits, which is as fast."""
+    op = node.op
+    if not isinstance(op, ops.Call) or op.effects or not all(isinstance(x.type, Tensor) for x in node.inputs):
+        return None
+    keys = [value for value in node.inputs if value.shape]
+    is_long = any(not at_most(extent, stable_sorts.LEAST_LENGTH - 1) for key in keys for extent in key.shape)
+    if not is_long or any(key.dtype.kind == "c" for key in keys) or all(key.dtype.itemsize <= 2 for key in keys):
+        return None
+    if op.function is np.argsort and op.keywords.keys() == {"axis", "kind"} and op.keywords["kind"] == "stable":
+        return replace(op, function=stable_sorts.argsort, keywords={"axis": op.keywords["axis"]})
+    if op.function is np.lexsort and op.keywords.keys() == {"axis"}:
+        return replace(op, function=stable_sorts.lexsort)
+    return None
 
 
 def _may_be_tall_svd(node: Node) -> bool:
@@ -48,6 +68,8 @@ class _Swapper(Rebuilder):
         return {value for node in nodes for value in node.inputs} | {v for region in regions for v in region.results}
 
     def visit(self, node: Node) -> None:
+        if own := _own_sort(node):
+            return self._emit(own, self.operands(node), node.outputs, (), ())
         if not _may_be_tall_svd(node):
             return self.copy(node)
         wants_left = node.outputs[0] in self.used
