@@ -1,4 +1,7 @@
-"""Small `solve`, `inv` and `cholesky` without Python: in registers if tiny, else by LAPACK directly."""
+"""Small solvers, factors and determinants without Python: in registers if tiny, else by LAPACK directly.
+
+As in NumPy, single precision is computed in double.
+"""
 
 from __future__ import annotations
 
@@ -8,23 +11,25 @@ import numpy as np
 
 from clearwing.ir import ops
 from clearwing.ir.graph import Node
-from clearwing.ir.types import BOOL
+from clearwing.ir.types import BOOL, FLOAT32, FLOAT64
 from clearwing.loops import terms
-from clearwing.loops.arrays import View
+from clearwing.loops.arrays import Place, View
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.statements import Block, Fail, If, Routine, Store
 from clearwing.loops.terms import Term, apply
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
-from clearwing.symbolic import IndexMap, axis, hint
+from clearwing.symbolic import IndexMap, Shape, axis, hint
 
 _IN_REGISTERS = 4
 _ON_ONE_THREAD = 200  # A larger matrix goes to NumPy, whose LAPACK then has all the cores.
 _FORTRAN = (1, 0)
 _SINGULAR = ops.Check(np.linalg.LinAlgError, "Singular matrix")
 _NOT_DEFINITE = ops.Check(np.linalg.LinAlgError, "Matrix is not positive definite")
-_ARITY = {np.linalg.solve: 2, np.linalg.inv: 1, np.linalg.cholesky: 1}
+_DETERMINANTS = np.linalg.det, np.linalg.slogdet
+_ARITY = {np.linalg.solve: 2, np.linalg.inv: 1, np.linalg.cholesky: 1} | dict.fromkeys(_DETERMINANTS, 1)
+_ZERO, _ONE = terms.literal(0, FLOAT64), terms.literal(1, FLOAT64)
 
 
 def lower_linalg(space: Workspace, node: Node, machine: Machine) -> bool:
@@ -34,48 +39,105 @@ def lower_linalg(space: Workspace, node: Node, machine: Machine) -> bool:
     arity = next((count for function, count in _ARITY.items() if function is op.function), None)
     if op.effects or op.keywords or arity != len(node.inputs) or op.arguments != tuple(map(ops.Operand, range(arity))):
         return False
-    matrix, result = node.inputs[0], node.output
-    size, batch = matrix.shape[-1], matrix.shape[:-2]
-    if any(value.dtype != np.float64 or 0 in value.shape for value in (*node.inputs, result)):
+    matrix, sides = node.inputs[0], node.inputs[-1]
+    if any(value.dtype not in (FLOAT32, FLOAT64) or 0 in value.shape for value in (*node.inputs, *node.outputs)):
         return False
-    one_column = len(node.inputs[-1].shape) == 1
-    if (batch if one_column else node.inputs[-1].shape[:-2] != batch) or hint(size) > _ON_ONE_THREAD:
+    size, batch, one_column = matrix.shape[-1], matrix.shape[:-2], len(sides.shape) == 1
+    if (batch if one_column else sides.shape[:-2] != batch) or hint(size) > _ON_ONE_THREAD:
         return False
-    columns = 1 if one_column else result.shape[-1]
-    tiny = (
-        all(isinstance(n, int) and n <= _IN_REGISTERS for n in (size, columns))
-        and op.function is not np.linalg.cholesky
-    )
-    if not tiny and not machine.has_blas:
+    shape = size, 1 if one_column else sides.shape[-1]
+    is_tiny = all(isinstance(extent, int) and extent <= _IN_REGISTERS for extent in shape)
+    if not is_tiny and (op.function in _DETERMINANTS or not machine.has_blas):
         return False
 
-    at = fresh_indices(batch)
-    targets = (*at, axis(0)) if one_column else (*at, axis(0), axis(1))
-    out = space.storage(result).whole().reindex(IndexMap((size, columns), targets))
-    system = _System(space, node, at, out)
-    method = system.factor if op.function is np.linalg.cholesky else system.eliminate if tiny else system.solve
-    space.add(nest(at, space.block(method), node.spans))
+    system = _System(space, node, fresh_indices(batch), shape)
+    if op.function in _DETERMINANTS:
+        method = system.determinant
+    elif op.function is np.linalg.cholesky:
+        method = system.factor_in_registers if is_tiny else system.factor
+    else:
+        method = system.solve_in_registers if is_tiny else system.solve
+    space.add(nest(system.batch, space.block(method), node.spans))
     return True
 
 
 class _System:
-    """One matrix of a batch, its right-hand sides, and the place for the answer."""
+    """One matrix of a batch, its right-hand sides of some `shape`, and the places for the answers."""
 
-    def __init__(self, space: Workspace, node: Node, batch: Indices, out: View) -> None:
-        self.space, self.node, self.batch, self.out = space, node, batch, out
+    def __init__(self, space: Workspace, node: Node, batch: Indices, shape: Shape) -> None:
+        self.space, self.node, self.batch, self.shape = space, node, batch, shape
+        self.size = hint(shape[0])
+        self.results = [space.storage(output) for output in node.outputs]
+
+    @property
+    def out(self) -> View:
+        (result,) = self.results
+        return result.whole().reindex(IndexMap(self.shape, (*self.batch, axis(0), axis(1))[: len(result.shape)]))
 
     def left(self, at: Indices) -> Term:
-        return self.space.elements()(self.node.inputs[0], self.batch + at)
+        return terms.cast(self.space.elements()(self.node.inputs[0], self.batch + at), FLOAT64)
 
     def right(self, at: Indices) -> Term:
         if len(self.node.inputs) == 1:
-            return terms.cast(apply("equal", *map(terms.index, at)), self.out.array.dtype)
+            return terms.cast(apply("equal", *map(terms.index, at)), FLOAT64)
         sides = self.node.inputs[1]
-        return self.space.elements()(sides, at[:1] if len(sides.shape) == 1 else self.batch + at)
+        return terms.cast(self.space.elements()(sides, at[:1] if len(sides.shape) == 1 else self.batch + at), FLOAT64)
 
-    def eliminate(self) -> None:
-        """Gaussian elimination with partial pivoting, as straight-line code."""
-        size, columns = map(hint, self.out.shape)
+    def solve_in_registers(self) -> None:
+        size, columns = self.size, hint(self.shape[1])
+        rows, _ = self._eliminate(columns)
+        self._fail_if(_has_zero_pivot(rows), _SINGULAR)
+        for j in range(size, size + columns):
+            for k in reversed(range(size)):
+                for i in range(k + 1, size):
+                    rows[k][j] = self._less(rows[k][j], rows[k][i], rows[i][j])
+                rows[k][j] = self._keep(apply("divide", rows[k][j], rows[k][k]))
+                self._answer(self.out.at(k, j - size), rows[k][j])
+
+    def determinant(self) -> None:
+        """By a sum of logarithms, as in NumPy, so that no partial product overflows."""
+        rows, swaps = self._eliminate(0)
+        pivots, is_singular = [row[k] for k, row in enumerate(rows)], self._keep(_has_zero_pivot(rows))
+        is_negative = _combined("bitwise_xor", [*swaps, *(apply("less", pivot, _ZERO) for pivot in pivots)])
+        sign = apply("where", is_singular, _ZERO, apply("where", is_negative, apply("negative", _ONE), _ONE))
+        total = _combined("add", [apply("log", apply("absolute", pivot)) for pivot in pivots])
+        logarithm = apply("where", is_singular, terms.literal(-np.inf, FLOAT64), total)
+        answers = [sign, logarithm] if len(self.results) == 2 else [apply("multiply", sign, apply("exp", logarithm))]
+        for result, answer in zip(self.results, answers, strict=True):
+            self._answer(result.at(*self.batch), answer)
+
+    def factor_in_registers(self) -> None:
+        size, failures = self.size, []
+        rows = [[self._keep(self.left((i, j))) if j <= i else _ZERO for j in range(size)] for i in range(size)]
+        for k, own in enumerate(rows):
+            for row in rows[k:]:
+                for j in range(k):
+                    row[k] = self._less(row[k], row[j], own[j])
+            failures.append(apply("less_equal", own[k], _ZERO))
+            own[k] = self._keep(apply("sqrt", own[k]))
+            for row in rows[k + 1 :]:
+                row[k] = self._keep(apply("divide", row[k], own[k]))
+        self._fail_if(_combined("bitwise_or", failures), _NOT_DEFINITE)
+        for i, j in np.ndindex(size, size):
+            self._answer(self.out.at(i, j), rows[i][j])
+
+    def solve(self) -> None:
+        sides = self.space.temporary(FLOAT64, self.shape, _FORTRAN).whole()
+        self.space.fill(sides, self.right)
+        self._run("gesv", _SINGULAR, sides)
+        self.space.fill(self.out, lambda at: terms.cast(terms.load(sides.at(*at)), self.out.array.dtype))
+
+    def factor(self) -> None:
+        lower = self._run("potrf", _NOT_DEFINITE)
+
+        def element(at: Indices) -> Term:
+            return terms.cast(terms.choose([at[0] - at[1]], terms.load(lower.at(*at)), _ZERO), self.out.array.dtype)
+
+        self.space.fill(self.out, element)
+
+    def _eliminate(self, columns: int) -> tuple[list[list[Term]], list[Term]]:
+        """Gaussian elimination with partial pivoting, as straight-line code. It gives the rows and its swaps."""
+        size, swaps = self.size, []
         rows = [
             [self._keep(self.left((i, j))) for j in range(size)]
             + [self._keep(self.right((i, j))) for j in range(columns)]
@@ -87,38 +149,25 @@ class _System:
                 pairs = list(zip(rows[k][k:], rows[i][k:], strict=True))
                 rows[k][k:] = [self._keep(apply("where", swap, b, a)) for a, b in pairs]
                 rows[i][k:] = [self._keep(apply("where", swap, a, b)) for a, b in pairs]
+                swaps.append(swap)
             for i in range(k + 1, size):
                 ratio = self._keep(apply("divide", rows[i][k], rows[k][k]))
                 rows[i][k + 1 :] = [
                     self._less(a, ratio, b) for a, b in zip(rows[i][k + 1 :], rows[k][k + 1 :], strict=True)
                 ]
-        zeros = [apply("equal", row[k], terms.literal(0, row[k].dtype)) for k, row in enumerate(rows)]
-        self._fail_if(reduce(lambda a, b: apply("bitwise_or", a, b), zeros), _SINGULAR)
-        for j in range(size, size + columns):
-            for k in reversed(range(size)):
-                for i in range(k + 1, size):
-                    rows[k][j] = self._less(rows[k][j], rows[k][i], rows[i][j])
-                rows[k][j] = self._keep(apply("divide", rows[k][j], rows[k][k]))
-                self.space.add(Store(self.out.at(k, j - size), rows[k][j]))
-
-    def solve(self) -> None:
-        sides = self.space.temporary(self.out.array.dtype, self.out.shape, _FORTRAN).whole()
-        self.space.fill(sides, self.right)
-        self._run("gesv", _SINGULAR, sides)
-        self.space.fill(self.out, lambda at: terms.load(sides.at(*at)))
-
-    def factor(self) -> None:
-        lower, zero = self._run("potrf", _NOT_DEFINITE), terms.literal(0, self.out.array.dtype)
-        self.space.fill(self.out, lambda at: terms.choose([at[0] - at[1]], terms.load(lower.at(*at)), zero))
+        return rows, swaps
 
     def _run(self, routine: str, check: ops.Check, *others: View) -> View:
         """Runs a routine on a copy of the matrix, and gives that copy."""
-        space, size = self.space, self.out.shape[0]
-        matrix, failed = space.temporary(self.out.array.dtype, (size, size), _FORTRAN).whole(), space.temporary(BOOL)
+        space, size = self.space, self.shape[0]
+        matrix, failed = space.temporary(FLOAT64, (size, size), _FORTRAN).whole(), space.temporary(BOOL)
         space.fill(matrix, self.left)
         space.add(Routine(routine, (), (matrix, *others, failed.whole())))
         self._fail_if(terms.load(failed.at()), check)
         return matrix
+
+    def _answer(self, place: Place, value: Term) -> None:
+        self.space.add(Store(place, terms.cast(value, place.array.dtype)))
 
     def _fail_if(self, condition: Term, check: ops.Check) -> None:
         self.space.add(If(condition, Block.of(Fail(check, protects=False, spans=self.node.spans))))
@@ -128,3 +177,11 @@ class _System:
 
     def _keep(self, term: Term) -> Term:
         return terms.load(self.space.variable(term))
+
+
+def _has_zero_pivot(rows: list[list[Term]]) -> Term:
+    return _combined("bitwise_or", [apply("equal", row[k], _ZERO) for k, row in enumerate(rows)])
+
+
+def _combined(name: str, parts: list[Term]) -> Term:
+    return reduce(lambda a, b: apply(name, a, b), parts)
