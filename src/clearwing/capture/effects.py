@@ -9,22 +9,12 @@ from typing import Any, NoReturn
 from clearwing.array.reads import root_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Region, Value
+from clearwing.ir.private import Private
 from clearwing.support.errors import IntegerOverflow, Rerun, Unsupported
 
 Kinds = tuple[type[BaseException], ...]
 
 CATCHING_ADVICE = "Test for the condition with `if`, or move the statement outside the function."
-
-
-class Private:
-    """Marks the function of a host call whose effects stay among objects that the call itself has made."""
-
-    def __init__(self, function: Any) -> None:
-        self.function = function
-        self.__name__ = self.__qualname__ = function.__name__
-
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self.function(*arguments, **keywords)
 
 
 class Caught:

@@ -19,13 +19,13 @@ from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
 from clearwing.capture.callees import Invoke, is_bare_record, is_record, qualified_name
 from clearwing.capture.context import Arguments, Context, Keywords
-from clearwing.capture.effects import Private
 from clearwing.capture.packing import text_object
 from clearwing.capture.routines import is_user_function
 from clearwing.capture.signals import NeedsUnrolling, Restart
 from clearwing.capture.values import MUTABLE_CONTAINERS, Closure, Failure, Method, Symbolic, Text, Variant
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
+from clearwing.ir.private import Private
 from clearwing.ir.types import Opaque, Ref, Tensor, Type
 from clearwing.support.errors import Unsupported
 from clearwing.support.instances import fields_of, instance_of, is_plain_class

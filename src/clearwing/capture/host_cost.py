@@ -13,9 +13,9 @@ import numpy as np
 
 from clearwing.capture.boundary import Boundary
 from clearwing.capture.callees import Invoke, qualified_name
-from clearwing.capture.effects import Private
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region
+from clearwing.ir.private import Private
 from clearwing.ir.types import Opaque, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Symbol, evaluate, free_symbols, hint

@@ -25,7 +25,6 @@ from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context, Site
-from clearwing.capture.effects import Private
 from clearwing.capture.heap import Store
 from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed
 from clearwing.capture.layouts import (
@@ -50,6 +49,7 @@ from clearwing.capture.signals import NeedsUnrolling, Restart
 from clearwing.capture.values import PYTHON_NUMBERS, is_number
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
+from clearwing.ir.private import Private, new_column, put_in_column, stack_column
 from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
 from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
 
@@ -144,7 +144,7 @@ class GrowingList(sequences.Sequence):
         columns = tuple(
             new_array(Tensor(leaf.dtype, (_FIRST_CAPACITY,)))
             if isinstance(leaf, Number)
-            else HostCall(context, Private(list), (), NO_KEYWORDS, True).result(list)
+            else HostCall(context, new_column, (), NO_KEYWORDS, True).result(list)
             for leaf in leaves(layout)
         )
         growing = GrowingList(site, layout, context.new_store(start=0, length=0, columns=columns), kind)
@@ -223,7 +223,7 @@ class GrowingList(sequences.Sequence):
                 column.reindexed(IndexMap((), (self.start + index,))).write(value)
             else:
                 held = Live(value) if isinstance(value.type, Opaque) else Tracer(value)
-                HostCall(context, Private(_put), (column, python_int(index), held), NO_KEYWORDS, True).emit([])
+                HostCall(context, put_in_column, (column, python_int(index), held), NO_KEYWORDS, True).emit([])
 
     def append(self, context: Context, item: Any) -> None:
         length = self.length
@@ -327,10 +327,18 @@ class GrowingList(sequences.Sequence):
         types, symbols = declare([leaf])
         assert isinstance(types[0], Ref)
         shape = (self.length, *types[0].shape)
-        call = HostCall(context, Private(_stack), (self.columns[0], self.size), NO_KEYWORDS, True)
+        call = HostCall(context, stack_column, (self.columns[0], self.size), NO_KEYWORDS, True)
         fresh = [symbol for symbol in symbols if symbol in shape]
         (ref,) = call.emit([Ref(leaf.dtype.newbyteorder("="), shape, dense_strides(shape))], fresh)
         return Tracer(ref, True, range(len(shape)))
+
+    def joined(self, context: Context, rank: int) -> Any:
+        """`np.concatenate` of arrays that are sure to have one shape, with axes put in front up to a `rank`."""
+        shape = self.layout.shape if isinstance(self.layout, Array) else ()
+        if not shape or any(isinstance(extent, Free) for extent in shape) or (whole := self.stacked(context)) is None:
+            return None
+        count, first, *rest = whole.dims
+        return whole if len(shape) < rank else whole.reshape(tuple(map(python_int, (count * first, *rest))))
 
     def _filled(self, context: Context, length: Dim) -> Any:
         stacked = self.stacked(context)
@@ -393,17 +401,11 @@ class _Builder:
     layout: Layout
 
 
-def _put(column: list[Any], index: int, item: Any) -> None:
-    column[index : index + 1] = [item]
-
-
-def _stack(column: list[Any], length: int) -> Any:
-    return np.stack(column[:length])
-
-
 def _build_list(builder: _Builder, length: int, *columns: Any) -> list[Any]:
     if isinstance(builder.layout, Number):
         return np.asarray(columns[0]).tolist() if builder.layout.kind in PYTHON_NUMBERS else list(columns[0])
+    if isinstance(builder.layout, Array | Object):
+        return list(columns[0][:length])
     return [_build_item(builder.layout, (column[row] for column in columns)) for row in range(length)]
 
 

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from clearwing.capture.boundary import ProgramRaises
-from clearwing.capture.effects import CATCHING_ADVICE, Caught, Private
+from clearwing.capture.effects import CATCHING_ADVICE, Caught
 from clearwing.driver.fallback import Report
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
+from clearwing.ir.private import Private
 from clearwing.support.errors import Rerun, Unsupported
 from clearwing.support.tracebacks import located
 

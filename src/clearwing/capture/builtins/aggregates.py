@@ -142,7 +142,8 @@ def _from_list(original: Any) -> Callable[..., Any]:
             stacks = original is np.stack and not keywords
             array = items.stacked(context) if stacks else None if original is np.stack else items.as_operand(context)
             if array is not None:
-                return array if stacks else apply(context, original, (array, *arguments[1:]), keywords)
+                is_done = stacks or (original in (np.array, np.asarray) and len(arguments) == 1 and not keywords)
+                return array if is_done else apply(context, original, (array, *arguments[1:]), keywords)
         return apply(context, original, arguments, keywords)
 
     return convert
@@ -150,6 +151,16 @@ def _from_list(original: Any) -> Callable[..., Any]:
 
 for _original in (np.array, np.asarray, np.stack, np.mean, np.sum, np.std, np.var, np.max, np.min):
     handles(_original, variants=True)(_from_list(_original))
+
+
+def _join(original: Any, rank: int, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+    is_plain = len(arguments) == 1 and not keywords and isinstance(arguments[0], GrowingList)
+    array = arguments[0].joined(context, rank) if is_plain else None
+    return apply(context, original, arguments, keywords) if array is None else array
+
+
+for _original, _rank in ((np.concatenate, 1), (np.vstack, 2)):
+    handles(_original, variants=True)(functools.partial(_join, _original, _rank))
 
 
 @handles(math.fsum)

@@ -1,0 +1,33 @@
+"""Host calls that the caller cannot see, and among them those that keep a growing list of arrays or objects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+class Private:
+    """Marks the function of a host call whose effects stay among objects that the call itself has made."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self.__name__ = self.__qualname__ = function.__name__
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
+@Private
+def new_column() -> list[Any]:
+    return []
+
+
+@Private
+def put_in_column(column: list[Any], index: int, item: Any) -> None:
+    column[index : index + 1] = [item]
+
+
+@Private
+def stack_column(column: list[Any], length: int) -> Any:
+    return np.stack(column[:length])

@@ -1,0 +1,126 @@
+"""Lists of arrays that are written straight into their stack, and those that have to stay lists."""
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+
+def _with_a_first_row(a):
+    rows = [a[0] * 2]
+    for row in a:
+        fresh = np.sqrt(row)
+        fresh[0] = 1
+        rows.append(fresh)
+    return np.array(rows)
+
+
+def _history(a):
+    state, history = a[0], []
+    for row in a:
+        state = state * 0.5 + row
+        history.append(state)
+    return np.stack(history), state
+
+
+def _copies_of_a_changing_state(a):
+    state, history = a[0].copy(), []
+    for row in a:
+        state += row
+        history.append(state.copy())
+    return np.vstack(history)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.array([np.cumsum(row) for row in a]),
+        lambda a: np.max([row[::-1] for row in a], axis=0),
+        lambda a: np.concatenate([np.outer(row[:2], row) for row in a]),
+        lambda a: np.array([np.array([row[:3] * other[0] for other in a]) for row in a]),
+        _with_a_first_row,
+        _history,
+        _copies_of_a_changing_state,
+    ],
+)
+def test_a_list_that_is_only_stacked_makes_no_host_call(function):
+    made = Scheduled(function, random(300, 40))
+    assert not made.all(st.HostCall)
+    for shape in ((310, 33), (1, 5), (0, 4)):
+        check(made.jitted, random(*shape), raises=...)
+
+
+def test_the_rows_of_a_stack_are_computed_on_the_pool():
+    assert Scheduled(lambda a: np.array([np.exp(row - row.max()) for row in a]), random(400, 500)).parallel_loops
+
+
+def _one_array_again_and_again(a):
+    state, history = a[0].copy(), []
+    for row in a:
+        state += row
+        history.append(state)
+    return np.array(history)
+
+
+def _changed_in_the_next_trip(a):
+    state, history = a[0].copy(), []
+    for row in a:
+        state[0] = -1
+        state = state + row
+        history.append(state)
+    return np.array(history)
+
+
+def _changed_after_its_append(a):
+    rows = []
+    for row in a:
+        rows.append(fresh := row * 2)
+        fresh[1] = 0
+    return np.array(rows)
+
+
+def _changed_after_the_loop(a):
+    rows = [row for row in a]
+    a[5] = 0
+    return np.array(rows)
+
+
+def _changed_by_the_host(a):
+    rows = []
+    for row in a:
+        rows.append(row)
+        np.random.shuffle(a[0])
+    return np.array(rows)
+
+
+def _stacked_twice(a):
+    rows = [row * 2 for row in a]
+    first, second = np.array(rows), np.array(rows)
+    first[0] = 0
+    return first, second
+
+
+def _shortened(a):
+    rows = [row * 2 for row in a]
+    rows.pop()
+    return np.array(rows)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        _one_array_again_and_again,
+        _changed_in_the_next_trip,
+        _changed_after_its_append,
+        _changed_after_the_loop,
+        _changed_by_the_host,
+        _stacked_twice,
+        _shortened,
+        lambda a: np.array([row * 2 for row in a if row[0] > 5]),
+        lambda a: np.concatenate([row[: int(row[0])] for row in a]),
+    ],
+)
+def test_any_other_list_keeps_its_meaning(function):
+    check(function, random(300, 40))
