@@ -30,6 +30,7 @@ _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
 _LOAD_COST = {True: 1, False: 3}
 _GATHERED_READS = 0.5
+_SCALAR_READS = 4  # What it counts for to compute an element alone, and not in a vector.
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
@@ -214,7 +215,13 @@ class _Planner:
                 return math.prod(map(hint, label_extents(node).values())) / typical_size(operand)
             case ops.ArgReduce(_, along) if searches_twice(operand, along):
                 return _MAX_COST if self.machine.reorders_sums else 2  # Fast math may round two copies differently.
-            case ops.Scatter() | ops.Compress() | ops.Expand():
+            case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
+                return 0  # The mask is kept as bits when it is counted.
+            case ops.Compress() | ops.Expand() if len(node.inputs[0].shape) <= len(node.inputs[1].shape):
+                return _SCALAR_READS / 2
+            case ops.Scan(_, along) if typical_size(operand) < _SCALAR_READS * hint(operand.shape[along]):
+                return _SCALAR_READS
+            case ops.Scatter():
                 return max(typical_size(value) for value in node.inputs[1:]) / typical_size(operand)
         return 1
 

@@ -9,7 +9,7 @@ import numpy as np
 from clearwing.ir import ops
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import BOOL
+from clearwing.ir.types import BOOL, DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_index, fresh_indices, nest, order_by_stride
@@ -103,9 +103,19 @@ def lower_scan(space: Workspace, node: Node) -> None:
         space.add(nest(order, Store(here, next_after(before), spans=node.spans), node.spans, [step]))
         return
     running = Array("running", out.dtype)
-    stores = Store(running.at(), next_after(running.at())), Store(here, terms.load(running.at()))
+    if out.dtype.kind == "c":  # For which no product with 1 is exact.
+        start, following = Block(), next_after(running.at())
+    else:
+        start = spanned(node, Store(running.at(), _neutral(node.op.combiner, out.dtype)))
+        following = terms.apply(node.op.combiner, terms.load(running.at()), element, spans=node.spans)
+    stores = Store(running.at(), following), Store(here, terms.load(running.at()))
     line = nest([step], spanned(node, *stores), node.spans, [step])
-    space.add(nest(order[:-1], Block.of(line, arrays=[running]), node.spans))
+    space.add(nest(order[:-1], Block.of(start, line, arrays=[running]), node.spans))
+
+
+def _neutral(combiner: str, dtype: DType) -> Term:
+    """What leaves any real number as it is, the sign of a zero included."""
+    return terms.literal(-0.0 if (combiner, dtype.kind) == ("add", "f") else identity_of(combiner, dtype), dtype)
 
 
 def lower_concatenate(space: Workspace, node: Node) -> None:

@@ -23,7 +23,7 @@ class Workspace:
     def __init__(self) -> None:
         self.views: dict[Value, View] = {}
         self.homes: dict[Value, Array] = {}  # Where a tensor must be put when it is stored.
-        self.block_starts: dict[Value, Array] = {}  # For each mask that has been counted: see `masks`.
+        self.counted: dict[Value, tuple[Array, Array]] = {}  # The words and starts of each mask: see `masks`.
         self.spans: Spans = ()
         self._parts: list[Statement | Block] = []
         self._arrays: list[Array] = []
@@ -56,11 +56,11 @@ class Workspace:
 
     def block(self, fill: Callable[[], object]) -> Block:
         """All that `fill` adds, as a block of its own."""
-        outer = self._parts, self._arrays, self.spans, self.block_starts
-        self._parts, self._arrays, self.block_starts = [], [], dict(self.block_starts)
+        outer = self._parts, self._arrays, self.spans, self.counted
+        self._parts, self._arrays, self.counted = [], [], dict(self.counted)
         fill()
         block = Block.of(*self._parts, arrays=self._arrays)
-        self._parts, self._arrays, self.spans, self.block_starts = outer
+        self._parts, self._arrays, self.spans, self.counted = outer
         return block
 
     def sweep(self, indices: Indices, store: Store, reduced: Collection[Dim] = ()) -> Statement | Block:

@@ -40,6 +40,13 @@ def _has_wide_rows(tensor: Value, along: int, mask: Value) -> bool:
     return len(mask.shape) == 1 and hint(row) >= _WIDE_ROW
 
 
+def _widens(tensor: Value, along: int, narrow: Value) -> bool:
+    """Whether it makes a long row of each picked element, as an outer product does. Those then cost little to pick."""
+    count = tensor.shape[along]
+    wide, rest = (hint(product(extent for extent in each.shape if extent != count)) for each in (tensor, narrow))
+    return count in narrow.shape and wide >= _WIDE_ROW * rest
+
+
 def _picks_wide_rows(node: Node) -> bool:
     return isinstance(node.op, ops.Compress) and _has_wide_rows(node.output, 0, node.inputs[1])
 
@@ -168,6 +175,8 @@ class _Spreader:
                 return whole
             case (ops.Elementwise() | ops.Cast()) as op, operands:
                 return self._apply(op, [x if x.is_scalar else self.spread(x, along) for x in operands])
+            case (ops.Reindex(), [narrow]) | (ops.Gather(), [_, narrow, *_]) if _widens(tensor, along, narrow):
+                return None
             case ops.Reindex(index_map), [source]:
                 return self._spread_reindex(index_map, source, along)
             case ops.Reduce(combiner, axes), [source]:
