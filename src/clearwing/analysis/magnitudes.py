@@ -53,7 +53,7 @@ def _evident(value: Value, of_dim: Callable[[Dim], Bounds], of: Callable[[Value]
             return of(source)
         case ops.Gather(), [source, *_]:  # From an empty source it gives zeros.
             return _hull((0, 0), of(source))
-        case ops.Elementwise("bitwise_count"), _:
+        case ops.Elementwise("bit_count"), _:
             return 0, 64
         case (ops.Concatenate(), parts) | (ops.Elementwise("where"), [_, *parts]):
             return _hull(*map(of, parts))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.array.functions.cases import BACKEND, check_host_call, check_native, check_raises, table
+from tests.array.functions.cases import BACKEND, arguments_of, check_host_call, check_native, check_raises, table
 from tests.oracle import check
 
 
@@ -135,3 +135,18 @@ def test_errors(program):
 )
 def test_byte_swapped_arrays(program):
     check(program, np.arange(5, 0, -1, dtype=">f8"), backend=BACKEND)
+
+
+@table(
+    lambda ints, pixels: np.isin(ints, pixels.astype(np.int32) - 9),
+    lambda ints, i: np.isin(ints * 2**20, np.tile(i, 5) * 2**20, invert=True),
+    lambda i, n: np.isin(np.r_[i, -(2**63), 2**63 - 1], np.r_[np.arange(20) - n, -(2**63), 2**63 - 1]),
+    lambda i, n: np.isin(np.r_[i, -(2**63), 2**63 - 1], np.arange(20) + n - 5),
+    lambda i, ints: np.isin(i, ints[ints > 99]),
+    lambda mask: np.isin(mask, np.tile(mask[:1, :1], 20)),
+    lambda ints: (ints.byteswap(), ints.astype(np.int16).T.byteswap(), (ints * np.int64(3**30))[::2].byteswap()),
+    lambda pixels: pixels.byteswap(),
+)
+def test_integers(program):
+    check_native(program)
+    check(program, *arguments_of(program), backend="native")

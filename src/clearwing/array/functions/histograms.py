@@ -21,6 +21,7 @@ from clearwing.array.functions.toolkit import (
     looked_up,
     lying_along,
     sizes,
+    tally,
 )
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.routines import emit_call
@@ -28,16 +29,8 @@ from clearwing.array.scalars import python_int
 from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer, new_array
-from clearwing.ir.types import FLOAT64, INT64, DType, Tensor
-from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, at_most, maximum, product
-
-
-def _tally(places: Tracer, weights: Tracer | None, length: Dim, dtype: DType = FLOAT64) -> Any:
-    """The total weight at each position, for a vector of places that are in range."""
-    totals = call(np.zeros, python_int(length), INT64 if weights is None else dtype)
-    amounts: Any = np.ones_like(places) if weights is None else weights.astype(dtype)
-    totals.scatter(amounts.read(), [places.read()], "add", any_order=True)
-    return totals
+from clearwing.ir.types import FLOAT64, INT64, Tensor
+from clearwing.symbolic import LARGEST_EXTENT, Symbol, at_most, maximum, product
 
 
 def _real_weights(weights: Any, samples: Tracer) -> Any:
@@ -59,11 +52,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if low < 0:
         check(places.min(initial=0) >= 0, ValueError, "'list' argument must have no negative elements")
     if at_most(high + 1, least):
-        return _tally(places, _real_weights(weights, x), least)
+        return tally(places, _real_weights(weights, x), least)
     top = places.max(initial=-1)
     check(top < LARGEST_EXTENT, MemoryError, "Unable to allocate that many bins")
     needed = builder().bind((top + 1).read(), Symbol("bins", 0, LARGEST_EXTENT))
-    return _tally(places, _real_weights(weights, x), maximum(needed, least))
+    return tally(places, _real_weights(weights, x), maximum(needed, least))
 
 
 def _limits(samples: Any, span: Any) -> tuple[Any, Any]:
@@ -157,7 +150,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         check(np.all(edges[:-1] < edges[1:]), ValueError, "Too many bins for data range.")
         places = _bins_by_scaling(samples, edges, first, last)
     dtype = INT64 if weights is None else weights.dtype
-    totals = _tally(places, weights, edges.dims[0] + 1, FLOAT64 if dtype.kind == "f" else dtype)[1:-1].astype(dtype)
+    totals = tally(places, weights, edges.dims[0] + 1, FLOAT64 if dtype.kind == "f" else dtype)[1:-1].astype(dtype)
     if is_sequence(bins) and dtype.kind == "f":
         totals = _unless_spoilt(totals, samples, edges, weights)
     return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
@@ -181,7 +174,7 @@ def histogramdd(
     for column, line in zip(columns, edges, strict=True):
         places = places * (line.size + 1) + _bins_by_search(column, line)
     shape = tuple(line.dims[0] + 1 for line in edges)
-    totals = _tally(places, _real_weights(weights, columns[0]), product(shape)).astype(float).reshape(sizes(shape))
+    totals = tally(places, _real_weights(weights, columns[0]), product(shape)).astype(float).reshape(sizes(shape))
     result = totals = totals[(slice(1, -1),) * len(edges)]
     for position, line in enumerate(edges if density else ()):
         result = result / lying_along(np.diff(line), position, len(edges))

@@ -20,6 +20,7 @@ from clearwing.array.functions.toolkit import (
     remapped,
     replaced,
     sizes,
+    tally,
 )
 from clearwing.array.layout import order_or_fortran
 from clearwing.array.registry import NotNative, call, method
@@ -157,7 +158,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     counts = np.broadcast_to(counts.astype(np.intp), python_int(extent))
     check(np.all(counts >= 0), ValueError, "repeats may not contain negative values.")
     check(counts.sum(dtype=float) < MOST_BYTES, ValueError, "array is too big")
-    return np.take(a, np.searchsorted(counts.cumsum(), call(np.arange, counts.sum()), side="right"), axis)
+    (total,) = as_shape(counts.sum())
+    sources = tally(counts.cumsum(), None, total + 1)[:-1].cumsum()  # How many runs have ended by each position.
+    return np.take(a, sources, axis)
 
 
 @composite(np.resize)

@@ -1,4 +1,4 @@
-"""Small formulas that NumPy writes in Python rather than as ufuncs: comparisons, classes of numbers, angles."""
+"""Small formulas that NumPy writes in Python rather than as ufuncs: comparisons, classes of numbers, angles, bytes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from clearwing.array.checks import check, differ
 from clearwing.array.convert import as_array, as_operand, is_python_number, result_type
-from clearwing.array.registry import NotNative, call, implements
+from clearwing.array.functions.toolkit import composite
+from clearwing.array.registry import NotNative, call, implements, method
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 
@@ -122,3 +123,16 @@ def sinc(x: Any) -> Any:
     phase = np.pi * as_array(x)
     phase = np.where(phase == 0, np.finfo(phase.dtype).eps if phase.dtype.kind == "f" else 1e-20, phase)
     return np.sin(phase) / phase
+
+
+@composite(method("byteswap"))
+def byteswap(a: Any, inplace: Any = False) -> Any:
+    """Neighbouring bytes trade places, then pairs of them, and so on. LLVM knows the idiom."""
+    if inplace or a.element.kind not in "iu" or not isinstance(a, Tracer) or not a.dims:
+        raise NotNative("`byteswap` is native only for a copy of an array of integers")
+    width = 8 * a.element.itemsize
+    bits: Any = call(np.copy, a, "A").astype(f"u{a.element.itemsize}")
+    for shift in (8, 16, 32)[: a.element.itemsize.bit_length() - 1]:
+        lower = (2**width - 1) // (2**shift + 1)
+        bits = (bits >> shift) & lower | (bits & lower) << shift
+    return bits.astype(a.element)

@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.control import either
 from clearwing.array.convert import as_array, result_type
 from clearwing.array.creation import arange
 from clearwing.array.functions.sorting import argsort, sort
 from clearwing.array.functions.tables import searchsorted
 from clearwing.array.functions.toolkit import composite, in_order, looked_up
 from clearwing.array.registry import NotNative, call
+from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir.types import Tensor
 
 _SHORTEST_SEARCH = 16  # Up to this many candidates, comparing with each beats sorting them.
+_MARKS_EACH = 16  # How many entries of a table cost less to clear than one element does to sort or to search for.
 
 
 @composite(np.unique)
@@ -86,11 +89,31 @@ def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: A
     count = candidates.dims[0]
     if isinstance(count, int) and count <= _SHORTEST_SEARCH:
         found = (element[..., None] == candidates).any(axis=-1)
+    elif np.can_cast(dtype, np.intp) and element.ndim and current_trace().is_for_cpu:
+        found = _found_among_integers(element, candidates)
     else:
-        table = sort(candidates)
-        places = searchsorted(table, element)
-        found = (places < table.size) & (looked_up(table, places) == element)
+        found = _found_by_search(element, candidates)
     return in_order(as_array(~found if invert else found))
+
+
+def _found_by_search(element: Tracer, candidates: Tracer) -> Any:
+    table = sort(candidates)
+    places = searchsorted(table, element)
+    return (places < table.size) & (looked_up(table, places) == element)
+
+
+def _found_among_integers(element: Tracer, candidates: Tracer) -> Any:
+    """Candidates that lie close together are marked in a table of all the integers between them."""
+    keys, marked, limits = element.astype(np.intp), candidates.astype(np.intp), np.iinfo(np.intp)
+    low, high = marked.min(initial=limits.max), marked.max(initial=limits.min)
+
+    def by_table() -> Any:
+        table = call(np.zeros, high - low + 1, bool)
+        table.scatter(call(np.ones_like, marked, bool).read(), [(marked - low).read()])
+        return (keys >= low) & (keys <= high) & looked_up(table, keys - low)
+
+    is_narrow = (high - low >= 0) & (high - low < _MARKS_EACH * (element.size + candidates.size))
+    return either((low <= high) & is_narrow, by_table, lambda: _found_by_search(element, candidates))
 
 
 @composite(np.union1d)

@@ -19,6 +19,7 @@ from clearwing.array.trace import builder
 from clearwing.array.traced import Traced, concrete
 from clearwing.array.tracer import Order, Tracer, array_or_scalar, new_array
 from clearwing.ir import ops
+from clearwing.ir.types import FLOAT64, INT64, DType
 from clearwing.symbolic import Dim, IndexMap, Shape, axis
 
 
@@ -126,6 +127,14 @@ def remapped(a: Tracer, shape: Shape, targets: Shape, order: Order | None = None
 def looked_up(table: Tracer, *places: Any) -> Any:
     """`table[places]` with no check: a place that is out of range gives some value."""
     return array_or_scalar(builder().apply(ops.Gather(), table.read(), *map(as_tensor, places)))
+
+
+def tally(places: Tracer, weights: Tracer | None, length: Dim, dtype: DType = FLOAT64) -> Any:
+    """The total weight at each position, for a vector of places that are in range."""
+    totals = call(np.zeros, python_int(length), INT64 if weights is None else dtype)
+    amounts: Any = np.ones_like(places) if weights is None else weights.astype(dtype)
+    totals.scatter(amounts.read(), [places.read()], "add", any_order=True)
+    return totals
 
 
 def precedes(left: Any, right: Any) -> Any:
