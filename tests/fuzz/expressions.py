@@ -260,9 +260,13 @@ class Expressions:
 
     def ordered(self, shape, depth):
         at, extent = self.random.randrange(len(shape)), self.pick(self.extent(), self.sizes[-1])
-        match self.pick("sort", "search", "middle"):
+        match self.pick("sort", "search", "middle", "keys", "member"):
             case "sort":
                 return f"np.{self.pick('sort', 'argsort')}({self.array(shape, depth)}, {at}, 'stable')"
+            case "keys":
+                return f"np.lexsort(({self.array(shape, depth)}, {self.array(shape, 0)}), {at})"
+            case "member":
+                return f"np.isin({self.array(shape, depth)}, {self.array((extent,), depth)})"
             case "search":
                 table, side = f"np.sort({self.array((extent,), 0)})", self.pick("left", "right")
                 return f"np.searchsorted({table}, {self.array(shape, depth)}, {side!r})"

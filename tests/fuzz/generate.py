@@ -74,6 +74,7 @@ THEMES = [
     Theme("masked compress scatter gathered", "medium large tall"),
     Theme("centred pairwise layered define", "small medium rows rows", "table square factors points"),
     Theme("ordered scan interpolated define", "small medium rows"),
+    Theme("listing write rebind", "small medium rows"),
     Theme("recast reshaped transposed define", "small medium large rows"),
     Theme("solved drawn define", "small small rows", "table square points image batch"),
     *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in ON_ARRAYS),

@@ -379,11 +379,17 @@ class Statements(Expressions):
 
     def listing(self):
         name, shape = self.fresh("t"), self.shape()[:2]
-        self.add(f"{name} = []")
-        with self.block("for _ in range(p + 1):", Extent.of(6)):
-            self.statement()
+        self.add(f"{name} = [{self.array(shape, 0) if self.chance(0.2) else ''}]")
+        with self.block(f"for _ in range({self.pick('p + 1', 'p + 1', 'p', '20')}):", Extent.of(6)):
+            if self.chance(0.6):
+                self.statement()
             self.add(f"{name}.append({self.array(shape, self.nesting())})")
-        return self.add(f"{name} = np.{self.pick('stack', 'array')}({name})") and self.sized(name, 6, shape)
+            if self.chance(0.2):
+                self.statement()
+        if shape and self.chance(0.2):
+            joined = self.add(f"{name} = np.concatenate({name})")
+            return joined and self.sized(name, f"21 * {shape[0].bound}", shape[1:])
+        return self.add(f"{name} = np.{self.pick('stack', 'array')}({name})") and self.sized(name, 21, shape)
 
     def buffer(self, shape):
         self.shapes.add(("array", shape))

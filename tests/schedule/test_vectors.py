@@ -212,3 +212,22 @@ def test_a_branch_may_be_taken_only_by_lanes_past_the_64th():
 
     with tuned((), 64):
         check(bit_lengths, np.arange(188, dtype=np.uint8), cache=False)
+
+
+@pytest.mark.parametrize(("columns", "most"), [(512, 4), (256, 8)])
+def test_rows_that_compete_for_the_cache_go_few_at_a_time(columns, most):
+    made = Scheduled(lambda a: np.cumsum(a * a + a, axis=1), random(200, columns))
+    walks = [lanes for lanes in made.all(st.Lanes) if any(isinstance(part, st.For) for part in lanes.body.statements)]
+    assert max((lanes.width for lanes in walks), default=1) <= most
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+@pytest.mark.parametrize("divisor", [3, 49, 1021, 2**31 - 1, 2**49 - 1, 2**60 + 1])
+def test_wide_integers_over_a_constant(dtype, divisor):
+    multiples = np.array([0, 1, 2, 1000, 2**49 // divisor, 2**50 // divisor, 2**51 // divisor, 2**62 // divisor])
+    near = (multiples[:, None] * divisor + np.arange(-32, 32)).ravel()
+    check(lambda a: (a // divisor, a % divisor, np.fmod(a, divisor)), np.r_[near, -near].astype(dtype))
+
+
+def test_a_running_sum_keeps_the_sign_of_a_first_zero():
+    check(lambda a: np.signbit(np.cumsum(a)), np.array([-0.0, -0.0, 0.0, -1.0]))

@@ -12,6 +12,7 @@ from clearwing.symbolic import Dim, Shape, Symbol, evaluate, floor_divide, hint,
 from clearwing.symbolic.expr import INT64_MAX
 
 _SHORT = 16
+_FEW_ROWS, _LONG_ROW = 64, 64
 
 Nest = tuple[For, ...]
 """Loops that are each within the one before."""
@@ -69,7 +70,8 @@ def typical_runs(loops: Iterable[For]) -> int:
 def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Collection[Dim] = ()) -> list[Dim]:
     """`indices` from the slowest to the fastest, by a vote of the places in which large arrays count most.
 
-    Short reductions go innermost wherever they lie in memory, so that their sums stay in registers.
+    Short reductions go innermost wherever they lie in memory, so that their sums stay in registers. Somewhat longer
+    ones go just outside a long row, which then stays in cache through all their steps.
     """
     symbols = [index for index in indices if isinstance(index, Symbol)]
     if len(symbols) < 2:
@@ -90,8 +92,11 @@ def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Co
             if wish > 0:
                 position = candidate
         order.insert(position, symbol)
-    if math.prod(hint(symbol.high) + 1 for symbol in symbols if symbol in reduced) <= _SHORT:
+    steps = math.prod(hint(symbol.high) + 1 for symbol in symbols if symbol in reduced)
+    if steps <= _SHORT:
         order.sort(key=lambda symbol: symbol in reduced)
+    elif steps <= _FEW_ROWS and order[-1] not in reduced and hint(order[-1].high) + 1 >= _LONG_ROW:
+        order[:-1] = sorted(order[:-1], key=lambda symbol: symbol in reduced)
     return [*(index for index in indices if not isinstance(index, Symbol)), *order]
 
 

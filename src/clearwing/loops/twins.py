@@ -16,7 +16,6 @@ from clearwing.loops.nests import Nest, fresh_indices, nest, typical_runs, typic
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import Effect, summarise
-from clearwing.symbolic import free_symbols
 
 _LEAST_STEP_BYTES = 64
 _LEAST_TRIPS = 16
@@ -50,8 +49,7 @@ def _walks_column(place: Place, loops: Nest) -> bool:
     sweep, array = loops[-1], place.array
     if len(array.shape) != 2 or not sweep.free or sweep.cold or sweep.typical_trips < _LEAST_TRIPS:
         return False
-    along_rows = free_symbols(place.indices[array.order[1]])
-    if any(loop.free and loop.index in along_rows for loop in loops):
+    if any(loop.free and typical_step(place, loop.index) == 1 for loop in loops):
         return False
     return typical_step(place, sweep.index) * array.dtype.itemsize >= _LEAST_STEP_BYTES
 

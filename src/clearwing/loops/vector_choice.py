@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ _MASKED_STORE = 20  # Which also stalls the next load from there.
 _GATHER = 12  # For each lane, with the arithmetic on its index, which costs a scalar loop next to nothing.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
+_CACHE_PERIOD = 4096  # Bytes this far apart compete for a few places in the first cache.
+_WAYS = 4  # How many of those the lanes may take.
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
 
 _Offer = Callable[[Place, st.For, int], tuple[Transposed, float] | None]
@@ -43,7 +46,7 @@ class Choice:
     cost: float  # Of one trip of those lanes.
     size: int  # Of the longest stretch of code without a loop.
     copies: tuple[Section | Transposed, ...]
-    most_registers: int  # A power of two, beyond which the arrays of the lanes would take too much of the stack.
+    most_registers: int  # A power of two, beyond which the lanes would crowd the stack or the cache.
 
 
 class Chooser:
@@ -117,9 +120,13 @@ class Chooser:
         held += sum(hint(reduction.size) * reduction.dtype.itemsize for reduction in reductions_of(loop))
         if not (room := _VECTOR_BYTES // max(held * lanes, 1)):
             return "each trip needs a large temporary"
-        estimate = _Estimate(loop, partial(transposable, outer=outer, dependences=self.dependences), variance, lanes)
-        cost = estimate.of_block(loop.body) * (2 if variance.diverges else 1)
-        return Choice(lanes, cost, _code_size(loop.body), tuple(estimate.copies), 1 << room.bit_length() - 1)
+        offer = partial(transposable, outer=outer, dependences=self.dependences)
+        estimate = _Estimate(loop, offer, variance, lanes)
+        if estimate.most_lanes < lanes:
+            estimate = _Estimate(loop, offer, variance, lanes := estimate.most_lanes)
+        registers = min(room, max(estimate.most_lanes // lanes, 1))
+        cost = estimate.cost * (2 if variance.diverges else 1)
+        return Choice(lanes, cost, _code_size(loop.body), tuple(estimate.copies), 1 << registers.bit_length() - 1)
 
 
 def _code_size(block: st.Block) -> int:
@@ -150,12 +157,14 @@ def _element_bytes(loop: st.For, variance: Variance) -> int:
 
 
 class _Estimate:
-    """The cost of one register's worth of trips."""
+    """The `cost` of one register's worth of trips, and the `most_lanes` whose rows stay in the cache together."""
 
     def __init__(self, loop: st.For, transposable: _Offer, variance: Variance, lanes: int) -> None:
         self.loop, self.transposable, self.variance, self.lanes = loop, transposable, variance, lanes
         self.copies: dict[Section | Transposed, None] = {}
         self.repeats = 1  # How often the statement at hand runs in each trip.
+        self.most_lanes = _WAYS * _CACHE_PERIOD
+        self.cost = self.of_block(loop.body)
 
     def of_block(self, block: st.Block) -> float:
         return 0 if block.fails else sum(map(self._of_statement, block.statements))
@@ -189,14 +198,17 @@ class _Estimate:
         if step in (1, -1):
             return 1
         strided = 1 + step / 2 if step is not None and 0 < step <= INTERLEAVED else self.lanes * 1.5
-        if writes or step is None:
-            return strided if step and step <= INTERLEAVED else self.lanes * 2
-        offers = (offer(place, self.loop, self.repeats) for offer in (row_of, self.transposable))
+        if step is None:
+            return self.lanes * 2
+        offers = (offer(place, self.loop, self.repeats) for offer in (row_of, self.transposable) if not writes)
         found = max(filter(None, offers), key=lambda pair: pair[1], default=None)
-        if found is None or 1 + self.lanes * _COPY / found[1] >= strided:
-            return strided
-        self.copies[found[0]] = None
-        return 1 + self.lanes * _COPY / found[1]
+        if found is not None and 1 + self.lanes * _COPY / found[1] < strided:
+            self.copies[found[0]] = None
+            return 1 + self.lanes * _COPY / found[1]
+        if self.repeats > 1 and step:
+            sets = _CACHE_PERIOD // math.gcd(step * place.array.dtype.itemsize, _CACHE_PERIOD)
+            self.most_lanes = min(self.most_lanes, _WAYS * sets)
+        return self.lanes * 2 if writes and not (step and step <= INTERLEAVED) else strided
 
     def _step(self, place: Place) -> int | None:
         """The typical distance between the elements of neighbouring lanes, if it is the same for all."""

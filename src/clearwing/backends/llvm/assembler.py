@@ -240,7 +240,10 @@ class Function:
         return self.emit(f"{'fcmp' if a.dtype.kind == 'f' else 'icmp'} {predicate} {a}, {b.text}", BOOL, a.lanes)
 
     def select(self, condition: Value, a: Value, b: Value) -> Value:
-        return self.emit(f"select {condition}, {a}, {b}", a.dtype, a.lanes)
+        """x86 would turn a scalar one in a loop into a branch, which data make hard to predict, if it were not told."""
+        may_branch = condition.lanes == 1 and self.module.target.is_x86
+        hint = f", !unpredictable {self.module.metadata('!{}')}" if may_branch else ""
+        return self.emit(f"select {condition}, {a}, {b}{hint}", a.dtype, a.lanes)
 
     def convert(self, opcode: str, value: Value, dtype: DType) -> Value:
         """`opcode` is `sext`, `trunc`, `bitcast`, `ptrtoint` or the like."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from clearwing.backends.llvm.math.casts import cast
 from clearwing.backends.llvm.math.floats import trunc
-from clearwing.backends.llvm.math.terms import Term, at_least, at_most, intrinsic, patch, repeat, where
+from clearwing.backends.llvm.math.terms import Term, at_least, at_most, copysign, intrinsic, patch, repeat, where
 from clearwing.ir.types import BOOL, FLOAT32, FLOAT64, INT64
 
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
@@ -31,7 +31,7 @@ def floor_divide(a: Term, b: Term) -> Term:
         return a >> (int(b.constant).bit_length() - 1)
     if a.kind == "i" and b.constant is not None and b.constant > 0:
         flip = a >> (a.width - 1)  # For a negative `a`, a // b is ~(~a // b).
-        return ((a ^ flip).bits / b.bits).view("i") ^ flip
+        return _truncated_division((a ^ flip).bits, b.bits)[0].view("i") ^ flip
     quotient, rest = _truncated_division(a, b)
     if a.kind == "i":
         quotient = where(b.equals(-1), -a, quotient - cast(_signs_differ(rest, b), a.dtype))
@@ -59,8 +59,9 @@ def _signs_differ(rest: Term, b: Term) -> Term:
 
 def _truncated_division(a: Term, b: Term) -> tuple[Term, Term]:
     """The quotient and remainder, with 1 in place of the divisors that trap: 0 and -1."""
-    divisor = where((b + 1).bits < 2 if b.kind == "i" else b.equals(0), 1, b)
-    if a.lanes == 1 or b.constant is not None:
+    is_safe = b.constant is not None and b.constant > 0
+    divisor = b if is_safe else where((b + 1).bits < 2 if b.kind == "i" else b.equals(0), 1, b)
+    if a.lanes == 1 or (b.constant is not None and (a.width < 64 or not is_safe)):
         return a / divisor, a % divisor
     quotient = _divide_wide(a, divisor) if a.width == 64 else _divide_narrow(a, divisor)
     return quotient, a - quotient * divisor
@@ -78,9 +79,13 @@ def _divide_wide(a: Term, b: Term) -> Term:
     rounder = a.like(a.format.rounder, FLOAT64)
     origin = rounder.view(a.kind)
     dividend, divisor = ((x + origin).view("f") - rounder for x in (a, b))
-    quotient = (trunc(dividend / divisor) + rounder).view(a.kind) - origin
-    shift = 2**50 if a.kind == "i" else 0
-    return patch(((a + shift) | (b + shift)).bits >= 2**51, quotient, lambda: a / b, rare=False)
+    if b.constant is None:
+        ratio = dividend / divisor
+    else:  # The half keeps the product away from the integers, by more than it can err.
+        ratio = (dividend + copysign(dividend.like(0.5), dividend)) * (1 / b.constant)
+    quotient = (trunc(ratio) + rounder).view(a.kind) - origin
+    shift = 2**49 if a.kind == "i" else 0
+    return patch(((a + shift) | (b + shift)).bits >= 2**50, quotient, lambda: a / b, rare=False)
 
 
 def quotient(a: Term, b: Term) -> Term:
