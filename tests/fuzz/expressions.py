@@ -252,7 +252,10 @@ class Expressions:
         if shape and len(whole) > len(shape) and whole[: len(shape)] == shape and not name.startswith("arg"):
             larger, axes = self.pick((larger, axes), (whole, tuple(range(len(shape), len(whole)))))
         operand = self.mask(larger, depth) if name in ("any", "all") else self.array(larger, depth)
-        return f"{operand}.{name}({f'axis={axes if len(axes) > 1 else axes[0]}' if shape else ''})"
+        along = f"axis={axes if len(axes) > 1 else axes[0]}" if shape else ""
+        if name.startswith("arg") and self.chance(0.4):
+            return f"({operand}.{name}({along}) + {operand}.{name.removeprefix('arg')}({along}))"
+        return f"{operand}.{name}({along})"
 
     def scan(self, shape, depth):
         function = self.pick("cumsum", "cumsum", "cumsum", "cumprod", "maximum.accumulate", "subtract.accumulate")

@@ -76,15 +76,15 @@ def lower_count(space: Workspace, node: Node, mask: Value) -> None:
 
 
 def _counted(space: Workspace, node: Node, mask: Value) -> _Counted:
-    if mask not in space.counted:
+    if mask not in space.known:
         words = space.temporary(_BITS, (*mask.shape[:-1], divide_up(_length(mask), _WORD)), name="words")
         starts = space.temporary(INT64, (divide_up(words.shape[0], _rows(words)) + 1,), name="starts")
-        space.counted[mask] = words, starts
+        space.known[mask] = words, starts
         if 0 in mask.shape:
             space.fill(starts.whole(), lambda _: terms.literal(0))
         else:
             _count(space, node, _Counted(mask, words, starts))
-    return _Counted(mask, *space.counted[mask])
+    return _Counted(mask, *space.known[mask])
 
 
 def _count(space: Workspace, node: Node, counted: _Counted) -> None:

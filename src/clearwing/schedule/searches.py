@@ -43,6 +43,26 @@ def searches_twice(operand: Value, along: int) -> bool:
     return _SHORT < hint(operand.shape[along]) <= _LONG
 
 
+def sought_extreme(node: Node) -> tuple[Value, str, tuple[int, ...]] | None:
+    """The operand, combiner and axes of the reduction that a node takes on its way, if it is such a search."""
+    if isinstance(node.op, ops.ArgReduce) and searches_twice(node.inputs[0], node.op.axis):
+        return node.inputs[0], node.op.combiner, (node.op.axis,)
+    return None
+
+
+def lower_extreme(space: Workspace, node: Node) -> None:
+    """A `min` or a `max` that a search needs too."""
+    assert isinstance(node.op, ops.Reduce)
+    extreme = _extreme(space, node.inputs[0], node.op.combiner, *node.op.axes)
+    space.fill(space.storage(node.output, extreme.order).whole(), lambda at: terms.load(extreme.at(*at)))
+
+
+def _extreme(space: Workspace, operand: Value, combiner: str, along: int) -> Array:
+    if (key := (operand, combiner, along)) not in space.known:
+        space.known[key] = (reduce_along(space, None, operand, combiner, (along,)),)
+    return space.known[key][0]
+
+
 def _search_once(
     space: Workspace, node: Node, op: ops.ArgReduce, indices: Indices, order: list[Dim], element: Term
 ) -> None:
@@ -77,7 +97,7 @@ def _challenge(node: Node, op: ops.ArgReduce, element: Term, step: Dim, best: Pl
 def _search_twice(space: Workspace, node: Node, op: ops.ArgReduce) -> None:
     """Finds the extreme and then the least index that holds it, so that both sweeps are reductions."""
     (operand,), along = node.inputs, op.axis
-    extreme = reduce_along(space, None, operand, op.combiner, (along,))
+    extreme = _extreme(space, operand, op.combiner, along)
     indices = fresh_indices(operand.shape)
     kept, last = indices[:along] + indices[along + 1 :], operand.shape[along] - 1
     position = _where_found(node, space.elements()(operand, indices), extreme.at(*kept), indices[along], last)

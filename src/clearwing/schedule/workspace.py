@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 
 from clearwing.ir import ops
@@ -23,7 +23,7 @@ class Workspace:
     def __init__(self) -> None:
         self.views: dict[Value, View] = {}
         self.homes: dict[Value, Array] = {}  # Where a tensor must be put when it is stored.
-        self.counted: dict[Value, tuple[Array, Array]] = {}  # The words and starts of each mask: see `masks`.
+        self.known: dict[Hashable, tuple[Array, ...]] = {}  # What several nodes need, such as the bits of a mask.
         self.spans: Spans = ()
         self._parts: list[Statement | Block] = []
         self._arrays: list[Array] = []
@@ -56,11 +56,11 @@ class Workspace:
 
     def block(self, fill: Callable[[], object]) -> Block:
         """All that `fill` adds, as a block of its own."""
-        outer = self._parts, self._arrays, self.spans, self.counted
-        self._parts, self._arrays, self.counted = [], [], dict(self.counted)
+        outer = self._parts, self._arrays, self.spans, self.known
+        self._parts, self._arrays, self.known = [], [], dict(self.known)
         fill()
         block = Block.of(*self._parts, arrays=self._arrays)
-        self._parts, self._arrays, self.spans, self.counted = outer
+        self._parts, self._arrays, self.spans, self.known = outer
         return block
 
     def sweep(self, indices: Indices, store: Store, reduced: Collection[Dim] = ()) -> Statement | Block:
