@@ -58,6 +58,7 @@ PORTED_SCIENCE = {
         "microscaled_floats",
         "scrub_memory",
         "shuffle_bit_planes",
+        "genome_minimisers",
     ),
     "dense": (
         "gram_schmidt",
@@ -69,6 +70,7 @@ PORTED_SCIENCE = {
         "maximal_volume",
         "chain_eigenstates",
         "skeleton_columns",
+        "stepwise_regression",
     ),
     "discrete": (
         "rna_folding",
@@ -80,6 +82,7 @@ PORTED_SCIENCE = {
         "dependency_trees",
         "tree_likelihood",
         "hybrid_power_split",
+        "optimal_search_tree",
     ),
     "fields": (
         "driven_cavity",
@@ -91,6 +94,7 @@ PORTED_SCIENCE = {
         "ginzburg_landau",
         "dendrite_growth",
         "galerkin_acoustics",
+        "magnetised_vortex",
     ),
     "networks": (
         "digit_classifier",
@@ -102,6 +106,7 @@ PORTED_SCIENCE = {
         "mixture_of_experts",
         "additive_attention",
         "deformable_convolution",
+        "wavenet_stack",
     ),
     "particles": (
         "star_cluster",
@@ -114,6 +119,7 @@ PORTED_SCIENCE = {
         "hermite_orbits",
         "social_forces",
         "born_solvation",
+        "dislocation_creep",
     ),
     "signals": (
         "echo_canceller",
@@ -124,6 +130,7 @@ PORTED_SCIENCE = {
         "burg_spectrum",
         "radar_detection",
         "varispeed_resample",
+        "track_satellites",
     ),
     "sparse": (
         "csr_product",
@@ -135,6 +142,7 @@ PORTED_SCIENCE = {
         "block_bicgstab",
         "gustavson_product",
         "primal_dual_packing",
+        "incomplete_lu",
     ),
     "vision": (
         "harris_corners",
@@ -146,6 +154,7 @@ PORTED_SCIENCE = {
         "demosaic",
         "adaptive_equalisation",
         "canny_edges",
+        "nonlocal_means",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -154,6 +163,7 @@ PORTED_SCIENCE = {
         "stacked_layers",
         "ertel_vorticity",
         "density_current",
+        "omega_equation",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -43,3 +43,15 @@ def mean_and_variance(values):
     for i in range(len(values)):
         squares += (values[i] - mean) ** 2
     return mean, squares / len(values)
+
+
+@inlined
+def exp_fraction(x):
+    """A numerator and a denominator for `exp(x)`, where `abs(x) <= 20`. Unlike a call to libm, this vectorises."""
+    r = x * f32(1 / 8)
+    s = r * r
+    even, odd = f32(1) + s * (f32(1 / 9) + s * f32(1 / 1008)), r * (f32(0.5) + s * (f32(1 / 72) + s * f32(1 / 30240)))
+    top, bottom = even + odd, even - odd
+    top, bottom = top * top, bottom * bottom
+    top, bottom = top * top, bottom * bottom
+    return top * top, bottom * bottom

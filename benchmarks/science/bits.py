@@ -1,6 +1,7 @@
 """Bit twiddling: checksums, codes, ciphers and boards."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .registry import workload
 
@@ -250,3 +251,30 @@ def shuffle_bit_planes(blocks):
     octets = transpose_bits(halves.view(np.uint64)).view(np.uint8)
     planes = octets.reshape(n, 2, length // 8, 8).transpose(0, 1, 3, 2).reshape(n, 16, length // 8)
     return planes, np.bitwise_or.reduce(folded, axis=1)
+
+
+def reverse_complement(kmers, k):
+    x = ~kmers
+    x = (x >> 2) & 0x3333333333333333 | (x & 0x3333333333333333) << 2
+    x = (x >> 4) & 0x0F0F0F0F0F0F0F0F | (x & 0x0F0F0F0F0F0F0F0F) << 4
+    return x.byteswap() >> (64 - 2 * k)
+
+
+def splitmix(x):
+    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
+    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
+    return x ^ (x >> 31)
+
+
+@workload(lambda r, s: (r.choice(np.frombuffer(b"ACGT", np.uint8), s(1_200_000, least=101)), 21, 11))
+def genome_minimisers(sequence, k, window):
+    """The places and hashes of the k-mers that hash lowest in some window, whichever strand they are read from."""
+    bases = (((sequence >> 1) ^ (sequence >> 2)) & 3).astype(np.uint64)  # The letters A, C, G and T give 0 to 3.
+    n = len(bases) - k + 1
+    kmers = np.zeros(n, dtype=np.uint64)
+    for i in range(k):
+        kmers = (kmers << 2) | bases[i : i + n]
+    hashes = splitmix(np.minimum(kmers, reverse_complement(kmers, k)))
+    places = sliding_window_view(hashes, window).argmin(axis=1) + np.arange(n - window + 1)
+    places = places[np.diff(places, prepend=-1) > 0]
+    return places, hashes[places]

@@ -256,3 +256,45 @@ def skeleton_columns(A, rank):
     P = np.empty((rank, n))
     P[:, order] = np.hstack([np.eye(rank), T])
     return order[:rank], P
+
+
+def survey(rng, predictors):
+    samples = 3 * predictors + 20
+    X = rng.standard_normal((samples, predictors))
+    X += 0.7 * np.roll(X, 1, axis=1)
+    beta = rng.normal(1, 0.3, predictors) * (np.arange(predictors) % 5 % 2 == 1)
+    table = np.column_stack([X, X @ beta + rng.standard_normal(samples)])
+    table -= table.mean(axis=0)
+    return table.T @ table, samples
+
+
+def sweep(A, k):
+    """Sweep a symmetric matrix on pivot `k`, in place. A second sweep undoes the first."""
+    pivot = A[k, k]
+    column = A[:, k].copy()
+    A -= np.outer(column, column / pivot)
+    A[k, :] = A[:, k] = column / abs(pivot)
+    A[k, k] = -1 / pivot
+
+
+@workload(lambda r, s: survey(r, s(600, 3, least=7)))
+def stepwise_regression(scatter, samples, f_enter=4.0, f_remove=3.9):
+    """Efroymson's selection of predictors, with their coefficients and standard errors. The response comes last."""
+    A = scatter.copy()
+    p = len(A) - 1
+    active = np.zeros(p, dtype=bool)
+    for _ in range(4 * p):
+        rss, dof = A[p, p], samples - 1 - active.sum()
+        change = A[:p, p] ** 2 / np.abs(np.diag(A)[:p])
+        loss, gain = np.where(active, change, np.inf), np.where(active, 0, change)
+        if loss.min() * dof / rss < f_remove:
+            k = np.argmin(loss)
+        elif gain.max() * (dof - 1) / (rss - gain.max()) > f_enter:
+            k = np.argmax(gain)
+        else:
+            break
+        sweep(A, k)
+        active[k] = not active[k]
+    chosen = np.flatnonzero(active)
+    variance = A[p, p] / (samples - 1 - len(chosen))
+    return chosen, A[chosen, p], np.sqrt(-variance * A[chosen, chosen])

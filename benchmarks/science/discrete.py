@@ -277,3 +277,30 @@ def hybrid_power_split(demand, charge, motor, resistance=0.25, capacity=9000.0, 
         policy[t] = np.argmin(total, axis=1)
         cost = total.min(axis=1)
     return cost, motor[policy]
+
+
+def word_counts(rng, n):
+    return 100_000 // rng.permutation(np.arange(1, n + 1)), rng.integers(0, 200, n + 1)
+
+
+@workload(lambda r, s: word_counts(r, s(500, 3, least=7)))
+def optimal_search_tree(hits, misses):
+    """The least cost of a binary search tree, and the depth of each key. `misses` counts searches between keys."""
+    n = len(hits)
+    cumulative = np.concatenate([[0], np.cumsum(hits + misses[1:])])
+    cost = np.diag(misses)
+    root = np.zeros_like(cost)
+    for length in range(1, n + 1):
+        i = np.arange(n - length + 1)
+        j = i + length
+        roots = i[:, None] + np.arange(length)
+        options = cost[i[:, None], roots] + cost[roots + 1, j[:, None]]
+        root[i, j] = i + options.argmin(axis=1)
+        cost[i, j] = options.min(axis=1) + misses[i] + cumulative[j] - cumulative[i]
+    depth = np.zeros(n, dtype=int)
+    for key in range(n):
+        lo, hi = 0, n
+        while root[lo, hi] != key:
+            lo, hi = (lo, root[lo, hi]) if key < root[lo, hi] else (root[lo, hi] + 1, hi)
+            depth[key] += 1
+    return cost[0, n], depth

@@ -370,3 +370,39 @@ def galerkin_acoustics(p, u, rho, c, D, h, dt, steps):
             p = p + b * res_p
             u = u + b * res_u
     return p, u
+
+
+def orszag_tang(rng, ny, nx, gamma=5 / 3):
+    y, x = 2 * np.pi * (np.indices((ny, nx)) + 0.5) / np.array([ny, nx])[:, None, None]
+    rho = gamma**2 * (1 + 0.01 * rng.standard_normal((ny, nx)))
+    u, v, bx, by = -np.sin(y), np.sin(x), -np.sin(y), np.sin(2 * x)
+    energy = gamma / (gamma - 1) + 0.5 * rho * (u**2 + v**2) + 0.5 * (bx**2 + by**2)
+    return np.array([rho, rho * u, rho * v, bx, by, energy]), 2 * np.pi / nx, 2 * np.pi / ny
+
+
+def rusanov(U, F, speed, axis):
+    """The flux through the far face of each cell."""
+    fastest = np.maximum(speed, np.roll(speed, -1, axis))
+    return 0.5 * (F + np.roll(F, -1, axis)) - 0.5 * fastest * (np.roll(U, -1, axis) - U)
+
+
+@workload(lambda r, s: (*orszag_tang(r, s(160, 3, least=7), s(160, 3, least=9)), s(32, 3)))
+def magnetised_vortex(U, dx, dy, steps, gamma=5 / 3, courant=0.8):
+    """Ideal magnetohydrodynamics in a periodic box, by finite volumes. Returns the state and the time reached."""
+    t = 0.0
+    for _ in range(steps):
+        rho, mx, my, bx, by, energy = U
+        u, v = mx / rho, my / rho
+        b2 = bx**2 + by**2
+        p = (gamma - 1) * (energy - 0.5 * rho * (u**2 + v**2) - 0.5 * b2)
+        total, ub, ez = p + 0.5 * b2, u * bx + v * by, v * bx - u * by
+        zero = np.zeros_like(rho)
+        F = np.array([mx, mx * u + total - bx**2, my * u - bx * by, zero, -ez, (energy + total) * u - bx * ub])
+        G = np.array([my, mx * v - bx * by, my * v + total - by**2, ez, zero, (energy + total) * v - by * ub])
+        fast = np.sqrt((gamma * p + b2) / rho)
+        sx, sy = np.abs(u) + fast, np.abs(v) + fast
+        dt = courant / np.max(sx / dx + sy / dy)
+        F, G = rusanov(U, F, sx, -1), rusanov(U, G, sy, -2)
+        U = U - dt / dx * (F - np.roll(F, 1, -1)) - dt / dy * (G - np.roll(G, 1, -2))
+        t += dt
+    return U, t

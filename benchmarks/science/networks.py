@@ -283,3 +283,27 @@ def deformable_convolution(x, offsets, gates, weights, bias):
         taps = sample_bilinear(x, rows + dy + offsets[..., k, 0], cols + dx + offsets[..., k, 1])
         out = out + np.tensordot(taps * modulation[..., k, None], weights[k], axes=1)
     return np.maximum(out, 0)
+
+
+def vocoder(rng, samples, batch=2, channels=64, layers=10):
+    def normal(*shape):
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    filters = normal(layers, 2, channels, 2 * channels) / (2 * channels) ** 0.5
+    mixers = normal(layers, channels, 2 * channels) / channels**0.5
+    return normal(batch, samples, channels), 0.3 * normal(layers, batch, 2 * channels), filters, mixers
+
+
+@workload(lambda r, s: vocoder(r, s(4000, least=19)))
+def wavenet_stack(x, speaker, filters, mixers):
+    """Gated causal convolutions whose dilation doubles at each layer. Returns the sum of the skip connections."""
+    length = x.shape[1]
+    skips = np.zeros_like(x)
+    for layer, (taps, mixer) in enumerate(zip(filters, mixers, strict=True)):
+        past = np.pad(x, ((0, 0), (2**layer, 0), (0, 0)))[:, :length]
+        value, gate = np.split(past @ taps[0] + x @ taps[1] + speaker[layer][:, None, :], 2, axis=-1)
+        z = np.tanh(value) / (1 + np.exp(-gate))
+        residual, skip = np.split(z @ mixer, 2, axis=-1)
+        x = (x + residual) * 0.5**0.5
+        skips += skip
+    return skips / len(filters) ** 0.5

@@ -300,3 +300,26 @@ def born_solvation(pos, charge, radius, screen, dielectric=78.5, offset=0.09):
     pair = -332.06 * (1 - 1 / dielectric) * np.outer(charge, charge) / np.sqrt(f2)
     forces = np.einsum("ij,ijk->ik", pair * (1 - 0.25 * damping) / f2, delta)
     return born, 0.5 * pair.sum(), forces
+
+
+def worked_crystal(rng, n):
+    box = float(np.sqrt(n))
+    return rng.uniform(0, box, n), rng.uniform(0, box, n), rng.choice([-1.0, 1.0], n), box
+
+
+@workload(lambda r, s: (*worked_crystal(r, s(600, 3, least=9)), 0.5, 0.01, s(18, 3)))
+def dislocation_creep(x, y, burgers, box, load, dt, steps, core=0.2, climb=0.05):
+    """Parallel edge dislocations glide and climb in one another's stress fields. Also returns the plastic strain."""
+    rate = np.zeros(steps)
+    for step in range(steps):
+        dx, dy = x[:, None] - x, y[:, None] - y
+        dx -= box * np.round(dx / box)
+        dy -= box * np.round(dy / box)
+        r4 = (dx**2 + dy**2 + core**2) ** 2
+        shear = np.sum(burgers * dx * (dx**2 - dy**2) / r4, axis=1)
+        normal = -np.sum(burgers * dy * (3 * dx**2 + dy**2) / r4, axis=1)
+        glide = burgers * (shear + load)
+        x = (x + dt * glide) % box
+        y = (y - dt * climb * burgers * normal) % box
+        rate[step] = np.dot(burgers, glide) / box**2
+    return x, y, dt * np.cumsum(rate)

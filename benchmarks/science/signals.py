@@ -217,3 +217,45 @@ def varispeed_resample(signal, speed, zeros=16, density=128):
             at = entry + k * density
             out += (table[at] + eta * slope[at]) * padded[zeros + start + direction * k]
     return out
+
+
+SAMPLE_RATE, INTERMEDIATE, CHIP_RATE, CARRIER = 5.714e6, 1.405e6, 1.023e6, 1575.42e6
+
+
+def sky_recording(rng, milliseconds, satellites=6):
+    t = np.arange(milliseconds * 5714) / SAMPLE_RATE
+    codes = rng.choice([-1.0, 1.0], (satellites, 1023))
+    doppler, delay = rng.uniform(-4e3, 4e3, satellites), rng.uniform(0, 1023, satellites)
+    signal = rng.normal(0, 8, len(t))
+    for code, shift, start in zip(codes, doppler, delay, strict=True):
+        chips = (start + CHIP_RATE * (1 + shift / CARRIER) * t).astype(int) % 1023
+        signal += 2 * code[chips] * np.cos(2 * np.pi * (INTERMEDIATE + shift) * t + 0.3)
+    guesses = doppler + rng.normal(0, 3, satellites), delay + rng.normal(0, 0.1, satellites)
+    return signal.round().astype(np.int8).reshape(milliseconds, -1), codes, *guesses
+
+
+@workload(lambda r, s: sky_recording(r, s(120)))
+def track_satellites(blocks, codes, doppler, delay, pll_gains=(66.0, 2.2), dll_gain=8.0, spacing=0.5):
+    """Follow each satellite with a Costas loop and a delay-locked loop. Returns its correlations and Doppler shifts."""
+    t = np.arange(blocks.shape[1]) / SAMPLE_RATE
+    period = blocks.shape[1] / SAMPLE_RATE
+    prompts = np.zeros((len(codes), len(blocks)), dtype=complex)
+    shifts = np.zeros(prompts.shape)
+    for channel, code in enumerate(codes):
+        shift, chip, phase, phase_error, code_error = doppler[channel], delay[channel], 0.0, 0.0, 0.0
+        for k, block in enumerate(blocks):
+            frequency = INTERMEDIATE + shift + pll_gains[0] * phase_error
+            chip_rate = CHIP_RATE * (1 + shift / CARRIER) + dll_gain * code_error
+            baseband = block * np.exp(-2j * np.pi * (phase + frequency * t))
+            chips = chip + chip_rate * t
+            early, prompt, late = (
+                np.sum(baseband * code[np.floor(chips + offset).astype(int) % len(code)])
+                for offset in (spacing, 0, -spacing)
+            )
+            phase = (phase + frequency * period) % 1
+            chip = (chip + chip_rate * period) % len(code)
+            phase_error = np.arctan(prompt.imag / prompt.real) / (2 * np.pi)
+            code_error = (abs(early) - abs(late)) / (abs(early) + abs(late))
+            shift += pll_gains[1] * phase_error
+            prompts[channel, k], shifts[channel, k] = prompt, shift
+    return prompts, shifts

@@ -217,3 +217,45 @@ def primal_dual_packing(row, col, value, capacity, profit, iterations):
         x_mean += (x - x_mean) / k
         y_mean += (y - y_mean) / k
     return x_mean, y_mean, np.max(np.bincount(row, value * x_mean[col], m) - capacity)
+
+
+def aquifer(rng, side):
+    """A diagonally dominant matrix in compressed rows, which couples each cell of a grid with its eight neighbours."""
+    n = side * side
+    i, j = np.divmod(np.arange(n), side)
+    di, dj = np.divmod(np.arange(9), 3)
+    ni, nj = i[:, None] + di - 1, j[:, None] + dj - 1
+    inside = (ni >= 0) & (ni < side) & (nj >= 0) & (nj < side)
+    values = -rng.lognormal(0, 0.5, (n, 9)) * inside
+    values[:, 4] = 0.05 - (values.sum(axis=1) - values[:, 4])
+    indptr = np.concatenate([[0], np.cumsum(inside.sum(axis=1))])
+    return indptr, (ni * side + nj)[inside], values[inside], rng.uniform(0, 1, n)
+
+
+@workload(lambda r, s: (*aquifer(r, s(60, 2, least=5)), 6))
+def incomplete_lu(indptr, indices, data, b, iterations):
+    """Factor a matrix in sorted compressed rows with no fill, and refine a solution with the factors."""
+    n = len(b)
+    lu = data.copy()
+    rows = np.repeat(np.arange(n), np.diff(indptr))
+    diagonal = np.flatnonzero(rows == indices)
+    work = np.zeros(n)
+    for i in range(n):
+        row = slice(indptr[i], indptr[i + 1])
+        work[indices[row]] = lu[row]
+        for k in indices[indptr[i] : diagonal[i]]:
+            work[k] /= lu[diagonal[k]]
+            upper = slice(diagonal[k] + 1, indptr[k + 1])
+            work[indices[upper]] -= work[k] * lu[upper]  # What falls outside the pattern is never read.
+        lu[row] = work[indices[row]]
+    x = np.zeros(n)
+    for _ in range(iterations):
+        z = b - np.add.reduceat(data * x[indices], indptr[:-1])
+        for i in range(n):
+            lower = slice(indptr[i], diagonal[i])
+            z[i] -= lu[lower] @ z[indices[lower]]
+        for i in reversed(range(n)):
+            upper = slice(diagonal[i] + 1, indptr[i + 1])
+            z[i] = (z[i] - lu[upper] @ z[indices[upper]]) / lu[diagonal[i]]
+        x += z
+    return lu, x

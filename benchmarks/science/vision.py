@@ -222,3 +222,29 @@ def canny_edges(image, low, high):
         if np.array_equal(grown, edges):
             return edges
         edges = grown
+
+
+def noisy_micrograph(rng, height, width):
+    y, x = np.ogrid[:height, :width]
+    cells = np.sin(x / 13) * np.sin(y / 17) + 0.4 * np.sin((x + y) / 29) > 0.3
+    return (0.3 + 0.4 * cells + rng.normal(0, 0.06, cells.shape)).astype(np.float32)
+
+
+@workload(lambda r, s: (noisy_micrograph(r, s(420, 2, least=13), s(560, 2, least=17)), 0.06, 0.05))
+def nonlocal_means(image, sigma, h, search=5, patch=2):
+    """Average each pixel with those near it whose patches look like its own, one displacement at a time."""
+    height, width = image.shape
+    size = 2 * patch + 1
+    padded = np.pad(image, search + patch, mode="reflect")
+    centre = padded[search:-search, search:-search]
+    total, weights = np.zeros_like(image), np.zeros_like(image)
+    for dy in range(2 * search + 1):
+        for dx in range(2 * search + 1):
+            moved = padded[dy : dy + height + 2 * patch, dx : dx + width + 2 * patch]
+            squares = (centre - moved) ** 2
+            columns = sum(squares[k : k + height] for k in range(size))
+            distance = sum(columns[:, k : k + width] for k in range(size)) / size**2
+            w = np.exp(-np.maximum(distance - 2 * sigma**2, 0) / h**2)
+            total += w * moved[patch:-patch, patch:-patch]
+            weights += w
+    return total / weights

@@ -192,3 +192,46 @@ def density_current(u, w, theta, p, dx, dt, steps, nu=75.0, sound=100.0, g=9.81,
         fill_halo(theta)
         fill_halo(p)
     return u[c], w[c], theta[c], p[c]
+
+
+R_DRY, KAPPA = 287.04, 0.2857
+
+
+def baroclinic_wave(rng, levels, ny, nx, spacing=5e4):
+    p = np.linspace(1e5, 1e4, levels)
+    y, x = np.ogrid[-1 : 1 : ny * 1j, 0 : nx * spacing : nx * 1j]
+    sigma = (p / 1e5)[:, None, None]
+    phase, envelope = 2 * np.pi * x / 3e6 - 1.5 * sigma, np.exp(-4 * y**2)
+    T = 288 * sigma**0.19 - 12 * np.tanh(2 * y) + 4 * envelope * np.sin(phase + 1) + rng.normal(0, 0.05, phase.shape)
+    phi = -R_DRY * np.log(sigma) * (255 - 12 * np.tanh(2 * y)) + 900 * envelope * np.sin(phase)
+    return phi, T, p, spacing, spacing
+
+
+def static_stability(T, p):
+    mean = T.mean(axis=(1, 2))
+    theta = mean * (1e5 / p) ** KAPPA
+    return -R_DRY * mean / p * np.gradient(np.log(theta), p[1] - p[0])
+
+
+@workload(lambda r, s: (*baroclinic_wave(r, s(19, 4, least=5), s(61, 4, least=7), s(101, 4, least=9)), s(120, 4)))
+def omega_equation(phi, T, p, dx, dy, sweeps, f0=1e-4):
+    """Quasi-geostrophic vertical motion on evenly spaced pressure levels, forced by the divergence of the Q vector."""
+    dphi_dy, dphi_dx = np.gradient(phi, dy, dx, axis=(1, 2))
+    du_dy, du_dx = np.gradient(-dphi_dy / f0, dy, dx, axis=(1, 2))
+    dv_dy, dv_dx = np.gradient(dphi_dx / f0, dy, dx, axis=(1, 2))
+    dT_dy, dT_dx = np.gradient(T, dy, dx, axis=(1, 2))
+    factor = -R_DRY / p[:, None, None]
+    qx = factor * (du_dx * dT_dx + dv_dx * dT_dy)
+    qy = factor * (du_dy * dT_dx + dv_dy * dT_dy)
+    forcing = -2 * (np.gradient(qx, dx, axis=2) + np.gradient(qy, dy, axis=1))
+    sigma = static_stability(T, p)[1:-1, None, None]
+    ax, ay, ap = sigma / dx**2, sigma / dy**2, (f0 / (p[1] - p[0])) ** 2
+    omega = np.zeros_like(phi)
+    for _ in range(sweeps):
+        omega[1:-1, 1:-1, 1:-1] = (
+            ax * (omega[1:-1, 1:-1, 2:] + omega[1:-1, 1:-1, :-2])
+            + ay * (omega[1:-1, 2:, 1:-1] + omega[1:-1, :-2, 1:-1])
+            + ap * (omega[2:, 1:-1, 1:-1] + omega[:-2, 1:-1, 1:-1])
+            - forcing[1:-1, 1:-1, 1:-1]
+        ) / (2 * (ax + ay + ap))
+    return omega

@@ -367,3 +367,59 @@ def shuffle_bit_planes(blocks):
     planes, used = np.empty((len(blocks), 16, blocks.shape[1] // 8), u8), np.empty(len(blocks), u16)
     shuffle_chunks(blocks, planes, used)
     return planes, used
+
+
+@serial
+def hash_kmers(letters, k, hashes):
+    """Both strands roll along together."""
+    forward, backward, mask, top = u64(0), u64(0), u64(-1) >> u64(64 - 2 * k), u64(2 * k - 2)
+    for i in range(len(letters)):
+        base = u64((letters[i] >> 1) ^ (letters[i] >> 2)) & u64(3)
+        forward, backward = (forward << u64(2) | base) & mask, backward >> u64(2) | (base ^ u64(3)) << top
+        hashes[u64(max(i - k + 1, 0))] = min(forward, backward)
+    for i in range(len(letters) - k + 1):
+        x = hashes[i]
+        x = (x ^ (x >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+        x = (x ^ (x >> u64(27))) * u64(0x94D049BB133111EB)
+        hashes[i] = x ^ (x >> u64(31))
+
+
+@serial
+def keep_lower(hashes, offset, lowest, where):
+    for i in range(len(lowest)):
+        lower = hashes[i] < lowest[i]
+        lowest[i], where[i] = hashes[i] if lower else lowest[i], offset + i if lower else where[i]
+
+
+@serial
+def scan_windows(sequence, k, window, lo, hi, places, values):
+    """Each block starts one window early, to learn which place came last."""
+    block, count = 1024, u64(0)
+    hashes, lowest, where = np.empty(block + window, u64), np.empty(block + 1, u64), np.empty(block + 1, np.int64)
+    for start in range(lo, hi, block):
+        first = max(start - 1, 0)
+        n = min(start + block, hi) - first
+        hash_kmers(sequence[first : first + n + window + k - 2], k, hashes)
+        for i in range(n):
+            lowest[i], where[i] = hashes[i], first + i
+        for offset in range(1, window):
+            keep_lower(hashes[offset:], first + offset, lowest[:n], where)
+        last = where[0] if start else -1
+        for i in range(u64(start - first), u64(n)):
+            places[count], values[count] = where[i], lowest[i]
+            count, last = count + u64(where[i] != last), where[i]
+    return count
+
+
+@threaded
+def scan_chunks(sequence, k, window, places, values, counts):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(sequence) - k - window + 2)
+        counts[c] = scan_windows(sequence, k, window, lo, hi, places[c], values[c])
+
+
+def genome_minimisers(sequence, k, window):
+    shape, counts = (CHUNKS, len(sequence) // CHUNKS + 1), np.empty(CHUNKS, np.int64)
+    found = np.empty(shape, np.int64), np.empty(shape, u64)
+    scan_chunks(sequence, k, window, *found, counts)
+    return tuple(np.concatenate([row[:n] for row, n in zip(rows, counts, strict=True)]) for rows in found)

@@ -303,3 +303,52 @@ def skeleton_columns(A, rank):
         P[k, order[k]] = 1.0
     solve_columns(columns[rank:], columns[:rank, :rank].T.copy(), order[rank:], P)
     return order[:rank], P
+
+
+@serial
+def subtract_scaled(row, weight, other):
+    for j in range(len(row)):
+        row[j] -= weight * other[j]
+
+
+@threaded
+def update_triangle(A, column, inverse):
+    for c in prange(CHUNKS):
+        for i in range(np.int64(c), len(A), CHUNKS):
+            subtract_scaled(A[i, : i + 1], column[i] * inverse, column)
+
+
+@serial
+def sweep(A, k, column):
+    """Only the lower triangle is kept."""
+    pivot = A[k, k]
+    for i in range(len(A)):
+        column[i] = A[max(i, k), min(i, k)]
+    update_triangle(A, column, 1 / pivot)
+    for i in range(len(A)):
+        A[max(i, k), min(i, k)] = column[i] / abs(pivot)
+    A[k, k] = -1 / pivot
+
+
+@serial
+def stepwise_regression(scatter, samples, f_enter=4.0, f_remove=3.9):
+    A, p, dof = scatter.copy(), len(scatter) - 1, samples - 1
+    active, column = np.zeros(p, np.bool_), np.empty(p + 1)
+    for _ in range(4 * p):
+        loss, gain, worst, best = np.inf, 0.0, 0, 0
+        for j in range(p):
+            change = A[p, j] ** 2 / abs(A[j, j])
+            if active[j] and change < loss:
+                loss, worst = change, j
+            elif not active[j] and change > gain:
+                gain, best = change, j
+        if loss * dof / A[p, p] < f_remove:
+            k, dof = worst, dof + 1
+        elif gain * (dof - 1) / (A[p, p] - gain) > f_enter:
+            k, dof = best, dof - 1
+        else:
+            break
+        sweep(A, k, column)
+        active[k] = not active[k]
+    chosen = np.flatnonzero(active)
+    return chosen, A[p][chosen], np.sqrt(-A[p, p] / dof * np.diag(A)[chosen])

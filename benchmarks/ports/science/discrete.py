@@ -327,3 +327,39 @@ def hybrid_power_split(demand, charge, motor, resistance=0.25, capacity=9000.0, 
         best_settings(level, weight, barrier, fuel, cost, slope, motor, new_cost, settings[t])
         cost, new_cost = new_cost, cost
     return cost, settings
+
+
+@serial
+def least_sum(left, right):
+    best = left[0] + right[0]
+    for r in range(len(left)):
+        best = min(best, left[r] + right[r])
+    return best
+
+
+@threaded
+def fill_diagonal(cost, length, misses, cumulative):
+    for i in prange(len(misses) - length):
+        lo = np.int64(i)
+        hi = lo + length
+        total = least_sum(cost[lo, lo:hi], cost[hi, lo + 1 :]) + misses[lo] + cumulative[hi] - cumulative[lo]
+        cost[lo, hi] = cost[hi, lo] = total
+
+
+@serial
+def optimal_search_tree(hits, misses):
+    """The table is mirrored, so that both operands are contiguous. Only the roots of the final tree are sought."""
+    n = len(hits)
+    cost, cumulative, depth = np.diag(misses), np.zeros(n + 1, np.int64), np.empty(n, np.int64)
+    cumulative[1:] = np.cumsum(hits + misses[1:])
+    for length in range(1, n + 1):
+        fill_diagonal(cost, length, misses, cumulative)
+    pending = [(0, n, 0)]
+    while pending:
+        lo, hi, level = pending.pop()
+        if lo < hi:
+            root = lo + np.argmin(cost[lo, lo:hi] + cost[hi, lo + 1 : hi + 1])
+            depth[root] = level
+            pending.append((lo, root, level + 1))
+            pending.append((root + 1, hi, level + 1))
+    return cost[0, n], depth

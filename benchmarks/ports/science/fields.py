@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, largest, serial, threaded
 from benchmarks.science.fields import RK_STAGES, SOFTNESS
@@ -432,3 +432,86 @@ def galerkin_acoustics(p, u, rho, c, D, h, dt, steps):
             acoustic_stage(now, star, factors, D, a, b, residual, new)
             now, new = new, now
     return now[0], now[1]
+
+
+@finite
+def primitive_row(U, gamma, dx, dy, u, v, total, sx, sy, rate):
+    for j in range(len(u)):
+        inverse, magnetic = 1 / U[0, j], 0.5 * (U[3, j] ** 2 + U[4, j] ** 2)
+        p = (gamma - 1) * (U[5, j] - 0.5 * inverse * (U[1, j] ** 2 + U[2, j] ** 2) - magnetic)
+        u[j], v[j], total[j] = U[1, j] * inverse, U[2, j] * inverse, p + magnetic
+        rate[j] = (gamma * p + 2 * magnetic) * inverse
+    for j in range(len(u)):
+        fast = math.sqrt(rate[j])
+        along, across = abs(u[j]) + fast, abs(v[j]) + fast
+        sx[j], sy[j], rate[j] = along, across, along / dx + across / dy
+    return largest(rate)
+
+
+@finite
+def flux_row(U, W, axis, F):
+    """The fluxes along x if `axis` is 0, and along y if it is 1."""
+    un, ut, total, bn, bt = W[axis], W[1 - axis], W[2], U[3 + axis], U[4 - axis]
+    mn, mt, normal, tangent, induction = U[1 + axis], U[2 - axis], F[1 + axis], F[2 - axis], F[4 - axis]
+    for j in range(len(un)):
+        F[0, j], F[3 + axis, j] = mn[j], 0.0
+    for j in range(len(un)):
+        normal[j], tangent[j] = mn[j] * un[j] + total[j] - bn[j] * bn[j], mt[j] * un[j] - bn[j] * bt[j]
+    for j in range(len(un)):
+        induction[j] = un[j] * bt[j] - ut[j] * bn[j]
+        F[5, j] = (U[5, j] + total[j]) * un[j] - bn[j] * (un[j] * bn[j] + ut[j] * bt[j])
+
+
+@finite
+def conserve_row(south, U, north, F, G_south, G_north, sx, sy_south, sy, sy_north, cx, cy, faces, new):
+    n = len(sx) - 2
+    for j in range(n + 1):
+        faces[0, j] = cx * max(sx[j], sx[j + 1])
+    for j in range(n + 2):
+        faces[1, j], faces[2, j] = cy * max(sy[j], sy_south[j]), cy * max(sy[j], sy_north[j])
+    for q in range(6):
+        for j in range(n):
+            own = U[q, j + 1]
+            change = faces[0, j + 1] * (U[q, j + 2] - own) + faces[0, j] * (U[q, j] - own)
+            change += faces[1, j + 1] * (south[q, j + 1] - own) + faces[2, j + 1] * (north[q, j + 1] - own)
+            change -= cx * (F[q, j + 2] - F[q, j]) + cy * (G_north[q, j + 1] - G_south[q, j + 1])
+            new[q, j + 1] = own + change
+        new[q, 0], new[q, n + 1] = new[q, n], new[q, 1]
+
+
+@serial
+def conserve_band(U, W, lo, hi, cx, cy, new):
+    """The fluxes along y live in a ring of three rows."""
+    ny, _, width = U.shape
+    F, G, faces = np.empty((6, width)), np.empty((3, 6, width)), np.empty((3, width))
+    flux_row(U[lo - 1], W[lo - 1], 1, G[(lo + 2) % 3])
+    flux_row(U[lo], W[lo], 1, G[lo % 3])
+    for i in range(lo, hi):
+        up, behind, ahead = (i + 1) % ny, G[(i + 2) % 3], G[(i + 1) % 3]
+        flux_row(U[i], W[i], 0, F)
+        flux_row(U[up], W[up], 1, ahead)
+        conserve_row(
+            U[i - 1], U[i], U[up], F, behind, ahead, W[i, 3], W[i - 1, 4], W[i, 4], W[up, 4], cx, cy, faces, new[i]
+        )
+
+
+@threaded
+def magnetic_step(U, W, rates, dx, dy, gamma, courant, bands, new):
+    ny = len(U)
+    for i in prange(ny):
+        rates[i] = primitive_row(U[i], gamma, dx, dy, W[i, 0], W[i, 1], W[i, 2], W[i, 3], W[i, 4], W[i, 5])
+    dt = courant / largest(rates)
+    for band in prange(bands):
+        b = np.int64(band)
+        conserve_band(U, W, b * ny // bands, (b + 1) * ny // bands, 0.5 * dt / dx, 0.5 * dt / dy, new)
+    return dt
+
+
+def magnetised_vortex(U, dx, dy, steps, gamma=5 / 3, courant=0.8):
+    """Rows come first, and each has a ghost cell at either end."""
+    U = np.pad(U.transpose(1, 0, 2), ((0, 0), (0, 0), (1, 1)), mode="wrap")
+    W, new, rates, bands, t = np.empty_like(U), np.empty_like(U), np.empty(len(U)), get_num_threads(), np.float64(0)
+    for _ in range(steps):
+        t += magnetic_step(U, W, rates, dx, dy, gamma, courant, bands, new)
+        U, new = new, U
+    return U[:, :, 1:-1].transpose(1, 0, 2), t

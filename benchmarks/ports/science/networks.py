@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, largest, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, exp_fraction, f32, finite, inlined, largest, serial, threaded
 
 i32, u64 = np.int32, np.uint64
 
@@ -476,3 +476,45 @@ def deformable_convolution(x, offsets, gates, weights, bias):
             for f in range(len(bias)):
                 out[b, pixel, f] = max(out[b, pixel, f] + bias[f], f32(0))
     return out.reshape(batch, height, width, len(bias))
+
+
+@finite
+def gate_rows(h, bias, z):
+    n = u64(z.shape[1])
+    for t in range(len(z)):
+        for c in range(n):
+            a, b = exp_fraction(max(min(f32(2) * (h[t, c] + bias[c]), f32(20)), f32(-20)))
+            p, q = exp_fraction(max(min(h[t, n + c] + bias[n + c], f32(20)), f32(-20)))
+            z[t, c] = (a - b) * p / ((a + b) * (p + q))
+
+
+@finite
+def add_outputs(h, scale, x, skips):
+    n = u64(x.shape[1])
+    for t in range(len(x)):
+        for c in range(n):
+            x[t, c] = (x[t, c] + h[t, c]) * f32(0.5**0.5)
+            skips[t, c] += scale * h[t, n + c]
+
+
+@serial
+def wavenet_stack(x, speaker, filters, mixers):
+    """Blocks go backwards in time, so that a layer can work in place. The threads are those of BLAS."""
+    batch, length, n = x.shape
+    x, skips, block, scale = x.copy(), np.zeros_like(x), 1024, f32(len(filters) ** -0.5)
+    pairs, h, z = np.empty((block, 2 * n), f32), np.empty((block, 2 * n), f32), np.empty((block, n), f32)
+    for b in range(batch):
+        for layer in range(len(filters)):
+            for hi in range(length, 0, -block):
+                lo = max(hi - block, 0)
+                rows = hi - lo
+                for t in range(rows):
+                    past = lo + t - (1 << layer)
+                    for c in range(u64(n)):
+                        pairs[t, c] = x[b, past, c] if past >= 0 else f32(0)
+                        pairs[t, u64(n) + c] = x[b, lo + t, c]
+                np.dot(pairs[:rows], filters[layer].reshape(2 * n, 2 * n), h[:rows])
+                gate_rows(h, speaker[layer, b], z[:rows])
+                np.dot(z[:rows], mixers[layer], h[:rows])
+                add_outputs(h, scale, x[b, lo:hi], skips[b, lo:hi])
+    return skips

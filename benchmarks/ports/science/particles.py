@@ -418,3 +418,36 @@ def born_solvation(pos, charge, radius, screen, dielectric=78.5, offset=0.09):
     rho = radius - offset
     born, energy, forces = solvate(pos.T.copy(), charge, radius, rho, screen * rho, -332.06 * (1 - 1 / dielectric))
     return born, np.float64(energy), forces
+
+
+@finite
+def stresses(own_x, own_y, x, y, burgers, box, core):
+    shear = normal = 0.0
+    for j in range(len(x)):
+        dx, dy = own_x - x[j], own_y - y[j]
+        dx -= box * np.rint(dx / box)
+        dy -= box * np.rint(dy / box)
+        weight = burgers[j] / (dx * dx + dy * dy + core * core) ** 2
+        shear += weight * dx * (dx * dx - dy * dy)
+        normal -= weight * dy * (3 * dx * dx + dy * dy)
+    return shear, normal
+
+
+@threaded
+def move_dislocations(x, y, burgers, box, load, dt, core, climb, new_x, new_y):
+    slip = 0.0
+    for i in prange(len(x)):
+        shear, normal = stresses(x[i], y[i], x, y, burgers, box, core)
+        glide = burgers[i] * (shear + load)
+        new_x[i], new_y[i] = (x[i] + dt * glide) % box, (y[i] - dt * climb * burgers[i] * normal) % box
+        slip += burgers[i] * glide
+    return slip
+
+
+@serial
+def dislocation_creep(x, y, burgers, box, load, dt, steps, core=0.2, climb=0.05):
+    x, y, new_x, new_y, strain, slip = x.copy(), y.copy(), np.empty_like(x), np.empty_like(y), np.empty(steps), 0.0
+    for step in range(steps):
+        slip += move_dislocations(x, y, burgers, box, load, dt, core, climb, new_x, new_y)
+        x, y, new_x, new_y, strain[step] = new_x, new_y, x, y, dt * slip / box**2
+    return x, y, strain

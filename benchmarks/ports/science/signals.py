@@ -1,14 +1,15 @@
 """Ports of programs in `benchmarks.science.signals`."""
 
+import cmath
 import math
 
 import numpy as np
 from numba import njit, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, finite, serial, threaded
-from benchmarks.science.signals import LIFTING, sinc_table
+from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
-u32, u64 = np.uint32, np.uint64
+i32, u32, u64 = np.int32, np.uint32, np.uint64
 
 
 @serial
@@ -330,3 +331,55 @@ def varispeed_resample(signal, speed, zeros=16, density=128):
     right, out = [table[at] for table in sinc_table(zeros, density)], np.empty(len(times))
     interpolate(np.pad(signal, zeros), times, *(table[:, ::-1].copy() for table in right), *right, out)
     return out
+
+
+STRETCH = 128  # Samples that share one table of the carrier.
+
+
+@finite
+def correlate(samples, cosines, sines, code, chip, step, spacing):
+    early_i = early_q = prompt_i = prompt_q = late_i = late_q = 0.0
+    for j in range(len(samples)):
+        i, q, at = samples[j] * cosines[j], samples[j] * sines[j], chip + step * j
+        early, prompt, late = code[u32(i32(at + spacing))], code[u32(i32(at))], code[u32(i32(at - spacing))]
+        early_i, prompt_i, late_i = early_i + early * i, prompt_i + prompt * i, late_i + late * i
+        early_q, prompt_q, late_q = early_q + early * q, prompt_q + prompt * q, late_q + late * q
+    return complex(early_i, early_q), complex(prompt_i, prompt_q), complex(late_i, late_q)
+
+
+@serial
+def track(blocks, code, shift, chip, pll_gains, dll_gain, spacing, prompts, shifts):
+    """The code is repeated, so that no index wraps. The carrier is a table, turned once for each stretch."""
+    length, cosines, sines = blocks.shape[1], np.empty(STRETCH), np.empty(STRETCH)
+    repeated = code[(np.arange(len(code) + length) - 1) % len(code)]
+    phase = phase_error = code_error = 0.0
+    for k in range(len(blocks)):
+        turn = (INTERMEDIATE + shift + pll_gains[0] * phase_error) / SAMPLE_RATE
+        step = (CHIP_RATE * (1 + shift / CARRIER) + dll_gain * code_error) / SAMPLE_RATE
+        small, large = cmath.exp(-2j * math.pi * turn), 1 + 0j
+        for j in range(STRETCH):
+            cosines[j], sines[j], large = large.real, large.imag, large * small
+        carrier, early, prompt, late = cmath.exp(-2j * math.pi * phase), 0j, 0j, 0j
+        for lo in range(0, length, STRETCH):
+            a, b, c = correlate(
+                blocks[k, lo : lo + STRETCH], cosines, sines, repeated, chip + 1 + step * lo, step, spacing
+            )
+            early, prompt, late = early + carrier * a, prompt + carrier * b, late + carrier * c
+            carrier *= large
+        phase, chip = (phase + turn * length) % 1, (chip + step * length) % len(code)
+        phase_error = math.atan(prompt.imag / prompt.real) / (2 * math.pi)
+        code_error = (abs(early) - abs(late)) / (abs(early) + abs(late))
+        shift += pll_gains[1] * phase_error
+        prompts[k], shifts[k] = prompt, shift
+
+
+@threaded
+def track_channels(blocks, codes, doppler, delay, pll_gains, dll_gain, spacing, prompts, shifts):
+    for c in prange(len(codes)):
+        track(blocks, codes[c], doppler[c], delay[c], pll_gains, dll_gain, spacing, prompts[c], shifts[c])
+
+
+def track_satellites(blocks, codes, doppler, delay, pll_gains=(66.0, 2.2), dll_gain=8.0, spacing=0.5):
+    prompts, shifts = np.empty((len(codes), len(blocks)), complex), np.empty((len(codes), len(blocks)))
+    track_channels(blocks, codes, doppler, delay, pll_gains, dll_gain, spacing, prompts, shifts)
+    return prompts, shifts

@@ -431,3 +431,41 @@ def primal_dual_packing(row, col, value, capacity, profit, iterations):
         primal_step(*columns, profit, y, 1 / k, x, ahead, x_mean)
         dual_step(*rows, capacity, ahead, 1 / k, y, y_mean)
     return x_mean, y_mean, np.float64(worst_excess(*rows[:3], capacity, x_mean))
+
+
+serial_short_rows = njit(fastmath={"contract"}, error_model="numpy")  # Too short for vector gathers.
+
+
+@serial_short_rows
+def subtract_entries(total, data, indices, lo, hi, x):
+    for e in range(u64(lo), u64(hi)):
+        total -= data[e] * x[u64(indices[e])]
+    return total
+
+
+@serial_short_rows
+def incomplete_lu(indptr, indices, data, b, iterations):
+    n = len(b)
+    lu, diagonal, inverse, work, x = np.empty_like(data), np.empty(n, u64), np.empty(n), np.zeros(n), np.zeros(n)
+    for i in range(n):
+        lo, hi = u64(indptr[i]), u64(indptr[i + 1])
+        for e in range(lo, hi):
+            work[u64(indices[e])] = data[e]
+        at = lo
+        while indices[at] < i:
+            k = u64(indices[at])
+            work[k] = factor = work[k] * inverse[k]
+            for e in range(diagonal[k] + u64(1), u64(indptr[k + u64(1)])):
+                work[u64(indices[e])] -= factor * lu[e]
+            at += u64(1)
+        diagonal[i], inverse[i] = at, 1 / work[i]
+        for e in range(lo, hi):
+            lu[e] = work[u64(indices[e])]
+    for _ in range(iterations):
+        for i in range(n):
+            residual = subtract_entries(b[i], data, indices, indptr[i], indptr[i + 1], x)
+            work[i] = subtract_entries(residual, lu, indices, indptr[i], diagonal[i], work)
+        for i in range(n - 1, -1, -1):
+            work[i] = inverse[i] * subtract_entries(work[i], lu, indices, diagonal[i] + u64(1), indptr[i + 1], work)
+            x[i] += work[i]
+    return lu, x

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, f32, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, dot, exp_fraction, f32, finite, inlined, serial, threaded
 from benchmarks.science.vision import nearest_tiles
 
 i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
@@ -498,3 +498,43 @@ def canny_edges(image, low, high):
     while grow(edges, weak, grown):
         edges, grown = grown, edges
     return edges[1:-1, 1:-1].astype(np.bool_)
+
+
+@finite
+def weigh_row(centre, moved, dx, floor, scale, columns, total, weights):
+    for j in range(len(columns)):
+        column = f32(0)
+        for k in range(5):
+            gap = centre[k, j + 5] - moved[k, u64(j) + dx]
+            column += gap * gap
+        columns[j] = column
+    for j in range(len(total)):
+        distance = columns[j] + columns[j + 1] + columns[j + 2] + columns[j + 3] + columns[j + 4]
+        top, bottom = exp_fraction(max(min(floor - scale * distance, f32(0)), f32(-20)))
+        w = top / bottom
+        total[j] += w * moved[2, u64(j + 2) + dx]
+        weights[j] += w
+
+
+@threaded
+def average_patches(padded, floor, scale, out):
+    height, width = out.shape
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, height)
+        columns, total, weights = np.empty(width + 4, f32), np.empty(width, f32), np.empty(width, f32)
+        for i in range(lo, hi):
+            for j in range(width):
+                total[j] = weights[j] = 0
+            for dy in range(11):
+                for dx in range(11):
+                    weigh_row(padded[i + 5 :], padded[i + dy :], u64(dx), floor, scale, columns, total, weights)
+            for j in range(width):
+                out[i, j] = total[j] / weights[j]
+
+
+def nonlocal_means(image, sigma, h, search=5, patch=2):
+    if (search, patch) != (5, 2):
+        raise ValueError("expected the usual radii")
+    out = np.empty_like(image)
+    average_patches(np.pad(image, 7, mode="reflect"), f32(2 * sigma**2 / h**2), f32(1 / (25 * h**2)), out)
+    return out

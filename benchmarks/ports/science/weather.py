@@ -6,6 +6,7 @@ import numpy as np
 from numba import get_num_threads, prange
 
 from benchmarks.ports.common import finite, inlined, serial, threaded
+from benchmarks.science.weather import R_DRY, static_stability
 
 
 @serial
@@ -337,3 +338,64 @@ def density_current(u, w, theta, p, dx, dt, steps, nu=75.0, sound=100.0, g=9.81,
         fill_halo(theta)
         fill_halo(p)
     return u[1:-1, 1:-1], w[1:-1, 1:-1], theta[1:-1, 1:-1], p[1:-1, 1:-1]
+
+
+@finite
+def along_row(f, scale, out):
+    for j in range(len(f) - 2):
+        out[j + 1] = 0.5 * scale * (f[j + 2] - f[j])
+    out[0], out[-1] = scale * (f[1] - f[0]), scale * (f[-1] - f[-2])
+
+
+@finite
+def across_rows(f, i, scale, out):
+    lo, hi = max(i - 1, 0), min(i + 1, len(f) - 1)
+    south, north, weight = f[lo], f[hi], scale / (hi - lo)
+    for j in range(len(out)):
+        out[j] = weight * (north[j] - south[j])
+
+
+@finite
+def level_forcing(phi, T, dx, dy, f0, factor, forcing):
+    ny, nx = phi.shape
+    u, v, qx, qy, d = np.empty_like(T), np.empty_like(T), np.empty_like(T), np.empty_like(T), np.empty((6, nx))
+    for i in range(ny):
+        across_rows(phi, i, -1 / (f0 * dy), u[i])
+        along_row(phi[i], 1 / (f0 * dx), v[i])
+    for i in range(ny):
+        for m, f in enumerate((u, v, T)):
+            along_row(f[i], 1 / dx, d[m])
+            across_rows(f, i, 1 / dy, d[m + 3])
+        for j in range(nx):
+            qx[i, j], qy[i, j] = d[0, j] * d[2, j] + d[1, j] * d[5, j], d[3, j] * d[2, j] + d[4, j] * d[5, j]
+    for i in range(ny - 2):
+        for j in range(nx - 2):
+            forcing[i, j] = factor * ((qx[i + 1, j + 2] - qx[i + 1, j]) / dx + (qy[i + 2, j + 1] - qy[i, j + 1]) / dy)
+
+
+@finite
+def relax_level(below, own, above, forcing, ax, ay, ap, new):
+    for i in range(forcing.shape[0]):
+        for j in range(forcing.shape[1]):
+            sides = ax * (own[i + 1, j + 2] + own[i + 1, j]) + ay * (own[i + 2, j + 1] + own[i, j + 1])
+            new[i + 1, j + 1] = sides + ap * (above[i + 1, j + 1] + below[i + 1, j + 1]) - forcing[i, j]
+
+
+@threaded
+def relax_omega(phi, T, p, dx, dy, f0, weights, sweeps, forcing, omega, new):
+    for k in prange(len(forcing)):
+        level_forcing(phi[k + 1], T[k + 1], dx, dy, f0, weights[k, 3] * R_DRY / p[k + 1], forcing[k])
+    for _ in range(sweeps):
+        for k in prange(len(forcing)):
+            ax, ay, ap = weights[k, 0], weights[k, 1], weights[k, 2]
+            relax_level(omega[k], omega[k + 1], omega[k + 2], forcing[k], ax, ay, ap, new[k + 1])
+        omega, new = new, omega
+    return omega
+
+
+def omega_equation(phi, T, p, dx, dy, sweeps, f0=1e-4):
+    sigma = static_stability(T, p)[1:-1]
+    weights = np.column_stack(np.broadcast_arrays(sigma / dx**2, sigma / dy**2, (f0 / (p[1] - p[0])) ** 2, 1.0))
+    weights /= 2 * weights[:, :3].sum(axis=1, keepdims=True)
+    forcing = np.empty([extent - 2 for extent in phi.shape])
+    return relax_omega(phi, T, p, dx, dy, f0, weights, sweeps, forcing, np.zeros_like(phi), np.zeros_like(phi))
