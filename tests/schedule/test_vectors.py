@@ -231,3 +231,8 @@ def test_wide_integers_over_a_constant(dtype, divisor):
 
 def test_a_running_sum_keeps_the_sign_of_a_first_zero():
     check(lambda a: np.signbit(np.cumsum(a)), np.array([-0.0, -0.0, 0.0, -1.0]))
+
+
+@pytest.mark.parametrize("ufunc", [np.subtract, np.divide, np.multiply, np.maximum, np.fmin, np.logaddexp])
+def test_a_scan_starts_from_its_first_element(ufunc):
+    check(lambda a: ufunc.accumulate(a), random(50), backend="native")

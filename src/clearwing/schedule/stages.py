@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearwing.ir import ops
-from clearwing.ir.elementwise import identity_of
+from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import BOOL, DType
 from clearwing.loops import terms
@@ -103,7 +103,7 @@ def lower_scan(space: Workspace, node: Node) -> None:
         space.add(nest(order, Store(here, next_after(before), spans=node.spans), node.spans, [step]))
         return
     running = Array("running", out.dtype)
-    if out.dtype.kind == "c":  # For which no product with 1 is exact.
+    if node.op.combiner not in COMBINERS or out.dtype.kind == "c":  # A complex product with 1 is not exact.
         start, following = Block(), next_after(running.at())
     else:
         start = spanned(node, Store(running.at(), _neutral(node.op.combiner, out.dtype)))
