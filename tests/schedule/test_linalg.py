@@ -19,7 +19,10 @@ def test_tiny_matrices_stay_in_registers(shape, dtype):
     rng = np.random.default_rng(0)
     a = (rng.uniform(-1, 1, shape) + 5 * np.eye(shape[-1])[rng.permutation(shape[-1])]).astype(dtype)
     made = Scheduled(_all_routines, a, a @ a.mT)
-    assert not made.all(st.HostCall | st.Routine)
+    calls = set(made.all(st.HostCall | st.Routine))
+    for branch in made.all(st.If):
+        calls -= set(branch.otherwise.walk())
+    assert not calls
 
 
 def test_single_precision_goes_to_lapack_as_double():
@@ -38,3 +41,11 @@ def test_determinants_that_are_zero_or_out_of_range():
 def test_a_matrix_that_is_not_definite_among_others(matrix):
     stack = np.array([np.eye(2)] * 20 + [matrix] + [np.eye(2)] * 20)
     check(lambda a: np.linalg.cholesky(a), stack, raises=np.linalg.LinAlgError, backend="native")
+
+
+def test_singular_matrices_get_the_verdict_of_lapack():
+    factors = np.random.default_rng(0).integers(-7, 8, (60, 3, 2)).astype(float)
+    determinant, factor = (lambda a: (np.linalg.det(a), tuple(np.linalg.slogdet(a)))), lambda a: np.linalg.cholesky(a)
+    for matrix in factors @ factors.mT:
+        determinant = check(determinant, matrix, exact=True, backend="native")
+        factor = check(factor, matrix, raises=..., backend="native")

@@ -1,11 +1,13 @@
 """Small solvers, factors and determinants without Python: in registers if tiny, else by LAPACK directly.
 
-As in NumPy, single precision is computed in double.
+As in NumPy, single precision is computed in double. Whether a determinant is zero, or a matrix definite, can turn on
+the last bit, so a matrix that comes close is left to LAPACK.
 """
 
 from __future__ import annotations
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from clearwing.ir.graph import Node
 from clearwing.ir.types import BOOL, FLOAT32, FLOAT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Place, View
+from clearwing.loops.effort import chill
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.statements import Block, Fail, If, Routine, Store
 from clearwing.loops.terms import Term, apply
@@ -29,10 +32,12 @@ _SINGULAR = ops.Check(np.linalg.LinAlgError, "Singular matrix")
 _NOT_DEFINITE = ops.Check(np.linalg.LinAlgError, "Matrix is not positive definite")
 _DETERMINANTS = np.linalg.det, np.linalg.slogdet
 _ARITY = {np.linalg.solve: 2, np.linalg.inv: 1, np.linalg.cholesky: 1} | dict.fromkeys(_DETERMINANTS, 1)
-_ZERO, _ONE = terms.literal(0, FLOAT64), terms.literal(1, FLOAT64)
+_ZERO = terms.literal(0, FLOAT64)
+_CLEAR_PIVOT = 1e-5  # Relative to the entries that it comes from.
+_MODERATE = 1e60  # No product of clear pivots overflows or underflows.
 
 
-def lower_linalg(space: Workspace, node: Node, machine: Machine) -> bool:
+def lower_linalg(space: Workspace, node: Node, machine: Machine, call_host: Callable[[Node], None]) -> bool:
     """Lowers a `Call` if it is one of these routines on small real matrices, and says whether it did."""
     op = node.op
     assert isinstance(op, ops.Call)
@@ -51,13 +56,16 @@ def lower_linalg(space: Workspace, node: Node, machine: Machine) -> bool:
         return False
 
     system = _System(space, node, fresh_indices(batch), shape)
+    by_host = partial(system.by_host, call_host)
     if op.function in _DETERMINANTS:
-        method = system.determinant
-    elif op.function is np.linalg.cholesky:
-        method = system.factor_in_registers if is_tiny else system.factor
+        system.each_unless_in_doubt(system.determinant, by_host)
+    elif op.function is not np.linalg.cholesky:
+        system.each(system.solve_in_registers if is_tiny else system.solve)
+    elif is_tiny:
+        by_lapack = partial(system.each, system.factor) if machine.has_blas else by_host
+        system.each_unless_in_doubt(system.factor_in_registers, by_lapack)
     else:
-        method = system.solve_in_registers if is_tiny else system.solve
-    space.add(nest(system.batch, space.block(method), node.spans))
+        system.each(system.factor)
     return True
 
 
@@ -74,6 +82,22 @@ class _System:
         (result,) = self.results
         return result.whole().reindex(IndexMap(self.shape, (*self.batch, axis(0), axis(1))[: len(result.shape)]))
 
+    def each(self, method: Callable[[], None]) -> None:
+        self.space.add(nest(self.batch, self.space.block(method), self.node.spans))
+
+    def each_unless_in_doubt(self, method: Callable[[], Term], otherwise: Callable[[], None]) -> None:
+        """`method` tells whether its answer is sure."""
+        space = self.space
+        are_sure = space.variable(terms.literal(True, BOOL), "sure")
+        self.each(lambda: space.add(Store(are_sure, method(), "bitwise_and")))
+        space.add(If(terms.load(are_sure), Block(), space.block(otherwise).map(chill)))
+
+    def by_host(self, call_host: Callable[[Node], None]) -> None:
+        call_host(self.node)
+        for output, result in zip(self.node.outputs, self.results, strict=True):
+            self.space.copy(result.whole(), output)
+            self.space.views[output] = result.whole()
+
     def left(self, at: Indices) -> Term:
         return terms.cast(self.space.elements()(self.node.inputs[0], self.batch + at), FLOAT64)
 
@@ -86,7 +110,8 @@ class _System:
     def solve_in_registers(self) -> None:
         size, columns = self.size, hint(self.shape[1])
         rows, _ = self._eliminate(columns)
-        self._fail_if(_has_zero_pivot(rows), _SINGULAR)
+        zeros = [apply("equal", row[k], _ZERO) for k, row in enumerate(rows)]
+        self._fail_if(_combined("bitwise_or", zeros), _SINGULAR)
         for j in range(size, size + columns):
             for k in reversed(range(size)):
                 for i in range(k + 1, size):
@@ -94,32 +119,34 @@ class _System:
                 rows[k][j] = self._keep(apply("divide", rows[k][j], rows[k][k]))
                 self._answer(self.out.at(k, j - size), rows[k][j])
 
-    def determinant(self) -> None:
-        """By a sum of logarithms, as in NumPy, so that no partial product overflows."""
+    def determinant(self) -> Term:
+        entries = (apply("absolute", self.left(at)) for at in np.ndindex(self.size, self.size))
+        largest = self._keep(_combined("maximum", list(entries)))
         rows, swaps = self._eliminate(0)
-        pivots, is_singular = [row[k] for k, row in enumerate(rows)], self._keep(_has_zero_pivot(rows))
-        is_negative = _combined("bitwise_xor", [*swaps, *(apply("less", pivot, _ZERO) for pivot in pivots)])
-        sign = apply("where", is_singular, _ZERO, apply("where", is_negative, apply("negative", _ONE), _ONE))
-        total = _combined("add", [apply("log", apply("absolute", pivot)) for pivot in pivots])
-        logarithm = apply("where", is_singular, terms.literal(-np.inf, FLOAT64), total)
-        answers = [sign, logarithm] if len(self.results) == 2 else [apply("multiply", sign, apply("exp", logarithm))]
-        for result, answer in zip(self.results, answers, strict=True):
+        pivots = [row[k] for k, row in enumerate(rows)]
+        signs = [apply("where", swap, _number(-1), _number(1)) for swap in swaps]
+        product = self._keep(_combined("multiply", pivots + signs))
+        logarithmic = apply("sign", product), apply("log", apply("absolute", product))
+        for result, answer in zip(self.results, logarithmic if len(self.results) == 2 else [product], strict=True):
             self._answer(result.at(*self.batch), answer)
+        is_moderate = apply("less", _number(1 / _MODERATE), largest), apply("less", largest, _number(_MODERATE))
+        return _combined("bitwise_and", [*is_moderate, *(_is_clear(apply("absolute", x), largest) for x in pivots)])
 
-    def factor_in_registers(self) -> None:
-        size, failures = self.size, []
+    def factor_in_registers(self) -> Term:
+        size, are_clear = self.size, []
         rows = [[self._keep(self.left((i, j))) if j <= i else _ZERO for j in range(size)] for i in range(size)]
         for k, own in enumerate(rows):
+            diagonal = own[k]
             for row in rows[k:]:
                 for j in range(k):
                     row[k] = self._less(row[k], row[j], own[j])
-            failures.append(apply("less_equal", own[k], _ZERO))
+            are_clear.append(_is_clear(own[k], apply("absolute", diagonal)))
             own[k] = self._keep(apply("sqrt", own[k]))
             for row in rows[k + 1 :]:
                 row[k] = self._keep(apply("divide", row[k], own[k]))
-        self._fail_if(_combined("bitwise_or", failures), _NOT_DEFINITE)
         for i, j in np.ndindex(size, size):
             self._answer(self.out.at(i, j), rows[i][j])
+        return _combined("bitwise_and", are_clear)
 
     def solve(self) -> None:
         sides = self.space.temporary(FLOAT64, self.shape, _FORTRAN).whole()
@@ -179,8 +206,12 @@ class _System:
         return terms.load(self.space.variable(term))
 
 
-def _has_zero_pivot(rows: list[list[Term]]) -> Term:
-    return _combined("bitwise_or", [apply("equal", row[k], _ZERO) for k, row in enumerate(rows)])
+def _number(number: float) -> Term:
+    return terms.literal(number, FLOAT64)
+
+
+def _is_clear(pivot: Term, scale: Term) -> Term:
+    return apply("greater", pivot, apply("multiply", scale, _number(_CLEAR_PIVOT)))
 
 
 def _combined(name: str, parts: list[Term]) -> Term:

@@ -117,14 +117,17 @@ class _Lowering:
                 self.space.add(st.Assign(node.symbols[0], self.scalar(node.inputs[0])))
             case ops.Check():
                 self._check(node)
-            case ops.Call() if not lower_linalg(self.space, node, self.machine):
-                inputs = tuple(self.passed(value) for value in node.inputs)
-                outputs = tuple(self.space.declare(self.slot(value, handle=True)) for value in node.outputs)
-                self.space.add(st.HostCall(node, inputs, outputs))  # type: ignore[arg-type]
+            case ops.Call() if not lower_linalg(self.space, node, self.machine, self._call_host):
+                self._call_host(node)
             case ops.If():
                 self._if(node)
             case ops.Loop():
                 self._loop(node)
+
+    def _call_host(self, node: Node) -> None:
+        inputs = tuple(self.passed(value) for value in node.inputs)
+        outputs = tuple(self.space.declare(self.slot(value, handle=True)) for value in node.outputs)
+        self.space.add(st.HostCall(node, inputs, outputs))  # type: ignore[arg-type]
 
     # Tensors and buffers
 
