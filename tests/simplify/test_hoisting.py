@@ -79,3 +79,17 @@ def _raises_after_a_write(x, y):
 )
 def test_what_depends_on_the_trip_stays(function):
     check(function, GRID, GRID + 1, raises=...)
+
+
+def test_interpolation_at_points_that_move_keeps_its_walk():
+    def drift(grid, u):
+        points = grid.copy()
+        for _ in range(30):
+            u = np.interp(points, grid, u)
+            points += 0.001
+        return u
+
+    loops = (
+        node for node in Scheduled(drift, GRID, GRID + 1).program.graph.body.walk() if isinstance(node.op, ops.Loop)
+    )
+    assert any(sum(output.dtype.kind == "f" for output in loop.outputs) >= 4 for loop in loops), "no segment is carried"

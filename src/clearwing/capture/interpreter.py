@@ -14,7 +14,7 @@ from clearwing.capture.branches import branch
 from clearwing.capture.context import Arguments, Context, Keywords, Lessons
 from clearwing.capture.counters import without_counter_checks
 from clearwing.capture.delivery import Delivery
-from clearwing.capture.demands import Demands, origins_of
+from clearwing.capture.demands import Demands
 from clearwing.capture.effects import Effects
 from clearwing.capture.expressions import EXPRESSIONS
 from clearwing.capture.host import emit_failure
@@ -22,6 +22,7 @@ from clearwing.capture.iteration import give_up
 from clearwing.capture.libraries.calls import call_library
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.statements import STATEMENTS
+from clearwing.capture.steadiness import Steadiness
 from clearwing.capture.tables import Listed
 from clearwing.capture.values import Failure
 from clearwing.ir.graph import Value
@@ -39,7 +40,7 @@ _REFUSED = {
 class Interpreter(Context):
     def __init__(self, boundary: Boundary, lessons: Lessons) -> None:
         super().__init__(boundary, lessons)
-        self._demands = Demands(boundary)
+        self._demands, self._steadiness = Demands(boundary), Steadiness(self.trip)
 
     def evaluate(self, expression: ast.expr) -> Any:
         return EXPRESSIONS.get(type(expression), _refuse)(self, expression)
@@ -77,7 +78,7 @@ class Interpreter(Context):
         self._demands.assume(self, holds, reason)
 
     def seems_steady(self, value: Value) -> bool:
-        return self.regions > 0 and origins_of(self, value).are_inputs(self.boundary)
+        return self._steadiness.guess(self, value)
 
     def select(self, condition: Any, if_true: Any, if_false: Any) -> Any:
         return branch(self, self.truth(condition), lambda: if_true, lambda: if_false)
@@ -92,6 +93,7 @@ class Interpreter(Context):
         finally:
             for location, contents in self.borrowed.items():
                 location.put(contents)
+        self._steadiness.review(self)
         if self.has_learnt:
             raise Restart
         self.require_modest_size()

@@ -154,6 +154,7 @@ for _original in (np.array, np.asarray, np.stack, np.mean, np.sum, np.std, np.va
 
 
 def _join(original: Any, rank: int, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+    """A function that joins arrays along their first axis, once each has at least `rank` axes."""
     is_plain = len(arguments) == 1 and not keywords and isinstance(arguments[0], GrowingList)
     array = arguments[0].joined(context, rank) if is_plain else None
     return apply(context, original, arguments, keywords) if array is None else array
