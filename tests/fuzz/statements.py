@@ -173,6 +173,10 @@ class Statements(Expressions):
     def compress(self):
         shape, name = self.shape(), self.fresh("t")
         rank = self.pick(1, len(shape))
+        if self.chance(0.1):
+            counts = f"{self.indices(shape[:1], shape[0])} % 3 * {self.pick(1, 1, 15)}"
+            repeated = self.add(f"{name} = np.repeat({self.array(shape, 1)}, {counts}, 0)")
+            return repeated and self.sized(name, f"30 * {shape[0].bound}", shape[1:])
         mask = self.mask(shape[:rank], 1)
         text, rest = self.pick(*[(f"{self.array(shape, 1)}[{mask}]", shape[rank:])] * 3, (f"np.nonzero({mask})[0]", ()))
         return self.add(f"{name} = {text}") and self.sized(name, " * ".join(e.bound for e in shape[:rank]), rest)

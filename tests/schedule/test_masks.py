@@ -14,7 +14,15 @@ def _pick_and_put(x, limit):
     return x[mask], np.nonzero(mask), out
 
 
-@pytest.mark.parametrize("shapes", [[(64,), (63,), (65,), (5000,), (1,), (0,)], [(3, 128), (40, 70), (90, 3), (2, 0)]])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(64,), (63,), (65,), (5000,), (1,), (0,)],
+        [(3, 128), (40, 70), (90, 3), (2, 0)],
+        [(70, 2, 3), (5, 2, 3)],
+        [(200, 1)],
+    ],
+)
 def test_any_length_and_any_share_of_true_elements(shapes):
     jitted = _pick_and_put
     for shape in shapes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from clearwing.array.checks import as_value, decided
@@ -24,9 +25,10 @@ def either(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     with builder().block() as block:
         given = then()
         models = _parts(given)
-        first = block.finish(list(map(_passed, models, models)))
+        passed = partial(_passed, is_lone=len(models) == 1)
+        first = block.finish(list(map(passed, models, models)))
     with builder().block() as block:
-        second = block.finish(list(map(_passed, _parts(otherwise()), models)))
+        second = block.finish(list(map(passed, _parts(otherwise()), models)))
     node = builder().emit(ops.If(), [holds], [value.type for value in first.results], [first, second])
     chosen = tuple(
         Tracer(value, True, model.order) if isinstance(model, Tracer) else NumpyScalar(value)
@@ -39,8 +41,13 @@ def _parts(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)
 
 
-def _passed(result: Traced, model: Traced) -> Value:
-    return new_array(result.read(), model.order).ref if isinstance(model, Tracer) else result.read()
+def _passed(result: Traced, model: Traced, is_lone: bool) -> Value:
+    """A lone array that the branch has made and written itself needs no copy."""
+    if not isinstance(model, Tracer):
+        return result.read()
+    assert isinstance(result, Tracer)
+    is_own = result.ref.op == ops.Allocate(tuple(model.order)) and result.ref.node in builder().blocks[-1].nodes
+    return result.ref if is_lone and is_own and result.dtype.isnative else new_array(result.read(), model.order).ref
 
 
 def for_each(count: Dim, step: Callable[..., Sequence[Traced] | None], *state: Any) -> list[Any]:

@@ -13,12 +13,13 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 
 LEAST_LENGTH = 2048
-_LONG_RUN = 64  # NumPy merges the runs that it finds, which is quicker if they are this long on average.
+_LONG_RUN = 16
+_FAR = 32
 
 
 def argsort(a: Array, axis: int) -> Array:
     """As `np.argsort` with `kind="stable"`, for real numbers."""
-    if not _suits(a, axis) or _has_long_runs(lines := np.moveaxis(a, axis, -1)):
+    if not _suits(a, axis) or _suits_numpy(lines := np.moveaxis(a, axis, -1)):
         return np.argsort(a, axis, kind="stable")
     if _span(lines) is not None:
         return lexsort([a], axis)
@@ -30,14 +31,16 @@ def argsort(a: Array, axis: int) -> Array:
 
 def lexsort(keys: Sequence[Array], axis: int) -> Array:
     """As `np.lexsort`, for real numbers. Each sort takes as many keys as fit beside the positions."""
-    if not _suits(keys[0], axis) or all(_has_long_runs(np.moveaxis(key, axis, -1)) for key in keys):
+    if not _suits(keys[0], axis) or all(_suits_numpy(np.moveaxis(key, axis, -1)) for key in keys):
         return np.lexsort(keys, axis)
     positions, groups = np.arange(keys[0].shape[axis]), list[tuple[Array, int]]()
     for key in keys:
         ranks, count = _ranked(np.moveaxis(key, axis, -1))
         if groups and groups[-1][1] * count <= _room(ranks):
             lesser, unit = groups.pop()
-            ranks, count = ranks * unit + lesser, count * unit
+            ranks *= unit
+            ranks += lesser
+            count *= unit
         groups.append((ranks, count))
     order = _packed_sort(groups[0][0], positions)
     for ranks, _ in groups[1:]:
@@ -49,9 +52,15 @@ def _suits(a: Array, axis: int) -> bool:
     return a.size > 0 and -a.ndim <= axis < a.ndim and LEAST_LENGTH <= a.shape[axis] < 2**31
 
 
+def _suits_numpy(lines: Array) -> bool:
+    """NumPy sorts short integers by their digits, and merges quickly what has long runs or only local disorder."""
+    has_few_digits = lines.dtype.kind != "f" and lines.itemsize <= 2
+    return has_few_digits or _has_long_runs(lines[..., ::_FAR]) or _has_long_runs(lines)
+
+
 def _has_long_runs(lines: Array) -> bool:
     descents = np.count_nonzero(lines[..., 1:] < lines[..., :-1])
-    return bool(min(descents, lines.size - descents) * _LONG_RUN < lines.size)
+    return bool(min(descents, lines[..., 1:].size - descents) * _LONG_RUN < lines[..., 1:].size)
 
 
 def _room(lines: Array) -> int:

@@ -1,6 +1,6 @@
 """Boolean masks: counting them, and packing or unpacking the elements that they pick.
 
-A mask is evaluated once, into words with a bit for each element along its last axis. The words are counted in blocks.
+A mask is evaluated once, into words with a bit for each element of a line. The words are counted in blocks.
 Each block then knows where its elements go, so the blocks are independent, and each visits only the bits that are set.
 """
 
@@ -22,9 +22,10 @@ from clearwing.loops.terms import Term, apply
 from clearwing.schedule.stages import spanned
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
-from clearwing.symbolic import Dim, Symbol, at_most, hint, minimum, product
+from clearwing.symbolic import Dim, Shape, Symbol, at_most, floor_divide, hint, minimum, product
 
 _WORD = 64  # In elements.
+_SHORT_LINE = 8
 _BLOCK = 16  # In words.
 _BITS = np.dtype(np.uint64)
 
@@ -42,7 +43,7 @@ class _Counted:
 
     @property
     def length(self) -> Dim:
-        return _length(self.mask)
+        return _lines(self.mask)[1]
 
     def blocks(self) -> tuple[Symbol, tuple[Symbol, ...]]:
         """An index for the blocks, and one for each axis of the words within a block."""
@@ -50,12 +51,24 @@ class _Counted:
         along = fresh_index(block * rows + minimum(rows, self.words.shape[0] - block * rows), block * rows)
         return block, (along, *map(fresh_index, self.words.shape[1:]))
 
+    def bit_of(self, word: Indices) -> Symbol:
+        return fresh_index(minimum(_WORD, self.length - word[-1] * _WORD), name="bit")
+
     def element(self, word: Indices, bit: Dim) -> Indices:
-        return (*word[:-1], word[-1] * _WORD + bit) if self.mask.shape else ()
+        rest, inner = word[-1] * _WORD + bit, []
+        for extent in reversed(self.mask.shape[len(word) :]):
+            whole = floor_divide(rest, extent)
+            inner.append(rest - whole * extent)  # Unlike a `modulo`, this cancels in the offset of a dense array.
+            rest = whole
+        return (*word[:-1], rest, *inner[::-1])[: len(self.mask.shape)]
 
 
-def _length(mask: Value) -> Dim:
-    return mask.shape[-1] if mask.shape else 1
+def _lines(mask: Value) -> tuple[Shape, Dim]:
+    """How many lines there are, and their length. Short last axes share a line with the axis before them."""
+    outer, length = mask.shape[:-1], product(mask.shape[-1:])
+    while outer and isinstance(length, int) and 0 < length <= _SHORT_LINE:
+        outer, length = outer[:-1], outer[-1] * length
+    return outer, length
 
 
 def _rows(words: Array) -> int:
@@ -77,7 +90,8 @@ def lower_count(space: Workspace, node: Node, mask: Value) -> None:
 
 def _counted(space: Workspace, node: Node, mask: Value) -> _Counted:
     if mask not in space.known:
-        words = space.temporary(_BITS, (*mask.shape[:-1], divide_up(_length(mask), _WORD)), name="words")
+        lines, length = _lines(mask)
+        words = space.temporary(_BITS, (*lines, divide_up(length, _WORD)), name="words")
         starts = space.temporary(INT64, (divide_up(words.shape[0], _rows(words)) + 1,), name="starts")
         space.known[mask] = words, starts
         if 0 in mask.shape:
@@ -90,17 +104,13 @@ def _counted(space: Workspace, node: Node, mask: Value) -> _Counted:
 def _count(space: Workspace, node: Node, counted: _Counted) -> None:
     (block, word), starts = counted.blocks(), counted.starts
     bits, total = Array("bits", _BITS).at(), Array("total", INT64).at()
-
-    def gathered(count: Dim) -> Block:
-        bit = fresh_index(count, name="bit")
-        truth = space.elements()(counted.mask, counted.element(word, bit))
-        placed = apply("left_shift", terms.cast(truth, _BITS), terms.cast(terms.index(bit), _BITS))
-        return Block.of(nest([bit], Store(bits, placed, "bitwise_or", spans=node.spans), node.spans))
-
+    bit = counted.bit_of(word)
+    truth = space.elements()(counted.mask, counted.element(word, bit))
+    placed = apply("left_shift", terms.cast(truth, _BITS), terms.cast(terms.index(bit), _BITS))
     one = spanned(
         node,
         Store(bits, terms.literal(0, _BITS)),
-        gathered(minimum(_WORD, counted.length - word[-1] * _WORD)),
+        nest([bit], Store(bits, placed, "bitwise_or", spans=node.spans), node.spans),
         Store(counted.words.at(*word), terms.load(bits)),
         Store(total, _ones(terms.load(bits)), "add"),
     )
@@ -148,7 +158,7 @@ def _walk(space: Workspace, node: Node, counted: _Counted, count: Dim, step: Ste
     bits, cursor = Array("bits", _BITS).at(), Array("cursor", INT64).at()
     first = Symbol("first", 0, count, hint(count) // 2)
     kept = Symbol("kept", 0, _WORD, hint(minimum(_WORD, counted.length)) // 2)
-    nth, bit = fresh_index(kept), fresh_index(minimum(_WORD, counted.length - word[-1] * _WORD), name="bit")
+    nth, bit = fresh_index(kept), counted.bit_of(word)
     below = apply("subtract", terms.load(bits), terms.literal(1, _BITS))
     lowest = spanned(
         node,

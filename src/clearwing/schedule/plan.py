@@ -29,8 +29,9 @@ _MAX_COST = 10**6
 _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
 _LOAD_COST = {True: 1, False: 3}
-_GATHERED_READS = 0.5
+_GATHERED_READS = 0.5  # How often the elements of joined parts must be gathered for a copy to pay.
 _SCALAR_READS = 4  # What it counts for to compute an element alone, and not in a vector.
+_FEWEST_LANES = 4
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
@@ -218,8 +219,8 @@ class _Planner:
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
                 return 0  # The mask is kept as bits when it is counted.
             case ops.Compress() | ops.Expand() if len(node.inputs[0].shape) <= len(node.inputs[1].shape):
-                return _SCALAR_READS / 2
-            case ops.Scan(_, along) if typical_size(operand) < _SCALAR_READS * hint(operand.shape[along]):
+                return _SCALAR_READS / 2  # About half are picked.
+            case ops.Scan(_, along) if typical_size(operand) < _FEWEST_LANES * hint(operand.shape[along]):
                 return _SCALAR_READS
             case ops.Scatter():
                 return max(typical_size(value) for value in node.inputs[1:]) / typical_size(operand)

@@ -92,7 +92,7 @@ class _Stack:
         )
 
     def _is_for_one_put(self, write: Node, put: Node) -> bool:
-        """Whether a write before a put cannot reach what that put in an earlier trip."""
+        """Whether a write that comes before a put is sure to miss the arrays that earlier trips have put."""
         loops = [node for node in self.paths[write] if isinstance(node.op, ops.Loop) and node in self.paths[put]]
         root = base_of(put.inputs[-1])
         is_own = base_of(write.inputs[0]) is root and isinstance(root.op, ops.Allocate)

@@ -146,6 +146,7 @@ def test_byte_swapped_arrays(program):
     lambda mask: np.isin(mask, np.tile(mask[:1, :1], 20)),
     lambda ints: (ints.byteswap(), ints.astype(np.int16).T.byteswap(), (ints * np.int64(3**30))[::2].byteswap()),
     lambda pixels: pixels.byteswap(),
+    lambda m, i: (np.repeat(m, i * 900, 1), np.repeat(m.T, i * 900, 0), np.repeat(m[:1, :1], i[:1] + 2000)),
 )
 def test_integers(program):
     check_native(program)

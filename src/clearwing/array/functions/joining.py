@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import MOST_BYTES, allocatable, check
+from clearwing.array.control import either, for_each
 from clearwing.array.convert import as_array, as_axis, as_dim, as_extents, as_shape
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, atleast_3d, listed_axes
 from clearwing.array.functions.toolkit import (
@@ -25,9 +26,12 @@ from clearwing.array.functions.toolkit import (
 from clearwing.array.layout import order_or_fortran
 from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
+from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Dim, maximum, modulo, product, wrap
 from clearwing.symbolic import axis as index
+
+_SHORT_RUN = 8  # Up to this mean length, to mark where runs end costs less than a branch at each.
 
 
 def flat_or_along(a: Any, axis: Any) -> tuple[Any, int]:
@@ -159,8 +163,25 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     check(np.all(counts >= 0), ValueError, "repeats may not contain negative values.")
     check(counts.sum(dtype=float) < MOST_BYTES, ValueError, "array is too big")
     (total,) = as_shape(counts.sum())
-    sources = tally(counts.cumsum(), None, total + 1)[:-1].cumsum()  # How many runs have ended by each position.
-    return np.take(a, sources, axis)
+
+    def by_marks() -> Any:
+        ended = tally(counts.cumsum(), None, total + 1)[:-1].cumsum()  # How many runs have, by each position.
+        return np.take(a, ended, axis)
+
+    def by_runs() -> Any:
+        result = call(np.empty, sizes(replaced(a.dims, axis, total)), a.dtype)
+
+        def fill(source: Any, start: Any) -> tuple[Any]:
+            stop = start + counts[source]
+            result[along(axis, slice(start, stop))] = a[*along(axis, source), None]
+            return (stop,)
+
+        for_each(extent, fill, np.intp(0))
+        return result
+
+    if not current_trace().is_for_cpu:
+        return by_marks()
+    return either(counts.sum() // _SHORT_RUN <= counts.size, by_marks, by_runs)
 
 
 @composite(np.resize)

@@ -22,13 +22,12 @@ def with_own_routines(graph: Graph) -> Graph:
 
 
 def _own_sort(node: Node) -> ops.Call | None:
-    """NumPy sorts integers of one or two bytes by their digits, which is as fast."""
     op = node.op
     if not isinstance(op, ops.Call) or op.effects or not all(isinstance(x.type, Tensor) for x in node.inputs):
         return None
     keys = [value for value in node.inputs if value.shape]
     is_long = any(not at_most(extent, stable_sorts.LEAST_LENGTH - 1) for key in keys for extent in key.shape)
-    if not is_long or any(key.dtype.kind == "c" for key in keys) or all(key.dtype.itemsize <= 2 for key in keys):
+    if not is_long or any(key.dtype.kind == "c" for key in keys):
         return None
     if op.function is np.argsort and op.keywords.keys() == {"axis", "kind"} and op.keywords["kind"] == "stable":
         return replace(op, function=stable_sorts.argsort, keywords={"axis": op.keywords["axis"]})
