@@ -42,3 +42,7 @@ def test_compiled_code_uses_them_and_leaves_its_arguments_alone(monkeypatch):
     table = np.asfortranarray(KEYS["labels"].repeat(2).reshape(2, -1))
     check(lambda a, b: (np.argsort(a, kind="stable"), np.lexsort((b, a[0]))), table, KEYS["special"], backend="native")
     assert len(packed) == 4
+
+
+def test_keys_in_the_other_byte_order_are_left_to_numpy():
+    check(lambda z: np.lexsort((z, z)), np.array([1 + 2j, 2 + 1j, 3], np.dtype("c8").newbyteorder()))

@@ -105,5 +105,7 @@ def partition_in_place(a: Tracer, kth: Any, axis: Any = -1) -> None:
 def lexsort(keys: Any, axis: Any = -1) -> Any:
     keys = [as_array(key) for key in keys]
     check(len(keys) > 0, TypeError, "need sequence of keys with len > 0 in lexsort")
+    if not all(key.dtype.isnative for key in keys):  # NumPy then orders complex ones by their imaginary parts first.
+        raise NotNative("`lexsort` is native only for keys in this machine's byte order")
     keys = [conformed(key, keys[0].dims, ValueError, "all keys need to be the same shape") for key in keys]
     return routine(np.lexsort, [keys], [keys[0].dims], axis=as_dim(axis))
