@@ -12,6 +12,7 @@ from clearwing.backends.llvm.assembler import NULL, POINTER, Function, Module, V
 from clearwing.ir.types import INT32, INT64, DType
 from clearwing.loops.arrays import Array
 from clearwing.loops.statements import Statement
+from clearwing.loops.terms import Term
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Symbol
 
@@ -71,6 +72,7 @@ class Scope:
         self.lanes = 1
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
         self.blended: set[Array] = set()  # The arrays to which those lanes may store what they loaded.
+        self.by_reciprocal: set[Term] = set()  # The divisions that they do so.
         self.mask: Mask | None = None
         self.spans: Spans = ()
         self._pointers: dict[tuple[Array, str], Value] = {}

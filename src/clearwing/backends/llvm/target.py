@@ -38,6 +38,11 @@ class Target:
         return not self.is_device
 
     @property
+    def divides_slowly(self) -> bool:
+        """Whether a vector division takes longer than some twenty fused multiply-adds, as on Intel's processors."""
+        return self.is_x86 and self.has("fma") and not self.cpu.startswith("znver")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx") else 16
 

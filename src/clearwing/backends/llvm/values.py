@@ -7,6 +7,7 @@ from functools import partial
 
 from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
 from clearwing.backends.llvm.dims import emit_dim, from_the_end
+from clearwing.backends.llvm.division import divide_by_reciprocal
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive, emit_squared_modulus
 from clearwing.backends.llvm.memory import Memory
 from clearwing.backends.llvm.scope import Scope
@@ -93,6 +94,8 @@ class Values:
                 return test
             case Apply(_, "multiply", (Apply(_, "absolute", (z,)) as a, b)) if a is b and z.dtype.kind == "c":
                 return emit_squared_modulus(self.function, Complex(*parts_of(self(z))))
+            case Apply(_, "divide", (a, b)) if term in self.scope.by_reciprocal and self(a).lanes > 1:
+                return divide_by_reciprocal(self.function, self.real(a), self.real(b))
             case Apply(_, name, arguments):
                 return self._by_register(term, partial(self.primitive, name), *map(self, arguments))
             case Position(_, index, extent):

@@ -1,0 +1,79 @@
+"""Division through a reciprocal gives the very bits of the instruction."""
+
+import numpy as np
+import pytest
+
+from clearwing.backends.llvm.division import divide_by_reciprocal
+from clearwing.backends.llvm.target import Target
+from tests.backends.llvm.harness import run
+from tests.schedule.shapes import Scheduled, random
+
+RNG = np.random.default_rng(0)
+COUNT = 200_000
+
+
+def any_bits(dtype):
+    return RNG.integers(0, 256, (2, COUNT * dtype.itemsize), np.uint8).view(dtype)
+
+
+def edges(dtype):
+    info = np.finfo(dtype)
+    sizes = np.array([0, 1, 3, info.smallest_subnormal, info.tiny, info.tiny / info.eps, info.max / 4, info.max], dtype)
+    sizes = np.concatenate([sizes, np.nextafter(sizes, 0), np.nextafter(sizes, np.inf), sizes * 8, sizes / 8, [np.nan]])
+    return np.reshape(np.meshgrid(*[np.concatenate([sizes, -sizes], dtype=dtype)] * 2), (2, -1))
+
+
+def near_ties(dtype):
+    """Quotients as close to the middle between two floats as they can be: `a * 2**(p + 1) = b * odd +- 1`."""
+    digits = np.finfo(dtype).nmant + 1
+    divisors = [int(b) | 1 for b in RNG.integers(2 ** (digits - 1), 2**digits, COUNT // 20)]
+    pairs = [(sign * pow(2, -digits - k, b) % b, b) for b in divisors for sign in (1, -1) for k in (0, 1)]
+    return np.array(pairs, dtype).T.copy()
+
+
+def near_underflow(dtype):
+    a, b = near_ties(dtype)
+    info = np.finfo(dtype)
+    lowest = info.minexp - info.nmant
+    return np.ldexp(a, RNG.integers(lowest - info.nmant, lowest + 90, len(a))), np.ldexp(
+        b, RNG.integers(-90, 9, len(b))
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])
+@pytest.mark.parametrize("operands", [any_bits, edges, near_ties, near_underflow])
+def test_it_is_correctly_rounded(operands, dtype):
+    with np.errstate(all="ignore"):
+        a, b = operands(dtype)
+        expected = a / b
+    (found,) = run([(divide_by_reciprocal, [a, b])])
+    np.testing.assert_array_equal(found, expected)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+def by_one_number(a, b):
+    return (a[1:] - a[:-1]) / b[0] + (a[1:] + a[:-1]) / b[1]
+
+
+def by_one_array(a, b):
+    return a / b + (a + 1) / b - (a + 2) / b
+
+
+def by_several_arrays(a, b):
+    return a / b + b / a
+
+
+def among_much_else(a, b):
+    return np.sin(a) * np.cos(a) * np.exp(a / b[0])
+
+
+@pytest.mark.parametrize(
+    ("function", "pays"),
+    [(by_one_number, True), (by_one_array, True), (by_several_arrays, False), (among_much_else, False)],
+)
+def test_it_is_used_only_where_the_divider_holds_a_loop_up(function, pays, monkeypatch):
+    def code(is_slow):
+        monkeypatch.setattr(Target, "divides_slowly", is_slow)
+        return Scheduled(function, random(1001), random(1001)).compilation.product("emit").text
+
+    assert (code(True) != code(False)) == pays
