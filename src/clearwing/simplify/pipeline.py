@@ -19,6 +19,7 @@ from clearwing.simplify.read_back import read_back_stores
 from clearwing.simplify.reads import share_reads
 from clearwing.simplify.reroll import reroll_concatenations
 from clearwing.simplify.results import shrink_results
+from clearwing.simplify.scatters import write_through_views
 from clearwing.simplify.stacks import fill_stacks
 from clearwing.simplify.stores import sink_common_writes
 from clearwing.simplify.tallies import combine_tallies
@@ -35,6 +36,7 @@ _RESTRUCTURINGS = (
     unroll_accumulations,
     carry_small_arrays,
     remove_compression,
+    write_through_views,
     shrink_results,
     fill_stacks,
 )

@@ -28,7 +28,7 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
     ops.Reinterpret: (layout.reinterpret,),
     ops.Concatenate: (layout.concatenate,),
     ops.Update: (layout.update,),
-    ops.Gather: (layout.gather,),
+    ops.Gather: (layout.gather, layout.gather_in_stretches),
     ops.Reduce: (reductions.of_reshape, reductions.of_broadcast),
     ops.Contract: (reductions.product_of_reshapes,),
 }

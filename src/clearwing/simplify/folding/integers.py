@@ -31,7 +31,7 @@ _EXACT: dict[str, Callable[..., Dim]] = {
 def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value | None:
     if operands[0].dtype != INT64:
         return None
-    dims = [dim for operand in operands if (dim := _expression(operand)) is not None]
+    dims = [dim for operand in operands if (dim := expression_of(operand)) is not None]
     if len(dims) < len(operands) or all(isinstance(dim, int) for dim in dims):
         return None
     shape = max((operand.shape for operand in operands), key=len)
@@ -50,7 +50,8 @@ def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value
     return builder.apply(ops.Iota(IndexMap(shape, (result,))))
 
 
-def _expression(value: Value) -> Dim | None:
+def expression_of(value: Value) -> Dim | None:
+    """Each element of a tensor of integers in terms of its axes, if that is known."""
     if isinstance(value.op, ops.Iota):
         return value.op.map.targets[0]
     number = constant_of(value.operands[0] if isinstance(value.op, ops.Reindex) else value)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from clearwing.analysis.ranges import any_position, disjoint, in_range, unit_step, within
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder
@@ -9,8 +11,11 @@ from clearwing.ir.evaluate import compute_reindex
 from clearwing.ir.graph import Value
 from clearwing.ir.types import Ref
 from clearwing.simplify.folding.broadcasts import varying_axes
+from clearwing.simplify.folding.integers import expression_of
 from clearwing.simplify.sizes import SMALL
-from clearwing.symbolic import Dim, IndexMap, Shape, axis, free_symbols, hint, nonnegative, product, wrap
+from clearwing.symbolic import Dim, IndexMap, Shape, at_most, axis, free_symbols, hint, nonnegative, product, wrap
+
+_FEW_STRETCHES = 3
 
 
 def part_of_constant(builder: Builder, op: ops.Reindex, source: Value) -> Value | None:
@@ -102,17 +107,42 @@ def update(builder: Builder, op: ops.Update, base: Value, patch: Value) -> Value
 
 def gather(builder: Builder, op: ops.Gather, source: Value, *indices: Value) -> Value | None:
     """A gather by indices that are known expressions, and known to be in range, is a `Reindex`."""
+    picked = picking_map(source.shape, indices)
+    return None if picked is None else builder.reindex(source, picked)
+
+
+def gather_in_stretches(builder: Builder, op: ops.Gather, source: Value, *indices: Value) -> Value | None:
+    """So is each stretch of a table such as `np.r_[1:n, 0]`."""
+    stretches = _stretches(builder, indices[0]) if len(indices) == 1 and len(indices[0].shape) == 1 else []
+    maps = [picked for part in stretches if (picked := picking_map(source.shape, [part]))]
+    if not 1 < len(maps) == len(stretches) <= _FEW_STRETCHES:
+        return None
+    return builder.apply(ops.Concatenate(0), *(builder.reindex(source, picked) for picked in maps))
+
+
+def _stretches(builder: Builder, vector: Value) -> list[Value]:
+    """The parts of a vector that was joined, or that was changed at its ends."""
+    match vector.op:
+        case ops.Concatenate():
+            return list(vector.operands)
+        case ops.Update(IndexMap((), (at,))) if at in (0, vector.shape[0] - 1) and at_most(1, vector.shape[0]):
+            base, element = vector.operands
+            end = builder.broadcast(element, (1,))
+            rest = builder.reindex(base, IndexMap((base.shape[0] - 1,), (axis(0) + (at == 0),)))
+            return [end, rest] if at == 0 else [rest, end]
+    return []
+
+
+def picking_map(shape: Shape, indices: Sequence[Value]) -> IndexMap | None:
+    """What indices pick from an array, if they are known expressions and known to be in range."""
     leading = indices[0].shape
     targets = []
-    for index, extent in zip(indices, source.shape, strict=False):
-        if not isinstance(index.op, ops.Iota):
+    for index, extent in zip(indices, shape, strict=False):
+        if (target := expression_of(index)) is None:
             return None
-        (position,) = any_position(index.op.map)
+        (position,) = any_position(IndexMap(leading, (target,)))
         if not within(position, -extent, extent):
             return None
-        (target,) = index.op.map.targets
         targets.append(target if nonnegative(position) else wrap(target, extent))
-    rest = source.shape[len(indices) :]
-    return builder.reindex(
-        source, IndexMap(leading + rest, (*targets, *(axis(len(leading) + k) for k in range(len(rest)))))
-    )
+    rest = shape[len(indices) :]
+    return IndexMap(leading + rest, (*targets, *(axis(len(leading) + k) for k in range(len(rest)))))
