@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from itertools import permutations
 
 from clearwing.symbolic import (
+    Compound,
     Dim,
     IndexMap,
+    Operator,
     Shape,
     Symbol,
     at_most,
@@ -15,6 +18,7 @@ from clearwing.symbolic import (
     axis,
     nonnegative,
     split_linear,
+    subexpressions,
 )
 from clearwing.symbolic.expr import terms
 
@@ -48,7 +52,17 @@ def never_zero(gap: Dim) -> bool:
     if isinstance(gap, int):
         return gap != 0
     step = math.gcd(*(coefficient for monomial, coefficient in terms(gap).items() if monomial))
-    return terms(gap).get((), 0) % step != 0 or at_most(1, gap) or at_most(gap, -1)
+    return terms(gap).get((), 0) % step != 0 or at_most(1, gap) or at_most(gap, -1) or _are_other_turns(gap)
+
+
+def _are_other_turns(gap: Dim) -> bool:
+    """Whether it is the difference of two places in a ring that never meet, such as `(t + 1) % 3 - t % 3`."""
+    atoms = (part for part in subexpressions(gap) if isinstance(part, Compound) and part.operator is Operator.MODULO)
+    for a, b in permutations(dict.fromkeys(atoms), 2):
+        apart, size = a.left - b.left, a.right
+        if gap == a - b and size == b.right and isinstance(apart, int) and isinstance(size, int) and size > 0:
+            return apart % size != 0
+    return False
 
 
 def unit_step(target: Dim) -> tuple[int, int, Dim] | None:

@@ -24,6 +24,14 @@ from clearwing.symbolic import (
     product,
 )
 
+_UNKNOWN_EXTENT = 32
+
+
+def typical_extent(extent: Dim) -> int:
+    """Where the data decide both ends, as in `a[lo:hi]`, their typical values say nothing of the length."""
+    typical = hint(extent)
+    return typical if typical > 0 else max(min(interval(extent)[1], _UNKNOWN_EXTENT), 0)
+
 
 class Kind(Enum):
     OWNED = auto()  # Memory of its own, which lasts for the block that declares it.
@@ -79,7 +87,7 @@ class Array:
 
     @property
     def typical_size(self) -> int:
-        return math.prod(hint(extent) for extent in self.shape)
+        return math.prod(map(typical_extent, self.shape))
 
     @property
     def order(self) -> list[int]:

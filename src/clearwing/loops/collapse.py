@@ -23,15 +23,20 @@ def collapse(block: Block, reduced: frozenset[Array] = frozenset()) -> Block:
     def merge(statement: Statement) -> Statement:
         own = {r.array for r in reductions_of(statement) if r.shape} if isinstance(statement, For) else set()
         statement = statement.map_blocks(lambda body: collapse(body, reduced | own))
-        match statement:
-            case For(_, 0, _, Block((For(_, 0) as inner,), ())) if _can_collapse(statement, inner):
-                if reduced.isdisjoint(summarise(inner).written):
-                    index = fresh_index(statement.stop * inner.stop)
-                    body = Rewriter({statement.index: 0, inner.index: index})(inner.body)
-                    return replace(inner, index=index, stop=index.high + 1, body=body)
-        return statement
+        merged = collapsed(statement)
+        return merged if merged and reduced.isdisjoint(summarise(merged).written) else statement
 
     return block.map(merge)
+
+
+def collapsed(outer: Statement) -> For | None:
+    """The loop and the one within it as one, if they can be."""
+    match outer:
+        case For(body=Block((For(_, 0) as inner,), ())) if _can_collapse(outer, inner):
+            index = fresh_index(outer.trips * inner.stop)
+            body = Rewriter({outer.index: outer.start, inner.index: index})(inner.body)
+            return replace(inner, index=index, stop=index.high + 1, body=body)
+    return None
 
 
 def _can_collapse(outer: For, inner: For) -> bool:

@@ -7,8 +7,9 @@ import math
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.types import DType
 from clearwing.loops import statements as st
+from clearwing.loops.arrays import typical_extent
 from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Term
-from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
+from clearwing.symbolic import Dim, Symbol, maximum, substitute
 
 _CALL = 200
 _MULTIPLY_ADDS_PER_UNIT = 6
@@ -49,7 +50,7 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
                 return own_cost(part) + total(then, width) + total(otherwise, width)
             case st.Routine(_, inputs, outputs):
                 extents = (*outputs[0].shape, (inputs or outputs)[0].shape[-1])
-                volume = math.prod(hint(extent) for extent in extents)
+                volume = math.prod(map(typical_extent, extents))
                 return _CALL + volume // _MULTIPLY_ADDS_PER_UNIT
             case st.HostCall():
                 return 10 * _CALL

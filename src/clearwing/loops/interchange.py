@@ -12,10 +12,11 @@ from clearwing.loops.rewriter import body_at
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
+from clearwing.loops.unroll import SHORT_ROW, unroll_short_rows
 from clearwing.symbolic import free_symbols
 
 _LEAST_ROWS = 16
-_LEAST_ROW = 32
+_LEAST_ROW = 16
 _LEAST_TRIPS = 4
 _UPDATES = 16
 
@@ -99,6 +100,7 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
             return statement
         *steps, sweep = statement.body.statements
         assert isinstance(sweep, For)
+        sweep = replace(sweep, body=unroll_short_rows(sweep.body))
         tiles, tile = in_tiles(statement, _UPDATES)
         tile = replace(tile, body=Block.of(*steps, sweep.body, arrays=statement.body.arrays))
         swapped = replace(sweep, body=Block.of(tile))
@@ -117,14 +119,17 @@ def updates_one_row(loop: For) -> bool:
     if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
         return False
     match loop.body.statements:
-        case (*steps, For(free=True) as sweep) if all(isinstance(s, Store) for s in (*steps, *sweep.body.statements)):
-            summary = summarise(loop)
+        case (*steps, For(free=True) as rows) if all(isinstance(step, Store) for step in steps):
+            sweep = replace(rows, body=unroll_short_rows(rows.body))
         case _:
             return False
+    if not all(isinstance(part, Store) for part in sweep.body.statements):
+        return False
+    summary = summarise(replace(loop, body=Block.of(*steps, sweep, arrays=loop.body.arrays)))
     written = [access for access in summary.accesses if access.writes and access.place.array not in summary.declared]
     return (
         sweep.typical_trips >= _LEAST_ROWS
-        and not any(array.shape for array in summary.declared)
+        and all(array.greatest_size <= SHORT_ROW for array in summary.declared)
         and loop.index not in free_symbols(sweep.start, sweep.stop)
         and all(access.place.symbols & summary.defined == {sweep.index} and not access.combiner for access in written)
         and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))

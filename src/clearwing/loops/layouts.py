@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.collapse import collapsed
 from clearwing.loops.rewriter import renaming
 from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, While
 from clearwing.loops.summary import summarise
@@ -14,6 +15,7 @@ from clearwing.symbolic import dense_strides, free_symbols
 _LARGE_BYTES = 1 << 15
 _LONG = 16
 _MAJORITY = 3
+_FEW_COMPONENTS = 7
 
 
 def choose_layouts(block: Block) -> Block:
@@ -40,7 +42,7 @@ def choose_layouts(block: Block) -> Block:
 def _count_walks(block: Block, runs: int, arrays: set[Array], walks: dict[Array, Counter[int]]) -> None:
     """Counts the accesses of innermost loops along each axis. Any but a long sweep is a vote to stay as it is."""
     for statement in block.statements:
-        if isinstance(statement, For) and not any(isinstance(part, For) for part in statement.body.walk()):
+        if isinstance(statement, For) and _is_innermost(statement):
             is_sweep = statement.free and not statement.written and statement.typical_trips >= _LONG
             for place in (access.place for access in summarise(statement).accesses if access.place.array in arrays):
                 axes = [k for k, index in enumerate(place.indices) if statement.index in free_symbols(index)]
@@ -50,3 +52,10 @@ def _count_walks(block: Block, runs: int, arrays: set[Array], walks: dict[Array,
         trips = statement.typical_trips if isinstance(statement, For) else 1
         for inner in statement.blocks.values():
             _count_walks(inner, runs * (UNKNOWN_TRIPS if isinstance(statement, While) else trips), arrays, walks)
+
+
+def _is_innermost(loop: For) -> bool:
+    """Whether it will be, once the loops over a few components within it are unrolled."""
+    inner = [part for part in loop.body.walk() if isinstance(part, For)]
+    are_short = all(isinstance(part.trips, int) and part.trips <= _FEW_COMPONENTS for part in inner)
+    return not inner or (are_short and loop.typical_trips >= _LONG and not collapsed(loop))

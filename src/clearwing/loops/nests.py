@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from clearwing.loops.arrays import Place
+from clearwing.loops.arrays import Place, typical_extent
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, Symbol, evaluate, floor_divide, hint, interval, maximum
+from clearwing.symbolic import Dim, Shape, Symbol, evaluate, floor_divide, free_symbols, hint, interval, maximum
 from clearwing.symbolic.expr import INT64_MAX
 
 _SHORT = 16
@@ -45,6 +45,21 @@ def nest(
                 return Block()
             body = For(index, index.low, index.high + 1, Block.of(body), free=index not in ordered, spans=spans)
     return body
+
+
+def perfect_nest(statement: Statement) -> list[For]:
+    """The rectangular free loops, each the whole body of the last, down to one that holds no more."""
+    chain: list[For] = []
+    while isinstance(statement, For) and statement.free and not statement.written:
+        if free_symbols(statement.start, statement.stop) & {loop.index for loop in chain}:
+            break
+        chain.append(statement)
+        if not any(part.blocks for part in statement.body.statements):
+            return chain
+        if len(statement.body.statements) > 1 or statement.body.arrays:
+            break
+        statement = statement.body.statements[0]
+    return []
 
 
 def replace_innermost(block: Block, transform: Callable[[Nest], Statement | Block | None], outer: Nest = ()) -> Block:
@@ -92,7 +107,7 @@ def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Co
             if wish > 0:
                 position = candidate
         order.insert(position, symbol)
-    steps = math.prod(hint(symbol.high) + 1 for symbol in symbols if symbol in reduced)
+    steps = math.prod(typical_extent(symbol.high + 1) for symbol in symbols if symbol in reduced)
     if steps <= _SHORT:
         order.sort(key=lambda symbol: symbol in reduced)
     elif steps <= _FEW_ROWS and order[-1] not in reduced and hint(order[-1].high) + 1 >= _LONG_ROW:

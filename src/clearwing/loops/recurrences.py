@@ -13,6 +13,7 @@ from clearwing.loops.reductions import as_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.unroll import SMALL_ARRAY, unroll_short_rows
 
 
 def hold_in_variables(block: Block, dependences: Dependences) -> Block:
@@ -22,9 +23,11 @@ def hold_in_variables(block: Block, dependences: Dependences) -> Block:
         statement = statement.map_blocks(lambda inner: hold_in_variables(inner, dependences))
         if not isinstance(statement, For) or not statement.written or statement.cold:
             return statement
-        always = {part.place for part in statement.body.statements if isinstance(part, Store)}
-        stored = dict.fromkeys(part.place for part in _stores(statement.body))
-        places = [p for p in stored if (p in always or p.is_within_axes) and _can_hold(statement, p, dependences)]
+        places = _places_to_hold(statement, dependences)
+        if _updates_a_short_row(statement):
+            unrolled = replace(statement, body=unroll_short_rows(statement.body))
+            if len(more := _places_to_hold(unrolled, dependences)) > len(places):
+                statement, places = unrolled, more
         if not places:
             return statement
         held = {place: Array(place.array.name, place.array.native_dtype).at() for place in places}
@@ -38,6 +41,19 @@ def hold_in_variables(block: Block, dependences: Dependences) -> Block:
         return If(terms.all_nonnegative([loop.trips - 1]), whole, spans=loop.spans)
 
     return block.map(promote)
+
+
+def _places_to_hold(loop: For, dependences: Dependences) -> list[Place]:
+    always = {part.place for part in loop.body.statements if isinstance(part, Store)}
+    stored = dict.fromkeys(part.place for part in _stores(loop.body))
+    return [at for at in stored if (at in always or at.is_within_axes) and _can_hold(loop, at, dependences)]
+
+
+def _updates_a_short_row(loop: For) -> bool:
+    """Whether every trip writes the same row of a large array, as in `force[i] += f`."""
+    summary = summarise(loop)
+    places = (access.place for access in summary.accesses if access.writes and loop.index not in access.place.symbols)
+    return any(at.array.typical_size > SMALL_ARRAY and len(at.symbols & summary.defined) == 1 for at in places)
 
 
 def _as_steps(block: Block, variables: set[Place]) -> Block:

@@ -9,18 +9,12 @@ from typing import Any
 
 from clearwing.ir.graph import Graph, Node
 from clearwing.ir.ops import Check
-from clearwing.loops.arrays import Array, Place, View
+from clearwing.loops.arrays import Array, Place, View, typical_extent
 from clearwing.loops.terms import Term, subterms
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Symbol, hint, interval
+from clearwing.symbolic import Dim, Symbol
 
 UNKNOWN_TRIPS = 32
-
-
-def typical_extent(extent: Dim) -> int:
-    """Where the data decide both ends, as in `a[lo:hi]`, their typical values say nothing of the length."""
-    typical = hint(extent)
-    return typical if typical > 0 else max(min(interval(extent)[1], UNKNOWN_TRIPS), 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

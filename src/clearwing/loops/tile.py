@@ -7,7 +7,7 @@ from itertools import groupby
 
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import own_cost
-from clearwing.loops.nests import divide_up, fresh_index, typical_step
+from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
@@ -34,7 +34,7 @@ def in_tiles(loop: For, size: int) -> tuple[For, For]:
 
 def tile_nests(block: Block) -> Block:
     def tile(statement: Statement) -> Statement:
-        chain = _perfect_nest(statement)
+        chain = perfect_nest(statement)
         partner = _partner(chain) if len(chain) > 1 else None
         if partner is None:
             if isinstance(statement, For) and _sums_long_rows(statement):
@@ -84,21 +84,6 @@ def _for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:
     return Rewriter(
         relocate=lambda at: tall[at.array].at(rows.index - rows.start, *at.indices) if at.array in tall else at
     )
-
-
-def _perfect_nest(statement: Statement) -> list[For]:
-    """The rectangular free loops, each the whole body of the last, down to one that holds no more."""
-    chain: list[For] = []
-    while isinstance(statement, For) and statement.free and not statement.written:
-        if free_symbols(statement.start, statement.stop) & {loop.index for loop in chain}:
-            break
-        chain.append(statement)
-        if not any(part.blocks for part in statement.body.statements):
-            return chain
-        if len(statement.body.statements) > 1 or statement.body.arrays:
-            break
-        statement = statement.body.statements[0]
-    return []
 
 
 def _partner(chain: list[For]) -> tuple[For, int] | None:

@@ -10,6 +10,7 @@ from clearwing.loops.summary import Effect, summarise
 
 _ALWAYS = 4  # So few trips are unrolled even if their body is long.
 SMALL_ARRAY = 64  # Up to this size, loops over an array are unrolled so that it can live in registers.
+SHORT_ROW = 8
 _TINY = 100
 _MAX_TRIPS = 16
 _MAX_SIZE = {True: 600, False: 160}  # By whether it has so few trips: the cost of all copies together.
@@ -54,6 +55,17 @@ def _size(block: Block, in_lanes: bool) -> int | None:
         else:
             total += inside + (own_cost(statement) if not isinstance(statement, Lanes | If) else 1)
     return total
+
+
+def unroll_short_rows(block: Block) -> Block:
+    """Unrolls only the loops along the few columns of an array, so that variables can hold a whole row."""
+
+    def expand(statement: Statement) -> Statement | Block:
+        statement = statement.map_blocks(unroll_short_rows)
+        is_row = isinstance(statement, For) and not statement.written and statement.typical_trips <= SHORT_ROW
+        return unroll(Block.of(statement), in_lanes=True) if is_row else statement
+
+    return block.map(expand)
 
 
 def unroll(block: Block, in_lanes: bool = False) -> Block:

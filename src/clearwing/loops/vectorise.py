@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
+from clearwing.loops.collapse import collapsed
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
@@ -105,13 +106,22 @@ class _Vectoriser:
     def _pieces(self, loop: For, choice: Choice, depth: int) -> Block:
         pieces = peel(loop) if depth else None
         if pieces is None:
-            return _StripMiner(loop, choice, self.vectors).build()
+            return self._in_strips(loop, choice)
         first, interior, last = pieces
         borders = [
             self._pieces(border, choice, depth - 1) if hint(border.trips) >= _LONG_BORDER else border
             for border in (first, last)
         ]
-        return Block.of(borders[0], _StripMiner(interior, choice, self.vectors).build(), borders[1])
+        return Block.of(borders[0], self._in_strips(interior, choice), borders[1])
+
+    def _in_strips(self, loop: For, choice: Choice) -> Block:
+        """Without its borders, a loop over pixels and their channels may walk straight through memory."""
+        merged = collapsed(loop)
+        if merged and not any(access.combiner for access in summarise(merged).accesses):
+            self.chooser.choose(Block.of(merged))
+            if (own := self.choices.get(merged)) and not own.copies:
+                loop, choice = merged, replace(own, size=choice.size if choice.size > _HEAVY else own.size)
+        return _StripMiner(loop, choice, self.vectors).build()
 
 
 def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> Block:

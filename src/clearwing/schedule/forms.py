@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import Tensor
+from clearwing.loops.arrays import typical_extent
 from clearwing.loops.costs import primitive_cost
-from clearwing.loops.statements import typical_extent
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
+from clearwing.simplify.folding.broadcasts import varying_axes
 from clearwing.symbolic import dense_strides, hint, product
 
 _INLINE_PARTS = 3
@@ -20,6 +21,11 @@ _GATHER_COST = 6
 
 def typical_size(value: Value) -> int:
     return max(math.prod(map(typical_extent, value.shape)), 1)
+
+
+def distinct_size(value: Value) -> int:
+    """Its typical size, without the axes along which it is broadcast."""
+    return max(math.prod(typical_extent(value.shape[k]) for k in varying_axes(value)), 1)
 
 
 def is_inlinable(node: Node) -> bool:
@@ -93,7 +99,8 @@ def element_cost(node: Node, operand_costs: list[int]) -> int:
         case ops.Cast() | ops.Contract():
             return sum(operand_costs) + 1
         case ops.Gather():
-            return sum(operand_costs) + _GATHER_COST
+            row = math.prod(map(typical_extent, node.inputs[0].shape[len(node.inputs) - 1 :]))  # Found once for all.
+            return operand_costs[0] + math.ceil((sum(operand_costs[1:]) + _GATHER_COST) / max(row, 1))
     return max(operand_costs)
 
 

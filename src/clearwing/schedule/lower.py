@@ -142,8 +142,14 @@ class _Lowering:
                 self.views[out] = self.space.dense(node.inputs[0]).recast(
                     out.dtype, out.shape, dense_strides(out.shape)
                 )
-        if out in self.plan.stored:
-            self.space.store(out, range(len(out.shape)) if out in self.flattened else None)
+        if out not in self.plan.stored:
+            return
+        if out in self.flattened:
+            self.space.store(out, range(len(out.shape)))
+        elif forms.is_shuffled(out) and out not in self.plan.homes:
+            self.space.store_distinct(out)
+        else:
+            self.space.store(out)
 
     def _buffer(self, ref: Value) -> Array:
         array = self.space.declare(replace(self.slot(ref), kind=Kind.OWNED))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Place
@@ -10,10 +11,13 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import nest, order_by_stride
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Store
+from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Choose, Let, Term
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
-from clearwing.symbolic import Symbol, hint, nonnegative
+from clearwing.symbolic import Symbol, free_symbols, hint, nonnegative
+
+_WORTH_A_TEST = 4096  # Elements.
 
 
 def write_safely(space: Workspace, dependences: Dependences, indices: Indices, store: Store) -> None:
@@ -27,9 +31,30 @@ def write_safely(space: Workspace, dependences: Dependences, indices: Indices, s
         space.add(sweep)
     elif _reads_plainly(term) and 2 * sum(_size(_used(indices, at)) for at in clashes) <= _size(indices):
         _write_from_copies(space, dependences, indices, store, clashes)
+    elif _size(indices) >= _WORTH_A_TEST and (are_apart := _on_other_levels(indices, store, clashes)):
+        space.add(If(are_apart, Block.of(sweep), space.block(lambda: _write_from_snapshot(space, indices, store))))
     else:
-        held = _snapshot(space, indices, term, place)
-        space.add(space.sweep(indices, Store(place, terms.load(held, space.spans))))
+        _write_from_snapshot(space, indices, store)
+
+
+def _on_other_levels(indices: Indices, store: Store, clashes: list[Place]) -> Term | None:
+    """A test that no load is from the part that is written, as in `u[new, 1:] = u[old, :-1]`."""
+    if any(at.array is not store.place.array for at in clashes):
+        return None
+    moving, gaps = {*indices, *summarise(store).defined}, []
+    for at in clashes:
+        pairs = zip(store.place.indices, at.indices, strict=True)
+        unknown = [a - b for a, b in pairs if moving.isdisjoint(free_symbols(a, b)) and a != b]
+        if not unknown:
+            return None
+        gaps.append(unknown[0])
+    tests = (terms.apply("not_equal", terms.index(gap), terms.literal(0)) for gap in dict.fromkeys(gaps))
+    return reduce(lambda a, b: terms.apply("bitwise_and", a, b), tests)
+
+
+def _write_from_snapshot(space: Workspace, indices: Indices, store: Store) -> None:
+    held = _snapshot(space, indices, store.value, store.place)
+    space.add(space.sweep(indices, Store(store.place, terms.load(held, space.spans))))
 
 
 def _write_from_copies(

@@ -8,6 +8,7 @@ from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir.graph import Graph
 from clearwing.loops.checks import hoist_checks
 from clearwing.loops.collapse import collapse
+from clearwing.loops.components import gather_components
 from clearwing.loops.contract import contract
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import mark_cold_nests
@@ -52,7 +53,7 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 
 def _restructure(body: Block, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
-    body = contract(fuse(body, dependences))
+    body = contract(fuse(gather_components(body), dependences))
     if (tiled := tile_time_loops(body, dependences)) is not body:
         body = contract(fuse(tiled, dependences))
     if (interchanged := rows_outermost(body, dependences)) is not body:

@@ -15,6 +15,7 @@ from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Tensor
+from clearwing.loops.arrays import typical_extent
 from clearwing.loops.statements import UNKNOWN_TRIPS
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
@@ -22,7 +23,7 @@ from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import label_extents, suits_blas
 from clearwing.schedule.searches import searches_twice
 from clearwing.schedule.windows import Indices
-from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
+from clearwing.symbolic import IndexMap, dense_strides, free_symbols
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
@@ -196,7 +197,7 @@ class _Planner:
             value = node.output
             if value in self.plan.stored or self._is_worth_storing(value, runs):
                 self.plan.stored.add(value)
-                self.reads[value] = {(node, _whole(value)): node_runs * typical_size(value)}
+                self.reads[value] = {(node, _whole(value)): node_runs * forms.distinct_size(value)}
             for (consumer, indices), count in self.reads.pop(value, {}).items():
                 for operand, at, share in forms.operand_reads(node, indices):
                     key = (consumer, at) if at is not None else ((consumer, node, indices), _whole(operand))
@@ -213,14 +214,14 @@ class _Planner:
     def _times_read(self, node: Node, operand: Value) -> float:
         match node.op:
             case ops.Contract() if node not in self.plan.for_blas:
-                return math.prod(map(hint, label_extents(node).values())) / typical_size(operand)
+                return math.prod(map(typical_extent, label_extents(node).values())) / typical_size(operand)
             case ops.ArgReduce(_, along) if searches_twice(operand, along):
                 return _MAX_COST if self.machine.reorders_sums else 2  # Fast math may round two copies differently.
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
                 return 0  # The mask is kept as bits when it is counted.
             case ops.Compress() | ops.Expand() if len(node.inputs[0].shape) <= len(node.inputs[1].shape):
                 return _SCALAR_READS / 2  # About half are picked.
-            case ops.Scan(_, along) if typical_size(operand) < _FEWEST_LANES * hint(operand.shape[along]):
+            case ops.Scan(_, along) if typical_size(operand) < _FEWEST_LANES * typical_extent(operand.shape[along]):
                 return _SCALAR_READS
             case ops.Scatter():
                 return max(typical_size(value) for value in node.inputs[1:]) / typical_size(operand)
@@ -236,7 +237,8 @@ class _Planner:
         if not value.shape:
             return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
         if forms.is_shuffled(value):
-            return times >= _PACKING_READS and size <= _CACHED_ELEMENTS
+            distinct = forms.distinct_size(value)
+            return times * size >= _PACKING_READS * distinct and distinct <= _CACHED_ELEMENTS
         if isinstance(value.op, ops.Concatenate | ops.Update) and times >= _GATHERED_READS and self._is_gathered(value):
             return True  # Each lane would choose its part, and gather under a mask.
         if isinstance(value.op, ops.Reindex | ops.Concatenate):  # What it looks at is stored instead.

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
 from clearwing.loops import terms
-from clearwing.loops.arrays import View
+from clearwing.loops.arrays import View, typical_extent
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.statements import Routine
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.stages import reduce_into
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
-from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, hint, product
+from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, product
 
 _LEAST_SIDE = 4
 _LEAST_VOLUME = 4096
@@ -66,12 +66,14 @@ def suits_blas(node: Node, machine: Machine, runs: float) -> bool:
     sides = _sides(groups, extents)
     if min(sides) < _LEAST_SIDE or math.prod(sides) < _LEAST_VOLUME:
         return False
-    batch = math.prod(hint(extents[label]) for label in groups.batch)
+    batch = math.prod(typical_extent(extents[label]) for label in groups.batch)
     return not _suits_registers(node) or runs * batch * math.prod(max(n, _BLAS_SIDE) for n in sides) < _WORTH_COMPILING
 
 
 def _sides(groups: _Groups, extents: dict[int, Dim]) -> list[int]:
-    return [math.prod(hint(extents[x]) for x in labels) for labels in (groups.rows, groups.columns, groups.inner)]
+    return [
+        math.prod(typical_extent(extents[x]) for x in labels) for labels in (groups.rows, groups.columns, groups.inner)
+    ]
 
 
 def _suits_registers(node: Node) -> bool:

@@ -15,8 +15,9 @@ from clearwing.loops.statements import Block, Statement, Store
 from clearwing.loops.terms import Term
 from clearwing.schedule.elements import Elements
 from clearwing.schedule.windows import Indices
+from clearwing.simplify.folding.broadcasts import varying_axes
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape
+from clearwing.symbolic import Dim, IndexMap, Shape
 
 
 class Workspace:
@@ -85,6 +86,13 @@ class Workspace:
         term = self.elements()(value, indices)
         array = self.storage(value, layout_like(indices, indices, term) if order is None else order)
         self.add(self.sweep(indices, Store(array.at(*indices), term)))
+
+    def store_distinct(self, value: Value) -> None:
+        """Computes a tensor into memory in C order, but only once along the axes on which it is broadcast."""
+        kept = varying_axes(value)
+        narrow = self.temporary(value.dtype, tuple(n if k in kept else 1 for k, n in enumerate(value.shape))).whole()
+        self.copy(narrow, value)
+        self.views[value] = narrow.reindex(IndexMap.broadcast(narrow.shape, value.shape))
 
     def view(self, value: Value) -> View | None:
         """The tensor as strided memory, if it is that already."""

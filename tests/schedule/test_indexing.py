@@ -1,0 +1,111 @@
+"""Indexing by tables, by time levels and by ragged stretches costs what plain slices would."""
+
+import numpy as np
+import pytest
+
+from clearwing.ir import ops
+from clearwing.loops import statements as st
+from clearwing.loops.terms import Apply
+from clearwing.simplify import simplify
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+
+def kinds_of_op(made):
+    return {type(node.op) for node in simplify(made.compilation.captured.graph).body.walk()}
+
+
+def on_a_grid(a):
+    i = np.arange(1, len(a) - 1)
+    a[np.ix_(i, i)] = a[np.ix_(i - 1, i)] + a[np.ix_(i + 1, i)]
+
+
+def on_diagonals(a):
+    i = np.arange(len(a))
+    a[i, i] += a[i[::-1], i]
+    a[i[1:], i[:0:-1]] = 7
+
+
+def combined(a):
+    np.subtract.at(a, np.arange(len(a))[::-1], a)
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy", "xla"])
+@pytest.mark.parametrize("function", [on_a_grid, on_diagonals, combined])
+def test_a_scatter_by_even_steps_is_a_write(function, backend):
+    jitted = check(function, random(40, 40), backend=backend)
+    graph = simplify(jitted.dispatcher.variants[0].compilation.captured.graph)
+    assert not any(isinstance(node.op, ops.Scatter) for node in graph.body.walk())
+    for size in (41, 3, 2):
+        check(jitted, random(size, size))
+
+
+@pytest.mark.parametrize(
+    "positions", [lambda i: i // 2, lambda i: i * 0, lambda i: i[:9, None] + i[:9], lambda i: i + 1, lambda i: i - 1]
+)
+def test_a_scatter_that_repeats_wraps_or_overruns_stays_one(positions):
+    def tally(a):
+        np.add.at(a, positions(np.arange(len(a))), 1)
+
+    check(tally, random(40), raises=...)
+
+
+def joined(size):
+    return np.r_[size - 1, 0 : size - 1]
+
+
+def mended(size):
+    following = np.arange(1, size + 1)
+    following[-1] = 0
+    return following
+
+
+@pytest.mark.parametrize("neighbours", [joined, mended])
+def test_a_table_of_neighbours_is_read_as_slices(neighbours):
+    def difference(a):
+        return a[:, neighbours(a.shape[1])] - a
+
+    made = Scheduled(difference, random(30, 40))
+    assert ops.Gather not in kinds_of_op(made)
+    for size in (41, 2, 1, 0):
+        check(made.jitted, random(30, size), raises=...)
+
+
+def test_levels_of_a_ring_need_no_copy():
+    def march(u, steps):
+        for t in range(steps):
+            u[(t + 1) % 3, 1:-1] = u[t % 3, 2:] - u[(t - 1) % 3, :-2]
+
+    assert Scheduled(march, random(3, 9000), 20).heap_sizes == []
+
+
+@pytest.mark.parametrize(("old", "new"), [(0, 1), (1, 1), (-1, 1), (0, -2)])
+def test_levels_that_the_run_decides_are_copied_only_if_they_are_one(old, new):
+    def march(u, levels):
+        u[levels[1], 1:-1] = u[levels[0], 2:] + u[levels[0], :-2]
+
+    made = Scheduled(march, random(2, 9000), np.array([old, new]))
+    assert any(any(isinstance(part, st.Allocate) for part in branch.otherwise.walk()) for branch in made.all(st.If))
+
+
+def test_a_costly_factor_of_a_ragged_product_is_computed_once():
+    def moments(ends, weights, rows):
+        out = np.zeros((len(ends) - 1, 8, 8))
+        for i in range(len(out)):
+            part = slice(ends[i], ends[i + 1])
+            out[i] = (rows[part].T * np.log(weights[part])) @ rows[part]
+        return out
+
+    made = Scheduled(moments, np.array([0, 0, 30, 31, 90]), random(90), random(90, 8))
+    logs = [store for store in made.all(st.Store) if any(isinstance(t, Apply) and t.name == "log" for t in store.terms)]
+    assert logs
+    assert not any(store.combiner for store in logs)
+
+
+def test_a_shuffled_table_is_stored_once_for_a_whole_batch():
+    def biased(scores, table):
+        row, column = np.divmod(np.arange(49), 7)
+        return scores + table[(row[:, None] - row + 6) * 13 + column[:, None] - column + 6]
+
+    made = Scheduled(biased, random(100, 49, 49), random(169))
+    assert sorted(made.heap_sizes) == [49 * 49, 100 * 49 * 49]
