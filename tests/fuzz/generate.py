@@ -9,6 +9,7 @@ from hypothesis import strategies
 
 from tests.fuzz.array_idioms import ON_ARRAYS, ArrayIdioms
 from tests.fuzz.expressions import lengths
+from tests.fuzz.field_idioms import ON_FIELDS, FieldIdioms
 from tests.fuzz.program import LAYOUTS, Program
 from tests.fuzz.referee import Ambiguous, Referee
 from tests.fuzz.scalar_idioms import ON_ELEMENTS, ScalarIdioms
@@ -79,16 +80,17 @@ THEMES = [
     Theme("solved drawn define", "small small rows", "table square points image batch"),
     *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in ON_ARRAYS),
     *(Theme("", "medium large", "grid table image", idiom) for idiom in ("sweeps", "stencil_chain", "marching")),
+    *(Theme("", "small medium medium large", "vector vectors grid table square", idiom) for idiom in ON_FIELDS),
     Theme("", "medium large rows", "vector vectors table points", "rebinding"),
     Theme("", "small medium", "grid table square", "wavefront"),
     *(Theme("", "small medium rows", "vector vectors table square factors points", idiom) for idiom in ON_ELEMENTS),
 ]
 
 
-class _Writer(ArrayIdioms, ScalarIdioms):
+class _Writer(ArrayIdioms, FieldIdioms, ScalarIdioms):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.compound |= self.favour(dict.fromkeys(ON_ARRAYS + ON_ELEMENTS, 0.25))
+        self.compound |= self.favour(dict.fromkeys(ON_ARRAYS + ON_FIELDS + ON_ELEMENTS, 0.25))
 
 
 class _Drawn(Random):

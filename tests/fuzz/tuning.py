@@ -12,7 +12,9 @@ from clearwing.loops.vectorise import Vectors
 
 THRESHOLDS = {
     "array.reductions": dict(_LONG_ROW=2),
+    "backends.llvm.division": dict(_REPLACEMENT=-999),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
+    "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
     "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3),
     "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
@@ -33,6 +35,7 @@ THRESHOLDS = {
     "rewrite.rewriter": dict(_TINY=0),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
     "schedule.masks": dict(_WORD=4, _BLOCK=2),
+    "schedule.overlaps": dict(_WORTH_A_TEST=0),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1),
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
     "schedule.searches": dict(_SHORT=2, _LONG=6, _BLOCK=4),
