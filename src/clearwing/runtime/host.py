@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from clearwing.backends.llvm import abi
 from clearwing.ir.ops import Call, Operand
+from clearwing.ir.private import Private
 from clearwing.ir.types import Opaque, Ref, Tensor, Type
 from clearwing.runtime.host_results import PYTHON_TYPES, Known, conform_array, conform_scalar
 from clearwing.runtime.native.arrays import C_CONTIGUOUS, F_CONTIGUOUS, NO_SLOT, SIZE
@@ -83,10 +84,10 @@ def _describe(core: Core, site: abi.HostSite, memory: Memory) -> int:
         for item in templates
     ]
     symbols = dict(zip(site.known, site.layout.symbols, strict=True))
-    outputs = [_output(*pair, symbols, memory) for pair in zip(site.outputs, site.layout.outputs, strict=True)]
+    outputs = [_output(op, *pair, symbols, memory) for pair in zip(site.outputs, site.layout.outputs, strict=True)]
     table = record(
         SITE,
-        function=memory.keep(function),
+        function=memory.keep(function.function if isinstance(function, Private) else function),
         arguments=memory.table(arguments),
         length=len(arguments),
         positional=len(arguments) - len(keywords),
@@ -124,7 +125,7 @@ def _invoke(op: Call, *inputs: Any) -> Any:
     return op.invoke(inputs)
 
 
-def _output(type_: Type, slot: int, symbols: dict[Expr, int], memory: Memory) -> list[int] | None:
+def _output(op: Call, type_: Type, slot: int, symbols: dict[Expr, int], memory: Memory) -> list[int] | None:
     """The `OUTPUT`, if one can describe the type. `symbols` has the slot of each so far, and gains the type's own."""
     if isinstance(type_, Opaque):
         return record(OUTPUT, expected=Expected.OBJECT, slot=slot)
@@ -137,7 +138,8 @@ def _output(type_: Type, slot: int, symbols: dict[Expr, int], memory: Memory) ->
     if flags is None or not all(extents):
         return None
     fields = {"kind": memory.keep(dtype), "size": len(shape), "extents": memory.table(filter(None, extents))}
-    return record(OUTPUT, expected=Expected.ARRAY, slot=slot, flags=flags, **fields)
+    expected = Expected.ARRAY if op.effects and isinstance(type_, Ref) else Expected.NEW_ARRAY
+    return record(OUTPUT, expected=expected, slot=slot, flags=flags, **fields)
 
 
 def _extent(extent: Dim, slot: int, symbols: dict[Expr, int]) -> list[int] | None:

@@ -40,6 +40,7 @@ class Expected(IntEnum):
     OBJECT = auto()
     SCALAR = auto()  # Of the NumPy type `kind` or the Python type `python`, with `size` bytes.
     ARRAY = auto()  # Of the dtype `kind` and the rank `size`, with all of `flags`, and extents that fit `extents`.
+    NEW_ARRAY = auto()  # The same, and nothing else can reach its memory.
 
 
 OUTPUT = Struct(expected=I64, slot=I64, kind=PTR, python=PTR, size=I64, flags=I64, extents=Pointer(SIZE))
@@ -92,7 +93,9 @@ def _is_fresh(array: Value) -> Value:
 
 @function(BOOL, ARRAY, Pointer(OUTPUT), WORDS)
 def _takes_array(array: Value, output: Value, slots: Value) -> bool:
-    require(_is_fresh(array))
+    require(type_of(array) == arrays.PyArray_Type)
+    with when(output.expected == int(Expected.NEW_ARRAY)):
+        require(_is_fresh(array))
     flags, rank = output.flags | ALIGNED | WRITEABLE, output.size
     require(((array.flags.to(I64) & flags) == flags) & (array.rank.to(I64) == rank))
     require(arrays.PyArray_EquivTypes(array.descr, output.kind) != 0)
@@ -103,6 +106,10 @@ def _takes_array(array: Value, output: Value, slots: Value) -> bool:
         require(arrays.fits_size(output.extents[axis], extent, slots) & (stride % _itemsize(array) == 0))
         ref.extents[axis], ref.extents[rank + axis] = extent, stride
     return True
+
+
+def _is_array(output: Value) -> Value:
+    return (output.expected == int(Expected.ARRAY)) | (output.expected == int(Expected.NEW_ARRAY))
 
 
 def _itemsize(array: Value) -> Value:
@@ -127,7 +134,7 @@ def _takes(site: Value, returned: Value, slots: Value) -> bool:
         output, item = site.outputs[position], _item(site, returned, position)
         with when(output.expected == int(Expected.SCALAR)):
             require(_takes_scalar(item, output, slots.advance(output.slot)))
-        with when(output.expected == int(Expected.ARRAY)):
+        with when(_is_array(output)):
             require(_takes_array(item, output, slots))
     return True
 
@@ -137,7 +144,7 @@ def _own(call: Value, site: Value, returned: Value, slots: Value) -> bool:
     """Puts an owner of each array and object in the slots, or fails with an exception set."""
     for position in count(site.results):
         output, item = site.outputs[position], _item(site, returned, position)
-        is_array, size = output.expected == int(Expected.ARRAY), Variable(0)
+        is_array, size = _is_array(output), Variable(0)
         with when(is_array):
             size.set(_itemsize(item.to(ARRAY)))
             for axis in count(output.size):
