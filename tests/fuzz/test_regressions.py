@@ -290,3 +290,7 @@ def test_a_view_that_a_branch_chooses_is_itself_on_every_back_end(backend):
         return view if flags[0] else x[:-1], view
 
     check(choose, data(0, (5,), "f8"), np.array([True]), backend=backend)
+
+
+def test_strips_that_start_where_the_row_says_do_not_hide_a_sum_over_rows():
+    check_sizes(lambda a: np.roll(a, 5).sum(axis=0), lambda rows: (data(0, (rows, 52), "i8"),), 20_000, checked=False)

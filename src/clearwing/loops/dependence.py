@@ -97,6 +97,17 @@ class Dependences:
         return block.map(mark)
 
 
+def hides_a_reduction(loop: For) -> bool:
+    """Whether trips may combine into one element, though its place depends on the trip.
+
+    Strips of an inner loop that starts at the index do that: `total[j]` becomes `total[i + lane]`.
+    """
+    body = summarise(loop.body)
+    combined = (array for array, accesses in body.by_array.items() if all(access.combiner for access in accesses))
+    moving = [a for a in combined if a.root not in body.declared and not combiner_over(loop.index, body.by_array[a])]
+    return bool(moving) and not all(map(Trips(loop, body, is_thorough=True).keep_apart, moving))
+
+
 def _stored_in(loop: For) -> set[Array]:
     """The arrays whose elements a loop writes, as opposed to the handles that it points elsewhere."""
     plain = (part for part in loop.body.walk() if not part.blocks and not isinstance(part, Move))
@@ -131,8 +142,8 @@ def _sides(condition: Term, comparison: str, joiner: str) -> list[list[Dim | Non
 class Trips:
     """Compares an access in one trip of a loop with an access in another."""
 
-    def __init__(self, loop: For, body: Summary) -> None:
-        self.index, self.is_written = loop.index, loop.written
+    def __init__(self, loop: For, body: Summary, is_thorough: bool = False) -> None:
+        self.index, self.is_thorough = loop.index, is_thorough or loop.written
         self.inner = body.defined | AXES
         self.moving = self.inner | {loop.index}
         self.body = body
@@ -160,7 +171,7 @@ class Trips:
             return True
         if any({a, b} == {self.index, skipped} for a, b in pairs for skipped in self.skipped):
             return True
-        if not self.is_written:  # Between array loops, the exact test finds too little to repay its time.
+        if not self.is_thorough:  # Between array loops, the exact test finds too little to repay its time.
             return False
         distance = self.renamed(self.index) - self.index
         return not any(self.can_meet(first, second, [sign * distance - 1]) for sign in (1, -1))

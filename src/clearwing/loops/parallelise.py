@@ -11,6 +11,7 @@ from dataclasses import replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
+from clearwing.loops.dependence import hides_a_reduction
 from clearwing.loops.nests import divide_up, fresh_index, nest
 from clearwing.loops.reductions import Reduction, accumulate_apart, in_double_precision, reductions_of
 from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store
@@ -57,7 +58,7 @@ class _Paralleliser:
 
     def _is_worth_splitting(self, loop: For, repeated: bool) -> bool:
         """A loop of unknown size may be large in a later call, unless it is small now and runs again and again."""
-        if not loop.free or loop.cold or interval(loop.trips)[1] < 2:
+        if not loop.free or loop.cold or interval(loop.trips)[1] < 2 or hides_a_reduction(loop):
             return False
         total = loop.trips * self._trip_work(loop)
         if _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions_of(loop)) > max(hint(total), _GRAIN):
