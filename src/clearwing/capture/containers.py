@@ -14,6 +14,7 @@ from clearwing.array.traced import Traced, concrete
 from clearwing.capture import limits, prelude, sequences
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
+from clearwing.capture.boundary.number_lists import LONG
 from clearwing.capture.branches import branch, each_option
 from clearwing.capture.callees import Invoke
 from clearwing.capture.context import Arguments, Context, Keywords
@@ -185,8 +186,10 @@ def _at_traced_index(context: Context, container: Any, key: Scalar) -> Any:
         except NeedsUnrolling as request:
             request.remedy, request.patience = context.remedy_by_host_call(), limits.PATIENT_TRIPS
             raise
-    if len(container) > 2 * limits.CHEAP_TRIPS:
-        return call_host(context, operator.getitem, boxed(context, container), key)
+    if len(container) > (LONG if all(isinstance(item, Traced) for item in container) else 2 * limits.CHEAP_TRIPS):
+        is_real = context.boundary.is_external(container)
+        whole = Live(context.boundary.opaque(container), type(container)) if is_real else boxed(context, container)
+        return call_host(context, operator.getitem, whole, key)
     return among(context, container, position)
 
 
@@ -229,7 +232,11 @@ def _write_through(context: Context, copy: Any, key: Any, item: Any) -> None:
 
 def delete_item(context: Context, container: Any, key: Any) -> None:
     if isinstance(container, GrowingList):
-        container.refuse(context, "loses an item")
+        if not container.has_method("pop"):
+            container.refuse(context, "loses an item")
+        container.before_change(context)
+        container.pop(context, key)
+        return
     if isinstance(container, MUTABLE_CONTAINERS):
         context.before_change(Contents(container))
     natively(operator.delitem, container, _known_key(context, container, key, is_store=False))
@@ -282,7 +289,8 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
         return context.call(prelude.index_of if name == "index" else prelude.count_of, owner, *arguments)
     if isinstance(owner, GrowingList):
         if not owner.has_method(name):
-            return to_list(context, owner) if name == "copy" else owner.refuse(context, f"has `{name}` called")
+            is_copy = name == "copy" and owner.kind is list
+            return to_list(context, owner) if is_copy else owner.refuse(context, f"has `{name}` called")
         owner.before_change(context)
         return getattr(owner, name)(context, *arguments)
     if name not in _READERS | _SET_READERS | {"index", "count"}:

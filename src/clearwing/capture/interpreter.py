@@ -17,6 +17,7 @@ from clearwing.capture.delivery import Delivery
 from clearwing.capture.demands import Demands
 from clearwing.capture.effects import Effects
 from clearwing.capture.expressions import EXPRESSIONS
+from clearwing.capture.fetched import Fetched
 from clearwing.capture.host import emit_failure
 from clearwing.capture.iteration import give_up
 from clearwing.capture.libraries.calls import call_library
@@ -97,6 +98,8 @@ class Interpreter(Context):
         if self.has_learnt:
             raise Restart
         self.require_modest_size()
+        if any(array.ref is not ref or array.writeable != flag for array, ref, flag in self.listed_arrays):
+            raise Unsupported("it changes the shape or the flags of an array in a list", advice="Make a view first.")
         convert = Delivery(self, result).convert
         top = self.builder.blocks[0]
         top.nodes = [*self._demands.entry_checks, *without_counter_checks(top.nodes)]
@@ -112,7 +115,8 @@ def _refuse(context: Context, node: ast.AST) -> NoReturn:
 def capture(boundary: Boundary, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Captured:
     """The graph of one call. Raises `Unsupported`, or `ProgramRaises` if the plain function is sure to raise."""
     lessons = Lessons()
-    boundary.inputs.make_table = Listed.of if boundary.is_for_cpu else None
+    if boundary.is_for_cpu:
+        boundary.inputs.make_table, boundary.inputs.make_fetched = Listed.of, Fetched.of_items
     entered = boundary.enter(function, args, kwargs)
     for _ in range(limits.RESTARTS):
         interpreter = Interpreter(boundary, lessons)

@@ -10,7 +10,7 @@ import functools
 import operator
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -46,7 +46,7 @@ from clearwing.capture.natives import natively
 from clearwing.capture.packing import Packer, declare, stored_dtypes
 from clearwing.capture.probes import NoDummy
 from clearwing.capture.signals import NeedsUnrolling, Restart
-from clearwing.capture.values import PYTHON_NUMBERS, is_number
+from clearwing.capture.values import PYTHON_NUMBERS, is_number, reachable
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.private import Private, new_column, put_in_column, stack_column
@@ -55,8 +55,8 @@ from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Symbol, axis
 
 _FIRST_CAPACITY = 16
 _STATE = ("start", "length", "columns")
-_AT_THE_END = ("append", "extend", "pop", "clear")
-_ANYWHERE = ("popleft", "insert", "reverse")
+_AT_THE_ENDS = ("append", "extend", "pop", "popleft", "clear")
+_ANYWHERE = ("insert", "reverse")
 
 
 class _AnyEdge(Edge):
@@ -67,11 +67,11 @@ class _AnyEdge(Edge):
             isinstance(item, Expr) and not item.symbols <= self.context.boundary.symbols.keys()
         )
 
-    def _is_view(self, ref: Value) -> bool:
-        return False  # A real list holds the object.
+    def _array(self, array: Tracer) -> Array:
+        return replace(super()._array(array), has_token=False)  # A real list holds the object.
 
 
-def _with_items(context: Context, layout: Layout, items: Sequence[Any]) -> Layout | None:
+def with_items(context: Context, layout: Layout, items: Sequence[Any]) -> Layout | None:
     """The layout that also fits the items, or None if columns cannot hold them."""
     edge = _AnyEdge(context, [])
     try:
@@ -94,7 +94,7 @@ def _is_storable(layout: Layout) -> bool:
 
 
 def _can_grow(container: Any) -> bool:
-    return type(container) is list or (type(container) is deque and container.maxlen is None)
+    return type(container) is list or (type(container) is deque and container.maxlen != 0)
 
 
 def refuse_growth(
@@ -102,7 +102,7 @@ def refuse_growth(
 ) -> NoReturn:
     """Unrolls a short loop, or else starts again with the list as one that can grow at run time."""
     _, site = context.sites.get(id(container), (None, None))
-    layout = _with_items(context, NOTHING, items) if _can_grow(container) else None
+    layout = with_items(context, NOTHING, items) if _can_grow(container) else None
     if site is None or layout is None or site in context.lessons.lists:
         context.refuse_container(container, what_happens, patience=4 * patience)
 
@@ -121,7 +121,7 @@ def made(context: Context, container: Any) -> Any:
     if site in context.lessons.live_containers:
         return boxed(context, container, borrows=False)
     if site in context.lessons.lists and _can_grow(container):
-        growing = GrowingList.empty(context, site, type(container))
+        growing = GrowingList.empty(context, site, type(container), getattr(container, "maxlen", None))
         for item in container:
             growing.append(context, item)
         return growing
@@ -137,9 +137,10 @@ class GrowingList(sequences.Sequence):
     layout: Layout
     state: Store
     kind: type
+    maxlen: int | None = field(default=None, kw_only=True)
 
     @staticmethod
-    def empty(context: Context, site: Site, kind: type) -> GrowingList:
+    def empty(context: Context, site: Site, kind: type, maxlen: int | None = None) -> GrowingList:
         layout = context.lessons.lists[site]
         columns = tuple(
             new_array(Tensor(leaf.dtype, (_FIRST_CAPACITY,)))
@@ -147,17 +148,17 @@ class GrowingList(sequences.Sequence):
             else HostCall(context, new_column, (), NO_KEYWORDS, True).result(list)
             for leaf in leaves(layout)
         )
-        growing = GrowingList(site, layout, context.new_store(start=0, length=0, columns=columns), kind)
+        growing = GrowingList(site, layout, context.new_store(start=0, length=0, columns=columns), kind, maxlen=maxlen)
         context.sites[id(growing)] = growing, site
         return growing
 
     def pieces(self) -> tuple[tuple[Any, ...], Sequence[Any]]:
-        return (self.site, self.layout, self.kind), [self.state.variables[name] for name in _STATE]
+        return (self.site, self.layout, self.kind, self.maxlen), [self.state.variables[name] for name in _STATE]
 
     @classmethod
     def assemble(cls, fixed: tuple[Any, ...], parts: Sequence[Any]) -> GrowingList:
-        site, layout, kind = fixed
-        return GrowingList(site, layout, Store(-1, dict(zip(_STATE, parts))), kind)
+        site, layout, kind, maxlen = fixed
+        return GrowingList(site, layout, Store(-1, dict(zip(_STATE, parts))), kind, maxlen=maxlen)
 
     def before_change(self, context: Context) -> None:
         if id(self) in context.frozen:
@@ -208,11 +209,18 @@ class GrowingList(sequences.Sequence):
             else:
                 call = HostCall(context, Private(operator.getitem), (column, python_int(index)), NO_KEYWORDS, True)
                 values += call.emit(*declare([leaf]))
-        return Packer(context).unpack(self.layout, iter(values))
+        return self.unpacked(context, values)
+
+    def unpacked(self, context: Context, values: Sequence[Value]) -> Any:
+        """An item. Its arrays only stand for those that the real list holds."""
+        item = Packer(context).unpack(self.layout, iter(values))
+        arrays = (part for part in reachable([item], context.boundary.is_external) if isinstance(part, Tracer))
+        context.listed_arrays += [(array, array.ref, array.writeable) for array in arrays]
+        return item
 
     def put(self, context: Context, index: Dim, item: Any) -> None:
         self.before_change(context)
-        layout = _with_items(context, self.layout, [item])
+        layout = with_items(context, self.layout, [item])
         if layout is None:
             self.refuse(context, "holds an item that has no layout")
         if layout != self.layout:
@@ -226,6 +234,8 @@ class GrowingList(sequences.Sequence):
                 HostCall(context, put_in_column, (column, python_int(index), held), NO_KEYWORDS, True).emit([])
 
     def append(self, context: Context, item: Any) -> None:
+        if self.maxlen is not None:
+            branch(context, self.size >= self.maxlen, lambda: self._drop_first(context), lambda: None)
         length = self.length
         capacities = [column.dims[0] for column in self.columns if isinstance(column, Tracer)]
         if capacities:
@@ -238,19 +248,28 @@ class GrowingList(sequences.Sequence):
         context.call(prelude.extend, self, items)
 
     def has_method(self, name: str) -> bool:
-        """Real lists of arrays change only at their end."""
-        is_native = name in _AT_THE_END or (name in _ANYWHERE and not self.is_hosted)
+        """Real lists of arrays change only at their ends."""
+        is_native = name in _AT_THE_ENDS or (name in _ANYWHERE and not self.is_hosted)
         return is_native and hasattr(self.kind, name)
 
     def pop(self, context: Context, index: Any = -1) -> Any:
-        if type(index) is not int or index not in ((-1,) if self.is_hosted else (0, -1)):
+        if type(index) is not int or index not in (0, -1):
             self.refuse(context, "loses an item from its middle")
         natively(check, self.size > 0, IndexError, f"pop from an empty {self.kind.__name__}")
         item = self.item(context, self.length - 1 if index else 0)
-        context.assign("length", self.size - 1, self.state)
         if index == 0:
-            context.assign("start", self.state.variables["start"] + 1, self.state)
+            self._drop_first(context)
+        else:
+            context.assign("length", self.size - 1, self.state)
         return item
+
+    def _drop_first(self, context: Context) -> None:
+        """Numbers stay where they are, and a real list lets go of its item."""
+        for column in self.columns:
+            if isinstance(column, Live):
+                HostCall(context, Private(operator.delitem), (column, 0), NO_KEYWORDS, True).emit([])
+        context.assign("length", self.size - 1, self.state)
+        context.assign("start", self.state.variables["start"] + 1, self.state)
 
     def popleft(self, context: Context) -> Any:
         return self.pop(context, 0)
@@ -277,7 +296,7 @@ class GrowingList(sequences.Sequence):
 
     def reserve(self, context: Context, count: Dim) -> None:
         """Makes room for more items, so that appending them needs no test and the columns stay where they are."""
-        if isinstance(self.size, int) and id(self) not in context.frozen:
+        if isinstance(self.size, int) and id(self) not in context.frozen and self.maxlen is None:
             self._move(context, self.size, self.size + maximum(count, 0) + 1)
 
     def _move(self, context: Context, length: Dim, capacity: Dim) -> None:
@@ -295,9 +314,9 @@ class GrowingList(sequences.Sequence):
         columns = [self._rows(column, length) if isinstance(column, Tracer) else column for column in self.columns]
         arguments = (_Builder(self.layout), python_int(length), *columns)
         items = HostCall(context, Private(_build_list), arguments, NO_KEYWORDS, True).result(list)
-        return (
-            items if self.kind is list else HostCall(context, Private(deque), (items,), NO_KEYWORDS, True).result(deque)
-        )
+        if self.kind is list:
+            return items
+        return HostCall(context, Private(deque), (items, self.maxlen), NO_KEYWORDS, True).result(deque)
 
     def as_operand(self, context: Context) -> Any:
         length = self.length

@@ -30,4 +30,7 @@ def put_in_column(column: list[Any], index: int, item: Any) -> None:
 
 @Private
 def stack_column(column: list[Any], length: int) -> Any:
-    return np.stack(column[:length])
+    """As `np.stack`, which takes five times as long over many small arrays."""
+    items = column[:length]
+    is_plain = len({item.shape for item in items}) == 1 and items[0].dtype.isnative
+    return np.array(items) if is_plain else np.stack(items)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 import re
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -17,19 +18,23 @@ import numpy as np
 from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, python_int
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import guards
+from clearwing.capture.boundary.array_lists import ArrayForm, Extents, Form, form_of, is_numeric
 from clearwing.capture.boundary.history import History, Place, Sizes
 from clearwing.capture.boundary.layouts import Array, Layout, layout_of
 from clearwing.capture.boundary.lazy import LazyArray, handler_of
 from clearwing.capture.boundary.number_lists import LONG, number_type, packer_of
 from clearwing.capture.boundary.sources import MISSING, Attribute, Converted, Fetcher, Fixed, Item, Source, describe
 from clearwing.ir.graph import Value
-from clearwing.ir.types import DType, Opaque, Ref, Tensor
+from clearwing.ir.types import Opaque, Ref, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.support.wrappers import Compiled
-from clearwing.symbolic import Expr, dense_strides
+from clearwing.symbolic import Dim, Expr, dense_strides
 
 MOST_ITEMS = 8192
 """How many items of lists, tuples and dicts one call may read from outside itself."""
+
+MOST_ARRAYS = 1024
+"""How many arrays it may take one by one. The tests that they share no memory grow with the square of this."""
 
 _DEEPEST = 32
 _MAPPINGS = (dict, OrderedDict, defaultdict, Counter)
@@ -80,6 +85,7 @@ class Inputs:
         self.copies: list[tuple[Origin, list[Any]]] = []
         self.unsafe_to_write: set[Value] = set()  # Results of host calls.
         self.make_table: Callable[..., Any] | None = None  # From the cells, shape, type and source of a list.
+        self.make_fetched: Callable[..., Any] | None = None  # From a list of arrays, its length, items and source.
         self.tables: list[Source] = []
         self._held: dict[Source, Any] = {}
         self._origins: dict[int, Origin] = {}  # By the identity of what is held, and of the real thing too.
@@ -149,7 +155,7 @@ class Inputs:
             return real
         if kind is int:
             return self._lift_integer(real, source)
-        if kind in (float, complex) or (issubclass(kind, np.generic) and _is_numeric(real.dtype, kind)):
+        if kind in (float, complex) or (issubclass(kind, np.generic) and is_numeric(real.dtype, kind)):
             return self._lift_scalar(real, source, steady)
         if issubclass(kind, PurePath) or kind is str:
             return self._lift_label(real, source)
@@ -173,7 +179,7 @@ class Inputs:
             raise LazyArray(name, handler)
         if not all(type(extent) is int for extent in real.shape):
             raise Unsupported(f"the shape of `{name}` is not known", advice="Call `compute_chunk_sizes()` on it first.")
-        if not _is_numeric(real.dtype, real.dtype.type):
+        if not is_numeric(real.dtype):
             raise Unsupported(f"the dtype of `{name}` is {real.dtype}", advice="Use a boolean or numeric dtype.")
         ref = Ref(real.dtype, real.shape, dense_strides(real.shape))
         tracer = Tracer(self._parameter(Value(ref, name=_name(source)), source), True)
@@ -229,8 +235,13 @@ class Inputs:
 
     def _lift_array(self, real: Array, source: Source) -> Tracer:
         name, rank = _name(source), real.ndim
+        if len(self.layouts) >= MOST_ARRAYS:
+            raise Unsupported(
+                f"it takes more than {MOST_ARRAYS:,} arrays, such as `{describe(source)}`",
+                advice="Stack them into fewer arrays.",
+            )
         try:
-            if not _is_numeric(real.dtype, real.dtype.type):
+            if not is_numeric(real.dtype):
                 raise Unsupported(f"its dtype is {real.dtype}", advice="Use a boolean or numeric dtype.")
             layout = layout_of(
                 real,
@@ -262,6 +273,8 @@ class Inputs:
             return self._live(real, source)
         if kind is list and (table := self._lift_numbers(real, source)) is not None:
             return table
+        if kind is list and len(real) > LONG and (fetched := self._lift_arrays(real, source)) is not None:
+            return fetched
         steady |= len(real) > LONG
         keys = tuple(real) if kind in (set, *_MAPPINGS) else range(len(real))
         self._items += len(keys)
@@ -297,6 +310,32 @@ class Inputs:
         shape = [self.read(Converted(row, len)) for row in rows] or cells.shape
         return self._note(self.make_table(cells, shape, kind, source), real, source).held
 
+    def _lift_arrays(self, real: list[Any], source: Source) -> Any:
+        if self.make_fetched is None or not self.sizes.may_vary((source, None)) or (form := form_of(real)) is None:
+            return None
+        self.sizes.has_generalised = True
+        self.require(guards.Equals(Converted(source, form_of), form))
+        length, items = self._extent(Converted(source, len)), self._sized(form, real, Item(source, 0))
+        fetched = self.make_fetched(Live(self.opaque(source), list), python_int(length), items, source)
+        return self._note(fetched, real, source).held
+
+    def _sized(self, form: Form, items: Sequence[Any], first: Source) -> Any:
+        """The form with `Extents` for its arrays. Those that are alike are read from the `first` item."""
+        if isinstance(form, tuple):
+            return tuple(self._sized(form[k], column, Item(first, k)) for k, column in enumerate(zip(*items)))
+        if not isinstance(form, ArrayForm):
+            return form
+        shape = Attribute(first, "shape")
+        known = (self._extent(Item(shape, k)) if is_alike else None for k, is_alike in enumerate(form.alike))
+        typical = np.mean([item.shape for item in items], axis=0)
+        return Extents(form.dtype, tuple(known), tuple(map(math.ceil, typical)))
+
+    def _extent(self, source: Source) -> Dim:
+        real = self.fetch(source)
+        size = self.sizes.extent((source, None), real, _name(source))
+        self.require(guards.IsSymbol(source, size) if isinstance(size, Expr) else guards.Equals(source, real))
+        return size
+
     def _read_items(self, source: Source, keys: Any, steady: bool) -> list[Any]:
         self._depth += 1
         try:
@@ -322,10 +361,6 @@ def is_named_tuple(kind: type) -> bool:
 
 def contents_of(container: Any) -> list[Any]:
     return [part for item in container.items() for part in item] if isinstance(container, dict) else list(container)
-
-
-def _is_numeric(dtype: DType, kind: type) -> bool:
-    return dtype.kind in "biufc" and dtype.char not in "gG" and dtype.type is kind and dtype.metadata is None
 
 
 def _is_singular(real: Any) -> bool:

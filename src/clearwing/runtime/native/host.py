@@ -94,8 +94,6 @@ def _is_fresh(array: Value) -> Value:
 @function(BOOL, ARRAY, Pointer(OUTPUT), WORDS)
 def _takes_array(array: Value, output: Value, slots: Value) -> bool:
     require(type_of(array) == arrays.PyArray_Type)
-    with when(output.expected == int(Expected.NEW_ARRAY)):
-        require(_is_fresh(array))
     flags, rank = output.flags | ALIGNED | WRITEABLE, output.size
     require(((array.flags.to(I64) & flags) == flags) & (array.rank.to(I64) == rank))
     require(arrays.PyArray_EquivTypes(array.descr, output.kind) != 0)
@@ -128,12 +126,14 @@ def _takes(site: Value, returned: Value, slots: Value) -> bool:
     """Whether every output is plainly as declared. If so, the slots lack only the owners."""
     require(site.results != ONLY_IN_PYTHON)
     with when((site.unpacks != 0) & (site.results > 0)):
-        require(objects.has_flag(returned, objects.IS_TUPLE) & is_unshared(returned))
+        require(objects.has_flag(returned, objects.IS_TUPLE))
         require(objects.size_of(returned) == site.results)
     for position in count(site.results):
         output, item = site.outputs[position], _item(site, returned, position)
         with when(output.expected == int(Expected.SCALAR)):
             require(_takes_scalar(item, output, slots.advance(output.slot)))
+        with when(output.expected == int(Expected.NEW_ARRAY)):
+            require(is_unshared(returned) & _is_fresh(item))
         with when(_is_array(output)):
             require(_takes_array(item, output, slots))
     return True

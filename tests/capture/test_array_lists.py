@@ -1,0 +1,177 @@
+"""Lists of arrays: those that a loop grows and reads back, and long ones that the caller gives."""
+
+from collections import deque
+
+import numpy as np
+import pytest
+
+import clearwing as cw
+from clearwing.capture.boundary.inputs import MOST_ARRAYS
+from clearwing.ir import ops
+from tests.capture.programs import LONG, graph_of, nodes_of
+from tests.oracle import check
+
+ROWS = LONG.reshape(30, 3)
+
+
+def ragged(count, dtype=float):
+    return [np.arange(1 + k % 7, dtype=dtype) + k for k in range(count)]
+
+
+def points(count, width=3):
+    return [np.arange(width) * 1.0 + k for k in range(count)]
+
+
+def spaced_out(rows):
+    kept = [rows[0]]
+    for row in rows[1:]:
+        if all(abs(row - other).max() > 0.5 for other in kept):
+            kept.append(row)
+    kept[-1][0] = 9
+    return np.array(kept)
+
+
+def numbered(rows):
+    found = []
+    for position, row in enumerate(rows):
+        if row[0] > 0:
+            found.append((row, position))
+    return found, sum(position * row[1] for row, position in found)
+
+
+def short_memory(rows):
+    steps, total = [], np.zeros(3)
+    for row in rows:
+        for step, earlier in zip(reversed(steps), steps):
+            total += step * earlier[0]
+        steps.append(row * 2)
+        if len(steps) > 4:
+            steps.pop(0)
+        if row[0] > 0.9:
+            del steps[0]
+    return total, steps
+
+
+def bounded(rows):
+    pairs, numbers, total = deque(maxlen=4), deque([1.0], maxlen=3), np.zeros(3)
+    for row in rows:
+        pairs.append((row + 1, row[0]))
+        numbers.append(row[1])
+        total += pairs[0][0] * pairs[-1][1] * sum(numbers)
+    return total, pairs, numbers, pairs.maxlen
+
+
+def copied(rows):
+    last = deque(maxlen=3)
+    for row in rows:
+        last.append(row[0])
+    twin = last.copy()
+    twin.append(7.0)
+    return last, twin
+
+
+@pytest.mark.parametrize("function", [spaced_out, numbered, short_memory, bounded, copied])
+def test_a_list_that_a_loop_grows_is_read_back(function):
+    for count in (30, 29, 3, 1):
+        function = check(function, ROWS[:count], exact=False)
+
+
+def test_a_window_of_numbers_needs_no_host():
+    def moving_sum(x):
+        window, out = deque(maxlen=5), np.empty_like(x)
+        for i, value in enumerate(x):
+            window.append(value)
+            out[i] = sum(window)
+        return out
+
+    check(moving_sum, LONG)
+    assert not nodes_of(graph_of(moving_sum, LONG), ops.Call)
+
+
+def spreads(items):
+    return np.array([item.max() - item[0] for item in items])
+
+
+def by_position(items):
+    for i in range(1, len(items)):
+        items[i] += items[i - 1][0]
+    return items[3], items
+
+
+def as_a_whole(items):
+    return np.concatenate(items), items[::-20], len(items)
+
+
+@pytest.mark.parametrize("function", [spreads, by_position, as_a_whole])
+def test_a_long_list_of_arrays_is_fetched_item_by_item(function):
+    assert len(graph_of(function, ragged(3000)).body.parameters) == 1
+    for items in (ragged(3000), ragged(100), ragged(101), ragged(90, int), points(70), points(70, 4), ragged(5)):
+        function = check(function, items)
+
+
+def test_lists_of_any_length_share_their_code():
+    jitted = cw.jit(spreads, strict=True)
+    for count in range(70, 90):
+        check(jitted, ragged(count))
+    assert len(jitted.dispatcher.variants) == 2
+
+
+def test_tuples_of_arrays_and_numbers_are_fetched_too():
+    def tally(samples, sums):
+        for x, label, weight in samples:
+            sums[label] += x * weight
+
+    samples = [(x, k % 2, np.float32(k)) for k, x in enumerate(points(2000))]
+    jitted = check(tally, samples, np.zeros((2, 3)))
+    check(jitted, [*samples[:99], (samples[0][0], 1, 0.1)], np.zeros((2, 3)))
+
+
+def test_fetched_items_may_share_memory_with_each_other_and_with_arguments():
+    def spread(items, whole):
+        for item in items:
+            item += whole[0]
+            whole[0, 0] += 1
+
+    whole = np.zeros((40, 3))
+    check(spread, [*whole, *whole], whole)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda items: items.append(items[0]),
+        lambda items: items.reverse(),
+        lambda items: items.__setitem__(5, np.arange(3)),
+    ],
+)
+def test_a_long_list_may_still_be_changed(change):
+    def changed(items):
+        change(items)
+        return items[5] * 2
+
+    check(changed, points(70))
+
+
+def test_an_item_that_is_read_only_or_strided_is_not_taken_for_a_plain_one():
+    def double(items):
+        for item in items:
+            item *= 2
+
+    jitted, items = check(double, points(70)), points(70)
+    check(jitted, [*items, np.arange(6.0)[::2]])
+    items[40].flags.writeable = False
+    check(jitted, items, raises=ValueError)
+
+
+def test_the_shape_of_a_fetched_item_is_not_changed_in_a_copy():
+    def reshape(items):
+        items[3].shape = (3, 1)
+
+    with pytest.warns(cw.FallbackWarning):
+        cw.jit(reshape)(items := points(70))
+    assert items[3].shape == (3, 1)
+
+
+def test_too_many_arrays_are_refused_at_once():
+    with pytest.raises(cw.Unsupported, match="more than 1,024 arrays"):
+        cw.jit(lambda named: named[0] * 2, strict=True)(dict(enumerate(points(MOST_ARRAYS + 1))))
