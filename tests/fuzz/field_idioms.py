@@ -1,10 +1,10 @@
-"""Idioms on arrays with a few components or time levels, and on tables of indices."""
+"""Idioms on arrays with a few components or time levels, on tables of indices, and on lists of arrays."""
 
 from tests.fuzz.expressions import lengths
 from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
-ON_FIELDS = ["components", "time_levels", "index_tables", "short_rows", "ragged_rows"]
+ON_FIELDS = ["components", "time_levels", "index_tables", "short_rows", "ragged_rows", "histories"]
 
 
 class FieldIdioms(Idioms):
@@ -121,3 +121,24 @@ class FieldIdioms(Idioms):
             if self.add(f"{part} = {grid}[{rows}]"):
                 self.add(f"{out} += ({part}.T * {self.pick('2', f'{part}[:, 0]')}) @ {part}")
         return True
+
+    def histories(self):
+        """A list of recent arrays, perhaps paired with numbers, which the loop that fills it also reads and trims."""
+        axes, past, step = self.scope.arrays[grid := self.grid()], self.fresh("past"), self.fresh("step")
+        form, taken = self.pick(("{}", ""), ("({}, x)", "[0]"), ("(p, {})", "[1]"))
+        first, is_deque = f"[{form.format(self.array(axes, 0))}]", self.chance(0.3)
+        self.add(
+            *["from collections import deque"] * is_deque, f"{past} = {f'deque({first}, 3)' if is_deque else first}"
+        )
+        with self.block(f"for {step} in range({self.pick('p + 1', '20')}):", Extent.of(6)):
+            item = f"{past}[{self.pick('-1', '0', f'{step} % len({past})')}]{taken}"
+            if not self.named(axes, item):
+                return False
+            self.now_and_then()
+            value = self.pick(self.array(axes, 0), f"{self.blend([self.newest(), grid])} % 5")
+            self.add(f"{past}.append({form.format(value)})")
+            if self.chance(0.5):
+                trim = self.pick(f"{past}.{'popleft()' if is_deque else 'pop(0)'}", f"{past}.pop()", f"del {past}[0]")
+                self.add(f"if len({past}) > 2:", f"    {trim}")
+            self.now_and_then()
+        return self.named(axes, f"sum(item{taken} for item in {past}) * 1")

@@ -91,6 +91,8 @@ class Referee:
             if is_rough and "c" in (_kind(left), _kind(right)):
                 raise Ambiguous("a complex quotient")
         result = getattr(operator, f"__{name}__")(left, right)
+        if name.endswith("pow") and _kind(result) == "f" and type(result) is not np.ndarray:
+            _require_one_square(result, left, right)
         if name == "mul" and type(left) is type(right) is np.ndarray and result.shape not in (left.shape, right.shape):
             self.multiplies_matrices = True  # An outer product, by broadcasting.
             self.is_inexact |= not np.isfinite(result).all()
@@ -164,6 +166,12 @@ def _require_one_layout(result, *operands):
         fits = type(operand) is np.ndarray and (operand.shape, operand.dtype) == (result.shape, result.dtype)
         if fits and operand.flags.owndata and operand.strides != result.strides:
             raise Ambiguous("a layout that depends on whether NumPy reuses a temporary")
+
+
+def _require_one_square(result, base, exponent):
+    """A scalar's power comes from the C library, which may round a square otherwise than a product does."""
+    if exponent == 2 and abs(result - type(result)(base) * type(result)(base)) > 0:
+        raise Ambiguous("a square that NumPy rounds in two ways")
 
 
 def _require_well_conditioned(matrices):
