@@ -59,6 +59,7 @@ PORTED_SCIENCE = {
         "scrub_memory",
         "shuffle_bit_planes",
         "genome_minimisers",
+        "scrambled_sobol",
     ),
     "dense": (
         "gram_schmidt",
@@ -71,6 +72,7 @@ PORTED_SCIENCE = {
         "chain_eigenstates",
         "skeleton_columns",
         "stepwise_regression",
+        "stationary_distribution",
     ),
     "discrete": (
         "rna_folding",
@@ -83,6 +85,7 @@ PORTED_SCIENCE = {
         "tree_likelihood",
         "hybrid_power_split",
         "optimal_search_tree",
+        "read_likelihoods",
     ),
     "fields": (
         "driven_cavity",
@@ -95,6 +98,7 @@ PORTED_SCIENCE = {
         "dendrite_growth",
         "galerkin_acoustics",
         "magnetised_vortex",
+        "soil_infiltration",
     ),
     "networks": (
         "digit_classifier",
@@ -107,6 +111,7 @@ PORTED_SCIENCE = {
         "additive_attention",
         "deformable_convolution",
         "wavenet_stack",
+        "window_attention",
     ),
     "particles": (
         "star_cluster",
@@ -120,6 +125,7 @@ PORTED_SCIENCE = {
         "social_forces",
         "born_solvation",
         "dislocation_creep",
+        "magnetic_colloids",
     ),
     "signals": (
         "echo_canceller",
@@ -131,6 +137,7 @@ PORTED_SCIENCE = {
         "radar_detection",
         "varispeed_resample",
         "track_satellites",
+        "lomb_scargle",
     ),
     "sparse": (
         "csr_product",
@@ -143,6 +150,7 @@ PORTED_SCIENCE = {
         "gustavson_product",
         "primal_dual_packing",
         "incomplete_lu",
+        "implicit_feedback",
     ),
     "vision": (
         "harris_corners",
@@ -155,6 +163,7 @@ PORTED_SCIENCE = {
         "adaptive_equalisation",
         "canny_edges",
         "nonlocal_means",
+        "optical_flow",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -164,6 +173,7 @@ PORTED_SCIENCE = {
         "ertel_vorticity",
         "density_current",
         "omega_equation",
+        "semi_lagrangian",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -55,3 +55,17 @@ def exp_fraction(x):
     top, bottom = top * top, bottom * bottom
     top, bottom = top * top, bottom * bottom
     return top * top, bottom * bottom
+
+
+@serial
+def add_multiple(row, weight, other):
+    for j in range(len(row)):
+        row[j] += weight * other[j]
+
+
+@finite
+def horner(series, x):
+    total = 0.0
+    for k in range(len(series)):
+        total = total * x + series[k]
+    return total

@@ -278,3 +278,41 @@ def genome_minimisers(sequence, k, window):
     places = sliding_window_view(hashes, window).argmin(axis=1) + np.arange(n - window + 1)
     places = places[np.diff(places, prepend=-1) > 0]
     return places, hashes[places]
+
+
+def direction_numbers(rng, polynomials=(3, 7, 11, 13, 19, 25, 37, 41, 47, 55, 59, 61, 67, 91, 97)):
+    """Sobol's recurrence for each primitive polynomial, from random odd starts, and a seed for each dimension."""
+    table = [[1] * 32]
+    for polynomial in polynomials:
+        degree = polynomial.bit_length() - 1
+        m = [2 * int(rng.integers(2**i)) + 1 for i in range(degree)]
+        while len(m) < 32:
+            new = m[-degree]
+            for lag in range(1, degree + 1):
+                new ^= (polynomial >> (degree - lag) & 1) * m[-lag] << lag
+            m.append(new)
+        table.append(m)
+    directions = (np.array(table).T << np.arange(31, -1, -1)[:, None]).astype(np.uint32, order="C")
+    return directions, rng.integers(0, 2**32, len(table), dtype=np.uint32)
+
+
+def reverse_bits(x):
+    x = (x & 0x55555555) << 1 | (x >> 1) & 0x55555555
+    x = (x & 0x33333333) << 2 | (x >> 2) & 0x33333333
+    x = (x & 0x0F0F0F0F) << 4 | (x >> 4) & 0x0F0F0F0F
+    x = (x & 0x00FF00FF) << 8 | (x >> 8) & 0x00FF00FF
+    return x << 16 | x >> 16
+
+
+@workload(lambda r, s: (*direction_numbers(r), s(120_000, least=33)))
+def scrambled_sobol(directions, seeds, count):
+    """Quasi-random points in the unit cube, in Gray code order, with Owen's scrambling by Laine and Karras's hash."""
+    index = np.arange(count, dtype=np.uint32)
+    gray = index ^ (index >> 1)
+    x = np.zeros((count, len(seeds)), dtype=np.uint32)
+    for bit in range((count - 1).bit_length()):
+        x ^= ((gray >> bit) & 1)[:, None] * directions[bit]
+    x = reverse_bits(x) + seeds
+    for multiplier in (0x6C50B47C, 0xB82F1E52, 0xC7AFE638, 0x8D22F6E6):
+        x ^= x * np.uint32(multiplier)
+    return (reverse_bits(x) + 0.5) / 2**32

@@ -298,3 +298,24 @@ def stepwise_regression(scatter, samples, f_enter=4.0, f_remove=3.9):
     chosen = np.flatnonzero(active)
     variance = A[p, p] / (samples - 1 - len(chosen))
     return chosen, A[chosen, p], np.sqrt(-variance * A[chosen, chosen])
+
+
+def markov_chain(rng, n):
+    energy = rng.normal(0, 2, n)
+    rates = rng.uniform(0.1, 1, (n, n)) * np.exp(np.minimum(energy[:, None] - energy, 0))
+    return rates / rates.sum(axis=1, keepdims=True)
+
+
+@workload(lambda r, s: (markov_chain(r, s(600, 3, least=7)),))
+def stationary_distribution(P):
+    """The equilibrium of a Markov chain, by Grassmann, Taksar and Heyman's elimination, which never subtracts."""
+    A = P.copy()
+    n = len(A)
+    for k in range(n - 1, 0, -1):
+        A[:k, k] /= np.sum(A[k, :k])
+        A[:k, :k] += np.outer(A[:k, k], A[k, :k])
+    pi = np.zeros(n)
+    pi[0] = 1
+    for k in range(1, n):
+        pi[k] = np.dot(pi[:k], A[:k, k])
+    return pi / pi.sum()

@@ -304,3 +304,37 @@ def optimal_search_tree(hits, misses):
             lo, hi = (lo, root[lo, hi]) if key < root[lo, hi] else (root[lo, hi] + 1, hi)
             depth[key] += 1
     return cost[0, n], depth
+
+
+def pileup(rng, count, length=100, span=250):
+    haplotype = rng.integers(0, 4, span, dtype=np.uint8)
+    reads = haplotype[rng.integers(0, span - length, (count, 1)) + np.arange(length)]
+    quality = rng.integers(10, 41, reads.shape, dtype=np.uint8)
+    reads[rng.random(reads.shape) < 0.02] ^= 1
+    return reads, quality, haplotype
+
+
+@workload(lambda r, s: pileup(r, s(256)))
+def read_likelihoods(reads, quality, haplotype, gap_open=1e-4, gap_extend=0.1):
+    """The log likelihood of each read over all its alignments, by a pair hidden Markov model along antidiagonals."""
+    count, m = reads.shape
+    n = len(haplotype)
+    error = 10 ** (quality / -10)
+    before, last = np.zeros((2, 3, count, m + 1))
+    before[2, :, 0] = last[2, :, 0] = 1 / n  # A read may start anywhere.
+    total = np.zeros(count)
+    for d in range(2, m + n + 1):
+        lo, hi = max(1, d - n), min(m, d - 1) + 1
+        here, above = slice(lo, hi), slice(lo - 1, hi - 1)
+        same = reads[:, above] == haplotype[d - hi : d - lo][::-1]
+        prior = np.where(same, 1 - error[:, above], error[:, above] / 3)
+        current = np.zeros_like(last)
+        match, insertion, deletion = current
+        closed = (1 - gap_extend) * (before[1, :, above] + before[2, :, above])
+        match[:, here] = prior * ((1 - 2 * gap_open) * before[0, :, above] + closed)
+        insertion[:, here] = gap_open * last[0, :, above] + gap_extend * last[1, :, above]
+        deletion[:, here] = gap_open * last[0, :, here] + gap_extend * last[2, :, here]
+        deletion[:, 0] = 1 / n
+        total += match[:, m] + insertion[:, m]
+        before, last = last, current
+    return np.log10(total)

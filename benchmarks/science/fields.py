@@ -406,3 +406,33 @@ def magnetised_vortex(U, dx, dy, steps, gamma=5 / 3, courant=0.8):
         U = U - dt / dx * (F - np.roll(F, 1, -1)) - dt / dy * (G - np.roll(G, 1, -2))
         t += dt
     return U, t
+
+
+def irrigated_loam(rng, nz, nx):
+    z, x = np.ogrid[0 : 1 : nz * 1j, -1 : 1 : nx * 1j]
+    saturation = 0.45 + 0.1 * z + 0.3 * np.exp(-8 * x**2 - 20 * z**2)
+    return saturation, 0.25 * rng.lognormal(0, 0.2, (nz, nx)), 0.02 * np.exp(-8 * x[0] ** 2)
+
+
+def van_genuchten(S, Ks, alpha, n):
+    """The pressure head and the conductivity at an effective saturation."""
+    m = 1 - 1 / n
+    head = -((S ** (-1 / m) - 1) ** (1 / n)) / alpha
+    return head, Ks * np.sqrt(S) * (1 - (1 - S ** (1 / m)) ** m) ** 2
+
+
+@workload(lambda r, s: (*irrigated_loam(r, s(120, 3, least=7), s(200, 3, least=9)), 0.02, 5e-4, s(240, 3)))
+def soil_infiltration(S, Ks, rain, dx, dt, steps, alpha=3.6, n=1.56, porosity=0.35):
+    """Richards' equation in a vertical section that drains freely. Also returns the water that left at the bottom."""
+    S = S.copy()
+    nz, nx = S.shape
+    qx, qz = np.zeros((nz, nx + 1)), np.zeros((nz + 1, nx))
+    drained = 0.0
+    for _ in range(steps):
+        head, K = van_genuchten(S, Ks, alpha, n)
+        qx[:, 1:-1] = -0.5 * (K[:, 1:] + K[:, :-1]) * np.diff(head, axis=1) / dx
+        qz[1:-1] = -0.5 * (K[1:] + K[:-1]) * (np.diff(head, axis=0) / dx - 1)
+        qz[0], qz[-1] = rain, K[-1]
+        S -= dt / (porosity * dx) * (np.diff(qx, axis=1) + np.diff(qz, axis=0))
+        drained += dt * dx * qz[-1].sum()
+    return S, drained

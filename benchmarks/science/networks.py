@@ -307,3 +307,45 @@ def wavenet_stack(x, speaker, filters, mixers):
         x = (x + residual) * 0.5**0.5
         skips += skip
     return skips / len(filters) ** 0.5
+
+
+def window_layer(rng, across, batch=6, channels=96, heads=3, size=7):
+    def normal(*shape):
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    x = normal(batch, across * size, across * size, channels)
+    projections = normal(channels, 3 * channels) / channels**0.5, normal(channels, channels) / channels**0.5
+    return x, 1 + 0.1 * normal(channels), *projections, 0.5 * normal((2 * size - 1) ** 2, heads)
+
+
+def partition(x, size):
+    batch, height, width, channels = x.shape
+    tiles = x.reshape(batch, height // size, size, width // size, size, channels)
+    return tiles.swapaxes(2, 3).reshape(batch, -1, size * size, channels)
+
+
+def position_bias(table, size):
+    row, column = np.divmod(np.arange(size * size), size)
+    offsets = (row[:, None] - row + size - 1) * (2 * size - 1) + column[:, None] - column + size - 1
+    return table[offsets].transpose(2, 0, 1)
+
+
+@workload(lambda r, s: window_layer(r, s(8, 2, least=1)))
+def window_attention(x, gain, w_qkv, w_out, bias_table, size=7, shift=3):
+    """A residual block of attention within shifted windows. Pixels that wrap round do not see their new neighbours."""
+    batch, height, width, channels = x.shape
+    heads = bias_table.shape[1]
+    h = gain * (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5)
+    windows = partition(np.roll(h, (-shift, -shift), axis=(1, 2)), size)
+    q, k, v = (windows @ w_qkv).reshape(batch, -1, size * size, 3, heads, channels // heads).transpose(3, 0, 1, 4, 2, 5)
+    region = np.zeros((1, height, width, 1), dtype=int)
+    region[:, -shift:] += 1
+    region[:, :, -shift:] += 2
+    region = partition(region, size)[:, :, None]
+    scores = q @ k.swapaxes(-1, -2) * (channels // heads) ** -0.5 + position_bias(bias_table, size)
+    scores = np.where(region == region.swapaxes(-1, -2), scores, -100.0)
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    weights /= weights.sum(axis=-1, keepdims=True)
+    out = (weights @ v).swapaxes(2, 3).reshape(windows.shape) @ w_out
+    out = out.reshape(batch, height // size, width // size, size, size, channels).swapaxes(2, 3).reshape(x.shape)
+    return x + np.roll(out, (shift, shift), axis=(1, 2))

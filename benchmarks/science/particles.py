@@ -323,3 +323,30 @@ def dislocation_creep(x, y, burgers, box, load, dt, steps, core=0.2, climb=0.05)
         y = (y - dt * climb * burgers * normal) % box
         rate[step] = np.dot(burgers, glide) / box**2
     return x, y, dt * np.cumsum(rate)
+
+
+def ferrofluid(rng, n):
+    side = int(np.ceil(n ** (1 / 3)))
+    sites = 1.5 * np.indices((side, side, side)).reshape(3, -1).T[:n]
+    moments = rng.standard_normal((n, 3))
+    return sites + rng.uniform(-0.15, 0.15, (n, 3)), moments / np.linalg.norm(moments, axis=1, keepdims=True)
+
+
+@workload(lambda r, s: (*ferrofluid(r, s(350, 3, least=9)), np.array([0.0, 0.0, 2.0]), 2e-3, s(10, 3)))
+def magnetic_colloids(x, m, applied, dt, steps, stiffness=12.0):
+    """Soft spheres with permanent dipoles drift and turn in a viscous liquid, in one another's fields."""
+    for _ in range(steps):
+        separation = x[:, None, :] - x[None, :, :]
+        r = np.linalg.norm(separation, axis=-1)
+        np.fill_diagonal(r, np.inf)
+        e = separation / r[..., None]
+        own, other = np.einsum("ik,ijk->ij", m, e), np.einsum("jk,ijk->ij", m, e)
+        field = applied + np.sum((3 * other[..., None] * e - m) / r[..., None] ** 3, axis=1)
+        strength = 3 / r**4
+        radial = strength * (m @ m.T - 5 * own * other) + stiffness / r**13
+        force = np.einsum("ij,ijk->ik", radial, e) + (strength * own) @ m
+        force += np.sum(strength * other, axis=1, keepdims=True) * m
+        x = x + dt * force
+        m = m + 3 * dt * np.cross(np.cross(m, field), m)
+        m /= np.linalg.norm(m, axis=1, keepdims=True)
+    return x, m

@@ -259,3 +259,22 @@ def track_satellites(blocks, codes, doppler, delay, pll_gains=(66.0, 2.2), dll_g
             shift += pll_gains[1] * phase_error
             prompts[channel, k], shifts[channel, k] = prompt, shift
     return prompts, shifts
+
+
+def variable_star(rng, n):
+    t, error = np.sort(rng.uniform(0, 200, n)), rng.uniform(0.02, 0.1, n)
+    phase = 2 * np.pi * t / 0.5673
+    return t, 15 + 0.4 * np.sin(phase) + 0.15 * np.sin(2 * phase + 1) + rng.normal(0, error), error
+
+
+@workload(lambda r, s: (*variable_star(r, s(400, 2, least=15)), np.linspace(0.05, 4, s(4000, 2, least=21))))
+def lomb_scargle(t, magnitude, error, frequencies):
+    """The weighted periodogram of unevenly spaced observations, and the period at its highest peak."""
+    w = error**-2 / np.sum(error**-2)
+    y = magnitude - np.dot(w, magnitude)
+    omega = 2 * np.pi * frequencies[:, None]
+    tau = np.arctan2(np.sin(2 * omega * t) @ w, np.cos(2 * omega * t) @ w)[:, None] / (2 * omega)
+    phase = omega * (t - tau)
+    c, s = np.cos(phase), np.sin(phase)
+    power = ((c @ (w * y)) ** 2 / (c**2 @ w) + (s @ (w * y)) ** 2 / (s**2 @ w)) / np.dot(w, y**2)
+    return power, 1 / frequencies[np.argmax(power)]

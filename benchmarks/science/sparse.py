@@ -259,3 +259,34 @@ def incomplete_lu(indptr, indices, data, b, iterations):
             z[i] = (z[i] - lu[upper] @ z[indices[upper]]) / lu[diagonal[i]]
         x += z
     return lu, x
+
+
+def play_counts(rng, users, items, rank=16):
+    """A sparse matrix in compressed rows, its transpose likewise, and a first guess at the items' factors."""
+    popular = (items * rng.random(30 * users) ** 2).astype(int)
+    user, item = np.divmod(np.unique(rng.integers(0, users, len(popular)) * items + popular), items)
+    plays = rng.geometric(0.3, len(user)).astype(float)
+    order = np.argsort(item, kind="stable")
+    by_user = np.searchsorted(user, np.arange(users + 1)), item, plays
+    by_item = np.searchsorted(item[order], np.arange(items + 1)), user[order], plays[order]
+    return *by_user, *by_item, rng.normal(0, 0.1, (items, rank))
+
+
+def fit_factors(indptr, indices, plays, Y, alpha, ridge):
+    rank = Y.shape[1]
+    gram = Y.T @ Y + ridge * np.eye(rank)
+    X = np.zeros((len(indptr) - 1, rank))
+    for row in range(len(X)):
+        entries = slice(indptr[row], indptr[row + 1])
+        seen, confidence = Y[indices[entries]], 1 + alpha * np.log1p(plays[entries])
+        X[row] = np.linalg.solve(gram + (seen.T * (confidence - 1)) @ seen, confidence @ seen)
+    return X
+
+
+@workload(lambda r, s: (*play_counts(r, s(1500, least=25), s(700, least=21)), 3))
+def implicit_feedback(user_ptr, items, user_plays, item_ptr, users, item_plays, Y, sweeps, alpha=4.0, ridge=1.0):
+    """Factor a sparse matrix of preferences by alternating least squares, with more trust in larger counts."""
+    for _ in range(sweeps):
+        X = fit_factors(user_ptr, items, user_plays, Y, alpha, ridge)
+        Y = fit_factors(item_ptr, users, item_plays, X, alpha, ridge)
+    return X, Y

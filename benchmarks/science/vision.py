@@ -248,3 +248,33 @@ def nonlocal_means(image, sigma, h, search=5, patch=2):
             total += w * moved[patch:-patch, patch:-patch]
             weights += w
     return total / weights
+
+
+def drifting_texture(rng, height, width):
+    def frame(y, x):
+        texture = np.sin(x / 4) * np.cos(y / 5) + 0.6 * np.sin((x - 2 * y) / 11)
+        return (128 + 70 * texture + rng.normal(0, 1, texture.shape)).clip(0, 255).astype(np.uint8)
+
+    y, x = np.indices((height, width))
+    return frame(y, x), frame(y - 0.5 - 0.2 * np.sin(x / 60), x - 0.7 - 0.3 * np.cos(y / 45))
+
+
+def neighbour_mean(f):
+    p = np.pad(f, 1, mode="edge")
+    sides = p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:]
+    corners = p[:-2, :-2] + p[:-2, 2:] + p[2:, :-2] + p[2:, 2:]
+    return sides / 6 + corners / 12
+
+
+@workload(lambda r, s: (*drifting_texture(r, s(360, 3, least=9), s(480, 3, least=11)), 15.0, s(60, 3)))
+def optical_flow(first, second, alpha, iterations):
+    """Horn and Schunck's smooth field of motion between two frames."""
+    first, second = first.astype(np.float32), second.astype(np.float32)
+    Iy, Ix = np.gradient(0.5 * (first + second))
+    It = second - first
+    u, v = np.zeros_like(first), np.zeros_like(first)
+    for _ in range(iterations):
+        u_mean, v_mean = neighbour_mean(u), neighbour_mean(v)
+        misfit = (Ix * u_mean + Iy * v_mean + It) / (alpha**2 + Ix**2 + Iy**2)
+        u, v = u_mean - Ix * misfit, v_mean - Iy * misfit
+    return np.stack([u, v], axis=-1)

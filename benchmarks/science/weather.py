@@ -235,3 +235,53 @@ def omega_equation(phi, T, p, dx, dy, sweeps, f0=1e-4):
             - forcing[1:-1, 1:-1, 1:-1]
         ) / (2 * (ax + ay + ap))
     return omega
+
+
+def meandering_jet(rng, levels, ny, nx):
+    y, x = 2 * np.pi * np.indices((ny, nx)) / np.array([ny, nx])[:, None, None]
+    height = np.linspace(0.1, 1, levels)[:, None, None]
+    ozone = height * (2 + np.tanh(4 * np.sin(y + 0.5 * np.sin(3 * x)))) + rng.uniform(0, 0.02, (levels, ny, nx))
+    return ozone, 11 + 60 * height * np.cos(y - 0.4 * np.sin(2 * x)) ** 2, 1 + 25 * height * np.cos(2 * x + height)
+
+
+def interpolate_linear(f, y, x):
+    _, ny, nx = f.shape
+    k = np.arange(len(f))[:, None, None]
+    j, i = np.floor(y).astype(int), np.floor(x).astype(int)
+    b, a = y - j, x - i
+    south = (1 - a) * f[k, j % ny, i % nx] + a * f[k, j % ny, (i + 1) % nx]
+    north = (1 - a) * f[k, (j + 1) % ny, i % nx] + a * f[k, (j + 1) % ny, (i + 1) % nx]
+    return (1 - b) * south + b * north
+
+
+def cubic_weights(a):
+    return (
+        -a * (a - 1) * (a - 2) / 6,
+        (a + 1) * (a - 1) * (a - 2) / 2,
+        -(a + 1) * a * (a - 2) / 2,
+        (a + 1) * a * (a - 1) / 6,
+    )
+
+
+@workload(lambda r, s: (*meandering_jet(r, s(12, 3), s(64, 3, least=7), s(96, 3, least=9)), 1e5, 3600.0, 6))
+def semi_lagrangian(q, u, v, dx, dt, steps):
+    """Carry a tracer in steady periodic winds, by cubic interpolation at departure points with no new extremes."""
+    levels, ny, nx = q.shape
+    k, rows, columns = np.ogrid[:levels, :ny, :nx]
+    sx, sy = u * dt / dx, v * dt / dx
+    for _ in range(2):
+        y, x = rows - sy / 2, columns - sx / 2
+        sx, sy = interpolate_linear(u, y, x) * dt / dx, interpolate_linear(v, y, x) * dt / dx
+    y, x = rows - sy, columns - sx
+    j, i = np.floor(y).astype(int), np.floor(x).astype(int)
+    wy, wx = cubic_weights(y - j), cubic_weights(x - i)
+    for _ in range(steps):
+        new, corners = np.zeros_like(q), []
+        for b in range(4):
+            for a in range(4):
+                value = q[k, (j + b - 1) % ny, (i + a - 1) % nx]
+                new += wy[b] * wx[a] * value
+                if a in (1, 2) and b in (1, 2):
+                    corners.append(value)
+        q = np.clip(new, np.min(corners, axis=0), np.max(corners, axis=0))
+    return q

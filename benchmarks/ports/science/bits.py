@@ -423,3 +423,56 @@ def genome_minimisers(sequence, k, window):
     found = np.empty(shape, np.int64), np.empty(shape, u64)
     scan_chunks(sequence, k, window, *found, counts)
     return tuple(np.concatenate([row[:n] for row, n in zip(rows, counts, strict=True)]) for rows in found)
+
+
+@serial
+def reverse_bits(x):
+    x = u32((x & u32(0x55555555)) << u32(1) | (x >> u32(1)) & u32(0x55555555))
+    x = u32((x & u32(0x33333333)) << u32(2) | (x >> u32(2)) & u32(0x33333333))
+    x = u32((x & u32(0x0F0F0F0F)) << u32(4) | (x >> u32(4)) & u32(0x0F0F0F0F))
+    x = u32((x & u32(0x00FF00FF)) << u32(8) | (x >> u32(8)) & u32(0x00FF00FF))
+    return u32(x << u32(16) | x >> u32(16))
+
+
+@serial
+def scramble_block(words, seeds, out):
+    for p in range(len(out)):
+        x = u32(words[p] + seeds[p])
+        x = u32(x ^ x * u32(0x6C50B47C))
+        x = u32(x ^ x * u32(0xB82F1E52))
+        x = u32(x ^ x * u32(0xC7AFE638))
+        x = u32(x ^ x * u32(0x8D22F6E6))
+        out[p] = (reverse_bits(x) + 0.5) / 2**32
+
+
+@serial
+def sobol_range(directions, seeds, lo, hi, out):
+    """Each point is one xor away from the last. Bits stay reversed until the end."""
+    dims, block = directions.shape[1], len(seeds)
+    mirrored, point, words = np.empty_like(directions), np.zeros(dims, u32), np.empty((block, dims), u32)
+    for bit in range(32):
+        for d in range(dims):
+            mirrored[bit, d] = reverse_bits(directions[bit, d])
+            point[d] ^= mirrored[bit, d] * ((lo ^ lo >> 1) >> bit & 1)
+    for start in range(lo, hi, block):
+        for i in range(block):
+            bit = 0
+            while (start + i) >> bit & 1:
+                bit += 1
+            for d in range(dims):
+                words[i, d] = point[d]
+                point[d] ^= mirrored[bit, d]
+        scramble_block(words.ravel(), seeds.ravel(), out[start : min(start + block, hi)].ravel())
+
+
+@threaded
+def sobol_chunks(directions, seeds, out):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(out))
+        sobol_range(directions, seeds, lo, hi, out)
+
+
+def scrambled_sobol(directions, seeds, count):
+    out = np.empty((count, len(seeds)))
+    sobol_chunks(directions, np.tile(seeds, (64, 1)), out)
+    return out

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, largest, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, largest, serial, threaded
 
 u64 = np.uint64
 
@@ -352,3 +352,40 @@ def stepwise_regression(scatter, samples, f_enter=4.0, f_remove=3.9):
         active[k] = not active[k]
     chosen = np.flatnonzero(active)
     return chosen, A[p][chosen], np.sqrt(-A[p, p] / dof * np.diag(A)[chosen])
+
+
+@serial
+def absorb_four(row, A, lo, inverse):
+    for k in range(lo + 3, lo - 1, -1):
+        row[k] *= inverse[k]
+        for j in range(lo, k):
+            row[j] += row[k] * A[k, j]
+    a, b, c, d = row[lo], row[lo + 1], row[lo + 2], row[lo + 3]
+    p, q, r, s = A[lo], A[lo + 1], A[lo + 2], A[lo + 3]
+    for j in range(lo):
+        row[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j]
+
+
+@threaded
+def absorb_panel(A, lo, inverse):
+    for i in prange(lo):
+        absorb_four(A[i], A, lo, inverse)
+
+
+@serial
+def stationary_distribution(P):
+    """Four states go in each pass over the matrix."""
+    A, n = P.copy(), len(P)
+    inverse, pi = np.empty(n), np.zeros(n)
+    for hi in range(n, 0, -4):
+        lo = max(hi - 4, 0)
+        for k in range(hi - 1, max(lo - 1, 0), -1):
+            inverse[k] = 1 / A[k, :k].sum()
+            for i in range(lo, k):
+                A[i, k] *= inverse[k]
+                add_multiple(A[i, :k], A[i, k], A[k])
+        absorb_panel(A, lo, inverse)
+    pi[0] = 1
+    for k in range(n - 1):
+        add_multiple(pi[k + 1 :], pi[k], A[k, k + 1 :])
+    return pi / pi.sum()

@@ -8,7 +8,7 @@ from numba import prange
 from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
 from benchmarks.science.discrete import kimura_transitions
 
-u64 = np.uint64
+i64, u64 = np.int64, np.uint64
 
 
 @serial
@@ -363,3 +363,51 @@ def optimal_search_tree(hits, misses):
             pending.append((lo, root, level + 1))
             pending.append((root + 1, hi, level + 1))
     return cost[0, n], depth
+
+
+LANES = 32  # Reads that are aligned side by side.
+PHRED = 10 ** (np.arange(256) / -10)
+
+
+@finite
+def align_row(above, priors, haplotype, gap_open, gap_extend, row):
+    """A row holds the match, insertion and deletion states of every lane, for each place in the haplotype."""
+    for j in range(len(haplotype)):
+        at, base = u64(3 * LANES * j), u64(haplotype[j]) * u64(LANES)
+        for lane in range(LANES):
+            m, i, d = at + u64(lane), at + u64(LANES + lane), at + u64(2 * LANES + lane)
+            step = u64(3 * LANES)
+            reached = (1 - 2 * gap_open) * above[m] + (1 - gap_extend) * (above[i] + above[d])
+            match = priors[base + u64(lane)] * reached
+            insertion = gap_open * above[m + step] + gap_extend * above[i + step]
+            deletion = gap_open * row[m] + gap_extend * row[d]
+            row[m + step], row[i + step], row[d + step] = match, insertion, deletion
+
+
+@serial
+def align_reads(reads, quality, haplotype, gap_open, gap_extend, out):
+    n = len(haplotype)
+    above, row, priors = np.zeros((n + 1, 3, LANES)), np.zeros((n + 1, 3, LANES)), np.ones((4, LANES))
+    above[:, 2] = 1 / n
+    for i in range(reads.shape[1]):
+        for lane in range(len(reads)):
+            error = PHRED[quality[lane, i]]
+            for base in range(4):
+                priors[base, lane] = 1 - error if base == reads[lane, i] else error / 3
+        row[0] = 0
+        align_row(above.ravel(), priors.ravel(), haplotype, gap_open, gap_extend, row.ravel())
+        above, row = row, above
+    for lane in range(len(reads)):
+        total = 0.0
+        for j in range(n):
+            total += above[j + 1, 0, lane] + above[j + 1, 1, lane]
+        out[lane] = math.log10(total)
+
+
+@threaded
+def read_likelihoods(reads, quality, haplotype, gap_open=1e-4, gap_extend=0.1):
+    out = np.empty(len(reads))
+    for group in prange((len(reads) + LANES - 1) // LANES):
+        lo = i64(group) * LANES
+        align_reads(reads[lo : lo + LANES], quality[lo : lo + LANES], haplotype, gap_open, gap_extend, out[lo:])
+    return out

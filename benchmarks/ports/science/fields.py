@@ -5,8 +5,10 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, largest, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, horner, inlined, largest, serial, threaded
 from benchmarks.science.fields import RK_STAGES, SOFTNESS
+
+i32, i64 = np.int32, np.int64
 
 
 @serial
@@ -515,3 +517,61 @@ def magnetised_vortex(U, dx, dy, steps, gamma=5 / 3, courant=0.8):
         t += magnetic_step(U, W, rates, dx, dy, gamma, courant, bands, new)
         U, new = new, U
     return U[:, :, 1:-1].transpose(1, 0, 2), t
+
+
+ATANH_SERIES = tuple(2 / k for k in range(17, 0, -2))
+EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
+
+
+@inlined
+def power(x, exponent):
+    """For a positive `x` and a result far from overflow and underflow. Unlike a call to libm, this vectorises."""
+    bits = np.float64(x).view(i64)
+    octave = (bits - 0x3FE6A09E667F3BCD) >> 52  # Leaves a mantissa within a factor of sqrt(2) of one.
+    mantissa = i64(bits - (octave << 52)).view(np.float64)
+    z = (mantissa - 1) / (mantissa + 1)
+    y = exponent * (i32(octave) + z * horner(ATANH_SERIES, z * z) / math.log(2))
+    whole = np.rint(y)
+    return horner(EXP_SERIES, (y - whole) * math.log(2)) * i64((i32(whole) + 1023) << 52).view(np.float64)
+
+
+@finite
+def soil_row(S, Ks, alpha, m, head, K):
+    """Two powers give all four."""
+    for j in range(len(S)):
+        head[j] = power(S[j], 1 / m)
+    for j in range(len(S)):
+        K[j] = power(1 - head[j], m)
+    for j in range(len(S)):
+        p, q = head[j], K[j]
+        head[j], K[j] = (p - 1) * S[j] / (alpha * p * q), Ks[j] * math.sqrt(S[j]) * (1 - q) ** 2
+
+
+@finite
+def seep_row(S, head, K, i, rain, dx, rate):
+    nz, n, half = len(K), len(S), 0.5 * rate / dx
+    h, k, up, down = head[i], K[i], max(i - 1, 0), min(i + 1, nz - 1)
+    h_up, k_up, h_down, k_down = head[up], K[up], head[down], K[down]  # The last row, as its own neighbour, drains.
+    for j in range(n):
+        inflow = half * (k[j] + k_up[j]) * (h_up[j] - h[j] + dx) if i else rate * rain[j]
+        S[j] += inflow - half * (k[j] + k_down[j]) * (h[j] - h_down[j] + dx)
+    for j in range(n - 2):
+        S[j + 1] += half * ((k[j + 1] + k[j]) * (h[j] - h[j + 1]) + (k[j + 1] + k[j + 2]) * (h[j + 2] - h[j + 1]))
+    S[0] += half * (k[0] + k[1]) * (h[1] - h[0])
+    S[-1] += half * (k[-1] + k[-2]) * (h[-2] - h[-1])
+
+
+@threaded
+def infiltrate(S, Ks, rain, dx, rate, alpha, m, head, K):
+    for i in prange(len(S)):
+        soil_row(S[i], Ks[i], alpha, m, head[i], K[i])
+    for i in prange(len(S)):
+        seep_row(S[i], head, K, i64(i), rain, dx, rate)
+
+
+def soil_infiltration(S, Ks, rain, dx, dt, steps, alpha=3.6, n=1.56, porosity=0.35):
+    S, head, K, drained = S.copy(), np.empty_like(S), np.empty_like(S), 0.0
+    for _ in range(steps):
+        infiltrate(S, Ks, rain, dx, dt / (porosity * dx), alpha, 1 - 1 / n, head, K)
+        drained += dt * dx * K[-1].sum()
+    return S, drained

@@ -6,8 +6,9 @@ import numpy as np
 from numba import prange
 
 from benchmarks.ports.common import CHUNKS, chunk, dot, exp_fraction, f32, finite, inlined, largest, serial, threaded
+from benchmarks.science.networks import position_bias
 
-i32, u64 = np.int32, np.uint64
+i32, i64, u64 = np.int32, np.int64, np.uint64
 
 
 @finite
@@ -518,3 +519,89 @@ def wavenet_stack(x, speaker, filters, mixers):
                 np.dot(z[:rows], mixers[layer], h[:rows])
                 add_outputs(h, scale, x[b, lo:hi], skips[b, lo:hi])
     return skips
+
+
+@finite
+def normalise(x, out):
+    total = squares = f32(0)
+    for c in range(len(x)):
+        total += x[c]
+    mean = total / f32(len(x))
+    for c in range(len(x)):
+        squares += (x[c] - mean) * (x[c] - mean)
+    scale = f32(1) / math.sqrt(squares / f32(len(x)) + f32(1e-5))
+    for c in range(len(x)):
+        out[c] = (x[c] - mean) * scale
+
+
+@finite
+def softmax_columns(scores, bias, region, top, total):
+    n, flat = len(scores), scores.ravel()
+    for i in range(n):
+        top[i], total[i] = -100, 0
+    for j in range(n):
+        for i in range(n):
+            score = scores[j, i] + bias[j, i]
+            scores[j, i] = score = score if region[i] == region[j] else f32(-100)
+            top[i] = max(top[i], score)
+    for j in range(n):
+        for i in range(n):
+            scores[j, i] -= top[i]
+    for p in range(len(flat)):
+        above, below = exp_fraction(max(flat[p], f32(-20)))
+        flat[p] = above / below
+    for j in range(n):
+        for i in range(n):
+            total[i] += scores[j, i]
+
+
+@serial
+def attend_windows(x, maps, bias, size, shift, lo, hi, out):
+    """Each product is small enough that BLAS keeps it on the calling thread."""
+    _, height, width, channels = x.shape
+    heads, n, depth = len(bias), size * size, maps.shape[3]
+    h, mixed, scores = np.empty((n, channels), f32), np.empty((n, channels), f32), np.empty((n, n), f32)
+    qkv, part, top, total = np.empty((3, n, depth), f32), np.empty((n, depth), f32), np.empty(n, f32), np.empty(n, f32)
+    rows, columns, region = np.empty(n, i64), np.empty(n, i64), np.empty(n, i32)
+    for window in range(lo, hi):
+        image, tile = divmod(window, height * width // n)
+        down, across = divmod(tile, width // size)
+        for p in range(n):
+            i, j = down * size + p // size + shift, across * size + p % size + shift
+            rows[p], columns[p], region[p] = i % height, j % width, (i >= height) + 2 * (j >= width)
+            normalise(x[image, rows[p], columns[p]], h[p])
+        for head in range(heads):
+            for k in range(3):
+                np.dot(h, maps[k, head], qkv[k])
+            np.dot(qkv[1], qkv[0].T, scores)
+            softmax_columns(scores, bias[head], region, top, total)
+            np.dot(scores.T, qkv[2], part)
+            for p in range(n):
+                for c in range(depth):
+                    mixed[p, u64(head * depth + c)] = part[p, c] / total[p]
+        for head in range(heads):
+            np.dot(mixed, maps[3, head], part)
+            for p in range(n):
+                old, new = (
+                    x[image, rows[p], columns[p], head * depth :],
+                    out[image, rows[p], columns[p], head * depth :],
+                )
+                for c in range(depth):
+                    new[c] = old[c] + part[p, c]
+
+
+@threaded
+def attend_in_chunks(x, maps, bias, size, shift, windows, out):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, windows)
+        attend_windows(x, maps, bias, size, shift, lo, hi, out)
+
+
+def window_attention(x, gain, w_qkv, w_out, bias_table, size=7, shift=3):
+    channels, heads, out = len(gain), bias_table.shape[1], np.empty_like(x)
+    maps = np.hstack([gain[:, None] * w_qkv, w_out]).reshape(channels, 4, heads, -1).transpose(1, 2, 0, 3).copy()
+    maps[0] *= (channels // heads) ** -0.5
+    attend_in_chunks(
+        x, maps, position_bias(bias_table, size).swapaxes(1, 2).copy(), size, shift, x[..., 0].size // size**2, out
+    )
+    return out

@@ -7,6 +7,8 @@ from numba import prange
 
 from benchmarks.ports.common import CHUNKS, chunk, dot, finite, serial, threaded
 
+i64 = np.int64
+
 
 @threaded
 def gravity(p, m, G, softening, acc):
@@ -451,3 +453,46 @@ def dislocation_creep(x, y, burgers, box, load, dt, steps, core=0.2, climb=0.05)
         slip += move_dislocations(x, y, burgers, box, load, dt, core, climb, new_x, new_y)
         x, y, new_x, new_y, strain[step] = new_x, new_y, x, y, dt * slip / box**2
     return x, y, strain
+
+
+@finite
+def move_colloid(state, i, applied, dt, stiffness, new):
+    x, y, z, mx, my, mz = state[0, i], state[1, i], state[2, i], state[3, i], state[4, i], state[5, i]
+    bx, by, bz = applied[0], applied[1], applied[2]
+    fx = fy = fz = along = 0.0
+    for j in range(state.shape[1]):
+        dx, dy, dz, px, py, pz = (
+            x - state[0, j],
+            y - state[1, j],
+            z - state[2, j],
+            state[3, j],
+            state[4, j],
+            state[5, j],
+        )
+        inv2 = (1.0 if j != i else 0.0) / max(dx * dx + dy * dy + dz * dz, 1e-30)
+        inv3 = inv2 * math.sqrt(inv2)
+        own, other, strength = mx * dx + my * dy + mz * dz, px * dx + py * dy + pz * dz, 3 * inv3 * inv2
+        radial = strength * (mx * px + my * py + mz * pz - 5 * own * other * inv2) + stiffness * inv2 * inv3**4
+        own, other = strength * own, strength * other
+        bx, by, bz = bx + other * dx - inv3 * px, by + other * dy - inv3 * py, bz + other * dz - inv3 * pz
+        fx, fy, fz = fx + radial * dx + own * px, fy + radial * dy + own * py, fz + radial * dz + own * pz
+        along += other
+    new[0, i], new[1, i], new[2, i] = x + dt * (fx + along * mx), y + dt * (fy + along * my), z + dt * (fz + along * mz)
+    keep = 1 - 3 * dt * (mx * bx + my * by + mz * bz)
+    mx, my, mz = keep * mx + 3 * dt * bx, keep * my + 3 * dt * by, keep * mz + 3 * dt * bz
+    norm = math.sqrt(mx * mx + my * my + mz * mz)
+    new[3, i], new[4, i], new[5, i] = mx / norm, my / norm, mz / norm
+
+
+@threaded
+def move_colloids(state, applied, dt, stiffness, new):
+    for i in prange(state.shape[1]):
+        move_colloid(state, i64(i), applied, dt, stiffness, new)
+
+
+def magnetic_colloids(x, m, applied, dt, steps, stiffness=12.0):
+    state, new = np.hstack([x, m]).T.copy(), np.empty((6, len(x)))
+    for _ in range(steps):
+        move_colloids(state, applied, dt, stiffness, new)
+        state, new = new, state
+    return state[:3].T.copy(), state[3:].T.copy()

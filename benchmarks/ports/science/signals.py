@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, horner, serial, threaded
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
 i32, u32, u64 = np.int32, np.uint32, np.uint64
@@ -383,3 +383,33 @@ def track_satellites(blocks, codes, doppler, delay, pll_gains=(66.0, 2.2), dll_g
     prompts, shifts = np.empty((len(codes), len(blocks)), complex), np.empty((len(codes), len(blocks)))
     track_channels(blocks, codes, doppler, delay, pll_gains, dll_gain, spacing, prompts, shifts)
     return prompts, shifts
+
+
+SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, -1, -1))
+COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(9, -1, -1))
+
+
+@finite
+def explained(frequency, t, w, wy):
+    """The least-squares fit is the same from any origin of time, so one pass will do. Series vectorise, unlike libm."""
+    yc = ys = cc = cs = 0.0
+    for j in range(len(t)):
+        turns = frequency * t[j]
+        half = math.pi * (turns - np.rint(turns))
+        a, b = half * horner(SINE_SERIES, half * half), horner(COSINE_SERIES, half * half)
+        c, s = b * b - a * a, 2 * a * b
+        yc, ys, cc, cs = yc + wy[j] * c, ys + wy[j] * s, cc + w[j] * c * c, cs + w[j] * c * s
+    return ((1 - cc) * yc * yc + cc * ys * ys - 2 * cs * yc * ys) / (cc * (1 - cc) - cs * cs)
+
+
+@threaded
+def periodogram(t, w, wy, frequencies, variance, out):
+    for i in prange(len(out)):
+        out[i] = explained(frequencies[i], t, w, wy) / variance
+
+
+def lomb_scargle(t, magnitude, error, frequencies):
+    w = error**-2 / np.sum(error**-2)
+    y, out = magnitude - w @ magnitude, np.empty_like(frequencies)
+    periodogram(t, w, w * y, frequencies, w @ y**2, out)
+    return out, 1 / frequencies[out.argmax()]

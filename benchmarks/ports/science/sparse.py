@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, finite, inlined, serial, threaded
 
-u32, u64 = np.uint32, np.uint64
+i64, u32, u64 = np.int64, np.uint32, np.uint64
 
 
 @threaded
@@ -469,3 +469,50 @@ def incomplete_lu(indptr, indices, data, b, iterations):
             work[i] = inverse[i] * subtract_entries(work[i], lu, indices, diagonal[i] + u64(1), indptr[i + 1], work)
             x[i] += work[i]
     return lu, x
+
+
+@finite
+def solve_positive(A, x):
+    """By L D L^T, in place."""
+    n = len(x)
+    for k in range(n):
+        for i in range(k + 1, n):
+            factor = A[k, i] / A[k, k]
+            x[i] -= factor * x[k]
+            for j in range(n):  # Whole rows vectorise.
+                A[i, j] -= factor * A[k, j]
+    for k in range(n - 1, -1, -1):
+        x[k] = (x[k] - dot(A[k, k + 1 :], x[k + 1 :])) / A[k, k]
+
+
+@serial
+def fit_rows(indptr, indices, extra, Y, gram, first, X):
+    rank, longest = Y.shape[1], np.diff(indptr).max()
+    seen, weighted, A = np.empty((longest, rank)), np.empty((longest, rank)), np.empty((rank, rank))
+    for row in range(first, len(X), CHUNKS):
+        lo, count, x = indptr[row], indptr[row + 1] - indptr[row], X[row]
+        x[:] = 0
+        if count:
+            for e in range(count):
+                y, weight = Y[indices[lo + e]], extra[lo + e]
+                for c in range(rank):
+                    seen[e, c], weighted[e, c] = y[c], weight * y[c]
+                    x[c] += (1 + weight) * y[c]
+            np.dot(seen[:count].T, weighted[:count], A)
+            add_multiple(A.ravel(), 1.0, gram.ravel())
+            solve_positive(A, x)
+
+
+@threaded
+def fit_factors(indptr, indices, extra, Y, gram, X):
+    for c in prange(CHUNKS):
+        fit_rows(indptr, indices, extra, Y, gram, i64(c), X)
+
+
+def implicit_feedback(user_ptr, items, user_plays, item_ptr, users, item_plays, Y, sweeps, alpha=4.0, ridge=1.0):
+    X, Y, penalty = np.empty((len(user_ptr) - 1, Y.shape[1])), Y.copy(), ridge * np.eye(Y.shape[1])
+    user_extra, item_extra = alpha * np.log1p(user_plays), alpha * np.log1p(item_plays)
+    for _ in range(sweeps):
+        fit_factors(user_ptr, items, user_extra, Y, Y.T @ Y + penalty, X)
+        fit_factors(item_ptr, users, item_extra, X, X.T @ X + penalty, Y)
+    return X, Y

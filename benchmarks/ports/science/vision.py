@@ -8,7 +8,7 @@ from numba import get_num_threads, njit, prange
 from benchmarks.ports.common import CHUNKS, chunk, dot, exp_fraction, f32, finite, inlined, serial, threaded
 from benchmarks.science.vision import nearest_tiles
 
-i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
+i16, i32, i64, u8, u16, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
 
 
 @serial
@@ -538,3 +538,53 @@ def nonlocal_means(image, sigma, h, search=5, patch=2):
     out = np.empty_like(image)
     average_patches(np.pad(image, 7, mode="reflect"), f32(2 * sigma**2 / h**2), f32(1 / (25 * h**2)), out)
     return out
+
+
+@finite
+def derivative_row(first, second, i, Ix, Iy, It):
+    lo, hi = max(i - 1, 0), min(i + 1, len(first) - 1)
+    a, b, scale = first[i], second[i], f32(0.5 / (hi - lo))
+    for j in range(len(a)):
+        Iy[j] = scale * (f32(first[hi, j]) + f32(second[hi, j]) - f32(first[lo, j]) - f32(second[lo, j]))
+        It[j] = f32(b[j]) - f32(a[j])
+    for j in range(len(a) - 2):
+        Ix[j + 1] = f32(0.25) * (f32(a[j + 2]) + f32(b[j + 2]) - f32(a[j]) - f32(b[j]))
+    for edge, j in ((0, 0), (-1, -2)):
+        Ix[edge] = f32(0.5) * (f32(a[j + 1]) + f32(b[j + 1]) - f32(a[j]) - f32(b[j]))
+
+
+@finite
+def average_row(f, i, out):
+    a, b, c = f[max(i - 1, 0)], f[i], f[min(i + 1, len(f) - 1)]
+    for j in range(len(out) - 2):
+        sides, corners = a[j + 1] + c[j + 1] + b[j] + b[j + 2], a[j] + a[j + 2] + c[j] + c[j + 2]
+        out[j + 1] = f32(1 / 6) * sides + f32(1 / 12) * corners
+
+
+@finite
+def flow_row(flow, i, Ix, Iy, It, alpha2, u, v):
+    average_row(flow[0], i, u)
+    average_row(flow[1], i, v)
+    for j in range(len(Ix)):
+        x, y, p, q = Ix[j], Iy[j], u[j + 1], v[j + 1]
+        misfit = (x * p + y * q + It[j]) / (alpha2 + x * x + y * y)
+        u[j + 1], v[j + 1] = p - x * misfit, q - y * misfit
+    u[0], u[-1], v[0], v[-1] = u[1], u[-2], v[1], v[-2]
+
+
+@threaded
+def relax_flow(first, second, alpha2, iterations, Ix, Iy, It, flow, new):
+    for i in prange(len(first)):
+        derivative_row(first, second, i64(i), Ix[i], Iy[i], It[i])
+    for _ in range(iterations):
+        for i in prange(len(first)):
+            flow_row(flow, i64(i), Ix[i], Iy[i], It[i], alpha2, new[0, i], new[1, i])
+        flow, new = new, flow
+    return flow
+
+
+def optical_flow(first, second, alpha, iterations):
+    height, width = first.shape
+    derivatives, flows = np.empty((3, height, width), f32), np.zeros((2, 2, height, width + 2), f32)
+    flow = relax_flow(first, second, f32(alpha**2), iterations, *derivatives, *flows)
+    return np.stack(flow[:, :, 1:-1], axis=-1)

@@ -8,6 +8,8 @@ from numba import get_num_threads, prange
 from benchmarks.ports.common import finite, inlined, serial, threaded
 from benchmarks.science.weather import R_DRY, static_stability
 
+i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
+
 
 @serial
 def laplacian_plane(phi, i, out):
@@ -399,3 +401,80 @@ def omega_equation(phi, T, p, dx, dy, sweeps, f0=1e-4):
     weights /= 2 * weights[:, :3].sum(axis=1, keepdims=True)
     forcing = np.empty([extent - 2 for extent in phi.shape])
     return relax_omega(phi, T, p, dx, dy, f0, weights, sweeps, forcing, np.zeros_like(phi), np.zeros_like(phi))
+
+
+@serial
+def surround(f, padded):
+    """Copy a periodic field, with one more row and column before it and two more after."""
+    ny, nx = f.shape
+    for j in range(ny + 3):
+        row, out = f[(j - 1) % ny], padded[j]
+        for i in range(nx):
+            out[i + 1] = row[i]
+        out[0], out[nx + 1], out[nx + 2] = row[-1], row[0], row[1]
+
+
+@finite
+def locate(sy, sx, part, cells, b, a):
+    ny, nx = sy.shape
+    for j in range(ny):
+        for i in range(nx):
+            y, x = j - part * sy[j, i], i - part * sx[j, i]
+            row, column = np.floor(y), np.floor(x)
+            b[j, i], a[j, i] = y - row, x - column
+            row, column = row - ny * np.floor((row + 0.5) / ny), column - nx * np.floor((column + 0.5) / nx)
+            cells[j, i] = i32(row * (nx + 3) + column)
+
+
+@finite
+def read_linear(f, width, cells, b, a, scale, out):
+    for p in range(len(out)):
+        at = u64(cells[p] + width + 1)
+        up = at + u64(width)
+        south, north = f[at] + a[p] * (f[at + u64(1)] - f[at]), f[up] + a[p] * (f[up + u64(1)] - f[up])
+        out[p] = scale * (south + b[p] * (north - south))
+
+
+@finite
+def cubic(a, p, q, r, s):
+    return a * (a - 1) / 6 * ((a + 1) * s - (a - 2) * p) + (a + 1) * (a - 2) / 2 * ((a - 1) * q - a * r)
+
+
+@finite
+def cubic_along(f, at, a):
+    q, r = f[u64(at + 1)], f[u64(at + 2)]
+    return cubic(a, f[u64(at)], q, r, f[u64(at + 3)]), min(q, r), max(q, r)
+
+
+@finite
+def read_cubic(f, width, cells, b, a, out):
+    for p in range(len(out)):
+        at = i64(cells[p])
+        south, least, most = cubic_along(f, at + width, a[p])
+        north, low, high = cubic_along(f, at + 2 * width, a[p])
+        value = cubic(b[p], cubic_along(f, at, a[p])[0], south, north, cubic_along(f, at + 3 * width, a[p])[0])
+        out[p] = min(max(value, min(least, low)), max(most, high))
+
+
+@serial
+def carry_level(q, u, v, scale, steps):
+    ny, nx = q.shape
+    padded, cells, b, a = np.empty((ny + 3, nx + 3)), np.empty((ny, nx), u32), np.empty_like(q), np.empty_like(q)
+    sx, sy = u * scale, v * scale
+    for _ in range(2):
+        locate(sy, sx, 0.5, cells, b, a)
+        for wind, shift in ((u, sx), (v, sy)):
+            surround(wind, padded)
+            read_linear(padded.ravel(), nx + 3, cells.ravel(), b.ravel(), a.ravel(), scale, shift.ravel())
+    locate(sy, sx, 1.0, cells, b, a)
+    for _ in range(steps):
+        surround(q, padded)
+        read_cubic(padded.ravel(), nx + 3, cells.ravel(), b.ravel(), a.ravel(), q.ravel())
+
+
+@threaded
+def semi_lagrangian(q, u, v, dx, dt, steps):
+    out = q.copy()
+    for k in prange(len(q)):
+        carry_level(out[k], u[k], v[k], dt / dx, steps)
+    return out
