@@ -175,3 +175,46 @@ def test_the_shape_of_a_fetched_item_is_not_changed_in_a_copy():
 def test_too_many_arrays_are_refused_at_once():
     with pytest.raises(cw.Unsupported, match="more than 1,024 arrays"):
         cw.jit(lambda named: named[0] * 2, strict=True)(dict(enumerate(points(MOST_ARRAYS + 1))))
+
+
+def distinct_pairs(items):
+    return sum(p is not q for p in items[:3] for q in items)
+
+
+def holds_its_own(items):
+    return items[0] == items[0], items[3] in items[3:4], items.index(items[0])
+
+
+def as_objects(items):
+    return np.array(items, dtype=object).shape
+
+
+@pytest.mark.filterwarnings("ignore::clearwing.FallbackWarning")
+@pytest.mark.parametrize("function", [distinct_pairs, holds_its_own, as_objects])
+def test_fetched_tuples_compare_as_the_real_ones(function):
+    check(function, list(enumerate(points(70))), strict=False)
+
+
+def test_an_array_is_found_in_a_list_by_its_identity():
+    check(lambda items: (items[0] in items, items[:2] == items[:2]), points(70))
+
+
+def test_a_huge_integer_among_fetched_tuples_is_left_to_python():
+    def bump(items):
+        for key, x in items:
+            x += key % 7
+
+    check(check(bump, list(enumerate(points(70)))), [*enumerate(points(69)), (2**70, np.ones(3))])
+
+
+@pytest.mark.parametrize("maxlen", [None, 3])
+@pytest.mark.parametrize("values", [LONG, ROWS])
+def test_a_deque_may_not_change_during_a_loop_over_it(values, maxlen):
+    def rotate(values):
+        recent = deque(maxlen=maxlen)
+        for value in values:
+            recent.append(value)
+        for _ in recent:
+            recent.append(recent.popleft())
+
+    check(rotate, values, raises=RuntimeError)

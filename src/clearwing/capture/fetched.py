@@ -41,6 +41,8 @@ class Fetched(Listed):
         return self.columns[0]
 
     def as_operand(self, context: Context) -> Any:
+        if isinstance(self.layout, Group):
+            self.refuse(context, "has no one shape")
         return GrowingList.as_operand(self, context)
 
     def example(self, dummies: Any) -> list[Any]:

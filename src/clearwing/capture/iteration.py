@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -96,6 +97,8 @@ def _watching(context: Context, iterable: Any, sequence: Sequence, body: Body) -
         stop = body.run(item)
         if same(before, sequence.sizes()):
             return stop
+        if sequence.python_type is deque:  # The real one raises.
+            sequence.refuse(context, "changes during a loop over it")
         if iterable is not sequence:
             raise Unsupported(
                 "a list changes while an iterator or a compiled loop walks it", advice="Loop over its positions."

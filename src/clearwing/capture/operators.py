@@ -199,7 +199,9 @@ def _are_equal(context: Context, pairs: list[tuple[Any, Any]]) -> Any:
     if not pairs:
         return True
     left, right = pairs[0]
-    equal = left is right or truth(context, binary(context, "eq", left, right))
+    are_arrays = isinstance(left, Tracer) and isinstance(right, Tracer)
+    is_same = identical(context, left, right) if are_arrays else left is right
+    equal = is_same or truth(context, binary(context, "eq", left, right))
     return branch(context, equal, lambda: _are_equal(context, pairs[1:]), lambda: False)
 
 
@@ -257,9 +259,10 @@ def identical(context: Context, left: Any, right: Any) -> Any:
     if kinds[0] in (bool, np.bool_):
         return truth(context, binary(context, "eq", left, right))
     if isinstance(left, Tracer) and isinstance(right, Tracer):
-        roots = [root_of(array.ref) for array in (left, right)]
-        if all(isinstance(root.op, ops.Allocate) or root in context.boundary.values for root in roots):
+        if not _is_chosen(context, left) and not _is_chosen(context, right):
             return False
+    elif isinstance(left, tuple) and isinstance(right, tuple) and any(_is_chosen(context, x) for x in left + right):
+        raise Unsupported("`is` compares tuples of arrays that are known only at run time")
     elif isinstance(left, tuple) and all(map(context.boundary.is_external, (left, right))):
         raise Unsupported("`is` compares two tuples from outside the call", advice="Use `==`, or `None` as a marker.")
     elif not any(
@@ -267,6 +270,12 @@ def identical(context: Context, left: Any, right: Any) -> Any:
     ):
         return is_number(left) and same(left, right)
     raise Unsupported("`is` compares objects whose identity is known only at run time")
+
+
+def _is_chosen(context: Context, value: Any) -> bool:
+    """Whether it is an array that a branch, a loop or a real list gives, and so could be any other."""
+    root = root_of(value.ref) if isinstance(value, Tracer) else None
+    return root is not None and not isinstance(root.op, ops.Allocate) and root not in context.boundary.values
 
 
 def contains(context: Context, container: Any, item: Any) -> Any:

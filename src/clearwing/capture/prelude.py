@@ -36,17 +36,21 @@ def all_of(items: Iterable[Any], /) -> bool:
     return True
 
 
+def _matches(item: Any, wanted: Any) -> Any:
+    return (isinstance(item, np.ndarray) and item is wanted) or item == wanted
+
+
 def contains(items: Iterable[Any], wanted: Any) -> bool:
-    return any_of(item == wanted for item in items)
+    return any_of(_matches(item, wanted) for item in items)
 
 
 def count_of(items: Iterable[Any], wanted: Any) -> Any:
-    return total(1 for item in items if item == wanted)
+    return total(1 for item in items if _matches(item, wanted))
 
 
 def index_of(items: Iterable[Any], wanted: Any) -> int:
     for position, item in enumerate(items):
-        if item == wanted:
+        if _matches(item, wanted):
             return position
     raise ValueError("the item is not in the sequence")
 

@@ -24,9 +24,15 @@ def gather_components(block: Block) -> Block:
     def visit(statement: Statement) -> Statement:
         if not (loops := perfect_nest(statement)):
             return statement.map_blocks(gather_components)
-        return _spelt_out(loops) or (_reads_points_again(loops) and _points_first(loops)) or statement
+        if spelt_out := _spelt_out(loops):
+            return spelt_out
+        return (_points_first(loops) if _reads_points_again(loops) else None) or statement
 
-    block = block.map(visit)
+    return _in_line_with_neighbours(block.map(visit))
+
+
+def _in_line_with_neighbours(block: Block) -> Block:
+    """Puts the points first in each nest that could then fuse with one that has them first, and so on from that."""
     options = {part: swapped for part in block.statements if (swapped := _points_first(perfect_nest(part)))}
     leaders = [part for part in block.statements if isinstance(part, For) and not part.written and part not in options]
     chosen: dict[Statement, For] = {}

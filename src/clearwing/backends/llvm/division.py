@@ -49,19 +49,27 @@ def worth_a_reciprocal(lanes: Lanes) -> set[Term]:
 def _chosen(block: Block, varying: set[Term]) -> Iterator[Apply]:
     work = dict.fromkeys(term for statement in block.statements for term in statement.terms if term in varying)
     waiting = sum(_DIVIDER[term.dtype.char] if _uses_divider(term) else -term_cost(term) for term in work)
-    groups: dict[Hashable, list[Apply]] = defaultdict(list)
+    by_vector: dict[Hashable, list[Apply]] = defaultdict(list)
     for term in work:
         if isinstance(term, Apply) and _is_division(term):
-            divisor = term.arguments[1]
-            groups[divisor.place if isinstance(divisor, Load) and divisor.place.array.per_lane else divisor].append(
-                term
-            )
-    for group in sorted(groups.values(), key=lambda group: (group[0].arguments[1] in varying, -len(group))):
-        is_uniform, saving = group[0].arguments[1] not in varying, _DIVIDER[group[0].dtype.char] + _REPLACEMENT
-        for part in [[division] for division in group] if is_uniform else [group] * (len(group) > 1):
-            if waiting > _REPLACEMENT * len(part):
-                waiting -= saving * (len(part) - (not is_uniform))
-                yield from part
+            if term.arguments[1] in varying:
+                by_vector[_identity(term.arguments[1])].append(term)
+            elif waiting > _REPLACEMENT:
+                waiting -= _saving(term)
+                yield term
+    for group in sorted(by_vector.values(), key=len, reverse=True):
+        if len(group) > 1 and waiting > _REPLACEMENT * len(group):
+            waiting -= sum(map(_saving, group[1:]))  # The reciprocal itself takes a division.
+            yield from group
+
+
+def _identity(divisor: Term) -> Hashable:
+    """LLVM sees that two loads are one value only if they are of a variable."""
+    return divisor.place if isinstance(divisor, Load) and divisor.place.array.per_lane else divisor
+
+
+def _saving(division: Term) -> int:
+    return _DIVIDER[division.dtype.char] + _REPLACEMENT
 
 
 def _is_division(term: Term) -> bool:

@@ -72,7 +72,7 @@ class Scope:
         self.lanes = 1
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
         self.blended: set[Array] = set()  # The arrays to which those lanes may store what they loaded.
-        self.by_reciprocal: set[Term] = set()  # The divisions that they do so.
+        self.by_reciprocal: set[Term] = set()  # The divisions that those lanes do through a reciprocal.
         self.mask: Mask | None = None
         self.spans: Spans = ()
         self._pointers: dict[tuple[Array, str], Value] = {}

@@ -58,7 +58,9 @@ def _of_arrays(items: Sequence[Any]) -> ArrayForm | None:
 def _of_numbers(items: Sequence[Any]) -> type | None:
     kind, *others = set(map(type, items))
     is_number = kind in PYTHON_DTYPES or (issubclass(kind, np.generic) and is_numeric(items[0].dtype, kind))
-    return kind if is_number and not others else None
+    if others or not is_number or (kind is int and max(map(int.bit_length, items)) > 63):
+        return None
+    return kind
 
 
 def is_numeric(dtype: DType, kind: type | None = None) -> bool:
