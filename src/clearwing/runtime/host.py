@@ -134,10 +134,11 @@ def _output(op: Call, type_: Type, slot: int, symbols: dict[Expr, int], memory: 
         kinds = {"kind": id(dtype.type), "python": id(PYTHON_TYPES.get(dtype, dtype.type))}
         return record(OUTPUT, expected=Expected.SCALAR, slot=slot, size=dtype.itemsize, **kinds)
     extents = [_extent(extent, slot + 2 + axis, symbols) for axis, extent in enumerate(shape)]
-    flags = _contiguity(type_, symbols) if isinstance(type_, Ref) else C_CONTIGUOUS
-    if flags is None or not all(extents):
+    flags = _contiguity(type_) if isinstance(type_, Ref) else C_CONTIGUOUS
+    strides = [_stride(stride, symbols) for stride in type_.strides] if isinstance(type_, Ref) and not flags else []
+    if not all(extents + strides):
         return None
-    fields = {"kind": memory.keep(dtype), "size": len(shape), "extents": memory.table(filter(None, extents))}
+    fields = {"kind": memory.keep(dtype), "size": len(shape), "extents": memory.table(filter(None, extents + strides))}
     expected = Expected.ARRAY if op.effects and isinstance(type_, Ref) else Expected.NEW_ARRAY
     return record(OUTPUT, expected=expected, slot=slot, flags=flags, **fields)
 
@@ -151,15 +152,20 @@ def _extent(extent: Dim, slot: int, symbols: dict[Expr, int]) -> list[int] | Non
     return record(SIZE, high=LARGEST_EXTENT, slot=symbols.setdefault(extent, slot), defines=defines)
 
 
-def _contiguity(type_: Ref, symbols: dict[Expr, int]) -> int | None:
-    """The flags that show an array to have the type's strides, or None if there are no such flags."""
+def _stride(stride: Dim, symbols: dict[Expr, int]) -> list[int] | None:
+    """In elements. A new symbol gets no slot, since slots hold strides in bytes."""
+    if isinstance(stride, int):
+        return record(SIZE, low=stride, high=stride, slot=NO_SLOT)
+    if symbols.get(stride) == NO_SLOT or (stride not in symbols and not isinstance(stride, Symbol)):
+        return None
+    return record(SIZE, low=-LARGEST_EXTENT, high=LARGEST_EXTENT, slot=symbols.setdefault(stride, NO_SLOT))
+
+
+def _contiguity(type_: Ref) -> int:
+    """The flag that shows an array to have the type's strides, or 0 if none does."""
     axes = range(len(type_.shape))
-    for flag, order in ((C_CONTIGUOUS, axes), (F_CONTIGUOUS, axes[::-1])):
-        if type_.strides == dense_strides(type_.shape, order):
-            return flag
-    free = {stride for stride in type_.strides if isinstance(stride, Symbol) and stride not in symbols}
-    symbols.update(dict.fromkeys(free, NO_SLOT))  # Slots hold strides in bytes.
-    return 0 if len(free) == len(axes) else None
+    orders = {C_CONTIGUOUS: axes, F_CONTIGUOUS: axes[::-1]}
+    return next((flag for flag, order in orders.items() if type_.strides == dense_strides(type_.shape, order)), 0)
 
 
 # Results that are not plainly as declared

@@ -39,7 +39,9 @@ class Expected(IntEnum):
 
     OBJECT = auto()
     SCALAR = auto()  # Of the NumPy type `kind` or the Python type `python`, with `size` bytes.
-    ARRAY = auto()  # Of the dtype `kind` and the rank `size`, with all of `flags`, and extents that fit `extents`.
+    # Of the dtype `kind` and the rank `size`, with all of `flags`. Its extents fit `extents`, as without flags do its
+    # strides after them.
+    ARRAY = auto()
     NEW_ARRAY = auto()  # The same, and nothing else can reach its memory.
 
 
@@ -103,6 +105,9 @@ def _takes_array(array: Value, output: Value, slots: Value) -> bool:
         extent, stride = array.extents[axis], array.strides[axis]
         require(arrays.fits_size(output.extents[axis], extent, slots) & (stride % _itemsize(array) == 0))
         ref.extents[axis], ref.extents[rank + axis] = extent, stride
+    with when(output.flags == 0):
+        for axis in count(rank):
+            require(arrays.fits_size(output.extents[rank + axis], array.strides[axis] // _itemsize(array), slots))
     return True
 
 
