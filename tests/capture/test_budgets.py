@@ -168,6 +168,18 @@ def test_a_loop_that_would_be_mostly_host_calls_falls_back():
         check(tally, np.arange(5000) % 7, strict=False)
 
 
+class Order(list):
+    pass
+
+
+def test_indexing_by_what_the_host_gives_counts_as_a_small_step():
+    def gaps(x, order):
+        return [abs(x[i] - x[j]) for i in order for j in order]
+
+    with pytest.warns(cw.FallbackWarning, match="would be slower"):
+        check(gaps, np.arange(900.0), Order(range(40)), strict=False)
+
+
 def test_a_few_host_calls_beside_work_on_arrays_are_compiled():
     def diffuse(u):
         energies = {}

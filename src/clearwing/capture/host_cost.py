@@ -5,6 +5,7 @@ Times are rough, in microseconds. They only have to tell a loop over a dict from
 
 from __future__ import annotations
 
+import operator
 from collections import deque
 from collections.abc import Iterator, Mapping, Sized
 from typing import Any
@@ -15,12 +16,13 @@ from clearwing.capture.boundary import Boundary
 from clearwing.capture.callees import Invoke, qualified_name
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region
-from clearwing.ir.private import Private
+from clearwing.ir.private import Private, stack_column
 from clearwing.ir.types import Opaque, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Symbol, evaluate, free_symbols, hint
 
 _ENTRY, _ROUND_TRIP = 2.0, 1.0
+_OWN_ROUND_TRIP = 0.4  # For an item of a list that the compiled code keeps.
 _SMALL_STEP = 0.06  # Python's time for an operation on numbers or on a container.
 _ARRAY_STEP, _ELEMENT = 0.4, 0.0005
 _OTHER_CALL = 20.0
@@ -30,6 +32,7 @@ _FEW_TRIPS = 4
 
 _QUICK_MODULES = ("builtins.", "_operator.", "_heapq.", "_bisect.", "math.", "cmath.", "clearwing.capture.")
 _QUICK_METHODS = {name for kind in (list, dict, set, deque, str) for name in dir(kind)} - {"update"}
+_ACCESSES = (operator.getitem, operator.setitem)
 _SHOWING = (print, open, format, next)  # `next` also advances a progress bar.
 
 
@@ -48,7 +51,7 @@ def refuse_if_slower(graph: Graph, boundary: Boundary) -> None:
     lengths = (_length(value) for value in boundary.values.values())
     runs = list(_runs(graph.body, boundary.symbols, 1.0, max([_FEW_TRIPS, *lengths])))
     calls = [(times, node) for times, node in runs if isinstance(node.op, ops.Call)]
-    compiled = sum(times * (_ROUND_TRIP + _plain_time(node)) for times, node in calls)
+    compiled = sum(times * (_round_trip(node) + _plain_time(node)) for times, node in calls)
     plain = sum(times * _plain_time(node) for times, node in runs)
     if compiled > _TOLERATED * plain + _NOTICEABLE:
         _, worst = max(calls, key=lambda run: run[0] / _plain_time(run[1]))
@@ -81,22 +84,37 @@ def _runs(region: Region, known: Mapping[Symbol, int], times: float, unknown: in
                     yield from _runs(side, known, times * _CHANCE, unknown)
 
 
+def _round_trip(call: Node) -> float:
+    return _OWN_ROUND_TRIP if isinstance(call.op, ops.Call) and isinstance(call.op.function, Private) else _ROUND_TRIP
+
+
 def _plain_time(node: Node) -> float:
     values = [value for value in (*node.inputs, *node.outputs) if not isinstance(value.type, Opaque)]
     if isinstance(node.op, ops.Call):
-        is_quick = _is_quick(node.op.function) and all(value.is_scalar for value in values)
-        return _SMALL_STEP if is_quick else _OTHER_CALL
+        function = _callee(node.op, node)
+        if not _is_quick(function) and not isinstance(function, np.ufunc):
+            return _OTHER_CALL
+        if function in _ACCESSES or isinstance(function, Private):
+            return _SMALL_STEP
     if isinstance(node.op, ops.Constant | ops.Check | ops.Bind | ops.Cast | ops.Undefined):
         return 0.0
     sizes = [hint(value.type.size) for value in values if isinstance(value.type, Tensor) and value.shape]
     return _ARRAY_STEP + _ELEMENT * max(sizes) if sizes else _SMALL_STEP
 
 
+def _callee(op: ops.Call, call: Node) -> Any:
+    """A method of an object of unknown type is fetched by one host call, and called by the next."""
+    match call.inputs[0].op if op.function == Invoke("__call__") and call.inputs else None:
+        case ops.Call(function, (_, str(name))) if function is getattr:
+            return Invoke(name)
+    return op.function
+
+
 def _is_quick(function: Any) -> bool:
     if isinstance(function, Invoke):
         return function.name in _QUICK_METHODS and function.name != "__call__"
     if isinstance(function, Private):
-        return _is_quick(function.function)
+        return function is not stack_column
     return (
         function not in _SHOWING and function is not str.format and qualified_name(function).startswith(_QUICK_MODULES)
     )
