@@ -218,3 +218,36 @@ def test_a_deque_may_not_change_during_a_loop_over_it(values, maxlen):
             recent.append(recent.popleft())
 
     check(rotate, values, raises=RuntimeError)
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_split_at_many_cuts_is_one_loop(axis):
+    def groups(values, labels):
+        parts = np.split(values, np.flatnonzero(np.diff(labels)) + 1, axis=axis)
+        parts[0] += 1
+        return np.array([part.max() for part in parts]), parts
+
+    values = np.arange(900.0).reshape(30, 30)
+    for size in (1, 2, 7, 30):
+        groups = check(groups, values, np.arange(30) // size)
+    assert len(groups.dispatcher.variants) == 1
+
+
+def test_a_long_record_is_unzipped():
+    def record(rows):
+        chain = [(row, row[0] * 2) for row in rows]
+        points, heights = zip(*chain)
+        return np.array(points), heights
+
+    record = check(record, np.arange(6000.0).reshape(-1, 3))
+    check(record, ROWS[:0], raises=ValueError)
+
+
+def test_strided_views_in_a_list_are_read_back():
+    def centre(image):
+        tiles = [image[:, j : j + 2] for j in range(0, image.shape[1], 2)]
+        for tile in tiles:
+            tile -= tile.max()
+
+    for width in (201, 202, 99):
+        centre = check(centre, np.arange(5.0 * width).reshape(5, width))

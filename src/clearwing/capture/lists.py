@@ -19,7 +19,7 @@ from clearwing.array.checks import check
 from clearwing.array.convert import as_dim
 from clearwing.array.scalars import python_int, python_scalar
 from clearwing.array.trace import builder as current_builder
-from clearwing.array.tracer import Tracer, new_array
+from clearwing.array.tracer import NO_TOKEN, Tracer, new_array
 from clearwing.capture import limits, prelude, sequences
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
@@ -231,7 +231,8 @@ class GrowingList(sequences.Sequence):
                 column.reindexed(IndexMap((), (self.start + index,))).write(value)
             else:
                 held = Live(value) if isinstance(value.type, Opaque) else Tracer(value)
-                HostCall(context, put_in_column, (column, python_int(index), held), NO_KEYWORDS, True).emit([])
+                arguments = (column, python_int(index), _is_view(context, item, value), held)
+                HostCall(context, put_in_column, arguments, NO_KEYWORDS, True).emit([])
 
     def append(self, context: Context, item: Any) -> None:
         if self.maxlen is not None:
@@ -404,6 +405,13 @@ class GrowingList(sequences.Sequence):
         ]
         is_wide = functools.reduce(functools.partial(builder.elementwise, "bitwise_or"), marks)
         return values, narrow.pop(), python_scalar(builder.apply(ops.Reduce("bitwise_or", (0,)), is_wide))
+
+
+def _is_view(context: Context, item: Any, ref: Value) -> Any:
+    """Whether the array within an item that has this ref is a view."""
+    parts = reachable([item], context.boundary.is_external)
+    token = next((part.token for part in parts if isinstance(part, Tracer) and part.ref is ref), NO_TOKEN)
+    return (python_scalar(token) if isinstance(token, Value) else token) != NO_TOKEN
 
 
 def _extent(size: Any) -> Dim:

@@ -116,6 +116,15 @@ def as_it_grows(items: list[Any]) -> Iterator[Any]:
         position += 1
 
 
+def pieces(array: Any, cuts: Iterable[Any], before: tuple[slice, ...]) -> list[Any]:
+    found, start = [], 0
+    for cut in cuts:
+        found.append(array[(*before, slice(start, int(cut)))])
+        start = int(cut)
+    found.append(array[(*before, slice(start, None))])
+    return found
+
+
 def numbered(items: Iterable[Any], number: int) -> Iterator[Any]:
     for item in items:
         yield number, item

@@ -24,8 +24,9 @@ def new_column() -> list[Any]:
 
 
 @Private
-def put_in_column(column: list[Any], index: int, item: Any) -> None:
-    column[index : index + 1] = [item]
+def put_in_column(column: list[Any], index: int, is_view: bool, item: Any) -> None:
+    """A view of the whole of an array arrives as that array."""
+    column[index : index + 1] = [item.view() if is_view else item]
 
 
 @Private

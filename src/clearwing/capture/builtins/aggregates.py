@@ -14,7 +14,7 @@ import numpy as np
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
-from clearwing.capture import operators, prelude
+from clearwing.capture import limits, operators, prelude
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import each_option
 from clearwing.capture.builtins.table import HANDLERS, handles, interpreted
@@ -29,7 +29,7 @@ from clearwing.capture.probes import call_untraced
 from clearwing.capture.sequences import Range
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import maximum
+from clearwing.symbolic import at_most, maximum
 
 
 @handles(len)
@@ -162,6 +162,20 @@ def _join(original: Any, rank: int, context: Context, /, *arguments: Any, **keyw
 
 for _original, _rank in ((np.concatenate, 1), (np.vstack, 2)):
     handles(_original, variants=True)(functools.partial(_join, _original, _rank))
+
+
+def _split(original: Any, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+    """Many cuts, or a number of them that the run decides, make a list that grows in a loop."""
+    match arguments, keywords.get("axis", 0):
+        case (Tracer() as array, Tracer(ndim=1) as cuts), int(axis) if keywords.keys() <= {"axis"}:
+            is_plain = cuts.dtype.kind in "iu" and -array.ndim <= axis < array.ndim
+            if is_plain and context.is_for_cpu and not at_most(cuts.dims[0], limits.CHEAP_TRIPS):
+                return context.call(prelude.pieces, array, cuts, (slice(None),) * (axis % array.ndim))
+    return apply(context, original, arguments, keywords)
+
+
+for _original in (np.split, np.array_split):
+    handles(_original, variants=True)(functools.partial(_split, _original))
 
 
 @handles(math.fsum)
