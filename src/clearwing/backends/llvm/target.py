@@ -126,8 +126,16 @@ def _machine(target: Target, effort: Effort, far: bool) -> Any:
     )
 
 
+@cache
+def _stop_looking_for_checksums() -> None:
+    """LLVM's search for a CRC takes time exponential in a loop's chain of selects. The switch is process-wide."""
+    if llvm.llvm_version_info[0] == 22:  # An option that another version lacks would end the process.
+        llvm.set_option("clearwing", "-disable-loop-idiom-hashrecognize")
+
+
 def _optimize(module: Any, machine: Any, effort: Effort) -> None:
     """O1 is the cheapest pipeline in llvmlite that moves work out of loops."""
+    _stop_looking_for_checksums()
     with llvm.create_pipeline_tuning_options(speed_level=1) as tuning:
         tuning.loop_vectorization = tuning.slp_vectorization = False
         tuning.loop_interleaving = tuning.loop_unrolling = False
