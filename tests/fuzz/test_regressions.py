@@ -294,3 +294,25 @@ def test_a_view_that_a_branch_chooses_is_itself_on_every_back_end(backend):
 
 def test_strips_that_start_where_the_row_says_do_not_hide_a_sum_over_rows():
     check_sizes(lambda a: np.roll(a, 5).sum(axis=0), lambda rows: (data(0, (rows, 52), "i8"),), 20_000, checked=False)
+
+
+def test_a_result_of_either_dtype_may_be_a_later_result():
+    def rotate(a, b):
+        first = last = a * 1.0
+        for _ in range(12):
+            a, b, last = b, last, a
+        return last, first
+
+    check(rotate, data(0, (5,), "i4"), data(1, (5,), "i4"))
+
+
+def test_a_long_chain_of_maxima_in_a_short_loop_compiles():
+    def highest(x):
+        top = x[0, 0]
+        for i in range(64):
+            for j in range(4):
+                top = np.maximum(np.maximum(np.maximum(np.maximum(top, x[i, j]), -x[i, j]), x[i, j] * 2), x[i, j] - 3)
+                top = np.maximum(np.maximum(np.maximum(np.maximum(top / 2, x[i, j]), -x[i, j]), x[i, j] * 3), 1 - top)
+        return top
+
+    check(highest, data(0, (64, 4), "f8"), checked=False)

@@ -96,7 +96,7 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
                 made[recipe] = made.setdefault(token, _view(outputs[position], recipe.writeable))
             case Output(position):
                 # A merged array may rightly be the very one that a later output is.
-                earlier = [value for other, value in made.items() if not (isinstance(other, Output) and other.merged)]
+                earlier = [value for other, value in made.items() if not _is_merged(other)]
                 made[recipe] = _deliver(recipe, outputs[position], inputs, earlier)
             case Input(position):
                 made[recipe] = inputs[position]
@@ -107,6 +107,10 @@ def rebuild(recipe: Recipe, inputs: Sequence[Any], outputs: Sequence[Any], made:
             case Choice(tag, alternatives):
                 made[recipe] = rebuild(alternatives[int(outputs[tag])], inputs, outputs, made)
     return made[recipe]
+
+
+def _is_merged(recipe: Any) -> bool:
+    return isinstance(recipe, Choice) or (isinstance(recipe, Output) and recipe.merged)
 
 
 def _token(held: int | Output, outputs: Sequence[Any]) -> int:
