@@ -25,13 +25,13 @@ def new_column() -> list[Any]:
 
 @Private
 def put_in_column(column: list[Any], index: int, is_view: bool, item: Any) -> None:
-    """A view of the whole of an array arrives as that array."""
+    """A view of the whole of an array arrives as that array, and is made a view again."""
     column[index : index + 1] = [item.view() if is_view else item]
 
 
 @Private
 def stack_column(column: list[Any], length: int) -> Any:
-    """As `np.stack`, which takes five times as long over many small arrays."""
+    """As `np.stack`, which is slow for many small arrays."""
     items = column[:length]
     is_plain = len({item.shape for item in items}) == 1 and items[0].dtype.isnative
     return np.array(items) if is_plain else np.stack(items)

@@ -12,7 +12,7 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
-from clearwing.loops.interchange import updates_one_row
+from clearwing.loops.interchange import repeated_sweep
 from clearwing.loops.statements import Block, Fail, For, If, Return, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Term
@@ -42,7 +42,7 @@ def _rehearsed(loop: For) -> Block | None:
     """Tries all trips' checks first, if they look only at sizes and then let sweeps be interchanged with the loop."""
     checks = [part for part in loop.body.statements if isinstance(part, If) and _is_on_sizes(part, loop)]
     fast = replace(loop, body=loop.body.map(lambda part: Block() if part in checks else part))
-    if not checks or not updates_one_row(fast):
+    if not checks or not repeated_sweep(fast):
         return None
     safe = Array("safe", BOOL).at()
     tests = [Store(safe, terms.apply("bitwise_and", terms.load(safe), c.condition), spans=c.spans) for c in checks]

@@ -96,11 +96,9 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
 
     def swap(statement: Statement) -> Statement:
         statement = statement.map_blocks(lambda inner: updates_innermost(inner, dependences))
-        if not isinstance(statement, For) or not updates_one_row(statement):
+        if not isinstance(statement, For) or (sweep := repeated_sweep(statement)) is None:
             return statement
-        *steps, sweep = statement.body.statements
-        assert isinstance(sweep, For)
-        sweep = replace(sweep, body=unroll_short_rows(sweep.body))
+        steps = statement.body.statements[:-1]
         tiles, tile = in_tiles(statement, _UPDATES)
         tile = replace(tile, body=Block.of(*steps, sweep.body, arrays=statement.body.arrays))
         swapped = replace(sweep, body=Block.of(tile))
@@ -111,26 +109,27 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
     return block.map(swap)
 
 
-def updates_one_row(loop: For) -> bool:
-    """Whether the loop is a few scalar steps and then a sweep that writes the same elements in every trip.
+def repeated_sweep(loop: For) -> For | None:
+    """The sweep, with short rows unrolled, that follows a few scalar steps and writes the same elements in every trip.
 
     No write may be a step of a reduction, which a free loop around this one could rely on, and a register would hide.
     """
     if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
-        return False
+        return None
     match loop.body.statements:
         case (*steps, For(free=True) as rows) if all(isinstance(step, Store) for step in steps):
             sweep = replace(rows, body=unroll_short_rows(rows.body))
         case _:
-            return False
+            return None
     if not all(isinstance(part, Store) for part in sweep.body.statements):
-        return False
+        return None
     summary = summarise(replace(loop, body=Block.of(*steps, sweep, arrays=loop.body.arrays)))
     written = [access for access in summary.accesses if access.writes and access.place.array not in summary.declared]
-    return (
+    is_repeated = (
         sweep.typical_trips >= _LEAST_ROWS
         and all(array.greatest_size <= SHORT_ROW for array in summary.declared)
         and loop.index not in free_symbols(sweep.start, sweep.stop)
         and all(access.place.symbols & summary.defined == {sweep.index} and not access.combiner for access in written)
         and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
     )
+    return sweep if is_repeated else None

@@ -58,12 +58,13 @@ class _Paralleliser:
 
     def _is_worth_splitting(self, loop: For, repeated: bool) -> bool:
         """A loop of unknown size may be large in a later call, unless it is small now and runs again and again."""
-        if not loop.free or loop.cold or interval(loop.trips)[1] < 2 or hides_a_reduction(loop):
+        if not loop.free or loop.cold or interval(loop.trips)[1] < 2:
             return False
         total = loop.trips * self._trip_work(loop)
         if _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions_of(loop)) > max(hint(total), _GRAIN):
             return False
-        return interval(total)[1] >= 2 * _GRAIN and (not repeated or hint(total) >= _GRAIN // 16)
+        is_large = interval(total)[1] >= 2 * _GRAIN and (not repeated or hint(total) >= _GRAIN // 16)
+        return is_large and not hides_a_reduction(loop)
 
     def _split(self, loop: For) -> Block:
         reductions = reductions_of(loop)

@@ -217,9 +217,11 @@ class Inputs:
         return real
 
     def _lift_integer(self, real: int, source: Source) -> Any:
-        size = self.sizes.integer((source, None), real, _name(source))
-        self.require(guards.IsSymbol(source, size) if isinstance(size, Expr) else guards.Equals(source, real))
-        return python_int(size)
+        return python_int(self._guarded(source, self.sizes.integer((source, None), real, _name(source))))
+
+    def _guarded(self, source: Source, size: Dim) -> Dim:
+        self.require(guards.IsSymbol(source, size) if isinstance(size, Expr) else guards.Equals(source, size))
+        return size
 
     def _lift_scalar(self, real: Any, source: Source, steady: bool) -> Any:
         place = (source, None)
@@ -331,10 +333,7 @@ class Inputs:
         return Extents(form.dtype, tuple(known), tuple(map(math.ceil, typical)))
 
     def _extent(self, source: Source) -> Dim:
-        real = self.fetch(source)
-        size = self.sizes.extent((source, None), real, _name(source))
-        self.require(guards.IsSymbol(source, size) if isinstance(size, Expr) else guards.Equals(source, real))
-        return size
+        return self._guarded(source, self.sizes.extent((source, None), self.fetch(source), _name(source)))
 
     def _read_items(self, source: Source, keys: Any, steady: bool) -> list[Any]:
         self._depth += 1
