@@ -362,6 +362,21 @@ def axis_from_a_loop(cube):
     return total
 
 
+@program(*((np.arange(12.0), np.array([[3, 4], [-1, 2], last])) for last in ([6, -1], [-1, -1], [-1, 0])), raises=...)
+def reshaped_to_extents_from_the_data(x, shapes):
+    total = 0.0
+    for rows, columns in shapes:
+        x += 1
+        total += x.reshape(rows, columns)[0].sum()
+    return total
+
+
+@program(*((np.arange(12.0), rows) for rows in (3, 2, 4, -1, 6)), raises=...)
+def reshaped_to_an_extent_from_the_caller(x, rows):
+    x += 1
+    return x.reshape(rows, 4)
+
+
 @program((np.linspace(-2, 0.5, 7), 0.3))
 def escape_times(reals, imag):
     out = np.zeros(len(reals), dtype=np.int64)

@@ -43,12 +43,15 @@ from clearwing.symbolic import (
     free_symbols,
     hint,
     maximum,
+    minimum,
     modulo,
     product,
 )
 
 Group = tuple[list[int], list[int]]
 """Axes of the old shape and of the new one that hold the same elements."""
+
+_TWO_UNKNOWNS = "can only specify one unknown dimension"
 
 
 def permuted(array: Tracer, order: Sequence[int]) -> Tracer:
@@ -118,23 +121,29 @@ def _in_order(array: Tracer, order: str | None) -> Tracer:
 
 def _resolved(extents: Shape, size: Dim) -> Shape:
     """The shape with its unknown extent worked out, after a check that it holds `size` elements."""
-    unknown = [position for position, extent in enumerate(extents) if at_most(extent, -1)]
-    if len(unknown) > 1:
-        raise ValueError("can only specify one unknown dimension")
-    given = [extent for position, extent in enumerate(extents) if position not in unknown]
-    natural = all_of(*(is_at_most(0, extent) for extent in given))
-    if natural is not True:
-        current_trace().check_representable(as_value(natural), "an extent given to `reshape` is negative")
-    shape = [maximum(extent, 0) for extent in given]
-    known = product(shape)
-    if unknown:
-        shape.insert(unknown[0], floor_divide(size, known) if known != 0 else 0)
-    fits = all_of(is_equal(product(shape), size), not unknown or negated(is_equal(known, 0)))
-    if fits is not True and len(given) > 1:  # A product that has wrapped around could look right.
-        allocatable(tuple(shape), BOOL)
+    flags = _unknown_flags(extents)
+    given = [maximum(extent, 0) for extent in extents]
+    known = product(extent + flag for extent, flag in zip(given, flags, strict=True))
+    rest = floor_divide(size, known) if known != 0 else 0
+    shape = tuple(extent + flag * rest for extent, flag in zip(given, flags, strict=True))
+    fits = all_of(is_equal(product(shape), size), any_of(is_equal(sum(flags), 0), negated(is_equal(known, 0))))
+    if fits is not True and len(flags) - flags.count(1) > 1:  # A product that has wrapped around could look right.
+        allocatable(shape, BOOL)
     fields = ",".join("{}" for _ in extents)
     check(fits, ValueError, f"cannot reshape array of size {{}} into shape ({fields})", size, *extents)
-    return tuple(shape)
+    return shape
+
+
+def _unknown_flags(extents: Shape) -> list[Dim]:
+    """1 for the extent that is negative, and 0 for the others. A flag known only at run time hinders proofs."""
+    flags: list[Dim] = [int(at_most(extent, -1)) for extent in extents]
+    natural = all_of(*(is_at_most(0, extent) for extent, flag in zip(extents, flags, strict=True) if not flag))
+    if any(flags):
+        check(all_of(natural, sum(flags) == 1), ValueError, _TWO_UNKNOWNS)
+    elif natural is not True and not current_trace().assume(as_value(natural), "an extent of a reshape is negative"):
+        flags = [-minimum(maximum(extent, -1), 0) for extent in extents]
+        check(is_at_most(sum(flags), 1), ValueError, _TWO_UNKNOWNS)
+    return flags
 
 
 def _reshaped(array: Tracer, shape: Shape, copy: bool | None) -> Tracer:

@@ -39,9 +39,10 @@ class Trace:
         """What a tensor holds in this call, as a NumPy scalar or array."""
         raise Unsupported("a value that is known only at run time is needed while compiling")
 
-    def assume(self, holds: Value, reason: str) -> None:
-        """Keeps the code from the sizes for which a condition on them fails, if that is known before any effect."""
+    def assume(self, holds: Value, reason: str) -> bool:
+        """Keeps the code from the sizes for which a condition on them fails. False if an effect may come first."""
         self.check_representable(holds, reason)
+        return True
 
     def seems_steady(self, value: Value) -> bool:
         """Whether a tensor is probably the same in each trip of a loop around it. Only speed may depend on this."""

@@ -58,7 +58,7 @@ class Demands:
         """The nodes that must come before all others."""
         return self._entry.blocks[0].nodes
 
-    def assume(self, context: Context, holds: Value, reason: str) -> None:
+    def assume(self, context: Context, holds: Value, reason: str) -> bool:
         """A condition on the sizes of the inputs is a guard, or fixes them if it fails now.
 
         Any other leaves the call to Python, while that is possible.
@@ -72,8 +72,11 @@ class Demands:
                     context.boundary.specialise(*origins.leaves)
                 else:
                     self._entry.check(guard, GuardFailed, reason)
-        elif not context.regions and not Effects(context.boundary.values, context.builder.blocks[0].nodes).any():
+        elif context.regions or Effects(context.boundary.values, context.builder.blocks[0].nodes).any():
+            return False
+        else:
             context.check_representable(holds, reason)
+        return True
 
     def _at_entry(self, value: Value) -> Value:
         assert value.op is not None

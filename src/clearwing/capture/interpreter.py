@@ -75,8 +75,8 @@ class Interpreter(Context):
     def demand(self, value: Value) -> Any:
         return self._demands.value_of(self, value)
 
-    def assume(self, holds: Value, reason: str) -> None:
-        self._demands.assume(self, holds, reason)
+    def assume(self, holds: Value, reason: str) -> bool:
+        return self._demands.assume(self, holds, reason)
 
     def seems_steady(self, value: Value) -> bool:
         return self._steadiness.guess(self, value)

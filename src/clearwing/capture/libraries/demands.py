@@ -42,8 +42,8 @@ class LibraryTrace(StandardTrace):
         """A computed bound is typically a rank, which seldom changes, and all that follows gains from fixed shapes."""
         return bound.concrete() if isinstance(bound, NumpyScalar) and bound.element.kind in "iu" else bound
 
-    def assume(self, holds: Value, reason: str) -> None:
-        self.outer.assume(holds, reason)
+    def assume(self, holds: Value, reason: str) -> bool:
+        return self.outer.assume(holds, reason)
 
     def demand(self, value: Value) -> Any:
         try:
