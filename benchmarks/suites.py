@@ -60,6 +60,7 @@ PORTED_SCIENCE = {
         "shuffle_bit_planes",
         "genome_minimisers",
         "scrambled_sobol",
+        "erasure_parity",
     ),
     "dense": (
         "gram_schmidt",
@@ -73,6 +74,7 @@ PORTED_SCIENCE = {
         "skeleton_columns",
         "stepwise_regression",
         "stationary_distribution",
+        "frequency_response",
     ),
     "discrete": (
         "rna_folding",
@@ -86,6 +88,7 @@ PORTED_SCIENCE = {
         "hybrid_power_split",
         "optimal_search_tree",
         "read_likelihoods",
+        "adaptive_trial",
     ),
     "fields": (
         "driven_cavity",
@@ -99,6 +102,7 @@ PORTED_SCIENCE = {
         "galerkin_acoustics",
         "magnetised_vortex",
         "soil_infiltration",
+        "chiral_magnet",
     ),
     "networks": (
         "digit_classifier",
@@ -112,6 +116,7 @@ PORTED_SCIENCE = {
         "deformable_convolution",
         "wavenet_stack",
         "window_attention",
+        "triangle_update",
     ),
     "particles": (
         "star_cluster",
@@ -126,6 +131,7 @@ PORTED_SCIENCE = {
         "born_solvation",
         "dislocation_creep",
         "magnetic_colloids",
+        "dusty_plasma",
     ),
     "signals": (
         "echo_canceller",
@@ -138,6 +144,7 @@ PORTED_SCIENCE = {
         "varispeed_resample",
         "track_satellites",
         "lomb_scargle",
+        "hampel_despike",
     ),
     "sparse": (
         "csr_product",
@@ -151,6 +158,7 @@ PORTED_SCIENCE = {
         "primal_dual_packing",
         "incomplete_lu",
         "implicit_feedback",
+        "damped_lsqr",
     ),
     "vision": (
         "harris_corners",
@@ -164,6 +172,7 @@ PORTED_SCIENCE = {
         "canny_edges",
         "nonlocal_means",
         "optical_flow",
+        "richardson_lucy",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -174,6 +183,7 @@ PORTED_SCIENCE = {
         "density_current",
         "omega_equation",
         "semi_lagrangian",
+        "isoneutral_mixing",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -1,5 +1,7 @@
 """The compiler settings and the small routines that the ports share."""
 
+import math
+
 import numpy as np
 from numba import njit
 
@@ -9,7 +11,7 @@ serial = njit(fastmath=SAFE, error_model="numpy")
 threaded = njit(fastmath=SAFE, error_model="numpy", parallel=True)
 inlined = njit(fastmath=SAFE, error_model="numpy", inline="always")
 finite = njit(fastmath=FINITE, error_model="numpy")
-f32 = np.float32
+f32, i32, i64 = np.float32, np.int32, np.int64
 CHUNKS = 16  # Partial sums, where threads reduce into an array.
 
 
@@ -69,3 +71,14 @@ def horner(series, x):
     for k in range(len(series)):
         total = total * x + series[k]
     return total
+
+
+EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
+
+
+@inlined
+def decay(x):
+    """`exp(x)` for an `x` that cannot overflow. Unlike a call to libm, this vectorises."""
+    y = max(x, -700.0) / math.log(2)
+    whole = np.rint(y)
+    return horner(EXP_SERIES, (y - whole) * math.log(2)) * i64((i32(whole) + 1023) << 52).view(np.float64)

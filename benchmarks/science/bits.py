@@ -316,3 +316,31 @@ def scrambled_sobol(directions, seeds, count):
     for multiplier in (0x6C50B47C, 0xB82F1E52, 0xC7AFE638, 0x8D22F6E6):
         x ^= x * np.uint32(multiplier)
     return (reverse_bits(x) + 0.5) / 2**32
+
+
+def storage_stripe(rng, words, shards=10, spares=4):
+    """Random shards, and a Cauchy matrix over the field of 256 elements."""
+    powers = [1]
+    while len(powers) < 255:
+        powers.append(powers[-1] << 1 ^ (0x11D if powers[-1] & 0x80 else 0))
+    matrix = [[powers[-powers.index(i ^ (spares + j))] for j in range(shards)] for i in range(spares)]
+    return rng.integers(0, 2**64, (shards, words), dtype=np.uint64), np.array(matrix, dtype=np.uint8)
+
+
+def double_bytes(x):
+    """Multiply each of a word's eight bytes by two, modulo the polynomial 0x11D."""
+    overflow = (x >> 7) & 0x0101010101010101
+    return ((x << 1) & 0xFEFEFEFEFEFEFEFE) ^ (overflow * 0x1D)
+
+
+@workload(lambda r, s: storage_stripe(r, s(150_000, least=33)))
+def erasure_parity(shards, matrix):
+    """The parity shards of a Reed-Solomon code, by shifts and xors with no tables."""
+    parity = np.zeros((len(matrix), shards.shape[1]), dtype=np.uint64)
+    for j, multiple in enumerate(shards):
+        for bit in range(8):
+            for i in range(len(matrix)):
+                if matrix[i, j] >> bit & 1:
+                    parity[i] ^= multiple
+            multiple = double_bytes(multiple)
+    return parity

@@ -319,3 +319,29 @@ def stationary_distribution(P):
     for k in range(1, n):
         pi[k] = np.dot(pi[:k], A[:k, k])
     return pi / pi.sum()
+
+
+def hessenberg_system(rng, n):
+    H = np.triu(rng.normal(0, n**-0.5, (n, n)), 1) - np.diag(rng.uniform(0.6, 2.5, n))
+    H += np.diag(rng.uniform(0.2, 1.2, n - 1), -1)
+    return H, rng.standard_normal(n), rng.standard_normal(n)
+
+
+@workload(lambda r, s: (*hessenberg_system(r, s(160, 3, least=7)), np.logspace(-1, 1, s(100, 3))))
+def frequency_response(H, b, c, omegas):
+    """The transfer function `c (i omega - H)^-1 b` by Laub's method: one subdiagonal to eliminate at each frequency."""
+    n = len(H)
+    response = np.empty(len(omegas), dtype=complex)
+    for f, omega in enumerate(omegas):
+        U, x = 1j * omega * np.eye(n) - H, b.astype(complex)
+        for k in range(n - 1):
+            if abs(U[k + 1, k]) > abs(U[k, k]):
+                U[[k, k + 1], k:] = U[[k + 1, k], k:]
+                x[k], x[k + 1] = x[k + 1], x[k]
+            factor = U[k + 1, k] / U[k, k]
+            U[k + 1, k:] -= factor * U[k, k:]
+            x[k + 1] -= factor * x[k]
+        for k in range(n - 1, -1, -1):
+            x[k] = (x[k] - U[k, k + 1 :] @ x[k + 1 :]) / U[k, k]
+        response[f] = c @ x
+    return response

@@ -338,3 +338,22 @@ def read_likelihoods(reads, quality, haplotype, gap_open=1e-4, gap_extend=0.1):
         total += match[:, m] + insertion[:, m]
         before, last = last, current
     return np.log10(total)
+
+
+@workload(lambda r, s: (s(68, 4, least=9), r.uniform(0.5, 2, (2, 2)), 4))
+def adaptive_trial(patients, prior, pilot):
+    """The most cures to expect from two treatments with beta priors, by backward induction on a two-armed bandit.
+
+    The result is for the patients who follow a pilot study. Its axes count the first treatment's cures and failures
+    and the second's cures in that study. Counts that add up to more than `pilot` cannot occur.
+    """
+    (a1, b1), (a2, b2) = prior
+    V = np.zeros((patients + 1,) * 3)
+    for n in range(patients - 1, pilot - 1, -1):
+        s1, f1, s2 = np.ogrid[: n + 1, : n + 1, : n + 1]
+        f2 = np.maximum(n - s1 - f1 - s2, 0)
+        p1, p2 = (a1 + s1) / (a1 + b1 + s1 + f1), (a2 + s2) / (a2 + b2 + s2 + f2)
+        first = p1 * (1 + V[1:, :-1, :-1]) + (1 - p1) * V[:-1, 1:, :-1]
+        second = p2 * (1 + V[:-1, :-1, 1:]) + (1 - p2) * V[:-1, :-1, :-1]
+        V = np.maximum(first, second)
+    return V

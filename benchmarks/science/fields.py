@@ -436,3 +436,33 @@ def soil_infiltration(S, Ks, rain, dx, dt, steps, alpha=3.6, n=1.56, porosity=0.
         S -= dt / (porosity * dx) * (np.diff(qx, axis=1) + np.diff(qz, axis=0))
         drained += dt * dx * qz[-1].sum()
     return S, drained
+
+
+def rippled_film(rng, ny, nx):
+    y, x = 2 * np.pi * np.indices((ny, nx)) / np.array([ny, nx])[:, None, None]
+    m = np.stack([np.cos(3 * x + np.sin(y)), np.sin(3 * x) * np.cos(2 * y), 0.4 + np.sin(2 * y)], axis=-1)
+    m += rng.normal(0, 0.05, m.shape)
+    return m / np.linalg.norm(m, axis=-1, keepdims=True)
+
+
+def spin_torque(m, applied, dmi, anisotropy, damping):
+    east, west = np.roll(m, -1, axis=1), np.roll(m, 1, axis=1)
+    north, south = np.roll(m, -1, axis=0), np.roll(m, 1, axis=0)
+    dm_dx, dm_dy = (east - west) / 2, (north - south) / 2
+    H = east + west + north + south - 4 * m + applied
+    H[..., 0] += 2 * dmi * dm_dx[..., 2]
+    H[..., 1] += 2 * dmi * dm_dy[..., 2]
+    H[..., 2] += 2 * anisotropy * m[..., 2] - 2 * dmi * (dm_dx[..., 0] + dm_dy[..., 1])
+    precession = np.cross(m, H)
+    return -(precession + damping * np.cross(m, precession)) / (1 + damping**2)
+
+
+@workload(lambda r, s: (rippled_film(r, s(96, 3, least=7), s(160, 3, least=9)), np.array([0.01, 0, 0.05]), s(20, 3)))
+def chiral_magnet(m, applied, steps, dt=0.04, dmi=0.2, anisotropy=0.05, damping=0.3):
+    """The Landau-Lifshitz-Gilbert equation in a periodic film with a Dzyaloshinskii-Moriya term, by Heun's method."""
+    for _ in range(steps):
+        k1 = spin_torque(m, applied, dmi, anisotropy, damping)
+        k2 = spin_torque(m + dt * k1, applied, dmi, anisotropy, damping)
+        m = m + 0.5 * dt * (k1 + k2)
+        m /= np.sqrt(np.sum(m**2, axis=-1, keepdims=True))
+    return m

@@ -349,3 +349,33 @@ def window_attention(x, gain, w_qkv, w_out, bias_table, size=7, shift=3):
     out = (weights @ v).swapaxes(2, 3).reshape(windows.shape) @ w_out
     out = out.reshape(batch, height // size, width // size, size, size, channels).swapaxes(2, 3).reshape(x.shape)
     return x + np.roll(out, (shift, shift), axis=(1, 2))
+
+
+def residue_pairs(rng, n, channels=64, hidden=32):
+    def normal(*shape):
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    present = (np.arange(n) < n - n // 16).astype(np.float32)
+    shapes = dict.fromkeys(("left", "left_gate", "right", "right_gate"), (channels, hidden))
+    shapes |= {"out": (hidden, channels), "out_gate": (channels, channels)}
+    weights = {name: normal(*shape) / shape[0] ** 0.5 for name, shape in shapes.items()}
+    return normal(n, n, channels), np.outer(present, present), weights
+
+
+def layer_norm(x):
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return centred / np.sqrt(np.mean(centred**2, axis=-1, keepdims=True) + 1e-5)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+@workload(lambda r, s: residue_pairs(r, s(160, 3, least=7)))
+def triangle_update(z, mask, weights):
+    """A residual block that updates each pair of residues from the other two edges of every triangle that it is in."""
+    h = layer_norm(z)
+    a = mask[..., None] * sigmoid(h @ weights["left_gate"]) * (h @ weights["left"])
+    b = mask[..., None] * sigmoid(h @ weights["right_gate"]) * (h @ weights["right"])
+    triangles = np.einsum("ikc,jkc->ijc", a, b)
+    return z + sigmoid(h @ weights["out_gate"]) * (layer_norm(triangles) @ weights["out"])

@@ -350,3 +350,32 @@ def magnetic_colloids(x, m, applied, dt, steps, stiffness=12.0):
         m = m + 3 * dt * np.cross(np.cross(m, field), m)
         m /= np.linalg.norm(m, axis=1, keepdims=True)
     return x, m
+
+
+def dust_cloud(rng, n):
+    side = int(np.ceil(n ** (1 / 3)))
+    sites = np.indices((side, side, side)).reshape(3, -1).T[:n] - (side - 1) / 2
+    return sites + rng.uniform(-0.2, 0.2, (n, 3)), rng.normal(0, 0.1, (n, 3)), rng.uniform(0.8, 1.2, n)
+
+
+@workload(lambda r, s: (*dust_cloud(r, s(450, 3, least=9)), np.array([0.1, 0.0, 1.5]), 0.02, s(10, 3)))
+def dusty_plasma(x, v, charge, B, dt, steps, debye=1.5, trap=0.3):
+    """Trapped grains repel by a screened Coulomb force, and gyrate by Boris's push. Also returns the pair energies."""
+    n = len(x)
+    i, j = np.triu_indices(n, 1)
+    t = 0.5 * dt * charge[:, None] * B
+    s = 2 * t / (1 + np.sum(t**2, axis=1, keepdims=True))
+    energies = []
+    for _ in range(steps):
+        rij = x[i] - x[j]
+        r = np.sqrt(np.sum(rij**2, axis=1))
+        u = charge[i] * charge[j] * np.exp(-r / debye) / r
+        fij = (u * (1 + r / debye) / r**2)[:, None] * rij
+        force = -trap * x
+        for d in range(3):
+            force[:, d] += np.bincount(i, fij[:, d], n) - np.bincount(j, fij[:, d], n)
+        v_minus = v + 0.5 * dt * force
+        v = v_minus + np.cross(v_minus + np.cross(v_minus, t), s) + 0.5 * dt * force
+        x = x + dt * v
+        energies.append(u.sum())
+    return x, v, np.array(energies)

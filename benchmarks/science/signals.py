@@ -1,6 +1,7 @@
 """Signal processing."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .registry import workload
 
@@ -278,3 +279,24 @@ def lomb_scargle(t, magnitude, error, frequencies):
     c, s = np.cos(phase), np.sin(phase)
     power = ((c @ (w * y)) ** 2 / (c**2 @ w) + (s @ (w * y)) ** 2 / (s**2 @ w)) / np.dot(w, y**2)
     return power, 1 / frequencies[np.argmax(power)]
+
+
+def spiky_records(rng, channels, n):
+    t = np.arange(n)
+    x = 3 + np.sin(t / rng.uniform(20, 90, (channels, 1))) + rng.normal(0, 0.1, (channels, n))
+    return x + (rng.random(x.shape) < 0.01) * rng.normal(0, 3, x.shape)
+
+
+def savitzky_golay(half, degree):
+    return np.linalg.pinv(np.vander(np.arange(-half, half + 1.0), degree + 1, increasing=True))[0]
+
+
+@workload(lambda r, s: (spiky_records(r, 8, s(25_000, least=41)), savitzky_golay(10, 3), 5, 3.0))
+def hampel_despike(x, taps, half, threshold):
+    """Replace what strays from the running median by that median, and smooth. Also counts each channel's spikes."""
+    windows = sliding_window_view(np.pad(x, ((0, 0), (half, half)), mode="reflect"), 2 * half + 1, axis=1)
+    median = np.median(windows, axis=-1)
+    sigma = 1.4826 * np.median(np.abs(windows - median[..., None]), axis=-1)
+    spikes = np.abs(x - median) > threshold * sigma
+    clean = np.where(spikes, median, x)
+    return np.array([np.convolve(channel, taps, mode="valid") for channel in clean]), spikes.sum(axis=1)

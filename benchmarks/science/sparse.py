@@ -290,3 +290,49 @@ def implicit_feedback(user_ptr, items, user_plays, item_ptr, users, item_plays, 
         X = fit_factors(user_ptr, items, user_plays, Y, alpha, ridge)
         Y = fit_factors(item_ptr, users, item_plays, X, alpha, ridge)
     return X, Y
+
+
+def survey_equations(rng, unknowns):
+    """Four noisy equations for each unknown, in compressed rows. None is empty."""
+    lengths = rng.integers(3, 14, 4 * unknowns)
+    indptr = np.concatenate([[0], np.cumsum(lengths)])
+    indices = (np.repeat(np.arange(len(lengths)) // 4, lengths) + rng.integers(-200, 201, indptr[-1])) % unknowns
+    data = rng.uniform(0.5, 1.5, len(indices)) * rng.choice([-1, 1], len(indices))
+    b = np.add.reduceat(data * rng.normal(5, 1, unknowns)[indices], indptr[:-1]) + rng.normal(0, 0.1, len(lengths))
+    return indptr, indices.astype(np.int32), data, b, unknowns
+
+
+@workload(lambda r, s: (*survey_equations(r, s(6000, least=75)), 0.5, 40))
+def damped_lsqr(indptr, indices, data, b, n, damp, iterations):
+    """Paige and Saunders's solution of sparse least squares by bidiagonalisation, and its damped residual's norm."""
+    lengths = np.diff(indptr)
+
+    def matvec(v):
+        return np.add.reduceat(data * v[indices], indptr[:-1])
+
+    def rmatvec(u):
+        return np.bincount(indices, weights=data * np.repeat(u, lengths), minlength=n)
+
+    beta = np.linalg.norm(b)
+    u = b / beta
+    v = rmatvec(u)
+    alpha = np.linalg.norm(v)
+    v /= alpha
+    x, w = np.zeros(n), v.copy()
+    phibar, rhobar, lost = beta, alpha, 0.0
+    for _ in range(iterations):
+        u = matvec(v) - alpha * u
+        beta = np.linalg.norm(u)
+        u /= beta
+        v = rmatvec(u) - beta * v
+        alpha = np.linalg.norm(v)
+        v /= alpha
+        damped = np.hypot(rhobar, damp)
+        lost += (damp / damped * phibar) ** 2
+        phibar *= rhobar / damped
+        rho = np.hypot(damped, beta)
+        c, s = damped / rho, beta / rho
+        x += c * phibar / rho * w
+        w = v - s * alpha / rho * w
+        rhobar, phibar = -c * alpha, s * phibar
+    return x, np.sqrt(phibar**2 + lost)

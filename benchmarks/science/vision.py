@@ -278,3 +278,31 @@ def optical_flow(first, second, alpha, iterations):
         misfit = (Ix * u_mean + Iy * v_mean + It) / (alpha**2 + Ix**2 + Iy**2)
         u, v = u_mean - Ix * misfit, v_mean - Iy * misfit
     return np.stack([u, v], axis=-1)
+
+
+def blurred_cells(rng, height, width):
+    y, x = np.indices((height, width))
+    photons = rng.poisson(200 + 1500 * (np.sin(x / 7) * np.sin(y / 9 + np.cos(x / 23))) ** 4)
+    v, u = np.mgrid[-3:4, -3:4]
+    psf = np.exp(-((u - 0.3) ** 2 + 0.8 * u * v + 1.5 * v**2) / 4)
+    return photons.astype(np.uint16), (psf / psf.sum()).astype(np.float32)
+
+
+def correlate_mirrored(image, kernel):
+    height, width = image.shape
+    padded = np.pad(image, len(kernel) // 2, mode="symmetric")
+    out = np.zeros_like(image)
+    for (i, j), weight in np.ndenumerate(kernel):
+        out += weight * padded[i : i + height, j : j + width]
+    return out
+
+
+@workload(lambda r, s: (*blurred_cells(r, s(300, 3, least=9), s(400, 3, least=11)), 20.0, s(14, 3)))
+def richardson_lucy(photons, psf, background, iterations):
+    """Deconvolve a micrograph with Poisson noise and a known point spread function."""
+    observed = photons.astype(np.float32)
+    estimate = observed.copy()
+    for _ in range(iterations):
+        blurred = correlate_mirrored(estimate, psf[::-1, ::-1]) + background
+        estimate *= correlate_mirrored(observed / blurred, psf)
+    return estimate

@@ -285,3 +285,38 @@ def semi_lagrangian(q, u, v, dx, dt, steps):
                     corners.append(value)
         q = np.clip(new, np.min(corners, axis=0), np.max(corners, axis=0))
     return q
+
+
+def ocean_front(rng, nz, ny, nx):
+    z, y, x = np.ogrid[0 : 1 : nz * 1j, -1 : 1 : ny * 1j, 0 : 6 : nx * 1j]
+    front = np.tanh(4 * (y - 0.2 * np.sin(2 * x)))
+    T = 4 + 14 * np.exp(-2 * z) * (1 - 0.3 * front) + rng.normal(0, 0.01, (nz, ny, nx))
+    return T, 35 + 0.4 * np.exp(-3 * z) * front * np.cos(x) + 0.2 * z
+
+
+def flux_convergence(flux, spacing, axis):
+    """Average a flux from the centres to the faces. None crosses the walls."""
+    flux = np.moveaxis(flux, axis, 0)
+    faces = np.zeros((len(flux) + 1, *flux.shape[1:]))
+    faces[1:-1] = 0.5 * (flux[1:] + flux[:-1])
+    return np.moveaxis(faces[:-1] - faces[1:], 0, axis) / spacing
+
+
+@workload(lambda r, s: (*ocean_front(r, s(24, 3, least=5), s(64, 3, least=7), s(96, 3, least=9)), 2e4, 50.0, 3e4, 4))
+def isoneutral_mixing(T, S, dx, dz, dt, steps, kappa=1e3, kappa_v=1e-4, critical=4e-3, width=1e-3):
+    """Redi's diffusion of heat and salt along neutral surfaces, tapered where they are steep. Depth is axis 0."""
+    for _ in range(steps):
+        grad_T, grad_S = np.gradient(T, dz, dx, dx), np.gradient(S, dz, dx, dx)
+        alpha, beta = 5e-5 + 1e-5 * T, 7.6e-4
+        rho_z, rho_y, rho_x = (beta * dS - alpha * dT for dT, dS in zip(grad_T, grad_S, strict=True))
+        stratification = np.maximum(rho_z, 1e-8)
+        Sx, Sy = -rho_x / stratification, -rho_y / stratification
+        slope2 = Sx**2 + Sy**2
+        K = 0.5 * kappa * (1 + np.tanh((critical - np.sqrt(slope2)) / width))
+        tendencies = []
+        for Cz, Cy, Cx in (grad_T, grad_S):
+            Fx, Fy = -K * (Cx + Sx * Cz), -K * (Cy + Sy * Cz)
+            Fz = -K * (Sx * Cx + Sy * Cy + slope2 * Cz) - kappa_v * Cz
+            tendencies.append(flux_convergence(Fx, dx, 2) + flux_convergence(Fy, dx, 1) + flux_convergence(Fz, dz, 0))
+        T, S = T + dt * tendencies[0], S + dt * tendencies[1]
+    return T, S

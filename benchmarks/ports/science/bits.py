@@ -476,3 +476,35 @@ def scrambled_sobol(directions, seeds, count):
     out = np.empty((count, len(seeds)))
     sobol_chunks(directions, np.tile(seeds, (64, 1)), out)
     return out
+
+
+WORDS = 256  # A block of every shard stays in the first cache.
+
+
+@serial
+def encode_words(shards, matrix, lo, hi, parity):
+    """By Horner's rule over the bits, which doubles each parity and not each of the more numerous shards."""
+    for start in range(lo, hi, WORDS):
+        stop = min(start + WORDS, hi)
+        for i in range(len(matrix)):
+            total = parity[i, start:stop]
+            total[:] = 0
+            for bit in range(7, -1, -1):
+                for j in range(len(shards)):
+                    if matrix[i, j] >> bit & 1:
+                        shard = shards[j, start:stop]
+                        for w in range(len(total)):
+                            total[w] ^= shard[w]
+                if bit:
+                    octets = total.view(np.int8)
+                    for w in range(len(octets)):
+                        octets[w] = octets[w] << 1 ^ (0x1D if octets[w] < 0 else 0)
+
+
+@threaded
+def erasure_parity(shards, matrix):
+    parity = np.empty((len(matrix), shards.shape[1]), u64)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, shards.shape[1])
+        encode_words(shards, matrix, lo, hi, parity)
+    return parity

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, largest, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, finite, largest, serial, threaded
 
 u64 = np.uint64
 
@@ -389,3 +389,49 @@ def stationary_distribution(P):
     for k in range(n - 1):
         add_multiple(pi[k + 1 :], pi[k], A[k, k + 1 :])
     return pi / pi.sum()
+
+
+@finite
+def subtract_below(re, im, zr, zi, below, factor, weight):
+    for j in range(len(re)):
+        h = below[j]
+        re[j], im[j] = re[j] + factor.real * h, im[j] + factor.imag * h
+        zr[j], zi[j] = zr[j] + weight.real * h, zi[j] + weight.imag * h
+
+
+@finite
+def subtract_working(re, im, zr, zi, below, factor, weight):
+    for j in range(len(re)):
+        a, b = re[j], im[j]
+        re[j], im[j] = factor.imag * b - factor.real * a - below[j], -factor.real * b - factor.imag * a
+        zr[j], zi[j] = zr[j] - weight.real * a + weight.imag * b, zi[j] - weight.real * b - weight.imag * a
+
+
+@serial
+def respond(H, b, c, omega):
+    """`c` is eliminated as one more row, so only the working row is stored and nothing is substituted back."""
+    n = len(H)
+    re, im, zr, zi = -H[0], np.zeros(n), c.copy(), np.zeros(n)
+    im[0], x, total = omega, complex(b[0]), 0j
+    for k in range(n - 1):
+        pivot, under, z, rest = complex(re[k], im[k]), -H[k + 1, k], complex(zr[k], zi[k]), slice(k + 1, n)
+        if under**2 > re[k] ** 2 + im[k] ** 2:
+            factor, weight = pivot / under, z / under
+            subtract_below(re[rest], im[rest], zr[rest], zi[rest], H[k + 1, rest], factor, weight)
+            re[k + 1], im[k + 1] = re[k + 1] + omega * factor.imag, im[k + 1] - omega * factor.real
+            zr[k + 1], zi[k + 1] = zr[k + 1] + omega * weight.imag, zi[k + 1] - omega * weight.real
+            x, total = x - factor * b[k + 1], total + weight * b[k + 1]
+        else:
+            factor, weight = under / pivot, z / pivot
+            subtract_working(re[rest], im[rest], zr[rest], zi[rest], H[k + 1, rest], factor, weight)
+            im[k + 1] += omega
+            x, total = b[k + 1] - factor * x, total + weight * x
+    return total + complex(zr[-1], zi[-1]) / complex(re[-1], im[-1]) * x
+
+
+@threaded
+def frequency_response(H, b, c, omegas):
+    out = np.empty(len(omegas), np.complex128)
+    for f in prange(len(omegas)):
+        out[f] = respond(H, b, c, omegas[f])
+    return out

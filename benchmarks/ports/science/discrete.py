@@ -8,7 +8,7 @@ from numba import prange
 from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
 from benchmarks.science.discrete import kimura_transitions
 
-i64, u64 = np.int64, np.uint64
+i32, i64, u64 = np.int32, np.int64, np.uint64
 
 
 @serial
@@ -411,3 +411,32 @@ def read_likelihoods(reads, quality, haplotype, gap_open=1e-4, gap_extend=0.1):
         lo = i64(group) * LANES
         align_reads(reads[lo : lo + LANES], quality[lo : lo + LANES], haplotype, gap_open, gap_extend, out[lo:])
     return out
+
+
+@finite
+def choose_treatments(V, n, s1, top, prior, new):
+    """States with over `top` outcomes lead to nothing that is returned."""
+    a1, b1, a2, b2 = prior[0, 0], prior[0, 1], prior[1, 0], prior[1, 1]
+    for f1 in range(min(n, top - s1) + 1):
+        cured, failed, same, out = V[s1 + 1, f1], V[s1, f1 + 1], V[s1, f1], new[s1, f1]
+        p1, rest, count = (a1 + s1) / (a1 + b1 + s1 + f1), float(n - s1 - f1), min(n, top - s1 - f1) + 1
+        for s2 in range(count):
+            cures = float(i32(s2))
+            p2 = (a2 + cures) / (a2 + b2 + max(rest, cures))
+            first = failed[s2] + p1 * (1 + cured[s2] - failed[s2])
+            out[s2] = max(first, same[s2] + p2 * (1 + same[s2 + 1] - same[s2]))
+
+
+@threaded
+def induct(V, new, prior, pilot):
+    for n in range(len(V) - 2, pilot - 1, -1):
+        for c in prange(CHUNKS):
+            for s1 in range(i64(c), n + 1, CHUNKS):
+                choose_treatments(V, n, s1, n + 2 * pilot, prior, new)
+        V, new = new, V
+    return V
+
+
+def adaptive_trial(patients, prior, pilot):
+    V = induct(*np.zeros((2, patients + 1, patients + 1, patients + 1)), prior, pilot)
+    return V[: pilot + 1, : pilot + 1, : pilot + 1].copy()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, horner, inlined, largest, serial, threaded
+from benchmarks.ports.common import CHUNKS, EXP_SERIES, chunk, finite, horner, inlined, largest, serial, threaded
 from benchmarks.science.fields import RK_STAGES, SOFTNESS
 
 i32, i64 = np.int32, np.int64
@@ -520,7 +520,6 @@ def magnetised_vortex(U, dx, dy, steps, gamma=5 / 3, courant=0.8):
 
 
 ATANH_SERIES = tuple(2 / k for k in range(17, 0, -2))
-EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 
 
 @inlined
@@ -575,3 +574,71 @@ def soil_infiltration(S, Ks, rain, dx, dt, steps, alpha=3.6, n=1.56, porosity=0.
         infiltrate(S, Ks, rain, dx, dt / (porosity * dx), alpha, 1 - 1 / n, head, K)
         drained += dt * dx * K[-1].sum()
     return S, drained
+
+
+@finite
+def add_neighbours(f, i, constant, out):
+    """The centre's share of the Laplacian is parallel to the spin, and exerts no torque."""
+    up, mid, down = f[i - 1], f[i], f[i + 1]
+    for j in range(len(out)):
+        out[j] = constant + up[j + 1] + down[j + 1] + mid[j] + mid[j + 2]
+
+
+@finite
+def torque_row(m, i, applied, dmi, anisotropy, damping, out):
+    for d in range(3):
+        add_neighbours(m[d], i, applied[d], out[d])
+    mx, my, mz, tx, ty, tz = m[0, i], m[1, i], m[2, i], out[0], out[1], out[2]
+    y_up, y_down, z_up, z_down = m[1, i - 1], m[1, i + 1], m[2, i - 1], m[2, i + 1]
+    for j in range(len(tx)):
+        x, y, z = mx[j + 1], my[j + 1], mz[j + 1]
+        hx, hy = tx[j] + dmi * (mz[j + 2] - mz[j]), ty[j] + dmi * (z_down[j + 1] - z_up[j + 1])
+        hz = tz[j] + 2 * anisotropy * z - dmi * (mx[j + 2] - mx[j] + y_down[j + 1] - y_up[j + 1])
+        a, b, c = y * hz - z * hy, z * hx - x * hz, x * hy - y * hx
+        tx[j], ty[j], tz[j] = (
+            a + damping * (y * c - z * b),
+            b + damping * (z * a - x * c),
+            c + damping * (x * b - y * a),
+        )
+
+
+@finite
+def heun_rows(m, guess, lo, hi, correct, applied, rate, dmi, anisotropy, damping):
+    """Predict from `m` into `guess`, or correct from `guess` into `m`, and refresh the halo."""
+    source, target = (guess, m) if correct else (m, guess)
+    ny, nx = m.shape[1] - 2, m.shape[2] - 2
+    torque = np.empty((3, nx))
+    for i in range(lo + 1, hi + 1):
+        torque_row(source, i, applied, dmi, anisotropy, damping, torque)
+        for d in range(3):
+            own, other, t = m[d, i, 1:], guess[d, i, 1:], torque[d]
+            if correct:
+                for j in range(nx):
+                    own[j] += other[j] + rate * t[j]
+            else:
+                for j in range(nx):
+                    other[j] = own[j] + rate * t[j]
+        if correct:
+            x, y, z = m[0, i, 1:], m[1, i, 1:], m[2, i, 1:]
+            for j in range(nx):
+                scale = 1 / math.sqrt(x[j] * x[j] + y[j] * y[j] + z[j] * z[j])
+                x[j], y[j], z[j] = scale * x[j], scale * y[j], scale * z[j]
+        for d in range(3):
+            target[d, i, 0], target[d, i, nx + 1] = target[d, i, nx], target[d, i, 1]
+            if i == 1 or i == ny:
+                for j in range(nx + 2):
+                    target[d, ny + 1 if i == 1 else 0, j] = target[d, i, j]
+
+
+@threaded
+def precess(m, guess, steps, applied, rate, dmi, anisotropy, damping):
+    for stage in range(2 * steps):
+        for c in prange(CHUNKS):
+            lo, hi = chunk(c, m.shape[1] - 2)
+            heun_rows(m, guess, lo, hi, stage % 2 == 1, applied, rate, dmi, anisotropy, damping)
+
+
+def chiral_magnet(m, applied, steps, dt=0.04, dmi=0.2, anisotropy=0.05, damping=0.3):
+    planes = np.pad(m.transpose(2, 0, 1).copy(), ((0, 0), (1, 1), (1, 1)), mode="wrap")
+    precess(planes, np.empty_like(planes), steps, applied, -dt / (1 + damping**2), dmi, anisotropy, damping)
+    return planes[:, 1:-1, 1:-1].transpose(1, 2, 0).copy()

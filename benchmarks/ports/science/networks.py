@@ -5,7 +5,19 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, exp_fraction, f32, finite, inlined, largest, serial, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    add_multiple,
+    chunk,
+    dot,
+    exp_fraction,
+    f32,
+    finite,
+    inlined,
+    largest,
+    serial,
+    threaded,
+)
 from benchmarks.science.networks import position_bias
 
 i32, i64, u64 = np.int32, np.int64, np.uint64
@@ -605,3 +617,101 @@ def window_attention(x, gain, w_qkv, w_out, bias_table, size=7, shift=3):
         x, maps, position_bias(bias_table, size).swapaxes(1, 2).copy(), size, shift, x[..., 0].size // size**2, out
     )
     return out
+
+
+@finite
+def normalise_rows(x, out):
+    n = f32(x.shape[1])
+    for i in range(len(x)):
+        total = squares = f32(0)
+        for c in range(x.shape[1]):
+            total += x[i, c]
+        mean = total / n
+        for c in range(x.shape[1]):
+            squares += (x[i, c] - mean) * (x[i, c] - mean)
+        scale = f32(1) / math.sqrt(squares / n + f32(1e-5))
+        for c in range(x.shape[1]):
+            out[i, c] = (x[i, c] - mean) * scale
+
+
+@inlined
+def logistic(x):
+    above, below = exp_fraction(min(max(x, f32(-20)), f32(20)))
+    return above / (above + below)
+
+
+PAIRS = 64  # Products of so few rows stay on the calling thread.
+
+
+@finite
+def project_pairs(z, mask, maps, lo, hi, sides):
+    """The results have their channels first, so that the triangles are products of matrices."""
+    h, hidden = np.zeros((PAIRS, z.shape[1]), f32), maps.shape[1]
+    value, gate = np.empty((hidden, PAIRS), f32), np.empty((hidden, PAIRS), f32)
+    for start in range(lo, hi, PAIRS):
+        stop = min(start + PAIRS, hi)
+        normalise_rows(z[start:stop], h)
+        present, columns = mask[start:stop], h.T.copy()
+        for side in range(2):
+            np.dot(maps[2 * side], columns, value)
+            np.dot(maps[2 * side + 1], columns, gate)
+            for c in range(hidden):
+                out = sides[side, c, start:stop]
+                for p in range(len(out)):
+                    out[p] = present[p] * logistic(gate[c, p]) * value[c, p]
+
+
+@finite
+def update_pairs(z, triangles, w_out, w_gate, lo, hi, out):
+    h, t = np.zeros((PAIRS, z.shape[1]), f32), np.zeros((len(triangles), PAIRS), f32)
+    value, gate, mean, scale = np.empty_like(h), np.empty_like(h), np.empty(PAIRS, f32), np.empty(PAIRS, f32)
+    share = f32(1 / len(t))
+    for start in range(lo, hi, PAIRS):
+        stop = min(start + PAIRS, hi)
+        normalise_rows(z[start:stop], h)
+        mean[:], scale[:] = 0, 1e-5
+        for c in range(len(t)):
+            add_multiple(mean[: stop - start], share, triangles[c, start:stop])
+        for c in range(len(t)):
+            row = triangles[c, start:stop]
+            for p in range(len(row)):
+                t[c, p] = centred = row[p] - mean[p]
+                scale[p] += share * centred * centred
+        for p in range(PAIRS):
+            scale[p] = f32(1) / math.sqrt(scale[p])
+        np.dot(t.T, w_out, value)
+        np.dot(h, w_gate, gate)
+        old, new = z[start:stop], out[start:stop]
+        for p in range(len(old)):
+            for c in range(z.shape[1]):
+                new[p, c] = old[p, c] + logistic(gate[p, c]) * scale[p] * value[p, c]
+
+
+@serial
+def close_triangles(a, b, out):
+    n, columns = len(a), b.T.copy()
+    rows = max(PAIRS**3 // n**2, 8)
+    for lo in range(0, n, rows):
+        np.dot(a[lo : lo + rows], columns, out[lo : lo + rows])
+
+
+@threaded
+def update_triangles(z, mask, maps, w_out, w_gate, sides, triangles, out):
+    hidden, pairs = len(triangles), len(z)
+    flat_mask, flat_sides, flat_triangles = mask.ravel(), sides.reshape(2, hidden, -1), triangles.reshape(hidden, -1)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, pairs)
+        project_pairs(z, flat_mask, maps, lo, hi, flat_sides)
+    for c in prange(hidden):
+        close_triangles(sides[0, c], sides[1, c], triangles[c])
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, pairs)
+        update_pairs(z, flat_triangles, w_out, w_gate, lo, hi, out)
+
+
+def triangle_update(z, mask, weights):
+    maps = np.array([weights[name].T for name in ("left", "left_gate", "right", "right_gate")], order="C")
+    work, pairs = np.empty((3, maps.shape[1], *mask.shape), f32), z.reshape(mask.size, -1)
+    out = np.empty_like(pairs)
+    update_triangles(pairs, mask, maps, weights["out"], weights["out_gate"], work[:2], work[2], out)
+    return out.reshape(z.shape)

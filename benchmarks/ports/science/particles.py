@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, decay, dot, finite, inlined, serial, threaded
 
 i64 = np.int64
 
@@ -496,3 +496,67 @@ def magnetic_colloids(x, m, applied, dt, steps, stiffness=12.0):
         move_colloids(state, applied, dt, stiffness, new)
         state, new = new, state
     return state[:3].T.copy(), state[3:].T.copy()
+
+
+@finite
+def repel_later(p, charge, i, debye, pull, force):
+    """Each pair is visited once, and acts on both of its grains."""
+    x, y, z, q = p[0, i + 1 :], p[1, i + 1 :], p[2, i + 1 :], charge[i + 1 :]
+    px, py, pz, own, energy = p[0, i], p[1, i], p[2, i], charge[i], 0.0
+    for j in range(len(q)):
+        r2 = (px - x[j]) ** 2 + (py - y[j]) ** 2 + (pz - z[j]) ** 2
+        r = math.sqrt(r2)
+        inverse = 1 / r
+        u = own * q[j] * decay(-r / debye) * inverse
+        pull[j] = u * (inverse + 1 / debye) * inverse
+        energy += u
+    for d in range(3):
+        here, others, reaction, total = p[d, i], p[d, i + 1 :], force[d, i + 1 :], 0.0
+        for j in range(len(q)):
+            f = pull[j] * (here - others[j])
+            reaction[j] -= f
+            total += f
+        force[d, i] += total
+    return energy
+
+
+@threaded
+def repel(p, charge, debye, forces):
+    energy, parts = 0.0, len(forces)
+    for part in prange(parts):
+        pull = np.empty(len(charge))
+        for i in range(i64(part), len(charge), parts):
+            energy += repel_later(p, charge, i, debye, pull, forces[part])
+    return energy
+
+
+@inlined
+def cross(a, b):
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@serial
+def push_grains(p, v, charge, B, dt, debye, trap, parts, energies):
+    forces, kick = np.zeros((parts, 3, len(charge))), np.empty(3)
+    for step in range(len(energies)):
+        energies[step] = repel(p, charge, debye, forces)
+        for i in range(len(charge)):
+            for d in range(3):
+                total = -trap * p[d, i]
+                for part in range(parts):
+                    total += forces[part, d, i]
+                    forces[part, d, i] = 0
+                kick[d] = 0.5 * dt * total
+            half = 0.5 * dt * charge[i]
+            t, u = (half * B[0], half * B[1], half * B[2]), (v[i, 0] + kick[0], v[i, 1] + kick[1], v[i, 2] + kick[2])
+            w = cross(u, t)
+            turn, scale = cross((u[0] + w[0], u[1] + w[1], u[2] + w[2]), t), 2 / (1 + t[0] ** 2 + t[1] ** 2 + t[2] ** 2)
+            for d in range(3):
+                v[i, d] = u[d] + scale * turn[d] + kick[d]
+                p[d, i] += dt * v[i, d]
+
+
+def dusty_plasma(x, v, charge, B, dt, steps, debye=1.5, trap=0.3):
+    p, v, energies = x.T.copy(), v.copy(), np.empty(steps)
+    push_grains(p, v, charge, B, dt, debye, trap, get_num_threads(), energies)
+    return p.T.copy(), v, energies

@@ -6,10 +6,10 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, horner, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, finite, horner, serial, threaded
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
-i32, u32, u64 = np.int32, np.uint32, np.uint64
+i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
 
 
 @serial
@@ -413,3 +413,65 @@ def lomb_scargle(t, magnitude, error, frequencies):
     y, out = magnitude - w @ magnitude, np.empty_like(frequencies)
     periodogram(t, w, w * y, frequencies, w @ y**2, out)
     return out, 1 / frequencies[out.argmax()]
+
+
+SAMPLES = 256  # Windows that are sorted side by side.
+
+
+@finite
+def sort_columns(rows):
+    """Batcher's odd-even merge sort."""
+    n, p = len(rows), 1
+    while p < n:
+        k = p
+        while k:
+            for j in range(k % p, n - k, 2 * k):
+                for i in range(j, min(j + k, n - k)):
+                    if i // (2 * p) == (i + k) // (2 * p):
+                        a, b = rows[i], rows[i + k]
+                        for s in range(SAMPLES):
+                            a[s], b[s] = min(a[s], b[s]), max(a[s], b[s])
+            k //= 2
+        p *= 2
+
+
+@finite
+def despike_channel(x, taps, half, threshold, out):
+    """The median deviation is the least reach of any `half + 1` neighbours in sorted order, so one sort will do."""
+    n, spikes = len(x), 0
+    padded, clean = np.zeros(n + 2 * half + SAMPLES), np.empty(n)
+    rows, spread = np.empty((2 * half + 1, SAMPLES)), np.empty(SAMPLES)
+    for i in range(n):
+        padded[u64(i + half)] = x[i]
+    for i in range(half):
+        padded[i], padded[n + half + i] = x[half - i], x[n - 2 - i]
+    for lo in range(0, n, SAMPLES):
+        for k in range(len(rows)):
+            for s in range(SAMPLES):
+                rows[k, s] = padded[u64(lo + k + s)]
+        sort_columns(rows)
+        median, raw, kept = rows[half], x[lo : lo + SAMPLES], clean[lo:]
+        for s in range(SAMPLES):
+            spread[s] = median[s] - rows[0, s]
+        for k in range(1, half + 1):
+            low, high = rows[k], rows[k + half]
+            for s in range(SAMPLES):
+                spread[s] = min(spread[s], max(median[s] - low[s], high[s] - median[s]))
+        for s in range(len(raw)):
+            spike = abs(raw[s] - median[s]) > threshold * 1.4826 * spread[s]
+            kept[s] = median[s] if spike else raw[s]
+            spikes += spike
+    for lo in range(0, len(out), SAMPLES):
+        part = out[lo : lo + SAMPLES]
+        part[:] = 0
+        for k in range(len(taps)):
+            add_multiple(part, taps[-1 - k], clean[lo + k :])
+    return spikes
+
+
+@threaded
+def hampel_despike(x, taps, half, threshold):
+    out, counts = np.empty((len(x), x.shape[1] - len(taps) + 1)), np.empty(len(x), i64)
+    for c in prange(len(x)):
+        counts[c] = despike_channel(x[c], taps, half, threshold, out[c])
+    return out, counts

@@ -516,3 +516,62 @@ def implicit_feedback(user_ptr, items, user_plays, item_ptr, users, item_plays, 
         fit_factors(user_ptr, items, user_extra, Y, Y.T @ Y + penalty, X)
         fit_factors(item_ptr, users, item_extra, X, X.T @ X + penalty, Y)
     return X, Y
+
+
+@njit(fastmath={"contract"}, error_model="numpy")  # Rows are too short for vector gathers.
+def bidiagonal_rows(indptr, indices, data, v, keep, lo, hi, u, back):
+    """Each row serves the product with the matrix and then that with its transpose. `u` is left unnormalised."""
+    back[:] = 0
+    squares = 0.0
+    for row in range(u64(lo), u64(hi)):
+        start, stop, total = u64(indptr[row]), u64(indptr[row + u64(1)]), keep * u[row]
+        for e in range(start, stop):
+            total += data[e] * v[u32(indices[e])]
+        for e in range(start, stop):
+            back[u32(indices[e])] += data[e] * total
+        u[row] = total
+        squares += total * total
+    return squares
+
+
+@threaded
+def bidiagonal_products(indptr, indices, data, v, keep, u, back):
+    squares, parts = 0.0, len(back)
+    for p in prange(parts):
+        lo, hi = i64(p) * len(u) // parts, (i64(p) + 1) * len(u) // parts
+        squares += bidiagonal_rows(indptr, indices, data, v, keep, lo, hi, u, back[p])
+    return squares
+
+
+@serial
+def bidiagonal_step(indptr, indices, data, v, keep, u, back):
+    beta = math.sqrt(bidiagonal_products(indptr, indices, data, v, keep, u, back))
+    v *= -beta
+    for p in range(len(back)):
+        add_multiple(v, 1 / beta, back[p])
+    alpha = math.sqrt(dot(v, v))
+    v *= 1 / alpha
+    return alpha, beta
+
+
+@serial
+def solve_damped(indptr, indices, data, u, back, damp, iterations):
+    x, v = np.zeros(back.shape[1]), np.zeros(back.shape[1])
+    alpha, beta = bidiagonal_step(indptr, indices, data, v, 1.0, u, back)
+    w, phibar, rhobar, lost = v.copy(), beta, alpha, 0.0
+    for _ in range(iterations):
+        alpha, beta = bidiagonal_step(indptr, indices, data, v, -alpha / beta, u, back)
+        damped = math.hypot(rhobar, damp)
+        lost += (damp / damped * phibar) ** 2
+        phibar *= rhobar / damped
+        rho = math.hypot(damped, beta)
+        c, s = damped / rho, beta / rho
+        for j in range(len(x)):
+            x[j], w[j] = x[j] + c * phibar / rho * w[j], v[j] - s * alpha / rho * w[j]
+        rhobar, phibar = -c * alpha, s * phibar
+    return x, phibar**2 + lost
+
+
+def damped_lsqr(indptr, indices, data, b, n, damp, iterations):
+    x, squares = solve_damped(indptr, indices, data, b.copy(), np.empty((get_num_threads(), n)), damp, iterations)
+    return x, np.sqrt(squares)

@@ -588,3 +588,52 @@ def optical_flow(first, second, alpha, iterations):
     derivatives, flows = np.empty((3, height, width), f32), np.zeros((2, 2, height, width + 2), f32)
     flow = relax_flow(first, second, f32(alpha**2), iterations, *derivatives, *flows)
     return np.stack(flow[:, :, 1:-1], axis=-1)
+
+
+@finite
+def correlate_row(padded, kernel, i, start, out):
+    """Rows are padded, and mirrored here at the top and the bottom."""
+    height = len(padded)
+    out[:] = start
+    for k in range(7):
+        at = i + k - 3
+        row, w = padded[-1 - at if at < 0 else min(at, 2 * height - 1 - at)], kernel[k]
+        a, b, c, d, e, f, g = w[0], w[1], w[2], w[3], w[4], w[5], w[6]
+        for j in range(len(out)):
+            left = a * row[j] + b * row[j + 1] + c * row[j + 2] + d * row[j + 3]
+            out[j] += left + e * row[j + 4] + f * row[j + 5] + g * row[j + 6]
+
+
+@finite
+def restore_rows(photons, source, kernel, start, divide, lo, hi, target):
+    total = np.empty(photons.shape[1], f32)
+    for i in range(lo, hi):
+        correlate_row(source, kernel, i, start, total)
+        row, seen = target[i], photons[i]
+        if divide:
+            for j in range(len(total)):
+                row[j + 3] = f32(seen[j]) / total[j]
+        else:
+            for j in range(len(total)):
+                row[j + 3] *= total[j]
+        for j in range(3):
+            row[j], row[-1 - j] = row[5 - j], row[j - 6]
+
+
+@threaded
+def restore(photons, psf, flipped, background, iterations, estimate, ratio):
+    for _ in range(iterations):
+        for c in prange(CHUNKS):
+            lo, hi = chunk(c, len(photons))
+            restore_rows(photons, estimate, flipped, background, True, lo, hi, ratio)
+        for c in prange(CHUNKS):
+            lo, hi = chunk(c, len(photons))
+            restore_rows(photons, ratio, psf, f32(0), False, lo, hi, estimate)
+
+
+def richardson_lucy(photons, psf, background, iterations):
+    if psf.shape != (7, 7):
+        raise ValueError("expected a 7 by 7 point spread function")
+    estimate = np.pad(photons, ((0, 0), (3, 3)), mode="symmetric").astype(f32)
+    restore(photons, psf, psf[::-1, ::-1].copy(), f32(background), iterations, estimate, np.empty_like(estimate))
+    return estimate[:, 3:-3].copy()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import finite, inlined, serial, threaded
+from benchmarks.ports.common import decay, finite, inlined, serial, threaded
 from benchmarks.science.weather import R_DRY, static_stability
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -478,3 +478,80 @@ def semi_lagrangian(q, u, v, dx, dt, steps):
     for k in prange(len(q)):
         carry_level(out[k], u[k], v[k], dt / dx, steps)
     return out
+
+
+@finite
+def gradient_row(f, k, j, dx, dz, out):
+    nz, ny, nx = f.shape
+    top, bottom, south, north = max(k - 1, 0), min(k + 1, nz - 1), max(j - 1, 0), min(j + 1, ny - 1)
+    a, b, c, d, row, gz, gy, gx = f[top, j], f[bottom, j], f[k, south], f[k, north], f[k, j], out[0], out[1], out[2]
+    for i in range(nx):
+        gz[i], gy[i] = (b[i] - a[i]) / (dz * (bottom - top)), (d[i] - c[i]) / (dx * (north - south))
+    for i in range(nx - 2):
+        gx[i + 1] = (row[i + 2] - row[i]) / (2 * dx)
+    gx[0], gx[-1] = (row[1] - row[0]) / dx, (row[-1] - row[-2]) / dx
+
+
+@finite
+def flux_level(C, k, constants, slopes, out):
+    """`out` is indexed by row, tracer, direction and column. It holds the gradients until they become fluxes."""
+    dx, dz, kappa, kappa_v, critical, width = constants
+    Sx, Sy, K = slopes[0], slopes[1], slopes[2]
+    for j in range(len(out)):
+        T, g = C[0, k, j], out[j]
+        for tracer in range(2):
+            gradient_row(C[tracer], k, j, dx, dz, g[tracer])
+        for i in range(len(T)):
+            alpha, beta = 5e-5 + 1e-5 * T[i], 7.6e-4
+            inverse = 1 / max(beta * g[1, 0, i] - alpha * g[0, 0, i], 1e-8)
+            Sy[i] = (alpha * g[0, 1, i] - beta * g[1, 1, i]) * inverse
+            Sx[i] = (alpha * g[0, 2, i] - beta * g[1, 2, i]) * inverse
+        for i in range(len(T)):
+            e = decay(2 * (critical - math.sqrt(Sx[i] ** 2 + Sy[i] ** 2)) / width)
+            K[i] = kappa * e / (1 + e)
+        for tracer in range(2):
+            z, y, x = g[tracer, 0], g[tracer, 1], g[tracer, 2]
+            for i in range(len(T)):
+                fx, fy = -K[i] * (x[i] + Sx[i] * z[i]), -K[i] * (y[i] + Sy[i] * z[i])
+                x[i], y[i], z[i] = fx, fy, Sx[i] * fx + Sy[i] * fy - kappa_v * z[i]
+
+
+@finite
+def mix_levels(C, lo, hi, dt, constants, new):
+    """Fluxes are kept for three levels. Beyond a wall the flux is the opposite of that before it."""
+    _, nz, ny, nx = C.shape
+    ring, slopes = np.empty((3, ny, 2, 3, nx)), np.empty((3, nx))
+    h, v = 0.5 * dt / constants[0], 0.5 * dt / constants[1]
+    for k in range(max(lo - 1, 0), lo + 1):
+        flux_level(C, k, constants, slopes, ring[k % 3])
+    for k in range(lo, hi):
+        if k + 1 < nz:
+            flux_level(C, k + 1, constants, slopes, ring[(k + 1) % 3])
+        above, here, below = ring[max(k - 1, 0) % 3], ring[k % 3], ring[min(k + 1, nz - 1) % 3]
+        wa, wb = v if k else -v, v if k + 1 < nz else -v
+        for j in range(ny):
+            ws, wn = h if j else -h, h if j + 1 < ny else -h
+            for t in range(2):
+                a, b, s, n = above[j, t, 0], below[j, t, 0], here[max(j - 1, 0), t, 1], here[min(j + 1, ny - 1), t, 1]
+                x, old, out = here[j, t, 2], C[t, k, j], new[t, k, j]
+                for i in range(nx):
+                    out[i] = old[i] + wa * a[i] - wb * b[i] + ws * s[i] - wn * n[i]
+                for i in range(nx - 2):
+                    out[i + 1] += h * (x[i] - x[i + 2])
+                out[0] -= h * (x[0] + x[1])
+                out[-1] += h * (x[-1] + x[-2])
+
+
+@threaded
+def mix_tracers(C, parts, dt, constants, new):
+    nz = C.shape[1]
+    for p in prange(parts):
+        mix_levels(C, i64(p) * nz // parts, (i64(p) + 1) * nz // parts, dt, constants, new)
+
+
+def isoneutral_mixing(T, S, dx, dz, dt, steps, kappa=1e3, kappa_v=1e-4, critical=4e-3, width=1e-3):
+    C, new = np.stack([T, S]), np.empty((2, *T.shape))
+    for _ in range(steps):
+        mix_tracers(C, min(get_num_threads(), len(T)), dt, (dx, dz, kappa, kappa_v, critical, width), new)
+        C, new = new, C
+    return C[0], C[1]
