@@ -14,7 +14,7 @@ from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.symbolic import Dim, Symbol, hint, maximum
+from clearwing.symbolic import Dim, IndexMap, Symbol, axis, hint, maximum
 
 
 def either(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -61,6 +61,13 @@ def for_each(count: Dim, step: Callable[..., Sequence[Traced] | None], *state: A
         return [always, *(item.read() for item in step(python_int(index), *current) or ())]
 
     return _loop(ops.Loop(index, maximum(count, 0)), always, trip, state)
+
+
+def window(array: Tracer, start: Any, length: Dim) -> Tracer:
+    """`array[start : start + length]`, which must lie inside, without the arithmetic that a slice spends on its ends."""
+    first = builder().bind(as_tensor(start), Symbol("start", 0, array.dims[0]))
+    others = map(axis, range(1, array.ndim))
+    return array.reindexed(IndexMap((length, *array.dims[1:]), (first + axis(0), *others)))
 
 
 def repeat_while(test: Callable[..., Traced], step: Callable[..., Sequence[Traced]], *state: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from clearwing.array.broadcasting import require_broadcast, stretch
 from clearwing.array.checks import check
-from clearwing.array.control import either, for_each
+from clearwing.array.control import either, for_each, window
 from clearwing.array.convert import as_array, as_axis, as_tensor
 from clearwing.array.indexing import Arrangement, positions
 from clearwing.array.reductions import accumulator, combiner_of
@@ -26,7 +26,7 @@ from clearwing.ir.builder import constant_of
 from clearwing.ir.elementwise import COMBINERS
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Tensor
-from clearwing.symbolic import product
+from clearwing.symbolic import LARGEST_EXTENT, Symbol, hint, product
 
 
 def outer(ufunc: np.ufunc, left: Any, right: Any, /, **keywords: Any) -> Any:
@@ -100,10 +100,12 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
     bounds = call(np.concatenate, [starts.astype(np.intp), call(np.full, 1, length, np.intp)])
     result = new_array(Tensor(element, (*source.dims[:position], starts.dims[0], *source.dims[position + 1 :])))
     rows, totals = (call(np.moveaxis, whole, position, 0) for whole in (source.astype(element), result))
+    typical = max(hint(source.dims[position]) // max(hint(starts.dims[0]), 1), 1)
 
     def step(index: Any) -> None:
         start, stop = bounds[index], bounds[index + 1]
-        segment = rows[start : np.maximum(stop, start + 1)]
+        count = builder().bind(np.maximum(stop - start, 1).read(), Symbol("length", 1, LARGEST_EXTENT, typical))
+        segment = window(rows, start, count)
         totals[index] = total = array_or_scalar(builder().apply(ops.Reduce(str(combiner), (0,)), segment.read()))
 
         def sign_zeros() -> tuple[()]:

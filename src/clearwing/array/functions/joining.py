@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import MOST_BYTES, allocatable, check
-from clearwing.array.control import either, for_each
+from clearwing.array.control import either, for_each, window
 from clearwing.array.convert import as_array, as_axis, as_dim, as_extents, as_shape
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, atleast_3d, listed_axes
 from clearwing.array.functions.toolkit import (
@@ -17,6 +17,7 @@ from clearwing.array.functions.toolkit import (
     composite,
     conformed,
     in_order,
+    iota,
     is_sequence,
     remapped,
     replaced,
@@ -26,12 +27,12 @@ from clearwing.array.functions.toolkit import (
 from clearwing.array.layout import order_or_fortran
 from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
-from clearwing.array.trace import current_trace
+from clearwing.array.trace import builder, current_trace
 from clearwing.array.tracer import Tracer
-from clearwing.symbolic import Dim, maximum, modulo, product, wrap
+from clearwing.symbolic import Dim, Symbol, hint, maximum, modulo, product, wrap
 from clearwing.symbolic import axis as index
 
-_SHORT_RUN = 8  # Up to this mean length, to mark where runs end costs less than a branch at each.
+_TYPICAL_RUN, _SHORT_RUN = 8, 16
 
 
 def flat_or_along(a: Any, axis: Any) -> tuple[Any, int]:
@@ -162,26 +163,40 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     counts = np.broadcast_to(counts.astype(np.intp), python_int(extent))
     check(np.all(counts >= 0), ValueError, "repeats may not contain negative values.")
     check(counts.sum(dtype=float) < MOST_BYTES, ValueError, "array is too big")
-    (total,) = as_shape(counts.sum())
-
-    def by_marks() -> Any:
+    total = builder().bind(counts.sum().read(), Symbol("total", 0, MOST_BYTES, _TYPICAL_RUN * hint(extent)))
+    if not current_trace().is_for_cpu:
         ended = tally(counts.cumsum(), None, total + 1)[:-1].cumsum()  # How many runs have, by each position.
         return np.take(a, ended, axis)
+    if a.ndim == 1:
+        return _in_runs(a, counts, total, 0)
 
-    def by_runs() -> Any:
-        result = call(np.empty, sizes(replaced(a.dims, axis, total)), a.dtype)
+    def by_positions() -> Any:
+        return np.take(a, _in_runs(iota((extent,), index(0)), counts, total, 0), axis)
 
-        def fill(source: Any, start: Any) -> tuple[Any]:
-            stop = start + counts[source]
-            result[along(axis, slice(start, stop))] = a[*along(axis, source), None]
-            return (stop,)
+    return either(counts.sum() // _TYPICAL_RUN <= counts.size, by_positions, lambda: _in_runs(a, counts, total, axis))
 
-        for_each(extent, fill, np.intp(0))
-        return result
 
-    if not current_trace().is_for_cpu:
-        return by_marks()
-    return either(counts.sum() // _SHORT_RUN <= counts.size, by_marks, by_runs)
+def _in_runs(a: Tracer, counts: Tracer, total: Dim, axis: int) -> Any:
+    """In a vector, a short run is written at a fixed length, which needs no branch. The next runs replace the excess."""
+    result = call(np.empty, sizes(replaced(a.dims, axis, total)), a.dtype)
+    rows, copies = np.moveaxis(a, axis, 0), np.moveaxis(result, axis, 0)
+
+    def write(source: Any, start: Any) -> tuple[Any]:
+        count = counts[source]
+
+        def fill(length: Dim) -> tuple[()]:
+            window(copies, start, length)[...] = rows[source]
+            return ()
+
+        def exactly() -> tuple[()]:
+            return fill(builder().bind(count.read(), Symbol("length", 0, MOST_BYTES, 2 * _SHORT_RUN)))
+
+        is_short = (count <= _SHORT_RUN) & (start + _SHORT_RUN <= python_int(total))
+        either(is_short & (a.ndim == 1), lambda: fill(_SHORT_RUN), exactly)
+        return (start + count,)
+
+    for_each(a.dims[axis], write, np.intp(0))
+    return result
 
 
 @composite(np.resize)
