@@ -11,9 +11,9 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.statements import Assign, Block, For, If, Return, Statement, Store
-from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Apply, Term
-from clearwing.symbolic import Dim, Symbol
+from clearwing.loops.summary import Summary, summarise
+from clearwing.loops.terms import Apply, Index, Literal, Load, Position, Term
+from clearwing.symbolic import Dim, Symbol, free_symbols
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def distribute(loop: For, dependences: Dependences, slot: Dim, size: int) -> Par
     changing = set() if dependences.trips_keep_apart(loop) else body.written - body.declared
     late_locals: set[Array] = set()
     while True:
-        splitter = _Splitter(dependences, body.declared, changing | late_locals, slot, size)
+        splitter = _Splitter(dependences, body, changing | late_locals, slot, size)
         ahead, in_order = splitter.block(loop.body)
         if splitter.late & body.declared == late_locals:
             break
@@ -43,8 +43,9 @@ def distribute(loop: For, dependences: Dependences, slot: Dim, size: int) -> Par
 class _Splitter:
     """The `late` arrays and symbols are those whose values cannot be known ahead."""
 
-    def __init__(self, dependences: Dependences, locals_: set[Array], late: set[Array], slot: Dim, size: int) -> None:
-        self.dependences, self.locals, self.late, self.slot, self.size = dependences, locals_, late, slot, size
+    def __init__(self, dependences: Dependences, body: Summary, late: set[Array], slot: Dim, size: int) -> None:
+        self.dependences, self.late, self.slot, self.size = dependences, late, slot, size
+        self.locals, self.defined = body.declared, body.defined
         self.late_symbols: set[Symbol] = set()
         self.buffers: list[Array] = []
 
@@ -58,7 +59,8 @@ class _Splitter:
                 continue
             ahead.append(statement)
             if isinstance(statement, Assign) and self._is_needed(statement.symbol, block.statements[position:]):
-                value = self._buffered(terms.index(statement.symbol), statement, ahead)
+                held = terms.index(statement.symbol)
+                value = statement.value if self._is_at_hand(statement.value) else self._buffered(held, statement, ahead)
                 in_order.append(replace(statement, value=value))
         return _scoped(ahead, block), _scoped(in_order, block)
 
@@ -72,6 +74,17 @@ class _Splitter:
 
     def _is_known_ahead(self, term: Term) -> bool:
         return not self._reads_late(Return((term,)))
+
+    def _is_at_hand(self, term: Term) -> bool:
+        """Whether it only reads what is there before the trip, so that a buffer would save nothing."""
+        match term:
+            case Load(_, place):
+                return place.array.root not in self.locals and place.symbols.isdisjoint(self.defined)
+            case Index(_, dim):
+                return free_symbols(dim).isdisjoint(self.defined)
+            case Position() | Literal():
+                return all(map(self._is_at_hand, term.operands))
+        return False
 
     def _is_needed(self, symbol: Symbol, statements: tuple[Statement, ...]) -> bool:
         """Whether a place that stays in order may mention the symbol."""
@@ -95,7 +108,7 @@ class _Splitter:
     def _term(self, term: Term, owner: Statement, ahead: list[Statement], done: dict[Term, Term]) -> Term:
         """The term, with its largest parts that can be known ahead read from buffers."""
         if term not in done:
-            if isinstance(term, terms.Literal):
+            if self._is_at_hand(term):
                 done[term] = term
             elif self._is_known_ahead(term):
                 done[term] = self._buffered(term, owner, ahead)

@@ -23,6 +23,7 @@ from clearwing.loops.vector_choice import Chooser
 from clearwing.symbolic import hint
 
 _TILE = 2048
+_CACHED_TILE = 256  # Where whole tiles go to the pool, one need not hold enough work to be split.
 _LEAST_TRIPS = 32
 _LEAST_WORK = 500_000
 _COSTLY = 4
@@ -52,14 +53,15 @@ def _is_candidate(loop: For) -> bool:
 
 def _scatters(loop: For) -> bool:
     """Whether it stores single elements at indices that it computes, which keeps it from being a vector."""
-    *steps, store = loop.body.statements or (None,)
-    return bool(steps) and all(isinstance(step, Assign) for step in steps) and isinstance(store, Store)
+    picked = {step.symbol for step in loop.body.statements if isinstance(step, Assign)}
+    return any(isinstance(step, Store) and step.place.symbols & picked for step in loop.body.statements)
 
 
 def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:
     loop, dependences = nest[-1], chooser.dependences
-    tiles, tile = in_tiles(loop, _TILE)
-    parts = distribute(loop, dependences, loop.index - tile.start, _TILE)
+    size = _CACHED_TILE if loop.free and not loop.written else _TILE
+    tiles, tile = in_tiles(loop, size)
+    parts = distribute(loop, dependences, loop.index - tile.start, size)
     if parts is None or Effect.FAILS in summarise(parts.in_order).effects or not _pays(parts, chooser.vector_bytes):
         return None
     failed = Array("failed", BOOL).at()

@@ -125,9 +125,12 @@ def _start_and_step(span: slice) -> tuple[Any, Any]:
 
 def _grid_line(span: slice, dtype: Any) -> Any:
     start, step = _start_and_step(span)
-    count = call(int, abs(step)) if _is_count(step) else math.ceil((span.stop - start) / step)
+    gap = span.stop - start
     if _is_count(step):
-        step = (span.stop - start) / call(float, python_int(maximum(as_dim(count) - 1, 1)))
+        count = call(int, abs(step))
+        step = gap / call(float, python_int(maximum(as_dim(count) - 1, 1)))
+    else:
+        count = gap if span.step is None and as_array(gap).dtype.kind in "iu" else math.ceil(gap / step)
     return iota(as_shape([count]), index(0)).astype(dtype) * step + start
 
 

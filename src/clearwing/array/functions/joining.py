@@ -176,8 +176,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return either(counts.sum() // _TYPICAL_RUN <= counts.size, by_positions, lambda: _in_runs(a, counts, total, axis))
 
 
-def _in_runs(a: Tracer, counts: Tracer, total: Dim, axis: int) -> Any:
-    """In a vector, a short run is written at a fixed length, which needs no branch. The next runs replace the excess."""
+def _in_runs(a: Any, counts: Any, total: Dim, axis: int) -> Any:
+    """A vector's short runs are written at one length, which needs no branch. The next runs replace the excess."""
     result = call(np.empty, sizes(replaced(a.dims, axis, total)), a.dtype)
     rows, copies = np.moveaxis(a, axis, 0), np.moveaxis(result, axis, 0)
 
