@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 from clearwing.array.trace import builder
@@ -107,10 +108,16 @@ def check_device(device: Any) -> None:
 
 def allocatable(shape: Shape, dtype: DType) -> Shape:
     """Checks that the size in bytes cannot overflow."""
-    if interval(product(shape))[1] * dtype.itemsize > MOST_BYTES:
+    if interval(product(shape))[1] * dtype.itemsize <= MOST_BYTES:
+        return shape
+    most = 2 * MOST_BYTES // dtype.itemsize
+    if len(unknown := [extent for extent in shape if isinstance(extent, Expr)]) == 1:
+        # As a bound on an integer, it also shows later that indices along this axis do not overflow.
+        fits = is_at_most(unknown[0], (most - 1) // math.prod(n for n in shape if isinstance(n, int)))
+    else:
         extents = [builder().cast(builder().index(extent), FLOAT64) for extent in shape]
-        size = functools.reduce(functools.partial(elementwise, "multiply"), extents)
-        check(elementwise("less", size, 2 * MOST_BYTES / dtype.itemsize), ValueError, "array is too big")
+        fits = elementwise("less", functools.reduce(functools.partial(elementwise, "multiply"), extents), most)
+    check(fits, ValueError, "array is too big")
     return shape
 
 

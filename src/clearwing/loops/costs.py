@@ -55,6 +55,7 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
             case st.HostCall():
                 return 10 * _CALL
         vectors = (max(width * term.dtype.itemsize // vector_bytes, 1) * term_cost(term) for term in part.terms)
-        return 1 + sum(vectors)
+        stored = width * part.value.dtype.itemsize // vector_bytes if isinstance(part, st.Store) else 1
+        return max(stored, 1) + sum(vectors)
 
     return total(part, 1)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import typical_step
-from clearwing.loops.rewriter import body_at
+from clearwing.loops.nests import fresh_index, typical_step
+from clearwing.loops.rewriter import Rewriter, body_at
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.unroll import SHORT_ROW, unroll_short_rows
-from clearwing.symbolic import free_symbols
+from clearwing.symbolic import Symbol, free_symbols, hint, split_linear
 
 _LEAST_ROWS = 16
 _LEAST_ROW = 16
 _LEAST_TRIPS = 4
 _UPDATES = 16
+_MOST_OF = 0.9
 
 
 def rows_outermost(block: Block, dependences: Dependences) -> Block:
@@ -123,6 +125,8 @@ def repeated_sweep(loop: For) -> For | None:
             return None
     if not all(isinstance(part, Store) for part in sweep.body.statements):
         return None
+    are_light = sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
+    sweep = _along_whole_axis(sweep, loop.index) or sweep
     summary = summarise(replace(loop, body=Block.of(*steps, sweep, arrays=loop.body.arrays)))
     written = [access for access in summary.accesses if access.writes and access.place.array not in summary.declared]
     is_repeated = (
@@ -130,6 +134,23 @@ def repeated_sweep(loop: For) -> For | None:
         and all(array.greatest_size <= SHORT_ROW for array in summary.declared)
         and loop.index not in free_symbols(sweep.start, sweep.stop)
         and all(access.place.symbols & summary.defined == {sweep.index} and not access.combiner for access in written)
-        and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
     )
-    return sweep if is_repeated else None
+    return sweep if is_repeated and are_light else None
+
+
+def _along_whole_axis(sweep: For, trip: Symbol) -> For | None:
+    """A sweep whose ends move a little with the trip, as in `y[k:] += ...`, as one that skips what is beyond them."""
+    summary = summarise(sweep)
+    places = {a.place for a in summary.accesses if a.writes and a.place.array not in summary.declared}
+    if len(places) != 1:
+        return None
+    (place,) = places
+    for index, extent in zip(place.indices, place.array.shape, strict=True):
+        slope, shift = split_linear(index, sweep.index) or (0, 0)
+        start, stop = sweep.start + shift, sweep.stop + shift
+        if slope == 1 and trip in free_symbols(start, stop) and sweep.typical_trips >= _MOST_OF * hint(extent):
+            at = fresh_index(extent)
+            body = Rewriter({sweep.index: at - shift})(sweep.body)
+            within = If(terms.all_nonnegative([at - start, stop - 1 - at]), body, spans=sweep.spans)
+            return replace(sweep, index=at, start=0, stop=extent, body=Block.of(within))
+    return None

@@ -27,7 +27,7 @@ def in_tiles(loop: For, size: int) -> tuple[For, For]:
     count = divide_up(loop.trips, size)
     index = fresh_index(count, name="tile")
     start = loop.start + index * size
-    whole = isinstance(loop.trips, int) and loop.trips % size == 0
+    whole = size == 1 or (isinstance(loop.trips, int) and loop.trips % size == 0)
     stop = start + (size if whole else minimum(size, loop.stop - start))
     return For(index, 0, count, Block(), free=True, spans=loop.spans), replace(loop, start=start, stop=stop)
 

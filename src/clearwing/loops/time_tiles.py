@@ -14,19 +14,20 @@ from clearwing.loops.arrays import Array, Kind, Place, View
 from clearwing.loops.costs import work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.effort import chill
-from clearwing.loops.nests import fresh_index, fresh_indices, nest, typical_step
+from clearwing.loops.nests import fresh_indices, nest, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Move, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.unroll import SMALL_ARRAY
-from clearwing.symbolic import Dim, dense_strides, hint, nonnegative
+from clearwing.symbolic import Dim, Symbol, dense_strides, hint, nonnegative
 
 _LEAST_TRIPS = 4
 _LEAST_TILES = 4
 _TILE_BYTES = 1 << 13  # Of the carried arrays.
 _STREAMED_TILE_BYTES = 1 << 16  # Where each trip meets other memory, a tile's run of it must be long.
 _WHOLE_VECTORS = 64
+_LONG_ROW = 128
 _REPEATED_SHARE = 0.1  # Of a tile's work, that the steps which every tile repeats may be.
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 
@@ -106,7 +107,10 @@ class _Sweeps:
 
     @property
     def height(self) -> int:
-        """The number of rows in a tile."""
+        """The number of rows in a tile. A long row goes alone, so that several trips can update it in registers."""
+        inner = (part for part in self.nests[0].body.statements if isinstance(part, For))
+        if len(self.nests) == 1 and any(part.typical_trips >= _LONG_ROW for part in inner):
+            return 1
         places = ((access.place, rows.index) for rows in self.nests for access in summarise(rows).accesses)
         is_streamed = any(typical_step(at, self.loop.index) > typical_step(at, row) > 0 for at, row in places)
         held = sum(array.typical_size * array.dtype.itemsize for array in self.following)
@@ -159,19 +163,19 @@ class _Sweeps:
         def copy(handle: Array, target: View, source: View, reads_own: bool = True) -> Statement | Block:
             indices = list(fresh_indices(handle.shape))
             if (axis := self.axes.get(handle)) is not None:
-                indices[axis] = fresh_index(tile.trips)
+                (indices[axis],) = fresh_indices((tile.trips,))
             order = sorted(handle.order, key=lambda k: k != axis)
             at = [index + tile.start * (k == axis) for k, index in enumerate(indices)]
             read = relocate(source.at(*at)) if reads_own else source.at(*at)
             store = Store(relocate(target.at(*at)), terms.load(read), spans=self.loop.spans)
             return nest([indices[k] for k in order], store, self.loop.spans)
 
-        def narrow(statement: Statement) -> Statement:
+        def narrow(statement: Statement) -> Statement | Block:
             if not isinstance(statement, For) or statement not in self.nests:
                 return statement.map_blocks(lambda inner: inner.map(narrow))
-            row = fresh_index(tile.trips)
+            (row,) = fresh_indices((tile.trips,))
             body = Rewriter({statement.index: tile.start + row})(statement.body)
-            return replace(statement, index=row, stop=tile.trips, body=body)
+            return replace(statement, index=row, stop=tile.trips, body=body) if isinstance(row, Symbol) else body
 
         read = summary.touched | set(self.following.values())
         first = [*zip(self.enter.handles, self.enter.sources, strict=True), *((a, a.whole()) for a in self.counters)]

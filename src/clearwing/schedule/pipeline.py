@@ -57,7 +57,7 @@ def _restructure(body: Block, dependences: Dependences) -> Block:
     if (tiled := tile_time_loops(body, dependences)) is not body:
         body = contract(fuse(tiled, dependences))
     if (interchanged := rows_outermost(body, dependences)) is not body:
-        body = contract(interchanged)
+        body = contract(fuse(interchanged, dependences))
     body = fuse_pipelines(body, dependences)
     body = hoist_checks(body, dependences)
     body = hold_in_variables(body, dependences)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from clearwing.ir.builder import constant_of, dim_of, primitive_of
 from clearwing.ir.graph import Value
 from clearwing.symbolic import Compound, Dim, Operator, free_symbols, nonnegative, subexpressions
-from clearwing.symbolic.expr import split_atom
+from clearwing.symbolic.expr import INT64_MAX, INT64_MIN, split_atom
 
 _MOST_MARGINS = 12
+_SUMS = {"add_overflows": 1, "subtract_overflows": -1}
 
 ORDERINGS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
 """For each comparison, `sign` and `slack` such that it means `sign * (left - right) - slack >= 0`."""
@@ -49,6 +50,8 @@ class Facts:
         if self.margins and (margin := _margin(condition)) is not None:
             return True if self.is_nonnegative(margin) else False if self.is_nonnegative(-margin - 1) else None
         name = primitive_of(condition)
+        if name in _SUMS and self._fits(_SUMS[name], *map(dim_of, condition.operands)):
+            return False
         if name not in ("invert", "bitwise_and", "bitwise_or"):
             return None
         parts = [self.truth(operand, depth - 1) for operand in condition.operands]
@@ -57,8 +60,16 @@ class Facts:
         decisive = name == "bitwise_or"
         return decisive if decisive in parts else None if None in parts else not decisive
 
+    def _fits(self, sign: int, left: Dim | None, right: Dim | None) -> bool:
+        if left is None or right is None:
+            return False
+        total = left + sign * right
+        return self.is_nonnegative(total - INT64_MIN) and self.is_nonnegative(INT64_MAX - total)
+
     def is_nonnegative(self, dim: Dim) -> bool:
-        related = (margin for margin in self.margins if free_symbols(margin) & free_symbols(dim))
+        symbols = free_symbols(dim)
+        symbols |= free_symbols(*(symbol.high for symbol in symbols))
+        related = (margin for margin in self.margins if free_symbols(margin) & symbols)
         return nonnegative(dim) or any(nonnegative(dim - margin) for margin in related)
 
     def unwrap(self, position: Dim) -> Dim:

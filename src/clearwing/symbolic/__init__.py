@@ -19,6 +19,7 @@ from clearwing.symbolic.expr import (
 from clearwing.symbolic.index_map import LARGEST_EXTENT, IndexMap, axes_in, axis, dense_strides, dot, product
 from clearwing.symbolic.proofs import at_most, interval, nonnegative
 from clearwing.symbolic.simplify import floor_divide, maximum, minimum, modulo, substitute, wrap
+from clearwing.symbolic.slopes import slopes
 
 __all__ = [
     "LARGEST_EXTENT",
@@ -47,6 +48,7 @@ __all__ = [
     "modulo",
     "nonnegative",
     "product",
+    "slopes",
     "split_linear",
     "subexpressions",
     "substitute",

@@ -23,7 +23,19 @@ from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, hint, maximum, minimum, product, split_linear
+from clearwing.symbolic import (
+    Dim,
+    Symbol,
+    at_most,
+    free_symbols,
+    hint,
+    maximum,
+    minimum,
+    product,
+    slopes,
+    split_linear,
+    substitute,
+)
 
 _IDLE = 1  # What an idle lane loads: a number that keeps every function off its slow path.
 _OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
@@ -165,10 +177,27 @@ class Memory:
                 span = max(positions) + 1 if run.phase is None else lanes * step
                 wide = self._load_span(run, run.start + lowest, span, positions)
                 return wide if step == 1 else f.shuffle(wide, positions)
+            case None if (found := self._straightened(run)) is not None:
+                is_even, straight = found
+                return f.choose(is_even, lambda: [self._load(straight)], lambda: [self._gather(run)], likely=True)[0]
             case int() | None:
                 return self._gather(run)
         contiguous = f.compare("eq", emit_dim(self.scope, run.step), constant(1))
         return f.choose(contiguous, lambda: [self._load(replace(run, step=1))], lambda: [self._gather(run)])[0]
+
+    def _straightened(self, run: _Run) -> tuple[Value, _Run] | None:
+        """A test that an index which may clamp or wrap does so in none of these lanes, and their run in that case.
+
+        If no step from lane to lane can exceed a bound, the distance between the ends shows whether all reach it.
+        """
+        lane, steps = self.scope.lane, self.scope.lanes - 1
+        if lane is None or any(self._varies(symbol) for symbol in free_symbols(run.start) - {lane} | run.array.symbols):
+            return None
+        if not 1 <= (step := slopes(run.start, lane)[1]) <= INTERLEAVED:
+            return None
+        first, last = (substitute(run.start, {lane: end}) for end in (0, steps))
+        is_even = self.function.compare("eq", emit_dim(self.scope, last - first), constant(steps * int(step)))
+        return is_even, _Run(run.array, first, int(step))
 
     def _goes_by_halves(self, run: _Run) -> bool:
         is_plain = self.scope.mask is None and not self._may_be_promoted(run, run.start)
