@@ -23,10 +23,12 @@ from clearwing.array.tracer import Tracer, array_or_scalar, new_array
 from clearwing.array.ufuncs import UFUNCS
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
-from clearwing.ir.elementwise import COMBINERS
+from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Tensor
-from clearwing.symbolic import LARGEST_EXTENT, Symbol, hint, product
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, hint, product
+
+_NARROWEST, _WIDEST = 8, 32
 
 
 def outer(ufunc: np.ufunc, left: Any, right: Any, /, **keywords: Any) -> Any:
@@ -105,11 +107,10 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
     def step(index: Any) -> None:
         start, stop = bounds[index], bounds[index + 1]
         count = builder().bind(np.maximum(stop - start, 1).read(), Symbol("length", 1, LARGEST_EXTENT, typical))
-        segment = window(rows, start, count)
-        totals[index] = total = array_or_scalar(builder().apply(ops.Reduce(str(combiner), (0,)), segment.read()))
+        totals[index] = total = _reduce_segment(str(combiner), rows, start, count)
 
         def sign_zeros() -> tuple[()]:
-            again = segment[::-1]  # A read of its own, so that the sum's need not be stored for this rare case.
+            again = window(rows, start, count)[::-1]  # Its own read, so that the sum's need not be stored for this.
             totals[index] = call(np.where, np.signbit(again).all(axis=0), -abs(total), total)
             return ()
 
@@ -121,6 +122,25 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
 
     for_each(starts.dims[0], step)
     return result
+
+
+def _reduce_segment(combiner: str, rows: Tracer, start: Any, count: Dim) -> Any:
+    """The short segments of a vector are all read at one length, which needs no branch that is hard to predict."""
+    width = max(1 << (3 * hint(count) // 2).bit_length(), _NARROWEST)
+
+    def reduced(segment: Tracer) -> Any:
+        return array_or_scalar(builder().apply(ops.Reduce(combiner, (0,)), segment.read()))
+
+    def exactly() -> Any:
+        return reduced(window(rows, start, count))
+
+    def padded() -> Any:
+        is_own = np.arange(width) < python_int(count)
+        return reduced(call(np.where, is_own, window(rows, start, width), identity_of(combiner, rows.element)))
+
+    if rows.ndim > 1 or width > min(_WIDEST, hint(rows.dims[0])) or not current_trace().is_for_cpu:
+        return exactly()
+    return either((start + width <= python_int(rows.dims[0])) & (python_int(count) <= width), padded, exactly)
 
 
 for _ufunc in UFUNCS:
