@@ -61,6 +61,7 @@ PORTED_SCIENCE = {
         "genome_minimisers",
         "scrambled_sobol",
         "erasure_parity",
+        "lattice_gas",
     ),
     "dense": (
         "gram_schmidt",
@@ -75,6 +76,7 @@ PORTED_SCIENCE = {
         "stepwise_regression",
         "stationary_distribution",
         "frequency_response",
+        "gauss_jordan",
     ),
     "discrete": (
         "rna_folding",
@@ -89,6 +91,7 @@ PORTED_SCIENCE = {
         "optimal_search_tree",
         "read_likelihoods",
         "adaptive_trial",
+        "inventory_policy",
     ),
     "fields": (
         "driven_cavity",
@@ -103,6 +106,7 @@ PORTED_SCIENCE = {
         "magnetised_vortex",
         "soil_infiltration",
         "chiral_magnet",
+        "keller_segel",
     ),
     "networks": (
         "digit_classifier",
@@ -117,6 +121,7 @@ PORTED_SCIENCE = {
         "wavenet_stack",
         "window_attention",
         "triangle_update",
+        "rwkv_time_mixing",
     ),
     "particles": (
         "star_cluster",
@@ -132,6 +137,7 @@ PORTED_SCIENCE = {
         "dislocation_creep",
         "magnetic_colloids",
         "dusty_plasma",
+        "swarmalators",
     ),
     "signals": (
         "echo_canceller",
@@ -145,6 +151,7 @@ PORTED_SCIENCE = {
         "track_satellites",
         "lomb_scargle",
         "hampel_despike",
+        "blind_phase_search",
     ),
     "sparse": (
         "csr_product",
@@ -159,6 +166,7 @@ PORTED_SCIENCE = {
         "incomplete_lu",
         "implicit_feedback",
         "damped_lsqr",
+        "aggregation_multigrid",
     ),
     "vision": (
         "harris_corners",
@@ -173,6 +181,7 @@ PORTED_SCIENCE = {
         "nonlocal_means",
         "optical_flow",
         "richardson_lucy",
+        "frangi_vesselness",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -184,6 +193,7 @@ PORTED_SCIENCE = {
         "omega_equation",
         "semi_lagrangian",
         "isoneutral_mixing",
+        "sea_ice_drift",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

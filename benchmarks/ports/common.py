@@ -20,6 +20,17 @@ def chunk(c, n):
     return np.int64(c) * n // CHUNKS, (np.int64(c) + 1) * n // CHUNKS
 
 
+@inlined
+def share(part, parts, n):
+    return i64(part) * n // parts, (i64(part) + 1) * n // parts
+
+
+@inlined
+def magnitude(x):
+    """An integer that is ordered as `abs(x)` is. A maximum of integers vectorises."""
+    return np.float64(x).view(i64) & 0x7FFFFFFFFFFFFFFF
+
+
 @serial
 def dot(a, b):
     total = 0.0

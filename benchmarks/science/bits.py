@@ -344,3 +344,36 @@ def erasure_parity(shards, matrix):
                     parity[i] ^= multiple
             multiple = double_bytes(multiple)
     return parity
+
+
+def porous_gas(rng, rows, words):
+    def coins(*shape):
+        return rng.integers(0, 2**64, (*shape, rows, words), dtype=np.uint64)
+
+    solid = np.bitwise_and.reduce(coins(6))
+    return coins(6) & coins(6) & ~solid, solid, coins()
+
+
+def shift_east(plane):
+    return (plane << 1) | (np.roll(plane, 1, axis=1) >> 63)
+
+
+def shift_west(plane):
+    return (plane >> 1) | (np.roll(plane, -1, axis=1) << 63)
+
+
+@workload(lambda r, s: (*porous_gas(r, s(512, 3, least=5), s(48, 3)), s(80, 3)))
+def lattice_gas(cells, solid, spin, steps):
+    """The FHP gas on a sheared periodic grid, with 64 sites to a word. `spin` says which way head-on pairs turn."""
+    a, b, c, d, e, f = cells
+    for _ in range(steps):
+        triple = (a ^ b) & (b ^ c) & (c ^ d) & (d ^ e) & (e ^ f)
+        ad, be, cf = a & d & ~(b | c | e | f), b & e & ~(a | c | d | f), c & f & ~(a | b | d | e)
+        flip_ad = ((triple | ad | (spin & cf) | (~spin & be)) & ~solid) | ((a ^ d) & solid)
+        flip_be = ((triple | be | (spin & ad) | (~spin & cf)) & ~solid) | ((b ^ e) & solid)
+        flip_cf = ((triple | cf | (spin & be) | (~spin & ad)) & ~solid) | ((c ^ f) & solid)
+        a, d = shift_east(a ^ flip_ad), shift_west(d ^ flip_ad)
+        b, e = np.roll(b ^ flip_be, 1, axis=0), np.roll(e ^ flip_be, -1, axis=0)
+        c, f = shift_west(np.roll(c ^ flip_cf, 1, axis=0)), shift_east(np.roll(f ^ flip_cf, -1, axis=0))
+        spin = ~spin
+    return np.stack([a, b, c, d, e, f])

@@ -345,3 +345,31 @@ def frequency_response(H, b, c, omegas):
             x[k] = (x[k] - U[k, k + 1 :] @ x[k + 1 :]) / U[k, k]
         response[f] = c @ x
     return response
+
+
+def well_conditioned(rng, n):
+    return np.linalg.qr(rng.standard_normal((n, n)))[0] * rng.uniform(1, 4, n)
+
+
+@workload(lambda r, s: (well_conditioned(r, s(340, 3, least=7)),))
+def gauss_jordan(A):
+    """The inverse of a matrix and the logarithm of its determinant's size, by elimination with complete pivoting."""
+    A, n = A.copy(), len(A)
+    rows, cols, log_det = np.arange(n), np.arange(n), 0.0
+    for k in range(n):
+        i, j = np.unravel_index(np.argmax(np.abs(A[k:, k:])), (n - k, n - k))
+        i, j = i + k, j + k
+        A[[k, i]] = A[[i, k]]
+        A[:, [k, j]] = A[:, [j, k]]
+        rows[k], rows[i] = rows[i], rows[k]
+        cols[k], cols[j] = cols[j], cols[k]
+        pivot, factors = A[k, k], A[:, k].copy()
+        log_det += np.log(abs(pivot))
+        factors[k] = 0
+        A[:, k] = 0
+        A[k, k] = 1
+        A[k] /= pivot
+        A -= np.outer(factors, A[k])
+    inverse = np.empty_like(A)
+    inverse[np.ix_(cols, rows)] = A
+    return inverse, log_det

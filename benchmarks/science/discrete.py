@@ -357,3 +357,26 @@ def adaptive_trial(patients, prior, pilot):
         second = p2 * (1 + V[:-1, :-1, 1:]) + (1 - p2) * V[:-1, :-1, :-1]
         V = np.maximum(first, second)
     return V
+
+
+def seasonal_demand(rng, weeks, most):
+    """The chance of each demand in each week, and each week's price from the supplier."""
+    mean = most * (0.4 + 0.15 * np.sin(2 * np.pi * np.arange(weeks) / 52))[:, None]
+    chances = np.exp(-0.5 * ((np.arange(most) - mean) / (0.35 * mean)) ** 2)
+    return chances / chances.sum(axis=1, keepdims=True), rng.uniform(1.8, 2.2, weeks)
+
+
+@workload(lambda r, s: (*seasonal_demand(r, s(52, 3), s(150, 3, least=5)), s(900, 3, least=17), s(300, 3, least=7)))
+def inventory_policy(chances, prices, capacity, lorry, fixed=40.0, holding=0.05, penalty=5.0, discount=0.995):
+    """The least expected cost of running a store with lost sales, and the best order for each week and stock."""
+    stock, demand, orders = np.arange(capacity + 1), np.arange(chances.shape[1]), np.arange(lorry + 1)
+    left, lost = np.maximum(stock[:, None] - demand, 0), np.maximum(demand - stock[:, None], 0)
+    filled = stock[:, None] + orders
+    V, policy = np.zeros(capacity + 1), np.empty((len(prices), capacity + 1), dtype=int)
+    for t in reversed(range(len(prices))):
+        expected = (holding * left + penalty * lost + discount * V[left]) @ chances[t]
+        cost = fixed * (orders > 0) + prices[t] * orders + expected[np.minimum(filled, capacity)]
+        cost[filled > capacity] = np.inf
+        policy[t] = cost.argmin(axis=1)
+        V = cost.min(axis=1)
+    return V, policy

@@ -466,3 +466,34 @@ def chiral_magnet(m, applied, steps, dt=0.04, dmi=0.2, anisotropy=0.05, damping=
         m = m + 0.5 * dt * (k1 + k2)
         m /= np.sqrt(np.sum(m**2, axis=-1, keepdims=True))
     return m
+
+
+def cell_culture(rng, ny, nx):
+    y, x = np.indices((ny, nx))
+    return rng.uniform(0.9, 1.1, (ny, nx)), 1 + 0.3 * np.cos(x / 5) * np.cos(y / 7 + np.sin(x / 11))
+
+
+def minmod(a, b):
+    return 0.5 * (np.sign(a) + np.sign(b)) * np.minimum(np.abs(a), np.abs(b))
+
+
+def chemotactic_flux(rho, c, chi, h):
+    """The flux of cells through the faces along the first axis, by drift and diffusion. None crosses the walls."""
+    jumps = np.diff(rho, axis=0)
+    slope = np.zeros_like(rho)
+    slope[1:-1] = minmod(jumps[:-1], jumps[1:])
+    velocity = chi * np.diff(c, axis=0) / h
+    upwind = np.where(velocity > 0, rho[:-1] + 0.5 * slope[:-1], rho[1:] - 0.5 * slope[1:])
+    return np.pad(velocity * upwind - jumps / h, ((1, 1), (0, 0)))
+
+
+@workload(lambda r, s: (*cell_culture(r, s(200, 3, least=7), s(240, 3, least=9)), 0.25, 0.008, s(50, 3)))
+def keller_segel(rho, c, h, dt, steps, chi=6.0, growth=0.5):
+    """Cells multiply, and climb the gradient of an attractant that they secrete. By finite volumes in a closed dish."""
+    for _ in range(steps):
+        Fy, Fx = chemotactic_flux(rho, c, chi, h), chemotactic_flux(rho.T, c.T, chi, h).T
+        divergence = (Fy[1:] - Fy[:-1] + Fx[:, 1:] - Fx[:, :-1]) / h
+        p = np.pad(c, 1, mode="edge")
+        laplacian = (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * c) / h**2
+        rho, c = rho + dt * (growth * rho * (1 - rho) - divergence), c + dt * (laplacian + rho - c)
+    return rho, c

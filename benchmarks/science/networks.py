@@ -379,3 +379,33 @@ def triangle_update(z, mask, weights):
     b = mask[..., None] * sigmoid(h @ weights["right_gate"]) * (h @ weights["right"])
     triangles = np.einsum("ikc,jkc->ijc", a, b)
     return z + sigmoid(h @ weights["out_gate"]) * (layer_norm(triangles) @ weights["out"])
+
+
+def rwkv_inputs(rng, batch, length, width=192):
+    def normal(*shape):
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    params = {name: normal(width, width) / width**0.5 for name in ("key", "value", "receptance", "output")}
+    params |= {name: rng.random(width, dtype=np.float32) for name in ("mix_k", "mix_v", "mix_r")}
+    return normal(batch, length, width), params | {"decay": normal(width) - 2, "first": 0.5 * normal(width)}
+
+
+@workload(lambda r, s: rwkv_inputs(r, s(16, 2), s(400, 2, least=7)))
+def rwkv_time_mixing(x, params):
+    """RWKV's attention: each channel keeps a fading average of values, weighted by the exponentials of their keys."""
+    previous = np.concatenate([np.zeros_like(x[:, :1]), x[:, :-1]], axis=1)
+    k = (x * params["mix_k"] + previous * (1 - params["mix_k"])) @ params["key"]
+    v = (x * params["mix_v"] + previous * (1 - params["mix_v"])) @ params["value"]
+    r = (x * params["mix_r"] + previous * (1 - params["mix_r"])) @ params["receptance"]
+    w, u = -np.exp(params["decay"]), params["first"]
+    num, den, top = np.zeros_like(k[:, 0]), np.zeros_like(k[:, 0]), np.full_like(k[:, 0], -1e30)
+    wkv = np.empty_like(v)
+    for t in range(x.shape[1]):
+        kt, vt = k[:, t], v[:, t]
+        peak = np.maximum(top, u + kt)
+        old, new = np.exp(top - peak), np.exp(u + kt - peak)
+        wkv[:, t] = (old * num + new * vt) / (old * den + new)
+        peak = np.maximum(top + w, kt)
+        old, new = np.exp(top + w - peak), np.exp(kt - peak)
+        num, den, top = old * num + new * vt, old * den + new, peak
+    return x + (wkv / (1 + np.exp(-r))) @ params["output"]

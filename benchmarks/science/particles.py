@@ -379,3 +379,28 @@ def dusty_plasma(x, v, charge, B, dt, steps, debye=1.5, trap=0.3):
         x = x + dt * v
         energies.append(u.sum())
     return x, v, np.array(energies)
+
+
+def sunflower_swarm(rng, n):
+    k = np.arange(n) + 0.5
+    spiral = np.sqrt(k / n)[:, None] * np.column_stack([np.cos(2.39996 * k), np.sin(2.39996 * k)])
+    return spiral + rng.uniform(-0.2, 0.2, (n, 2)) / n**0.5, rng.uniform(0, 2 * np.pi, n), rng.normal(0, 0.1, n)
+
+
+def swarm_rates(x, theta, omega, J, K):
+    offsets = x[None, :, :] - x[:, None, :]
+    r = np.linalg.norm(offsets, axis=2)
+    np.fill_diagonal(r, np.inf)
+    lag = theta[None, :] - theta[:, None]
+    pull = (1 + J * np.cos(lag)) / r - 1 / r**2
+    return np.mean(pull[:, :, None] * offsets, axis=1), omega + K * np.mean(np.sin(lag) / r, axis=1)
+
+
+@workload(lambda r, s: (*sunflower_swarm(r, s(360, 3, least=9)), 1.0, -0.75, 0.1, s(5, 3)))
+def swarmalators(x, theta, omega, J, K, dt, steps):
+    """Oscillators that attract those in phase with them, and couple most to those nearby. By the midpoint rule."""
+    for _ in range(steps):
+        v, w = swarm_rates(x, theta, omega, J, K)
+        v, w = swarm_rates(x + 0.5 * dt * v, theta + 0.5 * dt * w, omega, J, K)
+        x, theta = x + dt * v, theta + dt * w
+    return x, theta

@@ -300,3 +300,25 @@ def hampel_despike(x, taps, half, threshold):
     spikes = np.abs(x - median) > threshold * sigma
     clean = np.where(spikes, median, x)
     return np.array([np.convolve(channel, taps, mode="valid") for channel in clean]), spikes.sum(axis=1)
+
+
+def drifting_qam(rng, n):
+    symbols = (2 * rng.integers(0, 4, (n, 2)) - 3 + rng.normal(0, 0.2, (n, 2))) @ np.array([1, 1j])
+    return symbols * np.exp(1j * np.cumsum(rng.normal(0, 0.01, n)))
+
+
+def nearest_level(x):
+    return np.clip(2 * np.floor(x / 2) + 1, -3, 3)
+
+
+@workload(lambda r, s: (drifting_qam(r, s(60_000, least=75)), 32, 20))
+def blind_phase_search(received, trials, half):
+    """Recover a 16-QAM carrier: about each symbol, find the rotation that brings its neighbours nearest the grid."""
+    angles = (np.arange(trials) / trials - 0.5) * np.pi / 2
+    rotated = received[:, None] * np.exp(1j * angles)
+    decided = nearest_level(rotated.real) + 1j * nearest_level(rotated.imag)
+    errors = np.abs(rotated - decided) ** 2
+    running = np.cumsum(np.pad(errors, ((half + 1, half), (0, 0))), axis=0)
+    windowed = running[2 * half + 1 :] - running[: -2 * half - 1]
+    phase = np.unwrap(4 * angles[np.argmin(windowed, axis=1)]) / 4
+    return received * np.exp(1j * phase), phase

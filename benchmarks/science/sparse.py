@@ -336,3 +336,50 @@ def damped_lsqr(indptr, indices, data, b, n, damp, iterations):
         w = v - s * alpha / rho * w
         rhobar, phibar = -c * alpha, s * phibar
     return x, np.sqrt(phibar**2 + lost)
+
+
+def resistor_hierarchy(rng, side):
+    """A leaky network of resistors in compressed rows, coarsened by blocks of nine nodes, and its sources."""
+    node = np.arange(side * side).reshape(side, side)
+    braced = rng.random((side - 1, side - 1)) < 0.5
+    i = np.concatenate([node[:, :-1].ravel(), node[:-1].ravel(), node[:-1, :-1][braced]])
+    j = np.concatenate([node[:, 1:].ravel(), node[1:].ravel(), node[1:, 1:][braced]])
+    g, b = rng.uniform(0.2, 2, len(i)), rng.normal(0.1, 1, node.size)
+    rows, cols = np.concatenate([i, j, i, j, node.ravel()]), np.concatenate([j, i, i, j, node.ravel()])
+    data, levels = np.concatenate([-g, -g, g, g, np.full(node.size, 0.01)]), []
+    while side > 6:
+        n, coarse = side * side, -(-side // 3)
+        keys, slots = np.unique(rows * n + cols, return_inverse=True)
+        (rows, cols), data = np.divmod(keys, n), np.bincount(slots, data)
+        aggregate = np.arange(n) // side // 3 * coarse + np.arange(n) % side // 3
+        indptr = np.searchsorted(rows, np.arange(n + 1))
+        levels.append((indptr, cols.astype(np.int32), data, data[rows == cols], aggregate))
+        rows, cols, side = aggregate[rows], aggregate[cols], coarse
+    coarsest = np.zeros((side * side, side * side))
+    np.add.at(coarsest, (rows, cols), data)
+    return levels, np.linalg.inv(coarsest), b
+
+
+def csr_matvec(indptr, indices, data, x):
+    return np.add.reduceat(data * x[indices], indptr[:-1])
+
+
+def v_cycle(levels, coarse_inverse, b, omega):
+    if not levels:
+        return coarse_inverse @ b
+    *A, diagonal, aggregate = levels[0]
+    x = omega * b / diagonal
+    residual = b - csr_matvec(*A, x)
+    x += v_cycle(levels[1:], coarse_inverse, np.bincount(aggregate, weights=residual), omega)[aggregate]
+    return x + omega * (b - csr_matvec(*A, x)) / diagonal
+
+
+@workload(lambda r, s: (*resistor_hierarchy(r, s(200, 2, least=9)), 16))
+def aggregation_multigrid(levels, coarse_inverse, b, cycles, omega=0.7):
+    """Solve by algebraic V-cycles with Jacobi smoothing. Also returns the residual's norm before each cycle."""
+    x, norms = np.zeros_like(b), []
+    for _ in range(cycles):
+        residual = b - csr_matvec(*levels[0][:3], x)
+        norms.append(np.linalg.norm(residual))
+        x += v_cycle(levels, coarse_inverse, residual, omega)
+    return x, np.array(norms)

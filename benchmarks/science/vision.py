@@ -306,3 +306,43 @@ def richardson_lucy(photons, psf, background, iterations):
         blurred = correlate_mirrored(estimate, psf[::-1, ::-1]) + background
         estimate *= correlate_mirrored(observed / blurred, psf)
     return estimate
+
+
+def angiogram(rng, height, width):
+    y, x = np.indices((height, width))
+    thin, thick = np.sin(x / 13 + 2 * np.sin(y / 31)), np.sin(y / 29 + np.cos(x / 37))
+    return 0.2 + 0.4 * np.exp(-60 * thin**2) + 0.5 * np.exp(-40 * thick**2) + rng.normal(0, 0.03, (height, width))
+
+
+def gaussian_taps(sigma):
+    radius = int(3 * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return taps / taps.sum()
+
+
+def gaussian_blur(image, sigma):
+    height, width = image.shape
+    taps = gaussian_taps(sigma)
+    padded = np.pad(image, len(taps) // 2, mode="edge")
+    columns = sum(tap * padded[k : k + height] for k, tap in enumerate(taps))
+    return sum(tap * columns[:, k : k + width] for k, tap in enumerate(taps))
+
+
+@workload(lambda r, s: (angiogram(r, s(480, 2, least=9), s(560, 2, least=11)), (1.0, 2.0, 3.0)))
+def frangi_vesselness(image, sigmas, beta=0.5, gamma=0.08):
+    """How much each pixel looks like part of a bright tube, from the eigenvalues of the Hessian at several scales."""
+    vesselness = np.zeros_like(image)
+    for sigma in sigmas:
+        g = np.pad(sigma**2 * gaussian_blur(image, sigma), 1, mode="edge")
+        Hxx = g[1:-1, 2:] - 2 * g[1:-1, 1:-1] + g[1:-1, :-2]
+        Hyy = g[2:, 1:-1] - 2 * g[1:-1, 1:-1] + g[:-2, 1:-1]
+        Hxy = (g[2:, 2:] - g[2:, :-2] - g[:-2, 2:] + g[:-2, :-2]) / 4
+        root = np.sqrt((Hxx - Hyy) ** 2 + 4 * Hxy**2)
+        mu1, mu2 = (Hxx + Hyy + root) / 2, (Hxx + Hyy - root) / 2
+        swap = np.abs(mu1) > np.abs(mu2)
+        along, across = np.where(swap, mu2, mu1), np.where(swap, mu1, mu2)
+        blobness, structure = along**2 / (across**2 + 1e-20), along**2 + across**2
+        response = np.exp(-blobness / (2 * beta**2)) * (1 - np.exp(-structure / (2 * gamma**2)))
+        response[across > 0] = 0
+        vesselness = np.maximum(vesselness, response)
+    return vesselness

@@ -320,3 +320,50 @@ def isoneutral_mixing(T, S, dx, dz, dt, steps, kappa=1e3, kappa_v=1e-4, critical
             tendencies.append(flux_convergence(Fx, dx, 2) + flux_convergence(Fy, dx, 1) + flux_convergence(Fz, dz, 0))
         T, S = T + dt * tendencies[0], S + dt * tendencies[1]
     return T, S
+
+
+def pack_ice(rng, ny, nx):
+    """Thickness and cover at the centres of the cells, and a wind and a current at the inner corners."""
+    y, x = np.mgrid[0 : 1 : (ny - 1) * 1j, 0 : 1 : (nx - 1) * 1j]
+    wind = 5 + 4 * np.array([np.sin(6 * x) * np.sin(3 * y), -np.sin(6 * y) * np.sin(3 * x)])
+    current = 0.1 * np.array([2 * y - 1, 1 - 2 * x])
+    return rng.uniform(1.5, 2, (ny, nx)), np.linspace(0.7, 1, nx) * rng.uniform(0.98, 1, (ny, nx)), wind, current
+
+
+def mean_of_four(f):
+    return 0.25 * (f[1:, 1:] + f[1:, :-1] + f[:-1, 1:] + f[:-1, :-1])
+
+
+def ddx(f, dx):
+    return (f[1:, 1:] - f[1:, :-1] + f[:-1, 1:] - f[:-1, :-1]) / (2 * dx)
+
+
+def ddy(f, dx):
+    return (f[1:, 1:] - f[:-1, 1:] + f[1:, :-1] - f[:-1, :-1]) / (2 * dx)
+
+
+@workload(lambda r, s: (*pack_ice(r, s(144, 3, least=7), s(192, 3, least=9)), 2e4, 900.0, s(60, 3)))
+def sea_ice_drift(thickness, cover, wind, current, dx, dt, subcycles, alpha=500.0, beta=500.0, coriolis=1.46e-4):
+    """Ice starts from rest, under the modified elastic-viscous-plastic rheology on a B grid. Also returns its shear."""
+    ny, nx = thickness.shape
+    strength = 27500 * thickness * np.exp(-20 * (1 - cover))
+    mass, area = 900 * mean_of_four(thickness), mean_of_four(cover)
+    tau_x, tau_y = 1.3 * 1.2e-3 * area * np.hypot(*wind) * wind
+    u_ocean, v_ocean = current
+    u, v = np.zeros((ny + 1, nx + 1)), np.zeros((ny + 1, nx + 1))
+    s1, s2, s12 = np.zeros((3, ny, nx))
+    for _ in range(subcycles):
+        e11, e22, e12 = ddx(u, dx), ddy(v, dx), 0.5 * (ddy(u, dx) + ddx(v, dx))
+        delta = np.sqrt((e11 + e22) ** 2 + ((e11 - e22) ** 2 + 4 * e12**2) / 4)
+        zeta = strength / (2 * (delta + 2e-9))
+        s1 += (2 * zeta * (e11 + e22 - delta) - s1) / alpha
+        s2 += (zeta / 2 * (e11 - e22) - s2) / alpha
+        s12 += (zeta / 2 * e12 - s12) / alpha
+        Fx, Fy = ddx(0.5 * (s1 + s2), dx) + ddy(s12, dx), ddy(0.5 * (s1 - s2), dx) + ddx(s12, dx)
+        ui, vi = u[1:-1, 1:-1], v[1:-1, 1:-1]
+        drag = 1026 * 5.5e-3 * area * np.sqrt((u_ocean - ui) ** 2 + (v_ocean - vi) ** 2)
+        rhs_u = beta * mass / dt * ui + Fx + tau_x + drag * u_ocean + mass * coriolis * (vi - v_ocean)
+        rhs_v = beta * mass / dt * vi + Fy + tau_y + drag * v_ocean - mass * coriolis * (ui - u_ocean)
+        inertia = (1 + beta) * mass / dt + drag
+        u[1:-1, 1:-1], v[1:-1, 1:-1] = rhs_u / inertia, rhs_v / inertia
+    return u, v, np.hypot(0.5 * s2, s12)

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, share, threaded
 from benchmarks.science.bits import ALL_SQUARES, COVERS, INNER_FILES, PLACES
 
 i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
@@ -508,3 +508,72 @@ def erasure_parity(shards, matrix):
         lo, hi = chunk(c, shards.shape[1])
         encode_words(shards, matrix, lo, hi, parity)
     return parity
+
+
+BLOCK = 264  # Words of each plane that are collided together, and streamed while they are in the first cache.
+
+
+@serial
+def collide_words(planes, solid, spin, parity, n, hit):
+    A, B, C, D, E, F = planes
+    for w in range(n):
+        a, b, c, d, e, f, wall, left = A[w], B[w], C[w], D[w], E[w], F[w], solid[w], spin[w] ^ parity
+        triple = (a ^ b) & (b ^ c) & (c ^ d) & (d ^ e) & (e ^ f)
+        ad, be, cf = a & d & ~(b | c | e | f), b & e & ~(a | c | d | f), c & f & ~(a | b | d | e)
+        flip_ad = (triple | ad | left & cf | ~left & be) & ~wall | (a ^ d) & wall
+        flip_be = (triple | be | left & ad | ~left & cf) & ~wall | (b ^ e) & wall
+        flip_cf = (triple | cf | left & be | ~left & ad) & ~wall | (c ^ f) & wall
+        hit[w], hit[w + BLOCK], hit[w + 2 * BLOCK] = a ^ flip_ad, b ^ flip_be, c ^ flip_cf
+        hit[w + 3 * BLOCK], hit[w + 4 * BLOCK], hit[w + 5 * BLOCK] = d ^ flip_ad, e ^ flip_be, f ^ flip_cf
+
+
+@inlined
+def stream_east(source, words, n, target):
+    for w in range(n - 1):
+        target[w + 1] = source[w + 1] << u64(1) | source[w] >> u64(63)
+    for w in range(0, n, words):
+        target[w] = source[w] << u64(1) | source[w + words - 1] >> u64(63)
+
+
+@inlined
+def stream_west(source, words, n, target):
+    for w in range(n - 1):
+        target[w] = source[w] >> u64(1) | source[w + 1] << u64(63)
+    for w in range(0, n, words):
+        target[w + words - 1] = source[w + words - 1] >> u64(1) | source[w] << u64(63)
+
+
+@serial
+def gas_rows(cells, solid, spin, step, words, lo, hi):
+    """Planes are flat and change in place. One that moves down or up keeps its rows, and moves its origin."""
+    hit, size, start = np.empty(6 * BLOCK, u64), len(solid), lo * words
+    while start < hi * words:
+        down, up = (start - step * words) % size, (start + step * words) % size
+        n = min(BLOCK // words * words, hi * words - start, size - down, size - up)
+        a, d = cells[0, start:], cells[3, start:]
+        b, c, e, f = cells[1, down:], cells[2, down:], cells[4, up:], cells[5, up:]
+        collide_words((a, b, c, d, e, f), solid[start:], spin[start:], u64(-(step & 1)), n, hit)
+        stream_east(hit, words, n, a)
+        stream_west(hit[2 * BLOCK :], words, n, c)
+        stream_west(hit[3 * BLOCK :], words, n, d)
+        stream_east(hit[5 * BLOCK :], words, n, f)
+        for w in range(n):
+            b[w], e[w] = hit[w + BLOCK], hit[w + 4 * BLOCK]
+        start += n
+
+
+@threaded
+def flow_gas(cells, solid, spin, words, parts, steps):
+    for step in range(steps):
+        for p in prange(parts):
+            lo, hi = share(p, parts, len(solid) // words)
+            gas_rows(cells, solid, spin, step, words, lo, hi)
+
+
+def lattice_gas(cells, solid, spin, steps):
+    if solid.shape[1] > BLOCK:
+        raise ValueError(f"expected at most {BLOCK} words in a row")
+    cells = cells.copy()
+    flow_gas(cells.reshape(6, -1), solid.ravel(), spin.ravel(), solid.shape[1], get_num_threads(), steps)
+    cells[1:3], cells[4:] = np.roll(cells[1:3], steps, axis=1), np.roll(cells[4:], -steps, axis=1)
+    return cells

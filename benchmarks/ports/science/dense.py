@@ -3,9 +3,21 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, finite, largest, serial, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    add_multiple,
+    chunk,
+    dot,
+    finite,
+    i64,
+    largest,
+    magnitude,
+    serial,
+    share,
+    threaded,
+)
 
 u64 = np.uint64
 
@@ -435,3 +447,69 @@ def frequency_response(H, b, c, omegas):
     for f in prange(len(omegas)):
         out[f] = respond(H, b, c, omegas[f])
     return out
+
+
+@finite
+def eliminate_rows(A, k, column, lo, hi):
+    """Swap two columns and clear one. Returns the largest entry that may be the next pivot, and its row."""
+    source, best, where = A[k].copy(), -1, 0
+    for i in range(lo, hi):
+        if i == k:
+            continue
+        row, top = A[i], 0
+        factor = row[column]
+        row[column] = row[k]
+        row[k] = 0
+        if i < k:
+            add_multiple(row, -factor, source)
+            continue
+        for j in range(len(row)):
+            row[j] = value = row[j] - factor * source[j]
+            top = max(top, magnitude(value) if j > k else 0)
+        if top > best:
+            best, where = top, i
+    return best, where
+
+
+@threaded
+def eliminate(A, k, column, found):
+    for p in prange(len(found)):
+        lo, hi = share(p, len(found), len(A))
+        found[p, 0], found[p, 1] = eliminate_rows(A, k, column, lo, hi)
+
+
+@serial
+def invert(A, parts):
+    n, found = len(A), np.empty((parts, 2), i64)
+    rows, cols, log_det, i, best = np.arange(n), np.arange(n), 0.0, 0, 0
+    for row in range(n):
+        top = 0
+        for j in range(n):
+            top = max(top, magnitude(A[row, j]))
+        if top > best:
+            best, i = top, row
+    for k in range(n):
+        j = k
+        while magnitude(A[i, u64(j)]) != best:
+            j += 1
+        for m in range(n):
+            A[k, m], A[i, m] = A[i, m], A[k, m]
+        rows[k], rows[i], cols[k], cols[j] = rows[i], rows[k], cols[j], cols[k]
+        pivot = A[k, j]
+        A[k, j] = A[k, k]
+        A[k, k] = 1
+        for m in range(n):
+            A[k, m] *= 1 / pivot
+        log_det += math.log(abs(pivot))
+        eliminate(A, k, j, found)
+        best, i = found[found[:, 0].argmax()]
+    inverse = np.empty_like(A)
+    for i in range(n):
+        for j in range(n):
+            inverse[u64(cols[i]), u64(rows[j])] = A[i, j]
+    return inverse, log_det
+
+
+def gauss_jordan(A):
+    inverse, log_det = invert(A.copy(), get_num_threads())
+    return inverse, np.float64(log_det)

@@ -440,3 +440,72 @@ def induct(V, new, prior, pilot):
 def adaptive_trial(patients, prior, pilot):
     V = induct(*np.zeros((2, patients + 1, patients + 1, patients + 1)), prior, pilot)
     return V[: pilot + 1, : pilot + 1, : pilot + 1].copy()
+
+
+@finite
+def cheapest(costs):
+    """Takes the bits of costs, which are not negative and so keep their order. A minimum of integers vectorises."""
+    least = costs[0]
+    for q in range(len(costs)):
+        least = min(least, costs[q])
+    return least
+
+
+@finite
+def order_stocks(bought, lorry, fixed, price, lo, hi, V, orders):
+    """`bought` is the cost of filling an empty store to each level and carrying on from there."""
+    bits, at = bought.view(i64), -1
+    for x in range(lo, hi):
+        stop = min(x + lorry + 1, len(bought))
+        best, orders[x] = bought[x], 0
+        if x + 1 < stop:
+            least = cheapest(bits[x + 1 : stop])
+            if fixed + i64(least).view(np.float64) < best:
+                if at <= x or bits[at] != least:
+                    at = x + 1
+                    while bits[u64(at)] != least:
+                        at += 1
+                best, orders[x] = fixed + bought[at], at - x
+        V[x] = best - price * x
+
+
+@finite
+def expect_costs(after, chance, price, bought):
+    """`after` is the cost by stock less demand, starting from the largest shortfall."""
+    most = len(chance)
+    for y in range(len(bought)):
+        bought[y] = price * y
+    for d in range(0, most - 3, 4):
+        shifted, a, b, c, e = after[most - 4 - d :], chance[d + 3], chance[d + 2], chance[d + 1], chance[d]
+        for y in range(len(bought)):
+            bought[y] += a * shifted[y] + b * shifted[y + 1] + c * shifted[y + 2] + e * shifted[y + 3]
+    for d in range(most - most % 4, most):
+        shifted, a = after[most - 1 - d :], chance[d]
+        for y in range(len(bought)):
+            bought[y] += a * shifted[y]
+
+
+@threaded
+def order_week(bought, lorry, fixed, price, V, orders):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(V))
+        order_stocks(bought, lorry, fixed, price, lo, hi, V, orders)
+
+
+@serial
+def plan_orders(chances, prices, capacity, lorry, fixed, holding, penalty, discount):
+    most, V, policy = chances.shape[1], np.zeros(capacity + 1), np.empty((len(prices), capacity + 1), i64)
+    after, bought = np.empty(most + capacity), np.empty(capacity + 1)
+    stocked = after[most - 1 :]
+    for t in range(len(prices) - 1, -1, -1):
+        for k in range(most - 1):
+            after[k] = penalty * (most - 1 - k) + discount * V[0]
+        for k in range(len(V)):
+            stocked[k] = holding * k + discount * V[k]
+        expect_costs(after, chances[t], prices[t], bought)
+        order_week(bought, lorry, fixed, prices[t], V, policy[t])
+    return V, policy
+
+
+def inventory_policy(chances, prices, capacity, lorry, fixed=40.0, holding=0.05, penalty=5.0, discount=0.995):
+    return plan_orders(chances, prices, capacity, lorry, fixed, holding, penalty, discount)

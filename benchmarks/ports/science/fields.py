@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, EXP_SERIES, chunk, finite, horner, inlined, largest, serial, threaded
+from benchmarks.ports.common import CHUNKS, EXP_SERIES, chunk, finite, horner, inlined, largest, serial, share, threaded
 from benchmarks.science.fields import RK_STAGES, SOFTNESS
 
 i32, i64 = np.int32, np.int64
@@ -642,3 +642,69 @@ def chiral_magnet(m, applied, steps, dt=0.04, dmi=0.2, anisotropy=0.05, damping=
     planes = np.pad(m.transpose(2, 0, 1).copy(), ((0, 0), (1, 1), (1, 1)), mode="wrap")
     precess(planes, np.empty_like(planes), steps, applied, -dt / (1 + damping**2), dmi, anisotropy, damping)
     return planes[:, 1:-1, 1:-1].transpose(1, 2, 0).copy()
+
+
+@inlined
+def face_flux(a, b, c, d, velocity):
+    """The flux between `b` and `c`, times the spacing. Minmod is the median of its arguments and zero."""
+    jump, forward = c - b, velocity > 0
+    other = b - a if forward else d - c
+    slope = 0.5 * max(min(jump, other), min(max(jump, other), 0.0))
+    return velocity * (b + slope if forward else c - slope) - jump
+
+
+@finite
+def flux_below(rho, c, i, chi, out):
+    """Rows beyond the walls repeat the last, which makes the flux there zero."""
+    last = len(rho) - 1
+    here, below = max(i, 0), min(i + 1, last)
+    r0, r1, r2, r3, c1, c2 = rho[max(i - 1, 0)], rho[here], rho[below], rho[min(i + 2, last)], c[here], c[below]
+    for j in range(len(out)):
+        out[j] = face_flux(r0[j + 2], r1[j + 2], r2[j + 2], r3[j + 2], chi * (c2[j + 2] - c1[j + 2]))
+
+
+@finite
+def migrate_rows(rho, c, lo, hi, rate, dt, chi, growth, new_rho, new_c):
+    nx = rho.shape[1] - 4
+    above, below, across = np.empty(nx), np.empty(nx), np.empty(nx + 1)
+    flux_below(rho, c, lo - 1, chi, above)
+    for i in range(lo, hi):
+        flux_below(rho, c, i, chi, below)
+        r, mid, up, down, out, new = rho[i], c[i], c[max(i - 1, 0)], c[min(i + 1, len(c) - 1)], new_rho[i], new_c[i]
+        for j in range(nx + 1):
+            across[j] = face_flux(r[j], r[j + 1], r[j + 2], r[j + 3], chi * (mid[j + 2] - mid[j + 1]))
+        for j in range(nx):
+            cells = r[j + 2]
+            out[j + 2] = (
+                cells + dt * growth * cells * (1 - cells) - rate * (below[j] - above[j] + across[j + 1] - across[j])
+            )
+        for j in range(nx):
+            around = up[j + 2] + down[j + 2] + mid[j + 1] + mid[j + 3]
+            new[j + 2] = (1 - dt - 4 * rate) * mid[j + 2] + rate * around + dt * r[j + 2]
+        out[0] = out[1] = out[2]
+        out[-1] = out[-2] = out[-3]
+        new[1], new[-2] = new[2], new[-3]
+        above, below = below, above
+
+
+@threaded
+def migrate(rho, c, parts, rate, dt, chi, growth, new_rho, new_c):
+    for p in prange(parts):
+        lo, hi = share(p, parts, len(rho))
+        migrate_rows(rho, c, lo, hi, rate, dt, chi, growth, new_rho, new_c)
+
+
+@serial
+def culture(now, new, parts, steps, rate, dt, chi, growth):
+    for _ in range(steps):
+        migrate(now[0], now[1], parts, rate, dt, chi, growth, new[0], new[1])
+        now, new = new, now
+    return now
+
+
+def keller_segel(rho, c, h, dt, steps, chi=6.0, growth=0.5):
+    now = np.empty((2, len(rho), rho.shape[1] + 4))
+    now[0, :, 2:-2], now[1, :, 2:-2] = rho, c
+    now[..., :2], now[..., -2:] = now[..., 2:3], now[..., -3:-2]
+    now = culture(now, np.empty_like(now), get_num_threads(), steps, dt / h**2, dt, chi, growth)
+    return now[0, :, 2:-2].copy(), now[1, :, 2:-2].copy()

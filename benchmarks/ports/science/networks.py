@@ -715,3 +715,57 @@ def triangle_update(z, mask, weights):
     out = np.empty_like(pairs)
     update_triangles(pairs, mask, maps, weights["out"], weights["out_gate"], work[:2], work[2], out)
     return out.reshape(z.shape)
+
+
+TOKENS = 24  # Products of so few rows stay on the calling thread.
+
+
+@finite
+def mix_sequence(x, mixes, maps, w, u, output, out):
+    """Of each two weights one is `exp(0)`. Exponentials have a loop of their own, so that the others vectorise."""
+    length, width = x.shape
+    mixed, kvr, e = np.empty((TOKENS, width), f32), np.empty((3, TOKENS, width), f32), np.empty(3 * width, f32)
+    num, den, top, blank = np.zeros(width, f32), np.zeros(width, f32), np.full(width, f32(-1e30)), np.zeros(width, f32)
+    now, later, gate, one = e[:width], e[width : 2 * width], e[2 * width :], f32(1)
+    for lo in range(0, length, TOKENS):
+        n = min(TOKENS, length - lo)
+        for m in range(3):
+            mix = mixes[m]
+            for t in range(n):
+                here, previous = x[lo + t], x[lo + t - 1] if lo + t else blank
+                for c in range(width):
+                    mixed[t, c] = previous[c] + mix[c] * (here[c] - previous[c])
+            np.dot(mixed[:n], maps[m], kvr[m, :n])
+        for t in range(n):
+            k, v, r, wkv = kvr[0, t], kvr[1, t], kvr[2, t], mixed[t]
+            for c in range(width):
+                now[c], later[c], gate[c] = -abs(top[c] - u[c] - k[c]), -abs(top[c] + w[c] - k[c]), -r[c]
+            for c in range(len(e)):
+                e[c] = math.exp(e[c])
+            for c in range(width):
+                small, ahead = now[c], top[c] > u[c] + k[c]
+                old, new = one if ahead else small, small if ahead else one
+                wkv[c] = (old * num[c] + new * v[c]) / ((old * den[c] + new) * (one + gate[c]))
+            for c in range(width):
+                small, faded = later[c], top[c] + w[c]
+                old, new = one if faded > k[c] else small, small if faded > k[c] else one
+                num[c], den[c], top[c] = old * num[c] + new * v[c], old * den[c] + new, max(faded, k[c])
+        source, target = x[lo : lo + n], out[lo : lo + n]
+        np.dot(mixed[:n], output, target)
+        for t in range(n):
+            for c in range(width):
+                target[t, c] += source[t, c]
+
+
+@threaded
+def mix_sequences(x, mixes, maps, w, u, output):
+    out = np.empty_like(x)
+    for b in prange(len(x)):
+        mix_sequence(x[b], mixes, maps, w, u, output, out[b])
+    return out
+
+
+def rwkv_time_mixing(x, params):
+    mixes = np.array([params[name] for name in ("mix_k", "mix_v", "mix_r")])
+    maps = np.array([params[name] for name in ("key", "value", "receptance")])
+    return mix_sequences(x, mixes, maps, -np.exp(params["decay"]), params["first"], params["output"])

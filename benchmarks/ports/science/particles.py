@@ -560,3 +560,37 @@ def dusty_plasma(x, v, charge, B, dt, steps, debye=1.5, trap=0.3):
     p, v, energies = x.T.copy(), v.copy(), np.empty(steps)
     push_grains(p, v, charge, B, dt, debye, trap, get_num_threads(), energies)
     return p.T.copy(), v, energies
+
+
+@finite
+def swarm_sums(state, i, J):
+    """The sine and cosine of a lag come from those of the two phases."""
+    x, y, cos, sin = state[0], state[1], state[3], state[4]
+    px, py, c, s, vx, vy, w = x[i], y[i], cos[i], sin[i], 0.0, 0.0, 0.0
+    for j in range(len(x)):
+        dx, dy = x[j] - px, y[j] - py
+        inverse = 1 / math.sqrt(dx * dx + dy * dy) if j != i else 0.0
+        pull = (1 + J * c * cos[j] + J * s * sin[j] - inverse) * inverse
+        vx += pull * dx
+        vy += pull * dy
+        w += (c * sin[j] - s * cos[j]) * inverse
+    return vx, vy, w
+
+
+@threaded
+def swarm_stage(start, at, omega, J, K, dt, out):
+    n = len(omega)
+    for i in prange(n):
+        vx, vy, w = swarm_sums(at, i64(i), J)
+        theta = start[2, i] + dt * (omega[i] + K * w / n)
+        out[0, i], out[1, i], out[2, i] = start[0, i] + dt * vx / n, start[1, i] + dt * vy / n, theta
+        out[3, i], out[4, i] = math.cos(theta), math.sin(theta)
+
+
+def swarmalators(x, theta, omega, J, K, dt, steps):
+    state = np.array([x[:, 0], x[:, 1], theta, np.cos(theta), np.sin(theta)])
+    middle = np.empty_like(state)
+    for _ in range(steps):
+        swarm_stage(state, state, omega, J, K, 0.5 * dt, middle)
+        swarm_stage(state, middle, omega, J, K, dt, state)
+    return state[:2].T.copy(), state[2].copy()

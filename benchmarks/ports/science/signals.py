@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, finite, horner, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, finite, horner, inlined, magnitude, serial, threaded
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -475,3 +475,55 @@ def hampel_despike(x, taps, half, threshold):
     for c in prange(len(x)):
         counts[c] = despike_channel(x[c], taps, half, threshold, out[c])
     return out, counts
+
+
+@inlined
+def level_error(x):
+    """The levels are -3, -1, 1 and 3, so folding twice leaves the distance from the nearest."""
+    return (abs(abs(x) - 2) - 1) ** 2
+
+
+@finite
+def search_phases(received, cos, sin, half, lo, hi, best):
+    """The window's errors stay in a ring. Each sum carries its trial in its last bits, so a minimum finds both."""
+    trials, slot = len(cos), 0
+    ring, sums = np.zeros((2 * half + 1, trials)), np.zeros(trials)
+    for t in range(lo - half, hi + half):
+        present = 0 <= t < len(received)
+        z, weight, least = received[t] if present else 0j, 1.0 if present else 0.0, 0x7FFFFFFFFFFFFFFF
+        for k in range(trials):
+            error = weight * (
+                level_error(z.real * cos[k] - z.imag * sin[k]) + level_error(z.real * sin[k] + z.imag * cos[k])
+            )
+            total = sums[k] + (error - ring[u64(slot), k])
+            sums[k], ring[u64(slot), k] = total, error
+            least = min(least, magnitude(total) & ~255 | k)
+        slot = slot + 1 if slot < 2 * half else 0
+        if t - half >= lo:
+            best[t - half] = least & 255
+
+
+@threaded
+def search_parts(received, cos, sin, half, best):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(received))
+        search_phases(received, cos, sin, half, lo, hi, best)
+
+
+@serial
+def unwind(received, best, angles, rotations):
+    out, phase, turns, last = np.empty_like(received), np.empty(len(received)), 0, i64(best[0])
+    for t in range(len(received)):
+        k = i64(best[t])
+        if 2 * abs(k - last) > len(angles):
+            turns += 1 if k < last else -1
+        out[t], phase[t], last = received[t] * rotations[turns & 3, u64(k)], angles[u64(k)] + turns * math.pi / 2, k
+    return out, phase
+
+
+def blind_phase_search(received, trials, half):
+    if trials > 256:
+        raise ValueError("expected at most 256 trials")
+    angles, best = (np.arange(trials) / trials - 0.5) * np.pi / 2, np.empty(len(received), np.uint8)
+    search_parts(received, np.cos(angles), np.sin(angles), half, best)
+    return unwind(received, best, angles, np.outer([1, 1j, -1, -1j], np.exp(1j * angles)))

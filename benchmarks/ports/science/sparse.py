@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, finite, inlined, serial, share, threaded
 
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 
@@ -575,3 +575,89 @@ def solve_damped(indptr, indices, data, u, back, damp, iterations):
 def damped_lsqr(indptr, indices, data, b, n, damp, iterations):
     x, squares = solve_damped(indptr, indices, data, b.copy(), np.empty((get_num_threads(), n)), damp, iterations)
     return x, np.sqrt(squares)
+
+
+@threaded
+def pad_rows(indptr, indices, data, width):
+    """Fill out every row with zeros to `len(width)` entries, so that the loop over a row unrolls."""
+    n = len(indptr) - 1
+    columns, values = np.empty((n, len(width)), u32), np.empty((n, len(width)))
+    for i in prange(n):
+        start, stop = indptr[i], indptr[i + 1]
+        for e in range(len(width)):
+            at = u64(min(start + e, stop - 1))
+            columns[i, e], values[i, e] = indices[at], data[at] if start + e < stop else 0.0
+    return columns, values
+
+
+scalar_rows = njit(fastmath={"contract"}, error_model="numpy", parallel=True)  # Rows are too short for vector gathers.
+
+
+@njit(fastmath={"contract"}, error_model="numpy", inline="always")
+def row_residual(width, columns, values, x, b, i):
+    total = b[i]
+    for e in range(len(width)):
+        total -= values[i, e] * x[columns[i, e]]
+    return total
+
+
+@scalar_rows
+def find_residual(width, columns, values, weights, x, b, residual, guess):
+    """Also makes the first smoothing step, which starts from zero."""
+    squares = 0.0
+    for i in prange(len(b)):
+        residual[i] = left = row_residual(width, columns, values, x, b, i)
+        guess[i] = weights[i] * left
+        squares += left * left
+    return math.sqrt(squares)
+
+
+@scalar_rows
+def restrict(width, columns, values, aggregate, x, b, partial):
+    for p in prange(len(partial)):
+        lo, hi = share(p, len(partial), len(b))
+        coarse = partial[p]
+        for i in range(len(coarse)):
+            coarse[i] = 0
+        for i in range(u64(lo), u64(hi)):
+            coarse[u64(aggregate[i])] += row_residual(width, columns, values, x, b, i)
+
+
+@scalar_rows
+def correct_and_smooth(width, columns, values, weights, aggregate, coarse, x, b, total):
+    for i in prange(len(b)):
+        x[i] += coarse[u64(aggregate[i])]
+    for i in prange(len(b)):
+        total[i] += x[i] + weights[i] * row_residual(width, columns, values, x, b, i)
+
+
+@serial
+def cycle_levels(levels, weights, coarse_inverse, b, parts, norms):
+    sizes = [len(level[3]) for level in levels] + [len(coarse_inverse)]
+    work = [np.zeros((3, n)) for n in sizes]  # The right-hand side, the smoothed guess and the solution.
+    partials = [np.empty((parts, n)) for n in sizes[1:]]
+    for cycle in range(len(norms)):
+        width, columns, values, _, aggregate = levels[0]
+        norms[cycle] = find_residual(width, columns, values, weights[0], work[0][2], b, work[0][0], work[0][1])
+        for k in range(len(levels)):
+            width, columns, values, _, aggregate = levels[k]
+            partial, below, weight = partials[k], work[k + 1], weights[k + 1]
+            restrict(width, columns, values, aggregate, work[k][1], work[k][0], partial)
+            for i in range(len(weight)):
+                total = 0.0
+                for p in range(parts):
+                    total += partial[p, i]
+                below[0, i], below[1, i], below[2, i] = total, weight[i] * total, 0
+        np.dot(coarse_inverse, work[-1][0], work[-1][2])
+        for k in range(len(levels) - 1, -1, -1):
+            width, columns, values, _, aggregate = levels[k]
+            here = work[k]
+            correct_and_smooth(width, columns, values, weights[k], aggregate, work[k + 1][2], here[1], here[0], here[2])
+    return work[0][2].copy()
+
+
+def aggregation_multigrid(levels, coarse_inverse, b, cycles, omega=0.7):
+    weights, norms = (*(omega / level[3] for level in levels), np.zeros(len(coarse_inverse))), np.empty(cycles)
+    width = (0,) * max(np.diff(level[0]).max() for level in levels)  # A tuple's length is known when compiling.
+    padded = tuple((width, *pad_rows(*level[:3], width), *level[3:]) for level in levels)
+    return cycle_levels(padded, weights, coarse_inverse, b, get_num_threads(), norms), norms

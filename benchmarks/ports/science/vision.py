@@ -6,7 +6,7 @@ import numpy as np
 from numba import get_num_threads, njit, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, dot, exp_fraction, f32, finite, inlined, serial, threaded
-from benchmarks.science.vision import nearest_tiles
+from benchmarks.science.vision import gaussian_taps, nearest_tiles
 
 i16, i32, i64, u8, u16, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
 
@@ -637,3 +637,65 @@ def richardson_lucy(photons, psf, background, iterations):
     estimate = np.pad(photons, ((0, 0), (3, 3)), mode="symmetric").astype(f32)
     restore(photons, psf, psf[::-1, ::-1].copy(), f32(background), iterations, estimate, np.empty_like(estimate))
     return estimate[:, 3:-3].copy()
+
+
+@finite
+def gaussian_row(image, i, taps, line, out):
+    """`taps` is a tuple from the centre outwards, so the loops over it unroll. `out` gets a border of one."""
+    height, width = image.shape
+    radius, i = len(taps) - 1, min(max(i, 0), height - 1)
+    for j in range(width):
+        total = taps[0] * image[u64(i), j]
+        for k in range(1, len(taps)):
+            total += taps[k] * (image[u64(max(i - k, 0)), j] + image[u64(min(i + k, height - 1)), j])
+        line[j + radius] = total
+    line[:radius], line[radius + width :] = line[radius], line[radius + width - 1]
+    for j in range(width):
+        total = taps[0] * line[j + radius]
+        for k in range(1, len(taps)):
+            total += taps[k] * (line[u64(j + radius - k)] + line[u64(j + radius + k)])
+        out[j + 1] = total
+    out[0], out[-1] = out[1], out[-2]
+
+
+@finite
+def vessel_rows(image, taps, lo, hi, blob_rate, structure_rate, vesselness):
+    """Only pixels where the Hessian's trace is not positive respond. They are listed, to spare a random branch."""
+    width = image.shape[1]
+    line, up, mid, down = np.empty(width + 2 * len(taps)), np.empty(width + 2), np.empty(width + 2), np.empty(width + 2)
+    blobness, structure, ridges = np.empty(width), np.empty(width), np.empty(width, u32)
+    gaussian_row(image, lo - 1, taps, line, up)
+    gaussian_row(image, lo, taps, line, mid)
+    for i in range(lo, hi):
+        gaussian_row(image, i + 1, taps, line, down)
+        for j in range(width):
+            xx, yy = mid[j] + mid[j + 2] - 2 * mid[j + 1], up[j + 1] + down[j + 1] - 2 * mid[j + 1]
+            xy = 0.5 * (down[j + 2] - down[j] - up[j + 2] + up[j])
+            root = math.sqrt((xx - yy) ** 2 + xy * xy)
+            along, across = (xx + yy + root) ** 2, (xx + yy - root) ** 2
+            blobness[j] = blob_rate * along / (across + 4e-20)
+            structure[j] = structure_rate * (along + across) if xx + yy <= 0 else 0.0
+        count, out = u64(0), vesselness[i]
+        for j in range(width):
+            ridges[count] = j
+            count += u64(structure[j] < 0)
+        for m in range(count):
+            at = ridges[m]
+            out[at] = max(out[at], math.exp(blobness[at]) * (1 - math.exp(structure[at])))
+        up, mid, down = mid, down, up
+
+
+@threaded
+def vessel_scale(image, taps, blob_rate, structure_rate, vesselness):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(image))
+        vessel_rows(image, taps, lo, hi, blob_rate, structure_rate, vesselness)
+
+
+def frangi_vesselness(image, sigmas, beta=0.5, gamma=0.08):
+    vesselness = np.zeros_like(image)
+    for sigma in sigmas:
+        taps = gaussian_taps(sigma)
+        outwards = tuple(taps[len(taps) // 2 :].tolist())
+        vessel_scale(image, outwards, -0.5 / beta**2, -(sigma**4) / (8 * gamma**2), vesselness)
+    return vesselness

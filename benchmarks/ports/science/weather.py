@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import decay, finite, inlined, serial, threaded
+from benchmarks.ports.common import decay, finite, inlined, serial, share, threaded
 from benchmarks.science.weather import R_DRY, static_stability
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -555,3 +555,96 @@ def isoneutral_mixing(T, S, dx, dz, dt, steps, kappa=1e3, kappa_v=1e-4, critical
         mix_tracers(C, min(get_num_threads(), len(T)), dt, (dx, dz, kappa, kappa_v, critical, width), new)
         C, new = new, C
     return C[0], C[1]
+
+
+@inlined
+def differences(up, down, j):
+    """Twice the spacing times the derivatives in x and y, from the two diagonals of a square."""
+    falling, rising = down[j + 1] - up[j], up[j + 1] - down[j]
+    return falling + rising, falling - rising
+
+
+@finite
+def stress_row(u, v, strength, i, dx, alpha, sxx, syy, sxy):
+    """Strain rates are left multiplied by twice the spacing. `strength` is already divided by `alpha`."""
+    u0, u1, v0, v1, P, xx, yy, xy = u[i], u[i + 1], v[i], v[i + 1], strength[i], sxx[i], syy[i], sxy[i]
+    keep, floor = 1 - 1 / alpha, 4e-9 * dx
+    for j in range(len(P)):
+        (ux, uy), (vx, vy) = differences(u0, u1, j), differences(v0, v1, j)
+        divergence, tension, shear = ux + vy, ux - vy, uy + vx
+        delta = math.sqrt(divergence * divergence + 0.25 * (tension * tension + shear * shear))
+        zeta = P[j] / (delta + floor)
+        bulk, eta = 0.5 * zeta * (divergence - delta), 0.125 * zeta
+        xx[j], yy[j], xy[j] = (
+            keep * xx[j] + bulk + eta * tension,
+            keep * yy[j] + bulk - eta * tension,
+            keep * xy[j] + eta * shear,
+        )
+
+
+@finite
+def momentum_row(sxx, syy, sxy, fixed, current, i, dx, beta, turn, u, v):
+    """Updates the corners between the rows `i` and `i + 1` of cells."""
+    xx0, xx1, yy0, yy1, xy0, xy1 = sxx[i], sxx[i + 1], syy[i], syy[i + 1], sxy[i], sxy[i + 1]
+    f, uo, vo, ui, vi, scale = fixed[i], current[0, i], current[1, i], u[i + 1], v[i + 1], 0.5 / dx
+    for j in range(len(uo)):
+        xy_x, xy_y = differences(xy0, xy1, j)
+        Fx, Fy = differences(xx0, xx1, j)[0] + xy_y, differences(yy0, yy1, j)[1] + xy_x
+        mass, a, b, du, dv = f[0, j], ui[j + 1], vi[j + 1], uo[j] - ui[j + 1], vo[j] - vi[j + 1]
+        drag = f[1, j] * math.sqrt(du * du + dv * dv)
+        inverse = 1 / ((1 + beta) * mass + drag)
+        ui[j + 1], vi[j + 1] = (
+            (mass * (beta * a - turn * dv) + scale * Fx + f[2, j] + drag * uo[j]) * inverse,
+            (mass * (beta * b + turn * du) + scale * Fy + f[3, j] + drag * vo[j]) * inverse,
+        )
+
+
+@finite
+def ice_row(thickness, cover, wind, i, dt, alpha, strength, fixed):
+    """`fixed` takes the mass over the time step, the ocean's drag coefficient and the wind's stress."""
+    for j in range(cover.shape[1]):
+        strength[i, j] = 27500 / alpha * thickness[i, j] * math.exp(-20 * (1 - cover[i, j]))
+    if i < len(fixed):
+        h0, h1, a0, a1, wx, wy, f = (
+            thickness[i],
+            thickness[i + 1],
+            cover[i],
+            cover[i + 1],
+            wind[0, i],
+            wind[1, i],
+            fixed[i],
+        )
+        for j in range(len(wx)):
+            area = 0.25 * (a0[j] + a0[j + 1] + a1[j] + a1[j + 1])
+            air = 1.3 * 1.2e-3 * area * math.sqrt(wx[j] ** 2 + wy[j] ** 2)
+            f[0, j], f[1, j] = 225 / dt * (h0[j] + h0[j + 1] + h1[j] + h1[j + 1]), 1026 * 5.5e-3 * area
+            f[2, j], f[3, j] = air * wx[j], air * wy[j]
+
+
+@threaded
+def subcycle_ice(thickness, cover, wind, current, parts, subcycles, dx, dt, alpha, beta, turn, u, v, sxx, syy, sxy):
+    """Velocities follow the stresses a row behind. The rows between two threads' parts wait for both."""
+    ny, nx = cover.shape
+    strength, fixed, shear = np.empty((ny, nx)), np.empty((ny - 1, 4, nx - 1)), np.empty((ny, nx))
+    for i in prange(ny):
+        ice_row(thickness, cover, wind, i64(i), dt, alpha, strength, fixed)
+    for _ in range(subcycles):
+        for p in prange(parts):
+            lo, hi = share(p, parts, ny)
+            for row in range(lo, hi):
+                stress_row(u, v, strength, row, dx, alpha, sxx, syy, sxy)
+                if row > lo:
+                    momentum_row(sxx, syy, sxy, fixed, current, row - 1, dx, beta, turn, u, v)
+        for seam in range(1, parts):
+            momentum_row(sxx, syy, sxy, fixed, current, seam * ny // parts - 1, dx, beta, turn, u, v)
+    for i in prange(ny):
+        for j in range(nx):
+            shear[i, j] = math.sqrt(0.25 * (sxx[i, j] - syy[i, j]) ** 2 + sxy[i, j] ** 2)
+    return shear
+
+
+def sea_ice_drift(thickness, cover, wind, current, dx, dt, subcycles, alpha=500.0, beta=500.0, coriolis=1.46e-4):
+    ny, nx = cover.shape
+    u, v, stress = np.zeros((ny + 1, nx + 1)), np.zeros((ny + 1, nx + 1)), np.zeros((3, ny, nx))
+    parts, constants = min(get_num_threads(), ny), (dx, dt, alpha, beta, coriolis * dt)
+    return u, v, subcycle_ice(thickness, cover, wind, current, parts, subcycles, *constants, u, v, *stress)
