@@ -11,11 +11,13 @@ from clearwing.driver.backends import native
 from clearwing.loops.vectorise import Vectors
 
 THRESHOLDS = {
+    "array.functions.joining": dict(_SHORT_RUN=2, _TYPICAL_RUN=1),
+    "array.ufunc_methods": dict(_NARROWEST=2),
     "array.reductions": dict(_LONG_ROW=2),
     "backends.llvm.division": dict(_REPLACEMENT=-999),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
-    "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3),
+    "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3, _MOST_OF=0),
     "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
     "loops.nests": dict(_SHORT=2, _LONG_ROW=2),
@@ -25,13 +27,15 @@ THRESHOLDS = {
     "loops.staging": dict(_REUSE=1),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
     "loops.time_tiles": dict(
-        _LEAST_TRIPS=0, _LEAST_TILES=0, _TILE_BYTES=200, _STREAMED_TILE_BYTES=100, _REPEATED_SHARE=99
+        _LEAST_TRIPS=0, _LEAST_TILES=0, _TILE_BYTES=200, _STREAMED_TILE_BYTES=100, _REPEATED_SHARE=99, _LONG_ROW=12
     ),
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
     "loops.peel": dict(_COSTLY=0),
-    "loops.speculate": dict(_TILE=5, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0),
+    "loops.speculate": dict(
+        _TILE=5, _CACHED_TILE=6, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0
+    ),
     "rewrite.rewriter": dict(_TINY=0),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
     "schedule.masks": dict(_WORD=4, _BLOCK=2),

@@ -74,6 +74,15 @@ def test_substitution(expression, replacement):
     assert np.array_equal(values(substitute(expression[0], {K: replacement})), expected)
 
 
+@settings(max_examples=300, deadline=None)
+@given(EXPRESSIONS)
+def test_slopes_bound_every_step(expression):
+    dim, _ = expression
+    least, most = symbolic.slopes(dim, K)
+    steps = evaluate(dim, (COLUMNS | {K: COLUMNS[K] + 1}).__getitem__) - values(dim)
+    assert np.all((least <= steps) & (steps <= most))
+
+
 def test_proves_what_indexing_needs():
     assert symbolic.at_most(M, N - 1)
     assert symbolic.at_most(J * N + M, N * N - 1)

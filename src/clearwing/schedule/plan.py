@@ -23,7 +23,7 @@ from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import label_extents, suits_blas
 from clearwing.schedule.searches import searches_twice
 from clearwing.schedule.windows import Indices
-from clearwing.symbolic import IndexMap, dense_strides, free_symbols
+from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
@@ -201,7 +201,9 @@ class _Planner:
             for (consumer, indices), count in self.reads.pop(value, {}).items():
                 for operand, at, share in forms.operand_reads(node, indices):
                     key = (consumer, at) if at is not None else ((consumer, node, indices), _whole(operand))
-                    self.reads[operand][key] = max(self.reads[operand].get(key, 0), count * share)
+                    is_alone = not value.shape and _FEWEST_LANES < typical_size(operand) <= _CACHED_ELEMENTS
+                    times = count * share * (_SCALAR_READS if is_alone else 1)
+                    self.reads[operand][key] = max(self.reads[operand].get(key, 0), times)
 
     def _read_operands(self, node: Node, runs: float) -> None:
         if isinstance(node.op, ops.Contract) and suits_blas(node, self.machine, runs):
@@ -272,6 +274,6 @@ def _typical_trips(node: Node) -> int:
     match node.op:
         case ops.Loop(count=int(count)):
             return min(max(count, 1), 10**6)
-        case ops.Loop():
-            return UNKNOWN_TRIPS
+        case ops.Loop(count=count):
+            return min(max(0 if count is None else hint(count), UNKNOWN_TRIPS), 10**6)
     return 1

@@ -1,0 +1,39 @@
+"""Runs and segments whose lengths the data decide, on either side of the length that short ones are taken at."""
+
+import numpy as np
+import pytest
+
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+
+def lengths(count, longest):
+    return np.random.default_rng(count).integers(0, longest + 1, count)
+
+
+@pytest.mark.parametrize(("others", "axis"), [((), 0), ((3,), 0), ((3,), 1)])
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
+def test_runs_of_any_length(others, axis, dtype):
+    function = lambda a, counts: np.repeat(a, counts, axis)
+    for count, longest in [(200, 20), (150, 1), (2, 3), (7, 0), (30, 90), (0, 0)]:
+        function = check(function, np.moveaxis(random(count, *others, dtype=dtype), 0, axis), lengths(count, longest))
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.multiply, np.maximum, np.fmin])
+def test_a_segment_is_blind_to_its_neighbours(ufunc):
+    function = lambda x, starts: ufunc.reduceat(x, starts)
+    for count, longest in [(200, 11), (150, 2), (2, 3), (30, 40)]:
+        starts = lengths(count, longest).cumsum()
+        x = random(starts[-1] + 1)
+        x[::17], x[5::23], x[1::7] = np.nan, -np.inf, -0.0
+        function = check(function, x, starts)
+        function = check(function, x, starts[::-1].copy())
+
+
+def test_what_several_tallies_share_is_computed_as_vectors():
+    def pulls(x, i, j):
+        force = np.exp(-np.sqrt(x)) / x
+        return np.bincount(i, force, 50) - np.bincount(j, force, 50)
+
+    made = Scheduled(pulls, random(60_001), lengths(60_001, 49), lengths(60_001, 30), exact=False)
+    assert "ahead" in repr(made)
