@@ -17,7 +17,7 @@ THRESHOLDS = {
     "backends.llvm.division": dict(_REPLACEMENT=-999),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
-    "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3, _MOST_OF=0),
+    "loops.interchange": dict(_LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3, _LEAST_MOVING_ROWS=2),
     "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
     "loops.nests": dict(_SHORT=2, _LONG_ROW=2),

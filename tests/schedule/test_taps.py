@@ -1,5 +1,8 @@
 """Filters written as a loop over taps, each of which adds a shifted copy of a whole array."""
 
+import mmap
+import resource
+
 import numpy as np
 import pytest
 
@@ -48,6 +51,25 @@ def test_a_filter_that_feeds_back_is_left_alone():
             y[k:] += taps[k] * y[:-k]
 
     assert not adds_taps_in_registers(Scheduled(echoes, random(3001), random(20) / 50, exact=True))
+
+
+def test_what_lies_beside_the_slices_is_not_touched():
+    """Another thread may be writing there, and a call on a short part must not cost as much as the whole."""
+
+    def part(y, taps, count):
+        for k in range(len(taps)):
+            y[k:count] += taps[k]
+
+    made = Scheduled(part, random(3001), random(37), 2990)
+    assert adds_taps_in_registers(made)
+    check(made.jitted, random(3000), random(37), 2980)
+    memory = mmap.mmap(-1, 1 << 26)
+    y = np.frombuffer(memory, float)
+    made.jitted(y, np.ones(37), 100)
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    memory.madvise(mmap.MADV_DONTNEED)
+    made.jitted(y, np.ones(37), 100)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults < 1000
 
 
 def bell(sigma):

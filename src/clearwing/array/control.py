@@ -64,7 +64,7 @@ def for_each(count: Dim, step: Callable[..., Sequence[Traced] | None], *state: A
 
 
 def window(array: Tracer, start: Any, length: Dim) -> Tracer:
-    """`array[start : start + length]`, which must lie inside, so that its ends need no clamping."""
+    """`array[start : start + length]` with no clamping. It must lie inside, or be made in a branch where it does."""
     first = builder().bind(as_tensor(start), Symbol("start", 0, array.dims[0]))
     others = map(axis, range(1, array.ndim))
     return array.reindexed(IndexMap((length, *array.dims[1:]), (first + axis(0), *others)))

@@ -40,7 +40,10 @@ class Trace:
         raise Unsupported("a value that is known only at run time is needed while compiling")
 
     def assume(self, holds: Value, reason: str) -> bool:
-        """Keeps the code from the sizes for which a condition on them fails. False if an effect may come first."""
+        """Keeps the code from the sizes for which a condition on them fails, and says whether it could.
+
+        For sizes that come from the data it cannot in a loop, in a branch, or after an effect.
+        """
         self.check_representable(holds, reason)
         return True
 

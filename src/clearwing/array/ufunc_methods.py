@@ -28,7 +28,7 @@ from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Tensor
 from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, hint, product
 
-_NARROWEST, _WIDEST = 8, 32
+_NARROWEST, _WIDEST = 8, 32  # Of a padded segment: from one register, to where padding costs more than a branch.
 
 
 def outer(ufunc: np.ufunc, left: Any, right: Any, /, **keywords: Any) -> Any:
@@ -126,7 +126,7 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
 
 def _reduce_segment(combiner: str, rows: Tracer, start: Any, count: Dim) -> Any:
     """The short segments of a vector are all read at one length, which needs no branch that is hard to predict."""
-    width = max(1 << (3 * hint(count) // 2).bit_length(), _NARROWEST)
+    width = max(1 << (3 * hint(count) // 2).bit_length(), _NARROWEST)  # Well over the mean, so that most fit.
 
     def reduced(segment: Tracer) -> Any:
         return array_or_scalar(builder().apply(ops.Reduce(combiner, (0,)), segment.read()))

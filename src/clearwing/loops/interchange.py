@@ -9,18 +9,19 @@ from clearwing.loops.arrays import Array
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_index, typical_step
-from clearwing.loops.rewriter import Rewriter, body_at
+from clearwing.loops.rewriter import body_at
+from clearwing.loops.rows import shifted
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.unroll import SHORT_ROW, unroll_short_rows
-from clearwing.symbolic import Symbol, free_symbols, hint, split_linear
+from clearwing.symbolic import Dim, Symbol, free_symbols, maximum, minimum, slopes, split_linear, substitute
 
 _LEAST_ROWS = 16
+_LEAST_MOVING_ROWS = 256
 _LEAST_ROW = 16
 _LEAST_TRIPS = 4
 _UPDATES = 16
-_MOST_OF = 0.9
 
 
 def rows_outermost(block: Block, dependences: Dependences) -> Block:
@@ -100,8 +101,10 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
         statement = statement.map_blocks(lambda inner: updates_innermost(inner, dependences))
         if not isinstance(statement, For) or (sweep := repeated_sweep(statement)) is None:
             return statement
-        steps = statement.body.statements[:-1]
         tiles, tile = in_tiles(statement, _UPDATES)
+        if statement.index in free_symbols(sweep.start, sweep.stop):
+            sweep = _over_all_trips(sweep, tile)
+        steps = statement.body.statements[:-1]
         tile = replace(tile, body=Block.of(*steps, sweep.body, arrays=statement.body.arrays))
         swapped = replace(sweep, body=Block.of(tile))
         if not dependences.trips_are_independent(swapped):
@@ -114,43 +117,51 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
 def repeated_sweep(loop: For) -> For | None:
     """The sweep, with short rows unrolled, that follows a few scalar steps and writes the same elements in every trip.
 
-    No write may be a step of a reduction, which a free loop around this one could rely on, and a register would hide.
+    Its ends may move by one element a trip, as in `y[k:] += ...`. No write may be a step of a reduction, which a free
+    loop around this one could rely on, and a register would hide.
     """
     if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
         return None
     match loop.body.statements:
         case (*steps, For(free=True) as rows) if all(isinstance(step, Store) for step in steps):
-            sweep = replace(rows, body=unroll_short_rows(rows.body))
+            sweep = _by_target(replace(rows, body=unroll_short_rows(rows.body)), loop.index)
         case _:
             return None
     if not all(isinstance(part, Store) for part in sweep.body.statements):
         return None
-    are_light = sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
-    sweep = _along_whole_axis(sweep, loop.index) or sweep
     summary = summarise(replace(loop, body=Block.of(*steps, sweep, arrays=loop.body.arrays)))
     written = [access for access in summary.accesses if access.writes and access.place.array not in summary.declared]
+    moves = [slopes(end, loop.index) for end in (sweep.start, sweep.stop) if loop.index in free_symbols(end)]
     is_repeated = (
-        sweep.typical_trips >= _LEAST_ROWS
+        sweep.typical_trips >= (_LEAST_MOVING_ROWS if moves else _LEAST_ROWS)
         and all(array.greatest_size <= SHORT_ROW for array in summary.declared)
-        and loop.index not in free_symbols(sweep.start, sweep.stop)
+        and all(0 <= least <= most <= 1 or -1 <= least <= most <= 0 for least, most in moves)
         and all(access.place.symbols & summary.defined == {sweep.index} and not access.combiner for access in written)
+        and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
     )
-    return sweep if is_repeated and are_light else None
+    return sweep if is_repeated else None
 
 
-def _along_whole_axis(sweep: For, trip: Symbol) -> For | None:
-    """A sweep whose ends move a little with the trip, as in `y[k:] += ...`, as one that skips what is beyond them."""
+def _by_target(sweep: For, trip: Symbol) -> For:
+    """The sweep, indexed by the position that it writes, if that moves with the trip."""
     summary = summarise(sweep)
-    places = {a.place for a in summary.accesses if a.writes and a.place.array not in summary.declared}
-    if len(places) != 1:
-        return None
-    (place,) = places
-    for index, extent in zip(place.indices, place.array.shape, strict=True):
-        slope, shift = split_linear(index, sweep.index) or (0, 0)
-        start, stop = sweep.start + shift, sweep.stop + shift
-        if slope == 1 and trip in free_symbols(start, stop) and sweep.typical_trips >= _MOST_OF * hint(extent):
-            at = fresh_index(extent)
-            body = Rewriter({sweep.index: at - shift})(sweep.body)
-            within = If(terms.all_nonnegative([at - start, stop - 1 - at]), body, spans=sweep.spans)
-            return replace(sweep, index=at, start=0, stop=extent, body=Block.of(within))
-    return None
+    indices = (index for access in summary.accesses if access.writes for index in access.place.indices)
+    lines = (split_linear(index, sweep.index) for index in indices if trip in free_symbols(index))
+    slope, shift = next(lines, None) or (0, 0)
+    return shifted(sweep, shift) if slope == 1 and summary.defined.isdisjoint(free_symbols(shift)) else sweep
+
+
+def _over_all_trips(sweep: For, trips: For) -> For:
+    """A sweep with moving ends as one over all that some trip reaches, in which each trip skips what is not its own."""
+    ends: list[dict[Symbol, Dim]] = [{trips.index: trips.start}, {trips.index: trips.stop - 1}]
+    start = minimum(*(substitute(sweep.start, end) for end in ends))
+    stop = maximum(*(substitute(sweep.stop, end) for end in ends))
+    # What is written is in range. To say so of the whole stretch lets a register hold each element.
+    for place in (access.place for access in summarise(sweep).accesses if access.writes):
+        for index, extent in zip(place.indices, place.array.shape, strict=True):
+            if index == sweep.index and trips.index not in free_symbols(extent):
+                start, stop = maximum(start, 0), minimum(stop, extent)
+    at = fresh_index(stop, start)
+    is_own = terms.all_nonnegative([at - sweep.start, sweep.stop - 1 - at])
+    body = Block.of(If(is_own, body_at(sweep, at), spans=sweep.spans))
+    return replace(sweep, index=at, start=start, stop=stop, body=body)

@@ -100,7 +100,7 @@ def unstretch(loop: For) -> tuple[Term, For] | None:
 def _bounds(loop: For) -> Iterator[Dim]:
     """The expressions whose sign decides something in the body."""
     dims = [index for access in summarise(loop).accesses for index in access.place.indices]
-    numbers: list[Dim] = []  # A vector of these is clamped in one step.
+    numbers: list[Dim] = []
     for statement in loop.body.walk():
         if isinstance(statement, If) and not statement.is_check:
             yield from _tested(statement.condition, loop)
@@ -112,12 +112,14 @@ def _bounds(loop: For) -> Iterator[Dim]:
                 dims += term.bounds
             elif isinstance(term, Index):
                 numbers.append(term.dim)
-    places = {atom for dim in dims for atom in subexpressions(dim)}
+    addressing = {atom for dim in dims for atom in subexpressions(dim)}
     for atom in (atom for dim in dims + numbers for atom in subexpressions(dim)):
         match atom:
             case Compound(operator=Operator.WRAP):
                 yield atom.left
-            case Compound(operator=Operator.MINIMUM | Operator.MAXIMUM) if atom in places:
+            case Compound(operator=Operator.MINIMUM | Operator.MAXIMUM) if (
+                atom in addressing
+            ):  # A mere number clamps cheaply.
                 yield atom.left - atom.right
             case Compound(operator=Operator.MODULO) if _TURNS * hint(atom.right) >= loop.typical_trips:
                 turn = hint(atom.left) // max(hint(atom.right), 1) * atom.right

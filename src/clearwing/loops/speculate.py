@@ -23,7 +23,7 @@ from clearwing.loops.vector_choice import Chooser
 from clearwing.symbolic import hint
 
 _TILE = 2048
-_CACHED_TILE = 256  # Where whole tiles go to the pool, one need not hold enough work to be split.
+_CACHED_TILE = 256  # Its buffers stay in the first cache. It is too small to split, but a free loop's need not be.
 _LEAST_TRIPS = 32
 _LEAST_WORK = 500_000
 _COSTLY = 4

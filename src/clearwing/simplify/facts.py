@@ -68,7 +68,7 @@ class Facts:
 
     def is_nonnegative(self, dim: Dim) -> bool:
         symbols = free_symbols(dim)
-        symbols |= free_symbols(*(symbol.high for symbol in symbols))
+        symbols |= free_symbols(*(symbol.high for symbol in symbols))  # A loop's index ends where a checked size does.
         related = (margin for margin in self.margins if free_symbols(margin) & symbols)
         return nonnegative(dim) or any(nonnegative(dim - margin) for margin in related)
 

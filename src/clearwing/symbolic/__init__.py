@@ -16,10 +16,10 @@ from clearwing.symbolic.expr import (
     split_linear,
     subexpressions,
 )
+from clearwing.symbolic.growth import slopes
 from clearwing.symbolic.index_map import LARGEST_EXTENT, IndexMap, axes_in, axis, dense_strides, dot, product
 from clearwing.symbolic.proofs import at_most, interval, nonnegative
 from clearwing.symbolic.simplify import floor_divide, maximum, minimum, modulo, substitute, wrap
-from clearwing.symbolic.slopes import slopes
 
 __all__ = [
     "LARGEST_EXTENT",

@@ -123,6 +123,7 @@ def test_padding(program):
     lambda x: np.mgrid[0:x:4j],
     lambda n: np.mgrid[2:n],
     lambda n: np.ogrid[:n, 0:1:3j],
+    lambda n: np.ogrid[n:2, :2],
     lambda u, x: np.r_[u, 0, x, 1:4],
     lambda single: np.r_[single[0], 1.5],
     lambda i: np.r_[0:1:3j, i],

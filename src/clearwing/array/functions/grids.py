@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.array.checks import check, check_device
+from clearwing.array.checks import allocatable, check, check_device
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, result_type
 from clearwing.array.creation import arange, array
 from clearwing.array.functions.axes import atleast_1d, atleast_2d, broadcast_arrays
@@ -123,7 +123,8 @@ def _start_and_step(span: slice) -> tuple[Any, Any]:
     return 0 if span.start is None else span.start, 1 if span.step is None else span.step
 
 
-def _grid_line(span: slice, dtype: Any) -> Any:
+def _grid_line(span: slice, dtype: Any, may_reverse: bool = False) -> Any:
+    """If the span `may_reverse`, an end before its start gives no points, and otherwise an error."""
     start, step = _start_and_step(span)
     gap = span.stop - start
     if _is_count(step):
@@ -131,7 +132,8 @@ def _grid_line(span: slice, dtype: Any) -> Any:
         step = gap / call(float, python_int(maximum(as_dim(count) - 1, 1)))
     else:
         count = gap if span.step is None and as_array(gap).dtype.kind in "iu" else math.ceil(gap / step)
-    return iota(as_shape([count]), index(0)).astype(dtype) * step + start
+    shape = (maximum(as_dim(count), 0),) if may_reverse else as_shape([count])
+    return iota(allocatable(shape, dtype), index(0)).astype(dtype) * step + start
 
 
 @composite(type(np.mgrid).__getitem__)
@@ -146,7 +148,7 @@ def grid(maker: Any, key: Any) -> Any:
     dtype = result_type(0, *(as_operand(abs(number) if _is_count(number) else number) for number in numbers))
     if isinstance(key, slice):
         return _grid_line(key, dtype)
-    lines = [lying_along(_grid_line(span, dtype), k, len(spans)) for k, span in enumerate(spans)]
+    lines = [lying_along(_grid_line(span, dtype, maker.sparse), k, len(spans)) for k, span in enumerate(spans)]
     return tuple(lines) if maker.sparse else in_order(np.stack(broadcast_arrays(*lines)).astype(dtype))
 
 

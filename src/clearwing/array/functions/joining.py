@@ -32,7 +32,8 @@ from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Dim, Symbol, hint, maximum, modulo, product, wrap
 from clearwing.symbolic import axis as index
 
-_TYPICAL_RUN, _SHORT_RUN = 8, 16
+_TYPICAL_RUN = 8  # Up to this mean length, to gather rows costs less than a branch at the end of each run.
+_SHORT_RUN = 16
 
 
 def flat_or_along(a: Any, axis: Any) -> tuple[Any, int]:
@@ -191,8 +192,10 @@ def _in_runs(a: Any, counts: Any, total: Dim, axis: int) -> Any:
         def exactly() -> tuple[()]:
             return fill(builder().bind(count.read(), Symbol("length", 0, MOST_BYTES, 2 * _SHORT_RUN)))
 
-        is_short = (count <= _SHORT_RUN) & (start + _SHORT_RUN <= python_int(total))
-        either(is_short & (a.ndim == 1), lambda: fill(_SHORT_RUN), exactly)
+        if a.ndim == 1:
+            either((count <= _SHORT_RUN) & (start + _SHORT_RUN <= python_int(total)), lambda: fill(_SHORT_RUN), exactly)
+        else:
+            exactly()
         return (start + count,)
 
     for_each(a.dims[axis], write, np.intp(0))

@@ -178,8 +178,8 @@ class Memory:
                 wide = self._load_span(run, run.start + lowest, span, positions)
                 return wide if step == 1 else f.shuffle(wide, positions)
             case None if (found := self._straightened(run)) is not None:
-                is_even, straight = found
-                return f.choose(is_even, lambda: [self._load(straight)], lambda: [self._gather(run)], likely=True)[0]
+                holds, straight = found
+                return f.choose(holds, lambda: [self._load(straight)], lambda: [self._gather(run)], likely=True)[0]
             case int() | None:
                 return self._gather(run)
         contiguous = f.compare("eq", emit_dim(self.scope, run.step), constant(1))
@@ -191,13 +191,13 @@ class Memory:
         If no step from lane to lane can exceed a bound, the distance between the ends shows whether all reach it.
         """
         lane, steps = self.scope.lane, self.scope.lanes - 1
-        if lane is None or any(self._varies(symbol) for symbol in free_symbols(run.start) - {lane} | run.array.symbols):
+        if lane is None or any(map(self._varies, (free_symbols(run.start) - {lane}) | run.array.symbols)):
             return None
         if not 1 <= (step := slopes(run.start, lane)[1]) <= INTERLEAVED:
             return None
         first, last = (substitute(run.start, {lane: end}) for end in (0, steps))
-        is_even = self.function.compare("eq", emit_dim(self.scope, last - first), constant(steps * int(step)))
-        return is_even, _Run(run.array, first, int(step))
+        holds = self.function.compare("eq", emit_dim(self.scope, last - first), constant(steps * int(step)))
+        return holds, _Run(run.array, first, int(step))
 
     def _goes_by_halves(self, run: _Run) -> bool:
         is_plain = self.scope.mask is None and not self._may_be_promoted(run, run.start)
