@@ -163,9 +163,9 @@ def _kind(value):
 def _require_one_layout(result, *operands):
     """Where its build and the interpreter allow, NumPy writes a large result over an operand that has no name."""
     for operand in operands:
-        fits = type(operand) is np.ndarray and (operand.shape, operand.dtype) == (result.shape, result.dtype)
-        if fits and operand.flags.owndata and operand.strides != result.strides:
-            raise Ambiguous("a layout that depends on whether NumPy reuses a temporary")
+        fits = type(operand) is np.ndarray and (operand.shape, operand.dtype.name) == (result.shape, result.dtype.name)
+        if fits and operand.flags.owndata and (operand.strides, operand.dtype) != (result.strides, result.dtype):
+            raise Ambiguous("a layout or byte order that depends on whether NumPy reuses a temporary")
 
 
 def _require_one_square(result, base, exponent):
