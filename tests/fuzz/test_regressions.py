@@ -316,3 +316,16 @@ def test_a_long_chain_of_maxima_in_a_short_loop_compiles():
         return top
 
     check(highest, data(0, (64, 4), "f8"), checked=False)
+
+
+def test_a_read_that_is_taken_back_with_a_trial_trip_is_forgotten():
+    def copies(d):
+        for i in range(1, d.shape[1]):
+            own = d.copy("F")
+            for _ in range(0, len(d), 2):
+                alias = own
+            for _ in range(2, d.shape[1]):
+                rows = d[own[int(alias[2, i]), :].astype(np.intp) % len(d)]
+        return rows
+
+    check(copies, np.arange(25, dtype="f4").reshape(5, 5) % 4)

@@ -69,9 +69,11 @@ class Trace:
 
     def read(self, ref: Value) -> Value:
         known = self._known_beside(ref)
-        if ref not in known:
-            known[ref] = self._read_anew(ref, known)
-        return known[ref]
+        if ref in known:
+            return known[ref]
+        contents = self._read_anew(ref, known)
+        self.remember(ref, contents)  # Which follows the new node, and so will notice if that is taken back.
+        return contents
 
     def remember(self, ref: Value, contents: Value) -> None:
         """States what a ref holds now."""
