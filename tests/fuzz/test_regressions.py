@@ -329,3 +329,12 @@ def test_a_read_that_is_taken_back_with_a_trial_trip_is_forgotten():
         return rows
 
     check(copies, np.arange(25, dtype="f4").reshape(5, 5) % 4)
+
+
+@pytest.mark.parametrize("rest", [(), (2,)])
+def test_a_value_of_the_wrong_shape_is_reported_before_an_index_out_of_range(rest):
+    def assign(a, rows, values):
+        a[rows] = values
+
+    for count, error in [(4, IndexError), (5, ValueError), (6, ValueError), (4, IndexError)]:
+        assign = check(assign, np.zeros((3, *rest)), np.arange(4), np.ones((count, *rest)), raises=error)

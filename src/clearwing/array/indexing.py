@@ -24,6 +24,9 @@ from clearwing.ir.types import INT64
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, free_symbols, maximum, minimum, product
 
+Column = tuple[Value, int | None]
+"""The indices along one axis, and the number of that axis if they may be out of range."""
+
 _BAD_VALUE = "could not broadcast input array from shape {} into shape {}"
 _BAD_CHOSEN_VALUE = "shape mismatch: value array of shape {} could not be broadcast to indexing result of shape {}"
 _BAD_INDICES = "shape mismatch: indexing arrays could not be broadcast together with shapes "
@@ -60,8 +63,9 @@ def setitem(array: Tracer, key: Any, value: Any) -> None:
         _assign_where(subscript, mask, as_tensor(value, view.element), whole=not _has_basic_part(key))
     else:
         contents = as_tensor(value, view.element)
-        indices = positions(subscript)
-        view.scatter(Arrangement.of(subscript, indices[0].shape, len(indices)).from_seen(contents), indices)
+        columns, shape = _columns(subscript)
+        contents = Arrangement.of(subscript, shape, len(columns)).from_seen(contents)  # NumPy checks the shapes first.
+        view.scatter(contents, _in_range(columns, shape, view))
 
 
 def _has_basic_part(key: Any) -> bool:
@@ -173,14 +177,21 @@ def _chosen_order(subscript: Subscript, arrangement: Arrangement) -> Sequence[in
 
 def positions(subscript: Subscript) -> list[Value]:
     """Indices of one shape for the view's leading axes, checked to be in range."""
-    columns: list[tuple[Value, int | None]] = []
+    return _in_range(*_columns(subscript), subscript.view)
+
+
+def _columns(subscript: Subscript) -> tuple[list[Column], Shape]:
+    columns: list[Column] = []
     for chooser in subscript.choosers:
         if chooser.is_mask:
             columns.extend((column, None) for column in true_positions(chooser.array.read()))
         else:
             columns.append((as_tensor(chooser.array, INT64), chooser.axis))
-    shape = broadcast_shapes([column.shape for column, _ in columns], IndexError, _BAD_INDICES)
-    for (column, position), extent in zip(columns, subscript.view.dims, strict=False):
+    return columns, broadcast_shapes([column.shape for column, _ in columns], IndexError, _BAD_INDICES)
+
+
+def _in_range(columns: list[Column], shape: Shape, view: Tracer) -> list[Value]:
+    for (column, position), extent in zip(columns, view.dims, strict=False):
         if position is not None:
             _require_in_range(column, extent, position, shape)
     return [stretch(column, shape) for column, _ in columns]
