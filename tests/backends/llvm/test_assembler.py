@@ -2,10 +2,11 @@
 
 import ctypes
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from clearwing.backends.llvm.assembler import Module, constant, constant_vector
+from clearwing.backends.llvm.assembler import POINTER, Module, constant, constant_vector
 from clearwing.backends.llvm.elementwise import emit_primitive
 from clearwing.backends.llvm.target import Target, assembly, compile_object, host_target, optimized_ir
 from clearwing.ir.elementwise import PRIMITIVES
@@ -70,3 +71,14 @@ def test_real_math_compiles_for_a_gpu_with_no_library():
     ptx = assembly(str(module), module.target)
     assert "fma.rn.f64" in ptx
     assert ".extern" not in ptx
+
+
+def test_a_slot_may_be_filled_from_its_end():
+    module, number = Module(host_target()), np.dtype("i4")
+    f = module.define("f", None, [POINTER, POINTER])
+    (first, second), slot = f.parameters, f.alloca(number, count=8, align=32)
+    f.store(f.offset(slot, 4, number), f.load(first, number, 4))
+    f.store(slot, f.load(second, number, 4))
+    f.store(first, f.load(slot, number, 8))
+    f.ret()
+    llvm.parse_assembly(optimized_ir(str(module), host_target())).verify()

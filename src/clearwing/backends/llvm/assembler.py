@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from clearwing.backends.llvm.target import Target
+from clearwing.backends.llvm.target import LLVM_VERSION, Target
 from clearwing.ir.types import BOOL, INT64, DType, real_dtype
 
 POINTER: DType = np.dtype(object)
@@ -303,7 +303,12 @@ class Function:
         name, element = "%" + self.fresh("slot"), dtype if isinstance(dtype, str) else llvm_type(dtype, lanes)
         type_ = element if count == 1 else f"[{count} x {element}]"
         self._allocas.append(f"  {name} = alloca {type_}" + (f", align {align}" if align else ""))
-        return Value(name, POINTER)
+        slot = Value(name, POINTER)
+        if count > 1 and LLVM_VERSION >= 22 and not self.module.target.is_device:
+            # Where only vector stores and one load use a slot, LLVM 22 joins the stored values at the store with the
+            # highest address, even if others come later. Any other use of the slot prevents that.
+            self._allocas.append(f"  {self._call('llvm.lifetime.start.p0', 'void', [slot])}")
+        return slot
 
     def offset(self, pointer: Value, index: int | Value, dtype: DType = INT8) -> Value:
         """The address `index` elements on. Nothing is assumed about bounds."""

@@ -13,6 +13,8 @@ import llvmlite.binding as llvm
 
 from clearwing.support.errors import InvalidIR
 
+LLVM_VERSION: int = llvm.llvm_version_info[0]
+
 _LONGEST_QUICK_TEXT = 1 << 18  # The quickest code generator shares no stack slots, and 900 kB of text overran 8 MB.
 
 
@@ -129,7 +131,7 @@ def _machine(target: Target, effort: Effort, far: bool) -> Any:
 @cache
 def _stop_looking_for_checksums() -> None:
     """LLVM's search for a CRC takes time exponential in a loop's chain of selects. The switch is process-wide."""
-    if llvm.llvm_version_info[0] == 22:  # An option that another version lacks would end the process.
+    if LLVM_VERSION == 22:  # An option that another version lacks would end the process.
         llvm.set_option("clearwing", "-disable-loop-idiom-hashrecognize")
 
 
