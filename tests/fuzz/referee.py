@@ -121,7 +121,7 @@ class Referee:
         self.is_inexact |= name == "mean"
         if name in ("astype", "int32", "int64", "uint8"):
             _require_castable(operands[0], result.dtype)
-        if name in _ORDER_FREE and _kind(result) in "fc":
+        if name in _ORDER_FREE and function is not sum and _kind(result) in "fc":  # Python's own sum has one order.
             self.step(30 + sum(getattr(operand, "size", 0) for operand in operands) // (_ELEMENTS_PER_STEP // 8))
             _require_any_order(name, operands, keywords, result.dtype)
         if name in _ORDER_FREE | _TIES:
