@@ -338,3 +338,12 @@ def test_a_value_of_the_wrong_shape_is_reported_before_an_index_out_of_range(res
 
     for count, error in [(4, IndexError), (5, ValueError), (6, ValueError), (4, IndexError)]:
         assign = check(assign, np.zeros((3, *rest)), np.arange(4), np.ones((count, *rest)), raises=error)
+
+
+def test_a_zero_that_takes_its_sign_from_a_double_is_stored_as_a_half():
+    def scaled(a, x):
+        out = np.zeros_like(a)
+        out[1:, 2:] = out[:1, :-2] * x
+        return out
+
+    check(scaled, np.ones((7, 6), "f2"), np.int64(-2))

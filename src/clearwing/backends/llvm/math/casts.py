@@ -108,7 +108,8 @@ def _from_half(x: Term) -> Term:
 
 def _to_half(x: Term) -> Term:
     if _has_half_conversions(x):
-        return x.convert("fptrunc", FLOAT16)
+        # LLVM might otherwise round from a double that `x` came from, which takes such a helper too.
+        return x.wrap(x.function.fenced(x.value)).convert("fptrunc", FLOAT16)
     size = abs(x)
     normal = (size.bits - (112 << 23) + 0xFFF + ((size.bits >> 13) & 1)) >> 13
     subnormal = (size + 0.5).bits & 0x7FF  # The last place of 0.5 is the smallest float16.
