@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.loops import statements as st
 from clearwing.loops.summary import summarise
 from tests.oracle import check
@@ -179,3 +180,13 @@ def test_a_circulant_matrix_is_written_out_before_many_rows_meet_it():
     made = Scheduled(lambda x, c: x @ c[(np.arange(4)[:, None] - np.arange(4)) % 4], random(200_000, 4), random(4))
     (product,) = made.parallel_loops
     assert "c" not in {array.name for array in summarise(product).touched}
+
+
+def test_tasks_add_only_to_their_own_rows_when_they_sum_in_blocks():
+    def totals(a, b):
+        return (b[:, None, None] + a).sum(axis=1)
+
+    made = Scheduled(totals, random(256, 2, dtype="f4"), random(256, dtype="f4"))
+    a, b = random(47, 7, dtype=int).astype("f4"), random(47, dtype=int).astype("f4")
+    with cw.options(threads=2):
+        assert all(np.array_equal(made.jitted(a, b), totals(a, b)) for _ in range(1000))

@@ -9,7 +9,7 @@ from itertools import permutations
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.ranges import never_zero
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.statements import Block, Fail, For, If, Move, Return, Statement
+from clearwing.loops.statements import Assign, Block, Fail, For, If, Move, Return, Statement
 from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
 from clearwing.loops.terms import Apply, Term, as_dim
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
@@ -100,12 +100,28 @@ class Dependences:
 def hides_a_reduction(loop: For) -> bool:
     """Whether trips may combine into one element, though its place depends on the trip.
 
-    Strips of an inner loop that starts at the index do that: `total[j]` becomes `total[i + lane]`.
+    Strips of an inner loop that starts at the index do that: `total[j]` becomes `total[i + lane]`. So does an inner
+    accumulator that spans a whole axis, of which the trip owns only a part.
     """
     body = summarise(loop.body)
+    outer = (accesses for array, accesses in body.by_array.items() if array.root not in body.declared)
+    steps = [a for accesses in outer if not combiner_over(loop.index, accesses) for a in accesses if a.combiner]
+    if steps and any(map(moving_symbols(loop).isdisjoint, (step.place.symbols for step in steps))):
+        return True
     combined = (array for array, accesses in body.by_array.items() if all(access.combiner for access in accesses))
     moving = [a for a in combined if a.root not in body.declared and not combiner_over(loop.index, body.by_array[a])]
     return bool(moving) and not all(map(Trips(loop, body, is_thorough=True).keep_apart, moving))
+
+
+def moving_symbols(loop: For) -> set[Symbol]:
+    """Its index, and the symbols within it whose values or ranges follow from that."""
+    moving = {loop.index}
+    for part in loop.body.walk():
+        if isinstance(part, For) and moving & free_symbols(part.start, part.stop):
+            moving.add(part.index)
+        elif isinstance(part, Assign) and moving & summarise(part).mentioned:
+            moving.add(part.symbol)
+    return moving
 
 
 def _stored_in(loop: For) -> set[Array]:

@@ -12,13 +12,25 @@ from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.types import FLOAT64, DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
+from clearwing.loops.dependence import moving_symbols
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Assign, Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import combiner_over, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Polynomial, Shape, Symbol, free_symbols, hint, interval, nonnegative, product
+from clearwing.symbolic import (
+    Dim,
+    Polynomial,
+    Shape,
+    Symbol,
+    free_symbols,
+    hint,
+    interval,
+    nonnegative,
+    product,
+    split_linear,
+)
 
 _REGISTER_ELEMENTS = 64
 _SINGLE_RUN, _DOUBLE_RUN = 32, 512  # How many terms may be added one after another, by their precision.
@@ -159,24 +171,34 @@ def keep_in_registers(block: Block, local: frozenset[Array] = frozenset()) -> Bl
     return block.map(promote)
 
 
-def block_long_sums(block: Block) -> Block:
+def block_long_sums(block: Block, tasks: For | None = None) -> Block:
     """Adds long runs of floats in blocks, which keeps the error near that of NumPy's pairwise sum.
 
     It makes scalar accumulators, so the body of a vector loop must go through it before it has lanes.
+    `tasks` is the parallel loop around the block, if there is one.
     """
 
     def split(statement: Statement) -> Statement | Block:
         if isinstance(statement, Lanes):
             return statement
-        statement = statement.map_blocks(block_long_sums)
+        around = statement if isinstance(statement, For) and statement.parallel else tasks
+        statement = statement.map_blocks(lambda inner: block_long_sums(inner, around))
         if isinstance(statement, For) and statement.free and not statement.parallel:
-            return _in_blocks(statement)
+            return _in_blocks(statement, tasks)
         return statement
 
     return block.map(split)
 
 
-def _in_blocks(loop: For, again: bool = True) -> For | Block:
+def _is_one_tasks(reduction: Reduction, tasks: For) -> bool:
+    """Whether no other task has a share of the part, all of which the end of a block writes."""
+    if reduction.array.root in summarise(tasks).declared:
+        return True
+    lines = (split_linear(at, symbol) for symbol in moving_symbols(tasks) for at in reduction.fixed if at is not None)
+    return any(line is not None and line[0] != 0 for line in lines)
+
+
+def _in_blocks(loop: For, tasks: For | None, again: bool = True) -> For | Block:
     picked = {part.symbol for part in loop.body.walk() if isinstance(part, Assign)}
     # Each bin of a histogram gets few of a block's terms, and NumPy adds those one after another too.
     binned = {access.place.array for access in summarise(loop).accesses if access.place.symbols & picked}
@@ -186,6 +208,7 @@ def _in_blocks(loop: For, again: bool = True) -> For | Block:
         if reduction.array not in binned
         if reduction.combiner == "add" and reduction.array.dtype.kind in "fc" and hint(reduction.size) <= 4096
     ]
+    sums = [reduction for reduction in sums if tasks is None or _is_one_tasks(reduction, tasks)]
     singles = [reduction for reduction in sums if reduction.is_single_sum]
     run = _SINGLE_RUN if singles else _DOUBLE_RUN
     if not sums or interval(loop.trips)[1] <= _LONGEST_PLAIN[run]:
@@ -194,7 +217,7 @@ def _in_blocks(loop: For, again: bool = True) -> For | Block:
     blocks = replace(blocks, body=accumulate_apart(block, sums))
     if singles:
         return in_double_precision(blocks, singles)
-    return _in_blocks(blocks, again=False) if again and blocks.typical_trips >= run // _FEW_BLOCKS else blocks
+    return _in_blocks(blocks, tasks, again=False) if again and blocks.typical_trips >= run // _FEW_BLOCKS else blocks
 
 
 def in_double_precision(loop: For, sums: list[Reduction]) -> For | Block:
