@@ -14,8 +14,8 @@ COMPUTES = {
     "ir:loops": r"\s+(?!return|release|\w+: \w+\[)\S",
     "numpy": r'\s+(?!"""|else:|pass|return [\w, ]+$|[\w, ]+ = [\w, ]+$)\S',
     "hlo:stable-hlo": r'.*"stablehlo\.(?!return|constant)',
-    # What is left takes the arguments from the frame.
-    "llvm:original": r"\s+(?!store|(%\w+ = )?(alloca|load|getelementptr))\S",
+    # What is left declares stack slots, or takes the arguments from the frame.
+    "llvm:original": r"\s+(?!store|call void @llvm\.lifetime|(%\w+ = )?(alloca|load|getelementptr))\S",
 }
 HLO_INSTRUCTION = r"\s+(ROOT )?%\S+ = (?!.* (parameter|tuple)\()"
 
