@@ -16,13 +16,13 @@ CHUNKS = 16  # Partial sums, where threads reduce into an array.
 
 
 @inlined
-def chunk(c, n):
-    return np.int64(c) * n // CHUNKS, (np.int64(c) + 1) * n // CHUNKS
+def share(part, parts, n):
+    return i64(part) * n // parts, (i64(part) + 1) * n // parts
 
 
 @inlined
-def share(part, parts, n):
-    return i64(part) * n // parts, (i64(part) + 1) * n // parts
+def chunk(c, n):
+    return share(c, CHUNKS, n)
 
 
 @inlined

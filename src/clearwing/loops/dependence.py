@@ -104,13 +104,18 @@ def hides_a_reduction(loop: For) -> bool:
     accumulator that spans a whole axis, of which the trip owns only a part.
     """
     body = summarise(loop.body)
-    outer = (accesses for array, accesses in body.by_array.items() if array.root not in body.declared)
-    steps = [a for accesses in outer if not combiner_over(loop.index, accesses) for a in accesses if a.combiner]
-    if steps and any(map(moving_symbols(loop).isdisjoint, (step.place.symbols for step in steps))):
+    others = {
+        array: accesses
+        for array, accesses in body.by_array.items()
+        if array.root not in body.declared and not combiner_over(loop.index, accesses)
+    }
+    steps = [access.place.symbols for accesses in others.values() for access in accesses if access.combiner]
+    if not steps:
+        return False
+    if any(map(moving_symbols(loop).isdisjoint, steps)):
         return True
-    combined = (array for array, accesses in body.by_array.items() if all(access.combiner for access in accesses))
-    moving = [a for a in combined if a.root not in body.declared and not combiner_over(loop.index, body.by_array[a])]
-    return bool(moving) and not all(map(Trips(loop, body, is_thorough=True).keep_apart, moving))
+    combined = (array for array, accesses in others.items() if all(access.combiner for access in accesses))
+    return not all(map(Trips(loop, body, is_thorough=True).keep_apart, combined))
 
 
 def moving_symbols(loop: For) -> set[Symbol]:

@@ -112,14 +112,13 @@ def _bounds(loop: For) -> Iterator[Dim]:
                 dims += term.bounds
             elif isinstance(term, Index):
                 numbers.append(term.dim)
+    # A clamp is worth a border only where it picks an element. On a mere number it takes one step.
     addressing = {atom for dim in dims for atom in subexpressions(dim)}
     for atom in (atom for dim in dims + numbers for atom in subexpressions(dim)):
         match atom:
             case Compound(operator=Operator.WRAP):
                 yield atom.left
-            case Compound(operator=Operator.MINIMUM | Operator.MAXIMUM) if (
-                atom in addressing
-            ):  # A mere number clamps cheaply.
+            case Compound(operator=Operator.MINIMUM | Operator.MAXIMUM) if atom in addressing:
                 yield atom.left - atom.right
             case Compound(operator=Operator.MODULO) if _TURNS * hint(atom.right) >= loop.typical_trips:
                 turn = hint(atom.left) // max(hint(atom.right), 1) * atom.right
