@@ -14,6 +14,7 @@ THRESHOLDS = {
     "array.functions.joining": dict(_SHORT_RUN=2, _TYPICAL_RUN=1),
     "array.ufunc_methods": dict(_NARROWEST=2),
     "array.reductions": dict(_LONG_ROW=2),
+    "backends.llvm.arms": dict(_COSTLY=1),
     "backends.llvm.division": dict(_REPLACEMENT=-999),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
@@ -44,7 +45,8 @@ THRESHOLDS = {
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
     "schedule.searches": dict(_SHORT=2, _LONG=6, _BLOCK=4),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
-    "simplify.masks": dict(_WIDE_ROW=2),
+    "simplify.masks": dict(WIDE_ROW=2, _HEAVY=3),
+    "simplify.spreading": dict(WIDE_ROW=2),
     "simplify.reroll": dict(_FEWEST_PARTS=3, _FEWEST_SWEEPS=0),
 }
 

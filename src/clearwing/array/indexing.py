@@ -197,9 +197,9 @@ def _in_range(columns: list[Column], shape: Shape, view: Tracer) -> list[Value]:
     return [stretch(column, shape) for column, _ in columns]
 
 
-def true_positions(mask: Value) -> list[Value]:
+def true_positions(mask: Value, count: int | None = None) -> list[Value]:
     """As `np.nonzero`."""
-    compress = ops.Compress(builder().count(mask))
+    compress = ops.Compress(builder().count(mask) if count is None else count)
     grids = (builder().apply(ops.Iota(IndexMap(mask.shape, (axis(k),)))) for k in range(len(mask.shape)))
     return [builder().apply(compress, grid, mask) for grid in grids]
 
@@ -227,7 +227,7 @@ def _reach(indices: Value, depth: int = 4) -> tuple[Dim, Dim]:
             return index, index
         case ops.ArgReduce(_, position):
             return 0, indices.operands[0].shape[position] - 1
-        case ops.Reindex() if depth:
+        case ops.Reindex() | ops.Compress() if depth:
             return _reach(indices.operands[0], depth - 1)
         case ops.Elementwise("minimum" | "maximum" | "remainder" as name) if depth:
             (a, b), (c, d) = (_reach(operand, depth - 1) for operand in indices.operands)

@@ -63,7 +63,7 @@ class _Sharer:
             number = numbers[term]
             if term not in copies and number not in self.variables:
                 is_shared = self.uses[number] > outer_uses and any(map(_is_costly, subterms([term])))
-                parts = [copy(part, self.uses[number] if is_shared else outer_uses) for part in _sure(term)]
+                parts = [copy(part, self.uses[number] if is_shared else outer_uses) for part in term.sure_operands]
                 copies[term] = _with_parts(term, parts)
                 if is_shared:
                     self.variables[number] = variable = Array("shared", term.dtype).at()
@@ -78,11 +78,6 @@ class _Sharer:
 
 def _is_costly(term: Term) -> bool:
     return isinstance(term, Let) or term_cost(term) >= _COSTLY
-
-
-def _sure(term: Term) -> tuple[Term, ...]:
-    """The operands that are evaluated whenever the term is, and that mean the same outside it."""
-    return () if isinstance(term, Choose) else (term.value,) if isinstance(term, Let) else term.operands
 
 
 def _with_parts(term: Term, parts: list[Term]) -> Term:
@@ -115,7 +110,7 @@ class _Numbering:
 
     def _number(self, term: Term, known: dict[Term, int]) -> int:
         if term not in known:
-            parts = [self._number(part, known) for part in _sure(term)]
+            parts = [self._number(part, known) for part in term.sure_operands]
             known[term] = self.numbers.setdefault((term.dtype, self._key(term, parts), *parts), len(self.numbers))
         return known[term]
 

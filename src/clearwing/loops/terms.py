@@ -31,6 +31,11 @@ class Term:
     def operands(self) -> tuple[Term, ...]:
         return ()
 
+    @property
+    def sure_operands(self) -> tuple[Term, ...]:
+        """Those that are evaluated whenever the term is, and that mean the same outside it."""
+        return self.operands
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Literal(Term):
@@ -75,6 +80,10 @@ class Choose(Term):
     def operands(self) -> tuple[Term, ...]:
         return self.outside, self.inside
 
+    @property
+    def sure_operands(self) -> tuple[Term, ...]:
+        return ()
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Let(Term):
@@ -87,6 +96,10 @@ class Let(Term):
     @property
     def operands(self) -> tuple[Term, ...]:
         return self.value, self.body
+
+    @property
+    def sure_operands(self) -> tuple[Term, ...]:
+        return (self.value,)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearwing.analysis.aliasing import Aliasing
+from clearwing.analysis.masks import counted_mask, picking_masks
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
 from clearwing.ir.elementwise import COMBINERS
@@ -68,7 +69,7 @@ class _Lowering:
         self.cold: dict[Node, list[Node]] = defaultdict(list)
         self.uses = Counter(value for node in graph.body.walk() for value in node.inputs)
         self.uses.update(value for node in graph.body.walk() for region in node.regions for value in region.results)
-        self.picking = {n.inputs[1] for n in graph.body.walk() if isinstance(n.op, ops.Compress | ops.Expand)}
+        self.picking = picking_masks(graph)
         self.sought = set(map(searches.sought_extreme, graph.body.walk()))
         self.accessed = {n.inputs[0] for n in graph.body.walk() if isinstance(n.op, _ACCESSES)}
         looks = (n.output for n in graph.body.walk() if n.op.pure and forms.needs_memory(n))
@@ -89,7 +90,7 @@ class _Lowering:
             self._inlinable(node)
             return
         match node.op:
-            case ops.Reduce() if (mask := masks.counted_mask(node)) and mask in self.picking:
+            case ops.Reduce() if (mask := counted_mask(node)) and mask in self.picking:
                 masks.lower_count(self.space, node, mask)
             case ops.Reduce(combiner, axes) if (node.inputs[0], combiner, axes) in self.sought:
                 searches.lower_extreme(self.space, node)

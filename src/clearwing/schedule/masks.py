@@ -11,9 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import BOOL, INT64
+from clearwing.ir.types import INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest
@@ -73,14 +72,6 @@ def _lines(mask: Value) -> tuple[Shape, Dim]:
 
 def _rows(words: Array) -> int:
     return max(_BLOCK // max(hint(product(words.shape[1:])), 1), 1)
-
-
-def counted_mask(node: Node) -> Value | None:
-    """The mask whose true elements a node counts, if it does."""
-    if not isinstance(node.op, ops.Reduce) or node.op.combiner != "add" or node.output.shape:
-        return None
-    (ones,) = node.inputs
-    return ones.operands[0] if ones.op == ops.Cast(INT64) and ones.operands[0].dtype == BOOL else None
 
 
 def lower_count(space: Workspace, node: Node, mask: Value) -> None:

@@ -15,6 +15,7 @@ from clearwing.simplify.loops import simplify_loops
 from clearwing.simplify.masks import gather_wide_rows, remove_compression
 from clearwing.simplify.narrow import narrow_expressions
 from clearwing.simplify.overwrites import merge_writes
+from clearwing.simplify.pairs import sift_pairs
 from clearwing.simplify.read_back import read_back_stores
 from clearwing.simplify.reads import share_reads
 from clearwing.simplify.reroll import reroll_concatenations
@@ -52,7 +53,7 @@ def simplify(graph: Graph) -> Graph:
         if graph is before:
             break
         graph = _simplify_memory(remove_dead_code(graph))
-    graph = _each_once(graph, narrow_expressions, combine_tallies, gather_wide_rows)
+    graph = _each_once(graph, sift_pairs, narrow_expressions, combine_tallies, gather_wide_rows)
     return read_back_stores(hoist_invariants(graph))
 
 

@@ -49,11 +49,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     check(x.ndim == 1, ValueError, "object of the wrong depth for counting")
     (least,), places = as_shape([minlength]), x.astype(np.intp)
     low, high = bounds_of(places.read())
+    top = places.max(initial=-1)  # Before any check, so that one sweep finds both ends.
     if low < 0:
         check(places.min(initial=0) >= 0, ValueError, "'list' argument must have no negative elements")
     if at_most(high + 1, least):
         return tally(places, _real_weights(weights, x), least)
-    top = places.max(initial=-1)
     check(top < LARGEST_EXTENT, MemoryError, "Unable to allocate that many bins")
     needed = builder().bind((top + 1).read(), Symbol("bins", 0, LARGEST_EXTENT))
     return tally(places, _real_weights(weights, x), maximum(needed, least))

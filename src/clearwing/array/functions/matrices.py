@@ -9,10 +9,11 @@ import numpy as np
 from clearwing.array.checks import check, check_device
 from clearwing.array.convert import as_array, as_axis, as_dim, as_shape
 from clearwing.array.functions.toolkit import check_equal, composite, fixed, in_order, iota, remapped
+from clearwing.array.indexing import true_positions
 from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
-from clearwing.array.tracer import Tracer
+from clearwing.array.tracer import Tracer, new_array
 from clearwing.symbolic import Dim, IndexMap, Shape, axis, maximum, minimum, modulo
 
 
@@ -135,9 +136,8 @@ def diag_indices_from(arr: Any) -> tuple[Any, ...]:
 
 
 def _true_positions(mask: Tracer, count: Any) -> tuple[Any, ...]:
-    """Rows and columns of a triangle, cut to its known size if there is one, which spares a run-time extent."""
-    found = [iota(mask.dims, axis(position))[mask] for position in (0, 1)]
-    return tuple(part if count is None else remapped(part, (count,), (axis(0),)) for part in found)
+    """Rows and columns of a triangle. A `count` that is known spares a run-time extent."""
+    return tuple(new_array(part, (0,)) for part in true_positions(mask.read(), count))
 
 
 def _triangle_size(shape: Shape, k: Any) -> int | None:

@@ -51,7 +51,7 @@ class Emitter:
                 self.scope.locate(statement.spans)
                 if self.scope.unit.probe:
                     self.scope.unit.probe(self.function, statement)
-                self._statement(statement, Values(self.scope, self.memory))
+                self._statement(statement, Values(self.scope, self.memory, statement.terms))
         self.memory.flush()
 
     def _statement(self, statement: st.Statement, values: Values) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from clearwing.backends.llvm.arms import Arms
 from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
 from clearwing.backends.llvm.dims import emit_dim, from_the_end
 from clearwing.backends.llvm.division import divide_by_reciprocal
@@ -40,9 +41,10 @@ def each_part(operand: Operand, change: Callable[[Value], Value]) -> Operand:
 
 
 class Values:
-    def __init__(self, scope: Scope, memory: Memory) -> None:
+    def __init__(self, scope: Scope, memory: Memory, terms: Sequence[Term] = ()) -> None:
         self.scope, self.memory, self.function = scope, memory, scope.function
         self.known: dict[Term, Operand] = {}
+        self.arms = Arms(terms)
 
     def __call__(self, term: Term) -> Operand:
         if term not in self.known:
@@ -96,6 +98,9 @@ class Values:
                 return emit_squared_modulus(self.function, Complex(*parts_of(self(z))))
             case Apply(_, "divide", (a, b)) if term in self.scope.by_reciprocal and self(a).lanes > 1:
                 return divide_by_reciprocal(self.function, self.real(a), self.real(b))
+            case Apply(_, "where", (condition, *arms)):
+                chosen = [self._if_taken(arm, condition, when) for arm, when in zip(arms, (True, False), strict=True)]
+                return self._by_register(term, partial(self.primitive, "where"), self(condition), *chosen)
             case Apply(_, name, arguments):
                 return self._by_register(term, partial(self.primitive, name), *map(self, arguments))
             case Position(_, index, extent):
@@ -162,6 +167,17 @@ class Values:
         return self.primitive(
             "where", inside, self._in_lanes(inside, term.inside), self._in_lanes(outside, term.outside)
         )
+
+    def _if_taken(self, arm: Term, condition: Term, when: bool) -> Operand:
+        """An arm of a `where`. One that is costly gives zeros, unless the condition is `when` in some lane."""
+        shared = None if self.memory.waiting else self.arms.prerequisites(arm)
+        if shared is None:
+            return self(arm)
+        for term in shared:
+            self(term)
+        f, truths = self.function, self.real(condition)
+        taken = f.any_lane(truths if when else f.binary("xor", truths, constant(True, BOOL, truths.lanes)))
+        return self._branch(f.emit(f"freeze {taken}", BOOL), lambda: self(arm), lambda: constant_operand(0, arm.dtype))
 
     def _in_lanes(self, condition: Value, term: Term) -> Operand:
         """A term that is valid only in some lanes. With none of them active, even a scalar load may be out of range."""
