@@ -22,10 +22,11 @@ THRESHOLDS = {
     "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
     "loops.nests": dict(_SHORT=2, _LONG_ROW=2),
-    "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1),
+    "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1, _LARGE_SUM=4, _COMBINED_TILE=3, _LONG_COMBINATION=0),
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),
     "loops.reuse": dict(_LEAST_SIZE=2),
     "loops.staging": dict(_REUSE=1),
+    "loops.streams": dict(_LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
     "loops.time_tiles": dict(
         _LEAST_TRIPS=0, _LEAST_TILES=0, _TILE_BYTES=200, _STREAMED_TILE_BYTES=100, _REPEATED_SHARE=99, _LONG_ROW=12

@@ -13,9 +13,10 @@ from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
 from clearwing.loops.dependence import hides_a_reduction
 from clearwing.loops.nests import divide_up, fresh_index, nest
-from clearwing.loops.reductions import Reduction, accumulate_apart, in_double_precision, reductions_of
+from clearwing.loops.reductions import Reduction, accumulate_apart, in_double_precision, redirect, reductions_of
 from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
+from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, at_most, hint, interval, maximum, minimum
 
@@ -24,6 +25,9 @@ _ALIKE = 16
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
 _SMALL_SUM = 256  # In elements, lanes included.
+_LARGE_SUM = 1024  # A task adds straight into its partial result, and keeps no accumulator of its own.
+_LONG_COMBINATION = 1 << 15  # So many elements of partial results are combined on the pool.
+_COMBINED_TILE = 1024
 _PARTIAL_COST = 40  # The least work that a task should do for each element of its own accumulators.
 _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
 
@@ -79,10 +83,18 @@ class _Paralleliser:
         start = loop.start + task * share
         piece = replace(loop, start=start, stop=start + minimum(share, loop.stop - start))
         partials = {reduction: reduction.accumulator(before=(tasks,)) for reduction in reductions}
-        body = accumulate_apart(piece, reductions, lambda reduction, array: _keep(reduction, array, partials, task))
+        large = {r: partial for r, partial in partials.items() if hint(r.size) >= _LARGE_SUM and not r.holds_lanes}
+        starts = [_start(reduction, partial, task) for reduction, partial in large.items()]
+        piece = replace(piece, body=redirect(piece.body, large, before=(task,)))
+        small = [reduction for reduction in reductions if reduction not in large]
+        body = Block.of(*starts, accumulate_apart(piece, small, lambda r, array: _keep(r, array, partials, task)))
         pool = For(task, 0, tasks, body, free=True, parallel=True, spans=loop.spans)
         ends = [_combine(reduction, partial, tasks) for reduction, partial in partials.items()]
         return Block.of(define_share, define_tasks, pool, *ends, arrays=partials.values())
+
+
+def _start(reduction: Reduction, partial: Array, task: Symbol) -> Statement | Block:
+    return reduction.each(lambda at: reduction.start(partial.at(task, *at)))
 
 
 def _keep(reduction: Reduction, own: Array, partials: dict[Reduction, Array], task: Symbol) -> Statement | Block:
@@ -95,6 +107,10 @@ def _keep(reduction: Reduction, own: Array, partials: dict[Reduction, Array], ta
 def _combine(reduction: Reduction, partial: Array, tasks: Dim) -> Statement | Block:
     task = fresh_index(tasks, name="task")
     step = reduction.each(lambda at: reduction.finish(partial.at(task, *at), at))
+    if isinstance(step, For) and hint(tasks * reduction.size) >= _LONG_COMBINATION:
+        rows = max(_COMBINED_TILE * step.typical_trips // max(hint(reduction.size), 1), 1)
+        tiles, tile = in_tiles(step, rows)
+        return replace(tiles, body=Block.of(nest([task], tile, reduction.spans, [task])), parallel=True)
     loop = nest([task], step, reduction.spans, [task])
     is_small_sum = reduction.is_single_sum and at_most(reduction.size, _SMALL_SUM)
     return in_double_precision(loop, [reduction]) if is_small_sum and isinstance(loop, For) else loop

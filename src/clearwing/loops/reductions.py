@@ -119,13 +119,13 @@ def reductions_of(loop: For) -> list[Reduction]:
     return found
 
 
-def redirect(block: Block, accumulators: dict[Reduction, Array], *last: Dim) -> Block:
-    """Sends each reduction's steps to its accumulator, which may have further axes, indexed by `last`."""
+def redirect(block: Block, accumulators: dict[Reduction, Array], before: Shape = (), after: Shape = ()) -> Block:
+    """Sends each reduction's steps to its accumulator, at indices `before` and `after` theirs if it has more axes."""
     by_array = {reduction.array: reduction for reduction in accumulators}
 
     def relocate(place: Place) -> Place:
         reduction = by_array.get(place.array)
-        return accumulators[reduction].at(*reduction.within(place), *last) if reduction else place
+        return accumulators[reduction].at(*before, *reduction.within(place), *after) if reduction else place
 
     return Rewriter(relocate=relocate)(block) if accumulators else block
 

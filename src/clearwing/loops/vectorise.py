@@ -241,7 +241,7 @@ class _StripMiner:
     def _lanes(self, first: Dim, width: int, active: Dim | None = None) -> Lanes:
         lane = fresh_index(width, name="lane")
         body = widen_locals(self.loop.body, self.varying, lane, width)
-        body = redirect(body, self.partials, lane)
+        body = redirect(body, self.partials, after=(lane,))
         body = Rewriter({self.loop.index: first + lane})(body)
         return Lanes(lane, width, body, active, max(width // self.choice.lanes, 1), spans=self.loop.spans)
 

@@ -26,6 +26,7 @@ from clearwing.loops.reuse import reuse_temporaries
 from clearwing.loops.sharing import share_terms
 from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
+from clearwing.loops.streams import interleave_tallies
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.time_tiles import tile_time_loops
 from clearwing.loops.twins import keep_twins
@@ -81,6 +82,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = keep_in_registers(body)
     body = jam_rows(body, vector_bytes, dependences)
     body = vectorise(body, machine.vectors, dependences, scalar_reasons)
+    body = interleave_tallies(body)
     body = parallelise(body, min(vector_bytes, _WIDEST_PATH))
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
