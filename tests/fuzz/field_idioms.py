@@ -5,6 +5,7 @@ from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
 ON_FIELDS = ["components", "time_levels", "index_tables", "short_rows", "ragged_rows", "histories"]
+ON_FIELDS += ["pair_lists"]
 
 
 class FieldIdioms(Idioms):
@@ -62,6 +63,39 @@ class FieldIdioms(Idioms):
                 self.add(f"{self.window(levels[0], shape)} = {self.neighbours(levels[-2:], shape)} % 7")
             self.now_and_then()
         return True
+
+    def pair_lists(self):
+        """The pairs of an array's rows, from a triangle or a test, of which another test may then keep fewer."""
+        rows, *rest = self.scope.arrays[grid := self.grid()]
+        size, first, second = rows.length, self.fresh("index"), self.fresh("index")
+        values = f"{grid}[:, {', '.join('0' * len(rest))}]" if rest else grid
+        triangle = f"np.{self.pick('triu', 'tril')}_indices({size}, {self.pick(1, 1, 0, -1, 3, 'p')})"
+        listed = self.pick(triangle, triangle, triangle, f"np.nonzero({values}[:, None] < {values})")
+        self.shapes.add(("array", (rows, rows, *rest)))
+        if not self.add(f"{first}, {second} = {listed}"):
+            return False
+        with self.block(f"for _ in range({self.pick('1', '1', 'p')}):", Extent.of(6)):
+            for _ in range(self.pick(1, 2)):
+                self.use_pairs(grid, rows, first, second)
+                self.now_and_then()
+        return True
+
+    def use_pairs(self, grid, rows, first, second):
+        gaps, test, rank = self.fresh("t"), self.fresh("t"), len(self.scope.arrays[grid])
+        other = self.pick(*self.alike(grid))
+        if not self.add(f"{gaps} = {self.blend([f'{grid}[{first}]', f'{other}[{second}]'])}"):
+            return
+        totals = f"{gaps}.{self.pick('sum', 'max')}({tuple(range(1, rank))})" if rank > 1 else gaps
+        if self.chance(0.6) and self.add(f"{test} = {totals} {self.pick('<', '>')} {self.scalar(0)}"):
+            extra = self.pick(*[""] * 3, f" + np.arange(len({gaps})).reshape({(-1,) + (1,) * (rank - 1)})")
+            kept = self.fresh("index"), self.fresh("index")
+            if self.add(f"{', '.join(kept)}, {gaps} = {first}[{test}], {second}[{test}], ({gaps}{extra})[{test}]"):
+                first, second = kept
+        index, column = self.pick(first, second), self.at(grid, ":", *"0" * (rank - 1))
+        uses = [f"x = x + {gaps}.sum()", f"x = {gaps}.max(initial=0)", f"np.add.at({grid}, {index}, {gaps})"]
+        uses += [f"{column} = np.bincount({index}, weights={totals}, minlength={rows.length}) % 7"] * 2
+        for use in self.random.sample(uses, 2):
+            self.add(use)
 
     def index_tables(self):
         """Gathers and scatters by indices that step evenly, but perhaps for their ends."""

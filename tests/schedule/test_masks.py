@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from clearwing.analysis.masks import counted_mask, picking_masks
 from clearwing.loops import statements as st
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
@@ -39,3 +40,41 @@ def test_a_costly_operand_of_a_serial_step_is_computed_in_vectors_first(function
 def test_the_outer_product_of_a_few_picked_elements_is_not_taken_over_all():
     made = Scheduled(lambda x, y: (x[x > 9.9][:, None] * y).max(initial=0), random(60, 70), random(100))
     assert "bit_count" in repr(made)
+
+
+def _heavy_sum(x, y):
+    near = x[:, 0] > 9
+    return np.exp(np.sin(x[near][:, None] - y).sum(axis=2)).sum()
+
+
+def test_a_heavy_sum_is_taken_over_the_picked_rows_alone():
+    assert "bit_count" in repr(Scheduled(_heavy_sum, random(500, 3), random(4, 3)))
+
+
+def _count_of_picked(x):
+    kept = x[x > 2]
+    return kept[kept * kept + kept < 50]
+
+
+def test_a_mask_that_picks_is_counted_from_its_own_bits():
+    graph = Scheduled(_count_of_picked, random(500), math="fast").program.graph
+    assert picking_masks(graph) == set(map(counted_mask, graph.body.walk())) - {None}
+
+
+def _piecewise(x, limit):
+    shared = np.log(x)
+    return np.where(x > limit, np.sin(shared) * np.exp(x), shared) + np.where(x > limit, 1j, np.exp(1j * x))
+
+
+@pytest.mark.parametrize("limit", [0.0, 1.2, 5.0, 9.8, 11.0])
+@pytest.mark.parametrize("order", [np.sort, np.copy])
+def test_costly_arms_are_right_however_few_lanes_take_them(order, limit):
+    check(_piecewise, order(random(1003)), limit)
+
+
+def test_only_a_costly_arm_is_behind_a_branch():
+    def tests_lanes(function):
+        return "freeze i1" in Scheduled(function, random(1000)).compilation.product("emit").text
+
+    assert tests_lanes(lambda x: np.where(x > 5, np.exp(x), 0))
+    assert not tests_lanes(lambda x: np.where(x > 5, x * x + 1, 0))

@@ -142,3 +142,18 @@ def relaxed_from_results(a, out):
 def test_trips_may_rebind_arrays_of_their_own(function):
     made = Scheduled(function, random(200, 90), random(200, 90), exact=True)
     assert bool(made.parallel_loops) == (function is relaxed_rows)
+
+
+def _sorted_bins(bins, weights, count):
+    return np.bincount(bins, weights, count), np.bincount(bins, minlength=count)
+
+
+@pytest.mark.parametrize("count", [50, 5000])
+def test_runs_of_one_bin_are_taken_from_several_stretches(count):
+    def arguments(size):
+        return np.sort(np.random.default_rng(0).integers(0, count, size)), random(size).round(), count
+
+    made = Scheduled(_sorted_bins, *arguments(400_003))
+    assert any(loop.index.name == "stream" for loop in made.all(st.For)) or len(made.all(st.Assign)) >= 4
+    for size in (200_002, 7, 3, 0):
+        check(made.jitted, *arguments(size), exact=True)
