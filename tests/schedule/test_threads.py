@@ -154,6 +154,7 @@ def test_runs_of_one_bin_are_taken_from_several_stretches(count):
         return np.sort(np.random.default_rng(0).integers(0, count, size)), random(size).round(), count
 
     made = Scheduled(_sorted_bins, *arguments(400_003))
-    assert any(loop.index.name == "stream" for loop in made.all(st.For)) or len(made.all(st.Assign)) >= 4
+    steps = ([part for part in loop.body.statements if isinstance(part, st.Assign)] for loop in made.all(st.For))
+    assert max(map(len, steps)) >= 4
     for size in (200_002, 7, 3, 0):
         check(made.jitted, *arguments(size), exact=True)

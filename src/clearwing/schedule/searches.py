@@ -68,19 +68,31 @@ def _search_once(
 ) -> None:
     """Keeps the best so far, in order along the axis, which leaves the other axes free."""
     step, kept = indices[op.axis], indices[: op.axis] + indices[op.axis + 1 :]
+    by_squares = bool(kept) and op.combiner == "minimum" and _is_real_root(element)
+    element = element.operands[0] if by_squares else element
     layout = layout_like(kept, indices, element)
     best, where = space.temporary(element.dtype, node.output.shape, layout, "best"), space.storage(node.output, layout)
     space.fill(best.whole(), lambda _: terms.literal(identity_of(op.combiner, element.dtype), element.dtype))
     space.fill(where.whole(), lambda _: terms.literal(0))
-    space.add(nest(order, _challenge(node, op, element, step, best.at(*kept), where.at(*kept)), node.spans, [step]))
+    challenge = _challenge(node, op, element, step, best.at(*kept), where.at(*kept), by_squares=by_squares)
+    space.add(nest(order, challenge, node.spans, [step]))
 
 
-def _challenge(node: Node, op: ops.ArgReduce, element: Term, step: Dim, best: Place, where: Place) -> Block:
-    """One step of a search in order."""
+def _is_real_root(term: Term) -> bool:
+    return isinstance(term, terms.Apply) and term.name == "sqrt" and term.dtype.char in "fd"
+
+
+def _challenge(
+    node: Node, op: ops.ArgReduce, element: Term, step: Dim, best: Place, where: Place, *, by_squares: bool = False
+) -> Block:
+    """One step of a search in order. `by_squares`, it compares the roots of what it keeps, and seldom takes them."""
     candidate, wins = Array("candidate", element.dtype), Array("wins", BOOL)
     new, old, won = terms.load(candidate.at()), terms.load(best), terms.load(wins.at())
-    better = terms.apply("invert", terms.apply("less_equal" if op.combiner == "maximum" else "greater_equal", new, old))
-    if element.dtype.kind in "fc":
+    rivals = [terms.apply("sqrt", term, spans=node.spans) if by_squares else term for term in (new, old)]
+    better = terms.apply("invert", terms.apply("less_equal" if op.combiner == "maximum" else "greater_equal", *rivals))
+    if by_squares:
+        better = terms.apply("bitwise_and", better, terms.apply("greater_equal", old, terms.literal(0, old.dtype)))
+    elif element.dtype.kind in "fc":
         better = terms.apply("bitwise_and", better, terms.apply("invert", terms.apply("isnan", old)))
     # A lone search is scalar code, in which to choose a float by that test is a branch that is hard to predict.
     leader = terms.apply("where", won, new, old) if node.output.shape else terms.apply(op.combiner, new, old)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from clearwing.backends.llvm.arms import Arms
 from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
 from clearwing.backends.llvm.dims import emit_dim, from_the_end
 from clearwing.backends.llvm.division import divide_by_reciprocal
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive, emit_squared_modulus
 from clearwing.backends.llvm.memory import Memory
+from clearwing.backends.llvm.roots import Length, compare_lengths, is_root
 from clearwing.backends.llvm.scope import Scope
+from clearwing.backends.llvm.usage import Usage
 from clearwing.backends.llvm.weaving import joined
 from clearwing.ir.types import BOOL, INT32
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, as_dim
+from clearwing.simplify.facts import ORDERINGS
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
 
@@ -44,7 +46,7 @@ class Values:
     def __init__(self, scope: Scope, memory: Memory, terms: Sequence[Term] = ()) -> None:
         self.scope, self.memory, self.function = scope, memory, scope.function
         self.known: dict[Term, Operand] = {}
-        self.arms = Arms(terms)
+        self.usage = Usage(terms)
 
     def __call__(self, term: Term) -> Operand:
         if term not in self.known:
@@ -92,6 +94,10 @@ class Values:
                 return self.function.convert("bitcast", self.real(argument), dtype)
             case Apply(_, name, (left, right)) if name in _PREDICATES and (
                 test := self._compare_lanes(name, left, right)
+            ):
+                return test
+            case Apply(_, name, (left, right)) if name in ORDERINGS and (
+                test := self._compare_roots(name, left, right)
             ):
                 return test
             case Apply(_, "multiply", (Apply(_, "absolute", (z,)) as a, b)) if a is b and z.dtype.kind == "c":
@@ -152,6 +158,24 @@ class Values:
         steps = constant_vector([lane * hint(parts[0]) for lane in range(scope.lanes)], INT32)
         return f.compare(_PREDICATES[name], *scope.spread([steps, f.convert("trunc", limit, INT32)]))
 
+    def _compare_roots(self, name: str, left: Term, right: Term) -> Value | None:
+        """A comparison of vectors in which some root serves nothing else. A test against zero is never clear."""
+        sign, slack = ORDERINGS[name]
+        if not self._is_spare_root(left):
+            left, right, sign = right, left, -sign
+        if not self._is_spare_root(left) or (isinstance(right, Literal) and right.number <= 0):
+            return None
+        root, bound = self._length(left), self._length(right)
+        return compare_lengths(root, bound, greater=sign > 0, strict=bool(slack)) if root.lanes > 1 else None
+
+    def _is_spare_root(self, term: Term) -> bool:
+        return is_root(term) and self.usage.has_one_use(term)
+
+    def _length(self, term: Term) -> Length:
+        is_spare = self._is_spare_root(term)
+        parts = [part for operand in (term.operands if is_spare else [term]) for part in parts_of(self(operand))]
+        return Length(self.function, self.scope.spread(parts), is_spare)
+
     def _choose(self, term: Choose) -> Operand:
         f, scope = self.function, self.scope
         self.memory.flush()
@@ -170,7 +194,7 @@ class Values:
 
     def _if_taken(self, arm: Term, condition: Term, when: bool) -> Operand:
         """An arm of a `where`. One that is costly gives zeros, unless the condition is `when` in some lane."""
-        shared = None if self.memory.waiting else self.arms.prerequisites(arm)
+        shared = None if self.memory.waiting else self.usage.prerequisites(arm)
         if shared is None:
             return self(arm)
         for term in shared:

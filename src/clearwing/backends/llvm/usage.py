@@ -1,4 +1,4 @@
-"""Finds the costly choices of a `where`, which need not be computed when no lane takes them."""
+"""Finds what only one part of a statement needs, such as a costly arm of a `where`, which may then be left out."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from clearwing.loops.terms import Term
 _COSTLY = 20  # A branch that is never predicted costs about half of this.
 
 
-class Arms:
+class Usage:
     """For the `terms` of one statement."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
@@ -22,9 +22,12 @@ class Arms:
     def _uses(self) -> Counter[Term]:
         return Counter(operand for term in self.terms for operand in term.operands)
 
+    def has_one_use(self, term: Term) -> bool:
+        return self._uses[term] == 1
+
     def prerequisites(self, arm: Term) -> list[Term] | None:
         """What an arm shares with the rest of the statement. None if the arm's own work is not worth a branch."""
-        if self._uses[arm] != 1:
+        if not self.has_one_use(arm):
             return None
         own, seen = [arm], Counter[Term]()
         for term in own:
