@@ -17,6 +17,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, subterms
+from clearwing.loops.unroll import unroll, unrolls
 from clearwing.symbolic import Symbol
 
 _COSTLY = 4
@@ -32,6 +33,17 @@ def share_terms(block: Block, dependences: Dependences) -> Block:
         return statement
 
     return block.map(share)
+
+
+def share_between_components(loop: For, dependences: Dependences) -> For:
+    """For a loop that will be a vector, whose short inner loops will be unrolled. Does that now, if it helps."""
+    inner = [part for part in loop.body.walk() if isinstance(part, For) and unrolls(part, in_lanes=True)]
+    is_costly = any(_is_costly(term) for part in inner for step in part.body.statements for term in step.terms)
+    if not is_costly or Effect.ASSIGNS in summarise(loop).effects:  # Copies would define one symbol again.
+        return loop
+    unrolled = Block.of(replace(loop, body=unroll(loop.body, in_lanes=True)))
+    (shared,) = share_terms(unrolled, dependences).statements
+    return shared if isinstance(shared, For) and shared not in unrolled.statements else loop
 
 
 def _shared(body: Block, dependences: Dependences) -> Block:

@@ -14,6 +14,7 @@ from clearwing.loops.nests import divide_up, fresh_index, typical_step
 from clearwing.loops.peel import peel, unstretch, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.sharing import share_between_components
 from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
 from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
@@ -121,7 +122,7 @@ class _Vectoriser:
             self.chooser.choose(Block.of(merged))
             if (own := self.choices.get(merged)) and not own.copies:
                 loop, choice = merged, replace(own, size=choice.size if choice.size > _HEAVY else own.size)
-        return _StripMiner(loop, choice, self.vectors).build()
+        return _StripMiner(loop, choice, self.vectors, self.chooser.dependences).build()
 
 
 def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> Block:
@@ -142,12 +143,14 @@ def _per_lane(like: Array, shape: tuple[Dim, ...], width: int) -> Array:
 class _StripMiner:
     """Builds the vector form of one loop: whole strips, then a tail, with an accumulator for each lane."""
 
-    def __init__(self, loop: For, choice: Choice, vectors: Vectors) -> None:
+    def __init__(self, loop: For, choice: Choice, vectors: Vectors, dependences: Dependences) -> None:
         loop = replace(loop, body=block_long_sums(loop.body))
         self.loop, self.choice, self.vectors = loop, choice, vectors
         self.reductions = reductions_of(loop)
         self.varying = list(Variance(loop.index, loop.body).arrays)
         self.width = self._choose_width()
+        if (shared := share_between_components(loop, dependences)) is not loop:
+            self.loop, self.varying = shared, list(Variance(loop.index, shared.body).arrays)
         self.partials = {r: _per_lane(r.array, r.shape, self.width) for r in self.reductions}
 
     def _choose_width(self) -> int:
