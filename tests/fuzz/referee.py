@@ -256,11 +256,17 @@ class _Watcher(ast.NodeTransformer):
     def visit_Assign(self, node):
         match node.value:
             case ast.BinOp(_, ast.BitAnd(), ast.Constant(0xFFFFFFFF | 0xFFFFFFFFFFFFFFFF)):
-                return node  # A mask that the compiler knows, so that what it covers may outgrow 64 bits.
+                return ast.Assign(node.targets, self._under_mask(node.value))
         self.generic_visit(node)
         if not isinstance(target := node.targets[0], ast.Subscript):
             return ast.Assign(node.targets, _ask("value", node.value))
         return ast.Expr(_ask("store", node.value, target.value, _index_of(target)))
+
+    def _under_mask(self, node):
+        """Arithmetic under a mask that the compiler knows may outgrow 64 bits. Its operands may not."""
+        if isinstance(node, ast.BinOp):
+            return ast.BinOp(self._under_mask(node.left), node.op, self._under_mask(node.right))
+        return self.visit(node)
 
     def visit_AugAssign(self, node):
         self.generic_visit(node)

@@ -124,7 +124,9 @@ class _Masks(Pass):
         spreader = Spreader(self.builder, mask)
         if _has_wide_rows(tensor, along, mask) or (whole := spreader.spread(tensor, along)) is None:
             return None
-        if spreader.work > _HEAVY and not is_triangle(mask, tensor.shape[along]):
+        count = tensor.shape[along]
+        is_coincidence = isinstance(count, int) and not spreader.has_met_mask
+        if is_coincidence or (spreader.work > _HEAVY and not is_triangle(mask, count)):
             return None
         neutral = self.builder.constant(identity_of(combiner, tensor.dtype))
         return self.builder.elementwise("where", self._stretch(mask, whole.shape, along), whole, neutral)
