@@ -1,11 +1,11 @@
-"""Division through a reciprocal gives the very bits of the instruction."""
+"""Quotients and roots that avoid the divider have the very bits of its instructions."""
 
 import numpy as np
 import pytest
 
-from clearwing.backends.llvm.division import divide_by_reciprocal
-from clearwing.backends.llvm.target import Target
-from tests.backends.llvm.harness import run
+from clearwing.backends.llvm.division import Relief, emit_relieved
+from clearwing.backends.llvm.target import Target, host_target
+from tests.backends.llvm.harness import identical, run
 from tests.schedule.shapes import Scheduled, random
 
 RNG = np.random.default_rng(0)
@@ -40,15 +40,40 @@ def near_underflow(dtype):
     )
 
 
+def near_tied_roots(dtype):
+    """Squares of the middles between floats, rounded. Those next to 1 and 2 come closest of all."""
+    digits = np.finfo(dtype).nmant + 1
+    lowest, highest = 2 ** (digits - 1), 2**digits
+    roots = [*range(lowest, lowest + 999), *range(highest - 999, highest), *RNG.integers(lowest, highest, COUNT // 20)]
+    squares = np.array([float((2 * int(root) + 1) ** 2) for root in roots], dtype)
+    return [np.concatenate([squares, np.nextafter(squares, 0), np.nextafter(squares, np.inf), squares / 2])]
+
+
+needs_estimates = pytest.mark.skipif(host_target().vector_bytes < 64, reason="the estimates are AVX-512's")
+ESTIMATED = [pytest.param(relief, marks=needs_estimates) for relief in (Relief.ESTIMATE, Relief.HALF)]
+
+
+def assert_correctly_rounded(relief, operands):
+    with np.errstate(all="ignore"):
+        expected = np.sqrt(*operands) if len(operands) == 1 else np.divide(*operands)
+    (found,) = run([(lambda f, *values: emit_relieved(f, relief, values), operands)], lanes=32)
+    assert identical(found, expected).all()
+
+
+@pytest.mark.parametrize("relief", [Relief.RECIPROCAL, *ESTIMATED])
 @pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])
 @pytest.mark.parametrize("operands", [any_bits, edges, near_ties, near_underflow])
-def test_it_is_correctly_rounded(operands, dtype):
+def test_a_quotient_is_correctly_rounded(operands, dtype, relief):
     with np.errstate(all="ignore"):
-        a, b = operands(dtype)
-        expected = a / b
-    (found,) = run([(divide_by_reciprocal, [a, b])])
-    np.testing.assert_array_equal(found, expected)
-    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+        assert_correctly_rounded(relief, list(operands(dtype)))
+
+
+@pytest.mark.parametrize("relief", ESTIMATED)
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])
+@pytest.mark.parametrize("operands", [any_bits, edges, near_tied_roots])
+def test_a_root_is_correctly_rounded(operands, dtype, relief):
+    with np.errstate(all="ignore"):
+        assert_correctly_rounded(relief, [operands(dtype)[0]])
 
 
 def by_one_number(a, b):
@@ -63,13 +88,18 @@ def by_several_arrays(a, b):
     return a / b + b / a
 
 
+def by_a_root(a, b):
+    return a / np.sqrt(b)
+
+
 def among_much_else(a, b):
     return np.sin(a) * np.cos(a) * np.exp(a / b[0])
 
 
 @pytest.mark.parametrize(
     ("function", "pays"),
-    [(by_one_number, True), (by_one_array, True), (by_several_arrays, False), (among_much_else, False)],
+    [(by_one_number, True), (by_one_array, True), (among_much_else, False)]
+    + [(function, host_target().vector_bytes == 64) for function in (by_several_arrays, by_a_root)],
 )
 def test_it_is_used_only_where_the_divider_holds_a_loop_up(function, pays, monkeypatch):
     def code(is_slow):

@@ -1,66 +1,111 @@
-"""Divides through a reciprocal, to the very same bits, where vectors would otherwise wait for a slow divider."""
+"""Decides which divisions and roots of a vector loop leave a slow divider for the other units. No bit changes."""
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum, auto
 
 from clearwing.backends.llvm.assembler import Function, Value
+from clearwing.backends.llvm.math import quotients
 from clearwing.backends.llvm.math import terms as registers
+from clearwing.backends.llvm.target import Target
+from clearwing.backends.llvm.weaving import joined
 from clearwing.loops.costs import term_cost
 from clearwing.loops.statements import Block, Lanes
 from clearwing.loops.terms import Apply, Load, Term
 from clearwing.loops.variance import Variance
+from clearwing.simplify.facts import ORDERINGS
 
-_DIVIDER = {"f": 22, "d": 32}  # The plain operations that fit in the time of one division or root, by dtype.
-_REPLACEMENT = 9  # Those that stand for a division.
+# The plain operations that fit in the time that the divider takes.
+_DIVIDER = {("divide", "f"): 22, ("divide", "d"): 32, ("sqrt", "f"): 38, ("sqrt", "d"): 38}
+_REPLACEMENT = 9  # Those that stand for a division, given the reciprocal.
+_ESTIMATE = 20  # And those that stand for either, given nothing.
+_LEAST_GAIN = 1.15
 
 
-def divide_by_reciprocal(function: Function, dividend: Value, divisor: Value) -> Value:
-    """LLVM computes what depends on the divisor alone once for all who share it.
+class Relief(Enum):
+    RECIPROCAL = auto()
+    ESTIMATE = auto()
+    HALF = auto()  # Half of the lanes start from an estimate, and the divider takes the rest meanwhile.
 
-    A product with the rounded reciprocal, corrected once by its exact residual, is the rounded quotient (Brisebarre,
-    Muller and Raina, 2004). That fails only where something overflows or underflows, and such lanes divide after all.
+
+def emit_relieved(function: Function, relief: Relief, operands: Sequence[Value]) -> Value:
+    """The root of one operand, or the quotient of two."""
+    lanes = max(operand.lanes for operand in operands)
+    if relief is Relief.RECIPROCAL:
+        dividend, divisor = (registers.Term(function, x) for x in (function.splat(operands[0], lanes), operands[1]))
+        return quotients.divide_by_reciprocal(dividend, divisor).value
+
+    def part(first: int, last: int) -> list[registers.Term]:
+        return [
+            registers.Term(function, function.shuffle(function.splat(x, lanes), range(first, last))) for x in operands
+        ]
+
+    by_estimate = quotients.sqrt_by_estimate if len(operands) == 1 else quotients.divide_by_estimate
+    if relief is Relief.ESTIMATE:
+        return by_estimate(*part(0, lanes)).value
+    a, *b = part(0, lanes // 2)
+    plain = a / b[0] if b else registers.sqrt(a)
+    return joined(function, [plain.value, by_estimate(*part(lanes // 2, lanes)).value])
+
+
+def plan_relief(lanes: Lanes, target: Target, fast: bool) -> dict[Term, Relief]:
+    """For enough of them that the divider has no more to do than the other units.
+
+    Under `fast` math, LLVM takes the reciprocals itself, and corrects nothing.
     """
-
-    def spread(term: registers.Term) -> registers.Term:
-        return term.wrap(function.splat(term.value, dividend.lanes))
-
-    a, b = registers.Term(function, dividend), registers.Term(function, divisor)
-    # The residual and the quotient of a dividend this large are normal. It is infinite if the reciprocal is not.
-    least = registers.at_least(abs(b), 1) * 8 * math.ldexp(b.format.smallest_normal, b.format.fraction_bits)
-    inverse, least, b = spread(1 / b), spread(least), spread(b)
-    rough = a * inverse
-    quotient = registers.fma(registers.fma(-rough, b, a), inverse, rough)
-    is_extreme = registers.isnan(quotient) | ((abs(a) < least) & a.differs(0))
-    return registers.patch(is_extreme, registers.copysign(quotient, rough), lambda: a / b).value
-
-
-def worth_a_reciprocal(lanes: Lanes) -> set[Term]:
-    """Enough of the divisions with a shared divisor that the divider has no more to do than the other units."""
-    if not any(_is_division(term) for statement in lanes.body.walk() for term in statement.terms):
-        return set()
+    if not target.divides_slowly or not any(_wait(term) for part in lanes.body.walk() for term in part.terms):
+        return {}
     varying = Variance(lanes.index, lanes.body).terms
-    blocks = [lanes.body, *(block for statement in lanes.body.walk() for block in statement.blocks.values())]
-    return {division for block in blocks for division in _chosen(block, varying)}
+    plan: dict[Term, Relief] = {}
+    for block in [lanes.body, *(block for statement in lanes.body.walk() for block in statement.blocks.values())]:
+        load = _Load(block, varying)
+        shared: dict[Term, Relief] = dict.fromkeys(load.by_reciprocal(), Relief.RECIPROCAL)
+        plan |= {} if fast else shared
+        if target.vector_bytes == quotients.ESTIMATED_BYTES:
+            plan |= load.by_estimate(lanes.width)
+    return plan
 
 
-def _chosen(block: Block, varying: set[Term]) -> Iterator[Apply]:
-    work = dict.fromkeys(term for statement in block.statements for term in statement.terms if term in varying)
-    waiting = sum(_DIVIDER[term.dtype.char] if _uses_divider(term) else -term_cost(term) for term in work)
-    by_vector: dict[Hashable, list[Apply]] = defaultdict(list)
-    for term in work:
-        if isinstance(term, Apply) and _is_division(term):
-            if term.arguments[1] in varying:
+class _Load:
+    """How long one run of a block keeps the `divider` busy with its `slow` terms, and how long the `others`."""
+
+    def __init__(self, block: Block, varying: set[Term]) -> None:
+        self.varying = varying
+        work = dict.fromkeys(term for statement in block.statements for term in statement.terms if term in varying)
+        tests = (term for term in work if isinstance(term, Apply) and term.name in ORDERINGS)
+        compared = {root for test in tests for root in test.operands if isinstance(root, Apply) and root.name == "sqrt"}
+        self.slow = [term for term in work if isinstance(term, Apply) and _wait(term) and term not in compared]
+        self.divider: float = sum(map(_wait, self.slow))
+        self.others: float = sum(term_cost(term) for term in work if not _wait(term))
+
+    def by_reciprocal(self) -> Iterator[Apply]:
+        by_vector: dict[Hashable, list[Apply]] = defaultdict(list)
+        for term in [term for term in self.slow if term.name == "divide"]:
+            if term.arguments[1] in self.varying:
                 by_vector[_identity(term.arguments[1])].append(term)
-            elif waiting > _REPLACEMENT:
-                waiting -= _saving(term)
-                yield term
-    for group in sorted(by_vector.values(), key=len, reverse=True):
-        if len(group) > 1 and waiting > _REPLACEMENT * len(group):
-            waiting -= sum(map(_saving, group[1:]))  # The reciprocal itself takes a division.
-            yield from group
+            elif self.divider - self.others > _REPLACEMENT:
+                yield from self._relieve([term], _wait(term))
+        for group in sorted(by_vector.values(), key=len, reverse=True):
+            if len(group) > 1 and self.divider - self.others > _REPLACEMENT * len(group):
+                yield from self._relieve(group, sum(map(_wait, group[1:])))  # The reciprocal itself takes a division.
+
+    def _relieve(self, divisions: list[Apply], saved: int) -> list[Apply]:
+        self.slow = [term for term in self.slow if term not in divisions]
+        self.divider -= saved
+        self.others += _REPLACEMENT * len(divisions)
+        return divisions
+
+    def by_estimate(self, width: int) -> dict[Term, Relief]:
+        plan, before = dict[Term, Relief](), max(self.divider, self.others)
+        for term in sorted(self.slow, key=_wait, reverse=True):
+            filled = width * term.dtype.itemsize // quotients.ESTIMATED_BYTES
+            shares = {None: 0, Relief.ESTIMATE: min(filled, 1), Relief.HALF: min(filled // 2, 1) / 2}
+            loads = {way: (self.divider - s * _wait(term), self.others + s * _ESTIMATE) for way, s in shares.items()}
+            if (way := min(loads, key=lambda way: max(loads[way]))) is not None:
+                plan[term], (self.divider, self.others) = way, loads[way]
+        return plan if _LEAST_GAIN * max(self.divider, self.others) <= before else {}
 
 
 def _identity(divisor: Term) -> Hashable:
@@ -68,13 +113,5 @@ def _identity(divisor: Term) -> Hashable:
     return divisor.place if isinstance(divisor, Load) and divisor.place.array.per_lane else divisor
 
 
-def _saving(division: Term) -> int:
-    return _DIVIDER[division.dtype.char] + _REPLACEMENT
-
-
-def _is_division(term: Term) -> bool:
-    return isinstance(term, Apply) and term.name == "divide" and term.dtype.char in _DIVIDER
-
-
-def _uses_divider(term: Term) -> bool:
-    return isinstance(term, Apply) and term.name in ("divide", "sqrt") and term.dtype.char in _DIVIDER
+def _wait(term: Term) -> int:
+    return _DIVIDER.get((term.name, term.dtype.char), 0) if isinstance(term, Apply) else 0

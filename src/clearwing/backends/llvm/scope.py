@@ -9,6 +9,7 @@ from typing import Protocol
 
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import NULL, POINTER, Function, Module, Value, constant
+from clearwing.backends.llvm.division import Relief
 from clearwing.ir.types import INT32, INT64, DType
 from clearwing.loops.arrays import Array
 from clearwing.loops.statements import Statement
@@ -72,7 +73,7 @@ class Scope:
         self.lanes = 1
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
         self.blended: set[Array] = set()  # The arrays to which those lanes may store what they loaded.
-        self.by_reciprocal: set[Term] = set()  # The divisions that those lanes do through a reciprocal.
+        self.relief: dict[Term, Relief] = {}  # The divisions and roots that those lanes do without the divider.
         self.mask: Mask | None = None
         self.spans: Spans = ()
         self._pointers: dict[tuple[Array, str], Value] = {}

@@ -9,7 +9,7 @@ from clearwing.backends.llvm.assembler import NULL, POINTER, Value, constant, co
 from clearwing.backends.llvm.atomics import emit_atomic, emit_exclusive
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.dims import emit_dim
-from clearwing.backends.llvm.division import worth_a_reciprocal
+from clearwing.backends.llvm.division import plan_relief
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
 from clearwing.backends.llvm.scope import Mask, Scope
 from clearwing.backends.llvm.values import Values
@@ -138,9 +138,7 @@ class Emitter:
             lanes.registers if _computes_with_truths(lanes) and not f.module.target.has("avx512f") else 1
         )
         scope.blended = _blended(lanes)
-        scope.by_reciprocal = (
-            worth_a_reciprocal(lanes) if f.module.target.divides_slowly and not scope.unit.fast else set()
-        )
+        scope.relief = plan_relief(lanes, f.module.target, scope.unit.fast)
         scope.symbols[lanes.index] = constant_vector(range(width))
         if lanes.active is not None:
             count = f.convert("trunc", f.intrinsic("smin", emit_dim(scope, lanes.active), constant(width)), INT32)

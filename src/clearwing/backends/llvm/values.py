@@ -7,7 +7,7 @@ from functools import partial
 
 from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
 from clearwing.backends.llvm.dims import emit_dim, from_the_end
-from clearwing.backends.llvm.division import divide_by_reciprocal
+from clearwing.backends.llvm.division import emit_relieved
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive, emit_squared_modulus
 from clearwing.backends.llvm.memory import Memory
 from clearwing.backends.llvm.roots import Length, compare_lengths, is_root
@@ -102,8 +102,8 @@ class Values:
                 return test
             case Apply(_, "multiply", (Apply(_, "absolute", (z,)) as a, b)) if a is b and z.dtype.kind == "c":
                 return emit_squared_modulus(self.function, Complex(*parts_of(self(z))))
-            case Apply(_, "divide", (a, b)) if term in self.scope.by_reciprocal and self(a).lanes > 1:
-                return divide_by_reciprocal(self.function, self.real(a), self.real(b))
+            case Apply(_, _, arguments) if term in self.scope.relief and any(self(x).lanes > 1 for x in arguments):
+                return emit_relieved(self.function, self.scope.relief[term], [self.real(x) for x in arguments])
             case Apply(_, "where", (condition, *arms)):
                 chosen = [self._if_taken(arm, condition, when) for arm, when in zip(arms, (True, False), strict=True)]
                 return self._by_register(term, partial(self.primitive, "where"), self(condition), *chosen)

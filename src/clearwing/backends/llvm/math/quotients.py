@@ -1,0 +1,78 @@
+"""Correctly rounded quotients and square roots from multiplications, for vectors that would wait for the divider."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from clearwing.backends.llvm.assembler import Value, constant
+from clearwing.backends.llvm.math.terms import Term, at_least, copysign, fma, isnan, patch, sqrt
+from clearwing.backends.llvm.weaving import joined
+
+ESTIMATED_BYTES = 64  # The registers for which AVX-512 has estimates of 14 bits.
+_DOUBT = {32: 2.0**-20, 64: 2.0**-37}  # More than the relative error of a refined estimate, by the bits of a float.
+
+
+def divide_by_reciprocal(a: Term, b: Term) -> Term:
+    """`b` may have one lane. LLVM computes what depends on it alone once for all who share it.
+
+    A product with the rounded reciprocal, corrected once by its exact residual, is the rounded quotient (Brisebarre,
+    Muller and Raina, 2004). That fails only where something overflows or underflows, and such lanes divide after all.
+    """
+
+    def spread(term: Term) -> Term:
+        return term.wrap(term.function.splat(term.value, a.lanes))
+
+    # The residual and the quotient of a dividend this large are normal. It is infinite if the reciprocal is not.
+    least = (8 * at_least(abs(b), 1)) * (_least_with_residual(b) / 8)
+    inverse, least, b = spread(1 / b), spread(least), spread(b)
+    rough = a * inverse
+    quotient = fma(fma(-rough, b, a), inverse, rough)
+    return patch(isnan(quotient) | ((abs(a) < least) & a.differs(0)), copysign(quotient, rough), lambda: a / b)
+
+
+def divide_by_estimate(a: Term, b: Term) -> Term:
+    inverse = _estimate("rcp14", b)
+    error = fma(-b, inverse, 1)
+    inverse = fma(inverse, fma(error, error, error) if b.width == 64 else error, inverse)
+    rough = a * inverse
+    quotient, is_unsure = _corrected(rough, fma(-rough, b, a), inverse)
+    is_tiny = (abs(a) < _least_with_residual(a)) & a.differs(0)
+    return patch(is_unsure | is_tiny, copysign(quotient, rough), lambda: a / b)
+
+
+def sqrt_by_estimate(x: Term) -> Term:
+    least = _least_with_residual(x)
+    inverse = _estimate("rsqrt14", at_least(x, least))
+    rough, half_inverse = x * inverse, 0.5 * inverse
+    error = fma(-rough, half_inverse, 0.5)
+    step = error * fma(error, 1.5, 1) if x.width == 64 else error
+    rough, half_inverse = fma(rough, step, rough), fma(half_inverse, step, half_inverse)
+    root, is_unsure = _corrected(rough, fma(-rough, rough, x), half_inverse)
+    return patch(is_unsure | ((x < least) & x.differs(0)), root, lambda: sqrt(x))
+
+
+def _corrected(rough: Term, residual: Term, slope: Term) -> tuple[Term, Term]:
+    """`rough + residual * slope`, and whether the slope's error could change its rounding, or it is NaN.
+
+    The exact answer lies between those for a slope that is too small and one that is too large. So if these two round
+    alike, it does as well.
+    """
+    low, high = (fma(residual, slope * (1 + side * _DOUBT[slope.width]), rough) for side in (-1, 1))
+    return low, low.differs(high)
+
+
+def _least_with_residual(x: Term) -> float:
+    """From this size on, underflow takes nothing from what is left once a product near it is subtracted."""
+    return 8 * math.ldexp(x.format.smallest_normal, x.format.fraction_bits)
+
+
+def _estimate(instruction: str, x: Term) -> Term:
+    f, lanes = x.function, ESTIMATED_BYTES // x.dtype.itemsize
+    name = f"llvm.x86.avx512.{instruction}.{'pd' if x.width == 64 else 'ps'}.512"
+
+    def of_register(part: Value) -> Value:
+        return f.call(name, x.dtype, [part, part, constant(-1, np.dtype(f"i{lanes // 8}"))], lanes)
+
+    return x.wrap(joined(f, [of_register(f.shuffle(x.value, range(n, n + lanes))) for n in range(0, x.lanes, lanes)]))
