@@ -31,6 +31,7 @@ THRESHOLDS = {
     "loops.time_tiles": dict(
         _LEAST_TRIPS=0, _LEAST_TILES=0, _TILE_BYTES=200, _STREAMED_TILE_BYTES=100, _REPEATED_SHARE=99, _LONG_ROW=12
     ),
+    "loops.triangles": dict(_LEAST_TRIPS=2, _COSTLY=0),
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),

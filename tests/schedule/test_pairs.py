@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from clearwing.ir import ops
+from clearwing.loops import statements as st
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -63,3 +64,21 @@ def test_only_the_pairs_that_pass_are_listed():
     counts = [op.count for op in _ops(_neighbours) if isinstance(op, ops.Compress)]
     assert counts
     assert 200 * 199 // 2 not in counts
+
+
+def _above_the_diagonal(x):
+    upper = np.triu(np.sqrt(x[:, None] * x) / np.exp(x[:, None] - x), 1)
+    return upper.sum(axis=0), upper.sum(axis=1)
+
+
+def test_sums_over_a_triangle_skip_the_rest_and_still_share_its_rows():
+    made = Scheduled(_above_the_diagonal, random(700))
+    assert any(isinstance(part, st.Lanes) for loop in made.parallel_loops for part in loop.body.walk())
+    assert not any(isinstance(loop.trips, int) for loop in made.all(st.For) if "exp" in _names_in(loop.body.statements))
+    for count in (333, 65, 2, 1, 0):
+        check(made.jitted, random(count))
+
+
+def _names_in(statements):
+    steps = (step for lanes in statements if isinstance(lanes, st.Lanes) for step in lanes.body.walk())
+    return {getattr(term, "name", None) for step in steps for term in step.terms}

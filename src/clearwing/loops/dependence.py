@@ -97,25 +97,28 @@ class Dependences:
         return block.map(mark)
 
 
-def hides_a_reduction(loop: For) -> bool:
-    """Whether trips may combine into one element, though its place depends on the trip.
+def hidden_reductions(loop: For) -> list[Array]:
+    """The arrays in which trips may combine into one element, though its place depends on the trip.
 
     Strips of an inner loop that starts at the index do that: `total[j]` becomes `total[i + lane]`. So does an inner
     accumulator that spans a whole axis, of which the trip owns only a part.
     """
     body = summarise(loop.body)
     others = {
-        array: accesses
+        array: steps
         for array, accesses in body.by_array.items()
         if array.root not in body.declared and not combiner_over(loop.index, accesses)
+        if (steps := [access for access in accesses if access.combiner])
     }
-    steps = [access.place.symbols for accesses in others.values() for access in accesses if access.combiner]
-    if not steps:
-        return False
-    if any(map(moving_symbols(loop).isdisjoint, steps)):
-        return True
-    combined = (array for array, accesses in others.items() if all(access.combiner for access in accesses))
-    return not all(map(Trips(loop, body, is_thorough=True).keep_apart, combined))
+    if not others:
+        return []
+    moving, trips = moving_symbols(loop), Trips(loop, body, is_thorough=True)
+    return [
+        array
+        for array, steps in others.items()
+        if any(moving.isdisjoint(step.place.symbols) for step in steps)
+        or (steps == body.by_array[array] and not trips.keep_apart(array))
+    ]
 
 
 def moving_symbols(loop: For) -> set[Symbol]:

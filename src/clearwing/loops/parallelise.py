@@ -11,9 +11,8 @@ from dataclasses import replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
-from clearwing.loops.dependence import hides_a_reduction
 from clearwing.loops.nests import divide_up, fresh_index, nest
-from clearwing.loops.reductions import Reduction, accumulate_apart, in_double_precision, redirect, reductions_of
+from clearwing.loops.reductions import Reduction, accumulate_apart, all_reductions_of, in_double_precision, redirect
 from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
@@ -65,13 +64,13 @@ class _Paralleliser:
         if not loop.free or loop.cold or interval(loop.trips)[1] < 2:
             return False
         total = loop.trips * self._trip_work(loop)
-        if _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions_of(loop)) > max(hint(total), _GRAIN):
-            return False
         is_large = interval(total)[1] >= 2 * _GRAIN and (not repeated or hint(total) >= _GRAIN // 16)
-        return is_large and not hides_a_reduction(loop)
+        if not is_large or (reductions := all_reductions_of(loop)) is None:
+            return False
+        return _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions) <= max(hint(total), _GRAIN)
 
     def _split(self, loop: For) -> Block:
-        reductions = reductions_of(loop)
+        reductions = all_reductions_of(loop) or []
         least = _GRAIN + _PARTIAL_COST * sum(reduction.size for reduction in reductions)
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips = maximum(loop.trips, 0)

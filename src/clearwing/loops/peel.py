@@ -10,9 +10,9 @@ from clearwing.loops.arrays import Place
 from clearwing.loops.costs import term_cost
 from clearwing.loops.nests import fresh_index
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import For, If
+from clearwing.loops.statements import Block, For, If, Statement
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Apply, Choose, Index, Term, all_nonnegative, as_bounds, subterms
+from clearwing.loops.terms import Apply, Choose, Index, Literal, Term, all_nonnegative, as_bounds, subterms
 from clearwing.simplify.facts import ORDERINGS
 from clearwing.symbolic import (
     Compound,
@@ -141,4 +141,12 @@ def _is_costly(choices: tuple[Term, ...]) -> bool:
 
 def _narrow(loop: For, start: Dim, stop: Dim) -> For:
     index = fresh_index(stop, start, loop.index.name)
-    return replace(loop, index=index, start=start, stop=stop, body=Rewriter({loop.index: index})(loop.body))
+    body = Rewriter({loop.index: index})(loop.body).map(_decided)
+    return replace(loop, index=index, start=start, stop=stop, body=body)
+
+
+def _decided(statement: Statement) -> Statement | Block:
+    match statement:
+        case If(Literal(_, holds), then, otherwise, is_check=False):
+            return then if holds else otherwise
+    return statement

@@ -12,7 +12,7 @@ from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.types import FLOAT64, DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
-from clearwing.loops.dependence import moving_symbols
+from clearwing.loops.dependence import hidden_reductions, moving_symbols
 from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Assign, Block, For, If, Lanes, Statement, Store
@@ -24,6 +24,7 @@ from clearwing.symbolic import (
     Polynomial,
     Shape,
     Symbol,
+    dense_strides,
     free_symbols,
     hint,
     interval,
@@ -105,18 +106,36 @@ def as_step(store: Store, any_order: bool = False) -> Store:
 def reductions_of(loop: For) -> list[Reduction]:
     """What the trips of a free loop combine into."""
     summary = summarise(loop)
-    found = []
-    for array, accesses in summary.by_array.items():
-        combiner = combiner_over(loop.index, accesses)
-        if combiner is None or array.root in summary.declared:
-            continue
-        columns = zip(*(access.place.indices for access in accesses), strict=True)
-        fixed = [at[0] if len(set(at)) == 1 and not free_symbols(at[0]) & summary.defined else None for at in columns]
-        spans = next(s.spans for s in loop.body.walk() if isinstance(s, Store) and s.place.array is array)
-        ends = (end for at, n in zip(fixed, array.shape, strict=True) if at is not None for end in (at, n - 1 - at))
-        bounds = tuple(end for end in ends if not nonnegative(end)) if loop.written else ()
-        found.append(Reduction(array, tuple(fixed), combiner, spans, bounds))
+    combiners = {array: combiner_over(loop.index, accesses) for array, accesses in summary.by_array.items()}
+    return [
+        _reduction(loop, a, combiner)
+        for a, combiner in combiners.items()
+        if combiner and a.root not in summary.declared
+    ]
+
+
+def all_reductions_of(loop: For) -> list[Reduction] | None:
+    """Those too whose places move with the trip, each as its whole array. None if that cannot stand for one."""
+    found, summary = reductions_of(loop), summarise(loop)
+    for array in hidden_reductions(loop):
+        combiner, *others = {access.combiner for access in summary.by_array[array]}
+        if others or combiner is None or array.per_lane or array.symbols & summary.defined:
+            return None
+        found.append(_reduction(loop, array, combiner))
+        # The indices of a collapsed loop fit only an accumulator with the same strides.
+        if found[-1].shape != array.shape or array.strides != dense_strides(array.shape):
+            return None
     return found
+
+
+def _reduction(loop: For, array: Array, combiner: str) -> Reduction:
+    summary = summarise(loop)
+    columns = zip(*(access.place.indices for access in summary.by_array[array]), strict=True)
+    fixed = [at[0] if len(set(at)) == 1 and not free_symbols(at[0]) & summary.defined else None for at in columns]
+    spans = next(s.spans for s in loop.body.walk() if isinstance(s, Store) and s.place.array is array)
+    ends = (end for at, n in zip(fixed, array.shape, strict=True) if at is not None for end in (at, n - 1 - at))
+    bounds = tuple(end for end in ends if not nonnegative(end)) if loop.written else ()
+    return Reduction(array, tuple(fixed), combiner, spans, bounds)
 
 
 def redirect(block: Block, accumulators: dict[Reduction, Array], before: Shape = (), after: Shape = ()) -> Block:

@@ -11,7 +11,7 @@ from functools import partial
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import own_cost, term_cost
-from clearwing.loops.dependence import Dependences, fails_alike, hides_a_reduction
+from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
 from clearwing.loops.nests import Nest
 from clearwing.loops.reductions import block_long_sums, reductions_of
 from clearwing.loops.staging import Transposed, row_of, transposable
@@ -76,7 +76,7 @@ class Chooser:
             self.reasons[loop] = "it does too little of the work to matter"
             return 0
         body = self.choose(loop.body, (*outer, loop))
-        if not loop.free or hides_a_reduction(loop):
+        if not loop.free or hidden_reductions(loop):
             self.reasons[loop] = "each trip depends on the one before"
             return trips * (body + 1)
         reductions = reductions_of(loop)

@@ -176,7 +176,7 @@ class _StripMiner:
         return max((sum(hint(reduction.size) for reduction in each) for each in sums), default=0)
 
     def build(self) -> Block:
-        if interval(self.loop.trips)[1] < 2:
+        if interval(self.loop.trips)[1] < 2 or not self.loop.body.statements:
             return Block.of(self.loop)
         starts = [self._across(reduction, lambda r, place, _: r.start(place)) for reduction in self.reductions]
         ends = [self._across(reduction, Reduction.finish) for reduction in self.reductions]

@@ -29,6 +29,7 @@ from clearwing.loops.statements import Block, Program
 from clearwing.loops.streams import interleave_tallies
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.time_tiles import tile_time_loops
+from clearwing.loops.triangles import skip_idle_trips
 from clearwing.loops.twins import keep_twins
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise, vectorise_sweeps
@@ -73,6 +74,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     vector_bytes = machine.vectors.bytes
     body = mark_cold_nests(body, vector_bytes)
     body = share_terms(body, dependences)
+    body = skip_idle_trips(body, vector_bytes)
     body = speculate(body, vector_bytes, dependences)
     body = choose_layouts(body)
     body = keep_twins(body, dependences)
