@@ -5,7 +5,7 @@ from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
 ON_FIELDS = ["components", "time_levels", "index_tables", "short_rows", "ragged_rows", "histories"]
-ON_FIELDS += ["pair_lists"]
+ON_FIELDS += ["pair_lists", "triangle_sums"]
 
 
 class FieldIdioms(Idioms):
@@ -78,6 +78,19 @@ class FieldIdioms(Idioms):
             for _ in range(self.pick(1, 2)):
                 self.use_pairs(grid, rows, first, second)
                 self.now_and_then()
+        return True
+
+    def triangle_sums(self):
+        """Reductions of one side of a diagonal, along either axis or both."""
+        rows, *rest = self.scope.arrays[self.grid()]
+        columns, values = self.pick(rows, *rest), self.fresh("t")
+        self.shapes.add(("array", (rows, columns)))
+        whole = self.blend([f"{self.array((rows,), 1)}[:, None]", self.array((columns,), 1)])
+        if not self.add(f"{values} = np.{self.pick('triu', 'tril')}({whole}, {self.pick(1, 0, -2, 'p')})"):
+            return False
+        for axis, shape in self.random.sample([(0, (columns,)), (1, (rows,)), (None, ())], self.pick(1, 2, 3)):
+            total = f"{values}.{self.pick('sum', 'sum', 'sum', 'max')}({axis})"
+            self.named(shape, total) if shape else self.add(f"x = x + {total}")
         return True
 
     def use_pairs(self, grid, rows, first, second):
