@@ -105,6 +105,8 @@ class Referee:
         operands = (owner, *arguments) if isinstance(owner, np.ndarray | np.generic) else arguments
         if name in ("abs", "sqrt", "sign") and _kind(operands[0]) == "c":
             raise Ambiguous("a complex root")
+        if name == "bincount" and "weights" in keywords and not np.size(arguments[0]):
+            raise Ambiguous("weights that NumPy counts in integers")
         if name in _SOLVERS:
             _require_well_conditioned(arguments[0])
         if name == "at" and (np.ndim(arguments[1]) > 1 or np.may_share_memory(*arguments[:2])):

@@ -347,3 +347,12 @@ def test_a_zero_that_takes_its_sign_from_a_double_is_stored_as_a_half():
         return out
 
     check(scaled, np.ones((7, 6), "f2"), np.int64(-2))
+
+
+@pytest.mark.parametrize("limits", [(3, 9), (9, 3)])
+def test_weighted_counts_of_nothing_are_integers(limits):
+    def totals(bins, limit):
+        return np.bincount(bins[bins > limit], bins[bins > limit] / 2, minlength=8)
+
+    for limit in limits:
+        totals = check(totals, np.arange(8), np.int64(limit))

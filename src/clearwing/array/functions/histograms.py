@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.analysis.magnitudes import bounds_of
-from clearwing.array.checks import check
+from clearwing.array.checks import as_value, check, is_at_most
 from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, is_python_number, result_type
 from clearwing.array.functions.grids import linspace
@@ -47,6 +47,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if not np.can_cast(x.dtype, np.intp) or (x.dims == (0,) and weights is not None):
         raise NotNative("`bincount` is native only for integers")
     check(x.ndim == 1, ValueError, "object of the wrong depth for counting")
+    if weights is not None and (is_filled := is_at_most(1, x.dims[0])) is not True:
+        current_trace().assume(as_value(is_filled), "NumPy counts no elements in integers, whatever their weights")
     (least,), places = as_shape([minlength]), x.astype(np.intp)
     low, high = bounds_of(places.read())
     top = places.max(initial=-1)  # Before any check, so that one sweep finds both ends.
