@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum, auto
 
 from clearwing.backends.llvm.assembler import Function, Value
-from clearwing.backends.llvm.math import quotients
+from clearwing.backends.llvm.math import avx512, quotients
 from clearwing.backends.llvm.math import terms as registers
 from clearwing.backends.llvm.target import Target
 from clearwing.backends.llvm.weaving import joined
@@ -63,7 +63,7 @@ def plan_relief(lanes: Lanes, target: Target, fast: bool) -> dict[Term, Relief]:
         load = _Load(block, varying)
         shared: dict[Term, Relief] = dict.fromkeys(load.by_reciprocal(), Relief.RECIPROCAL)
         plan |= {} if fast else shared
-        if target.vector_bytes == quotients.ESTIMATED_BYTES:
+        if target.vector_bytes == avx512.REGISTER_BYTES:
             plan |= load.by_estimate(lanes.width)
     return plan
 
@@ -100,7 +100,7 @@ class _Load:
     def by_estimate(self, width: int) -> dict[Term, Relief]:
         plan, before = dict[Term, Relief](), max(self.divider, self.others)
         for term in sorted(self.slow, key=_wait, reverse=True):
-            filled = width * term.dtype.itemsize // quotients.ESTIMATED_BYTES
+            filled = width * term.dtype.itemsize // avx512.REGISTER_BYTES
             shares = {None: 0, Relief.ESTIMATE: min(filled, 1), Relief.HALF: min(filled // 2, 1) / 2}
             loads = {way: (self.divider - s * _wait(term), self.others + s * _ESTIMATE) for way, s in shares.items()}
             if (way := min(loads, key=lambda way: max(loads[way]))) is not None:

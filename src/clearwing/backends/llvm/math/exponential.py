@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
-from clearwing.backends.llvm.math import coefficients
+from clearwing.backends.llvm.math import avx512, coefficients
 from clearwing.backends.llvm.math.terms import Term, at_least, at_most, copysign, multiply_add, polynomial, where
 
 LOG2_E = 1 / math.log(2)
@@ -13,17 +14,22 @@ _SATURATED = 40.0  # exp(-40) is lost when added to 1, in every format.
 
 def exp(x: Term, doublings: int = 0) -> Term:
     """`exp(x) * 2**doublings`, with no overflow on the way."""
-    x = clamp(x, exp_limit(x))
-    biased, n = nearest_multiple(x, 2 * x.format.bias + doublings)
-    return scale(_expm1_near_zero(_reduce(x, n), coefficients.EXP), biased)
+
+    def formula(x: Term) -> Term:
+        biased, n = nearest_multiple(x, 2 * x.format.bias + doublings)
+        return scale(_expm1_near_zero(_reduce(x, n), coefficients.EXP), biased)
+
+    return saturated(formula, x, exp_limit(x))
 
 
 def exp2(x: Term) -> Term:
-    x = clamp(x, exp_limit(x) * LOG2_E)
-    rounder = x.format.rounder + 2 * x.format.bias
-    biased = x + rounder
-    r = x - (biased - rounder)
-    return scale(r * polynomial(r, coefficients.EXP2[x.width]), biased)
+    def formula(x: Term) -> Term:
+        rounder = x.format.rounder + 2 * x.format.bias
+        biased = x + rounder
+        r = x - (biased - rounder)
+        return scale(r * polynomial(r, coefficients.EXP2[x.width]), biased)
+
+    return saturated(formula, x, exp_limit(x) * LOG2_E)
 
 
 def expm1(x: Term) -> Term:
@@ -55,8 +61,13 @@ def exp_limit(x: Term) -> float:
     return (x.format.bias + x.format.fraction_bits + 4) / LOG2_E
 
 
-def clamp(x: Term, limit: float) -> Term:
-    return at_most(at_least(x, -limit), limit)
+def saturated(exponential: Callable[[Term], Term], x: Term, limit: float) -> Term:
+    """An exponential whose formula holds within the limit.
+
+    The zeros below it are not computed, since Intel's processors take ten times as long when a lane underflows.
+    """
+    vanishes = x < -limit
+    return where(vanishes, 0, exponential(where(vanishes, 0, at_most(x, limit))))
 
 
 def nearest_multiple(x: Term, bias: int) -> tuple[Term, Term]:
@@ -69,8 +80,11 @@ def nearest_multiple(x: Term, bias: int) -> tuple[Term, Term]:
 def scale(excess: Term, biased: Term) -> Term:
     """`(1 + excess) * 2**n`, where `biased` holds `n` with twice the format's bias.
 
-    Two factors of about `2**(n/2)` reach subnormals and infinity with no special case.
+    Two factors of about `2**(n/2)` reach subnormals and infinity with no special case. AVX-512 gives the same bits
+    with one instruction.
     """
+    if avx512.fills_registers(excess):
+        return avx512.times_power_of_two(1 + excess, biased - (biased.format.rounder + 2 * biased.format.bias))
     first = (biased.bits >> 1) << biased.format.fraction_bits
     second = (biased.bits << biased.format.fraction_bits) - first
     return multiply_add(excess, first.view("f"), first.view("f")) * second.view("f")

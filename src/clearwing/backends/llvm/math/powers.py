@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from clearwing.backends.llvm.math import coefficients
 from clearwing.backends.llvm.math.calls import outlined
-from clearwing.backends.llvm.math.exponential import clamp, exp2, exp_limit, nearest_multiple, scale
+from clearwing.backends.llvm.math.exponential import exp2, exp_limit, nearest_multiple, saturated, scale
 from clearwing.backends.llvm.math.floats import rint
 from clearwing.backends.llvm.math.logarithm import decompose, log2
 from clearwing.backends.llvm.math.terms import (
@@ -126,12 +126,15 @@ def _log_pair(x: Term) -> Pair:
 def _exp_pair(x: Term, error: Term) -> Term:
     """Only the last sum rounds by much, so a power that a float can hold, such as `10.0**3`, is exact."""
     error = where(abs(x) < exp_limit(x), error, 0)
-    x = clamp(x, exp_limit(x))
-    biased, n = nearest_multiple(x, 2 * x.format.bias)
-    high, low = coefficients.LOG_2[x.width]
-    leading, trailing = multiply_add(n, -high, x), multiply_add(n, -low, error)
-    r = leading + trailing
-    return scale(leading + multiply_add(r * r, polynomial(r, coefficients.EXPM1[x.width]), trailing), biased)
+
+    def formula(x: Term) -> Term:
+        biased, n = nearest_multiple(x, 2 * x.format.bias)
+        high, low = coefficients.LOG_2[x.width]
+        leading, trailing = multiply_add(n, -high, x), multiply_add(n, -low, error)
+        r = leading + trailing
+        return scale(leading + multiply_add(r * r, polynomial(r, coefficients.EXPM1[x.width]), trailing), biased)
+
+    return saturated(formula, x, exp_limit(x))
 
 
 def cbrt(x: Term) -> Term:

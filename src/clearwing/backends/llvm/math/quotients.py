@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from clearwing.backends.llvm.assembler import Value, constant
+from clearwing.backends.llvm.math.avx512 import rough_reciprocal, rough_reciprocal_root
 from clearwing.backends.llvm.math.terms import Term, at_least, copysign, fma, isnan, patch, sqrt
-from clearwing.backends.llvm.weaving import joined
 
-ESTIMATED_BYTES = 64  # The registers for which AVX-512 has estimates of 14 bits.
 _DOUBT = {32: 2.0**-20, 64: 2.0**-37}  # More than the relative error of a refined estimate, by the bits of a float.
 
 
@@ -33,7 +29,7 @@ def divide_by_reciprocal(a: Term, b: Term) -> Term:
 
 
 def divide_by_estimate(a: Term, b: Term) -> Term:
-    inverse = _estimate("rcp14", b)
+    inverse = rough_reciprocal(b)
     error = fma(-b, inverse, 1)
     inverse = fma(inverse, fma(error, error, error) if b.width == 64 else error, inverse)
     rough = a * inverse
@@ -44,7 +40,7 @@ def divide_by_estimate(a: Term, b: Term) -> Term:
 
 def sqrt_by_estimate(x: Term) -> Term:
     least = _least_with_residual(x)
-    inverse = _estimate("rsqrt14", at_least(x, least))
+    inverse = rough_reciprocal_root(at_least(x, least))
     rough, half_inverse = x * inverse, 0.5 * inverse
     error = fma(-rough, half_inverse, 0.5)
     step = error * fma(error, 1.5, 1) if x.width == 64 else error
@@ -66,13 +62,3 @@ def _corrected(rough: Term, residual: Term, slope: Term) -> tuple[Term, Term]:
 def _least_with_residual(x: Term) -> float:
     """From this size on, underflow takes nothing from what is left once a product near it is subtracted."""
     return 8 * math.ldexp(x.format.smallest_normal, x.format.fraction_bits)
-
-
-def _estimate(instruction: str, x: Term) -> Term:
-    f, lanes = x.function, ESTIMATED_BYTES // x.dtype.itemsize
-    name = f"llvm.x86.avx512.{instruction}.{'pd' if x.width == 64 else 'ps'}.512"
-
-    def of_register(part: Value) -> Value:
-        return f.call(name, x.dtype, [part, part, constant(-1, np.dtype(f"i{lanes // 8}"))], lanes)
-
-    return x.wrap(joined(f, [of_register(f.shuffle(x.value, range(n, n + lanes))) for n in range(0, x.lanes, lanes)]))
