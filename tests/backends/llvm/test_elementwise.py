@@ -168,3 +168,9 @@ def test_fast_math_agrees_on_ordinary_numbers():
     expected = [*(getattr(np, name)(x, y) for name in names), x**-6.5, (x + 1j * y) * 2j]
     for actual, wanted in zip(run(cases), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=1e-14)
+
+
+def test_exponentials_of_whole_registers_have_the_bits_of_scalars():
+    dtype, names = np.dtype("f4"), ["exp", "exp2", "cosh", "sinh", "power"]
+    for scalar, vector in zip(check_all(dtype, 1, names=names), check_all(dtype, 32, names=names)):
+        assert identical(scalar, vector).all()
