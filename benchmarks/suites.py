@@ -62,6 +62,7 @@ PORTED_SCIENCE = {
         "scrambled_sobol",
         "erasure_parity",
         "lattice_gas",
+        "spin_orbits",
     ),
     "dense": (
         "gram_schmidt",
@@ -77,6 +78,7 @@ PORTED_SCIENCE = {
         "stationary_distribution",
         "frequency_response",
         "gauss_jordan",
+        "cholesky_adjoint",
     ),
     "discrete": (
         "rna_folding",
@@ -92,6 +94,7 @@ PORTED_SCIENCE = {
         "read_likelihoods",
         "adaptive_trial",
         "inventory_policy",
+        "track_beats",
     ),
     "fields": (
         "driven_cavity",
@@ -107,6 +110,7 @@ PORTED_SCIENCE = {
         "soil_infiltration",
         "chiral_magnet",
         "keller_segel",
+        "scroll_wave",
     ),
     "networks": (
         "digit_classifier",
@@ -122,6 +126,7 @@ PORTED_SCIENCE = {
         "window_attention",
         "triangle_update",
         "rwkv_time_mixing",
+        "spline_coupling",
     ),
     "particles": (
         "star_cluster",
@@ -138,6 +143,7 @@ PORTED_SCIENCE = {
         "magnetic_colloids",
         "dusty_plasma",
         "swarmalators",
+        "water_forces",
     ),
     "signals": (
         "echo_canceller",
@@ -152,6 +158,7 @@ PORTED_SCIENCE = {
         "lomb_scargle",
         "hampel_despike",
         "blind_phase_search",
+        "single_pulse_search",
     ),
     "sparse": (
         "csr_product",
@@ -167,6 +174,7 @@ PORTED_SCIENCE = {
         "implicit_feedback",
         "damped_lsqr",
         "aggregation_multigrid",
+        "balance_contacts",
     ),
     "vision": (
         "harris_corners",
@@ -182,6 +190,7 @@ PORTED_SCIENCE = {
         "optical_flow",
         "richardson_lucy",
         "frangi_vesselness",
+        "slic_superpixels",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -194,6 +203,7 @@ PORTED_SCIENCE = {
         "semi_lagrangian",
         "isoneutral_mixing",
         "sea_ice_drift",
+        "warm_rain",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -12,6 +12,7 @@ threaded = njit(fastmath=SAFE, error_model="numpy", parallel=True)
 inlined = njit(fastmath=SAFE, error_model="numpy", inline="always")
 finite = njit(fastmath=FINITE, error_model="numpy")
 f32, i32, i64 = np.float32, np.int32, np.int64
+LARGEST = np.iinfo(i64).max
 CHUNKS = 16  # Partial sums, where threads reduce into an array.
 
 

@@ -377,3 +377,23 @@ def lattice_gas(cells, solid, spin, steps):
         c, f = shift_west(np.roll(c ^ flip_cf, 1, axis=0)), shift_east(np.roll(f ^ flip_cf, -1, axis=0))
         spin = ~spin
     return np.stack([a, b, c, d, e, f])
+
+
+def rotate_ring(states, sites):
+    return ((states << 1) | (states >> (sites - 1))) & ((1 << sites) - 1)
+
+
+@workload(lambda r, s: (r.integers(0, 2**36, s(120_000, least=9), dtype=np.uint64), 36))
+def spin_orbits(states, sites):
+    """Each spin ring's least image under rotation, mirror and flip, the symmetry that gives it, and the orbit size."""
+    mirrored, everything = np.zeros_like(states), (1 << sites) - 1
+    for i in range(sites):
+        mirrored |= ((states >> i) & 1) << (sites - 1 - i)
+    least, symmetry, unmoved = states.copy(), np.zeros(len(states), dtype=int), np.zeros(len(states), dtype=int)
+    for g, image in enumerate([states, mirrored, states ^ everything, mirrored ^ everything]):
+        for shift in range(sites):
+            symmetry[image < least] = g * sites + shift
+            least = np.minimum(least, image)
+            unmoved += image == states
+            image = rotate_ring(image, sites)
+    return least, symmetry, 4 * sites // unmoved

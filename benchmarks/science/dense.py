@@ -373,3 +373,23 @@ def gauss_jordan(A):
     inverse = np.empty_like(A)
     inverse[np.ix_(cols, rows)] = A
     return inverse, log_det
+
+
+def sample_covariance(rng, n):
+    return np.cov(rng.standard_normal((n, 2 * n))) + 0.5 * np.eye(n), rng.standard_normal((n, n))
+
+
+@workload(lambda r, s: sample_covariance(r, s(640, 3, least=37)))
+def cholesky_adjoint(A, L_bar):
+    """Factor `A`, and carry a gradient from the factor back to the lower triangle of `A`, a column at a time."""
+    n, L, A_bar = len(A), np.tril(A), np.tril(L_bar)
+    for j in range(n):
+        L[j, j] = np.sqrt(L[j, j] - L[j, :j] @ L[j, :j])
+        L[j + 1 :, j] = (L[j + 1 :, j] - L[j + 1 :, :j] @ L[j, :j]) / L[j, j]
+    for j in range(n - 1, -1, -1):
+        A_bar[j, j] -= L[j + 1 :, j] @ A_bar[j + 1 :, j] / L[j, j]
+        A_bar[j:, j] /= L[j, j]
+        A_bar[j, :j] -= A_bar[j:, j] @ L[j:, :j]
+        A_bar[j + 1 :, :j] -= np.outer(A_bar[j + 1 :, j], L[j, :j])
+        A_bar[j, j] /= 2
+    return L, A_bar

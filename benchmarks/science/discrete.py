@@ -380,3 +380,28 @@ def inventory_policy(chances, prices, capacity, lorry, fixed=40.0, holding=0.05,
         policy[t] = cost.argmin(axis=1)
         V = cost.min(axis=1)
     return V, policy
+
+
+def drum_onsets(rng, frames, period):
+    beats = np.cumsum(1 + 0.08 * np.sin(np.arange(frames) / 900)) / period
+    return np.cos(np.pi * beats) ** 60 + 0.4 * np.sin(np.pi * beats) ** 60 + rng.exponential(0.2, frames), period
+
+
+@workload(lambda r, s: drum_onsets(r, s(30_000, least=701), 125))
+def track_beats(onsets, period, tightness=100.0):
+    """Ellis's beat tracker: the best chain of strong onsets about a period apart, and the best score at each frame."""
+    reach = period // 8
+    bell = np.exp(-0.5 * (32 * np.arange(-reach, reach + 1) / period) ** 2)
+    local = np.convolve(onsets / onsets.std(), bell, mode="same")
+    lags = np.arange(2 * period, period // 2 - 1, -1)
+    penalty = tightness * np.log(lags / period) ** 2
+    score, backlink = local.copy(), np.full(len(local), -1)
+    for t in range(2 * period, len(local)):
+        candidates = score[t - lags] - penalty
+        best = np.argmax(candidates)
+        score[t] += candidates[best]
+        backlink[t] = t - lags[best]
+    beats = [len(score) - period + np.argmax(score[-period:])]
+    while backlink[beats[-1]] >= 0:
+        beats.append(backlink[beats[-1]])
+    return np.array(beats[::-1]), score

@@ -497,3 +497,31 @@ def keller_segel(rho, c, h, dt, steps, chi=6.0, growth=0.5):
         laplacian = (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * c) / h**2
         rho, c = rho + dt * (growth * rho * (1 - rho) - divergence), c + dt * (laplacian + rho - c)
     return rho, c
+
+
+def broken_wavefront(rng, nz, ny, nx):
+    """An excited quadrant beside a refractory half, and the angle of the fibres at each depth."""
+    u, v = rng.uniform(0, 0.02, (2, nz, ny, nx))
+    u[:, : ny // 2, : nx // 2] = 1
+    v[:, ny // 2 :, : nx // 2] = 2
+    return u, v, np.radians(np.linspace(-60, 60, nz))
+
+
+@workload(lambda r, s: (*broken_wavefront(r, s(12, 4), s(72, 4, least=7), s(96, 4, least=9)), 0.6, 0.04, s(48, 4)))
+def scroll_wave(u, v, fibres, dx, dt, steps, along=1.0, across=0.2, k=8.0, a=0.15, mu1=0.2, mu2=0.3):
+    """Aliev and Panfilov's heart muscle, with fibres that turn through the wall. Also returns when each cell fired."""
+    cos, sin = np.cos(fibres)[:, None, None], np.sin(fibres)[:, None, None]
+    Dxx, Dyy, Dxy = along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin
+    fired = np.full(u.shape, -1.0)
+    for step in range(steps):
+        p = np.pad(u, 1, mode="reflect")
+        uxx = p[1:-1, 1:-1, 2:] - 2 * u + p[1:-1, 1:-1, :-2]
+        uyy = p[1:-1, 2:, 1:-1] - 2 * u + p[1:-1, :-2, 1:-1]
+        uzz = p[2:, 1:-1, 1:-1] - 2 * u + p[:-2, 1:-1, 1:-1]
+        uxy = (p[1:-1, 2:, 2:] - p[1:-1, 2:, :-2] - p[1:-1, :-2, 2:] + p[1:-1, :-2, :-2]) / 4
+        diffusion = (Dxx * uxx + Dyy * uyy + 2 * Dxy * uxy + across * uzz) / dx**2
+        new = u + dt * (diffusion - k * u * (u - a) * (u - 1) - u * v)
+        v = v + dt * (0.002 + mu1 * v / (u + mu2)) * (-v - k * u * (u - a - 1))
+        fired[(u < 0.5) & (new >= 0.5)] = (step + 1) * dt
+        u = new
+    return u, v, fired

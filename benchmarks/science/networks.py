@@ -409,3 +409,37 @@ def rwkv_time_mixing(x, params):
         old, new = np.exp(top + w - peak), np.exp(kt - peak)
         num, den, top = old * num + new * vt, old * den + new, peak
     return x + (wkv / (1 + np.exp(-r))) @ params["output"]
+
+
+def coupling_inputs(rng, batch, half=16, hidden=64, bins=8):
+    def normal(*shape):
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    outputs = half * (3 * bins - 1)
+    first = normal(half, hidden) / half**0.5, 0.1 * normal(hidden)
+    return 1.3 * normal(batch, 2 * half), *first, 0.5 * normal(hidden, outputs) / hidden**0.5, 0.1 * normal(outputs)
+
+
+def spline_knots(logits, bound):
+    e = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    edges = np.cumsum(e / e.sum(axis=-1, keepdims=True), axis=-1)
+    return 2 * bound * np.pad(edges, ((0, 0), (0, 0), (1, 0))) - bound
+
+
+@workload(lambda r, s: coupling_inputs(r, s(8000, least=7)))
+def spline_coupling(x, W1, b1, W2, b2, bound=3.0):
+    """A flow's layer, and its log determinant: half the features set rational quadratic splines that warp the rest."""
+    kept, moved = np.split(x, 2, axis=1)
+    raw = (np.maximum(kept @ W1 + b1, 0) @ W2 + b2).reshape(*moved.shape, -1)
+    bins = (raw.shape[-1] + 1) // 3
+    xs, ys = spline_knots(raw[..., :bins], bound), spline_knots(raw[..., bins : 2 * bins], bound)
+    slopes = np.pad(np.log1p(np.exp(raw[..., 2 * bins :])), ((0, 0), (0, 0), (1, 1)), constant_values=1)
+    inside, clipped = np.abs(moved) < bound, np.clip(moved, -bound, bound)
+    k = np.sum(clipped[..., None] >= xs[..., 1:-1], axis=-1, keepdims=True)
+    x0, y0, d0 = (np.take_along_axis(table, k, axis=-1)[..., 0] for table in (xs, ys, slopes))
+    x1, y1, d1 = (np.take_along_axis(table, k + 1, axis=-1)[..., 0] for table in (xs, ys, slopes))
+    s, t = (y1 - y0) / (x1 - x0), (clipped - x0) / (x1 - x0)
+    denominator = s + (d0 + d1 - 2 * s) * t * (1 - t)
+    y = y0 + (y1 - y0) * (s * t**2 + d0 * t * (1 - t)) / denominator
+    derivative = s**2 * (d1 * t**2 + 2 * s * t * (1 - t) + d0 * (1 - t) ** 2) / denominator**2
+    return np.hstack([kept, np.where(inside, y, moved)]), np.where(inside, np.log(derivative), 0).sum(axis=1)

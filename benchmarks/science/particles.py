@@ -404,3 +404,35 @@ def swarmalators(x, theta, omega, J, K, dt, steps):
         v, w = swarm_rates(x + 0.5 * dt * v, theta + 0.5 * dt * w, omega, J, K)
         x, theta = x + dt * v, theta + dt * w
     return x, theta
+
+
+def water_box(rng, n):
+    """Oxygen and two hydrogens for each molecule, the box's side and the cutoff, in nanometres."""
+    side = int(np.ceil(n ** (1 / 3)))
+    cells = np.column_stack(np.unravel_index(rng.permutation(side**3)[:n], (side, side, side)))
+    shape = np.array([[0, 0, 0], [0.08165, 0.05774, 0], [-0.08165, 0.05774, 0]])
+    turned = shape @ np.linalg.qr(rng.standard_normal((n, 3, 3)))[0]
+    return (0.31 * cells + rng.uniform(-0.02, 0.02, (n, 3)))[:, None] + turned, 0.31 * side, 0.1 * side
+
+
+@workload(lambda r, s: water_box(r, s(1000, 2, least=41)))
+def water_forces(sites, box, cutoff, sigma=0.3166, epsilon=0.65, dielectric=71.0):
+    """Forces and torques on rigid SPC/E molecules, and their energy. A reaction field stands for the distant ones."""
+    charges, masses = np.array([-0.8476, 0.4238, 0.4238]), np.array([15.999, 1.008, 1.008])
+    k_rf = (dielectric - 1) / (2 * dielectric + 1) / cutoff**3
+    i, j = np.triu_indices(len(sites), 1)
+    d = sites[i, 0] - sites[j, 0]
+    image = box * np.round(d / box)
+    near = np.sum((d - image) ** 2, axis=1) < cutoff**2
+    i, j, image = i[near], j[near], image[near]
+    offsets = sites[i][:, :, None] - sites[j][:, None, :] - image[:, None, None]
+    r = np.linalg.norm(offsets, axis=-1)
+    qq, s6 = 138.935 * np.outer(charges, charges), (sigma / r[:, 0, 0]) ** 6
+    energy = np.sum(qq * (1 / r + k_rf * r**2)) + 4 * epsilon * np.sum(s6**2 - s6)
+    push = qq * (1 / r**3 - 2 * k_rf)
+    push[:, 0, 0] += 24 * epsilon * (2 * s6**2 - s6) / r[:, 0, 0] ** 2
+    pair_forces, forces = push[..., None] * offsets, np.zeros_like(sites)
+    np.add.at(forces, i, pair_forces.sum(axis=2))
+    np.add.at(forces, j, -pair_forces.sum(axis=1))
+    arms = sites - np.average(sites, axis=1, weights=masses)[:, None]
+    return forces.sum(axis=1), np.cross(arms, forces).sum(axis=1), energy

@@ -322,3 +322,32 @@ def blind_phase_search(received, trials, half):
     windowed = running[2 * half + 1 :] - running[: -2 * half - 1]
     phase = np.unwrap(4 * angles[np.argmin(windowed, axis=1)]) / 4
     return received * np.exp(1j * phase), phase
+
+
+def radio_burst(rng, channels, samples, trials):
+    """Eight-bit power with one dispersed pulse, each channel's frequency in MHz, trial measures and the sample time."""
+    freqs, measures = np.linspace(1500, 1200, channels), np.linspace(samples / 200, samples / 30, trials)
+    power = rng.normal(100, 12, (channels, samples)) * rng.uniform(0.7, 1.3, (channels, 1))
+    arrival = samples / 3 + 4148.808 * measures[trials // 2] * (freqs**-2 - freqs[0] ** -2) / 5e-4
+    power += 20 * np.exp(-0.5 * ((np.arange(samples) - arrival[:, None]) / 3) ** 2)
+    return np.clip(power, 0, 255).astype(np.uint8), freqs, measures, 5e-4
+
+
+@workload(lambda r, s: radio_burst(r, s(128, 3, least=11), s(12_000, 3, least=201), s(120, 3, least=5)))
+def single_pulse_search(power, freqs, measures, tsamp, widths=(1, 2, 4, 8, 16, 32)):
+    """Dedisperse a filterbank at each trial measure. Returns the strength and time of the best boxcar of each width."""
+    data = power.astype(np.float32)
+    data = (data - data.mean(axis=1, keepdims=True)) / data.std(axis=1, keepdims=True)
+    data -= data.mean(axis=0)
+    delays = np.round(4148.808 * np.outer(measures, freqs**-2 - freqs.max() ** -2) / tsamp).astype(int)
+    n = data.shape[1] - delays.max()
+    snr, when = np.zeros((len(measures), len(widths)), np.float32), np.zeros((len(measures), len(widths)), int)
+    for trial, shifts in enumerate(delays):
+        series = np.zeros(n, np.float32)
+        for channel, shift in enumerate(shifts):
+            series += data[channel, shift : shift + n]
+        running = np.concatenate([[0], np.cumsum(series - series.mean(), dtype=float)]) / series.std()
+        for k, width in enumerate(widths):
+            boxcar = (running[width:] - running[:-width]) / np.sqrt(width)
+            snr[trial, k], when[trial, k] = boxcar.max(), boxcar.argmax()
+    return snr, when

@@ -383,3 +383,29 @@ def aggregation_multigrid(levels, coarse_inverse, b, cycles, omega=0.7):
         norms.append(np.linalg.norm(residual))
         x += v_cycle(levels, coarse_inverse, residual, omega)
     return x, np.array(norms)
+
+
+def chromosome_contacts(rng, n):
+    """The upper triangle of a Hi-C map as sorted triples. Contacts thin out with distance, and some bins are faint."""
+    visibility = rng.uniform(0.4, 1, n) * np.where(rng.random(n) < 0.03, 0.02, 1)
+    i = rng.integers(0, n, 160 * n)
+    j = i + (n ** rng.random(len(i))).astype(int) - 1
+    seen = (j < n) & (rng.random(len(i)) < visibility[i] * visibility[j % n])
+    keys, counts = np.unique(i[seen] * n + j[seen], return_counts=True)
+    return (keys // n).astype(np.int32), (keys % n).astype(np.int32), counts.astype(np.int32), n
+
+
+@workload(lambda r, s: (*chromosome_contacts(r, s(6000, least=61)), 30))
+def balance_contacts(rows, cols, counts, n, rounds, skipped_diagonals=2, fewest=10):
+    """Scale a symmetric matrix in sorted upper triples to equal row sums. Also returns the mean of each diagonal."""
+    far = cols - rows >= skipped_diagonals
+    rows, cols, counts = rows[far], cols[far], counts[far]
+    partners = np.bincount(rows, minlength=n) + np.bincount(cols, minlength=n)
+    weights = (partners >= fewest).astype(float)
+    for _ in range(rounds):
+        balanced = counts * weights[rows] * weights[cols]
+        marginals = np.bincount(rows, balanced, n) + np.bincount(cols, balanced, n)
+        covered = marginals > 0
+        weights[covered] /= marginals[covered] / marginals[covered].mean()
+    expected = np.bincount(cols - rows, counts * weights[rows] * weights[cols], n) / np.arange(n, 0, -1)
+    return weights, expected

@@ -346,3 +346,36 @@ def frangi_vesselness(image, sigmas, beta=0.5, gamma=0.08):
         response[across > 0] = 0
         vesselness = np.maximum(vesselness, response)
     return vesselness
+
+
+def stained_section(rng, height, width):
+    y, x = np.indices((height, width))
+    tissue, nuclei = np.tanh(5 * np.sin(x / 23 + 2 * np.cos(y / 41))), np.sin(x / 9) * np.sin(y / 11) > 0.7
+    lab = np.dstack([65 + 12 * tissue - 25 * nuclei, 20 - 10 * tissue, 8 * np.sin(y / 50) - 20 * nuclei])
+    return lab + rng.normal(0, 2, lab.shape)
+
+
+@workload(lambda r, s: (stained_section(r, s(300, 2, least=35), s(400, 2, least=51)), 16, 10.0, 4))
+def slic_superpixels(lab, step, compactness, rounds):
+    """Cluster the pixels of a CIELAB image by colour and place. Each centre competes only for the pixels near it."""
+    height, width = lab.shape[:2]
+    y, x = np.indices((height, width))
+    features = np.dstack([lab, y, x])
+    centres = features[step // 2 :: step, step // 2 :: step].reshape(-1, 5).copy()
+    labels = np.zeros((height, width), dtype=int)
+    for _ in range(rounds):
+        nearest = np.full((height, width), np.inf)
+        for k, centre in enumerate(centres):
+            cy, cx = int(centre[3]), int(centre[4])
+            window = np.s_[max(cy - step, 0) : cy + step + 1, max(cx - step, 0) : cx + step + 1]
+            colour = np.sum((lab[window] - centre[:3]) ** 2, axis=2)
+            space = (y[window] - centre[3]) ** 2 + (x[window] - centre[4]) ** 2
+            distance = colour + (compactness / step) ** 2 * space
+            closer = distance < nearest[window]
+            nearest[window][closer] = distance[closer]
+            labels[window][closer] = k
+        sizes = np.bincount(labels.ravel(), minlength=len(centres))
+        for f in range(5):
+            sums = np.bincount(labels.ravel(), features[..., f].ravel(), len(centres))
+            centres[:, f] = np.where(sizes > 0, sums / np.maximum(sizes, 1), centres[:, f])
+    return labels, centres

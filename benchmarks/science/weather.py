@@ -367,3 +367,51 @@ def sea_ice_drift(thickness, cover, wind, current, dx, dt, subcycles, alpha=500.
         inertia = (1 + beta) * mass / dt + drag
         u[1:-1, 1:-1], v[1:-1, 1:-1] = rhs_u / inertia, rhs_v / inertia
     return u, v, np.hypot(0.5 * s2, s12)
+
+
+def saturation(T, p):
+    return 380 / p * np.exp(17.27 * (T - 273) / (T - 36))
+
+
+def raining_slab(rng, nz, nx):
+    """Heat, vapour, cloud and rain, a streamfunction at the corners of the cells, and the pressure on each level."""
+    z, x = np.ogrid[0 : 1 : nz * 1j, 0 : 4 * np.pi : nx * 1j]
+    p, theta = 1e5 * np.exp(-0.5 * z), 297 + 14 * z + rng.normal(0, 0.1, (nz, nx))
+    cloud = np.maximum(np.sin(np.pi * z) * np.cos(x) - 0.4, 0)
+    qv = saturation(theta * (p / 1e5) ** 0.286, p) * np.minimum(0.85 + cloud, 1)
+    psi = 15 * min(nz, nx) * np.outer(np.sin(np.linspace(0, np.pi, nz + 1)), np.sin(4 * np.pi * np.arange(nx) / nx))
+    return theta, qv, 3e-3 * cloud, 2e-3 * np.maximum(np.cos(x) - 0.6, 0) * np.maximum(0.7 - z, 0), psi, p
+
+
+def donor_cell(q, U, W):
+    """The net flux into each cell of a periodic channel, with `U` on west faces and `W` on the inner floors."""
+    Fx = U * np.where(U > 0, np.roll(q, 1, axis=1), q)
+    Fz = np.zeros((len(q) + 1, q.shape[1]))
+    Fz[1:-1] = W * np.where(W > 0, q[:-1], q[1:])
+    return Fx - np.roll(Fx, -1, axis=1) + Fz[:-1] - Fz[1:]
+
+
+@workload(lambda r, s: (*raining_slab(r, s(80, 3, least=7), s(320, 3, least=9)), 100.0, 50.0, 2.0, s(40, 3)))
+def warm_rain(theta, qv, qc, qr, psi, p, dx, dz, dt, steps, latent=2490.0):
+    """Kessler's cloud and rain in a prescribed overturning flow. Also returns the rain that has reached the ground."""
+    exner = (p / 1e5) ** 0.286
+    rho = p / (287 * 300 * exner)
+    U, W = -np.diff(psi, axis=0), (np.roll(psi, -1, axis=1) - psi)[1:-1]
+    ground = np.zeros(theta.shape[1])
+    for _ in range(steps):
+        theta, qv, qc, qr = (q + dt * donor_cell(q, U, W) / (rho * dx * dz) for q in (theta, qv, qc, qr))
+        falling = rho * qr * 36.34 * (1e-3 * rho * qr) ** 0.1364 * np.sqrt(rho[0] / rho)
+        qr = qr + dt * np.diff(falling, axis=0, append=0) / (rho * dz)
+        ground += dt * falling[0]
+        collected = np.minimum(dt * (1e-3 * np.maximum(qc - 1e-3, 0) + 2.2 * qc * qr**0.875), qc)
+        qc, qr = qc - collected, qr + collected
+        T = theta * exner
+        qs = saturation(T, p)
+        condensed = np.maximum((qv - qs) / (1 + qs * 4093 * latent / (T - 36) ** 2), -qc)
+        content = 1e-3 * rho * qr
+        ventilated = (1.6 + 124.9 * content**0.2046) * content**0.525
+        rate = np.maximum(1 - qv / qs, 0) * ventilated / (1e-3 * rho * (5.4e5 + 2.55e8 / (p * qs)))
+        evaporated = np.minimum(dt * rate, qr)
+        theta = theta + latent / exner * (condensed - evaporated)
+        qv, qc, qr = qv - condensed + evaporated, qc + condensed, qr - evaporated
+    return theta, qv, qc, qr, ground

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, share, threaded
+from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, inlined, serial, share, threaded
 from benchmarks.science.bits import ALL_SQUARES, COVERS, INNER_FILES, PLACES
 
 i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
@@ -577,3 +577,50 @@ def lattice_gas(cells, solid, spin, steps):
     flow_gas(cells.reshape(6, -1), solid.ravel(), spin.ravel(), solid.shape[1], get_num_threads(), steps)
     cells[1:3], cells[4:] = np.roll(cells[1:3], steps, axis=1), np.roll(cells[4:], -steps, axis=1)
     return cells
+
+
+RINGS = 512  # States at a time: their images stay in the first cache.
+
+
+@serial
+def least_images(states, sites, least, symmetry, orbit):
+    """An image carries its symmetry in its last eight bits, so that one minimum finds both."""
+    mask, work = u64(((1 << sites) - 1) << 8), np.empty(4 * RINGS, u64)
+    for lo in range(0, len(states), RINGS):
+        part = states[lo : lo + RINGS]
+        n = len(part)
+        for j in range(n):
+            work[j], work[j + RINGS], work[j + 2 * RINGS], work[j + 3 * RINGS] = part[j] << u64(8), 0, LARGEST, 0
+        for i in range(sites):
+            up, down = u64(sites + 7 - i) & u64(63), u64(i) & u64(63)
+            for j in range(n):
+                work[j + RINGS] |= (part[j] >> down & u64(1)) << up
+        for shift in range(sites):
+            up, down = u64(shift) & u64(63), u64(sites - shift) & u64(63)
+            g0, g1 = u64(shift), u64(sites + shift)
+            g2, g3 = mask | u64(2 * sites + shift), mask | u64(3 * sites + shift)
+            for j in range(n):
+                state, mirrored = work[j], work[j + RINGS]
+                a, b = (state << up | state >> down) & mask, (mirrored << up | mirrored >> down) & mask
+                work[j + 2 * RINGS] = min(work[j + 2 * RINGS], min(min(a | g0, b | g1), min(a ^ g2, b ^ g3)))
+                flipped = state ^ mask
+                work[j + 3 * RINGS] += u64((a == state) | (a == flipped)) + u64((b == state) | (b == flipped))
+        for j in range(n):
+            at, key = u64(lo + j), work[j + 2 * RINGS]
+            least[at], symmetry[at] = key >> u64(8), key & u64(255)
+            orbit[at] = f32(4 * sites) / f32(work[j + 3 * RINGS]) + f32(0.5)
+
+
+@threaded
+def find_orbits(states, sites, least, symmetry, orbit):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(states))
+        least_images(states[lo:hi], sites, least[lo:hi], symmetry[lo:hi], orbit[lo:hi])
+
+
+def spin_orbits(states, sites):
+    if sites > 55:
+        raise ValueError("expected at most 55 sites")
+    found = np.empty_like(states), np.empty(len(states), int), np.empty(len(states), int)
+    find_orbits(states, sites, *found)
+    return found

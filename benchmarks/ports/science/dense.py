@@ -513,3 +513,75 @@ def invert(A, parts):
 def gauss_jordan(A):
     inverse, log_det = invert(A.copy(), get_num_threads())
     return inverse, np.float64(log_det)
+
+
+PANEL = 32  # Columns at a time. What the other columns add to them is a matrix product.
+
+
+@serial
+def factor_panel(A, lo, panel, L):
+    """`panel` holds the earlier columns' contribution, and is left holding the factor's columns as rows."""
+    width, m = panel.shape
+    for i in range(m):
+        source = A[lo + i, lo:]
+        for j in range(width):
+            panel[j, i] = source[j] - panel[j, i]
+    for j in range(width):
+        column = panel[j, j:]
+        for k in range(j):
+            add_multiple(column, -panel[k, j], panel[k, j:])
+        inverse = 1 / math.sqrt(column[0])
+        for i in range(len(column)):
+            column[i] *= inverse
+    for i in range(m):
+        target = L[lo + i, lo:]
+        for j in range(min(width, i + 1)):
+            target[j] = panel[j, i]
+
+
+@serial
+def reverse_panel(L_bar, lo, factor, later, S):
+    """`S` is the gradient plus its transpose, so that both updates from the later columns are one product."""
+    width, m = factor.shape
+    for j in range(width):
+        row, product = S[lo + j, lo + width :], later[j]
+        for i in range(m - width):
+            row[i] = L_bar[u64(lo + width + i), u64(lo + j)] - product[i]
+    for j in range(width - 1, -1, -1):
+        row, column = S[lo + j, lo:], factor[j]
+        for k in range(j, width):
+            row[k] = L_bar[lo + k, lo + j]
+        for k in range(j + 1, width):
+            done, target, below, weight = S[lo + k, lo + k :], row[k:], column[k:], column[k]
+            total = -done[0] * weight
+            for i in range(len(done)):
+                total += done[i] * below[i]
+                target[i] -= weight * done[i]
+            row[k] -= total
+        target, below, inverse, total = row[j + 1 :], column[j + 1 :], 1 / column[j], 0.0
+        for i in range(len(target)):
+            target[i] *= inverse
+            total += target[i] * below[i]
+        row[j] = (row[j] - total) * inverse
+    for i in range(m):
+        target = S[lo + i, lo:]
+        for j in range(min(width, i)):
+            target[j] = S[u64(lo + j), u64(lo + i)]
+
+
+@serial
+def keep_lower(S):
+    for i in range(len(S)):
+        S[i, i] *= 0.5
+        S[i, i + 1 :] = 0
+
+
+def cholesky_adjoint(A, L_bar):
+    L, S, panels = np.zeros_like(A), np.empty_like(A), {}
+    for lo in range(0, len(A), PANEL):
+        panels[lo] = L[lo : lo + PANEL, :lo] @ L[lo:, :lo].T  # Numba would copy these slices.
+        factor_panel(A, lo, panels[lo], L)
+    for lo, panel in reversed(panels.items()):
+        reverse_panel(L_bar, lo, panel, panel[:, PANEL:] @ S[lo + PANEL :, lo + PANEL :], S)
+    keep_lower(S)
+    return L, S

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, finite, inlined, serial, threaded
 from benchmarks.science.discrete import kimura_transitions
 
 i32, i64, u64 = np.int32, np.int64, np.uint64
@@ -509,3 +509,62 @@ def plan_orders(chances, prices, capacity, lorry, fixed, holding, penalty, disco
 
 def inventory_policy(chances, prices, capacity, lorry, fixed=40.0, holding=0.05, penalty=5.0, discount=0.995):
     return plan_orders(chances, prices, capacity, lorry, fixed, holding, penalty, discount)
+
+
+@finite
+def smooth_onsets(padded, bell, out):
+    """`bell` runs from the centre outwards."""
+    reach = len(bell) - 1
+    for lo in range(0, len(out), 1024):
+        part = out[lo : lo + 1024]
+        add_multiple(part, bell[0], padded[lo + reach :])
+        for k in range(1, len(bell)):
+            before, after, tap = padded[lo + reach - k :], padded[lo + reach + k :], bell[k]
+            for t in range(len(part)):
+                part[t] += tap * (before[t] + after[t])
+
+
+@inlined
+def larger(a, b):
+    return a if a > b else b
+
+
+@finite
+def chain_beats(score, penalty, period):
+    """Frames within half a period do not depend on one another, so they are innermost, under eight lags at a time."""
+    block, lags = period // 2, len(penalty)
+    best = np.empty(-(-block // 16) * 16)  # Whole vectors: the extra lanes read earlier frames or padding.
+    for lo in range(2 * period, len(score) - 32, block):
+        best[:] = -1e300
+        for k in range(0, lags, 8):
+            at, p = u64(lo - 2 * period + k), penalty[k:]
+            p0, p1, p2, p3, p4, p5, p6, p7 = p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7]
+            s = score[at:]
+            for t in range(len(best)):
+                early = larger(larger(s[t] - p0, s[t + 1] - p1), larger(s[t + 2] - p2, s[t + 3] - p3))
+                late = larger(larger(s[t + 4] - p4, s[t + 5] - p5), larger(s[t + 6] - p6, s[t + 7] - p7))
+                best[t] = larger(best[t], larger(early, late))
+        add_multiple(score[lo : min(lo + block, len(score) - 32)], 1.0, best)
+
+
+@serial
+def trace_beats(score, penalty, period):
+    """Links are worked out only for the frames on the best chain."""
+    beats = [len(score) - period + np.argmax(score[-period:])]
+    while beats[-1] >= 2 * period:
+        start, top, at = beats[-1] - 2 * period, -1e300, 0
+        for k in range(len(penalty)):
+            candidate = score[u64(start + k)] - penalty[k]
+            if candidate > top:
+                top, at = candidate, k
+        beats.append(start + at)
+    return np.array(beats[::-1])
+
+
+def track_beats(onsets, period, tightness=100.0):
+    reach, padded = period // 8, np.zeros(len(onsets) + 32)
+    bell, score = np.exp(-0.5 * (32 * np.arange(reach + 1) / period) ** 2) / onsets.std(), padded[:-32]
+    smooth_onsets(np.concatenate([np.zeros(reach), onsets, np.zeros(reach)]), bell, score)
+    penalty = tightness * np.log(np.arange(2 * period, period // 2 - 1, -1) / period) ** 2
+    chain_beats(padded, np.append(penalty, np.full(-len(penalty) % 8, 1e300)), period)
+    return trace_beats(score, penalty, period), score

@@ -708,3 +708,46 @@ def keller_segel(rho, c, h, dt, steps, chi=6.0, growth=0.5):
     now[..., :2], now[..., -2:] = now[..., 2:3], now[..., -3:-2]
     now = culture(now, np.empty_like(now), get_num_threads(), steps, dt / h**2, dt, chi, growth)
     return now[0, :, 2:-2].copy(), now[1, :, 2:-2].copy()
+
+
+@finite
+def excite_plane(below, u, above, v, fired, new, stride, weights, constants, time):
+    """Planes are flat, with a border of one. One loop runs over all rows, and the border is mended after it."""
+    wx, wy, wz, wxy = weights[0], weights[1], weights[2], weights[3]
+    dt, k, a, mu1, mu2 = constants
+    keep, first, n = 1 - 2 * (wx + wy + wz), stride + 1, len(u) - 2 * stride - 2
+    mid, south, down, up = u[stride:], u[2 * stride :], below[first:], above[first:]
+    gate, out, when = v[first:], new[first:], fired[first:]
+    for j in range(n):
+        c, g = mid[j + 1], gate[j]
+        around = wx * (mid[j] + mid[j + 2]) + wy * (u[j + 1] + south[j + 1]) + wz * (down[j] + up[j])
+        around += wxy * (south[j + 2] - south[j] - u[j + 2] + u[j])
+        out[j] = value = around + c * (keep - dt * (k * (c - a) * (c - 1) + g))
+        gate[j] = g - dt * (0.002 + mu1 * g / (c + mu2)) * (g + k * c * (c - a - 1))
+        if (c < 0.5) & (value >= 0.5):
+            when[j] = time
+    for at in range(stride, len(u) - stride, stride):
+        new[at], new[at + stride - 1] = new[at + 2], new[at + stride - 3]
+    last = len(u) - stride
+    for j in range(stride):
+        new[j], new[last + j] = new[2 * stride + j], new[last - 2 * stride + j]
+
+
+@threaded
+def excite(u, v, fired, new, stride, weights, constants, time):
+    for plane in prange(len(u)):
+        z, top = i64(plane), len(u) - 1
+        below, above = u[abs(z - 1)], u[top - abs(top - z - 1)]
+        excite_plane(below, u[z], above, v[z], fired[z], new[z], stride, weights[z], constants, time)
+
+
+def scroll_wave(u, v, fibres, dx, dt, steps, along=1.0, across=0.2, k=8.0, a=0.15, mu1=0.2, mu2=0.3):
+    nz, ny, nx = u.shape
+    cos, sin, extra = np.cos(fibres), np.sin(fibres), along - across
+    tensor = across + extra * cos**2, across + extra * sin**2, np.full(nz, across), 0.5 * extra * cos * sin
+    u, v = (np.pad(f, ((0, 0), (1, 1), (1, 1)), mode="reflect").reshape(nz, -1) for f in (u, v))
+    weights, fired, new = dt / dx**2 * np.column_stack(tensor), np.full_like(u, -1), np.empty_like(u)
+    for step in range(steps):
+        excite(u, v, fired, new, nx + 2, weights, (dt, k, a, mu1, mu2), (step + 1) * dt)
+        u, new = new, u
+    return tuple(f.reshape(nz, ny + 2, nx + 2)[:, 1:-1, 1:-1].copy() for f in (u, v, fired))

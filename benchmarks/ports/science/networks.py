@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -16,6 +16,7 @@ from benchmarks.ports.common import (
     inlined,
     largest,
     serial,
+    share,
     threaded,
 )
 from benchmarks.science.networks import position_bias
@@ -769,3 +770,97 @@ def rwkv_time_mixing(x, params):
     mixes = np.array([params[name] for name in ("mix_k", "mix_v", "mix_r")])
     maps = np.array([params[name] for name in ("key", "value", "receptance")])
     return mix_sequences(x, mixes, maps, -np.exp(params["decay"]), params["first"], params["output"])
+
+
+LANES = 128  # Samples at a time, along the last axis. Products of so few stay on the calling thread.
+
+
+@finite
+def softmax_sums(logits, bias, top):
+    """Replace each column by the running sums of its exponentials."""
+    top[:] = -1e30
+    for b in range(len(logits)):
+        shift = bias[b]
+        for s in range(LANES):
+            logits[b, s] += shift
+            top[s] = logits[b, s] if logits[b, s] > top[s] else top[s]
+    for b in range(len(logits)):
+        for s in range(LANES):
+            logits[b, s] = math.exp(logits[b, s] - top[s])
+    for b in range(1, len(logits)):
+        add_multiple(logits[b], f32(1), logits[b - 1])
+
+
+@finite
+def warp_feature(raw, bias, values, bound, work, which, jacobian):
+    """Only the two slopes at the ends of a value's bin are worked out. Places are scaled to the unit interval."""
+    bins, zero, one = (len(raw) + 1) // 3, f32(0), f32(1)
+    widths, heights, place = raw[:bins], raw[bins : 2 * bins], work[0]
+    softmax_sums(widths, bias, place)
+    softmax_sums(heights, bias[bins:], place)
+    for s in range(LANES):
+        place[s], which[s] = min(max((values[s] + bound) / (bound + bound), zero), one) * widths[bins - 1, s], 0
+    for b in range(bins - 1):
+        for s in range(LANES):
+            which[s] += i32(place[s] >= widths[b, s])
+    for s in range(LANES):
+        k = which[s]
+        before, left, right = u64(max(k - 1, 0)), u64(2 * bins + k - 1), u64(2 * bins + min(k, bins - 2))
+        start = f32(k > 0)
+        work[1, s], work[2, s] = start * widths[before, s], widths[u64(k), s]
+        work[3, s], work[4, s] = start * heights[before, s], heights[u64(k), s]
+        work[5, s], work[6, s] = raw[left, s] + bias[left], raw[right, s] + bias[right]
+    for end in range(5, 7):
+        for s in range(LANES):
+            work[end, s] = one + math.exp(work[end, s])
+        for s in range(LANES):
+            work[end, s] = math.log(work[end, s])
+    for s in range(LANES):
+        x0, y0, wide, tall = work[1, s], work[3, s], widths[bins - 1, s], one / heights[bins - 1, s]
+        inverse, rise, d0, d1 = one / (work[2, s] - x0), work[4, s] - y0, work[5, s], work[6, s]
+        d0, d1 = d0 if which[s] > 0 else one, d1 if which[s] < bins - 1 else one
+        slope, t = rise * tall * wide * inverse, (place[s] - x0) * inverse
+        mixed, inside = t * (one - t), abs(values[s]) < bound
+        scale = one / (slope + (d0 + d1 - slope - slope) * mixed)
+        y = (y0 + rise * (slope * t * t + d0 * mixed) * scale) * tall
+        derivative = (slope * scale) ** 2 * (d1 * t * t + (slope + slope) * mixed + d0 * (one - t) * (one - t))
+        values[s] = (y + y - one) * bound if inside else values[s]
+        jacobian[s] *= derivative if inside else one
+
+
+@finite
+def couple_samples(x, W1, b1, W2, b2, bound, out, log_det):
+    half = len(W2)
+    columns, hidden = np.zeros((2 * half, LANES), f32), np.empty((len(W1), LANES), f32)
+    raw, work, which = np.empty((W2.shape[1], LANES), f32), np.empty((7, LANES), f32), np.empty(LANES, i32)
+    for lo in range(0, len(x), LANES):
+        part, target, jacobian = x[lo : lo + LANES], out[lo : lo + LANES], np.ones(LANES)
+        for s in range(len(part)):
+            for f in range(2 * half):
+                columns[f, s] = part[s, f]
+        np.dot(W1, columns[:half], hidden)
+        for h in range(len(hidden)):
+            shift = b1[h]
+            for s in range(LANES):
+                hidden[h, s] = max(hidden[h, s] + shift, f32(0))
+        for f in range(half):
+            np.dot(W2[f], hidden, raw)
+            warp_feature(raw, b2[f], columns[half + f], bound, work, which, jacobian)
+        for s in range(len(part)):
+            log_det[lo + s] = math.log(jacobian[s])
+            for f in range(2 * half):
+                target[s, f] = columns[f, s]
+
+
+@threaded
+def couple(x, W1, b1, W2, b2, bound, parts, out, log_det):
+    for p in prange(parts):
+        lo, hi = share(p, parts, len(x))
+        couple_samples(x[lo:hi], W1, b1, W2, b2, bound, out[lo:hi], log_det[lo:hi])
+
+
+def spline_coupling(x, W1, b1, W2, b2, bound=3.0):
+    half, out, log_det = len(W1), np.empty_like(x), np.empty(len(x), f32)
+    second = W2.T.copy().reshape(half, -1, len(W2)), b2.reshape(half, -1)
+    couple(x, W1.T.copy(), b1, *second, f32(bound), get_num_threads(), out, log_det)
+    return out, log_det

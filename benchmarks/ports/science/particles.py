@@ -7,7 +7,7 @@ from numba import get_num_threads, prange
 
 from benchmarks.ports.common import CHUNKS, chunk, decay, dot, finite, inlined, serial, threaded
 
-i64 = np.int64
+i64, u32, u64 = np.int64, np.uint32, np.uint64
 
 
 @threaded
@@ -594,3 +594,96 @@ def swarmalators(x, theta, omega, J, K, dt, steps):
         swarm_stage(state, state, omega, J, K, 0.5 * dt, middle)
         swarm_stage(state, middle, omega, J, K, dt, state)
     return state[:2].T.copy(), state[2].copy()
+
+
+CHARGES = (-0.8476, 0.4238, 0.4238)
+
+
+@inlined
+def site_pair(dx, dy, dz, qq, k_rf):
+    """The force on the first of two charges, and their energy."""
+    square = dx * dx + dy * dy + dz * dz
+    inverse = 1 / math.sqrt(square)
+    push = qq * (inverse * inverse * inverse - 2 * k_rf)
+    return push * dx, push * dy, push * dz, qq * (inverse + k_rf * square), inverse * inverse
+
+
+@finite
+def push_sites(own, x, y, z, charge, k_rf, sigma, epsilon, force):
+    """One molecule against one site of each neighbour. The sites' places are replaced by the forces on them."""
+    ox, oy, oz, px, py, pz, qx, qy, qz = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7], own[8]
+    f0 = f1 = f2 = f3 = f4 = f5 = f6 = f7 = f8 = energy = 0.0
+    for m in range(len(x)):
+        dx, dy, dz = ox - x[m], oy - y[m], oz - z[m]
+        ax, ay, az, ea, inverse2 = site_pair(dx, dy, dz, charge * CHARGES[0], k_rf)
+        bx, by, bz, eb, _ = site_pair(px - x[m], py - y[m], pz - z[m], charge * CHARGES[1], k_rf)
+        cx, cy, cz, ec, _ = site_pair(qx - x[m], qy - y[m], qz - z[m], charge * CHARGES[2], k_rf)
+        if epsilon:
+            s6 = (sigma * sigma * inverse2) ** 3
+            push = 24 * epsilon * s6 * (2 * s6 - 1) * inverse2
+            ax, ay, az, ea = ax + push * dx, ay + push * dy, az + push * dz, ea + 4 * epsilon * s6 * (s6 - 1)
+        x[m], y[m], z[m] = ax + bx + cx, ay + by + cy, az + bz + cz
+        f0, f1, f2, f3, f4, f5 = f0 + ax, f1 + ay, f2 + az, f3 + bx, f4 + by, f5 + bz
+        f6, f7, f8, energy = f6 + cx, f7 + cy, f8 + cz, energy + (ea + eb + ec)
+    for c, total in enumerate((f0, f1, f2, f3, f4, f5, f6, f7, f8)):
+        force[c] += total
+    return energy
+
+
+@finite
+def push_molecules(sites, oxygens, first, stride, box, cutoff, k_rf, sigma, epsilon, forces):
+    """`oxygens` holds one coordinate in each row, in units of the box's side."""
+    n, reach, energy = len(sites), (cutoff / box) ** 2, 0.0
+    close, partners, near = np.empty(n, np.uint8), np.empty(n, u32), np.empty((9, n))
+    for i in range(first, n - 1, stride):
+        own, x, y, z = sites[i], oxygens[0, i + 1 :], oxygens[1, i + 1 :], oxygens[2, i + 1 :]
+        ox, oy, oz, count = oxygens[0, i], oxygens[1, i], oxygens[2, i], u64(0)
+        for j in range(len(x)):
+            dx, dy, dz = ox - x[j], oy - y[j], oz - z[j]
+            close[j] = (dx - np.rint(dx)) ** 2 + (dy - np.rint(dy)) ** 2 + (dz - np.rint(dz)) ** 2 < reach
+        for j in range(len(x)):
+            partners[count] = i + 1 + j
+            count += u64(close[j])
+        for m in range(count):
+            other = partners[m]
+            for c in range(3):
+                image = box * np.rint((own[c] - sites[other, c]) / box)
+                for b in range(3):
+                    near[3 * b + c, m] = sites[other, 3 * b + c] + image
+        for b in range(3):
+            x, y, z = near[3 * b, :count], near[3 * b + 1, :count], near[3 * b + 2, :count]
+            energy += push_sites(own, x, y, z, 138.935 * CHARGES[b], k_rf, sigma, 0.0 if b else epsilon, forces[i])
+        for m in range(count):
+            other = partners[m]
+            for c in range(9):
+                forces[other, c] -= near[c, m]
+    return energy
+
+
+@threaded
+def push_water(sites, oxygens, box, cutoff, k_rf, sigma, epsilon, partial):
+    energy = 0.0
+    for p in prange(len(partial)):
+        energy += push_molecules(sites, oxygens, i64(p), len(partial), box, cutoff, k_rf, sigma, epsilon, partial[p])
+    return energy
+
+
+@serial
+def forces_and_torques(sites, partial):
+    forces, torques, light = np.zeros((len(sites), 3)), np.zeros((len(sites), 3)), 1.008 / (15.999 + 2 * 1.008)
+    for p in range(len(partial)):
+        for i in range(len(sites)):
+            for c in range(3):
+                centre = (1 - 2 * light) * sites[i, c] + light * (sites[i, 3 + c] + sites[i, 6 + c])
+                for b in range(0, 9, 3):
+                    forces[i, c] += partial[p, i, b + c]
+                    torques[i, (c + 2) % 3] += (sites[i, b + c] - centre) * partial[p, i, b + (c + 1) % 3]
+                    torques[i, (c + 1) % 3] -= (sites[i, b + c] - centre) * partial[p, i, b + (c + 2) % 3]
+    return forces, torques
+
+
+def water_forces(sites, box, cutoff, sigma=0.3166, epsilon=0.65, dielectric=71.0):
+    flat, k_rf = sites.reshape(-1, 9), (dielectric - 1) / (2 * dielectric + 1) / cutoff**3
+    oxygens, partial = np.ascontiguousarray(sites[:, 0].T) / box, np.zeros((get_num_threads(), *flat.shape))
+    energy = push_water(flat, oxygens, box, cutoff, k_rf, sigma, epsilon, partial)
+    return *forces_and_torques(flat, partial), np.float64(energy)

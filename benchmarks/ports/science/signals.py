@@ -6,7 +6,18 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, finite, horner, inlined, magnitude, serial, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    add_multiple,
+    chunk,
+    f32,
+    finite,
+    horner,
+    inlined,
+    magnitude,
+    serial,
+    threaded,
+)
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -527,3 +538,93 @@ def blind_phase_search(received, trials, half):
     angles, best = (np.arange(trials) / trials - 0.5) * np.pi / 2, np.empty(len(received), np.uint8)
     search_parts(received, np.cos(angles), np.sin(angles), half, best)
     return unwind(received, best, angles, np.outer([1, 1j, -1, -1j], np.exp(1j * angles)))
+
+
+TIME_BLOCK = 1024  # This much of eight channels stays in the first cache from one trial to the next.
+
+
+@serial
+def channel_moments(row):
+    total = squares = 0
+    for t in range(len(row)):
+        total += i64(row[t])
+        squares += i64(row[t]) * i64(row[t])
+    mean = total / len(row)
+    return mean, 1 / math.sqrt(squares / len(row) - mean * mean)
+
+
+@finite
+def whiten_block(power, moments, lo, hi, data):
+    common = np.zeros(hi - lo, f32)
+    for c in range(len(power)):
+        row, mean, scale = power[c, lo:hi], moments[c, 0], moments[c, 1] / f32(len(power))
+        for t in range(len(row)):
+            common[t] += (f32(row[t]) - mean) * scale
+    for c in range(len(power)):
+        row, out, mean, scale = power[c, lo:hi], data[c, lo:hi], moments[c, 0], moments[c, 1]
+        for t in range(len(row)):
+            out[t] = (f32(row[t]) - mean) * scale - common[t]
+
+
+@finite
+def dedisperse_block(flat, starts, lo, hi, plane):
+    """`starts` is where each trial begins to read each channel. Eight channels are added in each pass."""
+    channels = starts.shape[1]
+    plane[:, lo:hi] = 0
+    for c in range(0, channels - 7, 8):
+        for trial in range(len(starts)):
+            out, at = plane[trial, lo:hi], starts[trial, c:]
+            a, b, d, e, f, g, h, k = at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
+            for t in range(len(out)):
+                s = u64(lo + t)
+                first = flat[a + s] + flat[b + s] + flat[d + s] + flat[e + s]
+                out[t] += first + flat[f + s] + flat[g + s] + flat[h + s] + flat[k + s]
+    for c in range(channels - channels % 8, channels):
+        for trial in range(len(starts)):
+            add_multiple(plane[trial, lo:hi], f32(1), flat[starts[trial, c] + u64(lo) :])
+
+
+@finite
+def best_boxcars(series, widths, snr, when):
+    """Maxima are taken of the sums' bits, which keep the order of positive numbers, and vectorise."""
+    n, total, squares = len(series), f32(0), f32(0)
+    for t in range(n):
+        total += series[t]
+        squares += series[t] * series[t]
+    mean, running, reached = total / f32(n), np.empty(n + 1), 0.0
+    running[0] = 0
+    for t in range(0, n - 1, 2):
+        a, b = np.float64(series[t] - mean), np.float64(series[t + 1] - mean)
+        running[u64(t + 1)] = reached + a
+        running[u64(t + 2)] = reached = reached + (a + b)
+    running[n] = running[n - 1] + (series[n - 1] - mean)
+    low = (1 << int(math.log2(n) + 1)) - 1  # The last bits of each sum carry its time.
+    for k, width in enumerate(widths):
+        ahead, top = running[width:], 0
+        for t in range(len(ahead)):
+            top = max(top, (np.float64(ahead[t] - running[t]).view(i64) | low) - t)
+        when[k] = at = low - (top & low)
+        snr[k] = (ahead[at] - running[at]) / math.sqrt(width * (squares / n - mean * mean))
+
+
+@threaded
+def search_pulses(power, starts, widths, data, plane, snr, when):
+    channels, samples = power.shape
+    moments, flat, n = np.empty((channels, 2), f32), data.reshape(-1), plane.shape[1]
+    for c in prange(channels):
+        moments[c, 0], moments[c, 1] = channel_moments(power[c])
+    for b in prange(-(-samples // TIME_BLOCK)):
+        whiten_block(power, moments, i64(b) * TIME_BLOCK, min((i64(b) + 1) * TIME_BLOCK, samples), data)
+    for b in prange(-(-n // TIME_BLOCK)):
+        dedisperse_block(flat, starts, i64(b) * TIME_BLOCK, min((i64(b) + 1) * TIME_BLOCK, n), plane)
+    for trial in prange(len(plane)):
+        best_boxcars(plane[trial], widths, snr[trial], when[trial])
+
+
+def single_pulse_search(power, freqs, measures, tsamp, widths=(1, 2, 4, 8, 16, 32)):
+    delays = np.round(4148.808 * np.outer(measures, freqs**-2 - freqs.max() ** -2) / tsamp).astype(int)
+    starts, shape = (delays + power.shape[1] * np.arange(len(power))).astype(u64), (len(measures), len(widths))
+    data, plane = np.empty(power.shape, f32), np.empty((len(measures), power.shape[1] - delays.max()), f32)
+    snr, when = np.empty(shape, f32), np.empty(shape, int)
+    search_pulses(power, starts, np.array(widths), data, plane, snr, when)
+    return snr, when

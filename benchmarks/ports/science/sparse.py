@@ -661,3 +661,87 @@ def aggregation_multigrid(levels, coarse_inverse, b, cycles, omega=0.7):
     width = (0,) * max(np.diff(level[0]).max() for level in levels)  # A tuple's length is known when compiling.
     padded = tuple((width, *pad_rows(*level[:3], width), *level[3:]) for level in levels)
     return cycle_levels(padded, weights, coarse_inverse, b, get_num_threads(), norms), norms
+
+
+@serial
+def contact_rows(spans, cols, counts, weights, lo, hi, sums):
+    """The product of the symmetric matrix and the weights, from the rows `lo` to `hi` of its upper triangle."""
+    sums[:] = 0
+    for i in range(lo, hi):
+        own, start, stop, even, odd = weights[i], spans[i, 0], spans[i, 1], 0.0, 0.0
+        if not own:
+            continue
+        while start + u64(1) < stop:
+            j, k, a, b = cols[start], cols[start + u64(1)], float(counts[start]), float(counts[start + u64(1)])
+            even, odd, start = even + a * weights[j], odd + b * weights[k], start + u64(2)
+            sums[j] += a * own
+            sums[k] += b * own
+        if start < stop:
+            even += counts[start] * weights[cols[start]]
+            sums[cols[start]] += counts[start] * own
+        sums[i] += even + odd
+
+
+@serial
+def diagonal_rows(spans, cols, counts, weights, lo, hi, sums):
+    sums[:] = 0
+    for i in range(lo, hi):
+        own = weights[i]
+        for e in range(spans[i, 0], spans[i, 1]):
+            sums[u64(cols[e] - i)] += counts[e] * own * weights[cols[e]]
+
+
+@serial
+def partner_rows(starts, cols, skipped, lo, hi, spans, partners):
+    """The skipped diagonals are the first entries of each row, so nothing is copied."""
+    partners[:] = 0
+    for i in range(lo, hi):
+        start, stop = starts[i], starts[i + 1]
+        while start < stop and cols[start] - i < skipped:
+            start += 1
+        spans[i, 0], spans[i, 1] = start, stop
+        partners[i] += stop - start
+        for e in range(u64(start), u64(stop)):
+            partners[cols[e]] += 1
+
+
+@serial
+def add_parts(partial):
+    for p in range(1, len(partial)):
+        add_multiple(partial[0], 1.0, partial[p])
+    return partial[0]
+
+
+@finite
+def reweigh(sums, weights):
+    total, covered = 0.0, 0
+    for i in range(len(sums)):
+        total += sums[i] * weights[i]
+        covered += sums[i] * weights[i] > 0
+    for i in range(len(sums)):
+        if sums[i] * weights[i] > 0:
+            weights[i] = total / covered / sums[i]
+
+
+@threaded
+def balance(starts, cols, counts, cuts, rounds, skipped, fewest):
+    n, parts = len(starts) - 1, len(cuts) - 1
+    spans, partial, weights = np.empty((n, 2), u64), np.empty((parts, n)), np.empty(n)
+    for p in prange(parts):
+        partner_rows(starts, cols, skipped, cuts[p], cuts[p + 1], spans, partial[p])
+    for i, partners in enumerate(add_parts(partial)):
+        weights[i] = partners >= fewest
+    for _ in range(rounds):
+        for p in prange(parts):
+            contact_rows(spans, cols, counts, weights, cuts[p], cuts[p + 1], partial[p])
+        reweigh(add_parts(partial), weights)
+    for p in prange(parts):
+        diagonal_rows(spans, cols, counts, weights, cuts[p], cuts[p + 1], partial[p])
+    return weights, add_parts(partial)
+
+
+def balance_contacts(rows, cols, counts, n, rounds, skipped_diagonals=2, fewest=10):
+    starts, parts = np.searchsorted(rows, np.arange(n + 1, dtype=rows.dtype)), get_num_threads()
+    cuts = np.append(np.searchsorted(starts, np.arange(parts) * len(rows) // parts), n)
+    weights, sums = balance(starts, cols.view(u32), counts, cuts, rounds, skipped_diagonals, fewest)
+    return weights, sums / np.arange(n, 0, -1)

@@ -5,7 +5,19 @@ import math
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, dot, exp_fraction, f32, finite, inlined, serial, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    LARGEST,
+    chunk,
+    dot,
+    exp_fraction,
+    f32,
+    finite,
+    inlined,
+    serial,
+    share,
+    threaded,
+)
 from benchmarks.science.vision import gaussian_taps, nearest_tiles
 
 i16, i32, i64, u8, u16, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
@@ -699,3 +711,63 @@ def frangi_vesselness(image, sigmas, beta=0.5, gamma=0.08):
         outwards = tuple(taps[len(taps) // 2 :].tolist())
         vessel_scale(image, outwards, -0.5 / beta**2, -(sigma**4) / (8 * gamma**2), vesselness)
     return vesselness
+
+
+@finite
+def claim_rows(planes, centres, lo, hi, step, weight, low, labels, sums):
+    """Each distance carries its centre in its last bits, `low`, so that one minimum of integers finds both."""
+    width = labels.shape[1]
+    nearest, across = np.full((hi - lo, width), LARGEST), np.empty(2 * step + 1)
+    for k in range(len(centres)):
+        l, a, b, cy, cx = centres[k, 0], centres[k, 1], centres[k, 2], centres[k, 3], centres[k, 4]
+        top, bottom = max(int(cy) - step, lo), min(int(cy) + step + 1, hi)
+        if top >= bottom:
+            continue
+        left = max(int(cx) - step, 0)
+        n = min(int(cx) + step + 1, width) - left
+        for j in range(n):
+            across[j] = weight * (left + j - cx) ** 2
+        for i in range(top, bottom):
+            down, y, row = weight * (i - cy) ** 2, u64(i), u64(i - lo)
+            for j in range(n):
+                x = u64(left + j)
+                colour = (planes[y, 0, x] - l) ** 2 + (planes[y, 1, x] - a) ** 2 + (planes[y, 2, x] - b) ** 2
+                nearest[row, x] = min(nearest[row, x], np.float64(colour + across[j] + down).view(i64) & ~low | k)
+    for i in range(lo, hi):
+        found, mine, colours = nearest[i - lo], labels[i], planes[i]
+        for j in range(width):
+            mine[j] = found[j] & low if found[j] != LARGEST else mine[j]
+        for j in range(width):
+            label = u64(mine[j])
+            for f, value in enumerate((colours[0, j], colours[1, j], colours[2, j], float(i), float(j), 1.0)):
+                sums[label, f] += value
+
+
+@threaded
+def split_channels(lab):
+    planes = np.empty((len(lab), 3, lab.shape[1]))
+    for i in prange(len(lab)):
+        pixels = lab[i].reshape(-1)
+        for j in range(lab.shape[1]):
+            planes[i, 0, j], planes[i, 1, j], planes[i, 2, j] = pixels[3 * j], pixels[3 * j + 1], pixels[3 * j + 2]
+    return planes
+
+
+@threaded
+def claim_pixels(planes, centres, step, weight, low, labels, partial):
+    for p in prange(len(partial)):
+        first, last = share(p, len(partial), len(labels))
+        for lo in range(first, last, 3 * step):
+            claim_rows(planes, centres, lo, min(lo + 3 * step, last), step, weight, low, labels, partial[p])
+
+
+def slic_superpixels(lab, step, compactness, rounds):
+    y, x = np.mgrid[step // 2 : lab.shape[0] : step, step // 2 : lab.shape[1] : step]
+    centres, planes = np.dstack([lab[y, x], y, x]).reshape(-1, 5), split_channels(lab)
+    labels, low = np.zeros(lab.shape[:2], int), (1 << len(centres).bit_length()) - 1
+    for _ in range(rounds):
+        partial = np.zeros((get_num_threads(), len(centres), 6))
+        claim_pixels(planes, centres, step, (compactness / step) ** 2, low, labels, partial)
+        sums = partial.sum(axis=0)
+        np.divide(sums[:, :5], sums[:, 5:], out=centres, where=sums[:, 5:] > 0)
+    return labels, centres

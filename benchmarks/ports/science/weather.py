@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import decay, finite, inlined, serial, share, threaded
+from benchmarks.ports.common import add_multiple, decay, finite, inlined, serial, share, threaded
 from benchmarks.science.weather import R_DRY, static_stability
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -648,3 +648,80 @@ def sea_ice_drift(thickness, cover, wind, current, dx, dt, subcycles, alpha=500.
     u, v, stress = np.zeros((ny + 1, nx + 1)), np.zeros((ny + 1, nx + 1)), np.zeros((3, ny, nx))
     parts, constants = min(get_num_threads(), ny), (dx, dt, alpha, beta, coriolis * dt)
     return u, v, subcycle_ice(thickness, cover, wind, current, parts, subcycles, *constants, u, v, *stress)
+
+
+@finite
+def carry_row(now, k, lo, hi, U, W, rate, new):
+    """Fields have a periodic border of one in x. `W` is zero at the ground and the lid."""
+    u, floor, lid = U[k, lo:], W[k, lo:], W[k + 1, lo:]
+    for f in range(4):
+        below, mid, above = now[f, max(k - 1, 0), lo:], now[f, k, lo:], now[f, min(k + 1, len(U) - 1), lo:]
+        out = new[f, k, lo + 1 : hi + 1]
+        for j in range(len(out)):
+            west, c, east, down, up = mid[j], mid[j + 1], mid[j + 2], below[j + 1], above[j + 1]
+            net = u[j] * (west if u[j] > 0 else c) - u[j + 1] * (c if u[j + 1] > 0 else east)
+            out[j] = c + rate * (net + floor[j] * (down if floor[j] > 0 else c) - lid[j] * (c if lid[j] > 0 else up))
+
+
+@finite
+def rain_row(new, k, lo, hi, falling, work, p, exner, rho, speed, dz, dt, latent):
+    """`falling` comes in from the level above. The powers of the rain are taken only where there is some."""
+    span, heat = slice(lo + 1, hi + 1), latent / exner
+    flux, inverse, qs, excess = work[0], work[1], work[2], work[3]
+    theta, qv, qc, qr = new[0, k, span], new[1, k, span], new[2, k, span], new[3, k, span]
+    for j in range(len(qr)):
+        flux[j] = speed * qr[j] * math.exp(0.1364 * math.log(1e-3 * rho * qr[j])) if qr[j] > 0 else 0.0
+    for j in range(len(qr)):
+        qr[j], falling[j] = max(qr[j] + dt / (rho * dz) * (falling[j] - flux[j]), 0.0), flux[j]
+    for j in range(len(qr)):
+        if qc[j] > 0:
+            power = math.exp(0.875 * math.log(qr[j])) if qr[j] > 0 else 0.0
+            collected = min(dt * (1e-3 * max(qc[j] - 1e-3, 0.0) + 2.2 * qc[j] * power), qc[j])
+            qc[j], qr[j] = qc[j] - collected, qr[j] + collected
+    for j in range(len(qr)):
+        inverse[j] = 1 / (theta[j] * exner - 36)
+    for j in range(len(qr)):
+        qs[j] = 380 / p * math.exp(17.27 - 17.27 * 237 * inverse[j])
+    for j in range(len(qr)):
+        excess[j] = qv[j] - qs[j]
+        condensed = max(excess[j] / (1 + 4093 * latent * qs[j] * inverse[j] * inverse[j]), -qc[j])
+        theta[j], qv[j], qc[j] = theta[j] + heat * condensed, qv[j] - condensed, qc[j] + condensed
+    for j in range(len(qr)):
+        if qr[j] > 0 and excess[j] < 0:
+            log, rate = math.log(1e-3 * rho * qr[j]), -dt * excess[j] / (1e-3 * rho * (5.4e5 * qs[j] + 2.55e8 / p))
+            evaporated = min(rate * (1.6 + 124.9 * math.exp(0.2046 * log)) * math.exp(0.525 * log), qr[j])
+            theta[j], qv[j], qr[j] = theta[j] - heat * evaporated, qv[j] + evaporated, qr[j] - evaporated
+
+
+@finite
+def rain_columns(now, new, lo, hi, U, W, p, exner, rho, dx, dz, dt, latent, ground):
+    falling, work = np.zeros(hi - lo), np.empty((4, hi - lo))
+    for k in range(len(p) - 1, -1, -1):
+        carry_row(now, k, lo, hi, U, W, dt / (rho[k] * dx * dz), new)
+        speed = 36.34 * math.sqrt(rho[0] * rho[k])
+        rain_row(new, k, lo, hi, falling, work, p[k], exner[k], rho[k], speed, dz, dt, latent)
+        for f in range(4):
+            if lo == 0:
+                new[f, k, -1] = new[f, k, 1]
+            if hi == len(ground):
+                new[f, k, 0] = new[f, k, -2]
+    add_multiple(ground[lo:hi], dt, falling)
+
+
+@threaded
+def rain_step(now, new, parts, U, W, p, exner, rho, dx, dz, dt, latent, ground):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(ground))
+        rain_columns(now, new, lo, hi, U, W, p, exner, rho, dx, dz, dt, latent, ground)
+
+
+def warm_rain(theta, qv, qc, qr, psi, p, dx, dz, dt, steps, latent=2490.0):
+    p, ground, psi = p.ravel(), np.zeros(theta.shape[1]), np.hstack([psi, psi[:, :1]])
+    exner, U, W = (p / 1e5) ** 0.286, -np.diff(psi, axis=0), np.diff(psi, axis=1)
+    W[0] = W[-1] = 0
+    now = np.pad(np.array([theta, qv, qc, qr]), ((0, 0), (0, 0), (1, 1)), mode="wrap")
+    new, rho, parts = np.empty_like(now), p / (287 * 300 * exner), min(get_num_threads(), len(ground))
+    for _ in range(steps):
+        rain_step(now, new, parts, U, W, p, exner, rho, dx, dz, dt, latent, ground)
+        now, new = new, now
+    return *now[:, :, 1:-1].copy(), ground
