@@ -82,3 +82,11 @@ def test_sums_over_a_triangle_skip_the_rest_and_still_share_its_rows():
 def _names_in(statements):
     steps = (step for lanes in statements if isinstance(lanes, st.Lanes) for step in lanes.body.walk())
     return {getattr(term, "name", None) for step in steps for term in step.terms}
+
+
+def test_a_diagonal_far_outside_the_matrix():
+    def triangles(x, k):
+        return np.tril_indices(len(x), k)
+
+    for k in (2**63 - 3, 2**63 - 4, 2):
+        triangles = check(triangles, random(5), k)

@@ -70,7 +70,8 @@ class _Paralleliser:
         return _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions) <= max(hint(total), _GRAIN)
 
     def _split(self, loop: For) -> Block:
-        reductions = all_reductions_of(loop) or []
+        reductions = all_reductions_of(loop)
+        assert reductions is not None
         least = _GRAIN + _PARTIAL_COST * sum(reduction.size for reduction in reductions)
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips = maximum(loop.trips, 0)
@@ -83,17 +84,13 @@ class _Paralleliser:
         piece = replace(loop, start=start, stop=start + minimum(share, loop.stop - start))
         partials = {reduction: reduction.accumulator(before=(tasks,)) for reduction in reductions}
         large = {r: partial for r, partial in partials.items() if hint(r.size) >= _LARGE_SUM and not r.holds_lanes}
-        starts = [_start(reduction, partial, task) for reduction, partial in large.items()]
+        starts = [reduction.start_all(partial, task) for reduction, partial in large.items()]
         piece = replace(piece, body=redirect(piece.body, large, before=(task,)))
         small = [reduction for reduction in reductions if reduction not in large]
         body = Block.of(*starts, accumulate_apart(piece, small, lambda r, array: _keep(r, array, partials, task)))
         pool = For(task, 0, tasks, body, free=True, parallel=True, spans=loop.spans)
         ends = [_combine(reduction, partial, tasks) for reduction, partial in partials.items()]
         return Block.of(define_share, define_tasks, pool, *ends, arrays=partials.values())
-
-
-def _start(reduction: Reduction, partial: Array, task: Symbol) -> Statement | Block:
-    return reduction.each(lambda at: reduction.start(partial.at(task, *at)))
 
 
 def _keep(reduction: Reduction, own: Array, partials: dict[Reduction, Array], task: Symbol) -> Statement | Block:

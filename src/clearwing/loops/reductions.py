@@ -75,6 +75,9 @@ class Reduction(Section):
         identity = terms.literal(identity_of(self.combiner, self.dtype), place.array.native_dtype)
         return Store(place, identity, spans=self.spans)
 
+    def start_all(self, accumulator: Array, *before: Dim) -> Statement | Block:
+        return self.each(lambda at: self.start(accumulator.at(*before, *at)))
+
     def finish(self, place: Place, indices: tuple[Dim, ...]) -> Statement:
         step = Store(self.at(*indices), terms.load(place, self.spans), self.combiner, spans=self.spans)
         return If(terms.all_nonnegative(self.bounds), Block.of(step), spans=self.spans) if self.bounds else step
@@ -153,10 +156,6 @@ def _combine_into_target(reduction: Reduction, own: Array) -> Statement | Block:
     return reduction.each(lambda at: reduction.finish(own.at(*at), at))
 
 
-def _start_all(reduction: Reduction, own: Array) -> Statement | Block:
-    return reduction.each(lambda at: reduction.start(own.at(*at)))
-
-
 def accumulate_apart(
     loop: For,
     reductions: list[Reduction],
@@ -165,7 +164,7 @@ def accumulate_apart(
 ) -> Block:
     """The loop with accumulators of its own, each of which goes to `finish` once it ends."""
     own = own or {reduction: reduction.accumulator() for reduction in reductions}
-    starts = [_start_all(reduction, array) for reduction, array in own.items()]
+    starts = [reduction.start_all(array) for reduction, array in own.items()]
     ends = [finish(reduction, array) for reduction, array in own.items()]
     return Block.of(*starts, replace(loop, body=redirect(loop.body, own)), *ends, arrays=own.values())
 

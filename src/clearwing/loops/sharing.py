@@ -41,9 +41,9 @@ def share_between_components(loop: For, dependences: Dependences) -> For:
     is_costly = any(_is_costly(term) for part in inner for step in part.body.statements for term in step.terms)
     if not is_costly or Effect.ASSIGNS in summarise(loop).effects:  # Copies would define one symbol again.
         return loop
-    unrolled = Block.of(replace(loop, body=unroll(loop.body, in_lanes=True)))
-    (shared,) = share_terms(unrolled, dependences).statements
-    return shared if isinstance(shared, For) and shared not in unrolled.statements else loop
+    unrolled = unroll(loop.body, in_lanes=True)
+    shared = _shared(share_terms(unrolled, dependences), dependences)
+    return loop if shared is unrolled else replace(loop, body=shared)
 
 
 def _shared(body: Block, dependences: Dependences) -> Block:

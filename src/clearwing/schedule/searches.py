@@ -90,7 +90,7 @@ def _challenge(
     new, old, won = terms.load(candidate.at()), terms.load(best), terms.load(wins.at())
     rivals = [terms.apply("sqrt", term, spans=node.spans) if by_squares else term for term in (new, old)]
     better = terms.apply("invert", terms.apply("less_equal" if op.combiner == "maximum" else "greater_equal", *rivals))
-    if by_squares:
+    if by_squares:  # The root of a negative square is a NaN, which nothing beats.
         better = terms.apply("bitwise_and", better, terms.apply("greater_equal", old, terms.literal(0, old.dtype)))
     elif element.dtype.kind in "fc":
         better = terms.apply("bitwise_and", better, terms.apply("invert", terms.apply("isnan", old)))

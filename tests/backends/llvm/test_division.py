@@ -104,6 +104,6 @@ def among_much_else(a, b):
 def test_it_is_used_only_where_the_divider_holds_a_loop_up(function, pays, monkeypatch):
     def code(is_slow):
         monkeypatch.setattr(Target, "divides_slowly", is_slow)
-        return Scheduled(function, random(1001), random(1001)).compilation.product("emit").text
+        return Scheduled(function, random(5001), random(5001)).compilation.product("emit").text
 
     assert (code(True) != code(False)) == pays

@@ -14,12 +14,17 @@ from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer, new_array
-from clearwing.symbolic import Dim, IndexMap, Shape, axis, maximum, minimum, modulo
+from clearwing.symbolic import LARGEST_EXTENT, Dim, IndexMap, Shape, axis, hint, maximum, minimum, modulo
 
 
 def _rows_and_columns(shape: Shape, k: Any) -> tuple[Tracer, Tracer]:
     """Two arrays of indices that are equal on the `k`-th diagonal."""
-    return iota(shape, axis(0) + as_dim(k)), iota(shape, axis(1))
+    return iota(shape, axis(0) + _diagonal(k)), iota(shape, axis(1))
+
+
+def _diagonal(k: Any) -> Dim:
+    """One that is further out than any array reaches acts like the last, but could make a sum overflow."""
+    return minimum(maximum(as_dim(k), -LARGEST_EXTENT), LARGEST_EXTENT)
 
 
 @composite(np.eye)
@@ -144,7 +149,7 @@ def _triangle_size(shape: Shape, k: Any) -> int | None:
     """How many elements lie on or below the `k`-th diagonal, if that is known now."""
     rows, columns = shape
     if isinstance(rows, int) and isinstance(columns, int) and not isinstance(k, Traced):
-        return int(np.clip(np.arange(rows) + k + 1, 0, columns).sum())
+        return int(np.clip(np.arange(rows) + hint(_diagonal(k)) + 1, 0, columns).sum())
     return None
 
 

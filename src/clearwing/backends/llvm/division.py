@@ -22,6 +22,7 @@ _DIVIDER = {("divide", "f"): 22, ("divide", "d"): 32, ("sqrt", "f"): 38, ("sqrt"
 _REPLACEMENT = 9  # Those that stand for a division, given the reciprocal.
 _ESTIMATE = 20  # And those that stand for either, given nothing.
 _LEAST_GAIN = 1.15
+_LEAST_ESTIMATED = 4096  # Fewer elements do not repay the longer code.
 
 
 class Relief(Enum):
@@ -45,13 +46,13 @@ def emit_relieved(function: Function, relief: Relief, operands: Sequence[Value])
     by_estimate = quotients.sqrt_by_estimate if len(operands) == 1 else quotients.divide_by_estimate
     if relief is Relief.ESTIMATE:
         return by_estimate(*part(0, lanes)).value
-    a, *b = part(0, lanes // 2)
-    plain = a / b[0] if b else registers.sqrt(a)
-    return joined(function, [plain.value, by_estimate(*part(lanes // 2, lanes)).value])
+    # The plain half comes last. LLVM would move it past the other's branch anyway, and lose its source line.
+    estimated, (a, *b) = by_estimate(*part(lanes // 2, lanes)), part(0, lanes // 2)
+    return joined(function, [(a / b[0] if b else registers.sqrt(a)).value, estimated.value])
 
 
-def plan_relief(lanes: Lanes, target: Target, fast: bool) -> dict[Term, Relief]:
-    """For enough of them that the divider has no more to do than the other units.
+def plan_relief(lanes: Lanes, runs: int, target: Target, fast: bool) -> dict[Term, Relief]:
+    """For enough terms that the divider has no more to do than the other units. The lanes have about so many `runs`.
 
     Under `fast` math, LLVM takes the reciprocals itself, and corrects nothing.
     """
@@ -60,15 +61,15 @@ def plan_relief(lanes: Lanes, target: Target, fast: bool) -> dict[Term, Relief]:
     varying = Variance(lanes.index, lanes.body).terms
     plan: dict[Term, Relief] = {}
     for block in [lanes.body, *(block for statement in lanes.body.walk() for block in statement.blocks.values())]:
-        load = _Load(block, varying)
-        shared: dict[Term, Relief] = dict.fromkeys(load.by_reciprocal(), Relief.RECIPROCAL)
+        balance = _Balance(block, varying)
+        shared: dict[Term, Relief] = dict.fromkeys(balance.by_reciprocal(), Relief.RECIPROCAL)
         plan |= {} if fast else shared
-        if target.vector_bytes == avx512.REGISTER_BYTES:
-            plan |= load.by_estimate(lanes.width)
+        if target.vector_bytes == avx512.REGISTER_BYTES and runs * lanes.width >= _LEAST_ESTIMATED:
+            plan |= balance.by_estimate(lanes.width)
     return plan
 
 
-class _Load:
+class _Balance:
     """How long one run of a block keeps the `divider` busy with its `slow` terms, and how long the `others`."""
 
     def __init__(self, block: Block, varying: set[Term]) -> None:

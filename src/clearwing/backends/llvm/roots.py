@@ -27,7 +27,7 @@ class Length:
 
     function: Function
     parts: Sequence[Value]
-    is_root: bool
+    takes_root: bool
 
     @property
     def lanes(self) -> int:
@@ -38,14 +38,14 @@ class Length:
 
     def exact(self) -> Term:
         parts = [Term(self.function, part) for part in self.parts]
-        return parts[0] if not self.is_root else sqrt(*parts) if len(parts) == 1 else hypot(*parts)
+        return parts[0] if not self.takes_root else sqrt(*parts) if len(parts) == 1 else hypot(*parts)
 
     def square(self) -> Term:
         """It is negative for a negative number."""
         first, *rest = (Term(self.function, part) for part in self.parts)
         if rest:
             return multiply_add(first, first, rest[0] * rest[0])
-        return first if self.is_root else first * abs(first)
+        return first if self.takes_root else first * abs(first)
 
 
 def compare_lengths(root: Length, bound: Length, *, greater: bool, strict: bool) -> Value:

@@ -31,6 +31,7 @@ class Emitter:
         self.scope, self.function, self.frame, self.signature = scope, scope.function, frame, signature
         self.memory = Memory(scope)
         self.after_attempt: str | None = None
+        self.runs = 1  # How often a call usually reaches the statement at hand.
         self.function.store(scope.cell("budget"), constant(_POLL_EVERY))
 
     def declare(self, array: Array) -> None:
@@ -120,6 +121,7 @@ class Emitter:
 
     def _for(self, loop: st.For, start: Value, stop: Value) -> None:
         f, stopped = self.function, self.function.fresh("stopped")
+        outer, self.runs = self.runs, self.runs * loop.typical_trips
         with f.counted_loop(start, stop) as index, ExitStack() as masks:
             self.scope.symbols[loop.index] = index
             if loop.proceed is not None:
@@ -130,6 +132,7 @@ class Emitter:
             self.block(loop.body)
             self.scope.locate(loop.spans)
         f.start(stopped)
+        self.runs = outer
 
     def _lanes(self, lanes: st.Lanes) -> None:
         scope, f, width = self.scope, self.function, lanes.width
@@ -138,7 +141,7 @@ class Emitter:
             lanes.registers if _computes_with_truths(lanes) and not f.module.target.has("avx512f") else 1
         )
         scope.blended = _blended(lanes)
-        scope.relief = plan_relief(lanes, f.module.target, scope.unit.fast)
+        scope.relief = plan_relief(lanes, self.runs, f.module.target, scope.unit.fast)
         scope.symbols[lanes.index] = constant_vector(range(width))
         if lanes.active is not None:
             count = f.convert("trunc", f.intrinsic("smin", emit_dim(scope, lanes.active), constant(width)), INT32)
@@ -252,6 +255,7 @@ class Emitter:
         body = f.module.define(name, INT32, [POINTER, POINTER, INT64, INT64], linkage="internal")
         inner = Emitter(Scope(scope.unit, body, body.parameters[0]))
         inner.scope.locate(loop.spans)
+        inner.runs = self.runs
 
         symbols: list[Symbol] = sorted(summary.free_symbols, key=lambda symbol: symbol.key)
         roots = dict.fromkeys(array.root for array in summary.by_array)

@@ -200,8 +200,9 @@ class Values:
         for term in shared:
             self(term)
         f, truths = self.function, self.real(condition)
+        truths = f.emit(f"freeze {truths}", BOOL, truths.lanes)  # Those of idle lanes may be unset.
         taken = f.any_lane(truths if when else f.binary("xor", truths, constant(True, BOOL, truths.lanes)))
-        return self._branch(f.emit(f"freeze {taken}", BOOL), lambda: self(arm), lambda: constant_operand(0, arm.dtype))
+        return self._branch(taken, lambda: self(arm), lambda: constant_operand(0, arm.dtype))
 
     def _in_lanes(self, condition: Value, term: Term) -> Operand:
         """A term that is valid only in some lanes. With none of them active, even a scalar load may be out of range."""
