@@ -107,6 +107,8 @@ class Referee:
             raise Ambiguous("a complex root")
         if name == "bincount" and "weights" in keywords and not np.size(arguments[0]):
             raise Ambiguous("weights that NumPy counts in integers")
+        if function is range:
+            arguments = [self.value(operator.index(bound)) for bound in arguments]
         if name in _SOLVERS:
             _require_well_conditioned(arguments[0])
         if name == "at" and (np.ndim(arguments[1]) > 1 or np.may_share_memory(*arguments[:2])):

@@ -74,7 +74,7 @@ def test_costly_arms_are_right_however_few_lanes_take_them(order, limit):
 
 def test_only_a_costly_arm_is_behind_a_branch():
     def tests_lanes(function):
-        return "vector.reduce.or" in Scheduled(function, random(1000)).compilation.product("emit").text
+        return "vector.reduce.or" in Scheduled(function, random(1024), checked=False).compilation.product("emit").text
 
     assert tests_lanes(lambda x: np.where(x > 5, np.exp(x), 0))
     assert not tests_lanes(lambda x: np.where(x > 5, x * x + 1, 0))
