@@ -8,7 +8,7 @@ import ast
 import operator
 import warnings
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
@@ -107,6 +107,9 @@ class Referee:
             raise Ambiguous("a complex root")
         if name == "bincount" and "weights" in keywords and not np.size(arguments[0]):
             raise Ambiguous("weights that NumPy counts in integers")
+        if function is sum:  # Its running total is a temporary like any other.
+            arguments = (list(arguments[0]), *arguments[1:])
+            reduce(partial(self.binary, "add"), (item for item in arguments[0] if type(item) is np.ndarray), 0)
         if function is range:
             arguments = [self.value(operator.index(bound)) for bound in arguments]
         if name in _SOLVERS:
