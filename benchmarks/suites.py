@@ -63,6 +63,7 @@ PORTED_SCIENCE = {
         "erasure_parity",
         "lattice_gas",
         "spin_orbits",
+        "hilbert_keys",
     ),
     "dense": (
         "gram_schmidt",
@@ -79,6 +80,7 @@ PORTED_SCIENCE = {
         "frequency_response",
         "gauss_jordan",
         "cholesky_adjoint",
+        "bidiagonal_form",
     ),
     "discrete": (
         "rna_folding",
@@ -95,6 +97,7 @@ PORTED_SCIENCE = {
         "adaptive_trial",
         "inventory_policy",
         "track_beats",
+        "three_way_alignment",
     ),
     "fields": (
         "driven_cavity",
@@ -111,6 +114,7 @@ PORTED_SCIENCE = {
         "chiral_magnet",
         "keller_segel",
         "scroll_wave",
+        "electrodiffusion",
     ),
     "networks": (
         "digit_classifier",
@@ -127,6 +131,7 @@ PORTED_SCIENCE = {
         "triangle_update",
         "rwkv_time_mixing",
         "spline_coupling",
+        "continuous_filter",
     ),
     "particles": (
         "star_cluster",
@@ -144,6 +149,7 @@ PORTED_SCIENCE = {
         "dusty_plasma",
         "swarmalators",
         "water_forces",
+        "post_newtonian",
     ),
     "signals": (
         "echo_canceller",
@@ -159,6 +165,7 @@ PORTED_SCIENCE = {
         "hampel_despike",
         "blind_phase_search",
         "single_pulse_search",
+        "cochleagram",
     ),
     "sparse": (
         "csr_product",
@@ -175,6 +182,7 @@ PORTED_SCIENCE = {
         "damped_lsqr",
         "aggregation_multigrid",
         "balance_contacts",
+        "belief_propagation",
     ),
     "vision": (
         "harris_corners",
@@ -191,6 +199,7 @@ PORTED_SCIENCE = {
         "richardson_lucy",
         "frangi_vesselness",
         "slic_superpixels",
+        "kuwahara_filter",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -204,6 +213,7 @@ PORTED_SCIENCE = {
         "isoneutral_mixing",
         "sea_ice_drift",
         "warm_rain",
+        "subgrid_energy",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

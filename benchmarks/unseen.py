@@ -12,265 +12,334 @@ WORKLOADS = Workloads()
 workload = WORKLOADS.workload
 
 
-def reflector(x):
-    """A unit vector whose reflection takes `x` to a multiple of the first axis, and that multiple."""
-    alpha = -np.copysign(np.linalg.norm(x), x[0])
-    v = x.copy()
-    v[0] -= alpha
-    return v / np.linalg.norm(v), alpha
+def indefinite_system(rng, n):
+    A = rng.standard_normal((n, n))
+    return A + A.T, rng.standard_normal(n)
 
 
-@workload(lambda r, s: (r.standard_normal((m := s(560, 3, least=15), s(360, 3, least=9))), r.standard_normal(m)))
-def bidiagonal_form(A, b):
-    """Golub and Kahan's reduction of a tall least-squares problem to two diagonals, by reflections from both sides."""
-    A, b, n = A.copy(), b.copy(), A.shape[1]
-    diagonal, upper = np.zeros(n), np.zeros(n - 1)
-    for k in range(n):
-        u, diagonal[k] = reflector(A[k:, k])
-        A[k:, k + 1 :] -= 2 * np.outer(u, u @ A[k:, k + 1 :])
-        b[k:] -= 2 * (u @ b[k:]) * u
-        if k < n - 1:
-            v, upper[k] = reflector(A[k, k + 1 :])
-            A[k + 1 :, k + 1 :] -= 2 * np.outer(A[k + 1 :, k + 1 :] @ v, v)
-    return diagonal, upper, b[:n], np.linalg.norm(b[n:])
+@workload(lambda r, s: indefinite_system(r, s(900, 3, least=9)))
+def aasen_reduction(A, b):
+    """Reduce a symmetric indefinite system to a tridiagonal one, by Aasen's `A[order][:, order] = L T L^T`."""
+    n = len(A)
+    L, order, alpha, beta, h = np.eye(n), np.arange(n), np.zeros(n), np.zeros(n - 1), np.zeros(n)
+    for j in range(n):
+        row = L[j, : j + 1]
+        h[:j] = alpha[:j] * row[:-1] + beta[:j] * row[1:]
+        h[j] = 0
+        h[1 : j + 1] += beta[:j] * row[:-1]
+        alpha[j] = A[order[j], order[j]] - row @ h[: j + 1]
+        h[j] += alpha[j]
+        if j < n - 1:
+            v = A[order[j], order[j + 1 :]] - L[j + 1 :, : j + 1] @ h[: j + 1]
+            q = np.argmax(np.abs(v))
+            v[[0, q]] = v[[q, 0]]
+            order[[j + 1, j + 1 + q]] = order[[j + 1 + q, j + 1]]
+            L[[j + 1, j + 1 + q], : j + 1] = L[[j + 1 + q, j + 1], : j + 1]
+            beta[j] = v[0]
+            L[j + 2 :, j + 1] = v[1:] / v[0]
+    y = b[order]
+    for i in range(1, n):
+        y[i] -= L[i, :i] @ y[:i]
+    return alpha, beta, y, order
 
 
-def salt_cell(rng, ny, nx):
-    """Cations, anions, and a potential in thermal units whose border is held by wavy electrodes."""
-    y, x = np.ogrid[-1 : 1 : (ny + 2) * 1j, 0 : 6 * np.pi : (nx + 2) * 1j]
-    return *rng.uniform(0.9, 1.1, (2, ny, nx)), 2 * y * (1 + 0.5 * np.cos(x)) + rng.normal(0, 0.01, (ny + 2, nx + 2))
+def heated_aquifer(rng, nx, ny):
+    """A warm blob between a hot floor and a cold roof, and the spacing of its grid."""
+    x, y = np.ogrid[-1 : 1 : nx * 1j, -0.5 : 0.5 : ny * 1j]
+    T = 0.5 * np.exp(-20 * (x**2 + y**2)) + rng.normal(0, 0.01, (nx, ny))
+    T[:, 0], T[:, -1] = 0.5, -0.5
+    return T, 1 / ny
 
 
-def bernoulli(x):
-    small = np.abs(x) < 1e-6
-    return np.where(small, 1 - x / 2, x / np.expm1(np.where(small, 1, x)))
-
-
-@workload(lambda r, s: (*salt_cell(r, s(160, 3, least=7), s(240, 3, least=9)), 0.5, 0.02, s(44, 3)))
-def electrodiffusion(cations, anions, phi, h, dt, steps, sweeps=4, diffusivities=(1.33, 2.03)):
-    """The Poisson-Nernst-Planck equations for a salt between blocking walls, with Scharfetter and Gummel's fluxes."""
-    ions, phi = [cations.copy(), anions.copy()], phi.copy()
+@workload(lambda r, s: (*heated_aquifer(r, s(256, 3, least=11), s(128, 3, least=7)), 1000.0, s(30, 3)))
+def porous_convection(T, dx, rayleigh, steps, iterations=12):
+    """Heat drives Darcy flow in a closed box. Damped waves in pseudo-time relax the pressure on a staggered grid."""
+    T, (nx, ny) = T.copy(), T.shape
+    P, qx, qy, time = np.zeros((nx, ny)), np.zeros((nx + 1, ny)), np.zeros((nx, ny + 1)), 0.0
+    cfl, reynolds = 1 / np.sqrt(2.1), 4 * np.pi
+    theta, beta = max(nx, ny) / (reynolds * cfl), reynolds / (cfl * dx**2 * max(nx, ny))
     for _ in range(steps):
-        charge = 0.5 * h**2 * (ions[0] - ions[1])
-        for _ in range(sweeps):
-            phi[1:-1, 1:-1] = 0.25 * (phi[2:, 1:-1] + phi[:-2, 1:-1] + phi[1:-1, 2:] + phi[1:-1, :-2] + charge)
-        rise_y, rise_x = np.diff(phi[1:-1, 1:-1], axis=0), np.diff(phi[1:-1, 1:-1], axis=1)
-        By, Bx = bernoulli(rise_y), bernoulli(rise_x)
-        weights = (By, By + rise_y, Bx, Bx + rise_x), (By + rise_y, By, Bx + rise_x, Bx)
-        for c, D, (north, south, east, west) in zip(ions, diffusivities, weights):
-            Jy = D * dt / h**2 * (north * c[:-1] - south * c[1:])
-            Jx = D * dt / h**2 * (east * c[:, :-1] - west * c[:, 1:])
-            c[:-1] -= Jy
-            c[1:] += Jy
-            c[:, :-1] -= Jx
-            c[:, 1:] += Jx
-    return ions[0], ions[1], phi
+        buoyancy = rayleigh * 0.5 * (T[:, 1:] + T[:, :-1])
+        for _ in range(iterations):
+            qx[1:-1] -= (qx[1:-1] + np.diff(P, axis=0) / dx) / (1 + theta)
+            qy[:, 1:-1] -= (qy[:, 1:-1] + np.diff(P, axis=1) / dx - buoyancy) / (1 + theta)
+            P -= (np.diff(qx, axis=0) + np.diff(qy, axis=1)) / (dx * beta)
+        dt = 0.5 * min(dx**2 / 4.1, dx / max(np.abs(qx).max(), np.abs(qy).max()) / 2.1)
+        Tx, Ty = np.diff(T[:, 1:-1], axis=0) / dx, np.diff(T[1:-1], axis=1) / dx
+        carried = np.maximum(qx[1:-2, 1:-1], 0) * Tx[:-1] + np.minimum(qx[2:-1, 1:-1], 0) * Tx[1:]
+        carried += np.maximum(qy[1:-1, 1:-2], 0) * Ty[:, :-1] + np.minimum(qy[1:-1, 2:-1], 0) * Ty[:, 1:]
+        T[1:-1, 1:-1] += dt * ((np.diff(Tx, axis=0) + np.diff(Ty, axis=1)) / dx - carried)
+        T[0], T[-1] = T[1], T[-2]
+        time += dt
+    return T, P, time
 
 
-def capped_boundary_layer(rng, nz, ny, nx):
-    """Subgrid energy, three winds, and a potential temperature that is well mixed below an inversion."""
-    z, shape = np.linspace(0, 1, nz)[:, None, None], (nz, ny, nx)
-    u, v, w = rng.normal(0, 0.5, (3, *shape))
-    theta = 300 + 0.4 * nz * np.maximum(z - 0.6, 0) + rng.normal(0, 0.05, shape)
-    return rng.uniform(0.05, 0.5, shape), u + 8 * z**0.3, v + 2 * z, w, theta
+def pressure_pulse(rng, nz, ny, nx):
+    """Three winds and a pressure perturbation on a C grid, and the density and temperature of the air."""
+    z, y, x = np.ogrid[0 : 1 : nz * 1j, -1 : 1 : ny * 1j, -1 : 1 : nx * 1j]
+    u, v, noise = rng.normal(0, 0.3, (3, nz, ny, nx))
+    p, T = 200 * np.exp(-15 * (x**2 + y**2 + (z - 0.3) ** 2)), 290 - 60 * z + 3 * np.cos(np.pi * y) + noise
+    return u, v, np.zeros((nz + 1, ny, nx)), p, 1e5 * np.exp(-1.3 * z) / (287 * T), T
 
 
-def slopes(f, dx, dz):
-    along_x = (np.roll(f, -1, axis=2) - np.roll(f, 1, axis=2)) / (2 * dx)
-    along_y = (np.roll(f, -1, axis=1) - np.roll(f, 1, axis=1)) / (2 * dx)
-    return along_x, along_y, np.gradient(f, dz, axis=0)
-
-
-@workload(lambda r, s: (*capped_boundary_layer(r, s(32, 4), s(64, 4), s(80, 4, least=9)), 50.0, 25.0, 2.0, s(10, 4)))
-def subgrid_energy(e, u, v, w, theta, dx, dz, dt, steps):
-    """Deardorff's turbulent kinetic energy under frozen winds, periodic in x and y. Also returns the eddy viscosity."""
-    (ux, uy, uz), (vx, vy, vz), (wx, wy, wz) = (slopes(f, dx, dz) for f in (u, v, w))
-    shear = 2 * (ux**2 + vy**2 + wz**2) + (uy + vx) ** 2 + (uz + wx) ** 2 + (vz + wy) ** 2
-    N2, delta = 9.81 / theta * np.gradient(theta, dz, axis=0), (dx * dx * dz) ** (1 / 3)
+@workload(lambda r, s: (*pressure_pulse(r, s(32, 4, least=5), s(56, 4), s(80, 4, least=9)), 2000.0, 300.0, s(20, 4)))
+def acoustic_substeps(u, v, w, p, rho, T, dx, dz, steps, dt=3.0, implicit=0.6, damping=0.1):
+    """The sound waves of a split-explicit model: forward-backward in the periodic horizontal, implicit in height."""
+    u, v, w, previous = u.copy(), v.copy(), w.copy(), p
+    rho_u, rho_v = 0.5 * (rho + np.roll(rho, 1, axis=2)), 0.5 * (rho + np.roll(rho, 1, axis=1))
+    face, cell = dt / dz / (0.5 * (rho[1:] + rho[:-1])), dt / dz * 1.4 * 287 * rho * T
+    lower, upper = -(implicit**2) * face * cell[:-1], -(implicit**2) * face * cell[1:]
+    pivot = 1 - lower - upper
+    for k in range(1, len(pivot)):
+        pivot[k] -= lower[k] * upper[k - 1] / pivot[k - 1]
     for _ in range(steps):
-        length = np.where(N2 > 0, np.minimum(delta, 0.76 * np.sqrt(e / np.maximum(N2, 1e-12))), delta)
-        Km = 0.1 * length * np.sqrt(e)
-        Kh = (1 + 2 * length / delta) * Km
-        rate = Km * shear - Kh * N2 - (0.19 + 0.51 * length / delta) * e * np.sqrt(e) / length
-        for axis in (1, 2):
-            flux = (Km + np.roll(Km, -1, axis)) * (np.roll(e, -1, axis) - e) / dx**2
-            rate += flux - np.roll(flux, 1, axis)
-        flux = (Km[1:] + Km[:-1]) * (e[1:] - e[:-1]) / dz**2
-        rate[:-1] += flux
-        rate[1:] -= flux
-        e = np.maximum(e + dt * rate, 1e-6)
-    return e, Km
+        damped = p + damping * (p - previous)
+        u -= dt / dx * (damped - np.roll(damped, 1, axis=2)) / rho_u
+        v -= dt / dx * (damped - np.roll(damped, 1, axis=1)) / rho_v
+        divergence = np.roll(u, -1, axis=2) - u + np.roll(v, -1, axis=1) - v
+        known = p - cell * (dz / dx * divergence + (1 - implicit) * np.diff(w, axis=0))
+        rhs = w[1:-1] - face * np.diff(implicit * known + (1 - implicit) * p, axis=0)
+        for k in range(len(rhs)):
+            w[k + 1] = (rhs[k] - lower[k] * w[k]) / pivot[k]
+        for k in range(len(rhs) - 1, 0, -1):
+            w[k] -= upper[k - 1] / pivot[k - 1] * w[k + 1]
+        previous, p = p, known - implicit * cell * np.diff(w, axis=0)
+    return u, v, w, p
 
 
-def compact_cluster(rng, n):
-    return rng.standard_normal((n, 3)), 0.4 * rng.standard_normal((n, 3)), rng.uniform(0.5, 1.5, n) / n
+def molten_salt(rng, n):
+    """Ions near the sites of a rock-salt lattice, their charges, and the side of the periodic box."""
+    side = int(np.ceil(n ** (1 / 3)))
+    sites = np.indices((side, side, side)).reshape(3, -1).T[rng.permutation(side**3)[:n]]
+    charges = 1.0 - 2 * (sites.sum(axis=1) % 2)
+    return 3.1 * (sites + 0.5) + rng.uniform(-0.6, 0.6, (n, 3)), charges - charges.mean(), 3.1 * side
 
 
-@workload(lambda r, s: (*compact_cluster(r, s(900, 2, least=11)), 20.0))
-def post_newtonian(x, v, gm, c):
-    """The accelerations of point masses by the Einstein-Infeld-Hoffmann equations, and their relativistic part."""
-    d = x[None, :] - x[:, None]
-    r = np.linalg.norm(d, axis=2)
-    np.fill_diagonal(r, np.inf)
-    pull, potential, v2 = gm / r**3, (gm / r).sum(axis=1), np.sum(v**2, axis=1)
-    newton = np.einsum("ij,ijk->ik", pull, d)
-    own, other = np.einsum("ijk,ik->ij", d, v), np.einsum("ijk,jk->ij", d, v)
-    bracket = v2[:, None] + 2 * v2 - 4 * v @ v.T - 4 * potential[:, None] - potential
-    bracket += 0.5 * np.einsum("ijk,jk->ij", d, newton) - 1.5 * (other / r) ** 2
-    extra = np.einsum("ij,ijk->ik", pull * bracket, d)
-    extra += np.einsum("ij,ijk->ik", pull * (3 * other - 4 * own), v[:, None] - v[None, :])
-    extra += 3.5 * (gm / r) @ newton
-    return newton + extra / c**2, extra / c**2
+@workload(lambda r, s: (*molten_salt(r, s(1000, 2, least=11)), 6))
+def ewald_forces(x, q, box, kmax):
+    """Coulomb forces and energy in a periodic box, as a screened sum over near pairs and a sum over plane waves."""
+    alpha = 5.6 / box
+    d = x[:, None] - x[None, :]
+    d -= box * np.round(d / box)
+    r = np.sqrt(np.sum(d**2, axis=-1))
+    np.fill_diagonal(r, box)
+    t, gauss = 1 / (1 + 0.3275911 * alpha * r), np.exp(-((alpha * r) ** 2))
+    erfc = gauss * t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    qq = np.where(r < box / 2, np.outer(q, q), 0)
+    forces = np.sum((qq * (erfc / r + 2 * alpha / np.sqrt(np.pi) * gauss) / r**2)[..., None] * d, axis=1)
+    m = np.mgrid[-kmax : kmax + 1, -kmax : kmax + 1, -kmax : kmax + 1].reshape(3, -1).T
+    m = m[len(m) // 2 + 1 :]  # One of each opposite pair.
+    k = 2 * np.pi / box * m[np.sum(m**2, axis=1) <= kmax**2]
+    k2 = np.sum(k**2, axis=1)
+    weight, waves = 4 * np.pi / box**3 * np.exp(-k2 / (4 * alpha**2)) / k2, np.exp(1j * (x @ k.T))
+    structure = q @ waves
+    forces += 2 * q[:, None] * ((weight * np.imag(waves * structure.conj())) @ k)
+    return forces, 0.5 * np.sum(qq * erfc / r) + weight @ np.abs(structure) ** 2 - alpha / np.sqrt(np.pi) * (q @ q)
 
 
-def noisy_glide(rng, samples, rate=16000.0):
-    t = np.arange(samples) / rate
-    phase = 2 * np.pi * np.cumsum(140 + 30 * np.sin(5 * t)) / rate
-    return sum(np.sin(k * phase) / k for k in range(1, 20)) + rng.normal(0, 0.1, samples), rate
+def heartbeat_intervals(rng, beats):
+    t = np.arange(beats)
+    return 0.85 + 0.04 * np.sin(0.11 * t) + 0.02 * np.sin(1.4 * t) + rng.normal(0, 0.01, beats)
 
 
-@workload(lambda r, s: (*noisy_glide(r, s(10_000, least=401)), 64, 80))
-def cochleagram(sound, rate, channels, hop, order=4):
-    """The compressed firing rate in each frame and band of a gammatone filterbank, made of complex one-pole stages."""
-    erbs = np.linspace(21.4 * np.log10(1 + 0.00437 * 80), 21.4 * np.log10(1 + 0.00437 * 0.45 * rate), channels)
-    centres = (10 ** (erbs / 21.4) - 1) / 0.00437
-    radius = np.exp(-2 * np.pi * 1.019 * 24.7 * (1 + 0.00437 * centres) / rate)
-    poles, gain = radius * np.exp(2j * np.pi * centres / rate), 2 * (1 - radius) ** order
-    state, motion = np.zeros((order, channels), dtype=complex), np.empty((len(sound), channels))
-    for t, sample in enumerate(sound):
-        stage = gain * sample
-        for k in range(order):
-            stage = state[k] = stage + poles * state[k]
-        motion[t] = stage.real
-    frames = len(sound) // hop
-    firing = np.maximum(motion[: frames * hop], 0).reshape(frames, hop, channels).mean(axis=1)
-    return np.cbrt(firing[1:] + firing[:-1] + 1e-6).T, centres
+@workload(lambda r, s: (heartbeat_intervals(r, s(1500, 2, least=201)), 5))
+def multiscale_entropy(x, scales, m=2, tolerance=0.2):
+    """The sample entropy of ever coarser averages of a series: how rarely stretches that match go on matching."""
+    radius, matches = tolerance * np.std(x), np.zeros((scales, 2), dtype=int)
+    for scale in range(1, scales + 1):
+        y = x[: len(x) // scale * scale].reshape(-1, scale).mean(axis=1)
+        templates = np.lib.stride_tricks.sliding_window_view(y, m + 1)
+        for i in range(len(templates) - 1):
+            gaps = np.abs(templates[i + 1 :] - templates[i])
+            similar = gaps[:, :m].max(axis=1) <= radius
+            matches[scale - 1, 0] += np.count_nonzero(similar)
+            matches[scale - 1, 1] += np.count_nonzero(similar & (gaps[:, m] <= radius))
+    return np.log((matches[:, 0] + 1) / (matches[:, 1] + 1)), matches
 
 
-def patchwork(rng, height, width):
+def bracketed_shots(rng, height, width):
     y, x = np.indices((height, width))
-    patches = rng.uniform(30, 225, (64, 3))[((x + y // 3) // 37 + 7 * ((y + x // 5) // 29)) % 64]
-    return np.clip(patches + rng.normal(0, 12, patches.shape), 0, 255).astype(np.uint8)
+    radiance = np.exp(2 * np.sin(x / 47) * np.cos(y / 31))[..., None] * rng.uniform(0.15, 0.25, (height, width, 3))
+    return np.array([255 * np.minimum(radiance * time, 1) ** 0.45 for time in (0.25, 1, 4)]).astype(np.uint8)
 
 
-def window_sums(a, size):
-    table = np.zeros((a.shape[0] + 1, a.shape[1] + 1, *a.shape[2:]), dtype=a.dtype)
-    table[1:, 1:] = a.cumsum(axis=0).cumsum(axis=1)
-    return table[size:, size:] - table[:-size, size:] - table[size:, :-size] + table[:-size, :-size]
+def binomial_blur(a):
+    p = np.pad(a, ((2, 2), (2, 2), (0, 0)), mode="reflect")
+    p = p[:-4] + 4 * p[1:-3] + 6 * p[2:-2] + 4 * p[3:-1] + p[4:]
+    return (p[:, :-4] + 4 * p[:, 1:-3] + 6 * p[:, 2:-2] + 4 * p[:, 3:-1] + p[:, 4:]) / 256
 
 
-@workload(lambda r, s: (patchwork(r, s(600, 2, least=13), s(800, 2, least=17)), 5))
-def kuwahara_filter(image, radius):
-    """Give each pixel the mean colour of whichever of its four corner windows varies least in brightness."""
-    (height, width, _), size = image.shape, radius + 1
-    padded = np.pad(image, ((radius, radius), (radius, radius), (0, 0)), mode="edge").astype(np.int64)
-    grey = (77 * padded[..., 0] + 150 * padded[..., 1] + 29 * padded[..., 2]) // 256
-    spread = size**2 * window_sums(grey**2, size) - window_sums(grey, size) ** 2
-    colour = window_sums(padded, size)
-    corners = [np.s_[y : y + height, x : x + width] for y in (0, radius) for x in (0, radius)]
-    calmest = np.argmin([spread[corner] for corner in corners], axis=0)
-    total = np.choose(calmest[..., None], [colour[corner] for corner in corners])
-    return ((total + size**2 // 2) // size**2).astype(np.uint8)
+def enlarge(a, shape):
+    spread = np.zeros(shape)
+    spread[::2, ::2] = 4 * a
+    return binomial_blur(spread)
 
 
-def molecular_graph(rng, atoms, features=64, gaussians=24):
-    """Features, places, edges in the order of their receivers, and the weights of five dense layers."""
-
-    def dense(inputs):
-        W, b = rng.normal(0, inputs**-0.5, (inputs, features)), rng.normal(0, 0.1, features)
-        return W.astype(np.float32), b.astype(np.float32)
-
-    receivers = np.repeat(np.arange(atoms), rng.integers(10, 31, atoms))
-    senders = (receivers + rng.integers(1, min(atoms, 40), len(receivers))) % atoms
-    h, places = rng.standard_normal((atoms, features), dtype=np.float32), 4 * rng.random((atoms, 3), dtype=np.float32)
-    return h, places, senders, receivers, tuple(dense(n) for n in (gaussians, *[features] * 4))
-
-
-def shifted_softplus(x):
-    return np.maximum(x, 0) + np.log(0.5 + 0.5 * np.exp(-np.abs(x)))
-
-
-@workload(lambda r, s: molecular_graph(r, s(2000, least=7)))
-def continuous_filter(h, places, senders, receivers, layers, cutoff=5.0):
-    """SchNet's interaction block: a small network turns the length of each edge into a filter on its message."""
-    (W1, b1), (W2, b2), (W_in, b_in), (W3, b3), (W4, b4) = layers
-    distance = np.linalg.norm(places[senders] - places[receivers], axis=1, keepdims=True)
-    basis = np.exp(-2 * (distance - np.linspace(0, cutoff, len(W1), dtype=np.float32)) ** 2)
-    envelope = 0.5 * (np.cos(np.pi * distance / cutoff) + 1) * (distance < cutoff)
-    filters = (shifted_softplus(basis @ W1 + b1) @ W2 + b2) * envelope
-    gathered = np.zeros_like(h)
-    np.add.at(gathered, receivers, (h @ W_in + b_in)[senders] * filters)
-    return h + shifted_softplus(gathered @ W3 + b3) @ W4 + b4
+@workload(lambda r, s: (bracketed_shots(r, s(300, 2, least=33), s(400, 2, least=35)), 4))
+def exposure_fusion(shots, levels):
+    """Mertens's blend of Laplacian pyramids, which favours pixels that are sharp, colourful and well exposed."""
+    images = shots / 255
+    grey = np.pad(images.mean(axis=3), ((0, 0), (1, 1), (1, 1)), mode="edge")
+    around = grey[:, 2:, 1:-1] + grey[:, :-2, 1:-1] + grey[:, 1:-1, 2:] + grey[:, 1:-1, :-2]
+    exposure = np.exp(-((images - 0.5) ** 2) / 0.08).prod(axis=3)
+    weights = np.abs(around - 4 * grey[:, 1:-1, 1:-1]) * images.std(axis=3) * exposure + 1e-6
+    weights /= weights.sum(axis=0)
+    blend = [0] * (levels + 1)
+    for image, weight in zip(images, weights[..., None]):
+        for level in range(levels):
+            coarse = binomial_blur(image)[::2, ::2]
+            blend[level] += weight * (image - enlarge(coarse, image.shape))
+            image, weight = coarse, binomial_blur(weight)[::2, ::2]
+        blend[levels] += weight * image
+    fused = blend[levels]
+    for detail in blend[-2::-1]:
+        fused = detail + enlarge(fused, detail.shape)
+    return np.clip(fused, 0, 1)
 
 
-def sensor_network(rng, n):
-    """A dominant symmetric matrix, as its diagonal and sorted triples of the rest, and a right-hand side."""
-    i = rng.integers(0, n, 4 * n)
-    j = (i + rng.integers(1, min(n, 500), len(i))) % n
-    i, j = np.divmod(np.unique(np.minimum(i, j) * n + np.maximum(i, j)), n)
-    rows, cols, values = np.r_[i, j], np.r_[j, i], np.tile(rng.uniform(-1, 0.3, len(i)), 2)
-    order, diagonal = np.lexsort((cols, rows)), 0.2 + np.bincount(rows, np.abs(values), n)
-    return diagonal, rows[order], cols[order], values[order], rng.standard_normal(n)
+def delta_layer(rng, tokens, width=128, heads=4, depth=64):
+    """Tokens, three projections, the taps of a short convolution, and each head's rate of forgetting."""
+    shapes = (width, 3 * heads * depth), (width, 2 * heads), (heads * depth, width), (4, 3 * heads * depth)
+    weights = [rng.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in shapes]
+    rates = np.geomspace(0.01, 0.3, heads, dtype=np.float32)
+    return rng.standard_normal((tokens, width), dtype=np.float32), *weights, rates
 
 
-@workload(lambda r, s: (*sensor_network(r, s(20_000, least=23)), 30))
-def belief_propagation(diagonal, rows, cols, values, b, rounds, damping=0.2):
-    """Solve a sparse symmetric system by Gaussian messages along its entries. Also estimates the inverse's diagonal."""
-    n, reverse = len(b), np.argsort(cols, kind="stable")
-    precision, shift = np.zeros(len(values)), np.zeros(len(values))
-    P, h = diagonal, b
+@workload(lambda r, s: delta_layer(r, s(1500, least=7)))
+def gated_delta_rule(x, W_qkv, W_gates, W_out, taps, rates):
+    """A residual block of linear attention. Each head's fading memory corrects what it holds under each new key."""
+    tokens, heads = len(x), len(rates)
+    padded = np.pad(x @ W_qkv, ((len(taps) - 1, 0), (0, 0)))
+    mixed = sum(tap * padded[i : i + tokens] for i, tap in enumerate(taps))
+    q, k, v = (mixed / (1 + np.exp(-mixed))).reshape(tokens, 3, heads, -1).transpose(1, 0, 2, 3)
+    q, k = (a / np.sqrt(np.sum(a * a, axis=-1, keepdims=True) + 1e-6) for a in (q, k))
+    a, b = np.split(x @ W_gates, 2, axis=1)
+    keep, write = np.exp(-rates * np.log1p(np.exp(a))), 1 / (1 + np.exp(-b))
+    memory, out = np.zeros((heads, k.shape[2], v.shape[2]), dtype=x.dtype), np.empty(v.shape, dtype=x.dtype)
+    for t in range(tokens):
+        memory *= keep[t, :, None, None]
+        error = v[t] - np.einsum("hk,hkv->hv", k[t], memory)
+        memory += k[t, :, :, None] * (write[t, :, None] * error)[:, None, :]
+        out[t] = np.einsum("hk,hkv->hv", q[t], memory)
+    out /= np.sqrt(np.mean(out**2, axis=-1, keepdims=True) + 1e-6)
+    return x + out.reshape(tokens, -1) @ W_out, memory
+
+
+def labelled_documents(rng, documents, words):
+    """Term weights in compressed rows, none of them empty, with labels of either sign and the number of columns."""
+    rows = np.repeat(np.arange(documents), rng.integers(5, 46, documents))
+    rows, indices = np.divmod(np.unique(rows * words + (words * rng.random(len(rows)) ** 2).astype(int)), words)
+    data = rng.exponential(1, len(rows))
+    data /= np.sqrt(np.bincount(rows, data**2))[rows]
+    score = np.bincount(rows, data * rng.standard_normal(words)[indices]) + rng.normal(0, 0.5, documents)
+    return np.searchsorted(rows, np.arange(documents + 1)), indices, data, np.where(score > 0, 1.0, -1.0), words
+
+
+@workload(lambda r, s: (*labelled_documents(r, s(16_000, least=23), s(6000, least=17)), 0.5, 4))
+def truncated_newton(indptr, indices, data, y, features, C, rounds, inner=6):
+    """Fit a penalised logistic model to sparse rows, by Newton steps from a few scaled conjugate gradients each."""
+    lengths, w, losses = np.diff(indptr), np.zeros(features), []
+
+    def times(v):
+        return np.add.reduceat(data * v[indices], indptr[:-1])
+
+    def transposed_times(values, u):
+        return np.bincount(indices, values * np.repeat(u, lengths), features)
+
     for _ in range(rounds):
-        ratio = -values / (P[cols] - precision[reverse])
-        shift = damping * shift + (1 - damping) * ratio * (h[cols] - shift[reverse])
-        precision = damping * precision + (1 - damping) * ratio * values
-        P, h = diagonal + np.bincount(rows, precision, n), b + np.bincount(rows, shift, n)
-    return h / P, 1 / P
+        right = 1 / (1 + np.exp(-y * times(w)))
+        losses.append(0.5 * w @ w - C * np.log(right).sum())
+        curvature = C * right * (1 - right)
+        residual, diagonal = transposed_times(data, C * (1 - right) * y) - w, 1 + transposed_times(data**2, curvature)
+        direction = residual / diagonal
+        size = residual @ direction
+        for _ in range(inner):
+            pushed = direction + transposed_times(data, curvature * times(direction))
+            step = size / (direction @ pushed)
+            w += step * direction
+            residual -= step * pushed
+            size, before = residual @ (residual / diagonal), size
+            direction = residual / diagonal + size / before * direction
+    return w, np.array(losses)
 
 
-def related_proteins(rng, *lengths):
-    """Mutated descendants of one sequence, and a symmetric table of substitution scores."""
-    ancestor, noise = rng.integers(0, 20, max(lengths) + 9), rng.integers(-2, 1, (20, 20))
-    kept = [ancestor[np.sort(rng.choice(len(ancestor), n, replace=False))] for n in lengths]
-    mutated = [np.where(rng.random(len(k)) < 0.3, rng.integers(0, 20, len(k)), k) for k in kept]
-    return *mutated, noise + noise.T + 8 * np.eye(20, dtype=int)
+def coded_blocks(rng, blocks, length):
+    """Noisy log likelihood ratios of data and parity, and the trellis of a recursive code with eight states."""
+    state, bit = np.ogrid[:8, :2]
+    fed = (bit ^ state >> 1 ^ state) & 1
+    following, emitted = fed << 2 | state >> 1, (fed ^ state >> 2 ^ state) & 1
+    data, parity, now = rng.integers(0, 2, (blocks, length)), np.empty((blocks, length)), np.zeros(blocks, dtype=int)
+    for t in range(length):
+        parity[:, t], now = emitted[now, data[:, t]], following[now, data[:, t]]
+    received = 1 - 2 * np.array([data, parity]) + rng.normal(0, 0.8, (2, blocks, length))
+    return *(2 / 0.8**2 * received).astype(np.float32), following, emitted
 
 
-@workload(lambda r, s: (*related_proteins(r, s(120, 3), s(130, 3), s(140, 3)), 4))
-def three_way_alignment(a, b, c, scores, gap):
-    """The best sum-of-pairs score for aligning all of `a` with every prefix of `b` and every prefix of `c`."""
-    ab, ac, bc = scores[np.ix_(a, b)], scores[np.ix_(a, c)], scores[np.ix_(b, c)]
-    ramp = 2 * gap * np.arange(len(c) + 1)
-    plane = np.full((len(b) + 1, len(c) + 1), -(10**8))
-    plane[0, 0] = 0
-    for i in range(len(a) + 1):
-        if i > 0:
-            last, plane = plane, plane - 2 * gap
-            plane[1:] = np.maximum(plane[1:], last[:-1] + ab[i - 1, :, None] - 2 * gap)
-            plane[:, 1:] = np.maximum(plane[:, 1:], last[:, :-1] + ac[i - 1] - 2 * gap)
-            plane[1:, 1:] = np.maximum(plane[1:, 1:], last[:-1, :-1] + ab[i - 1, :, None] + ac[i - 1] + bc)
-        for j in range(len(b) + 1):
-            if j > 0:
-                plane[j] = np.maximum(plane[j], plane[j - 1] - 2 * gap)
-                plane[j, 1:] = np.maximum(plane[j, 1:], plane[j - 1, :-1] + bc[j - 1] - 2 * gap)
-            plane[j] = np.maximum.accumulate(plane[j] + ramp) - ramp
-    return plane
+@workload(lambda r, s: coded_blocks(r, s(256, 2), s(500, 2, least=9)))
+def soft_decoding(systematic, parity, following, emitted):
+    """Max-log BCJR: for each bit, how far the best path through a trellis with a zero beats the best with a one."""
+    (blocks, length), states, sign = systematic.shape, len(following), np.array([0.5, -0.5], dtype=np.float32)
+    gamma = systematic.T[:, :, None, None] * sign + parity.T[:, :, None, None] * sign[emitted]
+    source, bit = np.divmod(np.argsort(following.ravel(), kind="stable").reshape(states, 2), 2)
+    alpha = np.full((length, blocks, states), -1e9, dtype=np.float32)
+    alpha[0, :, 0] = 0
+    for t in range(length - 1):
+        best = np.max(alpha[t][:, source] + gamma[t][:, source, bit], axis=2)
+        alpha[t + 1] = best - best[:, :1]
+    beta, ratios = np.zeros((blocks, states), dtype=np.float32), np.empty_like(systematic)
+    for t in reversed(range(length)):
+        onward = gamma[t] + beta[:, following]
+        through = np.max(alpha[t][:, :, None] + onward, axis=1)
+        ratios[:, t] = through[:, 0] - through[:, 1]
+        best = onward.max(axis=2)
+        beta = best - best[:, :1]
+    return ratios
 
 
-@workload(lambda r, s: (r.integers(0, 2**20, (s(150_000, least=9), 3), dtype=np.uint32), 20))
-def hilbert_keys(points, bits):
-    """How far along the Hilbert curve each point of a cubic lattice lies, by Skilling's reflections and exchanges."""
-    X = points.T.copy()
-    for level in range(bits - 1, 0, -1):
-        below = (1 << level) - 1
-        for i in range(3):
-            high = (X[i] >> level) & 1 == 1
-            exchanged = np.where(high, 0, (X[0] ^ X[i]) & below)
-            X[0] ^= np.where(high, below, exchanged)
-            X[i] ^= exchanged
-    keys = np.zeros(len(points), dtype=np.uint64)
-    for level in range(bits - 1, -1, -1):
-        for i in range(3):
-            keys = (keys << 1) | ((X[i] >> level) & 1)
-    for shift in (1, 2, 4, 8, 16, 32):
-        keys ^= keys >> shift
-    return keys
+def dealt_hands(rng, n):
+    """Seven cards in each word, with thirteen bits in sixteen for each suit."""
+    hands = np.zeros(n, dtype=np.uint64)
+    while len(short := np.flatnonzero(np.bitwise_count(hands) < 7)):
+        suit, rank = np.divmod(rng.integers(0, 52, len(short), dtype=np.uint64), 13)
+        hands[short] |= 1 << (16 * suit + rank)
+    return (hands,)
+
+
+def highest_bits(mask, count):
+    rest = mask
+    for _ in range(count):
+        below = rest >> 1
+        for shift in (1, 2, 4, 8):
+            below |= below >> shift
+        rest = rest & below
+    return mask ^ rest
+
+
+def best_straight(ranks):
+    run = ranks << 1 | ranks >> 12  # An ace is also low.
+    return highest_bits(run & run >> 1 & run >> 2 & run >> 3 & run >> 4, 1)
+
+
+@workload(lambda r, s: dealt_hands(r, s(1_000_000, least=9)))
+def poker_hands(hands):
+    """A strength that orders hands by their best five cards, and how many hands fall in each of the nine classes."""
+    c, d, h, s = suits = [(hands >> shift).astype(np.uint16) for shift in (0, 16, 32, 48)]
+    ranks, twice, four = c | d | h | s, c & d | h & s | (c | d) & (h | s), c & d & h & s
+    three, pairs = highest_bits((c & d | h & s) & (c & h | d & s), 1), highest_bits(twice, 2)
+    flush = sum(np.where(np.bitwise_count(suit) >= 5, suit, 0) for suit in suits)
+    straight, straight_flush, filler = best_straight(ranks), best_straight(flush), highest_bits(twice & ~three, 1)
+    none = np.zeros_like(ranks)
+    classes = [
+        (straight_flush > 0, straight_flush, none),
+        (four > 0, four, highest_bits(ranks ^ four, 1)),
+        ((three > 0) & (filler > 0), three, filler),
+        (flush > 0, none, highest_bits(flush, 5)),
+        (straight > 0, straight, none),
+        (three > 0, three, highest_bits(ranks ^ three, 2)),
+        (pairs & (pairs - 1) > 0, pairs, highest_bits(ranks ^ pairs, 1)),
+        (pairs > 0, pairs, highest_bits(ranks ^ pairs, 3)),
+    ]
+    found, made, kickers = zip(*classes)
+    kind = np.select(found, range(8, 0, -1))
+    strength = kind << 26 | np.select(found, made).astype(int) << 13 | np.select(found, kickers, highest_bits(ranks, 5))
+    return strength, np.bincount(kind, minlength=9)

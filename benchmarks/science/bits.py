@@ -397,3 +397,23 @@ def spin_orbits(states, sites):
             unmoved += image == states
             image = rotate_ring(image, sites)
     return least, symmetry, 4 * sites // unmoved
+
+
+@workload(lambda r, s: (r.integers(0, 2**20, (s(150_000, least=9), 3), dtype=np.uint32), 20))
+def hilbert_keys(points, bits):
+    """How far along the Hilbert curve each point of a cubic lattice lies, by Skilling's reflections and exchanges."""
+    X = points.T.copy()
+    for level in range(bits - 1, 0, -1):
+        below = (1 << level) - 1
+        for i in range(3):
+            high = (X[i] >> level) & 1 == 1
+            exchanged = np.where(high, 0, (X[0] ^ X[i]) & below)
+            X[0] ^= np.where(high, below, exchanged)
+            X[i] ^= exchanged
+    keys = np.zeros(len(points), dtype=np.uint64)
+    for level in range(bits - 1, -1, -1):
+        for i in range(3):
+            keys = (keys << 1) | ((X[i] >> level) & 1)
+    for shift in (1, 2, 4, 8, 16, 32):
+        keys ^= keys >> shift
+    return keys

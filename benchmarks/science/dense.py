@@ -393,3 +393,26 @@ def cholesky_adjoint(A, L_bar):
         A_bar[j + 1 :, :j] -= np.outer(A_bar[j + 1 :, j], L[j, :j])
         A_bar[j, j] /= 2
     return L, A_bar
+
+
+def reflector(x):
+    """A unit vector whose reflection takes `x` to a multiple of the first axis, and that multiple."""
+    alpha = -np.copysign(np.linalg.norm(x), x[0])
+    v = x.copy()
+    v[0] -= alpha
+    return v / np.linalg.norm(v), alpha
+
+
+@workload(lambda r, s: (r.standard_normal((m := s(560, 3, least=15), s(360, 3, least=9))), r.standard_normal(m)))
+def bidiagonal_form(A, b):
+    """Golub and Kahan's reduction of a tall least-squares problem to two diagonals, by reflections from both sides."""
+    A, b, n = A.copy(), b.copy(), A.shape[1]
+    diagonal, upper = np.zeros(n), np.zeros(n - 1)
+    for k in range(n):
+        u, diagonal[k] = reflector(A[k:, k])
+        A[k:, k + 1 :] -= 2 * np.outer(u, u @ A[k:, k + 1 :])
+        b[k:] -= 2 * (u @ b[k:]) * u
+        if k < n - 1:
+            v, upper[k] = reflector(A[k, k + 1 :])
+            A[k + 1 :, k + 1 :] -= 2 * np.outer(A[k + 1 :, k + 1 :] @ v, v)
+    return diagonal, upper, b[:n], np.linalg.norm(b[n:])

@@ -405,3 +405,32 @@ def track_beats(onsets, period, tightness=100.0):
     while backlink[beats[-1]] >= 0:
         beats.append(backlink[beats[-1]])
     return np.array(beats[::-1]), score
+
+
+def related_proteins(rng, *lengths):
+    """Mutated descendants of one sequence, and a symmetric table of substitution scores."""
+    ancestor, noise = rng.integers(0, 20, max(lengths) + 9), rng.integers(-2, 1, (20, 20))
+    kept = [ancestor[np.sort(rng.choice(len(ancestor), n, replace=False))] for n in lengths]
+    mutated = [np.where(rng.random(len(k)) < 0.3, rng.integers(0, 20, len(k)), k) for k in kept]
+    return *mutated, noise + noise.T + 8 * np.eye(20, dtype=int)
+
+
+@workload(lambda r, s: (*related_proteins(r, s(120, 3), s(130, 3), s(140, 3)), 4))
+def three_way_alignment(a, b, c, scores, gap):
+    """The best sum-of-pairs score for aligning all of `a` with every prefix of `b` and every prefix of `c`."""
+    ab, ac, bc = scores[np.ix_(a, b)], scores[np.ix_(a, c)], scores[np.ix_(b, c)]
+    ramp = 2 * gap * np.arange(len(c) + 1)
+    plane = np.full((len(b) + 1, len(c) + 1), -(10**8))
+    plane[0, 0] = 0
+    for i in range(len(a) + 1):
+        if i > 0:
+            last, plane = plane, plane - 2 * gap
+            plane[1:] = np.maximum(plane[1:], last[:-1] + ab[i - 1, :, None] - 2 * gap)
+            plane[:, 1:] = np.maximum(plane[:, 1:], last[:, :-1] + ac[i - 1] - 2 * gap)
+            plane[1:, 1:] = np.maximum(plane[1:, 1:], last[:-1, :-1] + ab[i - 1, :, None] + ac[i - 1] + bc)
+        for j in range(len(b) + 1):
+            if j > 0:
+                plane[j] = np.maximum(plane[j], plane[j - 1] - 2 * gap)
+                plane[j, 1:] = np.maximum(plane[j, 1:], plane[j - 1, :-1] + bc[j - 1] - 2 * gap)
+            plane[j] = np.maximum.accumulate(plane[j] + ramp) - ramp
+    return plane

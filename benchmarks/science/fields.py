@@ -525,3 +525,35 @@ def scroll_wave(u, v, fibres, dx, dt, steps, along=1.0, across=0.2, k=8.0, a=0.1
         fired[(u < 0.5) & (new >= 0.5)] = (step + 1) * dt
         u = new
     return u, v, fired
+
+
+def salt_cell(rng, ny, nx):
+    """Cations, anions, and a potential in thermal units whose border is held by wavy electrodes."""
+    y, x = np.ogrid[-1 : 1 : (ny + 2) * 1j, 0 : 6 * np.pi : (nx + 2) * 1j]
+    return *rng.uniform(0.9, 1.1, (2, ny, nx)), 2 * y * (1 + 0.5 * np.cos(x)) + rng.normal(0, 0.01, (ny + 2, nx + 2))
+
+
+def bernoulli(x):
+    small = np.abs(x) < 1e-6
+    return np.where(small, 1 - x / 2, x / np.expm1(np.where(small, 1, x)))
+
+
+@workload(lambda r, s: (*salt_cell(r, s(160, 3, least=7), s(240, 3, least=9)), 0.5, 0.02, s(44, 3)))
+def electrodiffusion(cations, anions, phi, h, dt, steps, sweeps=4, diffusivities=(1.33, 2.03)):
+    """The Poisson-Nernst-Planck equations for a salt between blocking walls, with Scharfetter and Gummel's fluxes."""
+    ions, phi = [cations.copy(), anions.copy()], phi.copy()
+    for _ in range(steps):
+        charge = 0.5 * h**2 * (ions[0] - ions[1])
+        for _ in range(sweeps):
+            phi[1:-1, 1:-1] = 0.25 * (phi[2:, 1:-1] + phi[:-2, 1:-1] + phi[1:-1, 2:] + phi[1:-1, :-2] + charge)
+        rise_y, rise_x = np.diff(phi[1:-1, 1:-1], axis=0), np.diff(phi[1:-1, 1:-1], axis=1)
+        By, Bx = bernoulli(rise_y), bernoulli(rise_x)
+        weights = (By, By + rise_y, Bx, Bx + rise_x), (By + rise_y, By, Bx + rise_x, Bx)
+        for c, D, (north, south, east, west) in zip(ions, diffusivities, weights):
+            Jy = D * dt / h**2 * (north * c[:-1] - south * c[1:])
+            Jx = D * dt / h**2 * (east * c[:, :-1] - west * c[:, 1:])
+            c[:-1] -= Jy
+            c[1:] += Jy
+            c[:, :-1] -= Jx
+            c[:, 1:] += Jx
+    return ions[0], ions[1], phi

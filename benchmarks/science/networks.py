@@ -443,3 +443,33 @@ def spline_coupling(x, W1, b1, W2, b2, bound=3.0):
     y = y0 + (y1 - y0) * (s * t**2 + d0 * t * (1 - t)) / denominator
     derivative = s**2 * (d1 * t**2 + 2 * s * t * (1 - t) + d0 * (1 - t) ** 2) / denominator**2
     return np.hstack([kept, np.where(inside, y, moved)]), np.where(inside, np.log(derivative), 0).sum(axis=1)
+
+
+def molecular_graph(rng, atoms, features=64, gaussians=24):
+    """Features, places, edges in the order of their receivers, and the weights of five dense layers."""
+
+    def dense(inputs):
+        W, b = rng.normal(0, inputs**-0.5, (inputs, features)), rng.normal(0, 0.1, features)
+        return W.astype(np.float32), b.astype(np.float32)
+
+    receivers = np.repeat(np.arange(atoms), rng.integers(10, 31, atoms))
+    senders = (receivers + rng.integers(1, min(atoms, 40), len(receivers))) % atoms
+    h, places = rng.standard_normal((atoms, features), dtype=np.float32), 4 * rng.random((atoms, 3), dtype=np.float32)
+    return h, places, senders, receivers, tuple(dense(n) for n in (gaussians, *[features] * 4))
+
+
+def shifted_softplus(x):
+    return np.maximum(x, 0) + np.log(0.5 + 0.5 * np.exp(-np.abs(x)))
+
+
+@workload(lambda r, s: molecular_graph(r, s(2000, least=7)))
+def continuous_filter(h, places, senders, receivers, layers, cutoff=5.0):
+    """SchNet's interaction block: a small network turns the length of each edge into a filter on its message."""
+    (W1, b1), (W2, b2), (W_in, b_in), (W3, b3), (W4, b4) = layers
+    distance = np.linalg.norm(places[senders] - places[receivers], axis=1, keepdims=True)
+    basis = np.exp(-2 * (distance - np.linspace(0, cutoff, len(W1), dtype=np.float32)) ** 2)
+    envelope = 0.5 * (np.cos(np.pi * distance / cutoff) + 1) * (distance < cutoff)
+    filters = (shifted_softplus(basis @ W1 + b1) @ W2 + b2) * envelope
+    gathered = np.zeros_like(h)
+    np.add.at(gathered, receivers, (h @ W_in + b_in)[senders] * filters)
+    return h + shifted_softplus(gathered @ W3 + b3) @ W4 + b4

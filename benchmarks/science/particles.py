@@ -436,3 +436,24 @@ def water_forces(sites, box, cutoff, sigma=0.3166, epsilon=0.65, dielectric=71.0
     np.add.at(forces, j, -pair_forces.sum(axis=1))
     arms = sites - np.average(sites, axis=1, weights=masses)[:, None]
     return forces.sum(axis=1), np.cross(arms, forces).sum(axis=1), energy
+
+
+def compact_cluster(rng, n):
+    return rng.standard_normal((n, 3)), 0.4 * rng.standard_normal((n, 3)), rng.uniform(0.5, 1.5, n) / n
+
+
+@workload(lambda r, s: (*compact_cluster(r, s(900, 2, least=11)), 20.0))
+def post_newtonian(x, v, gm, c):
+    """The accelerations of point masses by the Einstein-Infeld-Hoffmann equations, and their relativistic part."""
+    d = x[None, :] - x[:, None]
+    r = np.linalg.norm(d, axis=2)
+    np.fill_diagonal(r, np.inf)
+    pull, potential, v2 = gm / r**3, (gm / r).sum(axis=1), np.sum(v**2, axis=1)
+    newton = np.einsum("ij,ijk->ik", pull, d)
+    own, other = np.einsum("ijk,ik->ij", d, v), np.einsum("ijk,jk->ij", d, v)
+    bracket = v2[:, None] + 2 * v2 - 4 * v @ v.T - 4 * potential[:, None] - potential
+    bracket += 0.5 * np.einsum("ijk,jk->ij", d, newton) - 1.5 * (other / r) ** 2
+    extra = np.einsum("ij,ijk->ik", pull * bracket, d)
+    extra += np.einsum("ij,ijk->ik", pull * (3 * other - 4 * own), v[:, None] - v[None, :])
+    extra += 3.5 * (gm / r) @ newton
+    return newton + extra / c**2, extra / c**2

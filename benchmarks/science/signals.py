@@ -351,3 +351,27 @@ def single_pulse_search(power, freqs, measures, tsamp, widths=(1, 2, 4, 8, 16, 3
             boxcar = (running[width:] - running[:-width]) / np.sqrt(width)
             snr[trial, k], when[trial, k] = boxcar.max(), boxcar.argmax()
     return snr, when
+
+
+def noisy_glide(rng, samples, rate=16000.0):
+    t = np.arange(samples) / rate
+    phase = 2 * np.pi * np.cumsum(140 + 30 * np.sin(5 * t)) / rate
+    return sum(np.sin(k * phase) / k for k in range(1, 20)) + rng.normal(0, 0.1, samples), rate
+
+
+@workload(lambda r, s: (*noisy_glide(r, s(10_000, least=401)), 64, 80))
+def cochleagram(sound, rate, channels, hop, order=4):
+    """The compressed firing rate in each frame and band of a gammatone filterbank, made of complex one-pole stages."""
+    erbs = np.linspace(21.4 * np.log10(1 + 0.00437 * 80), 21.4 * np.log10(1 + 0.00437 * 0.45 * rate), channels)
+    centres = (10 ** (erbs / 21.4) - 1) / 0.00437
+    radius = np.exp(-2 * np.pi * 1.019 * 24.7 * (1 + 0.00437 * centres) / rate)
+    poles, gain = radius * np.exp(2j * np.pi * centres / rate), 2 * (1 - radius) ** order
+    state, motion = np.zeros((order, channels), dtype=complex), np.empty((len(sound), channels))
+    for t, sample in enumerate(sound):
+        stage = gain * sample
+        for k in range(order):
+            stage = state[k] = stage + poles * state[k]
+        motion[t] = stage.real
+    frames = len(sound) // hop
+    firing = np.maximum(motion[: frames * hop], 0).reshape(frames, hop, channels).mean(axis=1)
+    return np.cbrt(firing[1:] + firing[:-1] + 1e-6).T, centres

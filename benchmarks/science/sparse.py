@@ -409,3 +409,27 @@ def balance_contacts(rows, cols, counts, n, rounds, skipped_diagonals=2, fewest=
         weights[covered] /= marginals[covered] / marginals[covered].mean()
     expected = np.bincount(cols - rows, counts * weights[rows] * weights[cols], n) / np.arange(n, 0, -1)
     return weights, expected
+
+
+def sensor_network(rng, n):
+    """A dominant symmetric matrix, as its diagonal and sorted triples of the rest, and a right-hand side."""
+    i = rng.integers(0, n, 4 * n)
+    j = (i + rng.integers(1, min(n, 500), len(i))) % n
+    i, j = np.divmod(np.unique(np.minimum(i, j) * n + np.maximum(i, j)), n)
+    rows, cols, values = np.r_[i, j], np.r_[j, i], np.tile(rng.uniform(-1, 0.3, len(i)), 2)
+    order, diagonal = np.lexsort((cols, rows)), 0.2 + np.bincount(rows, np.abs(values), n)
+    return diagonal, rows[order], cols[order], values[order], rng.standard_normal(n)
+
+
+@workload(lambda r, s: (*sensor_network(r, s(20_000, least=23)), 30))
+def belief_propagation(diagonal, rows, cols, values, b, rounds, damping=0.2):
+    """Solve a sparse symmetric system by Gaussian messages along its entries. Also estimates the inverse's diagonal."""
+    n, reverse = len(b), np.argsort(cols, kind="stable")
+    precision, shift = np.zeros(len(values)), np.zeros(len(values))
+    P, h = diagonal, b
+    for _ in range(rounds):
+        ratio = -values / (P[cols] - precision[reverse])
+        shift = damping * shift + (1 - damping) * ratio * (h[cols] - shift[reverse])
+        precision = damping * precision + (1 - damping) * ratio * values
+        P, h = diagonal + np.bincount(rows, precision, n), b + np.bincount(rows, shift, n)
+    return h / P, 1 / P

@@ -379,3 +379,29 @@ def slic_superpixels(lab, step, compactness, rounds):
             sums = np.bincount(labels.ravel(), features[..., f].ravel(), len(centres))
             centres[:, f] = np.where(sizes > 0, sums / np.maximum(sizes, 1), centres[:, f])
     return labels, centres
+
+
+def patchwork(rng, height, width):
+    y, x = np.indices((height, width))
+    patches = rng.uniform(30, 225, (64, 3))[((x + y // 3) // 37 + 7 * ((y + x // 5) // 29)) % 64]
+    return np.clip(patches + rng.normal(0, 12, patches.shape), 0, 255).astype(np.uint8)
+
+
+def window_sums(a, size):
+    table = np.zeros((a.shape[0] + 1, a.shape[1] + 1, *a.shape[2:]), dtype=a.dtype)
+    table[1:, 1:] = a.cumsum(axis=0).cumsum(axis=1)
+    return table[size:, size:] - table[:-size, size:] - table[size:, :-size] + table[:-size, :-size]
+
+
+@workload(lambda r, s: (patchwork(r, s(600, 2, least=13), s(800, 2, least=17)), 5))
+def kuwahara_filter(image, radius):
+    """Give each pixel the mean colour of whichever of its four corner windows varies least in brightness."""
+    (height, width, _), size = image.shape, radius + 1
+    padded = np.pad(image, ((radius, radius), (radius, radius), (0, 0)), mode="edge").astype(np.int64)
+    grey = (77 * padded[..., 0] + 150 * padded[..., 1] + 29 * padded[..., 2]) // 256
+    spread = size**2 * window_sums(grey**2, size) - window_sums(grey, size) ** 2
+    colour = window_sums(padded, size)
+    corners = [np.s_[y : y + height, x : x + width] for y in (0, radius) for x in (0, radius)]
+    calmest = np.argmin([spread[corner] for corner in corners], axis=0)
+    total = np.choose(calmest[..., None], [colour[corner] for corner in corners])
+    return ((total + size**2 // 2) // size**2).astype(np.uint8)

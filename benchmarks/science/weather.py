@@ -415,3 +415,38 @@ def warm_rain(theta, qv, qc, qr, psi, p, dx, dz, dt, steps, latent=2490.0):
         theta = theta + latent / exner * (condensed - evaporated)
         qv, qc, qr = qv - condensed + evaporated, qc + condensed, qr - evaporated
     return theta, qv, qc, qr, ground
+
+
+def capped_boundary_layer(rng, nz, ny, nx):
+    """Subgrid energy, three winds, and a potential temperature that is well mixed below an inversion."""
+    z, shape = np.linspace(0, 1, nz)[:, None, None], (nz, ny, nx)
+    u, v, w = rng.normal(0, 0.5, (3, *shape))
+    theta = 300 + 0.4 * nz * np.maximum(z - 0.6, 0) + rng.normal(0, 0.05, shape)
+    return rng.uniform(0.05, 0.5, shape), u + 8 * z**0.3, v + 2 * z, w, theta
+
+
+def slopes(f, dx, dz):
+    along_x = (np.roll(f, -1, axis=2) - np.roll(f, 1, axis=2)) / (2 * dx)
+    along_y = (np.roll(f, -1, axis=1) - np.roll(f, 1, axis=1)) / (2 * dx)
+    return along_x, along_y, np.gradient(f, dz, axis=0)
+
+
+@workload(lambda r, s: (*capped_boundary_layer(r, s(32, 4), s(64, 4), s(80, 4, least=9)), 50.0, 25.0, 2.0, s(10, 4)))
+def subgrid_energy(e, u, v, w, theta, dx, dz, dt, steps):
+    """Deardorff's turbulent kinetic energy under frozen winds, periodic in x and y. Also returns the eddy viscosity."""
+    (ux, uy, uz), (vx, vy, vz), (wx, wy, wz) = (slopes(f, dx, dz) for f in (u, v, w))
+    shear = 2 * (ux**2 + vy**2 + wz**2) + (uy + vx) ** 2 + (uz + wx) ** 2 + (vz + wy) ** 2
+    N2, delta = 9.81 / theta * np.gradient(theta, dz, axis=0), (dx * dx * dz) ** (1 / 3)
+    for _ in range(steps):
+        length = np.where(N2 > 0, np.minimum(delta, 0.76 * np.sqrt(e / np.maximum(N2, 1e-12))), delta)
+        Km = 0.1 * length * np.sqrt(e)
+        Kh = (1 + 2 * length / delta) * Km
+        rate = Km * shear - Kh * N2 - (0.19 + 0.51 * length / delta) * e * np.sqrt(e) / length
+        for axis in (1, 2):
+            flux = (Km + np.roll(Km, -1, axis)) * (np.roll(e, -1, axis) - e) / dx**2
+            rate += flux - np.roll(flux, 1, axis)
+        flux = (Km[1:] + Km[:-1]) * (e[1:] - e[:-1]) / dz**2
+        rate[:-1] += flux
+        rate[1:] -= flux
+        e = np.maximum(e + dt * rate, 1e-6)
+    return e, Km

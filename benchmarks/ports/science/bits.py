@@ -624,3 +624,59 @@ def spin_orbits(states, sites):
     found = np.empty_like(states), np.empty(len(states), int), np.empty(len(states), int)
     find_orbits(states, sites, *found)
     return found
+
+
+POINTS = 512  # At a time: their coordinates stay in the first cache.
+
+
+@inlined
+def reflect_or_exchange(x, y, bit, below):
+    exchanged = u32(0) if u32(y & bit) else u32((x ^ y) & below)
+    return u32(x ^ (below if u32(y & bit) else exchanged)), u32(y ^ exchanged)
+
+
+@inlined
+def every_third_bit(x):
+    x = u64(x)
+    x = (x | x << u64(32)) & u64(0x1F00000000FFFF)
+    x = (x | x << u64(16)) & u64(0x1F0000FF0000FF)
+    x = (x | x << u64(8)) & u64(0x100F00F00F00F00F)
+    x = (x | x << u64(4)) & u64(0x10C30C30C30C30C3)
+    return (x | x << u64(2)) & u64(0x1249249249249249)
+
+
+@serial
+def curve_keys(flat, bits, keys):
+    X = np.empty(3 * POINTS, u32)
+    for lo in range(0, len(keys), POINTS):
+        out, part = keys[lo : lo + POINTS], flat[3 * lo :]
+        n = min(len(out), POINTS)
+        for p in range(n):
+            X[p], X[p + POINTS], X[p + 2 * POINTS] = part[3 * p], part[3 * p + 1], part[3 * p + 2]
+        for level in range(bits - 1, 0, -1):
+            bit, below = u32(1 << level), u32((1 << level) - 1)
+            for p in range(n):
+                x = u32(X[p] ^ (below if u32(X[p] & bit) else u32(0)))
+                x, X[p + POINTS] = reflect_or_exchange(x, X[p + POINTS], bit, below)
+                X[p], X[p + 2 * POINTS] = reflect_or_exchange(x, X[p + 2 * POINTS], bit, below)
+        for p in range(n):
+            key = every_third_bit(X[p]) << u64(2) | every_third_bit(X[p + POINTS]) << u64(1)
+            key |= every_third_bit(X[p + 2 * POINTS])
+            for k in range(6):
+                key ^= key >> u64(1 << k)
+            out[p] = key
+
+
+@threaded
+def find_keys(flat, bits, keys):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(keys))
+        curve_keys(flat[3 * lo :], bits, keys[lo:hi])
+
+
+def hilbert_keys(points, bits):
+    if bits > 21:
+        raise ValueError("expected at most 21 bits")
+    keys = np.empty(len(points), u64)
+    find_keys(points.ravel(), bits, keys)
+    return keys

@@ -585,3 +585,74 @@ def cholesky_adjoint(A, L_bar):
         reverse_panel(L_bar, lo, panel, panel[:, PANEL:] @ S[lo + PANEL :, lo + PANEL :], S)
     keep_lower(S)
     return L, S
+
+
+@serial
+def make_reflector(x):
+    """Turns `x` into `v`, where the reflection is `1 - v v^T`. Also returns the factor by which it was scaled."""
+    norm = math.sqrt(dot(x, x))
+    alpha, scale = -math.copysign(norm, x[0]), 1 / math.sqrt(norm * (norm + abs(x[0])))
+    x[0] -= alpha
+    for i in range(len(x)):
+        x[i] *= scale
+    return alpha, scale
+
+
+@finite
+def reflect_both_sides(A, k, lo, hi, u, w, v, column, sums):
+    """Both reflections, two rows at a time. The same pass sums the next column's products with the rest."""
+    overlap, sums = dot(w, v), sums[k + 1 :]
+    sums[:] = 0
+    for i in range(lo, hi - 1, 2):
+        p, q, up, uq = A[i, k + 1 :], A[i + 1, k + 1 :], u[i], u[i + 1]
+        tp, tq = -up * overlap, -uq * overlap
+        for j in range(len(v)):
+            tp += p[j] * v[j]
+            tq += q[j] * v[j]
+        column[i] = cp = p[0] - up * w[0] - tp * v[0]
+        column[i + 1] = cq = q[0] - uq * w[0] - tq * v[0]
+        for j in range(len(v)):
+            x, y = p[j] - up * w[j] - tp * v[j], q[j] - uq * w[j] - tq * v[j]
+            p[j], q[j] = x, y
+            sums[j] += cp * x + cq * y
+    if (hi - lo) % 2:
+        p = A[hi - 1, k + 1 :]
+        add_multiple(p, -u[hi - 1], w)
+        add_multiple(p, -dot(p, v), v)
+        add_multiple(sums, p[0], p)
+        column[hi - 1] = p[0]
+
+
+@serial
+def next_reflectors(A, b, k, u, partial, w, diagonal, upper):
+    """Leaves the left reflector in `u`, its product with the matrix in `w`, and the right one in row `k`."""
+    diagonal[k], scale = make_reflector(u[k:])
+    add_multiple(b[k:], -dot(u[k:], b[k:]), u[k:])
+    row = A[k, k + 1 :]
+    if len(row):
+        w[:] = 0
+        add_multiple(w, -scale * diagonal[k], row)
+        for sums in partial:
+            add_multiple(w, scale, sums[k + 1 :])
+        add_multiple(row, -u[k], w)
+        upper[k] = make_reflector(row)[0]
+
+
+@threaded
+def bidiagonalise(A, b, u, column, partial, w, diagonal, upper):
+    (m, n), parts = A.shape, len(partial)
+    for k in range(n - 1):
+        next_reflectors(A, b, k, u, partial, w[k + 1 :], diagonal, upper)
+        for part in prange(parts):
+            lo, hi = share(part, parts, m - k - 1)
+            reflect_both_sides(A, k, k + 1 + lo, k + 1 + hi, u, w[k + 1 :], A[k, k + 1 :], column, partial[part])
+        u, column = column, u
+    next_reflectors(A, b, n - 1, u, partial, w[n:], diagonal, upper)
+
+
+def bidiagonal_form(A, b):
+    A, b, u, n = A.copy(), b.copy(), A[:, 0].copy(), A.shape[1]
+    diagonal, upper, partial = np.empty(n), np.empty(n - 1), np.zeros((get_num_threads(), n))
+    partial[0] = np.einsum("i,ij->j", u, A)  # BLAS would leave its own threads spinning.
+    bidiagonalise(A, b, u, np.empty_like(u), partial, np.empty(n), diagonal, upper)
+    return diagonal, upper, b[:n], np.linalg.norm(b[n:])

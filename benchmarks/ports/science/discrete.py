@@ -568,3 +568,35 @@ def track_beats(onsets, period, tightness=100.0):
     penalty = tightness * np.log(np.arange(2 * period, period // 2 - 1, -1) / period) ** 2
     chain_beats(padded, np.append(penalty, np.full(-len(penalty) % 8, 1e300)), period)
     return trace_beats(score, penalty, period), score
+
+
+@serial
+def align_planes(ab, ac, bc, nb, nc, planes):
+    """A plane's row is an antidiagonal, whose cells are independent. Two rows and a column of padding come first.
+
+    Scores are raised by `2 * gap` for each letter used, so that a letter against two gaps adds nothing.
+    """
+    for i in range(len(ab)):
+        last, plane = planes[(i + 1) % 2], planes[i % 2]
+        plane[2, 1] = 0
+        for d in range(1, nb + nc + 1):
+            lo = max(d - nc, 0)
+            n = (min(d, nb) - lo + 32) // 32 * 32  # Whole vectors: extras are unread or far below zero.
+            out, p1, p2 = plane[d + 2, lo + 1 :], plane[d + 1, lo:], plane[d, lo:]
+            l0, l1, l2 = last[d + 2, lo + 1 :], last[d + 1, lo:], last[d, lo:]
+            x, y, z = ab[i, lo:], ac[i, nc - d + lo :], bc[d, lo:]
+            for j in range(n):
+                single = max(l0[j], max(p1[j], p1[j + 1]))
+                double = max(i32(l1[j] + x[j]), max(i32(l1[j + 1] + y[j]), i32(p2[j] + z[j])))
+                out[j] = max(single, max(double, i32(l2[j] + x[j] + y[j] + z[j])))
+
+
+def three_way_alignment(a, b, c, scores, gap):
+    nb, nc, table = len(b), len(c), np.pad(scores + 2 * gap, (0, 1)).astype(i32)
+    spare = np.full(32, -1)
+    a, b, c = np.r_[-1, a], np.r_[-1, b, spare], np.r_[-1, c]
+    j, k = np.ogrid[: nb + 1, : nc + 1]
+    bc, planes = np.zeros((nb + nc + 1, len(b)), i32), np.full((2, nb + nc + 3, len(b) + 1), -(10**8), i32)
+    bc[j + k, j] = table[b[j], c[k]]
+    align_planes(table[a].take(b, axis=1), table[a].take(np.r_[c[::-1], spare], axis=1), bc, nb, nc, planes)
+    return planes[(len(a) - 1) % 2, j + k + 2, j + 1] - 2 * gap * (len(a) - 1 + j + k)

@@ -751,3 +751,69 @@ def scroll_wave(u, v, fibres, dx, dt, steps, along=1.0, across=0.2, k=8.0, a=0.1
         excite(u, v, fired, new, nx + 2, weights, (dt, k, a, mu1, mu2), (step + 1) * dt)
         u, new = new, u
     return tuple(f.reshape(nz, ny + 2, nx + 2)[:, 1:-1, 1:-1].copy() for f in (u, v, fired))
+
+
+@finite
+def relax_rows(phi, ions, weight, lo, hi, new):
+    for i in range(lo, hi):
+        south, mid, north, out = phi[i, 1:], phi[i + 1], phi[i + 2, 1:], new[i + 1, 1:]
+        plus, minus = ions[0, i], ions[1, i]
+        for j in range(len(plus)):
+            out[j] = 0.25 * (north[j] + south[j] + mid[j + 2] + mid[j] + weight * (plus[j] - minus[j]))
+
+
+@finite
+def face_fluxes(near, far, ions, i, di, dj, plus, minus):
+    """From each cell of row `i` to the one at the offset. The calls to libm have a loop of their own."""
+    p0, p1, m0, m1 = ions[0, i], ions[0, i + di, dj:], ions[1, i], ions[1, i + di, dj:]
+    for j in range(len(plus)):
+        plus[j] = math.expm1(far[j] - near[j])
+    for j in range(len(plus)):
+        rise = far[j] - near[j]
+        B = 1 - rise / 2 if abs(rise) < 1e-6 else rise / plus[j]
+        plus[j], minus[j] = B * p0[j] - (B + rise) * p1[j], (B + rise) * m0[j] - B * m1[j]
+
+
+@finite
+def drift_rows(phi, ions, rates, lo, hi, new):
+    _, ny, nx = ions.shape
+    south, north, across = np.zeros((2, nx)), np.zeros((2, nx)), np.zeros((2, nx + 1))
+    if lo > 0:
+        face_fluxes(phi[lo, 1:], phi[lo + 1, 1:], ions, lo - 1, 1, 0, south[0], south[1])
+    for i in range(lo, hi):
+        if i < ny - 1:
+            face_fluxes(phi[i + 1, 1:], phi[i + 2, 1:], ions, i, 1, 0, north[0], north[1])
+        else:
+            north[:] = 0
+        face_fluxes(phi[i + 1, 1:], phi[i + 1, 2:], ions, i, 0, 1, across[0, 1:nx], across[1, 1:nx])
+        for f in range(2):
+            c, out, below, above, side, rate = ions[f, i], new[f, i], south[f], north[f], across[f], rates[f]
+            for j in range(nx):
+                out[j] = c[j] + rate * (below[j] - above[j] + side[j] - side[j + 1])
+        south, north = north, south
+
+
+@threaded
+def relax_potential(phi, ions, weight, parts, new):
+    for part in prange(parts):
+        lo, hi = share(part, parts, ions.shape[1])
+        relax_rows(phi, ions, weight, lo, hi, new)
+
+
+@threaded
+def drift_ions(phi, ions, rates, parts, new):
+    for part in prange(parts):
+        lo, hi = share(part, parts, ions.shape[1])
+        drift_rows(phi, ions, rates, lo, hi, new)
+
+
+def electrodiffusion(cations, anions, phi, h, dt, steps, sweeps=4, diffusivities=(1.33, 2.03)):
+    ions, phi, relaxed = np.array([cations, anions]), phi.copy(), phi.copy()
+    moved, rates, parts = np.empty_like(ions), np.array(diffusivities) * dt / h**2, get_num_threads()
+    for _ in range(steps):
+        for _ in range(sweeps):
+            relax_potential(phi, ions, 0.5 * h**2, parts, relaxed)
+            phi, relaxed = relaxed, phi
+        drift_ions(phi, ions, rates, parts, moved)
+        ions, moved = moved, ions
+    return ions[0], ions[1], phi

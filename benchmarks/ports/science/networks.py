@@ -864,3 +864,82 @@ def spline_coupling(x, W1, b1, W2, b2, bound=3.0):
     second = W2.T.copy().reshape(half, -1, len(W2)), b2.reshape(half, -1)
     couple(x, W1.T.copy(), b1, *second, f32(bound), get_num_threads(), out, log_det)
     return out, log_det
+
+
+EDGES = 64  # Rows at a time. Products of so few stay on the calling thread.
+
+
+@finite
+def activate(rows, bias):
+    for row in rows:
+        for c in range(len(bias)):
+            x = row[c] + bias[c]
+            row[c] = max(x, f32(0)) + math.log(f32(0.5) + f32(0.5) * math.exp(-abs(x)))
+
+
+@finite
+def embed_atoms(h, W, b, out):
+    for lo in range(0, len(h), EDGES):
+        np.dot(h[lo : lo + EDGES], W, out[lo : lo + EDGES])
+        for row in out[lo : lo + EDGES]:
+            add_multiple(row, f32(1), b)
+
+
+@finite
+def gather_messages(x, places, senders, receivers, W1, b1, W2, b2, cutoff, gathered):
+    basis, envelope, spacing = np.empty((EDGES, len(W1)), f32), np.empty(EDGES, f32), f32(cutoff / (len(W1) - 1))
+    hidden, filters = np.empty((EDGES, len(b1)), f32), np.empty((EDGES, len(b2)), f32)
+    for lo in range(0, len(senders), EDGES):
+        n = min(EDGES, len(senders) - lo)
+        for e in range(n):
+            p, q = places[senders[lo + e]], places[receivers[lo + e]]
+            distance = math.sqrt((p[0] - q[0]) ** 2 + (p[1] - q[1]) ** 2 + (p[2] - q[2]) ** 2)
+            envelope[e] = 0.5 * (math.cos(f32(math.pi / cutoff) * distance) + 1) if distance < cutoff else 0.0
+            for g in range(len(W1)):
+                offset = distance - f32(g) * spacing
+                basis[e, g] = math.exp(f32(-2) * offset * offset)
+        np.dot(basis[:n], W1, hidden[:n])
+        activate(hidden[:n], b1)
+        np.dot(hidden[:n], W2, filters[:n])
+        for e in range(n):
+            source, target, row, weight = x[senders[lo + e]], gathered[receivers[lo + e]], filters[e], envelope[e]
+            for c in range(len(b2)):
+                target[c] += source[c] * (row[c] + b2[c]) * weight
+
+
+@finite
+def update_atoms(h, W3, b3, W4, b4, gathered):
+    """The result replaces `gathered`."""
+    for lo in range(0, len(h), EDGES):
+        part = gathered[lo : lo + EDGES]
+        hidden = part @ W3
+        activate(hidden, b3)
+        np.dot(hidden, W4, part)
+        for i in range(len(part)):
+            row, own = part[i], h[lo + i]
+            for c in range(len(b4)):
+                row[c] += own[c] + b4[c]
+
+
+@threaded
+def embed(h, W, b, x):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(h))
+        embed_atoms(h[lo:hi], W, b, x[lo:hi])
+
+
+@threaded
+def interact(h, x, places, senders, receivers, cuts, W1, b1, W2, b2, W3, b3, W4, b4, cutoff, out):
+    """Edges are in the order of their receivers, so each chunk of atoms owns a stretch of them."""
+    for c in prange(CHUNKS):
+        (lo, hi), first, last = chunk(c, len(h)), cuts[c], cuts[c + 1]
+        gather_messages(x, places, senders[first:last], receivers[first:last], W1, b1, W2, b2, cutoff, out)
+        update_atoms(h[lo:hi], W3, b3, W4, b4, out[lo:hi])
+
+
+def continuous_filter(h, places, senders, receivers, layers, cutoff=5.0):
+    x, out = np.empty_like(h), np.zeros_like(h)
+    cuts = np.searchsorted(receivers, np.arange(CHUNKS + 1) * len(h) // CHUNKS)
+    embed(h, *layers[2], x)
+    interact(h, x, places, senders, receivers, cuts, *layers[0], *layers[1], *layers[3], *layers[4], cutoff, out)
+    return out

@@ -687,3 +687,50 @@ def water_forces(sites, box, cutoff, sigma=0.3166, epsilon=0.65, dielectric=71.0
     oxygens, partial = np.ascontiguousarray(sites[:, 0].T) / box, np.zeros((get_num_threads(), *flat.shape))
     energy = push_water(flat, oxygens, box, cutoff, k_rf, sigma, epsilon, partial)
     return *forces_and_torques(flat, partial), np.float64(energy)
+
+
+@finite
+def newtonian_pull(x, v, gm, i, inverses, newton, terms):
+    """Keeps the inverse distances for the second pass. `terms` are each body's share of the bracket, at either end."""
+    xi, yi, zi = x[0, i], x[1, i], x[2, i]
+    ax = ay = az = potential = 0.0
+    for j in range(len(gm)):
+        dx, dy, dz = x[0, j] - xi, x[1, j] - yi, x[2, j] - zi
+        inverses[j] = inverse = (1.0 if j != i else 0.0) / math.sqrt(max(dx * dx + dy * dy + dz * dz, 1e-300))
+        pull = gm[j] * inverse * inverse * inverse
+        ax, ay, az, potential = ax + pull * dx, ay + pull * dy, az + pull * dz, potential + gm[j] * inverse
+    v2 = v[0, i] ** 2 + v[1, i] ** 2 + v[2, i] ** 2
+    newton[0, i], newton[1, i], newton[2, i] = ax, ay, az
+    terms[0, i], terms[1, i] = v2 - 4 * potential, 2 * v2 - potential
+
+
+@finite
+def relativistic_pull(x, v, gm, i, inverses, newton, terms, out):
+    xi, yi, zi, ui, vi, wi, base = x[0, i], x[1, i], x[2, i], v[0, i], v[1, i], v[2, i], terms[0, i]
+    ax = ay = az = 0.0
+    for j in range(len(gm)):
+        dx, dy, dz, uj, vj, wj = x[0, j] - xi, x[1, j] - yi, x[2, j] - zi, v[0, j], v[1, j], v[2, j]
+        nx, ny, nz, depth, square = newton[0, j], newton[1, j], newton[2, j], gm[j] * inverses[j], inverses[j] ** 2
+        own, other = dx * ui + dy * vi + dz * wi, dx * uj + dy * vj + dz * wj
+        bracket = base + terms[1, j] - 4 * (ui * uj + vi * vj + wi * wj) + 0.5 * (dx * nx + dy * ny + dz * nz)
+        radial, drag = square * (bracket - 1.5 * other * other * square), square * (3 * other - 4 * own)
+        ax += depth * (radial * dx + drag * (ui - uj) + 3.5 * nx)
+        ay += depth * (radial * dy + drag * (vi - vj) + 3.5 * ny)
+        az += depth * (radial * dz + drag * (wi - wj) + 3.5 * nz)
+    out[0], out[1], out[2] = ax, ay, az
+
+
+@threaded
+def both_pulls(x, v, gm, inverses, newton, terms, extra):
+    for i in prange(len(gm)):
+        newtonian_pull(x, v, gm, i64(i), inverses[i], newton, terms)
+    for i in prange(len(gm)):
+        relativistic_pull(x, v, gm, i64(i), inverses[i], newton, terms, extra[i])
+
+
+def post_newtonian(x, v, gm, c):
+    n = len(gm)
+    newton, extra = np.empty((3, n)), np.empty((n, 3))
+    both_pulls(x.T.copy(), v.T.copy(), gm, np.empty((n, n)), newton, np.empty((2, n)), extra)
+    extra /= c**2
+    return extra + newton.T, extra

@@ -628,3 +628,52 @@ def single_pulse_search(power, freqs, measures, tsamp, widths=(1, 2, 4, 8, 16, 3
     snr, when = np.empty(shape, f32), np.empty(shape, int)
     search_pulses(power, starts, np.array(widths), data, plane, snr, when)
     return snr, when
+
+
+BANDS = 32  # Channels at a time. Their rows are at fixed offsets in one array, so no loop checks for overlap.
+
+
+@inlined
+def resonate(work, at, real, imag, x, y):
+    p, q = work[at], work[at + BANDS]
+    x, y = x + real * p - imag * q, y + real * q + imag * p
+    work[at], work[at + BANDS] = x, y
+    return x, y
+
+
+@finite
+def filter_bands(sound, poles, gain, hop, out):
+    work, n = np.zeros(13 * BANDS), len(poles)
+    for c in range(n):
+        work[c], work[c + BANDS], work[c + 2 * BANDS] = poles[c].real, poles[c].imag, gain[c]
+    for frame in range(len(sound) // hop):
+        for sample in sound[frame * hop : (frame + 1) * hop]:
+            for c in range(min(n, BANDS)):
+                real, imag = work[c], work[c + BANDS]
+                x, y = resonate(work, c + 5 * BANDS, real, imag, work[c + 2 * BANDS] * sample, 0.0)
+                x, y = resonate(work, c + 7 * BANDS, real, imag, x, y)
+                x, y = resonate(work, c + 9 * BANDS, real, imag, x, y)
+                x, y = resonate(work, c + 11 * BANDS, real, imag, x, y)
+                work[c + 3 * BANDS] += max(x, 0.0)
+        for c in range(n):
+            now, before = work[c + 3 * BANDS], work[c + 4 * BANDS]
+            if frame:
+                out[c, frame - 1] = math.exp(math.log((now + before) / hop + 1e-6) / 3)
+            work[c + 3 * BANDS], work[c + 4 * BANDS] = 0.0, now
+
+
+@threaded
+def filter_bank(sound, poles, gain, hop, out):
+    for block in prange(-(-len(poles) // BANDS)):
+        lo, hi = i64(block) * BANDS, (i64(block) + 1) * BANDS
+        filter_bands(sound, poles[lo:hi], gain[lo:hi], hop, out[lo:hi])
+
+
+def cochleagram(sound, rate, channels, hop, order=4):
+    if order != 4:
+        raise ValueError("expected four stages")
+    erbs = np.linspace(21.4 * np.log10(1 + 0.00437 * 80), 21.4 * np.log10(1 + 0.00437 * 0.45 * rate), channels)
+    centres, out = (10 ** (erbs / 21.4) - 1) / 0.00437, np.empty((channels, len(sound) // hop - 1))
+    radius = np.exp(-2 * np.pi * 1.019 * 24.7 * (1 + 0.00437 * centres) / rate)
+    filter_bank(sound, radius * np.exp(2j * np.pi * centres / rate), 2 * (1 - radius) ** order, hop, out)
+    return out, centres

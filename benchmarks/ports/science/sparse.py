@@ -745,3 +745,72 @@ def balance_contacts(rows, cols, counts, n, rounds, skipped_diagonals=2, fewest=
     cuts = np.append(np.searchsorted(starts, np.arange(parts) * len(rows) // parts), n)
     weights, sums = balance(starts, cols.view(u32), counts, cuts, rounds, skipped_diagonals, fewest)
     return weights, sums / np.arange(n, 0, -1)
+
+
+@serial
+def upper_entries(rows, cols, values):
+    i, j, weights, count = np.empty(len(rows), u32), np.empty(len(rows), u32), np.empty(len(rows)), u64(0)
+    for e in range(len(rows)):
+        i[count], j[count], weights[count] = rows[e], cols[e], values[e]
+        count += u64(rows[e] < cols[e])
+    return i[:count], j[:count], weights[:count]
+
+
+LINKS = 256  # Pairs of opposite messages at a time. Each block holds four rows of this length.
+
+
+@finite
+def pass_messages(i, j, values, messages, beliefs, damping, sums):
+    """Gathers, arithmetic and scatters have a loop each, so that the divisions vectorise."""
+    ends, fresh = np.empty(4 * LINKS), 1 - damping
+    sums[:] = 0
+    for block in range(len(messages)):
+        lo, m = block * LINKS, messages[block]
+        rows, cols, weights = i[lo : lo + LINKS], j[lo : lo + LINKS], values[lo : lo + LINKS]
+        n = min(len(rows), LINKS)
+        for e in range(n):
+            p, q = u64(2) * rows[e], u64(2) * cols[e]
+            ends[e], ends[e + LINKS] = beliefs[p], beliefs[p + u64(1)]
+            ends[e + 2 * LINKS], ends[e + 3 * LINKS] = beliefs[q], beliefs[q + u64(1)]
+        for e in range(n):
+            Pi, hi, Pj, hj, w = m[e], m[e + LINKS], m[e + 2 * LINKS], m[e + 3 * LINKS], weights[e]
+            at_i, at_j = ends[e] - Pi, ends[e + 2 * LINKS] - Pj
+            both = -fresh * w / (at_i * at_j)
+            to_i, to_j = both * at_i, both * at_j
+            m[e], m[e + LINKS] = damping * Pi + to_i * w, damping * hi + to_i * (ends[e + 3 * LINKS] - hj)
+            m[e + 2 * LINKS], m[e + 3 * LINKS] = damping * Pj + to_j * w, damping * hj + to_j * (ends[e + LINKS] - hi)
+        for e in range(n):
+            p, q = u64(2) * rows[e], u64(2) * cols[e]
+            sums[p] += m[e]
+            sums[p + u64(1)] += m[e + LINKS]
+            sums[q] += m[e + 2 * LINKS]
+            sums[q + u64(1)] += m[e + 3 * LINKS]
+
+
+@serial
+def add_beliefs(prior, partial, lo, hi, beliefs):
+    out, own, first = beliefs[lo:hi], prior[lo:hi], partial[0, lo:hi]
+    for k in range(len(out)):
+        out[k] = own[k] + first[k]
+    for part in range(1, len(partial)):
+        add_multiple(out, 1.0, partial[part, lo:hi])
+
+
+@threaded
+def propagate(i, j, values, messages, prior, beliefs, rounds, damping, partial):
+    parts = len(partial)
+    for _ in range(rounds):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(messages))
+            at = lo * LINKS
+            pass_messages(i[at:], j[at:], values[at:], messages[lo:hi], beliefs, damping, partial[part])
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(prior))
+            add_beliefs(prior, partial, lo, hi, beliefs)
+
+
+def belief_propagation(diagonal, rows, cols, values, b, rounds, damping=0.2):
+    (i, j, values), prior = upper_entries(rows, cols, values), np.column_stack([diagonal, b]).ravel()
+    messages, beliefs = np.zeros((-(-len(i) // LINKS), 4 * LINKS)), prior.copy()
+    propagate(i, j, values, messages, prior, beliefs, rounds, damping, np.empty((get_num_threads(), len(prior))))
+    return beliefs[1::2] / beliefs[::2], 1 / beliefs[::2]

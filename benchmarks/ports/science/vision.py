@@ -771,3 +771,87 @@ def slic_superpixels(lab, step, compactness, rounds):
         sums = partial.sum(axis=0)
         np.divide(sums[:, :5], sums[:, 5:], out=centres, where=sums[:, 5:] > 0)
     return labels, centres
+
+
+@serial
+def slide_columns(pixels, radius, oldest, columns):
+    """Replaces the oldest row in the sums down the columns: red, green, blue, grey and grey squared."""
+    width = len(pixels) // 3
+    for f in range(5):
+        total, row = columns[f], oldest[f]
+        for x in range(len(row)):
+            total[x] -= row[x]
+    red, green, blue, grey, square = oldest[0], oldest[1], oldest[2], oldest[3], oldest[4]
+    r, g, b = red[radius:], green[radius:], blue[radius:]
+    for x in range(width):
+        r[x], g[x], b[x] = pixels[3 * x], pixels[3 * x + 1], pixels[3 * x + 2]
+    for f in range(3):
+        oldest[f, :radius], oldest[f, radius + width :] = pixels[f], pixels[f - 3]
+    for x in range(len(red)):
+        level = i32(77 * red[x] + 150 * green[x] + 29 * blue[x]) >> 8
+        grey[x], square[x] = level, level * level
+    for f in range(5):
+        total, row = columns[f], oldest[f]
+        for x in range(len(row)):
+            total[x] += row[x]
+
+
+@finite
+def window_row(columns, size, sums):
+    """Leaves each window's mean colour, packed in one word, in row 0 of `sums`, and its spread in row 1."""
+    for f in range(5):
+        total, row = sums[f], columns[f]
+        for x in range(len(total)):
+            total[x] = row[x]
+        for k in range(1, size - 1, 2):
+            later = row[k:]
+            for x in range(len(total)):
+                total[x] += later[x] + later[x + 1]
+        if size % 2 == 0:
+            later = row[size - 1 :]
+            for x in range(len(total)):
+                total[x] += later[x]
+    red, green, blue, grey, square, area = sums[0], sums[1], sums[2], sums[3], sums[4], size * size
+    scale, half = f32(1 / area), f32(area // 2 + 0.5)
+    for x in range(len(red)):
+        r, g, b = (f32(red[x]) + half) * scale, (f32(green[x]) + half) * scale, (f32(blue[x]) + half) * scale
+        red[x], green[x] = i32(r) | i32(g) << 8 | i32(b) << 16, area * square[x] - grey[x] * grey[x]
+
+
+@serial
+def calmest_row(upper, lower, radius, out):
+    c0, c1, c2, c3 = upper[0], upper[0, radius:], lower[0], lower[0, radius:]
+    s0, s1, s2, s3 = upper[1], upper[1, radius:], lower[1], lower[1, radius:]
+    for x in range(len(out) // 3):
+        a, b, c, d = c0[x], c1[x], c2[x], c3[x]
+        top, bottom = b if s1[x] < s0[x] else a, d if s3[x] < s2[x] else c
+        colour = bottom if min(s2[x], s3[x]) < min(s0[x], s1[x]) else top
+        out[3 * x], out[3 * x + 1], out[3 * x + 2] = colour, colour >> 8, colour >> 16
+
+
+@serial
+def paint_rows(image, radius, lo, hi, out):
+    size, width = radius + 1, image.shape[1] // 3
+    rows, columns = np.zeros((size, 5, width + 2 * radius), i32), np.zeros((5, width + 2 * radius), i32)
+    windows = np.empty((size, 5, width + radius), i32)
+    for y in range(lo - radius, hi + radius):
+        slide_columns(image[min(max(y, 0), len(image) - 1)], radius, rows[y % size], columns)
+        if y >= lo:
+            window_row(columns, size, windows[y % size])
+        if y >= lo + radius:
+            calmest_row(windows[(y - radius) % size], windows[y % size], radius, out[y - radius])
+
+
+@threaded
+def paint(image, radius, parts, out):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(image))
+        paint_rows(image, radius, lo, hi, out)
+
+
+def kuwahara_filter(image, radius):
+    if radius > 12 or image.shape[2] != 3:
+        raise ValueError("expected three channels and a radius of at most 12")
+    out = np.empty_like(image)
+    paint(image.reshape(len(image), -1), radius, get_num_threads(), out.reshape(len(image), -1))
+    return out

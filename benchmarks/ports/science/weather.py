@@ -725,3 +725,89 @@ def warm_rain(theta, qv, qc, qr, psi, p, dx, dz, dt, steps, latent=2490.0):
         rain_step(now, new, parts, U, W, p, exner, rho, dx, dz, dt, latent, ground)
         now, new = new, now
     return *now[:, :, 1:-1].copy(), ground
+
+
+@finite
+def row_slopes(f, k, i, dx, dz, out):
+    (nz, ny, nx), along_x, along_y, along_z = f.shape, out[0], out[1], out[2]
+    low, high = max(k - 1, 0), min(k + 1, nz - 1)
+    row, south, north, below, above = f[k, i], f[k, i - 1], f[k, (i + 1) % ny], f[low, i], f[high, i]
+    flat, steep = 0.5 / dx, 1 / (dz * (high - low))
+    along_x[0], along_x[-1] = flat * (row[1] - row[-1]), flat * (row[0] - row[-2])
+    for j in range(nx - 2):
+        along_x[j + 1] = flat * (row[j + 2] - row[j])
+    for j in range(nx):
+        along_y[j], along_z[j] = flat * (north[j] - south[j]), steep * (above[j] - below[j])
+
+
+@finite
+def level_production(u, v, w, theta, k, dx, dz, forcing):
+    """The shear, the squared buoyancy frequency, and the longest mixing length for a unit of energy."""
+    nz, ny, nx = u.shape
+    U, V, W, low, high = np.empty((3, nx)), np.empty((3, nx)), np.empty((3, nx)), max(k - 1, 0), min(k + 1, nz - 1)
+    for i in range(ny):
+        row_slopes(u, k, i, dx, dz, U)
+        row_slopes(v, k, i, dx, dz, V)
+        row_slopes(w, k, i, dx, dz, W)
+        shear, N2, reach = forcing[0, i * nx :], forcing[1, i * nx :], forcing[2, i * nx :]
+        for j in range(nx):
+            stretch = 2 * (U[0, j] ** 2 + V[1, j] ** 2 + W[2, j] ** 2)
+            shear[j] = stretch + (U[1, j] + V[0, j]) ** 2 + (U[2, j] + W[0, j]) ** 2 + (V[2, j] + W[1, j]) ** 2
+        below, mid, above, weight = theta[low, i], theta[k, i], theta[high, i], 9.81 / (dz * (high - low))
+        for j in range(nx):
+            N2[j] = square = weight * (above[j] - below[j]) / mid[j]
+            reach[j] = 0.76 / math.sqrt(max(square, 1e-12)) if square > 0 else 1e30
+
+
+@finite
+def level_closure(e, forcing, delta, dt, Km, new):
+    """The viscosity on one flat level, and its energy after the local sources."""
+    shear, N2, reach, inverse = forcing[0], forcing[1], forcing[2], 1 / delta
+    for j in range(len(e)):
+        root = math.sqrt(e[j])
+        length = min(delta, reach[j] * root)
+        Km[j] = K = 0.1 * length * root
+        made = K * (shear[j] - (1 + 2 * length * inverse) * N2[j])
+        new[j] = e[j] + dt * (made - (0.19 / length + 0.51 * inverse) * e[j] * root)
+
+
+@finite
+def level_diffusion(e, Km, k, flat, steep, new):
+    """A level beyond the ground or the lid is the level itself, which makes that flux zero."""
+    nz, ny, nx = e.shape
+    low, high, side = max(k - 1, 0), min(k + 1, nz - 1), np.empty(nx + 1)
+    for i in range(ny):
+        c, K, out, after = e[k, i], Km[k, i], new[k, i], (i + 1) % ny
+        es, en, eb, ea = e[k, i - 1], e[k, after], e[low, i], e[high, i]
+        Ks, Kn, Kb, Ka = Km[k, i - 1], Km[k, after], Km[low, i], Km[high, i]
+        side[0] = side[nx] = (K[0] + K[-1]) * (c[0] - c[-1])
+        for j in range(nx - 1):
+            side[j + 1] = (K[j] + K[j + 1]) * (c[j + 1] - c[j])
+        for j in range(nx):
+            level = side[j + 1] - side[j] + (K[j] + Ks[j]) * (es[j] - c[j]) + (K[j] + Kn[j]) * (en[j] - c[j])
+            upright = (K[j] + Kb[j]) * (eb[j] - c[j]) + (K[j] + Ka[j]) * (ea[j] - c[j])
+            out[j] = max(out[j] + flat * level + steep * upright, 1e-6)
+
+
+@threaded
+def find_forcing(u, v, w, theta, dx, dz, forcing):
+    for k in prange(len(u)):
+        level_production(u, v, w, theta, i64(k), dx, dz, forcing[k])
+
+
+@threaded
+def energy_step(e, forcing, dx, dz, dt, Km, new):
+    delta = (dx * dx * dz) ** (1 / 3)
+    for k in prange(len(e)):
+        level_closure(e[k].reshape(-1), forcing[k], delta, dt, Km[k].reshape(-1), new[k].reshape(-1))
+    for k in prange(len(e)):
+        level_diffusion(e, Km, i64(k), dt / dx**2, dt / dz**2, new)
+
+
+def subgrid_energy(e, u, v, w, theta, dx, dz, dt, steps):
+    forcing, Km, buffers = np.empty((len(e), 3, e[0].size)), np.empty_like(e), (np.empty_like(e), np.empty_like(e))
+    find_forcing(u, v, w, theta, dx, dz, forcing)
+    for step in range(steps):
+        energy_step(e, forcing, dx, dz, dt, Km, buffers[step % 2])
+        e = buffers[step % 2]
+    return e, Km
