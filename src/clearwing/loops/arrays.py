@@ -146,6 +146,9 @@ class Section:
     def shape(self) -> Shape:
         return self._spanning(self.array.shape)
 
+    def holds(self, other: Section) -> bool:
+        return self.array is other.array and all(a in (None, b) for a, b in zip(self.fixed, other.fixed, strict=True))
+
     def within(self, place: Place) -> tuple[Dim, ...]:
         """The indices in the section of a place in the array."""
         return self._spanning(place.indices)

@@ -80,12 +80,12 @@ def _row(place: Place, loop: For) -> Section:
 
 
 def reading_rows(loop: For, rows: list[Section]) -> For:
-    copies = {row: Array.dense(row.array.name, row.array.native_dtype, row.shape) for row in rows}
+    widest = [row for row in rows if not any(other != row and other.holds(row) for other in rows)]
+    copies = {row: Array.dense(row.array.name, row.array.native_dtype, row.shape) for row in widest}
 
     def relocate(place: Place) -> Place:
-        if (row := _row(place, loop)) not in copies:
-            return place
-        return copies[row].at(*row.within(place))
+        row = next((row for row in widest if row.holds(_row(place, loop))), None)
+        return copies[row].at(*row.within(place)) if row else place
 
     fills = [_fill(copy, row, loop.spans) for row, copy in copies.items()]
     return replace(loop, body=Block.of(*fills, Rewriter(relocate=relocate)(loop.body), arrays=copies.values()))

@@ -10,9 +10,10 @@ from clearwing.ir.graph import Node, Value
 from clearwing.loops import terms
 from clearwing.loops.arrays import View
 from clearwing.loops.terms import Let, Term
+from clearwing.schedule.sums import summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Dim, Symbol, hint
+from clearwing.symbolic import Symbol, hint
 
 
 class Elements:
@@ -57,15 +58,15 @@ class Elements:
                 return self._update(node, indices)
             case ops.Gather():
                 return self._gather(node, indices)
-            case ops.Contract(_, result):
-                return self.product(node, dict(zip(result, indices, strict=True)))
+            case ops.Contract() | ops.Reduce():
+                parts = [self.product(node, places) for places in summands(node, indices)]
+                start = [terms.literal(0, node.output.dtype)] if summed_extents(node) else []
+                return reduce(lambda a, b: terms.apply("add", a, b, spans=spans), [*start, *parts])
         raise InvalidIR(f"{node.op} cannot be inlined")
 
-    def product(self, node: Node, at: Mapping[int, Dim]) -> Term:
-        """One term of a contraction, given an index for each label."""
-        assert isinstance(node.op, ops.Contract)
-        pairs = zip(node.inputs, node.op.operands, strict=True)
-        factors = [self(operand, tuple(at[label] for label in labels)) for operand, labels in pairs]
+    def product(self, node: Node, places: list[Indices]) -> Term:
+        """One term of a sum or a contraction, given the indices of each operand."""
+        factors = [self(operand, at) for operand, at in zip(node.inputs, places, strict=True)]
         return reduce(lambda a, b: terms.apply("multiply", a, b, spans=node.spans), factors)
 
     def _concatenate(self, node: Node, along: int, indices: Indices) -> Term:

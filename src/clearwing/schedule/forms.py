@@ -11,6 +11,7 @@ from clearwing.ir.types import Tensor
 from clearwing.loops.arrays import typical_extent
 from clearwing.loops.costs import primitive_cost
 from clearwing.loops.vector_choice import INTERLEAVED
+from clearwing.schedule.sums import is_short_sum, summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.simplify.folding.broadcasts import varying_axes
 from clearwing.symbolic import dense_strides, hint, product
@@ -35,8 +36,10 @@ def is_inlinable(node: Node) -> bool:
     match node.op:
         case ops.Concatenate():
             return len(node.inputs) <= _INLINE_PARTS
-        case ops.Contract(operands, result):
-            return {label for labels in operands for label in labels} == set(result)
+        case ops.Contract() if not summed_extents(node):
+            return True
+        case ops.Contract() | ops.Reduce("add"):
+            return is_short_sum(node)
     return isinstance(node.op, _INLINABLE)
 
 
@@ -96,8 +99,10 @@ def element_cost(node: Node, operand_costs: list[int]) -> int:
             return 1
         case ops.Elementwise(name):
             return sum(operand_costs) + primitive_cost(name, node.inputs[-1].dtype)
-        case ops.Cast() | ops.Contract():
+        case ops.Cast():
             return sum(operand_costs) + 1
+        case ops.Contract() | ops.Reduce():
+            return hint(product(summed_extents(node))) * (sum(operand_costs) + 1)
         case ops.Gather():
             row = math.prod(map(typical_extent, node.inputs[0].shape[len(node.inputs) - 1 :]))  # Found once for all.
             return operand_costs[0] + math.ceil((sum(operand_costs[1:]) + _GATHER_COST) / max(row, 1))
@@ -131,6 +136,8 @@ def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices
         case ops.Update(index_map):
             yield inputs[0], indices, 1
             yield inputs[1], patched(index_map, indices).indices, typical_size(inputs[1]) / typical_size(node.output)
+        case ops.Contract() | ops.Reduce() if summed_extents(node):
+            yield from ((x, at, 1) for each in summands(node, indices) for x, at in zip(inputs, each, strict=True))
         case ops.Read():
             return
         case _:

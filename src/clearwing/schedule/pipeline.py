@@ -20,6 +20,7 @@ from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.pipelines import fuse_pipelines
 from clearwing.loops.polling import add_polls
+from clearwing.loops.recompute import recompute_temporaries
 from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.reuse import reuse_temporaries
@@ -48,18 +49,18 @@ def schedule(graph: Graph, machine: Machine) -> Program:
         graph, aliasing = swapped, Aliasing(swapped)
     program = lower(graph, aliasing, machine)
     dependences = Dependences(aliasing)
-    body = _restructure(program.body, dependences)
+    body = _restructure(program.body, machine, dependences)
     reasons: dict[Symbol, str] = {}
     return replace(program, body=_tune(body, machine, dependences, reasons), scalar_reasons=reasons)
 
 
-def _restructure(body: Block, dependences: Dependences) -> Block:
+def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
     body = contract(fuse(gather_components(body), dependences))
-    if (tiled := tile_time_loops(body, dependences)) is not body:
-        body = contract(fuse(tiled, dependences))
-    if (interchanged := rows_outermost(body, dependences)) is not body:
-        body = contract(fuse(interchanged, dependences))
+    # Fast math may round two copies differently, and a search counts on meeting its extreme again.
+    for transform in (rows_outermost, tile_time_loops, *([] if machine.reorders_sums else [recompute_temporaries])):
+        if (changed := transform(body, dependences)) is not body:
+            body = contract(fuse(changed, dependences))
     body = fuse_pipelines(body, dependences)
     body = hoist_checks(body, dependences)
     body = hold_in_variables(body, dependences)

@@ -20,8 +20,9 @@ from clearwing.loops.statements import UNKNOWN_TRIPS
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
-from clearwing.schedule.products import label_extents, suits_blas
+from clearwing.schedule.products import suits_blas
 from clearwing.schedule.searches import searches_twice
+from clearwing.schedule.sums import label_extents, summed_extents
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
 
@@ -33,6 +34,7 @@ _LOAD_COST = {True: 1, False: 3}
 _GATHERED_READS = 0.5  # How often the elements of joined parts must be gathered for a copy to pay.
 _SCALAR_READS = 4  # What it counts for to compute an element alone, and not in a vector.
 _FEWEST_LANES = 4
+_LIGHT_SUM = 24
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
@@ -247,6 +249,13 @@ class _Planner:
             return False
         if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):
             return times >= _PACKING_READS
+        if (
+            value.node
+            and isinstance(value.op, ops.Reduce | ops.Contract)
+            and summed_extents(value.node)
+            and cost > _LIGHT_SUM
+        ):
+            return True  # Its operands may be stored, and are larger.
         is_cached = size <= _CACHED_ELEMENTS
         return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]
 

@@ -13,6 +13,7 @@ from clearwing.loops.nests import fresh_indices, nest
 from clearwing.loops.statements import Routine
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.stages import reduce_into
+from clearwing.schedule.sums import label_extents
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
 from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, product
@@ -35,12 +36,6 @@ class _Groups:
     rows: Labels
     columns: Labels
     inner: Labels
-
-
-def label_extents(node: Node) -> dict[int, Dim]:
-    assert isinstance(node.op, ops.Contract)
-    pairs = zip(node.op.operands, node.inputs, strict=True)
-    return {label: extent for labels, x in pairs for label, extent in zip(labels, x.shape, strict=True)}
 
 
 def _groups(op: ops.Contract) -> _Groups | None:
@@ -97,7 +92,8 @@ def lower_contract(space: Workspace, node: Node) -> None:
     labels = list(dict.fromkeys([*node.op.result, *extents]))
     at = dict(zip(labels, fresh_indices(tuple(extents[label] for label in labels)), strict=True))
     empty = 0 in extents.values()
-    term = terms.literal(0, node.output.dtype) if empty else space.elements().product(node, at)
+    places = [tuple(at[label] for label in labels) for labels in node.op.operands]
+    term = terms.literal(0, node.output.dtype) if empty else space.elements().product(node, places)
     kept = tuple(at[label] for label in node.op.result)
     reduce_into(
         space, node.output, "add", tuple(at.values()), kept, term, contracts=True, as_given=_suits_registers(node)

@@ -1,0 +1,179 @@
+"""Finds the ordered loops over whole arrays in which no row depends on another, as the members of an ensemble."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.dependence import Dependences, fails_alike
+from clearwing.loops.statements import Block, For, Move, Statement, Store
+from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.unroll import SMALL_ARRAY
+from clearwing.symbolic import Dim, free_symbols
+
+NO_MOVE = Move((), ())
+_PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
+
+
+@dataclass(frozen=True)
+class Sweeps:
+    """A loop whose body is `nests` over the same rows, among `steps` that know nothing of rows.
+
+    If it rebinds arrays, it stands between two moves, and `following` says what each handle holds in the next trip, in
+    an order in which they can be overwritten. `axes` has the axis of the rows for each handle, and for each array that
+    the nests write.
+    """
+
+    enter: Move
+    loop: For
+    leave: Move
+    nests: list[For]
+    steps: Block
+    following: dict[Array, Array]
+    axes: dict[Array, int]
+
+    @staticmethod
+    def rebinding(enter: Move, loop: For, leave: Move) -> Sweeps | None:
+        *statements, again = loop.body.statements or (None,)
+        if not isinstance(again, Move) or again.handles != enter.handles or enter.symbols:
+            return None
+        loop, following = replace(loop, body=replace(loop.body, statements=tuple(statements))), _in_order(again)
+        makers = (part for part in _nests_in(loop.body) if summarise(part).written & {*following.values()})
+        return Sweeps._over(next(makers, None), enter, loop, leave, following)
+
+    @staticmethod
+    def in_place(loop: For) -> Sweeps | None:
+        rows = max(_nests_in(loop.body), key=lambda nest: nest.typical_trips, default=None)
+        return Sweeps._over(rows, NO_MOVE, loop, NO_MOVE, {})
+
+    @staticmethod
+    def _over(rows: For | None, enter: Move, loop: For, leave: Move, following: dict[Array, Array]) -> Sweeps | None:
+        summary = summarise(loop)
+        if rows is None or rows.start != 0 or free_symbols(rows.stop) & summary.defined or summary.effects & ~_PLAIN:
+            return None
+        nests: list[For] = []
+        steps = _without_nests(loop.body, rows, nests)
+        axes = _row_axes(loop, nests, following)
+        if axes is None or any(handle.shape[axes[handle]] != rows.stop for handle in following):
+            return None
+        return Sweeps(enter, loop, leave, nests, steps, following, axes)
+
+    @cached_property
+    def logs(self) -> set[Array]:
+        """What the steps only write, as with `times[k] = t`. One run of the steps is enough for these."""
+        summary, steps = summarise(self.loop), summarise(self.steps)
+        read = {access.place.array.root for access in summary.accesses if not access.writes}
+        return steps.written - steps.declared - read
+
+    @cached_property
+    def counters(self) -> list[Array]:
+        """What the steps carry from trip to trip."""
+        summary = summarise(self.steps)
+        return [array for array in summary.by_array if array in summary.written - summary.declared - self.logs]
+
+    @cached_property
+    def state(self) -> list[Array]:
+        """The arrays that it updates in place, at the same elements in every trip."""
+        summary, swept = summarise(self.loop), {symbol for nest in self.nests for symbol in summarise(nest).defined}
+        moving, rows = summary.defined - swept, self.nests[0].stop
+        return [
+            array
+            for array, axis in self.axes.items()
+            if array not in summary.declared and array not in self.following and not array.may_be_absent
+            if array.shape[axis] == rows and all(moving.isdisjoint(a.place.symbols) for a in summary.by_array[array])
+            if not any(_shifts(nest, array, axis) - {0} for nest in self.nests)
+        ]
+
+    def without_logs(self, block: Block) -> Block:
+        def drop(statement: Statement) -> Statement | Block:
+            if isinstance(statement, Store) and statement.place.array in self.logs:
+                return Block()
+            return statement.map_blocks(self.without_logs)
+
+        return block.map(drop) if self.logs else block
+
+    def keep_apart(self, dependences: Dependences) -> bool:
+        """Whether any part of the rows can go through the loop alone."""
+        return self._has_plain_handles() and self._has_repeatable_steps() and self._writes_own_rows(dependences)
+
+    def _has_plain_handles(self) -> bool:
+        """Whether a copy can stand for each: it is never written, is there to be read, and gets what the loop made."""
+        summary, handles, sources = summarise(self.loop), self.following.keys(), set(self.following.values())
+        read = handles & (summary.touched | sources)
+        is_fresh = sources <= summary.declared | handles
+        return is_fresh and handles.isdisjoint(summary.written) and not any(handle.may_be_absent for handle in read)
+
+    def _has_repeatable_steps(self) -> bool:
+        are_small = all(array.kind is Kind.OWNED and array.greatest_size <= SMALL_ARRAY for array in self.counters)
+        return are_small and summarise(self.steps).touched.isdisjoint(self.axes) and fails_alike(self.loop)
+
+    def _writes_own_rows(self, dependences: Dependences) -> bool:
+        """Whether nothing that changes has a second name, under which its rows could be others."""
+        summary = summarise(self.loop)
+        names = summary.touched | self.following.keys()
+        is_aliased = any(dependences.any_shared({a}, names - {a}) for a in summary.written - summary.declared)
+        return not is_aliased and summary.pinned.isdisjoint(summary.written | self.following.keys())
+
+
+def _is_nest(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.free and not statement.written
+
+
+def _nests_in(block: Block) -> list[For]:
+    return [part for part in block.statements if isinstance(part, For) and _is_nest(part)]
+
+
+def _in_order(move: Move) -> dict[Array, Array]:
+    """What each handle gets, if each gets the whole of an array of its own shape, and no two trade places or share."""
+    pairs = zip(move.handles, move.sources, strict=True)
+    following = {
+        handle: view.array
+        for handle, view in pairs
+        if view and view == view.array.whole() and (view.shape, view.array.strides) == (handle.shape, handle.strides)
+    }
+    if len(set(following.values())) < len(move.handles):
+        return {}
+    try:
+        order = TopologicalSorter({source: [handle] for handle, source in following.items()}).static_order()
+        return {handle: following[handle] for handle in order if handle in following}
+    except CycleError:
+        return {}
+
+
+def _without_nests(block: Block, rows: For, nests: list[For]) -> Block:
+    """Moves the nests over those rows to a list."""
+
+    def take(statement: Statement) -> Statement | Block:
+        if isinstance(statement, For) and _is_nest(statement):
+            if (statement.start, statement.stop) != (rows.start, rows.stop):
+                return statement
+            nests.append(statement)
+            return Block()
+        return statement.map_blocks(lambda inner: _without_nests(inner, rows, nests))
+
+    return block.map(take)
+
+
+def _shifts(rows: For, array: Array, axis: int) -> set[Dim]:
+    """How far from its own row a nest reaches into an array."""
+    return {access.place.indices[axis] - rows.index for access in summarise(rows).by_array.get(array, [])}
+
+
+def _row_axes(loop: For, nests: list[For], following: dict[Array, Array]) -> dict[Array, int] | None:
+    """None unless each row has its own part of every array that changes, which stays its own in the next trip."""
+    summary = summarise(loop)
+    written = (a for each in map(summarise, nests) for a in each.by_array if a.root in each.written - each.declared)
+
+    def suits(array: Array, axis: int) -> bool:
+        shifts = {shift for rows in nests for shift in _shifts(rows, array, axis)}
+        if array in summary.declared or array in following:
+            return shifts <= {0}
+        return len(shifts) == 1 and summary.defined.isdisjoint(free_symbols(*shifts) | array.symbols)
+
+    changing = (*following, *following.values(), *written)
+    options = {array: {axis for axis in range(len(array.shape)) if suits(array, axis)} for array in changing}
+    for handle, source in (*following.items(), *reversed(following.items())):
+        options[handle] = options[source] = options[handle] & options[source]
+    return {array: min(axes) for array, axes in options.items()} if all(options.values()) else None
