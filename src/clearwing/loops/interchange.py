@@ -12,7 +12,7 @@ from clearwing.loops.nests import fresh_index, typical_step
 from clearwing.loops.rewriter import body_at
 from clearwing.loops.rows import shifted
 from clearwing.loops.statements import Block, For, If, Statement, Store
-from clearwing.loops.summary import summarise
+from clearwing.loops.summary import Access, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.unroll import SHORT_ROW, unroll_short_rows
 from clearwing.symbolic import Dim, Symbol, free_symbols, maximum, minimum, slopes, split_linear, substitute
@@ -22,6 +22,7 @@ _LEAST_MOVING_ROWS = 256
 _LEAST_ROW = 16
 _LEAST_TRIPS = 4
 _UPDATES = 16
+_HELD_PER_PASSING = 4  # To write another row in each trip is slower this way, unless registers hold much more.
 
 
 def rows_outermost(block: Block, dependences: Dependences) -> Block:
@@ -117,7 +118,7 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
 def repeated_sweep(loop: For) -> For | None:
     """The sweep, with short rows unrolled, that follows a few scalar steps and writes the same elements in every trip.
 
-    Its ends may move by one element a trip, as in `y[k:] += ...`. No write may be a step of a reduction, which a free
+    Its ends may move by one element a trip, as in `y[k:] += ...`, or else it may write a little elsewhere. No write may be a step of a reduction, which a free
     loop around this one could rely on, and a register would hide.
     """
     if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
@@ -131,15 +132,22 @@ def repeated_sweep(loop: For) -> For | None:
         return None
     summary = summarise(replace(loop, body=Block.of(*steps, sweep, arrays=loop.body.arrays)))
     written = [access for access in summary.accesses if access.writes and access.place.array not in summary.declared]
+    held = [access for access in written if access.place.symbols & summary.defined == {sweep.index}]
+    passing = [access for access in written if access not in held]
     moves = [slopes(end, loop.index) for end in (sweep.start, sweep.stop) if loop.index in free_symbols(end)]
     is_repeated = (
         sweep.typical_trips >= (_LEAST_MOVING_ROWS if moves else _LEAST_ROWS)
         and all(array.greatest_size <= SHORT_ROW for array in summary.declared)
         and all(0 <= least <= most <= 1 or -1 <= least <= most <= 0 for least, most in moves)
-        and all(access.place.symbols & summary.defined == {sweep.index} and not access.combiner for access in written)
+        and _HELD_PER_PASSING * _bytes(passing) <= (0 if moves else _bytes(held))
+        and not any(access.combiner for access in written)
         and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
     )
     return sweep if is_repeated else None
+
+
+def _bytes(accesses: list[Access]) -> int:
+    return sum(access.place.array.dtype.itemsize for access in accesses)
 
 
 def _by_target(sweep: For, trip: Symbol) -> For:

@@ -47,7 +47,7 @@ def share_between_components(loop: For, dependences: Dependences) -> For:
 
 
 def _shared(body: Block, dependences: Dependences) -> Block:
-    stores = [part for part in body.statements if isinstance(part, Store) and any(map(_is_costly, part.terms))]
+    stores = [part for part in body.statements if isinstance(part, Store) and _are_costly(part.terms)]
     if len(stores) < 2:
         return body
     numbering = _Numbering(dependences)
@@ -74,7 +74,7 @@ class _Sharer:
             """A term with no more uses than a shared one around it occurs only there."""
             number = numbers[term]
             if term not in copies and number not in self.variables:
-                is_shared = self.uses[number] > outer_uses and any(map(_is_costly, subterms([term])))
+                is_shared = self.uses[number] > outer_uses and _are_costly(subterms([term]))
                 parts = [copy(part, self.uses[number] if is_shared else outer_uses) for part in term.sure_operands]
                 copies[term] = _with_parts(term, parts)
                 if is_shared:
@@ -86,6 +86,11 @@ class _Sharer:
             self.statements.append(replace(statement, value=copy(statement.value, 1)))
         else:
             self.statements.append(statement)
+
+
+def _are_costly(parts: list[Term]) -> bool:
+    """Whether one of them is, or they are many."""
+    return any(map(_is_costly, parts)) or sum(isinstance(part, Apply) for part in parts) >= _COSTLY
 
 
 def _is_costly(term: Term) -> bool:

@@ -136,7 +136,7 @@ def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices
         case ops.Update(index_map):
             yield inputs[0], indices, 1
             yield inputs[1], patched(index_map, indices).indices, typical_size(inputs[1]) / typical_size(node.output)
-        case ops.Contract() | ops.Reduce() if summed_extents(node):
+        case _ if summed_extents(node):
             yield from ((x, at, 1) for each in summands(node, indices) for x, at in zip(inputs, each, strict=True))
         case ops.Read():
             return

@@ -249,12 +249,7 @@ class _Planner:
             return False
         if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):
             return times >= _PACKING_READS
-        if (
-            value.node
-            and isinstance(value.op, ops.Reduce | ops.Contract)
-            and summed_extents(value.node)
-            and cost > _LIGHT_SUM
-        ):
+        if cost > _LIGHT_SUM and value.node and summed_extents(value.node):
             return True  # Its operands may be stored, and are larger.
         is_cached = size <= _CACHED_ELEMENTS
         return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]

@@ -24,8 +24,9 @@ def label_extents(node: Node) -> dict[int, Dim]:
 def summed_extents(node: Node) -> list[Dim]:
     if isinstance(node.op, ops.Reduce):
         return [node.inputs[0].shape[axis] for axis in node.op.axes]
-    assert isinstance(node.op, ops.Contract)
-    return [extent for label, extent in label_extents(node).items() if label not in node.op.result]
+    if isinstance(node.op, ops.Contract):
+        return [extent for label, extent in label_extents(node).items() if label not in node.op.result]
+    return []
 
 
 def is_short_sum(node: Node) -> bool:
