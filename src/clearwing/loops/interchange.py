@@ -118,8 +118,8 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
 def repeated_sweep(loop: For) -> For | None:
     """The sweep, with short rows unrolled, that follows a few scalar steps and writes the same elements in every trip.
 
-    Its ends may move by one element a trip, as in `y[k:] += ...`, or else it may write a little elsewhere. No write may be a step of a reduction, which a free
-    loop around this one could rely on, and a register would hide.
+    Its ends may move by one element a trip, as in `y[k:] += ...`, or else it may write a little elsewhere. No write
+    may be a step of a reduction, which a free loop around this one could rely on, and a register would hide.
     """
     if not loop.written or loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS:
         return None

@@ -17,7 +17,7 @@ from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lan
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Symbol, at_most, hint, interval, maximum, minimum
+from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
 
 _GRAIN = 12_000  # The least work that is worth a task.
 _ALIKE = 16
@@ -75,7 +75,10 @@ class _Paralleliser:
         least = _GRAIN + _PARTIAL_COST * sum(reduction.size for reduction in reductions)
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips = maximum(loop.trips, 0)
-        wanted = maximum(divide_up(trips, most), divide_up(least, maximum(self._trip_work(loop), 1)))
+        fewest_trips = maximum(divide_up(least, maximum(self._trip_work(loop), 1)), 1)
+        # An even number of equal tasks, since threads wait for one that is left over.
+        pairs = floor_divide(floor_divide(trips, fewest_trips) + 1, 2)
+        wanted = divide_up(trips, maximum(2 * minimum(pairs, most // 2), 1))
         share, define_share = _named("share", maximum(wanted, 1), 1, 2**62, loop.spans)
         tasks, define_tasks = _named("tasks", divide_up(trips, share), 0, most, loop.spans)
 
