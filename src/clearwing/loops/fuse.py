@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.rewriter import body_at
 from clearwing.loops.statements import Block, For, Statement
@@ -11,6 +12,7 @@ from clearwing.loops.summary import summarise
 
 _REACH = 64  # How many statements back a loop looks for a partner.
 _MOST_ACCESSES = 300
+_COSTLY, _LONG = 20, 16
 _DEEPEST = 6  # By this depth a trip is small enough for the cache, and the loops within are better collapsed.
 _STREAMS = 20  # More arrays than this in one sweep defeat the prefetcher, and run out of registers.
 
@@ -62,12 +64,23 @@ def _is_array_loop(statement: Statement) -> bool:
 def _gain_by_fusing(first: For, second: For) -> bool:
     if not _is_array_loop(first) or (first.start, first.stop) != (second.start, second.stop):
         return False
+    if _is_costly_and_flat(first) and any(_is_long(part) for part in second.body.statements):
+        return False  # It would no longer be a vector.
     a, b = summarise(first), summarise(second)
     if len(a.accesses) + len(b.accesses) > _MOST_ACCESSES:
         return False
     common = {array for array in a.touched & b.touched if array.shape}
     streams = [array for array in a.touched | b.touched if array.shape]
     return bool(common & (a.written | b.written)) or (bool(common) and len(streams) <= _STREAMS)
+
+
+def _is_costly_and_flat(loop: For) -> bool:
+    steps = loop.body.statements
+    return not any(step.blocks for step in steps) and any(term_cost(t) >= _COSTLY for s in steps for t in s.terms)
+
+
+def _is_long(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.typical_trips >= _LONG
 
 
 def _split_by_need(

@@ -16,6 +16,7 @@ from clearwing.loops.fuse import fuse
 from clearwing.loops.interchange import rows_outermost, updates_innermost
 from clearwing.loops.jam import jam_rows
 from clearwing.loops.layouts import choose_layouts
+from clearwing.loops.masked_rows import skip_masked_rows
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.pipelines import fuse_pipelines
@@ -76,6 +77,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = mark_cold_nests(body, vector_bytes)
     body = share_terms(body, dependences)
     body = skip_idle_trips(body, vector_bytes)
+    body = skip_masked_rows(body, dependences)
     body = speculate(body, vector_bytes, dependences)
     body = choose_layouts(body)
     body = keep_twins(body, dependences)

@@ -106,7 +106,10 @@ class Values:
                 return emit_relieved(self.function, self.scope.relief[term], [self.real(x) for x in arguments])
             case Apply(_, "where", (condition, *arms)):
                 chosen = [self._if_taken(arm, condition, when) for arm, when in zip(arms, (True, False), strict=True)]
-                return self._by_register(term, partial(self.primitive, "where"), self(condition), *chosen)
+                if (test := self.real(condition)).lanes == 1:  # LLVM would spread it over the lanes one by one.
+                    pairs = zip(*map(parts_of, self.spread(chosen)), strict=True)
+                    return from_parts([self.function.select(test, a, b) for a, b in pairs])
+                return self._by_register(term, partial(self.primitive, "where"), test, *chosen)
             case Apply(_, name, arguments):
                 return self._by_register(term, partial(self.primitive, name), *map(self, arguments))
             case Position(_, index, extent):

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
+from clearwing.analysis.ranges import unit_step
+from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
 from clearwing.ir.types import Tensor
-from clearwing.runtime import stable_sorts
+from clearwing.runtime import partial_sorts, stable_sorts
 from clearwing.runtime.tall_svd import LEAST_ROWS, tall_svd
-from clearwing.symbolic import at_most
+from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum
 
 
 def with_own_routines(graph: Graph) -> Graph:
-    is_wanted = any(_may_be_tall_svd(node) or _own_sort(node) for node in graph.body.walk())
+    is_wanted = any(_may_be_tall_svd(node) or _own_sort(node) or _sorts_floats(node) for node in graph.body.walk())
     return _Swapper(graph).run() if is_wanted else graph
 
 
@@ -34,6 +37,34 @@ def _own_sort(node: Node) -> ops.Call | None:
     if op.function is np.lexsort and op.keywords.keys() == {"axis"}:
         return replace(op, function=stable_sorts.lexsort)
     return None
+
+
+def _sorts_floats(node: Node) -> bool:
+    op = node.op
+    if not isinstance(op, ops.Call) or op.effects or (op.function is not np.sort and op.function is not np.argsort):
+        return False
+    is_plain = len(node.inputs) == 1 and isinstance(node.inputs[0].type, Tensor) and "axis" in op.keywords
+    return is_plain and node.inputs[0].dtype.char in "fd" and len(node.outputs) == 1
+
+
+def _used_end(sort: Node, uses: Uses, known: Set[Symbol]) -> tuple[Dim, bool] | None:
+    """How many places of each line are used, if they are few, and whether they are the last."""
+    assert isinstance(sort.op, ops.Call)
+    result, along = sort.output, sort.op.keywords["axis"]
+    maps = [user.op.map for user in uses.users(result) if isinstance(user.op, ops.Reindex)]
+    if uses.is_result(result) or not maps or len(maps) < len(uses.users(result)):
+        return None
+    ends: list[Dim] = []
+    for index_map in maps:
+        target = index_map.targets[along]
+        if (step := unit_step(target)) is None and axes_in(target):
+            return None
+        ends += (step[2], step[2] + step[1] * (index_map.shape[step[0]] - 1)) if step else (target,)
+    length = result.shape[along]
+    options = (reduce(maximum, ends) + 1, False), (length - reduce(minimum, ends), True)
+    count, at_end = min(options, key=lambda option: hint(option[0]))
+    is_few = hint(length) >= partial_sorts.LEAST_LENGTH and hint(count) <= partial_sorts.GREATEST_SHARE * hint(length)
+    return (count, at_end) if is_few and free_symbols(count) <= known | free_symbols(*result.shape) else None
 
 
 def _may_be_tall_svd(node: Node) -> bool:
@@ -61,17 +92,24 @@ def _holds_sums(value: Value) -> bool:
 
 class _Swapper(Rebuilder):
     @cached_property
-    def used(self) -> set[Value]:
-        nodes = list(self.graph.body.walk())
-        regions = [self.graph.body, *(region for node in nodes for region in node.regions)]
-        return {value for node in nodes for value in node.inputs} | {v for region in regions for v in region.results}
+    def uses(self) -> Uses:
+        return Uses(self.graph)
 
     def visit(self, node: Node) -> None:
+        if _sorts_floats(node) and (end := _used_end(node, self.uses, set(self.graph.body.symbols))):
+            return self._sort_one_end(node, *end)
         if own := _own_sort(node):
             return self._emit(own, self.operands(node), node.outputs, (), ())
         if not _may_be_tall_svd(node):
             return self.copy(node)
-        wants_left = node.outputs[0] in self.used
+        wants_left = bool(self.uses.users(node.outputs[0])) or self.uses.is_result(node.outputs[0])
         options = {"wants_left": wants_left, "is_rounded": _holds_sums(node.inputs[0])}
         op = ops.Call(tall_svd, (ops.Operand(0),), options, effects=False, unpacks=True)
         return self._emit(op, self.operands(node), node.outputs[not wants_left :], (), ())
+
+    def _sort_one_end(self, node: Node, count: Dim, at_end: bool) -> None:
+        assert isinstance(node.op, ops.Call)
+        function = partial_sorts.sort if node.op.function is np.sort else partial_sorts.argsort
+        arguments, keywords = (ops.Operand(0), ops.Operand(1, True)), {**node.op.keywords, "at_end": at_end}
+        op = replace(node.op, function=function, arguments=arguments, keywords=keywords)
+        self._emit(op, [*self.operands(node), self.builder.index(self.dim(count))], node.outputs, (), ())

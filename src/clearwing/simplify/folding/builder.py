@@ -23,7 +23,12 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
         arithmetic.identities,
     ),
     ops.Cast: (broadcasts.before_broadcasting, arithmetic.of_constants, arithmetic.cast_of_cast),
-    ops.Reindex: (layout.part_of_constant, layout.part_of_update, layout.part_of_concatenation),
+    ops.Reindex: (
+        layout.needless_stretch,
+        layout.part_of_constant,
+        layout.part_of_update,
+        layout.part_of_concatenation,
+    ),
     ops.Reshape: (layout.reshape,),
     ops.Reinterpret: (layout.reinterpret,),
     ops.Concatenate: (layout.concatenate,),

@@ -13,9 +13,28 @@ from clearwing.ir.types import Ref
 from clearwing.simplify.folding.broadcasts import varying_axes
 from clearwing.simplify.folding.integers import expression_of
 from clearwing.simplify.sizes import SMALL
-from clearwing.symbolic import Dim, IndexMap, Shape, at_most, axis, free_symbols, hint, nonnegative, product, wrap
+from clearwing.symbolic import (
+    Dim,
+    IndexMap,
+    Shape,
+    at_most,
+    axis,
+    free_symbols,
+    hint,
+    minimum,
+    nonnegative,
+    product,
+    wrap,
+)
 
 _FEW_STRETCHES = 3
+
+
+def needless_stretch(builder: Builder, op: ops.Reindex, source: Value) -> Value | None:
+    """An extent that might have been broadcast has turned out to be the one that it would be broadcast to."""
+    own = {minimum(extent - 1, 1) * axis(k): axis(k) for k, extent in enumerate(op.map.shape) if free_symbols(extent)}
+    targets = tuple(own.get(target, target) for target in op.map.targets)
+    return None if targets == op.map.targets else builder.reindex(source, IndexMap(op.map.shape, targets))
 
 
 def part_of_constant(builder: Builder, op: ops.Reindex, source: Value) -> Value | None:
