@@ -33,14 +33,16 @@ from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, INT64, DType, Opaque, Ref, Tensor, Type
 from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, dense_strides
 
+_GROWN = 32  # An extent that starts small, and changes, will most likely grow.
+
 
 def declare(layouts: Iterable[Layout]) -> tuple[list[Type], list[Symbol]]:
     """The types of the layouts' graph values, and the fresh symbols in them."""
     symbols: list[Symbol] = []
 
     def fresh(free: Free, is_stride: bool) -> Dim:
-        low = -LARGEST_EXTENT if is_stride else 0
-        symbols.append(Symbol("stride" if is_stride else "n", low, LARGEST_EXTENT, free.hint))
+        low, typical = (-LARGEST_EXTENT, free.hint) if is_stride else (0, max(free.hint, _GROWN))
+        symbols.append(Symbol("stride" if is_stride else "n", low, LARGEST_EXTENT, typical))
         return symbols[-1]
 
     return [_type_of(leaf, fresh) for layout in layouts for leaf in leaves(layout)], symbols
