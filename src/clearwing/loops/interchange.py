@@ -139,7 +139,7 @@ def repeated_sweep(loop: For) -> For | None:
         sweep.typical_trips >= (_LEAST_MOVING_ROWS if moves else _LEAST_ROWS)
         and all(array.greatest_size <= SHORT_ROW for array in summary.declared)
         and all(0 <= least <= most <= 1 or -1 <= least <= most <= 0 for least, most in moves)
-        and _HELD_PER_PASSING * _bytes(passing) <= (0 if moves else _bytes(held))
+        and not (passing and (moves or _HELD_PER_PASSING * _bytes(passing) > _bytes(held)))
         and not any(access.combiner for access in written)
         and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
     )

@@ -1,0 +1,95 @@
+"""Idioms on many members that go their own ways: through a time loop, under a mask, or out of the arrays."""
+
+from tests.fuzz.idioms import Idioms
+from tests.fuzz.scope import Counter, Extent
+
+ON_ENSEMBLES = ["in_place", "lockstep", "second_pass", "masked_rows", "nearest"]
+
+
+class EnsembleIdioms(Idioms):
+    def in_place(self):
+        """A time loop that updates arrays where they are, and keeps a history of them and a log."""
+        axes, step, trips = self.scope.arrays[grid := self.grid()], self.fresh("step"), self.pick("p + 3", "9")
+        if not self.named(axes, f"{grid} * {self.pick('1', '1.0')}"):
+            return False
+        states, history, log = [grid, self.newest()], self.fresh("t"), self.fresh("t")
+        self.shapes.add(("array", (Extent.of(10), *axes)))
+        if not self.add(f"{history}, {log} = np.stack([{states[1]}] * 10), np.zeros(9)"):
+            return False
+        with self.block(f"for {step} in range({trips}):", Extent.of(9)) as scope:
+            scope.counters.append(Counter(step, Extent.of(step, 9)))
+            for _ in range(self.pick(1, 2, 3)):
+                self.update_members(states, history, log, step)
+                self.now_and_then()
+        return self.named(axes, f"{history}.max(0) + {log}.max()")
+
+    def update_members(self, states, history, log, step):
+        value = self.blend([self.pick(*states), self.pick(*states, "x", step, f"{history}[{step}]")])
+        cut, other = self.pick(*[("...", "...")] * 6, ("1:", "1:"), ("1:", ":-1"), ("::-1", "..."))
+        lines = [f"{self.pick(*states)}[{cut}] = ({value} % 7)[{other}]"] * 3
+        lines += [f"{history}[{step} + 1][{cut}] = ({value} % 7)[{other}]"] * 2
+        lines += [f"{log}[{step}] = {self.pick('x', step, f'{log}[{step} - 1] + 1', self.element())}", "x = -x"]
+        line = self.pick(*lines)
+        self.add(*self.pick([line], [line], [f"if {step} % 2:", f"    {line}"]))
+
+    def lockstep(self):
+        """Two arrays that lose elements together, until perhaps one of them loses more."""
+        rows, first, second, test = self.pick(*self.sizes), self.fresh("t"), self.fresh("t"), self.fresh("t")
+        if not self.add(f"{first}, {second} = {self.array((rows,), 1)} * 1, {self.array((rows,), 0)} * 1"):
+            return False
+        both = f"{first}, {second} = "
+        cuts = [[f"{test} = {first} % 5 != 1", f"{both}{first}[{test}], {second}[{test}]"]] * 3
+        cuts += [[f"{both}{first}[1:] + 1, {second}[:-1] * 1"], [f"{second} = {second}[:1]"]]
+        cuts += [[f"if len({first}) % 2:", f"    {both}{first}[1:] * 1, {second}[{self.pick('1:', '1:', ':1')}] * 1"]]
+        cuts += [[f"if len({first}) < 3:", "    break"], [f"{both}{second}, {first}"]]
+        with self.block(f"for _ in range({self.pick('p', 'p + 2', '20')}):", Extent.of(6)):
+            self.add(f"{first} = {self.blend([first, second])} % 7")
+            for _ in range(self.pick(1, 2, 3)):
+                self.add(*self.pick(*cuts))
+        return self.sized(first, rows.bound) and self.sized(second, rows.bound)
+
+    def second_pass(self):
+        """Tables for all pairs of points, which are read again once all their rows have been reduced."""
+        rows = self.pick(*self.sizes)
+        if not self.named(shape := (rows, Extent.of(self.pick(1, 2, 3))), f"{self.array(shape, 1)} * 1.0"):
+            return False
+        points, pairs = self.newest(), (rows, rows)
+        self.shapes.add(("array", (rows, *shape)))
+        gaps = f"({points}[:, None] - {points})"
+        sums = [f"({gaps} ** 2).sum(2)", f"np.einsum('ijk,jk->ij', {gaps}, {points})", f"{points} @ {points}.T"]
+        if not self.named(pairs, self.pick(*sums) + self.pick("", " % 7")):
+            return False
+        tables = [self.newest()]
+        for _ in range(self.pick(1, 2)):
+            if self.named(pairs, f"{self.blend([self.pick(*tables), self.operand(pairs, 0)])} / 4"):
+                tables.append(self.newest())
+        totals = " + ".join(f"{table}.max(1)" for table in tables)
+        if not self.named((rows,), totals):
+            return False
+        totals = self.newest()
+        self.add(self.pick("pass", "pass", f"{points} += 1", f"{self.pick(*tables)}[:1] = 0"))
+        self.now_and_then()
+        again = [self.pick("{}", "{}", "{}.T", "{}[::-1]").format(table) for table in tables]
+        made = self.named((rows,), f"({self.blend([*again, totals])}).max(1)")
+        self.forget(tables)
+        return made
+
+    def masked_rows(self):
+        """An update of the rows that a test picks, which may look at the rows themselves."""
+        rows, *rest = self.scope.arrays[grid := self.grid(2)]
+        column = self.at(grid, ":", *"0" * len(rest))
+        test = f"{self.pick(column, self.array((rows,), 1))} {self.pick('<', '>')} {self.scalar(0)}"
+        value = self.pick(self.scalar(0), f"{grid}[0]", self.operand(tuple(rest), 1) if rest else "1")
+        return self.add(f"{grid}[{test}] {self.pick('=', '+=', '*=')} {value}")
+
+    def nearest(self):
+        """One end of each sorted line, with few ties or many."""
+        axes = self.scope.arrays[grid := self.grid()]
+        along, count = self.random.randrange(len(axes)), self.pick("1", "2", "3", "p")
+        spread = f" + np.arange({grid}.size).reshape({grid}.shape) * 37 % {self.pick(64, 4096)} / 4096"
+        function, kind = self.pick("sort", "argsort", "argsort"), self.pick("None", "None", "'stable'")
+        end = self.pick(f":{count}", f"-{count} - 1:", f":-{count} - 1:-1", f"1:{count} + 1")
+        whole = f"np.{function}({grid} * 1.0{self.pick('', spread, spread)}, {along}, {kind})"
+        part = self.at(whole, *":" * along, end)
+        rest, total = axes[:along] + axes[along + 1 :], f"{part}.cumsum({along}).sum({along})"
+        return self.named(rest, total) if rest else self.add(f"x = {total}")
