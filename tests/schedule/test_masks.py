@@ -78,3 +78,24 @@ def test_only_a_costly_arm_is_behind_a_branch():
 
     assert tests_lanes(lambda x: np.where(x > 5, np.exp(x), 0))
     assert not tests_lanes(lambda x: np.where(x > 5, x * x + 1, 0))
+
+
+def test_rows_that_a_mask_leaves_are_skipped():
+    def eliminate(a):
+        a[a[:, 3] > 5] -= a[0]
+
+    made = Scheduled(eliminate, random(300, 200))
+    assert any(not branch.is_check and branch.then.statements for branch in made.all(st.If))
+    check(made.jitted, random(7, 4))
+
+
+def test_one_mask_read_twice_makes_a_select():
+    def relax(u, red):
+        for _ in range(9):
+            inner = red[1:-1]
+            u[1:-1][inner] += 0.5 * (u[2:] - u[:-2])[inner]
+
+    def checkerboard(u):
+        relax(u, np.arange(len(u)) % 2 == 0)
+
+    assert "bit_count" not in repr(Scheduled(checkerboard, random(3000)))

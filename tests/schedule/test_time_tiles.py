@@ -1,4 +1,4 @@
-"""Loops that rebind arrays go tile by tile, if their rows keep apart."""
+"""Ordered loops over arrays go tile by tile, if their rows keep apart."""
 
 import numpy as np
 import pytest
@@ -53,6 +53,45 @@ def test_rows_that_keep_apart_go_by_tiles(function):
     assert is_tiled(made)
     for size, steps in [(SIZE + 40, 25), (SIZE, 0), (81, 1), (41, 2), (SIZE + 80, 3)]:
         check(made.jitted, random(size), steps)
+
+
+def few_members(x, steps):
+    v, times = np.zeros_like(x), np.zeros(steps)
+    for k in range(steps):
+        v += 0.01 * np.exp(-x) * np.cos(0.1 * k)
+        x = x + 0.01 * v
+        times[k] = 0.01 * k
+    return x, v, times
+
+
+def in_an_argument(x, steps):
+    for k in range(steps):
+        x -= 0.001 * np.sin(x + k)
+
+
+def down_the_columns(x, steps):
+    table = np.ones((steps + 1, len(x) + 2))
+    for k in range(steps):
+        table[k + 1, 1:-1] = np.tanh(table[k, 1:-1] * x)
+    return table
+
+
+@pytest.mark.parametrize("function", [few_members, in_an_argument, down_the_columns])
+def test_threads_share_a_long_loop_of_short_sweeps(function):
+    made = Scheduled(function, random(900), 200)
+    assert is_tiled(made)
+    for size, steps in [(611, 150), (3, 40), (5000, 2), (600, 0)]:
+        check(made.jitted, random(size), steps)
+
+
+def test_columns_that_meet_go_trip_by_trip():
+    def sideways(x, steps):
+        table = np.ones((steps + 1, len(x) + 1))
+        for k in range(steps):
+            table[k + 1, 1:] = np.tanh(table[k, :-1] * x)
+        return table
+
+    assert not is_tiled(Scheduled(sideways, random(900), 200))
 
 
 def from_neighbours(x, steps):
