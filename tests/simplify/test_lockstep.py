@@ -40,9 +40,8 @@ def survivors_of_two_kinds(x, v):
 
 def one_falls_behind(x, v):
     for step in range(30):
-        x, v = (x + v)[1:] * 1, v[1:] * 1
-        if step > x[0] + 5:
-            v = v[:1] * 1
+        x = (x + v)[1:] * 1
+        v = x[:1] / 9 if step > x[0] + 5 else x / 9
     return x, v
 
 
