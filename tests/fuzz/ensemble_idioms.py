@@ -3,7 +3,7 @@
 from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
-ON_ENSEMBLES = ["in_place", "lockstep", "second_pass", "masked_rows", "nearest"]
+ON_ENSEMBLES = ["in_place", "lockstep", "second_pass", "masked_rows", "nearest", "small_integers"]
 
 
 class EnsembleIdioms(Idioms):
@@ -81,6 +81,25 @@ class EnsembleIdioms(Idioms):
         test = f"{self.pick(column, self.array((rows,), 1))} {self.pick('<', '>')} {self.scalar(0)}"
         value = self.pick(self.scalar(0), f"{grid}[0]", self.operand(tuple(rest), 1) if rest else "1")
         return self.add(f"{grid}[{test}] {self.pick('=', '+=', '*=')} {value}")
+
+    def small_integers(self):
+        """Arithmetic on wide copies of bytes and truths, whose results lie at the ends of the narrow types."""
+        axes = self.scope.arrays[grid := self.grid()]
+        wide = self.pick("np.int64", "np.int64", "np.int32", "np.uint64", "np.uint16")
+        scrambled = f"(np.nan_to_num(abs({grid}) % 99).astype(int) * {self.pick(1, 127, 255, 32767)})"
+        narrow = [f"{scrambled}.astype('{code}')" for code in ("u1", "i1", "i2", "u2")] + [f"({grid} != 1)"]
+        values = [f"{self.pick(*narrow)}.astype({wide})" for _ in range(2)]
+        forms = ["{} + {}", "{} - {}", "{} * {}", "np.maximum({}, {})", "{} ^ {}", "{} & {}", "{} | {}", "{} // {}"]
+        forms += ["{} % {}", "{} >> {}", "{} << {} % 9", "abs({} - {})", "-{} + {}", "np.where({0} < {1}, {0}, 3)"]
+        for _ in range(self.pick(2, 3, 5)):
+            other = self.pick(*values, *map(str, (1, 2, 8, 127, 128, 255, 256)))
+            if self.named(axes, self.pick(*forms).format(self.pick(*values[-2:]), other)):
+                values.append(self.newest())
+        along = self.random.randrange(len(axes))
+        total = f"{values[-1]}.{self.pick('sum', 'sum', 'max', 'cumsum')}({along})"
+        made = self.named(axes, f"np.roll({values[-1]}, 1) + {total}.max() / 2")
+        self.forget(values[2:])
+        return made
 
     def nearest(self):
         """One end of each sorted line, with few ties or many."""

@@ -26,7 +26,7 @@ def bounds_of(value: Value, of_dim: Callable[[Dim], Bounds] = interval) -> Bound
         if value.dtype.kind not in "iu":
             return (0, 1) if value.dtype.kind == "b" else (-(2**64), 2**64)
         if value not in known:
-            low, high = _limits(value.dtype)
+            low, high = limits(value.dtype)
             found = _evident(value, of_dim, lambda operand: of(operand, depth - 1)) if depth else None
             known[value] = found if found and low <= found[0] and found[1] <= high else (low, high)
         return known[value]
@@ -35,11 +35,11 @@ def bounds_of(value: Value, of_dim: Callable[[Dim], Bounds] = interval) -> Bound
 
 
 @cache
-def _limits(dtype: DType) -> Bounds:
+def limits(dtype: DType) -> Bounds:
     return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
-def _hull(*ranges: Bounds) -> Bounds:
+def hull(*ranges: Bounds) -> Bounds:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
@@ -52,11 +52,11 @@ def _evident(value: Value, of_dim: Callable[[Dim], Bounds], of: Callable[[Value]
         case ((ops.Cast() | ops.Reindex() | ops.Reshape() | ops.Compress()), [source, *_]):
             return of(source)
         case ops.Gather(), [source, *_]:  # From an empty source it gives zeros.
-            return _hull((0, 0), of(source))
+            return hull((0, 0), of(source))
         case ops.Elementwise("bit_count"), _:
             return 0, 64
         case (ops.Concatenate(), parts) | (ops.Elementwise("where"), [_, *parts]):
-            return _hull(*map(of, parts))
+            return hull(*map(of, parts))
         case ops.ArgReduce(_, axis), [source]:
             return 0, max(of_dim(source.shape[axis])[1] - 1, 0)
         case ops.Reduce("maximum", axes), [source]:
@@ -64,13 +64,13 @@ def _evident(value: Value, of_dim: Callable[[Dim], Bounds], of: Callable[[Value]
             return np.iinfo(value.dtype).min if may_be_empty else of(source)[0], of(source)[1]
         case ops.Reduce("add", axes), [source]:
             count, (low, high) = math.prod(of_dim(source.shape[k])[1] for k in axes), of(source)
-            return _hull((0, 0), (count * low, count * high))
+            return hull((0, 0), (count * low, count * high))
         case ops.Elementwise(name), [left, right]:
-            return _combined(name, of(left), of(right))
+            return combined(name, of(left), of(right))
     return None
 
 
-def _combined(name: str, left: Bounds, right: Bounds) -> Bounds | None:
+def combined(name: str, left: Bounds, right: Bounds) -> Bounds | None:
     (a, b), (c, d) = left, right
     match name:
         case "add":
@@ -78,13 +78,13 @@ def _combined(name: str, left: Bounds, right: Bounds) -> Bounds | None:
         case "subtract":
             return a - d, b - c
         case "multiply":
-            return _hull(*((x * y, x * y) for x in left for y in right))
+            return hull(*((x * y, x * y) for x in left for y in right))
         case "maximum":
             return max(a, c), max(b, d)
         case "minimum":
             return min(a, c), min(b, d)
         case "floor_divide" if c > 0:
-            return _hull(*((x // y, x // y) for x in left for y in right))
+            return hull(*((x // y, x // y) for x in left for y in right))
         case "remainder" | "bitwise_and" if c >= 0:
             return 0, max(d - (name == "remainder"), 0)
         case "bitwise_and" if a >= 0:
@@ -92,7 +92,7 @@ def _combined(name: str, left: Bounds, right: Bounds) -> Bounds | None:
         case "bitwise_or" | "bitwise_xor" if min(a, c) >= 0:
             return 0, (1 << max(b, d).bit_length()) - 1
         case "left_shift" if c >= 0 and d < 64:
-            return _hull(*((x << y, x << y) for x in left for y in right))
+            return hull(*((x << y, x << y) for x in left for y in right))
         case "right_shift" if c >= 0:
-            return _hull(*((x >> min(y, 64), x >> min(y, 64)) for x in left for y in right))
+            return hull(*((x >> min(y, 64), x >> min(y, 64)) for x in left for y in right))
     return None

@@ -36,6 +36,7 @@ from clearwing.loops.twins import keep_twins
 from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
+from clearwing.loops.widths import widen_late
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.swap import swap_buffers
@@ -79,6 +80,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = skip_idle_trips(body, vector_bytes)
     body = skip_masked_rows(body, dependences)
     body = speculate(body, vector_bytes, dependences)
+    body = widen_late(body)
     body = choose_layouts(body)
     body = keep_twins(body, dependences)
     body = reuse_temporaries(body)

@@ -1,0 +1,57 @@
+"""Integers are computed and stored in narrow types only where those are sure to hold them."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled
+
+OPERATIONS = [operator.add, operator.sub, operator.mul, operator.xor, operator.or_, operator.and_, np.minimum]
+
+
+def extremes(code):
+    info = np.iinfo(code)
+    return np.array(
+        [info.min, info.min + 1, 0, 1, 2, 7, info.max // 2, info.max // 2 + 1, info.max - 1, info.max], code
+    )
+
+
+@pytest.mark.parametrize(("first", "second"), itertools.combinations_with_replacement(["i1", "u1", "i2", "u2"], 2))
+@pytest.mark.parametrize("wide", [np.int64, np.uint32])
+def test_the_ends_of_each_narrow_type(first, second, wide):
+    def every_way(a, b):
+        a, b = a.astype(wide)[:, None], b.astype(wide)
+        others = [abs(a - b), -a + b, a >> (b & 15), a << (b & 7), a // (abs(b) + 1), a % (b & 127), a < b]
+        return [(value * 2 + 1) / 2 for value in [operation(a, b) for operation in OPERATIONS] + others]
+
+    with np.errstate(all="ignore"):
+        check(every_way, extremes(first), extremes(second))
+
+
+def test_a_sum_of_truths_about_bytes_is_made_of_bytes():
+    def crowded(image):
+        return sum(image[k : k - 8] > 100 for k in range(8)) >= 5
+
+    made = Scheduled(crowded, np.arange(9000).astype(np.uint8))
+    assert "int64" not in repr(made)
+
+
+def test_a_private_table_is_as_narrow_as_its_values():
+    def ranked_rows(image):
+        grey = (3 * image[:, ::2].astype(np.int64) + image[:, 1::2]) // 5 % 201
+        return (grey * grey.max(axis=0) // (1 + grey[::-1])).sum(axis=1)
+
+    made = Scheduled(ranked_rows, np.arange(600 * 800).reshape(600, 800).astype(np.uint8))
+    assert {part.array.dtype.itemsize for part in made.all(st.Allocate) if part.array.typical_size > 10**5} == {2}
+
+
+@pytest.mark.parametrize("rows", [127, 128, 255, 256, 257, 32768, 65536])
+def test_a_count_has_room_for_every_row(rows):
+    def share(image):
+        return (image > 0).sum(axis=0) / 2, image.astype(np.int64).sum(axis=0) / 2
+
+    check(share, np.full((rows, 40), 255, np.uint8))
