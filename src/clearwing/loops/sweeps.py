@@ -13,7 +13,6 @@ from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
 from clearwing.symbolic import Dim, free_symbols
 
-NO_MOVE = Move((), ())
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 
 
@@ -46,7 +45,7 @@ class Sweeps:
     @staticmethod
     def in_place(loop: For) -> Sweeps | None:
         rows = max(_nests_in(loop.body), key=lambda nest: nest.typical_trips, default=None)
-        return Sweeps._over(rows, NO_MOVE, loop, NO_MOVE, {})
+        return Sweeps._over(rows, Move((), ()), loop, Move((), ()), {})
 
     @staticmethod
     def _over(rows: For | None, enter: Move, loop: For, leave: Move, following: dict[Array, Array]) -> Sweeps | None:

@@ -6,7 +6,7 @@ NumPy's `int64` is often far wider than what it holds. No value changes: each st
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -81,13 +81,13 @@ class _Widths(Rewriter):
         self.numbers: dict[Term, _Number] = {}
         self.read: set[Array] = set()
         summary, stores = summarise(block), list(_stores(block))
-        last = {store.place.array: store for store, _ in stores}
+        counts = Counter(store.place.array for store, _ in stores)
         steps: dict[Array, list[tuple[Store, float]]] = defaultdict(list)
         for store, times in stores:
             array = store.place.array
             if array.kind is Kind.OWNED and array.dtype.kind in "iu" and array not in summary.pinned:
                 steps[array].append((store, times))
-                if store is last[array] and array in summary.declared:
+                if len(steps[array]) == counts[array] and array in summary.declared:
                     self._narrow(array, steps[array])
 
     def _narrow(self, array: Array, steps: list[tuple[Store, float]]) -> None:
@@ -214,10 +214,8 @@ def _stores(
     depths = {**(depths or {}), **dict.fromkeys(block.arrays, len(loops))}
     for statement in block.statements:
         if isinstance(statement, Store):
-            yield (
-                statement,
-                math.prod(_meetings(loop, statement.place) for loop in loops[depths.get(statement.place.array, 0) :]),
-            )
+            around = loops[depths.get(statement.place.array, 0) :]
+            yield statement, math.prod(_meetings(loop, statement.place) for loop in around)
         for inner in statement.blocks.values():
             yield from _stores(inner, (*loops, statement) if isinstance(statement, For | While) else loops, depths)
 
