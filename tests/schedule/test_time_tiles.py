@@ -84,6 +84,16 @@ def test_threads_share_a_long_loop_of_short_sweeps(function):
         check(made.jitted, random(size), steps)
 
 
+def test_two_rows_of_a_tall_array_are_not_worth_a_copy_of_it():
+    def two_rows(a, y):
+        for k in range(400):
+            if k % 7:
+                a[0] += a[1] * y
+            a[1] -= a[0] * y
+
+    assert not Scheduled(two_rows, random(500, 1000), random(1000) / 1000).heap_sizes
+
+
 def test_columns_that_meet_go_trip_by_trip():
     def sideways(x, steps):
         table = np.ones((steps + 1, len(x) + 1))

@@ -92,7 +92,7 @@ def _formula(array: Array, maker: For, dependences: Dependences) -> _Formula | N
             return _Formula(last.place, value) if is_plain and has_own_indices else None
         if is_plain and step.place.array in body.arrays and not step.place.indices:
             variables[step.place] = value
-        elif step.place.array not in made.declared and _filling_body(maker, step) is body:
+        elif step.place.array not in made.declared | made.pinned and _filling_body(maker, step) is body:
             settled.add(step.place)
     return None
 

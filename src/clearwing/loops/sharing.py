@@ -21,6 +21,7 @@ from clearwing.loops.unroll import unroll, unrolls
 from clearwing.symbolic import Symbol
 
 _COSTLY = 4
+_MANY = 4
 
 
 def share_terms(block: Block, dependences: Dependences) -> Block:
@@ -90,7 +91,7 @@ class _Sharer:
 
 def _are_costly(parts: list[Term]) -> bool:
     """Whether one of them is, or they are many."""
-    return any(map(_is_costly, parts)) or sum(isinstance(part, Apply) for part in parts) >= _COSTLY
+    return any(map(_is_costly, parts)) or sum(isinstance(part, Apply) for part in parts) >= _MANY
 
 
 def _is_costly(term: Term) -> bool:

@@ -7,11 +7,12 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.costs import work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.statements import Block, For, Move, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
-from clearwing.symbolic import Dim, free_symbols
+from clearwing.symbolic import Dim, free_symbols, hint
 
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 
@@ -74,15 +75,16 @@ class Sweeps:
 
     @cached_property
     def state(self) -> list[Array]:
-        """The arrays that it updates in place, at the same elements in every trip."""
+        """The arrays that it updates in place, at the same elements in every trip, and that cost a trip to copy."""
         summary, swept = summarise(self.loop), {symbol for nest in self.nests for symbol in summarise(nest).defined}
         moving, rows = summary.defined - swept, self.nests[0].stop
+        trip = hint(work(self.loop.body, vector_bytes=16))
         return [
             array
             for array, axis in self.axes.items()
             if array not in summary.declared and array not in self.following and not array.may_be_absent
             if array.shape[axis] == rows and all(moving.isdisjoint(a.place.symbols) for a in summary.by_array[array])
-            if not any(_shifts(nest, array, axis) - {0} for nest in self.nests)
+            if array.typical_size <= trip and not any(_shifts(nest, array, axis) - {0} for nest in self.nests)
         ]
 
     def without_logs(self, block: Block) -> Block:

@@ -32,9 +32,9 @@ _LONG_ROW = 128
 _REPEATED_SHARE = 0.1  # Of a tile's work, that the steps which every tile repeats may be.
 
 _SHARED_WORK = 400_000  # The least work for which rows that fit in the cache are cut up for the threads.
-_REPEATED_SHARES = {8: 0.05, 4: 0.1, 2: 0.5}  # For each number of tiles. The first cut gains the most.
+_OVERHEADS = {8: 0.05, 4: 0.1, 2: 0.5}  # The share of a trip that so many tiles may add. The first cut gains the most.
 _TRIP_COST = 200  # Of starting a sweep, in steps of single lanes.
-_STREAM_COST = {False: 600, True: 6000}  # Of a run of other memory. Where it is written, threads contend for its ends.
+_READ_COST, _WRITE_COST = 600, 6000  # Of a run of other memory. Where it is written, threads contend for its ends.
 _SCALAR_COST = 4
 _LANES = 8
 _UNEVEN = 1.3
@@ -82,7 +82,7 @@ class _Tiling:
         loops = outer if sweeps.following else (*outer, sweeps.loop)
         if any(loop.free or (loop.written and dependences.trips_are_independent(loop)) for loop in loops):
             return None
-        if fits:
+        if fits:  # A repeated sweep does better in registers, which `updates_innermost` sees to.
             return None if repeated_sweep(sweeps.loop) else _Tiling(sweeps, height, [])
         return _Tiling(sweeps, shared, sweeps.state) if (shared := _height_for_threads(sweeps)) else None
 
@@ -171,10 +171,13 @@ def _height_for_threads(sweeps: Sweeps) -> int | None:
     rows, trip = sweeps.nests[0].typical_trips, _work(sweeps.loop.body)
     if sweeps.loop.typical_trips * trip < _SHARED_WORK:
         return None
-    restarts = sum(_STREAM_COST[access.writes] for access in _streams(sweeps))
-    repeated = _TRIP_COST + _SCALAR_COST * _work(sweeps.steps) + restarts
+    summary = summarise(sweeps.loop)
+    outside = sweeps.axes.keys() - {*sweeps.state, *summary.declared}
+    writes = sum(access.writes and access.place.array in outside for access in summary.accesses)
+    reads = sum(not access.writes for access in _streams(sweeps))
+    repeated = _TRIP_COST + _SCALAR_COST * _work(sweeps.steps) + _READ_COST * reads + _WRITE_COST * writes
     unit = 1 if _row_length(sweeps) >= _LANES else _LANES
-    for tiles, share in _REPEATED_SHARES.items():
+    for tiles, share in _OVERHEADS.items():
         height = -(-rows // (tiles * unit)) * unit
         if tiles * height <= _UNEVEN * rows and tiles * repeated <= share * trip:
             return height

@@ -189,9 +189,10 @@ def _result(name: str, operands: list[Bounds]) -> Bounds | None:
 
 def _compared_width(truth: Term) -> int:
     """A vector of truths is as wide as what was compared, and costs steps to pack."""
-    if truth.dtype != BOOL:
-        return 0 if isinstance(truth, Literal) else min(truth.dtype.itemsize, 8)
-    return max([1, *map(_compared_width, truth.operands)])
+    parts = [truth]
+    for part in parts:
+        parts += [operand for operand in part.operands if part.dtype == BOOL and operand not in parts]
+    return max(min(part.dtype.itemsize, 8) for part in parts if part is truth or not isinstance(part, Literal))
 
 
 def _held(steps: list[tuple[Store, float]], values: list[Bounds]) -> Bounds | None:

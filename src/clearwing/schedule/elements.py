@@ -59,12 +59,12 @@ class Elements:
             case ops.Gather():
                 return self._gather(node, indices)
             case ops.Contract() | ops.Reduce():
-                parts = [self.product(node, places) for places in summands(node, indices)]
+                parts = [self.summand(node, places) for places in summands(node, indices)]
                 start = [terms.literal(0, node.output.dtype)] if summed_extents(node) else []
                 return reduce(lambda a, b: terms.apply("add", a, b, spans=spans), [*start, *parts])
         raise InvalidIR(f"{node.op} cannot be inlined")
 
-    def product(self, node: Node, places: list[Indices]) -> Term:
+    def summand(self, node: Node, places: list[Indices]) -> Term:
         """One term of a sum or a contraction, given the indices of each operand."""
         factors = [self(operand, at) for operand, at in zip(node.inputs, places, strict=True)]
         return reduce(lambda a, b: terms.apply("multiply", a, b, spans=node.spans), factors)

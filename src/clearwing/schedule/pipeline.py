@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from clearwing.analysis.aliasing import Aliasing
@@ -59,8 +60,10 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
     body = contract(fuse(gather_components(body), dependences))
-    # Fast math may round two copies differently, and a search counts on meeting its extreme again.
-    for transform in (rows_outermost, tile_time_loops, *([] if machine.reorders_sums else [recompute_temporaries])):
+    transforms: list[Callable[[Block, Dependences], Block]] = [rows_outermost, tile_time_loops]
+    if not machine.reorders_sums:  # Fast math may round two copies differently, and a search would miss its extreme.
+        transforms.append(recompute_temporaries)
+    for transform in transforms:
         if (changed := transform(body, dependences)) is not body:
             body = contract(fuse(changed, dependences))
     body = fuse_pipelines(body, dependences)

@@ -93,7 +93,7 @@ def lower_contract(space: Workspace, node: Node) -> None:
     at = dict(zip(labels, fresh_indices(tuple(extents[label] for label in labels)), strict=True))
     empty = 0 in extents.values()
     places = [tuple(at[label] for label in labels) for labels in node.op.operands]
-    term = terms.literal(0, node.output.dtype) if empty else space.elements().product(node, places)
+    term = terms.literal(0, node.output.dtype) if empty else space.elements().summand(node, places)
     kept = tuple(at[label] for label in node.op.result)
     reduce_into(
         space, node.output, "add", tuple(at.values()), kept, term, contracts=True, as_given=_suits_registers(node)

@@ -62,6 +62,7 @@ class _Lockstep(Pass):
         first: dict[Hashable, Symbol] = {}
         self.merged -= keys.keys()
         for symbol, key in keys.items():
+            self.substitution.pop(symbol, None)
             has_fixed_bounds = isinstance(symbol.low, int) and isinstance(symbol.high, int)
             if has_fixed_bounds and (twin := first.setdefault((key, symbol.low, symbol.high), symbol)) is not symbol:
                 self.substitution[symbol] = twin
