@@ -356,3 +356,12 @@ def test_weighted_counts_of_nothing_are_integers(limits):
 
     for limit in limits:
         totals = check(totals, np.arange(8), np.int64(limit))
+
+
+@pytest.mark.parametrize("join", [lambda a, b: np.stack([a, b]), lambda a, b: b * 2, np.add])
+def test_a_slice_that_turns_out_to_be_broadcast_has_its_say_in_the_order(join):
+    def joined(table):
+        return join(np.zeros_like(table)[-2:].T, np.broadcast_to(table[1:3].T, (table.shape[1], 2)))
+
+    for shape in [(7, 5), (2, 5), (4, 6), (2, 6)]:
+        joined = check(joined, np.ones(shape))

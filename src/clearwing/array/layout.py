@@ -12,13 +12,13 @@ from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Order, Tracer
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.symbolic import Dim, Expr, dense_strides, free_symbols, product
+from clearwing.symbolic import Compound, Dim, Expr, Operator, dense_strides, free_symbols, product, subexpressions
 
 Paces = dict[int, int]
 """For each axis that moves through memory, a number that compares as its stride does."""
 
 Case = tuple[Dim, int]
-"""`(extent, 1)`, or `(size, 0)` for a fresh array. To be equal takes away a say in the order of a result."""
+"""`(extent, 1)`, `(stride + 1, 1)`, or `(size, 0)` for a fresh array. To be equal changes a say in a result's order."""
 
 
 def result_order(operands: Sequence[Any], rank: int, reduced: Sequence[int] = ()) -> Order:
@@ -61,7 +61,7 @@ def _in_every_case(
     if all(tracer.order == tuple(range(tracer.ndim)) for tracer in tracers):
         return tuple(range(rank))
     usual = order_in(None)
-    cases = (case for tracer in tracers for case in [(_fresh_size(tracer), 0), *((dim, 1) for dim in tracer.dims)])
+    cases = (case for tracer in tracers for case in _cases(tracer))
     for case in dict.fromkeys(case for case in cases if isinstance(case[0], Expr) and not differ(*case)):
         shown = shown_in(case)
         if [at for at in usual if at in shown] != [at for at in order_in(case) if at in shown]:
@@ -69,14 +69,26 @@ def _in_every_case(
     return usual
 
 
+def _cases(tracer: Tracer) -> list[Case]:
+    stretched = (stride + 1 for stride in tracer.ref.strides if _may_stretch(stride))
+    return [(_fresh_size(tracer), 0), *((dim, 1) for dim in (*tracer.dims, *stretched))]
+
+
+def _may_stretch(stride: Dim) -> bool:
+    """An axis that is broadcast only if its extent turns out to be 1 has a minimum in its stride."""
+    return any(isinstance(part, Compound) and part.operator is Operator.MINIMUM for part in subexpressions(stride))
+
+
 def _paces(tracer: Tracer, shift: int, case: Case | None, broadcast: bool) -> Paces:
     """NumPy gives an array that is made empty strides of 0."""
     size = _fresh_size(tracer)
     strides = (0,) * tracer.ndim if size == 0 or (size, 0) == case else tracer.ref.strides
+    order = sorted(tracer.order, key=lambda position: (strides[position] + 1, 1) == case)
+    strides = tuple(0 if (stride + 1, 1) == case else stride for stride in strides)
     fixed = not free_symbols(*strides)
     return {
         position + shift: abs(stride) if fixed and not isinstance(stride, Expr) else -rank
-        for rank, position in enumerate(tracer.order)
+        for rank, position in enumerate(order)
         if (extent := tracer.dims[position]) != 1 and (extent, 1) != case
         if (stride := strides[position]) != 0 or broadcast
     }
