@@ -10,6 +10,7 @@ from clearwing.loops import statements as st
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled
 
+PAIRS = list(itertools.combinations_with_replacement(["i1", "u1", "i2", "u2"], 2))
 OPERATIONS = [operator.add, operator.sub, operator.mul, operator.xor, operator.or_, operator.and_, np.minimum]
 
 
@@ -20,7 +21,7 @@ def extremes(code):
     )
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.combinations_with_replacement(["i1", "u1", "i2", "u2"], 2))
+@pytest.mark.parametrize(("first", "second"), PAIRS)
 @pytest.mark.parametrize("wide", [np.int64, np.uint32])
 def test_the_ends_of_each_narrow_type(first, second, wide):
     def every_way(a, b):
