@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.nests import is_array_loop
 from clearwing.loops.rewriter import body_at
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
@@ -27,13 +28,13 @@ def fuse(block: Block, dependences: Dependences, depth: int = 0) -> Block:
         while position is not None:
             position = _fuse_backwards(done, position, dependences)
     fused = Block(tuple(done), block.arrays)
-    return fused.map(lambda part: part.map_blocks(lambda inner: fuse(inner, dependences, depth + _is_array_loop(part))))
+    return fused.map(lambda part: part.map_blocks(lambda inner: fuse(inner, dependences, depth + is_array_loop(part))))
 
 
 def _fuse_backwards(statements: list[Statement], position: int, dependences: Dependences) -> int | None:
     """Merges the loop at `position` with the nearest earlier one that suits, and gives its new position."""
     second = statements[position]
-    if not _is_array_loop(second):
+    if not is_array_loop(second):
         return None
     assert isinstance(second, For)
     needed: list[Statement] = [second]  # The loop, and what it waits for among the statements from `scanned` on.
@@ -57,12 +58,8 @@ def _fuse_backwards(statements: list[Statement], position: int, dependences: Dep
     return None
 
 
-def _is_array_loop(statement: Statement) -> bool:
-    return isinstance(statement, For) and statement.free and not statement.written
-
-
 def _gain_by_fusing(first: For, second: For) -> bool:
-    if not _is_array_loop(first) or (first.start, first.stop) != (second.start, second.stop):
+    if not is_array_loop(first) or (first.start, first.stop) != (second.start, second.stop):
         return False
     if _is_costly_and_flat(first) and any(_is_long(part) for part in second.body.statements):
         return False  # It would no longer be a vector.

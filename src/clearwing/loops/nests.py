@@ -47,6 +47,10 @@ def nest(
     return body
 
 
+def is_array_loop(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.free and not statement.written
+
+
 def perfect_nest(statement: Statement) -> list[For]:
     """The rectangular free loops, each the whole body of the last, down to one that holds no more."""
     chain: list[For] = []

@@ -16,7 +16,7 @@ from clearwing.loops.nests import typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, Return, Store, While
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Choose, Let, Load, Term, subterms
+from clearwing.loops.terms import Choose, Let, Load, Term, loaded_places, subterms
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.symbolic import Symbol
 
@@ -39,7 +39,7 @@ def _recomputed(block: Block, array: Array, dependences: Dependences) -> Block:
         return block
     readers = Block(tuple(users[1:]))
     later = Block(block.statements[block.statements.index(users[0]) + 1 : block.statements.index(users[-1]) + 1])
-    needed = {array, *(place.array.root for place in _places(formula.value))}
+    needed = {array, *(place.array.root for place in loaded_places(formula.value))}
     if dependences.any_shared(needed, summarise(later).written) or not formula.pays(readers):
         return block
     inline = _Loads(lambda place: formula.at(place) if place.array is array else None)
@@ -63,7 +63,7 @@ class _Formula:
         for loop, runs in _loops(readers):
             met = {term.place for step in loop.body.statements for term in step.terms if isinstance(term, Load)}
             if reads := [place for place in met if place.array is array]:
-                more = {place for read in reads for place in _places(self.at(read))} - met
+                more = {place for read in reads for place in loaded_places(self.at(read))} - met
                 gain += runs * (_LOAD_COST - len(reads) * cost - sum(_extra_cost(place, loop) for place in more))
         return gain > 0
 
@@ -86,7 +86,9 @@ def _formula(array: Array, maker: For, dependences: Dependences) -> _Formula | N
         if not isinstance(step, Store) or step.combiner or sum(s.place.array is step.place.array for s in stores) > 1:
             continue
         value = _Loads(variables.get)(step.value)
-        is_plain = all(map(lasts, _places(value))) and not any(isinstance(t, Let | Choose) for t in subterms([value]))
+        is_plain = all(map(lasts, loaded_places(value))) and not any(
+            isinstance(t, Let | Choose) for t in subterms([value])
+        )
         if step is last:
             has_own_indices = summarise(Return((value,))).mentioned & made.defined <= last.place.symbols
             return _Formula(last.place, value) if is_plain and has_own_indices else None
@@ -116,10 +118,6 @@ def _is_uncached(array: Array) -> bool:
 def _extra_cost(place: Place, loop: For) -> int:
     step = typical_step(place, loop.index)
     return _STRIDED_COST if step > INTERLEAVED else _LOAD_COST * (step > 0 and _is_uncached(place.array))
-
-
-def _places(term: Term) -> set[Place]:
-    return {part.place for part in subterms([term]) if isinstance(part, Load)}
 
 
 def _loops(block: Block, runs: int = 1) -> Iterator[tuple[For, int]]:

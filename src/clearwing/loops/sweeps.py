@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.costs import work
 from clearwing.loops.dependence import Dependences, fails_alike
+from clearwing.loops.nests import is_array_loop
 from clearwing.loops.statements import Block, For, Move, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
@@ -118,12 +119,8 @@ class Sweeps:
         return not is_aliased and summary.pinned.isdisjoint(summary.written | self.following.keys())
 
 
-def _is_nest(statement: Statement) -> bool:
-    return isinstance(statement, For) and statement.free and not statement.written
-
-
 def _nests_in(block: Block) -> list[For]:
-    return [part for part in block.statements if isinstance(part, For) and _is_nest(part)]
+    return [part for part in block.statements if isinstance(part, For) and is_array_loop(part)]
 
 
 def _in_order(move: Move) -> dict[Array, Array]:
@@ -147,7 +144,7 @@ def _without_nests(block: Block, rows: For, nests: list[For]) -> Block:
     """Moves the nests over those rows to a list."""
 
     def take(statement: Statement) -> Statement | Block:
-        if isinstance(statement, For) and _is_nest(statement):
+        if isinstance(statement, For) and is_array_loop(statement):
             if (statement.start, statement.stop) != (rows.start, rows.stop):
                 return statement
             nests.append(statement)

@@ -209,3 +209,7 @@ def subterms(roots: Iterable[Term]) -> list[Term]:
     for root in roots:
         visit(root)
     return list(seen)
+
+
+def loaded_places(term: Term) -> list[Place]:
+    return [part.place for part in subterms([term]) if isinstance(part, Load)]

@@ -12,9 +12,9 @@ from clearwing.loops.nests import nest, order_by_stride
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Store
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Choose, Let, Term
+from clearwing.loops.terms import Choose, Let, Term, loaded_places
 from clearwing.schedule.windows import Indices
-from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
+from clearwing.schedule.workspace import Workspace, layout_like
 from clearwing.symbolic import Symbol, free_symbols, hint, nonnegative
 
 _WORTH_A_TEST = 4096  # Elements.

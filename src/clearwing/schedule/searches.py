@@ -10,10 +10,10 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, order_by_stride
 from clearwing.loops.statements import Assign, Block, If, Store
-from clearwing.loops.terms import Term
+from clearwing.loops.terms import Term, loaded_places
 from clearwing.schedule.stages import reduce_along, reduce_into, spanned, widened
 from clearwing.schedule.windows import Indices
-from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
+from clearwing.schedule.workspace import Workspace, layout_like
 from clearwing.symbolic import Dim, Symbol, hint, minimum, nonnegative
 
 _SHORT = 32  # Along more, the axis is the vector, if it is the fastest in memory.

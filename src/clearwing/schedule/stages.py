@@ -16,9 +16,9 @@ from clearwing.loops.nests import fresh_index, fresh_indices, nest, order_by_str
 from clearwing.loops.reductions import as_step
 from clearwing.loops.statements import Assign, Block, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Term
+from clearwing.loops.terms import Term, loaded_places
 from clearwing.schedule.windows import Indices
-from clearwing.schedule.workspace import Workspace, layout_like, loaded_places
+from clearwing.schedule.workspace import Workspace, layout_like
 from clearwing.symbolic import Dim, IndexMap, Symbol
 
 _ON_BITS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}

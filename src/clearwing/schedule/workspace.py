@@ -12,7 +12,7 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.nests import fresh_indices, nest, order_by_stride
 from clearwing.loops.statements import Block, Statement, Store
-from clearwing.loops.terms import Term
+from clearwing.loops.terms import Term, loaded_places
 from clearwing.schedule.elements import Elements
 from clearwing.schedule.windows import Indices
 from clearwing.simplify.folding.broadcasts import varying_axes
@@ -126,10 +126,6 @@ class Workspace:
             view = self.temporary(value.dtype, value.shape, name=value.name or "t").whole()
             self.copy(view, value)
         return view
-
-
-def loaded_places(term: Term) -> list[Place]:
-    return [part.place for part in terms.subterms([term]) if isinstance(part, terms.Load)]
 
 
 def layout_like(kept: Indices, indices: Indices, term: Term) -> list[int]:
