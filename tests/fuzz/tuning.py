@@ -14,7 +14,9 @@ THRESHOLDS = {
     "array.functions.joining": dict(_SHORT_RUN=2, _TYPICAL_RUN=1),
     "array.ufunc_methods": dict(_NARROWEST=2),
     "array.reductions": dict(_LONG_ROW=2),
-    "backends.llvm.division": dict(_REPLACEMENT=-999, _ESTIMATE=-999, _LEAST_GAIN=0, _LEAST_ESTIMATED=0),
+    "backends.llvm.division": dict(
+        _BY_PARTS=-999, _REPLACEMENT=-999, _ESTIMATE=-999, _LEAST_GAIN=0, _HOT=0, _LEAST_DIVIDENDS=0
+    ),
     "backends.llvm.usage": dict(_COSTLY=1),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.backends.llvm.division import Relief, emit_relieved
 from clearwing.backends.llvm.target import Target, host_target
 from tests.backends.llvm.harness import identical, run
@@ -107,3 +108,54 @@ def test_it_is_used_only_where_the_divider_holds_a_loop_up(function, pays, monke
         return Scheduled(function, random(5001), random(5001)).compilation.product("emit").text
 
     assert (code(True) != code(False)) == pays
+
+
+def hardest_dividends(divisor):
+    """Every significand whose quotient is within seven of the least possible steps from a tie, at many sizes."""
+    info = np.finfo(divisor.dtype)
+    digits = info.nmant + 1
+    whole = int(np.ldexp(abs(np.frexp(divisor)[0]), digits))
+    odd = whole // (whole & -whole)
+    nearest = [step * pow(2, -digits - k, odd) % odd for step in range(-7, 8) for k in (-1, 0, 1)]
+    significands = np.array([a + turn * odd for a in nearest for turn in (0, 1, 2)], divisor.dtype)
+    return np.ldexp(significands, RNG.integers(info.minexp - 2 * digits, info.maxexp - digits, (8, 1))).ravel()
+
+
+def divided_by_one_number(relief, dividends, divisors, lanes):
+    """Each row by its own divisor."""
+    rows = np.resize(dividends.T, (-(-dividends.shape[1] // lanes) * lanes, len(divisors))).T
+    operands = [rows.ravel(), np.repeat(divisors, rows.shape[1])]
+    (found,) = run([(lambda f, a, b: emit_relieved(f, relief, [a, f.extract(b, 0)]), operands)], lanes=lanes)
+    return found, np.divide(*operands)
+
+
+@pytest.mark.parametrize("relief", [Relief.PARTS, Relief.SCALING, Relief.SCALING | Relief.PARTS])
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])
+@pytest.mark.parametrize("lanes", [2, 8, 32])
+def test_one_divisor_for_all_lanes_at_the_edges(relief, dtype, lanes):
+    with np.errstate(all="ignore"):
+        special = np.concatenate([np.unique(edges(dtype)), np.array([0.0, -0.0, 0.1, -0.3, 255, 1e-12, 1e12], dtype)])
+        dividends = np.tile(np.repeat(special, lanes), (len(special), 1))
+        dividends = np.hstack([dividends, np.where(RNG.random(dividends.shape) < 0.9, 1, dividends)])
+        assert identical(*divided_by_one_number(relief, dividends, special, lanes)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])
+@pytest.mark.parametrize("lanes", [2, 16])
+def test_the_parts_of_a_reciprocal_round_the_hardest_quotients(dtype, lanes):
+    divisors = (RNG.uniform(-2, 2, 1500) * 10.0 ** RNG.integers(-3, 4, 1500)).astype(dtype)
+    with np.errstate(all="ignore"):
+        dividends = np.array([hardest_dividends(divisor) for divisor in divisors])
+        assert identical(*divided_by_one_number(Relief.PARTS, dividends, divisors, lanes)).all()
+
+
+def diffused(a, spacing):
+    return ((a[2:] - a[1:-1]) / spacing - (a[1:-1] - a[:-2]) / spacing) / spacing / 3
+
+
+@pytest.mark.skipif(not host_target().is_x86, reason="other dividers are left alone")
+@pytest.mark.parametrize("spacing", [0.25, 0.1, -3.0, 0.0])
+def test_a_spacing_known_only_at_run_time_changes_no_bit(spacing):
+    a = random(9000) * 10.0 ** RNG.integers(-320, 300, 9000)
+    with np.errstate(all="ignore"):
+        assert identical(cw.jit(diffused, strict=True)(a, spacing), diffused(a, spacing)).all()

@@ -4,28 +4,39 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from enum import Enum, auto
+from enum import Flag, auto
 
 from clearwing.backends.llvm.assembler import Function, Value
-from clearwing.backends.llvm.math import avx512, quotients
+from clearwing.backends.llvm.math import avx512, divisors, quotients
 from clearwing.backends.llvm.math import terms as registers
 from clearwing.backends.llvm.target import Target
 from clearwing.backends.llvm.weaving import joined
+from clearwing.loops.arrays import Kind
 from clearwing.loops.costs import term_cost
-from clearwing.loops.statements import Block, Lanes
-from clearwing.loops.terms import Apply, Load, Term
+from clearwing.loops.statements import Block, For, Lanes, Return
+from clearwing.loops.summary import summarise
+from clearwing.loops.terms import Apply, Literal, Load, Term
 from clearwing.loops.variance import Variance
 from clearwing.simplify.facts import ORDERINGS
 
-# The plain operations that fit in the time that the divider takes.
-_DIVIDER = {("divide", "f"): 22, ("divide", "d"): 32, ("sqrt", "f"): 38, ("sqrt", "d"): 38}
-_REPLACEMENT = 9  # Those that stand for a division, given the reciprocal.
-_ESTIMATE = 20  # And those that stand for either, given nothing.
+# The plain operations that fit in the time that the divider takes, where it is slow and where it is not.
+_SLOW_DIVIDER = {("divide", "f"): 22, ("divide", "d"): 32, ("sqrt", "f"): 38, ("sqrt", "d"): 38}
+_QUICK_DIVIDER = {("divide", "f"): 8, ("divide", "d"): 13, ("sqrt", "f"): 12, ("sqrt", "d"): 24}
+_BY_PARTS = 6  # Those that stand for a division by a number that lasts,
+_REPLACEMENT = 9  # for one by any other, given the reciprocal,
+_ESTIMATE = 20  # and for a division or a root, given nothing.
 _LEAST_GAIN = 1.15
-_LEAST_ESTIMATED = 4096  # Fewer elements do not repay the longer code.
+_NOTICEABLE = 0.5  # The divider's time over that of the other units, from which a test for a power of two pays.
+_HOT = 4096  # Fewer elements do not repay the longer code.
+_LEAST_DIVIDENDS = 512  # Nor do fewer repay the study of their divisor.
 
 
-class Relief(Enum):
+class Relief(Flag):
+    """`SCALING` tests for a power of two, and can come before any one of the others."""
+
+    NONE = 0
+    SCALING = auto()
+    PARTS = auto()
     RECIPROCAL = auto()
     ESTIMATE = auto()
     HALF = auto()  # Half of the lanes start from an estimate, and the divider takes the rest meanwhile.
@@ -34,52 +45,95 @@ class Relief(Enum):
 def emit_relieved(function: Function, relief: Relief, operands: Sequence[Value]) -> Value:
     """The root of one operand, or the quotient of two."""
     lanes = max(operand.lanes for operand in operands)
-    if relief is Relief.RECIPROCAL:
-        dividend, divisor = (registers.Term(function, x) for x in (function.splat(operands[0], lanes), operands[1]))
-        return quotients.divide_by_reciprocal(dividend, divisor).value
+    given = [registers.Term(function, operand) for operand in operands]
 
     def part(first: int, last: int) -> list[registers.Term]:
-        return [
-            registers.Term(function, function.shuffle(function.splat(x, lanes), range(first, last))) for x in operands
-        ]
+        return [term.wrap(function.shuffle(term.spread(lanes).value, range(first, last))) for term in given]
+
+    def plain(a: registers.Term, b: registers.Term | None = None) -> Value:
+        return (registers.sqrt(a) if b is None else a / b).value
 
     by_estimate = quotients.sqrt_by_estimate if len(operands) == 1 else quotients.divide_by_estimate
-    if relief is Relief.ESTIMATE:
-        return by_estimate(*part(0, lanes)).value
-    # The plain half comes last. LLVM would move it past the other's branch anyway, and lose its source line.
-    estimated, (a, *b) = by_estimate(*part(lanes // 2, lanes)), part(0, lanes // 2)
-    return joined(function, [(a / b[0] if b else registers.sqrt(a)).value, estimated.value])
+    match relief:
+        case Relief.NONE:
+            return plain(*part(0, lanes))
+        case Relief.PARTS:
+            return divisors.divide_by_parts(*given).value
+        case Relief.RECIPROCAL:
+            return quotients.divide_by_reciprocal(given[0].spread(lanes), given[1]).value
+        case Relief.ESTIMATE:
+            return by_estimate(*part(0, lanes)).value
+        case Relief.HALF:
+            # The plain half comes last. LLVM would move it past the other's branch anyway, and lose its source line.
+            estimated = by_estimate(*part(lanes // 2, lanes))
+            return joined(function, [plain(*part(0, lanes // 2)), estimated.value])
+    a, b = given
+    return divisors.scale_or(a, b, lambda: emit_relieved(function, relief ^ Relief.SCALING, operands))
 
 
-def plan_relief(lanes: Lanes, runs: int, target: Target, fast: bool) -> dict[Term, Relief]:
-    """For enough terms that the divider has no more to do than the other units. The lanes have about so many `runs`.
+def plan_relief(lanes: Lanes, loops: Sequence[For], runs: int, target: Target, fast: bool) -> dict[Term, Relief]:
+    """For enough terms that the divider has no more to do than the other units.
 
-    Under `fast` math, LLVM takes the reciprocals itself, and corrects nothing.
+    The lanes are within these `loops` of their function, and have about so many `runs`. Under `fast` math, LLVM takes
+    the reciprocals itself, and corrects nothing.
     """
-    if not target.divides_slowly or not any(_wait(term) for part in lanes.body.walk() for term in part.terms):
+    if not target.is_x86 or not any(_kind(term) for part in lanes.body.walk() for term in part.terms):
         return {}
-    varying = Variance(lanes.index, lanes.body).terms
+    varying, is_hot = Variance(lanes.index, lanes.body).terms, runs * lanes.width >= _HOT
+    stretch = _long_stretch(loops, lanes.width) if is_hot and not fast else None
     plan: dict[Term, Relief] = {}
     for block in [lanes.body, *(block for statement in lanes.body.walk() for block in statement.blocks.values())]:
-        balance = _Balance(block, varying)
-        shared: dict[Term, Relief] = dict.fromkeys(balance.by_reciprocal(), Relief.RECIPROCAL)
-        plan |= {} if fast else shared
-        if target.vector_bytes == avx512.REGISTER_BYTES and runs * lanes.width >= _LEAST_ESTIMATED:
-            plan |= balance.by_estimate(lanes.width)
+        balance = _Balance(block, varying, _SLOW_DIVIDER if target.divides_slowly else _QUICK_DIVIDER)
+        lasting = balance.by_lasting_numbers(stretch) if stretch else []
+        if target.has("fma"):
+            plan |= dict.fromkeys(balance.by_parts(lasting), Relief.PARTS)
+        if target.divides_slowly:
+            shared: dict[Term, Relief] = dict.fromkeys(balance.by_reciprocal(), Relief.RECIPROCAL)
+            plan |= {} if fast else shared
+            if target.vector_bytes == avx512.REGISTER_BYTES and is_hot:
+                plan |= balance.by_estimate(lanes.width)
+        unknown = (term for term in lasting if not isinstance(term.arguments[1], Literal))
+        plan |= {term: plan.get(term, Relief.NONE) | Relief.SCALING for term in unknown}
     return plan
+
+
+def _long_stretch(loops: Sequence[For], elements: int) -> For | None:
+    """The innermost of the loops that has elements enough."""
+    for loop in reversed(loops):
+        if (elements := elements * loop.typical_trips) >= _LEAST_DIVIDENDS:
+            return loop
+    return None
+
+
+def _lasts_through(divisor: Term, loop: For) -> bool:
+    """Whether LLVM can see that it does. Any store might change an element of an array."""
+    needs, summary = summarise(Return((divisor,))), summarise(loop)
+    are_variables = all(array.kind is Kind.OWNED and not array.shape for array in needs.touched)
+    return are_variables and needs.touched.isdisjoint(summary.written) and needs.mentioned.isdisjoint(summary.defined)
 
 
 class _Balance:
     """How long one run of a block keeps the `divider` busy with its `slow` terms, and how long the `others`."""
 
-    def __init__(self, block: Block, varying: set[Term]) -> None:
+    def __init__(self, block: Block, varying: set[Term], table: dict[tuple[str, str], int]) -> None:
         self.varying = varying
         work = dict.fromkeys(term for statement in block.statements for term in statement.terms if term in varying)
         tests = (term for term in work if isinstance(term, Apply) and term.name in ORDERINGS)
         compared = {root for test in tests for root in test.operands if isinstance(root, Apply) and root.name == "sqrt"}
-        self.slow = [term for term in work if isinstance(term, Apply) and _wait(term) and term not in compared]
-        self.divider: float = sum(map(_wait, self.slow))
-        self.others: float = sum(term_cost(term) for term in work if not _wait(term))
+        self.waits = {term: table[kind] for term in work if isinstance(term, Apply) and (kind := _kind(term))}
+        self.slow = [term for term in self.waits if term not in compared]
+        self.divider: float = sum(self.waits[term] for term in self.slow)
+        self.others: float = sum(term_cost(term) for term in work if term not in self.waits)
+
+    def by_lasting_numbers(self, loop: For) -> list[Apply]:
+        divisions = (term for term in self.slow if term.name == "divide" and self.divider >= _NOTICEABLE * self.others)
+        return [term for term in divisions if _lasts_through(term.arguments[1], loop)]
+
+    def by_parts(self, lasting: list[Apply]) -> Iterator[Apply]:
+        """Constants come first, since they need no test for a power of two."""
+        for term in sorted(lasting, key=lambda term: not isinstance(term.arguments[1], Literal)):
+            if self.divider - self.others > _BY_PARTS:
+                yield from self._relieve([term], self.waits[term], _BY_PARTS)
 
     def by_reciprocal(self) -> Iterator[Apply]:
         by_vector: dict[Hashable, list[Apply]] = defaultdict(list)
@@ -87,24 +141,25 @@ class _Balance:
             if term.arguments[1] in self.varying:
                 by_vector[_identity(term.arguments[1])].append(term)
             elif self.divider - self.others > _REPLACEMENT:
-                yield from self._relieve([term], _wait(term))
+                yield from self._relieve([term], self.waits[term], _REPLACEMENT)
         for group in sorted(by_vector.values(), key=len, reverse=True):
             if len(group) > 1 and self.divider - self.others > _REPLACEMENT * len(group):
-                yield from self._relieve(group, sum(map(_wait, group[1:])))  # The reciprocal itself takes a division.
+                # The reciprocal itself takes a division.
+                yield from self._relieve(group, sum(self.waits[term] for term in group[1:]), _REPLACEMENT)
 
-    def _relieve(self, divisions: list[Apply], saved: int) -> list[Apply]:
+    def _relieve(self, divisions: list[Apply], saved: int, cost: int) -> list[Apply]:
         self.slow = [term for term in self.slow if term not in divisions]
         self.divider -= saved
-        self.others += _REPLACEMENT * len(divisions)
+        self.others += cost * len(divisions)
         return divisions
 
     def by_estimate(self, width: int) -> dict[Term, Relief]:
         plan, before = dict[Term, Relief](), max(self.divider, self.others)
-        for term in sorted(self.slow, key=_wait, reverse=True):
-            filled = width * term.dtype.itemsize // avx512.REGISTER_BYTES
-            shares = {None: 0, Relief.ESTIMATE: min(filled, 1), Relief.HALF: min(filled // 2, 1) / 2}
-            loads = {way: (self.divider - s * _wait(term), self.others + s * _ESTIMATE) for way, s in shares.items()}
-            if (way := min(loads, key=lambda way: max(loads[way]))) is not None:
+        for term in sorted(self.slow, key=self.waits.__getitem__, reverse=True):
+            filled, wait = width * term.dtype.itemsize // avx512.REGISTER_BYTES, self.waits[term]
+            shares = {Relief.NONE: 0, Relief.ESTIMATE: min(filled, 1), Relief.HALF: min(filled // 2, 1) / 2}
+            loads = {way: (self.divider - s * wait, self.others + s * _ESTIMATE) for way, s in shares.items()}
+            if way := min(loads, key=lambda way: max(loads[way])):
                 plan[term], (self.divider, self.others) = way, loads[way]
         return plan if _LEAST_GAIN * max(self.divider, self.others) <= before else {}
 
@@ -114,5 +169,6 @@ def _identity(divisor: Term) -> Hashable:
     return divisor.place if isinstance(divisor, Load) and divisor.place.array.per_lane else divisor
 
 
-def _wait(term: Term) -> int:
-    return _DIVIDER.get((term.name, term.dtype.char), 0) if isinstance(term, Apply) else 0
+def _kind(term: Term) -> tuple[str, str] | None:
+    """Its name and type, if it is for the divider."""
+    return kind if isinstance(term, Apply) and (kind := (term.name, term.dtype.char)) in _SLOW_DIVIDER else None

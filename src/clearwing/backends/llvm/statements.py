@@ -32,6 +32,7 @@ class Emitter:
         self.memory = Memory(scope)
         self.after_attempt: str | None = None
         self.runs = 1  # How often a call usually reaches the statement at hand.
+        self.loops: list[st.For] = []  # Those around it.
         self.function.store(scope.cell("budget"), constant(_POLL_EVERY))
 
     def declare(self, array: Array) -> None:
@@ -122,6 +123,7 @@ class Emitter:
     def _for(self, loop: st.For, start: Value, stop: Value) -> None:
         f, stopped = self.function, self.function.fresh("stopped")
         outer, self.runs = self.runs, self.runs * loop.typical_trips
+        self.loops.append(loop)
         with f.counted_loop(start, stop) as index, ExitStack() as masks:
             self.scope.symbols[loop.index] = index
             if loop.proceed is not None:
@@ -132,6 +134,7 @@ class Emitter:
             self.block(loop.body)
             self.scope.locate(loop.spans)
         f.start(stopped)
+        self.loops.pop()
         self.runs = outer
 
     def _lanes(self, lanes: st.Lanes) -> None:
@@ -141,7 +144,7 @@ class Emitter:
             lanes.registers if _computes_with_truths(lanes) and not f.module.target.has("avx512f") else 1
         )
         scope.blended = _blended(lanes)
-        scope.relief = plan_relief(lanes, self.runs, f.module.target, scope.unit.fast)
+        scope.relief = plan_relief(lanes, self.loops, self.runs, f.module.target, scope.unit.fast)
         scope.symbols[lanes.index] = constant_vector(range(width))
         if lanes.active is not None:
             count = f.convert("trunc", f.intrinsic("smin", emit_dim(scope, lanes.active), constant(width)), INT32)

@@ -13,15 +13,19 @@ _PURE = "nounwind willreturn memory(none)"
 
 
 def outlined(
-    name: str, formula: Callable[..., Sequence[Term]], arguments: Sequence[Term], count: int = 1
+    name: str, formula: Callable[..., Sequence[Term]], arguments: Sequence[Term], count: int = 1, early: bool = False
 ) -> list[Term]:
-    """Call `formula` as a function. It has `count` results, each of its first argument's type."""
+    """Call `formula` as a function. It has `count` results, each of its first argument's type.
+
+    LLVM may make an `early` call before a loop, even if no trip would reach it.
+    """
     caller, model = arguments[0].function, arguments[0].value
     symbol = f"math.{name}.{type_suffix(model.dtype, model.lanes)}"
     values = [argument.value for argument in arguments]
     if symbol not in caller.module.functions:
         returns = _result_type(model, count)
-        callee = caller.module.define(symbol, returns, values, linkage="internal", attributes=f"noinline {_PURE}")
+        attributes = f"noinline {_PURE}" + " speculatable" * early
+        callee = caller.module.define(symbol, returns, values, linkage="internal", attributes=attributes)
         results = formula(*(Term(callee, parameter) for parameter in callee.parameters))
         _return(callee, [result.value for result in results])
     return _call(caller, symbol, values, count)

@@ -16,13 +16,9 @@ def divide_by_reciprocal(a: Term, b: Term) -> Term:
     A product with the rounded reciprocal, corrected once by its exact residual, is the rounded quotient (Brisebarre,
     Muller and Raina, 2004). That fails only where something overflows or underflows, and such lanes divide after all.
     """
-
-    def spread(term: Term) -> Term:
-        return term.wrap(term.function.splat(term.value, a.lanes))
-
     # The residual and the quotient of a dividend this large are normal. It is infinite if the reciprocal is not.
     least = (8 * at_least(abs(b), 1)) * (_least_with_residual(b) / 8)
-    inverse, least, b = spread(1 / b), spread(least), spread(b)
+    inverse, least, b = (term.spread(a.lanes) for term in (1 / b, least, b))
     rough = a * inverse
     quotient = fma(fma(-rough, b, a), inverse, rough)
     return patch(isnan(quotient) | ((abs(a) < least) & a.differs(0)), copysign(quotient, rough), lambda: a / b)

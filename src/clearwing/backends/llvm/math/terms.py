@@ -124,6 +124,9 @@ class Term:
             return other
         return self.wrap(constant(other, self.dtype if dtype is None else dtype, self.lanes))
 
+    def spread(self, lanes: int) -> Term:
+        return self.wrap(self.function.splat(self.value, lanes))
+
     def convert(self, opcode: str, dtype: DType | str) -> Term:
         return self.wrap(self.function.convert(opcode, self.value, np.dtype(dtype)))
 
