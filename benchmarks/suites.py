@@ -64,6 +64,7 @@ PORTED_SCIENCE = {
         "lattice_gas",
         "spin_orbits",
         "hilbert_keys",
+        "poker_hands",
     ),
     "dense": (
         "gram_schmidt",
@@ -81,6 +82,7 @@ PORTED_SCIENCE = {
         "gauss_jordan",
         "cholesky_adjoint",
         "bidiagonal_form",
+        "aasen_reduction",
     ),
     "discrete": (
         "rna_folding",
@@ -98,6 +100,7 @@ PORTED_SCIENCE = {
         "inventory_policy",
         "track_beats",
         "three_way_alignment",
+        "soft_decoding",
     ),
     "fields": (
         "driven_cavity",
@@ -115,6 +118,7 @@ PORTED_SCIENCE = {
         "keller_segel",
         "scroll_wave",
         "electrodiffusion",
+        "porous_convection",
     ),
     "networks": (
         "digit_classifier",
@@ -132,6 +136,7 @@ PORTED_SCIENCE = {
         "rwkv_time_mixing",
         "spline_coupling",
         "continuous_filter",
+        "gated_delta_rule",
     ),
     "particles": (
         "star_cluster",
@@ -150,6 +155,7 @@ PORTED_SCIENCE = {
         "swarmalators",
         "water_forces",
         "post_newtonian",
+        "ewald_forces",
     ),
     "signals": (
         "echo_canceller",
@@ -166,6 +172,7 @@ PORTED_SCIENCE = {
         "blind_phase_search",
         "single_pulse_search",
         "cochleagram",
+        "multiscale_entropy",
     ),
     "sparse": (
         "csr_product",
@@ -183,6 +190,7 @@ PORTED_SCIENCE = {
         "aggregation_multigrid",
         "balance_contacts",
         "belief_propagation",
+        "truncated_newton",
     ),
     "vision": (
         "harris_corners",
@@ -200,6 +208,7 @@ PORTED_SCIENCE = {
         "frangi_vesselness",
         "slic_superpixels",
         "kuwahara_filter",
+        "exposure_fusion",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -214,6 +223,7 @@ PORTED_SCIENCE = {
         "sea_ice_drift",
         "warm_rain",
         "subgrid_energy",
+        "acoustic_substeps",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

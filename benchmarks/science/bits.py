@@ -417,3 +417,52 @@ def hilbert_keys(points, bits):
     for shift in (1, 2, 4, 8, 16, 32):
         keys ^= keys >> shift
     return keys
+
+
+def dealt_hands(rng, n):
+    """Seven cards in each word, with thirteen bits in sixteen for each suit."""
+    hands = np.zeros(n, dtype=np.uint64)
+    while len(short := np.flatnonzero(np.bitwise_count(hands) < 7)):
+        suit, rank = np.divmod(rng.integers(0, 52, len(short), dtype=np.uint64), 13)
+        hands[short] |= 1 << (16 * suit + rank)
+    return (hands,)
+
+
+def highest_bits(mask, count):
+    rest = mask
+    for _ in range(count):
+        below = rest >> 1
+        for shift in (1, 2, 4, 8):
+            below |= below >> shift
+        rest = rest & below
+    return mask ^ rest
+
+
+def best_straight(ranks):
+    run = ranks << 1 | ranks >> 12  # An ace is also low.
+    return highest_bits(run & run >> 1 & run >> 2 & run >> 3 & run >> 4, 1)
+
+
+@workload(lambda r, s: dealt_hands(r, s(1_000_000, least=9)))
+def poker_hands(hands):
+    """A strength that orders hands by their best five cards, and how many hands fall in each of the nine classes."""
+    c, d, h, s = suits = [(hands >> shift).astype(np.uint16) for shift in (0, 16, 32, 48)]
+    ranks, twice, four = c | d | h | s, c & d | h & s | (c | d) & (h | s), c & d & h & s
+    three, pairs = highest_bits((c & d | h & s) & (c & h | d & s), 1), highest_bits(twice, 2)
+    flush = sum(np.where(np.bitwise_count(suit) >= 5, suit, 0) for suit in suits)
+    straight, straight_flush, filler = best_straight(ranks), best_straight(flush), highest_bits(twice & ~three, 1)
+    none = np.zeros_like(ranks)
+    classes = [
+        (straight_flush > 0, straight_flush, none),
+        (four > 0, four, highest_bits(ranks ^ four, 1)),
+        ((three > 0) & (filler > 0), three, filler),
+        (flush > 0, none, highest_bits(flush, 5)),
+        (straight > 0, straight, none),
+        (three > 0, three, highest_bits(ranks ^ three, 2)),
+        (pairs & (pairs - 1) > 0, pairs, highest_bits(ranks ^ pairs, 1)),
+        (pairs > 0, pairs, highest_bits(ranks ^ pairs, 3)),
+    ]
+    found, made, kickers = zip(*classes)
+    kind = np.select(found, range(8, 0, -1))
+    strength = kind << 26 | np.select(found, made).astype(int) << 13 | np.select(found, kickers, highest_bits(ranks, 5))
+    return strength, np.bincount(kind, minlength=9)

@@ -416,3 +416,34 @@ def bidiagonal_form(A, b):
             v, upper[k] = reflector(A[k, k + 1 :])
             A[k + 1 :, k + 1 :] -= 2 * np.outer(A[k + 1 :, k + 1 :] @ v, v)
     return diagonal, upper, b[:n], np.linalg.norm(b[n:])
+
+
+def indefinite_system(rng, n):
+    A = rng.standard_normal((n, n))
+    return A + A.T, rng.standard_normal(n)
+
+
+@workload(lambda r, s: indefinite_system(r, s(900, 3, least=9)))
+def aasen_reduction(A, b):
+    """Reduce a symmetric indefinite system to a tridiagonal one, by Aasen's `A[order][:, order] = L T L^T`."""
+    n = len(A)
+    L, order, alpha, beta, h = np.eye(n), np.arange(n), np.zeros(n), np.zeros(n - 1), np.zeros(n)
+    for j in range(n):
+        row = L[j, : j + 1]
+        h[:j] = alpha[:j] * row[:-1] + beta[:j] * row[1:]
+        h[j] = 0
+        h[1 : j + 1] += beta[:j] * row[:-1]
+        alpha[j] = A[order[j], order[j]] - row @ h[: j + 1]
+        h[j] += alpha[j]
+        if j < n - 1:
+            v = A[order[j], order[j + 1 :]] - L[j + 1 :, : j + 1] @ h[: j + 1]
+            q = np.argmax(np.abs(v))
+            v[[0, q]] = v[[q, 0]]
+            order[[j + 1, j + 1 + q]] = order[[j + 1 + q, j + 1]]
+            L[[j + 1, j + 1 + q], : j + 1] = L[[j + 1 + q, j + 1], : j + 1]
+            beta[j] = v[0]
+            L[j + 2 :, j + 1] = v[1:] / v[0]
+    y = b[order]
+    for i in range(1, n):
+        y[i] -= L[i, :i] @ y[:i]
+    return alpha, beta, y, order

@@ -434,3 +434,36 @@ def three_way_alignment(a, b, c, scores, gap):
                 plane[j, 1:] = np.maximum(plane[j, 1:], plane[j - 1, :-1] + bc[j - 1] - 2 * gap)
             plane[j] = np.maximum.accumulate(plane[j] + ramp) - ramp
     return plane
+
+
+def coded_blocks(rng, blocks, length):
+    """Noisy log likelihood ratios of data and parity, and the trellis of a recursive code with eight states."""
+    state, bit = np.ogrid[:8, :2]
+    fed = (bit ^ state >> 1 ^ state) & 1
+    following, emitted = fed << 2 | state >> 1, (fed ^ state >> 2 ^ state) & 1
+    data, parity, now = rng.integers(0, 2, (blocks, length)), np.empty((blocks, length)), np.zeros(blocks, dtype=int)
+    for t in range(length):
+        parity[:, t], now = emitted[now, data[:, t]], following[now, data[:, t]]
+    received = 1 - 2 * np.array([data, parity]) + rng.normal(0, 0.8, (2, blocks, length))
+    return *(2 / 0.8**2 * received).astype(np.float32), following, emitted
+
+
+@workload(lambda r, s: coded_blocks(r, s(256, 2), s(500, 2, least=9)))
+def soft_decoding(systematic, parity, following, emitted):
+    """Max-log BCJR: for each bit, how far the best path through a trellis with a zero beats the best with a one."""
+    (blocks, length), states, sign = systematic.shape, len(following), np.array([0.5, -0.5], dtype=np.float32)
+    gamma = systematic.T[:, :, None, None] * sign + parity.T[:, :, None, None] * sign[emitted]
+    source, bit = np.divmod(np.argsort(following.ravel(), kind="stable").reshape(states, 2), 2)
+    alpha = np.full((length, blocks, states), -1e9, dtype=np.float32)
+    alpha[0, :, 0] = 0
+    for t in range(length - 1):
+        best = np.max(alpha[t][:, source] + gamma[t][:, source, bit], axis=2)
+        alpha[t + 1] = best - best[:, :1]
+    beta, ratios = np.zeros((blocks, states), dtype=np.float32), np.empty_like(systematic)
+    for t in reversed(range(length)):
+        onward = gamma[t] + beta[:, following]
+        through = np.max(alpha[t][:, :, None] + onward, axis=1)
+        ratios[:, t] = through[:, 0] - through[:, 1]
+        best = onward.max(axis=2)
+        beta = best - best[:, :1]
+    return ratios

@@ -557,3 +557,34 @@ def electrodiffusion(cations, anions, phi, h, dt, steps, sweeps=4, diffusivities
             c[:, :-1] -= Jx
             c[:, 1:] += Jx
     return ions[0], ions[1], phi
+
+
+def heated_aquifer(rng, nx, ny):
+    """A warm blob between a hot floor and a cold roof, and the spacing of its grid."""
+    x, y = np.ogrid[-1 : 1 : nx * 1j, -0.5 : 0.5 : ny * 1j]
+    T = 0.5 * np.exp(-20 * (x**2 + y**2)) + rng.normal(0, 0.01, (nx, ny))
+    T[:, 0], T[:, -1] = 0.5, -0.5
+    return T, 1 / ny
+
+
+@workload(lambda r, s: (*heated_aquifer(r, s(256, 3, least=11), s(128, 3, least=7)), 1000.0, s(30, 3)))
+def porous_convection(T, dx, rayleigh, steps, iterations=12):
+    """Heat drives Darcy flow in a closed box. Damped waves in pseudo-time relax the pressure on a staggered grid."""
+    T, (nx, ny) = T.copy(), T.shape
+    P, qx, qy, time = np.zeros((nx, ny)), np.zeros((nx + 1, ny)), np.zeros((nx, ny + 1)), 0.0
+    cfl, reynolds = 1 / np.sqrt(2.1), 4 * np.pi
+    theta, beta = max(nx, ny) / (reynolds * cfl), reynolds / (cfl * dx**2 * max(nx, ny))
+    for _ in range(steps):
+        buoyancy = rayleigh * 0.5 * (T[:, 1:] + T[:, :-1])
+        for _ in range(iterations):
+            qx[1:-1] -= (qx[1:-1] + np.diff(P, axis=0) / dx) / (1 + theta)
+            qy[:, 1:-1] -= (qy[:, 1:-1] + np.diff(P, axis=1) / dx - buoyancy) / (1 + theta)
+            P -= (np.diff(qx, axis=0) + np.diff(qy, axis=1)) / (dx * beta)
+        dt = 0.5 * min(dx**2 / 4.1, dx / max(np.abs(qx).max(), np.abs(qy).max()) / 2.1)
+        Tx, Ty = np.diff(T[:, 1:-1], axis=0) / dx, np.diff(T[1:-1], axis=1) / dx
+        carried = np.maximum(qx[1:-2, 1:-1], 0) * Tx[:-1] + np.minimum(qx[2:-1, 1:-1], 0) * Tx[1:]
+        carried += np.maximum(qy[1:-1, 1:-2], 0) * Ty[:, :-1] + np.minimum(qy[1:-1, 2:-1], 0) * Ty[:, 1:]
+        T[1:-1, 1:-1] += dt * ((np.diff(Tx, axis=0) + np.diff(Ty, axis=1)) / dx - carried)
+        T[0], T[-1] = T[1], T[-2]
+        time += dt
+    return T, P, time

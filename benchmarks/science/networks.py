@@ -473,3 +473,31 @@ def continuous_filter(h, places, senders, receivers, layers, cutoff=5.0):
     gathered = np.zeros_like(h)
     np.add.at(gathered, receivers, (h @ W_in + b_in)[senders] * filters)
     return h + shifted_softplus(gathered @ W3 + b3) @ W4 + b4
+
+
+def delta_layer(rng, tokens, width=128, heads=4, depth=64):
+    """Tokens, three projections, the taps of a short convolution, and each head's rate of forgetting."""
+    shapes = (width, 3 * heads * depth), (width, 2 * heads), (heads * depth, width), (4, 3 * heads * depth)
+    weights = [rng.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in shapes]
+    rates = np.geomspace(0.01, 0.3, heads, dtype=np.float32)
+    return rng.standard_normal((tokens, width), dtype=np.float32), *weights, rates
+
+
+@workload(lambda r, s: delta_layer(r, s(1500, least=7)))
+def gated_delta_rule(x, W_qkv, W_gates, W_out, taps, rates):
+    """A residual block of linear attention. Each head's fading memory corrects what it holds under each new key."""
+    tokens, heads = len(x), len(rates)
+    padded = np.pad(x @ W_qkv, ((len(taps) - 1, 0), (0, 0)))
+    mixed = sum(tap * padded[i : i + tokens] for i, tap in enumerate(taps))
+    q, k, v = (mixed / (1 + np.exp(-mixed))).reshape(tokens, 3, heads, -1).transpose(1, 0, 2, 3)
+    q, k = (a / np.sqrt(np.sum(a * a, axis=-1, keepdims=True) + 1e-6) for a in (q, k))
+    a, b = np.split(x @ W_gates, 2, axis=1)
+    keep, write = np.exp(-rates * np.log1p(np.exp(a))), 1 / (1 + np.exp(-b))
+    memory, out = np.zeros((heads, k.shape[2], v.shape[2]), dtype=x.dtype), np.empty(v.shape, dtype=x.dtype)
+    for t in range(tokens):
+        memory *= keep[t, :, None, None]
+        error = v[t] - np.einsum("hk,hkv->hv", k[t], memory)
+        memory += k[t, :, :, None] * (write[t, :, None] * error)[:, None, :]
+        out[t] = np.einsum("hk,hkv->hv", q[t], memory)
+    out /= np.sqrt(np.mean(out**2, axis=-1, keepdims=True) + 1e-6)
+    return x + out.reshape(tokens, -1) @ W_out, memory

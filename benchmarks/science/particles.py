@@ -457,3 +457,33 @@ def post_newtonian(x, v, gm, c):
     extra += np.einsum("ij,ijk->ik", pull * (3 * other - 4 * own), v[:, None] - v[None, :])
     extra += 3.5 * (gm / r) @ newton
     return newton + extra / c**2, extra / c**2
+
+
+def molten_salt(rng, n):
+    """Ions near the sites of a rock-salt lattice, their charges, and the side of the periodic box."""
+    side = int(np.ceil(n ** (1 / 3)))
+    sites = np.indices((side, side, side)).reshape(3, -1).T[rng.permutation(side**3)[:n]]
+    charges = 1.0 - 2 * (sites.sum(axis=1) % 2)
+    return 3.1 * (sites + 0.5) + rng.uniform(-0.6, 0.6, (n, 3)), charges - charges.mean(), 3.1 * side
+
+
+@workload(lambda r, s: (*molten_salt(r, s(1000, 2, least=11)), 6))
+def ewald_forces(x, q, box, kmax):
+    """Coulomb forces and energy in a periodic box, as a screened sum over near pairs and a sum over plane waves."""
+    alpha = 5.6 / box
+    d = x[:, None] - x[None, :]
+    d -= box * np.round(d / box)
+    r = np.sqrt(np.sum(d**2, axis=-1))
+    np.fill_diagonal(r, box)
+    t, gauss = 1 / (1 + 0.3275911 * alpha * r), np.exp(-((alpha * r) ** 2))
+    erfc = gauss * t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    qq = np.where(r < box / 2, np.outer(q, q), 0)
+    forces = np.sum((qq * (erfc / r + 2 * alpha / np.sqrt(np.pi) * gauss) / r**2)[..., None] * d, axis=1)
+    m = np.mgrid[-kmax : kmax + 1, -kmax : kmax + 1, -kmax : kmax + 1].reshape(3, -1).T
+    m = m[len(m) // 2 + 1 :]  # One of each opposite pair.
+    k = 2 * np.pi / box * m[np.sum(m**2, axis=1) <= kmax**2]
+    k2 = np.sum(k**2, axis=1)
+    weight, waves = 4 * np.pi / box**3 * np.exp(-k2 / (4 * alpha**2)) / k2, np.exp(1j * (x @ k.T))
+    structure = q @ waves
+    forces += 2 * q[:, None] * ((weight * np.imag(waves * structure.conj())) @ k)
+    return forces, 0.5 * np.sum(qq * erfc / r) + weight @ np.abs(structure) ** 2 - alpha / np.sqrt(np.pi) * (q @ q)

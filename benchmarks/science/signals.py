@@ -375,3 +375,23 @@ def cochleagram(sound, rate, channels, hop, order=4):
     frames = len(sound) // hop
     firing = np.maximum(motion[: frames * hop], 0).reshape(frames, hop, channels).mean(axis=1)
     return np.cbrt(firing[1:] + firing[:-1] + 1e-6).T, centres
+
+
+def heartbeat_intervals(rng, beats):
+    t = np.arange(beats)
+    return 0.85 + 0.04 * np.sin(0.11 * t) + 0.02 * np.sin(1.4 * t) + rng.normal(0, 0.01, beats)
+
+
+@workload(lambda r, s: (heartbeat_intervals(r, s(1500, 2, least=201)), 5))
+def multiscale_entropy(x, scales, m=2, tolerance=0.2):
+    """The sample entropy of ever coarser averages of a series: how rarely stretches that match go on matching."""
+    radius, matches = tolerance * np.std(x), np.zeros((scales, 2), dtype=int)
+    for scale in range(1, scales + 1):
+        y = x[: len(x) // scale * scale].reshape(-1, scale).mean(axis=1)
+        templates = np.lib.stride_tricks.sliding_window_view(y, m + 1)
+        for i in range(len(templates) - 1):
+            gaps = np.abs(templates[i + 1 :] - templates[i])
+            similar = gaps[:, :m].max(axis=1) <= radius
+            matches[scale - 1, 0] += np.count_nonzero(similar)
+            matches[scale - 1, 1] += np.count_nonzero(similar & (gaps[:, m] <= radius))
+    return np.log((matches[:, 0] + 1) / (matches[:, 1] + 1)), matches

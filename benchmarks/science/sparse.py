@@ -433,3 +433,41 @@ def belief_propagation(diagonal, rows, cols, values, b, rounds, damping=0.2):
         precision = damping * precision + (1 - damping) * ratio * values
         P, h = diagonal + np.bincount(rows, precision, n), b + np.bincount(rows, shift, n)
     return h / P, 1 / P
+
+
+def labelled_documents(rng, documents, words):
+    """Term weights in compressed rows, none of them empty, with labels of either sign and the number of columns."""
+    rows = np.repeat(np.arange(documents), rng.integers(5, 46, documents))
+    rows, indices = np.divmod(np.unique(rows * words + (words * rng.random(len(rows)) ** 2).astype(int)), words)
+    data = rng.exponential(1, len(rows))
+    data /= np.sqrt(np.bincount(rows, data**2))[rows]
+    score = np.bincount(rows, data * rng.standard_normal(words)[indices]) + rng.normal(0, 0.5, documents)
+    return np.searchsorted(rows, np.arange(documents + 1)), indices, data, np.where(score > 0, 1.0, -1.0), words
+
+
+@workload(lambda r, s: (*labelled_documents(r, s(16_000, least=23), s(6000, least=17)), 0.5, 4))
+def truncated_newton(indptr, indices, data, y, features, C, rounds, inner=6):
+    """Fit a penalised logistic model to sparse rows, by Newton steps from a few scaled conjugate gradients each."""
+    lengths, w, losses = np.diff(indptr), np.zeros(features), []
+
+    def times(v):
+        return np.add.reduceat(data * v[indices], indptr[:-1])
+
+    def transposed_times(values, u):
+        return np.bincount(indices, values * np.repeat(u, lengths), features)
+
+    for _ in range(rounds):
+        right = 1 / (1 + np.exp(-y * times(w)))
+        losses.append(0.5 * w @ w - C * np.log(right).sum())
+        curvature = C * right * (1 - right)
+        residual, diagonal = transposed_times(data, C * (1 - right) * y) - w, 1 + transposed_times(data**2, curvature)
+        direction = residual / diagonal
+        size = residual @ direction
+        for _ in range(inner):
+            pushed = direction + transposed_times(data, curvature * times(direction))
+            step = size / (direction @ pushed)
+            w += step * direction
+            residual -= step * pushed
+            size, before = residual @ (residual / diagonal), size
+            direction = residual / diagonal + size / before * direction
+    return w, np.array(losses)

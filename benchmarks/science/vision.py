@@ -405,3 +405,43 @@ def kuwahara_filter(image, radius):
     calmest = np.argmin([spread[corner] for corner in corners], axis=0)
     total = np.choose(calmest[..., None], [colour[corner] for corner in corners])
     return ((total + size**2 // 2) // size**2).astype(np.uint8)
+
+
+def bracketed_shots(rng, height, width):
+    y, x = np.indices((height, width))
+    radiance = np.exp(2 * np.sin(x / 47) * np.cos(y / 31))[..., None] * rng.uniform(0.15, 0.25, (height, width, 3))
+    return np.array([255 * np.minimum(radiance * time, 1) ** 0.45 for time in (0.25, 1, 4)]).astype(np.uint8)
+
+
+def binomial_blur(a):
+    p = np.pad(a, ((2, 2), (2, 2), (0, 0)), mode="reflect")
+    p = p[:-4] + 4 * p[1:-3] + 6 * p[2:-2] + 4 * p[3:-1] + p[4:]
+    return (p[:, :-4] + 4 * p[:, 1:-3] + 6 * p[:, 2:-2] + 4 * p[:, 3:-1] + p[:, 4:]) / 256
+
+
+def enlarge(a, shape):
+    spread = np.zeros(shape)
+    spread[::2, ::2] = 4 * a
+    return binomial_blur(spread)
+
+
+@workload(lambda r, s: (bracketed_shots(r, s(300, 2, least=33), s(400, 2, least=35)), 4))
+def exposure_fusion(shots, levels):
+    """Mertens's blend of Laplacian pyramids, which favours pixels that are sharp, colourful and well exposed."""
+    images = shots / 255
+    grey = np.pad(images.mean(axis=3), ((0, 0), (1, 1), (1, 1)), mode="edge")
+    around = grey[:, 2:, 1:-1] + grey[:, :-2, 1:-1] + grey[:, 1:-1, 2:] + grey[:, 1:-1, :-2]
+    exposure = np.exp(-((images - 0.5) ** 2) / 0.08).prod(axis=3)
+    weights = np.abs(around - 4 * grey[:, 1:-1, 1:-1]) * images.std(axis=3) * exposure + 1e-6
+    weights /= weights.sum(axis=0)
+    blend = [0] * (levels + 1)
+    for image, weight in zip(images, weights[..., None]):
+        for level in range(levels):
+            coarse = binomial_blur(image)[::2, ::2]
+            blend[level] += weight * (image - enlarge(coarse, image.shape))
+            image, weight = coarse, binomial_blur(weight)[::2, ::2]
+        blend[levels] += weight * image
+    fused = blend[levels]
+    for detail in blend[-2::-1]:
+        fused = detail + enlarge(fused, detail.shape)
+    return np.clip(fused, 0, 1)

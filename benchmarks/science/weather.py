@@ -450,3 +450,36 @@ def subgrid_energy(e, u, v, w, theta, dx, dz, dt, steps):
         rate[1:] -= flux
         e = np.maximum(e + dt * rate, 1e-6)
     return e, Km
+
+
+def pressure_pulse(rng, nz, ny, nx):
+    """Three winds and a pressure perturbation on a C grid, and the density and temperature of the air."""
+    z, y, x = np.ogrid[0 : 1 : nz * 1j, -1 : 1 : ny * 1j, -1 : 1 : nx * 1j]
+    u, v, noise = rng.normal(0, 0.3, (3, nz, ny, nx))
+    p, T = 200 * np.exp(-15 * (x**2 + y**2 + (z - 0.3) ** 2)), 290 - 60 * z + 3 * np.cos(np.pi * y) + noise
+    return u, v, np.zeros((nz + 1, ny, nx)), p, 1e5 * np.exp(-1.3 * z) / (287 * T), T
+
+
+@workload(lambda r, s: (*pressure_pulse(r, s(32, 4, least=5), s(56, 4), s(80, 4, least=9)), 2000.0, 300.0, s(20, 4)))
+def acoustic_substeps(u, v, w, p, rho, T, dx, dz, steps, dt=3.0, implicit=0.6, damping=0.1):
+    """The sound waves of a split-explicit model: forward-backward in the periodic horizontal, implicit in height."""
+    u, v, w, previous = u.copy(), v.copy(), w.copy(), p
+    rho_u, rho_v = 0.5 * (rho + np.roll(rho, 1, axis=2)), 0.5 * (rho + np.roll(rho, 1, axis=1))
+    face, cell = dt / dz / (0.5 * (rho[1:] + rho[:-1])), dt / dz * 1.4 * 287 * rho * T
+    lower, upper = -(implicit**2) * face * cell[:-1], -(implicit**2) * face * cell[1:]
+    pivot = 1 - lower - upper
+    for k in range(1, len(pivot)):
+        pivot[k] -= lower[k] * upper[k - 1] / pivot[k - 1]
+    for _ in range(steps):
+        damped = p + damping * (p - previous)
+        u -= dt / dx * (damped - np.roll(damped, 1, axis=2)) / rho_u
+        v -= dt / dx * (damped - np.roll(damped, 1, axis=1)) / rho_v
+        divergence = np.roll(u, -1, axis=2) - u + np.roll(v, -1, axis=1) - v
+        known = p - cell * (dz / dx * divergence + (1 - implicit) * np.diff(w, axis=0))
+        rhs = w[1:-1] - face * np.diff(implicit * known + (1 - implicit) * p, axis=0)
+        for k in range(len(rhs)):
+            w[k + 1] = (rhs[k] - lower[k] * w[k]) / pivot[k]
+        for k in range(len(rhs) - 1, 0, -1):
+            w[k] -= upper[k - 1] / pivot[k - 1] * w[k + 1]
+        previous, p = p, known - implicit * cell * np.diff(w, axis=0)
+    return u, v, w, p

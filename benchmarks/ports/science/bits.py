@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, inlined, serial, share, threaded
+from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, i64, inlined, serial, share, threaded
 from benchmarks.science.bits import ALL_SQUARES, COVERS, INNER_FILES, PLACES
 
 i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
@@ -680,3 +680,102 @@ def hilbert_keys(points, bits):
     keys = np.empty(len(points), u64)
     find_keys(points.ravel(), bits, keys)
     return keys
+
+
+HANDS = 1024  # At a time. Their suits are at fixed offsets in one array, and are ranked in lanes of 16 bits.
+
+
+@inlined
+def without_highest(mask):
+    below = u16(mask >> 1)
+    below = u16(below | below >> 1)
+    below = u16(below | below >> 2)
+    below = u16(below | below >> 4)
+    return u16(mask & (below | below >> 8))
+
+
+@inlined
+def without_lowest(mask):
+    return u16(mask & u16(mask - 1))
+
+
+@inlined
+def if_flush(suit):
+    return suit if without_lowest(without_lowest(without_lowest(without_lowest(suit)))) else u16(0)
+
+
+@inlined
+def straights(ranks):
+    run = u16(ranks << 1 | ranks >> 12)
+    two = u16(run & run >> 1)
+    return u16(two & two >> 2 & run >> 4)
+
+
+@serial
+def classify(work, n):
+    """Replaces the suits by the class, the ranks that make it, the ranks that may be kickers, and their number.
+
+    As one loop, this is widened to lanes of 64 bits.
+    """
+    for p in range(min(n, HANDS)):
+        c, d, h, s = work[p], work[p + HANDS], work[p + 2 * HANDS], work[p + 3 * HANDS]
+        work[p + 4 * HANDS] = if_flush(c) + if_flush(d) + if_flush(h) + if_flush(s)
+        both, others = u16(c & d), u16(h & s)
+        work[p], work[p + HANDS] = c | d | h | s, both | others | (c | d) & (h | s)
+        work[p + 2 * HANDS], work[p + 3 * HANDS] = (both | others) & (c & h | d & s), both & others
+    for p in range(min(n, HANDS)):
+        ranks, twice, thrice, four = work[p], work[p + HANDS], work[p + 2 * HANDS], work[p + 3 * HANDS]
+        flush = work[p + 4 * HANDS]
+        three, second = u16(thrice ^ without_highest(thrice)), without_highest(twice)
+        pairs, filler, run, suited = (
+            u16(twice ^ without_highest(second)),
+            u16(twice & ~three),
+            straights(ranks),
+            straights(flush),
+        )
+        top = suited if suited else run
+        top = u16(top ^ without_highest(top))
+        kind, made, spare, count = u16(0), u16(0), ranks, u16(5)
+        kind, made, spare, count = (u16(1), pairs, u16(ranks ^ pairs), u16(3)) if pairs else (kind, made, spare, count)
+        kind, count = (u16(2), u16(1)) if second else (kind, count)
+        kind, made, spare, count = (u16(3), three, u16(ranks ^ three), u16(2)) if three else (kind, made, spare, count)
+        kind, made, spare = (u16(4), top, u16(0)) if run else (kind, made, spare)
+        kind, made, spare, count = (u16(5), u16(0), flush, u16(5)) if flush else (kind, made, spare, count)
+        kind, made, spare, count = (u16(6), three, filler, u16(1)) if min(three, filler) else (kind, made, spare, count)
+        kind, made, spare, count = (u16(7), four, u16(ranks ^ four), u16(1)) if four else (kind, made, spare, count)
+        kind, made, spare = (u16(8), top, u16(0)) if suited else (kind, made, spare)
+        work[p], work[p + HANDS], work[p + 2 * HANDS], work[p + 3 * HANDS] = kind, made, spare, count
+
+
+@serial
+def rank_hands(suits, strength, counts):
+    work = np.empty(5 * HANDS, u16)
+    for lo in range(0, len(strength), HANDS):
+        out, part = strength[lo : lo + HANDS], suits[4 * lo :]
+        n = min(len(out), HANDS)
+        for p in range(n):
+            for k in range(4):
+                work[p + k * HANDS] = part[4 * p + k]
+        classify(work, n)
+        for p in range(n):
+            rest, count = work[p + 2 * HANDS], work[p + 3 * HANDS]
+            for k in range(5):
+                rest = without_highest(rest) if count > u16(k) else rest
+            work[p + 2 * HANDS] ^= rest
+        for p in range(n):
+            out[p] = i32(work[p] << 26 | work[p + HANDS] << 13 | work[p + 2 * HANDS])
+        for p in range(n):
+            counts[p & 3, work[p]] += 1
+
+
+@threaded
+def rank_all_hands(suits, strength, counts):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(strength))
+        rank_hands(suits[4 * lo :], strength[lo:hi], counts[c])
+
+
+def poker_hands(hands):
+    strength, counts = np.empty(len(hands), i64), np.zeros((CHUNKS, 4, 16), i64)
+    rank_all_hands(hands.view(u16), strength, counts)
+    return strength, counts.sum(axis=(0, 1))[:9]

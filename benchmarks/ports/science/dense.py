@@ -656,3 +656,77 @@ def bidiagonal_form(A, b):
     partial[0] = np.einsum("i,ij->j", u, A)  # BLAS would leave its own threads spinning.
     bidiagonalise(A, b, u, np.empty_like(u), partial, np.empty(n), diagonal, upper)
     return diagonal, upper, b[:n], np.linalg.norm(b[n:])
+
+
+@finite
+def aasen_rows(L, given, order, h, j, lo, hi, v):
+    """Four rows at a time. Column `j` is filled in on the way, from the previous `v`."""
+    for i in range(lo, hi):
+        L[i, j] = v[i]
+    whole = hi - (hi - lo) % 4
+    for i in range(lo, whole, 4):
+        p, q, r, s = L[i], L[i + 1], L[i + 2], L[i + 3]
+        a = b = c = d = 0.0
+        for k in range(len(h)):
+            a, b, c, d = a + p[k] * h[k], b + q[k] * h[k], c + r[k] * h[k], d + s[k] * h[k]
+        v[i], v[i + 1], v[i + 2], v[i + 3] = a, b, c, d
+    for i in range(whole, hi):
+        v[i] = dot(h, L[i])
+    for i in range(lo, hi):
+        v[i] = given[u64(order[i])] - v[i]
+
+
+@finite
+def hessenberg_column(row, corner, j, alpha, beta, h):
+    row[j], h[0] = 1.0, 0.0
+    for k in range(j):
+        h[k + 1] = beta[k] * row[k]
+    for k in range(j):
+        h[k] += alpha[k] * row[k] + beta[k] * row[k + 1]
+    alpha[j] = corner - dot(h[: j + 1], row)
+    h[j] += alpha[j]
+
+
+@finite
+def bring_up_pivot(L, order, v, j):
+    rest, top, q = v[j:], 0, 0
+    for i in range(len(rest)):
+        top = max(top, magnitude(rest[i]))
+    while magnitude(rest[q]) != top:
+        q += 1
+    pivot, first, second = rest[q], L[j], L[j + q]
+    rest[q], order[j], order[j + q] = rest[0], order[j + q], order[j]
+    for k in range(j):
+        first[k], second[k] = second[k], first[k]
+    for i in range(len(rest)):
+        rest[i] /= pivot
+    return pivot
+
+
+@threaded
+def tridiagonalise(A, L, order, alpha, beta, h, v, parts):
+    n = len(A)
+    for j in range(n):
+        hessenberg_column(L[j], A[order[j], order[j]], j, alpha, beta, h)
+        if j * (n - j) < 20_000:
+            aasen_rows(L, A[order[j]], order, h[: j + 1], j, j + 1, n, v)
+        else:
+            for part in prange(parts):
+                lo, hi = share(part, parts, n - j - 1)
+                aasen_rows(L, A[order[j]], order, h[: j + 1], j, j + 1 + lo, j + 1 + hi, v)
+        if j < n - 1:
+            beta[j] = bring_up_pivot(L, order, v, j + 1)
+
+
+@serial
+def substitute(L, y):
+    for i in range(1, len(y)):
+        y[i] -= dot(y[:i], L[i])
+    return y
+
+
+def aasen_reduction(A, b):
+    n = len(A)
+    L, order, alpha, beta = np.zeros((n, n)), np.arange(n), np.empty(n), np.empty(n - 1)
+    tridiagonalise(A, L, order, alpha, beta, np.empty(n), np.zeros(n), get_num_threads())
+    return alpha, beta, substitute(L, b[order]), order

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, f32, finite, inlined, serial, threaded
 from benchmarks.science.discrete import kimura_transitions
 
 i32, i64, u64 = np.int32, np.int64, np.uint64
@@ -600,3 +600,65 @@ def three_way_alignment(a, b, c, scores, gap):
     bc[j + k, j] = table[b[j], c[k]]
     align_planes(table[a].take(b, axis=1), table[a].take(np.r_[c[::-1], spare], axis=1), bc, nb, nc, planes)
     return planes[(len(a) - 1) % 2, j + k + 2, j + 1] - 2 * gap * (len(a) - 1 + j + k)
+
+
+BLOCK_LANES = 64  # Blocks at a time, one to each lane.
+
+
+@finite
+def branch_metrics(systematic, parity, t, gamma):
+    """A row for each pair of a data bit and a parity bit."""
+    for b in range(len(systematic)):
+        x, y = f32(0.5) * systematic[b, t], f32(0.5) * parity[b, t]
+        gamma[0, b], gamma[1, b] = x + y, x - y
+    for b in range(BLOCK_LANES):
+        gamma[2, b], gamma[3, b] = -gamma[1, b], -gamma[0, b]
+
+
+@inlined
+def subtract_first(best, out):
+    for s in range(len(best)):
+        for b in range(BLOCK_LANES):
+            out[s, b] = best[s, b] - best[0, b]
+
+
+@finite
+def decode_lanes(systematic, parity, following, label, incoming, ratios):
+    length, states = systematic.shape[1], len(following)
+    alpha, gamma = np.empty((length, states, BLOCK_LANES), f32), np.zeros((length, 4, BLOCK_LANES), f32)
+    best, beta = np.empty((states, BLOCK_LANES), f32), np.zeros((states, BLOCK_LANES), f32)
+    zero, one = np.empty(BLOCK_LANES, f32), np.empty(BLOCK_LANES, f32)
+    alpha[0], alpha[0, 0] = -1e9, 0
+    for t in range(length):
+        branch_metrics(systematic, parity, t, gamma[t])
+    for t in range(length - 1):
+        for s in range(states):
+            p, q = incoming[s, 0], incoming[s, 1]
+            a0, a1, g0, g1 = alpha[t, p >> 1], alpha[t, q >> 1], gamma[t, label[p]], gamma[t, label[q]]
+            for b in range(BLOCK_LANES):
+                best[s, b] = max(a0[b] + g0[b], a1[b] + g1[b])
+        subtract_first(best, alpha[t + 1])
+    for t in range(length - 1, -1, -1):
+        zero[:], one[:] = -3e38, -3e38
+        for s in range(states):
+            b0, b1, a = beta[following[s, 0]], beta[following[s, 1]], alpha[t, s]
+            g0, g1 = gamma[t, label[2 * s]], gamma[t, label[2 * s + 1]]
+            for b in range(BLOCK_LANES):
+                x, y = g0[b] + b0[b], g1[b] + b1[b]
+                best[s, b], zero[b], one[b] = max(x, y), max(zero[b], a[b] + x), max(one[b], a[b] + y)
+        subtract_first(best, beta)
+        for b in range(len(ratios)):
+            ratios[b, t] = zero[b] - one[b]
+
+
+@threaded
+def decode_blocks(systematic, parity, following, label, incoming, ratios):
+    for group in prange(-(-len(ratios) // BLOCK_LANES)):
+        lo, hi = i64(group) * BLOCK_LANES, (i64(group) + 1) * BLOCK_LANES
+        decode_lanes(systematic[lo:hi], parity[lo:hi], following, label, incoming, ratios[lo:hi])
+
+
+def soft_decoding(systematic, parity, following, emitted):
+    incoming, ratios = np.argsort(following.ravel(), kind="stable").reshape(-1, 2), np.empty_like(systematic)
+    decode_blocks(systematic, parity, following, (emitted + [0, 2]).ravel(), incoming, ratios)
+    return ratios

@@ -5,7 +5,19 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, EXP_SERIES, chunk, finite, horner, inlined, largest, serial, share, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    EXP_SERIES,
+    chunk,
+    finite,
+    horner,
+    inlined,
+    largest,
+    magnitude,
+    serial,
+    share,
+    threaded,
+)
 from benchmarks.science.fields import RK_STAGES, SOFTNESS
 
 i32, i64 = np.int32, np.int64
@@ -817,3 +829,84 @@ def electrodiffusion(cations, anions, phi, h, dt, steps, sweeps=4, diffusivities
         drift_ions(phi, ions, rates, parts, moved)
         ions, moved = moved, ions
     return ions[0], ions[1], phi
+
+
+@inlined
+def relax_face(q, before, after, keep, push):
+    for j in range(len(q)):
+        q[j] = keep * q[j] - push * (after[j] - before[j])
+
+
+@finite
+def relax_darcy(T, P, qx, qy, ny, lo, hi, keep, push, lift, squeeze):
+    """One pass in place, over a few flat rows at a time. The faces between two threads' rows are already new."""
+    for first in range(lo, hi, 8):
+        a, b = first * ny, min(first + 8, hi) * ny
+        p, t, west, east, q = P[a:b], T[a:b], qx[a:], qx[a + ny :], qy[a:]
+        relax_face(qx[a + ny : min(b + ny, hi * ny)], p, P[a + ny :], keep, push)
+        for j in range(len(p) - 1):
+            q[j + 1] = keep * q[j + 1] - push * (p[j + 1] - p[j]) + lift * (t[j + 1] + t[j])
+        for j in range(ny, len(p), ny):
+            q[j] = 0.0  # One row's roof is the next one's floor.
+        for j in range(len(p)):
+            p[j] -= squeeze * (east[j] - west[j] + q[j + 1] - q[j])
+
+
+@serial
+def relax_seams(P, qx, ny, parts, keep, push):
+    for part in range(parts):
+        lo, hi = share(part, parts, len(P) // ny)
+        if 0 < lo < hi:
+            relax_face(qx[lo * ny : (lo + 1) * ny], P[(lo - 1) * ny :], P[lo * ny :], keep, push)
+
+
+@serial
+def greatest_size(values):
+    top = 0
+    for k in range(len(values)):
+        top = max(top, magnitude(values[k]))
+    return i64(top).view(np.float64)
+
+
+@finite
+def carry_heat(T, qx, qy, ny, lo, hi, conduct, carry, new):
+    a, b = (lo + 1) * ny, (hi + 1) * ny
+    left, mid, right, west, east, q, out = T[a - ny :], T[a - 1 :], T[a + ny :], qx[a:], qx[a + ny :], qy[a:], new[a:b]
+    for j in range(len(out)):
+        c = mid[j + 1]
+        w, e, s, n = c - left[j], right[j] - c, c - mid[j], mid[j + 2] - c
+        carried = max(west[j], 0.0) * w + min(east[j], 0.0) * e + max(q[j], 0.0) * s + min(q[j + 1], 0.0) * n
+        out[j] = c + conduct * (e - w + n - s) - carry * carried
+    for j in range(a, b, ny):
+        new[j], new[j + ny - 1] = T[j], T[j + ny - 1]
+
+
+@threaded
+def convection_step(T, P, qx, qy, ny, dx, rayleigh, iterations, theta, beta, speeds, new):
+    nx, parts, rate = len(P) // ny, len(speeds), 1 / (1 + theta)
+    for _ in range(iterations):
+        relax_seams(P, qx, ny, parts, 1 - rate, rate / dx)
+        for part in prange(parts):
+            lo, hi = share(part, parts, nx)
+            relax_darcy(T, P, qx, qy, ny, lo, hi, 1 - rate, rate / dx, 0.5 * rayleigh * rate, 1 / (dx * beta))
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(P))
+        speeds[part] = max(greatest_size(qx[lo:hi]), greatest_size(qy[lo:hi]))
+    dt = 0.5 * min(dx**2 / 4.1, dx / largest(speeds) / 2.1)
+    for part in prange(parts):
+        lo, hi = share(part, parts, nx - 2)
+        carry_heat(T, qx, qy, ny, lo, hi, dt / dx**2, dt / dx, new)
+    for j in range(ny):
+        new[j], new[j - ny] = new[j + ny], new[j - 2 * ny]
+    return dt
+
+
+def porous_convection(T, dx, rayleigh, steps, iterations=12):
+    (nx, ny), T, new, speeds = T.shape, T.flatten(), np.empty(T.size), np.empty(get_num_threads())
+    P, qx, qy, time = np.zeros(nx * ny), np.zeros((nx + 1) * ny), np.zeros(nx * ny + 1), np.float64(0)
+    cfl, reynolds = 1 / math.sqrt(2.1), 4 * math.pi
+    theta, beta = max(nx, ny) / (reynolds * cfl), reynolds / (cfl * dx**2 * max(nx, ny))
+    for _ in range(steps):
+        time += convection_step(T, P, qx, qy, ny, dx, rayleigh, iterations, theta, beta, speeds, new)
+        T, new = new, T
+    return T.reshape(nx, ny), P.reshape(nx, ny), time

@@ -943,3 +943,111 @@ def continuous_filter(h, places, senders, receivers, layers, cutoff=5.0):
     embed(h, *layers[2], x)
     interact(h, x, places, senders, receivers, cuts, *layers[0], *layers[1], *layers[3], *layers[4], cutoff, out)
     return out
+
+
+@inlined
+def rescale(row, count):
+    total = f32(0)
+    for c in range(len(row)):
+        total += row[c] * row[c]
+    scale = f32(1) / math.sqrt(total / f32(count) + f32(1e-6))
+    for c in range(len(row)):
+        row[c] *= scale
+
+
+DELTA_TOKENS = 32  # At a time. Products of so few stay on the calling thread, so BLAS leaves no threads spinning.
+
+
+@finite
+def convolve_and_gate(x, W, taps, history, work, out):
+    """The first rows of `history` hold the last projections of the block before."""
+    n, back = len(x), len(taps) - 1
+    np.dot(x, W, history[back : back + n])
+    out[:] = 0
+    for t in range(n):
+        for i in range(len(taps)):
+            for c in range(out.shape[1]):
+                out[t, c] += taps[i, c] * history[t + i, c]
+    for t in range(back):
+        for c in range(out.shape[1]):
+            history[t, c] = history[n + t, c]
+    flat = out[:n].reshape(-1)
+    for c in range(len(flat)):
+        work[c] = math.exp(-flat[c])
+    for c in range(len(flat)):
+        flat[c] /= f32(1) + work[c]
+
+
+@finite
+def recall(memory, k, held):
+    held[:] = 0
+    for i in range(0, len(k), 4):
+        a, b, c, d = k[i], k[i + 1], k[i + 2], k[i + 3]
+        for j in range(len(held)):
+            held[j] += a * memory[i, j] + b * memory[i + 1, j] + c * memory[i + 2, j] + d * memory[i + 3, j]
+
+
+@finite
+def rewrite(memory, keep, k, error, q, answer):
+    """Two rows at a time. The same pass answers the query."""
+    answer[:] = 0
+    for i in range(0, len(k), 2):
+        k0, k1, q0, q1 = k[i], k[i + 1], q[i], q[i + 1]
+        for j in range(len(error)):
+            a, b = keep * memory[i, j] + k0 * error[j], keep * memory[i + 1, j] + k1 * error[j]
+            memory[i, j], memory[i + 1, j] = a, b
+            answer[j] += q0 * a + q1 * b
+
+
+@finite
+def run_head(x, W, W_gates, taps, rate, memory, out):
+    depth = len(memory)
+    history, mixed = np.zeros((3, DELTA_TOKENS + taps.shape[1], depth), f32), np.empty((3, DELTA_TOKENS, depth), f32)
+    work, held = np.empty(DELTA_TOKENS * depth, f32), np.empty(depth, f32)
+    for lo in range(0, len(x), DELTA_TOKENS):
+        part = x[lo : lo + DELTA_TOKENS]
+        for f in range(3):
+            convolve_and_gate(part, W[f], taps[f], history[f], work, mixed[f])
+        gates = part @ W_gates
+        for t in range(len(part)):
+            q, k, v = mixed[0, t], mixed[1, t], mixed[2, t]
+            rescale(q, 1)
+            rescale(k, 1)
+            keep = math.exp(-rate * math.log1p(math.exp(gates[t, 0])))
+            write = f32(1) / (f32(1) + math.exp(-gates[t, 1]))
+            recall(memory, k, held)
+            for j in range(depth):
+                v[j] = write * (v[j] - keep * held[j])
+            rewrite(memory, keep, k, v, q, out[lo + t])
+            rescale(out[lo + t], depth)
+
+
+@finite
+def merge_heads(x, out, W, lo, hi, result):
+    product = np.empty((DELTA_TOKENS, x.shape[1]), f32)
+    for first in range(lo, hi, DELTA_TOKENS):
+        last = min(first + DELTA_TOKENS, hi)
+        total = result[first:last].reshape(-1)
+        for h in range(len(W)):
+            np.dot(out[h, first:last], W[h], product[: last - first])
+            add_multiple(total, f32(1), product.reshape(-1))
+
+
+@threaded
+def run_heads(x, W_qkv, W_gates, W_out, taps, rates, memory, out, result):
+    for h in prange(len(rates)):
+        run_head(x, W_qkv[h], W_gates[h], taps[h], rates[h], memory[h], out[h])
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(x))
+        merge_heads(x, out, W_out, lo, hi, result)
+
+
+def gated_delta_rule(x, W_qkv, W_gates, W_out, taps, rates):
+    heads, depth = len(rates), len(W_out) // len(rates)
+    if depth % 4:
+        raise ValueError("expected heads whose depth is a multiple of four")
+    W_qkv, taps = (a.reshape(-1, 3, heads, depth).transpose(2, 1, 0, 3).copy() for a in (W_qkv, taps))
+    W_gates, W_out = W_gates.reshape(-1, 2, heads).transpose(2, 0, 1).copy(), W_out.reshape(heads, depth, -1)
+    memory, out, result = np.zeros((heads, depth, depth), f32), np.empty((heads, len(x), depth), f32), x.copy()
+    run_heads(x, W_qkv, W_gates, W_out, taps, rates, memory, out, result)
+    return result, memory

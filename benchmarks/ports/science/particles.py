@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, decay, dot, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, decay, dot, finite, inlined, serial, threaded
 
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 
@@ -734,3 +734,80 @@ def post_newtonian(x, v, gm, c):
     both_pulls(x.T.copy(), v.T.copy(), gm, np.empty((n, n)), newton, np.empty((2, n)), extra)
     extra /= c**2
     return extra + newton.T, extra
+
+
+@finite
+def screened_pairs(x, q, box, alpha, first, forces):
+    """Each pair once. Those within the cutoff are packed, and the calls to libm have a loop of their own."""
+    n, energy = len(q), 0.0
+    d, squares, near, gauss, pull = np.empty((3, n)), np.empty(n), np.empty(n, u32), np.empty(n), np.empty(n)
+    packed = np.empty(n)
+    for i in range(first, n, CHUNKS):
+        squares[:i] = 0
+        for axis in range(3):
+            row, out, own = x[axis], d[axis], x[axis, i]
+            for j in range(i):
+                gap = own - row[j]
+                out[j] = gap = gap - box * np.rint(gap / box)
+                squares[j] += gap * gap
+        count = u64(0)
+        for j in range(i):
+            near[count] = j
+            count += u64(squares[j] < 0.25 * box * box)
+        for e in range(count):
+            packed[e], pull[e] = squares[near[e]], q[i] * q[near[e]]
+            gauss[e] = math.exp(-alpha * alpha * packed[e])
+        for e in range(count):
+            r = math.sqrt(packed[e])
+            both = 1 / (r * (1 + 0.3275911 * alpha * r))
+            t, inverse, strength = both * r, both * (1 + 0.3275911 * alpha * r), pull[e] * gauss[e]
+            series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))
+            energy += strength * series * both
+            pull[e] = strength * (series * both + 2 * alpha / math.sqrt(math.pi)) * inverse * inverse
+        fx = fy = fz = 0.0
+        for e in range(count):
+            other = near[e]
+            px, py, pz = pull[e] * d[0, other], pull[e] * d[1, other], pull[e] * d[2, other]
+            fx, fy, fz = fx + px, fy + py, fz + pz
+            forces[0, other] -= px
+            forces[1, other] -= py
+            forces[2, other] -= pz
+        forces[0, i] += fx
+        forces[1, i] += fy
+        forces[2, i] += fz
+    return energy
+
+
+@finite
+def plane_waves(x, q, box, alpha, waves, forces):
+    cosines, sines, energy = np.empty(len(q)), np.empty(len(q)), 0.0
+    for k in waves:
+        kx, ky, kz = k[0], k[1], k[2]
+        for i in range(len(q)):
+            phase = kx * x[0, i] + ky * x[1, i] + kz * x[2, i]
+            cosines[i], sines[i] = math.cos(phase), math.sin(phase)
+        k2, real, imag = kx * kx + ky * ky + kz * kz, dot(q, cosines), dot(q, sines)
+        weight = 4 * math.pi / box**3 * math.exp(-k2 / (4 * alpha**2)) / k2
+        energy += weight * (real * real + imag * imag)
+        for i in range(len(q)):
+            sines[i] = 2 * weight * q[i] * (sines[i] * real - cosines[i] * imag)
+        for axis in range(3):
+            add_multiple(forces[axis], k[axis], sines)
+    return energy
+
+
+@threaded
+def ewald_sums(x, q, box, alpha, waves, forces):
+    energy = 0.0
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(waves))
+        near = screened_pairs(x, q, box, alpha, i64(c), forces[c])
+        energy += near + plane_waves(x, q, box, alpha, waves[lo:hi], forces[c])
+    return energy
+
+
+def ewald_forces(x, q, box, kmax):
+    m, alpha = np.indices((2 * kmax + 1,) * 3).reshape(3, -1).T - kmax, 5.6 / box
+    m, forces = m[len(m) // 2 + 1 :], np.zeros((CHUNKS, 3, len(q)))
+    energy = ewald_sums(x.T.copy(), q, box, alpha, 2 * np.pi / box * m[np.sum(m**2, axis=1) <= kmax**2], forces)
+    return forces.sum(axis=0).T, energy - alpha / np.sqrt(np.pi) * dot(q, q)

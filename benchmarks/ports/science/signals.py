@@ -4,7 +4,7 @@ import cmath
 import math
 
 import numpy as np
-from numba import njit, prange
+from numba import get_num_threads, njit, prange
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -15,6 +15,7 @@ from benchmarks.ports.common import (
     horner,
     inlined,
     magnitude,
+    mean_and_variance,
     serial,
     threaded,
 )
@@ -677,3 +678,34 @@ def cochleagram(sound, rate, channels, hop, order=4):
     radius = np.exp(-2 * np.pi * 1.019 * 24.7 * (1 + 0.00437 * centres) / rate)
     filter_bank(sound, radius * np.exp(2j * np.pi * centres / rate), 2 * (1 - radius) ** order, hop, out)
     return out, centres
+
+
+@finite
+def count_matches(x, radius, first, parts, matches):
+    for scale in range(1, len(matches) + 1):
+        y, short, long = np.empty(len(x) // scale), 0, 0
+        for i in range(len(y)):
+            y[i] = x[i * scale : (i + 1) * scale].sum() / scale
+        for i in range(first, len(y) - 2, parts):
+            a, b, c = y[i], y[i + 1], y[i + 2]
+            for j in range(i):
+                similar = (abs(y[j] - a) <= radius) & (abs(y[j + 1] - b) <= radius)
+                short += similar
+                long += similar & (abs(y[j + 2] - c) <= radius)
+        matches[scale - 1, 0], matches[scale - 1, 1] = short, long
+
+
+@threaded
+def count_all_matches(x, tolerance, partial):
+    radius = tolerance * math.sqrt(mean_and_variance(x)[1])
+    for part in prange(len(partial)):
+        count_matches(x, radius, i64(part), len(partial), partial[part])
+
+
+def multiscale_entropy(x, scales, m=2, tolerance=0.2):
+    if m != 2:
+        raise ValueError("expected templates of two samples")
+    partial = np.empty((get_num_threads(), scales, 2), i64)
+    count_all_matches(x, tolerance, partial)
+    matches = partial.sum(axis=0)
+    return np.log((matches[:, 0] + 1) / (matches[:, 1] + 1)), matches

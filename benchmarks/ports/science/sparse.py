@@ -814,3 +814,85 @@ def belief_propagation(diagonal, rows, cols, values, b, rounds, damping=0.2):
     messages, beliefs = np.zeros((-(-len(i) // LINKS), 4 * LINKS)), prior.copy()
     propagate(i, j, values, messages, prior, beliefs, rounds, damping, np.empty((get_num_threads(), len(prior))))
     return beliefs[1::2] / beliefs[::2], 1 / beliefs[::2]
+
+
+scalar = njit(fastmath={"contract"}, error_model="numpy")  # For rows that are too short for vector gathers.
+
+
+@inlined
+def span_product(columns, data, lo, hi, v):
+    total = 0.0
+    for e in range(lo, hi):
+        total += data[e] * v[columns[e]]
+    return total
+
+
+@scalar
+def gradient_rows(indptr, columns, data, y, C, w, lo, hi, curvature, descent, diagonal):
+    descent[:], diagonal[:], loss = 0, 0, 0.0
+    for i in range(lo, hi):
+        first, last = u64(indptr[i]), u64(indptr[i + 1])
+        right = 1 / (1 + math.exp(-y[i] * span_product(columns, data, first, last, w)))
+        loss -= C * math.log(right)
+        pull, curvature[i] = C * (1 - right) * y[i], C * right * (1 - right)
+        bend = curvature[i]
+        for e in range(first, last):
+            column, value = columns[e], data[e]
+            descent[column] += pull * value
+            diagonal[column] += bend * value * value
+    return loss
+
+
+@scalar
+def hessian_rows(indptr, columns, data, curvature, direction, lo, hi, pushed):
+    """Both products in one pass over the rows."""
+    pushed[:] = 0
+    for i in range(lo, hi):
+        first, last = u64(indptr[i]), u64(indptr[i + 1])
+        weight = curvature[i] * span_product(columns, data, first, last, direction)
+        for e in range(first, last):
+            pushed[columns[e]] += weight * data[e]
+
+
+@finite
+def first_direction(w, partial, diagonals, residual, direction):
+    descent, inverse = add_parts(partial), add_parts(diagonals)
+    for j in range(len(w)):
+        residual[j], inverse[j] = descent[j] - w[j], 1 / (1 + inverse[j])
+        direction[j] = residual[j] * inverse[j]
+    return dot(residual, direction)
+
+
+@finite
+def next_direction(w, partial, inverse, residual, direction, size):
+    pushed, fresh = add_parts(partial), 0.0
+    add_multiple(pushed, 1.0, direction)
+    step = size / dot(direction, pushed)
+    for j in range(len(w)):
+        residual[j] = left = residual[j] - step * pushed[j]
+        fresh += left * left * inverse[j]
+    for j in range(len(w)):
+        w[j] += step * direction[j]
+        direction[j] = residual[j] * inverse[j] + fresh / size * direction[j]
+    return fresh
+
+
+@threaded
+def newton_step(indptr, columns, data, y, C, inner, w, curvature, partial, diagonals, residual, direction):
+    parts, loss = len(partial), 0.5 * dot(w, w)
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(y))
+        loss += gradient_rows(indptr, columns, data, y, C, w, lo, hi, curvature, partial[part], diagonals[part])
+    size = first_direction(w, partial, diagonals, residual, direction)
+    for _ in range(inner):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(y))
+            hessian_rows(indptr, columns, data, curvature, direction, lo, hi, partial[part])
+        size = next_direction(w, partial, diagonals[0], residual, direction, size)
+    return loss
+
+
+def truncated_newton(indptr, indices, data, y, features, C, rounds, inner=6):
+    w, columns = np.zeros(features), indices.astype(u32)
+    work = np.empty(len(y)), *np.empty((2, get_num_threads(), features)), *np.empty((2, features))
+    return w, np.array([newton_step(indptr, columns, data, y, C, inner, w, *work) for _ in range(rounds)])

@@ -855,3 +855,123 @@ def kuwahara_filter(image, radius):
     out = np.empty_like(image)
     paint(image.reshape(len(image), -1), radius, get_num_threads(), out.reshape(len(image), -1))
     return out
+
+
+@serial
+def split_colours(pixels, red, green, blue, grey):
+    for x in range(len(red)):
+        r, g, b = pixels[3 * x], pixels[3 * x + 1], pixels[3 * x + 2]
+        red[x], green[x], blue[x], grey[x + 1] = r, g, b, r + g + b
+    grey[0], grey[-1] = grey[1], grey[-2]
+
+
+@finite
+def weigh_pixels(colours, grey, exposed, y, weights):
+    shots, height, width = weights.shape
+    total = np.zeros(width)
+    for k in range(shots):
+        up, mid, down, out = grey[k, max(y - 1, 0)], grey[k, y], grey[k, min(y + 1, height - 1)], weights[k, y]
+        red, green, blue = colours[3 * k, y], colours[3 * k + 1, y], colours[3 * k + 2, y]
+        for x in range(width):
+            out[x] = exposed[red[x]] * exposed[green[x]] * exposed[blue[x]]
+        for x in range(width):
+            contrast = abs(i32(up[x + 1] + down[x + 1] + mid[x] + mid[x + 2] - 4 * mid[x + 1]))
+            a, b = i32(red[x]) - i32(green[x]), i32(green[x]) - i32(blue[x])
+            saturation = math.sqrt(np.float64(i32(2 * (a * a + a * b + b * b))))
+            out[x] = weight = out[x] * i32(contrast) * saturation * (1 / 765**2) + 1e-6
+            total[x] += weight
+    for x in range(width):
+        total[x] = 1 / total[x]
+    for k in range(shots):
+        out = weights[k, y]
+        for x in range(width):
+            out[x] *= total[x]
+
+
+@threaded
+def weigh_shots(shots, exposed, colours, grey, weights):
+    for y in prange(shots.shape[1]):
+        for k in range(len(shots)):
+            split_colours(shots[k, y], colours[3 * k, y], colours[3 * k + 1, y], colours[3 * k + 2, y], grey[k, y])
+    for y in prange(shots.shape[1]):
+        weigh_pixels(colours, grey, exposed, i64(y), weights)
+
+
+@finite
+def shrink_rows(planes, lo, hi, coarse):
+    _, height, width = planes.shape
+    line = np.empty(width + 4)
+    for plane, small in zip(planes, coarse):
+        for y in range(lo, hi):
+            a, b, c = plane[mirrored(2 * y - 2, height)], plane[mirrored(2 * y - 1, height)], plane[2 * y]
+            d, e, out = plane[mirrored(2 * y + 1, height)], plane[mirrored(2 * y + 2, height)], small[y]
+            for x in range(width):
+                line[x + 2] = a[x] + e[x] + 4 * (b[x] + d[x]) + 6 * c[x]
+            line[0], line[1], line[-2], line[-1] = line[4], line[3], line[-4], line[-5]
+            for x in range(len(out)):
+                outer, inner = line[2 * x] + line[2 * x + 4], line[2 * x + 1] + line[2 * x + 3]
+                out[x] = (outer + 4 * inner + 6 * line[2 * x + 2]) / 256
+
+
+@threaded
+def shrink(colours, weights, parts, coarse_colours, coarse_weights):
+    for part in prange(parts):
+        lo, hi = share(part, parts, coarse_weights.shape[1])
+        shrink_rows(colours, lo, hi, coarse_colours)
+        shrink_rows(weights, lo, hi, coarse_weights)
+
+
+@finite
+def enlarged_row(coarse, y, height, width, line, out):
+    """Skips the zeros that the source spreads between samples."""
+    reach, side, centre = (1, 4 / 64, 0.0) if y % 2 else (2, 1 / 64, 6 / 64)
+    a, b, c = coarse[mirrored(y - reach, height) // 2], coarse[y // 2], coarse[mirrored(y + reach, height) // 2]
+    for x in range(len(b)):
+        line[x + 1] = side * (a[x] + c[x]) + centre * b[x]
+    line[0], line[-1] = line[2], line[-2 - width % 2]
+    for x in range(len(b)):
+        out[2 * x], out[2 * x + 1] = line[x] + 6 * line[x + 1] + line[x + 2], 4 * (line[x + 1] + line[x + 2])
+
+
+@finite
+def blend_rows(colours, weights, coarse, fused, lo, hi, finest, out):
+    """Colours run from 0 to 255 until the finest level."""
+    shots, height, width = weights.shape
+    line, smooth, total = np.empty(fused.shape[2] + 2), np.empty(width + 1), np.empty(width + 1)
+    for y in range(lo, hi):
+        for c in range(3):
+            enlarged_row(fused[c], y, height, width, line, total)
+            for k in range(shots):
+                enlarged_row(coarse[3 * k + c], y, height, width, line, smooth)
+                weight, colour = weights[k, y], colours[3 * k + c, y]
+                for x in range(width):
+                    total[x] += weight[x] * (colour[x] - smooth[x])
+            row = out[c, y]
+            for x in range(width):
+                row[x] = min(max(total[x] / 255, 0.0), 1.0) if finest else total[x]
+
+
+@threaded
+def blend(colours, weights, coarse, fused, finest, parts, out):
+    for part in prange(parts):
+        lo, hi = share(part, parts, weights.shape[1])
+        blend_rows(colours, weights, coarse, fused, lo, hi, finest, out)
+
+
+def exposure_fusion(shots, levels):
+    (n, height, width, channels), parts = shots.shape, get_num_threads()
+    if channels != 3 or levels < 1 or min(height, width) <= 2**levels:
+        raise ValueError("expected three channels, and a pyramid that fits the image")
+    colours, weights = [np.empty((3 * n, height, width), u8)], [np.empty((n, height, width))]
+    exposed, grey = np.exp(-((np.arange(256) / 255 - 0.5) ** 2) / 0.08), np.empty((n, height, width + 2), np.int16)
+    weigh_shots(shots.reshape(n, height, -1), exposed, colours[0], grey, weights[0])
+    for level in range(levels):
+        height, width = (height + 1) // 2, (width + 1) // 2
+        colours.append(np.empty((3 * n, height, width)))
+        weights.append(np.empty((n, height, width)))
+        shrink(colours[level], weights[level], parts, colours[-1], weights[-1])
+    fused = np.sum(weights[-1][:, None] * colours[-1].reshape(n, 3, height, width), axis=0)
+    for level in reversed(range(levels)):
+        coarse, fused = fused, np.empty((3, *weights[level].shape[1:]))
+        blend(colours[level], weights[level], colours[level + 1], coarse, level == 0, parts, fused)
+    return fused.transpose(1, 2, 0)

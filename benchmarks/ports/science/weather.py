@@ -811,3 +811,136 @@ def subgrid_energy(e, u, v, w, theta, dx, dz, dt, steps):
         energy_step(e, forcing, dx, dz, dt, Km, buffers[step % 2])
         e = buffers[step % 2]
     return e, Km
+
+
+U, V, W, PRESSURE, DAMPED, DENSITY, CELL, PIVOT = range(8)  # The flat fields of a vertical slice. Each has a spare row.
+
+
+@finite
+def gather_slice(field, j, out):
+    nz, _, nx = field.shape
+    for k in range(nz):
+        row, target = field[k, j], out[k * nx :]
+        for i in range(nx):
+            target[i] = row[i]
+
+
+@finite
+def load_slab(u, v, w, p, rho, T, j, ratio, implicit, slab):
+    """Also factors the slice's columns. Pivots are kept as inverses."""
+    nz, _, nx = p.shape
+    for f, field in ((U, u), (V, v), (W, w), (PRESSURE, p), (DAMPED, p), (DENSITY, rho), (CELL, T)):
+        gather_slice(field, j, slab[f])
+    density, cell, carried = slab[DENSITY], slab[CELL], np.zeros(nx)
+    for i in range(nz * nx):
+        cell[i] *= ratio * 1.4 * 287 * density[i]
+    for at in range(0, (nz - 1) * nx, nx):
+        r0, r1, c0, c1, pivot = density[at:], density[at + nx :], cell[at:], cell[at + nx :], slab[PIVOT, at:]
+        for i in range(nx):
+            face = 2 * ratio * implicit**2 / (r0[i] + r1[i])
+            pivot[i] = inverse = 1 / (1 + face * (c1[i] + c0[i] * (1 - carried[i])))
+            carried[i] = face * c1[i] * inverse
+
+
+@finite
+def push_wind(wind, gain, p, p_behind, rho, rho_behind):
+    for i in range(len(wind)):
+        wind[i] -= gain * (p[i] - p_behind[i]) / (rho[i] + rho_behind[i])
+
+
+@finite
+def push_north(slabs, j, nx, gain):
+    slab, south = slabs[j], slabs[j - 1]
+    push_wind(slab[V, :-nx], gain, slab[DAMPED], south[DAMPED], slab[DENSITY], south[DENSITY])
+
+
+@finite
+def push_seams(slabs, nx, parts, gain):
+    for part in range(parts):
+        lo, hi = share(part, parts, len(slabs))
+        if lo < hi:
+            push_north(slabs, lo, nx, gain)
+
+
+@finite
+def push_east(u, p, rho, nx, gain, seam, spread):
+    """Also takes the new wind's differences. The flat loops are wrong where a row wraps round, so that is mended."""
+    for k in range(len(seam)):
+        a, b = k * nx, k * nx + nx - 1
+        seam[k] = u[a] - gain * (p[a] - p[b]) / (rho[a] + rho[b])
+    push_wind(u[1 : len(spread)], gain, p[1:], p, rho[1:], rho)
+    for k in range(len(seam)):
+        u[k * nx] = seam[k]
+    for i in range(len(spread) - 1):
+        spread[i] = u[i + 1] - u[i]
+    for k in range(len(seam)):
+        spread[k * nx + nx - 1] = seam[k] - u[k * nx + nx - 1]
+
+
+@finite
+def add_products(out, a, b):
+    for i in range(len(out)):
+        out[i] += a[i] * b[i]
+
+
+@finite
+def solve_slab(slab, north, nx, aspect, ratio, implicit, damping, known, face, link):
+    """`known` comes in as the differences of `u`."""
+    v, w, p, damped, rho, cell, pivot = (
+        slab[V],
+        slab[W],
+        slab[PRESSURE],
+        slab[DAMPED],
+        slab[DENSITY],
+        slab[CELL],
+        slab[PIVOT],
+    )
+    top, known_above, p_above, rho_above, cell_above = w[nx:], known[nx:], p[nx:], rho[nx:], cell[nx:]
+    for i in range(len(known)):
+        known[i] = p[i] - cell[i] * (aspect * (known[i] + north[i] - v[i]) + (1 - implicit) * (top[i] - w[i]))
+    for i in range(len(face)):
+        face[i] = weight = 2 * ratio * pivot[i] / (rho[i] + rho_above[i])
+        link[i] = implicit**2 * weight * cell[i]
+    for i in range(len(face)):
+        rise = implicit * (known_above[i] - known[i]) + (1 - implicit) * (p_above[i] - p[i])
+        top[i] = pivot[i] * top[i] - face[i] * rise
+        face[i] *= implicit**2 * cell_above[i]
+    for at in range(0, len(face), nx):
+        add_products(top[at : at + nx], link[at:], w[at:])
+    for at in range(len(face) - 2 * nx, -1, -nx):
+        add_products(top[at : at + nx], face[at:], top[at + nx :])
+    for i in range(len(known)):
+        new = known[i] - implicit * cell[i] * (top[i] - w[i])
+        p[i], damped[i] = new, new + damping * (new - p[i])
+
+
+@finite
+def sound_step(slabs, nx, lo, hi, dx, dz, dt, implicit, damping):
+    """One pass in place. The winds between two threads' slices are already new."""
+    n = slabs.shape[2] - nx
+    known, face, link, seam = np.empty(n), np.empty(n - nx), np.empty(n - nx), np.empty(n // nx)
+    for j in range(lo, hi):
+        slab, north = slabs[j], slabs[(j + 1) % len(slabs), V]
+        if j + 1 < hi:
+            push_north(slabs, j + 1, nx, 2 * dt / dx)
+        push_east(slab[U], slab[DAMPED], slab[DENSITY], nx, 2 * dt / dx, seam, known)
+        solve_slab(slab, north, nx, dz / dx, dt / dz, implicit, damping, known, face, link)
+
+
+@threaded
+def integrate_sound(u, v, w, p, rho, T, dx, dz, steps, dt, implicit, damping, parts, slabs):
+    for j in prange(len(slabs)):
+        load_slab(u, v, w, p, rho, T, i64(j), dt / dz, implicit, slabs[j])
+    for _ in range(steps):
+        push_seams(slabs, p.shape[2], parts, 2 * dt / dx)
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(slabs))
+            sound_step(slabs, p.shape[2], lo, hi, dx, dz, dt, implicit, damping)
+
+
+def acoustic_substeps(u, v, w, p, rho, T, dx, dz, steps, dt=3.0, implicit=0.6, damping=0.1):
+    nz, ny, nx = p.shape
+    slabs = np.empty((ny, 8, (nz + 1) * nx))
+    integrate_sound(u, v, w, p, rho, T, dx, dz, steps, dt, implicit, damping, get_num_threads(), slabs)
+    fields = slabs.reshape(ny, 8, nz + 1, nx).transpose(1, 2, 0, 3)
+    return fields[U, :nz], fields[V, :nz], fields[W], fields[PRESSURE, :nz]
