@@ -7,6 +7,8 @@ import importlib
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
+import numpy as np
+
 from clearwing.driver.backends import native
 from clearwing.loops.vectorise import Vectors
 
@@ -29,6 +31,7 @@ THRESHOLDS = {
     "loops.nests": dict(_SHORT=2, _LONG_ROW=2),
     "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1, _LARGE_SUM=4, _COMBINED_TILE=3, _LONG_COMBINATION=0),
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),
+    "loops.positions": dict(_LEAST_READS=1, _LEAST_SIZE=1, _SHORT=np.dtype("i1"), _LONG=np.dtype("i1")),
     "loops.recompute": dict(_UNCACHED_BYTES=16, _STORE_COST=999),
     "loops.reuse": dict(_LEAST_SIZE=2),
     "loops.staging": dict(_REUSE=1),

@@ -18,7 +18,7 @@ from clearwing.simplify.overwrites import merge_writes
 from clearwing.simplify.read_back import read_back_stores
 from clearwing.simplify.reads import share_reads
 from clearwing.simplify.stores import sink_common_writes
-from clearwing.simplify.unroll import unroll_accumulations
+from clearwing.simplify.unroll import unroll_short_sweeps
 from tests.simplify.programs import RandomProgram
 
 PASSES = [
@@ -34,7 +34,7 @@ PASSES = [
     hoist_invariants,
     read_back_stores,
     sink_common_writes,
-    unroll_accumulations,
+    unroll_short_sweeps,
     simplify,
 ]
 

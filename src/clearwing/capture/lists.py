@@ -103,14 +103,16 @@ def refuse_growth(
     """Unrolls a short loop, or else starts again with the list as one that can grow at run time."""
     _, site = context.sites.get(id(container), (None, None))
     layout = with_items(context, NOTHING, items) if _can_grow(container) else None
-    if site is None or layout is None or site in context.lessons.lists:
+    if site is None or layout is None or site in context.lessons.lists or site in context.lessons.number_lists:
         context.refuse_container(container, what_happens, patience=4 * patience)
+    is_native = all(isinstance(leaf, Number) for leaf in leaves(layout))
 
     def let_it_grow() -> NoReturn:
         context.lessons.lists[site] = layout
+        if is_native and patience:
+            context.lessons.number_lists[site] = True
         raise Restart
 
-    is_native = all(isinstance(leaf, Number) for leaf in leaves(layout))
     budget = limits.CHEAP_NODES if is_native else limits.STEADY_NODES
     raise NeedsUnrolling(f"a list {what_happens}", None, let_it_grow, patience, budget)
 
@@ -198,7 +200,13 @@ class GrowingList(sequences.Sequence):
         return [self.state]
 
     def refuse(self, context: Context, what_happens: str) -> NoReturn:
-        context.lessons.live_containers.add(self.site)
+        """A loop that was not worth unrolling for a list of numbers may be, now that the other way is the host."""
+        lessons = context.lessons
+        if lessons.number_lists.get(self.site):
+            lessons.number_lists[self.site] = False
+            del lessons.lists[self.site]
+        else:
+            lessons.live_containers.add(self.site)
         raise Restart
 
     def item(self, context: Context, index: Dim) -> Any:

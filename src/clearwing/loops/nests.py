@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from clearwing.loops.arrays import Place, typical_extent
-from clearwing.loops.statements import Block, For, Statement
+from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, Statement, While
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Shape, Symbol, evaluate, floor_divide, free_symbols, hint, interval, maximum
 from clearwing.symbolic.expr import INT64_MAX
@@ -84,6 +84,15 @@ def replace_innermost(block: Block, transform: Callable[[Nest], Statement | Bloc
 def typical_runs(loops: Iterable[For]) -> int:
     """How often the body of the last of these nested loops runs."""
     return math.prod(loop.typical_trips for loop in loops)
+
+
+def with_runs(block: Block, runs: int = 1) -> Iterator[tuple[Statement, int]]:
+    """Each statement, and about how often it runs."""
+    for statement in block.statements:
+        yield statement, runs
+        trips = statement.typical_trips if isinstance(statement, For) else 1
+        for inner in statement.blocks.values():
+            yield from with_runs(inner, runs * (UNKNOWN_TRIPS if isinstance(statement, While) else trips))
 
 
 def order_by_stride(indices: Sequence[Dim], places: Iterable[Place], reduced: Collection[Dim] = ()) -> list[Dim]:

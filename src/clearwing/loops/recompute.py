@@ -5,16 +5,16 @@ The plan cannot see to this, since it does not know which of the tensors that it
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from clearwing.loops.arrays import Array, Kind, Place
 from clearwing.loops.contract import users_of
 from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import typical_step
+from clearwing.loops.nests import typical_step, with_runs
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, Return, Store, While
+from clearwing.loops.statements import Block, For, Return, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Choose, Let, Load, Term, loaded_places, subterms
 from clearwing.loops.vector_choice import INTERLEAVED
@@ -60,7 +60,8 @@ class _Formula:
     def pays(self, readers: Block) -> bool:
         array, cost = self.place.array, sum(map(term_cost, subterms([self.value])))
         gain = _STORE_COST * array.typical_size
-        for loop, runs in _loops(readers):
+        loops = ((part, runs * part.typical_trips) for part, runs in with_runs(readers) if isinstance(part, For))
+        for loop, runs in loops:
             met = {term.place for step in loop.body.statements for term in step.terms if isinstance(term, Load)}
             if reads := [place for place in met if place.array is array]:
                 more = {place for read in reads for place in loaded_places(self.at(read))} - met
@@ -118,16 +119,6 @@ def _is_uncached(array: Array) -> bool:
 def _extra_cost(place: Place, loop: For) -> int:
     step = typical_step(place, loop.index)
     return _STRIDED_COST if step > INTERLEAVED else _LOAD_COST * (step > 0 and _is_uncached(place.array))
-
-
-def _loops(block: Block, runs: int = 1) -> Iterator[tuple[For, int]]:
-    """Each loop, and how often its body runs."""
-    for statement in block.statements:
-        inside = runs * (UNKNOWN_TRIPS if isinstance(statement, While) else 1)
-        if isinstance(statement, For):
-            yield statement, (inside := runs * statement.typical_trips)
-        for inner in statement.blocks.values():
-            yield from _loops(inner, inside)
 
 
 class _Loads(Rewriter):

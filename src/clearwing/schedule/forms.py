@@ -14,7 +14,7 @@ from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.sums import is_short_sum, summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.simplify.folding.broadcasts import varying_axes
-from clearwing.symbolic import dense_strides, hint, product
+from clearwing.symbolic import IndexMap, axis, dense_strides, free_symbols, hint, minimum, product
 
 _INLINE_PARTS = 3
 _GATHER_COST = 6
@@ -129,7 +129,7 @@ def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices
         case ops.Reinterpret() if _keeps_elements(node):
             yield inputs[0], indices, 1
         case ops.Reindex(index_map):
-            yield inputs[0], index_map(*indices), 1
+            yield inputs[0], index_map(*indices), _share_if_unstretched(inputs[0], node.output, index_map)
         case ops.Concatenate(along):
             for part, window in zip(inputs, concatenated(inputs, along, indices), strict=True):
                 yield part, window.indices, typical_size(part) / typical_size(node.output)
@@ -142,3 +142,13 @@ def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices
             return
         case _:
             yield from ((operand, None, 1) for operand in inputs)
+
+
+def _share_if_unstretched(source: Value, view: Value, index_map: IndexMap) -> float:
+    """An extent that only the run can tell from 1 hardly ever is. It is then the view's, whatever its typical value."""
+    share = 1.0
+    for own, target in zip(source.shape, index_map.targets, strict=True):
+        for k, extent in enumerate(view.shape):
+            if free_symbols(own) and target == minimum(own - 1, 1) * axis(k):
+                share *= max(typical_extent(own), 1) / max(typical_extent(extent), 1)
+    return share

@@ -22,6 +22,7 @@ from clearwing.loops.memory import plan_memory
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.pipelines import fuse_pipelines
 from clearwing.loops.polling import add_polls
+from clearwing.loops.positions import store_positions
 from clearwing.loops.recompute import recompute_temporaries
 from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
@@ -79,6 +80,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     """The transforms that trust those marks, and keep them true."""
     vector_bytes = machine.vectors.bytes
     body = mark_cold_nests(body, vector_bytes)
+    body = store_positions(body, dependences)
     body = share_terms(body, dependences)
     body = skip_idle_trips(body, vector_bytes)
     body = skip_masked_rows(body, dependences)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from clearwing.ir import ops
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import BOOL, INT64
+from clearwing.ir.types import BOOL, INT32, INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, order_by_stride
@@ -14,7 +14,7 @@ from clearwing.loops.terms import Term, loaded_places
 from clearwing.schedule.stages import reduce_along, reduce_into, spanned, widened
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
-from clearwing.symbolic import Dim, Symbol, hint, minimum, nonnegative
+from clearwing.symbolic import Dim, Symbol, fits_32_bits, hint, minimum, nonnegative
 
 _SHORT = 32  # Along more, the axis is the vector, if it is the fastest in memory.
 _LONG = 1000
@@ -114,17 +114,20 @@ def _search_twice(space: Workspace, node: Node, op: ops.ArgReduce) -> None:
     kept, last = indices[:along] + indices[along + 1 :], operand.shape[along] - 1
     position = _where_found(node, space.elements()(operand, indices), extreme.at(*kept), indices[along], last)
     least = reduce_into(space, None, "minimum", indices, kept, position)
-    space.fill(
-        space.storage(node.output).whole(), lambda at: terms.choose([last], terms.load(least.at(*at)), terms.literal(0))
-    )
+
+    def found(at: Indices) -> Term:
+        return terms.choose([last], terms.cast(terms.load(least.at(*at)), INT64), terms.literal(0))
+
+    space.fill(space.storage(node.output).whole(), found)
 
 
 def _where_found(node: Node, element: Term, extreme: Place, step: Dim, last: Dim) -> Term:
-    """`step` if the element is the extreme, and else the `last` position."""
+    """`step` if the element is the extreme, and else the `last` position. In 32 bits a minimum is a single step."""
     found = terms.apply("equal", element, terms.load(extreme))
     if element.dtype.kind in "fc":
         found = terms.apply("bitwise_or", found, terms.apply("isnan", element))
-    return terms.apply("where", found, terms.index(step), terms.index(last), spans=node.spans)
+    dtype = INT32 if fits_32_bits(last) else INT64
+    return terms.apply("where", found, *(terms.cast(terms.index(at), dtype) for at in (step, last)), spans=node.spans)
 
 
 def _search_by_blocks(space: Workspace, node: Node, op: ops.ArgReduce, indices: Indices, rows: list[Dim]) -> None:
@@ -160,14 +163,15 @@ def _search_by_blocks(space: Workspace, node: Node, op: ops.ArgReduce, indices: 
         space.add(Assign(block, best_block()))
         step, element, combiner = within(block)
         held = space.temporary(element.dtype, (_BLOCK,), name="held").at(step)
-        extreme, least = space.temporary(element.dtype).at(), space.temporary(INT64).at()
+        extreme = space.temporary(element.dtype).at()
+        position = _where_found(node, terms.load(held), extreme, step, _BLOCK - 1)
+        least = space.temporary(position.dtype).at()
         start(extreme, combiner)
         start(least, "minimum")
-        position = _where_found(node, terms.load(held), extreme, step, step.high)
         space.add(
             nest([step], spanned(node, Store(held, element), Store(extreme, terms.load(held), combiner)), node.spans),
             nest([step], spanned(node, Store(least, position, "minimum")), node.spans),
-            Store(out, terms.apply("add", terms.index(block * _BLOCK), terms.load(least))),
+            Store(out, terms.apply("add", terms.index(block * _BLOCK), terms.cast(terms.load(least), INT64))),
         )
 
     body = space.block(search)

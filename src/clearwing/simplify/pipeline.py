@@ -25,7 +25,7 @@ from clearwing.simplify.scatters import write_through_views
 from clearwing.simplify.stacks import fill_stacks
 from clearwing.simplify.stores import sink_common_writes
 from clearwing.simplify.tallies import combine_tallies
-from clearwing.simplify.unroll import unroll_accumulations
+from clearwing.simplify.unroll import unroll_short_sweeps
 
 _MOST_ROUNDS = 6
 
@@ -35,7 +35,7 @@ _RESTRUCTURINGS = (
     simplify_branches,
     simplify_loops,
     count_while_loops,
-    unroll_accumulations,
+    unroll_short_sweeps,
     carry_small_arrays,
     remove_compression,
     write_through_views,

@@ -18,7 +18,7 @@ from clearwing.symbolic.expr import (
 )
 from clearwing.symbolic.growth import slopes
 from clearwing.symbolic.index_map import LARGEST_EXTENT, IndexMap, axes_in, axis, dense_strides, dot, product
-from clearwing.symbolic.proofs import at_most, interval, nonnegative
+from clearwing.symbolic.proofs import at_most, fits_32_bits, interval, nonnegative
 from clearwing.symbolic.simplify import floor_divide, maximum, minimum, modulo, substitute, wrap
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "dense_strides",
     "dot",
     "evaluate",
+    "fits_32_bits",
     "floor_divide",
     "format_dim",
     "free_symbols",

@@ -128,3 +128,7 @@ def _compound_interval(atom: Compound) -> tuple[int, int]:
             return min(corners), max(corners)
         case Operator.WRAP:
             return min(max(a, 0), a + c), max(b, min(b, -1) + d)
+
+
+def fits_32_bits(*dims: Dim) -> bool:
+    return all(abs(end) < 2**31 for dim in dims for end in interval(dim))

@@ -19,6 +19,7 @@ from clearwing.array.functions.toolkit import (
     in_order,
     iota,
     is_sequence,
+    looked_up,
     remapped,
     replaced,
     sizes,
@@ -168,13 +169,16 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if not current_trace().is_for_cpu:
         ended = tally(counts.cumsum(), None, total + 1)[:-1].cumsum()  # How many runs have, by each position.
         return np.take(a, ended, axis)
-    if a.ndim == 1:
-        return _in_runs(a, counts, total, 0)
 
-    def by_positions() -> Any:
-        return np.take(a, _in_runs(iota((extent,), index(0)), counts, total, 0), axis)
+    def sources() -> Any:
+        return _in_runs(iota((extent,), index(0)), counts, total, 0)
 
-    return either(counts.sum() // _TYPICAL_RUN <= counts.size, by_positions, lambda: _in_runs(a, counts, total, axis))
+    if a.ndim > 1:
+        is_short = counts.sum() // _TYPICAL_RUN <= counts.size
+        return either(is_short, lambda: np.take(a, sources(), axis), lambda: _in_runs(a, counts, total, axis))
+    if current_trace().seems_steady(counts.read()):  # A branch that knows nothing of `a` can leave the loop.
+        return looked_up(a, either(counts.sum() > 0, sources, lambda: call(np.empty, python_int(total), np.intp)))
+    return _in_runs(a, counts, total, 0)
 
 
 def _in_runs(a: Any, counts: Any, total: Dim, axis: int) -> Any:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 
 from clearwing.backends.llvm.assembler import Function, Value, constant
 from clearwing.backends.llvm.scope import Scope
-from clearwing.symbolic import Compound, Dim, Operator, Polynomial, Symbol, nonnegative
+from clearwing.ir.types import INT32
+from clearwing.symbolic import Compound, Dim, Operator, Polynomial, Symbol, fits_32_bits, free_symbols, nonnegative
+
+_EXTREMES = {Operator.MINIMUM: "smin", Operator.MAXIMUM: "smax"}
 
 
 def emit_dim(scope: Scope, dim: Dim) -> Value:
@@ -25,6 +28,18 @@ def emit_dim(scope: Scope, dim: Dim) -> Value:
     return constant(dim)
 
 
+def emit_narrow_dim(scope: Scope, dim: Dim) -> Value:
+    """Its low 32 bits. Before AVX-512, a vector's minimum takes one step in so many, and several in 64."""
+    f, narrow = scope.function, partial(emit_narrow_dim, scope)
+    match dim if scope.lane in free_symbols(dim) else None:
+        case Polynomial(terms=terms):
+            products = ([*map(narrow, atoms), constant(scale, INT32)] for atoms, scale in terms.items())
+            return _fold(scope, "add", [_fold(scope, "mul", factors) for factors in products])
+        case Compound(operator=operator, left=left, right=right) if operator in _EXTREMES and fits_32_bits(left, right):
+            return f.intrinsic(_EXTREMES[operator], *scope.spread([narrow(left), narrow(right)]))
+    return f.convert("trunc", emit_dim(scope, dim), INT32)
+
+
 def from_the_end(f: Function, index: Value, extent: Value) -> Value:
     """The position that an index means, where a negative one counts from the end."""
     return f.select(f.compare("slt", index, constant(0, lanes=index.lanes)), f.binary("add", index, extent), index)
@@ -39,13 +54,10 @@ def _fold(scope: Scope, opcode: str, values: list[Value]) -> Value:
 def _compound(scope: Scope, atom: Compound) -> Value:
     f = scope.function
     left, right = scope.spread([emit_dim(scope, atom.left), emit_dim(scope, atom.right)])
-    match atom.operator:
-        case Operator.MINIMUM:
-            return f.intrinsic("smin", left, right)
-        case Operator.MAXIMUM:
-            return f.intrinsic("smax", left, right)
-        case Operator.WRAP:
-            return from_the_end(f, left, right)
+    if atom.operator in _EXTREMES:
+        return f.intrinsic(_EXTREMES[atom.operator], left, right)
+    if atom.operator is Operator.WRAP:
+        return from_the_end(f, left, right)
     if right.constant is None or right.constant < 1:
         right = f.intrinsic("smax", right, constant(1, lanes=left.lanes))
     if nonnegative(atom.left):

@@ -36,6 +36,7 @@ from clearwing.symbolic import (
     split_linear,
     substitute,
 )
+from clearwing.symbolic.expr import from_terms, terms
 
 _IDLE = 1  # What an idle lane loads: a number that keeps every function off its slow path.
 _OUT_OF_RANGE = Check(InvalidIR, "compiled code reached outside an array")
@@ -243,6 +244,11 @@ class Memory:
         f, lanes, mask = self.function, self.scope.lanes, self.scope.mask
         if (stride := self._usual_stride(run)) is not None:
             return weaving.load_strided(f, self._address(run, run.start), stride, run.dtype, lanes)
+        if mask is None and run.step is None and not any(map(self._varies, run.array.symbols)):
+            # Neighbours in a table differ only in what all lanes share, so they can share the rest.
+            own = from_terms({m: c for m, c in terms(run.start).items() if any(map(self._varies, free_symbols(*m)))})
+            start, offsets = self._address(run, run.start - own), f.splat(emit_dim(self.scope, own), lanes)
+            return weaving.load_scattered(f, start, offsets, run.dtype)
         addresses, active = self._addresses(run), constant(True, BOOL, lanes)
         if mask is not None and mask.is_prefix:  # Idle lanes read what the first does, which needs no branches.
             addresses = f.select(mask.active, addresses, f.shuffle(addresses, [0] * lanes))

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from clearwing.backends.llvm.assembler import Complex, Operand, Value, constant, constant_operand, constant_vector
-from clearwing.backends.llvm.dims import emit_dim, from_the_end
+from clearwing.backends.llvm.dims import emit_dim, emit_narrow_dim, from_the_end
 from clearwing.backends.llvm.division import emit_relieved
 from clearwing.backends.llvm.elementwise import emit_cast, emit_primitive, emit_squared_modulus
+from clearwing.backends.llvm.math import avx512
 from clearwing.backends.llvm.memory import Memory
 from clearwing.backends.llvm.roots import Length, compare_lengths, is_root
 from clearwing.backends.llvm.scope import Scope
@@ -88,6 +89,8 @@ class Values:
                 return emit_dim(self.scope, dim)
             case Load(_, place):
                 return self.memory.load(place)
+            case Apply(dtype, "cast", (Index(_, dim),)) if dtype == INT32:
+                return emit_narrow_dim(self.scope, dim)
             case Apply(dtype, "cast", (argument,)):
                 return self._by_register(term, lambda value: emit_cast(self.function, value, dtype), self(argument))
             case Apply(dtype, "reinterpret", (argument,)):
@@ -122,16 +125,25 @@ class Values:
         raise InvalidIR(f"unknown term {term}")
 
     def _position(self, index: Value, extent: Value) -> Value:
-        """For a scalar, one test finds that it is neither negative nor too large, as nearly all are."""
-        f = self.function
+        """One test finds that it is neither negative nor too large, as nearly all are."""
+        f, lanes = self.function, index.lanes
+        last = f.binary("sub", extent, constant(1, lanes=lanes))
 
         def clamped() -> Value:
-            last = f.binary("sub", extent, constant(1, lanes=index.lanes))
             return f.intrinsic("umin", from_the_end(f, index, extent), last)
 
-        if index.lanes > 1:
+        if lanes == 1:
+            is_outside = f.compare("uge", index, extent)
+        elif f.module.target.vector_bytes == avx512.REGISTER_BYTES:  # Which clamps as quickly as it tests.
             return clamped()
-        return f.choose(f.compare("ult", index, extent), lambda: [index], lambda: [clamped()], likely=True)[0]
+        else:
+            index = f.emit(f"freeze {index}", index.dtype, lanes)  # Idle lanes may be unset.
+            signs = f.binary("or", index, f.binary("sub", last, index))
+            while signs.lanes * signs.dtype.itemsize > f.module.target.vector_bytes:
+                halves = (f.shuffle(signs, range(first, first + signs.lanes // 2)) for first in (0, signs.lanes // 2))
+                signs = f.binary("or", *halves)
+            is_outside = f.any_lane(f.compare("slt", signs, constant(0, lanes=signs.lanes)))
+        return f.choose(is_outside, lambda: [clamped()], lambda: [index], likely=False)[0]
 
     def _by_register(self, term: Term, compute: Callable[..., Operand], *operands: Operand) -> Operand:
         """LLVM packs and unpacks a vector of truths that spans registers, unless it gets each one's share apart."""

@@ -55,8 +55,16 @@ def _addresses(f: Function, address: Value, step: Value, dtype: DType, lanes: in
 
 
 def load_strided(f: Function, address: Value, step: Value, dtype: DType, lanes: int) -> Value:
-    vector = Value("poison", dtype, lanes)
-    for lane, place in enumerate(_addresses(f, address, step, dtype, lanes)):
+    return _load_each(f, _addresses(f, address, step, dtype, lanes), dtype)
+
+
+def load_scattered(f: Function, address: Value, offsets: Value, dtype: DType) -> Value:
+    return _load_each(f, [f.offset(address, f.extract(offsets, lane), dtype) for lane in range(offsets.lanes)], dtype)
+
+
+def _load_each(f: Function, addresses: list[Value], dtype: DType) -> Value:
+    vector = Value("poison", dtype, len(addresses))
+    for lane, place in enumerate(addresses):
         vector = f.insert(vector, f.load(place, dtype), lane)
     return vector
 

@@ -55,7 +55,7 @@ def _rounds_well(b: Term, high: Term, low: Term) -> Term:
 
     Take significands `A` and `B` of `p` bits as integers. The error can cross the middle `M / 2` between two floats
     only if `M * B` is within 3 of `A` times a power of two, at least `2**p`. So `M` is 1 or 3 times the inverse of the
-    odd part of `B` modulo `2**p`, with either sign, which leaves four dividends to try. If 4 divides `B`, there is none.
+    odd part of `B` modulo `2**p`, with either sign, which leaves four dividends to try, or none if 4 divides `B`.
     """
     fraction_bits, one = b.format.fraction_bits, b.like(1).bits
     digits = b.bits & ((1 << fraction_bits) - 1) | 1 << fraction_bits
