@@ -251,3 +251,17 @@ def test_strided_views_in_a_list_are_read_back():
 
     for width in (201, 202, 99):
         centre = check(centre, np.arange(5.0 * width).reshape(5, width))
+
+
+def test_zeros_that_a_short_loop_turns_into_arrays_need_no_host():
+    def pyramid(a):
+        sums = [0] * 4
+        for level in range(4):
+            for _ in ("along", "across", "along", "across"):
+                padded = np.pad(a, 1, mode="reflect")
+                a = ((padded[:-2] + padded[2:]) / 2)[:, 1:-1].T
+            sums[level] += a
+            a = a[::2, ::2]
+        return sums
+
+    assert not nodes_of(graph_of(pyramid, np.arange(1024.0).reshape(32, 32)), ops.Call)

@@ -3,7 +3,7 @@
 from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
-ON_ENSEMBLES = ["in_place", "lockstep", "second_pass", "masked_rows", "nearest", "small_integers"]
+ON_ENSEMBLES = ["in_place", "lockstep", "second_pass", "masked_rows", "nearest", "small_integers", "forces"]
 
 
 class EnsembleIdioms(Idioms):
@@ -47,6 +47,22 @@ class EnsembleIdioms(Idioms):
             for _ in range(self.pick(1, 2, 3)):
                 self.add(*self.pick(*cuts))
         return self.sized(first, rows.bound) and self.sized(second, rows.bound)
+
+    def forces(self):
+        """Sums over all pairs of points, of terms that may be even, odd or neither in the pair."""
+        rows = self.pick(*self.sizes)
+        if not self.named((rows,), f"{self.array((rows,), 1)} * 1.0"):
+            return False
+        points, other, pairs = self.newest(), self.array((rows,), 0), (rows, rows)
+        self.shapes.add(("array", pairs))
+        parts = [f"({points}[:, None] - {points})"] * 3 + [f"({other}[:, None] * {points})", f"({points}[:, None] * x)"]
+        forms = ["{} * {}", "{} + {}", "{} - {}", "abs({}) + {}", "np.rint({} / 4) * {}", "np.sign(1 / {}) - {}"]
+        forms += ["np.where({} > 0, {}, 0)", "np.copysign({}, {})", "np.maximum({}, -{})", "np.triu({} + {}, 1)"]
+        for _ in range(self.pick(1, 2, 3)):
+            parts.append("(" + self.pick(*forms).format(self.pick(parts[0], parts[-1]), self.pick(*parts)) + ")")
+        table = f"({parts[-1]} + {parts[0]})"
+        ends = [f"{table}.sum(1)", f"{table}.max(1)", f"{table}.sum(1) + {parts[-2]}.min()", f"{table}.sum(0)"]
+        return self.named((rows,), self.pick(*ends))
 
     def second_pass(self):
         """Tables for all pairs of points, which are read again once all their rows have been reduced."""

@@ -219,3 +219,13 @@ def test_an_extreme_and_its_place_share_a_sweep(function):
     made = Scheduled(function, np.where(random(50, 128) > 9.97, np.nan, random(50, 128)))
     steps = [store for store in made.all(st.Store) if store.combiner and store.value.dtype.kind == "f"]
     assert sum(any(term.place.array.name == "a" for term in store.terms) for store in steps) == 1
+
+
+def test_a_few_steps_on_each_element_join_the_sweep_around_them():
+    def lowest_bits_cleared(words):
+        rest = words | 1
+        for _ in range(5):
+            rest = rest & (rest - 1)
+        return (words ^ rest).sum()
+
+    assert not Scheduled(lowest_bits_cleared, np.arange(100_000)).heap_sizes

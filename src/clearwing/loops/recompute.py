@@ -5,7 +5,6 @@ The plan cannot see to this, since it does not know which of the tensors that it
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from clearwing.loops.arrays import Array, Kind, Place
@@ -13,7 +12,7 @@ from clearwing.loops.contract import users_of
 from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import typical_step, with_runs
-from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.rewriter import ReplacingLoads, Rewriter
 from clearwing.loops.statements import Block, For, Return, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Choose, Let, Load, Term, loaded_places, subterms
@@ -42,7 +41,7 @@ def _recomputed(block: Block, array: Array, dependences: Dependences) -> Block:
     needed = {array, *(place.array.root for place in loaded_places(formula.value))}
     if dependences.any_shared(needed, summarise(later).written) or not formula.pays(readers):
         return block
-    inline = _Loads(lambda place: formula.at(place) if place.array is array else None)
+    inline = ReplacingLoads(lambda place: formula.at(place) if place.array is array else None)
     return block.map(lambda statement: inline(statement) if statement in readers.statements else statement)
 
 
@@ -86,7 +85,7 @@ def _formula(array: Array, maker: For, dependences: Dependences) -> _Formula | N
     for step in body.statements[: body.statements.index(last) + 1]:
         if not isinstance(step, Store) or step.combiner or sum(s.place.array is step.place.array for s in stores) > 1:
             continue
-        value = _Loads(variables.get)(step.value)
+        value = ReplacingLoads(variables.get)(step.value)
         is_plain = all(map(lasts, loaded_places(value))) and not any(
             isinstance(t, Let | Choose) for t in subterms([value])
         )
@@ -119,14 +118,3 @@ def _is_uncached(array: Array) -> bool:
 def _extra_cost(place: Place, loop: For) -> int:
     step = typical_step(place, loop.index)
     return _STRIDED_COST if step > INTERLEAVED else _LOAD_COST * (step > 0 and _is_uncached(place.array))
-
-
-class _Loads(Rewriter):
-    """Puts a term in the stead of each load for which there is one."""
-
-    def __init__(self, replacement: Callable[[Place], Term | None]) -> None:
-        super().__init__()
-        self.replacement = replacement
-
-    def _copy(self, term: Term) -> Term:
-        return (self.replacement(term.place) if isinstance(term, Load) else None) or super()._copy(term)

@@ -115,6 +115,17 @@ class Rewriter:
         return term
 
 
+class ReplacingLoads(Rewriter):
+    """Puts a term in the stead of each load for which there is one."""
+
+    def __init__(self, replacement: Callable[[Place], Term | None]) -> None:
+        super().__init__()
+        self.replacement = replacement
+
+    def _copy(self, term: Term) -> Term:
+        return (self.replacement(term.place) if isinstance(term, Load) else None) or super()._copy(term)
+
+
 def body_at(loop: For, index: Symbol) -> Block:
     """A loop's body in terms of the index of a sibling. Nests may share indices, so one inside may need a new one."""
     symbols: dict[Symbol, Dim] = {loop.index: index}

@@ -5,8 +5,8 @@ LLVM cannot, since for all it knows a store between them changes what they load.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from clearwing.loops import terms
@@ -53,38 +53,51 @@ def _shared(body: Block, dependences: Dependences) -> Block:
         return body
     numbering = _Numbering(dependences)
     numbers = [numbering.of_statement(part, is_wanted=part in stores) for part in body.statements]
-    sharer = _Sharer(Counter(number for known in numbers for number in set(known.values())))
+    sharer = _Sharer(_worth_sharing(body.statements, numbers))
     for statement, known in zip(body.statements, numbers, strict=True):
         sharer.add(statement, known)
     variables = [place.array for place in sharer.variables.values()]
     return Block.of(*sharer.statements, arrays=[*body.arrays, *variables]) if variables else body
 
 
-class _Sharer:
-    """Copies statements, and puts a costly term in a variable before the first of the several that use it."""
+def _worth_sharing(statements: Sequence[Statement], numbers: list[dict[Term, int]]) -> set[int]:
+    """The costly terms that several statements would compute, where each one that is shared becomes a statement."""
+    users: dict[int, set[Statement | int]] = defaultdict(set)
+    examples = {number: (term, known) for known in numbers for term, number in known.items()}
+    for statement, known in zip(statements, numbers, strict=True):
+        if isinstance(statement, Store) and known:
+            users[known[statement.value]].add(statement)
+    shared = set()
+    for number, (term, known) in sorted(examples.items(), reverse=True):  # Each comes before its parts.
+        if len(users[number]) > 1 and _are_costly(subterms([term])):
+            shared.add(number)
+        for part in term.sure_operands:
+            users[known[part]] |= {number} if number in shared else users[number]
+    return shared
 
-    def __init__(self, uses: Counter[int]) -> None:
-        self.uses = uses
+
+class _Sharer:
+    """Copies statements, and puts each `shared` term in a variable before the first that uses it."""
+
+    def __init__(self, shared: set[int]) -> None:
+        self.shared = shared
         self.variables: dict[int, Place] = {}
         self.statements: list[Statement] = []
 
     def add(self, statement: Statement, numbers: dict[Term, int]) -> None:
-        copies: dict[Term, Term] = {}
+        copies: dict[int, Term] = {}
 
-        def copy(term: Term, outer_uses: int) -> Term:
-            """A term with no more uses than a shared one around it occurs only there."""
+        def copy(term: Term) -> Term:
             number = numbers[term]
-            if term not in copies and number not in self.variables:
-                is_shared = self.uses[number] > outer_uses and _are_costly(subterms([term]))
-                parts = [copy(part, self.uses[number] if is_shared else outer_uses) for part in term.sure_operands]
-                copies[term] = _with_parts(term, parts)
-                if is_shared:
+            if number not in copies and number not in self.variables:
+                copies[number] = _with_parts(term, list(map(copy, term.sure_operands)))
+                if number in self.shared:
                     self.variables[number] = variable = Array("shared", term.dtype).at()
-                    self.statements.append(Store(variable, copies[term], spans=term.spans or statement.spans))
-            return terms.load(self.variables[number], term.spans) if number in self.variables else copies[term]
+                    self.statements.append(Store(variable, copies[number], spans=term.spans or statement.spans))
+            return terms.load(self.variables[number], term.spans) if number in self.variables else copies[number]
 
         if isinstance(statement, Store) and numbers:
-            self.statements.append(replace(statement, value=copy(statement.value, 1)))
+            self.statements.append(replace(statement, value=copy(statement.value)))
         else:
             self.statements.append(statement)
 

@@ -19,6 +19,7 @@ from clearwing.loops.jam import jam_rows
 from clearwing.loops.layouts import choose_layouts
 from clearwing.loops.masked_rows import skip_masked_rows
 from clearwing.loops.memory import plan_memory
+from clearwing.loops.mirrors import mirror_pairs
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.pipelines import fuse_pipelines
 from clearwing.loops.polling import add_polls
@@ -79,6 +80,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
 def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reasons: dict[Symbol, str]) -> Block:
     """The transforms that trust those marks, and keep them true."""
     vector_bytes = machine.vectors.bytes
+    body = mirror_pairs(body, dependences)
     body = mark_cold_nests(body, vector_bytes)
     body = store_positions(body, dependences)
     body = share_terms(body, dependences)
