@@ -59,6 +59,7 @@ THRESHOLDS = {
     ),
     "rewrite.rewriter": dict(_TINY=0),
     "runtime.partial_sorts": dict(LEAST_LENGTH=4, GREATEST_SHARE=0.7, _LEAST_SIZE=1),
+    "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3, _SIDE_BY_SIDE=2),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
     "schedule.masks": dict(_WORD=4, _BLOCK=2),
     "schedule.overlaps": dict(_WORTH_A_TEST=0),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Sequence
 from ctypes import c_int64
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,9 +15,11 @@ from clearwing.ir.private import Private
 from clearwing.ir.types import Opaque, Ref, Tensor, Type
 from clearwing.runtime.host_results import PYTHON_TYPES, Known, conform_array, conform_scalar
 from clearwing.runtime.native.arrays import C_CONTIGUOUS, F_CONTIGUOUS, NO_SLOT, SIZE
+from clearwing.runtime.native.boxes import BOX, Form
 from clearwing.runtime.native.host import ONLY_IN_PYTHON, OUTPUT, SITE, Expected
 from clearwing.runtime.native.state import Event
 from clearwing.runtime.records import Memory, record
+from clearwing.runtime.shared_routines import Shared
 from clearwing.runtime.slots import Core, data_address, scalar_at
 from clearwing.support.spans import Spans
 from clearwing.support.tracebacks import is_own_file, located
@@ -83,6 +86,8 @@ def _describe(core: Core, site: abi.HostSite, memory: Memory) -> int:
         else memory.constant_box(item)
         for item in templates
     ]
+    if isinstance(op.function, Shared):
+        function, arguments = partial(_invoke_shared, op), [*arguments, record(BOX, form=Form.THREADS)]
     symbols = dict(zip(site.known, site.layout.symbols, strict=True))
     outputs = [_output(op, *pair, symbols, memory) for pair in zip(site.outputs, site.layout.outputs, strict=True)]
     table = record(
@@ -107,7 +112,8 @@ def _is_direct(site: abi.HostSite) -> bool:
     operands = [item for item in templates if isinstance(item, Operand)]
     numbers = [site.inputs[operand.position] for operand in operands if operand.python]
     return (
-        all(isinstance(item, Operand) or _is_constant(item) for item in templates)
+        not isinstance(site.op.function, Shared)
+        and all(isinstance(item, Operand) or _is_constant(item) for item in templates)
         and len({operand.position for operand in operands}) == len(operands)
         and all(isinstance(number, Tensor) and not number.shape and number.dtype in PYTHON_TYPES for number in numbers)
     )
@@ -123,6 +129,11 @@ def _is_constant(template: Any) -> bool:
 
 def _invoke(op: Call, *inputs: Any) -> Any:
     return op.invoke(inputs)
+
+
+def _invoke_shared(op: Call, *inputs: Any) -> Any:
+    """The last input is the number of threads."""
+    return replace(op, keywords={**op.keywords, "threads": inputs[-1]}).invoke(inputs)
 
 
 def _output(op: Call, type_: Type, slot: int, symbols: dict[Expr, int], memory: Memory) -> list[int] | None:

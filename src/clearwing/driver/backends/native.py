@@ -14,7 +14,7 @@ from clearwing.backends.llvm.scope import Probe
 from clearwing.backends.llvm.target import Effort, compile_object, host_target
 from clearwing.capture.boundary.results import existing_arrays
 from clearwing.driver.backends import stored
-from clearwing.driver.backends.routines import with_own_routines
+from clearwing.driver.backends.routines import with_own_routines, with_shared_routines
 from clearwing.driver.pipeline import Compilation, optimize
 from clearwing.ir.graph import Graph
 from clearwing.ir.printer import graph_key
@@ -66,6 +66,7 @@ def schedule_loops(compilation: Compilation) -> Program:
     graph, target, options = optimize(compilation), host_target(), compilation.options
     if options.math is not Math.EXACT:
         graph = compilation.run("routines", partial(with_own_routines, graph))
+    graph = compilation.run("shared routines", partial(with_shared_routines, graph))
     fast = options.math is Math.FAST
     machine = Machine(Vectors(target.vector_bytes, target.has("avx512bw")), blas.available(), reorders_sums=fast)
     return compilation.run("schedule", lambda: schedule(graph, machine))

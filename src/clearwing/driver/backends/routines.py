@@ -14,9 +14,13 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
 from clearwing.ir.types import Tensor
-from clearwing.runtime import partial_sorts, stable_sorts
+from clearwing.runtime import partial_sorts, shared_routines, stable_sorts
 from clearwing.runtime.tall_svd import LEAST_ROWS, tall_svd
-from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum
+from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum, product
+
+_SORTS = (np.sort, np.argsort, np.partition, np.argpartition)
+_OWN_SORTS = (partial_sorts.sort, partial_sorts.argsort, stable_sorts.argsort)
+_BY_LINES = (*_SORTS, *_OWN_SORTS, *shared_routines.TRANSFORMS, *shared_routines.PASSES)
 
 
 def with_own_routines(graph: Graph) -> Graph:
@@ -113,3 +117,26 @@ class _Swapper(Rebuilder):
         arguments, keywords = (ops.Operand(0), ops.Operand(1, True)), {**node.op.keywords, "at_end": at_end}
         op = replace(node.op, function=function, arguments=arguments, keywords=keywords)
         self._emit(op, [*self.operands(node), self.builder.index(self.dim(count))], node.outputs, (), ())
+
+
+def with_shared_routines(graph: Graph) -> Graph:
+    """Puts on threads the routines that treat each line of a large array alone."""
+    return _Sharer(graph).run() if any(map(_goes_by_lines, graph.body.walk())) else graph
+
+
+def _goes_by_lines(node: Node) -> bool:
+    op = node.op
+    if not isinstance(op, ops.Call) or op.effects or not any(op.function is known for known in _BY_LINES):
+        return False
+    if op.arguments[:1] != (ops.Operand(0),) or not isinstance(node.inputs[0].type, Tensor) or node.symbols:
+        return False
+    has_axis = type(op.keywords.get("axis")) is int or "axes" in op.keywords
+    return has_axis and len(shape := node.inputs[0].shape) > 1 and hint(product(shape)) >= shared_routines.LEAST_SIZE
+
+
+class _Sharer(Rebuilder):
+    def visit(self, node: Node) -> None:
+        if not isinstance(node.op, ops.Call) or not _goes_by_lines(node):
+            return self.copy(node)
+        op = replace(node.op, function=shared_routines.Shared(node.op.function))
+        return self._emit(op, self.operands(node), node.outputs, (), ())

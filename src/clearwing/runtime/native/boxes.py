@@ -19,6 +19,7 @@ class Form(IntEnum):
     INTEGER = auto()
     BOOL = auto()  # An item of the pair `kind`.
     OBJECT = auto()
+    THREADS = auto()  # How many a host call may use, which only `cw_host` knows.
     CONSTANT = auto()  # `kind` itself.
 
 

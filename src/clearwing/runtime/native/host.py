@@ -27,7 +27,7 @@ from clearwing.runtime.dsl import (
     stack,
     when,
 )
-from clearwing.runtime.native import arrays, calls, memory, objects, system
+from clearwing.runtime.native import arrays, calls, memory, objects, pool, system
 from clearwing.runtime.native.arrays import ALIGNED, ARRAY, OWNDATA, SIZE, WRITEABLE, FullRef
 from clearwing.runtime.native.boxes import BOX, Form, cw_box
 from clearwing.runtime.native.objects import DTYPE, OBJECTS, PAYLOAD, WORDS, is_unshared, items_of, type_of
@@ -177,9 +177,11 @@ def _accept_in_python(call: Value, site: Value, given: Value, slots: Value) -> V
 # The call
 
 
-@function(PTR, Pointer(BOX), WORDS)
-def _argument(box: Value, slots: Value) -> Value:
+@function(PTR, CALL, Pointer(BOX), WORDS)
+def _argument(call: Value, box: Value, slots: Value) -> Value:
     """Memory with no owner is on the stack, and the callee or a traceback could keep an array of it."""
+    with when(box.form == int(Form.THREADS)):
+        return_(objects.new_int(pool.cw_threads(call)))
     made = cw_box(box, slots)
     with when(~made.is_null & (box.form == int(Form.ARRAY))), when(slots[box.slot + 1] == 0):
         copy = arrays.PyArray_NewCopy(made, _KEEP_ORDER)
@@ -208,7 +210,7 @@ def cw_host(call: Value, number: Value, slots: Value) -> Value:
     for position in count(site.length):
         arguments[position] = None
         with when(succeeded):
-            arguments[position] = _argument(site.arguments[position], slots)
+            arguments[position] = _argument(call, site.arguments[position], slots)
             succeeded.set(~arguments[position].is_null)
     with when(succeeded):
         given[2] = returned = objects.vectorcall(site.function, arguments, site.positional, site.keywords)
