@@ -265,3 +265,16 @@ def test_zeros_that_a_short_loop_turns_into_arrays_need_no_host():
         return sums
 
     assert not nodes_of(graph_of(pyramid, np.arange(1024.0).reshape(32, 32)), ops.Call)
+
+
+def test_a_long_loop_picks_from_a_list_that_it_did_not_grow():
+    def scheduled(words):
+        stream = list(words.T)
+        for t in range(4, 70):
+            stream.append(stream[t - 1] ^ stream[t - 4] >> 1)
+        total = np.zeros(len(words), words.dtype)
+        for t in range(70):
+            total = 3 * total + stream[t]
+        return total
+
+    check(scheduled, np.arange(40, dtype=np.uint32).reshape(10, 4))

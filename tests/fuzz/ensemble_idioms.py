@@ -3,7 +3,17 @@
 from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
-ON_ENSEMBLES = ["in_place", "lockstep", "second_pass", "masked_rows", "nearest", "small_integers", "forces"]
+ON_ENSEMBLES = [
+    "in_place",
+    "lockstep",
+    "second_pass",
+    "masked_rows",
+    "nearest",
+    "small_integers",
+    "forces",
+    "lasting_indices",
+    "windows",
+]
 
 
 class EnsembleIdioms(Idioms):
@@ -63,6 +73,35 @@ class EnsembleIdioms(Idioms):
         table = f"({parts[-1]} + {parts[0]})"
         ends = [f"{table}.sum(1)", f"{table}.max(1)", f"{table}.sum(1) + {parts[-2]}.min()", f"{table}.sum(0)"]
         return self.named((rows,), self.pick(*ends))
+
+    def lasting_indices(self):
+        """A loop that gathers and scatters by the same indices in each trip, or by those and a shift."""
+        rows, step, at = self.pick(*self.sizes), self.fresh("step"), self.fresh("t")
+        if not self.named((rows,), f"{self.array((rows,), 1)} * 1.0"):
+            return False
+        state, lowest = self.newest(), self.pick(0, 0, "len({0})")
+        picks = f"(np.arange(len({state})) * 7 + p) % max(len({state}), 1) - {lowest}".format(state)
+        if not self.add(f"{at} = np.array({picks}, {self.pick('int', 'np.int32')})"):
+            return False
+        lines = [f"{state} = ({state} + {state}[{at}]) % 7", f"{state} += np.arange(len({at}))[{at} - {step}]"]
+        lines += [f"np.add.at({state}, {at}, 1)", f"{state} = np.bincount(abs({at}) // 2, {state}, len({at})) % 7"]
+        lines += [f"{state}[:] = np.resize(np.repeat({state}, abs({at}) % 3), len({at}))", f"{at}[:] = {at}[::-1]"]
+        lines += [f"{state} /= {self.pick('x + 9', 3, 0.1, 'p + 1')}"]
+        with self.block(f"for {step} in range({self.pick('p + 5', 5, 20)}):", Extent.of(9)):
+            for _ in range(self.pick(1, 2, 3)):
+                self.add(self.pick(*lines))
+        return True
+
+    def windows(self):
+        """Reductions over sliding windows, running sums of padded rows, and every few results of a filter."""
+        grid, (tall, wide) = self.grid(), (self.pick(1, 2, 3), self.pick(2, 3, 4))
+        view = f"np.lib.stride_tricks.sliding_window_view(np.pad({grid}, 2, 'wrap'), ({tall}, {wide}), (0, -1))"
+        view = self.pick(view, view, f"abs({view})", f"({view} > 1)", f"{view}[::2]", f"{view}[..., ::-1]")
+        cut = self.pick("", "", "[::2]", "[1::3]", "[::-2]")
+        lines = [f"{view}.{name}(axis=(-1, -2)){cut}" for name in ("sum", "max", "any")]
+        lines += [f"np.cumsum(np.pad({grid} * 1.0, 2, 'edge'), -1){cut}"]
+        lines += [f"np.convolve(np.ravel({grid}), [1.0, 2, x], '{self.pick('same', 'full')}'){cut}"]
+        return self.named((), f"np.sum({self.pick(*lines)} % 7 * 3)")
 
     def second_pass(self):
         """Tables for all pairs of points, which are read again once all their rows have been reduced."""

@@ -53,7 +53,7 @@ THRESHOLDS = {
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1, _MANY=2),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
-    "loops.peel": dict(_COSTLY=0),
+    "loops.peel": dict(_COSTLY=0, _LONG_SCAN=2),
     "loops.speculate": dict(
         _TILE=5, _CACHED_TILE=6, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0
     ),
@@ -70,6 +70,7 @@ THRESHOLDS = {
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
     "simplify.masks": dict(WIDE_ROW=2, _HEAVY=3),
     "simplify.spreading": dict(WIDE_ROW=2),
+    "simplify.windows": dict(_LEAST_SAVING=0.01),
     "simplify.reroll": dict(_FEWEST_PARTS=3, _FEWEST_SWEEPS=0),
 }
 

@@ -190,3 +190,9 @@ def test_tasks_add_only_to_their_own_rows_when_they_sum_in_blocks():
     a, b = random(47, 7, dtype=int).astype("f4"), random(47, dtype=int).astype("f4")
     with cw.options(threads=2):
         assert all(np.array_equal(made.jitted(a, b), totals(a, b)) for _ in range(1000))
+
+
+def test_running_sums_along_rows_go_side_by_side():
+    made = Scheduled(lambda a: np.cumsum(np.pad(a, ((0, 0), (3, 2)), mode="edge"), axis=1), random(301, 500))
+    lines = (summarise(loop) for loop in made.all(st.For) if not loop.free and loop.typical_trips >= 490)
+    assert max(sum(a.writes and a.place.array.typical_size > 500 for a in line.accesses) for line in lines) == 4

@@ -108,3 +108,23 @@ def test_an_index_may_clamp_in_some_lanes(dtype):
     made = Scheduled(windows, random(901, dtype=dtype))
     for size in (700, 45, 3):
         check(made.jitted, random(size, dtype=dtype))
+
+
+def gathered_taps(x, starts, weights):
+    out = np.zeros(len(starts))
+    for k in range(len(weights)):
+        out += weights[k] * x[2 + starts - k]
+    return out
+
+
+def test_gathered_taps_are_checked_by_their_extremes_and_summed_in_a_register():
+    made = Scheduled(gathered_taps, random(900), np.arange(-800, 800), random(40))
+    sweeps = [loop for loop in made.all(st.For) if loop.free and not loop.cold]
+    assert any(part.written for loop in sweeps for part in loop.body.walk() if isinstance(part, st.For))
+
+
+@pytest.mark.parametrize("start", [898, -864, 2**63 - 1, -(2**63)])
+def test_a_gathered_tap_out_of_range_raises(start):
+    starts = np.arange(-800, 800)
+    starts[700] = start
+    check(gathered_taps, random(900), starts, random(40), raises=IndexError)

@@ -158,3 +158,15 @@ def test_runs_of_one_bin_are_taken_from_several_stretches(count):
     assert max(map(len, steps)) >= 4
     for size in (200_002, 7, 3, 0):
         check(made.jitted, *arguments(size), exact=True)
+
+
+def test_a_slice_that_the_data_choose_may_be_long():
+    def diagonals(x, offsets):
+        y = np.zeros_like(x)
+        for offset in offsets:
+            y[-offset:] += np.sqrt(x[:offset])
+        return y
+
+    made = Scheduled(diagonals, random(200_000), -np.arange(1, 30))
+    (outer,) = (loop for loop in made.all(st.For) if loop.written)
+    assert set(made.parallel_loops) & set(outer.body.walk())

@@ -19,6 +19,7 @@ from clearwing.simplify.read_back import read_back_stores
 from clearwing.simplify.reads import share_reads
 from clearwing.simplify.stores import sink_common_writes
 from clearwing.simplify.unroll import unroll_short_sweeps
+from clearwing.simplify.windows import separate_windows
 from tests.simplify.programs import RandomProgram
 
 PASSES = [
@@ -31,6 +32,7 @@ PASSES = [
     carry_small_arrays,
     remove_compression,
     narrow_expressions,
+    separate_windows,
     hoist_invariants,
     read_back_stores,
     sink_common_writes,

@@ -14,7 +14,6 @@ from clearwing.array.traced import Traced, concrete
 from clearwing.capture import limits, prelude, sequences
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
-from clearwing.capture.boundary.number_lists import LONG
 from clearwing.capture.branches import branch, each_option
 from clearwing.capture.callees import Invoke
 from clearwing.capture.context import Arguments, Context, Keywords
@@ -186,7 +185,8 @@ def _at_traced_index(context: Context, container: Any, key: Scalar) -> Any:
         except NeedsUnrolling as request:
             request.remedy, request.patience = context.remedy_by_host_call(), limits.PATIENT_TRIPS
             raise
-    if len(container) > (LONG if all(isinstance(item, Traced) for item in container) else 2 * limits.CHEAP_TRIPS):
+    are_traced = all(isinstance(item, Traced) for item in container)
+    if len(container) > (limits.PICKED_ITEMS if are_traced else 2 * limits.CHEAP_TRIPS):
         is_real = context.boundary.is_external(container)
         whole = Live(context.boundary.opaque(container), type(container)) if is_real else boxed(context, container)
         return call_host(context, operator.getitem, whole, key)

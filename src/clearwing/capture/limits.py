@@ -37,6 +37,9 @@ LOOP_PASSES = 24
 ALTERNATIVES = 8
 """Types that one value may have where paths meet."""
 
+PICKED_ITEMS = 256
+"""Arrays or run-time numbers in a list that a run-time index may choose from without the host."""
+
 LETTERS = 32
 """Distinct items of a string that a run-time index may choose from."""
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from clearwing.ir.types import BOOL
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array
+from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.interchange import repeated_sweep
@@ -39,8 +39,8 @@ def hoist_checks(block: Block, dependences: Dependences) -> Block:
 
 
 def _rehearsed(loop: For) -> Block | None:
-    """Tries all trips' checks first, if they look only at sizes and then let sweeps be interchanged with the loop."""
-    checks = [part for part in loop.body.statements if isinstance(part, If) and _is_on_sizes(part, loop)]
+    """Tries all trips' checks first, if they can be known ahead and then let sweeps be interchanged with the loop."""
+    checks = [part for part in loop.body.statements if isinstance(part, If) and _is_known_ahead(part, loop)]
     fast = replace(loop, body=loop.body.map(lambda part: Block() if part in checks else part))
     if not checks or not repeated_sweep(fast):
         return None
@@ -54,10 +54,12 @@ def _rehearsed(loop: For) -> Block | None:
     )
 
 
-def _is_on_sizes(check: If, loop: For) -> bool:
-    condition = summarise(Return((check.condition,)))
-    is_plain = not condition.accesses and condition.mentioned.isdisjoint(summarise(loop.body).defined)
-    return is_plain and not check.then.statements and check.otherwise.fails
+def _is_known_ahead(check: If, loop: For) -> bool:
+    """Whether it looks only at sizes, and at variables that the loop leaves alone."""
+    needs, body = summarise(Return((check.condition,))), summarise(loop.body)
+    are_variables = all(array.kind is Kind.OWNED and not array.shape for array in needs.touched)
+    lasts = needs.touched.isdisjoint(body.written) and needs.mentioned.isdisjoint(body.defined)
+    return are_variables and lasts and not check.then.statements and check.otherwise.fails
 
 
 def _gains_freedom(checked: For, fast: For, dependences: Dependences) -> bool:

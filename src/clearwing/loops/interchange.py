@@ -22,6 +22,7 @@ _LEAST_MOVING_ROWS = 256
 _LEAST_ROW = 16
 _LEAST_TRIPS = 4
 _UPDATES = 16
+_CHEAP_STEPS = 32  # Each vector repeats the scalar steps.
 _HELD_PER_PASSING = 4  # To write another row in each trip is slower this way, unless registers hold much more.
 
 
@@ -141,7 +142,7 @@ def repeated_sweep(loop: For) -> For | None:
         and all(0 <= least <= most <= 1 or -1 <= least <= most <= 0 for least, most in moves)
         and not (passing and (moves or _HELD_PER_PASSING * _bytes(passing) > _bytes(held)))
         and not any(access.combiner for access in written)
-        and sum(map(own_cost, steps)) <= sum(map(own_cost, sweep.body.statements))
+        and sum(map(own_cost, steps)) <= min(sum(map(own_cost, sweep.body.statements)), _CHEAP_STEPS)
     )
     return sweep if is_repeated else None
 

@@ -28,6 +28,7 @@ _LEAST_STEPS = 24
 _CACHED_BYTES = 1 << 16
 _UNCACHED_LOAD = 5
 _LATENCY = 2
+_CHAIN, _LIGHT_STEP = 6, 20
 
 
 def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block:
@@ -70,7 +71,7 @@ def _is_shared(statement: Statement, row: Symbol, own: set[Array]) -> bool:
 def _saving(loop: For, row: Symbol, own: set[Array], outer: Nest = ()) -> int:
     if (aligned := _aligned(loop, row)) is None:
         return 0
-    saving, nest = 0, (*outer, aligned)
+    saving, nest = _idle_time(aligned, own), (*outer, aligned)
     for statement in aligned.body.statements:
         if isinstance(statement, For):
             saving += _saving(statement, row, own, nest)
@@ -79,6 +80,16 @@ def _saving(loop: For, row: Symbol, own: set[Array], outer: Nest = ()) -> int:
             shared = [at for at in places if row not in at.symbols and aligned.index in at.symbols]
             saving += sum(_load_cost(at, nest) for at in shared) + _LATENCY * bool(shared and statement.contracts)
     return saving * loop.typical_trips
+
+
+def _idle_time(loop: For, own: set[Array]) -> int:
+    """How long each step of a light chain of floats, such as a running sum, waits for the one before."""
+    steps, summary = loop.body.statements, summarise(loop)
+    if loop.free or not all(isinstance(step, Store) for step in steps):
+        return 0
+    carried = (summary.written - summary.declared) & own
+    is_chain = any(not array.shape and array.dtype.kind == "f" for array in carried)
+    return _CHAIN if is_chain and sum(map(own_cost, steps)) <= _LIGHT_STEP else 0
 
 
 def _load_cost(place: Place, nest: Nest) -> int:

@@ -13,14 +13,15 @@ from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
 from clearwing.loops.nests import divide_up, fresh_index, nest
 from clearwing.loops.reductions import Reduction, accumulate_apart, all_reductions_of, in_double_precision, redirect
-from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store
+from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store, While
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
+from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, free_symbols, hint, interval, maximum, minimum
 
 _GRAIN = 12_000  # The least work that is worth a task.
 _ALIKE = 16
+_OFTEN = 2000
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
 _SMALL_SUM = 256  # In elements, lanes included.
@@ -32,39 +33,46 @@ _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth 
 
 
 def parallelise(block: Block, vector_bytes: int) -> Block:
-    return _Paralleliser(vector_bytes).block(block, repeated=False)
+    from_data = {part.symbol for part in block.walk() if isinstance(part, Assign)}
+    return _Paralleliser(vector_bytes, from_data).block(block, runs=1)
 
 
 class _Paralleliser:
-    def __init__(self, vector_bytes: int) -> None:
-        self.vector_bytes = vector_bytes
+    def __init__(self, vector_bytes: int, from_data: set[Symbol]) -> None:
+        self.vector_bytes, self.from_data = vector_bytes, from_data
 
-    def block(self, block: Block, repeated: bool) -> Block:
-        return block.map(lambda statement: self._statement(statement, repeated))
+    def block(self, block: Block, runs: int) -> Block:
+        return block.map(lambda statement: self._statement(statement, runs))
 
-    def _statement(self, statement: Statement, repeated: bool) -> Statement | Block:
+    def _statement(self, statement: Statement, runs: int) -> Statement | Block:
         if isinstance(statement, Lanes):
             return statement
         if isinstance(statement, For) and _abandons(statement):
             # A task can end only itself, so what follows a split loop inside this one would run on unchecked.
-            return self._split(statement) if self._is_worth_splitting(statement, repeated) else statement
-        if isinstance(statement, For) and self._is_worth_splitting(statement, repeated):
+            return self._split(statement) if self._is_worth_splitting(statement, runs) else statement
+        if isinstance(statement, For) and self._is_worth_splitting(statement, runs):
             inner = (part for part in statement.body.walk() if isinstance(part, For))
-            if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, True) for p in inner):
+            if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, _OFTEN) for p in inner):
                 return self._split(statement)
-        return statement.map_blocks(lambda inner: self.block(inner, repeated=True))
+        trips = statement.typical_trips if isinstance(statement, For) else 1
+        inside = _OFTEN if isinstance(statement, While) else max(runs * trips, 2)
+        return statement.map_blocks(lambda inner: self.block(inner, inside))
 
     def _trip_work(self, loop: For) -> Dim:
         """A number, unless a later call's sizes could make it much more."""
         amount = work(loop.body, self.vector_bytes, frozenset(summarise(loop).defined)) + 1
         return hint(amount) if interval(amount)[1] <= _ALIKE * hint(amount) else amount
 
-    def _is_worth_splitting(self, loop: For, repeated: bool) -> bool:
-        """A loop of unknown size may be large in a later call, unless it is small now and runs again and again."""
+    def _is_worth_splitting(self, loop: For, runs: int) -> bool:
+        """A loop of unknown size may be large in a later call, unless it is small now and `runs` again and again.
+
+        Where the data decide the size, it is a guess that it is small, so the loop must run very often.
+        """
         if not loop.free or loop.cold or interval(loop.trips)[1] < 2:
             return False
         total = loop.trips * self._trip_work(loop)
-        is_large = interval(total)[1] >= 2 * _GRAIN and (not repeated or hint(total) >= _GRAIN // 16)
+        is_seldom = runs == 1 or (runs < _OFTEN and not self.from_data.isdisjoint(free_symbols(loop.trips)))
+        is_large = interval(total)[1] >= 2 * _GRAIN and (is_seldom or hint(total) >= _GRAIN // 16)
         if not is_large or (reductions := all_reductions_of(loop)) is None:
             return False
         return _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions) <= max(hint(total), _GRAIN)

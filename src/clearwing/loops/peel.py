@@ -13,6 +13,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Choose, Index, Literal, Term, all_nonnegative, as_bounds, subterms
+from clearwing.loops.unroll import unrolls
 from clearwing.simplify.facts import ORDERINGS
 from clearwing.symbolic import (
     Compound,
@@ -30,6 +31,7 @@ from clearwing.symbolic import (
 from clearwing.symbolic.expr import split_atom
 
 _LONG = 16
+_LONG_SCAN = 128
 _WINDOW = 256
 _COSTLY = 16
 _TURNS = 3  # A remainder that comes round more often than this, as `i % 2` does, has no interior.
@@ -57,6 +59,14 @@ def peel(loop: For) -> tuple[For, For, For] | None:
         return None
     first = minimum(low, loop.stop)
     return _narrow(loop, loop.start, first), _narrow(loop, low, high), _narrow(loop, maximum(high, first), loop.stop)
+
+
+def peel_scan(loop: For) -> tuple[For, For, For] | None:
+    """The same for a long scan, or several side by side, in which a test for the border is much of each step."""
+    if loop.free or loop.written or loop.cold or loop.typical_trips < _LONG_SCAN or summarise(loop).effects:
+        return None
+    inner = (part for part in loop.body.walk() if isinstance(part, For))
+    return peel(loop) if all(not part.free and unrolls(part) for part in inner) else None
 
 
 def _least(bound: Dim, inner: set[Symbol]) -> Dim | None:

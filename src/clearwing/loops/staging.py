@@ -16,7 +16,7 @@ from clearwing.support.spans import Spans
 from clearwing.symbolic import Symbol, at_most, free_symbols, hint, product, split_linear
 
 _REUSE = 4  # How often the elements must be read for a copy to pay.
-_UNCACHED_REUSE = 64
+_UNCACHED_REUSE = 16
 _CACHED_BYTES = 1 << 20
 _ROW_ELEMENTS = 64
 

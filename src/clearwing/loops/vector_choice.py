@@ -13,6 +13,7 @@ from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
 from clearwing.loops.nests import Nest
+from clearwing.loops.peel import peel_scan
 from clearwing.loops.reductions import block_long_sums, reductions_of
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
@@ -75,7 +76,8 @@ class Chooser:
         if loop.cold:
             self.reasons[loop] = "it does too little of the work to matter"
             return 0
-        body = self.choose(loop.body, (*outer, loop))
+        interior = pieces[1] if (pieces := peel_scan(loop)) else loop
+        body = self.choose(interior.body, (*outer, loop))
         if not loop.free or hidden_reductions(loop):
             self.reasons[loop] = "each trip depends on the one before"
             return trips * (body + 1)

@@ -11,7 +11,7 @@ from clearwing.loops.collapse import collapsed
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
-from clearwing.loops.peel import peel, unstretch, unswitch
+from clearwing.loops.peel import peel, peel_scan, unstretch, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.sharing import share_between_components
@@ -77,6 +77,8 @@ class _Vectoriser:
             return statement.map_blocks(self.block)
         if statement in self.choices:
             return self._unstretched(self._reading_copies(statement), self.choices[statement])
+        if pieces := peel_scan(statement):
+            return Block.of(*pieces)
         loop = statement if statement.cold else statement.map_blocks(self.block)
         copies = {copy: self.copies.pop(copy) for copy in list(self.copies) if copy.before is statement.index}
         fills = [fill_transposed(transposed, copy, statement.spans) for transposed, copy in copies.items()]

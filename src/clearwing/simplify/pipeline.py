@@ -26,6 +26,7 @@ from clearwing.simplify.stacks import fill_stacks
 from clearwing.simplify.stores import sink_common_writes
 from clearwing.simplify.tallies import combine_tallies
 from clearwing.simplify.unroll import unroll_short_sweeps
+from clearwing.simplify.windows import separate_windows
 
 _MOST_ROUNDS = 6
 
@@ -55,7 +56,7 @@ def simplify(graph: Graph) -> Graph:
         if graph is before:
             break
         graph = _simplify_memory(remove_dead_code(graph))
-    graph = _each_once(graph, sift_pairs, narrow_expressions, combine_tallies, gather_wide_rows)
+    graph = _each_once(graph, sift_pairs, narrow_expressions, separate_windows, combine_tallies, gather_wide_rows)
     return read_back_stores(hoist_invariants(graph))
 
 

@@ -30,6 +30,7 @@ from clearwing.ir.types import INT64, Tensor
 from clearwing.symbolic import hint, product
 
 _SHORT_TABLE = 32  # Up to here, comparing with every entry beats fetching a few.
+_TINY_TABLE = 10  # Up to here, choosing among all entries beats fetching one.
 _SAMPLE = 256  # How many keys show whether they come in small steps.
 _NEARBY = range(-3, 5)  # The entries around the last place, at which a walk looks first.
 
@@ -83,6 +84,18 @@ class _Table:
             return self._settled(keys, nearest.astype(np.intp))
 
         return either(self._is_even(), scaled, lambda: self._bisected(keys))
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.is_short and self.entries.size <= _TINY_TABLE
+
+    def at_last_reached(self, keys: Tracer, places: Any) -> Callable[[Any], Any]:
+        """Looks up, in a vector as long as this one, the last entry that a number reaches, or else the first."""
+        if not self.is_tiny:
+            start = np.maximum(places - 1, 0)
+            return lambda values: looked_up(values, start)
+        reached = {k: keys >= self.entries[k] for k in range(1, self.entries.size)}
+        return lambda values: functools.reduce(lambda low, k: choice(reached[k], values[k], low), reached, values[0])
 
     def is_worth_a_look(self, keys: Tracer) -> bool:
         """Whether a pass over the table costs little beside the searches."""
@@ -260,12 +273,12 @@ def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> An
             return carefully(keys, places)[0]
         segments = segment_at(call(np.arange, xp.size) + 1)
         is_tame = np.all((np.isfinite(segments.slope) & np.isfinite(segments.x1 - segments.x0))[:-1])
-        start = np.maximum(places - 1, 0)
-        distance = keys - looked_up(xp, start)
+        at_start = table.at_last_reached(keys, places)
+        distance = keys - at_start(xp)
 
         def plainly() -> Any:
-            y0 = looked_up(fp, start)
-            return bounded(keys, choice(distance == 0, y0, looked_up(segments.slope, start) * distance + y0))
+            y0 = at_start(fp)
+            return bounded(keys, choice(distance == 0, y0, at_start(segments.slope) * distance + y0))
 
         return either(is_tame & (last > 0), plainly, lambda: carefully(keys, places)[0])
 
@@ -284,6 +297,8 @@ def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> An
 
         return either(line.holds(x), lambda: (line.at(x), *line), elsewhere)
 
+    if table.is_tiny:
+        return at_once(table.places(keys))
     if current_trace().is_for_cpu and all(current_trace().seems_steady(values.read()) for values in (keys, xp)):
         return at_once(searchsorted(xp, keys, "right"))  # Which knows nothing of `fp`, and so can leave the loop.
     return table.search(

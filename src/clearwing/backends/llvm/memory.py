@@ -311,6 +311,8 @@ class Memory:
             for first in range(0, value.lanes, step):
                 piece = value if step == value.lanes else f.shuffle(value, range(first, first + step))
                 f.store(f.offset(address, first, value.dtype) if first else address, piece)
+        elif mask.count is not None and lanes == sorted(lanes) and not f.module.target.has("avx512f"):
+            weaving.store_first(f, address, value, sum(lane < mask.count for lane in lanes))
         else:
             name = f"llvm.masked.store.{type_suffix(value.dtype, value.lanes)}.p0"
             self._store_masked(name, address, value, f.shuffle(mask.active, lanes))

@@ -60,6 +60,7 @@ class Mask:
 
     active: Value
     is_prefix: bool = False
+    count: int | None = None  # The length of a prefix, if that is a constant.
 
 
 class Scope:

@@ -148,7 +148,8 @@ class Emitter:
         scope.symbols[lanes.index] = constant_vector(range(width))
         if lanes.active is not None:
             count = f.convert("trunc", f.intrinsic("smin", emit_dim(scope, lanes.active), constant(width)), INT32)
-            scope.mask = Mask(f.compare("slt", constant_vector(range(width), INT32), f.splat(count, width)), True)
+            active = f.compare("slt", constant_vector(range(width), INT32), f.splat(count, width))
+            scope.mask = Mask(active, True, lanes.active if isinstance(lanes.active, int) else None)
         self.block(lanes.body)
         scope.lane, scope.lanes, scope.mask = None, 1, None
 

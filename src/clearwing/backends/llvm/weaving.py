@@ -72,3 +72,11 @@ def _load_each(f: Function, addresses: list[Value], dtype: DType) -> Value:
 def store_strided(f: Function, address: Value, step: Value, vector: Value) -> None:
     for lane, place in enumerate(_addresses(f, address, step, vector.dtype, vector.lanes)):
         f.store(place, f.extract(vector, lane))
+
+
+def store_first(f: Function, address: Value, vector: Value, count: int) -> None:
+    """So many lanes, in pieces whose lengths are powers of two. Before AVX-512, a masked store is slower."""
+    first = 0
+    for length in (1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1):
+        f.store(f.offset(address, first, vector.dtype), f.shuffle(vector, range(first, first + length)))
+        first += length

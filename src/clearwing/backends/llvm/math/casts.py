@@ -71,8 +71,9 @@ def _to_integer(x: Term, dtype: DType) -> Term:
 
 
 def _truncate(x: Term, dtype: DType) -> Term:
-    limit = 2.0 ** (dtype.itemsize * 8 - 1)
-    return where(abs(x) < limit, x, -limit).convert("fptosi", dtype)
+    """The instruction of x86 is right for any number. LLVM's is not, so it must not see the operand or the result."""
+    converted = x.wrap(x.function.fenced(x.value)).convert("fptosi", dtype)
+    return x.wrap(x.function.emit(f"freeze {converted.value}", dtype, x.lanes))
 
 
 def _saturate(x: Term, dtype: DType) -> Term:
