@@ -101,7 +101,7 @@ class EnsembleIdioms(Idioms):
         lines = [f"{view}.{name}(axis=(-1, -2)){cut}" for name in ("sum", "max", "any")]
         lines += [f"np.cumsum(np.pad({grid} * 1.0, 2, 'edge'), -1){cut}"]
         lines += [f"np.convolve(np.ravel({grid}), [1.0, 2, x], '{self.pick('same', 'full')}'){cut}"]
-        return self.named((), f"np.sum({self.pick(*lines)} % 7 * 3)")
+        return self.named(self.scope.arrays[grid], f"{grid} + np.sum(np.cumsum({self.pick(*lines)} % 7))")
 
     def second_pass(self):
         """Tables for all pairs of points, which are read again once all their rows have been reduced."""

@@ -49,7 +49,9 @@ def shifted(loop: For, shift: Dim) -> For:
 
 def side_by_side(loop: For, last: Statement, align: Align) -> Block:
     """Rows share no loop after the `last`."""
-    rows = _Rows(fresh_index(ROWS, name="row"), align, loop.free, len(front(loop, last).statements))
+    # A vector that held the chains of an ordered loop would make one chain of them.
+    is_free = loop.free and isinstance(last, For) and last.free
+    rows = _Rows(fresh_index(ROWS, name="row"), align, is_free, len(front(loop, last).statements))
     whole = floor_divide(maximum(loop.trips, 0), ROWS)
     tile = fresh_index(whole, name="tile")
     body = Rewriter({loop.index: loop.start + tile * ROWS + rows.row})(loop.body)
