@@ -16,7 +16,8 @@ from clearwing.support.spans import Spans
 from clearwing.symbolic import Symbol, at_most, free_symbols, hint, product, split_linear
 
 _REUSE = 4  # How often the elements must be read for a copy to pay.
-_UNCACHED_REUSE = 16
+_UNCACHED_REUSE = 64
+_COLUMN_REUSE = 16  # A walk down one column wastes most of each cache line.
 _CACHED_BYTES = 1 << 20
 _ROW_ELEMENTS = 64
 
@@ -47,7 +48,8 @@ def transposable(
         return None
     around = list(takewhile(lambda each: _leaves_alone(each, array, dependences), reversed(outer)))
     reuse = typical_runs((*around, loop)) * repeats / max(array.typical_size, 1)
-    least = _REUSE if array.typical_size * array.dtype.itemsize <= _CACHED_BYTES else _UNCACHED_REUSE
+    is_cached = array.typical_size * array.dtype.itemsize <= _CACHED_BYTES
+    least = _REUSE if is_cached else _COLUMN_REUSE if repeats == 1 else _UNCACHED_REUSE
     return (Transposed(array, axes[0], around[-1].index), reuse) if around and reuse >= least else None
 
 
