@@ -21,12 +21,13 @@ from clearwing.simplify.facts import ORDERINGS
 
 # The plain operations that fit in the time that the divider takes, where it is slow and where it is not.
 _SLOW_DIVIDER = {("divide", "f"): 22, ("divide", "d"): 32, ("sqrt", "f"): 38, ("sqrt", "d"): 38}
-_QUICK_DIVIDER = {("divide", "f"): 8, ("divide", "d"): 13, ("sqrt", "f"): 12, ("sqrt", "d"): 24}
+_QUICK_DIVIDER = {("divide", "f"): 8, ("divide", "d"): 12, ("sqrt", "f"): 12, ("sqrt", "d"): 24}
 _BY_PARTS = 6  # Those that stand for a division by a number that lasts,
 _REPLACEMENT = 9  # for one by any other, given the reciprocal,
 _ESTIMATE = 20  # and for a division or a root, given nothing.
 _LEAST_GAIN = 1.15
 _NOTICEABLE = 0.5  # The divider's time over that of the other units, from which a test for a power of two pays.
+_MOST_TESTED = 6  # With more divisions and roots than this, their branches crowd the registers.
 _HOT = 4096  # Fewer elements do not repay the longer code.
 _LEAST_DIVIDENDS = 512  # Nor do fewer repay the study of their divisor.
 
@@ -126,8 +127,9 @@ class _Balance:
         self.others: float = sum(term_cost(term) for term in work if term not in self.waits)
 
     def by_lasting_numbers(self, loop: For) -> list[Apply]:
-        divisions = (term for term in self.slow if term.name == "divide" and self.divider >= _NOTICEABLE * self.others)
-        return [term for term in divisions if _lasts_through(term.arguments[1], loop)]
+        if self.divider < _NOTICEABLE * self.others or len(self.slow) > _MOST_TESTED:
+            return []
+        return [term for term in self.slow if term.name == "divide" and _lasts_through(term.arguments[1], loop)]
 
     def by_parts(self, lasting: list[Apply]) -> Iterator[Apply]:
         """Constants come first, since they need no test for a power of two."""

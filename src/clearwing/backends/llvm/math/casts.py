@@ -71,7 +71,9 @@ def _to_integer(x: Term, dtype: DType) -> Term:
 
 
 def _truncate(x: Term, dtype: DType) -> Term:
-    """The instruction of x86 is right for any number. LLVM's is not, so it must not see the operand or the result."""
+    """The instruction of x86 is right for any number. LLVM's is not, and gets a number in range or an opaque one."""
+    if x.lanes > 1 and dtype == INT32:  # It often sees that these are in range, or were integers before.
+        return where(abs(x) < 2.0**31, x, -(2.0**31)).convert("fptosi", dtype)
     converted = x.wrap(x.function.fenced(x.value)).convert("fptosi", dtype)
     return x.wrap(x.function.emit(f"freeze {converted.value}", dtype, x.lanes))
 
