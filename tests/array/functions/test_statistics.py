@@ -1,6 +1,7 @@
 """Reductions, histograms, calculus and transforms."""
 
 import numpy as np
+import pytest
 
 from tests.array.functions.cases import check_host_call, check_native, check_raises, table
 from tests.array.harness import agree
@@ -179,6 +180,15 @@ def test_other_arguments_go_to_numpy(program):
 )
 def test_errors(program):
     check_raises(program)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.float32, bool])
+@pytest.mark.parametrize("last", [3, np.inf])
+def test_a_real_signal_convolves_with_a_complex_one(dtype, last):
+    def both_ways(a, v):
+        return np.convolve(a, v), np.convolve(v, a, "same"), np.correlate(a, v, "same"), np.correlate(v, a, "same")
+
+    agree(both_ways, np.array([1, 0, 2, 5, 3, 1], dtype), np.array([1 + 1j, 2, -1j, last], np.complex64), exact=True)
 
 
 def test_a_complex_convolution_with_an_infinite_element():

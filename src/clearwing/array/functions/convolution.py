@@ -9,6 +9,7 @@ import numpy as np
 from clearwing.array.checks import check
 from clearwing.array.control import either
 from clearwing.array.convert import as_array, result_type
+from clearwing.array.formulas import make_complex
 from clearwing.array.functions.axes import atleast_1d
 from clearwing.array.functions.toolkit import (
     check_at_most,
@@ -43,25 +44,30 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
 
 def _unless_infinite(function: Any, a: Tracer, v: Tracer, mode: str, result: Any) -> Any:
     """Whether a complex sum with an infinite term is infinite or NaN is up to the BLAS that NumPy calls."""
-    if a.element.kind != "c" or not current_trace().is_for_cpu:
+    if result.element.kind != "c" or not current_trace().is_for_cpu:
         return result
     return either(
         np.isfinite(result).all(), lambda: result, lambda: routine(function, [a, v], [result.dims], mode=mode)
     )
 
 
-def _signals(a: Tracer, v: Tracer, mode: str) -> tuple[Any, Any]:
+def _signals(a: Tracer, v: Tracer, mode: str) -> tuple[Any, ...]:
+    """In the result's precision. A real one stays real, which halves the work."""
     dtype = result_type(a, v)
     if mode not in ("full", "same", "valid") or dtype in (bool, np.float16):
         raise NotNative("a convolution is native only for numbers, in the modes 'full', 'same' and 'valid'")
     for signal in (a, v):
         check(signal.ndim == 1, ValueError, "object of the wrong depth for a convolution")
         check_at_most(1, signal.dims[0], ValueError, "the operands of a convolution cannot be empty")
-    return a.astype(dtype, copy=False), v.astype(dtype, copy=False)
+    real = np.empty(0, dtype).real.dtype if current_trace().is_for_cpu else dtype
+    return tuple(signal.astype(dtype if signal.element.kind == "c" else real, copy=False) for signal in (a, v))
 
 
 def _convolution(a: Tracer, v: Tracer, mode: str, lean: Dim) -> Any:
     """A stretch of the full convolution, in three parts: only the outer two have terms to leave out."""
+    if a.dtype != v.dtype:
+        real, other = (v, a) if a.element.kind == "c" else (a, v)
+        return make_complex(*(_convolution(real, part.copy(), mode, lean) for part in (other.real, other.imag)))
     if hint(v.dims[0]) > hint(a.dims[0]):
         a, v = v, a
     (n,), (m,) = a.dims, v.dims
