@@ -9,7 +9,7 @@ from clearwing.ir.types import DType
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import typical_extent
 from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Term
-from clearwing.symbolic import Dim, Symbol, maximum, substitute
+from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
 
 _CALL = 200
 _MULTIPLY_ADDS_PER_UNIT = 6
@@ -30,6 +30,11 @@ def term_cost(term: Term) -> int:
 def own_cost(statement: st.Statement) -> int:
     """That of a statement's terms and itself, without its blocks."""
     return 1 + sum(term_cost(term) for term in statement.terms)
+
+
+def typical_work(part: st.Statement | st.Block, vector_bytes: int = 16) -> int:
+    """The work of one run at the usual sizes, by default with the narrowest vectors."""
+    return hint(work(part, vector_bytes))
 
 
 def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Symbol] = frozenset()) -> Dim:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from clearwing.loops.costs import work
+from clearwing.loops.costs import typical_work, work
 from clearwing.loops.statements import Block, For, Poll, Statement, While
 from clearwing.loops.tile import in_tiles
-from clearwing.symbolic import hint, interval
+from clearwing.symbolic import interval
 
 _LIGHT, _LONG, _STRETCH = 60, 64, 4096
 _BRIEF = 3 * 10**7  # A loop that can never do more work than this ends too soon to need stopping.
@@ -25,7 +25,7 @@ def add_polls(block: Block, vector_bytes: int) -> Block:
         is_innermost = not any(isinstance(part, For | While) for part in statement.body.walk())
         if isinstance(statement, For) and not statement.written and is_innermost:
             return statement
-        amount = max(hint(work(statement.body, vector_bytes)), 1)
+        amount = max(typical_work(statement.body, vector_bytes), 1)
         if isinstance(statement, For) and is_innermost and _is_light_and_long(statement, amount):
             tiles, tile = in_tiles(statement, _STRETCH)
             poll = Poll(amount * min(statement.typical_trips, _STRETCH), spans=statement.spans)

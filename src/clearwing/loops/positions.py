@@ -91,8 +91,7 @@ def _with_positions(loop: Statement, lasting: list[_Indices]) -> Block:
 
     def use(statement: Statement) -> Statement:
         """Each sweep gets a second form, for an extent that its positions cannot hold."""
-        inner = (part for block in statement.blocks.values() for part in block.walk())
-        if not isinstance(statement, For) or not (statement.free or not any(isinstance(part, For) for part in inner)):
+        if not isinstance(statement, For) or not _is_sweep(statement):
             return statement.map_blocks(lambda block: block.map(use))
         rewriter = _Stored(tables)
         stored = statement if statement.cold else rewriter(statement)
@@ -105,6 +104,10 @@ def _with_positions(loop: Statement, lasting: list[_Indices]) -> Block:
         return stored if rewriter.used else statement
 
     return Block.of(*map(fill, tables, tables.values()), use(loop), arrays=tables.values())
+
+
+def _is_sweep(loop: For) -> bool:
+    return loop.free or not loop.written or not any(isinstance(part, For) for part in loop.body.walk())
 
 
 class _Stored(Rewriter):

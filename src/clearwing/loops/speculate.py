@@ -11,7 +11,7 @@ from dataclasses import replace
 from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
-from clearwing.loops.costs import term_cost, work
+from clearwing.loops.costs import term_cost, typical_work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.distribute import Parts, distribute
 from clearwing.loops.effort import chill
@@ -20,7 +20,6 @@ from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, If,
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.vector_choice import Chooser
-from clearwing.symbolic import hint
 
 _TILE = 2048
 _CACHED_TILE = 256  # Its buffers stay in the first cache. It is too small to split, but a free loop's need not be.
@@ -38,7 +37,7 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
     chooser = Chooser(vector_bytes, dependences)
 
     def run_ahead(nest: Nest) -> For | None:
-        if not _is_candidate(nest[-1]) or typical_runs(nest) * hint(work(nest[-1].body, vector_bytes)) < _LEAST_WORK:
+        if not _is_candidate(nest[-1]) or typical_runs(nest) * typical_work(nest[-1].body, vector_bytes) < _LEAST_WORK:
             return None
         return _run_ahead(nest, chooser) if chooser.is_scalar(nest) else None
 
@@ -66,7 +65,7 @@ def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:
         return None
     failed = Array("failed", BOOL).at()
     ahead = replace(tile, body=_abandoning(parts.ahead, Store(failed, terms.literal(True, BOOL))), free=True)
-    is_heavy = tile.typical_trips * hint(work(parts.ahead, chooser.vector_bytes)) >= _WORTH_THREADS
+    is_heavy = tile.typical_trips * typical_work(parts.ahead, chooser.vector_bytes) >= _WORTH_THREADS
     if chooser.is_scalar((ahead,)) and (not is_heavy or any(each.free for each in nest)):
         return None
     commit = replace(tile, body=parts.in_order)
@@ -86,7 +85,7 @@ def _pays(parts: Parts, vector_bytes: int) -> bool:
     statements = list(parts.ahead.walk())
     loops = any(isinstance(part, While) or (isinstance(part, For) and not part.cold) for part in statements)
     is_costly = loops or any(term_cost(term) >= _COSTLY for statement in statements for term in statement.terms)
-    ahead, in_order = (hint(work(block, vector_bytes)) for block in (parts.ahead, parts.in_order))
+    ahead, in_order = (typical_work(block, vector_bytes) for block in (parts.ahead, parts.in_order))
     return ahead >= (in_order + _BUFFER_COST * len(parts.buffers)) * (1 if is_costly else _LIGHT_MARGIN)
 
 

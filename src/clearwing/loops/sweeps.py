@@ -7,13 +7,13 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.costs import work
+from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.nests import is_array_loop
 from clearwing.loops.statements import Block, For, Move, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
-from clearwing.symbolic import Dim, free_symbols, hint
+from clearwing.symbolic import Dim, free_symbols
 
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 
@@ -79,7 +79,7 @@ class Sweeps:
         """The arrays that it updates in place, at the same elements in every trip, and that cost a trip to copy."""
         summary, swept = summarise(self.loop), {symbol for nest in self.nests for symbol in summarise(nest).defined}
         moving, rows = summary.defined - swept, self.nests[0].stop
-        trip = hint(work(self.loop.body, vector_bytes=16))
+        trip = typical_work(self.loop.body)
         return [
             array
             for array, axis in self.axes.items()

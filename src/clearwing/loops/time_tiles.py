@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind, Place, View
-from clearwing.loops.costs import work
+from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.interchange import repeated_sweep
@@ -21,7 +21,7 @@ from clearwing.loops.statements import Block, For, If, Move, Statement, Store
 from clearwing.loops.summary import Access, Effect, summarise
 from clearwing.loops.sweeps import Sweeps
 from clearwing.loops.tile import in_tiles
-from clearwing.symbolic import Dim, Symbol, dense_strides, hint, nonnegative
+from clearwing.symbolic import Dim, Symbol, dense_strides, nonnegative
 
 _LEAST_TRIPS = 4
 _LEAST_TILES = 4
@@ -76,7 +76,8 @@ class _Tiling:
             return None
         height = _height_for_cache(sweeps)
         tiles = sweeps.nests[0].typical_trips // height
-        fits = tiles >= _LEAST_TILES and tiles * _work(sweeps.steps) <= _REPEATED_SHARE * _work(sweeps.loop.body)
+        repeated = tiles * typical_work(sweeps.steps)
+        fits = tiles >= _LEAST_TILES and repeated <= _REPEATED_SHARE * typical_work(sweeps.loop.body)
         if fits and sweeps.following:
             return _Tiling(sweeps, height, [])
         loops = outer if sweeps.following else (*outer, sweeps.loop)
@@ -168,14 +169,14 @@ def _height_for_cache(sweeps: Sweeps) -> int:
 
 def _height_for_threads(sweeps: Sweeps) -> int | None:
     """For as many tiles as leave each enough to do in a trip, beside what every tile does again."""
-    rows, trip = sweeps.nests[0].typical_trips, _work(sweeps.loop.body)
+    rows, trip = sweeps.nests[0].typical_trips, typical_work(sweeps.loop.body)
     if sweeps.loop.typical_trips * trip < _SHARED_WORK:
         return None
     summary = summarise(sweeps.loop)
     outside = sweeps.axes.keys() - {*sweeps.state, *summary.declared}
     writes = sum(access.writes and access.place.array in outside for access in summary.accesses)
     reads = sum(not access.writes for access in _streams(sweeps))
-    repeated = _TRIP_COST + _SCALAR_COST * _work(sweeps.steps) + _READ_COST * reads + _WRITE_COST * writes
+    repeated = _TRIP_COST + _SCALAR_COST * typical_work(sweeps.steps) + _READ_COST * reads + _WRITE_COST * writes
     unit = 1 if _row_length(sweeps) >= _LANES else _LANES
     for tiles, share in _OVERHEADS.items():
         height = -(-rows // (tiles * unit)) * unit
@@ -193,10 +194,6 @@ def _streams(sweeps: Sweeps) -> dict[Access, int]:
     steps = {a: typical_step(a.place, rows.index) for rows in sweeps.nests for a in summarise(rows).accesses}
     moving = (a for a, step in steps.items() if typical_step(a.place, sweeps.loop.index) > step > 0)
     return {access: steps[access] * access.place.array.dtype.itemsize for access in moving}
-
-
-def _work(block: Block) -> int:
-    return hint(work(block, vector_bytes=16))
 
 
 def _private(array: Array, axis: int | None = None, extent: Dim = 0) -> Array:

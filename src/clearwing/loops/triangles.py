@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from clearwing.ir.elementwise import identity_of
 from clearwing.loops.arrays import Place
-from clearwing.loops.costs import work
+from clearwing.loops.costs import typical_work
 from clearwing.loops.nests import Nest, replace_innermost
 from clearwing.loops.statements import Block, For, If, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Literal, Load, Term, all_nonnegative, as_bounds
-from clearwing.symbolic import Dim, free_symbols, hint
+from clearwing.symbolic import Dim, free_symbols
 
 _LEAST_TRIPS = 64
 _COSTLY = 32
@@ -25,7 +25,7 @@ def skip_idle_trips(block: Block, vector_bytes: int) -> Block:
         loop = nest[-1]
         if not loop.free or loop.typical_trips < _LEAST_TRIPS or (bound := _common_bound(loop.body)) is None:
             return None
-        if loop.index not in free_symbols(bound) or hint(work(loop.body, vector_bytes)) < _COSTLY:
+        if loop.index not in free_symbols(bound) or typical_work(loop.body, vector_bytes) < _COSTLY:
             return None
         return replace(loop, body=Block.of(If(all_nonnegative([bound]), loop.body, spans=loop.spans)))
 

@@ -21,10 +21,9 @@ from clearwing.driver.backends import Runner, native
 from clearwing.ir import ops
 from clearwing.ir.types import INT64
 from clearwing.loops import statements as st
-from clearwing.loops.costs import work
+from clearwing.loops.costs import typical_work
 from clearwing.runtime.executable import Executable
 from clearwing.support.errors import Rerun
-from clearwing.symbolic import hint
 from clearwing.tools.explain.copies import copied, undisturbed
 from clearwing.tools.explain.work import Work
 from clearwing.tools.sourcemaps.stages import Stages
@@ -122,7 +121,7 @@ class _Stopwatch:
         if isinstance(statement, st.If) or any(isinstance(inner, st.HostCall | st.Routine) for inner in inside):
             return bool(inside)
         parts = [part for block in blocks for part in _parts(block)]
-        amount = sum(hint(work(block, host_target().vector_bytes)) for block in blocks)
+        amount = sum(typical_work(block, host_target().vector_bytes) for block in blocks)
         can_divide = len(parts) > 1 or any(self._is_worth_dividing(part[0]) for part in parts)
         return can_divide and amount >= _WORK_PER_LAP * len(parts)
 

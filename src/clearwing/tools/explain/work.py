@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from clearwing.loops import statements as st
-from clearwing.loops.costs import term_cost, work
+from clearwing.loops.costs import term_cost, typical_work
 from clearwing.loops.statements import UNKNOWN_TRIPS
 from clearwing.support.spans import Spans
-from clearwing.symbolic import hint
 
 _SELDOM = 0.01
 
@@ -46,7 +45,7 @@ def work_of(program: st.Program, vector_bytes: int) -> list[Work]:
 
 def _own_cost(statement: st.Statement, vector_bytes: int) -> float:
     if isinstance(statement, st.Routine | st.HostCall):
-        return hint(work(statement, vector_bytes))
+        return typical_work(statement, vector_bytes)
     if isinstance(statement, st.For):
         return statement.typical_trips
     return _SELDOM if isinstance(statement, st.Poll | st.Lanes) else 1
