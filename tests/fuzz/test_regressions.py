@@ -365,3 +365,11 @@ def test_a_slice_that_turns_out_to_be_broadcast_has_its_say_in_the_order(join):
 
     for shape in [(7, 5), (2, 5), (4, 6), (2, 6)]:
         joined = check(joined, np.ones(shape))
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_a_cast_of_what_llvm_knows_to_be_no_number(count):
+    def casts(x):
+        return np.where(x > 0, np.nan, 0.0).astype(np.int64), (x / 0.0).astype(np.int64), (x * np.inf).astype(np.int32)
+
+    check(casts, np.linspace(1, -2, count))

@@ -68,6 +68,24 @@ def test_the_error_of_a_helper_reaches_the_caller():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_helper_is_awaited_even_if_its_thread_was_refused(monkeypatch):
+    class Refusing:
+        def submit(self, *call):
+            threading.Thread(target=call[0], args=call[1:]).start()  # As one that was there already.
+            raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(python_pool, "_executor", Refusing)
+    started, done = threading.Event(), []
+
+    def slow():
+        started.set()
+        threading.Event().wait(0.1)
+        done.append(True)
+
+    python_pool.share([started.wait, slow], 2)
+    assert done
+
+
 def test_the_child_of_a_fork_gets_helpers_of_its_own():
     def meet():
         both = threading.Barrier(2, timeout=60)

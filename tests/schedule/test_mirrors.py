@@ -94,6 +94,17 @@ def test_points_that_coincide_keep_the_signs_of_their_zeros():
     assert is_mirrored(Scheduled(bearings, random(N).round(), random(N)[::-1].round()))
 
 
+def test_an_extreme_keeps_the_sign_of_a_zero():
+    check(lambda x: 1 / np.tanh(x[:, None] - x).min(axis=1), np.zeros(600))
+
+
+def test_a_product_keeps_the_sign_of_a_zero():
+    def weights(x):
+        return 1 / np.where(np.eye(len(x), dtype=bool), 1.0, 2 * np.sin((x[:, None] - x) / 2)).prod(axis=1)
+
+    check(weights, np.r_[np.linspace(0, 6.28, 599), 0.0])
+
+
 def test_two_sets_of_points_are_left_alone():
     def density(x, y):
         return np.exp(-((x[:, None] - y) ** 2)).sum(axis=1)

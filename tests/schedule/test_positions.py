@@ -58,6 +58,16 @@ def test_indices_that_change_are_read_each_time():
     assert not tables(Scheduled(jumping, random(500), RNG.integers(0, 500, 500)))
 
 
+def test_a_branch_that_may_never_run_gets_none():
+    def seldom(x, picks, flags):
+        for flag in flags:
+            if flag:
+                x[0] = x[picks].sum()
+        return x
+
+    assert not tables(Scheduled(seldom, random(500), RNG.integers(0, 500, 5000), np.arange(50) == 7))
+
+
 @pytest.mark.parametrize("most", [1, 9])
 def test_a_repeat_by_lasting_counts_is_a_gather(most):
     def spread(u, counts):

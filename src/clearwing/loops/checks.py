@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from clearwing.ir.types import BOOL
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.interchange import repeated_sweep
-from clearwing.loops.statements import Block, Fail, For, If, Return, Statement, Store
-from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.statements import Block, Fail, For, If, Statement, Store
+from clearwing.loops.summary import Effect, lasts_through, summarise
 from clearwing.loops.terms import Term
 from clearwing.symbolic import Dim, Symbol, free_symbols, hint, interval, nonnegative, split_linear
 
@@ -55,11 +55,7 @@ def _rehearsed(loop: For) -> Block | None:
 
 
 def _is_known_ahead(check: If, loop: For) -> bool:
-    """Whether it looks only at sizes, and at variables that the loop leaves alone."""
-    needs, body = summarise(Return((check.condition,))), summarise(loop.body)
-    are_variables = all(array.kind is Kind.OWNED and not array.shape for array in needs.touched)
-    lasts = needs.touched.isdisjoint(body.written) and needs.mentioned.isdisjoint(body.defined)
-    return are_variables and lasts and not check.then.statements and check.otherwise.fails
+    return lasts_through(check.condition, loop.body) and not check.then.statements and check.otherwise.fails
 
 
 def _gains_freedom(checked: For, fast: For, dependences: Dependences) -> bool:

@@ -28,7 +28,8 @@ _LEAST_STEPS = 24
 _CACHED_BYTES = 1 << 16
 _UNCACHED_LOAD = 5
 _LATENCY = 2
-_CHAIN, _LIGHT_STEP = 6, 20
+_CHAIN = 6  # What a step of a running sum waits for the last,
+_LIGHT_STEP = 20  # unless it has more work than this to do meanwhile.
 
 
 def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block:

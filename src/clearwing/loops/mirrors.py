@@ -1,7 +1,7 @@
 """Visits each pair of points once in a sum over all pairs, if `(i, j)` and `(j, i)` share much of their work.
 
 That is Newton's third law, found from the arithmetic: the two have one distance, and so one root, quotient or
-exponential. Each term of each sum keeps its bits, and only their order changes.
+exponential. Each term keeps its value, and only their order changes. What holds for sums holds for other reductions.
 """
 
 from __future__ import annotations
@@ -104,7 +104,7 @@ class _Triangle:
         if not is_array_loop(columns) or not (steps := _steps(rows, columns, dependences)):
             return None
         signs, row = Signs(), fresh_index(rows.stop)
-        cost = _cost([signs.loosely(step.value) for step in steps], rows.index, columns.index)
+        cost = _cost([_signed(signs, step, step.value) for step in steps], rows.index, columns.index)
         if runs * rows.typical_trips * cost < _LEAST_WORK:
             return None
         sides = fresh_index(row), fresh_index(rows.stop, row + 1)
@@ -115,7 +115,7 @@ class _Triangle:
     def _on_side(rows: For, columns: For, row: Symbol, column: Symbol, steps: list[Store]) -> _Triangle:
         signs = Signs()
         views = (Rewriter({rows.index: i, columns.index: j}) for i, j in ((row, column), (column, row)))
-        own, mirrored = ([signs.loosely(view(step.value)) for step in steps] for view in views)
+        own, mirrored = ([_signed(signs, step, view(step.value)) for step in steps] for view in views)
         return _Triangle(rows, columns, row, column, steps, list(zip(own, mirrored, strict=True)))
 
     @cached_property
@@ -166,6 +166,11 @@ class _Triangle:
         """What stands for the inner loop."""
         index = self.rows.index
         return Block.of(*(_step(step, step.place, terms.load(sums.at(index))) for step, sums in self.by_point.items()))
+
+
+def _signed(signs: Signs, step: Store, term: Term) -> Term:
+    """A sum forgets the sign of a zero. A product or an extreme does not."""
+    return signs.loosely(term) if step.combiner == "add" else signs.exactly(term)
 
 
 def _cost(roots: list[Term], row: Symbol, column: Symbol) -> int:

@@ -21,7 +21,7 @@ from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, free_symbols,
 
 _GRAIN = 12_000  # The least work that is worth a task.
 _ALIKE = 16
-_OFTEN = 2000
+_OFTEN = 2000  # Runs of a loop, from which the test for splitting it costs too much where it is small.
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
 _SMALL_SUM = 256  # In elements, lanes included.

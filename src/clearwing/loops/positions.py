@@ -19,7 +19,7 @@ from clearwing.loops.nests import fresh_indices, nest, with_runs
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store, While
 from clearwing.loops.summary import Effect, summarise
-from clearwing.loops.terms import Apply, Load, Position, Term, as_dim
+from clearwing.loops.terms import Apply, Load, Position, Term, as_dim, loaded_places
 from clearwing.symbolic import Dim, free_symbols, interval, nonnegative
 
 _LEAST_READS = 4  # Of each index.
@@ -63,7 +63,7 @@ def _looked_up(term: Term) -> tuple[_Indices, Place] | None:
 def _lasting_indices(loop: Statement, dependences: Dependences) -> list[_Indices]:
     summary = summarise(loop)
     reads: Counter[_Indices] = Counter()
-    for statement, runs in with_runs(Block.of(loop)):
+    for statement, runs in with_runs(Block.of(loop).map(_without_rare_work)):
         reads.update({found[0]: runs for term in statement.terms if (found := _looked_up(term))})
 
     def lasts(array: Array, extent: Dim) -> bool:
@@ -78,6 +78,18 @@ def _lasting_indices(loop: Statement, dependences: Dependences) -> list[_Indices
         for indices, count in reads.items()
         if _LEAST_SIZE <= indices.array.typical_size <= count // _LEAST_READS and lasts(indices.array, indices.extent)
     ]
+
+
+def _without_rare_work(statement: Statement) -> Statement | Block:
+    """A branch on the data may never be taken, unless the other way is an error or a slow path."""
+    if isinstance(statement, If) and loaded_places(statement.condition) and not _is_guard(statement):
+        return Block()
+    return statement.map_blocks(lambda block: block.map(_without_rare_work))
+
+
+def _is_guard(branch: If) -> bool:
+    arms = branch.blocks.values()
+    return any(arm.fails or any(isinstance(part, For) and part.cold for part in arm.statements) for arm in arms)
 
 
 def _with_positions(loop: Statement, lasting: list[_Indices]) -> Block:

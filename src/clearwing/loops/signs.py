@@ -41,17 +41,17 @@ class Signs:
         found = self._signed(term)
         return self._build(terms.apply("negative", found.term, spans=term.spans)) if found.negated else found.term
 
-    def _exactly(self, term: Term) -> Term:
+    def exactly(self, term: Term) -> Term:
         if term not in self.exacts:
             is_loose = self._signed(term).loose
-            self.exacts[term] = self._on(term, *map(self._exactly, term.operands)) if is_loose else self.loosely(term)
+            self.exacts[term] = self._on(term, *map(self.exactly, term.operands)) if is_loose else self.loosely(term)
         return self.exacts[term]
 
     def _signed(self, term: Term) -> _Signed:
         if term not in self.signed:
             is_real = isinstance(term, Apply) and term.arguments[-1].dtype.kind == "f"
             found = self._of_reals(term) if isinstance(term, Apply) and is_real else None
-            self.signed[term] = found or _Signed(self._on(term, *map(self._exactly, term.operands)))
+            self.signed[term] = found or _Signed(self._on(term, *map(self.exactly, term.operands)))
         return self.signed[term]
 
     def _of_reals(self, term: Apply) -> _Signed | None:
@@ -66,7 +66,7 @@ class Signs:
                 is_square = self._exactly_alike(*term.arguments)
                 return _Signed(self._on(term, *bare), a.negated != b.negated, loose and not is_square)
             case "divide", [a, b]:
-                b = _Signed(self._exactly(term.arguments[1])) if b.loose else b
+                b = _Signed(self.exactly(term.arguments[1])) if b.loose else b
                 return _Signed(self._on(term, a.term, b.term), a.negated != b.negated, loose)
             case "where", [_, a, b] if (a.negated and (b.negated or _is_zero(b))) or (b.negated and _is_zero(a)):
                 return _Signed(self._on(term, *bare), negated=True, loose=True)
@@ -80,7 +80,7 @@ class Signs:
         return None
 
     def _exactly_alike(self, a: Term, b: Term) -> bool:
-        return a is b or (self._signed(a) == self._signed(b) and self._exactly(a) is self._exactly(b))
+        return a is b or (self._signed(a) == self._signed(b) and self.exactly(a) is self.exactly(b))
 
     def _sum(self, like: Apply, a: _Signed, b: _Signed) -> _Signed:
         """An opposite that is built already, or else the sum itself."""

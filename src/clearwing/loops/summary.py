@@ -9,8 +9,8 @@ from functools import cached_property
 
 from clearwing.ir import ops
 from clearwing.loops import statements as st
-from clearwing.loops.arrays import Array, Place, View
-from clearwing.loops.terms import Choose, Index, Let, Load
+from clearwing.loops.arrays import Array, Kind, Place, View
+from clearwing.loops.terms import Choose, Index, Let, Load, Term
 from clearwing.symbolic import Dim, Symbol, free_symbols
 from clearwing.symbolic.index_map import AXES
 
@@ -95,6 +95,13 @@ class Summary:
         self.shared |= other.shared
         if other.effects is not Effect.NONE:
             self.effects |= other.effects
+
+
+def lasts_through(term: Term, part: st.Statement | st.Block) -> bool:
+    """Whether it reads only symbols and variables that `part` leaves alone. Any store might change an element."""
+    needs, summary = summarise(st.Return((term,))), summarise(part)
+    are_variables = all(array.kind is Kind.OWNED and not array.shape for array in needs.touched)
+    return are_variables and needs.touched.isdisjoint(summary.written) and needs.mentioned.isdisjoint(summary.defined)
 
 
 def combiner_over(index: Symbol, accesses: list[Access]) -> str | None:

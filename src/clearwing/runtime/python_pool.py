@@ -21,10 +21,20 @@ def share(jobs: Sequence[Callable[[], None]], threads: int) -> None:
         while job := _next(take):
             job()
 
+    def assist(outcome: Future[None]) -> None:
+        """The executor's own future is lost if it queues this and then fails to start a thread."""
+        if outcome.set_running_or_notify_cancel():
+            try:
+                work(waiting.pop)
+                outcome.set_result(None)
+            except BaseException as error:
+                outcome.set_exception(error)
+
     try:
         with suppress(RuntimeError):  # There are no helpers at exit, around a fork, or if the system refuses them.
             for _ in range(min(threads, len(jobs)) - 1):
-                helpers.append(_executor().submit(contextvars.copy_context().run, work, waiting.pop))
+                helpers.append(Future())
+                _executor().submit(contextvars.copy_context().run, assist, helpers[-1])
         work(waiting.popleft)
     finally:
         waiting.clear()

@@ -176,7 +176,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if a.ndim > 1:
         is_short = counts.sum() // _TYPICAL_RUN <= counts.size
         return either(is_short, lambda: np.take(a, sources(), axis), lambda: _in_runs(a, counts, total, axis))
-    if current_trace().seems_steady(counts.read()):  # A branch that knows nothing of `a` can leave the loop.
+    is_wide = a.dtype.itemsize >= 8  # A long run of narrower elements is filled much faster than it is gathered.
+    if is_wide and current_trace().seems_steady(counts.read()):  # This branch ignores `a`, so it can leave the loop.
         return looked_up(a, either(counts.sum() > 0, sources, lambda: call(np.empty, python_int(total), np.intp)))
     return _in_runs(a, counts, total, 0)
 

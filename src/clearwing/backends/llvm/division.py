@@ -11,10 +11,9 @@ from clearwing.backends.llvm.math import avx512, divisors, quotients
 from clearwing.backends.llvm.math import terms as registers
 from clearwing.backends.llvm.target import Target
 from clearwing.backends.llvm.weaving import joined
-from clearwing.loops.arrays import Kind
 from clearwing.loops.costs import term_cost
-from clearwing.loops.statements import Block, For, Lanes, Return
-from clearwing.loops.summary import summarise
+from clearwing.loops.statements import Block, For, Lanes
+from clearwing.loops.summary import lasts_through
 from clearwing.loops.terms import Apply, Literal, Load, Term
 from clearwing.loops.variance import Variance
 from clearwing.simplify.facts import ORDERINGS
@@ -106,13 +105,6 @@ def _long_stretch(loops: Sequence[For], elements: int) -> For | None:
     return None
 
 
-def _lasts_through(divisor: Term, loop: For) -> bool:
-    """Whether LLVM can see that it does. Any store might change an element of an array."""
-    needs, summary = summarise(Return((divisor,))), summarise(loop)
-    are_variables = all(array.kind is Kind.OWNED and not array.shape for array in needs.touched)
-    return are_variables and needs.touched.isdisjoint(summary.written) and needs.mentioned.isdisjoint(summary.defined)
-
-
 class _Balance:
     """How long one run of a block keeps the `divider` busy with its `slow` terms, and how long the `others`."""
 
@@ -129,7 +121,7 @@ class _Balance:
     def by_lasting_numbers(self, loop: For) -> list[Apply]:
         if self.divider < _NOTICEABLE * self.others or len(self.slow) > _MOST_TESTED:
             return []
-        return [term for term in self.slow if term.name == "divide" and _lasts_through(term.arguments[1], loop)]
+        return [term for term in self.slow if term.name == "divide" and lasts_through(term.arguments[1], loop)]
 
     def by_parts(self, lasting: list[Apply]) -> Iterator[Apply]:
         """Constants come first, since they need no test for a power of two."""

@@ -71,11 +71,12 @@ def _to_integer(x: Term, dtype: DType) -> Term:
 
 
 def _truncate(x: Term, dtype: DType) -> Term:
-    """The instruction of x86 is right for any number. LLVM's is not, and gets a number in range or an opaque one."""
-    if x.lanes > 1 and dtype == INT32:  # It often sees that these are in range, or were integers before.
-        return where(abs(x) < 2.0**31, x, -(2.0**31)).convert("fptosi", dtype)
-    converted = x.wrap(x.function.fenced(x.value)).convert("fptosi", dtype)
-    return x.wrap(x.function.emit(f"freeze {converted.value}", dtype, x.lanes))
+    """The instruction of x86 is right for any number. LLVM's own must get one that is in range."""
+    if x.lanes == 1:
+        name = ("sse2.cvttsd2si" if x.dtype == FLOAT64 else "sse.cvttss2si") + ("64" if dtype == INT64 else "")
+        return x.wrap(x.function.call(f"llvm.x86.{name}", dtype, [x.spread(128 // x.width).value]))
+    limit = 2.0 ** (dtype.itemsize * 8 - 1)
+    return where(abs(x) < limit, x, -limit).convert("fptosi", dtype)
 
 
 def _saturate(x: Term, dtype: DType) -> Term:

@@ -78,7 +78,7 @@ def _is_any_under(x: Term, least: Term) -> Term:
     count = x.lanes * x.width // 32
     words = f.emit(f"bitcast {(x.bits - 1).value} to <{count} x i32>", INT32, count)
     order = [lane if x.width == 32 else lane | 1 for lane in range(count)]
-    if x.width == 64 and count > step:
+    if x.width == 64 and count > step:  # Any order will do, and this one takes one shuffle for two registers.
         halves = (first + half for first in range(0, count, 2 * step) for half in range(0, step, _HALF))
         order = [half + at for half in halves for at in (1, 3, step + 1, step + 3)]
     registers = (x.wrap(f.shuffle(words, order[first : first + step])) & top for first in range(0, len(order), step))
