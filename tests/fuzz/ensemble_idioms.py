@@ -99,6 +99,9 @@ class EnsembleIdioms(Idioms):
         view = self.pick(view, view, f"abs({view})", f"({view} > 1)", f"{view}[::2]", f"{view}[..., ::-1]")
         cut = self.pick("", "", "[::2]", "[1::3]", "[::-2]")
         lines = [f"{view}.{name}(axis=(-1, -2)){cut}" for name in ("sum", "max", "any")]
+        long = f"np.lib.stride_tricks.sliding_window_view(np.pad({grid}, 6, 'wrap'), {self.pick(4, 7, 11, 12)}, -1)"
+        lines += [f"{long}[..., ::{self.pick(1, -1, 2)}].{name}(-1){cut}" for name in ("sum", "min")]
+        lines += [f"np.convolve(np.ravel({grid}), np.ones(7), 'same'){cut}"]
         lines += [f"np.cumsum(np.pad({grid} * 1.0, 2, 'edge'), -1){cut}"]
         lines += [f"np.convolve(np.ravel({grid}), [1.0, 2, x], '{self.pick('same', 'full')}'){cut}"]
         return self.named(self.scope.arrays[grid], f"{grid} + np.sum(np.cumsum({self.pick(*lines)} % 7))")

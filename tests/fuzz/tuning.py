@@ -70,7 +70,7 @@ THRESHOLDS = {
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
     "simplify.masks": dict(WIDE_ROW=2, _HEAVY=3),
     "simplify.spreading": dict(WIDE_ROW=2),
-    "simplify.windows": dict(_LEAST_SAVING=0.01),
+    "simplify.windows": dict(_LEAST_SAVING=0.01, _LEAST_EXTREME_SAVING=0.01, _LEAST_BLOCKED_STEPS=0),
     "simplify.reroll": dict(_FEWEST_PARTS=3, _FEWEST_SWEEPS=0),
 }
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from clearwing.ir import ops
 from clearwing.runtime import stable_sorts
 from tests.oracle import check
 
@@ -42,6 +43,15 @@ def test_compiled_code_uses_them_and_leaves_its_arguments_alone(monkeypatch):
     table = np.asfortranarray(KEYS["labels"].repeat(2).reshape(2, -1))
     check(lambda a, b: (np.argsort(a, kind="stable"), np.lexsort((b, a[0]))), table, KEYS["special"], backend="native")
     assert len(packed) == 4
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16])
+def test_narrow_integers_get_the_radix_sort(dtype):
+    lines = np.random.default_rng(0).integers(-999, 999, (300, 3)).astype(dtype)
+    jitted = check(lambda a: np.sort(a, axis=0, kind="heapsort"), lines, backend="native")
+    (variant,) = jitted.dispatcher.variants
+    calls = [node.op for node in variant.compilation.product("routines").body.walk() if isinstance(node.op, ops.Call)]
+    assert [call.keywords["kind"] for call in calls] == ["stable"]
 
 
 def test_keys_in_the_other_byte_order_are_left_to_numpy():

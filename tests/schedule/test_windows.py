@@ -30,6 +30,28 @@ def test_the_steps_grow_with_the_side_of_a_window(name):
     assert with_side(24) < 2.5 * with_side(12)
 
 
+LONG_WINDOWS = {
+    "maximum": lambda a, length: sliding_window_view(a, length, axis=0).max(axis=-1),
+    "mean of squares": lambda a, length: (sliding_window_view(a, length, axis=1) ** 2).mean(axis=-1),
+    "strided and reversed": lambda a, length: sliding_window_view(a, 2 * length, axis=1)[:, ::-2, ::-2].min(axis=-1),
+    "moving average": lambda a, length: np.convolve(a.ravel(), np.ones(length) / length, "valid"),
+}
+
+
+@pytest.mark.parametrize("name", LONG_WINDOWS)
+def test_a_long_window_goes_by_blocks(name):
+    def with_length(length):
+        return steps(lambda a: LONG_WINDOWS[name](a, length), random(900, 1000))
+
+    assert with_length(167) < 2 * with_length(41)
+
+
+def test_a_long_window_over_any_size():
+    jitted = check(lambda a: sliding_window_view(a, 47).max(axis=1), random(5000))
+    for count in (3000, 47, 48, 100):
+        check(jitted, np.where(np.arange(count) == 46, np.nan, random(count)))
+
+
 def test_windows_of_three_axes_and_of_any_size():
     jitted = check(lambda a: sliding_window_view(a, (9, 8, 7)).min(axis=(3, 4, 5)), random(40, 41, 42))
     for shape in [(50, 30, 20), (9, 8, 7), (10, 8, 33)]:

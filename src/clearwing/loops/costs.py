@@ -52,7 +52,7 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
             case st.Lanes(width=lanes, body=body):
                 return total(body, lanes)
             case st.If(_, then, otherwise):
-                return own_cost(part) + total(then, width) + total(otherwise, width)
+                return own_cost(part) + maximum(total(then, width), total(otherwise, width))
             case st.Routine(_, inputs, outputs):
                 extents = (*outputs[0].shape, (inputs or outputs)[0].shape[-1])
                 volume = math.prod(map(typical_extent, extents))

@@ -85,7 +85,8 @@ class _Paralleliser:
         trips = maximum(loop.trips, 0)
         fewest_trips = maximum(divide_up(least, maximum(self._trip_work(loop), 1)), 1)
         # An even number of equal tasks, since threads wait for one that is left over.
-        pairs = floor_divide(floor_divide(trips, fewest_trips) + 1, 2)
+        fitting = floor_divide(trips, fewest_trips)
+        pairs = minimum(floor_divide(fitting + 1, 2), maximum(fitting - 1, 0))
         wanted = divide_up(trips, maximum(2 * minimum(pairs, most // 2), 1))
         share, define_share = _named("share", maximum(wanted, 1), 1, 2**62, loop.spans)
         tasks, define_tasks = _named("tasks", divide_up(trips, share), 0, most, loop.spans)

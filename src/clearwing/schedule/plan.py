@@ -21,7 +21,7 @@ from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import suits_blas
-from clearwing.schedule.searches import searches_twice
+from clearwing.schedule.searches import found_extremes, may_go_once, searches_twice
 from clearwing.schedule.sums import label_extents, summed_extents
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
@@ -57,6 +57,7 @@ class _Planner:
         self.users: dict[Value, list[Node | None]] = defaultdict(list)  # None stands for a region's result.
         self.costs: dict[Value, int] = {}
         self.depths: dict[Value, int] = {}
+        self.extremes = found_extremes(graph)
         self.leaves: dict[Value, frozenset[Value]] = {}
         self.inherited: dict[Region, list[Value]] = {}  # The inlined tensors that are live as a branch starts.
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
@@ -220,7 +221,11 @@ class _Planner:
             case ops.Contract() if node not in self.plan.for_blas:
                 return math.prod(map(typical_extent, label_extents(node).values())) / typical_size(operand)
             case ops.ArgReduce(_, along) if searches_twice(operand, along):
-                return _MAX_COST if self.machine.reorders_sums else 2  # Fast math may round two copies differently.
+                if self.machine.reorders_sums:  # Fast math may round two copies differently.
+                    return _MAX_COST
+                return 1 if may_go_once(operand, along) else 2
+            case ops.Reduce() if node in self.extremes:
+                return 0
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
                 return 0  # The mask is kept as bits when it is counted.
             case ops.Compress() | ops.Expand() if len(node.inputs[0].shape) <= len(node.inputs[1].shape):

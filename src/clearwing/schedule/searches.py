@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 from clearwing.ir import ops
 from clearwing.ir.elementwise import identity_of
-from clearwing.ir.graph import Node, Value
+from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import BOOL, INT32, INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
@@ -27,15 +31,31 @@ def lower_arg_reduce(space: Workspace, node: Node) -> None:
     if 0 in operand.shape:
         space.fill(space.storage(node.output).whole(), lambda _: terms.literal(0))
         return
-    indices = fresh_indices(operand.shape)
-    element = space.elements()(operand, indices)
-    order = order_by_stride(indices, loaded_places(element), indices[along : along + 1])
-    if order[-1] is not indices[along] or hint(operand.shape[along]) <= _SHORT:
-        _search_once(space, node, node.op, indices, order, element)
+    indices, order, element = _visit(space, operand, along)
+    if node in space.known:
+        _deliver(space, node, *space.known[node])
+    elif _goes_once(operand, along, order[-1] is indices[along]):
+        _search_once(space, node, indices, order, element, partial(space.storage, node.output))
     elif searches_twice(operand, along):
         _search_twice(space, node, node.op)
     else:
         _search_by_blocks(space, node, node.op, indices, order[:-1])
+
+
+def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[Dim], Term]:
+    """An index for each axis, their order from the slowest, and the element that they pick."""
+    indices = fresh_indices(operand.shape)
+    element = space.elements()(operand, indices)
+    return indices, order_by_stride(indices, loaded_places(element), indices[along : along + 1]), element
+
+
+def _goes_once(operand: Value, along: int, is_fastest: bool) -> bool:
+    return not is_fastest or hint(operand.shape[along]) <= _SHORT
+
+
+def may_go_once(operand: Value, along: int) -> bool:
+    """Whether an arg reduction reads its operand once, if that is in C order."""
+    return _goes_once(operand, along, along == len(operand.shape) - 1)
 
 
 def searches_twice(operand: Value, along: int) -> bool:
@@ -43,18 +63,38 @@ def searches_twice(operand: Value, along: int) -> bool:
     return _SHORT < hint(operand.shape[along]) <= _LONG
 
 
-def sought_extreme(node: Node) -> tuple[Value, str, tuple[int, ...]] | None:
-    """The operand, combiner and axes of the reduction that a node takes on its way, if it is such a search."""
-    if isinstance(node.op, ops.ArgReduce) and searches_twice(node.inputs[0], node.op.axis):
-        return node.inputs[0], node.op.combiner, (node.op.axis,)
-    return None
+def found_extremes(graph: Graph) -> dict[Node, Node]:
+    """For each `min` or `max` that a search finds on its way, that search."""
+    searches = {_key(node): node for node in graph.body.walk() if _finds_extreme(node)}
+    reductions = ((node, node.op) for node in graph.body.walk() if isinstance(node.op, ops.Reduce))
+    keys = {node: (node.inputs[0], op.combiner, op.axes[0]) for node, op in reductions if len(op.axes) == 1}
+    return {node: searches[key] for node, key in keys.items() if key in searches}
 
 
-def lower_extreme(space: Workspace, node: Node) -> None:
-    """A `min` or a `max` that a search needs too."""
-    assert isinstance(node.op, ops.Reduce)
-    extreme = _extreme(space, node.inputs[0], node.op.combiner, *node.op.axes)
-    space.fill(space.storage(node.output, extreme.order).whole(), lambda at: terms.load(extreme.at(*at)))
+def _finds_extreme(node: Node) -> bool:
+    if not isinstance(node.op, ops.ArgReduce) or 0 in (operand := node.inputs[0]).shape:
+        return False
+    return searches_twice(operand, node.op.axis) or (len(operand.shape) > 1 and may_go_once(operand, node.op.axis))
+
+
+def _key(search: Node) -> tuple[Value, str, int]:
+    """That under which the workspace knows the extreme."""
+    assert isinstance(search.op, ops.ArgReduce)
+    return search.inputs[0], search.op.combiner, search.op.axis
+
+
+def lower_extreme(space: Workspace, node: Node, search: Node) -> None:
+    operand, combiner, along = _key(search)
+    indices, order, element = _visit(space, operand, along)
+    is_new = _key(search) not in space.known and not _goes_by_squares(search, element)
+    if is_new and _goes_once(operand, along, order[-1] is indices[along]):
+        ahead = partial(space.temporary, INT64, search.output.shape)
+        space.known[search] = (_search_once(space, search, indices, order, element, ahead),)
+    _deliver(space, node, _extreme(space, operand, combiner, along))
+
+
+def _deliver(space: Workspace, node: Node, found: Array) -> None:
+    space.fill(space.storage(node.output, found.order).whole(), lambda at: terms.load(found.at(*at)))
 
 
 def _extreme(space: Workspace, operand: Value, combiner: str, along: int) -> Array:
@@ -64,22 +104,28 @@ def _extreme(space: Workspace, operand: Value, combiner: str, along: int) -> Arr
 
 
 def _search_once(
-    space: Workspace, node: Node, op: ops.ArgReduce, indices: Indices, order: list[Dim], element: Term
-) -> None:
-    """Keeps the best so far, in order along the axis, which leaves the other axes free."""
+    space: Workspace, node: Node, indices: Indices, order: list[Dim], element: Term, make: Callable[[Any], Array]
+) -> Array:
+    """Keeps the best so far, in order along the axis, which leaves the other axes free. Gives the positions."""
+    op = node.op
+    assert isinstance(op, ops.ArgReduce)
     step, kept = indices[op.axis], indices[: op.axis] + indices[op.axis + 1 :]
-    by_squares = bool(kept) and op.combiner == "minimum" and _is_real_root(element)
+    by_squares = _goes_by_squares(node, element)
     element = element.operands[0] if by_squares else element
     layout = layout_like(kept, indices, element)
-    best, where = space.temporary(element.dtype, node.output.shape, layout, "best"), space.storage(node.output, layout)
+    best, where = space.temporary(element.dtype, node.output.shape, layout, "best"), make(layout)
     space.fill(best.whole(), lambda _: terms.literal(identity_of(op.combiner, element.dtype), element.dtype))
     space.fill(where.whole(), lambda _: terms.literal(0))
     challenge = _challenge(node, op, element, step, best.at(*kept), where.at(*kept), by_squares=by_squares)
     space.add(nest(order, challenge, node.spans, [step]))
+    if not by_squares:
+        space.known[_key(node)] = (best,)
+    return where
 
 
-def _is_real_root(term: Term) -> bool:
-    return isinstance(term, terms.Apply) and term.name == "sqrt" and term.dtype.char in "fd"
+def _goes_by_squares(search: Node, element: Term) -> bool:
+    is_root = isinstance(element, terms.Apply) and element.name == "sqrt" and element.dtype.char in "fd"
+    return is_root and bool(search.output.shape) and _key(search)[1] == "minimum"
 
 
 def _challenge(

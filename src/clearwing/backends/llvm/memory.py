@@ -319,7 +319,7 @@ class Memory:
 
     def _would_be_masked(self, run: _Run) -> bool:
         """LLVM makes a masked store of one that may put back what was there, and before AVX-512 that is slow."""
-        is_blended = run.array in self.scope.blended and not self._may_be_promoted(run, run.start)
+        is_blended = run.array in self.scope.blended
         return is_blended and run.dtype.itemsize >= 4 and not self.function.module.target.has("avx512f")
 
     def _store_masked(self, name: str, address: Value, value: Value, active: Value) -> None:

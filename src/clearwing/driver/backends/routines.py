@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from clearwing.runtime import partial_sorts, shared_routines, stable_sorts
 from clearwing.runtime.tall_svd import LEAST_ROWS, tall_svd
 from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum, product
 
+_LEAST_RADIX_LINE = 128
 _SORTS = (np.sort, np.argsort, np.partition, np.argpartition)
 _OWN_SORTS = (partial_sorts.sort, partial_sorts.argsort, stable_sorts.argsort)
 _BY_LINES = (*_SORTS, *_OWN_SORTS, *shared_routines.TRANSFORMS, *shared_routines.PASSES)
@@ -32,6 +34,8 @@ def _own_sort(node: Node) -> ops.Call | None:
     op = node.op
     if not isinstance(op, ops.Call) or op.effects or not all(isinstance(x.type, Tensor) for x in node.inputs):
         return None
+    if op.function is np.sort and _suits_radix(node.inputs[0], op.keywords):
+        return replace(op, keywords={"axis": op.keywords["axis"], "kind": "stable"})
     keys = [value for value in node.inputs if value.shape]
     is_long = any(not at_most(extent, stable_sorts.LEAST_LENGTH - 1) for key in keys for extent in key.shape)
     if not is_long or any(key.dtype.kind == "c" for key in keys):
@@ -41,6 +45,12 @@ def _own_sort(node: Node) -> ops.Call | None:
     if op.function is np.lexsort and op.keywords.keys() == {"axis"}:
         return replace(op, function=stable_sorts.lexsort)
     return None
+
+
+def _suits_radix(lines: Value, keywords: Mapping[str, Any]) -> bool:
+    """NumPy's stable sort of narrow integers is a radix sort, and equal integers look alike in any order."""
+    is_narrow = lines.dtype.kind in "biu" and lines.dtype.itemsize <= 2
+    return is_narrow and "axis" in keywords and hint(lines.shape[keywords["axis"]]) >= _LEAST_RADIX_LINE
 
 
 def _sorts_floats(node: Node) -> bool:
