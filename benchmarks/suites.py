@@ -65,6 +65,7 @@ PORTED_SCIENCE = {
         "spin_orbits",
         "hilbert_keys",
         "poker_hands",
+        "decode_utf8",
     ),
     "dense": (
         "gram_schmidt",
@@ -83,6 +84,7 @@ PORTED_SCIENCE = {
         "cholesky_adjoint",
         "bidiagonal_form",
         "aasen_reduction",
+        "pivoted_cholesky",
     ),
     "discrete": (
         "rna_folding",
@@ -101,6 +103,7 @@ PORTED_SCIENCE = {
         "track_beats",
         "three_way_alignment",
         "soft_decoding",
+        "semi_markov_segments",
     ),
     "fields": (
         "driven_cavity",
@@ -119,6 +122,7 @@ PORTED_SCIENCE = {
         "scroll_wave",
         "electrodiffusion",
         "porous_convection",
+        "laser_melting",
     ),
     "networks": (
         "digit_classifier",
@@ -137,6 +141,7 @@ PORTED_SCIENCE = {
         "spline_coupling",
         "continuous_filter",
         "gated_delta_rule",
+        "slot_attention",
     ),
     "particles": (
         "star_cluster",
@@ -156,6 +161,7 @@ PORTED_SCIENCE = {
         "water_forces",
         "post_newtonian",
         "ewald_forces",
+        "gay_berne",
     ),
     "signals": (
         "echo_canceller",
@@ -173,6 +179,7 @@ PORTED_SCIENCE = {
         "single_pulse_search",
         "cochleagram",
         "multiscale_entropy",
+        "multiband_compressor",
     ),
     "sparse": (
         "csr_product",
@@ -191,6 +198,7 @@ PORTED_SCIENCE = {
         "balance_contacts",
         "belief_propagation",
         "truncated_newton",
+        "restarted_gmres",
     ),
     "vision": (
         "harris_corners",
@@ -209,6 +217,7 @@ PORTED_SCIENCE = {
         "slic_superpixels",
         "kuwahara_filter",
         "exposure_fusion",
+        "remove_haze",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -224,6 +233,7 @@ PORTED_SCIENCE = {
         "warm_rain",
         "subgrid_energy",
         "acoustic_substeps",
+        "mountain_wave_drag",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

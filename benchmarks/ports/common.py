@@ -78,6 +78,19 @@ def add_multiple(row, weight, other):
 
 
 @finite
+def subtract_rows(out, weights, rows, lo):
+    """`out -= weights @ rows[:, lo:]`, four rows at a time."""
+    whole = len(weights) - len(weights) % 4
+    for k in range(0, whole, 4):
+        a, b, c, d = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        p, q, r, s = rows[k, lo:], rows[k + 1, lo:], rows[k + 2, lo:], rows[k + 3, lo:]
+        for i in range(len(out)):
+            out[i] -= a * p[i] + b * q[i] + c * r[i] + d * s[i]
+    for k in range(whole, len(weights)):
+        add_multiple(out, -weights[k], rows[k, lo:])
+
+
+@finite
 def horner(series, x):
     total = 0.0
     for k in range(len(series)):

@@ -466,3 +466,27 @@ def poker_hands(hands):
     kind = np.select(found, range(8, 0, -1))
     strength = kind << 26 | np.select(found, made).astype(int) << 13 | np.select(found, kickers, highest_bits(ranks, 5))
     return strength, np.bincount(kind, minlength=9)
+
+
+def damaged_text(rng, characters):
+    """Latin, Cyrillic, Chinese and emoji in UTF-8, with about one byte in five hundred overwritten."""
+    codes = rng.choice([0x30, 0x410, 0x4E00, 0x1F600], characters, p=[0.6, 0.2, 0.17, 0.03])
+    codes += rng.integers(0, 64, characters)
+    text = np.frombuffer(codes.astype("<u4").tobytes().decode("utf-32-le").encode(), dtype=np.uint8).copy()
+    damaged = rng.integers(0, len(text), len(text) // 500 + 1)
+    text[damaged] = rng.integers(0, 256, len(damaged))
+    return (text,)
+
+
+@workload(lambda r, s: damaged_text(r, s(2_000_000, least=9)))
+def decode_utf8(text):
+    """The code point that begins at each leading byte, or U+FFFD for a malformed one, and the number of those."""
+    starts, padded = np.flatnonzero(text & 0xC0 != 0x80), np.pad(text, (0, 3))
+    lead = text[starts]
+    length = 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
+    codes = np.where(length == 1, lead, lead & (0x7F >> length))
+    for k in range(1, 4):
+        codes = np.where(length > k, codes << 6 | padded[starts + k] & 0x3F, codes)
+    overlong, surrogate = codes < np.array([0, 0, 0x80, 0x800, 0x10000])[length], codes >> 11 == 0x1B
+    bad = (np.diff(starts, append=len(text)) != length) | (lead >= 0xF8) | overlong | surrogate | (codes > 0x10FFFF)
+    return np.where(bad, 0xFFFD, codes).astype(np.uint32), bad.sum()

@@ -447,3 +447,22 @@ def aasen_reduction(A, b):
     for i in range(1, n):
         y[i] -= L[i, :i] @ y[:i]
     return alpha, beta, y, order
+
+
+def field_covariance(rng, n):
+    """The exponential covariance of a random field between sites scattered in twelve dimensions."""
+    spread, r = rng.uniform(0.8, 1.2, n), np.sqrt(sum((c[:, None] - c) ** 2 for c in rng.random((12, n))))
+    return np.outer(spread, spread) * np.exp(-r)
+
+
+@workload(lambda r, s: (field_covariance(r, s(2400, 3, least=21)), s(600, 3, least=7)))
+def pivoted_cholesky(K, rank):
+    """A low-rank factor `K ~ R.T @ R` that takes the largest variance left, and the trace of the error at each step."""
+    R, variance = np.zeros((rank, len(K))), np.diag(K).copy()
+    pivots, errors = np.zeros(rank, dtype=int), np.zeros(rank)
+    for j in range(rank):
+        p = pivots[j] = np.argmax(variance)
+        R[j] = (K[p] - R[:j, p] @ R[:j]) / np.sqrt(variance[p])
+        variance = np.maximum(variance - R[j] ** 2, 0)
+        errors[j] = variance.sum()
+    return R, pivots, errors

@@ -467,3 +467,34 @@ def soft_decoding(systematic, parity, following, emitted):
         best = onward.max(axis=2)
         beta = best - best[:, :1]
     return ratios
+
+
+def behaviour_recording(rng, frames, states=32, longest=96):
+    """Noisy features, each state's mean, and the log probabilities of its successors and of its durations."""
+    means, moves, typical = rng.normal(0, 1, (states, 6)), rng.random((states, states)), rng.uniform(10, 40, states)
+    np.fill_diagonal(moves, 1e-30)
+    durations = np.exp(-2 * np.log(np.arange(1, longest + 1)[:, None] / typical) ** 2)
+    truth = np.repeat(rng.integers(0, states, frames), rng.integers(8, 50, frames))[:frames]
+    x = means[truth] + rng.standard_normal((frames, 6))
+    return x, means, np.log(moves / moves.sum(axis=1, keepdims=True)), np.log(durations / durations.sum(axis=0))
+
+
+@workload(lambda r, s: behaviour_recording(r, s(3200, least=31)))
+def semi_markov_segments(x, means, log_move, log_duration):
+    """The likeliest state at each frame, where each state has its own law of durations, and the score of that path."""
+    frames, (longest, states) = len(x), log_duration.shape
+    evidence, enter = np.zeros((frames + 1, states)), np.zeros((frames + 1, states))
+    evidence[1:] = np.cumsum(-0.5 * np.sum((x[:, None] - means) ** 2, axis=2), axis=0)
+    length, source = np.zeros((frames + 1, states), dtype=int), np.zeros((frames + 1, states), dtype=int)
+    for t in range(1, frames + 1):
+        first = max(t - longest, 0)
+        options = (enter[first:t] + evidence[t] - evidence[first:t])[::-1] + log_duration[: t - first]
+        leave, length[t] = options.max(axis=0), options.argmax(axis=0) + 1
+        moves = leave[:, None] + log_move
+        enter[t], source[t] = moves.max(axis=0), moves.argmax(axis=0)
+    labels, t, state = np.empty(frames, dtype=int), frames, leave.argmax()
+    while t > 0:
+        first = t - length[t, state]
+        labels[first:t] = state
+        t, state = first, source[first, state]
+    return labels, leave.max()

@@ -588,3 +588,31 @@ def porous_convection(T, dx, rayleigh, steps, iterations=12):
         T[0], T[-1] = T[1], T[-2]
         time += dt
     return T, P, time
+
+
+HEAT_CAPACITY, LATENT_HEAT, SOLIDUS, LIQUIDUS = 4.5e6, 2e9, 1650.0, 1720.0  # Of steel, by volume.
+
+
+def warm_plate(rng, nz, ny, nx):
+    return rng.normal(600, 5, (nz, ny, nx))
+
+
+@workload(lambda r, s: (warm_plate(r, s(24, 4, least=5), s(48, 4), s(96, 4)), 1e-5, 30.0, 2.0, s(50, 4)))
+def laser_melting(T, dx, power, speed, steps, radius=4e-5):
+    """A moving beam melts a plate, by the enthalpy method. Also returns peak temperatures and the molten volume."""
+    _, ny, nx = T.shape
+    y, x = (np.arange(ny)[:, None] - ny / 2) * dx, (np.arange(nx) - nx / 4) * dx
+    dt, H, peak, melt = 0.15 * HEAT_CAPACITY * dx**2 / 60, HEAT_CAPACITY * T, T, np.zeros_like(T)
+    for step in range(steps):
+        k = 9 + 0.012 * np.minimum(T, LIQUIDUS) + 30 * melt
+        for axis in range(3):
+            Ta, ka, Ha = (np.moveaxis(a, axis, 0) for a in (T, k, H))
+            flow = dt / dx**2 * 2 * ka[1:] * ka[:-1] / (ka[1:] + ka[:-1]) * (Ta[1:] - Ta[:-1])
+            Ha[:-1] += flow
+            Ha[1:] -= flow
+        beam = 2 * power / (np.pi * radius**2) * np.exp(-2 * ((x - speed * step * dt) ** 2 + y**2) / radius**2)
+        H[0] += dt / dx * (beam - 0.4 * 5.67e-8 * (T[0] ** 4 - 300.0**4))
+        melt = np.clip((H - HEAT_CAPACITY * SOLIDUS) / (HEAT_CAPACITY * (LIQUIDUS - SOLIDUS) + LATENT_HEAT), 0, 1)
+        T = (H - LATENT_HEAT * melt) / HEAT_CAPACITY
+        peak = np.maximum(peak, T)
+    return T, peak, melt.sum() * dx**3

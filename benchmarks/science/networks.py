@@ -501,3 +501,32 @@ def gated_delta_rule(x, W_qkv, W_gates, W_out, taps, rates):
         out[t] = np.einsum("hk,hkv->hv", q[t], memory)
     out /= np.sqrt(np.mean(out**2, axis=-1, keepdims=True) + 1e-6)
     return x + out.reshape(tokens, -1) @ W_out, memory
+
+
+def scene_features(rng, images, pixels, slots=8, width=64):
+    """Features that cluster by object, the first slots, three projections and the two matrices of a recurrent unit."""
+    objects = rng.standard_normal((images, 5, width), dtype=np.float32)
+    x = objects[:, rng.integers(0, 5, pixels)] + rng.standard_normal((images, pixels, width), dtype=np.float32)
+    weights = [rng.normal(0, width**-0.5, (width, k * width)).astype(np.float32) for k in (1, 1, 1, 3, 3)]
+    return x, rng.standard_normal((images, slots, width), dtype=np.float32), *weights
+
+
+def normalise(x):
+    return (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5)
+
+
+@workload(lambda r, s: (*scene_features(r, s(32, 2), s(2304, 2, least=19)), 3))
+def slot_attention(x, slots, W_q, W_k, W_v, W_input, W_hidden, rounds):
+    """Slots compete for the pixels of each image, and a gated recurrent unit updates each from those that it wins."""
+    x = normalise(x)
+    k, v = x @ W_k, x @ W_v
+    for _ in range(rounds):
+        q = normalise(slots) @ W_q * x.shape[2] ** -0.5
+        logits = k @ q.transpose(0, 2, 1)
+        masks = np.exp(logits - logits.max(axis=2, keepdims=True))
+        masks /= masks.sum(axis=2, keepdims=True)
+        updates = (masks / (masks.sum(axis=1, keepdims=True) + 1e-8)).transpose(0, 2, 1) @ v
+        (r_in, z_in, n_in), (r_own, z_own, n_own) = np.split(updates @ W_input, 3, 2), np.split(slots @ W_hidden, 3, 2)
+        reset, keep = 1 / (1 + np.exp(-r_in - r_own)), 1 / (1 + np.exp(-z_in - z_own))
+        slots = keep * slots + (1 - keep) * np.tanh(n_in + reset * n_own)
+    return slots, masks

@@ -487,3 +487,39 @@ def ewald_forces(x, q, box, kmax):
     structure = q @ waves
     forces += 2 * q[:, None] * ((weight * np.imag(waves * structure.conj())) @ k)
     return forces, 0.5 * np.sum(qq * erfc / r) + weight @ np.abs(structure) ** 2 - alpha / np.sqrt(np.pi) * (q @ q)
+
+
+def nematic_drop(rng, n):
+    """The centres of rods near the sites of a stretched lattice, and their nearly parallel axes."""
+    side = int(np.ceil(n ** (1 / 3)))
+    sites = np.indices((side, side, side)).reshape(3, -1).T[:n]
+    axes = rng.normal([0, 0, 1], 0.1, (n, 3))
+    return sites * [1.4, 1.4, 3.4] + rng.uniform(-0.1, 0.1, (n, 3)), axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+
+def anisotropy(chi, a, b, c):
+    """Gay and Berne's function of the three cosines of a pair, and its derivative by each."""
+    plus, minus = (a + b) / (1 + chi * c), (a - b) / (1 - chi * c)
+    value = 1 - chi / 2 * ((a + b) * plus + (a - b) * minus)
+    return value, -chi * (plus + minus), -chi * (plus - minus), chi**2 / 2 * (plus**2 - minus**2)
+
+
+@workload(lambda r, s: (*nematic_drop(r, s(700, 2, least=11)), 3.0, 5.0))
+def gay_berne(x, axes, elongation, well_ratio):
+    """Forces and torques on the rod-like molecules of a liquid crystal, and their energy."""
+    chi, chi_well = (elongation**2 - 1) / (elongation**2 + 1), (well_ratio**0.5 - 1) / (well_ratio**0.5 + 1)
+    d = x[:, None] - x[None, :]
+    r = np.linalg.norm(d, axis=2)
+    np.fill_diagonal(r, np.inf)
+    unit = d / r[..., None]
+    a, b, c = np.einsum("ijk,ik->ij", unit, axes), np.einsum("ijk,jk->ij", unit, axes), axes @ axes.T
+    (g, g_a, g_b, g_c), (h, h_a, h_b, h_c) = anisotropy(chi, a, b, c), anisotropy(chi_well, a, b, c)
+    sigma, aligned = 1 / np.sqrt(g), 1 / (1 - (chi * c) ** 2)
+    depth, rho = 4 * np.sqrt(aligned) * h**2, 1 / (r - sigma + 1)
+    rho6 = rho**6
+    U, U_r = depth * rho6 * (rho6 - 1), -6 * depth * rho6 * (2 * rho6 - 1) * rho
+    U_g, U_h = 0.5 * U_r * sigma**3, 2 * U / h
+    U_a, U_b, U_c = U_g * g_a + U_h * h_a, U_g * g_b + U_h * h_b, U_g * g_c + U_h * h_c + U * chi**2 * c * aligned
+    forces = np.sum(((a * U_a + b * U_b) / r - U_r)[..., None] * unit, axis=1)
+    forces -= np.sum(U_a / r, axis=1)[:, None] * axes + (U_b / r) @ axes
+    return forces, np.cross(np.sum(U_a[..., None] * unit, axis=1) + U_c @ axes, axes), U.sum() / 2

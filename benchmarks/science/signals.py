@@ -395,3 +395,28 @@ def multiscale_entropy(x, scales, m=2, tolerance=0.2):
             matches[scale - 1, 0] += np.count_nonzero(similar)
             matches[scale - 1, 1] += np.count_nonzero(similar & (gaps[:, m] <= radius))
     return np.log((matches[:, 0] + 1) / (matches[:, 1] + 1)), matches
+
+
+def swelling_music(rng, hops, taps=127):
+    """A signal whose loudness varies, filters that split it into four bands, and a threshold in decibels for each."""
+    t, lag = np.arange(128 * hops) / 48_000, np.arange(taps) - taps // 2
+    x = (0.6 + 0.4 * np.sin(19 * t)) ** 2 * (0.4 * np.sin(2 * np.pi * 220 * t) + rng.normal(0, 0.2, len(t)))
+    edges = np.array([0, 600, 2500, 8000, 24_000])[:, None] / 24_000
+    return x, np.diff(edges * np.sinc(edges * lag) * np.hamming(taps), axis=0), np.array([-22.0, -34.0, -30.0, -26.0])
+
+
+@workload(lambda r, s: swelling_music(r, s(3600, least=5)))
+def multiband_compressor(x, filters, thresholds, ratio=4.0, knee=6.0, attack=0.4, release=0.03, hop=128):
+    """Turn each band down while it is loud, with a soft knee. Also returns each band's mean cut in decibels."""
+    bands = np.array([np.convolve(x, taps, mode="same") for taps in filters])
+    level = 10 * np.log10(np.mean(bands.reshape(len(bands), -1, hop) ** 2, axis=2) + 1e-10)
+    over = level.T - thresholds
+    wanted = (1 - 1 / ratio) * np.where(over > knee / 2, over, np.maximum(over + knee / 2, 0) ** 2 / (2 * knee))
+    cuts, cut = np.empty_like(wanted), np.zeros(len(bands))
+    for t in range(len(wanted)):
+        cut += np.where(wanted[t] > cut, attack, release) * (wanted[t] - cut)
+        cuts[t] = cut
+    samples, centres, out = np.arange(len(x)), hop * np.arange(len(cuts)) + hop // 2, np.zeros_like(x)
+    for band, gain in zip(bands, 10 ** (-cuts.T / 20)):
+        out += band * np.interp(samples, centres, gain)
+    return out, cuts.mean(axis=0)

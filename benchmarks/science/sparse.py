@@ -471,3 +471,38 @@ def truncated_newton(indptr, indices, data, y, features, C, rounds, inner=6):
             size, before = residual @ (residual / diagonal), size
             direction = residual / diagonal + size / before * direction
     return w, np.array(losses)
+
+
+def leaky_network(rng, n):
+    """Flows between nearby nodes that each lose a little, in sorted compressed rows, and a source at each node."""
+    rows = np.repeat(np.arange(n), rng.integers(3, 14, n))
+    columns = (rows + rng.integers(1, 60, len(rows)) * rng.choice([-1, 1], len(rows))) % n
+    rows, columns = np.divmod(np.union1d(rows * n + columns, np.arange(n) * (n + 1)), n)
+    data = np.where(rows == columns, 0, -rng.uniform(0.5, 1.5, len(rows)))
+    data[rows == columns] = -1.002 * np.bincount(rows, data)
+    return np.searchsorted(rows, np.arange(n + 1)), columns, data, rng.normal(0.3, 1, n)
+
+
+@workload(lambda r, s: (*leaky_network(r, s(40_000, least=401)), 4))
+def restarted_gmres(indptr, indices, data, b, restarts, depth=10):
+    """Solve an unsymmetric system in compressed rows, scaled by its diagonal. Also returns each cycle's residual."""
+    n = len(b)
+    rows = np.repeat(np.arange(n), np.diff(indptr))
+    diagonal, x, residuals = data[rows == indices], np.zeros(n), np.zeros(restarts)
+    for cycle in range(restarts):
+        V, H, g = np.zeros((depth + 1, n)), np.zeros((depth + 1, depth)), np.zeros(depth + 1)
+        r = b - np.bincount(rows, data * x[indices])
+        g[0] = residuals[cycle] = np.linalg.norm(r)
+        V[0] = r / g[0]
+        for j in range(depth):
+            w = np.bincount(rows, data * (V[j] / diagonal)[indices])
+            H[: j + 1, j] = V[: j + 1] @ w
+            w -= H[: j + 1, j] @ V[: j + 1]
+            H[j + 1, j] = np.linalg.norm(w)
+            V[j + 1] = w / H[j + 1, j]
+        for j in range(depth):
+            c, s = H[j : j + 2, j] / np.hypot(H[j, j], H[j + 1, j])
+            rotation = np.array([[c, s], [-s, c]])
+            H[j : j + 2], g[j : j + 2] = rotation @ H[j : j + 2], rotation @ g[j : j + 2]
+        x += np.linalg.solve(H[:-1], g[:-1]) @ V[:-1] / diagonal
+    return x, residuals

@@ -1,6 +1,7 @@
 """Image filters and computer vision."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .registry import workload
 
@@ -445,3 +446,27 @@ def exposure_fusion(shots, levels):
     for detail in blend[-2::-1]:
         fused = detail + enlarge(fused, detail.shape)
     return np.clip(fused, 0, 1)
+
+
+def hazy_landscape(rng, height, width):
+    y, x = np.indices((height, width))
+    clear = np.exp(-2.5 * (1 - y / height) ** 2 - 0.2 * np.sin(x / 60) ** 2)[..., None]
+    ground = (110 + 60 * np.sin(x / 23) * np.cos(y / 17))[..., None] * rng.uniform(0.3, 1.3, (height, width, 3))
+    return (clear * ground + (1 - clear) * [215, 225, 240]).astype(np.uint8)
+
+
+def window_extreme(a, size, pick):
+    padded = np.pad(a, size // 2, mode="edge")
+    columns = pick(sliding_window_view(padded, size, axis=0), axis=2)
+    return pick(sliding_window_view(columns, size, axis=1), axis=2)
+
+
+@workload(lambda r, s: (hazy_landscape(r, s(540, 2, least=17), s(800, 2, least=19)), 15))
+def remove_haze(image, size, strength=0.9, floor=0.1):
+    """He's dark channel prior, with an opening to keep edges. Returns the scene and the transmission of the air."""
+    dark = window_extreme(image.min(axis=2), size, np.min)
+    haziest = np.sort(dark, axis=None)[-(dark.size // 1000 + 1)]
+    light = image[dark >= haziest].mean(axis=0)
+    veil = window_extreme(window_extreme((image / light).min(axis=2), size, np.min), size, np.max)
+    transmission = np.maximum(1 - strength * veil, floor)
+    return np.clip(((image - light) / transmission[..., None] + light) / 255, 0, 1), transmission

@@ -483,3 +483,35 @@ def acoustic_substeps(u, v, w, p, rho, T, dx, dz, steps, dt=3.0, implicit=0.6, d
             w[k] -= upper[k - 1] / pivot[k - 1] * w[k + 1]
         previous, p = p, known - implicit * cell * np.diff(w, axis=0)
     return u, v, w, p
+
+
+def jet_over_mountains(rng, nz, ny, nx):
+    """Winds, potential temperature and density on even levels, terrain on a finer grid, and the levels' spacing."""
+    z, y, x = np.ogrid[0 : 24 : nz * 1j, -1 : 1 : ny * 1j, -1 : 1 : nx * 1j]
+    noise = rng.normal(0, 0.2, (3, nz, ny, nx))
+    u, v = 10 + 25 * np.exp(-(((z - 10) / 5) ** 2) - 2 * y**2) + noise[0], 4 + 3 * np.sin(3 * x + z / 6) + noise[1]
+    theta, rho = 288 * np.exp(0.011 * z + 0.0006 * z**2) + noise[2], 1.2 * np.exp(-z / 8) * (1 + 0.01 * noise[2])
+    return u, v, theta, rho, rng.gamma(2, 200, (4 * ny, 4 * nx)), 24_000 / (nz - 1)
+
+
+@workload(lambda r, s: (*jet_over_mountains(r, s(40, 3, least=7), s(64, 3), s(112, 3)), 8))
+def mountain_wave_drag(u, v, theta, rho, terrain, dz, steps, dt=120.0, wavenumber=2.5e-5):
+    """Waves from unresolved terrain slow the wind where they break, after Palmer. Also returns the surface stress."""
+    u, v, (_, ny, nx) = u.copy(), v.copy(), u.shape
+    variance = terrain.reshape(ny, 4, nx, 4).var(axis=(1, 3))
+    N = np.sqrt(np.maximum(9.81 * np.gradient(theta, dz, axis=0) / theta, 1e-6))
+    for _ in range(steps):
+        u_low, v_low = u[:3].mean(axis=0), v[:3].mean(axis=0)
+        speed = np.hypot(u_low, v_low)
+        along = np.maximum((u * u_low + v * v_low) / speed, 0.1)
+        shear = np.sqrt(np.gradient(u, dz, axis=0) ** 2 + np.gradient(v, dz, axis=0) ** 2)
+        richardson = (N / (shear + 1e-8)) ** 2
+        b = 2 + 1 / np.sqrt(richardson)
+        displacement = along / N * np.sqrt(richardson) * np.maximum(2 * np.sqrt(b) - b, 0)
+        saturated = wavenumber * rho * N * along * np.minimum(displacement, along / N) ** 2
+        saturated[0] = np.minimum(saturated[0], wavenumber * rho[0] * N[0] * speed * variance)
+        stress = np.minimum.accumulate(saturated, axis=0)
+        drag = np.diff(stress, axis=0) / (rho[1:] * dz)
+        u[1:] += dt * drag * u_low / speed
+        v[1:] += dt * drag * v_low / speed
+    return u, v, stress[0]

@@ -779,3 +779,89 @@ def poker_hands(hands):
     strength, counts = np.empty(len(hands), i64), np.zeros((CHUNKS, 4, 16), i64)
     rank_all_hands(hands.view(u16), strength, counts)
     return strength, counts.sum(axis=(0, 1))[:9]
+
+
+BYTES = 2048  # At a time.
+
+
+@inlined
+def leads(byte):
+    return u8(byte & 0xC0) != u8(0x80)
+
+
+@serial
+def count_leads(text):
+    count = 0
+    for i in range(len(text)):
+        count += leads(text[i])
+    return count
+
+
+@serial
+def decode_words(words, starts, out):
+    """Each word holds four bytes from a leading one, which is its highest. There are no branches."""
+    errors = i32(0)
+    for i in range(len(out)):
+        word = words[i]
+        bits = u32(word >> 6 & 0xFC0000 | word >> 4 & 0x3F000 | word >> 2 & 0xFC0 | word & 0x3F)
+        code, length, least = u32(word >> 24), u32(1), u32(0)
+        code, length, least = (
+            (u32(bits >> 12 & 0x7FF), u32(2), u32(0x80)) if word >= u32(0xC0000000) else (code, length, least)
+        )
+        code, length, least = (
+            (u32(bits >> 6 & 0xFFFF), u32(3), u32(0x800)) if word >= u32(0xE0000000) else (code, length, least)
+        )
+        code, length, least = (
+            (u32(bits & 0x3FFFFF), u32(4), u32(0x10000)) if word >= u32(0xF0000000) else (code, length, least)
+        )
+        bad = (u32(starts[i + 1] - starts[i]) != length) | (code < least) | (u32(code >> 11) == u32(0x1B))
+        bad |= code > u32(0x10FFFF)  # Which covers leading bytes from 0xF8 up.
+        out[i], errors = u32(0xFFFD) if bad else code, i32(errors + bad)
+    return errors
+
+
+@serial
+def decode_span(text, lo, hi, codes):
+    """Packs the leading bytes' words, so that their decoding vectorises."""
+    every, words, starts = np.empty(BYTES, u32), np.empty(BYTES + 1, u32), np.empty(BYTES + 1, u32)
+    done = errors = 0
+    for first in range(lo, hi, BYTES):
+        n, part, count = min(BYTES, hi - first), text[first:], u64(0)
+        if len(part) < n + 4:
+            part = np.concatenate((part, np.zeros(4, u8)))
+        for i in range(n):
+            every[i] = u32(part[i]) << 24 | u32(part[i + 1]) << 16 | u32(part[i + 2]) << 8 | u32(part[i + 3])
+        for i in range(n):
+            words[count], starts[count] = every[i], i
+            count += u64(leads(part[i]))
+        end = n
+        while end < n + 4 and not leads(part[end]):
+            end += 1
+        starts[count] = end
+        errors += decode_words(words, starts, codes[done : done + i64(count)])
+        done += i64(count)
+    return errors
+
+
+@threaded
+def count_all_leads(text, counts):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(text))
+        counts[c] = count_leads(text[lo:hi])
+
+
+@threaded
+def decode_spans(text, offsets, codes):
+    errors = 0
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(text))
+        errors += decode_span(text, lo, hi, codes[offsets[c] :])
+    return errors
+
+
+def decode_utf8(text):
+    counts = np.zeros(CHUNKS + 1, i64)
+    count_all_leads(text, counts[1:])
+    offsets = counts.cumsum()
+    codes = np.empty(offsets[-1], u32)
+    return codes, i64(decode_spans(text, offsets, codes))

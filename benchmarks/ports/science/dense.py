@@ -16,6 +16,7 @@ from benchmarks.ports.common import (
     magnitude,
     serial,
     share,
+    subtract_rows,
     threaded,
 )
 
@@ -730,3 +731,43 @@ def aasen_reduction(A, b):
     L, order, alpha, beta = np.zeros((n, n)), np.arange(n), np.empty(n), np.empty(n - 1)
     tridiagonalise(A, L, order, alpha, beta, np.empty(n), np.zeros(n), get_num_threads())
     return alpha, beta, substitute(L, b[order]), order
+
+
+@finite
+def extend_factor(given, R, weights, scale, lo, variance):
+    out = R[len(weights), lo : lo + len(given)]
+    for i in range(len(out)):
+        out[i] = given[i]
+    subtract_rows(out, weights, R, lo)
+    for i in range(len(out)):
+        out[i] = value = out[i] * scale
+        variance[i] = max(variance[i] - value * value, 0.0)
+
+
+@finite
+def choose_pivot(variance, R, j, weights):
+    top, p, total = 0, 0, 0.0
+    for i in range(len(variance)):
+        top, total = max(top, magnitude(variance[i])), total + variance[i]
+    while magnitude(variance[p]) != top:
+        p += 1
+    for k in range(j):
+        weights[k] = R[k, p]
+    return p, total
+
+
+@threaded
+def factor_greedily(K, variance, parts, weights, R, pivots, errors):
+    p, _ = choose_pivot(variance, R, 0, weights)
+    for j in range(len(R)):
+        pivots[j], scale, given = p, 1 / math.sqrt(variance[p]), K[p]
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(K))
+            extend_factor(given[lo:hi], R, weights[:j], scale, lo, variance[lo:hi])
+        p, errors[j] = choose_pivot(variance, R, j + 1, weights)
+
+
+def pivoted_cholesky(K, rank):
+    results = np.empty((rank, len(K))), np.empty(rank, i64), np.empty(rank)
+    factor_greedily(K, K.diagonal().copy(), get_num_threads(), np.empty(rank), *results)
+    return results

@@ -662,3 +662,60 @@ def soft_decoding(systematic, parity, following, emitted):
     incoming, ratios = np.argsort(following.ravel(), kind="stable").reshape(-1, 2), np.empty_like(systematic)
     decode_blocks(systematic, parity, following, (emitted + [0, 2]).ravel(), incoming, ratios)
     return ratios
+
+
+@finite
+def best_durations(opened, log_duration, t, best):
+    """Four durations at a time. The last is repeated to fill the group."""
+    last = min(t, len(log_duration)) - 1
+    best[:] = -1e300
+    for first in range(0, last + 1, 4):
+        a, b, c, d = u64(first), u64(min(first + 1, last)), u64(min(first + 2, last)), u64(min(first + 3, last))
+        now = u64(t - 1)
+        for s in range(len(best)):
+            near = max(opened[now - a, s] + log_duration[a, s], opened[now - b, s] + log_duration[b, s])
+            far = max(opened[now - c, s] + log_duration[c, s], opened[now - d, s] + log_duration[d, s])
+            best[s] = max(max(best[s], near), far)
+
+
+@finite
+def best_moves(leave, log_move, best):
+    last = len(leave) - 1
+    best[:] = -1e300
+    for first in range(0, last + 1, 4):
+        a, b, c, d = u64(first), u64(min(first + 1, last)), u64(min(first + 2, last)), u64(min(first + 3, last))
+        p, q, r, w = leave[a], leave[b], leave[c], leave[d]
+        for s in range(len(best)):
+            near, far = max(p + log_move[a, s], q + log_move[b, s]), max(r + log_move[c, s], w + log_move[d, s])
+            best[s] = max(max(best[s], near), far)
+
+
+@finite
+def best_segments(x, means, log_move, log_duration, opened, leave, labels):
+    """`opened` is the score on entry, less the evidence so far. Choices are found again only along the best path."""
+    frames, (longest, states) = len(x), log_duration.shape
+    evidence, best = np.zeros(states), np.empty(states)
+    opened[0] = 0
+    for t in range(1, frames + 1):
+        for c in range(len(means)):
+            value = x[t - 1, c]
+            for s in range(states):
+                evidence[s] -= 0.5 * (value - means[c, s]) ** 2
+        best_durations(opened, log_duration, t, best)
+        for s in range(states):
+            leave[t, s] = best[s] + evidence[s]
+        best_moves(leave[t], log_move, best)
+        for s in range(states):
+            opened[t, s] = best[s] - evidence[s]
+    t, state = frames, leave[frames].argmax()
+    while t > 0:
+        start = max(t - longest, 0)
+        first = t - 1 - (opened[start:t, state][::-1] + log_duration[: t - start, state]).argmax()
+        labels[first:t] = state
+        t, state = first, (leave[max(first, 1)] + log_move[:, state]).argmax()
+
+
+def semi_markov_segments(x, means, log_move, log_duration):
+    (opened, leave), labels = np.empty((2, len(x) + 1, len(means))), np.empty(len(x), i64)
+    best_segments(x, means.T.copy(), log_move, log_duration, opened, leave, labels)
+    return labels, leave[-1].max()

@@ -18,7 +18,7 @@ from benchmarks.ports.common import (
     share,
     threaded,
 )
-from benchmarks.science.fields import RK_STAGES, SOFTNESS
+from benchmarks.science.fields import HEAT_CAPACITY, LATENT_HEAT, LIQUIDUS, RK_STAGES, SOFTNESS, SOLIDUS
 
 i32, i64 = np.int32, np.int64
 
@@ -910,3 +910,75 @@ def porous_convection(T, dx, rayleigh, steps, iterations=12):
         time += convection_step(T, P, qx, qy, ny, dx, rayleigh, iterations, theta, beta, speeds, new)
         T, new = new, T
     return T.reshape(nx, ny), P.reshape(nx, ny), time
+
+
+@inlined
+def molten(H):
+    return min(
+        max((H - HEAT_CAPACITY * SOLIDUS) * (1 / (HEAT_CAPACITY * (LIQUIDUS - SOLIDUS) + LATENT_HEAT)), 0.0), 1.0
+    )
+
+
+@finite
+def conduct(T, k, T_next, k_next, rate, flow):
+    for i in range(len(flow)):
+        flow[i] = rate * k[i] * k_next[i] * (T_next[i] - T[i]) / (k[i] + k_next[i])
+
+
+@finite
+def heat_surface(H, T, x, y, intensity, radius, gain):
+    """The beam is a product of one Gaussian along each axis."""
+    along = np.exp(-2 * (x / radius) ** 2)
+    for j in range(len(y)):
+        across, row, warm = intensity * math.exp(-2 * (y[j] / radius) ** 2), H[j * len(x) :], T[j * len(x) :]
+        for i in range(len(x)):
+            row[i] += gain * (across * along[i] - 0.4 * 5.67e-8 * (warm[i] ** 4 - 300.0**4))
+
+
+@finite
+def heat_planes(H, T, k, peak, nx, lo, hi, rate, above, last, work):
+    """One pass in place over flat planes. `above` and `last` hold the flows between two threads' planes."""
+    n, west, south, spare = H.shape[1], work[0], work[1], work[2]
+    east, north = west[1:], south[nx:]
+    for z in range(lo, hi):
+        h, t, c, top, below = H[z], T[z], k[z], peak[z], spare if z + 1 < hi else last
+        conduct(t, c, t[1:], c[1:], rate, east[: n - 1])
+        for i in range(nx, n, nx):
+            west[i] = 0.0
+        conduct(t, c, t[nx:], c[nx:], rate, north[: n - nx])
+        if z + 1 < hi:
+            conduct(t, c, T[z + 1], k[z + 1], rate, below[:n])
+        for i in range(n):
+            h[i] += east[i] - west[i] + north[i] - south[i] + below[i] - above[i]
+        for i in range(n):
+            melt = molten(h[i])
+            t[i] = new = (h[i] - LATENT_HEAT * melt) * (1 / HEAT_CAPACITY)
+            c[i], top[i] = 9 + 0.012 * min(new, LIQUIDUS) + 30 * melt, max(top[i], new)
+        above, spare = below, work[2 + (z - lo + 1) % 2]
+
+
+@threaded
+def melt_track(H, T, k, peak, x, y, dx, dt, intensity, radius, steps, seams, work):
+    parts, rate, pool = len(work), 2 * dt / dx**2, 0.0
+    for step in range(steps):
+        heat_surface(H[0], T[0], x[step], y, intensity, radius, dt / dx)
+        for part in range(1, parts):
+            z, _ = share(part, parts, len(H))
+            conduct(T[z - 1], k[z - 1], T[z], k[z], rate, seams[part])
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(H))
+            heat_planes(H, T, k, peak, x.shape[1], lo, hi, rate, seams[part], seams[i64(part) + 1], work[part])
+    for plane in prange(len(H)):
+        for i in range(H.shape[1]):
+            pool += molten(H[plane, i])
+    return pool
+
+
+def laser_melting(T, dx, power, speed, steps, radius=4e-5):
+    (nz, ny, nx), dt, parts = T.shape, 0.15 * HEAT_CAPACITY * dx**2 / 60, min(get_num_threads(), len(T))
+    y, x = (np.arange(ny) - ny / 2) * dx, (np.arange(nx) - nx / 4) * dx - speed * dt * np.arange(steps)[:, None]
+    flat, intensity = T.reshape(nz, -1), 2 * power / (math.pi * radius**2)
+    H, new, k, peak = HEAT_CAPACITY * flat, flat.copy(), 9 + 0.012 * np.minimum(flat, LIQUIDUS), flat.copy()
+    seams, work = np.zeros((parts + 1, ny * nx)), np.zeros((parts, 4, (ny + 1) * nx))
+    pool = melt_track(H, new, k, peak, x, y, dx, dt, intensity, radius, steps, seams, work)
+    return new.reshape(T.shape), peak.reshape(T.shape), np.float64(pool * dx**3)

@@ -1051,3 +1051,100 @@ def gated_delta_rule(x, W_qkv, W_gates, W_out, taps, rates):
     memory, out, result = np.zeros((heads, depth, depth), f32), np.empty((heads, len(x), depth), f32), x.copy()
     run_heads(x, W_qkv, W_gates, W_out, taps, rates, memory, out, result)
     return result, memory
+
+
+PIXELS = 64  # At a time. Products of so few stay on the calling thread, so BLAS leaves no threads spinning.
+
+
+@finite
+def normalise_block(x, out):
+    width = x.shape[1]
+    for t in range(len(x)):
+        total = squares = f32(0)
+        for c in range(width):
+            total += x[t, c]
+        mean = total / f32(width)
+        for c in range(width):
+            squares += (x[t, c] - mean) * (x[t, c] - mean)
+        scale = f32(1) / math.sqrt(squares / f32(width) + f32(1e-5))
+        for c in range(width):
+            out[t, c] = (x[t, c] - mean) * scale
+    return out[: len(x)]
+
+
+@finite
+def compete(logits, line, totals):
+    """A softmax down each column. The calls to libm have a loop of their own."""
+    (slots, n), flat = logits.shape, logits.reshape(-1)
+    line[:] = -3e38
+    for s in range(0, slots, 2):
+        one, other = logits[s], logits[min(s + 1, slots - 1)]
+        for t in range(n):
+            line[t] = max(max(line[t], one[t]), other[t])
+    for s in range(slots):
+        for t in range(n):
+            logits[s, t] -= line[t]
+    for i in range(len(flat)):
+        flat[i] = math.exp(flat[i])
+    line[:] = 0
+    for s in range(slots):
+        for t in range(n):
+            line[t] += logits[s, t]
+    for s in range(slots):
+        total = f32(0)
+        for t in range(n):
+            logits[s, t] = mask = logits[s, t] / line[t]
+            total += mask
+        totals[s] += total
+
+
+@finite
+def recur(given, own, slots):
+    width, one = slots.shape[1], f32(1)
+    for s in range(len(slots)):
+        for c in range(width):
+            reset = one / (one + math.exp(-given[s, c] - own[s, c]))
+            keep = one / (one + math.exp(-given[s, width + c] - own[s, width + c]))
+            fresh = math.tanh(given[s, 2 * width + c] + reset * own[s, 2 * width + c])
+            slots[s, c] = keep * slots[s, c] + (one - keep) * fresh
+
+
+@finite
+def bind_slots(x, slots, W_q, W_k, W_v, W_input, W_hidden, rounds, k, v, masks):
+    (n, width), count = x.shape, len(slots)
+    block, work, line = np.empty((PIXELS, width), f32), np.empty(count * PIXELS, f32), np.empty(PIXELS, f32)
+    product = np.empty_like(slots)
+    for turn in range(rounds):
+        q = normalise_block(slots, product) @ W_q * f32(width**-0.5)
+        updates, totals = np.zeros_like(slots), np.zeros(count, f32)
+        for lo in range(0, n, PIXELS):
+            hi = min(lo + PIXELS, n)
+            if turn == 0:
+                part = normalise_block(x[lo:hi], block)
+                np.dot(part, W_k, k[lo:hi])
+                np.dot(part, W_v, v[lo:hi])
+            logits = np.dot(q, k[lo:hi].T, work[: count * (hi - lo)].reshape(count, hi - lo))
+            compete(logits, line, totals)
+            add_multiple(updates.reshape(-1), f32(1), np.dot(logits, v[lo:hi], product).reshape(-1))
+            if turn == rounds - 1:
+                out = masks[lo:hi]
+                for t in range(hi - lo):
+                    for s in range(count):
+                        out[t, s] = logits[s, t]
+        updates /= totals.reshape(-1, 1) + f32(1e-8)
+        recur(updates @ W_input, slots @ W_hidden, slots)
+
+
+@threaded
+def bind_all_slots(x, slots, W_q, W_k, W_v, W_input, W_hidden, rounds, k, v, masks):
+    for part in prange(len(k)):
+        lo, hi = share(part, len(k), len(x))
+        for i in range(lo, hi):
+            bind_slots(x[i], slots[i], W_q, W_k, W_v, W_input, W_hidden, rounds, k[part], v[part], masks[i])
+
+
+def slot_attention(x, slots, W_q, W_k, W_v, W_input, W_hidden, rounds):
+    slots, masks = slots.copy(), np.empty((*x.shape[:2], slots.shape[1]), f32)
+    k, v = np.empty((2, get_num_threads(), *x.shape[1:]), f32)
+    bind_all_slots(np.ascontiguousarray(x), slots, W_q, W_k, W_v, W_input, W_hidden, rounds, k, v, masks)
+    return slots, masks

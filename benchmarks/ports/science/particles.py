@@ -811,3 +811,80 @@ def ewald_forces(x, q, box, kmax):
     m, forces = m[len(m) // 2 + 1 :], np.zeros((CHUNKS, 3, len(q)))
     energy = ewald_sums(x.T.copy(), q, box, alpha, 2 * np.pi / box * m[np.sum(m**2, axis=1) <= kmax**2], forces)
     return forces.sum(axis=0).T, energy - alpha / np.sqrt(np.pi) * dot(q, q)
+
+
+RODS = (
+    136  # At a time. Their rows are at fixed offsets in one array, so the loop over pairs needs no checks of overlap.
+)
+
+
+@inlined
+def anisotropy(chi, a, b, c):
+    both = 1 / (1 - (chi * c) ** 2)
+    plus, minus = (a + b) * (1 - chi * c) * both, (a - b) * (1 + chi * c) * both
+    value = 1 - chi / 2 * ((a + b) * plus + (a - b) * minus)
+    return value, -chi * (plus + minus), -chi * (plus - minus), chi**2 / 2 * (plus**2 - minus**2), both
+
+
+@finite
+def rod_pairs(own, p, tile, count, chi, chi_well):
+    """Each pair once. A tile's twelve rows are centres, axes, forces, and the energy's gradient by the axes."""
+    x, y, z, ux, uy, uz = (
+        own[p],
+        own[p + RODS],
+        own[p + 2 * RODS],
+        own[p + 3 * RODS],
+        own[p + 4 * RODS],
+        own[p + 5 * RODS],
+    )
+    fx = fy = fz = gx = gy = gz = energy = 0.0
+    for j in range(min(count, RODS)):
+        dx, dy, dz = x - tile[j], y - tile[j + RODS], z - tile[j + 2 * RODS]
+        vx, vy, vz = tile[j + 3 * RODS], tile[j + 4 * RODS], tile[j + 5 * RODS]
+        r = math.sqrt(dx * dx + dy * dy + dz * dz)
+        inverse = 1 / r
+        dx, dy, dz = dx * inverse, dy * inverse, dz * inverse
+        a, b, c = dx * ux + dy * uy + dz * uz, dx * vx + dy * vy + dz * vz, ux * vx + uy * vy + uz * vz
+        g, g_a, g_b, g_c, aligned = anisotropy(chi, a, b, c)
+        h, h_a, h_b, h_c, _ = anisotropy(chi_well, a, b, c)
+        sigma = 1 / math.sqrt(g)
+        rho = 1 / (r - sigma + 1)
+        rho6 = rho**6
+        common = 4 * math.sqrt(aligned) * h * rho6
+        U, U_r, U_h = common * h * (rho6 - 1), -6 * common * h * (2 * rho6 - 1) * rho, 2 * common * (rho6 - 1)
+        U_g = 0.5 * U_r * sigma**3
+        U_a, U_b, U_c = U_g * g_a + U_h * h_a, U_g * g_b + U_h * h_b, U_g * g_c + U_h * h_c + U * chi**2 * c * aligned
+        s, t = U_a * inverse, U_b * inverse
+        radial = a * s + b * t - U_r
+        px, py, pz = radial * dx - s * ux - t * vx, radial * dy - s * uy - t * vy, radial * dz - s * uz - t * vz
+        fx, fy, fz, energy = fx + px, fy + py, fz + pz, energy + U
+        gx, gy, gz = gx + U_a * dx + U_c * vx, gy + U_a * dy + U_c * vy, gz + U_a * dz + U_c * vz
+        tile[j + 6 * RODS] -= px
+        tile[j + 7 * RODS] -= py
+        tile[j + 8 * RODS] -= pz
+        tile[j + 9 * RODS] += U_b * dx + U_c * ux
+        tile[j + 10 * RODS] += U_b * dy + U_c * uy
+        tile[j + 11 * RODS] += U_b * dz + U_c * uz
+    for row, total in enumerate((fx, fy, fz, gx, gy, gz)):
+        own[p + (6 + row) * RODS] += total
+    return energy
+
+
+@threaded
+def all_rod_pairs(tiles, n, chi, chi_well):
+    energy = 0.0
+    for part in prange(len(tiles)):
+        for i in range(i64(part), n, len(tiles)):
+            for t in range(i // RODS + 1):
+                energy += rod_pairs(tiles[part, i // RODS], i % RODS, tiles[part, t], i - t * RODS, chi, chi_well)
+    return energy
+
+
+def gay_berne(x, axes, elongation, well_ratio):
+    chi, chi_well = (elongation**2 - 1) / (elongation**2 + 1), (well_ratio**0.5 - 1) / (well_ratio**0.5 + 1)
+    n, rods = len(x), np.zeros((-(-len(x) // RODS) * RODS, 12))
+    rods[:n, :3], rods[:n, 3:6] = x, axes
+    tiles = np.repeat(rods.reshape(1, -1, RODS, 12).transpose(0, 1, 3, 2), get_num_threads(), axis=0)
+    energy = all_rod_pairs(tiles.reshape(len(tiles), -1, 12 * RODS), n, chi, chi_well)
+    sums = tiles[:, :, 6:].sum(axis=0).transpose(0, 2, 1).reshape(-1, 6)[:n]
+    return sums[:, :3], np.cross(sums[:, 3:], axes), np.float64(energy)

@@ -10,6 +10,7 @@ from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
     chunk,
+    dot,
     f32,
     finite,
     horner,
@@ -709,3 +710,77 @@ def multiscale_entropy(x, scales, m=2, tolerance=0.2):
     count_all_matches(x, tolerance, partial)
     matches = partial.sum(axis=0)
     return np.log((matches[:, 0] + 1) / (matches[:, 1] + 1)), matches
+
+
+HOPS = 8  # At a time.
+
+
+@finite
+def filter_block(window, taps, out):
+    """Eight taps at a time. They come reversed, and padded with zeros."""
+    out[:] = 0
+    for k in range(0, len(taps), 8):
+        w, h = window[k:], taps[k : k + 8]
+        h0, h1, h2, h3, h4, h5, h6, h7 = h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]
+        for i in range(len(out)):
+            early = h0 * w[i] + h1 * w[i + 1] + h2 * w[i + 2] + h3 * w[i + 3]
+            out[i] += early + h4 * w[i + 4] + h5 * w[i + 5] + h6 * w[i + 6] + h7 * w[i + 7]
+
+
+@finite
+def split_bands(x, taps, back, hop, lo, hi, bands, levels):
+    window = np.empty(HOPS * hop + taps.shape[1])
+    for first in range(lo, hi, HOPS):
+        last, start = min(first + HOPS, hi), first * hop - back
+        window[:] = 0
+        add_multiple(window[max(-start, 0) : len(x) - start], 1.0, x[max(start, 0) :])
+        for b in range(len(taps)):
+            filter_block(window, taps[b], bands[b, first * hop : last * hop])
+            for t in range(first, last):
+                part = bands[b, t * hop : (t + 1) * hop]
+                levels[t, b] = 10 * math.log10(dot(part, part) / hop + 1e-10)
+
+
+@finite
+def follow_levels(levels, thresholds, ratio, knee, attack, release):
+    """Replaces the levels by the cuts."""
+    cut = np.zeros(len(thresholds))
+    for t in range(len(levels)):
+        for b in range(len(cut)):
+            over = levels[t, b] - thresholds[b]
+            wanted = (1 - 1 / ratio) * (over if over > knee / 2 else max(over + knee / 2, 0.0) ** 2 / (2 * knee))
+            levels[t, b] = cut[b] = cut[b] + (attack if wanted > cut[b] else release) * (wanted - cut[b])
+
+
+@finite
+def mix_bands(bands, cuts, hop, lo, hi, out):
+    """Stretch `t` runs from the centre of hop `t - 1` to that of hop `t`."""
+    gains, ramp = np.exp(-math.log(10) / 20 * cuts[max(lo - 1, 0)]), np.arange(hop) / hop
+    for t in range(lo, hi):
+        a, z = max((t - 1) * hop + hop // 2, 0), t * hop + hop // 2
+        part = out[a:z]
+        part[:] = 0
+        for b in range(len(bands)):
+            band, before = bands[b, a:z], gains[b]
+            gains[b] = after = math.exp(-math.log(10) / 20 * cuts[min(t, len(cuts) - 1), b])
+            for i in range(len(part)):
+                part[i] += band[i] * (before + (after - before) * ramp[i])
+
+
+@threaded
+def compress_bands(x, taps, back, thresholds, ratio, knee, attack, release, hop, bands, cuts, out):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(cuts))
+        split_bands(x, taps, back, hop, lo, hi, bands, cuts)
+    follow_levels(cuts, thresholds, ratio, knee, attack, release)
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(cuts) + 1)
+        mix_bands(bands, cuts, hop, lo, hi, out)
+
+
+def multiband_compressor(x, filters, thresholds, ratio=4.0, knee=6.0, attack=0.4, release=0.03, hop=128):
+    (n, length), out = filters.shape, np.empty_like(x)
+    taps, bands, cuts = np.zeros((n, length + -length % 8)), np.empty((n, len(x))), np.empty((len(x) // hop, n))
+    taps[:, :length] = filters[:, ::-1]
+    compress_bands(x, taps, length // 2, thresholds, ratio, knee, attack, release, hop, bands, cuts, out)
+    return out, cuts.mean(axis=0)

@@ -5,7 +5,18 @@ import math
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, dot, finite, inlined, serial, share, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    add_multiple,
+    chunk,
+    dot,
+    finite,
+    inlined,
+    serial,
+    share,
+    subtract_rows,
+    threaded,
+)
 
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 
@@ -896,3 +907,113 @@ def truncated_newton(indptr, indices, data, y, features, C, rounds, inner=6):
     w, columns = np.zeros(features), indices.astype(u32)
     work = np.empty(len(y)), *np.empty((2, get_num_threads(), features)), *np.empty((2, features))
     return w, np.array([newton_step(indptr, columns, data, y, C, inner, w, *work) for _ in range(rounds)])
+
+
+@scalar
+def read_rows(indptr, indices, data, lo, hi, columns, inverse):
+    for i in range(u64(lo), u64(hi)):
+        for e in range(u64(indptr[i]), u64(indptr[i + u64(1)])):
+            columns[e] = indices[e]
+            if u64(indices[e]) == i:
+                inverse[i] = 1 / data[e]
+
+
+@scalar
+def scaled_product(indptr, columns, data, v, scale, out):
+    for i in range(len(out)):
+        total = 0.0
+        for e in range(u64(indptr[i]), u64(indptr[i + 1])):
+            total += data[e] * v[columns[e]]
+        out[i] = scale * total
+
+
+@finite
+def finish_vector(w, inverse, z):
+    size = 0.0
+    for i in range(len(w)):
+        z[i], size = w[i] * inverse[i], size + w[i] * w[i]
+    return size
+
+
+@finite
+def project_on_basis(V, count, lo, w, out):
+    """Four rows at a time. The last is repeated to fill the group."""
+    for k in range(0, count, 4):
+        p, q = V[k, lo:], V[min(k + 1, count - 1), lo:]
+        r, s = V[min(k + 2, count - 1), lo:], V[min(k + 3, count - 1), lo:]
+        a = b = c = d = 0.0
+        for i in range(len(w)):
+            a, b, c, d = a + p[i] * w[i], b + q[i] * w[i], c + r[i] * w[i], d + s[i] * w[i]
+        out[k], out[k + 1], out[k + 2], out[k + 3] = a, b, c, d
+
+
+@serial
+def gather_column(partial, norms, j, H, weights):
+    for k in range(j + 1):
+        H[k, j] = partial[:, k].sum() / norms[k]
+        weights[k] = H[k, j] / norms[k]
+
+
+@serial
+def least_squares(H, norms, y):
+    """Leaves the weights of the basis as it is stored."""
+    depth, g = H.shape[1], np.zeros(len(H))
+    g[0] = norms[0]
+    for j in range(depth):
+        size = math.hypot(H[j, j], norms[j + 1])
+        c, s, H[j, j] = H[j, j] / size, norms[j + 1] / size, size
+        for k in range(j + 1, depth):
+            H[j, k], H[j + 1, k] = c * H[j, k] + s * H[j + 1, k], c * H[j + 1, k] - s * H[j, k]
+        g[j], g[j + 1] = c * g[j], -s * g[j]
+    for j in range(depth - 1, -1, -1):
+        g[j] = (g[j] - dot(H[j, j + 1 :], g[j + 1 :])) / H[j, j]
+        y[j] = g[j] / norms[j]
+
+
+@finite
+def correct(V, y, lo, inverse, work, x):
+    work[:] = 0
+    subtract_rows(work, y, V, lo)
+    for i in range(len(x)):
+        x[i] -= work[i] * inverse[i]
+
+
+@threaded
+def gmres_cycles(indptr, indices, data, b, columns, inverse, z, V, H, norms, weights, partial, x, residuals):
+    """The basis is stored unscaled, beside its norms, which saves a pass at each step."""
+    n, parts = len(b), len(partial)
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        read_rows(indptr, indices, data, lo, hi, columns, inverse)
+    for cycle in range(len(residuals)):
+        size = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            scaled_product(indptr[lo:], columns, data, x, -1.0, V[0, lo:hi])
+            add_multiple(V[0, lo:hi], 1.0, b[lo:hi])
+            size += finish_vector(V[0, lo:hi], inverse[lo:hi], z[lo:hi])
+        residuals[cycle] = norms[0] = math.sqrt(size)
+        for j in range(len(weights)):
+            for part in prange(parts):
+                lo, hi = share(part, parts, n)
+                scaled_product(indptr[lo:], columns, data, z, 1 / norms[j], V[j + 1, lo:hi])
+                project_on_basis(V, j + 1, lo, V[j + 1, lo:hi], partial[part])
+            gather_column(partial, norms, j, H, weights)
+            left = 0.0
+            for part in prange(parts):
+                lo, hi = share(part, parts, n)
+                subtract_rows(V[j + 1, lo:hi], weights[: j + 1], V, lo)
+                left += finish_vector(V[j + 1, lo:hi], inverse[lo:hi], z[lo:hi])
+            norms[j + 1] = math.sqrt(left)
+        least_squares(H, norms, weights)
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            correct(V, weights, lo, inverse[lo:hi], z[lo:hi], x[lo:hi])
+
+
+def restarted_gmres(indptr, indices, data, b, restarts, depth=10):
+    n, x, residuals = len(b), np.zeros(len(b)), np.empty(restarts)
+    large = np.empty(len(data), u32), np.empty(n), np.empty(n), np.empty((depth + 1, n))
+    small = np.empty((depth + 1, depth)), np.empty(depth + 1), np.empty(depth), np.empty((get_num_threads(), depth + 3))
+    gmres_cycles(indptr, indices, data, b, *large, *small, x, residuals)
+    return x, residuals

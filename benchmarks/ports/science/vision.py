@@ -975,3 +975,109 @@ def exposure_fusion(shots, levels):
         coarse, fused = fused, np.empty((3, *weights[level].shape[1:]))
         blend(colours[level], weights[level], colours[level + 1], coarse, level == 0, parts, fused)
     return fused.transpose(1, 2, 0)
+
+
+@finite
+def lesser(a, b, out):
+    for i in range(len(out)):
+        out[i] = min(a[i], b[i])
+
+
+@finite
+def erode(plane, size, lo, hi, out):
+    """Rows `lo` to `hi`. Windows share work: by prefixes and suffixes down columns, and by doubling along rows."""
+    (height, width), reach = plane.shape, size // 2
+    suffix, prefix = np.empty((size, width), plane.dtype), np.empty((2, width), plane.dtype)
+    line, other = np.empty(width + 2 * reach, plane.dtype), np.empty(width + 2 * reach, plane.dtype)
+    for first in range(lo, hi, size):
+        shared = plane[min(first + reach, height - 1)]
+        for k in range(size - 1, -1, -1):
+            row = plane[min(max(first - reach + k, 0), height - 1)]
+            lesser(row, suffix[k + 1] if k + 1 < size else shared, suffix[k])
+        for y in range(first, min(first + size, hi)):
+            lesser(plane[min(y + reach, height - 1)], prefix[(y - 1) % 2] if y > first else shared, prefix[y % 2])
+            lesser(prefix[y % 2], suffix[y - first], line[reach : reach + width])
+            line[:reach], line[reach + width :], span = line[reach], line[reach + width - 1], 1
+            while 2 * span < size:
+                lesser(line, line[span:], other[: len(line) - 2 * span + 1])
+                line, other, span = other, line, 2 * span
+            lesser(line, line[size - span :], out[y - lo])
+
+
+@serial
+def dark_rows(pixels, size, lo, hi, dark, counts):
+    a, b = max(lo - size // 2, 0), min(hi + size // 2, len(dark))
+    least = np.empty((b - a, dark.shape[1]), u8)
+    flat, source, result = least.reshape(-1), pixels[a:b].reshape(-1), dark[lo:hi].reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = min(source[3 * i], source[3 * i + 1], source[3 * i + 2])
+    erode(least, size, lo - a, hi - a, dark[lo:hi])
+    for i in range(len(result)):
+        counts[i & 3, result[i]] += 1
+
+
+@serial
+def airlight(pixels, dark, counts):
+    haziest, found = 256, 0
+    while found <= dark.size // 1000:
+        haziest -= 1
+        found += counts[:, :, haziest].sum()
+    light = np.zeros(3)
+    for y in range(len(dark)):
+        row, top = dark[y], u8(0)
+        for x in range(len(row)):
+            top = max(top, row[x])
+        for x in range(len(row) if top >= haziest else 0):
+            if row[x] >= haziest:
+                for c in range(3):
+                    light[c] += pixels[y, 3 * x + c]
+    return light / found
+
+
+STRIP = 90  # Rows at a time.
+
+
+@finite
+def dehaze_rows(pixels, light, size, strength, floor, lo, hi, scene, transmission):
+    """The dilation is an erosion of the negative."""
+    (height, width), reach, (red, green, blue) = transmission.shape, size // 2, light
+    least, eroded = np.empty((STRIP + 4 * reach, width)), np.empty((STRIP + 2 * reach, width))
+    for first in range(lo, hi, STRIP):
+        last = min(first + STRIP, hi)
+        a, b = max(first - 2 * reach, 0), min(last + 2 * reach, height)
+        c, d = max(first - reach, 0), min(last + reach, height)
+        flat, p = least[: b - a].reshape(-1), pixels[a:b].reshape(-1)
+        for i in range(len(flat)):
+            flat[i] = min(p[3 * i] * (1 / red), p[3 * i + 1] * (1 / green), p[3 * i + 2] * (1 / blue))
+        erode(least[: b - a], size, c - a, d - a, eroded)
+        flat = eroded[: d - c].reshape(-1)
+        for i in range(len(flat)):
+            flat[i] = -flat[i]
+        erode(eroded[: d - c], size, first - c, last - c, transmission[first:last])
+        t, p, out = transmission[first:last].reshape(-1), pixels[first:last].reshape(-1), scene[first:last].reshape(-1)
+        for i in range(len(t)):
+            t[i] = clear = max(1 + strength * t[i], floor)
+            gain = (1 / 255) / clear
+            out[3 * i] = min(max((p[3 * i] - red) * gain + red / 255, 0.0), 1.0)
+            out[3 * i + 1] = min(max((p[3 * i + 1] - green) * gain + green / 255, 0.0), 1.0)
+            out[3 * i + 2] = min(max((p[3 * i + 2] - blue) * gain + blue / 255, 0.0), 1.0)
+
+
+@threaded
+def clear_haze(pixels, size, strength, floor, dark, counts, scene, transmission):
+    for part in prange(len(counts)):
+        lo, hi = share(part, len(counts), len(dark))
+        dark_rows(pixels, size, lo, hi, dark, counts[part])
+    light = airlight(pixels, dark, counts)
+    for part in prange(len(counts)):
+        lo, hi = share(part, len(counts), len(dark))
+        dehaze_rows(pixels, light, size, strength, floor, lo, hi, scene, transmission)
+
+
+def remove_haze(image, size, strength=0.9, floor=0.1):
+    if image.shape[2] != 3 or size % 2 == 0:
+        raise ValueError("expected three channels, and a window of odd size")
+    dark, counts = np.empty(image.shape[:2], u8), np.zeros((get_num_threads(), 4, 256), i64)
+    scene, transmission = np.empty(image.shape), np.empty(dark.shape)
+    clear_haze(image.reshape(len(image), -1), size, strength, floor, dark, counts, scene, transmission)
+    return scene, transmission

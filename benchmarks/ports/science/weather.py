@@ -944,3 +944,85 @@ def acoustic_substeps(u, v, w, p, rho, T, dx, dz, steps, dt=3.0, implicit=0.6, d
     integrate_sound(u, v, w, p, rho, T, dx, dz, steps, dt, implicit, damping, get_num_threads(), slabs)
     fields = slabs.reshape(ny, 8, nz + 1, nx).transpose(1, 2, 0, 3)
     return fields[U, :nz], fields[V, :nz], fields[W], fields[PRESSURE, :nz]
+
+
+@finite
+def terrain_variance(rows, out):
+    for i in range(len(out)):
+        total = squares = 0.0
+        for a in range(4):
+            for b in range(4):
+                gap = rows[a, 4 * i + b] - rows[0, 4 * i]
+                total, squares = total + gap, squares + gap * gap
+        out[i] = squares / 16 - (total / 16) ** 2
+
+
+@finite
+def saturation_stress(u, v, nx, dz, slowness, capacity, east, north, out):
+    """`slowness` is `1 / N`. The fields are flat vertical slices."""
+    nz = len(out) // nx
+    for k in range(nz):
+        a, b, at = max(k - 1, 0) * nx, min(k + 1, nz - 1) * nx, k * nx
+        u0, u1, v0, v1, row, slow, scale = u[a:], u[b:], v[a:], v[b:], out[at:], slowness[at:], nx / (dz * (b - a))
+        for i in range(nx):
+            row[i] = (math.sqrt((u1[i] - u0[i]) ** 2 + (v1[i] - v0[i]) ** 2) * scale + 1e-8) * slow[i]
+        uk, vk, room = u[at:], v[at:], capacity[at:]
+        for i in range(nx):
+            along, c = max(uk[i] * east[i] + vk[i] * north[i], 0.1), 2 + row[i]
+            fraction = min(max(2 * math.sqrt(c) - c, 0.0) / row[i], 1.0)
+            row[i] = room[i] * along**3 * fraction**2
+
+
+@finite
+def drag_rows(u, v, theta, rho, terrain, dz, steps, dt, wavenumber, lo, hi, new_u, new_v, surface):
+    """Each vertical slice takes all its steps while it is in cache."""
+    nz, _, nx = u.shape
+    work, lines = np.empty((6, nz * nx)), np.empty((4, nx))
+    us, vs, slowness, capacity, response, saturated = work[0], work[1], work[2], work[3], work[4], work[5]
+    launch, east, north, stress = lines[0], lines[1], lines[2], lines[3]
+    for j in range(lo, hi):
+        for k in range(nz):
+            a, b, at = max(k - 1, 0), min(k + 1, nz - 1), k * nx
+            slow, room, push, uk, vk = slowness[at:], capacity[at:], response[at:], us[at:], vs[at:]
+            for i in range(nx):
+                rise = 9.81 / (dz * (b - a)) * (theta[b, j, i] - theta[a, j, i])
+                slow[i] = math.sqrt(theta[k, j, i] / max(rise, 1e-6 * theta[k, j, i]))
+            for i in range(nx):
+                room[i], push[i] = wavenumber * rho[k, j, i] * slow[i], dt / dz / rho[k, j, i]
+            for i in range(nx):
+                uk[i], vk[i] = u[k, j, i], v[k, j, i]
+        terrain_variance(terrain[4 * j : 4 * j + 4], launch)
+        for i in range(nx):
+            launch[i] *= wavenumber * rho[0, j, i] / slowness[i]
+        for _ in range(steps):
+            for i in range(nx):
+                x, y = (us[i] + us[i + nx] + us[i + 2 * nx]) / 3, (vs[i] + vs[i + nx] + vs[i + 2 * nx]) / 3
+                speed = math.sqrt(x * x + y * y)
+                east[i], north[i], stress[i] = x / speed, y / speed, speed * launch[i]
+            saturation_stress(us, vs, nx, dz, slowness, capacity, east, north, saturated)
+            for i in range(nx):
+                surface[j, i] = stress[i] = min(stress[i], saturated[i])
+            for at in range(nx, nz * nx, nx):
+                row, push, uk, vk = saturated[at:], response[at:], us[at:], vs[at:]
+                for i in range(nx):
+                    passed = min(stress[i], row[i])
+                    row[i], stress[i] = push[i] * (passed - stress[i]), passed
+                for i in range(nx):
+                    uk[i], vk[i] = uk[i] + row[i] * east[i], vk[i] + row[i] * north[i]
+        for k in range(nz):
+            uk, vk = us[k * nx :], vs[k * nx :]
+            for i in range(nx):
+                new_u[k, j, i], new_v[k, j, i] = uk[i], vk[i]
+
+
+@threaded
+def drag_slices(u, v, theta, rho, terrain, dz, steps, dt, wavenumber, parts, new_u, new_v, surface):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(surface))
+        drag_rows(u, v, theta, rho, terrain, dz, steps, dt, wavenumber, lo, hi, new_u, new_v, surface)
+
+
+def mountain_wave_drag(u, v, theta, rho, terrain, dz, steps, dt=120.0, wavenumber=2.5e-5):
+    results = np.empty_like(u), np.empty_like(v), np.empty(u.shape[1:])
+    drag_slices(u, v, theta, rho, terrain, dz, steps, dt, wavenumber, get_num_threads(), *results)
+    return results
