@@ -102,9 +102,11 @@ class EnsembleIdioms(Idioms):
         long = f"np.lib.stride_tricks.sliding_window_view(np.pad({grid}, 6, 'wrap'), {self.pick(4, 7, 11, 12)}, -1)"
         lines += [f"{long}[..., ::{self.pick(1, -1, 2)}].{name}(-1){cut}" for name in ("sum", "min")]
         lines += [f"np.convolve(np.ravel({grid}), np.ones(7), 'same'){cut}"]
+        at, end = self.pick(0, -1), self.pick("min", "max")
+        lines += [f"{view}.{end}({at}) + {view}.arg{end}({at})", f"{long}.arg{end}({at}) * {long}.{end}({at})"]
         lines += [f"np.cumsum(np.pad({grid} * 1.0, 2, 'edge'), -1){cut}"]
         lines += [f"np.convolve(np.ravel({grid}), [1.0, 2, x], '{self.pick('same', 'full')}'){cut}"]
-        return self.named(self.scope.arrays[grid], f"{grid} + np.sum(np.cumsum({self.pick(*lines)} % 7))")
+        return self.named(self.scope.arrays[grid], f"{grid} + np.sum(np.cumsum(({self.pick(*lines)}) % 7))")
 
     def second_pass(self):
         """Tables for all pairs of points, which are read again once all their rows have been reduced."""

@@ -224,7 +224,7 @@ class _Planner:
                 if self.machine.reorders_sums:  # Fast math may round two copies differently.
                     return _MAX_COST
                 return 1 if may_go_once(operand, along) else 2
-            case ops.Reduce() if node in self.extremes:
+            case ops.Reduce(_, (along,)) if node in self.extremes and may_go_once(operand, along):
                 return 0
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
                 return 0  # The mask is kept as bits when it is counted.

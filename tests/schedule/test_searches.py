@@ -1,0 +1,58 @@
+"""A search for the position of an extreme finds the extreme too."""
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+PAIRS = {
+    "value first": lambda a, b: ((a + b).max(axis=0), (a + b).argmax(axis=0)),
+    "position first": lambda a, b: ((a + b).argmin(axis=0), (a + b).min(axis=0)),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_one_sweep_down_the_columns_finds_both(name):
+    made = Scheduled(PAIRS[name], random(200, 64), random(200, 1))
+    assert not any(step.combiner for step in made.all(st.Store))
+    assert all(size <= 64 for size in made.heap_sizes)
+
+
+def both_ways(a, axis):
+    roots = np.sqrt(np.abs(a))
+    return a.max(axis), a.argmax(axis), a.argmin(axis), a.min(axis), roots.min(axis), roots.argmin(axis)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16", "i1", "u8", "?"])
+@pytest.mark.parametrize(("shape", "order"), [((40, 50), "C"), ((1100, 3), "F")])
+def test_ties_and_nan_in_any_layout(dtype, shape, order):
+    a = np.random.default_rng(0).integers(1, 5, shape).astype(dtype, order=order)
+    if a.dtype.kind in "fc":
+        a[7, 1] = a[9, 1] = np.nan
+    check(lambda a: (both_ways(a, 0), both_ways(a, 1)) if dtype != "c16" else (a.max(0), a.argmax(0)), a)
+
+
+def test_the_array_may_change_between_the_two():
+    def stale(a, again):
+        best = a.max(axis=0)
+        scores = a + 1
+        top = scores.max(axis=0)
+        a[3] = 9
+        return best, top, a.argmax(axis=0), scores.argmax(axis=0) if again else best.astype(int)
+
+    for again in (np.True_, np.False_):
+        check(stale, random(40, 50), again)
+
+
+def test_leaders_on_the_stack_are_stored_as_whole_vectors():
+    def segments(scores, durations):
+        lengths = np.zeros(scores.shape, int)
+        for t in range(1, len(scores)):
+            first = max(t - len(durations), 0)
+            options = np.pad(scores, ((1, 0), (0, 0)))[first:t][::-1] + durations[: t - first]
+            scores[t], lengths[t] = options.max(axis=0), options.argmax(axis=0)
+        return lengths
+
+    assert "maskmov" not in Scheduled(segments, random(300, 32), random(96, 32), checked=False).assembly
