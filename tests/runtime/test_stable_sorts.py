@@ -47,7 +47,7 @@ def test_compiled_code_uses_them_and_leaves_its_arguments_alone(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16])
 def test_narrow_integers_get_the_radix_sort(dtype):
-    lines = np.random.default_rng(0).integers(-999, 999, (300, 3)).astype(dtype)
+    lines = np.random.default_rng(0).integers(-999, 999, (3000, 3)).astype(dtype)
     jitted = check(lambda a: np.sort(a, axis=0, kind="heapsort"), lines, backend="native")
     (variant,) = jitted.dispatcher.variants
     calls = [node.op for node in variant.compilation.product("routines").body.walk() if isinstance(node.op, ops.Call)]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.loops import statements as st
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
@@ -32,6 +33,12 @@ def test_ties_and_nan_in_any_layout(dtype, shape, order):
     if a.dtype.kind in "fc":
         a[7, 1] = a[9, 1] = np.nan
     check(lambda a: (both_ways(a, 0), both_ways(a, 1)) if dtype != "c16" else (a.max(0), a.argmax(0)), a)
+
+
+def test_the_extreme_is_the_zero_that_it_is_without_a_search():
+    zeros = np.where(random(40, 50) > 0.5, 0.0, -0.0)
+    alone = check(lambda a: a.max(axis=0), zeros)(zeros)
+    assert cw.jit(lambda a: (a.max(axis=0), a.argmax(axis=0)), strict=True)(zeros)[0].tobytes() == alone.tobytes()
 
 
 def test_the_array_may_change_between_the_two():

@@ -52,6 +52,17 @@ def test_a_long_window_over_any_size():
         check(jitted, np.where(np.arange(count) == 46, np.nan, random(count)))
 
 
+def test_a_long_product_overflows_only_where_numpys_does():
+    factors = np.where(np.arange(3000) % 12, 1e5, 0).astype(np.float32)
+    check(lambda a: sliding_window_view(a, 103).prod(axis=1), factors)
+
+
+def test_some_of_the_windows():
+    jitted = check(lambda a, first, last: sliding_window_view(a, 60)[first:last].sum(axis=1), random(5000), 7, 4000)
+    for ends in [(9, 4100), (4000, 4010), (30, 30), (6000, 7000)]:
+        check(jitted, random(5000), *ends)
+
+
 def test_windows_of_three_axes_and_of_any_size():
     jitted = check(lambda a: sliding_window_view(a, (9, 8, 7)).min(axis=(3, 4, 5)), random(40, 41, 42))
     for shape in [(50, 30, 20), (9, 8, 7), (10, 8, 33)]:

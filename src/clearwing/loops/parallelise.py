@@ -84,10 +84,11 @@ class _Paralleliser:
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips, trip_work = maximum(loop.trips, 0), maximum(self._trip_work(loop), 1)
         fewest_trips = maximum(divide_up(least, trip_work), 1)
-        is_large = minimum(floor_divide(trips, maximum(divide_up(2 * _GRAIN, trip_work), 1)), 1)
+        # None, if a loop of this size would not have been split had the size been known.
+        most_pairs = most // 2 * minimum(floor_divide(trips, maximum(divide_up(2 * _GRAIN, trip_work), 1)), 1)
         # An even number of equal tasks, since threads wait for one that is left over.
         pairs = floor_divide(floor_divide(trips, fewest_trips) + 1, 2)
-        wanted = divide_up(trips, maximum(2 * minimum(pairs, most // 2 * is_large), 1))
+        wanted = divide_up(trips, maximum(2 * minimum(pairs, most_pairs), 1))
         share, define_share = _named("share", maximum(wanted, 1), 1, 2**62, loop.spans)
         tasks, define_tasks = _named("tasks", divide_up(trips, share), 0, most, loop.spans)
 

@@ -92,8 +92,8 @@ class _Lowering:
         match node.op:
             case ops.Reduce() if (mask := counted_mask(node)) and mask in self.picking:
                 masks.lower_count(self.space, node, mask)
-            case ops.Reduce() if node in self.extremes:
-                searches.lower_extreme(self.space, node, self.extremes[node])
+            case ops.Reduce() | ops.ArgReduce() if node in self.extremes:
+                searches.lower_with(self.space, node, self.extremes[node])
             case op if type(op) in _STAGES:
                 _STAGES[type(op)](self.space, node)
             case ops.Contract():

@@ -28,6 +28,7 @@ from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
+_OTHER_LAYOUT = 0.2  # The chance that a search takes a second sweep after all.
 _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
 _LOAD_COST = {True: 1, False: 3}
@@ -223,9 +224,9 @@ class _Planner:
             case ops.ArgReduce(_, along) if searches_twice(operand, along):
                 if self.machine.reorders_sums:  # Fast math may round two copies differently.
                     return _MAX_COST
-                return 1 if may_go_once(operand, along) else 2
+                return 1 + _OTHER_LAYOUT if may_go_once(operand, along) else 2
             case ops.Reduce(_, (along,)) if node in self.extremes and may_go_once(operand, along):
-                return 0
+                return _OTHER_LAYOUT
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
                 return 0  # The mask is kept as bits when it is counted.
             case ops.Compress() | ops.Expand() if len(node.inputs[0].shape) <= len(node.inputs[1].shape):

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
 from clearwing.ir import ops
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Graph, Node, Value
@@ -32,10 +28,8 @@ def lower_arg_reduce(space: Workspace, node: Node) -> None:
         space.fill(space.storage(node.output).whole(), lambda _: terms.literal(0))
         return
     indices, order, element = _visit(space, operand, along)
-    if node in space.known:
-        _deliver(space, node, *space.known[node])
-    elif _goes_once(operand, along, order[-1] is indices[along]):
-        _search_once(space, node, indices, order, element, partial(space.storage, node.output))
+    if _goes_once(operand, along, order[-1] is indices[along]):
+        _search_once(space, node, indices, order, element)
     elif searches_twice(operand, along):
         _search_twice(space, node, node.op)
     else:
@@ -64,11 +58,12 @@ def searches_twice(operand: Value, along: int) -> bool:
 
 
 def found_extremes(graph: Graph) -> dict[Node, Node]:
-    """For each `min` or `max` that a search finds on its way, that search."""
+    """For each `min` or `max` that a search finds on its way, that search. It stands for itself too."""
     searches = {_key(node): node for node in graph.body.walk() if _finds_extreme(node)}
     reductions = ((node, node.op) for node in graph.body.walk() if isinstance(node.op, ops.Reduce))
     keys = {node: (node.inputs[0], op.combiner, op.axes[0]) for node, op in reductions if len(op.axes) == 1}
-    return {node: searches[key] for node, key in keys.items() if key in searches}
+    found = {node: searches[key] for node, key in keys.items() if key in searches}
+    return found | {search: search for search in found.values()}
 
 
 def _finds_extreme(node: Node) -> bool:
@@ -83,14 +78,20 @@ def _key(search: Node) -> tuple[Value, str, int]:
     return search.inputs[0], search.op.combiner, search.op.axis
 
 
-def lower_extreme(space: Workspace, node: Node, search: Node) -> None:
+def lower_with(space: Workspace, node: Node, search: Node) -> None:
+    """Either of a search and its extreme. If one sweep finds both, the workspace keeps them for the other."""
     operand, combiner, along = _key(search)
     indices, order, element = _visit(space, operand, along)
     is_new = _key(search) not in space.known and not _goes_by_squares(search, element)
     if is_new and _goes_once(operand, along, order[-1] is indices[along]):
-        ahead = partial(space.temporary, INT64, search.output.shape)
-        space.known[search] = (_search_once(space, search, indices, order, element, ahead),)
-    _deliver(space, node, _extreme(space, operand, combiner, along))
+        best, where = _search_once(space, search, indices, order, element, for_both=True)
+        space.known |= {_key(search): (best,), search: (where,)}
+    if node is not search:
+        _deliver(space, node, _extreme(space, operand, combiner, along))
+    elif search in space.known:
+        _deliver(space, node, *space.known[search])
+    else:
+        lower_arg_reduce(space, node)
 
 
 def _deliver(space: Workspace, node: Node, found: Array) -> None:
@@ -104,23 +105,22 @@ def _extreme(space: Workspace, operand: Value, combiner: str, along: int) -> Arr
 
 
 def _search_once(
-    space: Workspace, node: Node, indices: Indices, order: list[Dim], element: Term, make: Callable[[Any], Array]
-) -> Array:
-    """Keeps the best so far, in order along the axis, which leaves the other axes free. Gives the positions."""
+    space: Workspace, node: Node, indices: Indices, order: list[Dim], element: Term, *, for_both: bool = False
+) -> tuple[Array, Array]:
+    """Keeps the best so far and its position, in order along the axis, which leaves the other axes free."""
     op = node.op
     assert isinstance(op, ops.ArgReduce)
     step, kept = indices[op.axis], indices[: op.axis] + indices[op.axis + 1 :]
     by_squares = _goes_by_squares(node, element)
     element = element.operands[0] if by_squares else element
     layout = layout_like(kept, indices, element)
-    best, where = space.temporary(element.dtype, node.output.shape, layout, "best"), make(layout)
+    best = space.temporary(element.dtype, node.output.shape, layout, "best")
+    where = space.temporary(INT64, node.output.shape, layout) if for_both else space.storage(node.output, layout)
     space.fill(best.whole(), lambda _: terms.literal(identity_of(op.combiner, element.dtype), element.dtype))
     space.fill(where.whole(), lambda _: terms.literal(0))
-    challenge = _challenge(node, op, element, step, best.at(*kept), where.at(*kept), by_squares=by_squares)
+    challenge = _challenge(node, op, element, step, best.at(*kept), where.at(*kept), by_squares, for_both)
     space.add(nest(order, challenge, node.spans, [step]))
-    if not by_squares:
-        space.known[_key(node)] = (best,)
-    return where
+    return best, where
 
 
 def _goes_by_squares(search: Node, element: Term) -> bool:
@@ -129,7 +129,14 @@ def _goes_by_squares(search: Node, element: Term) -> bool:
 
 
 def _challenge(
-    node: Node, op: ops.ArgReduce, element: Term, step: Dim, best: Place, where: Place, *, by_squares: bool = False
+    node: Node,
+    op: ops.ArgReduce,
+    element: Term,
+    step: Dim,
+    best: Place,
+    where: Place,
+    by_squares: bool = False,
+    for_both: bool = False,
 ) -> Block:
     """One step of a search in order. `by_squares`, it compares the roots of what it keeps, and seldom takes them."""
     candidate, wins = Array("candidate", element.dtype), Array("wins", BOOL)
@@ -142,6 +149,8 @@ def _challenge(
         better = terms.apply("bitwise_and", better, terms.apply("invert", terms.apply("isnan", old)))
     # A lone search is scalar code, in which to choose a float by that test is a branch that is hard to predict.
     leader = terms.apply("where", won, new, old) if node.output.shape else terms.apply(op.combiner, new, old)
+    if for_both:  # Of two zeros, the extreme is the later.
+        leader = terms.apply(op.combiner, old, new)
     body = spanned(
         node,
         Store(candidate.at(), element),

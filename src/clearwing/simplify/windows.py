@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
 
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Value
@@ -22,6 +24,7 @@ from clearwing.symbolic import (
     floor_divide,
     hint,
     maximum,
+    minimum,
     nonnegative,
     split_linear,
     substitute,
@@ -59,10 +62,19 @@ class _Slide:
         assert line is not None
         return line[0]
 
+    @cached_property
+    def span(self) -> tuple[Dim, Dim]:
+        """The first place of the source that the windows touch, and how many they do."""
+        ends = product(*((0, self.window.shape[k] - 1) for k in (self.kept, self.summed)))
+        at = self.window.targets[self.along]
+        corners = [substitute(at, {axis(self.kept): k, axis(self.summed): s}) for k, s in ends]
+        first = maximum(reduce(minimum, corners), 0)
+        return first, minimum(reduce(maximum, corners) + 1, self.source[self.along]) - first
+
     def saving(self, whole: int, first: int, second: int) -> float:
-        """Of `first` steps at each place of the source and `second` in each window, over `whole` in each window."""
+        """Of `first` steps at each place of the span and `second` in each window, over `whole` in each window."""
         windows = hint(self.window.shape[self.kept])
-        return windows * whole / max(hint(self.source[self.along]) * first + windows * second, 1)
+        return windows * whole / max(hint(self.span[1]) * first + windows * second, 1)
 
 
 def _window_under(tensor: Value, depth: int = _DEEPEST) -> tuple[IndexMap, tuple[Dim, ...]] | None:
@@ -91,6 +103,8 @@ def _slides(tensor: Value, reduced: tuple[int, ...]) -> Iterator[_Slide]:
 def _staging(node: Node) -> tuple[_Slide, int] | None:
     """A slide that is worth two stages, and how many of its steps the first takes, along with any other axes."""
     if not isinstance(node.op, ops.Reduce) or node.output.dtype.char == "e":
+        return None
+    if node.op.combiner == "multiply" and node.output.dtype.kind in "fc":  # A part alone may overflow.
         return None
     for slide in _slides(node.inputs[0], node.op.axes):
         length = hint(slide.length)
@@ -127,31 +141,33 @@ class _Separate(Pass):
         assert isinstance(node.op, ops.Reduce)
         slide, block = found
         result = self._in_stages(node.op, node.inputs[0], slide, block)
-        if block > 1 and (spare := hint(slide.length) % block):
+        if isinstance(slide.length, int) and (spare := slide.length % block):
             last = self.builder.apply(node.op, self._seen_through(node.inputs[0], self._last_steps(slide, spare)))
             result = self.builder.elementwise(node.op.combiner, result, last)
         return self.define(node.output, result)
 
     def _in_stages(self, op: ops.Reduce, tensor: Value, slide: _Slide, block: int) -> Value:
-        """The reduction over all whole blocks."""
+        """The reduction over all whole blocks. A block of one step still takes all of any other axes."""
         along, kept, summed = slide.along, slide.kept, slide.summed
         shape, targets = list(self.dims(slide.window.shape)), self.dims(slide.window.targets)
 
-        # First a block at every place of the source, where the windows had only those of theirs.
+        # First a block at every place, where the windows had only those of theirs.
         is_backward = not nonnegative(slide.step)
         step = self.dim(-slide.step if is_backward else slide.step) if block > 1 else 0
-        places = maximum(self.dim(slide.source[along]) - step * (block - 1), 0)
+        first, count = self.dims(slide.span)
+        places = maximum(count - step * (block - 1), 0)
         blocks = IndexMap(
             tuple(places if k == kept else block if k == summed else extent for k, extent in enumerate(shape)),
-            tuple(axis(kept) + step * axis(summed) if k == along else at for k, at in enumerate(targets)),
+            tuple(first + axis(kept) + step * axis(summed) if k == along else at for k, at in enumerate(targets)),
         )
         partial = self.builder.apply(op, self._seen_through(tensor, blocks))
 
         left = [k for k in range(len(shape)) if k not in op.axes]
         renumbered: dict[Symbol, Dim] = {axis(k): axis(at) for at, k in enumerate(left)}
-        renumbered[axis(summed)] = block * axis(len(left)) + (block - 1) * is_backward
+        lowest = block - 1 if is_backward else 0  # The step of a block that comes first in the source.
+        renumbered[axis(summed)] = block * axis(len(left)) + lowest
         shape[summed] = floor_divide(shape[summed], block)
-        starts = (substitute(targets[along] if k == kept else axis(k), renumbered) for k in left)
+        starts = (substitute(targets[along] - first if k == kept else axis(k), renumbered) for k in left)
         sliding = self.builder.reindex(partial, IndexMap(tuple(shape[k] for k in [*left, summed]), tuple(starts)))
         return self.builder.apply(ops.Reduce(op.combiner, (len(left),)), sliding)
 

@@ -19,7 +19,7 @@ from clearwing.runtime import partial_sorts, shared_routines, stable_sorts
 from clearwing.runtime.tall_svd import LEAST_ROWS, tall_svd
 from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum, product
 
-_LEAST_RADIX_LINE = 128
+_LEAST_RADIX_LINES = {1: 128, 2: 2000}  # By the bytes of an integer. AVX-512 sorts short lines of 16 bits faster.
 _SORTS = (np.sort, np.argsort, np.partition, np.argpartition)
 _OWN_SORTS = (partial_sorts.sort, partial_sorts.argsort, stable_sorts.argsort)
 _BY_LINES = (*_SORTS, *_OWN_SORTS, *shared_routines.TRANSFORMS, *shared_routines.PASSES)
@@ -49,8 +49,8 @@ def _own_sort(node: Node) -> ops.Call | None:
 
 def _suits_radix(lines: Value, keywords: Mapping[str, Any]) -> bool:
     """NumPy's stable sort of narrow integers is a radix sort, and equal integers look alike in any order."""
-    is_narrow = lines.dtype.kind in "biu" and lines.dtype.itemsize <= 2
-    return is_narrow and "axis" in keywords and hint(lines.shape[keywords["axis"]]) >= _LEAST_RADIX_LINE
+    least = _LEAST_RADIX_LINES.get(lines.dtype.itemsize) if lines.dtype.kind in "biu" else None
+    return least is not None and "axis" in keywords and hint(lines.shape[keywords["axis"]]) >= least
 
 
 def _sorts_floats(node: Node) -> bool:
