@@ -101,4 +101,4 @@ def test_the_kinds_of_error():
 def test_importing_and_decorating_leave_the_compiler_unloaded():
     program = "import sys, clearwing; clearwing.jit(abs); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert {"llvmlite", "egglog", "optree", "clearwing.ir", "clearwing.capture"}.isdisjoint(loaded)
+    assert {"llvmlite", "egglog", "optree", "tempfile", "clearwing.ir", "clearwing.capture"}.isdisjoint(loaded)

@@ -6,7 +6,6 @@ import ast
 import dis
 import functools
 import os
-from pathlib import Path
 from types import CodeType, FunctionType, TracebackType
 from typing import TypeVar
 
@@ -14,7 +13,7 @@ from clearwing.support.spans import Span, Spans
 
 Error = TypeVar("Error", bound=BaseException)
 
-_PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def is_own_file(file: str) -> bool:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from types import MethodType
 from typing import Any
 
@@ -99,11 +97,12 @@ def run_passes(
     """`compiled` pairs each `compile_fn` that has been run already with its result."""
     results, dumps = dict(compiled), []
     skipped: list[Exception] = []
+    tempfile, pathlib = map(importlib.import_module, ("tempfile", "pathlib"))  # A quarter of the time of our import.
     with tempfile.TemporaryDirectory(prefix="clearwing-") as folder:
         for chosen in filter_passes(pattern):
             try:
                 if chosen.compile_fn not in results:
-                    work_dir = Path(tempfile.mkdtemp(dir=folder))
+                    work_dir = pathlib.Path(tempfile.mkdtemp(dir=folder))
                     results[chosen.compile_fn] = chosen.compile_fn(work_dir, *call, **options)
                 dumps.append(chosen.generate_dump(results[chosen.compile_fn], **options))
             except (MissingExtra, NotApplicable) as error:
