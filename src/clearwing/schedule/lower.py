@@ -70,7 +70,6 @@ class _Lowering:
         self.uses = Counter(value for node in graph.body.walk() for value in node.inputs)
         self.uses.update(value for node in graph.body.walk() for region in node.regions for value in region.results)
         self.picking = picking_masks(graph)
-        self.extremes = searches.found_extremes(graph)
         self.accessed = {n.inputs[0] for n in graph.body.walk() if isinstance(n.op, _ACCESSES)}
         looks = (n.output for n in graph.body.walk() if n.op.pure and forms.needs_memory(n))
         self.flattened = set(map(forms.memory_under, looks))
@@ -92,8 +91,8 @@ class _Lowering:
         match node.op:
             case ops.Reduce() if (mask := counted_mask(node)) and mask in self.picking:
                 masks.lower_count(self.space, node, mask)
-            case ops.Reduce() | ops.ArgReduce() if node in self.extremes:
-                searches.lower_with(self.space, node, self.extremes[node])
+            case ops.Reduce() | ops.ArgReduce() if node in self.plan.extremes:
+                searches.lower_with(self.space, node, self.plan.extremes[node])
             case op if type(op) in _STAGES:
                 _STAGES[type(op)](self.space, node)
             case ops.Contract():

@@ -45,6 +45,7 @@ class Plan:
     homes: dict[Value, Node] = field(default_factory=dict)  # The `Allocate` whose buffer a tensor is computed in.
     cold: dict[Node, Node] = field(default_factory=dict)  # The `Check` whose message alone needs a node.
     for_blas: set[Node] = field(default_factory=set)
+    extremes: dict[Node, Node] = field(default_factory=dict)  # The search that finds a `min` or a `max` on its way.
 
 
 def make_plan(graph: Graph, aliasing: Aliasing, machine: Machine) -> Plan:
@@ -54,11 +55,10 @@ def make_plan(graph: Graph, aliasing: Aliasing, machine: Machine) -> Plan:
 class _Planner:
     def __init__(self, graph: Graph, aliasing: Aliasing, machine: Machine) -> None:
         self.aliasing, self.machine = aliasing, machine
-        self.plan = Plan()
+        self.plan = Plan(extremes=found_extremes(graph))
         self.users: dict[Value, list[Node | None]] = defaultdict(list)  # None stands for a region's result.
         self.costs: dict[Value, int] = {}
         self.depths: dict[Value, int] = {}
-        self.extremes = found_extremes(graph)
         self.leaves: dict[Value, frozenset[Value]] = {}
         self.inherited: dict[Region, list[Value]] = {}  # The inlined tensors that are live as a branch starts.
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
@@ -225,7 +225,7 @@ class _Planner:
                 if self.machine.reorders_sums:  # Fast math may round two copies differently.
                     return _MAX_COST
                 return 1 + _OTHER_LAYOUT if may_go_once(operand, along) else 2
-            case ops.Reduce(_, (along,)) if node in self.extremes and may_go_once(operand, along):
+            case ops.Reduce(_, (along,)) if node in self.plan.extremes and may_go_once(operand, along):
                 return _OTHER_LAYOUT
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
                 return 0  # The mask is kept as bits when it is counted.

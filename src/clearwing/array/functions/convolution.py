@@ -24,6 +24,7 @@ from clearwing.array.routines import routine
 from clearwing.array.scalars import python_int
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer
+from clearwing.ir.types import real_dtype
 from clearwing.symbolic import Dim, floor_divide, hint, maximum, minimum
 from clearwing.symbolic import axis as index
 
@@ -59,7 +60,7 @@ def _signals(a: Tracer, v: Tracer, mode: str) -> tuple[Any, ...]:
     for signal in (a, v):
         check(signal.ndim == 1, ValueError, "object of the wrong depth for a convolution")
         check_at_most(1, signal.dims[0], ValueError, "the operands of a convolution cannot be empty")
-    real = np.empty(0, dtype).real.dtype if current_trace().is_for_cpu else dtype
+    real = real_dtype(dtype) if current_trace().is_for_cpu else dtype
     return tuple(signal.astype(dtype if signal.element.kind == "c" else real, copy=False) for signal in (a, v))
 
 
