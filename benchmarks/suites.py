@@ -66,6 +66,7 @@ PORTED_SCIENCE = {
         "hilbert_keys",
         "poker_hands",
         "decode_utf8",
+        "rice_encode",
     ),
     "dense": (
         "gram_schmidt",
@@ -85,6 +86,7 @@ PORTED_SCIENCE = {
         "bidiagonal_form",
         "aasen_reduction",
         "pivoted_cholesky",
+        "secular_eigensystem",
     ),
     "discrete": (
         "rna_folding",
@@ -104,6 +106,7 @@ PORTED_SCIENCE = {
         "three_way_alignment",
         "soft_decoding",
         "semi_markov_segments",
+        "link_cells",
     ),
     "fields": (
         "driven_cavity",
@@ -123,6 +126,7 @@ PORTED_SCIENCE = {
         "electrodiffusion",
         "porous_convection",
         "laser_melting",
+        "brittle_fracture",
     ),
     "networks": (
         "digit_classifier",
@@ -142,6 +146,7 @@ PORTED_SCIENCE = {
         "continuous_filter",
         "gated_delta_rule",
         "slot_attention",
+        "radiance_field",
     ),
     "particles": (
         "star_cluster",
@@ -162,6 +167,7 @@ PORTED_SCIENCE = {
         "post_newtonian",
         "ewald_forces",
         "gay_berne",
+        "material_points",
     ),
     "signals": (
         "echo_canceller",
@@ -180,6 +186,7 @@ PORTED_SCIENCE = {
         "cochleagram",
         "multiscale_entropy",
         "multiband_compressor",
+        "clock_stability",
     ),
     "sparse": (
         "csr_product",
@@ -199,6 +206,7 @@ PORTED_SCIENCE = {
         "belief_propagation",
         "truncated_newton",
         "restarted_gmres",
+        "sparse_parafac",
     ),
     "vision": (
         "harris_corners",
@@ -218,6 +226,7 @@ PORTED_SCIENCE = {
         "kuwahara_filter",
         "exposure_fusion",
         "remove_haze",
+        "fuse_depths",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -234,6 +243,7 @@ PORTED_SCIENCE = {
         "subgrid_energy",
         "acoustic_substeps",
         "mountain_wave_drag",
+        "shortwave_heating",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

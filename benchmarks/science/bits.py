@@ -490,3 +490,24 @@ def decode_utf8(text):
     overlong, surrogate = codes < np.array([0, 0, 0x80, 0x800, 0x10000])[length], codes >> 11 == 0x1B
     bad = (np.diff(starts, append=len(text)) != length) | (lead >= 0xF8) | overlong | surrogate | (codes > 0x10FFFF)
     return np.where(bad, 0xFFFD, codes).astype(np.uint32), bad.sum()
+
+
+def telemetry(rng, blocks):
+    t = np.arange(128 * blocks)
+    noise = rng.laplace(0, 1, len(t)) * 20 * np.exp(2 * np.sin(t / 3000))
+    return ((8000 * np.sin(t / 700) + noise).astype(np.int16),)
+
+
+@workload(lambda r, s: telemetry(r, s(14_000, least=3)))
+def rice_encode(samples, block=128):
+    """Pack the differences of samples in Rice codes, lowest bit first. Also returns each block's best parameter."""
+    step = np.diff(samples.astype(np.int32), prepend=np.int32(0))
+    folded = (step << 1 ^ step >> 31).reshape(-1, block)
+    k = np.argmin([(folded >> bits).sum(axis=1) + block * bits for bits in range(14)], axis=0)[:, None]
+    ends = np.cumsum((folded >> k) + 1 + k).reshape(folded.shape)
+    starts = (ends - 1 - k).ravel()  # After the zeros that spell the quotient.
+    codes = ((folded & (1 << k) - 1) << 1 | 1).ravel() << (starts & 31)
+    words = np.zeros(ends[-1, -1] // 32 + 2, dtype=np.uint32)
+    np.bitwise_or.at(words, starts >> 5, (codes & 0xFFFFFFFF).astype(np.uint32))
+    np.bitwise_or.at(words, (starts >> 5) + 1, (codes >> 32).astype(np.uint32))
+    return words, k.ravel().astype(np.uint8)

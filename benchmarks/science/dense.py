@@ -466,3 +466,27 @@ def pivoted_cholesky(K, rank):
         variance = np.maximum(variance - R[j] ** 2, 0)
         errors[j] = variance.sum()
     return R, pivots, errors
+
+
+def separated_spectrum(rng, n):
+    """Rising eigenvalues, and a unit vector with no small element, so that nothing deflates."""
+    z = rng.uniform(0.5, 1.5, n) * rng.choice([-1, 1], n)
+    return 1 + np.cumsum(rng.uniform(0.5, 1.5, n)) / n, z / np.linalg.norm(z)
+
+
+@workload(lambda r, s: (*separated_spectrum(r, s(1200, 2, least=7)), 0.8))
+def secular_eigensystem(d, z, rho, iterations=8):
+    """The eigenvalues and eigenvectors of `diag(d) + rho * outer(z, z)`: the merge step of divide and conquer."""
+    poles, gaps = d - d[:, None], np.diff(d, append=d[-1] + 2 * rho * (z @ z))
+    shift = gaps / 2
+    for _ in range(iterations):
+        delta = poles - shift[:, None]
+        terms = z**2 / delta
+        f, slopes = 1 / rho + terms.sum(axis=1), terms / delta
+        left, right, p, q = np.tril(slopes).sum(axis=1), np.triu(slopes, 1).sum(axis=1), -shift, gaps - shift
+        a, b, c = (p + q) * f - p * q * (left + right), p * q * f, f - p * left - q * right
+        shift = shift + 2 * b / (a + np.sqrt(np.abs(a**2 - 4 * b * c)))
+    delta = poles - shift[:, None]
+    np.fill_diagonal(poles, -rho)
+    vectors = np.copysign(np.sqrt(np.prod(delta / poles, axis=0)), z) / delta  # Loewner's `z` keeps them orthogonal.
+    return d + shift, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -498,3 +498,44 @@ def semi_markov_segments(x, means, log_move, log_duration):
         labels[first:t] = state
         t, state = first, source[first, state]
     return labels, leave.max()
+
+
+def wandering_cells(rng, frames, n):
+    """The positions of cells at unit density that move at random, in a new order in each frame."""
+    paths = rng.uniform(0, n**0.5, (n, 2)) + np.cumsum(rng.normal(0, 0.5, (frames + 1, n, 2)), axis=0)
+    return (np.array([rng.permutation(frame) for frame in paths]),)
+
+
+def assign(cost):
+    """The column of each row in a cheapest matching, by the Hungarian method with shortest augmenting paths."""
+    n = len(cost)
+    u, v, owner, match = np.zeros(n), np.zeros(n), np.full(n, -1), np.full(n, -1)
+    for start in range(n):
+        distance, previous, done = np.full(n, np.inf), np.zeros(n, dtype=int), np.zeros(n, dtype=bool)
+        i, reached = start, 0.0
+        while i >= 0:
+            reduced = reached + cost[i] - u[i] - v
+            closer = ~done & (reduced < distance)
+            distance[closer], previous[closer] = reduced[closer], i
+            j = np.argmin(np.where(done, np.inf, distance))
+            i, reached, done[j] = owner[j], distance[j], True
+        passed = done & (owner >= 0)
+        u[start] += reached
+        u[owner[passed]] += reached - distance[passed]
+        v[passed] -= reached - distance[passed]
+        while i != start:
+            i = owner[j] = previous[j]
+            match[i], j = j, match[i]
+    return match
+
+
+@workload(lambda r, s: wandering_cells(r, s(4, 3), s(300, 3, least=7)))
+def link_cells(frames):
+    """Follow each cell from frame to frame, with the least squared movement. Also returns each frame's total."""
+    tracks, totals = [np.arange(frames.shape[1])], np.zeros(len(frames) - 1)
+    for t in range(len(frames) - 1):
+        cost = np.sum((frames[t, :, None] - frames[t + 1]) ** 2, axis=2)
+        match = assign(cost)
+        totals[t] = cost[np.arange(len(match)), match].sum()
+        tracks.append(match[tracks[-1]])
+    return np.array(tracks), totals

@@ -616,3 +616,27 @@ def laser_melting(T, dx, power, speed, steps, radius=4e-5):
         T = (H - LATENT_HEAT * melt) / HEAT_CAPACITY
         peak = np.maximum(peak, T)
     return T, peak, melt.sum() * dx**3
+
+
+def notched_strip(rng, ny, nx):
+    """The displacement of a sheared strip, the damage of a notch in its side, and its uneven toughness."""
+    y, x = np.indices((ny, nx))
+    notch = np.exp(-np.hypot(np.maximum(x - nx // 4, 0), y - ny // 2) / 2)
+    return 0.25 * y, notch, rng.uniform(0.8, 1.2, (ny, nx))
+
+
+@workload(lambda r, s: (*notched_strip(r, s(160, 3, least=7), s(320, 3, least=9)), s(90, 3)))
+def brittle_fracture(u, damage, toughness, steps, dt=0.5, length=2.0, mobility=0.04, drag=0.02):
+    """A phase-field crack runs through a strip in antiplane shear. Lengths are in cells. Also returns its energy."""
+    u, damage, v = u.copy(), damage.copy(), np.zeros_like(u[1:-1])
+    for _ in range(steps):
+        U, D = np.pad(u, ((0, 0), (1, 1)), mode="edge"), np.pad(damage, ((0, 0), (1, 1)), mode="edge")
+        stiffness, d = (1 - D) ** 2 + 1e-4, damage[1:-1]
+        stress_x = 0.5 * (stiffness[1:-1, 1:] + stiffness[1:-1, :-1]) * np.diff(U[1:-1], axis=1)
+        stress_y = 0.5 * (stiffness[1:, 1:-1] + stiffness[:-1, 1:-1]) * np.diff(u, axis=0)
+        v += dt * (np.diff(stress_x, axis=1) + np.diff(stress_y, axis=0) - drag * v)
+        drive = length / toughness[1:-1] * ((U[1:-1, 2:] - U[1:-1, :-2]) ** 2 + (u[2:] - u[:-2]) ** 2) / 4
+        laplacian = D[1:-1, 2:] + D[1:-1, :-2] + damage[2:] + damage[:-2] - 4 * d
+        damage[1:-1] = np.maximum(d, (d + mobility * (drive + length**2 * laplacian)) / (1 + mobility * (1 + drive)))
+        u[1:-1] += dt * v
+    return u, damage, np.sum(toughness * damage**2) / length

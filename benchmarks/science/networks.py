@@ -530,3 +530,30 @@ def slot_attention(x, slots, W_q, W_k, W_v, W_input, W_hidden, rounds):
         reset, keep = 1 / (1 + np.exp(-r_in - r_own)), 1 / (1 + np.exp(-z_in - z_own))
         slots = keep * slots + (1 - keep) * np.tanh(n_in + reset * n_own)
     return slots, masks
+
+
+def camera_rays(rng, rays, samples, width=64, octaves=6):
+    """Origins and directions, jittered depths along each ray, and the layers of the trunk and of the two heads."""
+    directions = rng.normal([0, 0, 1], 0.2, (rays, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    t = 1 + 2 * (np.arange(samples) + rng.random((rays, samples))) / samples
+    shapes = [(3 + 6 * octaves, width), (width, width), (width, width), (width, 1), (width + 3, 32), (32, 3)]
+    layers = [(rng.normal(0, (2 / m) ** 0.5, (m, n)), rng.normal(0, 0.1, n)) for m, n in shapes]
+    layers = [(W.astype(np.float32), b.astype(np.float32)) for W, b in layers]
+    geometry = (a.astype(np.float32) for a in (rng.normal([0, 0, -2], 0.1, (rays, 3)), directions, t))
+    return *geometry, layers[:3], *layers[3:]
+
+
+@workload(lambda r, s: camera_rays(r, s(1600, least=5), 48))
+def radiance_field(origins, directions, t, trunk, density_head, view_layer, colour_head, octaves=6, far=3.0):
+    """Render rays through a neural radiance field, on white. Returns each one's colour and its expected depth."""
+    points = (origins[:, None] + t[..., None] * directions[:, None]).reshape(-1, 3)
+    h = np.concatenate([points] + [wave(2.0**k * points) for k in range(octaves) for wave in (np.sin, np.cos)], axis=1)
+    for W, b in trunk:
+        h = np.maximum(h @ W + b, 0)
+    density = np.log1p(np.exp(h @ density_head[0] + density_head[1])).reshape(t.shape)
+    h = np.maximum(np.hstack([h, np.repeat(directions, t.shape[1], axis=0)]) @ view_layer[0] + view_layer[1], 0)
+    colour = 1 / (1 + np.exp(-(h @ colour_head[0] + colour_head[1]).reshape(*t.shape, 3)))
+    clear = np.exp(-density * np.diff(t, axis=1, append=np.float32(far)))
+    weights = (1 - clear) * np.cumprod(np.hstack([np.ones_like(t[:, :1]), clear[:, :-1]]), axis=1)
+    return np.sum(weights[..., None] * colour, axis=1) + 1 - weights.sum(axis=1)[:, None], np.sum(weights * t, axis=1)

@@ -523,3 +523,36 @@ def gay_berne(x, axes, elongation, well_ratio):
     forces = np.sum(((a * U_a + b * U_b) / r - U_r)[..., None] * unit, axis=1)
     forces -= np.sum(U_a / r, axis=1)[:, None] * axes + (U_b / r) @ axes
     return forces, np.cross(np.sum(U_a[..., None] * unit, axis=1) + U_c @ axes, axes), U.sum() / 2
+
+
+def wobbling_block(rng, side):
+    """Four particles to a cell in a block that drifts and swirls, and the width of a grid with room around it."""
+    x = 4 + (np.indices((side, side)).reshape(2, -1).T + rng.uniform(0.2, 0.8, (side**2, 2))) / 2
+    return x, [0.1, -0.15] + 0.05 * np.sin(x[:, ::-1] / 5 + x / 9), side // 2 + 10
+
+
+@workload(lambda r, s: (*wobbling_block(r, s(120, 2, least=5)), 5))
+def material_points(x, v, width, steps, dt=0.2, mu=1.0, lam=2.0, gravity=0.01):
+    """A neo-Hookean solid falls to a sticky floor, by the moving least squares material point method on unit cells."""
+    F, C = np.tile(np.eye(2), (len(x), 1, 1)), np.zeros((len(x), 2, 2))
+    for _ in range(steps):
+        base = (x - 0.5).astype(int)
+        f = x - base
+        w = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]
+        F = F + dt * C @ F
+        J = F[:, 0, 0] * F[:, 1, 1] - F[:, 0, 1] * F[:, 1, 0]
+        stress = mu * (F @ F.transpose(0, 2, 1) - np.eye(2)) + lam * np.log(J)[:, None, None] * np.eye(2)
+        affine, mass, momentum = C - 4 * dt * stress, np.zeros((width, width)), np.zeros((width, width, 2))
+        for i, j in np.ndindex(3, 3):
+            weight, node = w[i][:, 0] * w[j][:, 1], (base[:, 0] + i, base[:, 1] + j)
+            np.add.at(mass, node, weight)
+            np.add.at(momentum, node, weight[:, None] * (v + np.einsum("pab,pb->pa", affine, [i, j] - f)))
+        flow = momentum / np.maximum(mass, 1e-12)[..., None] - [0, dt * gravity]
+        flow[:, :4] = 0
+        v, C = np.zeros_like(v), np.zeros_like(C)
+        for i, j in np.ndindex(3, 3):
+            part = (w[i][:, 0] * w[j][:, 1])[:, None] * flow[base[:, 0] + i, base[:, 1] + j]
+            v += part
+            C += 4 * part[:, :, None] * ([i, j] - f)[:, None, :]
+        x = x + dt * v
+    return x, v, F

@@ -420,3 +420,24 @@ def multiband_compressor(x, filters, thresholds, ratio=4.0, knee=6.0, attack=0.4
     for band, gain in zip(bands, 10 ** (-cuts.T / 20)):
         out += band * np.interp(samples, centres, gain)
     return out, cuts.mean(axis=0)
+
+
+def clock_errors(rng, clocks, n):
+    """Time errors in seconds, with white phase, white frequency and wandering frequency noise; and averaging spans."""
+    jitter, white, wander = rng.standard_normal((3, clocks, n))
+    phase = 1e-12 * (3 * jitter + np.cumsum(white + 1e-3 * np.cumsum(wander, axis=1), axis=1))
+    return phase, np.geomspace(1, n // 5, 20).round().astype(int)
+
+
+@workload(lambda r, s: (*clock_errors(r, s(8, 2), s(60_000, 2, least=41)), 1.0))
+def clock_stability(phase, spans, interval):
+    """The overlapping Allan, modified Allan and Hadamard deviations of each clock, over each span of samples."""
+    allan, modified, hadamard = (np.empty((len(phase), len(spans))) for _ in range(3))
+    for i, m in enumerate(spans):
+        second = phase[:, 2 * m :] - 2 * phase[:, m:-m] + phase[:, : -2 * m]
+        running = np.cumsum(np.pad(second, ((0, 0), (1, 0))), axis=1)
+        allan[:, i] = np.mean(second**2, axis=1) / 2
+        modified[:, i] = np.mean((running[:, m:] - running[:, :-m]) ** 2, axis=1) / (2 * m**2)
+        hadamard[:, i] = np.mean((second[:, m:] - second[:, :-m]) ** 2, axis=1) / 6
+    tau = spans * interval
+    return np.sqrt(allan) / tau, np.sqrt(modified) / tau, np.sqrt(hadamard) / tau

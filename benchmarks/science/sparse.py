@@ -506,3 +506,30 @@ def restarted_gmres(indptr, indices, data, b, restarts, depth=10):
             H[j : j + 2], g[j : j + 2] = rotation @ H[j : j + 2], rotation @ g[j : j + 2]
         x += np.linalg.solve(H[:-1], g[:-1]) @ V[:-1] / diagonal
     return x, residuals
+
+
+def tagged_items(rng, users, rank=16):
+    """Counts of (user, item, tag) in loose communities, as sorted coordinates, and a first guess at each factor."""
+    shape, n = (users, users // 2, users // 4), 30 * users
+    community = np.where(rng.random((3, n)) < 0.7, rng.integers(0, rank, n), rng.integers(0, rank, (3, n)))
+    members = [rank * rng.integers(0, size // rank, n) + own for size, own in zip(shape, community)]
+    cells = np.unique(np.ravel_multi_index(members, shape))
+    factors = [rng.random((size, rank)) + 2 * (np.arange(size)[:, None] % rank == np.arange(rank)) for size in shape]
+    return np.array(np.unravel_index(cells, shape)), 1.0 + rng.poisson(2, len(cells)), factors
+
+
+@workload(lambda r, s: (*tagged_items(r, s(2400, least=65)), 3))
+def sparse_parafac(coordinates, values, factors, sweeps, ridge=1e-3):
+    """Factor a three-way tensor in coordinates by alternating least squares. Also returns the weights and the fit."""
+    factors, rank = list(factors), factors[0].shape[1]
+    for _ in range(sweeps):
+        for mode in range(3):
+            a, b = (mode + 1) % 3, (mode + 2) % 3
+            rows = values[:, None] * factors[a][coordinates[a]] * factors[b][coordinates[b]]
+            M = np.column_stack([np.bincount(coordinates[mode], column, len(factors[mode])) for column in rows.T])
+            gram = (factors[a].T @ factors[a]) * (factors[b].T @ factors[b])
+            factor = np.linalg.solve(gram + ridge * np.eye(rank), M.T).T
+            weights = np.linalg.norm(factor, axis=0)
+            factors[mode] = factor / weights
+    explained = 2 * np.sum(M * factor) - np.sum(gram * (factor.T @ factor))
+    return *factors, weights, explained / (values @ values)

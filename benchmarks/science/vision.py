@@ -470,3 +470,33 @@ def remove_haze(image, size, strength=0.9, floor=0.1):
     veil = window_extreme(window_extreme((image / light).min(axis=2), size, np.min), size, np.max)
     transmission = np.maximum(1 - strength * veil, floor)
     return np.clip(((image - light) / transmission[..., None] + light) / 255, 0, 1), transmission
+
+
+def scanned_ball(rng, frames, height, width):
+    """Depth images with holes, of a ball before a wall; the pose of each, from world to camera; the focal length."""
+    focal, (row, column) = 1.1 * width, np.indices((height, width))
+    ray = 1 + ((column - width / 2) ** 2 + (row - height / 2) ** 2) / focal**2
+    reach = 2.5**2 - ray * (2.5**2 - 0.5**2)
+    depth = np.where(reach > 0, (2.5 - np.sqrt(np.abs(reach))) / ray, 4) + rng.normal(0, 0.005, (frames, height, width))
+    poses = np.tile(np.eye(4), (frames, 1, 1))
+    poses[:, :3, :3], poses[:, 2, 3] = np.linalg.qr(rng.standard_normal((frames, 3, 3))).Q, 2.5
+    poses[:, 0] *= np.linalg.det(poses)[:, None]
+    return (depth * (rng.random(depth.shape) > 0.02)).astype(np.float32), poses, focal
+
+
+@workload(lambda r, s: (*scanned_ball(r, 8, s(240, 2, least=15), s(320, 2, least=19)), s(72, 3, least=5)))
+def fuse_depths(depths, poses, focal, side, band=0.15):
+    """Average depth images into a cube of truncated signed distances, as KinectFusion does. Also returns the counts."""
+    _, height, width = depths.shape
+    points = (np.indices((side, side, side)).reshape(3, -1) + 0.45) * (2 / side) - 1
+    distance, count = np.ones(side**3, dtype=np.float32), np.zeros(side**3, dtype=np.float32)
+    for depth, pose in zip(depths, poses):
+        x, y, z = pose[:3, :3] @ points + pose[:3, 3:]
+        column, row = np.rint(focal * x / z + width / 2).astype(int), np.rint(focal * y / z + height / 2).astype(int)
+        inside = (z > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        measured = np.zeros(len(z))
+        measured[inside] = depth[row[inside], column[inside]]
+        seen = (measured > 0) & (measured - z > -band)
+        fresh, old = np.minimum((measured[seen] - z[seen]) / band, 1), count[seen]
+        distance[seen], count[seen] = (old * distance[seen] + fresh) / (old + 1), old + 1
+    return distance.reshape(side, side, side), count.reshape(side, side, side)

@@ -515,3 +515,49 @@ def mountain_wave_drag(u, v, theta, rho, terrain, dz, steps, dt=120.0, wavenumbe
         u[1:] += dt * drag * u_low / speed
         v[1:] += dt * drag * v_low / speed
     return u, v, stress[0]
+
+
+def winter_columns(rng, layers, columns, points=10):
+    """Each layer's air, vapour and cloud water in kg/m2, from the top; a low sun; the ground; and a spectrum."""
+    sigma = np.linspace(0.05, 1, layers)[:, None]
+    air = np.full((layers, 1), 1 / layers) * rng.normal(10_000, 150, columns)
+    vapour = 0.004 * sigma**3 * air * rng.uniform(0.5, 1.5, air.shape)
+    cloud = 1e-4 * air * np.maximum(rng.normal(-1, 1, air.shape), 0) * (sigma > 0.5)
+    spectrum = np.c_[np.full(points, 1361 / points), np.geomspace(1e-3, 2, points), np.geomspace(3e-5, 1e-6, points)]
+    return air, vapour, cloud, rng.uniform(0.15, 0.48, columns), rng.uniform(0.1, 0.8, columns), spectrum
+
+
+def layer_optics(tau, w, g, mu):
+    """Meador and Weaver's reflection and transmission of diffuse light, and of the beam, and the beam that is left."""
+    g1, g2, g3 = 2 - w * (1.25 + 0.75 * g), 0.75 * w * (1 - g), 0.5 - 0.75 * mu * g
+    g4, k = 1 - g3, np.sqrt((g1 - g2) * (g1 + g2))
+    a1, a2, e, left = g1 * g4 + g2 * g3, g1 * g3 + g2 * g4, np.exp(-k * tau), np.exp(-tau / mu)
+    scale, plus, minus = 1 / (k + g1 + (k - g1) * e**2), 1 + k * mu, 1 - k * mu
+    up = minus * (a2 + k * g3) - plus * (a2 - k * g3) * e**2 - 2 * k * e * (g3 - a2 * mu) * left
+    down = 2 * k * e * (g4 + a1 * mu) - left * (plus * (a1 + k * g4) - minus * (a1 - k * g4) * e**2)
+    beam = w * scale / (plus * minus)
+    return g2 * (1 - e**2) * scale, 2 * k * e * scale, beam * up, beam * down, left
+
+
+@workload(lambda r, s: winter_columns(r, s(50, 2, least=5), s(2400, 2, least=11)))
+def shortwave_heating(air, vapour, cloud, mu, ground, spectrum):
+    """Two-stream solar fluxes by adding layers. Returns heating in K/day, and the light reflected and at the ground."""
+    n, droplets = len(air), 150 * cloud * (1 - 0.85**2)
+    up, down = np.zeros((n + 1, len(mu))), np.zeros((n + 1, len(mu)))
+    for sun, absorption, rayleigh in spectrum:
+        scattering = droplets + rayleigh * air
+        tau = scattering + absorption * vapour + 0.3 * cloud + 1e-6 * air
+        R, T, R_beam, T_beam, left = layer_optics(tau, scattering / tau, 0.85 / 1.85 * droplets / scattering, mu)
+        direct = sun * mu * np.vstack([np.ones_like(mu), np.cumprod(left, axis=0)])
+        albedo, source, diffuse = np.empty_like(up), np.empty_like(up), np.zeros_like(up)
+        albedo[n], source[n] = ground, ground * direct[n]
+        for k in reversed(range(n)):
+            through = T[k] / (1 - albedo[k + 1] * R[k])
+            albedo[k] = R[k] + through * T[k] * albedo[k + 1]
+            source[k] = R_beam[k] * direct[k] + through * (source[k + 1] + albedo[k + 1] * T_beam[k] * direct[k])
+        for k in range(n):
+            arriving = T[k] * diffuse[k] + R[k] * source[k + 1] + T_beam[k] * direct[k]
+            diffuse[k + 1] = arriving / (1 - albedo[k + 1] * R[k])
+        up += albedo * diffuse + source
+        down += diffuse + direct
+    return 86_400 / 1004 * np.diff(up - down, axis=0) / air, up[0], down[n]

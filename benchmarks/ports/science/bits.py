@@ -865,3 +865,83 @@ def decode_utf8(text):
     offsets = counts.cumsum()
     codes = np.empty(offsets[-1], u32)
     return codes, i64(decode_spans(text, offsets, codes))
+
+
+@serial
+def fold_steps(samples, lo, folded):
+    step = i32(samples[lo] - (samples[lo - 1] if lo else 0))
+    folded[0], part = step << 1 ^ step >> 31, samples[lo:]
+    for i in range(len(folded) - 1):
+        step = i32(part[i + 1] - part[i])
+        folded[i + 1] = step << 1 ^ step >> 31
+
+
+@serial
+def rice_cost(folded, bits):
+    total, shift = u32(0), u32(bits & 15)
+    for i in range(len(folded)):
+        total = u32(total + u32(folded[i] >> shift))
+    return i64(total) + len(folded) * bits
+
+
+@serial
+def choose_parameters(samples, block, lo, hi, k):
+    """Returns the length of the codes in bits."""
+    folded, total = np.empty(block, u32), 0
+    for b in range(lo, hi):
+        fold_steps(samples, b * block, folded)
+        best, least = 0, LARGEST
+        for bits in range(14):
+            cost = rice_cost(folded, bits)
+            if cost < least:
+                best, least = bits, cost
+        k[b], total = best, total + least + block
+    return total
+
+
+@serial
+def pack_codes(samples, block, lo, hi, k, fill, words):
+    """Begins `fill` bits into the first word. Only a long run of zeros takes a branch."""
+    folded, held, at = np.empty(block, u32), 0, u64(0)
+    for b in range(lo, hi):
+        fold_steps(samples, b * block, folded)
+        bits = i64(k[b])
+        for i in range(block):
+            value = i64(folded[i])
+            fill += value >> bits
+            while fill > 48:
+                words[at], at, held, fill = held, at + u64(1), held >> 32, fill - 32
+            held |= ((value & (1 << bits) - 1) << 1 | 1) << fill
+            fill += bits + 1
+            words[at] = held
+            at, held, fill = at + u64(fill >> 5), held >> (fill & 32), fill & 31
+    words[at] = held
+
+
+@threaded
+def choose_all_parameters(samples, block, k, lengths):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(k))
+        lengths[c] = choose_parameters(samples, block, lo, hi, k)
+
+
+@threaded
+def pack_all_codes(samples, block, k, offsets, apart, words):
+    """Neighbouring chunks share a word, so each packs a word further on than the last, and they are joined after."""
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(k))
+        pack_codes(samples, block, lo, hi, k, offsets[c] & 31, apart[(offsets[c] >> 5) + i64(c) :])
+    for part in range(CHUNKS):
+        first, last = offsets[part] >> 5, offsets[part + 1] >> 5
+        out, given = words[first : last + 1], apart[first + part :]
+        for i in range(len(out)):
+            out[i] |= given[i]
+
+
+def rice_encode(samples, block=128):
+    k, lengths = np.empty(len(samples) // block, u8), np.zeros(CHUNKS + 1, i64)
+    choose_all_parameters(samples, block, k, lengths[1:])
+    offsets = lengths.cumsum()
+    words = np.zeros(offsets[-1] // 32 + 2, u32)
+    pack_all_codes(samples, block, k, offsets, np.empty(len(words) + CHUNKS, u32), words)
+    return words, k

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import get_num_threads, prange
+from numba import get_num_threads, njit, prange
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -771,3 +771,65 @@ def pivoted_cholesky(K, rank):
     results = np.empty((rank, len(K))), np.empty(rank, i64), np.empty(rank)
     factor_greedily(K, K.diagonal().copy(), get_num_threads(), np.empty(rank), *results)
     return results
+
+
+@njit(fastmath={"contract"})  # The order of the subtractions keeps small gaps accurate.
+def exact_gap(pole, origin, shift):
+    return (pole - origin) - shift
+
+
+@finite
+def secular_sums(d, squares, origin, shift):
+    total = slope = 0.0
+    for j in range(len(d)):
+        inverse = 1 / exact_gap(d[j], origin, shift)
+        term = squares[j] * inverse
+        total, slope = total + term, slope + term * inverse
+    return total, slope
+
+
+@finite
+def secular_roots(d, squares, gaps, rho, iterations, lo, hi, shifts, product):
+    """Each root takes all its iterations, and then joins Loewner's product."""
+    for i in range(lo, hi):
+        origin, shift = d[i], gaps[i] / 2
+        for _ in range(iterations):
+            below, left = secular_sums(d[: i + 1], squares, origin, shift)
+            above, right = secular_sums(d[i + 1 :], squares[i + 1 :], origin, shift)
+            f, p, q = 1 / rho + below + above, -shift, gaps[i] - shift
+            a, b, c = (p + q) * f - p * q * (left + right), p * q * f, f - p * left - q * right
+            shift += 2 * b / (a + math.sqrt(abs(a * a - 4 * b * c)))
+        shifts[i] = shift
+        for j in range(len(d)):
+            product[j] *= exact_gap(d[j], origin, shift) / (-rho if j == i else d[j] - origin)
+
+
+@finite
+def secular_vector(d, z, origin, shift, out):
+    size = 0.0
+    for j in range(len(d)):
+        out[j] = value = z[j] / exact_gap(d[j], origin, shift)
+        size += value * value
+    scale = 1 / math.sqrt(size)
+    for j in range(len(d)):
+        out[j] *= scale
+
+
+@threaded
+def merge_spectrum(d, z, squares, gaps, rho, iterations, products, shifts, vectors):
+    for part in prange(len(products)):
+        lo, hi = share(part, len(products), len(d))
+        secular_roots(d, squares, gaps, rho, iterations, lo, hi, shifts, products[part])
+    for j in range(len(d)):
+        for other in range(1, len(products)):
+            products[0, j] *= products[other, j]
+        products[0, j] = math.copysign(math.sqrt(products[0, j]), z[j])
+    for i in prange(len(d)):
+        secular_vector(d, products[0], d[i], shifts[i], vectors[i])
+
+
+def secular_eigensystem(d, z, rho, iterations=8):
+    n, gaps = len(d), np.diff(d, append=d[-1] + 2 * rho * dot(z, z))
+    shifts, vectors = np.empty(n), np.empty((n, n))
+    merge_spectrum(d, z, z * z, gaps, rho, iterations, np.ones((get_num_threads(), n)), shifts, vectors)
+    return d + shifts, vectors

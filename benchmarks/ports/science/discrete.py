@@ -5,7 +5,18 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, f32, finite, inlined, serial, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    LARGEST,
+    add_multiple,
+    chunk,
+    f32,
+    finite,
+    inlined,
+    magnitude,
+    serial,
+    threaded,
+)
 from benchmarks.science.discrete import kimura_transitions
 
 i32, i64, u64 = np.int32, np.int64, np.uint64
@@ -719,3 +730,66 @@ def semi_markov_segments(x, means, log_move, log_duration):
     (opened, leave), labels = np.empty((2, len(x) + 1, len(means))), np.empty(len(x), i64)
     best_segments(x, means.T.copy(), log_move, log_duration, opened, leave, labels)
     return labels, leave[-1].max()
+
+
+CLOSED = 1e300
+
+
+@finite
+def relax_columns(x, y, columns, offset, i, distance, previous):
+    """Costs are found as they are needed. Distances are never negative."""
+    xs, ys, price, least, j = columns[0], columns[1], columns[2], LARGEST, 0
+    for c in range(len(distance)):
+        reduced, old, source = offset + (x - xs[c]) ** 2 + (y - ys[c]) ** 2 - price[c], distance[c], previous[c]
+        new = min(reduced, old)
+        distance[c], previous[c] = new, i if reduced < old else source
+        least = min(least, magnitude(new))
+    for c in range(len(distance)):
+        j = max(j, c if magnitude(distance[c]) == least else 0)
+    return j
+
+
+@finite
+def assign(rows, targets, match):
+    """A closed column has a price so low that no path reaches it again."""
+    n, columns, total = len(rows), np.zeros((3, len(rows))), 0.0
+    columns[:2] = targets.T
+    u, v, distance, prices, arrivals = np.zeros(n), columns[2], np.empty(n), np.empty(n), np.empty(n)
+    owner, previous, passed = np.full(n, -1), np.empty(n, i64), np.empty(n, i64)
+    for start in range(n):
+        distance[:] = CLOSED
+        i, j, reached, count = start, 0, 0.0, 0
+        while i >= 0:
+            j = relax_columns(rows[i, 0], rows[i, 1], columns, reached - u[i], i, distance, previous)
+            i, reached = owner[j], distance[j]
+            passed[count], prices[count], arrivals[count], count = j, v[j], reached, count + 1
+            v[j], distance[j] = -2 * CLOSED, CLOSED
+        u[start] += reached
+        for k in range(count):
+            c, slack = passed[k], reached - arrivals[k]
+            v[c] = prices[k] - slack
+            if owner[c] >= 0:
+                u[owner[c]] += slack
+        while i != start:
+            i = owner[j] = previous[j]
+            match[i], j = j, match[i]
+    for i in range(n):
+        total += (rows[i, 0] - targets[match[i], 0]) ** 2 + (rows[i, 1] - targets[match[i], 1]) ** 2
+    return total
+
+
+@threaded
+def assign_frames(frames, matches, totals):
+    for t in prange(len(totals)):
+        totals[t] = assign(frames[t], frames[i64(t) + 1], matches[t])
+
+
+def link_cells(frames):
+    if frames.shape[2] != 2:
+        raise ValueError("expected positions in a plane")
+    tracks, totals = np.empty(frames.shape[:2], i64), np.empty(len(frames) - 1)
+    tracks[0] = np.arange(frames.shape[1])
+    assign_frames(frames, tracks[1:], totals)
+    for t in range(1, len(tracks)):
+        tracks[t] = tracks[t, tracks[t - 1]]
+    return tracks, totals

@@ -982,3 +982,40 @@ def laser_melting(T, dx, power, speed, steps, radius=4e-5):
     seams, work = np.zeros((parts + 1, ny * nx)), np.zeros((parts, 4, (ny + 1) * nx))
     pool = melt_track(H, new, k, peak, x, y, dx, dt, intensity, radius, steps, seams, work)
     return new.reshape(T.shape), peak.reshape(T.shape), np.float64(pool * dx**3)
+
+
+@finite
+def crack_rows(u, d, v, weakness, lo, hi, dt, spread, mobility, drag, new_u, new_d):
+    """`u` and `d` have a ghost column on each side."""
+    for i in range(lo, hi):
+        a, b, c, p, q, r = u[i - 1], u[i], u[i + 1], d[i - 1], d[i], d[i + 1]
+        speed, weak, moved, worn = v[i], weakness[i], new_u[i], new_d[i]
+        for j in range(len(speed)):
+            here, own = b[j + 1], (1 - q[j + 1]) ** 2 + 2e-4
+            force = (own + (1 - q[j]) ** 2) * (b[j] - here) + (own + (1 - q[j + 2]) ** 2) * (b[j + 2] - here)
+            force += (own + (1 - p[j + 1]) ** 2) * (a[j + 1] - here) + (own + (1 - r[j + 1]) ** 2) * (c[j + 1] - here)
+            speed[j] = now = speed[j] + dt * (0.5 * force - drag * speed[j])
+            moved[j + 1] = here + dt * now
+        for j in range(len(speed)):
+            old, drive = q[j + 1], weak[j] * ((b[j + 2] - b[j]) ** 2 + (c[j + 1] - a[j + 1]) ** 2)
+            laplacian = q[j] + q[j + 2] + p[j + 1] + r[j + 1] - 4 * old
+            worn[j + 1] = max(old, (old + drive + spread * laplacian) / (1 + mobility + drive))
+        moved[0], moved[-1], worn[0], worn[-1] = moved[1], moved[-2], worn[1], worn[-2]
+
+
+@threaded
+def crack_step(u, d, v, weakness, dt, spread, mobility, drag, parts, new_u, new_d):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(u) - 2)
+        crack_rows(u, d, v, weakness, lo + 1, hi + 1, dt, spread, mobility, drag, new_u, new_d)
+
+
+def brittle_fracture(u, damage, toughness, steps, dt=0.5, length=2.0, mobility=0.04, drag=0.02):
+    old = [np.pad(a, ((0, 0), (1, 1)), mode="edge") for a in (u, damage)]
+    new, v, weakness = [a.copy() for a in old], np.zeros_like(u), mobility * length / 4 / toughness
+    parts = get_num_threads()
+    for _ in range(steps):
+        crack_step(*old, v, weakness, dt, mobility * length**2, mobility, drag, parts, *new)
+        old, new = new, old
+    u, damage = (a[:, 1:-1] for a in old)
+    return u, damage, np.einsum("ij,ij,ij->", toughness, damage, damage) / length

@@ -1148,3 +1148,81 @@ def slot_attention(x, slots, W_q, W_k, W_v, W_input, W_hidden, rounds):
     k, v = np.empty((2, get_num_threads(), *x.shape[1:]), f32)
     bind_all_slots(np.ascontiguousarray(x), slots, W_q, W_k, W_v, W_input, W_hidden, rounds, k, v, masks)
     return slots, masks
+
+
+@finite
+def encode_ray(origin, direction, t, features):
+    """A row for each feature. Higher octaves come from the formulas for double angles."""
+    for c in range(3):
+        for i in range(len(t)):
+            features[c, i] = x = origin[c] + t[i] * direction[c]
+            features[3 + c, i], features[6 + c, i] = math.sin(x), math.cos(x)
+    flat, n = features.reshape(-1), 3 * len(t)
+    for at in range(n, len(flat) - 2 * n, 2 * n):
+        sine, cosine, next_sine, next_cosine = flat[at:], flat[at + n :], flat[at + 2 * n :], flat[at + 3 * n :]
+        for i in range(n):
+            s, k = sine[i], cosine[i]
+            next_sine[i], next_cosine[i] = f32(2) * s * k, (k - s) * (k + s)
+
+
+@finite
+def dense_layer(x, W, b, out):
+    """A ray at a time. Products of so few rows stay on the calling thread, so BLAS leaves no threads spinning."""
+    np.dot(x, W, out)
+    for i in range(len(out)):
+        for c in range(len(b)):
+            out[i, c] = max(out[i, c] + b[c], f32(0))
+
+
+@inlined
+def project(row, weights):
+    total = f32(0)
+    for c in range(len(row)):
+        total += row[c] * weights[c]
+    return total
+
+
+@finite
+def render_rays(origins, directions, t, weights, biases, far, colours, depths):
+    W, W_density, W_view, W_colour = weights[0], weights[-3].reshape(-1), weights[-2], weights[-1].T.copy()
+    b, b_density, b_view, b_colour, n, one = biases[0], biases[-3][0], biases[-2], biases[-1], t.shape[1], f32(1)
+    features, h, spare = np.empty((len(W), n), f32), np.empty((n, len(b)), f32), np.empty((n, len(b)), f32)
+    view, bias = np.empty((n, len(b_view)), f32), np.empty_like(b_view)
+    for ray in range(len(t)):
+        d = directions[ray]
+        encode_ray(origins[ray], d, t[ray], features)
+        dense_layer(features.T, W, b, h)
+        for k in range(1, len(weights) - 3):
+            dense_layer(h, weights[k], biases[k], spare)
+            h, spare = spare, h
+        for c in range(len(bias)):
+            bias[c] = b_view[c] + d[0] * W_view[-3, c] + d[1] * W_view[-2, c] + d[2] * W_view[-1, c]
+        dense_layer(h, W_view[:-3], bias, view)
+        light, depth = one, f32(0)
+        colours[ray] = 0
+        for i in range(n):
+            density = math.log1p(math.exp(project(h[i], W_density) + b_density))
+            clear = math.exp(-density * ((t[ray, i + 1] if i + 1 < n else far) - t[ray, i]))
+            weight, light = light * (one - clear), light * clear
+            depth += weight * t[ray, i]
+            for c in range(3):
+                colours[ray, c] += weight / (one + math.exp(-project(view[i], W_colour[c]) - b_colour[c]))
+        for c in range(3):
+            colours[ray, c] += light
+        depths[ray] = depth
+
+
+@threaded
+def render_all_rays(origins, directions, t, weights, biases, far, colours, depths):
+    for c in prange(CHUNKS):
+        lo, hi = chunk(c, len(t))
+        render_rays(origins[lo:hi], directions[lo:hi], t[lo:hi], weights, biases, far, colours[lo:hi], depths[lo:hi])
+
+
+def radiance_field(origins, directions, t, trunk, density_head, view_layer, colour_head, octaves=6, far=3.0):
+    if len(trunk[0][0]) != 3 + 6 * octaves:
+        raise ValueError("expected a first layer with a row for each feature")
+    colours, depths = np.empty_like(origins), np.empty(len(t), f32)
+    weights, biases = zip(*trunk, density_head, view_layer, colour_head)
+    render_all_rays(origins, directions, t, weights, biases, f32(far), colours, depths)
+    return colours, depths

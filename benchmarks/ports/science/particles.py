@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, decay, dot, finite, inlined, serial, threaded
+from benchmarks.ports.common import CHUNKS, add_multiple, chunk, decay, dot, finite, inlined, serial, share, threaded
 
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 
@@ -888,3 +888,78 @@ def gay_berne(x, axes, elongation, well_ratio):
     energy = all_rod_pairs(tiles.reshape(len(tiles), -1, 12 * RODS), n, chi, chi_well)
     sums = tiles[:, :, 6:].sum(axis=0).transpose(0, 2, 1).reshape(-1, 6)[:n]
     return sums[:, :3], np.cross(sums[:, 3:], axes), np.float64(energy)
+
+
+@inlined
+def spline(x):
+    base = i64(x - 0.5)
+    f = x - base
+    return base, f, (0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2)
+
+
+@finite
+def points_to_grid(x, v, F, C, width, dt, mu, lam, grid):
+    """The grid is flat, with the mass and the momentum of each node together."""
+    grid[:] = 0
+    for p in range(len(x)):
+        (bx, fx, wx), (by, fy, wy) = spline(x[p, 0]), spline(x[p, 1])
+        c0, c1, c2, c3, f0, f1, f2, f3 = C[p, 0], C[p, 1], C[p, 2], C[p, 3], F[p, 0], F[p, 1], F[p, 2], F[p, 3]
+        a, b = f0 + dt * (c0 * f0 + c1 * f2), f1 + dt * (c0 * f1 + c1 * f3)
+        c, d = f2 + dt * (c2 * f0 + c3 * f2), f3 + dt * (c2 * f1 + c3 * f3)
+        F[p, 0], F[p, 1], F[p, 2], F[p, 3] = a, b, c, d
+        bulk, shear = lam * math.log(a * d - b * c) - mu, 4 * dt * mu * (a * c + b * d)
+        c0, c1 = c0 - 4 * dt * (mu * (a * a + b * b) + bulk), c1 - shear
+        c2, c3 = c2 - shear, c3 - 4 * dt * (mu * (c * c + d * d) + bulk)
+        px, py = v[p, 0] - c0 * fx - c1 * fy, v[p, 1] - c2 * fx - c3 * fy
+        for i in range(3):
+            at = u64(3 * ((bx + i) * width + by))
+            for j in range(3):
+                weight = wx[i] * wy[j]
+                grid[at + u64(3 * j)] += weight
+                grid[at + u64(3 * j + 1)] += weight * (px + c0 * i + c1 * j)
+                grid[at + u64(3 * j + 2)] += weight * (py + c2 * i + c3 * j)
+
+
+@finite
+def grid_flow(grids, width, i, fall, flow):
+    for node in range(i * width + 4, (i + 1) * width):
+        mass = px = py = 0.0
+        for part in range(len(grids)):
+            mass, px, py = mass + grids[part, 3 * node], px + grids[part, 3 * node + 1], py + grids[part, 3 * node + 2]
+        inverse = 1 / max(mass, 1e-12)
+        flow[2 * node], flow[2 * node + 1] = px * inverse, py * inverse - fall
+
+
+@finite
+def grid_to_points(flow, width, dt, x, v, C):
+    for p in range(len(x)):
+        (bx, fx, wx), (by, fy, wy) = spline(x[p, 0]), spline(x[p, 1])
+        vx = vy = c0 = c1 = c2 = c3 = 0.0
+        for i in range(3):
+            at = u64(2 * ((bx + i) * width + by))
+            for j in range(3):
+                a, b = wx[i] * wy[j] * flow[at + u64(2 * j)], wx[i] * wy[j] * flow[at + u64(2 * j + 1)]
+                vx, vy, c0, c1, c2, c3 = vx + a, vy + b, c0 + a * i, c1 + a * j, c2 + b * i, c3 + b * j
+        C[p, 0], C[p, 1] = 4 * (c0 - vx * fx), 4 * (c1 - vx * fy)
+        C[p, 2], C[p, 3] = 4 * (c2 - vy * fx), 4 * (c3 - vy * fy)
+        v[p, 0], v[p, 1], x[p, 0], x[p, 1] = vx, vy, x[p, 0] + dt * vx, x[p, 1] + dt * vy
+
+
+@threaded
+def move_points(x, v, F, C, width, steps, dt, mu, lam, gravity, grids, flow):
+    for _ in range(steps):
+        for part in prange(len(grids)):
+            lo, hi = share(part, len(grids), len(x))
+            points_to_grid(x[lo:hi], v[lo:hi], F[lo:hi], C[lo:hi], width, dt, mu, lam, grids[part])
+        for i in prange(width):
+            grid_flow(grids, width, i64(i), dt * gravity, flow)
+        for part in prange(len(grids)):
+            lo, hi = share(part, len(grids), len(x))
+            grid_to_points(flow, width, dt, x[lo:hi], v[lo:hi], C[lo:hi])
+
+
+def material_points(x, v, width, steps, dt=0.2, mu=1.0, lam=2.0, gravity=0.01):
+    x, v, F, C = x.copy(), v.copy(), np.tile([1.0, 0, 0, 1], (len(x), 1)), np.zeros((len(x), 4))
+    grids, flow = np.empty((get_num_threads(), 3 * width**2)), np.zeros(2 * width**2)
+    move_points(x, v, F, C, width, steps, dt, mu, lam, gravity, grids, flow)
+    return x, v, F.reshape(-1, 2, 2)

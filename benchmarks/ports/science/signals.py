@@ -784,3 +784,53 @@ def multiband_compressor(x, filters, thresholds, ratio=4.0, knee=6.0, attack=0.4
     taps[:, :length] = filters[:, ::-1]
     compress_bands(x, taps, length // 2, thresholds, ratio, knee, attack, release, hop, bands, cuts, out)
     return out, cuts.mean(axis=0)
+
+
+CLOCK_SAMPLES = 1024  # At a time.
+
+
+@njit(fastmath={"contract"})  # The order of the sums keeps the chain of dependent steps short.
+def slide_window(third, window):
+    even = odd = 0.0
+    for quarter in range(len(third) // 4):
+        a, b, c, d = third[4 * quarter], third[4 * quarter + 1], third[4 * quarter + 2], third[4 * quarter + 3]
+        one, two = window + a, window + (a + b)
+        three, window = two + c, window + ((a + b) + (c + d))
+        even, odd = even + (one * one + two * two), odd + (three * three + window * window)
+    for i in range(len(third) - len(third) % 4, len(third)):
+        window += third[i]
+        even += window * window
+    return window, even + odd
+
+
+@finite
+def span_variances(x, m, out):
+    """Each third difference moves the window of second differences on by a sample."""
+    n, third, window, allan, hadamard = len(x) - 3 * m, np.empty(CLOCK_SAMPLES), 0.0, 0.0, 0.0
+    b, c = x[m:], x[2 * m :]
+    for i in range(m):
+        second = c[i] - 2 * b[i] + x[i]
+        window, allan = window + second, allan + second * second
+    modified = window * window
+    for lo in range(0, n, CLOCK_SAMPLES):
+        a, b, c, d, part = x[lo:], x[lo + m :], x[lo + 2 * m :], x[lo + 3 * m :], third[: min(CLOCK_SAMPLES, n - lo)]
+        for i in range(len(part)):
+            second = d[i] - 2 * c[i] + b[i]
+            part[i] = step = second - (c[i] - 2 * b[i] + a[i])
+            allan, hadamard = allan + second * second, hadamard + step * step
+        window, squares = slide_window(part, window)
+        modified += squares
+    out[0], out[1], out[2] = allan / (2 * (n + m)), modified / (2 * m * m * (n + 1)), hadamard / (6 * n)
+
+
+@threaded
+def all_variances(phase, spans, out):
+    for job in prange(len(phase) * len(spans)):
+        clock, i = divmod(i64(job), len(spans))
+        span_variances(phase[clock], spans[i], out[clock, i])
+
+
+def clock_stability(phase, spans, interval):
+    out = np.empty((len(phase), len(spans), 3))
+    all_variances(phase, spans, out)
+    return tuple(np.sqrt(out.transpose(2, 0, 1)) / (spans * interval))

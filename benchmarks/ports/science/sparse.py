@@ -1017,3 +1017,57 @@ def restarted_gmres(indptr, indices, data, b, restarts, depth=10):
     small = np.empty((depth + 1, depth)), np.empty(depth + 1), np.empty(depth), np.empty((get_num_threads(), depth + 3))
     gmres_cycles(indptr, indices, data, b, *large, *small, x, residuals)
     return x, residuals
+
+
+@finite
+def khatri_rao_rows(own, first, second, values, A, B, M):
+    M[:] = 0
+    for e in range(len(values)):
+        i, j, k, value = u64(own[e]), u64(first[e]), u64(second[e]), values[e]
+        for r in range(M.shape[1]):
+            M[i, r] += value * A[j, r] * B[k, r]
+
+
+@finite
+def solve_rows(partial, inverse, lo, hi, factor, gram):
+    """Adds up the threads' rows, a few at a time so that BLAS stays on this thread. Returns `sum(M * factor)`."""
+    inner, product = 0.0, np.empty_like(gram)
+    gram[:] = 0
+    for first in range(lo, hi, 128):
+        last = min(first + 128, hi)
+        M, out = partial[0, first:last], factor[first:last]
+        for part in range(1, len(partial)):
+            add_multiple(M.reshape(-1), 1.0, partial[part, first:last].reshape(-1))
+        np.dot(M, inverse, out)
+        add_multiple(gram.reshape(-1), 1.0, np.dot(out.T, out, product).reshape(-1))
+        inner += dot(M.reshape(-1), out.reshape(-1))
+    return inner
+
+
+@threaded
+def update_mode(own, first, second, values, A, B, inverse, partial, factor, grams):
+    parts, inner = len(partial), 0.0
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(values))
+        khatri_rao_rows(own[lo:], first[lo:], second[lo:], values[lo:hi], A, B, partial[part])
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(factor))
+        inner += solve_rows(partial, inverse, lo, hi, factor, grams[part])
+    return inner
+
+
+def sparse_parafac(coordinates, values, factors, sweeps, ridge=1e-3):
+    factors, rank, parts = [f.copy() for f in factors], factors[0].shape[1], get_num_threads()
+    grams, partials = [np.einsum("ir,is->rs", f, f) for f in factors], [np.empty((parts, *f.shape)) for f in factors]
+    shares = np.empty((parts, rank, rank))
+    for _ in range(sweeps):
+        for mode in range(3):
+            a, b = (mode + 1) % 3, (mode + 2) % 3
+            gram, entries = grams[a] * grams[b], (coordinates[mode], coordinates[a], coordinates[b], values)
+            inverse = np.linalg.inv(gram + ridge * np.eye(rank))
+            inner = update_mode(*entries, factors[a], factors[b], inverse, partials[mode], factors[mode], shares)
+            own = shares.sum(axis=0)
+            weights = np.sqrt(own.diagonal())
+            factors[mode] *= 1 / weights
+            grams[mode] = own / np.outer(weights, weights)
+    return *factors, weights, (2 * inner - np.sum(gram * own)) / dot(values, values)

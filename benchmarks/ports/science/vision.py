@@ -1081,3 +1081,41 @@ def remove_haze(image, size, strength=0.9, floor=0.1):
     scene, transmission = np.empty(image.shape), np.empty(dark.shape)
     clear_haze(image.reshape(len(image), -1), size, strength, floor, dark, counts, scene, transmission)
     return scene, transmission
+
+
+@finite
+def fuse_plane(depths, poses, focal, band, px, py, pz, distance, count):
+    """A plane of voxels stays in cache for all the frames. Only the look-up of depths is scalar."""
+    (_, height, width), n = depths.shape, len(distance)
+    pixel, away, measured = np.empty(n, i32), np.empty(n), np.empty(n, f32)
+    distance[:], count[:] = 1, 0
+    for frame in range(len(depths)):
+        P, depth = poses[frame], depths[frame].reshape(-1)
+        x0, y0, z0 = P[0, 0] * px + P[0, 3], P[1, 0] * px + P[1, 3], P[2, 0] * px + P[2, 3]
+        xy, xz, yy, yz, zy, zz = P[0, 1], P[0, 2], P[1, 1], P[1, 2], P[2, 1], P[2, 2]
+        for i in range(n):
+            z = z0 + zy * py[i] + zz * pz[i]
+            zoom = focal / z
+            column = np.rint((x0 + xy * py[i] + xz * pz[i]) * zoom + width / 2)
+            row = np.rint((y0 + yy * py[i] + yz * pz[i]) * zoom + height / 2)
+            inside = (z > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
+            pixel[i], away[i] = i32(row * width + column if inside else 0.0), z if inside else 1e30
+        for i in range(n):
+            measured[i] = depth[u32(pixel[i])]
+        for i in range(n):
+            gap, old, mean = measured[i] - away[i], count[i], distance[i]
+            weight = f32((measured[i] > 0) & (gap > -band))
+            fresh = f32(max(min(gap * (1 / band), 1.0), -1.0))
+            distance[i], count[i] = mean + weight * (fresh - mean) / (old + f32(1)), old + weight
+
+
+@threaded
+def fuse_planes(depths, poses, focal, band, axis, py, pz, distance, count):
+    for i in prange(len(axis)):
+        fuse_plane(depths, poses, focal, band, axis[i], py, pz, distance[i], count[i])
+
+
+def fuse_depths(depths, poses, focal, side, band=0.15):
+    axis, (distance, count) = (np.arange(side) + 0.45) * (2 / side) - 1, np.empty((2, side, side**2), f32)
+    fuse_planes(depths, poses, focal, band, axis, np.repeat(axis, side), np.tile(axis, side), distance, count)
+    return distance.reshape(side, side, side), count.reshape(side, side, side)

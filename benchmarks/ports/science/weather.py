@@ -1026,3 +1026,85 @@ def mountain_wave_drag(u, v, theta, rho, terrain, dz, steps, dt=120.0, wavenumbe
     results = np.empty_like(u), np.empty_like(v), np.empty(u.shape[1:])
     drag_slices(u, v, theta, rho, terrain, dz, steps, dt, wavenumber, get_num_threads(), *results)
     return results
+
+
+COLUMNS = 40  # At a time. A layer's rows are at fixed offsets in one array, so its loops need no checks of overlap.
+R, T, UP, DOWN, DIRECT, ALBEDO, SOURCE, ECHO, LAYER = (row * COLUMNS for row in range(9))
+
+
+@finite
+def layer_optics(air, vapour, cloud, mu, absorption, rayleigh, w):
+    """The calls to libm have a loop of their own. Until the last loop, the layer's rows are scratch space."""
+    n = min(len(mu), COLUMNS)
+    for i in range(n):
+        droplets = 150 * (1 - 0.85**2) * cloud[i]
+        scattering = droplets + rayleigh * air[i]
+        tau = scattering + absorption * vapour[i] + 0.3 * cloud[i] + 1e-6 * air[i]
+        both = 1 / (tau * scattering)
+        single, g = scattering * scattering * both, 0.85 / 1.85 * droplets * tau * both
+        k = math.sqrt((2 - 2 * single) * (2 - single * (0.5 + 1.5 * g)))
+        w[i + R], w[i + T], w[i + ECHO], w[i + UP], w[i + DOWN] = single, g, k, -k * tau, -tau / mu[i]
+    for i in range(n):
+        w[i + UP], w[i + DOWN] = math.exp(w[i + UP]), math.exp(w[i + DOWN])
+    for i in range(n):
+        single, g, k, e, left, m = w[i + R], w[i + T], w[i + ECHO], w[i + UP], w[i + DOWN], mu[i]
+        g1, g2, g3 = 2 - single * (1.25 + 0.75 * g), 0.75 * single * (1 - g), 0.5 - 0.75 * m * g
+        g4, plus, minus, direct = 1 - g3, 1 + k * m, 1 - k * m, w[i + DIRECT]
+        a1, a2, both = g1 * g4 + g2 * g3, g1 * g3 + g2 * g4, 1 / ((k + g1 + (k - g1) * e * e) * plus * minus)
+        up = minus * (a2 + k * g3) - plus * (a2 - k * g3) * e * e - 2 * k * e * (g3 - a2 * m) * left
+        down = 2 * k * e * (g4 + a1 * m) - left * (plus * (a1 + k * g4) - minus * (a1 - k * g4) * e * e)
+        scale, beam = both * plus * minus, single * both * direct
+        w[i + R], w[i + T], w[i + UP], w[i + DOWN] = g2 * (1 - e * e) * scale, 2 * k * e * scale, beam * up, beam * down
+        w[i + LAYER + DIRECT] = direct * left
+
+
+@finite
+def add_layer(w, n):
+    for i in range(min(n, COLUMNS)):
+        albedo, source = w[i + LAYER + ALBEDO], w[i + LAYER + SOURCE]
+        w[i + ECHO] = echo = 1 / (1 - albedo * w[i + R])
+        w[i + ALBEDO] = w[i + R] + w[i + T] ** 2 * echo * albedo
+        w[i + SOURCE] = w[i + UP] + w[i + T] * echo * (source + albedo * w[i + DOWN])
+
+
+@finite
+def light_columns(air, vapour, cloud, mu, ground, spectrum, lo, heating, reflected, surface):
+    layers, n = len(air), len(mu)
+    work, net, diffuse = np.empty((layers + 1) * LAYER), np.zeros((layers, n)), np.empty(n)
+    floor = work[layers * LAYER :]
+    for point in spectrum:
+        for i in range(n):
+            work[i + DIRECT], diffuse[i] = point[0] * mu[i], 0.0
+        for k in range(layers):
+            layer_optics(air[k, lo:], vapour[k, lo:], cloud[k, lo:], mu, point[1], point[2], work[k * LAYER :])
+        for i in range(n):
+            floor[i + ALBEDO], floor[i + SOURCE] = ground[i], ground[i] * floor[i + DIRECT]
+        for k in range(layers - 1, -1, -1):
+            add_layer(work[k * LAYER :], n)
+        for k in range(layers):
+            w, absorbed = work[k * LAYER :], net[k]
+            for i in range(n):
+                top = diffuse[i] * (1 - w[i + ALBEDO]) + w[i + DIRECT] - w[i + SOURCE]
+                source = w[i + LAYER + SOURCE]
+                diffuse[i] = below = (w[i + T] * diffuse[i] + w[i + R] * source + w[i + DOWN]) * w[i + ECHO]
+                absorbed[i] += top - (below * (1 - w[i + LAYER + ALBEDO]) + w[i + LAYER + DIRECT] - source)
+        for i in range(n):
+            reflected[i] += work[i + SOURCE]
+            surface[i] += diffuse[i] + floor[i + DIRECT]
+    for k in range(layers):
+        out, mass = heating[k, lo:], air[k, lo:]
+        for i in range(n):
+            out[i] = 86_400 / 1004 * net[k, i] / mass[i]
+
+
+@threaded
+def light_all_columns(air, vapour, cloud, mu, ground, spectrum, heating, up, down):
+    for group in prange(-(-len(mu) // COLUMNS)):
+        lo, hi = i64(group) * COLUMNS, (i64(group) + 1) * COLUMNS
+        light_columns(air, vapour, cloud, mu[lo:hi], ground[lo:hi], spectrum, lo, heating, up[lo:hi], down[lo:hi])
+
+
+def shortwave_heating(air, vapour, cloud, mu, ground, spectrum):
+    results = np.empty_like(air), np.zeros_like(mu), np.zeros_like(mu)
+    light_all_columns(air, vapour, cloud, mu, ground, spectrum, *results)
+    return results
