@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.broadcasting import assigned, broadcast_shapes, stretch, stretch_operand
-from clearwing.array.checks import any_element, any_of, check, differ, elementwise, is_equal, negated
+from clearwing.array.checks import differ
 from clearwing.array.convert import as_array, as_stored, as_tensor, leaves
+from clearwing.array.index_checks import require_in_range
 from clearwing.array.layout import result_order
 from clearwing.array.registry import NotNative, implements, method
-from clearwing.array.scalars import INT64_MIN, NumpyScalar
-from clearwing.array.subscripts import OUT_OF_BOUNDS, Subscript, read_subscript
+from clearwing.array.scalars import NumpyScalar
+from clearwing.array.subscripts import Subscript, read_subscript
 from clearwing.array.trace import builder
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, axis, free_symbols, maximum, minimum, product
+from clearwing.symbolic import IndexMap, Shape, axis, free_symbols, product
 
 Column = tuple[Value, int | None]
 """The indices along one axis, and the number of that axis if they may be out of range."""
@@ -193,7 +193,7 @@ def _columns(subscript: Subscript) -> tuple[list[Column], Shape]:
 def _in_range(columns: list[Column], shape: Shape, view: Tracer) -> list[Value]:
     for (column, position), extent in zip(columns, view.dims, strict=False):
         if position is not None:
-            _require_in_range(column, extent, position, shape)
+            require_in_range(column, extent, position, shape)
     return [stretch(column, shape) for column, _ in columns]
 
 
@@ -202,40 +202,6 @@ def true_positions(mask: Value, count: int | None = None) -> list[Value]:
     compress = ops.Compress(builder().count(mask) if count is None else count)
     grids = (builder().apply(ops.Iota(IndexMap(mask.shape, (axis(k),)))) for k in range(len(mask.shape)))
     return [builder().apply(compress, grid, mask) for grid in grids]
-
-
-def _require_in_range(indices: Value, extent: Dim, position: int, shape: Shape) -> None:
-    low, high = _reach(indices)
-    tests = [
-        *([] if at_most(-extent, low) else [elementwise("less", indices, builder().index(-extent))]),
-        *([] if at_most(high, extent - 1) else [elementwise("greater_equal", indices, builder().index(extent))]),
-    ]
-    if not tests:
-        return
-    outside = elementwise("bitwise_or", *tests) if len(tests) == 2 else tests[0]
-    every_axis = tuple(range(len(indices.shape)))
-    culprit = builder().apply(ops.Reduce("maximum", every_axis), elementwise("where", outside, indices, INT64_MIN))
-    unused = indices.shape != shape and is_equal(product(shape), 0)
-    check(any_of(negated(any_element(outside)), unused), IndexError, OUT_OF_BOUNDS, culprit, position, extent)
-
-
-def _reach(indices: Value, depth: int = 4) -> tuple[Dim, Dim]:
-    """The least and the greatest index, in terms of sizes where those decide."""
-    match indices.op:
-        case ops.Iota(index_map):
-            (index,) = index_map(*(Symbol("i", 0, extent - 1) for extent in index_map.shape))
-            return index, index
-        case ops.ArgReduce(_, position):
-            return 0, indices.operands[0].shape[position] - 1
-        case ops.Reindex() | ops.Compress() if depth:
-            return _reach(indices.operands[0], depth - 1)
-        case ops.Elementwise("minimum" | "maximum" | "remainder" as name) if depth:
-            (a, b), (c, d) = (_reach(operand, depth - 1) for operand in indices.operands)
-            if name != "remainder":
-                return (minimum(a, c), minimum(b, d)) if name == "minimum" else (maximum(a, c), maximum(b, d))
-            if at_most(1, c):
-                return 0, d - 1
-    return bounds_of(indices)
 
 
 @implements(method("__contains__"))

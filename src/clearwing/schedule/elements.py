@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from clearwing.ir import ops
@@ -13,7 +13,8 @@ from clearwing.loops.terms import Let, Term
 from clearwing.schedule.sums import summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.support.errors import InvalidIR
-from clearwing.symbolic import Symbol, hint
+from clearwing.support.spans import Spans
+from clearwing.symbolic import Dim, Shape, Symbol, hint
 
 
 class Elements:
@@ -104,12 +105,28 @@ class Elements:
         nothing = terms.literal(0, source.dtype)
         if 0 in extents:
             return nothing
-        picked = tuple(Symbol("at", 0, extent - 1, hint(extent) // 2) for extent in extents)
+        picked, positions = self.picked(pickers, extents, indices[:rank], node.spans)
         term = self(source, picked + indices[rank:])
-        for symbol, picker, extent in zip(picked, pickers, extents, strict=True):
-            position = terms.position(self(picker, indices[:rank]), terms.index(extent), node.spans)
+        for symbol, position in positions.items():
             term = Let(term.dtype, symbol, position, term, spans=node.spans)
         return terms.choose([extent - 1 for extent in extents], term, nothing, spans=node.spans)
+
+    def picked(
+        self, pickers: Sequence[Value], extents: Shape, indices: Indices, spans: Spans
+    ) -> tuple[Indices, dict[Symbol, Term]]:
+        """Where arrays of indices point, and what the symbols in that stand for.
+
+        The rows of `a[np.arange(n), j]` need no symbol, so it shows that each trip keeps to its own.
+        """
+        picked: list[Dim] = []
+        positions: dict[Symbol, Term] = {}
+        for picker, extent in zip(pickers, extents, strict=True):
+            position = terms.position(self(picker, indices), terms.index(extent), spans)
+            if (at := terms.as_dim(position)) is None or at not in indices:
+                at = Symbol("at", 0, extent - 1, hint(extent) // 2)
+                positions[at] = position
+            picked.append(at)
+        return tuple(picked), positions
 
 
 def _is_everywhere_valid(term: Term) -> bool:

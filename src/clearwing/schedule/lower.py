@@ -28,8 +28,8 @@ from clearwing.schedule.machine import Machine
 from clearwing.schedule.overlaps import write_safely
 from clearwing.schedule.plan import make_plan
 from clearwing.schedule.products import call_blas, lower_contract
+from clearwing.schedule.protection import Protection
 from clearwing.schedule.workspace import Workspace
-from clearwing.support.errors import GuardFailed
 from clearwing.symbolic import Dim, Symbol, dense_strides
 
 _HUGE_BYTES = 1 << 26
@@ -69,6 +69,7 @@ class _Lowering:
         self.cold: dict[Node, list[Node]] = defaultdict(list)
         self.uses = Counter(value for node in graph.body.walk() for value in node.inputs)
         self.uses.update(value for node in graph.body.walk() for region in node.regions for value in region.results)
+        self.protection = Protection(graph)
         self.picking = picking_masks(graph)
         self.accessed = {n.inputs[0] for n in graph.body.walk() if isinstance(n.op, _ACCESSES)}
         looks = (n.output for n in graph.body.walk() if n.op.pure and forms.needs_memory(n))
@@ -180,7 +181,7 @@ class _Lowering:
             for needed in self.cold.pop(node, []):
                 self.node(needed)
             reported = tuple(self.scalar(value) for value in details)
-            self.space.add(st.Fail(check, reported, _protects(check, holds), spans=node.spans))
+            self.space.add(st.Fail(check, reported, self.protection.is_needed(check, holds), spans=node.spans))
 
         self.space.add(st.If(self.scalar(holds), st.Block(), self.space.block(fail)))
 
@@ -307,10 +308,3 @@ def _is_huge_and_zero(allocate: Node) -> bool:
         case [Value(op=ops.Reindex(), operands=[Value(op=ops.Constant(data=data))]) as zeros]:
             return not any(data) and forms.typical_size(zeros) * zeros.dtype.itemsize >= _HUGE_BYTES
     return False
-
-
-def _protects(check: ops.Check, holds: Value) -> bool:
-    """A check of an array's contents guards only what a `Bind` or a `Scatter` then does with them."""
-    while holds.op == ops.Elementwise("invert"):
-        holds = holds.operands[0]
-    return check.error is GuardFailed or not isinstance(holds.op, ops.Reduce)

@@ -12,7 +12,7 @@ from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import BOOL, DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
-from clearwing.loops.nests import fresh_index, fresh_indices, nest, order_by_stride
+from clearwing.loops.nests import fresh_indices, nest, order_by_stride
 from clearwing.loops.reductions import as_step
 from clearwing.loops.statements import Assign, Block, Statement, Store
 from clearwing.loops.summary import summarise
@@ -135,11 +135,8 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     if 0 in source.shape or 0 in target.shape:
         return
     outer, inner = fresh_indices(pickers[0].shape), fresh_indices(target.shape[len(pickers) :])
-    picked = [fresh_index(extent, name="at") for extent in target.shape[: len(pickers)]]
-    assigns = [
-        Assign(symbol, terms.position(space.elements()(picker, outer), terms.index(symbol.high + 1)))
-        for symbol, picker in zip(picked, pickers, strict=True)
-    ]
+    picked, positions = space.elements().picked(pickers, target.shape[: len(pickers)], outer, node.spans)
+    assigns = [Assign(symbol, position) for symbol, position in positions.items()]
     place, element = space.views[target].at(*picked, *inner), space.elements()(source, outer + inner)
     if node.op.combiner:
         element = terms.apply(node.op.combiner, terms.load(place), element, spans=node.spans)
@@ -147,7 +144,9 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     body = spanned(node, *assigns, nest(inner, replace(store, spans=node.spans), node.spans))
     # Steps of a reduction get accumulators only if the loop does nothing else with their array.
     only_combines = all(access.combiner for access in summarise(body).by_array[place.array])
-    space.add(nest(outer, body, node.spans, () if only_combines else outer))
+    # Nor does the order show along an axis on which each trip has a row of its own.
+    ordered = () if only_combines else [index for index in outer if index not in picked]
+    space.add(nest(outer, body, node.spans, ordered))
 
 
 def spanned(node: Node, *parts: Statement | Block) -> Block:

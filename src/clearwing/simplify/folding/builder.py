@@ -34,7 +34,7 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
     ops.Concatenate: (layout.concatenate,),
     ops.Update: (layout.update,),
     ops.Gather: (layout.gather, layout.gather_in_stretches),
-    ops.Reduce: (reductions.of_reshape, reductions.of_broadcast, reductions.of_shifted_indices),
+    ops.Reduce: (reductions.of_reshape, reductions.of_broadcast, reductions.of_widened),
     ops.Contract: (reductions.product_of_reshapes,),
 }
 

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from clearwing.analysis.magnitudes import bounds_of
+import numpy as np
+
 from clearwing.ir import ops
-from clearwing.ir.builder import Builder, constant_of, primitive_of
+from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Value
-from clearwing.ir.types import INT64
 from clearwing.simplify.folding.broadcasts import keep_axes, varying_axes
-from clearwing.simplify.sizes import is_small
 from clearwing.symbolic import at_most
 
 _IDEMPOTENT = ("maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or")
-_UNDOING = {"add": "subtract", "subtract": "add"}
-_MOST_SHIFTS = 3
 
 
 def of_reshape(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | None:
@@ -50,31 +47,12 @@ def of_broadcast(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | Non
     return builder.apply(ops.Reduce(op.combiner, axes), keep_axes(builder, tensor, kept))
 
 
-def of_shifted_indices(builder: Builder, op: ops.Reduce, tests: Value) -> Value | None:
-    """Whether some `x + k` is out of range shows in the extremes of `x`, so the checks for all `k` read it once.
-
-    A sum that wraps around is far out of range, and so is its `x`.
-    """
-    if op.combiner != "bitwise_or" or primitive_of(tests) != "bitwise_or" or len(op.axes) < len(tests.shape):
+def of_widened(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | None:
+    """The extreme of some integers is found before they are widened."""
+    if op.combiner not in ("minimum", "maximum") or not isinstance(tensor.op, ops.Cast):
         return None
-    if tuple(map(primitive_of, tests.operands)) != ("less", "greater_equal") or is_small(tests):
+    (source,) = tensor.operands
+    is_widened = {source.dtype.kind, tensor.dtype.kind} <= {"i", "u"} and np.can_cast(source.dtype, tensor.dtype)
+    if not is_widened or not all(at_most(1, tensor.shape[k]) for k in op.axes):
         return None
-    (indices, low), (again, high) = (test.operands for test in tests.operands)
-    if indices is not again or not _is_modest(low) or not _is_modest(high):
-        return None
-    for _ in range(_MOST_SHIFTS):
-        if (name := primitive_of(indices)) not in _UNDOING:
-            break
-        base, shift = indices.operands[:: -1 if name == "add" and indices.operands[0].is_scalar else 1]
-        if not _is_modest(shift):
-            break
-        indices, (low, high) = base, (builder.elementwise(_UNDOING[str(name)], end, shift) for end in (low, high))
-    if indices is again:
-        return None
-    least, most = (builder.apply(ops.Reduce(name, op.axes), indices) for name in ("minimum", "maximum"))
-    is_under, is_over = builder.elementwise("less", least, low), builder.elementwise("greater_equal", most, high)
-    return builder.elementwise("bitwise_or", is_under, is_over)
-
-
-def _is_modest(value: Value) -> bool:
-    return value.is_scalar and value.dtype == INT64 and max(map(abs, bounds_of(value))) <= 2**60
+    return builder.cast(builder.apply(op, source), tensor.dtype)
