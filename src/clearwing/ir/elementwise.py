@@ -122,6 +122,11 @@ COMBINERS = ("add", "multiply", "maximum", "minimum", "fmax", "fmin", "bitwise_a
 """The primitives whose order is free, and which can therefore reduce or scan."""
 
 
+def neutral_of(combiner: str, dtype: DType) -> np.generic:
+    """What leaves any real number as it is, the sign of a zero included."""
+    return dtype.type(-0.0) if (combiner, dtype.kind) == ("add", "f") else identity_of(combiner, dtype)
+
+
 def identity_of(combiner: str, dtype: DType) -> np.generic:
     """The value that a reduction starts from, and gives for no elements."""
     value: Any

@@ -8,7 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
-from clearwing.ir.elementwise import COMBINERS, identity_of
+from clearwing.ir.elementwise import COMBINERS, neutral_of
 from clearwing.ir.types import FLOAT64, DType
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
@@ -72,8 +72,8 @@ class Reduction(Section):
         return replace(array, per_lane=self.holds_lanes and not before)
 
     def start(self, place: Place) -> Store:
-        identity = terms.literal(identity_of(self.combiner, self.dtype), place.array.native_dtype)
-        return Store(place, identity, spans=self.spans)
+        neutral = terms.literal(neutral_of(self.combiner, self.dtype), place.array.native_dtype)
+        return Store(place, neutral, spans=self.spans)
 
     def start_all(self, accumulator: Array, *before: Dim) -> Statement | Block:
         return self.each(lambda at: self.start(accumulator.at(*before, *at)))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir.graph import Graph
+from clearwing.loops.bands import cut_into_bands
 from clearwing.loops.checks import hoist_checks
 from clearwing.loops.collapse import collapse
 from clearwing.loops.components import gather_components
@@ -62,7 +63,7 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
     body = contract(fuse(gather_components(body), dependences))
-    transforms: list[Callable[[Block, Dependences], Block]] = [rows_outermost, tile_time_loops]
+    transforms: list[Callable[[Block, Dependences], Block]] = [rows_outermost, cut_into_bands, tile_time_loops]
     if not machine.reorders_sums:  # Fast math may round two copies differently, and a search would miss its extreme.
         transforms.append(recompute_temporaries)
     for transform in transforms:

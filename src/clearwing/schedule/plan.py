@@ -36,6 +36,7 @@ _GATHERED_READS = 0.5  # How often the elements of joined parts must be gathered
 _SCALAR_READS = 4  # What it counts for to compute an element alone, and not in a vector.
 _FEWEST_LANES = 4
 _LIGHT_SUM = 24
+_MOSTLY, _FEWEST_PARTS = 0.5, 3
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
@@ -64,6 +65,7 @@ class _Planner:
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
         self.reads: dict[Value, dict[tuple[Hashable, Indices], float]] = defaultdict(dict)
 
+        self.loops = dict(_loop_depths(graph.body))
         regions = [graph.body, *(region for node in graph.body.walk() for region in node.regions)]
         for region in regions:
             for user, operands in [*((node, node.inputs) for node in region.nodes), (None, region.results)]:
@@ -257,8 +259,27 @@ class _Planner:
             return times >= _PACKING_READS
         if cost > _LIGHT_SUM and value.node and summed_extents(value.node):
             return True  # Its operands may be stored, and are larger.
+        if times >= _MOSTLY and self._is_read_in_loops(value) and self._shared_parts(value) >= _FEWEST_PARTS:
+            return True  # Or else they all would be stored, since nothing fuses with the inside of a loop.
         is_cached = size <= _CACHED_ELEMENTS
         return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]
+
+    def _is_read_in_loops(self, value: Value) -> bool:
+        assert value.node is not None
+        return all(user and self.loops[user] > self.loops[value.node] for user in self.users[value])
+
+    def _shared_parts(self, value: Value) -> int:
+        """How many computed tensors of its own size it is made of, and others are too."""
+        inside = [value]
+        shared: set[Value] = set()
+        for part in inside:
+            for operand in part.operands:
+                if operand.shape == value.shape and isinstance(operand.op, ops.Elementwise):
+                    if len(set(self.users[operand])) > 1:
+                        shared.add(operand)
+                    elif operand not in inside:
+                        inside.append(operand)
+        return len(shared)
 
     def _is_gathered(self, value: Value) -> bool:
         users = (user for user in self.users[value] if user and user.inputs[0] is value)
@@ -278,6 +299,13 @@ def _all_operands(node: Node) -> Iterator[Value]:
         yield from region.results
         for inner in region.nodes:
             yield from _all_operands(inner)
+
+
+def _loop_depths(region: Region, depth: int = 0) -> Iterator[tuple[Node, int]]:
+    for node in region.nodes:
+        yield node, depth
+        for inner in node.regions:
+            yield from _loop_depths(inner, depth + isinstance(node.op, ops.Loop))
 
 
 def _typical_trips(node: Node) -> int:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from clearwing.ir import ops
-from clearwing.ir.elementwise import COMBINERS, identity_of
+from clearwing.ir.elementwise import COMBINERS, identity_of, neutral_of
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import BOOL, DType
+from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.nests import fresh_indices, nest, order_by_stride
@@ -106,16 +106,11 @@ def lower_scan(space: Workspace, node: Node) -> None:
     if node.op.combiner not in COMBINERS or out.dtype.kind == "c":  # A complex product with 1 is not exact.
         start, following = Block(), next_after(running.at())
     else:
-        start = spanned(node, Store(running.at(), _neutral(node.op.combiner, out.dtype)))
+        start = spanned(node, Store(running.at(), terms.literal(neutral_of(node.op.combiner, out.dtype), out.dtype)))
         following = terms.apply(node.op.combiner, terms.load(running.at()), element, spans=node.spans)
     stores = Store(running.at(), following), Store(here, terms.load(running.at()))
     line = nest([step], spanned(node, *stores), node.spans, [step])
     space.add(nest(order[:-1], Block.of(start, line, arrays=[running]), node.spans))
-
-
-def _neutral(combiner: str, dtype: DType) -> Term:
-    """What leaves any real number as it is, the sign of a zero included."""
-    return terms.literal(-0.0 if (combiner, dtype.kind) == ("add", "f") else identity_of(combiner, dtype), dtype)
 
 
 def lower_concatenate(space: Workspace, node: Node) -> None:

@@ -1,0 +1,169 @@
+"""Takes a band of columns through a whole run of statements, which fusion cannot merge.
+
+Column physics sweeps up and down the levels, and makes many whole fields on its way. Those of one band stay in the
+cache, and the threads fork once.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.columns import Axis, Run
+from clearwing.loops.contract import users_of
+from clearwing.loops.costs import typical_work
+from clearwing.loops.dependence import Dependences, fails_alike
+from clearwing.loops.nests import fresh_indices, is_array_loop, typical_runs, with_runs
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Block, For, Statement
+from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.tile import in_tiles
+from clearwing.symbolic import Symbol, at_most, dense_strides, hint
+
+_UNCACHED_BYTES = 1 << 20
+_BAND_BYTES, _MOST_BYTES = 1 << 18, 1 << 21
+_LEAST_BANDS = 8
+_WHOLE_VECTORS = 32
+_STARTING_BYTES = 512  # To start on a new stretch of memory takes as long as to read this much more of it.
+_WRITTEN_WEIGHT = 1.5
+_LEAST_BYTES_PER_STEP = 0.2  # To save less traffic than this for each step of arithmetic would not show.
+_REPEATED_SHARE = 0.05
+
+
+def cut_into_bands(block: Block, dependences: Dependences) -> Block:
+    summary = summarise(block)
+    if sum(map(_bytes, summary.written)) < _UNCACHED_BYTES:
+        return block
+    done: list[Statement] = []
+    arrays, rest = list(block.arrays), list(block.statements)
+    while rest:
+        runs = (Run.starting(rest, axis, dependences) for axis in _axes_of(rest[0]))
+        options = [_Bands(run, Block((*done, *rest), tuple(arrays))) for run in runs if run]
+        best = max(options, key=lambda option: option.gain, default=None)
+        if best and best.gain > 0 and (bands := best.build(dependences)):
+            rest = [*best.run.before, bands, *best.run.after]
+            arrays = [array for array in arrays if array not in best.private]
+        elif is_array_loop(first := rest.pop(0)):
+            done.append(first)
+        else:
+            done.append(first.map_blocks(lambda inner: cut_into_bands(inner, dependences)))
+    return block if tuple(done) == block.statements else Block(tuple(done), tuple(arrays))
+
+
+def _bytes(array: Array) -> int:
+    return array.typical_size * array.dtype.itemsize
+
+
+def _axes_of(statement: Statement) -> list[Axis]:
+    """Those that its long loops over arrays suggest."""
+    loops = [part for part in Block.of(statement).walk() if isinstance(part, For) and is_array_loop(part)]
+    extents = {loop.stop: None for loop in loops if loop.typical_trips >= _LEAST_BANDS and not loop.cold}
+    defined = summarise(statement).defined
+    lasting = (extent for extent in extents if isinstance(extent, int) or defined.isdisjoint(extent.symbols))
+    return [Axis(extent, innermost) for extent in lasting for innermost in (False, True)]
+
+
+@dataclass(frozen=True)
+class _Bands:
+    """A run within a block."""
+
+    run: Run
+    block: Block
+
+    @cached_property
+    def axes(self) -> dict[Array, int]:
+        """That of the columns, for each array of which a band needs only its part."""
+        return {array: min(axes) for array, axes in self.run.axes.items() if axes}
+
+    @cached_property
+    def private(self) -> set[Array]:
+        """The arrays that live only within the run."""
+        body, pinned = self.run.body, summarise(self.block).pinned
+        own = {array for array, users in users_of(self.block).items() if set(users) <= set(body.statements)}
+        return {a for a in self.run.written & (own | summarise(body).declared) if a.kind is Kind.OWNED} - pinned
+
+    @cached_property
+    def columns(self) -> int:
+        return self.run.sweeps[0].typical_trips
+
+    @cached_property
+    def width(self) -> int:
+        """As many columns as the cache holds, in equal bands if that can be."""
+        column = sum(map(self._column_bytes, self.axes))
+        is_fastest = any(array.order[-1] == axis for array, axis in self.axes.items() if len(array.shape) > 1)
+        unit = _WHOLE_VECTORS if is_fastest or any(map(_is_innermost, self.run.sweeps)) else 1
+        most = min(_BAND_BYTES // max(column, 1), self.columns // _LEAST_BANDS)
+        widths = range(max(most - most % unit, unit), most // 2, -unit)
+        return next((width for width in widths if self.columns % width == 0), widths.start)
+
+    def _column_bytes(self, array: Array) -> int:
+        return _bytes(array) // max(hint(array.shape[self.axes[array]]), 1)
+
+    @cached_property
+    def gain(self) -> float:
+        """The traffic with memory that bands save, beyond what would be too little to matter."""
+        run, bands = self.run, -(-self.columns // self.width)
+        if len(run.sweeps) < 2 or sum(map(_bytes, self.axes)) < _UNCACHED_BYTES or bands < _LEAST_BANDS // 2:
+            return 0
+        work = typical_work(run.body)
+        is_cached = self.width * sum(map(self._column_bytes, self.axes)) <= _MOST_BYTES
+        if not is_cached or bands * sum(typical_work(each.steps) for each in run.members) > _REPEATED_SHARE * work:
+            return 0
+        return sum(map(self._saving, *zip(*self._traffic().items(), strict=True))) - _LEAST_BYTES_PER_STEP * work
+
+    def _saving(self, array: Array, traffic: int) -> float:
+        """What outlives the run still goes to and from memory once, perhaps in short stretches."""
+        axis, is_written = self.axes[array], array in self.run.written
+        stretch = self.width * abs(hint(array.strides[axis])) * array.dtype.itemsize
+        slowness = 1 if array.order[0] == axis else 1 + _STARTING_BYTES / max(stretch, 1)
+        left = 0 if array in self.private else min(traffic, _bytes(array)) * slowness
+        return (traffic - left) * (_WRITTEN_WEIGHT if is_written else 1)
+
+    def _traffic(self) -> dict[Array, int]:
+        """The bytes of each array that the outermost loops over arrays go through, in all."""
+        moved = dict.fromkeys(self.axes, 0)
+        inner: set[Statement] = set()
+        for nest, runs in with_runs(self.run.body):
+            if isinstance(nest, For) and is_array_loop(nest) and nest not in inner:
+                inner.update(nest.body.walk())
+                loops = [part for part in Block.of(nest).walk() if isinstance(part, For)]
+                for array, accesses in summarise(nest).by_array.items():
+                    if array in moved:
+                        walking = {loop.index: loop for loop in loops if loop.index in accesses[0].place.symbols}
+                        moved[array] += runs * min(typical_runs(walking.values()) * array.dtype.itemsize, _bytes(array))
+        return moved
+
+    def build(self, dependences: Dependences) -> For | None:
+        run, sweeps = self.run, set(self.run.sweeps)
+        bands, band = in_tiles(run.sweeps[0], self.width)
+        own = {array: _narrowed(array, self.axes[array], self.width) for array in self.axes if array in self.private}
+
+        def relocate(place: Place) -> Place:
+            if place.array not in own:
+                return place
+            axis = self.axes[place.array]
+            return own[place.array].at(*(at - band.start * (k == axis) for k, at in enumerate(place.indices)))
+
+        def narrow(statement: Statement) -> Statement | Block:
+            if not isinstance(statement, For) or statement not in sweeps:
+                return statement.map_blocks(lambda inner: inner.map(narrow))
+            (column,) = fresh_indices((band.trips,))
+            body = Rewriter({statement.index: band.start + column})(statement.body)
+            return replace(statement, index=column, stop=band.trips, body=body) if isinstance(column, Symbol) else body
+
+        outer = tuple(array for array in self.block.arrays if array in own)
+        loop = replace(
+            bands, body=Rewriter(relocate=relocate, arrays=own)(Block.of(run.body.map(narrow), arrays=outer))
+        )
+        may_miss_error = Effect.FAILS in summarise(loop).effects and not at_most(1, run.axis.extent)
+        return loop if not may_miss_error and fails_alike(loop) and dependences.trips_are_independent(loop) else None
+
+
+def _is_innermost(loop: For) -> bool:
+    return not any(isinstance(part, For) and part.typical_trips >= _LEAST_BANDS for part in loop.body.walk())
+
+
+def _narrowed(array: Array, axis: int, width: int) -> Array:
+    shape = tuple(width if k == axis else extent for k, extent in enumerate(array.shape))
+    return Array(array.name, array.dtype, shape, dense_strides(shape, array.order))
