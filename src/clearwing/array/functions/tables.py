@@ -11,7 +11,7 @@ import numpy as np
 
 from clearwing.array.checks import check
 from clearwing.array.control import either, for_each, repeat_while
-from clearwing.array.convert import as_array, as_tensor, result_type
+from clearwing.array.convert import as_array, as_shape, as_tensor, result_type
 from clearwing.array.functions.toolkit import (
     check_at_most,
     choice,
@@ -27,11 +27,12 @@ from clearwing.array.scalars import NumpyScalar
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, array_or_scalar, new_array
 from clearwing.ir.types import INT64, Tensor
-from clearwing.symbolic import hint, product
+from clearwing.symbolic import IndexMap, axis, floor_divide, hint, minimum, product
 
 _SHORT_TABLE = 32  # Up to here, comparing with every entry beats fetching a few.
 _TINY_TABLE = 10  # Up to here, choosing among all entries beats fetching one.
 _SAMPLE = 256  # How many keys show whether they come in small steps.
+_STRETCH = 2048
 _NEARBY = range(-3, 5)  # The entries around the last place, at which a walk looks first.
 
 Way = Callable[[], Any]
@@ -152,16 +153,26 @@ class _Table:
 
 
 def _walk(keys: Tracer, step: Callable[..., tuple[Any, ...]], *state: Any) -> Any:
-    """`state = step(key, *state)` for each key in turn. Gives what the first part of the state was after each."""
+    """`state = step(key, *state)` for each key in turn. Gives what the first part of the state was after each.
+
+    The state is only a guess at where to look, so each stretch of keys starts afresh, and threads can share them.
+    """
     flat = keys.flatten()
     results = new_array(Tensor(state[0].dtype, flat.dims))
 
-    def advance(index: Any, *state: Any) -> tuple[Any, ...]:
-        state = step(flat[index], *state)
-        results[index] = state[0]
-        return state
+    def walk_stretch(stretch: Any) -> None:
+        first = as_shape([stretch])[0] * _STRETCH
+        part = IndexMap((minimum(flat.dims[0] - first, _STRETCH),), (first + axis(0),))
+        own_keys, own_results = flat.reindexed(part), results.reindexed(part)
 
-    for_each(flat.dims[0], advance, *state)
+        def advance(index: Any, *state: Any) -> tuple[Any, ...]:
+            state = step(own_keys.reindexed(IndexMap((), as_shape([index])))[()], *state)
+            own_results.reindexed(IndexMap((), as_shape([index])))[()] = state[0]
+            return state
+
+        for_each(part.shape[0], advance, *state)
+
+    for_each(floor_divide(flat.dims[0] + _STRETCH - 1, _STRETCH), walk_stretch)
     return results.reshape(keys.shape)
 
 
