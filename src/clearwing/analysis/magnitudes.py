@@ -91,6 +91,9 @@ def combined(name: str, left: Bounds, right: Bounds) -> Bounds | None:
             return 0, b
         case "bitwise_or" | "bitwise_xor" if min(a, c) >= 0:
             return 0, (1 << max(b, d).bit_length()) - 1
+        case "bitwise_or" | "bitwise_xor" | "bitwise_and":  # The high bits of each are copies of its sign.
+            room = 1 << max(-a - 1, b, -c - 1, d).bit_length()
+            return -room, room - 1
         case "left_shift" if c >= 0 and d < 64:
             return hull(*((x << y, x << y) for x in left for y in right))
         case "right_shift" if c >= 0:

@@ -6,6 +6,7 @@ cache, and the threads fork once.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +20,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
-from clearwing.symbolic import Symbol, at_most, dense_strides, hint
+from clearwing.symbolic import Dim, Symbol, at_most, dense_strides, free_symbols, hint
 
 _UNCACHED_BYTES = 1 << 20
 _BAND_BYTES, _MOST_BYTES = 1 << 18, 1 << 21
@@ -33,13 +34,20 @@ _REPEATED_SHARE = 0.05
 
 def cut_into_bands(block: Block, dependences: Dependences) -> Block:
     summary = summarise(block)
-    if sum(map(_bytes, summary.written)) < _UNCACHED_BYTES:
+    sizes: Counter[Dim] = Counter()
+    for array in summary.by_array:
+        sizes.update(dict.fromkeys(array.shape, _bytes(array)))
+    extents = [extent for extent, size in sizes.items() if size >= _UNCACHED_BYTES and hint(extent) >= _LEAST_BANDS]
+    if not extents or sum(map(_bytes, summary.written)) < _UNCACHED_BYTES:
         return block
     done: list[Statement] = []
+    tried: set[tuple[Statement, Axis]] = set()  # The rest of a run that does not pay is no better.
     arrays, rest = list(block.arrays), list(block.statements)
     while rest:
-        runs = (Run.starting(rest, axis, dependences) for axis in _axes_of(rest[0]))
-        options = [_Bands(run, Block((*done, *rest), tuple(arrays))) for run in runs if run]
+        axes = (axis for axis in _axes_of(rest[0], extents) if (rest[0], axis) not in tried)
+        runs = [run for axis in axes if (run := Run.starting(rest, axis, dependences))]
+        tried.update((member.statement, run.axis) for run in runs for member in run.members)
+        options = [_Bands(run, Block((*done, *rest), tuple(arrays))) for run in runs]
         best = max(options, key=lambda option: option.gain, default=None)
         if best and best.gain > 0 and (bands := best.build(dependences)):
             rest = [*best.run.before, bands, *best.run.after]
@@ -55,13 +63,11 @@ def _bytes(array: Array) -> int:
     return array.typical_size * array.dtype.itemsize
 
 
-def _axes_of(statement: Statement) -> list[Axis]:
-    """Those that its long loops over arrays suggest."""
-    loops = [part for part in Block.of(statement).walk() if isinstance(part, For) and is_array_loop(part)]
-    extents = {loop.stop: None for loop in loops if loop.typical_trips >= _LEAST_BANDS and not loop.cold}
-    defined = summarise(statement).defined
-    lasting = (extent for extent in extents if isinstance(extent, int) or defined.isdisjoint(extent.symbols))
-    return [Axis(extent, innermost) for extent in lasting for innermost in (False, True)]
+def _axes_of(statement: Statement, extents: list[Dim]) -> list[Axis]:
+    """Those along which it has loops, with one of these extents. They differ only where two are nested."""
+    whole, defined = Block.of(statement), summarise(statement).defined
+    axes = (Axis(n, innermost) for n in extents if defined.isdisjoint(free_symbols(n)) for innermost in (True, False))
+    return list({sweeps: axis for axis in axes if (sweeps := tuple(axis.sweeps(whole)))}.values())
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -19,10 +18,8 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref, Tensor
 from clearwing.simplify.base import Pass
 from clearwing.simplify.sizes import is_small
+from clearwing.simplify.twins import Twins, steps_of
 from clearwing.symbolic import Dim, IndexMap, Symbol, axis
-
-Twins = tuple[Value, ...]
-"""The values that have the same role, one in each part."""
 
 _FEWEST_PARTS = 4
 _FEWEST_SWEEPS = 3  # In each part. With fewer, the parts are better fused with each other.
@@ -35,20 +32,13 @@ def reroll_concatenations(graph: Graph) -> Graph:
     return rerolling.run() if rerolling.bodies else graph
 
 
-def _steps(twins: Twins) -> tuple[Dim, ...] | None:
-    """How far the targets of their maps move from each to the next, if that is always the same."""
-    maps = [value.op.map.targets for value in twins if isinstance(value.op, ops.Reindex | ops.Iota)]
-    gaps = {tuple(b - a for a, b in zip(*pair, strict=True)) for pair in pairwise(maps)}
-    return gaps.pop() if len(maps) == len(twins) and len(gaps) == 1 else None
-
-
 def _operands(twins: Twins) -> list[Twins] | None:
     """Those of the node that gives each of them in its turn, or None if no one node can."""
     first = twins[0]
     if first.op is None or not (first.op.pure or isinstance(first.op, ops.Read)) or first.op == ops.Undefined():
         return None
     forms = {(type(value.op), *(operand.type for operand in value.operands)) for value in twins}
-    if len(forms) > 1 or (len({value.op for value in twins}) > 1 and _steps(twins) is None):
+    if len(forms) > 1 or (len({value.op for value in twins}) > 1 and steps_of(twins) is None):
         return None
     return list(zip(*(value.operands for value in twins), strict=True))
 
@@ -133,7 +123,7 @@ class _Reroll(Pass):
                 made[twins] = self._choose([self.value(value) for value in twins], index)
                 continue
             op = first.node.op
-            if isinstance(op, ops.Reindex | ops.Iota) and (steps := _steps(twins)) is not None:
+            if isinstance(op, ops.Reindex | ops.Iota) and (steps := steps_of(twins)) is not None:
                 targets = (target + index * step for target, step in zip(op.map.targets, steps, strict=True))
                 op = type(op)(IndexMap(op.map.shape, tuple(targets)))
             inputs = [made.get(operand) or self.value(operand[0]) for operand in operands]
