@@ -40,7 +40,7 @@ _LANES = 8
 _UNEVEN = 1.3
 
 
-def tile_time_loops(block: Block, dependences: Dependences, outer: Nest = ()) -> Block:
+def tile_rebinding_loops(block: Block, dependences: Dependences, outer: Nest = ()) -> Block:
     """It leaves copies between sweeps, which fusion and contraction then remove."""
     for at in range(len(block.statements) - 2):
         match block.statements[at : at + 3]:
@@ -49,15 +49,25 @@ def tile_time_loops(block: Block, dependences: Dependences, outer: Nest = ()) ->
                 if tiling := _Tiling.of(Sweeps.rebinding(enter, loop, leave), dependences, outer):
                     arrays = (array for array in block.arrays if array not in enter.handles)
                     tiled = Block.of(before, tiling.tiled(summarise(after).touched), after, arrays=arrays)
-                    return tile_time_loops(tiled, dependences, outer)
+                    return tile_rebinding_loops(tiled, dependences, outer)
+
+    def visit(statement: Statement) -> Statement:
+        around = (*outer, statement) if isinstance(statement, For) else outer
+        return statement.map_blocks(lambda inner: tile_rebinding_loops(inner, dependences, around))
+
+    return block.map(visit)
+
+
+def tile_updating_loops(block: Block, dependences: Dependences, outer: Nest = ()) -> Block:
+    """For the loops that write their arrays in place."""
 
     def visit(statement: Statement) -> Statement | Block:
         if not isinstance(statement, For):
-            return statement.map_blocks(lambda inner: tile_time_loops(inner, dependences, outer))
+            return statement.map_blocks(lambda inner: tile_updating_loops(inner, dependences, outer))
         is_ordered = not (statement.free or statement.cold or statement.proceed or any(loop.free for loop in outer))
         if is_ordered and (tiling := _Tiling.of(Sweeps.in_place(statement), dependences, outer)):
             return tiling.tiled(set())
-        return statement.map_blocks(lambda inner: tile_time_loops(inner, dependences, (*outer, statement)))
+        return statement.map_blocks(lambda inner: tile_updating_loops(inner, dependences, (*outer, statement)))
 
     return block.map(visit)
 

@@ -34,7 +34,7 @@ from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
 from clearwing.loops.streams import interleave_tallies
 from clearwing.loops.tile import tile_nests
-from clearwing.loops.time_tiles import tile_time_loops
+from clearwing.loops.time_tiles import tile_rebinding_loops, tile_updating_loops
 from clearwing.loops.triangles import skip_idle_trips
 from clearwing.loops.twins import keep_twins
 from clearwing.loops.unroll import unroll
@@ -63,7 +63,12 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
     body = contract(fuse(gather_components(body), dependences))
-    transforms: list[Callable[[Block, Dependences], Block]] = [rows_outermost, cut_into_bands, tile_time_loops]
+    transforms: list[Callable[[Block, Dependences], Block]] = [
+        rows_outermost,
+        tile_rebinding_loops,
+        cut_into_bands,
+        tile_updating_loops,
+    ]
     if not machine.reorders_sums:  # Fast math may round two copies differently, and a search would miss its extreme.
         transforms.append(recompute_temporaries)
     for transform in transforms:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from clearwing.analysis.ranges import any_position
 from clearwing.ir import ops
-from clearwing.ir.builder import Builder, constant_of
+from clearwing.ir.builder import Builder, constant_of, dim_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
 from clearwing.simplify.facts import ORDERINGS
@@ -48,6 +48,22 @@ def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value
     if op.name.endswith("_overflows"):
         return builder.broadcast(builder.constant(False), shape)
     return builder.apply(ops.Iota(IndexMap(shape, (result,))))
+
+
+def on_extremes(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value | None:
+    """A bound that holds for every element holds for the extreme that comes nearest to it."""
+    if (
+        op.name not in ORDERINGS
+        or (limit := dim_of(operands[1])) is None
+        or max(map(abs, interval(limit))) >= INT64_MAX
+    ):
+        return None
+    match operands[0]:
+        case Value(op=ops.Reduce(combiner), operands=[Value(op=ops.Iota(IndexMap(shape, (index,))))]):
+            is_nearest = combiner == ("minimum" if ORDERINGS[op.name][0] > 0 else "maximum")
+            if is_nearest and _compare(op.name, _anywhere(index - limit, shape)):
+                return builder.broadcast(builder.constant(True), operands[0].shape)
+    return None
 
 
 def expression_of(value: Value) -> Dim | None:
