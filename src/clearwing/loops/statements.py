@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir.graph import Graph, Node
 from clearwing.ir.ops import Check
 from clearwing.loops.arrays import Array, Place, View, typical_extent
@@ -270,4 +269,3 @@ class Program:
     parameters: tuple[Array, ...]
     body: Block
     scalar_reasons: Mapping[Symbol, str] = field(default_factory=dict)
-    aliasing: Aliasing | None = None

@@ -57,7 +57,7 @@ def schedule(graph: Graph, machine: Machine) -> Program:
     dependences = Dependences(aliasing)
     body = _restructure(program.body, machine, dependences)
     reasons: dict[Symbol, str] = {}
-    return replace(program, body=_tune(body, machine, dependences, reasons), scalar_reasons=reasons, aliasing=aliasing)
+    return replace(program, body=_tune(body, machine, dependences, reasons), scalar_reasons=reasons)
 
 
 def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:

@@ -190,7 +190,6 @@ class Function:
         self.parameter_attributes: dict[int, str] = {}  # By position: {0: "noalias"}.
         self.attributes = attributes  # All that comes between the parameters and the body, `!dbg !4` included.
         self.location: str | None = None  # The metadata that new instructions get as `!dbg`.
-        self.alias_tag = ""  # That which new loads and stores get: `, !tbaa !2`.
         self.block = "entry"
         self.terminated = False  # Whether `block` has its last instruction.
         self._head = head
@@ -317,13 +316,13 @@ class Function:
         element = _TYPES.get(dtype) or f"[{dtype.itemsize} x i8]"
         return self.emit(f"getelementptr {element}, {pointer}, {_index(index)}", POINTER, lanes)
 
-    def load(self, pointer: Value, dtype: DType, lanes: int = 1, *, align: int = 0) -> Value:
-        """The alignment is one element's unless given."""
+    def load(self, pointer: Value, dtype: DType, lanes: int = 1, *, align: int = 0, suffix: str = "") -> Value:
+        """The alignment is one element's unless given. `suffix` is metadata: `, !noalias !2`."""
         type_ = llvm_type(dtype, lanes)
-        return self.emit(f"load {type_}, {pointer}, align {align or dtype.itemsize}{self.alias_tag}", dtype, lanes)
+        return self.emit(f"load {type_}, {pointer}, align {align or dtype.itemsize}{suffix}", dtype, lanes)
 
-    def store(self, pointer: Value, value: Value, *, align: int = 0) -> None:
-        self.do(f"store {value}, {pointer}, align {align or value.dtype.itemsize}{self.alias_tag}")
+    def store(self, pointer: Value, value: Value, *, align: int = 0, suffix: str = "") -> None:
+        self.do(f"store {value}, {pointer}, align {align or value.dtype.itemsize}{suffix}")
 
     # Calls. A callee is a function pointer or a name, which is declared from its first call.
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.alias_tags import alias_tags
 from clearwing.backends.llvm.assembler import POINTER, Module, constant
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.scope import Locator, Probe, Scope, Unit
@@ -33,10 +32,9 @@ def emit_module(
     probe: Probe | None = None,
 ) -> Emitted:
     """Fills an empty module. `fast` relaxes floating point, and `check` tests every memory access."""
-    unit, signature = Unit(module, fast, check, locate, probe, program.aliasing), abi.Signature.of(program.graph)
+    unit, signature = Unit(module, fast, check, locate, probe), abi.Signature.of(program.graph)
     function = module.define(abi.MAIN, INT32, [POINTER, POINTER])
     scope = Scope(unit, function, function.parameters[0])
-    scope.alias_tags = alias_tags(module, program.body, unit.aliasing)
     frame = Slots(scope, function.parameters[1])
     emitter = Emitter(scope, frame, signature)
     scope.locate(())

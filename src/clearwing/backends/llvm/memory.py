@@ -96,21 +96,19 @@ class Memory:
     def load(self, place: Place) -> Operand:
         self.flush(place.array)
         self._check(place)
-        with self.scope.accessing(place.array):
-            parts = [self._from_stored(self._load(run), place.array.dtype) for run in self._runs(place)]
+        parts = [self._from_stored(self._load(run), place.array.dtype) for run in self._runs(place)]
         return Complex(*parts) if len(parts) == 2 else parts[0]
 
     def store(self, place: Place, value: Operand) -> None:
         self._check(place)
         parts = [value.real, value.imag] if isinstance(value, Complex) else [value]
-        with self.scope.accessing(place.array):
-            for run, part in zip(self._runs(place), parts, strict=True):
-                stored = self._to_stored(part, place.array.dtype)
-                if run.step == 0:
-                    self.flush(place.array)
-                    self.function.store(self._address(run, run.start), self.scope.one_lane(stored))
-                else:
-                    self._store_lanes(run, self.function.splat(stored, self.scope.lanes))
+        for run, part in zip(self._runs(place), parts, strict=True):
+            stored = self._to_stored(part, place.array.dtype)
+            if run.step == 0:
+                self.flush(place.array)
+                self.function.store(self._address(run, run.start), self.scope.one_lane(stored))
+            else:
+                self._store_lanes(run, self.function.splat(stored, self.scope.lanes))
 
     def address(self, place: Place) -> Value:
         """Of a real number that all lanes share."""

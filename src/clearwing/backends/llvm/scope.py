@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from clearwing.analysis.aliasing import Aliasing
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import NULL, POINTER, Function, Module, Value, constant
 from clearwing.backends.llvm.division import Relief
@@ -40,7 +39,6 @@ class Unit:
     check: bool = False
     locate: Locator | None = None
     probe: Probe | None = None
-    aliasing: Aliasing | None = None
     sites: list[abi.Site] = field(default_factory=list)
     tasks: dict[str, str] = field(default_factory=dict)  # Their names, by their text.
 
@@ -72,7 +70,6 @@ class Scope:
         self.unit, self.function, self.call = unit, function, call
         self.symbols: dict[Symbol, Value] = {}
         self.stack: dict[Array, Value] = {}
-        self.alias_tags: dict[Array, str] = {}
         self.lane: Symbol | None = None
         self.lanes = 1
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
@@ -127,13 +124,6 @@ class Scope:
         self.mask = Mask(condition)
         yield condition
         self.mask = outer
-
-    @contextmanager
-    def accessing(self, array: Array) -> Iterator[None]:
-        """Marks the loads and stores within as the array's."""
-        outer, self.function.alias_tag = self.function.alias_tag, self.alias_tags.get(array.root, "")
-        yield
-        self.function.alias_tag = outer
 
     def one_lane(self, value: Value) -> Value:
         """What the first of the active lanes holds."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from clearwing.backends.llvm import abi, boundary
-from clearwing.backends.llvm.alias_tags import alias_tags
 from clearwing.backends.llvm.assembler import NULL, POINTER, Value, constant, constant_vector
 from clearwing.backends.llvm.atomics import emit_atomic, emit_exclusive
 from clearwing.backends.llvm.boundary import Slots
@@ -260,7 +259,6 @@ class Emitter:
         body = f.module.define(name, INT32, [POINTER, POINTER, INT64, INT64], linkage="internal")
         inner = Emitter(Scope(scope.unit, body, body.parameters[0]))
         inner.scope.locate(loop.spans)
-        inner.scope.alias_tags = alias_tags(f.module, loop.body, scope.unit.aliasing)
         inner.runs = self.runs
 
         symbols: list[Symbol] = sorted(summary.free_symbols, key=lambda symbol: symbol.key)
