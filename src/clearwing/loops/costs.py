@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 
 from clearwing.ir.elementwise import PRIMITIVES
-from clearwing.ir.types import DType
+from clearwing.ir.types import INT64, DType
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import typical_extent
 from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Term
 from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
 
 _CALL = 200
+_TRUNCATION = 3  # Before AVX-512, no instruction turns a vector of floats into 64-bit integers.
 _MULTIPLY_ADDS_PER_UNIT = 6
 
 
@@ -22,6 +23,8 @@ def primitive_cost(name: str, dtype: DType) -> int:
 
 
 def term_cost(term: Term) -> int:
+    if isinstance(term, Apply) and term.name == "cast" and (term.arguments[0].dtype.kind, term.dtype) == ("f", INT64):
+        return _TRUNCATION
     if isinstance(term, Apply):
         return primitive_cost(term.name, term.arguments[-1].dtype)
     return 0 if isinstance(term, Literal) else 1

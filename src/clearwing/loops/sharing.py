@@ -14,11 +14,11 @@ from clearwing.loops.arrays import Array, Place
 from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, Statement, Store
+from clearwing.loops.statements import Assign, Block, For, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, subterms
 from clearwing.loops.unroll import unroll, unrolls
-from clearwing.symbolic import Symbol
+from clearwing.symbolic import Dim, Symbol
 
 _COSTLY = 4
 _MANY = 4
@@ -30,7 +30,7 @@ def share_terms(block: Block, dependences: Dependences) -> Block:
             return statement
         statement = statement.map_blocks(lambda inner: share_terms(inner, dependences))
         if isinstance(statement, For) and not summarise(statement).effects & (Effect.MOVES | Effect.CALLS_HOST):
-            return statement.map_blocks(lambda body: _shared(body, dependences))
+            return statement.map_blocks(lambda body: _shared(_with_shared_symbols(body, dependences), dependences))
         return statement
 
     return block.map(share)
@@ -45,6 +45,25 @@ def share_between_components(loop: For, dependences: Dependences) -> For:
     unrolled = unroll(loop.body, in_lanes=True)
     shared = _shared(share_terms(unrolled, dependences), dependences)
     return loop if shared is unrolled else replace(loop, body=shared)
+
+
+def _with_shared_symbols(body: Block, dependences: Dependences) -> Block:
+    """Fused scatters each find their own positions, which are often the same."""
+    symbols = [part.symbol for part in body.statements if isinstance(part, Assign)]
+    if len(symbols) < 2 or len(set(symbols)) < len(symbols):  # An unrolled loop defines its own again.
+        return body
+    numbering, first = _Numbering(dependences), dict[Hashable, Symbol]()
+    same: dict[Symbol, Dim] = {}
+    kept: list[Statement] = []
+    for statement in body.statements:
+        known = numbering.of_statement(statement, is_wanted=isinstance(statement, Assign))
+        if isinstance(statement, Assign) and isinstance(statement.value, Position):
+            symbol = statement.symbol
+            same[symbol] = first.setdefault((known[statement.value], symbol.low, symbol.high), symbol)
+            if same[symbol] is not symbol:
+                continue
+        kept.append(statement)
+    return Rewriter(same)(Block(tuple(kept), body.arrays)) if len(kept) < len(body.statements) else body
 
 
 def _shared(body: Block, dependences: Dependences) -> Block:
@@ -134,7 +153,7 @@ class _Numbering:
     def of_statement(self, statement: Statement, is_wanted: bool) -> dict[Term, int]:
         """The numbers of the terms that it is sure to evaluate."""
         known: dict[Term, int] = {}
-        if is_wanted and isinstance(statement, Store):
+        if is_wanted and isinstance(statement, Store | Assign):
             self._number(statement.value, known)
         self.writes.append(summarise(statement).written)
         return known

@@ -23,6 +23,7 @@ class Elements:
     def __init__(self, views: Mapping[Value, View]) -> None:
         self.views = views
         self.built: dict[tuple[Value, Indices], Term] = {}
+        self.positions: dict[tuple[Term, Dim], Term] = {}
 
     def __call__(self, value: Value, indices: Indices = ()) -> Term:
         key = value, indices if value.shape else ()
@@ -121,7 +122,8 @@ class Elements:
         picked: list[Dim] = []
         positions: dict[Symbol, Term] = {}
         for picker, extent in zip(pickers, extents, strict=True):
-            position = terms.position(self(picker, indices), terms.index(extent), spans)
+            index = self(picker, indices)
+            position = self.positions.setdefault((index, extent), terms.position(index, terms.index(extent), spans))
             if (at := terms.as_dim(position)) is None or at not in indices:
                 at = Symbol("at", 0, extent - 1, hint(extent) // 2)
                 positions[at] = position

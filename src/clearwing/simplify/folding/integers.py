@@ -52,11 +52,8 @@ def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value
 
 def on_extremes(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value | None:
     """A bound that holds for every element holds for the extreme that comes nearest to it."""
-    if (
-        op.name not in ORDERINGS
-        or (limit := dim_of(operands[1])) is None
-        or max(map(abs, interval(limit))) >= INT64_MAX
-    ):
+    limit = dim_of(operands[1]) if op.name in ORDERINGS else None
+    if limit is None or max(map(abs, interval(limit))) >= INT64_MAX:  # The extreme of no elements is that far out.
         return None
     match operands[0]:
         case Value(op=ops.Reduce(combiner), operands=[Value(op=ops.Iota(IndexMap(shape, (index,))))]):
