@@ -69,7 +69,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
         cut_into_bands,
         tile_updating_loops,
     ]
-    if not machine.reorders_sums:  # Fast math may round two copies differently, and a search would miss its extreme.
+    if not machine.reorders_sums:  # Fast math may round two copies differently, so that `x == x.max()` finds none.
         transforms.append(recompute_temporaries)
     for transform in transforms:
         if (changed := transform(body, dependences)) is not body:

@@ -21,14 +21,13 @@ from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import suits_blas
-from clearwing.schedule.searches import found_extremes, may_go_once, searches_twice
+from clearwing.schedule.searches import found_extremes
 from clearwing.schedule.sums import label_extents, summed_extents
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
-_OTHER_LAYOUT = 0.2  # The chance that a search takes a second sweep after all.
 _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
 _LOAD_COST = {True: 1, False: 3}
@@ -223,12 +222,8 @@ class _Planner:
         match node.op:
             case ops.Contract() if node not in self.plan.for_blas:
                 return math.prod(map(typical_extent, label_extents(node).values())) / typical_size(operand)
-            case ops.ArgReduce(_, along) if searches_twice(operand, along):
-                if self.machine.reorders_sums:  # Fast math may round two copies differently.
-                    return _MAX_COST
-                return 1 + _OTHER_LAYOUT if may_go_once(operand, along) else 2
-            case ops.Reduce(_, (along,)) if node in self.plan.extremes and may_go_once(operand, along):
-                return _OTHER_LAYOUT
+            case ops.Reduce() if node in self.plan.extremes:
+                return 0
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:
                 return 0  # The mask is kept as bits when it is counted.
             case ops.Compress() | ops.Expand() if len(node.inputs[0].shape) <= len(node.inputs[1].shape):

@@ -8,17 +8,21 @@ from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import BOOL, INT32, INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
+from clearwing.loops.costs import term_cost
 from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, order_by_stride
-from clearwing.loops.statements import Assign, Block, If, Store
+from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.statements import Assign, Block, If, Statement, Store
 from clearwing.loops.terms import Term, loaded_places
-from clearwing.schedule.stages import reduce_along, reduce_into, spanned, widened
+from clearwing.schedule.lane_search import LaneSearch
+from clearwing.schedule.stages import lower_reduce, spanned, widened
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
-from clearwing.symbolic import Dim, Symbol, fits_32_bits, hint, minimum, nonnegative
+from clearwing.symbolic import Dim, Symbol, hint, minimum, nonnegative, split_linear
 
 _SHORT = 32  # Along more, the axis is the vector, if it is the fastest in memory.
 _LONG = 1000
 _BLOCK = 256
+_LIGHT = 12
 
 
 def lower_arg_reduce(space: Workspace, node: Node) -> None:
@@ -28,12 +32,10 @@ def lower_arg_reduce(space: Workspace, node: Node) -> None:
         space.fill(space.storage(node.output).whole(), lambda _: terms.literal(0))
         return
     indices, order, element = _visit(space, operand, along)
-    if _goes_once(operand, along, order[-1] is indices[along]):
-        _search_once(space, node, indices, order, element)
-    elif searches_twice(operand, along):
-        _search_twice(space, node, node.op)
-    else:
+    if order[-1] is indices[along] and _is_long(operand, along):
         _search_by_blocks(space, node, node.op, indices, order[:-1])
+    else:
+        _search(space, node, indices, order, element)
 
 
 def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[Dim], Term]:
@@ -43,18 +45,10 @@ def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[
     return indices, order_by_stride(indices, loaded_places(element), indices[along : along + 1]), element
 
 
-def _goes_once(operand: Value, along: int, is_fastest: bool) -> bool:
-    return not is_fastest or hint(operand.shape[along]) <= _SHORT
-
-
-def may_go_once(operand: Value, along: int) -> bool:
-    """Whether an arg reduction reads its operand once, if that is in C order."""
-    return _goes_once(operand, along, along == len(operand.shape) - 1)
-
-
-def searches_twice(operand: Value, along: int) -> bool:
-    """Whether an arg reduction may read all of its operand twice, and must then find the same numbers."""
-    return _SHORT < hint(operand.shape[along]) <= _LONG
+def _is_long(operand: Value, along: int) -> bool:
+    """Whether the axis goes by blocks, if it is the fastest in memory. Lanes suit only real numbers of full width."""
+    suits_lanes = operand.dtype.kind in "iuf" and operand.dtype.itemsize >= INT32.itemsize
+    return hint(operand.shape[along]) > (_LONG if suits_lanes else _SHORT)
 
 
 def found_extremes(graph: Graph) -> dict[Node, Node]:
@@ -69,58 +63,77 @@ def found_extremes(graph: Graph) -> dict[Node, Node]:
 def _finds_extreme(node: Node) -> bool:
     if not isinstance(node.op, ops.ArgReduce) or 0 in (operand := node.inputs[0]).shape:
         return False
-    return searches_twice(operand, node.op.axis) or (len(operand.shape) > 1 and may_go_once(operand, node.op.axis))
+    along, is_last = node.op.axis, node.op.axis == len(operand.shape) - 1
+    return not (is_last and _is_long(operand, along)) and (len(operand.shape) > 1 or hint(operand.shape[0]) > _SHORT)
 
 
 def _key(search: Node) -> tuple[Value, str, int]:
-    """That under which the workspace knows the extreme."""
+    """What a search and its extreme have in common."""
     assert isinstance(search.op, ops.ArgReduce)
     return search.inputs[0], search.op.combiner, search.op.axis
 
 
 def lower_with(space: Workspace, node: Node, search: Node) -> None:
-    """Either of a search and its extreme. If one sweep finds both, the workspace keeps them for the other."""
-    operand, combiner, along = _key(search)
+    """Either of a search and its extreme. One sweep finds both, and the workspace keeps them for the other."""
+    operand, _, along = _key(search)
     indices, order, element = _visit(space, operand, along)
-    is_new = _key(search) not in space.known and not _goes_by_squares(search, element)
-    if is_new and _goes_once(operand, along, order[-1] is indices[along]):
-        best, where = _search_once(space, search, indices, order, element, for_both=True)
-        space.known |= {_key(search): (best,), search: (where,)}
-    if node is not search:
-        _deliver(space, node, _extreme(space, operand, combiner, along))
-    elif search in space.known:
-        _deliver(space, node, *space.known[search])
-    else:
-        lower_arg_reduce(space, node)
-
-
-def _deliver(space: Workspace, node: Node, found: Array) -> None:
+    if order[-1] is indices[along] and _is_long(operand, along):  # It is not laid out as was thought.
+        (lower_arg_reduce if node is search else lower_reduce)(space, node)
+        return
+    if search not in space.known:
+        space.known[search] = _search(space, search, indices, order, element, for_both=True)
+    found = space.known[search][node is search]
     space.fill(space.storage(node.output, found.order).whole(), lambda at: terms.load(found.at(*at)))
 
 
-def _extreme(space: Workspace, operand: Value, combiner: str, along: int) -> Array:
-    if (key := (operand, combiner, along)) not in space.known:
-        space.known[key] = (reduce_along(space, None, operand, combiner, (along,)),)
-    return space.known[key][0]
-
-
-def _search_once(
+def _search(
     space: Workspace, node: Node, indices: Indices, order: list[Dim], element: Term, *, for_both: bool = False
 ) -> tuple[Array, Array]:
     """Keeps the best so far and its position, in order along the axis, which leaves the other axes free."""
-    op = node.op
+    op, (operand,) = node.op, node.inputs
     assert isinstance(op, ops.ArgReduce)
     step, kept = indices[op.axis], indices[: op.axis] + indices[op.axis + 1 :]
-    by_squares = _goes_by_squares(node, element)
+    in_lanes = order[-1] is step and hint(operand.shape[op.axis]) > _SHORT
+    by_squares = not (in_lanes or for_both) and _goes_by_squares(node, element)
     element = element.operands[0] if by_squares else element
     layout = layout_like(kept, indices, element)
     best = space.temporary(element.dtype, node.output.shape, layout, "best")
     where = space.temporary(INT64, node.output.shape, layout) if for_both else space.storage(node.output, layout)
-    space.fill(best.whole(), lambda _: terms.literal(identity_of(op.combiner, element.dtype), element.dtype))
-    space.fill(where.whole(), lambda _: terms.literal(0))
-    challenge = _challenge(node, op, element, step, best.at(*kept), where.at(*kept), by_squares, for_both)
-    space.add(nest(order, challenge, node.spans, [step]))
+    starts = {best: terms.literal(identity_of(op.combiner, element.dtype), element.dtype), where: terms.literal(0)}
+
+    def in_order(element: Term, loops: list[Dim]) -> Statement | Block:
+        challenge = _challenge(node, op, element, step, best.at(*kept), where.at(*kept), by_squares, for_both)
+        return nest(loops, challenge, node.spans, [step])
+
+    def search_line() -> None:
+        assert isinstance(step, Symbol)
+        plain = element if _is_plain(element, step) else _held(space, element, step)
+        again = spanned(node, *(Store(a.at(*kept), start) for a, start in starts.items()), in_order(plain, [step]))
+        line = LaneSearch(node, op, lambda at: Rewriter({step: at})(plain))
+        space.add(line.into(best.at(*kept), where.at(*kept), again))
+
+    if in_lanes:
+        space.add(nest(order[:-1], space.block(search_line), node.spans))
+        return best, where
+    for array, start in starts.items():
+        space.fill(array.whole(), lambda _, start=start: start)  # type: ignore[misc]
+    space.add(in_order(element, order))
     return best, where
+
+
+def _is_plain(element: Term, step: Symbol) -> bool:
+    """Whether it is light, and reads straight along the line. Any other gains from a loop of its own."""
+    parts = terms.subterms([element])
+    slopes = (split_linear(place.offset, step) for place in loaded_places(element))
+    is_straight = all(line is not None and line[0] in (0, 1) for line in slopes)
+    is_light = sum(map(term_cost, parts)) <= _LIGHT
+    return is_straight and is_light and not any(isinstance(part, terms.Choose | terms.Let) for part in parts)
+
+
+def _held(space: Workspace, element: Term, step: Symbol) -> Term:
+    place = space.temporary(element.dtype, (step.high + 1,), name="held").at(step)
+    space.add(nest([step], Store(place, element, spans=space.spans), space.spans))
+    return terms.load(place)
 
 
 def _goes_by_squares(search: Node, element: Term) -> bool:
@@ -161,28 +174,12 @@ def _challenge(
     return Block.of(body, arrays=[candidate, wins])
 
 
-def _search_twice(space: Workspace, node: Node, op: ops.ArgReduce) -> None:
-    """Finds the extreme and then the least index that holds it, so that both sweeps are reductions."""
-    (operand,), along = node.inputs, op.axis
-    extreme = _extreme(space, operand, op.combiner, along)
-    indices = fresh_indices(operand.shape)
-    kept, last = indices[:along] + indices[along + 1 :], operand.shape[along] - 1
-    position = _where_found(node, space.elements()(operand, indices), extreme.at(*kept), indices[along], last)
-    least = reduce_into(space, None, "minimum", indices, kept, position)
-
-    def found(at: Indices) -> Term:
-        return terms.choose([last], terms.cast(terms.load(least.at(*at)), INT64), terms.literal(0))
-
-    space.fill(space.storage(node.output).whole(), found)
-
-
 def _where_found(node: Node, element: Term, extreme: Place, step: Dim, last: Dim) -> Term:
     """`step` if the element is the extreme, and else the `last` position. In 32 bits a minimum is a single step."""
     found = terms.apply("equal", element, terms.load(extreme))
     if element.dtype.kind in "fc":
         found = terms.apply("bitwise_or", found, terms.apply("isnan", element))
-    dtype = INT32 if fits_32_bits(last) else INT64
-    return terms.apply("where", found, *(terms.cast(terms.index(at), dtype) for at in (step, last)), spans=node.spans)
+    return terms.apply("where", found, *(terms.cast(terms.index(at), INT32) for at in (step, last)), spans=node.spans)
 
 
 def _search_by_blocks(space: Workspace, node: Node, op: ops.ArgReduce, indices: Indices, rows: list[Dim]) -> None:

@@ -72,14 +72,11 @@ def widened(term: Term, combiner: str) -> tuple[Term, str]:
 
 def lower_reduce(space: Workspace, node: Node) -> None:
     assert isinstance(node.op, ops.Reduce)
-    reduce_along(space, node.output, node.inputs[0], node.op.combiner, node.op.axes)
-
-
-def reduce_along(space: Workspace, result: Value | None, operand: Value, combiner: str, axes: tuple[int, ...]) -> Array:
+    (operand,) = node.inputs
     indices = fresh_indices(operand.shape)
-    kept = tuple(index for axis, index in enumerate(indices) if axis not in axes)
+    kept = tuple(index for axis, index in enumerate(indices) if axis not in node.op.axes)
     term = space.elements()(operand, indices) if 0 not in operand.shape else terms.literal(0, operand.dtype)
-    return reduce_into(space, result, combiner, indices, kept, term)
+    reduce_into(space, node.output, node.op.combiner, indices, kept, term)
 
 
 def lower_scan(space: Workspace, node: Node) -> None:
