@@ -8,6 +8,7 @@ from random import Random
 from hypothesis import strategies
 
 from tests.fuzz.array_idioms import ON_ARRAYS, ArrayIdioms
+from tests.fuzz.column_idioms import ON_COLUMNS, ColumnIdioms
 from tests.fuzz.ensemble_idioms import ON_ENSEMBLES, EnsembleIdioms
 from tests.fuzz.expressions import lengths
 from tests.fuzz.field_idioms import ON_FIELDS, FieldIdioms
@@ -83,16 +84,20 @@ THEMES = [
     *(Theme("", "medium large", "grid table image", idiom) for idiom in ("sweeps", "stencil_chain", "marching")),
     *(Theme("", "small medium medium large", "vector vectors grid table square", idiom) for idiom in ON_FIELDS),
     Theme("", "medium large rows", "vector vectors table points", "rebinding"),
-    *(Theme("", "small medium medium large", "vectors grid table points", idiom) for idiom in ON_ENSEMBLES),
+    *(
+        Theme("", "small medium medium large", "vectors grid table points", idiom)
+        for idiom in ON_ENSEMBLES + ON_COLUMNS
+    ),
     Theme("", "small medium", "grid table square", "wavefront"),
     *(Theme("", "small medium rows", "vector vectors table square factors points", idiom) for idiom in ON_ELEMENTS),
 ]
 
 
-class _Writer(ArrayIdioms, EnsembleIdioms, FieldIdioms, ScalarIdioms):
+class _Writer(ArrayIdioms, ColumnIdioms, EnsembleIdioms, FieldIdioms, ScalarIdioms):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.compound |= self.favour(dict.fromkeys(ON_ARRAYS + ON_ENSEMBLES + ON_FIELDS + ON_ELEMENTS, 0.25))
+        idioms = ON_ARRAYS + ON_COLUMNS + ON_ENSEMBLES + ON_FIELDS + ON_ELEMENTS
+        self.compound |= self.favour(dict.fromkeys(idioms, 0.25))
 
 
 class _Drawn(Random):

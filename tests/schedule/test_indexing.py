@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.ir import ops
 from clearwing.loops import statements as st
 from clearwing.loops.terms import Apply
@@ -109,3 +110,55 @@ def test_a_shuffled_table_is_stored_once_for_a_whole_batch():
 
     made = Scheduled(biased, random(100, 49, 49), random(169))
     assert sorted(made.heap_sizes) == [49 * 49, 100 * 49 * 49]
+
+
+def has_check(made):
+    return any(fail.check.error is IndexError for fail in made.all(st.Fail))
+
+
+def test_indices_are_not_stored_for_the_message_of_their_check():
+    def interpolate(x, table):
+        at = np.sqrt(x).astype(int)
+        return table[at] * at
+
+    made = Scheduled(interpolate, random(200_000), random(9))
+    assert has_check(made)
+    assert made.heap_sizes == [200_000]
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "i8"])
+@pytest.mark.parametrize(("culprit", "shift"), [(9, 0), (100, -3), (2, -20), (3, 2**62)])
+def test_the_message_names_an_index_at_fault(dtype, culprit, shift):
+    indices = np.full(100, 5 + 20 * (shift == -20) + 2 * (shift == 2**62), dtype)
+    indices[[70] if shift < 2**62 else ...] = culprit
+    jitted = cw.jit(lambda a, i: a[i.astype(int) + shift], strict=True)
+    with pytest.raises(IndexError, match=f"index {culprit + shift} is out of bounds for axis 0 with size 9"):
+        jitted(random(9), indices)
+
+
+MASKS = {
+    "both ends": (lambda i, n: (i >= 0) & (i < n), False),
+    "turned": (lambda i, n: (n - 1 >= i) & (i != 2) & (-n <= i), False),
+    "one too many": (lambda i, n: (i >= 0) & (i <= n), True),
+    "one too few": (lambda i, n: (i > -n - 2) & (i < n), True),
+    "either end": (lambda i, n: (i >= 0) | (i < n), True),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+@pytest.mark.parametrize("pick", [lambda i, mask: i[mask], lambda i, mask: np.where(mask, i, 0)])
+def test_a_mask_that_tests_the_indices_is_their_check(name, pick):
+    test, needs_check = MASKS[name]
+    function = lambda a, i: a[pick(i, test(i, len(a)))]
+    made = Scheduled(function, random(9), np.arange(9))
+    assert has_check(made) == needs_check
+    check(made.jitted, random(9), np.arange(-20, 20), raises=IndexError if needs_check else None)
+
+
+def test_picking_from_each_row_fuses_with_the_making_of_it():
+    def picked(x, labels):
+        shares = np.cumsum(x, axis=1)
+        shares[np.arange(len(x)), labels % 30] = 0
+        return np.take_along_axis(shares, shares.argmax(axis=1)[:, None] // 2, axis=1)
+
+    assert max(Scheduled(picked, random(5000, 30), np.arange(5000)).heap_sizes) == 5000

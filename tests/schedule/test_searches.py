@@ -63,3 +63,25 @@ def test_leaders_on_the_stack_are_stored_as_whole_vectors():
         return lengths
 
     assert "maskmov" not in Scheduled(segments, random(300, 32), random(96, 32), checked=False).assembly
+
+
+def along_lines(a):
+    return a.argmax(-1), a.argmin(-1), a.min(-1), np.roll(a, 3, -1).argmax(-1), a[0].argmin()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u4", "i8", "u8", "i2", "f2"])
+def test_a_line_of_any_length_gives_its_first_winner(dtype):
+    function, limits = along_lines, np.finfo(dtype) if dtype[0] == "f" else np.iinfo(dtype)
+    for length in (100, 101, 64, 17, 16, 9, 8, 7, 1, 3000):
+        a = np.random.default_rng(length).integers(1, 4, (8, length)).astype(dtype)
+        a[1], a[2], a[3, -1], a[4, -1] = limits.min, limits.max, 9, 0
+        if dtype[0] == "f":
+            a[1], a[5, length // 2 :: 5], a[6, ::2], a[6, 1::2], a[7, -1] = -np.inf, np.nan, np.inf, -np.inf, np.nan
+        function = check(function, a, exact=True)
+
+
+def test_a_line_is_read_once():
+    made = Scheduled(lambda a, b: ((a + b).argmin(1), (a + b).min(1)), random(300, 200), random(200))
+    hot = [loop for loop in made.all(st.For) if not loop.cold and loop.typical_trips == 200 // 8]
+    assert len(hot) == 1
+    assert max(made.heap_sizes) == 300

@@ -51,6 +51,7 @@ def cut_into_bands(block: Block, dependences: Dependences) -> Block:
         best = max(options, key=lambda option: option.gain, default=None)
         if best and best.gain > 0 and (bands := best.build(dependences)):
             rest = [*best.run.before, bands, *best.run.after]
+            tried.update((bands, axis) for axis in _axes_of(bands, extents))
             arrays = [array for array in arrays if array not in best.private]
         elif is_array_loop(first := rest.pop(0)):
             done.append(first)
