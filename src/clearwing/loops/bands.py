@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 
 from clearwing.loops.arrays import Array, Kind, Place
 from clearwing.loops.columns import Axis, Run
@@ -117,7 +118,7 @@ class _Bands:
         is_cached = self.width * sum(map(self._column_bytes, self.axes)) <= _MOST_BYTES
         if not is_cached or bands * sum(typical_work(each.steps) for each in run.members) > _REPEATED_SHARE * work:
             return 0
-        return sum(map(self._saving, *zip(*self._traffic().items(), strict=True))) - _LEAST_BYTES_PER_STEP * work
+        return sum(starmap(self._saving, self._traffic().items())) - _LEAST_BYTES_PER_STEP * work
 
     def _saving(self, array: Array, traffic: int) -> float:
         """What outlives the run still goes to and from memory once, perhaps in short stretches."""
