@@ -28,6 +28,7 @@ from clearwing.symbolic import (
     free_symbols,
     hint,
     interval,
+    minimum,
     nonnegative,
     product,
     split_linear,
@@ -234,8 +235,19 @@ def _in_blocks(loop: For, tasks: For | None, again: bool = True) -> For | Block:
     blocks, block = in_tiles(loop, run)
     blocks = replace(blocks, body=accumulate_apart(block, sums))
     if singles:
-        return in_double_precision(blocks, singles)
-    return _in_blocks(blocks, tasks, again=False) if again and blocks.typical_trips >= run // _FEW_BLOCKS else blocks
+        return _unless_short(loop, _LONGEST_PLAIN[run], in_double_precision(blocks, singles))
+    if again and blocks.typical_trips >= run // _FEW_BLOCKS:
+        return _in_blocks(blocks, tasks, again=False)
+    return _unless_short(loop, _LONGEST_PLAIN[run], blocks)
+
+
+def _unless_short(loop: For, longest: int, blocked: For | Block) -> For | Block:
+    """Where the data decide the length, as in a row of a sparse matrix, to set up blocks may cost more than the sum."""
+    if hint(loop.trips) > 0 or any(part.blocks for part in loop.body.statements):
+        return blocked
+    short = replace(loop, stop=loop.start + minimum(loop.trips, longest))
+    is_short = terms.all_nonnegative([longest - loop.trips])
+    return Block.of(If(is_short, Block.of(short), Block.of(blocked), spans=loop.spans))
 
 
 def in_double_precision(loop: For, sums: list[Reduction]) -> For | Block:

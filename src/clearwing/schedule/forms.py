@@ -10,6 +10,7 @@ from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import Tensor
 from clearwing.loops.arrays import typical_extent
 from clearwing.loops.costs import primitive_cost
+from clearwing.loops.statements import UNKNOWN_TRIPS
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.sums import is_short_sum, summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
@@ -22,6 +23,16 @@ _GATHER_COST = 6
 
 def typical_size(value: Value) -> int:
     return max(math.prod(map(typical_extent, value.shape)), 1)
+
+
+def typical_trips(node: Node) -> int:
+    """How often the regions of a node run, each time that it does."""
+    match node.op:
+        case ops.Loop(count=int(count)):
+            return min(max(count, 1), 10**6)
+        case ops.Loop(count=count):
+            return min(max(0 if count is None else hint(count), UNKNOWN_TRIPS), 10**6)
+    return 1
 
 
 def distinct_size(value: Value) -> int:

@@ -41,9 +41,11 @@ from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
 from clearwing.loops.widths import widen_late
+from clearwing.schedule.groups import tabulate_groups
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.swap import swap_buffers
+from clearwing.schedule.whole_checks import check_whole_arrays
 from clearwing.symbolic import Symbol
 
 _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the caches feed them no faster.
@@ -51,8 +53,9 @@ _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the ca
 
 def schedule(graph: Graph, machine: Machine) -> Program:
     aliasing = Aliasing(graph)
-    if (swapped := swap_buffers(graph, aliasing)) is not graph:
-        graph, aliasing = swapped, Aliasing(swapped)
+    for transform in (tabulate_groups, check_whole_arrays, swap_buffers):
+        if (changed := transform(graph, aliasing)) is not graph:
+            graph, aliasing = changed, Aliasing(changed)
     program = lower(graph, aliasing, machine)
     dependences = Dependences(aliasing)
     body = _restructure(program.body, machine, dependences)

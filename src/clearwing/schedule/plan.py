@@ -16,7 +16,6 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Tensor
 from clearwing.loops.arrays import typical_extent
-from clearwing.loops.statements import UNKNOWN_TRIPS
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
@@ -24,7 +23,7 @@ from clearwing.schedule.products import suits_blas
 from clearwing.schedule.searches import found_extremes
 from clearwing.schedule.sums import label_extents, summed_extents
 from clearwing.schedule.windows import Indices
-from clearwing.symbolic import IndexMap, dense_strides, free_symbols, hint
+from clearwing.symbolic import IndexMap, dense_strides, free_symbols
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
@@ -196,7 +195,7 @@ class _Planner:
             node_runs = 0 if node in self.plan.cold else runs
             if not forms.is_inlinable(node):
                 for inner in node.regions:
-                    self._store_what_is_shared(inner, runs * _typical_trips(node))
+                    self._store_what_is_shared(inner, runs * forms.typical_trips(node))
                 self._read_operands(node, node_runs)
                 continue
             value = node.output
@@ -301,12 +300,3 @@ def _loop_depths(region: Region, depth: int = 0) -> Iterator[tuple[Node, int]]:
         yield node, depth
         for inner in node.regions:
             yield from _loop_depths(inner, depth + isinstance(node.op, ops.Loop))
-
-
-def _typical_trips(node: Node) -> int:
-    match node.op:
-        case ops.Loop(count=int(count)):
-            return min(max(count, 1), 10**6)
-        case ops.Loop(count=count):
-            return min(max(0 if count is None else hint(count), UNKNOWN_TRIPS), 10**6)
-    return 1
