@@ -7,7 +7,20 @@ from functools import partial, reduce
 from clearwing.backends.llvm.assembler import Function, Value, constant
 from clearwing.backends.llvm.scope import Scope
 from clearwing.ir.types import INT32
-from clearwing.symbolic import Compound, Dim, Operator, Polynomial, Symbol, fits_32_bits, free_symbols, nonnegative
+from clearwing.loops.statements import If
+from clearwing.loops.terms import as_bounds
+from clearwing.symbolic import (
+    Compound,
+    Dim,
+    Operator,
+    Polynomial,
+    Symbol,
+    fits_32_bits,
+    floor_divide,
+    free_symbols,
+    nonnegative,
+    wrap,
+)
 
 _EXTREMES = {Operator.MINIMUM: "smin", Operator.MAXIMUM: "smax"}
 
@@ -16,7 +29,7 @@ def emit_dim(scope: Scope, dim: Dim) -> Value:
     if isinstance(dim, Symbol):
         return scope.symbol(dim)
     if isinstance(dim, Compound):
-        return _compound(scope, dim)
+        return scope.positions.get(dim) or _compound(scope, dim)
     if isinstance(dim, Polynomial):
         products = [
             _fold(
@@ -38,6 +51,18 @@ def emit_narrow_dim(scope: Scope, dim: Dim) -> Value:
         case Compound(operator=operator, left=left, right=right) if operator in _EXTREMES and fits_32_bits(left, right):
             return f.intrinsic(_EXTREMES[operator], *scope.spread([narrow(left), narrow(right)]))
     return f.convert("trunc", emit_dim(scope, dim), INT32)
+
+
+def checked_position(check: If, scope: Scope) -> Compound | None:
+    """`wrap(index, extent)`, if this is scalar code that fails unless `-extent <= index < extent`."""
+    is_plain = scope.lanes == 1 and not scope.function.module.target.is_device
+    match as_bounds(check.condition) if is_plain and check.otherwise.fails and not check.then.statements else None:
+        case [above, below] if 2 * (extent := floor_divide(above + below + 1, 2)) == above + below + 1:
+            atom = wrap(above - extent, extent) if nonnegative(extent) else 0
+            is_wrap = isinstance(atom, Compound) and (atom.operator, atom.left) == (Operator.WRAP, above - extent)
+            # Other symbols live in cells, which the trips of a loop may change.
+            return atom if isinstance(atom, Compound) and is_wrap and atom.symbols <= scope.symbols.keys() else None
+    return None
 
 
 def from_the_end(f: Function, index: Value, extent: Value) -> Value:

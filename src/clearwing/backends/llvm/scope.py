@@ -15,7 +15,7 @@ from clearwing.loops.arrays import Array
 from clearwing.loops.statements import Statement
 from clearwing.loops.terms import Term
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Symbol
+from clearwing.symbolic import Compound, Symbol
 
 
 class Locator(Protocol):
@@ -69,6 +69,7 @@ class Scope:
     def __init__(self, unit: Unit, function: Function, call: Value) -> None:
         self.unit, self.function, self.call = unit, function, call
         self.symbols: dict[Symbol, Value] = {}
+        self.positions: dict[Compound, Value] = {}  # Where the indices point that have been checked on the way here.
         self.stack: dict[Array, Value] = {}
         self.lane: Symbol | None = None
         self.lanes = 1

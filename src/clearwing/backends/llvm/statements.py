@@ -8,7 +8,7 @@ from clearwing.backends.llvm import abi, boundary
 from clearwing.backends.llvm.assembler import NULL, POINTER, Value, constant, constant_vector
 from clearwing.backends.llvm.atomics import emit_atomic, emit_exclusive
 from clearwing.backends.llvm.boundary import Slots
-from clearwing.backends.llvm.dims import emit_dim
+from clearwing.backends.llvm.dims import checked_position, emit_dim
 from clearwing.backends.llvm.division import plan_relief
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
 from clearwing.backends.llvm.scope import Mask, Scope
@@ -18,7 +18,7 @@ from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Term
-from clearwing.symbolic import Symbol, interval, product
+from clearwing.symbolic import Compound, Symbol, interval, product
 
 _POLL_EVERY = 200_000  # Units of work, of about a nanosecond each.
 _COPIED_BYTES = 256  # A task takes its own copy of a stack array up to this size, which can then stay in registers.
@@ -44,6 +44,7 @@ class Emitter:
     def block(self, block: st.Block) -> None:
         for array in block.arrays:
             self.declare(array)
+        positions = dict(self.scope.positions)
         for statement in block.statements:
             # An unrolled loop defines a symbol again, which would move a store that is waiting.
             is_fresh = isinstance(statement, st.Assign) and not self.memory.waits_on(statement.symbol)
@@ -55,6 +56,7 @@ class Emitter:
                     self.scope.unit.probe(self.function, statement)
                 self._statement(statement, Values(self.scope, self.memory, statement.terms))
         self.memory.flush()
+        self.scope.positions = {atom: at for atom, at in positions.items() if self.scope.positions.get(atom) is at}
 
     def _statement(self, statement: st.Statement, values: Values) -> None:
         scope = self.scope
@@ -63,6 +65,7 @@ class Emitter:
                 self._store(statement, values)
             case st.Assign(symbol, value):
                 scope.symbols[symbol] = values.real(value)
+                scope.positions = {atom: at for atom, at in scope.positions.items() if symbol not in atom.symbols}
             case st.For(parallel=True):
                 self._parallel(statement)
             case st.For():
@@ -71,6 +74,8 @@ class Emitter:
                 self._lanes(statement)
             case st.While(proceed, body):
                 self._while(proceed, body)
+            case st.If() if (atom := checked_position(statement, scope)) is not None:
+                self._check_index(statement, atom)
             case st.If():
                 self._if(statement, values.real(statement.condition))
             case st.Fail():
@@ -188,6 +193,17 @@ class Emitter:
                 rarely = False if block.fails else None
                 with self.scope.masked(taken) as active, f.if_then(f.any_lane(active), likely=rarely):
                     self.block(block)
+
+    def _check_index(self, check: st.If, atom: Compound) -> None:
+        """One test finds that an index is in range and does not count from the end, as nearly all do not."""
+        f, index, extent = self.function, emit_dim(self.scope, atom.left), emit_dim(self.scope, atom.right)
+
+        def from_the_end() -> list[Value]:
+            self._if(check, Values(self.scope, self.memory, check.terms).real(check.condition))
+            return [f.binary("add", index, extent)]
+
+        is_unusual = f.compare("uge", index, extent)
+        (self.scope.positions[atom],) = f.choose(is_unusual, from_the_end, lambda: [index], likely=False)
 
     def _attempt(self, body: st.Block) -> None:
         self.after_attempt = self.function.fresh("attempted")
