@@ -4,8 +4,10 @@ import operator
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.ir import ops
 from tests.array.harness import DTYPES, Traces, agree, layouts, numbers
+from tests.oracle import check
 
 BOUNDS = [None, -7, -2, 0, 3, 9]
 ROWS, MASK = np.array([2, 0, -1, 2]), np.array([True, False, True])
@@ -194,3 +196,14 @@ def test_flat():
     for array in layouts(3, 4):
         agree(through_flat, array, 2)
     agree(through_flat, numbers(3, 4), 12)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_write_to_a_broadcast_view_is_left_to_numpy():
+    def spread(row, values):
+        rows, _ = np.broadcast_arrays(row, values[:, None])
+        rows[:] = values[:, None]
+
+    with pytest.raises(cw.Unsupported, match="broadcast view"):
+        check(spread, np.zeros(4), np.arange(100_000.0))
+    check(spread, np.zeros(4), np.arange(100_000.0), strict=False)

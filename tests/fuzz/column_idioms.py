@@ -3,7 +3,7 @@
 from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Extent
 
-ON_COLUMNS = ["levels", "histograms", "tested_indices", "searches"]
+ON_COLUMNS = ["levels", "histograms", "tested_indices", "searches", "groups", "slices_of_indices"]
 
 
 class ColumnIdioms(Idioms):
@@ -79,6 +79,39 @@ class ColumnIdioms(Idioms):
         lines += [f"np.add.at({grid}, ({rows}[:, None], {at}.reshape({size}, -1) % 2), 1)"]
         self.add(self.pick(*lines))
         return self.named(axes, f"{grid} + x")
+
+    def groups(self):
+        """Reductions over the rows that have each label in turn."""
+        axes, labels, k = self.scope.arrays[grid := self.grid()], self.fresh("t"), self.fresh("k")
+        source = self.pick(grid, f"{grid}.reshape(len({grid}), -1)[:, 0]")
+        if not self.add(f"{labels} = np.nan_to_num({source} % 7).astype('{self.pick('i8', 'i4', 'u1')}')"):
+            return False
+        with self.block(
+            f"for {k} in range({self.pick('', '', '1, ', '-1, ')}{self.pick('p + 4', 9, 20)}):", Extent.of(20)
+        ):
+            own = f"({labels} == {self.pick(k, k, k, f'{k} + 1', f'2 * {k}', f'6 - {k}')})"
+            terms = self.pick(grid, grid, f"({grid} * {self.pick(2, 'x', k)})")
+            ends = [f"{terms}[{own}].sum({self.pick('', 0)}).max()", f"{own}.sum()", f"{own}.any()"]
+            ends += [f"{terms}[{own}].{self.pick('min', 'max')}(initial=3)", f"np.where({own}.T, {terms}.T, 0).sum()"]
+            self.add(f"x = (x * 3 + {self.pick(*ends)}) % 64")
+            self.add(self.pick(*["pass"] * 4, f"{labels}[:1] = 2", f"{grid}[-1:] = 1"))
+            self.now_and_then()
+        return self.named(axes, f"{grid} + x")
+
+    def slices_of_indices(self):
+        """A gather by a slice of the same indices in each trip, of which the last may be out of range."""
+        rows, at, k = self.pick(*self.sizes), self.fresh("t"), self.fresh("k")
+        if not self.named((rows,), f"np.rint({self.array((rows,), 1)} * 1.0) % 9"):
+            return False
+        values = self.newest()
+        if not self.add(f"{at} = (np.arange(40, dtype='{self.pick('i8', 'i4')}') * 5 + p) % max(len({values}), 1)"):
+            return False
+        self.add(self.pick("pass", "pass", f"{at}[-1] = 9999", f"{at} -= len({values})", f"{at}[9] = 50"))
+        with self.block(f"for {k} in range({self.pick('p + 4', 9, 38)}):", Extent.of(38)):
+            part = self.pick(f"{k} : {k} + 3", f"{k} : {k} + {at}[{k}] % 3", f"{at}[{k}] % 4 : {k}", f"{k} :: 9")
+            self.add(f"x = (x + {values}[{at}[{part}]{self.pick('', '', ' - 1')}].sum() + {values}[{at}[{k}]]) % 64")
+            self.add(self.pick(*["pass"] * 4, f"{at}[{k} + 1] += 1", f"{values}[:1] = x"))
+        return True
 
     def searches(self):
         """Along the last axis, among ties and a few NaNs or infinities."""

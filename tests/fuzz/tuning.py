@@ -15,7 +15,7 @@ from clearwing.loops.vectorise import Vectors
 THRESHOLDS = {
     "array.functions.joining": dict(_SHORT_RUN=2, _TYPICAL_RUN=1),
     "array.functions.tables": dict(_STRETCH=3, _SAMPLE=4, _SHORT_TABLE=2, _TINY_TABLE=1),
-    "array.ufunc_methods": dict(_NARROWEST=2, _MANY_TERMS=2),
+    "array.ufunc_methods": dict(_NARROWEST=2),
     "array.reductions": dict(_LONG_ROW=2),
     "backends.llvm.division": dict(
         _BY_PARTS=-999, _REPLACEMENT=-999, _ESTIMATE=-999, _LEAST_GAIN=0, _HOT=0, _LEAST_DIVIDENDS=0
@@ -70,14 +70,17 @@ THRESHOLDS = {
     "runtime.partial_sorts": dict(LEAST_LENGTH=4, GREATEST_SHARE=0.7, _LEAST_SIZE=1),
     "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3, _SIDE_BY_SIDE=2),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
+    "schedule.groups": dict(_LEAST_BYTES=0, _LEAST_LABELS=0),
     "schedule.lane_search": dict(_STRIP_BYTES=16),
     "schedule.masks": dict(_WORD=4, _BLOCK=2),
     "schedule.overlaps": dict(_WORTH_A_TEST=0),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1),
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
+    "schedule.scatter_sums": dict(_LEAST_INDICES=2),
     "schedule.searches": dict(_SHORT=2, _LONG=20, _BLOCK=4),
     "schedule.sums": dict(_LEAST_POINTS=2),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),
+    "schedule.whole_checks": dict(_LEAST_READS=0),
     "simplify.masks": dict(WIDE_ROW=2, _HEAVY=3),
     "simplify.spreading": dict(WIDE_ROW=2),
     "simplify.windows": dict(_LEAST_SAVING=0.01, _LEAST_EXTREME_SAVING=0.01, _LEAST_BLOCKED_STEPS=0),

@@ -295,3 +295,15 @@ def test_a_kernel_can_raise(device):
 
     with pytest.raises(ValueError, match="item 13 is negative"):
         launch(check, cw.Range(40), np.where(np.arange(40) == 13, -1.0, 1.0), device=device)
+
+
+@everywhere
+def test_a_search_needs_no_temporary_at_any_size(device):
+    @cw.kernel
+    def last_largest(item, out, x):
+        out[item.get_id(0)] = x[item.get_id(0), ::-1].argmax(axis=-1)
+
+    for rows, columns in [(20, 50), (23, 61)]:
+        x, out = np.random.default_rng(0).integers(0, 9, (rows, columns)), np.zeros(rows, np.int64)
+        launch(last_largest, cw.Range(rows), out, x, device=device)
+        assert (out == x[:, ::-1].argmax(axis=1)).all()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from clearwing.ir import ops
-from clearwing.simplify import simplify
+from clearwing.loops import statements as st
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -12,27 +12,26 @@ COUNT = 50_000
 BINS = np.random.default_rng(0).integers(0, 90, COUNT)
 
 
-def scatters_in(jitted):
-    graph = simplify(jitted.dispatcher.variants[0].compilation.captured.graph)
-    return sum(isinstance(node.op, ops.Scatter) for node in graph.body.walk())
+def scatters_in(made):
+    return sum(isinstance(node.op, ops.Scatter) for node in made.program.graph.body.walk())
 
 
 WEIGHTS = {
     "columns": (lambda f, k: f[:, k], 1),
-    "scaled": (lambda f, k: f[:, k] * np.sqrt(f[:, 0]), 4),
+    "scaled": (lambda f, k: f[:, k] * np.sqrt(f[:, 0]), 1),
     "of a product": (lambda f, k: (f * f)[:, 3 - k] * f[0, k], 1),
     "gathered": (lambda f, k: f[:, k][BINS] - 1, 1),
+    "costly": (lambda f, k: np.sqrt(f[:, k]), 4),
     "uneven": (lambda f, k: f[:, k * k % 4], 4),
     "numbered": (lambda f, k: f[:, k] * k, 4),
 }
 
 
-@pytest.mark.parametrize("backend", ["native", "numpy", "xla"])
 @pytest.mark.parametrize("name", WEIGHTS)
-def test_columns_of_weights_are_added_as_rows(name, backend):
-    weights, most = WEIGHTS[name]
-    stacked = lambda i, f: np.stack([np.bincount(i % 100, weights(f, k), 100) for k in range(4)], axis=1)
-    assert scatters_in(check(stacked, BINS, np.rint(random(COUNT, 4)), backend=backend, exact=False)) <= most
+def test_columns_of_weights_are_added_as_rows(name):
+    weights, count = WEIGHTS[name]
+    stacked = lambda i, f: np.stack([np.bincount(i, weights(f, k), 100) for k in range(4)], axis=1)
+    assert scatters_in(Scheduled(stacked, BINS, np.rint(random(COUNT, 4)), exact=False)) == count
 
 
 def test_each_histogram_is_still_an_array_of_its_own():
@@ -63,3 +62,73 @@ def test_a_long_sum_at_indices_is_shared_and_leaves_other_bins_alone(row):
 @pytest.mark.parametrize(("count", "dtype"), [(COUNT, np.float32), (1000, np.float64)])
 def test_singles_and_short_sums_keep_their_order(count, dtype):
     check(add_at, random(100, dtype=dtype), BINS[:count], random(count, dtype=dtype), exact=True)
+
+
+def test_one_sum_at_indices_ends_before_the_next_begins():
+    def cancelling(i, j, k, ones):
+        total = np.zeros(len(ones))
+        for indices, size in (i, 1e17), (j, -1e17), (k, 1):
+            np.add.at(total, indices, ones * size)
+        return total
+
+    check(cancelling, *np.random.default_rng(0).permuted([np.arange(5000)] * 3, axis=1), np.ones(5000), exact=True)
+
+
+def test_the_length_of_each_call_decides_whether_it_keeps_its_order():
+    function = add_at
+    for count, bins in [(COUNT, 100), (COUNT - 1, 101)]:
+        function = check(function, random(bins), BINS[:count], random(count), exact=False)
+    check(function, random(100), BINS[:1000], random(1000), exact=True)
+    check(function, random(9000), BINS[:5000], random(5000), exact=True)
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract])
+@pytest.mark.parametrize("dtype", [int, float])
+def test_rows_that_overlap_get_every_term(ufunc, dtype):
+    def spread(row, columns, ones):
+        rows = np.lib.stride_tricks.sliding_window_view(row, 90, writeable=True)
+        ufunc.at(rows, (np.arange(len(rows)), columns), ones)
+
+    check(spread, np.zeros(COUNT + 89, dtype), BINS, np.ones(COUNT, dtype))
+
+
+def by_group(x, labels, count):
+    sizes, means, tops = np.zeros(count, int), np.zeros((count, x.shape[1]), x.dtype), np.zeros(count, x.dtype)
+    for k in range(1, count + 1):
+        own = labels == k
+        sizes[k - 1] = np.count_nonzero(own)
+        if own.any():
+            means[k - 1], tops[k - 1] = x[own].mean(axis=0), x[own].max()
+    return sizes, means, tops
+
+
+@pytest.mark.parametrize(("dtype", "label"), [("f8", "i8"), ("f4", "i4"), ("i8", "u1")])
+def test_a_loop_over_groups_goes_through_the_rows_once(dtype, label):
+    x = random(COUNT, 4, dtype=dtype)
+    x[np.flatnonzero(BINS == 3)[0]] = np.nan if dtype != "i8" else 99
+    made = Scheduled(by_group, x, BINS.astype(label), 70, exact=False)
+    inside = (part for loop in made.all(st.For) if loop.written for part in loop.body.walk())
+    assert all(part.typical_trips < 100 for part in inside if isinstance(part, st.For))
+    for rows, count in [(5000, 100), (6000, 3), (1, 20), (0, 20), (300, 0)]:
+        check(made.jitted, x[:rows], BINS[:rows].astype(label), count, exact=False)
+
+
+def relabelled(x, labels):
+    totals = np.zeros(40)
+    for k in range(40):
+        totals[k] = x[labels == k].sum()
+        labels[k] = k + 1
+    return totals
+
+
+def rescaled(x, labels):
+    totals = np.zeros(40)
+    for k in range(40):
+        totals[k] = (x * k)[labels == k].sum() + x[labels == 2 * k].sum() + x[labels == 39 - k].sum()
+        x[k] = 0
+    return totals
+
+
+@pytest.mark.parametrize("function", [relabelled, rescaled])
+def test_groups_that_change_are_found_in_each_trip(function):
+    check(function, np.rint(random(COUNT)), BINS)

@@ -162,3 +162,45 @@ def test_picking_from_each_row_fuses_with_the_making_of_it():
         return np.take_along_axis(shares, shares.argmax(axis=1)[:, None] // 2, axis=1)
 
     assert max(Scheduled(picked, random(5000, 30), np.arange(5000)).heap_sizes) == 5000
+
+
+def sparse_product(ends, columns, values, x, out):
+    for _ in range(5):
+        for row in range(len(ends) - 1):
+            part = slice(ends[row], ends[row + 1])
+            out[row] += np.sum(values[part] * x[columns[part]])
+
+
+@pytest.mark.parametrize(
+    ("at", "column", "error"), [(0, 5, None), (700, -50, None), (700, 50, IndexError), (-1, 50, None)]
+)
+def test_rows_are_checked_only_if_some_index_is_out_of_range(at, column, error):
+    ends, columns = np.arange(400) * 7, np.arange(2800) % 50
+    ends[-2:], columns[at] = (1500, 2790), column
+    made = Scheduled(
+        sparse_product, ends, columns, np.rint(random(2800)), np.rint(random(50)), random(399), raises=error
+    )
+    guarded = (part for branch in made.all(st.If) if not branch.then.statements for part in branch.otherwise.walk())
+    assert any(isinstance(part, st.Store) and part.combiner == "maximum" for part in guarded)
+
+
+@pytest.mark.parametrize("last", [3, -1, -9, 9, -10])
+def test_scalar_indices_count_from_either_end(last):
+    def follow(table, indices, out):
+        for k in range(len(indices)):
+            out[k] = table[indices[k]] + table[indices[k] // 2 - k]
+
+    check(follow, random(9), np.array([0, -2, 8, last]), np.zeros(4), raises=..., checked=False)
+
+
+@pytest.mark.parametrize("is_bad", [lambda x: x.min() <= 0, lambda x: (x <= 0).any()])
+def test_a_loop_that_would_not_end_stays_behind_its_guard(is_bad):
+    def doubled(x):
+        if is_bad(x):
+            raise ValueError("not positive")
+        first = x[0]
+        while first < 100:
+            first *= 2
+        return (x * x).max() + first
+
+    check(check(doubled, np.ones(1000)), np.zeros(1000), raises=ValueError)

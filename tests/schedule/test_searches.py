@@ -85,3 +85,11 @@ def test_a_line_is_read_once():
     hot = [loop for loop in made.all(st.For) if not loop.cold and loop.typical_trips == 200 // 8]
     assert len(hot) == 1
     assert max(made.heap_sizes) == 300
+
+
+def test_under_fast_math_the_winner_is_the_extreme():
+    def agrees(a, b, c):
+        d = a * b + c * a - b / 3
+        return d[np.arange(len(d)), d.argmin(1)] == d.min(1)
+
+    check(agrees, *random(3, 2000, 77), math="fast")

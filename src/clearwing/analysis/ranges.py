@@ -73,6 +73,13 @@ def unit_step(target: Dim) -> tuple[int, int, Dim] | None:
     return None
 
 
+def is_one_to_one(view: IndexMap) -> bool:
+    """Whether each axis moves some target that no other axis does."""
+    alone = ((axes[0], target) for target in view.targets if len(axes := axes_in(target)) == 1)
+    moved = {k for k, target in alone if (parts := split_linear(target, axis(k))) and isinstance(parts[0], int)}
+    return all(extent == 1 or k in moved for k, extent in enumerate(view.shape))
+
+
 def is_patch(index_map: IndexMap) -> bool:
     """Whether `Update` takes the map: a box, or a diagonal of one, walked in steps of one element."""
     steps = [unit_step(target) for target in index_map.targets if axes_in(target)]

@@ -90,10 +90,10 @@ def _reach_where(mask: Value, indices: Value, depth: int) -> tuple[Dim, Dim]:
         if name == "bitwise_and" and len(tests) < _MOST_TESTS:
             tests += test.operands
         elif name in ORDERINGS and indices in test.operands:
-            (sign, slack), is_left = ORDERINGS[name], test.operands[0] is indices
-            if (limit := dim_of(test.operands[is_left])) is None:
+            (sign, slack), (left, right) = ORDERINGS[name], test.operands
+            if (limit := dim_of(right if left is indices else left)) is None:
                 continue
-            if (sign > 0) == is_left:
+            if (sign > 0) == (left is indices):
                 low = maximum(low, limit + slack)
             else:
                 high = minimum(high, limit - slack)

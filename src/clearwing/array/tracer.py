@@ -15,7 +15,8 @@ from clearwing.array.traced import Traced, forward
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64, DType, Tensor
-from clearwing.symbolic import Expr, IndexMap, Shape, axis, free_symbols, hint, product
+from clearwing.support.errors import Unsupported
+from clearwing.symbolic import Expr, IndexMap, Shape, at_most, axis, free_symbols, hint, product
 
 Order = tuple[int, ...]
 NO_TOKEN = 0
@@ -96,6 +97,9 @@ class Tracer(Traced):
     def require_writeable(self, role: str = "assignment destination") -> None:
         if not self.writeable:
             raise ValueError(f"{role} is read-only")
+        repeats = any(step == 0 and not at_most(n, 1) for n, step in zip(self.dims, self.ref.strides, strict=True))
+        if repeats and 0 not in self.dims:
+            raise Unsupported("this writes to a broadcast view, whose elements share memory", advice="Write to a copy.")
 
     def reindexed(self, index_map: IndexMap, writeable: bool = True) -> Tracer:
         """The view through a strided map that stays in range."""

@@ -25,10 +25,9 @@ from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
 from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.graph import Value
-from clearwing.ir.types import FLOAT64, DType, Tensor
+from clearwing.ir.types import DType, Tensor
 from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, hint, product
 
-_MANY_TERMS = 4096
 _NARROWEST, _WIDEST = 8, 32  # Of a padded segment: from one register, to where padding costs more than a branch.
 
 
@@ -56,9 +55,7 @@ def at(ufunc: np.ufunc, array: Any, key: Any, /, *operands: Any) -> None:
     if any(len(value.shape) > len(arrangement.shape) for value in values):
         raise ValueError("array is not broadcastable to correct shape")
     if values and (combiner := _scattering(ufunc, values[0], view.element)):
-        # Singles stay in order, since NumPy's own long sum of them is too rough for any other to agree with it.
-        is_histogram = (combiner, view.element) == ("add", FLOAT64) and hint(product(indices[0].shape)) >= _MANY_TERMS
-        view.scatter(arrangement.from_seen(builder().cast(values[0], view.element)), indices, combiner, is_histogram)
+        view.scatter(arrangement.from_seen(builder().cast(values[0], view.element)), indices, combiner)
     else:
         _one_by_one(ufunc, view, indices, [arrangement.from_seen(value) for value in values])
 

@@ -21,7 +21,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
-from clearwing.symbolic import Dim, Symbol, at_most, dense_strides, free_symbols, hint
+from clearwing.symbolic import Dim, Symbol, at_most, dense_strides, free_symbols, hint, minimum
 
 _UNCACHED_BYTES = 1 << 20
 _BAND_BYTES, _MOST_BYTES = 1 << 18, 1 << 21
@@ -173,5 +173,5 @@ def _is_innermost(loop: For) -> bool:
 
 
 def _narrowed(array: Array, axis: int, width: int) -> Array:
-    shape = tuple(width if k == axis else extent for k, extent in enumerate(array.shape))
+    shape = tuple(minimum(width, extent) if k == axis else extent for k, extent in enumerate(array.shape))
     return Array(array.name, array.dtype, shape, dense_strides(shape, array.order))

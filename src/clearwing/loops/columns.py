@@ -28,13 +28,11 @@ class Axis:
 
     def sweeps(self, block: Block) -> Iterator[For]:
         for statement in block.statements:
-            is_sweep = isinstance(statement, For) and self._spans(statement)
-            if is_sweep and not self.innermost:
-                yield statement  # type: ignore[misc]
-            elif inside := [sweep for inner in statement.blocks.values() for sweep in self.sweeps(inner)]:
-                yield from inside
-            elif is_sweep:
-                yield statement  # type: ignore[misc]
+            own = [statement] if isinstance(statement, For) and self._spans(statement) else []
+            if own and not self.innermost:
+                yield from own
+            else:
+                yield from [sweep for inner in statement.blocks.values() for sweep in self.sweeps(inner)] or own
 
     def _spans(self, loop: For) -> bool:
         return is_array_loop(loop) and (loop.start, loop.stop) == (0, self.extent)
@@ -44,8 +42,8 @@ class Axis:
 class Member:
     """A statement as its `sweeps` over the columns, and the `steps` around them, which any column could repeat.
 
-    `axes` has those along which the sweeps keep to their own column, for each array. The sweeps `write` some of
-    these, and combine all columns into the `totals`.
+    `axes` has those along which the sweeps keep to their own column, for each array. Some arrays are `written`
+    column by column, and all columns combine into the `totals`.
     """
 
     statement: Statement
@@ -73,7 +71,7 @@ class Member:
                     axes[array] = axes.get(array, kept) & kept
                     combiners.setdefault(array, set()).add(combiner_over(sweep.index, accesses))
                     written |= {array for access in accesses if access.writes}
-        totals = {a: combiner for a in written if len(combiners[a]) == 1 and (combiner := min(combiners[a]))}  # type: ignore[type-var]
+        totals = {a: name for a in written for name in combiners[a] if name and len(combiners[a]) == 1}
         is_repeatable = summarise(steps).written <= summary.declared and summary.declared.isdisjoint(totals)
         return Member(statement, sweeps, steps, axes, written - totals.keys(), totals) if is_repeatable else None
 

@@ -23,7 +23,7 @@ from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.support.errors import Unsupported
 
-_ONE_ITEM = Machine(Vectors(bytes=16, masks_narrow_lanes=False), has_blas=False)
+_ONE_ITEM = Machine(Vectors(bytes=16, masks_narrow_lanes=False), has_blas=False, is_work_item=True)
 
 
 def lower_function(graph: Graph) -> st.Program:

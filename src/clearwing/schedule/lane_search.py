@@ -36,6 +36,11 @@ class LaneSearch:
         return self.node.inputs[0].dtype
 
     @property
+    def counter(self) -> DType:
+        """That of positions, which are as wide as the elements."""
+        return np.dtype(f"i{self.dtype.itemsize}")
+
+    @property
     def lanes(self) -> int:
         return _STRIP_BYTES // self.dtype.itemsize
 
@@ -43,72 +48,79 @@ class LaneSearch:
     def extent(self) -> Dim:
         return self.node.inputs[0].shape[self.op.axis]
 
-    def into(self, best: Place, where: Place, in_order: Block) -> Block:
-        """The search `in_order` sees to a line that has a NaN, is shorter than a strip, or outgrows 32 bits."""
+    def into(self, best: Place, where: Place, in_order: Block) -> Statement | Block:
+        """The search `in_order` sees to a line that is shorter than a strip, or outgrows 32 bits."""
         fits = terms.all_nonnegative([self.extent - self.lanes, np.iinfo(INT32).max - self.extent])
-        is_found = Array("found", BOOL).at()
-        if self.dtype.kind != "f" and isinstance(fits, terms.Literal) and fits.number:
-            return self._by_lanes(best, where, is_found, arrays=[is_found.array])
-        return Block.of(
-            spanned(
-                self.node,
-                Store(is_found, terms.literal(False, BOOL)),
-                If(fits, self._by_lanes(best, where, is_found)),
-                If(load(is_found), Block(), in_order.map(chill)),
-            ),
-            arrays=[is_found.array],
-        )
+        if isinstance(fits, terms.Literal):
+            return self._by_lanes(best, where) if fits.number else in_order
+        return If(fits, self._by_lanes(best, where), in_order.map(chill), spans=self.node.spans)
 
-    def _by_lanes(self, best: Place, where: Place, is_found: Place, arrays: list[Array] | None = None) -> Block:
-        """The last strip overlaps the one before. A sum shows in one step whether there may have been a NaN."""
+    def _by_lanes(self, best: Place, where: Place) -> Block:
+        """The last strip overlaps the one before. A sum of floats shows in one step whether there may be a NaN."""
         dtype, combiner, spans = self.dtype, self.op.combiner, self.node.spans
-        tops, sums = (Array.dense(name, dtype, (self.lanes,)) for name in ("tops", "sums"))
-        starts = Array.dense("starts", np.dtype(f"i{dtype.itemsize}"), (self.lanes,))
-        candidate, wins = Array("candidate", dtype).at(), Array("wins", BOOL).at()
-        total, least = Array("total", dtype).at(), Array("least", starts.dtype).at()
+        tops, starts = (Array.dense(name, x, (self.lanes,)) for name, x in (("tops", dtype), ("starts", self.counter)))
+        sums = [Array.dense("sums", dtype, (self.lanes,))] if dtype.kind == "f" else []
+        candidate, wins, least = Array("candidate", dtype), Array("wins", BOOL), Array("least", self.counter)
         strip = fresh_index(divide_up(self.extent, self.lanes), name="strip")
         start = maximum(minimum(strip * self.lanes, self.extent - self.lanes), 0)
-        worst, zero = terms.literal(identity_of(combiner, dtype), dtype), terms.literal(0, dtype)
-        is_float = dtype.kind == "f"
-
-        def number(dim: Dim) -> Term:
-            return terms.cast(terms.index(dim), starts.dtype)
+        worst = terms.literal(identity_of(combiner, dtype), dtype)
 
         def clear(lane: Symbol) -> list[Store]:
-            return [Store(tops.at(lane), worst), Store(starts.at(lane), number(0)), Store(sums.at(lane), zero)]
+            zeros = (Store(array.at(lane), terms.literal(0, array.dtype)) for array in (starts, *sums))
+            return [Store(tops.at(lane), worst), *zeros]
 
         def challenge(lane: Symbol) -> list[Store]:
-            new, top, at = load(candidate), tops.at(lane), starts.at(lane)
-            beats = "greater" if combiner == "maximum" else "less"
+            new, won, top, at = load(candidate.at()), load(wins.at()), tops.at(lane), starts.at(lane)
             return [
-                Store(candidate, self.element(start + lane)),
-                Store(wins, apply(beats, new, load(top), spans=spans)),
-                Store(top, apply("where", load(wins), new, load(top), spans=spans)),
-                Store(at, apply("where", load(wins), number(start), load(at), spans=spans)),
-                *[Store(sums.at(lane), apply("add", load(sums.at(lane)), new, spans=spans))] * is_float,
+                Store(candidate.at(), self.element(start + lane)),
+                Store(wins.at(), apply("greater" if combiner == "maximum" else "less", new, load(top), spans=spans)),
+                Store(top, apply("where", won, new, load(top), spans=spans)),
+                Store(at, apply("where", won, self._number(start), load(at), spans=spans)),
+                *(Store(array.at(lane), apply("add", load(array.at(lane)), new, spans=spans)) for array in sums),
             ]
-
-        def gather(lane: Symbol) -> list[Store]:
-            return [Store(best, load(tops.at(lane)), combiner), Store(total, load(sums.at(lane)), "add")]
 
         def locate(lane: Symbol) -> list[Store]:
             is_best = apply("equal", load(tops.at(lane)), load(best))
-            at = apply("add", load(starts.at(lane)), number(lane))
-            return [Store(least, apply("where", is_best, at, number(self.extent)), "minimum")]
+            return [self._earliest(least, is_best, apply("add", load(starts.at(lane)), self._number(lane)))]
 
         steps = spanned(
             self.node,
             self._across(clear),
-            nest([strip], self._across(challenge, candidate.array, wins.array), spans, [strip]),
+            nest([strip], self._across(challenge, candidate, wins), spans, [strip]),
             Store(best, worst),
-            Store(total, zero),
-            self._across(gather),
-            Store(least, number(self.extent)),
+            self._across(lambda lane: [Store(best, load(tops.at(lane)), combiner)]),
+            Store(least.at(), self._number(self.extent)),
             self._across(locate),
-            Store(where, terms.cast(load(least), INT64)),
-            Store(is_found, apply("equal", load(total), load(total))),
+            *(self._unless_nan(array, best, least) for array in sums),
+            Store(where, terms.cast(load(least.at()), INT64)),
         )
-        return Block.of(steps, arrays=[tops, sums, starts, total.array, least.array, *(arrays or ())])
+        return Block.of(steps, arrays=[tops, starts, least, *sums])
+
+    def _unless_nan(self, sums: Array, best: Place, least: Array) -> Block:
+        """The first NaN wins. Infinities of both signs make the sum one too."""
+        total, first, step = Array("total", self.dtype), Array("first", self.counter), fresh_index(self.extent)
+        none, spans = self._number(self.extent), self.node.spans
+        look = self._earliest(first, apply("isnan", self.element(step), spans=spans), self._number(step))
+        won = spanned(self.node, Store(least.at(), load(first.at())), Store(best, load(total.at())))
+        search = spanned(
+            self.node,
+            Store(first.at(), none),
+            nest([step], spanned(self.node, look), spans),
+            If(apply("less", load(first.at()), none), won),
+        )
+        steps = spanned(
+            self.node,
+            Store(total.at(), terms.literal(0, self.dtype)),
+            self._across(lambda lane: [Store(total.at(), load(sums.at(lane)), "add")]),
+            If(apply("isnan", load(total.at())), Block.of(search, arrays=[first])),
+        )
+        return Block.of(steps, arrays=[total])
+
+    def _number(self, dim: Dim) -> Term:
+        return terms.cast(terms.index(dim), self.counter)
+
+    def _earliest(self, least: Array, is_found: Term, position: Term) -> Store:
+        return Store(least.at(), apply("where", is_found, position, self._number(self.extent)), "minimum")
 
     def _across(self, steps: Callable[[Symbol], list[Store]], *variables: Array) -> Statement | Block:
         lane = fresh_index(self.lanes, name="lane")

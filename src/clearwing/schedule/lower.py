@@ -64,7 +64,7 @@ class _Lowering:
         self.aliasing, self.machine = aliasing, machine
         self.dependences = Dependences(aliasing)
         self.plan = make_plan(graph, aliasing, machine)
-        self.space = Workspace()
+        self.space = Workspace(machine)
         self.views = self.space.views
         self.cold: dict[Node, list[Node]] = defaultdict(list)
         self.uses = Counter(value for node in graph.body.walk() for value in node.inputs)

@@ -42,18 +42,23 @@ from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
 from clearwing.loops.widths import widen_late
 from clearwing.schedule.groups import tabulate_groups
+from clearwing.schedule.histograms import merge_histograms
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
+from clearwing.schedule.scatter_sums import sum_scatters_apart
 from clearwing.schedule.swap import swap_buffers
 from clearwing.schedule.whole_checks import check_whole_arrays
 from clearwing.symbolic import Symbol
 
 _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the caches feed them no faster.
 
+# These suit loops, and would slow a back end that calls a library for each op.
+_ON_THE_GRAPH = (merge_histograms, sum_scatters_apart, tabulate_groups, check_whole_arrays, swap_buffers)
+
 
 def schedule(graph: Graph, machine: Machine) -> Program:
     aliasing = Aliasing(graph)
-    for transform in (tabulate_groups, check_whole_arrays, swap_buffers):
+    for transform in _ON_THE_GRAPH:
         if (changed := transform(graph, aliasing)) is not graph:
             graph, aliasing = changed, Aliasing(changed)
     program = lower(graph, aliasing, machine)

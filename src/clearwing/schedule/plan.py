@@ -20,7 +20,7 @@ from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import suits_blas
-from clearwing.schedule.searches import found_extremes
+from clearwing.schedule.searches import found_extremes, goes_by_vectors
 from clearwing.schedule.sums import label_extents, summed_extents
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, dense_strides, free_symbols
@@ -34,7 +34,8 @@ _GATHERED_READS = 0.5  # How often the elements of joined parts must be gathered
 _SCALAR_READS = 4  # What it counts for to compute an element alone, and not in a vector.
 _FEWEST_LANES = 4
 _LIGHT_SUM = 24
-_MOSTLY, _FEWEST_PARTS = 0.5, 3
+_MOSTLY = 0.5  # The share of its elements that loops must read, for a tensor to be stored in place of its parts.
+_FEWEST_PARTS = 3
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
@@ -221,6 +222,9 @@ class _Planner:
         match node.op:
             case ops.Contract() if node not in self.plan.for_blas:
                 return math.prod(map(typical_extent, label_extents(node).values())) / typical_size(operand)
+            case ops.ArgReduce(_, along) if self.machine.reorders_sums and len(self.users[operand]) > 1:
+                # Fast math may round two copies differently.
+                return _MAX_COST if goes_by_vectors(operand, along) else 1
             case ops.Reduce() if node in self.plan.extremes:
                 return 0
             case ops.Compress() | ops.Expand() if operand is not node.inputs[0]:

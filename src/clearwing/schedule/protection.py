@@ -10,7 +10,7 @@ from clearwing.support.errors import GuardFailed
 
 
 class Protection:
-    """A check of an array's contents guards only what a `Bind` or a `Scatter` then does with them."""
+    """A check of an array's contents guards only effects, a `Bind` and the user's loops, which stay after it."""
 
     def __init__(self, graph: Graph) -> None:
         self.bound: set[Value] = set()  # The scalars that go into a symbol.

@@ -1,4 +1,8 @@
-"""The loop nests of `argmin` and `argmax`, in three forms by the length of the axis."""
+"""The loop nests of `argmin` and `argmax`, in three forms.
+
+A short axis, or one that is not the fastest in memory, goes in order. A line of middling length goes by lanes, and a
+long one by blocks.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,7 @@ from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
 from clearwing.symbolic import Dim, Symbol, hint, minimum, nonnegative, split_linear
 
-_SHORT = 32  # Along more, the axis is the vector, if it is the fastest in memory.
+_SHORT = 32
 _LONG = 1000
 _BLOCK = 256
 _LIGHT = 12
@@ -45,6 +49,11 @@ def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[
     return indices, order_by_stride(indices, loaded_places(element), indices[along : along + 1]), element
 
 
+def goes_by_vectors(operand: Value, along: int) -> bool:
+    """Whether the axis is the vector, if it is the fastest in memory."""
+    return hint(operand.shape[along]) > _SHORT
+
+
 def _is_long(operand: Value, along: int) -> bool:
     """Whether the axis goes by blocks, if it is the fastest in memory. Lanes suit only real numbers of full width."""
     suits_lanes = operand.dtype.kind in "iuf" and operand.dtype.itemsize >= INT32.itemsize
@@ -64,7 +73,7 @@ def _finds_extreme(node: Node) -> bool:
     if not isinstance(node.op, ops.ArgReduce) or 0 in (operand := node.inputs[0]).shape:
         return False
     along, is_last = node.op.axis, node.op.axis == len(operand.shape) - 1
-    return not (is_last and _is_long(operand, along)) and (len(operand.shape) > 1 or hint(operand.shape[0]) > _SHORT)
+    return not (is_last and _is_long(operand, along)) and (len(operand.shape) > 1 or goes_by_vectors(operand, 0))
 
 
 def _key(search: Node) -> tuple[Value, str, int]:
@@ -82,7 +91,8 @@ def lower_with(space: Workspace, node: Node, search: Node) -> None:
         return
     if search not in space.known:
         space.known[search] = _search(space, search, indices, order, element, for_both=True)
-    found = space.known[search][node is search]
+    best, where = space.known[search]
+    found = where if node is search else best
     space.fill(space.storage(node.output, found.order).whole(), lambda at: terms.load(found.at(*at)))
 
 
@@ -93,7 +103,7 @@ def _search(
     op, (operand,) = node.op, node.inputs
     assert isinstance(op, ops.ArgReduce)
     step, kept = indices[op.axis], indices[: op.axis] + indices[op.axis + 1 :]
-    in_lanes = order[-1] is step and hint(operand.shape[op.axis]) > _SHORT
+    in_lanes = order[-1] is step and goes_by_vectors(operand, op.axis) and not space.machine.is_work_item
     by_squares = not (in_lanes or for_both) and _goes_by_squares(node, element)
     element = element.operands[0] if by_squares else element
     layout = layout_like(kept, indices, element)
@@ -108,9 +118,9 @@ def _search(
     def search_line() -> None:
         assert isinstance(step, Symbol)
         plain = element if _is_plain(element, step) else _held(space, element, step)
-        again = spanned(node, *(Store(a.at(*kept), start) for a, start in starts.items()), in_order(plain, [step]))
+        short = spanned(node, *(Store(a.at(*kept), start) for a, start in starts.items()), in_order(plain, [step]))
         line = LaneSearch(node, op, lambda at: Rewriter({step: at})(plain))
-        space.add(line.into(best.at(*kept), where.at(*kept), again))
+        space.add(line.into(best.at(*kept), where.at(*kept), short))
 
     if in_lanes:
         space.add(nest(order[:-1], space.block(search_line), node.spans))

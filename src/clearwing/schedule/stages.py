@@ -137,7 +137,7 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     # Steps of a reduction get accumulators only if the loop does nothing else with their array.
     only_combines = all(access.combiner for access in summarise(body).by_array[place.array])
     # Nor does the order show along an axis on which each trip has a row of its own.
-    ordered = () if only_combines else [index for index in outer if index not in picked]
+    ordered = () if only_combines else [index for index in outer if index not in place.indices]
     space.add(nest(outer, body, node.spans, ordered))
 
 

@@ -14,6 +14,7 @@ from clearwing.loops.nests import fresh_indices, nest, order_by_stride
 from clearwing.loops.statements import Block, Statement, Store
 from clearwing.loops.terms import Term, loaded_places
 from clearwing.schedule.elements import Elements
+from clearwing.schedule.machine import Machine
 from clearwing.schedule.windows import Indices
 from clearwing.simplify.folding.broadcasts import varying_axes
 from clearwing.support.spans import Spans
@@ -21,7 +22,8 @@ from clearwing.symbolic import Dim, IndexMap, Shape
 
 
 class Workspace:
-    def __init__(self) -> None:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
         self.views: dict[Value, View] = {}
         self.homes: dict[Value, Array] = {}  # Where a tensor must be put when it is stored.
         self.known: dict[Hashable, tuple[Array, ...]] = {}  # What several nodes need, such as the bits of a mask.

@@ -10,7 +10,6 @@ from clearwing.simplify.carried import carry_small_arrays
 from clearwing.simplify.counters import count_while_loops
 from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.simplify.forward import forward_buffers
-from clearwing.simplify.histograms import merge_histograms
 from clearwing.simplify.hoist import hoist_invariants
 from clearwing.simplify.lockstep import merge_equal_extents
 from clearwing.simplify.loops import simplify_loops
@@ -57,7 +56,6 @@ def simplify(graph: Graph) -> Graph:
         if graph is before:
             break
         graph = _simplify_memory(remove_dead_code(graph))
-    graph = _each_once(graph, merge_histograms)
     graph = _each_once(graph, sift_pairs, narrow_expressions, separate_windows, combine_tallies, gather_wide_rows)
     return read_back_stores(hoist_invariants(graph))
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from clearwing.analysis.ranges import in_range
+from clearwing.analysis.ranges import in_range, is_one_to_one
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node
 from clearwing.simplify.base import Pass
 from clearwing.simplify.folding.layout import picking_map
-from clearwing.symbolic import IndexMap, axes_in, axis, split_linear
+from clearwing.symbolic import IndexMap
 
 
 def write_through_views(graph: Graph) -> Graph:
@@ -19,15 +19,8 @@ def _view_of(node: Node) -> IndexMap | None:
         return None
     ref, _, *indices = node.inputs
     view = picking_map(ref.shape, indices) if ref.dtype.isnative else None
-    is_plain = view and view.strides(ref.strides) and in_range(view, ref.shape) and _is_one_to_one(view)
+    is_plain = view and view.strides(ref.strides) and in_range(view, ref.shape) and is_one_to_one(view)
     return view if is_plain else None
-
-
-def _is_one_to_one(view: IndexMap) -> bool:
-    """Whether each axis moves some target that no other axis does."""
-    alone = ((axes[0], target) for target in view.targets if len(axes := axes_in(target)) == 1)
-    moved = {k for k, target in alone if (parts := split_linear(target, axis(k))) and isinstance(parts[0], int)}
-    return all(extent == 1 or k in moved for k, extent in enumerate(view.shape))
 
 
 class _ThroughViews(Pass):

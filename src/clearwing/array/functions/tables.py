@@ -32,7 +32,7 @@ from clearwing.symbolic import IndexMap, axis, floor_divide, hint, minimum, prod
 _SHORT_TABLE = 32  # Up to here, comparing with every entry beats fetching a few.
 _TINY_TABLE = 10  # Up to here, choosing among all entries beats fetching one.
 _SAMPLE = 256  # How many keys show whether they come in small steps.
-_STRETCH = 2048
+_STRETCH = 2048  # The keys of one walk.
 _NEARBY = range(-3, 5)  # The entries around the last place, at which a walk looks first.
 
 Way = Callable[[], Any]

@@ -13,28 +13,38 @@ from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.ranges import in_range
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
+from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import Ref
+from clearwing.schedule.forms import typical_size
 from clearwing.simplify.base import Pass
+from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.simplify.twins import Twins, steps_of
 from clearwing.symbolic import IndexMap, axis
 
 _FEWEST = 3
-_DEEPEST = 12
+_DEEPEST = 6
+_COSTLY = 4  # A row is too short a vector for such a function.
 
 
-def merge_histograms(graph: Graph) -> Graph:
-    scatters = [node for node in graph.body.walk() if node.op == ops.Scatter("add", any_order=True)]
+def merge_histograms(graph: Graph, aliasing: Aliasing) -> Graph:
+    scatters = [node for node in graph.body.walk() if _is_crowded_histogram(node)]
     if len(scatters) < _FEWEST:
         return graph
-    merging = _Merge(graph, scatters)
-    return merging.run() if merging.groups else graph
+    merging = _Merge(graph, aliasing, scatters)
+    return remove_dead_code(merging.run()) if merging.groups else graph
+
+
+def _is_crowded_histogram(node: Node) -> bool:
+    """Where the bins outnumber the terms, to fill them is the work, and each histogram is better by itself."""
+    is_histogram = node.op == ops.Scatter("add", any_order=True)
+    return is_histogram and typical_size(node.inputs[1]) >= typical_size(node.inputs[0])
 
 
 class _Merge(Pass):
-    def __init__(self, graph: Graph, scatters: list[Node]) -> None:
+    def __init__(self, graph: Graph, aliasing: Aliasing, scatters: list[Node]) -> None:
         super().__init__(graph)
-        self.uses = Uses(graph)
+        self.uses, self.aliasing = Uses(graph), aliasing
         alike: dict[Hashable, list[Node]] = defaultdict(list)
         for node in filter(self._fills_fresh_bins, scatters):
             bins, weights, *indices = node.inputs
@@ -42,10 +52,6 @@ class _Merge(Pass):
         groups = (nodes for nodes in alike.values() if len(nodes) >= _FEWEST and self._can_stack(_weights(nodes)))
         self.groups = {node: nodes for nodes in groups for node in nodes}
         self.columns: dict[Value, Value] = {}  # What stands for each old buffer.
-
-    @cached_property
-    def aliasing(self) -> Aliasing:
-        return Aliasing(self.graph)
 
     @cached_property
     def order(self) -> dict[Node, int]:
@@ -81,6 +87,8 @@ class _Merge(Pass):
                 is_sliced = isinstance(operands[0][0].op, ops.Reindex) and len(set(operands[0])) > 1
                 is_constant = all(map(self.aliasing.is_constant, operands[0]))
                 return is_sliced and is_constant and self._can_stack(operands[0], depth - 1)
+            case ops.Elementwise(name) if PRIMITIVES[name].cost >= _COSTLY:
+                return False
             case ops.Gather() if any(len(set(indices)) > 1 for indices in operands[1:]):
                 return False
             case ops.Elementwise() | ops.Cast() | ops.Gather() | ops.Reindex() if not isinstance(first.type, Ref):
