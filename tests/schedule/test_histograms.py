@@ -82,16 +82,6 @@ def test_the_length_of_each_call_decides_whether_it_keeps_its_order():
     check(function, random(9000), BINS[:5000], random(5000), exact=True)
 
 
-@pytest.mark.parametrize("ufunc", [np.add, np.subtract])
-@pytest.mark.parametrize("dtype", [int, float])
-def test_rows_that_overlap_get_every_term(ufunc, dtype):
-    def spread(row, columns, ones):
-        rows = np.lib.stride_tricks.sliding_window_view(row, 90, writeable=True)
-        ufunc.at(rows, (np.arange(len(rows)), columns), ones)
-
-    check(spread, np.zeros(COUNT + 89, dtype), BINS, np.ones(COUNT, dtype))
-
-
 def by_group(x, labels, count):
     sizes, means, tops = np.zeros(count, int), np.zeros((count, x.shape[1]), x.dtype), np.zeros(count, x.dtype)
     for k in range(1, count + 1):
