@@ -207,3 +207,8 @@ def test_a_write_to_a_broadcast_view_is_left_to_numpy():
     with pytest.raises(cw.Unsupported, match="broadcast view"):
         check(spread, np.zeros(4), np.arange(100_000.0))
     check(spread, np.zeros(4), np.arange(100_000.0), strict=False)
+
+    def one_row(row, values):
+        np.broadcast_arrays(row, values[:, None])[0][1] = 7
+
+    check(one_row, np.zeros(4), np.arange(3.0))

@@ -303,7 +303,7 @@ def test_a_search_needs_no_temporary_at_any_size(device):
     def last_largest(item, out, x):
         out[item.get_id(0)] = x[item.get_id(0), ::-1].argmax(axis=-1)
 
-    for rows, columns in [(20, 50), (23, 61)]:
+    for rows, columns in [(20, 50), (23, 61), (5, 2000)]:
         x, out = np.random.default_rng(0).integers(0, 9, (rows, columns)), np.zeros(rows, np.int64)
         launch(last_largest, cw.Range(rows), out, x, device=device)
         assert (out == x[:, ::-1].argmax(axis=1)).all()

@@ -122,3 +122,26 @@ def rescaled(x, labels):
 @pytest.mark.parametrize("function", [relabelled, rescaled])
 def test_groups_that_change_are_found_in_each_trip(function):
     check(function, np.rint(random(COUNT)), BINS)
+
+
+def sums_by_group(x, labels, count):
+    totals = np.zeros(16)
+    for k in range(count):
+        totals[k] = x[labels == k].sum()
+    return totals
+
+
+@pytest.mark.parametrize("shape", [(2_000_001,), (300, 1001), (100_000, 3)])
+def test_the_sum_of_a_large_group_is_as_accurate_as_numpys(shape):
+    labels = np.zeros(shape[: 1 + (shape[-1] > 3)], int)
+    labels[:40] = 3
+    check(sums_by_group, np.full(shape, 0.1), labels, 16, exact=False)
+
+
+def test_a_stray_label_does_not_make_a_huge_table():
+    function = lambda x, labels: sums_by_group(x, labels, labels.max() + 1 + len(x) // 500)
+    function = check(function, random(5000), BINS[:5000] % 6, exact=False)
+    check(function, random(5000), np.r_[10**13, BINS[:4999] % 6], raises=IndexError)
+    function = sums_by_group
+    for rows, count in [(5000, 16), (4000, 15), (5, 16), (0, 16)]:
+        function = check(function, random(rows), BINS[:rows] % 16, count, exact=False)

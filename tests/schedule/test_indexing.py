@@ -204,3 +204,14 @@ def test_a_loop_that_would_not_end_stays_behind_its_guard(is_bad):
         return (x * x).max() + first
 
     check(check(doubled, np.ones(1000)), np.zeros(1000), raises=ValueError)
+
+
+def test_indices_that_were_copied_are_checked_as_they_were():
+    def marked(x, indices, flags):
+        first = indices[:50].copy()
+        indices[:] = 0
+        for i in range(len(flags)):
+            if flags[i] > 0:
+                x[first] = i
+
+    check(marked, random(100), np.r_[0:3, 150, 4:60], random(300), raises=IndexError)

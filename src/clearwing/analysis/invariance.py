@@ -8,8 +8,16 @@ from functools import cached_property
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.totality import is_total
 from clearwing.ir import ops
+from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Node, Value
-from clearwing.symbolic import Symbol
+from clearwing.symbolic import Dim, Symbol, maximum
+
+
+def full_trips(loop: Node) -> Dim | None:
+    """How often a loop runs, unless it may stop early."""
+    assert isinstance(loop.op, ops.Loop)
+    goes_on = all(map(constant_of, (loop.inputs[0], loop.regions[0].results[0])))
+    return maximum(loop.op.count, 0) if goes_on and loop.op.count is not None else None
 
 
 class Invariance:
@@ -26,7 +34,8 @@ class Invariance:
         symbols = {node.op.index for node in (self.loop, *self.nodes) if isinstance(node.op, ops.Loop)}
         return symbols.union(*(node.symbols for node in self.nodes), *(region.symbols for region in self.regions))
 
-    def can_read(self, ref: Value) -> bool:
+    def leaves_alone(self, ref: Value) -> bool:
+        """Whether the ref can be read just before the loop, and then holds the same in all its trips."""
         return not self.aliasing.may_be_undefined(ref) and not self.aliasing.may_write(self.loop, ref)
 
     def needs(self, values: Iterable[Value]) -> list[Node] | None:
@@ -34,7 +43,7 @@ class Invariance:
         wanted, needs = set(values), []
         for node in reversed(self.nodes):
             if not wanted.isdisjoint(node.outputs):
-                is_stale = isinstance(node.op, ops.Read) and not self.can_read(node.inputs[0])
+                is_stale = isinstance(node.op, ops.Read) and not self.leaves_alone(node.inputs[0])
                 if is_stale or not is_total(node, self.aliasing) or not self.symbols.isdisjoint(node.used_symbols()):
                     return None
                 wanted.update(node.inputs)

@@ -16,7 +16,7 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64, DType, Tensor
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Expr, IndexMap, Shape, at_most, axis, free_symbols, hint, product
+from clearwing.symbolic import Expr, IndexMap, Shape, axis, free_symbols, hint, product
 
 Order = tuple[int, ...]
 NO_TOKEN = 0
@@ -84,20 +84,23 @@ class Tracer(Traced):
 
     def write(self, contents: Value) -> None:
         """Stores a tensor of this shape and dtype."""
-        self.require_writeable()
+        self._require_own_elements()
         builder().write(self.ref, contents)
 
     def scatter(
         self, contents: Value, indices: Sequence[Value], combiner: str | None = None, any_order: bool = False
     ) -> None:
         """Stores a tensor at indices that are known to be in range."""
-        self.require_writeable()
+        self._require_own_elements()
         builder().emit(ops.Scatter(combiner, any_order), [self.ref, contents, *indices])
 
     def require_writeable(self, role: str = "assignment destination") -> None:
         if not self.writeable:
             raise ValueError(f"{role} is read-only")
-        repeats = any(step == 0 and not at_most(n, 1) for n, step in zip(self.dims, self.ref.strides, strict=True))
+
+    def _require_own_elements(self) -> None:
+        self.require_writeable()
+        repeats = any(step == 0 and hint(n) > 1 for n, step in zip(self.dims, self.ref.strides, strict=True))
         if repeats and 0 not in self.dims:
             raise Unsupported("this writes to a broadcast view, whose elements share memory", advice="Write to a copy.")
 

@@ -45,7 +45,7 @@ class Dependences:
         first, second = summarise(earlier), summarise(later)
         if first.effects & (_BARRIERS | Effect.PROTECTS) or second.effects & _BARRIERS:
             return True
-        if Effect.FAILS in first.effects and (second.effects or second.may_not_end or second.writes_visibly):
+        if Effect.FAILS in first.effects and (second.effects or second.has_user_loops or second.writes_visibly):
             return True
         if Effect.FAILS in second.effects and first.writes_visibly:
             return True

@@ -44,7 +44,7 @@ class Summary:
     pinned: set[Array] = field(default_factory=set)  # Arrays whose address or layout matters.
     shared: set[Array] = field(default_factory=set)  # Arrays that something else may come to own.
     effects: Effect = Effect.NONE
-    may_not_end: bool = False  # Whether it has a loop of the user's.
+    has_user_loops: bool = False  # Which may not end, or not soon, if a check before them would fail.
 
     @cached_property
     def touched(self) -> set[Array]:
@@ -94,7 +94,7 @@ class Summary:
         self.declared |= other.declared
         self.pinned |= other.pinned
         self.shared |= other.shared
-        self.may_not_end |= other.may_not_end
+        self.has_user_loops |= other.has_user_loops
         if other.effects is not Effect.NONE:
             self.effects |= other.effects
 
@@ -162,9 +162,9 @@ def _add_own_effects(statement: st.Statement, summary: Summary) -> None:
         case st.For(index, start, stop):
             summary.defined.add(index)
             summary._mention(start, stop)
-            summary.may_not_end |= statement.written
+            summary.has_user_loops |= statement.written
         case st.While():
-            summary.may_not_end = True
+            summary.has_user_loops = True
         case st.Lanes(index, _, _, active):
             summary.defined.add(index)
             summary._mention(active if active is not None else 0)

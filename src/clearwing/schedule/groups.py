@@ -5,22 +5,41 @@ One pass before the loop then serves all its trips, each of which looks up its o
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
+import numpy as np
+
 from clearwing.analysis.aliasing import Aliasing
-from clearwing.analysis.invariance import Invariance
+from clearwing.analysis.invariance import Invariance, full_trips
 from clearwing.analysis.magnitudes import hull, limits
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, dim_of, primitive_of
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import FLOAT64, INT64
+from clearwing.loops.nests import divide_up
 from clearwing.schedule.forms import typical_size
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
-from clearwing.symbolic import Dim, IndexMap, Symbol, axis, free_symbols, hint, interval, maximum, split_linear
+from clearwing.symbolic import (
+    Dim,
+    IndexMap,
+    Shape,
+    Symbol,
+    at_most,
+    axis,
+    free_symbols,
+    hint,
+    interval,
+    maximum,
+    minimum,
+    product,
+    split_linear,
+)
 
-_LEAST_BYTES = 64  # To sweep vectors once for each group costs less than a histogram, up to so many for an element.
+_LEAST_BYTES = 64  # A histogram's step takes as long as to sweep through so many with vectors.
+_RUN, _RUN_PER_GROUP = 1024, 4  # The terms in one block of a long sum.
 _LEAST_LABELS = 256
 
 
@@ -42,29 +61,32 @@ class _Grouped:
         assert isinstance(self.reduction.op, ops.Reduce)
         return self.reduction.op.combiner if self.terms else "add"
 
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether NumPy adds its terms more accurately than doubles can one after another, which it does not rows."""
+        return self.combiner == "add" and self.reduction.output.dtype == FLOAT64 and not self.reduction.output.shape
+
 
 def tabulate_groups(graph: Graph, aliasing: Aliasing) -> Graph:
-    loops = (node for node in graph.body.walk() if isinstance(node.op, ops.Loop) and _runs_to_the_end(node))
-    found = {loop: grouped for loop in loops if (grouped := _Finder(loop, aliasing).grouped())}
-    return remove_dead_code(_Tabulate(graph, found).run()) if found else graph
+    found: dict[Node, list[_Grouped]] = {}
+    for loop in graph.body.walk():
+        if isinstance(loop.op, ops.Loop) and loop.op.index is not None and (count := full_trips(loop)) is not None:
+            found[loop] = _Finder(Invariance(loop, aliasing), loop.op.index, count).grouped()
+    return remove_dead_code(_Tabulate(graph, found).run()) if any(found.values()) else graph
 
 
-def _runs_to_the_end(loop: Node) -> bool:
-    assert isinstance(loop.op, ops.Loop)
-    is_counted = loop.op.index is not None and loop.op.count is not None
-    return is_counted and all(map(constant_of, (loop.inputs[0], loop.regions[0].results[0])))
-
-
+@dataclass(frozen=True)
 class _Finder:
-    def __init__(self, loop: Node, aliasing: Aliasing) -> None:
-        assert isinstance(loop.op, ops.Loop)
-        assert loop.op.index is not None
-        assert loop.op.count is not None
-        self.invariance, self.index, self.count = Invariance(loop, aliasing), loop.op.index, loop.op.count
+    invariance: Invariance
+    index: Symbol
+    count: Dim
 
     def grouped(self) -> list[_Grouped]:
+        """A branch may seldom be taken, so one there counts only if every trip goes through its labels anyway."""
         reductions = (node for node in self.invariance.nodes if isinstance(node.op, ops.Reduce))
-        return [found for node in reductions if (found := self._as_grouped(node))]
+        found = [grouped for node in reductions if (grouped := self._as_grouped(node))]
+        swept = {grouped.labels for grouped in found if grouped.reduction in self.invariance.regions[0].nodes}
+        return [grouped for grouped in found if grouped.labels in swept and self._pays(grouped)]
 
     def _as_grouped(self, reduction: Node) -> _Grouped | None:
         assert isinstance(reduction.op, ops.Reduce)
@@ -74,7 +96,7 @@ class _Finder:
         if primitive_of(mask) != "equal" or not rank or reduction.op.axes[:rank] != tuple(range(rank)):
             return None
         labels, key = sorted(mask.operands, key=lambda operand: operand.is_scalar)
-        if (first := self._first(key)) is None or not self._pays(labels, terms):
+        if (first := self._first(key)) is None:
             return None
         needs = self.invariance.needs([labels, terms or labels])
         return None if needs is None else _Grouped(reduction, self.index, self.count, labels, first, terms, needs)
@@ -89,7 +111,8 @@ class _Finder:
         is_next = line and line[0] == 1 and self.invariance.symbols.isdisjoint(free_symbols(line[1]))
         return line[1] if line and is_next and fits else None
 
-    def _pays(self, labels: Value, terms: Value | None) -> bool:
+    def _pays(self, grouped: _Grouped) -> bool:
+        labels, terms = grouped.labels, grouped.terms
         has_rows = terms is not None and len(terms.shape) > len(labels.shape)
         swept = hint(self.count) * (terms or labels).dtype.itemsize * (1 + has_rows)
         return swept >= _LEAST_BYTES and typical_size(labels) >= max(hint(self.count), _LEAST_LABELS)
@@ -99,8 +122,11 @@ def _masked(tensor: Value, combiner: str) -> tuple[Value, Value | None] | None:
     """What may be a mask on the leading axes of the tensor, and the terms that it lets into a reduction."""
     if combiner == "add" and tensor.op == ops.Cast(INT64):
         return tensor.operands[0], None
-    if primitive_of(tensor) != "where" or tensor.dtype.char in "eFD" or combiner == "multiply":
-        return (tensor, None) if combiner == "bitwise_or" else None
+    if combiner == "bitwise_or" and primitive_of(tensor) == "equal":
+        return tensor, None
+    is_plain = tensor.dtype.kind != "c" and tensor.dtype != np.float16 and combiner != "multiply"
+    if primitive_of(tensor) != "where" or not is_plain:
+        return None
     mask, terms, other = tensor.operands
     if constant_of(other) != identity_of(combiner, tensor.dtype) or terms.is_scalar:
         return None
@@ -116,40 +142,74 @@ class _Tabulate(Pass):
         self.tables: dict[Node, tuple[_Grouped, Value]] = {}
 
     def visit(self, node: Node) -> None:
-        made: dict[tuple[Value, Dim, Value | None, str], Value] = {}
+        made: dict[Hashable, Value] = {}
         for grouped in self.found.get(node, ()):
             for needed in grouped.needs:
                 with self.builder.located(needed.spans):
                     self.copy(needed)
+            key = grouped.labels, grouped.first, grouped.terms, grouped.combiner, grouped.is_pairwise
             with self.builder.located(grouped.reduction.spans):
-                if (key := (grouped.labels, grouped.first, grouped.terms, grouped.combiner)) not in made:
-                    made[key] = self._table(grouped)
+                made[key] = made.get(key) or self._table(grouped)
             self.tables[grouped.reduction] = grouped, made[key]
         if node in self.tables:
-            self.define(node.output, self._looked_up(*self.tables[node]))
+            self.define(node.output, self._found(*self.tables[node]))
         else:
             self.copy(node)
+
+    def _rows(self, grouped: _Grouped) -> Dim:
+        """The groups in the table. One stray label must not make it huge."""
+        return minimum(self.dim(grouped.count), product(self.dims(grouped.labels.shape)))
 
     def _table(self, grouped: _Grouped) -> Value:
         """A last row takes the other labels. Singles add up as doubles, since a bin's terms come one by one."""
         builder, combiner, dtype = self.builder, grouped.combiner, grouped.terms.dtype if grouped.terms else INT64
-        labels, first = builder.cast(self.value(grouped.labels), INT64), self.dim(grouped.first)
-        count = maximum(self.dim(grouped.count), 0)
+        labels = builder.cast(self.value(grouped.labels), INT64)
+        first, rows = self.dim(grouped.first), self._rows(grouped)
         dtype = FLOAT64 if (combiner, dtype.kind) == ("add", "f") else dtype
         ones = builder.broadcast(builder.constant(1, dtype), labels.shape)
         terms = builder.cast(self.value(grouped.terms), dtype) if grouped.terms else ones
-        is_late = builder.elementwise("greater_equal", labels, builder.index(first + count))
+        is_late = builder.elementwise("greater_equal", labels, builder.index(first + rows))
         is_other = builder.elementwise("bitwise_or", builder.elementwise("less", labels, builder.index(first)), is_late)
         own = builder.elementwise("subtract", labels, builder.index(first))
-        bins = builder.elementwise("where", is_other, builder.index(count), own)
-        empty = builder.constant(identity_of(combiner, dtype), dtype)
-        table = builder.allocate(builder.broadcast(empty, (count + 1, *terms.shape[len(labels.shape) :])))
-        builder.emit(ops.Scatter(combiner, any_order=True), [table, terms, bins])
+        bins = builder.elementwise("where", is_other, builder.index(rows), own)
+        if not grouped.is_pairwise:
+            return self._histogram(combiner, (rows + 1,), terms, bins)
+        row_sums = builder.apply(ops.Reduce("add", tuple(range(len(labels.shape), len(terms.shape)))), terms)
+        return self._by_blocks(row_sums, bins, rows)
+
+    def _histogram(self, combiner: str, shape: Shape, terms: Value, *bins: Value) -> Value:
+        builder = self.builder
+        empty = builder.constant(identity_of(combiner, terms.dtype), terms.dtype)
+        table = builder.allocate(builder.broadcast(empty, (*shape, *terms.shape[len(bins[0].shape) :])))
+        builder.emit(ops.Scatter(combiner, any_order=True), [table, terms, *bins])
         return builder.read(table)
+
+    def _by_blocks(self, terms: Value, bins: Value, rows: Dim) -> Value:
+        """The sum of a histogram for each block of the terms. Past their end, the last goes in the spare row."""
+        builder, size, run = self.builder, product(bins.shape), maximum(_RUN, _RUN_PER_GROUP * rows)
+        shape, at = (divide_up(size, run), run), axis(0) * run + axis(1)
+        blocked = IndexMap(shape, (minimum(at, size - 1),))
+        terms, bins = (builder.reindex(builder.apply(ops.Reshape((size,)), x), blocked) for x in (terms, bins))
+        positions, blocks = (builder.apply(ops.Iota(IndexMap(shape, (target,)))) for target in (at, axis(0)))
+        is_inside = builder.elementwise("less", positions, builder.index(size))
+        bins = builder.elementwise("where", is_inside, bins, builder.index(rows))
+        return builder.apply(ops.Reduce("add", (0,)), self._histogram("add", (shape[0], rows + 1), terms, blocks, bins))
+
+    def _found(self, grouped: _Grouped, table: Value) -> Value:
+        builder, index, rows = self.builder, self.dim(grouped.index), self._rows(grouped)
+        if at_most(self.dim(grouped.count), rows):
+            return self._looked_up(grouped, table)
+        is_listed = builder.elementwise("less", builder.index(index), builder.index(rows))
+        with builder.block() as block:
+            listed = block.finish([self._looked_up(grouped, table)])
+        with builder.block() as block:
+            swept = block.finish([self.apply(grouped.reduction, *self.operands(grouped.reduction))])
+        return builder.emit(ops.If(), [is_listed], [swept.results[0].type], [listed, swept]).output
 
     def _looked_up(self, grouped: _Grouped, table: Value) -> Value:
         builder, op, rank, rest = self.builder, grouped.reduction.op, len(grouped.labels.shape), table.shape[1:]
         assert isinstance(op, ops.Reduce)
-        row = builder.reindex(table, IndexMap(rest, (self.dim(grouped.index), *map(axis, range(len(rest))))))
-        total = builder.apply(ops.Reduce(op.combiner, tuple(k - rank for k in op.axes[rank:])), row)
+        at = minimum(self.dim(grouped.index), self._rows(grouped))
+        row = builder.reindex(table, IndexMap(rest, (at, *map(axis, range(len(rest))))))
+        total = builder.apply(ops.Reduce(op.combiner, tuple(k - rank for k in op.axes[rank:] if rest)), row)
         return builder.cast(total, grouped.reduction.output.dtype)

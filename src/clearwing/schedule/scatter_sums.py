@@ -15,6 +15,7 @@ from clearwing.simplify.base import Pass
 from clearwing.symbolic import Dim, hint, maximum, nonnegative, product
 
 _LEAST_INDICES = 4096
+_INDICES_PER_PLACE = 4
 
 
 def sum_scatters_apart(graph: Graph, aliasing: Aliasing) -> Graph:
@@ -30,8 +31,9 @@ def _is_long_sum(node: Node, aliasing: Aliasing) -> bool:
 
 
 def _surplus(target: Value, _: Value, *indices: Value) -> Dim:
-    """Not negative if there are many indices, and no fewer than places, each of which costs a step too."""
-    return product(indices[0].shape) - maximum(product(target.shape[: len(indices)]), _LEAST_INDICES)
+    """Not negative if there are many indices, and enough for each place to repay the filling of its bin."""
+    places = product(target.shape[: len(indices)])
+    return product(indices[0].shape) - maximum(_INDICES_PER_PLACE * places, _LEAST_INDICES)
 
 
 class _SumApart(Pass):

@@ -36,7 +36,7 @@ def lower_arg_reduce(space: Workspace, node: Node) -> None:
         space.fill(space.storage(node.output).whole(), lambda _: terms.literal(0))
         return
     indices, order, element = _visit(space, operand, along)
-    if order[-1] is indices[along] and _is_long(operand, along):
+    if _goes_by_blocks(space, operand, along, order[-1] is indices[along]):
         _search_by_blocks(space, node, node.op, indices, order[:-1])
     else:
         _search(space, node, indices, order, element)
@@ -52,6 +52,10 @@ def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[
 def goes_by_vectors(operand: Value, along: int) -> bool:
     """Whether the axis is the vector, if it is the fastest in memory."""
     return hint(operand.shape[along]) > _SHORT
+
+
+def _goes_by_blocks(space: Workspace, operand: Value, along: int, is_fastest: bool) -> bool:
+    return is_fastest and _is_long(operand, along) and not space.machine.is_work_item
 
 
 def _is_long(operand: Value, along: int) -> bool:
@@ -86,7 +90,7 @@ def lower_with(space: Workspace, node: Node, search: Node) -> None:
     """Either of a search and its extreme. One sweep finds both, and the workspace keeps them for the other."""
     operand, _, along = _key(search)
     indices, order, element = _visit(space, operand, along)
-    if order[-1] is indices[along] and _is_long(operand, along):  # It is not laid out as was thought.
+    if _goes_by_blocks(space, operand, along, order[-1] is indices[along]):  # It is not laid out as was thought.
         (lower_arg_reduce if node is search else lower_reduce)(space, node)
         return
     if search not in space.known:

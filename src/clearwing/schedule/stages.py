@@ -138,7 +138,8 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     only_combines = all(access.combiner for access in summarise(body).by_array[place.array])
     # Nor does the order show along an axis on which each trip has a row of its own.
     ordered = () if only_combines else [index for index in outer if index not in place.indices]
-    space.add(nest(outer, body, node.spans, ordered))
+    places = (access.place for access in summarise(body).accesses if not access.writes)
+    space.add(nest(order_by_stride(outer, places) if only_combines else outer, body, node.spans, ordered))
 
 
 def spanned(node: Node, *parts: Statement | Block) -> Block:

@@ -11,19 +11,20 @@ from dataclasses import dataclass
 from functools import cache
 
 from clearwing.analysis.aliasing import Aliasing
-from clearwing.analysis.invariance import Invariance
+from clearwing.analysis.invariance import Invariance, full_trips
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.builder import primitive_of
 from clearwing.ir.graph import Graph, Node, Region, Value
-from clearwing.ir.types import Ref
-from clearwing.schedule.forms import typical_size, typical_trips
+from clearwing.ir.types import BOOL, Ref, Tensor
+from clearwing.schedule.forms import typical_size
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
-from clearwing.symbolic import hint, product
+from clearwing.symbolic import Dim, free_symbols, hint, minimum, nonnegative, product
 
 _EXTREMES = {"greater_equal": "minimum", "less": "maximum"}
-_LEAST_READS = 4  # Of each index. The check of a ragged slice is scalar code, and so is dearer than all of that.
+_LEAST_READS = 4  # Of each index. One is enough if the slices are ragged, since their checks are scalar code.
+_MOST_READS = 2**31  # To count no further keeps a product from overflowing.
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,25 @@ class _Bound:
     limit: Value
 
 
+@dataclass(frozen=True)
+class _Check:
+    """`needs` are the nodes of the loop that give the bounds. It pays to test those ahead unless `surplus` < 0."""
+
+    node: Node
+    bounds: list[_Bound]
+    needs: list[Node]
+    surplus: Dim
+
+
 def check_whole_arrays(graph: Graph, aliasing: Aliasing) -> Graph:
     invariance = cache(lambda loop: Invariance(loop, aliasing))
-    ahead: dict[Node, dict[Node, list[Node]]] = defaultdict(dict)  # For each loop, its checks and what they need.
-    for check, loops in _checks_in_loops(graph.body):
-        bounds = _bounds(check.inputs[0])
+    ahead: dict[Node, list[_Check]] = defaultdict(list)
+    for node, loops in _checks_in_loops(graph.body):
+        bounds = _bounds(node.inputs[0])
         for depth, loop in enumerate(loops if bounds else ()):
             if (needs := _needs(bounds, invariance(loop))) is not None:
-                if _pays(bounds[0], loops[depth:]):
-                    ahead[loop][check] = needs
+                if hint(surplus := _surplus(bounds[0], loops[depth:], invariance(loop))) >= 0:
+                    ahead[loop].append(_Check(node, bounds, needs, surplus))
                 break
     return remove_dead_code(_Ahead(graph, ahead).run()) if ahead else graph
 
@@ -65,10 +76,10 @@ def _bounds(holds: Value) -> list[_Bound]:
         return first and second and first + second
     if name not in _EXTREMES or not isinstance((extreme := _unwidened(holds.operands[0])).op, ops.Reduce):
         return []
-    whole = part = _unwidened(extreme.operands[0])
-    whole = whole.operands[0] if isinstance(whole.op, ops.Read) else whole
-    is_slice = isinstance(whole.op, ops.Reindex) and extreme.op.combiner == _EXTREMES[name] and whole.dtype.kind in "iu"
-    return [_Bound(name, part, whole.operands[0], holds.operands[1])] if is_slice else []
+    part = _unwidened(extreme.operands[0])
+    view = part.operands[0] if isinstance(part.op, ops.Read) else part
+    is_slice = isinstance(view.op, ops.Reindex) and extreme.op.combiner == _EXTREMES[name] and view.dtype.kind in "iu"
+    return [_Bound(name, part, view.operands[0], holds.operands[1])] if is_slice else []
 
 
 def _unwidened(value: Value) -> Value:
@@ -77,60 +88,83 @@ def _unwidened(value: Value) -> Value:
 
 
 def _needs(bounds: list[_Bound], invariance: Invariance) -> list[Node] | None:
-    refs = (bound.whole for bound in bounds if isinstance(bound.whole.type, Ref))
-    can_read = all(not isinstance(ref.op, ops.VIEWS) and invariance.can_read(ref) for ref in refs)
-    return invariance.needs(x for bound in bounds for x in (bound.whole, bound.limit)) if can_read else None
+    """A slice that was read before the loop may hold what its array no longer does."""
+    for bound in (bound for bound in bounds if isinstance(bound.whole.type, Ref)):
+        is_current = bound.part.node in invariance.nodes and invariance.leaves_alone(bound.whole)
+        if not is_current or isinstance(bound.whole.op, ops.VIEWS):
+            return None
+    return invariance.needs(value for bound in bounds for value in (bound.whole, bound.limit))
 
 
-def _pays(bound: _Bound, loops: tuple[Node, ...]) -> bool:
-    reads = typical_size(bound.part) * hint(product(map(typical_trips, loops)))
+def _surplus(bound: _Bound, loops: tuple[Node, ...], invariance: Invariance) -> Dim:
+    """By how much the indices that the loops are sure to read outnumber those for which a whole pass pays."""
+    reads: Dim = typical_size(bound.part)
+    for trips in map(full_trips, loops):
+        if trips is not None and invariance.symbols.isdisjoint(free_symbols(trips)):
+            reads = minimum(reads, _MOST_READS) * minimum(trips, _MOST_READS)
     is_ragged = hint(product(bound.part.shape)) <= 0
-    return reads >= typical_size(bound.whole) * (1 if is_ragged else _LEAST_READS)
+    return reads - product(bound.whole.shape) * (1 if is_ragged else _LEAST_READS)
 
 
 class _Ahead(Pass):
-    def __init__(self, graph: Graph, ahead: dict[Node, dict[Node, list[Node]]]) -> None:
+    def __init__(self, graph: Graph, ahead: dict[Node, list[_Check]]) -> None:
         super().__init__(graph)
-        self.ahead = ahead
+        self.ahead, self.uses = ahead, Uses(graph)
         self.passed: dict[Node, Value] = {}
-        # The nodes that serve these checks alone go into their branches.
-        self.late = {check for checks in ahead.values() for check in checks}
-        uses = Uses(graph)
+        self.late = {check.node for checks in ahead.values() for check in checks}
         for node in reversed(list(graph.body.walk())):
-            is_step = node.op.pure and node.outputs and node.output.is_scalar and not uses.is_result(node.output)
-            if is_step and self.late.issuperset(uses.users(node.output)):
+            if self._serves_only_late_nodes(node):
                 self.late.add(node)
 
+    def _serves_only_late_nodes(self, node: Node) -> bool:
+        """Whether it gives a scalar that only these checks need, and so belongs in their branches."""
+        if not node.op.pure or not node.outputs or not node.output.is_scalar or self.uses.is_result(node.output):
+            return False
+        home = self.uses.home(node)
+        return all(user in self.late and self.uses.home(user) is home for user in self.uses.users(node.output))
+
     def visit(self, node: Node) -> None:
-        for check, needs in self.ahead.get(node, {}).items():
-            with self.builder.located(check.spans):
-                for needed in needs:
-                    self._copy_with_operands(needed)
-                self.passed[check] = self._holds_for_all(_bounds(check.inputs[0]))
+        for check in self.ahead.get(node, ()):
+            with self.builder.located(check.node.spans):
+                self.passed[check.node] = self._passes_ahead(check)
         if node in self.passed:
-            with self.builder.block() as nothing:
-                skipped = nothing.finish([])
             with self.builder.block() as block:
-                self._copy_with_operands(node)
+                skipped = block.finish([])
+            with self.builder.block() as block:
+                self._copy_all(self._with_late_operands(node))
                 checked = block.finish([])
             self.builder.emit(ops.If(), [self.passed[node]], [], [skipped, checked])
         elif node not in self.late:
             self.copy(node)
 
-    def _copy_with_operands(self, node: Node) -> None:
-        for operand in node.inputs:
-            self._ready(operand)
-        self.copy(node)
+    def _with_late_operands(self, check: Node) -> list[Node]:
+        wanted, nodes = set(check.inputs), [check]
+        for node in reversed(self.uses.home(check).nodes):
+            if node in self.late and not wanted.isdisjoint(node.outputs):
+                wanted.update(node.inputs)
+                nodes.append(node)
+        return nodes[::-1]
 
-    def _ready(self, old: Value) -> Value:
-        if old.node is not None and old.node in self.late:
-            self._copy_with_operands(old.node)
-        return self.value(old)
+    def _copy_all(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            self.copy(node)
 
-    def _holds_for_all(self, bounds: list[_Bound]) -> Value:
+    def _passes_ahead(self, check: _Check) -> Value:
+        builder = self.builder
+        if nonnegative(surplus := self.dim(check.surplus)):
+            return self._holds_for_all(check)
+        pays = builder.elementwise("greater_equal", builder.index(surplus), builder.index(0))
+        with builder.block() as block:
+            tested = block.finish([self._holds_for_all(check)])
+        with builder.block() as block:
+            untested = block.finish([builder.constant(False)])
+        return builder.emit(ops.If(), [pays], [Tensor(BOOL, ())], [tested, untested]).output
+
+    def _holds_for_all(self, check: _Check) -> Value:
+        self._copy_all(check.needs)
         builder, holds = self.builder, self.builder.constant(True)
-        for bound in bounds:
-            whole, limit = self._ready(bound.whole), self._ready(bound.limit)
+        for bound in check.bounds:
+            whole, limit = self.value(bound.whole), self.value(bound.limit)
             indices = builder.read(whole) if isinstance(whole.type, Ref) else whole
             every_axis = ops.Reduce(_EXTREMES[bound.comparison], tuple(range(len(whole.shape))))
             extreme = builder.apply(every_axis, builder.cast(indices, limit.dtype))

@@ -58,10 +58,10 @@ def checked_position(check: If, scope: Scope) -> Compound | None:
     is_plain = scope.lanes == 1 and not scope.function.module.target.is_device
     match as_bounds(check.condition) if is_plain and check.otherwise.fails and not check.then.statements else None:
         case [above, below] if 2 * (extent := floor_divide(above + below + 1, 2)) == above + below + 1:
-            atom = wrap(above - extent, extent) if nonnegative(extent) else 0
-            is_wrap = isinstance(atom, Compound) and (atom.operator, atom.left) == (Operator.WRAP, above - extent)
-            # Other symbols live in cells, which the trips of a loop may change.
-            return atom if isinstance(atom, Compound) and is_wrap and atom.symbols <= scope.symbols.keys() else None
+            atom, index = wrap(above - extent, extent), above - extent
+            if isinstance(atom, Compound) and (atom.operator, atom.left) == (Operator.WRAP, index):
+                # Other symbols live in cells, which the trips of a loop may change.
+                return atom if nonnegative(extent) and atom.symbols <= scope.symbols.keys() else None
     return None
 
 
