@@ -373,3 +373,14 @@ def test_a_cast_of_what_llvm_knows_to_be_no_number(count):
         return np.where(x > 0, np.nan, 0.0).astype(np.int64), (x / 0.0).astype(np.int64), (x * np.inf).astype(np.int32)
 
     check(casts, np.linspace(1, -2, count))
+
+
+def test_a_cast_whose_operand_is_loaded_before_a_checked_loop():
+    def filled(a, b, x):
+        keys = b.astype(np.intp)
+        for i in range(1, len(b)):
+            keys[i] = x
+        a[: len(b)] = np.interp(keys, np.ones(len(a)), a, left=0, right=x)
+
+    with tuned(["loops.parallelise"], None):
+        check(filled, np.ones(64, np.uint8), np.array([5, 0, 0], np.uint8), 2.0, cache=False)

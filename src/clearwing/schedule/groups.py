@@ -115,6 +115,9 @@ class _Finder:
         labels, terms = grouped.labels, grouped.terms
         has_rows = terms is not None and len(terms.shape) > len(labels.shape)
         swept = hint(self.count) * (terms or labels).dtype.itemsize * (1 + has_rows)
+        is_turned = isinstance(labels.op, ops.Read) and len(labels.shape) > 1 and labels.operands[0].strides[-1] != 1
+        if is_turned and grouped.is_pairwise:  # Its blocks are in C order.
+            return False
         return swept >= _LEAST_BYTES and typical_size(labels) >= max(hint(self.count), _LEAST_LABELS)
 
 

@@ -74,7 +74,9 @@ def _truncate(x: Term, dtype: DType) -> Term:
     """The instruction of x86 is right for any number. LLVM's own must get one that is in range."""
     if x.lanes == 1:
         name = ("sse2.cvttsd2si" if x.dtype == FLOAT64 else "sse.cvttss2si") + ("64" if dtype == INT64 else "")
-        return x.wrap(x.function.call(f"llvm.x86.{name}", dtype, [x.spread(128 // x.width).value]))
+        # Unfenced, this becomes a vector with one lane set, which the quickest code generator loses between blocks.
+        spread = x.function.fenced(x.spread(128 // x.width).value)
+        return x.wrap(x.function.call(f"llvm.x86.{name}", dtype, [spread]))
     limit = 2.0 ** (dtype.itemsize * 8 - 1)
     return where(abs(x) < limit, x, -limit).convert("fptosi", dtype)
 
