@@ -116,9 +116,6 @@ class Referee:
             _require_well_conditioned(arguments[0])
         if name == "at" and (np.ndim(arguments[1]) > 1 or np.may_share_memory(*arguments[:2])):
             raise Ambiguous("indices with which NumPy's `at` reads stray memory, or what it has just written")
-        if name == "at" and owner is np.add and arguments[0].dtype == float:
-            terms = np.broadcast_to(_in_units(np.asarray(arguments[2], float)), arguments[0][arguments[1]].shape)
-            _require_exact(_in_units(arguments[0]).max(initial=0) + terms.sum(), arguments[0].dtype, 0)
         if name == "view" and _kind(owner) == "f":
             self.shows_signs = True
             if np.isnan(owner).any():

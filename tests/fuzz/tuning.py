@@ -76,7 +76,6 @@ THRESHOLDS = {
     "schedule.overlaps": dict(_WORTH_A_TEST=0),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1),
     "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
-    "schedule.scatter_sums": dict(_LEAST_INDICES=2, _INDICES_PER_PLACE=1),
     "schedule.searches": dict(_SHORT=2, _LONG=20, _BLOCK=4),
     "schedule.sums": dict(_LEAST_POINTS=2),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),

@@ -214,13 +214,6 @@ def test_a_padded_table_is_written_out_before_it_is_gathered_from():
     assert sorted(made.heap_sizes) == [3004, 9000]
 
 
-@pytest.mark.parametrize("function", [lambda a: (a.min(1), a.argmin(1)), lambda a: (a.argmax(1), a.max(1))])
-def test_an_extreme_and_its_place_share_a_sweep(function):
-    made = Scheduled(function, np.where(random(50, 128) > 9.97, np.nan, random(50, 128)))
-    steps = [store for store in made.all(st.Store) if store.combiner and store.value.dtype.kind == "f"]
-    assert sum(any(term.place.array.name == "a" for term in store.terms) for store in steps) == 1
-
-
 def test_a_few_steps_on_each_element_join_the_sweep_around_them():
     def lowest_bits_cleared(words):
         rest = words | 1

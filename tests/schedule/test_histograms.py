@@ -1,4 +1,4 @@
-"""Histograms with the same bins are filled as one, and a long `np.add.at` is a histogram."""
+"""Histograms with the same bins are filled as one, and some loops and scatters become histograms."""
 
 import numpy as np
 import pytest
@@ -54,32 +54,17 @@ def add_at(target, indices, amounts):
 
 
 @pytest.mark.parametrize("row", [(), (3,)])
-def test_a_long_sum_at_indices_is_shared_and_leaves_other_bins_alone(row):
-    target = np.full((100, *row), -0.0)
-    assert Scheduled(add_at, target, BINS - 45, np.rint(random(COUNT, *row))).parallel_loops
+@pytest.mark.parametrize("math", ["default", "fast"])
+def test_only_fast_math_shares_a_long_sum_at_indices(row, math):
+    made = Scheduled(add_at, random(100, *row), BINS - 45, random(COUNT, *row), math=math, exact=math != "fast")
+    tasks = (part for loop in made.parallel_loops for part in loop.body.walk())
+    assert any(isinstance(part, st.Store) and part.combiner == "add" for part in tasks) == (math == "fast")
 
 
-@pytest.mark.parametrize(("count", "dtype"), [(COUNT, np.float32), (1000, np.float64)])
-def test_singles_and_short_sums_keep_their_order(count, dtype):
-    check(add_at, random(100, dtype=dtype), BINS[:count], random(count, dtype=dtype), exact=True)
-
-
-def test_one_sum_at_indices_ends_before_the_next_begins():
-    def cancelling(i, j, k, ones):
-        total = np.zeros(len(ones))
-        for indices, size in (i, 1e17), (j, -1e17), (k, 1):
-            np.add.at(total, indices, ones * size)
-        return total
-
-    check(cancelling, *np.random.default_rng(0).permuted([np.arange(5000)] * 3, axis=1), np.ones(5000), exact=True)
-
-
-def test_the_length_of_each_call_decides_whether_it_keeps_its_order():
+def test_a_sum_at_indices_may_be_short_or_sparse_in_a_later_call():
     function = add_at
-    for count, bins in [(COUNT, 100), (COUNT - 1, 101)]:
-        function = check(function, random(bins), BINS[:count], random(count), exact=False)
-    check(function, random(100), BINS[:1000], random(1000), exact=True)
-    check(function, random(9000), BINS[:5000], random(5000), exact=True)
+    for count, bins in [(COUNT, 100), (COUNT - 1, 101), (1000, 100), (5000, 9000), (0, 0)]:
+        function = check(function, random(bins), BINS[:count], random(count), math="fast")
 
 
 def by_group(x, labels, count):

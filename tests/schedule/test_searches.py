@@ -80,8 +80,9 @@ def test_a_line_of_any_length_gives_its_first_winner(dtype):
         function = check(function, a, exact=True)
 
 
-def test_a_line_is_read_once():
-    made = Scheduled(lambda a, b: ((a + b).argmin(1), (a + b).min(1)), random(300, 200), random(200))
+@pytest.mark.parametrize("both", [lambda a: (a.min(1), a.argmin(1)), lambda a: (a.argmax(1), a.max(1))])
+def test_a_line_is_read_once(both):
+    made = Scheduled(lambda a, b: both(a + b), np.where(random(300, 200) > 9.97, np.nan, random(300, 200)), random(200))
     hot = [loop for loop in made.all(st.For) if not loop.cold and loop.typical_trips == 200 // 8]
     assert len(hot) == 1
     assert max(made.heap_sizes) == 300

@@ -53,12 +53,12 @@ from clearwing.symbolic import Symbol
 _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the caches feed them no faster.
 
 # These suit loops, and would slow a back end that calls a library for each op.
-_ON_THE_GRAPH = (merge_histograms, sum_scatters_apart, tabulate_groups, check_whole_arrays, swap_buffers)
+_ON_THE_GRAPH = (merge_histograms, tabulate_groups, check_whole_arrays, swap_buffers)
 
 
 def schedule(graph: Graph, machine: Machine) -> Program:
     aliasing = Aliasing(graph)
-    for transform in _ON_THE_GRAPH:
+    for transform in (*_ON_THE_GRAPH, sum_scatters_apart) if machine.reorders_sums else _ON_THE_GRAPH:
         if (changed := transform(graph, aliasing)) is not graph:
             graph, aliasing = changed, Aliasing(changed)
     program = lower(graph, aliasing, machine)

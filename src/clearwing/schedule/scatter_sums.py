@@ -1,6 +1,7 @@
 """Makes a histogram of a long `np.add.at`, so that threads can share it. The target then gets each bin's sum at once.
 
-Singles stay in order, since NumPy's own long sum of them is too rough for any other to agree with it.
+That changes the order of the terms, so it is for fast math alone. Singles stay in order even then, since NumPy's
+own long sum of them is too rough for any other to agree with it.
 """
 
 from __future__ import annotations
