@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from clearwing.analysis.ranges import any_position
 from clearwing.ir import ops
-from clearwing.ir.builder import Builder, constant_of, dim_of
+from clearwing.ir.builder import Builder, constant_of, dim_of, primitive_of
+from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
 from clearwing.simplify.facts import ORDERINGS
@@ -55,12 +56,15 @@ def on_extremes(builder: Builder, op: ops.Elementwise, *operands: Value) -> Valu
     limit = dim_of(operands[1]) if op.name in ORDERINGS else None
     if limit is None or max(map(abs, interval(limit))) >= INT64_MAX:  # The extreme of no elements is that far out.
         return None
-    match operands[0]:
-        case Value(op=ops.Reduce(combiner), operands=[Value(op=ops.Iota(IndexMap(shape, (index,))))]):
-            is_nearest = combiner == ("minimum" if ORDERINGS[op.name][0] > 0 else "maximum")
-            if is_nearest and _compare(op.name, _anywhere(index - limit, shape)):
-                return builder.broadcast(builder.constant(True), operands[0].shape)
-    return None
+    extreme, nearest = operands[0], "minimum" if ORDERINGS[op.name][0] > 0 else "maximum"
+    if not isinstance(extreme.op, ops.Reduce) or extreme.op.combiner != nearest:
+        return None
+    (source,) = extreme.operands
+    is_masked = primitive_of(source) == "where" and constant_of(source.operands[2]) == identity_of(nearest, INT64)
+    source = source.operands[1] if is_masked else source.operands[0] if isinstance(source.op, ops.Compress) else source
+    if (index := expression_of(source)) is None or not _compare(op.name, _anywhere(index - limit, source.shape)):
+        return None
+    return builder.broadcast(builder.constant(True), extreme.shape)
 
 
 def expression_of(value: Value) -> Dim | None:
