@@ -14,8 +14,6 @@ RNG = np.random.default_rng(5)
 CUBE = RNG.standard_normal((37, 50, 70)).round(2)
 
 ROUTINES = {
-    "sort": lambda a: np.sort(a, axis=1),
-    "argsort": lambda a: np.argsort(a, axis=0),
     "stable": lambda a: np.argsort(a.reshape(2, -1), kind="stable"),
     "one end": lambda a: np.argsort(a)[..., :3] * 1,
     "partition": lambda a: np.partition(a, [3, 9]),
@@ -48,7 +46,7 @@ def test_it_gives_what_numpy_does(name, shares):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_it_takes_the_threads_of_the_call(threads, shares):
     with cw.options(threads=threads):
-        check(ROUTINES["sort"], CUBE, backend="native")
+        check(ROUTINES["partition"], CUBE, backend="native")
     assert set(shares) == {threads}
 
 

@@ -12,6 +12,7 @@ from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Term
 from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
 
 _CALL = 200
+_SORTED_ELEMENT = 40
 _TRUNCATION = 3  # Before AVX-512, no instruction turns a vector of floats into 64-bit integers.
 _MULTIPLY_ADDS_PER_UNIT = 6
 
@@ -56,6 +57,8 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
                 return total(body, lanes)
             case st.If(_, then, otherwise):
                 return own_cost(part) + maximum(total(then, width), total(otherwise, width))
+            case st.Routine(_, (line,)) if part.sorts:
+                return _CALL + _SORTED_ELEMENT * maximum(substitute(line.shape[0], typical), 0)
             case st.Routine(_, inputs, outputs):
                 extents = (*outputs[0].shape, (inputs or outputs)[0].shape[-1])
                 volume = math.prod(map(typical_extent, extents))

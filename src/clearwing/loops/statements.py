@@ -201,15 +201,20 @@ class HostCall(Statement):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Routine(Statement):
-    """A function of the runtime on matrices, which reads `inputs` and writes `outputs`.
+    """A function of the runtime or of NumPy, which reads `inputs` and writes `outputs`.
 
     `gemm` takes `(a, b)` and sets `(c,)`. `gesv` updates `(a, b, singular)` and `potrf` updates
-    `(a, singular)`, for dense matrices in Fortran order and a boolean variable.
+    `(a, singular)`, for dense matrices in Fortran order and a boolean variable. `sort` takes a dense `(line,)` and
+    puts that in order, and `argsort` instead rearranges `(positions,)`. Each also has a `stable_` form.
     """
 
     name: str
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
+
+    @property
+    def sorts(self) -> bool:
+        return self.name.endswith("sort")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,11 +15,11 @@ from typing import Any
 import llvmlite.binding as llvm
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from clearwing.runtime import blas, generators
+from clearwing.runtime import blas, generators, numpy_api
 from clearwing.runtime.cores import usable_cores
 from clearwing.runtime.dsl import Function
 from clearwing.runtime.modules import RuntimeModule
-from clearwing.runtime.native import arrays, calls, draws, host, memory, pool, products
+from clearwing.runtime.native import calls, draws, host, memory, pool, products
 from clearwing.support.locks import COMPILER_LOCK
 
 
@@ -90,12 +90,6 @@ _STARTS = {
 _PART_OF = {export.name: part for part in _STARTS for export in part.exports}
 
 
-def _numpy_api() -> dict[str, int]:
-    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)
-    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._ARRAY_API, None)
-    return {name: table[position] for name, position in arrays.NUMPY_API.items()}
-
-
 @functools.cache
 def _jit(*, for_debugger: bool) -> Any:
     """JITLink maps a library in one piece, but only LLVM's older linker tells gdb of it.
@@ -112,7 +106,7 @@ class _Linker:
     """The addresses that linked code may refer to."""
 
     def __init__(self) -> None:
-        self.symbols = _numpy_api() | blas.routines()
+        self.symbols = numpy_api.functions() | numpy_api.sorts() | blas.routines()
         self._serials = itertools.count()
 
     def resolve(self, name: str, cache: bool) -> int:

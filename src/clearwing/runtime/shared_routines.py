@@ -24,7 +24,6 @@ _PIECE = 1 << 17  # Elements, which take long enough to repay handing the GIL ov
 _MOST_PAIRS = 32
 _SIDE_BY_SIDE = 8  # The most lines that NumPy transforms as one vector.
 
-_IN_PLACE: dict[Routine, Callable[..., None]] = {np.sort: np.ndarray.sort, np.partition: np.ndarray.partition}
 TRANSFORMS = (fft.fft, fft.ifft, fft.rfft, fft.irfft)
 PASSES: dict[Routine, tuple[Routine, Routine]] = {
     **dict.fromkeys((fft.fft2, fft.fftn), (fft.fft, fft.fft)),
@@ -74,9 +73,9 @@ def _by_lines(
     def run(piece: tuple[slice, ...], out: Array) -> None:
         if function in TRANSFORMS:
             function(a[piece], out=out[piece], **keywords)
-        elif function in _IN_PLACE:
+        elif function is np.partition:
             out[piece] = a[piece]
-            _IN_PLACE[function](out[piece], *rest, **keywords)
+            out[piece].partition(*rest, **keywords)
         else:
             out[piece] = function(a[piece], *rest, **keywords)
 

@@ -29,6 +29,7 @@ from clearwing.schedule.overlaps import write_safely
 from clearwing.schedule.plan import make_plan
 from clearwing.schedule.products import call_blas, lower_contract
 from clearwing.schedule.protection import Protection
+from clearwing.schedule.sorts import is_direct_sort, lower_sort
 from clearwing.schedule.workspace import Workspace
 from clearwing.symbolic import Dim, Symbol, dense_strides
 
@@ -118,6 +119,8 @@ class _Lowering:
                 self.space.add(st.Assign(node.symbols[0], self.scalar(node.inputs[0])))
             case ops.Check():
                 self._check(node)
+            case ops.Call() if is_direct_sort(node, self.machine):
+                lower_sort(self.space, node)
             case ops.Call() if not lower_linalg(self.space, node, self.machine, self._call_host):
                 self._call_host(node)
             case ops.If():

@@ -11,5 +11,6 @@ from clearwing.loops.vectorise import Vectors
 class Machine:
     vectors: Vectors
     has_blas: bool
+    has_sorts: bool = False  # Whether NumPy's can be called without Python.
     is_work_item: bool = False  # Of a kernel, which has no lanes of its own and no heap.
     reorders_sums: bool = False  # Whether the user's own floating-point sums may change their order.

@@ -21,6 +21,7 @@ from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.products import suits_blas
 from clearwing.schedule.searches import found_extremes, goes_by_vectors
+from clearwing.schedule.sorts import is_direct_sort
 from clearwing.schedule.sums import label_extents, summed_extents
 from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, dense_strides, free_symbols
@@ -84,7 +85,9 @@ class _Planner:
 
     def _store_what_cannot_be_inlined(self, region: Region) -> None:
         for node in region.nodes:
-            if node.op.pure and node.outputs and isinstance(node.output.type, Tensor):
+            if is_direct_sort(node, self.machine):
+                self.plan.stored.add(node.output)
+            elif node.op.pure and node.outputs and isinstance(node.output.type, Tensor):
                 if not forms.is_inlinable(node):
                     self.plan.stored.add(node.output)
                 elif forms.needs_memory(node) and not self._is_in_memory(source := forms.memory_under(node.output)):

@@ -33,7 +33,7 @@ def bump(x):
 
 def mixed(x):
     y = bump(x) + 1
-    z = np.sort(y * 2)
+    z = np.partition(np.sort(y * 2), 5)
     level = 0.0
     for value in z:
         level = 0.5 * level + value
@@ -44,7 +44,7 @@ def test_each_line_has_its_loop_and_how_that_runs():
     report = cw.explain(mixed)(X)
     assert re.search(r"loop 1; \d+ lanes; threaded; 3 temporaries removed \(4.8 MB\)", remarks(report, "np.exp(-x"))
     assert "loop 1;" in remarks(report, "y = bump(x)") and "4 temporaries removed" in remarks(report, "y = bump(x)")
-    assert "host call: sort" in remarks(report, "np.sort(y")
+    assert "host call: partition" in remarks(report, "np.sort(y") and "NumPy's sort" in remarks(report, "np.sort(y")
     assert "loop 2; scalar, on one thread: each trip depends on the one before" in remarks(report, "0.5 * level")
     assert re.search(r"Compile time by stage\n  capture .*schedule .*llvm ", str(report), re.DOTALL)
     assert sum(line.own_share for line in report.findings.lines.facts.values()) == pytest.approx(1, abs=0.02)

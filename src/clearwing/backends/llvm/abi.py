@@ -55,6 +55,9 @@ overlaps neither operand. It picks `gemv`, `syrk` or `gemm`, and threads, polls 
 Cholesky factor, in place on dense matrices in Fortran order, on one thread: leave large ones to host
 calls. The upper triangle is left as it was. They give `SINGULAR`, which is not a failure yet, where
 NumPy raises `LinAlgError`. These three exist only if `runtime.blas.available()`.
+
+NumPy's own `sort(data, n, array)` and `argsort(data, order, n, array)` have the names that `sort_symbol` gives, and
+so has the `array`, which only shows them the dtype. They fail for want of memory, and do not record that.
 """
 
 from __future__ import annotations
@@ -89,6 +92,10 @@ BLAS_KINDS: dict[DType, int] = {np.dtype(code): kind for kind, code in enumerate
 
 MAX_DETAILS = 64
 """How many scalars a check may report."""
+
+
+def sort_symbol(name: str, dtype: DType) -> str:
+    return f"numpy_{name}_{dtype.name}"
 
 
 def slot_count(type_: Type, *, bare: bool = False) -> int:

@@ -1,4 +1,4 @@
-"""Values on their way to and from the runtime: slots, host calls, and matrix routines. `abi` has the layouts."""
+"""Values on their way to and from the runtime: slots, host calls, and routines. `abi` has the layouts."""
 
 from __future__ import annotations
 
@@ -119,6 +119,9 @@ def _unless_drawn(scope: Scope, values: Values, call: HostCall, slots: Slots, si
 
 
 def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
+    if routine.sorts:
+        _emit_sort(scope, routine)
+        return
     f, first = scope.function, routine.outputs[0]
     kind = constant(abi.BLAS_KINDS[first.array.dtype])
 
@@ -137,3 +140,16 @@ def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
     is_singular = f.compare("eq", status, constant(abi.SINGULAR, INT32))
     scope.leave_if(f.binary("xor", f.compare("ne", status, constant(0, INT32)), is_singular))
     memory.store(singular.place, is_singular)
+
+
+def _emit_sort(scope: Scope, routine: Routine) -> None:
+    f, (keys,) = scope.function, routine.inputs
+    function, array = (abi.sort_symbol(name, keys.array.dtype) for name in (routine.name, "array"))
+    f.module.declare(array, "void", [])  # Only its address is used.
+    lines = [view_address(scope, line) for line in dict.fromkeys([keys, *routine.outputs])]
+    length = emit_dim(scope, keys.shape[0])
+    with f.if_then(f.compare("sgt", length, constant(1))):
+        status = f.call(function, INT32, [*lines, length, Value(f"@{array}", POINTER)])
+        with f.if_then(f.compare("slt", status, constant(0, INT32)), likely=False):
+            scope.runtime("cw_allocate", POINTER, constant(-1))  # Which records the failure.
+            scope.leave()

@@ -21,7 +21,7 @@ from clearwing.ir.printer import graph_key
 from clearwing.loops.statements import Program
 from clearwing.loops.vectorise import Vectors
 from clearwing.rewrite import size_class
-from clearwing.runtime import blas, disk_cache
+from clearwing.runtime import blas, disk_cache, numpy_api
 from clearwing.runtime.executable import Executable
 from clearwing.schedule import Machine, schedule
 from clearwing.support.options import Math, Options
@@ -67,8 +67,8 @@ def schedule_loops(compilation: Compilation) -> Program:
     if options.math is not Math.EXACT:
         graph = compilation.run("routines", partial(with_own_routines, graph))
     graph = compilation.run("shared routines", partial(with_shared_routines, graph))
-    fast = options.math is Math.FAST
-    machine = Machine(Vectors(target.vector_bytes, target.has("avx512bw")), blas.available(), reorders_sums=fast)
+    vectors = Vectors(target.vector_bytes, target.has("avx512bw"))
+    machine = Machine(vectors, blas.available(), bool(numpy_api.sorts()), reorders_sums=options.math is Math.FAST)
     return compilation.run("schedule", lambda: schedule(graph, machine))
 
 

@@ -20,9 +20,8 @@ from clearwing.runtime.tall_svd import LEAST_ROWS, tall_svd
 from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum, product
 
 _LEAST_RADIX_LINES = {1: 128, 2: 2000}  # By the bytes of an integer. AVX-512 sorts short lines of 16 bits faster.
-_SORTS = (np.sort, np.argsort, np.partition, np.argpartition)
 _OWN_SORTS = (partial_sorts.sort, partial_sorts.argsort, stable_sorts.argsort)
-_BY_LINES = (*_SORTS, *_OWN_SORTS, *shared_routines.TRANSFORMS, *shared_routines.PASSES)
+_BY_LINES = (np.partition, np.argpartition, *_OWN_SORTS, *shared_routines.TRANSFORMS, *shared_routines.PASSES)
 
 
 def with_own_routines(graph: Graph) -> Graph:
@@ -30,15 +29,17 @@ def with_own_routines(graph: Graph) -> Graph:
     return _Swapper(graph).run() if is_wanted else graph
 
 
-def _own_sort(node: Node) -> ops.Call | None:
+def _own_sort(node: Node, runs_once: bool = True) -> ops.Call | None:
+    """A call of Python is worth the chance that a line will be long, unless it may be made again and again."""
     op = node.op
     if not isinstance(op, ops.Call) or op.effects or not all(isinstance(x.type, Tensor) for x in node.inputs):
         return None
     if op.function is np.sort and _suits_radix(node.inputs[0], op.keywords):
         return replace(op, keywords={"axis": op.keywords["axis"], "kind": "stable"})
     keys = [value for value in node.inputs if value.shape]
-    is_long = any(not at_most(extent, stable_sorts.LEAST_LENGTH - 1) for key in keys for extent in key.shape)
-    if not is_long or any(key.dtype.kind == "c" for key in keys):
+    extents = [extent if runs_once else hint(extent) for key in keys for extent in key.shape]
+    is_short = all(at_most(extent, stable_sorts.LEAST_LENGTH - 1) for extent in extents)
+    if is_short or any(key.dtype.kind == "c" for key in keys):
         return None
     if op.function is np.argsort and op.keywords.keys() == {"axis", "kind"} and op.keywords["kind"] == "stable":
         return replace(op, function=stable_sorts.argsort, keywords={"axis": op.keywords["axis"]})
@@ -112,7 +113,7 @@ class _Swapper(Rebuilder):
     def visit(self, node: Node) -> None:
         if _sorts_floats(node) and (end := _used_end(node, self.uses, set(self.graph.body.symbols))):
             return self._sort_one_end(node, *end)
-        if own := _own_sort(node):
+        if own := _own_sort(node, runs_once=self.uses.home(node) is self.graph.body):
             return self._emit(own, self.operands(node), node.outputs, (), ())
         if not _may_be_tall_svd(node):
             return self.copy(node)
