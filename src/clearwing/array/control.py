@@ -13,7 +13,7 @@ from clearwing.array.trace import builder
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir import ops
-from clearwing.ir.graph import Value
+from clearwing.ir.graph import Node, Value
 from clearwing.symbolic import Dim, IndexMap, Symbol, axis, hint, maximum
 
 
@@ -46,8 +46,27 @@ def _passed(result: Traced, model: Traced, is_lone: bool) -> Value:
     if not isinstance(model, Tracer):
         return result.read()
     assert isinstance(result, Tracer)
-    is_own = result.ref.op == ops.Allocate(tuple(model.order)) and result.ref.node in builder().blocks[-1].nodes
+    is_own = _is_made_in(builder().blocks[-1].nodes, result.ref, ops.Allocate(tuple(model.order)))
     return result.ref if is_lone and is_own and result.dtype.isnative else new_array(result.read(), model.order).ref
+
+
+def _is_made_in(nodes: Sequence[Node], ref: Value, allocate: ops.Allocate) -> bool:
+    if ref.node is None or ref.node not in nodes:
+        return False
+    if isinstance(ref.op, ops.If) and len(ref.node.outputs) == 1:
+        return all(_is_made_in(region.nodes, region.results[0], allocate) for region in ref.node.regions)
+    return ref.op == allocate
+
+
+def mended(result: Tracer, is_right: Any, redo: Callable[[], Any]) -> Tracer:
+    """A fresh array, which `redo()` overwrites in the rare case that it is not right."""
+
+    def overwrite() -> tuple[()]:
+        result[...] = redo()
+        return ()
+
+    either(is_right, tuple, overwrite)
+    return result
 
 
 def for_each(count: Dim, step: Callable[..., Sequence[Traced] | None], *state: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import check
-from clearwing.array.control import either
+from clearwing.array.control import mended
 from clearwing.array.convert import as_array, result_type
 from clearwing.array.formulas import make_complex
 from clearwing.array.functions.axes import atleast_1d
@@ -47,9 +47,7 @@ def _unless_infinite(function: Any, a: Tracer, v: Tracer, mode: str, result: Any
     """Whether a complex sum with an infinite term is infinite or NaN is up to the BLAS that NumPy calls."""
     if result.element.kind != "c" or not current_trace().is_for_cpu:
         return result
-    return either(
-        np.isfinite(result).all(), lambda: result, lambda: routine(function, [a, v], [result.dims], mode=mode)
-    )
+    return mended(result, np.isfinite(result).all(), lambda: routine(function, [a, v], [result.dims], mode=mode))
 
 
 def _signals(a: Tracer, v: Tracer, mode: str) -> tuple[Any, ...]:

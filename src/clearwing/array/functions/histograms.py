@@ -9,7 +9,7 @@ import numpy as np
 
 from clearwing.analysis.magnitudes import bounds_of
 from clearwing.array.checks import as_value, check, is_at_most
-from clearwing.array.control import either
+from clearwing.array.control import mended
 from clearwing.array.convert import as_array, as_dim, as_operand, as_shape, is_python_number, result_type
 from clearwing.array.functions.grids import linspace
 from clearwing.array.functions.tables import searchsorted
@@ -125,7 +125,7 @@ def _unless_spoilt(totals: Tracer, samples: Tracer, edges: Tracer, weights: Any)
         types = [Tensor(part.element, part.dims) for part in (totals, edges)]
         return new_array(emit_call(np.histogram, [samples, edges], {"weights": weights}, types, unpacks=True)[0])
 
-    return either(np.isfinite(weights).all(), lambda: totals, by_numpy)
+    return mended(totals, np.isfinite(weights).all(), by_numpy)
 
 
 def _real_samples(a: Any) -> Tracer:

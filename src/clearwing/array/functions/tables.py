@@ -282,14 +282,14 @@ def _interpolated(keys: Tracer, xp: Any, fp: Any, before: Any, after: Any) -> An
         """With enough keys, a table of slopes pays. If all are finite, no end of a segment can spoil it."""
         if not table.is_worth_a_look(keys):
             return carefully(keys, places)[0]
-        segments = segment_at(call(np.arange, xp.size) + 1)
-        is_tame = np.all((np.isfinite(segments.slope) & np.isfinite(segments.x1 - segments.x0))[:-1])
+        slopes = np.diff(fp) / np.diff(xp)
+        is_tame = np.all(np.isfinite(slopes) & np.isfinite(np.diff(xp)))
         at_start = table.at_last_reached(keys, places)
         distance = keys - at_start(xp)
 
         def plainly() -> Any:
             y0 = at_start(fp)
-            return bounded(keys, choice(distance == 0, y0, at_start(segments.slope) * distance + y0))
+            return bounded(keys, choice(distance == 0, y0, at_start(np.append(slopes, 0)) * distance + y0))
 
         return either(is_tame & (last > 0), plainly, lambda: carefully(keys, places)[0])
 
