@@ -170,3 +170,14 @@ def test_a_slice_that_the_data_choose_may_be_long():
     made = Scheduled(diagonals, random(200_000), -np.arange(1, 30))
     (outer,) = (loop for loop in made.all(st.For) if loop.written)
     assert set(made.parallel_loops) & set(outer.body.walk())
+
+
+def test_a_light_sweep_between_parallel_ones_stays_with_their_threads():
+    def exchange(u, v, change):
+        for _ in range(40):
+            v[...] = change(np.roll(u, 1, axis=0))
+            u[...] = np.roll(v, 1, axis=0)
+
+    grids = random(100, 200), random(100, 200)
+    assert len(Scheduled(lambda u, v: exchange(u, v, np.sin), *grids).parallel_loops) == 2
+    assert not Scheduled(lambda u, v: exchange(u, v, np.negative), *grids).parallel_loops

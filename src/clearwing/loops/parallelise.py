@@ -6,14 +6,16 @@ never changes a result.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
+from clearwing.loops.handovers import handover_work
 from clearwing.loops.nests import divide_up, fresh_index, nest
 from clearwing.loops.reductions import Reduction, accumulate_apart, all_reductions_of, in_double_precision, redirect
-from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, Lanes, Statement, Store, While
+from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, If, Lanes, Statement, Store, While
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
@@ -40,6 +42,7 @@ def parallelise(block: Block, vector_bytes: int) -> Block:
 class _Paralleliser:
     def __init__(self, vector_bytes: int, from_data: set[Symbol]) -> None:
         self.vector_bytes, self.from_data = vector_bytes, from_data
+        self.handovers: dict[For, int] = {}  # What each trip of a loop would cost besides its work, on one thread.
 
     def block(self, block: Block, runs: int) -> Block:
         return block.map(lambda statement: self._statement(statement, runs))
@@ -54,13 +57,23 @@ class _Paralleliser:
             inner = (part for part in statement.body.walk() if isinstance(part, For))
             if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, _OFTEN) for p in inner):
                 return self._split(statement)
+        if isinstance(statement, For | While) and not (isinstance(statement, For) and statement.free):
+            self._follow_the_data(statement.body)
         trips = statement.typical_trips if isinstance(statement, For) else 1
         inside = _OFTEN if isinstance(statement, While) else max(runs * trips, 2)
         return statement.map_blocks(lambda inner: self.block(inner, inside))
 
+    def _follow_the_data(self, trip: Block) -> None:
+        """A light sweep between parallel ones is better split too, than have its data move to one core and back."""
+        sweeps = list(_sweeps(trip))
+        parallel = [loop for loop in sweeps if hint(loop.trips * self._trip_work(loop)) >= 2 * _GRAIN]
+        for loop in (loop for loop in sweeps if parallel and loop not in parallel):
+            self.handovers[loop] = handover_work(loop, parallel) // max(loop.typical_trips, 1)
+
     def _trip_work(self, loop: For) -> Dim:
         """A number, unless a later call's sizes could make it much more."""
         amount = work(loop.body, self.vector_bytes, frozenset(summarise(loop).defined)) + 1
+        amount += self.handovers.get(loop, 0)
         return hint(amount) if interval(amount)[1] <= _ALIKE * hint(amount) else amount
 
     def _is_worth_splitting(self, loop: For, runs: int) -> bool:
@@ -104,6 +117,15 @@ class _Paralleliser:
         pool = For(task, 0, tasks, body, free=True, parallel=True, spans=loop.spans)
         ends = [_combine(reduction, partial, tasks) for reduction, partial in partials.items()]
         return Block.of(define_share, define_tasks, pool, *ends, arrays=partials.values())
+
+
+def _sweeps(block: Block) -> Iterator[For]:
+    """The outermost free loops, but for those in other loops, which are few enough trips to be split within."""
+    for statement in block.statements:
+        if isinstance(statement, For) and statement.free and not statement.cold:
+            yield from [statement] if statement.typical_trips >= _ENOUGH_TRIPS else _sweeps(statement.body)
+        elif isinstance(statement, If):
+            yield from (loop for inner in statement.blocks.values() for loop in _sweeps(inner))
 
 
 def _keep(reduction: Reduction, own: Array, partials: dict[Reduction, Array], task: Symbol) -> Statement | Block:
