@@ -155,3 +155,32 @@ def test_an_error_is_raised_where_there_are_no_rows():
         return y
 
     check(weighted, random(5 * SIZE), random(25), raises=IndexError)
+
+
+def automaton(moves, text):
+    state = np.zeros(text.shape[1], dtype=int)
+    for letters in text:
+        state = moves[state, letters]
+    return state
+
+
+def test_each_tile_checks_its_own_indices():
+    moves, text = random(10, 11, dtype=int), random(6, SIZE, dtype=int) - 5
+    made = Scheduled(automaton, moves, text)
+    assert is_tiled(made)
+    for wrong in (11, -12):
+        text[4, -1] = wrong
+        check(made.jitted, moves, text, raises=IndexError)
+
+
+@pytest.mark.parametrize("holds", [lambda s: s.max() > 8, lambda s: s.min() < 2, lambda s: s.sum() > SIZE])
+def test_a_check_that_a_part_could_fail_sees_all_rows(holds):
+    def guarded(x):
+        for _ in range(8):
+            x = 10 - x
+            assert holds(x)
+        return x
+
+    x = np.full(SIZE, 5)
+    x[:2] = 1, 9
+    assert not is_tiled(Scheduled(guarded, x))

@@ -10,6 +10,7 @@ from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.nests import is_array_loop
+from clearwing.loops.range_checks import checked_extremes
 from clearwing.loops.statements import Block, For, Move, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
@@ -56,7 +57,7 @@ class Sweeps:
             return None
         nests: list[For] = []
         steps = _without_nests(loop.body, rows, nests)
-        axes = _row_axes(loop, nests, following)
+        axes = _row_axes(loop, nests, following, checked_extremes(nests, steps))
         if axes is None or any(handle.shape[axes[handle]] != rows.stop for handle in following):
             return None
         return Sweeps(enter, loop, leave, nests, steps, following, axes)
@@ -159,8 +160,13 @@ def _shifts(rows: For, array: Array, axis: int) -> set[Dim]:
     return {access.place.indices[axis] - rows.index for access in summarise(rows).by_array.get(array, [])}
 
 
-def _row_axes(loop: For, nests: list[For], following: dict[Array, Array]) -> dict[Array, int] | None:
-    """None unless each row has its own part of every array that changes, which stays its own in the next trip."""
+def _row_axes(
+    loop: For, nests: list[For], following: dict[Array, Array], checked: set[Array]
+) -> dict[Array, int] | None:
+    """None unless each row has its own part of every array that changes, which stays its own in the next trip.
+
+    Any rows can have `checked` extremes of their own.
+    """
     summary = summarise(loop)
     written = (a for each in map(summarise, nests) for a in each.by_array if a.root in each.written - each.declared)
 
@@ -170,7 +176,7 @@ def _row_axes(loop: For, nests: list[For], following: dict[Array, Array]) -> dic
             return shifts <= {0}
         return len(shifts) == 1 and summary.defined.isdisjoint(free_symbols(*shifts) | array.symbols)
 
-    changing = (*following, *following.values(), *written)
+    changing = (*following, *following.values(), *(array for array in written if array not in checked))
     options = {array: {axis for axis in range(len(array.shape)) if suits(array, axis)} for array in changing}
     for handle, source in (*following.items(), *reversed(following.items())):
         options[handle] = options[source] = options[handle] & options[source]
