@@ -31,6 +31,7 @@ THRESHOLDS = {
         _REPEATED_SHARE=99,
     ),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
+    "loops.handovers": dict(_WORK_PER_BYTE=99),
     "loops.interchange": dict(
         _LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3, _LEAST_MOVING_ROWS=2, _HELD_PER_PASSING=0
     ),
@@ -68,8 +69,10 @@ THRESHOLDS = {
     ),
     "rewrite.rewriter": dict(_TINY=0),
     "runtime.partial_sorts": dict(LEAST_LENGTH=4, GREATEST_SHARE=0.7, _LEAST_SIZE=1),
-    "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3, _SIDE_BY_SIDE=2),
+    "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
+    "schedule.factorisations": dict(_RUN_ELEMENTS=20),
+    "schedule.fourier": dict(_RUN_POINTS=0, _FEWEST_LINES=2),
     "schedule.groups": dict(_LEAST_BYTES=0, _LEAST_LABELS=0, _RUN=5, _RUN_PER_GROUP=1),
     "schedule.lane_search": dict(_STRIP_BYTES=16),
     "schedule.masks": dict(_WORD=4, _BLOCK=2),

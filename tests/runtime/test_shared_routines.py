@@ -1,4 +1,4 @@
-"""Sorts and transforms whose lines are shared between threads, against NumPy's own."""
+"""Sorts and partitions whose lines are shared between threads, against NumPy's own."""
 
 import os
 import threading
@@ -18,12 +18,6 @@ ROUTINES = {
     "one end": lambda a: np.argsort(a)[..., :3] * 1,
     "partition": lambda a: np.partition(a, [3, 9]),
     "argpartition": lambda a: np.argpartition(a, 3, axis=1),
-    "fft": lambda a: np.fft.fft(a, 64, axis=0, norm="ortho"),
-    "irfft": lambda a: np.fft.irfft(a),
-    "fft2": lambda a: np.fft.fft2(a.astype(np.float32)),
-    "ifftn": lambda a: np.fft.ifftn(a.T, s=(75, 40), axes=(0, 2)),
-    "rfftn": lambda a: np.fft.rfftn(a, norm="forward"),
-    "irfftn": lambda a: np.fft.irfftn(a + 1j, s=a.shape, axes=(0, 1, 2)),
 }
 
 

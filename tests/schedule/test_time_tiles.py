@@ -165,7 +165,7 @@ def automaton(moves, text):
 
 
 def test_each_tile_checks_its_own_indices():
-    moves, text = random(10, 11, dtype=int), random(6, SIZE, dtype=int) - 5
+    moves, text = random(10, 11, dtype=int), random(40, SIZE, dtype=int) - 5
     made = Scheduled(automaton, moves, text)
     assert is_tiled(made)
     for wrong in (11, -12):

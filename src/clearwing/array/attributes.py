@@ -107,9 +107,13 @@ def item(a: Any, *index: Any) -> Any:
     return as_python_number((Flat(array)[whole[0]] if len(key) == 1 else array[whole]).read())
 
 
+def is_short_list(a: Any) -> bool:
+    return isinstance(size := product(a.dims), int) and size <= _LONGEST_LIST
+
+
 @implements(method("tolist"))
 def tolist(a: Any) -> Any:
-    if a.dims and (not isinstance(size := product(a.dims), int) or size > _LONGEST_LIST):
+    if not is_short_list(a):
         raise NotNative("`tolist` is compiled only for small arrays of a fixed shape")
     return [tolist(row) for row in a] if a.dims else item(a)
 

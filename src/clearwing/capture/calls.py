@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from clearwing.array.attributes import is_short_list
 from clearwing.array.registry import lookup
 from clearwing.array.traced import Traced
+from clearwing.array.tracer import Tracer
 from clearwing.capture import containers, prelude
 from clearwing.capture.boundary import MISSING, Live
 from clearwing.capture.boundary.inputs import is_constant
@@ -136,11 +138,21 @@ def _call_method(context: Context, owner: Any, name: str, arguments: Arguments, 
         return context.call(prelude.extend, owner, *arguments)
     if isinstance(owner, Live) and owner.kind in (list, set, dict) and name in _PROCEDURES:
         return HostCall(context, Invoke(name), (owner, *arguments), keywords, name == "extend").result(type(None))
+    if name == "tolist" and not (arguments or keywords) and _suits_a_buffer(context, owner):
+        context.restricted_lists.add(context.site)
+        return containers.to_list(context, context.call(prelude.python_numbers, owner))
     if not isinstance(owner, Symbolic | Live | Traced):
         method = natively(getattr, owner, name)
         if (found := context.call_library(method, arguments, keywords)) is not NotImplemented:
             return found
     return _made_if_list(context, apply(context, Invoke(name), (owner, *arguments), keywords))
+
+
+def _suits_a_buffer(context: Context, vector: Any) -> bool:
+    """Whether it is long, its numbers fit those of compiled code, and their list need not be a real one."""
+    if not isinstance(vector, Tracer) or vector.ndim != 1 or is_short_list(vector) or vector.element == np.uint64:
+        return False
+    return context.is_for_cpu and context.site not in context.lessons.live_containers
 
 
 def _call_class(context: Context, kind: type, arguments: Arguments, keywords: Keywords) -> Any:

@@ -78,7 +78,7 @@ class Context(Trace, ABC):
         self.trip = object()  # Stands for the pass over the innermost staged loop's body.
         self.exits: list[Any] = []  # What the host has to do at the end of each open block.
         self.results: dict[Hashable, Any] = {}  # Of calls on constants that did nothing but return one.
-        self.tables: set[Site] = set()  # Where lists of lists were made as tables.
+        self.restricted_lists: set[Site] = set()  # Where a native buffer stands for a list that could be real.
         self.listed_arrays: list[tuple[Any, Value, bool]] = []  # From real lists, with their refs and flags then.
         self.borrowed: dict[Location, Any] = {}  # What the boundary's copies held before a store went through them.
 

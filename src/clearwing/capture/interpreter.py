@@ -131,8 +131,8 @@ def capture(boundary: Boundary, function: Any, args: Sequence[Any], kwargs: Mapp
             vars(outcome)["span"] = interpreter.span
             raise outcome from None if isinstance(error, Failure) else error
         except Unsupported as refusal:
-            if interpreter.tables:  # Lists can do more than tables.
-                lessons.live_containers |= interpreter.tables
+            if interpreter.restricted_lists:  # Real lists can do more.
+                lessons.live_containers |= interpreter.restricted_lists
                 lessons.carried.clear()
                 continue
             refusal.span = refusal.span or interpreter.span

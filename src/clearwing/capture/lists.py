@@ -79,7 +79,16 @@ def with_items(context: Context, layout: Layout, items: Sequence[Any]) -> Layout
     except NeedsUnrolling:
         return None
     layout = edge.open(layout.value) if isinstance(layout, Same) and is_number(layout.value) else layout
+    if _is_row(layout):
+        return layout if all(id(item) in context.sites for item in items) else None
     return layout if _is_storable(layout) else None
+
+
+def _is_row(layout: Layout) -> bool:
+    """Whether it is a list of numbers. Columns lose its identity, so it can only be read as a row of an array."""
+    if not isinstance(layout, Group) or layout.kind is not list or not layout.parts:
+        return False
+    return all(isinstance(part, Number) or is_number(getattr(part, "value", None)) for part in layout.parts)
 
 
 def _is_storable(layout: Layout) -> bool:
@@ -144,6 +153,8 @@ class GrowingList(sequences.Sequence):
     @staticmethod
     def empty(context: Context, site: Site, kind: type, maxlen: int | None = None) -> GrowingList:
         layout = context.lessons.lists[site]
+        if _is_row(layout):
+            context.restricted_lists.add(site)
         columns = tuple(
             new_array(Tensor(leaf.dtype, (_FIRST_CAPACITY,)))
             if isinstance(leaf, Number)
@@ -209,7 +220,12 @@ class GrowingList(sequences.Sequence):
             lessons.live_containers.add(self.site)
         raise Restart
 
+    def _require_items(self, context: Context) -> None:
+        if _is_row(self.layout):
+            self.refuse(context, "gives back a list that it holds")
+
     def item(self, context: Context, index: Dim) -> Any:
+        self._require_items(context)
         values = []
         for leaf, column in zip(leaves(self.layout), self.columns):
             if isinstance(column, Tracer):
@@ -319,6 +335,7 @@ class GrowingList(sequences.Sequence):
         context.assign("start", 0, self.state)
 
     def as_object(self, context: Context) -> Any:
+        self._require_items(context)
         length = self.length
         columns = [self._rows(column, length) if isinstance(column, Tracer) else column for column in self.columns]
         arguments = (_Builder(self.layout), python_int(length), *columns)

@@ -84,6 +84,11 @@ def first(items: Iterable[Any], default: Any = ABSENT) -> Any:
     return default
 
 
+def python_numbers(vector: Any) -> Iterator[Any]:
+    for number in vector:
+        yield number.item()
+
+
 def extend(target: list[Any], items: Iterable[Any]) -> None:
     for item in items:
         target.append(item)

@@ -193,7 +193,7 @@ def wanted_form(context: Context, node: ast.expr, rows: Any) -> Form | None:
 def filled(context: Context, form: Form, rows: range | Range, cells: Any) -> Table:
     """A new table, from the generator of its cells."""
     site = _site(context)
-    context.tables.add(site)
+    context.restricted_lists.add(site)
     context.lessons.lists.setdefault(site, NOTHING)
     whole = GrowingList.empty(context, site, list)
     nodes, extents = context.builder.blocks[-1].nodes, [context.call(len, rows)]

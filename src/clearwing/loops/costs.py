@@ -9,10 +9,10 @@ from clearwing.ir.types import INT64, DType
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import typical_extent
 from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Term
-from clearwing.symbolic import Dim, Symbol, hint, maximum, substitute
+from clearwing.symbolic import Dim, Symbol, hint, maximum, product, substitute
 
 _CALL = 200
-_SORTED_ELEMENT = 40
+_ELEMENT_COSTS = {1: 40, 2: 40, 3: 1000}  # By rank: in a sort, in transforms of lines, and in factorisations.
 _TRUNCATION = 3  # Before AVX-512, no instruction turns a vector of floats into 64-bit integers.
 _MULTIPLY_ADDS_PER_UNIT = 6
 
@@ -57,8 +57,9 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
                 return total(body, lanes)
             case st.If(_, then, otherwise):
                 return own_cost(part) + maximum(total(then, width), total(otherwise, width))
-            case st.Routine(_, (line,)) if part.sorts:
-                return _CALL + _SORTED_ELEMENT * maximum(substitute(line.shape[0], typical), 0)
+            case st.Sort(_, (items, *_)) | st.Gufunc(_, (items, *_)):
+                size = maximum(substitute(product(items.shape), typical), 0)
+                return _CALL + _ELEMENT_COSTS[len(items.shape)] * size
             case st.Routine(_, inputs, outputs):
                 extents = (*outputs[0].shape, (inputs or outputs)[0].shape[-1])
                 volume = math.prod(map(typical_extent, extents))

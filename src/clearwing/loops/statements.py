@@ -204,17 +204,25 @@ class Routine(Statement):
     """A function of the runtime or of NumPy, which reads `inputs` and writes `outputs`.
 
     `gemm` takes `(a, b)` and sets `(c,)`. `gesv` updates `(a, b, singular)` and `potrf` updates
-    `(a, singular)`, for dense matrices in Fortran order and a boolean variable. `sort` takes a dense `(line,)` and
-    puts that in order, and `argsort` instead rearranges `(positions,)`. Each also has a `stable_` form.
+    `(a, singular)`, for dense matrices in Fortran order and a boolean variable.
     """
 
     name: str
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
 
-    @property
-    def sorts(self) -> bool:
-        return self.name.endswith("sort")
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sort(Routine):
+    """`sort` puts a dense `(line,)` in order, and `argsort` rearranges `(positions,)`. Each has a `stable_` form."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gufunc(Routine):
+    """The inner loop of a generalised ufunc, along the first axis of each view.
+
+    The last output is no operand of it, but a variable that says whether LAPACK failed.
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -25,6 +25,7 @@ from clearwing.symbolic import Dim, Symbol, dense_strides, nonnegative
 
 _LEAST_TRIPS = 4
 _LEAST_TILES = 4
+_ENOUGH_TILES = 16  # For threads to share them evenly.
 _TILE_BYTES = 1 << 13  # Of the carried arrays.
 _STREAMED_TILE_BYTES = 1 << 16  # Where each trip meets other memory, a tile's run of it must be long.
 _WHOLE_VECTORS = 64
@@ -172,8 +173,9 @@ def _height_for_cache(sweeps: Sweeps) -> int:
         return 1
     streams = _streams(sweeps)
     carried = sum(array.typical_size * array.dtype.itemsize for array in (*sweeps.following, *sweeps.state))
-    room = _STREAMED_TILE_BYTES if streams else _TILE_BYTES
-    height = room * rows.typical_trips // max(carried or sum(streams.values()) * rows.typical_trips, 1)
+    whole = max(carried or sum(streams.values()) * rows.typical_trips, 1)
+    room = min(max(whole // _ENOUGH_TILES, _TILE_BYTES), _STREAMED_TILE_BYTES) if streams else _TILE_BYTES
+    height = room * rows.typical_trips // whole
     return height - height % _WHOLE_VECTORS if height > _WHOLE_VECTORS else max(height, 1)
 
 

@@ -13,7 +13,7 @@ from clearwing.runtime.host import Handler
 from clearwing.runtime.records import Memory
 from clearwing.runtime.slots import Core, Slots, data_address, scalar_at
 
-_WAITING = (b"cw_host", b"cw_parallel", b"cw_gemm", b"cw_gesv", b"cw_potrf")
+_WAITING = (b"cw_host", b"cw_parallel", b"cw_gemm", b"cw_gesv", b"cw_potrf", b"cw_gufunc")
 """The functions of the runtime that may need the GIL, or wait for a thread that does."""
 
 

@@ -106,7 +106,7 @@ class _Linker:
     """The addresses that linked code may refer to."""
 
     def __init__(self) -> None:
-        self.symbols = numpy_api.functions() | numpy_api.sorts() | blas.routines()
+        self.symbols = numpy_api.functions() | numpy_api.sorts() | numpy_api.inner_loops() | blas.routines()
         self._serials = itertools.count()
 
     def resolve(self, name: str, cache: bool) -> int:

@@ -37,7 +37,7 @@ _CLEAR_PIVOT = 1e-5  # Relative to the entries that it comes from.
 _MODERATE = 1e60  # No product of clear pivots overflows or underflows.
 
 
-def lower_linalg(space: Workspace, node: Node, machine: Machine, call_host: Callable[[Node], None]) -> bool:
+def lower_linalg(space: Workspace, node: Node, machine: Machine, call_numpy: Callable[[Node], None]) -> bool:
     """Lowers a `Call` if it is one of these routines on small real matrices, and says whether it did."""
     op = node.op
     assert isinstance(op, ops.Call)
@@ -56,13 +56,13 @@ def lower_linalg(space: Workspace, node: Node, machine: Machine, call_host: Call
         return False
 
     system = _System(space, node, fresh_indices(batch), shape)
-    by_host = partial(system.by_host, call_host)
+    by_numpy = partial(system.by_numpy, call_numpy)
     if op.function in _DETERMINANTS:
-        system.each_unless_in_doubt(system.determinant, by_host)
+        system.each_unless_in_doubt(system.determinant, by_numpy)
     elif op.function is not np.linalg.cholesky:
         system.each(system.solve_in_registers if is_tiny else system.solve)
     elif is_tiny:
-        by_lapack = partial(system.each, system.factor) if machine.has_blas else by_host
+        by_lapack = partial(system.each, system.factor) if machine.has_blas else by_numpy
         system.each_unless_in_doubt(system.factor_in_registers, by_lapack)
     else:
         system.each(system.factor)
@@ -92,8 +92,8 @@ class _System:
         self.each(lambda: space.add(Store(are_sure, method(), "bitwise_and")))
         space.add(If(terms.load(are_sure), Block(), space.block(otherwise).map(chill)))
 
-    def by_host(self, call_host: Callable[[Node], None]) -> None:
-        call_host(self.node)
+    def by_numpy(self, call_numpy: Callable[[Node], None]) -> None:
+        call_numpy(self.node)
         for output, result in zip(self.node.outputs, self.results, strict=True):
             self.space.copy(result.whole(), output)
             self.space.views[output] = result.whole()

@@ -23,6 +23,8 @@ from clearwing.loops.nests import fresh_indices
 from clearwing.loops.reductions import as_step
 from clearwing.loops.terms import Term
 from clearwing.schedule import forms, masks, searches, stages
+from clearwing.schedule.factorisations import lower_factorisation
+from clearwing.schedule.fourier import lower_fourier
 from clearwing.schedule.linalg import lower_linalg
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.overlaps import write_safely
@@ -121,14 +123,18 @@ class _Lowering:
                 self._check(node)
             case ops.Call() if is_direct_sort(node, self.machine):
                 lower_sort(self.space, node)
-            case ops.Call() if not lower_linalg(self.space, node, self.machine, self._call_host):
-                self._call_host(node)
+            case ops.Call() if not lower_linalg(self.space, node, self.machine, self._call_numpy):
+                self._call_numpy(node)
             case ops.If():
                 self._if(node)
             case ops.Loop():
                 self._loop(node)
 
-    def _call_host(self, node: Node) -> None:
+    def _call_numpy(self, node: Node) -> None:
+        """Through Python, unless an inner loop will do."""
+        space, is_repeated = self.space, self.plan.loops[node] > 0
+        if self.machine.has_gufuncs and (lower_factorisation(space, node, is_repeated) or lower_fourier(space, node)):
+            return
         inputs = tuple(self.passed(value) for value in node.inputs)
         outputs = tuple(self.space.declare(self.slot(value, handle=True)) for value in node.outputs)
         self.space.add(st.HostCall(node, inputs, outputs))  # type: ignore[arg-type]

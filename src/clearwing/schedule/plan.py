@@ -47,6 +47,7 @@ class Plan:
     cold: dict[Node, Node] = field(default_factory=dict)  # The `Check` whose message alone needs a node.
     for_blas: set[Node] = field(default_factory=set)
     extremes: dict[Node, Node] = field(default_factory=dict)  # The search that finds a `min` or a `max` on its way.
+    loops: dict[Node, int] = field(default_factory=dict)  # How many are around each node.
 
 
 def make_plan(graph: Graph, aliasing: Aliasing, machine: Machine) -> Plan:
@@ -56,7 +57,7 @@ def make_plan(graph: Graph, aliasing: Aliasing, machine: Machine) -> Plan:
 class _Planner:
     def __init__(self, graph: Graph, aliasing: Aliasing, machine: Machine) -> None:
         self.aliasing, self.machine = aliasing, machine
-        self.plan = Plan(extremes=found_extremes(graph))
+        self.plan = Plan(extremes=found_extremes(graph), loops=dict(_loop_depths(graph.body)))
         self.users: dict[Value, list[Node | None]] = defaultdict(list)  # None stands for a region's result.
         self.costs: dict[Value, int] = {}
         self.depths: dict[Value, int] = {}
@@ -65,7 +66,6 @@ class _Planner:
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
         self.reads: dict[Value, dict[tuple[Hashable, Indices], float]] = defaultdict(dict)
 
-        self.loops = dict(_loop_depths(graph.body))
         regions = [graph.body, *(region for node in graph.body.walk() for region in node.regions)]
         for region in regions:
             for user, operands in [*((node, node.inputs) for node in region.nodes), (None, region.results)]:
@@ -267,7 +267,7 @@ class _Planner:
 
     def _is_read_in_loops(self, value: Value) -> bool:
         assert value.node is not None
-        return all(user and self.loops[user] > self.loops[value.node] for user in self.users[value])
+        return all(user and self.plan.loops[user] > self.plan.loops[value.node] for user in self.users[value])
 
     def _shared_parts(self, value: Value) -> int:
         """How many computed tensors of its own size it is made of, and others are too."""

@@ -10,7 +10,7 @@ from clearwing.ir.types import Tensor
 from clearwing.loops import terms
 from clearwing.loops.arrays import View
 from clearwing.loops.nests import fresh_indices, nest
-from clearwing.loops.statements import Routine
+from clearwing.loops.statements import Sort
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.workspace import Workspace
 from clearwing.symbolic import IndexMap, axis
@@ -54,7 +54,7 @@ def lower_sort(space: Workspace, node: Node) -> None:
             space.fill(result, lambda at: terms.index(at[0]))
         for keys in node.inputs:
             held = space.temporary(keys.dtype, line.shape).whole() if name.endswith("argsort") else result
-            space.add(Routine(name, (copied(keys, held),), (result,)))
+            space.add(Sort(name, (copied(keys, held),), (result,)))
         if batch:
             space.fill(out.reindex(line), lambda at: terms.load(result.at(*at)))
 

@@ -63,6 +63,11 @@ def test_searching(program):
     lambda i, pixels: np.isin(i, pixels % 7, invert=True),
     lambda special, gaps: np.isin(special, gaps),
     lambda i, ints: np.union1d(i, ints),
+    lambda i, ints: (np.setdiff1d(ints, i), np.intersect1d(ints, i), np.setxor1d(ints, i)),
+    lambda special, gaps: [f(special + 0, gaps) for f in (np.setdiff1d, np.intersect1d, np.setxor1d)],
+    lambda i, none: [f(none, i * 1.0) for f in (np.setdiff1d, np.intersect1d, np.setxor1d)],
+    lambda i, ints: (np.intersect1d(i, ints[0], True), np.setxor1d(i, ints[0], True)),
+    lambda v, w, i: (np.insert(v, i - 2, w), np.insert(i, i[:1], 7), np.insert(v, [0, 0, -1], [1, 2, 3])),
 )
 def test_sorting(program):
     check_native(program)

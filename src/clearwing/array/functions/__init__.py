@@ -2,6 +2,7 @@
 
 from clearwing.array.functions import (
     axes,
+    bits,
     calculus,
     convolution,
     einsum,
@@ -28,6 +29,7 @@ from clearwing.array.functions import (
 
 __all__ = [
     "axes",
+    "bits",
     "calculus",
     "convolution",
     "einsum",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.checks import check
+from clearwing.array.control import mended
 from clearwing.array.convert import as_array, as_axes, as_axis, as_operand, dims_of, result_type
 from clearwing.array.functions.axes import atleast_1d
 from clearwing.array.functions.toolkit import (
@@ -23,6 +24,11 @@ from clearwing.array.functions.toolkit import (
 )
 from clearwing.array.reductions import NO_VALUE
 from clearwing.array.registry import NotNative
+from clearwing.array.routines import emit_call
+from clearwing.array.trace import current_trace
+from clearwing.array.traced import concrete
+from clearwing.array.tracer import new_array
+from clearwing.ir.types import Tensor
 
 _HIGHEST_DEGREE = 64  # Horner's rule is unrolled.
 
@@ -155,3 +161,23 @@ def polyval(p: Any, x: Any) -> Any:
     if p.ndim != 1 or not isinstance(p.dims[0], int) or p.dims[0] > _HIGHEST_DEGREE:
         raise NotNative("`polyval` is native only for a fixed, small number of coefficients")
     return functools.reduce(lambda total, coefficient: total * x + coefficient, p, np.zeros_like(x))
+
+
+@composite(np.polyfit)
+def polyfit(x: Any, y: Any, deg: Any) -> Any:
+    """In NumPy's steps and order, since a fit magnifies every rounding. NumPy's own warns of a poor one."""
+    points, values, count = as_array(x) + 0.0, as_array(y) + 0.0, int(concrete(deg)) + 1
+    is_plain = points.dtype == values.dtype == float and points.ndim == 1 and values.ndim in (1, 2)
+    if not is_plain or not 1 <= count <= _HIGHEST_DEGREE or not current_trace().is_for_cpu:
+        raise NotNative("`polyfit` is native only on the CPU, in double precision and for a low degree")
+    check_at_most(1, points.dims[0], TypeError, "expected non-empty vector for x")
+    values = conformed(values, (*points.dims, *values.dims[1:]), TypeError, "expected x and y to have same length")
+    powers = np.vander(points, count)
+    scale = np.sqrt(np.cumsum(powers * powers, axis=0)[-1])
+    scaled, _, rank, _ = np.linalg.lstsq(powers / scale, values, points.size * np.finfo(float).eps)
+    fit = in_order((scaled.T / scale).T)
+
+    def by_numpy() -> Any:
+        return new_array(emit_call(np.polyfit, [points, values, count - 1], {}, [Tensor(fit.element, fit.dims)])[0])
+
+    return mended(fit, rank == count, by_numpy)

@@ -105,9 +105,11 @@ def _position(obj: Any, extent: Dim, last: Dim) -> Any:
 
 @composite(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    if isinstance(obj, slice) or is_sequence(obj):
-        raise NotNative("`insert` is native only at one position")
+    if isinstance(obj, slice):
+        raise NotNative("`insert` is not native at a slice")
     arr, axis = flat_or_along(arr, axis)
+    if is_sequence(obj):
+        return _inserted_at_several(arr, obj, as_array(values, arr.dtype))
     place = _position(obj, arr.dims[axis], arr.dims[axis])
     values = as_array(values, arr.dtype)
     values = np.moveaxis(values[(*[None] * (arr.ndim - values.ndim), ...)], 0, axis)
@@ -117,6 +119,20 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     result[along(axis, slice(place, place + count))] = values
     result[along(axis, slice(place + count, None))] = arr[along(axis, slice(place, None))]
     return in_order(result, order_or_fortran(arr))
+
+
+def _inserted_at_several(arr: Tracer, obj: Any, values: Tracer) -> Any:
+    """In NumPy's steps. It takes a lone position for all values, which is the same only if they are as many."""
+    places: Any = as_array(obj)
+    if places.dtype != np.intp or (arr.ndim, places.ndim) != (1, 1) or values.dims not in ((), places.dims):
+        raise NotNative("`insert` is native at several positions only in a vector, with one value or one for each")
+    check(np.all(places >= -arr.size) | (places.size != 1), IndexError, "index is out of bounds")
+    places = np.where(places < 0, places + arr.size, places)
+    places[np.argsort(places, kind="stable")] += call(np.arange, places.size)
+    result, is_old = call(np.empty, arr.size + places.size, arr.dtype), call(np.ones, arr.size + places.size, bool)
+    result[places], is_old[places] = values, False
+    result[is_old] = arr
+    return result
 
 
 @composite(np.delete)

@@ -12,12 +12,15 @@ from numpy.linalg import LinAlgError
 
 from clearwing.array.checks import check
 from clearwing.array.convert import as_array, as_extents, as_operand
-from clearwing.array.functions.toolkit import conformed
+from clearwing.array.functions.toolkit import conformed, in_order
 from clearwing.array.registry import NotNative, call, implements
 from clearwing.array.routines import routine
+from clearwing.array.trace import current_trace
 from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Symbol, minimum
+
+_PINV_CUTOFF = 1e-15
 
 
 def _matrices(a: Any) -> Tracer:
@@ -120,8 +123,16 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def pinv(a: Any, rcond: Any = None, hermitian: Any = False, **options: Any) -> Any:
     a = _square(a) if hermitian else _matrices(a)
     options = _tolerances(rcond=rcond, **options)
+    if current_trace().is_for_cpu and a.element == np.float64 and not hermitian and options.keys() == {"rcond"}:
+        return _through_svd(a, _PINV_CUTOFF if rcond is None else as_array(rcond))
     shape = (*a.dims[:-2], a.dims[-1], a.dims[-2])
     return routine(np.linalg.pinv, [a], [shape], hermitian=bool(hermitian), **options)
+
+
+def _through_svd(a: Tracer, cutoff: Any) -> Any:
+    left, values, right = svd(a, full_matrices=False)
+    inverses = np.where(values > cutoff * values.max(axis=-1, keepdims=True, initial=0), 1 / values, 0)
+    return in_order(right.mT @ (inverses[..., None] * left.mT))
 
 
 @implements(np.linalg.matrix_rank)

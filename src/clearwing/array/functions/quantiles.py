@@ -1,9 +1,9 @@
-"""Medians and quantiles. Short lines go through a sorting network, longer ones are sorted, and the rest go to NumPy."""
+"""Medians and quantiles. Short lines go through a sorting network, longer ones are sorted, and the rest partitioned."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,20 +13,22 @@ from clearwing.array.checks import check, elementwise
 from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_axes, as_operand, dims_of
 from clearwing.array.functions.axes import moveaxis
+from clearwing.array.functions.order_statistics import order_statistics
 from clearwing.array.functions.sorting import has_negative_zero, sort
 from clearwing.array.functions.toolkit import choice, composite, in_order, iota, looked_up
 from clearwing.array.registry import NotNative, call
 from clearwing.array.reshaping import reshaped
-from clearwing.array.routines import modelled_on, rehearse, routine
+from clearwing.array.routines import emit_call, modelled_on, rehearse, routine
 from clearwing.array.scalars import PythonScalar, python_int
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, array_or_scalar, new_array
-from clearwing.symbolic import Shape, at_most, axis, hint, product
+from clearwing.ir.types import Tensor
+from clearwing.symbolic import Dim, Shape, at_most, axis, hint, product
 
 _WIDEST_NETWORK = 32
 _WIDEST_BUSY_NETWORK = 64  # Worth its compile time for an array of `_BUSY` elements.
 _BUSY = 1 << 18
-_LONGEST_SORT = 4096  # Beyond this, NumPy's selection beats its sort.
+_LONGEST_SORT = 4096  # Beyond this, a selection repays its call of Python.
 _LONG_FOR_NUMPY = 600  # From here, its `nanmedian` goes line by line, and gives C order.
 
 _SKIPPING_NAN = (np.nanmedian, np.nanquantile, np.nanpercentile)
@@ -36,7 +38,7 @@ _SKIPPING_NAN = (np.nanmedian, np.nanquantile, np.nanpercentile)
 class _Lines:
     """The lines that a reduction runs along, each in order."""
 
-    at: Callable[[Any], Any]  # The element of each line at a place, which broadcasts against the lines.
+    at: Callable[[Any, Any], Iterable[Any]]  # Each line's elements at two places, which broadcast against the lines.
     count: Any  # How many elements of each line count.
 
 
@@ -62,7 +64,7 @@ def _by_network(wires: list[Any], skips_nan: bool) -> _Lines:
             return array_or_scalar(values[place])
         return functools.reduce(lambda other, k: choice(place == k, at(k), other), range(1, len(values)), at(0))
 
-    return _Lines(at, count)
+    return _Lines(lambda *places: map(at, places), count)
 
 
 def _by_sorting(lines: Tracer, skips_nan: bool) -> _Lines:
@@ -73,7 +75,19 @@ def _by_sorting(lines: Tracer, skips_nan: bool) -> _Lines:
         found = looked_up(ordered, *indices)
         return found if skips_nan else choice(np.isnan(ordered[..., -1]), ordered[..., -1], found)
 
-    return _Lines(at, (~np.isnan(lines)).sum(axis=-1) if skips_nan else lines.shape[-1])
+    count = (~np.isnan(lines)).sum(axis=-1) if skips_nan else lines.shape[-1]
+    return _Lines(lambda *places: map(at, places), count)
+
+
+def _by_selection(lines: Tracer) -> _Lines:
+    def at(*pair: Any) -> Iterable[Any]:
+        """Their last axes only broadcast."""
+        places = call(np.stack, pair)
+        places = places.reshape(places.shape[: max(places.ndim - lines.ndim + 1, 1)])
+        found = Tensor(lines.element, (*places.dims, *lines.dims[:-1]))
+        return new_array(emit_call(order_statistics, [lines, places], {}, [found])[0])
+
+    return _Lines(at, lines.shape[-1])
 
 
 def _lines(a: Tracer, axes: tuple[int, ...], skips_nan: bool, is_one_place: bool) -> _Lines:
@@ -82,12 +96,13 @@ def _lines(a: Tracer, axes: tuple[int, ...], skips_nan: bool, is_one_place: bool
     length, widest = product(within), _WIDEST_BUSY_NETWORK if hint(product(a.dims)) >= _BUSY else _WIDEST_NETWORK
     if is_one_place and isinstance(length, int) and length <= widest:
         return _by_network([moved[(..., *index)] for index in np.ndindex(within)], skips_nan)
-    return _by_sorting(new_array(reshaped(moved.read(), (*kept, length))), skips_nan)
+    lines = new_array(reshaped(moved.read(), (*kept, length)))
+    return _by_sorting(lines, skips_nan) if hint(length) <= _LONGEST_SORT else _by_selection(lines)
 
 
 def _middle(lines: _Lines, dtype: Any) -> Any:
     """As a mean, which starts from zero."""
-    low, high = (lines.at(place).astype(dtype) for place in ((lines.count - 1) // 2, lines.count // 2))
+    low, high = (found.astype(dtype) for found in lines.at((lines.count - 1) // 2, lines.count // 2))
     return choice(lines.count % 2 == 1, 0 + low, (0 + low + high) / 2)
 
 
@@ -95,7 +110,7 @@ def _interpolated(lines: _Lines, fraction: Any) -> Any:
     """From the nearer of two elements, in the steps that NumPy takes."""
     position = (lines.count - 1) * fraction
     place = position.astype(np.intp)
-    weight, low, high = position - place, lines.at(place), lines.at(np.minimum(place + 1, lines.count - 1))
+    weight, (low, high) = position - place, lines.at(place, np.minimum(place + 1, lines.count - 1))
     return choice(weight >= 0.5, high - (high - low) * (1 - weight), low + (high - low) * weight)
 
 
@@ -129,11 +144,15 @@ class _Statistic:
         return self.function in _SKIPPING_NAN and self.a.element.kind == "f"
 
     @property
-    def is_short(self) -> bool:
+    def length(self) -> Dim:
+        return product(self.a.dims[k] for k in self.axes)
+
+    @property
+    def has_formula(self) -> bool:
         is_real = self.a.element.kind in "iuf" and self.a.element != np.float16
-        is_filled = bool(self.axes) and all(at_most(1, extent) for extent in self.a.dims)
-        length = hint(product(self.a.dims[k] for k in self.axes))
-        return current_trace().is_for_cpu and is_real and is_filled and length <= _LONGEST_SORT
+        has_lines = bool(self.axes) and 0 not in self.a.dims
+        is_ragged = self.skips_nan and hint(self.length) > _LONGEST_SORT
+        return current_trace().is_for_cpu and is_real and has_lines and not is_ragged
 
     def sample(self) -> Any:
         return rehearse(self.function, self.a, *self.q, **self.keywords)
@@ -147,22 +166,23 @@ class _Statistic:
             result = choice(lines.count > 0, formula(lines), np.nan)
             return modelled_on(self.sample(), reshaped(result.read(), self.shape))
 
-        if self.function is np.median or self.a.element.kind != "f":
-            return computed()
-        # What these give depends on how NumPy happens to order equal numbers, and on which of its formulas overflows.
-        is_awkward = has_negative_zero(self.a) | np.any(abs(self.a) > np.finfo(self.a.element).max / 2)
-        return either(~is_awkward, computed, self.by_numpy)
+        suits = as_array(True)[()]
+        if not all(at_most(1, extent) for extent in self.a.dims):  # Then the data decide, and a hint says little.
+            is_too_long = hint(self.length) <= _LONGEST_SORT and python_int(self.length) > _LONGEST_SORT
+            suits = suits & (self.a.size > 0) & call(np.logical_not, is_too_long)
+        if self.function is not np.median and self.a.element.kind == "f":
+            # What these give depends on how NumPy orders equal numbers, and on which of its formulas overflows.
+            suits = suits & ~(has_negative_zero(self.a) | np.any(abs(self.a) > np.finfo(self.a.element).max / 2))
+        return either(suits, computed, self.by_numpy)
 
 
 def _median(function: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     statistic = _Statistic.of(function, a, (), axis, keepdims)
     array = statistic.a
     is_permuted = array.ndim - len(statistic.axes) > 1 and array.order != tuple(range(array.ndim))
-    if function is np.nanmedian and is_permuted:
-        length = python_int(product(array.dims[k] for k in statistic.axes))
-        if length >= _LONG_FOR_NUMPY:
-            statistic = replace(statistic, a=in_order(array))
-    if not statistic.is_short:
+    if function is np.nanmedian and is_permuted and python_int(statistic.length) >= _LONG_FOR_NUMPY:
+        statistic = replace(statistic, a=in_order(array))
+    if not statistic.has_formula:
         return statistic.by_numpy()
     return statistic.by_formula(lambda lines: _middle(lines, statistic.sample().dtype))
 
@@ -177,7 +197,7 @@ def _quantile(function: Any, a: Any, q: Any, axis: Any = None, *, method: str = 
         raise NotNative("the type or the shape of this quantile depends on the data")
     fraction = as_array(q) / 100 if is_percent else as_array(q)
     is_double = dtype == fraction.dtype == float and array.element != np.float32
-    if not (statistic.is_short and is_double and method == "linear"):
+    if not (statistic.has_formula and is_double and method == "linear"):
         return statistic.by_numpy()
     check(np.all((fraction >= 0) & (fraction <= 1)), ValueError, "Quantiles must be in the range [0, 1]")
     if fraction.ndim:

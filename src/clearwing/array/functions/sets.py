@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.control import either
-from clearwing.array.convert import as_array, result_type
+from clearwing.array.convert import as_array, as_axis, result_type
 from clearwing.array.creation import arange
-from clearwing.array.functions.sorting import argsort, sort
+from clearwing.array.functions.sorting import argsort, lexsort, sort
 from clearwing.array.functions.tables import searchsorted
 from clearwing.array.functions.toolkit import composite, in_order, looked_up
 from clearwing.array.registry import NotNative, call
@@ -20,6 +20,7 @@ from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir.types import Tensor
 
 _SHORTEST_SEARCH = 16  # Up to this many candidates, comparing with each beats sorting them.
+_MOST_KEYS = 8
 _MARKS_EACH = 16  # How many entries of a table cost less to clear than one element does to sort or to search for.
 
 
@@ -29,11 +30,31 @@ def unique(
     return_index: Any = False,
     return_inverse: Any = False,
     return_counts: Any = False,
+    axis: Any = None,
     *,
     equal_nan: Any = True,
 ) -> Any:
-    results = distinct(ar, return_index, return_inverse, return_counts, equal_nan)
+    wanted = return_index, return_inverse, return_counts
+    results = distinct(ar, *wanted, equal_nan) if axis is None else _distinct_rows(as_array(ar), axis, *wanted)
     return results if len(results) > 1 else results[0]
+
+
+def _distinct_rows(ar: Tracer, axis: Any, index: Any, inverse: Any, counts: Any) -> tuple[Any, ...]:
+    is_table = ar.ndim == 2 and as_axis(axis, 2) == 0 and isinstance(ar.dims[1], int) and 0 < ar.dims[1] <= _MOST_KEYS
+    if not is_table or ar.dtype.kind not in "iu" or not current_trace().is_for_cpu:
+        raise NotNative("along an axis, `unique` is native only for short rows of integers")
+    permutation = lexsort(list(ar.T)[::-1])
+    ordered, places = looked_up(ar, permutation), arange(ar.shape[0])
+    is_new = (places == 0) | np.any(ordered != np.roll(ordered, 1, axis=0), axis=1)
+    starts = places[is_new]
+    results = [looked_up(ordered, starts)]
+    if index:
+        results.append(looked_up(permutation, starts))
+    if inverse:
+        results.append(_unsorted(is_new.cumsum() - 1, permutation))
+    if counts:
+        results.append(np.diff(starts, append=ar.shape[0]))
+    return tuple(results)
 
 
 def distinct(
@@ -119,3 +140,29 @@ def _found_among_integers(element: Tracer, candidates: Tracer) -> Any:
 @composite(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Any:
     return unique(call(np.append, ar1, ar2))
+
+
+@composite(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    if assume_unique:  # If they are not, NumPy's answer depends on which of its methods it picks.
+        raise NotNative("`setdiff1d` is native only if it makes its arguments unique")
+    values = unique(ar1)
+    return values[isin(values, ar2, invert=True)]
+
+
+@composite(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    both = _merged(ar1, ar2, assume_unique)
+    return both[:-1][both[1:] == both[:-1]]
+
+
+@composite(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    both = _merged(ar1, ar2, assume_unique)
+    places = arange(both.size)
+    is_first = (places == 0) | (both != np.roll(both, 1))
+    return both[is_first & np.roll(is_first, -1)]
+
+
+def _merged(ar1: Any, ar2: Any, assume_unique: Any) -> Any:
+    return sort(call(np.append, *(as_array(ar) if assume_unique else unique(ar) for ar in (ar1, ar2))))

@@ -15,6 +15,8 @@ from clearwing.array.scalars import python_int
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Dim, at_most
 
+_TURNS_ANY_ROW = np.lib.NumpyVersion(np.__version__) >= "2.2.0"  # Before, `cov` took a lone row for one variable.
+
 
 @composite(np.ptp)
 def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
@@ -66,7 +68,8 @@ def cov(
     given = [as_array(x) for x in (m, y) if x is not None]
     check(all(x.ndim <= 2 for x in given), ValueError, "an argument has more than 2 dimensions")
     dtype = np.result_type(result_type(*given), float) if dtype is None else dtype
-    if not rowvar and any(x.ndim == 2 and not at_most(2, x.dims[0]) for x in given):
+    is_sure = _TURNS_ANY_ROW and y is None
+    if not rowvar and not is_sure and any(x.ndim == 2 and not at_most(2, x.dims[0]) for x in given):
         raise NotNative("the meaning of a single row in `cov` depends on the NumPy version")
     rows: Any = np.concatenate([atleast_2d(x if rowvar else x.T).astype(dtype) for x in given])
     if not at_most(1, rows.dims[0]) or not (rows.dims[0] == 1 or at_most(2, rows.dims[0])):

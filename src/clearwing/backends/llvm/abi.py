@@ -54,9 +54,13 @@ overlaps neither operand. It picks `gemv`, `syrk` or `gemm`, and threads, polls 
 `cw_gesv(call, kind, n, columns, a, b)` and `cw_potrf(call, kind, n, a)` are LAPACK's solve and lower
 Cholesky factor, in place on dense matrices in Fortran order, on one thread: leave large ones to host
 calls. The upper triangle is left as it was. They give `SINGULAR`, which is not a failure yet, where
-NumPy raises `LinAlgError`. These three exist only if `runtime.blas.available()`.
+NumPy raises `LinAlgError`.
 
-NumPy's own `sort(data, n, array)` and `argsort(data, order, n, array)` have the names that `sort_symbol` gives, and
+`cw_gufunc(call, loop, data, extents, steps, first)` runs the inner loop of one of `GUFUNCS`, whose `loop` is at the
+address that `numpy_symbol` names. `first` points to the top 32 bits of the first real number that it will give, or is
+null if there is none. It too may give `SINGULAR`. These four exist only if `runtime.blas.available()`.
+
+NumPy's own `sort(data, n, array)` and `argsort(data, order, n, array)` have the names that `numpy_symbol` gives, and
 so has the `array`, which only shows them the dtype. They fail for want of memory, and do not record that.
 """
 
@@ -69,6 +73,8 @@ from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
+from numpy.fft import _pocketfft_umath  # type: ignore[attr-defined]
+from numpy.linalg import _umath_linalg
 
 from clearwing.ir.graph import Graph, Node
 from clearwing.ir.ops import Call, Check
@@ -90,11 +96,18 @@ DISTRIBUTIONS = ("uniform", "integers", "poisson", "normal", "lognormal", "expon
 
 BLAS_KINDS: dict[DType, int] = {np.dtype(code): kind for kind, code in enumerate("fdFD")}
 
+GUFUNCS: dict[str, np.ufunc] = {
+    name: gufunc
+    for module in (_umath_linalg, _pocketfft_umath)
+    for name, gufunc in vars(module).items()
+    if isinstance(gufunc, np.ufunc)
+}
+
 MAX_DETAILS = 64
 """How many scalars a check may report."""
 
 
-def sort_symbol(name: str, dtype: DType) -> str:
+def numpy_symbol(name: str, dtype: DType) -> str:
     return f"numpy_{name}_{dtype.name}"
 
 

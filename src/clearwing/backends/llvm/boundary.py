@@ -1,4 +1,4 @@
-"""Values on their way to and from the runtime: slots, host calls, and routines. `abi` has the layouts."""
+"""Values on their way to and from the runtime: slots and host calls. `abi` has the layouts."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import INT8, NULL, POINTER, Operand, Value, constant
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.draws import draw_arguments
-from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
+from clearwing.backends.llvm.memory import stored_dtype, view_address
 from clearwing.backends.llvm.scope import Scope
 from clearwing.backends.llvm.values import Values, each_part, parts_of
 from clearwing.ir.types import INT32, INT64, Opaque, Ref, Tensor, Type
 from clearwing.loops.arrays import Array, Kind, View
-from clearwing.loops.statements import Fail, HostCall, Routine
+from clearwing.loops.statements import Fail, HostCall
 from clearwing.loops.terms import Term
 from clearwing.symbolic import Symbol
 
@@ -116,40 +116,3 @@ def _unless_drawn(scope: Scope, values: Values, call: HostCall, slots: Slots, si
     with f.if_then(f.compare("ne", status, constant(0, INT32)), likely=False):
         scope.leave_if(f.compare("ne", status, constant(abi.DECLINED, INT32)))
         yield
-
-
-def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
-    if routine.sorts:
-        _emit_sort(scope, routine)
-        return
-    f, first = scope.function, routine.outputs[0]
-    kind = constant(abi.BLAS_KINDS[first.array.dtype])
-
-    def strided(view: View) -> list[Value]:
-        assert view.layout is not None
-        return [view_address(scope, view), *(emit_dim(scope, stride) for stride in view.layout[1])]
-
-    if routine.name == "gemm":
-        left, right = routine.inputs
-        sides = [emit_dim(scope, extent) for extent in (*first.shape, left.shape[1])]
-        scope.attempt("cw_gemm", kind, *sides, *strided(left), *strided(right), *strided(first))
-        return
-    *matrices, singular = routine.outputs
-    sides = [emit_dim(scope, matrix.shape[1]) for matrix in matrices]
-    status = scope.runtime(f"cw_{routine.name}", INT32, kind, *sides, *(view_address(scope, m) for m in matrices))
-    is_singular = f.compare("eq", status, constant(abi.SINGULAR, INT32))
-    scope.leave_if(f.binary("xor", f.compare("ne", status, constant(0, INT32)), is_singular))
-    memory.store(singular.place, is_singular)
-
-
-def _emit_sort(scope: Scope, routine: Routine) -> None:
-    f, (keys,) = scope.function, routine.inputs
-    function, array = (abi.sort_symbol(name, keys.array.dtype) for name in (routine.name, "array"))
-    f.module.declare(array, "void", [])  # Only its address is used.
-    lines = [view_address(scope, line) for line in dict.fromkeys([keys, *routine.outputs])]
-    length = emit_dim(scope, keys.shape[0])
-    with f.if_then(f.compare("sgt", length, constant(1))):
-        status = f.call(function, INT32, [*lines, length, Value(f"@{array}", POINTER)])
-        with f.if_then(f.compare("slt", status, constant(0, INT32)), likely=False):
-            scope.runtime("cw_allocate", POINTER, constant(-1))  # Which records the failure.
-            scope.leave()

@@ -11,6 +11,7 @@ from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.dims import checked_position, emit_dim
 from clearwing.backends.llvm.division import plan_relief
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
+from clearwing.backends.llvm.routines import emit_routine
 from clearwing.backends.llvm.scope import Mask, Scope
 from clearwing.backends.llvm.values import Values
 from clearwing.ir.types import BOOL, FLOAT64, INT32, INT64
@@ -87,7 +88,7 @@ class Emitter:
             case st.HostCall():
                 boundary.emit_host_call(scope, values, statement)
             case st.Routine():
-                boundary.emit_routine(scope, self.memory, statement)
+                emit_routine(scope, self.memory, statement)
             case st.Atomic():
                 self._atomic(statement, values)
             case st.Fence():

@@ -68,7 +68,8 @@ def schedule_loops(compilation: Compilation) -> Program:
         graph = compilation.run("routines", partial(with_own_routines, graph))
     graph = compilation.run("shared routines", partial(with_shared_routines, graph))
     vectors = Vectors(target.vector_bytes, target.has("avx512bw"))
-    machine = Machine(vectors, blas.available(), bool(numpy_api.sorts()), reorders_sums=options.math is Math.FAST)
+    routines = blas.available(), bool(numpy_api.sorts()), blas.available() and bool(numpy_api.inner_loops())
+    machine = Machine(vectors, *routines, reorders_sums=options.math is Math.FAST)
     return compilation.run("schedule", lambda: schedule(graph, machine))
 
 

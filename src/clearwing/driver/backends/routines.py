@@ -21,7 +21,7 @@ from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint
 
 _LEAST_RADIX_LINES = {1: 128, 2: 2000}  # By the bytes of an integer. AVX-512 sorts short lines of 16 bits faster.
 _OWN_SORTS = (partial_sorts.sort, partial_sorts.argsort, stable_sorts.argsort)
-_BY_LINES = (np.partition, np.argpartition, *_OWN_SORTS, *shared_routines.TRANSFORMS, *shared_routines.PASSES)
+_BY_LINES = (np.partition, np.argpartition, *_OWN_SORTS)
 
 
 def with_own_routines(graph: Graph) -> Graph:
@@ -141,7 +141,7 @@ def _goes_by_lines(node: Node) -> bool:
         return False
     if op.arguments[:1] != (ops.Operand(0),) or not isinstance(node.inputs[0].type, Tensor) or node.symbols:
         return False
-    has_axis = type(op.keywords.get("axis")) is int or "axes" in op.keywords
+    has_axis = type(op.keywords.get("axis")) is int
     return has_axis and len(shape := node.inputs[0].shape) > 1 and hint(product(shape)) >= shared_routines.LEAST_SIZE
 
 

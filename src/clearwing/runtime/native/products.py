@@ -29,7 +29,7 @@ from clearwing.runtime.dsl import (
     stack,
     when,
 )
-from clearwing.runtime.native import calls, memory, openblas, pool, system
+from clearwing.runtime.native import calls, gufuncs, memory, openblas, pool, system
 from clearwing.runtime.native.openblas import AS_IS, LOWER, ROW_MAJOR, TRANSPOSED
 from clearwing.runtime.native.state import BLOCK, CALL
 
@@ -300,5 +300,5 @@ def cw_gemm(call: Value, kind: Value, m: Value, n: Value, k: Value, *rest: Value
     return status
 
 
-EXPORTS = (cw_gemm, openblas.cw_gesv, openblas.cw_potrf, openblas.cw_reset_blas)
+EXPORTS = (cw_gemm, gufuncs.cw_gufunc, openblas.cw_gesv, openblas.cw_potrf, openblas.cw_reset_blas)
 HOT = (_copy, _add_layers)

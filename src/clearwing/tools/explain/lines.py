@@ -124,7 +124,7 @@ def _portions(spans: Spans, share: float) -> Iterator[tuple[Place, float, bool]]
 def _callee(statement: st.Statement) -> Callee | None:
     match statement:
         case st.Routine(name):
-            return Callee(_ROUTINES.get(name, "NumPy's sort"), is_host=False)
+            return Callee(_ROUTINES.get(name, f"NumPy's {name}"), is_host=False)
         case st.HostCall(node) if isinstance(node.op, ops.Call):
             function = getattr(node.op.function, "func", node.op.function)
             return Callee(str(getattr(function, "__name__", type(function).__name__)), is_host=True)

@@ -1,0 +1,99 @@
+"""Fourier transforms as NumPy's own passes along each axis, with no Python between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import fft
+
+from clearwing.ir import ops
+from clearwing.ir.builder import dim_of
+from clearwing.ir.graph import Node
+from clearwing.ir.types import FLOAT16, FLOAT64, DType, real_dtype
+from clearwing.loops import terms
+from clearwing.loops.arrays import View, typical_extent
+from clearwing.loops.statements import If
+from clearwing.loops.terms import Term, apply
+from clearwing.schedule.gufuncs import call_gufunc, converted, is_routine, scalar
+from clearwing.schedule.workspace import Workspace
+from clearwing.symbolic import Dim, IndexMap, floor_divide, modulo
+
+_RUN_POINTS = 1 << 15
+_FEWEST_LINES, _MOST_LINES = 4, 32  # Those of one call share a plan, and go side by side in vectors.
+
+_LAST_PASSES = {
+    getattr(fft, name + suffix): name for name in ("fft", "ifft", "rfft", "irfft") for suffix in ("", "2", "n")
+}
+
+
+def lower_fourier(space: Workspace, node: Node) -> bool:
+    """Lowers a `Call` if it is a transform, and says whether it did."""
+    op = node.op
+    assert isinstance(op, ops.Call)
+    if not is_routine(op, node.inputs, _LAST_PASSES) or 0 in node.inputs[0].shape or node.inputs[0].dtype == FLOAT16:
+        return False
+    last, source, shape = _LAST_PASSES[op.function], node.inputs[0], node.output.shape
+    *others, final = op.keywords["axes"] if "axes" in op.keywords else [op.keywords["axis"]]
+    if (points := _real_points(node, op, final) if last == "rfft" else shape[final]) is None:
+        return False
+    passes = [*(("ifft" if last.startswith("i") else "fft", k, shape[k]) for k in others), (last, final, points)]
+    lines = space.in_memory(source)
+    for name, along, count in passes if last == "irfft" else reversed(passes):
+        lines = _transformed(space, lines, name, along, count, op.keywords["norm"])
+    space.views[node.output] = lines
+    return True
+
+
+def _transformed(space: Workspace, lines: View, name: str, along: int, points: Dim, norm: str | None) -> View:
+    """NumPy works in single precision only if that is the very type of both the lines and a factor."""
+    given = lines.array.native_dtype
+    real = real_dtype(given) if given.kind in "fc" else FLOAT64
+    factor = _factor(name, terms.cast(terms.index(points), real), norm)
+    working = real if factor and (given.kind == "c" or name == "rfft") else FLOAT64
+    extent = floor_divide(points, 2) + 1 if name == "rfft" else points
+    shape = (*lines.shape[:along], extent, *lines.shape[along + 1 :])
+    result = space.temporary(working if name == "irfft" else _complex(working), shape).whole()
+    lines = converted(space, lines, working if name == "rfft" else _complex(working))
+    inputs = _along_last(lines, along), scalar(space, terms.cast(factor or terms.literal(1), working))
+    _run_pass(space, name, points, inputs, _along_last(result, along))
+    return converted(space, result, real if name == "irfft" else _complex(real))
+
+
+def _complex(real: DType) -> DType:
+    return np.result_type(real, 1j)
+
+
+def _real_points(node: Node, op: ops.Call, along: int) -> Dim | None:
+    """The shape of the result leaves open whether they are odd."""
+    given: Any = (op.keywords["s"] or [None])[-1] if "s" in op.keywords else op.keywords["n"]
+    if isinstance(given, ops.Operand):
+        return dim_of(node.inputs[given.position])
+    return node.inputs[0].shape[along] if given is None else int(given)
+
+
+def _factor(name: str, points: Term, norm: str | None) -> Term | None:
+    one = terms.literal(1, points.dtype)
+    if norm == "ortho":
+        return apply("divide", one, apply("sqrt", points))
+    return apply("divide", one, points) if name.startswith("i") != (norm == "forward") else None
+
+
+def _along_last(view: View, along: int) -> View:
+    return view.reindex(IndexMap.transpose(view.shape, sorted(range(len(view.shape)), key=lambda k: k == along)))
+
+
+def _run_pass(space: Workspace, name: str, points: Dim, inputs: Sequence[View], result: View) -> None:
+    count = min(max(_RUN_POINTS // max(typical_extent(points), 1), _FEWEST_LINES), _MOST_LINES)
+
+    def run(gufunc: str) -> None:
+        call_gufunc(space, gufunc, inputs, [result], result.shape[:-1], count - count % _FEWEST_LINES)
+
+    if name != "rfft":
+        run(name)
+    elif isinstance(parity := modulo(points, 2), int):
+        run("rfft_n_odd" if parity else "rfft_n_even")
+    else:
+        odd, even = space.block(lambda: run("rfft_n_odd")), space.block(lambda: run("rfft_n_even"))
+        space.add(If(terms.all_nonnegative([parity - 1]), odd, even))

@@ -1,0 +1,100 @@
+"""Fourier transforms and factorisations go straight to the inner loops of NumPy's gufuncs."""
+
+import numpy as np
+import pytest
+from numpy import fft, linalg
+
+from clearwing.loops import statements as st
+from clearwing.runtime import blas, numpy_api
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+pytestmark = pytest.mark.skipif(not blas.available(), reason="needs NumPy's own OpenBLAS")
+
+
+def sample(dtype, *shape):
+    numbers = random(*shape)
+    return (numbers + 1j * numbers[::-1] if np.dtype(dtype).kind == "c" else numbers).astype(dtype)
+
+
+def transforms(a, norm):
+    return (
+        (fft.fft(a, 16, axis=0, norm=norm), fft.ifft(a[0, 0], norm=norm), fft.irfft(a, norm=norm)),
+        (fft.rfft(a.real, axis=1, norm=norm), fft.rfft(a.real, len(a) + 1, norm=norm), fft.fft2(a, norm=norm)),
+        (fft.ifftn(a.T, s=(15, 4), axes=(0, 2), norm=norm), fft.rfftn(a.real, norm=norm)),
+        fft.irfftn(a, s=a.shape, axes=(0, 1, 2), norm=norm),
+    )
+
+
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+@pytest.mark.parametrize("dtype", ["f", "F", "D", "h"])
+def test_transforms_have_numpys_bits(dtype, norm):
+    assert not Scheduled(transforms, sample(dtype, 7, 45, 10), norm, exact=True).all(st.HostCall)
+
+
+def test_transforms_of_any_size():
+    jitted = check(transforms, random(3, 4, 5), None)
+    for shape in ((4, 5, 6), (5, 70, 3), (2, 1, 2)):
+        check(jitted, random(*shape), None, exact=True)
+
+
+def test_frames_are_transformed_on_threads():
+    def spectrogram(x):
+        return np.array([abs(fft.rfft(x[start : start + 64])) for start in range(0, len(x) - 64, 32)])
+
+    made = Scheduled(spectrogram, random(20_000))
+    assert any(loop.written for pool in made.parallel_loops for loop in pool.body.walk() if isinstance(loop, st.For))
+
+
+def factorisations(a, square):
+    definite = square + 99 * np.eye(square.shape[-1], dtype=square.dtype)
+    return (
+        (linalg.svd(a), linalg.svd(a.mT, False), linalg.svdvals(a), linalg.eigh(square, "U"), linalg.eigvalsh(square)),
+        (linalg.qr(a), linalg.qr(a.mT), linalg.qr(a, "r"), linalg.qr(a, "complete")),
+        (linalg.det(square), linalg.slogdet(square), linalg.inv(definite), linalg.solve(definite, a.mT)),
+        linalg.cholesky(definite, upper=True),
+    )
+
+
+@pytest.mark.parametrize("dtype", "fdFD")
+def test_stacks_of_matrices(dtype):
+    made = Scheduled(factorisations, sample(dtype, 2, 41, 7, 5), sample(dtype, 2, 41, 5, 5))
+    assert made.parallel_loops
+    assert not made.all(st.HostCall)
+
+
+@pytest.mark.parametrize("rcond", [None, 0.3])
+@pytest.mark.parametrize("dtype", "fdD")
+def test_least_squares_of_every_shape_and_rank(dtype, rcond):
+    def fits(a, b, rcond):
+        log = np.zeros((len(a) + 1, 4), a.dtype)
+        for rows in range(len(a) + 1):
+            x, residuals, rank, values = linalg.lstsq(a[:rows], b[:rows], rcond)
+            log[rows] = x.sum() + linalg.lstsq(a[:rows], b[:rows, 0])[0][0], residuals.sum(), rank, values.sum()
+        return log
+
+    assert not Scheduled(fits, sample(dtype, 9, 4), sample(dtype, 9, 2), rcond).all(st.HostCall)
+
+
+@pytest.mark.parametrize("routine", [linalg.svd, linalg.eigh, linalg.qr, linalg.det, linalg.inv])
+@pytest.mark.parametrize("entry", [np.nan, 0])
+def test_lapack_fails_where_it_does_for_numpy(routine, entry):
+    stack = sample("D", 90, 5, 5)
+    stack[70] = entry
+    check(lambda a: routine(a), stack, raises=..., backend="native")
+
+
+def test_matrices_that_turn_out_empty():
+    def corners(a):
+        total = 0.0
+        for k in range(len(a)):
+            total += linalg.det(a[:k, :k]) + linalg.eigvalsh(a[:k, :k]).sum() + linalg.svd(a[:k])[2].sum()
+            total += linalg.qr(a[:, :k]).R.sum() + linalg.lstsq(a[:, :k], a[0])[0].sum()
+        return total
+
+    assert not Scheduled(corners, random(12, 12)).all(st.HostCall)
+
+
+def test_python_calls_them_if_numpy_hides_its_loops(monkeypatch):
+    monkeypatch.setattr(numpy_api, "inner_loops", dict)
+    assert len(Scheduled(lambda a: (fft.fft(a), linalg.eigh(a)), random(3, 5, 5)).all(st.HostCall)) == 2
