@@ -137,7 +137,7 @@ def test_grids(program):
 
 @table(
     lambda m: np.pad(m, 9, "reflect", reflect_type="odd"),
-    lambda v: np.insert(v, [1, 3], 0),
+    lambda m: np.insert(m, [1, 3], 0, 1),
     lambda x: np.geomspace(x, 500, 3, dtype=int),
 )
 def test_other_arguments_go_to_numpy(program):
