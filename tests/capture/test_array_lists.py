@@ -8,8 +8,10 @@ import pytest
 import clearwing as cw
 from clearwing.capture.boundary.inputs import MOST_ARRAYS
 from clearwing.ir import ops
+from clearwing.loops.statements import HostCall
 from tests.capture.programs import LONG, graph_of, nodes_of
 from tests.oracle import check
+from tests.schedule.shapes import Scheduled
 
 ROWS = LONG.reshape(30, 3)
 
@@ -231,6 +233,29 @@ def test_a_split_at_many_cuts_is_one_loop(axis):
     for size in (1, 2, 7, 30):
         groups = check(groups, values, np.arange(30) // size)
     assert len(groups.dispatcher.variants) == 1
+
+
+def read_in_turn(values, cuts):
+    parts = np.split(values, cuts)
+    for k, part in enumerate(parts):
+        part *= k
+    return np.array([part.sum() for part in parts]), parts[-1], parts[len(parts) // 2].shape
+
+
+@pytest.mark.parametrize("cuts", [np.arange(0, 99, 3), np.arange(40, -40, -2, dtype=np.int8)])
+def test_a_split_that_is_only_read_needs_no_host_call(cuts):
+    assert not Scheduled(read_in_turn, np.arange(180.0).reshape(90, 2), cuts).all(HostCall)
+
+
+def test_a_split_keeps_its_cuts_and_its_pieces():
+    def moving(values, cuts):
+        parts = np.split(values, cuts)
+        cuts += 1
+        return parts[3].sum(), parts[2] is parts[2]
+
+    with pytest.warns(cw.FallbackWarning):
+        check(moving, np.arange(90.0), np.arange(40), strict=False)
+    check(lambda values, cuts: (np.split(values, cuts)[3], cuts.fill(0)), np.arange(90.0), np.arange(40))
 
 
 def test_a_long_record_is_unzipped():

@@ -13,7 +13,7 @@ from clearwing.driver.backends import native
 from clearwing.loops.vectorise import Vectors
 
 THRESHOLDS = {
-    "array.functions.joining": dict(_SHORT_RUN=2, _TYPICAL_RUN=1),
+    "array.functions.joining": dict(_FEW_ITEMS=1, _SHORT_RUN=2, _TYPICAL_RUN=1),
     "array.functions.tables": dict(_STRETCH=3, _SAMPLE=4, _SHORT_TABLE=2, _TINY_TABLE=1),
     "array.ufunc_methods": dict(_NARROWEST=2),
     "array.reductions": dict(_LONG_ROW=2),
@@ -68,7 +68,7 @@ THRESHOLDS = {
         _TILE=5, _CACHED_TILE=6, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0
     ),
     "rewrite.rewriter": dict(_TINY=0),
-    "runtime.partial_sorts": dict(LEAST_LENGTH=4, GREATEST_SHARE=0.7, _LEAST_SIZE=1),
+    "runtime.partial_sorts": dict(LEAST_LENGTH=4, GREATEST_SHARE=0.7, LEAST_SIZE=1),
     "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
     "schedule.factorisations": dict(_RUN_ELEMENTS=20),

@@ -52,3 +52,9 @@ def test_sorted_rows_are_not_kept_if_a_sum_follows():
 def test_python_calls_them_if_numpy_hides_its_functions(monkeypatch):
     monkeypatch.setattr(numpy_api, "sorts", dict)
     assert Scheduled(every_sort, TIED).all(st.HostCall)
+
+
+@pytest.mark.parametrize(("place", "is_sorted"), [(7, True), (-33, True), (6, False), (slice(8), False)])
+def test_a_short_partition_is_a_sort_if_only_its_pivot_shows(place, is_sorted):
+    made = Scheduled(lambda a: np.partition(a, 7, axis=1)[:, place] * 2, random(9, 40))
+    assert bool(made.all(st.HostCall)) != is_sorted

@@ -275,6 +275,8 @@ def identical(context: Context, left: Any, right: Any) -> Any:
 def _is_chosen(context: Context, value: Any) -> bool:
     """Whether it is an array that a branch, a loop or a real list gives, and so could be any other."""
     root = root_of(value.ref) if isinstance(value, Tracer) else None
+    if any(value is array for array, _, _ in context.listed_arrays):
+        return True
     return root is not None and not isinstance(root.op, ops.Allocate) and root not in context.boundary.values
 
 

@@ -10,7 +10,7 @@ Array = np.ndarray[Any, Any]
 
 LEAST_LENGTH = 64
 GREATEST_SHARE = 1 / 8
-_LEAST_SIZE = 4096
+LEAST_SIZE = 4096
 
 
 def sort(a: Array, count: int, *, axis: int, at_end: bool, **kind: Any) -> Array:
@@ -49,7 +49,7 @@ def argsort(a: Array, count: int, *, axis: int, at_end: bool, **kind: Any) -> Ar
 
 
 def _suits(a: Array, count: int, axis: int) -> bool:
-    return a.size >= _LEAST_SIZE and a.shape[axis] >= LEAST_LENGTH and 0 < count <= GREATEST_SHARE * a.shape[axis]
+    return a.size >= LEAST_SIZE and a.shape[axis] >= LEAST_LENGTH and 0 < count <= GREATEST_SHARE * a.shape[axis]
 
 
 def _places(length: int, count: int, at_end: bool) -> tuple[int, slice]:

@@ -55,3 +55,10 @@ def test_quantiles_of_long_lines(dtype, q):
 def test_quantiles_of_what_turns_out_empty():
     check(lambda x: np.median(x[x > 9]), np.arange(5.0), backend="native")
     check(lambda x: np.quantile(x[x > 9], 0.5), np.arange(5.0), raises=..., backend="native")
+
+
+def test_one_item_is_deleted_from_a_long_axis():
+    without = lambda a, k: (np.delete(a, k, 0), np.delete(a.T, k, 1), np.delete(a[:, 0], [k]))
+    for k in (0, 7, 29, -1, -30):
+        without = check(without, np.arange(60).reshape(30, 2), k, backend="native")
+    check(without, np.arange(60).reshape(30, 2), 30, raises=IndexError)

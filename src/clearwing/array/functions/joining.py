@@ -30,10 +30,11 @@ from clearwing.array.registry import NotNative, call, method
 from clearwing.array.scalars import python_int
 from clearwing.array.trace import builder, current_trace
 from clearwing.array.tracer import Tracer
-from clearwing.symbolic import Dim, Symbol, hint, maximum, modulo, product, wrap
+from clearwing.symbolic import Dim, Symbol, at_most, hint, maximum, modulo, product, wrap
 from clearwing.symbolic import axis as index
 
 _TYPICAL_RUN = 8  # Up to this mean length, to gather rows costs less than a branch at the end of each run.
+_FEW_ITEMS = 16  # So many are gathered faster than two slices are copied.
 _SHORT_RUN = 16
 
 
@@ -148,8 +149,14 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         keep[(obj,)] = False
         kept = arr[along(axis, keep)]
         return in_order(kept, order_or_fortran(arr)) if isinstance(obj, slice) else kept
+    place = _position(obj, extent, extent - 1)
+    if current_trace().is_for_cpu and not at_most(extent, _FEW_ITEMS):
+        result = call(np.empty, replaced(arr.shape, axis, call(max, arr.shape[axis] - 1, 0)), arr.dtype)
+        result[along(axis, slice(place))] = arr[along(axis, slice(place))]
+        result[along(axis, slice(place, None))] = arr[along(axis, slice(place + 1, None))]
+        return in_order(result, order_or_fortran(arr))
     sources = call(np.arange, python_int(extent - 1))
-    sources += sources >= _position(obj, extent, extent - 1)
+    sources += sources >= place
     return in_order(arr[along(axis, sources)], order_or_fortran(arr))
 
 

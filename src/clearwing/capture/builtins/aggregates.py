@@ -27,6 +27,7 @@ from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
 from clearwing.capture.probes import call_untraced
 from clearwing.capture.sequences import Range
+from clearwing.capture.splits import Split
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import at_most, maximum
@@ -165,11 +166,14 @@ for _original, _rank in ((np.concatenate, 1), (np.vstack, 2)):
 
 
 def _split(original: Any, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
-    """Many cuts, or a number of them that the run decides, make a list that grows in a loop."""
+    """Many cuts, or a number of them that the run decides, make a `Split`, or else a list that grows in a loop."""
     match arguments, keywords.get("axis", 0):
         case (Tracer() as array, Tracer(ndim=1) as cuts), int(axis) if keywords.keys() <= {"axis"}:
             is_plain = cuts.dtype.kind in "iu" and -array.ndim <= axis < array.ndim
             if is_plain and context.is_for_cpu and not at_most(cuts.dims[0], limits.CHEAP_TRIPS):
+                is_read = context.site not in context.lessons.live_containers
+                if is_read and axis % array.ndim == 0 and cuts.dtype != np.uint64:
+                    return Split.of(context, array, cuts)
                 return context.call(prelude.pieces, array, cuts, (slice(None),) * (axis % array.ndim))
     return apply(context, original, arguments, keywords)
 

@@ -12,20 +12,23 @@ import numpy as np
 from clearwing.analysis.ranges import unit_step
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
+from clearwing.ir.builder import dim_of
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
 from clearwing.ir.types import Tensor
 from clearwing.runtime import partial_sorts, shared_routines, stable_sorts
 from clearwing.runtime.tall_svd import LEAST_ROWS, tall_svd
-from clearwing.symbolic import Dim, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum, product
+from clearwing.symbolic import Dim, Expr, Symbol, at_most, axes_in, free_symbols, hint, maximum, minimum, product, wrap
 
 _LEAST_RADIX_LINES = {1: 128, 2: 2000}  # By the bytes of an integer. AVX-512 sorts short lines of 16 bits faster.
+_SHORT_PARTITION = 256  # To sort such a line takes less than a call of Python.
 _OWN_SORTS = (partial_sorts.sort, partial_sorts.argsort, stable_sorts.argsort)
 _BY_LINES = (np.partition, np.argpartition, *_OWN_SORTS)
 
 
 def with_own_routines(graph: Graph) -> Graph:
-    is_wanted = any(_may_be_tall_svd(node) or _own_sort(node) or _sorts_floats(node) for node in graph.body.walk())
+    tests = _may_be_tall_svd, _own_sort, _sorts_floats, _is_short_partition
+    is_wanted = any(test(node) for node in graph.body.walk() for test in tests)
     return _Swapper(graph).run() if is_wanted else graph
 
 
@@ -79,7 +82,28 @@ def _used_end(sort: Node, uses: Uses, known: Set[Symbol]) -> tuple[Dim, bool] | 
     options = (reduce(maximum, ends) + 1, False), (length - reduce(minimum, ends), True)
     count, at_end = min(options, key=lambda option: hint(option[0]))
     is_few = hint(length) >= partial_sorts.LEAST_LENGTH and hint(count) <= partial_sorts.GREATEST_SHARE * hint(length)
+    is_few = is_few and hint(product(result.shape)) >= partial_sorts.LEAST_SIZE
     return (count, at_end) if is_few and free_symbols(count) <= known | free_symbols(*result.shape) else None
+
+
+def _is_short_partition(node: Node) -> bool:
+    op = node.op
+    if not isinstance(op, ops.Call) or op.effects or op.function is not np.partition or not node.outputs:
+        return False
+    is_plain = isinstance(node.inputs[0].type, Tensor) and node.inputs[0].dtype.kind in "iuf" and "axis" in op.keywords
+    return is_plain and hint(node.output.shape[op.keywords["axis"]]) <= _SHORT_PARTITION
+
+
+def _shows_only_its_pivot(partition: Node, uses: Uses) -> bool:
+    """Whether a sort would do as well, since nothing else of each line is used."""
+    assert isinstance(partition.op, ops.Call)
+    result, along, kth = partition.output, partition.op.keywords["axis"], partition.op.arguments[1]
+    pivot = dim_of(partition.inputs[kth.position]) if isinstance(kth, ops.Operand) else kth
+    length = result.shape[along]
+    if not isinstance(pivot, int | Expr) or not (at_most(-length, pivot) and at_most(pivot, length - 1)):
+        return False
+    places = (user.op.map.targets[along] if isinstance(user.op, ops.Reindex) else None for user in uses.users(result))
+    return not uses.is_result(result) and all(place == wrap(pivot, length) for place in places)
 
 
 def _may_be_tall_svd(node: Node) -> bool:
@@ -113,6 +137,9 @@ class _Swapper(Rebuilder):
     def visit(self, node: Node) -> None:
         if _sorts_floats(node) and (end := _used_end(node, self.uses, set(self.graph.body.symbols))):
             return self._sort_one_end(node, *end)
+        if isinstance(node.op, ops.Call) and _is_short_partition(node) and _shows_only_its_pivot(node, self.uses):
+            sort = replace(node.op, function=np.sort, arguments=(ops.Operand(0),))
+            return self._emit(sort, self.operands(node)[:1], node.outputs, (), ())
         if own := _own_sort(node, runs_once=self.uses.home(node) is self.graph.body):
             return self._emit(own, self.operands(node), node.outputs, (), ())
         if not _may_be_tall_svd(node):
