@@ -45,9 +45,9 @@ class Choice:
 
     lanes: int  # In one register.
     cost: float  # Of one trip of those lanes.
-    size: int  # Of the longest stretch of code without a loop.
     copies: tuple[Section | Transposed, ...]
     most_registers: int  # A power of two, beyond which the lanes would crowd the stack or the cache.
+    is_lean: bool = False  # Whether it runs too seldom to be worth much code.
 
 
 class Chooser:
@@ -128,20 +128,7 @@ class Chooser:
             estimate = _Estimate(loop, offer, variance, lanes := estimate.most_lanes)
         registers = min(room, max(estimate.most_lanes // lanes, 1))
         cost = estimate.cost * (2 if variance.diverges else 1)
-        return Choice(lanes, cost, _code_size(loop.body), tuple(estimate.copies), 1 << registers.bit_length() - 1)
-
-
-def _code_size(block: st.Block) -> int:
-    straight, looped = 0, [0]
-    for statement in block.statements:
-        inside = sum(map(_code_size, statement.blocks.values()))
-        if isinstance(statement, st.For) and unrolls(statement, in_lanes=True):
-            straight += statement.typical_trips * inside
-        elif isinstance(statement, st.For | st.While):
-            looped.append(inside)
-        else:
-            straight += own_cost(statement) + inside
-    return max(straight, *looped)
+        return Choice(lanes, cost, tuple(estimate.copies), 1 << registers.bit_length() - 1)
 
 
 def _element_bytes(loop: st.For, variance: Variance) -> int:

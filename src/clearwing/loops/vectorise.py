@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.collapse import collapsed
+from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
@@ -16,9 +17,9 @@ from clearwing.loops.reductions import Reduction, block_long_sums, redirect, red
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.sharing import share_between_components
 from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
-from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store
+from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store, While
 from clearwing.loops.summary import summarise
-from clearwing.loops.unroll import SMALL_ARRAY
+from clearwing.loops.unroll import SMALL_ARRAY, unrolls
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
@@ -103,7 +104,7 @@ class _Vectoriser:
         if (found := unswitch(loop)) is None:
             return self._pieces(loop, choice, _PEEL_DEPTH)
         is_interior, interior = found
-        border = self._pieces(loop, replace(choice, size=_HEAVY + 1), _PEEL_DEPTH)
+        border = self._pieces(loop, replace(choice, is_lean=True), _PEEL_DEPTH)
         return If(is_interior, self._pieces(interior, choice, _PEEL_DEPTH), border, spans=loop.spans)
 
     def _pieces(self, loop: For, choice: Choice, depth: int) -> Block:
@@ -123,7 +124,7 @@ class _Vectoriser:
         if merged and not any(access.combiner for access in summarise(merged).accesses):
             self.chooser.choose(Block.of(merged))
             if (own := self.choices.get(merged)) and not own.copies:
-                loop, choice = merged, replace(own, size=choice.size if choice.size > _HEAVY else own.size)
+                loop, choice = merged, replace(own, is_lean=choice.is_lean)
         return _StripMiner(loop, choice, self.vectors, self.chooser.dependences).build()
 
 
@@ -138,6 +139,20 @@ def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> 
     return Rewriter(relocate=relocate, arrays=wide)(body) if wide else body
 
 
+def _code_size(block: Block) -> int:
+    """That of the longest stretch without a loop."""
+    straight, looped = 0, [0]
+    for statement in block.statements:
+        inside = sum(map(_code_size, statement.blocks.values()))
+        if isinstance(statement, For) and unrolls(statement, in_lanes=True):
+            straight += statement.typical_trips * inside
+        elif isinstance(statement, For | While):
+            looped.append(inside)
+        else:
+            straight += own_cost(statement) + inside
+    return max(straight, *looped)
+
+
 def _per_lane(like: Array, shape: tuple[Dim, ...], width: int) -> Array:
     return replace(Array.dense(like.name, like.native_dtype, (*shape, width)), per_lane=True)
 
@@ -146,6 +161,7 @@ class _StripMiner:
     """Builds the vector form of one loop: whole strips, then a tail, with an accumulator for each lane."""
 
     def __init__(self, loop: For, choice: Choice, vectors: Vectors, dependences: Dependences) -> None:
+        self.size = _HEAVY + 1 if choice.is_lean else _code_size(loop.body)
         loop = replace(loop, body=block_long_sums(loop.body))
         self.loop, self.choice, self.vectors = loop, choice, vectors
         self.reductions = reductions_of(loop)
@@ -156,7 +172,7 @@ class _StripMiner:
         self.partials = {r: _per_lane(r.array, r.shape, self.width) for r in self.reductions}
 
     def _choose_width(self) -> int:
-        lanes, size, trips = self.choice.lanes, self.choice.size, self.loop.trips
+        lanes, size, trips = self.choice.lanes, self.size, self.loop.trips
         accumulators = sum(hint(reduction.size) for reduction in self.reductions) + self._held()
         registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
         if size <= _CHAINED and any(map(self._is_chain, self.loop.body.statements)):
@@ -189,7 +205,7 @@ class _StripMiner:
         trips = maximum(loop.trips, 0)
         whole = floor_divide(trips, width)
         rest, done = trips - whole * width, loop.start + whole * width
-        is_awkward = self.choice.size > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
+        is_awkward = self.size > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
         if rest != 0 and is_awkward and not at_most(trips, width - 1) and self._can_repeat_trips():
             count = divide_up(trips, width)
             main = self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))
@@ -219,7 +235,7 @@ class _StripMiner:
         """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""
         while rest:
             width = 1 << rest.bit_length() - 1
-            if width < rest and self.choice.size > _LIGHT and (rest < self.choice.lanes or self._can_mask()):
+            if width < rest and self.size > _LIGHT and (rest < self.choice.lanes or self._can_mask()):
                 yield self._lanes(first, 2 * width, rest)
                 return
             yield self._lanes(first, width)
@@ -233,7 +249,7 @@ class _StripMiner:
 
     def _is_light(self) -> bool:
         """Whether a few scalar trips cost less than the masks would."""
-        return self.choice.size <= _LIGHT and not any(part.blocks for part in self.loop.body.statements)
+        return self.size <= _LIGHT and not any(part.blocks for part in self.loop.body.statements)
 
     def _can_mask(self) -> bool:
         moving = (a.place.array for a in summarise(self.loop).accesses if self.loop.index in a.place.symbols)
