@@ -31,6 +31,7 @@ _LARGE_SUM = 1024  # A task adds straight into its partial result, and keeps no 
 _LONG_COMBINATION = 1 << 15  # So many elements of partial results are combined on the pool.
 _COMBINED_TILE = 1024
 _PARTIAL_COST = 40  # The least work that a task should do for each element of its own accumulators.
+_AMPLE, _FEW_PARTIALS = 5, 64  # Beyond four tasks, so many times that work, unless those elements are few.
 _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
 
 
@@ -93,14 +94,20 @@ class _Paralleliser:
     def _split(self, loop: For) -> Block:
         reductions = all_reductions_of(loop)
         assert reductions is not None
-        least = _GRAIN + _PARTIAL_COST * sum(reduction.size for reduction in reductions)
+        held = sum(reduction.size for reduction in reductions)
         most = _MAX_PARTIALS if reductions else _MAX_TASKS
         trips, trip_work = maximum(loop.trips, 0), maximum(self._trip_work(loop), 1)
-        fewest_trips = maximum(divide_up(least, trip_work), 1)
+
+        def pairs_at(cost: int) -> Dim:
+            fewest_trips = maximum(divide_up(_GRAIN + cost * held, trip_work), 1)
+            return floor_divide(floor_divide(trips, fewest_trips) + 1, 2)
+
         # None, if a loop of this size would not have been split had the size been known.
         most_pairs = most // 2 * minimum(floor_divide(trips, maximum(divide_up(2 * _GRAIN, trip_work), 1)), 1)
         # An even number of equal tasks, since threads wait for one that is left over.
-        pairs = floor_divide(floor_divide(trips, fewest_trips) + 1, 2)
+        pairs = pairs_at(_PARTIAL_COST)
+        if hint(held) > _FEW_PARTIALS:
+            pairs = maximum(minimum(pairs, 2), pairs_at(_AMPLE * _PARTIAL_COST))
         wanted = divide_up(trips, maximum(2 * minimum(pairs, most_pairs), 1))
         share, define_share = _named("share", maximum(wanted, 1), 1, 2**62, loop.spans)
         tasks, define_tasks = _named("tasks", divide_up(trips, share), 0, most, loop.spans)
