@@ -91,3 +91,33 @@ def changed_after_the_loop(x):
 @pytest.mark.parametrize("function", [changed_later, changed_through_the_list, appended_twice, changed_after_the_loop])
 def test_a_row_keeps_its_identity(function):
     check(function, random(90, 3))
+
+
+def stored(x, dtype):
+    target = np.zeros(len(x), dtype)
+    target[:] = x.tolist()
+    return target
+
+
+CONVERSIONS = {
+    "python numbers": lambda x, dtype: np.array(x[x != 7].tolist(), dtype=dtype),
+    "numpy scalars": lambda x, dtype: np.asarray([value for value in x if value != 7], dtype),
+    "rows": lambda x, dtype: np.array([[k * (2**55 + 1), value, 3] for k, value in enumerate(x)], dtype),
+    "a constant column": lambda x, dtype: np.array([(k % 2, 300) for k in range(len(x)) if x[k] == 7], dtype),
+    "a range": lambda x, dtype: np.array(range(np.count_nonzero(x)), dtype),
+    "stored": stored,
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", "bBl")
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_the_numbers_of_a_list_have_to_fit_a_dtype(name, dtype):
+    for x in (np.arange(200) % 5, np.arange(200) - 3, np.arange(200) / 2, np.full(200, np.nan), np.full(200, 1j)):
+        check(CONVERSIONS[name], x, dtype, raises=...)
+
+
+@pytest.mark.parametrize("use", [np.take, np.delete, lambda z, places: z[places]])
+@pytest.mark.parametrize("limit", [3, 100])
+def test_an_empty_list_is_an_index(use, limit):
+    check(lambda x, z: use(z, x[x > limit].tolist()), random(300, dtype=int), random(50))

@@ -1,5 +1,8 @@
 """Fourier transforms and factorisations go straight to the inner loops of NumPy's gufuncs."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy import fft, linalg
@@ -98,3 +101,33 @@ def test_matrices_that_turn_out_empty():
 def test_python_calls_them_if_numpy_hides_its_loops(monkeypatch):
     monkeypatch.setattr(numpy_api, "inner_loops", dict)
     assert len(Scheduled(lambda a: (fft.fft(a), linalg.eigh(a)), random(3, 5, 5)).all(st.HostCall)) == 2
+
+
+SHORT_OF_MEMORY = """
+import resource
+import numpy as np
+import clearwing as cw
+
+@cw.jit(strict=True)
+def totals(a):
+    return np.fft.fft(a)[..., :2].sum(-1).real
+
+a = np.ones((2, 1, 1 << 21), complex)
+totals(a)
+_, ceiling = resource.getrlimit(resource.RLIMIT_AS)
+for spare in range(0, 200, 8):
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (spare << 20), ceiling))
+    try:
+        print((totals(a) == 1 << 21).all())
+    except MemoryError:
+        print("MemoryError")
+    resource.setrlimit(resource.RLIMIT_AS, (ceiling, ceiling))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+def test_a_transform_that_finds_no_memory_on_any_thread_says_so(tmp_path):
+    (script := tmp_path / "short.py").write_text(SHORT_OF_MEMORY)
+    finished = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    assert set(finished.stdout.split()) == {"True", "MemoryError"}

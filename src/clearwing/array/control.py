@@ -65,7 +65,7 @@ def mended(result: Tracer, is_right: Any, redo: Callable[[], Any]) -> Tracer:
         result[...] = redo()
         return ()
 
-    either(is_right, tuple, overwrite)
+    either(is_right, lambda: (), overwrite)
     return result
 
 

@@ -42,11 +42,11 @@ from clearwing.capture.layouts import (
     payload_of,
     put_together,
 )
-from clearwing.capture.natives import natively
+from clearwing.capture.natives import apply, natively
 from clearwing.capture.packing import Packer, declare, stored_dtypes
 from clearwing.capture.probes import NoDummy
 from clearwing.capture.signals import NeedsUnrolling, Restart
-from clearwing.capture.values import PYTHON_NUMBERS, is_number, reachable
+from clearwing.capture.values import PYTHON_NUMBERS, is_number, reachable, type_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.private import Private, new_column, put_in_column, stack_column
@@ -353,6 +353,22 @@ class GrowingList(sequences.Sequence):
             context, is_empty, lambda: new_array(Tensor(FLOAT64, (0,))), lambda: self._filled(context, length)
         )
 
+    def check_fit(self, context: Context, dtype: DType) -> None:
+        """It is enough that the extremes fit, if all its numbers are converted by one rule."""
+        numbers = [] if self.is_hosted else list(_numbers_in(self.layout))
+        kinds = {number.kind if isinstance(number, Number) else type_of(number.value) for number in numbers}
+        classes = {np.dtype(kind).kind for kind in kinds}
+        is_mixed = len(kinds if dtype.kind == "u" else classes - {"b"}) > 1
+        if ("c" in classes and dtype.kind in "iuf") or (is_mixed and dtype.kind in "iu"):
+            self.refuse(context, "has numbers that NumPy converts one by one")
+        if numbers and dtype.kind in "iu":
+            ends = [number.value * (self.size > 0) for number in numbers if isinstance(number, Same)]
+            for leaf, column in zip(leaves(self.layout), self.columns):
+                if isinstance(leaf, Number) and not np.can_cast(leaf.dtype, dtype):
+                    rows = self._rows(column, self.length)
+                    ends += [leaf.wrap(extreme(initial=0).read()) for extreme in (rows.min, rows.max)]
+            apply(context, np.array, (ends, dtype))
+
     def example(self, dummies: Any) -> list[Any]:
         def sample(leaf: Number | Array | Object) -> list[Any]:
             if isinstance(leaf, Object) or isinstance(self.layout, Choice):
@@ -430,6 +446,14 @@ class GrowingList(sequences.Sequence):
         ]
         is_wide = functools.reduce(functools.partial(builder.elementwise, "bitwise_or"), marks)
         return values, narrow.pop(), python_scalar(builder.apply(ops.Reduce("bitwise_or", (0,)), is_wide))
+
+
+def _numbers_in(layout: Layout) -> Iterator[Number | Same]:
+    if isinstance(layout, Group | Choice):
+        for part in layout.parts if isinstance(layout, Group) else layout.options:
+            yield from _numbers_in(part)
+    elif isinstance(layout, Number) or (isinstance(layout, Same) and is_number(layout.value)):
+        yield layout
 
 
 def _is_view(context: Context, item: Any, ref: Value) -> Any:

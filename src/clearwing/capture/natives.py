@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -35,6 +36,9 @@ _NESTING = (tuple, list, slice, dict)
 # Functions that treat a Python number as the NumPy scalar of its default dtype.
 _STRONG: frozenset[Any] = frozenset([np.array, np.asarray, np.stack, np.hstack, np.vstack, np.column_stack])
 
+_MAKERS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)  # Of items and a dtype.
+_WRITERS = (operator.setitem, np.put, np.putmask, np.place, np.insert)  # Of an array, places and items.
+
 
 def apply(context: Context, function: Any, arguments: Arguments, keywords: Keywords = NO_KEYWORDS) -> Any:
     """A call of an operator, an `Invoke`, or a function of NumPy or of any library."""
@@ -45,6 +49,7 @@ def apply(context: Context, function: Any, arguments: Arguments, keywords: Keywo
         return _resolve(context, function, arguments, keywords, others)
     if not _has_implementation(function, arguments) or any(map(_is_foreign, others)):
         return call_untraced(context, function, arguments, keywords)
+    _check_conversion(context, function, arguments, keywords)
     prepare = functools.partial(_prepared, context)
     traced_arguments, traced_keywords = replaced((tuple(arguments), dict(keywords)), prepare)
     if any(isinstance(leaf, Variant) for leaf in leaves_of((traced_arguments, traced_keywords))):
@@ -111,7 +116,28 @@ def _is_foreign(value: Any) -> bool:
 def _prepared(context: Context, value: Any) -> Any:
     if not isinstance(value, _SIMPLE) and _is_callback(value):
         return functools.partial(context.call, value)
-    return value.as_operand(context) if isinstance(value, Symbolic) else value
+    operand = value.as_operand(context) if isinstance(value, Symbolic) else value
+    if isinstance(operand, Variant) and operand is not value:
+        return dataclasses.replace(operand, options=tuple(map(_as_list_if_empty, operand.options)))
+    return operand if operand is value else _as_list_if_empty(operand)
+
+
+def _as_list_if_empty(operand: Any) -> Any:
+    """An empty list is no array of floats: as an index, it is one of integers."""
+    return [] if isinstance(operand, Tracer) and operand.dims == (0,) and operand.element == np.float64 else operand
+
+
+def _check_conversion(context: Context, function: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Where NumPy would cast an array whatever it holds, the numbers of a list have to fit."""
+    if any(function is maker for maker in _MAKERS):
+        items, dtype = arguments[:1], arguments[1] if len(arguments) > 1 else keywords.get("dtype")
+    elif any(function is writer for writer in _WRITERS) or (isinstance(function, Invoke) and function.name == "put"):
+        items, dtype = arguments[2:3], getattr(arguments[0], "element", None) if arguments else None
+    else:
+        return
+    for leaf in leaves_of(items):
+        if isinstance(leaf, Symbolic) and isinstance(dtype, str | type | np.dtype):
+            leaf.check_fit(context, natively(np.dtype, dtype))
 
 
 def _run(context: Context, function: Any, arguments: Arguments, keywords: Keywords) -> Any:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from types import FunctionType, GeneratorType
 from typing import Any
 
+import numpy as np
+
 from clearwing.array.checks import check, is_equal
 from clearwing.array.convert import as_array, as_dim
 from clearwing.array.creation import arange, require_countable, steps_across
@@ -78,6 +80,11 @@ class Range(Sequence):
 
     def as_operand(self, context: Context) -> Any:
         return arange(*self.bounds)
+
+    def check_fit(self, context: Context, dtype: np.dtype[Any]) -> None:
+        if dtype.kind in "iu":
+            ends = [self.item(context, index) * (python_int(self.count) > 0) for index in (0, self.count - 1)]
+            apply(context, np.array, (ends, dtype))
 
     def as_object(self, context: Context) -> Any:
         return call_host(context, range, *self.bounds, kind=range)

@@ -40,6 +40,7 @@ class Split(GrowingList):
 
     @property
     def is_hosted(self) -> bool:
+        """Its items are arrays, so NumPy's functions cannot take its columns for numbers."""
         return True
 
     def _become_a_list(self, context: Context, *_: Any, **__: Any) -> NoReturn:

@@ -94,6 +94,9 @@ class Table(GrowingList):
             self.refuse(context, "has no one rank")
         return apply(context, np.reshape, (GrowingList.as_operand(self.flat(), context), (self.size, *self.widths)))
 
+    def check_fit(self, context: Context, dtype: np.dtype[Any]) -> None:
+        GrowingList.check_fit(self.flat(), context, dtype)
+
     def example(self, dummies: Any) -> list[Any]:
         self.refuse(dummies.context, "is given to a function that is not compiled")
 

@@ -57,6 +57,9 @@ class Symbolic:
         """What NumPy makes of it."""
         self.refuse(context, "is given to NumPy")
 
+    def check_fit(self, context: Context, dtype: np.dtype[Any]) -> None:
+        """Raises what NumPy does if it is a sequence of numbers, and the dtype cannot hold them."""
+
     def as_object(self, context: Context) -> Any:
         """The real thing at run time, or a copy of it, for a host call."""
         self.refuse(context, "leaves the compiled code")

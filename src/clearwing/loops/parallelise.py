@@ -31,7 +31,8 @@ _LARGE_SUM = 1024  # A task adds straight into its partial result, and keeps no 
 _LONG_COMBINATION = 1 << 15  # So many elements of partial results are combined on the pool.
 _COMBINED_TILE = 1024
 _PARTIAL_COST = 40  # The least work that a task should do for each element of its own accumulators.
-_AMPLE, _FEW_PARTIALS = 5, 64  # Beyond four tasks, so many times that work, unless those elements are few.
+_AMPLE = 5  # There are more than four tasks only if each has so many times that work,
+_FEW_PARTIALS = 64  # or if the accumulators have no more elements than this.
 _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
 
 

@@ -36,6 +36,8 @@ def _only_checks(step: Statement, extremes: dict[Array, str]) -> bool:
 
 
 def _holds_by_parts(condition: Term, extremes: dict[Array, str]) -> bool:
+    """Whether it is true of the whole just if it is of each part. An `or` needs one side that is the same for all."""
+
     def is_common(term: Term) -> bool:
         return summarise(Return((term,))).touched.isdisjoint(extremes)
 

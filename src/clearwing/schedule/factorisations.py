@@ -47,6 +47,8 @@ def lower_factorisation(space: Workspace, node: Node, is_repeated: bool) -> bool
 
 
 class _Call:
+    """Each way of lowering it says whether it could."""
+
     def __init__(self, space: Workspace, node: Node, op: ops.Call, run: int) -> None:
         self.space, self.node, self.op, self.run = space, node, op, run
         self.matrix = node.inputs[0]
@@ -99,7 +101,8 @@ class _Call:
     def lstsq(self) -> bool:
         space, node, rows, columns = self.space, self.node, self.rows, self.columns
         solution, residuals, rank, singular = node.outputs
-        *_, width = (1, *solution.shape[1:])
+        is_matrix = len(solution.shape) == 2
+        width = solution.shape[1] if is_matrix else 1
         if not at_most(1, width):
             return False
         sides = self._operand(node.inputs[1])
@@ -110,7 +113,7 @@ class _Call:
         self._call("lstsq", inputs, [found, squares, count, values])
 
         def element(at: tuple[Any, ...]) -> Term:
-            number = terms.cast(terms.load(found.at(*(*at, 0)[:2])), solution.dtype)
+            number = terms.cast(terms.load(found.at(at[0], at[1] if is_matrix else 0)), solution.dtype)
             return terms.choose([rows - 1], number, terms.literal(0, solution.dtype))
 
         space.fill(space.storage(solution).whole(), element)

@@ -20,7 +20,7 @@ from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Symbol, minimum
 
-_PINV_CUTOFF = 1e-15
+_PINV_CUTOFF = 1e-15  # NumPy's default for `rcond`.
 
 
 def _matrices(a: Any) -> Tracer:

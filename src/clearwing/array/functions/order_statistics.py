@@ -8,14 +8,14 @@ import numpy as np
 
 Array = np.ndarray[Any, Any]
 
-_MOST_SELECTIONS = 6  # A sort costs about as much.
+_MOST_RANKS = 12  # They come in neighbouring pairs, and a sort costs about as much as six selections.
 
 
 def order_statistics(lines: Array, places: Array) -> Array:
     """For each place, what each line would have there if it were sorted, or NaN if it holds one."""
-    work = lines.astype(np.int32 if lines.itemsize < 4 else lines.dtype, order="C")
+    work = lines.astype(np.int32 if lines.itemsize < 4 else lines.dtype, order="C")  # Narrower ones get no vectors.
     ranks, inverse = np.unique(np.clip(places, 0, lines.shape[-1] - 1), return_inverse=True)
-    if len(ranks) > 2 * _MOST_SELECTIONS:
+    if len(ranks) > _MOST_RANKS:
         work.sort()
         found = np.moveaxis(work[..., ranks], -1, 0)
     else:

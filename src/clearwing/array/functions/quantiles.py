@@ -81,7 +81,7 @@ def _by_sorting(lines: Tracer, skips_nan: bool) -> _Lines:
 
 def _by_selection(lines: Tracer) -> _Lines:
     def at(*pair: Any) -> Iterable[Any]:
-        """Their last axes only broadcast."""
+        """The places end in an axis of 1 for each axis across the lines, which the result has in full."""
         places = call(np.stack, pair)
         places = places.reshape(places.shape[: max(places.ndim - lines.ndim + 1, 1)])
         found = Tensor(lines.element, (*places.dims, *lines.dims[:-1]))
@@ -151,8 +151,8 @@ class _Statistic:
     def has_formula(self) -> bool:
         is_real = self.a.element.kind in "iuf" and self.a.element != np.float16
         has_lines = bool(self.axes) and 0 not in self.a.dims
-        is_ragged = self.skips_nan and hint(self.length) > _LONGEST_SORT
-        return current_trace().is_for_cpu and is_real and has_lines and not is_ragged
+        is_long_with_gaps = self.skips_nan and hint(self.length) > _LONGEST_SORT
+        return current_trace().is_for_cpu and is_real and has_lines and not is_long_with_gaps
 
     def sample(self) -> Any:
         return rehearse(self.function, self.a, *self.q, **self.keywords)
@@ -168,8 +168,8 @@ class _Statistic:
 
         suits = as_array(True)[()]
         if not all(at_most(1, extent) for extent in self.a.dims):  # Then the data decide, and a hint says little.
-            is_too_long = hint(self.length) <= _LONGEST_SORT and python_int(self.length) > _LONGEST_SORT
-            suits = suits & (self.a.size > 0) & call(np.logical_not, is_too_long)
+            outgrows_sort = hint(self.length) <= _LONGEST_SORT and python_int(self.length) > _LONGEST_SORT
+            suits = suits & (self.a.size > 0) & call(np.logical_not, outgrows_sort)
         if self.function is not np.median and self.a.element.kind == "f":
             # What these give depends on how NumPy orders equal numbers, and on which of its formulas overflows.
             suits = suits & ~(has_negative_zero(self.a) | np.any(abs(self.a) > np.finfo(self.a.element).max / 2))

@@ -20,7 +20,7 @@ from clearwing.array.tracer import Tracer, new_array
 from clearwing.ir.types import Tensor
 
 _SHORTEST_SEARCH = 16  # Up to this many candidates, comparing with each beats sorting them.
-_MOST_KEYS = 8
+_MOST_KEYS = 8  # Each column of the rows is one more key to compile and to sort by.
 _MARKS_EACH = 16  # How many entries of a table cost less to clear than one element does to sort or to search for.
 
 

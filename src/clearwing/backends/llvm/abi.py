@@ -56,9 +56,8 @@ Cholesky factor, in place on dense matrices in Fortran order, on one thread: lea
 calls. The upper triangle is left as it was. They give `SINGULAR`, which is not a failure yet, where
 NumPy raises `LinAlgError`.
 
-`cw_gufunc(call, loop, data, extents, steps, first)` runs the inner loop of one of `GUFUNCS`, whose `loop` is at the
-address that `numpy_symbol` names. `first` points to the top 32 bits of the first real number that it will give, or is
-null if there is none. It too may give `SINGULAR`. These four exist only if `runtime.blas.available()`.
+`cw_gufunc(call, loop, data, extents, steps)` runs the inner loop of one of `GUFUNCS`, whose `loop` is at the address
+that `numpy_symbol` names. It too may give `SINGULAR`. These four exist only if `runtime.blas.available()`.
 
 NumPy's own `sort(data, n, array)` and `argsort(data, order, n, array)` have the names that `numpy_symbol` gives, and
 so has the `array`, which only shows them the dtype. They fail for want of memory, and do not record that.
@@ -95,6 +94,8 @@ DISTRIBUTIONS = ("uniform", "integers", "poisson", "normal", "lognormal", "expon
 """What `cw_draw` knows, numbered in order."""
 
 BLAS_KINDS: dict[DType, int] = {np.dtype(code): kind for kind, code in enumerate("fdFD")}
+
+IMPOSSIBLE_SIZE = -1  # To allocate this is to record that memory ran out.
 
 GUFUNCS: dict[str, np.ufunc] = {
     name: gufunc

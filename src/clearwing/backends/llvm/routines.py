@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.assembler import NULL, POINTER, Value, constant
+from clearwing.backends.llvm.assembler import POINTER, Value, constant
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.memory import Memory, view_address
 from clearwing.backends.llvm.scope import Scope
-from clearwing.ir.types import INT32, DType, real_dtype
+from clearwing.ir.types import INT32, DType
 from clearwing.loops.arrays import View
 from clearwing.loops.statements import Gufunc, Routine, Sort
-from clearwing.symbolic import Dim, product
+from clearwing.symbolic import Dim
 
 
 def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
@@ -67,22 +67,20 @@ def _emit_sort(scope: Scope, sort: Sort) -> None:
     with f.if_then(f.compare("sgt", length, constant(1))):
         status = f.call(abi.numpy_symbol(sort.name, dtype), INT32, [*lines, length, _address_of(scope, "array", dtype)])
         with f.if_then(f.compare("slt", status, constant(0, INT32)), likely=False):
-            scope.runtime("cw_allocate", POINTER, constant(-1))  # Which records the failure.
+            scope.runtime("cw_allocate", POINTER, constant(abi.IMPOSSIBLE_SIZE))
             scope.leave()
 
 
 def _emit_gufunc(scope: Scope, gufunc: Gufunc) -> Value:
     """An input that it changes is among its outputs too."""
-    f, outputs = scope.function, [view for view in gufunc.outputs[:-1] if view not in gufunc.inputs]
-    views, first = (*gufunc.inputs, *outputs), outputs[0]
+    outputs = [view for view in gufunc.outputs[:-1] if view not in gufunc.inputs]
+    views, count = (*gufunc.inputs, *outputs), outputs[0].shape[0]
     labels = re.findall(r"\w+", abi.GUFUNCS[gufunc.name].signature or "")
     cores = dict(zip(labels, (extent for view in views for extent in view.shape[1:]), strict=True))
     steps = [[stride * view.array.dtype.itemsize for stride in _strides(view)] for view in views]
-    dims = [first.shape[0], *cores.values(), *(own[0] for own in steps), *(step for own in steps for step in own[1:])]
+    dims = [count, *cores.values(), *(own[0] for own in steps), *(step for own in steps for step in own[1:])]
     slots = Slots.on_stack(scope, len(views) + len(dims))
     slots.put(0, *(view_address(scope, view) for view in views), *(emit_dim(scope, dim) for dim in dims))
-    has_results = f.compare("sgt", emit_dim(scope, product(first.shape)), constant(0))
     arrays = map(slots.at, (0, len(views), len(views) + 1 + len(cores)))
-    top = f.offset(view_address(scope, first), real_dtype(first.array.dtype).itemsize - INT32.itemsize)
     loop = _address_of(scope, gufunc.name, gufunc.inputs[0].array.dtype)
-    return scope.runtime("cw_gufunc", INT32, loop, *arrays, f.select(has_results, top, NULL))
+    return scope.runtime("cw_gufunc", INT32, loop, *arrays)

@@ -171,8 +171,8 @@ def _split(original: Any, context: Context, /, *arguments: Any, **keywords: Any)
         case (Tracer() as array, Tracer(ndim=1) as cuts), int(axis) if keywords.keys() <= {"axis"}:
             is_plain = cuts.dtype.kind in "iu" and -array.ndim <= axis < array.ndim
             if is_plain and context.is_for_cpu and not at_most(cuts.dims[0], limits.CHEAP_TRIPS):
-                is_read = context.site not in context.lessons.live_containers
-                if is_read and axis % array.ndim == 0 and cuts.dtype != np.uint64:
+                is_only_read = context.site not in context.lessons.live_containers
+                if is_only_read and axis % array.ndim == 0 and cuts.dtype != np.uint64:
                     return Split.of(context, array, cuts)
                 return context.call(prelude.pieces, array, cuts, (slice(None),) * (axis % array.ndim))
     return apply(context, original, arguments, keywords)

@@ -67,9 +67,13 @@ def schedule_loops(compilation: Compilation) -> Program:
     if options.math is not Math.EXACT:
         graph = compilation.run("routines", partial(with_own_routines, graph))
     graph = compilation.run("shared routines", partial(with_shared_routines, graph))
-    vectors = Vectors(target.vector_bytes, target.has("avx512bw"))
-    routines = blas.available(), bool(numpy_api.sorts()), blas.available() and bool(numpy_api.inner_loops())
-    machine = Machine(vectors, *routines, reorders_sums=options.math is Math.FAST)
+    machine = Machine(
+        Vectors(target.vector_bytes, target.has("avx512bw")),
+        has_blas=blas.available(),
+        has_sorts=bool(numpy_api.sorts()),
+        has_gufuncs=blas.available() and bool(numpy_api.inner_loops()),
+        reorders_sums=options.math is Math.FAST,
+    )
     return compilation.run("schedule", lambda: schedule(graph, machine))
 
 
