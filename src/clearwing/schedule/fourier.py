@@ -23,6 +23,7 @@ from clearwing.symbolic import Dim, IndexMap, floor_divide, modulo
 _RUN_POINTS = 1 << 15
 _FEWEST_LINES, _MOST_LINES = 4, 32  # Those of one call share a plan, and go side by side in vectors.
 
+_RFFTN_GOES_FORWARD = np.lib.NumpyVersion(np.__version__) < "2.1.2"  # Through its axes, after the last.
 _LAST_PASSES = {
     getattr(fft, name + suffix): name for name in ("fft", "ifft", "rfft", "irfft") for suffix in ("", "2", "n")
 }
@@ -38,6 +39,8 @@ def lower_fourier(space: Workspace, node: Node) -> bool:
     *others, final = op.keywords["axes"] if "axes" in op.keywords else [op.keywords["axis"]]
     if (points := _real_points(node, op, final) if last == "rfft" else shape[final]) is None:
         return False
+    if last == "rfft" and _RFFTN_GOES_FORWARD:
+        others.reverse()
     passes = [*(("ifft" if last.startswith("i") else "fft", k, shape[k]) for k in others), (last, final, points)]
     lines = space.in_memory(source)
     for name, along, count in passes if last == "irfft" else reversed(passes):
