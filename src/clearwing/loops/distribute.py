@@ -11,7 +11,7 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.statements import Assign, Block, For, If, Return, Statement, Store
-from clearwing.loops.summary import Summary, summarise
+from clearwing.loops.summary import Effect, Summary, summarise
 from clearwing.loops.terms import Apply, Index, Literal, Load, Position, Term
 from clearwing.symbolic import Dim, Symbol, free_symbols
 
@@ -26,18 +26,36 @@ class Parts:
 def distribute(loop: For, dependences: Dependences, slot: Dim, size: int) -> Parts | None:
     """`slot` is the trip's position in buffers of `size` elements. None if some value cannot go through one."""
     # If trips are independent, an array is as it was before the loop until the trip itself writes it.
-    body = summarise(loop.body)
-    changing = set() if dependences.trips_keep_apart(loop) else body.written - body.declared
+    body, leading = summarise(loop.body), _before_scatters(loop)
+    rest = summarise(Block(loop.body.statements[leading:]))
+    changing = set() if dependences.trips_keep_apart(loop) else rest.written - body.declared
     late_locals: set[Array] = set()
     while True:
         splitter = _Splitter(dependences, body, changing | late_locals, slot, size)
-        ahead, in_order = splitter.block(loop.body)
+        ahead, in_order = splitter.block(loop.body, leading)
         if splitter.late & body.declared == late_locals:
             break
         late_locals = splitter.late & body.declared
     early, late = summarise(ahead), summarise(in_order)
     is_entangled = late.touched & early.declared or late.free_symbols & early.defined
     return None if is_entangled else Parts(ahead, in_order, splitter.buffers)
+
+
+def scatters_in(loop: For) -> list[Statement]:
+    """The statements of its body that store at indices which a trip computes."""
+    picked = {step.symbol for step in loop.body.statements if isinstance(step, Assign)}
+    return [
+        step
+        for step in loop.body.statements
+        if any(access.writes and access.place.symbols & picked for access in summarise(step).accesses)
+    ]
+
+
+def _before_scatters(loop: For) -> int:
+    """How many statements can go ahead with all that they write, since no order of the trips shows."""
+    if not loop.free or Effect.FAILS in summarise(loop).effects or not (scatters := scatters_in(loop)):
+        return 0
+    return loop.body.statements.index(scatters[0])
 
 
 class _Splitter:
@@ -49,11 +67,11 @@ class _Splitter:
         self.late_symbols: set[Symbol] = set()
         self.buffers: list[Array] = []
 
-    def block(self, block: Block) -> tuple[Block, Block]:
+    def block(self, block: Block, leading: int = 0) -> tuple[Block, Block]:
         ahead: list[Statement] = []
         in_order: list[Statement] = []
         for position, statement in enumerate(block.statements):
-            if self._is_late(statement):
+            if position >= leading and self._is_late(statement):
                 in_order.append(self._in_order(statement, ahead))
                 self.late |= summarise(statement).written
                 continue

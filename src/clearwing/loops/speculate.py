@@ -13,10 +13,10 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import term_cost, typical_work
 from clearwing.loops.dependence import Dependences, fails_alike
-from clearwing.loops.distribute import Parts, distribute
+from clearwing.loops.distribute import Parts, distribute, scatters_in
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import Nest, replace_innermost, typical_runs
-from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, If, Store, While
+from clearwing.loops.statements import Abandon, Attempt, Block, For, If, Store, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.loops.vector_choice import Chooser
@@ -39,7 +39,7 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
     def run_ahead(nest: Nest) -> For | None:
         if not _is_candidate(nest[-1]) or typical_runs(nest) * typical_work(nest[-1].body, vector_bytes) < _LEAST_WORK:
             return None
-        return _run_ahead(nest, chooser) if chooser.is_scalar(nest) else None
+        return _run_ahead(nest, chooser) if chooser.is_scalar(nest, but_for_last=_scatters_rows(nest[-1])) else None
 
     return replace_innermost(block, run_ahead)
 
@@ -47,13 +47,12 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
 def _is_candidate(loop: For) -> bool:
     if loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS or summarise(loop).effects & ~_PLAIN:
         return False
-    return not (loop.free and fails_alike(loop)) if loop.written else _scatters(loop)
+    return not (loop.free and fails_alike(loop)) if loop.written else bool(scatters_in(loop))
 
 
-def _scatters(loop: For) -> bool:
-    """Whether it stores single elements at indices that it computes, which keeps it from being a vector."""
-    picked = {step.symbol for step in loop.body.statements if isinstance(step, Assign)}
-    return any(isinstance(step, Store) and step.place.symbols & picked for step in loop.body.statements)
+def _scatters_rows(loop: For) -> bool:
+    """Lanes across its trips would store them element by element."""
+    return loop.free and any(isinstance(step, For) for step in scatters_in(loop))
 
 
 def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:

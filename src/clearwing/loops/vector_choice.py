@@ -62,11 +62,11 @@ class Chooser:
         """The cost of the block's best form. `outer` are the loops right around it."""
         return 0 if block.fails else sum(self._choose_in(statement, outer) for statement in block.statements)
 
-    def is_scalar(self, nest: Nest) -> bool:
+    def is_scalar(self, nest: Nest, but_for_last: bool = False) -> bool:
         """Whether none of these loops, each within the one before, would be the vector."""
         if nest[0] not in self.choices and nest[0] not in self.reasons:
             self.choose(st.Block.of(nest[0]))
-        return self.choices.keys().isdisjoint(nest)
+        return self.choices.keys().isdisjoint(nest[:-1] if but_for_last else nest)
 
     def _choose_in(self, statement: st.Statement, outer: Nest) -> float:
         if not isinstance(statement, st.For):

@@ -161,7 +161,8 @@ class _Tabulate(Pass):
 
     def _rows(self, grouped: _Grouped) -> Dim:
         """The groups in the table. One stray label must not make it huge."""
-        return minimum(self.dim(grouped.count), product(self.dims(grouped.labels.shape)))
+        count = self.dim(grouped.count)
+        return count if isinstance(count, int) else minimum(count, product(self.dims(grouped.labels.shape)))
 
     def _table(self, grouped: _Grouped) -> Value:
         """A last row takes the other labels. Singles add up as doubles, since a bin's terms come one by one."""
