@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ from clearwing.support.python_runtime import collecting_rarely, deep_stack
 from clearwing.support.telemetry import telemetry_span
 from clearwing.support.wrappers import Staged
 from clearwing.symbolic import Symbol
+from clearwing.symbolic.effort import TooIntricate, limited_to
 
 Product = TypeVar("Product")
 
@@ -34,6 +36,7 @@ GRAPH_PASSES: tuple[tuple[str, Callable[[Graph, Compilation], Graph]], ...] = (
 )
 
 _MOST_RECAPTURES = 32
+_MOST_TERMS = 100_000  # Of algebra, in a compile with run-time sizes. That takes some seconds, and few need half.
 
 
 class CompilerBug(Unsupported):
@@ -118,7 +121,7 @@ def _capture(
     is_for_cpu = settings.backend == "native" and not history.takes_lazy_arrays and not isinstance(call[0], Staged)
     sizing_symbols = getattr(BACKENDS[settings.backend].load(), "sizing_symbols", None)
     for _ in range(_MOST_RECAPTURES):
-        boundary = Boundary(history, general, is_for_cpu)
+        boundary = Boundary(history, general and history.allows_symbols, is_for_cpu)
         compilation.sizes = boundary.symbols
         try:
             captured = capture(boundary, *call)
@@ -162,16 +165,26 @@ def compile_call(
     """Takes a call through every stage, or only captures it if the rest `can_wait`. The arguments stay as they are."""
     settings = compilation.settings
     backend = BACKENDS[settings.backend].load()
-    span = telemetry_span("compile", backend=settings.backend, math=str(compilation.options.math))
-    with collecting_rarely(), span as annotate:
-        if compilation.cause:
-            annotate("cause", compilation.cause)
+
+    def attempt() -> Runner | None:
         annotate("function", trace(compilation, function, args, kwargs, history).graph.name)
         if can_wait(compilation):
             return None
         runner: Runner = backend.build(compilation)
         annotate("cache", "disk hit" if compilation.from_disk else "miss")
-    return runner
+        return runner
+
+    span = telemetry_span("compile", backend=settings.backend, math=str(compilation.options.math))
+    with collecting_rarely(), span as annotate:
+        if compilation.cause:
+            annotate("cause", compilation.cause)
+        if history.seen and history.allows_symbols:  # Then sizes may have changed, and become symbols.
+            with suppress(TooIntricate), limited_to(_MOST_TERMS):
+                return attempt()
+            history.allows_symbols = history.first_general is None
+            compilation.stages.clear()
+            compilation.rewrites.clear()
+        return attempt()
 
 
 def _show(observer: Observer | None, graph: Graph) -> None:

@@ -18,6 +18,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from clearwing.symbolic.effort import spend
+
 Dim: TypeAlias = "int | Expr"
 Shape: TypeAlias = "tuple[Dim, ...]"
 Monomial: TypeAlias = "tuple[Atom, ...]"
@@ -173,6 +175,7 @@ def terms(dim: Dim) -> Mapping[Monomial, int]:
 
 def from_terms(coefficients: Mapping[Monomial, int]) -> Dim:
     """The normal form of a sum of monomials."""
+    spend(len(coefficients))
     kept = {monomial: coefficient for monomial, coefficient in coefficients.items() if coefficient}
     if len(kept) == 1:
         ((monomial, coefficient),) = kept.items()
@@ -204,6 +207,7 @@ def _add(left: Dim, right: Dim, sign: int) -> Dim:
 
 @lru_cache(REMEMBERED)
 def _multiply(left: Dim, right: Dim) -> Dim:
+    spend(len(terms(left)) * len(terms(right)))
     total: dict[Monomial, int] = {}
     for (first, a), (second, b) in itertools.product(terms(left).items(), terms(right).items()):
         monomial = tuple(sorted(first + second, key=attrgetter("key"))) if first and second else first or second

@@ -38,6 +38,7 @@ class History:
     widenings: set[int] = field(default_factory=set)  # The calls in which some extent changed for the first time.
     floors: dict[tuple[int, Place], int] = field(default_factory=dict)  # In a call, the least that a size may be.
     takes_lazy_arrays: bool = False
+    allows_symbols: bool = True  # Until a compile with them has proved too long.
 
     def copy(self) -> History:
         twin = History(**{name: copy.copy(value) for name, value in vars(self).items()})
