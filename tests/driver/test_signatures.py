@@ -8,6 +8,8 @@ import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import clearwing as cw
+from clearwing.analysis.broadcasts import sizes_in_doubt
+from clearwing.driver import pipeline
 from tests.oracle import check
 
 RNG = np.random.default_rng(0)
@@ -232,3 +234,26 @@ def test_a_returned_container_is_the_argument_itself():
     for _ in range(2):
         outer, inner = jitted(items)
         assert outer is items and inner is items["data"]
+
+
+def test_sizes_are_taken_to_be_large_where_that_settles_a_broadcast():
+    def smooth(a):
+        count = len(a) - 9
+        return sum(a[start : start + count] for start in range(10))
+
+    jitted = strict(smooth)
+    for size in (300, 200, 64):
+        check(jitted, RNG.random(size))
+    assert jitted.cache_info().compiles == 2
+    assert not sizes_in_doubt(jitted.dispatcher.variants[0].compilation.captured.graph)
+    for size in (63, 20, 12, 10, 9, 5):
+        check(jitted, RNG.random(size), raises=...)
+    assert jitted.cache_info().compiles == 3
+
+
+def test_sizes_stay_constants_if_their_algebra_takes_too_long(monkeypatch):
+    monkeypatch.setattr(pipeline, "_MOST_TERMS", 5)
+    jitted = strict(lambda a: a[1:, 2:] + a[:-1, :-2])
+    for size in (20, 30, 40):
+        check(jitted, RNG.random((size, size + 50)))
+    assert [variant.compilation.sizes for variant in jitted.dispatcher.variants] == [{}] * 3

@@ -136,3 +136,17 @@ def test_an_array_whose_size_has_a_small_bound_is_on_the_stack():
         return total
 
     assert Scheduled(walk, random(50), random(9)).heap_sizes == [9]
+
+
+def test_a_search_is_a_vector_ahead_of_the_rows_that_it_scatters():
+    def assign(points, centres):
+        labels = ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+        totals = np.zeros(centres.shape)
+        for k in range(len(centres)):
+            totals[k] = points[labels == k].sum(axis=0)
+        return labels, totals
+
+    made = Scheduled(assign, random(20_000, 8), random(12, 8))
+    assert is_ahead(made)
+    for count in (25_001, 255, 3):
+        check(made.jitted, random(count, 8), random(12, 8))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+from clearwing.analysis.broadcasts import sizes_in_doubt
 from clearwing.capture import capture
 from clearwing.capture.boundary import Boundary, Captured, History, ProgramRaises, Recapture
 from clearwing.capture.boundary.guards import Guard
@@ -132,6 +133,8 @@ def _capture(
                 raise
             return _capture(compilation, call, history, general=False)
         else:
+            if is_for_cpu and boundary.inputs.sizes.assume_large(sizes_in_doubt(captured.graph)):
+                continue
             if is_for_cpu and not settings.strict:
                 refuse_if_slower(captured.graph, boundary)
             if sizing_symbols is None or not (needed := sizing_symbols(captured.graph)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from clearwing.capture.boundary.layouts import Size, Symbols
@@ -14,6 +14,7 @@ LARGEST = LARGEST_EXTENT - 1
 _LONG = 16  # An extent this long gains little from being a constant.
 _TYPICAL, _SMALL = 64, 256
 _NEAR = 16  # Sizes that keep at most this far apart, as with ghost cells, share a symbol.
+_FLOORS = (64, 16)
 _FEW = 8
 _REMEMBERED = 64
 
@@ -37,6 +38,7 @@ class History:
     changed_extents: set[Place] = field(default_factory=set)
     widenings: set[int] = field(default_factory=set)  # The calls in which some extent changed for the first time.
     floors: dict[tuple[int, Place], int] = field(default_factory=dict)  # In a call, the least that a size may be.
+    assumed: dict[Place, int] = field(default_factory=dict)  # Floors that were chosen only to simplify the code.
     takes_lazy_arrays: bool = False
     allows_symbols: bool = True  # Until a compile with them has proved too long.
 
@@ -109,6 +111,23 @@ class Sizes:
 
     def may_vary(self, place: Place) -> bool:
         return self.general and place not in self.history.constant
+
+    def assume_large(self, symbols: Iterable[Symbol]) -> bool:
+        """Gives sizes a floor below all their values so far, unless one has proved wrong. Says whether any rose."""
+        history, has_risen = self.history, False
+
+        def least(place: Place) -> int:
+            return min(size if isinstance(size, int) else 0 for size in history.seen[place].values())
+
+        if any(least(place) < floor for place, floor in history.assumed.items()):
+            return False
+        for symbol in (symbol for symbol in symbols if symbol in self._shareable):
+            place = self.places[symbol][0]
+            floor = next((floor for floor in _FLOORS if floor <= least(place)), 0)
+            if floor > hint(symbol.low):
+                history.floors[history.call, place] = history.assumed[place] = floor
+                has_risen = True
+        return has_risen
 
     def _shared(self, place: Place, value: int, name: str) -> Size:
         """One symbol for all the sizes that have always moved together, which spares the checks that they do."""
