@@ -13,18 +13,18 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from clearwing.analysis.ranges import disjoint
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import IndexMap
 
 _MOST_PAIRS = 500  # A search that visits more pairs of roots than this assumes that they share.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Merge:
     node: Node
     sources: tuple[Value, ...]  # One for each path: the two branches, or a loop's entry and its back edge.

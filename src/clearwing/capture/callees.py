@@ -6,7 +6,6 @@ import operator
 import os
 import re
 import sys
-from dataclasses import dataclass
 from enum import Enum, auto
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -15,9 +14,10 @@ import numpy as np
 
 from clearwing.capture.routines import INTERPRETED_MODULES, LIBRARIES, is_installed, is_user_function
 from clearwing.capture.values import type_of
+from clearwing.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Invoke:
     """Calls a method of its first argument, be that traced, a dummy or real."""
 

@@ -9,7 +9,7 @@ import ast
 import contextlib
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import CodeType
 from typing import Any
 
@@ -30,6 +30,7 @@ from clearwing.ir.graph import Node
 from clearwing.ir.private import Private
 from clearwing.ir.types import INT64, Opaque, Tensor
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 
 _MOST_WAYS_IN = 6
 """From how many places the handlers of one statement may be reached, since each place gets a copy of them."""
@@ -220,7 +221,7 @@ def _position_of(kind: type[BaseException], handlers: Sequence[Kinds]) -> int:
 # What host calls run.
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Attempt:
     """Gives the position of the handler that catches what a function raises and the exception, or -1 and the result."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable
-from dataclasses import dataclass
 from enum import Enum, auto
 from types import FunctionType
 from typing import Any
 
 from clearwing.capture.routines import Routine
+from clearwing.support.frozen import frozen
 from clearwing.support.instances import fields_of, is_slot, set_field
 from clearwing.support.spans import Span
 
@@ -121,7 +121,7 @@ class Contents(Location):
             (self.holder.update if isinstance(self.holder, set) else self.holder.extend)(value)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Level:
     start: int
     earlier: dict[Location, Any]

@@ -27,10 +27,11 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Node
 from clearwing.ir.types import BOOL, Opaque, Tensor
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Expr, evaluate
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Body:
     """`run(item)` says whether to stop, and `expect` hears the trip count of a staged loop.
 
@@ -204,7 +205,7 @@ def _unroll(
         done += 1
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Trip:
     """What one unrolled trip made: its nodes, copies of innermost bodies, and whether the loop stops."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,12 +25,13 @@ from clearwing.capture.values import PYTHON_NUMBERS, Closure, Symbolic, Text, Va
 from clearwing.ir.builder import Block
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
+from clearwing.support.frozen import frozen
 from clearwing.support.instances import fields_of, instance_of, is_plain_class
 from clearwing.support.spans import Span
 from clearwing.symbolic import Dim, Expr, Symbol, dense_strides, hint
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Same:
     """One value, which exists outside the region and so need not travel."""
 
@@ -42,7 +43,7 @@ class Same:
     __hash__ = None  # type: ignore[assignment]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Number:
     kind: type
 
@@ -54,14 +55,14 @@ class Number:
         return python_scalar(value) if self.kind in PYTHON_NUMBERS else NumpyScalar(value)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Free:
     """An extent or a stride that differs between the paths."""
 
     hint: int = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Array:
     """`strides` follow from the shape if the array is `dense` on every path.
 
@@ -77,12 +78,12 @@ class Array:
     has_token: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Object:
     kind: type | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Group:
     """A container or an instance, part by part. `keys` are those of a dict, or the names of attributes."""
 
@@ -91,7 +92,7 @@ class Group:
     parts: tuple[Layout, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Choice:
     """A tag, and options of which no two could be joined."""
 

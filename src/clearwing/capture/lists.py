@@ -51,6 +51,7 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.private import Private, new_column, put_in_column, stack_column
 from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
 
 _FIRST_CAPACITY = 16
@@ -472,7 +473,7 @@ def _extent(size: Any) -> Dim:
 # What host calls run.
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Builder:
     layout: Layout
 

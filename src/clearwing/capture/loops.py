@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from clearwing.array.scalars import PythonScalar, Scalar, python_int, python_scalar
@@ -22,10 +22,11 @@ from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, INT64
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Expr, Symbol, hint, interval, maximum, nonnegative
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Loop:
     """`step(index)` runs the body once and says whether to go on. With no `count`, the index is of no use.
 

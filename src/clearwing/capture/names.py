@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from clearwing.support.frozen import frozen
 
 Names: TypeAlias = frozenset[str]
 
@@ -67,7 +68,7 @@ def declared(body: Iterable[ast.AST], kind: type[ast.Global | ast.Nonlocal]) -> 
     return frozenset(name for node in own_nodes(body) if isinstance(node, kind) for name in node.names)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class LoopNames:
     """What is live where a loop's body starts, where it continues to, and where it breaks to."""
 

@@ -20,6 +20,7 @@ from clearwing.capture.layouts import Group, put_together, same, take_apart
 from clearwing.capture.sequences import Items, Sequence, Window, Zipped, table_of
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.capture.values import Symbolic, Unread, is_number, reachable, type_of
+from clearwing.support.frozen import frozen
 from clearwing.support.instances import is_plain_class
 from clearwing.symbolic import Dim, Expr
 
@@ -67,7 +68,7 @@ def _picked_within(sequence: Sequence) -> list[_Picked]:
     return own + [picked for source in sequence.inner() for picked in _picked_within(source)]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class _Plan:
     """One place within the items: the `values` that they have there, and if those are containers, their parts."""
 

@@ -31,6 +31,7 @@ from clearwing.capture.natives import apply
 from clearwing.capture.sequences import Range
 from clearwing.ir import ops
 from clearwing.ir.private import Private
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, maximum, nonnegative
 
 _PLAIN = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.BinOp, ast.UnaryOp)
@@ -135,7 +136,7 @@ def _nested(cells: list[Any], count: int, *widths: int) -> list[Any]:
     return [_nested(cells[row * size : (row + 1) * size], *widths) for row in range(count)] if widths else cells
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Form:
     """A table's syntax: a `range` for each level of rows, and a generator of all its cells."""
 

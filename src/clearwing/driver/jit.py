@@ -16,6 +16,7 @@ from clearwing.driver import pickling, workers
 from clearwing.driver.settings import CacheInfo, Observer, Settings
 from clearwing.support.locks import COMPILER_LOCK
 from clearwing.support.options import from_environment
+from clearwing.support.python_runtime import collecting_rarely
 from clearwing.support.wrappers import Compiled
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Jitted(Compiled, Generic[Parameters, Result]):
     @property
     def dispatcher(self) -> Dispatcher:
         if self._dispatcher is None:
-            with COMPILER_LOCK, self._head_start():
+            with COMPILER_LOCK, collecting_rarely(), self._head_start():
                 dispatch = importlib.import_module("clearwing.driver.dispatch")
                 self._dispatcher = self._dispatcher or dispatch.Dispatcher(self.py_func, self.settings, self._install)
         return self._dispatcher

@@ -167,9 +167,9 @@ def compile_call(
 ) -> Runner | None:
     """Takes a call through every stage, or only captures it if the rest `can_wait`. The arguments stay as they are."""
     settings = compilation.settings
-    backend = BACKENDS[settings.backend].load()
 
     def attempt() -> Runner | None:
+        backend = BACKENDS[settings.backend].load()
         annotate("function", trace(compilation, function, args, kwargs, history).graph.name)
         if can_wait(compilation):
             return None

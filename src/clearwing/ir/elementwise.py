@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from clearwing.ir.types import BOOL, FLOAT64, DType, real_dtype
+from clearwing.support.frozen import frozen
 
 Result = Literal["same", "bool", "real", "complex", "double"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Primitive:
     name: str
     function: Callable[..., Any]

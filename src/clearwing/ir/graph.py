@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from clearwing.ir.ops import Loop, Op
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Span, Spans
 from clearwing.symbolic import Dim, Expr, IndexMap, Shape, Symbol, free_symbols
 from clearwing.symbolic.index_map import AXES
@@ -95,7 +96,7 @@ class Node:
         return f"<{self.op}>"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen(eq=False, slots=True)
 class Region:
     """Nodes in the order that they run. They may use the values and symbols of enclosing regions."""
 
@@ -112,7 +113,7 @@ class Region:
                 yield from region.walk()
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen(eq=False, slots=True)
 class Graph:
     """A whole function.
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from clearwing.ir.graph import Graph
+from clearwing.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Intrinsic:
     @property
     def __name__(self) -> str:
@@ -21,7 +21,7 @@ class Intrinsic:
         raise RuntimeError(f"`{self.__name__}` has a meaning only in a kernel")
 
 
-@dataclass(frozen=True)
+@frozen
 class Launch(Intrinsic):
     """`(*refs) -> ()`: starts a kernel. The refs are the memory that a work-group shares.
 
@@ -36,12 +36,12 @@ class Launch(Intrinsic):
         return "launch_groups" if self.grouped else "launch"
 
 
-@dataclass(frozen=True)
+@frozen
 class Barrier(Intrinsic):
     """`() -> ()`: waits for the whole work-group, whose earlier writes are then visible."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Fence(Intrinsic):
     """`() -> ()`: no access to memory moves across it."""
 
@@ -61,7 +61,7 @@ UPDATES: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Atomic(Intrinsic):
     """`(ref with no axes, *scalars) -> what it held`: one of `UPDATES`, `load` or `compare_exchange`.
 
@@ -86,7 +86,7 @@ class Atomic(Intrinsic):
         return old
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Subroutine(Intrinsic):
     """`(*parameters, *symbols) -> results` of a device function, which writes the parameters at `written`."""
 

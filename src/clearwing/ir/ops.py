@@ -9,16 +9,17 @@ index out of range.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
 
 from clearwing.ir.types import DType
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, IndexMap, Shape, Symbol
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Op:
     pure: ClassVar[bool] = True  # Its results depend on its inputs alone, and it can be shared or dropped.
 
@@ -26,7 +27,7 @@ class Op:
 # Tensors
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Constant(Op):
     """`() -> tensor`, from its bytes in C order."""
 
@@ -39,47 +40,47 @@ class Constant(Op):
         return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Iota(Op):
     """`() -> int64 tensor` that holds the map's one target. With no axes, it makes a scalar of a `Dim`."""
 
     map: IndexMap
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Bind(Op):
     """`(int64 scalar) -> ()`: defines the node's one symbol as the scalar, so that a `Dim` can use it."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Elementwise(Op):
     """`(*tensors) -> tensor`: a row of `PRIMITIVES`. Each operand has the result's shape or is a scalar."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Cast(Op):
     """`(tensor) -> tensor`, as `astype` does."""
 
     dtype: DType
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Reindex(Op):
     """`(tensor) -> tensor` or `(ref) -> ref`: `out[i] = x[map(i)]`. The map of a ref is strided."""
 
     map: IndexMap
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Reshape(Op):
     """`(tensor) -> tensor` or `(ref) -> ref`, in C order. A ref's result type has strides that need no copy."""
 
     shape: Shape
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Reinterpret(Op):
     """`(tensor) -> tensor` or `(ref) -> ref`: the same bytes as another dtype.
 
@@ -93,14 +94,14 @@ VIEWS = (Reindex, Reshape, Reinterpret)
 """The ops that make one ref of another."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Concatenate(Op):
     """`(*tensors) -> tensor`."""
 
     axis: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Update(Op):
     """`(base, patch) -> tensor`: a copy of `base` with `out[map(i)] = patch[i]`.
 
@@ -111,7 +112,7 @@ class Update(Op):
     map: IndexMap
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Gather(Op):
     """`(x, *indices) -> tensor`: `x[indices]`, for `int64` tensors of one shape on the leading axes.
 
@@ -119,7 +120,7 @@ class Gather(Op):
     """
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Reduce(Op):
     """`(tensor) -> tensor` without the sorted `axes`, by one of `COMBINERS`, in the operand's dtype."""
 
@@ -127,7 +128,7 @@ class Reduce(Op):
     axes: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class ArgReduce(Op):
     """`(tensor) -> int64 tensor`: where along `axis` the first NaN, or else the first extreme, is. 0 if empty."""
 
@@ -135,7 +136,7 @@ class ArgReduce(Op):
     axis: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Scan(Op):
     """`(tensor) -> tensor`: as `ufunc.accumulate` for a binary primitive, strictly from left to right."""
 
@@ -143,7 +144,7 @@ class Scan(Op):
     axis: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Contract(Op):
     """`(*tensors) -> tensor` of one dtype: `einsum`, with integers as labels.
 
@@ -154,19 +155,19 @@ class Contract(Op):
     result: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Compress(Op):
     """`(x, mask) -> tensor`: `x[mask]`, for a mask on the leading axes with `count` true elements."""
 
     count: Dim
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Expand(Op):
     """`(x, mask) -> tensor`: the inverse of `Compress`, with any value where the mask is false."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Undefined(Op):
     """`() -> scalar, ref or object` that no running code reads: what a path gives for a name it never bound."""
 
@@ -174,7 +175,7 @@ class Undefined(Op):
 # Buffers
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Allocate(Op):
     """`() -> ref` or `(tensor) -> ref`: a fresh dense buffer, unset or holding the tensor."""
 
@@ -182,21 +183,21 @@ class Allocate(Op):
     order: tuple[int, ...]  # Axes from the slowest to the fastest.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Read(Op):
     """`(ref) -> tensor`: the contents now, which later writes do not change."""
 
     pure = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Write(Op):
     """`(ref, tensor) -> ()`, of the same shape and dtype."""
 
     pure = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Scatter(Op):
     """`(ref, tensor, *indices) -> ()`: `ref[indices] = tensor`, or `ufunc.at` for a binary primitive.
 
@@ -212,7 +213,7 @@ class Scatter(Op):
 # Effects
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Check(Op):
     """`(bool scalar, *scalars) -> ()`: if false, raises `error(message.format(*scalars))`."""
 
@@ -221,7 +222,7 @@ class Check(Op):
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Operand:
     """Stands for an input of a `Call` among its arguments. With `python`, a scalar goes as `item()`."""
 
@@ -229,7 +230,7 @@ class Operand:
     python: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Call(Op):
     """`(*values) -> values`: calls a Python function, in order, and may raise what that raises.
 
@@ -281,14 +282,14 @@ def _fill(template: Any, inputs: Sequence[Any]) -> Any:
 # value from whatever arrives there.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class If(Op):
     """`(bool scalar) -> values`: the results of the first region if true, else those of the second."""
 
     pure = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Loop(Op):
     """`(proceed, *carried) -> carried`: repeats its region while the bool scalar `proceed` is true.
 

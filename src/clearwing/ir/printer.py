@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ import numpy as np
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import DType, Opaque, Ref, Type
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Expr, IndexMap, Symbol, dense_strides, format_dim
 from clearwing.symbolic.index_map import AXES
 
 _SHOWN_ELEMENTS = 8
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Line:
     """A line of a printed graph, and the node that it belongs to."""
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Shape, product
 
 DType: TypeAlias = np.dtype[Any]
@@ -24,7 +24,7 @@ def real_dtype(dtype: DType) -> DType:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Tensor:
     """An immutable array with no layout, in native byte order. With no axes it is a scalar."""
 
@@ -36,7 +36,7 @@ class Tensor:
         return product(self.shape)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Ref:
     """A strided view of a buffer, which is what an `ndarray` is. Strides count elements.
 
@@ -57,7 +57,7 @@ class Ref:
         return Tensor(self.dtype if self.dtype.isnative else self.dtype.newbyteorder(), self.shape)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Opaque:
     """A Python object, which only host calls can use."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
 
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
     Dim,
     IndexMap,
@@ -40,7 +41,7 @@ class Kind(Enum):
     ALIAS = auto()  # The memory of `parent`, from `offset` bytes on, with other coordinates.
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Array:
     """Memory with coordinates. With no axes it is a variable. Strides count elements."""
 
@@ -108,7 +109,7 @@ class Array:
         return self.name
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """One element of an array."""
 
@@ -135,7 +136,7 @@ class Place:
         return not self.array.root.may_be_absent and all(map(nonnegative, self.margins))
 
 
-@dataclass(frozen=True)
+@frozen
 class Section:
     """The elements of an array at some `fixed` indices. Where one is None, the section spans the whole axis."""
 
@@ -161,7 +162,7 @@ class Section:
         return tuple(dim for dim, at in zip(dims, self.fixed, strict=True) if at is None)
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     """The elements at `place`, whose indices use `axis(0)`, `axis(1)`... to range over `shape`."""
 

@@ -7,7 +7,7 @@ cache, and the threads fork once.
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import starmap
 
@@ -21,6 +21,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, at_most, dense_strides, free_symbols, hint, minimum
 
 _UNCACHED_BYTES = 1 << 20
@@ -72,7 +73,7 @@ def _axes_of(statement: Statement, extents: list[Dim]) -> list[Axis]:
     return list({sweeps: axis for axis in axes if (sweeps := tuple(axis.sweeps(whole)))}.values())
 
 
-@dataclass(frozen=True)
+@frozen
 class _Bands:
     """A run within a block."""
 

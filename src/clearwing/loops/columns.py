@@ -13,13 +13,14 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import is_array_loop
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import Effect, combiner_over, summarise
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim
 
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 _MOST_PASSED = 24  # Statements that a run may leave behind it, before it ends.
 
 
-@dataclass(frozen=True)
+@frozen
 class Axis:
     """Names the loops over the columns. Where several with that extent are nested, it means the `innermost` or not."""
 
@@ -38,7 +39,7 @@ class Axis:
         return is_array_loop(loop) and (loop.start, loop.stop) == (0, self.extent)
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     """A statement as its `sweeps` over the columns, and the `steps` around them, which any column could repeat.
 

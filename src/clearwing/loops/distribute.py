@@ -5,7 +5,7 @@ Values go from the first part to the second through buffers, which hold one for 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
@@ -13,10 +13,11 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.statements import Assign, Block, For, If, Return, Statement, Store
 from clearwing.loops.summary import Effect, Summary, summarise
 from clearwing.loops.terms import Apply, Index, Literal, Load, Position, Term
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, free_symbols
 
 
-@dataclass(frozen=True)
+@frozen
 class Parts:
     ahead: Block
     in_order: Block

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.loops import statements as st
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind
@@ -11,10 +9,11 @@ from clearwing.loops.nests import fresh_index
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.summary import summarise
 from clearwing.loops.variance import Variance
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, hint
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Kernel:
     """The program runs once for each value of `groups` and `items`. The items of a group have `shared` in common.
 

@@ -6,7 +6,7 @@ exponential. Each term keeps its value, and only their order changes. What holds
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from clearwing.loops.statements import Assign, Block, For, Return, Statement, St
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Index, Literal, Load, Term, loaded_places, subterms
 from clearwing.loops.unroll import unroll
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Symbol, floor_divide, modulo
 
 _LEAST_POINTS = 96  # With fewer, the rows of a triangle are too short for vectors.
@@ -86,7 +87,7 @@ def _stand_alone(steps: list[Store], rows: For, columns: For, dependences: Depen
     return all(isinstance(term, Apply | Index | Literal | Load) for step in steps for term in step.terms)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Triangle:
     """The pairs whose `column` is on one side of their `row`. Each of the `steps` has a term for either point."""
 

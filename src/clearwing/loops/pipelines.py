@@ -6,7 +6,7 @@ stages, a few of which its neighbours compute too, so the large temporaries shri
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.contract import private_axis, users_of
@@ -16,6 +16,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, at_most, dense_strides, hint, maximum, minimum
 
 _LARGE_BYTES = 1 << 19
@@ -25,7 +26,7 @@ _REACH = 32
 _LEAST_TILES = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stage:
     """For a row `r` of the last stage, this one must have run for the rows `r + low` to `r + high`."""
 

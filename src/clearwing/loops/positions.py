@@ -6,7 +6,6 @@ A sparse product then reads a quarter or a half as much for its indices, and tes
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Load, Position, Term, as_dim, loaded_places
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, free_symbols, interval, nonnegative
 
 _LEAST_READS = 4  # Of each index.
@@ -27,7 +27,7 @@ _LEAST_SIZE = 256
 _SHORT, _LONG = np.dtype(np.uint16), INT32
 
 
-@dataclass(frozen=True)
+@frozen
 class _Indices:
     """An array of indices, along an axis of some extent."""
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, format_dim
 from clearwing.symbolic.index_map import AXES
@@ -16,7 +16,7 @@ from clearwing.symbolic.index_map import AXES
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "greater": ">", "equal": "=="}
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     text: str
     spans: Spans = ()

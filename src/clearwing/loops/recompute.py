@@ -5,8 +5,6 @@ The plan cannot see to this, since it does not know which of the tensors that it
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.loops.arrays import Array, Kind, Place
 from clearwing.loops.contract import users_of
 from clearwing.loops.costs import term_cost
@@ -17,6 +15,7 @@ from clearwing.loops.statements import Block, For, Return, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Choose, Let, Load, Term, loaded_places, subterms
 from clearwing.loops.vector_choice import INTERLEAVED
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Symbol
 
 _UNCACHED_BYTES = 1 << 20
@@ -45,7 +44,7 @@ def _recomputed(block: Block, array: Array, dependences: Dependences) -> Block:
     return block.map(lambda statement: inline(statement) if statement in readers.statements else statement)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Formula:
     """What a nest leaves at each place of an array, in terms of what is in memory once it has ended."""
 

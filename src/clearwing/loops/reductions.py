@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -18,6 +18,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Assign, Block, For, If, Lanes, Statement, Store
 from clearwing.loops.summary import combiner_over, summarise
 from clearwing.loops.tile import in_tiles
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import (
     Dim,
@@ -40,7 +41,7 @@ _LONGEST_PLAIN = {_SINGLE_RUN: 128, _DOUBLE_RUN: 1024}  # A sum of so many is no
 _FEW_BLOCKS = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduction(Section):
     """The part of an array that all trips of a loop combine into.
 

@@ -6,7 +6,7 @@ Each row keeps the order of its own steps. Whether rows may be mixed, and whethe
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ from clearwing.loops.nests import fresh_index
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, free_symbols, maximum, minimum, substitute
 
 ROWS = 4
@@ -60,7 +61,7 @@ def side_by_side(loop: For, last: Statement, align: Align) -> Block:
     return Block.of(tiles) if at_most(rest.trips, 0) else Block.of(tiles, rest)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rows:
     row: Symbol
     align: Align

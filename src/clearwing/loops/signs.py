@@ -7,10 +7,11 @@ what could tell takes its operands as they were written.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.terms import Apply, Index, Literal, Load, Term
+from clearwing.support.frozen import frozen
 
 _ODD = {"rint", "trunc", "sin", "tan", "sinh", "tanh", "arcsin", "arctan", "arcsinh", "arctanh", "cbrt"}
 _EVEN = {"absolute", "cos", "cosh", "hypot"}
@@ -19,7 +20,7 @@ _TESTS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"
 _TOLERANT = {"exp", "exp2", "log", "sqrt", "floor", "ceil", "maximum", "minimum", "where", "cast", *_TESTS}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Signed:
     """`term`, or if `negated` its opposite. If it is `loose`, a zero or a NaN may have the wrong sign."""
 

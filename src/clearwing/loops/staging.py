@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 
 from clearwing.loops import terms
@@ -12,6 +12,7 @@ from clearwing.loops.nests import Nest, fresh_indices, nest, typical_runs
 from clearwing.loops.rewriter import Rewriter, renaming
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import Effect, summarise
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Symbol, at_most, free_symbols, hint, product, split_linear
 
@@ -22,7 +23,7 @@ _CACHED_BYTES = 1 << 20
 _ROW_ELEMENTS = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class Transposed:
     """A whole array with `axis` last, copied once before the loop whose index is `before`."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +11,14 @@ from clearwing.ir.graph import Graph, Node
 from clearwing.ir.ops import Check
 from clearwing.loops.arrays import Array, Place, View, typical_extent
 from clearwing.loops.terms import Term, subterms
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol
 
 UNKNOWN_TRIPS = 32
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Statement:
     spans: Spans = field(default=(), kw_only=True)
 
@@ -43,7 +44,7 @@ class Statement:
         return self if changed == self.blocks else replace(self, **changed)  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Block:
     """Statements in order, and the arrays whose scope they are."""
 
@@ -74,7 +75,7 @@ class Block:
                 yield from block.walk()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Store(Statement):
     """`place = value`, or with a `combiner`, one step of a reduction whose order is free.
 
@@ -87,7 +88,7 @@ class Store(Statement):
     contracts: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Assign(Statement):
     """Defines a symbol for the rest of the block."""
 
@@ -95,7 +96,7 @@ class Assign(Statement):
     value: Term
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class For(Statement):
     """Runs `body` for `index` in `range(start, stop)`, testing `proceed` before each trip.
 
@@ -123,7 +124,7 @@ class For(Statement):
         return typical_extent(self.trips)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Lanes(Statement):
     """Runs `body` in lockstep for `index` in `range(width)`, or only for the first `active`, at least one.
 
@@ -137,13 +138,13 @@ class Lanes(Statement):
     registers: int = 1
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class While(Statement):
     proceed: Term
     body: Block
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class If(Statement):
     condition: Term
     then: Block
@@ -155,7 +156,7 @@ class If(Statement):
         return self.then.fails or self.otherwise.fails
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Fail(Statement):
     """Ends the call with a check's error. Unless it `protects`, no later load relies on it to be in range."""
 
@@ -164,19 +165,19 @@ class Fail(Statement):
     protects: bool = True
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Attempt(Statement):
     """Runs `body` until it ends or meets an `Abandon`, after which what it wrote means nothing."""
 
     body: Block
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Abandon(Statement):
     """Leaves the `Attempt` around it. Other tasks of a parallel loop in that may run on."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Move(Statement):
     """Points each handle at its source, or at nothing, and sets each symbol, all at once.
 
@@ -190,7 +191,7 @@ class Move(Statement):
     replaces: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class HostCall(Statement):
     """The graph's `Call` node. A scalar goes in as a term and comes out in a variable; other outputs are handles."""
 
@@ -199,7 +200,7 @@ class HostCall(Statement):
     outputs: tuple[Array, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Routine(Statement):
     """A function of the runtime or of NumPy, which reads `inputs` and writes `outputs`.
 
@@ -212,12 +213,12 @@ class Routine(Statement):
     outputs: tuple[View, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Sort(Routine):
     """`sort` puts a dense `(line,)` in order, and `argsort` rearranges `(positions,)`. Each has a `stable_` form."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Gufunc(Routine):
     """The inner loop of a generalised ufunc, along the first axis of each view.
 
@@ -225,7 +226,7 @@ class Gufunc(Routine):
     """
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Atomic(Statement):
     """An `intrinsics.Atomic`, whose outputs go to variables. If it is `exclusive`, no other thread has the place."""
 
@@ -236,22 +237,22 @@ class Atomic(Statement):
     exclusive: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Fence(Statement):
     """No access to memory moves across it."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Barrier(Statement):
     """Waits for all the work-items of a kernel's group."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Return(Statement):
     results: tuple[Term | View | None, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Allocate(Statement):
     """Takes an array's memory from the heap. If it is `zeroed`, pages that nothing writes may never be touched."""
 
@@ -259,19 +260,19 @@ class Allocate(Statement):
     zeroed: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Release(Statement):
     array: Array
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Poll(Statement):
     """Counts `work` done, and now and then looks for Ctrl-C."""
 
     work: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Program:
     """A graph as loops. `parameters` holds a handle or a variable for each of the graph's.
 

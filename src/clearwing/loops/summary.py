@@ -11,6 +11,7 @@ from clearwing.ir import ops
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Kind, Place, View
 from clearwing.loops.terms import Choose, Index, Let, Load, Term
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, free_symbols
 from clearwing.symbolic.index_map import AXES
 
@@ -26,7 +27,7 @@ class Effect(Flag):
     RETURNS = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Access:
     place: Place
     writes: bool = False

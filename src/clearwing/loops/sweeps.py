@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
@@ -14,12 +14,13 @@ from clearwing.loops.range_checks import checked_extremes
 from clearwing.loops.statements import Block, For, Move, Statement, Store
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, free_symbols
 
 _PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 
 
-@dataclass(frozen=True)
+@frozen
 class Sweeps:
     """A loop whose body is `nests` over the same rows, among `steps` that know nothing of rows.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from typing import Any
 
@@ -13,6 +13,7 @@ from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.types import BOOL, INT64, DType
 from clearwing.loops.arrays import Place
 from clearwing.simplify.facts import ORDERINGS
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, at_most, nonnegative
 
@@ -22,7 +23,7 @@ _BOUNDS = {name: [form] for name, form in ORDERINGS.items()} | {"equal": [(1, 0)
 _NEUTRAL = {"bitwise_and": True, "bitwise_or": False}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Term:
     dtype: DType
     spans: Spans = field(default=(), kw_only=True)
@@ -37,22 +38,22 @@ class Term:
         return self.operands
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Literal(Term):
     number: Any
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Index(Term):
     dim: Dim
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Load(Term):
     place: Place
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Apply(Term):
     """A row of `PRIMITIVES`, or one of `CONVERSIONS`."""
 
@@ -64,7 +65,7 @@ class Apply(Term):
         return self.arguments
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Choose(Term):
     """`inside` if no bound is negative, else `outside`. Only the one chosen may be evaluated, unless `eager`.
 
@@ -85,7 +86,7 @@ class Choose(Term):
         return ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Let(Term):
     """`body`, with `symbol` standing for the integer `value`."""
 
@@ -102,7 +103,7 @@ class Let(Term):
         return (self.value,)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Position(Term):
     """Where an index points along an axis that is not empty: from the end if it is negative, and always in range."""
 

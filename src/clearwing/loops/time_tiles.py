@@ -7,7 +7,7 @@ whose single trips are too short for that.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind, Place, View
@@ -21,6 +21,7 @@ from clearwing.loops.statements import Block, For, If, Move, Statement, Store
 from clearwing.loops.summary import Access, Effect, summarise
 from clearwing.loops.sweeps import Sweeps
 from clearwing.loops.tile import in_tiles
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, dense_strides, nonnegative
 
 _LEAST_TRIPS = 4
@@ -73,7 +74,7 @@ def tile_updating_loops(block: Block, dependences: Dependences, outer: Nest = ()
     return block.map(visit)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Tiling:
     """Tiles of `height` rows. Each has its own copy of the `held` state, so that threads write no line in common."""
 

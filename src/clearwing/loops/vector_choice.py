@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from clearwing.loops import statements as st
@@ -20,6 +19,7 @@ from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Load
 from clearwing.loops.unroll import unrolls
 from clearwing.loops.variance import Variance
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import evaluate, hint, interval, split_linear, subexpressions
 from clearwing.symbolic.expr import Compound, Operator
 
@@ -39,7 +39,7 @@ INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous mem
 _Offer = Callable[[Place, st.For, int], tuple[Transposed, float] | None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """How to run a loop as a vector. It reads `copies` of the arrays that it would stride."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
@@ -22,6 +22,7 @@ from clearwing.loops.summary import summarise
 from clearwing.loops.unroll import SMALL_ARRAY, unrolls
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
 
 _LIGHT, _CHAINED, _HEAVY = 16, 100, 400  # Sizes of a body, which decide how many registers go at a time.
@@ -31,7 +32,7 @@ _LONG_BORDER = 8
 _LONG_CHAIN = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Vectors:
     """What the processor's vector unit is like."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Atomic, Block, For, Statement, Store, While
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Term
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import interval
 
 Part = TypeVar("Part")
@@ -44,7 +45,7 @@ def _widens(term: Term) -> bool:
     return False
 
 
-@dataclass(frozen=True)
+@frozen
 class _Number:
     """A term that has the value of another in a type that may be narrower, and bounds on that value."""
 

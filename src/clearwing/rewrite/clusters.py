@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Value
@@ -11,10 +9,11 @@ from clearwing.rewrite.expressions import Expression, lift
 from clearwing.rewrite.rules import permitted
 from clearwing.rewrite.structure import product_bearing
 from clearwing.rewrite.terms import Term
+from clearwing.support.frozen import frozen
 from clearwing.support.options import Math
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Cluster:
     """Expressions in the order of the graph. One that is not `required` is computed only if another needs it."""
 

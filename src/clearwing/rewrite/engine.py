@@ -9,8 +9,10 @@ import os
 import subprocess
 import sys
 import threading
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
+
+from clearwing.support.frozen import frozen
 
 Tables = dict[str, list[list[int]]]
 """The rows of each table, inputs first. A term is the number of its class."""
@@ -21,7 +23,7 @@ _USER = "_clearwing_process"
 _LOADING = threading.Lock()
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """Each of the `problems` is added to the `prelude`, and grown by `step` until nothing changes or a budget ends."""
 

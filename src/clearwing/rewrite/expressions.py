@@ -19,6 +19,7 @@ from clearwing.ir.graph import Value
 from clearwing.rewrite import structure
 from clearwing.rewrite.terms import MOST_INDICES, Term, members, product, total
 from clearwing.simplify.folding.broadcasts import varying_axes
+from clearwing.support.frozen import frozen
 from clearwing.support.options import Math
 from clearwing.symbolic import Dim, IndexMap, Shape, axis, free_symbols
 
@@ -27,7 +28,7 @@ _DEEPEST_DEFINITION = 4
 _INDEX_OF = {axis(index): index for index in range(MOST_INDICES)}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Leaf:
     """`source[targets]` in the expression's dtype, or its reciprocal if it `divides`. A `Dim` is that number."""
 
@@ -93,7 +94,7 @@ def _is_long_contraction(value: Value) -> bool:
     return isinstance(value.op, ops.Contract) and len(value.operands) > 2
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Place:
     """Where in an expression a value is met."""
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 
 from clearwing.ir import ops
@@ -19,6 +18,7 @@ from clearwing.ir.types import FLOAT64
 from clearwing.rewrite.costs import Sizes
 from clearwing.rewrite.structure import product_bearing
 from clearwing.support.errors import GuardFailed
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Shape, Symbol, evaluate, free_symbols, substitute
 
 _SLACK = 3.0  # How many times a rival's operations a plan may take, before it is worth compiling again,
@@ -57,7 +57,7 @@ def probes(sizes: Sizes, symbols: Sequence[Symbol]) -> Iterator[Sizes]:
         yield {**sizes, **dict.fromkeys(symbols, largest * _FAR)}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Guard:
     """Says that the `chosen` work is not far beyond a `rival`'s. Each is a sum of products of dims."""
 

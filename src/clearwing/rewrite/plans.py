@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 
 from clearwing.ir.graph import Value
@@ -14,12 +13,13 @@ from clearwing.rewrite.extract import Choice, extract
 from clearwing.rewrite.saturate import EGraph
 from clearwing.rewrite.structure import Repetitions
 from clearwing.rewrite.terms import Term
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Shape
 
 _WORTHWHILE = 0.95  # A change must cost less than this share of what it replaces.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Plan:
     """The expressions that are computed, each with its choice, or None if it stays as written."""
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from clearwing.ir.graph import Value
 from clearwing.rewrite.expressions import Expression
 from clearwing.rewrite.extract import Choice
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Formula:
     """The part of a graph that computes `value` from the `givens`. The NumPy back end can print it."""
 
@@ -19,7 +19,7 @@ class Formula:
     givens: frozenset[Value]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Rewrite:
     """One expression that was changed. Costs are estimates for a whole call, in multiply-adds of a large `gemm`.
 

@@ -6,13 +6,12 @@ saturation serves for all sizes.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.ir.types import DType
+from clearwing.support.frozen import frozen
 from clearwing.support.options import Math
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Rule:
     """`pattern` equals `result` where all the `conditions` hold. `math` is the least mode that allows it on floats."""
 

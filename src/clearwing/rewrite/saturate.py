@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from clearwing.rewrite import engine
 from clearwing.rewrite.rules import FACTS, RULES, Rule
 from clearwing.rewrite.terms import SIGNATURES, Term
+from clearwing.support.frozen import frozen
 from clearwing.support.options import Math
 
 MOST_STEPS = 24
@@ -36,7 +36,7 @@ class ENode(NamedTuple):
     rule: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class EGraph:
     """The numbers of the classes and the order of the nodes mean nothing. `is_cut_short` if it hit its budget."""
 

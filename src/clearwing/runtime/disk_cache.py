@@ -12,7 +12,6 @@ import os
 import re
 import sys
 import threading
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +21,7 @@ import platformdirs
 
 from clearwing.backends.llvm.target import host_target
 from clearwing.runtime import blas
+from clearwing.support.frozen import frozen
 from clearwing.support.options import current_options
 
 MAX_BYTES = 256 * 2**20
@@ -31,7 +31,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OUR_FILES = re.compile(r"[0-9a-f]{64}\.(code|\d+-\d+\.partial)")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Entry:
     path: Path
     size: int

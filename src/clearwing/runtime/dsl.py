@@ -21,23 +21,25 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from clearwing.support.frozen import frozen
+
 # Types
 
 
-@dataclass(frozen=True)
+@frozen
 class Primitive:
     text: str
     size: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Pointer:
     target: Type
     text = "ptr"
     size = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Array:
     element: Type
     length: int
@@ -403,7 +405,7 @@ def require(condition: Value) -> None:
 # Functions
 
 
-@dataclass(frozen=True)
+@frozen
 class Function:
     """A native function. One with no body is found in the process when the module is loaded."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 from ctypes import c_int32, c_int64, c_void_p, py_object
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,13 +14,14 @@ from clearwing.backends.llvm.abi import SLOT_BYTES
 from clearwing.ir.types import DType
 from clearwing.runtime import loader
 from clearwing.runtime.native import arrays, boxes, calls, memory
+from clearwing.support.frozen import frozen
 
 Slots: TypeAlias = "ctypes.Array[c_int64]"
 
 _DATA_FIELD = arrays.NumpyArray.offset("data")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Core:
     """The functions of the native runtime that Python calls."""
 

@@ -11,10 +11,11 @@ rotated until they are nearly orthogonal and the Gram matrix is taken again, whi
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from clearwing.support.frozen import frozen
 
 Matrix = np.ndarray[Any, Any]
 
@@ -25,7 +26,7 @@ _WELL_CONDITIONED = 1 / 64  # The least eigenvalue of a Gram matrix with a unit 
 _NEGLIGIBLE = 1e-7
 
 
-@dataclass(frozen=True)
+@frozen
 class _Gram:
     """The Gram matrix of `rows @ rotation` is that of `sqrt(values)[:, None] * vectors.T * lengths`."""
 

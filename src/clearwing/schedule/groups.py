@@ -6,7 +6,6 @@ One pass before the loop then serves all its trips, each of which looks up its o
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from clearwing.loops.nests import divide_up
 from clearwing.schedule.forms import typical_size
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
     Dim,
     IndexMap,
@@ -43,7 +43,7 @@ _RUN, _RUN_PER_GROUP = 1024, 4  # The terms in one block of a long sum.
 _LEAST_LABELS = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class _Grouped:
     """A reduction of the `terms` whose label is `first` plus the index of the loop. No terms stand for ones."""
 
@@ -75,7 +75,7 @@ def tabulate_groups(graph: Graph, aliasing: Aliasing) -> Graph:
     return remove_dead_code(_Tabulate(graph, found).run()) if any(found.values()) else graph
 
 
-@dataclass(frozen=True)
+@frozen
 class _Finder:
     invariance: Invariance
     index: Symbol

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,12 +17,13 @@ from clearwing.loops.nests import divide_up, fresh_index, nest
 from clearwing.loops.statements import Block, If, Statement, Store
 from clearwing.loops.terms import Term, apply, load
 from clearwing.schedule.stages import spanned
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, maximum, minimum
 
 _STRIP_BYTES = 64  # With more, the three vectors that the lanes keep would not fit in the registers.
 
 
-@dataclass(frozen=True)
+@frozen
 class LaneSearch:
     """`element` gives that at a position along the axis."""
 

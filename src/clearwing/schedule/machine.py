@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.loops.vectorise import Vectors
+from clearwing.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     vectors: Vectors
     has_blas: bool

@@ -7,7 +7,6 @@ Each block then knows where its elements go, so the blocks are independent, and 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from clearwing.loops.terms import Term, apply
 from clearwing.schedule.stages import spanned
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Shape, Symbol, at_most, floor_divide, hint, minimum, product
 
 _WORD = 64  # In elements.
@@ -32,7 +32,7 @@ Step = Callable[[Indices, Dim], Statement | Block]
 """What to do at the indices of a true element, given how many come before it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counted:
     """A mask's words. `starts` holds how many elements are true before each block, and then in all."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
@@ -16,6 +15,7 @@ from clearwing.schedule.stages import reduce_into
 from clearwing.schedule.sums import label_extents
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, product
 
 _LEAST_SIDE = 4
@@ -28,7 +28,7 @@ _WORTH_COMPILING = 3 * 10**7  # Multiplications. Loops take some 40 ms longer to
 Labels = tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Groups:
     """The labels of `result[batch, rows, columns] = left[batch, rows, inner] @ right[batch, inner, columns]`."""
 

@@ -6,7 +6,6 @@ Otherwise each trip of a time loop would compute into a temporary and copy the w
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clearwing.analysis.aliasing import Aliasing, base_of
 from clearwing.analysis.ranges import in_range
@@ -15,13 +14,14 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.rebuild import Rebuilder
 from clearwing.ir.types import BOOL, Ref, Tensor
 from clearwing.schedule.forms import typical_size
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import IndexMap, Symbol, dense_strides, hint
 
 _LEAST_TRIPS = 3
 _LEAST_SIZE = 1024
 
 
-@dataclass(frozen=True)
+@frozen
 class _Swap:
     """A buffer of a loop, and those of the loop's reads that see what the same trip wrote."""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 
 from clearwing.analysis.aliasing import Aliasing
@@ -20,6 +19,7 @@ from clearwing.ir.types import BOOL, Ref, Tensor
 from clearwing.schedule.forms import typical_size
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, free_symbols, hint, minimum, nonnegative, product
 
 _EXTREMES = {"greater_equal": "minimum", "less": "maximum"}
@@ -27,7 +27,7 @@ _LEAST_READS = 4  # Of each index. One is enough if the slices are ragged, since
 _MOST_READS = 2**31  # To count no further keeps a product from overflowing.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Bound:
     """`comparison(extreme(part), limit)`, which holds if it does for the `whole` ref or tensor."""
 
@@ -37,7 +37,7 @@ class _Bound:
     limit: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class _Check:
     """`needs` are the nodes of the loop that give the bounds. It pays to test those ahead unless `surplus` < 0."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from clearwing.ir.graph import Value
 from clearwing.support.errors import InvalidIR
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, IndexMap, Shape, axis, split_linear
 
 Indices = tuple[Dim, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     """The element is the operand's at `indices`, wherever none of `bounds` is negative."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, dim_of, primitive_of
@@ -12,6 +11,7 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import INT64, Tensor
 from clearwing.simplify.base import Pass
 from clearwing.simplify.facts import ORDERINGS
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, floor_divide, free_symbols, hint, interval
 from clearwing.symbolic.expr import INT64_MAX, INT64_MIN
 
@@ -19,7 +19,7 @@ from clearwing.symbolic.expr import INT64_MAX, INT64_MIN
 _FARTHEST_START, _LONGEST_STEP = 2**62, 2**10
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Counter:
     position: int
     step: int

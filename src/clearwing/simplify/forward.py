@@ -7,7 +7,6 @@ so that no large array is stored twice.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from clearwing.analysis.aliasing import Aliasing, base_of
 from clearwing.analysis.ranges import is_patch, unit_step
@@ -16,6 +15,7 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref
 from clearwing.simplify.base import Pass, bases
 from clearwing.simplify.sizes import is_small, typical_size
+from clearwing.support.frozen import frozen
 
 _MOST_PATCHES = 8  # Each one splits the loops that use the array.
 _MOST_PATCHES_IF_SMALL = 32
@@ -27,7 +27,7 @@ def forward_buffers(graph: Graph) -> Graph:
     return _Forward(graph).run()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Access:
     """A use of a view of a buffer by `node`, or as a result of `region` if there is no node."""
 

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from clearwing.analysis.aliasing import Aliasing, base_of
@@ -17,6 +16,7 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.private import new_column, put_in_column, stack_column
 from clearwing.ir.types import Ref, Tensor
 from clearwing.simplify.base import Pass
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, free_symbols, nonnegative
 
 
@@ -39,7 +39,7 @@ def _row_of(put: Node) -> Dim | None:
     return dim_of(put.inputs[index.position]) if isinstance(index, ops.Operand) else int(index)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stack:
     """A list that only `puts` fill, and that one `call` then stacks.
 

@@ -5,19 +5,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, primitive_of
 from clearwing.ir.elementwise import COMBINERS, identity_of
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.simplify.base import Pass
+from clearwing.support.frozen import frozen
 
 _MOST_STEPS = 32
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Tally:
     """`steps` are all the values that follow from `parameter` in one trip."""
 

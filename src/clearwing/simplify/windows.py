@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
 
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.simplify.base import Pass
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
     Dim,
     IndexMap,
@@ -42,7 +42,7 @@ def separate_windows(graph: Graph) -> Graph:
     return graph
 
 
-@dataclass(frozen=True)
+@frozen
 class _Slide:
     """The `kept` and the `summed` axis of a window both move `along` one axis of its `source`."""
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from clearwing.support.frozen import frozen
 from clearwing.symbolic.expr import Dim, Shape, Symbol, add_up, free_symbols, split_affine
 from clearwing.symbolic.simplify import floor_divide, modulo, substitute
 
@@ -54,7 +54,7 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     return tuple(strides)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class IndexMap:
     """Maps each index within `shape` to `targets`, which are written in terms of `axis(0)`, `axis(1)`..."""
 

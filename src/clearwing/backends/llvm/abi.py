@@ -66,7 +66,6 @@ so has the `array`, which only shows them the dtype. They fail for want of memor
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import TypeAlias
@@ -78,6 +77,7 @@ from numpy.linalg import _umath_linalg
 from clearwing.ir.graph import Graph, Node
 from clearwing.ir.ops import Call, Check
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type, dims_of
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Expr, free_symbols
 
@@ -122,7 +122,7 @@ def slot_count(type_: Type, *, bare: bool = False) -> int:
             return 2 if bare else 2 + 2 * len(type_.shape)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Layout:
     """The first slot of each value in an array of `size` slots."""
 
@@ -139,7 +139,7 @@ class Layout:
         return Layout(tuple(starts[:first]), tuple(starts[first:second]), tuple(starts[second:]), size)
 
 
-@dataclass(frozen=True)
+@frozen
 class Signature:
     """What `cw_main` takes and gives."""
 
@@ -158,7 +158,7 @@ class Signature:
         return Layout.of(self.inputs, self.symbols, self.outputs, bare_inputs=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckSite:
     """A check that can fail, with the dtypes of the scalars in its message."""
 
@@ -167,7 +167,7 @@ class CheckSite:
     spans: Spans = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class HostSite:
     """A host call. It is told what is `known` of its outputs: their older symbols, and the extents made of those."""
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from clearwing.backends.llvm.target import LLVM_VERSION, Target
 from clearwing.ir.types import BOOL, INT64, DType, real_dtype
+from clearwing.support.frozen import frozen
 
 POINTER: DType = np.dtype(object)
 INT8: DType = np.dtype(np.int8)
@@ -36,7 +37,7 @@ def type_suffix(dtype: DType, lanes: int = 1) -> str:
     return element if lanes == 1 else f"v{lanes}{element}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Value:
     """A register or a constant. `str` gives it as an argument, with its type: `<4 x double> %v7`."""
 
@@ -53,7 +54,7 @@ class Value:
         return f"{self.type} {self.text}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Complex:
     real: Value
     imag: Value
@@ -165,7 +166,7 @@ class Module:
         return "\n".join([*self._lines, *map(str, self.functions.values()), *declarations, *metadata, ""])
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Phi:
     """A phi node, whose incoming values may be added after its uses."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from clearwing.backends.llvm import abi
@@ -16,9 +16,10 @@ from clearwing.ir.types import FLOAT64, INT64, DType, Opaque, Ref, Tensor
 from clearwing.loops.arrays import View
 from clearwing.loops.statements import HostCall
 from clearwing.loops.terms import Term
+from clearwing.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Method:
     """A method's parameters with their defaults, before its `size`. `fixed` are those that it does not take."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import POINTER, Module, constant
 from clearwing.backends.llvm.boundary import Slots
@@ -12,9 +10,10 @@ from clearwing.backends.llvm.statements import Emitter
 from clearwing.ir.types import INT32, INT64
 from clearwing.loops.arrays import Kind
 from clearwing.loops.statements import Program
+from clearwing.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Emitted:
     """The module's text, and the checks and host calls that it refers to by number."""
 

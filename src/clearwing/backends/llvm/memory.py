@@ -23,6 +23,7 @@ from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
     Dim,
     Symbol,
@@ -59,7 +60,7 @@ def view_address(scope: Scope, view: View) -> Value:
     return scope.function.offset(base_address(scope, view.array), offset)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Run:
     """The real numbers of all lanes: `step` apart from `start` on, or with no step, wherever `start` puts each.
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clearwing.backends.llvm.assembler import Function, Value
 from clearwing.backends.llvm.math.powers import hypot
 from clearwing.backends.llvm.math.terms import Term, multiply_add, patch, sqrt, where
 from clearwing.loops import terms
+from clearwing.support.frozen import frozen
 
 _MARGIN = 16  # In units in the last place of a square. The rounding of both sides stays well within it.
 
@@ -21,7 +22,7 @@ def is_root(term: terms.Term) -> bool:
     return term.name in ("sqrt", "hypot") or (term.name == "absolute" and term.arguments[0].dtype.kind == "c")
 
 
-@dataclass(frozen=True)
+@frozen
 class Length:
     """A plain number, or else the root of its one part, or of the sum of the squares of two."""
 

@@ -14,6 +14,7 @@ from clearwing.ir.types import INT32, INT64, DType
 from clearwing.loops.arrays import Array
 from clearwing.loops.statements import Statement
 from clearwing.loops.terms import Term
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Compound, Symbol
 
@@ -54,7 +55,7 @@ class Unit:
         return constant(len(self.sites) - 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Mask:
     """The lanes that are running. In the tail of a loop they are a prefix, so the first is among them."""
 

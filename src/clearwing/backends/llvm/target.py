@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from typing import Any
@@ -12,13 +11,14 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from clearwing.support.errors import InvalidIR
+from clearwing.support.frozen import frozen
 
 LLVM_VERSION: int = llvm.llvm_version_info[0]
 
 _LONGEST_QUICK_TEXT = 1 << 18  # The quickest code generator shares no stack slots, and 900 kB of text overran 8 MB.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Target:
     triple: str
     cpu: str = ""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT, UNARY, ATOM = range(13)
@@ -24,7 +25,7 @@ _SIGNS = {
 _PRECEDENCES = {sign: precedence for precedence, signs in _SIGNS.items() for sign in signs.split()}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Variable:
     """`wish` is the name that it would like. Only variables of one `kind` may share a name."""
 
@@ -32,7 +33,7 @@ class Variable:
     kind: Hashable = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Code:
     """An expression, and what is known about the object that it gives."""
 
@@ -124,7 +125,7 @@ def conditional(test: Code, if_true: Code, if_false: Code) -> Code:
     return text(tight(if_true, OR), " if ", tight(test, OR), " else ", if_false, precedence=CONDITIONAL)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Assign:
     """Each target takes its source, all at once, or they unpack a single one. If `is_pure`, it can be dropped."""
 
@@ -134,7 +135,7 @@ class Assign:
     is_pure: bool = True
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Do:
     """A simple statement that binds no variable. A `break` may only end the body of its loop."""
 
@@ -142,7 +143,7 @@ class Do:
     spans: Spans = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Branch:
     test: Code
     body: list[Statement]
@@ -150,7 +151,7 @@ class Branch:
     spans: Spans = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Repeat:
     """`for index in over`, or with no index, `while over`."""
 

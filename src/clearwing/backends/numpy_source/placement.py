@@ -9,13 +9,13 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref
+from clearwing.support.frozen import frozen
 
 _LONGEST = 9  # Operations in one expression, beyond which it is hard to read.
 _STATEMENTS = (ops.Update, ops.Expand, ops.Bind)
@@ -28,7 +28,7 @@ def is_view(value: Value) -> bool:
     return isinstance(value.op, ops.VIEWS) or value.op in (ops.Elementwise("real"), ops.Elementwise("imag"))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Site:
     """A statement: its `region`, and its position in that and each enclosing region."""
 

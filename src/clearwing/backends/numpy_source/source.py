@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from clearwing.backends.numpy_source.code import (
@@ -19,10 +18,11 @@ from clearwing.backends.numpy_source.code import (
     unary,
 )
 from clearwing.backends.numpy_source.naming import Names
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Mapped:
     """A statement or an expression within one line. Lines start at 1, and columns count characters from 0."""
 
@@ -32,7 +32,7 @@ class Mapped:
     spans: Spans
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Source:
     """A module that defines the `function`, which takes the graph's parameters and then some of its symbols.
 

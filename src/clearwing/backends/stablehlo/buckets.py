@@ -7,20 +7,20 @@ loop quadratic, so a `case` picks the least of a few capacities that holds it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from clearwing.analysis.aliasing import base_of
 from clearwing.backends.stablehlo.capacities import UNBOUNDED, Capacities
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Region, Value
 from clearwing.ir.types import Ref, Tensor
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Expr, free_symbols
 
 _SMALLEST, _RATIO = 32, 16
 _WORTHWHILE = 2048  # Below this capacity, the padding costs about what the `case` would.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Stretch:
     """Nodes that hold every tensor with one of `extents`, and the capacities to try before the full ones."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import INT64, DType, Opaque, Ref
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Span
 from clearwing.symbolic import Dim
 
@@ -33,7 +33,7 @@ class Slot(NamedTuple):
     position: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Placement:
     """Where a result of the graph is: which of the module's results has its elements, and the view that it is."""
 
@@ -43,7 +43,7 @@ class Placement:
     strides: tuple[int | Slot, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Hosted:
     """A module that takes the graph's arrays and scalars, its symbols, and the addresses of `overlapping` arguments.
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
@@ -18,12 +18,13 @@ from clearwing.backends.stablehlo.terms import Block, Instruction, Kind, Term
 from clearwing.ir.graph import Graph, Node
 from clearwing.ir.printer import Line
 from clearwing.ir.types import DType, real_dtype
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Span
 
 _MOST_SPELLED = 16  # A constant with more elements is printed as bytes.
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Module:
     """A module whose function `main` is `body`. `library` has the text of each function that it calls, and a caller.
 

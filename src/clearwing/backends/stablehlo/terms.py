@@ -13,6 +13,7 @@ import numpy as np
 
 from clearwing.ir.graph import Node
 from clearwing.ir.types import BOOL, INT64, DType, real_dtype
+from clearwing.support.frozen import frozen
 
 Sizes: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Term | complex | np.generic"
@@ -99,7 +100,7 @@ class Term:
         return self.code.emit(name, [self, *others], [Kind(self.dtype, tuple(shape))], attributes)[0]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen(eq=False, slots=True)
 class Instruction:
     """One op. A constant has its `literal`, and `node` is what it was lowered from."""
 

@@ -6,7 +6,6 @@ Boxes become slices, which XLA fuses and updates in place. Any other map becomes
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from clearwing.backends.stablehlo import tensors
 from clearwing.backends.stablehlo.extents import Extents, is_fixed
 from clearwing.backends.stablehlo.terms import Term, bitcast, broadcast, make_complex, where
 from clearwing.ir.types import BOOL, DType, real_dtype
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
     Dim,
     Expr,
@@ -32,7 +32,7 @@ _MOST_RUNS = 4  # A roll has two, and a reflected border three.
 _BYTE: DType = np.dtype(np.uint8)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Walk:
     """How a map moves along one axis of its source: with its own axis `follows`, within `span` from `start`.
 

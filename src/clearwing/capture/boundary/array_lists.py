@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -11,10 +10,11 @@ import numpy as np
 
 from clearwing.array.scalars import PYTHON_DTYPES
 from clearwing.ir.types import DType
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class ArrayForm:
     """Writeable arrays in C order. `alike` says of each axis whether all have one extent along it."""
 
@@ -26,7 +26,7 @@ Form: TypeAlias = ArrayForm | type | tuple[ArrayForm | type, ...]
 """What the items have in common. A type is that of a number."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Extents:
     """An `ArrayForm` in one capture: the extents that are `known` to be alike, and a `typical` one for each axis."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -11,12 +10,13 @@ from clearwing.capture.boundary import guards
 from clearwing.capture.boundary.inputs import Inputs
 from clearwing.capture.boundary.sources import MISSING, Attribute, Fixed, Item, describe
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.support.wrappers import Compiled
 
 _LIBRARIES_OF_CONSTANTS = ("numpy", "math", "cmath", "scipy")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Deferred:
     """An attribute whose value is `function(*arguments)`, which is for the interpreter to run."""
 

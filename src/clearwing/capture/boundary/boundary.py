@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
@@ -31,6 +30,7 @@ from clearwing.capture.boundary.sources import (
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Value
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, evaluate, free_symbols
 
 
@@ -38,7 +38,7 @@ class ProgramRaises(Exception):
     """The plain function would raise its `__cause__` in this call, so it is left to do so."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Captured:
     """A graph, and all that a call needs around it. `sources` follows the graph's parameters."""
 

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from clearwing.capture.boundary.layouts import Layout, Symbols, matches
 from clearwing.capture.boundary.sources import MISSING, Fetcher, Source, describe
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Expr, interval
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class HasType:
     source: Source
     type: type
@@ -30,7 +30,7 @@ class HasType:
         return f"`{describe(self.source)}` is of type {self.type.__name__}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Is:
     source: Source
     value: Any
@@ -43,7 +43,7 @@ class Is:
         return f"`{describe(self.source)}` {expected}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Equals:
     """The value cannot be told from `value`: `0.0`, `-0.0` and `0` all differ, and a NaN equals itself."""
 
@@ -57,7 +57,7 @@ class Equals:
         return f"`{describe(self.source)}` is {reprlib.repr(self.value)}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class HasLength:
     source: Source
     length: int
@@ -69,7 +69,7 @@ class HasLength:
         return f"`{describe(self.source)}` has {self.length} items"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class HasKeys:
     """The dict has these keys, in this order."""
 
@@ -83,7 +83,7 @@ class HasKeys:
         return f"`{describe(self.source)}` has the keys {reprlib.repr(self.keys)}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class IsSymbol:
     """The value is an `int` that the symbol, which may have a constant added, can take."""
 
@@ -99,7 +99,7 @@ class IsSymbol:
         return f"`{describe(self.source)}` is the integer {self.symbol}, from {low} to {high}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class IsArray:
     source: Source
     type: type
@@ -112,7 +112,7 @@ class IsArray:
         return f"`{describe(self.source)}` is {self.layout}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Same:
     source: Source
     other: Source
@@ -124,7 +124,7 @@ class Same:
         return f"`{describe(self.source)}` is `{describe(self.other)}`"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Distinct:
     """No two of the sources give the same object."""
 
@@ -137,7 +137,7 @@ class Distinct:
         return f"{_listed(self.sources)} are different objects"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Apart:
     """The array's memory lies wholly before or after that of each of the others."""
 

@@ -8,7 +8,6 @@ import math
 import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
@@ -27,6 +26,7 @@ from clearwing.capture.boundary.sources import MISSING, Attribute, Converted, Fe
 from clearwing.ir.graph import Value
 from clearwing.ir.types import Opaque, Ref, Tensor
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.support.wrappers import Compiled
 from clearwing.symbolic import Dim, Expr, dense_strides
 
@@ -43,7 +43,7 @@ _UNIQUE = (type(None), bool, type(...), type(NotImplemented), enum.Enum, type, M
 _ARRAY_PROTOCOLS = ("__array__", "__array_ufunc__", "__array_function__", "__array_interface__", "__array_namespace__")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Live:
     """An object that only host calls touch. `value` is opaque, and `kind` is its type, if that is known."""
 
@@ -51,7 +51,7 @@ class Live:
     kind: type | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Origin:
     """Where something that the interpreter holds came from."""
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from clearwing.ir.types import DType, Ref
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Expr, Symbol, hint, interval
 
 Size: TypeAlias = Dim
@@ -33,7 +33,7 @@ def matches(size: Size, value: int, symbols: Symbols) -> bool:
     return low <= value <= high and symbols.setdefault(symbol, value - offset) == value - offset
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Layout:
     """A dtype, extents, and strides in elements.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 from types import FunctionType, MethodType
 from typing import Any, Literal, TypeAlias
@@ -17,10 +16,11 @@ from clearwing.capture.boundary.inputs import Inputs, Live, contents_of, is_cons
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.support.instances import fields_of, instance_of, is_plain_class
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Tagged:
     """`alternatives[tag]`, for an integer or boolean scalar `tag`."""
 
@@ -28,7 +28,7 @@ class Tagged:
     alternatives: tuple[Any, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Output:
     """One of the graph's results. A `merged` array may turn out to be an input. One `token` means one view."""
 
@@ -44,19 +44,19 @@ class Output:
         return isinstance(self.token, Output) or (self.merged and self.token != NO_TOKEN)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Input:
     """The very object that the call received for one of the graph's parameters."""
 
     position: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Constant:
     value: Any
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Built:
     """`make(parts)`. `kind` is the type that it makes."""
 
@@ -65,7 +65,7 @@ class Built:
     parts: tuple[Recipe, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Choice:
     tag: int
     alternatives: tuple[Recipe, ...]

@@ -6,9 +6,11 @@ Fetching never raises for a value that is gone. It gives `MISSING`, which the va
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from typing import Any, TypeAlias
+
+from clearwing.support.frozen import frozen
 
 
 class Missing(Enum):
@@ -18,7 +20,7 @@ class Missing(Enum):
 MISSING = Missing.MISSING
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Argument:
     """One of the call's positional arguments, or after them one of its keyword arguments."""
 
@@ -26,7 +28,7 @@ class Argument:
     label: str = field(default="", compare=False)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Fixed:
     """An object that is the same in every call."""
 
@@ -40,7 +42,7 @@ class Fixed:
         return id(self.value)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Item:
     """An item of a sequence or a dict, such as a global in its module's namespace."""
 
@@ -49,7 +51,7 @@ class Item:
     label: str = field(default="", compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Attribute:
     """An attribute. With `generic`, it is looked up as `object` does it, so that no `__getattr__` runs."""
 
@@ -59,7 +61,7 @@ class Attribute:
     label: str = field(default="", compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Computed:
     """The result of a pure function of no arguments, such as a library's configuration."""
 
@@ -67,7 +69,7 @@ class Computed:
     label: str = field(default="", compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Converted:
     """What a pure function, which never raises, makes of another source's value."""
 

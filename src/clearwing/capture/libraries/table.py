@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from clearwing.support.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Library:
     """Modules whose functions and classes take arrays through the Array API.
 

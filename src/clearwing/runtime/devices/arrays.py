@@ -6,18 +6,19 @@ import ctypes
 import functools
 import math
 import mmap
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from clearwing.support.frozen import frozen
 
 _DLPACK_CUDA = (2, 13)  # Its own memory, and managed memory.
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _DLPACK_LEGACY_STREAM = 1
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class DeviceArray:
     """Its first element is `offset` bytes into `buffer`, which `owner` keeps alive. Strides count bytes."""
 

@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from clearwing.runtime.devices import Bytes, NoDevice
 from clearwing.runtime.devices.arrays import DeviceArray
 from clearwing.runtime.slots import data_address
+from clearwing.support.frozen import frozen
 
 _OLDEST = (7, 5)
 _STATIC_SHARED_BYTES = 48 * 1024
@@ -69,7 +69,7 @@ def numbered(number: int) -> CudaDevice:
     return CudaDevice(number)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Kernel:
     function: Any
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from clearwing.runtime.devices import Bytes, Device
 from clearwing.runtime.devices.arrays import DeviceArray
 from clearwing.runtime.host import failure
 from clearwing.runtime.slots import data_address
+from clearwing.support.frozen import frozen
 from clearwing.support.tracebacks import located
 
 Array = np.ndarray[Any, Any]
@@ -27,7 +27,7 @@ Array = np.ndarray[Any, Any]
 _ALIGNMENT = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class Loaded:
     """A kernel on one device. It may write the graph's parameters at `written`."""
 

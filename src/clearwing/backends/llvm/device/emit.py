@@ -7,8 +7,6 @@ A scalar is its one or two real numbers, as memory holds them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.assembler import Module, constant
 from clearwing.backends.llvm.debug import LocatedModule
@@ -29,10 +27,11 @@ from clearwing.ir.types import INT32
 from clearwing.loops.arrays import Kind
 from clearwing.loops.kernel import Kernel, Uniformity, synchronises
 from clearwing.loops.unroll import unroll
+from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 
 
-@dataclass(frozen=True)
+@frozen
 class DeviceModule:
     """`local_bytes` has the size of each shared array, and `origins` belongs to the line tables, if there are any."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,14 @@ from clearwing.backends.llvm.scope import Scope, Unit
 from clearwing.ir.types import DType
 from clearwing.loops.arrays import Array, View
 from clearwing.support.errors import Unsupported
+from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, floor_divide
 
 PRIVATE, GLOBAL, LOCAL = 0, 1, 3
 """LLVM numbers these alike for SPIR-V and for PTX."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Pointer(Value):
     space: int = PRIVATE
 

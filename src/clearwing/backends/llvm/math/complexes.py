@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from clearwing.backends.llvm.math import exponential, floats, logarithm, terms, trigonometric
 from clearwing.backends.llvm.math.calls import library, outlined
 from clearwing.backends.llvm.math.powers import exact_product, exact_sum, hypot, is_extreme
 from clearwing.backends.llvm.math.terms import Term, at_least, at_most, copysign, multiply_add, patch, patch_all, where
+from clearwing.support.frozen import frozen
 
 _LONGEST_CHAIN = 100  # NumPy multiplies out the integer powers below this.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class ComplexTerm:
     real: Term
     imag: Term

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from clearwing.backends.llvm.assembler import Function, Value, constant
 from clearwing.backends.llvm.target import Target
 from clearwing.ir.types import DType
+from clearwing.support.frozen import frozen
 
 Like: TypeAlias = "Term | float"
 Operator: TypeAlias = "Callable[[Term, Like], Term]"
@@ -34,7 +34,7 @@ def _comparison(floating: str, signed: str, unsigned: str) -> Operator:
     return apply
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Term:
     """A real or boolean value. Operators are single instructions: integer `/` and `%` truncate, and can trap."""
 
@@ -135,7 +135,7 @@ class Term:
         return self.convert("bitcast", f"{kind}{self.dtype.itemsize}")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Format:
     """An IEEE 754 binary format."""
 
