@@ -204,11 +204,11 @@ class _Tabulate(Pass):
         if at_most(self.dim(grouped.count), rows):
             return self._looked_up(grouped, table)
         is_listed = builder.elementwise("less", builder.index(index), builder.index(rows))
-        with builder.block() as block:
-            listed = block.finish([self._looked_up(grouped, table)])
-        with builder.block() as block:
-            swept = block.finish([self.apply(grouped.reduction, *self.operands(grouped.reduction))])
-        return builder.emit(ops.If(), [is_listed], [swept.results[0].type], [listed, swept]).output
+
+        def swept() -> Value:
+            return self.apply(grouped.reduction, *self.operands(grouped.reduction))
+
+        return self.branch(is_listed, lambda: self._looked_up(grouped, table), swept).output
 
     def _looked_up(self, grouped: _Grouped, table: Value) -> Value:
         builder, op, rank, rest = self.builder, grouped.reduction.op, len(grouped.labels.shape), table.shape[1:]

@@ -49,13 +49,7 @@ class _SumApart(Pass):
         if nonnegative(surplus := _surplus(*operands)):
             return self._sum_apart(*operands)
         is_long = builder.elementwise("greater_equal", builder.index(surplus), builder.index(0))
-        with builder.block() as block:
-            self._sum_apart(*operands)
-            apart = block.finish([])
-        with builder.block() as block:
-            self.copy(node)
-            in_order = block.finish([])
-        builder.emit(ops.If(), [is_long], [], [apart, in_order])
+        self.branch(is_long, lambda: self._sum_apart(*operands), lambda: self.copy(node))
         return None
 
     def _sum_apart(self, target: Value, terms: Value, *indices: Value) -> None:

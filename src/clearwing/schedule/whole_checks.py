@@ -15,7 +15,7 @@ from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.builder import primitive_of
 from clearwing.ir.graph import Graph, Node, Region, Value
-from clearwing.ir.types import BOOL, Ref, Tensor
+from clearwing.ir.types import Ref
 from clearwing.schedule.forms import typical_size
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
@@ -128,12 +128,7 @@ class _Ahead(Pass):
             with self.builder.located(check.node.spans):
                 self.passed[check.node] = self._passes_ahead(check)
         if node in self.passed:
-            with self.builder.block() as block:
-                skipped = block.finish([])
-            with self.builder.block() as block:
-                self._copy_all(self._with_late_operands(node))
-                checked = block.finish([])
-            self.builder.emit(ops.If(), [self.passed[node]], [], [skipped, checked])
+            self.branch(self.passed[node], lambda: None, lambda: self._copy_all(self._with_late_operands(node)))
         elif node not in self.late:
             self.copy(node)
 
@@ -154,11 +149,7 @@ class _Ahead(Pass):
         if nonnegative(surplus := self.dim(check.surplus)):
             return self._holds_for_all(check)
         pays = builder.elementwise("greater_equal", builder.index(surplus), builder.index(0))
-        with builder.block() as block:
-            tested = block.finish([self._holds_for_all(check)])
-        with builder.block() as block:
-            untested = block.finish([builder.constant(False)])
-        return builder.emit(ops.If(), [pays], [Tensor(BOOL, ())], [tested, untested]).output
+        return self.branch(pays, lambda: self._holds_for_all(check), lambda: builder.constant(False)).output
 
     def _holds_for_all(self, check: _Check) -> Value:
         self._copy_all(check.needs)
