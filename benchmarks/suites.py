@@ -67,6 +67,7 @@ PORTED_SCIENCE = {
         "poker_hands",
         "decode_utf8",
         "rice_encode",
+        "clifford_tableau",
     ),
     "dense": (
         "gram_schmidt",
@@ -87,6 +88,7 @@ PORTED_SCIENCE = {
         "aasen_reduction",
         "pivoted_cholesky",
         "secular_eigensystem",
+        "cauchy_like_solve",
     ),
     "discrete": (
         "rna_folding",
@@ -107,6 +109,7 @@ PORTED_SCIENCE = {
         "soft_decoding",
         "semi_markov_segments",
         "link_cells",
+        "spanning_forest",
     ),
     "fields": (
         "driven_cavity",
@@ -127,6 +130,7 @@ PORTED_SCIENCE = {
         "porous_convection",
         "laser_melting",
         "brittle_fracture",
+        "active_nematic",
     ),
     "networks": (
         "digit_classifier",
@@ -147,6 +151,7 @@ PORTED_SCIENCE = {
         "gated_delta_rule",
         "slot_attention",
         "radiance_field",
+        "click_probability",
     ),
     "particles": (
         "star_cluster",
@@ -168,6 +173,7 @@ PORTED_SCIENCE = {
         "ewald_forces",
         "gay_berne",
         "material_points",
+        "stillinger_weber",
     ),
     "signals": (
         "echo_canceller",
@@ -187,6 +193,7 @@ PORTED_SCIENCE = {
         "multiscale_entropy",
         "multiband_compressor",
         "clock_stability",
+        "matching_pursuit",
     ),
     "sparse": (
         "csr_product",
@@ -207,6 +214,7 @@ PORTED_SCIENCE = {
         "truncated_newton",
         "restarted_gmres",
         "sparse_parafac",
+        "approximate_inverse",
     ),
     "vision": (
         "harris_corners",
@@ -227,6 +235,7 @@ PORTED_SCIENCE = {
         "exposure_fusion",
         "remove_haze",
         "fuse_depths",
+        "segment_test_corners",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -244,6 +253,7 @@ PORTED_SCIENCE = {
         "acoustic_substeps",
         "mountain_wave_drag",
         "shortwave_heating",
+        "air_sea_fluxes",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

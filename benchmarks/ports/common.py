@@ -107,3 +107,18 @@ def decay(x):
     y = max(x, -700.0) / math.log(2)
     whole = np.rint(y)
     return horner(EXP_SERIES, (y - whole) * math.log(2)) * i64((i32(whole) + 1023) << 52).view(np.float64)
+
+
+@finite
+def strongest(values):
+    """The first place of the largest magnitude. Only the block that holds it is searched again."""
+    best, at = -1, 0
+    for lo in range(0, len(values), 128):
+        block, top = values[lo : lo + 128], 0
+        for i in range(len(block)):
+            top = max(top, magnitude(block[i]))
+        if top > best:
+            best, at = top, lo
+    while magnitude(values[at]) != best:
+        at += 1
+    return at

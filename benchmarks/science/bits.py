@@ -511,3 +511,29 @@ def rice_encode(samples, block=128):
     np.bitwise_or.at(words, starts >> 5, (codes & 0xFFFFFFFF).astype(np.uint32))
     np.bitwise_or.at(words, (starts >> 5) + 1, (codes >> 32).astype(np.uint32))
     return words, k.ravel().astype(np.uint8)
+
+
+def random_circuit(rng, qubits, depth):
+    """For each layer, the qubits that take a Hadamard gate, those that take a phase gate, and pairs for CNOTs."""
+    order = rng.permuted(np.tile(np.arange(qubits), (depth, 1)), axis=1)
+    return *(rng.random((2, depth, qubits)) < 0.5), order[:, : qubits // 2 * 2].reshape(depth, -1, 2)
+
+
+@workload(lambda r, s: random_circuit(r, s(1536, 3, least=7), s(150, 3)))
+def clifford_tableau(hadamards, phases, pairs):
+    """Aaronson and Gottesman's tableau after a circuit, with 64 generators to a word, and how many touch each qubit."""
+    n = hadamards.shape[1]
+    q, words = np.arange(n), (2 * n + 63) // 64
+    x, z, sign = np.zeros((n, words), np.uint64), np.zeros((n, words), np.uint64), np.zeros(words, np.uint64)
+    x[q, q // 64] = np.uint64(1) << (q % 64).astype(np.uint64)
+    z[q, (n + q) // 64] = np.uint64(1) << ((n + q) % 64).astype(np.uint64)
+    for h, s, pair in zip(hadamards, phases, pairs):
+        sign ^= np.bitwise_xor.reduce(x[h] & z[h], axis=0)
+        x[h], z[h] = z[h], x[h]
+        sign ^= np.bitwise_xor.reduce(x[s] & z[s], axis=0)
+        z[s] ^= x[s]
+        control, target = pair.T
+        sign ^= np.bitwise_xor.reduce(x[control] & z[target] & ~(x[target] ^ z[control]), axis=0)
+        x[target] ^= x[control]
+        z[control] ^= z[target]
+    return x, z, sign, np.bitwise_count(x | z).sum(axis=1)

@@ -490,3 +490,28 @@ def secular_eigensystem(d, z, rho, iterations=8):
     np.fill_diagonal(poles, -rho)
     vectors = np.copysign(np.sqrt(np.prod(delta / poles, axis=0)), z) / delta  # Loewner's `z` keeps them orthogonal.
     return d + shift, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def interlaced_nodes(rng, n, rank=8):
+    """Two sets of nodes that alternate, the first in no order; generators; and a right-hand side."""
+    t, s = rng.permutation(n) + rng.uniform(0.1, 0.4, n), np.arange(n, dtype=float)
+    return t, s, rng.normal(1, 0.4, (n, rank)), rng.normal(1, 0.4, (rank, n)), rng.standard_normal(n)
+
+
+@workload(lambda r, s: interlaced_nodes(r, s(1350, 2, least=11)))
+def cauchy_like_solve(t, s, G, B, b):
+    """Solve with the matrix `G @ B / (t[:, None] - s)`, by Gohberg, Kailath and Olshevsky's work on the generators."""
+    n, t, G, B, x = len(b), t.copy(), G.copy(), B.copy(), b.copy()
+    U = np.zeros((n, n))
+    for k in range(n):
+        column = G[k:] @ B[:, k] / (t[k:] - s[k])
+        p = k + np.argmax(np.abs(column))
+        t[[k, p]], x[[k, p]], G[[k, p]], column[[0, p - k]] = t[[p, k]], x[[p, k]], G[[p, k]], column[[p - k, 0]]
+        U[k, k:] = G[k] @ B[:, k:] / (t[k] - s[k:])
+        multipliers = column[1:] / U[k, k]
+        G[k + 1 :] -= np.outer(multipliers, G[k])
+        B[:, k + 1 :] -= np.outer(B[:, k] / U[k, k], U[k, k + 1 :])
+        x[k + 1 :] -= multipliers * x[k]
+    for k in reversed(range(n)):
+        x[k] = (x[k] - U[k, k + 1 :] @ x[k + 1 :]) / U[k, k]
+    return x, np.sum(np.log(np.abs(np.diag(U))))

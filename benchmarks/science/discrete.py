@@ -539,3 +539,31 @@ def link_cells(frames):
         totals[t] = cost[np.arange(len(match)), match].sum()
         tracks.append(match[tracks[-1]])
     return np.array(tracks), totals
+
+
+def road_network(rng, n):
+    """Links between junctions, most of them close in number, and lengths that all differ."""
+    tails = np.repeat(np.arange(n), 4)
+    heads = (tails + np.ceil(rng.lognormal(3, 2, len(tails))).astype(int)) % n
+    return n, tails, heads, 1 + rng.permutation(len(tails)) / len(tails)
+
+
+@workload(lambda r, s: road_network(r, s(200_000, least=9)))
+def spanning_forest(n, tails, heads, lengths):
+    """The edges and length of the minimum spanning forest, by Boruvka's rounds. No two lengths may be equal."""
+    chosen, edges, u, v, w = np.zeros(len(lengths), dtype=bool), np.arange(len(lengths)), tails, heads, lengths
+    while np.any(crossing := u != v):
+        edges, u, v, w = edges[crossing], u[crossing], v[crossing], w[crossing]
+        least, own, parent = np.full(n, np.inf), np.arange(n), np.arange(n)
+        np.minimum.at(least, u, w)
+        np.minimum.at(least, v, w)
+        for here, there in ((u, v), (v, u)):
+            best = w == least[here]
+            parent[here[best]], chosen[edges[best]] = there[best], True
+        root = (parent[parent] == own) & (own <= parent)
+        parent[root] = own[root]
+        while not np.all(root[parent]):
+            parent = parent[parent]
+        label = (np.cumsum(root) - 1)[parent]
+        n, u, v = np.count_nonzero(root), label[u], label[v]
+    return np.flatnonzero(chosen), lengths[chosen].sum()

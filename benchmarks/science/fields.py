@@ -640,3 +640,33 @@ def brittle_fracture(u, damage, toughness, steps, dt=0.5, length=2.0, mobility=0
         damage[1:-1] = np.maximum(d, (d + mobility * (drive + length**2 * laplacian)) / (1 + mobility * (1 + drive)))
         u[1:-1] += dt * v
     return u, damage, np.sum(toughness * damage**2) / length
+
+
+def bent_director(rng, ny, nx):
+    """The two components of a nematic's order tensor, for rods whose angle waves and jitters."""
+    y, x = np.indices((ny, nx))
+    angle = np.sin(8 * np.pi * x / nx) + np.cos(6 * np.pi * y / ny) + rng.normal(0, 0.3, (ny, nx))
+    return 0.8 * np.cos(2 * angle), 0.8 * np.sin(2 * angle)
+
+
+def periodic_gradient(f):
+    return (np.roll(f, -1, 1) - np.roll(f, 1, 1)) / 2, (np.roll(f, -1, 0) - np.roll(f, 1, 0)) / 2
+
+
+def periodic_laplacian(f):
+    return np.roll(f, 1, 0) + np.roll(f, -1, 0) + np.roll(f, 1, 1) + np.roll(f, -1, 1) - 4 * f
+
+
+@workload(lambda r, s: (*bent_director(r, s(160, 3, least=7), s(200, 3, least=9)), s(70, 3)))
+def active_nematic(a, b, steps, dt=0.1, activity=1.5, alignment=0.3, elasticity=1.0, ordering=0.5):
+    """Beris and Edwards's equation for `Q = [[a, b], [b, -a]]`, in a film where friction balances the active stress."""
+    for _ in range(steps):
+        (ax, ay), (bx, by) = periodic_gradient(a), periodic_gradient(b)
+        u, v = -activity * (ax + by), -activity * (bx - ay)
+        (ux, uy), (vx, vy) = periodic_gradient(u), periodic_gradient(v)
+        vorticity, bulk = vx - uy, ordering * (1 - a**2 - b**2)
+        field_a, field_b = bulk * a + elasticity * periodic_laplacian(a), bulk * b + elasticity * periodic_laplacian(b)
+        rate_a = field_a - u * ax - v * ay - vorticity * b + alignment * (ux - vy) / 2
+        rate_b = field_b - u * bx - v * by + vorticity * a + alignment * (vx + uy) / 2
+        a, b = a + dt * rate_a, b + dt * rate_b
+    return a, b, np.mean(np.sqrt(u**2 + v**2))

@@ -1,5 +1,7 @@
 """Layers of neural networks, written from scratch."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from .registry import workload
@@ -557,3 +559,31 @@ def radiance_field(origins, directions, t, trunk, density_head, view_layer, colo
     clear = np.exp(-density * np.diff(t, axis=1, append=np.float32(far)))
     weights = (1 - clear) * np.cumprod(np.hstack([np.ones_like(t[:, :1]), clear[:, :-1]]), axis=1)
     return np.sum(weights[..., None] * colour, axis=1) + 1 - weights.sum(axis=1)[:, None], np.sum(weights * t, axis=1)
+
+
+def impressions(rng, batch, fields=12, rows=5000, bag=6, width=32):
+    """Counts and bags of popular categories for each advert shown; embedding tables; and two stacks of layers."""
+
+    def layers(*sizes):
+        pairs = [(rng.normal(0, m**-0.5, (m, n)), rng.normal(0, 0.1, n)) for m, n in pairwise(sizes)]
+        return [(W.astype(np.float32), b.astype(np.float32)) for W, b in pairs]
+
+    counts, ids = rng.poisson(5, (batch, 13)).astype(np.float32), rows * rng.random((fields, batch, bag)) ** 3
+    tables = rng.normal(0, 0.15, (fields, rows, width)).astype(np.float32)
+    return counts, ids.astype(int), tables, layers(13, 64, width), layers(width + fields * (fields + 1) // 2, 64, 32, 1)
+
+
+@workload(lambda r, s: impressions(r, s(20_000, least=5)))
+def click_probability(counts, ids, tables, bottom, top):
+    """The DLRM recommender: pooled embeddings and dense features meet in dot products, which a small network scores."""
+    x = np.log1p(counts)
+    for W, b in bottom:
+        x = np.maximum(x @ W + b, 0)
+    features = np.stack([x] + [table[bags].sum(axis=1) for table, bags in zip(tables, ids)], axis=1)
+    products = features @ features.transpose(0, 2, 1)
+    i, j = np.tril_indices(features.shape[1], -1)
+    h = np.concatenate([x, products[:, i, j]], axis=1)
+    for W, b in top[:-1]:
+        h = np.maximum(h @ W + b, 0)
+    W, b = top[-1]
+    return 1 / (1 + np.exp(-(h @ W + b)[:, 0]))

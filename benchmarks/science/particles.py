@@ -556,3 +556,34 @@ def material_points(x, v, width, steps, dt=0.2, mu=1.0, lam=2.0, gravity=0.01):
             C += 4 * part[:, :, None] * ([i, j] - f)[:, None, :]
         x = x + dt * v
     return x, v, F
+
+
+def warm_silicon(rng, *cells):
+    """Atoms near a diamond lattice, in units of sigma; the sixteen nearest to each; and the periodic box."""
+    shape, quarter = 4 * np.array(cells), 5.431 / 2.0951 / 4
+    grid = np.indices(shape).reshape(3, -1).T
+    sites = grid[(grid % 2 == grid[:, :1] % 2).all(axis=1) & (grid.sum(axis=1) % 4 == 3 * (grid[:, 0] % 2))]
+    number, steps = np.full(shape, -1), np.indices((5, 5, 5)).reshape(3, -1).T - 2
+    number[*sites.T] = np.arange(len(sites))
+    near = number[*((sites[:, None] + steps[np.isin((steps**2).sum(axis=1), (3, 8))]) % shape).T].T
+    return quarter * sites + rng.normal(0, 0.05, sites.shape), near[near >= 0].reshape(-1, 16), quarter * shape
+
+
+@workload(lambda r, s: warm_silicon(r, s(11, 3), s(12, 3), s(13, 3)))
+def stillinger_weber(x, neighbours, box, A=7.049556277, B=0.6022245584, cutoff=1.8, lam=21.0, gamma=1.2):
+    """Forces on silicon atoms and the energy of each, from pairs and from the angles between bonds."""
+    d = x[neighbours] - x[:, None]
+    d -= box * np.round(d / box)
+    r = np.linalg.norm(d, axis=2)
+    unit, inside = d / r[..., None], r < cutoff
+    inverse = 1 / np.where(inside, r - cutoff, -1)
+    fade, g = A * np.exp(inverse) * inside, np.exp(gamma * inverse) * inside
+    pair = (B / r**4 - 1) * fade
+    cosine = unit @ unit.transpose(0, 2, 1)
+    bend = lam * g[:, :, None] * g[:, None, :] * (cosine + 1 / 3) * (1 - np.eye(neighbours.shape[1]))
+    triple = np.sum(bend * (cosine + 1 / 3), axis=2)
+    radial = -2 * B / r**5 * fade - (pair / 2 + gamma * triple) * inverse**2 - 2 * np.sum(bend * cosine, axis=2) / r
+    pull = radial[..., None] * unit + 2 * (bend @ unit) / r[..., None]
+    forces = pull.sum(axis=1)
+    np.subtract.at(forces, neighbours, pull)
+    return forces, np.sum(pair + triple, axis=1) / 2

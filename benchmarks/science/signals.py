@@ -441,3 +441,37 @@ def clock_stability(phase, spans, interval):
         hadamard[:, i] = np.mean((second[:, m:] - second[:, :-m]) ** 2, axis=1) / 6
     tau = spans * interval
     return np.sqrt(allan) / tau, np.sqrt(modified) / tau, np.sqrt(hadamard) / tau
+
+
+def bursts_in_noise(rng, trials, n, length=64):
+    """Recordings of short oscillations in noise, and a dictionary of Gabor atoms of unit length."""
+    t = np.arange(length) - length / 2 + 0.3
+    widths, rates = (length / 12, length / 6), np.geomspace(0.3, 2.4, 8)
+    atoms = np.array([np.exp(-0.5 * (t / w) ** 2) * np.cos(f * t + p) for w in widths for f in rates for p in (0, 1.5)])
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    signals = rng.normal(0, 0.2, (trials, n))
+    for signal in signals:
+        for at in rng.integers(0, n - length, n // 30):
+            signal[at : at + length] += rng.normal(0, 4) * atoms[rng.integers(len(atoms))]
+    return signals, atoms, n // 20
+
+
+@workload(lambda r, s: bursts_in_noise(r, s(12, 3), s(4800, 3, least=131)))
+def matching_pursuit(signals, atoms, picks):
+    """Mallat and Zhang's greedy choice of shifted atoms. Returns each pick's time, atom and size, and the residuals."""
+    length, residuals = atoms.shape[1], signals.copy()
+    padded = np.pad(atoms, ((0, 0), (length - 1, length - 1)))
+    overlaps = sliding_window_view(padded, length, axis=1) @ atoms.T
+    book, sizes = np.zeros((len(signals), picks, 2), dtype=int), np.zeros((len(signals), picks))
+    for trial, residual in enumerate(residuals):
+        products = sliding_window_view(residual, length) @ atoms.T
+        best = np.abs(products).max(axis=1)
+        for pick in range(picks):
+            at = np.argmax(best)
+            atom = np.argmax(np.abs(products[at]))
+            size, lo, hi = products[at, atom], max(at - length + 1, 0), min(at + length, len(best))
+            residual[at : at + length] -= size * atoms[atom]
+            products[lo:hi] -= size * overlaps[atom, lo - at + length - 1 : hi - at + length - 1]
+            best[lo:hi] = np.abs(products[lo:hi]).max(axis=1)
+            book[trial, pick], sizes[trial, pick] = (at, atom), size
+    return book, sizes, residuals

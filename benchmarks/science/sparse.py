@@ -533,3 +533,39 @@ def sparse_parafac(coordinates, values, factors, sweeps, ridge=1e-3):
             factors[mode] = factor / weights
     explained = 2 * np.sum(M * factor) - np.sum(gram * (factor.T @ factor))
     return *factors, weights, explained / (values @ values)
+
+
+def leaky_mesh(rng, ny, nx):
+    """Sorted compressed rows for uneven conductances to eight neighbours and to the ground, and the currents fed in."""
+    n, node = ny * nx, np.arange(ny * nx).reshape(ny, nx)
+    i = np.concatenate([part.ravel() for part in (node[:, :-1], node[:-1], node[:-1, :-1], node[:-1, 1:])])
+    j = np.concatenate([part.ravel() for part in (node[:, 1:], node[1:], node[1:, 1:], node[1:, :-1])])
+    c = rng.lognormal(0, 0.7, len(i))
+    rows, columns = np.r_[i, j, :n], np.r_[j, i, :n]
+    values, order = np.r_[-c, -c, np.bincount(i, c, n) + np.bincount(j, c, n) + 0.1], np.lexsort((columns, rows))
+    return np.searchsorted(rows[order], np.arange(n + 1)), columns[order], values[order], rng.normal(0.2, 1, n)
+
+
+@workload(lambda r, s: (*leaky_mesh(r, s(190, 2, least=11), s(210, 2, least=13)), 20))
+def approximate_inverse(indptr, indices, data, b, iterations, width=5):
+    """Kolotilina and Yeremin's sparse `G`, with `G.T @ G` near the inverse, preconditions conjugate gradients."""
+    n, eye = len(b), np.eye(width)
+    rows = np.repeat(np.arange(n), np.diff(indptr))
+    at = np.flatnonzero(rows == indices)[:, None] - np.arange(width)  # From the diagonal leftwards.
+    stored, keys = at >= indptr[:-1, None], rows * n + indices
+    pattern = np.where(stored, indices[at], 0)
+    wanted = pattern[:, :, None] * n + pattern[:, None, :]
+    found = np.searchsorted(keys, wanted)
+    local = np.where(stored[:, :, None] & stored[:, None, :], data[found] * (keys[found] == wanted), eye)
+    G = np.linalg.solve(local, eye[0])
+    G /= np.sqrt(G[:, :1])
+    x, r, p, previous = np.zeros(n), b.copy(), np.zeros(n), 1.0
+    for _ in range(iterations):
+        half = np.sum(G * r[pattern], axis=1)
+        rho = half @ half
+        p = np.bincount(pattern.ravel(), (G * half[:, None]).ravel(), n) + rho / previous * p
+        q = np.add.reduceat(data * p[indices], indptr[:-1])
+        alpha, previous = rho / (p @ q), rho
+        x += alpha * p
+        r -= alpha * q
+    return x, G

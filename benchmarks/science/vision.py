@@ -500,3 +500,31 @@ def fuse_depths(depths, poses, focal, side, band=0.15):
         fresh, old = np.minimum((measured[seen] - z[seen]) / band, 1), count[seen]
         distance[seen], count[seen] = (old * distance[seen] + fresh) / (old + 1), old + 1
     return distance.reshape(side, side, side), count.reshape(side, side, side)
+
+
+CIRCLE = [(-3, 0), (-3, 1), (-2, 2), (-1, 3), (0, 3), (1, 3), (2, 2), (3, 1)]
+CIRCLE += [(-dy, -dx) for dy, dx in CIRCLE]
+
+
+def city_blocks(rng, height, width):
+    """A noisy picture of slanted patches of grey."""
+    y, x = np.indices((height, width))
+    patches = rng.uniform(30, 220, (64, 64))[(5 * y + x) // 70 % 64, (5 * x - y) // 90 % 64]
+    return np.clip(patches + rng.normal(0, 4, patches.shape), 0, 255).astype(np.uint8)
+
+
+@workload(lambda r, s: (city_blocks(r, s(1024, 2, least=35), s(1360, 2, least=47)), 20))
+def segment_test_corners(image, threshold, arc=9):
+    """Rosten and Drummond's FAST: the places and scores of corners, where an arc is all brighter or all darker."""
+    h, w = image.shape
+    centre = image[3:-3, 3:-3].astype(np.int16)
+    ring = np.stack([image[3 + dy : h - 3 + dy, 3 + dx : w - 3 + dx] - centre for dy, dx in CIRCLE])
+    ring, score = np.concatenate([ring, ring[: arc - 1]]), np.zeros_like(centre)
+    for start in range(16):
+        segment = ring[start : start + arc]
+        score = np.maximum(score, np.maximum(segment.min(axis=0), -segment.max(axis=0)))
+    padded, corner = np.pad(score, 1), score > threshold
+    for dy, dx in np.ndindex(3, 3):
+        if (dy, dx) != (1, 1):
+            corner &= score > padded[dy : dy + h - 6, dx : dx + w - 6]
+    return np.argwhere(corner) + 3, score[corner]

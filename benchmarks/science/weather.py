@@ -561,3 +561,41 @@ def shortwave_heating(air, vapour, cloud, mu, ground, spectrum):
         up += albedo * diffuse + source
         down += diffuse + direct
     return 86_400 / 1004 * np.diff(up - down, axis=0) / air, up[0], down[n]
+
+
+def marine_weather(rng, times, ny, nx):
+    """Winds at 10 m, temperature and humidity at 2 m and pressure at each time; and the sea's temperature."""
+    latitude, shape = np.linspace(-1.1, 1.1, ny)[:, None], (times, ny, nx)
+    sea = 273 + 28 * np.cos(1.3 * latitude) ** 2 + rng.normal(0, 0.5, (ny, nx))
+    u, v = rng.normal(-6 * np.cos(4 * latitude), 4, shape), rng.normal(1, 4, shape)
+    air = sea + rng.normal(-1, 1.5, shape)
+    humidity = rng.uniform(0.6, 0.9, shape) * 640_380 / 1.22 * np.exp(-5107.4 / air)
+    return u, v, air, humidity, rng.normal(101_300, 900, shape), sea
+
+
+def stability_profiles(zeta):
+    """Paulson's corrections to the logarithmic profiles of momentum and of heat."""
+    x = np.sqrt(np.sqrt(1 - 16 * np.minimum(zeta, 0)))
+    heat = 2 * np.log((1 + x**2) / 2)
+    momentum = 2 * np.log((1 + x) / 2) + heat / 2 - 2 * np.arctan(x) + np.pi / 2
+    return np.where(zeta > 0, -5 * zeta, momentum), np.where(zeta > 0, -5 * zeta, heat)
+
+
+@workload(lambda r, s: marine_weather(r, s(8, 3), s(110, 3, least=5), s(240, 3, least=7)))
+def air_sea_fluxes(u, v, air, humidity, pressure, sea, iterations=4, kappa=0.4):
+    """The mean stress, sensible heat and latent heat at the sea's surface, by Large and Yeager's bulk formulae."""
+    speed, virtual = np.maximum(np.hypot(u, v), 0.5), air * (1 + 0.608 * humidity)
+    density = pressure / (287.04 * virtual)
+    warmer, moister = air + 0.0098 * 2 - sea, humidity - 0.98 * 640_380 / density * np.exp(-5107.4 / sea)
+    neutral, zeta, psi_m, psi_h = speed, warmer, 0.0, 0.0
+    for _ in range(iterations):
+        root = np.sqrt(1e-3 * (2.7 / neutral + 0.142 + 0.0764 * neutral))
+        shift, lower = 1 - root * psi_m / kappa, (np.log(2 / 10) - psi_h) / kappa
+        stanton = np.where(zeta > 0, 0.018, 0.0327)
+        friction, neutral = root / shift * speed, np.maximum(speed / shift, 0.25)
+        t_star, q_star = stanton / (1 + stanton * lower) * warmer, 0.0346 / (1 + 0.0346 * lower) * moister
+        buoyancy = 9.81 * (t_star / virtual + q_star / (humidity + 1 / 0.608))
+        zeta = np.clip(kappa * 10 * buoyancy / friction**2, -10, 10)
+        psi_m, psi_h = stability_profiles(zeta)[0], stability_profiles(zeta * 2 / 10)[1]
+    flow, drag = density * friction, density * friction**2 / speed
+    return tuple(flux.mean(axis=0) for flux in (drag * u, drag * v, 1005 * flow * t_star, 2.5e6 * flow * q_star))

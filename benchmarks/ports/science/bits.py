@@ -945,3 +945,69 @@ def rice_encode(samples, block=128):
     words = np.zeros(offsets[-1] // 32 + 2, u32)
     pack_all_codes(samples, block, k, offsets, np.empty(len(words) + CHUNKS, u32), words)
     return words, k
+
+
+STRIP = 16  # Words. Generators do not interact, so a strip of them stays in cache for the whole circuit.
+
+
+@inlined
+def local_gates(x, z, hadamard, phase):
+    """The gates are masks of all ones or all zeros. Also returns the signs that flip."""
+    swap = (x ^ z) & hadamard
+    return x ^ swap, z ^ swap ^ (x ^ swap) & phase, x & z & (hadamard ^ phase)
+
+
+@inlined
+def count_ones(word):
+    word -= word >> u64(1) & u64(0x5555555555555555)
+    word = (word & u64(0x3333333333333333)) + (word >> u64(2) & u64(0x3333333333333333))
+    return (word + (word >> u64(4)) & u64(0x0F0F0F0F0F0F0F0F)) * u64(0x0101010101010101) >> u64(56)
+
+
+@serial
+def run_strip(hadamards, phases, pairs, first, x, z, sign):
+    """A pair takes its single-qubit gates and its CNOT in one pass."""
+    n, words = len(x), len(sign[first : first + STRIP])
+    strip, flips = np.zeros((n, 2 * STRIP), u64), np.zeros(STRIP, u64)
+    for generator in range(64 * first, min(64 * (first + words), 2 * n)):
+        strip[generator % n, generator // n * STRIP + generator // 64 - first] = u64(1) << u64(generator % 64)
+    for layer in range(len(pairs)):
+        h, s, alone = hadamards[layer], phases[layer], n * (n - 1) // 2
+        for k in range(pairs.shape[1]):
+            c, t = u64(pairs[layer, k, 0]), u64(pairs[layer, k, 1])
+            hc, sc, ht, st = u64(-i64(h[c])), u64(-i64(s[c])), u64(-i64(h[t])), u64(-i64(s[t]))
+            for w in range(words):
+                xc, zc, flip_c = local_gates(strip[c, w], strip[c, w + STRIP], hc, sc)
+                xt, zt, flip_t = local_gates(strip[t, w], strip[t, w + STRIP], ht, st)
+                strip[c, w], strip[c, w + STRIP], strip[t, w], strip[t, w + STRIP] = xc, zc ^ zt, xt ^ xc, zt
+                flips[w] ^= flip_c ^ flip_t ^ xc & zt & ~(xt ^ zc)
+            alone -= i64(c + t)
+        for w in range(words if n % 2 else 0):
+            masks = u64(-i64(h[alone])), u64(-i64(s[alone]))
+            xa, za, flip = local_gates(strip[alone, w], strip[alone, w + STRIP], masks[0], masks[1])
+            strip[alone, w], strip[alone, w + STRIP], flips[w] = xa, za, flips[w] ^ flip
+    sign[first : first + words] = flips[:words]
+    for q in range(n):
+        for w in range(words):
+            x[q, first + w], z[q, first + w] = strip[q, w], strip[q, w + STRIP]
+
+
+@threaded
+def run_strips(hadamards, phases, pairs, x, z, sign, touching):
+    for strip in prange(-(-len(sign) // STRIP)):
+        run_strip(hadamards, phases, pairs, i64(strip) * STRIP, x, z, sign)
+    for q in prange(len(x)):
+        total = u64(0)
+        for w in range(len(sign)):
+            total += count_ones(x[q, w] | z[q, w])
+        touching[q] = total
+
+
+def clifford_tableau(hadamards, phases, pairs):
+    n = hadamards.shape[1]
+    if pairs.shape[1] != n // 2:
+        raise ValueError("expected layers that leave at most one qubit out of their pairs")
+    words = (2 * n + 63) // 64
+    results = *np.empty((2, n, words), u64), np.empty(words, u64), np.empty(n, u64)
+    run_strips(hadamards, phases, pairs, *results)
+    return results

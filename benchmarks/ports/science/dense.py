@@ -16,6 +16,7 @@ from benchmarks.ports.common import (
     magnitude,
     serial,
     share,
+    strongest,
     subtract_rows,
     threaded,
 )
@@ -833,3 +834,51 @@ def secular_eigensystem(d, z, rho, iterations=8):
     shifts, vectors = np.empty(n), np.empty((n, n))
     merge_spectrum(d, z, z * z, gaps, rho, iterations, np.ones((get_num_threads(), n)), shifts, vectors)
     return d + shifts, vectors
+
+
+@finite
+def update_generator(M, lo, pivots, last, weights, node, nodes, out):
+    """The last step's update of `M[:, lo:]` shares a pass with this step's product, four rows at a time."""
+    out[:] = 0
+    for r in range(0, len(M), 4):
+        a, b, c, d = M[r, lo:], M[r + 1, lo:], M[r + 2, lo:], M[r + 3, lo:]
+        pa, pb, pc, pd = pivots[r], pivots[r + 1], pivots[r + 2], pivots[r + 3]
+        wa, wb, wc, wd = weights[r], weights[r + 1], weights[r + 2], weights[r + 3]
+        for i in range(len(out)):
+            e, f, g, h = a[i] - pa * last[i], b[i] - pb * last[i], c[i] - pc * last[i], d[i] - pd * last[i]
+            a[i], b[i], c[i], d[i] = e, f, g, h
+            out[i] += wa * e + wb * f + wc * g + wd * h
+    for i in range(len(out)):
+        out[i] /= nodes[i] - node
+
+
+@finite
+def eliminate_generators(t, s, G, B, x, U):
+    """A step is too short for threads. `U` holds the rows of the triangle end to end."""
+    n, rank, at, logarithm = len(x), len(G), 0, 0.0
+    column, last_column, last_row = np.zeros(n), np.zeros(n), np.zeros(n)
+    g, b, last_g, last_b = np.zeros(rank), np.zeros(rank), np.zeros(rank), np.zeros(rank)
+    for k in range(n):
+        for r in range(rank):
+            b[r] = B[r, k] - last_b[r] * last_row[0]
+        update_generator(G, k, last_g, last_column[k:], b, s[k], t[k:], column[k:])
+        p, row = k + strongest(column[k:]), U[at : at + n - k]
+        t[k], t[p], x[k], x[p], column[k], column[p] = t[p], t[k], x[p], x[k], column[p], column[k]
+        for r in range(rank):
+            g[r], G[r, p] = -G[r, p], G[r, k]
+        update_generator(B, k, last_b, last_row, g, t[k], s[k:], row)
+        for r in range(rank):
+            last_g[r], last_b[r] = -g[r] / row[0], b[r] / row[0]
+        add_multiple(x[k + 1 :], -x[k] / row[0], column[k + 1 :])
+        column, last_column, last_row = last_column, column, row[1:]
+        at, logarithm = at + n - k, logarithm + math.log(abs(row[0]))
+    for k in range(n - 1, -1, -1):
+        at -= n - k
+        x[k] = (x[k] - dot(U[at + 1 : at + n - k], x[k + 1 :])) / U[at]
+    return logarithm
+
+
+def cauchy_like_solve(t, s, G, B, b):
+    n, x, generators = len(b), b.copy(), np.zeros((2, -(-len(B) // 4) * 4, len(b)))
+    generators[0, : len(B)], generators[1, : len(B)] = G.T, B
+    return x, np.float64(eliminate_generators(t.copy(), s, *generators, x, np.empty(n * (n + 1) // 2)))

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -19,7 +19,7 @@ from benchmarks.ports.common import (
 )
 from benchmarks.science.discrete import kimura_transitions
 
-i32, i64, u64 = np.int32, np.int64, np.uint64
+i32, i64, u64, u32 = np.int32, np.int64, np.uint64, np.uint32
 
 
 @serial
@@ -793,3 +793,81 @@ def link_cells(frames):
     for t in range(1, len(tracks)):
         tracks[t] = tracks[t, tracks[t - 1]]
     return tracks, totals
+
+
+@serial
+def contract_edges(u, v, w, edges, label, kept, least, best):
+    """Relabels the edges, keeps those that still cross, and finds the shortest at each component. Returns how many."""
+    (new_u, new_v, new_w, new_edges), count = kept, u64(0)
+    for e in range(len(w)):
+        a, b = label[u64(u[e])], label[u64(v[e])]
+        new_u[count], new_v[count], new_w[count], new_edges[count] = a, b, w[e], edges[e]
+        count += u64(a != b)
+    least[:] = LARGEST
+    for e in range(i64(count)):
+        a, b, length = new_u[e], new_v[e], new_w[e]
+        mask = -i64(length < least[a])
+        least[a], best[a] = min(length, least[a]), best[a] ^ (best[a] ^ e) & mask
+        mask = -i64(length < least[b])
+        least[b], best[b] = min(length, least[b]), best[b] ^ (best[b] ^ e) & mask
+    return count
+
+
+@threaded
+def contract_all_edges(u, v, w, edges, label, n, starts, counts, kept, least, best):
+    new_u, new_v, new_w, new_edges = kept
+    for part in prange(len(counts)):
+        lo, hi = starts[part], starts[part] + counts[part]
+        own = new_u[lo:hi], new_v[lo:hi], new_w[lo:hi], new_edges[lo:hi]
+        counts[part] = contract_edges(
+            u[lo:hi], v[lo:hi], w[lo:hi], edges[lo:hi], label, own, least[part, :n], best[part]
+        )
+
+
+@threaded
+def hook_components(u, v, edges, starts, least, best, parent, chosen):
+    for c in prange(len(parent)):
+        shortest, e = LARGEST, 0
+        for part in range(len(least)):
+            e = starts[part] + best[part, c] if least[part, c] < shortest else e
+            shortest = min(shortest, least[part, c])
+        parent[c] = c
+        if shortest < LARGEST:
+            parent[c], chosen[edges[e]] = u[e] ^ v[e] ^ u32(c), True
+
+
+@serial
+def number_roots(parent, label):
+    roots = 0
+    for c in range(len(parent)):
+        root = (parent[parent[c]] == c) & (c <= parent[c])
+        parent[c], label[c] = c if root else parent[c], roots
+        roots += root
+    return roots
+
+
+@threaded
+def follow_parents(parent, numbers, label):
+    for c in prange(len(parent)):
+        root = parent[parent[parent[c]]]
+        while parent[root] != root:
+            root = parent[root]
+        label[c] = numbers[root]
+
+
+def spanning_forest(n, tails, heads, lengths):
+    """Each thread keeps its own share of the edges. Positive lengths are compared as integers."""
+    m, parts = len(lengths), get_num_threads()
+    starts, chosen, label = np.arange(parts + 1) * m // parts, np.zeros(m, bool), np.arange(n, dtype=u32)
+    kept = np.empty(m, u32), np.empty(m, u32), np.empty(m, i64), np.arange(m, dtype=u32)
+    least, best, (parent, numbers) = np.empty((parts, n), i64), np.zeros((parts, n), u32), np.empty((2, n), u32)
+    counts = np.diff(starts)
+    contract_all_edges(tails, heads, lengths.view(i64), kept[3], label, n, starts, counts, kept, least, best)
+    while counts.any():
+        hook_components(kept[0], kept[1], kept[3], starts, least, best, parent[:n], chosen)
+        roots = number_roots(parent[:n], numbers)
+        follow_parents(parent[:n], numbers, label)
+        n = roots
+        contract_all_edges(*kept, label, n, starts, counts, kept, least, best)
+    edges = np.flatnonzero(chosen)
+    return edges, lengths[edges].sum()

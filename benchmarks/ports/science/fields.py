@@ -1019,3 +1019,60 @@ def brittle_fracture(u, damage, toughness, steps, dt=0.5, length=2.0, mobility=0
         old, new = new, old
     u, damage = (a[:, 1:-1] for a in old)
     return u, damage, np.einsum("ij,ij,ij->", toughness, damage, damage) / length
+
+
+@finite
+def flow_row(a, b, i, activity, u, v):
+    """All rows have a ghost cell at each end."""
+    above, here, below = (i - 1) % len(a), i % len(a), (i + 1) % len(a)
+    a0, a1, a2, b0, b1, b2 = a[above], a[here], a[below], b[above], b[here], b[below]
+    for j in range(len(u) - 2):
+        u[j + 1] = -0.5 * activity * (a1[j + 2] - a1[j] + b2[j + 1] - b0[j + 1])
+        v[j + 1] = -0.5 * activity * (b1[j + 2] - b1[j] - a2[j + 1] + a0[j + 1])
+    u[0], u[-1], v[0], v[-1] = u[-2], u[1], v[-2], v[1]
+
+
+@finite
+def nematic_rows(a, b, lo, hi, constants, measure, new_a, new_b):
+    """Keeps three rows of the flow. Returns the sum of the speeds, if asked to measure it."""
+    dt, activity, alignment, elasticity, ordering = constants
+    (u0, u1, u2, v0, v1, v2), total = np.empty((6, a.shape[1])), 0.0
+    flow_row(a, b, lo - 1, activity, u0, v0)
+    flow_row(a, b, lo, activity, u1, v1)
+    for i in range(lo, hi):
+        flow_row(a, b, i + 1, activity, u2, v2)
+        below, out_a, out_b = (i + 1) % len(a), new_a[i], new_b[i]
+        a0, a1, a2, b0, b1, b2 = a[i - 1], a[i], a[below], b[i - 1], b[i], b[below]
+        for j in range(len(u1) - 2):
+            p, q, u, v = a1[j + 1], b1[j + 1], u1[j + 1], v1[j + 1]
+            ux, uy, vx, vy = u1[j + 2] - u1[j], u2[j + 1] - u0[j + 1], v1[j + 2] - v1[j], v2[j + 1] - v0[j + 1]
+            bulk = ordering * (1 - p * p - q * q) - 4 * elasticity
+            field_a = bulk * p + elasticity * (a1[j] + a1[j + 2] + a0[j + 1] + a2[j + 1])
+            field_b = bulk * q + elasticity * (b1[j] + b1[j + 2] + b0[j + 1] + b2[j + 1])
+            carried_a = u * (a1[j + 2] - a1[j]) + v * (a2[j + 1] - a0[j + 1]) + (vx - uy) * q
+            carried_b = u * (b1[j + 2] - b1[j]) + v * (b2[j + 1] - b0[j + 1]) - (vx - uy) * p
+            out_a[j + 1] = p + dt * (field_a - 0.5 * carried_a + 0.25 * alignment * (ux - vy))
+            out_b[j + 1] = q + dt * (field_b - 0.5 * carried_b + 0.25 * alignment * (vx + uy))
+        out_a[0], out_a[-1], out_b[0], out_b[-1] = out_a[-2], out_a[1], out_b[-2], out_b[1]
+        for j in range(len(u1) - 2 if measure else 0):
+            total += math.sqrt(u1[j + 1] ** 2 + v1[j + 1] ** 2)
+        u0, u1, u2, v0, v1, v2 = u1, u2, u0, v1, v2, v0
+    return total
+
+
+@threaded
+def nematic_step(a, b, constants, measure, parts, new_a, new_b):
+    total = 0.0
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(a))
+        total += nematic_rows(a, b, lo, hi, constants, measure, new_a, new_b)
+    return total
+
+
+def active_nematic(a, b, steps, dt=0.1, activity=1.5, alignment=0.3, elasticity=1.0, ordering=0.5):
+    old, constants = [np.pad(f, ((0, 0), (1, 1)), mode="wrap") for f in (a, b)], (dt, activity, alignment)
+    new, parts = [np.empty_like(f) for f in old], get_num_threads()
+    for step in range(steps):
+        total = nematic_step(*old, (*constants, elasticity, ordering), step == steps - 1, parts, *new)
+        old, new = new, old
+    return old[0][:, 1:-1], old[1][:, 1:-1], np.float64(total / a.size)

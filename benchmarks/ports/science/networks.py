@@ -1226,3 +1226,73 @@ def radiance_field(origins, directions, t, trunk, density_head, view_layer, colo
     weights, biases = zip(*trunk, density_head, view_layer, colour_head)
     render_all_rays(origins, directions, t, weights, biases, f32(far), colours, depths)
     return colours, depths
+
+
+ADVERTS = 32  # At a time. Products of so few rows stay on the calling thread, so BLAS leaves no threads spinning.
+
+
+@finite
+def rectified_layers(h, weights, biases, lo, hi):
+    for k in range(lo, hi):
+        h, b = np.dot(h, weights[k]), biases[k]
+        for i in range(len(h)):
+            for c in range(len(b)):
+                h[i, c] = max(h[i, c] + b[c], f32(0))
+    return h
+
+
+@finite
+def pool_bags(table, bags, out):
+    """Three rows at a time."""
+    whole = bags.shape[1] - bags.shape[1] % 3
+    for i in range(len(out)):
+        for k in range(0, whole, 3):
+            p, q, r = u64(bags[i, k]), u64(bags[i, k + 1]), u64(bags[i, k + 2])
+            for c in range(out.shape[1]):
+                out[i, c] += table[p, c] + table[q, c] + table[r, c]
+        for k in range(whole, bags.shape[1]):
+            p = u64(bags[i, k])
+            for c in range(out.shape[1]):
+                out[i, c] += table[p, c]
+
+
+@finite
+def interact_features(features, h):
+    fields, n, width = features.shape
+    for i in range(n):
+        for c in range(width):
+            h[i, c] = features[0, i, c]
+        at = u64(width)
+        for p in range(fields):
+            for q in range(p):
+                total = f32(0)
+                for c in range(width):
+                    total += features[p, i, c] * features[q, i, c]
+                h[i, at], at = total, at + u64(1)
+
+
+@finite
+def score_adverts(counts, ids, tables, weights, biases, bottom, lo, out):
+    n, fields = len(out), len(tables)
+    x = rectified_layers(np.log1p(counts[lo : lo + n]), weights, biases, 0, bottom)
+    features, h = np.zeros((fields + 1, n, x.shape[1]), f32), np.empty((n, len(weights[bottom])), f32)
+    add_multiple(features[0].reshape(-1), f32(1), x.reshape(-1))
+    for field in range(fields):
+        pool_bags(tables[field], ids[field, lo : lo + n], features[field + 1])
+    interact_features(features, h)
+    logits = np.dot(rectified_layers(h, weights, biases, bottom, len(weights) - 1), weights[-1])
+    for i in range(n):
+        out[i] = f32(1) / (f32(1) + math.exp(-logits[i, 0] - biases[-1][0]))
+
+
+@threaded
+def score_all_adverts(counts, ids, tables, weights, biases, bottom, out):
+    for group in prange(-(-len(out) // ADVERTS)):
+        lo = i64(group) * ADVERTS
+        score_adverts(counts, ids, tables, weights, biases, bottom, lo, out[lo : lo + ADVERTS])
+
+
+def click_probability(counts, ids, tables, bottom, top):
+    out = np.empty(len(counts), f32)
+    score_all_adverts(counts, ids, tables, *zip(*bottom, *top), len(bottom), out)
+    return out

@@ -963,3 +963,58 @@ def material_points(x, v, width, steps, dt=0.2, mu=1.0, lam=2.0, gravity=0.01):
     grids, flow = np.empty((get_num_threads(), 3 * width**2)), np.zeros(2 * width**2)
     move_points(x, v, F, C, width, steps, dt, mu, lam, gravity, grids, flow)
     return x, v, F.reshape(-1, 2, 2)
+
+
+@finite
+def silicon_atoms(x, neighbours, box, lo, hi, constants, forces, energy):
+    """Only the neighbours within the cutoff go on to the pairs and the angles."""
+    (A, B, cutoff, lam, gamma), (lx, ly, lz), most = constants, box, neighbours.shape[1]
+    ex, ey, ez, near, g, slope, radial, px, py, pz = np.empty((10, most))
+    other = np.empty(most, u64)
+    forces[:] = 0
+    for i in range(lo, hi):
+        count, total, fx, fy, fz = 0, 0.0, 0.0, 0.0, 0.0
+        for k in range(most):
+            j = u64(neighbours[i, k])
+            dx, dy, dz = x[j, 0] - x[i, 0], x[j, 1] - x[i, 1], x[j, 2] - x[i, 2]
+            dx, dy, dz = dx - lx * np.rint(dx / lx), dy - ly * np.rint(dy / ly), dz - lz * np.rint(dz / lz)
+            square, at = dx * dx + dy * dy + dz * dz, u64(count)
+            ex[at], ey[at], ez[at], near[at], other[at] = dx, dy, dz, square, j
+            count += square < cutoff * cutoff
+        for k in range(count):
+            r = math.sqrt(near[k])
+            over, inverse = 1 / r, 1 / min(r - cutoff, -1e-9)
+            fade, core = A * math.exp(inverse), B * (over * over) ** 2
+            ex[k], ey[k], ez[k], near[k] = ex[k] * over, ey[k] * over, ez[k] * over, over
+            g[k], slope[k], px[k], py[k], pz[k] = math.exp(gamma * inverse), gamma * inverse * inverse, 0.0, 0.0, 0.0
+            radial[k] = -fade * (2 * core * over + 0.5 * (core - 1) * inverse * inverse)
+            total += 0.5 * (core - 1) * fade
+        for k in range(count):
+            for m in range(k):
+                cosine = ex[k] * ex[m] + ey[k] * ey[m] + ez[k] * ez[m]
+                bend = lam * g[k] * g[m] * (cosine + 1 / 3)
+                triple, a, b = bend * (cosine + 1 / 3), 2 * bend * near[k], 2 * bend * near[m]
+                radial[k] -= triple * slope[k] + a * cosine
+                radial[m] -= triple * slope[m] + b * cosine
+                px[k], py[k], pz[k] = px[k] + a * ex[m], py[k] + a * ey[m], pz[k] + a * ez[m]
+                px[m], py[m], pz[m] = px[m] + b * ex[k], py[m] + b * ey[k], pz[m] + b * ez[k]
+                total += triple
+        for k in range(count):
+            j, dx, dy, dz = other[k], px[k] + radial[k] * ex[k], py[k] + radial[k] * ey[k], pz[k] + radial[k] * ez[k]
+            forces[j, 0], forces[j, 1], forces[j, 2] = forces[j, 0] - dx, forces[j, 1] - dy, forces[j, 2] - dz
+            fx, fy, fz = fx + dx, fy + dy, fz + dz
+        forces[i, 0], forces[i, 1], forces[i, 2] = forces[i, 0] + fx, forces[i, 1] + fy, forces[i, 2] + fz
+        energy[i] = total
+
+
+@threaded
+def silicon_forces(x, neighbours, box, constants, partial, energy):
+    for part in prange(len(partial)):
+        lo, hi = share(part, len(partial), len(x))
+        silicon_atoms(x, neighbours, box, lo, hi, constants, partial[part], energy)
+
+
+def stillinger_weber(x, neighbours, box, A=7.049556277, B=0.6022245584, cutoff=1.8, lam=21.0, gamma=1.2):
+    partial, energy = np.empty((get_num_threads(), *x.shape)), np.empty(len(x))
+    silicon_forces(x, neighbours, box, (A, B, cutoff, lam, gamma), partial, energy)
+    return partial.sum(axis=0), energy

@@ -18,6 +18,8 @@ from benchmarks.ports.common import (
     magnitude,
     mean_and_variance,
     serial,
+    share,
+    strongest,
     threaded,
 )
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
@@ -834,3 +836,61 @@ def clock_stability(phase, spans, interval):
     out = np.empty((len(phase), len(spans), 3))
     all_variances(phase, spans, out)
     return tuple(np.sqrt(out.transpose(2, 0, 1)) / (spans * interval))
+
+
+SHIFTS = 96  # At a time. Products of so few rows stay on the calling thread, so BLAS leaves no threads spinning.
+
+
+@finite
+def correlate_atoms(signal, columns, out):
+    windows = np.empty((SHIFTS, len(columns)))
+    for lo in range(0, len(out), SHIFTS):
+        n = min(SHIFTS, len(out) - lo)
+        for i in range(n):
+            part = signal[lo + i :]
+            for k in range(len(columns)):
+                windows[i, k] = part[k]
+        np.dot(windows[:n], columns, out[lo : lo + n])
+
+
+@finite
+def row_peaks(rows, out):
+    for i in range(len(rows)):
+        top = 0
+        for k in range(rows.shape[1]):
+            top = max(top, magnitude(rows[i, k]))
+        out[i] = i64(top).view(np.float64)
+
+
+@finite
+def pursue(residuals, atoms, columns, overlaps, book, sizes):
+    length, n = len(columns), residuals.shape[1] - len(columns) + 1
+    products, best = np.empty((n, len(atoms))), np.empty(n)
+    for trial in range(len(residuals)):
+        correlate_atoms(residuals[trial], columns, products)
+        row_peaks(products, best)
+        for pick in range(sizes.shape[1]):
+            at = strongest(best)
+            atom = strongest(products[at])
+            size, lo, hi = products[at, atom], max(at - length + 1, 0), min(at + length, n)
+            add_multiple(residuals[trial, at : at + length], -size, atoms[atom])
+            add_multiple(products[lo:hi].reshape(-1), -size, overlaps[atom, lo - at + length - 1 :].reshape(-1))
+            row_peaks(products[lo:hi], best[lo:hi])
+            book[trial, pick, 0], book[trial, pick, 1], sizes[trial, pick] = at, atom, size
+
+
+@threaded
+def pursue_all(residuals, atoms, columns, padded, overlaps, parts, book, sizes):
+    for atom in prange(len(atoms)):
+        correlate_atoms(padded[atom], columns, overlaps[atom])
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(residuals))
+        pursue(residuals[lo:hi], atoms, columns, overlaps, book[lo:hi], sizes[lo:hi])
+
+
+def matching_pursuit(signals, atoms, picks):
+    (count, length), residuals = atoms.shape, signals.copy()
+    padded, overlaps = np.pad(atoms, ((0, 0), (length - 1, length - 1))), np.empty((count, 2 * length - 1, count))
+    book, sizes = np.empty((len(signals), picks, 2), i64), np.empty((len(signals), picks))
+    pursue_all(residuals, atoms, atoms.T.copy(), padded, overlaps, get_num_threads(), book, sizes)
+    return book, sizes, residuals

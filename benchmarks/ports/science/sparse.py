@@ -1071,3 +1071,99 @@ def sparse_parafac(coordinates, values, factors, sweeps, ridge=1e-3):
             factors[mode] *= 1 / weights
             grams[mode] = own / np.outer(weights, weights)
     return *factors, weights, (2 * inner - np.sum(gram * own)) / dot(values, values)
+
+
+@finite
+def inverse_rows(indptr, indices, data, lo, hi, pattern, G):
+    """Merges sorted rows to gather each small system, and eliminates towards its first unknown."""
+    width = G.shape[1]
+    local = np.empty((width, width))
+    for i in range(lo, hi):
+        diagonal = indptr[i]
+        while indices[diagonal] != i:
+            diagonal += 1
+        m = min(width, diagonal - indptr[i] + 1)
+        for k in range(width):
+            pattern[i, k], G[i, k] = indices[diagonal - k] if k < m else i, 0.0
+        for k in range(m):
+            at = u64(indptr[pattern[i, k]])
+            for c in range(m - 1, k - 1, -1):
+                while indices[at] < pattern[i, c]:
+                    at += u64(1)
+                local[c, k] = data[at] if indices[at] == pattern[i, c] else 0.0
+        for k in range(m - 1, 0, -1):
+            inverse = 1 / local[k, k]
+            for c in range(k - 1, -1, -1):
+                factor = local[k, c] * inverse
+                for e in range(c + 1):
+                    local[c, e] -= factor * local[k, e]
+                local[k, c] = factor
+        G[i, 0] = 1 / math.sqrt(local[0, 0])
+        for k in range(1, m):
+            for c in range(k):
+                G[i, k] -= local[k, c] * G[i, c]
+
+
+@finite
+def precondition_rows(pattern, G, r, z):
+    """Each row serves both of the products with `G`. Returns the share of `r @ z`."""
+    rho = 0.0
+    for i in range(len(G)):
+        half = 0.0
+        for k in range(G.shape[1]):
+            half += G[i, k] * r[pattern[i, k]]
+        for k in range(G.shape[1]):
+            z[pattern[i, k]] += G[i, k] * half
+        rho += half * half
+    return rho
+
+
+@finite
+def turn_direction(z, lo, beta, p):
+    """Adds up the threads' shares of `z`, and clears them."""
+    for part in range(len(z)):
+        own, keep = z[part, lo:], 1.0 if part else beta
+        for i in range(len(p)):
+            p[i], own[i] = keep * p[i] + own[i], 0.0
+
+
+@finite
+def curvature_rows(indptr, indices, data, p, lo, hi, q):
+    curvature = 0.0
+    for i in range(u64(lo), u64(hi)):
+        total, at, end = 0.0, u64(indptr[i]), u64(indptr[i + u64(1)])
+        while at < end:
+            total, at = total + data[at] * p[indices[at]], at + u64(1)
+        q[i], curvature = total, curvature + total * p[i]
+    return curvature
+
+
+@threaded
+def preconditioned_gradients(indptr, indices, data, iterations, pattern, G, z, x, r, p, q):
+    parts, n, previous = len(z), len(x), 1.0
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        inverse_rows(indptr, indices, data, lo, hi, pattern, G)
+    for _ in range(iterations):
+        rho, curvature = 0.0, 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            rho += precondition_rows(pattern[lo:hi], G[lo:hi], r, z[part])
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            turn_direction(z, lo, rho / previous, p[lo:hi])
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            curvature += curvature_rows(indptr, indices, data, p, lo, hi, q)
+        alpha, previous = rho / curvature, rho
+        for i in prange(n):
+            x[i] += alpha * p[i]
+            r[i] -= alpha * q[i]
+
+
+def approximate_inverse(indptr, indices, data, b, iterations, width=5):
+    n = len(b)
+    pattern, G, z, x = np.empty((n, width), u32), np.empty((n, width)), np.zeros((get_num_threads(), n)), np.zeros(n)
+    vectors = x, b.copy(), np.zeros(n), np.empty(n)
+    preconditioned_gradients(indptr, indices.astype(u32), data, iterations, pattern, G, z, *vectors)
+    return x, G

@@ -1119,3 +1119,79 @@ def fuse_depths(depths, poses, focal, side, band=0.15):
     axis, (distance, count) = (np.arange(side) + 0.45) * (2 / side) - 1, np.empty((2, side, side**2), f32)
     fuse_planes(depths, poses, focal, band, axis, np.repeat(axis, side), np.tile(axis, side), distance, count)
     return distance.reshape(side, side, side), count.reshape(side, side, side)
+
+
+@serial
+def lesser_eight(a, b):
+    first = min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
+    return first + (min(a[4], b[4]), min(a[5], b[5]), min(a[6], b[6]), min(a[7], b[7]))
+
+
+@serial
+def greater(a, b):
+    first = max(a[0], b[0]), max(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
+    return first + (max(a[4], b[4]), max(a[5], b[5]), max(a[6], b[6]), max(a[7], b[7]))
+
+
+@inlined
+def arc_extremes(even, odd):
+    """The floor of the brightest arc of nine and the ceiling of the darkest. Two arcs share each run of eight."""
+    after, far = even[1:] + even[:1], odd[4:] + odd[:4]
+    low, high = lesser_eight(odd, after), greater(odd, after)
+    low, high = lesser_eight(low, low[1:] + low[:1]), greater(high, high[1:] + high[:1])
+    low, high = lesser_eight(low, low[2:] + low[:2]), greater(high, high[2:] + high[:2])
+    return max(lesser_eight(low, greater(even, far))), min(greater(high, lesser_eight(even, far)))
+
+
+@serial
+def score_row(image, i, out):
+    a, b, c, d, e, f, g = image[i], image[i + 1], image[i + 2], image[i + 3], image[i + 4], image[i + 5], image[i + 6]
+    for j in range(len(out) - 2):
+        even = a[j + 3], b[j + 5], d[j + 6], f[j + 5], g[j + 3], f[j + 1], d[j], b[j + 1]
+        odd = a[j + 4], c[j + 6], e[j + 6], g[j + 4], g[j + 2], e[j], c[j], a[j + 2]
+        (floor, ceiling), centre = arc_extremes(even, odd), d[j + 3]
+        out[j + 1] = max(u8(max(floor, centre) - centre), u8(centre - min(ceiling, centre)))
+
+
+@serial
+def band_corners(image, threshold, lo, hi, found):
+    """Keeps three rows of scores, and looks for corners eight pixels at a time. Returns how many it found."""
+    height, width, count = len(image) - 6, image.shape[1] - 6, 0
+    (above, here, below), peaks = np.zeros((3, width + 2), u8), np.zeros(-(-width // 8) * 8, u8)
+    words = peaks.view(u64)
+    for i in range(max(lo - 2, -1), hi):
+        above, here, below = here, below, above
+        if i + 1 < height:
+            score_row(image, i + 1, below)
+        else:
+            below[:] = 0
+        if i < lo:
+            continue
+        for j in range(width):
+            rival = max(
+                above[j], above[j + 1], above[j + 2], here[j], here[j + 2], below[j], below[j + 1], below[j + 2]
+            )
+            peaks[j] = here[j + 1] > max(rival, threshold)
+        for word in range(len(words)):
+            if words[word]:
+                for j in range(8 * word, 8 * word + 8):
+                    if peaks[j]:
+                        found[count, 0], found[count, 1], found[count, 2], count = i + 3, j + 3, here[j + 1], count + 1
+    return count
+
+
+@threaded
+def all_corners(image, threshold, found, counts):
+    for part in prange(len(counts)):
+        lo, hi = share(part, len(counts), len(image) - 6)
+        counts[part] = band_corners(image, threshold, lo, hi, found[part])
+
+
+def segment_test_corners(image, threshold, arc=9):
+    if arc != 9:
+        raise ValueError("expected an arc of nine pixels")
+    parts = get_num_threads()
+    found, counts = np.empty((parts, (len(image) // parts + 2) * image.shape[1] // 4, 3), i32), np.empty(parts, i64)
+    all_corners(image, u8(threshold), found, counts)
+    corners = np.concatenate([band[:count] for band, count in zip(found, counts)])
+    return corners[:, :2].astype(i64), corners[:, 2].astype(i16)

@@ -1108,3 +1108,91 @@ def shortwave_heating(air, vapour, cloud, mu, ground, spectrum):
     results = np.empty_like(air), np.zeros_like(mu), np.zeros_like(mu)
     light_all_columns(air, vapour, cloud, mu, ground, spectrum, *results)
     return results
+
+
+POINTS = 64  # At a time. Their rows are at fixed offsets in one array, so its loops need no checks of overlap.
+(
+    SPEED,
+    COLD,
+    DRY,
+    AIR_DENSITY,
+    WARMER,
+    MOISTER,
+    NEUTRAL,
+    ZETA,
+    PSI_M,
+    PSI_H,
+    FRICTION,
+    T_STAR,
+    Q_STAR,
+    ANGLE,
+    SURFACE,
+) = (row * POINTS for row in range(15))
+
+
+@finite
+def correct_profiles(w, n):
+    """The calls to libm have a loop of their own, which skips stable air."""
+    for i in range(min(n, POINTS)):
+        zeta = min(w[i + ZETA], 0.0)
+        square = math.sqrt(1 - 16 * zeta)
+        w[i + ANGLE] = x = math.sqrt(square)
+        w[i + PSI_M], w[i + PSI_H] = (1 + x) ** 2 * (1 + square) / 8, (1 + math.sqrt(1 - 3.2 * zeta)) / 2
+    for i in range(n):
+        if w[i + ZETA] > 0:
+            w[i + PSI_M], w[i + PSI_H] = -5 * w[i + ZETA], -w[i + ZETA]
+        else:
+            w[i + PSI_M] = math.log(w[i + PSI_M]) - 2 * math.atan(w[i + ANGLE]) + math.pi / 2
+            w[i + PSI_H] = 2 * math.log(w[i + PSI_H])
+
+
+@finite
+def surface_scales(w, n, kappa):
+    for i in range(min(n, POINTS)):
+        root = math.sqrt(1e-3 * (2.7 / w[i + NEUTRAL] + 0.142 + 0.0764 * w[i + NEUTRAL]))
+        wind, lower = w[i + SPEED] / (1 - root * w[i + PSI_M] / kappa), (math.log(2 / 10) - w[i + PSI_H]) / kappa
+        heat, vapour = (1 / 0.018 if w[i + ZETA] > 0 else 1 / 0.0327) + lower, 1 / 0.0346 + lower
+        both, friction = 1 / (heat * vapour), root * wind
+        t_star, q_star = w[i + WARMER] * vapour * both, w[i + MOISTER] * heat * both
+        zeta = kappa * 98.1 * (t_star * w[i + COLD] + q_star * w[i + DRY]) / (friction * friction)
+        w[i + FRICTION], w[i + T_STAR], w[i + Q_STAR] = friction, t_star, q_star
+        w[i + NEUTRAL], w[i + ZETA] = max(wind, 0.25), min(max(zeta, -10.0), 10.0)
+
+
+@finite
+def mean_fluxes(u, v, air, humidity, pressure, sea, lo, iterations, kappa, out):
+    n, w, saturated = len(sea), np.empty(SURFACE), 0.98 * 640_380 * np.exp(-5107.4 / sea)
+    east, north, sensible, latent = out[0, lo:], out[1, lo:], out[2, lo:], out[3, lo:]
+    for t in range(len(u)):
+        U, V, T, Q, P = u[t, lo:], v[t, lo:], air[t, lo:], humidity[t, lo:], pressure[t, lo:]
+        for i in range(min(n, POINTS)):
+            w[i + SPEED] = w[i + NEUTRAL] = max(math.sqrt(U[i] ** 2 + V[i] ** 2), 0.5)
+            cold = 1 / (T[i] * (1 + 0.608 * Q[i]))
+            density, warmer = P[i] * cold / 287.04, T[i] + 0.0098 * 2 - sea[i]
+            w[i + COLD], w[i + DRY], w[i + AIR_DENSITY] = cold, 0.608 * T[i] * cold, density
+            w[i + WARMER], w[i + MOISTER] = warmer, Q[i] - saturated[i] / density
+            w[i + ZETA], w[i + PSI_M], w[i + PSI_H] = warmer, 0.0, 0.0
+        for iteration in range(iterations):
+            if iteration:
+                correct_profiles(w, n)
+            surface_scales(w, n, kappa)
+        for i in range(min(n, POINTS)):
+            flow = w[i + AIR_DENSITY] * w[i + FRICTION] / len(u)
+            drag = flow * w[i + FRICTION] / w[i + SPEED]
+            east[i] += drag * U[i]
+            north[i] += drag * V[i]
+            sensible[i] += 1005 * flow * w[i + T_STAR]
+            latent[i] += 2.5e6 * flow * w[i + Q_STAR]
+
+
+@threaded
+def all_mean_fluxes(u, v, air, humidity, pressure, sea, iterations, kappa, out):
+    for group in prange(-(-len(sea) // POINTS)):
+        lo = i64(group) * POINTS
+        mean_fluxes(u, v, air, humidity, pressure, sea[lo : lo + POINTS], lo, iterations, kappa, out)
+
+
+def air_sea_fluxes(u, v, air, humidity, pressure, sea, iterations=4, kappa=0.4):
+    fields, out = (f.reshape(len(f), -1) for f in (u, v, air, humidity, pressure)), np.zeros((4, sea.size))
+    all_mean_fluxes(*fields, sea.ravel(), iterations, kappa, out)
+    return tuple(out.reshape(4, *sea.shape))
