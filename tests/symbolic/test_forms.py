@@ -26,3 +26,10 @@ def test_an_expression_is_made_anew_by_pickling():
 def test_the_map_of_a_reshape():
     x = np.arange(24).reshape(2, 3, 4)
     assert compute_reindex(IndexMap.reshape(x.shape, (4, 6)), x).tolist() == x.reshape(4, 6).tolist()
+
+
+def test_fractions_with_one_floor_have_one_form():
+    n = Symbol("n")
+    assert floor_divide(8 * n + 7, 16) is floor_divide(n, 2)
+    assert floor_divide(6 * n - 1, 4) is floor_divide(3 * n - 1, 2)
+    assert floor_divide(floor_divide(n, 2), 3) is floor_divide(n, 6)

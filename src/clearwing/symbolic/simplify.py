@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import mul
 
 from clearwing.symbolic.expr import (
+    INT64_MAX,
     Compound,
     Dim,
     Expr,
@@ -47,7 +49,22 @@ def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     whole, rest = _divide_terms(dividend, divisor)
     if not isinstance(rest, Expr) and not isinstance(divisor, Expr):
         return whole + floor_divide(rest, divisor)
-    return whole if _below(rest, divisor) else whole + Compound(Operator.FLOOR_DIVIDE, rest, divisor)
+    if _below(rest, divisor):
+        return whole
+    if isinstance(divisor, int) and (simpler := _in_lowest_terms(rest, divisor)):
+        return whole + floor_divide(*simpler)
+    return whole + Compound(Operator.FLOOR_DIVIDE, rest, divisor)
+
+
+def _in_lowest_terms(dividend: Dim, divisor: int) -> tuple[Dim, int] | None:
+    """Another fraction with the same floor: `(8 * n + 3) // 16` is `n // 2`, and `n // 2 // 2` is `n // 4`."""
+    parts = terms(dividend)
+    if divisor > 0 and (common := math.gcd(divisor, *(scale for atoms, scale in parts.items() if atoms))) > 1:
+        return from_terms({atoms: scale // common for atoms, scale in parts.items()}), divisor // common
+    match dividend:
+        case Compound(operator=Operator.FLOOR_DIVIDE, left=left, right=int(right)) if 0 < right * divisor <= INT64_MAX:
+            return left, right * divisor
+    return None
 
 
 def modulo(dividend: Dim, divisor: Dim) -> Dim:
