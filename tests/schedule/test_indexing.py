@@ -6,7 +6,7 @@ import pytest
 import clearwing as cw
 from clearwing.ir import ops
 from clearwing.loops import statements as st
-from clearwing.loops.terms import Apply
+from clearwing.loops.terms import Apply, Position
 from clearwing.simplify import simplify
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
@@ -215,3 +215,18 @@ def test_indices_that_were_copied_are_checked_as_they_were():
                 x[first] = i
 
     check(marked, random(100), np.r_[0:3, 150, 4:60], random(300), raises=IndexError)
+
+
+@pytest.mark.parametrize(
+    ("index", "is_plain"),
+    [
+        (lambda k: k % 50, True),
+        (lambda k: np.clip(k, 0, 49), True),
+        (lambda k: np.clip(k, -50, 49), False),
+        (lambda k: k % 51 - 1, False),
+    ],
+)
+def test_an_index_that_is_sure_to_be_a_position_is_not_tested(index, is_plain):
+    made = Scheduled(lambda table, k: table[index(k)], random(50), np.arange(-400, 400) * 7)
+    positions = (term for part in made.all(st.Store) for term in part.terms if isinstance(term, Position))
+    assert {position.is_plain for position in positions} == {is_plain}

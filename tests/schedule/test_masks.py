@@ -99,3 +99,43 @@ def test_one_mask_read_twice_makes_a_select():
         relax(u, np.arange(len(u)) % 2 == 0)
 
     assert "bit_count" not in repr(Scheduled(checkerboard, random(3000)))
+
+
+def _walks(made):
+    return sum(part.symbol.name == "kept" for part in made.all(st.Assign))
+
+
+def test_arrays_that_one_mask_picks_from_share_a_walk():
+    def survivors(x, v, age):
+        alive = age < 6
+        moved = x[alive] + 1
+        return moved, np.exp(v)[alive], age[alive], np.flatnonzero(alive)
+
+    assert _walks(Scheduled(survivors, random(1003, 3), random(1003), random(1003, dtype=np.int8))) == 1
+
+
+def _after_a_write(x, y, keep):
+    first = x[keep]
+    x += 1
+    return first, x[keep]
+
+
+def _after_a_sum(x, y, keep):
+    first = x[keep]
+    return first, (y - first.max())[keep]
+
+
+def _through_a_gather(x, y, keep):
+    first = x[keep]
+    return first, first[(y > 5).astype(int)][keep]
+
+
+def _after_a_change_of_the_first(x, y, keep):
+    first = x[keep]
+    first[0] = 0
+    return first, y[keep]
+
+
+@pytest.mark.parametrize("function", [_after_a_write, _after_a_sum, _through_a_gather, _after_a_change_of_the_first])
+def test_a_pick_does_not_wait_for_one_that_needs_it(function):
+    check(function, random(300), random(300)[::-1], random(300) < 4, backend="native")

@@ -23,7 +23,13 @@ PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, comp
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 _TYPICAL = 64
-_LINEAR: dict[str, Callable[..., int]] = {"add": operator.add, "subtract": operator.sub, "negative": operator.neg}
+_ARITHMETIC: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "negative": operator.neg,
+    "multiply": operator.mul,
+    "floor_divide": lambda dividend, divisor: dividend // (divisor or 1),
+}
 _LONGEST_KEY = 320  # Proofs about longer expressions cost more than they find.
 
 
@@ -141,6 +147,6 @@ def _typical(value: Value, depth: int = 3) -> int:
     """A guess at an integer, which agrees with the guesses at its neighbours, such as the other end of a slice."""
     if (known := dim_of(value)) is not None:
         return hint(known)
-    if depth and isinstance(value.op, ops.Elementwise) and (combine := _LINEAR.get(value.op.name)):
+    if depth and isinstance(value.op, ops.Elementwise) and (combine := _ARITHMETIC.get(value.op.name)):
         return int(combine(*(_typical(operand, depth - 1) for operand in value.operands)))
     return _TYPICAL

@@ -6,20 +6,34 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
+from clearwing.analysis.magnitudes import Bounds
 from clearwing.array.scalars import PythonScalar, Scalar, python_int, python_scalar
 from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.branches import branch, require_one_form
 from clearwing.capture.context import Context, Path
+from clearwing.capture.extents import ranges_over_trips
 from clearwing.capture.heap import DEAD, Contents, Location, Variable
 from clearwing.capture.identity import renew_tokens
-from clearwing.capture.layouts import NOTHING, Array, Choice, Edge, Group, Layout, Number, Same, is_like, payload_of
+from clearwing.capture.layouts import (
+    NOTHING,
+    Array,
+    Choice,
+    Edge,
+    Group,
+    Layout,
+    Number,
+    Same,
+    is_like,
+    leaves,
+    payload_of,
+)
 from clearwing.capture.packing import Packer, declare
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.capture.values import Variant, is_number, type_of
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
-from clearwing.ir.graph import Value
+from clearwing.ir.graph import Value, arriving_dims
 from clearwing.ir.types import BOOL, INT64
 from clearwing.support.errors import Unsupported
 from clearwing.support.frozen import frozen
@@ -102,6 +116,7 @@ class _Search:
         self.packer = Packer(context)
         self.parameters: dict[Location, list[Value]] = {}
         self.symbols: list[Symbol] = []
+        self.ranges: list[Bounds] = []  # Those of the symbols, once a pass has shown how they change.
         own.add(self.index)
         for location in loop.rebound:
             self._guess(location)
@@ -120,11 +135,33 @@ class _Search:
             is_stable = self._widen(edge, path.changes)
             if self.may_peel and self._is_first_trip_special(path.changes, is_stable and context.forks > forks):
                 return False
-            if is_stable:
+            if not is_stable:
+                self.ranges = []
+            elif self.ranges or not self._find_ranges(path):
                 self._remember()
                 self._close(edge, path, proceed)
                 return True
         raise NeedsUnrolling("the types of the loop's variables never settle")
+
+    def _find_ranges(self, path: Path) -> bool:
+        """Follows extents that change by a formula, as in a pyramid of images, and says whether it could."""
+        if not self.symbols or not self.context.is_for_cpu:
+            return False
+        arrays = [pair for pair in self.carried.items() if any(isinstance(leaf, Array) for leaf in leaves(pair[1]))]
+        if not all(isinstance(layout, Array) for _, layout in arrays):
+            return False
+        parameters = [self.parameters[location][0] for location, _ in arrays]
+
+        def arriving(values: list[Any]) -> dict[Symbol, Dim]:
+            refs = [value.ref for value in values if isinstance(value, Tracer)]
+            return arriving_dims(refs, parameters, self.symbols) if len(refs) == len(parameters) else {}
+
+        first = arriving([location.get() for location, _ in arrays])
+        following = arriving([path.changes.get(location) for location, _ in arrays])
+        with self.context.builder.block(path.block):
+            goes_on = _as_value(self.context, path.result)
+        self.ranges = ranges_over_trips(self.symbols, first, following, self.index, goes_on)
+        return bool(self.ranges)
 
     def _key(self, location: Location) -> Hashable:
         initial = location.get()
@@ -175,7 +212,7 @@ class _Search:
             context.trip = outer
 
     def _declare(self, location: Location, layout: Layout) -> list[Value]:
-        types, symbols = declare([layout])
+        types, symbols = declare([layout], self.ranges[len(self.symbols) :])
         self.parameters[location] = [Value(type_, name=_name_of(location)) for type_ in types]
         self.symbols += symbols
         self.own.update(self.parameters[location], symbols)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from clearwing.analysis.magnitudes import Bounds
 from clearwing.array.scalars import Scalar
 from clearwing.array.tracer import Tracer
 from clearwing.capture.boundary import Live
@@ -36,13 +37,14 @@ from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, dense_strides
 _GROWN = 32  # An extent that starts small, and changes, will most likely grow.
 
 
-def declare(layouts: Iterable[Layout]) -> tuple[list[Type], list[Symbol]]:
-    """The types of the layouts' graph values, and the fresh symbols in them."""
+def declare(layouts: Iterable[Layout], ranges: Sequence[Bounds] = ()) -> tuple[list[Type], list[Symbol]]:
+    """The types of the layouts' graph values, and the fresh symbols in them, of which the first have `ranges`."""
     symbols: list[Symbol] = []
 
     def fresh(free: Free, is_stride: bool) -> Dim:
         low, typical = (-LARGEST_EXTENT, free.hint) if is_stride else (0, max(free.hint, _GROWN))
-        symbols.append(Symbol("stride" if is_stride else "n", low, LARGEST_EXTENT, typical))
+        low, high = next(iter(ranges[len(symbols) :]), (low, LARGEST_EXTENT))
+        symbols.append(Symbol("stride" if is_stride else "n", low, high, min(max(low, typical), high)))
         return symbols[-1]
 
     return [_type_of(leaf, fresh) for layout in layouts for leaf in leaves(layout)], symbols

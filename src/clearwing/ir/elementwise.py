@@ -118,6 +118,9 @@ PRIMITIVES: dict[str, Primitive] = {
     ]
 }
 
+ORDERINGS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
+"""For each comparison, `sign` and `slack` such that it means `sign * (left - right) - slack >= 0`."""
+
 COMBINERS = ("add", "multiply", "maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor")
 """The primitives whose order is free, and which can therefore reduce or scan."""
 

@@ -28,6 +28,11 @@ def fresh_indices(shape: Shape) -> tuple[Dim, ...]:
     return tuple(0 if extent == 1 else fresh_index(extent) for extent in shape)
 
 
+def spanned_by(indices: Iterable[Dim]) -> Shape:
+    """The shape for which these are the `fresh_indices`."""
+    return tuple(index.high + 1 if isinstance(index, Symbol) else 1 for index in indices)
+
+
 def divide_up(count: Dim, size: Dim) -> Dim:
     """How many pieces hold `count`. It cannot overflow, even for `range(sys.maxsize)`, which an error may end."""
     if interval(count + size)[1] <= INT64_MAX:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.loops.arrays import Place
 from clearwing.loops.costs import term_cost
 from clearwing.loops.nests import fresh_index
@@ -14,7 +15,6 @@ from clearwing.loops.statements import Block, For, If, Statement
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Choose, Index, Literal, Term, all_nonnegative, as_bounds, subterms
 from clearwing.loops.unroll import unrolls
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.symbolic import (
     Compound,
     Dim,

@@ -108,8 +108,8 @@ class Rewriter:
                 if not undecided:
                     return self.term(outside if undecided is None else inside)
                 return Choose(dtype, undecided, self.term(inside), self.term(outside), eager, spans=term.spans)
-            case terms.Position(_, index, extent):
-                return terms.position(self.term(index), self.term(extent), term.spans)
+            case terms.Position(_, index, extent, is_plain):
+                return terms.position(self.term(index), self.term(extent), term.spans, is_plain)
             case Let(dtype, symbol, value, body):
                 return Let(dtype, symbol, self.term(value), self.term(body), spans=term.spans)
         return term

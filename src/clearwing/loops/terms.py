@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from clearwing.ir.elementwise import PRIMITIVES
+from clearwing.ir.elementwise import ORDERINGS, PRIMITIVES
 from clearwing.ir.types import BOOL, INT64, DType
 from clearwing.loops.arrays import Place
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, at_most, nonnegative
@@ -105,10 +104,14 @@ class Let(Term):
 
 @frozen(eq=False, repr=False)
 class Position(Term):
-    """Where an index points along an axis that is not empty: from the end if it is negative, and always in range."""
+    """Where an index points along an axis that is not empty: from the end if it is negative, and always in range.
+
+    If it `is_plain`, the index is known to be that position already.
+    """
 
     index: Term
     extent: Term
+    is_plain: bool = False
 
     @property
     def operands(self) -> tuple[Term, ...]:
@@ -172,11 +175,11 @@ def cast(term: Term, dtype: DType, spans: Spans = ()) -> Term:
     return term if term.dtype == dtype else Apply(dtype, "cast", (term,), spans=spans)
 
 
-def position(at: Term, extent: Term, spans: Spans = ()) -> Term:
+def position(at: Term, extent: Term, spans: Spans = (), is_plain: bool = False) -> Term:
     known, length = as_dim(at), as_dim(extent)
     if known is not None and length is not None and nonnegative(known) and at_most(known, length - 1):
         return at
-    return Position(INT64, at, extent, spans=spans)
+    return Position(INT64, at, extent, is_plain, spans=spans)
 
 
 def all_nonnegative(dims: Iterable[Dim]) -> Term:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
+from clearwing.analysis.reach import reach_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
 from clearwing.loops import terms
@@ -14,7 +15,7 @@ from clearwing.schedule.sums import summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.support.errors import InvalidIR
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Shape, Symbol, hint
+from clearwing.symbolic import Dim, Shape, Symbol, at_most, hint
 
 
 class Elements:
@@ -61,12 +62,12 @@ class Elements:
             case ops.Gather():
                 return self._gather(node, indices)
             case ops.Contract() | ops.Reduce():
-                parts = [self.summand(node, places) for places in summands(node, indices)]
+                parts = [self._summand(node, places) for places in summands(node, indices)]
                 start = [terms.literal(0, node.output.dtype)] if summed_extents(node) else []
                 return reduce(lambda a, b: terms.apply("add", a, b, spans=spans), [*start, *parts])
         raise InvalidIR(f"{node.op} cannot be inlined")
 
-    def summand(self, node: Node, places: list[Indices]) -> Term:
+    def _summand(self, node: Node, places: list[Indices]) -> Term:
         """One term of a sum or a contraction, given the indices of each operand."""
         factors = [self(operand, at) for operand, at in zip(node.inputs, places, strict=True)]
         return reduce(lambda a, b: terms.apply("multiply", a, b, spans=node.spans), factors)
@@ -122,8 +123,9 @@ class Elements:
         picked: list[Dim] = []
         positions: dict[Symbol, Term] = {}
         for picker, extent in zip(pickers, extents, strict=True):
-            index = self(picker, indices)
-            position = self.positions.setdefault((index, extent), terms.position(index, terms.index(extent), spans))
+            index, (low, high) = self(picker, indices), reach_of(picker)
+            position = terms.position(index, terms.index(extent), spans, at_most(0, low) and at_most(high, extent - 1))
+            position = self.positions.setdefault((index, extent), position)
             if (at := terms.as_dim(position)) is None or at not in indices:
                 at = Symbol("at", 0, extent - 1, hint(extent) // 2)
                 positions[at] = position

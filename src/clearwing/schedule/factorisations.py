@@ -58,10 +58,11 @@ class _Call:
     def plainly(self) -> bool:
         """Where the gufunc's operands and results are the function's."""
         space, node = self.space, self.node
-        if self.stack and len(node.inputs[-1].shape) == 1:
-            return False
+        operands = [self._operand(value) for value in node.inputs]
+        if len(shape := operands[-1].shape) == 1:  # One vector serves the whole stack.
+            operands[-1] = operands[-1].reindex(IndexMap.broadcast(shape, self.stack + shape))
         results = [space.temporary(_in_double(value.dtype), value.shape).whole() for value in node.outputs]
-        self._call(self._name(), [self._operand(value) for value in node.inputs], results)
+        self._call(self._name(), operands, results)
         for value, result in zip(node.outputs, results, strict=True):
             self._deliver(value, result)
         return True

@@ -45,7 +45,6 @@ _STAGES = {
     ops.ArgReduce: searches.lower_arg_reduce,
     ops.Scan: stages.lower_scan,
     ops.Concatenate: stages.lower_concatenate,
-    ops.Compress: masks.lower_compress,
     ops.Expand: masks.lower_expand,
     ops.Scatter: stages.lower_scatter,
 }
@@ -97,6 +96,8 @@ class _Lowering:
                 masks.lower_count(self.space, node, mask)
             case ops.Reduce() | ops.ArgReduce() if node in self.plan.extremes:
                 searches.lower_with(self.space, node, self.plan.extremes[node])
+            case ops.Compress() if node is (group := self.plan.picks.get(node, [node]))[-1]:
+                masks.lower_compresses(self.space, group)
             case op if type(op) in _STAGES:
                 _STAGES[type(op)](self.space, node)
             case ops.Contract():
@@ -123,7 +124,7 @@ class _Lowering:
                 self._check(node)
             case ops.Call() if is_direct_sort(node, self.machine):
                 lower_sort(self.space, node)
-            case ops.Call() if not lower_linalg(self.space, node, self.machine, self._call_numpy):
+            case ops.Call() if not lower_linalg(self.space, node, self.plan.loops[node] > 0, self._call_numpy):
                 self._call_numpy(node)
             case ops.If():
                 self._if(node)

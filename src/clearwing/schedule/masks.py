@@ -116,17 +116,22 @@ def _ones(bits: Term) -> Term:
     return terms.cast(apply("bit_count", bits), INT64)
 
 
-def lower_compress(space: Workspace, node: Node) -> None:
-    source, mask = node.inputs
-    out = space.storage(node.output)
+def lower_compresses(space: Workspace, nodes: list[Node]) -> None:
+    """Those with one mask, in one walk."""
+    mask, outs = nodes[0].inputs[1], {node: space.storage(node.output) for node in nodes}
+    filled = [node for node in nodes if 0 not in node.inputs[0].shape]
 
-    def step(at: Indices, position: Dim) -> Statement | Block:
+    def pick(node: Node, at: Indices, position: Dim) -> Statement | Block:
+        source = node.inputs[0]
         rest = fresh_indices(source.shape[len(mask.shape) :])
-        store = Store(out.at(position, *rest), space.elements()(source, at + rest), spans=node.spans)
+        store = Store(outs[node].at(position, *rest), space.elements()(source, at + rest), spans=node.spans)
         return nest(rest, store, node.spans)
 
-    if 0 not in source.shape:
-        _walk(space, node, _counted(space, node, mask), out.shape[0], step)
+    def step(at: Indices, position: Dim) -> Block:
+        return Block.of(*(pick(node, at, position) for node in filled))
+
+    if filled:
+        _walk(space, filled[0], _counted(space, filled[0], mask), filled[0].output.shape[0], step)
 
 
 def lower_expand(space: Workspace, node: Node) -> None:

@@ -24,7 +24,7 @@ from clearwing.schedule.searches import found_extremes, goes_by_vectors
 from clearwing.schedule.sorts import is_direct_sort
 from clearwing.schedule.sums import label_extents, summed_extents
 from clearwing.schedule.windows import Indices
-from clearwing.symbolic import IndexMap, dense_strides, free_symbols
+from clearwing.symbolic import IndexMap, axes_in, axis, dense_strides, free_symbols, hint, split_linear
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
 _MAX_COST = 10**6
@@ -47,6 +47,7 @@ class Plan:
     cold: dict[Node, Node] = field(default_factory=dict)  # The `Check` whose message alone needs a node.
     for_blas: set[Node] = field(default_factory=set)
     extremes: dict[Node, Node] = field(default_factory=dict)  # The search that finds a `min` or a `max` on its way.
+    picks: dict[Node, list[Node]] = field(default_factory=dict)  # Each `Compress`, and those that share its walk.
     loops: dict[Node, int] = field(default_factory=dict)  # How many are around each node.
 
 
@@ -79,6 +80,8 @@ class _Planner:
         for node in graph.body.walk():
             self._measure(node)
         self._store_what_is_shared(graph.body, 1)
+        for region in regions:
+            self._group_picks(region)
 
     def _is_inlined(self, value: Value) -> bool:
         return value.node is not None and value not in self.plan.stored and forms.is_inlinable(value.node)
@@ -160,6 +163,28 @@ class _Planner:
                         self._store_smallest_part(value)
             if node not in self.plan.cold:
                 live += [value for value in node.outputs if value in last_use and self._is_inlined(value)]
+
+    def _group_picks(self, region: Region) -> None:
+        """A `Compress` waits for the next with the same mask, unless something writes or needs its elements first."""
+        group: list[Node] = []
+        waiting: set[Value] = set()  # What the group gives, and all that is made of that without any work.
+        for node in (node for node in region.nodes if node not in self.plan.cold):
+            is_held = not waiting.isdisjoint(node.inputs)
+            if isinstance(node.op, ops.Compress):
+                if is_held or not group or group[0].inputs[1] is not node.inputs[1]:
+                    group, waiting = [], set()
+                group.append(node)
+                waiting.add(node.output)
+                self.plan.picks[node] = group
+            elif is_held and self._takes_no_work(node):
+                waiting.add(node.output)
+            elif is_held or node.regions or isinstance(node.op, ops.Write | ops.Scatter | ops.Call):
+                group, waiting = [], set()
+
+    def _takes_no_work(self, node: Node) -> bool:
+        if isinstance(node.op, ops.Allocate):
+            return self.plan.homes.get(node.inputs[0]) is node
+        return len(node.outputs) == 1 and self._is_inlined(node.output) and not forms.needs_memory(node)
 
     def _leaves(self, value: Value) -> frozenset[Value]:
         """The refs that inlining the value would read."""
@@ -254,6 +279,8 @@ class _Planner:
             return times * size >= _PACKING_READS * distinct and distinct <= _CACHED_ELEMENTS
         if isinstance(value.op, ops.Concatenate | ops.Update) and times >= _GATHERED_READS and self._is_gathered(value):
             return True  # Each lane would choose its part, and gather under a mask.
+        if isinstance(value.op, ops.Concatenate) and times >= _MOSTLY and self._is_cut_into_rows(value, value.op.axis):
+            return True  # Its parts would meet in the middle of some row, which each vector would have to test for.
         if isinstance(value.op, ops.Reindex | ops.Concatenate):  # What it looks at is stored instead.
             return False
         if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):
@@ -281,6 +308,11 @@ class _Planner:
                     elif operand not in inside:
                         inside.append(operand)
         return len(shared)
+
+    def _is_cut_into_rows(self, value: Value, along: int) -> bool:
+        maps = (user.op.map for user in self.users[value] if user and isinstance(user.op, ops.Reindex))
+        steps = ([split_linear(m.targets[along], axis(k)) for k in axes_in(m.targets[along])] for m in maps)
+        return any(len(row) > 1 and any(step and hint(step[0]) >= _FEWEST_LANES for step in row) for row in steps)
 
     def _is_gathered(self, value: Value) -> bool:
         users = (user for user in self.users[value] if user and user.inputs[0] is value)

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from functools import reduce
 
 from clearwing.ir import ops
 from clearwing.ir.graph import Node, Value
 from clearwing.loops import terms
 from clearwing.loops.arrays import View, typical_extent
-from clearwing.loops.nests import fresh_indices, nest
-from clearwing.loops.statements import Routine
+from clearwing.loops.nests import fresh_indices, nest, spanned_by, typical_step
+from clearwing.loops.statements import Block, Routine, Store
+from clearwing.loops.terms import Term
+from clearwing.loops.unroll import unroll_short_rows
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.stages import reduce_into
 from clearwing.schedule.sums import label_extents
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, IndexMap, axis, dense_strides, product
+from clearwing.symbolic import Dim, IndexMap, Symbol, axis, dense_strides, hint, interval, product
 
 _LEAST_SIDE = 4
 _LEAST_VOLUME = 4096
-_LEAST_ROWS = 16
+_LEAST_ROWS = 8
+_FEW_VECTORS, _LONG = 6, 128
+_PACKING_ROWS, _LONG_DOT = 16, 32
 _BLAS_SIDE = 16  # A shorter side takes BLAS about as long as this one.
 _CACHED_BYTES = 1 << 15
-_WORTH_COMPILING = 3 * 10**7  # Multiplications. Loops take some 40 ms longer to compile than a call.
+_WORTH_COMPILING = 2 * 10**6  # Multiplications. Loops take some 40 ms longer to compile than a call.
 
 Labels = tuple[int, ...]
 
@@ -62,28 +68,50 @@ def suits_blas(node: Node, machine: Machine, runs: float) -> bool:
     if min(sides) < _LEAST_SIDE or math.prod(sides) < _LEAST_VOLUME:
         return False
     batch = math.prod(typical_extent(extents[label]) for label in groups.batch)
-    return not _suits_registers(node) or runs * batch * math.prod(max(n, _BLAS_SIDE) for n in sides) < _WORTH_COMPILING
+    is_brief = runs * batch * math.prod(max(n, _BLAS_SIDE) for n in sides) < _WORTH_COMPILING
+    return is_brief or not (_suits_registers(node) or _is_narrow(node))
 
 
 def _sides(groups: _Groups, extents: dict[int, Dim]) -> list[int]:
-    return [
-        math.prod(typical_extent(extents[x]) for x in labels) for labels in (groups.rows, groups.columns, groups.inner)
-    ]
+    """Loops are slow along a short side that only the run knows, and it may well be longer than was guessed."""
+    sides = ([extents[x] for x in labels] for labels in (groups.rows, groups.columns, groups.inner))
+    return [max(math.prod(map(typical_extent, side)), min(interval(product(side))[1], _LEAST_SIDE)) for side in sides]
+
+
+def _plain_groups(node: Node) -> _Groups | None:
+    """Those of a real product with one axis for its columns, and one to add along."""
+    assert isinstance(node.op, ops.Contract)
+    groups = _groups(node.op)
+    is_plain = groups and node.output.dtype.char in "fd" and len(groups.columns) == len(groups.inner) == 1
+    return groups if is_plain else None
 
 
 def _suits_registers(node: Node) -> bool:
-    """Whether rows meet a matrix that stays in the first cache. Jammed loops then need no packing, and can fuse."""
+    """Whether rows meet a matrix that stays in the first cache. Jammed loops then need little packing, and can fuse."""
     assert isinstance(node.op, ops.Contract)
-    groups, dtype, left = _groups(node.op), node.output.dtype, node.inputs[0]
-    if groups is None or dtype.char not in "fd" or len(groups.columns) != 1 or len(groups.inner) != 1:
+    if (groups := _plain_groups(node)) is None:
         return False
-    rows, columns, inner = _sides(groups, label_extents(node))
+    left, extents, itemsize = node.inputs[0], label_extents(node), node.output.dtype.itemsize
+    rows, columns, inner = _sides(groups, extents)
     is_turned = isinstance(left.op, ops.Reindex) and left.op.map.targets[-1:] != (axis(len(left.shape) - 1),)
-    if is_turned or node.op.operands[0][-1:] != groups.inner:
+    if (is_turned or node.op.operands[0][-1:] != groups.inner) and rows * inner * itemsize > _CACHED_BYTES:
         return False
-    return (
-        rows >= _LEAST_ROWS and min(columns, inner) >= _LEAST_SIDE and columns * inner * dtype.itemsize <= _CACHED_BYTES
-    )
+    if _may_be_short(extents[groups.columns[0]]):
+        return False
+    return rows >= _LEAST_ROWS and min(columns, inner) >= _LEAST_SIDE and columns * inner * itemsize <= _CACHED_BYTES
+
+
+def _may_be_short(extent: Dim) -> bool:
+    return not isinstance(extent, int) and typical_extent(extent) < _LEAST_SIDE
+
+
+def _is_narrow(node: Node) -> bool:
+    """Whether a large matrix meets a few vectors. BLAS would spend most of its time on packing the matrix."""
+    if (groups := _plain_groups(node)) is None:
+        return False
+    extents = label_extents(node)
+    few, many = sorted((product([extents[x] for x in side]) for side in (groups.rows, groups.columns)), key=hint)
+    return isinstance(few, int) and 1 < few <= _FEW_VECTORS and min(hint(many), hint(extents[groups.inner[0]])) >= _LONG
 
 
 def lower_contract(space: Workspace, node: Node) -> None:
@@ -91,13 +119,52 @@ def lower_contract(space: Workspace, node: Node) -> None:
     extents = label_extents(node)
     labels = list(dict.fromkeys([*node.op.result, *extents]))
     at = dict(zip(labels, fresh_indices(tuple(extents[label] for label in labels)), strict=True))
-    empty = 0 in extents.values()
-    places = [tuple(at[label] for label in labels) for labels in node.op.operands]
-    term = terms.literal(0, node.output.dtype) if empty else space.elements().summand(node, places)
-    kept = tuple(at[label] for label in node.op.result)
-    reduce_into(
-        space, node.output, "add", tuple(at.values()), kept, term, contracts=True, as_given=_suits_registers(node)
-    )
+    indices, kept = tuple(at.values()), tuple(at[label] for label in node.op.result)
+    if 0 in extents.values():
+        reduce_into(space, node.output, "add", indices, kept, terms.literal(0, node.output.dtype))
+        return
+    elements, places = space.elements(), [tuple(at[label] for label in labels) for labels in node.op.operands]
+    factors = [elements(operand, place) for operand, place in zip(node.inputs, places, strict=True)]
+    groups, in_registers = _plain_groups(node), _suits_registers(node)
+    if groups and in_registers and _repays_packing(groups, extents) and _strides(factors[1], at[groups.columns[0]]):
+        factors[1] = _packed(space, factors[1], tuple(at[x] for x in groups.batch + groups.inner + groups.columns))
+    term = reduce(lambda a, b: terms.apply("multiply", a, b, spans=node.spans), factors)
+    if groups and not in_registers and _is_narrow(node):
+        few, many = sorted((groups.rows, groups.columns), key=lambda side: math.prod(hint(extents[x]) for x in side))
+        if not _strides(term, at[many[-1]]):
+            _combine_rows(space, node, at, replace(groups, rows=few, columns=many), term)
+            return
+    reduce_into(space, node.output, "add", indices, kept, term, contracts=True, as_given=in_registers)
+
+
+def _strides(term: Term, index: Dim) -> bool:
+    """Whether a vector along an index would not find the term's operands side by side."""
+    return isinstance(index, Symbol) and any(typical_step(at, index) > 1 for at in terms.loaded_places(term))
+
+
+def _repays_packing(groups: _Groups, extents: dict[int, Dim]) -> bool:
+    """A few long rows do better as dot products. A lone matrix is packed later, ahead of any loops around it."""
+    rows, _, inner = _sides(groups, extents)
+    return bool(groups.batch) and (rows >= _PACKING_ROWS or inner < _LONG_DOT)
+
+
+def _packed(space: Workspace, factor: Term, indices: Indices) -> Term:
+    """A copy in the order of the indices. Fusion leaves one matrix of it at a time."""
+    copy = space.temporary(factor.dtype, spanned_by(indices)).at(*indices)
+    space.add(nest(indices, Store(copy, factor, spans=space.spans), space.spans))
+    return terms.load(copy, space.spans)
+
+
+def _combine_rows(space: Workspace, node: Node, at: dict[int, Dim], groups: _Groups, term: Term) -> None:
+    """Each row of a large matrix is read once, and added to the few rows of the product."""
+    assert isinstance(node.op, ops.Contract)
+    sides = groups.batch, groups.rows, groups.columns, groups.inner, node.op.result
+    batch, rows, columns, inner, kept = (tuple(at[label] for label in side) for side in sides)
+    sums = space.temporary(term.dtype, spanned_by(batch + rows + columns))
+    space.fill(sums.whole(), lambda _: terms.literal(0, term.dtype))
+    step = Store(sums.at(*batch, *rows, *columns), term, "add", contracts=True, spans=space.spans)
+    space.add(nest(batch + inner + columns, unroll_short_rows(Block.of(nest(rows, step))), space.spans))
+    space.add(space.sweep(kept, Store(space.storage(node.output).at(*kept), terms.load(step.place))))
 
 
 def call_blas(space: Workspace, node: Node) -> None:

@@ -12,7 +12,7 @@ from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
-from clearwing.loops.nests import fresh_indices, nest, order_by_stride
+from clearwing.loops.nests import fresh_indices, nest, order_by_stride, spanned_by
 from clearwing.loops.reductions import as_step
 from clearwing.loops.statements import Assign, Block, Statement, Store
 from clearwing.loops.summary import summarise
@@ -40,7 +40,7 @@ def reduce_into(
 
     The loops are ordered by the strides that they walk, or else nest `as_given`.
     """
-    shape = tuple(index.high + 1 if isinstance(index, Symbol) else 1 for index in kept)
+    shape = spanned_by(kept)
     order = None if as_given else layout_like(kept, indices, term)
     dtype = term.dtype
     term, combiner = widened(term, combiner)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, dim_of, primitive_of
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import INT64, Tensor
 from clearwing.simplify.base import Pass
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, floor_divide, free_symbols, hint, interval
 from clearwing.symbolic.expr import INT64_MAX, INT64_MIN

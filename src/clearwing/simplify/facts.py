@@ -6,15 +6,13 @@ from collections import ChainMap
 from dataclasses import dataclass, field
 
 from clearwing.ir.builder import constant_of, dim_of, primitive_of
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Value
 from clearwing.symbolic import Compound, Dim, Operator, free_symbols, nonnegative, subexpressions
 from clearwing.symbolic.expr import INT64_MAX, INT64_MIN, split_atom
 
 _MOST_MARGINS = 12
 _SUMS = {"add_overflows": 1, "subtract_overflows": -1}
-
-ORDERINGS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
-"""For each comparison, `sign` and `slack` such that it means `sign * (left - right) - slack >= 0`."""
 
 
 @dataclass(slots=True)
@@ -31,7 +29,7 @@ class Facts:
         if depth and name in ("invert", "bitwise_and" if truth else "bitwise_or"):
             for operand in condition.operands:
                 self.assume(operand, truth != (name == "invert"), depth - 1)
-        elif (margin := _margin(condition)) is not None:
+        elif (margin := margin_of(condition)) is not None:
             self.margins = (*self.margins[-_MOST_MARGINS:], margin if truth else -margin - 1)
         elif name == ("not_equal" if truth else "equal") and (gap := _gap(condition)) is not None:
             self.margins += tuple(side - 1 for side in (gap, -gap) if self.is_nonnegative(side))
@@ -47,7 +45,7 @@ class Facts:
             return bool(known)
         if condition in self.truths or not condition.is_scalar or depth == 0:
             return self.truths.get(condition)
-        if self.margins and (margin := _margin(condition)) is not None:
+        if self.margins and (margin := margin_of(condition)) is not None:
             return True if self.is_nonnegative(margin) else False if self.is_nonnegative(-margin - 1) else None
         name = primitive_of(condition)
         if name in _SUMS and self._fits(_SUMS[name], *map(dim_of, condition.operands)):
@@ -94,7 +92,7 @@ def _gap(comparison: Value) -> Dim | None:
     return None if left is None or right is None else left - right
 
 
-def _margin(condition: Value) -> Dim | None:
+def margin_of(condition: Value) -> Dim | None:
     """An expression that is negative just when a comparison of indices is false."""
     name = primitive_of(condition)
     if name not in ORDERINGS or (gap := _gap(condition)) is None:

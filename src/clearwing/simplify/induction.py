@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 
 from clearwing.ir import ops
 from clearwing.ir.builder import dim_of, primitive_of
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import INT64, Tensor
 from clearwing.simplify.base import Pass
-from clearwing.simplify.facts import ORDERINGS, Facts
+from clearwing.simplify.facts import Facts
 from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, at_most, floor_divide, hint, interval
 
 _RING: dict[str, Callable[[Dim, Dim], Dim]] = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}

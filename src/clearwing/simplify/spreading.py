@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from clearwing.analysis.ranges import in_range
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder
-from clearwing.ir.elementwise import PRIMITIVES
+from clearwing.ir.elementwise import ORDERINGS, PRIMITIVES
 from clearwing.ir.graph import Value
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.simplify.sizes import typical_size
 from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, axis, free_symbols, hint, product, substitute
 

@@ -11,12 +11,12 @@ from clearwing.backends.llvm.math import avx512, divisors, quotients
 from clearwing.backends.llvm.math import terms as registers
 from clearwing.backends.llvm.target import Target
 from clearwing.backends.llvm.weaving import joined
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.loops.costs import term_cost
 from clearwing.loops.statements import Block, For, Lanes
 from clearwing.loops.summary import lasts_through
 from clearwing.loops.terms import Apply, Literal, Load, Term
 from clearwing.loops.variance import Variance
-from clearwing.simplify.facts import ORDERINGS
 
 # The plain operations that fit in the time that the divider takes, where it is slow and where it is not.
 _SLOW_DIVIDER = {("divide", "f"): 22, ("divide", "d"): 32, ("sqrt", "f"): 38, ("sqrt", "d"): 38}

@@ -15,9 +15,9 @@ from clearwing.backends.llvm.roots import Length, compare_lengths, is_root
 from clearwing.backends.llvm.scope import Scope
 from clearwing.backends.llvm.usage import Usage
 from clearwing.backends.llvm.weaving import joined
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.types import BOOL, INT32
 from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, as_dim
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
 
@@ -115,6 +115,8 @@ class Values:
                 return self._by_register(term, partial(self.primitive, "where"), test, *chosen)
             case Apply(_, name, arguments):
                 return self._by_register(term, partial(self.primitive, name), *map(self, arguments))
+            case Position(_, index, is_plain=True):
+                return self(index)
             case Position(_, index, extent):
                 return self._position(*self.scope.spread([self.real(index), self.real(extent)]))
             case Let(_, symbol, value, body):

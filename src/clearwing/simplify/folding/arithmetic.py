@@ -10,9 +10,9 @@ import numpy as np
 
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of, primitive_of
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.evaluate import compute_elementwise
 from clearwing.ir.graph import Value
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.simplify.sizes import is_small
 
 

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from clearwing.analysis.ranges import any_position
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of, dim_of, primitive_of
-from clearwing.ir.elementwise import identity_of
+from clearwing.ir.elementwise import ORDERINGS, identity_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import INT64
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.symbolic import Dim, IndexMap, Shape, floor_divide, interval, maximum, minimum, modulo, nonnegative
 from clearwing.symbolic.expr import INT64_MAX, INT64_MIN, key_of
 
