@@ -10,6 +10,7 @@ from clearwing.support.python_runtime import deep_stack
 from tests.capture.programs import BACKEND, LONG, X, graph_of, nodes_of, refusal_of
 from tests.capture.test_source import load
 from tests.oracle import check
+from tests.schedule.shapes import Scheduled
 
 
 def relax(x, rate):
@@ -189,3 +190,20 @@ def test_a_few_host_calls_beside_work_on_arrays_are_compiled():
         return energies
 
     assert check(diffuse, np.arange(2000.0), strict=False).cache_info().fallbacks == 0
+
+
+def scores_of(records):
+    scores = []
+    for record in records:
+        for _ in range(4):
+            record = np.convolve(np.sort(record), np.gradient(record)[:3], "same") / np.ptp(np.histogram(record)[1])
+        scores.append(record.sum())
+    return np.array(scores)
+
+
+def test_a_long_body_over_arrays_of_several_lengths_is_traced_once():
+    def size(count):
+        records = [np.sin(np.arange(20.0 + 3 * k)) for k in range(count)]
+        return sum(1 for _ in Scheduled(scores_of, records).compilation.captured.graph.body.walk())
+
+    assert size(40) < 1.5 * size(20)

@@ -168,28 +168,34 @@ def _stage(context: Context, sequence: Sequence, body: Body) -> NeedsUnrolling |
 
 
 def _over_container(context: Context, sequence: Sequence, body: Body, count: int) -> None:
-    """Items that are known make better code, so the loop is staged only if its body is large and they are alike."""
+    """Items that are known make better code, so the loop is staged only if its body is large and they are alike.
+
+    If their shapes differ it must be larger still, since those would then be known only at run time.
+    """
 
     def is_worth_it(trip: _Trip, count: int) -> bool:
-        return trip.weight * count <= limits.STEADY_NODES or _pickable(context, sequence) is None
+        weight = trip.weight * count
+        return weight <= limits.STEADY_NODES or _pickable(context, sequence, weight > limits.RAGGED_NODES) is None
 
     site, spans = context.site, context.builder.spans
     if count > 2 and context.is_for_cpu and site not in context.lessons.unrolled:
         if _unroll_if(context, sequence, body, is_worth_it):
             return
-        if (picked := _pickable(context, sequence)) is not None:
+        if (picked := _pickable(context, sequence, ragged=True)) is not None:
             with suppress(Unsupported, NeedsUnrolling):
-                if _stage(context, picked, replace(body, run=watched(context, picked, body.run))) is None:
+                if (request := _stage(context, picked, replace(body, run=watched(context, picked, body.run)))) is None:
                     return
+                if request.remedy is not None and request.budget <= limits.CHEAP_NODES:
+                    request.remedy()
         context.lessons.unrolled.add(site)
         context.builder.spans, context.syntax = spans, site[1]
     _unroll(context, sequence, body, lambda: sequence.length)
 
 
-def _pickable(context: Context, sequence: Sequence) -> Sequence | None:
+def _pickable(context: Context, sequence: Sequence, ragged: bool) -> Sequence | None:
     """An attribute that cannot be compiled is an obstacle only once the program reads it."""
     with suppress(Unsupported):
-        return pickable(context, sequence)
+        return pickable(context, sequence, ragged)
     return None
 
 

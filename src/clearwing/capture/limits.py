@@ -24,6 +24,9 @@ STEADY_NODES = 1500
 DEAR_NODES = 5000
 """What such a loop may unroll to, if the other way is as fast, is a little slower, or is much slower."""
 
+RAGGED_NODES = 3000
+"""What a loop over arrays of several shapes may unroll to."""
+
 LOOP_NODES = 40
 """A staged loop takes as long to compile as so many other nodes."""
 

@@ -36,17 +36,17 @@ def among(context: Context, items: abc.Sequence[Any], position: Dim) -> Any:
     return branch(context, python_int(position) < half, *sides)
 
 
-def pickable(context: Context, sequence: Sequence) -> Sequence | None:
-    """The same items as a sequence that any index can reach, if they are alike."""
+def pickable(context: Context, sequence: Sequence, ragged: bool) -> Sequence | None:
+    """The same items as a sequence that any index can reach, if they are alike. Their arrays may be `ragged`."""
     match sequence:
         case _ if not sequence.unrolls:
             return sequence
         case Items(items) if (plan := _plan_of(context, tuple(items), 0)) is not None:
-            return _Picked(items, plan)
-        case Window(source) if (inner := pickable(context, source)) is not None:
+            return _Picked(items, plan) if ragged or not plan.is_ragged else None
+        case Window(source) if (inner := pickable(context, source, ragged)) is not None:
             return replace(sequence, source=inner)
         case Zipped(sources):
-            found = tuple(inner for source in sources if (inner := pickable(context, source)) is not None)
+            found = tuple(inner for source in sources if (inner := pickable(context, source, ragged)) is not None)
             return replace(sequence, sources=found) if len(found) == len(sources) else None
     return None
 
@@ -80,6 +80,11 @@ class _Plan:
     def is_shared(self) -> bool:
         return all(same(self.values[0], value) for value in self.values)
 
+    @property
+    def is_ragged(self) -> bool:
+        types = ({value.ref.type for value in leaf.values if isinstance(value, Tracer)} for leaf in self.leaves())
+        return any(len(kinds) > 1 for kinds in types)
+
     def leaves(self) -> list[_Plan]:
         return [self] if self.group is None else [leaf for part in self.parts for leaf in part.leaves()]
 
@@ -93,7 +98,7 @@ def _plan_of(context: Context, values: tuple[Any, ...], depth: int) -> _Plan | N
     if is_number(first):
         return plan if all(is_number(v) and not (type(v) is int and v.bit_length() > 63) for v in values) else None
     if isinstance(first, Tracer):
-        forms = {(v.ref.type, v.order, v.writeable) if isinstance(v, Tracer) else None for v in values}
+        forms = {(v.dtype, v.order, v.writeable) if isinstance(v, Tracer) else None for v in values}
         return plan if len(forms) == 1 else None
     pieces = [found for value in values if (found := _pieces(context, value, values)) is not None]
     if len(pieces) < len(values) or not all(same(k, pieces[0][0]) and len(p) == len(pieces[0][1]) for k, p in pieces):
