@@ -21,7 +21,7 @@ THRESHOLDS = {
         _BY_PARTS=-999, _REPLACEMENT=-999, _ESTIMATE=-999, _LEAST_GAIN=0, _HOT=0, _LEAST_DIVIDENDS=0
     ),
     "backends.llvm.usage": dict(_COSTLY=1),
-    "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20),
+    "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20, RAGGED_NODES=20),
     "loops.bands": dict(
         _UNCACHED_BYTES=0,
         _BAND_BYTES=600,
@@ -47,7 +47,8 @@ THRESHOLDS = {
     "loops.reuse": dict(_LEAST_SIZE=2),
     "loops.staging": dict(_REUSE=1),
     "loops.streams": dict(_LEAST_TRIPS=2, _LEAST_RUNS=0),
-    "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4, _ROWS=4),
+    "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4),
+    "loops.spread": dict(_ROWS=4, _FEWEST_ROWS=2, _COSTLY=2, _LEAST_LINKS=2, _LEAST_SHARE=0),
     "loops.time_tiles": dict(
         _LEAST_TRIPS=0,
         _LEAST_TILES=3,
@@ -75,10 +76,13 @@ THRESHOLDS = {
     "schedule.fourier": dict(_RUN_POINTS=0, _FEWEST_LINES=2),
     "schedule.groups": dict(_LEAST_BYTES=0, _LEAST_LABELS=0, _RUN=5, _RUN_PER_GROUP=1),
     "schedule.lane_search": dict(_STRIP_BYTES=16),
+    "schedule.linalg": dict(_LEAST_STACK=2),
     "schedule.masks": dict(_WORD=4, _BLOCK=2),
     "schedule.overlaps": dict(_WORTH_A_TEST=0),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1),
-    "schedule.products": dict(_LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0),
+    "schedule.products": dict(
+        _LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0, _LONG=4, _PACKING_ROWS=2
+    ),
     "schedule.searches": dict(_SHORT=2, _LONG=20, _BLOCK=4),
     "schedule.sums": dict(_LEAST_POINTS=2),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4),

@@ -14,10 +14,10 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import Nest, replace_innermost, typical_runs
 from clearwing.loops.reductions import reductions_of
 from clearwing.loops.rows import ROWS, can_go_side_by_side, front, shifted, side_by_side
+from clearwing.loops.spread import spread_chains, spread_steps
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Load
-from clearwing.loops.tile import spread_rows
 from clearwing.loops.vector_choice import Chooser
 from clearwing.symbolic import Dim, Symbol, free_symbols, split_linear
 
@@ -40,7 +40,8 @@ def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block
         loop = nest[-1]
         if not loop.free or typical_runs(nest[:-1]) * _cost(loop) < _LEAST_WORK:
             return None
-        blocked = spread_rows(loop) or (_jammed(loop, last) if (last := _last_shared(loop)) else None)
+        spread = spread_chains(loop, lambda rows: not chooser.is_scalar((rows,))) or spread_steps(loop)
+        blocked = spread or (_jammed(loop, last) if (last := _last_shared(loop)) else None)
         return blocked if blocked and chooser.is_scalar(nest) else None
 
     return replace_innermost(block, jam)

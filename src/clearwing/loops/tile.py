@@ -1,12 +1,10 @@
-"""Tiling: of nests that cross memory against its grain, of sums of rows, and of rows with costly scalar steps."""
+"""Tiling: of nests that cross memory against its grain, and of sums of rows."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import groupby
 
 from clearwing.loops.arrays import Array
-from clearwing.loops.costs import own_cost
 from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
@@ -17,9 +15,6 @@ _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
 _ADDED_ROWS = 8
 _LONG_ROW = 64
-_ROWS = 32
-_ROW_BUFFER_BYTES = 32 * 1024
-_COSTLY = 16
 
 
 def in_tiles(loop: For, size: int) -> tuple[For, For]:
@@ -72,14 +67,14 @@ def _add_rows_together(loop: For) -> Statement:
     """Adds up several rows at a time, so that the sums go through memory that much less often."""
     tiles, rows = in_tiles(loop, _ADDED_ROWS)
     tall = {array: array.stacked(_ADDED_ROWS) for array in loop.body.arrays}
-    *steps, columns = _for_each_row(tall, rows)(loop.body.statements)
+    *steps, columns = for_each_row(tall, rows)(loop.body.statements)
     assert isinstance(columns, For)
     ahead = Block.of(replace(rows, body=Block.of(*steps))) if steps else Block()
     sums = replace(columns, body=Block.of(replace(rows, body=columns.body)))
     return replace(tiles, body=Block.of(ahead, sums, arrays=tall.values()))
 
 
-def _for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:
+def for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:
     """Sends each row of a tile to its own copy of some arrays."""
     return Rewriter(
         relocate=lambda at: tall[at.array].at(rows.index - rows.start, *at.indices) if at.array in tall else at
@@ -98,37 +93,3 @@ def _partner(chain: list[For]) -> tuple[For, int] | None:
                 if typical_step(place, loop.index) == 1 and loop.typical_trips >= size:
                     return loop, size
     return None
-
-
-def spread_rows(loop: For) -> For | None:
-    """A loop over short rows as one over tiles of rows, in which its costly scalar steps have loops of their own.
-
-    Those can then be vectors: the `exp` between the two products of `x.T @ exp(x @ w)`.
-    """
-    runs = [list(run) for _, run in groupby(loop.body.statements, key=lambda part: isinstance(part, Store))]
-    costs = [sum(map(own_cost, run)) if isinstance(run[0], Store) else 0 for run in runs]
-    inner = [part for part in loop.body.walk() if isinstance(part, For)]
-    row_work = sum(part.typical_trips for part in inner)
-    summary = summarise(loop)
-    if loop.written or summary.effects or not inner or loop.typical_trips < 2 * _ROWS:
-        return None
-    if max(costs) < _COSTLY or row_work > 16 * max(costs):
-        return None
-    groups = [
-        Block(tuple(statement for run, _ in pairs for statement in run))
-        for _, pairs in groupby(zip(runs, costs, strict=True), key=lambda pair: pair[1] >= _COSTLY)
-    ]
-    crossing = [a for a in loop.body.arrays if sum(a in summarise(group).touched for group in groups) > 1]
-    if any(array.fixed_size is None or array in summary.pinned for array in crossing):
-        return None
-    if _ROWS * sum(array.typical_size * array.dtype.itemsize for array in crossing) > _ROW_BUFFER_BYTES:
-        return None
-
-    tiles, rows = in_tiles(loop, _ROWS)
-    tall = {array: array.stacked(_ROWS) for array in crossing}
-
-    def over_rows(group: Block) -> For:
-        own = [array for array in loop.body.arrays if array not in tall and array in summarise(group).touched]
-        return replace(rows, body=Block.of(_for_each_row(tall, rows)(group), arrays=own))
-
-    return replace(tiles, body=Block.of(*map(over_rows, groups), arrays=tall.values()))
