@@ -131,3 +131,28 @@ def test_a_transform_that_finds_no_memory_on_any_thread_says_so(tmp_path):
     (script := tmp_path / "short.py").write_text(SHORT_OF_MEMORY)
     finished = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert set(finished.stdout.split()) == {"True", "MemoryError"}
+
+
+@pytest.mark.parametrize("rcond", [None, 0.3, -1])
+@pytest.mark.parametrize("kind", ["plain", "deficient", "steep", "square", "nan", "inf"])
+def test_least_squares_with_many_sides(kind, rcond):
+    a, b = sample("d", 4 if kind == "square" else 30, 4), sample("d", 4 if kind == "square" else 30, 21)
+    a[:, 1] = {"deficient": a[:, 0], "steep": 1e-7 * a[:, 1]}.get(kind, a[:, 1])
+    b[2, 3] = {"nan": np.nan, "inf": np.inf}.get(kind, b[2, 3])
+    check(lambda a, b: linalg.lstsq(a, b, rcond), a, b, backend="native")
+
+
+def test_many_sides_and_any_number_of_rows():
+    def fits(a, b):
+        log = np.zeros((len(a) + 1, 4))
+        for rows in range(len(a) + 1):
+            x, residuals, rank, values = linalg.lstsq(a[:rows], b[:rows])
+            log[rows] = x.sum(), residuals.sum() + len(residuals), rank, values.sum()
+        return log
+
+    assert "svd" in repr(Scheduled(fits, sample("d", 12, 3), sample("d", 12, 9)))
+
+
+def test_lines_go_along_a_long_axis_of_the_stack():
+    made = Scheduled(lambda a: fft.rfft(a, axis=0), random(32, 128, 3))
+    assert {call.inputs[0].shape[0] for call in made.all(st.Gufunc)} == {32}

@@ -18,7 +18,7 @@ from clearwing.loops.statements import If
 from clearwing.loops.terms import Term, apply
 from clearwing.schedule.gufuncs import call_gufunc, converted, is_routine, scalar
 from clearwing.schedule.workspace import Workspace
-from clearwing.symbolic import Dim, IndexMap, floor_divide, modulo
+from clearwing.symbolic import Dim, IndexMap, Shape, floor_divide, modulo
 
 _RUN_POINTS = 1 << 15
 _FEWEST_LINES, _MOST_LINES = 4, 32  # Those of one call share a plan, and go side by side in vectors.
@@ -59,8 +59,9 @@ def _transformed(space: Workspace, lines: View, name: str, along: int, points: D
     shape = (*lines.shape[:along], extent, *lines.shape[along + 1 :])
     result = space.temporary(working if name == "irfft" else _complex(working), shape).whole()
     lines = converted(space, lines, working if name == "rfft" else _complex(working))
-    inputs = _along_last(lines, along), scalar(space, terms.cast(factor or terms.literal(1), working))
-    _run_pass(space, name, points, inputs, _along_last(result, along))
+    order = _order_of_axes(shape, along)
+    source, target = (view.reindex(IndexMap.transpose(view.shape, order)) for view in (lines, result))
+    _run_pass(space, name, points, (source, scalar(space, terms.cast(factor or terms.literal(1), working))), target)
     return converted(space, result, real if name == "irfft" else _complex(real))
 
 
@@ -83,8 +84,10 @@ def _factor(name: str, points: Term, norm: str | None) -> Term | None:
     return apply("divide", one, points) if name.startswith("i") != (norm == "forward") else None
 
 
-def _along_last(view: View, along: int) -> View:
-    return view.reindex(IndexMap.transpose(view.shape, sorted(range(len(view.shape)), key=lambda k: k == along)))
+def _order_of_axes(shape: Shape, along: int) -> list[int]:
+    """The lines come last. A call takes several along the axis before them, so that should be a long one."""
+    others = (k for k in range(len(shape)) if k != along)
+    return [*sorted(others, key=lambda k: min(typical_extent(shape[k]), _MOST_LINES // 2)), along]
 
 
 def _run_pass(space: Workspace, name: str, points: Dim, inputs: Sequence[View], result: View) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from clearwing.ir import ops
 from clearwing.ir.builder import primitive_of
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Graph, Value
-from clearwing.simplify.facts import ORDERINGS
 from clearwing.support.errors import GuardFailed
 
 

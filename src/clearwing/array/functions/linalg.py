@@ -11,6 +11,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from clearwing.array.checks import check
+from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_extents, as_operand
 from clearwing.array.functions.toolkit import conformed, in_order
 from clearwing.array.registry import NotNative, call, implements
@@ -18,9 +19,11 @@ from clearwing.array.routines import routine
 from clearwing.array.trace import current_trace
 from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
-from clearwing.symbolic import Symbol, minimum
+from clearwing.symbolic import Symbol, at_most, hint, minimum
 
 _PINV_CUTOFF = 1e-15  # NumPy's default for `rcond`.
+_MANY_SIDES = 8
+_WELL_CONDITIONED = 1e-3  # The least singular value over the greatest.
 
 
 def _matrices(a: Any) -> Tracer:
@@ -162,6 +165,34 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     a, b = _promoted(_matrices(a), as_array(b))
     check(a.ndim == 2 and b.ndim in (1, 2), LinAlgError, "Array must be two-dimensional")
     b = conformed(b, (a.dims[0], *b.dims[1:]), LinAlgError, "Incompatible dimensions")
+    rows, columns = a.dims
+    has_many_sides = b.ndim == 2 and hint(b.dims[1]) >= max(_MANY_SIDES, 2 * hint(columns))
+    is_tall = at_most(1, columns) and hint(rows) >= hint(columns)
+    if has_many_sides and is_tall and a.element == np.float64 and current_trace().is_for_cpu:
+        return _fit_by_products(a, b, rcond)
+    return _fit_by_lapack(a, b, rcond)
+
+
+def _fit_by_lapack(a: Tracer, b: Tracer, rcond: Any) -> Any:
     residuals = Symbol("residuals", 0, b.dims[1] if b.ndim == 2 else 1, 1)
     shapes = [(a.dims[1], *b.dims[1:]), (residuals,), (), (minimum(*a.dims),)]
     return routine(np.linalg.lstsq, [a, b], shapes, [residuals], **_tolerances(rcond=rcond))
+
+
+def _fit_by_products(a: Tracer, b: Tracer, rcond: Any) -> Any:
+    """LAPACK takes all of `b` through each reflection. It is still asked where rounding would be magnified."""
+    (rows, columns), cutoff = a.shape, _tolerances(rcond=rcond)["rcond"]
+    left, values, right = svd(a, full_matrices=False)
+    solution = in_order((right.T / values) @ (left.T @ b))
+    least = np.maximum(_WELL_CONDITIONED, 0 if cutoff is None else 2 * cutoff) * values.max(initial=0)
+    is_clear = (values.min(initial=np.inf) > least) & np.isfinite(solution).all() & (rows >= columns)
+
+    def as_found() -> tuple[Any, ...]:
+        return np.square(b - a @ solution).sum(axis=0), as_array(columns).astype(np.int32)[()], values
+
+    def by_lapack() -> tuple[Any, ...]:
+        solution[...], residuals, *others = _fit_by_lapack(a, b, rcond)
+        return np.pad(residuals, (0, b.shape[1] - residuals.size)), *others
+
+    squares, rank, values = either(is_clear, as_found, by_lapack)
+    return solution, squares[: squares.size * ((rank == columns) & (rows > columns))].copy(), rank, values

@@ -106,13 +106,14 @@ def _shows_only_its_pivot(partition: Node, uses: Uses) -> bool:
     return not uses.is_result(result) and all(place == wrap(pivot, length) for place in places)
 
 
-def _may_be_tall_svd(node: Node) -> bool:
+def _may_be_tall_svd(node: Node, runs_once: bool = True) -> bool:
     if not isinstance(node.op, ops.Call) or node.op.function is not np.linalg.svd or node.op.effects:
         return False
     if node.op.keywords != {"full_matrices": False} or node.symbols or len(node.inputs) != 1:
         return False
     (matrix,) = node.inputs
-    return matrix.dtype.kind == "f" and len(matrix.shape) == 2 and not at_most(matrix.shape[0], LEAST_ROWS - 1)
+    rows = matrix.shape[0] if runs_once else hint(matrix.shape[0])
+    return matrix.dtype.kind == "f" and len(matrix.shape) == 2 and not at_most(rows, LEAST_ROWS - 1)
 
 
 def _holds_sums(value: Value) -> bool:
@@ -140,9 +141,10 @@ class _Swapper(Rebuilder):
         if isinstance(node.op, ops.Call) and _is_short_partition(node) and _shows_only_its_pivot(node, self.uses):
             sort = replace(node.op, function=np.sort, arguments=(ops.Operand(0),))
             return self._emit(sort, self.operands(node)[:1], node.outputs, (), ())
-        if own := _own_sort(node, runs_once=self.uses.home(node) is self.graph.body):
+        runs_once = self.uses.home(node) is self.graph.body
+        if own := _own_sort(node, runs_once):
             return self._emit(own, self.operands(node), node.outputs, (), ())
-        if not _may_be_tall_svd(node):
+        if not _may_be_tall_svd(node, runs_once):
             return self.copy(node)
         wants_left = bool(self.uses.users(node.outputs[0])) or self.uses.is_result(node.outputs[0])
         options = {"wants_left": wants_left, "is_rounded": _holds_sums(node.inputs[0])}
