@@ -17,7 +17,7 @@ from clearwing.loops.rows import ROWS, can_go_side_by_side, front, shifted, side
 from clearwing.loops.spread import spread_chains, spread_steps
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Load
+from clearwing.loops.terms import Choose, loaded_places
 from clearwing.loops.vector_choice import Chooser
 from clearwing.symbolic import Dim, Symbol, free_symbols, split_linear
 
@@ -78,10 +78,16 @@ def _saving(loop: For, row: Symbol, own: set[Array], outer: Nest = ()) -> int:
         if isinstance(statement, For):
             saving += _saving(statement, row, own, nest)
         elif isinstance(statement, Store):
-            places = {term.place for term in statement.terms if isinstance(term, Load) and term.place.array not in own}
+            places = {place for place in _read_by_each(statement, row) if place.array not in own}
             shared = [at for at in places if row not in at.symbols and aligned.index in at.symbols]
             saving += sum(_load_cost(at, nest) for at in shared) + _LATENCY * bool(shared and statement.contracts)
     return saving * loop.typical_trips
+
+
+def _read_by_each(store: Store, row: Symbol) -> set[Place]:
+    """All that it reads, less what only some rows do, such as those on a border."""
+    choices = (term for term in store.terms if isinstance(term, Choose) and row in free_symbols(*term.bounds))
+    return set(loaded_places(store.value)) - {place for choice in choices for place in loaded_places(choice)}
 
 
 def _idle_time(loop: For, own: set[Array]) -> int:

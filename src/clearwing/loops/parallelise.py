@@ -58,7 +58,7 @@ class _Paralleliser:
         if isinstance(statement, For) and self._is_worth_splitting(statement, runs):
             inner = (part for part in statement.body.walk() if isinstance(part, For))
             if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, _OFTEN) for p in inner):
-                return self._split(statement)
+                return self._split_if_large(statement) if runs >= _OFTEN else self._split(statement)
         if isinstance(statement, For | While) and not (isinstance(statement, For) and statement.free):
             self._follow_the_data(statement.body)
         trips = statement.typical_trips if isinstance(statement, For) else 1
@@ -91,6 +91,13 @@ class _Paralleliser:
         if not is_large or (reductions := all_reductions_of(loop)) is None:
             return False
         return _PARTIAL_COST * sum(hint(reduction.size) for reduction in reductions) <= max(hint(total), _GRAIN)
+
+    def _split_if_large(self, loop: For) -> Statement | Block:
+        """A loop that is usually small stays in line at such sizes, which spares it the making of a task."""
+        excess = loop.trips - divide_up(2 * _GRAIN, maximum(self._trip_work(loop), 1))
+        if hint(excess) >= 0:
+            return self._split(loop)
+        return If(terms.all_nonnegative([excess]), self._split(loop), Block.of(loop), spans=loop.spans)
 
     def _split(self, loop: For) -> Block:
         reductions = all_reductions_of(loop)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 
 from clearwing.ir import ops
+from clearwing.ir.builder import primitive_of
+from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import Tensor
 from clearwing.loops.arrays import typical_extent
@@ -129,6 +131,11 @@ def is_strided(ref: Value) -> bool:
 def is_shuffled(tensor: Value) -> bool:
     """Whether it looks at another in an order that no strides describe, as a circulant matrix does."""
     return isinstance(tensor.op, ops.Reindex) and tensor.op.map.strides(dense_strides(tensor.operands[0].shape)) is None
+
+
+def compares_indices(tensor: Value) -> bool:
+    """Whether it is a mask such as a triangle, which loops can turn into their bounds for as long as they see it."""
+    return primitive_of(tensor) in ORDERINGS and all(isinstance(side.op, ops.Iota) for side in tensor.operands)
 
 
 def operand_reads(node: Node, indices: Indices) -> Iterator[tuple[Value, Indices | None, float]]:

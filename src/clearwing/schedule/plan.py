@@ -274,6 +274,8 @@ class _Planner:
         times = sum(self.reads[value].values()) / (runs * size)
         if not value.shape:
             return cost > 0 and (times > 1 or len(self.reads[value]) > 2)
+        if forms.compares_indices(value):
+            return False
         if forms.is_shuffled(value):
             distinct = forms.distinct_size(value)
             return times * size >= _PACKING_READS * distinct and distinct <= _CACHED_ELEMENTS
