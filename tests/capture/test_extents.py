@@ -1,4 +1,4 @@
-"""Loops over the levels of a pyramid, whose arrays change shape by a formula."""
+"""Loops whose arrays change shape: by a formula, as in a pyramid, or together."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from tests.oracle import check
 from tests.schedule.shapes import Scheduled
 
 IMAGE = np.random.default_rng(0).random((200, 150))
+X = np.linspace(0, 3, 50)
 TAPS = np.linspace(0, 1, 7)
 
 
@@ -59,3 +60,46 @@ def test_slices_that_no_level_clips_need_no_broadcast(function, limit):
 )
 def test_levels_that_are_too_small_act_as_in_numpy(function, limit):
     check(function, IMAGE, limit, raises=..., backend="native")
+
+
+def carried_extents(function, *args):
+    graphs = []
+    check(function, *args, cache=False, on_traced=graphs.append)
+    return [len(node.regions[0].symbols) for node in graphs[0].graph.body.walk() if isinstance(node.op, ops.Loop)]
+
+
+def survivors(x, v):
+    for _ in range(30):
+        if not len(x):
+            break
+        x = x + 0.1 * v
+        alive = x < 4
+        x, v = x[alive], v[alive]
+    return x, v
+
+
+def lattice(x, v):
+    for _ in range(30):
+        x = x[:-1] * 1.01
+        v = np.maximum(v[1:] + v[:-1], x) / 2
+    return v
+
+
+def survivors_of_two_kinds(x, v):
+    for _ in range(30):
+        x, v = x[x < 4] + 0.1, v[v < 4] + 0.2
+    return x, v
+
+
+def one_falls_behind(x, v):
+    for step in range(30):
+        x = (x + v)[1:] * 1
+        v = x[:1] / 9 if step > x[0] + 5 else x / 9
+    return x, v
+
+
+@pytest.mark.parametrize(
+    ("function", "symbols"), [(survivors, 1), (lattice, 1), (survivors_of_two_kinds, 2), (one_falls_behind, 2)]
+)
+def test_extents_are_one_only_if_they_stay_equal(function, symbols):
+    assert carried_extents(function, X, X[::-1] / 2) == [symbols]

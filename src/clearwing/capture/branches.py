@@ -8,13 +8,15 @@ from typing import Any
 from clearwing.array.scalars import python_scalar
 from clearwing.capture.context import Context, Path
 from clearwing.capture.heap import UNBOUND, Contents, Location
-from clearwing.capture.layouts import NOTHING, Edge, Layout, same
-from clearwing.capture.packing import Packer, declare, has_tag
+from clearwing.capture.layouts import NOTHING, Edge, same
+from clearwing.capture.packing import Declarer, Packer, free_extents, has_tag
 from clearwing.capture.signals import Raised, Unreachable
 from clearwing.capture.values import Variant
 from clearwing.ir import ops
 from clearwing.ir.builder import Block, constant_of
 from clearwing.ir.graph import Node, Value
+from clearwing.ir.types import Type
+from clearwing.symbolic import Symbol
 
 _ARITHMETIC = (ops.Constant, ops.Iota, ops.Undefined, ops.Elementwise, ops.Cast)
 _FREE = (ops.Constant, ops.Iota, ops.Undefined)
@@ -146,7 +148,11 @@ def _merge(context: Context, test: Value, paths: list[Path]) -> Any:
     for path, values in zip(paths, sides):
         with builder.block(path.block):
             results.append([packed for layout, value in zip(layouts, values) for packed in packer.pack(layout, value)])
-    merged = iter(_meet(context, test, [path.block for path in paths], results, layouts))
+    declarer, types = Declarer(), []
+    for layout, *arriving in zip(layouts, *sides):
+        pairs = zip(*(free_extents(context, layout, value) for value in arriving))
+        types += declarer.types(layout, (object() if None in pair else pair for pair in pairs))
+    merged = iter(_meet(context, test, [path.block for path in paths], results, types, declarer.symbols))
     *values, result = [packer.unpack(layout, merged) for layout in layouts]
     for location, value in zip(locations, values):
         context.heap.store(location, value)
@@ -154,7 +160,12 @@ def _merge(context: Context, test: Value, paths: list[Path]) -> Any:
 
 
 def _meet(
-    context: Context, test: Value, blocks: list[Block], results: list[list[Value]], layouts: list[Layout]
+    context: Context,
+    test: Value,
+    blocks: list[Block],
+    results: list[list[Value]],
+    types: list[Type],
+    symbols: list[Symbol],
 ) -> Sequence[Value]:
     builder = context.builder
     are_scalars = all(value.is_scalar for value in results[0])
@@ -162,7 +173,6 @@ def _meet(
         for block in blocks:
             _inline(context, block)
         return [_select(context, test, first, second) for first, second in zip(*results)]
-    types, symbols = declare(layouts)
     regions = [block.finish(values) for block, values in zip(blocks, results)]
     return builder.emit(ops.If(), [test], types, regions, symbols).outputs
 

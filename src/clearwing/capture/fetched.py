@@ -29,7 +29,7 @@ class Fetched(Listed):
 
     def item(self, context: Context, index: Dim) -> Any:
         call = HostCall(context, Private(operator.getitem), (*self.columns, python_int(index)), NO_KEYWORDS, True)
-        values = call.emit(*declare([self.layout]), unpacks=isinstance(self.layout, Group))
+        values = call.emit(*declare(self.layout), unpacks=isinstance(self.layout, Group))
         return self.unpacked(context, values)
 
     def put(self, context: Context, index: Dim, item: Any) -> None:

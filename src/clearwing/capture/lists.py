@@ -233,7 +233,7 @@ class GrowingList(sequences.Sequence):
                 values.append(column.reindexed(IndexMap((), (self.start + index,))).read())
             else:
                 call = HostCall(context, Private(operator.getitem), (column, python_int(index)), NO_KEYWORDS, True)
-                values += call.emit(*declare([leaf]))
+                values += call.emit(*declare(leaf))
         return self.unpacked(context, values)
 
     def unpacked(self, context: Context, values: Sequence[Value]) -> Any:
@@ -386,7 +386,7 @@ class GrowingList(sequences.Sequence):
         leaf = self.layout
         if not isinstance(leaf, Array) or leaf.order != tuple(sorted(leaf.order)):
             return None
-        types, symbols = declare([leaf])
+        types, symbols = declare(leaf)
         assert isinstance(types[0], Ref)
         shape = (self.length, *types[0].shape)
         call = HostCall(context, stack_column, (self.columns[0], self.size), NO_KEYWORDS, True)

@@ -6,13 +6,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
-from clearwing.analysis.magnitudes import Bounds
 from clearwing.array.scalars import PythonScalar, Scalar, python_int, python_scalar
 from clearwing.array.tracer import Tracer
 from clearwing.capture import limits
 from clearwing.capture.branches import branch, require_one_form
 from clearwing.capture.context import Context, Path
-from clearwing.capture.extents import ranges_over_trips
+from clearwing.capture.extents import Extents, Kinship
 from clearwing.capture.heap import DEAD, Contents, Location, Variable
 from clearwing.capture.identity import renew_tokens
 from clearwing.capture.layouts import (
@@ -25,16 +24,15 @@ from clearwing.capture.layouts import (
     Number,
     Same,
     is_like,
-    leaves,
     payload_of,
 )
-from clearwing.capture.packing import Packer, declare
+from clearwing.capture.packing import Declarer, Packer, free_extents
 from clearwing.capture.signals import NeedsUnrolling
 from clearwing.capture.values import Variant, is_number, type_of
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
-from clearwing.ir.graph import Value, arriving_dims
-from clearwing.ir.types import BOOL, INT64
+from clearwing.ir.graph import Value
+from clearwing.ir.types import BOOL, INT64, Type
 from clearwing.support.errors import Unsupported
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Expr, Symbol, hint, interval, maximum, nonnegative
@@ -115,8 +113,8 @@ class _Search:
         self.steps: dict[Location, Dim] = {}
         self.packer = Packer(context)
         self.parameters: dict[Location, list[Value]] = {}
-        self.symbols: list[Symbol] = []
-        self.ranges: list[Bounds] = []  # Those of the symbols, once a pass has shown how they change.
+        self.kinship, self.declarer = Kinship(), Declarer()
+        self.keys = self.kinship.keys({})
         own.add(self.index)
         for location in loop.rebound:
             self._guess(location)
@@ -131,37 +129,39 @@ class _Search:
                 raise Unsupported("the body of the loop always raises")
             if path.fails:
                 return False
-            edge = Edge(context, [path.block], [self.index, *self.symbols, *self._all_parameters()])
+            edge = Edge(context, [path.block], [self.index, *self.declarer.symbols, *self._all_parameters()])
             is_stable = self._widen(edge, path.changes)
             if self.may_peel and self._is_first_trip_special(path.changes, is_stable and context.forks > forks):
                 return False
             if not is_stable:
-                self.ranges = []
-            elif self.ranges or not self._find_ranges(path):
+                self.kinship = Kinship()
+            elif self._knows_its_extents(path):
                 self._remember()
                 self._close(edge, path, proceed)
                 return True
         raise NeedsUnrolling("the types of the loop's variables never settle")
 
-    def _find_ranges(self, path: Path) -> bool:
-        """Follows extents that change by a formula, as in a pyramid of images, and says whether it could."""
-        if not self.symbols or not self.context.is_for_cpu:
+    def _knows_its_extents(self, path: Path) -> bool:
+        """Whether another pass would know no more of them."""
+        context, kinship = self.context, self.kinship
+        first, following = self._extents({}), self._extents(path.changes)
+        if not kinship.holds(first, following):
             return False
-        arrays = [pair for pair in self.carried.items() if any(isinstance(leaf, Array) for leaf in leaves(pair[1]))]
-        if not all(isinstance(layout, Array) for _, layout in arrays):
-            return False
-        parameters = [self.parameters[location][0] for location, _ in arrays]
+        if kinship.ranges or not first or not context.is_for_cpu:
+            return True
+        with context.builder.block(path.block):
+            goes_on = _as_value(context, path.result)
+        return not kinship.find_ranges(first, following, self.declarer.by_key, self.index, goes_on)
 
-        def arriving(values: list[Any]) -> dict[Symbol, Dim]:
-            refs = [value.ref for value in values if isinstance(value, Tracer)]
-            return arriving_dims(refs, parameters, self.symbols) if len(refs) == len(parameters) else {}
+    def _extents(self, changes: dict[Location, Any]) -> Extents:
+        return {
+            (location, position): dim
+            for location, layout in self.carried.items()
+            for position, dim in enumerate(free_extents(self.context, layout, changes.get(location, location.get())))
+        }
 
-        first = arriving([location.get() for location, _ in arrays])
-        following = arriving([path.changes.get(location) for location, _ in arrays])
-        with self.context.builder.block(path.block):
-            goes_on = _as_value(self.context, path.result)
-        self.ranges = ranges_over_trips(self.symbols, first, following, self.index, goes_on)
-        return bool(self.ranges)
+    def _types(self, declarer: Declarer, location: Location, layout: Layout) -> list[Type]:
+        return declarer.types(layout, (key for (owner, _), key in self.keys.items() if owner == location))
 
     def _key(self, location: Location) -> Hashable:
         initial = location.get()
@@ -195,7 +195,8 @@ class _Search:
         context = self.context
         start: dict[Location, Any] = dict.fromkeys(self.loop.unread, DEAD)
         start |= {location: python_int(self._counter(location, self.index)) for location in self.steps}
-        self.parameters, self.symbols, self.packer.views = {}, [], []
+        self.parameters, self.packer.views = {}, []
+        self.keys, self.declarer = self.kinship.keys(self._extents({})), Declarer(self.kinship.ranges)
         for location, layout in self.carried.items():
             start[location] = self.packer.unpack(layout, iter(self._declare(location, layout)))
 
@@ -212,10 +213,9 @@ class _Search:
             context.trip = outer
 
     def _declare(self, location: Location, layout: Layout) -> list[Value]:
-        types, symbols = declare([layout], self.ranges[len(self.symbols) :])
+        types = self._types(self.declarer, location, layout)
         self.parameters[location] = [Value(type_, name=_name_of(location)) for type_ in types]
-        self.symbols += symbols
-        self.own.update(self.parameters[location], symbols)
+        self.own.update(self.parameters[location], self.declarer.symbols)
         return self.parameters[location]
 
     def _counter(self, location: Location, trips: Dim) -> Dim:
@@ -277,10 +277,11 @@ class _Search:
         for location in changes:
             if id(location.holder) in context.frozen:
                 context.refuse_container(location.holder, "is changed by a loop that also passes it from name to name")
-        types, symbols = declare(layouts.values())
+        after = Declarer()
+        types = [type_ for location, layout in layouts.items() for type_ in self._types(after, location, layout)]
         op = ops.Loop() if self.loop.count is None else ops.Loop(self.index, self.loop.count)
-        region = path.block.finish(results, self._all_parameters(), self.symbols)
-        outputs = iter(builder.emit(op, inputs, types, [region], symbols).outputs)
+        region = path.block.finish(results, self._all_parameters(), self.declarer.symbols)
+        outputs = iter(builder.emit(op, inputs, types, [region], after.symbols).outputs)
         final = {location: self.packer.unpack(layout, outputs) for location, layout in layouts.items()}
         if runs_to_end and self.loop.count is not None:
             final |= {place: python_int(self._counter(place, maximum(self.loop.count, 0))) for place in self.steps}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from clearwing.analysis.magnitudes import Bounds
@@ -37,17 +37,46 @@ from clearwing.symbolic import LARGEST_EXTENT, Dim, Symbol, dense_strides
 _GROWN = 32  # An extent that starts small, and changes, will most likely grow.
 
 
-def declare(layouts: Iterable[Layout], ranges: Sequence[Bounds] = ()) -> tuple[list[Type], list[Symbol]]:
-    """The types of the layouts' graph values, and the fresh symbols in them, of which the first have `ranges`."""
-    symbols: list[Symbol] = []
+class Declarer:
+    """Makes the types of what travels through one edge, and the fresh `symbols` in them.
 
-    def fresh(free: Free, is_stride: bool) -> Dim:
-        low, typical = (-LARGEST_EXTENT, free.hint) if is_stride else (0, max(free.hint, _GROWN))
-        low, high = next(iter(ranges[len(symbols) :]), (low, LARGEST_EXTENT))
-        symbols.append(Symbol("stride" if is_stride else "n", low, high, min(max(low, typical), high)))
-        return symbols[-1]
+    Free extents that have one key share a symbol, which has any of the `ranges` that is given for the key.
+    """
 
-    return [_type_of(leaf, fresh) for layout in layouts for leaf in leaves(layout)], symbols
+    def __init__(self, ranges: Mapping[Hashable, Bounds] | None = None) -> None:
+        self.ranges = ranges or {}
+        self.symbols: list[Symbol] = []
+        self.by_key: dict[Hashable, Symbol] = {}
+
+    def types(self, layout: Layout, keys: Iterable[Hashable] = ()) -> list[Type]:
+        remaining = iter(keys)
+
+        def fresh(free: Free, is_stride: bool) -> Dim:
+            if is_stride:
+                self.symbols.append(Symbol("stride", -LARGEST_EXTENT, LARGEST_EXTENT, free.hint))
+                return self.symbols[-1]
+            if (key := next(remaining, object())) not in self.by_key:
+                low, high = self.ranges.get(key, (0, LARGEST_EXTENT))
+                self.by_key[key] = Symbol("n", low, high, min(max(free.hint, _GROWN, low), high))
+                self.symbols.append(self.by_key[key])
+            return self.by_key[key]
+
+        return [_type_of(leaf, fresh) for leaf in leaves(layout)]
+
+
+def declare(layout: Layout) -> tuple[list[Type], list[Symbol]]:
+    """The types of a layout's graph values, and the fresh symbols in them."""
+    declarer = Declarer()
+    return declarer.types(layout), declarer.symbols
+
+
+def free_extents(context: Context, layout: Layout, value: Any) -> list[Dim | None]:
+    """What a value has wherever its layout has a free extent, or None where that depends on a choice."""
+    if isinstance(layout, Group) and value is not DEAD and (pieces := take_apart(context, value)):
+        return [dim for part, piece in zip(layout.parts, pieces[1]) for dim in free_extents(context, part, piece)]
+    if isinstance(layout, Array) and isinstance(value, Tracer):
+        return [dim for extent, dim in zip(layout.shape, value.dims) if isinstance(extent, Free)]
+    return [None for leaf in leaves(layout) if isinstance(leaf, Array) for n in leaf.shape if isinstance(n, Free)]
 
 
 def _type_of(leaf: Number | Array | Object, fill: Callable[[Free, bool], Dim]) -> Type:

@@ -13,7 +13,7 @@ from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import work
 from clearwing.loops.handovers import handover_work
-from clearwing.loops.nests import divide_up, fresh_index, nest
+from clearwing.loops.nests import divide_up, fresh_index, nest, typical_step
 from clearwing.loops.reductions import Reduction, accumulate_apart, all_reductions_of, in_double_precision, redirect
 from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, If, Lanes, Statement, Store, While
 from clearwing.loops.summary import summarise
@@ -33,6 +33,7 @@ _COMBINED_TILE = 1024
 _PARTIAL_COST = 40  # The least work that a task should do for each element of its own accumulators.
 _AMPLE = 5  # There are more than four tasks only if each has so many times that work,
 _FEW_PARTIALS = 64  # or if the accumulators have no more elements than this.
+_LINE_PAIR, _LONG_SWEEP = 128, 32  # Bytes, and trips.
 _ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
 
 
@@ -83,7 +84,7 @@ class _Paralleliser:
 
         Where the data decide the size, it is a guess that it is small, so the loop must run very often.
         """
-        if not loop.free or loop.cold or interval(loop.trips)[1] < 2:
+        if not loop.free or loop.cold or interval(loop.trips)[1] < 2 or _interleaves_writes(loop):
             return False
         total = loop.trips * self._trip_work(loop)
         is_seldom = runs == 1 or (runs < _OFTEN and not self.from_data.isdisjoint(free_symbols(loop.trips)))
@@ -132,6 +133,20 @@ class _Paralleliser:
         pool = For(task, 0, tasks, body, free=True, parallel=True, spans=loop.spans)
         ends = [_combine(reduction, partial, tasks) for reduction, partial in partials.items()]
         return Block.of(define_share, define_tasks, pool, *ends, arrays=partials.values())
+
+
+def _interleaves_writes(loop: For) -> bool:
+    """Whether each trip sweeps an array between the elements of the others, so that threads would share every line."""
+    summary = summarise(loop)
+    inner = [part for part in loop.body.walk() if isinstance(part, For) and part.typical_trips >= _LONG_SWEEP]
+    places = (
+        a.place for a in summary.accesses if a.writes and not a.combiner and a.place.array not in summary.declared
+    )
+    return isinstance(loop.trips, int) and any(
+        0 < typical_step(place, loop.index) * loop.trips * place.array.dtype.itemsize <= _LINE_PAIR
+        and any(sweep.index in place.symbols for sweep in inner)
+        for place in places
+    )
 
 
 def _sweeps(block: Block) -> Iterator[For]:

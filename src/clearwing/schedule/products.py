@@ -177,7 +177,10 @@ def call_blas(space: Workspace, node: Node) -> None:
     def operand(value: Value, labels: Labels, rows: Labels, columns: Labels) -> View:
         view = _transposed(space.in_memory(value), labels, groups.batch + rows + columns)
         matrix = _as_matrix(view, batch, len(rows)) if view.array.dtype.isnative else None
-        return matrix or _certainly_as_matrix(space.native(view), batch, len(rows))
+        key = value, tuple(map(labels.index, groups.batch + rows + columns))
+        if matrix is None and key not in space.known:  # Other products may need the same copy.
+            space.known[key] = (space.native(view).array,)
+        return matrix or _certainly_as_matrix(space.known[key][0].whole(), batch, len(rows))
 
     left = operand(node.inputs[0], op.operands[0], groups.rows, groups.inner)
     right = operand(node.inputs[1], op.operands[1], groups.inner, groups.columns)

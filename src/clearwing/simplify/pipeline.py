@@ -11,7 +11,6 @@ from clearwing.simplify.counters import count_while_loops
 from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.simplify.forward import forward_buffers
 from clearwing.simplify.hoist import hoist_invariants
-from clearwing.simplify.lockstep import merge_equal_extents
 from clearwing.simplify.loops import simplify_loops
 from clearwing.simplify.masks import gather_wide_rows, remove_compression
 from clearwing.simplify.narrow import narrow_expressions
@@ -42,7 +41,6 @@ _RESTRUCTURINGS = (
     write_through_views,
     shrink_results,
     fill_stacks,
-    merge_equal_extents,
 )
 
 
