@@ -68,6 +68,7 @@ PORTED_SCIENCE = {
         "decode_utf8",
         "rice_encode",
         "clifford_tableau",
+        "decode_texture",
     ),
     "dense": (
         "gram_schmidt",
@@ -89,6 +90,7 @@ PORTED_SCIENCE = {
         "pivoted_cholesky",
         "secular_eigensystem",
         "cauchy_like_solve",
+        "lyapunov_factor",
     ),
     "discrete": (
         "rna_folding",
@@ -110,6 +112,7 @@ PORTED_SCIENCE = {
         "semi_markov_segments",
         "link_cells",
         "spanning_forest",
+        "steiner_tree",
     ),
     "fields": (
         "driven_cavity",
@@ -131,6 +134,7 @@ PORTED_SCIENCE = {
         "laser_melting",
         "brittle_fracture",
         "active_nematic",
+        "wrinkling_film",
     ),
     "networks": (
         "digit_classifier",
@@ -152,6 +156,7 @@ PORTED_SCIENCE = {
         "slot_attention",
         "radiance_field",
         "click_probability",
+        "turing_memory",
     ),
     "particles": (
         "star_cluster",
@@ -174,6 +179,7 @@ PORTED_SCIENCE = {
         "gay_berne",
         "material_points",
         "stillinger_weber",
+        "induced_dipoles",
     ),
     "signals": (
         "echo_canceller",
@@ -194,6 +200,7 @@ PORTED_SCIENCE = {
         "multiband_compressor",
         "clock_stability",
         "matching_pursuit",
+        "multifractal_spectrum",
     ),
     "sparse": (
         "csr_product",
@@ -215,6 +222,7 @@ PORTED_SCIENCE = {
         "restarted_gmres",
         "sparse_parafac",
         "approximate_inverse",
+        "coarsen_and_interpolate",
     ),
     "vision": (
         "harris_corners",
@@ -236,6 +244,7 @@ PORTED_SCIENCE = {
         "remove_haze",
         "fuse_depths",
         "segment_test_corners",
+        "structural_similarity",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -254,6 +263,7 @@ PORTED_SCIENCE = {
         "mountain_wave_drag",
         "shortwave_heating",
         "air_sea_fluxes",
+        "floating_layers",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -537,3 +537,26 @@ def clifford_tableau(hadamards, phases, pairs):
         x[target] ^= x[control]
         z[control] ^= z[target]
     return x, z, sign, np.bitwise_count(x | z).sum(axis=1)
+
+
+@workload(lambda r, s: (r.integers(0, 256, (s(270, 2), s(384, 2, least=5), 16), dtype=np.uint8),))
+def decode_texture(blocks):
+    """Expand BC3 blocks, of sixteen bytes for four by four pixels, into red, green, blue and alpha."""
+    rows, columns, _ = blocks.shape
+    words, pixel = blocks.view("<u8"), np.arange(16, dtype=np.uint64)
+    alpha_word, colour_word = words[..., :1], words[..., 1:]
+
+    def expand(colour):
+        r, g, b = colour >> 11 & 31, colour >> 5 & 63, colour & 31
+        return np.concatenate([r << 3 | r >> 2, g << 2 | g >> 4, b << 3 | b >> 2], axis=-1)
+
+    c0, c1 = expand(colour_word.astype(np.uint16)), expand((colour_word >> 16).astype(np.uint16))
+    palette = np.stack([c0, c1, (2 * c0 + c1) // 3, (c0 + 2 * c1) // 3], axis=2).astype(np.uint8)
+    choice = (colour_word >> 32 + 2 * pixel & 3).astype(np.intp)
+    rgb = np.take_along_axis(palette, choice[..., None], axis=2)
+    a0, a1 = (alpha_word & 255).astype(np.int16), (alpha_word >> 8 & 255).astype(np.int16)
+    code = (alpha_word >> 16 + 3 * pixel & 7).astype(np.int16)
+    sevenths, fifths = ((8 - code) * a0 + (code - 1) * a1) // 7, ((6 - code) * a0 + (code - 1) * a1) // 5
+    alpha = np.select([code == 0, code == 1, a0 > a1, code == 6, code == 7], [a0, a1, sevenths, 0, 255], fifths)
+    rgba = np.concatenate([rgb, alpha[..., None].astype(np.uint8)], axis=-1)
+    return rgba.reshape(rows, columns, 4, 4, 4).swapaxes(1, 2).reshape(4 * rows, 4 * columns, 4)

@@ -515,3 +515,24 @@ def cauchy_like_solve(t, s, G, B, b):
     for k in reversed(range(n)):
         x[k] = (x[k] - U[k, k + 1 :] @ x[k + 1 :]) / U[k, k]
     return x, np.sum(np.log(np.abs(np.diag(U))))
+
+
+def stable_system(rng, n):
+    """A stable linear system in Schur form, and an input matrix that reaches every state."""
+    A = np.triu(rng.normal(0, n**-0.5, (n, n)), 1) - np.diag(rng.uniform(1, 3, n))
+    return A, np.eye(n) + rng.normal(0, 0.3 * n**-0.5, (n, n))
+
+
+@workload(lambda r, s: stable_system(r, s(300, 3, least=7)))
+def lyapunov_factor(A, B):
+    """Hammarling's method for the triangular `U` such that `X = U @ U.T` solves `A @ X + X @ A.T + B @ B.T = 0`."""
+    n, B = len(A), B.copy()
+    U = np.zeros((n, n))
+    for k in range(n - 1, -1, -1):
+        U[k, k] = np.linalg.norm(B[k]) / np.sqrt(-2 * A[k, k])
+        w = B[k] / U[k, k]
+        rhs = -(B[:k] @ w + A[:k, k] * U[k, k])
+        for i in range(k - 1, -1, -1):
+            U[i, k] = (rhs[i] - A[i, i + 1 : k] @ U[i + 1 : k, k]) / (A[i, i] + A[k, k])
+        B[:k] -= np.outer(U[:k, k], w)
+    return U

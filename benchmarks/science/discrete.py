@@ -567,3 +567,27 @@ def spanning_forest(n, tails, heads, lengths):
         label = (np.cumsum(root) - 1)[parent]
         n, u, v = np.count_nonzero(root), label[u], label[v]
     return np.flatnonzero(chosen), lengths[chosen].sum()
+
+
+def pins_on_a_chip(rng, n, pins):
+    """The lengths of wire, along the axes, between places on a chip, and the places that must be joined."""
+    places = rng.integers(0, 10_000, (n, 2))
+    return np.abs(places[:, None] - places).sum(axis=2).astype(np.int32), rng.choice(n, pins, replace=False)
+
+
+@workload(lambda r, s: pins_on_a_chip(r, s(240, 3, least=13), max(4, 12 + round(np.log2(s.factor) / 3))))
+def steiner_tree(distance, terminals):
+    """Dreyfus and Wagner's shortest tree through the terminals. Also returns that of each subset and one more place."""
+    *others, root = terminals
+    subsets = np.arange(1 << len(others))
+    cost = np.zeros((len(subsets), len(distance)), dtype=distance.dtype)
+    for bit, terminal in enumerate(others):
+        cost[1 << bit] = distance[terminal]
+    for subset in range(1, len(subsets)):
+        rest = subset & (subset - 1)
+        if rest == 0:
+            continue
+        parts = np.flatnonzero(subsets[: rest + 1] & ~rest == 0)[1:]
+        joined = np.min(cost[parts] + cost[subset ^ parts], axis=0)
+        cost[subset] = np.min(joined[:, None] + distance, axis=0)
+    return cost[-1, root], cost

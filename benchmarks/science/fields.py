@@ -670,3 +670,40 @@ def active_nematic(a, b, steps, dt=0.1, activity=1.5, alignment=0.3, elasticity=
         rate_b = field_b - u * bx - v * by + vorticity * a + alignment * (vx + uy) / 2
         a, b = a + dt * rate_a, b + dt * rate_b
     return a, b, np.mean(np.sqrt(u**2 + v**2))
+
+
+def swollen_film(rng, ny, nx):
+    """The rough deflection of a film that is held at its edges, and a swelling that is greatest in the middle."""
+    y, x = np.meshgrid(np.linspace(-1, 1, ny - 1), np.linspace(-1, 1, nx - 1), indexing="ij")
+    return np.pad(rng.normal(0, 0.2, (ny - 2, nx - 2)), 1), 0.05 + 0.1 * np.exp(-3 * (x**2 + y**2))
+
+
+def corner_gradient(f):
+    """The gradient in the middle of each square of four points."""
+    fx = 0.5 * (f[:-1, 1:] - f[:-1, :-1] + f[1:, 1:] - f[1:, :-1])
+    fy = 0.5 * (f[1:, :-1] - f[:-1, :-1] + f[1:, 1:] - f[:-1, 1:])
+    return fx, fy
+
+
+def corner_divergence(p, q):
+    return 0.5 * (p[:-1, 1:] - p[:-1, :-1] + p[1:, 1:] - p[1:, :-1] + q[1:, :-1] - q[:-1, :-1] + q[1:, 1:] - q[:-1, 1:])
+
+
+def inner_laplacian(f):
+    return f[:-2, 1:-1] + f[2:, 1:-1] + f[1:-1, :-2] + f[1:-1, 2:] - 4 * f[1:-1, 1:-1]
+
+
+@workload(lambda r, s: (*swollen_film(r, s(150, 3, least=7), s(190, 3, least=9)), s(80, 3)))
+def wrinkling_film(w, swelling, steps, dt=0.1, bending=0.2, substrate=0.005, poisson=0.3):
+    """Foppl and von Karman's plate on a soft substrate creeps towards rest. Returns its three displacements."""
+    u, v, w, curvature = np.zeros_like(w), np.zeros_like(w), w.copy(), np.zeros_like(w)
+    for _ in range(steps):
+        (ux, uy), (vx, vy), (wx, wy) = corner_gradient(u), corner_gradient(v), corner_gradient(w)
+        exx, eyy, exy = ux + 0.5 * wx**2 - swelling, vy + 0.5 * wy**2 - swelling, 0.5 * (uy + vx + wx * wy)
+        nxx, nyy, nxy = exx + poisson * eyy, eyy + poisson * exx, (1 - poisson) * exy
+        curvature[1:-1, 1:-1] = inner_laplacian(w)
+        load = corner_divergence(nxx * wx + nxy * wy, nxy * wx + nyy * wy) - substrate * w[1:-1, 1:-1]
+        u[1:-1, 1:-1] += dt * corner_divergence(nxx, nxy)
+        v[1:-1, 1:-1] += dt * corner_divergence(nxy, nyy)
+        w[1:-1, 1:-1] += dt * (load - bending * inner_laplacian(curvature))
+    return u, v, w

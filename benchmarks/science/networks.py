@@ -587,3 +587,38 @@ def click_probability(counts, ids, tables, bottom, top):
         h = np.maximum(h @ W + b, 0)
     W, b = top[-1]
     return 1 / (1 + np.exp(-(h @ W + b)[:, 0]))
+
+
+def memory_head(rng, steps, batch, slots=128, width=40, hidden=100):
+    """A controller's states, the layer that turns them into a head's instructions, and the memory at the start."""
+    states = np.tanh(rng.standard_normal((steps, batch, hidden)))
+    W, bias = rng.normal(0, hidden**-0.5, (hidden, 3 * width + 6)), rng.normal(0, 0.1, 3 * width + 6)
+    return tuple(a.astype(np.float32) for a in (states, W, bias, rng.normal(0, 0.5, (batch, slots, width))))
+
+
+def logistic(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def softmax_rows(x):
+    e = np.exp(x - x.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+@workload(lambda r, s: memory_head(r, s(64, 2), s(64, 2)))
+def turing_memory(states, W, bias, memory):
+    """A head of Graves, Wayne and Danihelka's neural Turing machine finds its place, reads, erases and writes."""
+    batch, slots, width = memory.shape
+    focus, reads = np.full((batch, slots), 1 / slots, dtype=np.float32), []
+    for state in states:
+        key, erase, add, rest = np.split(state @ W + bias, [width, 2 * width, 3 * width], axis=1)
+        strength, gate = 5 * np.log1p(np.exp(rest[:, :1])), logistic(rest[:, 1:2])
+        sharpness, shift = 1 + np.log1p(np.exp(rest[:, 2:3] - 2)), softmax_rows(rest[:, 3:])
+        norms = np.linalg.norm(memory, axis=2) * np.linalg.norm(key, axis=1, keepdims=True)
+        content = softmax_rows(strength * np.einsum("bnm,bm->bn", memory, key) / (norms + 1e-6))
+        gated = gate * content + (1 - gate) * focus
+        focus = sum(shift[:, k, None] * np.roll(gated, k - 1, axis=1) for k in range(3)) ** sharpness
+        focus /= focus.sum(axis=1, keepdims=True)
+        reads.append(np.einsum("bn,bnm->bm", focus, memory))
+        memory = memory * (1 - focus[:, :, None] * logistic(erase)[:, None]) + focus[:, :, None] * np.tanh(add)[:, None]
+    return np.stack(reads), memory, focus

@@ -587,3 +587,30 @@ def stillinger_weber(x, neighbours, box, A=7.049556277, B=0.6022245584, cutoff=1
     forces = pull.sum(axis=1)
     np.subtract.at(forces, neighbours, pull)
     return forces, np.sum(pair + triple, axis=1) / 2
+
+
+def polar_droplet(rng, n):
+    """Places in angstroms, partial charges that add up to nothing, and polarisabilities."""
+    side = int(np.ceil((2 * n) ** (1 / 3)))
+    sites = np.indices((side, side, side)).reshape(3, -1).T - (side - 1) / 2
+    nearest, charge = np.argsort((sites**2).sum(axis=1), kind="stable")[:n], rng.normal(0, 0.4, n)
+    return 2.4 * sites[nearest] + rng.uniform(-0.4, 0.4, (n, 3)), charge - charge.mean(), rng.uniform(0.5, 1.3, n)
+
+
+@workload(lambda r, s: (*polar_droplet(r, s(600, 2, least=9)), 12))
+def induced_dipoles(x, charge, alpha, iterations, damping=0.39, mixing=0.7):
+    """The dipoles that atoms induce in one another, with Thole's smearing at short range, and their energy."""
+    d = x[:, None, :] - x[None, :, :]
+    r = np.sqrt(np.sum(d**2, axis=-1))
+    np.fill_diagonal(r, 1.0)
+    reach = damping * r**3 / np.sqrt(np.outer(alpha, alpha))
+    overlap = np.exp(-reach)
+    f3, f5 = (1 - overlap) / r**3, 3 * (1 - (1 + reach) * overlap) / r**5
+    np.fill_diagonal(f3, 0.0)
+    permanent = np.einsum("ij,j,ijk->ik", f3, charge, d)
+    mu = alpha[:, None] * permanent
+    for _ in range(iterations):
+        along = np.einsum("ijk,jk->ij", d, mu)
+        field = permanent + np.einsum("ij,ijk->ik", f5 * along, d) - f3 @ mu
+        mu += mixing * (alpha[:, None] * field - mu)
+    return mu, -0.5 * np.sum(mu * permanent)

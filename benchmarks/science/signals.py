@@ -475,3 +475,28 @@ def matching_pursuit(signals, atoms, picks):
             best[lo:hi] = np.abs(products[lo:hi]).max(axis=1)
             book[trial, pick], sizes[trial, pick] = (at, atom), size
     return book, sizes, residuals
+
+
+def intermittent_noise(rng, channels, n):
+    """Noise whose loudness wanders; lengths of windows; and the orders of the moments."""
+    knots = rng.normal(0, 0.5, (channels, n // 50 + 2))
+    loudness = np.exp([np.interp(np.arange(n) / 50, np.arange(len(row)), row) for row in knots])
+    lengths = np.unique(np.geomspace(16, n // 8, 14).astype(int))
+    return loudness * rng.standard_normal((channels, n)), lengths, np.array([-4.0, -2, -1, 1, 2, 4])
+
+
+@workload(lambda r, s: intermittent_noise(r, s(6, 2), s(40_000, 2, least=301)))
+def multifractal_spectrum(signals, lengths, orders):
+    """Kantelhardt's detrended fluctuation analysis, with parabolas. Returns the fluctuations and Hurst exponents."""
+    n = signals.shape[1]
+    fluctuation = np.empty((len(signals), len(lengths), len(orders)))
+    for channel, signal in enumerate(signals):
+        profile = np.cumsum(signal - signal.mean())
+        for k, length in enumerate(lengths):
+            used, t = n // length * length, np.linspace(-1, 1, length)
+            windows = np.concatenate([profile[:used], profile[n - used :]]).reshape(-1, length).T
+            trend = np.vander(t, 3) @ np.polyfit(t, windows, 2)
+            rms = np.sqrt(np.mean((windows - trend) ** 2, axis=0))
+            fluctuation[channel, k] = np.mean(rms[:, None] ** orders, axis=0) ** (1 / orders)
+    spread = np.log(lengths) - np.log(lengths).mean()
+    return fluctuation, spread @ np.log(fluctuation) / (spread @ spread)

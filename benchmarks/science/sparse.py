@@ -569,3 +569,42 @@ def approximate_inverse(indptr, indices, data, b, iterations, width=5):
         x += alpha * p
         r -= alpha * q
     return x, G
+
+
+def layered_rock(rng, *shape):
+    """Compressed rows for flow through a block of uneven rock, and a different fraction for each cell to break ties."""
+    n = np.prod(shape)
+    cell = np.arange(n).reshape(shape)
+    i = np.concatenate([cell[:-1].ravel(), cell[:, :-1].ravel(), cell[:, :, :-1].ravel()])
+    j = np.concatenate([cell[1:].ravel(), cell[:, 1:].ravel(), cell[:, :, 1:].ravel()])
+    resistance = rng.lognormal(0, 1.2, n)
+    c = 2 / (resistance[i] + resistance[j]) * np.where(j - i == shape[1] * shape[2], 0.3, 1)
+    rows, columns = np.r_[i, j, :n], np.r_[j, i, :n]
+    values, order = np.r_[-c, -c, np.bincount(i, c, n) + np.bincount(j, c, n) + 0.01], np.lexsort((columns, rows))
+    return np.searchsorted(rows[order], np.arange(n + 1)), columns[order], values[order], rng.permutation(n) / n
+
+
+@workload(lambda r, s: layered_rock(r, s(50, 3), s(60, 3), s(70, 3, least=5)))
+def coarsen_and_interpolate(indptr, indices, data, ties, threshold=0.25):
+    """De Sterck, Yang and Heys's independent sets pick an M-matrix's coarse points. Returns them, and interpolation."""
+    n = len(ties)
+    rows = np.repeat(np.arange(n), np.diff(indptr))
+    on_diagonal = rows == indices
+    coupling = np.where(on_diagonal, 0, -data)
+    strong = coupling > threshold * np.maximum.reduceat(coupling, indptr[:-1])[rows]
+    i, j = rows[strong], indices[strong]
+    measure, coarse, undecided = np.bincount(j, minlength=n) + ties, np.zeros(n, dtype=bool), np.ones(n, dtype=bool)
+    while undecided.any():
+        winners = undecided.copy()
+        winners[np.where(measure[i] < measure[j], i, j)] = False
+        coarse |= winners
+        undecided &= ~winners
+        undecided[i[winners[j]]] = False
+        live = undecided[i] & undecided[j]
+        i, j = i[live], j[live]
+    keep = np.where(coarse[rows], on_diagonal, strong & coarse[indices])
+    kept_rows, kept = rows[keep], np.where(on_diagonal, 1, coupling)[keep]
+    share = np.where(coarse, 1, np.add.reduceat(coupling, indptr[:-1]) / data[on_diagonal])
+    weights = kept * (share / np.bincount(kept_rows, kept, n))[kept_rows]
+    starts = np.concatenate([[0], np.cumsum(np.bincount(kept_rows, minlength=n))])
+    return coarse, starts, (np.cumsum(coarse) - 1)[indices[keep]], weights

@@ -528,3 +528,36 @@ def segment_test_corners(image, threshold, arc=9):
         if (dy, dx) != (1, 1):
             corner &= score > padded[dy : dy + h - 6, dx : dx + w - 6]
     return np.argwhere(corner) + 3, score[corner]
+
+
+def degraded_photo(rng, height, width):
+    """A textured picture, a noisy copy with few levels of grey, and a weight for each scale that fits."""
+    y, x = np.indices((height, width))
+    scene = 128 + 60 * np.sin(x / 23 + 2 * np.cos(y / 31)) + 30 * np.sin(x * y / 900) + rng.normal(0, 5, x.shape)
+    copy = (scene + rng.normal(0, 6, x.shape)) // 12 * 12 + 6
+    weights = np.array([0.0448, 0.2856, 0.3001, 0.2363, 0.1333])[: (min(height, width) // 11).bit_length()]
+    return scene.clip(0, 255).astype(np.uint8), copy.clip(0, 255).astype(np.uint8), weights / weights.sum()
+
+
+def local_mean(image, taps):
+    h, w = image.shape[0] - len(taps) + 1, image.shape[1] - len(taps) + 1
+    rows = sum(tap * image[k : k + h] for k, tap in enumerate(taps))
+    return sum(tap * rows[:, k : k + w] for k, tap in enumerate(taps))
+
+
+@workload(lambda r, s: degraded_photo(r, s(600, 2, least=23), s(800, 2, least=31)))
+def structural_similarity(reference, picture, weights, c1=6.5025, c2=58.5225):
+    """Wang, Simoncelli and Bovik's index over several scales. Also returns the map of the index at each scale."""
+    taps = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
+    taps /= taps.sum()
+    a, b, terms, maps = reference.astype(float), picture.astype(float), [], []
+    for level in range(len(weights)):
+        mean_a, mean_b = local_mean(a, taps), local_mean(b, taps)
+        var_a, var_b = local_mean(a * a, taps) - mean_a**2, local_mean(b * b, taps) - mean_b**2
+        covariance = local_mean(a * b, taps) - mean_a * mean_b
+        contrast = (2 * covariance + c2) / (var_a + var_b + c2)
+        maps.append(contrast * (2 * mean_a * mean_b + c1) / (mean_a**2 + mean_b**2 + c1))
+        terms.append(maps[-1].mean() if level == len(weights) - 1 else contrast.mean())
+        h, w = a.shape[0] // 2, a.shape[1] // 2
+        a, b = (f[: 2 * h, : 2 * w].reshape(h, 2, w, 2).mean(axis=(1, 3)) for f in (a, b))
+    return np.prod(np.array(terms) ** weights), maps

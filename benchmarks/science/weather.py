@@ -599,3 +599,43 @@ def air_sea_fluxes(u, v, air, humidity, pressure, sea, iterations=4, kappa=0.4):
         psi_m, psi_h = stability_profiles(zeta)[0], stability_profiles(zeta * 2 / 10)[1]
     flow, drag = density * friction, density * friction**2 / speed
     return tuple(flux.mean(axis=0) for flux in (drag * u, drag * v, 1005 * flow * t_star, 2.5e6 * flow * q_star))
+
+
+def warm_dome(rng, nz, ny, nx):
+    """Thicknesses in pressure and potential temperatures, from the top down, and the geopotential of the ground."""
+    y, x = np.meshgrid(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx), indexing="ij")
+    ground, level = 6000 * np.exp(-8 * (x**2 + y**2)), (np.arange(nz)[:, None, None] + 0.5) / nz
+    thickness = (1e5 * np.exp(-ground / 82_000) - 1e4) / nz * rng.normal(1, 0.002, (nz, ny, nx))
+    theta = 290 * (0.1 + 0.9 * level) ** -0.15 + 4 * level * np.exp(-12 * ((x + 0.4) ** 2 + y**2))
+    return thickness, theta + rng.normal(0, 0.1, theta.shape), ground
+
+
+def contour_force(phi_a, phi_b, pk_a, pk_b):
+    """The force from column `a` towards column `b`, as an integral of the geopotential around each layer's section."""
+    work = (phi_a[1:] - phi_b[:-1]) * (pk_b[1:] - pk_a[:-1]) + (phi_a[:-1] - phi_b[1:]) * (pk_a[1:] - pk_b[:-1])
+    return work / (np.diff(pk_a, axis=0) + np.diff(pk_b, axis=0))
+
+
+@workload(lambda r, s: (*warm_dome(r, s(24, 4), s(72, 4, least=5), s(96, 4, least=7)), s(10, 4)))
+def floating_layers(delp, theta, ground, steps, dt=40.0, dx=25e3, top=1e4):
+    """Hydrostatic layers that move with the air adjust on a C grid, under Lin's finite-volume pressure gradient."""
+    nz, ny, nx = delp.shape
+    u, v = np.zeros((nz, ny, nx + 1)), np.zeros((nz, ny + 1, nx))
+    pressure, phi = np.full((nz + 1, ny, nx), top), np.tile(ground, (nz + 1, 1, 1))
+
+    def convergence(q):
+        east, north = np.zeros_like(u), np.zeros_like(v)
+        east[:, :, 1:-1] = 0.5 * u[:, :, 1:-1] * (q[:, :, :-1] + q[:, :, 1:])
+        north[:, 1:-1] = 0.5 * v[:, 1:-1] * (q[:, :-1] + q[:, 1:])
+        return -(np.diff(east, axis=2) + np.diff(north, axis=1)) / dx
+
+    for _ in range(steps):
+        pressure[1:] = top + np.cumsum(delp, axis=0)
+        pk = (pressure / 1e5) ** (2 / 7)
+        phi[:-1] = ground + np.cumsum((1004.6 * theta * np.diff(pk, axis=0))[::-1], axis=0)[::-1]
+        u[:, :, 1:-1] += dt / dx * contour_force(phi[:, :, :-1], phi[:, :, 1:], pk[:, :, :-1], pk[:, :, 1:])
+        v[:, 1:-1] += dt / dx * contour_force(phi[:, :-1], phi[:, 1:], pk[:, :-1], pk[:, 1:])
+        heat = delp * theta
+        delp = delp + dt * convergence(delp)
+        theta = (heat + dt * convergence(heat)) / delp
+    return u, v, delp, theta

@@ -1011,3 +1011,82 @@ def clifford_tableau(hadamards, phases, pairs):
     results = *np.empty((2, n, words), u64), np.empty(words, u64), np.empty(n, u64)
     run_strips(hadamards, phases, pairs, *results)
     return results
+
+
+@inlined
+def spread_colour(colour):
+    """Eight bits of red, green and blue."""
+    r, g, b = colour >> 11 & 31, colour >> 5 & 63, colour & 31
+    return u32(r << 3 | r >> 2), u32(g << 2 | g >> 4), u32(b << 3 | b >> 2)
+
+
+@inlined
+def blend_third(a, b):
+    red, green, blue = (2 * a[0] + b[0]) * 683 >> 11, (2 * a[1] + b[1]) * 683 >> 11, (2 * a[2] + b[2]) * 683 >> 11
+    return u32(red | green << 8 | blue << 16)
+
+
+@inlined
+def texel(w, at, x, codes, choices):
+    code, choice = u32(codes >> 3 * x), u32(choices >> 2 * x)
+    low, high = w[at + LOW_ALPHAS], w[at + HIGH_ALPHAS]
+    c0, c1, c2, c3 = w[at], w[at + BLOCKS], w[at + 2 * BLOCKS], w[at + 3 * BLOCKS]
+    colour = (c3 if choice & 1 else c2) if choice & 2 else (c1 if choice & 1 else c0)
+    return u32(colour | u32(high if code & 4 else low) >> u32(code << 3 & 24) << 24)
+
+
+BLOCKS = 128  # At a time. Their palettes are rows at fixed offsets in one array, so that loops across them vectorise.
+LOW_ALPHAS, HIGH_ALPHAS, CODES, CHOICES = 4 * BLOCKS, 5 * BLOCKS, 6 * BLOCKS, 8 * BLOCKS
+
+
+@inlined
+def alpha_level(a0, a1, code):
+    """Division is by a multiplication and a shift."""
+    sevenths, fifths = (
+        ((8 - code) * a0 + (code - 1) * a1) * 9363 >> 16,
+        ((6 - code) * a0 + (code - 1) * a1) * 13108 >> 16,
+    )
+    return u32(sevenths if a0 > a1 else fifths if code < 6 else 255 * (code - 6))
+
+
+@serial
+def decode_rows(words, lo, hi, out):
+    w = np.empty(9 * BLOCKS, u32)
+    for row in range(lo, hi):
+        for first in range(0, words.shape[1] // 4, BLOCKS):
+            source = words[row, 4 * first :]
+            n = min(len(source) // 4, BLOCKS)
+            for k in range(n):
+                head, tail, colours = source[4 * k], source[4 * k + 1], source[4 * k + 2]
+                a, b, a0, a1 = spread_colour(colours), spread_colour(colours >> 16), head & 255, head >> 8 & 255
+                w[k], w[k + BLOCKS] = a[0] | a[1] << 8 | a[2] << 16, b[0] | b[1] << 8 | b[2] << 16
+                w[k + 2 * BLOCKS], w[k + 3 * BLOCKS] = blend_third(a, b), blend_third(b, a)
+                w[k + LOW_ALPHAS] = head & 0xFFFF | alpha_level(a0, a1, 2) << 16 | alpha_level(a0, a1, 3) << 24
+                lower = alpha_level(a0, a1, 4) | alpha_level(a0, a1, 5) << 8
+                w[k + HIGH_ALPHAS] = lower | alpha_level(a0, a1, 6) << 16 | alpha_level(a0, a1, 7) << 24
+                w[k + CODES], w[k + CODES + BLOCKS], w[k + CHOICES] = (
+                    head >> 16 | tail << 16,
+                    tail >> 8,
+                    source[4 * k + 3],
+                )
+            for y in range(4):
+                line, half = out[4 * row + y, 4 * first :], w[CODES + y // 2 * BLOCKS :]
+                for k in range(n):
+                    codes, choices = u32(half[k] >> 12 * (y & 1)), u32(w[k + CHOICES] >> 8 * y)
+                    p, q = texel(w, k, 0, codes, choices), texel(w, k, 1, codes, choices)
+                    r, s = texel(w, k, 2, codes, choices), texel(w, k, 3, codes, choices)
+                    line[4 * k], line[4 * k + 1], line[4 * k + 2], line[4 * k + 3] = p, q, r, s
+
+
+@threaded
+def decode_all_rows(words, parts, out):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(words))
+        decode_rows(words, lo, hi, out)
+
+
+def decode_texture(blocks):
+    rows, columns, _ = blocks.shape
+    out = np.empty((4 * rows, 4 * columns, 4), u8)
+    decode_all_rows(blocks.view(u32).reshape(rows, -1), get_num_threads(), out.view(u32).reshape(4 * rows, -1))
+    return out

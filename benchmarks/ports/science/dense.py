@@ -882,3 +882,53 @@ def cauchy_like_solve(t, s, G, B, b):
     n, x, generators = len(b), b.copy(), np.zeros((2, -(-len(B) // 4) * 4, len(b)))
     generators[0, : len(B)], generators[1, : len(B)] = G.T, B
     return x, np.float64(eliminate_generators(t.copy(), s, *generators, x, np.empty(n * (n + 1) // 2)))
+
+
+LYAPUNOV_PANEL = 16  # Steps whose work on the rows above them is two products of matrices.
+
+
+@finite
+def shifted_substitution(A, k, bottom, top, products, u):
+    """Four rows share each pass over the unknowns that are already found."""
+    shift = A[k, k]
+    while top >= bottom + 4:
+        i, known = top - 4, u[top : k + 1]
+        a, b, c, d = A[i, top:], A[i + 1, top:], A[i + 2, top:], A[i + 3, top:]
+        p, q, r, s = products[i], products[i + 1], products[i + 2], products[i + 3]
+        for j in range(len(known)):
+            p, q, r, s = p + a[j] * known[j], q + b[j] * known[j], r + c[j] * known[j], s + d[j] * known[j]
+        s = -s / (A[i + 3, i + 3] + shift)
+        r = -(r + A[i + 2, i + 3] * s) / (A[i + 2, i + 2] + shift)
+        q = -(q + A[i + 1, i + 3] * s + A[i + 1, i + 2] * r) / (A[i + 1, i + 1] + shift)
+        p = -(p + A[i, i + 3] * s + A[i, i + 2] * r + A[i, i + 1] * q) / (A[i, i] + shift)
+        u[i], u[i + 1], u[i + 2], u[i + 3], top = p, q, r, s, i
+    for i in range(top - 1, bottom - 1, -1):
+        u[i] = -(products[i] + dot(A[i, i + 1 :][: k - i], u[i + 1 :])) / (A[i, i] + shift)
+
+
+@finite
+def lyapunov_factor(A, B):
+    """A step is too short for threads. The rows of `B` that are finished hold their `w`."""
+    n, B = len(A), B.copy()
+    columns, products = np.zeros((n, n)), np.empty(n)
+    for hi in range(n, 0, -LYAPUNOV_PANEL):
+        lo = max(hi - LYAPUNOV_PANEL, 0)
+        for k in range(hi - 1, lo - 1, -1):
+            w, u = B[k], columns[k]
+            u[k] = math.sqrt(dot(w, w) / (-2 * A[k, k]))
+            w *= 1 / u[k]
+            for i in range(lo, k):
+                products[i] = dot(B[i], w)
+            shifted_substitution(A, k, lo, k, products, u)
+            for i in range(lo, k):
+                add_multiple(B[i], -u[i], w)
+        if lo == 0:
+            break
+        W = B[lo:hi]
+        gram, above = np.dot(W, W.T), np.dot(W, B[:lo].T)
+        for k in range(hi - 1, lo - 1, -1):
+            subtract_rows(above[k - lo], gram[k - lo, k - lo + 1 :], columns[k + 1 : hi], 0)
+            shifted_substitution(A, k, 0, lo, above[k - lo], columns[k])
+        update = np.dot(columns[lo:hi, :lo].copy().T, W)
+        add_multiple(B[:lo].reshape(-1), -1.0, update.reshape(-1))
+    return columns.T.copy()

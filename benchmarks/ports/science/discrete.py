@@ -15,6 +15,7 @@ from benchmarks.ports.common import (
     inlined,
     magnitude,
     serial,
+    share,
     threaded,
 )
 from benchmarks.science.discrete import kimura_transitions
@@ -871,3 +872,57 @@ def spanning_forest(n, tails, heads, lengths):
         contract_all_edges(*kept, label, n, starts, counts, kept, least, best)
     edges = np.flatnonzero(chosen)
     return edges, lengths[edges].sum()
+
+
+@serial
+def join_parts(cost, subset, out):
+    """Two splits to a pass."""
+    rest = subset & (subset - 1)
+    for j in range(len(out)):
+        out[j] = cost[rest, j] + cost[subset ^ rest, j]
+    p = (rest - 1) & rest
+    while p:
+        q = (p - 1) & rest
+        a, b, c, d = u64(p), u64(subset ^ p), u64(q), u64(subset ^ q)
+        for j in range(len(out)):
+            out[j] = min(out[j], i32(cost[a, j] + cost[b, j]), i32(cost[c, j] + cost[d, j]))
+        p = (q - 1) & rest
+
+
+@serial
+def grow_trees(distance, subsets, cost):
+    """Two subsets share each pass over four rows of the distances."""
+    n = len(distance)
+    first, second, x, y = np.empty(n, i32), np.empty(n, i32), np.empty(n, i32), np.empty(n, i32)
+    for k in range(0, len(subsets), 2):
+        s, t = subsets[k], subsets[min(k + 1, len(subsets) - 1)]
+        join_parts(cost, s, first)
+        join_parts(cost, t, second)
+        x[:] = y[:] = np.iinfo(i32).max
+        for i in range(0, n, 4):
+            a, b, c, d = u64(i), u64(min(i + 1, n - 1)), u64(min(i + 2, n - 1)), u64(min(i + 3, n - 1))
+            xa, xb, xc, xd = first[a], first[b], first[c], first[d]
+            ya, yb, yc, yd = second[a], second[b], second[c], second[d]
+            for j in range(n):
+                e, f, g, h = distance[a, j], distance[b, j], distance[c, j], distance[d, j]
+                x[j] = min(x[j], i32(xa + e), i32(xb + f), i32(xc + g), i32(xd + h))
+                y[j] = min(y[j], i32(ya + e), i32(yb + f), i32(yc + g), i32(yd + h))
+        for j in range(n):
+            cost[s, j], cost[t, j] = x[j], y[j]
+
+
+@threaded
+def grow_all_trees(distance, subsets, parts, cost):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(subsets))
+        grow_trees(distance, subsets[lo:hi], cost)
+
+
+def steiner_tree(distance, terminals):
+    """Subsets of one size do not depend on each other."""
+    k, n = len(terminals) - 1, len(distance)
+    cost, sizes = np.zeros((1 << k, n), i32), np.bitwise_count(np.arange(1 << k))
+    cost[1 << np.arange(k)] = distance[terminals[:-1]]
+    for size in range(2, k + 1):
+        grow_all_trees(distance, np.flatnonzero(sizes == size), get_num_threads(), cost)
+    return cost[-1, terminals[-1]], cost

@@ -1076,3 +1076,80 @@ def active_nematic(a, b, steps, dt=0.1, activity=1.5, alignment=0.3, elasticity=
         total = nematic_step(*old, (*constants, elasticity, ordering), step == steps - 1, parts, *new)
         old, new = new, old
     return old[0][:, 1:-1], old[1][:, 1:-1], np.float64(total / a.size)
+
+
+@finite
+def square_gradient(f, g, j):
+    """Between rows `f` and `g`."""
+    down, up = g[j + 1] - f[j], f[j + 1] - g[j]
+    return 0.5 * (down + up), 0.5 * (down - up)
+
+
+@finite
+def membrane_row(old, swelling, i, poisson, out):
+    """The three stresses, and the two that act across the plate. Loops with fewer rows need fewer checks of overlap."""
+    u0, u1, v0, v1, w0, w1 = old[0, i], old[0, i + 1], old[1, i], old[1, i + 1], old[2, i], old[2, i + 1]
+    grown, nxx, nxy, nyy, qx, qy = swelling[i], out[0], out[1], out[2], out[3], out[4]
+    for j in range(len(grown)):
+        (ux, uy), (vx, vy) = square_gradient(u0, u1, j), square_gradient(v0, v1, j)
+        wx, wy = square_gradient(w0, w1, j)
+        exx, eyy = ux + 0.5 * wx * wx - grown[j], vy + 0.5 * wy * wy - grown[j]
+        nxx[j], nyy[j] = exx + poisson * eyy, eyy + poisson * exx
+        nxy[j] = 0.5 * (1 - poisson) * (uy + vx + wx * wy)
+    for j in range(len(grown)):
+        wx, wy = square_gradient(w0, w1, j)
+        qx[j], qy[j] = nxx[j] * wx + nxy[j] * wy, nxy[j] * wx + nyy[j] * wy
+
+
+@finite
+def curvature_row(w, i, out):
+    if i == 0 or i == len(w) - 1:
+        out[:] = 0
+        return
+    above, here, below = w[i - 1], w[i], w[i + 1]
+    for j in range(len(out) - 2):
+        out[j + 1] = above[j + 1] + below[j + 1] + here[j] + here[j + 2] - 4 * here[j + 1]
+
+
+@finite
+def square_divergence(a, b, p, j):
+    """Of the fields `p` and `p + 1`, between rows `a` and `b`."""
+    across = a[p, j + 1] - a[p, j] + b[p, j + 1] - b[p, j]
+    return 0.5 * (across + b[p + 1, j] - a[p + 1, j] + b[p + 1, j + 1] - a[p + 1, j + 1])
+
+
+@finite
+def film_rows(old, swelling, lo, hi, constants, new):
+    """Keeps two rows of the stresses and three of the curvature."""
+    (dt, bending, substrate, poisson), nx = constants, old.shape[2]
+    a, b, c0, c1, c2 = np.empty((5, nx)), np.empty((5, nx)), np.zeros(nx), np.zeros(nx), np.zeros(nx)
+    membrane_row(old, swelling, lo - 1, poisson, a)
+    curvature_row(old[2], lo - 1, c0)
+    curvature_row(old[2], lo, c1)
+    for i in range(lo, hi):
+        membrane_row(old, swelling, i, poisson, b)
+        curvature_row(old[2], i + 1, c2)
+        for j in range(nx - 2):
+            new[0, i, j + 1] = old[0, i, j + 1] + dt * square_divergence(a, b, 0, j)
+        for j in range(nx - 2):
+            new[1, i, j + 1] = old[1, i, j + 1] + dt * square_divergence(a, b, 1, j)
+        for j in range(nx - 2):
+            w, stiff = old[2, i, j + 1], c0[j + 1] + c2[j + 1] + c1[j] + c1[j + 2] - 4 * c1[j + 1]
+            new[2, i, j + 1] = w + dt * (square_divergence(a, b, 3, j) - substrate * w - bending * stiff)
+        a, b, c0, c1, c2 = b, a, c1, c2, c0
+
+
+@threaded
+def wrinkle_step(old, swelling, constants, parts, new):
+    for part in prange(parts):
+        lo, hi = share(part, parts, old.shape[1] - 2)
+        film_rows(old, swelling, lo + 1, hi + 1, constants, new)
+
+
+def wrinkling_film(w, swelling, steps, dt=0.1, bending=0.2, substrate=0.005, poisson=0.3):
+    (old, new), parts = np.zeros((2, 3, *w.shape)), get_num_threads()
+    old[2] = new[2] = w
+    for _ in range(steps):
+        wrinkle_step(old, swelling, (dt, bending, substrate, poisson), parts, new)
+        old, new = new, old
+    return tuple(old)

@@ -1296,3 +1296,90 @@ def click_probability(counts, ids, tables, bottom, top):
     out = np.empty(len(counts), f32)
     score_all_adverts(counts, ids, tables, *zip(*bottom, *top), len(bottom), out)
     return out
+
+
+@inlined
+def exact_logistic(x):
+    return f32(1) / (f32(1) + math.exp(-x))
+
+
+@finite
+def normalise_sum(values):
+    total = f32(0)
+    for i in range(len(values)):
+        total += values[i]
+    for i in range(len(values)):
+        values[i] /= total
+
+
+@finite
+def soften(values):
+    top = largest(values)
+    for i in range(len(values)):
+        values[i] = math.exp(values[i] - top)
+    normalise_sum(values)
+
+
+@finite
+def run_memory_head(states, W, bias, start, reads, final, last_focus):
+    """One sequence. The memory is transposed, and a write shares its pass with the next step's comparison."""
+    (slots, width), one = start.shape, f32(1)
+    memory, orders = start.T.copy(), np.zeros((len(states) + 1, len(bias)), f32)
+    for lo in range(0, len(states), 16):  # Products of so few rows stay on the calling thread.
+        hi = min(lo + 16, len(states))
+        np.dot(states[lo:hi].copy(), W, orders[lo:hi])
+    for t in range(len(states)):
+        for c in range(len(bias)):
+            orders[t, c] += bias[c]
+    focus, gated = np.full(slots, f32(1 / slots)), np.empty(slots + 2, f32)
+    match, squares = np.zeros(slots, f32), np.zeros(slots, f32)
+    for c in range(width):
+        for n in range(slots):
+            match[n] += memory[c, n] * orders[0, c]
+            squares[n] += memory[c, n] * memory[c, n]
+    for t in range(len(states)):
+        order, rest, power = orders[t], orders[t, 3 * width :], f32(0)
+        strength, gate, shift = f32(5) * math.log1p(math.exp(rest[0])), exact_logistic(rest[1]), rest[3:]
+        sharpness = one + math.log1p(math.exp(rest[2] - f32(2)))
+        for c in range(width):
+            power += order[c] * order[c]
+        for n in range(slots):
+            match[n] *= strength / (math.sqrt(squares[n] * power) + f32(1e-6))
+        soften(match)
+        soften(shift)
+        for n in range(slots):
+            gated[n + 1], match[n], squares[n] = gate * match[n] + (one - gate) * focus[n], 0, 0
+        gated[0], gated[-1] = gated[-2], gated[1]
+        for n in range(slots):
+            focus[n] = shift[0] * gated[n + 2] + shift[1] * gated[n + 1] + shift[2] * gated[n]
+        for n in range(slots):
+            focus[n] **= sharpness
+        normalise_sum(focus)
+        for c in range(width, 3 * width):
+            order[c] = math.exp(-order[c] if c < 2 * width else f32(-2) * order[c])
+        for c in range(width):
+            erase, add = one / (one + order[width + c]), f32(2) / (one + order[2 * width + c]) - one
+            key, read = orders[t + 1, c], f32(0)
+            for n in range(slots):
+                old = memory[c, n]
+                new = old + focus[n] * (add - erase * old)
+                read += focus[n] * old
+                memory[c, n], match[n], squares[n] = new, match[n] + new * key, squares[n] + new * new
+            reads[t, c] = read
+    for n in range(slots):
+        last_focus[n] = focus[n]
+        for c in range(width):
+            final[n, c] = memory[c, n]
+
+
+@threaded
+def run_memory_heads(states, W, bias, memory, reads, final, focus):
+    for b in prange(len(memory)):
+        run_memory_head(states[:, b], W, bias, memory[b], reads[:, b], final[b], focus[b])
+
+
+def turing_memory(states, W, bias, memory):
+    batch, slots, width = memory.shape
+    results = np.empty((len(states), batch, width), f32), np.empty_like(memory), np.empty((batch, slots), f32)
+    run_memory_heads(states, W, bias, memory, *results)
+    return results

@@ -1018,3 +1018,81 @@ def stillinger_weber(x, neighbours, box, A=7.049556277, B=0.6022245584, cutoff=1
     partial, energy = np.empty((get_num_threads(), *x.shape)), np.empty(len(x))
     silicon_forces(x, neighbours, box, (A, B, cutoff, lam, gamma), partial, energy)
     return partial.sum(axis=0), energy
+
+
+@finite
+def couple_atoms(places, charge, softness, damping, lo, hi, f3, f5, field):
+    """Each pair once, with the rows of the triangle end to end. Beyond a reach of 42 the smearing rounds to nothing."""
+    x, y, z, ex, ey, ez, reach = places[0], places[1], places[2], np.zeros(hi), np.zeros(hi), np.zeros(hi), np.empty(hi)
+    for i in range(lo, hi):
+        a, b, xi, yi, zi = f3[i * (i - 1) // 2 :], f5[i * (i - 1) // 2 :], x[i], y[i], z[i]
+        own, q, sx, sy, sz = damping * softness[i], charge[i], 0.0, 0.0, 0.0
+        for j in range(i):
+            square = (xi - x[j]) ** 2 + (yi - y[j]) ** 2 + (zi - z[j]) ** 2
+            r = math.sqrt(square)
+            fifth = 1 / (square * square * r)
+            a[j], b[j], reach[j] = fifth * square, 3 * fifth, own * softness[j] * square * r
+        for j in range(i):
+            if reach[j] < 42:
+                overlap = math.exp(-reach[j])
+                a[j], b[j] = a[j] * (1 - overlap), b[j] * (1 - (1 + reach[j]) * overlap)
+        for j in range(i):
+            dx, dy, dz = a[j] * (xi - x[j]), a[j] * (yi - y[j]), a[j] * (zi - z[j])
+            sx, sy, sz = sx + charge[j] * dx, sy + charge[j] * dy, sz + charge[j] * dz
+            ex[j], ey[j], ez[j] = ex[j] - q * dx, ey[j] - q * dy, ez[j] - q * dz
+        ex[i], ey[i], ez[i] = sx, sy, sz
+    for j in range(hi):
+        field[0, j], field[1, j], field[2, j] = ex[j], ey[j], ez[j]
+
+
+@finite
+def dipole_field(places, mu, lo, hi, f3, f5, field):
+    """Sums go to fresh arrays, which are known to overlap nothing."""
+    x, y, z, mx, my, mz = places[0], places[1], places[2], mu[0], mu[1], mu[2]
+    ex, ey, ez = np.zeros(hi), np.zeros(hi), np.zeros(hi)
+    for i in range(lo, hi):
+        a, b, sx, sy, sz = f3[i * (i - 1) // 2 :], f5[i * (i - 1) // 2 :], 0.0, 0.0, 0.0
+        xi, yi, zi, px, py, pz = x[i], y[i], z[i], mx[i], my[i], mz[i]
+        for j in range(i):
+            dx, dy, dz, f = xi - x[j], yi - y[j], zi - z[j], a[j]
+            theirs, ours = b[j] * (dx * mx[j] + dy * my[j] + dz * mz[j]), b[j] * (dx * px + dy * py + dz * pz)
+            sx, sy, sz = sx + theirs * dx - f * mx[j], sy + theirs * dy - f * my[j], sz + theirs * dz - f * mz[j]
+            ex[j], ey[j], ez[j] = ex[j] + ours * dx - f * px, ey[j] + ours * dy - f * py, ez[j] + ours * dz - f * pz
+        ex[i], ey[i], ez[i] = sx, sy, sz
+    for j in range(hi):
+        field[0, j], field[1, j], field[2, j] = ex[j], ey[j], ez[j]
+
+
+@finite
+def mix_dipoles(partial, permanent, alpha, mixing, mu):
+    for c in range(3):
+        for i in range(len(alpha)):
+            field = permanent[c, i]
+            for part in range(len(partial)):
+                field += partial[part, c, i]
+            mu[c, i] += mixing * (alpha[i] * field - mu[c, i])
+
+
+@threaded
+def couple_all_atoms(places, charge, softness, damping, bounds, f3, f5, partial):
+    for part in prange(len(partial)):
+        couple_atoms(places, charge, softness, damping, bounds[part], bounds[part + 1], f3, f5, partial[part])
+
+
+@threaded
+def relax_dipoles(places, permanent, alpha, iterations, mixing, bounds, f3, f5, partial, mu):
+    for _ in range(iterations):
+        for part in prange(len(partial)):
+            dipole_field(places, mu, bounds[part], bounds[part + 1], f3, f5, partial[part])
+        mix_dipoles(partial, permanent, alpha, mixing, mu)
+
+
+def induced_dipoles(x, charge, alpha, iterations, damping=0.39, mixing=0.7):
+    n, parts, places = len(x), get_num_threads(), x.T.copy()
+    bounds = (n * np.sqrt(np.arange(parts + 1) / parts)).astype(i64)
+    work = bounds, *np.empty((2, n * (n - 1) // 2)), np.zeros((parts, 3, n))
+    couple_all_atoms(places, charge, alpha**-0.5, damping, *work)
+    permanent = work[-1].sum(axis=0)
+    mu = alpha * permanent
+    relax_dipoles(places, permanent, alpha, iterations, mixing, *work, mu)
+    return mu.T.copy(), -0.5 * np.sum(mu * permanent)

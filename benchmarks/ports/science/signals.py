@@ -894,3 +894,60 @@ def matching_pursuit(signals, atoms, picks):
     book, sizes = np.empty((len(signals), picks, 2), i64), np.empty((len(signals), picks))
     pursue_all(residuals, atoms, atoms.T.copy(), padded, overlaps, get_num_threads(), book, sizes)
     return book, sizes, residuals
+
+
+@finite
+def running_profile(signal, out):
+    mean = total = 0.0
+    for i in range(len(signal)):
+        mean += signal[i]
+    mean /= len(signal)
+    for i in range(len(signal)):
+        total += signal[i] - mean
+        out[i] = total
+
+
+@finite
+def detrended_moments(profile, length, orders, out):
+    """Fits by projection on orthogonal polynomials. Whole orders need no logarithms."""
+    line, count = np.arange(length) - (length - 1) / 2, len(profile) // length
+    bowl = line * line - (length * length - 1) / 12
+    over_line, over_bowl, rms = 1 / dot(line, line), 1 / dot(bowl, bowl), np.empty(2 * count)
+    for k in range(2 * count):
+        at = u64(k * length if k < count else len(profile) - (k - count + 1) * length)
+        level = slope = bend = squares = 0.0
+        for i in range(u64(length)):
+            value = profile[at + i]
+            level, slope, bend = level + value, slope + value * line[i], bend + value * bowl[i]
+        level, slope, bend = level / length, slope * over_line, bend * over_bowl
+        for i in range(u64(length)):
+            squares += (profile[at + i] - level - slope * line[i] - bend * bowl[i]) ** 2
+        rms[k] = squares
+    rms = np.sqrt(rms / length)
+    inverse = 1 / rms
+    for k, order in enumerate(orders):
+        if order == int(order):
+            powers, base = np.ones(len(rms)), rms if order > 0 else inverse
+            for _ in range(abs(int(order)) - 1):
+                for i in range(len(rms)):
+                    powers[i] *= base[i]
+            total = dot(powers, base)
+        else:
+            total = np.sum(rms**order)
+        out[k] = (total / len(rms)) ** (1 / order)
+
+
+@threaded
+def all_fluctuations(signals, lengths, orders, profiles, out):
+    for channel in prange(len(signals)):
+        running_profile(signals[channel], profiles[channel])
+    for task in prange(len(signals) * len(lengths)):
+        channel, k = divmod(i64(task), len(lengths))
+        detrended_moments(profiles[channel], lengths[k], orders, out[channel, k])
+
+
+def multifractal_spectrum(signals, lengths, orders):
+    fluctuation = np.empty((len(signals), len(lengths), len(orders)))
+    all_fluctuations(signals, lengths, orders, np.empty_like(signals), fluctuation)
+    spread = np.log(lengths) - np.log(lengths).mean()
+    return fluctuation, spread @ np.log(fluctuation) / (spread @ spread)

@@ -18,7 +18,7 @@ from benchmarks.ports.common import (
     threaded,
 )
 
-i64, u32, u64 = np.int64, np.uint32, np.uint64
+i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
 
 
 @threaded
@@ -1167,3 +1167,126 @@ def approximate_inverse(indptr, indices, data, b, iterations, width=5):
     vectors = x, b.copy(), np.zeros(n), np.empty(n)
     preconditioned_gradients(indptr, indices.astype(u32), data, iterations, pattern, G, z, *vectors)
     return x, G
+
+
+@finite
+def strong_links(indptr, indices, data, threshold, lo, hi, starts, ends, links, values, fraction, votes):
+    """Packs the strong links of these rows, from where the first row begins."""
+    count = u64(indptr[lo])
+    for i in range(u64(lo), u64(hi)):
+        first, end, top, total, diagonal = u64(indptr[i]), u64(indptr[i + u64(1)]), 0.0, 0.0, 0.0
+        at = first
+        while at < end:  # The diagonal is the only positive entry.
+            top, total, diagonal, at = min(top, data[at]), total + data[at], max(diagonal, data[at]), at + u64(1)
+        starts[i], fraction[i], bar = count, 1 - total / diagonal, threshold * top
+        for at in range(first, end):
+            j, strong = u64(indices[at]), data[at] < bar
+            links[count], values[count], count = j, data[at], count + u64(strong)
+            votes[j] += i32(strong)
+        ends[i] = count
+
+
+@threaded
+def find_strong_links(indptr, indices, data, ties, threshold, starts, ends, links, values, fraction, votes, measure):
+    for part in prange(len(votes)):
+        lo, hi = share(part, len(votes), len(ties))
+        strong_links(indptr, indices, data, threshold, lo, hi, starts, ends, links, values, fraction, votes[part])
+    for i in prange(len(ties)):
+        count = 0
+        for part in range(len(votes)):
+            count += votes[part, i]
+        measure[i] = count + ties[i]
+
+
+@finite
+def contest(points, starts, ends, links, measure, beaten):
+    """A point that has been decided has a measure below all others. Threads only ever write ones."""
+    for i in points:
+        own = measure[i]
+        for at in range(u64(starts[i]), u64(ends[i])):
+            j = links[at]
+            beaten[j ^ (i ^ j) & -i64(own < measure[j])] = 1
+
+
+@finite
+def settle(points, starts, ends, links, beaten, measure, coarse):
+    """Winners stay unbeaten for good. Keeps the points that are still undecided, and returns how many."""
+    count = u64(0)
+    for i in points:
+        alone = u8(1)
+        for at in range(u64(starts[i]), u64(ends[i])):
+            alone &= beaten[links[at]]
+        stays = beaten[i] & alone
+        coarse[i], points[count], count = beaten[i] == 0, i, count + u64(stays)
+        measure[i] = measure[i] * stays + (stays - 1.0)
+    return count
+
+
+@threaded
+def independent_sets(points, bounds, counts, starts, ends, links, measure, beaten, coarse):
+    for part in prange(len(counts)):
+        for i in points[bounds[part] :][: counts[part]]:
+            beaten[i] = 0
+    for part in prange(len(counts)):
+        contest(points[bounds[part] :][: counts[part]], starts, ends, links, measure, beaten)
+    for part in prange(len(counts)):
+        counts[part] = settle(points[bounds[part] :][: counts[part]], starts, ends, links, beaten, measure, coarse)
+
+
+@finite
+def interpolation_rows(lo, hi, starts, ends, links, values, fraction, coarse, lengths):
+    """Packs the weights over the strong links that they come from."""
+    count = u64(starts[lo])
+    for i in range(u64(lo), u64(hi)):
+        first, total = count, 0.0
+        if coarse[i]:
+            lengths[i] = 1
+            continue
+        for at in range(u64(starts[i]), u64(ends[i])):
+            j, value = links[at], values[at]
+            links[count], values[count], count, total = j, value, count + u64(coarse[j]), total + value * coarse[j]
+        lengths[i] = count - first
+        fraction[i] /= total
+
+
+@serial
+def number_points(coarse, pointers, number):
+    count = total = 0
+    for i in range(len(coarse)):
+        number[i], count, total = count, count + coarse[i], total + pointers[i + 1]
+        pointers[i + 1] = total
+
+
+@finite
+def copy_weights(lo, hi, at, links, values, fraction, coarse, number, pointers, columns, weights):
+    for i in range(u64(lo), u64(hi)):
+        first = u64(pointers[i])
+        if coarse[i]:
+            columns[first], weights[first] = number[i], 1.0
+            continue
+        for k in range(first, u64(pointers[i + u64(1)])):
+            columns[k], weights[k], at = number[links[at]], values[at] * fraction[i], at + u64(1)
+
+
+@threaded
+def interpolate(bounds, starts, ends, links, values, fraction, coarse, number, pointers):
+    for part in prange(len(bounds) - 1):
+        interpolation_rows(bounds[part], bounds[part + 1], starts, ends, links, values, fraction, coarse, pointers[1:])
+    number_points(coarse, pointers, number)
+    columns, weights = np.empty(pointers[-1], i64), np.empty(pointers[-1])
+    for part in prange(len(bounds) - 1):
+        lo, hi = bounds[part], bounds[part + 1]
+        copy_weights(lo, hi, u64(starts[lo]), links, values, fraction, coarse, number, pointers, columns, weights)
+    return columns, weights
+
+
+def coarsen_and_interpolate(indptr, indices, data, ties, threshold=0.25):
+    n, parts = len(ties), get_num_threads()
+    graph = *np.empty((2, n), u32), np.empty(len(data), u32)
+    values, (fraction, measure), votes = np.empty_like(data), np.empty((2, n)), np.zeros((parts, n), i32)
+    find_strong_links(indptr, indices, data, ties, threshold, *graph, values, fraction, votes, measure)
+    bounds, points, beaten = np.arange(parts + 1) * n // parts, np.arange(n, dtype=u32), np.empty(n, u8)
+    counts, coarse, pointers = np.diff(bounds), np.empty(n, bool), np.zeros(n + 1, i64)
+    while counts.any():
+        independent_sets(points, bounds, counts, *graph, measure, beaten, coarse)
+    return coarse, pointers, *interpolate(bounds, *graph, values, fraction, coarse, points, pointers)

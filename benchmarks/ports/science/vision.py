@@ -1195,3 +1195,80 @@ def segment_test_corners(image, threshold, arc=9):
     all_corners(image, u8(threshold), found, counts)
     corners = np.concatenate([band[:count] for band, count in zip(found, counts)])
     return corners[:, :2].astype(i64), corners[:, 2].astype(i16)
+
+
+BELL = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
+T0, T1, T2, T3, T4, T5 = (BELL / BELL.sum())[:6].tolist()
+
+
+@finite
+def blur_along(f, j):
+    outer = T0 * (f[j] + f[j + 10]) + T1 * (f[j + 1] + f[j + 9]) + T2 * (f[j + 2] + f[j + 8])
+    return outer + T3 * (f[j + 3] + f[j + 7]) + T4 * (f[j + 4] + f[j + 6]) + T5 * f[j + 5]
+
+
+@finite
+def blur_down(ring, first, out):
+    """The ring holds the last eleven rows."""
+    a, b, c, d = ring[first % 11], ring[(first + 1) % 11], ring[(first + 2) % 11], ring[(first + 3) % 11]
+    e, f, g, h = ring[(first + 4) % 11], ring[(first + 5) % 11], ring[(first + 6) % 11], ring[(first + 7) % 11]
+    p, q, r = ring[(first + 8) % 11], ring[(first + 9) % 11], ring[(first + 10) % 11]
+    for j in range(len(out)):
+        outer = T0 * (a[j] + r[j]) + T1 * (b[j] + q[j]) + T2 * (c[j] + p[j])
+        out[j] = outer + T3 * (d[j] + h[j]) + T4 * (e[j] + g[j]) + T5 * f[j]
+
+
+@finite
+def similarity_rows(a, b, lo, hi, c1, c2, out):
+    """The two variances are only ever added, so four blurs serve. Returns the sum of the contrast terms."""
+    width, total = a.shape[1], 0.0
+    ring, row, means = np.empty((4, 11, width)), np.empty(width), np.empty((4, width))
+    for i in range(lo, hi + 10):
+        first, second, squares, cross = ring[0, i % 11], ring[1, i % 11], ring[2, i % 11], ring[3, i % 11]
+        for j in range(width):
+            p, q = np.float64(a[i, j]), np.float64(b[i, j])
+            first[j], second[j], squares[j], cross[j] = p, q, p * p + q * q, p * q
+        if i < lo + 10:
+            continue
+        for field in range(4):
+            blur_down(ring[field], i - 10, row)
+            for j in range(width - 10):
+                means[field, j] = blur_along(row, j)
+        index = out[i - 10]
+        for j in range(width - 10):
+            product, power = means[0, j] * means[1, j], means[0, j] ** 2 + means[1, j] ** 2
+            both = (2 * (means[3, j] - product) + c2) / ((means[2, j] - power + c2) * (power + c1))
+            index[j], total = both * (2 * product + c1), total + both * (power + c1)
+    return total
+
+
+@finite
+def halve_rows(image, lo, hi, out):
+    for i in range(lo, hi):
+        upper, lower, row = image[2 * i], image[2 * i + 1], out[i]
+        for j in range(len(row)):
+            row[j] = f32(0.25) * (f32(upper[2 * j]) + f32(upper[2 * j + 1]) + f32(lower[2 * j]) + f32(lower[2 * j + 1]))
+
+
+@threaded
+def similarity_level(a, b, c1, c2, parts, out, half_a, half_b):
+    total = 0.0
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(out))
+        total += similarity_rows(a, b, lo, hi, c1, c2, out)
+        lo, hi = share(part, parts, len(half_a))
+        halve_rows(a, lo, hi, half_a)
+        halve_rows(b, lo, hi, half_b)
+    return total / out.size
+
+
+def structural_similarity(a, b, weights, c1=6.5025, c2=58.5225):
+    """Single precision holds the smaller copies of pictures of bytes exactly."""
+    terms, maps = np.empty(len(weights)), []
+    for level in range(len(weights)):
+        (h, w), halves = a.shape, np.empty((2, a.shape[0] // 2, a.shape[1] // 2), f32)
+        maps.append(np.empty((h - 10, w - 10)))
+        terms[level] = similarity_level(a, b, c1, c2, get_num_threads(), maps[-1], *halves)
+        a, b = halves
+    terms[-1] = maps[-1].mean()
+    return np.prod(terms**weights), maps

@@ -1196,3 +1196,88 @@ def air_sea_fluxes(u, v, air, humidity, pressure, sea, iterations=4, kappa=0.4):
     fields, out = (f.reshape(len(f), -1) for f in (u, v, air, humidity, pressure)), np.zeros((4, sea.size))
     all_mean_fluxes(*fields, sea.ravel(), iterations, kappa, out)
     return tuple(out.reshape(4, *sea.shape))
+
+
+@finite
+def hydrostatic_slice(delp, theta, ground, j, top, pk, phi):
+    """The calls to libm have a loop of their own."""
+    nz, _, nx = delp.shape
+    pressure = np.full(nx, top / 1e5)
+    pk[0], phi[nz] = (top / 1e5) ** (2 / 7), ground[j]
+    for k in range(nz):
+        for i in range(nx):
+            pressure[i] += delp[k, j, i] / 1e5
+        row = pk[k + 1]
+        for i in range(nx):
+            row[i] = math.log(pressure[i]) * (2 / 7)
+        for i in range(nx):
+            row[i] = math.exp(row[i])
+    for k in range(nz - 1, -1, -1):
+        upper, lower, p, q, t = phi[k], phi[k + 1], pk[k], pk[k + 1], theta[k, j]
+        for i in range(nx):
+            upper[i] = lower[i] + 1004.6 * t[i] * (q[i] - p[i])
+
+
+@finite
+def contour_force(phi_a, phi_b, pk_a, pk_b, k, a, b):
+    rising, falling = pk_b[k + 1, b] - pk_a[k, a], pk_a[k + 1, a] - pk_b[k, b]
+    work = (phi_a[k + 1, a] - phi_b[k, b]) * rising + (phi_a[k, a] - phi_b[k + 1, b]) * falling
+    return work / (rising + falling)
+
+
+@finite
+def accelerate_slices(delp, theta, ground, lo, hi, ratio, top, u, v):
+    """Keeps two vertical slices of the pressure and the geopotential."""
+    nz, _, nx = delp.shape
+    work = np.empty((4, nz + 1, nx))
+    pk, phi, last_pk, last_phi = work[0], work[1], work[2], work[3]
+    if lo:
+        hydrostatic_slice(delp, theta, ground, lo - 1, top, last_pk, last_phi)
+    for j in range(lo, hi):
+        hydrostatic_slice(delp, theta, ground, j, top, pk, phi)
+        for k in range(nz):
+            for i in range(nx - 1):
+                u[k, j, i + 1] += ratio * contour_force(phi, phi, pk, pk, k, i, i + 1)
+            for i in range(nx if j else 0):
+                v[k, j, i] += ratio * contour_force(last_phi, phi, last_pk, pk, k, i, i)
+        pk, phi, last_pk, last_phi = last_pk, last_phi, pk, phi
+
+
+@finite
+def transport_slices(delp, theta, u, v, lo, hi, ratio, new_delp, new_theta):
+    """The winds at the walls are zero, so any row may stand for the one beyond."""
+    nz, ny, nx = delp.shape
+    mass, heat = np.zeros(nx + 1), np.zeros(nx + 1)
+    for k in range(nz):
+        for j in range(lo, hi):
+            south, north, east, v0, v1 = max(j - 1, 0), min(j + 1, ny - 1), u[k, j], v[k, j], v[k, j + 1]
+            d0, d1, d2 = delp[k, south], delp[k, j], delp[k, north]
+            t0, t1, t2 = theta[k, south], theta[k, j], theta[k, north]
+            for i in range(nx - 1):
+                mass[i + 1] = east[i + 1] * (d1[i] + d1[i + 1])
+                heat[i + 1] = east[i + 1] * (d1[i] * t1[i] + d1[i + 1] * t1[i + 1])
+            for i in range(nx):
+                own = d1[i] * t1[i]
+                thinning = mass[i + 1] - mass[i] + v1[i] * (d1[i] + d2[i]) - v0[i] * (d0[i] + d1[i])
+                cooling = heat[i + 1] - heat[i] + v1[i] * (own + d2[i] * t2[i]) - v0[i] * (own + d0[i] * t0[i])
+                thickness = d1[i] - 0.5 * ratio * thinning
+                new_delp[k, j, i], new_theta[k, j, i] = thickness, (own - 0.5 * ratio * cooling) / thickness
+
+
+@threaded
+def floating_step(delp, theta, ground, ratio, top, parts, u, v, new_delp, new_theta):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(ground))
+        accelerate_slices(delp, theta, ground, lo, hi, ratio, top, u, v)
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(ground))
+        transport_slices(delp, theta, u, v, lo, hi, ratio, new_delp, new_theta)
+
+
+def floating_layers(delp, theta, ground, steps, dt=40.0, dx=25e3, top=1e4):
+    (nz, ny, nx), buffers = delp.shape, np.empty((2, 2, *delp.shape))
+    u, v = np.zeros((nz, ny, nx + 1)), np.zeros((nz, ny + 1, nx))
+    for step in range(steps):
+        floating_step(delp, theta, ground, dt / dx, top, get_num_threads(), u, v, *buffers[step % 2])
+        delp, theta = buffers[step % 2]
+    return u, v, delp, theta
