@@ -23,7 +23,18 @@ from clearwing.loops.unroll import SMALL_ARRAY, unrolls
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, hint, interval, maximum, minimum
+from clearwing.symbolic import (
+    Dim,
+    Symbol,
+    at_most,
+    floor_divide,
+    free_symbols,
+    hint,
+    interval,
+    maximum,
+    minimum,
+    substitute,
+)
 
 _LIGHT, _CHAINED, _HEAVY = 16, 100, 400  # Sizes of a body, which decide how many registers go at a time.
 _NARROW = 8  # The lanes of a tail that cannot be masked.
@@ -113,10 +124,7 @@ class _Vectoriser:
         if pieces is None:
             return self._in_strips(loop, choice)
         first, interior, last = pieces
-        borders = [
-            self._pieces(border, choice, depth - 1) if hint(border.trips) >= _LONG_BORDER else border
-            for border in (first, last)
-        ]
+        borders = [self._pieces(border, choice, depth - 1) if _is_long(border) else border for border in (first, last)]
         return Block.of(borders[0], self._in_strips(interior, choice), borders[1])
 
     def _in_strips(self, loop: For, choice: Choice) -> Block:
@@ -127,6 +135,13 @@ class _Vectoriser:
             if (own := self.choices.get(merged)) and not own.copies:
                 loop, choice = merged, replace(own, is_lean=choice.is_lean)
         return _StripMiner(loop, choice, self.vectors, self.chooser.dependences).build()
+
+
+def _is_long(border: For) -> bool:
+    """Whether it usually is, or is far longer at one end of some symbol's range, as beside a window that moves."""
+    trips = border.trips
+    ends = (hint(substitute(trips, {at: end})) for at in free_symbols(trips) for end in (at.low, at.high))
+    return hint(trips) >= _LONG_BORDER or any(length >= _LONG_BORDER**2 for length in ends)
 
 
 def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> Block:
