@@ -6,7 +6,7 @@ from tests.fuzz.scope import Counter, Extent
 from tests.fuzz.statements import UPDATES
 
 ON_ELEMENTS = ["recurrence", "guarded", "contraction", "escape", "sparse_rows", "tally", "search", "ordered_sum"]
-ON_ELEMENTS += ["wavefront", "plain_python", "offsets"]
+ON_ELEMENTS += ["wavefront", "plain_python", "offsets", "record"]
 
 
 class ScalarIdioms(Idioms):
@@ -152,6 +152,25 @@ class ScalarIdioms(Idioms):
                     self.add(f"if {value} {self.pick(*COMPARISONS)} {best}:", *(f"    {line}" for line in found))
             name = self.pick(*self.scope.writable(self.scope.arrays))
             self.add(f"{self.view(name, ())} = {self.pick(where, where, best)}")
+        return True
+
+    def record(self):
+        """A running best and a count that only their own updates read, in branches that also store."""
+        if not self.new_scalar(self.pick("0.0", "np.inf", "0", self.element())) or not self.new_scalar("0"):
+            return False
+        (best, count), (name, beats) = self.scope.scalars[-2:], self.pick(("max", ">"), ("min", "<"))
+        with self.counting_all(self.pick(*self.scope.arrays.values())[: self.pick(1, 2, 2)]):
+            del self.scope.scalars[-2:]
+            for _ in range(self.pick(1, 2, 3)):
+                value = self.pick("abs({})", "{}").format(self.scalar(1))
+                lines = self.pick(
+                    [f"{best} = {name}({best}, {value})"],
+                    [f"if {self.pick('', f'{self.condition()} and ')}{value} {beats} {best}:", f"    {best} = {value}"],
+                    [f"{count} += {self.small(3)}"],
+                )
+                lines.append(f"{self.view(self.pick(*self.scope.arrays), ())} = {self.scalar(1)}")
+                self.add(*self.pick(lines, [f"if {self.condition()}:", *(f"    {line}" for line in lines)]))
+                self.now_and_then()
         return True
 
     def ordered_sum(self):

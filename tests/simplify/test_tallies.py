@@ -1,4 +1,4 @@
-"""Conditional updates of an integer become one step of a reduction, and sparse masks a gather."""
+"""Conditional counts and running extremes become one step of a reduction, and sparse masks a gather."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.simplify import simplify
 from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
 
 X = np.random.default_rng(0).integers(-9, 10, 300)
 
@@ -63,6 +64,77 @@ def test_updates_that_are_no_reduction_keep_their_order():
         return run, doubled, mixed, flipped, state
 
     check(runs, X)
+
+
+def count_beside_stores(u, v):
+    count, moved = 0, False
+    for i in range(len(u)):
+        for j in range(u.shape[1]):
+            if u[i, j] > 9:
+                continue
+            if u[i, j] < 3:
+                moved = True
+                v[i, j] = np.sqrt(u[i, j])
+                count += 2
+    return count, moved
+
+
+def largest_change(u, v):
+    error = 0.0
+    for i in range(1, len(u)):
+        for j in range(u.shape[1]):
+            v[i, j] = (u[i, j] + u[i - 1, j]) / 2
+            error = max(error, v[i, j] - u[i, j])
+    return error
+
+
+def nearest_chosen(u, v):
+    least = np.inf
+    for i in range(len(u)):
+        for j in range(u.shape[1]):
+            if u[i, j] < 8:
+                v[i, j] = gap = abs(u[i, j] - 5)
+                if j != i and gap < least:
+                    least = gap
+    return least
+
+
+@pytest.mark.parametrize("function", [count_beside_stores, largest_change, nearest_chosen])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_tally_leaves_a_nest_free(function, dtype):
+    u = random(400, 500, dtype=dtype)
+    u[::7, ::3] = np.nan
+    made = Scheduled(function, u, u.copy())
+    assert made.parallel_loops
+    for other in (np.full_like(u, np.nan), np.full_like(u, 9), np.full_like(u, -0.0)):
+        check(made.jitted, other, u.copy(), exact=True)
+
+
+@pytest.mark.parametrize("start", [-1.0, 0.0, -0.0, np.nan, -np.inf])
+@pytest.mark.parametrize("first", [0.0, -0.0])
+def test_a_running_best_keeps_the_first_zero_and_a_nan_at_the_start(start, first):
+    def bests(x):
+        signed = unsigned = start
+        for value in x:
+            signed, unsigned = max(signed, value), max(unsigned, abs(value))
+        return signed, unsigned
+
+    check(bests, np.r_[np.nan, first, np.full(200, -first)], exact=True)
+
+
+def test_a_running_best_that_is_watched_keeps_its_order():
+    def records(x):
+        best = other = last = 0.0
+        breaks = where = 0
+        for i, value in enumerate(x):
+            if value > best:
+                best, breaks = value, breaks + 1
+            if value > other:
+                other, where = value, i
+            last = max(value, last)
+        return best, breaks, other, where, last
+
+    check(records, np.where(X == 0, np.nan, X * np.arange(300.0)))
 
 
 def test_a_choice_between_positions_needs_no_check():

@@ -68,6 +68,10 @@ def extreme(beats: Callable[[Any, Any], Any], items: Iterable[Any], key: Any = N
     return default
 
 
+def better(beats: Callable[[Any, Any], Any], best: Any, item: Any) -> Any:
+    return item if beats(item, best) else best
+
+
 def reduced(function: Callable[[Any, Any], Any], items: Iterable[Any], state: Any = ABSENT, /) -> Any:
     for item in items:
         state = item if state is ABSENT else function(state, item)

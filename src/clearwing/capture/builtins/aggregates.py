@@ -124,10 +124,17 @@ def _extreme(original: Any, context: Context, /, *arguments: Any, **keywords: An
     if isinstance(items, Variant):
         return each_option(context, items, lambda option: _extreme(original, context, option, **keywords))
     if not keywords and isinstance(items, tuple | list) and items and all(map(operators.is_numeric, items)):
-        return functools.reduce(lambda best, item: apply(context, original, (best, item)), items)
+        return functools.reduce(functools.partial(_better, original, context), items)
     if not keywords and isinstance(items, Tracer | Live):
         return apply(context, original, arguments)
     return context.call(prelude.extreme, operator.lt if original is min else operator.gt, items, **keywords)
+
+
+def _better(original: Any, context: Context, best: Any, item: Any) -> Any:
+    """A number of several types is compared once, as in an `if`, so that its type and its value stay in step."""
+    if isinstance(best, Variant):
+        return context.call(prelude.better, operator.lt if original is min else operator.gt, best, item)
+    return apply(context, original, (best, item))
 
 
 for _original in (min, max):
