@@ -57,7 +57,7 @@ class _Paralleliser:
             # A task can end only itself, so what follows a split loop inside this one would run on unchecked.
             return self._split(statement) if self._is_worth_splitting(statement, runs) else statement
         if isinstance(statement, For) and self._is_worth_splitting(statement, runs):
-            inner = (part for part in statement.body.walk() if isinstance(part, For))
+            inner = _outside_lanes(statement.body)
             if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, _OFTEN) for p in inner):
                 return self._split_if_large(statement) if runs >= _OFTEN else self._split(statement)
         if isinstance(statement, For | While) and not (isinstance(statement, For) and statement.free):
@@ -147,6 +147,14 @@ def _interleaves_writes(loop: For) -> bool:
         and any(sweep.index in place.symbols for sweep in inner)
         for place in places
     )
+
+
+def _outside_lanes(block: Block) -> Iterator[For]:
+    for statement in block.statements:
+        if isinstance(statement, For):
+            yield statement
+        for inner in () if isinstance(statement, Lanes) else statement.blocks.values():
+            yield from _outside_lanes(inner)
 
 
 def _sweeps(block: Block) -> Iterator[For]:

@@ -29,6 +29,7 @@ from clearwing.loops.recompute import recompute_temporaries
 from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.reuse import reuse_temporaries
+from clearwing.loops.scratch import privatise_scratch
 from clearwing.loops.sharing import share_terms
 from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
@@ -83,6 +84,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
         if (changed := transform(body, dependences)) is not body:
             body = contract(fuse(changed, dependences))
     body = fuse_pipelines(body, dependences)
+    body = privatise_scratch(body, dependences)
     body = hoist_checks(body, dependences)
     body = hold_in_variables(body, dependences)
     body = dependences.mark_free_loops(body)
