@@ -6,7 +6,7 @@ from tests.fuzz.scope import Counter, Extent
 from tests.fuzz.statements import UPDATES
 
 ON_ELEMENTS = ["recurrence", "guarded", "contraction", "escape", "sparse_rows", "tally", "search", "ordered_sum"]
-ON_ELEMENTS += ["wavefront", "plain_python", "offsets", "record"]
+ON_ELEMENTS += ["wavefront", "plain_python", "offsets", "record", "work_array", "in_place_sweep"]
 
 
 class ScalarIdioms(Idioms):
@@ -171,6 +171,39 @@ class ScalarIdioms(Idioms):
                 lines.append(f"{self.view(self.pick(*self.scope.arrays), ())} = {self.scalar(1)}")
                 self.add(*self.pick(lines, [f"if {self.condition()}:", *(f"    {line}" for line in lines)]))
                 self.now_and_then()
+        return True
+
+    def work_array(self):
+        """A row that is made once and filled for each row of a table, wholly or in part."""
+        axes = self.scope.arrays[grid := self.grid(2)]
+        if len(axes) != 2 or not self.buffer(axes[1:]):
+            return False
+        work, size = self.newest(), axes[1].length
+        del self.scope.arrays[work]
+        with self.counting(axes[0]):
+            row = f"{grid}[{self.scope.counters[-1].name}"
+            if self.chance(0.5):
+                self.add(f"{work}[{self.pick('0', '-1', ':', '1:', ':2')}] = {self.scalar(1)}")
+            for reads in (False, self.chance(0.5), True):
+                with self.counting(axes[1]):
+                    j = self.scope.counters[-1].name
+                    near = f"{work}[{self.pick(j, j, f'{j} - 1', f'{j} + 1', f'{size} - 1 - {j}', '0')}]"
+                    fill = f"{work}[{j}] = {row}, {j}] + {self.pick(near, self.scalar(0))}"
+                    line = f"{row}, {j}] = {near}" if reads else fill
+                    self.add(*self.pick([line], [line], [line], [f"if {self.condition()}:", f"    {line}"]))
+        return True
+
+    def in_place_sweep(self):
+        """Cells of one colour from their neighbours, or all cells from one row and one column."""
+        axes = self.scope.arrays[grid := self.grid(2)]
+        if len(axes) != 2:
+            return False
+        with self.counting(self.pick(Extent.of(2), Extent.of(3), *axes), 0), self.counting_all(axes, self.pick(0, 1)):
+            k, i, j = (counter.name for counter in self.scope.counters[-3:])
+            places = [f"{i} - 1, {j}", f"{i}, {j} - 1", f"{i} + 1, {j}", f"{i} - 1, {j} - 1", f"{i}, {k}", f"{k}, {j}"]
+            store = f"{grid}[{i}, {j}] = {self.blend([f'{grid}[{self.pick(*places)}]' for _ in range(2)])}"
+            test = f"({self.pick(f'{i} + {j}', j, f'{j} - {i}')}) % {self.pick(2, 2, 3)} {self.pick('==', '!=')} {k}"
+            self.add(*self.pick([store], [f"if {test}:", f"    {store}"]))
         return True
 
     def ordered_sum(self):

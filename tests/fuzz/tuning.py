@@ -32,6 +32,7 @@ THRESHOLDS = {
     ),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
     "loops.handovers": dict(_WORK_PER_BYTE=99),
+    "loops.index_sets": dict(_LEAST_TRIPS=1),
     "loops.interchange": dict(
         _LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3, _LEAST_MOVING_ROWS=2, _HELD_PER_PASSING=0
     ),

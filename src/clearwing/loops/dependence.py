@@ -13,6 +13,7 @@ from clearwing.loops.statements import Assign, Block, Fail, For, If, Move, Retur
 from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
 from clearwing.loops.terms import Apply, Term, as_dim
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
+from clearwing.symbolic.congruences import never_all_zero
 from clearwing.symbolic.index_map import AXES
 from clearwing.symbolic.systems import is_impossible
 
@@ -197,6 +198,8 @@ class Trips:
             return True
         if not self.is_thorough:  # Between array loops, the exact test finds too little to repay its time.
             return False
+        if never_all_zero([a - self.renamed(b) for a, b in pairs]):
+            return True
         distance = self.renamed(self.index) - self.index
         return not any(self.can_meet(first, second, [sign * distance - 1]) for sign in (1, -1))
 

@@ -15,6 +15,7 @@ from clearwing.loops.contract import contract
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import mark_cold_nests
 from clearwing.loops.fuse import fuse
+from clearwing.loops.index_sets import reshape_ranges
 from clearwing.loops.interchange import rows_outermost, updates_innermost
 from clearwing.loops.jam import jam_rows
 from clearwing.loops.layouts import choose_layouts
@@ -86,6 +87,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
     body = fuse_pipelines(body, dependences)
     body = privatise_scratch(body, dependences)
     body = hoist_checks(body, dependences)
+    body = reshape_ranges(body, dependences)
     body = hold_in_variables(body, dependences)
     body = dependences.mark_free_loops(body)
     if (interchanged := updates_innermost(body, dependences)) is not body:
