@@ -46,6 +46,7 @@ THRESHOLDS = {
     "loops.positions": dict(_LEAST_READS=1, _LEAST_SIZE=1, _SHORT=np.dtype("i1"), _LONG=np.dtype("i1")),
     "loops.recompute": dict(_UNCACHED_BYTES=16, _STORE_COST=999),
     "loops.reuse": dict(_LEAST_SIZE=2),
+    "loops.skim": dict(_TILE=4, _LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.staging": dict(_REUSE=1),
     "loops.streams": dict(_LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4),

@@ -17,7 +17,7 @@ from clearwing.symbolic.congruences import never_all_zero
 from clearwing.symbolic.index_map import AXES
 from clearwing.symbolic.systems import is_impossible
 
-_MOST_PAIRS = 1000
+_FEW_PAIRS, _MOST_PAIRS = 16, 1000
 _BARRIERS = Effect.MOVES | Effect.CALLS_HOST | Effect.RETURNS
 
 
@@ -67,6 +67,11 @@ class Dependences:
         """Whether no trip touches what another writes, but for steps of one reduction."""
         trips, written = Trips(loop, summarise(loop.body)), self.distinct_writes(loop)
         return written is not None and all(trips.keep_apart(array) for array in written)
+
+    def reads_only_ahead(self, loop: For) -> bool:
+        """Whether no trip reads what an earlier one wrote, though a later one may write what it reads."""
+        trips, written = Trips(loop, summarise(loop.body)), self.distinct_writes(loop)
+        return written is not None and all(trips.keep_apart(a) or not trips.hand_on(a) for a in written)
 
     def distinct_writes(self, loop: For) -> list[Array] | None:
         """The arrays that a loop writes and that outlive a trip. None if it may reach one under another name."""
@@ -189,6 +194,15 @@ class Trips:
         places = dict.fromkeys(access.place.indices for access in accesses)
         pairs = ((write, at) for write in writes for at in places)
         return len(writes) * len(places) <= _MOST_PAIRS and all(self._are_apart(*pair) for pair in pairs)
+
+    def hand_on(self, array: Array) -> bool:
+        """Whether a trip may read an element of the array that an earlier one wrote."""
+        accesses, later = self.body.by_array[array], [self.renamed(self.index) - self.index - 1]
+        writes = [access.place.indices for access in accesses if access.writes]
+        reads = [access.place.indices for access in accesses if not access.writes or access.combiner]
+        if not self.is_thorough or array.parent or array.symbols & self.moving or len(writes) * len(reads) > _FEW_PAIRS:
+            return True
+        return any(self.can_meet(write, read, later) for write in writes for read in reads)
 
     def _are_apart(self, first: tuple[Dim, ...], second: tuple[Dim, ...]) -> bool:
         pairs = list(zip(first, second, strict=True))

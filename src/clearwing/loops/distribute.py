@@ -26,10 +26,10 @@ class Parts:
 
 def distribute(loop: For, dependences: Dependences, slot: Dim, size: int) -> Parts | None:
     """`slot` is the trip's position in buffers of `size` elements. None if some value cannot go through one."""
-    # If trips are independent, an array is as it was before the loop until the trip itself writes it.
+    # If no trip hands anything on, an array is as it was before the loop until the trip itself writes it.
     body, leading = summarise(loop.body), _before_scatters(loop)
     rest = summarise(Block(loop.body.statements[leading:]))
-    changing = set() if dependences.trips_keep_apart(loop) else rest.written - body.declared
+    changing = set() if dependences.reads_only_ahead(loop) else rest.written - body.declared
     late_locals: set[Array] = set()
     while True:
         splitter = _Splitter(dependences, body, changing | late_locals, slot, size)

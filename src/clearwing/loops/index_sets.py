@@ -13,7 +13,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Literal, Load, as_dim
-from clearwing.symbolic import Compound, Dim, Operator, at_most, free_symbols, modulo, split_linear
+from clearwing.symbolic import Compound, Dim, Operator, at_most, free_symbols, maximum, minimum, modulo, split_linear
 
 _LEAST_TRIPS = 32
 _MOST_STATEMENTS = 24  # A pivot's loop is written three times.
@@ -73,13 +73,14 @@ def _around_pivot(loop: For, dependences: Dependences) -> Block | None:
     """Three loops, if one trip alone writes what all of them read, as that for `j == k` does `d[i, k]`."""
     if loop.typical_trips < _LEAST_TRIPS or sum(1 for _ in loop.body.walk()) > _MOST_STATEMENTS:
         return None
-    pivots = [at for at in dict.fromkeys(_pivots(loop)) if at_most(loop.start, at) and at_most(at + 1, loop.stop)]
+    pivots = [at for at in set(_pivots(loop)) if not at_most(at + 1, loop.start) and not at_most(loop.stop, at)]
     if len(pivots) != 1 or dependences.trips_keep_apart(loop):
         return None
-    before, after = _part(loop, loop.start, pivots[0]), _part(loop, pivots[0] + 1, loop.stop)
+    (pivot,) = pivots
+    before, after = _part(loop, loop.start, pivot), _part(loop, pivot + 1, loop.stop)
     if not dependences.trips_are_independent(before) or not dependences.trips_are_independent(after):
         return None
-    return Block.of(before, _part(loop, pivots[0], pivots[0] + 1), after)
+    return Block.of(before, _part(loop, pivot, pivot + 1), after)
 
 
 def _pivots(loop: For) -> Iterator[Dim]:
@@ -94,5 +95,6 @@ def _pivots(loop: For) -> Iterator[Dim]:
 
 
 def _part(loop: For, start: Dim, stop: Dim) -> For:
+    start, stop = maximum(start, loop.start), minimum(stop, loop.stop)
     index = fresh_index(stop, start, loop.index.name)
     return replace(loop, index=index, start=start, stop=stop, body=Rewriter({loop.index: index})(loop.body))

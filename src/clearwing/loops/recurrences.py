@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 
 from clearwing.analysis.ranges import never_zero
+from clearwing.ir.elementwise import ORDERINGS, identity_of
+from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.dependence import Dependences
@@ -13,6 +16,7 @@ from clearwing.loops.reductions import as_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.terms import Apply, Load
 from clearwing.loops.unroll import SMALL_ARRAY, unroll_short_rows
 
 
@@ -62,9 +66,28 @@ def _as_steps(block: Block, variables: set[Place]) -> Block:
     def convert(statement: Statement) -> Statement:
         if isinstance(statement, Store) and statement.place in variables:
             return as_step(statement)
+        if isinstance(statement, If) and (step := _as_extreme(statement, variables)):
+            return step
         return statement.map_blocks(lambda inner: inner.map(convert))
 
     return block.map(convert)
+
+
+def _as_extreme(branch: If, variables: set[Place]) -> Statement | None:
+    """`if allowed and x > best: best = x` as one step of a maximum, or the same for a minimum."""
+    match branch:
+        case If(condition, Block((Store(place, value, None) as store,), ()), Block(())) if place in variables:
+            is_joint = isinstance(condition, Apply) and condition.name == "bitwise_and"
+            tests = permutations(condition.operands) if is_joint else [(condition, terms.literal(True, BOOL))]
+        case _:
+            return None
+    for test, allowed in tests if value.dtype.kind in "iu" else ():
+        sides = [side.place if isinstance(side, Load) else side for side in (*test.operands, value)]
+        if isinstance(test, Apply) and test.name in ORDERINGS and sides[:2] in ([sides[2], place], [place, sides[2]]):
+            combiner = "maximum" if (ORDERINGS[test.name][0] > 0) == (sides[1] == place) else "minimum"
+            gain = terms.apply("where", allowed, value, terms.literal(identity_of(combiner, value.dtype), value.dtype))
+            return replace(store, value=gain, combiner=combiner)
+    return None
 
 
 def _stores(block: Block) -> Iterator[Store]:

@@ -57,18 +57,22 @@ def _scatters_rows(loop: For) -> bool:
 
 def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:
     loop, dependences = nest[-1], chooser.dependences
-    size = _CACHED_TILE if loop.free and not loop.written else _TILE
+    shifts = not dependences.trips_keep_apart(loop) and dependences.reads_only_ahead(loop)  # `v[j] = f(v[j + 1])`
+    size = _CACHED_TILE if shifts or (loop.free and not loop.written) else _TILE
     tiles, tile = in_tiles(loop, size)
     parts = distribute(loop, dependences, loop.index - tile.start, size)
-    if parts is None or Effect.FAILS in summarise(parts.in_order).effects or not _pays(parts, chooser.vector_bytes):
+    if parts is None or Effect.FAILS in summarise(parts.in_order).effects:
+        return None
+    commit = replace(tile, body=parts.in_order)
+    commit = replace(commit, free=dependences.trips_are_independent(commit))
+    if not (shifts and commit.free) and not _pays(parts, chooser.vector_bytes):
         return None
     failed = Array("failed", BOOL).at()
     ahead = replace(tile, body=_abandoning(parts.ahead, Store(failed, terms.literal(True, BOOL))), free=True)
     is_heavy = tile.typical_trips * typical_work(parts.ahead, chooser.vector_bytes) >= _WORTH_THREADS
     if chooser.is_scalar((ahead,)) and (not is_heavy or any(each.free for each in nest)):
         return None
-    commit = replace(tile, body=parts.in_order)
-    steps = Block.of(ahead, replace(commit, free=dependences.trips_are_independent(commit)))
+    steps = Block.of(ahead, commit)
     if Effect.FAILS in summarise(loop).effects:
         steps = Block.of(
             Store(failed, terms.literal(False, BOOL), spans=loop.spans),

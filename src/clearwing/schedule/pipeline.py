@@ -32,6 +32,7 @@ from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.reuse import reuse_temporaries
 from clearwing.loops.scratch import privatise_scratch
 from clearwing.loops.sharing import share_terms
+from clearwing.loops.skim import skim_searches
 from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
 from clearwing.loops.streams import interleave_tallies
@@ -105,6 +106,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = skip_idle_trips(body, vector_bytes)
     body = skip_masked_rows(body, dependences)
     body = speculate(body, vector_bytes, dependences)
+    body = skim_searches(body, vector_bytes, dependences)
     body = widen_late(body)
     body = choose_layouts(body)
     body = keep_twins(body, dependences)
