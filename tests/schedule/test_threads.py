@@ -93,15 +93,17 @@ def test_hoisted_checks_choose_between_a_fast_loop_and_a_checked_one():
     check(jitted, random(400), random(350), 390, raises=IndexError)
 
 
-@pytest.mark.parametrize(("skipped", "is_threaded"), [(0, True), (1, False)])
-def test_rows_that_skip_the_one_they_read_are_independent(skipped, is_threaded):
+@pytest.mark.parametrize(("skipped", "pieces"), [(0, 1), (1, 3)])
+def test_rows_that_skip_the_one_they_read_are_independent(skipped, pieces):
     def eliminate(a):
         for k in range(1, 4):
             for i in range(len(a)):
                 if i != k - skipped:
                     a[i] -= a[i, k] / 16 * a[k]
 
-    assert bool(Scheduled(eliminate, random(300, 400)).parallel_loops) == is_threaded
+    made = Scheduled(eliminate, random(300, 400))
+    assert made.parallel_loops
+    assert sum(isinstance(part, st.For) for part in made.all(st.For)[0].body.statements) == pieces
 
 
 def test_weighted_bins_are_shared_and_do_not_depend_on_the_threads():
@@ -181,3 +183,26 @@ def test_a_light_sweep_between_parallel_ones_stays_with_their_threads():
     grids = random(100, 200), random(100, 200)
     assert len(Scheduled(lambda u, v: exchange(u, v, np.sin), *grids).parallel_loops) == 2
     assert not Scheduled(lambda u, v: exchange(u, v, np.negative), *grids).parallel_loops
+
+
+def test_a_few_vectors_of_long_loops_go_to_threads():
+    def columns(u):
+        v = np.empty_like(u)
+        for i in range(len(u)):
+            for j in range(u.shape[1]):
+                row = np.sqrt(u[i, j]) / u[i, j, ::-1]
+                for k in range(1, len(row)):
+                    row[k] /= 2 + row[k - 1]
+                v[i, j] = row
+        return v
+
+    assert Scheduled(columns, random(56, 51, 64)).parallel_loops
+
+
+def test_trips_that_would_share_every_line_stay_on_one_thread():
+    def channels(x):
+        for channel in range(4):
+            for i in range(1, len(x)):
+                x[i, channel] = np.sqrt(x[i, channel] + x[i - 1, channel])
+
+    assert not Scheduled(channels, random(100_000, 4)).parallel_loops
