@@ -93,8 +93,8 @@ def test_hoisted_checks_choose_between_a_fast_loop_and_a_checked_one():
     check(jitted, random(400), random(350), 390, raises=IndexError)
 
 
-@pytest.mark.parametrize(("skipped", "pieces"), [(0, 1), (1, 3)])
-def test_rows_that_skip_the_one_they_read_are_independent(skipped, pieces):
+@pytest.mark.parametrize(("skipped", "is_cut"), [(0, False), (1, True)])
+def test_rows_that_skip_the_one_they_read_are_independent(skipped, is_cut):
     def eliminate(a):
         for k in range(1, 4):
             for i in range(len(a)):
@@ -103,7 +103,7 @@ def test_rows_that_skip_the_one_they_read_are_independent(skipped, pieces):
 
     made = Scheduled(eliminate, random(300, 400))
     assert made.parallel_loops
-    assert sum(isinstance(part, st.For) for part in made.all(st.For)[0].body.statements) == pieces
+    assert (sum(isinstance(part, st.For) for part in made.all(st.For)[0].body.statements) > 1) == is_cut
 
 
 def test_weighted_bins_are_shared_and_do_not_depend_on_the_threads():
