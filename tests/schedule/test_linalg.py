@@ -5,7 +5,7 @@ import pytest
 
 from clearwing.loops import statements as st
 from tests.oracle import check
-from tests.schedule.shapes import Scheduled
+from tests.schedule.shapes import Scheduled, random
 
 
 def _all_routines(a, definite):
@@ -93,3 +93,14 @@ def test_one_odd_matrix_in_a_stack_is_left_to_lapack(fault, dtype):
     a[13] *= {"zero": 0, "tiny": 1e-300, "huge": 1e300, "uneven": np.logspace(0, 15, 6)}.get(fault, 1)
     a[13, 2] = {"repeated row": a[13, 4], "nan": np.nan, "inf": np.inf}.get(fault, a[13, 2])
     check(lambda a: (np.linalg.inv(a), np.linalg.solve(a, np.ones(6))), a, raises=..., exact=True, backend="native")
+
+
+@pytest.mark.parametrize("count", [(), (40,)])
+def test_a_tiny_singular_matrix_raises_as_in_numpy(count):
+    singular = np.array([[-1.0, 1, -3], [5, 9, 6], [2, 12, -3]])
+    check(lambda a: np.linalg.inv(a), np.tile(singular, (*count, 1, 1)), raises=...)
+
+
+def test_solutions_at_the_ends_of_the_range():
+    check(lambda a, b: np.linalg.solve(a, b), np.eye(2) * (1 + 1j), np.full(2, 1e308 * (1 + 1j)))
+    check(lambda a, b: np.linalg.lstsq(a, b)[0], random(10, 3) * 1e-300, random(10, 12) * 1e-320)

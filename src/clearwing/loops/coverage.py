@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from collections import deque
 from typing import TypeAlias
 
 from clearwing.loops.arrays import Array, Place
@@ -12,7 +12,7 @@ from clearwing.loops.terms import Load
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear, substitute
 
 _Box: TypeAlias = tuple[tuple[Dim, Dim], ...]  # The first and the last index along each axis.
-_MOST_BOXES = 48
+_MOST_BOXES, _MOST_STEPS = 48, 64
 
 
 def writes_before_reading(block: Block, array: Array) -> bool:
@@ -53,8 +53,8 @@ class _Coverage:
             case For(proceed=None):
                 return self._swept(statement, statement.stop)
             case If(_, then, otherwise):
-                first, *others = [self._all_writes(arm) for arm in (then, otherwise) if not arm.fails] or [[]]
-                return [box for box in first if all(box in other for other in others)]
+                arms = [self._all_writes(arm) for arm in (then, otherwise) if not arm.fails]
+                return [box for arm in arms[:1] for box in arm if box in arms[-1]]
         return []
 
     def _all_writes(self, block: Block) -> list[_Box]:
@@ -99,8 +99,9 @@ def _finds(box: _Box, place: Place) -> bool:
 
 def _joined(known: list[_Box], more: list[_Box]) -> list[_Box]:
     """Both, with the larger boxes that neighbours make together."""
-    boxes, pending = list(known), list(more)
-    for box in islice(pending, _MOST_BOXES):
+    boxes, pending, steps = list(known), deque(more), 0
+    while pending and steps < _MOST_STEPS:
+        box, steps = pending.popleft(), steps + 1
         if not any(_holds(other, box) for other in boxes):
             pending += [both for other in boxes if (both := _union(other, box) or _union(box, other))]
             boxes = [*(other for other in boxes if not _holds(box, other)), box][-_MOST_BOXES:]

@@ -48,7 +48,8 @@ def _strided(loop: For) -> For | None:
         if not isinstance(step, int) or line is None or line[0] != 1 or loop.index in free_symbols(wanted):
             continue
         if (wants_equal or step == 2) and at_most(0, wanted) and at_most(wanted, step - 1):
-            first = loop.start + modulo(wanted + (not wants_equal) - line[1] - loop.start, step)
+            colour, at_start = wanted if wants_equal else 1 - wanted, loop.start + line[1]
+            first = loop.start + modulo(colour - at_start, step)
             index = fresh_index(trips := divide_up(loop.stop - first, step), name=loop.index.name)
             body = Rewriter({loop.index: first + step * index})(body)
             return replace(loop, index=index, start=0, stop=trips, body=body)

@@ -16,7 +16,7 @@ from clearwing.loops.reductions import as_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import Effect, summarise
-from clearwing.loops.terms import Apply, Load
+from clearwing.loops.terms import Apply, Load, Term
 from clearwing.loops.unroll import SMALL_ARRAY, unroll_short_rows
 
 
@@ -74,20 +74,27 @@ def _as_steps(block: Block, variables: set[Place]) -> Block:
 
 
 def _as_extreme(branch: If, variables: set[Place]) -> Statement | None:
-    """`if allowed and x > best: best = x` as one step of a maximum, or the same for a minimum."""
+    """`if allowed and x > best: best = x` as a step of a maximum. Among floats, order would show in a zero's sign."""
     match branch:
         case If(condition, Block((Store(place, value, None) as store,), ()), Block(())) if place in variables:
             is_joint = isinstance(condition, Apply) and condition.name == "bitwise_and"
             tests = permutations(condition.operands) if is_joint else [(condition, terms.literal(True, BOOL))]
         case _:
             return None
-    for test, allowed in tests if value.dtype.kind in "iu" else ():
-        sides = [side.place if isinstance(side, Load) else side for side in (*test.operands, value)]
-        if isinstance(test, Apply) and test.name in ORDERINGS and sides[:2] in ([sides[2], place], [place, sides[2]]):
-            combiner = "maximum" if (ORDERINGS[test.name][0] > 0) == (sides[1] == place) else "minimum"
+    for test, allowed in tests:
+        if value.dtype.kind in "iu" and (combiner := _extreme_for(test, value, place)):
             gain = terms.apply("where", allowed, value, terms.literal(identity_of(combiner, value.dtype), value.dtype))
             return replace(store, value=gain, combiner=combiner)
     return None
+
+
+def _extreme_for(test: Term, candidate: Term, best: Place) -> str | None:
+    """The combiner that picks the candidate when the test holds, if that compares these two."""
+    if not isinstance(test, Apply) or test.name not in ORDERINGS:
+        return None
+    left, right, new = (term.place if isinstance(term, Load) else term for term in (*test.arguments, candidate))
+    side = 1 if (left, right) == (new, best) else -1 if (left, right) == (best, new) else 0
+    return {1: "maximum", -1: "minimum"}.get(side * ORDERINGS[test.name][0])
 
 
 def _stores(block: Block) -> Iterator[Store]:

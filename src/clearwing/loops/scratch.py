@@ -23,7 +23,7 @@ from clearwing.symbolic import at_most
 _BORDER = 3  # So many elements at each end of an axis may keep what they held before the loop.
 
 # The loops in which an array is scratch, each with the borders that its trips read and none writes.
-_Homes: TypeAlias = dict[For, list[Section]]
+_Users: TypeAlias = dict[For, list[Section]]
 
 
 def privatise_scratch(block: Block, dependences: Dependences) -> Block:
@@ -32,29 +32,29 @@ def privatise_scratch(block: Block, dependences: Dependences) -> Block:
     for scope in [block, *(inner for statement in block.walk() for inner in statement.blocks.values())]:
         for array in scope.arrays:
             if array.shape and array.kind is Kind.OWNED and array not in pinned:
-                for loop, borders in _checked(_homes(scope, array) or {}).items():
+                for loop, borders in _unless_borders_clash(_users(scope, array) or {}).items():
                     plans.setdefault(loop, {})[array] = borders
 
-    def everywhere(statement: Statement) -> Statement:
-        changed = statement.map_blocks(lambda inner: inner.map(everywhere))
+    def with_copies(statement: Statement) -> Statement:
+        changed = statement.map_blocks(lambda inner: inner.map(with_copies))
         if isinstance(statement, For) and isinstance(changed, For):
             for array, borders in plans.get(statement, {}).items():
                 changed = replace(changed, body=_with_own(changed, array, borders)[0])
         return changed
 
-    def where_it_frees(statement: Statement) -> Statement:
-        if isinstance(statement, For) and (changed := everywhere(statement)) is not statement:
+    def with_copies_that_free(statement: Statement) -> Statement:
+        if isinstance(statement, For) and (changed := with_copies(statement)) is not statement:
             assert isinstance(changed, For)
             if changed.proceed is None and dependences.trips_keep_apart(changed):
                 return changed
-        return statement.map_blocks(lambda inner: inner.map(where_it_frees))
+        return statement.map_blocks(lambda inner: inner.map(with_copies_that_free))
 
-    return block.map(where_it_frees) if plans else block
+    return block.map(with_copies_that_free) if plans else block
 
 
-def _homes(block: Block, array: Array) -> _Homes | None:
+def _users(block: Block, array: Array) -> _Users | None:
     """The innermost loops whose trips hold every read of the array. None if there are no such loops."""
-    homes: _Homes = {}
+    users: _Users = {}
     for statement in block.statements:
         accesses = summarise(statement).by_array.get(array, [])
         if all(access.writes and not access.combiner for access in accesses):
@@ -63,14 +63,14 @@ def _homes(block: Block, array: Array) -> _Homes | None:
             isinstance(term, Load) and term.place.array is array for term in statement.terms
         ):
             return None
-        inner = [_homes(part, array) for part in statement.blocks.values()]
+        inner = [_users(part, array) for part in statement.blocks.values()]
         if None not in inner:
-            homes |= {loop: borders for found in inner for loop, borders in (found or {}).items()}
+            users |= {loop: borders for found in inner for loop, borders in (found or {}).items()}
         elif isinstance(statement, For) and (borders := _borders_needed(statement, array)) is not None:
-            homes[statement] = borders
+            users[statement] = borders
         else:
             return None
-    return homes
+    return users
 
 
 def _borders_needed(loop: For, array: Array) -> list[Section] | None:
@@ -95,10 +95,10 @@ def _spares(loop: For, slab: Section) -> bool:
     )
 
 
-def _checked(homes: _Homes) -> _Homes:
+def _unless_borders_clash(users: _Users) -> _Users:
     """What one loop writes to its own copies must not be what another takes for a border."""
-    borders = [slab for slabs in homes.values() for slab in slabs]
-    return homes if all(_spares(loop, slab) for loop in homes for slab in borders) else {}
+    borders = [slab for slabs in users.values() for slab in slabs]
+    return users if all(_spares(loop, slab) for loop in users for slab in borders) else {}
 
 
 def _with_own(loop: For, array: Array, borders: list[Section]) -> tuple[Block, Array]:

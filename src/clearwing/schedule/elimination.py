@@ -93,6 +93,14 @@ class Tableau:
 
         self._each(0, self.size, lambda step: solve_row(self.size - 1 - step))
 
+    def has_finite_solutions(self) -> Term:
+        """A complex quotient can overflow on the way to a result that does not."""
+        finite = self.space.variable(terms.literal(True, BOOL))
+        self.each_entry(
+            self.size, self.width, lambda at: self.space.add(Store(finite, apply("isfinite", self[at]), "bitwise_and"))
+        )
+        return terms.load(finite)
+
     def factor_clearly(self, margin: float) -> Term:
         """Leaves Cholesky's factor in the lower triangle. Says whether each pivot kept that share of its entry."""
         are_clear = self.space.variable(terms.literal(True, BOOL))

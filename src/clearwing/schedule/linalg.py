@@ -1,7 +1,7 @@
 """Small solvers, factors and determinants without Python: by our own elimination, or else by LAPACK directly.
 
 As in NumPy, single precision is computed in double. Whether a matrix is singular, or definite, can turn on the last
-bit, so one that comes close is left to LAPACK.
+bit, so one that comes close is left to LAPACK, unless it is a tiny real system that the user's loop solves.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ def lower_linalg(space: Workspace, node: Node, is_repeated: bool, call_numpy: Ca
     system = _System(space, node, fresh_indices(batch), shape)
     routine = system.solve_by_lapack if op.function in _SOLVERS else system.factor_by_lapack
     by_lapack = partial(system.each, routine) if has_routine else partial(system.by_numpy, call_numpy)
-    if is_tiny and op.function in _SOLVERS and matrix.dtype.kind == "f":
+    if is_tiny and op.function in _SOLVERS and matrix.dtype.kind == "f" and is_repeated and not _is_stack(batch):
         system.each(system.solve_at_any_rate)
     elif is_own:
         own = system.solve if op.function in _SOLVERS else system.determinant
@@ -122,7 +122,7 @@ class _System:
         tableau = self._tableau()
         is_sure = tableau.eliminate_clearly(_SOLVABLE_PIVOT)
         self._give_solutions(tableau)
-        return is_sure
+        return apply("bitwise_and", is_sure, tableau.has_finite_solutions()) if self.dtype.kind == "c" else is_sure
 
     def solve_at_any_rate(self) -> None:
         """With no call to fall back on, the loops around it can be vectors too."""

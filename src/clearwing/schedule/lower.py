@@ -97,7 +97,7 @@ class _Lowering:
             case ops.Reduce() | ops.ArgReduce() if node in self.plan.extremes:
                 searches.lower_with(self.space, node, self.plan.extremes[node])
             case ops.Compress() if node is (group := self.plan.picks.get(node, [node]))[-1]:
-                masks.lower_compresses(self.space, group)
+                masks.lower_compresses(self.space, group)  # The last of a group picks for all of it.
             case op if type(op) in _STAGES:
                 _STAGES[type(op)](self.space, node)
             case ops.Contract():

@@ -49,15 +49,15 @@ class _Finder:
 
     def __init__(self) -> None:
         self.starts: dict[Value, Any] = {}  # The steps of flags, and what each is until it is raised.
-        self.without_zeros: set[Value] = set()  # The steps of records that no zero can win.
+        self.ignoring_zeros: set[Value] = set()  # The steps of records that no zero can win.
 
     def find(self, flow: Flow, uses: Uses) -> _Tally | None:
         return self._record(flow, uses) if flow.observers else self._count(flow)
 
     def _record(self, flow: Flow, uses: Uses) -> _Tally | None:
-        if flow.final.dtype.kind == "b" or not (record := find_record(flow, uses, flow.initial in self.without_zeros)):
+        if flow.final.dtype.kind == "b" or not (record := find_record(flow, uses, flow.initial in self.ignoring_zeros)):
             return None
-        self.without_zeros.update(flow.steps if record.ignores_zeros else ())
+        self.ignoring_zeros.update(flow.steps if record.ignores_zeros else ())
         return _Tally(flow, record.combiner, identity_of(record.combiner, flow.final.dtype), record)
 
     def _count(self, flow: Flow) -> _Tally | None:

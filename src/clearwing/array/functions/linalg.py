@@ -185,6 +185,7 @@ def _fit_by_products(a: Tracer, b: Tracer, rcond: Any) -> Any:
     left, values, right = svd(a, full_matrices=False)
     solution = in_order((right.T / values) @ (left.T @ b))
     least = np.maximum(_WELL_CONDITIONED, 0 if cutoff is None else 2 * cutoff) * values.max(initial=0)
+    least = np.maximum(least, np.sqrt(np.finfo(values.dtype).tiny))  # Only LAPACK rescales what would underflow.
     is_clear = (values.min(initial=np.inf) > least) & np.isfinite(solution).all() & (rows >= columns)
 
     def as_found() -> tuple[Any, ...]:
@@ -194,5 +195,7 @@ def _fit_by_products(a: Tracer, b: Tracer, rcond: Any) -> Any:
         solution[...], residuals, *others = _fit_by_lapack(a, b, rcond)
         return np.pad(residuals, (0, b.shape[1] - residuals.size)), *others
 
+    # Both ways give a residual for each column, so that their shapes agree. NumPy has them only for a tall, full fit.
     squares, rank, values = either(is_clear, as_found, by_lapack)
-    return solution, squares[: squares.size * ((rank == columns) & (rows > columns))].copy(), rank, values
+    has_residuals = (rank == columns) & (rows > columns)
+    return solution, squares[: squares.size * has_residuals].copy(), rank, values
