@@ -40,6 +40,8 @@ def _copies_of_a_changing_state(a):
         lambda a: np.max([row[::-1] for row in a], axis=0),
         lambda a: np.concatenate([np.outer(row[:2], row) for row in a]),
         lambda a: np.array([np.array([row[:3] * other[0] for other in a]) for row in a]),
+        lambda a: np.stack([np.outer(row[:2], row) for row in a], axis=1),
+        lambda a: np.stack([np.outer(row[:1], row) for row in a], -1),
         _with_a_first_row,
         _history,
         _copies_of_a_changing_state,
@@ -124,3 +126,13 @@ def _shortened(a):
 )
 def test_any_other_list_keeps_its_meaning(function):
     check(function, random(300, 40))
+
+
+@pytest.mark.parametrize(("rows", "axis", "error"), [(300, 2, np.exceptions.AxisError), (0, 1, ValueError)])
+def test_a_stack_needs_items_and_an_axis_among_theirs(rows, axis, error):
+    check(
+        lambda a, n: np.stack([a[i] * 2 for i in range(n[0])], axis=axis),
+        random(300, 40),
+        np.array([rows]),
+        raises=error,
+    )

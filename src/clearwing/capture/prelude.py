@@ -72,6 +72,10 @@ def better(beats: Callable[[Any, Any], Any], best: Any, item: Any) -> Any:
     return item if beats(item, best) else best
 
 
+def with_first_axis_at(array: Any, axis: int) -> Any:
+    return np.moveaxis(array, 0, axis).copy()
+
+
 def reduced(function: Callable[[Any, Any], Any], items: Iterable[Any], state: Any = ABSENT, /) -> Any:
     for item in items:
         state = item if state is ABSENT else function(state, item)

@@ -89,7 +89,29 @@ def test_huge_angles_need_no_c_library(dtype):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_constant_powers_are_within_four_ulp(dtype):
     x = sweep(np.dtype(dtype), np.random.default_rng(3), 1000)
-    exponents = [3, 4, 5, 12, 63, -2, -3, -6, -64, 1.5, 3.5, 4.5, -0.5, -1.5, -2.5, 0.25]
+    exponents = [
+        3,
+        4,
+        5,
+        12,
+        63,
+        -2,
+        -3,
+        -6,
+        -64,
+        1.5,
+        3.5,
+        4.5,
+        -0.5,
+        -1.5,
+        -2.5,
+        0.25,
+        -0.25,
+        -0.75,
+        0.75,
+        1.25,
+        1.75,
+    ]
     cases = [(lambda f, x, n=n: emit_primitive(f, "power", [x, constant(n, x.dtype, x.lanes)]), [x]) for n in exponents]
     assert_accurate(exponents, cases, [lambda x, n=n: x ** np.full_like(x, n) for n in exponents])
 

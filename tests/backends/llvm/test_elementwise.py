@@ -97,7 +97,7 @@ INTEGER_CONSTANTS = {
     "add_overflows subtract_overflows multiply_overflows": [0, 1, -1, 3, -3, -(2**63)],
 }
 FLOAT_CONSTANTS = {
-    "power": [0, 1, 2, 3, 4, 7, 64, -1, -2, -13, 1.5, -0.5, -1.5, 3.5, -2.5, 10, 0.25, 0.3],
+    "power": [0, 1, 2, 3, 4, 7, 64, -1, -2, -13, 1.5, -0.5, -1.5, 3.5, -2.5, 10, 0.25, 0.3, -0.75, 1.25],
     "maximum minimum": [0, -1, np.nan],
     "remainder floor_divide": [1, -0.3],
 }

@@ -146,19 +146,26 @@ def _from_list(original: Any) -> Callable[..., Any]:
 
     def convert(context: Context, /, *arguments: Any, **keywords: Any) -> Any:
         items = arguments[0] if arguments else None
-        if isinstance(items, GrowingList) and items.is_hosted and (original is not np.stack or len(arguments) == 1):
-            stacks = original is np.stack and not keywords
-            array = items.stacked(context) if stacks else None if original is np.stack else items.as_operand(context)
-            if array is not None:
-                is_done = stacks or (original in (np.array, np.asarray) and len(arguments) == 1 and not keywords)
-                return array if is_done else apply(context, original, (array, *arguments[1:]), keywords)
+        if isinstance(items, GrowingList) and items.is_hosted and (array := items.as_operand(context)) is not None:
+            is_done = original in (np.array, np.asarray) and len(arguments) == 1 and not keywords
+            return array if is_done else apply(context, original, (array, *arguments[1:]), keywords)
         return apply(context, original, arguments, keywords)
 
     return convert
 
 
-for _original in (np.array, np.asarray, np.stack, np.mean, np.sum, np.std, np.var, np.max, np.min):
+for _original in (np.array, np.asarray, np.mean, np.sum, np.std, np.var, np.max, np.min):
     handles(_original, variants=True)(_from_list(_original))
+
+
+@handles(np.stack, variants=True)
+def _stack(context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+    """A list that grows is stacked along the first axis, which then moves to its place."""
+    match (*arguments, *keywords.values()) if arguments and keywords.keys() <= {"axis"} else ():
+        case GrowingList(is_hosted=True) as items, *rest if [type(axis) for axis in rest] in ([], [int]):
+            if (whole := items.stacked(context)) is not None:
+                return whole if rest in ([], [0]) else context.call(prelude.with_first_axis_at, whole, *rest)
+    return apply(context, np.stack, arguments, keywords)
 
 
 def _join(original: Any, rank: int, context: Context, /, *arguments: Any, **keywords: Any) -> Any:

@@ -34,8 +34,8 @@ _PLAIN_CHAIN = 4  # Up to this exponent, plain products stay within three units 
 def power(x: Term, y: Term, *, fast: bool = False) -> Term:
     if y.constant is not None and abs(y.constant) <= _LONGEST_CHAIN and (2 * y.constant).is_integer():
         return _constant_power(x, y.constant, fast)
-    if y.constant == 0.25:
-        return sqrt(_half_power(x))
+    if y.constant is not None and -1 < y.constant < 2 and (4 * y.constant).is_integer():
+        return _quarter_power(x, int(4 * y.constant))
     if x.constant == 2:
         return exp2(y)
     if x.constant is not None:  # In line, the logarithm is computed by the compiler.
@@ -54,6 +54,13 @@ def _constant_power(x: Term, exponent: float, fast: bool) -> Term:
     root = sqrt(x) if fast else _half_power(x)
     whole = _integer_power(abs(x), int(exponent), plain=fast or -1 < exponent < _PLAIN_CHAIN)
     return whole * root if exponent > 0 else whole / root
+
+
+def _quarter_power(x: Term, quarters: int) -> Term:
+    """For an odd number of them, so few that no factor overflows before the result does."""
+    half = _half_power(x)
+    fraction = sqrt(half) if abs(quarters) % 4 == 1 else half * sqrt(half)
+    return 1 / fraction if quarters < 0 else abs(x) * fraction if quarters > 4 else fraction
 
 
 def _half_power(x: Term) -> Term:
