@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 
 import clearwing as cw
-from tests.rewrite.work import multiplications, optimized
+from clearwing.ir import ops
+from tests.rewrite.work import compiled, multiplications, optimized
 
 
 def chain(a, b, c):
@@ -37,3 +38,15 @@ def test_an_order_that_is_always_best_needs_no_other():
         square = np.ones((side, side))
         assert jitted(square, square + 1, square[0] + 2)[0] == 6 * side * side
     assert jitted.cache_info().compiles == 2
+
+
+def test_a_product_is_not_computed_again_for_each_slice_that_the_data_choose():
+    def overlaps(a, b, ends):
+        table, total = a @ b, 0.0
+        for first, last in ends:
+            total += np.abs(table[first:last]).max()
+        return total
+
+    rng = np.random.default_rng(0)
+    graph = optimized(compiled(overlaps, rng.random((900, 64)), rng.random((64, 32)), np.tile([5, 400], (40, 1))))
+    assert sum(isinstance(node.op, ops.Contract) for node in graph.body.nodes) == 1

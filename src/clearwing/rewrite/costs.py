@@ -11,7 +11,7 @@ from clearwing.ir.graph import Value
 from clearwing.rewrite.expressions import Expression, Leaf
 from clearwing.rewrite.structure import Repetitions, viewed
 from clearwing.rewrite.terms import Term, members
-from clearwing.symbolic import Dim, Shape, Symbol, evaluate, free_symbols
+from clearwing.symbolic import Dim, Shape, Symbol, evaluate, free_symbols, interval, substitute
 
 Sizes = Mapping[Symbol, int]
 
@@ -20,6 +20,7 @@ _TRAFFIC = 16  # An element read from memory, or written to it.
 _FUSIBLE_TRAFFIC = 8  # The same for an elementwise result, which is stored only if a `gemm` needs it.
 _STEP = 32  # Starting a loop.
 _LEAST_GEMM_SIDE = 4
+_UNKNOWN_LENGTH = 128
 
 
 class Costs:
@@ -32,7 +33,11 @@ class Costs:
         self._trips: dict[Term, Shape] = {}
 
     def typical(self, dim: Dim) -> int:
-        return max(int(evaluate(dim, lambda symbol: self.sizes.get(symbol, symbol.hint))), 1)
+        """Where the data decide both ends, as in `a[lo:hi]`, their hints cancel and say nothing of the length."""
+        guess = int(evaluate(dim, lambda symbol: self.sizes.get(symbol, symbol.hint)))
+        if guess <= 0 and not free_symbols(dim) <= self.sizes.keys():
+            guess = min(interval(substitute(dim, self.sizes))[1], _UNKNOWN_LENGTH)
+        return max(guess, 1)
 
     def volume(self, indices: int) -> int:
         if indices not in self._volumes:
