@@ -16,7 +16,6 @@ from clearwing.loops.summary import Effect, combiner_over, summarise
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim
 
-_PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 _MOST_PASSED = 24  # Statements that a run may leave behind it, before it ends.
 
 
@@ -57,7 +56,7 @@ class Member:
     @staticmethod
     def of(statement: Statement, axis: Axis) -> Member | None:
         whole, summary = Block.of(statement), summarise(statement)
-        if summary.effects & ~_PLAIN or not (sweeps := list(axis.sweeps(whole))):
+        if summary.effects & ~Effect.OF_CHECKS or not (sweeps := list(axis.sweeps(whole))):
             return None
         steps = without(whole, sweeps)
         axes: dict[Array, set[int]] = {array: set() for array in summarise(steps).by_array}

@@ -9,6 +9,7 @@ from itertools import permutations
 from clearwing.ir.elementwise import identity_of
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import divide_up, fresh_index
+from clearwing.loops.peel import with_range
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
@@ -96,6 +97,4 @@ def _pivots(loop: For) -> Iterator[Dim]:
 
 
 def _part(loop: For, start: Dim, stop: Dim) -> For:
-    start, stop = maximum(start, loop.start), minimum(stop, loop.stop)
-    index = fresh_index(stop, start, loop.index.name)
-    return replace(loop, index=index, start=start, stop=stop, body=Rewriter({loop.index: index})(loop.body))
+    return with_range(loop, maximum(start, loop.start), minimum(stop, loop.stop))

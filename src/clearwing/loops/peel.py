@@ -149,10 +149,15 @@ def _is_costly(choices: tuple[Term, ...]) -> bool:
     return sum(map(term_cost, subterms(choices))) >= _COSTLY
 
 
-def _narrow(loop: For, start: Dim, stop: Dim) -> For:
+def with_range(loop: For, start: Dim, stop: Dim) -> For:
+    """Some of its trips, with an index that knows its narrower bounds."""
     index = fresh_index(stop, start, loop.index.name)
-    body = Rewriter({loop.index: index})(loop.body).map(_decided)
-    return replace(loop, index=index, start=start, stop=stop, body=body)
+    return replace(loop, index=index, start=start, stop=stop, body=Rewriter({loop.index: index})(loop.body))
+
+
+def _narrow(loop: For, start: Dim, stop: Dim) -> For:
+    part = with_range(loop, start, stop)
+    return replace(part, body=part.body.map(_decided))
 
 
 def _decided(statement: Statement) -> Statement | Block:

@@ -29,7 +29,6 @@ _COSTLY = 4
 _LIGHT_MARGIN = 3  # By how many times light work must outweigh what stays in order.
 _BUFFER_COST = 2
 _WORTH_THREADS = 100_000
-_PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
 
 
 def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Block:
@@ -45,7 +44,7 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
 
 
 def _is_candidate(loop: For) -> bool:
-    if loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS or summarise(loop).effects & ~_PLAIN:
+    if loop.proceed is not None or loop.typical_trips < _LEAST_TRIPS or summarise(loop).effects & ~Effect.OF_CHECKS:
         return False
     return not (loop.free and fails_alike(loop)) if loop.written else bool(scatters_in(loop))
 

@@ -23,8 +23,6 @@ _STEP_BUFFER_BYTES, _CHAIN_BUFFER_BYTES = 1 << 15, 1 << 18
 _LEAST_LINKS = 4
 _LEAST_SHARE = 0.1  # Of a row's work, before any of it is a vector.
 
-_PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
-
 
 def spread_steps(loop: For) -> For | None:
     runs = [list(run) for _, run in groupby(loop.body.statements, key=lambda part: isinstance(part, Store))]
@@ -42,7 +40,7 @@ def spread_chains(loop: For, is_vector: Callable[[For], bool]) -> For | None:
     """`is_vector` says whether a loop over rows would become one."""
     least = _LEAST_SHARE * typical_work(loop.body)
     chains = {part for part in loop.body.statements if _is_costly_chain(part) and typical_work(part) >= least}
-    if not chains or summarise(loop).effects & ~_PLAIN or not fails_alike(loop):
+    if not chains or summarise(loop).effects & ~Effect.OF_CHECKS or not fails_alike(loop):
         return None
     if (tiles := _spread(loop, chains, _CHAIN_BUFFER_BYTES, _FEWEST_ROWS)) is None:
         return None

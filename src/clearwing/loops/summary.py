@@ -25,6 +25,7 @@ class Effect(Flag):
     CALLS_HOST = auto()
     CALLS_ROUTINE = auto()
     RETURNS = auto()
+    OF_CHECKS = ASSIGNS | FAILS | PROTECTS  # Those of checks and of the indices that they guard.
 
 
 @frozen

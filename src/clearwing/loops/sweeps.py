@@ -17,8 +17,6 @@ from clearwing.loops.unroll import SMALL_ARRAY
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, free_symbols
 
-_PLAIN = Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS
-
 
 @frozen
 class Sweeps:
@@ -54,7 +52,12 @@ class Sweeps:
     @staticmethod
     def _over(rows: For | None, enter: Move, loop: For, leave: Move, following: dict[Array, Array]) -> Sweeps | None:
         summary = summarise(loop)
-        if rows is None or rows.start != 0 or free_symbols(rows.stop) & summary.defined or summary.effects & ~_PLAIN:
+        if (
+            rows is None
+            or rows.start != 0
+            or free_symbols(rows.stop) & summary.defined
+            or summary.effects & ~Effect.OF_CHECKS
+        ):
             return None
         nests: list[For] = []
         steps = _without_nests(loop.body, rows, nests)

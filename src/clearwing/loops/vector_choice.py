@@ -103,7 +103,7 @@ class Chooser:
         summary = summarise(loop)
         if interval(loop.trips)[1] < 2:
             return "it has one trip"
-        if summary.effects & ~(Effect.ASSIGNS | Effect.FAILS | Effect.PROTECTS):
+        if summary.effects & ~Effect.OF_CHECKS:
             return "it calls a routine or rebinds an array"
         if not fails_alike(loop):
             return "it can raise an error"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from clearwing.analysis.flows import choices_of
 from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, dim_of, primitive_of
 from clearwing.ir.elementwise import ORDERINGS
@@ -49,7 +50,7 @@ def _when_proceeding(value: Value, facts: list[Value]) -> Value:
     node = value.node
     if node is None or not (primitive_of(value) == "where" or isinstance(node.op, ops.If)):
         return value
-    choices = node.sources(node.outputs.index(value)) if node.regions else node.inputs[1:]
+    choices = choices_of(value)
     for fact in facts:
         if fact is node.inputs[0] or (primitive_of(fact) == "invert" and fact.operands[0] is node.inputs[0]):
             return _when_proceeding(choices[fact is not node.inputs[0]], facts)
