@@ -69,6 +69,7 @@ PORTED_SCIENCE = {
         "rice_encode",
         "clifford_tableau",
         "decode_texture",
+        "multiply_posits",
     ),
     "dense": (
         "gram_schmidt",
@@ -91,6 +92,7 @@ PORTED_SCIENCE = {
         "secular_eigensystem",
         "cauchy_like_solve",
         "lyapunov_factor",
+        "interferometer_mesh",
     ),
     "discrete": (
         "rna_folding",
@@ -113,6 +115,7 @@ PORTED_SCIENCE = {
         "link_cells",
         "spanning_forest",
         "steiner_tree",
+        "subsequence_kernel",
     ),
     "fields": (
         "driven_cavity",
@@ -135,6 +138,7 @@ PORTED_SCIENCE = {
         "brittle_fracture",
         "active_nematic",
         "wrinkling_film",
+        "radiation_moments",
     ),
     "networks": (
         "digit_classifier",
@@ -157,6 +161,7 @@ PORTED_SCIENCE = {
         "radiance_field",
         "click_probability",
         "turing_memory",
+        "liquid_time_constants",
     ),
     "particles": (
         "star_cluster",
@@ -180,6 +185,7 @@ PORTED_SCIENCE = {
         "material_points",
         "stillinger_weber",
         "induced_dipoles",
+        "peridynamic_solid",
     ),
     "signals": (
         "echo_canceller",
@@ -201,6 +207,7 @@ PORTED_SCIENCE = {
         "clock_stability",
         "matching_pursuit",
         "multifractal_spectrum",
+        "bicoherence",
     ),
     "sparse": (
         "csr_product",
@@ -223,6 +230,7 @@ PORTED_SCIENCE = {
         "sparse_parafac",
         "approximate_inverse",
         "coarsen_and_interpolate",
+        "load_flow",
     ),
     "vision": (
         "harris_corners",
@@ -245,6 +253,7 @@ PORTED_SCIENCE = {
         "fuse_depths",
         "segment_test_corners",
         "structural_similarity",
+        "haralick_texture",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -264,6 +273,7 @@ PORTED_SCIENCE = {
         "shortwave_heating",
         "air_sea_fluxes",
         "floating_layers",
+        "wave_forecast",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -560,3 +560,31 @@ def decode_texture(blocks):
     alpha = np.select([code == 0, code == 1, a0 > a1, code == 6, code == 7], [a0, a1, sevenths, 0, 255], fifths)
     rgba = np.concatenate([rgb, alpha[..., None].astype(np.uint8)], axis=-1)
     return rgba.reshape(rows, columns, 4, 4, 4).swapaxes(1, 2).reshape(4 * rows, 4 * columns, 4)
+
+
+def unpack_posit(p):
+    """The power of two, and a significand of twelve bits."""
+    body = np.abs(p.astype(np.int32)) << 1 & 0xFFFF
+    ones = body >= 0x8000
+    run = 16 - np.frexp(np.where(ones, body ^ 0xFFFF, body))[1]
+    rest = (body << run & 0x7FFF) << 1
+    return 4 * np.where(ones, run - 1, -run) + (rest >> 14), rest >> 3 & 0x7FF | 0x800
+
+
+@workload(lambda r, s: r.integers(-(2**15), 2**15, (2, s(1_500_000, least=37)), dtype=np.int16))
+def multiply_posits(a, b):
+    """The products of 16-bit posits with two bits of exponent, rounded to the nearest even and never to zero."""
+    (scale_a, significand_a), (scale_b, significand_b) = unpack_posit(a), unpack_posit(b)
+    product = significand_a * significand_b
+    carry = product >> 23
+    fraction = product << 1 - carry & 0x7FFFFF
+    scale = np.clip(scale_a + scale_b + carry, -56, 56).astype(np.int64)
+    k = scale >> 2
+    width = np.where(k >= 0, k + 2, 1 - k)
+    word = np.where(k >= 0, (1 << width) - 2, 1) << 25 | (scale & 3) << 23 | fraction
+    dropped = width + 10
+    size = word + (1 << dropped - 1) - 1 + (word >> dropped & 1) >> dropped
+    result = np.where((a ^ b) < 0, -size, size).astype(np.int16)
+    result[(a == 0) | (b == 0)] = 0
+    result[(a == -0x8000) | (b == -0x8000)] = -0x8000
+    return result

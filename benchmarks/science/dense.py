@@ -536,3 +536,35 @@ def lyapunov_factor(A, B):
             U[i, k] = (rhs[i] - A[i, i + 1 : k] @ U[i + 1 : k, k]) / (A[i, i] + A[k, k])
         B[:k] -= np.outer(U[:k, k], w)
     return U
+
+
+def random_unitary(rng, n):
+    Q, R = np.linalg.qr(rng.standard_normal((n, n)) + 1j * rng.standard_normal((n, n)))
+    return Q * np.sign(R.diagonal().real)
+
+
+def beam_splitter(theta, phi):
+    c, s, phase = np.cos(theta), np.sin(theta), np.exp(1j * phi)
+    return np.array([[phase * c, -s], [phase * s, c]])
+
+
+@workload(lambda r, s: (random_unitary(r, s(140, 3, least=7)),))
+def interferometer_mesh(U):
+    """Clements's factors of a unitary matrix: the two angles of each beam splitter, and the phases that are left."""
+    n, V = len(U), U.copy()
+    theta, phi = np.empty(n * (n - 1) // 2), np.empty(n * (n - 1) // 2)
+    k = 0
+    for i in range(n - 1):
+        for j in range(i + 1):
+            if i % 2 == 0:
+                m = i - j
+                ratio = V[n - 1 - j, m] / V[n - 1 - j, m + 1]
+                theta[k], phi[k] = np.arctan(abs(ratio)), np.angle(ratio)
+                V[:, m : m + 2] = V[:, m : m + 2] @ beam_splitter(theta[k], phi[k]).conj().T
+            else:
+                m = n - 2 - i + j
+                ratio = -V[m + 1, j] / V[m, j]
+                theta[k], phi[k] = np.arctan(abs(ratio)), np.angle(ratio)
+                V[m : m + 2] = beam_splitter(theta[k], phi[k]) @ V[m : m + 2]
+            k += 1
+    return theta, phi, np.diag(V).copy()

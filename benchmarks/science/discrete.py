@@ -591,3 +591,29 @@ def steiner_tree(distance, terminals):
         joined = np.min(cost[parts] + cost[subset ^ parts], axis=0)
         cost[subset] = np.min(joined[:, None] + distance, axis=0)
     return cost[-1, root], cost
+
+
+def protein_families(rng, n, length):
+    ancestors = rng.integers(0, 20, (4, length))[rng.integers(0, 4, n)]
+    return np.where(rng.random((n, length)) < 0.4, rng.integers(0, 20, (n, length)), ancestors).astype(np.uint8)
+
+
+@workload(lambda r, s: (protein_families(r, s(40, 4), s(72, 4, least=11)), 4))
+def subsequence_kernel(strings, order, decay=0.7):
+    """Lodhi's similarity of each two strings: the subsequences of one length that they share, less for every gap."""
+    n, length = strings.shape
+    K = np.zeros((n, n))
+    for a in range(n):
+        match = decay**2 * (strings[a][:, None, None] == strings[a:].T)
+        ending = match.copy()
+        for _ in range(order - 1):
+            for i in range(1, length):
+                ending[i] += decay * ending[i - 1]
+            for j in range(1, length):
+                ending[:, j] += decay * ending[:, j - 1]
+            longer = np.zeros_like(ending)
+            longer[1:, 1:] = match[1:, 1:] * ending[:-1, :-1]
+            ending = longer
+        K[a, a:] = K[a:, a] = ending.sum(axis=(0, 1))
+    norms = np.sqrt(np.diag(K))
+    return K / np.outer(norms, norms)

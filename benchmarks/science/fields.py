@@ -707,3 +707,35 @@ def wrinkling_film(w, swelling, steps, dt=0.1, bending=0.2, substrate=0.005, poi
         v[1:-1, 1:-1] += dt * corner_divergence(nxy, nyy)
         w[1:-1, 1:-1] += dt * (load - bending * inner_laplacian(curvature))
     return u, v, w
+
+
+def clumpy_nebula(rng, ny, nx):
+    """The optical depth of each cell, and the light that a few stars and the gas give off."""
+    y, x = np.indices((ny, nx))
+    opacity = 0.02 * np.exp(2 * np.sin(x / 7 + np.cos(y / 11)) * np.sin(y / 9) + rng.normal(0, 0.2, (ny, nx)))
+    emission = 1e-3 * opacity
+    for row, column in rng.uniform(0, 1, (6, 2)) * (ny, nx):
+        emission += np.exp(-((y - row) ** 2 + (x - column) ** 2) / 8)
+    return opacity, emission
+
+
+@workload(lambda r, s: (*clumpy_nebula(r, s(160, 3, least=7), s(200, 3, least=9)), s(70, 3)))
+def radiation_moments(opacity, emission, steps, dt=0.45, albedo=0.4):
+    """The energy and flux of light under Levermore's M1 closure, with Lax-Friedrichs fluxes. Light has unit speed."""
+    state = np.zeros((3, *opacity.shape))
+    state[0] = 1e-3
+    for _ in range(steps):
+        padded = np.pad(state, ((0, 0), (1, 1), (1, 1)), mode="edge")
+        E, Fx, Fy = padded
+        F2 = Fx**2 + Fy**2
+        reduced = np.minimum(F2 / E**2, 1.0)
+        chi = (3 + 4 * reduced) / (5 + 2 * np.sqrt(4 - 3 * reduced))
+        diffuse, beamed = 0.5 * (1 - chi) * E, 0.5 * (3 * chi - 1) * E / (F2 + 1e-30)
+        Pxx, Pxy, Pyy = diffuse + beamed * Fx**2, beamed * Fx * Fy, diffuse + beamed * Fy**2
+        f, g = np.stack([Fx, Pxx, Pxy])[:, 1:-1], np.stack([Fy, Pxy, Pyy])[:, :, 1:-1]
+        east = 0.5 * (f[:, :, :-1] + f[:, :, 1:] - np.diff(padded[:, 1:-1], axis=2))
+        north = 0.5 * (g[:, :-1] + g[:, 1:] - np.diff(padded[:, :, 1:-1], axis=1))
+        state -= dt * (np.diff(east, axis=2) + np.diff(north, axis=1))
+        state[0] = (state[0] + dt * emission) / (1 + dt * (1 - albedo) * opacity)
+        state[1:] /= 1 + dt * opacity
+    return state[0], state[1:]

@@ -622,3 +622,37 @@ def turing_memory(states, W, bias, memory):
         reads.append(np.einsum("bn,bnm->bm", focus, memory))
         memory = memory * (1 - focus[:, :, None] * logistic(erase)[:, None]) + focus[:, :, None] * np.tanh(add)[:, None]
     return np.stack(reads), memory, focus
+
+
+def liquid_cell(rng, steps, batch, inputs=20, units=64):
+    """Samples, the times between them, the synapses from the inputs and among the units, and the membranes."""
+
+    def synapses(sources):
+        shape = sources, units
+        weight, midpoint, slope = rng.uniform(0.001, 1, shape), rng.uniform(0.3, 0.8, shape), rng.uniform(3, 8, shape)
+        return np.array([weight, midpoint, slope, rng.choice([-1, 1], shape)])
+
+    membrane = np.array([rng.uniform(0.4, 0.6, units), rng.uniform(0.001, 1, units), rng.uniform(-0.2, 0.2, units)])
+    samples, gaps = rng.standard_normal((steps, batch, inputs)), rng.uniform(0.5, 1.5, (steps, batch))
+    return [a.astype(np.float32) for a in (samples, gaps, synapses(inputs), synapses(units), membrane)]
+
+
+def synaptic_input(x, synapses):
+    weight, midpoint, slope, reversal = synapses
+    conductance = weight / (1 + np.exp(-slope * (x[:, :, None] - midpoint)))
+    return (conductance * reversal).sum(axis=1), conductance.sum(axis=1)
+
+
+@workload(lambda r, s: liquid_cell(r, s(32, 2), s(32, 2)))
+def liquid_time_constants(samples, gaps, sensory, recurrent, membrane, unfolds=6):
+    """Hasani's recurrent layer, with a sigmoid at every synapse and several semi-implicit steps for each sample."""
+    capacitance, leak, resting = membrane
+    v, states = np.zeros((samples.shape[1], len(leak)), dtype=samples.dtype), []
+    for x, gap in zip(samples, gaps):
+        outer_drive, outer_load = synaptic_input(x, sensory)
+        inertia = capacitance / (gap[:, None] / unfolds)
+        for _ in range(unfolds):
+            drive, load = synaptic_input(v, recurrent)
+            v = (inertia * v + leak * resting + drive + outer_drive) / (inertia + leak + load + outer_load)
+        states.append(v)
+    return np.stack(states)

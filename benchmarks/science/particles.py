@@ -614,3 +614,40 @@ def induced_dipoles(x, charge, alpha, iterations, damping=0.39, mixing=0.7):
         field = permanent + np.einsum("ij,ijk->ik", f5 * along, d) - f3 @ mu
         mu += mixing * (alpha[:, None] * field - mu)
     return mu, -0.5 * np.sum(mu * permanent)
+
+
+def twisted_bar(rng, *shape, horizon=2.1):
+    """Points near a lattice, their velocities, and each pair within the horizon, in order of its first point."""
+    sites, offsets = np.indices(shape).reshape(3, -1).T, np.indices((5, 5, 5)).reshape(3, -1).T[63:] - 2
+    others = sites[:, None] + offsets[np.linalg.norm(offsets, axis=1) < horizon]
+    inside = ((others >= 0) & (others < shape)).all(axis=2)
+    x, y, z = (2 * (sites + 0.5) / shape - 1).T
+    velocity = 0.03 * np.column_stack([-x, -x * z, x * y]) + rng.normal(0, 0.003, sites.shape)
+    first, second = np.nonzero(inside)[0], np.ravel_multi_index(others[inside].T, shape)
+    return sites + rng.uniform(-0.1, 0.1, sites.shape), velocity, first.copy(), second
+
+
+@workload(lambda r, s: (*twisted_bar(r, s(36, 4, least=5), s(14, 4), s(12, 4)), s(16, 4)))
+def peridynamic_solid(reference, velocity, i, j, steps, dt=0.15, bulk=1.0, shear=0.4):
+    """Silling's linear solid, whose points pull on all others within a horizon. Also returns each one's dilatation."""
+    n, x, v = len(reference), reference.copy(), velocity.copy()
+
+    def over_family(values):
+        return np.bincount(i, values, n) + np.bincount(j, values, n)
+
+    rest = np.linalg.norm(x[j] - x[i], axis=1)
+    influence = 1 / rest
+    weight = over_family(influence * rest**2)
+    stiffness = 15 * shear * (1 / weight[i] + 1 / weight[j])
+    for _ in range(steps):
+        x += dt * v
+        bond = x[j] - x[i]
+        length = np.linalg.norm(bond, axis=1)
+        extension = length - rest
+        dilatation = 3 * over_family(influence * rest * extension) / weight
+        pressure = (3 * bulk - 5 * shear) * dilatation / weight
+        tension = influence * ((pressure[i] + pressure[j]) * rest + stiffness * extension)
+        force = (tension / length)[:, None] * bond
+        for axis in range(3):
+            v[:, axis] += dt * (np.bincount(i, force[:, axis], n) - np.bincount(j, force[:, axis], n))
+    return x - reference, v, dilatation

@@ -500,3 +500,26 @@ def multifractal_spectrum(signals, lengths, orders):
             fluctuation[channel, k] = np.mean(rms[:, None] ** orders, axis=0) ** (1 / orders)
     spread = np.log(lengths) - np.log(lengths).mean()
     return fluctuation, spread @ np.log(fluctuation) / (spread @ spread)
+
+
+def coupled_modes(rng, channels, n):
+    """Two tones whose phases wander, their product, and noise."""
+    pitch = rng.uniform(0.2, 1.2, (2, channels, 1))
+    a, b = np.cos(np.cumsum(pitch + rng.normal(0, 0.05, (2, channels, n)), axis=2))
+    return a + b + 0.6 * a * b + rng.normal(0.3, 0.5, (channels, n))
+
+
+@workload(lambda r, s: (coupled_modes(r, s(6, 2), s(32_000, 2, least=901)),))
+def bicoherence(signals, size=256):
+    """Kim and Powers's measure of how well each two frequencies keep in phase with their sum, and the bispectrum."""
+    window, k = np.hanning(size), np.arange(1, size // 4 + 1)
+    coherences, bispectra = [], []
+    for signal in signals:
+        segments = sliding_window_view(signal, size)[:: size // 2]
+        X = np.fft.rfft((segments - segments.mean(axis=1, keepdims=True)) * window, axis=1)
+        pair, third = X[:, k, None] * X[:, None, k], X[:, k[:, None] + k]
+        bispectrum = np.mean(pair * third.conj(), axis=0)
+        power = np.mean(np.abs(pair) ** 2, axis=0) * np.mean(np.abs(third) ** 2, axis=0)
+        coherences.append(np.abs(bispectrum) ** 2 / power)
+        bispectra.append(bispectrum)
+    return np.array(coherences), np.array(bispectra)

@@ -608,3 +608,38 @@ def coarsen_and_interpolate(indptr, indices, data, ties, threshold=0.25):
     weights = kept * (share / np.bincount(kept_rows, kept, n))[kept_rows]
     starts = np.concatenate([[0], np.cumsum(np.bincount(kept_rows, minlength=n))])
     return coarse, starts, (np.cumsum(coarse) - 1)[indices[keep]], weights
+
+
+def power_grid(rng, n, periods=48):
+    """The admittances in compressed rows; the power put in at each bus through a day; generators, and their volts."""
+    spurs = rng.choice(n, n // 2, replace=False)
+    i = np.r_[:n, spurs]
+    j = (i + np.r_[np.ones(n, int), rng.integers(2, min(n // 2, 60), len(spurs))]) % n
+    y = 1 / (rng.uniform(0.01, 0.03, len(i)) + 1j * rng.uniform(0.04, 0.12, len(i)))
+    own = np.full(n, 0.02j)
+    np.add.at(own, np.r_[i, j], np.r_[y, y])
+    rows, columns, generators = np.r_[i, j, :n], np.r_[j, i, :n], np.arange(0, n, 6)
+    order, day = np.lexsort((columns, rows)), 1 + 0.3 * np.sin(2 * np.pi * np.arange(periods) / periods)
+    power = -(0.1 + 0.03j) * day * rng.uniform(0.5, 1.5, (n, periods))
+    power[generators] = 0.5 * day
+    matrix = np.searchsorted(rows[order], np.arange(n + 1)), columns[order], np.r_[-y, -y, own][order]
+    return *matrix, power, generators, rng.uniform(1.0, 1.04, len(generators))
+
+
+@workload(lambda r, s: (*power_grid(r, s(1200, least=13)), 30))
+def load_flow(indptr, indices, admittance, power, generators, setpoints, iterations, relaxation=0.9):
+    """Gauss's iteration for a grid's voltages in each period, with bus 0 as the slack. Also returns the losses."""
+    rows = np.repeat(np.arange(len(power)), np.diff(indptr))
+    diagonal = admittance[rows == indices]
+
+    def currents(V):
+        return np.add.reduceat(admittance[:, None] * V[indices], indptr[:-1], axis=0)
+
+    V, S = np.ones_like(power), power.copy()
+    V[generators] = setpoints[:, None]
+    for _ in range(iterations):
+        I = currents(V)
+        S[generators] = power[generators].real + 1j * (V[generators] * I[generators].conj()).imag
+        V[1:] += relaxation * (np.conj(S[1:] / V[1:]) - I[1:]) / diagonal[1:, None]
+        V[generators] *= setpoints[:, None] / np.abs(V[generators])
+    return V, np.sum(V * currents(V).conj(), axis=0).real

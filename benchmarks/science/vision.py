@@ -561,3 +561,39 @@ def structural_similarity(reference, picture, weights, c1=6.5025, c2=58.5225):
         h, w = a.shape[0] // 2, a.shape[1] // 2
         a, b = (f[: 2 * h, : 2 * w].reshape(h, 2, w, 2).mean(axis=(1, 3)) for f in (a, b))
     return np.prod(np.array(terms) ** weights), maps
+
+
+def aerial_view(rng, height, width):
+    y, x = np.indices((height, width))
+    furrows = np.sin(x * np.cos(y // 90 + x // 130) + y * np.sin(y // 90 + x // 130))
+    scene = 128 + 40 * np.sin(x / 170) * np.cos(y / 110) + 35 * furrows + rng.normal(0, 14, x.shape)
+    return scene.clip(0, 255).astype(np.uint8)
+
+
+@workload(lambda r, s: (aerial_view(r, s(1200, 2, least=67), s(1600, 2, least=99)),))
+def haralick_texture(image, tile=32, levels=16):
+    """Each tile's energy, contrast, homogeneity, correlation and entropy, from pairs of greys in four directions."""
+    ny, nx = image.shape[0] // tile, image.shape[1] // tile
+    grey = image[: ny * tile, : nx * tile].astype(int) * levels // 256
+    tiles = grey.reshape(ny, tile, nx, tile).swapaxes(1, 2).reshape(-1, tile, tile)
+    index, (i, j) = np.arange(len(tiles))[:, None, None], np.ogrid[:levels, :levels]
+    neighbours = [
+        (tiles[:, :, :-1], tiles[:, :, 1:]),
+        (tiles[:, :-1, :-1], tiles[:, 1:, 1:]),
+        (tiles[:, :-1], tiles[:, 1:]),
+        (tiles[:, :-1, 1:], tiles[:, 1:, :-1]),
+    ]
+    features = np.empty((len(tiles), 4, 5))
+    for direction, (a, b) in enumerate(neighbours):
+        codes = (index * levels + a) * levels + b
+        counts = np.bincount(codes.ravel(), minlength=len(tiles) * levels**2).reshape(-1, levels, levels)
+        P = counts + counts.transpose(0, 2, 1)
+        P = P / P.sum(axis=(1, 2), keepdims=True)
+        mean = np.sum(P * i, axis=(1, 2), keepdims=True)
+        variance = np.sum(P * (i - mean) ** 2, axis=(1, 2))
+        features[:, direction, 0] = np.sum(P**2, axis=(1, 2))
+        features[:, direction, 1] = np.sum(P * (i - j) ** 2, axis=(1, 2))
+        features[:, direction, 2] = np.sum(P / (1 + (i - j) ** 2), axis=(1, 2))
+        features[:, direction, 3] = np.sum(P * (i - mean) * (j - mean), axis=(1, 2)) / variance
+        features[:, direction, 4] = -np.sum(P * np.log2(np.where(P > 0, P, 1)), axis=(1, 2))
+    return features.reshape(ny, nx, 4, 5)

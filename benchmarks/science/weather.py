@@ -639,3 +639,39 @@ def floating_layers(delp, theta, ground, steps, dt=40.0, dx=25e3, top=1e4):
         delp = delp + dt * convergence(delp)
         theta = (heat + dt * convergence(heat)) / delp
     return u, v, delp, theta
+
+
+def windy_shelf(rng, ny, nx, bands=12, headings=16):
+    """The variance of the sea's surface by band and heading, the bands' radian frequencies, the depth and the wind."""
+    y, x = np.meshgrid(2 * np.pi * np.arange(ny) / ny, 2 * np.pi * np.arange(nx) / nx, indexing="ij")
+    sigma, theta = 0.45 * 1.13 ** np.arange(bands), 2 * np.pi * (np.arange(headings) + 0.5) / headings
+    spectrum = np.outer(sigma**-4 * np.exp(-1.25 * (0.7 / sigma) ** 4), 0.02 + np.cos(theta / 2) ** 8)
+    variance = 0.4 * (spectrum / spectrum.sum())[:, :, None, None] * rng.uniform(0.8, 1.2, (bands, headings, ny, nx))
+    return variance, sigma, 30 + 12 * np.sin(x) * np.cos(y), 14 + 4 * np.cos(y), 6 * np.sin(x + y)
+
+
+def upwind_outflow(q, speed, axis):
+    flux = np.maximum(speed, 0) * q + np.roll(np.minimum(speed, 0) * q, -1, axis=axis)
+    return flux - np.roll(flux, 1, axis=axis)
+
+
+@workload(lambda r, s: (*windy_shelf(r, s(40, 3, least=5), s(56, 3, least=7)), s(10, 3)))
+def wave_forecast(E, sigma, depth, u10, v10, steps, dt=45.0, dx=2000.0):
+    """A periodic sea's waves travel, refract, grow in the wind and break. Returns their height and their spectra."""
+    dtheta, sigma = 2 * np.pi / E.shape[1], sigma[:, None, None, None]
+    theta = dtheta * (np.arange(E.shape[1])[:, None, None] + 0.5)
+    deep = sigma**2 / 9.81
+    k = deep / np.sqrt(np.tanh(deep * depth))
+    group = sigma / k * (0.5 + k * depth / np.sinh(2 * k * depth))
+    hy, hx = np.gradient(depth, dx)
+    cx, cy = group * np.cos(theta), group * np.sin(theta)
+    turning = sigma / np.sinh(2 * k * depth) * (hx * np.sin(theta) - hy * np.cos(theta))
+    friction = np.sqrt(8e-4 + 6.5e-5 * np.hypot(u10, v10)) * (u10 * np.cos(theta) + v10 * np.sin(theta))
+    growth = 3e-4 * sigma * np.maximum(28 * friction * k / sigma - 1, 0)
+    for _ in range(steps):
+        total = E.sum(axis=(0, 1))
+        mean_sigma, mean_k = (sigma * E).sum(axis=(0, 1)) / total, (k * E).sum(axis=(0, 1)) / total
+        whitecapping = 2.36e-5 * mean_sigma * (total * mean_k**2 / 3.02e-3) ** 2 * k / mean_k
+        outflow = (upwind_outflow(E, cx, 3) + upwind_outflow(E, cy, 2)) / dx + upwind_outflow(E, turning, 1) / dtheta
+        E = (E + dt * (growth * E - outflow)) / (1 + dt * whitecapping)
+    return 4 * np.sqrt(E.sum(axis=(0, 1))), E

@@ -1090,3 +1090,45 @@ def decode_texture(blocks):
     out = np.empty((4 * rows, 4 * columns, 4), u8)
     decode_all_rows(blocks.view(u32).reshape(rows, -1), get_num_threads(), out.view(u32).reshape(4 * rows, -1))
     return out
+
+
+@inlined
+def unpack_posit(p):
+    """A conversion to float counts the leading zeros, and vectorises."""
+    body = i32(abs(i32(p)) << 1 & 0xFFFF)
+    ones = body >= 0x8000
+    run = i32(142 - (f32(i32((body ^ 0xFFFF if ones else body) | 1)).view(i32) >> 23))
+    rest = u32(u32(body) << u32(run & 15))
+    return i32(4 * i32(run - 1 if ones else -run) + i32(rest >> 13 & 3)), i32(rest >> 2 & 0x7FF | 0x800)
+
+
+@serial
+def posit_products(a, b, out):
+    """Stays within 32 bits: a shift with the sign makes the regime, and what it would lose is one sticky bit."""
+    for n in range(len(out)):
+        p, q = a[n], b[n]
+        (scale_a, significand_a), (scale_b, significand_b) = unpack_posit(p), unpack_posit(q)
+        product = i32(significand_a * significand_b)
+        carry = i32(product >> 23)
+        scale = min(max(i32(scale_a + scale_b + carry), i32(-56)), i32(56))
+        tail = u32((scale & 3) << 28 | (product << 5 if carry else product << 6) & 0xFFFFFFF)
+        shift = u32((scale ^ scale >> 31) >> 2 & 15)
+        lead = u32(u32(tail | 0x40000000) >> shift)
+        word = u32(lead ^ u32(u32(0xC0000000) >> shift) ^ u32(~u32(u32(0xFFFFFFFF) >> shift)) if scale >= 0 else lead)
+        word = u32(word | u32(tail & 0xFFFF != 0))
+        size = i32(u32(word + 0xFFFF + (word >> 17 & 1)) >> 17)
+        signed = i32(0 if (p == 0) | (q == 0) else -size if (p ^ q) < 0 else size)
+        out[n] = -0x8000 if (p == -0x8000) | (q == -0x8000) else signed
+
+
+@threaded
+def all_posit_products(a, b, parts, out):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(out))
+        posit_products(a[lo:hi], b[lo:hi], out[lo:hi])
+
+
+def multiply_posits(a, b):
+    out = np.empty_like(a)
+    all_posit_products(a, b, get_num_threads(), out)
+    return out

@@ -932,3 +932,54 @@ def lyapunov_factor(A, B):
         update = np.dot(columns[lo:hi, :lo].copy().T, W)
         add_multiple(B[:lo].reshape(-1), -1.0, update.reshape(-1))
     return columns.T.copy()
+
+
+@finite
+def splitter_for(ar, ai, br, bi):
+    """The cosine, the sine and the phase that the ratio of `a` to `b` asks for."""
+    a, b, re, im = math.sqrt(ar * ar + ai * ai), math.sqrt(br * br + bi * bi), ar * br + ai * bi, ai * br - ar * bi
+    over_both, over_product = 1 / math.sqrt(a * a + b * b), 1 / (a * b)
+    return b * over_both, a * over_both, re * over_product, im * over_product
+
+
+@finite
+def split_rows(ar, ai, br, bi, c, s, pr, pi):
+    for k in range(len(ar)):
+        xr, xi, yr, yi = pr * ar[k] - pi * ai[k], pr * ai[k] + pi * ar[k], br[k], bi[k]
+        ar[k], ai[k], br[k], bi[k] = c * xr - s * yr, c * xi - s * yi, s * xr + c * yr, s * xi + c * yi
+
+
+@finite
+def split_columns(re, im, rows, m, c, s, pr, pi):
+    a, b = u64(m), u64(m + 1)
+    for k in range(rows):
+        xr, xi, yr, yi = pr * re[k, a] - pi * im[k, a], pr * im[k, a] + pi * re[k, a], re[k, b], im[k, b]
+        re[k, a], im[k, a], re[k, b], im[k, b] = c * xr - s * yr, c * xi - s * yi, s * xr + c * yr, s * xi + c * yi
+
+
+@finite
+def null_diagonals(re, im, splitters):
+    """A step is too short for threads. The zeros that are already made are left alone."""
+    n, k = len(re), 0
+    for i in range(n - 1):
+        for j in range(i + 1):
+            if i % 2 == 0:
+                row, m = n - 1 - j, i - j
+                c, s, pr, pi = splitter_for(re[row, m], im[row, m], re[row, m + 1], im[row, m + 1])
+                split_columns(re, im, row + 1, m, c, s, pr, -pi)
+            else:
+                m = n - 2 - i + j
+                c, s, pr, pi = splitter_for(-re[m + 1, j], -im[m + 1, j], re[m, j], im[m, j])
+                split_rows(re[m, j:], im[m, j:], re[m + 1, j:], im[m + 1, j:], c, s, pr, pi)
+            splitters[0, k], splitters[1, k], splitters[2, k], k = s / c, pr, pi, k + 1
+
+
+@threaded
+def splitter_angles(splitters):
+    return np.arctan(splitters[0]), np.arctan2(splitters[2], splitters[1])
+
+
+def interferometer_mesh(U):
+    re, im, splitters = U.real.copy(), U.imag.copy(), np.empty((3, len(U) * (len(U) - 1) // 2))
+    null_diagonals(re, im, splitters)
+    return *splitter_angles(splitters), re.diagonal() + 1j * im.diagonal()

@@ -20,7 +20,7 @@ from benchmarks.ports.common import (
 )
 from benchmarks.science.discrete import kimura_transitions
 
-i32, i64, u64, u32 = np.int32, np.int64, np.uint64, np.uint32
+i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
 
 
 @serial
@@ -926,3 +926,52 @@ def steiner_tree(distance, terminals):
     for size in range(2, k + 1):
         grow_all_trees(distance, np.flatnonzero(sizes == size), get_num_threads(), cost)
     return cost[-1, terminals[-1]], cost
+
+
+WIDTH = 16  # Pairs of strings side by side, so that the recurrence along a row reaches back by whole vectors.
+
+
+@finite
+def extend_subsequences(match, shorter, decay, run, row):
+    for k in range(len(match)):
+        along = decay * run[k] + match[k] * shorter[k]
+        run[k + WIDTH], row[k + WIDTH] = along, decay * row[k + WIDTH] + along
+
+
+@finite
+def kernel_block(strings, first, second, order, decay, K):
+    """Keeps one row of the table for each length, and updates the longest first."""
+    length = strings.shape[1]
+    ours, theirs = np.zeros((length, WIDTH), u8), np.zeros((length, WIDTH), u8)
+    for lane in range(len(first)):
+        for i in range(length):
+            ours[i, lane], theirs[i, lane] = strings[first[lane], i], strings[second[lane], i]
+    rows, run = np.zeros((order, (length + 1) * WIDTH)), np.zeros((length + 1) * WIDTH)
+    match, total, letters = np.empty(length * WIDTH), np.zeros(length * WIDTH), np.empty(length * WIDTH, u8)
+    rows[0], other, longest = 1.0, theirs.reshape(-1), rows[-1]
+    for i in range(length):
+        wide, low, high = letters.view(u64), ours[i].view(u64)[0], ours[i].view(u64)[1]
+        for j in range(length):
+            wide[2 * j], wide[2 * j + 1] = low, high
+        for k in range(len(match)):
+            match[k] = same = 1.0 if letters[k] == other[k] else 0.0
+            total[k] += same * longest[k]
+        for level in range(order - 1, 0, -1):
+            extend_subsequences(match, rows[level - 1], decay, run, rows[level])
+    for lane in range(len(first)):
+        K[first[lane], second[lane]] = K[second[lane], first[lane]] = total[lane::WIDTH].sum()
+
+
+@threaded
+def kernel_blocks(strings, first, second, order, decay, K):
+    for block in prange(-(-len(first) // WIDTH)):
+        lo = i64(block) * WIDTH
+        kernel_block(strings, first[lo : lo + WIDTH], second[lo : lo + WIDTH], order, decay, K)
+
+
+def subsequence_kernel(strings, order, decay=0.7):
+    """The decay of the letters that match cancels in the normalisation."""
+    K = np.empty((len(strings), len(strings)))
+    kernel_blocks(strings, *np.triu_indices(len(strings)), order, decay, K)
+    norms = np.sqrt(np.diag(K))
+    return K / np.outer(norms, norms)

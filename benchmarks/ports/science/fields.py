@@ -1153,3 +1153,62 @@ def wrinkling_film(w, swelling, steps, dt=0.1, bending=0.2, substrate=0.005, poi
         wrinkle_step(old, swelling, (dt, bending, substrate, poisson), parts, new)
         old, new = new, old
     return tuple(old)
+
+
+@finite
+def pressure_row(state, i, out):
+    """The closure is rearranged to need one root and one division."""
+    E, Fx, Fy, Pxx, Pxy, Pyy = state[0, i], state[1, i], state[2, i], out[0], out[1], out[2]
+    for j in range(len(E)):
+        e, x, y = E[j], Fx[j], Fy[j]
+        square = x * x + y * y
+        root = math.sqrt(max(4 * e * e - 3 * square, e * e))
+        diffuse, beamed = (root - e) * (1 / 3), 3 * e / max(e * (2 * e + root), 3 * square)
+        Pxx[j], Pxy[j], Pyy[j] = diffuse + beamed * x * x, beamed * x * y, diffuse + beamed * y * y
+
+
+@finite
+def friedrichs_row(q, i, f, south, north, half, source, keep, out):
+    below, here, above, row = q[i - 1], q[i], q[i + 1], out[i]
+    for j in range(len(keep)):
+        spread = below[j + 1] + above[j + 1] + here[j] + here[j + 2] - 4 * here[j + 1]
+        change = spread - f[j + 2] + f[j] - north[j + 1] + south[j + 1]
+        row[j + 1] = (here[j + 1] + half * change + source[j]) * keep[j]
+    row[0], row[-1] = row[1], row[-2]
+    if i == 1:
+        out[0] = row
+    if i == len(q) - 2:
+        out[-1] = row
+
+
+@finite
+def radiation_rows(old, source, keep_energy, keep_flux, lo, hi, half, new):
+    """Keeps three rows of the pressure."""
+    width = old.shape[2]
+    a, b, c, dark = np.empty((3, width)), np.empty((3, width)), np.empty((3, width)), np.zeros(width)
+    pressure_row(old, lo - 1, a)
+    pressure_row(old, lo, b)
+    for i in range(lo, hi):
+        pressure_row(old, i + 1, c)
+        south, north = old[2, i - 1], old[2, i + 1]
+        friedrichs_row(old[0], i, old[1, i], south, north, half, source[i - 1], keep_energy[i - 1], new[0])
+        friedrichs_row(old[1], i, b[0], a[1], c[1], half, dark, keep_flux[i - 1], new[1])
+        friedrichs_row(old[2], i, b[1], a[2], c[2], half, dark, keep_flux[i - 1], new[2])
+        a, b, c = b, c, a
+
+
+@threaded
+def radiation_step(old, source, keep_energy, keep_flux, half, parts, new):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(source))
+        radiation_rows(old, source, keep_energy, keep_flux, lo + 1, hi + 1, half, new)
+
+
+def radiation_moments(opacity, emission, steps, dt=0.45, albedo=0.4):
+    (old, new), parts = np.zeros((2, 3, opacity.shape[0] + 2, opacity.shape[1] + 2)), get_num_threads()
+    old[0] = 1e-3
+    medium = dt * emission, 1 / (1 + dt * (1 - albedo) * opacity), 1 / (1 + dt * opacity)
+    for _ in range(steps):
+        radiation_step(old, *medium, dt / 2, parts, new)
+        old, new = new, old
+    return old[0, 1:-1, 1:-1], old[1:, 1:-1, 1:-1]

@@ -1383,3 +1383,53 @@ def turing_memory(states, W, bias, memory):
     results = np.empty((len(states), batch, width), f32), np.empty_like(memory), np.empty((batch, slots), f32)
     run_memory_heads(states, W, bias, memory, *results)
     return results
+
+
+@finite
+def add_synapses(x, synapses, work, drive, load):
+    """The sigmoids have a long loop of their own, whose short chains of operations overlap."""
+    for i in range(len(x)):
+        value = x[i]
+        for j in range(len(drive)):
+            work[i, j] = min(max(synapses[2, i, j] * (value - synapses[1, i, j]), f32(-20)), f32(20))
+    flat, weights = work.reshape(-1), synapses[0].reshape(-1)
+    for k in range(len(weights)):
+        above, below = exp_fraction(flat[k])
+        flat[k] = weights[k] * above / (above + below)
+    for i in range(len(x)):
+        for j in range(len(drive)):
+            conductance = work[i, j]
+            drive[j], load[j] = drive[j] + conductance * synapses[3, i, j], load[j] + conductance
+
+
+@finite
+def liquid_sequence(samples, gaps, sensory, recurrent, membrane, unfolds, b, states):
+    (capacitance, leak, resting), units = (membrane[0], membrane[1], membrane[2]), membrane.shape[1]
+    v, drive, load = np.zeros(units, f32), np.empty(units, f32), np.empty(units, f32)
+    outer_drive, outer_load = np.empty(units, f32), np.empty(units, f32)
+    work = np.empty((max(units, samples.shape[2]), units), f32)
+    for t in range(len(samples)):
+        rate = f32(unfolds) / gaps[t, b]
+        for j in range(units):
+            outer_drive[j], outer_load[j] = leak[j] * resting[j], leak[j] + rate * capacitance[j]
+        add_synapses(samples[t, b], sensory, work, outer_drive, outer_load)
+        for _ in range(unfolds):
+            for j in range(units):
+                drive[j], load[j] = outer_drive[j] + rate * capacitance[j] * v[j], outer_load[j]
+            add_synapses(v, recurrent, work, drive, load)
+            for j in range(units):
+                v[j] = drive[j] / load[j]
+        for j in range(units):
+            states[t, b, j] = v[j]
+
+
+@threaded
+def liquid_sequences(samples, gaps, sensory, recurrent, membrane, unfolds, states):
+    for b in prange(samples.shape[1]):
+        liquid_sequence(samples, gaps, sensory, recurrent, membrane, unfolds, i64(b), states)
+
+
+def liquid_time_constants(samples, gaps, sensory, recurrent, membrane, unfolds=6):
+    states = np.empty((*gaps.shape, membrane.shape[1]), f32)
+    liquid_sequences(samples, gaps, sensory, recurrent, membrane, unfolds, states)
+    return states

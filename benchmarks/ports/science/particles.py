@@ -1096,3 +1096,70 @@ def induced_dipoles(x, charge, alpha, iterations, damping=0.39, mixing=0.7):
     mu = alpha * permanent
     relax_dipoles(places, permanent, alpha, iterations, mixing, *work, mu)
     return mu.T.copy(), -0.5 * np.sum(mu * permanent)
+
+
+@finite
+def measure_bonds(x, starts, others, lo, hi, lengths, sums):
+    """Adds each bond's length to both of its ends."""
+    sums[:] = 0
+    for p in range(u64(lo), u64(hi)):
+        px, py, pz, total = x[p, 0], x[p, 1], x[p, 2], 0.0
+        for b in range(starts[p], starts[p + u64(1)]):
+            q = others[b]
+            length = math.sqrt((x[q, 0] - px) ** 2 + (x[q, 1] - py) ** 2 + (x[q, 2] - pz) ** 2)
+            lengths[b], total = length, total + length
+            sums[q] += length
+        sums[p] += total
+
+
+@finite
+def pull_bonds(x, starts, others, lo, hi, lengths, over_rest, pressure, stiffness, force):
+    """The stiffness and the pressure of a bond are sums over its ends."""
+    force[:] = 0
+    for p in range(u64(lo), u64(hi)):
+        px, py, pz, own, firm, fx, fy, fz = x[p, 0], x[p, 1], x[p, 2], pressure[p], stiffness[p], 0.0, 0.0, 0.0
+        for b in range(starts[p], starts[p + u64(1)]):
+            q = others[b]
+            pull = (own + pressure[q] + (firm + stiffness[q]) * (lengths[b] * over_rest[b] - 1)) / lengths[b]
+            dx, dy, dz = pull * (x[q, 0] - px), pull * (x[q, 1] - py), pull * (x[q, 2] - pz)
+            fx, fy, fz = fx + dx, fy + dy, fz + dz
+            force[q, 0], force[q, 1], force[q, 2] = force[q, 0] - dx, force[q, 1] - dy, force[q, 2] - dz
+        force[p, 0], force[p, 1], force[p, 2] = force[p, 0] + fx, force[p, 1] + fy, force[p, 2] + fz
+
+
+@threaded
+def measure_all_bonds(x, starts, others, lengths, sums):
+    for part in prange(len(sums)):
+        lo, hi = share(part, len(sums), len(x))
+        measure_bonds(x, starts, others, lo, hi, lengths, sums[part])
+
+
+@threaded
+def pull_all_bonds(x, starts, others, lengths, over_rest, pressure, stiffness, forces):
+    for part in prange(len(forces)):
+        lo, hi = share(part, len(forces), len(x))
+        pull_bonds(x, starts, others, lo, hi, lengths, over_rest, pressure, stiffness, forces[part])
+
+
+@serial
+def add_scaled(out, factor, parts):
+    for part in parts:
+        for k in range(len(out)):
+            out[k] += factor * part[k]
+
+
+def peridynamic_solid(reference, velocity, i, j, steps, dt=0.15, bulk=1.0, shear=0.4):
+    """The influence is the inverse of the length at rest, so both sums over a family are sums of lengths."""
+    n, parts, x, v = len(reference), get_num_threads(), reference.copy(), velocity.copy()
+    bonds = np.searchsorted(i, np.arange(n + 1)).astype(u64), j.astype(u32), np.empty(len(j))
+    sums, forces = np.empty((parts, n)), np.empty((parts, n, 3))
+    measure_all_bonds(x, *bonds, sums)
+    over_rest, over_weight = 1 / bonds[2], 1 / sums.sum(axis=0)
+    stiffness, modulus = 15 * shear * over_weight, (3 * bulk - 5 * shear) * over_weight
+    for _ in range(steps):
+        add_scaled(x.reshape(-1), dt, v.reshape(1, -1))
+        measure_all_bonds(x, *bonds, sums)
+        dilatation = 3 * (sums.sum(axis=0) * over_weight - 1)
+        pull_all_bonds(x, *bonds, over_rest, modulus * dilatation, stiffness, forces)
+        add_scaled(v.reshape(-1), dt, forces.reshape(parts, -1))
+    return x - reference, v, dilatation

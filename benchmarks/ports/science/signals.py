@@ -951,3 +951,88 @@ def multifractal_spectrum(signals, lengths, orders):
     all_fluctuations(signals, lengths, orders, np.empty_like(signals), fluctuation)
     spread = np.log(lengths) - np.log(lengths).mean()
     return fluctuation, spread @ np.log(fluctuation) / (spread @ spread)
+
+
+PAIRS = 32  # Of segments at a time. A pair is one complex signal, and vectors run across the pairs.
+
+
+@finite
+def load_segments(signal, first, window, places, out):
+    """As columns, in the order that the transform wants. Those beyond the end are zero."""
+    size = len(window)
+    for lane in range(PAIRS):
+        segment = signal[(first + lane) * (size // 2) :][:size]
+        if len(segment) < size:
+            out[:, lane] = 0
+            continue
+        total = 0.0
+        for t in range(size):
+            total += segment[t]
+        for t in range(size):
+            out[places[t], lane] = (segment[t] - total / size) * window[t]
+
+
+@finite
+def transform_columns(re, im, roots):
+    span = 1
+    while span < len(re):
+        for start in range(0, len(re), 2 * span):
+            for k in range(span):
+                w, a, b = roots[k * (len(roots) // span)], start + k, start + k + span
+                ar, ai, br, bi = re[a], im[a], re[b], im[b]
+                for s in range(len(ar)):
+                    xr, xi, tr, ti = ar[s], ai[s], w.real * br[s] - w.imag * bi[s], w.real * bi[s] + w.imag * br[s]
+                    ar[s], ai[s], br[s], bi[s] = xr + tr, xi + ti, xr - tr, xi - ti
+        span *= 2
+
+
+@finite
+def channel_bispectrum(signal, window, places, roots, coherence, bispectrum):
+    """Only one triangle is summed. The powers of the pairs are a product of matrices."""
+    size, top = len(window), len(coherence)
+    count, re, im = (len(signal) - size) // (size // 2) + 1, np.empty((size, PAIRS)), np.empty((size, PAIRS))
+    xr, xi, power = np.empty((2 * top, 2 * PAIRS)), np.empty((2 * top, 2 * PAIRS)), np.empty((2 * top, 2 * PAIRS))
+    pairs, thirds = np.zeros((top, top)), np.zeros(2 * top)
+    for first in range(0, count, 2 * PAIRS):
+        load_segments(signal, first, window, places, re)
+        load_segments(signal, first + PAIRS, window, places, im)
+        transform_columns(re, im, roots)
+        for f in range(2 * top):
+            a, b, c, d = re[f + 1], im[f + 1], re[size - f - 1], im[size - f - 1]
+            for s in range(len(a)):
+                xr[f, s], xi[f, s] = 0.5 * (a[s] + c[s]), 0.5 * (b[s] - d[s])
+            for s in range(len(a)):
+                xr[f, s + PAIRS], xi[f, s + PAIRS] = 0.5 * (b[s] + d[s]), 0.5 * (c[s] - a[s])
+            total = 0.0
+            for s in range(xr.shape[1]):
+                power[f, s] = square = xr[f, s] ** 2 + xi[f, s] ** 2
+                total += square
+            thirds[f] += total
+        pairs += np.dot(power[:top], power[:top].T)
+        for f in range(top):
+            for g in range(f + 1):
+                h, real, imag = f + g + 1, 0.0, 0.0
+                for s in range(xr.shape[1]):
+                    pr, pi = xr[f, s] * xr[g, s] - xi[f, s] * xi[g, s], xr[f, s] * xi[g, s] + xi[f, s] * xr[g, s]
+                    real, imag = real + pr * xr[h, s] + pi * xi[h, s], imag + pi * xr[h, s] - pr * xi[h, s]
+                bispectrum[f, g] += complex(real, imag)
+    for f in range(top):
+        for g in range(f + 1):
+            z = bispectrum[f, g]
+            coherence[f, g] = coherence[g, f] = (z.real**2 + z.imag**2) / (pairs[f, g] * thirds[f + g + 1])
+            bispectrum[f, g] = bispectrum[g, f] = z * (1 / count)
+
+
+@threaded
+def all_bispectra(signals, window, places, roots, coherences, bispectra):
+    for c in prange(len(signals)):
+        channel_bispectrum(signals[c], window, places, roots, coherences[c], bispectra[c])
+
+
+def bicoherence(signals, size=256):
+    """The size is a power of two."""
+    places = np.arange(size, dtype=u32).reshape((2,) * (size.bit_length() - 1)).T.ravel()
+    roots, shape = np.exp(-2j * np.pi / size * np.arange(size // 2)), (len(signals), size // 4, size // 4)
+    results = np.empty(shape), np.zeros(shape, complex)
+    all_bispectra(signals, np.hanning(size), places, roots, *results)
+    return results

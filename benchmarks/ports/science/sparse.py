@@ -1290,3 +1290,73 @@ def coarsen_and_interpolate(indptr, indices, data, ties, threshold=0.25):
     while counts.any():
         independent_sets(points, bounds, counts, *graph, measure, beaten, coarse)
     return coarse, pointers, *interpolate(bounds, *graph, values, fraction, coarse, points, pointers)
+
+
+@inlined
+def bus_current(indptr, indices, admittance, V, bus, re, im):
+    """Two entries to a pass. Returns the bus's own admittance."""
+    own, end = 0j, indptr[bus + 1]
+    for t in range(len(re)):
+        re[t] = im[t] = 0.0
+    for at in range(indptr[bus], end, 2):
+        second = min(at + 1, end - 1)
+        p, q, y, z = u64(indices[at]), u64(indices[second]), admittance[at], admittance[second] if second > at else 0j
+        own = y if p == bus else z if q == bus else own
+        for t in range(len(re)):
+            a, b, c, d = V[p, 0, t], V[p, 1, t], V[q, 0, t], V[q, 1, t]
+            re[t] += y.real * a - y.imag * b + z.real * c - z.imag * d
+            im[t] += y.real * b + y.imag * a + z.real * d + z.imag * c
+    return own
+
+
+@finite
+def flow_periods(indptr, indices, admittance, power, volts, iterations, relaxation, lo, hi, out, losses):
+    """Periods do not depend on each other, so a thread takes its own to the end. A load has zero for its volts."""
+    n, width = len(power), hi - lo
+    V, new, S = np.empty((n, 2, width)), np.empty((n, 2, width)), np.empty((n, 2, width))
+    re, im = np.empty(width), np.empty(width)
+    for bus in range(n):
+        for t, value in enumerate(power[bus, lo:hi]):
+            V[bus, 0, t], V[bus, 1, t], S[bus, 0, t], S[bus, 1, t] = volts[bus] or 1.0, 0.0, value.real, value.imag
+    new[0] = V[0]
+    for _ in range(iterations):
+        for bus in range(1, n):
+            own, held = bus_current(indptr, indices, admittance, V, bus, re, im), volts[bus]
+            step = own.conjugate() * (relaxation / (own.real**2 + own.imag**2))
+            if held:
+                for t in range(width):
+                    a, b = V[bus, 0, t], V[bus, 1, t]
+                    short = (S[bus, 0, t] - a * re[t] - b * im[t]) / (held * held)
+                    x, y = a + short * (step.real * a - step.imag * b), b + short * (step.real * b + step.imag * a)
+                    scale = held / math.sqrt(x * x + y * y)
+                    new[bus, 0, t], new[bus, 1, t] = scale * x, scale * y
+            else:
+                for t in range(width):
+                    a, b, p, q = V[bus, 0, t], V[bus, 1, t], S[bus, 0, t], S[bus, 1, t]
+                    inverse = 1 / (a * a + b * b)
+                    x, y = (p * a + q * b) * inverse - re[t], (p * b - q * a) * inverse - im[t]
+                    new[bus, 0, t] = a + step.real * x - step.imag * y
+                    new[bus, 1, t] = b + step.real * y + step.imag * x
+        V, new = new, V
+    total = np.zeros(width)
+    for bus in range(n):
+        bus_current(indptr, indices, admittance, V, bus, re, im)
+        row = out[bus, lo:hi]
+        for t in range(width):
+            total[t] += V[bus, 0, t] * re[t] + V[bus, 1, t] * im[t]
+            row[t] = complex(V[bus, 0, t], V[bus, 1, t])
+    losses[lo:hi] = total
+
+
+@threaded
+def flow_all_periods(indptr, indices, admittance, power, volts, iterations, relaxation, parts, out, losses):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(losses))
+        flow_periods(indptr, indices, admittance, power, volts, iterations, relaxation, lo, hi, out, losses)
+
+
+def load_flow(indptr, indices, admittance, power, generators, setpoints, iterations, relaxation=0.9):
+    volts, results = np.zeros(len(power)), (np.empty_like(power), np.empty(power.shape[1]))
+    volts[generators] = setpoints
+    flow_all_periods(indptr, indices, admittance, power, volts, iterations, relaxation, get_num_threads(), *results)
+    return results

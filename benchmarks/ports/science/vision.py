@@ -1272,3 +1272,56 @@ def structural_similarity(a, b, weights, c1=6.5025, c2=58.5225):
         a, b = halves
     terms[-1] = maps[-1].mean()
     return np.prod(terms**weights), maps
+
+
+@finite
+def describe_counts(counts, weights, logs, both, out):
+    """The weights are each pair's sum, sum of squares, squared difference and closeness."""
+    levels, total, entropy = len(counts), 0.0, 0.0
+    for i in range(levels):
+        for j in range(levels):
+            count = counts[i, j] + counts[j, i]
+            both[u64(i * levels + j)], total, entropy = count, total + count, entropy + logs[count]
+    mean, square = 0.5 * dot(both, weights[0]) / total, 0.5 * dot(both, weights[1]) / total
+    contrast = dot(both, weights[2]) / total
+    out[0], out[1], out[2] = dot(both, both) / total**2, contrast, dot(both, weights[3]) / total
+    out[3], out[4] = 1 - 0.5 * contrast / (square - mean * mean), math.log2(total) - entropy / total
+
+
+@finite
+def texture_row(band, levels, weights, logs, out):
+    """One pass counts all four directions. Beyond the tile's edge lies a spare level, which is never read."""
+    tile, both, stride = len(band), np.empty(levels * levels), u64(levels + 1)
+    grey, counts = np.full((tile + 1, tile + 2), levels, u8), np.empty((levels, 4, levels + 1), u32)
+    flat = counts.reshape(-1)
+    for t in range(len(out)):
+        for y in range(tile):
+            pixels = band[y, t * tile :]
+            for x in range(tile):
+                grey[y, x + 1] = u16(pixels[x] * levels) >> 8
+        flat[:] = 0
+        for y in range(tile):
+            here, below = grey[y], grey[y + 1]
+            for x in range(tile):
+                at = u64(4) * stride * here[x + 1]
+                flat[at + here[x + 2]] += 1
+                flat[at + stride + below[x + 2]] += 1
+                flat[at + u64(2) * stride + below[x + 1]] += 1
+                flat[at + u64(3) * stride + below[x]] += 1
+        for direction in range(4):
+            describe_counts(counts[:, direction], weights, logs, both, out[t, direction])
+
+
+@threaded
+def texture_rows(image, tile, levels, weights, logs, out):
+    for row in prange(len(out)):
+        texture_row(image[i64(row) * tile :][:tile], levels, weights, logs, out[row])
+
+
+def haralick_texture(image, tile=32, levels=16):
+    """Counts are small integers, so a table holds their logarithms."""
+    (i, j), counts = np.indices((levels, levels)).reshape(2, -1), np.arange(2 * tile * tile)
+    weights = np.array([i + j, i * i + j * j, (i - j) ** 2, 1 / (1 + (i - j) ** 2)])
+    out = np.empty((image.shape[0] // tile, image.shape[1] // tile, 4, 5))
+    texture_rows(image, tile, levels, weights, counts * np.log2(np.maximum(counts, 1)), out)
+    return out

@@ -1281,3 +1281,83 @@ def floating_layers(delp, theta, ground, steps, dt=40.0, dx=25e3, top=1e4):
         floating_step(delp, theta, ground, dt / dx, top, get_num_threads(), u, v, *buffers[step % 2])
         delp, theta = buffers[step % 2]
     return u, v, delp, theta
+
+
+@threaded
+def dispersion(sigma, depth, k, group, bend):
+    for f in prange(len(sigma)):
+        deep = sigma[f] ** 2 / 9.81
+        for j in range(depth.shape[0]):
+            for i in range(depth.shape[1]):
+                fall = math.exp(-2 * deep * depth[j, i])
+                wavenumber = deep * math.sqrt((1 + fall) / (1 - fall))
+                fall = math.exp(-2 * wavenumber * depth[j, i])
+                over_sinh = 2 * fall / (1 - fall * fall)
+                k[f, j, i], bend[f, j, i] = wavenumber, sigma[f] * over_sinh
+                group[f, j, i] = sigma[f] * (0.5 / wavenumber + depth[j, i] * over_sinh)
+
+
+@finite
+def breaking_row(E, sigma, k, j, dt):
+    """What whitecapping takes in a step, for each unit of wavenumber."""
+    bands, headings, _, nx = E.shape
+    total, by_sigma, by_k, band = np.zeros(nx), np.zeros(nx), np.zeros(nx), np.zeros(nx)
+    for f in range(bands):
+        for d in range(headings):
+            for i in range(nx):
+                band[i] += E[f, d, j, i]
+        for i in range(nx):
+            e, band[i] = band[i], 0.0
+            total[i], by_sigma[i], by_k[i] = total[i] + e, by_sigma[i] + sigma[f] * e, by_k[i] + k[f, j, i] * e
+    for i in range(nx):
+        band[i] = dt * 2.36e-5 / 3.02e-3**2 * by_sigma[i] * by_k[i] ** 3 / total[i] ** 2
+    return band
+
+
+@finite
+def wave_row(E, sigma, k, group, bend, slope, stress, cosines, sines, j, dt, dx, new):
+    """A heading has one upwind side, and speeds and growth are cheaper to compute than to load."""
+    bands, headings, ny, nx = E.shape
+    breaking, keep, moving = breaking_row(E, sigma, k, j, dt), np.empty(nx), np.empty(nx + 2)
+    turned, wind = np.empty((headings, nx)), np.empty((headings, nx))
+    tilt, spin = np.empty((headings, nx)), dt * headings / (2 * np.pi)
+    for d in range(headings):
+        for i in range(nx):
+            tilt[d, i] = spin * (slope[1, j, i] * sines[d] - slope[0, j, i] * cosines[d])
+            wind[d, i] = dt * 3e-4 * 28 * (stress[0, j, i] * cosines[d] + stress[1, j, i] * sines[d])
+    for f in range(bands):
+        wavenumber, speed, bar = k[f, j], group[f, j], dt * 3e-4 * sigma[f]
+        for i in range(nx):
+            keep[i] = 1 / (1 + breaking[i] * wavenumber[i])
+        for d in range(headings):
+            for i in range(nx):
+                turned[d, i] = bend[f, j, i] * tilt[d, i] * E[f, d, j, i]
+        for d in range(headings):
+            across, along = abs(cosines[d]) * dt / dx, abs(sines[d]) * dt / dx
+            source, here, out = (j - 1 if sines[d] > 0 else j + 1) % ny, E[f, d, j], new[f, d, j]
+            for i in range(nx):
+                moving[i + 1] = speed[i] * here[i]
+            moving[0], moving[-1] = moving[-2], moving[1]
+            beside, behind, its_speed = moving[0 if cosines[d] > 0 else 2 :], E[f, d, source], group[f, source]
+            left, own, right, push = turned[d - 1], turned[d], turned[(d + 1) % headings], wind[d]
+            for i in range(nx):
+                travel = across * (beside[i] - moving[i + 1]) + along * (its_speed[i] * behind[i] - moving[i + 1])
+                refraction = max(left[i], 0.0) - min(right[i], 0.0) - abs(own[i])
+                out[i] = (here[i] * (1 + max(push[i] * wavenumber[i] - bar, 0.0)) + travel + refraction) * keep[i]
+
+
+@threaded
+def wave_step(E, sigma, k, group, bend, slope, stress, cosines, sines, dt, dx, new):
+    for j in prange(E.shape[2]):
+        wave_row(E, sigma, k, group, bend, slope, stress, cosines, sines, i64(j), dt, dx, new)
+
+
+def wave_forecast(E, sigma, depth, u10, v10, steps, dt=45.0, dx=2000.0):
+    theta, buffers = 2 * np.pi / E.shape[1] * (np.arange(E.shape[1]) + 0.5), (np.empty_like(E), np.empty_like(E))
+    waves, stress = np.empty((3, len(sigma), *depth.shape)), np.sqrt(8e-4 + 6.5e-5 * np.hypot(u10, v10)) * [u10, v10]
+    dispersion(sigma, depth, *waves)
+    fixed = sigma, *waves, np.array(np.gradient(depth, dx)), stress, np.cos(theta), np.sin(theta)
+    for step in range(steps):
+        wave_step(E, *fixed, dt, dx, buffers[step % 2])
+        E = buffers[step % 2]
+    return 4 * np.sqrt(E.sum(axis=(0, 1))), E
