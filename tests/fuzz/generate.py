@@ -12,6 +12,7 @@ from tests.fuzz.column_idioms import ON_COLUMNS, ColumnIdioms
 from tests.fuzz.ensemble_idioms import ON_ENSEMBLES, EnsembleIdioms
 from tests.fuzz.expressions import lengths
 from tests.fuzz.field_idioms import ON_FIELDS, FieldIdioms
+from tests.fuzz.grid_idioms import ON_GRIDS, GridIdioms
 from tests.fuzz.program import LAYOUTS, Program
 from tests.fuzz.referee import Ambiguous, Referee
 from tests.fuzz.scalar_idioms import ON_ELEMENTS, ScalarIdioms
@@ -83,6 +84,7 @@ THEMES = [
     *(Theme("", "small medium medium large", "grid table square image", idiom) for idiom in ON_ARRAYS),
     *(Theme("", "medium large", "grid table image", idiom) for idiom in ("sweeps", "stencil_chain", "marching")),
     *(Theme("", "small medium medium large", "vector vectors grid table square", idiom) for idiom in ON_FIELDS),
+    *(Theme("", "small medium medium large", "vector grid grid table image", idiom) for idiom in ON_GRIDS),
     Theme("", "medium large rows", "vector vectors table points", "rebinding"),
     *(
         Theme("", "small medium medium large", "vectors grid table points", idiom)
@@ -93,10 +95,10 @@ THEMES = [
 ]
 
 
-class _Writer(ArrayIdioms, ColumnIdioms, EnsembleIdioms, FieldIdioms, ScalarIdioms):
+class _Writer(ArrayIdioms, ColumnIdioms, EnsembleIdioms, FieldIdioms, GridIdioms, ScalarIdioms):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        idioms = ON_ARRAYS + ON_COLUMNS + ON_ENSEMBLES + ON_FIELDS + ON_ELEMENTS
+        idioms = ON_ARRAYS + ON_COLUMNS + ON_ENSEMBLES + ON_FIELDS + ON_GRIDS + ON_ELEMENTS
         self.compound |= self.favour(dict.fromkeys(idioms, 0.25))
 
 

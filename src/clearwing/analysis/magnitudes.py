@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from clearwing.ir import ops
+from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
 from clearwing.symbolic import Dim, Symbol, interval
@@ -59,9 +60,9 @@ def _evident(value: Value, of_dim: Callable[[Dim], Bounds], of: Callable[[Value]
             return hull(*map(of, parts))
         case ops.ArgReduce(_, axis), [source]:
             return 0, max(of_dim(source.shape[axis])[1] - 1, 0)
-        case ops.Reduce("maximum", axes), [source]:
-            may_be_empty = any(of_dim(source.shape[k])[0] < 1 for k in axes)
-            return np.iinfo(value.dtype).min if may_be_empty else of(source)[0], of(source)[1]
+        case ops.Reduce("maximum" | "minimum" as combiner, axes), [source]:
+            of_none = int(identity_of(combiner, value.dtype))
+            return hull(of(source), *((of_none, of_none) for k in axes if of_dim(source.shape[k])[0] < 1))
         case ops.Reduce("add", axes), [source]:
             count, (low, high) = math.prod(of_dim(source.shape[k])[1] for k in axes), of(source)
             return hull((0, 0), (count * low, count * high))

@@ -16,6 +16,8 @@ from clearwing.symbolic import (
     at_most,
     axes_in,
     axis,
+    maximum,
+    minimum,
     nonnegative,
     split_linear,
     subexpressions,
@@ -85,3 +87,42 @@ def is_patch(index_map: IndexMap) -> bool:
     steps = [unit_step(target) for target in index_map.targets if axes_in(target)]
     walked = {step[0] for step in steps if step is not None}
     return None not in steps and all(extent == 1 or k in walked for k, extent in enumerate(index_map.shape))
+
+
+def position_in_patch(part: IndexMap, patch: IndexMap) -> IndexMap | None:
+    """The map into a patch that reads what `part` does, if all of that lies within the patch."""
+    if part == patch:
+        return IndexMap.identity(patch.shape)
+    position: list[Dim] = [0] * len(patch.shape)
+    for wanted, target in zip(part.targets, patch.targets, strict=True):
+        if (step := unit_step(target)) is not None:
+            position[step[0]] = step[1] * (wanted - step[2])
+    inside = IndexMap(part.shape, tuple(position))
+    return inside if patch.after(inside) == part and in_range(inside, patch.shape) else None
+
+
+def covers(patch: IndexMap, part: IndexMap) -> bool:
+    return position_in_patch(part, patch) is not None
+
+
+def is_box(index_map: IndexMap) -> bool:
+    walked = [k for target in index_map.targets for k in axes_in(target)]
+    return is_patch(index_map) and len(walked) == len(set(walked))
+
+
+def around(box: IndexMap, shape: Shape) -> list[IndexMap]:
+    """The rest of an array of some shape, as boxes that are in range even if this one is not."""
+    spans: list[tuple[Dim, Dim]] = [(0, extent) for extent in shape]
+    borders = []
+    for k, (target, extent) in enumerate(zip(box.targets, shape, strict=True)):
+        along, sign, offset = unit_step(target) or (None, 1, target)
+        length = 1 if along is None else box.shape[along]
+        first = offset if sign > 0 else offset + 1 - length
+        start = minimum(maximum(first, 0), extent)
+        stop = minimum(maximum(first + length, start), extent)
+        for span in (0, start), (stop, extent):
+            spans[k] = span
+            targets = tuple(low + axis(position) for position, (low, _) in enumerate(spans))
+            borders.append(IndexMap(tuple(high - low for low, high in spans), targets))
+        spans[k] = start, stop
+    return [border for border in borders if 0 not in border.shape]

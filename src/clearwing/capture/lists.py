@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -52,7 +52,7 @@ from clearwing.ir.graph import Value
 from clearwing.ir.private import Private, new_column, put_in_column, stack_column
 from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Symbol, axis, dense_strides, maximum
+from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Shape, Symbol, axis, dense_strides, maximum
 
 _FIRST_CAPACITY = 16
 _STATE = ("start", "length", "columns")
@@ -394,13 +394,23 @@ class GrowingList(sequences.Sequence):
         (ref,) = call.emit([Ref(leaf.dtype.newbyteorder("="), shape, dense_strides(shape))], fresh)
         return Tracer(ref, True, range(len(shape)))
 
-    def joined(self, context: Context, rank: int) -> Any:
-        """`np.concatenate` of arrays that are sure to have one shape, with axes put in front up to a `rank`."""
+    def joined(self, context: Context, promoted: Callable[[Shape], Shape], along: Callable[[int], int]) -> Any:
+        """`np.concatenate` of arrays that are sure to have one shape, once that is `promoted`.
+
+        `along` gives the axis for their rank.
+        """
         shape = self.layout.shape if isinstance(self.layout, Array) else ()
-        if not shape or any(isinstance(extent, Free) for extent in shape) or (whole := self.stacked(context)) is None:
+        if not shape or any(isinstance(extent, Free) for extent in shape):
             return None
-        count, first, *rest = whole.dims
-        return whole if len(shape) < rank else whole.reshape(tuple(map(python_int, (count * first, *rest))))
+        rank = len(promoted((0,) * len(shape)))
+        if not -rank <= along(rank) < rank or (whole := self.stacked(context)) is None:
+            return None
+        (count, *extents), position = whole.dims, along(rank) % rank
+        extents = list(promoted(tuple(extents)))
+        items = whole.reshape(tuple(map(python_int, (count, *extents))))
+        extents[position] *= count
+        items = context.call(prelude.with_first_axis_at, items, position) if position else items
+        return items.reshape(tuple(map(python_int, extents)))
 
     def _filled(self, context: Context, length: Dim) -> Any:
         stacked = self.stacked(context)

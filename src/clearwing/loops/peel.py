@@ -99,12 +99,18 @@ def unstretch(loop: For) -> tuple[Term, For] | None:
     factors = [a for a in dict.fromkeys(atoms) if a.operator is Operator.MINIMUM and 1 in (a.left, a.right)]
     if not factors or free_symbols(*factors) & inner:
         return None
+    return all_nonnegative(factor - 1 for factor in factors), _WithoutFactors(factors)(loop)
 
-    def without_factors(index: Dim) -> Dim:
-        return reduce(lambda dim, factor: sum(split_atom(dim, factor)), factors, index)
 
-    rewriter = Rewriter(relocate=lambda place: Place(place.array, tuple(map(without_factors, place.indices))))
-    return all_nonnegative(factor - 1 for factor in factors), rewriter(loop)
+class _WithoutFactors(Rewriter):
+    """Takes them for 1, in the indices of places and in the bounds of choices."""
+
+    def __init__(self, factors: list[Compound]) -> None:
+        super().__init__(relocate=lambda place: Place(place.array, tuple(map(self.dim, place.indices))))
+        self.factors = factors
+
+    def dim(self, dim: Dim) -> Dim:
+        return reduce(lambda rest, factor: sum(split_atom(rest, factor)), self.factors, dim)
 
 
 def _bounds(loop: For) -> Iterator[Dim]:

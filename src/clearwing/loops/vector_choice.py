@@ -182,7 +182,7 @@ class _Estimate:
         if not varying:
             return 1
         if varying != {self.loop.index}:
-            return self.lanes * _GATHER
+            return self.lanes * _GATHER * (2 if writes else 1)
         step = self._step(place)
         if step in (1, -1):
             return 1

@@ -44,19 +44,30 @@ from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
 from clearwing.loops.widths import widen_late
+from clearwing.schedule.flattening import put_off_flattening
 from clearwing.schedule.groups import tabulate_groups
 from clearwing.schedule.histograms import merge_histograms
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
+from clearwing.schedule.patches import merge_patches
 from clearwing.schedule.scatter_sums import sum_scatters_apart
 from clearwing.schedule.swap import swap_buffers
 from clearwing.schedule.whole_checks import check_whole_arrays
+from clearwing.schedule.work_arrays import localise_work_arrays
 from clearwing.symbolic import Symbol
 
 _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the caches feed them no faster.
 
 # These suit loops, and would slow a back end that calls a library for each op.
-_ON_THE_GRAPH = (merge_histograms, tabulate_groups, check_whole_arrays, swap_buffers)
+_ON_THE_GRAPH = (
+    localise_work_arrays,
+    merge_histograms,
+    tabulate_groups,
+    check_whole_arrays,
+    put_off_flattening,
+    merge_patches,
+    swap_buffers,
+)
 
 
 def schedule(graph: Graph, machine: Machine) -> Program:

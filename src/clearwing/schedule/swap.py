@@ -5,31 +5,34 @@ Otherwise each trip of a time loop would compute into a temporary and copy the w
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from clearwing.analysis.aliasing import Aliasing, base_of
-from clearwing.analysis.ranges import in_range
+from clearwing.analysis.invariance import Invariance
+from clearwing.analysis.ranges import around, covers, disjoint, is_box
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
-from clearwing.ir.rebuild import Rebuilder
 from clearwing.ir.types import BOOL, Ref, Tensor
 from clearwing.schedule.forms import typical_size
+from clearwing.schedule.relocation import Relocator
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import IndexMap, Symbol, dense_strides, hint
+from clearwing.symbolic import IndexMap, dense_strides, hint, product
 
 _LEAST_TRIPS = 3
 _LEAST_SIZE = 1024
+_COPIED_SHARE = 0.25
+
+_ACCESSES = (ops.Read, ops.Write, ops.Scatter)
 
 
 @frozen
 class _Swap:
-    """A buffer of a loop, and those of the loop's reads that see what the same trip wrote."""
+    """A buffer of a loop. Each of its `sweeps` goes to the other buffer, and takes some borders along."""
 
     root: Value
     order: tuple[int, ...]
-    late_reads: frozenset[Node]
-    stale: tuple[Value, ...]  # Borders that a late read needs as the last trip left them.
-    is_overwritten: bool
+    sweeps: dict[Node, list[IndexMap]]
+    unwritten: list[IndexMap]  # The borders that are copied only once, before the loop.
 
 
 def swap_buffers(graph: Graph, aliasing: Aliasing) -> Graph:
@@ -40,75 +43,80 @@ def swap_buffers(graph: Graph, aliasing: Aliasing) -> Graph:
 
 def _swaps_of(loop: Node, aliasing: Aliasing) -> Iterator[_Swap]:
     assert isinstance(loop.op, ops.Loop)
-    (body,) = loop.regions
+    (body,), inside = loop.regions, Invariance(loop, aliasing)
     if loop.op.count is not None and hint(loop.op.count) < _LEAST_TRIPS:
         return
-    inner = {*body.parameters, *(value for node in body.walk() for value in node.outputs)}
-    roots = dict.fromkeys(base_of(node.inputs[0]) for node in body.nodes if isinstance(node.op, ops.Write))
-    for root in roots:
+    inner = {*body.parameters, *(value for node in inside.nodes for value in node.outputs)}
+    sweeps = [node for node in body.nodes if isinstance(node.op, ops.Write) and _is_sweep(node, inside)]
+    for root in dict.fromkeys(base_of(node.inputs[0]) for node in sweeps):
         order = tuple(sorted(range(len(root.shape)), key=lambda axis: -hint(root.strides[axis])))
-        if root in inner or typical_size(root) < _LEAST_SIZE or root.strides != dense_strides(root.shape, order):
+        if root in inner or root.strides != dense_strides(root.shape, order) or not _is_used_plainly(root, inside):
             continue
-        if not root.dtype.isnative or not _is_used_plainly(root, loop, aliasing):
-            continue
-        writes = [node for node in body.nodes if isinstance(node.op, ops.Write) and base_of(node.inputs[0]) is root]
-        late, stale = _late_reads(root, body, writes, aliasing)
-        if not all((part := aliasing.root(border)[1]) and in_range(part, root.shape) for border in stale):
-            continue  # A border is copied before the trip's checks.
-        if 4 * sum(map(typical_size, stale)) <= typical_size(root) and _saves_a_copy(root, writes, aliasing):
-            whole = any(aliasing.root(write.inputs[0])[1] == IndexMap.identity(root.shape) for write in writes)
-            yield _Swap(root, order, late, tuple(stale), whole)
+        own = [node for node in sweeps if base_of(node.inputs[0]) is root]
+        borders = {sweep: around(_part(sweep, aliasing), root.shape) for sweep in own}
+        unwritten = [border for border in borders[own[0]] if not _is_written(border, own[0], inside)]
+        for sweep in own:
+            written = (border for border in borders[sweep] if _is_written(border, sweep, inside))
+            borders[sweep] = [border for border in written if not _is_replaced(border, sweep, own, inside)]
+        copied = (sum(hint(product(border.shape)) for border in each) for each in borders.values())
+        if max(copied) <= _COPIED_SHARE * typical_size(root):
+            yield _Swap(root, order, borders, unwritten)
 
 
-def _is_used_plainly(root: Value, loop: Node, aliasing: Aliasing) -> bool:
-    """Whether the loop only reads views of the buffer, and writes the same views in every trip, unobserved."""
-    assert isinstance(loop.op, ops.Loop)
-    (body,) = loop.regions
-    moving: set[Symbol | None] = {loop.op.index, *body.symbols, *(s for node in body.nodes for s in node.symbols)}
+def _part(access: Node, aliasing: Aliasing) -> IndexMap:
+    """The elements of its buffer that a read or a write may reach."""
+    root, part = aliasing.root(access.inputs[0])
+    return part or IndexMap.identity(root.shape)
+
+
+def _accesses(root: Value, nodes: Sequence[Node]) -> list[Node]:
+    found = (node for node in Region((), tuple(nodes), ()).walk() if isinstance(node.op, _ACCESSES))
+    return [node for node in found if base_of(node.inputs[0]) is root]
+
+
+def _is_sweep(write: Node, inside: Invariance) -> bool:
+    """Whether it fills the same box in every trip, which is most of the buffer, from other elements of that.
+
+    NumPy then makes a temporary about as large as the second buffer, so the swap takes no more memory.
+    """
+    target = write.inputs[0]
+    root, part = inside.aliasing.root(target)
+    if part is None or not _LEAST_SIZE <= typical_size(root) <= 2 * typical_size(target) or not root.dtype.isnative:
+        return False
+    return is_box(part) and part.symbols.isdisjoint(inside.symbols) and _reads_neighbours(write, inside.aliasing)
+
+
+def _is_used_plainly(root: Value, inside: Invariance) -> bool:
+    """Whether the loop only reads and writes views of the buffer, unobserved."""
+    aliasing = inside.aliasing
 
     def shares(value: Value) -> bool:
         return isinstance(value.type, Ref) and aliasing.may_ever_share(value, root)
 
-    if any(map(shares, (*loop.inputs, *body.results))):
+    if any(map(shares, (*inside.loop.inputs, *(result for region in inside.regions for result in region.results)))):
         return False
-    for node in body.walk():
-        if isinstance(node.op, ops.Call | ops.Check) and aliasing.is_exposed(root):
+    if aliasing.is_exposed(root) and any(isinstance(node.op, ops.Call | ops.Check) for node in inside.nodes):
+        return False
+    uses = ((node, ref) for node in inside.nodes for ref in filter(shares, node.inputs))
+    return all(base_of(ref) is root and isinstance(node.op, (*_ACCESSES, *ops.VIEWS)) for node, ref in uses)
+
+
+def _is_written(border: IndexMap, sweep: Node, inside: Invariance) -> bool:
+    accesses = _accesses(base_of(sweep.inputs[0]), inside.regions[0].nodes)
+    others = (node for node in accesses if node is not sweep and not isinstance(node.op, ops.Read))
+    return any(not disjoint(border, _part(write, inside.aliasing)) for write in others)
+
+
+def _is_replaced(border: IndexMap, sweep: Node, sweeps: list[Node], inside: Invariance) -> bool:
+    """Whether the trip goes on to write all of it, before anything else reaches it."""
+    nodes, aliasing = inside.regions[0].nodes, inside.aliasing
+    for node in _accesses(base_of(sweep.inputs[0]), nodes[nodes.index(sweep) + 1 :]):
+        is_write, (_, part) = isinstance(node.op, ops.Write), aliasing.root(node.inputs[0])
+        if node in sweeps or not (is_write or disjoint(border, _part(node, aliasing))):
             return False
-        if any(shares(result) for region in node.regions for result in region.results):
-            return False
-        for ref in filter(shares, node.inputs):
-            base, index_map = aliasing.root(ref)
-            if base is not root or index_map is None:
-                return False
-            is_regular_write = isinstance(node.op, ops.Write) and node in body.nodes and not index_map.symbols & moving
-            if not (is_regular_write or isinstance(node.op, ops.Read | ops.Reindex)):
-                return False
-    return True
-
-
-def _late_reads(
-    root: Value, body: Region, writes: list[Node], aliasing: Aliasing
-) -> tuple[frozenset[Node], list[Value]]:
-    """The reads that follow a write that they overlap, and the views that those read before they are written."""
-    late, stale, done = set(), dict[Value, None](), 0
-    for node in body.nodes:
-        done += node in writes
-        for read in (node, *(inner for region in node.regions for inner in region.walk())):
-            if isinstance(read.op, ops.Read) and base_of(read.inputs[0]) is root:
-                hits = [write for write in writes if aliasing.may_overlap(read.inputs[0], write.inputs[0])]
-                if any(write in hits for write in writes[:done]):
-                    late.add(read)
-                    stale |= dict.fromkeys(write.inputs[0] for write in writes[done:] if write in hits)
-    return frozenset(late), list(stale)
-
-
-def _saves_a_copy(root: Value, writes: list[Node], aliasing: Aliasing) -> bool:
-    """Whether one write fills most of the buffer from other elements of it.
-
-    NumPy then makes a temporary about as large as the second buffer, so the swap takes no more memory.
-    """
-    large = (write for write in writes if 2 * typical_size(write.inputs[0]) >= typical_size(root))
-    return any(_reads_neighbours(write, aliasing) for write in large)
+        if is_write and node in nodes and part is not None and covers(part, border):
+            return True
+    return False
 
 
 def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:
@@ -131,64 +139,55 @@ def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:
     return False
 
 
-class _Swapper(Rebuilder):
-    """Each trip reads one buffer and writes the other. What no trip writes is the same in both."""
+class _Swapper(Relocator):
+    """Every access goes to the buffer that was last swept into."""
 
     def __init__(self, graph: Graph, aliasing: Aliasing, swaps: dict[Node, list[_Swap]]) -> None:
-        super().__init__(graph)
-        self.aliasing, self.swaps = aliasing, swaps
-        self.active: dict[Value, tuple[_Swap, Value, Value]] = {}
+        super().__init__(graph, aliasing)
+        self.swaps = swaps
+        self.borders = {node: parts for each in swaps.values() for swap in each for node, parts in swap.sweeps.items()}
+        self.spares: dict[Value, Value] = {}
 
     def visit(self, node: Node) -> None:
-        if isinstance(node.op, ops.Read | ops.Write) and base_of(node.inputs[0]) in self.active:
-            self._redirect(node)
-        elif node in self.swaps:
-            self._swapping_loop(node, self.swaps[node])
-        else:
-            self.copy(node)
+        if node in self.swaps:
+            return self._swapping_loop(node, self.swaps[node])
+        if node in self.borders:
+            root = base_of(node.inputs[0])
+            self._copy(self.borders[node], self.homes[root], self.spares[root])
+            self.homes[root], self.spares[root] = self.spares[root], self.homes[root]
+        return self.copy(node)
 
-    def _view(self, ref: Value, is_new: bool) -> Value:
-        root, index_map = self.aliasing.root(ref)
-        assert index_map is not None
-        _, old, new = self.active[root]
-        return self.builder.apply(self.op(ops.Reindex(index_map)), new if is_new else old)
-
-    def _redirect(self, node: Node) -> None:
-        ref = node.inputs[0]
-        if isinstance(node.op, ops.Write):
-            self.builder.write(self._view(ref, is_new=True), self.value(node.inputs[1]))
-        else:
-            is_late = node in self.active[base_of(ref)][0].late_reads
-            self.define(node.output, self.builder.read(self._view(ref, is_late)))
+    def _copy(self, parts: list[IndexMap], source: Value, target: Value) -> None:
+        builder = self.builder
+        for view in (self.op(ops.Reindex(part)) for part in parts):
+            builder.write(builder.apply(view, target), builder.read(builder.apply(view, source)))
 
     def _swapping_loop(self, node: Node, swaps: list[_Swap]) -> None:
-        assert isinstance(node.op, ops.Loop)
-        builder, (body,) = self.builder, node.regions
-        originals = [self.value(swap.root) for swap in swaps]
-        spares = [
-            builder.allocate(Tensor(ref.dtype, ref.shape) if swap.is_overwritten else builder.read(ref), swap.order)
-            for swap, ref in zip(swaps, originals, strict=True)
-        ]
+        builder, (body,), roots = self.builder, node.regions, [swap.root for swap in swaps]
+        originals = list(map(self.value, roots))
+        spares = [builder.allocate(Tensor(x.dtype, x.shape), s.order) for s, x in zip(swaps, originals, strict=True)]
+        for swap, original, spare in zip(swaps, originals, spares, strict=True):
+            self._copy(swap.unwritten, original, spare)
         extra = [builder.constant(False), *originals, *spares]
         odd, *buffers = added = [Value(value.type, name=value.name) for value in extra]
-        olds, news = buffers[: len(swaps)], buffers[len(swaps) :]
-        self.active |= {swap.root: (swap, old, new) for swap, old, new in zip(swaps, olds, news, strict=True)}
+        outer = self.homes, self.spares
+        self.homes = self.homes | dict(zip(roots, buffers, strict=False))
+        self.spares = self.spares | dict(zip(roots, buffers[len(roots) :], strict=True))
         carried = [Value(self.type(old.type), name=old.name) for old in body.parameters]
         self.values.update(zip(body.parameters, carried, strict=True))
         with builder.block() as block:
-            for border in (border for swap in swaps for border in swap.stale):
-                builder.write(self._view(border, is_new=True), builder.read(self._view(border, is_new=False)))
-            results = [*self.inline(body), builder.elementwise("invert", odd), *news, *olds]
-        for swap in swaps:
-            del self.active[swap.root]
+            results = [*self.inline(body), builder.elementwise("invert", odd)]
+        results += [each[root] for each in (self.homes, self.spares) for root in roots]
+        self.homes, self.spares = outer
 
         region = block.finish(results, carried + added, body.symbols)
         types = [value.type for value in (*node.outputs, *extra)]
         outputs = builder.emit(node.op, self.operands(node) + extra, types, [region], node.symbols).outputs
         self.values.update(zip(node.outputs, outputs, strict=False))
         with builder.block() as copy_back:
-            for original, spare in zip(originals, spares, strict=True):
-                builder.write(original, builder.read(spare))
-        ended_in_spare = outputs[len(node.outputs)]
-        assert ended_in_spare.dtype == BOOL
-        builder.emit(ops.If(), [ended_in_spare], regions=[copy_back.finish([]), Region((), (), ())])
+            for swap, original, spare in zip(swaps, originals, spares, strict=True):
+                if len(swap.sweeps) % 2:
+                    builder.write(original, builder.read(spare))
+        ran_odd_trips = outputs[len(node.outputs)]
+        assert ran_odd_trips.dtype == BOOL
+        builder.emit(ops.If(), [ran_odd_trips], regions=[copy_back.finish([]), Region((), (), ())])

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clearwing.analysis.aliasing import Aliasing
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.analysis.totality import is_total
 from clearwing.ir import ops
-from clearwing.ir.builder import constant_of
+from clearwing.ir.builder import constant_of, dim_of
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Tensor
 from clearwing.simplify.base import Pass
 from clearwing.simplify.facts import Facts
 from clearwing.simplify.sizes import is_small, typical_size
-from clearwing.symbolic import IndexMap
+from clearwing.symbolic import IndexMap, Symbol
 
 _BUDGET = 24  # The work, in additions, that may be wasted to avoid a branch that might be mispredicted.
+_NARROW = 1 << 31
 
 
 def simplify_branches(graph: Graph) -> Graph:
@@ -50,7 +52,7 @@ class _Branches(Pass):
             case ops.Reindex() if self.facts.margins:
                 self._unwrap(node)
             case ops.Bind():
-                self.copy(node)
+                self._bind(node)
                 self.facts.assume_bound(self.dim(node.symbols[0]), self.value(node.inputs[0]))
             case ops.If():
                 self._visit_if(node)
@@ -66,6 +68,21 @@ class _Branches(Pass):
         copied = super().copy_region(owner, region, results, parameters)
         self.facts = outer
         return copied
+
+    def _bind(self, node: Node) -> None:
+        """How a number was made may show now that buffers no longer hide it, and bound its symbol more closely."""
+        (scalar,), (symbol,) = self.operands(node), node.symbols
+        if dim_of(scalar) is not None or not isinstance(symbol.low, int) or not isinstance(symbol.high, int):
+            return self.copy(node)
+        least, most = bounds_of(scalar)
+        low, high = max(symbol.low, least), min(symbol.high, most)
+        if low > high or high - low > min((symbol.high - symbol.low) // 2, _NARROW):
+            return self.copy(node)
+        self.substitution[symbol] = self.builder.bind(
+            scalar, Symbol(symbol.name, low, high, min(max(symbol.hint, low), high))
+        )
+        self.changed = True
+        return None
 
     def _unwrap(self, node: Node) -> None:
         op = self.op(node.op)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from dataclasses import dataclass, field
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.ir.builder import constant_of, dim_of, primitive_of
 from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Value
@@ -48,6 +49,10 @@ class Facts:
         if self.margins and (margin := margin_of(condition)) is not None:
             return True if self.is_nonnegative(margin) else False if self.is_nonnegative(-margin - 1) else None
         name = primitive_of(condition)
+        if name in ORDERINGS and condition.operands[0].dtype.kind in "iu":
+            sign, slack = ORDERINGS[name]
+            (low, high), (least, most) = map(bounds_of, condition.operands[::sign])
+            return True if low - most >= slack else False if high - least < slack else None
         if name in _SUMS and self._fits(_SUMS[name], *map(dim_of, condition.operands)):
             return False
         if name not in ("invert", "bitwise_and", "bitwise_or"):

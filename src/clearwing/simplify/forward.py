@@ -17,7 +17,7 @@ from clearwing.simplify.base import Pass, bases
 from clearwing.simplify.sizes import is_small, typical_size
 from clearwing.support.frozen import frozen
 
-_MOST_PATCHES = 8  # Each one splits the loops that use the array.
+MOST_PATCHES = 8  # Each one splits the loops that use the array.
 _MOST_PATCHES_IF_SMALL = 32
 _MOST_CUT_AXES = 4  # Splits along different axes multiply.
 _SLIVER = 8  # A write to less than one part in this many is cheapest as a write, if the buffer exists anyway.
@@ -110,7 +110,7 @@ class _Plan:
 def _absorbable_writes(buffer: Value, accesses: list[_Access], region: Region) -> tuple[list[Node], bool]:
     """The writes that come before anything needs the buffer's memory, and whether nothing does until the end."""
     writes: list[Node] = []
-    limit = _MOST_PATCHES_IF_SMALL if is_small(buffer) else _MOST_PATCHES
+    limit = _MOST_PATCHES_IF_SMALL if is_small(buffer) else MOST_PATCHES
     patches, cut = 0, set[int]()  # Since the last write of the whole.
     for access in accesses:
         node, ref = access.node, access.ref

@@ -18,7 +18,6 @@ from clearwing.array.functions.toolkit import (
     choice,
     conformed,
     is_sequence,
-    looked_up,
     lying_along,
     sizes,
     tally,
@@ -29,7 +28,7 @@ from clearwing.array.scalars import python_int
 from clearwing.array.trace import builder, current_trace
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer, new_array
-from clearwing.ir.types import FLOAT64, INT64, Tensor
+from clearwing.ir.types import FLOAT64, INT32, INT64, Tensor
 from clearwing.symbolic import LARGEST_EXTENT, Symbol, at_most, maximum, product
 
 
@@ -109,11 +108,17 @@ def _bins_by_search(samples: Any, edges: Any) -> Any:
 def _bins_by_scaling(samples: Any, edges: Any, first: Any, last: Any) -> Any:
     """As `_bins_by_search`, for equal bins. Rounding can leave the scaled sample one bin off."""
     inside, count = (samples >= first) & (samples <= last), edges.size - 1
-    samples = np.where(inside, samples.astype(edges.dtype), edges[0])
-    guess = np.clip(((samples - edges[0]) / (edges[-1] - edges[0]) * count).astype(np.intp), 0, count - 1)
-    guess = np.maximum(guess - (samples < looked_up(edges, guess)), 0)
-    guess = np.minimum(guess + (samples >= looked_up(edges, guess + 1)), count - 1)
-    return np.where(inside, guess + 1, 0)
+    samples, working = samples.astype(edges.dtype), result_type(first, last, 1.0)
+    start, stop = as_array(first, working), as_array(last, working)
+
+    def edge(place: Any) -> Any:
+        """As `linspace` has all but the last. To compute it takes less than to look it up."""
+        return (place.astype(working) * ((stop - start) / count) + start).astype(edges.dtype)
+
+    guess = np.floor((samples - edges[0]) / (edges[-1] - edges[0]) * count).astype(FLOAT64)
+    guess = np.where(guess < count, guess, count - 1)
+    place = np.where(inside, guess + (samples >= edge(guess)) + (samples >= edge(guess + 1)), 0)
+    return np.clip(place.astype(INT32 if at_most(edges.dims[0], 2**31 - 1) else INT64), 0, count).astype(np.intp)
 
 
 def _unless_spoilt(totals: Tracer, samples: Tracer, edges: Tracer, weights: Any) -> Any:

@@ -30,7 +30,7 @@ from clearwing.capture.sequences import Range
 from clearwing.capture.splits import Split
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import at_most, maximum
+from clearwing.symbolic import Shape, at_most, maximum
 
 
 @handles(len)
@@ -154,7 +154,12 @@ def _from_list(original: Any) -> Callable[..., Any]:
     return convert
 
 
-for _original in (np.array, np.asarray, np.mean, np.sum, np.std, np.var, np.max, np.min):
+_OF_A_STACK = """
+    array asarray mean sum prod std var max min amax amin ptp argmax argmin any all median percentile quantile average
+    nanmean nansum nanmax nanmin nanmedian cumsum sort
+"""
+
+for _original in (getattr(np, name) for name in _OF_A_STACK.split()):
     handles(_original, variants=True)(_from_list(_original))
 
 
@@ -168,15 +173,28 @@ def _stack(context: Context, /, *arguments: Any, **keywords: Any) -> Any:
     return apply(context, np.stack, arguments, keywords)
 
 
-def _join(original: Any, rank: int, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
-    """A function that joins arrays along their first axis, once each has at least `rank` axes."""
-    is_plain = len(arguments) == 1 and not keywords and isinstance(arguments[0], GrowingList)
-    array = arguments[0].joined(context, rank) if is_plain else None
+# For each function that joins arrays: the shape that it gives each, and the axis for that rank.
+_JOINS: dict[Any, tuple[Callable[[Shape], Shape], Callable[[int], int]]] = {
+    np.concatenate: (tuple, lambda rank: 0),
+    np.vstack: (lambda shape: (1, *shape) if len(shape) == 1 else shape, lambda rank: 0),
+    np.hstack: (tuple, lambda rank: min(rank - 1, 1)),
+    np.column_stack: (lambda shape: (*shape, 1) if len(shape) == 1 else shape, lambda rank: 1),
+    np.dstack: (lambda shape: (1, *shape, 1)[len(shape) - 1 :] if len(shape) < 3 else shape, lambda rank: 2),
+}
+
+
+def _join(original: Any, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+    (promoted, along), array = _JOINS[original], None
+    match (*arguments, *keywords.values()) if arguments and keywords.keys() <= {"axis"} else ():
+        case [GrowingList() as items]:
+            array = items.joined(context, promoted, along)
+        case GrowingList() as items, axis if original is np.concatenate and type(axis) is int:
+            array = items.joined(context, promoted, lambda rank: axis)
     return apply(context, original, arguments, keywords) if array is None else array
 
 
-for _original, _rank in ((np.concatenate, 1), (np.vstack, 2)):
-    handles(_original, variants=True)(functools.partial(_join, _original, _rank))
+for _original in _JOINS:
+    handles(_original, variants=True)(functools.partial(_join, _original))
 
 
 def _split(original: Any, context: Context, /, *arguments: Any, **keywords: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from clearwing.analysis.ranges import any_position, disjoint, in_range, unit_step, within
+from clearwing.analysis.ranges import any_position, disjoint, in_range, position_in_patch, within
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder
 from clearwing.ir.evaluate import compute_reindex
@@ -51,21 +51,9 @@ def part_of_update(builder: Builder, op: ops.Reindex, source: Value) -> Value | 
     start = source
     while isinstance(source.op, ops.Update) and disjoint(op.map, source.op.map):
         source = source.operands[0]
-    if isinstance(source.op, ops.Update) and (inside := _position_in_patch(op.map, source.op.map)) is not None:
+    if isinstance(source.op, ops.Update) and (inside := position_in_patch(op.map, source.op.map)) is not None:
         return builder.reindex(source.operands[1], inside)
     return None if source is start else builder.reindex(source, op.map)
-
-
-def _position_in_patch(part: IndexMap, patch: IndexMap) -> IndexMap | None:
-    """The map into a patch that reads what `part` does, if all of that lies within the patch."""
-    if part == patch:
-        return IndexMap.identity(patch.shape)
-    position: list[Dim] = [0] * len(patch.shape)
-    for wanted, target in zip(part.targets, patch.targets, strict=True):
-        if (step := unit_step(target)) is not None:
-            position[step[0]] = step[1] * (wanted - step[2])
-    inside = IndexMap(part.shape, tuple(position))
-    return inside if patch.after(inside) == part and in_range(inside, patch.shape) else None
 
 
 def part_of_concatenation(builder: Builder, op: ops.Reindex, source: Value) -> Value | None:
@@ -119,7 +107,7 @@ def concatenate(builder: Builder, op: ops.Concatenate, *parts: Value) -> Value |
 def update(builder: Builder, op: ops.Update, base: Value, patch: Value) -> Value | None:
     if 0 in patch.shape or (patch.op == ops.Reindex(op.map) and patch.operands[0] is base):
         return base
-    if (everything := _position_in_patch(IndexMap.identity(base.shape), op.map)) is not None:
+    if (everything := position_in_patch(IndexMap.identity(base.shape), op.map)) is not None:
         return builder.reindex(patch, everything)
     return builder.apply(op, base.operands[0], patch) if base.op == op else None
 

@@ -1,0 +1,183 @@
+"""Time loops on grids as people write them: with work arrays, fluxes, ghost cells and windows."""
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from clearwing.loops.summary import summarise
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+ROWS, COLUMNS = 83, 71
+
+
+def laplacian(u):
+    return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
+
+
+def with_a_work_array(u, steps):
+    change = np.empty_like(u)
+    for _ in range(steps):
+        np.multiply(u, -4, out=change)
+        change[1:] += u[:-1]
+        change[:-1] += u[1:]
+        change[:, 1:] += u[:, :-1]
+        u += change / 10
+
+
+def with_walls_in_the_work_arrays(u, steps):
+    down, across = np.zeros((len(u) + 1, u.shape[1])), np.full((len(u), u.shape[1] + 1), 0.5)
+    for _ in range(steps):
+        down[1:-1] = u[1:] - u[:-1]
+        across[:, 1:-1] = u[:, 1:] - u[:, :-1]
+        u += (down[1:] - down[:-1] + across[:, 1:] - across[:, :-1]) / 10
+
+
+def with_fluxes(u, steps):
+    for _ in range(steps):
+        down, across = (u[1:] - u[:-1]) * 0.1, (u[:, 1:] - u[:, :-1]) * 0.1
+        u[:-1] += down
+        u[1:] -= down
+        u[:, :-1] += across
+        u[:, 1:] -= across
+
+
+def with_ghost_cells(u, steps):
+    for _ in range(steps):
+        u[0], u[-1] = u[-2], u[1]
+        u[:, 0], u[:, -1] = u[:, -2], u[:, 1]
+        u[1:-1, 1:-1] += laplacian(u) / 10
+
+
+def with_a_moving_source(u, steps):
+    for step in range(steps):
+        u[1:-1, 1:-1] += laplacian(u) / 10
+        if step % 3:
+            u[step % len(u), 0] += 1
+
+
+def with_two_sweeps(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1] += laplacian(u) / 10
+        u[1:] = (u[1:] + u[:-1]) / 2
+
+
+def sweeps_in_a_trip(made):
+    (time_loop,) = [loop for loop in made.all(st.For) if loop.written]
+    nests = [part for part in time_loop.body.statements if isinstance(part, st.For)]
+    assert not any(isinstance(part, st.Allocate) for part in time_loop.body.statements)
+    return sum(any(isinstance(part, st.For) for part in nest.body.walk()) for nest in nests if summarise(nest).written)
+
+
+@pytest.mark.parametrize(
+    ("function", "sweeps"),
+    [
+        (with_a_work_array, 1),
+        (with_walls_in_the_work_arrays, 1),
+        (with_fluxes, 1),
+        (with_ghost_cells, 1),
+        (with_a_moving_source, 1),
+        (with_two_sweeps, 2),
+    ],
+)
+def test_a_step_takes_one_sweep_between_two_grids(function, sweeps):
+    made = Scheduled(function, random(ROWS, COLUMNS), 19)
+    assert made.heap_sizes == [ROWS * COLUMNS]
+    assert sweeps_in_a_trip(made) == sweeps
+    for shape, steps in [((40, 50), 20), ((45, 33), 7), ((2, 2), 5), ((3, 40), 0), ((2, 9), 1)]:
+        check(made.jitted, random(*shape), steps, exact=True)
+
+
+def keeps_a_sum(u, work, step):
+    work[1:] += u[:-1]
+
+
+def reads_before_it_writes(u, work, step):
+    u[1:] += work[:-1] / 2
+    work[1:] = u[1:] % 3
+
+
+def writes_a_row_in_each_trip(u, work, step):
+    work[step] = u[step]
+
+
+def writes_now_and_then(u, work, step):
+    if step % 3 == 0:
+        work[:] = u % 3
+
+
+@pytest.mark.parametrize("fill", [keeps_a_sum, reads_before_it_writes, writes_a_row_in_each_trip, writes_now_and_then])
+def test_a_work_array_may_carry_something_to_the_next_trip(fill):
+    def march(u):
+        work = np.ones_like(u)
+        for step in range(19):
+            fill(u, work, step)
+            u[:] = (u + work[::-1]) % 7
+
+    check(march, random(ROWS, COLUMNS), exact=True)
+
+
+def test_a_work_array_may_be_read_after_the_loop():
+    def march(u, steps):
+        work, total = np.ones_like(u), 0.0
+        for _ in range(17):
+            total += work[5, 5]
+            for _ in range(steps):
+                work[1:] = u[:-1] / 2
+                u += work
+        return total
+
+    check(march, random(ROWS, COLUMNS), 18, exact=True)
+
+
+def test_an_error_between_two_updates_leaves_the_first():
+    def update(u, table, key):
+        u[:-1] += 1
+        u[1:] -= table[key[0]]
+
+    check(update, random(ROWS, COLUMNS), random(3), np.array([3]), raises=IndexError)
+
+
+def test_updates_of_one_level_leave_the_others():
+    def update(u, flux):
+        for level in range(1, len(u), 2):
+            u[level, :-1] += flux
+            u[level, 1:] -= flux
+            u[level, :, ::-1] *= 2
+
+    check(update, random(37, ROWS, COLUMNS), random(ROWS - 1, COLUMNS), exact=True)
+
+
+def without_the_centre(a):
+    return sum(np.roll(a, (i, j), (0, 1)) for i in range(-2, 3) for j in range(-2, 3) if i or j)
+
+
+def over_a_disc(a):
+    padded, top = np.pad(a, 3, "edge"), np.zeros_like(a)
+    for i in range(7):
+        for j in range(7):
+            if (i - 3) ** 2 + (j - 3) ** 2 > 9:
+                continue
+            top = np.maximum(top, padded[i : i + len(a), j : j + a.shape[1]])
+    return top
+
+
+@pytest.mark.parametrize("function", [without_the_centre, over_a_disc])
+def test_a_window_with_gaps_is_one_sweep(function):
+    made = Scheduled(function, random(ROWS, COLUMNS))
+    assert made.heap_sizes == [ROWS * COLUMNS] and not any(loop.written for loop in made.all(st.For))
+    check(made.jitted, random(5, 4), exact=True)
+
+
+def test_a_padded_array_that_the_data_slice_has_a_plain_interior():
+    def shifted_sums(a, offsets):
+        padded, total = np.pad(a, 2), np.zeros_like(a)
+        for i, j in offsets:
+            total += padded[i : i + len(a), j : j + a.shape[1]]
+        return total
+
+    made = Scheduled(shifted_sums, random(300, 200), np.array([[0, 4], [2, 2], [3, 1]] * 7))
+    widest = max(made.all(st.Lanes), key=lambda lanes: (lanes.width, len(summarise(lanes).touched)))
+    assert not any(hasattr(term, "bounds") for part in widest.body.walk() for term in part.terms)
+    check(made.jitted, random(300, 200), np.array([[303, 203]] * 21), exact=True)
+    check(made.jitted, random(300, 200), np.array([[5, 0]] * 21), raises=ValueError)
