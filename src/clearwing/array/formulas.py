@@ -95,10 +95,14 @@ def _modf(x: Any) -> tuple[Any, Any]:
 
 def _frexp(x: Any) -> tuple[Any, Any]:
     limits = np.finfo(x.dtype)
-    shift = np.where(np.abs(x) < limits.smallest_normal, limits.nmant + 1, 0)
-    bits = np.ldexp(np.abs(x), shift).view(f"i{x.dtype.itemsize}")
-    exponent = np.where(np.isfinite(x) & (x != 0), (bits >> limits.nmant) + limits.minexp - shift, 0)
-    return np.ldexp(x, -exponent), exponent
+    is_tiny, is_ordinary = np.abs(x) < limits.smallest_normal, np.isfinite(x) & (x != 0)
+    bits = np.where(is_tiny, x * 2.0**limits.nmant, x).view(f"u{x.dtype.itemsize}")
+    field = (2**limits.nexp - 1) << limits.nmant
+    exponent = ((bits & field) >> limits.nmant).astype(np.int32) + limits.minexp
+    fraction = (bits & ~bits.dtype.type(field) | -limits.minexp << limits.nmant).view(x.dtype)
+    return np.where(is_ordinary, fraction, x), np.where(
+        is_ordinary, np.where(is_tiny, exponent - limits.nmant, exponent), 0
+    )
 
 
 def _spacing(x: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from clearwing.array.broadcasting import require_broadcast, stretch
 from clearwing.array.checks import check
 from clearwing.array.control import either, for_each, window
 from clearwing.array.convert import as_array, as_axis, as_tensor
+from clearwing.array.formulas import make_complex
 from clearwing.array.indexing import Arrangement, positions
 from clearwing.array.reductions import accumulator, combiner_of
 from clearwing.array.registry import NotNative, call, implements
@@ -94,7 +96,7 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
         raise NotNative("`reduceat` is compiled for an array in C order and a vector of indices")
     element, position = accumulator(ufunc, source, dtype, None), as_axis(axis, source.ndim)
     combiner = combiner_of(ufunc, element)
-    if combiner not in COMBINERS or element.char in "eFD" or not np.can_cast(starts.element, np.intp):
+    if combiner not in COMBINERS or not _has_any_order(combiner, element) or not np.can_cast(starts.element, np.intp):
         raise NotNative(f"`{ufunc.__name__}.reduceat` is not compiled for these dtypes")
     length = python_int(source.dims[position])
     is_inside = ((starts >= 0) & (starts < length)).all()
@@ -111,17 +113,29 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
 
         def sign_zeros() -> tuple[()]:
             again = window(rows, start, count)[::-1]  # Its own read, so that the sum's need not be stored for this.
-            totals[index] = call(np.where, np.signbit(again).all(axis=0), -abs(total), total)
+            signed = [
+                call(np.where, np.signbit(terms).all(axis=0), -abs(part), part)
+                for terms, part in zip(_parts(again), _parts(total), strict=True)
+            ]
+            totals[index] = make_complex(*signed) if len(signed) > 1 else signed[0]
             return ()
 
-        has_signs = combiner == "add" and element.kind == "f"  # NumPy starts from the first element, so can end at -0.
+        has_signs = combiner == "add" and element.kind in "fc"  # NumPy starts from the first term, so can end at -0.
         if has_signs and current_trace().is_for_cpu:
-            either((total == 0).any(), sign_zeros, tuple)
+            either(functools.reduce(operator.or_, (part == 0 for part in _parts(total))).any(), sign_zeros, tuple)
         elif has_signs:
             sign_zeros()
 
     for_each(starts.dims[0], step)
     return result
+
+
+def _has_any_order(combiner: str, dtype: DType) -> bool:
+    return combiner == "add" if dtype.kind == "c" else dtype != np.float16
+
+
+def _parts(numbers: Any) -> list[Any]:
+    return [numbers.real, numbers.imag] if numbers.dtype.kind == "c" else [numbers]
 
 
 def _reduce_segment(combiner: str, rows: Tracer, start: Any, count: Dim) -> Any:

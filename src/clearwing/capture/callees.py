@@ -69,9 +69,13 @@ _QUERIES = frozenset(
     {"pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf", "__call__", "ev", "query"}
     | {"dot", "toarray", "diagonal"}
 )
+_UFUNC_METHODS = ("reduce", "reduceat", "accumulate", "outer")
 _GENERATORS = ("numpy.random.mtrand.RandomState", "numpy.random._generator.Generator", "random.Random")
 
 _HOST_PACKAGES = LIBRARIES | sys.stdlib_module_names
+
+# NumPy's own functions that are no more than loops of array arithmetic, as a user's would be.
+_PLAIN_NUMPY = re.compile(r"numpy\.polynomial\.\w+\.([a-z]+(val|grid|vander)([23]d)?|_(val|grid)nd|_as_int)")
 
 
 def conduct_of(function: Any, owner: Any = None) -> Conduct:
@@ -81,11 +85,12 @@ def conduct_of(function: Any, owner: Any = None) -> Conduct:
     last = name.rpartition(".")[2]
     if kind is not None and qualified_name(kind) in _GENERATORS:
         return Conduct.UNKNOWN if last == "shuffle" else Conduct.DRAWS
-    if isinstance(function, np.ufunc) and all("O" in loop for loop in function.types):
+    ufunc = getattr(function, "__self__", owner) if last in _UFUNC_METHODS else function
+    if isinstance(ufunc, np.ufunc) and all("O" in loop for loop in ufunc.types):
         return Conduct.UNKNOWN  # It comes from `np.frompyfunc`.
     if kind is not None and is_numerical(owner) and last in _QUERIES:
         return Conduct.PURE
-    if isinstance(function, np.ufunc) or (kind is not None and issubclass(kind, _IMMUTABLE)):
+    if isinstance(ufunc, np.ufunc) or (kind is not None and issubclass(kind, _IMMUTABLE)):
         return Conduct.PURE
     if name.startswith(("numpy.", "scipy.")) and _NUMPY_EFFECTS.fullmatch(last):
         return Conduct.READS
@@ -120,7 +125,7 @@ def is_interpreted(function: Any) -> bool:
 def is_worth_interpreting(thing: Any) -> bool:
     """Whether a function or a class is the user's, or from an installed package that may well be."""
     module = (thing.__globals__.get("__name__") if isinstance(thing, FunctionType) else thing.__module__) or ""
-    if module.partition(".")[0] not in _HOST_PACKAGES:
+    if module.partition(".")[0] not in _HOST_PACKAGES or _PLAIN_NUMPY.fullmatch(f"{module}.{thing.__name__}"):
         return True
     file = getattr(sys.modules.get(module), "__file__", None)  # The user's module may have a library's name.
     is_library = file is None or is_installed(file) or module.startswith("clearwing") or os.sep not in file

@@ -135,6 +135,8 @@ class _Search:
                 return False
             if not is_stable:
                 self.kinship = Kinship()
+            elif self.may_peel and any(_starts_broadcast(edge, at.get(), path.changes.get(at)) for at in self.carried):
+                return False
             elif self._knows_its_extents(path):
                 self._remember()
                 self._close(edge, path, proceed)
@@ -328,6 +330,13 @@ def _is_passing(context: Context, layout: Layout, initial: Any, last: Any, has_f
         case Group(parts=parts) if isinstance(initial, tuple | list) and isinstance(last, tuple | list):
             return any(_is_passing(context, *three, has_forked) for three in zip(parts, initial, last))
     return False
+
+
+def _starts_broadcast(edge: Edge, initial: Any, last: Any) -> bool:
+    """Whether an array has an extent of 1 in the first trip, and another that never changes in the rest."""
+    if not isinstance(initial, Tracer) or not isinstance(last, Tracer) or initial.ndim != last.ndim:
+        return False
+    return any(first == 1 != later and not edge.is_inside(later) for first, later in zip(initial.dims, last.dims))
 
 
 def _is_constant_number(layout: Any) -> bool:

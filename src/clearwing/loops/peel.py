@@ -47,7 +47,8 @@ def peel(loop: For) -> tuple[For, For, For] | None:
         holds = evaluate(bound, lambda symbol: middle if symbol is loop.index else symbol.hint) >= 0
         least = _least(bound if holds else -bound - 1, inner)
         parts = None if least is None else split_linear(least, loop.index)
-        if parts is None or parts[0] not in (1, -1):
+        # The bounds of an inner index may name a loop that has since been fused away.
+        if parts is None or parts[0] not in (1, -1) or not free_symbols(parts[1]) <= summarise(loop).mentioned:
             continue
         slope, offset = parts
         if slope == 1:

@@ -41,17 +41,23 @@ from clearwing.symbolic import (
 _LEAST_BYTES = 64  # A histogram's step takes as long as to sweep through so many with vectors.
 _RUN, _RUN_PER_GROUP = 1024, 4  # The terms in one block of a long sum.
 _LEAST_LABELS = 256
+_TYPICAL_GROUPS = 32
+_FAR = 1 << 61  # Labels beyond it are not in any table.
 
 
 @frozen
 class _Grouped:
-    """A reduction of the `terms` whose label is `first` plus the index of the loop. No terms stand for ones."""
+    """A reduction of the `terms` whose label is the `key`. No terms stand for ones.
+
+    The key is `first` plus the index of the loop, unless the data decide it, as in a loop over `np.unique(labels)`.
+    """
 
     reduction: Node
     index: Symbol
     count: Dim
     labels: Value
-    first: Dim
+    key: Value
+    first: Dim | None
     terms: Value | None
     needs: list[Node]  # Those of the loop's nodes that give the labels and the terms, in order.
 
@@ -96,15 +102,16 @@ class _Finder:
         if primitive_of(mask) != "equal" or not rank or reduction.op.axes[:rank] != tuple(range(rank)):
             return None
         labels, key = sorted(mask.operands, key=lambda operand: operand.is_scalar)
-        if (first := self._first(key)) is None:
+        if not key.is_scalar or key.dtype.kind not in "iu":
             return None
-        needs = self.invariance.needs([labels, terms or labels])
-        return None if needs is None else _Grouped(reduction, self.index, self.count, labels, first, terms, needs)
+        if (needs := self.invariance.needs([labels, terms or labels])) is None:
+            return None
+        return _Grouped(reduction, self.index, self.count, labels, key, self._first(key), terms, needs)
 
     def _first(self, key: Value) -> Dim | None:
         """What the first trip looks for, if each later one looks for the next number."""
         dim = dim_of(key.operands[0] if isinstance(key.op, ops.Cast) else key)
-        if dim is None or key.dtype.kind not in "iu":
+        if dim is None:
             return None
         line, room = split_linear(dim, self.index), limits(key.dtype)
         fits = hull(interval(dim), room) == room and max(map(abs, interval(dim))) < limits(INT64)[1]
@@ -143,6 +150,7 @@ class _Tabulate(Pass):
         super().__init__(graph)
         self.found = found
         self.tables: dict[Node, tuple[_Grouped, Value]] = {}
+        self.ranges: dict[tuple[Value, Symbol], tuple[Dim, Dim]] = {}
 
     def visit(self, node: Node) -> None:
         made: dict[Hashable, Value] = {}
@@ -159,27 +167,49 @@ class _Tabulate(Pass):
         else:
             self.copy(node)
 
-    def _rows(self, grouped: _Grouped) -> Dim:
-        """The groups in the table. One stray label must not make it huge."""
-        count = self.dim(grouped.count)
-        return count if isinstance(count, int) else minimum(count, product(self.dims(grouped.labels.shape)))
+    def _range(self, grouped: _Grouped) -> tuple[Dim, Dim]:
+        """The first group in the table, and how many it has. One stray label must not make it huge."""
+        count, size = self.dim(grouped.count), product(self.dims(grouped.labels.shape))
+        if grouped.first is not None:
+            return self.dim(grouped.first), count if isinstance(count, int) else minimum(count, size)
+        if (key := (grouped.labels, grouped.index)) not in self.ranges:
+            labels = self.builder.cast(self.value(grouped.labels), INT64)
+            first, last = (self._extreme(labels, combiner) for combiner in ("minimum", "maximum"))
+            span = Symbol("groups", 0, size, min(hint(count), _TYPICAL_GROUPS))
+            self.ranges[key] = first, self._named(minimum(maximum(last - first + 1, 0), size), span)
+        return self.ranges[key]
+
+    def _extreme(self, labels: Value, combiner: str) -> Dim:
+        builder = self.builder
+        found = builder.apply(ops.Reduce(combiner, tuple(range(len(labels.shape)))), labels)
+        for name, limit in ("minimum", _FAR), ("maximum", -_FAR):
+            found = builder.elementwise(name, found, builder.index(limit))
+        return builder.bind(found, Symbol("label", -_FAR, _FAR, 0))
+
+    def _named(self, dim: Dim, symbol: Symbol) -> Symbol:
+        """A symbol for an expression, with a typical value of its own."""
+        return self.builder.emit(ops.Bind(), [self.builder.index(dim)], symbols=[symbol]).symbols[0]
 
     def _table(self, grouped: _Grouped) -> Value:
         """A last row takes the other labels. Singles add up as doubles, since a bin's terms come one by one."""
         builder, combiner, dtype = self.builder, grouped.combiner, grouped.terms.dtype if grouped.terms else INT64
         labels = builder.cast(self.value(grouped.labels), INT64)
-        first, rows = self.dim(grouped.first), self._rows(grouped)
+        first, rows = self._range(grouped)
         dtype = FLOAT64 if (combiner, dtype.kind) == ("add", "f") else dtype
         ones = builder.broadcast(builder.constant(1, dtype), labels.shape)
         terms = builder.cast(self.value(grouped.terms), dtype) if grouped.terms else ones
-        is_late = builder.elementwise("greater_equal", labels, builder.index(first + rows))
-        is_other = builder.elementwise("bitwise_or", builder.elementwise("less", labels, builder.index(first)), is_late)
-        own = builder.elementwise("subtract", labels, builder.index(first))
-        bins = builder.elementwise("where", is_other, builder.index(rows), own)
+        bins = self._bins(labels, first, rows)
         if not grouped.is_pairwise:
             return self._histogram(combiner, (rows + 1,), terms, bins)
         row_sums = builder.apply(ops.Reduce("add", tuple(range(len(labels.shape), len(terms.shape)))), terms)
         return self._by_blocks(row_sums, bins, rows)
+
+    def _bins(self, labels: Value, first: Dim, rows: Dim) -> Value:
+        builder = self.builder
+        is_late = builder.elementwise("greater_equal", labels, builder.index(first + rows))
+        is_other = builder.elementwise("bitwise_or", builder.elementwise("less", labels, builder.index(first)), is_late)
+        own = builder.elementwise("subtract", labels, builder.index(first))
+        return builder.elementwise("where", is_other, builder.index(rows), own)
 
     def _histogram(self, combiner: str, shape: Shape, terms: Value, *bins: Value) -> Value:
         builder = self.builder
@@ -200,20 +230,24 @@ class _Tabulate(Pass):
         return builder.apply(ops.Reduce("add", (0,)), self._histogram("add", (shape[0], rows + 1), terms, blocks, bins))
 
     def _found(self, grouped: _Grouped, table: Value) -> Value:
-        builder, index, rows = self.builder, self.dim(grouped.index), self._rows(grouped)
-        if at_most(self.dim(grouped.count), rows):
-            return self._looked_up(grouped, table)
-        is_listed = builder.elementwise("less", builder.index(index), builder.index(rows))
+        builder, (first, rows) = self.builder, self._range(grouped)
+        row = self.dim(grouped.index) if grouped.first is not None else self._row_of(grouped.key, first, rows)
+        if grouped.first is not None and at_most(self.dim(grouped.count), rows):
+            return self._looked_up(grouped, table, row)
+        is_listed = builder.elementwise("less", builder.index(row), builder.index(rows))
 
         def swept() -> Value:
             return self.apply(grouped.reduction, *self.operands(grouped.reduction))
 
-        return self.branch(is_listed, lambda: self._looked_up(grouped, table), swept).output
+        return self.branch(is_listed, lambda: self._looked_up(grouped, table, minimum(row, rows)), swept).output
 
-    def _looked_up(self, grouped: _Grouped, table: Value) -> Value:
+    def _row_of(self, key: Value, first: Dim, rows: Dim) -> Dim:
+        row = self._bins(self.builder.cast(self.value(key), INT64), first, rows)
+        return self.builder.bind(row, Symbol("group", 0, rows))
+
+    def _looked_up(self, grouped: _Grouped, table: Value, at: Dim) -> Value:
         builder, op, rank, rest = self.builder, grouped.reduction.op, len(grouped.labels.shape), table.shape[1:]
         assert isinstance(op, ops.Reduce)
-        at = minimum(self.dim(grouped.index), self._rows(grouped))
         row = builder.reindex(table, IndexMap(rest, (at, *map(axis, range(len(rest))))))
         total = builder.apply(ops.Reduce(op.combiner, tuple(k - rank for k in op.axes[rank:] if rest)), row)
         return builder.cast(total, grouped.reduction.output.dtype)

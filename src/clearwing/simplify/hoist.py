@@ -10,10 +10,11 @@ from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
 from clearwing.ir.types import Opaque, Ref, Tensor
 from clearwing.simplify.loops import always_enters
-from clearwing.simplify.sizes import is_small
+from clearwing.simplify.sizes import is_small, typical_size
 from clearwing.symbolic import Symbol
 
 _WORTH_STORING = 4  # Additions for each element, beyond which loading a result beats computing it again.
+_REPEATS = 4
 _DEEPEST = 4  # Each round lifts nodes by one level.
 
 
@@ -23,7 +24,7 @@ def hoist_invariants(graph: Graph) -> Graph:
         if not loops:
             break
         aliasing = Aliasing(graph)
-        lifted = {loop: _worthwhile(_movable(loop, aliasing)) for loop in loops}
+        lifted = {loop: _worthwhile(_movable(loop, aliasing), _broadcast_in(loop)) for loop in loops}
         if not any(lifted.values()):
             break
         graph = _Hoist(graph, lifted).run()
@@ -113,13 +114,20 @@ def _may_stop(node: Node) -> bool:
     return any(isinstance(each.op, ops.Check | ops.Call) for each in _with_inside(node))
 
 
-def _worthwhile(movable: list[Node]) -> list[Node]:
-    """Those that save work, and those that they need. A large and cheap array is better left to fuse."""
+def _broadcast_in(loop: Node) -> set[Value]:
+    views = (
+        node for node in loop.regions[0].nodes if isinstance(node.op, ops.Reindex) and not node.inputs[0].is_scalar
+    )
+    return {view.inputs[0] for view in views if typical_size(view.output) >= _REPEATS * typical_size(view.inputs[0])}
+
+
+def _worthwhile(movable: list[Node], broadcast: set[Value]) -> list[Node]:
+    """Those that save work, and those that they need. A large, cheap array is left to fuse, unless broadcast."""
     costs: dict[Value, int] = {}
     wanted = set()
     for node in movable:
         cost = _cost(node) + sum(costs.get(value, 0) for value in set(node.inputs))
-        if cost >= _WORTH_STORING or (
+        if cost >= (_WORTH_STORING if broadcast.isdisjoint(node.outputs) else 1) or (
             node.inputs and all(map(is_small, node.outputs)) and not isinstance(node.op, ops.VIEWS)
         ):
             wanted.add(node)
