@@ -75,7 +75,7 @@ THRESHOLDS = {
     "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
     "schedule.factorisations": dict(_RUN_ELEMENTS=20),
-    "schedule.flattening": dict(_LEAST_SIZE=2, _SMALLER=0, _LONG_ROW=1),
+    "schedule.flattening": dict(_LEAST_SIZE=2, _SMALLER=0, _LONG_ROW=1, _LEAST_FIELD=1),
     "schedule.fourier": dict(_RUN_POINTS=0, _FEWEST_LINES=2),
     "schedule.groups": dict(_LEAST_BYTES=0, _LEAST_LABELS=0, _RUN=5, _RUN_PER_GROUP=1),
     "schedule.lane_search": dict(_STRIP_BYTES=16),

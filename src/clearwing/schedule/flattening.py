@@ -1,13 +1,14 @@
 """Puts off a reshape that merges axes, if all that follows can work on the axes as they were.
 
 To merge axes of a computed or strided tensor takes a copy, whereas to split one costs nothing. So
-`windows.reshape(-1, 9) @ weights` is computed as the windows lie, and only its result is flat.
+`windows.reshape(-1, 9) @ weights` is computed as the windows lie, and only its result is flat. To join equal parts
+merges axes too, as in a state vector that is cut into its fields again and again.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice
+from itertools import chain, combinations, count, islice
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.uses import Uses
@@ -19,10 +20,24 @@ from clearwing.schedule.forms import typical_size
 from clearwing.schedule.sums import label_extents
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
-from clearwing.symbolic import Dim, IndexMap, Shape, axes_in, axis, dense_strides, dot, hint, product, substitute
+from clearwing.symbolic import (
+    Dim,
+    IndexMap,
+    Shape,
+    at_most,
+    axes_in,
+    axis,
+    dense_strides,
+    dot,
+    hint,
+    product,
+    split_linear,
+    substitute,
+)
 
 _LEAST_SIZE = 4096
 _SMALLER = 4  # A result this many times smaller than what was merged may well be copied.
+_MOST_FIELDS, _LEAST_FIELD = 6, 64
 _LONG_ROW = 128  # Of the indices of a scatter, whose steps overlap only within a row.
 
 Groups = tuple[Shape, ...]
@@ -41,6 +56,8 @@ def put_off_flattening(graph: Graph, aliasing: Aliasing) -> Graph:
 
 
 def _copies_to_merge(node: Node) -> bool:
+    if isinstance(node.op, ops.Concatenate):
+        return _joins_fields(node, node.op.axis) and typical_size(node.output) >= _LEAST_SIZE
     if not isinstance(node.op, ops.Reshape) or not isinstance(node.output.type, Tensor) or not forms.needs_memory(node):
         return False
     source = forms.memory_under(node.output)
@@ -48,6 +65,11 @@ def _copies_to_merge(node: Node) -> bool:
         return False
     is_dense = isinstance(source.op, ops.Read) and source.operands[0].strides == dense_strides(source.shape)
     return not is_dense and typical_size(source) >= _LEAST_SIZE and bool(_groups(node.inputs[0].shape, node.op.shape))
+
+
+def _joins_fields(join: Node, along: int) -> bool:
+    first, *others = (part.shape[along] for part in join.inputs)
+    return set(others) == {first} and len(others) < _MOST_FIELDS and hint(first) >= _LEAST_FIELD
 
 
 def _groups(source: Shape, shape: Shape) -> Groups | None:
@@ -77,15 +99,19 @@ def _positions(groups: Groups) -> list[tuple[int, ...]]:
     return [tuple(islice(numbers, len(group))) for group in groups]
 
 
+def _finest(operands: list[Groups]) -> Groups:
+    return tuple(max(column, key=len) for column in zip(*filter(None, operands), strict=True))
+
+
 def _can_split(given: Groups, wanted: Groups) -> bool:
-    return all(have == want or len(have) == 1 for have, want in zip(given, wanted, strict=True))
+    return all(want in (have, (1, *have)) or len(have) == 1 for have, want in zip(given, wanted, strict=True))
 
 
 def _split(given: Groups, wanted: Groups) -> IndexMap:
     """The view that unmerges the axes which are still merged."""
     targets: list[Dim] = []
     for have, want, own in zip(given, wanted, _positions(wanted), strict=True):
-        targets += map(axis, own) if have == want else [dot(map(axis, own), dense_strides(want))]
+        targets += map(axis, own[-len(have) :]) if len(have) > 1 else [dot(map(axis, own), dense_strides(want))]
     return IndexMap(_unmerged(wanted), tuple(targets))
 
 
@@ -131,8 +157,7 @@ class _Plan:
                 groups = _groups(_unmerged(given[0]), shape)
                 return None if groups is None else [given[0], groups]
             case ops.Elementwise() | ops.Cast():
-                finest = tuple(max(column, key=len) for column in zip(*filter(None, given), strict=True))
-                return [finest if value.shape else () for value in (*node.inputs, node.output)]
+                return [_finest(given) if value.shape else () for value in (*node.inputs, node.output)]
             case ops.Write():
                 return [first, first]
             case ops.Reindex(index_map):
@@ -140,6 +165,9 @@ class _Plan:
                 return None if groups is None else [first, groups]
             case ops.Reduce(_, axes):
                 return [first, tuple(group for k, group in enumerate(first) if k not in axes)]
+            case ops.Concatenate(k) if _joins_fields(node, k):
+                finest, counts = _finest(given), (*[1] * len(given), len(given))
+                return [(*finest[:k], (fields, *finest[k]), *finest[k + 1 :]) for fields in counts]
             case ops.Concatenate(k) if len(first[k]) == 1:
                 return [(*first[:k], (value.shape[k],), *first[k + 1 :]) for value in (*node.inputs, node.output)]
             case ops.Contract(operands, result) if _has_one_matrix(node):
@@ -154,15 +182,34 @@ class _Plan:
 
 
 def _through(index_map: IndexMap, source: Groups) -> Groups | None:
-    """The groups of a view that keeps each merged axis whole."""
+    """The groups of a view that takes, of each merged axis, some of its parts whole."""
     groups = list(_whole(index_map.shape))
     for target, group in zip(index_map.targets, source, strict=True):
         if len(group) > 1:
-            k = next((k for k, n in enumerate(index_map.shape) if (axis(k), n) == (target, product(group))), None)
-            if k is None or sum(k in axes_in(other) for other in index_map.targets) > 1:
+            if (digits := _digits(target, group, index_map.shape)) is None:
                 return None
-            groups[k] = group
+            (k,) = axes_in(target)
+            if sum(k in axes_in(other) for other in index_map.targets) > 1:
+                return None
+            groups[k] = tuple(extent for extent, digit in zip(group, digits, strict=True) if digit is None)
     return tuple(groups)
+
+
+def _digits(target: Dim, group: Shape, shape: Shape) -> list[int | None] | None:
+    """The index along each axis of a group, or None for those that the one axis of the target runs through."""
+    axes, strides = axes_in(target), dense_strides(group)
+    if len(axes) != 1 or (line := split_linear(target, axis(axes[0]))) is None or min(map(hint, group)) < 1:
+        return None
+    step, offset = line
+    digits = [hint(offset) // hint(stride) % hint(extent) for stride, extent in zip(strides, group, strict=True)]
+    if dot(digits, strides) != offset or not all(
+        not d or at_most(d + 1, n) for d, n in zip(digits, group, strict=True)
+    ):
+        return None
+    for first, stop in combinations(range(len(group) + 1), 2):
+        if (product(group[first:stop]), strides[stop - 1]) == (shape[axes[0]], step) and not any(digits[first:stop]):
+            return [*digits[:first], *[None] * (stop - first), *digits[stop:]]
+    return None
 
 
 def _has_one_matrix(product: Node) -> bool:
@@ -219,4 +266,8 @@ def _targets(index_map: IndexMap, source: Groups, result: Groups) -> Iterator[Di
     positions = _positions(result)
     renamed = {axis(k): axis(own[0]) for k, own in enumerate(positions)}
     for target, group in zip(index_map.targets, source, strict=True):
-        yield from map(axis, positions[axes_in(target)[0]]) if len(group) > 1 else [substitute(target, renamed)]
+        if len(group) == 1:
+            yield substitute(target, renamed)
+            continue
+        own = map(axis, positions[axes_in(target)[0]])
+        yield from (next(own) if digit is None else digit for digit in _digits(target, group, index_map.shape) or ())

@@ -262,8 +262,9 @@ class Memory:
 
     def _store_lanes(self, run: _Run, value: Value) -> None:
         f, lanes = self.function, self.scope.lanes
-        if run.phase is not None:
-            self._store_in_group(run, run.phase, value)
+        if isinstance(run.step, int) and 2 <= run.step <= INTERLEAVED:
+            phase = terms(run.start).get((), 0) % run.step if run.phase is None else run.phase
+            self._store_in_group(run, phase, value)
             return
         self.flush(run.array)
         match run.step:
