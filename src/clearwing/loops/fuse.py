@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.distribute import scatters_in
 from clearwing.loops.nests import is_array_loop
 from clearwing.loops.rewriter import body_at
 from clearwing.loops.statements import Block, For, Statement
@@ -14,6 +15,7 @@ from clearwing.loops.summary import summarise
 _REACH = 64  # How many statements back a loop looks for a partner.
 _MOST_ACCESSES = 300
 _COSTLY, _LONG = 20, 16
+_CACHED_ROW = range(128, 4096)
 _DEEPEST = 6  # By this depth a trip is small enough for the cache, and the loops within are better collapsed.
 _STREAMS = 20  # More arrays than this in one sweep defeat the prefetcher, and run out of registers.
 
@@ -63,6 +65,8 @@ def _gain_by_fusing(first: For, second: For) -> bool:
         return False
     if _is_costly_and_flat(first) and any(_is_long(part) for part in second.body.statements):
         return False  # It would no longer be a vector.
+    if first.typical_trips in _CACHED_ROW and bool(scatters_in(first)) != bool(scatters_in(second)):
+        return False  # Nor would this, and what it leaves for the other stays in the cache as it is.
     a, b = summarise(first), summarise(second)
     if len(a.accesses) + len(b.accesses) > _MOST_ACCESSES:
         return False

@@ -133,6 +133,14 @@ def is_shuffled(tensor: Value) -> bool:
     return isinstance(tensor.op, ops.Reindex) and tensor.op.map.strides(dense_strides(tensor.operands[0].shape)) is None
 
 
+def is_framed(tensor: Value) -> bool:
+    """Whether it is most of another within a border of one number, as `np.pad` would make it."""
+    if not isinstance(tensor.op, ops.Update):
+        return False
+    border, inside = tensor.operands
+    return not varying_axes(border) and 2 * typical_size(inside) > typical_size(tensor)
+
+
 def compares_indices(tensor: Value) -> bool:
     """Whether it is a mask such as a triangle, which loops can turn into their bounds for as long as they see it."""
     return primitive_of(tensor) in ORDERINGS and all(isinstance(side.op, ops.Iota) for side in tensor.operands)

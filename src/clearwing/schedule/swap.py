@@ -13,14 +13,17 @@ from clearwing.analysis.ranges import around, covers, disjoint, is_box
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import BOOL, Ref, Tensor
+from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.relocation import Relocator
+from clearwing.schedule.windows import Indices
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import IndexMap, dense_strides, hint, product
 
 _LEAST_TRIPS = 3
 _LEAST_SIZE = 1024
 _COPIED_SHARE = 0.25
+_MOST_STEPS = 2000
 
 _ACCESSES = (ops.Read, ops.Write, ops.Scatter)
 
@@ -121,21 +124,23 @@ def _is_replaced(border: IndexMap, sweep: Node, sweeps: list[Node], inside: Inva
 
 def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:
     target, value = write.inputs
-    pending, seen = [(value, False)], set()
-    while pending:
-        value, shifted = state = pending.pop()
-        if state in seen or value.is_scalar or not isinstance(value.type, Tensor):
+    pending: list[tuple[Value, Indices | None]] = [(value, IndexMap.identity(value.shape).targets)]
+    seen, (root, own) = set[tuple[Value, Indices | None]](), aliasing.root(target)
+    while pending and len(seen) < _MOST_STEPS:
+        value, at = state = pending.pop()
+        if state in seen or value.is_scalar or value.node is None or not forms.is_inlinable(value.node):
             continue
         seen.add(state)
         if isinstance(value.op, ops.Read):
             (source,) = value.operands
-            elsewhere = shifted or aliasing.root(source) != aliasing.root(target)
-            if elsewhere and 2 * typical_size(source) > typical_size(target) and aliasing.may_overlap(source, target):
+            base, part = aliasing.root(source)
+            is_own = base is root and part is not None and at is not None and own and part(*at) == own.targets
+            if not is_own and 2 * typical_size(source) > typical_size(target) and aliasing.may_overlap(source, target):
                 return True
-        elif isinstance(value.op, ops.Elementwise | ops.Cast):
-            pending += [(operand, shifted) for operand in value.operands]
-        elif isinstance(value.op, ops.Reindex | ops.Concatenate | ops.Update | ops.Gather):
-            pending += [(operand, True) for operand in value.operands]
+        elif at is None:
+            pending += [(operand, None) for operand in value.operands]
+        else:
+            pending += [(operand, indices) for operand, indices, _ in forms.operand_reads(value.node, at)]
     return False
 
 
