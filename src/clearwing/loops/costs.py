@@ -7,11 +7,12 @@ import math
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.types import INT64, DType
 from clearwing.loops import statements as st
-from clearwing.loops.arrays import typical_extent
-from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Term
+from clearwing.loops.arrays import Array, typical_extent
+from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Load, Term
 from clearwing.symbolic import Dim, Symbol, hint, maximum, product, substitute
 
 _CALL = 200
+_FUNCTION = 20
 _ELEMENT_COSTS = {1: 40, 2: 40, 3: 1000}  # By rank: in a sort, in transforms of lines, and in factorisations.
 _TRUNCATION = 3  # Before AVX-512, no instruction turns a vector of floats into 64-bit integers.
 _MULTIPLY_ADDS_PER_UNIT = 6
@@ -71,3 +72,21 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
         return max(stored, 1) + sum(vectors)
 
     return total(part, 1)
+
+
+def has_function(statement: st.Statement) -> bool:
+    """Whether it takes an exponential, a logarithm or the like."""
+    steps = (term for term in statement.terms if isinstance(term, Apply) and term.dtype.kind in "fc")
+    return any(step.name in PRIMITIVES and PRIMITIVES[step.name].cost >= _FUNCTION for step in steps)
+
+
+def longest_chain(block: st.Block) -> int:
+    """The cost of the steps that wait for one another, in the longest such chain of a block that has no loops."""
+    ready: dict[Term | Array, int] = {}
+    for statement in block.walk():
+        for term in statement.terms:
+            stored = ready.get(term.place.array, 0) if isinstance(term, Load) else 0
+            ready[term] = max([stored, *(ready[operand] for operand in term.operands)]) + term_cost(term)
+        if isinstance(statement, st.Store):
+            ready[statement.place.array] = ready[statement.value]
+    return max(ready.values(), default=0)

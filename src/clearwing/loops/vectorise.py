@@ -8,7 +8,7 @@ from dataclasses import replace
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section
 from clearwing.loops.collapse import collapsed
-from clearwing.loops.costs import own_cost
+from clearwing.loops.costs import has_function, longest_chain, own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
@@ -41,6 +41,7 @@ _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
 _LONG_CHAIN = 8
+_LONG_WAIT, _WAITING_SHARE = 36, 0.4
 
 
 @frozen
@@ -193,6 +194,8 @@ class _StripMiner:
         registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
         if size <= _CHAINED and any(map(self._is_chain, self.loop.body.statements)):
             registers = 4
+        if size <= _HEAVY and accumulators <= 2 and self._waits_for_itself():
+            registers = 4
         while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 2) > self.loop.typical_trips:
             registers //= 2
         return lanes * min(registers, self.choice.most_registers)
@@ -202,6 +205,13 @@ class _StripMiner:
         if not isinstance(inner, For) or inner.free or inner.proceed or inner.typical_trips < _LONG_CHAIN:
             return False
         return not any({self.loop.index, inner.index} <= a.place.symbols for a in summarise(inner).accesses)
+
+    def _waits_for_itself(self) -> bool:
+        """Whether most of a trip is one long chain, as of logarithms and powers, which leaves the processor idle."""
+        parts = list(self.loop.body.walk())
+        if any(isinstance(part, For | While) for part in parts) or not any(map(has_function, parts)):
+            return False
+        return longest_chain(self.loop.body) >= max(_LONG_WAIT, _WAITING_SHARE * self.size)
 
     def _held(self) -> int:
         """How many sums of its own each lane keeps through some inner loop."""
