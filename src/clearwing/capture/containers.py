@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any, NoReturn
+
+import numpy as np
 
 from clearwing.array.checks import check, is_at_most
 from clearwing.array.convert import as_dim
@@ -26,9 +29,11 @@ from clearwing.capture.natives import apply, leaves_of, natively, replaced
 from clearwing.capture.picking import among
 from clearwing.capture.sequences import Window, index_within, sequence_of, table_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
-from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Variant
+from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Text, Variant
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import LARGEST_EXTENT, Expr, maximum
+
+_IN_BINARY = re.compile(r"\{:#?(0\d+)?b\}")
 
 CONTAINERS: tuple[type[Any], ...] = (
     tuple,
@@ -322,5 +327,8 @@ def call_text_method(context: Context, text: Any, name: str, arguments: Argument
     if is_known([text, *arguments, *keywords.values()]):
         result = natively(getattr(text, name), *arguments, **keywords)
         return made(context, result) if isinstance(result, list) else result
+    counts_ones = name == "count" and not keywords and is_known(arguments) and list(arguments) == ["1"]
+    if counts_ones and isinstance(text, Text) and _IN_BINARY.fullmatch(text.template):
+        return context.call(int, apply(context, np.bitwise_count, text.numbers))
     call = HostCall(context, Invoke(name), (text, *arguments), keywords, borrows=True)
     return call.result(str if name in ("format", "join") else None, effects=False)

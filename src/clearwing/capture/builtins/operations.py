@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.convert import as_tensor
+from clearwing.array.scalars import Scalar
 from clearwing.capture import operators, prelude
 from clearwing.capture.branches import each_option, negation
 from clearwing.capture.builtins.table import handles
@@ -19,7 +20,7 @@ from clearwing.capture.context import Context
 from clearwing.capture.host import HostCall
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
-from clearwing.capture.values import Partial, is_number
+from clearwing.capture.values import Partial, Text, is_number
 from clearwing.capture.words import Word, may_be_word
 from clearwing.support.errors import Unsupported
 
@@ -64,6 +65,12 @@ def _scalar_dtype(context: Context, number: Any) -> Any:
 def _uint64(context: Context, *arguments: Any) -> Any:
     is_word = len(arguments) == 1 and isinstance(arguments[0], Word)
     return arguments[0].exact(context) if is_word else apply(context, np.uint64, arguments)
+
+
+@handles(bin)
+def _bin(context: Context, number: Any, /) -> Any:
+    is_integer = isinstance(number, Scalar) and number.element.kind in "iu"
+    return Text("{:#b}", (number,)) if is_integer else apply(context, bin, (number,))
 
 
 def _binary(name: str, context: Context, left: Any, right: Any) -> Any:

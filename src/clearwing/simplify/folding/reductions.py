@@ -8,9 +8,11 @@ from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of
 from clearwing.ir.elementwise import identity_of
 from clearwing.ir.graph import Value
+from clearwing.ir.types import FLOAT64, INT64
 from clearwing.simplify.folding.broadcasts import keep_axes, varying_axes
-from clearwing.symbolic import at_most
+from clearwing.symbolic import at_most, hint, product
 
+_LONG_SUM = 4
 _IDEMPOTENT = ("maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or")
 
 
@@ -52,7 +54,17 @@ def of_widened(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | None:
     if op.combiner not in ("minimum", "maximum") or not isinstance(tensor.op, ops.Cast):
         return None
     (source,) = tensor.operands
-    is_widened = {source.dtype.kind, tensor.dtype.kind} <= {"i", "u"} and np.can_cast(source.dtype, tensor.dtype)
+    is_widened = source.dtype.kind in "iu" and tensor.dtype.kind in "iuf" and np.can_cast(source.dtype, tensor.dtype)
     if not is_widened or not all(at_most(1, tensor.shape[k]) for k in op.axes):
         return None
     return builder.cast(builder.apply(op, source), tensor.dtype)
+
+
+def of_small_integers(builder: Builder, op: ops.Reduce, tensor: Value) -> Value | None:
+    """Truths and pixels add up exactly as doubles, as in their mean, and in fewer registers as integers."""
+    if op.combiner != "add" or tensor.op != ops.Cast(FLOAT64) or (source := tensor.operands[0]).dtype.kind not in "biu":
+        return None
+    is_long = hint(product(tensor.shape[k] for k in op.axes)) >= _LONG_SUM
+    if source.dtype.itemsize > 2 or not is_long:
+        return None
+    return builder.cast(builder.apply(op, builder.cast(source, INT64)), FLOAT64)
