@@ -57,6 +57,7 @@ class Array:
     data: bytes = b""
     may_be_absent: bool = False  # A handle for a name that some path never binds, which only a check makes safe.
     per_lane: bool = False  # Its last axis is the lane of a vector loop, and it never leaves that loop.
+    in_planes: bool = False  # All its real parts come before all its imaginary parts, as they do if it is `per_lane`.
 
     @staticmethod
     def dense(name: str, dtype: DType, shape: Shape = (), order: Sequence[int] | None = None) -> Array:

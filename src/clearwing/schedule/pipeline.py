@@ -24,6 +24,7 @@ from clearwing.loops.memory import plan_memory
 from clearwing.loops.mirrors import mirror_pairs
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.pipelines import fuse_pipelines
+from clearwing.loops.planes import split_complex_arrays
 from clearwing.loops.polling import add_polls
 from clearwing.loops.positions import store_positions
 from clearwing.loops.recompute import recompute_temporaries
@@ -132,5 +133,6 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
     body = unroll(body)
+    body = split_complex_arrays(body)
     body = add_polls(body, vector_bytes)
     return plan_memory(body)

@@ -144,7 +144,7 @@ class Memory:
             step, start = parts or (None, start)
         if array.dtype.kind != "c":
             return [_Run(array, start, step, _phase(place, step))]
-        if array.per_lane:  # Real parts, then imaginary parts, so that neither needs shuffling.
+        if array.per_lane or array.in_planes:
             return [_Run(array, start + plane * product(array.shape), step) for plane in (0, 1)]
         twice = None if step is None else 2 * step
         return [_Run(array, 2 * start + part, twice, part if step == 1 else None) for part in (0, 1)]
