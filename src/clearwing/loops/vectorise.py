@@ -170,6 +170,11 @@ def _code_size(block: Block) -> int:
     return max(straight, *looped)
 
 
+def _registers_held(reduction: Reduction) -> int:
+    """For each register of lanes. A complex product needs room for its parts as well."""
+    return hint(reduction.size) * (3 if reduction.dtype.kind == "c" else 1)
+
+
 def _per_lane(like: Array, shape: tuple[Dim, ...], width: int) -> Array:
     return replace(Array.dense(like.name, like.native_dtype, (*shape, width)), per_lane=True)
 
@@ -190,7 +195,7 @@ class _StripMiner:
 
     def _choose_width(self) -> int:
         lanes, size, trips = self.choice.lanes, self.size, self.loop.trips
-        accumulators = sum(hint(reduction.size) for reduction in self.reductions) + self._held()
+        accumulators = sum(map(_registers_held, self.reductions)) + self._held()
         registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
         if size <= _CHAINED and any(map(self._is_chain, self.loop.body.statements)):
             registers = 4
@@ -217,7 +222,7 @@ class _StripMiner:
         """How many sums of its own each lane keeps through some inner loop."""
         loops = (part for part in self.loop.body.statements if isinstance(part, For) and part.free)
         sums = ([r for r in reductions_of(loop) if r.array in self.varying] for loop in loops)
-        return max((sum(hint(reduction.size) for reduction in each) for each in sums), default=0)
+        return max((sum(map(_registers_held, each)) for each in sums), default=0)
 
     def build(self) -> Block:
         if interval(self.loop.trips)[1] < 2 or not self.loop.body.statements:
