@@ -103,3 +103,17 @@ def one_falls_behind(x, v):
 )
 def test_extents_are_one_only_if_they_stay_equal(function, symbols):
     assert carried_extents(function, X, X[::-1] / 2) == [symbols]
+
+
+def test_a_state_that_starts_as_one_row_has_its_full_shape_in_the_loop():
+    def recur(inputs, steps):
+        state = np.zeros((1, inputs.shape[1]))
+        for _ in range(steps):
+            state = np.maximum(state * 0.5 + inputs, 0.3)
+        return state
+
+    made = Scheduled(recur, IMAGE, 30)
+    (loop,) = (node for node in made.program.graph.body.walk() if isinstance(node.op, ops.Loop))
+    assert not loop.regions[0].symbols
+    for steps in 0, 1, 2:
+        check(made.jitted, IMAGE, steps)

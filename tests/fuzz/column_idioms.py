@@ -89,7 +89,7 @@ class ColumnIdioms(Idioms):
         with self.block(
             f"for {k} in range({self.pick('', '', '1, ', '-1, ')}{self.pick('p + 4', 9, 20)}):", Extent.of(20)
         ):
-            own = f"({labels} == {self.pick(k, k, k, f'{k} + 1', f'2 * {k}', f'6 - {k}')})"
+            own = f"({labels} == {self.pick(k, k, k, f'{k} + 1', f'2 * {k}', f'6 - {k}', f'{labels}.flat[{k} % 2]')})"
             terms = self.pick(grid, grid, f"({grid} * {self.pick(2, 'x', k)})")
             ends = [f"{terms}[{own}].sum({self.pick('', 0)}).max()", f"{own}.sum()", f"{own}.any()"]
             ends += [f"{terms}[{own}].{self.pick('min', 'max')}(initial=3)", f"np.where({own}.T, {terms}.T, 0).sum()"]

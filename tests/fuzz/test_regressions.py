@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.fuzz.program import data
-from tests.fuzz.tuning import tuned
+from tests.fuzz.tuning import THRESHOLDS, tuned
 from tests.oracle import check
 
 
@@ -384,3 +384,11 @@ def test_a_cast_whose_operand_is_loaded_before_a_checked_loop():
 
     with tuned(["loops.parallelise"], None):
         check(filled, np.ones(64, np.uint8), np.array([5, 0, 0], np.uint8), 2.0, cache=False)
+
+
+def test_a_border_is_not_placed_by_the_index_of_a_fused_loop():
+    def lowest(a):
+        return np.lib.stride_tricks.sliding_window_view(np.pad(a, 6, "wrap"), 11, 1).argmin(0)
+
+    with tuned(THRESHOLDS, None):
+        check_sizes(lowest, lambda shape: (data(0, shape, "i4"),), (12, 36), (9, 7), cache=False)

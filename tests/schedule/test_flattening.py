@@ -55,3 +55,20 @@ def test_a_flat_view_takes_the_write_of_a_merged_tensor():
         u[:] = (grid[::-1] + grid).ravel()
 
     check(relax, random(6300), exact=True)
+
+
+def oscillate(y):
+    def slope(y):
+        x, v = np.split(y, 2)
+        return np.concatenate([v, -x - x * x * v])
+
+    for _ in range(20):
+        y = y + 0.01 * slope(y + 0.005 * slope(y))
+    return y
+
+
+def test_the_fields_of_a_state_vector_take_one_sweep():
+    made = Scheduled(oscillate, random(20_000), exact=True)
+    assert made.heap_sizes == [20_000]
+    for size in 5000, 2, 0:
+        check(made.jitted, random(size), exact=True)

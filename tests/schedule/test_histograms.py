@@ -130,3 +130,36 @@ def test_a_stray_label_does_not_make_a_huge_table():
     function = sums_by_group
     for rows, count in [(5000, 16), (4000, 15), (5, 16), (0, 16)]:
         function = check(function, random(rows), BINS[:rows] % 16, count, exact=False)
+
+
+def by_key(x, labels, keys):
+    return np.array([(x[labels == key].sum(), (labels == key).sum()) for key in keys])
+
+
+@pytest.mark.parametrize("first", [0, -40, 2**63 - 100, -(2**63)])
+@pytest.mark.parametrize("step", [1, 10**9])
+def test_the_data_may_say_which_groups_there_are(first, step):
+    labels = BINS * step + first
+    made = Scheduled(by_key, random(COUNT), labels, np.r_[np.unique(labels)[::-1], 99, -(2**63)], exact=False)
+    assert any(isinstance(node.op, ops.Scatter) for node in made.program.graph.body.nodes)
+    for rows in 3000, 1, 0:
+        check(made.jitted, random(rows), labels[:rows], labels[:20], exact=False)
+
+
+def test_a_reduction_skips_the_rows_of_other_groups():
+    x = random(COUNT, 12)
+    x[np.flatnonzero(BINS == 3)[0]] = np.nan
+    made = Scheduled(lambda x, labels: np.array([x[labels == k].var(axis=0) for k in range(90)]), x, BINS)
+    branches = (part for part in made.all(st.If) if not part.is_check)
+    assert any(isinstance(step, st.Store) and step.combiner for part in branches for step in part.then.walk())
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+@pytest.mark.parametrize(("bins", "span"), [(7, (0.1, 0.8)), (300, (-1e3, 1e3 / 3)), (10, (1e3, 1e3 + 1)), (1, (0, 5))])
+def test_a_sample_beside_an_edge_falls_as_in_numpy(dtype, bins, span):
+    edges = np.linspace(*span, bins + 1).astype(dtype)
+    beside = [np.nextafter(edges, edges + step).astype(dtype) for step in (-1, 0, 1)]
+    samples = np.tile(np.concatenate(beside), 30_000 // bins)
+    check(lambda x: np.histogram(x, bins), samples)
+    samples[5:8] = (np.nan, np.inf, -np.inf) if dtype != "i2" else 0
+    check(lambda x, low, high: np.histogram(x, bins, (low, high)), samples, *span)

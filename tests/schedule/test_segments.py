@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from clearwing.loops import statements as st
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -37,3 +38,16 @@ def test_what_several_tallies_share_is_computed_as_vectors():
 
     made = Scheduled(pulls, random(60_001), lengths(60_001, 49), lengths(60_001, 30), exact=False)
     assert "ahead" in repr(made)
+
+
+@pytest.mark.parametrize("others", [(), (5,)])
+def test_complex_segments_are_added_natively(others):
+    terms = random(300, *others) * (1 - 2j)
+    terms[10:14], terms[20:22] = complex(-0.0, 1), complex(0.0, -0.0)
+    made = Scheduled(lambda a, at: np.add.reduceat(a, at), terms, np.r_[0, 10, 14, 20, 22, 22, 60:300:6])
+    assert not made.all(st.HostCall)
+
+
+def test_what_follows_a_method_that_numpy_runs_is_compiled():
+    made = Scheduled(lambda a, at: np.exp(np.logaddexp.reduceat(a, at))[1:] * 2, random(300), np.arange(0, 300, 7))
+    assert len(made.all(st.HostCall)) == 1

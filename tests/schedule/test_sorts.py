@@ -58,3 +58,25 @@ def test_python_calls_them_if_numpy_hides_its_functions(monkeypatch):
 def test_a_short_partition_is_a_sort_if_only_its_pivot_shows(place, is_sorted):
     made = Scheduled(lambda a: np.partition(a, 7, axis=1)[:, place] * 2, random(9, 40))
     assert bool(made.all(st.HostCall)) != is_sorted
+
+
+def many_lines(length, dtype=float):
+    return (np.random.default_rng(length).permutation(2500 * length).reshape(-1, length) * 7).astype(dtype)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(2, "f8"), (9, "f4"), (13, "u1"), (16, "i8")])
+def test_many_short_lines_are_sorted_side_by_side(length, dtype):
+    lines = many_lines(length, dtype)
+    made = Scheduled(lambda a: (np.sort(a), np.sort(a.T, axis=0)), lines, exact=True)
+    assert bool(made.all(st.Sort)) == (lines.dtype.kind == "f")
+    for odd in (np.nan, -0.0, 0.0, -np.inf) if lines.dtype.kind == "f" else ():
+        lines[1234, :2] = 0, odd
+        check(made.jitted, lines, exact=True)
+
+
+@pytest.mark.parametrize("tied", [[], [0], [8, 1200, 2499], slice(9, None)])
+@pytest.mark.parametrize("odd", [np.nan, 5.0, 0.0])
+def test_only_a_line_with_ties_is_left_to_numpy(tied, odd):
+    lines = many_lines(17)
+    lines[tied, 3::4], lines[tied, 1] = odd, -odd
+    check(lambda a: (np.argsort(a), a.reshape(50, 50, 17).T.argsort(axis=0)), lines)

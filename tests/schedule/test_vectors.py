@@ -236,3 +236,32 @@ def test_a_running_sum_keeps_the_sign_of_a_first_zero():
 @pytest.mark.parametrize("ufunc", [np.subtract, np.divide, np.multiply, np.maximum, np.fmin, np.logaddexp])
 def test_a_scan_starts_from_its_first_element(ufunc):
     check(lambda a: ufunc.accumulate(a), random(50), backend="native")
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_private_complex_array_lies_in_planes(dtype):
+    def rotate(z, angles):
+        phases = np.exp(1j * angles).astype(z.dtype)
+        for k in range(20):
+            z = z * phases + phases[k, k] * z[::-1]
+        return z
+
+    made = Scheduled(rotate, random(70, 61).astype(dtype) / 9, random(70, 61))
+    assert any(statement.array.in_planes for statement in made.all(st.Allocate))
+    check(made.jitted, random(21, 23).astype(dtype) / 9, random(21, 23))
+
+
+def test_a_chain_of_functions_takes_more_lanes_than_as_many_side_by_side():
+    chained = Scheduled(lambda x: np.tanh(np.sin(np.log(x))), random(5000))
+    apart = Scheduled(lambda x: np.tanh(x) + np.sin(x) + np.log(x) + np.arctan(x), random(5000))
+    assert max(lanes.width for lanes in chained.all(st.Lanes)) > max(lanes.width for lanes in apart.all(st.Lanes))
+
+
+@pytest.mark.parametrize("starts", [(0, 1, 2), (2, 0, 1), (1, 2, 3), (0, 2), (0, 1, 1)])
+@pytest.mark.parametrize("dtype", ["f8", "u1", "c8"])
+def test_strided_stores_may_fill_memory_between_them(starts, dtype):
+    def interleave(out, x):
+        for k, start in enumerate(starts):
+            out[start : start + 3 * len(x) : 3] = x + k
+
+    check(interleave, random(610, dtype=dtype), random(203, dtype=dtype))

@@ -56,3 +56,20 @@ def test_a_count_has_room_for_every_row(rows):
         return (image > 0).sum(axis=0) / 2, image.astype(np.int64).sum(axis=0) / 2
 
     check(share, np.full((rows, 40), 255, np.uint8))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2"])
+def test_the_mean_of_small_integers_adds_them_as_integers(dtype):
+    a = np.random.default_rng(0).integers(-(2**15), 2**16, (300, 500)).astype(dtype)
+    made = Scheduled(lambda a: (a.mean(axis=1), a.astype("f4").max(axis=0)), a, exact=True)
+    steps = [store for store in made.all(st.Store) if store.combiner == "add"]
+    assert steps and all(store.value.dtype.kind in "iu" for store in steps)
+
+
+def test_bins_that_the_values_cannot_exceed_need_no_search_for_the_greatest():
+    def coarse(image):
+        levels = image.astype(int) // 32
+        return np.bincount((levels[1:] * 8 + levels[:-1]).ravel(), minlength=64)
+
+    made = Scheduled(coarse, np.random.default_rng(0).integers(0, 256, (300, 500), np.uint8))
+    assert {store.combiner for store in made.all(st.Store)} == {None, "add"}

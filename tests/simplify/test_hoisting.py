@@ -93,3 +93,13 @@ def test_interpolation_at_points_that_move_keeps_its_walk():
         node for node in Scheduled(drift, GRID, GRID + 1).program.graph.body.walk() if isinstance(node.op, ops.Loop)
     )
     assert any(sum(output.dtype.kind == "f" for output in loop.outputs) >= 4 for loop in loops), "no segment is carried"
+
+
+def test_what_is_cheap_but_broadcast_in_each_trip_is_computed_once():
+    def relax(v, slopes):
+        for _ in range(30):
+            v = np.tanh(-slopes * v[:, None]).mean(axis=0)
+        return v
+
+    (loop,) = (n for n in Scheduled(relax, GRID, GRID + 1).program.graph.body.nodes if isinstance(n.op, ops.Loop))
+    assert not any(node.op == ops.Elementwise("negative") for node in loop.regions[0].nodes)

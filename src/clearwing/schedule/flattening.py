@@ -188,17 +188,18 @@ def _through(index_map: IndexMap, source: Groups) -> Groups | None:
         if len(group) > 1:
             if (digits := _digits(target, group, index_map.shape)) is None:
                 return None
-            (k,) = axes_in(target)
-            if sum(k in axes_in(other) for other in index_map.targets) > 1:
-                return None
-            groups[k] = tuple(extent for extent, digit in zip(group, digits, strict=True) if digit is None)
+            for k in axes_in(target):
+                if sum(k in axes_in(other) for other in index_map.targets) > 1:
+                    return None
+                groups[k] = tuple(extent for extent, digit in zip(group, digits, strict=True) if digit is None)
     return tuple(groups)
 
 
 def _digits(target: Dim, group: Shape, shape: Shape) -> list[int | None] | None:
     """The index along each axis of a group, or None for those that the one axis of the target runs through."""
     axes, strides = axes_in(target), dense_strides(group)
-    if len(axes) != 1 or (line := split_linear(target, axis(axes[0]))) is None or min(map(hint, group)) < 1:
+    line = split_linear(target, axis(axes[0])) if axes else (0, target)
+    if len(axes) > 1 or line is None or min(map(hint, group)) < 1:
         return None
     step, offset = line
     digits = [hint(offset) // hint(stride) % hint(extent) for stride, extent in zip(strides, group, strict=True)]
@@ -206,6 +207,8 @@ def _digits(target: Dim, group: Shape, shape: Shape) -> list[int | None] | None:
         not d or at_most(d + 1, n) for d, n in zip(digits, group, strict=True)
     ):
         return None
+    if not axes:
+        return list(digits)
     for first, stop in combinations(range(len(group) + 1), 2):
         if (product(group[first:stop]), strides[stop - 1]) == (shape[axes[0]], step) and not any(digits[first:stop]):
             return [*digits[:first], *[None] * (stop - first), *digits[stop:]]
@@ -269,5 +272,5 @@ def _targets(index_map: IndexMap, source: Groups, result: Groups) -> Iterator[Di
         if len(group) == 1:
             yield substitute(target, renamed)
             continue
-        own = map(axis, positions[axes_in(target)[0]])
+        own = (axis(position) for k in axes_in(target) for position in positions[k])
         yield from (next(own) if digit is None else digit for digit in _digits(target, group, index_map.shape) or ())

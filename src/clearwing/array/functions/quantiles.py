@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from clearwing.array.control import either
 from clearwing.array.convert import as_array, as_axes, as_operand, dims_of
 from clearwing.array.functions.axes import moveaxis
 from clearwing.array.functions.order_statistics import order_statistics
-from clearwing.array.functions.sorting import has_negative_zero, sort
+from clearwing.array.functions.sorting import exchanges, has_negative_zero, sort
 from clearwing.array.functions.toolkit import choice, composite, in_order, iota, looked_up
 from clearwing.array.registry import NotNative, call
 from clearwing.array.reshaping import reshaped
@@ -42,21 +42,11 @@ class _Lines:
     count: Any  # How many elements of each line count.
 
 
-def _exchanges(count: int) -> Iterator[tuple[int, int]]:
-    """The pairs that Batcher's merge exchange compares, in order."""
-    top = 1 << (count - 1).bit_length() >> 1
-    for bit in (top >> shift for shift in range(top.bit_length())):
-        distance, wanted, limit = bit, 0, top
-        while distance:
-            yield from ((low, low + distance) for low in range(count - distance) if low & bit == wanted)
-            distance, wanted, limit = limit - bit, bit, limit >> 1
-
-
 def _by_network(wires: list[Any], skips_nan: bool) -> _Lines:
     """Each wire holds one element of every line, so the lines are sorted side by side. A NaN reaches all wires."""
     count = sum(~np.isnan(wire) for wire in wires) if skips_nan else len(wires)
     values = [(np.fmin(wire, np.inf) if skips_nan else wire).read() for wire in wires]
-    for low, high in _exchanges(len(wires)):
+    for low, high in exchanges(len(wires)):
         values[low], values[high] = (elementwise(name, values[low], values[high]) for name in ("minimum", "maximum"))
 
     def at(place: Any) -> Any:
