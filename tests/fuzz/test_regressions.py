@@ -388,7 +388,7 @@ def test_a_cast_whose_operand_is_loaded_before_a_checked_loop():
 
 def test_a_border_is_not_placed_by_the_index_of_a_fused_loop():
     def lowest(a):
-        return np.lib.stride_tricks.sliding_window_view(np.pad(a, 6, "wrap"), 11, 1).argmin(0)
+        return a[:, 2] * 2, np.lib.stride_tricks.sliding_window_view(np.pad(a, 6, "wrap"), 11, 1).argmin(0)
 
     with tuned(THRESHOLDS, None):
         check_sizes(lowest, lambda shape: (data(0, shape, "i4"),), (12, 36), (9, 7), cache=False)
