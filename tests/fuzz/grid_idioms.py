@@ -4,7 +4,7 @@ from tests.fuzz.expressions import lengths
 from tests.fuzz.idioms import Idioms
 from tests.fuzz.scope import Counter, Extent
 
-ON_GRIDS = ["work_arrays", "fluxes", "ghost_cells", "filtered_windows", "flattened_grids"]
+ON_GRIDS = ["work_arrays", "fluxes", "ghost_cells", "filtered_windows", "flattened_grids", "planes"]
 
 
 class GridIdioms(Idioms):
@@ -80,6 +80,22 @@ class GridIdioms(Idioms):
             touch(step)
 
         return self.in_time(lambda step: [trip(step), self.in_time(trip)] if self.chance(0.15) else trip(step))
+
+    def planes(self):
+        axes, count = self.scope.arrays[grid := self.grid()], self.pick(3, 5, 9)
+        if not self.named(shape := (*axes, Extent.of(count)), f"{grid}[..., None] + np.arange({count})"):
+            return False
+        self.shapes.add(("array", shape))
+        field, k = self.newest(), self.fresh("k")
+
+        def trip(step):
+            target = self.newest() if self.chance(0.4) and self.named(shape, f"{field} * 2") else field
+            source = self.pick(self.rolls(grid), f"{field}[::-1][..., {k} - 1]", f"{field}.max(-1)")
+            self.add(f"for {k} in range({count}):", f"    {target}[..., {self.pick(k, k, 1)}] = {source} % 7")
+            self.add(f"{field}{self.pick('[...]', '[...]', '')} = {self.blend([field, target])} % 5")
+            self.add(self.pick("pass", f"{self.face(field, step)} = x", f"x = {field}.ravel()[:3].sum()"))
+
+        return self.in_time(trip)
 
     def filtered_windows(self):
         axes, side = self.scope.arrays[grid := self.grid()], self.pick(3, 5, 5, 6)

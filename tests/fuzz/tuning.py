@@ -84,6 +84,7 @@ THRESHOLDS = {
     "schedule.masks": dict(_WORD=4, _BLOCK=2),
     "schedule.overlaps": dict(_WORTH_A_TEST=0),
     "schedule.patches": dict(_LEAST_SIZE=2, _LEAST_SHARE=0.1),
+    "schedule.planar": dict(_COMPONENTS=range(2, 33), _LEAST_POINTS=2, _LEAST_TRIPS=2),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1),
     "schedule.products": dict(
         _LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0, _LONG=4, _PACKING_ROWS=2

@@ -181,3 +181,30 @@ def test_a_padded_array_that_the_data_slice_has_a_plain_interior():
     assert not any(hasattr(term, "bounds") for part in widest.body.walk() for term in part.terms)
     check(made.jitted, random(300, 200), np.array([[303, 203]] * 21), exact=True)
     check(made.jitted, random(300, 200), np.array([[5, 0]] * 21), raises=ValueError)
+
+
+def stream(f, table, steps):
+    for step in range(steps):
+        for k in range(9):
+            f[:, :, k] = np.roll(f[:, :, k], (k % 3 - 1, k // 3 - 1), (0, 1))
+        rest = np.zeros(f.shape)
+        for k in range(9):
+            rest[:, :, k] = f.max(axis=2) * table[k]
+        f += (rest - f) / 4
+
+
+def stream_or_fail(f, table, steps):
+    for step in range(steps):
+        f[:, :, 3] = f[::-1, :, 2] + table[int(table[0]) + step]
+
+
+def test_a_field_whose_components_are_written_apart_lies_in_planes():
+    made = Scheduled(stream, random(ROWS, COLUMNS, 9), random(9), 20, exact=True)
+    fields = [part.array for part in made.all(st.Allocate) if part.array.shape == (ROWS, COLUMNS, 9)]
+    assert fields and all(field.order == [2, 0, 1] for field in fields)
+    for shape, steps in [((50, 60), 19), ((1, 1), 3), ((0, 4), 3), ((40, 40), 0)]:
+        check(made.jitted, random(*shape, 9), random(9), steps, exact=True)
+
+
+def test_a_field_that_an_error_would_show_stays_where_it_is():
+    check(stream_or_fail, random(ROWS, COLUMNS, 9), random(15), 20, raises=IndexError)

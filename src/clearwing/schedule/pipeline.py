@@ -51,6 +51,7 @@ from clearwing.schedule.histograms import merge_histograms
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.patches import merge_patches
+from clearwing.schedule.planar import lay_out_in_planes
 from clearwing.schedule.scatter_sums import sum_scatters_apart
 from clearwing.schedule.swap import swap_buffers
 from clearwing.schedule.whole_checks import check_whole_arrays
@@ -62,6 +63,7 @@ _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the ca
 # These suit loops, and would slow a back end that calls a library for each op.
 _ON_THE_GRAPH = (
     localise_work_arrays,
+    lay_out_in_planes,
     merge_histograms,
     tabulate_groups,
     check_whole_arrays,

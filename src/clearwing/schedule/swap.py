@@ -12,20 +12,18 @@ from clearwing.analysis.invariance import Invariance
 from clearwing.analysis.ranges import around, covers, disjoint, is_box
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
-from clearwing.ir.types import BOOL, Ref, Tensor
+from clearwing.ir.types import BOOL, Tensor
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
-from clearwing.schedule.relocation import Relocator
+from clearwing.schedule.relocation import ACCESSES, Relocator, is_used_plainly, order_of
 from clearwing.schedule.windows import Indices
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import IndexMap, dense_strides, hint, product
+from clearwing.symbolic import IndexMap, hint, product
 
 _LEAST_TRIPS = 3
 _LEAST_SIZE = 1024
 _COPIED_SHARE = 0.25
 _MOST_STEPS = 2000
-
-_ACCESSES = (ops.Read, ops.Write, ops.Scatter)
 
 
 @frozen
@@ -52,8 +50,7 @@ def _swaps_of(loop: Node, aliasing: Aliasing) -> Iterator[_Swap]:
     inner = {*body.parameters, *(value for node in inside.nodes for value in node.outputs)}
     sweeps = [node for node in body.nodes if isinstance(node.op, ops.Write) and _is_sweep(node, inside)]
     for root in dict.fromkeys(base_of(node.inputs[0]) for node in sweeps):
-        order = tuple(sorted(range(len(root.shape)), key=lambda axis: -hint(root.strides[axis])))
-        if root in inner or root.strides != dense_strides(root.shape, order) or not _is_used_plainly(root, inside):
+        if root in inner or (order := order_of(root)) is None or not is_used_plainly(root, inside):
             continue
         own = [node for node in sweeps if base_of(node.inputs[0]) is root]
         borders = {sweep: around(_part(sweep, aliasing), root.shape) for sweep in own}
@@ -73,7 +70,7 @@ def _part(access: Node, aliasing: Aliasing) -> IndexMap:
 
 
 def _accesses(root: Value, nodes: Sequence[Node]) -> list[Node]:
-    found = (node for node in Region((), tuple(nodes), ()).walk() if isinstance(node.op, _ACCESSES))
+    found = (node for node in Region((), tuple(nodes), ()).walk() if isinstance(node.op, ACCESSES))
     return [node for node in found if base_of(node.inputs[0]) is root]
 
 
@@ -87,21 +84,6 @@ def _is_sweep(write: Node, inside: Invariance) -> bool:
     if part is None or not _LEAST_SIZE <= typical_size(root) <= 2 * typical_size(target) or not root.dtype.isnative:
         return False
     return is_box(part) and part.symbols.isdisjoint(inside.symbols) and _reads_neighbours(write, inside.aliasing)
-
-
-def _is_used_plainly(root: Value, inside: Invariance) -> bool:
-    """Whether the loop only reads and writes views of the buffer, unobserved."""
-    aliasing = inside.aliasing
-
-    def shares(value: Value) -> bool:
-        return isinstance(value.type, Ref) and aliasing.may_ever_share(value, root)
-
-    if any(map(shares, (*inside.loop.inputs, *(result for region in inside.regions for result in region.results)))):
-        return False
-    if aliasing.is_exposed(root) and any(isinstance(node.op, ops.Call | ops.Check) for node in inside.nodes):
-        return False
-    uses = ((node, ref) for node in inside.nodes for ref in filter(shares, node.inputs))
-    return all(base_of(ref) is root and isinstance(node.op, (*_ACCESSES, *ops.VIEWS)) for node, ref in uses)
 
 
 def _is_written(border: IndexMap, sweep: Node, inside: Invariance) -> bool:

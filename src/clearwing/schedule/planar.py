@@ -1,0 +1,103 @@
+"""Lays out a field with one plane for each component, for as long as a loop writes its components one at a time.
+
+With the components last, each `f[:, :, k] = ...` would go through every cache line of the field.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from clearwing.analysis.aliasing import Aliasing, base_of
+from clearwing.analysis.invariance import Invariance
+from clearwing.ir import ops
+from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.types import Ref, Tensor
+from clearwing.schedule.forms import typical_size, typical_trips
+from clearwing.schedule.relocation import Relocator, is_used_plainly, order_of
+from clearwing.symbolic import Shape, axes_in, hint
+
+_COMPONENTS = range(5, 33)  # Fewer are shuffled in registers.
+_LEAST_POINTS = 1024
+_LEAST_TRIPS = 8
+
+
+def lay_out_in_planes(graph: Graph, aliasing: Aliasing) -> Graph:
+    found = dict(_fields_by_loop(graph.body, aliasing))
+    return _Planes(graph, aliasing, found).run() if found else graph
+
+
+def _fields_by_loop(region: Region, aliasing: Aliasing) -> Iterator[tuple[Node, list[Value]]]:
+    for node in region.nodes:
+        is_long = isinstance(node.op, ops.Loop) and typical_trips(node) >= _LEAST_TRIPS
+        if is_long and (fields := _fields(Invariance(node, aliasing))):
+            yield node, fields
+            continue
+        for inner in node.regions:
+            yield from _fields_by_loop(inner, aliasing)
+
+
+def _fields(inside: Invariance) -> list[Value]:
+    """All the buffers of each shape that suits, since they meet element by element."""
+    writes = (node.inputs[0] for node in inside.nodes if isinstance(node.op, ops.Write))
+    shapes = {base_of(ref).shape for ref in writes if _is_one_component(ref, inside)}
+    refs = (x for node in inside.nodes if shapes for x in (*node.inputs, *node.outputs) if isinstance(x.type, Ref))
+    fields = [root for root in dict.fromkeys(map(base_of, refs)) if root.shape in shapes and _has_points_first(root)]
+    spoilt: set[Shape] = {root.shape for root in fields if not _can_move(root, inside)}
+    return [root for root in fields if root.shape not in spoilt]
+
+
+def _has_points_first(root: Value) -> bool:
+    return root.dtype.isnative and order_of(root) == tuple(range(len(root.shape)))
+
+
+def _is_one_component(ref: Value, inside: Invariance) -> bool:
+    """Of most points. A loop that itself goes through the components writes each once, and cannot repay the copies."""
+    root, part = inside.aliasing.root(ref)
+    assert isinstance(inside.loop.op, ops.Loop)
+    if part is None or len(root.shape) < 2 or root.shape[-1] not in _COMPONENTS or not _has_points_first(root):
+        return False
+    points = typical_size(root) // hint(root.shape[-1])
+    is_large = _LEAST_POINTS <= points <= 2 * typical_size(ref)
+    return is_large and not axes_in(part.targets[-1]) and inside.loop.op.index not in part.symbols
+
+
+def _can_move(root: Value, inside: Invariance) -> bool:
+    """Whether the loop only reads and writes slices of it, which mean the same in any layout."""
+    uses = [(node, x) for node in inside.nodes for x in node.inputs if isinstance(x.type, Ref) and base_of(x) is root]
+    are_slices = all(not isinstance(node.op, ops.Scatter) and inside.aliasing.root(x)[1] for node, x in uses)
+    merged = (x for node in inside.nodes if not isinstance(node.op, ops.Allocate) for x in node.outputs)
+    is_merged = root in merged or any(root in region.parameters for region in inside.regions)
+    return are_slices and not is_merged and not inside.aliasing.may_be_undefined(root) and is_used_plainly(root, inside)
+
+
+class _Planes(Relocator):
+    def __init__(self, graph: Graph, aliasing: Aliasing, found: dict[Node, list[Value]]) -> None:
+        super().__init__(graph, aliasing)
+        self.found = found
+        self.own = {root.node for loop, roots in found.items() for root in roots if _is_made_in(root, loop)}
+
+    def visit(self, node: Node) -> None:
+        if node in self.own:
+            self._move(node.output, *self.operands(node))
+        elif node in self.found:
+            outer = [root for root in self.found[node] if root.node not in self.own]
+            originals, homes = list(map(self.value, outer)), dict(self.homes)
+            for root, original in zip(outer, originals, strict=True):
+                self._move(root, self.builder.read(original))
+            self.copy(node)
+            for root, original in zip(outer, originals, strict=True):
+                if self.aliasing.may_write(node, root):
+                    self.builder.write(original, self.builder.read(self.homes[root]))
+            self.homes = homes
+        else:
+            self.copy(node)
+
+    def _move(self, root: Value, contents: Value | None = None) -> None:
+        last = len(root.shape) - 1
+        unset = Tensor(root.dtype, self.dims(root.shape))
+        self.homes[root] = self.builder.allocate(contents or unset, (last, *range(last)))
+        self.lend_name(root, self.homes[root])
+
+
+def _is_made_in(root: Value, loop: Node) -> bool:
+    return any(inner is root.node for inner in loop.regions[0].walk())
