@@ -208,3 +208,26 @@ def test_a_field_whose_components_are_written_apart_lies_in_planes():
 
 def test_a_field_that_an_error_would_show_stays_where_it_is():
     check(stream_or_fail, random(ROWS, COLUMNS, 9), random(15), 20, raises=IndexError)
+
+
+@pytest.mark.parametrize("shape", [(40, 60, 3), (100, 28, 28)])
+def test_a_reduction_across_flattened_grids_fills_its_whole_result(shape):
+    def rows(a):
+        return (a + 1).reshape(len(a), -1)
+
+    check(lambda a, w: (w @ rows(a), rows(a * 2).sum(0), rows(a / 255).max(0)), random(*shape), random(shape[0]))
+
+
+def test_a_window_does_not_unroll_a_long_nest_of_scalar_steps():
+    def weighted(a):
+        total, weight = np.zeros(len(a) - 16), 0
+        for i in range(16):
+            if i != 3:
+                for j in range(16):
+                    for k in range(16):
+                        for m in range(16):
+                            weight ^= (j & k) | m
+                total += a[i : i + len(total)] * (weight + 1)
+        return total
+
+    assert any(loop.stop == 16 for loop in Scheduled(weighted, random(5000)).all(st.For))

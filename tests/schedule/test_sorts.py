@@ -80,3 +80,9 @@ def test_only_a_line_with_ties_is_left_to_numpy(tied, odd):
     lines = many_lines(17)
     lines[tied, 3::4], lines[tied, 1] = odd, -odd
     check(lambda a: (np.argsort(a), a.reshape(50, 50, 17).T.argsort(axis=0)), lines)
+
+
+def test_a_line_with_ties_gets_the_kind_of_sort_that_was_asked_for():
+    lines = many_lines(17)
+    lines[50:] %= 5
+    check(lambda a: np.argsort(a, kind="heapsort"), lines)

@@ -21,7 +21,8 @@ def collapse(block: Block, reduced: frozenset[Array] = frozenset()) -> Block:
     """
 
     def merge(statement: Statement) -> Statement:
-        own = {r.array for r in reductions_of(statement) if r.shape} if isinstance(statement, For) else set()
+        reductions = reductions_of(statement) if isinstance(statement, For) else ()
+        own = {reduction.array.root for reduction in reductions if reduction.shape}
         statement = statement.map_blocks(lambda body: collapse(body, reduced | own))
         merged = collapsed(statement)
         return merged if merged and reduced.isdisjoint(summarise(merged).written) else statement

@@ -38,7 +38,7 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
     def run_ahead(nest: Nest) -> For | None:
         if not _is_candidate(nest[-1]) or typical_runs(nest) * typical_work(nest[-1].body, vector_bytes) < _LEAST_WORK:
             return None
-        return _run_ahead(nest, chooser) if chooser.is_scalar(nest, but_for_last=_is_histogram(nest[-1])) else None
+        return _run_ahead(nest, chooser) if chooser.is_scalar(nest, but_for_last=_scatters_badly(nest[-1])) else None
 
     return replace_innermost(block, run_ahead)
 
@@ -49,8 +49,8 @@ def _is_candidate(loop: For) -> bool:
     return not (loop.free and fails_alike(loop)) if loop.written else bool(scatters_in(loop))
 
 
-def _is_histogram(loop: For) -> bool:
-    """Lanes across its trips would store their terms one by one, each at the end of a long chain of steps."""
+def _scatters_badly(loop: For) -> bool:
+    """Whether it tallies, or scatters whole rows: lanes across its trips would store those terms one by one."""
     return loop.free and any(isinstance(step, For) or not loop.written for step in scatters_in(loop))
 
 

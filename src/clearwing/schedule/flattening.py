@@ -119,14 +119,14 @@ class _Plan:
     """The nodes that work on unmerged axes, with the groups of each operand, and then of any result."""
 
     def __init__(self, graph: Graph, merges: set[Node]) -> None:
-        self.forms: dict[Node, list[Groups]] = {}
+        self.groupings: dict[Node, list[Groups]] = {}
         self.groups: dict[Value, Groups] = {}  # Of the tensors that are left unmerged.
         self.origins: dict[Value, set[Node]] = {}
         for node in graph.body.walk():
             known = [value for value in node.inputs if value in self.groups]
-            if not (known or node in merges) or (found := self._forms(node)) is None:
+            if not (known or node in merges) or (found := self._groupings(node)) is None:
                 continue
-            self.forms[node] = found
+            self.groupings[node] = found
             if node.outputs and found[-1] != _whole(node.output.shape):
                 self.groups[node.output] = found[-1]
                 self.origins[node.output] = ({node} & merges).union(*(self.origins[value] for value in known))
@@ -144,10 +144,10 @@ class _Plan:
         return in_vain
 
     def _takes(self, user: Node, value: Value) -> bool:
-        pairs = zip(user.inputs, self.forms.get(user, ()), strict=False)
-        return user in self.forms and all(_can_split(self.groups[value], form) for x, form in pairs if x is value)
+        pairs = zip(user.inputs, self.groupings.get(user, ()), strict=False)
+        return user in self.groupings and all(_can_split(self.groups[value], form) for x, form in pairs if x is value)
 
-    def _forms(self, node: Node) -> list[Groups] | None:
+    def _groupings(self, node: Node) -> list[Groups] | None:
         if node.regions or isinstance(node.op, ops.Call):
             return None
         given = [self.groups.get(value) or _whole(value.shape) for value in node.inputs]
@@ -215,10 +215,10 @@ def _digits(target: Dim, group: Shape, shape: Shape) -> list[int | None] | None:
     return None
 
 
-def _has_one_matrix(product: Node) -> bool:
+def _has_one_matrix(contraction: Node) -> bool:
     """Whether one operand has every label, so that no element of it serves twice, as it would in BLAS."""
-    assert isinstance(product.op, ops.Contract)
-    return any(len(labels) == len(label_extents(product)) for labels in product.op.operands)
+    assert isinstance(contraction.op, ops.Contract)
+    return any(len(labels) == len(label_extents(contraction)) for labels in contraction.op.operands)
 
 
 class _Unflatten(Pass):
@@ -228,7 +228,7 @@ class _Unflatten(Pass):
         self.unmerged: dict[Value, Value] = {}
 
     def visit(self, node: Node) -> None:
-        if (found := self.plan.forms.get(node)) is None:
+        if (found := self.plan.groupings.get(node)) is None:
             return self.copy(node)
         operands = [self._operand(*pair) for pair in zip(node.inputs, found, strict=False)]
         op = self.op(_on_unmerged(node.op, found))

@@ -39,9 +39,11 @@ from clearwing.symbolic import (
 )
 
 _LEAST_BYTES = 64  # A histogram's step takes as long as to sweep through so many with vectors.
+_LEAST_KEYED_BYTES = 160  # The same where the range of the labels must be found first.
 _RUN, _RUN_PER_GROUP = 1024, 4  # The terms in one block of a long sum.
 _LEAST_LABELS = 256
 _TYPICAL_GROUPS = 32
+_ROWS_PER_KEY = 256  # A sparser table costs more than the sweeps that it saves.
 _FAR = 1 << 61  # Labels beyond it are not in any table.
 
 
@@ -125,7 +127,8 @@ class _Finder:
         is_turned = isinstance(labels.op, ops.Read) and len(labels.shape) > 1 and labels.operands[0].strides[-1] != 1
         if is_turned and grouped.is_pairwise:  # Its blocks are in C order.
             return False
-        return swept >= _LEAST_BYTES and typical_size(labels) >= max(hint(self.count), _LEAST_LABELS)
+        least = _LEAST_BYTES if grouped.first is not None else _LEAST_KEYED_BYTES
+        return swept >= least and typical_size(labels) >= max(hint(self.count), _LEAST_LABELS)
 
 
 def _masked(tensor: Value, combiner: str) -> tuple[Value, Value | None] | None:
@@ -175,8 +178,9 @@ class _Tabulate(Pass):
         if (key := (grouped.labels, grouped.index)) not in self.ranges:
             labels = self.builder.cast(self.value(grouped.labels), INT64)
             first, last = (self._extreme(labels, combiner) for combiner in ("minimum", "maximum"))
-            span = Symbol("groups", 0, size, min(hint(count), _TYPICAL_GROUPS))
-            self.ranges[key] = first, self._named(minimum(maximum(last - first + 1, 0), size), span)
+            span, most = maximum(last - first + 1, 0), minimum(size, _ROWS_PER_KEY * maximum(count, 0))
+            rows = Symbol("groups", 0, size, min(hint(count), _TYPICAL_GROUPS))
+            self.ranges[key] = first, self._named(minimum(span, most), rows)
         return self.ranges[key]
 
     def _extreme(self, labels: Value, combiner: str) -> Dim:

@@ -283,10 +283,8 @@ class _Planner:
             return True  # Each lane would choose its part, and gather under a mask.
         if isinstance(value.op, ops.Concatenate) and times >= _MOSTLY and self._is_cut_into_rows(value, value.op.axis):
             return True  # Its parts would meet in the middle of some row, which each vector would have to test for.
-        if isinstance(value.op, ops.Reindex | ops.Concatenate) or forms.is_framed(
-            value
-        ):  # What it looks at is stored instead.
-            return False
+        if isinstance(value.op, ops.Reindex | ops.Concatenate) or forms.is_framed(value):
+            return False  # What it looks at is stored instead.
         if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):
             return times >= _PACKING_READS
         if cost > _LIGHT_SUM and value.node and summed_extents(value.node):

@@ -16,6 +16,7 @@ from clearwing.symbolic import Symbol
 
 _MOST_TRIPS = 16
 _MOST_NODES = 400
+_SETTLED_SIZE = 0.1  # A constant leaves no node, but takes time to fold.
 _MOST_POINTWISE_COST = 160  # A longer chain of steps is better taken a tile at a time, where the chains overlap.
 
 _FUSIBLE = (*ops.VIEWS, ops.Constant, ops.Iota, ops.Elementwise, ops.Cast, ops.Read, ops.Write, ops.Allocate, ops.Check)
@@ -47,7 +48,11 @@ def _fuses_unrolled(node: Node) -> bool:
 
 
 class _Copies:
-    """Counts the nodes that a loop unrolls to. A branch on indices alone, such as one that skips a centre, is gone."""
+    """Counts the nodes that a loop unrolls to, or gives infinity if they would not fuse.
+
+    A branch on indices alone, such as one that skips a centre, is gone. A carried scalar that starts as a constant is
+    guessed to stay one. If it does not, the loops and branches within may have been counted on a false ground.
+    """
 
     def __init__(self) -> None:
         self.indices: set[Symbol | None] = set()
@@ -74,7 +79,7 @@ class _Copies:
             case ops.Iota() | ops.Elementwise() | ops.Cast() if node.output.is_scalar:
                 if node.used_symbols() <= self.indices and all(map(self._is_settled, node.inputs)):
                     self.settled.add(node.output)
-                    return 0
+                    return _SETTLED_SIZE
         return 1 if isinstance(node.op, _FUSIBLE) else math.inf
 
     def _of_region(self, region: Region) -> float:

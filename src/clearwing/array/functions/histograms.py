@@ -112,7 +112,7 @@ def _bins_by_scaling(samples: Any, edges: Any, first: Any, last: Any) -> Any:
     start, stop = as_array(first, working), as_array(last, working)
 
     def edge(place: Any) -> Any:
-        """As `linspace` has all but the last. To compute it takes less than to look it up."""
+        """Any edge but the last, which must have the bits that `linspace` gives it. A lookup would take longer."""
         return (place.astype(working) * ((stop - start) / count) + start).astype(edges.dtype)
 
     guess = np.floor((samples - edges[0]) / (edges[-1] - edges[0]) * count).astype(FLOAT64)

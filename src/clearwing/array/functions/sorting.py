@@ -25,9 +25,9 @@ from clearwing.symbolic import hint, product
 
 _SHORT_LINE = 8  # Up to here, comparing all pairs beats NumPy on each line.
 _FEW_PAIRS = 512  # Up to here, comparing them costs less than calling NumPy at all.
-_VECTOR_LINE = 32  # Up to here, lines are sorted side by side,
+_VECTOR_LINE = 27  # Up to here, lines are sorted side by side,
 _LEAST_LINES, _LINES_PER_PAIR = 256, 8  # if there are enough of them to repay the compile time.
-_SAMPLE = 8
+_SAMPLE = 8  # The lines that are looked at for ties before the others are ranked.
 
 
 def _sorted_by(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
@@ -35,12 +35,16 @@ def _sorted_by(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stabl
     a, axis = flat_or_along(a, axis)
     check(kind is None or stable is None, ValueError, "`kind` and `stable` can't be provided at the same time")
     kind = "stable" if stable or kind == "mergesort" else kind
-    keywords = {"axis": axis, **({"kind": kind} if kind else {})}
+    options = {"kind": kind} if kind else {}
+    keywords = {"axis": axis, **options}
     by_numpy = functools.partial(routine, function, [a], [a.dims], **keywords)
     # NumPy's unstable sorts order equal elements in a way that depends on the CPU. Where that shows, they must run.
     shows_ties = kind != "stable" and (function is np.argsort or a.element.kind == "f")
     if _has_many_short_lines(a, axis) and (function is np.sort or (shows_ties and a.element.kind == "f")):
-        return (_by_network if function is np.sort else _by_ranks)(a, axis, rehearse(function, a, **keywords), by_numpy)
+        model = rehearse(function, a, **keywords)
+        if function is np.sort:
+            return _by_network(a, axis, model, by_numpy)
+        return _by_ranks(a, axis, model, by_numpy, **options)
     if not _is_short(a, axis, expects_ties=shows_ties and a.element.kind != "f"):
         return by_numpy()
     lines = moveaxis(a, axis, -1)
@@ -94,7 +98,7 @@ def _by_network(a: Tracer, axis: int, model: Any, by_numpy: Callable[[], Any]) -
     )
 
 
-def _by_ranks(a: Tracer, axis: int, model: Any, by_numpy: Callable[[], Any]) -> Any:
+def _by_ranks(a: Tracer, axis: int, model: Any, by_numpy: Callable[[], Any], **options: Any) -> Any:
     """A line with a tie or a NaN goes to NumPy afterwards. They all do, if one of the first few has any."""
     moved = moveaxis(a, axis, -1)
     lines, length = moved.reshape(python_int(product(moved.dims[:-1])), moved.shape[-1]), moved.shape[-1]
@@ -109,7 +113,7 @@ def _by_ranks(a: Tracer, axis: int, model: Any, by_numpy: Callable[[], Any]) -> 
         tied = call(np.flatnonzero, has_ties)
 
         def mend(nth: Any) -> None:
-            order[tied[nth]] = routine(np.argsort, [lines[tied[nth]]], [(length,)], axis=0)
+            order[tied[nth]] = routine(np.argsort, [lines[tied[nth]]], [(length,)], axis=0, **options)
 
         for_each(tied.dims[0], mend)
         return modelled_on(model, moveaxis(order.reshape(moved.shape), -1, axis).read())

@@ -122,8 +122,8 @@ class Memory:
         for key in [key for key in self.waiting if array in (None, key[0])]:
             group, outer = self.waiting.pop(key), self.scope.mask
             self.scope.mask = group.mask
-            for phase, value in group.values.items():
-                self._scatter(replace(group.first, start=group.first.start + phase), value)
+            for slot, value in group.values.items():
+                self._scatter(replace(group.first, start=group.first.start + slot), value)
             self.scope.mask = outer
 
     def waits_on(self, symbol: Symbol) -> bool:
@@ -263,8 +263,8 @@ class Memory:
     def _store_lanes(self, run: _Run, value: Value) -> None:
         f, lanes = self.function, self.scope.lanes
         if isinstance(run.step, int) and 2 <= run.step <= INTERLEAVED:
-            phase = terms(run.start).get((), 0) % run.step if run.phase is None else run.phase
-            self._store_in_group(run, phase, value)
+            slot = terms(run.start).get((), 0) % run.step if run.phase is None else run.phase
+            self._store_in_group(run, slot, value)
             return
         self.flush(run.array)
         match run.step:
@@ -282,14 +282,14 @@ class Memory:
                     with strided:
                         self._scatter(run, value)
 
-    def _store_in_group(self, run: _Run, phase: int, value: Value) -> None:
+    def _store_in_group(self, run: _Run, slot: int, value: Value) -> None:
         f, lanes, step = self.function, self.scope.lanes, run.step
         assert isinstance(step, int)
-        key = run.array, run.start - phase
+        key = run.array, run.start - slot
         if key not in self.waiting:
             self.flush(run.array)
         group = self.waiting.setdefault(key, _Group(replace(run, start=key[1]), self.scope.mask, {}))
-        group.values[phase] = value
+        group.values[slot] = value
         if len(group.values) == step:
             del self.waiting[key]
             if step == 2 and self._goes_by_halves(run):
