@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from clearwing.array.functions.quantiles import _exchanges
+from clearwing.array.functions.sorting import exchanges
 from clearwing.ir import ops
 from tests.array.harness import DTYPES, Traces, agree, layouts, numbers, special
 from tests.oracle import check
@@ -24,7 +24,7 @@ def test_the_network_sorts(count):
         wires = np.array(list(itertools.product([0, 1], repeat=count))).T
     else:
         wires = RANDOM.random((count, 300))
-    for low, high in _exchanges(count):
+    for low, high in exchanges(count):
         wires[[low, high]] = np.minimum(wires[low], wires[high]), np.maximum(wires[low], wires[high])
     assert (wires[1:] >= wires[:-1]).all()
 
