@@ -100,9 +100,8 @@ def _frexp(x: Any) -> tuple[Any, Any]:
     field = (2**limits.nexp - 1) << limits.nmant
     exponent = ((bits & field) >> limits.nmant).astype(np.int32) + limits.minexp
     fraction = (bits & ~bits.dtype.type(field) | -limits.minexp << limits.nmant).view(x.dtype)
-    return np.where(is_ordinary, fraction, x), np.where(
-        is_ordinary, np.where(is_tiny, exponent - limits.nmant, exponent), 0
-    )
+    unscaled = np.where(is_tiny, exponent - limits.nmant, exponent)
+    return np.where(is_ordinary, fraction, x), np.where(is_ordinary, unscaled, 0)
 
 
 def _spacing(x: Any) -> Any:

@@ -129,8 +129,7 @@ def shortened(dim: Dim, low: Dim = INT64_MIN, high: Dim = INT64_MAX) -> Dim:
     least, most = interval(dim)
     low = low if isinstance(low, Expr) else max(low, least)
     high = high if isinstance(high, Expr) else min(high, most)
-    symbol = Symbol("n", low, high, hint(dim))
-    return builder().emit(ops.Bind(), [builder().index(dim)], symbols=[symbol]).symbols[0]
+    return builder().named(dim, Symbol("n", low, high, hint(dim)))
 
 
 def bind(value: Value, name: str = "k") -> Dim:

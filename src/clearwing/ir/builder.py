@@ -125,6 +125,10 @@ class Builder:
         known = dim_of(scalar)
         return known if known is not None else self.emit(ops.Bind(), [scalar], symbols=[symbol]).symbols[0]
 
+    def named(self, dim: Dim, symbol: Symbol) -> Symbol:
+        """The fresh `symbol` in place of an expression, with its own bounds and typical value."""
+        return self.emit(ops.Bind(), [self.index(dim)], symbols=[symbol]).symbols[0]
+
     def count(self, mask: Value) -> Dim:
         """How many elements of a boolean tensor are true."""
         assert isinstance(mask.type, Tensor)

@@ -125,6 +125,9 @@ class Graph:
     body: Region
     overlaps: frozenset[tuple[int, int]] = field(default_factory=frozenset)
 
+    def all_regions(self) -> list[Region]:
+        return [self.body, *(region for node in self.body.walk() for region in node.regions)]
+
 
 def arriving_dims(sources: Sequence[Value], targets: Sequence[Value], symbols: Sequence[Symbol]) -> dict[Symbol, Dim]:
     """What each symbol of a merge is when `sources` arrive at `targets`. Its first place in their types decides."""

@@ -180,7 +180,7 @@ class _Tabulate(Pass):
             first, last = (self._extreme(labels, combiner) for combiner in ("minimum", "maximum"))
             span, most = maximum(last - first + 1, 0), minimum(size, _ROWS_PER_KEY * maximum(count, 0))
             rows = Symbol("groups", 0, size, min(hint(count), _TYPICAL_GROUPS))
-            self.ranges[key] = first, self._named(minimum(span, most), rows)
+            self.ranges[key] = first, self.builder.named(minimum(span, most), rows)
         return self.ranges[key]
 
     def _extreme(self, labels: Value, combiner: str) -> Dim:
@@ -189,10 +189,6 @@ class _Tabulate(Pass):
         for name, limit in ("minimum", _FAR), ("maximum", -_FAR):
             found = builder.elementwise(name, found, builder.index(limit))
         return builder.bind(found, Symbol("label", -_FAR, _FAR, 0))
-
-    def _named(self, dim: Dim, symbol: Symbol) -> Symbol:
-        """A symbol for an expression, with a typical value of its own."""
-        return self.builder.emit(ops.Bind(), [self.builder.index(dim)], symbols=[symbol]).symbols[0]
 
     def _table(self, grouped: _Grouped) -> Value:
         """A last row takes the other labels. Singles add up as doubles, since a bin's terms come one by one."""

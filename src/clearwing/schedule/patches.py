@@ -49,8 +49,7 @@ class _Run:
 
 
 def merge_patches(graph: Graph, aliasing: Aliasing) -> Graph:
-    regions = [graph.body, *(region for node in graph.body.walk() for region in node.regions)]
-    runs = {node: run for region in regions for run in _runs(region, aliasing) for node in run.accesses}
+    runs = {node: run for region in graph.all_regions() for run in _runs(region, aliasing) for node in run.accesses}
     return remove_dead_code(_Merge(graph, aliasing, runs).run()) if runs else graph
 
 

@@ -67,7 +67,7 @@ class _Planner:
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
         self.reads: dict[Value, dict[tuple[Hashable, Indices], float]] = defaultdict(dict)
 
-        regions = [graph.body, *(region for node in graph.body.walk() for region in node.regions)]
+        regions = graph.all_regions()
         for region in regions:
             for user, operands in [*((node, node.inputs) for node in region.nodes), (None, region.results)]:
                 for operand in operands:
