@@ -70,6 +70,7 @@ PORTED_SCIENCE = {
         "clifford_tableau",
         "decode_texture",
         "multiply_posits",
+        "sudoku_singles",
     ),
     "dense": (
         "gram_schmidt",
@@ -93,6 +94,7 @@ PORTED_SCIENCE = {
         "cauchy_like_solve",
         "lyapunov_factor",
         "interferometer_mesh",
+        "nipals_components",
     ),
     "discrete": (
         "rna_folding",
@@ -116,6 +118,7 @@ PORTED_SCIENCE = {
         "spanning_forest",
         "steiner_tree",
         "subsequence_kernel",
+        "mean_value_analysis",
     ),
     "fields": (
         "driven_cavity",
@@ -139,6 +142,7 @@ PORTED_SCIENCE = {
         "active_nematic",
         "wrinkling_film",
         "radiation_moments",
+        "grain_growth",
     ),
     "networks": (
         "digit_classifier",
@@ -162,6 +166,7 @@ PORTED_SCIENCE = {
         "click_probability",
         "turing_memory",
         "liquid_time_constants",
+        "physics_informed_loss",
     ),
     "particles": (
         "star_cluster",
@@ -186,6 +191,7 @@ PORTED_SCIENCE = {
         "stillinger_weber",
         "induced_dipoles",
         "peridynamic_solid",
+        "alkane_chains",
     ),
     "signals": (
         "echo_canceller",
@@ -208,6 +214,7 @@ PORTED_SCIENCE = {
         "matching_pursuit",
         "multifractal_spectrum",
         "bicoherence",
+        "variational_modes",
     ),
     "sparse": (
         "csr_product",
@@ -231,6 +238,7 @@ PORTED_SCIENCE = {
         "approximate_inverse",
         "coarsen_and_interpolate",
         "load_flow",
+        "betweenness",
     ),
     "vision": (
         "harris_corners",
@@ -254,6 +262,7 @@ PORTED_SCIENCE = {
         "segment_test_corners",
         "structural_similarity",
         "haralick_texture",
+        "subtract_background",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -274,6 +283,7 @@ PORTED_SCIENCE = {
         "air_sea_fluxes",
         "floating_layers",
         "wave_forecast",
+        "convective_energy",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -588,3 +588,32 @@ def multiply_posits(a, b):
     result[(a == 0) | (b == 0)] = 0
     result[(a == -0x8000) | (b == -0x8000)] = -0x8000
     return result
+
+
+CELLS = np.arange(81).reshape(9, 9)
+UNITS = np.vstack([CELLS, CELLS.T, CELLS.reshape(3, 3, 3, 3).swapaxes(1, 2).reshape(9, 9)])  # Rows, columns and boxes.
+HOMES = np.argsort(UNITS, axis=None, kind="stable").reshape(81, 3) // 9  # The three units of each cell.
+
+
+def sudoku_puzzles(rng, n):
+    """One full grid, with its digits renamed and most of its cells blank."""
+    row, column = np.divmod(np.arange(81), 9)
+    names = rng.permuted(np.tile(np.arange(1, 10, dtype=np.uint8), (n, 1)), axis=1)
+    return np.where(rng.random((n, 81)) < 0.45, names.take((3 * row + row // 3 + column) % 9, axis=1), 0)
+
+
+@workload(lambda r, s: (sudoku_puzzles(r, s(8000, least=7)), 8))
+def sudoku_singles(puzzles, rounds):
+    """Fill cells that have one candidate, and digits that have one place. Also returns the candidates, a bit each."""
+    candidates = np.where(puzzles > 0, 1 << puzzles.astype(np.uint16) >> 1, 0x1FF)
+    for _ in range(rounds):
+        settled = candidates & (candidates - 1) == 0
+        taken = np.bitwise_or.reduce(np.where(settled, candidates, 0)[:, UNITS], axis=2)
+        candidates = np.where(settled, candidates, candidates & ~np.bitwise_or.reduce(taken[:, HOMES], axis=2))
+        once, twice = np.zeros_like(taken), np.zeros_like(taken)
+        for members in UNITS.T:
+            twice |= once & candidates[:, members]
+            once |= candidates[:, members]
+        forced = candidates & np.bitwise_or.reduce((once & ~twice)[:, HOMES], axis=2)
+        candidates = np.where(forced != 0, forced, candidates)
+    return np.where(np.bitwise_count(candidates) == 1, np.bitwise_count(candidates - 1) + 1, 0), candidates

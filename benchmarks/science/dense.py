@@ -568,3 +568,30 @@ def interferometer_mesh(U):
                 V[m : m + 2] = beam_splitter(theta[k], phi[k]) @ V[m : m + 2]
             k += 1
     return theta, phi, np.diag(V).copy()
+
+
+def gappy_table(rng, rows, columns, factors=8):
+    """Measurements of a few hidden factors, with noise. One in twelve is missing."""
+    scores = rng.standard_normal((rows, factors)) * 0.7 ** np.arange(factors)
+    table = scores @ rng.standard_normal((factors, columns)) + rng.normal(2, 0.05, (rows, columns))
+    table[rng.random(table.shape) < 1 / 12] = np.nan
+    return table
+
+
+@workload(lambda r, s: (gappy_table(r, s(1500, 2, least=33), s(700, 2, least=21)), 6, 20))
+def nipals_components(table, components, iterations):
+    """Wold's scores and loadings of a table with gaps, one pair at a time, and each pair's share of the variance."""
+    known = np.isfinite(table).astype(float)
+    X = np.nan_to_num(table - np.nanmean(table, axis=0))
+    scores, loadings = np.empty((X.shape[0], components)), np.empty((X.shape[1], components))
+    left = [np.sum(X**2)]
+    for a in range(components):
+        t = X[:, np.argmax(np.sum(X**2, axis=0))]
+        for _ in range(iterations):
+            p = (X.T @ t) / (known.T @ t**2)
+            p /= np.linalg.norm(p)
+            t = (X @ p) / (known @ p**2)
+        X -= known * np.outer(t, p)
+        scores[:, a], loadings[:, a] = t, p
+        left.append(np.sum(X**2))
+    return scores, loadings, -np.diff(left) / left[0]

@@ -617,3 +617,25 @@ def subsequence_kernel(strings, order, decay=0.7):
         K[a, a:] = K[a:, a] = ending.sum(axis=(0, 1))
     norms = np.sqrt(np.diag(K))
     return K / np.outer(norms, norms)
+
+
+def job_classes(rng, *population, stations=32):
+    """The service that each class of job needs at each station, its time away from them, and how many there are."""
+    return rng.uniform(0.01, 0.3, (len(population), stations)), rng.uniform(1, 5, len(population)), np.array(population)
+
+
+@workload(lambda r, s: job_classes(r, *(s(size, 4) - 1 for size in (23, 21, 17, 15))))
+def mean_value_analysis(demand, thinking, population):
+    """Reiser and Lavenberg's throughputs of a closed network for every smaller mix of jobs, and its last queues."""
+    shape = tuple(population + 1)
+    mixes = np.indices(shape).reshape(len(shape), -1).T
+    strides, sizes = np.append(np.cumprod(shape[:0:-1])[::-1], 1), mixes.sum(axis=1)
+    queues, throughput = np.zeros((len(mixes), demand.shape[1])), np.zeros(mixes.shape)
+    for size in range(1, population.sum() + 1):
+        states = np.flatnonzero(sizes == size)
+        jobs = mixes[states]
+        one_fewer = np.where(jobs > 0, states[:, None] - strides, 0)
+        residence = demand * (1 + queues[one_fewer])
+        throughput[states] = rate = jobs / (thinking + residence.sum(axis=2))
+        queues[states] = np.einsum("sc,sck->sk", rate, residence)
+    return throughput.reshape(*shape, -1), queues[-1].copy()

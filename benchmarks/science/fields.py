@@ -739,3 +739,28 @@ def radiation_moments(opacity, emission, steps, dt=0.45, albedo=0.4):
         state[0] = (state[0] + dt * emission) / (1 + dt * (1 - albedo) * opacity)
         state[1:] /= 1 + dt * opacity
     return state[0], state[1:]
+
+
+def polycrystal(rng, ny, nx, orientations=12):
+    """One field for each orientation, on rough grains, and where the particles of a second phase lie."""
+    y, x = np.indices((ny, nx))
+    seeds = rng.integers(0, orientations, (ny // 12 + 2, nx // 12 + 2))
+    grains = seeds[(y + 4 + 4 * np.sin(x / 5)).astype(int) // 12, (x + 4 + 4 * np.cos(y / 6)).astype(int) // 12]
+    eta = 0.8 * (grains == np.arange(orientations)[:, None, None]) + rng.uniform(0.01, 0.1, (orientations, ny, nx))
+    return eta, (rng.random((ny // 3 + 1, nx // 3 + 1)) < 0.03)[y // 3, x // 3]
+
+
+@workload(lambda r, s: (*polycrystal(r, s(128, 3, least=7), s(160, 3, least=9)), s(24, 3)))
+def grain_growth(eta, particles, steps, dt=0.1, kappa=1.0, gamma=1.5, pinning=2.0):
+    """Fan and Chen's fields coarsen in place. Returns each cell's orientation, and the boundaries' share over time."""
+    boundaries = np.empty(steps)
+    for step in range(steps):
+        squares = np.sum(eta**2, axis=0)
+        boundaries[step] = np.mean((squares < 0.8) & ~particles)
+        beside = np.roll(eta, 1, axis=2) + np.roll(eta, -1, axis=2)
+        edges = beside + np.roll(eta, 1, axis=1) + np.roll(eta, -1, axis=1)
+        corners = np.roll(beside, 1, axis=1) + np.roll(beside, -1, axis=1)
+        laplacian = (4 * edges + corners - 20 * eta) / 6
+        bulk = eta * (eta**2 - 1 + 2 * gamma * (squares - eta**2) + pinning * particles)
+        eta += dt * (kappa * laplacian - bulk)
+    return np.where(particles, -1, eta.argmax(axis=0)), boundaries

@@ -656,3 +656,27 @@ def liquid_time_constants(samples, gaps, sensory, recurrent, membrane, unfolds=6
             v = (inertia * v + leak * resting + drive + outer_drive) / (inertia + leak + load + outer_load)
         states.append(v)
     return np.stack(states)
+
+
+def collocation_batch(rng, n, widths=(3, 32, 32, 32, 32, 1)):
+    """Points in a cube, the source at each, and a network's weights and biases."""
+    points = rng.uniform(-1, 1, (n, widths[0])).astype(np.float32)
+    weights = [rng.normal(0, 1.3 / np.sqrt(a), (a, b)).astype(np.float32) for a, b in pairwise(widths)]
+    biases = [rng.normal(0, 0.2, b).astype(np.float32) for b in widths[1:]]
+    return points, np.sin(np.pi * points).prod(axis=1), weights, biases
+
+
+@workload(lambda r, s: collocation_batch(r, s(40_000, least=37)))
+def physics_informed_loss(points, source, weights, biases, wavenumber=2.0):
+    """How far a tanh network is from solving Helmholtz's equation. Its derivatives go forward with its values."""
+    h, laplacian = points, np.zeros_like(points)
+    jacobian = np.eye(points.shape[1], dtype=points.dtype)[:, None, :]
+    for W, b in zip(weights[:-1], biases[:-1]):
+        h, tangent = np.tanh(h @ W + b), jacobian @ W
+        slope = 1 - h**2
+        jacobian = slope * tangent
+        laplacian = slope * (laplacian @ W - 2 * h * np.sum(tangent**2, axis=0))
+    w = weights[-1][:, 0]
+    u = h @ w + biases[-1]
+    residual = laplacian @ w + wavenumber**2 * u - source
+    return np.mean(residual**2), residual, u, jacobian @ w

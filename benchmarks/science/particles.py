@@ -651,3 +651,52 @@ def peridynamic_solid(reference, velocity, i, j, steps, dt=0.15, bulk=1.0, shear
         for axis in range(3):
             v[:, axis] += dt * (np.bincount(i, force[:, axis], n) - np.bincount(j, force[:, axis], n))
     return x - reference, v, dilatation
+
+
+TORSION = (9.28, -12.16, -13.12, 3.06, 26.24, 31.5)  # In kJ/mol, by powers of a cosine that is -1 for trans.
+
+
+def zigzag_chains(rng, chains, beads):
+    """Places in nm, and velocities in nm/ps."""
+    k = np.arange(beads)
+    straight = np.column_stack([0.127 * k, 0.085 * (k % 2), np.zeros(beads)])
+    return straight + rng.normal(0, 0.003, (chains, beads, 3)), rng.normal(0, 0.42, (chains, beads, 3))
+
+
+def bonded_forces(x, stretching=8e4, rest=0.153, bending=520.0, rest_cosine=0.38):
+    """The forces, and each chain's potential energy."""
+    bond = np.diff(x, axis=1)
+    length = np.linalg.norm(bond, axis=2, keepdims=True)
+    unit = bond / length
+    gradient = stretching * (length - rest) * unit
+
+    cosine = np.sum(unit[:, :-1] * unit[:, 1:], axis=2, keepdims=True)
+    moment = bending * (cosine - rest_cosine)
+    gradient[:, :-1] += moment * (unit[:, 1:] - cosine * unit[:, :-1]) / length[:, :-1]
+    gradient[:, 1:] += moment * (unit[:, :-1] - cosine * unit[:, 1:]) / length[:, 1:]
+
+    normal = np.cross(bond[:, :-1], bond[:, 1:])
+    area = np.linalg.norm(normal, axis=2, keepdims=True)
+    m, n = (normal / area)[:, :-1], (normal / area)[:, 1:]
+    twist = np.sum(m * n, axis=2, keepdims=True)
+    torque = np.polyval(np.polyder(TORSION[::-1]), twist)
+    by_normal = np.zeros_like(normal)
+    by_normal[:, :-1] += torque * (n - twist * m) / area[:, :-1]
+    by_normal[:, 1:] += torque * (m - twist * n) / area[:, 1:]
+    gradient[:, :-1] += np.cross(bond[:, 1:], by_normal)
+    gradient[:, 1:] += np.cross(by_normal, bond[:, :-1])
+
+    terms = stretching / 2 * (length - rest) ** 2, moment**2 / (2 * bending), np.polyval(TORSION[::-1], twist)
+    return np.diff(gradient, axis=1, prepend=0, append=0), sum(term.sum(axis=(1, 2)) for term in terms)
+
+
+@workload(lambda r, s: (*zigzag_chains(r, s(256, 2), 30), s(40, 2)))
+def alkane_chains(x, v, steps, dt=0.002, mass=14.03):
+    """Chains stretch, bend and twist in place, with Ryckaert and Bellemans's torsion. Returns their last energies."""
+    force, potential = bonded_forces(x)
+    for _ in range(steps):
+        v += 0.5 * dt / mass * force
+        x += dt * v
+        force, potential = bonded_forces(x)
+        v += 0.5 * dt / mass * force
+    return potential, 0.5 * mass * np.sum(v**2, axis=(1, 2))

@@ -523,3 +523,29 @@ def bicoherence(signals, size=256):
         coherences.append(np.abs(bispectrum) ** 2 / power)
         bispectra.append(bispectrum)
     return np.array(coherences), np.array(bispectra)
+
+
+def gearbox_vibration(rng, n):
+    """Four tones whose strength and pitch waver, and noise."""
+    t, pitch = np.arange(n), np.array([[0.03], [0.14], [0.27], [0.39]])
+    tones = (1 + 0.4 * np.sin(0.02 * pitch * t)) * np.cos(2 * np.pi * pitch * t + 2 * np.sin(0.05 * pitch * t))
+    return tones.sum(axis=0) + rng.normal(0, 0.2, n)
+
+
+@workload(lambda r, s: (gearbox_vibration(r, 64 * s(256, 2)), 4, s(160, 2)))
+def variational_modes(signal, count, iterations, alpha=2000.0, tau=0.1):
+    """Dragomiretskiy and Zosso's split of a signal into narrow bands. Also returns their centres at each iteration."""
+    n = len(signal)
+    spectrum, frequency = np.fft.rfft(np.pad(signal, n // 2, mode="symmetric")), np.fft.rfftfreq(2 * n)
+    modes, dual = np.zeros((count, len(spectrum)), complex), np.zeros_like(spectrum)
+    centres, total = np.zeros((iterations + 1, count)), np.zeros_like(spectrum)
+    centres[0] = 0.5 * np.arange(count) / count
+    for i in range(iterations):
+        for k in range(count):
+            total -= modes[k]
+            modes[k] = (spectrum - total + dual / 2) / (1 + alpha * (frequency - centres[i, k]) ** 2)
+            total += modes[k]
+            power = np.abs(modes[k]) ** 2
+            centres[i + 1, k] = frequency @ power / power.sum()
+        dual += tau * (spectrum - total)
+    return np.fft.irfft(modes, axis=1)[:, n // 2 : n // 2 + n], centres

@@ -643,3 +643,39 @@ def load_flow(indptr, indices, admittance, power, generators, setpoints, iterati
         V[1:] += relaxation * (np.conj(S[1:] / V[1:]) - I[1:]) / diagonal[1:, None]
         V[generators] *= setpoints[:, None] / np.abs(V[generators])
     return V, np.sum(V * currents(V).conj(), axis=0).real
+
+
+def small_world(rng, n, reach=4):
+    """The adjacency matrix, in compressed rows, of a ring in which some links lead far away."""
+    i = np.repeat(np.arange(n), reach)
+    j = (i + np.where(rng.random(len(i)) < 0.1, rng.integers(1, n, len(i)), np.tile(np.arange(reach) + 1, n))) % n
+    rows, columns = np.divmod(np.unique(np.r_[i * n + j, j * n + i]), n)
+    return np.searchsorted(rows, np.arange(n + 1)), columns
+
+
+def sampled_network(rng, n, sources):
+    return *small_world(rng, n), rng.choice(n, sources, replace=False)
+
+
+@workload(lambda r, s: sampled_network(r, s(8000, 2, least=21), s(32, 2)))
+def betweenness(indptr, indices, sources):
+    """Brandes's count of the shortest paths through each node, from a sample of sources, and their closeness."""
+    n, degree = len(indptr) - 1, np.diff(indptr)
+    centrality, closeness = np.zeros(n), np.zeros(len(sources))
+    for number, source in enumerate(sources):
+        paths, dependency, frontier, levels = np.zeros(n), np.zeros(n), np.array([source]), []
+        paths[source] = 1
+        while frontier.size:
+            counts = degree[frontier]
+            entries = np.arange(counts.sum()) + np.repeat(indptr[frontier] + counts - np.cumsum(counts), counts)
+            tails, heads = np.repeat(frontier, counts), indices[entries]
+            onward = paths[heads] == 0
+            tails, heads = tails[onward], heads[onward]
+            np.add.at(paths, heads, paths[tails])
+            frontier = np.unique(heads)
+            levels.append((tails, heads))
+            closeness[number] += frontier.size / len(levels)
+        for tails, heads in reversed(levels[1:]):
+            np.add.at(dependency, tails, paths[tails] / paths[heads] * (1 + dependency[heads]))
+        centrality += dependency
+    return centrality * n / len(sources), closeness / (n - 1)

@@ -597,3 +597,36 @@ def haralick_texture(image, tile=32, levels=16):
         features[:, direction, 3] = np.sum(P * (i - mean) * (j - mean), axis=(1, 2)) / variance
         features[:, direction, 4] = -np.sum(P * np.log2(np.where(P > 0, P, 1)), axis=(1, 2))
     return features.reshape(ny, nx, 4, 5)
+
+
+def traffic_video(rng, frames, height, width):
+    """Bright and dark boxes cross a scene in which some pixels flicker."""
+    t, y, x = np.ogrid[:frames, :height, :width]
+    leaves = (np.sin(x / 15) * np.sin(y / 12) > 0.6) & (rng.random((frames, height, width)) < 0.4)
+    scene = 110 + 35 * np.sin(x / 31 + y / 19) + 50 * leaves
+    video = np.where(((x + 3 * t + 17 * (y // 20)) % 90 < 14) & (y % 20 < 11), 30 + 190 * (y // 20 % 2), scene)
+    return (video + rng.normal(0, 3, video.shape)).clip(0, 255).astype(np.uint8)
+
+
+@workload(lambda r, s: (traffic_video(r, s(40, 3), s(180, 3, least=7), s(240, 3, least=9)),))
+def subtract_background(video, rate=0.03, background_share=0.7):
+    """Stauffer and Grimson's three Gaussians for each pixel. Returns what moves in each frame, and the still scene."""
+    shape, k = (3, *video.shape[1:]), np.arange(3)[:, None, None]
+    weight, mean, variance = np.zeros(shape), np.zeros(shape), np.full(shape, 225.0)
+    weight[0], mean[0] = 1, video[0]
+    moving = np.empty(video.shape, bool)
+    for t, frame in enumerate(video):
+        offset = frame - mean
+        close = offset**2 < 2.5**2 * variance
+        matched = close & (k == np.argmax(np.where(close, weight, -1), axis=0))
+        found = matched.any(axis=0)
+        heavier = weight > np.sum(weight * matched, axis=0)
+        moving[t] = ~found | (np.sum(weight * heavier, axis=0) > background_share)
+        replaced = ~found & (k == np.argmin(weight, axis=0))
+        weight += rate * (matched - weight)
+        rho = matched * rate / np.maximum(weight, rate)
+        mean = np.where(replaced, frame, mean + rho * offset)
+        variance = np.where(replaced, 225.0, np.maximum(variance + rho * (offset**2 - variance), 15.0))
+        weight[replaced] = 0.05
+        weight /= weight.sum(axis=0)
+    return moving, np.take_along_axis(mean, weight.argmax(axis=0)[None], axis=0)[0]

@@ -675,3 +675,46 @@ def wave_forecast(E, sigma, depth, u10, v10, steps, dt=45.0, dx=2000.0):
         outflow = (upwind_outflow(E, cx, 3) + upwind_outflow(E, cy, 2)) / dx + upwind_outflow(E, turning, 1) / dtheta
         E = (E + dt * (growth * E - outflow)) / (1 + dt * whitecapping)
     return 4 * np.sqrt(E.sum(axis=(0, 1))), E
+
+
+def saturation_humidity(T, p):
+    vapour = 611.2 * np.exp(17.67 * (T - 273.15) / (T - 29.65))
+    return 0.622 * vapour / (p - 0.378 * vapour)
+
+
+def summer_soundings(rng, ny, nx, levels=36):
+    """The temperature and the specific humidity on pressure levels, from the ground up, and those pressures."""
+    pressure, (y, x) = np.linspace(1e5, 1.25e4, levels), np.indices((ny, nx))
+    p, ground = pressure[:, None, None], 301 + 4 * np.sin(x / 17) * np.cos(y / 13)
+    T = np.maximum(ground * (p / 1e5) ** 0.2, 212) + rng.normal(0, 0.3, (levels, ny, nx))
+    return T, (0.72 + 0.17 * np.cos(x / 23 + y / 9)) * (p / 1e5) ** 0.7 * saturation_humidity(T, p), pressure
+
+
+@workload(lambda r, s: summer_soundings(r, s(180, 2, least=5), s(240, 2, least=7)))
+def convective_energy(T, q, pressure, entrainment=0.3):
+    """Lift a parcel from each column's foot. Returns its CAPE, its inhibition, and the pressure at the cloud's top."""
+    heating = 2.501e6 / 1004.6
+    parcel, vapour = T[0] + 0.5, q[0].copy()
+    cape, inhibition, top = np.zeros_like(parcel), np.zeros_like(parcel), np.full_like(parcel, np.nan)
+    cloudy, free = np.zeros(parcel.shape, bool), np.zeros(parcel.shape, bool)
+    for k in range(1, len(pressure)):
+        depth = np.log(pressure[k - 1] / pressure[k])
+        parcel *= np.exp(-0.2857 * depth)
+        parcel += entrainment * depth * (T[k] - parcel)
+        vapour += entrainment * depth * (q[k] - vapour)
+        condensed = np.zeros_like(parcel)
+        for _ in range(3):
+            warmed = parcel + heating * condensed
+            limit = saturation_humidity(warmed, pressure[k])
+            slope = limit * 17.67 * 243.5 / (warmed - 29.65) ** 2
+            condensed = np.maximum(condensed + (vapour - condensed - limit) / (1 + heating * slope), 0)
+        parcel += heating * condensed
+        vapour -= condensed
+        work = 287.04 * depth * (parcel * (1 + 0.608 * vapour) - T[k] * (1 + 0.608 * q[k]))
+        cloudy |= condensed > 0
+        rising = cloudy & (work > 0)
+        free |= rising
+        cape[rising] += work[rising]
+        top[rising] = pressure[k]
+        inhibition += np.where(free, 0, np.minimum(work, 0))
+    return cape, np.where(free, inhibition, np.nan), top

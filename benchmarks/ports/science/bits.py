@@ -6,7 +6,7 @@ import numpy as np
 from numba import get_num_threads, prange
 
 from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, i64, inlined, serial, share, threaded
-from benchmarks.science.bits import ALL_SQUARES, COVERS, INNER_FILES, PLACES
+from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, UNITS
 
 i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
 
@@ -1132,3 +1132,73 @@ def multiply_posits(a, b):
     out = np.empty_like(a)
     all_posit_products(a, b, get_num_threads(), out)
     return out
+
+
+PUZZLES = 128  # Side by side, one to a lane.
+
+
+@inlined
+def if_settled(bits):
+    return u16(bits if u16(bits & u16(bits - 1)) == 0 else 0)
+
+
+@serial
+def narrow_candidates(cells, units, n):
+    for unit in range(27):
+        members = UNITS[unit]
+        for p in range(n):
+            taken = u16(0)
+            for k in range(9):
+                taken = u16(taken | if_settled(cells[u64(members[k]), p]))
+            units[unit, p] = taken
+    for cell in range(81):
+        row, column, box = u64(HOMES[cell, 0]), u64(HOMES[cell, 1]), u64(HOMES[cell, 2])
+        for p in range(n):
+            bits = cells[cell, p]
+            cells[cell, p] = if_settled(bits) | bits & ~(units[row, p] | units[column, p] | units[box, p])
+    for unit in range(27):
+        members = UNITS[unit]
+        for p in range(n):
+            once = twice = u16(0)
+            for k in range(9):
+                bits = cells[u64(members[k]), p]
+                once, twice = u16(once | bits), u16(twice | once & bits)
+            units[unit, p] = once & ~twice
+    for cell in range(81):
+        row, column, box = u64(HOMES[cell, 0]), u64(HOMES[cell, 1]), u64(HOMES[cell, 2])
+        for p in range(n):
+            bits = cells[cell, p]
+            forced = u16(bits & (units[row, p] | units[column, p] | units[box, p]))
+            cells[cell, p] = forced if forced else bits
+
+
+@serial
+def solve_puzzles(puzzles, rounds, digits, candidates):
+    """A conversion to float finds the place of a lone bit, and vectorises."""
+    n, cells, units = len(puzzles), np.empty((81, PUZZLES), u16), np.empty((27, PUZZLES), u16)
+    given, masks, found = puzzles.reshape(-1), candidates.reshape(-1), digits.reshape(-1)
+    for k in range(len(given)):
+        masks[k] = u32(1 << (given[k] & 15)) >> 1 if given[k] else 0x1FF
+    for p in range(n):
+        for cell in range(81):
+            cells[cell, p] = candidates[p, cell]
+    for _ in range(rounds):
+        narrow_candidates(cells, units, n)
+    for p in range(n):
+        for cell in range(81):
+            candidates[p, cell] = cells[cell, p]
+    for k in range(len(found)):
+        found[k] = max((f32(if_settled(masks[k])).view(np.int32) >> 23) - 126, 0)
+
+
+@threaded
+def solve_all_puzzles(puzzles, rounds, digits, candidates):
+    for block in prange(-(-len(puzzles) // PUZZLES)):
+        lo, hi = i64(block) * PUZZLES, (i64(block) + 1) * PUZZLES
+        solve_puzzles(puzzles[lo:hi], rounds, digits[lo:hi], candidates[lo:hi])
+
+
+def sudoku_singles(puzzles, rounds):
+    results = np.empty_like(puzzles), np.empty(puzzles.shape, u16)
+    solve_all_puzzles(puzzles, rounds, *results)
+    return results

@@ -21,7 +21,7 @@ from benchmarks.ports.common import (
     threaded,
 )
 
-u64 = np.uint64
+u32, u64 = np.uint32, np.uint64
 
 
 @serial
@@ -983,3 +983,96 @@ def interferometer_mesh(U):
     re, im, splitters = U.real.copy(), U.imag.copy(), np.empty((3, len(U) * (len(U) - 1) // 2))
     null_diagonals(re, im, splitters)
     return *splitter_angles(splitters), re.diagonal() + 1j * im.diagonal()
+
+
+@threaded
+def sum_known(table, missing, sums):
+    for part in prange(len(sums)):
+        (lo, hi), total, count = share(part, len(sums), len(table)), sums[part, 0], sums[part, 1]
+        total[:], count[:] = 0, 0
+        for i in range(lo, hi):
+            row, flags = table[i], missing[i]
+            for j in range(len(row)):
+                flags[j] = gap = row[j] != row[j]
+                total[j], count[j] = total[j] + (0.0 if gap else row[j]), count[j] + (0.0 if gap else 1.0)
+
+
+@threaded
+def deflate(table, missing, t, p, X, squares):
+    for part in prange(len(squares)):
+        (lo, hi), total, row = share(part, len(squares), len(X)), squares[part], np.empty(len(p))
+        total[:] = 0
+        for i in range(lo, hi):
+            old, flags, out, score = table[i], missing[i], X[i], t[i]
+            for j in range(len(p)):
+                value = old[j] - score * p[j]
+                row[j] = 0.0 if flags[j] else value
+            for j in range(len(p)):
+                out[j], total[j] = row[j], total[j] + row[j] * row[j]
+
+
+@finite
+def regress_rows(X, starts, gaps, p, t, fresh, above, below):
+    """Four rows' scores go into the next loadings while they are in the cache. Only the gaps change a denominator."""
+    above[:], below[:], whole = 0, 0, 0.0
+    for lo in range(0, len(X), 4):
+        hi = min(lo + 4, len(X))
+        if not fresh:
+            i, k, m, n = u64(lo), u64(min(lo + 1, hi - 1)), u64(min(lo + 2, hi - 1)), u64(hi - 1)
+            a = b = c = d = 0.0
+            for j in range(len(p)):
+                a, b, c, d = a + X[i, j] * p[j], b + X[k, j] * p[j], c + X[m, j] * p[j], d + X[n, j] * p[j]
+            t[i], t[k], t[m], t[n] = a, b, c, d
+        for row in range(lo, hi):
+            if not fresh:
+                size = 1.0
+                for at in range(starts[row], starts[row + 1]):
+                    size -= p[gaps[at]] ** 2
+                t[row] /= size
+            square = t[row] ** 2
+            whole += square
+            for at in range(starts[row], starts[row + 1]):
+                below[gaps[at]] -= square
+        subtract_rows(above, t[lo:hi], X[lo:hi], 0)
+    for j in range(len(p)):
+        above[j], below[j] = -above[j], below[j] + whole
+
+
+@threaded
+def regress(X, starts, gaps, p, t, fresh, sums):
+    for part in prange(len(sums)):
+        lo, hi = share(part, len(sums), len(X))
+        regress_rows(X[lo:hi], starts[lo:], gaps, p, t[lo:hi], fresh, sums[part, 0], sums[part, 1])
+
+
+@serial
+def converge(X, starts, gaps, t, iterations, sums):
+    p = np.empty(X.shape[1])
+    regress(X, starts, gaps, p, t, True, sums)
+    for _ in range(iterations):
+        for j in range(len(p)):
+            above = below = 0.0
+            for part in range(len(sums)):
+                above, below = above + sums[part, 0, j], below + sums[part, 1, j]
+            p[j] = above / below
+        p /= math.sqrt(dot(p, p))
+        regress(X, starts, gaps, p, t, False, sums)
+    return p
+
+
+def nipals_components(table, components, iterations):
+    (rows, columns), parts = table.shape, get_num_threads()
+    X, missing = np.empty_like(table), np.empty(table.shape, bool)
+    sums, squares = np.empty((parts, 2, columns)), np.empty((parts, columns))
+    scores, loadings = np.empty((rows, components)), np.empty((columns, components))
+    sum_known(table, missing, sums)
+    deflate(table, missing, np.ones(rows), np.divide(*sums.sum(axis=0)), X, squares)
+    places, left = np.flatnonzero(missing), [squares.sum()]
+    gaps = np.searchsorted(places, columns * np.arange(rows + 1)).astype(u64), (places % columns).astype(u32)
+    for a in range(components):
+        t = X[:, squares.sum(axis=0).argmax()].copy()
+        p = converge(X, *gaps, t, iterations, sums)
+        deflate(X, missing, t, p, X, squares)
+        scores[:, a], loadings[:, a] = t, p
+        left.append(squares.sum())
+    return scores, loadings, -np.diff(left) / left[0]

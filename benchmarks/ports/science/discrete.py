@@ -975,3 +975,40 @@ def subsequence_kernel(strings, order, decay=0.7):
     kernel_blocks(strings, *np.triu_indices(len(strings)), order, decay, K)
     norms = np.sqrt(np.diag(K))
     return K / np.outer(norms, norms)
+
+
+@finite
+def solve_plane(demand, thinking, first, second, order, width, north, west, here, throughput):
+    """Holds one more than each queue. A class with no jobs has no throughput, so any finite row does for it."""
+    for state in order:
+        third, fourth = divmod(i64(state), width)
+        up, back = u64(state - width * (third > 0)), u64(state - (fourth > 0))
+        a, b, c, d = thinking[0], thinking[1], thinking[2], thinking[3]
+        for k in range(demand.shape[1]):
+            a, b = a + demand[0, k] * north[state, k], b + demand[1, k] * west[state, k]
+            c, d = c + demand[2, k] * here[up, k], d + demand[3, k] * here[back, k]
+        a, b, c, d = first / a, second / b, third / c, fourth / d
+        throughput[state, 0], throughput[state, 1], throughput[state, 2], throughput[state, 3] = a, b, c, d
+        for k in range(demand.shape[1]):
+            outer = a * demand[0, k] * north[state, k] + b * demand[1, k] * west[state, k]
+            here[state, k] = 1 + outer + c * demand[2, k] * here[up, k] + d * demand[3, k] * here[back, k]
+
+
+@threaded
+def solve_planes(demand, thinking, total, order, width, old, new, throughput):
+    lo, hi = max(0, total - throughput.shape[1] + 1), min(total + 1, len(throughput))
+    for plane in prange(hi - lo):
+        i = lo + i64(plane)
+        north, out = old[max(i - 1, 0)], throughput[i, total - i]
+        solve_plane(demand, thinking, i, total - i, order, width, north, old[i], new[i], out)
+
+
+def mean_value_analysis(demand, thinking, population):
+    """There are four classes. Threads share a diagonal of the first two, and only the last diagonal is kept."""
+    a, b, c, d = (population + 1).tolist()
+    order = np.argsort(np.add.outer(np.arange(c), np.arange(d)), axis=None, kind="stable").astype(u32)
+    (old, new), throughput = np.zeros((2, a, c * d, demand.shape[1])), np.empty((a, b, c * d, 4))
+    for total in range(a + b - 1):
+        solve_planes(demand, thinking, total, order, d, old, new, throughput)
+        old, new = new, old
+    return throughput.reshape(a, b, c, d, 4), old[-1, -1] - 1

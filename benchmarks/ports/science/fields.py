@@ -1212,3 +1212,58 @@ def radiation_moments(opacity, emission, steps, dt=0.45, albedo=0.4):
         radiation_step(old, *medium, dt / 2, parts, new)
         old, new = new, old
     return old[0, 1:-1, 1:-1], old[1:, 1:-1, 1:-1]
+
+
+@finite
+def grain_rows(eta, particles, lo, hi, dt, kappa, gamma, pinning, new):
+    """The stencil is a sum down the columns, and then one along the row. Counts the cells on boundaries."""
+    (fields, ny, nx), count = eta.shape, 0
+    shared, column = np.empty(nx), np.empty(nx + 2)
+    spread, cubic = dt * kappa / 6, dt * (2 * gamma - 1)
+    for i in range(lo, hi):
+        shared[:] = 0
+        for f in range(fields):
+            for j in range(nx):
+                shared[j] += eta[f, i, j] ** 2
+        for j in range(nx):
+            count += (shared[j] < 0.8) & (not particles[i, j])
+            shared[j] = 1 - 36 * spread + dt * (1 - 2 * gamma * shared[j] - pinning * particles[i, j])
+        for f in range(fields):
+            below, here, above, out = eta[f, i - 1], eta[f, i], eta[f, (i + 1) % ny], new[f, i]
+            for j in range(nx):
+                column[j + 1] = below[j] + 4 * here[j] + above[j]
+            column[0], column[-1] = column[-2], column[1]
+            for j in range(nx):
+                around = column[j] + 4 * column[j + 1] + column[j + 2]
+                out[j] = here[j] * (shared[j] + cubic * here[j] ** 2) + spread * around
+    return count
+
+
+@threaded
+def grain_step(eta, particles, dt, kappa, gamma, pinning, parts, new):
+    count = 0
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(particles))
+        count += grain_rows(eta, particles, lo, hi, dt, kappa, gamma, pinning, new)
+    return count
+
+
+@threaded
+def label_grains(eta, particles, labels):
+    for i in prange(len(labels)):
+        best, row = np.full(labels.shape[1], -np.inf), labels[i]
+        for f in range(len(eta)):
+            for j in range(len(row)):
+                better = (eta[f, i, j] > best[j]) & (not particles[i, j])
+                best[j], row[j] = eta[f, i, j] if better else best[j], f if better else row[j]
+
+
+def grain_growth(eta, particles, steps, dt=0.1, kappa=1.0, gamma=1.5, pinning=2.0):
+    old, new, boundaries, labels = eta, np.empty_like(eta), np.empty(steps), np.full(particles.shape, -1)
+    for step in range(steps):
+        boundaries[step] = grain_step(old, particles, dt, kappa, gamma, pinning, get_num_threads(), new)
+        old, new = new, old
+    if old is not eta:
+        eta[:] = old
+    label_grains(eta, particles, labels)
+    return labels, boundaries / particles.size

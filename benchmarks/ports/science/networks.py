@@ -1433,3 +1433,66 @@ def liquid_time_constants(samples, gaps, sensory, recurrent, membrane, unfolds=6
     states = np.empty((*gaps.shape, membrane.shape[1]), f32)
     liquid_sequences(samples, gaps, sensory, recurrent, membrane, unfolds, states)
     return states
+
+
+POINTS = 48  # At a time. Products of so few rows stay on the calling thread.
+
+
+@finite
+def activate_jets(z, bias, out):
+    """The five planes are the value, its three derivatives and its Laplacian."""
+    value, h = z[0], out[0]
+    for k in range(len(h)):
+        above, below = exp_fraction(min(max(f32(2) * (value[k] + bias[k]), f32(-20)), f32(20)))
+        h[k] = (above - below) / (above + below)
+    second, laplacian, x, y, w = z[4], out[4], z[1], z[2], z[3]
+    for k in range(len(h)):
+        square = x[k] * x[k] + y[k] * y[k] + w[k] * w[k]
+        laplacian[k] = (f32(1) - h[k] * h[k]) * (second[k] - f32(2) * h[k] * square)
+    for axis in range(1, 4):
+        tangent, derivative = z[axis], out[axis]
+        for k in range(len(h)):
+            derivative[k] = (f32(1) - h[k] * h[k]) * tangent[k]
+
+
+@finite
+def network_jets(points, first, hidden, last, biases, lo, hi, out):
+    """One product carries all five planes through a layer."""
+    width = first.shape[1]
+    start, z, h = (
+        np.zeros((5, POINTS, width), f32),
+        np.empty((5, POINTS * width), f32),
+        np.empty((5, POINTS * width), f32),
+    )
+    block, ends, rows = np.zeros((POINTS, 3), f32), np.empty((5, POINTS), f32), h.reshape(-1, width)
+    for axis in range(3):
+        start[axis + 1] = first[axis]
+    for at in range(lo, hi, POINTS):
+        count = min(POINTS, hi - at)
+        for k, axis in np.ndindex(count, 3):
+            block[k, axis] = points[at + k, axis]
+        np.dot(block, first, start[0])
+        activate_jets(start.reshape(5, -1), biases[0], h)
+        for layer in range(len(hidden)):
+            np.dot(rows, hidden[layer], z.reshape(-1, width))
+            activate_jets(z, biases[layer + 1], h)
+        np.dot(rows, last, ends.reshape(-1))
+        for plane, k in np.ndindex(5, count):
+            out[plane, at + k] = ends[plane, k]
+
+
+@threaded
+def all_network_jets(points, first, hidden, last, biases, parts, out):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(points))
+        network_jets(points, first, hidden, last, biases, lo, hi, out)
+
+
+def physics_informed_loss(points, source, weights, biases, wavenumber=2.0):
+    """Points have three coordinates, and the hidden layers have one width."""
+    layers = weights[0], np.array(weights[1:-1]), weights[-1].ravel(), np.tile(biases[:-1], POINTS)
+    out = np.empty((5, len(points)), f32)
+    all_network_jets(points, *layers, get_num_threads(), out)
+    u = out[0] + biases[-1]
+    residual = out[4] + wavenumber**2 * u - source
+    return np.mean(residual**2), residual, u, out[1:4]

@@ -5,7 +5,20 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, add_multiple, chunk, decay, dot, finite, inlined, serial, share, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    add_multiple,
+    chunk,
+    decay,
+    dot,
+    finite,
+    horner,
+    inlined,
+    serial,
+    share,
+    threaded,
+)
+from benchmarks.science.particles import TORSION
 
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 
@@ -1163,3 +1176,140 @@ def peridynamic_solid(reference, velocity, i, j, steps, dt=0.15, bulk=1.0, shear
         pull_all_bonds(x, *bonds, over_rest, modulus * dilatation, stiffness, forces)
         add_scaled(v.reshape(-1), dt, forces.reshape(parts, -1))
     return x - reference, v, dilatation
+
+
+CHAINS = 8  # Side by side. A bead's record holds one run of so many for each quantity.
+PLACE, SPEED, UNIT, NORMAL, PULL, GRADIENT = 0, 3, 6, 9, 12, 15
+LENGTH, OVER_LENGTH, COSINE, OVER_SINE, TWIST, TORQUE, QUANTITIES = range(18, 25)
+RECORD = QUANTITIES * CHAINS
+ENERGY_SERIES, TORQUE_SERIES = TORSION[::-1], tuple(k * TORSION[k] for k in range(5, 0, -1))
+
+
+@inlined
+def one(state, at, quantity):
+    return state[u64(at + quantity * CHAINS)]
+
+
+@inlined
+def three(state, at, quantity):
+    return one(state, at, quantity), one(state, at, quantity + 1), one(state, at, quantity + 2)
+
+
+@inlined
+def put(state, at, quantity, value):
+    state[u64(at + quantity * CHAINS)] = value
+
+
+@inlined
+def put_three(state, at, quantity, a):
+    put(state, at, quantity, a[0])
+    put(state, at, quantity + 1, a[1])
+    put(state, at, quantity + 2, a[2])
+
+
+@finite
+def mix(s, a, t, b):
+    return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
+
+
+@finite
+def inner(a, b):
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@finite
+def cross_product(a, b):
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@finite
+def measure_chains(state, beads, width):
+    """Bonds, then angles, then torsions. The record before the first bead stays zero, as do those past the ends."""
+    for bead in range(1, beads):
+        for at in range(bead * RECORD, bead * RECORD + width):
+            bond = mix(1.0, three(state, at + RECORD, PLACE), -1.0, three(state, at, PLACE))
+            length = math.sqrt(inner(bond, bond))
+            over = 1 / length
+            put(state, at, LENGTH, length)
+            put(state, at, OVER_LENGTH, over)
+            put_three(state, at, UNIT, mix(over, bond, 0.0, bond))
+    for bead in range(1, beads - 1):
+        for at in range(bead * RECORD, bead * RECORD + width):
+            a, b = three(state, at, UNIT), three(state, at + RECORD, UNIT)
+            cosine = inner(a, b)
+            over = 1 / math.sqrt(1 - cosine * cosine)
+            put(state, at, COSINE, cosine)
+            put(state, at, OVER_SINE, over)
+            put_three(state, at, NORMAL, mix(over, cross_product(a, b), 0.0, a))
+    for bead in range(1, beads - 2):
+        for at in range(bead * RECORD, bead * RECORD + width):
+            twist = inner(three(state, at, NORMAL), three(state, at + RECORD, NORMAL))
+            put(state, at, TWIST, twist)
+            put(state, at, TORQUE, horner(TORQUE_SERIES, twist))
+
+
+@finite
+def push_chains(state, beads, width, kick, drift):
+    """Each bond gathers from the angles on both sides of it, so nothing is scattered."""
+    for bead in range(1, beads - 1):
+        for at in range(bead * RECORD, bead * RECORD + width):
+            back, over = at - RECORD, one(state, at, OVER_SINE)
+            before, after = over * one(state, back, TORQUE), over * one(state, at, TORQUE)
+            own = before * one(state, back, TWIST) + after * one(state, at, TWIST)
+            others = mix(before, three(state, back, NORMAL), after, three(state, at + RECORD, NORMAL))
+            put_three(state, at, PULL, mix(1.0, others, -own, three(state, at, NORMAL)))
+    for bead in range(1, beads):
+        first, last = 520.0 * (bead > 1), 520.0 * (bead < beads - 1)
+        for at in range(bead * RECORD, bead * RECORD + width):
+            back, over = at - RECORD, one(state, at, OVER_LENGTH)
+            a, b, c, d = (
+                three(state, back, UNIT),
+                three(state, at + RECORD, UNIT),
+                one(state, back, COSINE),
+                one(state, at, COSINE),
+            )
+            before, after = first * (c - 0.38), last * (d - 0.38)
+            twisting = mix(
+                1.0, cross_product(b, three(state, at, PULL)), 1.0, cross_product(three(state, back, PULL), a)
+            )
+            along = 8e4 * (one(state, at, LENGTH) - 0.153) - over * (before * c + after * d)
+            across = mix(1.0, twisting, 1.0, mix(before, a, after, b))
+            put_three(state, at, GRADIENT, mix(over, across, along, three(state, at, UNIT)))
+    for bead in range(1, beads + 1):
+        for at in range(bead * RECORD, bead * RECORD + 3 * CHAINS):
+            speed = one(state, at, SPEED) + kick * (one(state, at, GRADIENT) - one(state, at - RECORD, GRADIENT))
+            put(state, at, SPEED, speed)
+            put(state, at, PLACE, one(state, at, PLACE) + drift * speed)
+
+
+@finite
+def run_chains(x, v, steps, dt, mass, potential, kinetic):
+    """Chains do not feel each other, so a few go through all the steps together. Half kicks that meet are merged."""
+    width, beads, _ = x.shape
+    state = np.zeros((beads + 1) * RECORD)
+    records = state.reshape(beads + 1, QUANTITIES, CHAINS)[1:]
+    for c, bead, axis in np.ndindex(x.shape):
+        records[bead, PLACE + axis, c], records[bead, SPEED + axis, c] = x[c, bead, axis], v[c, bead, axis]
+    for step in range(steps + 1):
+        measure_chains(state, beads, width)
+        push_chains(state, beads, width, 0.5 * dt / mass * (i64(step > 0) + i64(step < steps)), dt * (step < steps))
+    for c, bead, axis in np.ndindex(x.shape):
+        x[c, bead, axis], v[c, bead, axis] = records[bead, PLACE + axis, c], records[bead, SPEED + axis, c]
+        kinetic[c] += 0.5 * mass * v[c, bead, axis] ** 2
+    for c, bead in np.ndindex(width, beads - 1):
+        potential[c] += 4e4 * (records[bead, LENGTH, c] - 0.153) ** 2
+        potential[c] += 260 * (records[bead, COSINE, c] - 0.38) ** 2 * (bead < beads - 2)
+        potential[c] += horner(ENERGY_SERIES, records[bead, TWIST, c]) * (bead < beads - 3)
+
+
+@threaded
+def run_all_chains(x, v, steps, dt, mass, potential, kinetic):
+    for block in prange(-(-len(x) // CHAINS)):
+        lo, hi = i64(block) * CHAINS, (i64(block) + 1) * CHAINS
+        run_chains(x[lo:hi], v[lo:hi], steps, dt, mass, potential[lo:hi], kinetic[lo:hi])
+
+
+def alkane_chains(x, v, steps, dt=0.002, mass=14.03):
+    energies = np.zeros(len(x)), np.zeros(len(x))
+    run_all_chains(x, v, steps, dt, mass, *energies)
+    return energies

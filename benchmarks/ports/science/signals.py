@@ -1036,3 +1036,59 @@ def bicoherence(signals, size=256):
     results = np.empty(shape), np.zeros(shape, complex)
     all_bispectra(signals, np.hanning(size), places, roots, *results)
     return results
+
+
+BINS = 256  # At a time, so that what the modes leave stays in the first cache.
+
+
+@finite
+def filter_mode(frequency, centre, alpha, left_re, left_im, re, im):
+    moment = total = 0.0
+    for j in range(len(frequency)):
+        gain, a, b = 1 / (1 + alpha * (frequency[j] - centre) ** 2), left_re[j] + re[j], left_im[j] + im[j]
+        x, y = gain * a, gain * b
+        re[j], im[j], left_re[j], left_im[j] = x, y, a - x, b - y
+        moment, total = moment + frequency[j] * (x * x + y * y), total + (x * x + y * y)
+    return moment, total
+
+
+@finite
+def raise_dual(left, half, tau):
+    for j in range(len(left)):
+        change = 0.5 * tau * (left[j] - half[j])
+        left[j], half[j] = left[j] + change, half[j] + change
+
+
+@threaded
+def sweep_modes(frequency, centres, alpha, tau, left, half, modes, sums):
+    """`left` is the spectrum, less all the modes, plus `half` the dual. A sweep needs only the centres of the last."""
+    for part in prange(len(sums)):
+        start, end = share(part, len(sums), len(frequency))
+        sums[part] = 0
+        for lo in range(start, end, BINS):
+            hi = min(lo + BINS, end)
+            re, im, bins = left[0, lo:hi], left[1, lo:hi], frequency[lo:hi]
+            for k in range(len(centres)):
+                moment, total = filter_mode(bins, centres[k], alpha, re, im, modes[0, k, lo:hi], modes[1, k, lo:hi])
+                sums[part, 0, k], sums[part, 1, k] = sums[part, 0, k] + moment, sums[part, 1, k] + total
+            raise_dual(re, half[0, lo:hi], tau)
+            raise_dual(im, half[1, lo:hi], tau)
+
+
+@serial
+def settle_modes(frequency, centres, alpha, tau, left, modes, parts):
+    half, sums = np.zeros_like(left), np.empty((parts, 2, centres.shape[1]))
+    for i in range(len(centres) - 1):
+        sweep_modes(frequency, centres[i], alpha, tau, left, half, modes, sums)
+        for k in range(centres.shape[1]):
+            centres[i + 1, k] = sums[:, 0, k].sum() / sums[:, 1, k].sum()
+
+
+def variational_modes(signal, count, iterations, alpha=2000.0, tau=0.1):
+    n, centres = len(signal), np.empty((iterations + 1, count))
+    spectrum, modes = np.fft.rfft(np.pad(signal, n // 2, mode="symmetric")), np.zeros((2, count, n + 1))
+    centres[0], left = 0.5 * np.arange(count) / count, np.array([spectrum.real, spectrum.imag])
+    settle_modes(np.fft.rfftfreq(2 * n), centres, alpha, tau, left, modes, get_num_threads())
+    spectra = np.empty((count, n + 1), complex)
+    spectra.real, spectra.imag = modes
+    return np.fft.irfft(spectra, axis=1)[:, n // 2 : n // 2 + n], centres

@@ -1360,3 +1360,46 @@ def load_flow(indptr, indices, admittance, power, generators, setpoints, iterati
     volts[generators] = setpoints
     flow_all_periods(indptr, indices, admittance, power, volts, iterations, relaxation, get_num_threads(), *results)
     return results
+
+
+@finite
+def search_from(source, indptr, indices, depth, queue, tails, heads, paths, shares, centrality):
+    """The search has no branch for an edge, and lists those that lead onward. Returns the sum of inverse distances."""
+    depth[:], paths[:], shares[:] = 0xFFFFFFFF, 0, 0
+    depth[source], paths[source], queue[0] = 0, 1, source
+    at, end, edges, closeness = u64(0), u64(1), u64(0), 0.0
+    while at < end:
+        tail = queue[at]
+        level, at = u32(depth[tail] + 1), at + u64(1)
+        for entry in range(indptr[tail], indptr[tail + u64(1)]):
+            head = indices[entry]
+            seen = depth[head]
+            queue[end], tails[edges], heads[edges], depth[head] = head, tail, head, min(seen, level)
+            end, edges = end + u64(seen > level), edges + u64(seen >= level)
+    for edge in range(edges):
+        paths[heads[edge]] += paths[tails[edge]]
+    for edge in range(i64(edges) - 1, -1, -1):
+        head = heads[u64(edge)]
+        shares[tails[u64(edge)]] += 1 / paths[head] + shares[head]
+    for place in range(u64(1), end):
+        node = queue[place]
+        centrality[node] += paths[node] * shares[node]
+        closeness += 1 / depth[node]
+    return closeness
+
+
+@threaded
+def search_from_all(indptr, indices, sources, centralities, closeness):
+    parts, n = centralities.shape
+    for part in prange(parts):
+        depth, queue, paths, shares = np.empty(n, u32), np.empty(n + 1, u32), np.empty(n), np.empty(n)
+        tails, heads, own = np.empty(len(indices) + 1, u32), np.empty(len(indices) + 1, u32), centralities[part]
+        for k in range(i64(part), len(sources), parts):
+            closeness[k] = search_from(sources[k], indptr, indices, depth, queue, tails, heads, paths, shares, own)
+
+
+def betweenness(indptr, indices, sources):
+    n = len(indptr) - 1
+    centralities, closeness = np.zeros((get_num_threads(), n)), np.empty(len(sources))
+    search_from_all(indptr.astype(u64), indices.astype(u32), sources, centralities, closeness)
+    return centralities.sum(axis=0) * n / len(sources), closeness / (n - 1)

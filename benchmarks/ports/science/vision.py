@@ -1325,3 +1325,64 @@ def haralick_texture(image, tile=32, levels=16):
     out = np.empty((image.shape[0] // tile, image.shape[1] // tile, 4, 5))
     texture_rows(image, tile, levels, weights, counts * np.log2(np.maximum(counts, 1)), out)
     return out
+
+
+PIXELS = 256  # At a time. Their Gaussians stay in the first cache through the whole video.
+
+
+@inlined
+def gaussian(model, j, k):
+    return model[j + 3 * k * PIXELS], model[j + (3 * k + 1) * PIXELS], model[j + (3 * k + 2) * PIXELS]
+
+
+@inlined
+def revise(model, j, k, matched, replaced, grey, rate, rho, scale):
+    weight, mean, variance = gaussian(model, j, k)
+    offset, step = grey - mean, rho if matched else 0.0
+    weight, variance = (1 - rate) * weight + (rate if matched else 0.0), variance + step * (offset**2 - variance)
+    model[j + 3 * k * PIXELS] = scale * (0.05 if replaced else weight)
+    model[j + (3 * k + 1) * PIXELS] = grey if replaced else mean + step * offset
+    model[j + (3 * k + 2) * PIXELS] = 225.0 if replaced else max(variance, 15.0)
+
+
+@finite
+def watch_frame(frame, model, rate, background_share, moving):
+    """Has no branches. The weights sum to one after a match, so one division serves the match or the replacement."""
+    for j in range(len(frame)):
+        grey = np.float64(frame[j])
+        (wa, ma, va), (wb, mb, vb), (wc, mc, vc) = gaussian(model, j, 0), gaussian(model, j, 1), gaussian(model, j, 2)
+        a = wa if (grey - ma) ** 2 < 6.25 * va else -1.0
+        b = wb if (grey - mb) ** 2 < 6.25 * vb else -1.0
+        c = wc if (grey - mc) ** 2 < 6.25 * vc else -1.0
+        own, least = max(a, b, c), min(wa, wb, wc)
+        lost, heavier = own < 0, (wa if wa > own else 0.0) + (wb if wb > own else 0.0) + (wc if wc > own else 0.0)
+        moving[j] = lost | (heavier > background_share)
+        over = 1 / ((1 - rate) * (1 - least) + 0.05 if lost else (1 - rate) * own + rate)
+        rho, scale, found = rate * over, over if lost else 1.0, own >= 0
+        revise(model, j, 0, found & (a == own), lost & (wa == least), grey, rate, rho, scale)
+        revise(model, j, 1, found & (a < own) & (b == own), lost & (wa > least) & (wb == least), grey, rate, rho, scale)
+        revise(model, j, 2, (a < own) & (b < own), lost & (wa > least) & (wb > least), grey, rate, rho, scale)
+
+
+@finite
+def watch_pixels(video, lo, hi, rate, background_share, moving, scene):
+    model = np.zeros((3, 3, PIXELS))
+    model[0, 0], model[0, 1, : hi - lo], model[:, 2] = 1.0, video[0, lo:hi], 225.0
+    for t in range(len(video)):
+        watch_frame(video[t, lo:hi], model.reshape(-1), rate, background_share, moving[t, lo:hi])
+    for j in range(hi - lo):
+        k = 1 if model[1, 0, j] > model[0, 0, j] else 0
+        scene[lo + j] = model[2 if model[2, 0, j] > model[k, 0, j] else k, 1, j]
+
+
+@threaded
+def watch_all_pixels(video, rate, background_share, moving, scene):
+    for block in prange(-(-len(scene) // PIXELS)):
+        lo = i64(block) * PIXELS
+        watch_pixels(video, lo, min(lo + PIXELS, len(scene)), rate, background_share, moving, scene)
+
+
+def subtract_background(video, rate=0.03, background_share=0.7):
+    moving, scene, frames = np.empty(video.shape, bool), np.empty(video.shape[1:]), len(video)
+    watch_all_pixels(video.reshape(frames, -1), rate, background_share, moving.reshape(frames, -1), scene.ravel())
+    return moving, scene

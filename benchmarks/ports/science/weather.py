@@ -1361,3 +1361,62 @@ def wave_forecast(E, sigma, depth, u10, v10, steps, dt=45.0, dx=2000.0):
         wave_step(E, *fixed, dt, dx, buffers[step % 2])
         E = buffers[step % 2]
     return 4 * np.sqrt(E.sum(axis=(0, 1))), E
+
+
+HEATING = 2.501e6 / 1004.6
+PARCELS = 256  # At a time, so that their parcels stay in the first cache.
+
+
+@finite
+def condense(parcel, vapour, p, condensed, over, ratio):
+    """One Newton step, in three short loops whose chains of operations overlap."""
+    for j in range(len(parcel)):
+        over[j] = 1 / (parcel[j] + HEATING * condensed[j] - 29.65)
+    for j in range(len(parcel)):
+        ratio[j] = decay(17.67 - 17.67 * 243.5 * over[j])
+    for j in range(len(parcel)):
+        above, below = 0.622 * 611.2 * ratio[j], p - 0.378 * 611.2 * ratio[j]
+        slope = below + HEATING * 17.67 * 243.5 * above * over[j] * over[j]
+        condensed[j] = max(condensed[j] + ((vapour[j] - condensed[j]) * below - above) / slope, 0.0)
+
+
+@serial
+def lift_parcels(T, q, pressure, entrainment, lo, hi, cape, inhibition, top):
+    """A parcel is free once it has any CAPE."""
+    parcel, vapour, n = T[0, lo:hi] + 0.5, q[0, lo:hi].copy(), hi - lo
+    condensed, over, ratio, cloud = np.empty(n), np.empty(n), np.empty(n), np.zeros(n)
+    cape[:], inhibition[:], top[:] = 0, 0, np.nan
+    for k in range(1, len(pressure)):
+        p, depth, air, humidity = pressure[k], math.log(pressure[k - 1] / pressure[k]), T[k, lo:hi], q[k, lo:hi]
+        mixed, kept = entrainment * depth, (1 - entrainment * depth) * math.exp(-0.2857 * depth)
+        for j in range(n):
+            parcel[j], condensed[j] = kept * parcel[j] + mixed * air[j], 0.0
+            vapour[j] += mixed * (humidity[j] - vapour[j])
+        for _ in range(3):
+            condense(parcel, vapour, p, condensed, over, ratio)
+        for j in range(n):
+            warm, moist = parcel[j] + HEATING * condensed[j], vapour[j] - condensed[j]
+            parcel[j], vapour[j], cloud[j] = warm, moist, cloud[j] + condensed[j]
+            ratio[j] = 287.04 * depth * (warm * (1 + 0.608 * moist) - air[j] * (1 + 0.608 * humidity[j]))
+        for j in range(n):
+            work, before = ratio[j], top[j]
+            rising = (cloud[j] > 0) & (work > 0)
+            energy = cape[j] + (work if rising else 0.0)
+            cape[j], top[j] = energy, p if rising else before
+            inhibition[j] += work if (energy == 0) & (work < 0) else 0.0
+    for j in range(n):
+        inhibition[j] = inhibition[j] if cape[j] > 0 else np.nan
+
+
+@threaded
+def lift_all_parcels(T, q, pressure, entrainment, cape, inhibition, top):
+    for block in prange(-(-len(cape) // PARCELS)):
+        lo = i64(block) * PARCELS
+        hi = min(lo + PARCELS, len(cape))
+        lift_parcels(T, q, pressure, entrainment, lo, hi, cape[lo:hi], inhibition[lo:hi], top[lo:hi])
+
+
+def convective_energy(T, q, pressure, entrainment=0.3):
+    results = tuple(np.empty(T.shape[1:]) for _ in range(3))
+    lift_all_parcels(T.reshape(len(T), -1), q.reshape(len(q), -1), pressure, entrainment, *map(np.ravel, results))
+    return results
