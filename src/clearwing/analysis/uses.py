@@ -41,6 +41,15 @@ class Uses:
         """The nodes that use a value, once for each use. Being a result of the graph is not among them."""
         return self._users.get(value, ())
 
+    def views(self, ref: Value) -> list[Value]:
+        """The ref itself, and all the views that are taken of it."""
+        direct = (user.output for user in self.users(ref) if isinstance(user.op, ops.VIEWS))
+        return [ref, *(view for each in direct for view in self.views(each))]
+
+    def accesses(self, ref: Value) -> list[Node]:
+        """The users of those, but for the nodes that only take another view."""
+        return [user for view in self.views(ref) for user in self.users(view) if not isinstance(user.op, ops.VIEWS)]
+
     def is_result(self, value: Value) -> bool:
         """Whether any region, or the graph, has the value as a result."""
         return value in self._results

@@ -71,6 +71,15 @@ class Rebuilder:
         self.values[old] = new
         self.lend_name(old, new)
 
+    def is_entered(self, loop: Node) -> Value:
+        """A new scalar that says whether an old loop runs at all."""
+        assert isinstance(loop.op, ops.Loop)
+        builder, proceeds = self.builder, self.value(loop.inputs[0])
+        if loop.op.count is None:
+            return proceeds
+        has_trips = builder.elementwise("greater", builder.index(self.dim(loop.op.count)), builder.index(0))
+        return builder.elementwise("bitwise_and", proceeds, has_trips)
+
     def lend_name(self, old: Value, new: Value) -> None:
         """Constants are left out, since one of them serves many variables."""
         if old.name and not new.name and new.node is not None and new.node.inputs:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import starmap
 
 from clearwing.loops.arrays import Array, Kind, Place
@@ -18,7 +18,7 @@ from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.nests import fresh_indices, is_array_loop, typical_runs, with_runs
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, Statement
+from clearwing.loops.statements import Block, For, Statement, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.frozen import frozen
@@ -26,15 +26,17 @@ from clearwing.symbolic import Dim, Symbol, at_most, dense_strides, free_symbols
 
 _UNCACHED_BYTES = 1 << 20
 _BAND_BYTES, _MOST_BYTES = 1 << 18, 1 << 21
+_FIRST_CACHE, _OFTEN = 24 << 10, 16  # That cache should hold the arrays that a band goes through so often.
 _LEAST_BANDS = 8
 _WHOLE_VECTORS = 32
 _STARTING_BYTES = 512  # To start on a new stretch of memory takes as long as to read this much more of it.
+_HANDOVER = 3  # Other sweeps give each thread a part of the slowest axis, so bands along another fetch from its cache.
 _WRITTEN_WEIGHT = 1.5
 _LEAST_BYTES_PER_STEP = 0.2  # To save less traffic than this for each step of arithmetic would not show.
 _REPEATED_SHARE = 0.05
 
 
-def cut_into_bands(block: Block, dependences: Dependences) -> Block:
+def cut_into_bands(block: Block, dependences: Dependences, is_repeated: bool = False) -> Block:
     summary = summarise(block)
     sizes: Counter[Dim] = Counter()
     for array in summary.by_array:
@@ -49,7 +51,7 @@ def cut_into_bands(block: Block, dependences: Dependences) -> Block:
         axes = (axis for axis in _axes_of(rest[0], extents) if (rest[0], axis) not in tried)
         runs = [run for axis in axes if (run := Run.starting(rest, axis, dependences))]
         tried.update((member.statement, run.axis) for run in runs for member in run.members)
-        options = [_Bands(run, Block((*done, *rest), tuple(arrays))) for run in runs]
+        options = [_Bands(run, Block((*done, *rest), tuple(arrays)), is_repeated) for run in runs]
         best = max(options, key=lambda option: option.gain, default=None)
         if best and best.gain > 0 and (bands := best.build(dependences)):
             rest = [*best.run.before, bands, *best.run.after]
@@ -58,7 +60,8 @@ def cut_into_bands(block: Block, dependences: Dependences) -> Block:
         elif is_array_loop(first := rest.pop(0)):
             done.append(first)
         else:
-            done.append(first.map_blocks(lambda inner: cut_into_bands(inner, dependences)))
+            again = is_repeated or isinstance(first, For | While)
+            done.append(first.map_blocks(partial(cut_into_bands, dependences=dependences, is_repeated=again)))
     return block if tuple(done) == block.statements else Block(tuple(done), tuple(arrays))
 
 
@@ -79,6 +82,7 @@ class _Bands:
 
     run: Run
     block: Block
+    is_repeated: bool
 
     @cached_property
     def axes(self) -> dict[Array, int]:
@@ -93,6 +97,12 @@ class _Bands:
         return {a for a in self.run.written & (own | summarise(body).declared) if a.kind is Kind.OWNED} - pinned
 
     @cached_property
+    def handed_over(self) -> set[Array]:
+        """What the run passes to the rest of the block, or takes from it."""
+        rest = summarise(Block(tuple(part for part in self.block.statements if part not in self.run.body.statements)))
+        return rest.written | (rest.touched & self.run.written)
+
+    @cached_property
     def columns(self) -> int:
         return self.run.sweeps[0].typical_trips
 
@@ -103,6 +113,9 @@ class _Bands:
         is_fastest = any(array.order[-1] == axis for array, axis in self.axes.items() if len(array.shape) > 1)
         unit = _WHOLE_VECTORS if is_fastest or any(map(_is_innermost, self.run.sweeps)) else 1
         most = min(_BAND_BYTES // max(column, 1), self.columns // _LEAST_BANDS)
+        hot = sum(self._column_bytes(a) for a, moved in self.traffic.items() if moved >= _OFTEN * _bytes(a))
+        if 0 < hot * unit * _LEAST_BANDS <= _FIRST_CACHE:
+            most = min(most, _FIRST_CACHE // hot)
         widths = range(max(most - most % unit, unit), most // 2, -unit)
         return next((width for width in widths if self.columns % width == 0), widths.start)
 
@@ -119,17 +132,20 @@ class _Bands:
         is_cached = self.width * sum(map(self._column_bytes, self.axes)) <= _MOST_BYTES
         if not is_cached or bands * sum(typical_work(each.steps) for each in run.members) > _REPEATED_SHARE * work:
             return 0
-        return sum(starmap(self._saving, self._traffic().items())) - _LEAST_BYTES_PER_STEP * work
+        return sum(starmap(self._saving, self.traffic.items())) - _LEAST_BYTES_PER_STEP * work
 
     def _saving(self, array: Array, traffic: int) -> float:
         """What outlives the run still goes to and from memory once, perhaps in short stretches."""
         axis, is_written = self.axes[array], array in self.run.written
         stretch = self.width * abs(hint(array.strides[axis])) * array.dtype.itemsize
         slowness = 1 if array.order[0] == axis else 1 + _STARTING_BYTES / max(stretch, 1)
+        if self.is_repeated and array.order[0] != axis and array in self.handed_over:
+            slowness += _HANDOVER
         left = 0 if array in self.private else min(traffic, _bytes(array)) * slowness
         return (traffic - left) * (_WRITTEN_WEIGHT if is_written else 1)
 
-    def _traffic(self) -> dict[Array, int]:
+    @cached_property
+    def traffic(self) -> dict[Array, int]:
         """The bytes of each array that the outermost loops over arrays go through, in all."""
         moved = dict.fromkeys(self.axes, 0)
         inner: set[Statement] = set()

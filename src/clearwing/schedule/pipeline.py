@@ -48,6 +48,7 @@ from clearwing.loops.widths import widen_late
 from clearwing.schedule.flattening import put_off_flattening
 from clearwing.schedule.groups import tabulate_groups
 from clearwing.schedule.histograms import merge_histograms
+from clearwing.schedule.in_place import update_in_place
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.patches import merge_patches
@@ -70,6 +71,7 @@ _ON_THE_GRAPH = (
     put_off_flattening,
     merge_patches,
     swap_buffers,
+    update_in_place,
 )
 
 

@@ -41,8 +41,7 @@ class _Finder:
 
     def trip_that_owns(self, buffer: Value) -> Region | None:
         """The body of the loop that writes it last, if nothing that one trip writes is ever read outside that trip."""
-        views = list(self._views_of(buffer))
-        users = {user for view in views for user in self.uses.users(view) if not isinstance(user.op, ops.VIEWS)}
+        views, users = self.uses.views(buffer), set(self.uses.accesses(buffer))
         if any(map(self.uses.is_result, views)) or not all(isinstance(u.op, ops.Read | ops.Write) for u in users):
             return None
         accesses = sorted(users, key=self.order.__getitem__)
@@ -56,12 +55,6 @@ class _Finder:
             return None
         own = [node for node in accesses if node in inside]
         return trip if self._starts_afresh(own, trip, Invariance(around[-1], self.aliasing)) else None
-
-    def _views_of(self, ref: Value) -> Iterator[Value]:
-        yield ref
-        for user in self.uses.users(ref):
-            if isinstance(user.op, ops.VIEWS):
-                yield from self._views_of(user.output)
 
     def _between(self, home: Region, node: Node) -> Iterator[Node]:
         """The loops and branches around a node within a region, innermost first."""

@@ -124,13 +124,9 @@ class _Shadows(Pass):
         return sum(self.aliasing.may_share(fresh, other) for other in others) == 1
 
     def _allocate_after(self, node: Node, position: int, contents: Value) -> None:
-        assert isinstance(node.op, ops.Loop)
         output, (initial, fresh) = node.outputs[position], node.sources(position)
         assert fresh.op is not None
-        builder, entered = self.builder, self.value(node.inputs[0])
-        if node.op.count is not None:
-            ran = builder.elementwise("greater", builder.index(self.dim(node.op.count)), builder.index(0))
-            entered = builder.elementwise("bitwise_and", entered, ran)
+        builder, entered = self.builder, self.is_entered(node)
         with builder.block() as block:
             if_entered = block.finish(builder.emit(fresh.op, [contents], [self.type(fresh.type)]).outputs)
         otherwise = Region((), (), (self.value(initial),))
