@@ -28,10 +28,10 @@ def gather_components(block: Block) -> Block:
             return spelt_out
         return (_points_first(loops) if _reads_points_again(loops) else None) or statement
 
-    return _in_line_with_neighbours(block.map(visit))
+    return in_line_with_neighbours(block.map(visit))
 
 
-def _in_line_with_neighbours(block: Block) -> Block:
+def in_line_with_neighbours(block: Block) -> Block:
     """Puts the points first in each nest that could then fuse with one that has them first, and so on from that."""
     options = {part: swapped for part in block.statements if (swapped := _points_first(perfect_nest(part)))}
     leaders = [part for part in block.statements if isinstance(part, For) and not part.written and part not in options]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from clearwing.loops.components import in_line_with_neighbours
 from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.distribute import scatters_in
@@ -23,14 +24,20 @@ _STREAMS = 20  # More arrays than this in one sweep defeat the prefetcher, and r
 def fuse(block: Block, dependences: Dependences, depth: int = 0) -> Block:
     if depth == _DEEPEST:
         return block
+    fused = _fuse_level(block, dependences)
+    if depth and (aligned := in_line_with_neighbours(block)) is not block:
+        fused = min(fused, _fuse_level(aligned, dependences), key=lambda option: len(option.statements))
+    return fused.map(lambda part: part.map_blocks(lambda inner: fuse(inner, dependences, depth + is_array_loop(part))))
+
+
+def _fuse_level(block: Block, dependences: Dependences) -> Block:
     done: list[Statement] = []
     for statement in block.statements:
         done.append(statement)
         position: int | None = len(done) - 1
         while position is not None:
             position = _fuse_backwards(done, position, dependences)
-    fused = Block(tuple(done), block.arrays)
-    return fused.map(lambda part: part.map_blocks(lambda inner: fuse(inner, dependences, depth + is_array_loop(part))))
+    return Block(tuple(done), block.arrays)
 
 
 def _fuse_backwards(statements: list[Statement], position: int, dependences: Dependences) -> int | None:
