@@ -8,21 +8,20 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import starmap
 
-from clearwing.loops.arrays import Array, Kind, Place
-from clearwing.loops.columns import Axis, Run
-from clearwing.loops.contract import users_of
+from clearwing.loops.arrays import Array, Place
 from clearwing.loops.costs import typical_work
-from clearwing.loops.dependence import Dependences, fails_alike
+from clearwing.loops.cuts import Cut, cut_runs
+from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_indices, is_array_loop, typical_runs, with_runs
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, Statement, While
-from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.statements import Block, For, Statement
+from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Symbol, at_most, dense_strides, free_symbols, hint, minimum
+from clearwing.symbolic import Dim, Symbol, dense_strides, hint, minimum
 
 _UNCACHED_BYTES = 1 << 20
 _BAND_BYTES, _MOST_BYTES = 1 << 18, 1 << 21
@@ -36,66 +35,26 @@ _LEAST_BYTES_PER_STEP = 0.2  # To save less traffic than this for each step of a
 _REPEATED_SHARE = 0.05
 
 
-def cut_into_bands(block: Block, dependences: Dependences, is_repeated: bool = False) -> Block:
+def cut_into_bands(block: Block, dependences: Dependences) -> Block:
+    return cut_runs(block, dependences, _large_extents, _Bands)
+
+
+def _large_extents(block: Block) -> list[Dim]:
     summary = summarise(block)
+    if sum(map(_bytes, summary.written)) < _UNCACHED_BYTES:
+        return []
     sizes: Counter[Dim] = Counter()
     for array in summary.by_array:
         sizes.update(dict.fromkeys(array.shape, _bytes(array)))
-    extents = [extent for extent, size in sizes.items() if size >= _UNCACHED_BYTES and hint(extent) >= _LEAST_BANDS]
-    if not extents or sum(map(_bytes, summary.written)) < _UNCACHED_BYTES:
-        return block
-    done: list[Statement] = []
-    tried: set[tuple[Statement, Axis]] = set()  # The rest of a run that does not pay is no better.
-    arrays, rest = list(block.arrays), list(block.statements)
-    while rest:
-        axes = (axis for axis in _axes_of(rest[0], extents) if (rest[0], axis) not in tried)
-        runs = [run for axis in axes if (run := Run.starting(rest, axis, dependences))]
-        tried.update((member.statement, run.axis) for run in runs for member in run.members)
-        options = [_Bands(run, Block((*done, *rest), tuple(arrays)), is_repeated) for run in runs]
-        best = max(options, key=lambda option: option.gain, default=None)
-        if best and best.gain > 0 and (bands := best.build(dependences)):
-            rest = [*best.run.before, bands, *best.run.after]
-            tried.update((bands, axis) for axis in _axes_of(bands, extents))
-            arrays = [array for array in arrays if array not in best.private]
-        elif is_array_loop(first := rest.pop(0)):
-            done.append(first)
-        else:
-            again = is_repeated or isinstance(first, For | While)
-            done.append(first.map_blocks(partial(cut_into_bands, dependences=dependences, is_repeated=again)))
-    return block if tuple(done) == block.statements else Block(tuple(done), tuple(arrays))
+    return [extent for extent, size in sizes.items() if size >= _UNCACHED_BYTES and hint(extent) >= _LEAST_BANDS]
 
 
 def _bytes(array: Array) -> int:
     return array.typical_size * array.dtype.itemsize
 
 
-def _axes_of(statement: Statement, extents: list[Dim]) -> list[Axis]:
-    """Those along which it has loops, with one of these extents. They differ only where two are nested."""
-    whole, defined = Block.of(statement), summarise(statement).defined
-    axes = (Axis(n, innermost) for n in extents if defined.isdisjoint(free_symbols(n)) for innermost in (True, False))
-    return list({sweeps: axis for axis in axes if (sweeps := tuple(axis.sweeps(whole)))}.values())
-
-
 @frozen
-class _Bands:
-    """A run within a block."""
-
-    run: Run
-    block: Block
-    is_repeated: bool
-
-    @cached_property
-    def axes(self) -> dict[Array, int]:
-        """That of the columns, for each array of which a band needs only its part."""
-        return {array: min(axes) for array, axes in self.run.axes.items() if axes}
-
-    @cached_property
-    def private(self) -> set[Array]:
-        """The arrays that live only within the run."""
-        body, pinned = self.run.body, summarise(self.block).pinned
-        own = {array for array, users in users_of(self.block).items() if set(users) <= set(body.statements)}
-        return {a for a in self.run.written & (own | summarise(body).declared) if a.kind is Kind.OWNED} - pinned
-
+class _Bands(Cut):
     @cached_property
     def handed_over(self) -> set[Array]:
         """What the run passes to the rest of the block, or takes from it."""
@@ -159,7 +118,8 @@ class _Bands:
                         moved[array] += runs * min(typical_runs(walking.values()) * array.dtype.itemsize, _bytes(array))
         return moved
 
-    def build(self, dependences: Dependences) -> For | None:
+    @cached_property
+    def loop(self) -> For:
         run, sweeps = self.run, set(self.run.sweeps)
         bands, band = in_tiles(run.sweeps[0], self.width)
         own = {array: _narrowed(array, self.axes[array], self.width) for array in self.axes if array in self.private}
@@ -177,12 +137,7 @@ class _Bands:
             body = Rewriter({statement.index: band.start + column})(statement.body)
             return replace(statement, index=column, stop=band.trips, body=body) if isinstance(column, Symbol) else body
 
-        outer = tuple(array for array in self.block.arrays if array in own)
-        loop = replace(
-            bands, body=Rewriter(relocate=relocate, arrays=own)(Block.of(run.body.map(narrow), arrays=outer))
-        )
-        may_miss_error = Effect.FAILS in summarise(loop).effects and not at_most(1, run.axis.extent)
-        return loop if not may_miss_error and fails_alike(loop) and dependences.trips_are_independent(loop) else None
+        return replace(bands, body=Rewriter(relocate=relocate, arrays=own)(self.scope.map(narrow)))
 
 
 def _is_innermost(loop: For) -> bool:

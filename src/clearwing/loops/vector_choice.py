@@ -23,8 +23,9 @@ from clearwing.support.frozen import frozen
 from clearwing.symbolic import evaluate, hint, interval, split_linear, subexpressions
 from clearwing.symbolic.expr import Compound, Operator
 
-_LANE_ELEMENTS = 512  # The most that the local arrays of one lane may hold.
+_LANE_ELEMENTS = 2048  # The most that the local arrays of one lane may hold.
 _VECTOR_BYTES = 1 << 17  # And those of all lanes together.
+_SUM_WEIGHT = 4  # How many of those an element of a sum counts as, since the lanes must then be added up.
 _PEELABLE = 12  # A shorter loop is mostly border.
 _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
@@ -108,7 +109,7 @@ class Chooser:
         if not fails_alike(loop):
             return "it can raise an error"
         own = summarise(block_long_sums(loop.body)).declared
-        sizes = [array.fixed_size for array in own] + [r.size for r in reductions_of(loop)]
+        sizes = [array.fixed_size for array in own] + [_SUM_WEIGHT * r.size for r in reductions_of(loop)]
         fixed = [size for size in sizes if isinstance(size, int)]
         if len(fixed) < len(sizes) or sum(fixed) > _LANE_ELEMENTS or summary.declared & summary.pinned:
             return "each trip needs a large temporary"

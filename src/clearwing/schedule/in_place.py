@@ -13,7 +13,7 @@ from clearwing.ir import ops
 from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.rebuild import Rebuilder
-from clearwing.ir.types import Ref
+from clearwing.ir.types import Ref, Tensor
 from clearwing.schedule import forms
 
 _POINTWISE = (ops.Elementwise, ops.Cast)
@@ -36,7 +36,9 @@ def _can_share_a_buffer(loop: Node, position: int, aliasing: Aliasing, uses: Use
     old = body.parameters[position]
     if not isinstance(fresh.op, ops.Allocate) or not fresh.operands or fresh.node not in body.nodes:
         return False
-    if not first.type == old.type == fresh.type == loop.outputs[position].type or aliasing.may_be_undefined(first):
+    if not first.type == old.type == fresh.type == loop.outputs[position].type:
+        return False
+    if aliasing.may_be_undefined(first) and not isinstance(first.op, ops.Undefined):
         return False
     if any(map(uses.is_result, uses.views(old))) or any(aliasing.may_write(node, old) for node in body.nodes):
         return False
@@ -53,7 +55,9 @@ def _is_only_accessed(ref: Value, loop: Node, uses: Uses) -> bool:
     """Whether no name but the loop's can keep it."""
     _, *views = uses.views(ref)
     others = (node for node in uses.accesses(ref) if node is not loop)
-    return not any(map(uses.is_result, views)) and all(isinstance(n.op, ops.Read | ops.Write | ops.Scatter) for n in others)
+    return not any(map(uses.is_result, views)) and all(
+        isinstance(n.op, ops.Read | ops.Write | ops.Scatter) for n in others
+    )
 
 
 def _needing_other_elements(old: Value, body: Region) -> Iterator[Node]:
@@ -87,13 +91,13 @@ class _InPlace(Rebuilder):
     def _visit_loop(self, loop: Node, positions: list[int]) -> None:
         for k in positions:
             (first, fresh), old = loop.sources(k), loop.regions[0].parameters[k]
-            assert isinstance(fresh.op, ops.Allocate) and isinstance(first.type, Ref)
+            assert isinstance(fresh.op, ops.Allocate)
             if self._is_spare(first, loop):
                 buffer = self.value(first)
-            elif self.uses.accesses(old):
+            elif self.uses.accesses(old) and not isinstance(first.op, ops.Undefined):
                 buffer = self.builder.allocate(self.builder.read(self.value(first)), fresh.op.order)
             else:
-                buffer = self.builder.allocate(self.type(first.type.contents), fresh.op.order)
+                buffer = self.builder.allocate(Tensor(fresh.dtype, self.dims(fresh.shape)), fresh.op.order)
             self.buffers[fresh] = buffer
             self.define(old, buffer)
         self.copy_loop(loop, [k for k in range(len(loop.outputs)) if k not in positions])
@@ -112,6 +116,8 @@ class _InPlace(Rebuilder):
 
     def _if_entered(self, loop: Node, buffer: Value, first: Value) -> Value:
         builder, entered = self.builder, self.is_entered(loop)
-        if buffer is first or constant_of(entered):
+        if buffer is first or isinstance(first.op, ops.Undefined) or constant_of(entered):
             return buffer
-        return builder.emit(ops.If(), [entered], [buffer.type], [Region((), (), (ref,)) for ref in (buffer, first)]).output
+        return builder.emit(
+            ops.If(), [entered], [buffer.type], [Region((), (), (ref,)) for ref in (buffer, first)]
+        ).output

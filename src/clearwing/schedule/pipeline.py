@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir.graph import Graph
 from clearwing.loops.bands import cut_into_bands
+from clearwing.loops.batches import run_members_apart
 from clearwing.loops.checks import hoist_checks
 from clearwing.loops.collapse import collapse
 from clearwing.loops.components import gather_components
@@ -91,6 +93,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
     body = contract(fuse(gather_components(body), dependences))
     transforms: list[Callable[[Block, Dependences], Block]] = [
+        partial(run_members_apart, vector_bytes=machine.vectors.bytes),
         rows_outermost,
         tile_rebinding_loops,
         cut_into_bands,

@@ -163,6 +163,28 @@ def polyval(p: Any, x: Any) -> Any:
     return functools.reduce(lambda total, coefficient: total * x + coefficient, p, np.zeros_like(x))
 
 
+@composite(np.polyder)
+def polyder(p: Any, m: Any = 1) -> Any:
+    p = _coefficients(p, order := int(concrete(m)))
+    for _ in range(order):
+        p = p[:-1] * np.arange(p.size - 1, 0, -1)
+    return p
+
+
+@composite(np.polyint)
+def polyint(p: Any, m: Any = 1) -> Any:
+    p = _coefficients(p, order := int(concrete(m)))
+    for _ in range(order):
+        p = np.concatenate([p / np.arange(p.size, 0, -1), np.zeros(1)])
+    return p
+
+
+def _coefficients(p: Any, order: int) -> Any:
+    if (p := as_array(p)).ndim != 1 or not 1 <= order <= _HIGHEST_DEGREE:
+        raise NotNative("a polynomial is differentiated or integrated natively only as a vector, a few times")
+    return p
+
+
 @composite(np.polyfit)
 def polyfit(x: Any, y: Any, deg: Any) -> Any:
     """In NumPy's steps and order, since a fit magnifies every rounding. NumPy's own warns of a poor one."""
