@@ -103,3 +103,16 @@ def test_a_short_row_stays_in_variables_through_its_updates(function):
     assert all(array.per_lane or not array.shape for loop in inner for array in summarise(loop).written)
     for points, others in [(301, 41), (5, 0), (0, 5)]:
         check(made.jitted, random(points, 3), random(others, 3))
+
+
+def test_the_components_of_a_pixel_fuse_with_its_choice_among_them():
+    def learn(mean, weight, frame):
+        offset = frame - mean
+        nearest = np.arange(3)[:, None, None] == np.argmin(offset * offset, axis=0)
+        weight += 0.1 * (nearest - weight)
+        mean += nearest * offset / weight
+        weight /= weight.sum(axis=0)
+
+    made = Scheduled(learn, random(3, 90, 301), random(3, 90, 301) + 1, random(90, 301))
+    assert len([part for part in made.program.body.statements if isinstance(part, st.For)]) == 1
+    assert not made.heap_sizes

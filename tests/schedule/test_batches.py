@@ -1,0 +1,79 @@
+"""Each small member of a batch goes through a run of statements by itself, as one lane of a vector."""
+
+import numpy as np
+import pytest
+
+from clearwing.loops import statements as st
+from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
+
+MEMBERS, BEADS = 203, 11
+NEIGHBOURS = np.array([[(bead + step) % BEADS for step in (1, 4, 7)] for bead in range(BEADS)])
+
+
+def pull(x):
+    bonds = x[:, 1:] - x[:, :-1]
+    tension = bonds / np.sqrt((bonds * bonds).sum(axis=2, keepdims=True) + 1)
+    force = np.zeros_like(x)
+    force[:, :-1] += tension
+    force[:, 1:] -= tension
+    return force
+
+
+def chains(x, v, steps):
+    for _ in range(steps):
+        v += 0.01 * pull(x)
+        x += 0.01 * v
+    return (v * v).sum(axis=(1, 2))
+
+
+def rumours(known, links, rounds):
+    for _ in range(rounds):
+        heard = np.bitwise_or.reduce(known[:, links], axis=2)
+        known = known ^ (np.bitwise_and.reduce(heard[:, links], axis=2) >> 1)
+    return known
+
+
+def steps_within_lanes(made):
+    return [part for lanes in made.all(st.Lanes) for part in lanes.body.walk() if getattr(part, "written", False)]
+
+
+def test_a_vector_of_chains_takes_all_its_steps():
+    made = Scheduled(chains, random(MEMBERS, BEADS, 3), random(MEMBERS, BEADS, 3), 30)
+    assert steps_within_lanes(made)
+    for members, beads, steps in [(MEMBERS + 2, BEADS, 3), (1, BEADS, 2), (0, BEADS, 2), (40, 600, 2), (40, 1, 0)]:
+        check(made.jitted, random(members, beads, 3), random(members, beads, 3), steps)
+
+
+def test_members_gather_by_a_table_that_they_share():
+    known = random(MEMBERS * 10, BEADS, dtype=np.uint16)
+    made = Scheduled(rumours, known, NEIGHBOURS, 30)
+    assert steps_within_lanes(made)
+    check(made.jitted, known, NEIGHBOURS - 3, 30)
+    check(made.jitted, known, NEIGHBOURS + 1, 30, raises=IndexError)
+    check(made.jitted, known[:37], NEIGHBOURS, 0)
+
+
+def test_arguments_that_overlap_give_numpys_answer():
+    both = random(MEMBERS + 1, BEADS, 3)
+    check(chains, both[1:], both[:-1], 30)
+
+
+MIXERS = {
+    "neighbours": lambda x: np.roll(x, 1, axis=0),
+    "first": lambda x: x[:1],
+    "mean": lambda x: x.mean(axis=0),
+    "largest": lambda x: x.max(),
+}
+
+
+@pytest.mark.parametrize("name", MIXERS)
+def test_members_that_meet_wait_for_each_other(name):
+    mix = MIXERS[name]
+
+    def coupled(x, v, steps):
+        for _ in range(steps):
+            v += 0.01 * (pull(x) + mix(x))
+            x += 0.01 * v
+
+    assert not steps_within_lanes(Scheduled(coupled, random(MEMBERS, BEADS, 3), random(MEMBERS, BEADS, 3), 30))
