@@ -97,7 +97,7 @@ class Run:
         """The longest whose first member is the first statement."""
         run = Run(axis)
         for position, statement in enumerate(statements):
-            is_held = any(dependences.must_follow(earlier, statement) for earlier in run.after)
+            is_held = any(dependences.must_follow(earlier, statement) for earlier in reversed(run.after))
             if not is_held and (member := Member.of(statement, axis)) and run._admits(member, dependences):
                 continue
             if not run.members:

@@ -139,13 +139,13 @@ def _interleaves_writes(loop: For) -> bool:
     """Whether each trip sweeps an array between the elements of the others, so that threads would share every line."""
     summary = summarise(loop)
     inner = [part for part in loop.body.walk() if isinstance(part, For) and part.typical_trips >= _LONG_SWEEP]
-    places = (
-        a.place for a in summary.accesses if a.writes and not a.combiner and a.place.array not in summary.declared
-    )
+    steps: dict[Array, int] = {}  # The longest, since the end of a row may move little where the rows are unequal.
+    for access in summary.accesses:
+        place = access.place
+        if access.writes and not access.combiner and any(sweep.index in place.symbols for sweep in inner):
+            steps[place.array] = max(steps.get(place.array, 0), typical_step(place, loop.index))
     return isinstance(loop.trips, int) and any(
-        0 < typical_step(place, loop.index) * loop.trips * place.array.dtype.itemsize <= _LINE_PAIR
-        and any(sweep.index in place.symbols for sweep in inner)
-        for place in places
+        0 < steps[array] * loop.trips * array.dtype.itemsize <= _LINE_PAIR for array in steps.keys() - summary.declared
     )
 
 
