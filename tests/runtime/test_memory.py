@@ -45,7 +45,7 @@ def zeros():
 def view():
     @executable([vector()], symbols=3, outputs=[vector()])
     def view(call, frame):
-        memory.cw_retain(frame[1].to(BLOCK))
+        memory.cw_retain(call, frame[1].to(BLOCK))
         put(frame, 5, frame[0] + 8 * frame[2], frame[1], frame[3], 8 * frame[4])
 
     return view
@@ -93,7 +93,7 @@ def test_results_that_share_a_block_keep_it_alive():
     @executable(outputs=[vector(np.int64)] * 2)
     def halves(call, frame):
         owner = allocate(call, MEGABYTE)
-        memory.cw_retain(owner)
+        memory.cw_retain(call, owner)
         put(frame, 0, owner.data.advance(8), owner, 3, 16, owner.data, owner, 6, 8)
 
     before = usage()["in use"]

@@ -131,3 +131,15 @@ def test_what_is_still_needed_is_not_overwritten(function):
     jitted = check(function, random(40, 40), 21)
     for steps in (0, 1, 5):
         check(jitted, random(40, 40), steps)
+
+
+def test_a_loop_that_never_runs_asks_for_no_memory():
+    def last_of(size, steps):
+        for k in range(steps):
+            y = np.zeros(size) + k
+            y[0] = 1
+        return y.sum() if steps > 0 else 0.0
+
+    jitted = check(last_of, 3, 3)
+    for size, steps in [(4, 4), (10**15, 0)]:
+        check(jitted, size, steps)

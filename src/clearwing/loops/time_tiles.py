@@ -96,7 +96,8 @@ class _Tiling:
         if any(loop.free or (loop.written and dependences.trips_are_independent(loop)) for loop in loops):
             return None
         if fits:  # A repeated sweep does better in registers, which `updates_innermost` sees to.
-            return None if repeated_sweep(sweeps.loop) else _Tiling(sweeps, height, [])
+            held = sweeps.state if 1 < _row_length(sweeps) < _LONG_ROW else []  # So that it may be laid out anew.
+            return None if repeated_sweep(sweeps.loop) else _Tiling(sweeps, height, held)
         return _Tiling(sweeps, shared, sweeps.state) if (shared := _height_for_threads(sweeps)) else None
 
     def tiled(self, wanted: set[Array]) -> Block:

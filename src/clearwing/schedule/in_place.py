@@ -15,6 +15,7 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.rebuild import Rebuilder
 from clearwing.ir.types import Ref, Tensor
 from clearwing.schedule import forms
+from clearwing.symbolic import free_symbols
 
 _POINTWISE = (ops.Elementwise, ops.Cast)
 
@@ -26,7 +27,7 @@ def update_in_place(graph: Graph, aliasing: Aliasing) -> Graph:
         return graph
     uses, found = Uses(graph), dict[Node, list[int]]()
     for loop, position in carried:
-        if _can_share_a_buffer(loop, position, aliasing, uses):
+        if _can_share_a_buffer(loop, position, aliasing, uses) and _can_come_early(*loop.sources(position), graph):
             found.setdefault(loop, []).append(position)
     return _InPlace(graph, uses, found).run() if found else graph
 
@@ -49,6 +50,12 @@ def _can_share_a_buffer(loop: Node, position: int, aliasing: Aliasing, uses: Use
     if not all(isinstance(node.op, ops.Read) for node in readers) or not later.isdisjoint(readers):
         return False
     return not any(node in later for node in _needing_other_elements(old, body))
+
+
+def _can_come_early(first: Value, fresh: Value, graph: Graph) -> bool:
+    """Whether the buffer may be made before a loop that never runs. A size that is a mere number may then be absurd."""
+    extents = free_symbols(*(n for given in graph.body.parameters for n in given.shape))
+    return not isinstance(first.op, ops.Undefined) or free_symbols(*fresh.shape) <= extents
 
 
 def _is_only_accessed(ref: Value, loop: Node, uses: Uses) -> bool:

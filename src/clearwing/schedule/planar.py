@@ -5,6 +5,7 @@ With the components last, each `f[:, :, k] = ...` would go through every cache l
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from clearwing.analysis.aliasing import Aliasing, base_of
@@ -19,6 +20,7 @@ from clearwing.symbolic import Shape, axes_in, hint
 _COMPONENTS = range(5, 33)  # Fewer are shuffled in registers.
 _LEAST_POINTS = 1024
 _LEAST_TRIPS = 8
+_LEAST_SHARE = 0.25  # Of the components, that a trip must write to repay copying them all.
 
 
 def lay_out_in_planes(graph: Graph, aliasing: Aliasing) -> Graph:
@@ -39,7 +41,10 @@ def _fields_by_loop(region: Region, aliasing: Aliasing) -> Iterator[tuple[Node, 
 def _fields(inside: Invariance) -> list[Value]:
     """All the buffers of each shape that suits, since they meet element by element."""
     writes = (node.inputs[0] for node in inside.nodes if isinstance(node.op, ops.Write))
-    shapes = {base_of(ref).shape for ref in writes if _is_one_component(ref, inside)}
+    written: Counter[Shape] = Counter()
+    for ref in writes:
+        written[base_of(ref).shape] += _components_in_turn(ref, inside)
+    shapes = {shape for shape, count in written.items() if count and _LEAST_SHARE * hint(shape[-1]) <= count}
     refs = (x for node in inside.nodes if shapes for x in (*node.inputs, *node.outputs) if isinstance(x.type, Ref))
     fields = [root for root in dict.fromkeys(map(base_of, refs)) if root.shape in shapes and _has_points_first(root)]
     spoilt: set[Shape] = {root.shape for root in fields if not _can_move(root, inside)}
@@ -50,15 +55,20 @@ def _has_points_first(root: Value) -> bool:
     return root.dtype.isnative and order_of(root) == tuple(range(len(root.shape)))
 
 
-def _is_one_component(ref: Value, inside: Invariance) -> bool:
-    """Of most points. A loop that itself goes through the components writes each once, and cannot repay the copies."""
+def _components_in_turn(ref: Value, inside: Invariance) -> int:
+    """How many a trip may write through this view of one component of most points.
+
+    A loop that itself goes through the components writes each once, and cannot repay the copies.
+    """
     root, part = inside.aliasing.root(ref)
     assert isinstance(inside.loop.op, ops.Loop)
     if part is None or len(root.shape) < 2 or root.shape[-1] not in _COMPONENTS or not _has_points_first(root):
-        return False
+        return 0
     points = typical_size(root) // hint(root.shape[-1])
     is_large = _LEAST_POINTS <= points <= 2 * typical_size(ref)
-    return is_large and not axes_in(part.targets[-1]) and inside.loop.op.index not in part.symbols
+    if not is_large or axes_in(part.targets[-1]) or inside.loop.op.index in part.symbols:
+        return 0
+    return 1 if isinstance(part.targets[-1], int) else hint(root.shape[-1])
 
 
 def _can_move(root: Value, inside: Invariance) -> bool:

@@ -251,7 +251,7 @@ class Emitter:
         # Handles that only trade places keep their counts.
         if not (move.replaces and len(kept) == len(move.handles) and set(kept) == set(move.handles)):
             for _, owner in sources:
-                f.call_void("cw_retain", [owner])
+                f.call_void("cw_retain", [scope.call, owner])
             for owner in dropped:
                 f.call_void("cw_release", [scope.call, owner])
         for handle, (data, owner) in zip(move.handles, sources, strict=True):
@@ -265,7 +265,7 @@ class Emitter:
         outputs = zip(self.signature.layout.outputs, self.signature.outputs, statement.results, strict=True)
         for slot, type_, result in outputs:
             if (owner := self.frame.put_value(slot, type_, result, values)) is not NULL:
-                self.function.call_void("cw_retain", [owner])
+                self.function.call_void("cw_retain", [self.scope.call, owner])
 
     # Tasks
 

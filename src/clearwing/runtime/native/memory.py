@@ -252,19 +252,28 @@ def is_borrowed(owner: Value) -> Value:
     return (owner.to(I64) & BORROWED) != 0
 
 
-@function(VOID, BLOCK)
-def cw_retain(owner: Value) -> None:
+def _count(call: Value, owner: Value, change: int) -> Value:
+    """Gives the count before. Other threads can touch it only during a shared task, so only then is it atomic."""
+    before = Variable(atomic_load(owner.address("references")))
+    with when(call.earliest_failure.is_null):
+        owner.references = before + change
+    with otherwise():
+        before.set(atomic("add", owner.address("references"), change))
+    return before
+
+
+@function(VOID, CALL, BLOCK)
+def cw_retain(call: Value, owner: Value) -> None:
     with when(~owner.is_null & ~is_borrowed(owner)):
-        atomic("add", owner.address("references"), 1)
+        _count(call, owner, 1)
 
 
 @function(VOID, CALL, BLOCK)
 def cw_release(call: Value, owner: Value) -> None:
     with when(owner.is_null | is_borrowed(owner)):
         return_()
-    references = owner.address("references")
     # Nobody can be racing with the holder of the only reference.
-    with when(atomic_load(references) > 1), when(atomic("sub", references, 1) > 1):
+    with when(atomic_load(owner.address("references")) > 1), when(_count(call, owner, -1) > 1):
         return_()
     worth_the_gil = ~owner.object.is_null & (owner.capacity > LARGEST_SMALL)
     _retire(call, owner)
