@@ -9,6 +9,7 @@ from clearwing.loops.arrays import Array
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_index, typical_step
+from clearwing.loops.reductions import reductions_of
 from clearwing.loops.rewriter import body_at
 from clearwing.loops.rows import shifted
 from clearwing.loops.statements import Block, For, If, Statement, Store
@@ -20,6 +21,7 @@ from clearwing.symbolic import Dim, Symbol, free_symbols, maximum, minimum, slop
 _LEAST_ROWS = 16
 _LEAST_MOVING_ROWS = 256
 _LEAST_ROW = 16
+_LEAST_REDUCED_ROW = 128  # A shorter row by itself would wait for its total in every trip.
 _LEAST_TRIPS = 4
 _UPDATES = 16
 _CHEAP_STEPS = 32  # Each vector repeats the scalar steps.
@@ -89,7 +91,8 @@ def _has_long_rows(nest: For, loop: For) -> bool:
     inner = [part for part in nest.body.statements if isinstance(part, For)]
     written = (access.place for access in summarise(nest).accesses if access.writes)
     is_column = any(typical_step(at, loop.index) == 1 and typical_step(at, nest.index) >= _LEAST_ROW for at in written)
-    return nest.typical_trips >= _LEAST_ROWS and (is_column or any(part.typical_trips >= _LEAST_ROW for part in inner))
+    least = _LEAST_REDUCED_ROW if any(map(reductions_of, inner)) else _LEAST_ROW
+    return nest.typical_trips >= _LEAST_ROWS and (is_column or any(part.typical_trips >= least for part in inner))
 
 
 def _is_outside(array: Array, nests: list[For]) -> bool:

@@ -27,7 +27,7 @@ def update_in_place(graph: Graph, aliasing: Aliasing) -> Graph:
         return graph
     uses, found = Uses(graph), dict[Node, list[int]]()
     for loop, position in carried:
-        if _can_share_a_buffer(loop, position, aliasing, uses) and _can_come_early(*loop.sources(position), graph):
+        if _can_share_a_buffer(loop, position, aliasing, uses) and _can_come_early(loop, position, graph):
             found.setdefault(loop, []).append(position)
     return _InPlace(graph, uses, found).run() if found else graph
 
@@ -52,8 +52,9 @@ def _can_share_a_buffer(loop: Node, position: int, aliasing: Aliasing, uses: Use
     return not any(node in later for node in _needing_other_elements(old, body))
 
 
-def _can_come_early(first: Value, fresh: Value, graph: Graph) -> bool:
+def _can_come_early(loop: Node, position: int, graph: Graph) -> bool:
     """Whether the buffer may be made before a loop that never runs. A size that is a mere number may then be absurd."""
+    first, fresh = loop.sources(position)
     extents = free_symbols(*(n for given in graph.body.parameters for n in given.shape))
     return not isinstance(first.op, ops.Undefined) or free_symbols(*fresh.shape) <= extents
 

@@ -40,7 +40,7 @@ dtype, extents and strides; the node's own symbols are read from where they stan
 from one of `DISTRIBUTIONS`, given the generator's owner and two slots of parameters. It puts a scalar in the
 slots at `output` if `length` is -1, and otherwise a bare ref. If it gives `DECLINED`, make the host call.
 
-`cw_poll(call)` fails after Ctrl-C, or when an earlier task has failed. It takes some 20 ns.
+`cw_poll(call)` fails after Ctrl-C, or when an earlier task has failed. It takes a few nanoseconds.
 
 `cw_parallel(call, body, environment, tasks)` covers the tasks `0 .. tasks - 1` with calls of
 `i32 body(call, environment, first, last)`, each for `first .. last - 1`. After a failure, the tasks

@@ -127,7 +127,7 @@ def cw_poll(call: Value) -> Value:
         return_(1)
     with when(call.thread_state.is_null):
         return_(0)
-    now = system.now()
+    now = system.roughly_now()
     with when(now < call.next_signal_check):
         return_(0)
     status = Variable(0, I32)

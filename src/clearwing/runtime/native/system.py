@@ -65,16 +65,27 @@ PyThread_release_lock = external("PyThread_release_lock", VOID, PTR)
 MICROSECOND = 1000
 MILLISECOND = 1000 * MICROSECOND
 FOREVER = -1
+_CLOCK_MONOTONIC_COARSE = 6
 _MASK_WORDS = 128
 _MASK_BYTES = _MASK_WORDS * I64.size
+
+
+def _read_clock(clock: int) -> Value:
+    moment = stack(Struct(seconds=I64, nanoseconds=I64))
+    clock_gettime(clock, moment)
+    return moment.seconds * (1000 * MILLISECOND) + moment.nanoseconds
 
 
 @function(I64)
 def now() -> Value:
     """Nanoseconds on a clock that never goes back."""
-    moment = stack(Struct(seconds=I64, nanoseconds=I64))
-    clock_gettime(time.CLOCK_MONOTONIC, moment)
-    return moment.seconds * (1000 * MILLISECOND) + moment.nanoseconds
+    return _read_clock(time.CLOCK_MONOTONIC)
+
+
+@function(I64)
+def roughly_now() -> Value:
+    """The same to within some milliseconds, which Linux gives several times sooner."""
+    return _read_clock(_CLOCK_MONOTONIC_COARSE if sys.platform == "linux" else time.CLOCK_MONOTONIC)
 
 
 def pause() -> None:
