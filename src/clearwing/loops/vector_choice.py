@@ -11,6 +11,7 @@ from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
+from clearwing.loops.lookups import lookup_cost
 from clearwing.loops.nests import Nest
 from clearwing.loops.peel import peel_scan
 from clearwing.loops.reductions import block_long_sums, reductions_of
@@ -124,9 +125,9 @@ class Chooser:
         if not (room := _VECTOR_BYTES // max(held * lanes, 1)):
             return "each trip needs a large temporary"
         offer = partial(transposable, outer=outer, dependences=self.dependences)
-        estimate = _Estimate(loop, offer, variance, lanes)
+        estimate = _Estimate(loop, offer, variance, lanes, self.vector_bytes)
         if estimate.most_lanes < lanes:
-            estimate = _Estimate(loop, offer, variance, lanes := estimate.most_lanes)
+            estimate = _Estimate(loop, offer, variance, lanes := estimate.most_lanes, self.vector_bytes)
         registers = min(room, max(estimate.most_lanes // lanes, 1))
         cost = estimate.cost * (2 if variance.diverges else 1)
         return Choice(lanes, cost, tuple(estimate.copies), 1 << registers.bit_length() - 1)
@@ -149,8 +150,9 @@ def _element_bytes(loop: st.For, variance: Variance) -> int:
 class _Estimate:
     """The `cost` of one register's worth of trips, and the `most_lanes` whose rows stay in the cache together."""
 
-    def __init__(self, loop: st.For, transposable: _Offer, variance: Variance, lanes: int) -> None:
+    def __init__(self, loop: st.For, transposable: _Offer, variance: Variance, lanes: int, vector_bytes: int) -> None:
         self.loop, self.transposable, self.variance, self.lanes = loop, transposable, variance, lanes
+        self.vector_bytes = vector_bytes
         self.copies: dict[Section | Transposed, None] = {}
         self.repeats = 1  # How often the statement at hand runs in each trip.
         self.most_lanes = _WAYS * _CACHE_PERIOD
@@ -183,7 +185,8 @@ class _Estimate:
         if not varying:
             return 1
         if varying != {self.loop.index}:
-            return self.lanes * _GATHER * (2 if writes else 1)
+            gather = self.lanes * _GATHER
+            return 2 * gather if writes else lookup_cost(place.array, self.lanes, self.vector_bytes) or gather
         step = self._step(place)
         if step in (1, -1):
             return 1

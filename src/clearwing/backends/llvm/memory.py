@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearwing.backends.llvm import abi, weaving
+from clearwing.backends.llvm import abi, tables, weaving
 from clearwing.backends.llvm.assembler import (
     INT8,
     Complex,
@@ -21,6 +21,7 @@ from clearwing.backends.llvm.scope import Mask, Scope
 from clearwing.ir.ops import Check
 from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
+from clearwing.loops.lookups import lookup_cost
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
 from clearwing.support.frozen import frozen
@@ -245,7 +246,15 @@ class Memory:
         f, lanes, mask = self.function, self.scope.lanes, self.scope.mask
         if (stride := self._usual_stride(run)) is not None:
             return weaving.load_strided(f, self._address(run, run.start), stride, run.dtype, lanes)
-        if mask is None and run.step is None and not any(map(self._varies, run.array.symbols)):
+        is_in_one_table, target = run.step is None and not any(map(self._varies, run.array.symbols)), f.module.target
+        if (
+            is_in_one_table
+            and lookup_cost(run.array, lanes, target.vector_bytes)
+            and tables.can_permute(target, run.dtype)
+        ):
+            indices = f.splat(emit_dim(self.scope, run.start), lanes)
+            return tables.look_up(f, self._address(run, 0), run.array.typical_size, run.dtype, indices)
+        if mask is None and is_in_one_table:
             # Neighbours in a table differ only in what all lanes share, so they can share the rest.
             own = from_terms({m: c for m, c in terms(run.start).items() if any(map(self._varies, free_symbols(*m)))})
             start, offsets = self._address(run, run.start - own), f.splat(emit_dim(self.scope, own), lanes)
