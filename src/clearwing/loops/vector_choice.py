@@ -32,6 +32,7 @@ _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
 _MASKED_STORE = 20  # Which also stalls the next load from there.
 _GATHER = 5  # For each lane, with the arithmetic on its index, which costs a scalar loop next to nothing.
+_LOOKUPS = 2  # The fewest vectors that repay the wait for a table to reach the registers.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 _CACHE_PERIOD = 4096  # Bytes this far apart compete for a few places in the first cache.
@@ -185,8 +186,9 @@ class _Estimate:
         if not varying:
             return 1
         if varying != {self.loop.index}:
-            gather = self.lanes * _GATHER
-            return 2 * gather if writes else lookup_cost(place.array, self.lanes, self.vector_bytes) or gather
+            if not writes and self.loop.typical_trips >= _LOOKUPS * self.lanes:
+                return lookup_cost(place.array, self.lanes, self.vector_bytes) or self.lanes * _GATHER
+            return self.lanes * _GATHER * (2 if writes else 1)
         step = self._step(place)
         if step in (1, -1):
             return 1
