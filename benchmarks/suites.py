@@ -71,6 +71,7 @@ PORTED_SCIENCE = {
         "decode_texture",
         "multiply_posits",
         "sudoku_singles",
+        "binary_rank_test",
     ),
     "dense": (
         "gram_schmidt",
@@ -95,6 +96,7 @@ PORTED_SCIENCE = {
         "lyapunov_factor",
         "interferometer_mesh",
         "nipals_components",
+        "joint_diagonalisation",
     ),
     "discrete": (
         "rna_folding",
@@ -119,6 +121,7 @@ PORTED_SCIENCE = {
         "steiner_tree",
         "subsequence_kernel",
         "mean_value_analysis",
+        "bayesian_structure",
     ),
     "fields": (
         "driven_cavity",
@@ -143,6 +146,7 @@ PORTED_SCIENCE = {
         "wrinkling_film",
         "radiation_moments",
         "grain_growth",
+        "wildfire_spread",
     ),
     "networks": (
         "digit_classifier",
@@ -167,6 +171,7 @@ PORTED_SCIENCE = {
         "turing_memory",
         "liquid_time_constants",
         "physics_informed_loss",
+        "involution_layers",
     ),
     "particles": (
         "star_cluster",
@@ -192,6 +197,7 @@ PORTED_SCIENCE = {
         "induced_dipoles",
         "peridynamic_solid",
         "alkane_chains",
+        "granular_packing",
     ),
     "signals": (
         "echo_canceller",
@@ -215,6 +221,7 @@ PORTED_SCIENCE = {
         "multifractal_spectrum",
         "bicoherence",
         "variational_modes",
+        "phase_lag_index",
     ),
     "sparse": (
         "csr_product",
@@ -239,6 +246,7 @@ PORTED_SCIENCE = {
         "coarsen_and_interpolate",
         "load_flow",
         "betweenness",
+        "tighten_bounds",
     ),
     "vision": (
         "harris_corners",
@@ -263,6 +271,7 @@ PORTED_SCIENCE = {
         "structural_similarity",
         "haralick_texture",
         "subtract_background",
+        "radial_symmetry",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -284,6 +293,7 @@ PORTED_SCIENCE = {
         "floating_layers",
         "wave_forecast",
         "convective_energy",
+        "wave_activity_flux",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

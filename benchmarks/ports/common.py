@@ -11,7 +11,8 @@ serial = njit(fastmath=SAFE, error_model="numpy")
 threaded = njit(fastmath=SAFE, error_model="numpy", parallel=True)
 inlined = njit(fastmath=SAFE, error_model="numpy", inline="always")
 finite = njit(fastmath=FINITE, error_model="numpy")
-f32, i32, i64 = np.float32, np.int32, np.int64
+exact = njit(error_model="numpy")
+f32, i32, i64, u64 = np.float32, np.int32, np.int64, np.uint64
 LARGEST = np.iinfo(i64).max
 CHUNKS = 16  # Partial sums, where threads reduce into an array.
 
@@ -122,3 +123,21 @@ def strongest(values):
     while magnitude(values[at]) != best:
         at += 1
     return at
+
+
+@inlined
+def flagged(flags, places):
+    """List the flags that are set, passing over eight clear ones at a time. Returns how many there are."""
+    words, count = flags.view(u64), u64(0)
+    for w in range(len(words)):
+        if words[w]:
+            for j in range(8 * w, 8 * w + 8):
+                places[count] = j
+                count += u64(flags[u64(j)])
+    return i64(count)
+
+
+@exact
+def higher(a, b):
+    """Adding zero keeps `x[k] = higher(x[k], y)` from becoming a branch or a masked store, which are slow."""
+    return (a if a > b else b) + 0.0

@@ -617,3 +617,20 @@ def sudoku_singles(puzzles, rounds):
         forced = candidates & np.bitwise_or.reduce((once & ~twice)[:, HOMES], axis=2)
         candidates = np.where(forced != 0, forced, candidates)
     return np.where(np.bitwise_count(candidates) == 1, np.bitwise_count(candidates - 1) + 1, 0), candidates
+
+
+RANK_SHARES = np.array([0.0052854502, 0.1283502644, 0.5775761902, 0.2887880952])  # Of ranks up to 29, 30, 31 and 32.
+
+
+@workload(lambda r, s: (r.integers(0, 2**32, 32 * s(32_000, least=11), np.uint32),))
+def binary_rank_test(words):
+    """Marsaglia's test of a generator: the ranks modulo 2 of 32 by 32 matrices of its bits, and their chi-square."""
+    rows = words.reshape(-1, 32).copy()
+    each, ranks = np.arange(len(rows)), np.zeros(len(rows), int)
+    for column in range(32):
+        bits = rows >> column & 1
+        pivot = rows[each, bits.argmax(axis=1)]
+        ranks += pivot >> column & 1
+        rows ^= bits * pivot[:, None]
+    counts, expected = np.bincount(np.maximum(ranks - 29, 0), minlength=4), len(rows) * RANK_SHARES
+    return ranks, np.sum((counts - expected) ** 2 / expected)

@@ -595,3 +595,29 @@ def nipals_components(table, components, iterations):
         scores[:, a], loadings[:, a] = t, p
         left.append(np.sum(X**2))
     return scores, loadings, -np.diff(left) / left[0]
+
+
+def lagged_covariances(rng, count, n):
+    """Symmetric matrices that share their eigenvectors, but for noise."""
+    basis, noise = np.linalg.qr(rng.standard_normal((n, n)))[0], rng.normal(0, 0.01, (count, n, n))
+    return (basis * rng.uniform(0.2, 2, (count, 1, n))) @ basis.T + noise + noise.swapaxes(1, 2)
+
+
+@workload(lambda r, s: (lagged_covariances(r, s(64, 4), s(28, 4, least=5)), 5))
+def joint_diagonalisation(matrices, sweeps, threshold=1e-12):
+    """Cardoso and Souloumiac's common eigenvectors, the diagonals, and what each sweep leaves off the diagonals."""
+    A, n = matrices.copy(), matrices.shape[1]
+    V, left = np.eye(n), np.empty(sweeps)
+    for sweep in range(sweeps):
+        for p in range(n - 1):
+            for q in range(p + 1, n):
+                g = np.array([A[:, p, p] - A[:, q, q], A[:, p, q] + A[:, q, p]])
+                G = g @ g.T
+                theta = 0.25 * np.arctan2(G[0, 1] + G[1, 0], G[0, 0] - G[1, 1])
+                c, s = np.cos(theta), np.sin(theta)
+                if abs(s) > threshold:
+                    A[:, p], A[:, q] = c * A[:, p] + s * A[:, q], c * A[:, q] - s * A[:, p]
+                    A[:, :, p], A[:, :, q] = c * A[:, :, p] + s * A[:, :, q], c * A[:, :, q] - s * A[:, :, p]
+                    V[:, [p, q]] = V[:, [p, q]] @ np.array([[c, -s], [s, c]])
+        left[sweep] = 2 * np.sum(np.triu(A, 1) ** 2)
+    return V, np.diagonal(A, axis1=1, axis2=2).copy(), left

@@ -639,3 +639,41 @@ def mean_value_analysis(demand, thinking, population):
         throughput[states] = rate = jobs / (thinking + residence.sum(axis=2))
         queues[states] = np.einsum("sc,sck->sk", rate, residence)
     return throughput.reshape(*shape, -1), queues[-1].copy()
+
+
+def family_scores(rng, n):
+    """For each variable and each set of the others as its parents, a fit less a penalty on the set's size."""
+    fit = np.zeros((n, 1))
+    for gain in rng.exponential(6, (n - 1, n, 1)):
+        fit = np.hstack([fit, fit + gain])
+    return fit + rng.normal(-200, 2, fit.shape) - 2.0 ** np.bitwise_count(np.arange(fit.shape[1]))
+
+
+def among_others(sets, v):
+    """Renumber sets that lack variable `v`, so that they leave no gap for it."""
+    return sets & ((1 << v) - 1) | sets >> (v + 1) << v
+
+
+@workload(lambda r, s: (family_scores(r, s(330_000, least=31).bit_length() - 1),))
+def bayesian_structure(scores):
+    """Silander and Myllymäki's best Bayesian network, as a matrix of arcs, and the best score of every subset."""
+    n, best = len(scores), scores.copy()
+    for bit in range(n - 1):
+        halves = best.reshape(n, -1, 2, 1 << bit)
+        halves[:, :, 1] = np.maximum(halves[:, :, 0], halves[:, :, 1])
+    sizes = np.bitwise_count(np.arange(1 << n))
+    total, sink = np.where(sizes == 0, 0, -np.inf), np.zeros(1 << n, int)
+    for size in range(n):
+        sets = np.flatnonzero(sizes == size)
+        for v in range(n):
+            before = sets[sets >> v & 1 == 0]
+            score, after = total[before] + best[v, among_others(before, v)], before | 1 << v
+            better = score > total[after]
+            total[after[better]], sink[after[better]] = score[better], v
+    arcs, left, families = np.zeros((n, n), bool), (1 << n) - 1, np.arange(scores.shape[1])
+    while left:
+        v = sink[left]
+        left ^= 1 << v
+        parents = np.argmax(np.where(families & ~among_others(left, v) == 0, scores[v], -np.inf))
+        arcs[np.arange(n) != v, v] = parents >> np.arange(n - 1) & 1
+    return arcs, total

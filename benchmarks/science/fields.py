@@ -764,3 +764,30 @@ def grain_growth(eta, particles, steps, dt=0.1, kappa=1.0, gamma=1.5, pinning=2.
         bulk = eta * (eta**2 - 1 + 2 * gamma * (squares - eta**2) + pinning * particles)
         eta += dt * (kappa * laplacian - bulk)
     return np.where(particles, -1, eta.argmax(axis=0)), boundaries
+
+
+def dry_forest(rng, ny, nx):
+    """The scaled temperature, with scattered fires; patchy fuel; and the two components of the wind."""
+    y, x = np.indices((ny, nx))
+    heat = 0.05 + 6 * np.exp(-((x % 70 - 5) ** 2 + (y % 55 - 4) ** 2) / 30)
+    fuel = 0.6 + 0.2 * np.sin(x / 7) * np.cos(y / 11) + rng.uniform(-0.15, 0.15, (ny, nx))
+    return heat, fuel, 2 + 1.5 * np.sin(y / 25), 1.5 * np.cos(x / 31 + y / 47)
+
+
+@workload(lambda r, s: (*dry_forest(r, s(160, 3, least=9), s(200, 3, least=11)), s(90, 3)))
+def wildfire_spread(heat, fuel, u, v, steps, dt=0.01, h=0.5, eps=0.3, kappa=0.1, cooling=0.05, ignition=1.0):
+    """Asensio and Ferragut's fire burns in place. Returns the step at which it reaches each cell, or -1."""
+    arrival = np.full(heat.shape, -1)
+    for step in range(steps):
+        T = np.pad(heat, 1, mode="edge")
+        K = 1 + kappa * (1 + eps * T) ** 3
+        dx, dy = np.diff(T[1:-1], axis=1) / h, np.diff(T[:, 1:-1], axis=0) / h
+        flux_x, flux_y = 0.5 * (K[1:-1, 1:] + K[1:-1, :-1]) * dx, 0.5 * (K[1:, 1:-1] + K[:-1, 1:-1]) * dy
+        diffusion = (np.diff(flux_x, axis=1) + np.diff(flux_y, axis=0)) / h
+        advection = u * np.where(u > 0, dx[:, :-1], dx[:, 1:]) + v * np.where(v > 0, dy[:-1], dy[1:])
+        burning = heat > ignition
+        reaction = burning * fuel * np.exp(heat / (1 + eps * heat))
+        arrival[burning & (arrival < 0)] = step
+        heat += dt * (diffusion - advection + reaction - cooling * heat)
+        fuel -= dt * eps * reaction
+    return arrival

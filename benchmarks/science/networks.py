@@ -680,3 +680,28 @@ def physics_informed_loss(points, source, weights, biases, wavenumber=2.0):
     u = h @ w + biases[-1]
     residual = laplacian @ w + wavenumber**2 * u - source
     return np.mean(residual**2), residual, u, jacobian @ w
+
+
+def involution_stage(rng, batch, side, channels=64, hidden=16, groups=4, size=7, layers=2):
+    """Feature maps; and for each layer, the weights and biases that narrow a pixel, and those that make its kernels."""
+    x = rng.standard_normal((batch, channels, side, side), np.float32)
+    narrow = rng.standard_normal((layers, hidden, channels), np.float32) / channels**0.5
+    span = rng.standard_normal((layers, groups, size, size, hidden), np.float32) / (size * hidden**0.5)
+    return x, narrow, 0.1 * rng.standard_normal((layers, hidden), np.float32), span
+
+
+@workload(lambda r, s: involution_stage(r, s(4, 3, least=1), s(56, 3, least=5)))
+def involution_layers(x, narrow, biases, span):
+    """Li's residual layers, in which each pixel makes its own kernels, one for each group of channels."""
+    (batch, channels, height, width), (_, groups, size, _, hidden) = x.shape, span.shape
+    for W, b, S in zip(narrow, biases, span):
+        code = np.maximum(W @ x.reshape(batch, channels, -1) + b[:, None], 0)
+        kernels = (S.reshape(-1, hidden) @ code).reshape(batch, groups, 1, size, size, height, width)
+        grouped = x.reshape(batch, groups, -1, height, width)
+        padded = np.pad(grouped, [(0, 0)] * 3 + [(size // 2, size // 2)] * 2)
+        out = np.zeros_like(grouped)
+        for i in range(size):
+            for j in range(size):
+                out += kernels[:, :, :, i, j] * padded[..., i : i + height, j : j + width]
+        x = x + np.maximum(out, 0.1 * out).reshape(x.shape)
+    return x

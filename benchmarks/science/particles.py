@@ -700,3 +700,43 @@ def alkane_chains(x, v, steps, dt=0.002, mass=14.03):
         force, potential = bonded_forces(x)
         v += 0.5 * dt / mass * force
     return potential, 0.5 * mass * np.sum(v**2, axis=(1, 2))
+
+
+def packed_grains(rng, n):
+    """The places, velocities, spins and radii of spheres on a rough lattice, and the side of their box."""
+    side = int(np.ceil(n ** (1 / 3)))
+    x = np.column_stack(np.unravel_index(np.arange(n), (side,) * 3)[::-1]) + rng.normal(0.5, 0.01, (n, 3))
+    return x, rng.normal(0, 0.5, (n, 3)), rng.normal(0, 0.5, (n, 3)), rng.uniform(0.48, 0.54, n), float(side)
+
+
+@workload(lambda r, s: (*packed_grains(r, s(640, 2, least=11)), s(80, 2)))
+def granular_packing(x, v, spin, radius, box, steps, dt=0.002, stiffness=2e4, damping=30.0, friction=0.4, skin=0.2):
+    """Spheres settle in place, with Hertz's contacts and Haff and Werner's friction. Counts the contacts over time."""
+    mass = 4 / 3 * np.pi * radius[:, None] ** 3
+    inertia, contacts = 0.4 * mass * radius[:, None] ** 2, np.empty(steps, int)
+    for step in range(steps):
+        if step % 25 == 0:
+            near = np.linalg.norm(x[:, None] - x, axis=2) < radius[:, None] + radius + skin
+            first, second = np.nonzero(np.triu(near, 1))
+        distance = np.linalg.norm(x[first] - x[second], axis=1)
+        touching = distance < radius[first] + radius[second]
+        i, j, distance = first[touching], second[touching], distance[touching, None]
+        ri, rj, normal = radius[i, None], radius[j, None], (x[i] - x[j]) / distance
+        overlap = ri + rj - distance
+        relative = v[i] - v[j] - np.cross(ri * spin[i] + rj * spin[j], normal)
+        parting = np.sum(relative * normal, axis=1, keepdims=True)
+        slip = relative - parting * normal
+        push = np.maximum(np.sqrt(overlap * ri * rj / (ri + rj)) * (stiffness * overlap - damping * parting), 0)
+        drag = -slip * np.minimum(damping, friction * push / (np.linalg.norm(slip, axis=1, keepdims=True) + 1e-12))
+        walls = np.maximum(radius[:, None] - x, 0) ** 1.5 - np.maximum(x + radius[:, None] - box, 0) ** 1.5
+        force, torque = stiffness * walls - mass * [0, 0, 9.81], np.zeros_like(x)
+        total, twist = push * normal + drag, np.cross(drag, normal)
+        np.add.at(force, i, total)
+        np.subtract.at(force, j, total)
+        np.add.at(torque, i, ri * twist)
+        np.add.at(torque, j, rj * twist)
+        v += dt * force / mass
+        spin += dt * torque / inertia
+        x += dt * v
+        contacts[step] = len(i)
+    return contacts

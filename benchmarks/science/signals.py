@@ -549,3 +549,26 @@ def variational_modes(signal, count, iterations, alpha=2000.0, tau=0.1):
             centres[i + 1, k] = frequency @ power / power.sum()
         dual += tau * (spectrum - total)
     return np.fft.irfft(modes, axis=1)[:, n // 2 : n // 2 + n], centres
+
+
+def scalp_recording(rng, channels, n, rate=256.0):
+    """Rhythms that reach each electrode with their own delays, and noise."""
+    pitch = np.array([[6.0], [10.0], [20.0], [38.0]])
+    phase = 2 * np.pi * pitch * np.arange(n) / rate + np.cumsum(rng.normal(0, 0.05, (4, n)), axis=1)
+    gains = rng.standard_normal((channels, 4)) + 1j * rng.standard_normal((channels, 4))
+    return (gains @ np.exp(1j * phase)).real + rng.normal(0, 2, (channels, n)), pitch.ravel() / rate
+
+
+@workload(lambda r, s: scalp_recording(r, s(48, 3), 64 * s(64, 3)))
+def phase_lag_index(recording, centres, cycles=5.0):
+    """For each band and pair of channels, Stam's index and Vinck's weighted one, from Morlet wavelets."""
+    channels, n = recording.shape
+    spectrum, frequency = np.fft.fft(recording - recording.mean(axis=1, keepdims=True)), np.fft.fftfreq(n)
+    plain, weighted = np.zeros((2, len(centres), channels, channels))
+    for band, centre in enumerate(centres):
+        analytic = np.fft.ifft(spectrum * np.exp(-0.5 * (cycles * (frequency / centre - 1)) ** 2) * (frequency > 0))
+        for i in range(channels - 1):
+            lag = np.imag(analytic[i] * analytic[i + 1 :].conj())
+            plain[band, i, i + 1 :] = np.abs(np.mean(np.sign(lag), axis=1))
+            weighted[band, i, i + 1 :] = np.abs(lag.sum(axis=1)) / np.abs(lag).sum(axis=1)
+    return plain + plain.swapaxes(1, 2), weighted + weighted.swapaxes(1, 2)

@@ -679,3 +679,36 @@ def betweenness(indptr, indices, sources):
             np.add.at(dependency, tails, paths[tails] / paths[heads] * (1 + dependency[heads]))
         centrality += dependency
     return centrality * n / len(sources), closeness / (n - 1)
+
+
+def mixed_integer_rows(rng, rows, columns):
+    """Feasible constraints `A @ x <= b` in compressed rows, loose bounds on `x`, and which of it are integers."""
+    counts, integer = np.minimum(1 + rng.geometric(0.22, rows), columns), rng.random(columns) < 0.5
+    indptr, row = np.r_[0, np.cumsum(counts)], np.repeat(np.arange(rows), counts)
+    walk = np.cumsum(rng.integers(1, np.minimum(columns // counts, 200)[row] + 1))
+    indices, values = (walk + rng.integers(0, columns, rows)[row]) % columns, rng.uniform(0.5, 4, len(row))
+    values *= rng.choice([-1, 1], len(row))
+    point, (below, above) = rng.integers(5, 50, columns), np.ceil(rng.lognormal(0, 2.5, (2, columns))) - 1
+    b = np.bincount(row, values * point[indices]) + rng.uniform(0.1, 2, rows)
+    return indptr, indices, values, b, point - below, point + above, integer
+
+
+@workload(lambda r, s: (*mixed_integer_rows(r, s(50_000, least=45), s(20_000, least=19)), 10))
+def tighten_bounds(indptr, indices, values, b, lower, upper, integer, rounds, tolerance=1e-6):
+    """Savelsbergh's presolve narrows the bounds in place. Returns the changes of each round, and the redundant rows."""
+    rows, positive = np.repeat(np.arange(len(b)), np.diff(indptr)), values > 0
+    changes = np.zeros(rounds, int)
+    for k in range(rounds):
+        cheapest = np.where(positive, lower[indices], upper[indices])
+        slack = b - np.add.reduceat(values * cheapest, indptr[:-1])
+        limit = cheapest + slack[rows] / values
+        low, high = lower.copy(), upper.copy()
+        np.minimum.at(high, indices[positive], limit[positive])
+        np.maximum.at(low, indices[~positive], limit[~positive])
+        low[integer], high[integer] = np.ceil(low[integer] - tolerance), np.floor(high[integer] + tolerance)
+        changes[k] = np.count_nonzero(low > lower + tolerance) + np.count_nonzero(high < upper - tolerance)
+        if changes[k] == 0:
+            break
+        lower[:], upper[:] = low, high
+    dearest = np.where(positive, upper[indices], lower[indices])
+    return changes, np.add.reduceat(values * dearest, indptr[:-1]) <= b + tolerance

@@ -630,3 +630,41 @@ def subtract_background(video, rate=0.03, background_share=0.7):
         weight[replaced] = 0.05
         weight /= weight.sum(axis=0)
     return moving, np.take_along_axis(mean, weight.argmax(axis=0)[None], axis=0)[0]
+
+
+def stained_nuclei(rng, height, width):
+    """Bright discs of several sizes, with noise."""
+    y, x = np.indices((height, width))
+    size, down, across = rng.uniform(-3, 3, (3, height // 26 + 1, width // 26 + 1))[:, y // 26, x // 26]
+    outside = np.hypot(y % 26 - 12 - down, x % 26 - 12 - across) - 6 - size
+    return (110 - 60 * np.tanh(outside / 1.5) + rng.normal(0, 4, y.shape)).clip(0, 255).astype(np.uint8)
+
+
+def bell(sigma):
+    taps = np.exp(-0.5 * (np.arange(-int(2 * sigma + 1), int(2 * sigma + 1) + 1) / sigma) ** 2)
+    return taps / taps.sum()
+
+
+@workload(lambda r, s: (stained_nuclei(r, s(480, 2, least=21), s(640, 2, least=23)), (3, 5, 7, 9)))
+def radial_symmetry(image, radii, least_share=0.07, saturation=9.9):
+    """Loy and Zelinsky's transform. Each edge votes for a bright centre ahead of it, and for a dark one behind."""
+    (height, width), p = image.shape, np.pad(image.astype(float), 1, mode="edge")
+    down, across = p[:-2] + 2 * p[1:-1] + p[2:], p[:, :-2] + 2 * p[:, 1:-1] + p[:, 2:]
+    gx, gy = down[:, 2:] - down[:, :-2], across[2:] - across[:-2]
+    strength = np.sqrt(gx**2 + gy**2)
+    y, x = np.nonzero(strength > least_share * strength.max())
+    gx, gy, strength = gx[y, x], gy[y, x], strength[y, x]
+    symmetry = np.zeros(image.shape)
+    for radius in radii:
+        dy, dx = np.rint(radius * gy / strength).astype(int), np.rint(radius * gx / strength).astype(int)
+        votes, weights = np.zeros(image.shape), np.zeros(image.shape)
+        for sign in (1, -1):
+            row, column = y + sign * dy, x + sign * dx
+            inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            np.add.at(votes, (row[inside], column[inside]), sign)
+            np.add.at(weights, (row[inside], column[inside]), sign * strength[inside])
+        taps = bell(radius / 4)
+        F = np.pad(weights / saturation * (np.minimum(np.abs(votes), saturation) / saturation) ** 2, len(taps) // 2)
+        F = sum(tap * F[k : k + height] for k, tap in enumerate(taps))
+        symmetry += radius * sum(tap * F[:, k : k + width] for k, tap in enumerate(taps))
+    return symmetry / len(radii)

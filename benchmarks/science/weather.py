@@ -718,3 +718,46 @@ def convective_energy(T, q, pressure, entrainment=0.3):
         top[rising] = pressure[k]
         inhibition += np.where(free, 0, np.minimum(work, 0))
     return cape, np.where(free, inhibition, np.nan), top
+
+
+EARTH_RADIUS, EARTH_SPIN, SCALE_HEIGHT = 6.371e6, 7.292e-5, 7000.0
+
+
+def winter_reanalysis(rng, days, ny, nx, levels=12):
+    """Daily anomalies of height, the climate's wind and squared buoyancy frequency, and the levels and latitudes."""
+    z, latitude = np.linspace(1e3, 1.6e4, levels), np.radians(np.linspace(20, 80, ny))
+    t, k, y, x = np.ix_(np.arange(days), z / 1e4, latitude, np.arange(nx) * 2 * np.pi / nx)
+    train = 90 * np.sin(1.5 * k) * np.sin(2 * y) * np.cos(5 * x + 4 * y + k - 0.3 * t) * (1.2 + np.cos(x - 0.1 * t))
+    U = (2 + 30 * np.sin(1.4 * k) * np.exp(-(((y - 0.7) / 0.35) ** 2)) * (1 + 0.3 * np.cos(2 * x)))[0]
+    return (
+        train + rng.normal(0, 0.5, train.shape),
+        U,
+        0.2 * U * np.sin(2 * x[0]),
+        1e-4 + 3e-4 * (z > 1.1e4),
+        z,
+        latitude,
+    )
+
+
+def eastward(field):
+    """The derivative by longitude."""
+    return (np.roll(field, -1, axis=-1) - np.roll(field, 1, axis=-1)) * field.shape[-1] / (4 * np.pi)
+
+
+@workload(lambda r, s: winter_reanalysis(r, s(18, 3), s(49, 3, least=5), s(180, 3, least=13)))
+def wave_activity_flux(height, U, V, N2, z, latitude):
+    """Takaya and Nakamura's flux, as a mean over the days. It is undefined where the westerlies are weak."""
+    dz, dy, a = z[1] - z[0], latitude[1] - latitude[0], EARTH_RADIUS
+    f, cos = 2 * EARTH_SPIN * np.sin(latitude)[:, None], np.cos(latitude)[:, None]
+    psi = 9.81 * height / f
+    psi_x, psi_y, psi_z = eastward(psi), np.gradient(psi, dy, axis=2), np.gradient(psi, dz, axis=1)
+    xx = np.mean(psi_x**2 - psi * eastward(psi_x), axis=0)
+    xy = np.mean(psi_x * psi_y - psi * eastward(psi_y), axis=0)
+    yy = np.mean(psi_y**2 - psi * np.gradient(psi_y, dy, axis=2), axis=0)
+    xz = np.mean(psi_x * psi_z - psi * eastward(psi_z), axis=0)
+    yz = np.mean(psi_y * psi_z - psi * np.gradient(psi_z, dy, axis=2), axis=0)
+    weight = np.where(U > 5, np.exp(-z / SCALE_HEIGHT)[:, None, None] * cos / (2 * np.hypot(U, V)), np.nan)
+    east = weight / a**2 * (U / cos**2 * xx + V / cos * xy)
+    north = weight / a**2 * (U / cos * xy + V * yy)
+    up = weight * f**2 / N2[:, None, None] / a * (U / cos * xz + V * yz)
+    return east, north, up

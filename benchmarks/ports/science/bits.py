@@ -6,7 +6,7 @@ import numpy as np
 from numba import get_num_threads, prange
 
 from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, i64, inlined, serial, share, threaded
-from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, UNITS
+from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, RANK_SHARES, UNITS
 
 i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
 
@@ -1202,3 +1202,56 @@ def sudoku_singles(puzzles, rounds):
     results = np.empty_like(puzzles), np.empty(puzzles.shape, u16)
     solve_all_puzzles(puzzles, rounds, *results)
     return results
+
+
+MATRICES = 64  # Side by side, one to a lane.
+
+
+@inlined
+def reduced(row, by):
+    """Clears the leading bit of `by` from the row, if it is there."""
+    return min(u32(row), u32(row ^ by))
+
+
+@serial
+def rank_matrices(words, ranks):
+    """Each row is reduced by those before it. Four finished rows at a time go through all the later ones."""
+    rows, found = np.zeros(32 * MATRICES, u32), np.empty(MATRICES, u32)
+    for lo in range(0, len(ranks), MATRICES):
+        count, block = min(MATRICES, len(ranks) - lo), words[32 * lo :]
+        for m in range(count):
+            for i in range(32):
+                rows[i * MATRICES + m] = block[32 * m + i]
+        found[:] = 0
+        for i in range(0, 32, 4):
+            p, q, r, s = u64(i * MATRICES), u64((i + 1) * MATRICES), u64((i + 2) * MATRICES), u64((i + 3) * MATRICES)
+            for k in range(count):
+                m = u64(k)
+                a = rows[p + m]
+                b = reduced(rows[q + m], a)
+                c = reduced(reduced(rows[r + m], a), b)
+                d = reduced(reduced(reduced(rows[s + m], a), b), c)
+                rows[q + m], rows[r + m], rows[s + m] = b, c, d
+                found[m] += u32(a != 0) + u32(b != 0) + u32(c != 0) + u32(d != 0)
+            for later in range(i + 4, 32):
+                at = u64(later * MATRICES)
+                for k in range(count):
+                    m = u64(k)
+                    row = reduced(reduced(rows[at + m], rows[p + m]), rows[q + m])
+                    rows[at + m] = reduced(reduced(row, rows[r + m]), rows[s + m])
+        for m in range(count):
+            ranks[u64(lo + m)] = found[m]
+
+
+@threaded
+def rank_all_matrices(words, parts, ranks):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(ranks))
+        rank_matrices(words[32 * lo : 32 * hi], ranks[lo:hi])
+
+
+def binary_rank_test(words):
+    ranks = np.empty(len(words) // 32, int)
+    rank_all_matrices(words, get_num_threads(), ranks)
+    each, expected = np.bincount(ranks, minlength=33), len(ranks) * RANK_SHARES
+    return ranks, np.sum((np.r_[each[:30].sum(), each[30:]] - expected) ** 2 / expected)

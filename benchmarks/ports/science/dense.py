@@ -12,6 +12,7 @@ from benchmarks.ports.common import (
     dot,
     finite,
     i64,
+    inlined,
     largest,
     magnitude,
     serial,
@@ -1076,3 +1077,50 @@ def nipals_components(table, components, iterations):
         scores[:, a], loadings[:, a] = t, p
         left.append(squares.sum())
     return scores, loadings, -np.diff(left) / left[0]
+
+
+@inlined
+def rotate_runs(A, first, second, count, c, s):
+    for k in range(count):
+        a, b = A[u64(first + k)], A[u64(second + k)]
+        A[u64(first + k)], A[u64(second + k)] = c * a + s * b, c * b - s * a
+
+
+@finite
+def rotate_pair(A, Vt, n, count, p, q, threshold):
+    pp, pq, qq = (p * n + p) * count, (p * n + q) * count, (q * n + q) * count
+    on = off = 0.0
+    for k in range(count):
+        gap, twice = A[u64(pp + k)] - A[u64(qq + k)], 2 * A[u64(pq + k)]
+        on, off = on + (gap * gap - twice * twice), off + gap * twice
+    theta = 0.25 * math.atan2(2 * off, on)
+    c, s = math.cos(theta), math.sin(theta)
+    if abs(s) <= threshold:
+        return
+    for r in range(n):
+        if r != p and r != q:
+            rotate_runs(A, (min(r, p) * n + max(r, p)) * count, (min(r, q) * n + max(r, q)) * count, count, c, s)
+    for k in range(count):
+        a, b, d = A[u64(pp + k)], A[u64(pq + k)], A[u64(qq + k)]
+        moved = 2 * c * s * b - s * s * (a - d)
+        A[u64(pp + k)], A[u64(pq + k)], A[u64(qq + k)] = a + moved, (c * c - s * s) * b - c * s * (a - d), d - moved
+    rotate_runs(Vt, p * n, q * n, n, c, s)
+
+
+@finite
+def sweep_pairs(A, Vt, threshold, left):
+    """The matrices lie side by side, and only their upper triangles turn. A rotation is too short to share."""
+    (n, _, count), entries, vectors = A.shape, A.reshape(-1), Vt.reshape(-1)
+    for sweep in range(len(left)):
+        for p in range(n - 1):
+            for q in range(p + 1, n):
+                rotate_pair(entries, vectors, n, count, p, q, threshold)
+        for p in range(n - 1):
+            row = entries[(p * n + p + 1) * count : (p + 1) * n * count]
+            left[sweep] += 2 * dot(row, row)
+
+
+def joint_diagonalisation(matrices, sweeps, threshold=1e-12):
+    A, Vt, left = matrices.transpose(1, 2, 0).copy(), np.eye(matrices.shape[1]), np.zeros(sweeps)
+    sweep_pairs(A, Vt, threshold, left)
+    return Vt.T.copy(), np.diagonal(A).copy(), left

@@ -10,8 +10,10 @@ from benchmarks.ports.common import (
     LARGEST,
     add_multiple,
     chunk,
+    exact,
     f32,
     finite,
+    higher,
     inlined,
     magnitude,
     serial,
@@ -1012,3 +1014,84 @@ def mean_value_analysis(demand, thinking, population):
         solve_planes(demand, thinking, total, order, d, old, new, throughput)
         old, new = new, old
     return throughput.reshape(a, b, c, d, 4), old[-1, -1] - 1
+
+
+@inlined
+def among_others(sets, v):
+    return sets & ((1 << v) - 1) | sets >> (v + 1) << v
+
+
+@inlined
+def lowest_bit(k):
+    return (np.float64(k & -k).view(i64) >> 52) - 1023
+
+
+@exact
+def best_subsets(scores, best):
+    """Eight sets at a time. Each aligned run is folded into the next as soon as both are complete, while cached."""
+    for lo in range(0, len(best), 8):
+        at = u64(lo)
+        a, c, e, g = scores[at], scores[at + u64(2)], scores[at + u64(4)], scores[at + u64(6)]
+        b, d = max(a, scores[at + u64(1)]), max(c, scores[at + u64(3)])
+        f, h = max(e, scores[at + u64(5)]), max(g, scores[at + u64(7)])
+        c, d, g, h = max(a, c), max(b, d), max(e, g), max(f, h)
+        for k, value in enumerate((a, b, c, d, max(a, e), max(b, f), max(c, g), max(d, h))):
+            best[at + u64(k)] = value
+        end, run = lo + 8, 8
+        while end & run == 0:
+            first, second = u64(end - 2 * run), u64(end - run)
+            for k in range(run):
+                best[second + u64(k)] = higher(best[second + u64(k)], best[first + u64(k)])
+            run *= 2
+
+
+@threaded
+def best_families(scores, best):
+    for v in prange(len(scores)):
+        best_subsets(scores[v], best[v])
+
+
+@exact
+def best_orders(best, total):
+    """Sets go in numerical order. One whose lowest variable is `v` starts a run that can all end with `v`."""
+    for lo in range(0, len(total), 8):
+        if lo:
+            v = lowest_bit(lo)
+            before, after, family = u64(lo - (1 << v)), u64(lo), u64(among_others(lo - (1 << v), v))
+            for k in range(1 << v):
+                score, known = total[before + u64(k)] + best[u64(v), family + u64(k)], total[after + u64(k)]
+                total[after + u64(k)] = higher(known, score)
+        for k in range(1, 8):
+            top = total[u64(lo + k)]
+            for v in range(3):
+                if k >> v & 1:
+                    score = total[u64(lo + k - (1 << v))] + best[v, u64(lo // 2 + among_others(k - (1 << v), v))]
+                    top = score if score > top else top
+            total[u64(lo + k)] = top
+
+
+@serial
+def trace_arcs(best, total, arcs):
+    """Sinks and parents are found again from the tables, so no choice is stored."""
+    n, left = len(best), len(total) - 1
+    while left:
+        v = 0
+        while not left >> v & 1 or total[left ^ 1 << v] + best[v, among_others(left ^ 1 << v, v)] != total[left]:
+            v += 1
+        left ^= 1 << v
+        parents = among_others(left, v)
+        for bit in range(n - 2, -1, -1):
+            if best[v, parents & ~(1 << bit)] == best[v, parents]:
+                parents &= ~(1 << bit)
+            arcs[bit + (bit >= v), v] = parents >> bit & 1
+
+
+def bayesian_structure(scores):
+    """There are at least four variables."""
+    n, best = len(scores), np.empty_like(scores)
+    arcs, total = np.zeros((n, n), bool), np.full(1 << n, -np.inf)
+    total[0] = 0
+    best_families(scores, best)
+    best_orders(best, total)
+    trace_arcs(best, total, arcs)
+    return arcs, total

@@ -9,7 +9,9 @@ from benchmarks.ports.common import (
     CHUNKS,
     EXP_SERIES,
     chunk,
+    decay,
     finite,
+    flagged,
     horner,
     inlined,
     largest,
@@ -20,7 +22,7 @@ from benchmarks.ports.common import (
 )
 from benchmarks.science.fields import HEAT_CAPACITY, LATENT_HEAT, LIQUIDUS, RK_STAGES, SOFTNESS, SOLIDUS
 
-i32, i64 = np.int32, np.int64
+i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
 
 
 @serial
@@ -1267,3 +1269,64 @@ def grain_growth(eta, particles, steps, dt=0.1, kappa=1.0, gamma=1.5, pinning=2.
         eta[:] = old
     label_grains(eta, particles, labels)
     return labels, boundaries / particles.size
+
+
+@inlined
+def conductivities(row, eps, kappa, K):
+    for j in range(len(row)):
+        K[j] = 1 + kappa * (1 + eps * row[j]) ** 3
+
+
+@finite
+def burn_rows(old, fuel, u, v, lo, hi, step, constants, arrival, new):
+    """Temperatures have a rim. The few burning cells of a row are gathered, and only they take an exponential."""
+    (dt, h, eps, kappa, cooling, ignition), (ny, nx) = constants, fuel.shape
+    K, rate, hot, places = np.empty((3, nx + 2)), np.empty(nx), np.zeros(-(-nx // 8) * 8, u8), np.empty(nx + 8, u32)
+    spread, carry, kept = 0.5 * dt / h**2, dt / h, 1 - dt * cooling
+    conductivities(old[lo], eps, kappa, K[lo % 3])
+    conductivities(old[lo + 1], eps, kappa, K[(lo + 1) % 3])
+    for i in range(lo, hi):
+        south, here, north, out, east_wind, north_wind = old[i], old[i + 1], old[i + 2], new[i + 1], u[i], v[i]
+        Ks, Kh, Kn = K[i % 3], K[(i + 1) % 3], K[(i + 2) % 3]
+        conductivities(north, eps, kappa, Kn)
+        for j in range(nx):
+            T, k, a, b = here[j + 1], Kh[j + 1], east_wind[j], north_wind[j]
+            w, e, s, n = here[j] - T, here[j + 2] - T, south[j + 1] - T, north[j + 1] - T
+            diffusion = (k + Kh[j]) * w + (k + Kh[j + 2]) * e + (k + Ks[j + 1]) * s + (k + Kn[j + 1]) * n
+            advection = abs(a) * (w if a > 0 else e) + abs(b) * (s if b > 0 else n)
+            out[j + 1] = kept * T + spread * diffusion + carry * advection
+        for j in range(nx):
+            hot[j] = here[j + 1] > ignition
+        count = flagged(hot, places)
+        for k in range(count):
+            rate[k] = here[places[k] + u64(1)]
+        for k in range(count):
+            rate[k] = dt * decay(rate[k] / (1 + eps * rate[k]))
+        for k in range(count):
+            at = places[k]
+            burnt = rate[k] * fuel[i, at]
+            out[at + u64(1)] += burnt
+            fuel[i, at] -= eps * burnt
+            arrival[i, at] = step if arrival[i, at] < 0 else arrival[i, at]
+        out[0], out[-1] = out[1], out[-2]
+        if i == 0 or i == ny - 1:
+            rim = new[0 if i == 0 else ny + 1]
+            for j in range(nx + 2):
+                rim[j] = out[j]
+
+
+@threaded
+def burn(old, fuel, u, v, step, constants, parts, arrival, new):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(fuel))
+        burn_rows(old, fuel, u, v, lo, hi, step, constants, arrival, new)
+
+
+def wildfire_spread(heat, fuel, u, v, steps, dt=0.01, h=0.5, eps=0.3, kappa=0.1, cooling=0.05, ignition=1.0):
+    old, arrival, parts = np.pad(heat, 1, mode="edge"), np.full(heat.shape, -1), get_num_threads()
+    new, constants = np.empty_like(old), (dt, h, eps, kappa, cooling, ignition)
+    for step in range(steps):
+        burn(old, fuel, u, v, step, constants, parts, arrival, new)
+        old, new = new, old
+    heat[:] = old[1:-1, 1:-1]
+    return arrival

@@ -1496,3 +1496,97 @@ def physics_informed_loss(points, source, weights, biases, wavenumber=2.0):
     u = out[0] + biases[-1]
     residual = out[4] + wavenumber**2 * u - source
     return np.mean(residual**2), residual, u, out[1:4]
+
+
+STRIP = 128  # At a time. Products of so few columns stay on the calling thread.
+SIZE = 7
+
+
+@finite
+def spread_kernels(source, at, plane, stride, kernels, sums):
+    """Four channels share each load of a kernel. `at` is the corner of the first pixel's window in the first one."""
+    sums[:] = 0
+    for i in range(SIZE):
+        row, start = u64(at + i * stride), u64(i * SIZE * STRIP)
+        p, q, r = row + u64(plane), row + u64(2 * plane), row + u64(3 * plane)
+        for k in range(STRIP):
+            a, b, c, d = sums[k], sums[k + STRIP], sums[k + 2 * STRIP], sums[k + 3 * STRIP]
+            for j in range(SIZE):
+                weight, x = kernels[start + u64(j * STRIP + k)], u64(k + j)
+                a, b = a + weight * source[row + x], b + weight * source[p + x]
+                c, d = c + weight * source[q + x], d + weight * source[r + x]
+            sums[k], sums[k + STRIP], sums[k + 2 * STRIP], sums[k + 3 * STRIP] = a, b, c, d
+
+
+@finite
+def involve_tiles(old, inside, stride, narrow, bias, span, lo, hi, new):
+    """A plane is flat, with a rim of zeros that its rows share, so a tile runs on from one row to the next."""
+    (_, channels, plane), tiles, centre = old.shape, len(inside) // STRIP, SIZE // 2 * (stride + 1)
+    block, code = np.empty((channels, STRIP), f32), np.empty((len(bias), STRIP), f32)
+    kernels, sums, members = np.empty((SIZE * SIZE, STRIP), f32), np.empty(4 * STRIP, f32), channels // len(span)
+    weights, source, target = kernels.reshape(-1), old.reshape(-1), new.reshape(-1)
+    for tile in range(lo, hi):
+        image, first = tile // tiles, tile % tiles * STRIP
+        corner, mask = image * channels * plane + first, inside[first:]
+        for c in range(channels):
+            at = u64(corner + c * plane + centre)
+            for k in range(STRIP):
+                block[c, k] = source[at + u64(k)]
+        np.dot(narrow, block, code)
+        for c in range(len(bias)):
+            shift = bias[c]
+            for k in range(STRIP):
+                code[c, k] = max(code[c, k] + shift, f32(0)) * mask[k]
+        for group in range(len(span)):
+            np.dot(span[group], code, kernels)
+            for c in range(group * members, (group + 1) * members, 4):
+                spread_kernels(source, corner + c * plane, plane, stride, weights, sums)
+                for m in range(4):
+                    at, own = u64(corner + (c + m) * plane + centre), u64(c + m)
+                    for k in range(STRIP):
+                        value = sums[m * STRIP + k]
+                        target[at + u64(k)] = block[own, k] + max(value, f32(0.1) * value)
+
+
+@threaded
+def involve(old, inside, stride, narrow, bias, span, parts, new):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(old) * (len(inside) // STRIP))
+        involve_tiles(old, inside, stride, narrow, bias, span, lo, hi, new)
+
+
+@threaded
+def lay_out(x, stride, old, new):
+    (planes, height, width), centre = x.shape, SIZE // 2 * (stride + 1)
+    for p in prange(planes):
+        old[p], new[p, :centre], new[p, -centre:] = 0, 0, 0
+        for y in range(height):
+            row = old[p, centre + y * stride :]
+            for k in range(width):
+                row[k] = x[p, y, k]
+
+
+@threaded
+def take_back(flat, stride, x):
+    (planes, height, width), centre = x.shape, SIZE // 2 * (stride + 1)
+    for p in prange(planes):
+        for y in range(height):
+            row = flat[p, centre + y * stride :]
+            for k in range(width):
+                x[p, y, k] = row[k]
+
+
+def involution_layers(x, narrow, biases, span):
+    """Kernels are seven pixels wide, and a group's channels come in fours."""
+    (batch, channels, height, width), out = x.shape, np.empty_like(x)
+    stride = width + SIZE // 2
+    pixels = np.arange(-(-height * stride // STRIP) * STRIP)
+    inside = ((pixels % stride < width) & (pixels < height * stride)).astype(f32)
+    old, new = np.empty((2, batch * channels, len(pixels) + SIZE // 2 * 2 * (stride + 1)), f32)
+    lay_out(x.reshape(-1, height, width), stride, old, new)
+    old, new = old.reshape(batch, channels, -1), new.reshape(batch, channels, -1)
+    for W, b, S in zip(narrow, biases, span):
+        involve(old, inside, stride, W, b, S.reshape(len(S), SIZE * SIZE, -1), get_num_threads(), new)
+        old, new = new, old
+    take_back(old.reshape(batch * channels, -1), stride, out.reshape(-1, height, width))
+    return out

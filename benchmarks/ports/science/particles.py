@@ -12,6 +12,7 @@ from benchmarks.ports.common import (
     decay,
     dot,
     finite,
+    flagged,
     horner,
     inlined,
     serial,
@@ -20,7 +21,7 @@ from benchmarks.ports.common import (
 )
 from benchmarks.science.particles import TORSION
 
-i64, u32, u64 = np.int64, np.uint32, np.uint64
+i64, u8, u32, u64 = np.int64, np.uint8, np.uint32, np.uint64
 
 
 @threaded
@@ -1313,3 +1314,120 @@ def alkane_chains(x, v, steps, dt=0.002, mass=14.03):
     energies = np.zeros(len(x)), np.zeros(len(x))
     run_all_chains(x, v, steps, dt, mass, *energies)
     return energies
+
+
+PAIRS = 64  # Contacts at a time. Each of their quantities is one run of so many in a batch.
+
+
+@finite
+def list_pairs(grains, part, parts, skin, pairs):
+    """One thread's share of the pairs that are near."""
+    n, count = len(grains), 0
+    x, y, z, radius = grains[:, 0].copy(), grains[:, 1].copy(), grains[:, 2].copy(), grains[:, 3].copy()
+    near, places = np.zeros(-(-n // 8) * 8, u8), np.empty(n + 8, u32)
+    for i in range(part, n, parts):
+        a, b, c, reach = x[i], y[i], z[i], radius[i] + skin
+        for j in range(i):
+            near[j] = (x[j] - a) ** 2 + (y[j] - b) ** 2 + (z[j] - c) ** 2 < (radius[j] + reach) ** 2
+        for k in range(flagged(near[: -(-i // 8) * 8], places)):
+            pairs[count, 0], pairs[count, 1], count = places[k], i, count + 1
+    return count
+
+
+@inlined
+def vector(batch, k, at):
+    return batch[k + at * PAIRS], batch[k + (at + 1) * PAIRS], batch[k + (at + 2) * PAIRS]
+
+
+@finite
+def press(batch, count, stiffness, damping, friction):
+    """Turns gaps into forces, and velocities into twists."""
+    for k in range(count):
+        (x, y, z), (u, v, w), (a, b, c) = vector(batch, k, 0), vector(batch, k, 3), vector(batch, k, 6)
+        ri, rj, square = batch[k + 9 * PAIRS], batch[k + 10 * PAIRS], x * x + y * y + z * z
+        distance = math.sqrt(square)
+        both = 1 / (distance * (ri + rj))
+        over, overlap = both * (ri + rj), max(ri + rj - distance, 0.0)
+        x, y, z = x * over, y * over, z * over
+        u, v, w = u - (b * z - c * y), v - (c * x - a * z), w - (a * y - b * x)
+        parting = u * x + v * y + w * z
+        u, v, w = u - parting * x, v - parting * y, w - parting * z
+        push = max(math.sqrt(overlap * ri * rj * both * distance) * (stiffness * overlap - damping * parting), 0.0)
+        grip = -min(damping, friction * push / (math.sqrt(u * u + v * v + w * w) + 1e-12))
+        u, v, w = grip * u, grip * v, grip * w
+        batch[k], batch[k + PAIRS], batch[k + 2 * PAIRS] = push * x + u, push * y + v, push * z + w
+        batch[k + 3 * PAIRS], batch[k + 4 * PAIRS], batch[k + 5 * PAIRS] = v * z - w * y, w * x - u * z, u * y - v * x
+
+
+@finite
+def touch(grains, pairs, stiffness, damping, friction, touching, batch, loads):
+    """Picks the pairs that touch without a branch; then gathers, computes in vectors, and scatters."""
+    found = u64(0)
+    loads[:] = 0
+    for k in range(len(pairs)):
+        i, j, square = pairs[k, 0], pairs[k, 1], 0.0
+        for axis in range(3):
+            square += (grains[i, axis] - grains[j, axis]) ** 2
+        touching[found, 0], touching[found, 1] = i, j
+        found += u64(square < (grains[i, 3] + grains[j, 3]) ** 2)
+    for lo in range(0, i64(found), PAIRS):
+        some = touching[lo : min(lo + PAIRS, i64(found))]
+        for k in range(len(some)):
+            i, j = some[k, 0], some[k, 1]
+            for at in range(3):
+                batch[k + at * PAIRS] = grains[i, at] - grains[j, at]
+                batch[k + (at + 3) * PAIRS] = grains[i, at + 4] - grains[j, at + 4]
+                batch[k + (at + 6) * PAIRS] = grains[i, at + 7] + grains[j, at + 7]
+            batch[k + 9 * PAIRS], batch[k + 10 * PAIRS] = grains[i, 3], grains[j, 3]
+        press(batch, len(some), stiffness, damping, friction)
+        for k in range(len(some)):
+            i, j = some[k, 0], some[k, 1]
+            for at in range(3):
+                force, twist = batch[k + at * PAIRS], batch[k + (at + 3) * PAIRS]
+                loads[i, at], loads[i, at + 3] = loads[i, at] + force, loads[i, at + 3] + twist
+                loads[j, at], loads[j, at + 3] = loads[j, at] - force, loads[j, at + 3] + twist
+    return i64(found)
+
+
+@threaded
+def touch_all(grains, fresh, constants, pairs, counts, touching, batches, loads):
+    (stiffness, damping, friction, skin), found = constants, 0
+    for part in prange(len(loads)):
+        if fresh:
+            counts[part] = list_pairs(grains, i64(part), len(loads), skin, pairs[part])
+        own = pairs[part, : counts[part]]
+        found += touch(grains, own, stiffness, damping, friction, touching[part], batches[part], loads[part])
+    return found
+
+
+@finite
+def settle(grains, box, dt, constants, parts, contacts):
+    """A grain's record is its place, radius, velocity, and spin times radius."""
+    n, stiffness = len(grains), constants[0]
+    (pairs, touching), counts = np.empty((2, parts, (n // parts + 1) * n, 2), u32), np.zeros(parts, i64)
+    batches, loads = np.empty((parts, 12 * PAIRS)), np.empty((parts, n, 6))
+    kicks = dt / (4 / 3 * np.pi * grains[:, 3] ** 3)
+    for step in range(len(contacts)):
+        contacts[step] = touch_all(grains, step % 25 == 0, constants, pairs, counts, touching, batches, loads)
+        total = loads[0].reshape(-1)
+        for part in range(1, parts):
+            other = loads[part].reshape(-1)
+            for k in range(len(total)):
+                total[k] += other[k]
+        for i in range(n):
+            for axis in range(3):
+                force, low, high = total[6 * i + axis], grains[i, 3] - grains[i, axis], grains[i, axis] + grains[i, 3]
+                if low > 0:
+                    force += stiffness * low * math.sqrt(low)
+                if high > box:
+                    force -= stiffness * (high - box) * math.sqrt(high - box)
+                grains[i, axis + 4] += kicks[i] * force - dt * 9.81 * (axis == 2)
+                grains[i, axis + 7] += 2.5 * kicks[i] * total[6 * i + axis + 3]
+                grains[i, axis] += dt * grains[i, axis + 4]
+
+
+def granular_packing(x, v, spin, radius, box, steps, dt=0.002, stiffness=2e4, damping=30.0, friction=0.4, skin=0.2):
+    grains, contacts = np.column_stack([x, radius, v, spin * radius[:, None]]), np.empty(steps, int)
+    settle(grains, box, dt, (stiffness, damping, friction, skin), get_num_threads(), contacts)
+    x[:], v[:], spin[:] = grains[:, :3], grains[:, 4:7], grains[:, 7:] / radius[:, None]
+    return contacts

@@ -2,12 +2,14 @@
 
 import cmath
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numba import get_num_threads, njit, prange
 
 from benchmarks.ports.common import (
     CHUNKS,
+    FINITE,
     add_multiple,
     chunk,
     dot,
@@ -1092,3 +1094,55 @@ def variational_modes(signal, count, iterations, alpha=2000.0, tau=0.1):
     spectra = np.empty((count, n + 1), complex)
     spectra.real, spectra.imag = modes
     return np.fft.irfft(spectra, axis=1)[:, n // 2 : n // 2 + n], centres
+
+
+LAGS = 512  # At a time, so that all the channels stay in the second cache.
+
+
+@njit(fastmath=FINITE, error_model="numpy", nogil=True)
+def compare_phases(analytic, plain, weighted):
+    """Two channels meet each later one together. A lag is never exactly zero, so sign bits give the sum of signs."""
+    channels, n = analytic.shape
+    re, im = np.zeros((channels, LAGS + 8)), np.zeros((channels, LAGS + 8))
+    sums = np.zeros((channels, channels, 3))
+    for lo in range(0, n, LAGS):
+        count = min(LAGS, n - lo)
+        for i in range(channels):
+            block = analytic[i, lo:]
+            for t in range(count):
+                re[i, t], im[i, t] = block[t].real, block[t].imag
+        for i in range(0, channels - 1, 2):
+            first, second = u64(i), u64(i + 1)
+            for j in range(second, u64(channels)):
+                total = size = total2 = size2 = 0.0
+                behind = behind2 = u64(0)
+                for t in range(count):
+                    lag = im[first, t] * re[j, t] - re[first, t] * im[j, t]
+                    lag2 = im[second, t] * re[j, t] - re[second, t] * im[j, t]
+                    total, size, total2, size2 = total + lag, size + abs(lag), total2 + lag2, size2 + abs(lag2)
+                    behind += np.float64(lag).view(u64) >> u64(63)
+                    behind2 += np.float64(lag2).view(u64) >> u64(63)
+                for k, (a, b) in enumerate(((total, total2), (size, size2), (float(behind), float(behind2)))):
+                    sums[first, j, k], sums[second, j, k] = sums[first, j, k] + a, sums[second, j, k] + b
+    for i in range(channels):
+        for j in range(i + 1, channels):
+            plain[i, j] = plain[j, i] = abs(n - 2 * sums[i, j, 2]) / n
+            weighted[i, j] = weighted[j, i] = abs(sums[i, j, 0]) / sums[i, j, 1]
+
+
+def phase_lag_index(recording, centres, cycles=5.0):
+    """Python's threads share the bands, since NumPy's transforms release the lock. Only positive frequencies count."""
+    channels, n = recording.shape
+    half, (plain, weighted) = (n + 1) // 2, np.zeros((2, len(centres), channels, channels))
+    spectrum, frequency, parts = np.fft.rfft(recording)[:, 1:half], np.arange(1, half) / n, get_num_threads()
+
+    def bands(part):
+        analytic = np.empty((channels, n), complex)
+        for band in range(part, len(centres), parts):
+            analytic[:, 0] = analytic[:, half:] = 0
+            np.multiply(spectrum, np.exp(-0.5 * (cycles * (frequency / centres[band] - 1)) ** 2), analytic[:, 1:half])
+            compare_phases(np.fft.ifft(analytic, norm="forward", out=analytic), plain[band], weighted[band])
+
+    with ThreadPoolExecutor(parts) as pool:
+        list(pool.map(bands, range(min(parts, len(centres)))))
+    return plain, weighted

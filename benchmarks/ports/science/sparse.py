@@ -10,8 +10,11 @@ from benchmarks.ports.common import (
     add_multiple,
     chunk,
     dot,
+    exact,
     finite,
+    higher,
     inlined,
+    magnitude,
     serial,
     share,
     subtract_rows,
@@ -1403,3 +1406,90 @@ def betweenness(indptr, indices, sources):
     centralities, closeness = np.zeros((get_num_threads(), n)), np.empty(len(sources))
     search_from_all(indptr.astype(u64), indices.astype(u32), sources, centralities, closeness)
     return centralities.sum(axis=0) * n / len(sources), closeness / (n - 1)
+
+
+@serial
+def sort_rows(indptr, indices, values, lo, hi, sides, active):
+    """Lists the rows by length, a few hundred at a time, so that the ends of their loops are predicted."""
+    for k in range(u64(indptr[lo]), u64(indptr[hi])):
+        sides[k] = 2 * indices[k] + (values[k] < 0)
+    starts = np.empty(33, i64)
+    for first in range(lo, hi, 512):
+        starts[:], starts[0] = 0, first
+        for row in range(first, min(first + 512, hi)):
+            starts[min(indptr[row + 1] - indptr[row], 31) + 1] += 1
+        for length in range(32):
+            starts[length + 1] += starts[length]
+        for row in range(first, min(first + 512, hi)):
+            length = min(indptr[row + 1] - indptr[row], 31)
+            active[starts[length]] = row
+            starts[length] += 1
+
+
+@exact
+def tighten_rows(indptr, sides, values, b, box, margin, active, redundant, new):
+    """A row that holds over the whole box leaves the list, since the box only shrinks. Returns how many stay."""
+    for k in range(len(box)):
+        new[k] = box[k]
+    kept, tight, slacks = u64(0), np.empty(257, u32), np.empty(257)
+    for first in range(0, len(active), 256):
+        count = u64(0)
+        for row in active[first : first + 256]:
+            slack, spare, widest = b[row], b[row] + margin, 0
+            for k in range(u64(indptr[row]), u64(indptr[row + u64(1)])):
+                least, most = abs(values[k]) * box[sides[k]], abs(values[k]) * box[sides[k] ^ u32(1)]
+                slack, spare, widest = slack - least, spare + most, max(widest, magnitude(most + least))
+            active[kept], redundant[row], tight[count], slacks[count] = row, spare >= 0, row, slack
+            kept, count = kept + u64(spare < 0), count + u64(widest > np.float64(slack).view(i64))
+        for at in range(count):
+            row, slack = tight[at], slacks[at]
+            for k in range(u64(indptr[row]), u64(indptr[row + u64(1)])):
+                other, limit = sides[k] ^ u32(1), -box[sides[k]] - slack / abs(values[k])
+                new[other] = higher(new[other], limit)
+    return i64(kept)
+
+
+@threaded
+def sort_all_rows(indptr, indices, values, sides, active, counts):
+    for part in prange(len(counts)):
+        lo, hi = share(part, len(counts), len(active))
+        sort_rows(indptr, indices, values, lo, hi, sides, active)
+        counts[part] = hi - lo
+
+
+@threaded
+def tighten_round(indptr, sides, values, b, box, margin, active, counts, redundant, boxes):
+    for part in prange(len(boxes)):
+        lo, _ = share(part, len(boxes), len(b))
+        own = active[lo : lo + counts[part]]
+        counts[part] = tighten_rows(indptr, sides, values, b, box, margin, own, redundant, boxes[part])
+
+
+@exact
+def merge_bounds(box, boxes, whole, tolerance):
+    new, changes = boxes[0], 0
+    for part in range(1, len(boxes)):
+        for k in range(len(box)):
+            new[k] = higher(new[k], boxes[part, k])
+    for k in range(len(box)):
+        new[k] = np.ceil(new[k] - tolerance) if whole[k] else new[k]
+        changes += new[k] > box[k] + tolerance
+    for k in range(len(box) if changes else 0):
+        box[k] = new[k]
+    return changes
+
+
+def tighten_bounds(indptr, indices, values, b, lower, upper, integer, rounds, tolerance=1e-6):
+    """The box holds each lower bound beside its negated upper bound, so that all bounds rise and no sign branches."""
+    box, whole, sides = np.column_stack([lower, -upper]).ravel(), np.repeat(integer, 2), np.empty(len(values), u32)
+    changes, redundant, boxes = np.zeros(rounds, int), np.empty(len(b), bool), np.empty((get_num_threads(), len(box)))
+    lists = np.empty(len(b), u32), np.empty(len(boxes), int)
+    sort_all_rows(indptr, indices, values, sides, *lists)
+    for k in range(rounds):
+        tighten_round(indptr, sides, values, b, box, 0.0, *lists, redundant, boxes)
+        changes[k] = merge_bounds(box, boxes, whole, tolerance)
+        if changes[k] == 0:
+            break
+    tighten_round(indptr, sides, values, b, box, tolerance, *lists, redundant, boxes)  # Only for the redundant rows.
+    lower[:], upper[:] = box[::2], -box[1::2]
+    return changes, redundant

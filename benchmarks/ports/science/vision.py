@@ -18,7 +18,7 @@ from benchmarks.ports.common import (
     share,
     threaded,
 )
-from benchmarks.science.vision import gaussian_taps, nearest_tiles
+from benchmarks.science.vision import bell, gaussian_taps, nearest_tiles
 
 i16, i32, i64, u8, u16, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
 
@@ -1386,3 +1386,99 @@ def subtract_background(video, rate=0.03, background_share=0.7):
     moving, scene, frames = np.empty(video.shape, bool), np.empty(video.shape[1:]), len(video)
     watch_all_pixels(video.reshape(frames, -1), rate, background_share, moving.reshape(frames, -1), scene.ravel())
     return moving, scene
+
+
+@threaded
+def sobel(p, gx, gy):
+    """In integers. Returns the largest squared gradient."""
+    tops = np.empty(len(gx), i32)
+    for y in prange(len(gx)):
+        a, b, c, across, down, top = p[y], p[y + 1], p[y + 2], gx[y], gy[y], i32(0)
+        for x in range(len(across)):
+            rising, falling = i32(c[x + 2]) - i32(a[x]), i32(a[x + 2]) - i32(c[x])
+            u = i32(rising + falling + 2 * (i32(b[x + 2]) - i32(b[x])))
+            v = i32(rising - falling + 2 * (i32(c[x + 1]) - i32(a[x + 1])))
+            across[x], down[x], top = u, v, max(top, i32(u * u + v * v))
+        tops[y] = top
+    return tops.max()
+
+
+@threaded
+def list_edges(gx, gy, least, columns, edges, counts):
+    """For each row, the columns of its strong edges, and their directions and strengths."""
+    for y in prange(len(gx)):
+        across, down, places, count = gx[y], gy[y], columns[y], u64(0)
+        for x in range(len(across)):
+            places[count] = x
+            count += u64(i64(across[x]) ** 2 + i64(down[x]) ** 2 > least)
+        n = counts[y] = i64(count)
+        u, v, strength = edges[y, :n], edges[y, n : 2 * n], edges[y, 2 * n : 3 * n]
+        for k in range(n):
+            u[k], v[k] = across[places[k]], down[places[k]]
+        for k in range(n):
+            size = math.sqrt(u[k] * u[k] + v[k] * v[k])
+            u[k], v[k], strength[k] = u[k] / size, v[k] / size, size
+
+
+@inlined
+def add_taps(out, gain, a, b, other_gain, c, d):
+    for x in range(len(out)):
+        out[x] += gain * (a[x] + b[x]) + other_gain * (c[x] + d[x])
+
+
+@finite
+def vote_band(columns, edges, counts, radius, taps, gain, saturation, lo, hi, symmetry):
+    """Rows stream through: one votes, an earlier one is complete and is blurred across, and a third is blurred down."""
+    (height, width), reach = symmetry.shape, len(taps) // 2
+    stride, rows = width + 2 * radius, 1 << math.frexp(2 * radius + 1.0)[1]
+    tally, blurred = np.zeros(2 * rows * stride), np.zeros((len(taps), width))
+    F, ahead, behind = np.zeros(width + 2 * reach), np.empty(width, u32), np.empty(width, u32)
+    sides = np.zeros(reach + 2)
+    sides[: reach + 1] = taps[reach:]
+    sides[0] /= 2
+    for y in range(lo - reach - radius, hi + reach + radius):
+        if 0 <= y < height:
+            n, places = counts[y], columns[y]
+            u, v, strength = edges[y, :n], edges[y, n : 2 * n], edges[y, 2 * n : 3 * n]
+            for k in range(n):
+                dx, dy, x = i32(np.rint(radius * u[k])), i32(np.rint(radius * v[k])), i32(places[k] + radius)
+                ahead[k] = 2 * (((y + dy) & (rows - 1)) * stride + x + dx)
+                behind[k] = 2 * (((y - dy) & (rows - 1)) * stride + x - dx)
+            for k in range(n):
+                a, b, size = u64(ahead[k]), u64(behind[k]), strength[k]
+                tally[a], tally[a + u64(1)] = tally[a] + 1, tally[a + u64(1)] + size
+                tally[b], tally[b + u64(1)] = tally[b] - 1, tally[b + u64(1)] - size
+        done = y - radius
+        start, across = 2 * (done & (rows - 1)) * stride, blurred[done % len(taps)]
+        across[:] = 0
+        if max(lo - reach, 0) <= done < height:
+            cells, middle = tally[start + 2 * radius :], F[reach:]
+            for x in range(width):
+                middle[x] = cells[2 * x + 1] * min(abs(cells[2 * x]), saturation) ** 2
+            for k in range(0, reach + 1, 2):
+                m = min(k + 1, reach)
+                add_taps(across, sides[k], F[reach - k :], F[reach + k :], sides[k + 1], F[reach - m :], F[reach + m :])
+        tally[start : start + 2 * stride] = 0
+        row, size = done - reach, len(taps)
+        if row >= lo:
+            for k in range(0, reach + 1, 2):
+                a, b = blurred[(row - k) % size], blurred[(row + k) % size]
+                c, d = blurred[(row - k - 1) % size], blurred[(row + k + 1) % size]
+                add_taps(symmetry[row], gain * sides[k], a, b, gain * sides[k + 1], c, d)
+
+
+@threaded
+def vote(columns, edges, counts, radius, taps, gain, saturation, parts, symmetry):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(symmetry))
+        vote_band(columns, edges, counts, radius, taps, gain, saturation, lo, hi, symmetry)
+
+
+def radial_symmetry(image, radii, least_share=0.07, saturation=9.9):
+    (height, width), (gx, gy), symmetry = image.shape, np.empty((2, *image.shape), np.int16), np.zeros(image.shape)
+    edges = np.empty(image.shape, u32), np.empty((height, 3 * width)), np.empty(height, int)
+    list_edges(gx, gy, int(least_share**2 * sobel(np.pad(image, 1, mode="edge"), gx, gy)), *edges)
+    for radius in radii:
+        gain = radius / (len(radii) * saturation**3)
+        vote(*edges, radius, bell(radius / 4), gain, saturation, get_num_threads(), symmetry)
+    return symmetry

@@ -6,7 +6,7 @@ import numpy as np
 from numba import get_num_threads, prange
 
 from benchmarks.ports.common import add_multiple, decay, finite, inlined, serial, share, threaded
-from benchmarks.science.weather import R_DRY, static_stability
+from benchmarks.science.weather import EARTH_RADIUS, EARTH_SPIN, R_DRY, SCALE_HEIGHT, static_stability
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
 
@@ -1420,3 +1420,84 @@ def convective_energy(T, q, pressure, entrainment=0.3):
     results = tuple(np.empty(T.shape[1:]) for _ in range(3))
     lift_all_parcels(T.reshape(len(T), -1), q.reshape(len(q), -1), pressure, entrainment, *map(np.ravel, results))
     return results
+
+
+@inlined
+def neighbours(i, n, spacing):
+    """The two places that `np.gradient` takes the difference of, and its factor."""
+    lo, hi = max(i - 1, 0), min(i + 1, n - 1)
+    return lo, hi, 1 / ((hi - lo) * spacing)
+
+
+@inlined
+def ring(s, a, t, b, out):
+    """`s * a - t * b`, with two more places around the globe at each end."""
+    for x in range(len(a)):
+        out[x + 2] = s * a[x] - t * b[x]
+    out[0], out[1], out[-2], out[-1] = out[-4], out[-3], out[2], out[3]
+
+
+@finite
+def sum_days(height, scale, k, j, dz, dy, rows, sums):
+    """The five sums of one circle of latitude. `scale` turns a height into a stream function."""
+    (days, nz, ny, nx), psi, psi_y, psi_z = height.shape, rows[0], rows[1], rows[2]
+    (below, above, by_z), (south, north, by_y) = neighbours(k, nz, dz), neighbours(j, ny, dy)
+    (a, b, by_south), (c, d, by_north) = neighbours(south, ny, dy), neighbours(north, ny, dy)
+    wa, wb, wc, wd = scale[a] * by_south, scale[b] * by_south, scale[c] * by_north, scale[d] * by_north
+    own, ws, wn, by_x = scale[j], scale[south] * by_y, scale[north] * by_y, nx / (4 * np.pi)
+    xx, xy, yy, xz, yz = sums[0], sums[1], sums[2], sums[3], sums[4]
+    sums[:] = 0
+    for day in range(days):
+        level, lower, upper = height[day, k], height[day, below], height[day, above]
+        ring(own, level[j], 0.0, level[j], psi)
+        ring(wn, level[north], ws, level[south], psi_y)
+        ring(own * by_z, upper[j], own * by_z, lower[j], psi_z)
+        for x in range(nx):
+            p, slope = psi[x + 2], psi[x + 3] - psi[x + 1]
+            xx[x] += by_x * by_x * (slope * slope - p * (psi[x + 4] - 2 * p + psi[x]))
+            xy[x] += by_x * (slope * psi_y[x + 2] - p * (psi_y[x + 3] - psi_y[x + 1]))
+            xz[x] += by_x * (slope * psi_z[x + 2] - p * (psi_z[x + 3] - psi_z[x + 1]))
+        for x in range(nx):
+            bend = by_y * (wd * level[d, x] - wc * level[c, x] - wb * level[b, x] + wa * level[a, x])
+            yy[x] += psi_y[x + 2] ** 2 - psi[x + 2] * bend
+        for x in range(nx):
+            tilt = by_z * (wn * (upper[north, x] - lower[north, x]) - ws * (upper[south, x] - lower[south, x]))
+            yz[x] += psi_y[x + 2] * psi_z[x + 2] - psi[x + 2] * tilt
+
+
+@serial
+def flux_circles(height, U, V, N2, z, latitude, lo, hi, out):
+    (days, nz, _, nx), f = height.shape, 2 * EARTH_SPIN * np.sin(latitude)
+    scale, rows, sums, weight = 9.81 / f, np.empty((3, nx + 4)), np.empty((5, nx)), np.empty(nx)
+    for j in range(lo, hi):
+        cos = math.cos(latitude[j])
+        for k in range(nz):
+            u, v, westerly = U[k, j], V[k, j], 0
+            for x in range(nx):
+                westerly += u[x] > 5
+            if westerly == 0:
+                out[0, k, j], out[1, k, j], out[2, k, j] = np.nan, np.nan, np.nan
+                continue
+            sum_days(height, scale, k, j, z[1] - z[0], latitude[1] - latitude[0], rows, sums)
+            level = math.exp(-z[k] / SCALE_HEIGHT) / (2 * days * EARTH_RADIUS**2)
+            for x in range(nx):
+                weight[x] = level / math.sqrt(u[x] ** 2 + v[x] ** 2) if u[x] > 5 else np.nan
+            factors = 1 / cos, 1.0, EARTH_RADIUS * f[j] ** 2 / N2[k]
+            for axis, (first, second) in enumerate(((0, 1), (1, 2), (3, 4))):
+                row, a, b, factor = out[axis, k, j], sums[first], sums[second], factors[axis]
+                for x in range(nx):
+                    row[x] = factor * weight[x] * (u[x] * a[x] + cos * v[x] * b[x])
+
+
+@threaded
+def flux_everywhere(height, U, V, N2, z, latitude, parts, out):
+    """Threads take turns at narrow bands, since circles with no westerlies are skipped."""
+    for part in prange(parts):
+        for lo in range(3 * i64(part), len(latitude), 3 * parts):
+            flux_circles(height, U, V, N2, z, latitude, lo, min(lo + 3, len(latitude)), out)
+
+
+def wave_activity_flux(height, U, V, N2, z, latitude):
+    out = np.empty((3, *U.shape))
+    flux_everywhere(height, U, V, N2, z, latitude, get_num_threads(), out)
+    return tuple(out)
