@@ -75,6 +75,16 @@ THRESHOLDS = {
     "runtime.partial_sorts": dict(LEAST_LENGTH=4, GREATEST_SHARE=0.7, LEAST_SIZE=1),
     "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3),
     "runtime.stable_sorts": dict(LEAST_LENGTH=2, _LONG_RUN=9999),
+    "schedule.axis_orders": dict(
+        _COMPONENTS=range(2, 33),
+        _LEAST_POINTS=2,
+        _LEAST_TRIPS=2,
+        _SHUFFLED=1,
+        _LONG=2,
+        _LEAST_SWEEPS=0,
+        _MOST=0,
+        _MANY=0.01,
+    ),
     "schedule.factorisations": dict(_RUN_ELEMENTS=20),
     "schedule.flattening": dict(_LEAST_SIZE=2, _SMALLER=0, _LONG_ROW=1, _LEAST_FIELD=1),
     "schedule.fourier": dict(_RUN_POINTS=0, _FEWEST_LINES=2),
@@ -84,7 +94,6 @@ THRESHOLDS = {
     "schedule.masks": dict(_WORD=4, _BLOCK=2),
     "schedule.overlaps": dict(_WORTH_A_TEST=0),
     "schedule.patches": dict(_LEAST_SIZE=2, _LEAST_SHARE=0.1),
-    "schedule.planar": dict(_COMPONENTS=range(2, 33), _LEAST_POINTS=2, _LEAST_TRIPS=2),
     "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1),
     "schedule.products": dict(
         _LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0, _LONG=4, _PACKING_ROWS=2

@@ -47,6 +47,7 @@ from clearwing.loops.unroll import unroll
 from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
 from clearwing.loops.widths import widen_late
+from clearwing.schedule.axis_orders import reorder_axes
 from clearwing.schedule.flattening import put_off_flattening
 from clearwing.schedule.groups import tabulate_groups
 from clearwing.schedule.histograms import merge_histograms
@@ -54,7 +55,6 @@ from clearwing.schedule.in_place import update_in_place
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.patches import merge_patches
-from clearwing.schedule.planar import lay_out_in_planes
 from clearwing.schedule.scatter_sums import sum_scatters_apart
 from clearwing.schedule.swap import swap_buffers
 from clearwing.schedule.whole_checks import check_whole_arrays
@@ -66,7 +66,7 @@ _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the ca
 # These suit loops, and would slow a back end that calls a library for each op.
 _ON_THE_GRAPH = (
     localise_work_arrays,
-    lay_out_in_planes,
+    reorder_axes,
     merge_histograms,
     tabulate_groups,
     check_whole_arrays,

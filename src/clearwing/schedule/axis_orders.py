@@ -1,11 +1,12 @@
-"""Lays out a field with one plane for each component, for as long as a loop writes its components one at a time.
+"""Gives the axes of an array another order, for as long as a loop slices across the fastest.
 
-With the components last, each `f[:, :, k] = ...` would go through every cache line of the field.
+With the components last, each `f[:, :, k] = ...` would go through every cache line of a field, so each component gets
+a plane. With a stack of matrices, `a[:, p]` and `a[:, :, q]` both run along the first axis, so that one goes last.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from clearwing.analysis.aliasing import Aliasing, base_of
@@ -14,28 +15,68 @@ from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref, Tensor
 from clearwing.schedule.forms import typical_size, typical_trips
-from clearwing.schedule.relocation import Relocator, is_used_plainly, order_of
-from clearwing.symbolic import Shape, axes_in, hint
+from clearwing.schedule.relocation import ACCESSES, Relocator, is_used_plainly, order_of
+from clearwing.symbolic import IndexMap, Shape, axes_in, hint
 
 _COMPONENTS = range(5, 33)  # Fewer are shuffled in registers.
 _LEAST_POINTS = 1024
 _LEAST_TRIPS = 8
 _LEAST_SHARE = 0.25  # Of the components, that a trip must write to repay copying them all.
+_SHUFFLED, _LONG = 4, 16  # Extents.
+_LEAST_SWEEPS = 16  # Of a whole array, that must gain to repay copying it there and back.
+_MOST, _MANY = 0.9, 0.4  # Shares of what a loop reads and writes of an array.
+
+_Orders = dict[Value, tuple[int, ...]]
 
 
-def lay_out_in_planes(graph: Graph, aliasing: Aliasing) -> Graph:
-    found = dict(_fields_by_loop(graph.body, aliasing))
-    return _Planes(graph, aliasing, found).run() if found else graph
+def reorder_axes(graph: Graph, aliasing: Aliasing) -> Graph:
+    found = dict(_orders_by_loop(graph.body, aliasing))
+    return _Reorderer(graph, aliasing, found).run() if found else graph
 
 
-def _fields_by_loop(region: Region, aliasing: Aliasing) -> Iterator[tuple[Node, list[Value]]]:
+def _orders_by_loop(region: Region, aliasing: Aliasing) -> Iterator[tuple[Node, _Orders]]:
     for node in region.nodes:
-        is_long = isinstance(node.op, ops.Loop) and typical_trips(node) >= _LEAST_TRIPS
-        if is_long and (fields := _fields(Invariance(node, aliasing))):
-            yield node, fields
+        if isinstance(node.op, ops.Loop) and (orders := _orders(Invariance(node, aliasing))):
+            yield node, orders
             continue
         for inner in node.regions:
-            yield from _fields_by_loop(inner, aliasing)
+            yield from _orders_by_loop(inner, aliasing)
+
+
+def _orders(inside: Invariance) -> _Orders:
+    fields = _fields(inside) if typical_trips(inside.loop) >= _LEAST_TRIPS else []
+    planes = {root: (len(root.shape) - 1, *range(len(root.shape) - 1)) for root in fields}
+    return planes or dict(_along_slices(inside))
+
+
+def _along_slices(inside: Invariance) -> Iterator[tuple[Value, tuple[int, ...]]]:
+    """The buffers that it writes, and that have an axis along which nearly all its slices run."""
+    traffic: dict[Value, Counter[int | None]] = defaultdict(Counter)  # The elements along each axis, and in all.
+    for node, runs in _with_runs(inside.loop):
+        if isinstance(node.op, ACCESSES):
+            root, part = inside.aliasing.root(node.inputs[0])
+            for k in (None, *(_long_axes(part) if part else ())):
+                traffic[root][k] += runs * typical_size(node.inputs[0])
+    for root, along in traffic.items():
+        if not (order := order_of(root)) or hint(root.shape[order[-1]]) <= _SHUFFLED or not root.dtype.isnative:
+            continue
+        better = tuple(sorted(order, key=along.__getitem__))
+        best, gain = along[better[-1]], along[better[-1]] - along[order[-1]]
+        pays = best >= _MOST * along[None] and gain >= max(_MANY * along[None], _LEAST_SWEEPS * typical_size(root))
+        if pays and inside.aliasing.may_write(inside.loop, root) and _can_move(root, inside):
+            yield root, better
+
+
+def _with_runs(owner: Node, runs: int = 1) -> Iterator[tuple[Node, int]]:
+    """The nodes within a loop or a branch, and about how often each runs."""
+    runs *= typical_trips(owner)
+    for node in (node for region in owner.regions for node in region.nodes):
+        yield node, runs
+        yield from _with_runs(node, runs)
+
+
+def _long_axes(part: IndexMap) -> list[int]:
+    return [k for k, at in enumerate(part.targets) if any(hint(part.shape[own]) >= _LONG for own in axes_in(at))]
 
 
 def _fields(inside: Invariance) -> list[Value]:
@@ -80,20 +121,20 @@ def _can_move(root: Value, inside: Invariance) -> bool:
     return are_slices and not is_merged and not inside.aliasing.may_be_undefined(root) and is_used_plainly(root, inside)
 
 
-class _Planes(Relocator):
-    def __init__(self, graph: Graph, aliasing: Aliasing, found: dict[Node, list[Value]]) -> None:
+class _Reorderer(Relocator):
+    def __init__(self, graph: Graph, aliasing: Aliasing, found: dict[Node, _Orders]) -> None:
         super().__init__(graph, aliasing)
         self.found = found
-        self.own = {root.node for loop, roots in found.items() for root in roots if _is_made_in(root, loop)}
+        self.own = {x.node: order for loop in found for x, order in found[loop].items() if _is_made_in(x, loop)}
 
     def visit(self, node: Node) -> None:
         if node in self.own:
-            self._move(node.output, *self.operands(node))
+            self._move(node.output, self.own[node], *self.operands(node))
         elif node in self.found:
             outer = [root for root in self.found[node] if root.node not in self.own]
             originals, homes = list(map(self.value, outer)), dict(self.homes)
             for root, original in zip(outer, originals, strict=True):
-                self._move(root, self.builder.read(original))
+                self._move(root, self.found[node][root], self.builder.read(original))
             self.copy(node)
             for root, original in zip(outer, originals, strict=True):
                 if self.aliasing.may_write(node, root):
@@ -102,10 +143,9 @@ class _Planes(Relocator):
         else:
             self.copy(node)
 
-    def _move(self, root: Value, contents: Value | None = None) -> None:
-        last = len(root.shape) - 1
+    def _move(self, root: Value, order: tuple[int, ...], contents: Value | None = None) -> None:
         unset = Tensor(root.dtype, self.dims(root.shape))
-        self.homes[root] = self.builder.allocate(contents or unset, (last, *range(last)))
+        self.homes[root] = self.builder.allocate(contents or unset, order)
         self.lend_name(root, self.homes[root])
 
 
