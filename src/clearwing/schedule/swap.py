@@ -113,6 +113,8 @@ def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:
         if state in seen or value.is_scalar or value.node is None or not forms.is_inlinable(value.node):
             continue
         seen.add(state)
+        if isinstance(value.op, ops.Gather) and 2 * typical_size(value) <= typical_size(target):
+            continue  # Such as a pivot for each row, which is stored first.
         if isinstance(value.op, ops.Read):
             (source,) = value.operands
             base, part = aliasing.root(source)
