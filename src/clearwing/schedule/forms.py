@@ -141,6 +141,13 @@ def is_framed(tensor: Value) -> bool:
     return not varying_axes(border) and 2 * typical_size(inside) > typical_size(tensor)
 
 
+def between_ends(tensor: Value) -> tuple[Value, ...]:
+    """The parts that lie along its rows, if it is joined of several or framed."""
+    if isinstance(tensor.op, ops.Concatenate):
+        return tensor.operands if tensor.op.axis == len(tensor.shape) - 1 else ()
+    return tensor.operands[1:] if is_framed(tensor) and tensor.operands[1].shape else ()
+
+
 def compares_indices(tensor: Value) -> bool:
     """Whether it is a mask such as a triangle, which loops can turn into their bounds for as long as they see it."""
     return primitive_of(tensor) in ORDERINGS and all(isinstance(side.op, ops.Iota) for side in tensor.operands)

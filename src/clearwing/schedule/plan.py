@@ -37,6 +37,7 @@ _FEWEST_LANES = 4
 _LIGHT_SUM = 24
 _MOSTLY = 0.5  # The share of its elements that loops must read, for a tensor to be stored in place of its parts.
 _FEWEST_PARTS = 3
+_ROW_COPY_COST = 6  # For each vector of a row, in reads of single elements.
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
 
@@ -283,6 +284,8 @@ class _Planner:
             return True  # Each lane would choose its part, and gather under a mask.
         if isinstance(value.op, ops.Concatenate) and times >= _MOSTLY and self._is_cut_into_rows(value, value.op.axis):
             return True  # Its parts would meet in the middle of some row, which each vector would have to test for.
+        if self._has_costly_ends(value, times):
+            return True
         if isinstance(value.op, ops.Reindex | ops.Concatenate) or forms.is_framed(value):
             return False  # What it looks at is stored instead.
         if isinstance(value.op, ops.Read) and forms.is_strided(value.operands[0]):
@@ -293,6 +296,14 @@ class _Planner:
             return True  # Or else they all would be stored, since nothing fuses with the inside of a loop.
         is_cached = size <= _CACHED_ELEMENTS
         return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]
+
+    def _has_costly_ends(self, padded: Value, times: float) -> bool:
+        """Whether to go through the ends of its rows one element at a time would cost more than to copy the rows."""
+        if len(padded.shape) < 2 or self.machine.is_work_item:
+            return False
+        row, lanes = typical_extent(padded.shape[-1]), self.machine.vectors.bytes // padded.dtype.itemsize
+        inside = max((typical_extent(part.shape[-1]) for part in forms.between_ends(padded)), default=row)
+        return inside >= _FEWEST_LANES and (row - inside) * times * lanes >= _ROW_COPY_COST * row
 
     def _is_read_in_loops(self, value: Value) -> bool:
         assert value.node is not None

@@ -64,8 +64,10 @@ def part_of_concatenation(builder: Builder, op: ops.Reindex, source: Value) -> V
     start: Dim = 0
     for part in source.operands:
         if within(position, start, start + part.shape[along]):
-            shifted = (*targets[:along], targets[along] - start, *targets[along + 1 :])
-            return builder.reindex(part, IndexMap(op.map.shape, shifted))
+            view = IndexMap(op.map.shape, (*targets[:along], targets[along] - start, *targets[along + 1 :]))
+            if isinstance(part.op, ops.Concatenate) and part.op.axis != along:
+                return part_of_concatenation(builder, ops.Reindex(view), part)  # All taps of a stencil read one copy.
+            return builder.reindex(part, view)
         start += part.shape[along]
     return None
 
