@@ -47,6 +47,7 @@ THRESHOLDS = {
     "loops.positions": dict(_LEAST_READS=1, _LEAST_SIZE=1, _SHORT=np.dtype("i1"), _LONG=np.dtype("i1")),
     "loops.recompute": dict(_UNCACHED_BYTES=16, _STORE_COST=999),
     "loops.reuse": dict(_LEAST_SIZE=2),
+    "loops.siblings": dict(_LEAST_WORK=0),
     "loops.skim": dict(_TILE=4, _LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.staging": dict(_REUSE=1),
     "loops.streams": dict(_LEAST_TRIPS=2, _LEAST_RUNS=0),
@@ -94,7 +95,7 @@ THRESHOLDS = {
     "schedule.masks": dict(_WORD=4, _BLOCK=2),
     "schedule.overlaps": dict(_WORTH_A_TEST=0),
     "schedule.patches": dict(_LEAST_SIZE=2, _LEAST_SHARE=0.1),
-    "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1),
+    "schedule.plan": dict(_STORE_COST={True: -2, False: -2}, _PACKING_READS=1, _ROW_COPY_COST=0),
     "schedule.products": dict(
         _LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0, _LONG=4, _PACKING_ROWS=2
     ),

@@ -128,3 +128,14 @@ def test_a_gathered_tap_out_of_range_raises(start):
     starts = np.arange(-800, 800)
     starts[700] = start
     check(gathered_taps, random(900), starts, random(40), raises=IndexError)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "wrap"])
+@pytest.mark.parametrize(("side", "is_copied"), [(28, True), (1500, False)])
+def test_padded_rows_are_copied_only_where_their_ends_are_much_of_the_work(mode, side, is_copied):
+    def blur(x, w):
+        padded = np.pad(x, [(0, 0), (2, 2), (2, 2)], mode=mode)
+        return sum(w[i, j] * padded[:, i : i + 20, j : j + side] for i in range(5) for j in range(5))
+
+    made = Scheduled(blur, random(6, 20, side, dtype=np.float32), random(5, 5, dtype=np.float32), exact=True)
+    assert any(store.place.array.name == "padded" for store in made.all(st.Store)) == is_copied

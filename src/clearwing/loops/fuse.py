@@ -8,12 +8,12 @@ from clearwing.loops.components import in_line_with_neighbours
 from clearwing.loops.costs import term_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.distribute import scatters_in
+from clearwing.loops.joining import Joiner
 from clearwing.loops.nests import is_array_loop
 from clearwing.loops.rewriter import body_at
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
 
-_REACH = 64  # How many statements back a loop looks for a partner.
 _MOST_ACCESSES = 300
 _COSTLY, _LONG = 20, 16
 _CACHED_ROW = range(128, 4096)
@@ -31,44 +31,16 @@ def fuse(block: Block, dependences: Dependences, depth: int = 0) -> Block:
 
 
 def _fuse_level(block: Block, dependences: Dependences) -> Block:
-    done: list[Statement] = []
-    for statement in block.statements:
-        done.append(statement)
-        position: int | None = len(done) - 1
-        while position is not None:
-            position = _fuse_backwards(done, position, dependences)
-    return Block(tuple(done), block.arrays)
-
-
-def _fuse_backwards(statements: list[Statement], position: int, dependences: Dependences) -> int | None:
-    """Merges the loop at `position` with the nearest earlier one that suits, and gives its new position."""
-    second = statements[position]
-    if not is_array_loop(second):
-        return None
-    assert isinstance(second, For)
-    needed: list[Statement] = [second]  # The loop, and what it waits for among the statements from `scanned` on.
-    scanned = position
-    for earlier in reversed(range(max(position - _REACH, 0), position)):
-        first = statements[earlier]
-        if not isinstance(first, For) or not _gain_by_fusing(first, second):
-            continue
-        for statement in reversed(statements[earlier + 1 : scanned]):
-            if any(dependences.must_follow(statement, later) for later in reversed(needed)):
-                needed.append(statement)
-        scanned = earlier + 1
-        if any(dependences.must_follow(first, later) for later in reversed(needed[1:])):
-            continue
+    def merge(first: For, second: For) -> For | None:
         body = Block.of(first.body, body_at(second, first.index))
         merged = replace(first, body=body, spans=tuple(dict.fromkeys(first.spans + second.spans)))
-        if dependences.trips_are_independent(merged):
-            before, after = _split_by_need(first, statements[earlier + 1 : position], dependences)
-            statements[earlier : position + 1] = [*before, merged, *after]
-            return earlier + len(before)
-    return None
+        return merged if dependences.trips_are_independent(merged) else None
+
+    return Joiner(dependences, is_array_loop, _gain_by_fusing, merge)(block)
 
 
 def _gain_by_fusing(first: For, second: For) -> bool:
-    if not is_array_loop(first) or (first.start, first.stop) != (second.start, second.stop):
+    if (first.start, first.stop) != (second.start, second.stop):
         return False
     if _is_costly_and_flat(first) and any(_is_long(part) for part in second.body.statements):
         return False  # It would no longer be a vector.
@@ -89,15 +61,3 @@ def _is_costly_and_flat(loop: For) -> bool:
 
 def _is_long(statement: Statement) -> bool:
     return isinstance(statement, For) and statement.typical_trips >= _LONG
-
-
-def _split_by_need(
-    first: Statement, between: list[Statement], dependences: Dependences
-) -> tuple[list[Statement], list[Statement]]:
-    """The statements that can go before `first`, and those that must stay after it."""
-    before: list[Statement] = []
-    after: list[Statement] = []
-    for statement in between:
-        held = any(dependences.must_follow(other, statement) for other in (first, *after))
-        (after if held else before).append(statement)
-    return before, after

@@ -35,6 +35,7 @@ from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.reuse import reuse_temporaries
 from clearwing.loops.scratch import privatise_scratch
 from clearwing.loops.sharing import share_terms
+from clearwing.loops.siblings import run_siblings_together
 from clearwing.loops.skim import skim_searches
 from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
@@ -137,6 +138,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = vectorise(body, machine.vectors, dependences, scalar_reasons)
     body = interleave_tallies(body)
     body = parallelise(body, min(vector_bytes, _WIDEST_PATH))
+    body = run_siblings_together(body, dependences, vector_bytes)
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
     body = unroll(body)
