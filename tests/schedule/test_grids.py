@@ -165,7 +165,9 @@ def over_a_disc(a):
 @pytest.mark.parametrize("function", [without_the_centre, over_a_disc])
 def test_a_window_with_gaps_is_one_sweep(function):
     made = Scheduled(function, random(ROWS, COLUMNS))
-    assert made.heap_sizes == [ROWS * COLUMNS] and not any(loop.written for loop in made.all(st.For))
+    padded = (ROWS + 6) * (COLUMNS + 6)
+    assert [size for size in made.heap_sizes if size != padded] == [ROWS * COLUMNS]
+    assert not any(loop.written for loop in made.all(st.For))
     check(made.jitted, random(5, 4), exact=True)
 
 

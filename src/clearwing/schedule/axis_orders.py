@@ -55,7 +55,7 @@ def _along_slices(inside: Invariance) -> Iterator[tuple[Value, tuple[int, ...]]]
     for node, runs in _with_runs(inside.loop):
         if isinstance(node.op, ACCESSES):
             root, part = inside.aliasing.root(node.inputs[0])
-            for k in (None, *(_long_axes(part) if part else ())):
+            for k in (None, *(_swept_axes(part) if part else ())):
                 traffic[root][k] += runs * typical_size(node.inputs[0])
     for root, along in traffic.items():
         if not (order := order_of(root)) or hint(root.shape[order[-1]]) <= _SHUFFLED or not root.dtype.isnative:
@@ -63,7 +63,8 @@ def _along_slices(inside: Invariance) -> Iterator[tuple[Value, tuple[int, ...]]]
         better = tuple(sorted(order, key=along.__getitem__))
         best, gain = along[better[-1]], along[better[-1]] - along[order[-1]]
         pays = best >= _MOST * along[None] and gain >= max(_MANY * along[None], _LEAST_SWEEPS * typical_size(root))
-        if pays and inside.aliasing.may_write(inside.loop, root) and _can_move(root, inside):
+        is_long = hint(root.shape[better[-1]]) >= _LONG
+        if pays and is_long and inside.aliasing.may_write(inside.loop, root) and _can_move(root, inside):
             yield root, better
 
 
@@ -75,8 +76,8 @@ def _with_runs(owner: Node, runs: int = 1) -> Iterator[tuple[Node, int]]:
         yield from _with_runs(node, runs)
 
 
-def _long_axes(part: IndexMap) -> list[int]:
-    return [k for k, at in enumerate(part.targets) if any(hint(part.shape[own]) >= _LONG for own in axes_in(at))]
+def _swept_axes(part: IndexMap) -> list[int]:
+    return [k for k, at in enumerate(part.targets) if any(hint(part.shape[own]) > _SHUFFLED for own in axes_in(at))]
 
 
 def _fields(inside: Invariance) -> list[Value]:
