@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from clearwing.ir.elementwise import PRIMITIVES
 from clearwing.ir.types import INT64, DType
@@ -18,17 +19,23 @@ _TRUNCATION = 3  # Before AVX-512, no instruction turns a vector of floats into 
 _MULTIPLY_ADDS_PER_UNIT = 6
 
 
-def primitive_cost(name: str, dtype: DType) -> int:
-    """For a row of `PRIMITIVES`, or a conversion, on operands of a dtype."""
-    cost = 1 if name in CONVERSIONS else PRIMITIVES[name].cost
+def primitive_cost(name: str, dtype: DType, last: Any = None) -> int:
+    """For a row of `PRIMITIVES`, or a conversion, on operands of a dtype. The `last` may be a known number."""
+    is_shift = name in ("floor_divide", "remainder") and dtype.kind in "iu" and _is_power_of_two(last)
+    cost = 1 if name in CONVERSIONS or is_shift else PRIMITIVES[name].cost
     return cost * 4 if dtype.kind == "c" else cost
+
+
+def _is_power_of_two(number: Any) -> bool:
+    return number is not None and number > 0 and int(number).bit_count() == 1
 
 
 def term_cost(term: Term) -> int:
     if isinstance(term, Apply) and term.name == "cast" and (term.arguments[0].dtype.kind, term.dtype) == ("f", INT64):
         return _TRUNCATION
     if isinstance(term, Apply):
-        return primitive_cost(term.name, term.arguments[-1].dtype)
+        last = term.arguments[-1]
+        return primitive_cost(term.name, last.dtype, last.number if isinstance(last, Literal) else None)
     return 0 if isinstance(term, Literal) else 1
 
 

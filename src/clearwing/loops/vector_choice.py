@@ -33,6 +33,7 @@ _TRIP = 0.5  # That of going round a vector loop.
 _MASKED_STORE = 20  # Which also stalls the next load from there.
 _GATHER = 5  # For each lane, with the arithmetic on its index, which costs a scalar loop next to nothing.
 _LOOKUPS = 2  # The fewest vectors that repay the wait for a table to reach the registers.
+_WIDEST = 64  # In bytes. Narrower vectors leave the division of large 64-bit integers to scalar code.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 _CACHE_PERIOD = 4096  # Bytes this far apart compete for a few places in the first cache.
@@ -175,8 +176,11 @@ class _Estimate:
                     cost += self._of_place(place, writes=False)
                 case Choose(_, bounds) if self.variance.of_dims(*bounds) and self.loop.typical_trips < _PEELABLE:
                     cost += 4 * self.lanes
-                case Apply(dtype, "floor_divide" | "remainder" | "fmod" | "gcd") if dtype.kind != "f":
-                    cost += term_cost(term) * (self.lanes if dtype.itemsize == 8 and term in self.variance.terms else 1)
+                case Apply(dtype, "floor_divide" | "remainder" | "fmod" | "gcd") if (
+                    dtype.kind != "f" and term_cost(term) > 1
+                ):
+                    is_scalar = dtype.itemsize == 8 and self.vector_bytes < _WIDEST and term in self.variance.terms
+                    cost += term_cost(term) * (self.lanes if is_scalar else 1)
                 case _:
                     cost += term_cost(term)
         return cost + inside * (st.UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from clearwing.ir import ops
-from clearwing.ir.builder import primitive_of
+from clearwing.ir.builder import constant_of, primitive_of
 from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import Tensor
@@ -111,7 +111,7 @@ def element_cost(node: Node, operand_costs: list[int]) -> int:
         case ops.Constant() | ops.Read():
             return 1
         case ops.Elementwise(name):
-            return sum(operand_costs) + primitive_cost(name, node.inputs[-1].dtype)
+            return sum(operand_costs) + primitive_cost(name, node.inputs[-1].dtype, constant_of(node.inputs[-1]))
         case ops.Cast():
             return sum(operand_costs) + 1
         case ops.Contract() | ops.Reduce():

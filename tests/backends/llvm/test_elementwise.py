@@ -91,6 +91,25 @@ def test_division_needs_no_c_library(dtype):
     check_all(np.dtype(dtype), 2, FREESTANDING, ["fmod", "remainder", "floor_divide"])
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_wide_division_beside_each_multiple(dtype):
+    rng, names = np.random.default_rng(0), ["floor_divide", "remainder", "fmod"]
+    bits, shifts = rng.integers(0, 2**64, (2, 20_000), "u8").view(dtype), rng.integers(0, 64, (2, 20_000)).astype(dtype)
+    near, divisors = bits >> shifts
+    fixed = [np.array(number, dtype) for number in (3, 65_521, 65_537, 998_244_353, 2**61 - 1, 2**63 - 1)]
+
+    def by(name, number):
+        return lambda f, x: emit_primitive(f, name, [x, constant_operand(number.item(), x.dtype, x.lanes)])
+
+    complaints = []
+    for divisor in (divisors, *fixed):
+        a = np.concatenate([near - near % divisor + np.array(step).astype(dtype) for step in (-1, 0, 1)])
+        b = np.resize(divisor, a.shape)
+        cases = [(primitive(name), [a, b]) if divisor.ndim else (by(name, divisor), [a]) for name in names]
+        complaints += [line for name, actual in zip(names, run(cases, 8)) for line in check(name, [a, b], actual)]
+    assert not complaints, "\n".join(complaints)
+
+
 INTEGER_CONSTANTS = {
     "floor_divide remainder fmod": [0, 1, -1, 8, -8, 7, -7],
     "power left_shift right_shift": [0, 2, 5, 70],

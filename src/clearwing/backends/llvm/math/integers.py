@@ -6,7 +6,17 @@ import numpy as np
 
 from clearwing.backends.llvm.math.casts import cast
 from clearwing.backends.llvm.math.floats import trunc
-from clearwing.backends.llvm.math.terms import Term, at_least, at_most, copysign, intrinsic, patch, repeat, where
+from clearwing.backends.llvm.math.terms import (
+    Term,
+    at_least,
+    at_most,
+    copysign,
+    intrinsic,
+    patch,
+    patch_all,
+    repeat,
+    where,
+)
 from clearwing.ir.types import BOOL, FLOAT32, FLOAT64, INT64
 
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
@@ -63,6 +73,8 @@ def _truncated_division(a: Term, b: Term) -> tuple[Term, Term]:
     divisor = b if is_safe else where((b + 1).bits < 2 if b.kind == "i" else b.equals(0), 1, b)
     if a.lanes == 1 or (b.constant is not None and (a.width < 64 or not is_safe)):
         return a / divisor, a % divisor
+    if a.width == 64 and a.target.has("avx512dq"):  # Which converts such integers, and multiplies them.
+        return _divide_by_estimates(a, divisor)
     quotient = _divide_wide(a, divisor) if a.width == 64 else _divide_narrow(a, divisor)
     return quotient, a - quotient * divisor
 
@@ -86,6 +98,25 @@ def _divide_wide(a: Term, b: Term) -> Term:
     quotient = (trunc(ratio) + rounder).view(a.kind) - origin
     shift = 2**49 if a.kind == "i" else 0
     return patch(((a + shift) | (b + shift)).bits >= 2**50, quotient, lambda: a / b, rare=False)
+
+
+def _divide_by_estimates(a: Term, b: Term) -> tuple[Term, Term]:
+    """An estimate falls short by less than one part in 2**49, so a small one leaves at most one divisor over."""
+    divisor = abs(b).bits
+    reciprocal = (1 - 2**-50) / divisor.convert("uitofp", FLOAT64)
+
+    def improved(quotient: Term, rest: Term) -> list[Term]:
+        estimate = (rest.convert("uitofp", FLOAT64) * reciprocal).convert("fptoui", rest.dtype)
+        return [quotient + estimate, rest - estimate * divisor]
+
+    first = improved(divisor.like(0), abs(a).bits)
+    is_enough = b.constant is not None and b.constant > 2**16
+    quotient, rest = first if is_enough else patch_all(first[0] >= 2**48, first, lambda: improved(*first), rare=False)
+    is_short = rest >= divisor
+    quotient, rest = where(is_short, quotient + 1, quotient), where(is_short, rest - divisor, rest)
+    if a.kind == "u":
+        return quotient, rest
+    return where((a ^ b) < 0, -quotient, quotient).view("i"), where(a < 0, -rest, rest).view("i")
 
 
 def quotient(a: Term, b: Term) -> Term:
