@@ -46,7 +46,12 @@ def fmin(a: Term, b: Term) -> Term:
 
 
 def _unless_nan(tested: Term, instead: Term, extreme: Term) -> Term:
-    """Without the fence LLVM merges the two choices, and for a scalar makes a branch that is hard to predict."""
+    """Without the fence LLVM merges the two choices, and for a scalar makes a branch that is hard to predict.
+
+    A branch on NaN alone is easy to predict, and keeps the test out of the chain of a running extreme.
+    """
+    if tested.lanes == 1 and not tested.target.is_device:
+        return patch(isnan(tested), extreme.wrap(extreme.function.fenced(extreme.value)), lambda: instead)
     return where(isnan(tested), instead, extreme.wrap(extreme.function.fenced(extreme.value)))
 
 
