@@ -141,8 +141,10 @@ def test_rows_with_a_scalar_step_are_added_several_at_a_time():
         return weights, weights @ a
 
     made = Scheduled(weighted, random(203, 300), random(203))
-    steps = (s for lanes in made.all(st.Lanes) for s in lanes.body.walk() if isinstance(s, st.Store) and s.contracts)
-    assert {step.place.array.per_lane for step in steps} == {True}
+    (tiles,) = (loop for loop in made.all(st.For) if loop.index.name == "tile")
+    assert {s.place.array.per_lane for s in tiles.body.walk() if isinstance(s, st.Store) and s.contracts} == {True}
+    for rows in (7, 8, 9, 0):
+        check(made.jitted, random(rows, 300), random(rows))
     for rows, columns in [(77, 131), (3, 5), (16, 64)]:
         check(made.jitted, random(rows, columns), random(rows))
 

@@ -9,7 +9,7 @@ from clearwing.loops.statements import Block, For, Poll, Statement, While
 from clearwing.loops.tile import in_tiles
 from clearwing.symbolic import interval
 
-_LIGHT, _LONG, _STRETCH = 60, 64, 4096
+_LIGHT, _FEW, _LONG, _STRETCH = 60, 8, 64, 4096
 _BRIEF = 3 * 10**7  # A loop that can never do more work than this ends too soon to need stopping.
 
 
@@ -22,7 +22,7 @@ def add_polls(block: Block, vector_bytes: int) -> Block:
         statement = statement.map_blocks(lambda inner: add_polls(inner, vector_bytes))
         if not isinstance(statement, For | While):
             return statement
-        is_innermost = not any(isinstance(part, For | While) for part in statement.body.walk())
+        is_innermost = not any(map(_may_be_long, statement.body.walk()))
         if isinstance(statement, For) and not statement.written and is_innermost:
             return statement
         amount = max(typical_work(statement.body, vector_bytes), 1)
@@ -33,6 +33,10 @@ def add_polls(block: Block, vector_bytes: int) -> Block:
         return replace(statement, body=Block.of(statement.body, Poll(amount, spans=statement.spans)))
 
     return block.map(add)
+
+
+def _may_be_long(statement: Statement) -> bool:
+    return isinstance(statement, While) or (isinstance(statement, For) and interval(statement.trips)[1] > _FEW)
 
 
 def _is_light_and_long(loop: For, amount: int) -> bool:

@@ -9,7 +9,7 @@ from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, typical_
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import free_symbols, minimum
+from clearwing.symbolic import floor_divide, free_symbols, maximum, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
@@ -28,7 +28,7 @@ def in_tiles(loop: For, size: int) -> tuple[For, For]:
 
 
 def tile_nests(block: Block) -> Block:
-    def tile(statement: Statement) -> Statement:
+    def tile(statement: Statement) -> Statement | Block:
         chain = perfect_nest(statement)
         partner = _partner(chain) if len(chain) > 1 else None
         if partner is None:
@@ -63,15 +63,21 @@ def _sums_long_rows(rows: For) -> bool:
     return bool(writes) and all(a.combiner and a.place.symbols & indices == {columns.index} for a in writes)
 
 
-def _add_rows_together(loop: For) -> Statement:
-    """Adds up several rows at a time, so that the sums go through memory that much less often."""
-    tiles, rows = in_tiles(loop, _ADDED_ROWS)
+def _add_rows_together(loop: For) -> Block:
+    """Adds up several rows at a time, so that the sums go through memory that much less often.
+
+    The last few go alone. A tile of fixed height is unrolled, so each row has a load of its own for the prefetcher.
+    """
+    count = floor_divide(maximum(loop.trips, 0), _ADDED_ROWS)
+    tile, end = fresh_index(count, name="tile"), loop.start + count * _ADDED_ROWS
+    rows = replace(loop, start=loop.start + tile * _ADDED_ROWS, stop=loop.start + (tile + 1) * _ADDED_ROWS)
     tall = {array: array.stacked(_ADDED_ROWS) for array in loop.body.arrays}
     *steps, columns = for_each_row(tall, rows)(loop.body.statements)
     assert isinstance(columns, For)
     ahead = Block.of(replace(rows, body=Block.of(*steps))) if steps else Block()
     sums = replace(columns, body=Block.of(replace(rows, body=columns.body)))
-    return replace(tiles, body=Block.of(ahead, sums, arrays=tall.values()))
+    tiles = For(tile, 0, count, Block.of(ahead, sums, arrays=tall.values()), free=True, spans=loop.spans)
+    return Block.of(tiles, Block() if end == loop.stop else replace(loop, start=end, free=False))
 
 
 def for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:
