@@ -206,3 +206,13 @@ def test_trips_that_would_share_every_line_stay_on_one_thread():
                 x[i, channel] = np.sqrt(x[i, channel] + x[i - 1, channel])
 
     assert not Scheduled(channels, random(100_000, 4)).parallel_loops
+
+
+def test_a_few_long_sorts_take_a_thread_each():
+    made = Scheduled(lambda x: np.sort(np.sqrt(x), axis=1), random(3, 100_000), exact=True)
+    assert [loop.trips for loop in made.parallel_loops] == [3]
+
+
+def test_a_few_long_sweeps_share_all_the_threads():
+    made = Scheduled(lambda x: np.exp(x - x.max(axis=1, keepdims=True)), random(3, 1_000_000))
+    assert all(loop.trips > 8 for loop in made.parallel_loops)

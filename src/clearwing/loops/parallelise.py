@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
-from clearwing.loops.costs import work
+from clearwing.loops.costs import typical_work, work
 from clearwing.loops.handovers import handover_work
 from clearwing.loops.nests import divide_up, fresh_index, nest, typical_step
 from clearwing.loops.reductions import Reduction, accumulate_apart, all_reductions_of, in_double_precision, redirect
@@ -34,7 +34,8 @@ _PARTIAL_COST = 40  # The least work that a task should do for each element of i
 _AMPLE = 5  # There are more than four tasks only if each has so many times that work,
 _FEW_PARTIALS = 64  # or if the accumulators have no more elements than this.
 _LINE_PAIR, _LONG_SWEEP = 128, 32  # Bytes, and trips.
-_ENOUGH_TRIPS = 8  # With fewer, a loop inside is split instead if one is worth it.
+_THREADS = 8  # How many it plans for. A loop with fewer trips may leave them to the loops inside.
+_FORK = 4000  # The work that the threads could have done while they start and end a loop.
 
 
 def parallelise(block: Block, vector_bytes: int) -> Block:
@@ -56,15 +57,34 @@ class _Paralleliser:
         if isinstance(statement, For) and _abandons(statement):
             # A task can end only itself, so what follows a split loop inside this one would run on unchecked.
             return self._split(statement) if self._is_worth_splitting(statement, runs) else statement
-        if isinstance(statement, For) and self._is_worth_splitting(statement, runs):
-            inner = _outside_lanes(statement.body)
-            if statement.typical_trips >= _ENOUGH_TRIPS or not any(self._is_worth_splitting(p, _OFTEN) for p in inner):
-                return self._split_if_large(statement) if runs >= _OFTEN else self._split(statement)
+        if isinstance(statement, For) and self._is_worth_splitting(statement, runs) and not self._yields(statement):
+            return self._split_if_large(statement) if runs >= _OFTEN else self._split(statement)
         if isinstance(statement, For | While) and not (isinstance(statement, For) and statement.free):
             self._follow_the_data(statement.body)
         trips = statement.typical_trips if isinstance(statement, For) else 1
         inside = _OFTEN if isinstance(statement, While) else max(runs * trips, 2)
         return statement.map_blocks(lambda inner: self.block(inner, inside))
+
+    def _yields(self, loop: For) -> bool:
+        """Whether its few trips would end sooner one after another, with the threads sharing their long loops."""
+        trips, body = loop.typical_trips, loop.body
+        return trips < _THREADS and trips * self._shared_time(body) < typical_work(body, self.vector_bytes)
+
+    def _shared_time(self, block: Block) -> float:
+        """What is left of its work once the loops in it are split."""
+        total = 0.0
+        for statement in () if block.fails else block.statements:
+            time: float = typical_work(statement, self.vector_bytes)
+            if isinstance(statement, If):
+                time = max(map(self._shared_time, statement.blocks.values()))
+            elif isinstance(statement, For) and time >= 2 * _GRAIN:
+                trips = max(statement.typical_trips, 1)
+                split = _FORK + time / min(trips, _THREADS) if self._is_worth_splitting(statement, _OFTEN) else time
+                time = min(split, trips * self._shared_time(statement.body))
+            elif isinstance(statement, While | Attempt):
+                time *= self._shared_time(statement.body) / max(typical_work(statement.body, self.vector_bytes), 1)
+            total += time
+        return total
 
     def _follow_the_data(self, trip: Block) -> None:
         """A light sweep between parallel ones is better split too, than have its data move to one core and back."""
@@ -149,19 +169,11 @@ def _interleaves_writes(loop: For) -> bool:
     )
 
 
-def _outside_lanes(block: Block) -> Iterator[For]:
-    for statement in block.statements:
-        if isinstance(statement, For):
-            yield statement
-        for inner in () if isinstance(statement, Lanes) else statement.blocks.values():
-            yield from _outside_lanes(inner)
-
-
 def _sweeps(block: Block) -> Iterator[For]:
     """The outermost free loops, but for those in other loops, which are few enough trips to be split within."""
     for statement in block.statements:
         if isinstance(statement, For) and statement.free and not statement.cold:
-            yield from [statement] if statement.typical_trips >= _ENOUGH_TRIPS else _sweeps(statement.body)
+            yield from [statement] if statement.typical_trips >= _THREADS else _sweeps(statement.body)
         elif isinstance(statement, If):
             yield from (loop for inner in statement.blocks.values() for loop in _sweeps(inner))
 
