@@ -48,6 +48,15 @@ def test_numbers_and_state_without_python(function, host_calls):
     assert not host_calls
 
 
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937, np.random.Philox, np.random.SFC64])
+def test_normal_draws_in_bulk(bits, host_calls):
+    def draw(rng, mean, n):
+        return rng.integers(5), rng.standard_normal((n, 3)), rng.normal(mean, 0.3, n), rng.integers(5), rng.random()
+
+    check(draw, np.random.Generator(bits(1)), 2.5, 200_000, exact=True)
+    assert not host_calls
+
+
 def test_a_random_state_keeps_its_spare_normal_variate():
     ours, numpys = np.random.RandomState(1), np.random.RandomState(1)
     jitted = cw.jit(shared_methods, strict=True)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from clearwing.runtime import blas, generators, numpy_api
@@ -74,8 +75,8 @@ def _start_blas(symbols: Mapping[str, int]) -> None:
 
 
 def _start_draws(symbols: Mapping[str, int]) -> None:
-    library = generators.library()
-    _procedure(symbols["cw_start_draws"], ctypes.addressof(library))
+    library, spare = generators.library(), np.random.PCG64(0)
+    _procedure(symbols["cw_start_draws"], ctypes.addressof(library), spare.ctypes.bit_generator.value)
 
 
 CORE = RuntimeModule("core", calls.EXPORTS, memory.HOT)

@@ -1,4 +1,4 @@
-"""Recognises the host calls that draw a few random numbers, and offers them to the runtime's `cw_draw`."""
+"""Recognises the host calls that draw random numbers, and offers them to the runtime's `cw_draw`."""
 
 from __future__ import annotations
 

@@ -36,10 +36,12 @@ from clearwing.runtime.dsl import (
     string,
     when,
 )
-from clearwing.runtime.native import arrays, memory, objects, system
+from clearwing.runtime.native import arrays, memory, objects, system, ziggurat
 from clearwing.runtime.native.state import BLOCK, CALL, Event
 
+FEW_DRAWS = 1024  # For more, NumPy's own loop repays a host call.
 LARGEST_RATE = 1e18  # NumPy refuses a Poisson rate that is close to the largest integer.
+_NORMAL = abi.DISTRIBUTIONS.index("normal")
 
 Library = Struct(
     lease=PTR,  # `runtime.generators.lease`.
@@ -51,16 +53,18 @@ Library = Struct(
     functions=Array(PTR, len(abi.DISTRIBUTIONS)),
 )
 _library = Global("random_library", Library)
-Bits = Struct(state=PTR, next_uint64=PTR, next_uint32=PTR, next_double=PTR)
-LegacyState = Struct(bits=Pointer(Bits), has_spare=I32, spare=F64)
+LegacyState = Struct(bits=ziggurat.BITS, has_spare=I32, spare=F64)
 LEGACY = Pointer(LegacyState)
 
 _log, _exp, _sqrt = (external(name, F64, F64) for name in ("log", "exp", "sqrt"))
 
 
-@function(VOID, Pointer(Library))
-def cw_start_draws(library: Value) -> None:
+@function(VOID, Pointer(Library), ziggurat.BITS)
+def cw_start_draws(library: Value, spare: Value) -> None:
     system.memcpy(_library, library, Library.size)
+    normal = _library.functions[_NORMAL]
+    with when(~normal.is_null):
+        ziggurat.measure_layers(normal, spare)
 
 
 # A `RandomState` has formulas of its own, which NumPy does not export and promises never to change.
@@ -195,6 +199,9 @@ def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, l
     draw = _library.functions[distribution]
     with when(draw.is_null | ~(is_legacy | (kind == _library.generator_type))):
         return_(abi.DECLINED)
+    is_quick = (distribution == _NORMAL) & ~is_legacy
+    with when(~is_quick & (length > FEW_DRAWS)):
+        return_(abi.DECLINED)
     for number, name in enumerate(abi.DISTRIBUTIONS):
         with when(distribution == number):
             is_known = ~is_legacy | (_library.legacy_offset != 0 if name in _LEGACY else name in _COMMON)
@@ -210,6 +217,10 @@ def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, l
         ref = output.to(Pointer(arrays.FullRef))
         ref.data, ref.owner = block.data, block
         out.set(block.data)
+    with when(is_quick):
+        mean, deviation = (parameters.to(Pointer(F64))[position] for position in range(2))
+        ziggurat.fill_normal(draw, call.bits, mean, deviation, maximum(length, 1), out)
+        return_(0)
     for number, name in enumerate(abi.DISTRIBUTIONS):
         with when(distribution == number):
             _fill(call, name, draw, is_legacy, parameters, maximum(length, 1), out)
@@ -217,4 +228,4 @@ def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, l
 
 
 EXPORTS = (cw_start_draws, cw_draw)
-HOT = (cw_draw, arrays.object_of, _legacy_normal)
+HOT = (cw_draw, arrays.object_of, _legacy_normal, ziggurat.fill_normal)
