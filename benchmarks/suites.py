@@ -72,6 +72,7 @@ PORTED_SCIENCE = {
         "multiply_posits",
         "sudoku_singles",
         "binary_rank_test",
+        "miller_rabin",
     ),
     "dense": (
         "gram_schmidt",
@@ -97,6 +98,7 @@ PORTED_SCIENCE = {
         "interferometer_mesh",
         "nipals_components",
         "joint_diagonalisation",
+        "hessenberg_triangular",
     ),
     "discrete": (
         "rna_folding",
@@ -122,6 +124,7 @@ PORTED_SCIENCE = {
         "subsequence_kernel",
         "mean_value_analysis",
         "bayesian_structure",
+        "reconcile_trees",
     ),
     "fields": (
         "driven_cavity",
@@ -147,6 +150,7 @@ PORTED_SCIENCE = {
         "radiation_moments",
         "grain_growth",
         "wildfire_spread",
+        "polymer_stretching",
     ),
     "networks": (
         "digit_classifier",
@@ -172,6 +176,7 @@ PORTED_SCIENCE = {
         "liquid_time_constants",
         "physics_informed_loss",
         "involution_layers",
+        "equivariant_layers",
     ),
     "particles": (
         "star_cluster",
@@ -198,6 +203,7 @@ PORTED_SCIENCE = {
         "peridynamic_solid",
         "alkane_chains",
         "granular_packing",
+        "coulomb_collisions",
     ),
     "signals": (
         "echo_canceller",
@@ -222,6 +228,7 @@ PORTED_SCIENCE = {
         "bicoherence",
         "variational_modes",
         "phase_lag_index",
+        "suppress_noise",
     ),
     "sparse": (
         "csr_product",
@@ -247,6 +254,7 @@ PORTED_SCIENCE = {
         "load_flow",
         "betweenness",
         "tighten_bounds",
+        "affinity_propagation",
     ),
     "vision": (
         "harris_corners",
@@ -272,6 +280,7 @@ PORTED_SCIENCE = {
         "haralick_texture",
         "subtract_background",
         "radial_symmetry",
+        "track_features",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -294,6 +303,7 @@ PORTED_SCIENCE = {
         "wave_forecast",
         "convective_energy",
         "wave_activity_flux",
+        "density_jacobian",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

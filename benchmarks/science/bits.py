@@ -634,3 +634,35 @@ def binary_rank_test(words):
         rows ^= bits * pivot[:, None]
     counts, expected = np.bincount(np.maximum(ranks - 29, 0), minlength=4), len(rows) * RANK_SHARES
     return ranks, np.sum((counts - expected) ** 2 / expected)
+
+
+SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61)
+
+
+def power_modulo(base, exponent, modulus):
+    result, square = np.ones_like(modulus), base % modulus
+    while exponent.any():
+        result = np.where(exponent & 1, result * square % modulus, result)
+        square, exponent = square * square % modulus, exponent >> 1
+    return result
+
+
+@workload(lambda r, s: (r.integers(2, 2**32, s(800_000, least=101), np.uint32),))
+def miller_rabin(numbers):
+    """Which 32-bit numbers above one are prime: trial division, then strong tests to the three bases that suffice."""
+    rough = np.ones(len(numbers), bool)
+    for p in SMALL_PRIMES:
+        rough &= numbers % p != 0
+    suspects = np.flatnonzero(rough)
+    for base in (2, 7, 61):
+        n = numbers[suspects].astype(np.uint64)
+        twos = np.bitwise_count((n - 1) ^ (n - 2)) - 1
+        x = power_modulo(base, (n - 1) >> twos, n)
+        passed = (x == 1) | (x == n - 1)
+        for k in range(1, twos.max(initial=0)):
+            x = x * x % n
+            passed |= (x == n - 1) & (k < twos)
+        suspects = suspects[passed]
+    prime = np.isin(numbers, SMALL_PRIMES)
+    prime[suspects] = True
+    return prime

@@ -621,3 +621,34 @@ def joint_diagonalisation(matrices, sweeps, threshold=1e-12):
                     V[:, [p, q]] = V[:, [p, q]] @ np.array([[c, -s], [s, c]])
         left[sweep] = 2 * np.sum(np.triu(A, 1) ** 2)
     return V, np.diagonal(A, axis1=1, axis2=2).copy(), left
+
+
+def matrix_pencil(rng, n):
+    """A general matrix, and a triangular one that is far from singular."""
+    return rng.standard_normal((n, n)), np.triu(rng.normal(0, 0.5 / n**0.5, (n, n)), 1) + np.diag(rng.uniform(1, 2, n))
+
+
+def givens(a, b):
+    """The rotation that takes `(a, b)` to the first axis."""
+    r = np.hypot(a, b)
+    return np.array([[a, b], [-b, a]]) / r if r > 0 else np.eye(2)
+
+
+@workload(lambda r, s: matrix_pencil(r, s(104, 3, least=5)))
+def hessenberg_triangular(A, B):
+    """Moler and Stewart's first stage of QZ: `Q.T @ A @ Z` becomes Hessenberg, while `Q.T @ B @ Z` stays triangular."""
+    H, T, n = A.copy(), B.copy(), len(A)
+    Q, Z = np.eye(n), np.eye(n)
+    for j in range(n - 2):
+        for i in range(n - 1, j + 1, -1):
+            pair = slice(i - 1, i + 1)
+            G = givens(H[i - 1, j], H[i, j])
+            H[pair, j:] = G @ H[pair, j:]
+            T[pair, i - 1 :] = G @ T[pair, i - 1 :]
+            Q[:, pair] = Q[:, pair] @ G.T
+            G = givens(T[i, i], T[i, i - 1])
+            T[: i + 1, pair] = T[: i + 1, pair] @ G
+            H[:, pair] = H[:, pair] @ G
+            Z[:, pair] = Z[:, pair] @ G
+            H[i, j] = T[i, i - 1] = 0
+    return H, T, Q, Z

@@ -677,3 +677,46 @@ def bayesian_structure(scores):
         parents = np.argmax(np.where(families & ~among_others(left, v) == 0, scores[v], -np.inf))
         arcs[np.arange(n) != v, v] = parents >> np.arange(n - 1) & 1
     return arcs, total
+
+
+def random_tree(rng, leaves):
+    """The two children of each inner node. The leaves are numbered first, and children come before their parents."""
+    roots, children = list(range(leaves)), []
+    for node, draw in enumerate(rng.random(leaves - 1), leaves):
+        k = int(draw * (len(roots) - 1))
+        children.append(roots[k : k + 2])
+        roots[k : k + 2] = [node]
+    return np.array(children)
+
+
+def gene_families(rng, families, genes, species):
+    """A tree of species, a tree for each family, and the species of each gene."""
+    hosts = (np.sort(rng.integers(0, species, (families, genes))) + (rng.random((families, genes)) < 0.1) * 7) % species
+    return random_tree(rng, species), np.array([random_tree(rng, genes) for _ in range(families)]), hosts
+
+
+@workload(lambda r, s: gene_families(r, s(600, 3), s(64, 3), s(48, 3, least=5)))
+def reconcile_trees(species_tree, gene_trees, hosts, duplication=2, transfer=3, loss=1, never=10_000):
+    """Bansal, Alm and Kellis's least cost of duplications, transfers and losses for each family, and its origin."""
+    (families, genes), species = hosts.shape, len(species_tree) + 1
+    nodes, each, (left, right) = 2 * species - 1, np.arange(families), species_tree.T
+    below, elsewhere = np.empty((2, 2 * genes - 1, families, nodes), np.int32)
+    for g in range(2 * genes - 1):
+        if g < genes:
+            cost = np.where(np.arange(nodes) == hosts[:, g, None], 0, never)
+        else:
+            first, second = gene_trees[:, g - genes].T
+            a, b = below[first, each], below[second, each]
+            jump = np.minimum(a + elsewhere[second, each], b + elsewhere[first, each])
+            cost = np.minimum(duplication + a + b, transfer + jump)
+            split = np.minimum(a[:, left] + b[:, right], a[:, right] + b[:, left])
+            cost[:, species:] = np.minimum(cost[:, species:], split)
+        down, free, apart = cost.copy(), cost.copy(), np.full_like(cost, never)
+        for node, (l, r) in enumerate(species_tree, species):
+            down[:, node] = np.minimum(cost[:, node], loss + np.minimum(down[:, l], down[:, r]))
+            free[:, node] = np.minimum(cost[:, node], np.minimum(free[:, l], free[:, r]))
+        for node in range(nodes - 1, species - 1, -1):
+            l, r = species_tree[node - species]
+            apart[:, l], apart[:, r] = np.minimum(apart[:, node], free[:, r]), np.minimum(apart[:, node], free[:, l])
+        below[g], elsewhere[g] = down, apart
+    return cost.min(axis=1), cost.argmin(axis=1)

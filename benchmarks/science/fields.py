@@ -791,3 +791,37 @@ def wildfire_spread(heat, fuel, u, v, steps, dt=0.01, h=0.5, eps=0.3, kappa=0.1,
         heat += dt * (diffusion - advection + reaction - cooling * heat)
         fuel -= dt * eps * reaction
     return arrival
+
+
+def four_roll_mill(rng, ny, nx, h=0.05):
+    """Nearly relaxed polymers, as `xx`, `xy` and `yy`; and a periodic flow on the west and south faces of the cells."""
+    y, x = np.ix_(np.arange(ny) * 2 * np.pi / ny, np.arange(nx) * 2 * np.pi / nx)
+    psi = h * min(ny, nx) / (2 * np.pi) * (np.sin(x) * np.sin(y) + 0.15 * np.cos(2 * x + y))
+    C = np.array([1.0, 0.0, 1.0])[:, None, None] + 0.2 * np.cos(3 * x - 2 * y) + rng.normal(0, 0.01, (3, ny, nx))
+    return C, (np.roll(psi, -1, 0) - psi) / h, (psi - np.roll(psi, -1, 1)) / h
+
+
+def outflow(q, speed, axis):
+    """What leaves each cell along an axis, from upwind values with minmod slopes."""
+    behind = q - np.roll(q, 1, axis)
+    ahead = np.roll(behind, -1, axis)
+    slope = np.where(behind * ahead > 0, np.sign(ahead) * np.minimum(np.abs(behind), np.abs(ahead)), 0)
+    flux = speed * np.where(speed > 0, np.roll(q + slope / 2, 1, axis), q - slope / 2)
+    return np.roll(flux, -1, axis) - flux
+
+
+@workload(lambda r, s: (*four_roll_mill(r, s(96, 3, least=7), s(112, 3, least=9)), s(40, 3)))
+def polymer_stretching(C, u, v, steps, h=0.05, courant=0.3, relaxation=2.0, extensibility=100.0):
+    """The FENE-P conformation tensor evolves in place in a steady flow. Returns the stress, and the mean stretches."""
+    dt = courant * h / (np.abs(u).max() + np.abs(v).max())
+    uc, vc = (u + np.roll(u, -1, 1)) / 2, (v + np.roll(v, -1, 0)) / 2
+    ux, vy = (np.roll(u, -1, 1) - u) / h, (np.roll(v, -1, 0) - v) / h
+    uy, vx = (np.roll(uc, -1, 0) - np.roll(uc, 1, 0)) / (2 * h), (np.roll(vc, -1, 1) - np.roll(vc, 1, 1)) / (2 * h)
+    identity, stretches = np.array([1.0, 0.0, 1.0])[:, None, None], []
+    for _ in range(steps):
+        xx, xy, yy = C
+        stress = (C / (1 - (xx + yy) / extensibility) - identity) / relaxation
+        stretching = np.stack([2 * (ux * xx + uy * xy), vx * xx + uy * yy, 2 * (vx * xy + vy * yy)])
+        C += dt * (stretching - stress - (outflow(C, u, 2) + outflow(C, v, 1)) / h)
+        stretches.append(np.mean(C[0] + C[2]))
+    return stress, np.array(stretches)

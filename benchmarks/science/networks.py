@@ -705,3 +705,35 @@ def involution_layers(x, narrow, biases, span):
                 out += kernels[:, :, :, i, j] * padded[..., i : i + height, j : j + width]
         x = x + np.maximum(out, 0.1 * out).reshape(x.shape)
     return x
+
+
+def padded_molecules(rng, batch, atoms, width=64, layers=2):
+    """Features, places, which atoms are real, and each layer's weights."""
+
+    def weights(*shape):
+        return rng.standard_normal((layers, *shape), np.float32) / shape[0] ** 0.5
+
+    h, x = rng.standard_normal((batch, atoms, width), np.float32), rng.standard_normal((batch, atoms, 3), np.float32)
+    real = np.arange(atoms) < rng.integers(atoms * 3 // 4, atoms + 1, (batch, 1))
+    edge = weights(2 * width + 1, width), weights(width), weights(width, width), weights(width)
+    return h, x, real, *edge, weights(2 * width, width), weights(width, width)
+
+
+def silu(x):
+    return x / (1 + np.exp(-x))
+
+
+@workload(lambda r, s: padded_molecules(r, s(56, 3, least=1), s(29, 3, least=5)))
+def equivariant_layers(h, x, real, edge_in, edge_bias, edge_out, pull, node_in, node_out):
+    """Satorras, Hoogeboom and Welling's graph layers, whose messages update the features and move the atoms."""
+    batch, atoms, width = h.shape
+    linked = (real[:, :, None] & real[:, None, :] & ~np.eye(atoms, dtype=bool))[..., None]
+    for W1, b1, W2, w, U1, U2 in zip(edge_in, edge_bias, edge_out, pull, node_in, node_out):
+        gap = x[:, :, None] - x[:, None, :]
+        square = np.sum(gap**2, axis=-1, keepdims=True)
+        own = np.broadcast_to(h[:, :, None], (batch, atoms, atoms, width))
+        pairs = np.concatenate([own, own.swapaxes(1, 2), square], axis=-1)
+        messages = silu(silu(pairs @ W1 + b1) @ W2) * linked
+        x = x + np.mean(gap / (np.sqrt(square) + 1) * np.tanh(messages @ w)[..., None], axis=2)
+        h = h + silu(np.concatenate([h, messages.mean(axis=2)], axis=-1) @ U1) @ U2
+    return h, x

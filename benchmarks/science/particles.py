@@ -740,3 +740,32 @@ def granular_packing(x, v, spin, radius, box, steps, dt=0.002, stiffness=2e4, da
         x += dt * v
         contacts[step] = len(i)
     return contacts
+
+
+def hot_and_cold_ions(rng, pairs, steps):
+    """Velocities and masses; and for each step, a shuffle of the ions, and a normal and a uniform draw for a pair."""
+    mass = rng.choice([1.0, 4.0], 2 * pairs)
+    v = rng.standard_normal((2 * pairs, 3)) * [1, 1, 2] / mass[:, None]
+    shuffles = np.array([rng.permutation(2 * pairs) for _ in range(steps)])
+    return v, mass, shuffles, rng.standard_normal((steps, pairs)), rng.random((steps, pairs))
+
+
+@workload(lambda r, s: hot_and_cold_ions(r, s(15_000, 2, least=7), s(24, 2)))
+def coulomb_collisions(v, mass, shuffles, normals, uniforms, rate=0.02):
+    """Takizuka and Abe's random pairs scatter in place. Returns the temperature along each axis after each step."""
+    temperatures = np.empty((len(shuffles), 3))
+    for step, order in enumerate(shuffles):
+        a, b = order[::2], order[1::2]
+        u, reduced = v[a] - v[b], mass[a] * mass[b] / (mass[a] + mass[b])
+        ux, uy, uz = u.T
+        speed, across = np.linalg.norm(u, axis=1), np.hypot(ux, uy)
+        delta = normals[step] * np.sqrt(rate / (reduced**2 * speed**3))
+        sine, versine = 2 * delta / (1 + delta**2), 2 * delta**2 / (1 + delta**2)
+        phi = 2 * np.pi * uniforms[step]
+        c, s = sine * np.cos(phi), sine * np.sin(phi)
+        turn = [(ux * uz * c - uy * speed * s) / across, (uy * uz * c + ux * speed * s) / across, -across * c]
+        impulse = reduced[:, None] * (np.column_stack(turn) - versine[:, None] * u)
+        v[a] += impulse / mass[a, None]
+        v[b] -= impulse / mass[b, None]
+        temperatures[step] = np.mean(mass[:, None] * v**2, axis=0)
+    return temperatures

@@ -572,3 +572,35 @@ def phase_lag_index(recording, centres, cycles=5.0):
             plain[band, i, i + 1 :] = np.abs(np.mean(np.sign(lag), axis=1))
             weighted[band, i, i + 1 :] = np.abs(lag.sum(axis=1)) / np.abs(lag).sum(axis=1)
     return plain + plain.swapaxes(1, 2), weighted + weighted.swapaxes(1, 2)
+
+
+def noisy_voices(rng, clips, n, rate=16000):
+    """Syllables of a few harmonics with a gliding pitch, in noise that swells."""
+    t = np.arange(n) / rate
+    phase = 2 * np.pi * rng.uniform(100, 240, (clips, 1)) * (t + 0.02 * np.sin(5 * t))
+    voice = sum(np.sin(k * phase) / k for k in range(1, 5)) * np.maximum(-np.sin(11 * t), 0)
+    return voice + rng.standard_normal((clips, n)) * (0.2 + 0.05 * np.sin(t))
+
+
+@workload(lambda r, s: (noisy_voices(r, s(8, 2, least=1), 256 * s(900, 2, least=9)),))
+def suppress_noise(audio, size=512, memory=0.98, floor=0.1, speech_snr=31.6):
+    """Gerkmann and Hendriks's noise tracker drives a decision-directed Wiener filter. Also returns the last noise."""
+    hop, window = size // 2, np.sin(np.pi * (np.arange(size) + 0.5) / size)
+    frames = np.lib.stride_tricks.sliding_window_view(audio, size, axis=1)[:, ::hop]
+    spectra = np.fft.rfft(frames * window)
+    power = np.abs(spectra) ** 2
+    noise = power[:, :6].mean(axis=1)
+    clean, usual = np.zeros_like(noise), np.full_like(noise, 0.5)
+    for t in range(spectra.shape[1]):
+        present = 1 / (1 + (1 + speech_snr) * np.exp(-power[:, t] / noise * speech_snr / (1 + speech_snr)))
+        usual = 0.9 * usual + 0.1 * present
+        present = np.where(usual > 0.99, np.minimum(present, 0.99), present)
+        noise = 0.8 * noise + 0.2 * (present * noise + (1 - present) * power[:, t])
+        prior = memory * clean / noise + (1 - memory) * np.maximum(power[:, t] / noise - 1, 0)
+        gain = np.maximum(prior / (1 + prior), floor)
+        spectra[:, t] *= gain
+        clean = gain**2 * power[:, t]
+    pieces, out = np.fft.irfft(spectra) * window, np.zeros_like(audio)
+    out[:, :-hop] += pieces[..., :hop].reshape(len(audio), -1)
+    out[:, hop:] += pieces[..., hop:].reshape(len(audio), -1)
+    return out, noise

@@ -712,3 +712,36 @@ def tighten_bounds(indptr, indices, values, b, lower, upper, integer, rounds, to
         lower[:], upper[:] = low, high
     dearest = np.where(positive, upper[indices], lower[indices])
     return changes, np.add.reduceat(values * dearest, indptr[:-1]) <= b + tolerance
+
+
+def similar_points(rng, n):
+    """Compressed rows of negated squared distances to some nearby points, with a preference on the diagonal."""
+    counts = np.minimum(rng.integers(6, 24, n), n // 3)
+    indptr, row = np.r_[0, np.cumsum(counts)], np.repeat(np.arange(n), counts)
+    walk = np.cumsum(rng.integers(1, 4, len(row)))
+    indices = (row + walk - walk[indptr[:-1] + counts // 2][row]) % n
+    points = np.cumsum(rng.normal(0, 0.3, (n, 3)), axis=0) + rng.standard_normal((n, 3))
+    return indptr, indices, np.where(indices == row, -25.0, -np.sum((points[row] - points[indices]) ** 2, axis=1))
+
+
+@workload(lambda r, s: (*similar_points(r, s(12_000, least=21)), 30))
+def affinity_propagation(indptr, indices, similarity, iterations, damping=0.7):
+    """Frey and Dueck's clustering of a sparse matrix. Returns each point's exemplar, and its evidence for being one."""
+    n, starts = len(indptr) - 1, indptr[:-1]
+    rows = np.repeat(np.arange(n), np.diff(indptr))
+    diagonal = rows == indices
+    R, A = np.zeros_like(similarity), np.zeros_like(similarity)
+    for _ in range(iterations):
+        offer = A + similarity
+        best = np.maximum.reduceat(offer, starts)[rows]
+        leading = offer == best
+        second = np.maximum.reduceat(np.where(leading, -np.inf, offer), starts)[rows]
+        R = damping * R + (1 - damping) * (similarity - np.where(leading, second, best))
+        support = np.where(diagonal, R, np.maximum(R, 0))
+        others = np.bincount(indices, support, n)[indices] - support
+        A = damping * A + (1 - damping) * np.where(diagonal, others, np.minimum(others, 0))
+    evidence = A + R
+    chosen = evidence == np.maximum.reduceat(evidence, starts)[rows]
+    exemplars = np.empty(n, int)
+    exemplars[rows[chosen]] = indices[chosen]
+    return exemplars, evidence[diagonal]

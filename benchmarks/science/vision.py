@@ -668,3 +668,50 @@ def radial_symmetry(image, radii, least_share=0.07, saturation=9.9):
         F = sum(tap * F[k : k + height] for k, tap in enumerate(taps))
         symmetry += radius * sum(tap * F[:, k : k + width] for k, tap in enumerate(taps))
     return symmetry / len(radii)
+
+
+def warped_texture(rng, height, width, count):
+    """Two frames of a pattern that moves by a few pixels, and the rows and columns of points to follow."""
+    y, x = np.indices((height, width))
+
+    def frame(y, x):
+        coarse = 40 * np.sin(x / 7 + np.sin(y / 23)) + 40 * np.sin(y / 6 + np.cos(x / 19))
+        return (128 + coarse + 25 * np.sin(x / 2.5) * np.cos(y / 3) + rng.normal(0, 1, y.shape)).astype(np.uint8)
+
+    points = rng.uniform(4, [height - 5, width - 5], (count, 2))
+    return frame(y, x), frame(y - 2.5 * np.sin(x / 90), x - 3 * np.cos(y / 70)), points
+
+
+def bilinear(image, y, x):
+    y, x = np.clip(y, 0, image.shape[0] - 1), np.clip(x, 0, image.shape[1] - 1)
+    i, j = np.minimum(y.astype(int), image.shape[0] - 2), np.minimum(x.astype(int), image.shape[1] - 2)
+    b, a = y - i, x - j
+    upper, lower = (1 - a) * image[i, j] + a * image[i, j + 1], (1 - a) * image[i + 1, j] + a * image[i + 1, j + 1]
+    return (1 - b) * upper + b * lower
+
+
+def halved(image):
+    even = image[: image.shape[0] // 2 * 2, : image.shape[1] // 2 * 2]
+    return (even[::2, ::2] + even[::2, 1::2] + even[1::2, ::2] + even[1::2, 1::2]) / 4
+
+
+@workload(lambda r, s: warped_texture(r, s(360, 2, least=33), s(480, 2, least=41), s(600)))
+def track_features(first, second, points, levels=3, radius=7, iterations=4, ridge=10.0):
+    """Lucas and Kanade's tracker on a pyramid. Returns each point's motion, and the mean mismatch of its window."""
+    pyramid = [(first.astype(float), second.astype(float))]
+    for _ in range(levels - 1):
+        pyramid.append((halved(pyramid[-1][0]), halved(pyramid[-1][1])))
+    down, across = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1)
+    motion = np.zeros_like(points)
+    for level in reversed(range(levels)):
+        (old, new), centres = pyramid[level], (points + 0.5) / 2**level - 0.5
+        y, x = centres[:, :1] + down, centres[:, 1:] + across
+        template = bilinear(old, y, x)
+        gy, gx = (bilinear(slope, y, x) for slope in np.gradient(old))
+        yy, xy, xx = np.sum(gy * gy, axis=1) + ridge, np.sum(gx * gy, axis=1), np.sum(gx * gx, axis=1) + ridge
+        motion *= 2
+        for _ in range(iterations):
+            error = template - bilinear(new, y + motion[:, :1], x + motion[:, 1:])
+            by, bx = np.sum(error * gy, axis=1), np.sum(error * gx, axis=1)
+            motion += np.column_stack([xx * by - xy * bx, yy * bx - xy * by]) / (xx * yy - xy**2)[:, None]
+    return motion, np.abs(error).mean(axis=1)

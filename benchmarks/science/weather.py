@@ -761,3 +761,42 @@ def wave_activity_flux(height, U, V, N2, z, latitude):
     north = weight / a**2 * (U / cos * xy + V * yy)
     up = weight * f**2 / N2[:, None, None] / a * (U / cos * xz + V * yz)
     return east, north, up
+
+
+def seamount(rng, nz, ny, nx):
+    """Temperature, salinity and height on levels that follow the sea's floor, the lowest first; and the surface."""
+    y, x = np.ix_(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx))
+    depth, surface = 4000 - 3000 * np.exp(-6 * (x**2 + y**2)) + 300 * x, 0.3 * np.sin(4 * x + 1) * np.cos(3 * y + 2)
+    sigma = ((np.arange(nz) + 0.5) / nz - 1)[:, None, None]
+    z = surface + (depth + surface) * np.sinh(3 * sigma) / np.sinh(3)
+    T = 3 + (16 + 3 * np.tanh(4 * y + np.sin(5 * x))) * np.exp(z / 700) + rng.normal(0, 0.01, z.shape)
+    return T, 34.7 + 0.8 * np.exp(z / 400) + rng.normal(0, 0.002, z.shape), z, surface
+
+
+def harmonic_slopes(q):
+    """Slopes along the first axis with which a cubic makes no new extrema."""
+    d = np.diff(q, axis=0)
+    d = np.concatenate([d[:1], d, d[-1:]])
+    product = d[:-1] * d[1:]
+    return np.divide(2 * product, d[:-1] + d[1:], out=np.zeros_like(q), where=product > 0)
+
+
+def cubic_integrals(rho, z, axis):
+    """The integral of `rho dz` from each point to the next along an axis."""
+    rho, z = np.moveaxis(rho, axis, 0), np.moveaxis(z, axis, 0)
+    dr, dz, rise, jump = harmonic_slopes(rho), harmonic_slopes(z), z[1:] - z[:-1], rho[1:] - rho[:-1]
+    bend = (dr[1:] - dr[:-1]) * (rise - (dz[1:] + dz[:-1]) / 12) - (dz[1:] - dz[:-1]) * (jump - (dr[1:] + dr[:-1]) / 12)
+    return np.moveaxis(0.5 * (rho[1:] + rho[:-1]) * rise - 0.1 * bend, 0, axis)
+
+
+@workload(lambda r, s: seamount(r, s(30, 3, least=5), s(128, 3, least=7), s(160, 3, least=9)))
+def density_jacobian(T, S, z, surface, dx=2000.0, dy=2500.0, g=9.81, rho0=1025.0):
+    """Shchepetkin and McWilliams's pressure gradient force on sloping levels, at the faces of a C grid."""
+    rho = 3.1 - T * (0.0562 + T * (0.0063 - 3.7e-5 * T)) + (0.802 - 0.002 * T) * (S - 35) - 2.5e-5 * z * (2 - T)
+    lid = surface - z[-1]
+    top = rho0 * surface + lid * (rho[-1] + 0.5 * lid * (rho[-1] - rho[-2]) / (z[-1] - z[-2]))
+    weights = np.concatenate([cubic_integrals(rho, z, 0), top[None]])
+    pressure = np.cumsum(weights[::-1], axis=0)[::-1]
+    east = -g / (rho0 * dx) * (np.diff(pressure, axis=2) + cubic_integrals(rho, z, 2))
+    north = -g / (rho0 * dy) * (np.diff(pressure, axis=1) + cubic_integrals(rho, z, 1))
+    return east, north

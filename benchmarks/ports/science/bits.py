@@ -6,7 +6,7 @@ import numpy as np
 from numba import get_num_threads, prange
 
 from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, i64, inlined, serial, share, threaded
-from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, RANK_SHARES, UNITS
+from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, RANK_SHARES, SMALL_PRIMES, UNITS
 
 i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
 
@@ -1255,3 +1255,89 @@ def binary_rank_test(words):
     rank_all_matrices(words, get_num_threads(), ranks)
     each, expected = np.bincount(ranks, minlength=33), len(ranks) * RANK_SHARES
     return ranks, np.sum((np.r_[each[:30].sum(), each[30:]] - expected) ** 2 / expected)
+
+
+NUMBERS = 8192  # At a time.
+INVERSES = tuple(pow(p, -1, 2**32) for p in SMALL_PRIMES[1:])
+QUOTIENTS = tuple(2**32 // p for p in SMALL_PRIMES[1:])
+SMALL_SET = sum(1 << p for p in SMALL_PRIMES)
+
+
+@inlined
+def montgomery(a, b, n, inverse):
+    """`a * b / 2**32` modulo `n`."""
+    product = u64(u32(a)) * u64(u32(b))
+    high, back = product >> u64(32), (u64(u32(u64(u32(product)) * u64(inverse))) * u64(n)) >> u64(32)
+    return u32(min(high - back, high - back + u64(n)))
+
+
+@serial
+def strong_test(numbers, suspects, count, base, work):
+    """Keeps those that pass. The powers on the way to `n - 1` are the ones to look at, so all lanes keep in step."""
+    n, inverse, one, factor, x, passed = work[0], work[1], work[2], work[3], work[4], work[5]
+    lanes = -(-count // 64) * 64
+    for k in range(lanes):
+        n[k] = numbers[suspects[min(k, count - 1)]]
+    for k in range(lanes):
+        guess, size = u32(3 * n[k] ^ 2), np.float64(n[k])
+        for _ in range(3):
+            guess = u32(guess * u32(2 - u32(n[k] * guess)))
+        rest = 2.0**32 - np.floor(2.0**32 / size) * size
+        inverse[k], one[k], factor[k] = guess, rest, base * rest - np.floor(base * rest / size) * size
+    for k in range(lanes):
+        start, unit = factor[k], one[k]
+        x[k], passed[k] = start if n[k] >> 31 else unit, 0
+    for bit in range(30, 0, -1):
+        mask, lower = u32(1 << bit), u32((1 << bit) - 2)
+        if base == 2:
+            for k in range(lanes):
+                square = u64(montgomery(x[k], x[k], n[k], inverse[k])) << u64(n[k] & mask != 0)
+                x[k] = min(square, square - u64(n[k]))
+        else:
+            for k in range(lanes):
+                square = montgomery(x[k], x[k], n[k], inverse[k])
+                product = montgomery(square, factor[k], n[k], inverse[k])
+                x[k] = square ^ (square ^ product) & -i64(n[k] & mask != 0)
+        for k in range(lanes):
+            hit = (x[k] == u32(n[k] - one[k])) | (x[k] == one[k]) & (u32(n[k] & mask) != 0)
+            passed[k] |= u32(hit & (u32(n[k] & lower) == 0))
+    kept = u64(0)
+    for k in range(count):
+        suspects[kept] = suspects[k]
+        kept += u64(passed[k])
+    return i64(kept)
+
+
+@serial
+def sift_numbers(numbers, prime):
+    """A multiple of an odd prime becomes small when multiplied by that prime's inverse."""
+    rough, suspects, work = np.empty(NUMBERS, u8), np.empty(NUMBERS + 1, u32), np.empty((6, NUMBERS + 16), u32)
+    for lo in range(0, len(numbers), NUMBERS):
+        some, found, count = numbers[lo : lo + NUMBERS], prime[lo : lo + NUMBERS], u64(0)
+        for k in range(len(some)):
+            rough[k], found[k] = some[k] & 1, SMALL_SET >> min(some[k], u32(63)) & 1
+        for p in range(len(INVERSES)):
+            inverse, quotient = u32(INVERSES[p]), u32(QUOTIENTS[p])
+            for k in range(len(some)):
+                rough[k] &= u32(some[k] * inverse) > quotient
+        for k in range(len(some)):
+            suspects[count] = k
+            count += u64(rough[k])
+        left = i64(count)
+        for base in (2, 7, 61):
+            left = strong_test(some, suspects, left, base, work)
+        for k in range(left):
+            found[suspects[k]] = True
+
+
+@threaded
+def sift_all_numbers(numbers, parts, prime):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(numbers))
+        sift_numbers(numbers[lo:hi], prime[lo:hi])
+
+
+def miller_rabin(numbers):
+    prime = np.empty(len(numbers), bool)
+    sift_all_numbers(numbers, get_num_threads(), prime)
+    return prime

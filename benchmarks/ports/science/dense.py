@@ -1124,3 +1124,66 @@ def joint_diagonalisation(matrices, sweeps, threshold=1e-12):
     A, Vt, left = matrices.transpose(1, 2, 0).copy(), np.eye(matrices.shape[1]), np.zeros(sweeps)
     sweep_pairs(A, Vt, threshold, left)
     return Vt.T.copy(), np.diagonal(A).copy(), left
+
+
+@inlined
+def givens(a, b):
+    r = math.sqrt(a * a + b * b)
+    return (a / r, b / r) if r > 0 else (1.0, 0.0)
+
+
+@inlined
+def turn_rows(M, i, lo, c, s):
+    """From the start of a vector, since the rows hold zeros before `lo`."""
+    above, below, first = u64(i - 1), u64(i), lo // 8 * 8
+    for k in range(M.shape[1] - first):
+        at = u64(first + k)
+        a, b = M[above, at], M[below, at]
+        M[above, at], M[below, at] = c * a + s * b, c * b - s * a
+
+
+@inlined
+def turn_columns(M, row, hi, lo, cosines, sines):
+    """Four rows go through the rotations from `hi` down to `lo + 1`, each with its running entry in a register."""
+    p, q, r, t = u64(row), u64(row + 1), u64(row + 2), u64(row + 3)
+    a, b, d, e = M[p, hi], M[q, hi], M[r, hi], M[t, hi]
+    for i in range(hi, lo, -1):
+        at, before = u64(i), u64(i - 1)
+        c, s, w, x, y, z = cosines[at], sines[at], M[p, before], M[q, before], M[r, before], M[t, before]
+        M[p, at], M[q, at], M[r, at], M[t, at] = c * a + s * w, c * b + s * x, c * d + s * y, c * e + s * z
+        a, b, d, e = c * w - s * a, c * x - s * b, c * y - s * d, c * z - s * e
+    M[p, lo], M[q, lo], M[r, lo], M[t, lo] = a, b, d, e
+
+
+@finite
+def reduce_pencil(H, T, Qt, Zt, n):
+    """All of a column's rotations from the left go first, and those from the right follow by rows."""
+    cosines, sines = np.empty(n), np.empty(n)
+    for j in range(n - 2):
+        for i in range(n - 1, j + 1, -1):
+            c, s = givens(H[i - 1, j], H[i, j])
+            turn_rows(H, i, j, c, s)
+            turn_rows(T, i, i - 1, c, s)
+            turn_rows(Qt, i, max(i - j - 1, 0), c, s)
+            H[i, j] = 0
+        for row in range((n - 1) // 4 * 4, -1, -4):
+            done = min(max(row + 3, j + 1), n - 1)
+            turn_columns(T, row, n - 1, done, cosines, sines)
+            turn_columns(H, row, n - 1, done, cosines, sines)
+            for i in range(done, max(row - 1, j + 1), -1):
+                cosines[i], sines[i] = givens(T[i, i], T[i, i - 1])
+                turn_columns(T, row, i, i - 1, cosines, sines)
+                T[i, i - 1] = 0
+        for row in range(0, n, 4):
+            turn_columns(H, row, min(max(row + 3, j + 1), n - 1), j + 1, cosines, sines)
+        for i in range(n - 1, j + 1, -1):
+            turn_rows(Zt, i, max(i - j - 1, 0), cosines[i], -sines[i])
+
+
+def hessenberg_triangular(A, B):
+    """A rotation is too short to share among threads."""
+    n = len(A)
+    H, T, Qt, Zt = np.zeros((4, -(-n // 4) * 4, -(-n // 8) * 8))
+    H[:n, :n], T[:n, :n], Qt[:n, :n], Zt[:n, :n] = A, B, np.eye(n), np.eye(n)
+    reduce_pencil(H, T, Qt, Zt, n)
+    return H[:n, :n].copy(), T[:n, :n].copy(), Qt[:n, :n].T.copy(), Zt[:n, :n].T.copy()

@@ -1095,3 +1095,83 @@ def bayesian_structure(scores):
     best_orders(best, total)
     trace_arcs(best, total, arcs)
     return arcs, total
+
+
+FAMILIES = 32  # Side by side, one to a lane.
+
+
+@serial
+def spread_costs(tree, cost, a, b, loss, never, lanes, work, out):
+    """Adds speciations to the costs, and packs the least at or below each species with the least apart from it."""
+    species, down, free, apart = len(tree) + 1, work[0], work[1], work[2]
+    for k in range(species * FAMILIES):
+        down[k] = free[k] = cost[k]
+    for node in range(len(tree)):
+        at, l, r = u64((node + species) * FAMILIES), u64(tree[node, 0] * FAMILIES), u64(tree[node, 1] * FAMILIES)
+        for k in range(u64(lanes)):
+            cost[at + k] = min(cost[at + k], min(i32(a[l + k] + b[r + k]), i32(a[r + k] + b[l + k])))
+        for k in range(u64(lanes)):
+            down[at + k] = min(cost[at + k], i32(loss + min(down[l + k], down[r + k])))
+        for k in range(u64(lanes)):
+            free[at + k] = min(cost[at + k], min(free[l + k], free[r + k]))
+    apart[-FAMILIES:] = never
+    for node in range(len(tree) - 1, -1, -1):
+        at, l, r = u64((node + species) * FAMILIES), u64(tree[node, 0] * FAMILIES), u64(tree[node, 1] * FAMILIES)
+        for k in range(u64(lanes)):
+            apart[l + k] = min(apart[at + k], free[r + k])
+        for k in range(u64(lanes)):
+            apart[r + k] = min(apart[at + k], free[l + k])
+    for k in range(len(out)):
+        out[k] = down[k] | apart[k] << 16
+
+
+@serial
+def reconcile_families(tree, gene_trees, hosts, duplication, transfer, loss, never, totals, origins):
+    """A leaf's costs depend only on its species, so the table opens with a lane for each. Costs stop at `never`."""
+    species, genes = len(tree) + 1, hosts.shape[1]
+    size, known = (2 * species - 1) * FAMILIES, -(-species // FAMILIES)
+    table, work, sources = np.empty((known + genes - 1) * size, i32), np.empty((3, size), i32), np.zeros(FAMILIES, u64)
+    cost, a, b = np.empty(size, i32), np.full(size, never, i32), np.full(size, never, i32)
+    for row in range(known):
+        cost[:] = never
+        for host in range(row * FAMILIES, min((row + 1) * FAMILIES, species)):
+            cost[host * FAMILIES + host % FAMILIES] = 0
+        spread_costs(tree, cost, a, b, loss, never, len(sources), work, table[row * size : (row + 1) * size])
+    for lo in range(0, len(hosts), FAMILIES):
+        lanes = min(FAMILIES, len(hosts) - lo)
+        for g in range(genes - 1):
+            for side, packed in enumerate((a, b)):
+                for k in range(lanes):
+                    child = gene_trees[lo + k, g, side]
+                    host = hosts[lo + k, min(child, genes - 1)]
+                    leaf, inner = host // FAMILIES * size + host % FAMILIES, (known + child - genes) * size + k
+                    sources[k] = leaf if child < genes else inner
+                for k in range(0, FAMILIES, 4):
+                    p, q, r, s = sources[k], sources[k + 1], sources[k + 2], sources[k + 3]
+                    for node in range(2 * species - 1):
+                        at, to = u64(node * FAMILIES), u64(node * FAMILIES + k)
+                        packed[to], packed[to + u64(1)] = table[p + at], table[q + at]
+                        packed[to + u64(2)], packed[to + u64(3)] = table[r + at], table[s + at]
+            for k in range(size):
+                x, y = i32(a[k] & 0xFFFF), i32(b[k] & 0xFFFF)
+                jump = min(i32(x + (b[k] >> 16)), i32(y + (a[k] >> 16)))
+                a[k], b[k], cost[k] = x, y, min(min(i32(duplication + x + y), i32(transfer + jump)), i32(never))
+            out = table[(known + g) * size : (known + g + 1) * size]
+            spread_costs(tree, cost, a, b, loss, never, len(sources), work, out)
+        for k in range(lanes):
+            totals[lo + k], origins[lo + k] = cost[k::FAMILIES].min(), cost[k::FAMILIES].argmin()
+
+
+@threaded
+def reconcile_all(tree, gene_trees, hosts, costs, parts, totals, origins):
+    duplication, transfer, loss, never = costs
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(hosts))
+        trees, own = gene_trees[lo:hi], hosts[lo:hi]
+        reconcile_families(tree, trees, own, duplication, transfer, loss, never, totals[lo:hi], origins[lo:hi])
+
+
+def reconcile_trees(species_tree, gene_trees, hosts, duplication=2, transfer=3, loss=1, never=10_000):
+    results = np.empty(len(hosts), i32), np.empty(len(hosts), int)
+    reconcile_all(species_tree, gene_trees, hosts, (duplication, transfer, loss, never), get_num_threads(), *results)
+    return results

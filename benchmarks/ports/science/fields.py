@@ -1330,3 +1330,75 @@ def wildfire_spread(heat, fuel, u, v, steps, dt=0.01, h=0.5, eps=0.3, kappa=0.1,
         old, new = new, old
     heat[:] = old[1:-1, 1:-1]
     return arrival
+
+
+@inlined
+def upwind_flux(a, b, c, d, speed):
+    """Through the face between `b` and `c`. Only the upwind slope is limited."""
+    across, outer = c - b, b - a if speed > 0 else d - c
+    slope = max(min(across, outer), min(max(across, outer), 0.0))
+    return speed * b + 0.5 * speed * slope if speed > 0 else speed * c - 0.5 * speed * slope
+
+
+@inlined
+def upwind_fluxes(q, at, step, speeds, out):
+    a, b, c, d = u64(at - 2 * step), u64(at - step), u64(at), u64(at + step)
+    for k in range(len(out)):
+        x = u64(k)
+        out[k] = upwind_flux(q[a + x], q[b + x], q[c + x], q[d + x], speeds[k])
+
+
+@finite
+def stretch_rows(old, u, v, shear, lo, hi, rate, extensibility, new):
+    """Fields have a periodic rim of two cells, and speeds are in cells per step. Returns the sum of the new traces."""
+    (_, height, stride), flat, total = old.shape, old.reshape(-1), 0.0
+    nx, plane = stride - 4, height * stride
+    east, north, sources = np.empty(nx + 1), np.empty((2, 3, nx)), np.empty((3, nx))
+    for c in range(3):
+        upwind_fluxes(flat, c * plane + (lo + 2) * stride + 2, stride, v[lo], north[lo % 2, c])
+    for i in range(lo, hi):
+        xx, xy, yy, uy, vx, speeds = old[0, i + 2], old[1, i + 2], old[2, i + 2], shear[0, i], shear[1, i], u[i]
+        for j in range(nx):
+            a, b, d = xx[j + 2], xy[j + 2], yy[j + 2]
+            kept, ux = 1 - rate * extensibility / (extensibility - a - d), speeds[j + 1] - speeds[j]
+            sources[0, j] = kept * a + rate + 2 * (ux * a + uy[j] * b)
+            sources[1, j] = kept * b + vx[j] * a + uy[j] * d
+            sources[2, j] = kept * d + rate + 2 * (vx[j] * b + (v[i + 1, j] - v[i, j]) * d)
+        for c in range(3):
+            at, out, below, above = c * plane + (i + 2) * stride + 2, new[c, i + 2], north[i % 2, c], north[~i % 2, c]
+            upwind_fluxes(flat, at, 1, speeds, east)
+            upwind_fluxes(flat, at + stride, stride, v[i + 1], above)
+            trace = 0.0
+            for j in range(nx):
+                value = sources[c, j] - (east[j + 1] - east[j]) - (above[j] - below[j])
+                out[j + 2], trace = value, trace + value
+            total += trace * (c != 1)
+            out[0], out[1], out[-2], out[-1] = out[-4], out[-3], out[2], out[3]
+            if i < 2 or i >= height - 6:
+                rim = new[c, i + height - 2 if i < 2 else i - height + 6]
+                for j in range(stride):
+                    rim[j] = out[j]
+    return total
+
+
+@threaded
+def stretch(old, u, v, shear, rate, extensibility, parts, new):
+    total = 0.0
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(u))
+        total += stretch_rows(old, u, v, shear, lo, hi, rate, extensibility, new)
+    return total
+
+
+def polymer_stretching(C, u, v, steps, h=0.05, courant=0.3, relaxation=2.0, extensibility=100.0):
+    scale, old = courant / (np.abs(u).max() + np.abs(v).max()), np.pad(C, ((0, 0), (2, 2), (2, 2)), mode="wrap")
+    u, v, new = scale * np.hstack([u, u[:, :1]]), scale * np.vstack([v, v[:1]]), np.empty_like(old)
+    uc, vc, stretches, parts = u[:, :-1] + u[:, 1:], v[:-1] + v[1:], np.empty(steps), get_num_threads()
+    shear = np.stack([np.roll(uc, -1, 0) - np.roll(uc, 1, 0), np.roll(vc, -1, 1) - np.roll(vc, 1, 1)]) / 4
+    for step in range(steps):
+        stretches[step] = stretch(old, u, v, shear, scale * h / relaxation, extensibility, parts, new) / uc.size
+        old, new = new, old
+    C[:], before = old[:, 2:-2, 2:-2], new[:, 2:-2, 2:-2]
+    stress = before / (relaxation - (before[0] + before[2]) * (relaxation / extensibility))
+    stress[::2] -= 1 / relaxation
+    return stress, stretches

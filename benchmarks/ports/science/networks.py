@@ -1590,3 +1590,60 @@ def involution_layers(x, narrow, biases, span):
         old, new = new, old
     take_back(old.reshape(batch * channels, -1), stride, out.reshape(-1, height, width))
     return out
+
+
+@finite
+def silu(values):
+    flat = values.reshape(-1)
+    for k in range(len(flat)):
+        top, bottom = exp_fraction(min(max(flat[k], f32(-20)), f32(20)))
+        flat[k] *= top / (top + bottom)
+
+
+@finite
+def pass_messages(h, x, real, W1, b1, W2, w, U1, U2):
+    """The first product is made once an atom, not once a pair. Products of so few rows stay on the calling thread."""
+    (atoms, width), kept = h.shape, np.flatnonzero(real)
+    own, other, places = np.dot(h, W1[:width]), np.dot(h[kept], W1[width:-1]), x[kept].T.copy()
+    n, by_square, means = len(kept), W1[-1], np.zeros_like(h)
+    hidden, messages, squares, pulls = np.empty_like(other), np.empty_like(other), np.empty(n, f32), np.empty(n, f32)
+    for at, i in enumerate(kept):
+        a, b, c, base, mean = places[0, at], places[1, at], places[2, at], own[i], means[i]
+        for k in range(width):
+            base[k] += b1[k]
+        for j in range(n):
+            square = squares[j] = (a - places[0, j]) ** 2 + (b - places[1, j]) ** 2 + (c - places[2, j]) ** 2
+            for k in range(width):
+                hidden[j, k] = base[k] + other[j, k] + square * by_square[k]
+        silu(hidden)
+        np.dot(hidden, W2, messages)
+        silu(messages)
+        messages[at] = 0
+        for j in range(n):
+            total = f32(0)
+            for k in range(width):
+                total += messages[j, k] * w[k]
+                mean[k] += messages[j, k] * f32(1 / atoms)
+            pulls[j] = total
+        dx = dy = dz = f32(0)
+        for j in range(n):
+            top, bottom = exp_fraction(min(max(f32(2) * pulls[j], f32(-20)), f32(20)))
+            gain = (top - bottom) / ((top + bottom) * (np.sqrt(squares[j]) + f32(1)) * f32(atoms))
+            dx, dy, dz = dx + gain * (a - places[0, j]), dy + gain * (b - places[1, j]), dz + gain * (c - places[2, j])
+        x[i, 0], x[i, 1], x[i, 2] = a + dx, b + dy, c + dz
+    inner = np.dot(h, U1[:width]) + np.dot(means, U1[width:])
+    silu(inner)
+    h += np.dot(inner, U2)
+
+
+@threaded
+def update_molecules(h, x, real, W1, b1, W2, w, U1, U2):
+    for m in prange(len(h)):
+        for k in range(len(W1)):
+            pass_messages(h[m], x[m], real[m], W1[k], b1[k], W2[k], w[k], U1[k], U2[k])
+
+
+def equivariant_layers(h, x, real, edge_in, edge_bias, edge_out, pull, node_in, node_out):
+    h, x = h.copy(), x.copy()
+    update_molecules(h, x, real, edge_in, edge_bias, edge_out, pull, node_in, node_out)
+    return h, x

@@ -1431,3 +1431,54 @@ def granular_packing(x, v, spin, radius, box, steps, dt=0.002, stiffness=2e4, da
     settle(grains, box, dt, (stiffness, damping, friction, skin), get_num_threads(), contacts)
     x[:], v[:], spin[:] = grains[:, :3], grains[:, 4:7], grains[:, 7:] / radius[:, None]
     return contacts
+
+
+BATCH = 128  # At a time. Each of their quantities is one run of so many in a batch.
+SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(9, -1, -1))
+COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
+
+
+@finite
+def deflect(batch, normals, uniforms, rate):
+    """Turns relative velocities into their changes over the sum of the masses. The angle is doubled from a series."""
+    for k in range(len(normals)):
+        x, y, z, a, b = batch[k], batch[k + BATCH], batch[k + 2 * BATCH], batch[k + 3 * BATCH], batch[k + 4 * BATCH]
+        flat = x * x + y * y
+        speed, across, half = math.sqrt(flat + z * z), math.sqrt(flat), np.pi * (uniforms[k] - 0.5)
+        top, bottom = normals[k] * (a + b), a * b * speed * math.sqrt(speed / rate)
+        over = 2 * top / ((top * top + bottom * bottom) * across * (a + b))
+        sin, cos = half * horner(SINE_SERIES, half * half), horner(COSINE_SERIES, half * half)
+        c, s, versine = over * bottom * (2 * sin * sin - 1), over * bottom * -2 * sin * cos, over * top * across
+        batch[k], batch[k + BATCH] = x * z * c - y * speed * s - versine * x, y * z * c + x * speed * s - versine * y
+        batch[k + 2 * BATCH] = -flat * c - versine * z
+
+
+@finite
+def collide(ions, shuffles, normals, uniforms, rate, temperatures):
+    """An ion's record is its velocity and mass. Threads would only pass the shuffled records from cache to cache."""
+    batch, pairs = np.empty(5 * BATCH), normals.shape[1]
+    for step in range(len(shuffles)):
+        xx = yy = zz = 0.0
+        for lo in range(0, pairs, BATCH):
+            hi, order = min(lo + BATCH, pairs), shuffles[step, 2 * lo :]
+            for k in range(hi - lo):
+                a, b = u64(order[2 * k]), u64(order[2 * k + 1])
+                for axis in range(3):
+                    batch[k + axis * BATCH] = ions[a, axis] - ions[b, axis]
+                batch[k + 3 * BATCH], batch[k + 4 * BATCH] = ions[a, 3], ions[b, 3]
+            deflect(batch, normals[step, lo:hi], uniforms[step, lo:hi], rate)
+            for k in range(hi - lo):
+                a, b = u64(order[2 * k]), u64(order[2 * k + 1])
+                for i, gain in ((a, ions[b, 3]), (b, -ions[a, 3])):
+                    x, y = ions[i, 0] + gain * batch[k], ions[i, 1] + gain * batch[k + BATCH]
+                    z, mass = ions[i, 2] + gain * batch[k + 2 * BATCH], ions[i, 3]
+                    ions[i, 0], ions[i, 1], ions[i, 2] = x, y, z
+                    xx, yy, zz = xx + mass * x * x, yy + mass * y * y, zz + mass * z * z
+        temperatures[step] = xx / len(ions), yy / len(ions), zz / len(ions)
+
+
+def coulomb_collisions(v, mass, shuffles, normals, uniforms, rate=0.02):
+    ions, temperatures = np.column_stack([v, mass]), np.empty((len(shuffles), 3))
+    collide(ions, shuffles, normals, uniforms, rate, temperatures)
+    v[:] = ions[:, :3]
+    return temperatures

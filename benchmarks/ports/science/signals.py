@@ -12,6 +12,7 @@ from benchmarks.ports.common import (
     FINITE,
     add_multiple,
     chunk,
+    decay,
     dot,
     f32,
     finite,
@@ -27,6 +28,7 @@ from benchmarks.ports.common import (
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
+unlocked = njit(fastmath=FINITE, error_model="numpy", nogil=True)
 
 
 @serial
@@ -1146,3 +1148,65 @@ def phase_lag_index(recording, centres, cycles=5.0):
     with ThreadPoolExecutor(parts) as pool:
         list(pool.map(bands, range(min(parts, len(centres)))))
     return plain, weighted
+
+
+FRAMES = 96  # At a time, so that they and their spectra stay in the second cache.
+
+
+@unlocked
+def cut_frames(audio, window, frames):
+    for t in range(len(frames)):
+        piece = audio[t * (len(window) // 2) :]
+        for k in range(len(window)):
+            frames[t, k] = piece[k] * window[k]
+
+
+@unlocked
+def filter_frames(spectra, noise, clean, usual, memory, floor, speech_snr):
+    """The spectra come as pairs of reals."""
+    power, present = np.empty(len(noise)), np.empty(len(noise))
+    for row in spectra:
+        for k in range(len(noise)):
+            power[k] = row[2 * k] ** 2 + row[2 * k + 1] ** 2
+            present[k] = 1 / (1 + (1 + speech_snr) * decay(-power[k] / noise[k] * (speech_snr / (1 + speech_snr))))
+        for k in range(len(noise)):
+            often = 0.9 * usual[k] + 0.1 * present[k]
+            level = noise[k] + 0.2 * (1 - min(present[k], 0.99 if often > 0.99 else 1.0)) * (power[k] - noise[k])
+            speech = memory * clean[k] + (1 - memory) * max(power[k] - level, 0.0)
+            gain = max(speech / (level + speech), floor)
+            usual[k], noise[k], clean[k], present[k] = often, level, gain * gain * power[k], gain
+        for k in range(len(noise)):
+            row[2 * k], row[2 * k + 1] = row[2 * k] * present[k], row[2 * k + 1] * present[k]
+
+
+@unlocked
+def join_frames(frames, window, out):
+    hop = len(window) // 2
+    for t in range(len(frames)):
+        early, late, rest, fading = out[t * hop :], out[(t + 1) * hop :], frames[t, hop:], window[hop:]
+        for k in range(hop):
+            early[k] += frames[t, k] * window[k]
+        for k in range(hop):
+            late[k] = rest[k] * fading[k]
+
+
+def suppress_noise(audio, size=512, memory=0.98, floor=0.1, speech_snr=31.6):
+    """Python's threads share the clips, since NumPy's transforms release the lock."""
+    hop, window = size // 2, np.sin(np.pi * (np.arange(size) + 0.5) / size)
+    out, noise, count = np.empty_like(audio), np.empty((len(audio), hop + 1)), audio.shape[1] // hop - 1
+
+    def clip(i):
+        frames, spectra = np.empty((FRAMES, size)), np.empty((FRAMES, hop + 1), complex)
+        clean, usual, out[i, :hop] = np.zeros(hop + 1), np.full(hop + 1, 0.5), 0
+        for lo in range(0, count, FRAMES):
+            frames, spectra = frames[: count - lo], spectra[: count - lo]
+            cut_frames(audio[i, lo * hop :], window, frames)
+            np.fft.rfft(frames, out=spectra)
+            if lo == 0:
+                noise[i] = np.mean(np.abs(spectra[:6]) ** 2, axis=0)
+            filter_frames(spectra.view(float), noise[i], clean, usual, memory, floor, speech_snr)
+            join_frames(np.fft.irfft(spectra, out=frames), window, out[i, lo * hop :])
+
+    with ThreadPoolExecutor(get_num_threads()) as pool:
+        list(pool.map(clip, range(len(audio))))
+    return out, noise

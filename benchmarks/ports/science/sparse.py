@@ -21,7 +21,7 @@ from benchmarks.ports.common import (
     threaded,
 )
 
-i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
+i32, i64, u8, u16, u32, u64 = np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
 
 
 @threaded
@@ -1493,3 +1493,100 @@ def tighten_bounds(indptr, indices, values, b, lower, upper, integer, rounds, to
     tighten_round(indptr, sides, values, b, box, tolerance, *lists, redundant, boxes)  # Only for the redundant rows.
     lower[:], upper[:] = box[::2], -box[1::2]
     return changes, redundant
+
+
+ROWS = 64  # Of like length, side by side, one to a lane.
+ABSENT = -1e30
+
+
+@serial
+def lay_slice(indptr, indices, similarity, rows, columns, values):
+    """The diagonal comes first. Padding points at its own row, and never lends it support."""
+    for lane in range(ROWS):
+        row, at = rows[min(lane, len(rows) - 1)], lane + ROWS
+        for k in range(lane, len(columns), ROWS):
+            columns[k], values[k] = row, ABSENT * (1 + k // ROWS)
+        if lane < len(rows):
+            for k in range(u64(indptr[row]), u64(indptr[row + 1])):
+                off = indices[k] != row
+                columns[u64(at if off else lane)], values[u64(at if off else lane)] = indices[k], similarity[k]
+                at += ROWS * off
+
+
+@threaded
+def lay_slices(indptr, indices, similarity, order, starts, columns, values, parts):
+    for part in prange(parts):
+        for i in range(i64(part), len(starts) - 1, parts):
+            lo, hi = starts[i], starts[i + 1]
+            lay_slice(indptr, indices, similarity, order[i * ROWS : (i + 1) * ROWS], columns[lo:hi], values[lo:hi])
+
+
+@inlined
+def update_availability(columns, R, totals, damping, work, A):
+    for k in range(len(A)):
+        work[k] = totals[columns[k]]
+    for k in range(len(A)):
+        others = work[k] - R[k] if k < ROWS else min(work[k] - max(R[k], 0.0), 0.0)
+        A[k] = damping * A[k] + (1 - damping) * others
+
+
+@finite
+def exchange_slices(starts, columns, values, R, A, totals, n, damping, part, parts, sums):
+    """A slice finishes one iteration and begins the next while it is cached. No two offers of a row are equal."""
+    best, second, work = np.empty(ROWS), np.empty(ROWS), np.empty(starts[1])
+    sums[:] = 0
+    for i in range(part, len(starts) - 1, parts):
+        lo, hi, lanes = starts[i], starts[i + 1], min(ROWS, n - i * ROWS)
+        c, s, r, a = columns[lo:hi], values[lo:hi], R[lo:hi], A[lo:hi]
+        update_availability(c, r, totals, damping, work, a)
+        best[:], second[:] = ABSENT, ABSENT
+        for slot in range(0, hi - lo, ROWS):
+            for k in range(lanes):
+                offer = a[u64(slot + k)] + s[u64(slot + k)]
+                best[k], second[k] = higher(best[k], offer), higher(second[k], min(best[k], offer))
+        for slot in range(0, hi - lo, ROWS):
+            for k in range(lanes):
+                at, top, next_best = u64(slot + k), best[k], second[k]
+                rival = next_best if a[at] + s[at] == top else top
+                r[at] = damping * r[at] + (1 - damping) * (s[at] - rival)
+        for k in range(lanes):
+            sums[c[k]] += r[k]
+        for k in range(len(r)):
+            work[k] = max(r[k], 0.0)
+        for k in range(len(r) - ROWS):
+            sums[c[k + ROWS]] += work[k + ROWS]
+
+
+@threaded
+def exchange(starts, columns, values, R, A, totals, damping, sums):
+    for part in prange(len(sums)):
+        exchange_slices(starts, columns, values, R, A, totals, len(totals), damping, i64(part), len(sums), sums[part])
+
+
+@finite
+def pick_exemplars(order, starts, columns, R, A, totals, damping, exemplars, evidence):
+    work = np.empty(starts[1])
+    for i in range(len(starts) - 1):
+        c, r, a = columns[starts[i] : starts[i + 1]], R[starts[i] : starts[i + 1]], A[starts[i] : starts[i + 1]]
+        update_availability(c, r, totals, damping, work, a)
+        for lane, row in enumerate(order[i * ROWS : (i + 1) * ROWS]):
+            best = evidence[row] = a[lane] + r[lane]
+            choice = c[lane]
+            for k in range(u64(lane + ROWS), u64(len(c)), u64(ROWS)):
+                best, choice = max(best, a[k] + r[k]), c[k] if a[k] + r[k] > best else choice
+            exemplars[row] = choice
+
+
+def affinity_propagation(indptr, indices, similarity, iterations, damping=0.7):
+    """Every row holds its diagonal."""
+    counts, parts, n = np.diff(indptr), get_num_threads(), len(indptr) - 1
+    order = np.argsort(counts.astype(u16), kind="stable")[::-1].copy()
+    starts = np.r_[0, np.cumsum(ROWS * counts[order[::ROWS]])]
+    columns, (values, R, A) = np.empty(starts[-1], u32), np.zeros((3, starts[-1]))
+    totals, sums, results = np.zeros(n), np.empty((parts, n)), (np.empty(n, int), np.empty(n))
+    lay_slices(indptr, indices, similarity, order, starts, columns, values, parts)
+    for _ in range(iterations):
+        exchange(starts, columns, values, R, A, totals, damping, sums)
+        sums.sum(axis=0, out=totals)
+    pick_exemplars(order, starts, columns, R, A, totals, damping, *results)
+    return results

@@ -1482,3 +1482,91 @@ def radial_symmetry(image, radii, least_share=0.07, saturation=9.9):
         gain = radius / (len(radii) * saturation**3)
         vote(*edges, radius, bell(radius / 4), gain, saturation, get_num_threads(), symmetry)
     return symmetry
+
+
+@serial
+def halve(image, out):
+    for i in range(len(out)):
+        a, b = image[2 * i], image[2 * i + 1]
+        for j in range(out.shape[1]):
+            out[i, j] = (f32(a[2 * j]) + f32(a[2 * j + 1]) + f32(b[2 * j]) + f32(b[2 * j + 1])) * f32(0.25)
+
+
+@serial
+def differentiate(image, gy, gx):
+    height, width = image.shape
+    for i in range(height):
+        above, row, below = image[max(i - 1, 0)], image[i], image[min(i + 1, height - 1)]
+        gain, across = f32(0.5 if 0 < i < height - 1 else 1), gx[i]
+        for j in range(width):
+            gy[i, j] = gain * (f32(below[j]) - f32(above[j]))
+        for j in range(width - 2):
+            across[j + 1] = f32(0.5) * (f32(row[j + 2]) - f32(row[j]))
+        across[0], across[-1] = f32(row[1]) - f32(row[0]), f32(row[-1]) - f32(row[-2])
+
+
+SIDE = 16  # Of the pixels under a window.
+
+
+@finite
+def sample_window(image, y, x, patch, out):
+    """The samples of a window share their weights. Its rows lie end to end, each with one idle place."""
+    (height, width), i, j = image.shape, math.floor(y), math.floor(x)
+    b, a, side = y - i, x - j, len(patch) // SIDE
+    if 0 <= i <= height - SIDE and 0 <= j <= width - SIDE:
+        for r in range(SIDE):
+            for k in range(side):
+                patch[r * SIDE + k] = image[u64(i + r), u64(j + k)]
+    else:
+        for r in range(SIDE):
+            for k in range(side):
+                patch[r * SIDE + k] = image[min(max(i + r, 0), height - 1), min(max(j + k, 0), width - 1)]
+    for k in range(len(out)):
+        upper, lower = (1 - a) * patch[k] + a * patch[k + 1], (1 - a) * patch[k + SIDE] + a * patch[k + SIDE + 1]
+        out[k] = (1 - b) * upper + b * lower
+
+
+@finite
+def refine_points(old, new, slopes, corners, iterations, ridge, motion, mismatch):
+    n, patch = SIDE * (SIDE - 1), np.zeros(SIDE * SIDE + 1)
+    template, gy, gx, moved, down, across = np.empty(n), np.empty(n), np.empty(n), np.empty(n), slopes[0], slopes[1]
+    for point in range(len(corners)):
+        y, x, v, u = corners[point, 0], corners[point, 1], 2 * motion[point, 0], 2 * motion[point, 1]
+        sample_window(old, y, x, patch, template)
+        sample_window(down, y, x, patch, gy)
+        sample_window(across, y, x, patch, gx)
+        for k in range(SIDE - 1, n, SIDE):
+            gy[k] = gx[k] = 0
+        yy, xy, xx, total = ridge, 0.0, ridge, 0.0
+        for k in range(len(gy)):
+            yy, xy, xx = yy + gy[k] * gy[k], xy + gx[k] * gy[k], xx + gx[k] * gx[k]
+        for _ in range(iterations):
+            sample_window(new, y + v, x + u, patch, moved)
+            by = bx = 0.0
+            for k in range(len(gy)):
+                by, bx = by + (template[k] - moved[k]) * gy[k], bx + (template[k] - moved[k]) * gx[k]
+            v, u = v + (xx * by - xy * bx) / (xx * yy - xy * xy), u + (yy * bx - xy * by) / (xx * yy - xy * xy)
+        for k in range(len(gy)):
+            total += abs(template[k] - moved[k]) * (k % SIDE != SIDE - 1)
+        motion[point, 0], motion[point, 1], mismatch[point] = v, u, total / (SIDE - 1) ** 2
+
+
+@threaded
+def refine(old, new, slopes, corners, iterations, ridge, parts, motion, mismatch):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(corners))
+        refine_points(old, new, slopes, corners[lo:hi], iterations, ridge, motion[lo:hi], mismatch[lo:hi])
+
+
+def track_features(first, second, points, levels=3, radius=7, iterations=4, ridge=10.0):
+    """Windows are fifteen pixels wide. Single precision holds the pyramid and its slopes exactly."""
+    pyramid, motion, mismatch = [(first, second)], np.zeros_like(points), np.empty(len(points))
+    for level in range(1, levels):
+        pyramid.append(np.empty((2, first.shape[0] >> level, first.shape[1] >> level), f32))
+        for image, half in zip(*pyramid[-2:]):
+            halve(image, half)
+    for level, (old, new) in reversed(list(enumerate(pyramid))):
+        slopes, corners = np.empty((2, *old.shape), f32), (points + 0.5) / 2**level - 0.5 - radius
+        differentiate(old, *slopes)
+        refine(old, new, slopes, corners, iterations, ridge, get_num_threads(), motion, mismatch)
+    return motion, mismatch

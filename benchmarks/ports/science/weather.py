@@ -1501,3 +1501,107 @@ def wave_activity_flux(height, U, V, N2, z, latitude):
     out = np.empty((3, *U.shape))
     flux_everywhere(height, U, V, N2, z, latitude, get_num_threads(), out)
     return tuple(out)
+
+
+@inlined
+def harmonic_slopes(r0, r1, r2, z0, z1, z2, dr, dz):
+    """Of density and height together, with one division."""
+    for x in range(len(dr)):
+        a, b, c, d = r1[x] - r0[x], r2[x] - r1[x], z1[x] - z0[x], z2[x] - z1[x]
+        first, second = a + b if a * b > 0 else 1.0, c + d if c * d > 0 else 1.0
+        both = 2 / (first * second)
+        dr[x], dz[x] = max(a * b, 0.0) * second * both, max(c * d, 0.0) * first * both
+
+
+@inlined
+def end_slopes(r0, r1, z0, z1, dr, dz):
+    for x in range(len(dr)):
+        dr[x], dz[x] = r1[x] - r0[x], z1[x] - z0[x]
+
+
+@inlined
+def cubic_integral(r0, r1, z0, z1, dr0, dr1, dz0, dz1):
+    bend = (dr1 - dr0) * (z1 - z0 - (dz1 + dz0) / 12) - (dz1 - dz0) * (r1 - r0 - (dr1 + dr0) / 12)
+    return 0.5 * (r1 + r0) * (z1 - z0) - 0.1 * bend
+
+
+@finite
+def level_density(T, S, z, rho):
+    for x in range(len(rho)):
+        t = T[x]
+        rho[x] = 3.1 - t * (0.0562 + t * (0.0063 - 3.7e-5 * t)) + (0.802 - 0.002 * t) * (S[x] - 35)
+        rho[x] -= 2.5e-5 * z[x] * (2 - t)
+
+
+@finite
+def lower_pressure(rho, z, k, lo, hi, slopes, p):
+    """Carries a band's pressure down to level `k`. `rho` is a ring of three levels, and `slopes` one of two."""
+    here, above, below, dr, dz = rho[k % 3], rho[(k + 1) % 3], rho[(k - 1) % 3], slopes[k % 2, 0], slopes[k % 2, 1]
+    z1, z2, dr2, dz2 = z[k, lo:hi], z[k + 1, lo:hi], slopes[~k % 2, 0], slopes[~k % 2, 1]
+    if k == 0:
+        end_slopes(here, above, z1, z2, dr, dz)
+    else:
+        harmonic_slopes(below, here, above, z[k - 1, lo:hi], z1, z2, dr, dz)
+    for x in range(len(p)):
+        p[x] += cubic_integral(here[x], above[x], z1[x], z2[x], dr[x], dr2[x], dz[x], dz2[x])
+
+
+@finite
+def face_forces(rho, z, p, dr, dz, step, gain, out):
+    rho2, z2, p2, dr2, dz2 = rho[step:], z[step:], p[step:], dr[step:], dz[step:]
+    for x in range(len(out)):
+        out[x] = gain * (p2[x] - p[x] + cubic_integral(rho[x], rho2[x], z[x], z2[x], dr[x], dr2[x], dz[x], dz2[x]))
+
+
+@finite
+def line_slopes(rho, z, step, dr, dz):
+    """Along a flat run whose neighbours lie `step` apart."""
+    end = len(rho) - step
+    harmonic_slopes(rho, rho[step:], rho[2 * step :], z, z[step:], z[2 * step :], dr[step:end], dz[step:end])
+    end_slopes(rho, rho[step:], z, z[step:], dr[:step], dz[:step])
+    end_slopes(rho[end - step :], rho[end:], z[end - step :], z[end:], dr[end : end + step], dz[end : end + step])
+
+
+@finite
+def band_forces(T, S, z, surface, first, last, gains, rho0, east, north):
+    """A band of rows goes down through the levels while it is cached, with the few rows about it that slopes need."""
+    nz, ny, nx = len(z), east.shape[1], east.shape[2] + 1
+    lo, hi, faces = max(first - 1, 0) * nx, min(last + 2, ny) * nx, min(last, ny - 1)
+    rho, slopes, p = np.empty((3, hi - lo)), np.empty((2, 2, hi - lo)), np.empty(hi - lo)
+    dr, dz, own = np.empty(hi - lo), np.empty(hi - lo), first * nx - lo
+    level_density(T[-1, lo:hi], S[-1, lo:hi], z[-1, lo:hi], rho[(nz - 1) % 3])
+    for k in range(nz - 1, -1, -1):
+        here, height = rho[k % 3], z[k, lo:hi]
+        if k > 0:
+            level_density(T[k - 1, lo:hi], S[k - 1, lo:hi], z[k - 1, lo:hi], rho[(k - 1) % 3])
+        if k == nz - 1:
+            jump, rise, sea = slopes[k % 2, 0], slopes[k % 2, 1], surface[lo:hi]
+            end_slopes(rho[(k - 1) % 3], here, z[k - 1, lo:hi], height, jump, rise)
+            for x in range(len(p)):
+                lid = sea[x] - height[x]
+                p[x] = rho0 * sea[x] + lid * (here[x] + 0.5 * lid * jump[x] / rise[x])
+        else:
+            lower_pressure(rho, z, k, lo, hi, slopes, p)
+        for j in range(first, last):
+            at = j * nx - lo
+            line_slopes(here[at : at + nx], height[at : at + nx], 1, dr, dz)
+            face_forces(here[at:], height[at:], p[at:], dr, dz, 1, gains[0], east[k, j])
+        line_slopes(here, height, nx, dr, dz)
+        face_forces(
+            here[own:], height[own:], p[own:], dr[own:], dz[own:], nx, gains[1], north[k, first * nx : faces * nx]
+        )
+
+
+@threaded
+def all_forces(T, S, z, surface, gains, rho0, bands, east, north):
+    for band in prange(bands):
+        first, last = share(band, bands, east.shape[1])
+        band_forces(T, S, z, surface, first, last, gains, rho0, east, north)
+
+
+def density_jacobian(T, S, z, surface, dx=2000.0, dy=2500.0, g=9.81, rho0=1025.0):
+    (nz, ny, nx), parts, gains = z.shape, get_num_threads(), (-g / (rho0 * dx), -g / (rho0 * dy))
+    east, north, bands = np.empty((nz, ny, nx - 1)), np.empty((nz, ny - 1, nx)), min(-(-ny // (24 * parts)) * parts, ny)
+    T, S, z = (field.reshape(nz, -1) for field in (T, S, z))
+    all_forces(T, S, z, surface.ravel(), gains, rho0, bands, east, north.reshape(nz, -1))
+    return east, north
