@@ -13,6 +13,7 @@ from clearwing.rewrite.expressions import Expression
 from clearwing.rewrite.extract import Choice
 from clearwing.rewrite.plans import Plan, Planner
 from clearwing.rewrite.records import Rewrite, record
+from clearwing.rewrite.repeats import multiply_rows_once
 from clearwing.rewrite.saturate import EGraph, Problem, saturate
 from clearwing.rewrite.structure import Repetitions
 from clearwing.simplify import simplify
@@ -33,6 +34,8 @@ def rewrite(
     """
     if math is Math.EXACT:
         return graph
+    if (once := multiply_rows_once(graph, report)) is not graph:
+        graph = simplify(once)
     sizes = guards.rounded(graph, sizes or {})
     for _ in range(_MOST_ROUNDS):
         clusters = find_clusters(graph, math)
