@@ -72,6 +72,7 @@ THRESHOLDS = {
     "loops.speculate": dict(
         _TILE=5, _CACHED_TILE=6, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0
     ),
+    "rewrite.repeats": dict(_LEAST_WORK=0, _MOST_LEFT=0.999, _PART_COST=0),
     "rewrite.rewriter": dict(_TINY=0),
     "runtime.partial_sorts": dict(LEAST_LENGTH=4, GREATEST_SHARE=0.7, LEAST_SIZE=1),
     "runtime.shared_routines": dict(LEAST_SIZE=2, _PIECE=3),
@@ -106,6 +107,7 @@ THRESHOLDS = {
     "schedule.work_arrays": dict(_LEAST_SIZE=2),
     "simplify.masks": dict(WIDE_ROW=2, _HEAVY=3),
     "simplify.spreading": dict(WIDE_ROW=2),
+    "simplify.versions": dict(_LEAST_BRANCHES=2, _MOST_NODES=999),
     "simplify.windows": dict(_LEAST_SAVING=0.01, _LEAST_EXTREME_SAVING=0.01, _LEAST_BLOCKED_STEPS=0),
     "simplify.reroll": dict(_FEWEST_PARTS=3, _FEWEST_SWEEPS=0),
 }

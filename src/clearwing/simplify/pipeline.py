@@ -25,6 +25,7 @@ from clearwing.simplify.stacks import fill_stacks
 from clearwing.simplify.stores import sink_common_writes
 from clearwing.simplify.tallies import combine_tallies
 from clearwing.simplify.unroll import unroll_short_sweeps
+from clearwing.simplify.versions import split_by_type
 from clearwing.simplify.windows import separate_windows
 
 _MOST_ROUNDS = 6
@@ -47,6 +48,14 @@ _RESTRUCTURINGS = (
 def simplify(graph: Graph) -> Graph:
     """The same function, parameters and results, with less work."""
     graph = _each_once(_simplify_memory(graph), reroll_concatenations)
+    graph = _restructure(graph)
+    if (versions := split_by_type(graph)) is not graph:
+        graph = _restructure(versions)
+    graph = _each_once(graph, sift_pairs, narrow_expressions, separate_windows, combine_tallies, gather_wide_rows)
+    return read_back_stores(hoist_invariants(graph))
+
+
+def _restructure(graph: Graph) -> Graph:
     for _ in range(_MOST_ROUNDS):
         before = graph
         for restructure in _RESTRUCTURINGS:
@@ -54,8 +63,7 @@ def simplify(graph: Graph) -> Graph:
         if graph is before:
             break
         graph = _simplify_memory(remove_dead_code(graph))
-    graph = _each_once(graph, sift_pairs, narrow_expressions, separate_windows, combine_tallies, gather_wide_rows)
-    return read_back_stores(hoist_invariants(graph))
+    return graph
 
 
 def _each_once(graph: Graph, *passes: Callable[[Graph], Graph]) -> Graph:

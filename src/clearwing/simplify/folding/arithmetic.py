@@ -102,6 +102,20 @@ def _choose_truth(builder: Builder, condition: Value, if_true: Value, if_false: 
     return None
 
 
+def _equal(builder: Builder, left: Value, right: Value) -> Value | None:
+    """A test of a number that only records the outcome of other tests, as the tag of a type does."""
+    if primitive_of(left) != "where" or constant_of(right) is None or not _is_tag(left):
+        return None
+    condition, *tags = left.operands
+    return builder.elementwise("where", condition, *(builder.elementwise("equal", tag, right) for tag in tags))
+
+
+def _is_tag(value: Value, depth: int = 3) -> bool:
+    if primitive_of(value) == "where" and value.is_scalar and depth:
+        return all(_is_tag(side, depth - 1) for side in value.operands[1:])
+    return constant_of(value) is not None
+
+
 def _undoes(name: str, position: int = 0) -> Callable[[Builder, Value], Value | None]:
     return lambda builder, value: value.operands[position] if primitive_of(value) == name else None
 
@@ -116,6 +130,7 @@ _IDENTITIES: dict[str, Callable[..., Any]] = {
     "multiply": _multiply,
     "divide": _divide,
     "where": _where,
+    "equal": _equal,
     "negative": _undoes("negative"),
     "invert": _undoes("invert"),
     "real": _undoes("complex", 0),
