@@ -49,9 +49,9 @@ def _stretches(region: Region, conditions: set[Value]) -> Iterator[_Stretch]:
     """None is within another, so no code is more than doubled."""
     tests: dict[Value, list[int]] = defaultdict(list)
     for position, node in enumerate(region.nodes):
-        for inner in _walk([node]):
-            if isinstance(inner.op, ops.If) and inner.inputs[0] in conditions:
-                tests[inner.inputs[0]].append(position)
+        for branch in _walk([node]):
+            if isinstance(branch.op, ops.If) and branch.inputs[0] in conditions:
+                tests[branch.inputs[0]].append(position)
     taken: set[Node] = set()
     for condition, positions in sorted(tests.items(), key=lambda pair: -len(pair[1])):
         is_tested_here = region.nodes[positions[0]].inputs[:1] == (condition,)
