@@ -32,6 +32,7 @@ THRESHOLDS = {
         _REPEATED_SHARE=99,
     ),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
+    "loops.fuse": dict(_LARGE_BYTES=0, _WORTH_A_CHANGE=99),
     "loops.handovers": dict(_WORK_PER_BYTE=99),
     "loops.index_sets": dict(_LEAST_TRIPS=1),
     "loops.interchange": dict(

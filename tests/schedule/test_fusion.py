@@ -222,3 +222,14 @@ def test_a_few_steps_on_each_element_join_the_sweep_around_them():
         return (words ^ rest).sum()
 
     assert not Scheduled(lowest_bits_cleared, np.arange(100_000)).heap_sizes
+
+
+def test_a_temporary_joins_its_only_user_rather_than_its_source():
+    def slopes(x):
+        field = np.exp(x)
+        slope = np.sqrt(field[:, 1:] / field[:, :-1])
+        total = np.cumsum(field[::-1], axis=0)[::-1]
+        return total[:, 2:] + slope[:, 1:] * slope[:, :-1]
+
+    made = Scheduled(slopes, random(60, 40, 50))
+    assert 60 * 39 * 50 not in made.heap_sizes

@@ -92,6 +92,10 @@ class Array:
         return math.prod(map(typical_extent, self.shape))
 
     @property
+    def typical_bytes(self) -> int:
+        return self.typical_size * self.dtype.itemsize
+
+    @property
     def order(self) -> list[int]:
         """Its axes, from the slowest to the fastest."""
         return sorted(range(len(self.shape)), key=lambda axis: -hint(self.strides[axis]))

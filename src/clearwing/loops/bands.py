@@ -41,16 +41,12 @@ def cut_into_bands(block: Block, dependences: Dependences) -> Block:
 
 def _large_extents(block: Block) -> list[Dim]:
     summary = summarise(block)
-    if sum(map(_bytes, summary.written)) < _UNCACHED_BYTES:
+    if sum(array.typical_bytes for array in summary.written) < _UNCACHED_BYTES:
         return []
     sizes: Counter[Dim] = Counter()
     for array in summary.by_array:
-        sizes.update(dict.fromkeys(array.shape, _bytes(array)))
+        sizes.update(dict.fromkeys(array.shape, array.typical_bytes))
     return [extent for extent, size in sizes.items() if size >= _UNCACHED_BYTES and hint(extent) >= _LEAST_BANDS]
-
-
-def _bytes(array: Array) -> int:
-    return array.typical_size * array.dtype.itemsize
 
 
 @frozen
@@ -72,20 +68,24 @@ class _Bands(Cut):
         is_fastest = any(array.order[-1] == axis for array, axis in self.axes.items() if len(array.shape) > 1)
         unit = _WHOLE_VECTORS if is_fastest or any(map(_is_innermost, self.run.sweeps)) else 1
         most = min(_BAND_BYTES // max(column, 1), self.columns // _LEAST_BANDS)
-        hot = sum(self._column_bytes(a) for a, moved in self.traffic.items() if moved >= _OFTEN * _bytes(a))
+        hot = sum(self._column_bytes(a) for a, moved in self.traffic.items() if moved >= _OFTEN * a.typical_bytes)
         if 0 < hot * unit * _LEAST_BANDS <= _FIRST_CACHE:
             most = min(most, _FIRST_CACHE // hot)
         widths = range(max(most - most % unit, unit), most // 2, -unit)
         return next((width for width in widths if self.columns % width == 0), widths.start)
 
     def _column_bytes(self, array: Array) -> int:
-        return _bytes(array) // max(hint(array.shape[self.axes[array]]), 1)
+        return array.typical_bytes // max(hint(array.shape[self.axes[array]]), 1)
 
     @cached_property
     def gain(self) -> float:
         """The traffic with memory that bands save, beyond what would be too little to matter."""
         run, bands = self.run, -(-self.columns // self.width)
-        if len(run.sweeps) < 2 or sum(map(_bytes, self.axes)) < _UNCACHED_BYTES or bands < _LEAST_BANDS // 2:
+        if (
+            len(run.sweeps) < 2
+            or sum(array.typical_bytes for array in self.axes) < _UNCACHED_BYTES
+            or bands < _LEAST_BANDS // 2
+        ):
             return 0
         work = typical_work(run.body)
         is_cached = self.width * sum(map(self._column_bytes, self.axes)) <= _MOST_BYTES
@@ -100,7 +100,7 @@ class _Bands(Cut):
         slowness = 1 if array.order[0] == axis else 1 + _STARTING_BYTES / max(stretch, 1)
         if self.is_repeated and array.order[0] != axis and array in self.handed_over:
             slowness += _HANDOVER
-        left = 0 if array in self.private else min(traffic, _bytes(array)) * slowness
+        left = 0 if array in self.private else min(traffic, array.typical_bytes) * slowness
         return (traffic - left) * (_WRITTEN_WEIGHT if is_written else 1)
 
     @cached_property
@@ -115,7 +115,9 @@ class _Bands(Cut):
                 for array, accesses in summarise(nest).by_array.items():
                     if array in moved:
                         walking = {loop.index: loop for loop in loops if loop.index in accesses[0].place.symbols}
-                        moved[array] += runs * min(typical_runs(walking.values()) * array.dtype.itemsize, _bytes(array))
+                        moved[array] += runs * min(
+                            typical_runs(walking.values()) * array.dtype.itemsize, array.typical_bytes
+                        )
         return moved
 
     @cached_property

@@ -30,5 +30,5 @@ def _traffic(statement: Statement) -> Counter[Array]:
     if isinstance(statement, For | Lanes):
         runs = statement.width if isinstance(statement, Lanes) else statement.typical_trips
         for array, size in traffic.items():
-            traffic[array] = min(size * runs, array.typical_size * array.dtype.itemsize)
+            traffic[array] = min(size * runs, array.typical_bytes)
     return traffic

@@ -23,9 +23,7 @@ def choose_layouts(block: Block) -> Block:
     private = {
         array
         for array in summary.declared - summary.pinned
-        if array.kind is Kind.OWNED
-        and len(array.shape) > 1
-        and array.typical_size * array.dtype.itemsize >= _LARGE_BYTES
+        if array.kind is Kind.OWNED and len(array.shape) > 1 and array.typical_bytes >= _LARGE_BYTES
     }
     walks: dict[Array, Counter[int]] = defaultdict(Counter)
     if private:

@@ -91,7 +91,7 @@ def _as_stage(loop: For, later: list[_Stage], users: dict[Array, list[Statement]
             if (reach := _reach(stage.loop, array, axis)) is None:
                 return None
             reaches += [stage.low + reach[0], stage.high + reach[1]]
-    is_large = sum(array.typical_size * array.dtype.itemsize for array, _ in outputs) >= _LARGE_BYTES
+    is_large = sum(array.typical_bytes for array, _ in outputs) >= _LARGE_BYTES
     return _Stage(loop, min(reaches), max(reaches), tuple(outputs)) if reaches and is_large else None
 
 
@@ -112,7 +112,7 @@ def _reach(loop: For, array: Array, axis: int) -> tuple[int, int] | None:
 def _tile_rows(stages: list[_Stage]) -> int | None:
     """Enough rows that the overlap is a small part, and if possible few enough to stay in cache."""
     outputs = [(array, axis) for stage in stages for array, axis in stage.outputs]
-    row_bytes = sum(a.typical_size * a.dtype.itemsize // max(hint(a.shape[axis]), 1) for a, axis in outputs)
+    row_bytes = sum(a.typical_bytes // max(hint(a.shape[axis]), 1) for a, axis in outputs)
     overlap = max(stage.high - stage.low for stage in stages)
     rows = min(max(_TILE_BYTES // max(row_bytes, 1), 5 * overlap, 1), stages[0].loop.typical_trips // _LEAST_TILES)
     return rows if rows >= 3 * overlap else None

@@ -111,7 +111,7 @@ def _filling_body(loop: For, store: Store) -> Block | None:
 
 
 def _is_uncached(array: Array) -> bool:
-    return array.typical_size * array.dtype.itemsize >= _UNCACHED_BYTES
+    return array.typical_bytes >= _UNCACHED_BYTES
 
 
 def _extra_cost(place: Place, loop: For) -> int:

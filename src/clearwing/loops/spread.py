@@ -66,7 +66,7 @@ def _spread(loop: For, apart: set[Statement], room: int, fewest_rows: int) -> Fo
     crossing = [a for a in loop.body.arrays if sum(a in summarise(group).touched for group in groups) > 1]
     if any(a.kind is not Kind.OWNED or a.symbols & summary.defined or a in summary.pinned for a in crossing):
         return None
-    fitting = min(room // max(sum(a.typical_size * a.dtype.itemsize for a in crossing), 1), loop.typical_trips // 2)
+    fitting = min(room // max(sum(a.typical_bytes for a in crossing), 1), loop.typical_trips // 2)
     if fitting < fewest_rows:
         return None
 

@@ -49,7 +49,7 @@ def transposable(
         return None
     around = list(takewhile(lambda each: _leaves_alone(each, array, dependences), reversed(outer)))
     reuse = typical_runs((*around, loop)) * repeats / max(array.typical_size, 1)
-    is_cached = array.typical_size * array.dtype.itemsize <= _CACHED_BYTES
+    is_cached = array.typical_bytes <= _CACHED_BYTES
     least = _REUSE if is_cached else _COLUMN_REUSE if repeats == 1 else _UNCACHED_REUSE
     return (Transposed(array, axes[0], around[-1].index), reuse) if around and reuse >= least else None
 

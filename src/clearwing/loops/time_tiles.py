@@ -174,7 +174,7 @@ def _height_for_cache(sweeps: Sweeps) -> int:
     if len(sweeps.nests) == 1 and _row_length(sweeps) >= _LONG_ROW:
         return 1
     streams = _streams(sweeps)
-    carried = sum(array.typical_size * array.dtype.itemsize for array in (*sweeps.following, *sweeps.state))
+    carried = sum(array.typical_bytes for array in (*sweeps.following, *sweeps.state))
     whole = max(carried or sum(streams.values()) * rows.typical_trips, 1)
     room = min(max(whole // _ENOUGH_TILES, _TILE_BYTES), _STREAMED_TILE_BYTES) if streams else _TILE_BYTES
     height = room * rows.typical_trips // whole

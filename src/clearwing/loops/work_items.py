@@ -62,7 +62,7 @@ class _Strips:
         dtypes = [term.dtype for term in variance.terms if term.dtype.kind in "fc" or isinstance(term, terms.Load)]
         size = max((dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes), default=8)
         width = _REGISTERS * vector_bytes // max(size, 4)
-        private = sum(array.typical_size * array.dtype.itemsize for array in self.varying)
+        private = sum(array.typical_bytes for array in self.varying)
         while width > 1 and (width * private > _LANE_BYTES or width >= 2 * interval(extent_of(self.index))[1]):
             width //= 2
         return width

@@ -45,4 +45,4 @@ def compiled_buffers(program: st.Program) -> Iterator[Buffer]:
                 allocated.update((array, statement.spans) for array in outputs if array.shape)
     for array, spans in allocated.items():
         maker = array.origin.node if array.origin else None
-        yield Buffer(maker.spans if maker else writers.get(array, spans), array.typical_size * array.dtype.itemsize)
+        yield Buffer(maker.spans if maker else writers.get(array, spans), array.typical_bytes)
