@@ -265,3 +265,8 @@ def test_strided_stores_may_fill_memory_between_them(starts, dtype):
             out[start : start + 3 * len(x) : 3] = x + k
 
     check(interleave, random(610, dtype=dtype), random(203, dtype=dtype))
+
+
+def test_rows_of_a_large_array_are_no_lanes_if_their_sweeps_can_be():
+    made = Scheduled(lambda x, y: np.cumsum(x[:, ::-1], axis=1)[:, ::-1] * y, random(9000, 30), random(9000, 30))
+    assert not any(isinstance(part, st.For) for lanes in made.all(st.Lanes) for part in lanes.body.walk())

@@ -37,6 +37,7 @@ _WIDEST = 64  # In bytes. Narrower vectors leave the division of large 64-bit in
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 _CACHE_PERIOD = 4096  # Bytes this far apart compete for a few places in the first cache.
+_UNCACHED_BYTES, _STREAMED = 1 << 20, 1.5  # Across such an array, each lane waits for a stream of its own.
 _WAYS = 4  # How many of those the lanes may take.
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
 
@@ -207,7 +208,10 @@ class _Estimate:
         if self.repeats > 1 and step:
             sets = _CACHE_PERIOD // math.gcd(step * place.array.dtype.itemsize, _CACHE_PERIOD)
             self.most_lanes = min(self.most_lanes, _WAYS * sets)
-        return self.lanes * 2 if writes and not (step and step <= INTERLEAVED) else strided
+        if 0 < step <= INTERLEAVED:
+            return strided
+        is_streamed = self.repeats > 1 and place.array.typical_bytes >= _UNCACHED_BYTES
+        return (self.lanes * 2 if writes else strided) * (_STREAMED if is_streamed else 1)
 
     def _step(self, place: Place) -> int | None:
         """The typical distance between the elements of neighbouring lanes, if it is the same for all."""
