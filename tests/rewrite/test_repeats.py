@@ -72,3 +72,16 @@ def test_a_row_that_is_not_picked_cannot_spoil_the_others():
 def test_a_bad_index_still_raises():
     h, w, i, j = graph()
     check(REPEATING["along edges"], h, w, i, j + 1000, raises=IndexError)
+
+
+def test_a_table_that_has_outgrown_its_picks_is_not_multiplied():
+    jitted = cw.jit(lambda h, w, i: h[i] @ w, strict=True)
+    for nodes, edges, width in [(20, 300, 24), (25, 400, 30)]:
+        check(jitted, np.ones((nodes, 64)), np.ones((64, width)), np.arange(edges) % nodes)
+    table = np.broadcast_to(np.ones(64), (2**36, 64))  # Its product would not fit in memory.
+    for rows in (table[:20], table[:25], table):
+        assert (jitted(rows, np.ones((64, 30)), np.arange(400) % 20) == 64).all()
+
+
+def test_a_scalar_factor():
+    check(lambda x, i, c: np.einsum("i,->i", x[i], c), np.arange(5.0), np.array([1, 3]), np.array(2.0))

@@ -77,3 +77,15 @@ def test_members_that_meet_wait_for_each_other(name):
             x += 0.01 * v
 
     assert not steps_within_lanes(Scheduled(coupled, random(MEMBERS, BEADS, 3), random(MEMBERS, BEADS, 3), 30))
+
+
+def test_a_pivot_from_each_row_leaves_the_rows_in_place():
+    def eliminate(words):
+        rows, each = words.copy(), np.arange(len(words))
+        for column in range(16):
+            bits = rows >> column & 1
+            rows ^= bits * rows[each, bits.argmax(axis=1)][:, None]
+        return rows
+
+    made = Scheduled(eliminate, np.random.default_rng(0).integers(0, 2**32, (4000, 32), np.uint32))
+    assert not made.all(st.Move) and made.heap_sizes == [4000 * 32]

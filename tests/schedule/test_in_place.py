@@ -143,3 +143,8 @@ def test_a_loop_that_never_runs_asks_for_no_memory():
     jitted = check(last_of, 3, 3)
     for size, steps in [(4, 4), (10**15, 0)]:
         check(jitted, size, steps)
+
+
+def test_beside_a_parameter_that_is_no_array():
+    jitted = check(lambda x, rng: sum(row for row in x) * 2 + rng.random(), random(5, 6), np.random.default_rng(0))
+    check(jitted, random(7, 9), np.random.default_rng(0))

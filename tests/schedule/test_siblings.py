@@ -69,3 +69,12 @@ def test_a_bad_index_between_them_shows_only_the_first():
         np.add.at(second, at + 1, x)
 
     check(scatters, random(30_000), random(30_000), np.r_[positions(N), 29_999], random(N + 1), raises=IndexError)
+
+
+def test_sizes_that_change_keep_a_way_without_tasks():
+    jitted = check(two_filters, random(N), random(N + 5), exact=True)
+    for n in (N + 9, 3, 0):
+        check(jitted, random(n), random(2 * n), exact=True)
+    programs = (variant.compilation.product("schedule") for variant in jitted.dispatcher.variants)
+    branches = (part for program in programs if program for part in program.body.walk() if isinstance(part, st.If))
+    assert any(getattr(b.then.statements[0], "parallel", False) and b.otherwise.statements for b in branches)

@@ -14,7 +14,7 @@ _BRIEF = 3 * 10**7  # A loop that can never do more work than this ends too soon
 
 
 def add_polls(block: Block, vector_bytes: int) -> Block:
-    """An innermost loop over an array needs none, since memory bounds it."""
+    """A loop over an array needs none if those inside it are short, since memory bounds it."""
 
     def add(statement: Statement) -> Statement:
         if isinstance(statement, For) and _is_brief(statement, vector_bytes):
@@ -22,11 +22,11 @@ def add_polls(block: Block, vector_bytes: int) -> Block:
         statement = statement.map_blocks(lambda inner: add_polls(inner, vector_bytes))
         if not isinstance(statement, For | While):
             return statement
-        is_innermost = not any(map(_may_be_long, statement.body.walk()))
-        if isinstance(statement, For) and not statement.written and is_innermost:
+        is_flat = not any(map(_may_be_long, statement.body.walk()))
+        if isinstance(statement, For) and not statement.written and is_flat:
             return statement
         amount = max(typical_work(statement.body, vector_bytes), 1)
-        if isinstance(statement, For) and is_innermost and _is_light_and_long(statement, amount):
+        if isinstance(statement, For) and is_flat and _is_light_and_long(statement, amount):
             tiles, tile = in_tiles(statement, _STRETCH)
             poll = Poll(amount * min(statement.typical_trips, _STRETCH), spans=statement.spans)
             return replace(tiles, body=Block.of(tile, poll), free=statement.free)

@@ -7,7 +7,7 @@ from functools import cache
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.costs import typical_work
+from clearwing.loops.costs import typical_work, work
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.joining import Joiner
 from clearwing.loops.nests import fresh_index, fresh_indices, nest
@@ -15,6 +15,7 @@ from clearwing.loops.rewriter import renaming
 from clearwing.loops.statements import Abandon, Block, For, Gufunc, If, Lanes, Routine, Sort, Statement, Store, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
+from clearwing.symbolic import nonnegative
 
 _LEAST_WORK = 30_000
 _MOST_TASKS = 4  # All that they need is in memory at once.
@@ -39,7 +40,12 @@ def run_siblings_together(block: Block, dependences: Dependences, vector_bytes: 
 
     def visit(inner: Block) -> Block:
         joined = Joiner(dependences, wanted, suits, join)(inner)
-        return joined.map(lambda part: part if _is_shared(part) or isinstance(part, Lanes) else part.map_blocks(visit))
+        return joined.map(finish)
+
+    def finish(statement: Statement) -> Statement:
+        if statement in members:
+            return _if_long(statement, members[statement], vector_bytes)
+        return statement if _is_shared(statement) or isinstance(statement, Lanes) else statement.map_blocks(visit)
 
     return visit(block)
 
@@ -70,6 +76,14 @@ def _as_tasks(statements: list[Statement]) -> For:
     )
     spans = tuple(dict.fromkeys(span for statement in statements for span in statement.spans))
     return For(task, 0, len(statements), body, free=True, parallel=True, spans=spans)
+
+
+def _if_long(tasks: Statement, members: list[Statement], vector_bytes: int) -> Statement:
+    """At sizes for which one of them is brief, they stay in line."""
+    amounts = (work(member, vector_bytes, frozenset(summarise(member).defined)) for member in members)
+    if not (unsure := [spare for amount in amounts if not nonnegative(spare := amount - _LEAST_WORK // 4)]):
+        return tasks
+    return If(terms.all_nonnegative(unsure), Block.of(tasks), Block.of(*members), spans=tasks.spans)
 
 
 def _in_private(statement: Statement) -> Block:

@@ -16,7 +16,7 @@ from clearwing.simplify.base import Pass
 from clearwing.simplify.folding.broadcasts import keep_axes, varying_axes
 from clearwing.simplify.sizes import typical_size
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, IndexMap, at_most, axis, hint, product
+from clearwing.symbolic import Dim, IndexMap, Shape, at_most, axis, hint, product
 
 _LEAST_WORK = 100_000
 _MOST_LEFT = 0.7  # The share of the work that may remain.
@@ -62,13 +62,13 @@ class _Product:
         return all(label in self.result and label not in self.weights.labels for label in labels)
 
     def distinct(self, part: _Factor) -> _Factor | None:
-        """The table from which a part gathers its rows, if that is smaller."""
+        """The table from which a part gathers its rows, if that is usually smaller."""
         if not isinstance(part.value.op, ops.Gather):
             return None
         table, *indices = part.value.operands
         picked = part.labels[: len(indices[0].shape)]
-        first = max(*self.rows.labels, *self.weights.labels) + 1
-        labels = (*range(first, first + len(indices)), *part.labels[len(picked) :])
+        unused = max((*self.rows.labels, *self.weights.labels), default=0) + 1
+        labels = (*range(unused, unused + len(indices)), *part.labels[len(picked) :])
         return (
             _Factor(table, labels) if self.is_own(picked) and typical_size(table) < typical_size(part.value) else None
         )
@@ -147,22 +147,36 @@ class _Rewriter(Pass):
             yield part, self.builder.reindex(weights, IndexMap(shape, targets))
             start += width
 
-    def _term(self, each: _Product, part: _Factor, weights: Value, shape: tuple[Dim, ...]) -> Value:
+    def _term(self, each: _Product, part: _Factor, weights: Value, shape: Shape) -> Value:
+        """One part's product. Sizes may change, or come from the data, so the run sees whether a table is smaller."""
         builder = self.builder
-        if table := each.distinct(part):
-            indices = [self.value(index) for index in part.value.operands[1:]]
-            picked = part.labels[: len(indices[0].shape)]
-            rest = tuple(label for label in each.result if label not in picked)
-            op = ops.Contract((table.labels, each.weights.labels), (*table.labels[: len(indices)], *rest))
-            term = builder.apply(ops.Gather(), builder.apply(op, self.value(table.value), weights), *indices)
-            labels = (*picked, *rest)
-        else:
+
+        def stretched(term: Value, labels: Labels) -> Value:
+            return builder.reindex(term, IndexMap(shape, tuple(axis(each.result.index(label)) for label in labels)))
+
+        def by_rows() -> Value:
             kept = each.kept_axes(part)
             own = tuple(part.labels[k] for k in kept)
             labels = tuple(label for label in each.result if label in own or label in each.weights.labels)
             op = ops.Contract((own, each.weights.labels), labels)
-            term = builder.apply(op, keep_axes(builder, self.value(part.value), kept), weights)
-        return builder.reindex(term, IndexMap(shape, tuple(axis(each.result.index(label)) for label in labels)))
+            return stretched(builder.apply(op, keep_axes(builder, self.value(part.value), kept), weights), labels)
+
+        if (table := each.distinct(part)) is None:
+            return by_rows()
+        source, *indices = map(self.value, part.value.operands)
+
+        def by_table() -> Value:
+            picked = part.labels[: len(indices[0].shape)]
+            rest = tuple(label for label in each.result if label not in picked)
+            op = ops.Contract((table.labels, each.weights.labels), (*table.labels[: len(indices)], *rest))
+            return stretched(builder.apply(ops.Gather(), builder.apply(op, source, weights), *indices), picked + rest)
+
+        rows, picks = product(source.shape[: len(indices)]), product(indices[0].shape)
+        if at_most(rows, picks):
+            return by_table()
+        return self.branch(
+            builder.elementwise("less_equal", builder.index(rows), builder.index(picks)), by_table, by_rows
+        ).output
 
 
 def _givens(each: _Product) -> Iterator[Value]:

@@ -55,7 +55,7 @@ def _can_share_a_buffer(loop: Node, position: int, aliasing: Aliasing, uses: Use
 def _can_come_early(loop: Node, position: int, graph: Graph) -> bool:
     """Whether the buffer may be made before a loop that never runs. A size that is a mere number may then be absurd."""
     first, fresh = loop.sources(position)
-    extents = free_symbols(*(n for given in graph.body.parameters for n in given.shape))
+    extents = free_symbols(*(n for given in graph.body.parameters if isinstance(given.type, Ref) for n in given.shape))
     return not isinstance(first.op, ops.Undefined) or free_symbols(*fresh.shape) <= extents
 
 

@@ -85,13 +85,21 @@ class _Versions(Pass):
     def __init__(self, graph: Graph, stretches: list[_Stretch]) -> None:
         super().__init__(graph)
         self.starts = {stretch.nodes[0]: stretch for stretch in stretches}
-        self.taken = {node for stretch in stretches for node in stretch.nodes}
+        self.within = {node for stretch in stretches for node in stretch.nodes}
 
     def visit(self, node: Node) -> None:
-        if node not in self.taken:
+        if node in self.starts:
+            self._branch(self.starts[node])
+        elif node not in self.within:
             self.copy(node)
-        elif stretch := self.starts.get(node):
-            self.taken.difference_update(stretch.nodes)
-            version = Region((), stretch.nodes, tuple(stretch.outputs))
-            self.copy(Node(ops.If(), (stretch.condition,), version.results, (version, version), spans=node.spans))
-            self.taken.update(stretch.nodes)
+
+    def _branch(self, stretch: _Stretch) -> None:
+        condition, versions = self.value(stretch.condition), [self._version(stretch) for _ in range(2)]
+        self._emit(ops.If(), [condition], stretch.outputs, versions, ())
+
+    def _version(self, stretch: _Stretch) -> Region:
+        with self.builder.block() as block:
+            for node in stretch.nodes:
+                with self.builder.located(node.spans):
+                    self.copy(node)
+            return block.finish([self.value(output) for output in stretch.outputs])

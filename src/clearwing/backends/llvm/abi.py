@@ -88,7 +88,7 @@ DATA_OFFSET = 8
 ALIGNMENT = 64
 BORROWED = 1
 SINGULAR = DECLINED = 2
-MOST_DRAWS = 2**30  # The product of two such counts cannot overflow.
+MOST_DRAWS = 2**30  # In one call. Extents are cut off just above it as they are multiplied, so none overflows.
 
 DISTRIBUTIONS = ("uniform", "integers", "poisson", "normal", "lognormal", "exponential", "gamma", "beta")
 """What `cw_draw` knows, numbered in order."""

@@ -29,7 +29,7 @@ from clearwing.runtime.dsl import (
 )
 from clearwing.runtime.native import system
 
-_LAYERS, _SIGN_BIT, _SIZES = 256, 8, 2**52
+_LAYERS, _SIZE_SHIFT, _SIZES = 256, 9, 2**52
 _TRIALS = 4096
 
 Bits = Struct(state=PTR, next_uint64=PTR, next_uint32=PTR, next_double=PTR)
@@ -50,15 +50,15 @@ def _next(bits: Value) -> Value:
 
 
 def _size(word: Value) -> Value:
-    return word >> _SIGN_BIT + 1 & _SIZES - 1
+    return (word >> _SIZE_SHIFT) & (_SIZES - 1)
 
 
 def _is_enough(word: Value) -> Value:
-    return _size(word) < _layers.limits[word & _LAYERS - 1]
+    return _size(word) < _layers.limits[word & (_LAYERS - 1)]
 
 
 def _scaled(word: Value, mean: Value | float, deviation: Value | float) -> Value:
-    return mean + deviation * (_size(word).to(F64) * _layers.signed_widths[word & 2 * _LAYERS - 1])
+    return mean + deviation * (_size(word).to(F64) * _layers.signed_widths[word & (2 * _LAYERS - 1)])
 
 
 @function(I64, REPLAY)
@@ -100,7 +100,7 @@ def _agrees_with_numpy(normal: Value, spare: Value) -> Value:
     for _ in count(_TRIALS):
         word = _next(spare)
         expected, was_enough = _by_numpy(normal, spare, word, 0.3, 1.7)
-        agrees.set(agrees & (~_is_enough(word) | was_enough & (_scaled(word, 0.3, 1.7) == expected)))
+        agrees.set(agrees & (~_is_enough(word) | (was_enough & (_scaled(word, 0.3, 1.7) == expected))))
     return agrees
 
 
@@ -108,7 +108,7 @@ def _limit(normal: Value, spare: Value, layer: Value) -> Value:
     low, high = Variable(0), Variable(_SIZES)
     with loop(lambda: low < high):
         size = (low + high) >> 1
-        _, is_enough = _by_numpy(normal, spare, layer | size << _SIGN_BIT + 1, -0.0, 1.0)
+        _, is_enough = _by_numpy(normal, spare, layer | (size << _SIZE_SHIFT), -0.0, 1.0)
         low.set(select(is_enough, size + 1, low))
         high.set(select(is_enough, high, size))
     return low
@@ -118,7 +118,7 @@ def _limit(normal: Value, spare: Value, layer: Value) -> Value:
 def measure_layers(normal: Value, spare: Value) -> None:
     """It uses up some `spare` bits. If this NumPy turns out to draw in another way, no word counts as enough."""
     for layer in count(_LAYERS):
-        width, _ = _by_numpy(normal, spare, layer | 1 << _SIGN_BIT + 1, -0.0, 1.0)
+        width, _ = _by_numpy(normal, spare, layer | (1 << _SIZE_SHIFT), -0.0, 1.0)
         _layers.signed_widths[layer], _layers.signed_widths[layer + _LAYERS] = width, -1.0 * width
         _layers.limits[layer] = _limit(normal, spare, layer)
     with when(~_agrees_with_numpy(normal, spare)):
