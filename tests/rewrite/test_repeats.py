@@ -85,3 +85,10 @@ def test_a_table_that_has_outgrown_its_picks_is_not_multiplied():
 
 def test_a_scalar_factor():
     check(lambda x, i, c: np.einsum("i,->i", x[i], c), np.arange(5.0), np.array([1, 3]), np.array(2.0))
+
+
+def test_a_report_shows_the_product_of_the_table():
+    def kept(h, w, i, j):
+        return h[i[j > 0]] @ w[:64]
+
+    assert "after:  (h @ w[:64])[" in str(cw.explain(cw.jit(kept, strict=True))(*graph()))

@@ -21,9 +21,13 @@ class _Symbols(dict[Symbol, Code]):
 
 
 def format_formula(formula: Formula) -> str:
-    """A given is shown by the user's name for it, or written out if it has none."""
+    """A given is shown by the user's name for it, or written out if it has none.
+
+    Where a rewrite leaves the choice to the run, it shows the first way.
+    """
     arrays = Arrays(Preamble(HELPERS), _Symbols())
     pending: list[tuple[Value, bool]] = [(formula.value, False)]
+    first_ways: dict[Value, Value] = {}
     for position, (value, is_given) in enumerate(pending):
         is_given = is_given or value in formula.givens
         op = value.op
@@ -31,8 +35,13 @@ def format_formula(formula: Formula) -> str:
         is_named = is_given and value.name and not isinstance(op, ops.Read)
         if is_expression and not is_named and position < _MOST_NODES:
             pending += [(operand, is_given) for operand in value.operands]
+        elif value.node and isinstance(op, ops.If) and not is_given:
+            first_ways[value] = value.node.sources(value.node.outputs.index(value))[0]
+            pending.append((first_ways[value], False))
         else:
             arrays.variables[value] = text(value.name or _nameless(value))
+    for value, way in reversed(first_ways.items()):
+        arrays.variables[value] = arrays.code(way)
     writer = Writer(lambda variable: "")
     writer.line(0, arrays.code(formula.value))
     return writer.lines[0]
