@@ -87,6 +87,7 @@ THRESHOLDS = {
         _LEAST_SWEEPS=0,
         _MOST=0,
         _MANY=0.01,
+        MOST_MEMBER_ELEMENTS=0,
     ),
     "schedule.factorisations": dict(_RUN_ELEMENTS=20),
     "schedule.flattening": dict(_LEAST_SIZE=2, _SMALLER=0, _LONG_ROW=1, _LEAST_FIELD=1),

@@ -66,3 +66,13 @@ def test_a_view_from_before_the_loop_sees_its_writes():
         return total, row, b, np.shares_memory(row, b)
 
     check(with_view, random(300, 80))
+
+
+def test_small_independent_rows_are_left_to_go_one_by_one():
+    def scan_rows(a):
+        for _ in range(50):
+            for j in range(1, a.shape[1]):
+                a[:, j] += 0.5 * a[:, j - 1]
+            a *= 0.3
+
+    assert not orders_of(Scheduled(scan_rows, random(500, 40)), (500, 40))

@@ -27,7 +27,7 @@ from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, hint, product
 
 _LEAST_MEMBERS = 16
-_MOST_ELEMENTS = 512  # Of one array, in one member.
+MOST_MEMBER_ELEMENTS = 512  # Of one array, in one member.
 _LEAST_WORK = 20_000
 _REUSE = 3  # How often the elements of an array must be touched for a member's own copy to pay.
 _LINE_BYTES = 64
@@ -43,7 +43,7 @@ def _batch_sizes(block: Block) -> list[Dim]:
     summary = summarise(block)
     sides = ((array, n) for array in summary.by_array if array.root in summary.written for n in array.shape)
     long = ((array, n) for array, n in sides if hint(n) >= _LEAST_MEMBERS)
-    return list({n: None for array, n in long if 1 < array.typical_size // hint(n) <= _MOST_ELEMENTS})
+    return list({n: None for array, n in long if 1 < array.typical_size // hint(n) <= MOST_MEMBER_ELEMENTS})
 
 
 @frozen
@@ -59,7 +59,7 @@ class _Batch(Cut):
 
     def _is_small(self, array: Array) -> bool:
         size = product(self._part(array).shape)
-        return isinstance(size, int) and size <= _MOST_ELEMENTS
+        return isinstance(size, int) and size <= MOST_MEMBER_ELEMENTS
 
     @cached_property
     def reuse(self) -> dict[Array, float]:

@@ -14,6 +14,7 @@ from clearwing.analysis.invariance import Invariance
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref, Tensor
+from clearwing.loops.batches import MOST_MEMBER_ELEMENTS
 from clearwing.schedule.forms import typical_size, typical_trips
 from clearwing.schedule.relocation import ACCESSES, Relocator, is_used_plainly, order_of
 from clearwing.symbolic import IndexMap, Shape, axes_in, hint
@@ -46,26 +47,42 @@ def _orders_by_loop(region: Region, aliasing: Aliasing) -> Iterator[tuple[Node, 
 def _orders(inside: Invariance) -> _Orders:
     fields = _fields(inside) if typical_trips(inside.loop) >= _LEAST_TRIPS else []
     planes = {root: (len(root.shape) - 1, *range(len(root.shape) - 1)) for root in fields}
-    return planes or dict(_along_slices(inside))
+    return planes or _along_slices(inside)
 
 
-def _along_slices(inside: Invariance) -> Iterator[tuple[Value, tuple[int, ...]]]:
-    """The buffers that it writes, and that have an axis along which nearly all its slices run."""
+def _along_slices(inside: Invariance) -> _Orders:
+    """For the buffers that it writes, unless they may meet one of the same shape that stays as it is."""
     traffic: dict[Value, Counter[int | None]] = defaultdict(Counter)  # The elements along each axis, and in all.
     for node, runs in _with_runs(inside.loop):
         if isinstance(node.op, ACCESSES):
             root, part = inside.aliasing.root(node.inputs[0])
             for k in (None, *(_swept_axes(part) if part else ())):
                 traffic[root][k] += runs * typical_size(node.inputs[0])
-    for root, along in traffic.items():
-        if not (order := order_of(root)) or hint(root.shape[order[-1]]) <= _SHUFFLED or not root.dtype.isnative:
-            continue
-        better = tuple(sorted(order, key=along.__getitem__))
-        best, gain = along[better[-1]], along[better[-1]] - along[order[-1]]
-        pays = best >= _MOST * along[None] and gain >= max(_MANY * along[None], _LEAST_SWEEPS * typical_size(root))
-        is_long = hint(root.shape[better[-1]]) >= _LONG
-        if pays and is_long and inside.aliasing.may_write(inside.loop, root) and _can_move(root, inside):
-            yield root, better
+    orders = {root: order for root, along in traffic.items() if (order := _better_order(root, along))}
+    orders = {root: order for root, order in orders.items() if not _is_a_batch(root, order[-1], inside)}
+    moved = {
+        x: order for x, order in orders.items() if inside.aliasing.may_write(inside.loop, x) and _can_move(x, inside)
+    }
+    staying = {root.shape for root in traffic.keys() - moved.keys()}
+    return {root: order for root, order in moved.items() if root.shape not in staying}
+
+
+def _better_order(root: Value, along: Counter[int | None]) -> tuple[int, ...] | None:
+    """One that ends with an axis along which nearly all the slices run."""
+    if not (order := order_of(root)) or hint(root.shape[order[-1]]) <= _SHUFFLED or not root.dtype.isnative:
+        return None
+    better = tuple(sorted(order, key=along.__getitem__))
+    best, gain = along[better[-1]], along[better[-1]] - along[order[-1]]
+    pays = best >= _MOST * along[None] and gain >= max(_MANY * along[None], _LEAST_SWEEPS * typical_size(root))
+    return better if pays and hint(root.shape[better[-1]]) >= _LONG else None
+
+
+def _is_a_batch(root: Value, along: int, inside: Invariance) -> bool:
+    """Whether it holds small members that nothing seems to combine, which do better in `loops.batches`."""
+    count = root.shape[along]
+    sums = (node for node in inside.nodes if isinstance(node.op, ops.Reduce | ops.ArgReduce | ops.Contract))
+    is_combined = any(x.shape.count(count) > node.output.shape.count(count) for node in sums for x in node.inputs)
+    return not is_combined and typical_size(root) <= MOST_MEMBER_ELEMENTS * hint(count)
 
 
 def _with_runs(owner: Node, runs: int = 1) -> Iterator[tuple[Node, int]]:
