@@ -18,7 +18,7 @@ from clearwing.capture import variables
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context, Path
-from clearwing.capture.effects import Caught, Kinds, walk
+from clearwing.capture.effects import Caught, Kinds
 from clearwing.capture.flow import choose, resume
 from clearwing.capture.heap import LEFT, RUNNING, UNBOUND, Variable
 from clearwing.capture.names import bound_in, own_nodes, read_in
@@ -26,7 +26,7 @@ from clearwing.capture.signals import NeedsUnrolling, Raised
 from clearwing.capture.unwinding import for_cleanup, may_raise, protect, rerun_on
 from clearwing.capture.values import Failure, Text
 from clearwing.ir import ops
-from clearwing.ir.graph import Node
+from clearwing.ir.graph import Node, walk
 from clearwing.ir.private import Private
 from clearwing.ir.types import INT64, Opaque, Tensor
 from clearwing.support.errors import Unsupported

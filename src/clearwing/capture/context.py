@@ -12,13 +12,12 @@ from typing import Any, NoReturn, TypeAlias
 from clearwing.array.trace import Trace
 from clearwing.capture import limits
 from clearwing.capture.boundary import Boundary
-from clearwing.capture.effects import walk
 from clearwing.capture.heap import Contents, Heap, Location, Scope, Store, Variable
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.values import reachable
 from clearwing.ir import ops
 from clearwing.ir.builder import Block
-from clearwing.ir.graph import Value
+from clearwing.ir.graph import Value, walk
 from clearwing.support.errors import Unsupported
 from clearwing.support.spans import Span
 

@@ -11,9 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from clearwing.analysis.magnitudes import bounds_of
-from clearwing.capture.effects import walk
 from clearwing.ir import ops
-from clearwing.ir.graph import Node, Value
+from clearwing.ir.graph import Node, Value, walk
 from clearwing.ir.types import INT64
 
 _START, _STEP = 2**61, 2**8

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from clearwing.array.reads import root_of
 from clearwing.ir import ops
-from clearwing.ir.graph import Node, Region, Value
+from clearwing.ir.graph import Node, Value
 from clearwing.ir.private import Private
 from clearwing.support.errors import IntegerOverflow, Rerun, Unsupported
 
@@ -31,11 +31,6 @@ class Caught:
             if not isinstance(error, Exception):
                 raise
             raise Rerun(self.reason) from None
-
-
-def walk(nodes: Iterable[Node]) -> Iterator[Node]:
-    """The nodes, and all those within their regions."""
-    return Region((), tuple(nodes), ()).walk()
 
 
 class Effects:

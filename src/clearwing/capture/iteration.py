@@ -14,7 +14,6 @@ from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch, each_option, negation
 from clearwing.capture.callees import is_record
 from clearwing.capture.context import Context
-from clearwing.capture.effects import walk
 from clearwing.capture.heap import Location
 from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
 from clearwing.capture.layouts import same
@@ -24,7 +23,7 @@ from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.ir import ops
-from clearwing.ir.graph import Node
+from clearwing.ir.graph import Node, walk
 from clearwing.ir.types import BOOL, Opaque, Tensor
 from clearwing.support.errors import Unsupported
 from clearwing.support.frozen import frozen

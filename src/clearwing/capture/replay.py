@@ -13,11 +13,10 @@ from clearwing.array.reads import root_of
 from clearwing.capture import limits
 from clearwing.capture.boundary import Boundary
 from clearwing.capture.boundary.lazy import handler_of
-from clearwing.capture.effects import walk
 from clearwing.capture.signals import Raised
 from clearwing.ir import ops
 from clearwing.ir.evaluate import Evaluator
-from clearwing.ir.graph import Node, Value
+from clearwing.ir.graph import Node, Value, walk
 from clearwing.ir.types import Ref, Tensor
 from clearwing.support.errors import GuardFailed, InvalidIR, Rerun, Unsupported
 from clearwing.symbolic import Symbol, free_symbols

@@ -5,9 +5,8 @@ from __future__ import annotations
 from clearwing.array.reads import root_of
 from clearwing.capture.context import Context, Site
 from clearwing.capture.demands import origins_of
-from clearwing.capture.effects import walk
 from clearwing.ir import ops
-from clearwing.ir.graph import Value
+from clearwing.ir.graph import Value, walk
 
 
 class Steadiness:

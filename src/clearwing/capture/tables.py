@@ -21,7 +21,6 @@ from clearwing.capture import limits, prelude
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context, Site
-from clearwing.capture.effects import walk
 from clearwing.capture.heap import Store
 from clearwing.capture.host import NO_KEYWORDS, HostCall
 from clearwing.capture.layouts import NOTHING, Group, Number
@@ -30,6 +29,7 @@ from clearwing.capture.names import bound_in, read_in
 from clearwing.capture.natives import apply
 from clearwing.capture.sequences import Range
 from clearwing.ir import ops
+from clearwing.ir.graph import walk
 from clearwing.ir.private import Private
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, maximum, nonnegative

@@ -15,12 +15,12 @@ from clearwing.array.scalars import Scalar
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
-from clearwing.capture.effects import CATCHING_ADVICE, Caught, Effects, Kinds, walk
+from clearwing.capture.effects import CATCHING_ADVICE, Caught, Effects, Kinds
 from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
 from clearwing.capture.iteration import Progress
 from clearwing.capture.signals import Raised, Restart, Unreachable
 from clearwing.ir import ops
-from clearwing.ir.graph import Node
+from clearwing.ir.graph import Node, walk
 from clearwing.ir.private import Private
 from clearwing.support.errors import GuardFailed, Rerun, Unsupported
 

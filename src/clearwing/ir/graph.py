@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from clearwing.ir.ops import Loop, Op
@@ -106,11 +106,7 @@ class Region:
     symbols: tuple[Symbol, ...] = ()
 
     def walk(self) -> Iterator[Node]:
-        """Every node in order, each before the nodes of its regions."""
-        for node in self.nodes:
-            yield node
-            for region in node.regions:
-                yield from region.walk()
+        return walk(self.nodes)
 
 
 @frozen(eq=False, slots=True)
@@ -127,6 +123,14 @@ class Graph:
 
     def all_regions(self) -> list[Region]:
         return [self.body, *(region for node in self.body.walk() for region in node.regions)]
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Every node in order, each before the nodes of its regions."""
+    for node in nodes:
+        yield node
+        for region in node.regions:
+            yield from walk(region.nodes)
 
 
 def arriving_dims(sources: Sequence[Value], targets: Sequence[Value], symbols: Sequence[Symbol]) -> dict[Symbol, Dim]:

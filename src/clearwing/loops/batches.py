@@ -18,7 +18,7 @@ from clearwing.loops.cuts import Cut, cut_runs
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.fuse import fuse
 from clearwing.loops.layouts import choose_layouts
-from clearwing.loops.nests import fresh_index, fresh_indices, nest, with_runs
+from clearwing.loops.nests import copy_nest, fresh_index, with_runs
 from clearwing.loops.rewriter import Rewriter, body_at
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
@@ -117,14 +117,10 @@ class _Batch(Cut):
         def relocate(place: Place) -> Place:
             return own[place.array].at(*parts[place.array].within(place)) if place.array in own else place
 
-        def copy(target: Array | Section, source: Array | Section) -> Statement | Block:
-            at = fresh_indices(target.shape)
-            return nest(at, Store(target.at(*at), terms.load(source.at(*at), spans), spans=spans), spans)
-
         body = Block.of(
-            *(copy(own[array], parts[array]) for array in self.held),
+            *(copy_nest(own[array], parts[array], spans) for array in self.held),
             Rewriter(relocate=relocate, arrays=own)(self.scope.map(alone)),
-            *(copy(parts[array], own[array]) for array in self.held if array in self.run.written),
+            *(copy_nest(parts[array], own[array], spans) for array in self.held if array in self.run.written),
             arrays=(own[array] for array in self.held),
         )
         body = contract(fuse(body, self.dependences))

@@ -31,7 +31,8 @@ def fuse(block: Block, dependences: Dependences, depth: int = 0) -> Block:
         return block
     fused = _fuse_level(block, dependences)
     if not depth and (passed := _passed_bytes(fused)) >= _LARGE_BYTES:
-        other = _fuse_level(_fuse_with_sole_users(block, dependences), dependences)
+        paired = _fuse_with_sole_users(block, dependences)
+        other = fused if paired.statements == block.statements else _fuse_level(paired, dependences)
         fused = other if _passed_bytes(other) <= _WORTH_A_CHANGE * passed else fused
     if depth and (aligned := in_line_with_neighbours(block)) is not block:
         fused = min(fused, _fuse_level(aligned, dependences), key=lambda option: len(option.statements))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from clearwing.loops.arrays import Place, typical_extent
-from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, Statement, While
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Place, Section, typical_extent
+from clearwing.loops.statements import UNKNOWN_TRIPS, Block, For, Statement, Store, While
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Shape, Symbol, evaluate, floor_divide, free_symbols, hint, interval, maximum
 from clearwing.symbolic.expr import INT64_MAX
@@ -50,6 +51,12 @@ def nest(
                 return Block()
             body = For(index, index.low, index.high + 1, Block.of(body), free=index not in ordered, spans=spans)
     return body
+
+
+def copy_nest(target: Array | Section, source: Array | Section, spans: Spans) -> Statement | Block:
+    """Copies each element to the same indices."""
+    at = fresh_indices(target.shape)
+    return nest(at, Store(target.at(*at), terms.load(source.at(*at), spans), spans=spans), spans)
 
 
 def is_array_loop(statement: Statement) -> bool:

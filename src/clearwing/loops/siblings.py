@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cache
 
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.arrays import Kind
 from clearwing.loops.costs import typical_work, work
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.joining import Joiner
-from clearwing.loops.nests import fresh_index, fresh_indices, nest
+from clearwing.loops.nests import copy_nest, fresh_index
 from clearwing.loops.rewriter import renaming
-from clearwing.loops.statements import Abandon, Block, For, Gufunc, If, Lanes, Routine, Sort, Statement, Store, While
+from clearwing.loops.statements import Abandon, Block, For, Gufunc, If, Lanes, Routine, Sort, Statement, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.unroll import SMALL_ARRAY
 from clearwing.symbolic import nonnegative
@@ -93,9 +93,6 @@ def _in_private(statement: Statement) -> Block:
     small = (a for a in summary.by_array if a in changed and a.kind is Kind.OWNED and a.greatest_size <= SMALL_ARRAY)
     own = {array: replace(array, origin=None, visible=False) for array in small}
 
-    def copy(target: Array, source: Array) -> Statement | Block:
-        at = fresh_indices(target.shape)
-        return nest(at, Store(target.at(*at), terms.load(source.at(*at), spans), spans=spans), spans)
-
-    starts, ends = (copy(own[array], array) for array in own), (copy(array, own[array]) for array in own)
+    starts = (copy_nest(own[array], array, spans) for array in own)
+    ends = (copy_nest(array, own[array], spans) for array in own)
     return Block.of(*starts, renaming(own)(statement), *ends, arrays=own.values())

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import takewhile
 
-from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind, Place, Section
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import Nest, fresh_indices, nest, typical_runs
+from clearwing.loops.nests import Nest, copy_nest, typical_runs
 from clearwing.loops.rewriter import Rewriter, renaming
-from clearwing.loops.statements import Block, For, Statement, Store
+from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import Effect, summarise
 from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
@@ -90,7 +89,7 @@ def reading_rows(loop: For, rows: list[Section]) -> For:
         row = next((row for row in widest if row.holds(_row(place, loop))), None)
         return copies[row].at(*row.within(place)) if row else place
 
-    fills = [_fill(copy, row, loop.spans) for row, copy in copies.items()]
+    fills = [copy_nest(copy, row, loop.spans) for row, copy in copies.items()]
     return replace(loop, body=Block.of(*fills, Rewriter(relocate=relocate)(loop.body), arrays=copies.values()))
 
 
@@ -99,9 +98,4 @@ def reading_transposed(loop: For, copies: dict[Transposed, Array]) -> For:
 
 
 def fill_transposed(transposed: Transposed, copy: Array, spans: Spans) -> Statement | Block:
-    return _fill(copy, Section(transposed.array, (None,) * len(copy.shape)), spans)
-
-
-def _fill(copy: Array, row: Section, spans: Spans) -> Statement | Block:
-    indices = fresh_indices(copy.shape)
-    return nest(indices, Store(copy.at(*indices), terms.load(row.at(*indices), spans), spans=spans), spans)
+    return copy_nest(copy, Section(transposed.array, (None,) * len(copy.shape)), spans)

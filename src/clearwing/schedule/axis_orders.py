@@ -58,10 +58,11 @@ def _along_slices(inside: Invariance) -> _Orders:
             root, part = inside.aliasing.root(node.inputs[0])
             for k in (None, *(_swept_axes(part) if part else ())):
                 traffic[root][k] += runs * typical_size(node.inputs[0])
-    orders = {root: order for root, along in traffic.items() if (order := _better_order(root, along))}
-    orders = {root: order for root, order in orders.items() if not _is_a_batch(root, order[-1], inside)}
     moved = {
-        x: order for x, order in orders.items() if inside.aliasing.may_write(inside.loop, x) and _can_move(x, inside)
+        root: order
+        for root, along in traffic.items()
+        if (order := _better_order(root, along)) and not _is_a_batch(root, order[-1], inside)
+        if inside.aliasing.may_write(inside.loop, root) and _can_move(root, inside)
     }
     staying = {root.shape for root in traffic.keys() - moved.keys()}
     return {root: order for root, order in moved.items() if root.shape not in staying}

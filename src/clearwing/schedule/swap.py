@@ -11,7 +11,7 @@ from clearwing.analysis.aliasing import Aliasing, base_of
 from clearwing.analysis.invariance import Invariance
 from clearwing.analysis.ranges import around, covers, disjoint, is_box
 from clearwing.ir import ops
-from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.graph import Graph, Node, Region, Value, walk
 from clearwing.ir.types import BOOL, Tensor
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
@@ -70,7 +70,7 @@ def _part(access: Node, aliasing: Aliasing) -> IndexMap:
 
 
 def _accesses(root: Value, nodes: Sequence[Node]) -> list[Node]:
-    found = (node for node in Region((), tuple(nodes), ()).walk() if isinstance(node.op, ACCESSES))
+    found = (node for node in walk(nodes) if isinstance(node.op, ACCESSES))
     return [node for node in found if base_of(node.inputs[0]) is root]
 
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from clearwing.ir import ops
-from clearwing.ir.graph import Graph, Node, Region, Value
+from clearwing.ir.graph import Graph, Node, Region, Value, walk
 from clearwing.ir.types import Ref, dims_of
 from clearwing.simplify.base import Pass
 from clearwing.support.frozen import frozen
@@ -41,15 +41,11 @@ def _picks_a_type(node: Node) -> bool:
     )
 
 
-def _walk(nodes: Sequence[Node]) -> Iterator[Node]:
-    return Region((), tuple(nodes), ()).walk()
-
-
 def _stretches(region: Region, conditions: set[Value]) -> Iterator[_Stretch]:
     """None is within another, so no code is more than doubled."""
     tests: dict[Value, list[int]] = defaultdict(list)
     for position, node in enumerate(region.nodes):
-        for branch in _walk([node]):
+        for branch in walk([node]):
             if isinstance(branch.op, ops.If) and branch.inputs[0] in conditions:
                 tests[branch.inputs[0]].append(position)
     taken: set[Node] = set()
@@ -58,7 +54,7 @@ def _stretches(region: Region, conditions: set[Value]) -> Iterator[_Stretch]:
         nodes = region.nodes[positions[0] : positions[-1] + 1]
         if is_tested_here and len(positions) >= _LEAST_BRANCHES and taken.isdisjoint(nodes):
             outputs = _needed_after(nodes, region.nodes[positions[-1] + 1 :], region.results)
-            if outputs is not None and sum(1 for _ in _walk(nodes)) <= _MOST_NODES * len(positions):
+            if outputs is not None and sum(1 for _ in walk(nodes)) <= _MOST_NODES * len(positions):
                 taken.update(nodes)
                 yield _Stretch(condition, nodes, outputs)
     for inner in (inner for node in region.nodes if node not in taken for inner in node.regions):
@@ -67,7 +63,7 @@ def _stretches(region: Region, conditions: set[Value]) -> Iterator[_Stretch]:
 
 def _needed_after(nodes: Sequence[Node], later: Sequence[Node], results: Sequence[Value]) -> list[Value] | None:
     """None if one of their symbols is needed too, which a branch could not pass on."""
-    inside = list(_walk(later))
+    inside = list(walk(later))
     regions = [region for node in inside for region in node.regions]
     used = {*results, *(x for node in inside for x in node.inputs), *(x for each in regions for x in each.results)}
     typed = (*used, *(x for region in regions for x in region.parameters))

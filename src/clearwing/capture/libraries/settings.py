@@ -15,11 +15,11 @@ import numpy as np
 from clearwing.array.registry import NotNative
 from clearwing.array.traced import concrete
 from clearwing.capture.context import Context, Keywords
-from clearwing.capture.effects import walk
 from clearwing.capture.libraries.table import SCIKIT_LEARN, SCIPY, Library
 from clearwing.capture.managers import Manager
 from clearwing.capture.natives import natively
 from clearwing.ir import ops
+from clearwing.ir.graph import walk
 from clearwing.support.errors import Unsupported
 
 _ADVICE = "Set the environment variable `SCIPY_ARRAY_API=1` before SciPy or scikit-learn is imported."

@@ -50,9 +50,10 @@ def _unless_nan(tested: Term, instead: Term, extreme: Term) -> Term:
 
     A branch on NaN alone is easy to predict, and keeps the test out of the chain of a running extreme.
     """
+    fenced = extreme.wrap(extreme.function.fenced(extreme.value))
     if tested.lanes == 1 and not tested.target.is_device:
-        return patch(isnan(tested), extreme.wrap(extreme.function.fenced(extreme.value)), lambda: instead)
-    return where(isnan(tested), instead, extreme.wrap(extreme.function.fenced(extreme.value)))
+        return patch(isnan(tested), fenced, lambda: instead)
+    return where(isnan(tested), instead, fenced)
 
 
 def _is_number(x: Term) -> bool:
