@@ -47,7 +47,7 @@ class Program:
 
 
 PORTED_SCIENCE = {
-    "advection": ("mpdata", "sigma_transport", "parabolic_advection"),
+    "advection": ("mpdata", "sigma_transport", "parabolic_advection", "flux_corrected_transport"),
     "bits": (
         "morton_codes",
         "match_descriptors",
@@ -73,6 +73,7 @@ PORTED_SCIENCE = {
         "sudoku_singles",
         "binary_rank_test",
         "miller_rabin",
+        "slater_excitations",
     ),
     "dense": (
         "gram_schmidt",
@@ -99,6 +100,7 @@ PORTED_SCIENCE = {
         "nipals_components",
         "joint_diagonalisation",
         "hessenberg_triangular",
+        "lattice_reduction",
     ),
     "discrete": (
         "rna_folding",
@@ -125,6 +127,7 @@ PORTED_SCIENCE = {
         "mean_value_analysis",
         "bayesian_structure",
         "reconcile_trees",
+        "unit_commitment",
     ),
     "fields": (
         "driven_cavity",
@@ -151,6 +154,7 @@ PORTED_SCIENCE = {
         "grain_growth",
         "wildfire_spread",
         "polymer_stretching",
+        "marangoni_spreading",
     ),
     "networks": (
         "digit_classifier",
@@ -177,6 +181,7 @@ PORTED_SCIENCE = {
         "physics_informed_loss",
         "involution_layers",
         "equivariant_layers",
+        "pool_descriptors",
     ),
     "particles": (
         "star_cluster",
@@ -204,6 +209,7 @@ PORTED_SCIENCE = {
         "alkane_chains",
         "granular_packing",
         "coulomb_collisions",
+        "storage_ring",
     ),
     "signals": (
         "echo_canceller",
@@ -229,6 +235,7 @@ PORTED_SCIENCE = {
         "variational_modes",
         "phase_lag_index",
         "suppress_noise",
+        "stretch_time",
     ),
     "sparse": (
         "csr_product",
@@ -255,6 +262,7 @@ PORTED_SCIENCE = {
         "betweenness",
         "tighten_bounds",
         "affinity_propagation",
+        "truss_decomposition",
     ),
     "vision": (
         "harris_corners",
@@ -281,6 +289,7 @@ PORTED_SCIENCE = {
         "subtract_background",
         "radial_symmetry",
         "track_features",
+        "scale_space_keypoints",
     ),
     "weather": (
         "horizontal_diffusion",

@@ -86,3 +86,43 @@ def parabolic_advection(q, cx, cy, steps):
         q = parabolic_sweep(q, cx, axis=2)
         q = parabolic_sweep(q, cy, axis=1)
     return q
+
+
+def ash_cloud(rng, nz, ny, nx):
+    """A sharp plume on each level; and Courant numbers, free of divergence, on the west and south faces."""
+    z, y, x = np.ix_(np.linspace(0, 1, nz), np.arange(ny) * 2 * np.pi / ny, np.arange(nx) * 2 * np.pi / nx)
+    psi = 0.15 * min(ny, nx) / (2 * np.pi) * np.sin(x + 2 * z) * np.cos(y)
+    q = 0.1 + (np.hypot(x - 2 - z, y - 3) < 1) + rng.uniform(0, 0.05, (nz, ny, nx))
+    return q, 0.1 + 0.1 * z + psi - np.roll(psi, -1, 1), np.roll(psi, -1, 2) - psi
+
+
+def donor_and_correction(q, courant, axis):
+    """The upwind flux through each face, and what a flux of fourth order in space would add."""
+    before = np.roll(q, 1, axis)
+    low = courant * np.where(courant > 0, before, q)
+    centred = 7 / 12 * (q + before) - 1 / 12 * (np.roll(q, -1, axis) + np.roll(q, 2, axis))
+    return low, courant * (centred - 0.5 * courant * (q - before)) - low
+
+
+def convergence(fx, fy):
+    return fx - np.roll(fx, -1, 2) + fy - np.roll(fy, -1, 1)
+
+
+@workload(lambda r, s: (*ash_cloud(r, s(12, 3), s(72, 3, least=7), s(120, 3, least=9)), 10))
+def flux_corrected_transport(q, cx, cy, steps, tiny=1e-15):
+    """Zalesak's limiter keeps a tracer between its neighbours' values, on periodic levels."""
+    for _ in range(steps):
+        (fx, ax), (fy, ay) = donor_and_correction(q, cx, 2), donor_and_correction(q, cy, 1)
+        smeared = q + convergence(fx, fy)
+        upper, lower = np.maximum(q, smeared), np.minimum(q, smeared)
+        shifts = [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)]
+        ceiling = np.max([np.roll(upper, shift, (1, 2)) for shift in shifts], axis=0)
+        floor = np.min([np.roll(lower, shift, (1, 2)) for shift in shifts], axis=0)
+        inward = ax, -np.roll(ax, -1, 2), ay, -np.roll(ay, -1, 1)
+        gain, loss = sum(np.maximum(a, 0) for a in inward), sum(np.maximum(-a, 0) for a in inward)
+        fill = np.minimum(1, (ceiling - smeared) / (gain + tiny))
+        drain = np.minimum(1, (smeared - floor) / (loss + tiny))
+        for a, axis in ((ax, 2), (ay, 1)):
+            a *= np.where(a > 0, np.minimum(fill, np.roll(drain, 1, axis)), np.minimum(drain, np.roll(fill, 1, axis)))
+        q = smeared + convergence(ax, ay)
+    return q

@@ -666,3 +666,37 @@ def miller_rabin(numbers):
     prime = np.isin(numbers, SMALL_PRIMES)
     prime[suspects] = True
     return prime
+
+
+def excited_determinants(rng, n, orbitals=40, electrons=12):
+    """Distinct sets of occupied spin orbitals, as words. Each is up to four jumps of an electron from the lowest."""
+    words = np.full(4 * n, 2**electrons - 1, np.uint64)
+    for _ in range(4):
+        hole = np.uint64(1) << rng.integers(0, electrons, 4 * n, np.uint64)
+        particle = np.uint64(1) << np.minimum(electrons - 1 + rng.geometric(0.2, 4 * n), orbitals - 1).astype(np.uint64)
+        words ^= np.where((words & hole != 0) & (words & particle == 0), hole | particle, 0)
+    return rng.permutation(np.unique(words))[:n]
+
+
+def lowest_bit(words):
+    return words & (~words + 1)
+
+
+@workload(lambda r, s: (excited_determinants(r, s(6500, 2, least=101)),))
+def slater_excitations(determinants, block=256):
+    """The pairs that differ in at most two electrons, the orbitals that those leave and enter, and the signs."""
+    pairs = []
+    for lo in range(0, len(determinants), block):
+        degree = np.bitwise_count(determinants[lo : lo + block, None] ^ determinants[: lo + block]) // 2
+        i, j = np.nonzero(np.tril(degree <= 2, lo - 1))
+        pairs.append(np.column_stack([lo + i, j]))
+    pairs = np.concatenate(pairs)
+    bra, ket = determinants[pairs.T]
+    orbitals, swaps = np.empty((len(pairs), 2, 2), np.int8), np.zeros(len(pairs), np.uint8)
+    for jump in range(2):
+        hole, particle = lowest_bit(ket & ~bra), lowest_bit(bra & ~ket)
+        for side, bit in enumerate((hole, particle)):
+            orbitals[:, jump, side] = np.where(bit != 0, np.bitwise_count(bit - 1).astype(np.int8), -1)
+        swaps += np.bitwise_count((ket ^ hole) & ((hole - 1) ^ (particle - 1)))
+        ket = ket ^ hole ^ particle
+    return pairs, orbitals, 1 - 2 * (swaps & 1).astype(np.int8)

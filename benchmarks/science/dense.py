@@ -652,3 +652,33 @@ def hessenberg_triangular(A, B):
             Z[:, pair] = Z[:, pair] @ G
             H[i, j] = T[i, i - 1] = 0
     return H, T, Q, Z
+
+
+def skewed_basis(rng, n):
+    """The triangular factor of a lattice's basis, whose vectors come in no order of length."""
+    return (np.eye(n) + np.triu(rng.normal(0, 1 / n**0.5, (n, n)), 1)) * rng.uniform(1, 4, n)
+
+
+@workload(lambda r, s: (skewed_basis(r, s(84, 3, least=7)),))
+def lattice_reduction(basis, delta=0.9):
+    """Lenstra, Lenstra and Lovász's short basis: the triangular factor of `basis @ Z`, and the unimodular `Z`."""
+    R, n = basis.copy(), len(basis)
+    Z = np.eye(n, dtype=int)
+    k = 1
+    while k < n:
+        for j in range(k - 1, -1, -1):
+            q = round(R[j, k] / R[j, j])
+            if q != 0:
+                R[: j + 1, k] -= q * R[: j + 1, j]
+                Z[:, k] -= q * Z[:, j]
+        a, b = R[k - 1, k], R[k, k]
+        if delta * R[k - 1, k - 1] ** 2 > a**2 + b**2:
+            R[:, [k - 1, k]] = R[:, [k, k - 1]]
+            Z[:, [k - 1, k]] = Z[:, [k, k - 1]]
+            reflection = np.array([[a, b], [b, -a]]) / np.hypot(a, b)
+            R[k - 1 : k + 1, k - 1 :] = reflection @ R[k - 1 : k + 1, k - 1 :]
+            R[k, k - 1] = 0
+            k = max(k - 1, 1)
+        else:
+            k += 1
+    return R, Z

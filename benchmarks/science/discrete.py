@@ -720,3 +720,39 @@ def reconcile_trees(species_tree, gene_trees, hosts, duplication=2, transfer=3, 
             apart[:, l], apart[:, r] = np.minimum(apart[:, node], free[:, r]), np.minimum(apart[:, node], free[:, l])
         below[g], elsewhere[g] = down, apart
     return cost.min(axis=1), cost.argmin(axis=1)
+
+
+def power_stations(rng, units, hours):
+    """Demand; each unit's limits, its three coefficients of cost, its cost to start and least hours up and down."""
+    most = rng.uniform(50, 400, units)
+    t = np.arange(hours) * 2 * np.pi / 24
+    demand = most.sum() * (0.55 - 0.2 * np.cos(t) + 0.05 * np.sin(2 * t) + rng.normal(0, 0.01, hours))
+    costs = rng.uniform(1, 3, units) * most, rng.uniform(12, 35, units), rng.uniform(1, 4, units) / most
+    return demand, 0.3 * most, most, *costs, rng.uniform(2, 10, units) * most, *rng.integers(1, 9, (2, units))
+
+
+@workload(lambda r, s: (*power_stations(r, s(400, 2, least=7), s(168, 2, least=13)), 8))
+def unit_commitment(demand, least, most, idle, linear, quadratic, start, up, down, rounds, memory=8, cooling=4.0):
+    """Each unit plans its cheapest hours at prices that move to meet demand. Returns output, prices and dual bounds."""
+    units, hours, each = len(most), len(demand), np.arange(len(most))
+    age, prices, bounds = np.arange(1, memory + 1), 40 * demand / most.sum() + 5, []
+    # A state is whether the unit runs, and for how many hours that has been so.
+    starting = np.where(age >= down[:, None], start[:, None] * (2 - np.exp(-age / cooling)), np.inf)
+    switching = np.stack([starting, np.where(age >= up[:, None], 0, np.inf)], axis=1)
+    for iteration in range(rounds):
+        power = np.clip((prices[:, None] - linear) / (2 * quadratic), least, most)
+        running = idle + power * (linear + quadratic * power - prices[:, None])
+        value, switches = np.zeros((units, 2, memory)), np.empty((hours, units, 2, memory), bool)
+        for t in reversed(range(hours)):
+            value[:, 1] += running[t, :, None]
+            stay, change = value[:, :, np.minimum(age, memory - 1)], switching + value[:, ::-1, :1]
+            switches[t] = change < stay
+            value = np.minimum(stay, change)
+        on, held = np.zeros(units, int), np.full(units, memory - 1)
+        for t in range(hours):
+            switch = switches[t, each, on, held]
+            on, held = on ^ switch, np.where(switch, 0, np.minimum(held + 1, memory - 1))
+            power[t] *= on
+        bounds.append(value[:, 0, -1].sum() + prices @ demand)
+        prices = prices + 15 / (1 + iteration) * (demand - power.sum(axis=1)) / most.sum()
+    return power, prices, np.array(bounds)

@@ -825,3 +825,36 @@ def polymer_stretching(C, u, v, steps, h=0.05, courant=0.3, relaxation=2.0, exte
         C += dt * (stretching - stress - (outflow(C, u, 2) + outflow(C, v, 1)) / h)
         stretches.append(np.mean(C[0] + C[2]))
     return stress, np.array(stretches)
+
+
+def soapy_film(rng, ny, nx):
+    """The depth of a rippled film, and a patch of surfactant on it."""
+    y, x = np.ix_(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx))
+    depth = 1 + 0.1 * np.cos(7 * x) * np.cos(5 * y + 1) + rng.normal(0, 0.002, (ny, nx))
+    return depth, 0.05 + 0.4 * (1 - np.tanh(12 * (np.hypot(x - 0.1, y) - 0.4)))
+
+
+def face_fluxes(h, soap, pressure, tension, dx, peclet):
+    """Of liquid and of surfactant, between neighbours along the first axis."""
+    depth, cover = (h[1:] + h[:-1]) / 2, (soap[1:] + soap[:-1]) / 2
+    push, pull = -np.diff(pressure, axis=0) / dx, np.diff(tension, axis=0) / dx
+    liquid = depth**3 / 3 * push + depth**2 / 2 * pull
+    surface_speed = depth**2 / 2 * push + depth * pull
+    return liquid, cover * surface_speed - np.diff(soap, axis=0) / (dx * peclet)
+
+
+@workload(lambda r, s: (*soapy_film(r, s(144, 3, least=7), s(176, 3, least=9)), s(100, 3)))
+def marangoni_spreading(h, soap, steps, dx=0.2, dt=4e-3, capillarity=0.005, bond=0.5, peclet=20.0, beta=0.4):
+    """Surfactant drags a thin film outwards in a closed tray, in place. Returns the least depth after each step."""
+    thinnest = np.empty(steps)
+    for step in range(steps):
+        rim = np.pad(h, 1, mode="edge")
+        curvature = (rim[2:, 1:-1] + rim[:-2, 1:-1] + rim[1:-1, 2:] + rim[1:-1, :-2] - 4 * h) / dx**2
+        pressure = bond * h - capillarity * curvature
+        tension = (1 + beta) / (1 + beta * soap) ** 3
+        north = face_fluxes(h, soap, pressure, tension, dx, peclet)
+        east = face_fluxes(h.T, soap.T, pressure.T, tension.T, dx, peclet)
+        for field, fy, fx in zip((h, soap), north, east):
+            field -= dt / dx * (np.diff(fy, axis=0, prepend=0, append=0) + np.diff(fx.T, axis=1, prepend=0, append=0))
+        thinnest[step] = h.min()
+    return thinnest

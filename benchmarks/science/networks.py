@@ -737,3 +737,28 @@ def equivariant_layers(h, x, real, edge_in, edge_bias, edge_out, pull, node_in, 
         x = x + np.mean(gap / (np.sqrt(square) + 1) * np.tanh(messages @ w)[..., None], axis=2)
         h = h + silu(np.concatenate([h, messages.mean(axis=2)], axis=-1) @ U1) @ U2
     return h, x
+
+
+def feature_maps(rng, batch, side, width=128, clusters=32, out=128):
+    """Local descriptors, and the weights of the assignment, the centres, the projection and the gate."""
+    x = np.maximum(rng.standard_normal((batch, side, side, width), np.float32), 0)
+    shapes = (width, clusters + 2), (clusters + 2,), (clusters, width), (clusters * width, out), (out, out)
+    scales = 4, 0.5, 0.05, 1, 0.1
+    return x, *(scale * rng.standard_normal(shape, np.float32) for scale, shape in zip(scales, shapes))
+
+
+def normalised(x):
+    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
+
+
+@workload(lambda r, s: feature_maps(r, s(96, 3, least=1), s(30, 3)))
+def pool_descriptors(x, assign, bias, centres, project, gate):
+    """Arandjelović's NetVLAD, with ghost clusters that soak up clutter, then a projection and a context gate."""
+    batch, clusters = len(x), len(centres)
+    x = normalised(x.reshape(batch, -1, x.shape[-1]))
+    logits = x @ assign + bias
+    shares = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    shares = (shares / shares.sum(axis=-1, keepdims=True))[..., :clusters]
+    residuals = np.einsum("bnk,bnd->bkd", shares, x, optimize=True) - shares.sum(axis=1)[..., None] * centres
+    hidden = normalised(normalised(residuals).reshape(batch, -1)) @ project
+    return normalised(hidden / (1 + np.exp(-hidden @ gate)))

@@ -769,3 +769,35 @@ def coulomb_collisions(v, mass, shuffles, normals, uniforms, rate=0.02):
         v[b] -= impulse / mass[b, None]
         temperatures[step] = np.mean(mass[:, None] * v**2, axis=0)
     return temperatures
+
+
+def bunch_and_ring(rng, n, cells=8):
+    """The rows `x, px, y, py, z, delta`; and each magnet's bend, quadrupole, sextupole and following drift."""
+    bunch = rng.standard_normal((6, n)) * np.array([2e-3, 3e-4, 1e-3, 4e-4, 1e-2, 1e-3])[:, None]
+    magnets = np.tile([[np.pi / cells, 0.42, 1.5, 2.5], [np.pi / cells, -0.46, -2.0, 2.5]], (cells, 1))
+    return bunch, magnets * rng.normal(1, 0.003, magnets.shape)
+
+
+@workload(lambda r, s: (*bunch_and_ring(r, s(24_000, 2, least=51)), s(24, 2)))
+def storage_ring(bunch, magnets, turns, aperture=2e-2, voltage=2e-3, wavenumber=10.0, wake=1e-4, bins=64):
+    """Track a bunch through thin magnets, a cavity and its own wake. Returns the survivors, and each turn's sizes."""
+    x, px, y, py, z, delta = bunch.copy()
+    grid = np.linspace(-0.1, 0.1, bins)
+    response = wake / len(x) * np.exp(-np.arange(bins) / 12) * np.cos(np.arange(bins) / 3)
+    sizes = []
+    for _ in range(turns):
+        for bend, quadrupole, sextupole, length in magnets:
+            px += bend * delta - quadrupole * x - sextupole / 2 * (x**2 - y**2)
+            py += quadrupole * y + sextupole * x * y
+            z -= bend * x
+            pz = np.sqrt((1 + delta) ** 2 - px**2 - py**2)
+            x += length * px / pz
+            y += length * py / pz
+            z += length * (1 - (1 + delta) / pz)
+        inside = (x**2 + y**2 < aperture**2) & (np.abs(z) < grid[-1])
+        x, px, y, py, z, delta = (u[inside] for u in (x, px, y, py, z, delta))
+        profile, _ = np.histogram(z, bins, (-0.1, 0.1))
+        induced = np.convolve(profile[::-1], response)[:bins][::-1]
+        delta += voltage * np.sin(wavenumber * z) - np.interp(z, grid, induced)
+        sizes.append([x.std(), y.std(), z.std()])
+    return np.array([x, px, y, py, z, delta]), np.array(sizes)

@@ -604,3 +604,33 @@ def suppress_noise(audio, size=512, memory=0.98, floor=0.1, speech_snr=31.6):
     out[:, :-hop] += pieces[..., :hop].reshape(len(audio), -1)
     out[:, hop:] += pieces[..., hop:].reshape(len(audio), -1)
     return out, noise
+
+
+def sung_notes(rng, n, rate=16000):
+    """Two channels of harmonics with vibrato, and a little noise."""
+    t = np.arange(n) / rate
+    phase = 2 * np.pi * np.cumsum(180 + 50 * np.sin(1.3 * t) + 4 * np.sin(35 * t)) / rate
+    voice = sum(np.sin(k * phase + k) / k for k in range(1, 6)) * (1.1 + np.sin(9 * t))
+    return voice[:, None] * [1.0, 0.7] + rng.normal(0, 0.05, (n, 2))
+
+
+@workload(lambda r, s: (sung_notes(r, s(480_000, least=3001)),))
+def stretch_time(audio, factor=1.3, size=512, tolerance=128):
+    """Verhelst and Roelands's overlap-add of the most similar waveforms. Also returns where each frame was taken."""
+    hop, window = size // 2, np.hanning(size + 2)[1:-1]
+    count = int((len(audio) - size - hop - 2 * tolerance) * factor / hop)
+    mono = audio.mean(axis=1)
+    out, weight = np.zeros((count * hop + hop, audio.shape[1])), np.zeros(count * hop + hop)
+    starts, start = np.empty(count, int), 0
+    for frame in range(count):
+        if frame > 0:
+            sequel = mono[start + hop : start + hop + size] * window
+            first = int(frame * hop / factor)
+            region = mono[first : first + size + 2 * tolerance]
+            energy = np.concatenate([[0], np.cumsum(region**2)])
+            similarity = np.correlate(region, sequel) / np.sqrt(energy[size:] - energy[:-size] + 1e-9)
+            start = first + np.argmax(similarity)
+        starts[frame] = start
+        out[frame * hop : frame * hop + size] += window[:, None] * audio[start : start + size]
+        weight[frame * hop : frame * hop + size] += window
+    return out / weight[:, None], starts

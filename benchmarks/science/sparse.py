@@ -745,3 +745,37 @@ def affinity_propagation(indptr, indices, similarity, iterations, damping=0.7):
     exemplars = np.empty(n, int)
     exemplars[rows[chosen]] = indices[chosen]
     return exemplars, evidence[diagonal]
+
+
+def social_graph(rng, n):
+    """The upper triangle of an adjacency matrix in sorted compressed rows. Most friends have nearby numbers."""
+    a = np.repeat(np.arange(n), rng.integers(2, 18, n))
+    b = np.where(rng.random(len(a)) < 0.9, (a + rng.geometric(0.1, len(a))) % n, rng.integers(0, n, len(a)))
+    rows, columns = np.divmod(np.unique((np.minimum(a, b) * n + np.maximum(a, b))[a != b]), n)
+    return np.searchsorted(rows, np.arange(n + 1)), columns
+
+
+@workload(lambda r, s: social_graph(r, s(14_000, least=41)))
+def truss_decomposition(indptr, indices):
+    """For each edge, its triangles, and the largest `k` for which Cohen's k-truss holds it."""
+    n, m = len(indptr) - 1, len(indices)
+    lengths = np.diff(indptr)
+    rows = np.repeat(np.arange(n), lengths)
+    keys, fan = rows * n + indices, lengths[indices]
+    first = np.repeat(np.arange(m), fan)
+    second = np.arange(len(first)) + np.repeat(indptr[indices] - (np.cumsum(fan) - fan), fan)
+    wanted = rows[first] * n + indices[second]
+    third = np.minimum(np.searchsorted(keys, wanted), m - 1)
+    triangles = np.column_stack([first, second, third])[keys[third] == wanted]
+    counts = np.bincount(triangles.ravel(), minlength=m)
+    support, truss, k = counts.copy(), np.zeros(m, int), 2
+    while not truss.all():
+        weak = (truss == 0) & (support <= k - 2)
+        if weak.any():
+            truss[weak] = k
+            broken = weak[triangles].any(axis=1)
+            support -= np.bincount(triangles[broken].ravel(), minlength=m)
+            triangles = triangles[~broken]
+        else:
+            k += 1
+    return counts, truss

@@ -715,3 +715,51 @@ def track_features(first, second, points, levels=3, radius=7, iterations=4, ridg
             by, bx = np.sum(error * gy, axis=1), np.sum(error * gx, axis=1)
             motion += np.column_stack([xx * by - xy * bx, yy * bx - xy * by]) / (xx * yy - xy**2)[:, None]
     return motion, np.abs(error).mean(axis=1)
+
+
+def spotted_image(rng, height, width):
+    """Bright and dark spots of several sizes, with noise."""
+    y, x = np.indices((height, width))
+    spots = sum(np.sin(x / r + np.sin(y / (5 * r))) * np.sin(y / r + np.cos(x / (4 * r))) for r in (1.9, 4.3, 9.1))
+    return np.clip(128 + 40 * spots + rng.normal(0, 4, y.shape), 0, 255).astype(np.uint8)
+
+
+def blur_taps(sigma):
+    radius = int(3 * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return taps / taps.sum()
+
+
+def blurred(image, sigma):
+    taps = blur_taps(sigma)
+    padded = np.pad(image, len(taps) // 2, mode="edge")
+    columns = sliding_window_view(padded, len(taps), axis=0) @ taps
+    return sliding_window_view(columns, len(taps), axis=1) @ taps
+
+
+@workload(lambda r, s: (spotted_image(r, s(540, 2, least=33), s(720, 2, least=41)),))
+def scale_space_keypoints(image, octaves=3, scales=3, sigma=1.6, contrast=0.01, edge=10.0):
+    """Lowe's extrema of differences of Gaussians, refined by parabolas: rows of `y, x, size, response`."""
+    base, found = blurred(image / 255, sigma), []
+    increments = sigma * np.sqrt(np.diff(4 ** (np.arange(scales + 3) / scales)))
+    for octave in range(octaves):
+        stack = [base]
+        for increment in increments:
+            stack.append(blurred(stack[-1], increment))
+        D = np.diff(stack, axis=0)
+        top = bottom = D
+        for _ in range(3):
+            top = np.moveaxis(np.maximum(np.maximum(top[:-2], top[2:]), top[1:-1]), 0, -1)
+            bottom = np.moveaxis(np.minimum(np.minimum(bottom[:-2], bottom[2:]), bottom[1:-1]), 0, -1)
+        inner = D[1:-1, 1:-1, 1:-1]
+        k, i, j = np.argwhere(((inner == top) | (inner == bottom)) & (np.abs(inner) > contrast)).T + 1
+        ahead = np.array([D[k + 1, i, j], D[k, i + 1, j], D[k, i, j + 1]])
+        behind = np.array([D[k - 1, i, j], D[k, i - 1, j], D[k, i, j - 1]])
+        slope, bend = (ahead - behind) / 2, ahead + behind - 2 * D[k, i, j]
+        twist = (D[k, i + 1, j + 1] - D[k, i + 1, j - 1] - D[k, i - 1, j + 1] + D[k, i - 1, j - 1]) / 4
+        rounded = edge * (bend[1] + bend[2]) ** 2 < (edge + 1) ** 2 * (bend[1] * bend[2] - twist**2)
+        offset = -slope / bend
+        place = np.array([i + offset[1], j + offset[2], sigma * 2 ** ((k + offset[0]) / scales)]) * 2**octave
+        found.append(np.vstack([place, D[k, i, j] + 0.5 * np.sum(slope * offset, axis=0)]).T[rounded])
+        base = stack[scales][::2, ::2]
+    return np.concatenate(found)

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import prange
+from numba import get_num_threads, prange
 
-from benchmarks.ports.common import CHUNKS, chunk, finite, serial, threaded
+from benchmarks.ports.common import CHUNKS, chunk, finite, i64, inlined, serial, share, threaded, u64
 
 
 @finite
@@ -180,4 +180,110 @@ def parabolic_advection(q, cx, cy, steps):
     out = np.empty_like(q)
     for k in prange(len(q)):  # A level stays in the cache for all the steps.
         advect_level(q[k], cx[k], cy[k], steps, out[k])
+    return out
+
+
+RIM = 3  # As far as one step of transport reaches.
+
+
+@inlined
+def wrap_rim(level):
+    height, width = level.shape
+    for i in range(RIM, height - RIM):
+        for j in range(RIM):
+            level[i, j], level[i, width - RIM + j] = level[i, width - 2 * RIM + j], level[i, RIM + j]
+    for i in range(RIM):
+        for j in range(width):
+            level[i, j], level[height - RIM + i, j] = level[height - 2 * RIM + i, j], level[RIM + i, j]
+
+
+@finite
+def correct_fluxes(q, courant, step, out):
+    b, c, d, speeds, fluxes = q[step:], q[2 * step :], q[3 * step :], courant[2 * step :], out[2 * step :]
+    for k in range(len(d)):
+        centred = 7 / 12 * (c[k] + b[k]) - 1 / 12 * (d[k] + q[k]) - 0.5 * speeds[k] * (c[k] - b[k])
+        fluxes[k] = speeds[k] * centred - donor(speeds[k], b[k], c[k])
+
+
+@inlined
+def donor(speed, before, after):
+    return max(speed, 0.0) * before + min(speed, 0.0) * after
+
+
+@inlined
+def cross(field, k, w):
+    """About the place `k + w`: its own value, then west, east, south and north."""
+    return field[k + w], field[k + w - u64(1)], field[k + w + u64(1)], field[k], field[k + w + w]
+
+
+@finite
+def smear(q, cx, cy, w, smeared):
+    for k in range(u64(len(q) - 2 * i64(w))):
+        (own, west, east, south, north), at = cross(q, k, w), k + w
+        across = donor(cx[at], west, own) - donor(cx[at + u64(1)], own, east)
+        smeared[at] = own + across + donor(cy[at], south, own) - donor(cy[at + w], own, north)
+
+
+@finite
+def allowances(q, smeared, ax, ay, w, tiny, fill, drain):
+    """Both with one division."""
+    for k in range(u64(len(q) - 2 * i64(w))):
+        before, after, at = cross(q, k, w), cross(smeared, k, w), k + w
+        a, b, c, d = ax[at], -ax[at + u64(1)], ay[at], -ay[at + w]
+        gain = max(a, 0.0) + max(b, 0.0) + max(c, 0.0) + max(d, 0.0) + tiny
+        loss = tiny - min(a, 0.0) - min(b, 0.0) - min(c, 0.0) - min(d, 0.0)
+        room, stock = max(max(before), max(after)) - after[0], after[0] - min(min(before), min(after))
+        both = 1 / (gain * loss)
+        fill[at], drain[at] = min(1.0, room * loss * both), min(1.0, stock * gain * both)
+
+
+@inlined
+def limited(flux, fill_before, drain_before, fill_after, drain_after):
+    return donor(flux, min(fill_after, drain_before), min(drain_after, fill_before))
+
+
+@finite
+def sharpen(smeared, ax, ay, fill, drain, w, q):
+    for k in range(u64(len(q) - 2 * i64(w))):
+        f, d, at = cross(fill, k, w), cross(drain, k, w), k + w
+        across = limited(ax[at], f[1], d[1], f[0], d[0]) - limited(ax[at + u64(1)], f[0], d[0], f[2], d[2])
+        q[at] = smeared[at] + across + limited(ay[at], f[3], d[3], f[0], d[0])
+        q[at] -= limited(ay[at + w], f[0], d[0], f[4], d[4])
+
+
+@finite
+def transport_levels(tracer, u, v, steps, tiny, out):
+    """A level takes all its steps while it is cached, as one flat run with a periodic rim."""
+    _, ny, nx = tracer.shape
+    w, levels = nx + 2 * RIM, np.empty((3, ny + 2 * RIM, nx + 2 * RIM))
+    work, q, cx, cy = np.zeros((5, levels[0].size)), levels[0].ravel(), levels[1].ravel(), levels[2].ravel()
+    ax, ay, smeared, fill, drain = work[0], work[1], work[2], work[3], work[4]
+    for z in range(len(tracer)):
+        for c, field in enumerate((tracer, u, v)):
+            for i in range(ny):
+                for j in range(nx):
+                    levels[c, i + RIM, j + RIM] = field[z, i, j]
+            wrap_rim(levels[c])
+        for _ in range(steps):
+            correct_fluxes(q, cx, 1, ax)
+            correct_fluxes(q, cy, w, ay)
+            smear(q, cx, cy, u64(w), smeared)
+            allowances(q, smeared, ax, ay, u64(w), tiny, fill, drain)
+            sharpen(smeared, ax, ay, fill, drain, u64(w), q)
+            wrap_rim(levels[0])
+        for i in range(ny):
+            for j in range(nx):
+                out[z, i, j] = levels[0, i + RIM, j + RIM]
+
+
+@threaded
+def transport(q, cx, cy, steps, tiny, parts, out):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(q))
+        transport_levels(q[lo:hi], cx[lo:hi], cy[lo:hi], steps, tiny, out[lo:hi])
+
+
+def flux_corrected_transport(q, cx, cy, steps, tiny=1e-15):
+    out = np.empty_like(q)
+    transport(q, cx, cy, steps, tiny, get_num_threads(), out)
     return out

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numba import get_num_threads, prange
+from numba.extending import intrinsic
 
 from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, i64, inlined, serial, share, threaded
 from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, RANK_SHARES, SMALL_PRIMES, UNITS
@@ -1341,3 +1342,65 @@ def miller_rabin(numbers):
     prime = np.empty(len(numbers), bool)
     sift_all_numbers(numbers, get_num_threads(), prime)
     return prime
+
+
+@intrinsic
+def ones(context, word):
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@serial
+def mark_row(word, earlier, marks):
+    """A bit for each earlier determinant that is near. Returns how many are."""
+    count = u64(0)
+    for w in range(-(-len(earlier) // 64)):
+        some, near = earlier[64 * w : 64 * w + 64], u64(0)
+        for k in range(len(some)):
+            near |= u64(ones(word ^ some[k]) <= u64(5)) << u64(k)
+        marks[w], count = near, count + ones(near)
+    return count
+
+
+@threaded
+def mark_rows(determinants, starts, parts, marks, counts):
+    for part in prange(parts):
+        for i in range(i64(part), len(determinants), parts):
+            counts[part, i] = mark_row(determinants[i], determinants[:i], marks[starts[i] :])
+
+
+@serial
+def describe_row(determinants, i, marks, first, pairs, orbitals, signs):
+    at, bra, one = u64(first), determinants[i], u64(1)
+    for w in range(len(marks)):
+        near = marks[w]
+        while near:
+            j = u64(64 * w) + ones(~near & (near - one))
+            ket, swaps, near = determinants[j], u64(0), near & (near - one)
+            for jump in range(2):
+                leaving, entering = ket & ~bra, bra & ~ket
+                hole, particle = leaving & (~leaving + one), entering & (~entering + one)
+                orbitals[at, 2 * jump] = i64(ones(hole - one)) if hole else -1
+                orbitals[at, 2 * jump + 1] = i64(ones(particle - one)) if particle else -1
+                swaps += ones((ket ^ hole) & ((hole - one) ^ (particle - one)))
+                ket ^= hole ^ particle
+            pairs[at, 0], pairs[at, 1], signs[at] = i, j, 1 - 2 * i64(swaps & one)
+            at += one
+
+
+@threaded
+def describe_rows(determinants, starts, marks, firsts, bounds, pairs, orbitals, signs):
+    for part in prange(len(bounds) - 1):
+        for i in range(bounds[part], bounds[part + 1]):
+            describe_row(determinants, i, marks[starts[i] : starts[i + 1]], firsts[i], pairs, orbitals, signs)
+
+
+def slater_excitations(determinants, block=256):
+    n, parts = len(determinants), get_num_threads()
+    starts = np.r_[0, np.cumsum(-(-np.arange(n) // 64))]
+    marks, counts = np.empty(starts[-1], u64), np.zeros((parts, n), i64)
+    mark_rows(determinants, starts, parts, marks, counts)
+    firsts = np.r_[0, np.cumsum(counts.sum(axis=0))]
+    total, bounds = firsts[-1], np.searchsorted(firsts, np.arange(parts + 1) * firsts[-1] // parts)
+    pairs, orbitals, signs = np.empty((total, 2), int), np.empty((total, 4), np.int8), np.empty(total, np.int8)
+    describe_rows(determinants, starts, marks, firsts, bounds, pairs, orbitals, signs)
+    return pairs, orbitals.reshape(-1, 2, 2), signs

@@ -22,7 +22,7 @@ from benchmarks.ports.common import (
     threaded,
 )
 
-u32, u64 = np.uint32, np.uint64
+i32, u32, u64 = np.int32, np.uint32, np.uint64
 
 
 @serial
@@ -1187,3 +1187,48 @@ def hessenberg_triangular(A, B):
     H[:n, :n], T[:n, :n], Qt[:n, :n], Zt[:n, :n] = A, B, np.eye(n), np.eye(n)
     reduce_pencil(H, T, Qt, Zt, n)
     return H[:n, :n].copy(), T[:n, :n].copy(), Qt[:n, :n].T.copy(), Zt[:n, :n].T.copy()
+
+
+@inlined
+def last_long_entry(column, halves, end):
+    last = i32(-1)
+    for j in range(end):
+        last = max(last, i32(j) if abs(column[j]) > halves[j] else i32(-1))
+    return last
+
+
+@finite
+def reduce_basis(Rt, Zt, delta):
+    """Columns lie in rows, which an exchange only renames. Returns their order."""
+    n, k = len(Rt), 1
+    order, halves = np.arange(n).astype(u64), np.abs(np.diag(Rt)) / 2
+    while k < n:
+        column, mix = Rt[order[k]], Zt[order[k]]
+        j = last_long_entry(column, halves, k)
+        while j >= 0:
+            other, steps = Rt[order[j]], Zt[order[j]]
+            q = np.rint(column[j] / other[j])
+            for i in range(j + 1):
+                column[i] -= q * other[i]
+            for i in range(n):
+                mix[i] -= q * steps[i]
+            j = last_long_entry(column, halves, j)
+        a, b, before, here = column[k - 1], column[k], u64(k - 1), u64(k)
+        if 4 * delta * halves[k - 1] ** 2 > a * a + b * b:
+            order[k - 1], order[k], r = order[k], order[k - 1], math.sqrt(a * a + b * b)
+            c, s = a / r, b / r
+            for row in order[k - 1 :]:
+                x, y = Rt[row, before], Rt[row, here]
+                Rt[row, before], Rt[row, here] = c * x + s * y, s * x - c * y
+            column[k], halves[k - 1], halves[k] = 0, r / 2, abs(Rt[order[k], k]) / 2
+            k = max(k - 1, 1)
+        else:
+            k += 1
+    return order
+
+
+def lattice_reduction(basis, delta=0.9):
+    """Each exchange depends on the last, so there is nothing for threads to share."""
+    Rt, Zt = basis.T.copy(), np.eye(len(basis))
+    order = reduce_basis(Rt, Zt, delta)
+    return Rt[order].T.copy(), Zt[order].T.astype(int, order="C")

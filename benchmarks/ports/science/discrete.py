@@ -1175,3 +1175,75 @@ def reconcile_trees(species_tree, gene_trees, hosts, duplication=2, transfer=3, 
     results = np.empty(len(hosts), i32), np.empty(len(hosts), int)
     reconcile_all(species_tree, gene_trees, hosts, (duplication, transfer, loss, never), get_num_threads(), *results)
     return results
+
+
+UNITS = 32  # Side by side, one to a lane.
+AGES = 8
+BARRED = 1e30
+
+
+@inlined
+def dispatch(table, k, price):
+    """A table has a run for each of the limits and the costs, and then for each state's cost of switching."""
+    return min(max((price - table[k + 3 * UNITS]) * table[k + 5 * UNITS], table[k]), table[k + UNITS])
+
+
+@finite
+def plan_units(table, lanes, prices, switches, supply, power, keep):
+    """An hour's choices for all states are the bits of one word. Returns the sum of the least costs."""
+    value, earlier, state = np.zeros(2 * AGES * UNITS), np.empty(2 * AGES * UNITS), np.full(UNITS, AGES - 1, i64)
+    costs = np.empty((len(prices), UNITS))
+    for t in range(len(prices)):
+        for k in range(lanes):
+            output = dispatch(table, k, prices[t])
+            slope = table[k + 3 * UNITS] + table[k + 4 * UNITS] * output - prices[t]
+            costs[t, k], switches[t, k] = table[k + 2 * UNITS] + output * slope, 0
+    for t in range(len(prices) - 1, -1, -1):
+        for age in range(AGES):
+            at, older, half = u64(age * UNITS), u64(min(age + 1, AGES - 1) * UNITS), u64(AGES * UNITS)
+            for k in range(u64(lanes)):
+                running, fee = costs[u64(t), k], u64(6 * UNITS) + at + k
+                idle, start = value[older + k], table[fee] + (value[half + k] + running)
+                busy, stop = value[half + older + k] + running, table[half + fee] + value[k]
+                earlier[at + k], earlier[half + at + k] = min(idle, start), min(busy, stop)
+                switches[u64(t), k] |= i64(start < idle) << age | i64(stop < busy) << AGES + age
+        value, earlier = earlier, value
+    for t in range(len(prices)):
+        price, choices, total, row = prices[t], switches[t], 0.0, power[t * keep]
+        for k in range(lanes):
+            now = state[k]
+            now = ~now & AGES if choices[k] >> now & 1 else min(now + 1, now | AGES - 1)
+            output = dispatch(table, k, price) * (now >= AGES)
+            state[k], row[k], total = now, output, total + output
+        supply[t] += total
+    return value[(AGES - 1) * UNITS :][:lanes].sum()
+
+
+@threaded
+def plan_all(tables, prices, keep, supplies, power):
+    total = 0.0
+    for part in prange(len(supplies)):
+        lo, hi = share(part, len(supplies), len(tables))
+        switches, outputs = np.empty((len(prices), UNITS), i64), np.empty((len(prices), UNITS))
+        for b in range(lo, hi):
+            lanes = min(UNITS, power.shape[1] - b * UNITS)
+            total += plan_units(tables[b], lanes, prices, switches, supplies[part], outputs, keep)
+            for t in range(len(prices) * keep):
+                for k in range(lanes):
+                    power[t, u64(b * UNITS + k)] = outputs[t, k]
+    return total
+
+
+def unit_commitment(demand, least, most, idle, linear, quadratic, start, up, down, rounds, memory=8, cooling=4.0):
+    """For a memory of eight hours."""
+    age, capacity, bounds = np.arange(1, AGES + 1)[:, None], most.sum(), np.empty(rounds)
+    starting, stopping = np.where(age >= down, start * (2 - np.exp(-age / cooling)), BARRED), BARRED * (age < up)
+    rows = np.zeros((6 + 2 * AGES, -(-len(most) // UNITS) * UNITS))
+    rows[:, : len(most)] = np.vstack([least, most, idle, linear, quadratic, 0.5 / quadratic, starting, stopping])
+    tables = rows.reshape(len(rows), -1, UNITS).swapaxes(0, 1).reshape(-1, len(rows) * UNITS)
+    prices, power = 40 * demand / capacity + 5, np.empty((len(demand), len(most)))
+    for iteration in range(rounds):
+        supplies = np.zeros((get_num_threads(), len(demand)))
+        bounds[iteration] = plan_all(tables, prices, iteration == rounds - 1, supplies, power) + prices @ demand
+        prices = prices + 15 / (1 + iteration) * (demand - supplies.sum(axis=0)) / capacity
+    return power, prices, bounds

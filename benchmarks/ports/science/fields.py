@@ -1402,3 +1402,63 @@ def polymer_stretching(C, u, v, steps, h=0.05, courant=0.3, relaxation=2.0, exte
     stress = before / (relaxation - (before[0] + before[2]) * (relaxation / extensibility))
     stress[::2] -= 1 / relaxation
     return stress, stretches
+
+
+@finite
+def film_forces(film, i, bond, stiffness, beta, pressure, tension):
+    below, h, above, soap = film[0, max(i - 1, 0)], film[0, i], film[0, min(i + 1, film.shape[1] - 1)], film[1, i]
+    for j in range(len(h) - 2):
+        pressure[j + 1] = bond * h[j + 1] - stiffness * (below[j + 1] + above[j + 1] + h[j] + h[j + 2] - 4 * h[j + 1])
+    for j in range(len(h)):
+        tension[j] = (1 + beta) / (1 + beta * soap[j]) ** 3
+    pressure[0], pressure[-1] = pressure[1], pressure[-2]
+
+
+@inlined
+def film_fluxes(h0, h1, s0, s1, p0, p1, t0, t1, diffusivity, liquid, surfactant):
+    for j in range(len(h1)):
+        depth, push, pull = 0.5 * (h0[j] + h1[j]), p0[j] - p1[j], t1[j] - t0[j]
+        liquid[j] = depth * depth * (depth * push * (1 / 3) + 0.5 * pull)
+        surfactant[j] = 0.5 * (s0[j] + s1[j]) * depth * (0.5 * depth * push + pull) - diffusivity * (s1[j] - s0[j])
+
+
+@finite
+def spread_rows(old, lo, hi, constants, new):
+    """A row has a copy of each end beyond it, which closes the walls. Returns the bits of the least depth."""
+    (rate, bond, stiffness, beta, diffusivity), (_, ny, width) = constants, old.shape
+    forces, north, east = np.empty((2, 2, width)), np.zeros((2, 2, width)), np.empty((2, width))
+    first, least = max(lo - 1, 0), magnitude(np.inf)
+    film_forces(old, first, bond, stiffness, beta, forces[first % 2, 0], forces[first % 2, 1])
+    for i in range(first, hi):
+        h, s, p, t = old[0, i], old[1, i], forces[i % 2, 0], forces[i % 2, 1]
+        up, p1, t1 = min(i + 1, ny - 1), forces[~i % 2, 0], forces[~i % 2, 1]
+        film_forces(old, up, bond, stiffness, beta, p1, t1)
+        film_fluxes(h, old[0, up], s, old[1, up], p, p1, t, t1, diffusivity, north[i % 2, 0], north[i % 2, 1])
+        if i >= lo:
+            film_fluxes(h, h[1:], s, s[1:], p, p[1:], t, t[1:], diffusivity, east[0], east[1])
+            for c in range(2):
+                row, out, fx, above, below = old[c, i], new[c, i], east[c], north[i % 2, c], north[~i % 2, c]
+                for j in range(width - 2):
+                    out[j + 1] = row[j + 1] - rate * (above[j + 1] - below[j + 1] + fx[j + 1] - fx[j])
+                out[0], out[-1] = out[1], out[-2]
+            depths = new[0, i]
+            for j in range(width):
+                least = min(least, magnitude(depths[j]))
+    return least
+
+
+@threaded
+def spread(old, constants, least, new):
+    for part in prange(len(least)):
+        lo, hi = share(part, len(least), old.shape[1])
+        least[part] = spread_rows(old, lo, hi, constants, new)
+
+
+def marangoni_spreading(h, soap, steps, dx=0.2, dt=4e-3, capillarity=0.005, bond=0.5, peclet=20.0, beta=0.4):
+    old = np.pad([h, soap], ((0, 0), (0, 0), (1, 1)), mode="edge")
+    new, least = np.empty_like(old), np.empty((steps, get_num_threads()), i64)
+    for step in range(steps):
+        spread(old, (dt / dx**2, bond, capillarity / dx**2, beta, 1 / peclet), least[step], new)
+        old, new = new, old
+    h[:], soap[:] = old[:, :, 1:-1]
+    return least.min(axis=1).view(float)

@@ -1647,3 +1647,90 @@ def equivariant_layers(h, x, real, edge_in, edge_bias, edge_out, pull, node_in, 
     h, x = h.copy(), x.copy()
     update_molecules(h, x, real, edge_in, edge_bias, edge_out, pull, node_in, node_out)
     return h, x
+
+
+DESCRIPTORS = 64  # At a time. Products of so few stay on the calling thread.
+
+
+@inlined
+def inverse_length(row):
+    total = f32(0)
+    for k in range(len(row)):
+        total += row[k] * row[k]
+    return f32(1) / max(np.sqrt(total), f32(1e-12))
+
+
+@finite
+def soft_assign(logits, bias, inverses, work, totals):
+    """A descriptor to a lane. The shares come out divided by their descriptors' lengths."""
+    (clusters, n), top, norm = logits.shape, work[0], work[1]
+    top[:], norm[:] = -1e30, 0
+    for c in range(clusters):
+        for k in range(n):
+            value = logits[c, k] * inverses[k] + bias[c]
+            logits[c, k], top[k] = value, max(top[k], value) + f32(0)
+    for c in range(clusters):
+        for k in range(n):
+            above, below = exp_fraction(max(logits[c, k] - top[k], f32(-20)))
+            logits[c, k] = above / below
+            norm[k] += above / below
+    for k in range(n):
+        norm[k] = f32(1) / norm[k]
+    for c in range(len(totals)):
+        total = f32(0)
+        for k in range(n):
+            weight = logits[c, k] * norm[k]
+            logits[c, k], total = weight * inverses[k], total + weight
+        totals[c] += total
+
+
+@finite
+def pool_image(x, assign, bias, centres, out):
+    (clusters, width), totals, sums = centres.shape, np.zeros(len(centres), f32), np.empty_like(centres)
+    work, space = np.empty((3, DESCRIPTORS), f32), np.empty((2, DESCRIPTORS * len(bias)), f32)
+    out[:] = 0
+    for lo in range(0, len(x), DESCRIPTORS):
+        some = x[lo : lo + DESCRIPTORS]
+        n = len(some)
+        products, logits = space[0, : n * len(bias)].reshape(n, -1), space[1, : n * len(bias)].reshape(-1, n)
+        for k in range(n):
+            work[2, k] = inverse_length(some[k])
+        np.dot(some, assign, products)
+        for c in range(len(bias)):
+            for k in range(n):
+                logits[c, k] = products[k, c]
+        soft_assign(logits, bias, work[2], work, totals)
+        np.dot(logits[:clusters], some, sums)
+        for c in range(clusters):
+            for k in range(width):
+                out[c, k] += sums[c, k]
+    for c in range(clusters):
+        for k in range(width):
+            out[c, k] -= totals[c] * centres[c, k]
+        out[c] *= inverse_length(out[c])
+    out *= inverse_length(out.ravel())
+
+
+@finite
+def pool_images(x, assign, bias, centres, project, hidden):
+    pooled = np.empty((16, *centres.shape), f32)
+    for lo in range(0, len(x), len(pooled)):
+        some = hidden[lo : lo + len(pooled)]
+        for k in range(len(some)):
+            pool_image(x[lo + k], assign, bias, centres, pooled[k])
+        for c in range(len(centres)):
+            some += np.dot(pooled[: len(some), c].copy(), project[c])
+
+
+@threaded
+def pool(x, assign, bias, centres, project, parts, hidden):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(x))
+        pool_images(x[lo:hi], assign, bias, centres, project, hidden[lo:hi])
+
+
+def pool_descriptors(x, assign, bias, centres, project, gate):
+    x, hidden = x.reshape(len(x), -1, x.shape[-1]), np.zeros((len(x), len(gate)), f32)
+    pool(x, assign, bias, centres, project.reshape(*centres.shape, -1), get_num_threads(), hidden)
+    hidden /= 1 + np.exp(-np.vecmat(hidden, gate))
+    return hidden / np.maximum(np.linalg.norm(hidden, axis=-1, keepdims=True), 1e-12)

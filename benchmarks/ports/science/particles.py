@@ -1482,3 +1482,108 @@ def coulomb_collisions(v, mass, shuffles, normals, uniforms, rate=0.02):
     collide(ions, shuffles, normals, uniforms, rate, temperatures)
     v[:] = ions[:, :3]
     return temperatures
+
+
+RUN = 128  # Particles in a block. Each of their coordinates is one run of so many.
+CAVITY_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, -1, -1))
+
+
+@finite
+def circulate(block, n, magnets):
+    lanes = -(-n // 16) * 16  # The idle ones hold zeros.
+    for m in range(len(magnets)):
+        bend, quadrupole, sextupole, length = magnets[m, 0], magnets[m, 1], magnets[m, 2], magnets[m, 3]
+        for k in range(lanes):
+            x, y, delta = block[k], block[k + 2 * RUN], block[k + 5 * RUN]
+            px = block[k + RUN] + bend * delta - quadrupole * x - 0.5 * sextupole * (x * x - y * y)
+            py = block[k + 3 * RUN] + (quadrupole + sextupole * x) * y
+            path = length / math.sqrt((1 + delta) ** 2 - px * px - py * py)
+            block[k], block[k + RUN], block[k + 2 * RUN], block[k + 3 * RUN] = x + path * px, px, y + path * py, py
+            block[k + 4 * RUN] += length - path * (1 + delta) - bend * x
+
+
+@inlined
+def strays(block, k, aperture):
+    return (block[k] ** 2 + block[k + 2 * RUN] ** 2 >= aperture**2) | (abs(block[k + 4 * RUN]) >= 0.1)
+
+
+@finite
+def scrape(block, n, aperture):
+    lost, kept = 0, 0
+    for k in range(n):
+        lost += strays(block, k, aperture)
+    if lost:
+        for k in range(n):
+            if not strays(block, k, aperture):
+                for c in range(0, 6 * RUN, RUN):
+                    block[u64(kept + c)] = block[k + c]
+                kept += 1
+        for c in range(0, 6 * RUN, RUN):
+            block[kept + c : n + c] = 0
+    return n - lost
+
+
+@finite
+def tally(block, n, profile, moments):
+    for k in range(n):
+        profile[u32((block[k + 4 * RUN] + 0.1) * (len(profile) / 0.2))] += 1
+    for axis in range(3):
+        values, total, squares = block[2 * axis * RUN :], 0.0, 0.0
+        for k in range(n):
+            total, squares = total + values[k], squares + values[k] ** 2
+        moments[0, axis] += total
+        moments[1, axis] += squares
+
+
+@finite
+def accelerate(block, n, induced, voltage, wavenumber):
+    for k in range(n):
+        phase = wavenumber * block[k + 4 * RUN]
+        block[k + 5 * RUN] += voltage * phase * horner(CAVITY_SERIES, phase * phase)
+    for k in range(n):
+        place = (block[k + 4 * RUN] + 0.1) * ((len(induced) - 1) / 0.2)
+        cell = u32(place)
+        block[k + 5 * RUN] -= induced[cell] + (place - cell) * (induced[cell + u32(1)] - induced[cell])
+
+
+@threaded
+def one_turn(blocks, counts, magnets, aperture, induced, voltage, wavenumber, profiles, moments):
+    """The kick that ends a turn waits for the start of the next."""
+    for part in prange(len(profiles)):
+        lo, hi = share(part, len(profiles), len(blocks))
+        for b in range(lo, hi):
+            accelerate(blocks[b], counts[b], induced, voltage, wavenumber)
+            if len(magnets):
+                circulate(blocks[b], counts[b], magnets)
+                counts[b] = scrape(blocks[b], counts[b], aperture)
+                tally(blocks[b], counts[b], profiles[part], moments[part])
+
+
+@serial
+def copy_blocks(bunch, blocks, counts, inward):
+    for c in range(6):
+        at = 0
+        for b in range(len(blocks)):
+            flat, run = bunch[c, at:], blocks[b, c * RUN :]
+            source, target = (flat, run) if inward else (run, flat)
+            for k in range(counts[b]):
+                target[k] = source[k]
+            at += counts[b]
+
+
+def storage_ring(bunch, magnets, turns, aperture=2e-2, voltage=2e-3, wavenumber=10.0, wake=1e-4, bins=64):
+    """The cavity's phase stays within a radian."""
+    n, parts, induced, sizes = bunch.shape[1], get_num_threads(), np.zeros(bins), np.empty((turns, 3))
+    counts, response = np.minimum(n - np.arange(0, n, RUN), RUN), wake / n * np.exp(np.arange(bins) * (1j / 3 - 1 / 12))
+    blocks = np.zeros((len(counts), 6 * RUN))
+    copy_blocks(bunch, blocks, counts, True)
+    for turn in range(turns):
+        profiles, moments = np.zeros((parts, bins), i64), np.zeros((parts, 2, 16))
+        one_turn(blocks, counts, magnets, aperture, induced, voltage * (turn > 0), wavenumber, profiles, moments)
+        induced = np.convolve(profiles.sum(axis=0)[::-1], response.real)[bins - 1 :: -1].copy()
+        mean, square = moments.sum(axis=0)[:, :3] / counts.sum()
+        sizes[turn] = np.sqrt(square - mean**2)
+    one_turn(blocks, counts, magnets[:0], aperture, induced, voltage, wavenumber, profiles, moments)
+    survivors = np.empty((6, counts.sum()))
+    copy_blocks(survivors, blocks, counts, False)
+    return survivors, sizes

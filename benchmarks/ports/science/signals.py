@@ -1210,3 +1210,64 @@ def suppress_noise(audio, size=512, memory=0.98, floor=0.1, speech_snr=31.6):
     with ThreadPoolExecutor(get_num_threads()) as pool:
         list(pool.map(clip, range(len(audio))))
     return out, noise
+
+
+QUARTER = 64  # A quarter of those that are tried.
+
+
+@finite
+def correlate_lags(region, taps, out):
+    """Four lags and four taps, each a quarter apart, make sixteen products of seven samples."""
+    out[:] = 0
+    for lo in range(0, len(taps), 4 * QUARTER):
+        for k in range(lo, lo + QUARTER):
+            a, b, c, d, x = taps[k], taps[k + QUARTER], taps[k + 2 * QUARTER], taps[k + 3 * QUARTER], region[k:]
+            for j in range(len(out) // 4):
+                p, q, r, s = x[j], x[j + QUARTER], x[j + 2 * QUARTER], x[j + 3 * QUARTER]
+                t, u, v = x[j + 4 * QUARTER], x[j + 5 * QUARTER], x[j + 6 * QUARTER]
+                out[j] += a * p + b * q + c * r + d * s
+                out[j + QUARTER] += a * q + b * r + c * s + d * t
+                out[j + 2 * QUARTER] += a * r + b * s + c * t + d * u
+                out[j + 3 * QUARTER] += a * s + b * t + c * u + d * v
+    out[-1] = dot(taps, region[4 * QUARTER :])
+
+
+@finite
+def choose_starts(audio, window, tolerance, starts):
+    """Each start moves on from the first place that is tried to the best."""
+    size, hop, mono = len(window), len(window) // 2, np.empty(len(audio))
+    sequel, products, samples = np.empty(size), np.empty(2 * tolerance + 1), audio.ravel()
+    for k in range(len(mono)):
+        mono[k] = 0.5 * (samples[2 * k] + samples[2 * k + 1])
+    for frame in range(1, len(starts)):
+        first = starts[frame]
+        following, region = mono[starts[frame - 1] + hop :], mono[first:]
+        for k in range(size):
+            sequel[k] = following[k] * window[k]
+        correlate_lags(region, sequel, products)
+        energy, best, choice = dot(region[:size], region) + 1e-9, -1e300, 0
+        for lag in range(len(products)):
+            score = products[lag] * abs(products[lag]) / energy
+            best, choice = max(best, score), lag if score > best else choice
+            energy += region[u64(lag + size)] ** 2 - region[lag] ** 2
+        starts[frame] = first + choice
+
+
+@threaded
+def overlap(samples, starts, fade, out):
+    """Each row of `out` is one hop of both channels."""
+    for frame in prange(len(out)):
+        late = samples[2 * starts[frame - 1] + len(fade) :] if frame > 0 else samples
+        early = samples[2 * starts[frame] :] if frame < len(starts) else late
+        for k in range(len(fade)):
+            out[frame, k] = late[k] + fade[k] * (early[k] - late[k])
+
+
+def stretch_time(audio, factor=1.3, size=512, tolerance=128):
+    """For two channels and the usual tolerance. A frame's search waits for the last, and is too short to share."""
+    hop, window = size // 2, np.hanning(size + 2)[1:-1]
+    count = int((len(audio) - size - hop - 2 * tolerance) * factor / hop)
+    starts, out = (np.arange(count) * hop / factor).astype(int), np.empty((count + 1, size))
+    choose_starts(audio, window, tolerance, starts)
+    overlap(audio.ravel(), starts, np.repeat(window[:hop] / (window[:hop] + window[hop:]), 2), out)
+    return out.reshape(-1, 2), starts

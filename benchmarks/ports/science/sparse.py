@@ -1590,3 +1590,63 @@ def affinity_propagation(indptr, indices, similarity, iterations, damping=0.7):
         sums.sum(axis=0, out=totals)
     pick_exemplars(order, starts, columns, R, A, totals, damping, *results)
     return results
+
+
+@serial
+def list_triangles(indptr, indices, lo, hi):
+    """A row marks its columns with its edges' numbers, which only grow, so that old marks need no wiping."""
+    wedges, count = 1, u64(0)
+    for e in range(indptr[lo], indptr[hi]):
+        wedges += indptr[indices[e] + 1] - indptr[indices[e]]
+    marks, found = np.full(len(indptr), -1, i32), np.empty((wedges, 3), u32)
+    for row in range(lo, hi):
+        start = indptr[row]
+        for e in range(u64(start), u64(indptr[row + 1])):
+            marks[u64(indices[e])] = e
+        for e in range(u64(start), u64(max(indptr[row + 1] - 1, 0))):
+            middle = u64(indices[e])
+            for f in range(u64(indptr[middle]), u64(indptr[middle + u64(1)])):
+                g = marks[u64(indices[f])]
+                found[count, 0], found[count, 1], found[count, 2] = e, f, g
+                count += u64(g >= start)
+    return found[: i64(count)]
+
+
+@threaded
+def all_triangles(indptr, indices, parts):
+    lists = [np.empty((0, 3), u32) for _ in range(parts)]
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(indptr) - 1)
+        lists[part] = list_triangles(indptr, indices, lo, hi)
+    return lists
+
+
+@serial
+def peel(triangles, counts, truss):
+    """Sweeps without branches over the triangles that remain. A loss takes effect at once, so few sweeps are needed."""
+    for t in range(len(triangles)):
+        for side in range(3):
+            counts[triangles[t, side]] += 1
+    support, left, k = counts.astype(i32), len(triangles), 3
+    while left:
+        before = -1
+        while left != before:
+            before, kept = left, u64(0)
+            for t in range(before):
+                a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
+                x, y, z = support[a], support[b], support[c]
+                broken = min(x, y, z) <= k - 2
+                support[a], support[b], support[c] = x - broken, y - broken, z - broken
+                triangles[kept, 0], triangles[kept, 1], triangles[kept, 2] = a, b, c
+                kept += u64(not broken)
+            left = i64(kept)
+        for e in range(len(truss)):
+            truss[e] += support[e] > 0
+        k += 1
+
+
+def truss_decomposition(indptr, indices):
+    counts = np.zeros(len(indices), int)
+    truss = np.full_like(counts, 2)
+    peel(np.concatenate(all_triangles(indptr, indices, get_num_threads())), counts, truss)
+    return counts, truss + (counts > 0)

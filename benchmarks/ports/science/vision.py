@@ -13,12 +13,13 @@ from benchmarks.ports.common import (
     exp_fraction,
     f32,
     finite,
+    flagged,
     inlined,
     serial,
     share,
     threaded,
 )
-from benchmarks.science.vision import bell, gaussian_taps, nearest_tiles
+from benchmarks.science.vision import bell, blur_taps, gaussian_taps, nearest_tiles
 
 i16, i32, i64, u8, u16, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
 
@@ -1570,3 +1571,107 @@ def track_features(first, second, points, levels=3, radius=7, iterations=4, ridg
         differentiate(old, *slopes)
         refine(old, new, slopes, corners, iterations, ridge, get_num_threads(), motion, mismatch)
     return motion, mismatch
+
+
+@finite
+def blur_rows(image, taps, gain, lo, hi, out):
+    """`taps` run outwards from the centre, and are taken two pairs at a time."""
+    (height, width), radius = image.shape, len(taps) - 1
+    padded = np.empty(width + 2 * radius)
+    line = padded[radius : radius + width]
+    for i in range(lo, hi):
+        own, row, centre = image[i], out[i], taps[0] * gain
+        for j in range(width):
+            line[j] = taps[0] * own[j]
+        for k in range(1, radius, 2):
+            a, b, near, far = image[max(i - k, 0)], image[min(i + k, height - 1)], taps[k], taps[k + 1]
+            c, d = image[max(i - k - 1, 0)], image[min(i + k + 1, height - 1)]
+            for j in range(width):
+                line[j] += near * (np.float64(a[j]) + b[j]) + far * (np.float64(c[j]) + d[j])
+        padded[:radius], padded[radius + width :] = line[0], line[-1]
+        for j in range(width):
+            row[j] = centre * line[j]
+        for k in range(1, radius, 2):
+            left, right, near, far = padded[radius - k - 1 :], padded[radius + k :], taps[k] * gain, taps[k + 1] * gain
+            for j in range(width):
+                row[j] += near * (left[j + 1] + right[j]) + far * (left[j] + right[j + 1])
+
+
+@threaded
+def blur(image, taps, gain, parts, out):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(image))
+        blur_rows(image, taps, gain, lo, hi, out)
+
+
+@inlined
+def difference(G, k, i, j):
+    return G[u64(k + 1), u64(i), u64(j)] - G[u64(k), u64(i), u64(j)]
+
+
+@finite
+def mark_extrema(G, k, lo, hi, contrast, marks):
+    """Vectors find the extrema within a plane, and only those are compared with the planes on either side."""
+    width = G.shape[2]
+    ring, flags, places = np.empty((3, width)), np.zeros(-(-width // 8) * 8, u8), np.empty(width + 8, i64)
+    for i in range(lo - 2, hi):
+        a, b, c = ring[(i - 1) % 3], ring[i % 3], ring[(i + 1) % 3]
+        for j in range(width):
+            c[j] = difference(G, k, i + 1, j)
+        if i >= lo:
+            for j in range(width - 2):
+                own, about = b[j + 1], (a[j], a[j + 1], a[j + 2], b[j], b[j + 2], c[j], c[j + 1], c[j + 2])
+                flags[j + 1] = ((own >= max(about)) | (own <= min(about))) & (abs(own) > contrast)
+            for j in places[: flagged(flags, places)]:
+                top = bottom = b[j]
+                for plane in range(k - 1, k + 2):
+                    for y in range(i - 1, i + 2):
+                        for x in range(j - 1, j + 2):
+                            value = difference(G, plane, y, x)
+                            top, bottom = max(top, value), min(bottom, value)
+                marks[i, j] = top == b[j] or bottom == b[j]
+
+
+@threaded
+def all_extrema(G, contrast, parts, marks):
+    for part in prange(parts):
+        lo, hi = share(part, parts, G.shape[1] - 2)
+        for k in range(len(marks)):
+            mark_extrema(G, k + 1, lo + 1, hi + 1, contrast, marks[k])
+
+
+@finite
+def refine_extrema(G, places, sigma, edge, zoom):
+    (planes, height, width), found, count = G.shape, np.empty((len(places), 4)), 0
+    for place in places:
+        k, i, j = place // (height * width) + 1, place // width % height, place % width
+        own = difference(G, k, i, j)
+        ahead = difference(G, k + 1, i, j), difference(G, k, i + 1, j), difference(G, k, i, j + 1)
+        behind = difference(G, k - 1, i, j), difference(G, k, i - 1, j), difference(G, k, i, j - 1)
+        gs, gy, gx = (ahead[0] - behind[0]) / 2, (ahead[1] - behind[1]) / 2, (ahead[2] - behind[2]) / 2
+        ss, yy, xx = ahead[0] + behind[0] - 2 * own, ahead[1] + behind[1] - 2 * own, ahead[2] + behind[2] - 2 * own
+        twist = difference(G, k, i + 1, j + 1) - difference(G, k, i + 1, j - 1)
+        twist -= difference(G, k, i - 1, j + 1) - difference(G, k, i - 1, j - 1)
+        if edge * (yy + xx) ** 2 < (edge + 1) ** 2 * (yy * xx - twist**2 / 16):
+            size, peak = sigma * 2 ** ((k - gs / ss) / (planes - 3)), own - (gs**2 / ss + gy**2 / yy + gx**2 / xx) / 2
+            found[count] = (i - gy / yy) * zoom, (j - gx / xx) * zoom, size * zoom, peak
+            count += 1
+    return found[:count]
+
+
+def scale_space_keypoints(image, octaves=3, scales=3, sigma=1.6, contrast=0.01, edge=10.0):
+    increments, parts, found = sigma * np.sqrt(np.diff(4 ** (np.arange(scales + 3) / scales))), get_num_threads(), []
+    taps = [np.append(t[len(t) // 2 :], [0] * (len(t) // 2 % 2)) for t in map(blur_taps, (sigma, *increments))]
+    G = np.empty((scales + 3, *image.shape))
+    blur(image, taps[0], 1 / 255, parts, G[0])
+    for octave in range(octaves):
+        if octave:
+            base = G[scales, ::2, ::2]
+            G = G.ravel()[: len(G) * base.size].reshape(-1, *base.shape)
+            G[0] = base
+        for k in range(1, len(G)):
+            blur(G[k - 1], taps[k], 1.0, parts, G[k])
+        marks = np.zeros((scales, *G.shape[1:]), bool)
+        all_extrema(G, contrast, parts, marks)
+        found.append(refine_extrema(G, np.flatnonzero(marks), sigma, edge, 2.0**octave))
+    return np.concatenate(found)
