@@ -127,9 +127,7 @@ class Evaluator:
             case ops.Constant() as constant, []:
                 return constant.array
             case ops.Iota(index_map), []:
-                return np.broadcast_to(self._positions(index_map)[0], self.dims(output.shape))
-            case (ops.Elementwise() | ops.Cast()) as op, _:
-                return compute_elementwise(op, inputs)
+                return self.iota(index_map)
             case ops.Reindex(index_map), [x]:
                 return self.reindex(index_map, np.asarray(x))
             case ops.Reshape(shape), [x] if isinstance(output.type, Ref):
@@ -165,6 +163,9 @@ class Evaluator:
             for target in index_map.targets
         ]
 
+    def iota(self, index_map: IndexMap) -> Array:
+        return np.broadcast_to(self._positions(index_map)[0], self.dims(index_map.shape))
+
     def reindex(self, index_map: IndexMap, x: Array) -> Array:
         """A view of `x` if the map is strided, and otherwise a copy."""
         shape = self.dims(index_map.shape)
@@ -183,12 +184,15 @@ class Evaluator:
         return _strided(x[corner], shape, self.dims(layout[1]))
 
 
-def compute_elementwise(op: ops.Elementwise | ops.Cast, inputs: Sequence[Any]) -> Any:
+def compute(op: ops.Op, inputs: list[Any]) -> Any:
+    """An op on tensors that has no dims among its attributes."""
     with np.errstate(all="ignore"):
-        if isinstance(op, ops.Elementwise):
-            return PRIMITIVES[op.name].function(*inputs)
-        (x,) = inputs
-        return (x.real if x.dtype.kind == "c" and op.dtype.kind not in "bc" else x).astype(op.dtype)
+        return _compute_without_dims(op, inputs)
+
+
+def compute_iota(index_map: IndexMap) -> Array:
+    """`Iota`, for a map with no symbols."""
+    return Evaluator().iota(index_map)
 
 
 def compute_reindex(index_map: IndexMap, x: Array) -> Array:
@@ -198,6 +202,10 @@ def compute_reindex(index_map: IndexMap, x: Array) -> Array:
 
 def _compute_without_dims(op: ops.Op, inputs: list[Any]) -> Any:
     match op, inputs:
+        case ops.Elementwise(name), _:
+            return PRIMITIVES[name].function(*inputs)
+        case ops.Cast(dtype), [x]:
+            return (x.real if x.dtype.kind == "c" and dtype.kind not in "bc" else x).astype(dtype)
         case ops.Concatenate(along), _:
             return np.concatenate(inputs, along)
         case ops.Gather(), [x, *indices]:

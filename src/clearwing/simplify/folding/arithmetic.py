@@ -11,14 +11,7 @@ import numpy as np
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of, primitive_of
 from clearwing.ir.elementwise import ORDERINGS
-from clearwing.ir.evaluate import compute_elementwise
 from clearwing.ir.graph import Value
-from clearwing.simplify.sizes import is_small
-
-
-def of_constants(builder: Builder, op: ops.Elementwise | ops.Cast, *operands: Value) -> Value | None:
-    arrays = [value.op.array for value in operands if isinstance(value.op, ops.Constant) and is_small(value)]
-    return builder.constant(compute_elementwise(op, arrays)) if len(arrays) == len(operands) else None
 
 
 def cast_of_cast(builder: Builder, op: ops.Cast, value: Value) -> Value | None:

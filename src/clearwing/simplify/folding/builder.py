@@ -10,7 +10,7 @@ from collections.abc import Callable
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder
 from clearwing.ir.graph import Value
-from clearwing.simplify.folding import arithmetic, broadcasts, integers, layout, reductions
+from clearwing.simplify.folding import arithmetic, broadcasts, constants, integers, layout, reductions
 from clearwing.symbolic import Shape
 
 _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
@@ -20,10 +20,10 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
         integers.on_indices,
         integers.on_extremes,
         broadcasts.before_broadcasting,
-        arithmetic.of_constants,
+        constants.of_constants,
         arithmetic.identities,
     ),
-    ops.Cast: (broadcasts.before_broadcasting, arithmetic.of_constants, arithmetic.cast_of_cast),
+    ops.Cast: (broadcasts.before_broadcasting, constants.of_constants, arithmetic.cast_of_cast),
     ops.Reindex: (
         layout.needless_stretch,
         layout.part_of_constant,
@@ -35,7 +35,8 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
     ops.Concatenate: (layout.concatenate,),
     ops.Update: (layout.update,),
     ops.Gather: (layout.gather, layout.gather_in_stretches),
-    ops.Reduce: (reductions.of_reshape, reductions.of_broadcast, reductions.of_widened, reductions.of_small_integers),
+    ops.Reduce: (constants.of_constants, reductions.of_reshape, reductions.of_broadcast, reductions.of_widened, reductions.of_small_integers),
+    ops.Scan: (constants.of_constants,),
     ops.Contract: (reductions.product_of_reshapes,),
 }
 
