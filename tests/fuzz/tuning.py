@@ -69,7 +69,7 @@ THRESHOLDS = {
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1, _MANY=2),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
-    "loops.peel": dict(_COSTLY=0, _LONG_SCAN=2),
+    "loops.peel": dict(_COSTLY=0, _LONG_SCAN=2, _LEAST_VECTORS=0),
     "loops.speculate": dict(
         _TILE=5, _CACHED_TILE=6, _LEAST_TRIPS=2, _LEAST_WORK=0, _BUFFER_COST=-99, _COSTLY=0, _WORTH_THREADS=0
     ),

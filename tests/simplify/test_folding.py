@@ -7,9 +7,11 @@ from clearwing.ir import ops
 from clearwing.ir.evaluate import evaluate
 from clearwing.ir.types import FLOAT64, INT64
 from clearwing.ir.verify import verify
+from clearwing.loops.statements import Assign
 from clearwing.simplify import simplify
 from clearwing.symbolic import IndexMap, axis
 from tests.ir.sketch import Sketch
+from tests.schedule.shapes import Scheduled
 
 K = axis(0)
 VALUES = np.array([0.0, -0.0, 1.5, -3.0, 5e-324, 1.7e308, np.inf, np.nan])
@@ -76,3 +78,13 @@ def test_identity(name):
     assert evaluate(after, [VALUES])[0].tobytes() == evaluate(before, [VALUES])[0].tobytes()
     names = [getattr(node.op, "name", type(node.op).__name__.lower()) for node in after.body.nodes]
     assert [name for name in names if name not in ("read", "allocate", "constant")] == remaining.split()
+
+
+def test_a_size_that_follows_from_a_small_table_is_fixed():
+    def smoothed(x):
+        for sigma in 1.5 * np.sqrt(np.diff(4 ** (np.arange(3) / 2))):
+            taps = np.exp(-0.5 * (np.arange(-int(3 * sigma), int(3 * sigma) + 1) / sigma) ** 2)
+            x = np.convolve(x, taps / taps.sum(), "valid")
+        return x
+
+    assert not Scheduled(smoothed, np.linspace(1, 2, 90)).all(Assign)

@@ -10,8 +10,9 @@ from clearwing.ir.elementwise import ORDERINGS
 from clearwing.loops.arrays import Place
 from clearwing.loops.costs import term_cost
 from clearwing.loops.nests import fresh_index
+from clearwing.loops.reductions import reductions_of
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, If, Statement
+from clearwing.loops.statements import Block, For, If, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Choose, Index, Literal, Term, all_nonnegative, as_bounds, subterms
 from clearwing.loops.unroll import unrolls
@@ -32,6 +33,7 @@ from clearwing.symbolic.expr import split_atom
 
 _LONG = 16
 _LONG_SCAN = 128
+_LEAST_VECTORS, _MOST_VECTORS = 10, 256  # In a row whose length may change; and in any.
 _WINDOW = 256
 _COSTLY = 16
 _TURNS = 3  # A remainder that comes round more often than this, as `i % 2` does, has no interior.
@@ -39,6 +41,43 @@ _TURNS = 3  # A remainder that comes round more often than this, as `i % 2` does
 
 def peel(loop: For) -> tuple[For, For, For] | None:
     """The loop as a border, an interior on which no test of its index changes, and a border. None if it has none."""
+    low, high = _interior(loop)
+    if (low, high) == (loop.start, loop.stop):
+        return None
+    first = minimum(low, loop.stop)
+    return _narrow(loop, loop.start, first), _narrow(loop, low, high), _narrow(loop, maximum(high, first), loop.stop)
+
+
+def peel_edges(loop: For, lanes: int) -> list[For] | None:
+    """The same with each border widened to one vector. Unless the range is fixed, it must be long enough for two."""
+    low, high = _interior(loop)
+    before, after = low - loop.start, loop.stop - high
+    if not all(isinstance(border, int) and border < lanes for border in (before, after)) or not _is_plain(loop):
+        return None
+    if isinstance(loop.trips, int) and loop.trips < 2 * lanes:
+        cut = loop.start + min(lanes, loop.trips)
+        return [part for part in (with_range(loop, loop.start, cut), with_range(loop, cut, loop.stop)) if part.trips]
+    vectors = loop.typical_trips // lanes
+    if vectors > _MOST_VECTORS or (vectors < _LEAST_VECTORS and not isinstance(loop.trips, int)):
+        return None
+    first, last = loop.start + lanes * bool(before), loop.stop - lanes * bool(after)
+    pieces = [
+        replace(_narrow(loop, loop.start, minimum(first, high)), stop=first),
+        replace(_narrow(loop, maximum(first, low), minimum(last, high)), start=first, stop=last),
+        replace(_narrow(loop, maximum(last, low), loop.stop), start=last),
+    ]
+    return [piece for piece in pieces if piece.trips != 0]
+
+
+def _is_plain(loop: For) -> bool:
+    """Whether it only stores, each trip to the next place, and reads stretches of rows."""
+    loops = (part for part in loop.body.walk() if not isinstance(part, Store))
+    if not all(isinstance(part, For) and unrolls(part, in_lanes=True) for part in loops) or reductions_of(loop):
+        return False
+    return all(split_linear(access.place.offset, loop.index) for access in summarise(loop).accesses if access.writes)
+
+
+def _interior(loop: For) -> tuple[Dim, Dim]:
     middle = (hint(loop.start) + hint(loop.stop)) // 2
     inner = summarise(loop.body).defined
     lows: list[Dim] = []
@@ -55,11 +94,7 @@ def peel(loop: For) -> tuple[For, For, For] | None:
             lows.append(-offset)
         else:
             highs.append(offset + 1)
-    low, high = reduce(maximum, lows, loop.start), reduce(minimum, highs, loop.stop)
-    if (low, high) == (loop.start, loop.stop):
-        return None
-    first = minimum(low, loop.stop)
-    return _narrow(loop, loop.start, first), _narrow(loop, low, high), _narrow(loop, maximum(high, first), loop.stop)
+    return reduce(maximum, lows, loop.start), reduce(minimum, highs, loop.stop)
 
 
 def peel_scan(loop: For) -> tuple[For, For, For] | None:

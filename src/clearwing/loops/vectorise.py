@@ -12,7 +12,7 @@ from clearwing.loops.costs import has_function, longest_chain, own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
-from clearwing.loops.peel import peel, peel_scan, unstretch, unswitch
+from clearwing.loops.peel import peel, peel_edges, peel_scan, unstretch, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.sharing import share_between_components
@@ -41,6 +41,7 @@ _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
 _LONG_CHAIN = 8
+_MANY_STRIPS = 10  # From here on, to keep the last strip in range slows them all by more than a tail costs.
 _LONG_WAIT, _WAITING_SHARE = 36, 0.4
 
 
@@ -125,8 +126,20 @@ class _Vectoriser:
         if pieces is None:
             return self._in_strips(loop, choice)
         first, interior, last = pieces
+        if not collapsed(interior) and (edged := self._with_edges(loop, choice)):
+            return edged
         borders = [self._pieces(border, choice, depth - 1) if _is_long(border) else border for border in (first, last)]
         return Block.of(borders[0], self._in_strips(interior, choice), borders[1])
+
+    def _with_edges(self, loop: For, choice: Choice) -> Block | None:
+        """A vector at each end takes in the border, which saves the scalar trips and keeps the interior aligned."""
+        if choice.is_lean or not _can_mask(loop, self.vectors) or not (pieces := peel_edges(loop, choice.lanes)):
+            return None
+        strips = Block.of(*(self._in_strips(piece, choice) for piece in pieces))
+        spare = loop.trips - 2 * choice.lanes
+        if isinstance(spare, int):
+            return strips
+        return Block.of(If(terms.all_nonnegative([spare]), strips, Block.of(chill(loop)), spans=loop.spans))
 
     def _in_strips(self, loop: For, choice: Choice) -> Block:
         """Without its borders, a loop over pixels and their channels may walk straight through memory."""
@@ -136,6 +149,11 @@ class _Vectoriser:
             if (own := self.choices.get(merged)) and not own.copies:
                 loop, choice = merged, replace(own, is_lean=choice.is_lean)
         return _StripMiner(loop, choice, self.vectors, self.chooser.dependences).build()
+
+
+def _can_mask(loop: For, vectors: Vectors) -> bool:
+    moving = (a.place.array for a in summarise(loop).accesses if loop.index in a.place.symbols)
+    return vectors.masks_narrow_lanes or all(array.dtype.itemsize >= 4 for array in moving)
 
 
 def _is_long(border: For) -> bool:
@@ -237,7 +255,8 @@ class _StripMiner:
         whole = floor_divide(trips, width)
         rest, done = trips - whole * width, loop.start + whole * width
         is_awkward = self.size > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
-        if rest != 0 and is_awkward and not at_most(trips, width - 1) and self._can_repeat_trips():
+        is_short = loop.typical_trips < _MANY_STRIPS * width and not at_most(trips, width - 1)
+        if rest != 0 and is_awkward and is_short and self._can_repeat_trips():
             count = divide_up(trips, width)
             main = self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))
             if at_most(width, trips):
@@ -251,7 +270,7 @@ class _StripMiner:
         lanes = self.choice.lanes
         if isinstance(rest, int):
             yield from self._fixed_tail(first, rest)
-        elif self._can_mask() and not self._is_light():
+        elif _can_mask(self.loop, self.vectors) and not self._is_light():
             count = floor_divide(rest + (lanes - 1), lanes)
             yield replace(
                 self._each(count, lambda n: self._lanes(first + n * lanes, lanes, rest - n * lanes)), free=False
@@ -266,7 +285,7 @@ class _StripMiner:
         """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""
         while rest:
             width = 1 << rest.bit_length() - 1
-            if width < rest and self.size > _LIGHT and (rest < self.choice.lanes or self._can_mask()):
+            if width < rest and self.size > _LIGHT and (rest < self.choice.lanes or _can_mask(self.loop, self.vectors)):
                 yield self._lanes(first, 2 * width, rest)
                 return
             yield self._lanes(first, width)
@@ -281,10 +300,6 @@ class _StripMiner:
     def _is_light(self) -> bool:
         """Whether a few scalar trips cost less than the masks would."""
         return self.size <= _LIGHT and not any(part.blocks for part in self.loop.body.statements)
-
-    def _can_mask(self) -> bool:
-        moving = (a.place.array for a in summarise(self.loop).accesses if self.loop.index in a.place.symbols)
-        return self.vectors.masks_narrow_lanes or all(array.dtype.itemsize >= 4 for array in moving)
 
     def _each(self, count: Dim, strip: Callable[[Symbol], Statement]) -> For:
         index = fresh_index(count, name="strip")

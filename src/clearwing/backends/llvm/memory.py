@@ -18,6 +18,7 @@ from clearwing.backends.llvm.assembler import (
 )
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.scope import Mask, Scope
+from clearwing.backends.llvm.shuffles import shuffle_for
 from clearwing.ir.ops import Check
 from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
@@ -98,7 +99,8 @@ class Memory:
     def load(self, place: Place) -> Operand:
         self.flush(place.array)
         self._check(place)
-        parts = [self._from_stored(self._load(run), place.array.dtype) for run in self._runs(place)]
+        stored = self._load_shuffled(place) or map(self._load, self._runs(place))
+        parts = [self._from_stored(part, place.array.dtype) for part in stored]
         return Complex(*parts) if len(parts) == 2 else parts[0]
 
     def store(self, place: Place, value: Operand) -> None:
@@ -187,6 +189,18 @@ class Memory:
                 return self._gather(run)
         contiguous = f.compare("eq", emit_dim(self.scope, run.step), constant(1))
         return f.choose(contiguous, lambda: [self._load(replace(run, step=1))], lambda: [self._gather(run)])[0]
+
+    def _load_shuffled(self, place: Place) -> list[Value] | None:
+        scope, mask = self.scope, self.scope.mask
+        if scope.lane is None or [symbol for symbol in place.symbols if self._varies(symbol)] != [scope.lane]:
+            return None
+        active = mask.count if mask and mask.count else scope.lanes
+        if not (shuffle := shuffle_for(place, scope.lane, scope.lanes, active, scope.margins)):
+            return None
+        scope.mask = mask if active < scope.lanes else None  # An idle lane may hold what an active one picks.
+        loaded = [list(map(self._load, self._runs(stretch))) for stretch in shuffle.stretches]
+        scope.mask = mask
+        return [self.function.shuffle(first, shuffle.picks, *second) for first, *second in zip(*loaded, strict=True)]
 
     def _straightened(self, run: _Run) -> tuple[Value, _Run] | None:
         """A test that an index which may clamp or wrap does so in none of these lanes, and their run in that case.

@@ -16,7 +16,7 @@ from clearwing.loops.statements import Statement
 from clearwing.loops.terms import Term
 from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Compound, Symbol
+from clearwing.symbolic import Compound, Dim, Symbol
 
 
 class Locator(Protocol):
@@ -71,6 +71,7 @@ class Scope:
         self.unit, self.function, self.call = unit, function, call
         self.symbols: dict[Symbol, Value] = {}
         self.positions: dict[Compound, Value] = {}  # Where the indices point that have been checked on the way here.
+        self.margins: list[Dim] = []  # What a test on the way here has found not to be negative.
         self.stack: dict[Array, Value] = {}
         self.lane: Symbol | None = None
         self.lanes = 1

@@ -17,8 +17,8 @@ from clearwing.backends.llvm.values import Values
 from clearwing.ir.types import BOOL, FLOAT64, INT32, INT64
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Apply, Term
+from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.terms import Apply, Term, as_bounds
 from clearwing.symbolic import Compound, Symbol, interval, product
 
 _POLL_EVERY = 200_000  # Units of work, of about a nanosecond each.
@@ -183,10 +183,15 @@ class Emitter:
         f, blocks = self.function, (branch.then, branch.otherwise)
         if condition.lanes == 1:
             fails = [block.fails for block in blocks]
-            with f.if_else(condition, likely=fails[1] if fails[0] != fails[1] else None) as arms:
-                for arm, block in zip(arms, blocks, strict=True):
-                    with arm:
-                        self.block(block)
+            margins = self.scope.margins
+            is_steady = Effect.MOVES not in summarise(branch.then).effects
+            with f.if_else(condition, likely=fails[1] if fails[0] != fails[1] else None) as (then, otherwise):
+                with then:
+                    self.scope.margins = (as_bounds(branch.condition) if is_steady else None) or []
+                    self.block(branch.then)
+                self.scope.margins = margins
+                with otherwise:
+                    self.block(branch.otherwise)
             return
         negated = f.binary("xor", condition, constant(True, condition.dtype, condition.lanes))
         for taken, block in zip((condition, negated), blocks, strict=True):

@@ -35,7 +35,13 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
     ops.Concatenate: (layout.concatenate,),
     ops.Update: (layout.update,),
     ops.Gather: (layout.gather, layout.gather_in_stretches),
-    ops.Reduce: (constants.of_constants, reductions.of_reshape, reductions.of_broadcast, reductions.of_widened, reductions.of_small_integers),
+    ops.Reduce: (
+        constants.of_constants,
+        reductions.of_reshape,
+        reductions.of_broadcast,
+        reductions.of_widened,
+        reductions.of_small_integers,
+    ),
     ops.Scan: (constants.of_constants,),
     ops.Contract: (reductions.product_of_reshapes,),
 }

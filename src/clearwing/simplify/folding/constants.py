@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder
 from clearwing.ir.evaluate import compute, compute_iota
