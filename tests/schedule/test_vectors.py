@@ -8,6 +8,7 @@ import pytest
 
 import clearwing as cw
 from benchmarks.workloads import WORKLOADS
+from clearwing.backends.llvm.target import host_target, optimized_ir
 from clearwing.loops import statements as st
 from tests.fuzz.tuning import tuned
 from tests.oracle import check
@@ -270,3 +271,11 @@ def test_strided_stores_may_fill_memory_between_them(starts, dtype):
 def test_rows_of_a_large_array_are_no_lanes_if_their_sweeps_can_be():
     made = Scheduled(lambda x, y: np.cumsum(x[:, ::-1], axis=1)[:, ::-1] * y, random(9000, 30), random(9000, 30))
     assert not any(isinstance(part, st.For) for lanes in made.all(st.Lanes) for part in lanes.body.walk())
+
+
+def test_a_store_does_not_make_others_be_loaded_again():
+    def both(a, b):
+        return a * b + 1, a * b - 1
+
+    emitted = Scheduled(both, random(4096), random(4096)).compilation.product("emit")
+    assert optimized_ir(emitted.text, host_target()).count("fmul") * 2 == emitted.text.count("fmul")

@@ -276,10 +276,11 @@ class Poll(Statement):
 class Program:
     """A graph as loops. `parameters` holds a handle or a variable for each of the graph's.
 
-    `scalar_reasons` says why a loop is not a vector, by its index.
+    `scalar_reasons` says why a loop is not a vector, by its index. `may_share` says if two arrays may overlap.
     """
 
     graph: Graph
     parameters: tuple[Array, ...]
     body: Block
     scalar_reasons: Mapping[Symbol, str] = field(default_factory=dict)
+    may_share: Callable[[Array, Array], bool] = lambda first, second: True

@@ -87,7 +87,8 @@ def schedule(graph: Graph, machine: Machine) -> Program:
     dependences = Dependences(aliasing)
     body = _restructure(program.body, machine, dependences)
     reasons: dict[Symbol, str] = {}
-    return replace(program, body=_tune(body, machine, dependences, reasons), scalar_reasons=reasons)
+    body = _tune(body, machine, dependences, reasons)
+    return replace(program, body=body, scalar_reasons=reasons, may_share=dependences.may_share)
 
 
 def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:

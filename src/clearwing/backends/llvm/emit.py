@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from clearwing.backends.llvm import abi
+from clearwing.backends.llvm.alias_tags import AliasTags
 from clearwing.backends.llvm.assembler import POINTER, Module, constant
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.scope import Locator, Probe, Scope, Unit
@@ -33,7 +34,7 @@ def emit_module(
     """Fills an empty module. `fast` relaxes floating point, and `check` tests every memory access."""
     unit, signature = Unit(module, fast, check, locate, probe), abi.Signature.of(program.graph)
     function = module.define(abi.MAIN, INT32, [POINTER, POINTER])
-    scope = Scope(unit, function, function.parameters[0])
+    scope = Scope(unit, function, function.parameters[0], AliasTags(module, program, program.body))
     frame = Slots(scope, function.parameters[1])
     emitter = Emitter(scope, frame, signature)
     scope.locate(())

@@ -110,7 +110,9 @@ class Memory:
             stored = self._to_stored(part, place.array.dtype)
             if run.step == 0:
                 self.flush(place.array)
-                self.function.store(self._address(run, run.start), self.scope.one_lane(stored))
+                self.function.store(
+                    self._address(run, run.start), self.scope.one_lane(stored), suffix=self._tag(run.array)
+                )
             else:
                 self._store_lanes(run, self.function.splat(stored, self.scope.lanes))
 
@@ -131,6 +133,9 @@ class Memory:
 
     def waits_on(self, symbol: Symbol) -> bool:
         return any(symbol in array.symbols | free_symbols(start) for array, start in self.waiting)
+
+    def _tag(self, array: Array) -> str:
+        return self.scope.tags.of(array) if self.scope.tags else ""
 
     # Addresses
 
@@ -172,7 +177,7 @@ class Memory:
         f, lanes = self.function, self.scope.lanes
         match run.step:
             case 0:
-                return f.load(self._address(run, run.start), run.dtype)
+                return f.load(self._address(run, run.start), run.dtype, suffix=self._tag(run.array))
             case 2 if run.phase is not None and self._goes_by_halves(run):
                 address = self._address(run, run.start - run.phase)
                 return weaving.load_from_pairs(f, address, run.dtype, lanes, run.phase)
@@ -229,7 +234,7 @@ class Memory:
     def _load_span(self, run: _Run, start: Dim, span: int, positions: list[int]) -> Value:
         f, address = self.function, self._address(run, start)
         if self.scope.mask is None or run.array.per_lane:
-            value = self._load_registers(address, run.dtype, span, self._register_lanes(run, start, span))
+            value = self._load_registers(run.array, address, run.dtype, span, self._register_lanes(run, start, span))
             return f.emit(f"freeze {value}", run.dtype, span) if self.scope.mask else value  # Idle lanes may be unset.
         arguments = [address, self._mask_at(positions, span), constant(_IDLE, run.dtype, span)]
         return f.call(f"llvm.masked.load.{type_suffix(run.dtype, span)}.p0", run.dtype, arguments, span)
@@ -242,9 +247,12 @@ class Memory:
     def _may_be_promoted(self, run: _Run, start: Dim) -> bool:
         return run.array in self.scope.stack and isinstance(start, int)
 
-    def _load_registers(self, address: Value, dtype: DType, span: int, step: int) -> Value:
+    def _load_registers(self, array: Array, address: Value, dtype: DType, span: int, step: int) -> Value:
         f = self.function
-        pieces = [f.load(f.offset(address, at, dtype) if at else address, dtype, step) for at in range(0, span, step)]
+        pieces = [
+            f.load(f.offset(address, at, dtype) if at else address, dtype, step, suffix=self._tag(array))
+            for at in range(0, span, step)
+        ]
         return weaving.joined(f, pieces)
 
     def _mask_at(self, positions: list[int], span: int) -> Value:
@@ -330,12 +338,14 @@ class Memory:
         if mask is None or run.array.per_lane:
             step = self._register_lanes(run, run.start, value.lanes)
             if mask is not None:
-                value = f.select(mask.active, value, self._load_registers(address, value.dtype, value.lanes, step))
+                value = f.select(
+                    mask.active, value, self._load_registers(run.array, address, value.dtype, value.lanes, step)
+                )
             if self._would_be_masked(run):
                 value = f.fenced(value)
             for first in range(0, value.lanes, step):
                 piece = value if step == value.lanes else f.shuffle(value, range(first, first + step))
-                f.store(f.offset(address, first, value.dtype) if first else address, piece)
+                f.store(f.offset(address, first, value.dtype) if first else address, piece, suffix=self._tag(run.array))
         elif mask.count is not None and lanes == sorted(lanes) and not f.module.target.has("avx512f"):
             weaving.store_first(f, address, value, sum(lane < mask.count for lane in lanes))
         else:

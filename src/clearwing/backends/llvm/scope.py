@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from clearwing.backends.llvm import abi
+from clearwing.backends.llvm.alias_tags import AliasTags
 from clearwing.backends.llvm.assembler import NULL, POINTER, Function, Module, Value, constant
 from clearwing.backends.llvm.division import Relief
 from clearwing.ir.types import INT32, INT64, DType
@@ -67,8 +68,8 @@ class Mask:
 class Scope:
     """A variable lives in a cell on the stack, and LLVM turns the cells into registers."""
 
-    def __init__(self, unit: Unit, function: Function, call: Value) -> None:
-        self.unit, self.function, self.call = unit, function, call
+    def __init__(self, unit: Unit, function: Function, call: Value, tags: AliasTags | None = None) -> None:
+        self.unit, self.function, self.call, self.tags = unit, function, call, tags
         self.symbols: dict[Symbol, Value] = {}
         self.positions: dict[Compound, Value] = {}  # Where the indices point that have been checked on the way here.
         self.margins: list[Dim] = []  # What a test on the way here has found not to be negative.

@@ -279,7 +279,7 @@ class Emitter:
         scope, f, summary = self.scope, self.function, summarise(loop)
         name = f"task{len(scope.unit.tasks)}"
         body = f.module.define(name, INT32, [POINTER, POINTER, INT64, INT64], linkage="internal")
-        inner = Emitter(Scope(scope.unit, body, body.parameters[0]))
+        inner = Emitter(Scope(scope.unit, body, body.parameters[0], scope.tags and scope.tags.within(loop.body)))
         inner.scope.locate(loop.spans)
         inner.runs = self.runs
 
