@@ -76,3 +76,16 @@ def test_small_independent_rows_are_left_to_go_one_by_one():
             a *= 0.3
 
     assert not orders_of(Scheduled(scan_rows, random(500, 40)), (500, 40))
+
+
+def test_columns_that_are_exchanged_by_lists_of_indices_lie_in_rows():
+    def eliminate(a):
+        a = a.copy()
+        for k in range(len(a) - 1):
+            p = k + np.argmax(np.abs(a[k, k : k + 2]))
+            a[:, [k, p]] = a[:, [p, k]]
+            for j in range(k + 1, len(a)):
+                a[:, j] -= a[k, j] / a[k, k] * a[:, k]
+        return a
+
+    assert [1, 0] in orders_of(Scheduled(eliminate, random(40, 40) + 400 * np.eye(40)), (40, 40))

@@ -16,7 +16,7 @@ from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.types import Ref, Tensor
 from clearwing.loops.batches import MOST_MEMBER_ELEMENTS
 from clearwing.schedule.forms import typical_size, typical_trips
-from clearwing.schedule.relocation import ACCESSES, Relocator, is_used_plainly, order_of
+from clearwing.schedule.relocation import Relocator, is_used_plainly, order_of
 from clearwing.symbolic import IndexMap, Shape, axes_in, hint
 
 _COMPONENTS = range(5, 33)  # Fewer are shuffled in registers.
@@ -53,19 +53,34 @@ def _orders(inside: Invariance) -> _Orders:
 def _along_slices(inside: Invariance) -> _Orders:
     """For the buffers that it writes, unless they may meet one of the same shape that stays as it is."""
     traffic: dict[Value, Counter[int | None]] = defaultdict(Counter)  # The elements along each axis, and in all.
-    for node, runs in _with_runs(inside.loop):
-        if isinstance(node.op, ACCESSES):
-            root, part = inside.aliasing.root(node.inputs[0])
-            for k in (None, *(_swept_axes(part) if part else ())):
-                traffic[root][k] += runs * typical_size(node.inputs[0])
+    for ref, picked, elements in _accesses(inside):
+        root, part = inside.aliasing.root(ref)
+        for k in (None, *(_swept_axes(part, picked) if part else ())):
+            traffic[root][k] += elements
+    orders = {root: order for root, along in traffic.items() if (order := _better_order(root, along))}
+    crossed = {root.shape for root, order in orders.items() if traffic[root][order[-1]] < traffic[root][None]}
     moved = {
         root: order
-        for root, along in traffic.items()
-        if (order := _better_order(root, along)) and not _is_a_batch(root, order[-1], inside)
+        for root, order in orders.items()
+        if root.shape in crossed or not _is_a_batch(root, order[-1], inside)
         if inside.aliasing.may_write(inside.loop, root) and _can_move(root, inside)
     }
     staying = {root.shape for root in traffic.keys() - moved.keys()}
     return {root: order for root, order in moved.items() if root.shape not in staying}
+
+
+def _accesses(inside: Invariance) -> Iterator[tuple[Value, int, int]]:
+    """Each ref that the loop reaches, how many of its axes indices pick from, and about how many elements in all."""
+    gathered = {node.inputs[0] for node in inside.nodes if isinstance(node.op, ops.Gather)}
+    swept = {x for node in inside.nodes for x in node.inputs[isinstance(node.op, ops.Gather) :]}
+    for node, runs in _with_runs(inside.loop):
+        match node.op, node.inputs:
+            case ops.Gather(), [Value(op=ops.Read(), operands=[ref]), *indices]:
+                yield ref, len(indices), runs * typical_size(node.output)
+            case ops.Scatter(), [ref, values, *indices]:
+                yield ref, len(indices), runs * max(map(typical_size, (values, *indices)))
+            case ops.Read() | ops.Write(), [ref, *_] if swept.issuperset(gathered.intersection(node.outputs)):
+                yield ref, 0, runs * typical_size(ref)
 
 
 def _better_order(root: Value, along: Counter[int | None]) -> tuple[int, ...] | None:
@@ -94,8 +109,9 @@ def _with_runs(owner: Node, runs: int = 1) -> Iterator[tuple[Node, int]]:
         yield from _with_runs(node, runs)
 
 
-def _swept_axes(part: IndexMap) -> list[int]:
-    return [k for k, at in enumerate(part.targets) if any(hint(part.shape[own]) > _SHUFFLED for own in axes_in(at))]
+def _swept_axes(part: IndexMap, picked: int) -> list[int]:
+    long = {own for own, extent in enumerate(part.shape) if own >= picked and hint(extent) > _SHUFFLED}
+    return [k for k, at in enumerate(part.targets) if not long.isdisjoint(axes_in(at))]
 
 
 def _fields(inside: Invariance) -> list[Value]:
@@ -133,8 +149,8 @@ def _components_in_turn(ref: Value, inside: Invariance) -> int:
 
 def _can_move(root: Value, inside: Invariance) -> bool:
     """Whether the loop only reads and writes slices of it, which mean the same in any layout."""
-    uses = [(node, x) for node in inside.nodes for x in node.inputs if isinstance(x.type, Ref) and base_of(x) is root]
-    are_slices = all(not isinstance(node.op, ops.Scatter) and inside.aliasing.root(x)[1] for node, x in uses)
+    uses = [x for node in inside.nodes for x in node.inputs if isinstance(x.type, Ref) and base_of(x) is root]
+    are_slices = all(inside.aliasing.root(x)[1] for x in uses)
     merged = (x for node in inside.nodes if not isinstance(node.op, ops.Allocate) for x in node.outputs)
     is_merged = root in merged or any(root in region.parameters for region in inside.regions)
     return are_slices and not is_merged and not inside.aliasing.may_be_undefined(root) and is_used_plainly(root, inside)
