@@ -88,4 +88,4 @@ def test_columns_that_are_exchanged_by_lists_of_indices_lie_in_rows():
                 a[:, j] -= a[k, j] / a[k, k] * a[:, k]
         return a
 
-    assert [1, 0] in orders_of(Scheduled(eliminate, random(40, 40) + 400 * np.eye(40)), (40, 40))
+    assert [1, 0] in orders_of(Scheduled(eliminate, random(90, 90) + 900 * np.eye(90)), (90, 90))

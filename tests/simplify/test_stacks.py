@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from clearwing.ir import ops
 from clearwing.loops import statements as st
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
@@ -145,3 +146,16 @@ def test_a_stack_needs_items_and_an_axis_among_theirs(rows, axis, error):
         np.array([rows]),
         raises=error,
     )
+
+
+@pytest.mark.parametrize("combine", [np.max, np.min, np.sum, np.prod, np.fmax.reduce])
+@pytest.mark.parametrize("along", [0, -1])
+def test_a_short_stack_that_is_only_reduced_is_never_built(combine, along):
+    def of_neighbours(a):
+        return combine(
+            np.stack([np.roll(a, shift, (0, 1)) for shift in [(0, 1), (0, -1), (1, 0), (-1, 0)]], along), along
+        )
+
+    a = np.random.default_rng(0).choice([-0.0, 0.0, 2.0, -3.0, np.nan], (30, 20))
+    graph = Scheduled(of_neighbours, a).program.graph
+    assert not any(isinstance(node.op, ops.Concatenate | ops.Reduce) for node in graph.body.walk())

@@ -21,6 +21,7 @@ from clearwing.simplify.reads import share_reads
 from clearwing.simplify.reroll import reroll_concatenations
 from clearwing.simplify.results import shrink_results
 from clearwing.simplify.scatters import write_through_views
+from clearwing.simplify.short_stacks import combine_short_stacks
 from clearwing.simplify.stacks import fill_stacks
 from clearwing.simplify.stores import sink_common_writes
 from clearwing.simplify.tallies import combine_tallies
@@ -43,6 +44,7 @@ _RESTRUCTURINGS = (
     shrink_results,
     fill_stacks,
 )
+_LAST = (sift_pairs, combine_short_stacks, narrow_expressions, separate_windows, combine_tallies, gather_wide_rows)
 
 
 def simplify(graph: Graph) -> Graph:
@@ -51,7 +53,7 @@ def simplify(graph: Graph) -> Graph:
     graph = _restructure(graph)
     if (versions := split_by_type(graph)) is not graph:
         graph = _restructure(versions)
-    graph = _each_once(graph, sift_pairs, narrow_expressions, separate_windows, combine_tallies, gather_wide_rows)
+    graph = _each_once(graph, *_LAST)
     return read_back_stores(hoist_invariants(graph))
 
 
