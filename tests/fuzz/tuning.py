@@ -36,7 +36,13 @@ THRESHOLDS = {
     "loops.handovers": dict(_WORK_PER_BYTE=99),
     "loops.index_sets": dict(_LEAST_TRIPS=1),
     "loops.interchange": dict(
-        _LEAST_ROWS=2, _LEAST_ROW=2, _LEAST_TRIPS=2, _UPDATES=3, _LEAST_MOVING_ROWS=2, _HELD_PER_PASSING=0
+        _LEAST_ROWS=2,
+        _LEAST_ROW=2,
+        _LEAST_TRIPS=2,
+        _UPDATES=3,
+        _CHAINED_UPDATES=5,
+        _LEAST_MOVING_ROWS=2,
+        _HELD_PER_PASSING=0,
     ),
     "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
@@ -48,6 +54,7 @@ THRESHOLDS = {
     "loops.positions": dict(_LEAST_READS=1, _LEAST_SIZE=1, _SHORT=np.dtype("i1"), _LONG=np.dtype("i1")),
     "loops.recompute": dict(_UNCACHED_BYTES=16, _STORE_COST=999),
     "loops.reuse": dict(_LEAST_SIZE=2),
+    "loops.settling": dict(_LEAST_TRIPS=2),
     "loops.siblings": dict(_LEAST_WORK=0),
     "loops.skim": dict(_TILE=4, _LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.staging": dict(_REUSE=1),

@@ -23,7 +23,7 @@ _LEAST_MOVING_ROWS = 256
 _LEAST_ROW = 16
 _LEAST_REDUCED_ROW = 128  # A shorter row by itself would wait for its total in every trip.
 _LEAST_TRIPS = 4
-_UPDATES = 16
+_UPDATES, _CHAINED_UPDATES = 16, 256  # By whether each reads a stream of its own.
 _CHEAP_STEPS = 32  # Each vector repeats the scalar steps.
 _HELD_PER_PASSING = 4  # To write another row in each trip is slower this way, unless registers hold much more.
 
@@ -106,7 +106,7 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
         statement = statement.map_blocks(lambda inner: updates_innermost(inner, dependences))
         if not isinstance(statement, For) or (sweep := repeated_sweep(statement)) is None:
             return statement
-        tiles, tile = in_tiles(statement, _UPDATES)
+        tiles, tile = in_tiles(statement, _UPDATES if _meets_new_rows(statement, sweep) else _CHAINED_UPDATES)
         if statement.index in free_symbols(sweep.start, sweep.stop):
             sweep = _over_all_trips(sweep, tile)
         steps = statement.body.statements[:-1]
@@ -117,6 +117,11 @@ def updates_innermost(block: Block, dependences: Dependences) -> Block:
         return replace(tiles, body=Block.of(swapped), free=False, written=True)
 
     return block.map(swap)
+
+
+def _meets_new_rows(loop: For, sweep: For) -> bool:
+    moves = loop.index in free_symbols(sweep.start, sweep.stop)
+    return moves or any({loop.index, sweep.index} <= access.place.symbols for access in summarise(sweep).accesses)
 
 
 def repeated_sweep(loop: For) -> For | None:

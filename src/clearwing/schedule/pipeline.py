@@ -34,6 +34,7 @@ from clearwing.loops.recurrences import forward_recurrences, hold_in_variables
 from clearwing.loops.reductions import block_long_sums, keep_in_registers
 from clearwing.loops.reuse import reuse_temporaries
 from clearwing.loops.scratch import privatise_scratch
+from clearwing.loops.settling import end_settled_chains
 from clearwing.loops.sharing import share_terms
 from clearwing.loops.siblings import run_siblings_together
 from clearwing.loops.skim import skim_searches
@@ -142,7 +143,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = run_siblings_together(body, dependences, vector_bytes)
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
-    body = unroll(body)
+    body = end_settled_chains(unroll(body))
     body = split_complex_arrays(body)
     body = add_polls(body, vector_bytes)
     return plan_memory(body)

@@ -72,6 +72,9 @@ class Values:
     def across_lanes(self, combiner: str, vector: Operand) -> Operand:
         """Combines the lanes pairwise, by folding the vector in half."""
         f, odd = self.function, []
+        if combiner == "bitwise_or" and isinstance(vector, Value) and vector.dtype == BOOL:
+            with self.scope.masked(f.splat(vector, self.scope.lanes)) as active:
+                return f.any_lane(active)
         while (half := vector.lanes // 2) > 0:
             if vector.lanes % 2:
                 odd.append(each_part(vector, lambda part: f.extract(part, part.lanes - 1)))
