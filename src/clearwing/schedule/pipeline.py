@@ -40,6 +40,7 @@ from clearwing.loops.siblings import run_siblings_together
 from clearwing.loops.skim import skim_searches
 from clearwing.loops.speculate import speculate
 from clearwing.loops.statements import Block, Program
+from clearwing.loops.stragglers import leave_stragglers_behind
 from clearwing.loops.streams import interleave_tallies
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.time_tiles import tile_rebinding_loops, tile_updating_loops
@@ -134,6 +135,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = keep_twins(body, dependences)
     body = reuse_temporaries(body)
     body = collapse(body)
+    body = leave_stragglers_behind(body, dependences)
     body = tile_nests(body)
     body = keep_in_registers(body)
     body = jam_rows(body, vector_bytes, dependences)

@@ -1,0 +1,154 @@
+"""Lets each tile go on for only as long as it needs, in a loop that sweeps a mask until it is empty.
+
+`while todo.any(): x[todo] = f(x[todo]); ...` takes all elements through as many trips as the slowest. If a trip
+changes nothing where the mask is off, each tile can have a loop of its own, and stay in the cache.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from clearwing.ir.types import BOOL
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array
+from clearwing.loops.dependence import Dependences
+from clearwing.loops.nests import fresh_index, perfect_nest, typical_runs
+from clearwing.loops.rewriter import Rewriter, renaming
+from clearwing.loops.statements import Block, For, If, Statement, Store, While
+from clearwing.loops.summary import summarise
+from clearwing.loops.terms import Apply, Literal, Load, Term
+from clearwing.loops.tile import in_tiles
+from clearwing.loops.trips import Trip
+from clearwing.support.frozen import frozen
+from clearwing.symbolic import free_symbols
+
+_TILE, _LEAST_TILES = 128, 4
+_AT_REST = {"bitwise_or": False, "bitwise_and": True}  # What `any` and `all` give once no element is busy.
+
+
+def leave_stragglers_behind(block: Block, dependences: Dependences) -> Block:
+    def visit(statement: Statement) -> Statement:
+        if isinstance(statement, For | While) and (vote := _Vote.of(statement)) and (apart := vote.apart(dependences)):
+            return apart
+        return statement.map_blocks(lambda inner: leave_stragglers_behind(inner, dependences))
+
+    return block.map(visit)
+
+
+@frozen
+class _Vote:
+    """A loop whose trip is a `start`, a `nest` in which each element casts a `ballot`, and scalar `conclusions`."""
+
+    loop: For | While
+    start: Store
+    nest: list[For]
+    ballot: Store
+    steps: Block  # Those of an element.
+    conclusions: list[Store]
+
+    @staticmethod
+    def of(loop: For | While) -> _Vote | None:
+        match loop.proceed, loop.body.statements:
+            case Load(), (Store(tally, Literal(), None) as start, first, *rest) if nest := perfect_nest(first):
+                steps = nest[-1].body
+            case _:
+                return None
+        ballots = [step for step in steps.statements if tally.array in summarise(step).touched]
+        if len(ballots) != 1 or not isinstance(ballot := ballots[0], Store) or ballot.combiner not in _AT_REST:
+            return None
+        vote = _Vote(loop, start, nest, ballot, steps, [])
+        for statement in rest:
+            if isinstance(statement, Store):
+                vote = replace(vote, conclusions=[*vote.conclusions, statement])
+            elif isinstance(statement, If) and (more := vote._steps_while_busy(statement)):
+                vote = replace(vote, steps=Block.of(vote.steps, more))
+            else:
+                return None
+        return vote if typical_runs(nest) >= _LEAST_TILES * _TILE and vote._goes_on_while_busy() else None
+
+    @property
+    def at_rest(self) -> bool:
+        return _AT_REST[self.ballot.combiner or ""]
+
+    def _concluded(self, is_busy: bool) -> Trip:
+        tally = replace(self.start, value=terms.literal(is_busy != self.at_rest, self.start.value.dtype))
+        return Trip(Block((tally, *self.conclusions)))
+
+    def _steps_while_busy(self, branch: If) -> Block | None:
+        """Those of a sweep that is skipped only if no element is busy."""
+        taken, skipped = (_truth(self._concluded(is_busy).now(branch.condition)) for is_busy in (True, False))
+        sweep, other = (branch.then, branch.otherwise) if taken else (branch.otherwise, branch.then)
+        if {taken, skipped} != {True, False} or other.statements or len(sweep.statements) != 1 or sweep.arrays:
+            return None
+        nest = perfect_nest(sweep.statements[0])
+        if [(loop.start, loop.stop) for loop in nest] != [(loop.start, loop.stop) for loop in self.nest]:
+            return None
+        return Rewriter({own.index: loop.index for own, loop in zip(nest, self.nest, strict=True)})(nest[-1].body)
+
+    def _goes_on_while_busy(self) -> bool:
+        """Whether the conclusions follow from the vote alone, and say to proceed just if some element is busy."""
+        assert self.loop.proceed is not None
+        trips = {is_busy: self._concluded(is_busy) for is_busy in (True, False)}
+        found = (item for trip in trips.values() for item in trip.after.items())
+        are_known = all(isinstance(value, Literal) and not place.indices for place, value in found)
+        starts_at_rest = _truth(self.start.value) == self.at_rest
+        return are_known and starts_at_rest and all(_truth(t.now(self.loop.proceed)) == k for k, t in trips.items())
+
+    def apart(self, dependences: Dependences) -> If | None:
+        """A loop for each tile, whose last votes add up to the last of all."""
+        sweep = replace(self.nest[0], body=_nested(self.nest[1:], self.steps))
+        if not self._is_elementwise() or dependences.distinct_writes(sweep) is None or not self._rests_when_told():
+            return None
+        assert isinstance(self.loop.proceed, Load)
+        nest, spans, tally = self.nest, self.loop.spans, self.start.place
+        depth = max(k for k in range(len(nest)) if not k or typical_runs(nest[k:]) >= _TILE)
+        tiles, tile = in_tiles(nest[depth], -(-_TILE // typical_runs(nest[depth + 1 :])))
+        trip = Block.of(self.start, _nested([tile, *nest[depth + 1 :]], self.steps), *self.conclusions)
+        own = {step.place.array: replace(step.place.array) for step in (self.start, *self.conclusions)}
+        entry = Store(self.loop.proceed.place, terms.literal(True, BOOL), spans=spans)
+        alone = renaming(own)(Block.of(entry, replace(self.loop, body=trip)))
+        last = replace(self.ballot, value=terms.load(own[tally.array].at()))
+        whole = _nested([*nest[:depth], tiles], Block.of(alone, last, arrays=own.values()))
+        is_entered: Term = self.loop.proceed
+        if isinstance(self.loop, For):
+            is_entered = terms.apply("bitwise_and", is_entered, terms.all_nonnegative([self.loop.trips - 1]))
+        return If(is_entered, Block.of(self.start, whole, *self.conclusions, arrays=self.loop.body.arrays), spans=spans)
+
+    def _is_elementwise(self) -> bool:
+        """Whether the steps write one element of each array, and nothing else changes from trip to trip."""
+        summary, own = summarise(self.steps), {self.start.place.array, *self.steps.arrays}
+        state = {access.place for access in summary.accesses if access.place.array.root in summary.written - own}
+        indices = {loop.index for loop in self.nest}
+        moving = summarise(self.loop).defined - indices
+        ends = free_symbols(*(end for loop in self.nest for end in (loop.start, loop.stop)))
+        return (
+            all(isinstance(step, Store) for step in self.steps.statements)
+            and not any(array.shape for array in own)
+            and len(state) == len({at.array.root for at in state})
+            and all(indices <= {*at.indices} for at in state)
+            and moving.isdisjoint(ends.union(*(at.symbols for at in state)))
+            and summary.touched.isdisjoint(step.place.array for step in self.conclusions)
+        )
+
+    def _rests_when_told(self) -> bool:
+        """Whether an element that votes to stop would change no more, and would vote so again."""
+        vote, told = self.ballot.value, Array("told", BOOL).at()
+        is_widened = isinstance(vote, Apply) and vote.name == "cast" and vote.dtype != BOOL
+        if (truth := vote.operands[0] if is_widened else vote).dtype != BOOL:
+            return False
+        steps = self.steps.map(lambda step: Store(told, truth) if step is self.ballot else step)
+        once = Trip(steps)
+        index = {self.loop.index: fresh_index(self.loop.trips)} if isinstance(self.loop, For) else {}
+        twice = Trip(Rewriter(index)(steps), after=once)
+        given = twice.given(once.after[told], self.at_rest)
+        lasting = (place for place in once.after if place.array not in steps.arrays)
+        return all(given(twice.after[place]) is given(once.after[place]) for place in lasting)
+
+
+def _nested(loops: list[For], body: Block) -> Block:
+    return reduce(lambda inner, loop: Block.of(replace(loop, body=inner)), reversed(loops), body)
+
+
+def _truth(term: Term) -> bool | None:
+    return bool(term.number) if isinstance(term, Literal) else None
