@@ -66,3 +66,8 @@ def test_strided_rows():
     check(rolled, random(30, 96)[:, ::3])
     check(rolled, random(30, 40)[::-1, ::-1])
     check(rolled, random(30, 24, 3))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_rows_that_repeat_one_element(dtype):
+    check(rolled, np.broadcast_to(random(6, 1, dtype=dtype), (6, 16)))

@@ -26,6 +26,13 @@ def with_a_lasting_mask(x, steps):
     return x, when
 
 
+def with_the_mask_in_place(x, steps):
+    x = x.copy()
+    for _ in range(steps):
+        x[x > 1] /= 3
+    return x
+
+
 def with_a_mask_that_comes_back(x, steps):
     x = x.copy()
     for step in range(steps):
@@ -57,7 +64,7 @@ def ends_early(function):
     return any(isinstance(part, st.For) and part.proceed for lanes in made.all(st.Lanes) for part in lanes.body.walk())
 
 
-@pytest.mark.parametrize("function", [counted, with_a_lasting_mask])
+@pytest.mark.parametrize("function", [counted, with_a_lasting_mask, with_the_mask_in_place])
 def test_a_settled_chain_ends(function):
     assert ends_early(function)
 

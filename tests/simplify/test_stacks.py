@@ -159,3 +159,9 @@ def test_a_short_stack_that_is_only_reduced_is_never_built(combine, along):
     a = np.random.default_rng(0).choice([-0.0, 0.0, 2.0, -3.0, np.nan], (30, 20))
     graph = Scheduled(of_neighbours, a).program.graph
     assert not any(isinstance(node.op, ops.Concatenate | ops.Reduce) for node in graph.body.walk())
+
+
+def test_a_complex_product_of_a_stack_starts_from_one():
+    a, b = np.full(100, complex(np.inf, 0)), np.full(100, 1 + 1j)
+    with np.errstate(invalid="ignore"):
+        check(lambda a, b: np.prod([a, b], 0), a, b)

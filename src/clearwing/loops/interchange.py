@@ -23,7 +23,8 @@ _LEAST_MOVING_ROWS = 256
 _LEAST_ROW = 16
 _LEAST_REDUCED_ROW = 128  # A shorter row by itself would wait for its total in every trip.
 _LEAST_TRIPS = 4
-_UPDATES, _CHAINED_UPDATES = 16, 256  # By whether each reads a stream of its own.
+_UPDATES = 16  # The trips that go at once, if each reads a row of its own,
+_CHAINED_UPDATES = 256  # and if they need only registers.
 _CHEAP_STEPS = 32  # Each vector repeats the scalar steps.
 _HELD_PER_PASSING = 4  # To write another row in each trip is slower this way, unless registers hold much more.
 

@@ -33,7 +33,8 @@ from clearwing.symbolic.expr import split_atom
 
 _LONG = 16
 _LONG_SCAN = 128
-_LEAST_VECTORS, _MOST_VECTORS = 10, 256  # In a row whose length may change; and in any.
+_LEAST_VECTORS = 10  # In a row of unknown length, for vector edges to repay their test.
+_MOST_VECTORS = 256  # Beyond this, the borders are too little of a row to repay the code.
 _WINDOW = 256
 _COSTLY = 16
 _TURNS = 3  # A remainder that comes round more often than this, as `i % 2` does, has no interior.
@@ -49,7 +50,10 @@ def peel(loop: For) -> tuple[For, For, For] | None:
 
 
 def peel_edges(loop: For, lanes: int) -> list[For] | None:
-    """The same with each border widened to one vector. Unless the range is fixed, it must be long enough for two."""
+    """The loop as a vector at each end that has a border, and what is between. None if its borders do not suit.
+
+    If its range is not fixed, the pieces hold only where that is long enough for two vectors.
+    """
     low, high = _interior(loop)
     before, after = low - loop.start, loop.stop - high
     if not all(isinstance(border, int) and border < lanes for border in (before, after)) or not _is_plain(loop):
@@ -70,9 +74,9 @@ def peel_edges(loop: For, lanes: int) -> list[For] | None:
 
 
 def _is_plain(loop: For) -> bool:
-    """Whether it only stores, each trip to the next place, and reads stretches of rows."""
-    loops = (part for part in loop.body.walk() if not isinstance(part, Store))
-    if not all(isinstance(part, For) and unrolls(part, in_lanes=True) for part in loops) or reductions_of(loop):
+    """Whether it will be straight code with no reduction, that stores at even steps."""
+    others = (part for part in loop.body.walk() if not isinstance(part, Store))
+    if not all(isinstance(part, For) and unrolls(part, in_lanes=True) for part in others) or reductions_of(loop):
         return False
     return all(split_linear(access.place.offset, loop.index) for access in summarise(loop).accesses if access.writes)
 

@@ -15,7 +15,7 @@ from clearwing.loops.trips import Trip
 from clearwing.symbolic import Symbol, free_symbols
 
 _LEAST_TRIPS = 8
-_MOST_MASKS = 4  # That are tried.
+_MASKS_TO_TRY = 4
 
 
 def end_settled_chains(block: Block, in_lanes: bool = False) -> Block:
@@ -39,7 +39,7 @@ def _ending_early(loop: For) -> Block | None:
     trip = Trip(loop.body)
     masks = [mask for mask in trip.masks if all(_is_steady(term, loop.index) for term in terms.subterms([mask]))]
     lasting = [place for place in trip.after if place.array not in loop.body.arrays]
-    for mask, at_rest in product(masks[:_MOST_MASKS], (False, True)):
+    for mask, at_rest in product(masks[:_MASKS_TO_TRY], (False, True)):
         given, (position, test) = trip.given(mask, at_rest), trip.masks[mask]
         if all(given(trip.after[place]) is given(trip.before(place)) for place in lasting):
             return _while(terms.apply("invert", test) if at_rest else test, position, loop)

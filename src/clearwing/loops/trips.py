@@ -31,7 +31,7 @@ class Trip:
             self.after[step.place] = self.now(value)
 
     def before(self, place: Place) -> Term:
-        return self._one(terms.load(place))
+        return self._interned(terms.load(place))
 
     def now(self, term: Term) -> Term:
         """What a term gives after the steps."""
@@ -41,23 +41,26 @@ class Trip:
                 return self.after.get(part.place)
             return None if isinstance(part, Apply | Literal) else replace(part)  # Which is then equal to no other.
 
-        return self._copier(current)(term)
+        return self._substitution(current)(term)
 
     def given(self, mask: Term, truth: bool) -> Callable[[Term], Term]:
         """Simplifies its terms, if that one has this truth."""
-        known, copy = self._one(terms.literal(truth, BOOL)), self._copier(lambda part: known if part is mask else None)
+        known, copy = (
+            self._interned(terms.literal(truth, BOOL)),
+            self._substitution(lambda part: known if part is mask else None),
+        )
         return lambda term: copy(copy(term))  # What is left may hold the mask again.
 
-    def _copier(self, replacement: Callable[[Term], Term | None]) -> Callable[[Term], Term]:
+    def _substitution(self, replacement: Callable[[Term], Term | None]) -> Callable[[Term], Term]:
         @cache
         def copy(term: Term) -> Term:
             if isinstance(term, Apply) and not replacement(term):
-                return self._one(_folded(term, tuple(map(copy, term.arguments))))
-            return self._one(replacement(term) or term)
+                return self._interned(_folded(term, tuple(map(copy, term.arguments))))
+            return self._interned(replacement(term) or term)
 
         return copy
 
-    def _one(self, term: Term) -> Term:
+    def _interned(self, term: Term) -> Term:
         match term:
             case Literal(dtype, number):
                 return self._known.setdefault((dtype, number.tobytes()), term)

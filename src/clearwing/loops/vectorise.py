@@ -139,7 +139,8 @@ class _Vectoriser:
         spare = loop.trips - 2 * choice.lanes
         if isinstance(spare, int):
             return strips
-        return Block.of(If(terms.all_nonnegative([spare]), strips, Block.of(chill(loop)), spans=loop.spans))
+        short = self._pieces(loop, replace(choice, is_lean=True), _PEEL_DEPTH)
+        return Block.of(If(terms.all_nonnegative([spare]), strips, short, spans=loop.spans))
 
     def _in_strips(self, loop: For, choice: Choice) -> Block:
         """Without its borders, a loop over pixels and their channels may walk straight through memory."""

@@ -58,6 +58,7 @@ def _along_slices(inside: Invariance) -> _Orders:
         for k in (None, *(_swept_axes(part, picked) if part else ())):
             traffic[root][k] += elements
     orders = {root: order for root, along in traffic.items() if (order := _better_order(root, along))}
+    # Members of a batch would keep apart, with every access along the whole of it.
     crossed = {root.shape for root, order in orders.items() if traffic[root][order[-1]] < traffic[root][None]}
     moved = {
         root: order
@@ -71,15 +72,15 @@ def _along_slices(inside: Invariance) -> _Orders:
 
 def _accesses(inside: Invariance) -> Iterator[tuple[Value, int, int]]:
     """Each ref that the loop reaches, how many of its axes indices pick from, and about how many elements in all."""
-    gathered = {node.inputs[0] for node in inside.nodes if isinstance(node.op, ops.Gather)}
-    swept = {x for node in inside.nodes for x in node.inputs[isinstance(node.op, ops.Gather) :]}
+    uses = [(x, isinstance(node.op, ops.Gather) and not k) for node in inside.nodes for k, x in enumerate(node.inputs)]
+    tables = {x for x, is_table in uses if is_table} - {x for x, is_table in uses if not is_table}
     for node, runs in _with_runs(inside.loop):
         match node.op, node.inputs:
             case ops.Gather(), [Value(op=ops.Read(), operands=[ref]), *indices]:
                 yield ref, len(indices), runs * typical_size(node.output)
             case ops.Scatter(), [ref, values, *indices]:
                 yield ref, len(indices), runs * max(map(typical_size, (values, *indices)))
-            case ops.Read() | ops.Write(), [ref, *_] if swept.issuperset(gathered.intersection(node.outputs)):
+            case ops.Read() | ops.Write(), [ref, *_] if tables.isdisjoint(node.outputs):
                 yield ref, 0, runs * typical_size(ref)
 
 

@@ -47,5 +47,6 @@ class _Combiner(Pass):
         (stack,), builder, combiner = node.inputs, self.builder, node.op.combiner
         kept = [k for k in range(len(stack.shape)) if k not in node.op.axes]
         members = [keep_axes(builder, self.value(part), kept) for part in stack.operands]
-        start = [builder.constant(identity_of(combiner, stack.dtype), stack.dtype)] if combiner == "add" else []
+        start_shows = combiner in ("add", "multiply")  # In the sign of a zero, or beside a complex infinity.
+        start = [builder.constant(identity_of(combiner, stack.dtype), stack.dtype)] if start_shows else []
         return self.define(node.output, reduce(partial(builder.elementwise, combiner), [*start, *members]))

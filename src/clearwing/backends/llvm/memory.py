@@ -98,8 +98,7 @@ class Memory:
 
     def load(self, place: Place) -> Operand:
         self.flush(place.array)
-        self._check(place)
-        stored = self._load_shuffled(place) or map(self._load, self._runs(place))
+        stored = self._load_shuffled(place) or self._load_parts(place)
         parts = [self._from_stored(part, place.array.dtype) for part in stored]
         return Complex(*parts) if len(parts) == 2 else parts[0]
 
@@ -173,6 +172,10 @@ class Memory:
 
     # Loads
 
+    def _load_parts(self, place: Place) -> list[Value]:
+        self._check(place)
+        return [self._load(run) for run in self._runs(place)]
+
     def _load(self, run: _Run) -> Value:
         f, lanes = self.function, self.scope.lanes
         match run.step:
@@ -196,16 +199,16 @@ class Memory:
         return f.choose(contiguous, lambda: [self._load(replace(run, step=1))], lambda: [self._gather(run)])[0]
 
     def _load_shuffled(self, place: Place) -> list[Value] | None:
-        scope, mask = self.scope, self.scope.mask
+        scope, f, mask = self.scope, self.function, self.scope.mask
         if scope.lane is None or [symbol for symbol in place.symbols if self._varies(symbol)] != [scope.lane]:
             return None
         active = mask.count if mask and mask.count else scope.lanes
         if not (shuffle := shuffle_for(place, scope.lane, scope.lanes, active, scope.margins)):
             return None
         scope.mask = mask if active < scope.lanes else None  # An idle lane may hold what an active one picks.
-        loaded = [list(map(self._load, self._runs(stretch))) for stretch in shuffle.stretches]
+        loaded = [[f.splat(part, scope.lanes) for part in self._load_parts(stretch)] for stretch in shuffle.stretches]
         scope.mask = mask
-        return [self.function.shuffle(first, shuffle.picks, *second) for first, *second in zip(*loaded, strict=True)]
+        return [f.shuffle(first, shuffle.picks, *second) for first, *second in zip(*loaded, strict=True)]
 
     def _straightened(self, run: _Run) -> tuple[Value, _Run] | None:
         """A test that an index which may clamp or wrap does so in none of these lanes, and their run in that case.

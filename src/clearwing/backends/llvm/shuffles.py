@@ -20,9 +20,9 @@ class Shuffle:
 def shuffle_for(place: Place, lane: Symbol, lanes: int, active: int, margins: Sequence[Dim]) -> Shuffle | None:
     """For the first `active` lanes, which is also the length of a stretch. None of the `margins` is negative."""
     along = [k for k, index in enumerate(place.indices) if lane in free_symbols(index)]
-    if len(along) != 1 or split_linear(index := place.indices[along[0]], lane):
+    if len(along) != 1 or split_linear(place.offset, lane):
         return None
-    last = place.array.shape[along[0]] - active
+    index, last = place.indices[along[0]], place.array.shape[along[0]] - active
     if not free_symbols(index) <= {lane, *free_symbols(last)} or not any(at_most(m, last) for m in (0, *margins)):
         return None
     positions = [substitute(index, {lane: at}) for at in range(active)]

@@ -184,10 +184,10 @@ class Emitter:
         if condition.lanes == 1:
             fails = [block.fails for block in blocks]
             margins = self.scope.margins
-            is_steady = Effect.MOVES not in summarise(branch.then).effects
+            found = None if Effect.MOVES in summarise(branch.then).effects else as_bounds(branch.condition)
             with f.if_else(condition, likely=fails[1] if fails[0] != fails[1] else None) as (then, otherwise):
                 with then:
-                    self.scope.margins = (as_bounds(branch.condition) if is_steady else None) or []
+                    self.scope.margins = [*margins, *(found or ())]
                     self.block(branch.then)
                 self.scope.margins = margins
                 with otherwise:
