@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.backends.llvm.assembler import constant
 from clearwing.backends.llvm.elementwise import emit_primitive
 from tests.backends.llvm.harness import (
@@ -143,3 +144,17 @@ def test_results_that_a_float_can_hold_are_exact(dtype):
     results = run([(primitive(name), [np.array(array, dtype) for array in arrays]) for name, arrays, _ in rows])
     for (name, _, expected), actual in zip(rows, results):
         np.testing.assert_array_equal(actual, np.array(expected, dtype), name)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])
+def test_a_simple_exponent_that_only_the_run_knows(dtype):
+    rng = np.random.default_rng(0)
+    x = np.concatenate([sweep(dtype, rng, 200), special_values(dtype), rng.uniform(-2, 2, 2000).astype(dtype)])
+    powers = cw.jit(lambda x, exponents: np.stack([x**y for y in exponents]), strict=True)
+    exponents = np.array([*np.arange(-66, 67, 0.5), 0.5 + 2**-20, -2.25, np.inf, np.nan], dtype)
+    for y, found in zip(exponents, powers(x, exponents), strict=True):
+        exact = (x**y if y == 0.5 else wider(x) ** y).astype(dtype)
+        np.testing.assert_array_equal(np.signbit(found[exact == exact]), np.signbit(exact[exact == exact]))
+        np.testing.assert_allclose(
+            found, exact, rtol=3 * np.finfo(dtype).eps, atol=2 * np.finfo(dtype).smallest_subnormal
+        )

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TypeAlias
 
+from clearwing.backends.llvm.assembler import constant, type_suffix
 from clearwing.backends.llvm.math import coefficients
 from clearwing.backends.llvm.math.calls import outlined
 from clearwing.backends.llvm.math.exponential import exp2, exp_limit, nearest_multiple, saturated, scale
-from clearwing.backends.llvm.math.floats import rint
+from clearwing.backends.llvm.math.floats import rint, trunc
 from clearwing.backends.llvm.math.logarithm import decompose, log2
 from clearwing.backends.llvm.math.terms import (
     Term,
+    at_least,
     copysign,
     fma,
     isfinite,
@@ -19,28 +22,49 @@ from clearwing.backends.llvm.math.terms import (
     isnan,
     multiply_add,
     patch,
+    patch_all,
     polynomial,
+    repeat,
     signbit,
     sqrt,
     where,
 )
+from clearwing.ir.types import BOOL
 
 Pair: TypeAlias = tuple[Term, Term]
 
 _LONGEST_CHAIN = 64  # Larger constant exponents take the general formula.
+_TOP = 1 << 31
 _PLAIN_CHAIN = 4  # Up to this exponent, plain products stay within three units in the last place.
 
 
 def power(x: Term, y: Term, *, fast: bool = False) -> Term:
+    """Either may be a scalar beside a vector."""
     if y.constant is not None and abs(y.constant) <= _LONGEST_CHAIN and (2 * y.constant).is_integer():
         return _constant_power(x, y.constant, fast)
     if y.constant is not None and -1 < y.constant < 2 and (4 * y.constant).is_integer():
         return _quarter_power(x, int(4 * y.constant))
     if x.constant == 2:
         return exp2(y)
-    if x.constant is not None:  # In line, the logarithm is computed by the compiler.
-        return _general_power(x, y)
-    return outlined("power", lambda x, y: [_general_power(x, y)], [x, y])[0]
+    if y.constant is not None:
+        return _usual_power(x, y)
+    is_simple = rint(y + y).equals(y + y) & (abs(y) <= _LONGEST_CHAIN)
+    if y.lanes > 1:
+        usual = patch(~is_simple, y, lambda: _usual_power(x, y), rare=False)
+        return patch(is_simple, usual, lambda: _called("simple_power", _simple_power, x, y))
+    simple = patch(is_simple & y.differs(2), x * x, lambda: _simple_power(x, y), rare=False)
+    return patch(~is_simple, simple, lambda: _usual_power(x, y), rare=False)
+
+
+def _usual_power(x: Term, y: Term) -> Term:
+    """In line, the logarithm of a constant is computed by the compiler, and that of a scalar serves all lanes."""
+    is_shared = x.constant is not None or x.lanes < y.lanes
+    return _general_power(x, y) if is_shared else _called("power", _general_power, x, y)
+
+
+def _called(name: str, formula: Callable[[Term, Term], Term], x: Term, y: Term) -> Term:
+    lanes = max(x.lanes, y.lanes)
+    return outlined(name, lambda x, y: [formula(x, y)], [x.spread(lanes), y.spread(lanes)])[0]
 
 
 def _constant_power(x: Term, exponent: float, fast: bool) -> Term:
@@ -70,20 +94,57 @@ def _half_power(x: Term) -> Term:
 def _integer_power(x: Term, exponent: int, *, plain: bool) -> Term:
     if exponent == 0:
         return x.like(1)
-    base = x if exponent > 0 else 1 / x
-    base_error = x.like(0) if exponent > 0 else base * fma(-x, base, 1)
-    total, error = base, base_error
+    base = (x, x.like(0)) if exponent > 0 else _reciprocal(x)
+    total = base
     for digit in f"{abs(exponent):b}"[1:]:
-        if plain:
-            total = total * total * base if digit == "1" else total * total
-            continue
-        square, lost = exact_product(total, total)
-        total, error = square, multiply_add(total + total, error, lost)
-        if digit == "1":
-            product, lost = exact_product(total, base)
-            total, error = product, multiply_add(error, base, multiply_add(total, base_error, lost))
-    # The error means nothing beside a zero, an infinity or a NaN.
-    return total if plain else where(abs(error) < abs(total), total + error, total)
+        total = _times(_squared(total), base) if digit == "1" else _squared(total)
+    return total[0] if plain else _rounded(total)
+
+
+def _simple_power(x: Term, y: Term) -> Term:
+    """For an exponent of a few halves that only the run knows. It means nothing in lanes that have another."""
+    whole = trunc(where(abs(y) <= _LONGEST_CHAIN, y, 0))
+    base = patch(whole.differs(y), x, lambda: abs(x), rare=False)
+    product = patch(whole.differs(0), x.like(1), lambda: _looped_power(base, whole), rare=False)
+    rooted = patch(y > whole, product, lambda: product * _half_power(x), rare=False)
+    return patch(y < whole, rooted, lambda: product / _half_power(x), rare=False)
+
+
+def _looped_power(x: Term, y: Term) -> Term:
+    """As `_integer_power`. The digits of the exponent that are still to come are at the top of a word, before a 1."""
+    count = at_least(abs(y), 1).convert("fptoui", "u4")
+    name = f"llvm.ctlz.{type_suffix(count.dtype, count.lanes)}"
+    zeros = count.wrap(x.function.call(name, count.dtype, [count.value, constant(False, BOOL)], count.lanes))
+    high, low = patch_all(y < 0, (x, x.like(0)), lambda: _reciprocal(x), rare=False)
+
+    def step(digits: Term, total: Term, error: Term) -> list[Term]:
+        square = _squared((total, error))
+        state = [digits << 1, *patch_all(digits >= _TOP, square, lambda: _times(square, (high, low)), rare=False)]
+        return state if y.lanes == 1 else patch_all(digits.equals(_TOP), state, lambda: (digits, total, error))
+
+    _, total, error = repeat(lambda digits, *_: digits.differs(_TOP), step, (count << 1 | 1) << zeros, high, low)
+    return _rounded((total, error))
+
+
+def _reciprocal(x: Term) -> Pair:
+    inverse = 1 / x
+    return inverse, inverse * fma(-x, inverse, 1)
+
+
+def _squared(pair: Pair) -> Pair:
+    square, lost = exact_product(pair[0], pair[0])
+    return square, multiply_add(pair[0] + pair[0], pair[1], lost)
+
+
+def _times(left: Pair, right: Pair) -> Pair:
+    product, lost = exact_product(left[0], right[0])
+    return product, multiply_add(left[1], right[0], multiply_add(left[0], right[1], lost))
+
+
+def _rounded(pair: Pair) -> Term:
+    """The error means nothing beside a zero, an infinity or a NaN."""
+    total, error = pair
+    return where(abs(error) < abs(total), total + error, total)
 
 
 def exact_product(a: Term, b: Term) -> Pair:
@@ -97,7 +158,7 @@ def exact_sum(larger: Term, smaller: Term) -> Pair:
 
 
 def _general_power(x: Term, y: Term) -> Term:
-    logarithm, logarithm_error = _log_pair(abs(x))
+    x, logarithm, logarithm_error = (term.spread(y.lanes) for term in (x, *_log_pair(abs(x))))
     product, lost = exact_product(y, logarithm)
     size = _exp_pair(product, multiply_add(y, logarithm_error, lost))
 
