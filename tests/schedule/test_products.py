@@ -36,3 +36,10 @@ def test_a_large_matrix_meets_a_few_vectors_in_loops(form, sides):
 def test_a_short_side_that_the_data_decide_goes_to_blas():
     made = Scheduled(lambda a, x, wanted: a @ x[:, wanted], random(200, 200), random(200, 6), np.arange(6) > 0)
     assert made.all(st.Routine)
+
+
+@pytest.mark.parametrize("components", [2, 3, 4])
+def test_transformed_points_are_stored_once(components):
+    made = Scheduled(lambda points, matrix: points @ matrix.T, random(1000, components), random(components, components))
+    stores = [part for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.Store)]
+    assert not any(store.combiner for store in stores if not store.place.array.per_lane)

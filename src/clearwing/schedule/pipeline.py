@@ -16,6 +16,7 @@ from clearwing.loops.components import gather_components
 from clearwing.loops.contract import contract
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import mark_cold_nests
+from clearwing.loops.first_steps import merge_first_steps
 from clearwing.loops.fuse import fuse
 from clearwing.loops.index_sets import reshape_ranges
 from clearwing.loops.interchange import rows_outermost, updates_innermost
@@ -145,7 +146,9 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = run_siblings_together(body, dependences, vector_bytes)
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
-    body = end_settled_chains(unroll(body))
+    body = unroll(body)
+    body = end_settled_chains(body)
+    body = merge_first_steps(body, dependences)
     body = split_complex_arrays(body)
     body = add_polls(body, vector_bytes)
     return plan_memory(body)
