@@ -97,6 +97,7 @@ THRESHOLDS = {
         _MANY=0.01,
         MOST_MEMBER_ELEMENTS=0,
     ),
+    "schedule.byte_tables": dict(_LEAST_SIZE=2, _COSTLY=2),
     "schedule.factorisations": dict(_RUN_ELEMENTS=20),
     "schedule.flattening": dict(_LEAST_SIZE=2, _SMALLER=0, _LONG_ROW=1, _LEAST_FIELD=1),
     "schedule.fourier": dict(_RUN_POINTS=0, _FEWEST_LINES=2),

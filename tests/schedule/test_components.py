@@ -5,7 +5,7 @@ import pytest
 
 from clearwing.loops import statements as st
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Choose
+from clearwing.loops.terms import Choose, Load
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -116,3 +116,11 @@ def test_the_components_of_a_pixel_fuse_with_its_choice_among_them():
     made = Scheduled(learn, random(3, 90, 301), random(3, 90, 301) + 1, random(90, 301))
     assert len([part for part in made.program.body.statements if isinstance(part, st.For)]) == 1
     assert not made.heap_sizes
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16", "i2"])
+def test_a_running_sum_of_a_few_columns_never_reads_its_result(dtype):
+    made = Scheduled(lambda steps: np.cumsum(steps, axis=1), random(4, 500, 3, dtype=dtype))
+    summary = summarise(made.program.body)
+    loaded = {term.place.array for part in made.all(st.Store) for term in part.terms if isinstance(term, Load)}
+    assert all(array.typical_size < 500 for array in loaded & summary.written)

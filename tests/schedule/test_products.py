@@ -39,7 +39,11 @@ def test_a_short_side_that_the_data_decide_goes_to_blas():
 
 
 @pytest.mark.parametrize("components", [2, 3, 4])
-def test_transformed_points_are_stored_once(components):
-    made = Scheduled(lambda points, matrix: points @ matrix.T, random(1000, components), random(components, components))
+@pytest.mark.parametrize("is_affine", [False, True])
+def test_transformed_points_are_stored_once(components, is_affine):
+    def transform(points, matrix):
+        return np.c_[points[:, 1:], np.ones(len(points))] @ matrix if is_affine else points @ matrix.T
+
+    made = Scheduled(transform, random(1000, components), random(components, components))
     stores = [part for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.Store)]
     assert not any(store.combiner for store in stores if not store.place.array.per_lane)

@@ -94,3 +94,11 @@ def test_under_fast_math_the_winner_is_the_extreme():
         return d[np.arange(len(d)), d.argmin(1)] == d.min(1)
 
     check(agrees, *random(3, 2000, 77), math="fast")
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+@pytest.mark.parametrize("dtype", ["f8", "i4", "u1"])
+def test_a_few_long_columns_are_searched_by_vectors(columns, dtype):
+    a = random(5000, columns, dtype=dtype)
+    a[[700, 3000], 0] = np.nan if dtype == "f8" else 0
+    assert Scheduled(lambda a: (a.argmax(0), a.argmin(0), a.min(0)), a).all(st.Lanes)

@@ -16,11 +16,11 @@ from clearwing.loops.components import gather_components
 from clearwing.loops.contract import contract
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import mark_cold_nests
-from clearwing.loops.first_steps import merge_first_steps
 from clearwing.loops.fuse import fuse
 from clearwing.loops.index_sets import reshape_ranges
 from clearwing.loops.interchange import rows_outermost, updates_innermost
 from clearwing.loops.jam import jam_rows
+from clearwing.loops.last_stores import keep_last_stores
 from clearwing.loops.layouts import choose_layouts
 from clearwing.loops.masked_rows import skip_masked_rows
 from clearwing.loops.memory import plan_memory
@@ -52,6 +52,7 @@ from clearwing.loops.vectorise import vectorise, vectorise_sweeps
 from clearwing.loops.wavefront import overlap_rows
 from clearwing.loops.widths import widen_late
 from clearwing.schedule.axis_orders import reorder_axes
+from clearwing.schedule.byte_tables import tabulate_bytes
 from clearwing.schedule.flattening import put_off_flattening
 from clearwing.schedule.groups import tabulate_groups
 from clearwing.schedule.histograms import merge_histograms
@@ -71,6 +72,7 @@ _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the ca
 _ON_THE_GRAPH = (
     localise_work_arrays,
     reorder_axes,
+    tabulate_bytes,
     merge_histograms,
     tabulate_groups,
     check_whole_arrays,
@@ -148,7 +150,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
     body = unroll(body)
     body = end_settled_chains(body)
-    body = merge_first_steps(body, dependences)
+    body = keep_last_stores(body, dependences)
     body = split_complex_arrays(body)
     body = add_polls(body, vector_bytes)
     return plan_memory(body)

@@ -13,15 +13,16 @@ from clearwing.ir.types import BOOL, INT32, INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.costs import term_cost
-from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, order_by_stride
+from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, order_by_stride, spanned_by
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Assign, Block, If, Statement, Store
 from clearwing.loops.terms import Term, loaded_places
+from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.lane_search import LaneSearch
 from clearwing.schedule.stages import lower_reduce, spanned, widened
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
-from clearwing.symbolic import Dim, Symbol, hint, minimum, nonnegative, split_linear
+from clearwing.symbolic import Dim, Symbol, at_most, hint, minimum, nonnegative, product, split_linear
 
 _SHORT = 32
 _LONG = 1000
@@ -46,7 +47,15 @@ def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[
     """An index for each axis, their order from the slowest, and the element that they pick."""
     indices = fresh_indices(operand.shape)
     element = space.elements()(operand, indices)
-    return indices, order_by_stride(indices, loaded_places(element), indices[along : along + 1]), element
+    order, step = order_by_stride(indices, loaded_places(element), indices[along : along + 1]), indices[along]
+    faster = order[order.index(step) + 1 :]
+    if (
+        _is_long(operand, along)
+        and at_most(product(spanned_by(faster)), INTERLEAVED)
+        and not space.machine.is_work_item
+    ):
+        order = [*(index for index in order if index is not step), step]  # A few columns are too few for a vector.
+    return indices, order, element
 
 
 def goes_by_vectors(operand: Value, along: int) -> bool:

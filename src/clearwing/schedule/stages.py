@@ -17,9 +17,10 @@ from clearwing.loops.reductions import as_step
 from clearwing.loops.statements import Assign, Block, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Term, loaded_places
+from clearwing.loops.unroll import SHORT_ROW
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
-from clearwing.symbolic import Dim, IndexMap, Symbol
+from clearwing.symbolic import Dim, IndexMap, Symbol, at_most, product
 
 _ON_BITS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
@@ -95,19 +96,21 @@ def lower_scan(space: Workspace, node: Node) -> None:
         combined = terms.apply(node.op.combiner, terms.load(previous), element, spans=node.spans)  # type: ignore[attr-defined]
         return terms.choose([step - 1], combined, element, eager=True)
 
-    if order[-1] is not step or not isinstance(step, Symbol):
+    outer, inner = order[: order.index(step)], tuple(order[order.index(step) + 1 :])
+    if not isinstance(step, Symbol) or not at_most(product(spanned_by(inner)), SHORT_ROW):
         before = out.at(*indices[:along], step - 1, *indices[along + 1 :])
         space.add(nest(order, Store(here, next_after(before), spans=node.spans), node.spans, [step]))
         return
-    running = Array("running", out.dtype)
+    running = Array.dense("running", out.dtype, spanned_by(inner)).at(*inner)
     if node.op.combiner not in COMBINERS or out.dtype.kind == "c":  # A complex product with 1 is not exact.
-        start, following = Block(), next_after(running.at())
+        start, following = Block(), next_after(running)
     else:
-        start = spanned(node, Store(running.at(), terms.literal(neutral_of(node.op.combiner, out.dtype), out.dtype)))
-        following = terms.apply(node.op.combiner, terms.load(running.at()), element, spans=node.spans)
-    stores = Store(running.at(), following), Store(here, terms.load(running.at()))
-    line = nest([step], spanned(node, *stores), node.spans, [step])
-    space.add(nest(order[:-1], Block.of(start, line, arrays=[running]), node.spans))
+        start = spanned(node, Store(running, terms.literal(neutral_of(node.op.combiner, out.dtype), out.dtype)))
+        following = terms.apply(node.op.combiner, terms.load(running), element, spans=node.spans)
+    stores = spanned(node, Store(running, following), Store(here, terms.load(running)))
+    line = nest([step, *inner], stores, node.spans, [step])
+    start = Block.of(nest(inner, start, node.spans)) if start.statements else start
+    space.add(nest(outer, Block.of(start, line, arrays=[running.array]), node.spans))
 
 
 def lower_concatenate(space: Workspace, node: Node) -> None:
