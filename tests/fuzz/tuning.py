@@ -53,6 +53,7 @@ THRESHOLDS = {
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),
     "loops.positions": dict(_LEAST_READS=1, _LEAST_SIZE=1, _SHORT=np.dtype("i1"), _LONG=np.dtype("i1")),
     "loops.recompute": dict(_UNCACHED_BYTES=16, _STORE_COST=999),
+    "loops.recurrences": dict(_LONG=2),
     "loops.reuse": dict(_LEAST_SIZE=2),
     "loops.settling": dict(_LEAST_TRIPS=2),
     "loops.siblings": dict(_LEAST_WORK=0),

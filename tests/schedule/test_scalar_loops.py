@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from clearwing.loops import statements as st
+from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Literal
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
@@ -148,3 +149,24 @@ def test_the_longest_range_runs_until_its_error(function, dtype):
     for n in (100, 101, 102, -sys.maxsize - 1):
         jitted = check(jitted, random(1009, dtype=dtype), n)
     check(jitted, random(1009, dtype=dtype)[:200], sys.maxsize, raises=IndexError)
+
+
+def test_a_trajectory_of_short_rows_is_carried_in_variables():
+    def spiral(start, steps):
+        y = np.zeros((steps, 3))
+        y[0] = start
+        for i in range(steps - 1):
+            y[i + 1] = y[i] + 0.01 * np.array([y[i, 1] * y[i, 2], -y[i, 0], 1 - y[i, 2]])
+        return y
+
+    (loop,) = (loop for loop in Scheduled(spiral, random(3), 500).all(st.For) if loop.written)
+    assert all(access.writes for access in summarise(loop).accesses if access.place.array.shape == (500, 3))
+
+
+def test_a_trip_that_may_write_where_the_last_one_did_reads_what_it_wrote():
+    def halves(a, out):
+        for i in range(2, len(out)):
+            a[i // 2] = a[(i - 1) // 2] * 0.5 + i
+            out[i] = a[(i - 1) // 2]
+
+    check(halves, random(50), np.zeros(100))

@@ -8,7 +8,7 @@ from itertools import permutations
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.ranges import never_zero
-from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.arrays import Array, Kind, Place
 from clearwing.loops.statements import Assign, Block, Fail, For, If, Move, Return, Statement
 from clearwing.loops.summary import Effect, Summary, combiner_over, summarise
 from clearwing.loops.terms import Apply, Term, as_dim
@@ -36,6 +36,13 @@ class Dependences:
         if first is second:
             return True
         return bool(first.origin and second.origin and self.aliasing.may_share(first.origin, second.origin))
+
+    def may_meet(self, first: Place, second: Place) -> bool:
+        """Whether they may be one element, whatever their symbols are for each. Two components of points never are."""
+        if first.array is not second.array:
+            return self.may_share(first.array, second.array)
+        pairs = zip(first.indices, second.indices, strict=True)
+        return not any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
 
     def any_shared(self, firsts: set[Array], seconds: set[Array]) -> bool:
         if not firsts.isdisjoint(seconds):

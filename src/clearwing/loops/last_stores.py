@@ -34,9 +34,13 @@ def _held_from(block: Block, first: int, lanes: Lanes, dependences: Dependences)
     if not isinstance(start, Store) or start.combiner or typical_step(place := start.place, lanes.index) <= 1:
         return None
 
+    def may_meet(other: Place) -> bool:
+        is_collapsed = other.array is place.array and not (place.is_within_axes and other.is_within_axes)
+        return is_collapsed or dependences.may_meet(place, other)
+
     def leaves_it_alone(statement: Statement) -> bool:
         others = (access.place for access in summarise(statement).accesses if access.place != place)
-        return not summarise(statement).effects and not any(_may_meet(place, at, dependences) for at in others)
+        return not summarise(statement).effects and not any(map(may_meet, others))
 
     run = list(takewhile(leaves_it_alone, block.statements[first + 1 :]))
     while run and not any(access.writes and access.place == place for access in summarise(run[-1]).accesses):
@@ -51,12 +55,3 @@ def _held_from(block: Block, first: int, lanes: Lanes, dependences: Dependences)
     return Block(
         (*block.statements[:first], *steps, *block.statements[first + 1 + len(run) :]), (*block.arrays, own.array)
     )
-
-
-def _may_meet(first: Place, second: Place, dependences: Dependences) -> bool:
-    """Two components of a point never do."""
-    if first.array is not second.array:
-        return dependences.may_share(first.array, second.array)
-    pairs = zip(first.indices, second.indices, strict=True)
-    are_apart = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
-    return not (are_apart and first.is_within_axes and second.is_within_axes)

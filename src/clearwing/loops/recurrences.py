@@ -15,9 +15,12 @@ from clearwing.loops.dependence import Dependences
 from clearwing.loops.reductions import as_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, If, Statement, Store
-from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.summary import Access, Effect, summarise
 from clearwing.loops.terms import Apply, Load, Term
-from clearwing.loops.unroll import SMALL_ARRAY, unroll_short_rows
+from clearwing.loops.unroll import SHORT_ROW, SMALL_ARRAY, unroll_short_rows
+from clearwing.symbolic import free_symbols
+
+_LONG = 16
 
 
 def hold_in_variables(block: Block, dependences: Dependences) -> Block:
@@ -131,18 +134,35 @@ def forward_recurrences(block: Block, dependences: Dependences) -> Block:
         statement = statement.map_blocks(lambda inner: forward_recurrences(inner, dependences))
         if not isinstance(statement, For) or statement.free or statement.cold or statement.typical_trips < 4:
             return statement
-        starts: list[Block] = []
-        for position in reversed(range(len(statement.body.statements))):
-            if previous := _previous_place(statement, position, dependences):
-                start, statement = _carry(statement, position, previous)
-                starts.append(start)
-        return Block.of(*starts, statement) if starts else statement
+        starts, carrying = _carry_all(statement, dependences)
+        if _writes_short_rows(statement):
+            more, unrolled = _carry_all(replace(statement, body=unroll_short_rows(statement.body)), dependences)
+            starts, carrying = (more, unrolled) if len(more) > len(starts) else (starts, carrying)
+        return Block.of(*starts, carrying) if starts else statement
 
     return block.map(forward)
 
 
+def _writes_short_rows(loop: For) -> bool:
+    """Whether each trip writes the next of them, as along a trajectory."""
+    places = (access.place for access in summarise(loop).accesses if access.writes)
+    rows = (at.array.shape[-1] for at in places if len(at.indices) > 1 and loop.index in free_symbols(*at.indices[:-1]))
+    return loop.typical_trips >= _LONG and any(isinstance(row, int) and row <= SHORT_ROW for row in rows)
+
+
+def _carry_all(loop: For, dependences: Dependences) -> tuple[list[Block], For]:
+    """What must come before the loop, and the loop."""
+    starts: list[Block] = []
+    for place in dict.fromkeys(step.place for step in loop.body.statements if isinstance(step, Store)):
+        position = next(k for k, step in enumerate(loop.body.statements) if getattr(step, "place", None) == place)
+        if previous := _previous_place(loop, position, dependences):
+            start, loop = _carry(loop, position, previous)
+            starts.append(start)
+    return starts, loop
+
+
 def _previous_place(loop: For, position: int, dependences: Dependences) -> Place | None:
-    """Where the statement stored in the trip before, if that is loaded again and nothing else writes the array."""
+    """Where the statement stored in the trip before, if that is loaded again and nothing else writes there."""
     store, body = loop.body.statements[position], summarise(loop.body)
     if not isinstance(store, Store) or store.combiner or loop.index not in store.place.symbols:
         return None
@@ -151,24 +171,26 @@ def _previous_place(loop: For, position: int, dependences: Dependences) -> Place
         return None
     if loop.index in array.symbols or array.root in body.declared or array.root.may_be_absent:
         return None
-    others = [summarise(other).written for at, other in enumerate(loop.body.statements) if at != position]
-    if any(dependences.any_shared({array.root}, written) for written in others):
+    others = (summarise(other).accesses for at, other in enumerate(loop.body.statements) if at != position)
+    if any(access.writes and dependences.may_meet(store.place, access.place) for each in others for access in each):
         return None
     previous = Rewriter({loop.index: loop.index - 1})(store.place)
-    before = summarise(Block(loop.body.statements[: position + 1]))
-    is_loaded = any(access.place == previous and not access.writes for access in before.accesses)
-    return previous if is_loaded and previous != store.place else None
+    return previous if previous != store.place and Access(previous) in body.accesses else None
 
 
 def _carry(loop: For, position: int, previous: Place) -> tuple[Block, For]:
-    statements, array = loop.body.statements, previous.array
-    last = Array(array.name, array.native_dtype)
+    array = previous.array
+    last, old = (Array(array.name, array.native_dtype) for _ in range(2))
     first = Rewriter({loop.index: loop.start})(previous)
     start = Store(
         last.at(), terms.choose(first.margins, terms.load(first), terms.literal(0, last.dtype)), spans=loop.spans
     )
-    *earlier, store = Rewriter(relocate=lambda at: last.at() if at == previous else at)(statements[: position + 1])
+    forward = Rewriter(relocate=lambda at: old.at() if at == previous else at)
+    *earlier, store = forward(loop.body.statements[: position + 1])
     assert isinstance(store, Store)
-    stores = replace(store, place=last.at()), replace(store, value=terms.load(last.at()))
-    body = Block((*earlier, *stores, *statements[position + 1 :]), loop.body.arrays)
+    later = loop.body.statements[position + 1 :]
+    if any(never_zero(a - b) for a, b in zip(previous.indices, store.place.indices, strict=True)):
+        later = forward(later)
+    steps = *earlier, replace(store, place=last.at()), replace(store, value=terms.load(last.at())), *later
+    body = Block((Store(old.at(), terms.load(last.at()), spans=loop.spans), *steps), (*loop.body.arrays, old))
     return Block.of(start, arrays=[last]), replace(loop, body=body)
