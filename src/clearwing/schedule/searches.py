@@ -17,7 +17,6 @@ from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, o
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Assign, Block, If, Statement, Store
 from clearwing.loops.terms import Term, loaded_places
-from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.lane_search import LaneSearch
 from clearwing.schedule.stages import lower_reduce, spanned, widened
 from clearwing.schedule.windows import Indices
@@ -28,6 +27,7 @@ _SHORT = 32
 _LONG = 1000
 _BLOCK = 256
 _LIGHT = 12
+_FEW_COLUMNS = 7
 
 
 def lower_arg_reduce(space: Workspace, node: Node) -> None:
@@ -51,7 +51,7 @@ def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[
     faster = order[order.index(step) + 1 :]
     if (
         _is_long(operand, along)
-        and at_most(product(spanned_by(faster)), INTERLEAVED)
+        and at_most(product(spanned_by(faster)), _FEW_COLUMNS)
         and not space.machine.is_work_item
     ):
         order = [*(index for index in order if index is not step), step]  # A few columns are too few for a vector.
