@@ -59,7 +59,7 @@ THRESHOLDS = {
     "loops.siblings": dict(_LEAST_WORK=0),
     "loops.skim": dict(_TILE=4, _LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.staging": dict(_REUSE=1),
-    "loops.stragglers": dict(_TILE=3, _LEAST_TILES=1),
+    "loops.stragglers": dict(_TILE_BYTES=32, _WHOLE_VECTORS=3, _LEAST_ELEMENTS=2),
     "loops.streams": dict(_LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LONG_ROW=4),
     "loops.spread": dict(_ROWS=4, _FEWEST_ROWS=2, _COSTLY=2, _LEAST_LINKS=2, _LEAST_SHARE=0),

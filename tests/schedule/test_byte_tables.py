@@ -13,7 +13,7 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (90, 70, 3), np.uint8)
 def powers_taken(made):
     def count(block, runs):
         for part in block.statements:
-            yield runs * sum(isinstance(term, Apply) and term.name == "power" for term in part.terms)
+            yield runs * sum(isinstance(term, Apply) and term.name.endswith("power") for term in part.terms)
             times = part.typical_trips if isinstance(part, st.For) else part.width if isinstance(part, st.Lanes) else 1
             for inner in part.blocks.values():
                 yield from count(inner, runs * times)

@@ -86,12 +86,24 @@ def with_a_mask_that_comes_back(x, limit):
     return x
 
 
+def with_an_unmasked_step_after_the_test(x, limit):
+    x, previous = x.copy(), np.zeros_like(x)
+    for _ in range(limit):
+        small = x < 50
+        if not small.any():
+            break
+        previous[...] = x
+        x[small] *= 1.25
+    return previous
+
+
 APART = [asking_last, asking_first, until_all_are_done, euclid]
 TOGETHER = [
     with_an_unmasked_step,
     with_the_trip_in_all_elements,
     with_a_count_of_trips,
     with_another_test,
+    with_an_unmasked_step_after_the_test,
     with_a_mask_that_comes_back,
 ]
 

@@ -106,6 +106,7 @@ PRIMITIVES: dict[str, Primitive] = {
         *_ufuncs("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", "fc", 30),
         *_ufuncs("cbrt hypot arctan2", "f", 30),
         Primitive("power", _power, 2, "iufc", 60),
+        Primitive("shared_power", np.power, 2, "f", 60, definition=np.power),  # One exponent serves many bases.
         Primitive("quotient", _quotient, 2, "i", 8, "double", _long_division),
         Primitive("where", np.where, 3, "biufc"),
         Primitive("real", np.real, 1, "c", 0, "real"),

@@ -38,7 +38,7 @@ class Dependences:
         return bool(first.origin and second.origin and self.aliasing.may_share(first.origin, second.origin))
 
     def may_meet(self, first: Place, second: Place) -> bool:
-        """Whether they may be one element, whatever their symbols are for each. Two components of points never are."""
+        """Whether they may be one element, for any symbols in each. Different constant indices rule it out."""
         if first.array is not second.array:
             return self.may_share(first.array, second.array)
         pairs = zip(first.indices, second.indices, strict=True)

@@ -24,7 +24,8 @@ def keep_last_stores(block: Block, dependences: Dependences, lanes: Lanes | None
 
     block, position = block.map(visit), 0
     while lanes and position < len(block.statements):
-        block, position = _held_from(block, position, lanes, dependences) or block, position + 1
+        block = _held_from(block, position, lanes, dependences) or block
+        position += 1
     return block
 
 
@@ -47,9 +48,8 @@ def _held_from(block: Block, first: int, lanes: Lanes, dependences: Dependences)
         run.pop()
     if not run:
         return None
-    own = replace(Array.dense(place.array.name, place.array.native_dtype, (lanes.width,)), per_lane=True).at(
-        lanes.index
-    )
+    variable = Array.dense(place.array.name, place.array.native_dtype, (lanes.width,))
+    own = replace(variable, per_lane=True).at(lanes.index)
     held = map(Rewriter(relocate=lambda at: own if at == place else at), run)
     steps = replace(start, place=own), *held, replace(start, value=terms.load(own))
     return Block(

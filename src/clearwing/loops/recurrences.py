@@ -144,7 +144,7 @@ def forward_recurrences(block: Block, dependences: Dependences) -> Block:
 
 
 def _writes_short_rows(loop: For) -> bool:
-    """Whether each trip writes the next of them, as along a trajectory."""
+    """Whether each trip writes another row of a few components, as along a trajectory."""
     places = (access.place for access in summarise(loop).accesses if access.writes)
     rows = (at.array.shape[-1] for at in places if len(at.indices) > 1 and loop.index in free_symbols(*at.indices[:-1]))
     return loop.typical_trips >= _LONG and any(isinstance(row, int) and row <= SHORT_ROW for row in rows)
@@ -153,11 +153,13 @@ def _writes_short_rows(loop: For) -> bool:
 def _carry_all(loop: For, dependences: Dependences) -> tuple[list[Block], For]:
     """What must come before the loop, and the loop."""
     starts: list[Block] = []
-    for place in dict.fromkeys(step.place for step in loop.body.statements if isinstance(step, Store)):
-        position = next(k for k, step in enumerate(loop.body.statements) if getattr(step, "place", None) == place)
+    position = 0
+    while position < len(loop.body.statements):
         if previous := _previous_place(loop, position, dependences):
             start, loop = _carry(loop, position, previous)
             starts.append(start)
+            position += 2  # What it has added.
+        position += 1
     return starts, loop
 
 
@@ -179,6 +181,7 @@ def _previous_place(loop: For, position: int, dependences: Dependences) -> Place
 
 
 def _carry(loop: For, position: int, previous: Place) -> tuple[Block, For]:
+    """Each trip begins by taking the `last` value as the `old`. After the store, the element may be the new one."""
     array = previous.array
     last, old = (Array(array.name, array.native_dtype) for _ in range(2))
     first = Rewriter({loop.index: loop.start})(previous)

@@ -6,7 +6,7 @@ changes nothing where the mask is off, each tile can have a loop of its own, and
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import reduce
 
 from clearwing.ir.types import BOOL
@@ -23,7 +23,8 @@ from clearwing.loops.trips import Trip
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import free_symbols
 
-_TILE, _LEAST_TILES = 128, 4
+_TILE_BYTES, _WHOLE_VECTORS = 1024, 32
+_LEAST_ELEMENTS = 512
 _AT_REST = {"bitwise_or": False, "bitwise_and": True}  # What `any` and `all` give once no element is busy.
 
 
@@ -38,14 +39,17 @@ def leave_stragglers_behind(block: Block, dependences: Dependences) -> Block:
 
 @frozen
 class _Vote:
-    """A loop whose trip is a `start`, a `nest` in which each element casts a `ballot`, and scalar `conclusions`."""
+    """A loop whose trip is a `start`, a `nest` in which each element casts a `ballot`, and scalar `conclusions`.
+
+    An element takes the steps of the nest, and then the `guarded` ones of a second nest, unless no element is busy.
+    """
 
     loop: For | While
     start: Store
     nest: list[For]
     ballot: Store
-    steps: Block  # Those of an element.
-    conclusions: list[Store]
+    conclusions: tuple[Store, ...] = ()
+    guarded: Block = field(default_factory=Block)
 
     @staticmethod
     def of(loop: For | While) -> _Vote | None:
@@ -57,19 +61,23 @@ class _Vote:
         ballots = [step for step in steps.statements if tally.array in summarise(step).touched]
         if len(ballots) != 1 or not isinstance(ballot := ballots[0], Store) or ballot.combiner not in _AT_REST:
             return None
-        vote = _Vote(loop, start, nest, ballot, steps, [])
+        vote = _Vote(loop, start, nest, ballot)
         for statement in rest:
             if isinstance(statement, Store):
-                vote = replace(vote, conclusions=[*vote.conclusions, statement])
+                vote = replace(vote, conclusions=(*vote.conclusions, statement))
             elif isinstance(statement, If) and (more := vote._steps_while_busy(statement)):
-                vote = replace(vote, steps=Block.of(vote.steps, more))
+                vote = replace(vote, guarded=Block.of(vote.guarded, more))
             else:
                 return None
-        return vote if typical_runs(nest) >= _LEAST_TILES * _TILE and vote._goes_on_while_busy() else None
+        return vote if typical_runs(nest) >= _LEAST_ELEMENTS and vote._goes_on_while_busy() else None
 
     @property
     def at_rest(self) -> bool:
         return _AT_REST[self.ballot.combiner or ""]
+
+    @property
+    def steps(self) -> Block:
+        return Block.of(self.nest[-1].body, self.guarded)
 
     def _concluded(self, is_busy: bool) -> Trip:
         tally = replace(self.start, value=terms.literal(is_busy != self.at_rest, self.start.value.dtype))
@@ -101,49 +109,57 @@ class _Vote:
         if not self._is_elementwise() or dependences.distinct_writes(sweep) is None or not self._rests_when_told():
             return None
         assert isinstance(self.loop.proceed, Load)
-        nest, spans, tally = self.nest, self.loop.spans, self.start.place
-        depth = max(k for k in range(len(nest)) if not k or typical_runs(nest[k:]) >= _TILE)
-        tiles, tile = in_tiles(nest[depth], -(-_TILE // typical_runs(nest[depth + 1 :])))
-        trip = Block.of(self.start, _nested([tile, *nest[depth + 1 :]], self.steps), *self.conclusions)
-        own = {step.place.array: replace(step.place.array) for step in (self.start, *self.conclusions)}
-        entry = Store(self.loop.proceed.place, terms.literal(True, BOOL), spans=spans)
-        alone = renaming(own)(Block.of(entry, replace(self.loop, body=trip)))
-        last = replace(self.ballot, value=terms.load(own[tally.array].at()))
-        whole = _nested([*nest[:depth], tiles], Block.of(alone, last, arrays=own.values()))
+        spans, proceed = self.loop.spans, self.loop.proceed.place
+        outer, inner = self._tiled()
+        trip = Block.of(self.start, _nested(inner, self.steps), *self.conclusions)
+        private = {step.place.array: replace(step.place.array) for step in (self.start, *self.conclusions)}
+        of_a_tile = Block.of(Store(proceed, terms.literal(True, BOOL), spans=spans), replace(self.loop, body=trip))
+        last_vote = replace(self.ballot, value=terms.load(private[self.start.place.array].at()))
+        tiles = _nested(outer, Block.of(renaming(private)(of_a_tile), last_vote, arrays=private.values()))
         is_entered: Term = self.loop.proceed
         if isinstance(self.loop, For):
             is_entered = terms.apply("bitwise_and", is_entered, terms.all_nonnegative([self.loop.trips - 1]))
-        return If(is_entered, Block.of(self.start, whole, *self.conclusions, arrays=self.loop.body.arrays), spans=spans)
+        return If(is_entered, Block.of(self.start, tiles, *self.conclusions, arrays=self.loop.body.arrays), spans=spans)
+
+    def _tiled(self) -> tuple[list[For], list[For]]:
+        """The loops over the tiles, and those within one. A row is cut evenly."""
+        nest, size = self.nest, _TILE_BYTES // max(array.dtype.itemsize for array in summarise(self.steps).touched)
+        depth = max(k for k in range(len(nest)) if not k or typical_runs(nest[k:]) >= size)
+        height = -(-nest[depth].typical_trips // max(typical_runs(nest[depth:]) // size, 1))
+        unit = _WHOLE_VECTORS if depth == len(nest) - 1 else 1
+        tiles, tile = in_tiles(nest[depth], max(-(-height // unit), 1) * unit)
+        return [*nest[:depth], tiles], [tile, *nest[depth + 1 :]]
 
     def _is_elementwise(self) -> bool:
-        """Whether the steps write one element of each array, and nothing else changes from trip to trip."""
-        summary, own = summarise(self.steps), {self.start.place.array, *self.steps.arrays}
-        state = {access.place for access in summary.accesses if access.place.array.root in summary.written - own}
+        """Whether the steps write one element of each array, the same in every trip, and see nothing of the vote."""
+        summary, tally = summarise(self.steps), self.start.place.array
+        variables = {tally, *self.steps.arrays}
+        if not all(isinstance(step, Store) for step in self.steps.statements) or any(a.shape for a in variables):
+            return False
+        state = {access.place for access in summary.accesses if access.place.array.root in summary.written - variables}
         indices = {loop.index for loop in self.nest}
-        moving = summarise(self.loop).defined - indices
+        are_own = len(state) == len({at.array.root for at in state}) and all(indices <= {*at.indices} for at in state)
         ends = free_symbols(*(end for loop in self.nest for end in (loop.start, loop.stop)))
-        return (
-            all(isinstance(step, Store) for step in self.steps.statements)
-            and not any(array.shape for array in own)
-            and len(state) == len({at.array.root for at in state})
-            and all(indices <= {*at.indices} for at in state)
-            and moving.isdisjoint(ends.union(*(at.symbols for at in state)))
-            and summary.touched.isdisjoint(step.place.array for step in self.conclusions)
-        )
+        are_fixed = (summarise(self.loop).defined - indices).isdisjoint(ends.union(*(at.symbols for at in state)))
+        sees_conclusions = any(step.place.array in summary.touched for step in self.conclusions)
+        return are_own and are_fixed and not sees_conclusions and tally not in summarise(self.guarded).touched
 
     def _rests_when_told(self) -> bool:
-        """Whether an element that votes to stop would change no more, and would vote so again."""
+        """Whether an element that votes to stop changes no more, be it in the guarded steps or in another trip."""
         vote, told = self.ballot.value, Array("told", BOOL).at()
         is_widened = isinstance(vote, Apply) and vote.name == "cast" and vote.dtype != BOOL
         if (truth := vote.operands[0] if is_widened else vote).dtype != BOOL:
             return False
-        steps = self.steps.map(lambda step: Store(told, truth) if step is self.ballot else step)
-        once = Trip(steps)
+        steps = self.nest[-1].body.map(lambda step: Store(told, truth) if step is self.ballot else step)
         index = {self.loop.index: fresh_index(self.loop.trips)} if isinstance(self.loop, For) else {}
-        twice = Trip(Rewriter(index)(steps), after=once)
-        given = twice.given(once.after[told], self.at_rest)
-        lasting = (place for place in once.after if place.array not in steps.arrays)
-        return all(given(twice.after[place]) is given(once.after[place]) for place in lasting)
+        voted = Trip(steps)
+        once = Trip(self.guarded, voted)
+        twice = Trip(Rewriter(index)(Block.of(steps, self.guarded)), once)
+        given = twice.given(voted.after[told], self.at_rest)
+        lasting = [place for place in once.after if place.array not in self.steps.arrays]
+        return all(
+            given(later.after[at]) is given(voted.now(terms.load(at))) for later in (once, twice) for at in lasting
+        )
 
 
 def _nested(loops: list[For], body: Block) -> Block:

@@ -16,13 +16,13 @@ from clearwing.loops.terms import Apply, Literal, Load, Term
 class Trip:
     """What a block of stores leaves in each place, in terms of the state before it. Equal terms are one object.
 
-    No two places that it writes, or reads beside those, may be the same element. It may come `after` another.
+    An element that it writes must have just one place. The state may be what an `earlier` block left.
     """
 
-    def __init__(self, steps: Block, after: Trip | None = None) -> None:
-        self.after: dict[Place, Term] = dict(after.after) if after else {}
+    def __init__(self, steps: Block, earlier: Trip | None = None) -> None:
+        self.after: dict[Place, Term] = dict(earlier.after) if earlier else {}
         self.masks: dict[Term, tuple[int, Term]] = {}  # What it chooses by, with a step that does and its term there.
-        self._known: dict[Hashable, Term] = after._known if after else {}
+        self._known: dict[Hashable, Term] = earlier._known if earlier else {}
         for position, step in enumerate(steps.statements):
             assert isinstance(step, Store)
             value = terms.apply(step.combiner, terms.load(step.place), step.value) if step.combiner else step.value
@@ -45,10 +45,8 @@ class Trip:
 
     def given(self, mask: Term, truth: bool) -> Callable[[Term], Term]:
         """Simplifies its terms, if that one has this truth."""
-        known, copy = (
-            self._interned(terms.literal(truth, BOOL)),
-            self._substitution(lambda part: known if part is mask else None),
-        )
+        known = self._interned(terms.literal(truth, BOOL))
+        copy = self._substitution(lambda part: known if part is mask else None)
         return lambda term: copy(copy(term))  # What is left may hold the mask again.
 
     def _substitution(self, replacement: Callable[[Term], Term | None]) -> Callable[[Term], Term]:

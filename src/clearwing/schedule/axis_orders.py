@@ -58,7 +58,7 @@ def _along_slices(inside: Invariance) -> _Orders:
         for k in (None, *(_swept_axes(part, picked) if part else ())):
             traffic[root][k] += elements
     orders = {root: order for root, along in traffic.items() if (order := _better_order(root, along))}
-    # Members of a batch would keep apart, with every access along the whole of it.
+    # These are no batches, since some access reaches only a few of their members.
     crossed = {root.shape for root, order in orders.items() if traffic[root][order[-1]] < traffic[root][None]}
     moved = {
         root: order

@@ -7,12 +7,14 @@ from functools import reduce
 
 from clearwing.analysis.reach import reach_of
 from clearwing.ir import ops
+from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Node, Value
 from clearwing.loops import terms
 from clearwing.loops.arrays import View
 from clearwing.loops.terms import Let, Term
 from clearwing.schedule.sums import summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
+from clearwing.simplify.folding.broadcasts import varying_axes
 from clearwing.support.errors import InvalidIR
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Shape, Symbol, at_most, hint
@@ -45,6 +47,8 @@ class Elements:
                 return terms.literal(0, node.output.dtype)
             case ops.Iota(index_map):
                 return terms.index(index_map(*indices)[0], spans)
+            case ops.Elementwise("power") if _shares_an_exponent(*inputs):
+                return terms.apply("shared_power", *[self(operand, indices) for operand in inputs], spans=spans)
             case ops.Elementwise(name):
                 return terms.apply(name, *[self(operand, indices) for operand in inputs], spans=spans)
             case ops.Cast(dtype):
@@ -131,6 +135,12 @@ class Elements:
                 positions[at] = position
             picked.append(at)
         return tuple(picked), positions
+
+
+def _shares_an_exponent(base: Value, exponent: Value) -> bool:
+    """A scalar probably does too, with the other trips of a loop."""
+    is_repeated = not exponent.shape or not {*varying_axes(base)} <= {*varying_axes(exponent)}
+    return base.dtype.kind == "f" and is_repeated and constant_of(exponent) is None
 
 
 def _is_everywhere_valid(term: Term) -> bool:

@@ -90,7 +90,7 @@ def test_reasons(function, arguments, expected):
 
 
 def test_borders_count_as_their_vector_loop():
-    report = cw.explain(lambda grid: np.roll(grid, 1, 1) + np.roll(grid, -1, 1))(np.ones((40, 80), np.uint8))
+    report = cw.explain(lambda grid: np.roll(grid, 1, 1) + np.roll(grid, -1, 1))(np.ones((4, 20_000), np.uint8))
     program = report._stages.program
     items = [item for item in work_of(program, 32) if isinstance(item.path[-1], Store)]
     assert min(item.lanes for item in items) == 1 < min(running.lanes for running in runnings_of(items, program))

@@ -128,6 +128,7 @@ _FAST: dict[tuple[str, str], Formula] = {
     ("f", "maximum"): terms.at_least,
     ("f", "minimum"): terms.at_most,
     ("f", "power"): partial(powers.power, fast=True),
+    ("f", "shared_power"): partial(powers.shared_power, fast=True),
     ("c", "multiply"): complexes.multiply_finite,
 }
 
@@ -135,7 +136,7 @@ _ON_FLOAT16_BITS = {"where", "nextafter"}
 
 
 def emit_primitive(function: Function, name: str, operands: Sequence[Operand], fast: bool = False) -> Operand:
-    """A row of `PRIMITIVES`, on operands with the same lanes. Constant operands get cheaper code."""
+    """A row of `PRIMITIVES`, on operands with the same lanes, unless it is a power. Constants get cheaper code."""
     dtype = operands[1 if name == "where" else 0].dtype
     formula = FORMULAS[dtype.kind][name]
     if fast:

@@ -110,8 +110,8 @@ class Values:
                 return emit_squared_modulus(self.function, Complex(*parts_of(self(z))))
             case Apply(_, _, arguments) if term in self.scope.relief and any(self(x).lanes > 1 for x in arguments):
                 return emit_relieved(self.function, self.scope.relief[term], [self.real(x) for x in arguments])
-            case Apply(dtype, "power", arguments) if dtype.char in "fd":  # Which does less for a scalar operand.
-                return emit_primitive(self.function, "power", list(map(self, arguments)), self.scope.unit.fast)
+            case Apply(dtype, "power" | "shared_power" as name, arguments) if dtype.char in "fd":
+                return emit_primitive(self.function, name, list(map(self, arguments)), self.scope.unit.fast)
             case Apply(_, "where", (condition, *arms)):
                 chosen = [self._if_taken(arm, condition, when) for arm, when in zip(arms, (True, False), strict=True)]
                 if (test := self.real(condition)).lanes == 1:  # LLVM would spread it over the lanes one by one.

@@ -34,7 +34,7 @@ from clearwing.ir.types import BOOL
 Pair: TypeAlias = tuple[Term, Term]
 
 _LONGEST_CHAIN = 64  # Larger constant exponents take the general formula.
-_TOP = 1 << 31
+_TOP = 1 << 31  # The highest bit of a word.
 _PLAIN_CHAIN = 4  # Up to this exponent, plain products stay within three units in the last place.
 
 
@@ -46,13 +46,18 @@ def power(x: Term, y: Term, *, fast: bool = False) -> Term:
         return _quarter_power(x, int(4 * y.constant))
     if x.constant == 2:
         return exp2(y)
-    if y.constant is not None:
-        return _usual_power(x, y)
+    return _usual_power(x, y)
+
+
+def shared_power(x: Term, y: Term, *, fast: bool = False) -> Term:
+    """An exponent of a few halves takes products and a root. It is usually a scalar, and rounds alike if not."""
+    if x.constant is not None or y.constant is not None:
+        return power(x, y, fast=fast)
     is_simple = rint(y + y).equals(y + y) & (abs(y) <= _LONGEST_CHAIN)
     if y.lanes > 1:
-        usual = patch(~is_simple, y, lambda: _usual_power(x, y), rare=False)
-        return patch(is_simple, usual, lambda: _called("simple_power", _simple_power, x, y))
-    simple = patch(is_simple & y.differs(2), x * x, lambda: _simple_power(x, y), rare=False)
+        return patch(is_simple, _usual_power(x, y), lambda: _called("simple_power", _simple_power, x, y))
+    square = x * x
+    simple = patch(is_simple & y.differs(2), square, lambda: _simple_power(x, y), rare=False)
     return patch(~is_simple, simple, lambda: _usual_power(x, y), rare=False)
 
 
