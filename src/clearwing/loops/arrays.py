@@ -104,6 +104,10 @@ class Array:
         """That many of a dense array, along a new first axis."""
         return replace(self, shape=(count, *self.shape), strides=(product(self.shape), *self.strides))
 
+    def for_lanes(self, shape: Shape, width: int) -> Array:
+        """A dense array that holds that shape of its elements for each lane."""
+        return replace(Array.dense(self.name, self.native_dtype, (*shape, width)), per_lane=True)
+
     def at(self, *indices: Dim) -> Place:
         return Place(self, indices)
 

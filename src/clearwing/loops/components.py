@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import takewhile
 
-from clearwing.loops.nests import perfect_nest, typical_runs
+from clearwing.loops.nests import perfect_nest, renest, typical_runs
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
@@ -53,7 +52,7 @@ def _spelt_out(loops: list[For]) -> For | None:
     if short is None or not any(loop.typical_trips >= _LEAST_POINTS for loop in others):
         return None
     stores = (Rewriter({short.index: short.start + n})(body) for n in range(short.typical_trips))
-    return _nested(others, Block.of(*stores))
+    return renest(others, Block.of(*stores))
 
 
 def _tests(term: Term) -> list[Dim]:
@@ -70,7 +69,7 @@ def _points_first(loops: list[For]) -> For | None:
     short = list(takewhile(_is_short, loops))
     match loops[len(short) :]:
         case [points, *_] if short and typical_runs(short) <= _MOST_TOGETHER and points.typical_trips >= _LEAST_POINTS:
-            return _nested([points, *short], points.body)
+            return renest([points, *short], points.body)
     return None
 
 
@@ -89,8 +88,3 @@ def _belong_together(first: For, second: For) -> bool:
 
 def _is_short(loop: For) -> bool:
     return isinstance(loop.trips, int) and loop.trips <= _MOST_COMPONENTS
-
-
-def _nested(loops: list[For], body: Block) -> For:
-    outer, *inner = loops
-    return replace(outer, body=Block.of(_nested(inner, body)) if inner else body)

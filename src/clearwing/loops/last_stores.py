@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array, Place
+from clearwing.loops.arrays import Place
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import typical_step
 from clearwing.loops.rewriter import Rewriter
@@ -48,8 +48,7 @@ def _held_from(block: Block, first: int, lanes: Lanes, dependences: Dependences)
         run.pop()
     if not run:
         return None
-    variable = Array.dense(place.array.name, place.array.native_dtype, (lanes.width,))
-    own = replace(variable, per_lane=True).at(lanes.index)
+    own = place.array.for_lanes((), lanes.width).at(lanes.index)
     held = map(Rewriter(relocate=lambda at: own if at == place else at), run)
     steps = replace(start, place=own), *held, replace(start, value=terms.load(own))
     return Block(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place, Section, typical_extent
@@ -51,6 +52,12 @@ def nest(
                 return Block()
             body = For(index, index.low, index.high + 1, Block.of(body), free=index not in ordered, spans=spans)
     return body
+
+
+def renest(loops: Sequence[For], body: Block) -> For:
+    """These loops, each within the one before, around another body."""
+    outer, *inner = loops
+    return replace(outer, body=Block.of(renest(inner, body)) if inner else body)
 
 
 def copy_nest(target: Array | Section, source: Array | Section, spans: Spans) -> Statement | Block:

@@ -1,6 +1,6 @@
 """Computes once what several statements of a fused loop each compute.
 
-LLVM cannot, since for all it knows a store between them changes what they load.
+LLVM can do so only where alias tags show that no store between them changes what they load.
 """
 
 from __future__ import annotations

@@ -7,13 +7,12 @@ changes nothing where the mask is off, each tile can have a loop of its own, and
 from __future__ import annotations
 
 from dataclasses import field, replace
-from functools import reduce
 
 from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import fresh_index, perfect_nest, typical_runs
+from clearwing.loops.nests import fresh_index, perfect_nest, renest, typical_runs
 from clearwing.loops.rewriter import Rewriter, renaming
 from clearwing.loops.statements import Block, For, If, Statement, Store, While
 from clearwing.loops.summary import summarise
@@ -105,17 +104,17 @@ class _Vote:
 
     def apart(self, dependences: Dependences) -> If | None:
         """A loop for each tile, whose last votes add up to the last of all."""
-        sweep = replace(self.nest[0], body=_nested(self.nest[1:], self.steps))
+        sweep = renest(self.nest, self.steps)
         if not self._is_elementwise() or dependences.distinct_writes(sweep) is None or not self._rests_when_told():
             return None
         assert isinstance(self.loop.proceed, Load)
         spans, proceed = self.loop.spans, self.loop.proceed.place
         outer, inner = self._tiled()
-        trip = Block.of(self.start, _nested(inner, self.steps), *self.conclusions)
+        trip = Block.of(self.start, renest(inner, self.steps), *self.conclusions)
         private = {step.place.array: replace(step.place.array) for step in (self.start, *self.conclusions)}
         of_a_tile = Block.of(Store(proceed, terms.literal(True, BOOL), spans=spans), replace(self.loop, body=trip))
         last_vote = replace(self.ballot, value=terms.load(private[self.start.place.array].at()))
-        tiles = _nested(outer, Block.of(renaming(private)(of_a_tile), last_vote, arrays=private.values()))
+        tiles = renest(outer, Block.of(renaming(private)(of_a_tile), last_vote, arrays=private.values()))
         is_entered: Term = self.loop.proceed
         if isinstance(self.loop, For):
             is_entered = terms.apply("bitwise_and", is_entered, terms.all_nonnegative([self.loop.trips - 1]))
@@ -160,10 +159,6 @@ class _Vote:
         return all(
             given(later.after[at]) is given(voted.now(terms.load(at))) for later in (once, twice) for at in lasting
         )
-
-
-def _nested(loops: list[For], body: Block) -> Block:
-    return reduce(lambda inner, loop: Block.of(replace(loop, body=inner)), reversed(loops), body)
 
 
 def _truth(term: Term) -> bool | None:

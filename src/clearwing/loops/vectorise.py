@@ -167,7 +167,7 @@ def _is_long(border: For) -> bool:
 def widen_locals(body: Block, arrays: list[Array], lane: Symbol, width: int) -> Block:
     """Gives each lane its own copy of the arrays."""
     # The order of the axes stays, since a collapsed loop counts on it.
-    wide = {a: replace(_per_lane(a, a.shape, width), strides=(*(s * width for s in a.strides), 1)) for a in arrays}
+    wide = {a: replace(a.for_lanes(a.shape, width), strides=(*(s * width for s in a.strides), 1)) for a in arrays}
 
     def relocate(place: Place) -> Place:
         return Place(wide[place.array], (*place.indices, lane)) if place.array in wide else place
@@ -194,10 +194,6 @@ def _registers_held(reduction: Reduction) -> int:
     return hint(reduction.size) * (3 if reduction.dtype.kind == "c" else 1)
 
 
-def _per_lane(like: Array, shape: tuple[Dim, ...], width: int) -> Array:
-    return replace(Array.dense(like.name, like.native_dtype, (*shape, width)), per_lane=True)
-
-
 class _StripMiner:
     """Builds the vector form of one loop: whole strips, then a tail, with an accumulator for each lane."""
 
@@ -210,7 +206,7 @@ class _StripMiner:
         self.width = self._choose_width()
         if (shared := share_between_components(loop, dependences)) is not loop:
             self.loop, self.varying = shared, list(Variance(loop.index, shared.body).arrays)
-        self.partials = {r: _per_lane(r.array, r.shape, self.width) for r in self.reductions}
+        self.partials = {r: r.array.for_lanes(r.shape, self.width) for r in self.reductions}
 
     def _choose_width(self) -> int:
         lanes, size, trips = self.choice.lanes, self.size, self.loop.trips

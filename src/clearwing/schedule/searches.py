@@ -1,7 +1,7 @@
 """The loop nests of `argmin` and `argmax`, in three forms.
 
 A short axis, or one that is not the fastest in memory, goes in order. A line of middling length goes by lanes, and a
-long one by blocks.
+long one by blocks, as does a long axis over just a few columns.
 """
 
 from __future__ import annotations
@@ -49,11 +49,7 @@ def _visit(space: Workspace, operand: Value, along: int) -> tuple[Indices, list[
     element = space.elements()(operand, indices)
     order, step = order_by_stride(indices, loaded_places(element), indices[along : along + 1]), indices[along]
     faster = order[order.index(step) + 1 :]
-    if (
-        _is_long(operand, along)
-        and at_most(product(spanned_by(faster)), _FEW_COLUMNS)
-        and not space.machine.is_work_item
-    ):
+    if _goes_by_blocks(space, operand, along, is_fastest=True) and at_most(product(spanned_by(faster)), _FEW_COLUMNS):
         order = [*(index for index in order if index is not step), step]  # A few columns are too few for a vector.
     return indices, order, element
 

@@ -105,11 +105,11 @@ def lower_scan(space: Workspace, node: Node) -> None:
     if node.op.combiner not in COMBINERS or out.dtype.kind == "c":  # A complex product with 1 is not exact.
         start, following = Block(), next_after(running)
     else:
-        start = spanned(node, Store(running, terms.literal(neutral_of(node.op.combiner, out.dtype), out.dtype)))
+        neutral = terms.literal(neutral_of(node.op.combiner, out.dtype), out.dtype)
+        start = Block.of(nest(inner, spanned(node, Store(running, neutral)), node.spans))
         following = terms.apply(node.op.combiner, terms.load(running), element, spans=node.spans)
     stores = spanned(node, Store(running, following), Store(here, terms.load(running)))
     line = nest([step, *inner], stores, node.spans, [step])
-    start = Block.of(nest(inner, start, node.spans)) if start.statements else start
     space.add(nest(outer, Block.of(start, line, arrays=[running.array]), node.spans))
 
 
