@@ -142,10 +142,15 @@ def bind(value: Value, name: str = "k") -> Dim:
     return builder().bind(value, Symbol(name, low, high, min(max(low, _typical(value)), high)))
 
 
-def _typical(value: Value, depth: int = 3) -> int:
-    """A guess at an integer, which agrees with the guesses at its neighbours, such as the other end of a slice."""
+def _typical(value: Value, depth: int = 3, is_scaled: bool = False) -> int:
+    """A guess at an integer, which agrees with the guesses at its neighbours, such as the other end of a slice.
+
+    One more or less does not count, since `a[lo : hi + 1]` would seem to hold just one element.
+    """
     if (known := dim_of(value)) is not None:
         return hint(known)
     if depth and isinstance(value.op, ops.Elementwise) and (combine := _ARITHMETIC.get(value.op.name)):
-        return int(combine(*(_typical(operand, depth - 1) for operand in value.operands)))
+        is_sum = value.op.name in ("add", "subtract")
+        guesses = [_typical(operand, depth - 1, is_scaled or not is_sum) for operand in value.operands]
+        return int(combine(*(0 if guess == 1 and is_sum and not is_scaled else guess for guess in guesses)))
     return _TYPICAL

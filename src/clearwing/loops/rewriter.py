@@ -110,6 +110,8 @@ class Rewriter:
                 return Choose(dtype, undecided, self.term(inside), self.term(outside), eager, spans=term.spans)
             case terms.Position(_, index, extent, is_plain):
                 return terms.position(self.term(index), self.term(extent), term.spans, is_plain)
+            case terms.Prefix(_, _, element):
+                return replace(term, element=self.term(element))
             case Let(dtype, symbol, value, body):
                 return Let(dtype, symbol, self.term(value), self.term(body), spans=term.spans)
         return term

@@ -118,6 +118,18 @@ class Position(Term):
         return self.index, self.extent
 
 
+@frozen(eq=False, repr=False)
+class Prefix(Term):
+    """In each lane of a whole vector, `element` of that lane and of all before it, combined in order."""
+
+    combiner: str
+    element: Term
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return (self.element,)
+
+
 def literal(number: Any, dtype: DType = INT64) -> Term:
     return Literal(dtype, np.asarray(number).astype(dtype)[()])
 

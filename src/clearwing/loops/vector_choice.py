@@ -15,6 +15,7 @@ from clearwing.loops.lookups import lookup_cost
 from clearwing.loops.nests import Nest
 from clearwing.loops.peel import peel_scan
 from clearwing.loops.reductions import block_long_sums, reductions_of
+from clearwing.loops.scans import Scan, find_scan
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Load
@@ -56,11 +57,12 @@ class Choice:
 
 
 class Chooser:
-    """`choices` holds the loops to vectorise, and `reasons` says why some others cannot be."""
+    """`choices` and `scans` hold the loops to vectorise, and `reasons` says why some others cannot be."""
 
     def __init__(self, vector_bytes: int, dependences: Dependences) -> None:
         self.vector_bytes, self.dependences = vector_bytes, dependences
         self.choices: dict[st.For, Choice] = {}
+        self.scans: dict[st.For, Scan] = {}
         self.reasons: dict[st.For, str] = {}
 
     def choose(self, block: st.Block, outer: Nest = ()) -> float:
@@ -83,6 +85,8 @@ class Chooser:
             return 0
         interior = pieces[1] if (pieces := peel_scan(loop)) else loop
         body = self.choose(interior.body, (*outer, loop))
+        if (cost := self._as_scan(loop)) < math.inf:
+            return cost
         if not loop.free or hidden_reductions(loop):
             self.reasons[loop] = "each trip depends on the one before"
             return trips * (body + 1)
@@ -103,6 +107,18 @@ class Chooser:
             return scalar
         self.choices[loop] = choice
         return vector
+
+    def _as_scan(self, loop: st.For) -> float:
+        """What it costs, if it is one and its elements come cheaply as vectors."""
+        if (scan := find_scan(loop, self.vector_bytes, self.dependences)) is None:
+            return math.inf
+        free = scan.unchained()
+        estimate = _Estimate(free, lambda *_: None, Variance(free.index, free.body), scan.lanes, self.vector_bytes)
+        cost = estimate.cost + 2 * scan.shuffles
+        if estimate.copies or 2 * cost > scan.lanes * sum(map(own_cost, loop.body.statements)):
+            return math.inf
+        self.scans[loop] = scan
+        return loop.typical_trips / scan.lanes * cost
 
     def _as_vector(self, loop: st.For, outer: Nest) -> Choice | str:
         summary = summarise(loop)

@@ -92,6 +92,8 @@ class _Vectoriser:
             return statement.map_blocks(self.block)
         if statement in self.choices:
             return self._unstretched(self._reading_copies(statement), self.choices[statement])
+        if scan := self.chooser.scans.get(statement):
+            return scan.in_vectors()
         if pieces := peel_scan(statement):
             return Block.of(*pieces)
         loop = statement if statement.cold else statement.map_blocks(self.block)

@@ -6,7 +6,7 @@ import math
 from functools import reduce
 
 from clearwing.loops import terms
-from clearwing.loops.arrays import Place
+from clearwing.loops.arrays import Place, typical_extent
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import nest, order_by_stride
 from clearwing.loops.rewriter import Rewriter
@@ -15,7 +15,7 @@ from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Choose, Let, Term, loaded_places
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
-from clearwing.symbolic import Symbol, free_symbols, hint, nonnegative
+from clearwing.symbolic import Symbol, free_symbols, nonnegative
 
 _WORTH_A_TEST = 4096  # Elements.
 
@@ -107,4 +107,4 @@ def _used(indices: Indices, place: Place) -> Indices:
 
 
 def _size(indices: Indices) -> int:
-    return math.prod(hint(index.high) + 1 for index in indices if isinstance(index, Symbol))
+    return math.prod(typical_extent(index.high + 1) for index in indices if isinstance(index, Symbol))

@@ -15,9 +15,9 @@ from clearwing.backends.llvm.roots import Length, compare_lengths, is_root
 from clearwing.backends.llvm.scope import Scope
 from clearwing.backends.llvm.usage import Usage
 from clearwing.backends.llvm.weaving import joined
-from clearwing.ir.elementwise import ORDERINGS
+from clearwing.ir.elementwise import ORDERINGS, neutral_of
 from clearwing.ir.types import BOOL, INT32
-from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Term, as_dim
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Prefix, Term, as_dim
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
 
@@ -124,12 +124,22 @@ class Values:
                 return self(index)
             case Position(_, index, extent):
                 return self._position(*self.scope.spread([self.real(index), self.real(extent)]))
+            case Prefix(_, combiner, element):
+                return self._prefix(combiner, self.function.splat(self.real(element), self.scope.lanes))
             case Let(_, symbol, value, body):
                 self.scope.symbols[symbol] = self.real(value)
                 return self(body)
             case Choose():
                 return self._choose(term)
         raise InvalidIR(f"unknown term {term}")
+
+    def _prefix(self, combiner: str, vector: Value) -> Value:
+        """Each round doubles the stretch of lanes that a lane has taken in."""
+        lanes, neutral = vector.lanes, constant(neutral_of(combiner, vector.dtype), vector.dtype, vector.lanes)
+        for reach in (1 << bit for bit in range(lanes.bit_length() - 1)):
+            earlier = self.function.shuffle(neutral, range(lanes - reach, 2 * lanes - reach), vector)
+            (vector,) = parts_of(self.primitive(combiner, earlier, vector))
+        return vector
 
     def _position(self, index: Value, extent: Value) -> Value:
         """One test finds that it is neither negative nor too large, as nearly all are."""
