@@ -74,6 +74,7 @@ PORTED_SCIENCE = {
         "binary_rank_test",
         "miller_rabin",
         "slater_excitations",
+        "sliding_tile_playouts",
     ),
     "dense": (
         "gram_schmidt",
@@ -101,6 +102,7 @@ PORTED_SCIENCE = {
         "joint_diagonalisation",
         "hessenberg_triangular",
         "lattice_reduction",
+        "expectation_propagation",
     ),
     "discrete": (
         "rna_folding",
@@ -128,6 +130,7 @@ PORTED_SCIENCE = {
         "bayesian_structure",
         "reconcile_trees",
         "unit_commitment",
+        "peptide_significance",
     ),
     "fields": (
         "driven_cavity",
@@ -155,6 +158,7 @@ PORTED_SCIENCE = {
         "wildfire_spread",
         "polymer_stretching",
         "marangoni_spreading",
+        "cosmic_preheating",
     ),
     "networks": (
         "digit_classifier",
@@ -182,6 +186,7 @@ PORTED_SCIENCE = {
         "involution_layers",
         "equivariant_layers",
         "pool_descriptors",
+        "tabular_attention",
     ),
     "particles": (
         "star_cluster",
@@ -210,6 +215,7 @@ PORTED_SCIENCE = {
         "granular_packing",
         "coulomb_collisions",
         "storage_ring",
+        "helium_droplet",
     ),
     "signals": (
         "echo_canceller",
@@ -236,6 +242,7 @@ PORTED_SCIENCE = {
         "phase_lag_index",
         "suppress_noise",
         "stretch_time",
+        "transit_search",
     ),
     "sparse": (
         "csr_product",
@@ -263,6 +270,7 @@ PORTED_SCIENCE = {
         "tighten_bounds",
         "affinity_propagation",
         "truss_decomposition",
+        "uniformisation",
     ),
     "vision": (
         "harris_corners",
@@ -290,6 +298,7 @@ PORTED_SCIENCE = {
         "radial_symmetry",
         "track_features",
         "scale_space_keypoints",
+        "shape_from_focus",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -313,6 +322,7 @@ PORTED_SCIENCE = {
         "convective_energy",
         "wave_activity_flux",
         "density_jacobian",
+        "clear_air_turbulence",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

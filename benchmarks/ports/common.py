@@ -141,3 +141,17 @@ def flagged(flags, places):
 def higher(a, b):
     """Adding zero keeps `x[k] = higher(x[k], y)` from becoming a branch or a masked store, which are slow."""
     return (a if a > b else b) + 0.0
+
+
+ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(7, -1, -1))
+ROOT_HALF = int(np.float64(0.5**0.5).view(i64))
+
+
+@inlined
+def logarithm(x):
+    """For a positive, normal `x`. Unlike a call to libm, this vectorises."""
+    bits = np.float64(x).view(i64)
+    exponent = (bits - ROOT_HALF) >> 52
+    mantissa = i64(bits - (exponent << 52)).view(np.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    return i32(exponent) * math.log(2) + s * horner(ATANH_SERIES, s * s)

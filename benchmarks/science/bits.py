@@ -700,3 +700,56 @@ def slater_excitations(determinants, block=256):
         swaps += np.bitwise_count((ket ^ hole) & ((hole - 1) ^ (particle - 1)))
         ket = ket ^ hole ^ particle
     return pairs, orbitals, 1 - 2 * (swaps & 1).astype(np.int8)
+
+
+def sliding_tables():
+    """What each row of four nibbles becomes in the game 2048, when it slides down and when it slides up."""
+    shifts = np.arange(0, 16, 4)
+    cells, tables = np.arange(2**16)[:, None] >> shifts & 15, []
+    for way in (1, -1):
+        row = np.take_along_axis(cells[:, ::way], np.argsort(cells[:, ::way] == 0, axis=1, kind="stable"), axis=1)
+        for j in range(3):
+            merge = (row[:, j] == row[:, j + 1]) & (row[:, j] > 0) & (row[:, j] < 15)
+            row[merge, j] += 1
+            row[merge, j + 1 :] = np.pad(row[merge, j + 2 :], ((0, 0), (0, 1)))
+        tables.append(np.sum(row[:, ::way] << shifts, axis=1))
+    return np.array(tables, np.uint16)
+
+
+def transpose_nibbles(board):
+    swap = (board ^ board >> 12) & 0x0000F0F00000F0F0
+    board = board ^ swap ^ swap << 12
+    swap = (board ^ board >> 24) & 0x00000000FF00FF00
+    return board ^ swap ^ swap << 24
+
+
+def slide_rows(board, table):
+    return sum(table[board >> shift & 0xFFFF].astype(np.uint64) << shift for shift in (0, 16, 32, 48))
+
+
+def empty_nibbles(board):
+    board = board | board >> 2
+    return ~(board | board >> 1) & 0x1111111111111111
+
+
+@workload(lambda r, s: (r.integers(1, 2**63, s(3000, 2, least=5), np.uint64), sliding_tables(), s(160, 2)))
+def sliding_tile_playouts(seeds, tables, moves):
+    """Games of 2048, one to a word, that always take the move which leaves most room. Returns boards and lengths."""
+    state, board, played = seeds.copy(), np.zeros_like(seeds), np.zeros(len(seeds), int)
+    games = np.arange(len(seeds))
+    for _ in range(moves):
+        state ^= state << 13
+        state ^= state >> 7
+        state ^= state << 17
+        empty = empty_nibbles(board)
+        pick = (state >> 32) * np.bitwise_count(empty) >> 32
+        for skipped in range(15):
+            empty = np.where(pick > skipped, empty & (empty - 1), empty)
+        board |= (empty & (~empty + 1)) << ((state & 0xFF) < 26)
+        turned = transpose_nibbles(board)
+        options = [slide_rows(board, table) for table in tables]
+        options = np.array(options + [transpose_nibbles(slide_rows(turned, table)) for table in tables])
+        room = np.where(options != board, np.bitwise_count(empty_nibbles(options)), 0)
+        board = options[room.argmax(axis=0), games]
+        played += room.any(axis=0)
+    return board, played

@@ -1,5 +1,7 @@
 """Dense linear algebra in loops and slices, as it looks after translation from C or Fortran."""
 
+import math
+
 import numpy as np
 
 from .registry import workload
@@ -682,3 +684,36 @@ def lattice_reduction(basis, delta=0.9):
         else:
             k += 1
     return R, Z
+
+
+def labelled_points(rng, n):
+    """The prior covariance of points in a plane, and on which side of a blurred curve each lies."""
+    x = rng.uniform(-3, 3, (n, 2))
+    K = 2 * np.exp(-0.5 * np.sum((x[:, None] - x) ** 2, axis=-1)) + 0.05 * np.eye(n)
+    return K, np.sign(np.sin(1.5 * x[:, 0]) + 0.5 * x[:, 1] + rng.normal(0, 0.5, n))
+
+
+def probit_moments(label, mean, variance):
+    """Of a normal density times the probit likelihood of a label."""
+    spread = math.sqrt(1 + variance)
+    z = label * mean / spread
+    ratio = math.sqrt(2 / math.pi) * math.exp(-0.5 * z**2) / math.erfc(-z / math.sqrt(2))
+    return mean + label * variance * ratio / spread, variance - variance**2 * ratio * (z + ratio) / (1 + variance)
+
+
+@workload(lambda r, s: labelled_points(r, s(260, 3, least=7)))
+def expectation_propagation(K, labels, sweeps=3):
+    """Minka's posterior for a Gaussian-process classifier, one site at a time. Also returns the sites."""
+    n = len(labels)
+    Sigma, mu, tau, nu = K.copy(), np.zeros(n), np.zeros(n), np.zeros(n)
+    for _ in range(sweeps):
+        for i in range(n):
+            cavity_tau, cavity_nu = 1 / Sigma[i, i] - tau[i], mu[i] / Sigma[i, i] - nu[i]
+            mean, variance = probit_moments(labels[i], cavity_nu / cavity_tau, 1 / cavity_tau)
+            change = 1 / variance - cavity_tau - tau[i]
+            tau[i] += change
+            nu[i] = mean / variance - cavity_nu
+            column = Sigma[:, i].copy()
+            Sigma -= np.outer(change / (1 + change * column[i]) * column, column)
+            mu = Sigma @ nu
+    return mu, Sigma, tau, nu

@@ -756,3 +756,44 @@ def unit_commitment(demand, least, most, idle, linear, quadratic, start, up, dow
         bounds.append(value[:, 0, -1].sum() + prices @ demand)
         prices = prices + 15 / (1 + iteration) * (demand - power.sum(axis=1)) / most.sum()
     return power, prices, np.array(bounds)
+
+
+RESIDUES = np.array([57, 71, 87, 97, 99, 101, 103, 113, 114, 115, 128, 129, 131, 137, 147, 156, 163, 186])
+ABUNDANCES = np.array([71, 83, 66, 47, 69, 54, 14, 156, 41, 55, 98, 67, 24, 23, 39, 55, 29, 9]) / 1000
+
+
+def scored_spectra(rng, count, mass):
+    """For each peptide, the evidence that a prefix has each whole mass; and its own mass."""
+    evidence, parents = rng.geometric(0.55, (count, mass + 1)) - 1, np.empty(count, int)
+    for k in range(count):
+        prefixes = np.cumsum(rng.choice(RESIDUES, mass // 57 + 1, p=ABUNDANCES))
+        prefixes = prefixes[prefixes <= mass]
+        evidence[k, prefixes] += rng.integers(0, 8, len(prefixes))
+        parents[k] = prefixes[-1]
+    return evidence, parents
+
+
+@workload(lambda r, s: scored_spectra(r, s(6, 2, least=1), s(1800, 2, least=301)))
+def peptide_significance(evidence, parents):
+    """The best peptide for each spectrum, from its end; its score; and the chance of a random one within ten of it."""
+    peptides = np.zeros((len(parents), evidence.shape[1] // 57), int)
+    scores, chances = np.empty(len(parents), int), np.empty(len(parents))
+    for k, (gains, parent) in enumerate(zip(evidence, parents)):
+        best, last = np.full(parent + 1, -(10**6)), np.zeros(parent + 1, int)
+        best[0] = 0
+        for m in range(57, parent + 1):
+            options = best[m - RESIDUES[RESIDUES <= m]]
+            last[m], best[m] = RESIDUES[options.argmax()], options.max() + gains[m]
+        # Kim, Gupta and Pevzner's generating function: the chance of each mass and score.
+        width = best.max() + 1
+        table = np.zeros((parent + 1, width))
+        table[0, 0] = 1
+        for m in np.flatnonzero(best >= 0)[1:]:
+            fits = RESIDUES <= m
+            table[m, gains[m] :] = ABUNDANCES[fits] @ table[m - RESIDUES[fits], : width - gains[m]]
+        scores[k], chances[k] = best[parent], table[parent, max(best[parent] - 10, 0) :].sum()
+        m, length = parent, 0
+        while m > 0:
+            peptides[k, length] = last[m]
+            m, length = m - last[m], length + 1
+    return peptides, scores, chances

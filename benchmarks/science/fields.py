@@ -858,3 +858,31 @@ def marangoni_spreading(h, soap, steps, dx=0.2, dt=4e-3, capillarity=0.005, bond
             field -= dt / dx * (np.diff(fy, axis=0, prepend=0, append=0) + np.diff(fx.T, axis=1, prepend=0, append=0))
         thinnest[step] = h.min()
     return thinnest
+
+
+def end_of_inflation(rng, n):
+    """The inflaton, the field that it decays into, and the rate of change of each."""
+    return tuple(rng.normal(mean, 0.01, (n, n, n)) for mean in (1.0, 0.0, -0.7, 0.0))
+
+
+def box_laplacian(f, dx):
+    return (sum(np.roll(f, shift, axis) for axis in range(3) for shift in (1, -1)) - 6 * f) / dx**2
+
+
+@workload(lambda r, s: (*end_of_inflation(r, s(44, 4, least=5)), s(32, 4)))
+def cosmic_preheating(phi, chi, phi_dot, chi_dot, steps, dx=0.2, dt=0.02, coupling=100.0, quartic=10.0, hubble=0.5):
+    """Two scalar fields resonate in an expanding box, in place. Returns each step's scale factor and energies."""
+    a, history = 1.0, []
+    for _ in range(steps):
+        lap_phi, lap_chi = box_laplacian(phi, a * dx), box_laplacian(chi, a * dx)
+        phi_dot += dt * (lap_phi - 3 * hubble * phi_dot - (1 + coupling * chi**2) * phi)
+        chi_dot += dt * (lap_chi - 3 * hubble * chi_dot - (coupling * phi**2 + quartic * chi**2) * chi)
+        kinetic = 0.5 * np.mean(phi_dot**2 + chi_dot**2)
+        gradient = -0.5 * np.mean(phi * lap_phi + chi * lap_chi)
+        potential = np.mean(0.5 * phi**2 * (1 + coupling * chi**2) + 0.25 * quartic * (chi**2) ** 2)
+        phi += dt * phi_dot
+        chi += dt * chi_dot
+        hubble -= dt * (kinetic + gradient / 3)
+        a *= np.exp(hubble * dt)
+        history.append((a, kinetic, gradient, potential))
+    return np.array(history)

@@ -762,3 +762,44 @@ def pool_descriptors(x, assign, bias, centres, project, gate):
     residuals = np.einsum("bnk,bnd->bkd", shares, x, optimize=True) - shares.sum(axis=1)[..., None] * centres
     hidden = normalised(normalised(residuals).reshape(batch, -1)) @ project
     return normalised(hidden / (1 + np.exp(-hidden @ gate)))
+
+
+def table_and_weights(rng, rows, features=48, width=32, steps=4, classes=7):
+    """Rows of a table; the weights of the shared layer, of each step's own layer and attention, and of the head."""
+    shapes = (features, 2 * width), (steps + 1, width, 2 * width), (steps, width // 2, features), (width // 2, classes)
+    layers = (rng.standard_normal(shape, np.float32) * 1.5 / shape[-2] ** 0.5 for shape in shapes)
+    return rng.standard_normal((rows, features), np.float32), *layers
+
+
+def gated_linear(x):
+    value, gate = np.split(x, 2, axis=1)
+    return value / (1 + np.exp(-gate))
+
+
+def sparsemax(z):
+    """Martins and Astudillo's projection of each row onto the simplex."""
+    ordered = -np.sort(-z, axis=1)
+    thresholds = (np.cumsum(ordered, axis=1) - 1) / np.arange(1, z.shape[1] + 1, dtype=z.dtype)
+    support = np.sum(ordered > thresholds, axis=1, keepdims=True)
+    return np.maximum(z - np.take_along_axis(thresholds, support - 1, axis=1), 0)
+
+
+@workload(lambda r, s: table_and_weights(r, s(12_000, least=5)))
+def tabular_attention(x, shared, own, attend, head, relaxation=1.3):
+    """Arik and Pfister's TabNet picks a few columns at each step. Returns class shares, and columns' importance."""
+
+    def transform(features, step):
+        hidden = gated_linear(features @ shared)
+        return np.split((hidden + gated_linear(hidden @ own[step])) * 0.5**0.5, 2, axis=1)
+
+    prior, decisions, importance = np.ones_like(x), 0, 0
+    _, context = transform(x, 0)
+    for step in range(len(attend)):
+        mask = sparsemax(prior * (context @ attend[step]))
+        prior *= relaxation - mask
+        decision, context = transform(mask * x, step + 1)
+        decision = np.maximum(decision, 0)
+        decisions = decisions + decision
+        importance = importance + np.mean(mask * decision.sum(axis=1, keepdims=True), axis=0, dtype=float)
+    odds = np.exp(decisions @ head)
+    return odds / odds.sum(axis=1, keepdims=True), (importance / importance.sum()).astype(x.dtype)

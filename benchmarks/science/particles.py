@@ -1,5 +1,6 @@
 """Particle methods and Monte Carlo."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -801,3 +802,40 @@ def storage_ring(bunch, magnets, turns, aperture=2e-2, voltage=2e-3, wavenumber=
         delta += voltage * np.sin(wavenumber * z) - np.interp(z, grid, induced)
         sizes.append([x.std(), y.std(), z.std()])
     return np.array([x, px, y, py, z, delta]), np.array(sizes)
+
+
+def droplet_walkers(rng, walkers, atoms, sweeps=3):
+    """Copies of a shaken cluster, in ångströms; and the steps and the uniform numbers of every move."""
+    side = math.ceil(atoms ** (1 / 3))
+    sites = 3.8 * (np.indices((side,) * 3).reshape(3, -1).T[:atoms] - (side - 1) / 2)
+    moves = rng.normal(0, 0.5, (sweeps, atoms, walkers, 3)), rng.random((sweeps, atoms, walkers))
+    return sites + rng.uniform(-0.4, 0.4, (walkers, atoms, 3)), *moves
+
+
+def log_amplitude(position, others, core, alpha):
+    """The terms of McMillan's trial function that hold one atom."""
+    r = np.linalg.norm(others - position[:, None], axis=-1)
+    return -0.5 * np.sum((core / r) ** 5, axis=1) - alpha * np.sum(position**2, axis=1)
+
+
+@workload(lambda r, s: droplet_walkers(r, s(200, 3), s(40, 3, least=5)))
+def helium_droplet(R, steps, uniforms, core=3.0, alpha=0.02, kinetic=6.06, epsilon=10.22, sigma=2.556):
+    """Variational Monte Carlo, in place. Returns the local energies after each sweep, and the moves accepted."""
+    walkers, atoms, _ = R.shape
+    energies, accepted = np.empty((len(steps), walkers)), np.zeros(walkers, int)
+    for sweep in range(len(steps)):
+        for i in range(atoms):
+            others, trial = np.delete(R, i, axis=1), R[:, i] + steps[sweep, i]
+            gain = log_amplitude(trial, others, core, alpha) - log_amplitude(R[:, i], others, core, alpha)
+            accept = np.log(uniforms[sweep, i]) < 2 * gain
+            R[accept, i] = trial[accept]
+            accepted += accept
+        d = R[:, :, None] - R[:, None]
+        r2 = np.sum(d**2, axis=-1)
+        r2[:, np.arange(atoms), np.arange(atoms)] = np.inf
+        pull, six = (core**2 / r2) ** 2.5 / r2, (sigma**2 / r2) ** 3
+        drift = 2.5 * np.einsum("wij,wijk->wik", pull, d) - 2 * alpha * R
+        laplacian = -10 * pull.sum(axis=(1, 2)) - 6 * alpha * atoms
+        potential = 2 * epsilon * np.sum(six * (six - 1), axis=(1, 2))
+        energies[sweep] = potential - kinetic * (laplacian + np.sum(drift**2, axis=(1, 2)))
+    return energies, accepted

@@ -634,3 +634,27 @@ def stretch_time(audio, factor=1.3, size=512, tolerance=128):
         out[frame * hop : frame * hop + size] += window[:, None] * audio[start : start + size]
         weight[frame * hop : frame * hop + size] += window
     return out / weight[:, None], starts
+
+
+def light_curve(rng, n, trials):
+    """Ninety days of a star's brightness and its errors, with a planet that dims it; and the frequencies to try."""
+    t, error = np.sort(rng.uniform(0, 90, n)), rng.uniform(5e-4, 1e-3, n)
+    flux = 1 - 1e-3 * ((t - 1.1) % 3.7 < 0.12) + error * rng.standard_normal(n)
+    return t, flux, error, np.linspace(0.1, 0.6, trials)
+
+
+@workload(lambda r, s: (*light_curve(r, s(6000, 2, least=301), s(900, 2, least=5)), np.array([2, 3, 4, 6, 8, 11, 15])))
+def transit_search(t, flux, error, frequencies, widths, bins=200):
+    """Kovács, Zucker and Mazeh's box least squares: the spectrum, its best period, and how far that stands out."""
+    weight = error**-2 / np.sum(error**-2)
+    signal = weight * (flux - np.average(flux, weights=weight))
+    start, spectrum = np.arange(bins), np.empty(len(frequencies))
+    end = start + widths[:, None]
+    for k, frequency in enumerate(frequencies):
+        phase = ((t - t[0]) * frequency % 1 * bins).astype(int)
+        folded = np.array([np.bincount(phase, weight, bins), np.bincount(phase, signal, bins)])
+        running = np.cumsum(np.hstack([np.zeros((2, 1)), folded, folded[:, : widths.max()]]), axis=1)
+        inside, dip = running[:, end] - running[:, None, :bins]
+        spectrum[k] = np.sqrt(np.max(np.minimum(dip, 0) ** 2 / (inside * (1 - inside) + 1e-6)))
+    best = np.argmax(spectrum)
+    return spectrum, 1 / frequencies[best], (spectrum[best] - spectrum.mean()) / spectrum.std()

@@ -779,3 +779,34 @@ def truss_decomposition(indptr, indices):
         else:
             k += 1
     return counts, truss
+
+
+def queueing_chain(rng, room):
+    """The transitions and rates of three queues with rework; a first distribution; and the lengths in each state."""
+    lengths = np.indices((room,) * 3).reshape(3, -1).T
+    jumps = np.array([[1, 0, 0], [-1, 1, 0], [0, -1, 1], [0, 0, -1], [1, 0, -1], [0, -1, 0]])
+    after = lengths[:, None] + jumps
+    source, kind = np.nonzero(((after >= 0) & (after < room)).all(axis=-1))
+    rate = np.array([1.0, 1.4, 1.1, 0.9, 0.3, 0.2])[kind] * rng.uniform(0.8, 1.2, len(kind))
+    start = np.exp(-4 * lengths.sum(axis=1) / room)
+    return source, after[source, kind] @ [room**2, room, 1], rate, start / start.sum(), lengths.astype(float)
+
+
+@workload(lambda r, s: (*queueing_chain(r, s(28, 3)), np.array([0.5, 1.5, 3.0, 5.0, 8.0])))
+def uniformisation(source, target, rate, p, rewards, times, tolerance=1e-9):
+    """Jensen's method for a Markov chain in continuous time: the last distribution, and the rewards at each time."""
+    n = len(p)
+    leaving = np.bincount(source, rate, n)
+    clock = 1.02 * leaving.max()
+    stay, jump, expected = 1 - leaving / clock, rate / clock, []
+    for interval in np.diff(times, prepend=0):
+        weight = covered = np.exp(-clock * interval)
+        term, p, k = p, weight * p, 0
+        while covered < 1 - tolerance:
+            k += 1
+            term = stay * term + np.bincount(target, jump * term[source], n)
+            weight *= clock * interval / k
+            covered += weight
+            p += weight * term
+        expected.append(p @ rewards)
+    return p, np.array(expected)

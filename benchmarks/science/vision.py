@@ -763,3 +763,34 @@ def scale_space_keypoints(image, octaves=3, scales=3, sigma=1.6, contrast=0.01, 
         found.append(np.vstack([place, D[k, i, j] + 0.5 * np.sum(slope * offset, axis=0)]).T[rounded])
         base = stack[scales][::2, ::2]
     return np.concatenate(found)
+
+
+def focal_stack(rng, frames, height, width):
+    """Colour pictures of a rough, hilly surface, whose grain fades away from the plane of focus."""
+    y, x = np.ix_(np.linspace(0, 5, height), np.linspace(0, 7, width))
+    relief, grain = (frames - 1) * (0.5 + 0.45 * np.sin(x) * np.cos(y)), rng.normal(0, 30, (height, width))
+    tint = 128 + 40 * np.sin((x + y)[..., None] + np.arange(3))
+    pictures = (grain / (1 + (k - relief) ** 2 / 4) + rng.normal(0, 1, grain.shape) for k in range(frames))
+    return np.array([np.clip(tint + picture[..., None], 0, 255).astype(np.uint8) for picture in pictures])
+
+
+def focus_measure(picture, radius):
+    """Nayar's modified Laplacian, summed over a square."""
+    grey = np.pad(picture @ np.array([77, 150, 29], np.int32) >> 8, radius + 1, mode="edge")
+    twice = 2 * grey[1:-1, 1:-1]
+    laplacian = np.abs(twice - grey[:-2, 1:-1] - grey[2:, 1:-1]) + np.abs(twice - grey[1:-1, :-2] - grey[1:-1, 2:])
+    table, side = np.pad(laplacian.cumsum(axis=0).cumsum(axis=1), (1, 0)), 2 * radius + 1
+    return table[side:, side:] - table[side:, :-side] - table[:-side, side:] + table[:-side, :-side]
+
+
+@workload(lambda r, s: (focal_stack(r, s(15, 3), s(360, 3, least=11), s(480, 3, least=13)),))
+def shape_from_focus(stack, radius=3):
+    """The depth at which each pixel is sharpest, by a Gaussian through three frames; and a picture all in focus."""
+    frames, height, width, _ = stack.shape
+    focus = np.array([focus_measure(picture, radius) for picture in stack])
+    best, (y, x) = focus.argmax(axis=0), np.ogrid[:height, :width]
+    before, peak, after = (np.log1p(focus[np.clip(best + k, 0, frames - 1), y, x]) for k in (-1, 0, 1))
+    offset = 0.5 * (after - before) / (2 * peak - before - after + 1e-9)
+    depth = np.pad(best + np.where((best > 0) & (best < frames - 1), offset, 0), 1, mode="edge")
+    smooth = np.median([depth[i : i + height, j : j + width] for i in range(3) for j in range(3)], axis=0)
+    return smooth, stack[best, y, x]

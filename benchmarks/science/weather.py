@@ -800,3 +800,34 @@ def density_jacobian(T, S, z, surface, dx=2000.0, dy=2500.0, g=9.81, rho0=1025.0
     east = -g / (rho0 * dx) * (np.diff(pressure, axis=2) + cubic_integrals(rho, z, 2))
     north = -g / (rho0 * dy) * (np.diff(pressure, axis=1) + cubic_integrals(rho, z, 1))
     return east, north
+
+
+def jet_stream(rng, nz, ny, nx):
+    """The winds and potential temperature about a meandering jet, and the uneven heights of the levels."""
+    heights = 5000 + 9000 * np.linspace(0, 1, nz) ** 1.3
+    z, y, x = np.ix_(heights, np.linspace(-1, 1, ny), np.linspace(0, 9, nx))
+    across = 4 * (y - 0.3 * np.sin(x))
+    core = 60 * np.exp(-(across**2) - ((z - 10_000) / 3000) ** 2)
+    noise = rng.normal(0, 0.3, (3, nz, ny, nx))
+    theta = 290 + 0.005 * z - 8 * np.tanh(across) + 0.2 * noise[2]
+    return 10 + core + noise[0], 0.4 * core * np.cos(x) + noise[1], theta, heights
+
+
+@workload(lambda r, s: jet_stream(r, s(24, 3), s(121, 3, least=7), s(200, 3, least=9)))
+def clear_air_turbulence(u, v, theta, heights, dx=25e3, gravity=9.81, log_mean=-2.57, log_spread=0.51):
+    """Four indices, each mapped level by level onto a log-normal rate of dissipation. Their mean, and its worst."""
+    (uz, uy, ux), (vz, vy, vx), (tz, ty, tx) = (np.gradient(f, heights, dx, dx) for f in (u, v, theta))
+    shear = np.hypot(uz, vz)
+    stretching, shearing, divergence = ux - vy, vx + uy, ux + vy
+    deformation = np.hypot(stretching, shearing)
+    ellrod = shear * deformation
+    brown = np.sqrt(0.3 * (vx - uy + 1e-4) ** 2 + deformation**2) * shear**2 / 24
+    inverse_richardson = shear**2 / np.maximum(gravity / theta * tz, 1e-6)
+    slope = np.hypot(tx, ty) + 1e-9
+    frontogenesis = -0.5 * (divergence * slope + (stretching * (tx**2 - ty**2) + 2 * shearing * tx * ty) / slope)
+    rate = np.zeros_like(u)
+    for index, floor in ((ellrod, 1e-9), (brown, 1e-13), (inverse_richardson, 1e-4), (frontogenesis, 1e-11)):
+        logs = np.log(np.abs(index) + floor)
+        anomaly = (logs - logs.mean(axis=(1, 2), keepdims=True)) / logs.std(axis=(1, 2), keepdims=True)
+        rate += np.exp(log_mean + log_spread * anomaly) / 4
+    return rate, rate.max(axis=0)

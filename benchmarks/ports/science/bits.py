@@ -1404,3 +1404,76 @@ def slater_excitations(determinants, block=256):
     pairs, orbitals, signs = np.empty((total, 2), int), np.empty((total, 4), np.int8), np.empty(total, np.int8)
     describe_rows(determinants, starts, marks, firsts, bounds, pairs, orbitals, signs)
     return pairs, orbitals.reshape(-1, 2, 2), signs
+
+
+GAMES = 128  # Side by side. Only the look-ups go one at a time.
+LOW_BITS = u64(0x1111111111111111)
+
+
+@inlined
+def transposed(board):
+    swap = (board ^ board >> u64(12)) & u64(0x0000F0F00000F0F0)
+    board ^= swap ^ swap << u64(12)
+    swap = (board ^ board >> u64(24)) & u64(0x00000000FF00FF00)
+    return board ^ swap ^ swap << u64(24)
+
+
+@inlined
+def vacancies(board):
+    board |= board >> u64(2)
+    return ~(board | board >> u64(1)) & LOW_BITS
+
+
+@serial
+def add_tiles(states, boards, turned):
+    """A product counts the vacancies below each nibble, and the one whose count is the pick takes the tile."""
+    for k in range(len(states)):
+        state = states[k] ^ states[k] << u64(13)
+        state ^= state >> u64(7)
+        state ^= state << u64(17)
+        empty = vacancies(boards[k])
+        pick = (state >> u64(32)) * ones(empty) >> u64(32)
+        place = empty & vacancies((empty << u64(4)) * LOW_BITS ^ pick * LOW_BITS)
+        board = boards[k] | place << u64((state & u64(0xFF)) < u64(26))
+        states[k], boards[k], turned[k] = state, board, transposed(board)
+
+
+@serial
+def choose_moves(boards, down, up, played):
+    n = len(boards)
+    down_turned, up_turned = down[n:], up[n:]
+    for k in range(n):
+        board, choice, most = boards[k], boards[k], u64(0)
+        for option in (down[k], up[k], transposed(down_turned[k]), transposed(up_turned[k])):
+            room = ones(vacancies(option)) if option != board else u64(0)
+            choice, most = option if room > most else choice, max(most, room)
+        boards[k] = choice
+        played[k] += most > 0
+
+
+@serial
+def play_games(seeds, slides, moves, out, played):
+    n, states = len(seeds), seeds.copy()
+    both, down, up = np.zeros(2 * n, u64), np.empty(2 * n, u64), np.empty(2 * n, u64)
+    rows, down_rows, up_rows, found = both.view(u16), down.view(u16), up.view(u16), np.empty(8 * n, u32)
+    for _ in range(moves):
+        add_tiles(states, both[:n], both[n:])
+        for k in range(len(rows)):
+            found[k] = slides[rows[k]]
+        for k in range(len(rows)):
+            down_rows[k], up_rows[k] = found[k], found[k] >> 16
+        choose_moves(both[:n], down, up, played)
+    out[:] = both[:n]
+
+
+@threaded
+def play_all(seeds, slides, moves, boards, played):
+    for block in prange(-(-len(seeds) // GAMES)):
+        lo, hi = block * GAMES, (block + 1) * GAMES
+        play_games(seeds[lo:hi], slides, moves, boards[lo:hi], played[lo:hi])
+
+
+def sliding_tile_playouts(seeds, tables, moves):
+    boards, played = np.empty_like(seeds), np.zeros(len(seeds), int)
+    play_all(seeds, tables[0] | tables[1].astype(u32) << 16, moves, boards, played)
+    return boards, played

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numba import get_num_threads, njit, prange
+from scipy.linalg.blas import dgemm
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -21,6 +22,7 @@ from benchmarks.ports.common import (
     subtract_rows,
     threaded,
 )
+from benchmarks.science.dense import probit_moments
 
 i32, u32, u64 = np.int32, np.uint32, np.uint64
 
@@ -1232,3 +1234,38 @@ def lattice_reduction(basis, delta=0.9):
     Rt, Zt = basis.T.copy(), np.eye(len(basis))
     order = reduce_basis(Rt, Zt, delta)
     return Rt[order].T.copy(), Zt[order].T.astype(int, order="C")
+
+
+SITES = 24  # Whose updates of the covariance wait for one matrix product.
+tilted_moments = inlined(probit_moments)
+
+
+@finite
+def update_sites(Sigma, labels, lo, mu, tau, nu, columns, scaled):
+    weights = np.empty(len(columns))
+    for k in range(len(columns)):
+        i, column = lo + k, columns[k]
+        for j in range(len(mu)):
+            column[j] = Sigma[i, j]
+        for j in range(k):
+            weights[j] = scaled[j, i]
+        subtract_rows(column, weights[:k], columns, 0)
+        cavity_tau, cavity_nu = 1 / column[i] - tau[i], mu[i] / column[i] - nu[i]
+        mean, variance = tilted_moments(labels[i], cavity_nu / cavity_tau, 1 / cavity_tau)
+        change, shift = 1 / variance - cavity_tau - tau[i], mean / variance - cavity_nu - nu[i]
+        tau[i], nu[i], factor = tau[i] + change, nu[i] + shift, change / (1 + change * column[i])
+        step = shift - factor * (mu[i] + shift * column[i])
+        for j in range(len(mu)):
+            mu[j] += step * column[j]
+            scaled[k, j] = factor * column[j]
+
+
+def expectation_propagation(K, labels, sweeps=3):
+    n = len(labels)
+    Sigma, (mu, tau, nu), work = K.copy(), np.zeros((3, n)), np.empty((2, SITES, n))
+    for _ in range(sweeps):
+        for lo in range(0, n, SITES):
+            columns, scaled = work[:, : n - lo]
+            update_sites(Sigma, labels, lo, mu, tau, nu, columns, scaled)
+            dgemm(-1.0, columns.T, scaled.T, 1.0, Sigma.T, trans_b=True, overwrite_c=True)
+    return mu, Sigma, tau, nu

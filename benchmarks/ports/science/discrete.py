@@ -20,7 +20,7 @@ from benchmarks.ports.common import (
     share,
     threaded,
 )
-from benchmarks.science.discrete import kimura_transitions
+from benchmarks.science.discrete import ABUNDANCES, RESIDUES, kimura_transitions
 
 i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
 
@@ -1247,3 +1247,58 @@ def unit_commitment(demand, least, most, idle, linear, quadratic, start, up, dow
         bounds[iteration] = plan_all(tables, prices, iteration == rounds - 1, supplies, power) + prices @ demand
         prices = prices + 15 / (1 + iteration) * (demand - supplies.sum(axis=0)) / capacity
     return power, prices, bounds
+
+
+LIGHTEST, HEAVIEST = int(RESIDUES[0]), int(RESIDUES[-1])
+RING = 256  # Masses that are kept: more than a residue spans.
+
+
+@serial
+def best_scores(gains, parent):
+    """No mass depends on the 56 before it, so those go side by side. Impossible masses stand before zero."""
+    best = np.full(HEAVIEST + parent + 1, -(10**6), i32)
+    best[HEAVIEST] = 0
+    for lo in range(LIGHTEST, parent + 1, LIGHTEST):
+        run, extra = best[HEAVIEST + lo : HEAVIEST + lo + LIGHTEST], gains[lo:]
+        for residue in RESIDUES:
+            earlier = best[HEAVIEST + lo - residue :]
+            for k in range(len(run)):
+                run[k] = max(run[k], i32(earlier[k] + extra[k]))
+    return best
+
+
+@finite
+def judge_spectrum(gains, parent, peptide):
+    """Rows count down from each mass's best score. What falls over ten behind can never catch up, and is dropped."""
+    best, table, starts = best_scores(gains, parent), np.zeros(RING * 32), np.empty(len(RESIDUES), u32)
+    table[16] = 1
+    for m in range(LIGHTEST, parent + 1):
+        top = best[u64(HEAVIEST + m)] - gains[m]
+        for r in range(len(RESIDUES)):
+            behind = min(top - best[u64(HEAVIEST + m - RESIDUES[r])], 16)
+            starts[r] = ((m - RESIDUES[r]) & RING - 1) * 32 + 16 - max(behind, 0)
+        for k in range(11):
+            total = 0.0
+            for r in range(len(RESIDUES)):
+                total += ABUNDANCES[r] * table[starts[r] + u64(k)]
+            table[u64((m & RING - 1) * 32 + 16 + k)] = total
+    m, length = parent, 0
+    while m > 0:
+        r = 0
+        while best[HEAVIEST + m - RESIDUES[r]] + gains[m] != best[HEAVIEST + m]:
+            r += 1
+        peptide[length], m, length = RESIDUES[r], m - RESIDUES[r], length + 1
+    return best[-1], table[parent % RING * 32 :][:32].sum()
+
+
+@threaded
+def judge_spectra(evidence, parents, peptides, scores, chances):
+    for k in prange(len(parents)):
+        scores[k], chances[k] = judge_spectrum(evidence[k], parents[k], peptides[k])
+
+
+def peptide_significance(evidence, parents):
+    peptides = np.zeros((len(parents), evidence.shape[1] // LIGHTEST), int)
+    scores, chances = np.empty(len(parents), int), np.empty(len(parents))
+    judge_spectra(evidence, parents, peptides, scores, chances)
+    return peptides, scores, chances

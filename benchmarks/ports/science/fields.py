@@ -1462,3 +1462,69 @@ def marangoni_spreading(h, soap, steps, dx=0.2, dt=4e-3, capillarity=0.005, bond
         old, new = new, old
     h[:], soap[:] = old[:, :, 1:-1]
     return least.min(axis=1).view(float)
+
+
+@inlined
+def plane_laplacian(field, i, n, out):
+    """As one flat run, with the rows and columns that wrap around mended afterwards."""
+    own, below, above, size = field[i], field[i - 1], field[(i + 1) % n], n * n
+    middle, west, east, north = own[n:], own[n - 1 :], own[n + 1 :], own[2 * n :]
+    under, over, inner = below[n:], above[n:], out[n:]
+    for k in range(size - 2 * n):
+        inner[k] = under[k] + over[k] + west[k] + east[k] + own[k] + north[k] - 6 * middle[k]
+    for row, before, after in ((0, size - n, n), (size - n, size - 2 * n, 0)):
+        for k in range(n):
+            at, sides = u64(row + k), own[u64(before + k)] + own[u64(after + k)]
+            sides += own[u64(row + (k - 1 if k else n - 1))] + own[u64(row + (k + 1 if k < n - 1 else 0))]
+            out[at] = below[at] + above[at] + sides - 6 * own[at]
+    for row in range(n, size - n, n):
+        out[u64(row)] += own[u64(row + n - 1)] - own[u64(row - 1)]
+        out[u64(row + n - 1)] += own[u64(row)] - own[u64(row + n)]
+
+
+@finite
+def kick_and_drift(own, other, speed, laplacian, mass, quartic, constants, new):
+    """Returns twice the kinetic, gradient and potential energies, with half of the coupling's."""
+    (dt, stiffness, drag, coupling), kinetic, gradient, potential = constants, 0.0, 0.0, 0.0
+    for k in range(len(own)):
+        f, pull, mixed = own[k], stiffness * laplacian[k], coupling * other[k] ** 2
+        rate = drag * speed[k] + dt * (pull - (mass + mixed + quartic * f * f) * f)
+        speed[k], new[k] = rate, f + dt * rate
+        kinetic, gradient = kinetic + rate * rate, gradient - f * pull
+        potential += f * f * (mass + 0.5 * (mixed + quartic * f * f))
+    return kinetic, gradient, potential
+
+
+@finite
+def advance_planes(fields, speeds, lo, hi, quartic, constants, new, sums):
+    laplacian = np.empty(fields[0].shape[1])
+    for i in range(lo, hi):
+        for c in range(2):
+            plane_laplacian(fields[c], i, len(fields[c]), laplacian)
+            own, other = fields[c][i], fields[1 - c][i]
+            energies = kick_and_drift(own, other, speeds[c][i], laplacian, 1.0 - c, quartic * c, constants, new[c][i])
+            for k in range(3):
+                sums[k] += energies[k]
+
+
+@threaded
+def advance_fields(phi, chi, phi_dot, chi_dot, quartic, dt, stiffness, drag, coupling, new_phi, new_chi, sums):
+    for part in prange(len(sums)):
+        lo, hi = share(part, len(sums), len(phi))
+        constants = dt, stiffness, drag, coupling
+        advance_planes((phi, chi), (phi_dot, chi_dot), lo, hi, quartic, constants, (new_phi, new_chi), sums[part])
+
+
+def cosmic_preheating(phi, chi, phi_dot, chi_dot, steps, dx=0.2, dt=0.02, coupling=100.0, quartic=10.0, hubble=0.5):
+    old, speeds = ([f.reshape(len(f), -1) for f in pair] for pair in ((phi, chi), (phi_dot, chi_dot)))
+    a, new, history = 1.0, np.empty((2, *old[0].shape)), np.empty((steps, 4))
+    for step in range(steps):
+        sums = np.zeros((get_num_threads(), 16))
+        advance_fields(*old, *speeds, quartic, dt, (a * dx) ** -2, 1 - 3 * hubble * dt, coupling, *new, sums)
+        kinetic, gradient, potential = sums.sum(axis=0)[:3] / (2 * phi.size)
+        hubble -= dt * (kinetic + gradient / 3)
+        a *= math.exp(hubble * dt)
+        history[step], old, new = (a, kinetic, gradient, potential), new, old
+    if steps % 2:
+        phi[:], chi[:] = (f.reshape(phi.shape) for f in old)
+    return history

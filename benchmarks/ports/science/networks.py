@@ -1734,3 +1734,103 @@ def pool_descriptors(x, assign, bias, centres, project, gate):
     pool(x, assign, bias, centres, project.reshape(*centres.shape, -1), get_num_threads(), hidden)
     hidden /= 1 + np.exp(-np.vecmat(hidden, gate))
     return hidden / np.maximum(np.linalg.norm(hidden, axis=-1, keepdims=True), 1e-12)
+
+
+RECORDS = 64  # At a time, one to a lane. Products of so few stay on the calling thread.
+
+
+@inlined
+def gated(value, gate):
+    above, below = exp_fraction(min(max(gate, f32(-20)), f32(20)))
+    return value * above / (above + below)
+
+
+@finite
+def transform_records(features, shared, own, products, hidden):
+    np.dot(shared, features, products)
+    values, gates, out = products.ravel(), products[len(hidden) :].ravel(), hidden.ravel()
+    for k in range(len(out)):
+        out[k] = gated(values[k], gates[k])
+    np.dot(own, hidden, products)
+    for k in range(len(out)):
+        out[k] = (out[k] + gated(values[k], gates[k])) * f32(0.5**0.5)
+
+
+@finite
+def simplex_thresholds(z, work):
+    """Michelot's iteration, which needs no sort. A threshold only rises, and stops when its support does."""
+    work[:RECORDS], before = -1e30, f32(-1)
+    while True:
+        work[RECORDS:] = 0
+        for c in range(0, len(z), 4):
+            for k in range(RECORDS):
+                total, count = work[k + RECORDS], work[k + 2 * RECORDS]
+                for d in range(4):
+                    value = z[u64(c + d), k]
+                    total += value if value > work[k] else f32(0)
+                    count += f32(1) if value > work[k] else f32(0)
+                work[k + RECORDS], work[k + 2 * RECORDS] = total, count
+        support = f32(0)
+        for k in range(RECORDS):
+            work[k] = max(work[k], (work[k + RECORDS] - f32(1)) / work[k + 2 * RECORDS]) + f32(0)
+            support += work[k + 2 * RECORDS]
+        if support == before:
+            return
+        before = support
+
+
+@finite
+def attend_records(table, shared, own, attend, head, relaxation, shares, importance):
+    features, half, work, votes = table.shape[1], len(head), np.empty(3 * RECORDS, f32), np.empty(RECORDS, f32)
+    space, products = np.zeros((4, features, RECORDS), f32), np.empty((4 * half, RECORDS), f32)
+    x, prior, z, masked = space[0], space[1], space[2], space[3]
+    hidden, decisions = np.empty((2 * half, RECORDS), f32), np.empty((half, RECORDS), f32)
+    for lo in range(0, len(table), RECORDS):
+        some = table[lo : lo + RECORDS]
+        for c in range(features):
+            for k in range(len(some)):
+                x[c, k] = some[k, c]
+        prior[:], decisions[:] = 1, 0
+        transform_records(x, shared, own[0], products, hidden)
+        for step in range(len(attend)):
+            np.dot(attend[step], hidden[half:], z)
+            scores, priors = z.ravel(), prior.ravel()
+            for k in range(len(scores)):
+                scores[k] *= priors[k]
+            simplex_thresholds(z, work)
+            for c in range(features):
+                for k in range(x.shape[1]):
+                    mask = max(z[c, k] - work[k], f32(0))
+                    z[c, k], masked[c, k], prior[c, k] = mask, mask * x[c, k], prior[c, k] * (relaxation - mask)
+            transform_records(masked, shared, own[step + 1], products, hidden)
+            votes[:] = 0
+            for c in range(half):
+                for k in range(len(some)):
+                    decision = max(hidden[c, k], f32(0))
+                    decisions[c, k] += decision
+                    votes[k] += decision
+            importance += np.dot(z, votes)
+        odds = np.dot(head.T, decisions)
+        votes[:] = 0
+        for c in range(len(odds)):
+            for k in range(len(some)):
+                above, below = exp_fraction(odds[c, k])
+                odds[c, k] = above / below
+                votes[k] += above / below
+        for k in range(len(some)):
+            for c in range(len(odds)):
+                shares[u64(lo + k), c] = odds[c, k] / votes[k]
+
+
+@threaded
+def attend_table(x, shared, own, attend, head, relaxation, shares, importance):
+    for part in prange(len(importance)):
+        lo, hi = share(part, len(importance), len(x))
+        attend_records(x[lo:hi], shared, own, attend, head, relaxation, shares[lo:hi], importance[part])
+
+
+def tabular_attention(x, shared, own, attend, head, relaxation=1.3):
+    """For a multiple of four columns."""
+    shares, importance = np.empty((len(x), head.shape[1]), f32), np.zeros((get_num_threads(), x.shape[1]))
+    attend_table(x, shared.T.copy(), own.mT.copy(), attend.mT.copy(), head, f32(relaxation), shares, importance)
+    return shares, (importance.sum(axis=0) / importance.sum()).astype(f32)

@@ -1587,3 +1587,70 @@ def storage_ring(bunch, magnets, turns, aperture=2e-2, voltage=2e-3, wavenumber=
     survivors = np.empty((6, counts.sum()))
     copy_blocks(survivors, blocks, counts, False)
     return survivors, sizes
+
+
+@inlined
+def inverse_fifths(x, y, z, xs, ys, zs, out):
+    total = 0.0
+    for j in range(len(out)):
+        r2 = (xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2
+        out[j] = 1 / (r2 * r2 * math.sqrt(r2))
+        total += out[j]
+    return total
+
+
+FAR = 1e20  # Where an atom is put to leave it out of a sum.
+
+
+@finite
+def walk(R, steps, uniforms, w, constants, energies):
+    """Keeps each pair's inverse fifth power, so that a move takes one row of roots and the energy takes none."""
+    (core, alpha, kinetic, epsilon, sigma), atoms, accepted = constants, len(R), 0
+    lanes = -(-atoms // 8) * 8
+    at, pairs, trial = np.full((3, lanes), FAR), np.empty((atoms, lanes)), np.empty(lanes)
+    at[:, :atoms] = R.T
+    xs, ys, zs = at[0], at[1], at[2]
+    for i in range(atoms):
+        x, xs[i] = xs[i], FAR
+        inverse_fifths(x, ys[i], zs[i], xs, ys, zs, pairs[i])
+        xs[i] = x
+    for sweep in range(len(steps)):
+        for i in range(atoms):
+            x, y, z, before = xs[i], ys[i], zs[i], 0.0
+            a, b, c, xs[i] = x + steps[sweep, i, w, 0], y + steps[sweep, i, w, 1], z + steps[sweep, i, w, 2], FAR
+            for j in range(lanes):
+                before += pairs[i, j]
+            gain = core**5 * (before - inverse_fifths(a, b, c, xs, ys, zs, trial))
+            xs[i] = x
+            if math.log(uniforms[sweep, i, w]) < gain + 2 * alpha * (x * x + y * y + z * z - a * a - b * b - c * c):
+                xs[i], ys[i], zs[i], accepted = a, b, c, accepted + 1
+                for j in range(atoms):
+                    pairs[i, j] = pairs[j, i] = trial[j]
+        total = 6 * alpha * atoms * kinetic
+        for i in range(atoms):
+            x, y, z, fx, fy, fz, pulls, potential = xs[i], ys[i], zs[i], 0.0, 0.0, 0.0, 0.0, 0.0
+            for j in range(lanes):
+                a, b, c = x - xs[j], y - ys[j], z - zs[j]
+                r2, fifth = a * a + b * b + c * c, pairs[i, j]
+                six = fifth * fifth * r2 * r2
+                pull = fifth * six * r2 * r2
+                fx, fy, fz, pulls = fx + pull * a, fy + pull * b, fz + pull * c, pulls + pull
+                potential += six * (sigma**6 * six - 1)
+            k, trap = 2.5 * core**5, 2 * alpha
+            drift = (k * fx - trap * x) ** 2 + (k * fy - trap * y) ** 2 + (k * fz - trap * z) ** 2
+            total += 2 * epsilon * sigma**6 * potential + kinetic * (4 * k * pulls - drift)
+        energies[sweep, w] = total
+    R[:] = at[:, :atoms].T
+    return accepted
+
+
+@threaded
+def walk_all(R, steps, uniforms, constants, energies, accepted):
+    for w in prange(len(R)):
+        accepted[w] = walk(R[w], steps, uniforms, w, constants, energies)
+
+
+def helium_droplet(R, steps, uniforms, core=3.0, alpha=0.02, kinetic=6.06, epsilon=10.22, sigma=2.556):
+    energies, accepted = np.empty((len(steps), len(R))), np.empty(len(R), int)
+    walk_all(R, steps, uniforms, (core, alpha, kinetic, epsilon, sigma), energies, accepted)
+    return energies, accepted

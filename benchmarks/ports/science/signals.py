@@ -1271,3 +1271,45 @@ def stretch_time(audio, factor=1.3, size=512, tolerance=128):
     choose_starts(audio, window, tolerance, starts)
     overlap(audio.ravel(), starts, np.repeat(window[:hop] / (window[:hop] + window[hop:]), 2), out)
     return out.reshape(-1, 2), starts
+
+
+@finite
+def fold_and_search(t, samples, frequencies, widths, bins, spectrum):
+    """A sample's weight and signal are one complex number, which a bin takes in one addition."""
+    places, folded, reach = np.empty(len(t), u32), np.empty(bins, np.complex128), bins + widths.max()
+    weights, signals = np.zeros(reach + 1), np.zeros(reach + 1)
+    for k in range(len(frequencies)):
+        frequency, total, best = frequencies[k], 0j, 0
+        for i in range(len(t)):
+            cycles = t[i] * frequency
+            places[i] = i32((cycles - np.floor(cycles)) * bins)
+        folded[:] = 0
+        for i in range(len(t)):
+            folded[places[i]] += samples[i]
+        for b in range(reach):
+            total += folded[u64(b if b < bins else b - bins)]
+            weights[b + 1], signals[b + 1] = total.real, total.imag
+        for width in widths:
+            later_weights, later_signals = weights[width:], signals[width:]
+            for b in range(bins):
+                inside, dip = later_weights[b] - weights[b], min(later_signals[b] - signals[b], 0.0)
+                best = max(best, magnitude(dip * dip / (inside * (1 - inside) + 1e-6)))
+        spectrum[k] = math.sqrt(i64(best).view(np.float64))
+
+
+@threaded
+def search_periods(t, samples, frequencies, widths, bins, parts, spectrum):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(frequencies))
+        fold_and_search(t, samples, frequencies[lo:hi], widths, bins, spectrum[lo:hi])
+
+
+def transit_search(t, flux, error, frequencies, widths, bins=200):
+    """Samples are dealt out, so that one seldom waits for the last to leave the same bin."""
+    weight, spectrum = 1 / error**2, np.empty(len(frequencies))
+    weight /= weight.sum()
+    samples = weight * (1 + 1j * (flux - np.sum(weight * flux)))
+    order = np.concatenate([np.arange(k, len(t), 61) for k in range(61)])
+    search_periods(t[order] - t[0], samples[order], frequencies, widths, bins, get_num_threads(), spectrum)
+    best = np.argmax(spectrum)
+    return spectrum, 1 / frequencies[best], (spectrum[best] - spectrum.mean()) / spectrum.std()

@@ -1650,3 +1650,55 @@ def truss_decomposition(indptr, indices):
     truss = np.full_like(counts, 2)
     peel(np.concatenate(all_triangles(indptr, indices, get_num_threads())), counts, truss)
     return counts, truss + (counts > 0)
+
+
+SLOTS = 6
+
+
+@serial
+def incoming_rows(source, target, rate, n):
+    """Each state's ways in, padded to one length, so that the loop over them unrolls."""
+    origins, rates, leaving, used = np.zeros(n * SLOTS, u32), np.zeros(n * SLOTS), np.zeros(n), np.zeros(n, u8)
+    for e in range(len(rate)):
+        a, b = u64(source[e]), u64(target[e])
+        at = b * u64(SLOTS) + used[b]
+        origins[at], rates[at] = a, rate[e]
+        leaving[a] += rate[e]
+        used[b] += 1
+    return origins, rates, leaving
+
+
+@finite
+def jump_rows(origins, rates, leaving, tick, term, own, weight, following, p):
+    for i in range(len(p)):
+        flow = -leaving[i] * own[i]
+        for k in range(SLOTS):
+            flow += rates[SLOTS * i + k] * term[origins[SLOTS * i + k]]
+        following[i] = value = own[i] + tick * flow
+        p[i] += weight * value
+
+
+@threaded
+def jump_all(origins, rates, leaving, tick, term, weight, parts, following, p):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(p))
+        at = SLOTS * lo
+        jump_rows(origins[at:], rates[at:], leaving[lo:], tick, term, term[lo:], weight, following[lo:], p[lo:hi])
+
+
+def uniformisation(source, target, rate, p, rewards, times, tolerance=1e-9):
+    """For states with at most six ways in."""
+    origins, rates, leaving = incoming_rows(source, target, rate, len(p))
+    clock, parts, expected = 1.02 * leaving.max(), get_num_threads(), []
+    term, following = np.empty((2, len(p)))
+    for interval in np.diff(times, prepend=0):
+        weight = covered = math.exp(-clock * interval)
+        term[:], p, k = p, weight * p, 0
+        while covered < 1 - tolerance:
+            k += 1
+            weight *= clock * interval / k
+            covered += weight
+            jump_all(origins, rates, leaving, 1 / clock, term, weight, parts, following, p)
+            term, following = following, term
+        expected.append(np.einsum("i,ij", p, rewards))
+    return p, np.array(expected)

@@ -15,6 +15,7 @@ from benchmarks.ports.common import (
     finite,
     flagged,
     inlined,
+    logarithm,
     serial,
     share,
     threaded,
@@ -1675,3 +1676,100 @@ def scale_space_keypoints(image, octaves=3, scales=3, sigma=1.6, contrast=0.01, 
         all_extrema(G, contrast, parts, marks)
         found.append(refine_extrema(G, np.flatnonzero(marks), sigma, edge, 2.0**octave))
     return np.concatenate(found)
+
+
+REACH = 3
+BAND = 48  # Rows that go through all the frames together.
+
+
+@serial
+def measure_band(picture, lo, grey, laplacian, columns, focus):
+    """Every sum fits in sixteen bits. The band is one flat run, with the rim in each row."""
+    height, width, rim = len(picture), picture.shape[1] // 3, REACH + 1
+    w = width + 2 * rim
+    for i in range(len(focus) // w + 2 * rim):
+        row, out = picture[min(max(lo + i - rim, 0), height - 1)], grey[i * w + rim :]
+        for j in range(width):
+            out[j] = u16(77 * row[3 * j] + 150 * row[3 * j + 1] + 29 * row[3 * j + 2]) >> 8
+        grey[i * w : i * w + rim], out[width : width + rim] = out[0], out[width - 1]
+    north, west, own, east, south = grey[1:], grey[w:], grey[w + 1 :], grey[w + 2 :], grey[2 * w + 1 :]
+    for k in range(len(focus) + 2 * REACH * w - 2):
+        down, across = i16(2 * own[k] - north[k] - south[k]), i16(2 * own[k] - west[k] - east[k])
+        laplacian[k] = max(down, i16(-down)) + max(across, i16(-across))
+    for k in range(u64(len(focus))):
+        total = u16(0)
+        for i in range(2 * REACH + 1):
+            total = u16(total + laplacian[k + u64(i * w)])
+        columns[k] = total
+    for k in range(len(focus)):
+        total = u16(0)
+        for j in range(2 * REACH + 1):
+            total = u16(total + columns[k + j])
+        focus[k] = total
+
+
+@finite
+def focus_rows(stack, first, last, depth, sharp):
+    frames, width = len(stack), stack.shape[2] // 3
+    w, ratios = width + 2 * REACH + 2, np.empty((2, width))
+    work, focus = np.zeros((4, (BAND + 2 * REACH + 2) * w), u16), np.empty((frames, BAND * w), u16)
+    for lo in range(first, last, BAND):
+        rows, keys = min(BAND, last - lo), np.zeros(BAND * w, u32)
+        for frame in range(frames):
+            values = focus[frame, : rows * w]
+            measure_band(stack[frame], lo, work[0], work[1], work[2], values)
+            for k in range(len(values)):
+                keys[k] = max(keys[k], u32(values[k] << 8 | 255 - frame))
+        for i in range(rows):
+            marks, out, y = keys[i * w :], depth[lo + i, 1:], u64(lo + i)
+            for j in range(width):
+                best, at = u64(255 - (marks[j] & 255)), u64(i * w + j)
+                step = u64(0 < best < frames - 1)
+                ratios[0, j], ratios[1, j] = focus[best - step, at], focus[best + step, at]
+                for c in range(3):
+                    sharp[y, 3 * j + c] = stack[best, y, 3 * j + c]
+            for j in range(width):
+                inverse = 1 / (1.0 + i32(marks[j] >> 8))
+                before, after = logarithm((1 + ratios[0, j]) * inverse), logarithm((1 + ratios[1, j]) * inverse)
+                out[j] = i32(255 - (marks[j] & 255)) + 0.5 * (after - before) / (1e-9 - before - after)
+            depth[y, 0], out[width] = out[0], out[width - 1]
+
+
+@inlined
+def middle(a, b, c):
+    return max(min(a, b), min(max(a, b), c))
+
+
+@finite
+def median_rows(depth, lo, hi, smooth):
+    low, mid, high = np.empty(depth.shape[1]), np.empty(depth.shape[1]), np.empty(depth.shape[1])
+    for i in range(lo, hi):
+        a, b, c, out = depth[max(i - 1, 0)], depth[i], depth[min(i + 1, len(depth) - 1)], smooth[i]
+        for j in range(len(b)):
+            low[j], mid[j], high[j] = min(a[j], b[j], c[j]), middle(a[j], b[j], c[j]), max(a[j], b[j], c[j])
+        for j in range(len(out)):
+            floor, ceiling = max(low[j], low[j + 1], low[j + 2]), min(high[j], high[j + 1], high[j + 2])
+            out[j] = middle(floor, middle(mid[j], mid[j + 1], mid[j + 2]), ceiling)
+
+
+@threaded
+def focus_all(stack, parts, depth, sharp):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(depth))
+        focus_rows(stack, lo, hi, depth, sharp)
+
+
+@threaded
+def median_all(depth, parts, smooth):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(depth))
+        median_rows(depth, lo, hi, smooth)
+
+
+def shape_from_focus(stack, radius=3):
+    """For the usual radius, and up to 256 frames."""
+    frames, height, width, _ = stack.shape
+    depth, smooth, sharp = np.empty((height, width + 2)), np.empty((height, width)), np.empty((height, 3 * width), u8)
+    focus_all(stack.reshape(frames, height, -1), get_num_threads(), depth, sharp)
+    median_all(depth, get_num_threads(), smooth)
+    return smooth, sharp.reshape(height, width, 3)

@@ -5,7 +5,18 @@ import math
 import numpy as np
 from numba import get_num_threads, prange
 
-from benchmarks.ports.common import add_multiple, decay, finite, inlined, serial, share, threaded
+from benchmarks.ports.common import (
+    add_multiple,
+    decay,
+    finite,
+    inlined,
+    logarithm,
+    magnitude,
+    mean_and_variance,
+    serial,
+    share,
+    threaded,
+)
 from benchmarks.science.weather import EARTH_RADIUS, EARTH_SPIN, R_DRY, SCALE_HEIGHT, static_stability
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -1605,3 +1616,70 @@ def density_jacobian(T, S, z, surface, dx=2000.0, dy=2500.0, g=9.81, rho0=1025.0
     T, S, z = (field.reshape(nz, -1) for field in (T, S, z))
     all_forces(T, S, z, surface.ravel(), gains, rho0, bands, east, north.reshape(nz, -1))
     return east, north
+
+
+@finite
+def row_gradients(f, z, i, weights, dx, out):
+    nz, ny, nx = f.shape
+    own, below, above = f[z, i], f[max(z - 1, 0), i], f[min(z + 1, nz - 1), i]
+    south, north, per_y = f[z, max(i - 1, 0)], f[z, min(i + 1, ny - 1)], (0.5 if 0 < i < ny - 1 else 1.0) / dx
+    down, up, dz, dy, along = weights[z, 0], weights[z, 1], out[0], out[1], out[2]
+    for j in range(nx):
+        dz[j] = down * (own[j] - below[j]) + up * (above[j] - own[j])
+    for j in range(nx):
+        dy[j] = (north[j] - south[j]) * per_y
+    for j in range(nx - 2):
+        along[j + 1] = (own[j + 2] - own[j]) * (0.5 / dx)
+    along[0], along[-1] = (own[1] - own[0]) / dx, (own[-1] - own[-2]) / dx
+
+
+@finite
+def row_indices(g, theta, gravity, ellrod, brown, richardson, front):
+    for j in range(len(theta)):
+        shear, strain = g[0, j] ** 2 + g[3, j] ** 2, (g[2, j] - g[4, j]) ** 2 + (g[5, j] + g[1, j]) ** 2
+        ellrod[j] = math.sqrt(shear * strain) + 1e-9
+        brown[j] = math.sqrt(0.3 * (g[5, j] - g[1, j] + 1e-4) ** 2 + strain) * shear * (1 / 24) + 1e-13
+    for j in range(len(theta)):
+        richardson[j] = (g[0, j] ** 2 + g[3, j] ** 2) * theta[j] / max(gravity * g[6, j], 1e-6 * theta[j]) + 1e-4
+    for j in range(len(theta)):
+        uy, ux, vy, vx, ty, tx = g[1, j], g[2, j], g[4, j], g[5, j], g[7, j], g[8, j]
+        slope, turning = math.sqrt(tx * tx + ty * ty) + 1e-9, (ux - vy) * (tx * tx - ty * ty) + 2 * (vx + uy) * tx * ty
+        front[j] = 0.5 * abs((ux + vy) * slope + turning / slope) + 1e-11
+
+
+@finite
+def rate_levels(u, v, theta, weights, lo, hi, dx, gravity, log_mean, log_spread, rate, worst):
+    _, ny, nx = u.shape
+    g, logs = np.empty((9, nx)), np.empty((4, ny, nx))
+    for z in range(lo, hi):
+        for i in range(ny):
+            for c, field in enumerate((u, v, theta)):
+                row_gradients(field, z, i, weights, dx, g[3 * c :])
+            row_indices(g, theta[z, i], gravity, logs[0, i], logs[1, i], logs[2, i], logs[3, i])
+        out = rate[z].ravel()
+        out[:] = 0
+        for c in range(4):
+            values = logs[c].ravel()
+            for k in range(len(values)):
+                values[k] = logarithm(values[k])
+            mean, variance = mean_and_variance(values)
+            gain = log_spread / math.sqrt(variance)
+            for k in range(len(values)):
+                out[k] += 0.25 * decay(log_mean + gain * (values[k] - mean))
+        for k in range(len(out)):
+            worst[k] = max(worst[k], magnitude(out[k]))
+
+
+@threaded
+def rate_all(u, v, theta, weights, dx, gravity, log_mean, log_spread, rate, worst):
+    for part in prange(len(worst)):
+        lo, hi = share(part, len(worst), len(u))
+        rate_levels(u, v, theta, weights, lo, hi, dx, gravity, log_mean, log_spread, rate, worst[part])
+
+
+def clear_air_turbulence(u, v, theta, heights, dx=25e3, gravity=9.81, log_mean=-2.57, log_spread=0.51):
+    gaps, rate, worst = np.diff(heights), np.empty_like(u), np.zeros((get_num_threads(), u[0].size), i64)
+    a, b = gaps[:-1], gaps[1:]
+    weights = np.column_stack([np.r_[0, b / (a * (a + b)), 1 / gaps[-1]], np.r_[1 / gaps[0], a / (b * (a + b)), 0]])
+    rate_all(u, v, theta, weights, dx, gravity, log_mean, log_spread, rate, worst)
+    return rate, worst.max(axis=0).view(float).reshape(u.shape[1:])
