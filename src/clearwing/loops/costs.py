@@ -72,6 +72,8 @@ def work(part: st.Statement | st.Block, vector_bytes: int, hidden: frozenset[Sym
                 extents = (*outputs[0].shape, (inputs or outputs)[0].shape[-1])
                 volume = math.prod(map(typical_extent, extents))
                 return _CALL + volume // _MULTIPLY_ADDS_PER_UNIT
+            case st.Transpose(moved) | st.Pack(moved):
+                return hint(product(moved.shape)) // 2
             case st.HostCall():
                 return 10 * _CALL
         vectors = (max(width * term.dtype.itemsize // vector_bytes, 1) * term_cost(term) for term in part.terms)

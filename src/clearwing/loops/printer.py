@@ -131,6 +131,10 @@ class _Printer:
                 return f"{results}host {function}({', '.join(map(text, inputs))})"
             case st.Routine(name, inputs, outputs):
                 return f"{', '.join(map(text, outputs))} = {name}({', '.join(map(text, inputs))})"
+            case st.Transpose(rows, vectors, stores):
+                return "{} = transpose({})".format(*map(text, (rows, vectors) if stores else (vectors, rows)))
+            case st.Pack(elements, bits, kept):
+                return f"{text(kept)} = pack({text(elements)}, {text(bits)})"
             case st.Atomic(place, operation, operands, results):
                 inputs_text = ", ".join([text(place), *map(text, operands)])
                 return f"{', '.join(map(text, results))} = atomic {operation}({inputs_text})"

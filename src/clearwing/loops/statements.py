@@ -227,6 +227,24 @@ class Gufunc(Routine):
 
 
 @frozen(eq=False, repr=False)
+class Transpose(Statement):
+    """Within `Lanes` that are all active, loads `vectors[k, lane]` from `rows[lane, k]`, or `stores` it there."""
+
+    rows: View
+    vectors: View
+    stores: bool
+
+
+@frozen(eq=False, repr=False)
+class Pack(Statement):
+    """Copies the `elements` whose `bits` are set to `kept`, which has room for just those. Both are dense."""
+
+    elements: View
+    bits: Term
+    kept: View
+
+
+@frozen(eq=False, repr=False)
 class Atomic(Statement):
     """An `intrinsics.Atomic`, whose outputs go to variables. If it is `exclusive`, no other thread has the place."""
 

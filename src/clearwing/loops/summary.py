@@ -188,6 +188,14 @@ def _add_own_effects(statement: st.Statement, summary: Summary) -> None:
             summary._pass_views(inputs)
             summary._pass_views(outputs, writes=True)
             summary.effects |= Effect.CALLS_ROUTINE
+        case st.Transpose(rows, vectors, stores):
+            summary._pass_views([rows], writes=stores)
+            summary._pass_views([vectors], writes=not stores)
+            summary.effects |= Effect.CALLS_ROUTINE
+        case st.Pack(elements, _, kept):
+            summary._pass_views([elements])
+            summary._pass_views([kept], writes=True)
+            summary.effects |= Effect.CALLS_ROUTINE
         case st.Return(results):
             summary._pass_views(results, share=True)
             summary.effects |= Effect.RETURNS

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from clearwing.loops.arrays import Array
-from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, typical_step
+from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, renest, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
@@ -13,6 +13,7 @@ from clearwing.symbolic import floor_divide, free_symbols, maximum, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
+_LEAST_SIDE = 16
 _ADDED_ROWS = 8
 _LONG_ROW = 64
 
@@ -36,11 +37,12 @@ def tile_nests(block: Block) -> Block:
                 return _add_rows_together(statement)
             return statement.map_blocks(tile_nests)
         crossing, size = partner
-        (rows, row), (columns, column) = in_tiles(crossing, size), in_tiles(chain[-1], size)
-        body: Statement = column
-        for loop in reversed([*(rows if loop is crossing else loop for loop in chain[:-1]), columns, row]):
-            body = replace(loop, body=Block.of(body))
-        return body
+        rows, row = in_tiles(crossing, size)
+        outer, column = [rows if loop is crossing else loop for loop in chain[:-1]], chain[-1]
+        if not _reduces(column):
+            return renest([*outer, column, row], column.body)
+        columns, column = in_tiles(column, size)
+        return renest([*outer, columns, row, column], column.body)
 
     return block.map(tile)
 
@@ -88,14 +90,24 @@ def for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:
 
 
 def _partner(chain: list[For]) -> tuple[For, int] | None:
-    """The outer loop along which some large array is contiguous though the innermost strides it, and a tile's side."""
-    inner = chain[-1]
-    for access in summarise(inner).accesses:
-        place, itemsize = access.place, access.place.array.dtype.itemsize
+    """The outer loop along which some array is contiguous though the innermost strides it, and a tile's side.
+
+    Tiles are for the sake of the cache, or of transposes in registers, which a reduction gets no good from.
+    """
+    inner, reduces = chain[-1], _reduces(chain[-1])
+    for place in (access.place for access in summarise(inner).accesses):
+        itemsize, step = place.array.dtype.itemsize, typical_step(place, inner.index)
         size = min(_SIDE_BYTES // itemsize, 64)
-        is_large = place.array.typical_size * itemsize >= _UNCACHED_BYTES and inner.typical_trips >= 4 * size
-        if is_large and typical_step(place, inner.index) * itemsize >= _SIDE_BYTES:
+        is_large = place.array.typical_bytes >= _UNCACHED_BYTES and inner.typical_trips >= 4 * size
+        is_transposed = not reduces and place.array.dtype.kind != "c" and min(inner.typical_trips, step) >= _LEAST_SIDE
+        if is_transposed or (is_large and step * itemsize >= _SIDE_BYTES):
             for loop in chain[:-1]:
-                if typical_step(place, loop.index) == 1 and loop.typical_trips >= size:
+                if typical_step(place, loop.index) == 1 and loop.typical_trips >= (
+                    _LEAST_SIDE if is_transposed else size
+                ):
                     return loop, size
     return None
+
+
+def _reduces(loop: For) -> bool:
+    return any(access.combiner for access in summarise(loop).accesses)

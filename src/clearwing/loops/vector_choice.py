@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 
 from clearwing.loops import statements as st
@@ -19,6 +18,7 @@ from clearwing.loops.scans import Scan, find_scan
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Load
+from clearwing.loops.transposes import Rows, find_rows
 from clearwing.loops.unroll import unrolls
 from clearwing.loops.variance import Variance
 from clearwing.support.frozen import frozen
@@ -41,8 +41,6 @@ _CACHE_PERIOD = 4096  # Bytes this far apart compete for a few places in the fir
 _UNCACHED_BYTES, _STREAMED = 1 << 20, 1.5  # Across such an array, each lane waits for a stream of its own.
 _WAYS = 4  # How many of those the lanes may take.
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
-
-_Offer = Callable[[Place, st.For, int], tuple[Transposed, float] | None]
 
 
 @frozen
@@ -113,7 +111,7 @@ class Chooser:
         if (scan := find_scan(loop, self.vector_bytes, self.dependences)) is None:
             return math.inf
         free = scan.unchained()
-        estimate = _Estimate(free, lambda *_: None, Variance(free.index, free.body), scan.lanes, self.vector_bytes)
+        estimate = _Estimate(self, free, (), Variance(free.index, free.body), scan.lanes)
         cost = estimate.cost + 2 * scan.shuffles
         if estimate.copies or 2 * cost > scan.lanes * sum(map(own_cost, loop.body.statements)):
             return math.inf
@@ -143,10 +141,9 @@ class Chooser:
         held += sum(hint(reduction.size) * reduction.dtype.itemsize for reduction in reductions_of(loop))
         if not (room := _VECTOR_BYTES // max(held * lanes, 1)):
             return "each trip needs a large temporary"
-        offer = partial(transposable, outer=outer, dependences=self.dependences)
-        estimate = _Estimate(loop, offer, variance, lanes, self.vector_bytes)
+        estimate = _Estimate(self, loop, outer, variance, lanes)
         if estimate.most_lanes < lanes:
-            estimate = _Estimate(loop, offer, variance, lanes := estimate.most_lanes, self.vector_bytes)
+            estimate = _Estimate(self, loop, outer, variance, lanes := estimate.most_lanes)
         registers = min(room, max(estimate.most_lanes // lanes, 1))
         cost = estimate.cost * (2 if variance.diverges else 1)
         return Choice(lanes, cost, tuple(estimate.copies), 1 << registers.bit_length() - 1)
@@ -169,9 +166,11 @@ def _element_bytes(loop: st.For, variance: Variance) -> int:
 class _Estimate:
     """The `cost` of one register's worth of trips, and the `most_lanes` whose rows stay in the cache together."""
 
-    def __init__(self, loop: st.For, transposable: _Offer, variance: Variance, lanes: int, vector_bytes: int) -> None:
-        self.loop, self.transposable, self.variance, self.lanes = loop, transposable, variance, lanes
-        self.vector_bytes = vector_bytes
+    def __init__(self, chooser: Chooser, loop: st.For, outer: Nest, variance: Variance, lanes: int) -> None:
+        self.loop, self.variance, self.lanes = loop, variance, lanes
+        self.vector_bytes, self.dependences = chooser.vector_bytes, chooser.dependences
+        self.transposable = partial(transposable, outer=outer, dependences=self.dependences)
+        self.rows: Rows | None = None  # What the inner loop at hand can transpose in registers.
         self.copies: dict[Section | Transposed, None] = {}
         self.repeats = 1  # How often the statement at hand runs in each trip.
         self.most_lanes = _WAYS * _CACHE_PERIOD
@@ -182,8 +181,12 @@ class _Estimate:
 
     def _of_statement(self, statement: st.Statement) -> float:
         if isinstance(statement, st.For):
-            outer, self.repeats = self.repeats, self.repeats * statement.typical_trips
-            inside, self.repeats = self.of_block(statement.body), outer
+            outer, self.repeats = (self.repeats, self.rows), self.repeats * statement.typical_trips
+            self.rows = find_rows(
+                statement, self.loop.index, self.lanes, self.variance.symbols, self.vector_bytes, self.dependences
+            )
+            inside = self.of_block(statement.body)
+            self.repeats, self.rows = outer
             return statement.typical_trips * (inside + (0 if unrolls(statement, in_lanes=True) else _TRIP))
         inside = sum(self.of_block(block) for block in statement.blocks.values())
         cost = self._of_place(statement.place, writes=True) if isinstance(statement, st.Store) else 1
@@ -213,9 +216,11 @@ class _Estimate:
         step = self._step(place)
         if step in (1, -1):
             return 1
-        strided = 1 + step / 2 if step is not None and 0 < step <= INTERLEAVED else self.lanes * 1.5
         if step is None:
             return self.lanes * 2
+        strided = 1 + step / 2 if 0 < step <= INTERLEAVED else self.lanes * (2 if writes else 1.5)
+        if self.rows and place in self.rows.places:
+            strided = self.rows.cost(self.lanes)
         offers = (offer(place, self.loop, self.repeats) for offer in (row_of, self.transposable) if not writes)
         found = max(filter(None, offers), key=lambda pair: pair[1], default=None)
         if found is not None and 1 + self.lanes * _COPY / found[1] < strided:
@@ -227,7 +232,7 @@ class _Estimate:
         if 0 < step <= INTERLEAVED:
             return strided
         is_streamed = self.repeats > 1 and place.array.typical_bytes >= _UNCACHED_BYTES
-        return (self.lanes * 2 if writes else strided) * (_STREAMED if is_streamed else 1)
+        return strided * (_STREAMED if is_streamed else 1)
 
     def _step(self, place: Place) -> int | None:
         """The typical distance between the elements of neighbouring lanes, if it is the same for all."""

@@ -2,6 +2,7 @@
 
 A mask is evaluated once, into words with a bit for each element of a line. The words are counted in blocks.
 Each block then knows where its elements go, so the blocks are independent, and each visits only the bits that are set.
+Where many are, it packs vectors in registers instead.
 """
 
 from __future__ import annotations
@@ -13,23 +14,28 @@ import numpy as np
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import INT64
 from clearwing.loops import terms
-from clearwing.loops.arrays import Array
+from clearwing.loops.arrays import Array, View
 from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest
-from clearwing.loops.statements import Assign, Block, If, Statement, Store
+from clearwing.loops.statements import Assign, Block, If, Pack, Statement, Store
 from clearwing.loops.terms import Term, apply
 from clearwing.schedule.stages import spanned
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Shape, Symbol, at_most, floor_divide, hint, minimum, product
+from clearwing.symbolic import Dim, Shape, Symbol, at_most, axis, floor_divide, hint, minimum, product
 
 _WORD = 64  # In elements.
 _SHORT_LINE = 8
 _BLOCK = 16  # In words.
+_PACKING_BYTES = 64  # Narrower vectors have no instruction that packs their lanes.
+_LEAST_PACKED = 8  # Of a word.
 _BITS = np.dtype(np.uint64)
 
 Step = Callable[[Indices, Dim], Statement | Block]
 """What to do at the indices of a true element, given how many come before it."""
+
+Packer = Callable[[Indices, Term, Dim, Dim], Block]
+"""The same for all of a full word at once, given its bits, how many true elements come before it, and its own."""
 
 
 @frozen
@@ -130,8 +136,29 @@ def lower_compresses(space: Workspace, nodes: list[Node]) -> None:
     def step(at: Indices, position: Dim) -> Block:
         return Block.of(*(pick(node, at, position) for node in filled))
 
+    def pack(node: Node, word: Indices, bits: Term, first: Dim, kept: Dim) -> Block:
+        each, every = fresh_index(_WORD), Array.dense("every", node.output.dtype, (_WORD,))
+        element = space.elements()(node.inputs[0], counted.element(word, each))
+        fill = nest([each], Store(every.at(each), element, spans=node.spans), node.spans)
+        packing = Pack(every.whole(), bits, View(outs[node].at(first + axis(0)), (kept,)))
+        return Block.of(spanned(node, fill, packing), arrays=[every])
+
+    def pack_all(word: Indices, bits: Term, first: Dim, kept: Dim) -> Block:
+        return Block.of(*(pack(node, word, bits, first, kept) for node in filled))
+
     if filled:
-        _walk(space, filled[0], _counted(space, filled[0], mask), filled[0].output.shape[0], step)
+        counted, can_pack = _counted(space, filled[0], mask), all(_can_pack(space, node) for node in filled)
+        _walk(space, filled[0], counted, filled[0].output.shape[0], step, pack_all if can_pack else None)
+
+
+def _can_pack(space: Workspace, node: Node) -> bool:
+    """Whether it picks single numbers, which come so cheaply as vectors that the others can be computed too."""
+    out, source = space.views[node.output].array, node.inputs[0]
+    if len(out.shape) > 1 or not out.dtype.isnative or out.dtype.kind == "c":
+        return False
+    element = space.elements()(source, fresh_indices(source.shape))
+    is_gathered = any(isinstance(part, terms.Let) for part in terms.subterms([element]))
+    return not is_gathered and space.machine.vectors.bytes >= _PACKING_BYTES
 
 
 def lower_expand(space: Workspace, node: Node) -> None:
@@ -148,7 +175,7 @@ def lower_expand(space: Workspace, node: Node) -> None:
         _walk(space, node, _counted(space, node, mask), source.shape[0], step)
 
 
-def _walk(space: Workspace, node: Node, counted: _Counted, count: Dim, step: Step) -> None:
+def _walk(space: Workspace, node: Node, counted: _Counted, count: Dim, step: Step, pack: Packer | None = None) -> None:
     """Visits the true elements of each block in C order."""
     block, word = counted.blocks()
     bits, cursor = Array("bits", _BITS).at(), Array("cursor", INT64).at()
@@ -163,10 +190,14 @@ def _walk(space: Workspace, node: Node, counted: _Counted, count: Dim, step: Ste
         step(counted.element(word, bit), first + nth),
     )
     walk = nest([nth], lowest, node.spans, [nth])
-    if not at_most(counted.length, _WORD - 1):  # A word that is all true is a plain copy.
-        each = fresh_index(_WORD)
-        whole = nest([each], step(counted.element(word, each), first + each), node.spans)
-        walk = If(terms.all_nonnegative([kept - _WORD]), Block.of(whole), Block.of(walk))
+    if not at_most(counted.length, _WORD - 1):
+        if pack:
+            at_once, least = pack(word, terms.load(bits), first, kept), _LEAST_PACKED
+        else:  # A word that is all true is a plain copy.
+            each, least = fresh_index(_WORD), _WORD
+            at_once = Block.of(nest([each], step(counted.element(word, each), first + each), node.spans))
+        pays = terms.all_nonnegative([kept - least, counted.length - (word[-1] + 1) * _WORD])
+        walk = If(pays, at_once, Block.of(walk))
     one = spanned(
         node,
         Store(bits, terms.load(counted.words.at(*word))),

@@ -45,6 +45,7 @@ from clearwing.loops.stragglers import leave_stragglers_behind
 from clearwing.loops.streams import interleave_tallies
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.time_tiles import tile_rebinding_loops, tile_updating_loops
+from clearwing.loops.transposes import transpose_in_registers
 from clearwing.loops.triangles import skip_idle_trips
 from clearwing.loops.twins import keep_twins
 from clearwing.loops.unroll import unroll
@@ -148,6 +149,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = run_siblings_together(body, dependences, vector_bytes)
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
+    body = transpose_in_registers(body, vector_bytes, dependences)
     body = unroll(body)
     body = end_settled_chains(body)
     body = keep_last_stores(body, dependences)

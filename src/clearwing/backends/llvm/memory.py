@@ -110,10 +110,19 @@ class Memory:
             if run.step == 0:
                 self.flush(place.array)
                 self.function.store(
-                    self._address(run, run.start), self.scope.one_lane(stored), suffix=self._tag(run.array)
+                    self._address(run, run.start), self.scope.one_lane(stored), suffix=self.tag(run.array)
                 )
             else:
                 self._store_lanes(run, self.function.splat(stored, self.scope.lanes))
+
+    def load_stored(self, place: Place) -> Value:
+        """A vector of real numbers as memory holds them."""
+        (value,) = self._load_parts(place)
+        return value
+
+    def store_stored(self, place: Place, value: Value) -> None:
+        (run,) = self._runs(place)
+        self._store_lanes(run, value)
 
     def address(self, place: Place) -> Value:
         """Of a real number that all lanes share."""
@@ -133,7 +142,7 @@ class Memory:
     def waits_on(self, symbol: Symbol) -> bool:
         return any(symbol in array.symbols | free_symbols(start) for array, start in self.waiting)
 
-    def _tag(self, array: Array) -> str:
+    def tag(self, array: Array) -> str:
         return self.scope.tags.of(array) if self.scope.tags else ""
 
     # Addresses
@@ -180,7 +189,7 @@ class Memory:
         f, lanes = self.function, self.scope.lanes
         match run.step:
             case 0:
-                return f.load(self._address(run, run.start), run.dtype, suffix=self._tag(run.array))
+                return f.load(self._address(run, run.start), run.dtype, suffix=self.tag(run.array))
             case 2 if run.phase is not None and self._goes_by_halves(run):
                 address = self._address(run, run.start - run.phase)
                 return weaving.load_from_pairs(f, address, run.dtype, lanes, run.phase)
@@ -253,7 +262,7 @@ class Memory:
     def _load_registers(self, array: Array, address: Value, dtype: DType, span: int, step: int) -> Value:
         f = self.function
         pieces = [
-            f.load(f.offset(address, at, dtype) if at else address, dtype, step, suffix=self._tag(array))
+            f.load(f.offset(address, at, dtype) if at else address, dtype, step, suffix=self.tag(array))
             for at in range(0, span, step)
         ]
         return weaving.joined(f, pieces)
@@ -348,7 +357,7 @@ class Memory:
                 value = f.fenced(value)
             for first in range(0, value.lanes, step):
                 piece = value if step == value.lanes else f.shuffle(value, range(first, first + step))
-                f.store(f.offset(address, first, value.dtype) if first else address, piece, suffix=self._tag(run.array))
+                f.store(f.offset(address, first, value.dtype) if first else address, piece, suffix=self.tag(run.array))
         elif mask.count is not None and lanes == sorted(lanes) and not f.module.target.has("avx512f"):
             weaving.store_first(f, address, value, sum(lane < mask.count for lane in lanes))
         else:

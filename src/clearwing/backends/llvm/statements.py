@@ -11,8 +11,10 @@ from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.dims import checked_position, emit_dim
 from clearwing.backends.llvm.division import plan_relief
 from clearwing.backends.llvm.memory import Memory, stored_dtype, view_address
+from clearwing.backends.llvm.packing import emit_pack
 from clearwing.backends.llvm.routines import emit_routine
 from clearwing.backends.llvm.scope import Mask, Scope
+from clearwing.backends.llvm.transposes import emit_transpose
 from clearwing.backends.llvm.values import Values
 from clearwing.ir.types import BOOL, FLOAT64, INT32, INT64
 from clearwing.loops import statements as st
@@ -89,6 +91,10 @@ class Emitter:
                 boundary.emit_host_call(scope, values, statement)
             case st.Routine():
                 emit_routine(scope, self.memory, statement)
+            case st.Transpose():
+                emit_transpose(self.memory, statement)
+            case st.Pack(_, bits):
+                emit_pack(self.memory, statement, values.real(bits))
             case st.Atomic():
                 self._atomic(statement, values)
             case st.Fence():

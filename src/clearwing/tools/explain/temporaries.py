@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph
 from clearwing.loops import statements as st
-from clearwing.loops.arrays import Array
+from clearwing.loops.arrays import Array, View
 from clearwing.support.spans import Spans
 from clearwing.symbolic import hint
 
@@ -35,7 +35,7 @@ def compiled_buffers(program: st.Program) -> Iterator[Buffer]:
     allocated: dict[Array, Spans] = {}
     for statement in program.body.walk():
         match statement:
-            case st.Store(place):
+            case st.Store(place) | st.Pack(_, _, View(place)):
                 writers[place.array.root] = statement.spans
             case st.Routine(_, _, outputs):
                 writers.update((view.array.root, statement.spans) for view in outputs)
