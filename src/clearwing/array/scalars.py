@@ -145,12 +145,12 @@ def bind(value: Value, name: str = "k") -> Dim:
 def _typical(value: Value, depth: int = 3, is_scaled: bool = False) -> int:
     """A guess at an integer, which agrees with the guesses at its neighbours, such as the other end of a slice.
 
-    One more or less does not count, since `a[lo : hi + 1]` would seem to hold just one element.
+    One more does not count, since `a[lo : hi + 1]` would seem to hold just one element.
     """
     if (known := dim_of(value)) is not None:
         return hint(known)
     if depth and isinstance(value.op, ops.Elementwise) and (combine := _ARITHMETIC.get(value.op.name)):
-        is_sum = value.op.name in ("add", "subtract")
-        guesses = [_typical(operand, depth - 1, is_scaled or not is_sum) for operand in value.operands]
-        return int(combine(*(0 if guess == 1 and is_sum and not is_scaled else guess for guess in guesses)))
+        name = value.op.name
+        guesses = [_typical(operand, depth - 1, is_scaled or name == "multiply") for operand in value.operands]
+        return int(combine(*guesses)) - (name == "add" and 1 in guesses and not is_scaled)
     return _TYPICAL

@@ -6,10 +6,11 @@ Each lane then moves several neighbours at once, in place of one element in ever
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from clearwing.ir.types import DType
-from clearwing.loops.arrays import Array, Place, View
-from clearwing.loops.costs import own_cost
+from clearwing.loops.arrays import Place, View
+from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_index
 from clearwing.loops.rewriter import Rewriter
@@ -23,7 +24,7 @@ from clearwing.symbolic import Dim, Symbol, at_most, axis, floor_divide, hint, m
 _HALF_BYTES = 16
 _LEAST_STEP = 8  # In elements. Nearer rows are shuffled out of whole vectors.
 _LEAST_BLOCKS = 2
-_LEAST_SHARE = 0.2  # Of a trip's work, that must go into moving elements.
+_LEAST_SHARE = 0.15  # Of a vector's work, that must go into moving elements.
 
 
 def block_side(dtype: DType, vector_bytes: int) -> int:
@@ -77,19 +78,18 @@ def find_rows(
     summary = summarise(loop)
     if loop.proceed is not None or loop.cold or summary.effects & ~Effect.ASSIGNS:
         return None
-    unsteady = (varying | summarise(loop.body).defined) - {lane}
+    if summary.mentioned & varying - {lane}:  # A gather wants its indices one by one.
+        return None
+    inner = summarise(loop.body).defined
     places = {
         place: step
         for store in stores
         for place in (store.place, *_sure_loads(store.value))
-        if place.symbols.isdisjoint(unsteady) and (step := _step_along_row(place, loop.index, lane))
+        if place.symbols.isdisjoint(inner) and (step := _step_along_row(place, loop.index, lane))
         if _is_apart(place, loop, dependences)
     }
     side = min([lanes, *(block_side(place.array.dtype, vector_bytes) for place in places)])
-    if not places or side < 2 or loop.typical_trips < _LEAST_BLOCKS * side:
-        return None
-    is_worthwhile = lanes * len(places) >= _LEAST_SHARE * sum(map(own_cost, loop.body.walk()))
-    return Rows(loop, places, side) if is_worthwhile else None
+    return Rows(loop, places, side) if places and side > 1 and loop.typical_trips >= _LEAST_BLOCKS * side else None
 
 
 def _sure_loads(root: Term) -> list[Place]:
@@ -121,22 +121,28 @@ def _is_apart(place: Place, loop: For, dependences: Dependences) -> bool:
 
 
 def transpose_in_registers(block: Block, vector_bytes: int, dependences: Dependences) -> Block:
-    def within(body: Block, lanes: Lanes, varying: set[Symbol]) -> Block:
-        def visit(part: Statement) -> Statement | Block:
+    def within(lanes: Lanes) -> Statement:
+        own = [array for array in summarise(lanes).touched if array.per_lane]
+        varying, least = (
+            Variance(lanes.index, lanes.body, own).symbols,
+            _LEAST_SHARE * typical_work(lanes, vector_bytes),
+        )
+
+        def visit(part: Statement, runs: int) -> Statement | Block:
             if not isinstance(part, For) or part.proceed is not None:
                 return part
+            runs *= part.typical_trips
             rows = find_rows(part, lanes.index, lanes.width, varying, vector_bytes, dependences)
-            return rows.in_blocks(lanes) if rows else replace(part, body=within(part.body, lanes, varying))
+            if rows and runs * lanes.width * len(rows.places) >= least:
+                return rows.in_blocks(lanes)
+            return part.map_blocks(lambda body: body.map(partial(visit, runs=runs)))
 
-        return body.map(visit)
+        return lanes.map_blocks(lambda body: body.map(partial(visit, runs=1)))
 
     def find(statement: Statement) -> Statement:
         if not isinstance(statement, Lanes):
             return statement.map_blocks(lambda inner: inner.map(find))
-        if statement.active is not None or not any(isinstance(part, For) for part in statement.body.statements):
-            return statement
-        own: list[Array] = [array for array in summarise(statement).touched if array.per_lane]
-        varying = Variance(statement.index, statement.body, own).symbols
-        return statement.map_blocks(lambda body: within(body, statement, varying))
+        has_loops = any(isinstance(part, For) for part in statement.body.statements)
+        return within(statement) if has_loops and statement.active is None else statement
 
     return block.map(find)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from clearwing.loops.arrays import Kind
 from clearwing.loops.costs import own_cost
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Block, For, If, Lanes, Statement, While
+from clearwing.loops.statements import Block, For, If, Lanes, Statement, Transpose, While
 from clearwing.loops.summary import Effect, summarise
 
 _ALWAYS = 4  # So few trips are unrolled even if their body is long.
@@ -44,7 +44,9 @@ def _size(block: Block, in_lanes: bool) -> int | None:
     """The cost of the block once it is free of loops, or None if it will not be."""
     total = 0
     for statement in block.statements:
-        if isinstance(statement, While) or (isinstance(statement, For) and not unrolls(statement, in_lanes)):
+        if isinstance(statement, While | Transpose) or (
+            isinstance(statement, For) and not unrolls(statement, in_lanes)
+        ):
             return None
         sizes = [_size(inner, in_lanes or isinstance(statement, Lanes)) for inner in statement.blocks.values()]
         if None in sizes:

@@ -221,6 +221,7 @@ class _Estimate:
         strided = 1 + step / 2 if 0 < step <= INTERLEAVED else self.lanes * (2 if writes else 1.5)
         if self.rows and place in self.rows.places:
             strided = self.rows.cost(self.lanes)
+            self.most_lanes = min(self.most_lanes, 2 * self.lanes)  # With more, the rows crowd the cache.
         offers = (offer(place, self.loop, self.repeats) for offer in (row_of, self.transposable) if not writes)
         found = max(filter(None, offers), key=lambda pair: pair[1], default=None)
         if found is not None and 1 + self.lanes * _COPY / found[1] < strided:

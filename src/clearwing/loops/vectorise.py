@@ -19,6 +19,7 @@ from clearwing.loops.sharing import share_between_components
 from clearwing.loops.staging import Transposed, fill_transposed, reading_rows, reading_transposed
 from clearwing.loops.statements import Block, For, If, Lanes, Statement, Store, While
 from clearwing.loops.summary import summarise
+from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import SMALL_ARRAY, unrolls
 from clearwing.loops.variance import Variance
 from clearwing.loops.vector_choice import Choice, Chooser
@@ -41,6 +42,7 @@ _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
 _LONG_CHAIN = 8
+_LONG_FILL = 1 << 14  # In elements. A shorter copy does not repay the time that tuning it takes.
 _MANY_STRIPS = 10  # From here on, to keep the last strip in range slows them all by more than a tail costs.
 _LONG_WAIT, _WAITING_SHARE = 36, 0.4
 
@@ -98,8 +100,15 @@ class _Vectoriser:
             return Block.of(*pieces)
         loop = statement if statement.cold else statement.map_blocks(self.block)
         copies = {copy: self.copies.pop(copy) for copy in list(self.copies) if copy.before is statement.index}
-        fills = [fill_transposed(transposed, copy, statement.spans) for transposed, copy in copies.items()]
+        fills = [self._fill(transposed, copy, statement) for transposed, copy in copies.items()]
         return Block.of(*fills, loop, arrays=copies.values()) if copies else loop
+
+    def _fill(self, transposed: Transposed, copy: Array, loop: For) -> Block:
+        fill = Block.of(fill_transposed(transposed, copy, loop.spans))
+        if copy.typical_size < _LONG_FILL:
+            return fill
+        self.chooser.choose(fill := tile_nests(fill))
+        return self.block(fill)
 
     def _reading_copies(self, loop: For) -> For:
         wanted = self.choices[loop].copies

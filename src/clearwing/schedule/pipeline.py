@@ -63,6 +63,7 @@ from clearwing.schedule.machine import Machine
 from clearwing.schedule.patches import merge_patches
 from clearwing.schedule.scatter_sums import sum_scatters_apart
 from clearwing.schedule.swap import swap_buffers
+from clearwing.schedule.unclipping import unclip_windows
 from clearwing.schedule.whole_checks import check_whole_arrays
 from clearwing.schedule.work_arrays import localise_work_arrays
 from clearwing.symbolic import Symbol
@@ -73,6 +74,7 @@ _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the ca
 _ON_THE_GRAPH = (
     localise_work_arrays,
     reorder_axes,
+    unclip_windows,
     tabulate_bytes,
     merge_histograms,
     tabulate_groups,
