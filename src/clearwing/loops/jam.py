@@ -7,11 +7,13 @@ loops of a matrix product or a convolution into a register-blocked kernel.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
+from functools import partial
 
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import Nest, replace_innermost, typical_runs
+from clearwing.loops.nests import Nest, typical_runs
 from clearwing.loops.reductions import reductions_of
 from clearwing.loops.rows import ROWS, can_go_side_by_side, front, shifted, side_by_side
 from clearwing.loops.spread import spread_chains, spread_steps
@@ -33,18 +35,29 @@ _LIGHT_STEP = 20  # unless it has more work than this to do meanwhile.
 
 
 def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block:
-    """Of the loops that would gain, and that are outside any vector, the innermost is jammed."""
+    """Of the loops that would gain, and that are outside any vector, the innermost around each inner loop is jammed."""
     chooser = Chooser(vector_bytes, dependences)
 
-    def jam(nest: Nest) -> Statement | Block | None:
-        loop = nest[-1]
+    def jam(nest: Nest, loop: For) -> Statement | Block | None:
+        """The last of the nest has become `loop`, in which some loops may be jammed by now."""
+        changed = (part for part in loop.body.statements if part not in nest[-1].body.statements)
+        jammed = {symbol for part in changed for symbol in summarise(part).defined}
         if not loop.free or typical_runs(nest[:-1]) * _cost(loop) < _LEAST_WORK:
             return None
-        spread = spread_chains(loop, lambda rows: not chooser.is_scalar((rows,))) or spread_steps(loop)
-        blocked = spread or (_jammed(loop, last) if (last := _last_shared(loop)) else None)
+        spread = (
+            None if jammed else spread_chains(loop, lambda rows: not chooser.is_scalar((rows,))) or spread_steps(loop)
+        )
+        blocked = spread or _jammed(loop, jammed)
         return blocked if blocked and chooser.is_scalar(nest) else None
 
-    return replace_innermost(block, jam)
+    def visit(statement: Statement, outer: Nest) -> Statement | Block:
+        if isinstance(statement, For) and statement.cold:
+            return statement
+        nest = (*outer, statement) if isinstance(statement, For) else outer
+        inside = statement.map_blocks(lambda inner: inner.map(partial(visit, outer=nest)))
+        return (jam(nest, inside) if isinstance(inside, For) else None) or inside
+
+    return block.map(partial(visit, outer=()))
 
 
 def _cost(statement: Statement) -> int:
@@ -52,16 +65,14 @@ def _cost(statement: Statement) -> int:
     return statement.typical_trips * inside if isinstance(statement, For) else own_cost(statement) + inside
 
 
-def _last_shared(loop: For) -> Statement | None:
-    """The last inner loop that rows should go through together, if jamming is possible and would gain."""
+def _shared_loops(loop: For, jammed: Collection[Symbol]) -> list[For]:
+    """The inner loops that rows should go through together, if that would gain. Those that are `jammed` stay out."""
     if loop.typical_trips < 2 * ROWS and loop.trips != ROWS:
-        return None
+        return []
     own = summarise(loop).declared
-    shared = [inner for inner in loop.body.statements if _is_shared(inner, loop.index, own)]
-    if not shared or sum(map(_cost, shared)) * loop.typical_trips < _LEAST_SHARE * _cost(loop):
-        return None
-    last = shared[-1]
-    return last if can_go_side_by_side(loop, last) and not summarise(front(loop, last)).effects else None
+    inner = (part for part in loop.body.statements if isinstance(part, For) and part.index not in jammed)
+    shared = [part for part in inner if _is_shared(part, loop.index, own)]
+    return shared if sum(map(_cost, shared)) * loop.typical_trips >= _LEAST_SHARE * _cost(loop) else []
 
 
 def _is_shared(statement: Statement, row: Symbol, own: set[Array]) -> bool:
@@ -127,13 +138,17 @@ def _aligned(loop: For, row: Symbol) -> For | None:
     return shifted(loop, row * max(votes, key=votes.__getitem__, default=0))
 
 
-def _jammed(loop: For, last: Statement) -> Block:
+def _jammed(loop: For, jammed: Collection[Symbol]) -> Block | None:
+    if not (shared := _shared_loops(loop, jammed)):
+        return None
+    if not can_go_side_by_side(loop, last := shared[-1]) or summarise(front(loop, last)).effects:
+        return None
     own = summarise(loop).declared
     totals = {reduction.array for reduction in reductions_of(loop)}
 
     def align(inner: For, row: Symbol, is_outermost: bool) -> For | None:
         goes_inside = _is_shared(inner, row, own) if is_outermost else _saving(inner, row, own) > 0
-        if not goes_inside or (aligned := _aligned(inner, row)) is None:
+        if not goes_inside or inner.index in jammed or (aligned := _aligned(inner, row)) is None:
             return None
         # If `total[k]` became `total[k - row]`, neighbouring trips would meet, and the loop would not be free.
         places = (access.place for access in summarise(aligned).accesses)

@@ -48,22 +48,23 @@ def shifted(loop: For, shift: Dim) -> For:
     return replace(loop, index=index, start=loop.start + shift, stop=loop.stop + shift, body=body)
 
 
-def side_by_side(loop: For, last: Statement, align: Align) -> Block:
-    """Rows share no loop after the `last`."""
+def side_by_side(loop: For, last: Statement, align: Align, count: int = ROWS) -> Block:
+    """So many rows at a time. They share no loop after the `last`."""
     # A vector that held the chains of an ordered loop would make one chain of them.
     is_free = loop.free and isinstance(last, For) and last.free
-    rows = _Rows(fresh_index(ROWS, name="row"), align, is_free, len(front(loop, last).statements))
-    whole = floor_divide(maximum(loop.trips, 0), ROWS)
+    rows = _Rows(fresh_index(count, name="row"), count, align, is_free, len(front(loop, last).statements))
+    whole = floor_divide(maximum(loop.trips, 0), count)
     tile = fresh_index(whole, name="tile")
-    body = Rewriter({loop.index: loop.start + tile * ROWS + rows.row})(loop.body)
+    body = Rewriter({loop.index: loop.start + tile * count + rows.row})(loop.body)
     tiles = replace(loop, index=tile, start=0, stop=whole, body=rows.sink(body, True))
-    rest = replace(loop, start=loop.start + whole * ROWS)
+    rest = replace(loop, start=loop.start + whole * count)
     return Block.of(tiles) if at_most(rest.trips, 0) else Block.of(tiles, rest)
 
 
 @frozen
 class _Rows:
     row: Symbol
+    count: int
     align: Align
     free: bool
     reach: int  # How many of the outermost statements rows may share.
@@ -102,12 +103,12 @@ class _Rows:
         if not block.statements:
             return block
         return Block.of(
-            For(self.row, 0, ROWS, block, free=self.free and may_be_vector, spans=block.statements[0].spans)
+            For(self.row, 0, self.count, block, free=self.free and may_be_vector, spans=block.statements[0].spans)
         )
 
     def _in_each(self, dim: Dim) -> list[Dim]:
-        return [substitute(dim, {self.row: row}) for row in range(ROWS)]
+        return [substitute(dim, {self.row: row}) for row in range(self.count)]
 
     def _for_each(self, array: Array) -> Array:
         shape = tuple(reduce(maximum, self._in_each(extent)) for extent in array.shape)
-        return replace(array, shape=shape).stacked(ROWS)
+        return replace(array, shape=shape).stacked(self.count)

@@ -23,8 +23,7 @@ from clearwing.symbolic import Dim, Symbol, at_most, axis, floor_divide, hint, m
 
 _HALF_BYTES = 16
 _LEAST_STEP = 8  # In elements. Nearer rows are shuffled out of whole vectors.
-_LEAST_BLOCKS = 2
-_LEAST_SHARE = 0.15  # Of a vector's work, that must go into moving elements.
+_LEAST_SHARE = 0.04  # Of a vector's work, that must go into moving elements.
 
 
 def block_side(dtype: DType, vector_bytes: int) -> int:
@@ -89,7 +88,7 @@ def find_rows(
         if _is_apart(place, loop, dependences)
     }
     side = min([lanes, *(block_side(place.array.dtype, vector_bytes) for place in places)])
-    return Rows(loop, places, side) if places and side > 1 and loop.typical_trips >= _LEAST_BLOCKS * side else None
+    return Rows(loop, places, side) if places and side > 1 and loop.typical_trips >= side else None
 
 
 def _sure_loads(root: Term) -> list[Place]:

@@ -29,6 +29,7 @@ _LANE_ELEMENTS = 2048  # The most that the local arrays of one lane may hold.
 _VECTOR_BYTES = 1 << 17  # And those of all lanes together.
 _SUM_WEIGHT = 4  # How many of those an element of a sum counts as, since the lanes must then be added up.
 _PEELABLE = 12  # A shorter loop is mostly border.
+_LONG_LOOP = 8
 _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
 _MASKED_STORE = 20  # Which also stalls the next load from there.
@@ -95,7 +96,8 @@ class Chooser:
             self.reasons[loop] = choice
             return scalar
         whole, rest = divmod(trips, choice.lanes)
-        vectors = whole + (min(rest.bit_count(), 2) if isinstance(loop.trips, int) else 1 + bool(rest))
+        tails = min(rest.bit_count(), 1 if has_long_loop(loop) else 2)
+        vectors = whole + (tails if isinstance(loop.trips, int) else 1 + bool(rest))
         vector = vectors * (choice.cost + _TRIP) + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
         if not whole and rest.bit_count() > 1:
             stored = (access.place for access in summarise(loop).accesses if access.writes)
@@ -147,6 +149,11 @@ class Chooser:
         registers = min(room, max(estimate.most_lanes // lanes, 1))
         cost = estimate.cost * (2 if variance.diverges else 1)
         return Choice(lanes, cost, tuple(estimate.copies), 1 << registers.bit_length() - 1)
+
+
+def has_long_loop(loop: st.For) -> bool:
+    """Whether a trip goes through a loop of its own, beside which a mask costs little."""
+    return any(isinstance(part, st.For) and part.typical_trips >= _LONG_LOOP for part in loop.body.statements)
 
 
 def _element_bytes(loop: st.For, variance: Variance) -> int:

@@ -22,7 +22,7 @@ from clearwing.loops.summary import summarise
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import SMALL_ARRAY, unrolls
 from clearwing.loops.variance import Variance
-from clearwing.loops.vector_choice import Choice, Chooser
+from clearwing.loops.vector_choice import Choice, Chooser, has_long_loop
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
     Dim,
@@ -227,7 +227,12 @@ class _StripMiner:
             registers = 4
         if size <= _HEAVY and accumulators <= 2 and self._waits_for_itself():
             registers = 4
-        while registers > 1 and lanes * registers * (1 if isinstance(trips, int) else 2) > self.loop.typical_trips:
+        if 0 < self._held() <= 4 and size <= _HEAVY:  # Its other sums can wait in memory meanwhile.
+            registers = max(registers, 2)
+        most = self.loop.typical_trips // (1 if isinstance(trips, int) else 2)
+        if isinstance(trips, int) and has_long_loop(self.loop) and _can_mask(self.loop, self.vectors):
+            most = 2 * trips - 1  # Idle lanes cost less than a second run through that loop.
+        while registers > 1 and lanes * registers > most:
             registers //= 2
         return lanes * min(registers, self.choice.most_registers)
 
@@ -291,9 +296,10 @@ class _StripMiner:
 
     def _fixed_tail(self, first: Dim, rest: int) -> Iterator[Lanes]:
         """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""
+        is_heavy = self.size > _LIGHT or has_long_loop(self.loop)
         while rest:
             width = 1 << rest.bit_length() - 1
-            if width < rest and self.size > _LIGHT and (rest < self.choice.lanes or _can_mask(self.loop, self.vectors)):
+            if width < rest and is_heavy and (rest < self.choice.lanes or _can_mask(self.loop, self.vectors)):
                 yield self._lanes(first, 2 * width, rest)
                 return
             yield self._lanes(first, width)

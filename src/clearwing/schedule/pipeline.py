@@ -20,6 +20,7 @@ from clearwing.loops.fuse import fuse
 from clearwing.loops.index_sets import reshape_ranges
 from clearwing.loops.interchange import rows_outermost, updates_innermost
 from clearwing.loops.jam import jam_rows
+from clearwing.loops.lane_jam import jam_within_lanes
 from clearwing.loops.last_stores import keep_last_stores
 from clearwing.loops.layouts import choose_layouts
 from clearwing.loops.masked_rows import skip_masked_rows
@@ -152,6 +153,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
     body = transpose_in_registers(body, vector_bytes, dependences)
+    body = jam_within_lanes(body)
     body = unroll(body)
     body = end_settled_chains(body)
     body = keep_last_stores(body, dependences)

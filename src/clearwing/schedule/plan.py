@@ -19,7 +19,7 @@ from clearwing.loops.arrays import typical_extent
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.machine import Machine
-from clearwing.schedule.products import suits_blas
+from clearwing.schedule.products import suits_blas, suits_registers
 from clearwing.schedule.searches import found_extremes, goes_by_vectors
 from clearwing.schedule.sorts import is_direct_sort
 from clearwing.schedule.sums import label_extents, summed_extents
@@ -294,7 +294,7 @@ class _Planner:
             return True  # Its operands may be stored, and are larger.
         if times >= _MOSTLY and self._is_read_in_loops(value) and self._shared_parts(value) >= _FEWEST_PARTS:
             return True  # Or else they all would be stored, since nothing fuses with the inside of a loop.
-        is_cached = size <= _CACHED_ELEMENTS
+        is_cached = size <= _CACHED_ELEMENTS or all(map(_takes_rows_in_turn, self.users[value]))
         return times * cost > cost + _STORE_COST[is_cached] + times * _LOAD_COST[is_cached]
 
     def _has_costly_ends(self, padded: Value, times: float) -> bool:
@@ -333,6 +333,11 @@ class _Planner:
             isinstance(user.op, ops.Gather) or (isinstance(user.op, ops.Reindex) and self._is_gathered(user.output))
             for user in users
         )
+
+
+def _takes_rows_in_turn(user: Node | None) -> bool:
+    """Whether fusion will leave only a few rows of its operand."""
+    return user is not None and isinstance(user.op, ops.Contract) and suits_registers(user)
 
 
 def _whole(value: Value) -> Indices:

@@ -69,7 +69,7 @@ def suits_blas(node: Node, machine: Machine, runs: float) -> bool:
         return False
     batch = math.prod(typical_extent(extents[label]) for label in groups.batch)
     is_brief = runs * batch * math.prod(max(n, _BLAS_SIDE) for n in sides) < _WORTH_COMPILING
-    return is_brief or not (_suits_registers(node) or _is_narrow(node))
+    return is_brief or not (suits_registers(node) or _is_narrow(node))
 
 
 def _sides(groups: _Groups, extents: dict[int, Dim]) -> list[int]:
@@ -86,7 +86,7 @@ def _plain_groups(node: Node) -> _Groups | None:
     return groups if is_plain else None
 
 
-def _suits_registers(node: Node) -> bool:
+def suits_registers(node: Node) -> bool:
     """Whether rows meet a matrix that stays in the first cache. Jammed loops then need little packing, and can fuse."""
     assert isinstance(node.op, ops.Contract)
     if (groups := _plain_groups(node)) is None:
@@ -125,7 +125,7 @@ def lower_contract(space: Workspace, node: Node) -> None:
         return
     elements, places = space.elements(), [tuple(at[label] for label in labels) for labels in node.op.operands]
     factors = [elements(operand, place) for operand, place in zip(node.inputs, places, strict=True)]
-    groups, in_registers = _plain_groups(node), _suits_registers(node)
+    groups, in_registers = _plain_groups(node), suits_registers(node)
     if groups and in_registers and _repays_packing(groups, extents) and _strides(factors[1], at[groups.columns[0]]):
         factors[1] = _packed(space, factors[1], tuple(at[x] for x in groups.batch + groups.inner + groups.columns))
     term = reduce(lambda a, b: terms.apply("multiply", a, b, spans=node.spans), factors)

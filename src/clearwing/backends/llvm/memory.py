@@ -349,7 +349,7 @@ class Memory:
         f, mask, address = self.function, self.scope.mask, self._address(run, run.start)
         if mask is None or run.array.per_lane:
             step = self._register_lanes(run, run.start, value.lanes)
-            if mask is not None:
+            if mask is not None and not (mask.is_prefix and run.array in self.scope.lanes_own):
                 value = f.select(
                     mask.active, value, self._load_registers(run.array, address, value.dtype, value.lanes, step)
                 )

@@ -78,6 +78,7 @@ class Scope:
         self.lanes = 1
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
         self.blended: set[Array] = set()  # The arrays to which those lanes may store what they loaded.
+        self.lanes_own: set[Array] = set()  # What the vector at hand declares. Its idle lanes may hold anything.
         self.relief: dict[Term, Relief] = {}  # The divisions and roots that those lanes do without the divider.
         self.mask: Mask | None = None
         self.spans: Spans = ()

@@ -155,7 +155,7 @@ class Emitter:
         scope.truth_registers = (
             lanes.registers if _computes_with_truths(lanes) and not f.module.target.has("avx512f") else 1
         )
-        scope.blended = _blended(lanes)
+        scope.blended, scope.lanes_own = _blended(lanes), summarise(lanes).declared
         scope.relief = plan_relief(lanes, self.loops, self.runs, f.module.target, scope.unit.fast)
         scope.symbols[lanes.index] = constant_vector(range(width))
         if lanes.active is not None:
