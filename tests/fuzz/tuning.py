@@ -51,6 +51,7 @@ THRESHOLDS = {
     "loops.mirrors": dict(_LEAST_POINTS=2, _LEAST_WORK=0, _LEAST_GAIN=0),
     "loops.nests": dict(_SHORT=2, _LONG_ROW=2),
     "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1, _LARGE_SUM=4, _COMBINED_TILE=3, _LONG_COMBINATION=0),
+    "loops.phases": dict(_LEAST_SHARE=0, _MOST_TOGETHER=2),
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),
     "loops.positions": dict(_LEAST_READS=1, _LEAST_SIZE=1, _SHORT=np.dtype("i1"), _LONG=np.dtype("i1")),
     "loops.recompute": dict(_UNCACHED_BYTES=16, _STORE_COST=999),

@@ -5,11 +5,13 @@ Values go from the first part to the second through buffers, which hold one for 
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array
 from clearwing.loops.dependence import Dependences
+from clearwing.loops.reductions import reductions_of
 from clearwing.loops.statements import Assign, Block, For, If, Return, Statement, Store
 from clearwing.loops.summary import Effect, Summary, summarise
 from clearwing.loops.terms import Apply, Index, Literal, Load, Position, Term
@@ -27,8 +29,8 @@ class Parts:
 def distribute(loop: For, dependences: Dependences, slot: Dim, size: int) -> Parts | None:
     """`slot` is the trip's position in buffers of `size` elements. None if some value cannot go through one."""
     # If no trip hands anything on, an array is as it was before the loop until the trip itself writes it.
-    body, leading = summarise(loop.body), _before_scatters(loop)
-    rest = summarise(Block(loop.body.statements[leading:]))
+    body, leading = summarise(loop.body), _apart_from_scatters(loop)
+    rest = summarise(Block(tuple(part for part in loop.body.statements if part not in leading)))
     changing = set() if dependences.reads_only_ahead(loop) else rest.written - body.declared
     late_locals: set[Array] = set()
     while True:
@@ -52,11 +54,14 @@ def scatters_in(loop: For) -> list[Statement]:
     ]
 
 
-def _before_scatters(loop: For) -> int:
-    """How many statements can go ahead with all that they write, since no order of the trips shows."""
+def _apart_from_scatters(loop: For) -> set[Statement]:
+    """What can go ahead with all that it writes, since no order of the trips shows: all before them, and totals."""
     if not loop.free or Effect.FAILS in summarise(loop).effects or not (scatters := scatters_in(loop)):
-        return 0
-    return loop.body.statements.index(scatters[0])
+        return set()
+    statements, scattered = loop.body.statements, summarise(Block(tuple(scatters))).touched
+    totals = {reduction.array.root for reduction in reductions_of(loop)} - scattered
+    steps = (part for part in statements if isinstance(part, Store) and part.place.array.root in totals)
+    return {*statements[: statements.index(scatters[0])], *steps}
 
 
 class _Splitter:
@@ -68,11 +73,11 @@ class _Splitter:
         self.late_symbols: set[Symbol] = set()
         self.buffers: list[Array] = []
 
-    def block(self, block: Block, leading: int = 0) -> tuple[Block, Block]:
+    def block(self, block: Block, leading: Collection[Statement] = ()) -> tuple[Block, Block]:
         ahead: list[Statement] = []
         in_order: list[Statement] = []
         for position, statement in enumerate(block.statements):
-            if position >= leading and self._is_late(statement):
+            if statement not in leading and self._is_late(statement):
                 in_order.append(self._in_order(statement, ahead))
                 self.late |= summarise(statement).written
                 continue

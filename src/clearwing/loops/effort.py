@@ -27,7 +27,7 @@ def mark_cold_nests(block: Block, vector_bytes: int) -> Block:
             cold.add(loop)
 
     def mark(statement: Statement) -> Statement:
-        if statement in cold:
+        if statement in cold or _only_looks_closer(statement):
             return chill(statement)
         if isinstance(statement, For) and not statement.written and not summarise(statement).effects:
             return statement
@@ -45,3 +45,11 @@ def chill(statement: Statement) -> Statement:
 def _is_certain(loop: For) -> bool:
     parts = Block.of(loop).walk()
     return not any(isinstance(part, If | While) or (isinstance(part, For) and part.proceed) for part in parts)
+
+
+def _only_looks_closer(statement: Statement) -> bool:
+    """Whether it is a branch that does no more than repeat a check, where one that is stricter has failed."""
+    match statement:
+        case If(_, Block(()), Block((_, *_, If(is_check=True))) as again):
+            return summarise(again).written <= summarise(again).declared
+    return False

@@ -19,6 +19,7 @@ from clearwing.loops.nests import Nest, replace_innermost, typical_runs
 from clearwing.loops.statements import Abandon, Attempt, Block, For, If, Store, While
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.tile import in_tiles
+from clearwing.loops.unroll import unroll_short_rows
 from clearwing.loops.vector_choice import Chooser
 
 _TILE = 2048
@@ -38,7 +39,9 @@ def speculate(block: Block, vector_bytes: int, dependences: Dependences) -> Bloc
     def run_ahead(nest: Nest) -> For | None:
         if not _is_candidate(nest[-1]) or typical_runs(nest) * typical_work(nest[-1].body, vector_bytes) < _LEAST_WORK:
             return None
-        return _run_ahead(nest, chooser) if chooser.is_scalar(nest, but_for_last=_scatters_badly(nest[-1])) else None
+        if not chooser.is_scalar(nest, but_for_last=_scatters_badly(nest[-1])):
+            return None
+        return _run_ahead(nest, chooser) or _by_components(nest, chooser)
 
     return replace_innermost(block, run_ahead)
 
@@ -52,6 +55,13 @@ def _is_candidate(loop: For) -> bool:
 def _scatters_badly(loop: For) -> bool:
     """Whether it tallies, or scatters whole rows: lanes across its trips would store those terms one by one."""
     return loop.free and any(isinstance(step, For) or not loop.written for step in scatters_in(loop))
+
+
+def _by_components(nest: Nest, chooser: Chooser) -> For | None:
+    """A short row that is scattered can go through the buffers once its loop is unrolled."""
+    *outer, loop = nest
+    has_rows = any(isinstance(step, For) for step in scatters_in(loop))
+    return _run_ahead((*outer, replace(loop, body=unroll_short_rows(loop.body))), chooser) if has_rows else None
 
 
 def _run_ahead(nest: Nest, chooser: Chooser) -> For | None:

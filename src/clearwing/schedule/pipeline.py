@@ -27,6 +27,7 @@ from clearwing.loops.masked_rows import skip_masked_rows
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.mirrors import mirror_pairs
 from clearwing.loops.parallelise import parallelise
+from clearwing.loops.phases import share_between_taps
 from clearwing.loops.pipelines import fuse_pipelines
 from clearwing.loops.planes import split_complex_arrays
 from clearwing.loops.polling import add_polls
@@ -154,6 +155,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)
     body = transpose_in_registers(body, vector_bytes, dependences)
     body = jam_within_lanes(body)
+    body = share_between_taps(body)
     body = unroll(body)
     body = end_settled_chains(body)
     body = keep_last_stores(body, dependences)

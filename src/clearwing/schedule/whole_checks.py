@@ -20,10 +20,11 @@ from clearwing.schedule.forms import typical_size
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, free_symbols, hint, minimum, nonnegative, product
+from clearwing.symbolic import Dim, floor_divide, free_symbols, hint, minimum, nonnegative, product
 
 _EXTREMES = {"greater_equal": "minimum", "less": "maximum"}
-_LEAST_READS = 4  # Of each index. One is enough if the slices are ragged, since their checks are scalar code.
+_LEAST_READS = 4  # Of each index.
+_RAGGED_COST = 16  # Of checking an index in a ragged slice, which is scalar code, against that in a whole pass.
 _MOST_READS = 2**31  # To count no further keeps a product from overflowing.
 
 
@@ -103,7 +104,8 @@ def _surplus(bound: _Bound, loops: tuple[Node, ...], invariance: Invariance) -> 
         if trips is not None and invariance.symbols.isdisjoint(free_symbols(trips)):
             reads = minimum(reads, _MOST_READS) * minimum(trips, _MOST_READS)
     is_ragged = hint(product(bound.part.shape)) <= 0
-    return reads - product(bound.whole.shape) * (1 if is_ragged else _LEAST_READS)
+    size = product(bound.whole.shape)
+    return reads - (floor_divide(size, _RAGGED_COST) if is_ragged else size * _LEAST_READS)
 
 
 class _Ahead(Pass):

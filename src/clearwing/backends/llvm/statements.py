@@ -114,9 +114,8 @@ class Emitter:
         term, place = store.value, store.place
         if store.combiner is None:
             value = values(term)
-        elif store.contracts and isinstance(term, Apply) and term.name == "multiply" and term.dtype.char in "fd":
-            operands = values.spread([*map(values, term.arguments), self.memory.load(place)])
-            value = self.function.intrinsic("fmuladd", *operands)  # type: ignore[arg-type]
+        elif store.contracts and isinstance(term, Apply) and term.name == "multiply" and term.dtype.char in "fdFD":
+            value = values.multiply_add(*map(values, term.arguments), self.memory.load(place))
         else:
             step = values(term)
             step = values.across_lanes(store.combiner, step) if self.memory.is_uniform(place) else step

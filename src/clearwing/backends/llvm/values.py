@@ -69,6 +69,15 @@ class Values:
         lanes = max(operand.lanes for operand in operands)
         return [each_part(operand, lambda part: self.function.splat(part, lanes)) for operand in operands]
 
+    def multiply_add(self, *operands: Operand) -> Operand:
+        """`a * b + c` with no rounding between, as in BLAS."""
+        f, (a, b, c) = self.function, map(parts_of, self.spread(operands))
+        total = [f.intrinsic("fmuladd", a[0], part, before) for part, before in zip(b, c, strict=True)]
+        if len(a) == 2:
+            turned = [f.emit(f"fneg {b[1]}", b[1].dtype, b[1].lanes), b[0]]
+            total = [f.intrinsic("fmuladd", a[1], part, before) for part, before in zip(turned, total, strict=True)]
+        return from_parts(total)
+
     def across_lanes(self, combiner: str, vector: Operand) -> Operand:
         """Combines the lanes pairwise, by folding the vector in half."""
         f, odd = self.function, []
