@@ -24,6 +24,7 @@ from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, free_symbols,
 _GRAIN = 12_000  # The least work that is worth a task.
 _ALIKE = 16
 _OFTEN = 2000  # Runs of a loop, from which the test for splitting it costs too much where it is small.
+_OFTEN_IF_RAGGED = 100  # The same where the data decide both its ends, as in a row of a sparse matrix.
 _MAX_TASKS = 256
 _MAX_PARTIALS = 64
 _SMALL_SUM = 256  # In elements, lanes included.
@@ -58,7 +59,8 @@ class _Paralleliser:
             # A task can end only itself, so what follows a split loop inside this one would run on unchecked.
             return self._split(statement) if self._is_worth_splitting(statement, runs) else statement
         if isinstance(statement, For) and self._is_worth_splitting(statement, runs) and not self._yields(statement):
-            return self._split_if_large(statement) if runs >= _OFTEN else self._split(statement)
+            is_often = runs >= (_OFTEN if hint(statement.trips) > 0 else _OFTEN_IF_RAGGED)
+            return self._split_if_large(statement) if is_often else self._split(statement)
         if isinstance(statement, For | While) and not (isinstance(statement, For) and statement.free):
             self._follow_the_data(statement.body)
         trips = statement.typical_trips if isinstance(statement, For) else 1

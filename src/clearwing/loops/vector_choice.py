@@ -11,7 +11,7 @@ from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
 from clearwing.loops.lookups import lookup_cost
-from clearwing.loops.nests import Nest
+from clearwing.loops.nests import Nest, typical_step
 from clearwing.loops.peel import peel_scan
 from clearwing.loops.reductions import block_long_sums, reductions_of
 from clearwing.loops.scans import Scan, find_scan
@@ -29,7 +29,7 @@ _LANE_ELEMENTS = 2048  # The most that the local arrays of one lane may hold.
 _VECTOR_BYTES = 1 << 17  # And those of all lanes together.
 _SUM_WEIGHT = 4  # How many of those an element of a sum counts as, since the lanes must then be added up.
 _PEELABLE = 12  # A shorter loop is mostly border.
-_LONG_LOOP = 8
+_LONG_SUM = 8
 _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
 _MASKED_STORE = 20  # Which also stalls the next load from there.
@@ -96,7 +96,7 @@ class Chooser:
             self.reasons[loop] = choice
             return scalar
         whole, rest = divmod(trips, choice.lanes)
-        tails = min(rest.bit_count(), 1 if has_long_loop(loop) else 2)
+        tails = min(rest.bit_count(), 1 if adds_up_rows(loop) else 2)
         vectors = whole + (tails if isinstance(loop.trips, int) else 1 + bool(rest))
         vector = vectors * (choice.cost + _TRIP) + sum(_ACROSS_LANES * hint(reduction.size) for reduction in reductions)
         if not whole and rest.bit_count() > 1:
@@ -151,9 +151,17 @@ class Chooser:
         return Choice(lanes, cost, tuple(estimate.copies), 1 << registers.bit_length() - 1)
 
 
-def has_long_loop(loop: st.For) -> bool:
-    """Whether a trip goes through a loop of its own, beside which a mask costs little."""
-    return any(isinstance(part, st.For) and part.typical_trips >= _LONG_LOOP for part in loop.body.statements)
+def adds_up_rows(loop: st.For) -> bool:
+    """Whether its lanes would lie along the rows that a long inner loop adds up, beside which a mask costs little."""
+
+    def is_long_sum(inner: st.Statement) -> bool:
+        accesses = summarise(inner).accesses
+        is_sum = all(a.combiner for a in accesses if a.writes) and all(
+            typical_step(a.place, loop.index) <= 1 for a in accesses
+        )
+        return isinstance(inner, st.For) and inner.typical_trips >= _LONG_SUM and is_sum
+
+    return any(map(is_long_sum, loop.body.statements))
 
 
 def _element_bytes(loop: st.For, variance: Variance) -> int:

@@ -22,7 +22,7 @@ from clearwing.loops.summary import summarise
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.unroll import SMALL_ARRAY, unrolls
 from clearwing.loops.variance import Variance
-from clearwing.loops.vector_choice import Choice, Chooser, has_long_loop
+from clearwing.loops.vector_choice import Choice, Chooser, adds_up_rows
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
     Dim,
@@ -230,7 +230,7 @@ class _StripMiner:
         if 0 < self._held() <= 4 and size <= _HEAVY:  # Its other sums can wait in memory meanwhile.
             registers = max(registers, 2)
         most = self.loop.typical_trips // (1 if isinstance(trips, int) else 2)
-        if isinstance(trips, int) and has_long_loop(self.loop) and _can_mask(self.loop, self.vectors):
+        if isinstance(trips, int) and adds_up_rows(self.loop) and _can_mask(self.loop, self.vectors):
             most = 2 * trips - 1  # Idle lanes cost less than a second run through that loop.
         while registers > 1 and lanes * registers > most:
             registers //= 2
@@ -296,7 +296,7 @@ class _StripMiner:
 
     def _fixed_tail(self, first: Dim, rest: int) -> Iterator[Lanes]:
         """Every width is a power of two, since LLVM takes any other apart at the end of a basic block."""
-        is_heavy = self.size > _LIGHT or has_long_loop(self.loop)
+        is_heavy = self.size > _LIGHT or adds_up_rows(self.loop)
         while rest:
             width = 1 << rest.bit_length() - 1
             if width < rest and is_heavy and (rest < self.choice.lanes or _can_mask(self.loop, self.vectors)):
