@@ -75,6 +75,7 @@ PORTED_SCIENCE = {
         "miller_rabin",
         "slater_excitations",
         "sliding_tile_playouts",
+        "tmds_encode",
     ),
     "dense": (
         "gram_schmidt",
@@ -103,6 +104,7 @@ PORTED_SCIENCE = {
         "hessenberg_triangular",
         "lattice_reduction",
         "expectation_propagation",
+        "pseudospectrum",
     ),
     "discrete": (
         "rna_folding",
@@ -131,6 +133,7 @@ PORTED_SCIENCE = {
         "reconcile_trees",
         "unit_commitment",
         "peptide_significance",
+        "elastic_registration",
     ),
     "fields": (
         "driven_cavity",
@@ -159,6 +162,7 @@ PORTED_SCIENCE = {
         "polymer_stretching",
         "marangoni_spreading",
         "cosmic_preheating",
+        "salt_diapir",
     ),
     "networks": (
         "digit_classifier",
@@ -187,6 +191,7 @@ PORTED_SCIENCE = {
         "equivariant_layers",
         "pool_descriptors",
         "tabular_attention",
+        "neural_automaton",
     ),
     "particles": (
         "star_cluster",
@@ -216,6 +221,7 @@ PORTED_SCIENCE = {
         "coulomb_collisions",
         "storage_ring",
         "helium_droplet",
+        "dissipative_particles",
     ),
     "signals": (
         "echo_canceller",
@@ -243,6 +249,7 @@ PORTED_SCIENCE = {
         "suppress_noise",
         "stretch_time",
         "transit_search",
+        "pick_arrivals",
     ),
     "sparse": (
         "csr_product",
@@ -271,6 +278,7 @@ PORTED_SCIENCE = {
         "affinity_propagation",
         "truss_decomposition",
         "uniformisation",
+        "factorisation_machine",
     ),
     "vision": (
         "harris_corners",
@@ -299,6 +307,7 @@ PORTED_SCIENCE = {
         "track_features",
         "scale_space_keypoints",
         "shape_from_focus",
+        "binarise_manuscript",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -323,6 +332,7 @@ PORTED_SCIENCE = {
         "wave_activity_flux",
         "density_jacobian",
         "clear_air_turbulence",
+        "hydrostatic_tendencies",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

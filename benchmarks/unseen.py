@@ -14,355 +14,333 @@ WORKLOADS = Workloads()
 workload = WORKLOADS.workload
 
 
-def schur_form(rng, n, rows, columns):
-    """A complex triangle that is far from normal, a grid about its eigenvalues, and a vector to start from."""
-    angle = np.linspace(0, 2 * np.pi, n, endpoint=False)
-    above = np.triu(rng.standard_normal((n, n)) + 1j * rng.standard_normal((n, n)), 1) * 0.4 / math.sqrt(n)
-    grid = np.linspace(-1.9, 2.1, columns) + 1j * np.linspace(-1.6, 1.7, rows)[:, None]
-    return above + np.diag(np.exp(1j * angle) + 0.4 * np.exp(-2j * angle)), grid, np.exp(2j * np.pi * rng.random(n))
+def schur_factors(rng, n):
+    """A triangular matrix whose eigenvalues fill a disc evenly, and a unitary one."""
+    k = rng.permutation(n)
+    spectrum = np.sqrt((k + 0.5) / n) * np.exp(1j * math.pi * (3 - math.sqrt(5)) * k)
+    upper = np.triu(rng.standard_normal((n, n)) + 1j * rng.standard_normal((n, n)), 1) * 0.5 / math.sqrt(n)
+    return np.diag(spectrum) + upper, np.fft.fft(np.diag(np.exp(2j * np.pi * rng.random(n))), norm="ortho")
 
 
-@workload(lambda r, s: schur_form(r, s(140, 4, least=9), s(28, 4), s(32, 4)))
-def pseudospectrum(T, grid, start, rounds=12):
-    """The least singular value of `T - z` at each point of a grid, by Lui's inverse iteration."""
-    n = len(T)
-    pivots = np.diag(T)[:, None] - grid.ravel()
-    X = np.outer(start / np.linalg.norm(start), np.ones(grid.size))
-    for _ in range(rounds):
-        for i in range(n):
-            X[i] = (X[i] - T[:i, i].conj() @ X[:i]) / pivots[i].conj()
-        for i in range(n - 1, -1, -1):
-            X[i] = (X[i] - T[i, i + 1 :] @ X[i + 1 :]) / pivots[i]
-        growth = np.linalg.norm(X, axis=0)
-        X /= growth
-    return (1 / np.sqrt(growth)).reshape(grid.shape)
+@workload(lambda r, s: schur_factors(r, s(640, 3, least=7)))
+def eigenvalue_sensitivity(T, Q):
+    """The unit eigenvectors of `Q T Q*` by back substitution, and Wilkinson's condition number of each eigenvalue."""
+    n, spectrum = len(T), np.diag(T)
+    right, left = np.eye(n, dtype=complex), np.eye(n, dtype=complex)
+    for i in range(n - 2, -1, -1):
+        right[i, i + 1 :] = T[i, i + 1 :] @ right[i + 1 :, i + 1 :] / (spectrum[i + 1 :] - spectrum[i])
+    for j in range(1, n):
+        left[:j, j] = left[:j, :j] @ T[:j, j] / (spectrum[:j] - spectrum[j])
+    lengths = np.linalg.norm(right, axis=0)
+    return Q @ (right / lengths), lengths * np.linalg.norm(left, axis=1)
 
 
-def buried_salt(rng, ny, nx):
-    """The density and viscosity of sediments over a light, weak layer with a wavy top."""
-    y, x = np.ix_(np.linspace(0, 1, ny), np.linspace(0, 1, nx))
-    salt = 0.5 - 0.5 * np.tanh((y - 0.35 - 0.1 * np.cos(7 * x + 0.4)) / 0.06)
-    return 1 - salt + rng.normal(0, 0.01, (ny, nx)), 10.0**-salt
+def crowded_hall(rng, ny, nx):
+    """Where people stand, the cost of standing there, and the cost of ending there, far from both doors."""
+    y, x = np.ix_(np.arange(ny), np.arange(nx))
+    crowd = 0.1 + np.exp(-12 * ((x / nx - 0.5) ** 2 + (y / ny - 0.6) ** 2)) * rng.uniform(0.8, 1.2, (ny, nx))
+    to_door = np.minimum(np.hypot(x, y - 0.3 * ny), np.hypot(x - 0.8 * nx, y))
+    return crowd, 0.1 + 0.05 * np.sin(0.2 * x) * np.sin(0.15 * y), 0.7 * to_door
 
 
-def four_point_mean(f):
-    return 0.25 * (f[:-1, :-1] + f[:-1, 1:] + f[1:, :-1] + f[1:, 1:])
+def drops(u):
+    """How far a field falls towards each of the four neighbours. It is level across the walls."""
+    p = np.pad(u, 1, mode="edge")
+    return u - p[:-2, 1:-1], u - p[2:, 1:-1], u - p[1:-1, :-2], u - p[1:-1, 2:]
 
 
-@workload(lambda r, s: (*buried_salt(r, s(144, 3, least=9), s(200, 3, least=11)), s(128, 3)))
-def salt_diapir(density, viscosity, iterations, strength=0.05, reynolds=15.0, bulk=0.7, relax=0.1):
-    """Viscoplastic Stokes flow between slippery walls, by pseudo-transient iteration on a staggered grid."""
-    ny, nx = density.shape
-    h, wave = 1 / ny, 0.5 / ny
-    vx, vy = np.zeros((ny, nx + 1)), np.zeros((ny + 1, nx))
-    p, txx, tyy = np.zeros((ny, nx)), np.zeros((ny, nx)), np.zeros((ny, nx))
-    exy, txy, eta = np.zeros((ny + 1, nx + 1)), np.zeros((ny + 1, nx + 1)), viscosity.copy()
-    G = wave * reynolds * viscosity / (bulk + 2)
-    G_corner = four_point_mean(G)
-    step_x = 2 * wave / reynolds / (viscosity[:, 1:] + viscosity[:, :-1])
-    step_y = 2 * wave / reynolds / (viscosity[1:] + viscosity[:-1])
-    weight = 0.5 * (density[1:] + density[:-1]) - density.mean()
-    for _ in range(iterations):
-        exx, eyy = np.diff(vx, axis=1) / h, np.diff(vy, axis=0) / h
-        exy[1:-1, 1:-1] = 0.5 * (np.diff(vx[:, 1:-1], axis=0) + np.diff(vy[1:-1], axis=1)) / h
-        rate = np.sqrt(0.5 * (exx**2 + eyy**2) + four_point_mean(exy) ** 2)
-        eta += relax * (viscosity / (1 + 2 * viscosity * rate / strength) - eta)
-        p -= bulk * G * (exx + eyy)
-        txx = (txx + 2 * G * exx) / (1 + G / eta)
-        tyy = (tyy + 2 * G * eyy) / (1 + G / eta)
-        txy[1:-1, 1:-1] = (txy[1:-1, 1:-1] + 2 * G_corner * exy[1:-1, 1:-1]) / (1 + G_corner / four_point_mean(eta))
-        vx[:, 1:-1] += step_x * (np.diff(txx - p, axis=1) + np.diff(txy[:, 1:-1], axis=0)) / h
-        vy[1:-1] += step_y * ((np.diff(tyy - p, axis=0) + np.diff(txy[1:-1], axis=1)) / h - weight)
-    return vx, vy, p, eta
+@workload(lambda r, s: (*crowded_hall(r, s(120, 3, least=7), s(160, 3, least=9)), s(48, 3)))
+def mean_field_crowd(crowd, discomfort, final_cost, steps, rounds=4, dt=0.2, noise=0.3, aversion=0.2, congestion=1.5):
+    """Lasry and Lions's game by fictitious play: the first cost to go, the last density, and each round's change."""
+    m = np.repeat(crowd[None], steps + 1, axis=0)
+    u, changes = np.empty_like(m), np.empty(rounds)
+    u[-1] = final_cost
+    for k in range(rounds):
+        mobility = 1 / (1 + congestion * m)
+        for t in range(steps - 1, -1, -1):  # Hamilton-Jacobi-Bellman, backwards.
+            falls = drops(u[t + 1])
+            hamiltonian = 0.5 * mobility[t] * sum(np.maximum(fall, 0) ** 2 for fall in falls)
+            u[t] = u[t + 1] + dt * (discomfort + aversion * m[t] - hamiltonian - noise * sum(falls))
+        reply = np.empty_like(m)
+        reply[0] = crowd
+        for t in range(steps):  # Fokker-Planck, forwards.
+            north, south, west, east = (
+                dt * reply[t] * (noise + mobility[t] * np.maximum(fall, 0)) for fall in drops(u[t + 1])
+            )
+            down, across = south[:-1] - north[1:], east[:, :-1] - west[:, 1:]
+            reply[t + 1] = reply[t]
+            reply[t + 1, :-1] -= down
+            reply[t + 1, 1:] += down
+            reply[t + 1, :, :-1] -= across
+            reply[t + 1, :, 1:] += across
+        changes[k] = np.sqrt(np.mean((reply - m) ** 2))
+        m += (reply - m) / (k + 1)
+    return u[0], m[-1], changes
 
 
-def baroclinic_channel(rng, nz, ny, nx):
-    """Winds, temperature and humidity; the ground's pressure and geopotential; the levels; the Coriolis parameter."""
-    half = np.linspace(0.02, 1, nz + 1)
-    z, y, x = np.ix_(0.5 * (half[1:] + half[:-1]), np.linspace(-1, 1, ny), np.arange(nx) * 2 * np.pi / nx)
-    noise, envelope = rng.normal(0, 0.2, (3, nz, ny, nx)), np.exp(-4 * y**2)
-    u, v = 5 + 30 * (1 - z) * envelope + noise[0], 8 * envelope * np.sin(4 * x + z) + noise[1]
-    T = 215 + 70 * z - 15 * z * np.tanh(2 * y) + 3 * envelope * np.cos(4 * x) + noise[2]
-    ground = 9000 * np.exp(-9 * y[0] ** 2 - 3 * (x[0] - 2) ** 2)
-    ps = 1e5 * np.exp(-ground / 8e4) + 600 * envelope[0] * np.sin(4 * x[0])
-    q = 0.012 * z**3 * rng.uniform(0.5, 1, T.shape)
-    return u, v, T, q, ps, ground, 1e5 * (half - half**2), half**2, 1e-4 + 4e-5 * y.ravel()
+def moving_cyclone(rng, nz, nr, na):
+    """The radial and tangential winds; Holland's gradient wind; the radii; and the roughness of sea and land."""
+    r, azimuth = 20e3 + 4e3 * np.arange(nr), np.linspace(0, 2 * np.pi, na, endpoint=False)
+    shape = (40e3 / r) ** 1.4
+    balanced = 50 * np.sqrt(shape * np.exp(1 - shape))
+    slowing = 0.3 * np.exp(-np.arange(nz) / 4)[:, None, None] * balanced[:, None]
+    u, v = rng.normal(0, 0.3, (2, nz, nr, na))
+    return u - slowing, v + balanced[:, None] - slowing, balanced, r, 1 + (np.outer(r, np.cos(azimuth)) > 60e3) * 1.5
 
 
-@workload(lambda r, s: baroclinic_channel(r, s(30, 3), s(120, 3, least=7), s(240, 3, least=9)))
-def hydrostatic_tendencies(u, v, T, q, ps, ground, A, B, coriolis, dx=5e4, R=287.04, kappa=0.2857):
-    """The primitive equations on Simmons and Burridge's hybrid levels. Returns how fast u, v, T and ps change."""
+@workload(lambda r, s: (*moving_cyclone(r, s(20, 4), s(60, 4, least=5), s(96, 4, least=7)), s(20, 4)))
+def hurricane_boundary_layer(u, v, balanced, r, roughness, steps, dz=100.0, dt=4.0, f=5e-5, motion=5.0, spread=4e3):
+    """The winds under a moving storm, by height, radius and azimuth, in place. Returns the updraught."""
+    dr, da = r[1] - r[0], 2 * np.pi / u.shape[2]
+    azimuth, radius = da * np.arange(u.shape[2]), r[1:-1, None]
+    pressure_force = balanced[1:-1, None] * (balanced[1:-1, None] / radius + f)
+    length = 1 / (1 / (0.4 * dz * np.arange(1, len(u))) + 1 / 80)[:, None, None]
 
-    def ddx(f):
-        return (np.roll(f, -1, axis=-1) - np.roll(f, 1, axis=-1)) / (2 * dx)
+    def tendency(field, U, V, w, K, stress):
+        q, inner, outer = field[:, 1:-1], field[:, :-2], field[:, 2:]
+        behind, ahead = np.roll(q, 1, axis=2), np.roll(q, -1, axis=2)
+        radial = U * np.where(U > 0, q - inner, outer - q) / dr
+        around = V * np.where(V > 0, q - behind, ahead - q) / (radius * da)
+        flux = np.concatenate([stress[None], K * np.diff(q, axis=0) / dz, np.zeros_like(q[:1])])
+        smoothing = (inner - 2 * q + outer) / dr**2 + (behind - 2 * q + ahead) / (radius * da) ** 2
+        return np.diff(flux, axis=0) / dz + spread * smoothing - radial - around - w * np.gradient(q, dz, axis=0)
 
-    def ddy(f):
-        return np.gradient(f, dx, axis=-2)
-
-    A, B = A[:, None, None], B[:, None, None]
-    half = A + B * ps
-    dp, log_ratio = np.diff(half, axis=0), np.log(half[1:] / half[:-1])
-    alpha, virtual = 1 - half[:-1] / dp * log_ratio, T * (1 + 0.608 * q)
-    thickness = R * virtual * log_ratio
-    geopotential = ground + np.cumsum(thickness[::-1], axis=0)[::-1] - thickness + alpha * R * virtual
-    slope = (log_ratio * B[:-1] + alpha * np.diff(B, axis=0)) / dp
-    log_px, log_py = slope * ddx(ps), slope * ddy(ps)
-    divergence = ddx(u * dp) + ddy(v * dp)
-    above = np.cumsum(divergence, axis=0)
-    descent = B[1:-1] * above[-1] - above[:-1]
-    omega_over_p = u * log_px + v * log_py - (log_ratio * (above - divergence) + alpha * divergence) / dp
-
-    def advection(f):
-        vertical = np.pad(descent * np.diff(f, axis=0), ((1, 1), (0, 0), (0, 0)))
-        return u * ddx(f) + v * ddy(f) + (vertical[1:] + vertical[:-1]) / (2 * dp)
-
-    du = coriolis[:, None] * v - advection(u) - ddx(geopotential) - R * virtual * log_px
-    dv = -coriolis[:, None] * u - advection(v) - ddy(geopotential) - R * virtual * log_py
-    return du, dv, kappa * virtual * omega_over_p - advection(T), -above[-1]
-
-
-def oil_and_water(rng, n, steps, lists=3):
-    """Beads of two kinds, three to a unit of volume; their box; and a uniform number for each at each step."""
-    box = (n / 3) ** (1 / 3)
-    x, v = rng.uniform(0, box, (n, 3)), rng.standard_normal((n, 3))
-    return x, v, rng.integers(0, 2, n), np.array([[25.0, 40.0], [40.0, 25.0]]), box, rng.random((lists, steps, n))
+    for _ in range(steps):
+        U, V = u[:, 1:-1], v[:, 1:-1]
+        outflow = (r[2:, None] * u[:, 2:] - r[:-2, None] * u[:, :-2]) / (2 * dr)
+        divergence = (outflow + (np.roll(V, -1, axis=2) - np.roll(V, 1, axis=2)) / (2 * da)) / radius
+        w = -dz * (np.cumsum(divergence, axis=0) - 0.5 * divergence)
+        K = 1 + length**2 * np.sqrt(np.diff(U, axis=0) ** 2 + np.diff(V, axis=0) ** 2) / dz
+        ground_u, ground_v = U[0] + motion * np.cos(azimuth), V[0] - motion * np.sin(azimuth)
+        speed = np.sqrt(ground_u**2 + ground_v**2)
+        drag = roughness[1:-1] * np.minimum(0.7e-3 + 6.5e-5 * speed, 2.4e-3) * speed
+        du = tendency(u, U, V, w, K, drag * ground_u) + (f + V / radius) * V - pressure_force
+        dv = tendency(v, U, V, w, K, drag * ground_v) - (f + V / radius) * U
+        U += dt * du
+        V += dt * dv
+    return w
 
 
-@workload(lambda r, s: oil_and_water(r, s(750, 2, least=61), s(16, 2, least=1)))
-def dissipative_particles(x, v, kind, repulsion, box, uniforms, interval=0.04, friction=4.5, skin=0.3):
-    """Groot and Warren's soft beads with neighbour lists, in place. Returns each step's temperature and pressure."""
-    n, dt, history = len(x), interval / uniforms.shape[1], []
-    for draws in uniforms:
-        apart = x[:, None] - x
-        apart -= box * np.rint(apart / box)
-        i, j = np.nonzero(np.triu(np.sum(apart**2, axis=-1) < (1 + skin) ** 2, 1))
-        strength = repulsion[kind[i], kind[j]]
-        for draw in draws:
-            d = x[i] - x[j]
-            d -= box * np.rint(d / box)
-            r = np.linalg.norm(d, axis=1)
-            e, w = d / r[:, None], np.maximum(1 - r, 0)
-            kick = math.sqrt(24 * friction / dt) * ((draw[i] + draw[j]) % 1 - 0.5)
-            push = w * (strength + kick - friction * w * np.sum(e * (v[i] - v[j]), axis=1))
-            for k in range(3):
-                force = push * e[:, k]
-                v[:, k] += dt * (np.bincount(i, force, n) - np.bincount(j, force, n))
-            x += dt * v
-            temperature = np.mean(v**2)
-            history.append((temperature, (n * temperature + np.sum(strength * w * r) / 3) / box**3))
-    return np.array(history)
+def bacterial_cloud(rng, n):
+    """The positions of cells, in body lengths, and their headings, which lean one way."""
+    headings = rng.standard_normal((n, 3)) + np.array([0, 0, 1.0])
+    return rng.uniform(-1, 1, (n, 3)) * n ** (1 / 3), headings / np.linalg.norm(headings, axis=1, keepdims=True)
 
 
-def seismograms(rng, stations, n):
-    """Three components of ground motion at each station, with one quake in the noise; and a band-pass filter."""
-    after = np.maximum(np.arange(n) - rng.uniform(0.5, 0.7, (stations, 1, 1)) * n, 0)
-    ray = rng.uniform(0.3, 1, (stations, 3, 1)) * rng.choice([-1, 1], (stations, 3, 1))
-    traces = 12 * ray * np.sin(0.5 * after) * np.exp(-after / 150) + rng.normal(3, 1, (stations, 3, n))
-    k = np.arange(-15, 16)
-    return traces, np.hamming(31) * (0.4 * np.sinc(0.4 * k) - 0.06 * np.sinc(0.06 * k))
+def swimming_rates(x, p, dipole, core):
+    """Each cell swims in the others' force-dipole flows, whose gradient turns it as Jeffery's thin rod."""
+    d = x[:, None] - x
+    inverse2 = 1 / (np.sum(d**2, axis=-1) + core**2)
+    inverse3 = inverse2 * np.sqrt(inverse2)
+    theirs, own = np.einsum("ijk,jk->ij", d, p), np.einsum("ijk,ik->ij", d, p)
+    alignment = theirs**2 * inverse2
+    flow = np.sum(((3 * alignment - 1) * inverse3)[..., None] * d, axis=1)
+    strain = (6 * theirs * (p @ p.T) + (3 - 15 * alignment) * own) * inverse3 * inverse2
+    turn = np.sum(strain[..., None] * d, axis=1)
+    return p + dipole * flow, dipole * (turn - np.sum(turn * p, axis=1, keepdims=True) * p)
 
 
-def trailing_mean(x, width):
-    total = np.cumsum(x, axis=-1)
-    total[:, width:] = total[:, width:] - total[:, :-width]
-    return total / np.minimum(np.arange(1, x.shape[-1] + 1), width)
+@workload(lambda r, s: (*bacterial_cloud(r, s(330, 3, least=7)), s(6, 3, least=1)))
+def pusher_suspension(x, p, steps, dt=0.05, dipole=0.3, core=0.7):
+    """Swimming bacteria by the midpoint rule, in place. Returns the polar and the nematic order after each step."""
+    order = np.empty((steps, 2))
+    for step in range(steps):
+        velocity, spin = swimming_rates(x, p, dipole, core)
+        velocity, spin = swimming_rates(x + 0.5 * dt * velocity, p + 0.5 * dt * spin, dipole, core)
+        x += dt * velocity
+        p += dt * spin
+        p /= np.linalg.norm(p, axis=1, keepdims=True)
+        nematic = 1.5 * p.T @ p / len(p) - 0.5 * np.eye(3)
+        order[step] = np.linalg.norm(p.mean(axis=0)), np.sqrt(np.sum(nematic**2) / 1.5)
+    return order
 
 
-@workload(lambda r, s: seismograms(r, s(128, 2), s(8000, 2, least=801)))
-def pick_arrivals(traces, taps, short=25, long=300, reach=100):
-    """Triggers on a ratio of energies, then refines by Akaike's criterion. Returns onsets and what marks them."""
-    centred = traces - traces.mean(axis=-1, keepdims=True)
-    motion = np.array([[np.convolve(trace, taps, "same") for trace in station] for station in centred])
-    energy = np.sum(motion**2, axis=1)
-    background = trailing_mean(energy, long)
-    ratio = trailing_mean(energy, short) / background
-    kurtosis = trailing_mean(energy**2, long) / background**2
-    triggers = long + ratio[:, long:-reach].argmax(axis=1)
-    onsets, linearity, incidence = np.empty(len(traces), int), np.empty(len(traces)), np.empty(len(traces))
-    k = np.arange(10, 2 * reach - 10)
-    for station, trigger in enumerate(triggers):
-        power = np.cumsum(energy[station, trigger - reach : trigger + reach])
-        before, after = power[k - 1] / k, (power[-1] - power[k - 1]) / (2 * reach - k)
-        onset = trigger - reach + k[np.argmin(k * np.log(before) + (2 * reach - k) * np.log(after))]
-        values, vectors = np.linalg.eigh(np.cov(motion[station, :, onset : onset + 2 * short]))
-        onsets[station], linearity[station] = onset, 1 - (values[0] + values[1]) / (2 * values[2])
-        incidence[station] = np.degrees(np.arccos(abs(vectors[2, 2])))
-    return onsets, ratio[:, long:].max(axis=1), kurtosis[:, long:].max(axis=1), linearity, incidence
+def artery_echoes(rng, lines, samples, pulses=12, carrier=0.23):
+    """Ultrasound by line, pulse and depth: bright, slow tissue and faint, fast blood."""
+    depth, pulse = np.arange(samples), np.arange(pulses)[:, None]
+    across = (depth / samples - 0.4 - 0.2 * np.linspace(0, 1, lines)[:, None, None]) / 0.45
+    tissue, blood = np.repeat(rng.uniform(0, 2 * np.pi, (2, lines, 1, samples // 16 + 1)), 16, axis=-1)[..., :samples]
+    wave = 2 * np.pi * carrier * depth
+    echo = 4000 * np.cos(wave + tissue + 0.02 * pulse) + 300 * np.cos(
+        wave + blood + (0.9 + 1 / (1 + across**2)) * pulse
+    )
+    return (echo + rng.normal(0, 20, echo.shape)).astype(np.int16)
 
 
-def stained_page(rng, height, width):
-    """Lines of wavy strokes on blotchy paper."""
-    y, x = np.ogrid[:height, :width]
-    paper = 185 + 40 * np.sin(x / 90) * np.cos(y / 130)
-    strokes = (np.sin(0.55 * x + 2 * np.sin(0.3 * y + 0.02 * x)) > 0.45) & (y % 32 < 20) & (x % 71 < 58)
-    return np.clip(paper * (1 - 0.5 * strokes) + rng.normal(0, 12, (height, width)), 1, 255).astype(np.uint8)
+@workload(lambda r, s: (artery_echoes(r, s(192, 2), s(2400, 2, least=101)),))
+def colour_doppler(rf, carrier=0.23, decimation=4, length=24, degree=2, gate=5, nyquist=0.6):
+    """Kasai's autocorrelator behind a polynomial wall filter: the velocity, its spread, and the power in decibels."""
+    _, pulses, samples = rf.shape
+    taps = np.hamming(length) * np.sinc((np.arange(length) - (length - 1) / 2) / (2 * decimation))
+    mixed = rf * np.exp(-2j * np.pi * carrier * np.arange(samples))
+    iq = np.lib.stride_tricks.sliding_window_view(mixed, length, axis=-1)[:, :, ::decimation] @ (taps / taps.sum())
+    slow, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, pulses), degree + 1))
+    iq -= slow @ (slow.T @ iq)
+    power, lag = np.mean(np.abs(iq) ** 2, axis=1), np.mean(iq[:, 1:] * iq[:, :-1].conj(), axis=1)
+    power, lag = (np.array([np.convolve(line, np.ones(gate) / gate, "valid") for line in a]) for a in (power, lag))
+    return nyquist * np.angle(lag) / np.pi, 2 * (1.1 - np.abs(lag) / power), 10 * np.log10(power)
 
 
-def square_filter(image, radius, combine):
-    """Combines the pixels of each square, down and then across."""
-    height, width = image.shape
-    padded = np.pad(image, radius, mode="edge")
-    down = padded[:height].copy()
-    for k in range(1, 2 * radius + 1):
-        combine(down, padded[k : k + height], out=down)
-    across = down[:, :width].copy()
-    for k in range(1, 2 * radius + 1):
-        combine(across, down[:, k : k + width], out=across)
-    return across
+def stone_wall(rng, height, width):
+    """A colour photograph of blocks with a fine grain."""
+    y, x = np.ix_(np.arange(height), np.arange(width))
+    course = (y + 4 * np.sin(x / 31)).astype(int) // 29
+    colours = rng.uniform(50, 205, (height // 29 + 2, width // 47 + 2, 3))
+    picture = colours[course, (x + 23 * (course % 2)) // 47] + rng.normal(0, 4, (height, width, 3))
+    return np.clip(picture, 0, 255).astype(np.uint8)
 
 
-@workload(lambda r, s: (stained_page(r, s(1800, 2, least=33), s(1300, 2, least=33)),))
-def binarise_manuscript(page, stroke=5, window=7, bias=0.23):
-    """Divides out the paper, applies Sauvola's threshold and drops specks. Returns page, ink and each row's ink."""
-    paper = square_filter(square_filter(page, stroke, np.maximum), stroke, np.minimum)
-    flat = page.astype(np.int32) * 255 // np.maximum(paper, 1)
-    area = (2 * window + 1) ** 2
-    mean = square_filter(flat, window, np.add) / area
-    spread = np.sqrt(np.maximum(square_filter(flat**2, window, np.add) / area - mean**2, 0))
-    dark = flat < mean * (1 + bias * (spread / 128 - 1))
-    company = square_filter(dark.astype(np.uint8), 1, np.add)
-    ink = np.where(dark, company > 2, company > 6)
-    return flat.astype(np.uint8), ink, ink.sum(axis=1)
+def smooth_rows(image, feedback):
+    """A first-order recursive filter along each row and back, in place."""
+    for x in range(1, image.shape[1]):
+        image[:, x] += feedback[:, x - 1, None] * (image[:, x - 1] - image[:, x])
+    for x in range(image.shape[1] - 2, -1, -1):
+        image[:, x] += feedback[:, x, None] * (image[:, x + 1] - image[:, x])
 
 
-def cells_and_rule(rng, height, width, steps, channels=12, hidden=96):
-    """A grid of cells, the weights of the rule that they share, and which of them fire at each step."""
-    shapes = (height, width, channels), (4 * channels, hidden), (hidden,), (hidden, channels)
-    arrays = (rng.standard_normal(shape, np.float32) * size for shape, size in zip(shapes, (0.5, 0.04, 0.1, 0.02)))
-    return *arrays, rng.random((steps, height, width)) < 0.5
+@workload(lambda r, s: (stone_wall(r, s(480, 2, least=11), s(640, 2, least=13)),))
+def domain_transform(photo, sigma_space=20.0, sigma_range=0.4, passes=3, boost=2.5):
+    """Gastal and Oliveira's edge-aware smoothing, and the photograph with its detail raised."""
+    image = photo.astype(np.float32) / 255
+    across = 1 + sigma_space / sigma_range * np.abs(np.diff(image, axis=1)).sum(axis=2)
+    down = 1 + sigma_space / sigma_range * np.abs(np.diff(image, axis=0)).sum(axis=2)
+    base = image.copy()
+    for k in range(passes):
+        sigma = sigma_space * math.sqrt(3) * 2 ** (passes - k - 1) / math.sqrt(4**passes - 1)
+        rate = -math.sqrt(2) / sigma
+        smooth_rows(base, np.exp(rate * across))
+        smooth_rows(base.transpose(1, 0, 2), np.exp(rate * down).T)
+    return base, np.clip(base + boost * (image - base), 0, 1)
 
 
-def perceive(state):
-    """Each channel, its two Sobel derivatives and its Laplacian, on a torus."""
-    z = np.pad(state, ((1, 1), (1, 1), (0, 0)), mode="wrap")
-    down, across = z[:-2] + 2 * z[1:-1] + z[2:], z[:, :-2] + 2 * z[:, 1:-1] + z[:, 2:]
-    laplacian = down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:] - 16 * state
-    return np.concatenate([state, down[:, 2:] - down[:, :-2], across[2:] - across[:-2], laplacian], axis=-1)
+def decoder_layers(rng, batch, tokens, width=128, heads=8, spans=(3, 7, 15)):
+    """Embedded sentences; and each layer's weights for the gate, the kernels, the output and the normalisation."""
+
+    def dense(*shape):
+        return rng.standard_normal(shape, np.float32) / shape[0] ** 0.5
+
+    layers = [
+        (dense(width, 2 * width), dense(width, heads, span), dense(width, width), 1 + dense(width), dense(width))
+        for span in spans
+    ]
+    return rng.standard_normal((batch, tokens, width), np.float32), layers
 
 
-@workload(lambda r, s: cells_and_rule(r, s(80, 2, least=5), s(96, 2, least=5), 32))
-def neural_automaton(state, w1, b1, w2, firing, leak=0.05):
-    """Niklasson and Mordvintsev's self-organising texture. Returns the last state, and its colours."""
-    for fires in firing:
-        seen = perceive(state).reshape(fires.size, -1)
-        change = (np.maximum(seen @ w1 + b1, 0) @ w2).reshape(state.shape)
-        state = state + (change - leak * state) * fires[..., None]
-    return state, 1 / (1 + np.exp(-state[..., :3]))
+@workload(lambda r, s: decoder_layers(r, s(32, 2, least=1), s(200, 2, least=9)))
+def dynamic_convolution(x, layers):
+    """Wu and others' stand-in for attention: each token predicts the kernels that mix it with those before it."""
+    batch, tokens, width = x.shape
+    for project, predict, output, gain, bias in layers:
+        _, heads, span = predict.shape
+        hidden = x @ project
+        hidden = hidden[..., :width] / (1 + np.exp(-hidden[..., width:]))
+        logits = np.tensordot(hidden, predict, 1)
+        kernels = np.exp(logits - logits.max(axis=-1, keepdims=True))
+        kernels /= kernels.sum(axis=-1, keepdims=True)
+        past = np.pad(hidden, ((0, 0), (span - 1, 0), (0, 0))).reshape(batch, -1, heads, width // heads)
+        mixed = np.zeros_like(past[:, :tokens])
+        for k in range(span):
+            mixed += kernels[..., k, None] * past[:, k : k + tokens]
+        x = x + mixed.reshape(x.shape) @ output
+        x = gain * (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5) + bias
+    return x
 
 
-def sparse_design(rng, samples, features, rank=6):
-    """A matrix by columns, some far fuller than others; the targets; and factors to start from."""
-    row = np.repeat(np.arange(samples), 8)
-    column, row = np.divmod(np.unique((features * rng.random(len(row)) ** 2).astype(int) * samples + row), samples)
-    value = rng.uniform(0.3, 1, len(row))
-    linear = np.bincount(row, value * rng.normal(0, 0.5, features)[column], samples)
-    y = 3 + linear + 0.3 * linear**2 + rng.normal(0, 0.2, samples)
-    return np.searchsorted(column, np.arange(features + 1)), row, value, y, rng.normal(0, 0.1, (rank, features))
+def precision_factor(rng, n, reach=110):
+    """A sparse Cholesky factor by columns, diagonal first, with the fill of a graph whose links are short."""
+    columns = [{j, *(j + rng.integers(1, reach, 1 + j % 2)).tolist()} for j in range(n)]
+    for j in range(n):
+        columns[j] = sorted(i for i in columns[j] if i < n)
+        if len(columns[j]) > 1:
+            columns[columns[j][1]].update(columns[j][1:])
+    starts, rows = np.cumsum([0] + [len(column) for column in columns]), np.concatenate(columns)
+    values = -rng.uniform(0.2, 1, len(rows)) / np.repeat(np.diff(starts), np.diff(starts))
+    values[starts[:-1]] = rng.uniform(0.8, 1.2, n)
+    return starts, rows, values
 
 
-@workload(lambda r, s: sparse_design(r, s(20_000, least=51), s(700, least=13)))
-def factorisation_machine(starts, rows, values, y, V, sweeps=2, penalty=5.0):
-    """Rendle's alternating least squares, with the factors in place. Returns bias, weights and each sweep's error."""
-    n, features = len(y), V.shape[1]
-    columns = np.repeat(np.arange(features), np.diff(starts))
-    bias, w, error, sums, history = 0.0, np.zeros(features), -y, [], []
-    for factors in V:
-        terms = values * factors[columns]
-        sums.append(np.bincount(rows, terms, n))
-        error += 0.5 * (sums[-1] ** 2 - np.bincount(rows, terms**2, n))
-    for _ in range(sweeps):
-        bias -= error.mean()
-        error -= error.mean()
-        for j in range(features):
-            at, x = rows[starts[j] : starts[j + 1]], values[starts[j] : starts[j + 1]]
-            step = -(error[at] @ x + penalty * w[j]) / (x @ x + penalty)
-            w[j] += step
-            error[at] += step * x
-        for factors, total in zip(V, sums):
-            for j in range(features):
-                at, x = rows[starts[j] : starts[j + 1]], values[starts[j] : starts[j + 1]]
-                slope = x * (total[at] - x * factors[j])
-                step = -(error[at] @ slope + penalty * factors[j]) / (slope @ slope + penalty)
-                factors[j] += step
-                error[at] += step * slope
-                total[at] += step * x
-        history.append(np.sqrt(np.mean(error**2)))
-    return bias, w, np.array(history)
+@workload(lambda r, s: precision_factor(r, s(2000, least=31)))
+def selected_inversion(starts, rows, values):
+    """Takahashi's equations: the inverse of `L L'` wherever `L` has entries, as correlations; and the variances."""
+    n = len(starts) - 1
+    columns = np.repeat(np.arange(n), np.diff(starts))
+    keys, inverse = columns * n + rows, np.zeros_like(values)
+    for j in range(n - 1, -1, -1):
+        diagonal, below = starts[j], slice(starts[j] + 1, starts[j + 1])
+        i, multipliers = rows[below], values[below] / values[diagonal]
+        block = inverse[np.searchsorted(keys, np.minimum.outer(i, i) * n + np.maximum.outer(i, i))]
+        inverse[below] = -block @ multipliers
+        inverse[diagonal] = 1 / values[diagonal] ** 2 - multipliers @ inverse[below]
+    variances = inverse[starts[:-1]]
+    return inverse / np.sqrt(variances[rows] * variances[columns]), variances
 
 
-SLOPES = [(a, b) for a in range(1, 5) for b in range(1, 5) if math.gcd(a, b) == 1]
+def glass_orders(rng, width, height, kinds=30):
+    """The sizes and prices of the panes that sell, and the size of the sheet."""
+    sizes = rng.integers([width // 14 + 1, height // 14 + 1], [width // 3 + 2, height // 3 + 2], (kinds, 2))
+    return sizes, (sizes.prod(axis=1) * rng.uniform(8, 12, kinds)).astype(int), width, height
 
 
-def growth_curves(rng, count, n):
-    """Curves that pass through the same spurts, each at its own pace; and their template."""
-    t, pace = np.linspace(0, 1, n), rng.uniform(-0.6, 0.6, (count + 1, 1))
-    age = t + pace * t * (1 - t)
-    curves = 1 + 2 * age + rng.uniform(0.2, 0.4, (count + 1, 1)) * np.sin(17 * age) + rng.normal(0, 0.02 / n, age.shape)
-    return curves[1:], curves[0]
+@workload(lambda r, s: glass_orders(r, s(220, 3, least=9), s(170, 3, least=7)))
+def guillotine_cutting(sizes, prices, width, height, cut_cost=3):
+    """Gilmore and Gomory's best value of every rectangle, and how many of each pane the whole sheet gives."""
+    value, pane = np.zeros((width + 1, height + 1), int), np.full((width + 1, height + 1), -1)
+    for k, (w, h) in enumerate(sizes):
+        better = prices[k] > value[w:, h:]
+        value[w:, h:][better], pane[w:, h:][better] = prices[k], k
+    cut = np.zeros_like(value)  # Positive across the width, negative across the height.
+    for w in range(1, width + 1):
+        if w > 1:
+            x = np.arange(1, w // 2 + 1)
+            options = value[x] + value[w - x] - cut_cost
+            best = options.max(axis=0)
+            cut[w] = np.where(best > value[w], x[options.argmax(axis=0)], 0)
+            value[w] = np.maximum(value[w], best)
+        for h in range(2, height + 1):
+            options = value[w, 1 : h // 2 + 1] + value[w, h - 1 : (h - 1) // 2 : -1]
+            y = options.argmax()
+            if options[y] - cut_cost > value[w, h]:
+                value[w, h], cut[w, h] = options[y] - cut_cost, -(y + 1)
+    counts, pieces = np.zeros(len(sizes), int), [(width, height)]
+    while pieces:
+        w, h = pieces.pop()
+        if cut[w, h] > 0:
+            pieces += [(cut[w, h], h), (w - cut[w, h], h)]
+        elif cut[w, h] < 0:
+            pieces += [(w, -cut[w, h]), (w, h + cut[w, h])]
+        elif pane[w, h] >= 0:
+            counts[pane[w, h]] += 1
+    return value, counts
 
 
-def root_velocity(f):
-    slope = np.gradient(f, 1 / (f.shape[-1] - 1), axis=-1)
-    return np.sign(slope) * np.sqrt(np.abs(slope))
+def latency_log(rng, n, queries):
+    """Response times; and ranges of them, each with the rank that is wanted from it."""
+    times = np.minimum(rng.lognormal(8, 1, n), 2**16 - 1).astype(np.uint16)
+    lo, last = np.sort(rng.integers(0, n, (2, queries)), axis=0)
+    return times, lo, last + 1, ((last - lo) * rng.choice([0.5, 0.9, 0.99], queries)).astype(int)
 
 
-@workload(lambda r, s: growth_curves(r, s(24, 3), s(260, 3, least=15)))
-def elastic_registration(curves, template):
-    """Srivastava's warps of time, through a grid by a few slopes. Returns warps, aligned curves and distances."""
-    count, n = curves.shape
-    q, target, ticks = root_velocity(curves), root_velocity(template), np.arange(n)
-    stretched = []
-    for a, b in SLOPES:
-        places = ticks[: n - b] + np.arange(1, a + 1)[:, None] * b / a
-        stretched.append(math.sqrt(b / a) * np.array([np.interp(places, ticks, row) for row in q]))
-    cost, choice = np.full((n, count, n), np.inf), np.zeros((n, count, n), np.int8)
-    cost[0, :, 0] = 0
-    for i in range(1, n):
-        options = np.full((len(SLOPES), count, n), np.inf)
-        for k, (a, b) in enumerate(SLOPES):
-            if a <= i:
-                misfit = np.sum((stretched[k] - target[i - a + 1 : i + 1, None]) ** 2, axis=1)
-                options[k, :, b:] = cost[i - a, :, :-b] + misfit
-        cost[i], choice[i] = options.min(axis=0), options.argmin(axis=0)
-    warps, aligned = np.empty((count, n)), np.empty((count, n))
-    for c in range(count):
-        path = [(n - 1, n - 1)]
-        while path[-1][0] > 0:
-            i, j = path[-1]
-            a, b = SLOPES[choice[i, c, j]]
-            path.append((i - a, j - b))
-        knots = np.array(path[::-1])
-        warps[c] = np.interp(ticks, knots[:, 0], knots[:, 1])
-        aligned[c] = np.interp(warps[c], ticks, curves[c])
-    return warps / (n - 1), aligned, np.sqrt(cost[-1, :, -1] / (n - 1))
+def ones_before(words, totals, position):
+    word, offset = position >> 6, (position & 63).astype(np.uint64)
+    return totals[word] + np.bitwise_count(words[word] & ((np.uint64(1) << offset) - 1))
 
 
-def video_frame(rng, height, width):
-    y, x, colour = np.ogrid[:height, :width, :3]
-    smooth = (120 + 100 * np.sin(x / 70 + colour) * np.cos(y / 50)).astype(np.uint8)
-    return smooth + rng.integers(0, 32, smooth.shape, np.uint8)
-
-
-@workload(lambda r, s: (video_frame(r, s(720, 2, least=5), s(1280, 2, least=9)),))
-def tmds_encode(frame):
-    """DVI's ten-bit symbols, three to a word. Also returns each line's last disparities, and its count of edges."""
-    height, width, _ = frame.shape
-    ones = np.bitwise_count(frame)
-    by_xnor = (ones > 4) | ((ones == 4) & (frame & 1 == 0))
-    chained = frame.copy()
-    for shift in (1, 2, 4):
-        chained ^= chained << shift
-    chained ^= by_xnor * np.uint8(0xAA)
-    balance = 2 * np.bitwise_count(chained).astype(np.int8) - 8
-    disparity, inverted = np.zeros((height, 3), np.int8), np.empty(frame.shape, bool)
-    for x in range(width):
-        excess, xnor = balance[:, x], by_xnor[:, x]
-        flip = np.where((disparity == 0) | (excess == 0), xnor, (disparity > 0) == (excess > 0))
-        disparity += np.where(flip, -excess, excess) + 2 * (flip.astype(np.int8) - xnor)
-        inverted[:, x] = flip
-    symbols = np.where(inverted, ~chained, chained).astype(np.uint32)
-    symbols |= (~by_xnor).astype(np.uint32) << 8 | inverted.astype(np.uint32) << 9
-    words = symbols[..., 0] | symbols[..., 1] << 10 | symbols[..., 2] << 20
-    inside = np.bitwise_count((words ^ words >> 1) & 0x1FF7FDFF).sum(axis=1, dtype=int)
-    between = np.bitwise_count((words[:, :-1] >> 9 ^ words[:, 1:]) & 0x100401).sum(axis=1, dtype=int)
-    return words, disparity, inside + between
+@workload(lambda r, s: latency_log(r, s(300_000, least=71), s(100_000, least=9)))
+def wavelet_matrix_quantiles(values, lo, hi, rank):
+    """An index of bit planes finds the value of a given rank in each range, and how often it occurs there."""
+    planes = []
+    for level in range(15, -1, -1):
+        bits = (values >> level & 1).astype(bool)
+        words = np.packbits(np.pad(bits, (0, 64 - len(bits) % 64)), bitorder="little").view(np.uint64)
+        counts = np.bitwise_count(words).astype(int)
+        planes.append((words, np.cumsum(counts) - counts, len(bits) - counts.sum()))
+        values = np.concatenate([values[~bits], values[bits]])
+    found = np.zeros(len(rank), np.uint16)
+    for words, totals, zeros in planes:
+        ones_lo, ones_hi = ones_before(words, totals, lo), ones_before(words, totals, hi)
+        clear = (hi - lo) - (ones_hi - ones_lo)
+        high = rank >= clear
+        found = found << 1 | high
+        rank = rank - high * clear
+        lo, hi = np.where(high, zeros + ones_lo, lo - ones_lo), np.where(high, zeros + ones_hi, hi - ones_hi)
+    return found, hi - lo

@@ -12,6 +12,9 @@ threaded = njit(fastmath=SAFE, error_model="numpy", parallel=True)
 inlined = njit(fastmath=SAFE, error_model="numpy", inline="always")
 finite = njit(fastmath=FINITE, error_model="numpy")
 exact = njit(error_model="numpy")
+# For routines that allocate nothing and are called often: their views need no counting of references.
+leaf = njit(fastmath=FINITE, error_model="numpy", _nrt=False)
+unrolled = njit(fastmath=FINITE, error_model="numpy", _nrt=False, forceinline=True)
 f32, i32, i64, u64 = np.float32, np.int32, np.int64, np.uint64
 LARGEST = np.iinfo(i64).max
 CHUNKS = 16  # Partial sums, where threads reduce into an array.
@@ -155,3 +158,20 @@ def logarithm(x):
     mantissa = i64(bits - (exponent << 52)).view(np.float64)
     s = (mantissa - 1) / (mantissa + 1)
     return i32(exponent) * math.log(2) + s * horner(ATANH_SERIES, s * s)
+
+
+@serial
+def aligned_empty(shape, dtype=np.float64):
+    """An empty array that starts on a cache line."""
+    size = 1
+    for extent in shape:
+        size *= extent
+    raw = np.empty(size + 16, dtype)
+    skip = (-i64(raw.ctypes.data) & 63) // raw.itemsize
+    return raw[skip : skip + size].reshape(shape)
+
+
+def aligned_zeros(shape):
+    out = aligned_empty(shape)
+    out.fill(0)
+    return out

@@ -753,3 +753,34 @@ def sliding_tile_playouts(seeds, tables, moves):
         board = options[room.argmax(axis=0), games]
         played += room.any(axis=0)
     return board, played
+
+
+def video_frame(rng, height, width):
+    y, x, colour = np.ogrid[:height, :width, :3]
+    smooth = (120 + 100 * np.sin(x / 70 + colour) * np.cos(y / 50)).astype(np.uint8)
+    return smooth + rng.integers(0, 32, smooth.shape, np.uint8)
+
+
+@workload(lambda r, s: (video_frame(r, s(720, 2, least=5), s(1280, 2, least=9)),))
+def tmds_encode(frame):
+    """DVI's ten-bit symbols, three to a word. Also returns each line's last disparities, and its count of edges."""
+    height, width, _ = frame.shape
+    ones = np.bitwise_count(frame)
+    by_xnor = (ones > 4) | ((ones == 4) & (frame & 1 == 0))
+    chained = frame.copy()
+    for shift in (1, 2, 4):
+        chained ^= chained << shift
+    chained ^= by_xnor * np.uint8(0xAA)
+    balance = 2 * np.bitwise_count(chained).astype(np.int8) - 8
+    disparity, inverted = np.zeros((height, 3), np.int8), np.empty(frame.shape, bool)
+    for x in range(width):
+        excess, xnor = balance[:, x], by_xnor[:, x]
+        flip = np.where((disparity == 0) | (excess == 0), xnor, (disparity > 0) == (excess > 0))
+        disparity += np.where(flip, -excess, excess) + 2 * (flip.astype(np.int8) - xnor)
+        inverted[:, x] = flip
+    symbols = np.where(inverted, ~chained, chained).astype(np.uint32)
+    symbols |= (~by_xnor).astype(np.uint32) << 8 | inverted.astype(np.uint32) << 9
+    words = symbols[..., 0] | symbols[..., 1] << 10 | symbols[..., 2] << 20
+    inside = np.bitwise_count((words ^ words >> 1) & 0x1FF7FDFF).sum(axis=1, dtype=int)
+    between = np.bitwise_count((words[:, :-1] >> 9 ^ words[:, 1:]) & 0x100401).sum(axis=1, dtype=int)
+    return words, disparity, inside + between

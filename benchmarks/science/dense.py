@@ -717,3 +717,27 @@ def expectation_propagation(K, labels, sweeps=3):
             Sigma -= np.outer(change / (1 + change * column[i]) * column, column)
             mu = Sigma @ nu
     return mu, Sigma, tau, nu
+
+
+def schur_form(rng, n, rows, columns):
+    """A complex triangle that is far from normal, a grid about its eigenvalues, and a vector to start from."""
+    angle = np.linspace(0, 2 * np.pi, n, endpoint=False)
+    above = np.triu(rng.standard_normal((n, n)) + 1j * rng.standard_normal((n, n)), 1) * 0.4 / math.sqrt(n)
+    grid = np.linspace(-1.9, 2.1, columns) + 1j * np.linspace(-1.6, 1.7, rows)[:, None]
+    return above + np.diag(np.exp(1j * angle) + 0.4 * np.exp(-2j * angle)), grid, np.exp(2j * np.pi * rng.random(n))
+
+
+@workload(lambda r, s: schur_form(r, s(140, 4, least=9), s(28, 4), s(32, 4)))
+def pseudospectrum(T, grid, start, rounds=12):
+    """The least singular value of `T - z` at each point of a grid, by Lui's inverse iteration."""
+    n = len(T)
+    pivots = np.diag(T)[:, None] - grid.ravel()
+    X = np.outer(start / np.linalg.norm(start), np.ones(grid.size))
+    for _ in range(rounds):
+        for i in range(n):
+            X[i] = (X[i] - T[:i, i].conj() @ X[:i]) / pivots[i].conj()
+        for i in range(n - 1, -1, -1):
+            X[i] = (X[i] - T[i, i + 1 :] @ X[i + 1 :]) / pivots[i]
+        growth = np.linalg.norm(X, axis=0)
+        X /= growth
+    return (1 / np.sqrt(growth)).reshape(grid.shape)

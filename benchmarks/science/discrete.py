@@ -1,5 +1,7 @@
 """Graphs and dynamic programming."""
 
+import math
+
 import numpy as np
 
 from .registry import workload
@@ -797,3 +799,50 @@ def peptide_significance(evidence, parents):
             peptides[k, length] = last[m]
             m, length = m - last[m], length + 1
     return peptides, scores, chances
+
+
+SLOPES = [(a, b) for a in range(1, 5) for b in range(1, 5) if math.gcd(a, b) == 1]
+
+
+def growth_curves(rng, count, n):
+    """Curves that pass through the same spurts, each at its own pace; and their template."""
+    t, pace = np.linspace(0, 1, n), rng.uniform(-0.6, 0.6, (count + 1, 1))
+    age = t + pace * t * (1 - t)
+    curves = 1 + 2 * age + rng.uniform(0.2, 0.4, (count + 1, 1)) * np.sin(17 * age) + rng.normal(0, 0.02 / n, age.shape)
+    return curves[1:], curves[0]
+
+
+def root_velocity(f):
+    slope = np.gradient(f, 1 / (f.shape[-1] - 1), axis=-1)
+    return np.sign(slope) * np.sqrt(np.abs(slope))
+
+
+@workload(lambda r, s: growth_curves(r, s(24, 3), s(260, 3, least=15)))
+def elastic_registration(curves, template):
+    """Srivastava's warps of time, through a grid by a few slopes. Returns warps, aligned curves and distances."""
+    count, n = curves.shape
+    q, target, ticks = root_velocity(curves), root_velocity(template), np.arange(n)
+    stretched = []
+    for a, b in SLOPES:
+        places = ticks[: n - b] + np.arange(1, a + 1)[:, None] * b / a
+        stretched.append(math.sqrt(b / a) * np.array([np.interp(places, ticks, row) for row in q]))
+    cost, choice = np.full((n, count, n), np.inf), np.zeros((n, count, n), np.int8)
+    cost[0, :, 0] = 0
+    for i in range(1, n):
+        options = np.full((len(SLOPES), count, n), np.inf)
+        for k, (a, b) in enumerate(SLOPES):
+            if a <= i:
+                misfit = np.sum((stretched[k] - target[i - a + 1 : i + 1, None]) ** 2, axis=1)
+                options[k, :, b:] = cost[i - a, :, :-b] + misfit
+        cost[i], choice[i] = options.min(axis=0), options.argmin(axis=0)
+    warps, aligned = np.empty((count, n)), np.empty((count, n))
+    for c in range(count):
+        path = [(n - 1, n - 1)]
+        while path[-1][0] > 0:
+            i, j = path[-1]
+            a, b = SLOPES[choice[i, c, j]]
+            path.append((i - a, j - b))
+        knots = np.array(path[::-1])
+        warps[c] = np.interp(ticks, knots[:, 0], knots[:, 1])
+        aligned[c] = np.interp(warps[c], ticks, curves[c])
+    return warps / (n - 1), aligned, np.sqrt(cost[-1, :, -1] / (n - 1))

@@ -886,3 +886,41 @@ def cosmic_preheating(phi, chi, phi_dot, chi_dot, steps, dx=0.2, dt=0.02, coupli
         a *= np.exp(hubble * dt)
         history.append((a, kinetic, gradient, potential))
     return np.array(history)
+
+
+def buried_salt(rng, ny, nx):
+    """The density and viscosity of sediments over a light, weak layer with a wavy top."""
+    y, x = np.ix_(np.linspace(0, 1, ny), np.linspace(0, 1, nx))
+    salt = 0.5 - 0.5 * np.tanh((y - 0.35 - 0.1 * np.cos(7 * x + 0.4)) / 0.06)
+    return 1 - salt + rng.normal(0, 0.01, (ny, nx)), 10.0**-salt
+
+
+def four_point_mean(f):
+    return 0.25 * (f[:-1, :-1] + f[:-1, 1:] + f[1:, :-1] + f[1:, 1:])
+
+
+@workload(lambda r, s: (*buried_salt(r, s(144, 3, least=9), s(200, 3, least=11)), s(128, 3)))
+def salt_diapir(density, viscosity, iterations, strength=0.05, reynolds=15.0, bulk=0.7, relax=0.1):
+    """Viscoplastic Stokes flow between slippery walls, by pseudo-transient iteration on a staggered grid."""
+    ny, nx = density.shape
+    h, wave = 1 / ny, 0.5 / ny
+    vx, vy = np.zeros((ny, nx + 1)), np.zeros((ny + 1, nx))
+    p, txx, tyy = np.zeros((ny, nx)), np.zeros((ny, nx)), np.zeros((ny, nx))
+    exy, txy, eta = np.zeros((ny + 1, nx + 1)), np.zeros((ny + 1, nx + 1)), viscosity.copy()
+    G = wave * reynolds * viscosity / (bulk + 2)
+    G_corner = four_point_mean(G)
+    step_x = 2 * wave / reynolds / (viscosity[:, 1:] + viscosity[:, :-1])
+    step_y = 2 * wave / reynolds / (viscosity[1:] + viscosity[:-1])
+    weight = 0.5 * (density[1:] + density[:-1]) - density.mean()
+    for _ in range(iterations):
+        exx, eyy = np.diff(vx, axis=1) / h, np.diff(vy, axis=0) / h
+        exy[1:-1, 1:-1] = 0.5 * (np.diff(vx[:, 1:-1], axis=0) + np.diff(vy[1:-1], axis=1)) / h
+        rate = np.sqrt(0.5 * (exx**2 + eyy**2) + four_point_mean(exy) ** 2)
+        eta += relax * (viscosity / (1 + 2 * viscosity * rate / strength) - eta)
+        p -= bulk * G * (exx + eyy)
+        txx = (txx + 2 * G * exx) / (1 + G / eta)
+        tyy = (tyy + 2 * G * eyy) / (1 + G / eta)
+        txy[1:-1, 1:-1] = (txy[1:-1, 1:-1] + 2 * G_corner * exy[1:-1, 1:-1]) / (1 + G_corner / four_point_mean(eta))
+        vx[:, 1:-1] += step_x * (np.diff(txx - p, axis=1) + np.diff(txy[:, 1:-1], axis=0)) / h
+        vy[1:-1] += step_y * ((np.diff(tyy - p, axis=0) + np.diff(txy[1:-1], axis=1)) / h - weight)
+    return vx, vy, p, eta

@@ -803,3 +803,28 @@ def tabular_attention(x, shared, own, attend, head, relaxation=1.3):
         importance = importance + np.mean(mask * decision.sum(axis=1, keepdims=True), axis=0, dtype=float)
     odds = np.exp(decisions @ head)
     return odds / odds.sum(axis=1, keepdims=True), (importance / importance.sum()).astype(x.dtype)
+
+
+def cells_and_rule(rng, height, width, steps, channels=12, hidden=96):
+    """A grid of cells, the weights of the rule that they share, and which of them fire at each step."""
+    shapes = (height, width, channels), (4 * channels, hidden), (hidden,), (hidden, channels)
+    arrays = (rng.standard_normal(shape, np.float32) * size for shape, size in zip(shapes, (0.5, 0.04, 0.1, 0.02)))
+    return *arrays, rng.random((steps, height, width)) < 0.5
+
+
+def perceive(state):
+    """Each channel, its two Sobel derivatives and its Laplacian, on a torus."""
+    z = np.pad(state, ((1, 1), (1, 1), (0, 0)), mode="wrap")
+    down, across = z[:-2] + 2 * z[1:-1] + z[2:], z[:, :-2] + 2 * z[:, 1:-1] + z[:, 2:]
+    laplacian = down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:] - 16 * state
+    return np.concatenate([state, down[:, 2:] - down[:, :-2], across[2:] - across[:-2], laplacian], axis=-1)
+
+
+@workload(lambda r, s: cells_and_rule(r, s(80, 2, least=5), s(96, 2, least=5), 32))
+def neural_automaton(state, w1, b1, w2, firing, leak=0.05):
+    """Niklasson and Mordvintsev's self-organising texture. Returns the last state, and its colours."""
+    for fires in firing:
+        seen = perceive(state).reshape(fires.size, -1)
+        change = (np.maximum(seen @ w1 + b1, 0) @ w2).reshape(state.shape)
+        state = state + (change - leak * state) * fires[..., None]
+    return state, 1 / (1 + np.exp(-state[..., :3]))

@@ -839,3 +839,35 @@ def helium_droplet(R, steps, uniforms, core=3.0, alpha=0.02, kinetic=6.06, epsil
         potential = 2 * epsilon * np.sum(six * (six - 1), axis=(1, 2))
         energies[sweep] = potential - kinetic * (laplacian + np.sum(drift**2, axis=(1, 2)))
     return energies, accepted
+
+
+def oil_and_water(rng, n, steps, lists=3):
+    """Beads of two kinds, three to a unit of volume; their box; and a uniform number for each at each step."""
+    box = (n / 3) ** (1 / 3)
+    x, v = rng.uniform(0, box, (n, 3)), rng.standard_normal((n, 3))
+    return x, v, rng.integers(0, 2, n), np.array([[25.0, 40.0], [40.0, 25.0]]), box, rng.random((lists, steps, n))
+
+
+@workload(lambda r, s: oil_and_water(r, s(750, 2, least=61), s(16, 2, least=1)))
+def dissipative_particles(x, v, kind, repulsion, box, uniforms, interval=0.04, friction=4.5, skin=0.3):
+    """Groot and Warren's soft beads with neighbour lists, in place. Returns each step's temperature and pressure."""
+    n, dt, history = len(x), interval / uniforms.shape[1], []
+    for draws in uniforms:
+        apart = x[:, None] - x
+        apart -= box * np.rint(apart / box)
+        i, j = np.nonzero(np.triu(np.sum(apart**2, axis=-1) < (1 + skin) ** 2, 1))
+        strength = repulsion[kind[i], kind[j]]
+        for draw in draws:
+            d = x[i] - x[j]
+            d -= box * np.rint(d / box)
+            r = np.linalg.norm(d, axis=1)
+            e, w = d / r[:, None], np.maximum(1 - r, 0)
+            kick = math.sqrt(24 * friction / dt) * ((draw[i] + draw[j]) % 1 - 0.5)
+            push = w * (strength + kick - friction * w * np.sum(e * (v[i] - v[j]), axis=1))
+            for k in range(3):
+                force = push * e[:, k]
+                v[:, k] += dt * (np.bincount(i, force, n) - np.bincount(j, force, n))
+            x += dt * v
+            temperature = np.mean(v**2)
+            history.append((temperature, (n * temperature + np.sum(strength * w * r) / 3) / box**3))
+    return np.array(history)

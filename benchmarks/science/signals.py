@@ -658,3 +658,40 @@ def transit_search(t, flux, error, frequencies, widths, bins=200):
         spectrum[k] = np.sqrt(np.max(np.minimum(dip, 0) ** 2 / (inside * (1 - inside) + 1e-6)))
     best = np.argmax(spectrum)
     return spectrum, 1 / frequencies[best], (spectrum[best] - spectrum.mean()) / spectrum.std()
+
+
+def seismograms(rng, stations, n):
+    """Three components of ground motion at each station, with one quake in the noise; and a band-pass filter."""
+    after = np.maximum(np.arange(n) - rng.uniform(0.5, 0.7, (stations, 1, 1)) * n, 0)
+    ray = rng.uniform(0.3, 1, (stations, 3, 1)) * rng.choice([-1, 1], (stations, 3, 1))
+    traces = 12 * ray * np.sin(0.5 * after) * np.exp(-after / 150) + rng.normal(3, 1, (stations, 3, n))
+    k = np.arange(-15, 16)
+    return traces, np.hamming(31) * (0.4 * np.sinc(0.4 * k) - 0.06 * np.sinc(0.06 * k))
+
+
+def trailing_mean(x, width):
+    total = np.cumsum(x, axis=-1)
+    total[:, width:] = total[:, width:] - total[:, :-width]
+    return total / np.minimum(np.arange(1, x.shape[-1] + 1), width)
+
+
+@workload(lambda r, s: seismograms(r, s(128, 2), s(8000, 2, least=801)))
+def pick_arrivals(traces, taps, short=25, long=300, reach=100):
+    """Triggers on a ratio of energies, then refines by Akaike's criterion. Returns onsets and what marks them."""
+    centred = traces - traces.mean(axis=-1, keepdims=True)
+    motion = np.array([[np.convolve(trace, taps, "same") for trace in station] for station in centred])
+    energy = np.sum(motion**2, axis=1)
+    background = trailing_mean(energy, long)
+    ratio = trailing_mean(energy, short) / background
+    kurtosis = trailing_mean(energy**2, long) / background**2
+    triggers = long + ratio[:, long:-reach].argmax(axis=1)
+    onsets, linearity, incidence = np.empty(len(traces), int), np.empty(len(traces)), np.empty(len(traces))
+    k = np.arange(10, 2 * reach - 10)
+    for station, trigger in enumerate(triggers):
+        power = np.cumsum(energy[station, trigger - reach : trigger + reach])
+        before, after = power[k - 1] / k, (power[-1] - power[k - 1]) / (2 * reach - k)
+        onset = trigger - reach + k[np.argmin(k * np.log(before) + (2 * reach - k) * np.log(after))]
+        values, vectors = np.linalg.eigh(np.cov(motion[station, :, onset : onset + 2 * short]))
+        onsets[station], linearity[station] = onset, 1 - (values[0] + values[1]) / (2 * values[2])
+        incidence[station] = np.degrees(np.arccos(abs(vectors[2, 2])))
+    return onsets, ratio[:, long:].max(axis=1), kurtosis[:, long:].max(axis=1), linearity, incidence

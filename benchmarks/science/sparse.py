@@ -810,3 +810,43 @@ def uniformisation(source, target, rate, p, rewards, times, tolerance=1e-9):
             p += weight * term
         expected.append(p @ rewards)
     return p, np.array(expected)
+
+
+def sparse_design(rng, samples, features, rank=6):
+    """A matrix by columns, some far fuller than others; the targets; and factors to start from."""
+    row = np.repeat(np.arange(samples), 8)
+    column, row = np.divmod(np.unique((features * rng.random(len(row)) ** 2).astype(int) * samples + row), samples)
+    value = rng.uniform(0.3, 1, len(row))
+    linear = np.bincount(row, value * rng.normal(0, 0.5, features)[column], samples)
+    y = 3 + linear + 0.3 * linear**2 + rng.normal(0, 0.2, samples)
+    return np.searchsorted(column, np.arange(features + 1)), row, value, y, rng.normal(0, 0.1, (rank, features))
+
+
+@workload(lambda r, s: sparse_design(r, s(20_000, least=51), s(700, least=13)))
+def factorisation_machine(starts, rows, values, y, V, sweeps=2, penalty=5.0):
+    """Rendle's alternating least squares, with the factors in place. Returns bias, weights and each sweep's error."""
+    n, features = len(y), V.shape[1]
+    columns = np.repeat(np.arange(features), np.diff(starts))
+    bias, w, error, sums, history = 0.0, np.zeros(features), -y, [], []
+    for factors in V:
+        terms = values * factors[columns]
+        sums.append(np.bincount(rows, terms, n))
+        error += 0.5 * (sums[-1] ** 2 - np.bincount(rows, terms**2, n))
+    for _ in range(sweeps):
+        bias -= error.mean()
+        error -= error.mean()
+        for j in range(features):
+            at, x = rows[starts[j] : starts[j + 1]], values[starts[j] : starts[j + 1]]
+            step = -(error[at] @ x + penalty * w[j]) / (x @ x + penalty)
+            w[j] += step
+            error[at] += step * x
+        for factors, total in zip(V, sums):
+            for j in range(features):
+                at, x = rows[starts[j] : starts[j + 1]], values[starts[j] : starts[j + 1]]
+                slope = x * (total[at] - x * factors[j])
+                step = -(error[at] @ slope + penalty * factors[j]) / (slope @ slope + penalty)
+                factors[j] += step
+                error[at] += step * slope
+                total[at] += step * x
+        history.append(np.sqrt(np.mean(error**2)))
+    return bias, w, np.array(history)

@@ -794,3 +794,38 @@ def shape_from_focus(stack, radius=3):
     depth = np.pad(best + np.where((best > 0) & (best < frames - 1), offset, 0), 1, mode="edge")
     smooth = np.median([depth[i : i + height, j : j + width] for i in range(3) for j in range(3)], axis=0)
     return smooth, stack[best, y, x]
+
+
+def stained_page(rng, height, width):
+    """Lines of wavy strokes on blotchy paper."""
+    y, x = np.ogrid[:height, :width]
+    paper = 185 + 40 * np.sin(x / 90) * np.cos(y / 130)
+    strokes = (np.sin(0.55 * x + 2 * np.sin(0.3 * y + 0.02 * x)) > 0.45) & (y % 32 < 20) & (x % 71 < 58)
+    return np.clip(paper * (1 - 0.5 * strokes) + rng.normal(0, 12, (height, width)), 1, 255).astype(np.uint8)
+
+
+def square_filter(image, radius, combine):
+    """Combines the pixels of each square, down and then across."""
+    height, width = image.shape
+    padded = np.pad(image, radius, mode="edge")
+    down = padded[:height].copy()
+    for k in range(1, 2 * radius + 1):
+        combine(down, padded[k : k + height], out=down)
+    across = down[:, :width].copy()
+    for k in range(1, 2 * radius + 1):
+        combine(across, down[:, k : k + width], out=across)
+    return across
+
+
+@workload(lambda r, s: (stained_page(r, s(1800, 2, least=33), s(1300, 2, least=33)),))
+def binarise_manuscript(page, stroke=5, window=7, bias=0.23):
+    """Divides out the paper, applies Sauvola's threshold and drops specks. Returns page, ink and each row's ink."""
+    paper = square_filter(square_filter(page, stroke, np.maximum), stroke, np.minimum)
+    flat = page.astype(np.int32) * 255 // np.maximum(paper, 1)
+    area = (2 * window + 1) ** 2
+    mean = square_filter(flat, window, np.add) / area
+    spread = np.sqrt(np.maximum(square_filter(flat**2, window, np.add) / area - mean**2, 0))
+    dark = flat < mean * (1 + bias * (spread / 128 - 1))
+    company = square_filter(dark.astype(np.uint8), 1, np.add)
+    ink = np.where(dark, company > 2, company > 6)
+    return flat.astype(np.uint8), ink, ink.sum(axis=1)

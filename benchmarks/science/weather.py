@@ -831,3 +831,48 @@ def clear_air_turbulence(u, v, theta, heights, dx=25e3, gravity=9.81, log_mean=-
         anomaly = (logs - logs.mean(axis=(1, 2), keepdims=True)) / logs.std(axis=(1, 2), keepdims=True)
         rate += np.exp(log_mean + log_spread * anomaly) / 4
     return rate, rate.max(axis=0)
+
+
+def baroclinic_channel(rng, nz, ny, nx):
+    """Winds, temperature and humidity; the ground's pressure and geopotential; the levels; the Coriolis parameter."""
+    half = np.linspace(0.02, 1, nz + 1)
+    z, y, x = np.ix_(0.5 * (half[1:] + half[:-1]), np.linspace(-1, 1, ny), np.arange(nx) * 2 * np.pi / nx)
+    noise, envelope = rng.normal(0, 0.2, (3, nz, ny, nx)), np.exp(-4 * y**2)
+    u, v = 5 + 30 * (1 - z) * envelope + noise[0], 8 * envelope * np.sin(4 * x + z) + noise[1]
+    T = 215 + 70 * z - 15 * z * np.tanh(2 * y) + 3 * envelope * np.cos(4 * x) + noise[2]
+    ground = 9000 * np.exp(-9 * y[0] ** 2 - 3 * (x[0] - 2) ** 2)
+    ps = 1e5 * np.exp(-ground / 8e4) + 600 * envelope[0] * np.sin(4 * x[0])
+    q = 0.012 * z**3 * rng.uniform(0.5, 1, T.shape)
+    return u, v, T, q, ps, ground, 1e5 * (half - half**2), half**2, 1e-4 + 4e-5 * y.ravel()
+
+
+@workload(lambda r, s: baroclinic_channel(r, s(30, 3), s(120, 3, least=7), s(240, 3, least=9)))
+def hydrostatic_tendencies(u, v, T, q, ps, ground, A, B, coriolis, dx=5e4, R=287.04, kappa=0.2857):
+    """The primitive equations on Simmons and Burridge's hybrid levels. Returns how fast u, v, T and ps change."""
+
+    def ddx(f):
+        return (np.roll(f, -1, axis=-1) - np.roll(f, 1, axis=-1)) / (2 * dx)
+
+    def ddy(f):
+        return np.gradient(f, dx, axis=-2)
+
+    A, B = A[:, None, None], B[:, None, None]
+    half = A + B * ps
+    dp, log_ratio = np.diff(half, axis=0), np.log(half[1:] / half[:-1])
+    alpha, virtual = 1 - half[:-1] / dp * log_ratio, T * (1 + 0.608 * q)
+    thickness = R * virtual * log_ratio
+    geopotential = ground + np.cumsum(thickness[::-1], axis=0)[::-1] - thickness + alpha * R * virtual
+    slope = (log_ratio * B[:-1] + alpha * np.diff(B, axis=0)) / dp
+    log_px, log_py = slope * ddx(ps), slope * ddy(ps)
+    divergence = ddx(u * dp) + ddy(v * dp)
+    above = np.cumsum(divergence, axis=0)
+    descent = B[1:-1] * above[-1] - above[:-1]
+    omega_over_p = u * log_px + v * log_py - (log_ratio * (above - divergence) + alpha * divergence) / dp
+
+    def advection(f):
+        vertical = np.pad(descent * np.diff(f, axis=0), ((1, 1), (0, 0), (0, 0)))
+        return u * ddx(f) + v * ddy(f) + (vertical[1:] + vertical[:-1]) / (2 * dp)
+
+    du = coriolis[:, None] * v - advection(u) - ddx(geopotential) - R * virtual * log_px
+    dv = -coriolis[:, None] * u - advection(v) - ddy(geopotential) - R * virtual * log_py
+    return du, dv, kappa * virtual * omega_over_p - advection(T), -above[-1]

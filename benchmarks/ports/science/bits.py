@@ -6,10 +6,22 @@ import numpy as np
 from numba import get_num_threads, prange
 from numba.extending import intrinsic
 
-from benchmarks.ports.common import CHUNKS, LARGEST, chunk, f32, finite, i64, inlined, serial, share, threaded
+from benchmarks.ports.common import (
+    CHUNKS,
+    LARGEST,
+    chunk,
+    f32,
+    finite,
+    i64,
+    inlined,
+    leaf,
+    serial,
+    share,
+    threaded,
+)
 from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, RANK_SHARES, SMALL_PRIMES, UNITS
 
-i16, i32, u8, u16, u32, u64 = np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
+i8, i16, i32, u8, u16, u32, u64 = np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
 
 
 @inlined
@@ -1477,3 +1489,84 @@ def sliding_tile_playouts(seeds, tables, moves):
     boards, played = np.empty_like(seeds), np.zeros(len(seeds), int)
     play_all(seeds, tables[0] | tables[1].astype(u32) << 16, moves, boards, played)
     return boards, played
+
+
+LINES, SPAN = 64, 64  # A tile is transposed, so that the lines' recurrences run side by side in vectors.
+
+
+@leaf
+def encode_columns(codes, flags, disparity, columns):
+    for x in range(columns):
+        column, marks = codes[4 * LINES * x :], flags[4 * LINES * x :]
+        for k in range(len(disparity)):
+            byte, level = column[k], disparity[k]
+            xnor = u8(ones(u8(byte & u8(0xFE)))) > u8(3)  # The lowest bit only breaks the tie at four.
+            byte = u8(byte ^ u8(byte << 1))
+            byte = u8(byte ^ u8(byte << 2))
+            byte = u8(u8(byte ^ u8(byte << 4)) ^ (u8(0xAA) if xnor else u8(0)))
+            excess = i8(2 * ones(byte) - 8)
+            flip = xnor if (level == 0) | (excess == 0) else i8(level ^ excess) >= 0
+            disparity[k] = level + (i8(2 - excess) if flip else excess) - (i8(2) if xnor else i8(0))
+            column[k], marks[k] = u8(~byte) if flip else byte, (u8(2) if flip else u8(0)) | (u8(0) if xnor else u8(1))
+
+
+@leaf
+def pack_columns(codes, flags, previous, edges, columns, first):
+    for x in range(columns):
+        column, marks, joints = codes[LINES * x :], flags[LINES * x :], u32(0 if first and x == 0 else 0x100401)
+        for k in range(len(edges)):
+            code, mark = column[k], marks[k]
+            low = u32(code & 0xFF | (code & 0xFF00) << 2 | (code & 0xFF0000) << 4)
+            word = u32(low | (mark & 3) << 8 | (mark & 0x300) << 10 | (mark & 0x30000) << 12)
+            changes = u32((word ^ word >> 1) & 0x1FF7FDFF | ((previous[k] >> 9 ^ word) & joints) << 9)
+            edges[k] += ones(changes)
+            column[k] = previous[k] = word
+
+
+@leaf
+def load_tile(lines, x, columns, row, tile):
+    for y in range(len(lines)):
+        line = lines[y, 3 * x :]
+        for k in range(columns):
+            row[SPAN * y + k] = u32(line[3 * k]) | u32(line[3 * k + 1]) << 8 | u32(line[3 * k + 2]) << 16
+    for k in range(columns):
+        for y in range(len(lines)):
+            tile[LINES * k + y] = row[SPAN * y + k]
+
+
+@leaf
+def store_tile(tile, x, columns, words):
+    for y in range(len(words)):
+        out = words[y, x:]
+        for k in range(columns):
+            out[k] = tile[LINES * k + y]
+
+
+@finite
+def encode_lines(lines, words, disparity, counts):
+    tile, flags, row = np.zeros(LINES * SPAN, u32), np.empty(LINES * SPAN, u32), np.empty(LINES * SPAN, u32)
+    levels, previous, edges = np.zeros(4 * LINES, i8), np.zeros(LINES, u32), np.zeros(LINES, u32)
+    for x in range(0, words.shape[1], SPAN):
+        columns = min(SPAN, words.shape[1] - x)
+        load_tile(lines, x, columns, row, tile)
+        encode_columns(tile.view(u8), flags.view(u8), levels, columns)
+        pack_columns(tile, flags, previous, edges, columns, x == 0)
+        store_tile(tile, x, columns, words)
+    for y in range(len(lines)):
+        counts[y] = edges[y]
+        for c in range(3):
+            disparity[y, c] = levels[4 * y + c]
+
+
+@threaded
+def encode_frame(lines, words, disparity, counts):
+    for band in prange(-(-len(lines) // LINES)):
+        lo, hi = band * LINES, band * LINES + LINES
+        encode_lines(lines[lo:hi], words[lo:hi], disparity[lo:hi], counts[lo:hi])
+
+
+def tmds_encode(frame):
+    height, width, _ = frame.shape
+    results = np.empty((height, width), u32), np.empty((height, 3), i8), np.empty(height, i64)
+    encode_frame(frame.reshape(height, -1), *results)
+    return results

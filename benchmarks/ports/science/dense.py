@@ -9,12 +9,14 @@ from scipy.linalg.blas import dgemm
 from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
+    aligned_empty,
     chunk,
     dot,
     finite,
     i64,
     inlined,
     largest,
+    leaf,
     magnitude,
     serial,
     share,
@@ -1269,3 +1271,86 @@ def expectation_propagation(K, labels, sweeps=3):
             update_sites(Sigma, labels, lo, mu, tau, nu, columns, scaled)
             dgemm(-1.0, columns.T, scaled.T, 1.0, Sigma.T, trans_b=True, overwrite_c=True)
     return mu, Sigma, tau, nu
+
+
+SOLVED_ROWS, SHIFTS = 8, 64  # The rows of the triangle, and the points of the grid, in one matrix product.
+
+
+@serial
+def real_panels(T):
+    """For both sweeps, what each panel takes from the rows solved before it, as a real matrix."""
+    n = len(T)
+    panels = np.empty((2, -(-n // SOLVED_ROWS), 4 * SOLVED_ROWS * n))
+    for lo in range(0, n, SOLVED_ROWS):
+        hi = min(lo + SOLVED_ROWS, n)
+        for back in range(2):
+            width, out = n - hi if back else lo, panels[back, lo // SOLVED_ROWS]
+            for i in range(lo, hi):
+                re, im = out[4 * (i - lo) * width :], out[(4 * (i - lo) + 2) * width :]
+                for k in range(width):
+                    t = T[i, hi + k] if back else T[k, i].conjugate()
+                    re[2 * k], re[2 * k + 1], im[2 * k], im[2 * k + 1] = t.real, -t.imag, t.imag, t.real
+    return panels
+
+
+@leaf
+def solve_panel(T, X, taken, inverse, scale, lo, hi, back):
+    sign = 1.0 if back else -1.0
+    for step in range(hi - lo):
+        i = hi - 1 - step if back else lo + step
+        re, im = taken[2 * (i - lo)], taken[2 * (i - lo) + 1]
+        for k in range(i + 1 if back else lo, hi if back else i):
+            t, a, b = T[i, k] if back else T[k, i].conjugate(), X[2 * k], X[2 * k + 1]
+            for j in range(len(re)):
+                p, q = a[j], b[j]
+                re[j], im[j] = re[j] + t.real * p - t.imag * q, im[j] + t.real * q + t.imag * p
+        a, b, c, d = X[2 * i], X[2 * i + 1], inverse[2 * i], inverse[2 * i + 1]
+        for j in range(len(re)):
+            p, q, r, s = a[j] * scale[j] - re[j], b[j] * scale[j] - im[j], c[j], sign * d[j]
+            a[j], b[j] = p * r - q * s, p * s + q * r
+
+
+@finite
+def inverse_iteration(T, panels, shifts, start, rounds, out):
+    n, m = len(T), len(shifts)
+    X, inverse, taken = aligned_empty((2 * n, m)), aligned_empty((2 * n, m)), aligned_empty((2 * SOLVED_ROWS, m))
+    x, y, scale = shifts.real.copy(), shifts.imag.copy(), np.ones(m)
+    for i in range(n):
+        X[2 * i], X[2 * i + 1], t = start[i].real, start[i].imag, T[i, i]
+        for j in range(m):
+            a, b = t.real - x[j], t.imag - y[j]
+            size = 1 / (a * a + b * b)
+            inverse[2 * i, j], inverse[2 * i + 1, j] = a * size, -b * size
+    count = panels.shape[1]
+    for _ in range(rounds):
+        for back in range(2):
+            for step in range(count):
+                panel = count - 1 - step if back else step
+                lo, hi = panel * SOLVED_ROWS, min(panel * SOLVED_ROWS + SOLVED_ROWS, n)
+                solved, rows = X[2 * hi :] if back else X[: 2 * lo], 2 * (hi - lo)
+                if step:
+                    np.dot(panels[back, panel, : rows * len(solved)].reshape(rows, len(solved)), solved, taken[:rows])
+                else:
+                    taken[:] = 0
+                solve_panel(T, X, taken, inverse, scale, lo, hi, back)
+            scale[:] = 1 - back
+        for i in range(2 * n):
+            for j in range(m):
+                scale[j] += X[i, j] ** 2
+        for j in range(m):
+            scale[j] = 1 / math.sqrt(scale[j])
+    for j in range(m):
+        out[j] = math.sqrt(scale[j])
+
+
+@threaded
+def least_singular_values(T, shifts, start, rounds):
+    panels, out = real_panels(T), np.empty(len(shifts))
+    for tile in prange(-(-len(shifts) // SHIFTS)):
+        lo = tile * SHIFTS
+        inverse_iteration(T, panels, shifts[lo : lo + SHIFTS], start, rounds, out[lo : lo + SHIFTS])
+    return out
+
+
+def pseudospectrum(T, grid, start, rounds=12):
+    return least_singular_values(T, grid.ravel(), start / np.linalg.norm(start), rounds).reshape(grid.shape)

@@ -9,18 +9,21 @@ from benchmarks.ports.common import (
     CHUNKS,
     LARGEST,
     add_multiple,
+    aligned_empty,
     chunk,
     exact,
     f32,
     finite,
     higher,
     inlined,
+    leaf,
     magnitude,
     serial,
     share,
     threaded,
+    unrolled,
 )
-from benchmarks.science.discrete import ABUNDANCES, RESIDUES, kimura_transitions
+from benchmarks.science.discrete import ABUNDANCES, RESIDUES, SLOPES, kimura_transitions, root_velocity
 
 i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
 
@@ -247,11 +250,11 @@ SITES = 64  # The partial likelihoods of this many sites stay in the cache for t
 def prune_sites(bases, first, children, P, partial, out):
     species, rates, n = len(bases), partial.shape[1], len(out)
     scale = np.empty(n)
-    for leaf in range(species):
-        seen = bases[leaf, first:]
+    for tip in range(species):
+        seen = bases[tip, first:]
         for a in range(4):
             for j in range(n):
-                partial[leaf, 0, a, j] = (seen[j] == a) | (seen[j] == 4)
+                partial[tip, 0, a, j] = (seen[j] == a) | (seen[j] == 4)
     for j in range(n):
         out[j] = 0.0
     for node in range(len(children)):
@@ -1302,3 +1305,85 @@ def peptide_significance(evidence, parents):
     scores, chances = np.empty(len(parents), int), np.empty(len(parents))
     judge_spectra(evidence, parents, peptides, scores, chances)
     return peptides, scores, chances
+
+
+RISE, RUN = np.array(SLOPES).T.copy()
+FIRST = np.cumsum(RISE) - RISE  # Where each slope's rows of stretched samples start.
+UNREACHED, SAMPLES = 1e300, int(RISE.sum())
+
+
+@unrolled
+def arrival(cost, stretched, wanted, i, j, k):
+    """The cost at a node by slope `k`. The table has four rows and four columns of padding in front."""
+    total = cost[u64(i + 4 - RISE[k]), u64(j + 4 - RUN[k])]
+    for t in range(RISE[k]):
+        total += (stretched[u64(FIRST[k] + t), u64(j)] - wanted[4 - RISE[k] + t]) ** 2
+    return total
+
+
+@leaf
+def cheapest_arrivals(cost, stretched, wanted, i, lo, out):
+    for step in range(len(out)):
+        at = cost, stretched, wanted, i, lo + step
+        first = min(arrival(*at, 0), arrival(*at, 1), arrival(*at, 2), arrival(*at, 3))
+        second = min(arrival(*at, 4), arrival(*at, 5), arrival(*at, 6), arrival(*at, 7))
+        out[step] = min(first, second, arrival(*at, 8), arrival(*at, 9), arrival(*at, 10))
+
+
+@inlined
+def last_four(target, i):
+    return target[max(i - 3, 0)], target[max(i - 2, 0)], target[max(i - 1, 0)], target[i]
+
+
+@finite
+def register_curves(curves, q, target, warps, aligned, distances):
+    n = len(target)
+    cost, stretched, row = (
+        np.full((n + 4, n + 20), UNREACHED),
+        aligned_empty((SAMPLES, n // 8 * 8 + 24)),
+        aligned_empty((n + 24,)),
+    )
+    cost[4, 4], stretched[:] = 0, 0
+    for c in range(len(curves)):
+        for k in range(len(RISE)):
+            a, b = RISE[k], RUN[k]
+            for t in range(a):
+                whole, part = (t + 1) * b // a, (t + 1) * b % a / a
+                left, right, out = q[c, whole:], q[c, whole + (part > 0) :], stretched[FIRST[k] + t, b:]
+                for j in range(n - b):
+                    out[j] = math.sqrt(b / a) * (left[j] + part * (right[j] - left[j]))
+        for i in range(1, n):
+            rest = n - 1 - i  # No path between the corners leaves these bounds.
+            lo, hi = max((i + 3) // 4, n - 1 - 4 * rest), min(4 * i, n - 1 - (rest + 3) // 4) + 1
+            lo -= lo % 8
+            cheapest_arrivals(cost, stretched, last_four(target, i), i, lo, row[: (hi - lo + 7) // 8 * 8])
+            out = cost[i + 4, lo + 4 :]
+            for j in range(hi - lo):
+                out[j] = row[j]
+        i = j = n - 1
+        distances[c], warps[c, 0], aligned[c, 0] = math.sqrt(cost[i + 4, j + 4] / (n - 1)), 0, curves[c, 0]
+        while i > 0:
+            best, a, b, wanted = UNREACHED, 1, 1, last_four(target, i)
+            for k in range(len(RISE)):
+                option = arrival(cost, stretched, wanted, i, j, k)
+                if option < best:
+                    best, a, b = option, RISE[k], RUN[k]
+            for t in range(a):
+                place = j - t * b / a
+                whole = min(int(place), n - 2)
+                warps[c, i - t] = place / (n - 1)
+                aligned[c, i - t] = curves[c, whole] + (place - whole) * (curves[c, whole + 1] - curves[c, whole])
+            i, j = i - a, j - b
+
+
+@threaded
+def register_all(curves, q, target, parts):
+    warps, aligned, distances = np.empty_like(curves), np.empty_like(curves), np.empty(len(curves))
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(curves))
+        register_curves(curves[lo:hi], q[lo:hi], target, warps[lo:hi], aligned[lo:hi], distances[lo:hi])
+    return warps, aligned, distances
+
+
+def elastic_registration(curves, template):
+    return register_all(curves, root_velocity(curves), root_velocity(template), min(get_num_threads(), len(curves)))

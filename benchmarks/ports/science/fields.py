@@ -8,6 +8,7 @@ from numba import get_num_threads, prange
 from benchmarks.ports.common import (
     CHUNKS,
     EXP_SERIES,
+    aligned_zeros,
     chunk,
     decay,
     finite,
@@ -15,6 +16,7 @@ from benchmarks.ports.common import (
     horner,
     inlined,
     largest,
+    leaf,
     magnitude,
     serial,
     share,
@@ -1528,3 +1530,88 @@ def cosmic_preheating(phi, chi, phi_dot, chi_dot, steps, dx=0.2, dt=0.02, coupli
     if steps % 2:
         phi[:], chi[:] = (f.reshape(phi.shape) for f in old)
     return history
+
+
+VX, VY, P, TXX, TYY, TXY, EXY, ETA, VISCOSITY, STEP_X, STEP_Y, WEIGHT, G_CORNER = range(13)
+SKEWED = 4  # Iterations in one pass over the rows.
+
+
+@leaf
+def stokes_row(F, j, stage, nx, constants):
+    """One of an iteration's four stages on one row, in place. It reads only the rows next to it."""
+    per_h, modulus, softening, bulk, relax = constants
+    below, row, above = F[max(j - 1, 0)], F[j], F[j + 1]
+    padded = (nx + 7) // 8 * 8  # Beyond the wall, the steps are zero.
+    if stage == 0 and j > 0:
+        for i in range(padded):
+            row[EXY, i + 1] = 0.5 * per_h * (row[VX, i + 1] - below[VX, i + 1] + row[VY, i + 1] - row[VY, i])
+        row[EXY, nx] = 0
+    elif stage == 1:
+        for i in range(padded):
+            exx, eyy = per_h * (row[VX, i + 1] - row[VX, i]), per_h * (above[VY, i] - row[VY, i])
+            exy, own = 0.25 * (row[EXY, i] + row[EXY, i + 1] + above[EXY, i] + above[EXY, i + 1]), row[VISCOSITY, i]
+            rate = math.sqrt(0.5 * (exx * exx + eyy * eyy) + exy * exy)
+            row[ETA, i] += relax * (own / (1 + softening * own * rate) - row[ETA, i])
+            G = modulus * own
+            kept = row[ETA, i] / (row[ETA, i] + G)
+            row[P, i] -= bulk * G * (exx + eyy)
+            row[TXX, i] = (row[TXX, i] + 2 * G * exx) * kept
+            row[TYY, i] = (row[TYY, i] + 2 * G * eyy) * kept
+    elif stage == 2 and j > 0:
+        for i in range(padded):
+            eta, G = 0.25 * (below[ETA, i] + below[ETA, i + 1] + row[ETA, i] + row[ETA, i + 1]), row[G_CORNER, i + 1]
+            row[TXY, i + 1] = (row[TXY, i + 1] + 2 * G * row[EXY, i + 1]) * eta / (eta + G)
+    elif stage == 3:
+        for i in range(padded):
+            normal = row[TXX, i + 1] - row[P, i + 1] - row[TXX, i] + row[P, i]
+            row[VX, i + 1] += row[STEP_X, i + 1] * (normal + above[TXY, i + 1] - row[TXY, i + 1])
+        for i in range(padded):
+            normal = row[TYY, i] - row[P, i] - below[TYY, i] + below[P, i]
+            row[VY, i] += row[STEP_Y, i] * (normal + row[TXY, i + 1] - row[TXY, i] - row[WEIGHT, i])
+
+
+@leaf
+def stokes_trapezoid(F, lo, hi, stages, nx, constants):
+    """Skewed in time. A band shrinks away from its neighbours; an empty band grows into the gap that they leave."""
+    ny = len(F) - 1
+    for front in range(lo - stages, hi + stages + 1):
+        for stage in range(stages):
+            lag = (stage + 1) // 2
+            j, first, last = front - lag, lo + stage // 2 if lo else 0, hi - lag if hi < ny else ny
+            if (first <= j < last) if hi > lo else (last <= j < first):
+                stokes_row(F, j, stage % 4, nx, constants)
+
+
+@threaded
+def stokes_iterations(F, density, viscosity, mean, iterations, step, constants, parts):
+    ny, nx = density.shape
+    for row in prange(ny):
+        j, f, own = i64(row), F[row], viscosity[row]
+        f[ETA], f[VISCOSITY] = 1, 1
+        for i in range(nx):
+            f[ETA, i] = f[VISCOSITY, i] = own[i]
+        for i in range(nx - 1):
+            f[STEP_X, i + 1] = step / (own[i] + own[i + 1])
+        if j:
+            below = viscosity[j - 1]
+            for i in range(nx):
+                f[STEP_Y, i] = step / (own[i] + below[i])
+                f[WEIGHT, i] = (0.5 * (density[j, i] + density[j - 1, i]) - mean) / ny
+            for i in range(nx - 1):
+                f[G_CORNER, i + 1] = 0.25 * constants[1] * (own[i] + own[i + 1] + below[i] + below[i + 1])
+    for done in range(0, iterations, SKEWED):
+        stages = 4 * min(SKEWED, iterations - done)
+        for part in prange(parts):
+            lo, hi = share(part, parts, ny)
+            stokes_trapezoid(F, lo, hi, stages, nx, constants)
+        for part in prange(parts - 1):
+            seam = share(part, parts, ny)[1]
+            stokes_trapezoid(F, seam, seam, stages, nx, constants)
+
+
+def salt_diapir(density, viscosity, iterations, strength=0.05, reynolds=15.0, bulk=0.7, relax=0.1):
+    ny, nx = density.shape
+    F, parts = aligned_zeros((ny + 1, 13, (nx + 15) // 8 * 8)), max(min(get_num_threads(), ny // (5 * SKEWED)), 1)
+    constants = float(ny), 0.5 / ny * reynolds / (bulk + 2), 2 / strength, bulk, relax
+    stokes_iterations(F, density, viscosity, density.mean(), iterations, 1 / reynolds, constants, parts)
+    return F[:ny, VX, : nx + 1].copy(), F[:, VY, :nx].copy(), F[:ny, P, :nx].copy(), F[:ny, ETA, :nx].copy()

@@ -8,6 +8,7 @@ from numba import get_num_threads, prange
 from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
+    aligned_empty,
     chunk,
     dot,
     exp_fraction,
@@ -15,6 +16,7 @@ from benchmarks.ports.common import (
     finite,
     inlined,
     largest,
+    leaf,
     serial,
     share,
     threaded,
@@ -1834,3 +1836,86 @@ def tabular_attention(x, shared, own, attend, head, relaxation=1.3):
     shares, importance = np.empty((len(x), head.shape[1]), f32), np.zeros((get_num_threads(), x.shape[1]))
     attend_table(x, shared.T.copy(), own.mT.copy(), attend.mT.copy(), head, f32(relaxation), shares, importance)
     return shares, (importance.sum(axis=0) / importance.sum()).astype(f32)
+
+
+CHANNELS, BATCH = 12, 96
+CELL = np.dtype([("channels", f32, CHANNELS)])  # Copied with two vector moves.
+
+
+@leaf
+def perceive_row(up, mid, down, smooth, slope, features):
+    n, c = len(mid), CHANNELS
+    for i in range(n):
+        smooth[i + c], slope[i + c] = up[i] + f32(2) * mid[i] + down[i], down[i] - up[i]
+    for i in range(c):
+        smooth[i], smooth[n + c + i], slope[i], slope[n + c + i] = (
+            smooth[n + i],
+            smooth[c + i],
+            slope[n + i],
+            slope[c + i],
+        )
+    for i in range(n):
+        features[0, i] = smooth[i + 2 * c] - smooth[i]
+        features[1, i] = slope[i] + f32(2) * slope[i + c] + slope[i + 2 * c]
+        features[2, i] = smooth[i] + f32(2) * smooth[i + c] + smooth[i + 2 * c] - f32(16) * mid[i]
+
+
+@finite
+def fire_cells(seen, places, w1, biases, w2, kept, hidden, change, new):
+    count = len(places)
+    flat = np.dot(seen[:count], w1, hidden[:count]).reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = max(flat[i] + biases[i], f32(0))
+    np.dot(hidden[:count], w2, change[:count])
+    for k in range(count):
+        for c in range(CHANNELS):
+            new[places[k], c] = kept * seen[k, c] + change[k, c]
+
+
+@finite
+def automaton_rows(state, new, fires, lo, hi, w1, biases, w2, kept):
+    """Only the cells that fire go through the network."""
+    (height, width), count = fires.shape, 0
+    rows, cells, targets = state.reshape(height, -1), state.reshape(-1).view(CELL), new.reshape(-1, CHANNELS)
+    lines, features = np.empty((2, (width + 2) * CHANNELS), f32), np.empty((3, width * CHANNELS), f32)
+    seen, places, chosen = aligned_empty((BATCH, 4 * CHANNELS), f32), np.empty(BATCH, u64), np.empty(width + 1, i64)
+    hidden, change = aligned_empty((BATCH, len(w2)), f32), aligned_empty((BATCH, w2.shape[1]), f32)
+    source, gathered, copies = features.view(CELL), seen.view(CELL), new.reshape(height, -1)
+    for y in range(lo, hi):
+        perceive_row(rows[y - 1], rows[y], rows[(y + 1) % height], lines[0], lines[1], features)
+        for i in range(width * CHANNELS):
+            copies[y, i] = rows[y, i]
+        found = u64(0)
+        for x in range(width):
+            chosen[found] = x
+            found += u64(fires[y, x])
+        for k in range(found):
+            x, at = u64(chosen[k]), u64(count)
+            places[at] = y * width + chosen[k]
+            gathered[at, 0], gathered[at, 1] = cells[places[at]], source[0, x]
+            gathered[at, 2], gathered[at, 3] = source[1, x], source[2, x]
+            count += 1
+            if count == BATCH:
+                fire_cells(seen, places, w1, biases, w2, kept, hidden, change, targets)
+                count = 0
+    if count:
+        fire_cells(seen, places[:count], w1, biases, w2, kept, hidden, change, targets)
+
+
+@threaded
+def automaton_step(state, new, fires, w1, biases, w2, kept, parts):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(state))
+        automaton_rows(state, new, fires, lo, hi, w1, biases, w2, kept)
+
+
+def neural_automaton(state, w1, b1, w2, firing, leak=0.05):
+    if state.shape[2] != CHANNELS:
+        raise ValueError("expected twelve channels")
+    buffers, biases = aligned_empty((2, *state.shape), f32), np.tile(b1, BATCH)
+    first, second = aligned_empty(w1.shape, f32), aligned_empty((len(w2), 16), f32)
+    first[:], second[:, :CHANNELS], second[:, CHANNELS:] = w1, w2, 0
+    for step, fires in enumerate(firing):
+        automaton_step(state, buffers[step % 2], fires, first, biases, second, f32(1 - leak), get_num_threads())
+        state = buffers[step % 2]
+    return state, 1 / (1 + np.exp(-state[..., :3].copy()))

@@ -8,6 +8,8 @@ from numba import get_num_threads, prange
 from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
+    aligned_empty,
+    aligned_zeros,
     chunk,
     decay,
     dot,
@@ -15,6 +17,7 @@ from benchmarks.ports.common import (
     flagged,
     horner,
     inlined,
+    leaf,
     serial,
     share,
     threaded,
@@ -1654,3 +1657,103 @@ def helium_droplet(R, steps, uniforms, core=3.0, alpha=0.02, kinetic=6.06, epsil
     energies, accepted = np.empty((len(steps), len(R))), np.empty(len(R), int)
     walk_all(R, steps, uniforms, (core, alpha, kinetic, epsilon, sigma), energies, accepted)
     return energies, accepted
+
+
+GATHERED = 256  # Gathered at once, so that their forces vectorise.
+
+
+@finite
+def list_neighbours(beads, kind, repulsion, box, reach, part, parts):
+    n, count = len(beads), 0
+    x, y, z = beads[:, 0] / box, beads[:, 1] / box, beads[:, 2] / box
+    flags, places, pairs = np.zeros(n // 8 * 8 + 8, u8), np.empty(n + 8, u32), np.empty((32 * n, 2), u32)
+    for i in range(part, n, parts):
+        a, b, c, limit = x[i], y[i], z[i], (reach / box) ** 2
+        for j in range(i):
+            dx, dy, dz = a - x[j], b - y[j], c - z[j]
+            flags[j] = (dx - np.rint(dx)) ** 2 + (dy - np.rint(dy)) ** 2 + (dz - np.rint(dz)) ** 2 < limit
+        found = flagged(flags[: i // 8 * 8 + 8], places)
+        if count + found > len(pairs):
+            pairs = np.concatenate((pairs, pairs))
+        for k in range(found):
+            pairs[count + k, 0], pairs[count + k, 1] = i, places[k]
+        count += found
+    strength = np.empty(count)
+    for k in range(count):
+        strength[k] = repulsion[kind[pairs[k, 1]], kind[pairs[k, 0]]]
+    return pairs[:count].reshape(-1), strength
+
+
+@leaf
+def pair_forces(beads, pairs, strength, box, noise, friction, d, force):
+    virial = 0.0
+    for lo in range(0, len(strength), GATHERED):
+        own, ends = strength[lo : lo + GATHERED], pairs[2 * lo :]
+        for k in range(len(own)):
+            i, j = 8 * u64(ends[2 * k]), 8 * u64(ends[2 * k + 1])
+            for c in range(7):
+                p, q = beads[u64(i + c)], beads[u64(j + c)]
+                d[c * GATHERED + k] = p + q if c == 6 else p - q
+        for k in range(len(own)):
+            x, y, z, draw = d[k], d[GATHERED + k], d[2 * GATHERED + k], d[6 * GATHERED + k]
+            x, y, z = x - box * np.rint(x / box), y - box * np.rint(y / box), z - box * np.rint(z / box)
+            r = math.sqrt(x * x + y * y + z * z)
+            w, closing = max(1 - r, 0.0), x * d[3 * GATHERED + k] + y * d[4 * GATHERED + k] + z * d[5 * GATHERED + k]
+            scaled = w / r
+            push = scaled * (own[k] + noise * (draw - np.floor(draw) - 0.5) - friction * scaled * closing)
+            d[k], d[GATHERED + k], d[2 * GATHERED + k] = push * x, push * y, push * z
+            virial += own[k] * w * r
+        for k in range(len(own)):
+            i, j, x, y, z = 3 * i64(ends[2 * k]), 3 * i64(ends[2 * k + 1]), d[k], d[GATHERED + k], d[2 * GATHERED + k]
+            force[u64(j)] -= x
+            force[u64(j + 1)] -= y
+            force[u64(j + 2)] -= z
+            force[u64(i)] += x
+            force[u64(i + 1)] += y
+            force[u64(i + 2)] += z
+    return virial
+
+
+@finite
+def move_beads(beads, forces, dt):
+    squares = 0.0
+    for i in range(len(beads)):
+        for c in range(3):
+            v = beads[i, 3 + c]
+            for part in range(len(forces)):
+                v += dt * forces[part, 3 * i + c]
+            beads[i, c], beads[i, 3 + c] = beads[i, c] + dt * v, v
+            squares += v * v
+    return squares / (3 * len(beads))
+
+
+@threaded
+def bead_steps(beads, kind, repulsion, box, uniforms, dt, friction, skin, parts):
+    (lists, steps, n), noise = uniforms.shape, math.sqrt(24 * friction / dt)
+    history, forces, work = (
+        np.empty((lists * steps, 2)),
+        np.empty((parts, 3 * n + 8)),
+        aligned_empty((parts, 7 * GATHERED)),
+    )
+    neighbours, flat = [(np.empty(0, u32), np.empty(0)) for _ in range(parts)], beads.reshape(-1)
+    for t in range(lists * steps):
+        for i in range(n):
+            beads[i, 6] = uniforms[t // steps, t % steps, i]
+        virial = 0.0
+        for part in prange(parts):
+            if t % steps == 0:
+                neighbours[i64(part)] = list_neighbours(beads, kind, repulsion, box, 1 + skin, i64(part), parts)
+            pairs, strength = neighbours[i64(part)]
+            forces[part] = 0
+            virial += pair_forces(flat, pairs, strength, box, noise, friction, work[part], forces[part])
+        temperature = move_beads(beads, forces, dt)
+        history[t, 0], history[t, 1] = temperature, (n * temperature + virial / 3) / box**3
+    return history
+
+
+def dissipative_particles(x, v, kind, repulsion, box, uniforms, interval=0.04, friction=4.5, skin=0.3):
+    beads, dt = aligned_zeros((len(x), 8)), interval / uniforms.shape[1]
+    beads[:, :3], beads[:, 3:6] = x, v
+    history = bead_steps(beads, kind, repulsion, box, uniforms, dt, friction, skin, get_num_threads())
+    x[:], v[:] = beads[:, :3], beads[:, 3:6]
+    return history

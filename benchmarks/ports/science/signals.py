@@ -11,6 +11,7 @@ from benchmarks.ports.common import (
     CHUNKS,
     FINITE,
     add_multiple,
+    aligned_empty,
     chunk,
     decay,
     dot,
@@ -18,12 +19,14 @@ from benchmarks.ports.common import (
     finite,
     horner,
     inlined,
+    leaf,
     magnitude,
     mean_and_variance,
     serial,
     share,
     strongest,
     threaded,
+    unrolled,
 )
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
@@ -1313,3 +1316,116 @@ def transit_search(t, flux, error, frequencies, widths, bins=200):
     search_periods(t[order] - t[0], samples[order], frequencies, widths, bins, get_num_threads(), spectrum)
     best = np.argmax(spectrum)
     return spectrum, 1 / frequencies[best], (spectrum[best] - spectrum.mean()) / spectrum.std()
+
+
+TAPS = 31
+
+
+@unrolled
+def sample(phases, i, k):
+    return phases[k & 3, u64(i + (k >> 2))]
+
+
+@unrolled
+def apply_tap(totals, taps, phases, i, k):
+    (a, b, c, d), tap = totals, taps[k]
+    a, b = a + tap * sample(phases, i, k), b + tap * sample(phases, i, k + 1)
+    return a, b, c + tap * sample(phases, i, k + 2), d + tap * sample(phases, i, k + 3)
+
+
+@unrolled
+def six_taps(totals, taps, x, i, k):
+    totals = apply_tap(apply_tap(apply_tap(totals, taps, x, i, k), taps, x, i, k + 1), taps, x, i, k + 2)
+    return apply_tap(apply_tap(apply_tap(totals, taps, x, i, k + 3), taps, x, i, k + 4), taps, x, i, k + 5)
+
+
+@leaf
+def band_pass(trace, taps, padded, x, out):
+    """The samples are dealt into four rows, so that each load serves four outputs."""
+    mean, inner = 0.0, padded[TAPS // 2 :]
+    for i in range(len(trace)):
+        mean += trace[i]
+    mean /= len(trace)
+    for i in range(len(trace)):
+        inner[i] = trace[i] - mean
+    for i in range(x.shape[1]):
+        x[0, i], x[1, i], x[2, i], x[3, i] = padded[4 * i], padded[4 * i + 1], padded[4 * i + 2], padded[4 * i + 3]
+    for i in range(len(out) // 4):
+        totals = six_taps(six_taps(apply_tap((0.0, 0.0, 0.0, 0.0), taps, x, i, 0), taps, x, i, 1), taps, x, i, 7)
+        totals = six_taps(six_taps(six_taps(totals, taps, x, i, 13), taps, x, i, 19), taps, x, i, 25)
+        out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3] = totals
+
+
+@leaf
+def energy_ratios(motion, short, long, energy, sums, squares, ratio):
+    """Fills in the ratios from sample `long` on, and returns the largest kurtosis."""
+    for i in range(len(energy)):
+        energy[i] = motion[0, i] ** 2 + motion[1, i] ** 2 + motion[2, i] ** 2
+    total = second = 0.0
+    for i in range(len(energy)):
+        total, second = total + energy[i], second + energy[i] * energy[i]
+        sums[i], squares[i] = total, second
+    now, recent, latest, top = sums[long:], sums[long - short :], squares[long:], 0
+    for i in range(len(now)):
+        inverse = 1 / (now[i] - sums[i])
+        ratio[i] = (now[i] - recent[i]) * inverse * (long / short)
+        top = max(top, magnitude((latest[i] - squares[i]) * inverse * inverse))
+    return long * i64(top).view(np.float64)
+
+
+@leaf
+def peak(values):
+    top = 0
+    for i in range(len(values)):
+        top = max(top, magnitude(values[i]))
+    return i64(top).view(np.float64)
+
+
+@finite
+def pick_stations(traces, taps, short, long, reach, onsets, marks, covariances):
+    n = traces.shape[2]
+    padded, motion, ratio = np.zeros(n + 40), np.empty((3, n // 4 * 4 + 4)), np.empty(n - long)
+    phases, energy, sums, squares = (
+        aligned_empty((4, n // 4 + 10)),
+        aligned_empty((n,)),
+        aligned_empty((n,)),
+        aligned_empty((n,)),
+    )
+    for station in range(len(traces)):
+        for c in range(3):
+            band_pass(traces[station, c], taps, padded, phases, motion[c])
+        marks[station, 1] = energy_ratios(motion, short, long, energy, sums, squares, ratio)
+        top, lo = peak(ratio[:-reach]), 0
+        marks[station, 0] = max(top, peak(ratio[-reach:]))
+        while peak(ratio[lo : min(lo + 128, len(ratio) - reach)]) != top:
+            lo += 128
+        first = long + lo + ratio[lo : min(lo + 128, len(ratio) - reach)].argmax() - reach
+        power, best, onset = np.cumsum(energy[first : first + 2 * reach]), 1e300, 0
+        for k in range(10, 2 * reach - 10):
+            rest = 2 * reach - k
+            criterion = k * math.log(power[k - 1] / k) + rest * math.log((power[-1] - power[k - 1]) / rest)
+            if criterion < best:
+                best, onset = criterion, first + k
+        onsets[station], window = onset, motion[:, onset : onset + 2 * short].copy()
+        for c in range(3):
+            window[c] -= window[c].mean()
+            for other in range(c + 1):
+                covariances[station, c, other] = dot(window[c], window[other])
+
+
+@threaded
+def pick_all(traces, taps, short, long, reach, parts):
+    onsets, marks, covariances = np.empty(len(traces), i64), np.empty((len(traces), 2)), np.zeros((len(traces), 3, 3))
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(traces))
+        pick_stations(traces[lo:hi], taps, short, long, reach, onsets[lo:hi], marks[lo:hi], covariances[lo:hi])
+    return onsets, marks, covariances
+
+
+def pick_arrivals(traces, taps, short=25, long=300, reach=100):
+    if len(taps) != TAPS or traces.shape[1] != 3:
+        raise ValueError("expected three components and 31 taps")
+    onsets, marks, covariances = pick_all(traces, tuple(taps[::-1]), short, long, reach, get_num_threads())
+    values, vectors = np.linalg.eigh(covariances)
+    linearity = 1 - (values[:, 0] + values[:, 1]) / (2 * values[:, 2])
+    return onsets, *marks.T.copy(), linearity, np.degrees(np.arccos(abs(vectors[:, 2, 2])))

@@ -1702,3 +1702,83 @@ def uniformisation(source, target, rate, p, rewards, times, tolerance=1e-9):
             term, following = following, term
         expected.append(np.einsum("i,ij", p, rewards))
     return p, np.array(expected)
+
+
+scalar_sums = njit(error_model="numpy", _nrt=False)  # Vector gathers and chains of fused adds are slower.
+
+
+@scalar_sums
+def fit_weights(starts, rows, values, w, error, penalty):
+    for j in range(len(w)):
+        pull, size = penalty * w[j], penalty
+        for k in range(u64(starts[j]), u64(starts[j + 1])):
+            pull += error[rows[k]] * values[k]
+            size += values[k] * values[k]
+        step = -pull / size
+        w[j] += step
+        for k in range(u64(starts[j]), u64(starts[j + 1])):
+            error[rows[k]] += step * values[k]
+
+
+@scalar_sums
+def fit_one_factor(starts, rows, values, factors, state, slopes, penalty):
+    """`state` holds each sample's error and sum side by side, as one complex number."""
+    for j in range(len(factors)):
+        at, x, factor = rows[starts[j] : starts[j + 1]], values[starts[j] : starts[j + 1]], factors[j]
+        pull, size = penalty * factor, penalty
+        for k in range(len(at)):
+            pair = state[at[k]]
+            slopes[k] = slope = x[k] * (pair.imag - x[k] * factor)
+            pull += pair.real * slope
+            size += slope * slope
+        step = -pull / size
+        factors[j] += step
+        for k in range(len(at)):
+            state[at[k]] += complex(step * slopes[k], step * x[k])
+
+
+@scalar_sums
+def scatter_columns(starts, rows, values, factors, out, squared):
+    for j in range(len(factors)):
+        factor = factors[j]
+        for k in range(u64(starts[j]), u64(starts[j + 1])):
+            out[rows[k]] += factor * (values[k] * values[k] if squared else values[k])
+
+
+@serial
+def first_sums(starts, rows, values, V, n):
+    sums, lengths = np.empty((len(V) + 1, n)), np.sum(V * V, axis=0)
+    for f in range(len(V) + 1):
+        sums[f] = 0
+        scatter_columns(starts, rows, values, V[f] if f < len(V) else lengths, sums[f], f == len(V))
+    return sums
+
+
+@finite
+def alternate(starts, rows, values, y, V, sums, sweeps, penalty):
+    n, bias, w, history = len(y), 0.0, np.zeros(V.shape[1]), np.empty(sweeps)
+    error, state, slopes = -y - 0.5 * sums[-1], np.empty(n, np.complex128), np.empty(n)
+    for f in range(len(V)):
+        for i in range(n):
+            error[i] += 0.5 * sums[f, i] ** 2
+    for sweep in range(sweeps):
+        mean = error.mean()
+        bias -= mean
+        error -= mean
+        fit_weights(starts, rows, values, w, error, penalty)
+        for f in range(len(V)):
+            for i in range(n):
+                state[i] = complex(error[i], sums[f, i])
+            fit_one_factor(starts, rows, values, V[f], state, slopes, penalty)
+            for i in range(n):
+                error[i], sums[f, i] = state[i].real, state[i].imag
+        history[sweep] = math.sqrt(dot(error, error) / n)
+    return bias, w, history
+
+
+def factorisation_machine(starts, rows, values, y, V, sweeps=2, penalty=5.0):
+    rows = rows.astype(u32)
+    bias, w, history = alternate(
+        starts, rows, values, y, V, first_sums(starts, rows, values, V, len(y)), sweeps, penalty
+    )
+    return np.float64(bias), w, history

@@ -15,6 +15,7 @@ from benchmarks.ports.common import (
     finite,
     flagged,
     inlined,
+    leaf,
     logarithm,
     serial,
     share,
@@ -1773,3 +1774,115 @@ def shape_from_focus(stack, radius=3):
     focus_all(stack.reshape(frames, height, -1), get_num_threads(), depth, sharp)
     median_all(depth, get_num_threads(), smooth)
     return smooth, sharp.reshape(height, width, 3)
+
+
+STROKE, WINDOW = 5, 7
+
+
+@inlined
+def repeat_edges(line, radius, width):
+    for k in range(radius):
+        line[k], line[radius + width + k] = line[radius], line[radius + width - 1]
+
+
+def square_extreme(pick):
+    @leaf
+    def filter_row(image, y, line, out):
+        height, width = image.shape
+        inner = line[STROKE:]
+        for x in range(width):
+            top = image[max(y - STROKE, 0), x]
+            for k in range(1 - STROKE, STROKE + 1):
+                top = pick(top, image[u64(min(max(y + k, 0), height - 1)), x])
+            inner[x] = top
+        repeat_edges(line, STROKE, width)
+        for x in range(width):
+            top = line[x]
+            for k in range(1, 2 * STROKE + 1):
+                top = pick(top, line[x + k])
+            out[x] = top
+
+    return filter_row
+
+
+dilate_row, erode_row = square_extreme(max), square_extreme(min)
+
+
+@leaf
+def divide_row(page, paper, out):
+    for x in range(len(page)):
+        out[x] = i32((f32(page[x]) * f32(255) + f32(0.5)) / f32(max(paper[x], u8(1))))
+
+
+@leaf
+def window_sums(line, width, threes, out):
+    repeat_edges(line, WINDOW, width)
+    for x in range(width + 12):
+        threes[x] = line[x] + line[x + 1] + line[x + 2]
+    for x in range(width):
+        out[x] = threes[x] + threes[x + 3] + threes[x + 6] + threes[x + 9] + threes[x + 12]
+
+
+@leaf
+def threshold_rows(flat, lo, hi, bias, work, dark):
+    """Both sides of the comparison are squared, which saves the root."""
+    (height, width), area = flat.shape, (2 * WINDOW + 1) ** 2
+    down, down_squares, sums, squares = work[0, WINDOW:], work[1, WINDOW:], work[2], work[3]
+    for y in range(lo - WINDOW - 1, lo + WINDOW):
+        row = flat[min(max(y, 0), height - 1)]
+        for x in range(width):
+            down[x] += row[x]
+            down_squares[x] += i32(row[x]) * i32(row[x])
+    for y in range(lo, hi):
+        new, old, row, out = flat[min(y + WINDOW, height - 1)], flat[max(y - WINDOW - 1, 0)], flat[y], dark[y]
+        for x in range(width):
+            a, b = i32(new[x]), i32(old[x])
+            down[x] += a - b
+            down_squares[x] += (a - b) * (a + b)
+        window_sums(work[0], width, work[4], sums)
+        window_sums(work[1], width, work[4], squares)
+        for x in range(width):
+            total = np.float64(sums[x])
+            excess, slope = row[x] - total * ((1 - bias) / area), total * (bias / 128 / area**2)
+            out[x] = excess * abs(excess) < slope * slope * (area * np.float64(squares[x]) - total * total)
+
+
+@leaf
+def despeckle_row(dark, y, line, out):
+    height, width = dark.shape
+    up, mid, down, inner, count = dark[max(y - 1, 0)], dark[y], dark[min(y + 1, height - 1)], line[1:], i32(0)
+    for x in range(width):
+        inner[x] = up[x] + mid[x] + down[x]
+    repeat_edges(line, 1, width)
+    for x in range(width):
+        out[x] = u8(line[x] + line[x + 1] + line[x + 2] + u8(4) * mid[x]) > u8(6)
+    for x in range(width):
+        count = i32(count + out[x])
+    return count
+
+
+@threaded
+def binarise_bands(page, bias, scratch, flat, ink, parts):
+    height, width = page.shape
+    lines, counts = np.empty((parts, 2, width + 128), u8), np.empty(height, i64)
+    for part in prange(parts):
+        for y in range(*share(part, parts, height)):
+            dilate_row(page, y, lines[part, 0], scratch[y])
+    for part in prange(parts):
+        for y in range(*share(part, parts, height)):
+            erode_row(scratch, y, lines[part, 0], lines[part, 1])
+            divide_row(page[y], lines[part, 1], flat[y])
+    for part in prange(parts):
+        lo, hi = share(part, parts, height)
+        threshold_rows(flat, lo, hi, bias, np.zeros((5, width + 2 * WINDOW), i32), scratch)
+    for part in prange(parts):
+        for y in range(*share(part, parts, height)):
+            counts[y] = despeckle_row(scratch, y, lines[part, 0], ink[y])
+    return counts
+
+
+def binarise_manuscript(page, stroke=5, window=7, bias=0.23):
+    if (stroke, window) != (STROKE, WINDOW):
+        raise ValueError("expected radii of five and seven")
+    scratch, flat, ink = np.empty((3, *page.shape), u8)
+    return flat, ink.view(bool), binarise_bands(page, bias, scratch, flat, ink, get_num_threads())

@@ -3,19 +3,25 @@
 import math
 
 import numpy as np
-from numba import get_num_threads, prange
+from llvmlite import ir
+from numba import get_num_threads, prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from benchmarks.ports.common import (
     add_multiple,
+    aligned_empty,
     decay,
     finite,
     inlined,
+    leaf,
     logarithm,
     magnitude,
     mean_and_variance,
     serial,
     share,
     threaded,
+    unrolled,
 )
 from benchmarks.science.weather import EARTH_RADIUS, EARTH_SPIN, R_DRY, SCALE_HEIGHT, static_stability
 
@@ -1683,3 +1689,145 @@ def clear_air_turbulence(u, v, theta, heights, dx=25e3, gravity=9.81, log_mean=-
     weights = np.column_stack([np.r_[0, b / (a * (a + b)), 1 / gaps[-1]], np.r_[1 / gaps[0], a / (b * (a + b)), 0]])
     rate_all(u, v, theta, weights, dx, gravity, log_mean, log_spread, rate, worst)
     return rate, worst.max(axis=0).view(float).reshape(u.shape[1:])
+
+
+@threaded
+def pressure_ratios(ps, A, B, out):
+    for k in prange(len(out)):
+        a, b, c, d, level = A[k], B[k], A[k + 1], B[k + 1], out[k]
+        for i in range(len(ps)):
+            level[i] = (c + d * ps[i]) / (a + b * ps[i])
+
+
+@intrinsic
+def prefetch(context, address):
+    def generate(context, builder, signature, args):
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), word(0), word(2), word(1)])
+
+    return types.void(address), generate
+
+
+@unrolled
+def fetch_row(f, k, j):
+    start = i64(f.ctypes.data) + k * f.strides[0] + j * f.strides[1]
+    for offset in range(0, f.strides[1], 64):
+        prefetch(start + offset)
+
+
+@leaf
+def integrate_geopotential(T, q, ps, ground, A, B, logs, j, R, out, running):
+    nz, _, nx = T.shape
+    for i in range(nx):
+        running[i] = ground[j, i]
+    for k in range(nz - 1, -1, -1):
+        a, b, da, db = A[k], B[k], A[k + 1] - A[k], B[k + 1] - B[k]
+        fetch_row(T, k - 2, j)
+        fetch_row(q, k - 2, j)
+        fetch_row(logs, k - 2, j)
+        for i in range(nx):
+            gas, log, p = R * T[k, j, i] * (1 + 0.608 * q[k, j, i]), logs[k, j, i], ps[j, i]
+            out[k, i] = running[i] + gas * (1 - (a + b * p) / (da + db * p) * log)
+            running[i] += gas * log
+
+
+@leaf
+def centred_difference(f, scale, out):
+    for i in range(len(f) - 2):
+        out[i + 1] = scale * (f[i + 2] - f[i])
+    out[0], out[-1] = scale * (f[1] - f[-1]), scale * (f[0] - f[-2])
+
+
+@leaf
+def subtract_advection(f, k, j, across, north, up, down, source, out):
+    nz, ny, nx = f.shape
+    mid, south_row, north_row = f[k, j], f[k, max(j - 1, 0)], f[k, min(j + 1, ny - 1)]
+    higher, lower = f[max(k - 1, 0), j], f[min(k + 1, nz - 1), j]
+    for i in range(nx):
+        vertical = up[i] * (mid[i] - higher[i]) + down[i] * (lower[i] - mid[i])
+        source[i] -= north[i] * (north_row[i] - south_row[i]) + vertical
+    for i in range(nx - 2):
+        out[i + 1] = source[i + 1] - across[i + 1] * (mid[i + 2] - mid[i])
+    out[0], out[-1] = source[0] - across[0] * (mid[1] - mid[-1]), source[-1] - across[-1] * (mid[0] - mid[-2])
+
+
+@leaf
+def row_tendencies(fields, ps, A, B, f, j, geopotentials, constants, above, work, results):
+    (u, v, T, q), (du, dv, dT, dps), (dx, R, kappa) = fields, results, constants
+    nz, ny, nx = u.shape
+    s, n, per_x = max(j - 1, 0), min(j + 1, ny - 1), 0.5 / dx
+    per_y, p, (south, middle, north) = 1 / ((n - s) * dx), ps[j], geopotentials
+    px, py, flux, slope, per_dp, across, along = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
+    up, down, force_u, force_v, heating = work[7], work[8], work[9], work[10], work[11]
+    centred_difference(p, per_x, px)
+    for i in range(nx):
+        py[i], up[i] = per_y * (ps[n, i] - ps[s, i]), 0
+    for k in range(nz):
+        da, db = A[k + 1] - A[k], B[k + 1] - B[k]
+        for i in range(nx):
+            flux[i] = u[k, j, i] * (da + db * p[i])
+        centred_difference(flux, per_x, slope)
+        for i in range(nx):
+            leaving = v[k, n, i] * (da + db * ps[n, i]) - v[k, s, i] * (da + db * ps[s, i])
+            above[k + 1, i] = up[i] = up[i] + slope[i] + per_y * leaving
+    for i in range(nx):
+        dps[j, i] = -above[nz, i]
+    for k in range(nz):
+        a, b, da, db = A[k], B[k], A[k + 1] - A[k], B[k + 1] - B[k]
+        for i in range(nx):
+            per_dp[i] = inverse = 1 / (da + db * p[i])
+            up[i] = 0.5 * inverse * (b * above[nz, i] - above[k, i])
+            down[i] = 0.5 * inverse * ((b + db) * above[nz, i] - above[k + 1, i])
+        for i in range(nx):
+            log, virtual = dT[k, j, i], T[k, j, i] * (1 + 0.608 * q[k, j, i]) * per_dp[i]
+            alpha = 1 - (a + b * p[i]) * per_dp[i] * log
+            slope[i] = virtual * (log * b + alpha * db)
+            heating[i] = virtual * (log * above[k, i] + alpha * (above[k + 1, i] - above[k, i]))
+        centred_difference(middle[k], per_x, flux)
+        fetch_row(u, k, j + 2)
+        fetch_row(v, k, j + 2)
+        fetch_row(du, k + 1, j)
+        fetch_row(dv, k + 1, j)
+        for i in range(nx):
+            force_u[i] = f * v[k, j, i] - flux[i] - R * slope[i] * px[i]
+            force_v[i] = -f * u[k, j, i] - per_y * (north[k, i] - south[k, i]) - R * slope[i] * py[i]
+        for i in range(nx):
+            east, wind = u[k, j, i], v[k, j, i]
+            heating[i] = kappa * (slope[i] * (east * px[i] + wind * py[i]) - heating[i])
+            across[i], along[i] = per_x * east, per_y * wind
+        subtract_advection(u, k, j, across, along, up, down, force_u, du[k, j])
+        subtract_advection(v, k, j, across, along, up, down, force_v, dv[k, j])
+        subtract_advection(T, k, j, across, along, up, down, heating, dT[k, j])
+
+
+@threaded
+def all_tendencies(u, v, T, q, ps, ground, A, B, coriolis, constants, du, dv, dT, dps, parts):
+    """`dT` comes in holding the logarithms, so the rows beyond each band are integrated before any is written."""
+    nz, ny, nx = u.shape
+    rings, work, R = aligned_empty((parts, 4, nz, nx)), aligned_empty((parts, 12, nx)), constants[1]
+    for part in prange(parts):
+        lo, hi = share(part, parts, ny)
+        for j, slot in ((max(lo - 1, 0), (lo + 2) % 3), (lo, lo % 3), (min(hi, ny - 1), i64(3))):
+            integrate_geopotential(T, q, ps, ground, A, B, dT, j, R, rings[part, slot], work[part, 0])
+    for part in prange(parts):
+        lo, hi = share(part, parts, ny)
+        ring, above = rings[part], aligned_empty((nz + 1, nx))
+        above[0] = 0
+        for j in range(lo, hi):
+            north = ring[(j + 1) % 3 if j + 1 < hi else 3]
+            if j + 1 < hi:
+                integrate_geopotential(T, q, ps, ground, A, B, dT, j + 1, R, north, work[part, 0])
+            rows = ring[(j + 2) % 3], ring[j % 3], north
+            row_tendencies(
+                (u, v, T, q), ps, A, B, coriolis[j], j, rows, constants, above, work[part], (du, dv, dT, dps)
+            )
+
+
+def hydrostatic_tendencies(u, v, T, q, ps, ground, A, B, coriolis, dx=5e4, R=287.04, kappa=0.2857):
+    (du, dv, dT), dps, parts = np.empty((3, *u.shape)), np.empty_like(ps), min(get_num_threads(), len(ps))
+    pressure_ratios(ps.ravel(), A, B, dT.reshape(len(u), -1))
+    np.log(dT, out=dT)  # NumPy's logarithm is vectorised, and Numba's is not.
+    all_tendencies(u, v, T, q, ps, ground, A, B, coriolis, (dx, R, kappa), du, dv, dT, dps, parts)
+    return du, dv, dT, dps
