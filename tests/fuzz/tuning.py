@@ -53,6 +53,7 @@ THRESHOLDS = {
     "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1, _LARGE_SUM=4, _COMBINED_TILE=3, _LONG_COMBINATION=0),
     "loops.phases": dict(_LEAST_SHARE=0, _MOST_TOGETHER=2),
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),
+    "loops.plain_loops": dict(_LEAST_WORK=0, _LEAST_TRIPS=1),
     "loops.positions": dict(_LEAST_READS=1, _LEAST_SIZE=1, _SHORT=np.dtype("i1"), _LONG=np.dtype("i1")),
     "loops.recompute": dict(_UNCACHED_BYTES=16, _STORE_COST=999),
     "loops.recurrences": dict(_LONG=2),

@@ -29,6 +29,7 @@ from clearwing.loops.mirrors import mirror_pairs
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.phases import share_between_taps
 from clearwing.loops.pipelines import fuse_pipelines
+from clearwing.loops.plain_loops import find_plain_loops
 from clearwing.loops.planes import split_complex_arrays
 from clearwing.loops.polling import add_polls
 from clearwing.loops.positions import store_positions
@@ -103,7 +104,7 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 
 def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
-    body = contract(fuse(gather_components(body), dependences))
+    body = contract(fuse(gather_components(find_plain_loops(body, dependences)), dependences))
     transforms: list[Callable[[Block, Dependences], Block]] = [
         partial(run_members_apart, vector_bytes=machine.vectors.bytes),
         rows_outermost,

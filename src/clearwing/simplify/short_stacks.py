@@ -12,7 +12,7 @@ from clearwing.simplify.base import Pass
 from clearwing.simplify.folding.broadcasts import keep_axes
 from clearwing.simplify.sizes import is_small
 
-_MOST_MEMBERS = 16
+_MOST_MEMBERS = 64
 
 
 def combine_short_stacks(graph: Graph) -> Graph:

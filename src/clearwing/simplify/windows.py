@@ -106,25 +106,26 @@ def _staging(node: Node) -> tuple[_Slide, int] | None:
         return None
     if node.op.combiner == "multiply" and node.output.dtype.kind in "fc":  # A part alone may overflow.
         return None
+    is_costly = node.op.combiner != "add" and node.output.dtype.kind == "f"
+    least = _LEAST_EXTREME_SAVING if is_costly else _LEAST_SAVING
     for slide in _slides(node.inputs[0], node.op.axes):
         length = hint(slide.length)
         if len(node.op.axes) > 1:
             rest = math.prod(hint(slide.window.shape[k]) for k in node.op.axes if k != slide.summed)
-            if slide.saving(length * rest, rest, length) >= _LEAST_SAVING:
+            if slide.saving(length * rest, rest, length) >= least:
                 return slide, 1
-        elif block := _block(slide, node.op.combiner != "add" and node.output.dtype.kind == "f"):
+        elif block := _block(slide, least):
             return slide, block
     return None
 
 
-def _block(slide: _Slide, is_costly: bool) -> int | None:
+def _block(slide: _Slide, least: float) -> int | None:
     length = slide.length
     if not isinstance(length, int) or axes_in(slide.step) or not (nonnegative(slide.step) or nonnegative(-slide.step)):
         return None
     if math.prod(map(hint, slide.window.shape)) < _LEAST_BLOCKED_STEPS:
         return None
     savings = {b: slide.saving(length, b, sum(divmod(length, b))) for b in range(2, math.isqrt(length) + 1)}
-    least = _LEAST_EXTREME_SAVING if is_costly else _LEAST_SAVING
     return max((block for block in savings if savings[block] >= least), key=savings.__getitem__, default=None)
 
 
