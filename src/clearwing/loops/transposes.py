@@ -5,6 +5,7 @@ Each lane then moves several neighbours at once, in place of one element in ever
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
@@ -17,55 +18,83 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store, Transpose
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Load, Term
+from clearwing.loops.unroll import unroll_short_rows
 from clearwing.loops.variance import Variance
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, at_most, axis, floor_divide, hint, maximum, split_linear
 
 _HALF_BYTES = 16
 _LEAST_STEP = 8  # In elements. Nearer rows are shuffled out of whole vectors.
+_MOST_COMPONENTS = 4
 _LEAST_SHARE = 0.04  # Of a vector's work, that must go into moving elements.
 
 
-def block_side(dtype: DType, vector_bytes: int) -> int:
-    """How many neighbours a lane moves at once. Narrow ones can be shuffled cheaply only within half a register."""
-    return max(vector_bytes // 2 if dtype.itemsize >= 4 else 0, _HALF_BYTES) // dtype.itemsize
+@frozen
+class _Row:
+    """What a loop walks along in one lane: points of a few `components`, of which `first` is the first."""
+
+    first: Place
+    components: int
+    is_backward: bool
+
+    @property
+    def places(self) -> list[Place]:
+        return [self.beyond(self.first, k) for k in range(self.components)]
+
+    @staticmethod
+    def beyond(place: Place, count: Dim) -> Place:
+        """So many elements on in memory."""
+        indices, along = list(place.indices), place.array.order[-1]
+        indices[along] += count
+        return Place(place.array, tuple(indices))
 
 
 @frozen
 class Rows:
-    """The `places` at which a loop steps along a row of each lane, with their steps of 1 or -1."""
+    """The `rows` of a loop that can be taken `side` trips at a time."""
 
     loop: For
-    places: dict[Place, int]
+    rows: tuple[_Row, ...]
     side: int
+
+    def holds(self, place: Place) -> bool:
+        """Whether it is in one of them, maybe in a loop over components that has yet to be unrolled."""
+        points = (row.first for row in self.rows if row.components > 1)
+        is_component = any(at.array is place.array and at.indices[:-1] == place.indices[:-1] for at in points)
+        return is_component or any(row.first == place for row in self.rows)
 
     def cost(self, lanes: int) -> float:
         """That of moving one vector."""
         return 2 * lanes / self.side + self.side.bit_length()
 
     def in_blocks(self, lanes: Lanes) -> Block:
-        loop, side = self.loop, self.side
+        loop, side, accesses = self.loop, self.side, summarise(self.loop).accesses
         count = floor_divide(maximum(loop.trips, 0), side)
         block, trip = fresh_index(count, name="block"), fresh_index(side)
-        first, summary = loop.start + block * side, summarise(loop)
-        held = {place: place.array.for_lanes((side,), lanes.width) for place in self.places}
+        first = loop.start + block * side
+        held = {row: row.first.array.for_lanes((row.components * side,), lanes.width) for row in self.rows}
+        slots = {
+            place: held[row].at((side - 1 - trip if row.is_backward else trip) * row.components + k, lanes.index)
+            for row in self.rows
+            for k, place in enumerate(row.places)
+        }
 
-        def slot(place: Place, nth: Dim) -> Dim:
-            return nth if self.places[place] > 0 else side - 1 - nth
+        def transposes(row: _Row, stores: bool) -> Block:
+            start = Rewriter({lanes.index: axis(0), loop.index: first + (side - 1) * row.is_backward})(row.first)
+            is_needed = any(access.writes == stores and access.place in row.places for access in accesses)
+            squares = (
+                (View(row.beyond(start, k + axis(1)), (lanes.width, side)), held[row].at(k + axis(0), axis(1)))
+                for k in range(0, row.components * side * is_needed, side)
+            )
+            return Block.of(*(Transpose(a, View(b, (side, lanes.width)), stores, spans=loop.spans) for a, b in squares))
 
-        def views(place: Place) -> tuple[View, View]:
-            rows = Rewriter({lanes.index: axis(0), loop.index: first + slot(place, axis(1))})(place)
-            return View(rows, (lanes.width, side)), held[place].whole()
-
-        def transposes(writes: bool) -> list[Transpose]:
-            moved = dict.fromkeys(a.place for a in summary.accesses if a.writes == writes and a.place in held)
-            return [Transpose(*views(place), stores=writes, spans=loop.spans) for place in moved]
-
-        body = Rewriter(relocate=lambda at: held[at].at(slot(at, trip), lanes.index) if at in held else at)(loop.body)
-        trips = replace(loop, index=trip, start=0, stop=side, body=Rewriter({loop.index: first + trip})(body))
-        blocks = Block.of(*transposes(False), trips, *transposes(True), arrays=held.values())
-        rest = replace(loop, start=loop.start + count * side)
-        whole = replace(loop, index=block, start=0, stop=count, body=blocks)
+        body = Rewriter({loop.index: first + trip})(Rewriter(relocate=lambda at: slots.get(at, at))(loop.body))
+        loads, stores = (Block.of(*(transposes(row, writes) for row in self.rows)) for writes in (False, True))
+        blocks = Block.of(loads, replace(loop, index=trip, start=0, stop=side, body=body), stores, arrays=held.values())
+        whole, rest = (
+            replace(loop, index=block, start=0, stop=count, body=blocks),
+            replace(loop, start=loop.start + count * side),
+        )
         return Block.of(whole) if at_most(rest.trips, 0) else Block.of(whole, rest)
 
 
@@ -73,22 +102,28 @@ def find_rows(
     loop: For, lane: Symbol, lanes: int, varying: set[Symbol], vector_bytes: int, dependences: Dependences
 ) -> Rows | None:
     """For a loop that all the `lanes` of a vector go through, in which the symbols that are `varying` differ."""
-    stores = [part for part in loop.body.statements if isinstance(part, Store)]
     summary = summarise(loop)
     if loop.proceed is not None or loop.cold or summary.effects & ~Effect.ASSIGNS:
         return None
     if summary.mentioned & varying - {lane}:  # A gather wants its indices one by one.
         return None
-    inner = summarise(loop.body).defined
-    places = {
-        place: step
-        for store in stores
-        for place in (store.place, *_sure_loads(store.value))
-        if place.symbols.isdisjoint(inner) and (step := _step_along_row(place, loop.index, lane))
-        if _is_apart(place, loop, dependences)
-    }
-    side = min([lanes, *(block_side(place.array.dtype, vector_bytes) for place in places)])
-    return Rows(loop, places, side) if places and side > 1 and loop.typical_trips >= side else None
+    if not (steps := {step for access in summary.accesses if (step := _step(access.place, loop.index, lane))}):
+        return None
+    if not steps <= {1, -1}:
+        loop = replace(loop, body=unroll_short_rows(loop.body))
+    sure: dict[_Row, set[Place]] = defaultdict(set)
+    for store in (part for part in loop.body.statements if isinstance(part, Store)):
+        for place in (store.place, *_sure_loads(store.value)):
+            if row := _row_of(place, loop, lane):
+                sure[row].add(place)
+    rows = tuple(row for row in sure if len(sure[row]) == row.components and _is_apart(row, loop, dependences))
+    side = min([lanes, *(_side(row.first.array.dtype, vector_bytes) for row in rows)])
+    return Rows(loop, rows, side) if rows and 1 < side <= loop.typical_trips else None
+
+
+def _side(dtype: DType, vector_bytes: int) -> int:
+    """How many neighbours a lane moves at once. Narrow ones can be shuffled cheaply only within half a register."""
+    return max(vector_bytes // 2 if dtype.itemsize >= 4 else 0, _HALF_BYTES) // dtype.itemsize
 
 
 def _sure_loads(root: Term) -> list[Place]:
@@ -101,38 +136,53 @@ def _sure_loads(root: Term) -> list[Place]:
     return [term.place for term in found if isinstance(term, Load)]
 
 
-def _step_along_row(place: Place, index: Symbol, lane: Symbol) -> int:
-    """1 or -1 if it is that, and the lanes' rows lie at one long stride. Otherwise 0."""
-    array, along, across = place.array, split_linear(place.offset, index), split_linear(place.offset, lane)
-    if along is None or across is None or array.dtype.kind == "c" or not array.dtype.isnative or array.per_lane:
+def _step(place: Place, index: Symbol, lane: Symbol) -> int:
+    """That from trip to trip, if it is short and the lanes' rows lie at one long stride. Otherwise 0."""
+    array = place.array
+    if not {index, lane} <= place.symbols or array.dtype.kind == "c" or not array.dtype.isnative or array.per_lane:
         return 0
-    is_far = abs(hint(across[0])) >= _LEAST_STEP and array.symbols.isdisjoint((index, lane))
-    return hint(along[0]) if is_far and along[0] in (1, -1) else 0
+    along, across = split_linear(place.offset, index), split_linear(place.offset, lane)
+    if along is None or across is None or not isinstance(step := along[0], int) or abs(step) > _MOST_COMPONENTS:
+        return 0
+    is_dense = array.strides[array.order[-1]] == 1 and array.symbols.isdisjoint((index, lane))
+    return step if is_dense and abs(hint(across[0])) >= _LEAST_STEP else 0
 
 
-def _is_apart(place: Place, loop: For, dependences: Dependences) -> bool:
+def _row_of(place: Place, loop: For, lane: Symbol) -> _Row | None:
+    array, step = place.array, _step(place, loop.index, lane)
+    if not step or not place.symbols.isdisjoint(summarise(loop.body).defined):
+        return None
+    if abs(step) == 1:
+        return _Row(place, 1, step < 0)
+    component = place.indices[-1]
+    is_point = (array.shape[-1], array.strides[-1]) == (abs(step), 1) and component in range(abs(step))
+    return _Row(_Row.beyond(place, -component), abs(step), step < 0) if is_point else None
+
+
+def _is_apart(row: _Row, loop: For, dependences: Dependences) -> bool:
     """Whether it may be read a few trips early, and written a few trips late."""
-    summary = summarise(loop)
-    rivals = [access for access in summary.accesses if dependences.may_share(access.place.array, place.array)]
-    if place.array.root in summary.declared or any(access.combiner for access in rivals):
+    summary, array = summarise(loop), row.first.array
+    rivals = [access for access in summary.accesses if dependences.may_share(access.place.array, array)]
+    if array.root in summary.declared or any(access.combiner for access in rivals):
         return False
-    return not any(access.writes for access in rivals) or all(access.place == place for access in rivals)
+    if not any(access.writes for access in rivals):
+        return True
+    always = {part.place for part in loop.body.statements if isinstance(part, Store)}
+    return all(access.place in row.places for access in rivals) and always.issuperset(row.places)
 
 
 def transpose_in_registers(block: Block, vector_bytes: int, dependences: Dependences) -> Block:
     def within(lanes: Lanes) -> Statement:
         own = [array for array in summarise(lanes).touched if array.per_lane]
-        varying, least = (
-            Variance(lanes.index, lanes.body, own).symbols,
-            _LEAST_SHARE * typical_work(lanes, vector_bytes),
-        )
+        varying = Variance(lanes.index, lanes.body, own).symbols
+        least = _LEAST_SHARE * typical_work(lanes, vector_bytes)
 
         def visit(part: Statement, runs: int) -> Statement | Block:
             if not isinstance(part, For) or part.proceed is not None:
                 return part
             runs *= part.typical_trips
             rows = find_rows(part, lanes.index, lanes.width, varying, vector_bytes, dependences)
-            if rows and runs * lanes.width * len(rows.places) >= least:
+            if rows and runs * lanes.width * sum(row.components for row in rows.rows) >= least:
                 return rows.in_blocks(lanes)
             return part.map_blocks(lambda body: body.map(partial(visit, runs=runs)))
 

@@ -10,19 +10,19 @@ from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
-from clearwing.loops.lookups import lookup_cost
+from clearwing.loops.lookups import lookup_cost, mostly_counts_up
 from clearwing.loops.nests import Nest, typical_step
 from clearwing.loops.peel import peel_scan
 from clearwing.loops.reductions import block_long_sums, reductions_of
 from clearwing.loops.scans import Scan, find_scan
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
-from clearwing.loops.terms import Apply, Choose, Load
+from clearwing.loops.terms import Apply, Choose, Let, Load
 from clearwing.loops.transposes import Rows, find_rows
 from clearwing.loops.unroll import unrolls
 from clearwing.loops.variance import Variance
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import evaluate, hint, interval, split_linear, subexpressions
+from clearwing.symbolic import Symbol, evaluate, hint, interval, split_linear, subexpressions
 from clearwing.symbolic.expr import Compound, Operator
 
 _LANE_ELEMENTS = 2048  # The most that the local arrays of one lane may hold.
@@ -34,6 +34,7 @@ _COPY = 2  # The cost of copying an element.
 _TRIP = 0.5  # That of going round a vector loop.
 _MASKED_STORE = 20  # Which also stalls the next load from there.
 _GATHER = 5  # For each lane, with the arithmetic on its index, which costs a scalar loop next to nothing.
+_TESTED_LOAD = 6  # That of a gather whose indices turn out to count up.
 _LOOKUPS = 2  # The fewest vectors that repay the wait for a table to reach the registers.
 _WIDEST = 64  # In bytes. Narrower vectors leave the division of large 64-bit integers to scalar code.
 _ADD_LATENCY = 4
@@ -197,16 +198,21 @@ class _Estimate:
     def _of_statement(self, statement: st.Statement) -> float:
         if isinstance(statement, st.For):
             outer, self.repeats = (self.repeats, self.rows), self.repeats * statement.typical_trips
-            self.rows = find_rows(
+            found = find_rows(
                 statement, self.loop.index, self.lanes, self.variance.symbols, self.vector_bytes, self.dependences
             )
+            self.rows = found or self.rows
             inside = self.of_block(statement.body)
             self.repeats, self.rows = outer
             return statement.typical_trips * (inside + (0 if unrolls(statement, in_lanes=True) else _TRIP))
         inside = sum(self.of_block(block) for block in statement.blocks.values())
         cost = self._of_place(statement.place, writes=True) if isinstance(statement, st.Store) else 1
+        lets = (term for term in statement.terms if isinstance(term, Let))
+        counting = {let.symbol for let in lets if mostly_counts_up(let.value, self.loop.index, self.variance.of_place)}
         for term in statement.terms:
             match term:
+                case Load(_, place) if any(self._moves_only_with(place, symbol) for symbol in counting):
+                    cost += _TESTED_LOAD
                 case Load(_, place):
                     cost += self._of_place(place, writes=False)
                 case Choose(_, bounds) if self.variance.of_dims(*bounds) and self.loop.typical_trips < _PEELABLE:
@@ -219,6 +225,9 @@ class _Estimate:
                 case _:
                     cost += term_cost(term)
         return cost + inside * (st.UNKNOWN_TRIPS if isinstance(statement, st.While) else 1)
+
+    def _moves_only_with(self, place: Place, symbol: Symbol) -> bool:
+        return place.symbols & self.variance.symbols == {symbol} and typical_step(place, symbol) == 1
 
     def _of_place(self, place: Place, writes: bool) -> float:
         varying = place.symbols & self.variance.symbols
@@ -234,7 +243,7 @@ class _Estimate:
         if step is None:
             return self.lanes * 2
         strided = 1 + step / 2 if 0 < step <= INTERLEAVED else self.lanes * (2 if writes else 1.5)
-        if self.rows and place in self.rows.places:
+        if self.rows and self.rows.holds(place):
             strided = self.rows.cost(self.lanes)
             self.most_lanes = min(self.most_lanes, 2 * self.lanes)  # With more, the rows crowd the cache.
         offers = (offer(place, self.loop, self.repeats) for offer in (row_of, self.transposable) if not writes)

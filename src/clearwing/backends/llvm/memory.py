@@ -292,6 +292,8 @@ class Memory:
             # Neighbours in a table differ only in what all lanes share, so they can share the rest.
             own = from_terms({m: c for m, c in terms(run.start).items() if any(map(self._varies, free_symbols(*m)))})
             start, offsets = self._address(run, run.start - own), f.splat(emit_dim(self.scope, own), lanes)
+            if own in self.scope.counting:
+                return self._load_if_counting(run, start, offsets)
             return weaving.load_scattered(f, start, offsets, run.dtype)
         addresses, active = self._addresses(run), constant(True, BOOL, lanes)
         if mask is not None and mask.is_prefix:  # Idle lanes read what the first does, which needs no branches.
@@ -300,6 +302,16 @@ class Memory:
             active = mask.active
         name = f"llvm.masked.gather.{type_suffix(run.dtype, lanes)}.v{lanes}p0"
         return f.call(name, run.dtype, [addresses, active, constant(_IDLE, run.dtype, lanes)], lanes)
+
+    def _load_if_counting(self, run: _Run, start: Value, offsets: Value) -> Value:
+        """As one vector if the indices count up from lane to lane, as those of a shifted row mostly do."""
+        f, lanes, first = self.function, offsets.lanes, self.function.extract(offsets, 0)
+        counted = f.binary("add", f.splat(first, lanes), constant_vector(range(lanes)))
+        return f.choose(
+            f.any_lane(f.compare("ne", offsets, counted)),
+            lambda: [weaving.load_scattered(f, start, offsets, run.dtype)],
+            lambda: [f.load(f.offset(start, first, run.dtype), run.dtype, lanes)],
+        )[0]
 
     # Stores
 

@@ -79,6 +79,7 @@ class Scope:
         self.truth_registers = 1  # How many pieces a vector of truths is computed in.
         self.blended: set[Array] = set()  # The arrays to which those lanes may store what they loaded.
         self.lanes_own: set[Array] = set()  # What the vector at hand declares. Its idle lanes may hold anything.
+        self.counting: set[Dim] = set()  # The indices that mostly count up from lane to lane.
         self.relief: dict[Term, Relief] = {}  # The divisions and roots that those lanes do without the divider.
         self.mask: Mask | None = None
         self.spans: Spans = ()

@@ -17,7 +17,19 @@ from clearwing.backends.llvm.usage import Usage
 from clearwing.backends.llvm.weaving import joined
 from clearwing.ir.elementwise import ORDERINGS, neutral_of
 from clearwing.ir.types import BOOL, INT32
-from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Prefix, Term, as_dim
+from clearwing.loops.lookups import mostly_counts_up
+from clearwing.loops.terms import (
+    Apply,
+    Choose,
+    Index,
+    Let,
+    Literal,
+    Load,
+    Position,
+    Prefix,
+    Term,
+    as_dim,
+)
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
 
@@ -137,6 +149,9 @@ class Values:
                 return self._prefix(combiner, self.function.splat(self.real(element), self.scope.lanes))
             case Let(_, symbol, value, body):
                 self.scope.symbols[symbol] = self.real(value)
+                lane = self.scope.lane
+                if lane is not None and mostly_counts_up(value, lane, lambda at: not self.memory.is_uniform(at)):
+                    self.scope.counting.add(symbol)
                 return self(body)
             case Choose():
                 return self._choose(term)
