@@ -5,7 +5,7 @@ import pytest
 
 from clearwing.backends.llvm.target import host_target
 from tests.oracle import check
-from tests.schedule.shapes import Scheduled
+from tests.schedule.shapes import Scheduled, random
 
 
 def table_and_codes(size, dtype, count=1003):
@@ -52,3 +52,12 @@ def test_lanes_that_a_branch_leaves_out_may_hold_any_index():
 def test_a_table_may_have_two_axes_in_any_layout(view):
     table, codes = table_and_codes(30, "f4")
     check(lambda grid, codes: grid[codes % 4, codes // 8], view(table.reshape(5, 6)), codes)
+
+
+@pytest.mark.parametrize("limit", [np.remainder, lambda at, n: np.clip(at, -n, n - 1)])
+def test_indices_that_count_up_until_they_wrap_or_stop(limit):
+    def sheared(a, shifts):
+        rows, columns = a.shape
+        return a[np.arange(rows)[:, None], limit(shifts[:, None] + np.arange(columns), columns)]
+
+    check(sheared, random(9, 200), np.array([0, 1, -1, 7, -8, 33, -150, 199, -333]))

@@ -5,6 +5,7 @@ import pytest
 
 from clearwing.analysis.masks import counted_mask, picking_masks
 from clearwing.loops import statements as st
+from tests.fuzz.tuning import tuned
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -139,3 +140,12 @@ def _after_a_change_of_the_first(x, y, keep):
 @pytest.mark.parametrize("function", [_after_a_write, _after_a_sum, _through_a_gather, _after_a_change_of_the_first])
 def test_a_pick_does_not_wait_for_one_that_needs_it(function):
     check(function, random(300), random(300)[::-1], random(300) < 4, backend="native")
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 1.0])
+@pytest.mark.parametrize("dtype", [bool, "u1", "i2", "f4", "f8"])
+def test_dense_words_are_packed_as_vectors(dtype, share):
+    mask = np.random.default_rng(0).random((5, 333)) < share
+    with tuned([], 64):
+        made = Scheduled(lambda a, m: (a[m], np.nonzero(m)), (random(5, 333) - 3).astype("i2").astype(dtype), mask)
+    assert made.all(st.Pack)

@@ -150,3 +150,16 @@ def test_a_search_is_a_vector_ahead_of_the_rows_that_it_scatters():
     assert is_ahead(made)
     for count in (25_001, 255, 3):
         check(made.jitted, random(count, 8), random(12, 8))
+
+
+def test_forces_by_components_are_computed_ahead_of_their_scatters():
+    def forces(x, i, j):
+        d = x[i] - x[j]
+        r = np.sqrt((d * d).sum(axis=1)) + 1
+        pull = d / r[:, None] ** 3
+        return [np.bincount(i, pull[:, k], len(x)) for k in range(3)], r.sum()
+
+    i, j = np.random.default_rng(0).integers(0, 300, (2, 40_000))
+    made = Scheduled(forces, random(300, 3), i, j)
+    steps = (term for lanes in made.all(st.Lanes) for part in lanes.body.walk() for term in part.terms)
+    assert any(getattr(term, "name", None) == "sqrt" for term in steps)

@@ -9,7 +9,7 @@ from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, renest, 
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import floor_divide, free_symbols, maximum, minimum
+from clearwing.symbolic import Symbol, floor_divide, free_symbols, hint, maximum, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
@@ -21,7 +21,7 @@ _LONG_ROW = 64
 def in_tiles(loop: For, size: int) -> tuple[For, For]:
     """A loop over tiles, with no body yet, and the loop over one tile."""
     count = divide_up(loop.trips, size)
-    index = fresh_index(count, name="tile")
+    index = Symbol("tile", 0, count - 1, max(hint(count) - 1, 0) // 2)  # Of two, the first is whole.
     start = loop.start + index * size
     whole = size == 1 or (isinstance(loop.trips, int) and loop.trips % size == 0)
     stop = start + (size if whole else minimum(size, loop.stop - start))
