@@ -149,3 +149,8 @@ def test_dense_words_are_packed_as_vectors(dtype, share):
     with tuned([], 64):
         made = Scheduled(lambda a, m: (a[m], np.nonzero(m)), (random(5, 333) - 3).astype("i2").astype(dtype), mask)
     assert made.all(st.Pack)
+
+
+def test_a_source_with_long_steps_is_read_only_where_it_is_picked():
+    with tuned([], 64):
+        assert not Scheduled(lambda a, m: a[m], random(200, 300).T, random(300, 200) < 4).all(st.Pack)

@@ -163,3 +163,19 @@ def test_forces_by_components_are_computed_ahead_of_their_scatters():
     made = Scheduled(forces, random(300, 3), i, j)
     steps = (term for lanes in made.all(st.Lanes) for part in lanes.body.walk() for term in part.terms)
     assert any(getattr(term, "name", None) == "sqrt" for term in steps)
+
+
+def _total_of_an_update(k, x):
+    counts = np.bincount(k, np.exp(x), 50)
+    x *= 2
+    return counts, x.sum()
+
+
+def _total_of_a_result(k, x):
+    counts, y = np.bincount(k, np.exp(x), 50), np.sin(x)
+    return counts, y, y.sum(), y.max()
+
+
+@pytest.mark.parametrize("function", [_total_of_an_update, _total_of_a_result])
+def test_a_total_does_not_run_ahead_of_a_store_that_follows_a_scatter(function):
+    check(function, np.arange(30_000) * 7 % 50, random(30_000), backend="native")

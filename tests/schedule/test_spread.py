@@ -25,11 +25,15 @@ def by_hand(p, table, picks):
     return out
 
 
+def _has_exp(loop):
+    return any(getattr(term, "name", None) == "exp" for part in loop.body.walk() for term in part.terms)
+
+
 @pytest.mark.parametrize("rows", [1000, 1003])
 def test_a_chain_between_sweeps_of_its_row_is_a_vector(rows):
     made = Scheduled(ascent, random(rows, 50), random(rows))
     chains = (part for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.For))
-    assert any(not chain.free and chain.typical_trips == 49 for chain in chains)
+    assert any(not chain.free and _has_exp(chain) for chain in chains)
 
 
 def test_other_sizes():

@@ -75,3 +75,9 @@ def test_sizes_that_change(function):
     jitted = cw.jit(function, strict=True)
     for shape in [(150, 103), (97, 64), (33, 5), (7, 130), (2, 2)]:
         check(jitted, random(*shape))
+
+
+@pytest.mark.parametrize(("side", "collide"), [(500, False), (512, True)])
+def test_rows_that_share_a_set_of_the_cache_are_not_transposed_in_registers(side, collide):
+    made = Scheduled(lambda a: a.T.copy(), random(side, side))
+    assert bool(made.all(st.Transpose)) is not collide

@@ -268,9 +268,11 @@ def test_strided_stores_may_fill_memory_between_them(starts, dtype):
     check(interleave, random(610, dtype=dtype), random(203, dtype=dtype))
 
 
-def test_rows_of_a_large_array_are_no_lanes_if_their_sweeps_can_be():
+def test_rows_of_a_large_array_are_lanes_only_through_transposes():
     made = Scheduled(lambda x, y: np.cumsum(x[:, ::-1], axis=1)[:, ::-1] * y, random(9000, 30), random(9000, 30))
-    assert not any(isinstance(part, st.For) for lanes in made.all(st.Lanes) for part in lanes.body.walk())
+    kinds = [{type(part) for part in lanes.body.walk()} for lanes in made.all(st.Lanes)]
+    assert kinds
+    assert all(st.Transpose in parts for parts in kinds if st.For in parts)
 
 
 def test_a_store_does_not_make_others_be_loaded_again():

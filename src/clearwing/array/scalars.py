@@ -152,5 +152,6 @@ def _typical(value: Value, depth: int = 3, is_scaled: bool = False) -> int:
     if depth and isinstance(value.op, ops.Elementwise) and (combine := _ARITHMETIC.get(value.op.name)):
         name = value.op.name
         guesses = [_typical(operand, depth - 1, is_scaled or name == "multiply") for operand in value.operands]
-        return int(combine(*guesses)) - (name == "add" and 1 in guesses and not is_scaled)
+        is_one_more = name == "add" and 1 in guesses and not is_scaled
+        return int(combine(*guesses)) - is_one_more
     return _TYPICAL

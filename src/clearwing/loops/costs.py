@@ -12,6 +12,7 @@ from clearwing.loops.arrays import Array, typical_extent
 from clearwing.loops.terms import CONVERSIONS, Apply, Literal, Load, Term
 from clearwing.symbolic import Dim, Symbol, hint, maximum, product, substitute
 
+CACHE_PERIOD = 4096  # Bytes this far apart compete for one set of the first cache.
 _CALL = 200
 _FUNCTION = 20
 _ELEMENT_COSTS = {1: 40, 2: 40, 3: 1000}  # By rank: in a sort, in transforms of lines, and in factorisations.

@@ -29,13 +29,13 @@ class Parts:
 def distribute(loop: For, dependences: Dependences, slot: Dim, size: int) -> Parts | None:
     """`slot` is the trip's position in buffers of `size` elements. None if some value cannot go through one."""
     # If no trip hands anything on, an array is as it was before the loop until the trip itself writes it.
-    body, leading = summarise(loop.body), _apart_from_scatters(loop)
-    rest = summarise(Block(tuple(part for part in loop.body.statements if part not in leading)))
+    body, unordered = summarise(loop.body), _apart_from_scatters(loop, dependences)
+    rest = summarise(Block(tuple(part for part in loop.body.statements if part not in unordered)))
     changing = set() if dependences.reads_only_ahead(loop) else rest.written - body.declared
     late_locals: set[Array] = set()
     while True:
         splitter = _Splitter(dependences, body, changing | late_locals, slot, size)
-        ahead, in_order = splitter.block(loop.body, leading)
+        ahead, in_order = splitter.block(loop.body, unordered)
         if splitter.late & body.declared == late_locals:
             break
         late_locals = splitter.late & body.declared
@@ -54,14 +54,17 @@ def scatters_in(loop: For) -> list[Statement]:
     ]
 
 
-def _apart_from_scatters(loop: For) -> set[Statement]:
+def _apart_from_scatters(loop: For, dependences: Dependences) -> set[Statement]:
     """What can go ahead with all that it writes, since no order of the trips shows: all before them, and totals."""
     if not loop.free or Effect.FAILS in summarise(loop).effects or not (scatters := scatters_in(loop)):
         return set()
-    statements, scattered = loop.body.statements, summarise(Block(tuple(scatters))).touched
-    totals = {reduction.array.root for reduction in reductions_of(loop)} - scattered
-    steps = (part for part in statements if isinstance(part, Store) and part.place.array.root in totals)
-    return {*statements[: statements.index(scatters[0])], *steps}
+    first = loop.body.statements.index(scatters[0])
+    before, after = loop.body.statements[:first], loop.body.statements[first:]
+    totals = {reduction.array.root for reduction in reductions_of(loop)} - summarise(Block(tuple(scatters))).touched
+    steps = Block(tuple(part for part in after if isinstance(part, Store) and part.place.array.root in totals))
+    added, rest = summarise(steps), summarise(Block(tuple(part for part in after if part not in steps.statements)))
+    waits = dependences.any_shared(added.touched, rest.written) or dependences.any_shared(added.written, rest.touched)
+    return {*before} if waits or added.mentioned & rest.defined else {*before, *steps.statements}
 
 
 class _Splitter:
@@ -73,11 +76,11 @@ class _Splitter:
         self.late_symbols: set[Symbol] = set()
         self.buffers: list[Array] = []
 
-    def block(self, block: Block, leading: Collection[Statement] = ()) -> tuple[Block, Block]:
+    def block(self, block: Block, unordered: Collection[Statement] = ()) -> tuple[Block, Block]:
         ahead: list[Statement] = []
         in_order: list[Statement] = []
         for position, statement in enumerate(block.statements):
-            if statement not in leading and self._is_late(statement):
+            if statement not in unordered and self._is_late(statement):
                 in_order.append(self._in_order(statement, ahead))
                 self.late |= summarise(statement).written
                 continue

@@ -31,7 +31,9 @@ def share_between_taps(block: Block, lanes: Lanes | None = None) -> Block:
 def _slides(taps: For, lane: Symbol) -> bool:
     """Whether it only adds to sums, and each vector that it reads moves by one element from tap to tap."""
     steps, summary = taps.body.statements, summarise(taps)
-    are_sums = all(isinstance(step, Store) and step.combiner and not step.place.symbols - {lane} for step in steps)
+    are_sums = all(
+        isinstance(step, Store) and step.combiner == "add" and step.place.symbols <= {lane} for step in steps
+    )
     if not taps.free or taps.cold or not are_sums or len(steps) > _MOST_STEPS or summary.defined != {taps.index}:
         return False
     offsets = (access.place.offset for access in summary.accesses if {lane, taps.index} <= access.place.symbols)

@@ -19,7 +19,7 @@ _LEAST_TRIPS = 8
 def find_plain_loops(block: Block, dependences: Dependences) -> Block:
     def visit(statement: Statement) -> Statement:
         statement = statement.map_blocks(lambda inner: find_plain_loops(inner, dependences))
-        if isinstance(statement, For) and statement.written and _is_plain(statement):
+        if isinstance(statement, For) and statement.written and statement.proceed is None and _is_plain(statement):
             plain = replace(statement, written=False, free=True)
             return plain if dependences.trips_are_independent(plain) else statement
         return statement

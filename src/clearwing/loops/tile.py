@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from clearwing.loops.arrays import Array
+from clearwing.loops.costs import CACHE_PERIOD
 from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, renest, typical_step
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
@@ -36,10 +37,10 @@ def tile_nests(block: Block) -> Block:
             if isinstance(statement, For) and _sums_long_rows(statement):
                 return _add_rows_together(statement)
             return statement.map_blocks(tile_nests)
-        crossing, size = partner
+        crossing, size, is_transposed = partner
         rows, row = in_tiles(crossing, size)
         outer, column = [rows if loop is crossing else loop for loop in chain[:-1]], chain[-1]
-        if not _reduces(column):
+        if is_transposed:
             return renest([*outer, column, row], column.body)
         columns, column = in_tiles(column, size)
         return renest([*outer, columns, row, column], column.body)
@@ -89,25 +90,28 @@ def for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:
     )
 
 
-def _partner(chain: list[For]) -> tuple[For, int] | None:
+def _partner(chain: list[For]) -> tuple[For, int, bool] | None:
     """The outer loop along which some array is contiguous though the innermost strides it, and a tile's side.
 
-    Tiles are for the sake of the cache, or of transposes in registers, which a reduction gets no good from.
+    Tiles are for the sake of the cache, or else of transposes in registers, which the last result tells.
     """
-    inner, reduces = chain[-1], _reduces(chain[-1])
+    inner = chain[-1]
     for place in (access.place for access in summarise(inner).accesses):
         itemsize, step = place.array.dtype.itemsize, typical_step(place, inner.index)
         size = min(_SIDE_BYTES // itemsize, 64)
         is_large = place.array.typical_bytes >= _UNCACHED_BYTES and inner.typical_trips >= 4 * size
-        is_transposed = not reduces and place.array.dtype.kind != "c" and min(inner.typical_trips, step) >= _LEAST_SIDE
-        if is_transposed or (is_large and step * itemsize >= _SIDE_BYTES):
-            for loop in chain[:-1]:
-                if typical_step(place, loop.index) == 1 and loop.typical_trips >= (
-                    _LEAST_SIDE if is_transposed else size
-                ):
-                    return loop, size
+        for loop in (loop for loop in chain[:-1] if typical_step(place, loop.index) == 1):
+            if place.array.dtype.kind != "c" and step >= _LEAST_SIDE and _can_transpose(loop, inner):
+                return loop, size, True
+            if is_large and step * itemsize >= _SIDE_BYTES and loop.typical_trips >= size:
+                return loop, size, False
     return None
 
 
-def _reduces(loop: For) -> bool:
-    return any(access.combiner for access in summarise(loop).accesses)
+def _can_transpose(rows: For, columns: For) -> bool:
+    """A reduction gets no good from it, and nor do lanes whose rows all compete for one set of the cache."""
+    accesses = summarise(columns).accesses
+    steps = (typical_step(access.place, columns.index) * access.place.array.dtype.itemsize for access in accesses)
+    if any(access.combiner for access in accesses) or any(step and step % CACHE_PERIOD == 0 for step in steps):
+        return False
+    return min(rows.typical_trips, columns.typical_trips) >= _LEAST_SIDE

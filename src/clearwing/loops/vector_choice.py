@@ -8,7 +8,7 @@ from functools import partial
 
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
-from clearwing.loops.costs import own_cost, term_cost
+from clearwing.loops.costs import CACHE_PERIOD, own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
 from clearwing.loops.lookups import lookup_cost, mostly_counts_up
 from clearwing.loops.nests import Nest, typical_step
@@ -39,9 +39,8 @@ _LOOKUPS = 2  # The fewest vectors that repay the wait for a table to reach the 
 _WIDEST = 64  # In bytes. Narrower vectors leave the division of large 64-bit integers to scalar code.
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
-_CACHE_PERIOD = 4096  # Bytes this far apart compete for a few places in the first cache.
 _UNCACHED_BYTES, _STREAMED = 1 << 20, 1.5  # Across such an array, each lane waits for a stream of its own.
-_WAYS = 4  # How many of those the lanes may take.
+_WAYS = 4  # How many places of one set of the first cache the lanes may take.
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
 
 
@@ -189,7 +188,7 @@ class _Estimate:
         self.rows: Rows | None = None  # What the inner loop at hand can transpose in registers.
         self.copies: dict[Section | Transposed, None] = {}
         self.repeats = 1  # How often the statement at hand runs in each trip.
-        self.most_lanes = _WAYS * _CACHE_PERIOD
+        self.most_lanes = _WAYS * CACHE_PERIOD
         self.cost = self.of_block(loop.body)
 
     def of_block(self, block: st.Block) -> float:
@@ -252,7 +251,7 @@ class _Estimate:
             self.copies[found[0]] = None
             return 1 + self.lanes * _COPY / found[1]
         if self.repeats > 1 and step:
-            sets = _CACHE_PERIOD // math.gcd(step * place.array.dtype.itemsize, _CACHE_PERIOD)
+            sets = CACHE_PERIOD // math.gcd(step * place.array.dtype.itemsize, CACHE_PERIOD)
             self.most_lanes = min(self.most_lanes, _WAYS * sets)
         if 0 < step <= INTERLEAVED:
             return strided

@@ -15,7 +15,7 @@ from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import INT64
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, View
-from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest
+from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, typical_step
 from clearwing.loops.statements import Assign, Block, If, Pack, Statement, Store
 from clearwing.loops.terms import Term, apply
 from clearwing.schedule.stages import spanned
@@ -29,6 +29,7 @@ _SHORT_LINE = 8
 _BLOCK = 16  # In words.
 _PACKING_BYTES = 64  # Narrower vectors have no instruction that packs their lanes.
 _LEAST_PACKED = 8  # Of a word.
+_MOST_PACKED_STEP = 4  # Between the elements that are packed.
 _BITS = np.dtype(np.uint64)
 
 Step = Callable[[Indices, Dim], Statement | Block]
@@ -154,11 +155,14 @@ def lower_compresses(space: Workspace, nodes: list[Node]) -> None:
 def _can_pack(space: Workspace, node: Node) -> bool:
     """Whether it picks single numbers, which come so cheaply as vectors that the others can be computed too."""
     out, source = space.views[node.output].array, node.inputs[0]
-    if len(out.shape) > 1 or not out.dtype.isnative or out.dtype.kind == "c":
+    if len(out.shape) > 1 or not out.dtype.isnative or out.dtype.kind == "c" or out.dtype == np.float16:
         return False
-    element = space.elements()(source, fresh_indices(source.shape))
-    is_gathered = any(isinstance(part, terms.Let) for part in terms.subterms([element]))
-    return not is_gathered and space.machine.vectors.bytes >= _PACKING_BYTES
+    at = tuple(map(fresh_index, source.shape))
+    parts = list(terms.subterms([space.elements()(source, at)]))
+    places = (part.place for part in parts if isinstance(part, terms.Load))
+    is_strided = any(typical_step(place, index) > _MOST_PACKED_STEP for place in places for index in at[-1:])
+    is_gathered = any(isinstance(part, terms.Let) for part in parts)
+    return not is_gathered and not is_strided and space.machine.vectors.bytes >= _PACKING_BYTES
 
 
 def lower_expand(space: Workspace, node: Node) -> None:

@@ -19,6 +19,7 @@ def emit_pack(memory: Memory, pack: Pack, bits: Value) -> None:
     lanes = min(f.module.target.vector_bytes // dtype.itemsize, count)
     source, target = view_address(memory.scope, pack.elements), view_address(memory.scope, pack.kept)
     suffix, word = type_suffix(dtype, lanes), f.convert("bitcast", bits, INT64)
+    counter = np.dtype(f"i{dtype.itemsize}")
 
     def truths(number: Value, first: int = 0) -> Value:
         return f.shuffle(f.emit(f"bitcast {number} to <{_WORD} x i1>", BOOL, _WORD), range(first, first + lanes))
@@ -29,7 +30,7 @@ def emit_pack(memory: Memory, pack: Pack, bits: Value) -> None:
         packed = f.call(f"llvm.experimental.vector.compress.{suffix}", dtype, arguments, lanes)
         own = f.binary("lshr", f.binary("shl", word, constant(_WORD - lanes - first)), constant(_WORD - lanes))
         kept = f.intrinsic("ctpop", own)
-        limit = f.splat(f.convert("trunc", kept, counter := np.dtype(f"i{dtype.itemsize}")), lanes)
+        limit = f.splat(f.convert("trunc", kept, counter), lanes)
         filled = f.compare("slt", constant_vector(range(lanes), counter), limit)
         f.call_void(f"llvm.masked.store.{suffix}.p0", [packed, target, filled])
         target = f.offset(target, kept, dtype)
