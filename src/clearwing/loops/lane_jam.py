@@ -22,14 +22,10 @@ _LEAST_WORK = 400_000  # Less does not repay the compile time.
 def jam_within_lanes(block: Block, outer: Nest = (), lanes: Lanes | None = None) -> Block:
     def visit(statement: Statement) -> Statement | Block:
         within = (*outer, statement) if isinstance(statement, For) else outer
-        is_hot = typical_runs(outer) * typical_work(statement) >= _LEAST_WORK if lanes else False
-        if (
-            lanes
-            and is_hot
-            and isinstance(statement, For)
-            and (jammed := _jammed(statement, _REGISTERS // lanes.registers))
-        ):
-            return jammed
+        if lanes and isinstance(statement, For):
+            is_hot = typical_runs(outer) * typical_work(statement) >= _LEAST_WORK
+            if is_hot and (jammed := _jammed(statement, _REGISTERS // lanes.registers)):
+                return jammed
         around = statement if isinstance(statement, Lanes) else lanes
         return statement.map_blocks(lambda inner: jam_within_lanes(inner, within, around))
 

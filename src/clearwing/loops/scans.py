@@ -63,10 +63,8 @@ class Scan:
         prefix = terms.Prefix(self.element.dtype, self.combiner, self.element, spans=spans)
         body = self._with_step(Store(so_far.at(lane), prefix, spans=spans), total(lane))
         body = Rewriter({loop.index: loop.start + strip * self.lanes + lane})(body)
-        vector, carry = (
-            Lanes(lane, self.lanes, body, spans=loop.spans),
-            Store(running, total(self.lanes - 1), spans=spans),
-        )
+        vector = Lanes(lane, self.lanes, body, spans=loop.spans)
+        carry = Store(running, total(self.lanes - 1), spans=spans)
         whole = For(strip, 0, strips, Block.of(vector, carry, arrays=[so_far]), spans=loop.spans)
         return Block.of(whole, replace(loop, start=loop.start + strips * self.lanes))
 

@@ -91,10 +91,8 @@ class Rows:
         body = Rewriter({loop.index: first + trip})(Rewriter(relocate=lambda at: slots.get(at, at))(loop.body))
         loads, stores = (Block.of(*(transposes(row, writes) for row in self.rows)) for writes in (False, True))
         blocks = Block.of(loads, replace(loop, index=trip, start=0, stop=side, body=body), stores, arrays=held.values())
-        whole, rest = (
-            replace(loop, index=block, start=0, stop=count, body=blocks),
-            replace(loop, start=loop.start + count * side),
-        )
+        whole = replace(loop, index=block, start=0, stop=count, body=blocks)
+        rest = replace(loop, start=loop.start + count * side)
         return Block.of(whole) if at_most(rest.trips, 0) else Block.of(whole, rest)
 
 
