@@ -36,6 +36,14 @@ def magnitude(x):
     return np.float64(x).view(i64) & 0x7FFFFFFFFFFFFFFF
 
 
+@leaf
+def greatest_size(values):
+    top = 0
+    for k in range(len(values)):
+        top = max(top, magnitude(values[k]))
+    return i64(top).view(np.float64)
+
+
 @serial
 def dot(a, b):
     total = 0.0

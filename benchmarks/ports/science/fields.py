@@ -13,6 +13,7 @@ from benchmarks.ports.common import (
     decay,
     finite,
     flagged,
+    greatest_size,
     horner,
     inlined,
     largest,
@@ -862,14 +863,6 @@ def relax_seams(P, qx, ny, parts, keep, push):
         lo, hi = share(part, parts, len(P) // ny)
         if 0 < lo < hi:
             relax_face(qx[lo * ny : (lo + 1) * ny], P[(lo - 1) * ny :], P[lo * ny :], keep, push)
-
-
-@serial
-def greatest_size(values):
-    top = 0
-    for k in range(len(values)):
-        top = max(top, magnitude(values[k]))
-    return i64(top).view(np.float64)
 
 
 @finite

@@ -17,6 +17,7 @@ from benchmarks.ports.common import (
     dot,
     f32,
     finite,
+    greatest_size,
     horner,
     inlined,
     leaf,
@@ -1373,14 +1374,6 @@ def energy_ratios(motion, short, long, energy, sums, squares, ratio):
     return long * i64(top).view(np.float64)
 
 
-@leaf
-def peak(values):
-    top = 0
-    for i in range(len(values)):
-        top = max(top, magnitude(values[i]))
-    return i64(top).view(np.float64)
-
-
 @finite
 def pick_stations(traces, taps, short, long, reach, onsets, marks, covariances):
     n = traces.shape[2]
@@ -1395,9 +1388,9 @@ def pick_stations(traces, taps, short, long, reach, onsets, marks, covariances):
         for c in range(3):
             band_pass(traces[station, c], taps, padded, phases, motion[c])
         marks[station, 1] = energy_ratios(motion, short, long, energy, sums, squares, ratio)
-        top, lo = peak(ratio[:-reach]), 0
-        marks[station, 0] = max(top, peak(ratio[-reach:]))
-        while peak(ratio[lo : min(lo + 128, len(ratio) - reach)]) != top:
+        top, lo = greatest_size(ratio[:-reach]), 0
+        marks[station, 0] = max(top, greatest_size(ratio[-reach:]))
+        while greatest_size(ratio[lo : min(lo + 128, len(ratio) - reach)]) != top:
             lo += 128
         first = long + lo + ratio[lo : min(lo + 128, len(ratio) - reach)].argmax() - reach
         power, best, onset = np.cumsum(energy[first : first + 2 * reach]), 1e300, 0
