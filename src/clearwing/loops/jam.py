@@ -40,10 +40,10 @@ def jam_rows(block: Block, vector_bytes: int, dependences: Dependences) -> Block
 
     def jam(nest: Nest, loop: For) -> Statement | Block | None:
         """The last of the nest has become `loop`, in which some loops may be jammed by now."""
-        changed = (part for part in loop.body.statements if part not in nest[-1].body.statements)
-        jammed = {symbol for part in changed for symbol in summarise(part).defined}
         if not loop.free or typical_runs(nest[:-1]) * _cost(loop) < _LEAST_WORK:
             return None
+        changed = (part for part in loop.body.statements if part not in nest[-1].body.statements)
+        jammed = {symbol for part in changed for symbol in summarise(part).defined}
         spread = (
             None if jammed else spread_chains(loop, lambda rows: not chooser.is_scalar((rows,))) or spread_steps(loop)
         )
@@ -75,10 +75,10 @@ def _shared_loops(loop: For, jammed: Collection[Symbol]) -> list[For]:
     return shared if sum(map(_cost, shared)) * loop.typical_trips >= _LEAST_SHARE * _cost(loop) else []
 
 
-def _is_shared(statement: Statement, row: Symbol, own: set[Array]) -> bool:
+def _is_shared(loop: For, row: Symbol, own: set[Array]) -> bool:
     """Whether rows gain by going through a loop together. Each row has its `own` copy of some arrays."""
-    cost = _cost(statement)
-    return isinstance(statement, For) and cost >= _LEAST_STEPS and _saving(statement, row, own) >= _LEAST_SHARE * cost
+    cost = _cost(loop)
+    return cost >= _LEAST_STEPS and _saving(loop, row, own) >= _LEAST_SHARE * cost
 
 
 def _saving(loop: For, row: Symbol, own: set[Array], outer: Nest = ()) -> int:

@@ -18,6 +18,7 @@ from clearwing.loops.arrays import Array, View
 from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, typical_step
 from clearwing.loops.statements import Assign, Block, If, Pack, Statement, Store
 from clearwing.loops.terms import Term, apply
+from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.schedule.stages import spanned
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
@@ -29,7 +30,6 @@ _SHORT_LINE = 8
 _BLOCK = 16  # In words.
 _PACKING_BYTES = 64  # Narrower vectors have no instruction that packs their lanes.
 _LEAST_PACKED = 8  # Of a word.
-_MOST_PACKED_STEP = 4  # Between the elements that are packed.
 _BITS = np.dtype(np.uint64)
 
 Step = Callable[[Indices, Dim], Statement | Block]
@@ -160,7 +160,7 @@ def _can_pack(space: Workspace, node: Node) -> bool:
     at = tuple(map(fresh_index, source.shape))
     parts = list(terms.subterms([space.elements()(source, at)]))
     places = (part.place for part in parts if isinstance(part, terms.Load))
-    is_strided = any(typical_step(place, index) > _MOST_PACKED_STEP for place in places for index in at[-1:])
+    is_strided = any(typical_step(place, index) > INTERLEAVED for place in places for index in at[-1:])
     is_gathered = any(isinstance(part, terms.Let) for part in parts)
     return not is_gathered and not is_strided and space.machine.vectors.bytes >= _PACKING_BYTES
 

@@ -145,10 +145,8 @@ def _decided_before(nodes: Sequence[Node], ends: _Ends) -> _Ends:
     later = {s for node in inside for s in node.symbols} | {s for region in regions for s in region.symbols}
     later |= {node.op.index for node in inside if isinstance(node.op, ops.Loop) and node.op.index is not None}
     clips = [atom for extent in extents for atom in subexpressions(extent) if isinstance(atom, Compound)]
-    origins = _origins(extents, ends) - made
-    used = {
-        s: _unclipped(s, end, clips) for s, end in ends.items() if end.origin in origins and s in free_symbols(*extents)
-    }
+    origins, in_extents = _origins(extents, ends) - made, free_symbols(*extents)
+    used = {s: _unclipped(s, end, clips) for s, end in ends.items() if end.origin in origins and s in in_extents}
     for symbol, end in used.items():
         is_near = all(max(map(abs, interval(dim))) <= _FAR for dim in end.dims)
         if symbol in fixed or not is_near or not free_symbols(*end.dims).isdisjoint({*later, *used}):

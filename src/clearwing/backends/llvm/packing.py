@@ -20,13 +20,10 @@ def emit_pack(memory: Memory, pack: Pack, bits: Value) -> None:
     source, target = view_address(memory.scope, pack.elements), view_address(memory.scope, pack.kept)
     suffix, word = type_suffix(dtype, lanes), f.convert("bitcast", bits, INT64)
     counter = np.dtype(f"i{dtype.itemsize}")
-
-    def truths(number: Value, first: int = 0) -> Value:
-        return f.shuffle(f.emit(f"bitcast {number} to <{_WORD} x i1>", BOOL, _WORD), range(first, first + lanes))
-
+    truths = f.emit(f"bitcast {word} to <{_WORD} x i1>", BOOL, _WORD)
     for first in range(0, count, lanes):
         vector = f.load(f.offset(source, first, dtype), dtype, lanes)
-        arguments = [vector, truths(word, first), Value("undef", dtype, lanes)]
+        arguments = [vector, f.shuffle(truths, range(first, first + lanes)), Value("undef", dtype, lanes)]
         packed = f.call(f"llvm.experimental.vector.compress.{suffix}", dtype, arguments, lanes)
         own = f.binary("lshr", f.binary("shl", word, constant(_WORD - lanes - first)), constant(_WORD - lanes))
         kept = f.intrinsic("ctpop", own)

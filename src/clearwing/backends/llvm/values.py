@@ -18,18 +18,7 @@ from clearwing.backends.llvm.weaving import joined
 from clearwing.ir.elementwise import ORDERINGS, neutral_of
 from clearwing.ir.types import BOOL, INT32
 from clearwing.loops.lookups import mostly_counts_up
-from clearwing.loops.terms import (
-    Apply,
-    Choose,
-    Index,
-    Let,
-    Literal,
-    Load,
-    Position,
-    Prefix,
-    Term,
-    as_dim,
-)
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Prefix, Term, as_dim
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
 
