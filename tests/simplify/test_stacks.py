@@ -1,4 +1,4 @@
-"""Lists of arrays that are written straight into their stack, and those that have to stay lists."""
+"""Lists of arrays that become the rows of one buffer, and those that have to stay lists."""
 
 import numpy as np
 import pytest
@@ -68,6 +68,137 @@ def test_the_rows_of_a_stack_are_computed_on_the_pool():
     assert Scheduled(lambda a: np.array([np.exp(row - row.max()) for row in a]), random(400, 500)).parallel_loops
 
 
+def _from_the_last(a):
+    states = [a[0]]
+    for row in a:
+        states.append(states[-1] * 0.5 + row)
+    return np.array(states)
+
+
+def _until_it_is_large(a):
+    states = [a[0] + 1]
+    while states[-1].sum() < 900 * len(a[0]):
+        states.append(states[-1] + a[len(states) % len(a)] + 1)
+    return np.array(states)
+
+
+def _in_either_of_two(a):
+    low, high = [a[0]], [a[0] * 2]
+    for row in a:
+        for scale in range(int(row[0])):
+            if row[1] > 5:
+                high.append(low[-1] + scale)
+            else:
+                low.append(high[len(high) // 2] - row)
+    return np.array(low), np.array(high)
+
+
+def _never_stacked(a):
+    rows = [row * 2 for row in a]
+    return sum(rows[k] @ rows[k - 1] for k in range(len(a)))
+
+
+def _as_a_stack_of_work(a):
+    pending, total = [a[0]], 0.0
+    for row in a:
+        pending += [row, row * 2]
+        top = pending.pop()
+        pending[0] = pending[-1] + 1
+        total += (top - pending[0]).sum()
+    return total, np.array(pending)
+
+
+def _stacked_in_each_trip(a):
+    rows, spread = [], 0.0
+    for row in a:
+        rows.append(row + spread)
+        spread = np.stack(rows).std()
+    return spread
+
+
+def _one_for_each_row(a):
+    out = np.zeros(len(a))
+    for k, row in enumerate(a):
+        path = [row]
+        while path[-1].max() > 0.01:
+            path.append(path[-1] * 0.8)
+        out[k] = np.array(path).mean()
+    return out
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.array([row * 2 for row in a if row[0] > 5]),
+        _from_the_last,
+        _until_it_is_large,
+        _in_either_of_two,
+        _never_stacked,
+        _as_a_stack_of_work,
+        _stacked_in_each_trip,
+        _one_for_each_row,
+    ],
+)
+def test_a_list_of_small_arrays_that_never_change_makes_no_host_call(function):
+    made = Scheduled(function, random(300, 4))
+    assert not made.all(st.HostCall)
+    for shape in ((310, 3), (290, 5), (1, 5), (0, 4)):
+        check(made.jitted, random(*shape), raises=...)
+
+
+def test_a_loop_that_may_break_gets_no_room_for_all_its_trips():
+    def early(a):
+        rows = [a[0]]
+        for _ in range(10**15):
+            rows.append(rows[-1] + 1)
+            if rows[-1][0] > 100:
+                break
+        return rows[50] * 2
+
+    check(early, random(3, 4))
+
+
+def _changed_through_the_list(a):
+    rows = [row for row in a]
+    for k in range(len(a)):
+        rows[k][0] = k
+    return np.array(rows)
+
+
+def _changed_while_its_item_is_held(a):
+    state, rows = a[0].copy(), []
+    for _ in a:
+        rows.append(state)
+    held = rows[int(a[0, 0])]
+    state += 1
+    return held * 2
+
+
+def _changed_through_another_list(a):
+    ours, theirs = [], []
+    for row in a:
+        ours.append(fresh := row * 2)
+        theirs.append(fresh)
+    for k in range(len(a)):
+        theirs[k][0] = 0
+    return np.array(ours)
+
+
+def _changed_in_the_next_round(a):
+    state, held, total = a[0].copy(), a[1], 0.0
+    for row in a:
+        state += row
+        total += held.sum()
+        rows = [state for _ in range(int(row[0]) + 1)]
+        held = rows[-1]
+    return total
+
+
+def _gives_back_an_item(a):
+    rows = [row for row in a]
+    return rows[int(a[0, 0])]
+
+
 def _one_array_again_and_again(a):
     state, history = a[0].copy(), []
     for row in a:
@@ -130,7 +261,11 @@ def _shortened(a):
         _changed_by_the_host,
         _stacked_twice,
         _shortened,
-        lambda a: np.array([row * 2 for row in a if row[0] > 5]),
+        _changed_through_the_list,
+        _changed_while_its_item_is_held,
+        _changed_through_another_list,
+        _changed_in_the_next_round,
+        _gives_back_an_item,
         lambda a: np.concatenate([row[: int(row[0])] for row in a]),
     ],
 )

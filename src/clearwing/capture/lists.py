@@ -49,7 +49,7 @@ from clearwing.capture.signals import NeedsUnrolling, Restart
 from clearwing.capture.values import PYTHON_NUMBERS, is_number, reachable, type_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
-from clearwing.ir.private import Private, new_column, put_in_column, stack_column
+from clearwing.ir.private import Private, item_of_column, new_column, put_in_column, stack_column
 from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Shape, Symbol, axis, dense_strides, maximum
@@ -232,7 +232,7 @@ class GrowingList(sequences.Sequence):
             if isinstance(column, Tracer):
                 values.append(column.reindexed(IndexMap((), (self.start + index,))).read())
             else:
-                call = HostCall(context, Private(operator.getitem), (column, python_int(index)), NO_KEYWORDS, True)
+                call = HostCall(context, item_of_column, (column, python_int(index)), NO_KEYWORDS, True)
                 values += call.emit(*declare(leaf))
         return self.unpacked(context, values)
 

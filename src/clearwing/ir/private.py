@@ -30,6 +30,11 @@ def put_in_column(column: list[Any], index: int, is_view: bool, item: Any) -> No
 
 
 @Private
+def item_of_column(column: list[Any], index: int) -> Any:
+    return column[index]
+
+
+@Private
 def stack_column(column: list[Any], length: int) -> Any:
     """As `np.stack`, which is slow for many small arrays."""
     items = column[:length]

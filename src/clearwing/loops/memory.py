@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.statements import Allocate, Block, For, Release, Statement
+from clearwing.loops.statements import Allocate, Block, For, If, Move, Release, Statement
 from clearwing.loops.summary import summarise
 
 _STACK_ARRAY = 16 * 1024  # Bytes. Threads may have small stacks, and nothing reports an overflow.
@@ -14,7 +16,7 @@ _ALWAYS_ON_STACK = 64
 
 
 def plan_memory(block: Block) -> Block:
-    """Afterwards a block declares only arrays on the stack."""
+    """Afterwards a block declares only arrays on the stack, and no `Move` lets go of anything."""
     return _Planner(summarise(block).shared).block(_hoist_temporaries(block, summarise(block).shared))
 
 
@@ -41,34 +43,62 @@ def _hoist_temporaries(block: Block, shared: set[Array]) -> Block:
     return block.map(hoist)
 
 
+def _sources(move: Move) -> set[Array]:
+    return {view.array.root for view in move.sources if view}
+
+
+def _deaths(
+    statements: Sequence[Statement], touched: Sequence[Set[Array]], ending: Sequence[Array]
+) -> defaultdict[int, list[Array]]:
+    """The references that each position is the last to need, or at -1 those that none needs.
+
+    One ends with the block, or where a `Move` replaces it and does not pass it on.
+    """
+    deaths: defaultdict[int, list[Array]] = defaultdict(list)
+    last: dict[Array, int] = {}
+    for position, statement in enumerate(statements):
+        if isinstance(statement, Move) and statement.replaces:
+            for handle in (handle for handle in statement.handles if handle not in _sources(statement)):
+                deaths[last.get(handle, -1)].append(handle)
+        last |= dict.fromkeys(touched[position], position)
+    for array in ending:
+        deaths[last.get(array, -1)].append(array)
+    return deaths
+
+
 class _Planner:
     def __init__(self, shared: set[Array]) -> None:
         self.shared = shared
         self.stack: set[Array] = set()
         self.room = _STACK_TOTAL
 
-    def block(self, block: Block) -> Block:
-        first: dict[Array, int] = {}
-        last: dict[Array, int] = {}
-        declared = set(block.arrays)
-        for position, statement in enumerate(block.statements):
-            for array in summarise(statement).touched & declared:
-                first.setdefault(array, position)
-                last[array] = position
+    def block(self, block: Block, dying: Sequence[Array] = ()) -> Block:
+        """The block also lets go of the `dying` arrays of outer blocks."""
+        statements = block.statements
+        touched = [summarise(statement).touched for statement in statements]
+        first = {array: position for position in reversed(range(len(touched))) for array in touched[position]}
         used = [array for array in block.arrays if array in first]
         stack = [array for array in used if self._fits_on_stack(array)]
-        before: dict[int, list[Statement]] = {}
-        after: dict[int, list[Statement]] = {}
-        for array in used:
-            if array not in self.stack:
-                spans = block.statements[first[array]].spans
-                if array.kind is Kind.OWNED:
-                    before.setdefault(first[array], []).append(Allocate(array, spans=spans))
-                after.setdefault(last[array], []).append(Release(array, spans=spans))
-        statements: list[Statement] = []
-        for position, statement in enumerate(block.statements):
-            statements += [*before.get(position, []), statement.map_blocks(self.block), *after.get(position, [])]
-        return Block(tuple(statements), tuple(stack))
+        heap = [array for array in used if array not in self.stack]
+        deaths = _deaths(statements, touched, [*heap, *dying])
+        planned: list[Statement] = [Release(array) for array in deaths[-1]]
+        for position, statement in enumerate(statements):
+            fresh = (array for array in heap if first[array] == position and array.kind is Kind.OWNED)
+            planned += [Allocate(array, spans=statement.spans) for array in fresh]
+            planned += self._ending(statement, deaths[position])
+        return Block(tuple(planned), tuple(stack))
+
+    def _ending(self, statement: Statement, dying: list[Array]) -> list[Statement]:
+        """A statement, and the end of the arrays that it is the last to use. A `Move` can inherit them."""
+        passed = []
+        if isinstance(statement, Move):
+            passed = [array for array in dying if array in _sources(statement) and array not in statement.handles]
+            traded = [handle for handle in statement.handles if statement.replaces and handle in _sources(statement)]
+            statement = replace(statement, replaces=False, takes=(*passed, *traded))
+        elif isinstance(statement, If):
+            passed = [array for array in dying if array in summarise(statement).shared]
+        statement = statement.map_blocks(lambda inner: self.block(inner, passed))
+        return [statement, *(Release(array, spans=statement.spans) for array in dying if array not in passed)]
 
     def _fits_on_stack(self, array: Array) -> bool:
         if array in self.stack:

@@ -181,7 +181,7 @@ class Abandon(Statement):
 class Move(Statement):
     """Points each handle at its source, or at nothing, and sets each symbol, all at once.
 
-    If it `replaces`, the handles let go of what they held.
+    If it `replaces`, the handles let go of what they held. It inherits the reference of each source that it `takes`.
     """
 
     handles: tuple[Array, ...]
@@ -189,6 +189,7 @@ class Move(Statement):
     symbols: tuple[Symbol, ...] = ()
     dims: tuple[Dim, ...] = ()
     replaces: bool = False
+    takes: tuple[Array, ...] = ()
 
 
 @frozen(eq=False, repr=False)

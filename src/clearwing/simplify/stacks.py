@@ -1,139 +1,129 @@
-"""Writes the arrays of a list straight into their stack, when the list serves nothing else.
+"""Keeps the arrays of a list as the rows of one buffer, which may then serve as their stack.
 
-`np.array([f(row) for row in a])` then makes no host call, and its loop can be a vector or run on the pool.
+`np.array([f(row) for row in a])` and `states.append(f(states[-1]))` then make no host call, and their loops can be
+vectors or run on the pool. A buffer whose final length is unknown doubles when it is full.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-from clearwing.analysis.aliasing import Aliasing, base_of
-from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
-from clearwing.ir.builder import dim_of
 from clearwing.ir.graph import Graph, Node, Region, Value
-from clearwing.ir.private import new_column, put_in_column, stack_column
 from clearwing.ir.types import Ref, Tensor
+from clearwing.simplify.array_lists import ArrayList, find_array_lists, row_of
 from clearwing.simplify.base import Pass
-from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, IndexMap, Shape, Symbol, at_most, free_symbols, nonnegative
+from clearwing.symbolic import LARGEST_EXTENT, Dim, IndexMap, Shape, Symbol, dense_strides, hint
+
+_FIRST_ROWS, _TYPICAL_ROWS = 16, 1024
+_SMALL_BYTES = 8192  # A larger item takes longer to copy than a host call does, unless it is to be stacked anyway.
 
 
 def fill_stacks(graph: Graph) -> Graph:
-    calls = [node for node in graph.body.walk() if _calls(node, stack_column)]
-    if not calls:
-        return graph
-    uses, aliasing = Uses(graph), Aliasing(graph)
-    stacks = [stack for call in calls if (stack := _Stack.of(call, uses)) and stack.keeps_contents(aliasing)]
-    return _Filler(graph, stacks).run() if stacks else graph
+    rows = {each.column: (each, each.most_rows()) for each in find_array_lists(graph)}
+    chosen = {column: pair for column, pair in rows.items() if _repays_copies(*pair)}
+    return _Filler(graph, chosen).run() if chosen else graph
 
 
-def _calls(node: Node | None, *functions: Callable[..., Any]) -> bool:
-    return node is not None and isinstance(node.op, ops.Call) and any(node.op.function is f for f in functions)
+def _repays_copies(listed: ArrayList, rows: Dim | None) -> bool:
+    is_small = hint(listed.item.size) * listed.item.dtype.itemsize <= _SMALL_BYTES
+    return is_small or (rows is not None and listed.ends_as_stack(rows))
 
 
-def _row_of(put: Node) -> Dim | None:
-    assert isinstance(put.op, ops.Call)
-    index = put.op.arguments[1]
-    return dim_of(put.inputs[index.position]) if isinstance(index, ops.Operand) else int(index)
+def _any_buffer(item: Tensor) -> Value:
+    """What a merge has for a buffer that grows."""
+    shape = (Symbol("capacity", _FIRST_ROWS, LARGEST_EXTENT, _TYPICAL_ROWS), *item.shape)
+    return Value(Ref(item.dtype, shape, dense_strides(shape)))
 
 
-@frozen
-class _Stack:
-    """A list that only `puts` fill, and that one `call` then stacks.
-
-    `filling` holds the nodes of the list's own region from the first with a put to the one with the call. `paths`
-    gives the branches and loops around each node within those.
-    """
-
-    call: Node
-    puts: list[Node]
-    shape: Shape
-    filling: Region
-    paths: dict[Node, list[Node]]
-
-    @staticmethod
-    def of(call: Node, uses: Uses) -> _Stack | None:
-        column = call.inputs[0]
-        puts = [user for user in uses.users(column) if user is not call]
-        if not _calls(column.node, new_column) or uses.is_result(column) or not puts:
-            return None
-        if not all(_calls(put, put_in_column) and isinstance(put.inputs[-1].type, Ref) for put in puts):
-            return None
-        nodes = uses.home(column).nodes
-        paths = _paths(nodes)
-        *starts, end = (nodes.index([*paths[node], node][0]) for node in (*puts, call))
-        shapes = {(call.output.shape[0], *put.inputs[-1].shape) for put in puts}
-        if len(shapes) > 1 or max(starts) >= end or any(isinstance(outer.op, ops.Loop) for outer in paths[call]):
-            return None
-        stack = _Stack(call, puts, shapes.pop(), Region((), nodes[min(starts) : end + 1], ()), paths)
-        return stack if stack._is_sized_early() else None
-
-    def _is_sized_early(self) -> bool:
-        """Whether its shape is known before the first put, and has a row for each."""
-        rows = map(_row_of, self.puts)
-        fits = all(row is not None and nonnegative(row) and at_most(row, self.shape[0] - 1) for row in rows)
-        late = {symbol for node in self.filling.walk() for symbol in _defined_by(node)}
-        return fits and all(map(nonnegative, self.shape)) and late.isdisjoint(free_symbols(*self.shape))
-
-    def keeps_contents(self, aliasing: Aliasing) -> bool:
-        """Whether each array is still as it was put when the list is stacked."""
-        nodes = list(self.filling.walk())
-        calls = (node for node in nodes if isinstance(node.op, ops.Call) and node.op.effects)
-        if not all(_calls(call, new_column, put_in_column, stack_column) for call in calls):
-            return False
-        writes = [node for node in nodes if isinstance(node.op, ops.Write | ops.Scatter)]
-        return all(
-            nodes.index(write) < nodes.index(put) and self._is_for_one_put(write, put)
-            for put in self.puts
-            for write in writes
-            if aliasing.may_ever_share(write.inputs[0], put.inputs[-1])
-        )
-
-    def _is_for_one_put(self, write: Node, put: Node) -> bool:
-        """Whether a write that comes before a put is sure to miss the arrays that earlier trips have put."""
-        loops = [node for node in self.paths[write] if isinstance(node.op, ops.Loop) and node in self.paths[put]]
-        root = base_of(put.inputs[-1])
-        is_own = base_of(write.inputs[0]) is root and isinstance(root.op, ops.Allocate)
-        return not loops or (is_own and root.node in self.paths and loops[-1] in self.paths[root.node])
-
-
-def _paths(nodes: tuple[Node, ...], around: tuple[Node, ...] = ()) -> dict[Node, list[Node]]:
-    paths = {node: list(around) for node in nodes}
-    for node in nodes:
-        for region in node.regions:
-            paths |= _paths(region.nodes, (*around, node))
-    return paths
-
-
-def _defined_by(node: Node) -> list[Symbol]:
-    index = [node.op.index] if isinstance(node.op, ops.Loop) and node.op.index is not None else []
-    return [*node.symbols, *index, *(symbol for region in node.regions for symbol in region.symbols)]
+def _capacities(buffers: Sequence[Value]) -> list[Symbol]:
+    return [rows for buffer in buffers if isinstance(rows := buffer.shape[0], Symbol)]
 
 
 class _Filler(Pass):
-    def __init__(self, graph: Graph, stacks: list[_Stack]) -> None:
+    """The old value of each list stands for its current buffer."""
+
+    def __init__(self, graph: Graph, lists: dict[Value, tuple[ArrayList, Dim | None]]) -> None:
         super().__init__(graph)
-        self.stacks = {stack.call.inputs[0]: stack for stack in stacks}
-        self.buffers: dict[Value, Value] = {}
+        self.lists = lists
+        self.starts: dict[Region, dict[Value, Value]] = {}  # The old value that each list begins a region with.
 
     def visit(self, node: Node) -> None:
-        for column, stack in self.stacks.items():
-            if node is stack.filling.nodes[0]:
-                self.buffers[column] = self.builder.allocate(Tensor(stack.call.output.dtype, self.dims(stack.shape)))
-        if node.inputs and node.inputs[0] in self.stacks:
-            (self._put if _calls(node, put_in_column) else self._stack)(node, self.buffers[node.inputs[0]])
-        elif not any(output in self.stacks for output in node.outputs):
+        for column, (listed, rows) in self.lists.items():
+            if node is listed.life[0]:
+                self.values[column] = self._buffer(listed, _FIRST_ROWS if rows is None else self.dim(rows))
+        growing = [listed for listed, rows in self.lists.values() if rows is None and listed.is_put_within(node)]
+        if growing:
+            self._copy_with_buffers(node, growing)
+        elif node.inputs and node.inputs[0] in self.lists:
+            listed, rows = self.lists[node.inputs[0]]
+            (self._put if node in listed.puts else self._get if node in listed.gets else self._stack)(
+                node, listed, rows
+            )
+        elif not any(output in self.lists for output in node.outputs):
             self.copy(node)
 
-    def _put(self, put: Node, buffer: Value) -> None:
-        item, row = self.builder.read(self.value(put.inputs[-1])), _row_of(put)
-        assert row is not None
-        at = IndexMap(item.shape, (self.dim(row), *IndexMap.identity(item.shape).targets))
-        self.builder.write(self.builder.reindex(buffer, at), item)
+    def inline(self, region: Region, results: Sequence[Value] | None = None) -> list[Value]:
+        self.values.update({column: self.value(start) for column, start in self.starts.get(region, {}).items()})
+        return super().inline(region, results)
 
-    def _stack(self, call: Node, buffer: Value) -> None:
-        has_rows = self.builder.elementwise("greater", *map(self.builder.index, (buffer.shape[0], 0)))
-        self.builder.check(has_rows, ValueError, "need at least one array to stack")
+    def _copy_with_buffers(self, node: Node, growing: list[ArrayList]) -> None:
+        """Copies a branch or a loop that passes the buffers along too."""
+        columns = [listed.column for listed in growing]
+        starts, ends = ([_any_buffer(listed.item) for listed in growing] for _ in range(2))
+        self.values.update(zip(starts, map(self.value, columns), strict=True))
+        carried = starts if isinstance(node.op, ops.Loop) else []
+        regions = tuple(
+            Region(
+                (*old.parameters, *carried), old.nodes, (*old.results, *columns), (*old.symbols, *_capacities(carried))
+            )
+            for old in node.regions
+        )
+        self.starts |= {region: dict(zip(columns, starts, strict=True)) for region in regions}
+        inputs, outputs, symbols = (*node.inputs, *carried), (*node.outputs, *ends), (*node.symbols, *_capacities(ends))
+        self.copy(replace(node, inputs=inputs, outputs=outputs, regions=regions, symbols=symbols))
+        self.values.update(zip(columns, map(self.value, ends), strict=True))
+
+    def _buffer(self, listed: ArrayList, rows: Dim) -> Value:
+        return self.builder.allocate(Tensor(listed.item.dtype, (rows, *self.dims(listed.item.shape))))
+
+    def _first(self, buffer: Value, rows: Dim) -> Value:
+        return self.builder.reindex(buffer, IndexMap.identity((rows, *buffer.shape[1:])))
+
+    def _row(self, access: Node) -> Dim:
+        row = row_of(access)
+        assert row is not None
+        return self.dim(row)
+
+    def _slot(self, access: Node) -> Value:
+        buffer = self.value(access.inputs[0])
+        shape: Shape = buffer.shape[1:]
+        return self.builder.reindex(buffer, IndexMap(shape, (self._row(access), *IndexMap.identity(shape).targets)))
+
+    def _put(self, put: Node, listed: ArrayList, rows: Dim | None) -> None:
+        if rows is None:
+            self.values[listed.column] = self._with_room(listed, self._row(put))
+        self.builder.write(self._slot(put), self.builder.read(self.value(put.inputs[-1])))
+
+    def _with_room(self, listed: ArrayList, row: Dim) -> Value:
+        """A list has no gaps, so the row is at most the first that the buffer lacks."""
+        builder, buffer = self.builder, self.value(listed.column)
+        with builder.block() as block:
+            larger = self._buffer(listed, 2 * buffer.shape[0])
+            builder.write(self._first(larger, buffer.shape[0]), builder.read(buffer))
+            growth = block.finish([larger])
+        is_full = builder.elementwise("greater_equal", builder.index(row), builder.index(buffer.shape[0]))
+        either, stay = _any_buffer(listed.item), Region((), (), (buffer,))
+        return builder.emit(ops.If(), [is_full], [self.type(either.type)], [growth, stay], _capacities([either])).output
+
+    def _get(self, get: Node, *_: object) -> None:
+        self.pass_along([self.builder.allocate(self.builder.read(self._slot(get)))], get.outputs, get.symbols)
+
+    def _stack(self, call: Node, listed: ArrayList, rows: Dim | None) -> None:
+        builder, buffer, length = self.builder, self.value(listed.column), self.dim(call.output.shape[0])
+        has_rows = builder.elementwise("greater", builder.index(length), builder.index(0))
+        builder.check(has_rows, ValueError, "need at least one array to stack")
+        if rows is None or not listed.ends_as_stack(rows):
+            buffer = builder.allocate(builder.read(self._first(buffer, length)))
         self.pass_along([buffer], call.outputs, call.symbols)

@@ -256,14 +256,12 @@ class Emitter:
         scope, f = self.scope, self.function
         sources = [(view_address(scope, v), scope.owner(v.array)) if v else (NULL, NULL) for v in move.sources]
         numbers = [emit_dim(scope, dim) for dim in move.dims]
-        dropped = [scope.owner(handle) for handle in move.handles if move.replaces]
-        kept = [view.array.root for view in move.sources if view]
-        # Handles that only trade places keep their counts.
-        if not (move.replaces and len(kept) == len(move.handles) and set(kept) == set(move.handles)):
-            for _, owner in sources:
+        inherited = set(move.takes)
+        for view, (_, owner) in zip(move.sources, sources, strict=True):
+            if view and view.array.root in inherited:
+                inherited.remove(view.array.root)
+            elif view:
                 f.call_void("cw_retain", [scope.call, owner])
-            for owner in dropped:
-                f.call_void("cw_release", [scope.call, owner])
         for handle, (data, owner) in zip(move.handles, sources, strict=True):
             scope.repoint(handle, data, owner)
         for symbol, number in zip(move.symbols, numbers, strict=True):
