@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from clearwing.analysis.masks import counted_mask, picking_masks
+from clearwing.ir import ops
 from clearwing.loops import statements as st
 from tests.fuzz.tuning import tuned
 from tests.oracle import check
@@ -154,3 +155,27 @@ def test_dense_words_are_packed_as_vectors(dtype, share):
 def test_a_source_with_long_steps_is_read_only_where_it_is_picked():
     with tuned([], 64):
         assert not Scheduled(lambda a, m: a[m], random(200, 300).T, random(300, 200) < 4).all(st.Pack)
+
+
+def _partitioned(a):
+    mask = a * 1.1 + 0.3 > 5
+    return np.concatenate([a[~mask], a[mask]])
+
+
+@pytest.mark.parametrize("shape", [(0,), (1,), (64,), (1025,), (70_001,), (300, 3), (40, 130), (9, 5, 70)])
+def test_a_mask_and_its_opposite_share_one_count(shape):
+    made = Scheduled(_partitioned, random(*shape))
+    assert sum(isinstance(node.op, ops.Reduce) for node in made.program.graph.body.walk()) <= 1
+    assert made.program.graph.body.results[0].shape == (np.prod(shape),)
+    for growth in (1, 3):
+        check(made.jitted, random(shape[0] + growth, *shape[1:]))
+
+
+def test_an_opposite_mask_outlasts_a_write_to_its_source():
+    def late(a, b):
+        rest = ~(a > 5)
+        a[:] = 0
+        b[rest] = -b[rest][::-1]
+        return b[rest]
+
+    check(late, random(5000), random(5000) + 1)

@@ -7,9 +7,22 @@ from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import BOOL, INT64
 
 
-def picking_masks(graph: Graph) -> set[Value]:
-    """Each must be counted as it stands: a count that came by another route might round otherwise under fast math."""
+def picked_by(graph: Graph) -> set[Value]:
     return {node.inputs[1] for node in graph.body.walk() if isinstance(node.op, ops.Compress | ops.Expand)}
+
+
+def opposite_of(mask: Value) -> Value | None:
+    """`m`, if the mask is `~m`."""
+    return mask.operands[0] if mask.op == ops.Elementwise("invert") else None
+
+
+def picking_masks(graph: Graph) -> set[Value]:
+    """Each must be counted as it stands: a count that came by another route might round otherwise under fast math.
+
+    `~m` takes its count from `m`, which is therefore among them.
+    """
+    masks = picked_by(graph)
+    return masks | {opposite for mask in masks if (opposite := opposite_of(mask))}
 
 
 def counted_mask(node: Node) -> Value | None:

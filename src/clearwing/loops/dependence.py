@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import permutations
@@ -85,7 +86,13 @@ class Dependences:
         body = summarise(loop.body)
         outer = [array for array in body.by_array if array.root not in body.declared]
         written = [array for array in outer if any(access.writes for access in body.by_array[array])]
-        is_aliased = any(other is not array and self.may_share(array, other) for array in written for other in outer)
+        names, buffers = Counter(array.root for array in outer), [array for array in outer if array.root.origin]
+        is_aliased = any(names[array.root] > 1 for array in written) or any(
+            other is not array and self.may_share(array, other)
+            for array in written
+            if array.root.origin
+            for other in buffers
+        )
         return None if is_aliased or not self._has_private_handles(loop, outer, written) else written
 
     def _has_private_handles(self, loop: For, outer: list[Array], written: list[Array]) -> bool:

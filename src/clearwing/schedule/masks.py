@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from clearwing.analysis.masks import opposite_of
 from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import INT64
 from clearwing.loops import terms
@@ -41,11 +42,33 @@ Packer = Callable[[Indices, Term, Dim, Dim], Block]
 
 @frozen
 class _Counted:
-    """A mask's words. `starts` holds how many elements are true before each block, and then in all."""
+    """A mask's words. `starts` holds how many elements are true before each block, and then in all.
+
+    If it `is_inverted`, both arrays are those of the opposite mask.
+    """
 
     mask: Value
     words: Array
     starts: Array
+    is_inverted: bool = False
+
+    def bits(self, word: Indices) -> Term:
+        bits = terms.load(self.words.at(*word))
+        if not self.is_inverted:
+            return bits
+        spare = terms.cast(terms.index(_WORD - minimum(_WORD, self.length - word[-1] * _WORD)), _BITS)
+        return apply("bitwise_xor", bits, apply("right_shift", terms.literal(2**_WORD - 1, _BITS), spare))
+
+    def true_before(self, block: Dim) -> Term:
+        per_row = product(self.mask.shape[1:]) if len(self.words.shape) > 1 else _WORD
+        return self._true_among(block * _rows(self.words) * per_row, block)
+
+    def total(self) -> Term:
+        return self._true_among(product(self.mask.shape), self.starts.shape[0] - 1)
+
+    def _true_among(self, elements: Dim, block: Dim) -> Term:
+        counted = terms.load(self.starts.at(block))
+        return apply("subtract", terms.index(elements), counted) if self.is_inverted else counted
 
     @property
     def length(self) -> Dim:
@@ -82,21 +105,24 @@ def _rows(words: Array) -> int:
 
 
 def lower_count(space: Workspace, node: Node, mask: Value) -> None:
-    starts = _counted(space, node, mask).starts
-    space.add(Store(space.storage(node.output).at(), terms.load(starts.at(starts.shape[0] - 1))))
+    space.add(Store(space.storage(node.output).at(), _counted(space, node, mask).total()))
 
 
 def _counted(space: Workspace, node: Node, mask: Value) -> _Counted:
-    if mask not in space.known:
+    opposite = opposite_of(mask)
+    # A mask that is in memory may be there because the elements of its opposite can no longer be computed.
+    plain = opposite if opposite and (opposite in space.known or mask not in space.views) else mask
+    if plain not in space.known:
         lines, length = _lines(mask)
         words = space.temporary(_BITS, (*lines, divide_up(length, _WORD)), name="words")
         starts = space.temporary(INT64, (divide_up(words.shape[0], _rows(words)) + 1,), name="starts")
-        space.known[mask] = words, starts
+        space.known[plain] = words, starts
         if 0 in mask.shape:
             space.fill(starts.whole(), lambda _: terms.literal(0))
         else:
-            _count(space, node, _Counted(mask, words, starts))
-    return _Counted(mask, *space.known[mask])
+            _count(space, node, _Counted(plain, words, starts))
+    words, starts = space.known[plain]
+    return _Counted(mask, words, starts, is_inverted=plain is not mask)
 
 
 def _count(space: Workspace, node: Node, counted: _Counted) -> None:
@@ -204,12 +230,12 @@ def _walk(space: Workspace, node: Node, counted: _Counted, count: Dim, step: Ste
         walk = If(pays, at_once, Block.of(walk))
     one = spanned(
         node,
-        Store(bits, terms.load(counted.words.at(*word))),
+        Store(bits, counted.bits(word)),
         Assign(first, terms.load(cursor)),
         Assign(kept, _ones(terms.load(bits))),
         walk,
         Store(cursor, terms.index(first + kept)),
     )
     words = nest(word, Block.of(one, arrays=[bits.array]), node.spans, word)
-    body = spanned(node, Store(cursor, terms.load(counted.starts.at(block))), words)
+    body = spanned(node, Store(cursor, counted.true_before(block)), words)
     space.add(nest([block], Block.of(body, arrays=[cursor.array]), node.spans))

@@ -2,14 +2,15 @@
 
 `x[m] = f(x[m])` becomes a select, and `x[m].sum()` a sum with zeros in place of the rest. Where each element
 of a mask picks a long row, the rows are gathered instead, so that the work follows their number. Sums over the pairs
-from `np.triu_indices` become sums over a triangle, in which neighbours lie side by side.
+from `np.triu_indices` become sums over a triangle, in which neighbours lie side by side. `x[~m]` has as many
+elements as `x[m]` leaves.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from clearwing.analysis.masks import counted_mask, picking_masks
+from clearwing.analysis.masks import counted_mask, opposite_of, picked_by, picking_masks
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.elementwise import identity_of
@@ -76,6 +77,8 @@ class _Masks(Pass):
         super().__init__(graph)
         self.masks: dict[Dim, Value] = {}  # The new mask that each count belongs to.
         self.picking = picking_masks(graph)
+        picked = picked_by(graph)
+        self.remainders = {mask: opposite for mask in picked if (opposite := opposite_of(mask)) in picked}
 
     def visit(self, node: Node) -> None:
         result = None
@@ -83,8 +86,10 @@ class _Masks(Pass):
             case ops.Compress(count):
                 self.masks[self.dim(count)] = self.value(node.inputs[1])
             case ops.Expand():
-                packed, mask = self.operands(node)
-                result = Spreader(self.builder, mask).spread(packed, 0)
+                packed, chooser = self.operands(node)
+                result = Spreader(self.builder, chooser).spread(packed, 0)
+            case ops.Reduce() if (mask := counted_mask(node)) and (opposite := self.remainders.get(mask)):
+                result = self.builder.index(product(self.dims(mask.shape)) - self.builder.count(self.value(opposite)))
             case ops.Reduce() as reduction if counted_mask(node) not in self.picking:
                 result = self._masked_reduction(reduction, *self.operands(node))
             case ops.Scatter(None) if self._write_under_mask(*self.operands(node)):
