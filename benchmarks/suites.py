@@ -76,6 +76,7 @@ PORTED_SCIENCE = {
         "slater_excitations",
         "sliding_tile_playouts",
         "tmds_encode",
+        "wavelet_matrix_quantiles",
     ),
     "dense": (
         "gram_schmidt",
@@ -105,6 +106,7 @@ PORTED_SCIENCE = {
         "lattice_reduction",
         "expectation_propagation",
         "pseudospectrum",
+        "eigenvalue_sensitivity",
     ),
     "discrete": (
         "rna_folding",
@@ -134,6 +136,7 @@ PORTED_SCIENCE = {
         "unit_commitment",
         "peptide_significance",
         "elastic_registration",
+        "guillotine_cutting",
     ),
     "fields": (
         "driven_cavity",
@@ -163,6 +166,7 @@ PORTED_SCIENCE = {
         "marangoni_spreading",
         "cosmic_preheating",
         "salt_diapir",
+        "mean_field_crowd",
     ),
     "networks": (
         "digit_classifier",
@@ -192,6 +196,7 @@ PORTED_SCIENCE = {
         "pool_descriptors",
         "tabular_attention",
         "neural_automaton",
+        "dynamic_convolution",
     ),
     "particles": (
         "star_cluster",
@@ -222,6 +227,7 @@ PORTED_SCIENCE = {
         "storage_ring",
         "helium_droplet",
         "dissipative_particles",
+        "pusher_suspension",
     ),
     "signals": (
         "echo_canceller",
@@ -250,6 +256,7 @@ PORTED_SCIENCE = {
         "stretch_time",
         "transit_search",
         "pick_arrivals",
+        "colour_doppler",
     ),
     "sparse": (
         "csr_product",
@@ -279,6 +286,7 @@ PORTED_SCIENCE = {
         "truss_decomposition",
         "uniformisation",
         "factorisation_machine",
+        "selected_inversion",
     ),
     "vision": (
         "harris_corners",
@@ -308,6 +316,7 @@ PORTED_SCIENCE = {
         "scale_space_keypoints",
         "shape_from_focus",
         "binarise_manuscript",
+        "domain_transform",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -333,6 +342,7 @@ PORTED_SCIENCE = {
         "density_jacobian",
         "clear_air_turbulence",
         "hydrostatic_tendencies",
+        "hurricane_boundary_layer",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -14,333 +14,362 @@ WORKLOADS = Workloads()
 workload = WORKLOADS.workload
 
 
-def schur_factors(rng, n):
-    """A triangular matrix whose eigenvalues fill a disc evenly, and a unitary one."""
-    k = rng.permutation(n)
-    spectrum = np.sqrt((k + 0.5) / n) * np.exp(1j * math.pi * (3 - math.sqrt(5)) * k)
-    upper = np.triu(rng.standard_normal((n, n)) + 1j * rng.standard_normal((n, n)), 1) * 0.5 / math.sqrt(n)
-    return np.diag(spectrum) + upper, np.fft.fft(np.diag(np.exp(2j * np.pi * rng.random(n))), norm="ortho")
+def scattering_angles(n):
+    """The midpoint rule in the square root of the cosine, which crowds its nodes towards grazing angles."""
+    t = (np.arange(n) + 0.5) / n
+    return t**2, 2 * t / n
 
 
-@workload(lambda r, s: schur_factors(r, s(640, 3, least=7)))
-def eigenvalue_sensitivity(T, Q):
-    """The unit eigenvectors of `Q T Q*` by back substitution, and Wilkinson's condition number of each eigenvalue."""
-    n, spectrum = len(T), np.diag(T)
-    right, left = np.eye(n, dtype=complex), np.eye(n, dtype=complex)
-    for i in range(n - 2, -1, -1):
-        right[i, i + 1 :] = T[i, i + 1 :] @ right[i + 1 :, i + 1 :] / (spectrum[i + 1 :] - spectrum[i])
-    for j in range(1, n):
-        left[:j, j] = left[:j, :j] @ T[:j, j] / (spectrum[:j] - spectrum[j])
-    lengths = np.linalg.norm(right, axis=0)
-    return Q @ (right / lengths), lengths * np.linalg.norm(left, axis=1)
+def rotate_rows(Qt, R, k, a, b):
+    """The plane rotation of rows `k` and `k + 1` that takes `(a, b)` to `(r, 0)`. Returns `r`."""
+    r = math.hypot(a, b)
+    if r > 0:
+        G = np.array([[a, b], [-b, a]]) / r
+        R[k : k + 2, k:] = G @ R[k : k + 2, k:]
+        Qt[k : k + 2] = G @ Qt[k : k + 2]
+    return r
 
 
-def crowded_hall(rng, ny, nx):
-    """Where people stand, the cost of standing there, and the cost of ending there, far from both doors."""
-    y, x = np.ix_(np.arange(ny), np.arange(nx))
-    crowd = 0.1 + np.exp(-12 * ((x / nx - 0.5) ** 2 + (y / ny - 0.6) ** 2)) * rng.uniform(0.8, 1.2, (ny, nx))
-    to_door = np.minimum(np.hypot(x, y - 0.3 * ny), np.hypot(x - 0.8 * nx, y))
-    return crowd, 0.1 + 0.05 * np.sin(0.2 * x) * np.sin(0.15 * y), 0.7 * to_door
+@workload(lambda r, s: (*scattering_angles(s(420, 2, least=7)), np.array([0.3, 0.6, 0.8, 0.9, 0.95])))
+def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
+    """Chandrasekhar's H function at each albedo, by Broyden's method with updates of the Jacobian's QR factors."""
+    n = len(mu)
+    kernel = 0.5 * mu[:, None] * weights / (mu[:, None] + mu)
+    Qt, R, h = np.eye(n), np.eye(n), np.ones(n)
+    solutions = np.empty((len(albedos), n))
+    for m, albedo in enumerate(albedos):
+        f = h - 1 / (1 - albedo * (kernel @ h))
+        while np.abs(f).max() > tolerance:
+            step = -(Qt @ f)
+            for i in range(n - 1, -1, -1):
+                step[i] = (step[i] - R[i, i + 1 :] @ step[i + 1 :]) / R[i, i]
+            h += step
+            f = h - 1 / (1 - albedo * (kernel @ h))
+            w = Qt @ f / (step @ step)
+            for k in range(n - 2, -1, -1):
+                w[k] = rotate_rows(Qt, R, k, w[k], w[k + 1])
+            R[0] += w[0] * step
+            for k in range(n - 1):
+                rotate_rows(Qt, R, k, R[k, k], R[k + 1, k])
+                R[k + 1, k] = 0
+        solutions[m] = h
+    return solutions
 
 
-def drops(u):
-    """How far a field falls towards each of the four neighbours. It is level across the walls."""
-    p = np.pad(u, 1, mode="edge")
-    return u - p[:-2, 1:-1], u - p[2:, 1:-1], u - p[1:-1, :-2], u - p[1:-1, 2:]
+def layered_reservoir(rng, ny, nx):
+    """The pore pressure, the permeability of tilted beds, and the rate of injection about a well."""
+    y, x = np.ix_(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx))
+    beds = np.exp(np.sin(9 * y + 2 * x) - 2) * rng.uniform(0.7, 1.3, (ny, nx))
+    return 1 + 0.3 * y + 0.1 * np.cos(5 * x), beds, 0.02 * np.exp(-20 * (x**2 + y**2))
 
 
-@workload(lambda r, s: (*crowded_hall(r, s(120, 3, least=7), s(160, 3, least=9)), s(48, 3)))
-def mean_field_crowd(crowd, discomfort, final_cost, steps, rounds=4, dt=0.2, noise=0.3, aversion=0.2, congestion=1.5):
-    """Lasry and Lions's game by fictitious play: the first cost to go, the last density, and each round's change."""
-    m = np.repeat(crowd[None], steps + 1, axis=0)
-    u, changes = np.empty_like(m), np.empty(rounds)
-    u[-1] = final_cost
-    for k in range(rounds):
-        mobility = 1 / (1 + congestion * m)
-        for t in range(steps - 1, -1, -1):  # Hamilton-Jacobi-Bellman, backwards.
-            falls = drops(u[t + 1])
-            hamiltonian = 0.5 * mobility[t] * sum(np.maximum(fall, 0) ** 2 for fall in falls)
-            u[t] = u[t + 1] + dt * (discomfort + aversion * m[t] - hamiltonian - noise * sum(falls))
-        reply = np.empty_like(m)
-        reply[0] = crowd
-        for t in range(steps):  # Fokker-Planck, forwards.
-            north, south, west, east = (
-                dt * reply[t] * (noise + mobility[t] * np.maximum(fall, 0)) for fall in drops(u[t + 1])
-            )
-            down, across = south[:-1] - north[1:], east[:, :-1] - west[:, 1:]
-            reply[t + 1] = reply[t]
-            reply[t + 1, :-1] -= down
-            reply[t + 1, 1:] += down
-            reply[t + 1, :, :-1] -= across
-            reply[t + 1, :, 1:] += across
-        changes[k] = np.sqrt(np.mean((reply - m) ** 2))
-        m += (reply - m) / (k + 1)
-    return u[0], m[-1], changes
+def harmonic_mean(a, b):
+    return 2 * a * b / (a + b)
 
 
-def moving_cyclone(rng, nz, nr, na):
-    """The radial and tangential winds; Holland's gradient wind; the radii; and the roughness of sea and land."""
-    r, azimuth = 20e3 + 4e3 * np.arange(nr), np.linspace(0, 2 * np.pi, na, endpoint=False)
-    shape = (40e3 / r) ** 1.4
-    balanced = 50 * np.sqrt(shape * np.exp(1 - shape))
-    slowing = 0.3 * np.exp(-np.arange(nz) / 4)[:, None, None] * balanced[:, None]
-    u, v = rng.normal(0, 0.3, (2, nz, nr, na))
-    return u - slowing, v + balanced[:, None] - slowing, balanced, r, 1 + (np.outer(r, np.cos(azimuth)) > 60e3) * 1.5
-
-
-@workload(lambda r, s: (*moving_cyclone(r, s(20, 4), s(60, 4, least=5), s(96, 4, least=7)), s(20, 4)))
-def hurricane_boundary_layer(u, v, balanced, r, roughness, steps, dz=100.0, dt=4.0, f=5e-5, motion=5.0, spread=4e3):
-    """The winds under a moving storm, by height, radius and azimuth, in place. Returns the updraught."""
-    dr, da = r[1] - r[0], 2 * np.pi / u.shape[2]
-    azimuth, radius = da * np.arange(u.shape[2]), r[1:-1, None]
-    pressure_force = balanced[1:-1, None] * (balanced[1:-1, None] / radius + f)
-    length = 1 / (1 / (0.4 * dz * np.arange(1, len(u))) + 1 / 80)[:, None, None]
-
-    def tendency(field, U, V, w, K, stress):
-        q, inner, outer = field[:, 1:-1], field[:, :-2], field[:, 2:]
-        behind, ahead = np.roll(q, 1, axis=2), np.roll(q, -1, axis=2)
-        radial = U * np.where(U > 0, q - inner, outer - q) / dr
-        around = V * np.where(V > 0, q - behind, ahead - q) / (radius * da)
-        flux = np.concatenate([stress[None], K * np.diff(q, axis=0) / dz, np.zeros_like(q[:1])])
-        smoothing = (inner - 2 * q + outer) / dr**2 + (behind - 2 * q + ahead) / (radius * da) ** 2
-        return np.diff(flux, axis=0) / dz + spread * smoothing - radial - around - w * np.gradient(q, dz, axis=0)
-
+@workload(lambda r, s: (*layered_reservoir(r, s(180, 3, least=7), s(260, 3, least=9)), s(120, 3)))
+def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shear=0.8, biot=0.7, opening=0.2):
+    """Biot's equations in rock whose pores open under tension, with `p` in place. Returns the Coulomb stress."""
+    ny, nx = p.shape
+    vx, vy = np.zeros((ny, nx + 1)), np.zeros((ny + 1, nx))
+    sxx, syy, sxy = np.full((ny, nx), -2.0), np.full((ny, nx), -3.0), np.zeros((ny + 1, nx + 1))
+    qx, qy = np.zeros_like(vx), np.zeros_like(vy)
     for _ in range(steps):
-        U, V = u[:, 1:-1], v[:, 1:-1]
-        outflow = (r[2:, None] * u[:, 2:] - r[:-2, None] * u[:, :-2]) / (2 * dr)
-        divergence = (outflow + (np.roll(V, -1, axis=2) - np.roll(V, 1, axis=2)) / (2 * da)) / radius
-        w = -dz * (np.cumsum(divergence, axis=0) - 0.5 * divergence)
-        K = 1 + length**2 * np.sqrt(np.diff(U, axis=0) ** 2 + np.diff(V, axis=0) ** 2) / dz
-        ground_u, ground_v = U[0] + motion * np.cos(azimuth), V[0] - motion * np.sin(azimuth)
-        speed = np.sqrt(ground_u**2 + ground_v**2)
-        drag = roughness[1:-1] * np.minimum(0.7e-3 + 6.5e-5 * speed, 2.4e-3) * speed
-        du = tendency(u, U, V, w, K, drag * ground_u) + (f + V / radius) * V - pressure_force
-        dv = tendency(v, U, V, w, K, drag * ground_v) - (f + V / radius) * U
-        U += dt * du
-        V += dt * dv
-    return w
+        vx[:, 1:-1] = 0.98 * vx[:, 1:-1] + dt * (np.diff(sxx - biot * p, axis=1) + np.diff(sxy[:, 1:-1], axis=0))
+        vy[1:-1] = 0.98 * vy[1:-1] + dt * (np.diff(syy - biot * p, axis=0) + np.diff(sxy[1:-1], axis=1))
+        k = permeability * np.exp(opening * (0.5 * (sxx + syy) + p))
+        qx[:, 1:-1] = -harmonic_mean(k[:, :-1], k[:, 1:]) * np.diff(p, axis=1)
+        qy[1:-1] = -harmonic_mean(k[:-1], k[1:]) * np.diff(p, axis=0)
+        exx, eyy = np.diff(vx, axis=1), np.diff(vy, axis=0)
+        swelling = exx + eyy
+        p += dt * (source - np.diff(qx, axis=1) - np.diff(qy, axis=0) - biot * swelling)
+        sxx += dt * (lame * swelling + 2 * shear * exx)
+        syy += dt * (lame * swelling + 2 * shear * eyy)
+        sxy[1:-1, 1:-1] += dt * shear * (np.diff(vx[:, 1:-1], axis=0) + np.diff(vy[1:-1], axis=1))
+    centred = 0.25 * (sxy[:-1, :-1] + sxy[:-1, 1:] + sxy[1:, :-1] + sxy[1:, 1:])
+    return np.sqrt(0.25 * (sxx - syy) ** 2 + centred**2) + 0.25 * (sxx + syy)
 
 
-def bacterial_cloud(rng, n):
-    """The positions of cells, in body lengths, and their headings, which lean one way."""
-    headings = rng.standard_normal((n, 3)) + np.array([0, 0, 1.0])
-    return rng.uniform(-1, 1, (n, 3)) * n ** (1 / 3), headings / np.linalg.norm(headings, axis=1, keepdims=True)
+def baroclinic_wave(rng, nz, ny, nx):
+    """Temperature, humidity and the three winds by level, latitude and longitude; the pressures; the latitudes."""
+    pressure, lat = np.linspace(1000e2, 250e2, nz), np.radians(np.linspace(15, 75, ny))
+    p, phi, lon = np.ix_(pressure / 1000e2, lat, np.linspace(0, 2 * np.pi, nx, endpoint=False))
+    phase, shape = 6 * lon + 2 * p, (nz, ny, nx)
+    front = np.tanh(5 * (phi - 0.8 - 0.08 * np.sin(phase)))
+    T = 283 * p**0.19 - 14 * front + rng.normal(0, 0.05, shape)
+    q = 0.006 * p**3 * (1.2 - front) * rng.uniform(0.98, 1.02, shape)
+    u = 40 * (1.1 - p) * (1 - front**2) + rng.normal(0, 0.3, shape)
+    v = 12 * np.cos(phase) * (1 - front**2) + rng.normal(0, 0.3, shape)
+    return T, q, u, v, -0.03 * v * np.sin(np.pi * p) + rng.normal(0, 0.01, shape), pressure, lat
 
 
-def swimming_rates(x, p, dipole, core):
-    """Each cell swims in the others' force-dipole flows, whose gradient turns it as Jeffery's thin rod."""
+@workload(lambda r, s: baroclinic_wave(r, s(24, 3), s(121, 3, least=7), s(360, 3, least=9)))
+def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
+    """Miller's rate of sharpening of the equivalent potential temperature, and Renard and Clarke's front parameter."""
+    dx, dy = radius * np.cos(lat)[:, None] * 2 * np.pi / T.shape[2], radius * (lat[1] - lat[0])
+    curvature = np.tan(lat)[:, None] / radius
+
+    def gradient(field):
+        return (np.roll(field, -1, axis=2) - np.roll(field, 1, axis=2)) / (2 * dx), np.gradient(field, dy, axis=1)
+
+    theta = T * (1000e2 / pressure[:, None, None]) ** 0.286 * np.exp(2.5e6 * q / (1004 * T))
+    theta = 0.5 * theta + 0.25 * (np.roll(theta, 1, axis=2) + np.roll(theta, -1, axis=2))
+    theta[:, 1:-1] = 0.5 * theta[:, 1:-1] + 0.25 * (theta[:, :-2] + theta[:, 2:])
+    tx, ty = gradient(theta)
+    strength = np.sqrt(tx**2 + ty**2 + 1e-14)
+    (ux, uy), (vx, vy), (wx, wy) = gradient(u), gradient(v), gradient(omega)
+    divergence, stretching, shearing = ux + vy - v * curvature, ux - vy - v * curvature, vx + uy + u * curvature
+    horizontal = -0.5 * (divergence * (tx**2 + ty**2) + stretching * (tx**2 - ty**2)) - shearing * tx * ty
+    tilting = -np.gradient(theta, pressure[1] - pressure[0], axis=0) * (wx * tx + wy * ty)
+    sx, sy = gradient(strength)
+    return 1.08e9 * (horizontal + tilting) / strength, -1e10 * (sx * tx + sy * ty) / strength  # Per 100 km and 3 h.
+
+
+def argon_cluster(rng, n):
+    """The `n` sites of a warm face-centred cubic crystal that lie nearest to its middle."""
+    side = int(n ** (1 / 3)) + 2
+    sites = np.indices((2 * side + 1,) * 3).reshape(3, -1).T - side
+    sites = sites[sites.sum(axis=1) % 2 == 0]
+    return 0.79 * sites[np.argsort((sites**2).sum(axis=1), kind="stable")[:n]] + rng.normal(0, 0.04, (n, 3))
+
+
+@workload(lambda r, s: (argon_cluster(r, s(230, 3, least=7)),))
+def triple_dipole_forces(x, strength=0.073):
+    """Axilrod, Teller and Muto's three-body dispersion: each atom's share of the energy, and the force on it."""
+    n = len(x)
     d = x[:, None] - x
-    inverse2 = 1 / (np.sum(d**2, axis=-1) + core**2)
+    r2 = np.sum(d**2, axis=-1)
+    inverse2 = 1 / (r2 + np.eye(n))
+    np.fill_diagonal(inverse2, 0)
     inverse3 = inverse2 * np.sqrt(inverse2)
-    theirs, own = np.einsum("ijk,jk->ij", d, p), np.einsum("ijk,ik->ij", d, p)
-    alignment = theirs**2 * inverse2
-    flow = np.sum(((3 * alignment - 1) * inverse3)[..., None] * d, axis=1)
-    strain = (6 * theirs * (p @ p.T) + (3 - 15 * alignment) * own) * inverse3 * inverse2
-    turn = np.sum(strain[..., None] * d, axis=1)
-    return p + dipole * flow, dipole * (turn - np.sum(turn * p, axis=1, keepdims=True) * p)
+    energy, forces = np.empty(n), np.empty((n, 3))
+    for i in range(n):
+        ij, ik = r2[i, :, None], r2[i]
+        a, b, c = ij + ik - r2, ij + r2 - ik, ik + r2 - ij  # The law of cosines at each corner.
+        radial = np.outer(inverse3[i], inverse3[i]) * inverse3
+        scale = 0.375 * np.outer(inverse2[i], inverse2[i]) * inverse2
+        angular = scale * a * b * c
+        slope = radial * (scale * ((a + b) * c - a * b) - (1.5 + 2.5 * angular) * inverse2[i, :, None])
+        energy[i] = strength * np.sum(radial * (1 + angular)) / 6
+        forces[i] = -2 * strength * slope.sum(axis=1) @ d[i]
+    return energy, forces
 
 
-@workload(lambda r, s: (*bacterial_cloud(r, s(330, 3, least=7)), s(6, 3, least=1)))
-def pusher_suspension(x, p, steps, dt=0.05, dipole=0.3, core=0.7):
-    """Swimming bacteria by the midpoint rule, in place. Returns the polar and the nematic order after each step."""
-    order = np.empty((steps, 2))
-    for step in range(steps):
-        velocity, spin = swimming_rates(x, p, dipole, core)
-        velocity, spin = swimming_rates(x + 0.5 * dt * velocity, p + 0.5 * dt * spin, dipole, core)
-        x += dt * velocity
-        p += dt * spin
-        p /= np.linalg.norm(p, axis=1, keepdims=True)
-        nematic = 1.5 * p.T @ p / len(p) - 0.5 * np.eye(3)
-        order[step] = np.linalg.norm(p.mean(axis=0)), np.sqrt(np.sum(nematic**2) / 1.5)
-    return order
+def wireless_frames(rng, frames, symbols, size=256, prefix=32):
+    """64-QAM with an echo, a carrier offset and noise; the pilot and data carriers; and the known first symbol."""
+    used = np.r_[1:105, size - 104 : size]
+    pilots, data = used[::13], np.delete(used, np.s_[::13])
+    known = rng.choice([-1.0, 1.0], size)
+    grid = np.zeros((frames, symbols, size), complex)
+    points = 2 * rng.integers(0, 8, (2, frames, symbols, len(data))) - 7
+    grid[..., data] = (points[0] + 1j * points[1]) / math.sqrt(42)
+    grid[..., pilots], grid[:, 0, used] = known[pilots], known[used]
+    sent = np.fft.ifft(grid, norm="ortho")[..., np.r_[-prefix:size]].reshape(frames, -1)
+    heard = sent + 0.4 * np.exp(2j * np.pi * rng.random((frames, 1))) * np.roll(sent, 3, axis=1)
+    heard *= np.exp(2j * np.pi * rng.uniform(0.05, 0.3, (frames, 1)) * np.arange(sent.shape[1]) / size)
+    return heard + rng.normal(0, 0.02, heard.shape) + 1j * rng.normal(0, 0.02, heard.shape), pilots, data, known
 
 
-def artery_echoes(rng, lines, samples, pulses=12, carrier=0.23):
-    """Ultrasound by line, pulse and depth: bright, slow tissue and faint, fast blood."""
-    depth, pulse = np.arange(samples), np.arange(pulses)[:, None]
-    across = (depth / samples - 0.4 - 0.2 * np.linspace(0, 1, lines)[:, None, None]) / 0.45
-    tissue, blood = np.repeat(rng.uniform(0, 2 * np.pi, (2, lines, 1, samples // 16 + 1)), 16, axis=-1)[..., :samples]
-    wave = 2 * np.pi * carrier * depth
-    echo = 4000 * np.cos(wave + tissue + 0.02 * pulse) + 300 * np.cos(
-        wave + blood + (0.9 + 1 / (1 + across**2)) * pulse
-    )
-    return (echo + rng.normal(0, 20, echo.shape)).astype(np.int16)
+@workload(lambda r, s: wireless_frames(r, s(64, 2, least=1), s(56, 2)))
+def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
+    """The max-log likelihood ratio of every Gray-coded bit, and each frame's carrier offset."""
+    size = len(known)
+    blocks = samples.reshape(len(samples), -1, prefix + size)
+    offset = np.angle(np.sum(blocks[..., :prefix].conj() * blocks[..., size:], axis=(1, 2))) / (2 * np.pi)
+    steady = samples * np.exp(-2j * np.pi * offset[:, None] * np.arange(samples.shape[1]) / size)
+    spectra = np.fft.fft(steady.reshape(blocks.shape)[..., prefix:], norm="ortho")
+    channel, payload = spectra[:, :1] / known, spectra[:, 1:]
+    drift = np.sum(payload[..., pilots] * (channel * known)[..., pilots].conj(), axis=-1, keepdims=True)
+    points = payload[..., data] / channel[..., data] * (drift.conj() / np.abs(drift))
+    levels, gray = np.arange(-7, 8, 2) / math.sqrt(42), np.arange(8) ^ np.arange(8) >> 1
+    distances = (np.stack([points.real, points.imag], axis=-1)[..., None] - levels) ** 2
+    ratios = np.empty((*points.shape, 2, 3))
+    for bit in range(3):
+        ones = gray >> bit & 1 == 1
+        ratios[..., bit] = distances[..., ones].min(axis=-1) - distances[..., ~ones].min(axis=-1)
+    ratios *= np.abs(channel[..., data, None, None]) ** 2 / noise
+    return ratios.reshape(len(samples), -1), offset
 
 
-@workload(lambda r, s: (artery_echoes(r, s(192, 2), s(2400, 2, least=101)),))
-def colour_doppler(rf, carrier=0.23, decimation=4, length=24, degree=2, gate=5, nyquist=0.6):
-    """Kasai's autocorrelator behind a polynomial wall filter: the velocity, its spread, and the power in decibels."""
-    _, pulses, samples = rf.shape
-    taps = np.hamming(length) * np.sinc((np.arange(length) - (length - 1) / 2) / (2 * decimation))
-    mixed = rf * np.exp(-2j * np.pi * carrier * np.arange(samples))
-    iq = np.lib.stride_tricks.sliding_window_view(mixed, length, axis=-1)[:, :, ::decimation] @ (taps / taps.sum())
-    slow, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, pulses), degree + 1))
-    iq -= slow @ (slow.T @ iq)
-    power, lag = np.mean(np.abs(iq) ** 2, axis=1), np.mean(iq[:, 1:] * iq[:, :-1].conj(), axis=1)
-    power, lag = (np.array([np.convolve(line, np.ones(gate) / gate, "valid") for line in a]) for a in (power, lag))
-    return nyquist * np.angle(lag) / np.pi, 2 * (1.1 - np.abs(lag) / power), 10 * np.log10(power)
+def marked_portraits(rng, height, width, lines=14):
+    """Two colour pictures, and the ends of the lines that mark the same features in each."""
+    y, x, colour = np.ix_(np.arange(height), np.arange(width), np.arange(3))
+    pictures = [128 + 90 * np.sin(x / k + colour) * np.cos(y / (k + 9) - colour) for k in (23, 37)]
+    pictures = [np.clip(each + rng.normal(0, 5, each.shape), 0, 255).astype(np.uint8) for each in pictures]
+    angle = rng.uniform(0, 2 * np.pi, lines)
+    half = 0.09 * np.stack([np.cos(angle), np.sin(angle)], axis=1)
+    ends = rng.uniform(0.15, 0.85, (lines, 1, 2)) + np.stack([-half, half], axis=1)
+    return *pictures, ends * (width, height), (ends + rng.normal(0, 0.015, ends.shape)) * (width, height)
 
 
-def stone_wall(rng, height, width):
-    """A colour photograph of blocks with a fine grain."""
-    y, x = np.ix_(np.arange(height), np.arange(width))
-    course = (y + 4 * np.sin(x / 31)).astype(int) // 29
-    colours = rng.uniform(50, 205, (height // 29 + 2, width // 47 + 2, 3))
-    picture = colours[course, (x + 23 * (course % 2)) // 47] + rng.normal(0, 4, (height, width, 3))
-    return np.clip(picture, 0, 255).astype(np.uint8)
+def sample_picture(picture, x, y):
+    """Bilinear interpolation, with the edges continued outwards."""
+    height, width, _ = picture.shape
+    x, y = np.clip(x, 0, width - 1), np.clip(y, 0, height - 1)
+    j, i = np.minimum(x.astype(int), width - 2), np.minimum(y.astype(int), height - 2)
+    fx, fy = (x - j)[..., None], (y - i)[..., None]
+    top = (1 - fx) * picture[i, j] + fx * picture[i, j + 1]
+    bottom = (1 - fx) * picture[i + 1, j] + fx * picture[i + 1, j + 1]
+    return (1 - fy) * top + fy * bottom
 
 
-def smooth_rows(image, feedback):
-    """A first-order recursive filter along each row and back, in place."""
-    for x in range(1, image.shape[1]):
-        image[:, x] += feedback[:, x - 1, None] * (image[:, x - 1] - image[:, x])
-    for x in range(image.shape[1] - 2, -1, -1):
-        image[:, x] += feedback[:, x, None] * (image[:, x + 1] - image[:, x])
+@workload(lambda r, s: marked_portraits(r, s(480, 2, least=11), s(400, 2, least=9)))
+def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0):
+    """Beier and Neely's frame between two pictures: each pixel keeps its place relative to the lines near it."""
+    y, x = np.indices(first.shape[:2], dtype=float)
+    total, sources = np.zeros_like(x), np.zeros((2, 2, *x.shape))
+    for lines in zip(first_lines, second_lines):
+        (px, py), (qx, qy) = (1 - t) * lines[0] + t * lines[1]
+        length = math.hypot(qx - px, qy - py)
+        along = ((x - px) * (qx - px) + (y - py) * (qy - py)) / length**2
+        across = ((y - py) * (qx - px) - (x - px) * (qy - py)) / length
+        beyond = (along - np.clip(along, 0, 1)) * length
+        weight = length / (softness + np.sqrt(across**2 + beyond**2)) ** 2
+        total += weight
+        for source, (start, end) in zip(sources, lines):
+            ex, ey = end - start
+            norm = math.hypot(ex, ey)
+            source[0] += weight * (start[0] + along * ex - across * (ey / norm))
+            source[1] += weight * (start[1] + along * ey + across * (ex / norm))
+    sources /= total
+    return (1 - t) * sample_picture(first, *sources[0]) + t * sample_picture(second, *sources[1])
 
 
-@workload(lambda r, s: (stone_wall(r, s(480, 2, least=11), s(640, 2, least=13)),))
-def domain_transform(photo, sigma_space=20.0, sigma_range=0.4, passes=3, boost=2.5):
-    """Gastal and Oliveira's edge-aware smoothing, and the photograph with its detail raised."""
-    image = photo.astype(np.float32) / 255
-    across = 1 + sigma_space / sigma_range * np.abs(np.diff(image, axis=1)).sum(axis=2)
-    down = 1 + sigma_space / sigma_range * np.abs(np.diff(image, axis=0)).sum(axis=2)
-    base = image.copy()
-    for k in range(passes):
-        sigma = sigma_space * math.sqrt(3) * 2 ** (passes - k - 1) / math.sqrt(4**passes - 1)
-        rate = -math.sqrt(2) / sigma
-        smooth_rows(base, np.exp(rate * across))
-        smooth_rows(base.transpose(1, 0, 2), np.exp(rate * down).T)
-    return base, np.clip(base + boost * (image - base), 0, 1)
+def scanned_surface(rng, rows, cols, width=64, depth=2):
+    """The features and places of a range scan's points, sixteen neighbours of each, and each layer's weights."""
 
+    def dense(inputs, outputs):
+        return rng.standard_normal((inputs, outputs), np.float32) / inputs**0.5
 
-def decoder_layers(rng, batch, tokens, width=128, heads=8, spans=(3, 7, 15)):
-    """Embedded sentences; and each layer's weights for the gate, the kernels, the output and the normalisation."""
-
-    def dense(*shape):
-        return rng.standard_normal(shape, np.float32) / shape[0] ** 0.5
-
+    i, j = np.indices((rows, cols)).reshape(2, -1)
+    places = np.stack([i, j, 4 * np.sin(i / 7) * np.cos(j / 5)], axis=1) + rng.normal(0, 0.2, (len(i), 3))
+    di, dj = rng.integers(-3, 4, (2, len(i), 16))
+    neighbours = np.clip(i[:, None] + di, 0, rows - 1) * cols + np.clip(j[:, None] + dj, 0, cols - 1)
     layers = [
-        (dense(width, 2 * width), dense(width, heads, span), dense(width, width), 1 + dense(width), dense(width))
-        for span in spans
+        (dense(width, 3 * width), dense(3, width), *(dense(width, width) for _ in range(4))) for _ in range(depth)
     ]
-    return rng.standard_normal((batch, tokens, width), np.float32), layers
+    return rng.standard_normal((len(i), width), np.float32), (places / 3).astype(np.float32), neighbours, layers
 
 
-@workload(lambda r, s: decoder_layers(r, s(32, 2, least=1), s(200, 2, least=9)))
-def dynamic_convolution(x, layers):
-    """Wu and others' stand-in for attention: each token predicts the kernels that mix it with those before it."""
-    batch, tokens, width = x.shape
-    for project, predict, output, gain, bias in layers:
-        _, heads, span = predict.shape
-        hidden = x @ project
-        hidden = hidden[..., :width] / (1 + np.exp(-hidden[..., width:]))
-        logits = np.tensordot(hidden, predict, 1)
-        kernels = np.exp(logits - logits.max(axis=-1, keepdims=True))
-        kernels /= kernels.sum(axis=-1, keepdims=True)
-        past = np.pad(hidden, ((0, 0), (span - 1, 0), (0, 0))).reshape(batch, -1, heads, width // heads)
-        mixed = np.zeros_like(past[:, :tokens])
-        for k in range(span):
-            mixed += kernels[..., k, None] * past[:, k : k + tokens]
-        x = x + mixed.reshape(x.shape) @ output
-        x = gain * (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5) + bias
+@workload(lambda r, s: scanned_surface(r, s(56, 2), s(72, 2)))
+def point_transformer(x, places, neighbours, layers):
+    """Zhao and others' vector attention: every channel of a point weighs the neighbours in its own way."""
+    offsets = places[:, None] - places[neighbours]
+    for project, lift, encode, compare, score, output in layers:
+        query, key, value = np.split(x @ project, 3, axis=1)
+        position = np.maximum(offsets @ lift, 0) @ encode
+        logits = np.maximum((query[:, None] - key[neighbours] + position) @ compare, 0) @ score
+        attention = np.exp(logits - logits.max(axis=1, keepdims=True))
+        attention /= attention.sum(axis=1, keepdims=True)
+        x = x + np.sum(attention * (value[neighbours] + position), axis=1) @ output
     return x
 
 
-def precision_factor(rng, n, reach=110):
-    """A sparse Cholesky factor by columns, diagonal first, with the fill of a graph whose links are short."""
-    columns = [{j, *(j + rng.integers(1, reach, 1 + j % 2)).tolist()} for j in range(n)]
-    for j in range(n):
-        columns[j] = sorted(i for i in columns[j] if i < n)
-        if len(columns[j]) > 1:
-            columns[columns[j][1]].update(columns[j][1:])
-    starts, rows = np.cumsum([0] + [len(column) for column in columns]), np.concatenate(columns)
-    values = -rng.uniform(0.2, 1, len(rows)) / np.repeat(np.diff(starts), np.diff(starts))
-    values[starts[:-1]] = rng.uniform(0.8, 1.2, n)
-    return starts, rows, values
+def resistor_network(rng, n, links=4, reach=300):
+    """A grounded Laplacian's entries off the diagonal, by row; its diagonal; the currents; and random priorities."""
+    i = np.repeat(np.arange(n), links)
+    j = (i + rng.integers(1, min(reach, n), len(i))) % n
+    rows, cols, values = np.r_[i, j], np.r_[j, i], np.tile(-rng.uniform(0.5, 2, len(i)), 2)
+    order = np.lexsort((cols, rows))
+    diagonal = 0.05 - np.bincount(rows, values, n)
+    return rows[order], cols[order], values[order], diagonal, rng.uniform(0.5, 1.5, n), rng.permutation(n)
 
 
-@workload(lambda r, s: precision_factor(r, s(2000, least=31)))
-def selected_inversion(starts, rows, values):
-    """Takahashi's equations: the inverse of `L L'` wherever `L` has entries, as correlations; and the variances."""
-    n = len(starts) - 1
-    columns = np.repeat(np.arange(n), np.diff(starts))
-    keys, inverse = columns * n + rows, np.zeros_like(values)
-    for j in range(n - 1, -1, -1):
-        diagonal, below = starts[j], slice(starts[j] + 1, starts[j + 1])
-        i, multipliers = rows[below], values[below] / values[diagonal]
-        block = inverse[np.searchsorted(keys, np.minimum.outer(i, i) * n + np.maximum.outer(i, i))]
-        inverse[below] = -block @ multipliers
-        inverse[diagonal] = 1 / values[diagonal] ** 2 - multipliers @ inverse[below]
-    variances = inverse[starts[:-1]]
-    return inverse / np.sqrt(variances[rows] * variances[columns]), variances
+@workload(lambda r, s: resistor_network(r, s(60_000, least=31)))
+def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12, omega=1.4):
+    """Luby's independent sets colour the unknowns, and symmetric over-relaxation updates one colour at a time."""
+    n = len(b)
+    colour, groups = np.full(n, -1), []
+    i, j = rows, cols
+    while (colour < 0).any():
+        chosen = colour < 0
+        chosen[i[priority[j] > priority[i]]] = False
+        colour[chosen] = len(groups)
+        entries = chosen[rows]
+        local = (np.cumsum(chosen) - 1)[rows[entries]]
+        groups.append((np.flatnonzero(chosen), local, cols[entries], values[entries]))
+        undecided = ~(chosen[i] | chosen[j])
+        i, j = i[undecided], j[undecided]
+    x = np.zeros(n)
+    for _ in range(sweeps):
+        for nodes, local, others, weights in groups + groups[::-1]:
+            coupling = np.bincount(local, weights * x[others], len(nodes))
+            x[nodes] += omega * ((b[nodes] - coupling) / diagonal[nodes] - x[nodes])
+    return x, colour
 
 
-def glass_orders(rng, width, height, kinds=30):
-    """The sizes and prices of the panes that sell, and the size of the sheet."""
-    sizes = rng.integers([width // 14 + 1, height // 14 + 1], [width // 3 + 2, height // 3 + 2], (kinds, 2))
-    return sizes, (sizes.prod(axis=1) * rng.uniform(8, 12, kinds)).astype(int), width, height
+def delivery_district(rng, n, capacity):
+    """The distances between a depot and its customers; their demands; the dual price of serving each; the capacity."""
+    places = np.vstack([[50, 50], rng.uniform(0, 100, (n, 2))])
+    demand = rng.integers(capacity // 100 + 1, capacity // 12 + 3, n)
+    prices = rng.uniform(0.5, 1.5, n) * demand * 400 / capacity
+    return np.linalg.norm(places[:, None] - places, axis=-1), demand, prices, capacity
 
 
-@workload(lambda r, s: glass_orders(r, s(220, 3, least=9), s(170, 3, least=7)))
-def guillotine_cutting(sizes, prices, width, height, cut_cost=3):
-    """Gilmore and Gomory's best value of every rectangle, and how many of each pane the whole sheet gives."""
-    value, pane = np.zeros((width + 1, height + 1), int), np.full((width + 1, height + 1), -1)
-    for k, (w, h) in enumerate(sizes):
-        better = prices[k] > value[w:, h:]
-        value[w:, h:][better], pane[w:, h:][better] = prices[k], k
-    cut = np.zeros_like(value)  # Positive across the width, negative across the height.
-    for w in range(1, width + 1):
-        if w > 1:
-            x = np.arange(1, w // 2 + 1)
-            options = value[x] + value[w - x] - cut_cost
-            best = options.max(axis=0)
-            cut[w] = np.where(best > value[w], x[options.argmax(axis=0)], 0)
-            value[w] = np.maximum(value[w], best)
-        for h in range(2, height + 1):
-            options = value[w, 1 : h // 2 + 1] + value[w, h - 1 : (h - 1) // 2 : -1]
-            y = options.argmax()
-            if options[y] - cut_cost > value[w, h]:
-                value[w, h], cut[w, h] = options[y] - cut_cost, -(y + 1)
-    counts, pieces = np.zeros(len(sizes), int), [(width, height)]
-    while pieces:
-        w, h = pieces.pop()
-        if cut[w, h] > 0:
-            pieces += [(cut[w, h], h), (w - cut[w, h], h)]
-        elif cut[w, h] < 0:
-            pieces += [(w, -cut[w, h]), (w, h + cut[w, h])]
-        elif pane[w, h] >= 0:
-            counts[pane[w, h]] += 1
-    return value, counts
+@workload(lambda r, s: delivery_district(r, s(250, 3, least=7), s(700, 3, least=13)))
+def vehicle_route_pricing(distance, demand, prices, capacity):
+    """Christofides, Mingozzi and Toth's q-routes, which never turn straight back.
+
+    For each last customer: the least reduced cost of a route, its load, and the customer before.
+    """
+    n = len(demand)
+    customers = np.arange(n)
+    arrive = distance[1:, 1:].T - prices[:, None]
+    np.fill_diagonal(arrive, np.inf)
+    best, second = np.full((2, capacity + 1, n), np.inf)
+    before = np.full((capacity + 1, n), -1)
+    best[demand, customers] = distance[0, 1:] - prices
+    for load in range(demand.min() + 1, capacity + 1):
+        j = np.flatnonzero(demand < load)
+        earlier, each = load - demand[j], np.arange(len(j))
+        options = np.where(before[earlier] == j[:, None], second[earlier], best[earlier]) + arrive[j]
+        i = options.argmin(axis=1)
+        best[load, j], before[load, j] = options[each, i], i
+        options[each, i] = np.inf
+        second[load, j] = options.min(axis=1)
+    loads = best.argmin(axis=0)
+    return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]
 
 
-def latency_log(rng, n, queries):
-    """Response times; and ranges of them, each with the rank that is wanted from it."""
-    times = np.minimum(rng.lognormal(8, 1, n), 2**16 - 1).astype(np.uint16)
-    lo, last = np.sort(rng.integers(0, n, (2, queries)), axis=0)
-    return times, lo, last + 1, ((last - lo) * rng.choice([0.5, 0.9, 0.99], queries)).astype(int)
+MODULUS, DEGREE = 12289, 512
+ROOTS = np.array([pow(10302, int(f"{k:09b}"[::-1], 2), MODULUS) for k in range(DEGREE)], np.int32)
 
 
-def ones_before(words, totals, position):
-    word, offset = position >> 6, (position & 63).astype(np.uint64)
-    return totals[word] + np.bitwise_count(words[word] & ((np.uint64(1) << offset) - 1))
+def sealed_letters(rng, count):
+    """A transformed public key, messages of 32 bytes, and the random bytes for each one's three noise polynomials."""
+    key = rng.integers(0, MODULUS, (2, DEGREE), np.uint16)
+    return key, rng.integers(0, 256, (count, 32), np.uint8), rng.integers(0, 256, (count, 3, 2, DEGREE), np.uint8)
 
 
-@workload(lambda r, s: latency_log(r, s(300_000, least=71), s(100_000, least=9)))
-def wavelet_matrix_quantiles(values, lo, hi, rank):
-    """An index of bit planes finds the value of a given rank in each range, and how often it occurs there."""
-    planes = []
-    for level in range(15, -1, -1):
-        bits = (values >> level & 1).astype(bool)
-        words = np.packbits(np.pad(bits, (0, 64 - len(bits) % 64)), bitorder="little").view(np.uint64)
-        counts = np.bitwise_count(words).astype(int)
-        planes.append((words, np.cumsum(counts) - counts, len(bits) - counts.sum()))
-        values = np.concatenate([values[~bits], values[bits]])
-    found = np.zeros(len(rank), np.uint16)
-    for words, totals, zeros in planes:
-        ones_lo, ones_hi = ones_before(words, totals, lo), ones_before(words, totals, hi)
-        clear = (hi - lo) - (ones_hi - ones_lo)
-        high = rank >= clear
-        found = found << 1 | high
-        rank = rank - high * clear
-        lo, hi = np.where(high, zeros + ones_lo, lo - ones_lo), np.where(high, zeros + ones_hi, hi - ones_hi)
-    return found, hi - lo
+def number_transform(a):
+    """The values of polynomials at the roots of `x**DEGREE + 1`, in bit-reversed order."""
+    a, blocks = a.copy(), 1
+    while blocks < DEGREE:
+        pairs = a.reshape(len(a), blocks, 2, -1)
+        low, high = pairs[:, :, 0], pairs[:, :, 1] * ROOTS[blocks : 2 * blocks, None] % MODULUS
+        pairs[:, :, 0], pairs[:, :, 1] = (low + high) % MODULUS, (low - high) % MODULUS
+        blocks *= 2
+    return a
+
+
+def inverse_number_transform(a):
+    a, blocks = a.copy(), DEGREE // 2
+    while blocks:
+        pairs = a.reshape(len(a), blocks, 2, -1)
+        low, high, roots = pairs[:, :, 0], pairs[:, :, 1], ROOTS[blocks : 2 * blocks][::-1, None]
+        pairs[:, :, 0], pairs[:, :, 1] = (low + high) % MODULUS, (high - low) * roots % MODULUS
+        blocks //= 2
+    return a * pow(DEGREE, -1, MODULUS) % MODULUS
+
+
+@workload(lambda r, s: sealed_letters(r, s(1000)))
+def lattice_encryption(key, messages, coins):
+    """Ring learning with errors, after NewHope: a transformed mask, and the message under it at four bits a term."""
+    ones = np.bitwise_count(coins).astype(np.int32)
+    noise = (ones[:, :, 0] - ones[:, :, 1]) % MODULUS
+    secret = number_transform(noise[:, 0])
+    mask = (key[0] * secret + number_transform(noise[:, 1])) % MODULUS
+    bits = np.tile(np.unpackbits(messages, axis=1, bitorder="little"), 2).astype(np.int32)
+    hidden = (inverse_number_transform(key[1] * secret % MODULUS) + noise[:, 2] + bits * (MODULUS // 2)) % MODULUS
+    rounded = ((hidden << 4) + MODULUS // 2) // MODULUS & 15
+    return mask.astype(np.uint16), (rounded[:, ::2] | rounded[:, 1::2] << 4).astype(np.uint8)

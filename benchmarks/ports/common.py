@@ -11,6 +11,7 @@ serial = njit(fastmath=SAFE, error_model="numpy")
 threaded = njit(fastmath=SAFE, error_model="numpy", parallel=True)
 inlined = njit(fastmath=SAFE, error_model="numpy", inline="always")
 finite = njit(fastmath=FINITE, error_model="numpy")
+unlocked = njit(fastmath=FINITE, error_model="numpy", nogil=True)
 exact = njit(error_model="numpy")
 # For routines that allocate nothing and are called often: their views need no counting of references.
 leaf = njit(fastmath=FINITE, error_model="numpy", _nrt=False)
@@ -110,6 +111,8 @@ def horner(series, x):
     return total
 
 
+SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, -1, -1))
+COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(9, -1, -1))
 EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 
 

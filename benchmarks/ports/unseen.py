@@ -1,839 +1,935 @@
 """Ports of the programs in `benchmarks.unseen`."""
 
+import importlib
 import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from benchmarks.ports.common import f32, finite, i32, i64, inlined, serial, share, threaded, u64
+from benchmarks.ports.common import (
+    COSINE_SERIES,
+    SAFE,
+    SINE_SERIES,
+    aligned_empty,
+    aligned_zeros,
+    decay,
+    dot,
+    exp_fraction,
+    f32,
+    finite,
+    greatest_size,
+    horner,
+    i64,
+    inlined,
+    leaf,
+    serial,
+    share,
+    threaded,
+    u64,
+    unlocked,
+    unrolled,
+)
+from benchmarks.unseen import DEGREE, MODULUS, ROOTS
 
-ordered = njit(fastmath={"contract"}, error_model="numpy")
-u32 = np.uint32
-
-
-@finite
-def substitute_block(T, spectrum, X, lo, hi, first, last, squares, re, im):
-    """Finish rows `lo:hi` of the eigenvectors `first:last`. `X` holds what the rows below add to them."""
-    width = last - first
-    real, imag, total = spectrum[0, first:last], spectrum[1, first:last], squares[first:last]
-    for i in range(hi - 1, lo - 1, -1):
-        a, b, row = re[i - lo], im[i - lo], X[i, first:last].view(np.float64)
-        for j in range(width):
-            a[j], b[j] = row[2 * j], row[2 * j + 1]
-        for k in range(i + 1, hi - 1, 2):
-            s, t, k0, k1 = T[i, k], T[i, k + 1], u64(k - lo), u64(k - lo + 1)
-            for j in range(width):
-                p, q, r, z = re[k0, j], im[k0, j], re[k1, j], im[k1, j]
-                a[j] += s.real * p - s.imag * q + t.real * r - t.imag * z
-                b[j] += s.real * q + s.imag * p + t.real * z + t.imag * r
-        if (hi - i - 1) % 2:
-            s, k0 = T[i, hi - 1], u64(hi - 1 - lo)
-            for j in range(width):
-                p, q = re[k0, j], im[k0, j]
-                a[j] += s.real * p - s.imag * q
-                b[j] += s.real * q + s.imag * p
-        own = T[i, i]
-        for j in range(width):
-            p, q = real[j] - own.real, imag[j] - own.imag
-            scale = 1 / (p * p + q * q + 1e-300)
-            a[j], b[j] = (a[j] * p + b[j] * q) * scale, (b[j] * p - a[j] * q) * scale
-        if i >= first:
-            a[i - first] = 1
-        for j in range(width):
-            row[2 * j], row[2 * j + 1] = a[j], b[j]
-        for j in range(width):
-            total[j] += a[j] * a[j] + b[j] * b[j]
-
-
-def triangular_eigenvectors(T, block=32, panel=64):
-    n = len(T)
-    X, squares, spectrum = np.zeros((n, n), complex), np.zeros(n), np.array([np.diag(T).real, np.diag(T).imag])
-    re, im = np.empty((block, panel)), np.empty((block, panel))
-    for first in range(0, n, panel):
-        last = min(first + panel, n)
-        for hi in range(last, 0, -block):
-            lo = max(hi - block, 0)
-            if hi < last:
-                np.matmul(T[lo:hi, hi:last], X[hi:last, first:last], out=X[lo:hi, first:last])
-            substitute_block(T, spectrum, X, lo, hi, first, last, squares, re, im)
-    return X, np.sqrt(squares)
-
-
-def eigenvalue_sensitivity(T, Q, panel=128):
-    vectors, left_lengths = triangular_eigenvectors(np.ascontiguousarray(T[::-1, ::-1].T))
-    right, lengths = triangular_eigenvectors(T)
-    for first in range(0, len(T), panel):
-        last = first + panel
-        part = right[:last, first:last]
-        part.view(float)[:] *= np.repeat(1 / lengths[first:last], 2)
-        np.matmul(Q[:, :last], part, out=vectors[:, first:last])
-    return vectors, lengths * left_lengths[::-1]
-
-
-@finite
-def bellman_rows(later, now, m, discomfort, lo, hi, dt, noise, aversion, congestion):
-    ny, nx = m.shape
-    for y in range(lo, hi):
-        i, north, south = u64(y), u64(max(y - 1, 0)), u64(min(y + 1, ny - 1))
-        for j in range(nx):
-            c = later[i, j + 1]
-            a, b, d, e = c - later[north, j + 1], c - later[south, j + 1], c - later[i, j], c - later[i, j + 2]
-            falls = a + b + d + e
-            a, b, d, e = max(a, 0.0), max(b, 0.0), max(d, 0.0), max(e, 0.0)
-            hamiltonian = 0.5 * (a * a + b * b + d * d + e * e) / (1 + congestion * m[i, j])
-            now[i, j + 1] = c + dt * (discomfort[i, j] + aversion * m[i, j] - hamiltonian - noise * falls)
-        now[i, 0], now[i, nx + 1] = now[i, 1], now[i, nx]
+u8, u32 = np.uint8, np.uint32
+ordered = njit(fastmath={"contract"}, error_model="numpy", _nrt=False)  # For rows too short for vector gathers.
+unbounded = njit(fastmath=SAFE, error_model="numpy", _nrt=False)
 
 
 @inlined
-def inflow(rise, theirs, own):
-    return rise * (theirs if rise > 0 else own)
+def rotation(a, b):
+    r = math.sqrt(a * a + b * b)
+    return (a / r, b / r, r) if r > 0 else (1.0, 0.0, 0.0)
 
 
-@finite
-def planck_rows(u, reply, moving, new_reply, new_moving, m, new_m, lo, hi, dt, noise, congestion, weight):
-    """One step forwards. `moving` is the density times the mobility and `dt`. Returns the squared change."""
-    (ny, nx), change = m.shape, 0.0
-    for y in range(lo, hi):
-        i, north, south = u64(y), u64(max(y - 1, 0)), u64(min(y + 1, ny - 1))
-        for j in range(nx):
-            c, own, here = u[i, j + 1], moving[i, j + 1], reply[i, j + 1]
-            total = here + dt * noise * (
-                reply[north, j + 1] + reply[south, j + 1] + reply[i, j] + reply[i, j + 2] - 4 * here
-            )
-            total += inflow(u[north, j + 1] - c, moving[north, j + 1], own)
-            total += inflow(u[south, j + 1] - c, moving[south, j + 1], own)
-            total += inflow(u[i, j] - c, moving[i, j], own) + inflow(u[i, j + 2] - c, moving[i, j + 2], own)
-            new_reply[i, j + 1] = total
-        for j in range(nx):
-            new_moving[i, j + 1] = dt * new_reply[i, j + 1] / (1 + congestion * m[i, j])
-            change += (new_reply[i, j + 1] - m[i, j]) ** 2
-        if weight == 1:
-            for j in range(nx):
-                new_m[i, j] = new_reply[i, j + 1]
+@leaf
+def rotate_pair(M, k, lo, c, s):
+    upper, lower = M[k, lo:], M[k + 1, lo:]
+    for j in range(len(upper)):
+        a, b = upper[j], lower[j]
+        upper[j], lower[j] = c * a + s * b, c * b - s * a
+
+
+@leaf
+def rotate_four(M, k, way, lo, turns):
+    """Four rotations in one pass, upwards or downwards from row `k`."""
+    p, q, r, s, t = M[k, lo:], M[k + way, lo:], M[k + 2 * way, lo:], M[k + 3 * way, lo:], M[k + 4 * way, lo:]
+    at = k if way > 0 else k - 1
+    c0, c1, c2, c3 = turns[0, at], turns[0, at + way], turns[0, at + 2 * way], turns[0, at + 3 * way]
+    s0, s1 = way * turns[1, at], way * turns[1, at + way]
+    s2, s3 = way * turns[1, at + 2 * way], way * turns[1, at + 3 * way]
+    for j in range(len(p)):
+        a, b, c, d, e = p[j], q[j], r[j], s[j], t[j]
+        p[j], b = c0 * a + s0 * b, c0 * b - s0 * a
+        q[j], c = c1 * b + s1 * c, c1 * c - s1 * b
+        r[j], d = c2 * c + s2 * d, c2 * d - s2 * c
+        s[j], t[j] = c3 * d + s3 * e, c3 * e - s3 * d
+
+
+@leaf
+def rotate_upwards(M, turns, triangular):
+    k = len(M) - 1
+    while k >= 4:
+        rotate_four(M, k, -1, (k - 4) // 32 * 32 * triangular, turns)
+        k -= 4
+    for i in range(k - 1, -1, -1):
+        rotate_pair(M, i, 0, turns[0, i], turns[1, i])
+
+
+@leaf
+def rotate_downwards(M, turns):
+    whole = (len(M) - 1) // 4 * 4
+    for k in range(0, whole, 4):
+        rotate_four(M, k, 1, 0, turns)
+    for k in range(whole, len(M) - 1):
+        rotate_pair(M, k, 0, turns[0, k], turns[1, k])
+
+
+@leaf
+def multiply_rows(M, x, out):
+    n = len(M)
+    for i in range(0, n, 4):
+        j, k, m = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
+        p, q, r, s = M[i], M[j], M[k], M[m]
+        a = b = c = d = 0.0
+        for t in range(len(x)):
+            a, b, c, d = a + p[t] * x[t], b + q[t] * x[t], c + r[t] * x[t], d + s[t] * x[t]
+        out[i], out[j], out[k], out[m] = a, b, c, d
+
+
+@leaf
+def scattering_residual(kernel, h, albedo, f):
+    multiply_rows(kernel, h, f)
+    for i in range(len(kernel)):
+        f[i] = h[i] - 1 / (1 - albedo * f[i])
+
+
+@leaf
+def update_triangle(R, up, down, weight, step):
+    rotate_upwards(R, up, 1)
+    for j in range(len(step)):
+        R[0, j] += weight * step[j]
+    for k in range(len(R) - 1):
+        down[0, k], down[1, k], _ = rotation(R[k, k], R[k + 1, k])
+        rotate_pair(R, k, k // 32 * 32, down[0, k], down[1, k])
+        R[k + 1, k] = 0
+
+
+@threaded
+def update_factors(Qt, R, up, down, weight, step):
+    for task in prange(2):
+        if task:
+            rotate_upwards(Qt, up, 0)
         else:
-            for j in range(nx):
-                new_m[i, j] += weight * (new_reply[i, j + 1] - new_m[i, j])
-        new_reply[i, 0], new_reply[i, nx + 1] = new_reply[i, 1], new_reply[i, nx]
-    return change
-
-
-@threaded
-def fictitious_play(crowd, discomfort, m, u, first_reply, first_moving, rounds, dt, noise, aversion, congestion, parts):
-    steps, (ny, padded), changes = len(m) - 1, first_reply.shape, np.empty(rounds)
-    reply, moving = np.empty((2, ny, padded)), np.zeros((2, ny, padded))
-    for k in range(rounds):
-        for t in range(steps - 1, -1, -1):
-            guess, later, now = m[t] if k > 0 and t > 0 else crowd, u[t + 1], u[t]
-            for part in prange(parts):
-                lo, hi = share(part, parts, ny)
-                bellman_rows(later, now, guess, discomfort, lo, hi, dt, noise, aversion, congestion)
-        change, weight = 0.0, 1 / (k + 1)
-        for t in range(steps):
-            guess, cost, new_m = m[t + 1] if k else crowd, u[t + 1], m[t + 1]
-            a, b = (reply[t % 2], moving[t % 2]) if t else (first_reply, first_moving)
-            c, d = reply[1 - t % 2], moving[1 - t % 2]
-            for part in prange(parts):
-                lo, hi = share(part, parts, ny)
-                change += planck_rows(cost, a, b, c, d, guess, new_m, lo, hi, dt, noise, congestion, weight)
-        changes[k] = math.sqrt(change / m.size)
-    return changes
-
-
-def mean_field_crowd(crowd, discomfort, final_cost, steps, rounds=4, dt=0.2, noise=0.3, aversion=0.2, congestion=1.5):
-    ny, nx = crowd.shape
-    columns = np.clip(np.arange(-1, nx + 1), 0, nx - 1)
-    m, u, reply = np.empty((steps + 1, ny, nx)), np.empty((steps + 1, ny, nx + 2)), crowd.take(columns, axis=1)
-    u[-1], moving = final_cost.take(columns, axis=1), dt * reply / (1 + congestion * reply)
-    constants = dt, noise, aversion, congestion, get_num_threads()
-    changes = fictitious_play(crowd, discomfort, m, u, reply, moving, rounds, *constants)
-    return u[0, :, 1:-1].copy(), m[-1].copy(), changes
-
-
-@finite
-def close_ring(q, nz, row):
-    """Fill a ring's ghosts: periodic in azimuth, and extrapolated in height so that centred differences hold."""
-    for z in range(1, nz + 1):
-        at = u64(z * row)
-        q[at], q[at + u64(row - 1)] = q[at + u64(row - 2)], q[at + u64(1)]
-    one, top = u64(row), u64(nz * row)
-    for j in range(one):
-        q[j] = 2 * q[j + one] - q[j + one + one]
-    for j in range(one):
-        q[top + one + j] = 2 * q[top + j] - q[top + j - one]
-
-
-@inlined
-def ring_tendency(q, inner, outer, flux, j, row, U, V, w, by_dr, by_arc, by_dz, spread):
-    k = u64(j + row)
-    c, before, after, behind, ahead = q[k], inner[k], outer[k], q[u64(j + row - 1)], q[u64(j + row + 1)]
-    radial, around = U * (c - before if U > 0 else after - c), V * (c - behind if V > 0 else ahead - c)
-    smoothing = (before - 2 * c + after) * (spread * by_dr**2) + (behind - 2 * c + ahead) * (spread * by_arc**2)
-    vertical = flux[k] - flux[j] - 0.5 * w * (q[u64(j + 2 * row)] - q[j])
-    return vertical * by_dz + smoothing - radial * by_dr - around * by_arc
-
-
-@finite
-def radial_step(U, V, w, inner, outer, flux, out, row, by_r, by_dr, by_arc, by_dz, dt, f, force, spread):
-    for j in range(len(out)):
-        k = u64(j + row)
-        a, b = U[k], V[k]
-        rate = ring_tendency(U, inner, outer, flux, j, row, a, b, w[k], by_dr, by_arc, by_dz, spread)
-        out[j] = a + dt * (rate + (f + b * by_r) * b - force)
-
-
-@finite
-def tangential_step(U, V, w, inner, outer, flux, out, row, by_r, by_dr, by_arc, by_dz, dt, f, spread):
-    for j in range(len(out)):
-        k = u64(j + row)
-        a, b = U[k], V[k]
-        rate = ring_tendency(V, inner, outer, flux, j, row, a, b, w[k], by_dr, by_arc, by_dz, spread)
-        out[j] = b + dt * (rate - (f + b * by_r) * a)
-
-
-@finite
-def advance_ring(u, v, new_u, new_v, w, work, i, r, balanced, roughness, drift, mixing, nz, dz, dt, f, spread):
-    na = len(roughness)
-    row, end, one = u64(na + 2), u64((nz + 1) * (na + 2)), u64(1)
-    by_dr, by_dz, by_r, by_arc = 1 / (r[1] - r[0]), 1 / dz, 1 / r[i], na / (2 * math.pi * r[i])
-    U, V, inner_u, outer_u, inner_v, outer_v = u[i], v[i], u[i - 1], u[i + 1], v[i - 1], v[i + 1]
-    flux_u, flux_v, divergence, next_u, next_v = work[0], work[1], work[2], new_u[i], new_v[i]
-    outward, inward = 0.25 * dz * r[i + 1] * by_dr * by_r, 0.25 * dz * r[i - 1] * by_dr * by_r
-    for k in range(row, end):
-        divergence[k] = outward * outer_u[k] - inward * inner_u[k] + 0.25 * dz * by_arc * (V[k + one] - V[k - one])
-    for lo in range(0, end - row, row):
-        below = u64(lo)
-        for j in range(row):
-            w[below + row + j] = w[below + j] - divergence[below + j] - divergence[below + row + j]
-    for k in range(row, end - row):
-        a, b = U[k + row] - U[k], V[k + row] - V[k]
-        K = by_dz + mixing[k] * math.sqrt(a * a + b * b)
-        flux_u[k], flux_v[k] = K * a, K * b
-    for j in range(u64(na)):
-        a, b = U[row + one + j] + drift[0, j], V[row + one + j] + drift[1, j]
-        speed = math.sqrt(a * a + b * b)
-        drag = roughness[j] * min(0.7e-3 + 6.5e-5 * speed, 2.4e-3) * speed
-        flux_u[j + one], flux_v[j + one] = drag * a, drag * b
-    force = balanced * (balanced * by_r + f)
-    radial_step(
-        U, V, w, inner_u, outer_u, flux_u, next_u[row:end], na + 2, by_r, by_dr, by_arc, by_dz, dt, f, force, spread
-    )
-    tangential_step(
-        U, V, w, inner_v, outer_v, flux_v, next_v[row:end], na + 2, by_r, by_dr, by_arc, by_dz, dt, f, spread
-    )
-    close_ring(next_u, nz, na + 2)
-    close_ring(next_v, nz, na + 2)
+            update_triangle(R, up, down, weight, step)
 
 
 @serial
-def load_ring(field, i, q):
-    nz, _, na = field.shape
-    for z in range(nz):
-        at = u64((z + 1) * (na + 2) + 1)
-        for j in range(u64(na)):
-            q[at + j] = field[z, u64(i), j]
-    close_ring(q, nz, na + 2)
-
-
-@serial
-def store_ring(field, i, q):
-    nz, _, na = field.shape
-    for z in range(nz):
-        at = u64((z + 1) * (na + 2) + 1)
-        for j in range(u64(na)):
-            field[z, u64(i), j] = q[at + j]
-
-
-@threaded
-def spin_down(u, v, updraught, rings, work, balanced, r, roughness, drift, mixing, steps, dz, dt, f, spread):
-    (nz, nr, _), parts = u.shape, len(work)
-    a, b, c, d = rings[0], rings[1], rings[2], rings[3]
-    for i in prange(nr):
-        load_ring(u, i, a[i])
-        load_ring(v, i, b[i])
-        if i == 0 or i == nr - 1:
-            load_ring(u, i, c[i])
-            load_ring(v, i, d[i])
-    for step in range(steps):
-        a, b, c, d = rings[step % 2 * 2], rings[step % 2 * 2 + 1], rings[2 - step % 2 * 2], rings[3 - step % 2 * 2]
-        for part in prange(parts):
-            lo, hi = share(part, parts, nr - 2)
-            own, w = work[part], work[part, 3]
-            for i in range(lo + 1, hi + 1):
-                advance_ring(a, b, c, d, w, own, i, r, balanced[i], roughness[i], drift, mixing, nz, dz, dt, f, spread)
-                if step == steps - 1:
-                    store_ring(u, i, c[i])
-                    store_ring(v, i, d[i])
-                    store_ring(updraught, i - 1, w)
-
-
-def hurricane_boundary_layer(u, v, balanced, r, roughness, steps, dz=100.0, dt=4.0, f=5e-5, motion=5.0, spread=4e3):
-    nz, nr, na = u.shape
-    azimuth, size = 2 * np.pi / na * np.arange(na), (nz + 2) * (na + 2)
-    drift = motion * np.array([np.cos(azimuth), -np.sin(azimuth)])
-    length = 0.4 * dz * np.arange(nz)
-    mixing = np.repeat((length / (1 + length / 80) / dz) ** 2, na + 2)
-    w, rings, work = np.empty((nz, nr - 2, na)), np.empty((4, nr, size)), np.zeros((get_num_threads(), 4, size))
-    spin_down(u, v, w, rings, work, balanced, r, roughness, drift, mixing, steps, dz, dt, f, spread)
-    return w
-
-
-@finite
-def swim(cells, i, start, out, dt, dipole, core):
-    """Move cell `i` on from `start`, at the rates that hold in `cells`."""
-    x, y, z, p, q, r = cells[0, i], cells[1, i], cells[2, i], cells[3, i], cells[4, i], cells[5, i]
-    ux = uy = uz = tx = ty = tz = 0.0
-    for j in range(cells.shape[1]):
-        dx, dy, dz, a, b, c = x - cells[0, j], y - cells[1, j], z - cells[2, j], cells[3, j], cells[4, j], cells[5, j]
-        inverse = 1 / math.sqrt(core * core + dx * dx + dy * dy + dz * dz)
-        inverse2 = inverse * inverse
-        theirs, own, inverse3 = dx * a + dy * b + dz * c, dx * p + dy * q + dz * r, inverse2 * inverse
-        alignment = theirs * theirs * inverse2
-        flow = (3 * alignment - 1) * inverse3
-        strain = (theirs * (6 * p * a + 6 * q * b + 6 * r * c) + (3 - 15 * alignment) * own) * inverse3 * inverse2
-        ux, uy, uz = ux + flow * dx, uy + flow * dy, uz + flow * dz
-        tx, ty, tz = tx + strain * dx, ty + strain * dy, tz + strain * dz
-    along = tx * p + ty * q + tz * r
-    moves = p + dipole * ux, q + dipole * uy, r + dipole * uz
-    turns = tx - along * p, ty - along * q, tz - along * r
-    for k in range(3):
-        out[k, i], out[k + 3, i] = start[k, i] + dt * moves[k], start[k + 3, i] + dt * dipole * turns[k]
-
-
-@threaded
-def swim_all(cells, n, start, out, dt, dipole, core):
-    for i in prange(n):
-        swim(cells, i, start, out, dt, dipole, core)
-
-
-@serial
-def pusher_suspension(x, p, steps, dt=0.05, dipole=0.3, core=0.7):
-    n, order = len(x), np.empty((steps, 2))
-    cells = np.zeros((6, (n + 15) // 16 * 16))
-    cells[0, n:] = 1e20  # Cells too far away to matter fill the last vector.
-    cells[:3, :n], cells[3:, :n] = x.T, p.T
-    middle = cells.copy()
-    for step in range(steps):
-        swim_all(cells, n, cells, middle, 0.5 * dt, dipole, core)
-        swim_all(middle, n, cells, cells, dt, dipole, core)
-        for i in range(n):
-            scale = 1 / math.sqrt(cells[3, i] ** 2 + cells[4, i] ** 2 + cells[5, i] ** 2)
-            for k in range(3, 6):
-                cells[k, i] *= scale
-        polar = nematic = 0.0
-        for a in range(3, 6):
-            polar += (cells[a].sum() / n) ** 2
-            for b in range(3, 6):
-                total = 0.0
-                for i in range(n):
-                    total += cells[a, i] * cells[b, i]
-                nematic += (1.5 * total / n - 0.5 * (a == b)) ** 2
-        order[step, 0], order[step, 1] = math.sqrt(polar), math.sqrt(nematic / 1.5)
-    x[:], p[:] = cells[:3, :n].T, cells[3:, :n].T
-    return order
-
-
-@finite
-def demodulate(echo, real_taps, imag_taps, phases, re, im):
-    """Taps that hold the carrier leave a phase at each depth, which is the same in every pulse and so cancels."""
-    a, b, c, d = phases[0], phases[1], phases[2], phases[3]
-    for j in range(len(echo) // 4):
-        a[j], b[j], c[j], d[j] = echo[4 * j], echo[4 * j + 1], echo[4 * j + 2], echo[4 * j + 3]
-    for j in range(len(re)):
-        p = q = 0.0
-        for k in range(6):
-            e, f, g, h = a[j + k], b[j + k], c[j + k], d[j + k]
-            p += e * real_taps[4 * k] + f * real_taps[4 * k + 1] + g * real_taps[4 * k + 2] + h * real_taps[4 * k + 3]
-            q += e * imag_taps[4 * k] + f * imag_taps[4 * k + 1] + g * imag_taps[4 * k + 2] + h * imag_taps[4 * k + 3]
-        re[j], im[j] = p, q
-
-
-@finite
-def clutter_weights(signal, slow, out):
-    for j in range(len(out)):
-        total = 0.0
-        for k in range(12):
-            total += slow[k] * signal[k, j]
-        out[j] = total
-
-
-@finite
-def wall_filter(signal, slow, clutter):
-    for p in range(3):
-        clutter_weights(signal, slow[p], clutter[p])
-    for k in range(12):
-        a, b, c = slow[0, k], slow[1, k], slow[2, k]
-        for j in range(signal.shape[1]):
-            signal[k, j] -= a * clutter[0, j] + b * clutter[1, j] + c * clutter[2, j]
-
-
-@finite
-def autocorrelate(re, im, sums, power, real, imag, spread):
-    for j in range(re.shape[1]):
-        a, b = re[0, j], im[0, j]
-        total, p, q = a * a + b * b, 0.0, 0.0
-        for k in range(1, 12):
-            c, d = re[k, j], im[k, j]
-            total, p, q = total + c * c + d * d, p + c * a + d * b, q + d * a - c * b
-            a, b = c, d
-        sums[0, j], sums[1, j], sums[2, j] = total / 60, p / 55, q / 55
-    for k, out in enumerate((power, real, imag)):
-        for j in range(len(out)):
-            out[j] = sums[k, j] + sums[k, j + 1] + sums[k, j + 2] + sums[k, j + 3] + sums[k, j + 4]
-    for j in range(len(spread)):
-        spread[j] = 2 * (1.1 - math.sqrt(real[j] ** 2 + imag[j] ** 2) / power[j])
-
-
-@threaded
-def doppler_lines(rf, real_taps, imag_taps, slow, power, real, imag, spread, parts):
-    lines, pulses, samples = rf.shape
-    depths = power.shape[1] + 4
-    for part in prange(parts):
-        re, im = np.empty((pulses, depths)), np.empty((pulses, depths))
-        phases, sums = np.empty((4, samples // 4)), np.empty((3, depths))
-        lo, hi = share(part, parts, lines)
-        for i in range(lo, hi):
-            for k in range(pulses):
-                demodulate(rf[i, k], real_taps, imag_taps, phases, re[k], im[k])
-            wall_filter(re, slow, sums)
-            wall_filter(im, slow, sums)
-            autocorrelate(re, im, sums, power[i], real[i], imag[i], spread[i])
-
-
-def colour_doppler(rf, carrier=0.23, decimation=4, length=24, degree=2, gate=5, nyquist=0.6):
-    lines, pulses, samples = rf.shape
-    if (pulses, decimation, length, degree, gate) != (12, 4, 24, 2, 5):
-        raise ValueError("expected twelve pulses and the usual filters")
-    taps = np.hamming(length) * np.sinc((np.arange(length) - (length - 1) / 2) / (2 * decimation))
-    taps = taps / taps.sum() * np.exp(-2j * np.pi * carrier * np.arange(length))
-    slow = np.linalg.qr(np.vander(np.linspace(-1, 1, pulses), degree + 1))[0].T.copy()
-    power, real, imag, spread = np.empty((4, lines, (samples - length) // decimation + 2 - gate))
-    doppler_lines(
-        rf, tuple(taps.real.tolist()), tuple(taps.imag.tolist()), slow, power, real, imag, spread, get_num_threads()
+def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
+    n = len(mu)
+    wide = (n + 31) // 32 * 32
+    kernel, Qt, R = aligned_empty((n, wide)), aligned_empty((n, wide)), aligned_empty((n, wide))
+    for i in range(n):
+        Qt[i], R[i], kernel[i, n:] = 0, 0, 0
+        Qt[i, i] = R[i, i] = 1
+        for j in range(n):
+            kernel[i, j] = 0.5 * mu[i] * weights[j] / (mu[i] + mu[j])
+    h, f, w, step, up, down = (
+        np.ones(wide),
+        np.zeros(wide),
+        np.empty(n),
+        np.zeros(wide),
+        np.empty((2, n)),
+        np.empty((2, n)),
     )
-    np.arctan2(imag, real, out=real)
-    np.log10(power, out=power)
-    real *= nyquist / np.pi
-    power *= 10
-    return real, spread, power
+    solutions = np.empty((len(albedos), n))
+    for m, albedo in enumerate(albedos):
+        scattering_residual(kernel, h, albedo, f)
+        while greatest_size(f) > tolerance:
+            multiply_rows(Qt, f, w)
+            step[:] = 0
+            for i in range(n - 1, -1, -1):
+                step[i] = -(w[i] + dot(R[i, i // 32 * 32 :], step[i // 32 * 32 :])) / R[i, i]
+                h[i] += step[i]
+            scattering_residual(kernel, h, albedo, f)
+            multiply_rows(Qt, f, w)
+            scale = 1 / dot(step, step)
+            carried = w[n - 1] * scale
+            for k in range(n - 2, -1, -1):
+                up[0, k], up[1, k], carried = rotation(w[k] * scale, carried)
+            update_factors(Qt, R, up, down, carried, step)
+            rotate_downwards(Qt, down)
+        solutions[m] = h[:n]
+    return solutions
 
 
-@finite
-def colour_steps(a, b, table, steps, out):
-    """The feedback between two runs of pixels. It depends only on the sum of their whole differences."""
-    for x in range(len(out)):
-        total = 0
-        for c in range(3):
-            total += abs(i32(i32(a[3 * x + c]) - i32(b[3 * x + c])))
-        steps[x] = total
-    for x in range(len(out)):
-        out[x] = table[steps[x]]
+@leaf
+def accelerate_rock(v, normal, other_normal, p, other_p, shear, other_shear, dt, biot):
+    for j in range(len(v)):
+        force = other_normal[j] - normal[j] - biot * (other_p[j] - p[j]) + other_shear[j] - shear[j]
+        v[j] = 0.98 * v[j] + dt * force
 
 
-@finite
-def square(row):
-    for x in range(len(row)):
-        row[x] *= row[x]
+@leaf
+def open_pores(permeability, sxx, syy, p, k, opening):
+    for j in range(len(k)):
+        k[j] = permeability[j] * decay(min(opening * (0.5 * (sxx[j] + syy[j]) + p[j]), 709.0))
 
 
-@ordered
-def blend_pixel(row, x, a, r, g, b):
-    """Only one multiply-add waits for the pixel before."""
-    i, j, k, keep = u64(3) * x, u64(3) * x + u64(1), u64(3) * x + u64(2), f32(1) - a
-    r, g, b = a * r + keep * row[i], a * g + keep * row[j], a * b + keep * row[k]
-    row[i], row[j], row[k] = r, g, b
-    return r, g, b
+@leaf
+def darcy_flux(k, other_k, p, other_p, q):
+    for j in range(len(q)):
+        q[j] = 2 * k[j] * other_k[j] * (p[j] - other_p[j]) / (k[j] + other_k[j])
 
 
-@ordered
-def smooth_two_rows(first, second, first_feedback, second_feedback):
-    """Two at once hide the latency of the recurrence."""
-    n = len(first_feedback)
-    r, g, b, s, h, c = first[0], first[1], first[2], second[0], second[1], second[2]
-    for x in range(n):
-        r, g, b = blend_pixel(first, u64(x + 1), first_feedback[x], r, g, b)
-        s, h, c = blend_pixel(second, u64(x + 1), second_feedback[x], s, h, c)
-    for back in range(n):
-        at = u64(n - 1 - back)
-        r, g, b = blend_pixel(first, at, first_feedback[at], r, g, b)
-        s, h, c = blend_pixel(second, at, second_feedback[at], s, h, c)
+@leaf
+def drive_row(i, p, permeability, rock, k, qx, qy, dt, biot, opening):
+    """The velocities and fluxes within row `i`, and between it and the row before. `k` has a row for each parity."""
+    nx, (vx, vy, sxx, syy, sxy) = p.shape[1], (rock[i, 0], rock[i, 1], rock[i, 2], rock[i, 3], rock[i, 4])
+    accelerate_rock(vx[1:nx], sxx, sxx[1:], p[i], p[i, 1:], sxy[1:], rock[i + 1, 4, 1:], dt, biot)
+    open_pores(permeability[i], sxx, syy, p[i], k[i & 1, :nx], opening)
+    darcy_flux(k[i & 1], k[i & 1, 1:], p[i], p[i, 1:], qx[1:nx])
+    if i:
+        accelerate_rock(vy[:nx], rock[i - 1, 3], syy, p[i - 1], p[i], sxy, sxy[1:], dt, biot)
+        darcy_flux(k[1 - (i & 1)], k[i & 1], p[i - 1], p[i], qy[:nx])
 
 
-@finite
-def blend_rows(base, y, other, down, link, lo, hi):
-    for x in range(u64(lo), u64(hi)):
-        a = down[u64(link), x]
-        for c in range(3):
-            at = u64(3) * x + u64(c)
-            base[u64(y), at] += a * (base[u64(other), at] - base[u64(y), at])
+@leaf
+def strain_row(i, p, source, rock, qx, entering, leaving, dt, lame, shear, biot):
+    u, v, below, xx, yy = rock[i, 0], rock[i, 1], rock[i + 1, 1], rock[i, 2], rock[i, 3]
+    for j in range(len(p)):
+        outflow = qx[j + 1] - qx[j] + leaving[j] - entering[j]
+        p[j] += dt * (source[j] - outflow - biot * (u[j + 1] - u[j] + below[j] - v[j]))
+    soft, stiff = dt * lame, dt * (lame + 2 * shear)
+    for j in range(len(p)):
+        exx, eyy = u[j + 1] - u[j], below[j] - v[j]
+        xx[j] += stiff * exx + soft * eyy
+        yy[j] += soft * exx + stiff * eyy
 
 
-@finite
-def to_unit(pixels, row):
-    for j in range(len(row)):
-        row[j] = f32(pixels[j]) * f32(1 / 255)
-
-
-@finite
-def raise_detail(pixels, row, boost, out):
-    for j in range(len(row)):
-        out[j] = min(max(row[j] + boost * (f32(pixels[j]) * f32(1 / 255) - row[j]), f32(0)), f32(1))
+@leaf
+def shear_row(i, nx, rock, rate):
+    xy, above, u, v = rock[i, 4], rock[i - 1, 0], rock[i, 0], rock[i, 1]
+    for j in range(nx - 1):
+        xy[j + 1] += rate * (u[j + 1] - above[j + 1] + v[j + 1] - v[j])
 
 
 @threaded
-def recursive_passes(photo, table, base, detail, across, down, passes, boost, parts):
-    height, width = len(photo), down.shape[1]
-    for k in range(passes):
+def inject(p, permeability, source, rock, k, qx, qy, seams, steps, dt, lame, shear, biot, opening):
+    """Each thread passes once a step over its band of rows. The seams between the bands go before and after."""
+    (ny, nx), parts = p.shape, len(k)
+    for _ in range(steps):
+        for band in range(parts):
+            i = band * ny // parts
+            if i:
+                open_pores(permeability[i - 1], rock[i - 1, 2], rock[i - 1, 3], p[i - 1], k[band, ~i & 1, :nx], opening)
+            drive_row(i, p, permeability, rock, k[band], qx[band, i & 1], seams[band], dt, biot, opening)
         for part in prange(parts):
-            first, last = share(part, parts, (height + 1) // 2)
-            steps = np.empty(width, np.uint16)
-            for pair in range(first, last):
-                for y in range(2 * pair, min(2 * pair + 2, height)):
-                    if k == 0:
-                        to_unit(photo[y], base[y])
-                        colour_steps(photo[y], photo[y, 3:], table, steps, across[y])
-                        colour_steps(photo[y], photo[min(y + 1, height - 1)], table, steps, down[y])
-                    else:  # Each pass halves sigma.
-                        square(across[y])
-                        square(down[y])
-                smooth_two_rows(base[2 * pair], base[2 * pair + 1], across[2 * pair], across[2 * pair + 1])
-        for part in prange(parts):
-            lo, hi = share(part, parts, width)
-            for y in range(1, height):
-                blend_rows(base, y, y - 1, down, y - 1, lo, hi)
-            for y in range(height - 1, -1, -1):
-                if y < height - 1:
-                    blend_rows(base, y, y + 1, down, y, lo, hi)
-                if k == passes - 1:
-                    raise_detail(photo[y, 3 * lo : 3 * hi], base[y, 3 * lo : 3 * hi], boost, detail[y, 3 * lo : 3 * hi])
-
-
-def domain_transform(photo, sigma_space=20.0, sigma_range=0.4, passes=3, boost=2.5):
-    height, width, channels = photo.shape
-    if channels != 3:
-        raise ValueError("expected three channels")
-    sigma = sigma_space * math.sqrt(3) * 2 ** (passes - 1) / math.sqrt(4**passes - 1)
-    table = np.exp(-math.sqrt(2) / sigma * (1 + sigma_space / sigma_range * np.arange(766) / 255)).astype(f32)
-    base, detail = np.empty((2, height + 1, 3 * width), f32)  # A spare row completes the last pair.
-    across, down = np.empty((height + 1, width - 1), f32), np.empty((height, width), f32)
-    base[-1] = across[-1] = 0
-    recursive_passes(
-        photo.reshape(height, -1), table, base, detail, across, down, passes, f32(boost), get_num_threads()
-    )
-    return base[:-1].reshape(photo.shape), detail[:-1].reshape(photo.shape)
-
-
-@finite
-def transpose_into(source, out):
-    rows, cols = source.shape
-    for lo in range(0, rows, 16):
-        for j in range(cols):
-            for i in range(u64(lo), u64(min(lo + 16, rows))):
-                out[j, i] = source[i, j]
-
-
-@finite
-def apply_gates(both, hidden):
-    width, n = len(hidden), both.shape[1]
-    margin = u64(hidden.shape[1] - n)
-    for c in range(width):
-        for t in range(u64(n)):
-            hidden[c, margin + t] = both[c, t] / (f32(1) + both[u64(width + c), t])
-
-
-@finite
-def lower_by_maximum(logits, taps):
-    for h in range(len(logits)):
-        head, top = logits[h], logits[h, 0].copy()
-        for k in range(1, len(taps)):
-            for t in range(len(top)):
-                top[t] = max(top[t], head[k, t])
-        for k in range(len(taps)):
-            for t in range(len(top)):
-                head[k, t] -= top[t]
-
-
-@finite
-def mix_tokens(kernels, hidden, mixed, tokens, taps):
-    """The length of the tuple `taps` fixes the span when this is compiled."""
-    (heads, _, n), span = kernels.shape, len(taps)
-    group, scale = len(hidden) // heads, np.empty(n, f32)
-    for h in range(heads):
-        head = kernels[h]
-        for t in range(n):
-            total = f32(0)
-            for k in range(len(taps)):
-                total += head[k, t]
-            scale[t] = f32(1) / total
-        for start in range(0, n, tokens):
-            for k in range(span - 1):
-                for t in range(min(span - 1 - k, tokens)):
-                    head[k, start + t] = 0
-        for c in range(h * group, (h + 1) * group, 2):
-            a, b = hidden[c, hidden.shape[1] - n - span + 1 :], hidden[c + 1, hidden.shape[1] - n - span + 1 :]
-            first, second = mixed[c], mixed[c + 1]
-            for t in range(n):
-                p = q = f32(0)
-                for k in range(len(taps)):
-                    p, q = p + head[k, t] * a[t + k], q + head[k, t] * b[t + k]
-                first[t], second[t] = p * scale[t], q * scale[t]
-
-
-@finite
-def add_and_normalise(x, update, gain, bias):
-    width, n = x.shape
-    mean, scale = np.zeros(n, f32), np.zeros(n, f32)
-    for c in range(width):
-        for t in range(n):
-            value = x[c, t] + update[c, t]
-            x[c, t] = value
-            mean[t] += value
-            scale[t] += value * value
-    for t in range(n):
-        mean[t] /= f32(width)
-        scale[t] = f32(1) / math.sqrt(scale[t] / f32(width) - mean[t] * mean[t] + f32(1e-5))
-    for c in range(width):
-        g, b = gain[c], bias[c]
-        for t in range(n):
-            x[c, t] = g * (x[c, t] - mean[t]) * scale[t] + b
-
-
-def dynamic_convolution(x, layers, block=800):
-    batch, tokens, width = x.shape
-    out, sentences, n = np.empty_like(x), max(block // tokens, 1), 0
-    margin, signs = max(layer[1].shape[2] for layer in layers), np.repeat(f32([1, -1]), width)
-    layers = [((project * signs).T, *rest) for project, *rest in layers]
-    for lo in range(0, batch, sentences):  # Tokens run along the rows, so that every loop vectorises.
-        part = x[lo : lo + sentences].reshape(-1, width)
-        if len(part) != n:
-            n = len(part)
-            state, both, hidden = (
-                np.empty((width, n), f32),
-                np.empty((2 * width, n), f32),
-                np.zeros((width, margin + n), f32),
-            )
-        transpose_into(part, state)
-        for project, predict, output, gain, bias in layers:
-            _, heads, span = predict.shape
-            np.matmul(project, state, out=both)
-            np.exp(both[width:], out=both[width:])
-            apply_gates(both, hidden)
-            kernels = (predict.reshape(width, -1).T @ hidden[:, margin:]).reshape(heads, span, n)
-            lower_by_maximum(kernels, (0,) * span)
-            mix_tokens(np.exp(kernels, out=kernels), hidden, both[:width], tokens, (0,) * span)
-            add_and_normalise(state, np.matmul(output.T, both[:width], out=both[width:]), gain, bias)
-        transpose_into(state, out[lo : lo + sentences].reshape(-1, width))
+            lo, hi = share(part, parts, ny)
+            for row in range(lo, hi):
+                entering = qy[part, row & 1] if row > lo else seams[part]
+                leaving = qy[part, ~row & 1] if row + 1 < hi else seams[i64(part) + 1]
+                if row + 1 < hi:
+                    drive_row(row + 1, p, permeability, rock, k[part], qx[part, ~row & 1], leaving, dt, biot, opening)
+                strain_row(row, p[row], source[row], rock, qx[part, row & 1], entering, leaving, dt, lame, shear, biot)
+                if row > lo:
+                    shear_row(row, nx, rock, dt * shear)
+        for band in range(1, parts):
+            shear_row(band * ny // parts, nx, rock, dt * shear)
+    out = np.empty((ny, nx))
+    for y in prange(ny):
+        sxx, syy, sxy, below = rock[y, 2], rock[y, 3], rock[y, 4], rock[y + 1, 4]
+        for j in range(nx):
+            centred = 0.25 * (sxy[j] + sxy[j + 1] + below[j] + below[j + 1])
+            out[y, j] = math.sqrt(0.25 * (sxx[j] - syy[j]) ** 2 + centred**2) + 0.25 * (sxx[j] + syy[j])
     return out
 
 
-@finite
-def selected_inversion(starts, rows, values):
-    """The rows of the inverse that are still needed lie in a dense window, each in a slot that it holds until then."""
-    n = len(starts) - 1
-    first_use = np.arange(n)
-    for j in range(n - 1, -1, -1):
-        for p in range(u64(starts[j]), u64(starts[j + 1])):
-            first_use[u64(rows[p])] = j
-    leaving, live, size = np.bincount(first_use, minlength=n), 0, 0
-    for j in range(n - 1, -1, -1):
-        size, live = max(size, live + 1), live + 1 - leaving[j]
-    size = (size + 31) // 32 * 32
-    window, total, free, spare = np.zeros((size, size + 8)), np.empty(size), np.arange(size), size
-    slot, places, weights = np.empty(n, u32), np.zeros(size + 4, u32), np.zeros(size + 4)
-    out, variances, scales = np.empty_like(values), np.empty(n), np.empty(n)
-    for j in range(n - 1, -1, -1):
-        lo, count, pivot = u64(starts[j] + 1), u64(starts[j + 1] - starts[j] - 1), 1 / values[starts[j]]
-        for a in range(count):
-            places[a], weights[a] = slot[u64(rows[lo + a])], -values[lo + a] * pivot
-        for a in range(4):
-            weights[count + u64(a)] = 0
-        spare -= 1
-        slot[j] = own = u32(free[spare])
-        for k in range(size):
-            total[k] = 0
-        for a in range(0, i64(count), 4):
-            p, q, r, s = places[a], places[a + 1], places[a + 2], places[a + 3]
-            b, c, d, e = weights[a], weights[a + 1], weights[a + 2], weights[a + 3]
-            for k in range(size):
-                total[k] += b * window[p, k] + c * window[q, k] + d * window[r, k] + e * window[s, k]
-        variance = pivot * pivot
-        for k in range(size):
-            window[own, k] = total[k]
-        for a in range(count):
-            value = total[places[a]]
-            window[places[a], own] = value
-            variance += weights[a] * value
-        window[own, own] = variances[j] = variance
-        scales[j] = scale = 1 / math.sqrt(variance)
-        out[starts[j]] = 1
-        for a in range(count):
-            i = u64(rows[lo + a])
-            out[lo + a] = total[places[a]] * scale * scales[i]
-            if first_use[i] == j:
-                free[spare], spare = places[a], spare + 1
-        if first_use[j] == j:
-            free[spare], spare = own, spare + 1
-    return out, variances
+def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shear=0.8, biot=0.7, opening=0.2):
+    parts, wide = min(get_num_threads(), len(p)), p.shape[1] // 8 * 8 + 8
+    rock = aligned_zeros((len(p) + 1, 5, wide))  # Each row holds two velocities and three stresses.
+    rock[:, 2], rock[:, 3] = -2, -3
+    (k, qx, qy), seams = aligned_zeros((3, parts, 2, wide)), aligned_zeros((parts + 1, wide))
+    return inject(p, permeability, source, rock, k, qx, qy, seams, steps, dt, lame, shear, biot, opening)
 
 
-ABSENT = -(2**30)
-
-
-@serial
-def best_cuts(strips, diagonals, d, lo, hi, best):
-    """For the rectangles `(d - k, k)` with `lo <= k <= hi`, the best cut of the first side. Four cuts go at once."""
-    for k in range(len(best)):
-        best[k] = ABSENT
-    for x in range(1, (d - lo) // 2 + 1, 4):
-        a, b, c, e = u64(x), u64(x + 1), u64(x + 2), u64(x + 3)
-        p, q, r, s = u64(d - x), u64(max(d - x - 1, 0)), u64(max(d - x - 2, 0)), u64(max(d - x - 3, 0))
-        for k in range(u64(lo), u64(lo + (min(hi, d - 2 * x) - lo + 16) // 16 * 16)):
-            one = max(i32(strips[a, k] + diagonals[p, k]), i32(strips[b, k] + diagonals[q, k]))
-            two = max(i32(strips[c, k] + diagonals[r, k]), i32(strips[e, k] + diagonals[s, k]))
-            best[k] = max(best[k], max(one, two))
-
-
-@serial
-def guillotine_cutting(sizes, prices, width, height, cut_cost=3):
-    """Fills in one antidiagonal at a time, and finds again only the cuts that the whole sheet needs."""
-    value = np.zeros((width + 1, height + 1), i64)
-    for k in range(len(sizes)):
-        w, h = sizes[k]
-        if w <= width and h <= height:
-            if prices[k] * (width * height) >= -ABSENT * w * h:
-                raise ValueError("expected values that fit 30 bits")
-            value[w, h] = max(value[w, h], prices[k])
-    whole = np.zeros(height + 1, i64)
-    for w in range(1, width + 1):
-        top = 0
-        for h in range(1, height + 1):
-            top = max(top, value[w, h])
-            value[w, h] = whole[h] = max(whole[h], top)
-    tall, wide, last = height + 17, width + 17, width + height
-    by_width, by_height = np.full((width + 4, tall), ABSENT, i32), np.full((height + 4, wide), ABSENT, i32)
-    along_height, along_width = np.full((last + 1, tall), ABSENT, i32), np.full((last + 1, wide), ABSENT, i32)
-    across, down = np.empty(tall, i32), np.empty(wide, i32)
-    for d in range(2, last + 1):
-        lo, hi = max(d - width, 1), min(d - 1, height)
-        best_cuts(by_width, along_height, d, lo, hi, across)
-        best_cuts(by_height, along_width, d, d - hi, d - lo, down)
-        for k in range(u64(lo), u64(hi + 1)):
-            j = u64(d) - k
-            value[j, k] = top = max(value[j, k], max(across[k], down[j]) - cut_cost)
-            by_width[j, k] = by_height[k, j] = along_height[u64(d), k] = along_width[u64(d), j] = top
-    counts, pieces = np.zeros(len(sizes), i64), [(width, height)]
-    while pieces:
-        w, h = pieces.pop()
-        pane, price = -1, 0
-        for k in range(len(sizes)):
-            if sizes[k, 0] <= w and sizes[k, 1] <= h and prices[k] > price:
-                pane, price = k, prices[k]
-        if price == value[w, h]:
-            if pane >= 0:
-                counts[pane] += 1
-            continue
-        x = y = 1
-        while 2 * x <= w and value[x, h] + value[w - x, h] - cut_cost != value[w, h]:
-            x += 1
-        if 2 * x <= w:
-            pieces.extend([(x, h), (w - x, h)])
-            continue
-        while value[w, y] + value[w, h - y] - cut_cost != value[w, h]:
-            y += 1
-        pieces.extend([(w, y), (w, h - y)])
-    return value, counts
+@leaf
+def smoothed_theta(T, q, factor, rows, out):
+    """One level. Each row of `out` has a periodic neighbour at both ends."""
+    ny, nx = T.shape
+    raw = rows[3]
+    for i in range(ny):
+        t, moisture, row = T[i], q[i], rows[i % 3]
+        for j in range(nx):
+            raw[j + 1] = t[j] * factor * decay(min(2.5e6 / 1004 * moisture[j] / t[j], 709.0))
+        raw[0], raw[nx + 1] = raw[nx], raw[1]
+        for j in range(nx):
+            row[j + 1] = 0.5 * raw[j + 1] + 0.25 * (raw[j] + raw[j + 2])
+        row[0], row[nx + 1] = row[nx], row[1]
+        if i >= 2:
+            a, b, target = rows[(i - 2) % 3], rows[(i - 1) % 3], out[i - 1]
+            for j in range(nx + 2):
+                target[j] = 0.5 * b[j] + 0.25 * (a[j] + row[j])
+        if i == 0 or i == ny - 1:
+            for j in range(nx + 2):
+                out[i, j] = row[j]
 
 
 @inlined
-def count_ones(word):
-    """LLVM turns this into one instruction."""
-    word = word - ((word >> u64(1)) & u64(0x5555555555555555))
-    word = (word & u64(0x3333333333333333)) + ((word >> u64(2)) & u64(0x3333333333333333))
-    return (((word + (word >> u64(4))) & u64(0x0F0F0F0F0F0F0F0F)) * u64(0x0101010101010101)) >> u64(56)
+def either_side(i, n, spacing):
+    lo, hi = max(i - 1, 0), min(i + 1, n - 1)
+    return lo, hi, 1 / ((hi - lo) * spacing)
 
 
-@serial
-def pack_plane(values, level, flags, plane):
-    """Each entry of a plane has 32 bits in its low half. Its high half will count the ones before them."""
-    mask = np.uint16(1 << level)
-    for i in range(len(values)):
-        flags[i] = np.uint16(values[i] & mask) != 0
-    eights = flags.view(u64)
-    for i in range(len(plane)):
-        word = u64(0)
-        for k in range(4):
-            word |= (eights[4 * i + k] * u64(0x0102040810204080)) >> u64(56) << u64(8 * k)
-        plane[i] = word
+@leaf
+def theta_gradient(theta, i, by_dx, dy, out):
+    south, north, by_dy = either_side(i, len(theta), dy)
+    a, b, c, tx, ty, strength, nx = theta[south], theta[i], theta[north], out[0], out[1], out[2], theta.shape[1] - 2
+    for j in range(nx):
+        x, y = (b[j + 2] - b[j]) * by_dx, (c[j + 1] - a[j + 1]) * by_dy
+        tx[j], ty[j], strength[j + 1] = x, y, math.sqrt(x * x + y * y + 1e-14)
+    strength[0], strength[nx + 1] = strength[nx], strength[1]
 
 
-@serial
-def partition(values, flags, out, zero, one):
-    for i in range(len(values)):
-        bit = u64(flags[i])
-        out[one if bit else zero] = values[i]
-        one, zero = one + bit, zero + u64(1) - bit
+@unrolled
+def sharpening(u, v, w, rows, j, west, east, tx, ty, tp, by_dx, by_dy, curvature):
+    s, i, n = rows
+    ux, vx, wx = (u[i, east] - u[i, west]) * by_dx, (v[i, east] - v[i, west]) * by_dx, (w[i, east] - w[i, west]) * by_dx
+    uy, vy, wy = (u[n, j] - u[s, j]) * by_dy, (v[n, j] - v[s, j]) * by_dy, (w[n, j] - w[s, j]) * by_dy
+    divergence, stretching = ux + vy - v[i, j] * curvature, ux - vy - v[i, j] * curvature
+    shearing = vx + uy + u[i, j] * curvature
+    horizontal = -0.5 * (divergence * (tx * tx + ty * ty) + stretching * (tx * tx - ty * ty)) - shearing * tx * ty
+    return 1.08e9 * (horizontal - tp * (wx * tx + wy * ty))
 
 
-@inlined
-def ones_before(plane, position):
-    entry = plane[u64(position) >> u64(5)]
-    return i32((entry >> u64(32)) + count_ones(entry & ((u64(1) << (u64(position) & u64(31))) - u64(1))))
-
-
-@serial
-def answer(planes, zeros, lo, hi, rank, found, repeats):
-    n = len(lo)
-    state = np.zeros((4, n), u32)
-    for q in range(n):
-        state[0, q], state[1, q], state[2, q] = lo[q], hi[q], rank[q]
-    a, b, k, value = state[0], state[1], state[2], state[3]
-    ones = np.empty(2 * n, i32)
-    ends = state.reshape(-1)
-    for level in range(15, -1, -1):
-        plane, offset = planes[level], i32(zeros[level])
-        for q in range(2 * n):
-            ones[q] = ones_before(plane, ends[q])
-        for q in range(n):
-            p, r = ones[q], ones[n + q]
-            clear = i32(b[q] - a[q] - (r - p))
-            high = i32(k[q]) >= clear
-            a[q], b[q] = offset + p if high else a[q] - p, offset + r if high else b[q] - r
-            k[q], value[q] = k[q] - (clear if high else 0), 2 * value[q] + high
-    for q in range(n):
-        found[q], repeats[q] = value[q], b[q] - a[q]
-
-
-@serial
-def count_plane(plane):
-    total = u64(0)
-    for i in range(len(plane)):
-        word = plane[i]
-        plane[i] = word | total << u64(32)
-        total += count_ones(word)
-    return i64(total)
+@leaf
+def fronts_of_level(below, theta, above, by_dp, u, v, w, by_dx, dy, curvature, slopes, rate, parameter):
+    ny, nx = u.shape
+    theta_gradient(theta, 0, by_dx[0], dy, slopes[0])
+    for i in range(ny):
+        south, north, by_dy = either_side(i, ny, dy)
+        if north > i:
+            theta_gradient(theta, north, by_dx[north], dy, slopes[north % 3])
+        tx, ty, inverse = slopes[i % 3, 0], slopes[i % 3, 1], slopes[i % 3, 3]
+        a, b, c, out = slopes[south % 3, 2], slopes[i % 3, 2], slopes[north % 3, 2], parameter[i]
+        across, bend, rows = by_dx[i], curvature[i], (u64(south), u64(i), u64(north))
+        for j in range(nx):
+            inverse[j] = scale = 1 / b[j + 1]
+            out[j] = -1e10 * ((b[j + 2] - b[j]) * across * tx[j] + (c[j + 1] - a[j + 1]) * by_dy * ty[j]) * scale
+        lower, upper, out = below[i, 1:], above[i, 1:], rate[i]
+        for west in range(nx - 2):
+            j = west + 1
+            tp = (upper[j] - lower[j]) * by_dp
+            out[j] = sharpening(u, v, w, rows, j, west, j + 1, tx[j], ty[j], tp, across, by_dy, bend) * inverse[j]
+        for j in (0, nx - 1):
+            tp, east = (upper[j] - lower[j]) * by_dp, (j + 1) % nx
+            out[j] = sharpening(u, v, w, rows, j, j - 1, east, tx[j], ty[j], tp, across, by_dy, bend) * inverse[j]
 
 
 @threaded
-def index_and_answer(values, lo, hi, rank, flags, parts):
-    n, entries = len(values), len(flags) // 32
-    planes, zeros, buffers = np.empty((16, entries), u64), np.empty(16, i64), np.empty((2, n), np.uint16)
-    for level in range(15, -1, -1):
-        source, out, plane = values if level == 15 else buffers[level % 2], buffers[1 - level % 2], planes[level]
+def find_fronts(T, q, u, v, w, factors, dp, by_dx, dy, curvature, planes, rate, parameter):
+    nz, _, nx = T.shape
+    for part in prange(len(planes)):
+        lo, hi = share(part, len(planes), nz)
+        theta, rows, slopes, ready = planes[part], np.empty((4, nx + 2)), np.empty((3, 4, nx + 2)), max(lo - 1, 0)
+        for k in range(lo, hi):
+            down, up, by_dp = either_side(k, nz, dp)
+            while ready <= up:
+                smoothed_theta(T[ready], q[ready], factors[ready], rows, theta[ready % 3])
+                ready += 1
+            a, b, c = theta[down % 3], theta[k % 3], theta[up % 3]
+            fronts_of_level(a, b, c, by_dp, u[k], v[k], w[k], by_dx, dy, curvature, slopes, rate[k], parameter[k])
+
+
+def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
+    _, ny, nx = T.shape
+    by_dx, dy, dp = nx / (4 * np.pi * radius * np.cos(lat)), radius * (lat[1] - lat[0]), pressure[1] - pressure[0]
+    planes, rate, parameter = np.empty((get_num_threads(), 3, ny, nx + 2)), np.empty_like(T), np.empty_like(T)
+    factors = (1000e2 / pressure) ** 0.286
+    find_fronts(T, q, u, v, omega, factors, dp, by_dx, dy, np.tan(lat) / radius, planes, rate, parameter)
+    return rate, parameter
+
+
+@unrolled
+def triangle(ij, ik, jk, radial, scale):
+    a, b, c = ij + ik - jk, ij + jk - ik, ik + jk - ij
+    both, weight = a * b, radial * scale
+    return weight * both * c, weight * ((a + b) * c - both)
+
+
+@leaf
+def triangles_at(i, x, pairs):
+    """Two rows at a time. What does not depend on the third atom is applied after the sum over it."""
+    n, own = len(x), pairs[i]
+    energy = fx = fy = fz = 0.0
+    for j in range(0, n, 2):
+        first, second, ij, im = pairs[j], pairs[j + 1], own[0, j], own[0, j + 1]
+        plain = angular = slope = next_plain = next_angular = next_slope = 0.0
+        for k in range(pairs.shape[2]):
+            radial, next_radial = own[2, k] * first[2, k], own[2, k] * second[2, k]
+            a, b = triangle(ij, own[0, k], first[0, k], radial, own[1, k] * first[1, k])
+            c, d = triangle(im, own[0, k], second[0, k], next_radial, own[1, k] * second[1, k])
+            plain, angular, slope = plain + radial, angular + a, slope + b
+            next_plain, next_angular, next_slope = next_plain + next_radial, next_angular + c, next_slope + d
+        for m, p, a, b in ((j, plain, angular, slope), (j + 1, next_plain, next_angular, next_slope)):
+            if m < n:
+                inverse2, inverse3 = own[1, m], own[2, m]
+                energy += inverse3 * (p + 0.375 * inverse2 * a)
+                pull = inverse3 * inverse2 * (0.375 * b - 1.5 * p - 2.5 * 0.375 * inverse2 * a)
+                fx += pull * (x[i, 0] - x[m, 0])
+                fy += pull * (x[i, 1] - x[m, 1])
+                fz += pull * (x[i, 2] - x[m, 2])
+    return energy, fx, fy, fz
+
+
+@threaded
+def sum_triangles(x, columns, pairs, strength):
+    n = len(x)
+    for i in prange(n):
+        row = pairs[i]
+        for j in range(n):
+            r2 = (x[i, 0] - columns[0, j]) ** 2 + (x[i, 1] - columns[1, j]) ** 2 + (x[i, 2] - columns[2, j]) ** 2
+            inverse2 = 1 / r2 if j != i64(i) else 0.0
+            row[0, j], row[1, j], row[2, j] = r2, inverse2, inverse2 * math.sqrt(inverse2)
+    energy, forces = np.empty(n), np.empty((n, 3))
+    for i in prange(n):
+        e, fx, fy, fz = triangles_at(i64(i), x, pairs)
+        energy[i] = strength * e / 6
+        forces[i, 0], forces[i, 1], forces[i, 2] = -2 * strength * fx, -2 * strength * fy, -2 * strength * fz
+    return energy, forces
+
+
+def triple_dipole_forces(x, strength=0.073):
+    return sum_triangles(x, x.T.copy(), aligned_zeros((len(x) + 1, 3, (len(x) + 15) // 16 * 16)), strength)
+
+
+LEVELS = tuple(level / math.sqrt(42) for level in range(-7, 8, 2))
+
+
+@inlined
+def phasor(turns):
+    """The cosine and sine of a number of turns. Unlike a call to libm, this vectorises."""
+    half = math.pi * (turns - np.rint(turns))
+    c, s = horner(COSINE_SERIES, half * half), half * horner(SINE_SERIES, half * half)
+    return c * c - s * s, 2 * c * s
+
+
+@unlocked
+def remove_offset(blocks, prefix, out):
+    """Both arrays hold real and imaginary parts in turn."""
+    size, re, im = out.shape[1] // 2, 0.0, 0.0
+    for m in range(len(blocks)):
+        a, b = blocks[m], blocks[m, 2 * size :]
+        for t in range(prefix):
+            re += a[2 * t] * b[2 * t] + a[2 * t + 1] * b[2 * t + 1]
+            im += a[2 * t] * b[2 * t + 1] - a[2 * t + 1] * b[2 * t]
+    offset = math.atan2(im, re) / (2 * math.pi)
+    for m in range(len(blocks)):
+        body, row, start = blocks[m, 2 * prefix :], out[m], m * (size + prefix) + prefix
+        for t in range(size):
+            c, s = phasor(-offset / size * (start + t))
+            re, im = body[2 * t], body[2 * t + 1]
+            row[2 * t], row[2 * t + 1] = c * re - s * im, c * im + s * re
+    return offset
+
+
+@leaf
+def likelihood_ratios(points, gains, out):
+    for k in range(len(points)):
+        x, gain = points[k], gains[k]
+        a, b, c, d = (x - LEVELS[0]) ** 2, (x - LEVELS[1]) ** 2, (x - LEVELS[2]) ** 2, (x - LEVELS[3]) ** 2
+        e, f, g, h = (x - LEVELS[4]) ** 2, (x - LEVELS[5]) ** 2, (x - LEVELS[6]) ** 2, (x - LEVELS[7]) ** 2
+        out[3 * k] = gain * (min(min(b, c), min(f, g)) - min(min(a, d), min(e, h)))
+        out[3 * k + 1] = gain * (min(min(c, d), min(e, f)) - min(min(a, b), min(g, h)))
+        out[3 * k + 2] = gain * (min(min(e, f), min(g, h)) - min(min(a, b), min(c, d)))
+
+
+@unlocked
+def demap_frame(spectra, pilots, data, known, noise, out):
+    inverse, points, gains = np.empty(len(data), np.complex128), np.empty(2 * len(data)), np.empty(2 * len(data))
+    for k in range(len(data)):
+        channel = spectra[0, data[k]] / known[data[k]]
+        inverse[k] = 1 / channel
+        gains[2 * k] = gains[2 * k + 1] = (channel.real**2 + channel.imag**2) / noise
+    for m in range(1, len(spectra)):
+        row, drift = spectra[m], 0j
+        for k in pilots:
+            drift += row[k] * spectra[0, k].conjugate()
+        turn = drift.conjugate() * (1 / abs(drift))
+        for k in range(len(data)):
+            point = row[data[k]] * inverse[k] * turn
+            points[2 * k], points[2 * k + 1] = point.real, point.imag
+        likelihood_ratios(points, gains, out[m - 1])
+
+
+def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
+    frames, size, parts = len(samples), len(known), get_num_threads()
+    blocks = samples.reshape(frames, -1, prefix + size).view(float)
+    ratios, offset = np.empty((frames, blocks.shape[1] - 1, 6 * len(data))), np.empty(frames)
+    carriers = (data % size).astype(u32)
+
+    def receive(part):
+        spectra = np.empty((blocks.shape[1], size), complex)
+        for k in range(part * frames // parts, (part + 1) * frames // parts):
+            offset[k] = remove_offset(blocks[k], prefix, spectra.view(float))
+            demap_frame(np.fft.fft(spectra, norm="ortho", out=spectra), pilots, carriers, known, noise, ratios[k])
+
+    with ThreadPoolExecutor(parts) as pool:
+        list(pool.map(receive, range(parts)))
+    return ratios.reshape(frames, -1), offset
+
+
+@leaf
+def pull_of_line(line, y, softness, total, x0, y0, x1, y1):
+    px, py, dx, dy, length = line[0, 0], line[0, 1], line[0, 2], line[0, 3], line[0, 4]
+    ax, ay, adx, ady, anx, any_ = line[1, 0], line[1, 1], line[1, 2], line[1, 3], line[1, 5], line[1, 6]
+    bx, by, bdx, bdy, bnx, bny = line[2, 0], line[2, 1], line[2, 2], line[2, 3], line[2, 5], line[2, 6]
+    tx, ty, by_length = dx / length, dy / length, 1 / length
+    for j in range(len(total)):
+        along, across = ((j - px) * tx + (y - py) * ty) * by_length, (y - py) * tx - (j - px) * ty
+        beyond = (along - min(max(along, 0.0), 1.0)) * length
+        weight = length / (softness + math.sqrt(across * across + beyond * beyond)) ** 2
+        total[j] += weight
+        x0[j] += weight * (ax + along * adx - across * any_)
+        y0[j] += weight * (ay + along * ady + across * anx)
+        x1[j] += weight * (bx + along * bdx - across * bny)
+        y1[j] += weight * (by + along * bdy + across * bnx)
+
+
+@leaf
+def locate_pixels(xs, ys, total, height, width, places):
+    """Leaves the fractions in `xs` and `ys`."""
+    for k in range(len(total)):
+        scale = 1 / total[k]
+        x, y = min(max(xs[k] * scale, 0.0), width - 1.0), min(max(ys[k] * scale, 0.0), height - 1.0)
+        j, i = min(i64(x), width - 2), min(i64(y), height - 2)
+        xs[k], ys[k], places[k] = x - j, y - i, i * width + j
+
+
+@unrolled
+def blend_corners(picture, at, right, down, fx, fy):
+    a, b = float(picture[at]), float(picture[at + right])
+    c, d = float(picture[at + down]), float(picture[at + down + right])
+    top, bottom = a + fx * (b - a), c + fx * (d - c)
+    return top + fy * (bottom - top)
+
+
+@leaf
+def dissolve_row(first, second, sums, places, t, colours, out):
+    """The length of the tuple `colours` fixes the number of channels when this is compiled."""
+    right, width = u64(len(colours)), places.shape[1]
+    down = right * u64(width)
+    for j in range(width):
+        p, q, x0, y0, x1, y1 = (
+            right * places[0, j],
+            right * places[1, j],
+            sums[1, j],
+            sums[2, j],
+            sums[3, j],
+            sums[4, j],
+        )
+        for c in range(len(colours)):
+            a = blend_corners(first, p + u64(c), right, down, x0, y0)
+            out[len(colours) * j + c] = a + t * (blend_corners(second, q + u64(c), right, down, x1, y1) - a)
+
+
+@threaded
+def morph_rows(first, second, lines, t, softness, colours, width, out, parts):
+    height = len(out)
+    for part in prange(parts):
+        sums, places = aligned_empty((5, (width + 7) // 8 * 8)), np.empty((2, width), u64)
+        lo, hi = share(part, parts, height)
+        for y in range(lo, hi):
+            sums[:] = 0
+            for k in range(len(lines)):
+                pull_of_line(lines[k], y, softness, sums[0], sums[1], sums[2], sums[3], sums[4])
+            for k in range(2):
+                locate_pixels(sums[1 + 2 * k], sums[2 + 2 * k], sums[0, :width], height, width, places[k])
+            dissolve_row(first, second, sums, places, t, colours, out[y])
+
+
+def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0):
+    height, width, channels = first.shape
+    ends = np.stack([(1 - t) * first_lines + t * second_lines, first_lines, second_lines], axis=1)
+    span = ends[:, :, 1] - ends[:, :, 0]
+    length = np.linalg.norm(span, axis=-1, keepdims=True)
+    lines, out = (
+        np.concatenate([ends[:, :, 0], span, length, span / length], axis=-1),
+        np.empty((height, width * channels)),
+    )
+    morph_rows(first.ravel(), second.ravel(), lines, t, softness, (0,) * channels, width, out, get_num_threads())
+    return out.reshape(first.shape)
+
+
+@leaf
+def lift_offsets(places, lo, neighbours, lift, out):
+    count = neighbours.shape[1]
+    for i in range(len(neighbours)):
+        for k in range(count):
+            own, other, row = places[lo + i], places[neighbours[i, k]], out[i * count + k]
+            x, y, z = own[0] - other[0], own[1] - other[1], own[2] - other[2]
+            for c in range(len(row)):
+                row[c] = max(x * lift[0, c] + y * lift[1, c] + z * lift[2, c], f32(0))
+
+
+@leaf
+def relate_points(projected, lo, neighbours, position, out):
+    count, width = neighbours.shape[1], out.shape[1]
+    for i in range(len(neighbours)):
+        for k in range(count):
+            query, key = projected[lo + i], projected[neighbours[i, k], width:]
+            row, code = out[i * count + k], position[i * count + k]
+            for c in range(width):
+                row[c] = query[c] - key[c] + code[c]
+
+
+@leaf
+def rectify(values):
+    for k in range(len(values)):
+        values[k] = max(values[k], f32(0))
+
+
+@leaf
+def attend_points(projected, neighbours, position, logits, top, total, out):
+    count, width = neighbours.shape[1], out.shape[1]
+    for i in range(len(neighbours)):
+        mixed = out[i]
+        for c in range(width):
+            top[c], total[c], mixed[c] = logits[i * count, c], 0, 0
+        for k in range(1, count):
+            row = logits[i * count + k]
+            for c in range(width):
+                top[c] = max(top[c], row[c])
+        for k in range(count):
+            row, code, value = logits[i * count + k], position[i * count + k], projected[neighbours[i, k], 2 * width :]
+            for c in range(width):
+                numerator, denominator = exp_fraction(max(row[c] - top[c], f32(-20)))
+                weight = numerator / denominator
+                total[c] += weight
+                mixed[c] += weight * (value[c] + code[c])
+        for c in range(width):
+            mixed[c] /= total[c]
+
+
+@finite
+def attend_range(x, projected, places, neighbours, lift, encode, compare, score, output, first, last, out, block=32):
+    """A block of points stays in cache from its offsets to its result."""
+    count, width = neighbours.shape[1], x.shape[1]
+    work, small = aligned_empty((3, block * count, width), f32), aligned_empty((block + 2, width), f32)
+    for lo in range(first, last, block):
+        hi = min(lo + block, last)
+        near, rows, mixed = neighbours[lo:hi], (hi - lo) * count, small[2 : 2 + hi - lo]
+        a, b, position = work[0, :rows], work[1, :rows], work[2, :rows]
+        lift_offsets(places, lo, near, lift, a)
+        np.dot(a, encode, position)
+        relate_points(projected, lo, near, position, a)
+        np.dot(a, compare, b)
+        rectify(b.reshape(-1))
+        np.dot(b, score, a)
+        attend_points(projected, near, position, a, small[0], small[1], mixed)
+        np.dot(mixed, output, out[lo:hi])
+        for i in range(u64(lo), u64(hi)):
+            for c in range(width):
+                out[i, c] += x[i, c]
+
+
+@threaded
+def attention_layer(x, places, neighbours, project, lift, encode, compare, score, output, projected, out, parts):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(x))
+        np.dot(x[lo:hi], project, projected[lo:hi])
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(x))
+        attend_range(x, projected, places, neighbours, lift, encode, compare, score, output, lo, hi, out)
+
+
+@cache
+def thread_pools():
+    importlib.import_module("scipy.linalg")  # Loads the BLAS that Numba calls.
+    return importlib.import_module("threadpoolctl").ThreadpoolController()
+
+
+def point_transformer(x, places, neighbours, layers):
+    projected, out = aligned_empty((len(x), 3 * x.shape[1]), f32), aligned_empty((2, *x.shape), f32)
+    with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
+        for k, layer in enumerate(layers):
+            attention_layer(x, places, neighbours, *layer, projected, out[k % 2], get_num_threads())
+            x = out[k % 2]
+    return x
+
+
+@leaf
+def choose_nodes(waiting, starts, cols, rank, colour, now):
+    """`rank` is the priority of an undecided node, and the least integer for the others."""
+    for at in range(len(waiting)):
+        i = waiting[at]
+        own, p, end = rank[i], starts[i], starts[i + u64(1)]
+        while p < end and rank[cols[p]] <= own:
+            p += u64(1)
+        colour[i] = now if p == end else -1
+
+
+@serial
+def entries_by_row(rows, cols, values, n):
+    starts, in_order = np.zeros(n + 1, u64), True
+    for p in range(len(rows) - 1):
+        in_order &= rows[p] <= rows[p + 1]
+    if not in_order:
+        order = np.argsort(rows, kind="mergesort")
+        rows, cols, values = rows[order], cols[order], values[order]
+    for p in range(len(rows)):
+        starts[u64(rows[p] + 1)] = p + 1
+    for i in range(n):
+        starts[i + 1] = max(starts[i + 1], starts[i])
+    return starts, cols.view(u64), values
+
+
+@serial
+def by_degree(starts):
+    """Rows of one length go together, so that the ends of their loops are predicted."""
+    degrees = starts[1:] - starts[:-1]
+    counts = np.bincount(degrees.view(i64))
+    first, order = np.cumsum(counts) - counts, np.empty(len(degrees), u64)
+    for i, degree in enumerate(degrees):
+        order[first[degree]] = i
+        first[degree] += 1
+    return order
+
+
+@leaf
+def settle_nodes(waiting, colour, rank, order, done):
+    kept = u64(0)
+    for at in range(len(waiting)):
+        i = waiting[at]
+        chosen = colour[i] >= 0
+        order[done], waiting[kept] = i, i
+        rank[i] = -(2**63) if chosen else rank[i]
+        done, kept = done + u64(chosen), kept + u64(not chosen)
+    return done
+
+
+@ordered
+def relax_nodes(starts, cols, values, b, scale, x, keep, lo, hi, out):
+    for i in range(u64(lo), u64(hi)):
+        total, p, end = b[i], starts[i], starts[i + u64(1)]
+        while p < end:
+            total, p = total - values[p] * x[cols[p]], p + u64(1)
+        out[i] = keep * x[i] + scale[i] * total
+
+
+@threaded
+def colour_and_relax(rows, cols, values, diagonal, b, rank, entries, sweeps, omega, parts):
+    n = len(b)
+    starts, others, weights = entries_by_row(rows, cols, values, n)
+    colour, waiting, order, bounds = np.empty(n, i64), by_degree(starts), np.empty(n + 1, u64), np.zeros(n + 1, i64)
+    colours = 0
+    while bounds[colours] < n:
+        left = n - bounds[colours]
         for part in prange(parts):
-            a, b = share(part, parts, entries)
-            pack_plane(source[32 * a : 32 * b], level, flags[32 * a : 32 * b], plane[a:b])
-        zeros[level] = clear = n - count_plane(plane)
-        if level:
+            lo, hi = share(part, parts, left)
+            choose_nodes(waiting[lo:hi], starts, others, rank, colour, colours)
+        bounds[colours + 1] = settle_nodes(waiting[:left], colour, rank, order, u64(bounds[colours]))
+        colours += 1
+    place, new_starts = np.empty(n, u64), np.zeros(n + 1, u64)  # The unknowns of each colour lie together.
+    for at in range(n):
+        i = order[at]
+        place[i], new_starts[at + 1] = at, new_starts[at] + starts[i + u64(1)] - starts[i]
+    new_cols, new_values, new_b, scale = entries[0].view(u64), entries[1], np.empty(n), np.empty(n)
+    for i in prange(n):
+        at = place[i]
+        new_b[at], scale[at], p, q = b[i], omega / diagonal[i], starts[i], new_starts[at]
+        while p < starts[i + 1]:
+            new_cols[q], new_values[q] = place[others[p]], weights[p]
+            p, q = p + u64(1), q + u64(1)
+    x, fresh = np.zeros(n), np.empty(n)
+    for turn in range(2 * colours * sweeps):
+        c = min(turn % (2 * colours), 2 * colours - 1 - turn % (2 * colours))
+        first, last = bounds[c], bounds[c + 1]
+        if last - first > 1000:
             for part in prange(parts):
-                a, b = share(part, parts, entries)
-                ones = i64(plane[a] >> u64(32))
-                partition(source[32 * a : 32 * b], flags[32 * a : 32 * b], out, u64(32 * a - ones), u64(clear + ones))
-    found, repeats = np.empty(len(lo), np.uint16), np.empty(len(lo), i64)
-    for block in prange((len(lo) + 1023) // 1024):
-        a, b = 1024 * i64(block), 1024 * i64(block) + 1024
-        answer(planes, zeros, lo[a:b], hi[a:b], rank[a:b], found[a:b], repeats[a:b])
-    return found, repeats
+                lo, hi = share(part, parts, last - first)
+                relax_nodes(new_starts, new_cols, new_values, new_b, scale, x, 1 - omega, first + lo, first + hi, fresh)
+        else:
+            relax_nodes(new_starts, new_cols, new_values, new_b, scale, x, 1 - omega, first, last, fresh)
+        for k in range(u64(first), u64(last)):
+            x[k] = fresh[k]
+    for k in range(n):
+        fresh[k] = x[place[k]]
+    return fresh, colour
 
 
-def wavelet_matrix_quantiles(values, lo, hi, rank):
-    return index_and_answer(values, lo, hi, rank, np.zeros((len(values) // 32 + 1) * 32, np.uint8), get_num_threads())
+def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12, omega=1.4):
+    entries = np.empty((2, len(cols)))  # NumPy asks for huge pages, and Numba does not.
+    return colour_and_relax(rows, cols, values, diagonal, b, priority.copy(), entries, sweeps, omega, get_num_threads())
+
+
+@inlined
+def rank_option(option, i, low, runner, source):
+    better = option < low
+    worse = low if better else option
+    return option if better else low, worse if worse < runner else runner, i if better else source
+
+
+@unbounded
+def extend_routes(cost, start, spare, before, low, runner, source):
+    """From every last customer at one load to every next one, four last customers at a time."""
+    for j in range(len(low)):
+        low[j], runner[j], source[j] = np.inf, np.inf, 0
+    for i in range(0, len(cost), 4):
+        p, q, r, s = cost[i], cost[i + 1], cost[i + 2], cost[i + 3]
+        a, b, c, d = start[i], start[i + 1], start[i + 2], start[i + 3]
+        e, f, g, h = spare[i], spare[i + 1], spare[i + 2], spare[i + 3]
+        w, x, y, z = before[i], before[i + 1], before[i + 2], before[i + 3]
+        for j in range(len(low)):
+            one, two, k = rank_option((e if j == w else a) + p[j], i, low[j], runner[j], source[j])
+            one, two, k = rank_option((f if j == x else b) + q[j], i + 1, one, two, k)
+            one, two, k = rank_option((g if j == y else c) + r[j], i + 2, one, two, k)
+            low[j], runner[j], source[j] = rank_option((h if j == z else d) + s[j], i + 3, one, two, k)
+
+
+@threaded
+def price_routes(cost, demand, best, second, before, work, sources):
+    """Each load extends its routes to the later loads. Loads closer than the least demand are independent."""
+    capacity, least, parts = len(best) - 1, demand.min(), len(work)
+    wave = least - least % parts if least > parts else least
+    for first in range(least, capacity - least + 1, wave):
+        for part in prange(parts):
+            low, runner, source = work[part, 0], work[part, 1], sources[part]
+            for load in range(first + i64(part), min(first + wave, capacity - least + 1), parts):
+                extend_routes(cost, best[load], second[load], before[load], low, runner, source)
+                for j in range(len(demand)):
+                    later = load + demand[j]
+                    if later <= capacity:
+                        best[later, j], second[later, j], before[later, j] = low[j], runner[j], source[j]
+
+
+def vehicle_route_pricing(distance, demand, prices, capacity):
+    n, parts = len(demand), get_num_threads()
+    customers, tall, wide = np.arange(n), (n + 3) // 4 * 4, (n + 15) // 16 * 16
+    cost = aligned_empty((tall, wide))
+    cost.fill(np.inf)
+    cost[:n, :n] = distance[1:, 1:] - prices
+    cost[customers, customers] = np.inf
+    (best, second), before = np.full((2, capacity + 1, tall), np.inf), np.full((capacity + 1, tall), -1)
+    best[demand, customers] = distance[0, 1:] - prices
+    price_routes(cost, demand, best, second, before, aligned_empty((parts, 2, wide)), aligned_empty((parts, wide), i64))
+    loads = best[:, :n].argmin(axis=0)
+    return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]
+
+
+LANES = 64
+INVERSE_DEGREE = pow(DEGREE, -1, MODULUS)
+
+
+@inlined
+def reduced(a):
+    return u32(u32(a) % u32(MODULUS))
+
+
+@inlined
+def wrapped(a):
+    """For a value under twice the modulus."""
+    return min(u32(a), u32(u32(a) - u32(MODULUS)))
+
+
+@leaf
+def transform_lanes(a):
+    """The coefficients of `LANES` polynomials lie side by side."""
+    blocks = 1
+    while blocks < DEGREE:
+        half = len(a) // (2 * blocks)
+        for block in range(blocks):
+            low, high, root = a[2 * block * half :], a[(2 * block + 1) * half :], u32(ROOTS[blocks + block])
+            for k in range(half):
+                x, y = low[k], reduced(high[k] * root)
+                low[k], high[k] = wrapped(x + y), wrapped(x + u32(MODULUS) - y)
+        blocks *= 2
+
+
+@leaf
+def invert_lanes(a):
+    blocks = DEGREE // 2
+    while blocks:
+        half = len(a) // (2 * blocks)
+        for block in range(blocks):
+            low, high, root = a[2 * block * half :], a[(2 * block + 1) * half :], u32(ROOTS[2 * blocks - 1 - block])
+            for k in range(half):
+                x, y = low[k], high[k]
+                low[k], high[k] = wrapped(x + y), reduced((y + u32(MODULUS) - x) * root)
+        blocks //= 2
+
+
+@inlined
+def byte_ones(a):
+    a = u8(a - (a >> 1 & 0x55))
+    a = u8((a & 0x33) + (a >> 2 & 0x33))
+    return u8(u8(a + (a >> 4)) & 15)
+
+
+@leaf
+def draw_noise(coins, out):
+    for k in range(len(out)):
+        out[k] = wrapped(byte_ones(coins[0, k]) + u32(MODULUS) - byte_ones(coins[1, k]))
+
+
+@leaf
+def spread_lanes(rows, out):
+    for lane in range(0, LANES, 4):
+        for k in range(DEGREE):
+            for m in range(4):
+                out[k * LANES + lane + m] = rows[lane + m, k]
+
+
+@leaf
+def gather_lanes(lanes, rows):
+    for lo in range(0, DEGREE, 8):
+        for lane in range(len(rows)):
+            for k in range(8):
+                rows[lane, u64(lo + k)] = lanes[u64((lo + k) * LANES + lane)]
+
+
+@finite
+def encrypt_batch(key, messages, coins, work, rows, mask, sealed):
+    secret, error, noise, bits = work[0], work[1], np.empty(DEGREE, u32), np.empty(DEGREE, u8)
+    for which in range(2):
+        for lane in range(len(coins)):
+            draw_noise(coins[lane, which], rows[lane])
+        spread_lanes(rows, work[which])
+        transform_lanes(work[which])
+    for k in range(DEGREE):
+        a, b, s, e = u32(key[0, k]), u32(key[1, k]), secret[k * LANES : (k + 1) * LANES], error[k * LANES :]
+        for lane in range(len(s)):
+            s[lane], e[lane] = reduced(b * s[lane]), reduced(a * s[lane] + e[lane])
+    gather_lanes(error, mask)
+    invert_lanes(secret)
+    gather_lanes(secret, rows)
+    for lane in range(len(coins)):
+        draw_noise(coins[lane, 2], noise)
+        words, row, out = bits.view(u64), rows[lane], sealed[lane]
+        for k in range(32):
+            spread = u64(messages[lane, k]) * u64(0x0101010101010101) & u64(0x8040201008040201)
+            words[k] = words[k + 32] = spread
+        for k in range(len(row)):
+            hidden = reduced(row[k] * u32(INVERSE_DEGREE) + noise[k] + (u32(MODULUS // 2) if bits[k] else u32(0)))
+            noise[k] = u32(u32(hidden * u32(16) + u32(MODULUS // 2)) // u32(MODULUS)) & 15
+        for k in range(len(out)):
+            out[k] = noise[2 * k] | noise[2 * k + 1] << 4
+
+
+@threaded
+def encrypt_all(key, messages, coins, parts):
+    n = len(messages)
+    mask, sealed = np.empty((n, DEGREE), np.uint16), np.empty((n, DEGREE // 2), u8)
+    for part in prange(parts):
+        first, last = share(part, parts, n)
+        work, rows = aligned_empty((2, DEGREE * LANES), u32), np.zeros((LANES, DEGREE), u32)
+        for lo in range(first, last, LANES):
+            hi = min(lo + LANES, last)
+            encrypt_batch(key, messages[lo:hi], coins[lo:hi], work, rows, mask[lo:hi], sealed[lo:hi])
+    return mask, sealed
+
+
+def lattice_encryption(key, messages, coins):
+    return encrypt_all(key, messages, coins, get_num_threads())

@@ -784,3 +784,36 @@ def tmds_encode(frame):
     inside = np.bitwise_count((words ^ words >> 1) & 0x1FF7FDFF).sum(axis=1, dtype=int)
     between = np.bitwise_count((words[:, :-1] >> 9 ^ words[:, 1:]) & 0x100401).sum(axis=1, dtype=int)
     return words, disparity, inside + between
+
+
+def latency_log(rng, n, queries):
+    """Response times; and ranges of them, each with the rank that is wanted from it."""
+    times = np.minimum(rng.lognormal(8, 1, n), 2**16 - 1).astype(np.uint16)
+    lo, last = np.sort(rng.integers(0, n, (2, queries)), axis=0)
+    return times, lo, last + 1, ((last - lo) * rng.choice([0.5, 0.9, 0.99], queries)).astype(int)
+
+
+def ones_before(words, totals, position):
+    word, offset = position >> 6, (position & 63).astype(np.uint64)
+    return totals[word] + np.bitwise_count(words[word] & ((np.uint64(1) << offset) - 1))
+
+
+@workload(lambda r, s: latency_log(r, s(300_000, least=71), s(100_000, least=9)))
+def wavelet_matrix_quantiles(values, lo, hi, rank):
+    """An index of bit planes finds the value of a given rank in each range, and how often it occurs there."""
+    planes = []
+    for level in range(15, -1, -1):
+        bits = (values >> level & 1).astype(bool)
+        words = np.packbits(np.pad(bits, (0, 64 - len(bits) % 64)), bitorder="little").view(np.uint64)
+        counts = np.bitwise_count(words).astype(int)
+        planes.append((words, np.cumsum(counts) - counts, len(bits) - counts.sum()))
+        values = np.concatenate([values[~bits], values[bits]])
+    found = np.zeros(len(rank), np.uint16)
+    for words, totals, zeros in planes:
+        ones_lo, ones_hi = ones_before(words, totals, lo), ones_before(words, totals, hi)
+        clear = (hi - lo) - (ones_hi - ones_lo)
+        high = rank >= clear
+        found = found << 1 | high
+        rank = rank - high * clear
+        lo, hi = np.where(high, zeros + ones_lo, lo - ones_lo), np.where(high, zeros + ones_hi, hi - ones_hi)
+    return found, hi - lo

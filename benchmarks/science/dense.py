@@ -741,3 +741,24 @@ def pseudospectrum(T, grid, start, rounds=12):
         growth = np.linalg.norm(X, axis=0)
         X /= growth
     return (1 / np.sqrt(growth)).reshape(grid.shape)
+
+
+def schur_factors(rng, n):
+    """A triangular matrix whose eigenvalues fill a disc evenly, and a unitary one."""
+    k = rng.permutation(n)
+    spectrum = np.sqrt((k + 0.5) / n) * np.exp(1j * math.pi * (3 - math.sqrt(5)) * k)
+    upper = np.triu(rng.standard_normal((n, n)) + 1j * rng.standard_normal((n, n)), 1) * 0.5 / math.sqrt(n)
+    return np.diag(spectrum) + upper, np.fft.fft(np.diag(np.exp(2j * np.pi * rng.random(n))), norm="ortho")
+
+
+@workload(lambda r, s: schur_factors(r, s(640, 3, least=7)))
+def eigenvalue_sensitivity(T, Q):
+    """The unit eigenvectors of `Q T Q*` by back substitution, and Wilkinson's condition number of each eigenvalue."""
+    n, spectrum = len(T), np.diag(T)
+    right, left = np.eye(n, dtype=complex), np.eye(n, dtype=complex)
+    for i in range(n - 2, -1, -1):
+        right[i, i + 1 :] = T[i, i + 1 :] @ right[i + 1 :, i + 1 :] / (spectrum[i + 1 :] - spectrum[i])
+    for j in range(1, n):
+        left[:j, j] = left[:j, :j] @ T[:j, j] / (spectrum[:j] - spectrum[j])
+    lengths = np.linalg.norm(right, axis=0)
+    return Q @ (right / lengths), lengths * np.linalg.norm(left, axis=1)

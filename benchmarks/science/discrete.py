@@ -846,3 +846,41 @@ def elastic_registration(curves, template):
         warps[c] = np.interp(ticks, knots[:, 0], knots[:, 1])
         aligned[c] = np.interp(warps[c], ticks, curves[c])
     return warps / (n - 1), aligned, np.sqrt(cost[-1, :, -1] / (n - 1))
+
+
+def glass_orders(rng, width, height, kinds=30):
+    """The sizes and prices of the panes that sell, and the size of the sheet."""
+    sizes = rng.integers([width // 14 + 1, height // 14 + 1], [width // 3 + 2, height // 3 + 2], (kinds, 2))
+    return sizes, (sizes.prod(axis=1) * rng.uniform(8, 12, kinds)).astype(int), width, height
+
+
+@workload(lambda r, s: glass_orders(r, s(220, 3, least=9), s(170, 3, least=7)))
+def guillotine_cutting(sizes, prices, width, height, cut_cost=3):
+    """Gilmore and Gomory's best value of every rectangle, and how many of each pane the whole sheet gives."""
+    value, pane = np.zeros((width + 1, height + 1), int), np.full((width + 1, height + 1), -1)
+    for k, (w, h) in enumerate(sizes):
+        better = prices[k] > value[w:, h:]
+        value[w:, h:][better], pane[w:, h:][better] = prices[k], k
+    cut = np.zeros_like(value)  # Positive across the width, negative across the height.
+    for w in range(1, width + 1):
+        if w > 1:
+            x = np.arange(1, w // 2 + 1)
+            options = value[x] + value[w - x] - cut_cost
+            best = options.max(axis=0)
+            cut[w] = np.where(best > value[w], x[options.argmax(axis=0)], 0)
+            value[w] = np.maximum(value[w], best)
+        for h in range(2, height + 1):
+            options = value[w, 1 : h // 2 + 1] + value[w, h - 1 : (h - 1) // 2 : -1]
+            y = options.argmax()
+            if options[y] - cut_cost > value[w, h]:
+                value[w, h], cut[w, h] = options[y] - cut_cost, -(y + 1)
+    counts, pieces = np.zeros(len(sizes), int), [(width, height)]
+    while pieces:
+        w, h = pieces.pop()
+        if cut[w, h] > 0:
+            pieces += [(cut[w, h], h), (w - cut[w, h], h)]
+        elif cut[w, h] < 0:
+            pieces += [(w, -cut[w, h]), (w, h + cut[w, h])]
+        elif pane[w, h] >= 0:
+            counts[pane[w, h]] += 1
+    return value, counts

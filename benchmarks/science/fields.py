@@ -924,3 +924,46 @@ def salt_diapir(density, viscosity, iterations, strength=0.05, reynolds=15.0, bu
         vx[:, 1:-1] += step_x * (np.diff(txx - p, axis=1) + np.diff(txy[:, 1:-1], axis=0)) / h
         vy[1:-1] += step_y * ((np.diff(tyy - p, axis=0) + np.diff(txy[1:-1], axis=1)) / h - weight)
     return vx, vy, p, eta
+
+
+def crowded_hall(rng, ny, nx):
+    """Where people stand, the cost of standing there, and the cost of ending there, far from both doors."""
+    y, x = np.ix_(np.arange(ny), np.arange(nx))
+    crowd = 0.1 + np.exp(-12 * ((x / nx - 0.5) ** 2 + (y / ny - 0.6) ** 2)) * rng.uniform(0.8, 1.2, (ny, nx))
+    to_door = np.minimum(np.hypot(x, y - 0.3 * ny), np.hypot(x - 0.8 * nx, y))
+    return crowd, 0.1 + 0.05 * np.sin(0.2 * x) * np.sin(0.15 * y), 0.7 * to_door
+
+
+def drops(u):
+    """How far a field falls towards each of the four neighbours. It is level across the walls."""
+    p = np.pad(u, 1, mode="edge")
+    return u - p[:-2, 1:-1], u - p[2:, 1:-1], u - p[1:-1, :-2], u - p[1:-1, 2:]
+
+
+@workload(lambda r, s: (*crowded_hall(r, s(120, 3, least=7), s(160, 3, least=9)), s(48, 3)))
+def mean_field_crowd(crowd, discomfort, final_cost, steps, rounds=4, dt=0.2, noise=0.3, aversion=0.2, congestion=1.5):
+    """Lasry and Lions's game by fictitious play: the first cost to go, the last density, and each round's change."""
+    m = np.repeat(crowd[None], steps + 1, axis=0)
+    u, changes = np.empty_like(m), np.empty(rounds)
+    u[-1] = final_cost
+    for k in range(rounds):
+        mobility = 1 / (1 + congestion * m)
+        for t in range(steps - 1, -1, -1):  # Hamilton-Jacobi-Bellman, backwards.
+            falls = drops(u[t + 1])
+            hamiltonian = 0.5 * mobility[t] * sum(np.maximum(fall, 0) ** 2 for fall in falls)
+            u[t] = u[t + 1] + dt * (discomfort + aversion * m[t] - hamiltonian - noise * sum(falls))
+        reply = np.empty_like(m)
+        reply[0] = crowd
+        for t in range(steps):  # Fokker-Planck, forwards.
+            north, south, west, east = (
+                dt * reply[t] * (noise + mobility[t] * np.maximum(fall, 0)) for fall in drops(u[t + 1])
+            )
+            down, across = south[:-1] - north[1:], east[:, :-1] - west[:, 1:]
+            reply[t + 1] = reply[t]
+            reply[t + 1, :-1] -= down
+            reply[t + 1, 1:] += down
+            reply[t + 1, :, :-1] -= across
+            reply[t + 1, :, 1:] += across
+        changes[k] = np.sqrt(np.mean((reply - m) ** 2))
+        m += (reply - m) / (k + 1)
+    return u[0], m[-1], changes

@@ -828,3 +828,36 @@ def neural_automaton(state, w1, b1, w2, firing, leak=0.05):
         change = (np.maximum(seen @ w1 + b1, 0) @ w2).reshape(state.shape)
         state = state + (change - leak * state) * fires[..., None]
     return state, 1 / (1 + np.exp(-state[..., :3]))
+
+
+def decoder_layers(rng, batch, tokens, width=128, heads=8, spans=(3, 7, 15)):
+    """Embedded sentences; and each layer's weights for the gate, the kernels, the output and the normalisation."""
+
+    def dense(*shape):
+        return rng.standard_normal(shape, np.float32) / shape[0] ** 0.5
+
+    layers = [
+        (dense(width, 2 * width), dense(width, heads, span), dense(width, width), 1 + dense(width), dense(width))
+        for span in spans
+    ]
+    return rng.standard_normal((batch, tokens, width), np.float32), layers
+
+
+@workload(lambda r, s: decoder_layers(r, s(32, 2, least=1), s(200, 2, least=9)))
+def dynamic_convolution(x, layers):
+    """Wu and others' stand-in for attention: each token predicts the kernels that mix it with those before it."""
+    batch, tokens, width = x.shape
+    for project, predict, output, gain, bias in layers:
+        _, heads, span = predict.shape
+        hidden = x @ project
+        hidden = hidden[..., :width] / (1 + np.exp(-hidden[..., width:]))
+        logits = np.tensordot(hidden, predict, 1)
+        kernels = np.exp(logits - logits.max(axis=-1, keepdims=True))
+        kernels /= kernels.sum(axis=-1, keepdims=True)
+        past = np.pad(hidden, ((0, 0), (span - 1, 0), (0, 0))).reshape(batch, -1, heads, width // heads)
+        mixed = np.zeros_like(past[:, :tokens])
+        for k in range(span):
+            mixed += kernels[..., k, None] * past[:, k : k + tokens]
+        x = x + mixed.reshape(x.shape) @ output
+        x = gain * (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5) + bias
+    return x

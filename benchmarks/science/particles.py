@@ -871,3 +871,37 @@ def dissipative_particles(x, v, kind, repulsion, box, uniforms, interval=0.04, f
             temperature = np.mean(v**2)
             history.append((temperature, (n * temperature + np.sum(strength * w * r) / 3) / box**3))
     return np.array(history)
+
+
+def bacterial_cloud(rng, n):
+    """The positions of cells, in body lengths, and their headings, which lean one way."""
+    headings = rng.standard_normal((n, 3)) + np.array([0, 0, 1.0])
+    return rng.uniform(-1, 1, (n, 3)) * n ** (1 / 3), headings / np.linalg.norm(headings, axis=1, keepdims=True)
+
+
+def swimming_rates(x, p, dipole, core):
+    """Each cell swims in the others' force-dipole flows, whose gradient turns it as Jeffery's thin rod."""
+    d = x[:, None] - x
+    inverse2 = 1 / (np.sum(d**2, axis=-1) + core**2)
+    inverse3 = inverse2 * np.sqrt(inverse2)
+    theirs, own = np.einsum("ijk,jk->ij", d, p), np.einsum("ijk,ik->ij", d, p)
+    alignment = theirs**2 * inverse2
+    flow = np.sum(((3 * alignment - 1) * inverse3)[..., None] * d, axis=1)
+    strain = (6 * theirs * (p @ p.T) + (3 - 15 * alignment) * own) * inverse3 * inverse2
+    turn = np.sum(strain[..., None] * d, axis=1)
+    return p + dipole * flow, dipole * (turn - np.sum(turn * p, axis=1, keepdims=True) * p)
+
+
+@workload(lambda r, s: (*bacterial_cloud(r, s(330, 3, least=7)), s(6, 3, least=1)))
+def pusher_suspension(x, p, steps, dt=0.05, dipole=0.3, core=0.7):
+    """Swimming bacteria by the midpoint rule, in place. Returns the polar and the nematic order after each step."""
+    order = np.empty((steps, 2))
+    for step in range(steps):
+        velocity, spin = swimming_rates(x, p, dipole, core)
+        velocity, spin = swimming_rates(x + 0.5 * dt * velocity, p + 0.5 * dt * spin, dipole, core)
+        x += dt * velocity
+        p += dt * spin
+        p /= np.linalg.norm(p, axis=1, keepdims=True)
+        nematic = 1.5 * p.T @ p / len(p) - 0.5 * np.eye(3)
+        order[step] = np.linalg.norm(p.mean(axis=0)), np.sqrt(np.sum(nematic**2) / 1.5)
+    return order

@@ -695,3 +695,29 @@ def pick_arrivals(traces, taps, short=25, long=300, reach=100):
         onsets[station], linearity[station] = onset, 1 - (values[0] + values[1]) / (2 * values[2])
         incidence[station] = np.degrees(np.arccos(abs(vectors[2, 2])))
     return onsets, ratio[:, long:].max(axis=1), kurtosis[:, long:].max(axis=1), linearity, incidence
+
+
+def artery_echoes(rng, lines, samples, pulses=12, carrier=0.23):
+    """Ultrasound by line, pulse and depth: bright, slow tissue and faint, fast blood."""
+    depth, pulse = np.arange(samples), np.arange(pulses)[:, None]
+    across = (depth / samples - 0.4 - 0.2 * np.linspace(0, 1, lines)[:, None, None]) / 0.45
+    tissue, blood = np.repeat(rng.uniform(0, 2 * np.pi, (2, lines, 1, samples // 16 + 1)), 16, axis=-1)[..., :samples]
+    wave = 2 * np.pi * carrier * depth
+    echo = 4000 * np.cos(wave + tissue + 0.02 * pulse) + 300 * np.cos(
+        wave + blood + (0.9 + 1 / (1 + across**2)) * pulse
+    )
+    return (echo + rng.normal(0, 20, echo.shape)).astype(np.int16)
+
+
+@workload(lambda r, s: (artery_echoes(r, s(192, 2), s(2400, 2, least=101)),))
+def colour_doppler(rf, carrier=0.23, decimation=4, length=24, degree=2, gate=5, nyquist=0.6):
+    """Kasai's autocorrelator behind a polynomial wall filter: the velocity, its spread, and the power in decibels."""
+    _, pulses, samples = rf.shape
+    taps = np.hamming(length) * np.sinc((np.arange(length) - (length - 1) / 2) / (2 * decimation))
+    mixed = rf * np.exp(-2j * np.pi * carrier * np.arange(samples))
+    iq = np.lib.stride_tricks.sliding_window_view(mixed, length, axis=-1)[:, :, ::decimation] @ (taps / taps.sum())
+    slow, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, pulses), degree + 1))
+    iq -= slow @ (slow.T @ iq)
+    power, lag = np.mean(np.abs(iq) ** 2, axis=1), np.mean(iq[:, 1:] * iq[:, :-1].conj(), axis=1)
+    power, lag = (np.array([np.convolve(line, np.ones(gate) / gate, "valid") for line in a]) for a in (power, lag))
+    return nyquist * np.angle(lag) / np.pi, 2 * (1.1 - np.abs(lag) / power), 10 * np.log10(power)

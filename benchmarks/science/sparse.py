@@ -850,3 +850,32 @@ def factorisation_machine(starts, rows, values, y, V, sweeps=2, penalty=5.0):
                 total[at] += step * x
         history.append(np.sqrt(np.mean(error**2)))
     return bias, w, np.array(history)
+
+
+def precision_factor(rng, n, reach=110):
+    """A sparse Cholesky factor by columns, diagonal first, with the fill of a graph whose links are short."""
+    columns = [{j, *(j + rng.integers(1, reach, 1 + j % 2)).tolist()} for j in range(n)]
+    for j in range(n):
+        columns[j] = sorted(i for i in columns[j] if i < n)
+        if len(columns[j]) > 1:
+            columns[columns[j][1]].update(columns[j][1:])
+    starts, rows = np.cumsum([0] + [len(column) for column in columns]), np.concatenate(columns)
+    values = -rng.uniform(0.2, 1, len(rows)) / np.repeat(np.diff(starts), np.diff(starts))
+    values[starts[:-1]] = rng.uniform(0.8, 1.2, n)
+    return starts, rows, values
+
+
+@workload(lambda r, s: precision_factor(r, s(2000, least=31)))
+def selected_inversion(starts, rows, values):
+    """Takahashi's equations: the inverse of `L L'` wherever `L` has entries, as correlations; and the variances."""
+    n = len(starts) - 1
+    columns = np.repeat(np.arange(n), np.diff(starts))
+    keys, inverse = columns * n + rows, np.zeros_like(values)
+    for j in range(n - 1, -1, -1):
+        diagonal, below = starts[j], slice(starts[j] + 1, starts[j + 1])
+        i, multipliers = rows[below], values[below] / values[diagonal]
+        block = inverse[np.searchsorted(keys, np.minimum.outer(i, i) * n + np.maximum.outer(i, i))]
+        inverse[below] = -block @ multipliers
+        inverse[diagonal] = 1 / values[diagonal] ** 2 - multipliers @ inverse[below]
+    variances = inverse[starts[:-1]]
+    return inverse / np.sqrt(variances[rows] * variances[columns]), variances

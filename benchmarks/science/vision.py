@@ -1,5 +1,7 @@
 """Image filters and computer vision."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -829,3 +831,35 @@ def binarise_manuscript(page, stroke=5, window=7, bias=0.23):
     company = square_filter(dark.astype(np.uint8), 1, np.add)
     ink = np.where(dark, company > 2, company > 6)
     return flat.astype(np.uint8), ink, ink.sum(axis=1)
+
+
+def stone_wall(rng, height, width):
+    """A colour photograph of blocks with a fine grain."""
+    y, x = np.ix_(np.arange(height), np.arange(width))
+    course = (y + 4 * np.sin(x / 31)).astype(int) // 29
+    colours = rng.uniform(50, 205, (height // 29 + 2, width // 47 + 2, 3))
+    picture = colours[course, (x + 23 * (course % 2)) // 47] + rng.normal(0, 4, (height, width, 3))
+    return np.clip(picture, 0, 255).astype(np.uint8)
+
+
+def smooth_rows(image, feedback):
+    """A first-order recursive filter along each row and back, in place."""
+    for x in range(1, image.shape[1]):
+        image[:, x] += feedback[:, x - 1, None] * (image[:, x - 1] - image[:, x])
+    for x in range(image.shape[1] - 2, -1, -1):
+        image[:, x] += feedback[:, x, None] * (image[:, x + 1] - image[:, x])
+
+
+@workload(lambda r, s: (stone_wall(r, s(480, 2, least=11), s(640, 2, least=13)),))
+def domain_transform(photo, sigma_space=20.0, sigma_range=0.4, passes=3, boost=2.5):
+    """Gastal and Oliveira's edge-aware smoothing, and the photograph with its detail raised."""
+    image = photo.astype(np.float32) / 255
+    across = 1 + sigma_space / sigma_range * np.abs(np.diff(image, axis=1)).sum(axis=2)
+    down = 1 + sigma_space / sigma_range * np.abs(np.diff(image, axis=0)).sum(axis=2)
+    base = image.copy()
+    for k in range(passes):
+        sigma = sigma_space * math.sqrt(3) * 2 ** (passes - k - 1) / math.sqrt(4**passes - 1)
+        rate = -math.sqrt(2) / sigma
+        smooth_rows(base, np.exp(rate * across))
+        smooth_rows(base.transpose(1, 0, 2), np.exp(rate * down).T)
+    return base, np.clip(base + boost * (image - base), 0, 1)

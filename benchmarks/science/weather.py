@@ -876,3 +876,46 @@ def hydrostatic_tendencies(u, v, T, q, ps, ground, A, B, coriolis, dx=5e4, R=287
     du = coriolis[:, None] * v - advection(u) - ddx(geopotential) - R * virtual * log_px
     dv = -coriolis[:, None] * u - advection(v) - ddy(geopotential) - R * virtual * log_py
     return du, dv, kappa * virtual * omega_over_p - advection(T), -above[-1]
+
+
+def moving_cyclone(rng, nz, nr, na):
+    """The radial and tangential winds; Holland's gradient wind; the radii; and the roughness of sea and land."""
+    r, azimuth = 20e3 + 4e3 * np.arange(nr), np.linspace(0, 2 * np.pi, na, endpoint=False)
+    shape = (40e3 / r) ** 1.4
+    balanced = 50 * np.sqrt(shape * np.exp(1 - shape))
+    slowing = 0.3 * np.exp(-np.arange(nz) / 4)[:, None, None] * balanced[:, None]
+    u, v = rng.normal(0, 0.3, (2, nz, nr, na))
+    return u - slowing, v + balanced[:, None] - slowing, balanced, r, 1 + (np.outer(r, np.cos(azimuth)) > 60e3) * 1.5
+
+
+@workload(lambda r, s: (*moving_cyclone(r, s(20, 4), s(60, 4, least=5), s(96, 4, least=7)), s(20, 4)))
+def hurricane_boundary_layer(u, v, balanced, r, roughness, steps, dz=100.0, dt=4.0, f=5e-5, motion=5.0, spread=4e3):
+    """The winds under a moving storm, by height, radius and azimuth, in place. Returns the updraught."""
+    dr, da = r[1] - r[0], 2 * np.pi / u.shape[2]
+    azimuth, radius = da * np.arange(u.shape[2]), r[1:-1, None]
+    pressure_force = balanced[1:-1, None] * (balanced[1:-1, None] / radius + f)
+    length = 1 / (1 / (0.4 * dz * np.arange(1, len(u))) + 1 / 80)[:, None, None]
+
+    def tendency(field, U, V, w, K, stress):
+        q, inner, outer = field[:, 1:-1], field[:, :-2], field[:, 2:]
+        behind, ahead = np.roll(q, 1, axis=2), np.roll(q, -1, axis=2)
+        radial = U * np.where(U > 0, q - inner, outer - q) / dr
+        around = V * np.where(V > 0, q - behind, ahead - q) / (radius * da)
+        flux = np.concatenate([stress[None], K * np.diff(q, axis=0) / dz, np.zeros_like(q[:1])])
+        smoothing = (inner - 2 * q + outer) / dr**2 + (behind - 2 * q + ahead) / (radius * da) ** 2
+        return np.diff(flux, axis=0) / dz + spread * smoothing - radial - around - w * np.gradient(q, dz, axis=0)
+
+    for _ in range(steps):
+        U, V = u[:, 1:-1], v[:, 1:-1]
+        outflow = (r[2:, None] * u[:, 2:] - r[:-2, None] * u[:, :-2]) / (2 * dr)
+        divergence = (outflow + (np.roll(V, -1, axis=2) - np.roll(V, 1, axis=2)) / (2 * da)) / radius
+        w = -dz * (np.cumsum(divergence, axis=0) - 0.5 * divergence)
+        K = 1 + length**2 * np.sqrt(np.diff(U, axis=0) ** 2 + np.diff(V, axis=0) ** 2) / dz
+        ground_u, ground_v = U[0] + motion * np.cos(azimuth), V[0] - motion * np.sin(azimuth)
+        speed = np.sqrt(ground_u**2 + ground_v**2)
+        drag = roughness[1:-1] * np.minimum(0.7e-3 + 6.5e-5 * speed, 2.4e-3) * speed
+        du = tendency(u, U, V, w, K, drag * ground_u) + (f + V / radius) * V - pressure_force
+        dv = tendency(v, U, V, w, K, drag * ground_v) - (f + V / radius) * U
+        U += dt * du
+        V += dt * dv
+    return w

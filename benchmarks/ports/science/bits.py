@@ -1570,3 +1570,90 @@ def tmds_encode(frame):
     results = np.empty((height, width), u32), np.empty((height, 3), i8), np.empty(height, i64)
     encode_frame(frame.reshape(height, -1), *results)
     return results
+
+
+@serial
+def pack_plane(values, level, flags, plane):
+    """Each entry of a plane has 32 bits in its low half. Its high half will count the ones before them."""
+    mask = np.uint16(1 << level)
+    for i in range(len(values)):
+        flags[i] = np.uint16(values[i] & mask) != 0
+    eights = flags.view(u64)
+    for i in range(len(plane)):
+        word = u64(0)
+        for k in range(4):
+            word |= (eights[4 * i + k] * u64(0x0102040810204080)) >> u64(56) << u64(8 * k)
+        plane[i] = word
+
+
+@serial
+def partition(values, flags, out, zero, one):
+    for i in range(len(values)):
+        bit = u64(flags[i])
+        out[one if bit else zero] = values[i]
+        one, zero = one + bit, zero + u64(1) - bit
+
+
+@inlined
+def ones_before(plane, position):
+    entry = plane[u64(position) >> u64(5)]
+    return i32((entry >> u64(32)) + count_ones(entry & ((u64(1) << (u64(position) & u64(31))) - u64(1))))
+
+
+@serial
+def answer(planes, zeros, lo, hi, rank, found, repeats):
+    n = len(lo)
+    state = np.zeros((4, n), u32)
+    for q in range(n):
+        state[0, q], state[1, q], state[2, q] = lo[q], hi[q], rank[q]
+    a, b, k, value = state[0], state[1], state[2], state[3]
+    ones = np.empty(2 * n, i32)
+    ends = state.reshape(-1)
+    for level in range(15, -1, -1):
+        plane, offset = planes[level], i32(zeros[level])
+        for q in range(2 * n):
+            ones[q] = ones_before(plane, ends[q])
+        for q in range(n):
+            p, r = ones[q], ones[n + q]
+            clear = i32(b[q] - a[q] - (r - p))
+            high = i32(k[q]) >= clear
+            a[q], b[q] = offset + p if high else a[q] - p, offset + r if high else b[q] - r
+            k[q], value[q] = k[q] - (clear if high else 0), 2 * value[q] + high
+    for q in range(n):
+        found[q], repeats[q] = value[q], b[q] - a[q]
+
+
+@serial
+def count_plane(plane):
+    total = u64(0)
+    for i in range(len(plane)):
+        word = plane[i]
+        plane[i] = word | total << u64(32)
+        total += count_ones(word)
+    return i64(total)
+
+
+@threaded
+def index_and_answer(values, lo, hi, rank, flags, parts):
+    n, entries = len(values), len(flags) // 32
+    planes, zeros, buffers = np.empty((16, entries), u64), np.empty(16, i64), np.empty((2, n), np.uint16)
+    for level in range(15, -1, -1):
+        source, out, plane = values if level == 15 else buffers[level % 2], buffers[1 - level % 2], planes[level]
+        for part in prange(parts):
+            a, b = share(part, parts, entries)
+            pack_plane(source[32 * a : 32 * b], level, flags[32 * a : 32 * b], plane[a:b])
+        zeros[level] = clear = n - count_plane(plane)
+        if level:
+            for part in prange(parts):
+                a, b = share(part, parts, entries)
+                ones = i64(plane[a] >> u64(32))
+                partition(source[32 * a : 32 * b], flags[32 * a : 32 * b], out, u64(32 * a - ones), u64(clear + ones))
+    found, repeats = np.empty(len(lo), np.uint16), np.empty(len(lo), i64)
+    for block in prange((len(lo) + 1023) // 1024):
+        a, b = 1024 * i64(block), 1024 * i64(block) + 1024
+        answer(planes, zeros, lo[a:b], hi[a:b], rank[a:b], found[a:b], repeats[a:b])
+    return found, repeats
+
+
+def wavelet_matrix_quantiles(values, lo, hi, rank):
+    return index_and_answer(values, lo, hi, rank, np.zeros((len(values) // 32 + 1) * 32, np.uint8), get_num_threads())

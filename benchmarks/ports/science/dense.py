@@ -1354,3 +1354,62 @@ def least_singular_values(T, shifts, start, rounds):
 
 def pseudospectrum(T, grid, start, rounds=12):
     return least_singular_values(T, grid.ravel(), start / np.linalg.norm(start), rounds).reshape(grid.shape)
+
+
+@finite
+def substitute_block(T, spectrum, X, lo, hi, first, last, squares, re, im):
+    """Finish rows `lo:hi` of the eigenvectors `first:last`. `X` holds what the rows below add to them."""
+    width = last - first
+    real, imag, total = spectrum[0, first:last], spectrum[1, first:last], squares[first:last]
+    for i in range(hi - 1, lo - 1, -1):
+        a, b, row = re[i - lo], im[i - lo], X[i, first:last].view(np.float64)
+        for j in range(width):
+            a[j], b[j] = row[2 * j], row[2 * j + 1]
+        for k in range(i + 1, hi - 1, 2):
+            s, t, k0, k1 = T[i, k], T[i, k + 1], u64(k - lo), u64(k - lo + 1)
+            for j in range(width):
+                p, q, r, z = re[k0, j], im[k0, j], re[k1, j], im[k1, j]
+                a[j] += s.real * p - s.imag * q + t.real * r - t.imag * z
+                b[j] += s.real * q + s.imag * p + t.real * z + t.imag * r
+        if (hi - i - 1) % 2:
+            s, k0 = T[i, hi - 1], u64(hi - 1 - lo)
+            for j in range(width):
+                p, q = re[k0, j], im[k0, j]
+                a[j] += s.real * p - s.imag * q
+                b[j] += s.real * q + s.imag * p
+        own = T[i, i]
+        for j in range(width):
+            p, q = real[j] - own.real, imag[j] - own.imag
+            scale = 1 / (p * p + q * q + 1e-300)
+            a[j], b[j] = (a[j] * p + b[j] * q) * scale, (b[j] * p - a[j] * q) * scale
+        if i >= first:
+            a[i - first] = 1
+        for j in range(width):
+            row[2 * j], row[2 * j + 1] = a[j], b[j]
+        for j in range(width):
+            total[j] += a[j] * a[j] + b[j] * b[j]
+
+
+def triangular_eigenvectors(T, block=32, panel=64):
+    n = len(T)
+    X, squares, spectrum = np.zeros((n, n), complex), np.zeros(n), np.array([np.diag(T).real, np.diag(T).imag])
+    re, im = np.empty((block, panel)), np.empty((block, panel))
+    for first in range(0, n, panel):
+        last = min(first + panel, n)
+        for hi in range(last, 0, -block):
+            lo = max(hi - block, 0)
+            if hi < last:
+                np.matmul(T[lo:hi, hi:last], X[hi:last, first:last], out=X[lo:hi, first:last])
+            substitute_block(T, spectrum, X, lo, hi, first, last, squares, re, im)
+    return X, np.sqrt(squares)
+
+
+def eigenvalue_sensitivity(T, Q, panel=128):
+    vectors, left_lengths = triangular_eigenvectors(np.ascontiguousarray(T[::-1, ::-1].T))
+    right, lengths = triangular_eigenvectors(T)
+    for first in range(0, len(T), panel):
+        last = first + panel
+        part = right[:last, first:last]
+        part.view(float)[:] *= np.repeat(1 / lengths[first:last], 2)
+        np.matmul(Q[:, :last], part, out=vectors[:, first:last])
+    return vectors, lengths * left_lengths[::-1]

@@ -1387,3 +1387,71 @@ def register_all(curves, q, target, parts):
 
 def elastic_registration(curves, template):
     return register_all(curves, root_velocity(curves), root_velocity(template), min(get_num_threads(), len(curves)))
+
+
+ABSENT = -(2**30)
+
+
+@serial
+def best_cuts(strips, diagonals, d, lo, hi, best):
+    """For the rectangles `(d - k, k)` with `lo <= k <= hi`, the best cut of the first side. Four cuts go at once."""
+    for k in range(len(best)):
+        best[k] = ABSENT
+    for x in range(1, (d - lo) // 2 + 1, 4):
+        a, b, c, e = u64(x), u64(x + 1), u64(x + 2), u64(x + 3)
+        p, q, r, s = u64(d - x), u64(max(d - x - 1, 0)), u64(max(d - x - 2, 0)), u64(max(d - x - 3, 0))
+        for k in range(u64(lo), u64(lo + (min(hi, d - 2 * x) - lo + 16) // 16 * 16)):
+            one = max(i32(strips[a, k] + diagonals[p, k]), i32(strips[b, k] + diagonals[q, k]))
+            two = max(i32(strips[c, k] + diagonals[r, k]), i32(strips[e, k] + diagonals[s, k]))
+            best[k] = max(best[k], max(one, two))
+
+
+@serial
+def guillotine_cutting(sizes, prices, width, height, cut_cost=3):
+    """Fills in one antidiagonal at a time, and finds again only the cuts that the whole sheet needs."""
+    value = np.zeros((width + 1, height + 1), i64)
+    for k in range(len(sizes)):
+        w, h = sizes[k]
+        if w <= width and h <= height:
+            if prices[k] * (width * height) >= -ABSENT * w * h:
+                raise ValueError("expected values that fit 30 bits")
+            value[w, h] = max(value[w, h], prices[k])
+    whole = np.zeros(height + 1, i64)
+    for w in range(1, width + 1):
+        top = 0
+        for h in range(1, height + 1):
+            top = max(top, value[w, h])
+            value[w, h] = whole[h] = max(whole[h], top)
+    tall, wide, last = height + 17, width + 17, width + height
+    by_width, by_height = np.full((width + 4, tall), ABSENT, i32), np.full((height + 4, wide), ABSENT, i32)
+    along_height, along_width = np.full((last + 1, tall), ABSENT, i32), np.full((last + 1, wide), ABSENT, i32)
+    across, down = np.empty(tall, i32), np.empty(wide, i32)
+    for d in range(2, last + 1):
+        lo, hi = max(d - width, 1), min(d - 1, height)
+        best_cuts(by_width, along_height, d, lo, hi, across)
+        best_cuts(by_height, along_width, d, d - hi, d - lo, down)
+        for k in range(u64(lo), u64(hi + 1)):
+            j = u64(d) - k
+            value[j, k] = top = max(value[j, k], max(across[k], down[j]) - cut_cost)
+            by_width[j, k] = by_height[k, j] = along_height[u64(d), k] = along_width[u64(d), j] = top
+    counts, pieces = np.zeros(len(sizes), i64), [(width, height)]
+    while pieces:
+        w, h = pieces.pop()
+        pane, price = -1, 0
+        for k in range(len(sizes)):
+            if sizes[k, 0] <= w and sizes[k, 1] <= h and prices[k] > price:
+                pane, price = k, prices[k]
+        if price == value[w, h]:
+            if pane >= 0:
+                counts[pane] += 1
+            continue
+        x = y = 1
+        while 2 * x <= w and value[x, h] + value[w - x, h] - cut_cost != value[w, h]:
+            x += 1
+        if 2 * x <= w:
+            pieces.extend([(x, h), (w - x, h)])
+            continue
+        while value[w, y] + value[w, h - y] - cut_cost != value[w, h]:
+            y += 1
+        pieces.extend([(w, y), (w, h - y)])
+    return value, counts

@@ -1608,3 +1608,83 @@ def salt_diapir(density, viscosity, iterations, strength=0.05, reynolds=15.0, bu
     constants = float(ny), 0.5 / ny * reynolds / (bulk + 2), 2 / strength, bulk, relax
     stokes_iterations(F, density, viscosity, density.mean(), iterations, 1 / reynolds, constants, parts)
     return F[:ny, VX, : nx + 1].copy(), F[:, VY, :nx].copy(), F[:ny, P, :nx].copy(), F[:ny, ETA, :nx].copy()
+
+
+@finite
+def bellman_rows(later, now, m, discomfort, lo, hi, dt, noise, aversion, congestion):
+    ny, nx = m.shape
+    for y in range(lo, hi):
+        i, north, south = u64(y), u64(max(y - 1, 0)), u64(min(y + 1, ny - 1))
+        for j in range(nx):
+            c = later[i, j + 1]
+            a, b, d, e = c - later[north, j + 1], c - later[south, j + 1], c - later[i, j], c - later[i, j + 2]
+            falls = a + b + d + e
+            a, b, d, e = max(a, 0.0), max(b, 0.0), max(d, 0.0), max(e, 0.0)
+            hamiltonian = 0.5 * (a * a + b * b + d * d + e * e) / (1 + congestion * m[i, j])
+            now[i, j + 1] = c + dt * (discomfort[i, j] + aversion * m[i, j] - hamiltonian - noise * falls)
+        now[i, 0], now[i, nx + 1] = now[i, 1], now[i, nx]
+
+
+@inlined
+def crowd_inflow(rise, theirs, own):
+    return rise * (theirs if rise > 0 else own)
+
+
+@finite
+def planck_rows(u, reply, moving, new_reply, new_moving, m, new_m, lo, hi, dt, noise, congestion, weight):
+    """One step forwards. `moving` is the density times the mobility and `dt`. Returns the squared change."""
+    (ny, nx), change = m.shape, 0.0
+    for y in range(lo, hi):
+        i, north, south = u64(y), u64(max(y - 1, 0)), u64(min(y + 1, ny - 1))
+        for j in range(nx):
+            c, own, here = u[i, j + 1], moving[i, j + 1], reply[i, j + 1]
+            total = here + dt * noise * (
+                reply[north, j + 1] + reply[south, j + 1] + reply[i, j] + reply[i, j + 2] - 4 * here
+            )
+            total += crowd_inflow(u[north, j + 1] - c, moving[north, j + 1], own)
+            total += crowd_inflow(u[south, j + 1] - c, moving[south, j + 1], own)
+            total += crowd_inflow(u[i, j] - c, moving[i, j], own) + crowd_inflow(u[i, j + 2] - c, moving[i, j + 2], own)
+            new_reply[i, j + 1] = total
+        for j in range(nx):
+            new_moving[i, j + 1] = dt * new_reply[i, j + 1] / (1 + congestion * m[i, j])
+            change += (new_reply[i, j + 1] - m[i, j]) ** 2
+        if weight == 1:
+            for j in range(nx):
+                new_m[i, j] = new_reply[i, j + 1]
+        else:
+            for j in range(nx):
+                new_m[i, j] += weight * (new_reply[i, j + 1] - new_m[i, j])
+        new_reply[i, 0], new_reply[i, nx + 1] = new_reply[i, 1], new_reply[i, nx]
+    return change
+
+
+@threaded
+def fictitious_play(crowd, discomfort, m, u, first_reply, first_moving, rounds, dt, noise, aversion, congestion, parts):
+    steps, (ny, padded), changes = len(m) - 1, first_reply.shape, np.empty(rounds)
+    reply, moving = np.empty((2, ny, padded)), np.zeros((2, ny, padded))
+    for k in range(rounds):
+        for t in range(steps - 1, -1, -1):
+            guess, later, now = m[t] if k > 0 and t > 0 else crowd, u[t + 1], u[t]
+            for part in prange(parts):
+                lo, hi = share(part, parts, ny)
+                bellman_rows(later, now, guess, discomfort, lo, hi, dt, noise, aversion, congestion)
+        change, weight = 0.0, 1 / (k + 1)
+        for t in range(steps):
+            guess, cost, new_m = m[t + 1] if k else crowd, u[t + 1], m[t + 1]
+            a, b = (reply[t % 2], moving[t % 2]) if t else (first_reply, first_moving)
+            c, d = reply[1 - t % 2], moving[1 - t % 2]
+            for part in prange(parts):
+                lo, hi = share(part, parts, ny)
+                change += planck_rows(cost, a, b, c, d, guess, new_m, lo, hi, dt, noise, congestion, weight)
+        changes[k] = math.sqrt(change / m.size)
+    return changes
+
+
+def mean_field_crowd(crowd, discomfort, final_cost, steps, rounds=4, dt=0.2, noise=0.3, aversion=0.2, congestion=1.5):
+    ny, nx = crowd.shape
+    columns = np.clip(np.arange(-1, nx + 1), 0, nx - 1)
+    m, u, reply = np.empty((steps + 1, ny, nx)), np.empty((steps + 1, ny, nx + 2)), crowd.take(columns, axis=1)
+    u[-1], moving = final_cost.take(columns, axis=1), dt * reply / (1 + congestion * reply)
+    constants = dt, noise, aversion, congestion, get_num_threads()
+    changes = fictitious_play(crowd, discomfort, m, u, reply, moving, rounds, *constants)
+    return u[0, :, 1:-1].copy(), m[-1].copy(), changes

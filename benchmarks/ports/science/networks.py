@@ -1919,3 +1919,106 @@ def neural_automaton(state, w1, b1, w2, firing, leak=0.05):
         automaton_step(state, buffers[step % 2], fires, first, biases, second, f32(1 - leak), get_num_threads())
         state = buffers[step % 2]
     return state, 1 / (1 + np.exp(-state[..., :3].copy()))
+
+
+@finite
+def transpose_into(source, out):
+    rows, cols = source.shape
+    for lo in range(0, rows, 16):
+        for j in range(cols):
+            for i in range(u64(lo), u64(min(lo + 16, rows))):
+                out[j, i] = source[i, j]
+
+
+@finite
+def apply_gates(both, hidden):
+    width, n = len(hidden), both.shape[1]
+    margin = u64(hidden.shape[1] - n)
+    for c in range(width):
+        for t in range(u64(n)):
+            hidden[c, margin + t] = both[c, t] / (f32(1) + both[u64(width + c), t])
+
+
+@finite
+def lower_by_maximum(logits, taps):
+    for h in range(len(logits)):
+        head, top = logits[h], logits[h, 0].copy()
+        for k in range(1, len(taps)):
+            for t in range(len(top)):
+                top[t] = max(top[t], head[k, t])
+        for k in range(len(taps)):
+            for t in range(len(top)):
+                head[k, t] -= top[t]
+
+
+@finite
+def mix_tokens(kernels, hidden, mixed, tokens, taps):
+    """The length of the tuple `taps` fixes the span when this is compiled."""
+    (heads, _, n), span = kernels.shape, len(taps)
+    group, scale = len(hidden) // heads, np.empty(n, f32)
+    for h in range(heads):
+        head = kernels[h]
+        for t in range(n):
+            total = f32(0)
+            for k in range(len(taps)):
+                total += head[k, t]
+            scale[t] = f32(1) / total
+        for start in range(0, n, tokens):
+            for k in range(span - 1):
+                for t in range(min(span - 1 - k, tokens)):
+                    head[k, start + t] = 0
+        for c in range(h * group, (h + 1) * group, 2):
+            a, b = hidden[c, hidden.shape[1] - n - span + 1 :], hidden[c + 1, hidden.shape[1] - n - span + 1 :]
+            first, second = mixed[c], mixed[c + 1]
+            for t in range(n):
+                p = q = f32(0)
+                for k in range(len(taps)):
+                    p, q = p + head[k, t] * a[t + k], q + head[k, t] * b[t + k]
+                first[t], second[t] = p * scale[t], q * scale[t]
+
+
+@finite
+def add_and_normalise(x, update, gain, bias):
+    width, n = x.shape
+    mean, scale = np.zeros(n, f32), np.zeros(n, f32)
+    for c in range(width):
+        for t in range(n):
+            value = x[c, t] + update[c, t]
+            x[c, t] = value
+            mean[t] += value
+            scale[t] += value * value
+    for t in range(n):
+        mean[t] /= f32(width)
+        scale[t] = f32(1) / math.sqrt(scale[t] / f32(width) - mean[t] * mean[t] + f32(1e-5))
+    for c in range(width):
+        g, b = gain[c], bias[c]
+        for t in range(n):
+            x[c, t] = g * (x[c, t] - mean[t]) * scale[t] + b
+
+
+def dynamic_convolution(x, layers, block=800):
+    batch, tokens, width = x.shape
+    out, sentences, n = np.empty_like(x), max(block // tokens, 1), 0
+    margin, signs = max(layer[1].shape[2] for layer in layers), np.repeat(f32([1, -1]), width)
+    layers = [((project * signs).T, *rest) for project, *rest in layers]
+    for lo in range(0, batch, sentences):  # Tokens run along the rows, so that every loop vectorises.
+        part = x[lo : lo + sentences].reshape(-1, width)
+        if len(part) != n:
+            n = len(part)
+            state, both, hidden = (
+                np.empty((width, n), f32),
+                np.empty((2 * width, n), f32),
+                np.zeros((width, margin + n), f32),
+            )
+        transpose_into(part, state)
+        for project, predict, output, gain, bias in layers:
+            _, heads, span = predict.shape
+            np.matmul(project, state, out=both)
+            np.exp(both[width:], out=both[width:])
+            apply_gates(both, hidden)
+            kernels = (predict.reshape(width, -1).T @ hidden[:, margin:]).reshape(heads, span, n)
+            lower_by_maximum(kernels, (0,) * span)
+            mix_tokens(np.exp(kernels, out=kernels), hidden, both[:width], tokens, (0,) * span)
+            add_and_normalise(state, np.matmul(output.T, both[:width], out=both[width:]), gain, bias)
+        transpose_into(state, out[lo : lo + sentences].reshape(-1, width))
+    return out

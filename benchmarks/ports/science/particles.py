@@ -1757,3 +1757,58 @@ def dissipative_particles(x, v, kind, repulsion, box, uniforms, interval=0.04, f
     history = bead_steps(beads, kind, repulsion, box, uniforms, dt, friction, skin, get_num_threads())
     x[:], v[:] = beads[:, :3], beads[:, 3:6]
     return history
+
+
+@finite
+def swim(cells, i, start, out, dt, dipole, core):
+    """Move cell `i` on from `start`, at the rates that hold in `cells`."""
+    x, y, z, p, q, r = cells[0, i], cells[1, i], cells[2, i], cells[3, i], cells[4, i], cells[5, i]
+    ux = uy = uz = tx = ty = tz = 0.0
+    for j in range(cells.shape[1]):
+        dx, dy, dz, a, b, c = x - cells[0, j], y - cells[1, j], z - cells[2, j], cells[3, j], cells[4, j], cells[5, j]
+        inverse = 1 / math.sqrt(core * core + dx * dx + dy * dy + dz * dz)
+        inverse2 = inverse * inverse
+        theirs, own, inverse3 = dx * a + dy * b + dz * c, dx * p + dy * q + dz * r, inverse2 * inverse
+        alignment = theirs * theirs * inverse2
+        flow = (3 * alignment - 1) * inverse3
+        strain = (theirs * (6 * p * a + 6 * q * b + 6 * r * c) + (3 - 15 * alignment) * own) * inverse3 * inverse2
+        ux, uy, uz = ux + flow * dx, uy + flow * dy, uz + flow * dz
+        tx, ty, tz = tx + strain * dx, ty + strain * dy, tz + strain * dz
+    along = tx * p + ty * q + tz * r
+    moves = p + dipole * ux, q + dipole * uy, r + dipole * uz
+    turns = tx - along * p, ty - along * q, tz - along * r
+    for k in range(3):
+        out[k, i], out[k + 3, i] = start[k, i] + dt * moves[k], start[k + 3, i] + dt * dipole * turns[k]
+
+
+@threaded
+def swim_all(cells, n, start, out, dt, dipole, core):
+    for i in prange(n):
+        swim(cells, i, start, out, dt, dipole, core)
+
+
+@serial
+def pusher_suspension(x, p, steps, dt=0.05, dipole=0.3, core=0.7):
+    n, order = len(x), np.empty((steps, 2))
+    cells = np.zeros((6, (n + 15) // 16 * 16))
+    cells[0, n:] = 1e20  # Cells too far away to matter fill the last vector.
+    cells[:3, :n], cells[3:, :n] = x.T, p.T
+    middle = cells.copy()
+    for step in range(steps):
+        swim_all(cells, n, cells, middle, 0.5 * dt, dipole, core)
+        swim_all(middle, n, cells, cells, dt, dipole, core)
+        for i in range(n):
+            scale = 1 / math.sqrt(cells[3, i] ** 2 + cells[4, i] ** 2 + cells[5, i] ** 2)
+            for k in range(3, 6):
+                cells[k, i] *= scale
+        polar = nematic = 0.0
+        for a in range(3, 6):
+            polar += (cells[a].sum() / n) ** 2
+            for b in range(3, 6):
+                total = 0.0
+                for i in range(n):
+                    total += cells[a, i] * cells[b, i]
+                nematic += (1.5 * total / n - 0.5 * (a == b)) ** 2
+        order[step, 0], order[step, 1] = math.sqrt(polar), math.sqrt(nematic / 1.5)
+    x[:], p[:] = cells[:3, :n].T, cells[3:, :n].T
+    return order

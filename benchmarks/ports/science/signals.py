@@ -9,7 +9,9 @@ from numba import get_num_threads, njit, prange
 
 from benchmarks.ports.common import (
     CHUNKS,
+    COSINE_SERIES,
     FINITE,
+    SINE_SERIES,
     add_multiple,
     aligned_empty,
     chunk,
@@ -27,12 +29,12 @@ from benchmarks.ports.common import (
     share,
     strongest,
     threaded,
+    unlocked,
     unrolled,
 )
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
-unlocked = njit(fastmath=FINITE, error_model="numpy", nogil=True)
 
 
 @serial
@@ -406,10 +408,6 @@ def track_satellites(blocks, codes, doppler, delay, pll_gains=(66.0, 2.2), dll_g
     prompts, shifts = np.empty((len(codes), len(blocks)), complex), np.empty((len(codes), len(blocks)))
     track_channels(blocks, codes, doppler, delay, pll_gains, dll_gain, spacing, prompts, shifts)
     return prompts, shifts
-
-
-SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, -1, -1))
-COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(9, -1, -1))
 
 
 @finite
@@ -1422,3 +1420,88 @@ def pick_arrivals(traces, taps, short=25, long=300, reach=100):
     values, vectors = np.linalg.eigh(covariances)
     linearity = 1 - (values[:, 0] + values[:, 1]) / (2 * values[:, 2])
     return onsets, *marks.T.copy(), linearity, np.degrees(np.arccos(abs(vectors[:, 2, 2])))
+
+
+@finite
+def demodulate(echo, real_taps, imag_taps, phases, re, im):
+    """Taps that hold the carrier leave a phase at each depth, which is the same in every pulse and so cancels."""
+    a, b, c, d = phases[0], phases[1], phases[2], phases[3]
+    for j in range(len(echo) // 4):
+        a[j], b[j], c[j], d[j] = echo[4 * j], echo[4 * j + 1], echo[4 * j + 2], echo[4 * j + 3]
+    for j in range(len(re)):
+        p = q = 0.0
+        for k in range(6):
+            e, f, g, h = a[j + k], b[j + k], c[j + k], d[j + k]
+            p += e * real_taps[4 * k] + f * real_taps[4 * k + 1] + g * real_taps[4 * k + 2] + h * real_taps[4 * k + 3]
+            q += e * imag_taps[4 * k] + f * imag_taps[4 * k + 1] + g * imag_taps[4 * k + 2] + h * imag_taps[4 * k + 3]
+        re[j], im[j] = p, q
+
+
+@finite
+def clutter_weights(signal, slow, out):
+    for j in range(len(out)):
+        total = 0.0
+        for k in range(12):
+            total += slow[k] * signal[k, j]
+        out[j] = total
+
+
+@finite
+def wall_filter(signal, slow, clutter):
+    for p in range(3):
+        clutter_weights(signal, slow[p], clutter[p])
+    for k in range(12):
+        a, b, c = slow[0, k], slow[1, k], slow[2, k]
+        for j in range(signal.shape[1]):
+            signal[k, j] -= a * clutter[0, j] + b * clutter[1, j] + c * clutter[2, j]
+
+
+@finite
+def autocorrelate(re, im, sums, power, real, imag, spread):
+    for j in range(re.shape[1]):
+        a, b = re[0, j], im[0, j]
+        total, p, q = a * a + b * b, 0.0, 0.0
+        for k in range(1, 12):
+            c, d = re[k, j], im[k, j]
+            total, p, q = total + c * c + d * d, p + c * a + d * b, q + d * a - c * b
+            a, b = c, d
+        sums[0, j], sums[1, j], sums[2, j] = total / 60, p / 55, q / 55
+    for k, out in enumerate((power, real, imag)):
+        for j in range(len(out)):
+            out[j] = sums[k, j] + sums[k, j + 1] + sums[k, j + 2] + sums[k, j + 3] + sums[k, j + 4]
+    for j in range(len(spread)):
+        spread[j] = 2 * (1.1 - math.sqrt(real[j] ** 2 + imag[j] ** 2) / power[j])
+
+
+@threaded
+def doppler_lines(rf, real_taps, imag_taps, slow, power, real, imag, spread, parts):
+    lines, pulses, samples = rf.shape
+    depths = power.shape[1] + 4
+    for part in prange(parts):
+        re, im = np.empty((pulses, depths)), np.empty((pulses, depths))
+        phases, sums = np.empty((4, samples // 4)), np.empty((3, depths))
+        lo, hi = share(part, parts, lines)
+        for i in range(lo, hi):
+            for k in range(pulses):
+                demodulate(rf[i, k], real_taps, imag_taps, phases, re[k], im[k])
+            wall_filter(re, slow, sums)
+            wall_filter(im, slow, sums)
+            autocorrelate(re, im, sums, power[i], real[i], imag[i], spread[i])
+
+
+def colour_doppler(rf, carrier=0.23, decimation=4, length=24, degree=2, gate=5, nyquist=0.6):
+    lines, pulses, samples = rf.shape
+    if (pulses, decimation, length, degree, gate) != (12, 4, 24, 2, 5):
+        raise ValueError("expected twelve pulses and the usual filters")
+    taps = np.hamming(length) * np.sinc((np.arange(length) - (length - 1) / 2) / (2 * decimation))
+    taps = taps / taps.sum() * np.exp(-2j * np.pi * carrier * np.arange(length))
+    slow = np.linalg.qr(np.vander(np.linspace(-1, 1, pulses), degree + 1))[0].T.copy()
+    power, real, imag, spread = np.empty((4, lines, (samples - length) // decimation + 2 - gate))
+    doppler_lines(
+        rf, tuple(taps.real.tolist()), tuple(taps.imag.tolist()), slow, power, real, imag, spread, get_num_threads()
+    )
+    np.arctan2(imag, real, out=real)
+    np.log10(power, out=power)
+    real *= nyquist / np.pi
+    power *= 10
+    return real, spread, power

@@ -1782,3 +1782,53 @@ def factorisation_machine(starts, rows, values, y, V, sweeps=2, penalty=5.0):
         starts, rows, values, y, V, first_sums(starts, rows, values, V, len(y)), sweeps, penalty
     )
     return np.float64(bias), w, history
+
+
+@finite
+def selected_inversion(starts, rows, values):
+    """The rows of the inverse that are still needed lie in a dense window, each in a slot that it holds until then."""
+    n = len(starts) - 1
+    first_use = np.arange(n)
+    for j in range(n - 1, -1, -1):
+        for p in range(u64(starts[j]), u64(starts[j + 1])):
+            first_use[u64(rows[p])] = j
+    leaving, live, size = np.bincount(first_use, minlength=n), 0, 0
+    for j in range(n - 1, -1, -1):
+        size, live = max(size, live + 1), live + 1 - leaving[j]
+    size = (size + 31) // 32 * 32
+    window, total, free, spare = np.zeros((size, size + 8)), np.empty(size), np.arange(size), size
+    slot, places, weights = np.empty(n, u32), np.zeros(size + 4, u32), np.zeros(size + 4)
+    out, variances, scales = np.empty_like(values), np.empty(n), np.empty(n)
+    for j in range(n - 1, -1, -1):
+        lo, count, pivot = u64(starts[j] + 1), u64(starts[j + 1] - starts[j] - 1), 1 / values[starts[j]]
+        for a in range(count):
+            places[a], weights[a] = slot[u64(rows[lo + a])], -values[lo + a] * pivot
+        for a in range(4):
+            weights[count + u64(a)] = 0
+        spare -= 1
+        slot[j] = own = u32(free[spare])
+        for k in range(size):
+            total[k] = 0
+        for a in range(0, i64(count), 4):
+            p, q, r, s = places[a], places[a + 1], places[a + 2], places[a + 3]
+            b, c, d, e = weights[a], weights[a + 1], weights[a + 2], weights[a + 3]
+            for k in range(size):
+                total[k] += b * window[p, k] + c * window[q, k] + d * window[r, k] + e * window[s, k]
+        variance = pivot * pivot
+        for k in range(size):
+            window[own, k] = total[k]
+        for a in range(count):
+            value = total[places[a]]
+            window[places[a], own] = value
+            variance += weights[a] * value
+        window[own, own] = variances[j] = variance
+        scales[j] = scale = 1 / math.sqrt(variance)
+        out[starts[j]] = 1
+        for a in range(count):
+            i = u64(rows[lo + a])
+            out[lo + a] = total[places[a]] * scale * scales[i]
+            if first_use[i] == j:
+                free[spare], spare = places[a], spare + 1
+        if first_use[j] == j:
+            free[spare], spare = own, spare + 1
+    return out, variances

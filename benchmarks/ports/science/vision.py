@@ -24,6 +24,7 @@ from benchmarks.ports.common import (
 from benchmarks.science.vision import bell, blur_taps, gaussian_taps, nearest_tiles
 
 i16, i32, i64, u8, u16, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
+ordered = njit(fastmath={"contract"}, error_model="numpy")
 
 
 @serial
@@ -1886,3 +1887,108 @@ def binarise_manuscript(page, stroke=5, window=7, bias=0.23):
         raise ValueError("expected radii of five and seven")
     scratch, flat, ink = np.empty((3, *page.shape), u8)
     return flat, ink.view(bool), binarise_bands(page, bias, scratch, flat, ink, get_num_threads())
+
+
+@finite
+def colour_steps(a, b, table, steps, out):
+    """The feedback between two runs of pixels. It depends only on the sum of their whole differences."""
+    for x in range(len(out)):
+        total = 0
+        for c in range(3):
+            total += abs(i32(i32(a[3 * x + c]) - i32(b[3 * x + c])))
+        steps[x] = total
+    for x in range(len(out)):
+        out[x] = table[steps[x]]
+
+
+@finite
+def square(row):
+    for x in range(len(row)):
+        row[x] *= row[x]
+
+
+@ordered
+def blend_pixel(row, x, a, r, g, b):
+    """Only one multiply-add waits for the pixel before."""
+    i, j, k, keep = u64(3) * x, u64(3) * x + u64(1), u64(3) * x + u64(2), f32(1) - a
+    r, g, b = a * r + keep * row[i], a * g + keep * row[j], a * b + keep * row[k]
+    row[i], row[j], row[k] = r, g, b
+    return r, g, b
+
+
+@ordered
+def smooth_two_rows(first, second, first_feedback, second_feedback):
+    """Two at once hide the latency of the recurrence."""
+    n = len(first_feedback)
+    r, g, b, s, h, c = first[0], first[1], first[2], second[0], second[1], second[2]
+    for x in range(n):
+        r, g, b = blend_pixel(first, u64(x + 1), first_feedback[x], r, g, b)
+        s, h, c = blend_pixel(second, u64(x + 1), second_feedback[x], s, h, c)
+    for back in range(n):
+        at = u64(n - 1 - back)
+        r, g, b = blend_pixel(first, at, first_feedback[at], r, g, b)
+        s, h, c = blend_pixel(second, at, second_feedback[at], s, h, c)
+
+
+@finite
+def blend_with_row(base, y, other, down, link, lo, hi):
+    for x in range(u64(lo), u64(hi)):
+        a = down[u64(link), x]
+        for c in range(3):
+            at = u64(3) * x + u64(c)
+            base[u64(y), at] += a * (base[u64(other), at] - base[u64(y), at])
+
+
+@finite
+def to_unit(pixels, row):
+    for j in range(len(row)):
+        row[j] = f32(pixels[j]) * f32(1 / 255)
+
+
+@finite
+def raise_detail(pixels, row, boost, out):
+    for j in range(len(row)):
+        out[j] = min(max(row[j] + boost * (f32(pixels[j]) * f32(1 / 255) - row[j]), f32(0)), f32(1))
+
+
+@threaded
+def recursive_passes(photo, table, base, detail, across, down, passes, boost, parts):
+    height, width = len(photo), down.shape[1]
+    for k in range(passes):
+        for part in prange(parts):
+            first, last = share(part, parts, (height + 1) // 2)
+            steps = np.empty(width, np.uint16)
+            for pair in range(first, last):
+                for y in range(2 * pair, min(2 * pair + 2, height)):
+                    if k == 0:
+                        to_unit(photo[y], base[y])
+                        colour_steps(photo[y], photo[y, 3:], table, steps, across[y])
+                        colour_steps(photo[y], photo[min(y + 1, height - 1)], table, steps, down[y])
+                    else:  # Each pass halves sigma.
+                        square(across[y])
+                        square(down[y])
+                smooth_two_rows(base[2 * pair], base[2 * pair + 1], across[2 * pair], across[2 * pair + 1])
+        for part in prange(parts):
+            lo, hi = share(part, parts, width)
+            for y in range(1, height):
+                blend_with_row(base, y, y - 1, down, y - 1, lo, hi)
+            for y in range(height - 1, -1, -1):
+                if y < height - 1:
+                    blend_with_row(base, y, y + 1, down, y, lo, hi)
+                if k == passes - 1:
+                    raise_detail(photo[y, 3 * lo : 3 * hi], base[y, 3 * lo : 3 * hi], boost, detail[y, 3 * lo : 3 * hi])
+
+
+def domain_transform(photo, sigma_space=20.0, sigma_range=0.4, passes=3, boost=2.5):
+    height, width, channels = photo.shape
+    if channels != 3:
+        raise ValueError("expected three channels")
+    sigma = sigma_space * math.sqrt(3) * 2 ** (passes - 1) / math.sqrt(4**passes - 1)
+    table = np.exp(-math.sqrt(2) / sigma * (1 + sigma_space / sigma_range * np.arange(766) / 255)).astype(f32)
+    base, detail = np.empty((2, height + 1, 3 * width), f32)  # A spare row completes the last pair.
+    across, down = np.empty((height + 1, width - 1), f32), np.empty((height, width), f32)
+    base[-1] = across[-1] = 0
+    recursive_passes(
+        photo.reshape(height, -1), table, base, detail, across, down, passes, f32(boost), get_num_threads()
+    )
+    return base[:-1].reshape(photo.shape), detail[:-1].reshape(photo.shape)

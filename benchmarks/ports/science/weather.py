@@ -1831,3 +1831,131 @@ def hydrostatic_tendencies(u, v, T, q, ps, ground, A, B, coriolis, dx=5e4, R=287
     np.log(dT, out=dT)  # NumPy's logarithm is vectorised, and Numba's is not.
     all_tendencies(u, v, T, q, ps, ground, A, B, coriolis, (dx, R, kappa), du, dv, dT, dps, parts)
     return du, dv, dT, dps
+
+
+@finite
+def close_ring(q, nz, row):
+    """Fill a ring's ghosts: periodic in azimuth, and extrapolated in height so that centred differences hold."""
+    for z in range(1, nz + 1):
+        at = u64(z * row)
+        q[at], q[at + u64(row - 1)] = q[at + u64(row - 2)], q[at + u64(1)]
+    one, top = u64(row), u64(nz * row)
+    for j in range(one):
+        q[j] = 2 * q[j + one] - q[j + one + one]
+    for j in range(one):
+        q[top + one + j] = 2 * q[top + j] - q[top + j - one]
+
+
+@inlined
+def ring_tendency(q, inner, outer, flux, j, row, U, V, w, by_dr, by_arc, by_dz, spread):
+    k = u64(j + row)
+    c, before, after, behind, ahead = q[k], inner[k], outer[k], q[u64(j + row - 1)], q[u64(j + row + 1)]
+    radial, around = U * (c - before if U > 0 else after - c), V * (c - behind if V > 0 else ahead - c)
+    smoothing = (before - 2 * c + after) * (spread * by_dr**2) + (behind - 2 * c + ahead) * (spread * by_arc**2)
+    vertical = flux[k] - flux[j] - 0.5 * w * (q[u64(j + 2 * row)] - q[j])
+    return vertical * by_dz + smoothing - radial * by_dr - around * by_arc
+
+
+@finite
+def radial_step(U, V, w, inner, outer, flux, out, row, by_r, by_dr, by_arc, by_dz, dt, f, force, spread):
+    for j in range(len(out)):
+        k = u64(j + row)
+        a, b = U[k], V[k]
+        rate = ring_tendency(U, inner, outer, flux, j, row, a, b, w[k], by_dr, by_arc, by_dz, spread)
+        out[j] = a + dt * (rate + (f + b * by_r) * b - force)
+
+
+@finite
+def tangential_step(U, V, w, inner, outer, flux, out, row, by_r, by_dr, by_arc, by_dz, dt, f, spread):
+    for j in range(len(out)):
+        k = u64(j + row)
+        a, b = U[k], V[k]
+        rate = ring_tendency(V, inner, outer, flux, j, row, a, b, w[k], by_dr, by_arc, by_dz, spread)
+        out[j] = b + dt * (rate - (f + b * by_r) * a)
+
+
+@finite
+def advance_ring(u, v, new_u, new_v, w, work, i, r, balanced, roughness, drift, mixing, nz, dz, dt, f, spread):
+    na = len(roughness)
+    row, end, one = u64(na + 2), u64((nz + 1) * (na + 2)), u64(1)
+    by_dr, by_dz, by_r, by_arc = 1 / (r[1] - r[0]), 1 / dz, 1 / r[i], na / (2 * math.pi * r[i])
+    U, V, inner_u, outer_u, inner_v, outer_v = u[i], v[i], u[i - 1], u[i + 1], v[i - 1], v[i + 1]
+    flux_u, flux_v, divergence, next_u, next_v = work[0], work[1], work[2], new_u[i], new_v[i]
+    outward, inward = 0.25 * dz * r[i + 1] * by_dr * by_r, 0.25 * dz * r[i - 1] * by_dr * by_r
+    for k in range(row, end):
+        divergence[k] = outward * outer_u[k] - inward * inner_u[k] + 0.25 * dz * by_arc * (V[k + one] - V[k - one])
+    for lo in range(0, end - row, row):
+        below = u64(lo)
+        for j in range(row):
+            w[below + row + j] = w[below + j] - divergence[below + j] - divergence[below + row + j]
+    for k in range(row, end - row):
+        a, b = U[k + row] - U[k], V[k + row] - V[k]
+        K = by_dz + mixing[k] * math.sqrt(a * a + b * b)
+        flux_u[k], flux_v[k] = K * a, K * b
+    for j in range(u64(na)):
+        a, b = U[row + one + j] + drift[0, j], V[row + one + j] + drift[1, j]
+        speed = math.sqrt(a * a + b * b)
+        drag = roughness[j] * min(0.7e-3 + 6.5e-5 * speed, 2.4e-3) * speed
+        flux_u[j + one], flux_v[j + one] = drag * a, drag * b
+    force = balanced * (balanced * by_r + f)
+    radial_step(
+        U, V, w, inner_u, outer_u, flux_u, next_u[row:end], na + 2, by_r, by_dr, by_arc, by_dz, dt, f, force, spread
+    )
+    tangential_step(
+        U, V, w, inner_v, outer_v, flux_v, next_v[row:end], na + 2, by_r, by_dr, by_arc, by_dz, dt, f, spread
+    )
+    close_ring(next_u, nz, na + 2)
+    close_ring(next_v, nz, na + 2)
+
+
+@serial
+def load_ring(field, i, q):
+    nz, _, na = field.shape
+    for z in range(nz):
+        at = u64((z + 1) * (na + 2) + 1)
+        for j in range(u64(na)):
+            q[at + j] = field[z, u64(i), j]
+    close_ring(q, nz, na + 2)
+
+
+@serial
+def store_ring(field, i, q):
+    nz, _, na = field.shape
+    for z in range(nz):
+        at = u64((z + 1) * (na + 2) + 1)
+        for j in range(u64(na)):
+            field[z, u64(i), j] = q[at + j]
+
+
+@threaded
+def spin_down(u, v, updraught, rings, work, balanced, r, roughness, drift, mixing, steps, dz, dt, f, spread):
+    (nz, nr, _), parts = u.shape, len(work)
+    a, b, c, d = rings[0], rings[1], rings[2], rings[3]
+    for i in prange(nr):
+        load_ring(u, i, a[i])
+        load_ring(v, i, b[i])
+        if i == 0 or i == nr - 1:
+            load_ring(u, i, c[i])
+            load_ring(v, i, d[i])
+    for step in range(steps):
+        a, b, c, d = rings[step % 2 * 2], rings[step % 2 * 2 + 1], rings[2 - step % 2 * 2], rings[3 - step % 2 * 2]
+        for part in prange(parts):
+            lo, hi = share(part, parts, nr - 2)
+            own, w = work[part], work[part, 3]
+            for i in range(lo + 1, hi + 1):
+                advance_ring(a, b, c, d, w, own, i, r, balanced[i], roughness[i], drift, mixing, nz, dz, dt, f, spread)
+                if step == steps - 1:
+                    store_ring(u, i, c[i])
+                    store_ring(v, i, d[i])
+                    store_ring(updraught, i - 1, w)
+
+
+def hurricane_boundary_layer(u, v, balanced, r, roughness, steps, dz=100.0, dt=4.0, f=5e-5, motion=5.0, spread=4e3):
+    nz, nr, na = u.shape
+    azimuth, size = 2 * np.pi / na * np.arange(na), (nz + 2) * (na + 2)
+    drift = motion * np.array([np.cos(azimuth), -np.sin(azimuth)])
+    length = 0.4 * dz * np.arange(nz)
+    mixing = np.repeat((length / (1 + length / 80) / dz) ** 2, na + 2)
+    w, rings, work = np.empty((nz, nr - 2, na)), np.empty((4, nr, size)), np.zeros((get_num_threads(), 4, size))
+    spin_down(u, v, w, rings, work, balanced, r, roughness, drift, mixing, steps, dz, dt, f, spread)
+    return w
