@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from clearwing.ir import ops
 from clearwing.loops import statements as st
+from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
 FORMS = {
@@ -47,3 +49,43 @@ def test_transformed_points_are_stored_once(components, is_affine):
     made = Scheduled(transform, random(1000, components), random(components, components))
     stores = [part for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.Store)]
     assert not any(store.combiner for store in stores if not store.place.array.per_lane)
+
+
+def _complex(*shape, dtype=complex):
+    return (random(*shape) + 1j * random(*shape)[::-1] - 4).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda w, x: w @ x,
+        lambda w, x: x.transpose(0, 2, 1) @ w.T,
+        lambda w, x: np.einsum("ij,ajb->aib", w, x),
+        lambda w, x: x - w.T @ (w @ x),
+    ],
+)
+@pytest.mark.parametrize("make", [random, _complex])
+def test_a_matrix_meets_each_of_a_stack_where_it_lies(function, make):
+    made = Scheduled(function, random(50, 70), make(20, 70, 200))
+    assert len([size for size in made.heap_sizes if size >= 20 * 50 * 200]) <= 2
+    assert all(call.inputs[0].array.dtype == float for call in made.all(st.Routine))
+    for shape in ((21, 70, 190), (1, 70, 1), (0, 70, 5)):
+        check(made.jitted, random(50, 70), make(*shape))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda w, z: z @ w,
+        lambda w, z: w @ z.T,
+        lambda w, z: w[:, :60] @ z[:60, ::2],
+        lambda w, z: w.astype(np.int16) @ z[:80],
+        lambda w, z: np.lib.stride_tricks.sliding_window_view(z * 2, 12, axis=1)[:, ::2] @ w[0, :12],
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.complex64, complex])
+def test_a_real_factor_stays_real(function, dtype):
+    z = _complex(300, 80, dtype=dtype)
+    made = Scheduled(function, random(80, 80, dtype=z.real.dtype), z)
+    products = [node for node in made.program.graph.body.walk() if isinstance(node.op, ops.Contract)]
+    assert {node.output.dtype.kind for node in products} == {"f"}

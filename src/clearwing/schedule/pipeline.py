@@ -64,6 +64,7 @@ from clearwing.schedule.in_place import update_in_place
 from clearwing.schedule.lower import lower
 from clearwing.schedule.machine import Machine
 from clearwing.schedule.patches import merge_patches
+from clearwing.schedule.real_factors import keep_factors_real
 from clearwing.schedule.scatter_sums import sum_scatters_apart
 from clearwing.schedule.swap import swap_buffers
 from clearwing.schedule.unclipping import unclip_windows
@@ -76,6 +77,7 @@ _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the ca
 # These suit loops, and would slow a back end that calls a library for each op.
 _ON_THE_GRAPH = (
     localise_work_arrays,
+    keep_factors_real,
     reorder_axes,
     unclip_windows,
     tabulate_bytes,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 
 from clearwing.ir import ops
-from clearwing.ir.graph import Node, Value
+from clearwing.ir.graph import Node
 from clearwing.loops import terms
 from clearwing.loops.arrays import View, typical_extent
 from clearwing.loops.nests import fresh_indices, nest, spanned_by, typical_step
@@ -28,6 +28,7 @@ _LEAST_ROWS = 8
 _FEW_VECTORS, _LONG = 6, 128
 _PACKING_ROWS, _LONG_DOT = 16, 32
 _BLAS_SIDE = 16  # A shorter side takes BLAS about as long as this one.
+_PACKING_SHARE = 2  # BLAS packs a shared matrix again in each call, which narrower partners do not repay.
 _CACHED_BYTES = 1 << 15
 _WORTH_COMPILING = 2 * 10**6  # Multiplications. Loops take some 40 ms longer to compile than a call.
 
@@ -172,18 +173,24 @@ def call_blas(space: Workspace, node: Node) -> None:
     assert isinstance(op, ops.Contract)
     groups, extents = _groups(op), label_extents(node)
     assert groups is not None
-    batch = fresh_indices(tuple(extents[label] for label in groups.batch))
+    views = [space.in_memory(value) for value in node.inputs]
+    groups = _with_stacks_looped(groups, extents, op, views)
+    at = dict(zip(groups.batch, batch := fresh_indices(tuple(extents[label] for label in groups.batch)), strict=True))
 
-    def operand(value: Value, labels: Labels, rows: Labels, columns: Labels) -> View:
-        view = _transposed(space.in_memory(value), labels, groups.batch + rows + columns)
-        matrix = _as_matrix(view, batch, len(rows)) if view.array.dtype.isnative else None
-        key = value, tuple(map(labels.index, groups.batch + rows + columns))
+    def operand(position: int, rows: Labels, columns: Labels) -> View:
+        labels = op.operands[position]
+        stacked = tuple(label for label in groups.batch if label in labels)
+        view, indices = (
+            _transposed(views[position], labels, stacked + rows + columns),
+            tuple(map(at.__getitem__, stacked)),
+        )
+        matrix = _as_matrix(view, indices, len(rows)) if view.array.dtype.isnative else None
+        key = node.inputs[position], tuple(map(labels.index, stacked + rows + columns))
         if matrix is None and key not in space.known:  # Other products may need the same copy.
             space.known[key] = (space.native(view).array,)
-        return matrix or _certainly_as_matrix(space.known[key][0].whole(), batch, len(rows))
+        return matrix or _certainly_as_matrix(space.known[key][0].whole(), indices, len(rows))
 
-    left = operand(node.inputs[0], op.operands[0], groups.rows, groups.inner)
-    right = operand(node.inputs[1], op.operands[1], groups.inner, groups.columns)
+    left, right = operand(0, groups.rows, groups.inner), operand(1, groups.inner, groups.columns)
     grouped = groups.batch + groups.rows + groups.columns
     out = _transposed(space.storage(node.output, [op.result.index(x) for x in grouped]).whole(), op.result, grouped)
     direct = _as_matrix(out, batch, len(groups.rows))
@@ -192,6 +199,30 @@ def call_blas(space: Workspace, node: Node) -> None:
     space.add(nest(batch, Routine("gemm", (left, right), (result,), spans=node.spans), node.spans))
     if not direct:
         space.fill(out, lambda indices: terms.load(target.at(*indices)))
+
+
+def _with_stacks_looped(groups: _Groups, extents: dict[int, Dim], op: ops.Contract, views: list[View]) -> _Groups:
+    """In `w @ stack`, a call for each matrix saves copying them all side by side, and the result back."""
+
+    def size(labels: Labels) -> int:
+        return math.prod(typical_extent(extents[label]) for label in labels)
+
+    def stack_of(position: int, side: Labels, other: Labels) -> Labels:
+        labels, view = op.operands[position], views[position]
+        for cut in range(len(side)):
+            stack, rest = groups.batch + side[:cut], side[cut:]
+            whole = _transposed(view, labels, stack + groups.inner + rest)
+            if matrix := _as_matrix(whole, fresh_indices(whole.shape[: len(stack)]), len(groups.inner)):
+                is_wide = size(rest) >= max(_BLAS_SIDE, min(size(other), size(groups.inner)) // _PACKING_SHARE)
+                is_usable = matrix.layout is not None and 1 in matrix.layout[1] and view.array.dtype.isnative
+                return (
+                    side[:cut] if is_wide and is_usable and size(rest + other + groups.inner) >= _LEAST_VOLUME else ()
+                )
+        return ()
+
+    rows, columns = stack_of(0, groups.rows, groups.columns), stack_of(1, groups.columns, groups.rows)
+    batch = tuple(label for label in op.result if label in groups.batch + rows + columns)
+    return _Groups(batch, groups.rows[len(rows) :], groups.columns[len(columns) :], groups.inner)
 
 
 def _transposed(view: View, labels: Labels, wanted: Labels) -> View:
