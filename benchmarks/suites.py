@@ -77,6 +77,7 @@ PORTED_SCIENCE = {
         "sliding_tile_playouts",
         "tmds_encode",
         "wavelet_matrix_quantiles",
+        "lattice_encryption",
     ),
     "dense": (
         "gram_schmidt",
@@ -107,6 +108,7 @@ PORTED_SCIENCE = {
         "expectation_propagation",
         "pseudospectrum",
         "eigenvalue_sensitivity",
+        "broyden_continuation",
     ),
     "discrete": (
         "rna_folding",
@@ -137,6 +139,7 @@ PORTED_SCIENCE = {
         "peptide_significance",
         "elastic_registration",
         "guillotine_cutting",
+        "vehicle_route_pricing",
     ),
     "fields": (
         "driven_cavity",
@@ -167,6 +170,7 @@ PORTED_SCIENCE = {
         "cosmic_preheating",
         "salt_diapir",
         "mean_field_crowd",
+        "poroelastic_injection",
     ),
     "networks": (
         "digit_classifier",
@@ -197,6 +201,7 @@ PORTED_SCIENCE = {
         "tabular_attention",
         "neural_automaton",
         "dynamic_convolution",
+        "point_transformer",
     ),
     "particles": (
         "star_cluster",
@@ -228,6 +233,7 @@ PORTED_SCIENCE = {
         "helium_droplet",
         "dissipative_particles",
         "pusher_suspension",
+        "triple_dipole_forces",
     ),
     "signals": (
         "echo_canceller",
@@ -257,6 +263,7 @@ PORTED_SCIENCE = {
         "transit_search",
         "pick_arrivals",
         "colour_doppler",
+        "ofdm_receiver",
     ),
     "sparse": (
         "csr_product",
@@ -287,6 +294,7 @@ PORTED_SCIENCE = {
         "uniformisation",
         "factorisation_machine",
         "selected_inversion",
+        "multicolour_relaxation",
     ),
     "vision": (
         "harris_corners",
@@ -317,6 +325,7 @@ PORTED_SCIENCE = {
         "shape_from_focus",
         "binarise_manuscript",
         "domain_transform",
+        "field_morphing",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -343,6 +352,7 @@ PORTED_SCIENCE = {
         "clear_air_turbulence",
         "hydrostatic_tendencies",
         "hurricane_boundary_layer",
+        "frontogenesis",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -7,6 +7,7 @@ takes its place.
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.registry import Workloads
 
@@ -14,362 +15,369 @@ WORKLOADS = Workloads()
 workload = WORKLOADS.workload
 
 
-def scattering_angles(n):
-    """The midpoint rule in the square root of the cosine, which crowds its nodes towards grazing angles."""
-    t = (np.arange(n) + 0.5) / n
-    return t**2, 2 * t / n
+def monitored_plant(rng, n, steps=5):
+    """A stable transition matrix and its noise; the sensors and their noise; and their readings at each step."""
+    move = 0.8 * np.eye(n) + rng.normal(0, 0.15 / math.sqrt(n), (n, n))
+    sensors = rng.normal(0, 1 / math.sqrt(n), (n // 2, n))
+    readings = sensors @ rng.uniform(1, 3, n) + rng.normal(0, 0.3, (steps, n // 2))
+    return move, rng.uniform(0.1, 0.3, n), sensors, rng.uniform(0.05, 0.2, n // 2), readings
 
 
-def rotate_rows(Qt, R, k, a, b):
-    """The plane rotation of rows `k` and `k + 1` that takes `(a, b)` to `(r, 0)`. Returns `r`."""
-    r = math.hypot(a, b)
-    if r > 0:
-        G = np.array([[a, b], [-b, a]]) / r
-        R[k : k + 2, k:] = G @ R[k : k + 2, k:]
-        Qt[k : k + 2] = G @ Qt[k : k + 2]
-    return r
+@workload(lambda r, s: monitored_plant(r, s(150, 3, least=7)))
+def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
+    """A filter that holds its covariance as `U * d @ U.T`. Returns the state at each step, and the last variances."""
+    n = len(move)
+    x, U, d = np.zeros(n), np.eye(n), np.ones(n)
+    track = np.empty((len(readings), n))
+    for t, reading in enumerate(readings):
+        x = move @ x
+        W, weights = np.hstack([move @ U, np.eye(n)]), np.concatenate([d, process_noise])
+        for j in reversed(range(n)):
+            weighted = weights * W[j]
+            d[j] = W[j] @ weighted
+            U[:j, j] = W[:j] @ weighted / d[j]
+            W[:j] -= np.outer(U[:j, j], W[j])
+        for h, noise, z in zip(sensors, sensor_noise, reading):
+            f = h @ U
+            v = d * f
+            alpha = noise + np.cumsum(f * v)
+            gains = np.cumsum(U * v, axis=1)
+            U[:, 1:] -= gains[:, :-1] * (f[1:] / alpha[:-1])
+            d *= np.append(noise, alpha[:-1]) / alpha
+            x += gains[:, -1] * (z - h @ x) / alpha[-1]
+        track[t] = x
+    return track, U**2 @ d
 
 
-@workload(lambda r, s: (*scattering_angles(s(420, 2, least=7)), np.array([0.3, 0.6, 0.8, 0.9, 0.95])))
-def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
-    """Chandrasekhar's H function at each albedo, by Broyden's method with updates of the Jacobian's QR factors."""
-    n = len(mu)
-    kernel = 0.5 * mu[:, None] * weights / (mu[:, None] + mu)
-    Qt, R, h = np.eye(n), np.eye(n), np.ones(n)
-    solutions = np.empty((len(albedos), n))
-    for m, albedo in enumerate(albedos):
-        f = h - 1 / (1 - albedo * (kernel @ h))
-        while np.abs(f).max() > tolerance:
-            step = -(Qt @ f)
-            for i in range(n - 1, -1, -1):
-                step[i] = (step[i] - R[i, i + 1 :] @ step[i + 1 :]) / R[i, i]
-            h += step
-            f = h - 1 / (1 - albedo * (kernel @ h))
-            w = Qt @ f / (step @ step)
-            for k in range(n - 2, -1, -1):
-                w[k] = rotate_rows(Qt, R, k, w[k], w[k + 1])
-            R[0] += w[0] * step
-            for k in range(n - 1):
-                rotate_rows(Qt, R, k, R[k, k], R[k + 1, k])
-                R[k + 1, k] = 0
-        solutions[m] = h
-    return solutions
+def catalyst_slab(rng, ny, nx):
+    """The mole fractions of a reactant and its product, the temperature, and the porosity."""
+    y, x = np.ix_(np.linspace(0, 1, ny), np.linspace(0, 1, nx))
+    porosity = 0.4 + 0.1 * np.sin(14 * x) * np.cos(11 * y) + rng.uniform(-0.05, 0.05, (ny, nx))
+    return 0.5 - 0.3 * x + 0.05 * np.sin(6 * y), 0.1 + 0.2 * x * y, 1 + 0.1 * np.sin(3 * x + 2 * y), porosity
 
 
-def layered_reservoir(rng, ny, nx):
-    """The pore pressure, the permeability of tilted beds, and the rate of injection about a well."""
-    y, x = np.ix_(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx))
-    beds = np.exp(np.sin(9 * y + 2 * x) - 2) * rng.uniform(0.7, 1.3, (ny, nx))
-    return 1 + 0.3 * y + 0.1 * np.cos(5 * x), beds, 0.02 * np.exp(-20 * (x**2 + y**2))
+def mixture_fluxes(a, b, mobility, frictions):
+    """The fluxes of two gases out of three, between each row and the next."""
+    ab, ac, bc = frictions
+    xa, xb = 0.5 * (a[:-1] + a[1:]), 0.5 * (b[:-1] + b[1:])
+    da, db = np.diff(a, axis=0), np.diff(b, axis=0)
+    m11, m12 = ac + xb * (ab - ac), xa * (ac - ab)
+    m21, m22 = xb * (bc - ab), bc + xa * (ab - bc)
+    scale = -0.5 * (mobility[:-1] + mobility[1:]) / (m11 * m22 - m12 * m21)
+    return scale * (m22 * da - m12 * db), scale * (m11 * db - m21 * da)
 
 
-def harmonic_mean(a, b):
-    return 2 * a * b / (a + b)
-
-
-@workload(lambda r, s: (*layered_reservoir(r, s(180, 3, least=7), s(260, 3, least=9)), s(120, 3)))
-def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shear=0.8, biot=0.7, opening=0.2):
-    """Biot's equations in rock whose pores open under tension, with `p` in place. Returns the Coulomb stress."""
-    ny, nx = p.shape
-    vx, vy = np.zeros((ny, nx + 1)), np.zeros((ny + 1, nx))
-    sxx, syy, sxy = np.full((ny, nx), -2.0), np.full((ny, nx), -3.0), np.zeros((ny + 1, nx + 1))
-    qx, qy = np.zeros_like(vx), np.zeros_like(vy)
+@workload(lambda r, s: (*catalyst_slab(r, s(170, 3, least=7), s(230, 3, least=9)), s(100, 3)))
+def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9), activation=8.0, heat=0.4):
+    """Maxwell and Stefan's diffusion feeds a reaction that gives off heat, in place. Returns each cell's yield."""
+    inner = np.s_[1:-1, 1:-1]
+    made = np.zeros_like(a[inner])
     for _ in range(steps):
-        vx[:, 1:-1] = 0.98 * vx[:, 1:-1] + dt * (np.diff(sxx - biot * p, axis=1) + np.diff(sxy[:, 1:-1], axis=0))
-        vy[1:-1] = 0.98 * vy[1:-1] + dt * (np.diff(syy - biot * p, axis=0) + np.diff(sxy[1:-1], axis=1))
-        k = permeability * np.exp(opening * (0.5 * (sxx + syy) + p))
-        qx[:, 1:-1] = -harmonic_mean(k[:, :-1], k[:, 1:]) * np.diff(p, axis=1)
-        qy[1:-1] = -harmonic_mean(k[:-1], k[1:]) * np.diff(p, axis=0)
-        exx, eyy = np.diff(vx, axis=1), np.diff(vy, axis=0)
-        swelling = exx + eyy
-        p += dt * (source - np.diff(qx, axis=1) - np.diff(qy, axis=0) - biot * swelling)
-        sxx += dt * (lame * swelling + 2 * shear * exx)
-        syy += dt * (lame * swelling + 2 * shear * eyy)
-        sxy[1:-1, 1:-1] += dt * shear * (np.diff(vx[:, 1:-1], axis=0) + np.diff(vy[1:-1], axis=1))
-    centred = 0.25 * (sxy[:-1, :-1] + sxy[:-1, 1:] + sxy[1:, :-1] + sxy[1:, 1:])
-    return np.sqrt(0.25 * (sxx - syy) ** 2 + centred**2) + 0.25 * (sxx + syy)
+        mobility = porosity**2 * T * np.sqrt(T)
+        ay, by = mixture_fluxes(a[:, 1:-1], b[:, 1:-1], mobility[:, 1:-1], frictions)
+        ax, bx = mixture_fluxes(a[1:-1].T, b[1:-1].T, mobility[1:-1].T, frictions)
+        coverage = a[inner] / (1 + 2 * a[inner] + b[inner]) ** 2
+        rate = 0.03 * (1 - porosity[inner]) * np.exp(activation * (1 - 1 / T[inner])) * coverage
+        a[inner] -= dt * (np.diff(ay, axis=0) + np.diff(ax, axis=0).T + rate) / porosity[inner]
+        b[inner] -= dt * (np.diff(by, axis=0) + np.diff(bx, axis=0).T - rate) / porosity[inner]
+        T[inner] += dt * (T[:-2, 1:-1] + T[2:, 1:-1] + T[1:-1, :-2] + T[1:-1, 2:] - 4 * T[inner] + heat * rate)
+        made += dt * rate
+    return made
 
 
-def baroclinic_wave(rng, nz, ny, nx):
-    """Temperature, humidity and the three winds by level, latitude and longitude; the pressures; the latitudes."""
-    pressure, lat = np.linspace(1000e2, 250e2, nz), np.radians(np.linspace(15, 75, ny))
-    p, phi, lon = np.ix_(pressure / 1000e2, lat, np.linspace(0, 2 * np.pi, nx, endpoint=False))
-    phase, shape = 6 * lon + 2 * p, (nz, ny, nx)
-    front = np.tanh(5 * (phi - 0.8 - 0.08 * np.sin(phase)))
-    T = 283 * p**0.19 - 14 * front + rng.normal(0, 0.05, shape)
-    q = 0.006 * p**3 * (1.2 - front) * rng.uniform(0.98, 1.02, shape)
-    u = 40 * (1.1 - p) * (1 - front**2) + rng.normal(0, 0.3, shape)
-    v = 12 * np.cos(phase) * (1 - front**2) + rng.normal(0, 0.3, shape)
-    return T, q, u, v, -0.03 * v * np.sin(np.pi * p) + rng.normal(0, 0.01, shape), pressure, lat
+def eddying_ocean(rng, nz, ny, nx):
+    """Currents on a periodic C grid, the energy of the unresolved eddies, and a mask that is zero on the islands."""
+    z, y, x = np.ix_(np.linspace(0, 1, nz), np.arange(ny), np.arange(nx))
+    wet = (np.sin(x / 11 + 2) * np.sin(y / 7 + 1) < 0.97 - 0.2 * z).astype(float)
+    u = np.exp(-z) * (0.2 + 0.3 * np.sin(x / 4) * np.cos(y / 3)) + rng.normal(0, 0.02, wet.shape)
+    v = np.exp(-z) * -0.3 * np.cos(x / 4) * np.sin(y / 3) + rng.normal(0, 0.02, wet.shape)
+    return u * wet * np.roll(wet, 1, 2), v * wet * np.roll(wet, 1, 1), rng.uniform(1e-3, 3e-3, wet.shape), wet
 
 
-@workload(lambda r, s: baroclinic_wave(r, s(24, 3), s(121, 3, least=7), s(360, 3, least=9)))
-def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
-    """Miller's rate of sharpening of the equivalent potential temperature, and Renard and Clarke's front parameter."""
-    dx, dy = radius * np.cos(lat)[:, None] * 2 * np.pi / T.shape[2], radius * (lat[1] - lat[0])
-    curvature = np.tan(lat)[:, None] / radius
+@workload(lambda r, s: eddying_ocean(r, s(14, 3), s(110, 3, least=7), s(200, 3, least=9)))
+def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, backscatter=0.4, mixing=500.0):
+    """Jansen and Held's closure, in place: a negative viscosity gives back what Leith's biharmonic one takes.
 
-    def gradient(field):
-        return (np.roll(field, -1, axis=2) - np.roll(field, 1, axis=2)) / (2 * dx), np.gradient(field, dy, axis=1)
+    Returns the last rate at which the currents lose energy to the eddies.
+    """
+    open_u, open_v = wet * np.roll(wet, 1, axis=2), wet * np.roll(wet, 1, axis=1)
+    open_corner = open_u * np.roll(open_u, 1, axis=1)
 
-    theta = T * (1000e2 / pressure[:, None, None]) ** 0.286 * np.exp(2.5e6 * q / (1004 * T))
-    theta = 0.5 * theta + 0.25 * (np.roll(theta, 1, axis=2) + np.roll(theta, -1, axis=2))
-    theta[:, 1:-1] = 0.5 * theta[:, 1:-1] + 0.25 * (theta[:, :-2] + theta[:, 2:])
-    tx, ty = gradient(theta)
-    strength = np.sqrt(tx**2 + ty**2 + 1e-14)
-    (ux, uy), (vx, vy), (wx, wy) = gradient(u), gradient(v), gradient(omega)
-    divergence, stretching, shearing = ux + vy - v * curvature, ux - vy - v * curvature, vx + uy + u * curvature
-    horizontal = -0.5 * (divergence * (tx**2 + ty**2) + stretching * (tx**2 - ty**2)) - shearing * tx * ty
-    tilting = -np.gradient(theta, pressure[1] - pressure[0], axis=0) * (wx * tx + wy * ty)
-    sx, sy = gradient(strength)
-    return 1.08e9 * (horizontal + tilting) / strength, -1e10 * (sx * tx + sy * ty) / strength  # Per 100 km and 3 h.
+    def forward(field, axis):
+        return (np.roll(field, -1, axis) - field) / dx
 
+    def backward(field, axis):
+        return (field - np.roll(field, 1, axis)) / dx
 
-def argon_cluster(rng, n):
-    """The `n` sites of a warm face-centred cubic crystal that lie nearest to its middle."""
-    side = int(n ** (1 / 3)) + 2
-    sites = np.indices((2 * side + 1,) * 3).reshape(3, -1).T - side
-    sites = sites[sites.sum(axis=1) % 2 == 0]
-    return 0.79 * sites[np.argsort((sites**2).sum(axis=1), kind="stable")[:n]] + rng.normal(0, 0.04, (n, 3))
+    def average(field, shift):
+        pairs = field + np.roll(field, shift, axis=2)
+        return 0.25 * (pairs + np.roll(pairs, shift, axis=1))
 
+    def strain(u, v):
+        return forward(u, 2) - forward(v, 1), open_corner * (backward(u, 1) + backward(v, 2))
 
-@workload(lambda r, s: (argon_cluster(r, s(230, 3, least=7)),))
-def triple_dipole_forces(x, strength=0.073):
-    """Axilrod, Teller and Muto's three-body dispersion: each atom's share of the energy, and the force on it."""
-    n = len(x)
-    d = x[:, None] - x
-    r2 = np.sum(d**2, axis=-1)
-    inverse2 = 1 / (r2 + np.eye(n))
-    np.fill_diagonal(inverse2, 0)
-    inverse3 = inverse2 * np.sqrt(inverse2)
-    energy, forces = np.empty(n), np.empty((n, 3))
-    for i in range(n):
-        ij, ik = r2[i, :, None], r2[i]
-        a, b, c = ij + ik - r2, ij + r2 - ik, ik + r2 - ij  # The law of cosines at each corner.
-        radial = np.outer(inverse3[i], inverse3[i]) * inverse3
-        scale = 0.375 * np.outer(inverse2[i], inverse2[i]) * inverse2
-        angular = scale * a * b * c
-        slope = radial * (scale * ((a + b) * c - a * b) - (1.5 + 2.5 * angular) * inverse2[i, :, None])
-        energy[i] = strength * np.sum(radial * (1 + angular)) / 6
-        forces[i] = -2 * strength * slope.sum(axis=1) @ d[i]
-    return energy, forces
+    def force(xx, xy):
+        return open_u * (backward(xx, 2) + forward(xy, 1)), open_v * (forward(xy, 2) - backward(xx, 1))
+
+    for _ in range(steps):
+        tension, shear = strain(u, v)
+        del2u, del2v = force(tension, shear)
+        del2_tension, del2_shear = strain(del2u, del2v)
+        biharmonic = leith * dx**6 * open_corner * np.abs(backward(del2v, 2) - backward(del2u, 1))
+        negative = backscatter * dx * np.sqrt(2 * np.maximum(energy, 0))
+        xx = -average(biharmonic, -1) * del2_tension - negative * tension
+        xy = -biharmonic * del2_shear - average(negative, 1) * shear
+        transfer = xx * tension + average(xy * shear, -1)
+        spreading = forward(open_u * backward(energy, 2), 2) + forward(open_v * backward(energy, 1), 1)
+        energy += dt * wet * (transfer + mixing * spreading)
+        fu, fv = force(xx, xy)
+        u += dt * fu
+        v += dt * fv
+    return transfer
 
 
-def wireless_frames(rng, frames, symbols, size=256, prefix=32):
-    """64-QAM with an echo, a carrier offset and noise; the pilot and data carriers; and the known first symbol."""
-    used = np.r_[1:105, size - 104 : size]
-    pilots, data = used[::13], np.delete(used, np.s_[::13])
-    known = rng.choice([-1.0, 1.0], size)
-    grid = np.zeros((frames, symbols, size), complex)
-    points = 2 * rng.integers(0, 8, (2, frames, symbols, len(data))) - 7
-    grid[..., data] = (points[0] + 1j * points[1]) / math.sqrt(42)
-    grid[..., pilots], grid[:, 0, used] = known[pilots], known[used]
-    sent = np.fft.ifft(grid, norm="ortho")[..., np.r_[-prefix:size]].reshape(frames, -1)
-    heard = sent + 0.4 * np.exp(2j * np.pi * rng.random((frames, 1))) * np.roll(sent, 3, axis=1)
-    heard *= np.exp(2j * np.pi * rng.uniform(0.05, 0.3, (frames, 1)) * np.arange(sent.shape[1]) / size)
-    return heard + rng.normal(0, 0.02, heard.shape) + 1j * rng.normal(0, 0.02, heard.shape), pilots, data, known
+def fusion_products(rng, n):
+    """The places and velocities of alpha particles that are born about the magnetic axis, in every direction."""
+    R, phi, v = rng.normal(1, 0.06, n), rng.uniform(0, 2 * np.pi, n), rng.normal(size=(n, 3))
+    x = np.column_stack([R * np.cos(phi), R * np.sin(phi), rng.normal(0, 0.08, n)])
+    return x, 0.025 * v / np.linalg.norm(v, axis=1, keepdims=True)
 
 
-@workload(lambda r, s: wireless_frames(r, s(64, 2, least=1), s(56, 2)))
-def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
-    """The max-log likelihood ratio of every Gray-coded bit, and each frame's carrier offset."""
-    size = len(known)
-    blocks = samples.reshape(len(samples), -1, prefix + size)
-    offset = np.angle(np.sum(blocks[..., :prefix].conj() * blocks[..., size:], axis=(1, 2))) / (2 * np.pi)
-    steady = samples * np.exp(-2j * np.pi * offset[:, None] * np.arange(samples.shape[1]) / size)
-    spectra = np.fft.fft(steady.reshape(blocks.shape)[..., prefix:], norm="ortho")
-    channel, payload = spectra[:, :1] / known, spectra[:, 1:]
-    drift = np.sum(payload[..., pilots] * (channel * known)[..., pilots].conj(), axis=-1, keepdims=True)
-    points = payload[..., data] / channel[..., data] * (drift.conj() / np.abs(drift))
-    levels, gray = np.arange(-7, 8, 2) / math.sqrt(42), np.arange(8) ^ np.arange(8) >> 1
-    distances = (np.stack([points.real, points.imag], axis=-1)[..., None] - levels) ** 2
-    ratios = np.empty((*points.shape, 2, 3))
-    for bit in range(3):
-        ones = gray >> bit & 1 == 1
-        ratios[..., bit] = distances[..., ones].min(axis=-1) - distances[..., ~ones].min(axis=-1)
-    ratios *= np.abs(channel[..., data, None, None]) ** 2 / noise
-    return ratios.reshape(len(samples), -1), offset
+def solovev_field(x, elongation, safety):
+    """The magnetic field and the poloidal flux, in units of the major radius and the field on the axis."""
+    X, Y, Z = x.T
+    R2 = X**2 + Y**2
+    strength = elongation / (2 * safety)
+    flux = strength * (R2 * Z**2 / elongation**2 + (R2 - 1) ** 2 / 4)
+    radial, vertical = -2 * strength * Z / elongation**2, strength * (2 * Z**2 / elongation**2 + R2 - 1)
+    return np.column_stack([radial * X - Y / R2, radial * Y + X / R2, vertical]), flux
 
 
-def marked_portraits(rng, height, width, lines=14):
-    """Two colour pictures, and the ends of the lines that mark the same features in each."""
-    y, x, colour = np.ix_(np.arange(height), np.arange(width), np.arange(3))
-    pictures = [128 + 90 * np.sin(x / k + colour) * np.cos(y / (k + 9) - colour) for k in (23, 37)]
-    pictures = [np.clip(each + rng.normal(0, 5, each.shape), 0, 255).astype(np.uint8) for each in pictures]
-    angle = rng.uniform(0, 2 * np.pi, lines)
-    half = 0.09 * np.stack([np.cos(angle), np.sin(angle)], axis=1)
-    ends = rng.uniform(0.15, 0.85, (lines, 1, 2)) + np.stack([-half, half], axis=1)
-    return *pictures, ends * (width, height), (ends + rng.normal(0, 0.015, ends.shape)) * (width, height)
+@workload(lambda r, s: (*fusion_products(r, s(4000, 2)), s(400, 2)))
+def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, critical=0.008):
+    """Boris's method for fast ions that slow down in a tokamak, in place.
+
+    Returns the greatest flux that each one reaches, and the share of the time in which it runs along the field.
+    """
+    outermost, along = np.zeros(len(x)), np.zeros(len(x), int)
+    for _ in range(steps):
+        B, flux = solovev_field(x, elongation, safety)
+        t = 0.5 * dt * B
+        s = 2 * t / (1 + np.sum(t**2, axis=1, keepdims=True))
+        v += np.cross(v + np.cross(v, t), s)
+        density, speed = 1 / (1 + 20 * flux), np.linalg.norm(v, axis=1)
+        v *= (1 - dt * drag * density * (1 + (critical / speed) ** 3))[:, None]
+        x += dt * v
+        outermost = np.maximum(outermost, flux)
+        along += np.einsum("ij,ij->i", v, B) > 0
+    return outermost, along / steps
 
 
-def sample_picture(picture, x, y):
-    """Bilinear interpolation, with the edges continued outwards."""
-    height, width, _ = picture.shape
-    x, y = np.clip(x, 0, width - 1), np.clip(y, 0, height - 1)
-    j, i = np.minimum(x.astype(int), width - 2), np.minimum(y.astype(int), height - 2)
-    fx, fy = (x - j)[..., None], (y - i)[..., None]
-    top = (1 - fx) * picture[i, j] + fx * picture[i, j + 1]
-    bottom = (1 - fx) * picture[i + 1, j] + fx * picture[i + 1, j + 1]
-    return (1 - fy) * top + fy * bottom
+def crowded_room(rng, length, speakers=4):
+    """What each microphone hears of voices that come and go, with a delay and a gain for each path."""
+    loudness = np.repeat(rng.gamma(1.0, 1.0, (speakers, length // 900 + 1)), 900, axis=1)[:, :length]
+    voices = (0.1 + loudness) * rng.normal(size=(speakers, length))
+    gains, delays = np.eye(speakers) + rng.uniform(0.1, 0.4, (speakers,) * 2), rng.integers(0, 12, (speakers,) * 2)
+    return np.array([sum(map(np.roll, gain[:, None] * voices, delay)) for gain, delay in zip(gains, delays)])
 
 
-@workload(lambda r, s: marked_portraits(r, s(480, 2, least=11), s(400, 2, least=9)))
-def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0):
-    """Beier and Neely's frame between two pictures: each pixel keeps its place relative to the lines near it."""
-    y, x = np.indices(first.shape[:2], dtype=float)
-    total, sources = np.zeros_like(x), np.zeros((2, 2, *x.shape))
-    for lines in zip(first_lines, second_lines):
-        (px, py), (qx, qy) = (1 - t) * lines[0] + t * lines[1]
-        length = math.hypot(qx - px, qy - py)
-        along = ((x - px) * (qx - px) + (y - py) * (qy - py)) / length**2
-        across = ((y - py) * (qx - px) - (x - px) * (qy - py)) / length
-        beyond = (along - np.clip(along, 0, 1)) * length
-        weight = length / (softness + np.sqrt(across**2 + beyond**2)) ** 2
-        total += weight
-        for source, (start, end) in zip(sources, lines):
-            ex, ey = end - start
-            norm = math.hypot(ex, ey)
-            source[0] += weight * (start[0] + along * ex - across * (ey / norm))
-            source[1] += weight * (start[1] + along * ey + across * (ex / norm))
-    sources /= total
-    return (1 - t) * sample_picture(first, *sources[0]) + t * sample_picture(second, *sources[1])
+@workload(lambda r, s: (crowded_room(r, 256 * s(400, least=13)),))
+def separate_speakers(recordings, size=512, hop=256, rounds=8):
+    """Independent vector analysis by Scheibler and Ono's source steering: each voice at the first microphone."""
+    frames = sliding_window_view(recordings, size, axis=1)[:, ::hop]
+    mixture = np.fft.rfft(frames * np.hanning(size))
+    Y = mixture.copy()
+    for _ in range(rounds):
+        weights = 1 / np.sqrt(np.mean(np.abs(Y) ** 2, axis=2, keepdims=True) + 1e-10)
+        for k in range(len(Y)):
+            power = np.mean(weights * np.abs(Y[k]) ** 2, axis=1)
+            steering = np.mean(weights * Y * Y[k].conj(), axis=1) / power
+            steering[k] = 1 - 1 / np.sqrt(power[k])
+            Y -= steering[:, None] * Y[k]
+    gain = np.sum(mixture[0] * Y.conj(), axis=1) / np.sum(np.abs(Y) ** 2, axis=1)
+    return gain[:, None] * Y
 
 
-def scanned_surface(rng, rows, cols, width=64, depth=2):
-    """The features and places of a range scan's points, sixteen neighbours of each, and each layer's weights."""
+def interlaced_clip(rng, frames, height, width):
+    """Slanting stripes that drift behind a still panel. The odd rows are half a frame later than the even ones."""
+    t, y, x = np.ix_(np.arange(frames), np.arange(height), np.arange(width))
+    moved = np.where(x > 0.8 * width, 0, 5 * (t + y % 2 / 2))
+    scene = 128 + 90 * np.tanh(3 * np.sin((x - moved) / 9 + 12 * np.sin(y / 70)))
+    return (scene + rng.integers(-4, 5, scene.shape, np.int8)).astype(np.uint8)
+
+
+@workload(lambda r, s: (interlaced_clip(r, s(20, 3), s(576, 3, least=9), s(720, 3, least=11)),))
+def deinterlace(video):
+    """Rebuild the odd rows after Niedermayer's yadif: along the edges, within limits that the motion sets."""
+    frames, height, width = video.shape
+    padded = np.pad(video, ((1, 1), (2, 2), (3, 3)), mode="reflect").astype(np.int16)
+
+    def near(dt, dy, dx=0):
+        return padded[1 + dt : 1 + dt + frames, 3 + dy : 2 + dy + height : 2, 3 + dx : 3 + dx + width]
+
+    def mismatch(slope):
+        return sum(np.abs(near(0, -1, dx + slope) - near(0, 1, dx - slope)) for dx in (-1, 0, 1))
+
+    above, below = near(0, -1), near(0, 1)
+    spatial, best = (above + below) >> 1, mismatch(0) - 1
+    for way in (-1, 1):
+        better = np.ones(best.shape, bool)
+        for slope in (way, 2 * way):
+            score = mismatch(slope)
+            better &= score < best
+            best = np.where(better, score, best)
+            spatial = np.where(better, (near(0, -1, slope) + near(0, 1, -slope)) >> 1, spatial)
+    upper, temporal, lower = ((near(-1, dy) + near(0, dy)) >> 1 for dy in (-2, 0, 2))
+    motion = np.abs(near(-1, 0) - near(0, 0)) >> 1
+    for dt in (-1, 1):
+        motion = np.maximum(motion, (np.abs(near(dt, -1) - above) + np.abs(near(dt, 1) - below)) >> 1)
+    peak = np.minimum(temporal - np.maximum(above, below), np.maximum(upper - above, lower - below))
+    trough = np.minimum(np.minimum(above, below) - temporal, np.maximum(above - upper, below - lower))
+    motion = np.maximum(motion, np.maximum(peak, trough))
+    out = video.copy()
+    out[:, 1::2] = np.clip(spatial, temporal - motion, temporal + motion)
+    return out
+
+
+def labelled_samples(rng, n, inputs=48, width=64, trees=12, depth=6, classes=10):
+    """Samples and their classes; the weights of a hidden layer and of every split; and uniform leaves."""
 
     def dense(inputs, outputs):
-        return rng.standard_normal((inputs, outputs), np.float32) / inputs**0.5
+        weights = rng.standard_normal((inputs + 1, outputs), np.float32) * (2 / inputs) ** 0.5
+        return weights[:-1], weights[-1]
 
-    i, j = np.indices((rows, cols)).reshape(2, -1)
-    places = np.stack([i, j, 4 * np.sin(i / 7) * np.cos(j / 5)], axis=1) + rng.normal(0, 0.2, (len(i), 3))
-    di, dj = rng.integers(-3, 4, (2, len(i), 16))
-    neighbours = np.clip(i[:, None] + di, 0, rows - 1) * cols + np.clip(j[:, None] + dj, 0, cols - 1)
-    layers = [
-        (dense(width, 3 * width), dense(3, width), *(dense(width, width) for _ in range(4))) for _ in range(depth)
-    ]
-    return rng.standard_normal((len(i), width), np.float32), (places / 3).astype(np.float32), neighbours, layers
+    labels = rng.integers(0, classes, n)
+    x = rng.standard_normal((classes, inputs), np.float32)[labels] + rng.standard_normal((n, inputs), np.float32)
+    leaves = np.full((classes, trees, 2**depth), 1 / classes, np.float32)
+    return x, labels, *dense(inputs, width), *dense(width, trees * (2**depth - 1)), leaves
 
 
-@workload(lambda r, s: scanned_surface(r, s(56, 2), s(72, 2)))
-def point_transformer(x, places, neighbours, layers):
-    """Zhao and others' vector attention: every channel of a point weighs the neighbours in its own way."""
-    offsets = places[:, None] - places[neighbours]
-    for project, lift, encode, compare, score, output in layers:
-        query, key, value = np.split(x @ project, 3, axis=1)
-        position = np.maximum(offsets @ lift, 0) @ encode
-        logits = np.maximum((query[:, None] - key[neighbours] + position) @ compare, 0) @ score
-        attention = np.exp(logits - logits.max(axis=1, keepdims=True))
-        attention /= attention.sum(axis=1, keepdims=True)
-        x = x + np.sum(attention * (value[neighbours] + position), axis=1) @ output
-    return x
+@workload(lambda r, s: labelled_samples(r, s(8000, least=21)))
+def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, rounds=5, prior=0.01):
+    """Kontschieder's soft decision trees refit their leaves. Returns the class probabilities and the leaves."""
+    classes, trees, size = leaves.shape
+    features = np.maximum(x @ w_hidden + b_hidden, 0)
+    decisions = (1 / (1 + np.exp(-(features @ w_split + b_split)))).reshape(len(x), trees, size - 1)
+    reach = np.ones((len(x), trees, 1), np.float32)
+    while (nodes := reach.shape[2]) < size:
+        left = decisions[:, :, nodes - 1 : 2 * nodes - 1]
+        reach = np.stack([reach * left, reach * (1 - left)], axis=-1).reshape(len(x), trees, 2 * nodes)
+    for _ in range(rounds):
+        shares = reach * leaves[labels]
+        shares /= shares.sum(axis=2, keepdims=True)
+        counts = prior + np.stack([shares[labels == c].sum(axis=0) for c in range(classes)])
+        leaves = counts / counts.sum(axis=0)
+    return np.tensordot(reach, leaves, axes=([1, 2], [1, 2])) / trees, leaves
 
 
-def resistor_network(rng, n, links=4, reach=300):
-    """A grounded Laplacian's entries off the diagonal, by row; its diagonal; the currents; and random priorities."""
-    i = np.repeat(np.arange(n), links)
-    j = (i + rng.integers(1, min(reach, n), len(i))) % n
-    rows, cols, values = np.r_[i, j], np.r_[j, i], np.tile(-rng.uniform(0.5, 2, len(i)), 2)
-    order = np.lexsort((cols, rows))
-    diagonal = 0.05 - np.bincount(rows, values, n)
-    return rows[order], cols[order], values[order], diagonal, rng.uniform(0.5, 1.5, n), rng.permutation(n)
+def city_routes(rng, side):
+    """Routes as compressed rows of links; each journey's first route and its demand; the links' times and capacities.
 
-
-@workload(lambda r, s: resistor_network(r, s(60_000, least=31)))
-def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12, omega=1.4):
-    """Luby's independent sets colour the unknowns, and symmetric over-relaxation updates one colour at a time."""
-    n = len(b)
-    colour, groups = np.full(n, -1), []
-    i, j = rows, cols
-    while (colour < 0).any():
-        chosen = colour < 0
-        chosen[i[priority[j] > priority[i]]] = False
-        colour[chosen] = len(groups)
-        entries = chosen[rows]
-        local = (np.cumsum(chosen) - 1)[rows[entries]]
-        groups.append((np.flatnonzero(chosen), local, cols[entries], values[entries]))
-        undecided = ~(chosen[i] | chosen[j])
-        i, j = i[undecided], j[undecided]
-    x = np.zeros(n)
-    for _ in range(sweeps):
-        for nodes, local, others, weights in groups + groups[::-1]:
-            coupling = np.bincount(local, weights * x[others], len(nodes))
-            x[nodes] += omega * ((b[nodes] - coupling) / diagonal[nodes] - x[nodes])
-    return x, colour
-
-
-def delivery_district(rng, n, capacity):
-    """The distances between a depot and its customers; their demands; the dual price of serving each; the capacity."""
-    places = np.vstack([[50, 50], rng.uniform(0, 100, (n, 2))])
-    demand = rng.integers(capacity // 100 + 1, capacity // 12 + 3, n)
-    prices = rng.uniform(0.5, 1.5, n) * demand * 400 / capacity
-    return np.linalg.norm(places[:, None] - places, axis=-1), demand, prices, capacity
-
-
-@workload(lambda r, s: delivery_district(r, s(250, 3, least=7), s(700, 3, least=13)))
-def vehicle_route_pricing(distance, demand, prices, capacity):
-    """Christofides, Mingozzi and Toth's q-routes, which never turn straight back.
-
-    For each last customer: the least reduced cost of a route, its load, and the customer before.
+    The streets are a periodic grid, and run east and north.
     """
-    n = len(demand)
-    customers = np.arange(n)
-    arrive = distance[1:, 1:].T - prices[:, None]
-    np.fill_diagonal(arrive, np.inf)
-    best, second = np.full((2, capacity + 1, n), np.inf)
-    before = np.full((capacity + 1, n), -1)
-    best[demand, customers] = distance[0, 1:] - prices
-    for load in range(demand.min() + 1, capacity + 1):
-        j = np.flatnonzero(demand < load)
-        earlier, each = load - demand[j], np.arange(len(j))
-        options = np.where(before[earlier] == j[:, None], second[earlier], best[earlier]) + arrive[j]
-        i = options.argmin(axis=1)
-        best[load, j], before[load, j] = options[each, i], i
-        options[each, i] = np.inf
-        second[load, j] = options.min(axis=1)
-    loads = best.argmin(axis=0)
-    return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]
+    journeys = 2 * side**2
+    options = rng.integers(2, 8, journeys)
+    origin, east, north = (np.repeat(rng.integers(1, top, journeys), options) for top in (side**2, 14, 14))
+    lengths = east + north
+    starts, route = np.r_[0, np.cumsum(lengths)], np.repeat(np.arange(len(lengths)), lengths)
+    step = np.arange(len(route)) - starts[route]
+    turns = (step >= east[route])[np.argsort(route + rng.random(len(route)))]
+    rise = np.cumsum(turns) - turns
+    rise -= rise[starts[route]]
+    y, x = (origin[route] // side + rise) % side, (origin[route] + step - rise) % side
+    roads = rng.uniform(0.5, 1.5, 2 * side**2), rng.uniform(900, 1800, 2 * side**2)
+    return starts, 2 * (y * side + x) + turns, np.r_[0, np.cumsum(options)], rng.uniform(20, 120, journeys), *roads
 
 
-MODULUS, DEGREE = 12289, 512
-ROOTS = np.array([pow(10302, int(f"{k:09b}"[::-1], 2), MODULUS) for k in range(DEGREE)], np.int32)
+@workload(lambda r, s: city_routes(r, s(80, 2, least=5)))
+def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rounds=25, theta=0.5):
+    """Sheffi and Powell's successive averages of logit choices: each link's flow, and each journey's expected cost."""
+    lengths, options = np.diff(starts), np.diff(choices)
+    flow = np.zeros_like(capacity)
+    for k in range(1, rounds + 1):
+        time = free_time * (1 + 0.15 * (flow / capacity) ** 4)
+        cost = np.add.reduceat(time[links], starts[:-1])
+        least = np.minimum.reduceat(cost, choices[:-1])
+        appeal = np.exp(-theta * (cost - np.repeat(least, options)))
+        total = np.add.reduceat(appeal, choices[:-1])
+        trips = appeal * np.repeat(demand / total, options)
+        flow += (np.bincount(links, np.repeat(trips, lengths), len(flow)) - flow) / k
+    return flow, least - np.log(total) / theta
 
 
-def sealed_letters(rng, count):
-    """A transformed public key, messages of 32 bytes, and the random bytes for each one's three noise polynomials."""
-    key = rng.integers(0, MODULUS, (2, DEGREE), np.uint16)
-    return key, rng.integers(0, 256, (count, 32), np.uint8), rng.integers(0, 256, (count, 3, 2, DEGREE), np.uint8)
+def genotyped_person(rng, sites, haplotypes):
+    """A panel's alleles by site; the Phred cost of each genotype; and the cost of a recombination before each site."""
+    panel = (rng.random((sites, haplotypes)) < rng.uniform(0.1, 0.6, (sites, 1))).astype(np.uint8)
+    copied = np.repeat(rng.integers(0, haplotypes, (sites // 40 + 1, 2)), 40, axis=0)[:sites]
+    genotype = np.take_along_axis(panel, copied, axis=1).sum(axis=1, keepdims=True, dtype=int)
+    penalties = np.abs(np.arange(3) - genotype) * rng.integers(3, 30, (sites, 1)) + rng.integers(0, 6, (sites, 3))
+    return panel, penalties.astype(np.int32), rng.integers(25, 50, sites, np.int32)
 
 
-def number_transform(a):
-    """The values of polynomials at the roots of `x**DEGREE + 1`, in bit-reversed order."""
-    a, blocks = a.copy(), 1
-    while blocks < DEGREE:
-        pairs = a.reshape(len(a), blocks, 2, -1)
-        low, high = pairs[:, :, 0], pairs[:, :, 1] * ROOTS[blocks : 2 * blocks, None] % MODULUS
-        pairs[:, :, 0], pairs[:, :, 1] = (low + high) % MODULUS, (low - high) % MODULUS
-        blocks *= 2
-    return a
+@workload(lambda r, s: genotyped_person(r, s(500, 3, least=9), s(160, 3, least=7)))
+def haplotype_mosaic(panel, penalties, recombination):
+    """Phase a genotype by Li and Stephens's model: the two haplotypes that it copies at each site, and the cost."""
+    sites, n = panel.shape
+    cost = np.zeros((n, n), np.int32)
+    moves, partners, leaders = np.empty((sites, n, n), np.int8), np.empty((sites, n), int), np.empty(sites, int)
+    for t, (alleles, switch) in enumerate(zip(panel, recombination)):
+        partners[t], one = cost.argmin(axis=0), cost.min(axis=0) + switch  # The costs are symmetric.
+        leaders[t] = one.argmin()
+        options = np.stack(np.broadcast_arrays(cost, one[:, None], one, one.min() + switch))
+        moves[t] = options.argmin(axis=0)
+        cost = options.min(axis=0) + penalties[t, alleles[:, None] + alleles]
+    path = np.empty((sites, 2), int)
+    i, j = divmod(cost.argmin(), n)
+    for t in reversed(range(sites)):
+        path[t] = i, j
+        move = moves[t, i, j]
+        if move == 3:
+            i = leaders[t]
+        if move == 2:
+            i = partners[t, j]
+        elif move:
+            j = partners[t, i]
+    return path, cost.min()
 
 
-def inverse_number_transform(a):
-    a, blocks = a.copy(), DEGREE // 2
-    while blocks:
-        pairs = a.reshape(len(a), blocks, 2, -1)
-        low, high, roots = pairs[:, :, 0], pairs[:, :, 1], ROOTS[blocks : 2 * blocks][::-1, None]
-        pairs[:, :, 0], pairs[:, :, 1] = (low + high) % MODULUS, (high - low) * roots % MODULUS
-        blocks //= 2
-    return a * pow(DEGREE, -1, MODULUS) % MODULUS
+def ledger(rng, n):
+    """Signed amounts of up to nineteen digits, and the power of ten that each one counts."""
+    return rng.integers(-(2**62), 2**62, n) >> rng.integers(0, 40, n), rng.integers(-12, 4, n)
 
 
-@workload(lambda r, s: sealed_letters(r, s(1000)))
-def lattice_encryption(key, messages, coins):
-    """Ring learning with errors, after NewHope: a transformed mask, and the message under it at four bits a term."""
-    ones = np.bitwise_count(coins).astype(np.int32)
-    noise = (ones[:, :, 0] - ones[:, :, 1]) % MODULUS
-    secret = number_transform(noise[:, 0])
-    mask = (key[0] * secret + number_transform(noise[:, 1])) % MODULUS
-    bits = np.tile(np.unpackbits(messages, axis=1, bitorder="little"), 2).astype(np.int32)
-    hidden = (inverse_number_transform(key[1] * secret % MODULUS) + noise[:, 2] + bits * (MODULUS // 2)) % MODULUS
-    rounded = ((hidden << 4) + MODULUS // 2) // MODULUS & 15
-    return mask.astype(np.uint16), (rounded[:, ::2] | rounded[:, 1::2] << 4).astype(np.uint8)
+def declets(numbers):
+    """Cowlishaw's ten bits for three digits. An eight or a nine needs one bit, and lends the other two."""
+    hundreds, tens, units = numbers // 100, numbers // 10 % 10, numbers % 10
+    a, b, c = hundreds & 6, tens & 6, units & 6
+    layouts = [
+        a << 7 | b << 4 | c,
+        a << 7 | b << 4 | 0x08,
+        a << 7 | c << 4 | 0x0A,
+        a << 7 | 0x4E,
+        c << 7 | b << 4 | 0x0C,
+        b << 7 | 0x2E,
+        c << 7 | 0x0E,
+        0x6E,
+    ]
+    large = (hundreds >> 3) << 2 | (tens >> 3) << 1 | units >> 3
+    return np.choose(large, layouts) | (hundreds & 1) << 7 | (tens & 1) << 4 | units & 1
+
+
+@workload(lambda r, s: ledger(r, s(600_000)))
+def pack_decimals(amounts, exponents):
+    """IEEE 754's densely packed decimal64 for `amounts * 10**exponents`, rounded to sixteen digits, ties to even."""
+    size = np.abs(amounts)
+    excess = sum(size >= 10**digits for digits in (16, 17, 18))
+    unit = 10**excess
+    kept, rest = np.divmod(size, unit)
+    kept += 2 * rest + (kept & 1) > unit
+    carried = kept == 10**16
+    kept[carried] = 10**15
+    biased = exponents + excess + carried + 398
+    words = (biased & 255) << 50
+    for place in range(5):
+        kept, group = np.divmod(kept, 1000)
+        words |= declets(group.astype(np.int16)).astype(np.int64) << 10 * place
+    words |= np.where(kept < 8, (biased >> 8) << 3 | kept, 24 | (biased >> 8) << 1 | kept & 1) << 58
+    words[biased > 767] = 30 << 58  # Infinity.
+    return words.view(np.uint64) | (amounts < 0).astype(np.uint64) << 63

@@ -1,6 +1,8 @@
 """The compiler settings and the small routines that the ports share."""
 
+import importlib
 import math
+from functools import cache
 
 import numpy as np
 from numba import njit
@@ -16,6 +18,8 @@ exact = njit(error_model="numpy")
 # For routines that allocate nothing and are called often: their views need no counting of references.
 leaf = njit(fastmath=FINITE, error_model="numpy", _nrt=False)
 unrolled = njit(fastmath=FINITE, error_model="numpy", _nrt=False, forceinline=True)
+unbounded = njit(fastmath=SAFE, error_model="numpy", _nrt=False)
+ordered = njit(fastmath={"contract"}, error_model="numpy", _nrt=False)  # For rows too short for vector gathers.
 f32, i32, i64, u64 = np.float32, np.int32, np.int64, np.uint64
 LARGEST = np.iinfo(i64).max
 CHUNKS = 16  # Partial sums, where threads reduce into an array.
@@ -186,3 +190,9 @@ def aligned_zeros(shape):
     out = aligned_empty(shape)
     out.fill(0)
     return out
+
+
+@cache
+def thread_pools():
+    importlib.import_module("scipy.linalg")  # Loads the BLAS that Numba calls.
+    return importlib.import_module("threadpoolctl").ThreadpoolController()

@@ -1,17 +1,13 @@
 """Ports of the programs in `benchmarks.unseen`."""
 
-import importlib
 import math
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import numpy as np
-from numba import get_num_threads, njit, prange
+from numba import get_num_threads, prange
 
 from benchmarks.ports.common import (
-    COSINE_SERIES,
-    SAFE,
-    SINE_SERIES,
+    add_multiple,
     aligned_empty,
     aligned_zeros,
     decay,
@@ -19,917 +15,939 @@ from benchmarks.ports.common import (
     exp_fraction,
     f32,
     finite,
-    greatest_size,
-    horner,
+    i32,
     i64,
     inlined,
     leaf,
+    ordered,
     serial,
     share,
+    thread_pools,
     threaded,
     u64,
     unlocked,
     unrolled,
 )
-from benchmarks.unseen import DEGREE, MODULUS, ROOTS
 
-u8, u32 = np.uint8, np.uint32
-ordered = njit(fastmath={"contract"}, error_model="numpy", _nrt=False)  # For rows too short for vector gathers.
-unbounded = njit(fastmath=SAFE, error_model="numpy", _nrt=False)
+i16, u8, u32 = np.int16, np.uint8, np.uint32
 
 
 @inlined
-def rotation(a, b):
-    r = math.sqrt(a * a + b * b)
-    return (a / r, b / r, r) if r > 0 else (1.0, 0.0, 0.0)
+def round_up(n, unit):
+    return (n + unit - 1) // unit * unit
 
 
 @leaf
-def rotate_pair(M, k, lo, c, s):
-    upper, lower = M[k, lo:], M[k + 1, lo:]
-    for j in range(len(upper)):
-        a, b = upper[j], lower[j]
-        upper[j], lower[j] = c * a + s * b, c * b - s * a
-
-
-@leaf
-def rotate_four(M, k, way, lo, turns):
-    """Four rotations in one pass, upwards or downwards from row `k`."""
-    p, q, r, s, t = M[k, lo:], M[k + way, lo:], M[k + 2 * way, lo:], M[k + 3 * way, lo:], M[k + 4 * way, lo:]
-    at = k if way > 0 else k - 1
-    c0, c1, c2, c3 = turns[0, at], turns[0, at + way], turns[0, at + 2 * way], turns[0, at + 3 * way]
-    s0, s1 = way * turns[1, at], way * turns[1, at + way]
-    s2, s3 = way * turns[1, at + 2 * way], way * turns[1, at + 3 * way]
-    for j in range(len(p)):
-        a, b, c, d, e = p[j], q[j], r[j], s[j], t[j]
-        p[j], b = c0 * a + s0 * b, c0 * b - s0 * a
-        q[j], c = c1 * b + s1 * c, c1 * c - s1 * b
-        r[j], d = c2 * c + s2 * d, c2 * d - s2 * c
-        s[j], t[j] = c3 * d + s3 * e, c3 * e - s3 * d
-
-
-@leaf
-def rotate_upwards(M, turns, triangular):
-    k = len(M) - 1
-    while k >= 4:
-        rotate_four(M, k, -1, (k - 4) // 32 * 32 * triangular, turns)
-        k -= 4
-    for i in range(k - 1, -1, -1):
-        rotate_pair(M, i, 0, turns[0, i], turns[1, i])
-
-
-@leaf
-def rotate_downwards(M, turns):
-    whole = (len(M) - 1) // 4 * 4
-    for k in range(0, whole, 4):
-        rotate_four(M, k, 1, 0, turns)
-    for k in range(whole, len(M) - 1):
-        rotate_pair(M, k, 0, turns[0, k], turns[1, k])
-
-
-@leaf
-def multiply_rows(M, x, out):
-    n = len(M)
-    for i in range(0, n, 4):
-        j, k, m = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
-        p, q, r, s = M[i], M[j], M[k], M[m]
+def project_rows(W, lo, hi, pivot, factors, weighted, products):
+    """Take the pivot out of four rows at a time, and find their products with the next one."""
+    for i in range(lo, hi, 4):
+        p, q, r, s = W[i], W[i + 1], W[i + 2], W[i + 3]
+        e, f, g, h = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
         a = b = c = d = 0.0
-        for t in range(len(x)):
-            a, b, c, d = a + p[t] * x[t], b + q[t] * x[t], c + r[t] * x[t], d + s[t] * x[t]
-        out[i], out[j], out[k], out[m] = a, b, c, d
+        for k in range(len(pivot)):
+            value, weight = pivot[k], weighted[k]
+            w, x, y, z = p[k] - e * value, q[k] - f * value, r[k] - g * value, s[k] - h * value
+            p[k], q[k], r[k], s[k] = w, x, y, z
+            a, b, c, d = a + w * weight, b + x * weight, c + y * weight, d + z * weight
+        products[i], products[i + 1], products[i + 2], products[i + 3] = a, b, c, d
 
 
 @leaf
-def scattering_residual(kernel, h, albedo, f):
-    multiply_rows(kernel, h, f)
-    for i in range(len(kernel)):
-        f[i] = h[i] - 1 / (1 - albedo * f[i])
+def orthogonalise(W, n, weights, Ut, d, work):
+    """The identity's columns lie in `W` from the last to the first, so that each row ends in zeros."""
+    pivot, weighted, factors, products = work[0], work[1], work[2], work[3]
+    pivot[:], factors[:] = 0, 0
+    for j in range(n - 1, -1, -1):
+        row, factor, used, total = W[j], factors[j], round_up(2 * n - j, 32), 0.0
+        for k in range(used):
+            value = row[k] - factor * pivot[k]
+            row[k], weighted[k] = value, weights[k] * value
+            total += weights[k] * value * value
+        factors[j], d[j] = 0, total
+        project_rows(W, 0, j, pivot[:used], factors, weighted, products)
+        for k in range(used):
+            pivot[k] = row[k]
+        for i in range(j):
+            Ut[j, i] = factors[i] = products[i] / total
+
+
+@inlined
+def weigh_column(d, j, f, before):
+    v = d[j] * f
+    alpha = before + f * v
+    d[j] *= before / alpha
+    return v, f / before, alpha
 
 
 @leaf
-def update_triangle(R, up, down, weight, step):
-    rotate_upwards(R, up, 1)
-    for j in range(len(step)):
-        R[0, j] += weight * step[j]
-    for k in range(len(R) - 1):
-        down[0, k], down[1, k], _ = rotation(R[k, k], R[k + 1, k])
-        rotate_pair(R, k, k // 32 * 32, down[0, k], down[1, k])
-        R[k + 1, k] = 0
-
-
-@threaded
-def update_factors(Qt, R, up, down, weight, step):
-    for task in prange(2):
-        if task:
-            rotate_upwards(Qt, up, 0)
-        else:
-            update_triangle(R, up, down, weight, step)
+def absorb_reading(Ut, d, h, alpha, gains):
+    """Four columns of `U` at a time. Returns the variance of the innovation."""
+    gains[:] = 0
+    for j in range(0, len(Ut), 4):
+        p, q, r, s, used = Ut[j], Ut[j + 1], Ut[j + 2], Ut[j + 3], round_up(j + 4, 32)
+        f0 = f1 = f2 = f3 = 0.0
+        for i in range(used):
+            f0, f1, f2, f3 = f0 + p[i] * h[i], f1 + q[i] * h[i], f2 + r[i] * h[i], f3 + s[i] * h[i]
+        v0, m0, alpha = weigh_column(d, j, f0, alpha)
+        v1, m1, alpha = weigh_column(d, j + 1, f1, alpha)
+        v2, m2, alpha = weigh_column(d, j + 2, f2, alpha)
+        v3, m3, alpha = weigh_column(d, j + 3, f3, alpha)
+        for i in range(used):
+            gain, a, b, c, e = gains[i], p[i], q[i], r[i], s[i]
+            p[i], gain = a - m0 * gain, gain + v0 * a
+            q[i], gain = b - m1 * gain, gain + v1 * b
+            r[i], gain = c - m2 * gain, gain + v2 * c
+            s[i], gains[i] = e - m3 * gain, gain + v3 * e
+    return alpha
 
 
 @serial
-def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
-    n = len(mu)
-    wide = (n + 31) // 32 * 32
-    kernel, Qt, R = aligned_empty((n, wide)), aligned_empty((n, wide)), aligned_empty((n, wide))
+def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
+    n = len(move)
+    tall, wide, both = round_up(n, 4), round_up(n, 32), round_up(2 * n, 32)
+    Ut, W, work = aligned_empty((tall, wide)), aligned_empty((tall, both)), aligned_empty((7, both))
+    x, d, padded, track = np.zeros(n), np.ones(tall), np.zeros((n, wide)), np.empty((len(readings), n))
+    Ut[:], work[:], padded[:, :n] = 0, 0, move
+    weights, h, gains = work[4], work[5], work[6, :wide]
+    weights[n : 2 * n] = process_noise[::-1]
     for i in range(n):
-        Qt[i], R[i], kernel[i, n:] = 0, 0, 0
-        Qt[i, i] = R[i, i] = 1
-        for j in range(n):
-            kernel[i, j] = 0.5 * mu[i] * weights[j] / (mu[i] + mu[j])
-    h, f, w, step, up, down = (
-        np.ones(wide),
-        np.zeros(wide),
-        np.empty(n),
-        np.zeros(wide),
-        np.empty((2, n)),
-        np.empty((2, n)),
-    )
-    solutions = np.empty((len(albedos), n))
-    for m, albedo in enumerate(albedos):
-        scattering_residual(kernel, h, albedo, f)
-        while greatest_size(f) > tolerance:
-            multiply_rows(Qt, f, w)
-            step[:] = 0
-            for i in range(n - 1, -1, -1):
-                step[i] = -(w[i] + dot(R[i, i // 32 * 32 :], step[i // 32 * 32 :])) / R[i, i]
-                h[i] += step[i]
-            scattering_residual(kernel, h, albedo, f)
-            multiply_rows(Qt, f, w)
-            scale = 1 / dot(step, step)
-            carried = w[n - 1] * scale
-            for k in range(n - 2, -1, -1):
-                up[0, k], up[1, k], carried = rotation(w[k] * scale, carried)
-            update_factors(Qt, R, up, down, carried, step)
-            rotate_downwards(Qt, down)
-        solutions[m] = h[:n]
-    return solutions
+        Ut[i, i] = 1
+    for t in range(len(readings)):
+        x, moved, weights[:n] = move @ x, padded @ Ut.T, d[:n]
+        for i in range(n):
+            for j in range(n):
+                W[i, j] = moved[i, j]
+            W[i, n:] = 0
+            W[i, 2 * n - 1 - i] = 1
+        W[n:] = 0
+        orthogonalise(W, n, weights, Ut, d, work)
+        for m in range(len(sensors)):
+            for i in range(n):
+                h[i] = sensors[m, i]
+            step = (readings[t, m] - dot(x, h)) / absorb_reading(Ut, d, h, sensor_noise[m], gains)
+            for i in range(n):
+                x[i] += step * gains[i]
+        track[t] = x
+    variances = np.zeros(n)
+    for j in range(n):
+        for i in range(j + 1):
+            variances[i] += Ut[j, i] ** 2 * d[j]
+    return track, variances
 
 
 @leaf
-def accelerate_rock(v, normal, other_normal, p, other_p, shear, other_shear, dt, biot):
-    for j in range(len(v)):
-        force = other_normal[j] - normal[j] - biot * (other_p[j] - p[j]) + other_shear[j] - shear[j]
-        v[j] = 0.98 * v[j] + dt * force
+def find_mobility(porosity, T, out):
+    for j in range(len(T)):
+        out[j] = porosity[j] * porosity[j] * T[j] * math.sqrt(T[j])
 
 
 @leaf
-def open_pores(permeability, sxx, syy, p, k, opening):
-    for j in range(len(k)):
-        k[j] = permeability[j] * decay(min(opening * (0.5 * (sxx[j] + syy[j]) + p[j]), 709.0))
+def face_fluxes(a, next_a, b, next_b, mobility, next_mobility, frictions, n, out):
+    (ab, ac, bc), flux_a, flux_b = frictions, out[0], out[1]
+    for j in range(n):
+        xa, xb, da, db = 0.5 * (a[j] + next_a[j]), 0.5 * (b[j] + next_b[j]), next_a[j] - a[j], next_b[j] - b[j]
+        m11, m12, m21, m22 = ac + xb * (ab - ac), xa * (ac - ab), xb * (bc - ab), bc + xa * (ab - bc)
+        scale = -0.5 * (mobility[j] + next_mobility[j]) / (m11 * m22 - m12 * m21)
+        flux_a[j], flux_b[j] = scale * (m22 * da - m12 * db), scale * (m11 * db - m21 * da)
 
 
 @leaf
-def darcy_flux(k, other_k, p, other_p, q):
-    for j in range(len(q)):
-        q[j] = 2 * k[j] * other_k[j] * (p[j] - other_p[j]) / (k[j] + other_k[j])
+def fluxes_below(i, a, b, T, mobility, next_mobility, frictions, n, out):
+    face_fluxes(a[i, 1:], a[i + 1, 1:], b[i, 1:], b[i + 1, 1:], mobility[1:], next_mobility[1:], frictions, n, out)
+    for j in range(n):
+        out[2, j] = T[i + 1, j + 1] - T[i, j + 1]
 
 
 @leaf
-def drive_row(i, p, permeability, rock, k, qx, qy, dt, biot, opening):
-    """The velocities and fluxes within row `i`, and between it and the row before. `k` has a row for each parity."""
-    nx, (vx, vy, sxx, syy, sxy) = p.shape[1], (rock[i, 0], rock[i, 1], rock[i, 2], rock[i, 3], rock[i, 4])
-    accelerate_rock(vx[1:nx], sxx, sxx[1:], p[i], p[i, 1:], sxy[1:], rock[i + 1, 4, 1:], dt, biot)
-    open_pores(permeability[i], sxx, syy, p[i], k[i & 1, :nx], opening)
-    darcy_flux(k[i & 1], k[i & 1, 1:], p[i], p[i, 1:], qx[1:nx])
-    if i:
-        accelerate_rock(vy[:nx], rock[i - 1, 3], syy, p[i - 1], p[i], sxy, sxy[1:], dt, biot)
-        darcy_flux(k[1 - (i & 1)], k[i & 1], p[i - 1], p[i], qy[:nx])
+def react_row(a, b, T, porosity, made, above, below, across, dt, activation, heat):
+    exponent, rate, warming = across[2], across[3], across[4]
+    for j in range(len(made)):
+        exponent[j] = min(activation * (1 - 1 / T[j + 1]), 709.0)
+        rate[j] = dt * 0.03 * (1 - porosity[j + 1]) * a[j + 1] / (1 + 2 * a[j + 1] + b[j + 1]) ** 2
+    for j in range(len(made)):
+        rate[j] = amount = rate[j] * decay(exponent[j])
+        made[j] += amount
+    for j in range(len(made)):
+        warming[j] = dt * (below[2, j] - above[2, j] + T[j] + T[j + 2] - 2 * T[j + 1]) + heat * rate[j]
+    for j in range(len(made)):
+        scale = 1 / porosity[j + 1]
+        a[j + 1] -= scale * (dt * (below[0, j] - above[0, j] + across[0, j + 1] - across[0, j]) + rate[j])
+        b[j + 1] -= scale * (dt * (below[1, j] - above[1, j] + across[1, j + 1] - across[1, j]) - rate[j])
+        T[j + 1] += warming[j]
 
 
 @leaf
-def strain_row(i, p, source, rock, qx, entering, leaving, dt, lame, shear, biot):
-    u, v, below, xx, yy = rock[i, 0], rock[i, 1], rock[i + 1, 1], rock[i, 2], rock[i, 3]
-    for j in range(len(p)):
-        outflow = qx[j + 1] - qx[j] + leaving[j] - entering[j]
-        p[j] += dt * (source[j] - outflow - biot * (u[j + 1] - u[j] + below[j] - v[j]))
-    soft, stiff = dt * lame, dt * (lame + 2 * shear)
-    for j in range(len(p)):
-        exx, eyy = u[j + 1] - u[j], below[j] - v[j]
-        xx[j] += stiff * exx + soft * eyy
-        yy[j] += soft * exx + stiff * eyy
-
-
-@leaf
-def shear_row(i, nx, rock, rate):
-    xy, above, u, v = rock[i, 4], rock[i - 1, 0], rock[i, 0], rock[i, 1]
-    for j in range(nx - 1):
-        xy[j + 1] += rate * (u[j + 1] - above[j + 1] + v[j + 1] - v[j])
+def react_band(lo, hi, a, b, T, porosity, made, first, last, work, dt, frictions, activation, heat):
+    n, mobility, across, above = made.shape[1], work[0], work[1], first
+    find_mobility(porosity[lo], T[lo], mobility[lo & 1])
+    for i in range(lo, hi):
+        own, below = mobility[i & 1], work[2 + (i & 1)] if i + 1 < hi else last
+        if i + 1 < hi:
+            find_mobility(porosity[i + 1], T[i + 1], mobility[~i & 1])
+            fluxes_below(i, a, b, T, own, mobility[~i & 1], frictions, n, below)
+        face_fluxes(a[i], a[i, 1:], b[i], b[i, 1:], own, own[1:], frictions, n + 1, across)
+        react_row(a[i], b[i], T[i], porosity[i], made[i - 1], above, below, across, dt, activation, heat)
+        above = below
 
 
 @threaded
-def inject(p, permeability, source, rock, k, qx, qy, seams, steps, dt, lame, shear, biot, opening):
-    """Each thread passes once a step over its band of rows. The seams between the bands go before and after."""
-    (ny, nx), parts = p.shape, len(k)
+def run_reactor(a, b, T, porosity, made, seams, work, steps, dt, frictions, activation, heat):
+    """Each thread passes once a step over its band of rows. The fluxes between the bands go first."""
+    (rows, n), parts = made.shape, len(work)
     for _ in range(steps):
-        for band in range(parts):
-            i = band * ny // parts
-            if i:
-                open_pores(permeability[i - 1], rock[i - 1, 2], rock[i - 1, 3], p[i - 1], k[band, ~i & 1, :nx], opening)
-            drive_row(i, p, permeability, rock, k[band], qx[band, i & 1], seams[band], dt, biot, opening)
+        for band in range(parts + 1):
+            i, seam = band * rows // parts, seams[band]
+            find_mobility(porosity[i], T[i], seam[3])
+            find_mobility(porosity[i + 1], T[i + 1], seam[4])
+            fluxes_below(i, a, b, T, seam[3], seam[4], frictions, n, seam)
         for part in prange(parts):
-            lo, hi = share(part, parts, ny)
-            for row in range(lo, hi):
-                entering = qy[part, row & 1] if row > lo else seams[part]
-                leaving = qy[part, ~row & 1] if row + 1 < hi else seams[i64(part) + 1]
-                if row + 1 < hi:
-                    drive_row(row + 1, p, permeability, rock, k[part], qx[part, ~row & 1], leaving, dt, biot, opening)
-                strain_row(row, p[row], source[row], rock, qx[part, row & 1], entering, leaving, dt, lame, shear, biot)
-                if row > lo:
-                    shear_row(row, nx, rock, dt * shear)
-        for band in range(1, parts):
-            shear_row(band * ny // parts, nx, rock, dt * shear)
-    out = np.empty((ny, nx))
-    for y in prange(ny):
-        sxx, syy, sxy, below = rock[y, 2], rock[y, 3], rock[y, 4], rock[y + 1, 4]
+            lo, hi = share(part, parts, rows)
+            first, last, own = seams[part], seams[i64(part) + 1], work[part]
+            react_band(lo + 1, hi + 1, a, b, T, porosity, made, first, last, own, dt, frictions, activation, heat)
+
+
+def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9), activation=8.0, heat=0.4):
+    made = np.zeros_like(a[1:-1, 1:-1])
+    parts, wide = min(get_num_threads(), len(made)), a.shape[1] // 8 * 8 + 8
+    seams, work = aligned_zeros((parts + 1, 5, wide)), aligned_zeros((parts, 4, 5, wide))
+    run_reactor(a, b, T, porosity, made, seams, work, steps, dt, frictions, activation, heat)
+    return made
+
+
+HALO = 4
+OPEN_U, OPEN_V, CORNER, TENSION, SHEAR, NEGATIVE, QX, QY, DEL2U, DEL2V, BIHARMONIC, XX, XY, WORK, TRANSFER = range(15)
+
+
+@leaf
+def wrap_plane(plane, ny, nx):
+    for k in range(HALO):
+        west, east = HALO + (k - HALO) % nx, HALO + k % nx
+        for i in range(HALO, HALO + ny):
+            plane[i, k], plane[i, HALO + nx + k] = plane[i, west], plane[i, east]
+    for k in range(HALO):
+        south, north = plane[HALO + (k - HALO) % ny], plane[HALO + k % ny]
+        for j in range(len(south)):
+            plane[k, j], plane[HALO + ny + k, j] = south[j], north[j]
+
+
+@leaf
+def strain_stage(n, u, v, energy, wet, i, out, by_dx, gain):
+    """In every stage, `w`, `j` and `e` are the columns to the west, here and to the east."""
+    for w in range(n):
+        j = w + 1
+        open_u, open_v = wet[i, j] * wet[i, w], wet[i, j] * wet[i - u64(1), j]
+        out[OPEN_U, j], out[OPEN_V, j] = open_u, open_v
+        out[CORNER, j] = open_u * wet[i - u64(1), j] * wet[i - u64(1), w]
+    for w in range(n):
+        j, e = w + 1, w + 2
+        out[TENSION, j] = by_dx * (u[i, e] - u[i, j] - v[i + u64(1), j] + v[i, j])
+        out[SHEAR, j] = by_dx * out[CORNER, j] * (u[i, j] - u[i - u64(1), j] + v[i, j] - v[i, w])
+    for w in range(n):
+        j = w + 1
+        out[NEGATIVE, j] = gain * math.sqrt(2 * max(energy[i, j], 0.0))
+        out[QX, j] = out[OPEN_U, j] * (energy[i, j] - energy[i, w])
+        out[QY, j] = out[OPEN_V, j] * (energy[i, j] - energy[i - u64(1), j])
+
+
+@leaf
+def corner_stage(n, south, row, north, by_dx, leith):
+    for w in range(n):
+        j, e = w + 1, w + 2
+        row[DEL2U, j] = by_dx * row[OPEN_U, j] * (row[TENSION, j] - row[TENSION, w] + north[SHEAR, j] - row[SHEAR, j])
+        row[DEL2V, j] = by_dx * row[OPEN_V, j] * (row[SHEAR, e] - row[SHEAR, j] - row[TENSION, j] + south[TENSION, j])
+    for w in range(n):
+        j = w + 1
+        vx, uy, scale = row[DEL2V, j] - row[DEL2V, w], row[DEL2U, j] - south[DEL2U, j], by_dx * row[CORNER, j]
+        biharmonic, shear = leith * scale * abs(vx - uy), row[SHEAR, j]
+        negative = 0.25 * (row[NEGATIVE, j] + row[NEGATIVE, w] + south[NEGATIVE, j] + south[NEGATIVE, w])
+        xy = -biharmonic * scale * (uy + vx) - negative * shear
+        row[BIHARMONIC, j], row[XY, j], row[WORK, j] = biharmonic, xy, xy * shear
+
+
+@leaf
+def centre_stage(n, row, north, by_dx):
+    for w in range(n):
+        j, e = w + 1, w + 2
+        biharmonic = 0.25 * (row[BIHARMONIC, j] + row[BIHARMONIC, e] + north[BIHARMONIC, j] + north[BIHARMONIC, e])
+        del2_tension = by_dx * (row[DEL2U, e] - row[DEL2U, j] - north[DEL2V, j] + row[DEL2V, j])
+        row[XX, j] = -biharmonic * del2_tension - row[NEGATIVE, j] * row[TENSION, j]
+
+
+@leaf
+def update_stage(n, south, row, north, u, v, energy, wet, by_dx, dt, mixing):
+    for w in range(n):
+        j, e = w + 1, w + 2
+        work = 0.25 * (row[WORK, j] + row[WORK, e] + north[WORK, j] + north[WORK, e])
+        row[TRANSFER, j] = rate = row[XX, j] * row[TENSION, j] + work
+        energy[j] += dt * wet[j] * (rate + mixing * (row[QX, e] - row[QX, j] + north[QY, j] - row[QY, j]))
+    for w in range(n):
+        j, e = w + 1, w + 2
+        u[j] += dt * by_dx * row[OPEN_U, j] * (row[XX, j] - row[XX, w] + north[XY, j] - row[XY, j])
+        v[j] += dt * by_dx * row[OPEN_V, j] * (row[XY, e] - row[XY, j] - row[XX, j] + south[XX, j])
+
+
+@leaf
+def backscatter_level(planes, ring, transfer, steps, dx, dt, leith, backscatter, mixing):
+    """The stages follow one another down the rows, and `ring` holds the last four rows of each."""
+    (ny, nx), u, v, energy, wet = transfer.shape, planes[0], planes[1], planes[2], planes[3]
+    n, by_dx, spreading = u.shape[1] - 8, 1 / dx, mixing / dx**2
+    wrap_plane(wet, ny, nx)
+    for step in range(steps):
+        for field in range(3):
+            wrap_plane(planes[field], ny, nx)
+        for r in range(HALO - 2, HALO + ny + 2):
+            a, b, c, d, i = ring[r + 1 & 3], ring[r + 2 & 3], ring[r + 3 & 3], ring[r & 3], r - 2
+            strain_stage(n, u, v, energy, wet, u64(r), d, by_dx, backscatter * dx)
+            corner_stage(n, b, c, d, by_dx, leith * dx**6)
+            centre_stage(n, b, c, by_dx)
+            if i >= HALO:
+                update_stage(n, a, b, c, u[i], v[i], energy[i], wet[i], by_dx, dt, spreading)
+                if step == steps - 1:
+                    for j in range(nx):
+                        transfer[i - HALO, j] = b[TRANSFER, HALO + j]
+
+
+@leaf
+def copy_rows(source, target, ny, nx, source_edge, target_edge):
+    for i in range(ny):
+        row, out = source[source_edge + i, source_edge:], target[target_edge + i, target_edge:]
         for j in range(nx):
-            centred = 0.25 * (sxy[j] + sxy[j + 1] + below[j] + below[j + 1])
-            out[y, j] = math.sqrt(0.25 * (sxx[j] - syy[j]) ** 2 + centred**2) + 0.25 * (sxx[j] + syy[j])
+            out[j] = row[j]
+
+
+@threaded
+def backscatter_levels(u, v, energy, wet, transfer, planes, rings, steps, dx, dt, leith, backscatter, mixing):
+    nz, ny, nx = u.shape
+    for part in prange(len(planes)):
+        (lo, hi), own = share(part, len(planes), nz), planes[part]
+        for k in range(lo, hi):
+            fields = (u[k], v[k], energy[k], wet[k])
+            for m in range(4):
+                copy_rows(fields[m], own[m], ny, nx, 0, HALO)
+            backscatter_level(own, rings[part], transfer[k], steps, dx, dt, leith, backscatter, mixing)
+            for m in range(3):
+                copy_rows(own[m], fields[m], ny, nx, HALO, 0)
+
+
+def offset_zeros(*shape):
+    """The second element starts a cache line."""
+    return aligned_zeros((math.prod(shape) + 7,))[7:].reshape(shape)
+
+
+def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, backscatter=0.4, mixing=500.0):
+    parts, wide, transfer = get_num_threads(), (u.shape[2] + 2 * HALO + 5) // 8 * 8 + 8, np.empty_like(u)
+    planes, rings = offset_zeros(parts, 4, u.shape[1] + 2 * HALO, wide), offset_zeros(parts, 4, TRANSFER + 1, wide)
+    backscatter_levels(u, v, energy, wet, transfer, planes, rings, steps, dx, dt, leith, backscatter, mixing)
+    return transfer
+
+
+IONS = 128
+
+
+@leaf
+def push_ions(s, steps, dt, elongation, safety, drag, critical):
+    """`s` holds twelve runs of `IONS` values: place, velocity, the two results, the field and the flux."""
+    strength, squash = elongation / (2 * safety), 1 / elongation**2
+    for _ in range(steps):
+        for i in range(IONS):
+            x, y, z = s[i], s[IONS + i], s[2 * IONS + i]
+            r2 = x * x + y * y
+            inverse, radial = 1 / r2, -2 * strength * squash * z
+            s[8 * IONS + i], s[9 * IONS + i] = radial * x - y * inverse, radial * y + x * inverse
+            s[10 * IONS + i] = strength * (2 * squash * z * z + r2 - 1)
+            s[11 * IONS + i] = flux = strength * (squash * r2 * z * z + 0.25 * (r2 - 1) ** 2)
+            s[6 * IONS + i] = max(s[6 * IONS + i], flux) + 0.0
+        for i in range(IONS):
+            u, v, w = s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i]
+            tx, ty, tz = 0.5 * dt * s[8 * IONS + i], 0.5 * dt * s[9 * IONS + i], 0.5 * dt * s[10 * IONS + i]
+            scale = 2 / (1 + tx * tx + ty * ty + tz * tz)
+            p, q, r = u + v * tz - w * ty, v + w * tx - u * tz, w + u * ty - v * tx
+            s[3 * IONS + i] = u + scale * (q * tz - r * ty)
+            s[4 * IONS + i] = v + scale * (r * tx - p * tz)
+            s[5 * IONS + i] = w + scale * (p * ty - q * tx)
+        for i in range(IONS):
+            u, v, w = s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i]
+            square = u * u + v * v + w * w
+            cube = square * math.sqrt(square)
+            kept = 1 - dt * drag * (cube + critical**3) / (cube * (1 + 20 * s[11 * IONS + i]))
+            u, v, w = kept * u, kept * v, kept * w
+            s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i] = u, v, w
+            s[i], s[IONS + i], s[2 * IONS + i] = s[i] + dt * u, s[IONS + i] + dt * v, s[2 * IONS + i] + dt * w
+            s[7 * IONS + i] += 1.0 if u * s[8 * IONS + i] + v * s[9 * IONS + i] + w * s[10 * IONS + i] > 0 else 0.0
+
+
+@threaded
+def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, critical=0.008):
+    n = len(x)
+    outermost, along = np.empty(n), np.empty(n)
+    for block in prange((n + IONS - 1) // IONS):
+        lo, state = i64(block) * IONS, aligned_empty((12, IONS))
+        for i in range(IONS):
+            ion, state[6, i], state[7, i] = min(lo + i, n - 1), 0, 0
+            for c in range(3):
+                state[c, i], state[3 + c, i] = x[ion, c], v[ion, c]
+        push_ions(state.reshape(-1), steps, dt, elongation, safety, drag, critical)
+        for i in range(min(IONS, n - lo)):
+            outermost[lo + i], along[lo + i] = state[6, i], state[7, i] / steps
+            for c in range(3):
+                x[lo + i, c], v[lo + i, c] = state[c, i], state[3 + c, i]
+    return outermost, along
+
+
+@unlocked
+def store_spectra(spectra, lo, m, Y):
+    for f in range(len(Y)):
+        re, im = Y[f, m, 0, lo:], Y[f, m, 1, lo:]
+        for t in range(len(spectra)):
+            re[t], im[t] = spectra[t, f].real, spectra[t, f].imag
+
+
+@leaf
+def add_powers(Y, powers):
+    for m in range(len(Y)):
+        re, im, out = Y[m, 0], Y[m, 1], powers[m]
+        for t in range(len(out)):
+            out[t] += re[t] * re[t] + im[t] * im[t]
+
+
+@leaf
+def steer_sources(Y, weights, frames):
+    """One frequency. A source changes last in its own turn, since the others read it."""
+    for k in range(len(Y)):
+        a, b = Y[k, 0], Y[k, 1]
+        for m in range(len(Y)):
+            if m != k:
+                re, im, weight = Y[m, 0], Y[m, 1], weights[m]
+                power = p = q = 0.0
+                for t in range(len(a)):
+                    wa, wb = weight[t] * a[t], weight[t] * b[t]
+                    power, p, q = (
+                        power + wa * a[t] + wb * b[t],
+                        p + re[t] * wa + im[t] * wb,
+                        q + im[t] * wa - re[t] * wb,
+                    )
+                p, q = p / power, q / power
+                for t in range(len(a)):
+                    re[t], im[t] = re[t] - p * a[t] + q * b[t], im[t] - p * b[t] - q * a[t]
+        power = 0.0
+        for t in range(len(a)):
+            power += weights[k, t] * (a[t] * a[t] + b[t] * b[t])
+        scale = math.sqrt(frames / power)
+        for t in range(len(a)):
+            a[t], b[t] = scale * a[t], scale * b[t]
+
+
+@leaf
+def project_back(Y, reference, lo, gains, out):
+    """A few frequencies, which fill whole cache lines of the result."""
+    for m in range(len(out)):
+        for f in range(len(Y)):
+            re, im, a, b = Y[f, m, 0], Y[f, m, 1], reference[f, 0], reference[f, 1]
+            power = p = q = 0.0
+            for t in range(len(re)):
+                power, p, q = (
+                    power + re[t] ** 2 + im[t] ** 2,
+                    p + a[t] * re[t] + b[t] * im[t],
+                    q + b[t] * re[t] - a[t] * im[t],
+                )
+            gains[f] = complex(p / power, q / power)
+        for t in range(out.shape[1]):
+            row = out[m, t, lo:]
+            for f in range(len(Y)):
+                row[f] = gains[f] * complex(Y[f, m, 0, t], Y[f, m, 1, t])
+
+
+@threaded
+def steer_all(Y, reference, powers, weights, rounds, out):
+    parts, (sources, frames, bins) = len(powers), out.shape
+    for part in prange(parts):
+        lo, hi = share(part, parts, bins)
+        for f in range(lo, hi):
+            copy_rows(Y[f, 0], reference[f], 2, Y.shape[3], 0, 0)
+            add_powers(Y[f], powers[part])
+    for _ in range(rounds):
+        for m in range(sources):
+            for t in range(frames):
+                total = 0.0
+                for each in range(parts):
+                    total, powers[each, m, t] = total + powers[each, m, t], 0
+                weights[m, t] = 1 / math.sqrt(total / bins + 1e-10)
+        for part in prange(parts):
+            lo, hi = share(part, parts, bins)
+            for f in range(lo, hi):
+                steer_sources(Y[f], weights, frames)
+                add_powers(Y[f], powers[part])
+    for block in prange((bins + 15) // 16):
+        at = 16 * i64(block)
+        project_back(Y[at : at + 16], reference[at : at + 16], at, np.empty(16, np.complex128), out)
+
+
+def separate_speakers(recordings, size=512, hop=256, rounds=8):
+    frames, window = np.lib.stride_tricks.sliding_window_view(recordings, size, axis=1)[:, ::hop], np.hanning(size)
+    (sources, count, _), bins, parts = frames.shape, size // 2 + 1, get_num_threads()
+    wide = (count + 31) // 32 * 32
+    Y, out = aligned_empty((bins, sources, 2, wide)), np.empty((sources, count, bins), complex)
+    Y[..., count:] = 0
+
+    def analyse(m):
+        for lo in range(0, count, 64):
+            store_spectra(np.fft.rfft(frames[m, lo : lo + 64] * window), lo, m, Y)
+
+    with ThreadPoolExecutor(parts) as pool:
+        list(pool.map(analyse, range(sources)))
+    sums = aligned_zeros((parts + 1, sources, wide))
+    steer_all(Y, aligned_empty((bins, 2, wide)), sums[1:], sums[0], rounds, out)
     return out
 
 
-def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shear=0.8, biot=0.7, opening=0.2):
-    parts, wide = min(get_num_threads(), len(p)), p.shape[1] // 8 * 8 + 8
-    rock = aligned_zeros((len(p) + 1, 5, wide))  # Each row holds two velocities and three stresses.
-    rock[:, 2], rock[:, 3] = -2, -3
-    (k, qx, qy), seams = aligned_zeros((3, parts, 2, wide)), aligned_zeros((parts + 1, wide))
-    return inject(p, permeability, source, rock, k, qx, qy, seams, steps, dt, lame, shear, biot, opening)
-
-
-@leaf
-def smoothed_theta(T, q, factor, rows, out):
-    """One level. Each row of `out` has a periodic neighbour at both ends."""
-    ny, nx = T.shape
-    raw = rows[3]
-    for i in range(ny):
-        t, moisture, row = T[i], q[i], rows[i % 3]
-        for j in range(nx):
-            raw[j + 1] = t[j] * factor * decay(min(2.5e6 / 1004 * moisture[j] / t[j], 709.0))
-        raw[0], raw[nx + 1] = raw[nx], raw[1]
-        for j in range(nx):
-            row[j + 1] = 0.5 * raw[j + 1] + 0.25 * (raw[j] + raw[j + 2])
-        row[0], row[nx + 1] = row[nx], row[1]
-        if i >= 2:
-            a, b, target = rows[(i - 2) % 3], rows[(i - 1) % 3], out[i - 1]
-            for j in range(nx + 2):
-                target[j] = 0.5 * b[j] + 0.25 * (a[j] + row[j])
-        if i == 0 or i == ny - 1:
-            for j in range(nx + 2):
-                out[i, j] = row[j]
-
-
 @inlined
-def either_side(i, n, spacing):
-    lo, hi = max(i - 1, 0), min(i + 1, n - 1)
-    return lo, hi, 1 / ((hi - lo) * spacing)
-
-
-@leaf
-def theta_gradient(theta, i, by_dx, dy, out):
-    south, north, by_dy = either_side(i, len(theta), dy)
-    a, b, c, tx, ty, strength, nx = theta[south], theta[i], theta[north], out[0], out[1], out[2], theta.shape[1] - 2
-    for j in range(nx):
-        x, y = (b[j + 2] - b[j]) * by_dx, (c[j + 1] - a[j + 1]) * by_dy
-        tx[j], ty[j], strength[j + 1] = x, y, math.sqrt(x * x + y * y + 1e-14)
-    strength[0], strength[nx + 1] = strength[nx], strength[1]
+def mirrored(i, n):
+    period = max(2 * n - 2, 1)
+    return min(i % period, -i % period)
 
 
 @unrolled
-def sharpening(u, v, w, rows, j, west, east, tx, ty, tp, by_dx, by_dy, curvature):
-    s, i, n = rows
-    ux, vx, wx = (u[i, east] - u[i, west]) * by_dx, (v[i, east] - v[i, west]) * by_dx, (w[i, east] - w[i, west]) * by_dx
-    uy, vy, wy = (u[n, j] - u[s, j]) * by_dy, (v[n, j] - v[s, j]) * by_dy, (w[n, j] - w[s, j]) * by_dy
-    divergence, stretching = ux + vy - v[i, j] * curvature, ux - vy - v[i, j] * curvature
-    shearing = vx + uy + u[i, j] * curvature
-    horizontal = -0.5 * (divergence * (tx * tx + ty * ty) + stretching * (tx * tx - ty * ty)) - shearing * tx * ty
-    return 1.08e9 * (horizontal - tp * (wx * tx + wy * ty))
-
-
-@leaf
-def fronts_of_level(below, theta, above, by_dp, u, v, w, by_dx, dy, curvature, slopes, rate, parameter):
-    ny, nx = u.shape
-    theta_gradient(theta, 0, by_dx[0], dy, slopes[0])
-    for i in range(ny):
-        south, north, by_dy = either_side(i, ny, dy)
-        if north > i:
-            theta_gradient(theta, north, by_dx[north], dy, slopes[north % 3])
-        tx, ty, inverse = slopes[i % 3, 0], slopes[i % 3, 1], slopes[i % 3, 3]
-        a, b, c, out = slopes[south % 3, 2], slopes[i % 3, 2], slopes[north % 3, 2], parameter[i]
-        across, bend, rows = by_dx[i], curvature[i], (u64(south), u64(i), u64(north))
-        for j in range(nx):
-            inverse[j] = scale = 1 / b[j + 1]
-            out[j] = -1e10 * ((b[j + 2] - b[j]) * across * tx[j] + (c[j + 1] - a[j + 1]) * by_dy * ty[j]) * scale
-        lower, upper, out = below[i, 1:], above[i, 1:], rate[i]
-        for west in range(nx - 2):
-            j = west + 1
-            tp = (upper[j] - lower[j]) * by_dp
-            out[j] = sharpening(u, v, w, rows, j, west, j + 1, tx[j], ty[j], tp, across, by_dy, bend) * inverse[j]
-        for j in (0, nx - 1):
-            tp, east = (upper[j] - lower[j]) * by_dp, (j + 1) % nx
-            out[j] = sharpening(u, v, w, rows, j, j - 1, east, tx[j], ty[j], tp, across, by_dy, bend) * inverse[j]
-
-
-@threaded
-def find_fronts(T, q, u, v, w, factors, dp, by_dx, dy, curvature, planes, rate, parameter):
-    nz, _, nx = T.shape
-    for part in prange(len(planes)):
-        lo, hi = share(part, len(planes), nz)
-        theta, rows, slopes, ready = planes[part], np.empty((4, nx + 2)), np.empty((3, 4, nx + 2)), max(lo - 1, 0)
-        for k in range(lo, hi):
-            down, up, by_dp = either_side(k, nz, dp)
-            while ready <= up:
-                smoothed_theta(T[ready], q[ready], factors[ready], rows, theta[ready % 3])
-                ready += 1
-            a, b, c = theta[down % 3], theta[k % 3], theta[up % 3]
-            fronts_of_level(a, b, c, by_dp, u[k], v[k], w[k], by_dx, dy, curvature, slopes, rate[k], parameter[k])
-
-
-def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
-    _, ny, nx = T.shape
-    by_dx, dy, dp = nx / (4 * np.pi * radius * np.cos(lat)), radius * (lat[1] - lat[0]), pressure[1] - pressure[0]
-    planes, rate, parameter = np.empty((get_num_threads(), 3, ny, nx + 2)), np.empty_like(T), np.empty_like(T)
-    factors = (1000e2 / pressure) ** 0.286
-    find_fronts(T, q, u, v, omega, factors, dp, by_dx, dy, np.tan(lat) / radius, planes, rate, parameter)
-    return rate, parameter
+def gap(a, b):
+    return abs(i16(a - b))
 
 
 @unrolled
-def triangle(ij, ik, jk, radial, scale):
-    a, b, c = ij + ik - jk, ij + jk - ik, ik + jk - ij
-    both, weight = a * b, radial * scale
-    return weight * both * c, weight * ((a + b) * c - both)
-
-
-@leaf
-def triangles_at(i, x, pairs):
-    """Two rows at a time. What does not depend on the third atom is applied after the sum over it."""
-    n, own = len(x), pairs[i]
-    energy = fx = fy = fz = 0.0
-    for j in range(0, n, 2):
-        first, second, ij, im = pairs[j], pairs[j + 1], own[0, j], own[0, j + 1]
-        plain = angular = slope = next_plain = next_angular = next_slope = 0.0
-        for k in range(pairs.shape[2]):
-            radial, next_radial = own[2, k] * first[2, k], own[2, k] * second[2, k]
-            a, b = triangle(ij, own[0, k], first[0, k], radial, own[1, k] * first[1, k])
-            c, d = triangle(im, own[0, k], second[0, k], next_radial, own[1, k] * second[1, k])
-            plain, angular, slope = plain + radial, angular + a, slope + b
-            next_plain, next_angular, next_slope = next_plain + next_radial, next_angular + c, next_slope + d
-        for m, p, a, b in ((j, plain, angular, slope), (j + 1, next_plain, next_angular, next_slope)):
-            if m < n:
-                inverse2, inverse3 = own[1, m], own[2, m]
-                energy += inverse3 * (p + 0.375 * inverse2 * a)
-                pull = inverse3 * inverse2 * (0.375 * b - 1.5 * p - 2.5 * 0.375 * inverse2 * a)
-                fx += pull * (x[i, 0] - x[m, 0])
-                fy += pull * (x[i, 1] - x[m, 1])
-                fz += pull * (x[i, 2] - x[m, 2])
-    return energy, fx, fy, fz
-
-
-@threaded
-def sum_triangles(x, columns, pairs, strength):
-    n = len(x)
-    for i in prange(n):
-        row = pairs[i]
-        for j in range(n):
-            r2 = (x[i, 0] - columns[0, j]) ** 2 + (x[i, 1] - columns[1, j]) ** 2 + (x[i, 2] - columns[2, j]) ** 2
-            inverse2 = 1 / r2 if j != i64(i) else 0.0
-            row[0, j], row[1, j], row[2, j] = r2, inverse2, inverse2 * math.sqrt(inverse2)
-    energy, forces = np.empty(n), np.empty((n, 3))
-    for i in prange(n):
-        e, fx, fy, fz = triangles_at(i64(i), x, pairs)
-        energy[i] = strength * e / 6
-        forces[i, 0], forces[i, 1], forces[i, 2] = -2 * strength * fx, -2 * strength * fy, -2 * strength * fz
-    return energy, forces
-
-
-def triple_dipole_forces(x, strength=0.073):
-    return sum_triangles(x, x.T.copy(), aligned_zeros((len(x) + 1, 3, (len(x) + 15) // 16 * 16)), strength)
-
-
-LEVELS = tuple(level / math.sqrt(42) for level in range(-7, 8, 2))
-
-
-@inlined
-def phasor(turns):
-    """The cosine and sine of a number of turns. Unlike a call to libm, this vectorises."""
-    half = math.pi * (turns - np.rint(turns))
-    c, s = horner(COSINE_SERIES, half * half), half * horner(SINE_SERIES, half * half)
-    return c * c - s * s, 2 * c * s
-
-
-@unlocked
-def remove_offset(blocks, prefix, out):
-    """Both arrays hold real and imaginary parts in turn."""
-    size, re, im = out.shape[1] // 2, 0.0, 0.0
-    for m in range(len(blocks)):
-        a, b = blocks[m], blocks[m, 2 * size :]
-        for t in range(prefix):
-            re += a[2 * t] * b[2 * t] + a[2 * t + 1] * b[2 * t + 1]
-            im += a[2 * t] * b[2 * t + 1] - a[2 * t + 1] * b[2 * t]
-    offset = math.atan2(im, re) / (2 * math.pi)
-    for m in range(len(blocks)):
-        body, row, start = blocks[m, 2 * prefix :], out[m], m * (size + prefix) + prefix
-        for t in range(size):
-            c, s = phasor(-offset / size * (start + t))
-            re, im = body[2 * t], body[2 * t + 1]
-            row[2 * t], row[2 * t + 1] = c * re - s * im, c * im + s * re
-    return offset
-
-
-@leaf
-def likelihood_ratios(points, gains, out):
-    for k in range(len(points)):
-        x, gain = points[k], gains[k]
-        a, b, c, d = (x - LEVELS[0]) ** 2, (x - LEVELS[1]) ** 2, (x - LEVELS[2]) ** 2, (x - LEVELS[3]) ** 2
-        e, f, g, h = (x - LEVELS[4]) ** 2, (x - LEVELS[5]) ** 2, (x - LEVELS[6]) ** 2, (x - LEVELS[7]) ** 2
-        out[3 * k] = gain * (min(min(b, c), min(f, g)) - min(min(a, d), min(e, h)))
-        out[3 * k + 1] = gain * (min(min(c, d), min(e, f)) - min(min(a, b), min(g, h)))
-        out[3 * k + 2] = gain * (min(min(e, f), min(g, h)) - min(min(a, b), min(c, d)))
-
-
-@unlocked
-def demap_frame(spectra, pilots, data, known, noise, out):
-    inverse, points, gains = np.empty(len(data), np.complex128), np.empty(2 * len(data)), np.empty(2 * len(data))
-    for k in range(len(data)):
-        channel = spectra[0, data[k]] / known[data[k]]
-        inverse[k] = 1 / channel
-        gains[2 * k] = gains[2 * k + 1] = (channel.real**2 + channel.imag**2) / noise
-    for m in range(1, len(spectra)):
-        row, drift = spectra[m], 0j
-        for k in pilots:
-            drift += row[k] * spectra[0, k].conjugate()
-        turn = drift.conjugate() * (1 / abs(drift))
-        for k in range(len(data)):
-            point = row[data[k]] * inverse[k] * turn
-            points[2 * k], points[2 * k + 1] = point.real, point.imag
-        likelihood_ratios(points, gains, out[m - 1])
-
-
-def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
-    frames, size, parts = len(samples), len(known), get_num_threads()
-    blocks = samples.reshape(frames, -1, prefix + size).view(float)
-    ratios, offset = np.empty((frames, blocks.shape[1] - 1, 6 * len(data))), np.empty(frames)
-    carriers = (data % size).astype(u32)
-
-    def receive(part):
-        spectra = np.empty((blocks.shape[1], size), complex)
-        for k in range(part * frames // parts, (part + 1) * frames // parts):
-            offset[k] = remove_offset(blocks[k], prefix, spectra.view(float))
-            demap_frame(np.fft.fft(spectra, norm="ortho", out=spectra), pilots, carriers, known, noise, ratios[k])
-
-    with ThreadPoolExecutor(parts) as pool:
-        list(pool.map(receive, range(parts)))
-    return ratios.reshape(frames, -1), offset
-
-
-@leaf
-def pull_of_line(line, y, softness, total, x0, y0, x1, y1):
-    px, py, dx, dy, length = line[0, 0], line[0, 1], line[0, 2], line[0, 3], line[0, 4]
-    ax, ay, adx, ady, anx, any_ = line[1, 0], line[1, 1], line[1, 2], line[1, 3], line[1, 5], line[1, 6]
-    bx, by, bdx, bdy, bnx, bny = line[2, 0], line[2, 1], line[2, 2], line[2, 3], line[2, 5], line[2, 6]
-    tx, ty, by_length = dx / length, dy / length, 1 / length
-    for j in range(len(total)):
-        along, across = ((j - px) * tx + (y - py) * ty) * by_length, (y - py) * tx - (j - px) * ty
-        beyond = (along - min(max(along, 0.0), 1.0)) * length
-        weight = length / (softness + math.sqrt(across * across + beyond * beyond)) ** 2
-        total[j] += weight
-        x0[j] += weight * (ax + along * adx - across * any_)
-        y0[j] += weight * (ay + along * ady + across * anx)
-        x1[j] += weight * (bx + along * bdx - across * bny)
-        y1[j] += weight * (by + along * bdy + across * bnx)
-
-
-@leaf
-def locate_pixels(xs, ys, total, height, width, places):
-    """Leaves the fractions in `xs` and `ys`."""
-    for k in range(len(total)):
-        scale = 1 / total[k]
-        x, y = min(max(xs[k] * scale, 0.0), width - 1.0), min(max(ys[k] * scale, 0.0), height - 1.0)
-        j, i = min(i64(x), width - 2), min(i64(y), height - 2)
-        xs[k], ys[k], places[k] = x - j, y - i, i * width + j
+def half(a, b):
+    return i16(i16(a + b) >> 1)
 
 
 @unrolled
-def blend_corners(picture, at, right, down, fx, fy):
-    a, b = float(picture[at]), float(picture[at + right])
-    c, d = float(picture[at + down]), float(picture[at + down + right])
-    top, bottom = a + fx * (b - a), c + fx * (d - c)
-    return top + fy * (bottom - top)
+def along_slope(above, below, j, slope):
+    """The mismatch of two padded rows along a slope, and their mean there."""
+    p, q = u64(j + 3 + slope), u64(j + 3 - slope)
+    sides = i16(gap(above[p - u64(1)], below[q - u64(1)]) + gap(above[p + u64(1)], below[q + u64(1)]))
+    return i16(sides + gap(above[p], below[q])), half(above[p], below[q])
+
+
+@unrolled
+def follow_edge(above, below, j, way, best, spatial):
+    (near, first), (far, second) = along_slope(above, below, j, way), along_slope(above, below, j, 2 * way)
+    better = near < best
+    best, spatial = min(near, best), first if better else spatial
+    better &= far < best
+    return far if better else best, second if better else spatial
 
 
 @leaf
-def dissolve_row(first, second, sums, places, t, colours, out):
-    """The length of the tuple `colours` fixes the number of channels when this is compiled."""
-    right, width = u64(len(colours)), places.shape[1]
-    down = right * u64(width)
-    for j in range(width):
-        p, q, x0, y0, x1, y1 = (
-            right * places[0, j],
-            right * places[1, j],
-            sums[1, j],
-            sums[2, j],
-            sums[3, j],
-            sums[4, j],
+def rebuild_row(before, now, after, rows, above, below, out):
+    top, up, y, down, bottom = rows
+    for j in range(len(out)):
+        best, spatial = along_slope(above, below, j, 0)
+        best, spatial = follow_edge(above, below, j, -1, i16(best - 1), spatial)
+        best, spatial = follow_edge(above, below, j, 1, best, spatial)
+        c, e, temporal = above[j + 3], below[j + 3], half(before[y, j], now[y, j])
+        upper, lower = i16(half(before[top, j], now[top, j]) - c), i16(half(before[bottom, j], now[bottom, j]) - e)
+        past, future = (
+            half(gap(before[up, j], c), gap(before[down, j], e)),
+            half(gap(after[up, j], c), gap(after[down, j], e)),
         )
-        for c in range(len(colours)):
-            a = blend_corners(first, p + u64(c), right, down, x0, y0)
-            out[len(colours) * j + c] = a + t * (blend_corners(second, q + u64(c), right, down, x1, y1) - a)
+        peak = min(i16(temporal - max(c, e)), max(upper, lower))
+        trough = min(i16(min(c, e) - temporal), i16(-min(upper, lower)))
+        motion = max(i16(gap(before[y, j], now[y, j]) >> 1), past, future, peak, trough)
+        out[j] = min(max(spatial, i16(temporal - motion)), i16(temporal + motion))
+
+
+@leaf
+def pad_row(row, edges, out):
+    for j in range(len(row)):
+        out[j + 3] = row[j]
+    for k in range(3):
+        out[k], out[len(row) + 3 + k] = row[edges[k]], row[edges[k + 3]]
+
+
+@leaf
+def rebuild_frame(before, now, after, edges, padded, out):
+    height, width = now.shape
+    pad_row(now[0], edges, padded[0])
+    for y in range(height):
+        if y & 1:
+            top, down, bottom = abs(y - 2), mirrored(y + 1, height), mirrored(y + 2, height)
+            rows, above, below = (
+                (u64(top), u64(y - 1), u64(y), u64(down), u64(bottom)),
+                padded[y >> 1 & 1],
+                padded[~y >> 1 & 1],
+            )
+            pad_row(now[down], edges, below)
+            rebuild_row(before, now, after, rows, above, below, out[y])
+        else:
+            for j in range(width):
+                out[y, j] = now[y, j]
 
 
 @threaded
-def morph_rows(first, second, lines, t, softness, colours, width, out, parts):
-    height = len(out)
-    for part in prange(parts):
-        sums, places = aligned_empty((5, (width + 7) // 8 * 8)), np.empty((2, width), u64)
-        lo, hi = share(part, parts, height)
-        for y in range(lo, hi):
-            sums[:] = 0
-            for k in range(len(lines)):
-                pull_of_line(lines[k], y, softness, sums[0], sums[1], sums[2], sums[3], sums[4])
-            for k in range(2):
-                locate_pixels(sums[1 + 2 * k], sums[2 + 2 * k], sums[0, :width], height, width, places[k])
-            dissolve_row(first, second, sums, places, t, colours, out[y])
+def rebuild_frames(video, edges, out):
+    frames, _, width = video.shape
+    for t in prange(frames):
+        before, after = video[mirrored(i64(t) - 1, frames)], video[mirrored(i64(t) + 1, frames)]
+        rebuild_frame(before, video[t], after, edges, np.empty((2, width + 6), i16), out[t])
 
 
-def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0):
-    height, width, channels = first.shape
-    ends = np.stack([(1 - t) * first_lines + t * second_lines, first_lines, second_lines], axis=1)
-    span = ends[:, :, 1] - ends[:, :, 0]
-    length = np.linalg.norm(span, axis=-1, keepdims=True)
-    lines, out = (
-        np.concatenate([ends[:, :, 0], span, length, span / length], axis=-1),
-        np.empty((height, width * channels)),
-    )
-    morph_rows(first.ravel(), second.ravel(), lines, t, softness, (0,) * channels, width, out, get_num_threads())
-    return out.reshape(first.shape)
+def deinterlace(video):
+    columns, out = np.pad(np.arange(video.shape[2]), 3, mode="reflect"), np.empty_like(video)
+    rebuild_frames(video, np.r_[columns[:3], columns[-3:]], out)
+    return out
 
 
-@leaf
-def lift_offsets(places, lo, neighbours, lift, out):
-    count = neighbours.shape[1]
-    for i in range(len(neighbours)):
-        for k in range(count):
-            own, other, row = places[lo + i], places[neighbours[i, k]], out[i * count + k]
-            x, y, z = own[0] - other[0], own[1] - other[1], own[2] - other[2]
-            for c in range(len(row)):
-                row[c] = max(x * lift[0, c] + y * lift[1, c] + z * lift[2, c], f32(0))
-
-
-@leaf
-def relate_points(projected, lo, neighbours, position, out):
-    count, width = neighbours.shape[1], out.shape[1]
-    for i in range(len(neighbours)):
-        for k in range(count):
-            query, key = projected[lo + i], projected[neighbours[i, k], width:]
-            row, code = out[i * count + k], position[i * count + k]
-            for c in range(width):
-                row[c] = query[c] - key[c] + code[c]
-
-
-@leaf
-def rectify(values):
-    for k in range(len(values)):
-        values[k] = max(values[k], f32(0))
-
-
-@leaf
-def attend_points(projected, neighbours, position, logits, top, total, out):
-    count, width = neighbours.shape[1], out.shape[1]
-    for i in range(len(neighbours)):
-        mixed = out[i]
-        for c in range(width):
-            top[c], total[c], mixed[c] = logits[i * count, c], 0, 0
-        for k in range(1, count):
-            row = logits[i * count + k]
-            for c in range(width):
-                top[c] = max(top[c], row[c])
-        for k in range(count):
-            row, code, value = logits[i * count + k], position[i * count + k], projected[neighbours[i, k], 2 * width :]
-            for c in range(width):
-                numerator, denominator = exp_fraction(max(row[c] - top[c], f32(-20)))
-                weight = numerator / denominator
-                total[c] += weight
-                mixed[c] += weight * (value[c] + code[c])
-        for c in range(width):
-            mixed[c] /= total[c]
+SAMPLES = 128
 
 
 @finite
-def attend_range(x, projected, places, neighbours, lift, encode, compare, score, output, first, last, out, block=32):
-    """A block of points stays in cache from its offsets to its result."""
-    count, width = neighbours.shape[1], x.shape[1]
-    work, small = aligned_empty((3, block * count, width), f32), aligned_empty((block + 2, width), f32)
-    for lo in range(first, last, block):
-        hi = min(lo + block, last)
-        near, rows, mixed = neighbours[lo:hi], (hi - lo) * count, small[2 : 2 + hi - lo]
-        a, b, position = work[0, :rows], work[1, :rows], work[2, :rows]
-        lift_offsets(places, lo, near, lift, a)
-        np.dot(a, encode, position)
-        relate_points(projected, lo, near, position, a)
-        np.dot(a, compare, b)
-        rectify(b.reshape(-1))
-        np.dot(b, score, a)
-        attend_points(projected, near, position, a, small[0], small[1], mixed)
-        np.dot(mixed, output, out[lo:hi])
-        for i in range(u64(lo), u64(hi)):
-            for c in range(width):
-                out[i, c] += x[i, c]
+def hidden_features(x, members, weights, bias, out):
+    """Each block has the samples along its rows. Places past the end of a class repeat a sample."""
+    gathered = np.empty((SAMPLES, x.shape[1]), f32)
+    for i in range(SAMPLES):
+        row = x[members[i]]
+        for c in range(len(row)):
+            gathered[i, c] = row[c]
+    np.dot(weights.T, gathered.T, out)
+    for c in range(len(out)):
+        shift = bias[c]
+        for i in range(SAMPLES):
+            out[c, i] = max(out[c, i] + shift, f32(0))
+
+
+@leaf
+def route_samples(logits, bias, inner, reach):
+    nodes = len(logits)
+    inner[0] = 1
+    for node in range(nodes):
+        k = 2 * node + 1
+        children = inner[k : k + 2] if k < nodes else reach[k - nodes : k - nodes + 2]
+        logit, arriving, shift, left, right = logits[node], inner[node], bias[node], children[0], children[1]
+        for i in range(SAMPLES):
+            top, bottom = exp_fraction(min(max(logit[i] + shift, f32(-20)), f32(20)))
+            scale = arriving[i] / (top + bottom)
+            left[i], right[i] = scale * top, scale * bottom
+
+
+@leaf
+def count_shares(reach, leaves, present, scale, counts):
+    """Two leaves at a time."""
+    scale[:] = 0
+    for k in range(0, len(leaves), 2):
+        a, b, p, q = leaves[k], leaves[k + 1], reach[k], reach[k + 1]
+        for i in range(SAMPLES):
+            scale[i] += a * p[i] + b * q[i]
+    for i in range(SAMPLES):
+        scale[i] = f32(1) / scale[i] if i < present else f32(0)
+    for k in range(0, len(leaves), 2):
+        a, b, p, q = f32(0), f32(0), reach[k], reach[k + 1]
+        for i in range(SAMPLES):
+            a, b = a + scale[i] * p[i], b + scale[i] * q[i]
+        counts[k] += a * leaves[k]
+        counts[k + 1] += b * leaves[k + 1]
+
+
+@unrolled
+def four_terms(w, rows, i):
+    return w[0] * rows[i] + w[1] * rows[SAMPLES + i] + w[2] * rows[2 * SAMPLES + i] + w[3] * rows[3 * SAMPLES + i]
+
+
+@unrolled
+def four_weights(weights, m, k):
+    return weights[m, k], weights[m, k + 1], weights[m, k + 2], weights[m, k + 3]
+
+
+@leaf
+def add_product(weights, rows, out):
+    """`out += weights @ rows`, where the other two are flat runs of `SAMPLES`. It is too small for BLAS to be best."""
+    tall, deep = weights.shape
+    for m in range(0, tall - 3, 4):
+        sums = out[m * SAMPLES :]
+        for k in range(0, deep - 3, 4):
+            a, b = four_weights(weights, m, k), four_weights(weights, m + 1, k)
+            c, d, part = four_weights(weights, m + 2, k), four_weights(weights, m + 3, k), rows[k * SAMPLES :]
+            for i in range(SAMPLES):
+                p, q, r, s = (
+                    four_terms(a, part, i),
+                    four_terms(b, part, i),
+                    four_terms(c, part, i),
+                    four_terms(d, part, i),
+                )
+                sums[i] += p
+                sums[SAMPLES + i] += q
+                sums[2 * SAMPLES + i] += r
+                sums[3 * SAMPLES + i] += s
+    for m in range(tall):
+        sums = out[m * SAMPLES :]
+        if m >= tall - tall % 4:
+            for k in range(0, deep - 3, 4):
+                a, part = four_weights(weights, m, k), rows[k * SAMPLES :]
+                for i in range(SAMPLES):
+                    sums[i] += four_terms(a, part, i)
+        for k in range(deep - deep % 4, deep):
+            add_multiple(sums[:SAMPLES], weights[m, k], rows[k * SAMPLES :])
+
+
+@finite
+def refit_tree(features, blocks, weights, bias, leaves, rounds, prior, reach, votes):
+    size = leaves.shape[1]
+    work, counts = aligned_empty((2, size, SAMPLES), f32), np.empty_like(leaves)
+    for b in range(len(blocks)):
+        work[0] = 0
+        add_product(weights, features[b].reshape(-1), work[0].reshape(-1))
+        route_samples(work[0, : size - 1], bias, work[1], reach[b])
+    for _ in range(rounds):
+        counts[:] = prior
+        for b in range(len(blocks)):
+            count_shares(reach[b], leaves[blocks[b, 0]], blocks[b, 1], work[0, 0], counts[blocks[b, 0]])
+        leaves[:] = counts / counts.sum(axis=0)
+    for b in range(len(blocks)):
+        add_product(leaves, reach[b].reshape(-1), votes[b].reshape(-1))
+
+
+@serial
+def blocks_by_class(labels, classes):
+    """The samples of each block, and its class and size."""
+    sizes = np.zeros(classes, i64)
+    for label in labels:
+        sizes[label] += 1
+    taken = round_up(sizes, SAMPLES)
+    at, count = np.cumsum(taken) - taken, taken.sum() // SAMPLES
+    members, blocks = np.zeros(count * SAMPLES, i64), np.zeros((count, 2), i64)
+    for i, label in enumerate(labels):
+        b, k = divmod(at[label], SAMPLES)
+        members[at[label]], blocks[b, 0], blocks[b, 1] = i, label, k + 1
+        at[label] += 1
+    return members.reshape(count, SAMPLES), blocks
 
 
 @threaded
-def attention_layer(x, places, neighbours, project, lift, encode, compare, score, output, projected, out, parts):
-    for part in prange(parts):
-        lo, hi = share(part, parts, len(x))
-        np.dot(x[lo:hi], project, projected[lo:hi])
-    for part in prange(parts):
-        lo, hi = share(part, parts, len(x))
-        attend_range(x, projected, places, neighbours, lift, encode, compare, score, output, lo, hi, out)
+def refit_forest(x, members, blocks, w_hidden, b_hidden, weights, bias, leaves, rounds, prior, reach, votes):
+    trees, classes, _ = leaves.shape
+    features, out = aligned_empty((len(blocks), len(b_hidden), SAMPLES), f32), np.empty((len(x), classes), f32)
+    for b in prange(len(blocks)):
+        hidden_features(x, members[b], w_hidden, b_hidden, features[b])
+    for part in prange(len(votes)):
+        lo, hi = share(part, len(votes), trees)
+        for t in range(lo, hi):
+            refit_tree(features, blocks, weights[t], bias[t], leaves[t], rounds, prior, reach[part], votes[part])
+    for b in prange(len(blocks)):
+        for i in range(blocks[b, 1]):
+            for c in range(classes):
+                total = f32(0)
+                for each in range(len(votes)):
+                    total += votes[each, b, c, i]
+                out[members[b, i], c] = total / f32(trees)
+    return out
 
 
-@cache
-def thread_pools():
-    importlib.import_module("scipy.linalg")  # Loads the BLAS that Numba calls.
-    return importlib.import_module("threadpoolctl").ThreadpoolController()
-
-
-def point_transformer(x, places, neighbours, layers):
-    projected, out = aligned_empty((len(x), 3 * x.shape[1]), f32), aligned_empty((2, *x.shape), f32)
+def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, rounds=5, prior=0.01):
+    (classes, trees, size), parts = leaves.shape, get_num_threads()
+    members, blocks = blocks_by_class(labels, classes)
+    splits, leaves = (
+        (w_split.T.reshape(trees, size - 1, -1).copy(), b_split.reshape(trees, -1)),
+        leaves.swapaxes(0, 1).copy(),
+    )
+    reach, votes = (
+        aligned_empty((parts, len(blocks), size, SAMPLES), f32),
+        np.zeros((parts, len(blocks), classes, SAMPLES), f32),
+    )
     with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
-        for k, layer in enumerate(layers):
-            attention_layer(x, places, neighbours, *layer, projected, out[k % 2], get_num_threads())
-            x = out[k % 2]
-    return x
-
-
-@leaf
-def choose_nodes(waiting, starts, cols, rank, colour, now):
-    """`rank` is the priority of an undecided node, and the least integer for the others."""
-    for at in range(len(waiting)):
-        i = waiting[at]
-        own, p, end = rank[i], starts[i], starts[i + u64(1)]
-        while p < end and rank[cols[p]] <= own:
-            p += u64(1)
-        colour[i] = now if p == end else -1
-
-
-@serial
-def entries_by_row(rows, cols, values, n):
-    starts, in_order = np.zeros(n + 1, u64), True
-    for p in range(len(rows) - 1):
-        in_order &= rows[p] <= rows[p + 1]
-    if not in_order:
-        order = np.argsort(rows, kind="mergesort")
-        rows, cols, values = rows[order], cols[order], values[order]
-    for p in range(len(rows)):
-        starts[u64(rows[p] + 1)] = p + 1
-    for i in range(n):
-        starts[i + 1] = max(starts[i + 1], starts[i])
-    return starts, cols.view(u64), values
-
-
-@serial
-def by_degree(starts):
-    """Rows of one length go together, so that the ends of their loops are predicted."""
-    degrees = starts[1:] - starts[:-1]
-    counts = np.bincount(degrees.view(i64))
-    first, order = np.cumsum(counts) - counts, np.empty(len(degrees), u64)
-    for i, degree in enumerate(degrees):
-        order[first[degree]] = i
-        first[degree] += 1
-    return order
-
-
-@leaf
-def settle_nodes(waiting, colour, rank, order, done):
-    kept = u64(0)
-    for at in range(len(waiting)):
-        i = waiting[at]
-        chosen = colour[i] >= 0
-        order[done], waiting[kept] = i, i
-        rank[i] = -(2**63) if chosen else rank[i]
-        done, kept = done + u64(chosen), kept + u64(not chosen)
-    return done
+        out = refit_forest(x, members, blocks, w_hidden, b_hidden, *splits, leaves, rounds, prior, reach, votes)
+    return out, leaves.swapaxes(0, 1).copy()
 
 
 @ordered
-def relax_nodes(starts, cols, values, b, scale, x, keep, lo, hi, out):
-    for i in range(u64(lo), u64(hi)):
-        total, p, end = b[i], starts[i], starts[i + u64(1)]
-        while p < end:
-            total, p = total - values[p] * x[cols[p]], p + u64(1)
-        out[i] = keep * x[i] + scale[i] * total
+def cost_routes(starts, links, choices, time, lo, hi, excess, least):
+    for journey in range(u64(lo), u64(hi)):
+        first, last, best = choices[journey], choices[journey + u64(1)], np.inf
+        for route in range(first, last):
+            total, p, end = 0.0, starts[route], starts[route + u64(1)]
+            while p < end:
+                total, p = total + time[links[p]], p + u64(1)
+            excess[route], best = total, total if total < best else best
+        least[journey] = best
+        while first < last:
+            excess[first] -= best
+            first += u64(1)
+
+
+@leaf
+def weigh_routes(excess, theta):
+    for k in range(len(excess)):
+        excess[k] = decay(-theta * excess[k])
+
+
+@ordered
+def load_routes(starts, links, choices, demand, lo, hi, appeal, totals, load):
+    for journey in range(u64(lo), u64(hi)):
+        first, last, total = choices[journey], choices[journey + u64(1)], 0.0
+        for route in range(first, last):
+            total += appeal[route]
+        totals[journey], scale = total, demand[journey] / total
+        for route in range(first, last):
+            trips, p, end = appeal[route] * scale, starts[route], starts[route + u64(1)]
+            while p < end:
+                load[links[p]] += trips
+                p += u64(1)
 
 
 @threaded
-def colour_and_relax(rows, cols, values, diagonal, b, rank, entries, sweeps, omega, parts):
-    n = len(b)
-    starts, others, weights = entries_by_row(rows, cols, values, n)
-    colour, waiting, order, bounds = np.empty(n, i64), by_degree(starts), np.empty(n + 1, u64), np.zeros(n + 1, i64)
-    colours = 0
-    while bounds[colours] < n:
-        left = n - bounds[colours]
+def average_flows(starts, links, choices, demand, free_time, capacity, rounds, theta, parts):
+    """A block of journeys keeps its links in cache between the costs and the loads."""
+    n = len(capacity)
+    flow, time, loads, appeal = np.zeros(n), np.empty(n), np.zeros((parts, n)), np.empty(len(starts) - 1)
+    least, totals = np.empty_like(demand), np.empty_like(demand)
+    for k in range(1, rounds + 1):
+        for link in range(n):
+            time[link] = free_time[link] * (1 + 0.15 * (flow[link] / capacity[link]) ** 4)
+            flow[link] -= flow[link] / k
         for part in prange(parts):
-            lo, hi = share(part, parts, left)
-            choose_nodes(waiting[lo:hi], starts, others, rank, colour, colours)
-        bounds[colours + 1] = settle_nodes(waiting[:left], colour, rank, order, u64(bounds[colours]))
-        colours += 1
-    place, new_starts = np.empty(n, u64), np.zeros(n + 1, u64)  # The unknowns of each colour lie together.
-    for at in range(n):
-        i = order[at]
-        place[i], new_starts[at + 1] = at, new_starts[at] + starts[i + u64(1)] - starts[i]
-    new_cols, new_values, new_b, scale = entries[0].view(u64), entries[1], np.empty(n), np.empty(n)
-    for i in prange(n):
-        at = place[i]
-        new_b[at], scale[at], p, q = b[i], omega / diagonal[i], starts[i], new_starts[at]
-        while p < starts[i + 1]:
-            new_cols[q], new_values[q] = place[others[p]], weights[p]
-            p, q = p + u64(1), q + u64(1)
-    x, fresh = np.zeros(n), np.empty(n)
-    for turn in range(2 * colours * sweeps):
-        c = min(turn % (2 * colours), 2 * colours - 1 - turn % (2 * colours))
-        first, last = bounds[c], bounds[c + 1]
-        if last - first > 1000:
-            for part in prange(parts):
-                lo, hi = share(part, parts, last - first)
-                relax_nodes(new_starts, new_cols, new_values, new_b, scale, x, 1 - omega, first + lo, first + hi, fresh)
-        else:
-            relax_nodes(new_starts, new_cols, new_values, new_b, scale, x, 1 - omega, first, last, fresh)
-        for k in range(u64(first), u64(last)):
-            x[k] = fresh[k]
-    for k in range(n):
-        fresh[k] = x[place[k]]
-    return fresh, colour
+            first, last = share(part, parts, len(demand))
+            for lo in range(first, last, 32):
+                hi = min(lo + 32, last)
+                cost_routes(starts, links, choices, time, lo, hi, appeal, least)
+                weigh_routes(appeal[choices[lo] : choices[hi]], theta)
+                load_routes(starts, links, choices, demand, lo, hi, appeal, totals, loads[part])
+        for each in range(parts):
+            for link in range(n):
+                flow[link], loads[each, link] = flow[link] + loads[each, link] / k, 0
+    for journey in prange(len(demand)):
+        least[journey] -= math.log(totals[journey]) / theta
+    return flow, least
 
 
-def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12, omega=1.4):
-    entries = np.empty((2, len(cols)))  # NumPy asks for huge pages, and Numba does not.
-    return colour_and_relax(rows, cols, values, diagonal, b, priority.copy(), entries, sweeps, omega, get_num_threads())
-
-
-@inlined
-def rank_option(option, i, low, runner, source):
-    better = option < low
-    worse = low if better else option
-    return option if better else low, worse if worse < runner else runner, i if better else source
-
-
-@unbounded
-def extend_routes(cost, start, spare, before, low, runner, source):
-    """From every last customer at one load to every next one, four last customers at a time."""
-    for j in range(len(low)):
-        low[j], runner[j], source[j] = np.inf, np.inf, 0
-    for i in range(0, len(cost), 4):
-        p, q, r, s = cost[i], cost[i + 1], cost[i + 2], cost[i + 3]
-        a, b, c, d = start[i], start[i + 1], start[i + 2], start[i + 3]
-        e, f, g, h = spare[i], spare[i + 1], spare[i + 2], spare[i + 3]
-        w, x, y, z = before[i], before[i + 1], before[i + 2], before[i + 3]
-        for j in range(len(low)):
-            one, two, k = rank_option((e if j == w else a) + p[j], i, low[j], runner[j], source[j])
-            one, two, k = rank_option((f if j == x else b) + q[j], i + 1, one, two, k)
-            one, two, k = rank_option((g if j == y else c) + r[j], i + 2, one, two, k)
-            low[j], runner[j], source[j] = rank_option((h if j == z else d) + s[j], i + 3, one, two, k)
-
-
-@threaded
-def price_routes(cost, demand, best, second, before, work, sources):
-    """Each load extends its routes to the later loads. Loads closer than the least demand are independent."""
-    capacity, least, parts = len(best) - 1, demand.min(), len(work)
-    wave = least - least % parts if least > parts else least
-    for first in range(least, capacity - least + 1, wave):
-        for part in prange(parts):
-            low, runner, source = work[part, 0], work[part, 1], sources[part]
-            for load in range(first + i64(part), min(first + wave, capacity - least + 1), parts):
-                extend_routes(cost, best[load], second[load], before[load], low, runner, source)
-                for j in range(len(demand)):
-                    later = load + demand[j]
-                    if later <= capacity:
-                        best[later, j], second[later, j], before[later, j] = low[j], runner[j], source[j]
-
-
-def vehicle_route_pricing(distance, demand, prices, capacity):
-    n, parts = len(demand), get_num_threads()
-    customers, tall, wide = np.arange(n), (n + 3) // 4 * 4, (n + 15) // 16 * 16
-    cost = aligned_empty((tall, wide))
-    cost.fill(np.inf)
-    cost[:n, :n] = distance[1:, 1:] - prices
-    cost[customers, customers] = np.inf
-    (best, second), before = np.full((2, capacity + 1, tall), np.inf), np.full((capacity + 1, tall), -1)
-    best[demand, customers] = distance[0, 1:] - prices
-    price_routes(cost, demand, best, second, before, aligned_empty((parts, 2, wide)), aligned_empty((parts, wide), i64))
-    loads = best[:, :n].argmin(axis=0)
-    return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]
-
-
-LANES = 64
-INVERSE_DEGREE = pow(DEGREE, -1, MODULUS)
-
-
-@inlined
-def reduced(a):
-    return u32(u32(a) % u32(MODULUS))
-
-
-@inlined
-def wrapped(a):
-    """For a value under twice the modulus."""
-    return min(u32(a), u32(u32(a) - u32(MODULUS)))
+def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rounds=25, theta=0.5):
+    routes = starts.view(u64), links.view(u64), choices.view(u64)
+    return average_flows(*routes, demand, free_time, capacity, rounds, theta, get_num_threads())
 
 
 @leaf
-def transform_lanes(a):
-    """The coefficients of `LANES` polynomials lie side by side."""
-    blocks = 1
-    while blocks < DEGREE:
-        half = len(a) // (2 * blocks)
-        for block in range(blocks):
-            low, high, root = a[2 * block * half :], a[(2 * block + 1) * half :], u32(ROOTS[blocks + block])
-            for k in range(half):
-                x, y = low[k], reduced(high[k] * root)
-                low[k], high[k] = wrapped(x + y), wrapped(x + u32(MODULUS) - y)
-        blocks *= 2
-
-
-@leaf
-def invert_lanes(a):
-    blocks = DEGREE // 2
-    while blocks:
-        half = len(a) // (2 * blocks)
-        for block in range(blocks):
-            low, high, root = a[2 * block * half :], a[(2 * block + 1) * half :], u32(ROOTS[2 * blocks - 1 - block])
-            for k in range(half):
-                x, y = low[k], high[k]
-                low[k], high[k] = wrapped(x + y), reduced((y + u32(MODULUS) - x) * root)
-        blocks //= 2
-
-
-@inlined
-def byte_ones(a):
-    a = u8(a - (a >> 1 & 0x55))
-    a = u8((a & 0x33) + (a >> 2 & 0x33))
-    return u8(u8(a + (a >> 4)) & 15)
-
-
-@leaf
-def draw_noise(coins, out):
-    for k in range(len(out)):
-        out[k] = wrapped(byte_ones(coins[0, k]) + u32(MODULUS) - byte_ones(coins[1, k]))
-
-
-@leaf
-def spread_lanes(rows, out):
-    for lane in range(0, LANES, 4):
-        for k in range(DEGREE):
-            for m in range(4):
-                out[k * LANES + lane + m] = rows[lane + m, k]
-
-
-@leaf
-def gather_lanes(lanes, rows):
-    for lo in range(0, DEGREE, 8):
-        for lane in range(len(rows)):
-            for k in range(8):
-                rows[lane, u64(lo + k)] = lanes[u64((lo + k) * LANES + lane)]
+def copy_site(cost, alleles, penalties, one, both, moves, low, partner):
+    """One site's costs, and their least in each column. `penalties` has a row for each allele."""
+    for i in range(len(cost)):
+        row, penalty, move, own, at = cost[i], penalties[alleles[i]], moves[i], one[i], i32(i)
+        for j in range(len(row)):
+            best, other = row[j], one[j]
+            way, best = i32(own < best), min(own, best)
+            way, best = i32(2) if other < best else way, min(other, best)
+            way, best = i32(3) if both < best else way, i32(min(both, best) + penalty[j])
+            row[j], move[j] = best, way
+            least, source = low[j], partner[j]
+            low[j], partner[j] = min(best, least), max(source, i32(at & -i32(best < least)))
 
 
 @finite
-def encrypt_batch(key, messages, coins, work, rows, mask, sealed):
-    secret, error, noise, bits = work[0], work[1], np.empty(DEGREE, u32), np.empty(DEGREE, u8)
-    for which in range(2):
-        for lane in range(len(coins)):
-            draw_noise(coins[lane, which], rows[lane])
-        spread_lanes(rows, work[which])
-        transform_lanes(work[which])
-    for k in range(DEGREE):
-        a, b, s, e = u32(key[0, k]), u32(key[1, k]), secret[k * LANES : (k + 1) * LANES], error[k * LANES :]
-        for lane in range(len(s)):
-            s[lane], e[lane] = reduced(b * s[lane]), reduced(a * s[lane] + e[lane])
-    gather_lanes(error, mask)
-    invert_lanes(secret)
-    gather_lanes(secret, rows)
-    for lane in range(len(coins)):
-        draw_noise(coins[lane, 2], noise)
-        words, row, out = bits.view(u64), rows[lane], sealed[lane]
-        for k in range(32):
-            spread = u64(messages[lane, k]) * u64(0x0101010101010101) & u64(0x8040201008040201)
-            words[k] = words[k + 32] = spread
-        for k in range(len(row)):
-            hidden = reduced(row[k] * u32(INVERSE_DEGREE) + noise[k] + (u32(MODULUS // 2) if bits[k] else u32(0)))
-            noise[k] = u32(u32(hidden * u32(16) + u32(MODULUS // 2)) // u32(MODULUS)) & 15
-        for k in range(len(out)):
-            out[k] = noise[2 * k] | noise[2 * k + 1] << 4
+def trace_mosaic(panel, penalties, recombination, moves):
+    (sites, n), wide = panel.shape, moves.shape[2]
+    cost, work = aligned_empty((n, wide), i32), aligned_empty((2 + penalties.shape[1], wide), i32)
+    partners, leaders = np.zeros((sites + 1, wide), i32), np.empty(sites, i64)
+    cost[:], work[:] = 0, 0
+    one, low, by_allele = work[0], work[1], work[2:]
+    for t in range(sites):
+        alleles, switch = panel[t], recombination[t]
+        for j in range(wide):
+            one[j], low[j] = low[j] + switch, 2**31 - 1
+        leaders[t] = one[:n].argmin()
+        for allele in range(alleles.min(), alleles.max() + 1):
+            for j in range(n):
+                by_allele[allele, j] = penalties[t, u64(allele + alleles[j])]
+        copy_site(cost, alleles, by_allele, one, i32(one[leaders[t]] + switch), moves[t], low, partners[t + 1])
+    path = np.empty((sites, 2), i64)
+    i, j = divmod(cost[:, :n].argmin(), n)
+    total = cost[i, j]
+    for t in range(sites - 1, -1, -1):
+        path[t, 0], path[t, 1], move = i, j, moves[t, i, j]
+        if move == 3:
+            i = leaders[t]
+        if move == 2:
+            i = partners[t, j]
+        elif move:
+            j = partners[t, i]
+    return path, total
+
+
+def haplotype_mosaic(panel, penalties, recombination):
+    moves = np.empty((*panel.shape, (panel.shape[1] + 15) // 16 * 16), np.int8)  # NumPy asks for huge pages.
+    path, total = trace_mosaic(panel, penalties, recombination, moves)
+    return path, i32(total)
+
+
+@unrolled
+def divide(a, b, inverse):
+    """`divmod` for any `a >= 0` and a small `b`, by two estimates in floating point. This vectorises."""
+    rough = i64(min(a * inverse, 9.2e18))
+    rest = a - rough * b
+    more = i64(np.floor((rest + 0.5) * inverse))
+    return rough + more, rest - more * b
+
+
+@leaf
+def round_amounts(amounts, exponents, groups, out):
+    """Leaves all but the declets in `out`. The fifteen last digits go to `groups`, as nine and six."""
+    for k in range(len(out)):
+        size = abs(amounts[k])
+        excess = (size >= 10**16) + (size >= 10**17) + (size >= 10**18)
+        unit = 1000 if size >= 10**18 else 100 if size >= 10**17 else 10 if size >= 10**16 else 1
+        inverse = 1e-3 if size >= 10**18 else 1e-2 if size >= 10**17 else 0.1 if size >= 10**16 else 1.0
+        kept, rest = divide(size, unit, inverse)
+        kept += 2 * rest + (kept & 1) > unit
+        carried = kept == 10**16
+        high, low = divide(10**15 if carried else kept, 10**9, 1e-9)
+        lead, biased = i64((high + 0.5) * 1e-6), exponents[k] + excess + carried + 398
+        head = (biased >> 8) << 3 | lead if lead < 8 else 24 | (biased >> 8) << 1 | lead & 1
+        finite_mask = -i64(biased <= 767)
+        groups[0, k], groups[1, k] = low & finite_mask, (high - lead * 10**6) & finite_mask
+        out[k] = (head << 58 | (biased & 255) << 50 if biased <= 767 else 30 << 58) | amounts[k] & -(2**63)
+
+
+@leaf
+def split_groups(groups, count, triples):
+    for k in range(count):
+        low, high, thousand = groups[0, k], groups[1, k], u32(1000)
+        thousands, millions, top = u32(low // thousand), u32(low // u32(10**6)), u32(high // thousand)
+        triples[0, k], triples[1, k] = low - thousands * thousand, thousands - millions * thousand
+        triples[2, k], triples[3, k], triples[4, k] = millions, high - top * thousand, top
+
+
+@leaf
+def encode_declets(triples):
+    for k in range(len(triples)):
+        number, ten = triples[k], np.uint16(10)
+        leading = np.uint16(number // ten)
+        hundreds = np.uint16(leading // ten)
+        tens, units = i16(leading - hundreds * ten), i16(number - leading * ten)
+        a, b, c = i16(hundreds & 6), i16(tens & 6), i16(units & 6)
+        big_b, big_c = tens > 7, units > 7
+        small = (i16(0x4E) if big_c else i16(c << 4 | 0x0A)) if big_b else i16(b << 4 | (i16(8) if big_c else c))
+        large = (
+            (i16(0x6E) if big_c else i16(c << 7 | 0x0E))
+            if big_b
+            else i16(b << 7 | 0x2E)
+            if big_c
+            else i16(c << 7 | b << 4 | 0x0C)
+        )
+        layout = large if hundreds > 7 else i16(a << 7 | small)
+        triples[k] = layout | i16(hundreds & 1) << 7 | (tens & 1) << 4 | units & 1
+
+
+@leaf
+def join_declets(codes, out):
+    for k in range(len(out)):
+        low = i64(codes[0, k]) | i64(codes[1, k]) << 10 | i64(codes[2, k]) << 20
+        out[k] |= low | i64(codes[3, k]) << 30 | i64(codes[4, k]) << 40
 
 
 @threaded
-def encrypt_all(key, messages, coins, parts):
-    n = len(messages)
-    mask, sealed = np.empty((n, DEGREE), np.uint16), np.empty((n, DEGREE // 2), u8)
+def pack_all(amounts, exponents, out, parts, block=512):
     for part in prange(parts):
-        first, last = share(part, parts, n)
-        work, rows = aligned_empty((2, DEGREE * LANES), u32), np.zeros((LANES, DEGREE), u32)
-        for lo in range(first, last, LANES):
-            hi = min(lo + LANES, last)
-            encrypt_batch(key, messages[lo:hi], coins[lo:hi], work, rows, mask[lo:hi], sealed[lo:hi])
-    return mask, sealed
+        groups, triples = np.empty((2, block), u32), np.zeros((5, block), np.uint16)
+        first, last = share(part, parts, len(out))
+        for lo in range(first, last, block):
+            hi = min(lo + block, last)
+            round_amounts(amounts[lo:hi], exponents[lo:hi], groups, out[lo:hi])
+            split_groups(groups, hi - lo, triples)
+            encode_declets(triples.reshape(-1))
+            join_declets(triples, out[lo:hi])
 
 
-def lattice_encryption(key, messages, coins):
-    return encrypt_all(key, messages, coins, get_num_threads())
+def pack_decimals(amounts, exponents):
+    out = np.empty_like(amounts)
+    pack_all(amounts, exponents, out, get_num_threads())
+    return out.view(u64)

@@ -817,3 +817,47 @@ def wavelet_matrix_quantiles(values, lo, hi, rank):
         rank = rank - high * clear
         lo, hi = np.where(high, zeros + ones_lo, lo - ones_lo), np.where(high, zeros + ones_hi, hi - ones_hi)
     return found, hi - lo
+
+
+MODULUS, DEGREE = 12289, 512
+ROOTS = np.array([pow(10302, int(f"{k:09b}"[::-1], 2), MODULUS) for k in range(DEGREE)], np.int32)
+
+
+def sealed_letters(rng, count):
+    """A transformed public key, messages of 32 bytes, and the random bytes for each one's three noise polynomials."""
+    key = rng.integers(0, MODULUS, (2, DEGREE), np.uint16)
+    return key, rng.integers(0, 256, (count, 32), np.uint8), rng.integers(0, 256, (count, 3, 2, DEGREE), np.uint8)
+
+
+def number_transform(a):
+    """The values of polynomials at the roots of `x**DEGREE + 1`, in bit-reversed order."""
+    a, blocks = a.copy(), 1
+    while blocks < DEGREE:
+        pairs = a.reshape(len(a), blocks, 2, -1)
+        low, high = pairs[:, :, 0], pairs[:, :, 1] * ROOTS[blocks : 2 * blocks, None] % MODULUS
+        pairs[:, :, 0], pairs[:, :, 1] = (low + high) % MODULUS, (low - high) % MODULUS
+        blocks *= 2
+    return a
+
+
+def inverse_number_transform(a):
+    a, blocks = a.copy(), DEGREE // 2
+    while blocks:
+        pairs = a.reshape(len(a), blocks, 2, -1)
+        low, high, roots = pairs[:, :, 0], pairs[:, :, 1], ROOTS[blocks : 2 * blocks][::-1, None]
+        pairs[:, :, 0], pairs[:, :, 1] = (low + high) % MODULUS, (high - low) * roots % MODULUS
+        blocks //= 2
+    return a * pow(DEGREE, -1, MODULUS) % MODULUS
+
+
+@workload(lambda r, s: sealed_letters(r, s(1000)))
+def lattice_encryption(key, messages, coins):
+    """Ring learning with errors, after NewHope: a transformed mask, and the message under it at four bits a term."""
+    ones = np.bitwise_count(coins).astype(np.int32)
+    noise = (ones[:, :, 0] - ones[:, :, 1]) % MODULUS
+    secret = number_transform(noise[:, 0])
+    mask = (key[0] * secret + number_transform(noise[:, 1])) % MODULUS
+    bits = np.tile(np.unpackbits(messages, axis=1, bitorder="little"), 2).astype(np.int32)
+    hidden = (inverse_number_transform(key[1] * secret % MODULUS) + noise[:, 2] + bits * (MODULUS // 2)) % MODULUS
+    rounded = ((hidden << 4) + MODULUS // 2) // MODULUS & 15
+    return mask.astype(np.uint16), (rounded[:, ::2] | rounded[:, 1::2] << 4).astype(np.uint8)

@@ -762,3 +762,45 @@ def eigenvalue_sensitivity(T, Q):
         left[:j, j] = left[:j, :j] @ T[:j, j] / (spectrum[:j] - spectrum[j])
     lengths = np.linalg.norm(right, axis=0)
     return Q @ (right / lengths), lengths * np.linalg.norm(left, axis=1)
+
+
+def scattering_angles(n):
+    """The midpoint rule in the square root of the cosine, which crowds its nodes towards grazing angles."""
+    t = (np.arange(n) + 0.5) / n
+    return t**2, 2 * t / n
+
+
+def rotate_rows(Qt, R, k, a, b):
+    """The plane rotation of rows `k` and `k + 1` that takes `(a, b)` to `(r, 0)`. Returns `r`."""
+    r = math.hypot(a, b)
+    if r > 0:
+        G = np.array([[a, b], [-b, a]]) / r
+        R[k : k + 2, k:] = G @ R[k : k + 2, k:]
+        Qt[k : k + 2] = G @ Qt[k : k + 2]
+    return r
+
+
+@workload(lambda r, s: (*scattering_angles(s(420, 2, least=7)), np.array([0.3, 0.6, 0.8, 0.9, 0.95])))
+def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
+    """Chandrasekhar's H function at each albedo, by Broyden's method with updates of the Jacobian's QR factors."""
+    n = len(mu)
+    kernel = 0.5 * mu[:, None] * weights / (mu[:, None] + mu)
+    Qt, R, h = np.eye(n), np.eye(n), np.ones(n)
+    solutions = np.empty((len(albedos), n))
+    for m, albedo in enumerate(albedos):
+        f = h - 1 / (1 - albedo * (kernel @ h))
+        while np.abs(f).max() > tolerance:
+            step = -(Qt @ f)
+            for i in range(n - 1, -1, -1):
+                step[i] = (step[i] - R[i, i + 1 :] @ step[i + 1 :]) / R[i, i]
+            h += step
+            f = h - 1 / (1 - albedo * (kernel @ h))
+            w = Qt @ f / (step @ step)
+            for k in range(n - 2, -1, -1):
+                w[k] = rotate_rows(Qt, R, k, w[k], w[k + 1])
+            R[0] += w[0] * step
+            for k in range(n - 1):
+                rotate_rows(Qt, R, k, R[k, k], R[k + 1, k])
+                R[k + 1, k] = 0
+        solutions[m] = h
+    return solutions

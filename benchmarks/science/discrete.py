@@ -884,3 +884,36 @@ def guillotine_cutting(sizes, prices, width, height, cut_cost=3):
         elif pane[w, h] >= 0:
             counts[pane[w, h]] += 1
     return value, counts
+
+
+def delivery_district(rng, n, capacity):
+    """The distances between a depot and its customers; their demands; the dual price of serving each; the capacity."""
+    places = np.vstack([[50, 50], rng.uniform(0, 100, (n, 2))])
+    demand = rng.integers(capacity // 100 + 1, capacity // 12 + 3, n)
+    prices = rng.uniform(0.5, 1.5, n) * demand * 400 / capacity
+    return np.linalg.norm(places[:, None] - places, axis=-1), demand, prices, capacity
+
+
+@workload(lambda r, s: delivery_district(r, s(250, 3, least=7), s(700, 3, least=13)))
+def vehicle_route_pricing(distance, demand, prices, capacity):
+    """Christofides, Mingozzi and Toth's q-routes, which never turn straight back.
+
+    For each last customer: the least reduced cost of a route, its load, and the customer before.
+    """
+    n = len(demand)
+    customers = np.arange(n)
+    arrive = distance[1:, 1:].T - prices[:, None]
+    np.fill_diagonal(arrive, np.inf)
+    best, second = np.full((2, capacity + 1, n), np.inf)
+    before = np.full((capacity + 1, n), -1)
+    best[demand, customers] = distance[0, 1:] - prices
+    for load in range(demand.min() + 1, capacity + 1):
+        j = np.flatnonzero(demand < load)
+        earlier, each = load - demand[j], np.arange(len(j))
+        options = np.where(before[earlier] == j[:, None], second[earlier], best[earlier]) + arrive[j]
+        i = options.argmin(axis=1)
+        best[load, j], before[load, j] = options[each, i], i
+        options[each, i] = np.inf
+        second[load, j] = options.min(axis=1)
+    loads = best.argmin(axis=0)
+    return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]

@@ -967,3 +967,37 @@ def mean_field_crowd(crowd, discomfort, final_cost, steps, rounds=4, dt=0.2, noi
         changes[k] = np.sqrt(np.mean((reply - m) ** 2))
         m += (reply - m) / (k + 1)
     return u[0], m[-1], changes
+
+
+def layered_reservoir(rng, ny, nx):
+    """The pore pressure, the permeability of tilted beds, and the rate of injection about a well."""
+    y, x = np.ix_(np.linspace(-1, 1, ny), np.linspace(-1, 1, nx))
+    beds = np.exp(np.sin(9 * y + 2 * x) - 2) * rng.uniform(0.7, 1.3, (ny, nx))
+    return 1 + 0.3 * y + 0.1 * np.cos(5 * x), beds, 0.02 * np.exp(-20 * (x**2 + y**2))
+
+
+def harmonic_mean(a, b):
+    return 2 * a * b / (a + b)
+
+
+@workload(lambda r, s: (*layered_reservoir(r, s(180, 3, least=7), s(260, 3, least=9)), s(120, 3)))
+def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shear=0.8, biot=0.7, opening=0.2):
+    """Biot's equations in rock whose pores open under tension, with `p` in place. Returns the Coulomb stress."""
+    ny, nx = p.shape
+    vx, vy = np.zeros((ny, nx + 1)), np.zeros((ny + 1, nx))
+    sxx, syy, sxy = np.full((ny, nx), -2.0), np.full((ny, nx), -3.0), np.zeros((ny + 1, nx + 1))
+    qx, qy = np.zeros_like(vx), np.zeros_like(vy)
+    for _ in range(steps):
+        vx[:, 1:-1] = 0.98 * vx[:, 1:-1] + dt * (np.diff(sxx - biot * p, axis=1) + np.diff(sxy[:, 1:-1], axis=0))
+        vy[1:-1] = 0.98 * vy[1:-1] + dt * (np.diff(syy - biot * p, axis=0) + np.diff(sxy[1:-1], axis=1))
+        k = permeability * np.exp(opening * (0.5 * (sxx + syy) + p))
+        qx[:, 1:-1] = -harmonic_mean(k[:, :-1], k[:, 1:]) * np.diff(p, axis=1)
+        qy[1:-1] = -harmonic_mean(k[:-1], k[1:]) * np.diff(p, axis=0)
+        exx, eyy = np.diff(vx, axis=1), np.diff(vy, axis=0)
+        swelling = exx + eyy
+        p += dt * (source - np.diff(qx, axis=1) - np.diff(qy, axis=0) - biot * swelling)
+        sxx += dt * (lame * swelling + 2 * shear * exx)
+        syy += dt * (lame * swelling + 2 * shear * eyy)
+        sxy[1:-1, 1:-1] += dt * shear * (np.diff(vx[:, 1:-1], axis=0) + np.diff(vy[1:-1], axis=1))
+    centred = 0.25 * (sxy[:-1, :-1] + sxy[:-1, 1:] + sxy[1:, :-1] + sxy[1:, 1:])
+    return np.sqrt(0.25 * (sxx - syy) ** 2 + centred**2) + 0.25 * (sxx + syy)

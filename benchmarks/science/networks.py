@@ -861,3 +861,33 @@ def dynamic_convolution(x, layers):
         x = x + mixed.reshape(x.shape) @ output
         x = gain * (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5) + bias
     return x
+
+
+def scanned_surface(rng, rows, cols, width=64, depth=2):
+    """The features and places of a range scan's points, sixteen neighbours of each, and each layer's weights."""
+
+    def dense(inputs, outputs):
+        return rng.standard_normal((inputs, outputs), np.float32) / inputs**0.5
+
+    i, j = np.indices((rows, cols)).reshape(2, -1)
+    places = np.stack([i, j, 4 * np.sin(i / 7) * np.cos(j / 5)], axis=1) + rng.normal(0, 0.2, (len(i), 3))
+    di, dj = rng.integers(-3, 4, (2, len(i), 16))
+    neighbours = np.clip(i[:, None] + di, 0, rows - 1) * cols + np.clip(j[:, None] + dj, 0, cols - 1)
+    layers = [
+        (dense(width, 3 * width), dense(3, width), *(dense(width, width) for _ in range(4))) for _ in range(depth)
+    ]
+    return rng.standard_normal((len(i), width), np.float32), (places / 3).astype(np.float32), neighbours, layers
+
+
+@workload(lambda r, s: scanned_surface(r, s(56, 2), s(72, 2)))
+def point_transformer(x, places, neighbours, layers):
+    """Zhao and others' vector attention: every channel of a point weighs the neighbours in its own way."""
+    offsets = places[:, None] - places[neighbours]
+    for project, lift, encode, compare, score, output in layers:
+        query, key, value = np.split(x @ project, 3, axis=1)
+        position = np.maximum(offsets @ lift, 0) @ encode
+        logits = np.maximum((query[:, None] - key[neighbours] + position) @ compare, 0) @ score
+        attention = np.exp(logits - logits.max(axis=1, keepdims=True))
+        attention /= attention.sum(axis=1, keepdims=True)
+        x = x + np.sum(attention * (value[neighbours] + position), axis=1) @ output
+    return x

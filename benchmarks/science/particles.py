@@ -905,3 +905,33 @@ def pusher_suspension(x, p, steps, dt=0.05, dipole=0.3, core=0.7):
         nematic = 1.5 * p.T @ p / len(p) - 0.5 * np.eye(3)
         order[step] = np.linalg.norm(p.mean(axis=0)), np.sqrt(np.sum(nematic**2) / 1.5)
     return order
+
+
+def argon_cluster(rng, n):
+    """The `n` sites of a warm face-centred cubic crystal that lie nearest to its middle."""
+    side = int(n ** (1 / 3)) + 2
+    sites = np.indices((2 * side + 1,) * 3).reshape(3, -1).T - side
+    sites = sites[sites.sum(axis=1) % 2 == 0]
+    return 0.79 * sites[np.argsort((sites**2).sum(axis=1), kind="stable")[:n]] + rng.normal(0, 0.04, (n, 3))
+
+
+@workload(lambda r, s: (argon_cluster(r, s(230, 3, least=7)),))
+def triple_dipole_forces(x, strength=0.073):
+    """Axilrod, Teller and Muto's three-body dispersion: each atom's share of the energy, and the force on it."""
+    n = len(x)
+    d = x[:, None] - x
+    r2 = np.sum(d**2, axis=-1)
+    inverse2 = 1 / (r2 + np.eye(n))
+    np.fill_diagonal(inverse2, 0)
+    inverse3 = inverse2 * np.sqrt(inverse2)
+    energy, forces = np.empty(n), np.empty((n, 3))
+    for i in range(n):
+        ij, ik = r2[i, :, None], r2[i]
+        a, b, c = ij + ik - r2, ij + r2 - ik, ik + r2 - ij  # The law of cosines at each corner.
+        radial = np.outer(inverse3[i], inverse3[i]) * inverse3
+        scale = 0.375 * np.outer(inverse2[i], inverse2[i]) * inverse2
+        angular = scale * a * b * c
+        slope = radial * (scale * ((a + b) * c - a * b) - (1.5 + 2.5 * angular) * inverse2[i, :, None])
+        energy[i] = strength * np.sum(radial * (1 + angular)) / 6
+        forces[i] = -2 * strength * slope.sum(axis=1) @ d[i]
+    return energy, forces

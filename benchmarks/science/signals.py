@@ -1,5 +1,7 @@
 """Signal processing."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -721,3 +723,39 @@ def colour_doppler(rf, carrier=0.23, decimation=4, length=24, degree=2, gate=5, 
     power, lag = np.mean(np.abs(iq) ** 2, axis=1), np.mean(iq[:, 1:] * iq[:, :-1].conj(), axis=1)
     power, lag = (np.array([np.convolve(line, np.ones(gate) / gate, "valid") for line in a]) for a in (power, lag))
     return nyquist * np.angle(lag) / np.pi, 2 * (1.1 - np.abs(lag) / power), 10 * np.log10(power)
+
+
+def wireless_frames(rng, frames, symbols, size=256, prefix=32):
+    """64-QAM with an echo, a carrier offset and noise; the pilot and data carriers; and the known first symbol."""
+    used = np.r_[1:105, size - 104 : size]
+    pilots, data = used[::13], np.delete(used, np.s_[::13])
+    known = rng.choice([-1.0, 1.0], size)
+    grid = np.zeros((frames, symbols, size), complex)
+    points = 2 * rng.integers(0, 8, (2, frames, symbols, len(data))) - 7
+    grid[..., data] = (points[0] + 1j * points[1]) / math.sqrt(42)
+    grid[..., pilots], grid[:, 0, used] = known[pilots], known[used]
+    sent = np.fft.ifft(grid, norm="ortho")[..., np.r_[-prefix:size]].reshape(frames, -1)
+    heard = sent + 0.4 * np.exp(2j * np.pi * rng.random((frames, 1))) * np.roll(sent, 3, axis=1)
+    heard *= np.exp(2j * np.pi * rng.uniform(0.05, 0.3, (frames, 1)) * np.arange(sent.shape[1]) / size)
+    return heard + rng.normal(0, 0.02, heard.shape) + 1j * rng.normal(0, 0.02, heard.shape), pilots, data, known
+
+
+@workload(lambda r, s: wireless_frames(r, s(64, 2, least=1), s(56, 2)))
+def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
+    """The max-log likelihood ratio of every Gray-coded bit, and each frame's carrier offset."""
+    size = len(known)
+    blocks = samples.reshape(len(samples), -1, prefix + size)
+    offset = np.angle(np.sum(blocks[..., :prefix].conj() * blocks[..., size:], axis=(1, 2))) / (2 * np.pi)
+    steady = samples * np.exp(-2j * np.pi * offset[:, None] * np.arange(samples.shape[1]) / size)
+    spectra = np.fft.fft(steady.reshape(blocks.shape)[..., prefix:], norm="ortho")
+    channel, payload = spectra[:, :1] / known, spectra[:, 1:]
+    drift = np.sum(payload[..., pilots] * (channel * known)[..., pilots].conj(), axis=-1, keepdims=True)
+    points = payload[..., data] / channel[..., data] * (drift.conj() / np.abs(drift))
+    levels, gray = np.arange(-7, 8, 2) / math.sqrt(42), np.arange(8) ^ np.arange(8) >> 1
+    distances = (np.stack([points.real, points.imag], axis=-1)[..., None] - levels) ** 2
+    ratios = np.empty((*points.shape, 2, 3))
+    for bit in range(3):
+        ones = gray >> bit & 1 == 1
+        ratios[..., bit] = distances[..., ones].min(axis=-1) - distances[..., ~ones].min(axis=-1)
+    ratios *= np.abs(channel[..., data, None, None]) ** 2 / noise
+    return ratios.reshape(len(samples), -1), offset

@@ -879,3 +879,36 @@ def selected_inversion(starts, rows, values):
         inverse[diagonal] = 1 / values[diagonal] ** 2 - multipliers @ inverse[below]
     variances = inverse[starts[:-1]]
     return inverse / np.sqrt(variances[rows] * variances[columns]), variances
+
+
+def resistor_network(rng, n, links=4, reach=300):
+    """A grounded Laplacian's entries off the diagonal, by row; its diagonal; the currents; and random priorities."""
+    i = np.repeat(np.arange(n), links)
+    j = (i + rng.integers(1, min(reach, n), len(i))) % n
+    rows, cols, values = np.r_[i, j], np.r_[j, i], np.tile(-rng.uniform(0.5, 2, len(i)), 2)
+    order = np.lexsort((cols, rows))
+    diagonal = 0.05 - np.bincount(rows, values, n)
+    return rows[order], cols[order], values[order], diagonal, rng.uniform(0.5, 1.5, n), rng.permutation(n)
+
+
+@workload(lambda r, s: resistor_network(r, s(60_000, least=31)))
+def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12, omega=1.4):
+    """Luby's independent sets colour the unknowns, and symmetric over-relaxation updates one colour at a time."""
+    n = len(b)
+    colour, groups = np.full(n, -1), []
+    i, j = rows, cols
+    while (colour < 0).any():
+        chosen = colour < 0
+        chosen[i[priority[j] > priority[i]]] = False
+        colour[chosen] = len(groups)
+        entries = chosen[rows]
+        local = (np.cumsum(chosen) - 1)[rows[entries]]
+        groups.append((np.flatnonzero(chosen), local, cols[entries], values[entries]))
+        undecided = ~(chosen[i] | chosen[j])
+        i, j = i[undecided], j[undecided]
+    x = np.zeros(n)
+    for _ in range(sweeps):
+        for nodes, local, others, weights in groups + groups[::-1]:
+            coupling = np.bincount(local, weights * x[others], len(nodes))
+            x[nodes] += omega * ((b[nodes] - coupling) / diagonal[nodes] - x[nodes])
+    return x, colour

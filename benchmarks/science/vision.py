@@ -863,3 +863,47 @@ def domain_transform(photo, sigma_space=20.0, sigma_range=0.4, passes=3, boost=2
         smooth_rows(base, np.exp(rate * across))
         smooth_rows(base.transpose(1, 0, 2), np.exp(rate * down).T)
     return base, np.clip(base + boost * (image - base), 0, 1)
+
+
+def marked_portraits(rng, height, width, lines=14):
+    """Two colour pictures, and the ends of the lines that mark the same features in each."""
+    y, x, colour = np.ix_(np.arange(height), np.arange(width), np.arange(3))
+    pictures = [128 + 90 * np.sin(x / k + colour) * np.cos(y / (k + 9) - colour) for k in (23, 37)]
+    pictures = [np.clip(each + rng.normal(0, 5, each.shape), 0, 255).astype(np.uint8) for each in pictures]
+    angle = rng.uniform(0, 2 * np.pi, lines)
+    half = 0.09 * np.stack([np.cos(angle), np.sin(angle)], axis=1)
+    ends = rng.uniform(0.15, 0.85, (lines, 1, 2)) + np.stack([-half, half], axis=1)
+    return *pictures, ends * (width, height), (ends + rng.normal(0, 0.015, ends.shape)) * (width, height)
+
+
+def sample_picture(picture, x, y):
+    """Bilinear interpolation, with the edges continued outwards."""
+    height, width, _ = picture.shape
+    x, y = np.clip(x, 0, width - 1), np.clip(y, 0, height - 1)
+    j, i = np.minimum(x.astype(int), width - 2), np.minimum(y.astype(int), height - 2)
+    fx, fy = (x - j)[..., None], (y - i)[..., None]
+    top = (1 - fx) * picture[i, j] + fx * picture[i, j + 1]
+    bottom = (1 - fx) * picture[i + 1, j] + fx * picture[i + 1, j + 1]
+    return (1 - fy) * top + fy * bottom
+
+
+@workload(lambda r, s: marked_portraits(r, s(480, 2, least=11), s(400, 2, least=9)))
+def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0):
+    """Beier and Neely's frame between two pictures: each pixel keeps its place relative to the lines near it."""
+    y, x = np.indices(first.shape[:2], dtype=float)
+    total, sources = np.zeros_like(x), np.zeros((2, 2, *x.shape))
+    for lines in zip(first_lines, second_lines):
+        (px, py), (qx, qy) = (1 - t) * lines[0] + t * lines[1]
+        length = math.hypot(qx - px, qy - py)
+        along = ((x - px) * (qx - px) + (y - py) * (qy - py)) / length**2
+        across = ((y - py) * (qx - px) - (x - px) * (qy - py)) / length
+        beyond = (along - np.clip(along, 0, 1)) * length
+        weight = length / (softness + np.sqrt(across**2 + beyond**2)) ** 2
+        total += weight
+        for source, (start, end) in zip(sources, lines):
+            ex, ey = end - start
+            norm = math.hypot(ex, ey)
+            source[0] += weight * (start[0] + along * ex - across * (ey / norm))
+            source[1] += weight * (start[1] + along * ey + across * (ex / norm))
+    sources /= total
+    return (1 - t) * sample_picture(first, *sources[0]) + t * sample_picture(second, *sources[1])

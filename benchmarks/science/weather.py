@@ -919,3 +919,38 @@ def hurricane_boundary_layer(u, v, balanced, r, roughness, steps, dz=100.0, dt=4
         U += dt * du
         V += dt * dv
     return w
+
+
+def frontal_wave(rng, nz, ny, nx):
+    """Temperature, humidity and the three winds by level, latitude and longitude; the pressures; the latitudes."""
+    pressure, lat = np.linspace(1000e2, 250e2, nz), np.radians(np.linspace(15, 75, ny))
+    p, phi, lon = np.ix_(pressure / 1000e2, lat, np.linspace(0, 2 * np.pi, nx, endpoint=False))
+    phase, shape = 6 * lon + 2 * p, (nz, ny, nx)
+    front = np.tanh(5 * (phi - 0.8 - 0.08 * np.sin(phase)))
+    T = 283 * p**0.19 - 14 * front + rng.normal(0, 0.05, shape)
+    q = 0.006 * p**3 * (1.2 - front) * rng.uniform(0.98, 1.02, shape)
+    u = 40 * (1.1 - p) * (1 - front**2) + rng.normal(0, 0.3, shape)
+    v = 12 * np.cos(phase) * (1 - front**2) + rng.normal(0, 0.3, shape)
+    return T, q, u, v, -0.03 * v * np.sin(np.pi * p) + rng.normal(0, 0.01, shape), pressure, lat
+
+
+@workload(lambda r, s: frontal_wave(r, s(24, 3), s(121, 3, least=7), s(360, 3, least=9)))
+def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
+    """Miller's rate of sharpening of the equivalent potential temperature, and Renard and Clarke's front parameter."""
+    dx, dy = radius * np.cos(lat)[:, None] * 2 * np.pi / T.shape[2], radius * (lat[1] - lat[0])
+    curvature = np.tan(lat)[:, None] / radius
+
+    def gradient(field):
+        return (np.roll(field, -1, axis=2) - np.roll(field, 1, axis=2)) / (2 * dx), np.gradient(field, dy, axis=1)
+
+    theta = T * (1000e2 / pressure[:, None, None]) ** 0.286 * np.exp(2.5e6 * q / (1004 * T))
+    theta = 0.5 * theta + 0.25 * (np.roll(theta, 1, axis=2) + np.roll(theta, -1, axis=2))
+    theta[:, 1:-1] = 0.5 * theta[:, 1:-1] + 0.25 * (theta[:, :-2] + theta[:, 2:])
+    tx, ty = gradient(theta)
+    strength = np.sqrt(tx**2 + ty**2 + 1e-14)
+    (ux, uy), (vx, vy), (wx, wy) = gradient(u), gradient(v), gradient(omega)
+    divergence, stretching, shearing = ux + vy - v * curvature, ux - vy - v * curvature, vx + uy + u * curvature
+    horizontal = -0.5 * (divergence * (tx**2 + ty**2) + stretching * (tx**2 - ty**2)) - shearing * tx * ty
+    tilting = -np.gradient(theta, pressure[1] - pressure[0], axis=0) * (wx * tx + wy * ty)
+    sx, sy = gradient(strength)
+    return 1.08e9 * (horizontal + tilting) / strength, -1e10 * (sx * tx + sy * ty) / strength  # Per 100 km and 3 h.

@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 from benchmarks.ports.common import (
     CHUNKS,
     LARGEST,
+    aligned_empty,
     chunk,
     f32,
     finite,
@@ -19,7 +20,19 @@ from benchmarks.ports.common import (
     share,
     threaded,
 )
-from benchmarks.science.bits import ALL_SQUARES, COVERS, HOMES, INNER_FILES, PLACES, RANK_SHARES, SMALL_PRIMES, UNITS
+from benchmarks.science.bits import (
+    ALL_SQUARES,
+    COVERS,
+    DEGREE,
+    HOMES,
+    INNER_FILES,
+    MODULUS,
+    PLACES,
+    RANK_SHARES,
+    ROOTS,
+    SMALL_PRIMES,
+    UNITS,
+)
 
 i8, i16, i32, u8, u16, u32, u64 = np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
 
@@ -1657,3 +1670,124 @@ def index_and_answer(values, lo, hi, rank, flags, parts):
 
 def wavelet_matrix_quantiles(values, lo, hi, rank):
     return index_and_answer(values, lo, hi, rank, np.zeros((len(values) // 32 + 1) * 32, np.uint8), get_num_threads())
+
+
+BATCH = 64
+INVERSE_DEGREE = pow(DEGREE, -1, MODULUS)
+
+
+@inlined
+def ring_residue(a):
+    return u32(u32(a) % u32(MODULUS))
+
+
+@inlined
+def wrapped(a):
+    """For a value under twice the modulus."""
+    return min(u32(a), u32(u32(a) - u32(MODULUS)))
+
+
+@leaf
+def transform_lanes(a):
+    """The coefficients of `BATCH` polynomials lie side by side."""
+    blocks = 1
+    while blocks < DEGREE:
+        half = len(a) // (2 * blocks)
+        for block in range(blocks):
+            low, high, root = a[2 * block * half :], a[(2 * block + 1) * half :], u32(ROOTS[blocks + block])
+            for k in range(half):
+                x, y = low[k], ring_residue(high[k] * root)
+                low[k], high[k] = wrapped(x + y), wrapped(x + u32(MODULUS) - y)
+        blocks *= 2
+
+
+@leaf
+def invert_lanes(a):
+    blocks = DEGREE // 2
+    while blocks:
+        half = len(a) // (2 * blocks)
+        for block in range(blocks):
+            low, high, root = a[2 * block * half :], a[(2 * block + 1) * half :], u32(ROOTS[2 * blocks - 1 - block])
+            for k in range(half):
+                x, y = low[k], high[k]
+                low[k], high[k] = wrapped(x + y), ring_residue((y + u32(MODULUS) - x) * root)
+        blocks //= 2
+
+
+@inlined
+def byte_ones(a):
+    a = u8(a - (a >> 1 & 0x55))
+    a = u8((a & 0x33) + (a >> 2 & 0x33))
+    return u8(u8(a + (a >> 4)) & 15)
+
+
+@leaf
+def draw_noise(coins, out):
+    for k in range(len(out)):
+        out[k] = wrapped(byte_ones(coins[0, k]) + u32(MODULUS) - byte_ones(coins[1, k]))
+
+
+@leaf
+def spread_lanes(rows, out):
+    for lane in range(0, BATCH, 4):
+        for k in range(DEGREE):
+            for m in range(4):
+                out[k * BATCH + lane + m] = rows[lane + m, k]
+
+
+@leaf
+def gather_lanes(lanes, rows):
+    for lo in range(0, DEGREE, 8):
+        for lane in range(len(rows)):
+            for k in range(8):
+                rows[lane, u64(lo + k)] = lanes[u64((lo + k) * BATCH + lane)]
+
+
+@finite
+def encrypt_batch(key, messages, coins, work, rows, mask, sealed):
+    secret, error, noise, bits = work[0], work[1], np.empty(DEGREE, u32), np.empty(DEGREE, u8)
+    for which in range(2):
+        for lane in range(len(coins)):
+            draw_noise(coins[lane, which], rows[lane])
+        spread_lanes(rows, work[which])
+        transform_lanes(work[which])
+    for k in range(DEGREE):
+        a, b, s, e = (
+            u32(key[0, k]),
+            u32(key[1, k]),
+            secret[k * BATCH : (k + 1) * BATCH],
+            error[k * BATCH :],
+        )
+        for lane in range(len(s)):
+            s[lane], e[lane] = ring_residue(b * s[lane]), ring_residue(a * s[lane] + e[lane])
+    gather_lanes(error, mask)
+    invert_lanes(secret)
+    gather_lanes(secret, rows)
+    for lane in range(len(coins)):
+        draw_noise(coins[lane, 2], noise)
+        words, row, out = bits.view(u64), rows[lane], sealed[lane]
+        for k in range(32):
+            spread = u64(messages[lane, k]) * u64(0x0101010101010101) & u64(0x8040201008040201)
+            words[k] = words[k + 32] = spread
+        for k in range(len(row)):
+            hidden = ring_residue(row[k] * u32(INVERSE_DEGREE) + noise[k] + (u32(MODULUS // 2) if bits[k] else u32(0)))
+            noise[k] = u32(u32(hidden * u32(16) + u32(MODULUS // 2)) // u32(MODULUS)) & 15
+        for k in range(len(out)):
+            out[k] = noise[2 * k] | noise[2 * k + 1] << 4
+
+
+@threaded
+def encrypt_all(key, messages, coins, parts):
+    n = len(messages)
+    mask, sealed = np.empty((n, DEGREE), np.uint16), np.empty((n, DEGREE // 2), u8)
+    for part in prange(parts):
+        first, last = share(part, parts, n)
+        work, rows = aligned_empty((2, DEGREE * BATCH), u32), np.zeros((BATCH, DEGREE), u32)
+        for lo in range(first, last, BATCH):
+            hi = min(lo + BATCH, last)
+            encrypt_batch(key, messages[lo:hi], coins[lo:hi], work, rows, mask[lo:hi], sealed[lo:hi])
+    return mask, sealed
+
+
+def lattice_encryption(key, messages, coins):
+    return encrypt_all(key, messages, coins, get_num_threads())

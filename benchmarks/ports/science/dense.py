@@ -13,6 +13,7 @@ from benchmarks.ports.common import (
     chunk,
     dot,
     finite,
+    greatest_size,
     i64,
     inlined,
     largest,
@@ -1413,3 +1414,130 @@ def eigenvalue_sensitivity(T, Q, panel=128):
         part.view(float)[:] *= np.repeat(1 / lengths[first:last], 2)
         np.matmul(Q[:, :last], part, out=vectors[:, first:last])
     return vectors, lengths * left_lengths[::-1]
+
+
+@inlined
+def rotation(a, b):
+    r = math.sqrt(a * a + b * b)
+    return (a / r, b / r, r) if r > 0 else (1.0, 0.0, 0.0)
+
+
+@leaf
+def rotate_adjacent(M, k, lo, c, s):
+    upper, lower = M[k, lo:], M[k + 1, lo:]
+    for j in range(len(upper)):
+        a, b = upper[j], lower[j]
+        upper[j], lower[j] = c * a + s * b, c * b - s * a
+
+
+@leaf
+def rotate_four(M, k, way, lo, turns):
+    """Four rotations in one pass, upwards or downwards from row `k`."""
+    p, q, r, s, t = M[k, lo:], M[k + way, lo:], M[k + 2 * way, lo:], M[k + 3 * way, lo:], M[k + 4 * way, lo:]
+    at = k if way > 0 else k - 1
+    c0, c1, c2, c3 = turns[0, at], turns[0, at + way], turns[0, at + 2 * way], turns[0, at + 3 * way]
+    s0, s1 = way * turns[1, at], way * turns[1, at + way]
+    s2, s3 = way * turns[1, at + 2 * way], way * turns[1, at + 3 * way]
+    for j in range(len(p)):
+        a, b, c, d, e = p[j], q[j], r[j], s[j], t[j]
+        p[j], b = c0 * a + s0 * b, c0 * b - s0 * a
+        q[j], c = c1 * b + s1 * c, c1 * c - s1 * b
+        r[j], d = c2 * c + s2 * d, c2 * d - s2 * c
+        s[j], t[j] = c3 * d + s3 * e, c3 * e - s3 * d
+
+
+@leaf
+def rotate_upwards(M, turns, triangular):
+    k = len(M) - 1
+    while k >= 4:
+        rotate_four(M, k, -1, (k - 4) // 32 * 32 * triangular, turns)
+        k -= 4
+    for i in range(k - 1, -1, -1):
+        rotate_adjacent(M, i, 0, turns[0, i], turns[1, i])
+
+
+@leaf
+def rotate_downwards(M, turns):
+    whole = (len(M) - 1) // 4 * 4
+    for k in range(0, whole, 4):
+        rotate_four(M, k, 1, 0, turns)
+    for k in range(whole, len(M) - 1):
+        rotate_adjacent(M, k, 0, turns[0, k], turns[1, k])
+
+
+@leaf
+def multiply_rows(M, x, out):
+    n = len(M)
+    for i in range(0, n, 4):
+        j, k, m = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
+        p, q, r, s = M[i], M[j], M[k], M[m]
+        a = b = c = d = 0.0
+        for t in range(len(x)):
+            a, b, c, d = a + p[t] * x[t], b + q[t] * x[t], c + r[t] * x[t], d + s[t] * x[t]
+        out[i], out[j], out[k], out[m] = a, b, c, d
+
+
+@leaf
+def scattering_residual(kernel, h, albedo, f):
+    multiply_rows(kernel, h, f)
+    for i in range(len(kernel)):
+        f[i] = h[i] - 1 / (1 - albedo * f[i])
+
+
+@leaf
+def restore_triangle(R, up, down, weight, step):
+    rotate_upwards(R, up, 1)
+    for j in range(len(step)):
+        R[0, j] += weight * step[j]
+    for k in range(len(R) - 1):
+        down[0, k], down[1, k], _ = rotation(R[k, k], R[k + 1, k])
+        rotate_adjacent(R, k, k // 32 * 32, down[0, k], down[1, k])
+        R[k + 1, k] = 0
+
+
+@threaded
+def update_factors(Qt, R, up, down, weight, step):
+    for task in prange(2):
+        if task:
+            rotate_upwards(Qt, up, 0)
+        else:
+            restore_triangle(R, up, down, weight, step)
+
+
+@serial
+def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
+    n = len(mu)
+    wide = (n + 31) // 32 * 32
+    kernel, Qt, R = aligned_empty((n, wide)), aligned_empty((n, wide)), aligned_empty((n, wide))
+    for i in range(n):
+        Qt[i], R[i], kernel[i, n:] = 0, 0, 0
+        Qt[i, i] = R[i, i] = 1
+        for j in range(n):
+            kernel[i, j] = 0.5 * mu[i] * weights[j] / (mu[i] + mu[j])
+    h, f, w, step, up, down = (
+        np.ones(wide),
+        np.zeros(wide),
+        np.empty(n),
+        np.zeros(wide),
+        np.empty((2, n)),
+        np.empty((2, n)),
+    )
+    solutions = np.empty((len(albedos), n))
+    for m, albedo in enumerate(albedos):
+        scattering_residual(kernel, h, albedo, f)
+        while greatest_size(f) > tolerance:
+            multiply_rows(Qt, f, w)
+            step[:] = 0
+            for i in range(n - 1, -1, -1):
+                step[i] = -(w[i] + dot(R[i, i // 32 * 32 :], step[i // 32 * 32 :])) / R[i, i]
+                h[i] += step[i]
+            scattering_residual(kernel, h, albedo, f)
+            multiply_rows(Qt, f, w)
+            scale = 1 / dot(step, step)
+            carried = w[n - 1] * scale
+            for k in range(n - 2, -1, -1):
+                up[0, k], up[1, k], carried = rotation(w[k] * scale, carried)
+            update_factors(Qt, R, up, down, carried, step)
+            rotate_downwards(Qt, down)
+        solutions[m] = h[:n]
+    return solutions

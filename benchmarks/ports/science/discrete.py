@@ -21,6 +21,7 @@ from benchmarks.ports.common import (
     serial,
     share,
     threaded,
+    unbounded,
     unrolled,
 )
 from benchmarks.science.discrete import ABUNDANCES, RESIDUES, SLOPES, kimura_transitions, root_velocity
@@ -1455,3 +1456,57 @@ def guillotine_cutting(sizes, prices, width, height, cut_cost=3):
             y += 1
         pieces.extend([(w, y), (w, h - y)])
     return value, counts
+
+
+@inlined
+def rank_option(option, i, low, runner, source):
+    better = option < low
+    worse = low if better else option
+    return option if better else low, worse if worse < runner else runner, i if better else source
+
+
+@unbounded
+def extend_routes(cost, start, spare, before, low, runner, source):
+    """From every last customer at one load to every next one, four last customers at a time."""
+    for j in range(len(low)):
+        low[j], runner[j], source[j] = np.inf, np.inf, 0
+    for i in range(0, len(cost), 4):
+        p, q, r, s = cost[i], cost[i + 1], cost[i + 2], cost[i + 3]
+        a, b, c, d = start[i], start[i + 1], start[i + 2], start[i + 3]
+        e, f, g, h = spare[i], spare[i + 1], spare[i + 2], spare[i + 3]
+        w, x, y, z = before[i], before[i + 1], before[i + 2], before[i + 3]
+        for j in range(len(low)):
+            one, two, k = rank_option((e if j == w else a) + p[j], i, low[j], runner[j], source[j])
+            one, two, k = rank_option((f if j == x else b) + q[j], i + 1, one, two, k)
+            one, two, k = rank_option((g if j == y else c) + r[j], i + 2, one, two, k)
+            low[j], runner[j], source[j] = rank_option((h if j == z else d) + s[j], i + 3, one, two, k)
+
+
+@threaded
+def price_routes(cost, demand, best, second, before, work, sources):
+    """Each load extends its routes to the later loads. Loads closer than the least demand are independent."""
+    capacity, least, parts = len(best) - 1, demand.min(), len(work)
+    wave = least - least % parts if least > parts else least
+    for first in range(least, capacity - least + 1, wave):
+        for part in prange(parts):
+            low, runner, source = work[part, 0], work[part, 1], sources[part]
+            for load in range(first + i64(part), min(first + wave, capacity - least + 1), parts):
+                extend_routes(cost, best[load], second[load], before[load], low, runner, source)
+                for j in range(len(demand)):
+                    later = load + demand[j]
+                    if later <= capacity:
+                        best[later, j], second[later, j], before[later, j] = low[j], runner[j], source[j]
+
+
+def vehicle_route_pricing(distance, demand, prices, capacity):
+    n, parts = len(demand), get_num_threads()
+    customers, tall, wide = np.arange(n), (n + 3) // 4 * 4, (n + 15) // 16 * 16
+    cost = aligned_empty((tall, wide))
+    cost.fill(np.inf)
+    cost[:n, :n] = distance[1:, 1:] - prices
+    cost[customers, customers] = np.inf
+    (best, second), before = np.full((2, capacity + 1, tall), np.inf), np.full((capacity + 1, tall), -1)
+    best[demand, customers] = distance[0, 1:] - prices
+    price_routes(cost, demand, best, second, before, aligned_empty((parts, 2, wide)), aligned_empty((parts, wide), i64))
+    loads = best[:, :n].argmin(axis=0)
+    return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]

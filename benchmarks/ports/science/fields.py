@@ -1688,3 +1688,93 @@ def mean_field_crowd(crowd, discomfort, final_cost, steps, rounds=4, dt=0.2, noi
     constants = dt, noise, aversion, congestion, get_num_threads()
     changes = fictitious_play(crowd, discomfort, m, u, reply, moving, rounds, *constants)
     return u[0, :, 1:-1].copy(), m[-1].copy(), changes
+
+
+@leaf
+def accelerate_rock(v, normal, other_normal, p, other_p, shear, other_shear, dt, biot):
+    for j in range(len(v)):
+        force = other_normal[j] - normal[j] - biot * (other_p[j] - p[j]) + other_shear[j] - shear[j]
+        v[j] = 0.98 * v[j] + dt * force
+
+
+@leaf
+def open_pores(permeability, sxx, syy, p, k, opening):
+    for j in range(len(k)):
+        k[j] = permeability[j] * decay(min(opening * (0.5 * (sxx[j] + syy[j]) + p[j]), 709.0))
+
+
+@leaf
+def darcy_flux(k, other_k, p, other_p, q):
+    for j in range(len(q)):
+        q[j] = 2 * k[j] * other_k[j] * (p[j] - other_p[j]) / (k[j] + other_k[j])
+
+
+@leaf
+def drive_row(i, p, permeability, rock, k, qx, qy, dt, biot, opening):
+    """The velocities and fluxes within row `i`, and between it and the row before. `k` has a row for each parity."""
+    nx, (vx, vy, sxx, syy, sxy) = p.shape[1], (rock[i, 0], rock[i, 1], rock[i, 2], rock[i, 3], rock[i, 4])
+    accelerate_rock(vx[1:nx], sxx, sxx[1:], p[i], p[i, 1:], sxy[1:], rock[i + 1, 4, 1:], dt, biot)
+    open_pores(permeability[i], sxx, syy, p[i], k[i & 1, :nx], opening)
+    darcy_flux(k[i & 1], k[i & 1, 1:], p[i], p[i, 1:], qx[1:nx])
+    if i:
+        accelerate_rock(vy[:nx], rock[i - 1, 3], syy, p[i - 1], p[i], sxy, sxy[1:], dt, biot)
+        darcy_flux(k[1 - (i & 1)], k[i & 1], p[i - 1], p[i], qy[:nx])
+
+
+@leaf
+def strain_row(i, p, source, rock, qx, entering, leaving, dt, lame, shear, biot):
+    u, v, below, xx, yy = rock[i, 0], rock[i, 1], rock[i + 1, 1], rock[i, 2], rock[i, 3]
+    for j in range(len(p)):
+        outflow = qx[j + 1] - qx[j] + leaving[j] - entering[j]
+        p[j] += dt * (source[j] - outflow - biot * (u[j + 1] - u[j] + below[j] - v[j]))
+    soft, stiff = dt * lame, dt * (lame + 2 * shear)
+    for j in range(len(p)):
+        exx, eyy = u[j + 1] - u[j], below[j] - v[j]
+        xx[j] += stiff * exx + soft * eyy
+        yy[j] += soft * exx + stiff * eyy
+
+
+@leaf
+def shear_row(i, nx, rock, rate):
+    xy, above, u, v = rock[i, 4], rock[i - 1, 0], rock[i, 0], rock[i, 1]
+    for j in range(nx - 1):
+        xy[j + 1] += rate * (u[j + 1] - above[j + 1] + v[j + 1] - v[j])
+
+
+@threaded
+def inject(p, permeability, source, rock, k, qx, qy, seams, steps, dt, lame, shear, biot, opening):
+    """Each thread passes once a step over its band of rows. The seams between the bands go before and after."""
+    (ny, nx), parts = p.shape, len(k)
+    for _ in range(steps):
+        for band in range(parts):
+            i = band * ny // parts
+            if i:
+                open_pores(permeability[i - 1], rock[i - 1, 2], rock[i - 1, 3], p[i - 1], k[band, ~i & 1, :nx], opening)
+            drive_row(i, p, permeability, rock, k[band], qx[band, i & 1], seams[band], dt, biot, opening)
+        for part in prange(parts):
+            lo, hi = share(part, parts, ny)
+            for row in range(lo, hi):
+                entering = qy[part, row & 1] if row > lo else seams[part]
+                leaving = qy[part, ~row & 1] if row + 1 < hi else seams[i64(part) + 1]
+                if row + 1 < hi:
+                    drive_row(row + 1, p, permeability, rock, k[part], qx[part, ~row & 1], leaving, dt, biot, opening)
+                strain_row(row, p[row], source[row], rock, qx[part, row & 1], entering, leaving, dt, lame, shear, biot)
+                if row > lo:
+                    shear_row(row, nx, rock, dt * shear)
+        for band in range(1, parts):
+            shear_row(band * ny // parts, nx, rock, dt * shear)
+    out = np.empty((ny, nx))
+    for y in prange(ny):
+        sxx, syy, sxy, below = rock[y, 2], rock[y, 3], rock[y, 4], rock[y + 1, 4]
+        for j in range(nx):
+            centred = 0.25 * (sxy[j] + sxy[j + 1] + below[j] + below[j + 1])
+            out[y, j] = math.sqrt(0.25 * (sxx[j] - syy[j]) ** 2 + centred**2) + 0.25 * (sxx[j] + syy[j])
+    return out
+
+
+def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shear=0.8, biot=0.7, opening=0.2):
+    parts, wide = min(get_num_threads(), len(p)), p.shape[1] // 8 * 8 + 8
+    rock = aligned_zeros((len(p) + 1, 5, wide))  # Each row holds two velocities and three stresses.
+    rock[:, 2], rock[:, 3] = -2, -3
+    (k, qx, qy), seams = aligned_zeros((3, parts, 2, wide)), aligned_zeros((parts + 1, wide))
+    return inject(p, permeability, source, rock, k, qx, qy, seams, steps, dt, lame, shear, biot, opening)

@@ -19,6 +19,7 @@ from benchmarks.ports.common import (
     leaf,
     serial,
     share,
+    thread_pools,
     threaded,
 )
 from benchmarks.science.networks import position_bias
@@ -2022,3 +2023,94 @@ def dynamic_convolution(x, layers, block=800):
             add_and_normalise(state, np.matmul(output.T, both[:width], out=both[width:]), gain, bias)
         transpose_into(state, out[lo : lo + sentences].reshape(-1, width))
     return out
+
+
+@leaf
+def lift_offsets(places, lo, neighbours, lift, out):
+    count = neighbours.shape[1]
+    for i in range(len(neighbours)):
+        for k in range(count):
+            own, other, row = places[lo + i], places[neighbours[i, k]], out[i * count + k]
+            x, y, z = own[0] - other[0], own[1] - other[1], own[2] - other[2]
+            for c in range(len(row)):
+                row[c] = max(x * lift[0, c] + y * lift[1, c] + z * lift[2, c], f32(0))
+
+
+@leaf
+def relate_points(projected, lo, neighbours, position, out):
+    count, width = neighbours.shape[1], out.shape[1]
+    for i in range(len(neighbours)):
+        for k in range(count):
+            query, key = projected[lo + i], projected[neighbours[i, k], width:]
+            row, code = out[i * count + k], position[i * count + k]
+            for c in range(width):
+                row[c] = query[c] - key[c] + code[c]
+
+
+@leaf
+def rectify(values):
+    for k in range(len(values)):
+        values[k] = max(values[k], f32(0))
+
+
+@leaf
+def attend_points(projected, neighbours, position, logits, top, total, out):
+    count, width = neighbours.shape[1], out.shape[1]
+    for i in range(len(neighbours)):
+        mixed = out[i]
+        for c in range(width):
+            top[c], total[c], mixed[c] = logits[i * count, c], 0, 0
+        for k in range(1, count):
+            row = logits[i * count + k]
+            for c in range(width):
+                top[c] = max(top[c], row[c])
+        for k in range(count):
+            row, code, value = logits[i * count + k], position[i * count + k], projected[neighbours[i, k], 2 * width :]
+            for c in range(width):
+                numerator, denominator = exp_fraction(max(row[c] - top[c], f32(-20)))
+                weight = numerator / denominator
+                total[c] += weight
+                mixed[c] += weight * (value[c] + code[c])
+        for c in range(width):
+            mixed[c] /= total[c]
+
+
+@finite
+def attend_range(x, projected, places, neighbours, lift, encode, compare, score, output, first, last, out, block=32):
+    """A block of points stays in cache from its offsets to its result."""
+    count, width = neighbours.shape[1], x.shape[1]
+    work, small = aligned_empty((3, block * count, width), f32), aligned_empty((block + 2, width), f32)
+    for lo in range(first, last, block):
+        hi = min(lo + block, last)
+        near, rows, mixed = neighbours[lo:hi], (hi - lo) * count, small[2 : 2 + hi - lo]
+        a, b, position = work[0, :rows], work[1, :rows], work[2, :rows]
+        lift_offsets(places, lo, near, lift, a)
+        np.dot(a, encode, position)
+        relate_points(projected, lo, near, position, a)
+        np.dot(a, compare, b)
+        rectify(b.reshape(-1))
+        np.dot(b, score, a)
+        attend_points(projected, near, position, a, small[0], small[1], mixed)
+        np.dot(mixed, output, out[lo:hi])
+        for i in range(u64(lo), u64(hi)):
+            for c in range(width):
+                out[i, c] += x[i, c]
+
+
+@threaded
+def attention_layer(x, places, neighbours, project, lift, encode, compare, score, output, projected, out, parts):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(x))
+        np.dot(x[lo:hi], project, projected[lo:hi])
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(x))
+        attend_range(x, projected, places, neighbours, lift, encode, compare, score, output, lo, hi, out)
+
+
+def point_transformer(x, places, neighbours, layers):
+    projected, out = aligned_empty((len(x), 3 * x.shape[1]), f32), aligned_empty((2, *x.shape), f32)
+    with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
+        for k, layer in enumerate(layers):
+            attention_layer(x, places, neighbours, *layer, projected, out[k % 2], get_num_threads())
+            x = out[k % 2]
+    return x

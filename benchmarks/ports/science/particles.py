@@ -21,6 +21,7 @@ from benchmarks.ports.common import (
     serial,
     share,
     threaded,
+    unrolled,
 )
 from benchmarks.science.particles import TORSION
 
@@ -1812,3 +1813,56 @@ def pusher_suspension(x, p, steps, dt=0.05, dipole=0.3, core=0.7):
         order[step, 0], order[step, 1] = math.sqrt(polar), math.sqrt(nematic / 1.5)
     x[:], p[:] = cells[:3, :n].T, cells[3:, :n].T
     return order
+
+
+@unrolled
+def triangle(ij, ik, jk, radial, scale):
+    a, b, c = ij + ik - jk, ij + jk - ik, ik + jk - ij
+    both, weight = a * b, radial * scale
+    return weight * both * c, weight * ((a + b) * c - both)
+
+
+@leaf
+def triangles_at(i, x, pairs):
+    """Two rows at a time. What does not depend on the third atom is applied after the sum over it."""
+    n, own = len(x), pairs[i]
+    energy = fx = fy = fz = 0.0
+    for j in range(0, n, 2):
+        first, second, ij, im = pairs[j], pairs[j + 1], own[0, j], own[0, j + 1]
+        plain = angular = slope = next_plain = next_angular = next_slope = 0.0
+        for k in range(pairs.shape[2]):
+            radial, next_radial = own[2, k] * first[2, k], own[2, k] * second[2, k]
+            a, b = triangle(ij, own[0, k], first[0, k], radial, own[1, k] * first[1, k])
+            c, d = triangle(im, own[0, k], second[0, k], next_radial, own[1, k] * second[1, k])
+            plain, angular, slope = plain + radial, angular + a, slope + b
+            next_plain, next_angular, next_slope = next_plain + next_radial, next_angular + c, next_slope + d
+        for m, p, a, b in ((j, plain, angular, slope), (j + 1, next_plain, next_angular, next_slope)):
+            if m < n:
+                inverse2, inverse3 = own[1, m], own[2, m]
+                energy += inverse3 * (p + 0.375 * inverse2 * a)
+                pull = inverse3 * inverse2 * (0.375 * b - 1.5 * p - 2.5 * 0.375 * inverse2 * a)
+                fx += pull * (x[i, 0] - x[m, 0])
+                fy += pull * (x[i, 1] - x[m, 1])
+                fz += pull * (x[i, 2] - x[m, 2])
+    return energy, fx, fy, fz
+
+
+@threaded
+def sum_triangles(x, columns, pairs, strength):
+    n = len(x)
+    for i in prange(n):
+        row = pairs[i]
+        for j in range(n):
+            r2 = (x[i, 0] - columns[0, j]) ** 2 + (x[i, 1] - columns[1, j]) ** 2 + (x[i, 2] - columns[2, j]) ** 2
+            inverse2 = 1 / r2 if j != i64(i) else 0.0
+            row[0, j], row[1, j], row[2, j] = r2, inverse2, inverse2 * math.sqrt(inverse2)
+    energy, forces = np.empty(n), np.empty((n, 3))
+    for i in prange(n):
+        e, fx, fy, fz = triangles_at(i64(i), x, pairs)
+        energy[i] = strength * e / 6
+        forces[i, 0], forces[i, 1], forces[i, 2] = -2 * strength * fx, -2 * strength * fy, -2 * strength * fz
+    return energy, forces
+
+
+def triple_dipole_forces(x, strength=0.073):
+    return sum_triangles(x, x.T.copy(), aligned_zeros((len(x) + 1, 3, (len(x) + 15) // 16 * 16)), strength)

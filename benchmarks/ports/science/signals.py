@@ -1505,3 +1505,79 @@ def colour_doppler(rf, carrier=0.23, decimation=4, length=24, degree=2, gate=5, 
     real *= nyquist / np.pi
     power *= 10
     return real, spread, power
+
+
+LEVELS = tuple(level / math.sqrt(42) for level in range(-7, 8, 2))
+
+
+@inlined
+def phasor(turns):
+    """The cosine and sine of a number of turns. Unlike a call to libm, this vectorises."""
+    half = math.pi * (turns - np.rint(turns))
+    c, s = horner(COSINE_SERIES, half * half), half * horner(SINE_SERIES, half * half)
+    return c * c - s * s, 2 * c * s
+
+
+@unlocked
+def remove_offset(blocks, prefix, out):
+    """Both arrays hold real and imaginary parts in turn."""
+    size, re, im = out.shape[1] // 2, 0.0, 0.0
+    for m in range(len(blocks)):
+        a, b = blocks[m], blocks[m, 2 * size :]
+        for t in range(prefix):
+            re += a[2 * t] * b[2 * t] + a[2 * t + 1] * b[2 * t + 1]
+            im += a[2 * t] * b[2 * t + 1] - a[2 * t + 1] * b[2 * t]
+    offset = math.atan2(im, re) / (2 * math.pi)
+    for m in range(len(blocks)):
+        body, row, start = blocks[m, 2 * prefix :], out[m], m * (size + prefix) + prefix
+        for t in range(size):
+            c, s = phasor(-offset / size * (start + t))
+            re, im = body[2 * t], body[2 * t + 1]
+            row[2 * t], row[2 * t + 1] = c * re - s * im, c * im + s * re
+    return offset
+
+
+@leaf
+def likelihood_ratios(points, gains, out):
+    for k in range(len(points)):
+        x, gain = points[k], gains[k]
+        a, b, c, d = (x - LEVELS[0]) ** 2, (x - LEVELS[1]) ** 2, (x - LEVELS[2]) ** 2, (x - LEVELS[3]) ** 2
+        e, f, g, h = (x - LEVELS[4]) ** 2, (x - LEVELS[5]) ** 2, (x - LEVELS[6]) ** 2, (x - LEVELS[7]) ** 2
+        out[3 * k] = gain * (min(min(b, c), min(f, g)) - min(min(a, d), min(e, h)))
+        out[3 * k + 1] = gain * (min(min(c, d), min(e, f)) - min(min(a, b), min(g, h)))
+        out[3 * k + 2] = gain * (min(min(e, f), min(g, h)) - min(min(a, b), min(c, d)))
+
+
+@unlocked
+def demap_frame(spectra, pilots, data, known, noise, out):
+    inverse, points, gains = np.empty(len(data), np.complex128), np.empty(2 * len(data)), np.empty(2 * len(data))
+    for k in range(len(data)):
+        channel = spectra[0, data[k]] / known[data[k]]
+        inverse[k] = 1 / channel
+        gains[2 * k] = gains[2 * k + 1] = (channel.real**2 + channel.imag**2) / noise
+    for m in range(1, len(spectra)):
+        row, drift = spectra[m], 0j
+        for k in pilots:
+            drift += row[k] * spectra[0, k].conjugate()
+        turn = drift.conjugate() * (1 / abs(drift))
+        for k in range(len(data)):
+            point = row[data[k]] * inverse[k] * turn
+            points[2 * k], points[2 * k + 1] = point.real, point.imag
+        likelihood_ratios(points, gains, out[m - 1])
+
+
+def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
+    frames, size, parts = len(samples), len(known), get_num_threads()
+    blocks = samples.reshape(frames, -1, prefix + size).view(float)
+    ratios, offset = np.empty((frames, blocks.shape[1] - 1, 6 * len(data))), np.empty(frames)
+    carriers = (data % size).astype(u32)
+
+    def receive(part):
+        spectra = np.empty((blocks.shape[1], size), complex)
+        for k in range(part * frames // parts, (part + 1) * frames // parts):
+            offset[k] = remove_offset(blocks[k], prefix, spectra.view(float))
+            demap_frame(np.fft.fft(spectra, norm="ortho", out=spectra), pilots, carriers, known, noise, ratios[k])
+
+    with ThreadPoolExecutor(parts) as pool:
+        list(pool.map(receive, range(parts)))
+    return ratios.reshape(frames, -1), offset

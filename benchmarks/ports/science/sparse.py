@@ -14,7 +14,9 @@ from benchmarks.ports.common import (
     finite,
     higher,
     inlined,
+    leaf,
     magnitude,
+    ordered,
     serial,
     share,
     subtract_rows,
@@ -1832,3 +1834,108 @@ def selected_inversion(starts, rows, values):
         if first_use[j] == j:
             free[spare], spare = own, spare + 1
     return out, variances
+
+
+@leaf
+def choose_nodes(waiting, starts, cols, rank, colour, now):
+    """`rank` is the priority of an undecided node, and the least integer for the others."""
+    for at in range(len(waiting)):
+        i = waiting[at]
+        own, p, end = rank[i], starts[i], starts[i + u64(1)]
+        while p < end and rank[cols[p]] <= own:
+            p += u64(1)
+        colour[i] = now if p == end else -1
+
+
+@serial
+def entries_by_row(rows, cols, values, n):
+    starts, in_order = np.zeros(n + 1, u64), True
+    for p in range(len(rows) - 1):
+        in_order &= rows[p] <= rows[p + 1]
+    if not in_order:
+        order = np.argsort(rows, kind="mergesort")
+        rows, cols, values = rows[order], cols[order], values[order]
+    for p in range(len(rows)):
+        starts[u64(rows[p] + 1)] = p + 1
+    for i in range(n):
+        starts[i + 1] = max(starts[i + 1], starts[i])
+    return starts, cols.view(u64), values
+
+
+@serial
+def by_degree(starts):
+    """Rows of one length go together, so that the ends of their loops are predicted."""
+    degrees = starts[1:] - starts[:-1]
+    counts = np.bincount(degrees.view(i64))
+    first, order = np.cumsum(counts) - counts, np.empty(len(degrees), u64)
+    for i, degree in enumerate(degrees):
+        order[first[degree]] = i
+        first[degree] += 1
+    return order
+
+
+@leaf
+def settle_nodes(waiting, colour, rank, order, done):
+    kept = u64(0)
+    for at in range(len(waiting)):
+        i = waiting[at]
+        chosen = colour[i] >= 0
+        order[done], waiting[kept] = i, i
+        rank[i] = -(2**63) if chosen else rank[i]
+        done, kept = done + u64(chosen), kept + u64(not chosen)
+    return done
+
+
+@ordered
+def relax_nodes(starts, cols, values, b, scale, x, keep, lo, hi, out):
+    for i in range(u64(lo), u64(hi)):
+        total, p, end = b[i], starts[i], starts[i + u64(1)]
+        while p < end:
+            total, p = total - values[p] * x[cols[p]], p + u64(1)
+        out[i] = keep * x[i] + scale[i] * total
+
+
+@threaded
+def colour_and_relax(rows, cols, values, diagonal, b, rank, entries, sweeps, omega, parts):
+    n = len(b)
+    starts, others, weights = entries_by_row(rows, cols, values, n)
+    colour, waiting, order, bounds = np.empty(n, i64), by_degree(starts), np.empty(n + 1, u64), np.zeros(n + 1, i64)
+    colours = 0
+    while bounds[colours] < n:
+        left = n - bounds[colours]
+        for part in prange(parts):
+            lo, hi = share(part, parts, left)
+            choose_nodes(waiting[lo:hi], starts, others, rank, colour, colours)
+        bounds[colours + 1] = settle_nodes(waiting[:left], colour, rank, order, u64(bounds[colours]))
+        colours += 1
+    place, new_starts = np.empty(n, u64), np.zeros(n + 1, u64)  # The unknowns of each colour lie together.
+    for at in range(n):
+        i = order[at]
+        place[i], new_starts[at + 1] = at, new_starts[at] + starts[i + u64(1)] - starts[i]
+    new_cols, new_values, new_b, scale = entries[0].view(u64), entries[1], np.empty(n), np.empty(n)
+    for i in prange(n):
+        at = place[i]
+        new_b[at], scale[at], p, q = b[i], omega / diagonal[i], starts[i], new_starts[at]
+        while p < starts[i + 1]:
+            new_cols[q], new_values[q] = place[others[p]], weights[p]
+            p, q = p + u64(1), q + u64(1)
+    x, fresh = np.zeros(n), np.empty(n)
+    for turn in range(2 * colours * sweeps):
+        c = min(turn % (2 * colours), 2 * colours - 1 - turn % (2 * colours))
+        first, last = bounds[c], bounds[c + 1]
+        if last - first > 1000:
+            for part in prange(parts):
+                lo, hi = share(part, parts, last - first)
+                relax_nodes(new_starts, new_cols, new_values, new_b, scale, x, 1 - omega, first + lo, first + hi, fresh)
+        else:
+            relax_nodes(new_starts, new_cols, new_values, new_b, scale, x, 1 - omega, first, last, fresh)
+        for k in range(u64(first), u64(last)):
+            x[k] = fresh[k]
+    for k in range(n):
+        fresh[k] = x[place[k]]
+    return fresh, colour
+
+
+def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12, omega=1.4):
+    entries = np.empty((2, len(cols)))  # NumPy asks for huge pages, and Numba does not.
+    return colour_and_relax(rows, cols, values, diagonal, b, priority.copy(), entries, sweeps, omega, get_num_threads())

@@ -8,6 +8,7 @@ from numba import get_num_threads, njit, prange
 from benchmarks.ports.common import (
     CHUNKS,
     LARGEST,
+    aligned_empty,
     chunk,
     dot,
     exp_fraction,
@@ -20,6 +21,7 @@ from benchmarks.ports.common import (
     serial,
     share,
     threaded,
+    unrolled,
 )
 from benchmarks.science.vision import bell, blur_taps, gaussian_taps, nearest_tiles
 
@@ -1992,3 +1994,85 @@ def domain_transform(photo, sigma_space=20.0, sigma_range=0.4, passes=3, boost=2
         photo.reshape(height, -1), table, base, detail, across, down, passes, f32(boost), get_num_threads()
     )
     return base[:-1].reshape(photo.shape), detail[:-1].reshape(photo.shape)
+
+
+@leaf
+def pull_of_line(line, y, softness, total, x0, y0, x1, y1):
+    px, py, dx, dy, length = line[0, 0], line[0, 1], line[0, 2], line[0, 3], line[0, 4]
+    ax, ay, adx, ady, anx, any_ = line[1, 0], line[1, 1], line[1, 2], line[1, 3], line[1, 5], line[1, 6]
+    bx, by, bdx, bdy, bnx, bny = line[2, 0], line[2, 1], line[2, 2], line[2, 3], line[2, 5], line[2, 6]
+    tx, ty, by_length = dx / length, dy / length, 1 / length
+    for j in range(len(total)):
+        along, across = ((j - px) * tx + (y - py) * ty) * by_length, (y - py) * tx - (j - px) * ty
+        beyond = (along - min(max(along, 0.0), 1.0)) * length
+        weight = length / (softness + math.sqrt(across * across + beyond * beyond)) ** 2
+        total[j] += weight
+        x0[j] += weight * (ax + along * adx - across * any_)
+        y0[j] += weight * (ay + along * ady + across * anx)
+        x1[j] += weight * (bx + along * bdx - across * bny)
+        y1[j] += weight * (by + along * bdy + across * bnx)
+
+
+@leaf
+def locate_pixels(xs, ys, total, height, width, places):
+    """Leaves the fractions in `xs` and `ys`."""
+    for k in range(len(total)):
+        scale = 1 / total[k]
+        x, y = min(max(xs[k] * scale, 0.0), width - 1.0), min(max(ys[k] * scale, 0.0), height - 1.0)
+        j, i = min(i64(x), width - 2), min(i64(y), height - 2)
+        xs[k], ys[k], places[k] = x - j, y - i, i * width + j
+
+
+@unrolled
+def blend_corners(picture, at, right, down, fx, fy):
+    a, b = float(picture[at]), float(picture[at + right])
+    c, d = float(picture[at + down]), float(picture[at + down + right])
+    top, bottom = a + fx * (b - a), c + fx * (d - c)
+    return top + fy * (bottom - top)
+
+
+@leaf
+def dissolve_row(first, second, sums, places, t, colours, out):
+    """The length of the tuple `colours` fixes the number of channels when this is compiled."""
+    right, width = u64(len(colours)), places.shape[1]
+    down = right * u64(width)
+    for j in range(width):
+        p, q, x0, y0, x1, y1 = (
+            right * places[0, j],
+            right * places[1, j],
+            sums[1, j],
+            sums[2, j],
+            sums[3, j],
+            sums[4, j],
+        )
+        for c in range(len(colours)):
+            a = blend_corners(first, p + u64(c), right, down, x0, y0)
+            out[len(colours) * j + c] = a + t * (blend_corners(second, q + u64(c), right, down, x1, y1) - a)
+
+
+@threaded
+def morph_rows(first, second, lines, t, softness, colours, width, out, parts):
+    height = len(out)
+    for part in prange(parts):
+        sums, places = aligned_empty((5, (width + 7) // 8 * 8)), np.empty((2, width), u64)
+        lo, hi = share(part, parts, height)
+        for y in range(lo, hi):
+            sums[:] = 0
+            for k in range(len(lines)):
+                pull_of_line(lines[k], y, softness, sums[0], sums[1], sums[2], sums[3], sums[4])
+            for k in range(2):
+                locate_pixels(sums[1 + 2 * k], sums[2 + 2 * k], sums[0, :width], height, width, places[k])
+            dissolve_row(first, second, sums, places, t, colours, out[y])
+
+
+def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0):
+    height, width, channels = first.shape
+    ends = np.stack([(1 - t) * first_lines + t * second_lines, first_lines, second_lines], axis=1)
+    span = ends[:, :, 1] - ends[:, :, 0]
+    length = np.linalg.norm(span, axis=-1, keepdims=True)
+    lines, out = (
+        np.concatenate([ends[:, :, 0], span, length, span / length], axis=-1),
+        np.empty((height, width * channels)),
+    )
+    morph_rows(first.ravel(), second.ravel(), lines, t, softness, (0,) * channels, width, out, get_num_threads())
+    return out.reshape(first.shape)

@@ -1959,3 +1959,100 @@ def hurricane_boundary_layer(u, v, balanced, r, roughness, steps, dz=100.0, dt=4
     w, rings, work = np.empty((nz, nr - 2, na)), np.empty((4, nr, size)), np.zeros((get_num_threads(), 4, size))
     spin_down(u, v, w, rings, work, balanced, r, roughness, drift, mixing, steps, dz, dt, f, spread)
     return w
+
+
+@leaf
+def smoothed_theta(T, q, factor, rows, out):
+    """One level. Each row of `out` has a periodic neighbour at both ends."""
+    ny, nx = T.shape
+    raw = rows[3]
+    for i in range(ny):
+        t, moisture, row = T[i], q[i], rows[i % 3]
+        for j in range(nx):
+            raw[j + 1] = t[j] * factor * decay(min(2.5e6 / 1004 * moisture[j] / t[j], 709.0))
+        raw[0], raw[nx + 1] = raw[nx], raw[1]
+        for j in range(nx):
+            row[j + 1] = 0.5 * raw[j + 1] + 0.25 * (raw[j] + raw[j + 2])
+        row[0], row[nx + 1] = row[nx], row[1]
+        if i >= 2:
+            a, b, target = rows[(i - 2) % 3], rows[(i - 1) % 3], out[i - 1]
+            for j in range(nx + 2):
+                target[j] = 0.5 * b[j] + 0.25 * (a[j] + row[j])
+        if i == 0 or i == ny - 1:
+            for j in range(nx + 2):
+                out[i, j] = row[j]
+
+
+@inlined
+def either_side(i, n, spacing):
+    lo, hi = max(i - 1, 0), min(i + 1, n - 1)
+    return lo, hi, 1 / ((hi - lo) * spacing)
+
+
+@leaf
+def theta_gradient(theta, i, by_dx, dy, out):
+    south, north, by_dy = either_side(i, len(theta), dy)
+    a, b, c, tx, ty, strength, nx = theta[south], theta[i], theta[north], out[0], out[1], out[2], theta.shape[1] - 2
+    for j in range(nx):
+        x, y = (b[j + 2] - b[j]) * by_dx, (c[j + 1] - a[j + 1]) * by_dy
+        tx[j], ty[j], strength[j + 1] = x, y, math.sqrt(x * x + y * y + 1e-14)
+    strength[0], strength[nx + 1] = strength[nx], strength[1]
+
+
+@unrolled
+def sharpening(u, v, w, rows, j, west, east, tx, ty, tp, by_dx, by_dy, curvature):
+    s, i, n = rows
+    ux, vx, wx = (u[i, east] - u[i, west]) * by_dx, (v[i, east] - v[i, west]) * by_dx, (w[i, east] - w[i, west]) * by_dx
+    uy, vy, wy = (u[n, j] - u[s, j]) * by_dy, (v[n, j] - v[s, j]) * by_dy, (w[n, j] - w[s, j]) * by_dy
+    divergence, stretching = ux + vy - v[i, j] * curvature, ux - vy - v[i, j] * curvature
+    shearing = vx + uy + u[i, j] * curvature
+    horizontal = -0.5 * (divergence * (tx * tx + ty * ty) + stretching * (tx * tx - ty * ty)) - shearing * tx * ty
+    return 1.08e9 * (horizontal - tp * (wx * tx + wy * ty))
+
+
+@leaf
+def fronts_of_level(below, theta, above, by_dp, u, v, w, by_dx, dy, curvature, slopes, rate, parameter):
+    ny, nx = u.shape
+    theta_gradient(theta, 0, by_dx[0], dy, slopes[0])
+    for i in range(ny):
+        south, north, by_dy = either_side(i, ny, dy)
+        if north > i:
+            theta_gradient(theta, north, by_dx[north], dy, slopes[north % 3])
+        tx, ty, inverse = slopes[i % 3, 0], slopes[i % 3, 1], slopes[i % 3, 3]
+        a, b, c, out = slopes[south % 3, 2], slopes[i % 3, 2], slopes[north % 3, 2], parameter[i]
+        across, bend, rows = by_dx[i], curvature[i], (u64(south), u64(i), u64(north))
+        for j in range(nx):
+            inverse[j] = scale = 1 / b[j + 1]
+            out[j] = -1e10 * ((b[j + 2] - b[j]) * across * tx[j] + (c[j + 1] - a[j + 1]) * by_dy * ty[j]) * scale
+        lower, upper, out = below[i, 1:], above[i, 1:], rate[i]
+        for west in range(nx - 2):
+            j = west + 1
+            tp = (upper[j] - lower[j]) * by_dp
+            out[j] = sharpening(u, v, w, rows, j, west, j + 1, tx[j], ty[j], tp, across, by_dy, bend) * inverse[j]
+        for j in (0, nx - 1):
+            tp, east = (upper[j] - lower[j]) * by_dp, (j + 1) % nx
+            out[j] = sharpening(u, v, w, rows, j, j - 1, east, tx[j], ty[j], tp, across, by_dy, bend) * inverse[j]
+
+
+@threaded
+def find_fronts(T, q, u, v, w, factors, dp, by_dx, dy, curvature, planes, rate, parameter):
+    nz, _, nx = T.shape
+    for part in prange(len(planes)):
+        lo, hi = share(part, len(planes), nz)
+        theta, rows, slopes, ready = planes[part], np.empty((4, nx + 2)), np.empty((3, 4, nx + 2)), max(lo - 1, 0)
+        for k in range(lo, hi):
+            down, up, by_dp = either_side(k, nz, dp)
+            while ready <= up:
+                smoothed_theta(T[ready], q[ready], factors[ready], rows, theta[ready % 3])
+                ready += 1
+            a, b, c = theta[down % 3], theta[k % 3], theta[up % 3]
+            fronts_of_level(a, b, c, by_dp, u[k], v[k], w[k], by_dx, dy, curvature, slopes, rate[k], parameter[k])
+
+
+def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
+    _, ny, nx = T.shape
+    by_dx, dy, dp = nx / (4 * np.pi * radius * np.cos(lat)), radius * (lat[1] - lat[0]), pressure[1] - pressure[0]
+    planes, rate, parameter = np.empty((get_num_threads(), 3, ny, nx + 2)), np.empty_like(T), np.empty_like(T)
+    factors = (1000e2 / pressure) ** 0.286
+    find_fronts(T, q, u, v, omega, factors, dp, by_dx, dy, np.tan(lat) / radius, planes, rate, parameter)
+    return rate, parameter
