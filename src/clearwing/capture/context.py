@@ -40,6 +40,7 @@ class Lessons:
     worklists: set[Site] = field(default_factory=set)  # Loops over a list whose length they change.
     rolled: set[Hashable] = field(default_factory=set)  # Short loops that were too large to unroll.
     unrolled: set[Site] = field(default_factory=set)  # Loops over containers that could not be staged.
+    regrouping: set[Site] = field(default_factory=set)  # Loops that are staged only if they are too large to unroll.
     wrapping: dict[Site, bool] = field(default_factory=dict)  # Whether an operator on integers may drop high bits.
     unsteady: set[Site] = field(default_factory=set)  # Calls in a loop whose operands that loop writes.
     cleanups: set[Site] = field(default_factory=set)  # `finally` blocks that the host has to be ready to run.

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 from clearwing.array.scalars import python_int, python_scalar
@@ -19,6 +20,7 @@ from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
 from clearwing.capture.layouts import same
 from clearwing.capture.loops import Loop, stage
 from clearwing.capture.picking import pickable, watched
+from clearwing.capture.regrouping import regroups
 from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import Symbolic, Variant
@@ -152,7 +154,13 @@ def _over_sequence(context: Context, sequence: Sequence, body: Body) -> None:
             return
         if count <= body.short_trips and _unroll_if(context, sequence, body, _is_small):
             return
-    if (request := _stage(context, sequence, body)) is not None:
+
+    def step(done: int) -> Any:
+        return branch(context, body.run(sequence.item(context, done)), lambda: False, lambda: done + 1 != count)
+
+    is_short = isinstance(count, int) and count <= limits.REGROUPING_TRIPS
+    staged = partial(_stage, context, sequence, body)
+    if (request := _unless_it_regroups(context, staged, step) if is_short else staged()) is not None:
         trips = _trips_to_unroll(context, count, request)
         _unroll(context, sequence, _budgeted(context, body, request, trips), lambda: trips)
 
@@ -212,11 +220,11 @@ def _unroll(
 
 @frozen(slots=True)
 class _Trip:
-    """What one unrolled trip made: its nodes, copies of innermost bodies, and whether the loop stops."""
+    """What one unrolled trip made: its nodes, copies of innermost bodies, and its verdict on the next."""
 
     nodes: list[Node]
     copies: int
-    stop: Any
+    verdict: Any
 
     @property
     def loops(self) -> int:
@@ -230,8 +238,8 @@ class _Trip:
 def _measured(context: Context, run: Callable[[], Any]) -> _Trip:
     nodes, copies = context.builder.blocks[-1].nodes, context.copies
     start = len(nodes)
-    stop = run()
-    return _Trip(list(walk(nodes[start:])), max(context.copies - copies, 1), stop)
+    verdict = run()
+    return _Trip(list(walk(nodes[start:])), max(context.copies - copies, 1), verdict)
 
 
 def _budgeted(context: Context, body: Body, request: NeedsUnrolling, trips: int) -> Body:
@@ -245,7 +253,7 @@ def _budgeted(context: Context, body: Body, request: NeedsUnrolling, trips: int)
         weights.append(trip.weight)
         if sum(weights) * trips > request.budget * len(weights):
             remedy()
-        return trip.stop
+        return trip.verdict
 
     return replace(body, run=run)
 
@@ -257,7 +265,7 @@ class _TooLarge(Exception):
 def _is_small(trip: _Trip, count: int) -> bool:
     """Unrolling lets the trips of a stencil fuse, and a loop around a short one vectorise."""
     fits = len(trip.nodes) * count <= limits.CHEAP_NODES and trip.copies * count <= limits.SHORT_COPIES
-    return fits and isinstance(trip.stop, bool) and not trip.loops
+    return fits and isinstance(trip.verdict, bool) and not trip.loops
 
 
 def _unroll_if(context: Context, sequence: Sequence, body: Body, is_worth_it: Callable[[_Trip, int], bool]) -> bool:
@@ -275,10 +283,46 @@ def _unroll_if(context: Context, sequence: Sequence, body: Body, is_worth_it: Ca
         context.lessons.rolled.add(key)
         context.builder.spans, context.syntax = spans, key[0][1]
         return False
-    _unroll(context, sequence, body, lambda: sequence.length, done=1, stop=first.stop)
+    _unroll(context, sequence, body, lambda: sequence.length, done=1, stop=first.verdict)
     if not sequence.unrolls:
         context.copies = copies + first.copies * count
     return True
+
+
+def _unless_it_regroups(
+    context: Context, staged: Callable[[], NeedsUnrolling | None], step: Callable[[int], Any]
+) -> NeedsUnrolling | None:
+    """Stages a loop that is sure to be entered. One that turns out to regroup its arrays unrolls in the next run."""
+    site, lessons, nodes = context.site, context.lessons, context.builder.blocks[-1].nodes
+    if site in lessons.regrouping and site not in lessons.rolled and _unroll_stages(context, step):
+        return None
+    start = len(nodes)
+    if (
+        (request := staged()) is None
+        and context.is_for_cpu
+        and site not in lessons.regrouping
+        and regroups(nodes[start:])
+    ):
+        lessons.regrouping.add(site)
+        context.has_learnt = True
+    return request
+
+
+def _unroll_stages(context: Context, step: Callable[[int], Any]) -> bool:
+    """Takes all steps, if they are few and small and their shapes are then known, and says whether it did."""
+    site, spans, weight = context.site, context.builder.spans, 0
+    with suppress(_TooLarge, Unsupported), context.attempt():
+        for done in range(limits.REGROUPING_TRIPS):
+            trip = _measured(context, partial(step, done))
+            weight += trip.weight
+            if weight > limits.STEADY_NODES or not isinstance(trip.verdict, bool) or regroups(trip.nodes):
+                break
+            if not trip.verdict:
+                return True
+        raise _TooLarge
+    context.lessons.rolled.add(site)
+    context.builder.spans, context.syntax = spans, site[1]
+    return False
 
 
 def _trips_to_unroll(context: Context, count: Dim, request: NeedsUnrolling) -> int:
@@ -309,7 +353,8 @@ def repeat(context: Context, test: Callable[[], Any], body: Body) -> None:
     for _ in range(body.free_trips - 1):
         if proceed is True:
             proceed = step()
-    request = stage(context, Loop(step, None, body.rebound, body.unread), proceed)
+    staged = partial(stage, context, Loop(step, None, body.rebound, body.unread), proceed)
+    request = _unless_it_regroups(context, staged, step) if proceed is True else staged()
     if request is None:
         return
     nodes = context.builder.blocks[-1].nodes

@@ -34,6 +34,9 @@ SHORT_TRIPS = 4
 SHORT_COPIES = 16
 """A loop of up to `SHORT_TRIPS` trips unrolls if it holds no staged loop, and makes few copies and nodes."""
 
+REGROUPING_TRIPS = 24
+"""Trips of a loop that unrolls, up to `STEADY_NODES`, because each reshapes its arrays in another way."""
+
 PEELED_TRIPS = 2
 LOOP_PASSES = 24
 

@@ -79,6 +79,11 @@ class Node:
             return self.inputs[position + 1], self.regions[0].results[position + 1]
         return tuple(region.results[position] for region in self.regions)
 
+    def defined_symbols(self) -> list[Symbol]:
+        """Its own, and those that it defines for its regions."""
+        index = [self.op.index] if isinstance(self.op, Loop) and self.op.index is not None else []
+        return [*self.symbols, *index, *(symbol for region in self.regions for symbol in region.symbols)]
+
     def used_symbols(self) -> frozenset[Symbol]:
         """The symbols that its op and its output types need from outside, its regions aside."""
         dims = [dim for output in self.outputs for dim in dims_of(output.type)]

@@ -7,7 +7,7 @@ computing it again for each use would cost more. Fusion later shrinks most of th
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
@@ -37,6 +37,7 @@ _FEWEST_LANES = 4
 _LIGHT_SUM = 24
 _MOSTLY = 0.5  # The share of its elements that loops must read, for a tensor to be stored in place of its parts.
 _FEWEST_PARTS = 3
+_LONG_CODE, _MANY_READS = 100, 4
 _ROW_COPY_COST = 6  # For each vector of a row, in reads of single elements.
 _PACKING_READS = 8  # How often strided elements must be read for a dense copy to pay.
 
@@ -284,7 +285,7 @@ class _Planner:
             return True  # Each lane would choose its part, and gather under a mask.
         if isinstance(value.op, ops.Concatenate) and times >= _MOSTLY and self._is_cut_into_rows(value, value.op.axis):
             return True  # Its parts would meet in the middle of some row, which each vector would have to test for.
-        if self._has_costly_ends(value, times):
+        if self._has_costly_ends(value, times) or self._would_multiply_code(value, times):
             return True
         if isinstance(value.op, ops.Reindex | ops.Concatenate) or forms.is_framed(value):
             return False  # What it looks at is stored instead.
@@ -304,6 +305,12 @@ class _Planner:
         row, lanes = typical_extent(padded.shape[-1]), self.machine.vectors.bytes // padded.dtype.itemsize
         inside = max((typical_extent(part.shape[-1]) for part in forms.between_ends(padded)), default=row)
         return inside >= _FEWEST_LANES and (row - inside) * times * lanes >= _ROW_COPY_COST * row
+
+    def _would_multiply_code(self, joined: Value, times: float) -> bool:
+        """Whether one loop reads several stretches of joined parts. Each read would hold the code of all the parts."""
+        if not isinstance(joined.op, ops.Concatenate) or times > 1 or self.costs[joined] < _LONG_CODE:
+            return False
+        return max(Counter(consumer for consumer, _ in self.reads[joined]).values(), default=0) >= _MANY_READS
 
     def _is_read_in_loops(self, value: Value) -> bool:
         assert value.node is not None

@@ -13,7 +13,7 @@ from clearwing.ir.graph import Graph, Node, Value, walk
 from clearwing.ir.private import item_of_column, new_column, put_in_column, stack_column
 from clearwing.ir.types import Ref, Tensor
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Symbol, at_most, dense_strides, free_symbols, nonnegative, substitute
+from clearwing.symbolic import Dim, at_most, dense_strides, free_symbols, nonnegative, substitute
 
 Paths = dict[Node, tuple[Node, ...]]
 """The branches and loops around each node, from the outermost."""
@@ -115,13 +115,8 @@ def _array_list(column: Value, uses: Uses, paths: Paths) -> ArrayList | None:
 
 
 def _are_early(extents: Sequence[Dim], life: Sequence[Node]) -> bool:
-    late = {symbol for node in walk(life) for symbol in _defined_by(node)}
+    late = {symbol for node in walk(life) for symbol in node.defined_symbols()}
     return all(map(nonnegative, extents)) and late.isdisjoint(free_symbols(*extents))
-
-
-def _defined_by(node: Node) -> list[Symbol]:
-    index = [node.op.index] if isinstance(node.op, ops.Loop) and node.op.index is not None else []
-    return [*node.symbols, *index, *(symbol for region in node.regions for symbol in region.symbols)]
 
 
 class _Copies:
