@@ -89,3 +89,14 @@ def test_a_pivot_from_each_row_leaves_the_rows_in_place():
 
     made = Scheduled(eliminate, np.random.default_rng(0).integers(0, 2**32, (4000, 32), np.uint32))
     assert not made.all(st.Move) and made.heap_sizes == [4000 * 32]
+
+
+def test_particles_that_mix_their_own_components_go_through_all_steps():
+    def gyrate(x, v):
+        for _ in range(200):
+            v += 0.001 * np.cross(v, x / np.linalg.norm(x, axis=1, keepdims=True))
+            x += 0.01 * v
+
+    made = Scheduled(gyrate, random(2000, 3), random(2000, 3) - 4)
+    assert not made.all(st.Move)
+    assert any(isinstance(part, st.For) and part.written for lanes in made.all(st.Lanes) for part in lanes.body.walk())

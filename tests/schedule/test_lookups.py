@@ -61,3 +61,15 @@ def test_indices_that_count_up_until_they_wrap_or_stop(limit):
         return a[np.arange(rows)[:, None], limit(shifts[:, None] + np.arange(columns), columns)]
 
     check(sheared, random(9, 200), np.array([0, 1, -1, 7, -8, 33, -150, 199, -333]))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, float])
+def test_a_row_of_a_large_table_is_a_small_table(dtype):
+    def by_rows(tables, codes):
+        return np.array([table[row] for table, row in zip(tables, codes)])
+
+    codes = np.random.default_rng(0).integers(-5, 5, (300, 203))
+    made = Scheduled(by_rows, random(300, 5, dtype=dtype), codes)
+    assert "vpermi2" in made.assembly or "vpermt2" in made.assembly or not host_target().has("avx512vbmi")
+    check(by_rows, random(5, 300, dtype=dtype).T, codes)
+    check(by_rows, random(300, 4, dtype=dtype), codes, raises=IndexError)

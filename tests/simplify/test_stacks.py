@@ -300,3 +300,15 @@ def test_a_complex_product_of_a_stack_starts_from_one():
     a, b = np.full(100, complex(np.inf, 0)), np.full(100, 1 + 1j)
     with np.errstate(invalid="ignore"):
         check(lambda a, b: np.prod([a, b], 0), a, b)
+
+
+@pytest.mark.parametrize("search", [np.argmin, np.argmax])
+@pytest.mark.parametrize("values", [[-0.0, 0.0, 2.0, -np.inf, np.inf, np.nan], [-(2**63), 0, 1, 2**63 - 1]])
+def test_a_short_stack_that_is_searched_is_never_built(search, values):
+    def best_of(a, b):
+        options = np.stack(np.broadcast_arrays(a, b[:, None], b[0], a[::-1]))
+        return search(options, axis=0), options.max(axis=0)
+
+    rng = np.random.default_rng(0)
+    graph = Scheduled(best_of, rng.choice(values, (30, 20)), rng.choice(values, 30)).program.graph
+    assert not any(isinstance(node.op, ops.Concatenate | ops.ArgReduce) for node in graph.body.walk())

@@ -15,7 +15,7 @@ from clearwing.loops.costs import typical_work, work
 from clearwing.loops.handovers import handover_work
 from clearwing.loops.nests import divide_up, fresh_index, nest, typical_step
 from clearwing.loops.reductions import Reduction, accumulate_apart, all_reductions_of, in_double_precision, redirect
-from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, If, Lanes, Statement, Store, While
+from clearwing.loops.statements import Abandon, Assign, Attempt, Block, For, If, Lanes, Routine, Statement, Store, While
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.spans import Spans
@@ -83,6 +83,8 @@ class _Paralleliser:
                 trips = max(statement.typical_trips, 1)
                 split = _FORK + time / min(trips, _THREADS) if self._is_worth_splitting(statement, _OFTEN) else time
                 time = min(split, trips * self._shared_time(statement.body))
+            elif isinstance(statement, Routine) and statement.name == "gemm":
+                time = min(time, _FORK + time / _THREADS)
             elif isinstance(statement, While | Attempt):
                 time *= self._shared_time(statement.body) / max(typical_work(statement.body, self.vector_bytes), 1)
             total += time

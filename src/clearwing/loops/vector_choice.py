@@ -10,7 +10,7 @@ from clearwing.loops import statements as st
 from clearwing.loops.arrays import Place, Section
 from clearwing.loops.costs import CACHE_PERIOD, own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
-from clearwing.loops.lookups import lookup_cost, mostly_counts_up
+from clearwing.loops.lookups import lookup_cost, mostly_counts_up, table_of
 from clearwing.loops.nests import Nest, typical_step
 from clearwing.loops.peel import peel_scan
 from clearwing.loops.reductions import block_long_sums, reductions_of
@@ -234,7 +234,7 @@ class _Estimate:
             return 1
         if varying != {self.loop.index}:
             if not writes and self.loop.typical_trips >= _LOOKUPS * self.lanes:
-                return lookup_cost(place.array, self.lanes, self.vector_bytes) or self.lanes * _GATHER
+                return lookup_cost(table_of(place, varying), self.lanes, self.vector_bytes) or self.lanes * _GATHER
             return self.lanes * _GATHER * (2 if writes else 1)
         step = self._step(place)
         if step in (1, -1):

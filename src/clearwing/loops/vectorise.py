@@ -37,7 +37,7 @@ from clearwing.symbolic import (
     substitute,
 )
 
-_LIGHT, _CHAINED, _HEAVY = 16, 100, 400  # Sizes of a body, which decide how many registers go at a time.
+_LIGHT, _HEAVY = 16, 400  # Sizes of a body, which decide how many registers go at a time.
 _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
@@ -223,7 +223,7 @@ class _StripMiner:
         lanes, size, trips = self.choice.lanes, self.size, self.loop.trips
         accumulators = sum(map(_registers_held, self.reductions)) + self._held()
         registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
-        if size <= _CHAINED and any(map(self._is_chain, self.loop.body.statements)):
+        if size <= _HEAVY and any(map(self._is_chain, self.loop.body.statements)):
             registers = 4
         if size <= _HEAVY and accumulators <= 2 and self._waits_for_itself():
             registers = 4

@@ -13,12 +13,13 @@ from clearwing.analysis.ranges import around, covers, disjoint, is_box
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Region, Value, walk
 from clearwing.ir.types import BOOL, Tensor
+from clearwing.loops.unroll import SHORT_ROW
 from clearwing.schedule import forms
 from clearwing.schedule.forms import typical_size
 from clearwing.schedule.relocation import ACCESSES, Relocator, is_used_plainly, order_of
 from clearwing.schedule.windows import Indices
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import IndexMap, hint, product
+from clearwing.symbolic import IndexMap, at_most, hint, product
 
 _LEAST_TRIPS = 3
 _LEAST_SIZE = 1024
@@ -108,6 +109,8 @@ def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:
     target, value = write.inputs
     pending: list[tuple[Value, Indices | None]] = [(value, IndexMap.identity(value.shape).targets)]
     seen, (root, own) = set[tuple[Value, Indices | None]](), aliasing.root(target)
+    has_components = len(root.shape) > 1 and at_most(root.shape[-1], SHORT_ROW)
+    apart = len(root.shape) - has_components  # Registers can hold the components of one place until all are read.
     while pending and len(seen) < _MOST_STEPS:
         value, at = state = pending.pop()
         if state in seen or value.is_scalar or value.node is None or not forms.is_inlinable(value.node):
@@ -118,7 +121,7 @@ def _reads_neighbours(write: Node, aliasing: Aliasing) -> bool:
         if isinstance(value.op, ops.Read):
             (source,) = value.operands
             base, part = aliasing.root(source)
-            is_own = base is root and part is not None and at is not None and own and part(*at) == own.targets
+            is_own = base is root and part and own and at is not None and part(*at)[:apart] == own.targets[:apart]
             if not is_own and 2 * typical_size(source) > typical_size(target) and aliasing.may_overlap(source, target):
                 return True
         elif at is None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
+import numpy as np
+
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
 from clearwing.ir.elementwise import identity_of
-from clearwing.ir.graph import Graph, Node
+from clearwing.ir.graph import Graph, Node, Value
+from clearwing.ir.types import INT64
 from clearwing.simplify.base import Pass
 from clearwing.simplify.folding.broadcasts import keep_axes
 from clearwing.simplify.sizes import is_small
 
 _MOST_MEMBERS = 64
+_POSITION = np.dtype(np.int8)
 
 
 def combine_short_stacks(graph: Graph) -> Graph:
@@ -29,10 +33,16 @@ def combine_short_stacks(graph: Graph) -> Graph:
 
 
 def _reduces_a_stack(node: Node) -> bool:
-    if not isinstance(node.op, ops.Reduce) or not isinstance((stack := node.inputs[0]).op, ops.Concatenate):
-        return False
-    is_stack = len(stack.operands) <= _MOST_MEMBERS and all(part.shape[stack.op.axis] == 1 for part in stack.operands)
-    return is_stack and node.op.axes == (stack.op.axis,) and not is_small(node.output)
+    match node.op:
+        case ops.Reduce(_, (along,)):
+            pass
+        case ops.ArgReduce(_, along) if node.inputs[0].dtype.kind in "iuf":
+            pass
+        case _:
+            return False
+    (stack,) = node.inputs
+    is_stack = stack.op == ops.Concatenate(along) and all(part.shape[along] == 1 for part in stack.operands)
+    return is_stack and len(stack.operands) <= _MOST_MEMBERS and not is_small(node.output)
 
 
 class _Combiner(Pass):
@@ -43,10 +53,26 @@ class _Combiner(Pass):
     def visit(self, node: Node) -> None:
         if node not in self.chosen:
             return self.copy(node)
-        assert isinstance(node.op, ops.Reduce)
-        (stack,), builder, combiner = node.inputs, self.builder, node.op.combiner
-        kept = [k for k in range(len(stack.shape)) if k not in node.op.axes]
+        (stack,), builder = node.inputs, self.builder
+        assert isinstance(node.op, ops.Reduce | ops.ArgReduce)
+        assert isinstance(stack.op, ops.Concatenate)
+        kept, combiner = [k for k in range(len(stack.shape)) if k != stack.op.axis], node.op.combiner
         members = [keep_axes(builder, self.value(part), kept) for part in stack.operands]
+        if isinstance(node.op, ops.ArgReduce):
+            return self.define(node.output, self._winner(combiner, members))
         start_shows = combiner in ("add", "multiply")  # In the sign of a zero, or beside a complex infinity.
         start = [builder.constant(identity_of(combiner, stack.dtype), stack.dtype)] if start_shows else []
         return self.define(node.output, reduce(partial(builder.elementwise, combiner), [*start, *members]))
+
+    def _winner(self, combiner: str, members: list[Value]) -> Value:
+        """The position of the first NaN, or else of the first extreme."""
+        builder, apply = self.builder, self.builder.elementwise
+        best, winner = members[0], builder.constant(0, _POSITION)
+        for position, member in enumerate(members[1:], 1):
+            stays = apply("less_equal" if combiner == "maximum" else "greater_equal", member, best)
+            stays = apply("bitwise_or", stays, apply("isnan", best)) if best.dtype.kind == "f" else stays
+            best, winner = (
+                apply(combiner, best, member),
+                apply("where", stays, winner, builder.constant(position, _POSITION)),
+            )
+        return builder.broadcast(builder.cast(winner, INT64), best.shape)

@@ -22,7 +22,7 @@ from clearwing.backends.llvm.shuffles import shuffle_for
 from clearwing.ir.ops import Check
 from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
-from clearwing.loops.lookups import lookup_cost
+from clearwing.loops.lookups import lookup_cost, table_of
 from clearwing.loops.vector_choice import INTERLEAVED
 from clearwing.support.errors import InvalidIR
 from clearwing.support.frozen import frozen
@@ -73,6 +73,7 @@ class _Run:
     start: Dim
     step: Dim | None
     phase: int | None = None
+    table: View | None = None  # What a gather picks from.
 
     @property
     def dtype(self) -> DType:
@@ -159,11 +160,20 @@ class Memory:
             parts = split_linear(start, lane) if lane is not None and varying == [lane] else None
             step, start = parts or (None, start)
         if array.dtype.kind != "c":
-            return [_Run(array, start, step, _phase(place, step))]
+            return [
+                _Run(array, start, step, _phase(place, step), self._table(place, varying) if step is None else None)
+            ]
         if array.per_lane or array.in_planes:
             return [_Run(array, start + plane * product(array.shape), step) for plane in (0, 1)]
         twice = None if step is None else 2 * step
         return [_Run(array, 2 * start + part, twice, part if step == 1 else None) for part in (0, 1)]
+
+    def _table(self, place: Place, varying: list[Symbol]) -> View | None:
+        """Where no lane need be active, the number of a row may be out of range."""
+        if any(map(self._varies, place.array.symbols)):
+            return None
+        mask = self.scope.mask
+        return table_of(place, set(varying)) if mask is None or mask.is_prefix else place.array.whole()
 
     def _address(self, run: _Run, offset: Dim) -> Value:
         base = base_address(self.scope, run.array)
@@ -280,15 +290,12 @@ class Memory:
         f, lanes, mask = self.function, self.scope.lanes, self.scope.mask
         if (stride := self._usual_stride(run)) is not None:
             return weaving.load_strided(f, self._address(run, run.start), stride, run.dtype, lanes)
-        is_in_one_table, target = run.step is None and not any(map(self._varies, run.array.symbols)), f.module.target
-        if (
-            is_in_one_table
-            and lookup_cost(run.array, lanes, target.vector_bytes)
-            and tables.can_permute(target, run.dtype)
-        ):
-            indices = f.splat(emit_dim(self.scope, run.start), lanes)
-            return tables.look_up(f, self._address(run, 0), run.array.typical_size, run.dtype, indices)
-        if mask is None and is_in_one_table:
+        table, target = run.table, f.module.target
+        if table and lookup_cost(table, lanes, target.vector_bytes) and tables.can_permute(target, run.dtype):
+            assert table.layout is not None
+            indices = f.splat(emit_dim(self.scope, run.start - table.layout[0]), lanes)
+            return tables.look_up(f, view_address(self.scope, table), hint(product(table.shape)), run.dtype, indices)
+        if mask is None and run.step is None and not any(map(self._varies, run.array.symbols)):
             # Neighbours in a table differ only in what all lanes share, so they can share the rest.
             own = from_terms({m: c for m, c in terms(run.start).items() if any(map(self._varies, free_symbols(*m)))})
             start, offsets = self._address(run, run.start - own), f.splat(emit_dim(self.scope, own), lanes)
