@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from clearwing.loops import statements as st
+from clearwing.loops.costs import has_function
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Literal
 from tests.oracle import check
@@ -170,3 +171,15 @@ def test_a_trip_that_may_write_where_the_last_one_did_reads_what_it_wrote():
             out[i] = a[(i - 1) // 2]
 
     check(halves, random(50), np.zeros(100))
+
+
+def test_a_costly_array_that_is_read_where_the_data_say_is_computed_ahead_in_vectors():
+    def walk(a):
+        steps, place = (np.exp(np.sin(a)) * 1e4).astype(int), 0
+        for _ in range(len(a)):
+            place = (place + steps[place]) % len(a)
+        return place
+
+    made = Scheduled(walk, random(50_000))
+    (loop,) = (loop for loop in made.all(st.For) if loop.written)
+    assert not any(map(has_function, loop.body.walk()))

@@ -68,6 +68,7 @@ class _Planner:
         self.inherited: dict[Region, list[Value]] = {}  # The inlined tensors that are live as a branch starts.
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
         self.reads: dict[Value, dict[tuple[Hashable, Indices], float]] = defaultdict(dict)
+        self.from_data = {node.symbols[0] for node in graph.body.walk() if isinstance(node.op, ops.Bind)}
 
         regions = graph.all_regions()
         for region in regions:
@@ -236,9 +237,14 @@ class _Planner:
             for (consumer, indices), count in self.reads.pop(value, {}).items():
                 for operand, at, share in forms.operand_reads(node, indices):
                     key = (consumer, at) if at is not None else ((consumer, node, indices), _whole(operand))
-                    is_alone = not value.shape and _FEWEST_LANES < typical_size(operand) <= _CACHED_ELEMENTS
-                    times = count * share * (_SCALAR_READS if is_alone else 1)
+                    times = count * share * (_SCALAR_READS if self._is_read_alone(operand, node) else 1)
                     self.reads[operand][key] = max(self.reads[operand].get(key, 0), times)
+
+    def _is_read_alone(self, operand: Value, user: Node) -> bool:
+        """Whether one element is picked, and either the data say which or a copy of all would stay in the cache."""
+        if user.output.shape or (size := typical_size(operand)) <= _FEWEST_LANES:
+            return False
+        return size <= _CACHED_ELEMENTS or not self.from_data.isdisjoint(user.used_symbols())
 
     def _read_operands(self, node: Node, runs: float) -> None:
         if isinstance(node.op, ops.Contract) and suits_blas(node, self.machine, runs):
