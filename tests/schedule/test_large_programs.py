@@ -5,6 +5,7 @@ import numpy as np
 from clearwing.driver.backends import native
 from clearwing.loops.dependence import Dependences
 from tests.oracle import check
+from tests.schedule.shapes import Scheduled, random
 
 
 def network(x, layers):
@@ -34,3 +35,12 @@ def test_a_loop_asks_few_questions_about_each_earlier_one(monkeypatch):
     monkeypatch.setattr(Dependences, "must_follow", lambda *pair: questions.append(1) or must_follow(*pair))
     check(smooth, np.random.default_rng(0).random((20, 20)), ((0, 0.3), (1, 0.4)) * 8, checked=False)
     assert 0 < len(questions) < 10_000
+
+
+def test_an_array_that_doubles_again_and_again_does_not_double_the_code():
+    def hadamard(x):
+        for _ in (0, 1, 2, 3, 4, 5, 6, 7):
+            x = np.block([[x, x], [x, -x]])
+        return x
+
+    assert len(Scheduled(hadamard, random(4, 4)).assembly.splitlines()) < 20_000

@@ -27,6 +27,7 @@ from clearwing.schedule.windows import Indices
 from clearwing.symbolic import IndexMap, axes_in, axis, dense_strides, free_symbols, hint, split_linear
 
 _MAX_DEPTH = 40  # Of an inlined expression, which bounds the recursion of every later pass.
+_MANY_WAYS = 32
 _MAX_COST = 10**6
 _CACHED_ELEMENTS = 1 << 15
 _STORE_COST = {True: 2, False: 10}  # By whether the tensor fits in cache.
@@ -64,6 +65,7 @@ class _Planner:
         self.users: dict[Value, list[Node | None]] = defaultdict(list)  # None stands for a region's result.
         self.costs: dict[Value, int] = {}
         self.depths: dict[Value, int] = {}
+        self.ways: dict[Value, int] = {}  # Through the joins that it is made of. Each has its own code.
         self.leaves: dict[Value, frozenset[Value]] = {}
         self.inherited: dict[Region, list[Value]] = {}  # The inlined tensors that are live as a branch starts.
         # How often each tensor's elements are computed, for each consumer and each way that it indexes them.
@@ -212,11 +214,14 @@ class _Planner:
         if len(node.outputs) == 1 and self._is_inlined(node.output):
             operands = [value for value in node.inputs if isinstance(value.type, Tensor)]
             depth = 1 + max((self.depths.get(value, 0) for value in operands), default=0)
-            if depth > _MAX_DEPTH:
+            ways = [self.ways.get(value, 1) for value in operands] or [1]
+            is_joined = isinstance(node.op, ops.Concatenate)
+            if depth > _MAX_DEPTH or (is_joined and max(ways) >= _MANY_WAYS and sum(ways) >= 2 * _MANY_WAYS):
                 self.plan.stored.add(node.output)
                 return
             costs = [self.costs.get(value, 1) * bool(value.shape or not node.output.shape) for value in operands]
             self.depths[node.output] = depth
+            self.ways[node.output] = sum(ways) if is_joined else max(ways)
             self.costs[node.output] = min(forms.element_cost(node, costs), _MAX_COST)
 
     def _store_what_is_shared(self, region: Region, runs: float) -> None:
