@@ -78,6 +78,7 @@ PORTED_SCIENCE = {
         "tmds_encode",
         "wavelet_matrix_quantiles",
         "lattice_encryption",
+        "pack_decimals",
     ),
     "dense": (
         "gram_schmidt",
@@ -109,6 +110,7 @@ PORTED_SCIENCE = {
         "pseudospectrum",
         "eigenvalue_sensitivity",
         "broyden_continuation",
+        "bierman_thornton",
     ),
     "discrete": (
         "rna_folding",
@@ -140,6 +142,7 @@ PORTED_SCIENCE = {
         "elastic_registration",
         "guillotine_cutting",
         "vehicle_route_pricing",
+        "haplotype_mosaic",
     ),
     "fields": (
         "driven_cavity",
@@ -171,6 +174,7 @@ PORTED_SCIENCE = {
         "salt_diapir",
         "mean_field_crowd",
         "poroelastic_injection",
+        "porous_catalyst",
     ),
     "networks": (
         "digit_classifier",
@@ -202,6 +206,7 @@ PORTED_SCIENCE = {
         "neural_automaton",
         "dynamic_convolution",
         "point_transformer",
+        "neural_forest",
     ),
     "particles": (
         "star_cluster",
@@ -234,6 +239,7 @@ PORTED_SCIENCE = {
         "dissipative_particles",
         "pusher_suspension",
         "triple_dipole_forces",
+        "banana_orbits",
     ),
     "signals": (
         "echo_canceller",
@@ -264,6 +270,7 @@ PORTED_SCIENCE = {
         "pick_arrivals",
         "colour_doppler",
         "ofdm_receiver",
+        "separate_speakers",
     ),
     "sparse": (
         "csr_product",
@@ -295,6 +302,7 @@ PORTED_SCIENCE = {
         "factorisation_machine",
         "selected_inversion",
         "multicolour_relaxation",
+        "traffic_equilibrium",
     ),
     "vision": (
         "harris_corners",
@@ -326,6 +334,7 @@ PORTED_SCIENCE = {
         "binarise_manuscript",
         "domain_transform",
         "field_morphing",
+        "deinterlace",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -353,6 +362,7 @@ PORTED_SCIENCE = {
         "hydrostatic_tendencies",
         "hurricane_boundary_layer",
         "frontogenesis",
+        "eddy_backscatter",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -7,7 +7,6 @@ takes its place.
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.registry import Workloads
 
@@ -15,369 +14,362 @@ WORKLOADS = Workloads()
 workload = WORKLOADS.workload
 
 
-def monitored_plant(rng, n, steps=5):
-    """A stable transition matrix and its noise; the sensors and their noise; and their readings at each step."""
-    move = 0.8 * np.eye(n) + rng.normal(0, 0.15 / math.sqrt(n), (n, n))
-    sensors = rng.normal(0, 1 / math.sqrt(n), (n // 2, n))
-    readings = sensors @ rng.uniform(1, 3, n) + rng.normal(0, 0.3, (steps, n // 2))
-    return move, rng.uniform(0.1, 0.3, n), sensors, rng.uniform(0.05, 0.2, n // 2), readings
+def magnetic_impurity(rng, n, sweeps=10, dtau=0.25):
+    """The Green's function of a level in a semicircular band; the Ising fields; and a draw for each proposal."""
+    energies = 2 * np.cos(np.pi * np.arange(1, 41) / 41)
+    spectrum = (4 - energies**2) / np.sum(4 - energies**2)
+    g = np.exp(-dtau * np.outer(np.arange(n), energies) - np.logaddexp(0, -n * dtau * energies)) @ spectrum
+    lag = np.subtract.outer(np.arange(n), np.arange(n))
+    return np.where(lag >= 0, 1, -1) * g[lag], rng.choice([-1.0, 1.0], n), rng.random((sweeps, n))
 
 
-@workload(lambda r, s: monitored_plant(r, s(150, 3, least=7)))
-def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
-    """A filter that holds its covariance as `U * d @ U.T`. Returns the state at each step, and the last variances."""
-    n = len(move)
-    x, U, d = np.zeros(n), np.eye(n), np.ones(n)
-    track = np.empty((len(readings), n))
-    for t, reading in enumerate(readings):
-        x = move @ x
-        W, weights = np.hstack([move @ U, np.eye(n)]), np.concatenate([d, process_noise])
-        for j in reversed(range(n)):
-            weighted = weights * W[j]
-            d[j] = W[j] @ weighted
-            U[:j, j] = W[:j] @ weighted / d[j]
-            W[:j] -= np.outer(U[:j, j], W[j])
-        for h, noise, z in zip(sensors, sensor_noise, reading):
-            f = h @ U
-            v = d * f
-            alpha = noise + np.cumsum(f * v)
-            gains = np.cumsum(U * v, axis=1)
-            U[:, 1:] -= gains[:, :-1] * (f[1:] / alpha[:-1])
-            d *= np.append(noise, alpha[:-1]) / alpha
-            x += gains[:, -1] * (z - h @ x) / alpha[-1]
-        track[t] = x
-    return track, U**2 @ d
+@workload(lambda r, s: magnetic_impurity(r, s(180, 3, least=7)))
+def hirsch_fye(bare, fields, draws, interaction=2.5, dtau=0.25):
+    """Quantum Monte Carlo for Anderson's impurity. Flips the fields in place.
 
-
-def catalyst_slab(rng, ny, nx):
-    """The mole fractions of a reactant and its product, the temperature, and the porosity."""
-    y, x = np.ix_(np.linspace(0, 1, ny), np.linspace(0, 1, nx))
-    porosity = 0.4 + 0.1 * np.sin(14 * x) * np.cos(11 * y) + rng.uniform(-0.05, 0.05, (ny, nx))
-    return 0.5 - 0.3 * x + 0.05 * np.sin(6 * y), 0.1 + 0.2 * x * y, 1 + 0.1 * np.sin(3 * x + 2 * y), porosity
-
-
-def mixture_fluxes(a, b, mobility, frictions):
-    """The fluxes of two gases out of three, between each row and the next."""
-    ab, ac, bc = frictions
-    xa, xb = 0.5 * (a[:-1] + a[1:]), 0.5 * (b[:-1] + b[1:])
-    da, db = np.diff(a, axis=0), np.diff(b, axis=0)
-    m11, m12 = ac + xb * (ab - ac), xa * (ac - ab)
-    m21, m22 = xb * (bc - ab), bc + xa * (ab - bc)
-    scale = -0.5 * (mobility[:-1] + mobility[1:]) / (m11 * m22 - m12 * m21)
-    return scale * (m22 * da - m12 * db), scale * (m11 * db - m21 * da)
-
-
-@workload(lambda r, s: (*catalyst_slab(r, s(170, 3, least=7), s(230, 3, least=9)), s(100, 3)))
-def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9), activation=8.0, heat=0.4):
-    """Maxwell and Stefan's diffusion feeds a reaction that gives off heat, in place. Returns each cell's yield."""
-    inner = np.s_[1:-1, 1:-1]
-    made = np.zeros_like(a[inner])
-    for _ in range(steps):
-        mobility = porosity**2 * T * np.sqrt(T)
-        ay, by = mixture_fluxes(a[:, 1:-1], b[:, 1:-1], mobility[:, 1:-1], frictions)
-        ax, bx = mixture_fluxes(a[1:-1].T, b[1:-1].T, mobility[1:-1].T, frictions)
-        coverage = a[inner] / (1 + 2 * a[inner] + b[inner]) ** 2
-        rate = 0.03 * (1 - porosity[inner]) * np.exp(activation * (1 - 1 / T[inner])) * coverage
-        a[inner] -= dt * (np.diff(ay, axis=0) + np.diff(ax, axis=0).T + rate) / porosity[inner]
-        b[inner] -= dt * (np.diff(by, axis=0) + np.diff(bx, axis=0).T - rate) / porosity[inner]
-        T[inner] += dt * (T[:-2, 1:-1] + T[2:, 1:-1] + T[1:-1, :-2] + T[1:-1, 2:] - 4 * T[inner] + heat * rate)
-        made += dt * rate
-    return made
-
-
-def eddying_ocean(rng, nz, ny, nx):
-    """Currents on a periodic C grid, the energy of the unresolved eddies, and a mask that is zero on the islands."""
-    z, y, x = np.ix_(np.linspace(0, 1, nz), np.arange(ny), np.arange(nx))
-    wet = (np.sin(x / 11 + 2) * np.sin(y / 7 + 1) < 0.97 - 0.2 * z).astype(float)
-    u = np.exp(-z) * (0.2 + 0.3 * np.sin(x / 4) * np.cos(y / 3)) + rng.normal(0, 0.02, wet.shape)
-    v = np.exp(-z) * -0.3 * np.cos(x / 4) * np.sin(y / 3) + rng.normal(0, 0.02, wet.shape)
-    return u * wet * np.roll(wet, 1, 2), v * wet * np.roll(wet, 1, 1), rng.uniform(1e-3, 3e-3, wet.shape), wet
-
-
-@workload(lambda r, s: eddying_ocean(r, s(14, 3), s(110, 3, least=7), s(200, 3, least=9)))
-def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, backscatter=0.4, mixing=500.0):
-    """Jansen and Held's closure, in place: a negative viscosity gives back what Leith's biharmonic one takes.
-
-    Returns the last rate at which the currents lose energy to the eddies.
+    Returns the mean Green's function of each spin, and the double occupancy after each sweep.
     """
-    open_u, open_v = wet * np.roll(wet, 1, axis=2), wet * np.roll(wet, 1, axis=1)
-    open_corner = open_u * np.roll(open_u, 1, axis=1)
-
-    def forward(field, axis):
-        return (np.roll(field, -1, axis) - field) / dx
-
-    def backward(field, axis):
-        return (field - np.roll(field, 1, axis)) / dx
-
-    def average(field, shift):
-        pairs = field + np.roll(field, shift, axis=2)
-        return 0.25 * (pairs + np.roll(pairs, shift, axis=1))
-
-    def strain(u, v):
-        return forward(u, 2) - forward(v, 1), open_corner * (backward(u, 1) + backward(v, 2))
-
-    def force(xx, xy):
-        return open_u * (backward(xx, 2) + forward(xy, 1)), open_v * (forward(xy, 2) - backward(xx, 1))
-
-    for _ in range(steps):
-        tension, shear = strain(u, v)
-        del2u, del2v = force(tension, shear)
-        del2_tension, del2_shear = strain(del2u, del2v)
-        biharmonic = leith * dx**6 * open_corner * np.abs(backward(del2v, 2) - backward(del2u, 1))
-        negative = backscatter * dx * np.sqrt(2 * np.maximum(energy, 0))
-        xx = -average(biharmonic, -1) * del2_tension - negative * tension
-        xy = -biharmonic * del2_shear - average(negative, 1) * shear
-        transfer = xx * tension + average(xy * shear, -1)
-        spreading = forward(open_u * backward(energy, 2), 2) + forward(open_v * backward(energy, 1), 1)
-        energy += dt * wet * (transfer + mixing * spreading)
-        fu, fv = force(xx, xy)
-        u += dt * fu
-        v += dt * fv
-    return transfer
+    n = len(fields)
+    coupling = np.arccosh(np.exp(dtau * interaction / 2)) * np.array([1, -1])
+    eye = np.eye(n)
+    G = np.array([np.linalg.solve(eye + (eye - bare) * np.expm1(c * fields), bare) for c in coupling])
+    mean, double = np.zeros_like(G), np.empty(len(draws))
+    for sweep, thresholds in enumerate(draws):
+        for k in range(n):
+            change = np.expm1(-2 * coupling * fields[k])
+            ratios = 1 + (1 - G[:, k, k]) * change
+            odds = ratios[0] * ratios[1]
+            if thresholds[k] < odds / (1 + odds):
+                for spin in range(2):
+                    G[spin] += np.outer(change[spin] / ratios[spin] * (G[spin, :, k] - eye[k]), G[spin, k])
+                fields[k] = -fields[k]
+        mean += G
+        double[sweep] = np.mean((1 - np.diag(G[0])) * (1 - np.diag(G[1])))
+    return mean / len(draws), double
 
 
-def fusion_products(rng, n):
-    """The places and velocities of alpha particles that are born about the magnetic axis, in every direction."""
-    R, phi, v = rng.normal(1, 0.06, n), rng.uniform(0, 2 * np.pi, n), rng.normal(size=(n, 3))
-    x = np.column_stack([R * np.cos(phi), R * np.sin(phi), rng.normal(0, 0.08, n)])
-    return x, 0.025 * v / np.linalg.norm(v, axis=1, keepdims=True)
+def insonified_tissue(rng, nz, nr):
+    """A converging wave at two instants; and the tissue's speed of sound, density, nonlinearity and absorption."""
+    z, r = np.ix_(np.arange(nz), np.arange(nr) + 0.5)
+    distance, fat = np.hypot(z - 0.7 * nz, r), np.sin(z / 17 + r / 40) > 0.6
+    waves = (0.001 * np.sin(0.4 * (distance + 0.4 * t)) / (1 + distance / 20) for t in (0, -1))
+    speed, density = (np.where(fat, value, 1.0) + rng.normal(0, 0.005, fat.shape) for value in (0.94, 0.9))
+    return *waves, speed, density, np.where(fat, 6.0, 4.4), np.where(fat, 3e-3, 2e-3)
 
 
-def solovev_field(x, elongation, safety):
-    """The magnetic field and the poloidal flux, in units of the major radius and the field on the axis."""
-    X, Y, Z = x.T
-    R2 = X**2 + Y**2
-    strength = elongation / (2 * safety)
-    flux = strength * (R2 * Z**2 / elongation**2 + (R2 - 1) ** 2 / 4)
-    radial, vertical = -2 * strength * Z / elongation**2, strength * (2 * Z**2 / elongation**2 + R2 - 1)
-    return np.column_stack([radial * X - Y / R2, radial * Y + X / R2, vertical]), flux
+@workload(lambda r, s: (*insonified_tissue(r, s(260, 3, least=9), s(150, 3, least=7)), s(200, 3)))
+def focused_ultrasound(p, before, speed, density, nonlinearity, absorption, steps, dt=0.4):
+    """Westervelt's equation about an axis, with Mur's open boundaries.
 
-
-@workload(lambda r, s: (*fusion_products(r, s(4000, 2)), s(400, 2)))
-def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, critical=0.008):
-    """Boris's method for fast ions that slow down in a tokamak, in place.
-
-    Returns the greatest flux that each one reaches, and the share of the time in which it runs along the field.
+    Returns the last pressure, the greatest tension, and the heat that each cell has taken up.
     """
-    outermost, along = np.zeros(len(x)), np.zeros(len(x), int)
+    r = np.arange(p.shape[1]) + 0.5
+    stiffness = density * speed**2
+    axial, radial = 2 / (density[1:] + density[:-1]), 2 * (r[:-1] + 0.5) / (density[:, 1:] + density[:, :-1])
+    mur = (speed * dt - 1) / (speed * dt + 1)
+    tension, heat = np.zeros_like(p), np.zeros_like(p)
     for _ in range(steps):
-        B, flux = solovev_field(x, elongation, safety)
-        t = 0.5 * dt * B
-        s = 2 * t / (1 + np.sum(t**2, axis=1, keepdims=True))
-        v += np.cross(v + np.cross(v, t), s)
-        density, speed = 1 / (1 + 20 * flux), np.linalg.norm(v, axis=1)
-        v *= (1 - dt * drag * density * (1 + (critical / speed) ** 3))[:, None]
-        x += dt * v
-        outermost = np.maximum(outermost, flux)
-        along += np.einsum("ij,ij->i", v, B) > 0
-    return outermost, along / steps
+        divergence = np.zeros_like(p)
+        divergence[1:-1] = np.diff(axial * np.diff(p, axis=0), axis=0)
+        divergence[:, :-1] += np.diff(radial * np.diff(p, axis=1), axis=1, prepend=0) / r[:-1]
+        rate = (p - before) / dt
+        steepening = 2 * nonlinearity / stiffness
+        force = stiffness * divergence + steepening * rate**2 - 2 * absorption * speed * rate
+        after = 2 * p - before + dt**2 * force / (1 - steepening * p)
+        after[0] = p[1] + mur[0] * (after[1] - p[0])
+        after[-1] = p[-2] + mur[-1] * (after[-2] - p[-1])
+        after[:, -1] = p[:, -2] + mur[:, -1] * (after[:, -2] - p[:, -1])
+        before, p = p, after
+        tension = np.maximum(tension, -p)
+        heat += 2 * dt * absorption * p**2 / (density * speed)
+    return p, tension, heat
 
 
-def crowded_room(rng, length, speakers=4):
-    """What each microphone hears of voices that come and go, with a delay and a gain for each path."""
-    loudness = np.repeat(rng.gamma(1.0, 1.0, (speakers, length // 900 + 1)), 900, axis=1)[:, :length]
-    voices = (0.1 + loudness) * rng.normal(size=(speakers, length))
-    gains, delays = np.eye(speakers) + rng.uniform(0.1, 0.4, (speakers,) * 2), rng.integers(0, 12, (speakers,) * 2)
-    return np.array([sum(map(np.roll, gain[:, None] * voices, delay)) for gain, delay in zip(gains, delays)])
+def winter_mixed_layer(rng, nz, ny, nx):
+    """Temperature and salinity in a closed basin, from the top down; the layers' thickness; and Coriolis by row."""
+    dz = 800 / nz * np.linspace(0.4, 1.6, nz)
+    z, y, x = np.ix_(np.cumsum(dz) - dz / 2, np.arange(ny), np.arange(nx))
+    below = np.maximum(z - 220 - 120 * np.sin(x / 13) * np.cos(y / 9), 0)
+    T = 12 + 2 * np.tanh(2 * np.sin(y / 8 + np.sin(x / 10))) - 0.01 * below + rng.normal(0, 0.005, below.shape)
+    return T, 35 + 0.2 * np.sin(x / 7 + y / 11) + 3e-4 * below, dz, np.linspace(7e-5, 1.1e-4, ny)
 
 
-@workload(lambda r, s: (crowded_room(r, 256 * s(400, least=13)),))
-def separate_speakers(recordings, size=512, hop=256, rounds=8):
-    """Independent vector analysis by Scheibler and Ono's source steering: each voice at the first microphone."""
-    frames = sliding_window_view(recordings, size, axis=1)[:, ::hop]
-    mixture = np.fft.rfft(frames * np.hanning(size))
-    Y = mixture.copy()
+@workload(lambda r, s: winter_mixed_layer(r, s(30, 3, least=5), s(84, 3, least=7), s(130, 3, least=9)))
+def restratification(T, S, dz, coriolis, steps=6, dx=1e4, dt=1800.0, efficiency=0.06, front=2e3, threshold=3e-4):
+    """Fox-Kemper's eddies overturn the fronts of the mixed layer, in place. Returns the layer's last depth."""
+    interfaces = np.cumsum(dz)[:-1, None, None]
+    dz = dz[:, None, None]
+    frequency = np.hypot(coriolis, 1 / 86400)[:, None]
+
+    def overturning(depth, gradient, frequency):
+        shape = np.minimum((1 - 2 * interfaces / depth) ** 2, 1)
+        psi = efficiency * dx / front * depth**2 * gradient / frequency * (1 - shape) * (1 + 5 / 21 * shape)
+        return np.pad(psi, ((1, 1), (0, 0), (0, 0)))
+
+    def upwind(velocity, behind, ahead):
+        return velocity * np.where(velocity > 0, behind, ahead)
+
+    for _ in range(steps):
+        buoyancy = 9.81 * ((1.7e-4 + 5e-6 * (T - 10)) * (T - 10) - 7.6e-4 * (S - 35))
+        mixed = np.logical_and.accumulate(buoyancy > buoyancy[0] - threshold, axis=0)
+        depth = np.sum(mixed * dz, axis=0)
+        mean = np.sum(mixed * dz * buoyancy, axis=0) / depth
+        psi_x = overturning(0.5 * (depth[:, 1:] + depth[:, :-1]), np.diff(mean, axis=1) / dx, frequency)
+        psi_y = overturning(
+            0.5 * (depth[1:] + depth[:-1]), np.diff(mean, axis=0) / dx, 0.5 * (frequency[1:] + frequency[:-1])
+        )
+        u, v = -np.diff(psi_x, axis=0) / dz, -np.diff(psi_y, axis=0) / dz
+        w = (np.diff(psi_x, axis=2, prepend=0, append=0) + np.diff(psi_y, axis=1, prepend=0, append=0))[1:-1] / dx
+        for q in (T, S):
+            east = np.diff(upwind(u, q[:, :, :-1], q[:, :, 1:]), axis=2, prepend=0, append=0)
+            north = np.diff(upwind(v, q[:, :-1], q[:, 1:]), axis=1, prepend=0, append=0)
+            down = np.diff(upwind(w, q[:-1], q[1:]), axis=0, prepend=0, append=0)
+            q -= dt * ((east + north) / dx + down / dz)
+    return depth
+
+
+def colliding_nuclei(rng, n):
+    """The places (fm) and momenta (MeV) of the nucleons in two nuclei about to touch, and which are protons."""
+
+    def ball(radius):
+        directions = rng.normal(size=(n, 3))
+        return radius * rng.random((n, 1)) ** (1 / 3) * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+    radius, side = 1.15 * (n / 2) ** (1 / 3), np.where(np.arange(n) < n // 2, -1, 1)[:, None]
+    return ball(radius) + side * radius * np.array([0.3, 0, 1]), ball(200) - side * [0, 0, 220], rng.random(n) < 0.42
+
+
+@workload(lambda r, s: (*colliding_nuclei(r, s(394, 3, least=7)), s(24, 3)))
+def nuclear_collision(x, p, proton, steps, dt=0.5, width=2.0, skyrme=(-356.0, 303.0, 7 / 6), symmetry=25.0):
+    """Aichelin's quantum molecular dynamics of Gaussian packets, in place. Returns each nucleon's last density."""
+    alpha, beta, gamma = skyrme
+    isospin = np.where(proton, 1.0, -1.0)
+    for _ in range(steps):
+        d = x[:, None] - x
+        r2 = np.sum(d**2, axis=2)
+        overlap = np.exp(-r2 / (4 * width)) / (0.16 * (4 * np.pi * width) ** 1.5)
+        np.fill_diagonal(overlap, 0)
+        density = overlap.sum(axis=1)
+        stiffening = beta * gamma / (gamma + 1) * density ** (gamma - 1)
+        strength = alpha + stiffening[:, None] + stiffening + symmetry * np.outer(isospin, isospin)
+        coulomb = 1.44 * np.outer(proton, proton) / (r2 + 2 * width) ** 1.5
+        p += dt * np.einsum("ij,ijk->ik", strength * overlap / (2 * width) + coulomb, d)
+        x += dt * p / np.sqrt(938.9**2 + np.sum(p**2, axis=1, keepdims=True))
+    return density
+
+
+def dish_voltages(rng, length):
+    """Eight-bit samples of two polarisations: noise, a steady carrier, and a radar's pulses."""
+    t = np.arange(length)
+    interference = 6 * np.sin(0.83 * t) + 30 * (t % 40_000 < 1500) * np.sin(2.1 * t)
+    return np.clip(np.rint(rng.normal(0, 18, (2, length)) + interference), -128, 127).astype(np.int8)
+
+
+@workload(lambda r, s: (dish_voltages(r, 512 * (64 * s(80, least=1) + 7)),))
+def excise_interference(voltages, size=512, taps=8, frames=64, sigmas=3.0):
+    """A polyphase spectrometer that drops the integrations whose spectral kurtosis is not that of noise.
+
+    Returns the kurtosis, and the mean power of each polarisation in what is left.
+    """
+    prototype = np.sinc(np.arange(taps * size) / size - taps / 2) * np.hamming(taps * size)
+    blocks = voltages.reshape(len(voltages), -1, size).astype(float)
+    count = (blocks.shape[1] - taps + 1) // frames * frames
+    folded = sum(weights * blocks[:, k : k + count] for k, weights in enumerate(prototype.reshape(taps, size)))
+    spectra = np.fft.rfft(folded)[..., 1:-1]
+    power = (spectra.real**2 + spectra.imag**2).reshape(len(voltages), count // frames, frames, -1)
+    first, second = power.sum(axis=2), np.sum(power**2, axis=2)
+    kurtosis = (frames + 1) / (frames - 1) * (frames * second / first**2 - 1)
+    deviation = math.sqrt(4 * frames**2 / ((frames - 1) * (frames + 2) * (frames + 3)))
+    clean = np.all(np.abs(kurtosis - 1) < sigmas * deviation, axis=0)
+    return kurtosis, np.sum(first * clean, axis=1) / (frames * np.maximum(clean.sum(axis=0), 1))
+
+
+def dithered_exposures(rng, count, height, width):
+    """Pictures of one field; the weight of each pixel, which is zero where it is bad; and each pointing."""
+    pointings = np.column_stack([rng.uniform(-3, 3, (count, 2)), rng.normal(0, 0.01, count)])
+    y, x = np.indices((height, width))
+    sky = np.array([100 + 900 * (np.sin((x + dx) / 5) * np.sin((y + dy) / 7)) ** 8 for dy, dx, _ in pointings])
+    weights = rng.uniform(0.7, 1, sky.shape) * (rng.random(sky.shape) > 0.01)
+    return rng.normal(sky, np.sqrt(sky)).astype(np.float32), weights.astype(np.float32), pointings
+
+
+@workload(lambda r, s: dithered_exposures(r, s(8, 3), s(360, 3, least=9), s(480, 3, least=11)))
+def drizzle(exposures, weights, pointings, zoom=1.5, drop=0.6, distortion=0.02):
+    """Fruchter and Hook's stacking on a finer grid, with square drops that are no wider than its cells.
+
+    Returns the picture and its weights.
+    """
+    _, height, width = exposures.shape
+    rows, columns = int(zoom * height), int(zoom * width)
+    y, x = np.meshgrid(np.arange(height) - (height - 1) / 2, np.arange(width) - (width - 1) / 2, indexing="ij")
+    stretch = zoom * (1 + distortion * (x**2 + y**2) / (height**2 + width**2))
+    side = drop * zoom
+    flux, coverage = np.zeros(rows * columns), np.zeros(rows * columns)
+    for exposure, weight, (dy, dx, angle) in zip(exposures, weights, pointings):
+        top = stretch * (x * np.sin(angle) + y * np.cos(angle)) + zoom * dy + (rows - side) / 2
+        left = stretch * (x * np.cos(angle) - y * np.sin(angle)) + zoom * dx + (columns - side) / 2
+        i, j = np.floor(top).astype(int), np.floor(left).astype(int)
+        upper, former = np.minimum((i + 1 - top) / side, 1), np.minimum((j + 1 - left) / side, 1)
+        for row, tall in ((i, upper), (i + 1, 1 - upper)):
+            for column, wide in ((j, former), (j + 1, 1 - former)):
+                inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+                cells, share = (row * columns + column)[inside], (weight * tall * wide)[inside]
+                flux += np.bincount(cells, share * exposure[inside], flux.size)
+                coverage += np.bincount(cells, share, flux.size)
+    picture = flux / np.maximum(coverage, 1e-3)
+    return picture.reshape(rows, columns).astype(np.float32), coverage.reshape(rows, columns).astype(np.float32)
+
+
+def ambiguous_poses(rng, n, inputs=16, width=64, components=8, joints=6):
+    """What a robot sees, the angles of its joints (of which two sets look alike), and the weights of two layers."""
+    x = rng.standard_normal((n, inputs), np.float32)
+    angles = rng.choice([-1, 1], (n, 1)) * np.sin(x @ rng.normal(0, 0.3, (inputs, joints)))
+    outputs = components * (1 + 2 * joints)
+    layers = (rng.normal(0, 0.5 / math.sqrt(a), (a + 1, b)) for a, b in ((inputs, width), (width, outputs)))
+    first, second = (layer.astype(np.float32) for layer in layers)
+    return x, rng.normal(angles, 0.1).astype(np.float32), first[:-1], first[-1], second[:-1], second[-1]
+
+
+@workload(lambda r, s: ambiguous_poses(r, s(10_000, least=21)))
+def mixture_density_network(x, y, w1, b1, w2, b2, epochs=8, rate=0.1):
+    """Train Bishop's network by gradient descent, in place. Returns the loss at each epoch."""
+    n, joints = y.shape
+    k = len(b2) // (1 + 2 * joints)
+    losses = np.empty(epochs, np.float32)
+    for epoch in range(epochs):
+        hidden = np.tanh(x @ w1 + b1)
+        logits, means, log_scales = np.split(hidden @ w2 + b2, [k, k + k * joints], axis=1)
+        means, log_scales = means.reshape(n, k, joints), log_scales.reshape(n, k, joints)
+        prior = np.exp(logits - logits.max(axis=1, keepdims=True))
+        prior /= prior.sum(axis=1, keepdims=True)
+        precision = np.exp(-log_scales)
+        z = (y[:, None] - means) * precision
+        log_density = -np.sum(0.5 * z**2 + log_scales, axis=2)
+        peak = log_density.max(axis=1, keepdims=True)
+        joint = prior * np.exp(log_density - peak)
+        evidence = joint.sum(axis=1, keepdims=True)
+        losses[epoch] = 0.5 * joints * math.log(2 * math.pi) - np.mean(peak + np.log(evidence))
+        posterior = joint / evidence
+        d_means, d_scales = -posterior[..., None] * z * precision, posterior[..., None] * (1 - z**2)
+        d_out = np.hstack([prior - posterior, d_means.reshape(n, -1), d_scales.reshape(n, -1)]) / n
+        d_hidden = d_out @ w2.T * (1 - hidden**2)
+        w2 -= rate * (hidden.T @ d_out)
+        b2 -= rate * d_out.sum(axis=0)
+        w1 -= rate * (x.T @ d_hidden)
+        b1 -= rate * d_hidden.sum(axis=0)
+    return losses
+
+
+def trade_credit(rng, n):
+    """Debts as a list of debtors, creditors and amounts; each firm's outside debt, cash and holding of one asset."""
+    size = 1 + rng.pareto(2.5, n)
+    debtor = np.repeat(np.arange(n), rng.poisson(7 * size))
+    creditor = (debtor + rng.integers(1, n, len(debtor))) % n
+    amount = rng.lognormal(0, 0.7, len(debtor))
+    outside = rng.uniform(5, 10, n) * size
+    net = np.maximum(outside + np.bincount(debtor, amount, n) - np.bincount(creditor, amount, n), 1)
+    return debtor, creditor, amount, outside, rng.uniform(0.5, 0.9, n) * net, rng.uniform(0.4, 0.8, n) * net
+
+
+@workload(lambda r, s: trade_credit(r, s(50_000, least=21)))
+def clear_debts(debtor, creditor, amount, outside, cash, holdings, rounds=30, recovery=0.9, impact=0.3):
+    """Eisenberg and Noe's clearing payments, with costs of default and fire sales that lower the asset's price.
+
+    Returns what each firm pays, the share of its claims that it collects, and the price after each round.
+    """
+    n = len(cash)
+    owed = outside + np.bincount(debtor, amount, n)
+    relative = amount / owed[debtor]
+    paid, price, prices = owed.copy(), 1.0, []
     for _ in range(rounds):
-        weights = 1 / np.sqrt(np.mean(np.abs(Y) ** 2, axis=2, keepdims=True) + 1e-10)
-        for k in range(len(Y)):
-            power = np.mean(weights * np.abs(Y[k]) ** 2, axis=1)
-            steering = np.mean(weights * Y * Y[k].conj(), axis=1) / power
-            steering[k] = 1 - 1 / np.sqrt(power[k])
-            Y -= steering[:, None] * Y[k]
-    gain = np.sum(mixture[0] * Y.conj(), axis=1) / np.sum(np.abs(Y) ** 2, axis=1)
-    return gain[:, None] * Y
+        received = np.bincount(creditor, relative * paid[debtor], n)
+        assets = cash + price * holdings + received
+        paid = np.where(assets < owed, recovery * assets, owed)
+        sold = np.clip((owed - cash - received) / price, 0, holdings)
+        price = np.exp(-impact * sold.sum() / holdings.sum())
+        prices.append(price)
+    claims = np.bincount(creditor, amount, n)
+    return paid, np.divide(received, claims, out=np.ones(n), where=claims > 0), np.array(prices)
 
 
-def interlaced_clip(rng, frames, height, width):
-    """Slanting stripes that drift behind a still panel. The odd rows are half a frame later than the even ones."""
-    t, y, x = np.ix_(np.arange(frames), np.arange(height), np.arange(width))
-    moved = np.where(x > 0.8 * width, 0, 5 * (t + y % 2 / 2))
-    scene = 128 + 90 * np.tanh(3 * np.sin((x - moved) / 9 + 12 * np.sin(y / 70)))
-    return (scene + rng.integers(-4, 5, scene.shape, np.int8)).astype(np.uint8)
+def trial_encodings(rng, frames, quantisers=12):
+    """The size in packets and the distortion of each frame at each quantiser."""
+    detail = np.repeat(rng.uniform(0.6, 1.6, frames // 25 + 1), 25)[:frames] * rng.uniform(0.8, 1.2, frames)
+    detail[::12] *= 2.5
+    step = 2 ** (np.arange(quantisers) / 3)
+    return np.ceil(60 * detail[:, None] / step).astype(int), np.sqrt(detail[:, None]) * step**1.5
 
 
-@workload(lambda r, s: (interlaced_clip(r, s(20, 3), s(576, 3, least=9), s(720, 3, least=11)),))
-def deinterlace(video):
-    """Rebuild the odd rows after Niedermayer's yadif: along the edges, within limits that the motion sets."""
-    frames, height, width = video.shape
-    padded = np.pad(video, ((1, 1), (2, 2), (3, 3)), mode="reflect").astype(np.int16)
+@workload(lambda r, s: (*trial_encodings(r, s(400, 2, least=9)), s(900, 2, least=91)))
+def rate_control(sizes, distortion, capacity, drain=20, flicker=0.4):
+    """Ortega and Ramchandran's trellis: the best quantisers for which a buffer neither overflows nor runs dry.
 
-    def near(dt, dy, dx=0):
-        return padded[1 + dt : 1 + dt + frames, 3 + dy : 2 + dy + height : 2, 3 + dx : 3 + dx + width]
-
-    def mismatch(slope):
-        return sum(np.abs(near(0, -1, dx + slope) - near(0, 1, dx - slope)) for dx in (-1, 0, 1))
-
-    above, below = near(0, -1), near(0, 1)
-    spatial, best = (above + below) >> 1, mismatch(0) - 1
-    for way in (-1, 1):
-        better = np.ones(best.shape, bool)
-        for slope in (way, 2 * way):
-            score = mismatch(slope)
-            better &= score < best
-            best = np.where(better, score, best)
-            spatial = np.where(better, (near(0, -1, slope) + near(0, 1, -slope)) >> 1, spatial)
-    upper, temporal, lower = ((near(-1, dy) + near(0, dy)) >> 1 for dy in (-2, 0, 2))
-    motion = np.abs(near(-1, 0) - near(0, 0)) >> 1
-    for dt in (-1, 1):
-        motion = np.maximum(motion, (np.abs(near(dt, -1) - above) + np.abs(near(dt, 1) - below)) >> 1)
-    peak = np.minimum(temporal - np.maximum(above, below), np.maximum(upper - above, lower - below))
-    trough = np.minimum(np.minimum(above, below) - temporal, np.maximum(above - upper, below - lower))
-    motion = np.maximum(motion, np.maximum(peak, trough))
-    out = video.copy()
-    out[:, 1::2] = np.clip(spatial, temporal - motion, temporal + motion)
-    return out
-
-
-def labelled_samples(rng, n, inputs=48, width=64, trees=12, depth=6, classes=10):
-    """Samples and their classes; the weights of a hidden layer and of every split; and uniform leaves."""
-
-    def dense(inputs, outputs):
-        weights = rng.standard_normal((inputs + 1, outputs), np.float32) * (2 / inputs) ** 0.5
-        return weights[:-1], weights[-1]
-
-    labels = rng.integers(0, classes, n)
-    x = rng.standard_normal((classes, inputs), np.float32)[labels] + rng.standard_normal((n, inputs), np.float32)
-    leaves = np.full((classes, trees, 2**depth), 1 / classes, np.float32)
-    return x, labels, *dense(inputs, width), *dense(width, trees * (2**depth - 1)), leaves
-
-
-@workload(lambda r, s: labelled_samples(r, s(8000, least=21)))
-def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, rounds=5, prior=0.01):
-    """Kontschieder's soft decision trees refit their leaves. Returns the class probabilities and the leaves."""
-    classes, trees, size = leaves.shape
-    features = np.maximum(x @ w_hidden + b_hidden, 0)
-    decisions = (1 / (1 + np.exp(-(features @ w_split + b_split)))).reshape(len(x), trees, size - 1)
-    reach = np.ones((len(x), trees, 1), np.float32)
-    while (nodes := reach.shape[2]) < size:
-        left = decisions[:, :, nodes - 1 : 2 * nodes - 1]
-        reach = np.stack([reach * left, reach * (1 - left)], axis=-1).reshape(len(x), trees, 2 * nodes)
-    for _ in range(rounds):
-        shares = reach * leaves[labels]
-        shares /= shares.sum(axis=2, keepdims=True)
-        counts = prior + np.stack([shares[labels == c].sum(axis=0) for c in range(classes)])
-        leaves = counts / counts.sum(axis=0)
-    return np.tensordot(reach, leaves, axes=([1, 2], [1, 2])) / trees, leaves
-
-
-def city_routes(rng, side):
-    """Routes as compressed rows of links; each journey's first route and its demand; the links' times and capacities.
-
-    The streets are a periodic grid, and run east and north.
+    Returns them, the buffer's level after each frame, and the cost.
     """
-    journeys = 2 * side**2
-    options = rng.integers(2, 8, journeys)
-    origin, east, north = (np.repeat(rng.integers(1, top, journeys), options) for top in (side**2, 14, 14))
-    lengths = east + north
-    starts, route = np.r_[0, np.cumsum(lengths)], np.repeat(np.arange(len(lengths)), lengths)
-    step = np.arange(len(route)) - starts[route]
-    turns = (step >= east[route])[np.argsort(route + rng.random(len(route)))]
-    rise = np.cumsum(turns) - turns
-    rise -= rise[starts[route]]
-    y, x = (origin[route] // side + rise) % side, (origin[route] + step - rise) % side
-    roads = rng.uniform(0.5, 1.5, 2 * side**2), rng.uniform(900, 1800, 2 * side**2)
-    return starts, 2 * (y * side + x) + turns, np.r_[0, np.cumsum(options)], rng.uniform(20, 120, journeys), *roads
+    frames, choices = sizes.shape
+    quantisers, levels = np.arange(choices), np.arange(capacity)
+    jump = flicker * np.subtract.outer(quantisers, quantisers) ** 2
+    cost = np.full((choices, capacity), np.inf)
+    cost[:, capacity // 2] = 0
+    previous = np.empty((frames, choices, capacity), np.uint8)
+    for t in range(frames):
+        candidates = cost + jump[:, :, None]
+        previous[t] = candidates.argmin(axis=1)
+        before = levels - (sizes[t] - drain)[:, None]
+        best = np.take_along_axis(candidates.min(axis=1), np.clip(before, 0, capacity - 1), axis=1)
+        cost = np.where((before >= 0) & (before < capacity), best + distortion[t][:, None], np.inf)
+    cost = cost[:, : capacity // 2 + 1]  # It must end no fuller than it began.
+    q, level = np.unravel_index(cost.argmin(), cost.shape)
+    chosen, fullness = np.empty(frames, int), np.empty(frames, int)
+    for t in reversed(range(frames)):
+        chosen[t], fullness[t] = q, level
+        level -= sizes[t, q] - drain
+        q = previous[t, q, level]
+    return chosen, fullness, cost.min()
 
 
-@workload(lambda r, s: city_routes(r, s(80, 2, least=5)))
-def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rounds=25, theta=0.5):
-    """Sheffi and Powell's successive averages of logit choices: each link's flow, and each journey's expected cost."""
-    lengths, options = np.diff(starts), np.diff(choices)
-    flow = np.zeros_like(capacity)
-    for k in range(1, rounds + 1):
-        time = free_time * (1 + 0.15 * (flow / capacity) ** 4)
-        cost = np.add.reduceat(time[links], starts[:-1])
-        least = np.minimum.reduceat(cost, choices[:-1])
-        appeal = np.exp(-theta * (cost - np.repeat(least, options)))
-        total = np.add.reduceat(appeal, choices[:-1])
-        trips = appeal * np.repeat(demand / total, options)
-        flow += (np.bincount(links, np.repeat(trips, lengths), len(flow)) - flow) / k
-    return flow, least - np.log(total) / theta
+def keccak_constants():
+    """The rotation of each lane, and the constant of each round."""
+    offsets, (x, y) = [[0] * 5 for _ in range(5)], (1, 0)
+    for t in range(24):
+        offsets[x][y] = (t + 1) * (t + 2) // 2 % 64
+        x, y = y, (2 * x + 3 * y) % 5
+    constants, register = [0] * 24, 1
+    for t in range(24 * 7):
+        constants[t // 7] |= (register & 1) << 2 ** (t % 7) - 1
+        register = (register << 1 ^ (register >> 7) * 0x71) % 256
+    return offsets, np.array(constants, np.uint64)
 
 
-def genotyped_person(rng, sites, haplotypes):
-    """A panel's alleles by site; the Phred cost of each genotype; and the cost of a recombination before each site."""
-    panel = (rng.random((sites, haplotypes)) < rng.uniform(0.1, 0.6, (sites, 1))).astype(np.uint8)
-    copied = np.repeat(rng.integers(0, haplotypes, (sites // 40 + 1, 2)), 40, axis=0)[:sites]
-    genotype = np.take_along_axis(panel, copied, axis=1).sum(axis=1, keepdims=True, dtype=int)
-    penalties = np.abs(np.arange(3) - genotype) * rng.integers(3, 30, (sites, 1)) + rng.integers(0, 6, (sites, 3))
-    return panel, penalties.astype(np.int32), rng.integers(25, 50, sites, np.int32)
+LANE_OFFSETS, ROUND_CONSTANTS = keccak_constants()
 
 
-@workload(lambda r, s: genotyped_person(r, s(500, 3, least=9), s(160, 3, least=7)))
-def haplotype_mosaic(panel, penalties, recombination):
-    """Phase a genotype by Li and Stephens's model: the two haplotypes that it copies at each site, and the cost."""
-    sites, n = panel.shape
-    cost = np.zeros((n, n), np.int32)
-    moves, partners, leaders = np.empty((sites, n, n), np.int8), np.empty((sites, n), int), np.empty(sites, int)
-    for t, (alleles, switch) in enumerate(zip(panel, recombination)):
-        partners[t], one = cost.argmin(axis=0), cost.min(axis=0) + switch  # The costs are symmetric.
-        leaders[t] = one.argmin()
-        options = np.stack(np.broadcast_arrays(cost, one[:, None], one, one.min() + switch))
-        moves[t] = options.argmin(axis=0)
-        cost = options.min(axis=0) + penalties[t, alleles[:, None] + alleles]
-    path = np.empty((sites, 2), int)
-    i, j = divmod(cost.argmin(), n)
-    for t in reversed(range(sites)):
-        path[t] = i, j
-        move = moves[t, i, j]
-        if move == 3:
-            i = leaders[t]
-        if move == 2:
-            i = partners[t, j]
-        elif move:
-            j = partners[t, i]
-    return path, cost.min()
+def sha3(messages):
+    """The SHA3-256 digest of each row of up to fifteen words."""
+    n, words = messages.shape
+    state = np.zeros((25, n), np.uint64)
+    state[:words], state[words], state[16] = messages.T, 6, 1 << 63
+    A = state.reshape(5, 5, n)
+    for constant in ROUND_CONSTANTS:
+        parities = np.bitwise_xor.reduce(A, axis=0)
+        following = np.roll(parities, -1, axis=0)
+        A = A ^ np.roll(parities, 1, axis=0) ^ (following << 1 | following >> 63)
+        B = np.empty_like(A)
+        for x in range(5):
+            for y in range(5):
+                turn = LANE_OFFSETS[x][y]
+                B[(2 * x + 3 * y) % 5, y] = A[y, x] << turn | A[y, x] >> (64 - turn) % 64
+        A = B ^ (~np.roll(B, -1, axis=1) & np.roll(B, -2, axis=1))
+        A[0, 0] ^= constant
+    return A[0, :4].T
 
 
-def ledger(rng, n):
-    """Signed amounts of up to nineteen digits, and the power of ten that each one counts."""
-    return rng.integers(-(2**62), 2**62, n) >> rng.integers(0, 40, n), rng.integers(-12, 4, n)
-
-
-def declets(numbers):
-    """Cowlishaw's ten bits for three digits. An eight or a nine needs one bit, and lends the other two."""
-    hundreds, tens, units = numbers // 100, numbers // 10 % 10, numbers % 10
-    a, b, c = hundreds & 6, tens & 6, units & 6
-    layouts = [
-        a << 7 | b << 4 | c,
-        a << 7 | b << 4 | 0x08,
-        a << 7 | c << 4 | 0x0A,
-        a << 7 | 0x4E,
-        c << 7 | b << 4 | 0x0C,
-        b << 7 | 0x2E,
-        c << 7 | 0x0E,
-        0x6E,
-    ]
-    large = (hundreds >> 3) << 2 | (tens >> 3) << 1 | units >> 3
-    return np.choose(large, layouts) | (hundreds & 1) << 7 | (tens & 1) << 4 | units & 1
-
-
-@workload(lambda r, s: ledger(r, s(600_000)))
-def pack_decimals(amounts, exponents):
-    """IEEE 754's densely packed decimal64 for `amounts * 10**exponents`, rounded to sixteen digits, ties to even."""
-    size = np.abs(amounts)
-    excess = sum(size >= 10**digits for digits in (16, 17, 18))
-    unit = 10**excess
-    kept, rest = np.divmod(size, unit)
-    kept += 2 * rest + (kept & 1) > unit
-    carried = kept == 10**16
-    kept[carried] = 10**15
-    biased = exponents + excess + carried + 398
-    words = (biased & 255) << 50
-    for place in range(5):
-        kept, group = np.divmod(kept, 1000)
-        words |= declets(group.astype(np.int16)).astype(np.int64) << 10 * place
-    words |= np.where(kept < 8, (biased >> 8) << 3 | kept, 24 | (biased >> 8) << 1 | kept & 1) << 58
-    words[biased > 767] = 30 << 58  # Infinity.
-    return words.view(np.uint64) | (amounts < 0).astype(np.uint64) << 63
+@workload(lambda r, s: (r.integers(0, 2**64, (s(20_000, least=5), 12), np.uint64),))
+def merkle_tree(records):
+    """Every node of a tree of hashes, from the leaves to the root. A node without a sibling is paired with itself."""
+    levels = [sha3(records)]
+    while len(nodes := levels[-1]) > 1:
+        if len(nodes) % 2:
+            nodes = np.vstack([nodes, nodes[-1]])
+        levels.append(sha3(nodes.reshape(-1, 8)))
+    return np.concatenate(levels)

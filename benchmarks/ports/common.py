@@ -196,3 +196,31 @@ def aligned_zeros(shape):
 def thread_pools():
     importlib.import_module("scipy.linalg")  # Loads the BLAS that Numba calls.
     return importlib.import_module("threadpoolctl").ThreadpoolController()
+
+
+@inlined
+def round_up(n, unit):
+    return (n + unit - 1) // unit * unit
+
+
+@leaf
+def copy_rows(source, target, ny, nx, source_edge, target_edge):
+    for i in range(ny):
+        row, out = source[source_edge + i, source_edge:], target[target_edge + i, target_edge:]
+        for j in range(nx):
+            out[j] = row[j]
+
+
+@inlined
+def exp32(x):
+    """Without SVML, Numba's own `exp` is a scalar call. This one vectorises."""
+    x = min(max(x, f32(-87)), f32(87))
+    n = np.floor(x * f32(1 / math.log(2)) + f32(0.5))
+    r = x - n * f32(math.log(2))
+    tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
+    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))) * np.int32((np.int32(n) + 127) << 23).view(f32)
+
+
+def offset_zeros(*shape):
+    """The second element starts a cache line."""
+    return aligned_zeros((math.prod(shape) + 7,))[7:].reshape(shape)

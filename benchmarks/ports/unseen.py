@@ -2,6 +2,8 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numba import get_num_threads, prange
@@ -11,15 +13,17 @@ from benchmarks.ports.common import (
     aligned_empty,
     aligned_zeros,
     decay,
-    dot,
+    exp32,
     exp_fraction,
     f32,
     finite,
     i32,
     i64,
-    inlined,
     leaf,
+    logarithm,
+    offset_zeros,
     ordered,
+    round_up,
     serial,
     share,
     thread_pools,
@@ -28,926 +32,780 @@ from benchmarks.ports.common import (
     unlocked,
     unrolled,
 )
-
-i16, u8, u32 = np.int16, np.uint8, np.uint32
-
-
-@inlined
-def round_up(n, unit):
-    return (n + unit - 1) // unit * unit
+from benchmarks.unseen import LANE_OFFSETS, ROUND_CONSTANTS
 
 
 @leaf
-def project_rows(W, lo, hi, pivot, factors, weighted, products):
-    """Take the pivot out of four rows at a time, and find their products with the next one."""
-    for i in range(lo, hi, 4):
-        p, q, r, s = W[i], W[i + 1], W[i + 2], W[i + 3]
-        e, f, g, h = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
-        a = b = c = d = 0.0
-        for k in range(len(pivot)):
-            value, weight = pivot[k], weighted[k]
-            w, x, y, z = p[k] - e * value, q[k] - f * value, r[k] - g * value, s[k] - h * value
-            p[k], q[k], r[k], s[k] = w, x, y, z
-            a, b, c, d = a + w * weight, b + x * weight, c + y * weight, d + z * weight
-        products[i], products[i + 1], products[i + 2], products[i + 3] = a, b, c, d
-
-
-@leaf
-def orthogonalise(W, n, weights, Ut, d, work):
-    """The identity's columns lie in `W` from the last to the first, so that each row ends in zeros."""
-    pivot, weighted, factors, products = work[0], work[1], work[2], work[3]
-    pivot[:], factors[:] = 0, 0
-    for j in range(n - 1, -1, -1):
-        row, factor, used, total = W[j], factors[j], round_up(2 * n - j, 32), 0.0
-        for k in range(used):
-            value = row[k] - factor * pivot[k]
-            row[k], weighted[k] = value, weights[k] * value
-            total += weights[k] * value * value
-        factors[j], d[j] = 0, total
-        project_rows(W, 0, j, pivot[:used], factors, weighted, products)
-        for k in range(used):
-            pivot[k] = row[k]
-        for i in range(j):
-            Ut[j, i] = factors[i] = products[i] / total
-
-
-@inlined
-def weigh_column(d, j, f, before):
-    v = d[j] * f
-    alpha = before + f * v
-    d[j] *= before / alpha
-    return v, f / before, alpha
-
-
-@leaf
-def absorb_reading(Ut, d, h, alpha, gains):
-    """Four columns of `U` at a time. Returns the variance of the innovation."""
-    gains[:] = 0
-    for j in range(0, len(Ut), 4):
-        p, q, r, s, used = Ut[j], Ut[j + 1], Ut[j + 2], Ut[j + 3], round_up(j + 4, 32)
-        f0 = f1 = f2 = f3 = 0.0
-        for i in range(used):
-            f0, f1, f2, f3 = f0 + p[i] * h[i], f1 + q[i] * h[i], f2 + r[i] * h[i], f3 + s[i] * h[i]
-        v0, m0, alpha = weigh_column(d, j, f0, alpha)
-        v1, m1, alpha = weigh_column(d, j + 1, f1, alpha)
-        v2, m2, alpha = weigh_column(d, j + 2, f2, alpha)
-        v3, m3, alpha = weigh_column(d, j + 3, f3, alpha)
-        for i in range(used):
-            gain, a, b, c, e = gains[i], p[i], q[i], r[i], s[i]
-            p[i], gain = a - m0 * gain, gain + v0 * a
-            q[i], gain = b - m1 * gain, gain + v1 * b
-            r[i], gain = c - m2 * gain, gain + v2 * c
-            s[i], gains[i] = e - m3 * gain, gain + v3 * e
-    return alpha
+def flip_field(G, k, factor, pivot, backwards):
+    """Four rows at a time. Each pass starts among the rows that the last one left in the cache."""
+    for j in range(len(pivot)):
+        pivot[j] = factor * G[k, j]
+    G[k, k] -= 1
+    for step in range(0, len(G), 4):
+        i = len(G) - 4 - step if backwards else step
+        p, q, r, s = G[i], G[i + 1], G[i + 2], G[i + 3]
+        a, b, c, d = p[k], q[k], r[k], s[k]
+        for j in range(len(pivot)):
+            value = pivot[j]
+            p[j], q[j], r[j], s[j] = p[j] + a * value, q[j] + b * value, r[j] + c * value, s[j] + d * value
+    G[k, k] += 1
 
 
 @serial
-def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
-    n = len(move)
-    tall, wide, both = round_up(n, 4), round_up(n, 32), round_up(2 * n, 32)
-    Ut, W, work = aligned_empty((tall, wide)), aligned_empty((tall, both)), aligned_empty((7, both))
-    x, d, padded, track = np.zeros(n), np.ones(tall), np.zeros((n, wide)), np.empty((len(readings), n))
-    Ut[:], work[:], padded[:, :n] = 0, 0, move
-    weights, h, gains = work[4], work[5], work[6, :wide]
-    weights[n : 2 * n] = process_noise[::-1]
-    for i in range(n):
-        Ut[i, i] = 1
-    for t in range(len(readings)):
-        x, moved, weights[:n] = move @ x, padded @ Ut.T, d[:n]
+def sweep_fields(G, fields, draws, coupling):
+    n, pivots, backwards = len(fields), aligned_empty((2, G.shape[2])), False
+    mean, double = np.zeros((2, n, n)), np.zeros(len(draws))
+    for sweep in range(len(draws)):
+        for k in range(n):
+            up, down = math.expm1(-2 * coupling * fields[k]), math.expm1(2 * coupling * fields[k])
+            ratio_up, ratio_down = 1 + (1 - G[0, k, k]) * up, 1 + (1 - G[1, k, k]) * down
+            odds = ratio_up * ratio_down
+            if draws[sweep, k] < odds / (1 + odds):
+                factors = (up / ratio_up, down / ratio_down)
+                for turn in range(2):
+                    spin = i64(turn) ^ backwards
+                    flip_field(G[spin], k, factors[spin], pivots[spin], backwards)
+                fields[k], backwards = -fields[k], not backwards
         for i in range(n):
-            for j in range(n):
-                W[i, j] = moved[i, j]
-            W[i, n:] = 0
-            W[i, 2 * n - 1 - i] = 1
-        W[n:] = 0
-        orthogonalise(W, n, weights, Ut, d, work)
-        for m in range(len(sensors)):
-            for i in range(n):
-                h[i] = sensors[m, i]
-            step = (readings[t, m] - dot(x, h)) / absorb_reading(Ut, d, h, sensor_noise[m], gains)
-            for i in range(n):
-                x[i] += step * gains[i]
-        track[t] = x
-    variances = np.zeros(n)
-    for j in range(n):
-        for i in range(j + 1):
-            variances[i] += Ut[j, i] ** 2 * d[j]
-    return track, variances
+            double[sweep] += (1 - G[0, i, i]) * (1 - G[1, i, i]) / n
+            for spin in range(2):
+                for j in range(n):
+                    mean[spin, i, j] += G[spin, i, j] / len(draws)
+    return mean, double
+
+
+def hirsch_fye(bare, fields, draws, interaction=2.5, dtau=0.25):
+    n, coupling = len(fields), math.acosh(math.exp(dtau * interaction / 2))
+    G, eye = aligned_zeros((2, (n + 3) // 4 * 4, (n + 15) // 16 * 16)), np.eye(n)
+    with thread_pools().limit(limits=1, user_api="blas"):
+        for spin, c in enumerate((coupling, -coupling)):
+            G[spin, :n, :n] = np.linalg.solve(eye + (eye - bare) * np.expm1(c * fields), bare)
+    return sweep_fields(G, fields, draws, coupling)
+
+
+STIFFNESS, STEEPENING, DAMPING, AXIAL, RADIAL, TENSION, SQUARES = range(7)
 
 
 @leaf
-def find_mobility(porosity, T, out):
-    for j in range(len(T)):
-        out[j] = porosity[j] * porosity[j] * T[j] * math.sqrt(T[j])
+def advance_row(south, p, north, out, medium, axial_south, by_r, n):
+    """`out` holds the pressure of the step before. Column 0 is a ghost, whose face is closed."""
+    for w in range(n):
+        j, e = w + 1, w + 2
+        here, steepening = p[j], medium[STEEPENING, j]
+        radial = medium[RADIAL, j] * (p[e] - here) - medium[RADIAL, w] * (here - p[w])
+        axial = medium[AXIAL, j] * (north[j] - here) - axial_south[j] * (here - south[j])
+        rise = here - out[j]
+        force = medium[STIFFNESS, j] * (axial + radial * by_r[j]) + rise * (steepening * rise - medium[DAMPING, j])
+        out[j] = here + rise + force / (1 - steepening * here)
 
 
 @leaf
-def face_fluxes(a, next_a, b, next_b, mobility, next_mobility, frictions, n, out):
-    (ab, ac, bc), flux_a, flux_b = frictions, out[0], out[1]
-    for j in range(n):
-        xa, xb, da, db = 0.5 * (a[j] + next_a[j]), 0.5 * (b[j] + next_b[j]), next_a[j] - a[j], next_b[j] - b[j]
-        m11, m12, m21, m22 = ac + xb * (ab - ac), xa * (ac - ab), xb * (bc - ab), bc + xa * (ab - bc)
-        scale = -0.5 * (mobility[j] + next_mobility[j]) / (m11 * m22 - m12 * m21)
-        flux_a[j], flux_b[j] = scale * (m22 * da - m12 * db), scale * (m11 * db - m21 * da)
+def finish_row(p, out, mur, medium, nr):
+    out[nr] = p[nr - 1] + mur * (out[nr - 1] - p[nr])
+    for w in range(len(p) - 8):
+        value = out[w + 1]
+        medium[TENSION, w + 1] = max(medium[TENSION, w + 1], -value) + 0.0
+        medium[SQUARES, w + 1] += value * value
 
 
 @leaf
-def fluxes_below(i, a, b, T, mobility, next_mobility, frictions, n, out):
-    face_fluxes(a[i, 1:], a[i + 1, 1:], b[i, 1:], b[i + 1, 1:], mobility[1:], next_mobility[1:], frictions, n, out)
-    for j in range(n):
-        out[2, j] = T[i + 1, j + 1] - T[i, j + 1]
-
-
-@leaf
-def react_row(a, b, T, porosity, made, above, below, across, dt, activation, heat):
-    exponent, rate, warming = across[2], across[3], across[4]
-    for j in range(len(made)):
-        exponent[j] = min(activation * (1 - 1 / T[j + 1]), 709.0)
-        rate[j] = dt * 0.03 * (1 - porosity[j + 1]) * a[j + 1] / (1 + 2 * a[j + 1] + b[j + 1]) ** 2
-    for j in range(len(made)):
-        rate[j] = amount = rate[j] * decay(exponent[j])
-        made[j] += amount
-    for j in range(len(made)):
-        warming[j] = dt * (below[2, j] - above[2, j] + T[j] + T[j + 2] - 2 * T[j + 1]) + heat * rate[j]
-    for j in range(len(made)):
-        scale = 1 / porosity[j + 1]
-        a[j + 1] -= scale * (dt * (below[0, j] - above[0, j] + across[0, j + 1] - across[0, j]) + rate[j])
-        b[j + 1] -= scale * (dt * (below[1, j] - above[1, j] + across[1, j + 1] - across[1, j]) - rate[j])
-        T[j + 1] += warming[j]
-
-
-@leaf
-def react_band(lo, hi, a, b, T, porosity, made, first, last, work, dt, frictions, activation, heat):
-    n, mobility, across, above = made.shape[1], work[0], work[1], first
-    find_mobility(porosity[lo], T[lo], mobility[lo & 1])
+def advance_band(lo, hi, p, out, media, mur, by_r):
+    nz, nr = mur.shape
     for i in range(lo, hi):
-        own, below = mobility[i & 1], work[2 + (i & 1)] if i + 1 < hi else last
-        if i + 1 < hi:
-            find_mobility(porosity[i + 1], T[i + 1], mobility[~i & 1])
-            fluxes_below(i, a, b, T, own, mobility[~i & 1], frictions, n, below)
-        face_fluxes(a[i], a[i, 1:], b[i], b[i, 1:], own, own[1:], frictions, n + 1, across)
-        react_row(a[i], b[i], T[i], porosity[i], made[i - 1], above, below, across, dt, activation, heat)
-        above = below
+        advance_row(p[i - 1], p[i], p[i + 1], out[i], media[i], media[i - 1, AXIAL], by_r, p.shape[1] - 8)
+        for edge, inner in ((0, 1), (nz - 1, nz - 2)):
+            if i == inner:
+                for j in range(1, nr):
+                    out[edge, j] = p[i, j] + mur[edge, j - 1] * (out[i, j] - p[edge, j])
+                finish_row(p[edge], out[edge], mur[edge, nr - 1], media[edge], nr)
+        finish_row(p[i], out[i], mur[i, nr - 1], media[i], nr)
+
+
+@finite
+def tabulate_tissue(speed, density, nonlinearity, absorption, dt, media):
+    nz, nr = speed.shape
+    for i in range(nz):
+        medium, north = media[i], density[min(i + 1, nz - 1)]
+        for j in range(nr - 1):
+            stiffness = density[i, j] * speed[i, j] ** 2
+            medium[STIFFNESS, j + 1], medium[STEEPENING, j + 1] = (
+                dt * dt * stiffness,
+                2 * nonlinearity[i, j] / stiffness,
+            )
+            medium[DAMPING, j + 1] = 2 * dt * absorption[i, j] * speed[i, j]
+            medium[AXIAL, j + 1] = 2 / (density[i, j] + north[j])
+            medium[RADIAL, j + 1] = 2 * (j + 1) / (density[i, j] + density[i, j + 1])
+    return (speed * dt - 1) / (speed * dt + 1)
 
 
 @threaded
-def run_reactor(a, b, T, porosity, made, seams, work, steps, dt, frictions, activation, heat):
-    """Each thread passes once a step over its band of rows. The fluxes between the bands go first."""
-    (rows, n), parts = made.shape, len(work)
-    for _ in range(steps):
-        for band in range(parts + 1):
-            i, seam = band * rows // parts, seams[band]
-            find_mobility(porosity[i], T[i], seam[3])
-            find_mobility(porosity[i + 1], T[i + 1], seam[4])
-            fluxes_below(i, a, b, T, seam[3], seam[4], frictions, n, seam)
-        for part in prange(parts):
-            lo, hi = share(part, parts, rows)
-            first, last, own = seams[part], seams[i64(part) + 1], work[part]
-            react_band(lo + 1, hi + 1, a, b, T, porosity, made, first, last, own, dt, frictions, activation, heat)
-
-
-def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9), activation=8.0, heat=0.4):
-    made = np.zeros_like(a[1:-1, 1:-1])
-    parts, wide = min(get_num_threads(), len(made)), a.shape[1] // 8 * 8 + 8
-    seams, work = aligned_zeros((parts + 1, 5, wide)), aligned_zeros((parts, 4, 5, wide))
-    run_reactor(a, b, T, porosity, made, seams, work, steps, dt, frictions, activation, heat)
-    return made
-
-
-HALO = 4
-OPEN_U, OPEN_V, CORNER, TENSION, SHEAR, NEGATIVE, QX, QY, DEL2U, DEL2V, BIHARMONIC, XX, XY, WORK, TRANSFER = range(15)
-
-
-@leaf
-def wrap_plane(plane, ny, nx):
-    for k in range(HALO):
-        west, east = HALO + (k - HALO) % nx, HALO + k % nx
-        for i in range(HALO, HALO + ny):
-            plane[i, k], plane[i, HALO + nx + k] = plane[i, west], plane[i, east]
-    for k in range(HALO):
-        south, north = plane[HALO + (k - HALO) % ny], plane[HALO + k % ny]
-        for j in range(len(south)):
-            plane[k, j], plane[HALO + ny + k, j] = south[j], north[j]
-
-
-@leaf
-def strain_stage(n, u, v, energy, wet, i, out, by_dx, gain):
-    """In every stage, `w`, `j` and `e` are the columns to the west, here and to the east."""
-    for w in range(n):
-        j = w + 1
-        open_u, open_v = wet[i, j] * wet[i, w], wet[i, j] * wet[i - u64(1), j]
-        out[OPEN_U, j], out[OPEN_V, j] = open_u, open_v
-        out[CORNER, j] = open_u * wet[i - u64(1), j] * wet[i - u64(1), w]
-    for w in range(n):
-        j, e = w + 1, w + 2
-        out[TENSION, j] = by_dx * (u[i, e] - u[i, j] - v[i + u64(1), j] + v[i, j])
-        out[SHEAR, j] = by_dx * out[CORNER, j] * (u[i, j] - u[i - u64(1), j] + v[i, j] - v[i, w])
-    for w in range(n):
-        j = w + 1
-        out[NEGATIVE, j] = gain * math.sqrt(2 * max(energy[i, j], 0.0))
-        out[QX, j] = out[OPEN_U, j] * (energy[i, j] - energy[i, w])
-        out[QY, j] = out[OPEN_V, j] * (energy[i, j] - energy[i - u64(1), j])
-
-
-@leaf
-def corner_stage(n, south, row, north, by_dx, leith):
-    for w in range(n):
-        j, e = w + 1, w + 2
-        row[DEL2U, j] = by_dx * row[OPEN_U, j] * (row[TENSION, j] - row[TENSION, w] + north[SHEAR, j] - row[SHEAR, j])
-        row[DEL2V, j] = by_dx * row[OPEN_V, j] * (row[SHEAR, e] - row[SHEAR, j] - row[TENSION, j] + south[TENSION, j])
-    for w in range(n):
-        j = w + 1
-        vx, uy, scale = row[DEL2V, j] - row[DEL2V, w], row[DEL2U, j] - south[DEL2U, j], by_dx * row[CORNER, j]
-        biharmonic, shear = leith * scale * abs(vx - uy), row[SHEAR, j]
-        negative = 0.25 * (row[NEGATIVE, j] + row[NEGATIVE, w] + south[NEGATIVE, j] + south[NEGATIVE, w])
-        xy = -biharmonic * scale * (uy + vx) - negative * shear
-        row[BIHARMONIC, j], row[XY, j], row[WORK, j] = biharmonic, xy, xy * shear
-
-
-@leaf
-def centre_stage(n, row, north, by_dx):
-    for w in range(n):
-        j, e = w + 1, w + 2
-        biharmonic = 0.25 * (row[BIHARMONIC, j] + row[BIHARMONIC, e] + north[BIHARMONIC, j] + north[BIHARMONIC, e])
-        del2_tension = by_dx * (row[DEL2U, e] - row[DEL2U, j] - north[DEL2V, j] + row[DEL2V, j])
-        row[XX, j] = -biharmonic * del2_tension - row[NEGATIVE, j] * row[TENSION, j]
-
-
-@leaf
-def update_stage(n, south, row, north, u, v, energy, wet, by_dx, dt, mixing):
-    for w in range(n):
-        j, e = w + 1, w + 2
-        work = 0.25 * (row[WORK, j] + row[WORK, e] + north[WORK, j] + north[WORK, e])
-        row[TRANSFER, j] = rate = row[XX, j] * row[TENSION, j] + work
-        energy[j] += dt * wet[j] * (rate + mixing * (row[QX, e] - row[QX, j] + north[QY, j] - row[QY, j]))
-    for w in range(n):
-        j, e = w + 1, w + 2
-        u[j] += dt * by_dx * row[OPEN_U, j] * (row[XX, j] - row[XX, w] + north[XY, j] - row[XY, j])
-        v[j] += dt * by_dx * row[OPEN_V, j] * (row[XY, e] - row[XY, j] - row[XX, j] + south[XX, j])
-
-
-@leaf
-def backscatter_level(planes, ring, transfer, steps, dx, dt, leith, backscatter, mixing):
-    """The stages follow one another down the rows, and `ring` holds the last four rows of each."""
-    (ny, nx), u, v, energy, wet = transfer.shape, planes[0], planes[1], planes[2], planes[3]
-    n, by_dx, spreading = u.shape[1] - 8, 1 / dx, mixing / dx**2
-    wrap_plane(wet, ny, nx)
+def propagate(waves, media, mur, by_r, steps, parts):
     for step in range(steps):
-        for field in range(3):
-            wrap_plane(planes[field], ny, nx)
-        for r in range(HALO - 2, HALO + ny + 2):
-            a, b, c, d, i = ring[r + 1 & 3], ring[r + 2 & 3], ring[r + 3 & 3], ring[r & 3], r - 2
-            strain_stage(n, u, v, energy, wet, u64(r), d, by_dx, backscatter * dx)
-            corner_stage(n, b, c, d, by_dx, leith * dx**6)
-            centre_stage(n, b, c, by_dx)
-            if i >= HALO:
-                update_stage(n, a, b, c, u[i], v[i], energy[i], wet[i], by_dx, dt, spreading)
-                if step == steps - 1:
-                    for j in range(nx):
-                        transfer[i - HALO, j] = b[TRANSFER, HALO + j]
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(mur) - 2)
+            advance_band(lo + 1, hi + 1, waves[step & 1], waves[~step & 1], media, mur, by_r)
+
+
+def focused_ultrasound(p, before, speed, density, nonlinearity, absorption, steps, dt=0.4):
+    nz, nr = p.shape
+    wide, real = (nr + 7) // 8 * 8 + 8, np.s_[1 : nr + 1]
+    waves, media, by_r = offset_zeros(2, nz, wide), offset_zeros(nz, SQUARES + 1, wide), offset_zeros(wide)
+    waves[0, :, real], waves[1, :, real], by_r[real] = p, before, 1 / (np.arange(nr) + 0.5)
+    mur = tabulate_tissue(speed, density, nonlinearity, absorption, dt, media)
+    propagate(waves, media, mur, by_r, steps, get_num_threads())
+    heat = 2 * dt * absorption * media[:, SQUARES, real] / (density * speed)
+    return waves[steps & 1, :, real].copy(), media[:, TENSION, real].copy(), heat
+
+
+@unrolled
+def buoyancy(T, S):
+    return 9.81 * ((1.7e-4 + 5e-6 * (T - 10)) * (T - 10) - 7.6e-4 * (S - 35))
 
 
 @leaf
-def copy_rows(source, target, ny, nx, source_edge, target_edge):
-    for i in range(ny):
-        row, out = source[source_edge + i, source_edge:], target[target_edge + i, target_edge:]
-        for j in range(nx):
-            out[j] = row[j]
+def find_mixed_layer(T, S, j, dz, threshold, depth, mean, limit):
+    """A column's limit becomes huge at the base of its mixed layer."""
+    t, s = T[0, j], S[0, j]
+    for i in range(len(depth)):
+        depth[i], mean[i], limit[i] = 0, 0, buoyancy(t[i], s[i]) - threshold
+    for k in range(len(dz)):
+        t, s, thickness, count = T[k, j], S[k, j], dz[k], 0
+        for i in range(len(depth)):
+            b = buoyancy(t[i], s[i])
+            mixed = b > limit[i]
+            weight = thickness * mixed
+            depth[i], mean[i], limit[i] = depth[i] + weight, mean[i] + weight * b, max(limit[i], 1e300 * (0.5 - mixed))
+            count += mixed
+        if count == 0:
+            break
+    for i in range(len(depth)):
+        mean[i] /= depth[i]
+
+
+@leaf
+def face_strengths(depth, next_depth, mean, next_mean, gain, n, work):
+    for i in range(n):
+        h = 0.5 * (depth[i] + next_depth[i])
+        work[0, i], work[1, i] = gain * h * h * (next_mean[i] - mean[i]), 2 / h
+
+
+@leaf
+def cross_faces(work, z, by_dz, upper, t, next_t, s, next_s, n, out):
+    """The streamfunction below a layer, and the fluxes of heat and salt within it."""
+    for i in range(n):
+        shape = min((1 - z * work[1, i]) ** 2, 1.0)
+        out[0, i] = work[0, i] * (1 - shape) * (1 + 5 / 21 * shape)
+    for i in range(n):
+        u, a, b, c, d = (upper[i] - out[0, i]) * by_dz, t[i], next_t[i], s[i], next_s[i]
+        out[1, i], out[2, i] = u * (a if u > 0 else b), u * (c if u > 0 else d)
+
+
+@leaf
+def north_faces(T, S, j, dz, z, depth, mean, frequency, gain, work, slab):
+    """Layer `k` goes to `slab[k + 1]`."""
+    nz, ny, nx = T.shape
+    if j < 0 or j == ny - 1:
+        slab[:] = 0
+        return
+    face_strengths(depth[j], depth[j + 1], mean[j], mean[j + 1], 2 * gain / (frequency[j] + frequency[j + 1]), nx, work)
+    for k in range(nz):
+        cross_faces(work, z[k], 1 / dz[k], slab[k, 0], T[k, j], T[k, j + 1], S[k, j], S[k, j + 1], nx, slab[k + 1])
+
+
+@leaf
+def apply_fluxes(q, below, w, east, south, north, down, by_dx, by_dz):
+    for i in range(len(q)):
+        here, there = q[i], below[i]
+        flux = w[i] * (here if w[i] > 0 else there)
+        q[i] = here - by_dx * (east[i + 1] - east[i] + north[i] - south[i]) - by_dz * (flux - down[i])
+        down[i] = flux
+
+
+@leaf
+def overturn_row(T, S, j, dz, z, south, north, work, faces, dx, dt):
+    """`faces` has the eastern faces of two layers, twice: from the wall, and from the first that is open."""
+    (nz, _, nx), (walled, opened), w = T.shape, faces, work[2]
+    work[3:5], walled[1, 0] = 0, 0
+    for k in range(nz):
+        t, s, east, under = T[k, j], S[k, j], walled[k & 1], min(k + 1, nz - 1)
+        cross_faces(work, z[k], 1 / dz[k], opened[~k & 1, 0], t, t[1:], s, s[1:], nx - 1, opened[k & 1])
+        a, b = south[k + 1], north[k + 1]
+        for i in range(nx):
+            w[i] = (east[0, i + 1] - east[0, i] + b[0, i] - a[0, i]) / dx
+        apply_fluxes(t, T[under, j], w, east[1], a[1], b[1], work[3], dt / dx, dt / dz[k])
+        apply_fluxes(s, S[under, j], w, east[2], a[2], b[2], work[4], dt / dx, dt / dz[k])
+
+
+@finite
+def overturn_band(lo, hi, T, S, dz, z, depth, mean, frequency, first, last, slabs, work, constants, more):
+    (dx, dt, gain, threshold), south, nx, wide = constants, first, T.shape[2], work.shape[1]
+    flat = aligned_empty((6 * wide + 8,))
+    flat[:] = 0
+    faces = flat[7 : 7 + 6 * wide].reshape(2, 3, wide), flat[8:].reshape(2, 3, wide)
+    for j in range(lo, hi):
+        north = slabs[j & 1] if j + 1 < hi else last
+        if j + 1 < hi:
+            north_faces(T, S, j, dz, z, depth, mean, frequency, gain, work, north)
+        face_strengths(depth[j], depth[j, 1:], mean[j], mean[j, 1:], gain / frequency[j], nx - 1, work)
+        overturn_row(T, S, j, dz, z, south, north, work, faces, dx, dt)
+        if more:
+            find_mixed_layer(T, S, j, dz, threshold, depth[j], mean[j], work[0])
+        south = north
 
 
 @threaded
-def backscatter_levels(u, v, energy, wet, transfer, planes, rings, steps, dx, dt, leith, backscatter, mixing):
-    nz, ny, nx = u.shape
-    for part in prange(len(planes)):
-        (lo, hi), own = share(part, len(planes), nz), planes[part]
-        for k in range(lo, hi):
-            fields = (u[k], v[k], energy[k], wet[k])
-            for m in range(4):
-                copy_rows(fields[m], own[m], ny, nx, 0, HALO)
-            backscatter_level(own, rings[part], transfer[k], steps, dx, dt, leith, backscatter, mixing)
-            for m in range(3):
-                copy_rows(own[m], fields[m], ny, nx, HALO, 0)
+def overturn(T, S, dz, z, depth, mean, frequency, seams, slabs, works, steps, dx, dt, gain, threshold):
+    """Each thread passes once a step over its band of rows. The fluxes between the bands go first."""
+    parts, ny = len(works), len(depth)
+    for part in prange(parts):
+        lo, hi = share(part, parts, ny)
+        for j in range(lo, hi):
+            find_mixed_layer(T, S, j, dz, threshold, depth[j], mean[j], works[part, 0])
+    for step in range(steps):
+        for band in range(1, parts):
+            north_faces(T, S, band * ny // parts - 1, dz, z, depth, mean, frequency, gain, works[0], seams[band])
+        for part in prange(parts):
+            (lo, hi), constants, more = share(part, parts, ny), (dx, dt, gain, threshold), step + 1 < steps
+            first, last, own, work = seams[part], seams[i64(part) + 1], slabs[part], works[part]
+            overturn_band(lo, hi, T, S, dz, z, depth, mean, frequency, first, last, own, work, constants, more)
 
 
-def offset_zeros(*shape):
-    """The second element starts a cache line."""
-    return aligned_zeros((math.prod(shape) + 7,))[7:].reshape(shape)
-
-
-def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, backscatter=0.4, mixing=500.0):
-    parts, wide, transfer = get_num_threads(), (u.shape[2] + 2 * HALO + 5) // 8 * 8 + 8, np.empty_like(u)
-    planes, rings = offset_zeros(parts, 4, u.shape[1] + 2 * HALO, wide), offset_zeros(parts, 4, TRANSFER + 1, wide)
-    backscatter_levels(u, v, energy, wet, transfer, planes, rings, steps, dx, dt, leith, backscatter, mixing)
-    return transfer
-
-
-IONS = 128
+def restratification(T, S, dz, coriolis, steps=6, dx=1e4, dt=1800.0, efficiency=0.06, front=2e3, threshold=3e-4):
+    nz, ny, nx = T.shape
+    parts, wide, depth, mean = min(get_num_threads(), ny), nx // 8 * 8 + 8, np.empty((ny, nx)), np.empty((ny, nx))
+    z, frequency = np.cumsum(dz), np.hypot(coriolis, 1 / 86400)
+    z[-1] *= 2  # Below every mixed layer, so that nothing crosses the floor.
+    work = map(aligned_zeros, ((parts + 1, nz + 1, 3, wide), (parts, 2, nz + 1, 3, wide), (parts, 5, wide)))
+    overturn(T, S, dz, z, depth, mean, frequency, *work, steps, dx, dt, efficiency / front, threshold)
+    return depth
 
 
 @leaf
-def push_ions(s, steps, dt, elongation, safety, drag, critical):
-    """`s` holds twelve runs of `IONS` values: place, velocity, the two results, the field and the flux."""
-    strength, squash = elongation / (2 * safety), 1 / elongation**2
+def overlap_row(state, i, width, out):
+    x, y, z, present, spread = state[0], state[1], state[2], state[3], -1 / (4 * width)
+    a, b, c, scale, total = x[i], y[i], z[i], 1 / (0.16 * (4 * np.pi * width) ** 1.5), 0.0
+    for j in range(len(out)):
+        out[j] = spread * ((a - x[j]) ** 2 + (b - y[j]) ** 2 + (c - z[j]) ** 2)
+    for j in range(len(out)):
+        out[j] = scale * present[j] * decay(out[j])
+    out[i] = 0
+    for j in range(len(out)):
+        total += out[j]
+    return total
+
+
+@leaf
+def nucleon_force(state, i, protons, overlap, alpha, symmetry, width):
+    x, y, z, isospin, stiffening = state[0], state[1], state[2], state[4], state[5]
+    a, b, c, own, sign = x[i], y[i], z[i], alpha + stiffening[i], symmetry * isospin[i]
+    fx = fy = fz = 0.0
+    for j in range(len(overlap)):
+        weight = (own + stiffening[j] + sign * isospin[j]) * overlap[j]
+        fx, fy, fz = fx + weight * (a - x[j]), fy + weight * (b - y[j]), fz + weight * (c - z[j])
+    fx, fy, fz = fx / (2 * width), fy / (2 * width), fz / (2 * width)
+    if i < protons:
+        for j in range(min(round_up(protons, 16), len(overlap))):
+            dx, dy, dz = a - x[j], b - y[j], c - z[j]
+            square = dx * dx + dy * dy + dz * dz + 2 * width
+            weight = 1.44 * max(isospin[j], 0.0) / (square * math.sqrt(square))
+            fx, fy, fz = fx + weight * dx, fy + weight * dy, fz + weight * dz
+    return fx, fy, fz
+
+
+@threaded
+def collide(state, p, protons, overlap, density, owners, steps, dt, width, alpha, beta, gamma, symmetry):
+    n = len(p)
     for _ in range(steps):
-        for i in range(IONS):
-            x, y, z = s[i], s[IONS + i], s[2 * IONS + i]
-            r2 = x * x + y * y
-            inverse, radial = 1 / r2, -2 * strength * squash * z
-            s[8 * IONS + i], s[9 * IONS + i] = radial * x - y * inverse, radial * y + x * inverse
-            s[10 * IONS + i] = strength * (2 * squash * z * z + r2 - 1)
-            s[11 * IONS + i] = flux = strength * (squash * r2 * z * z + 0.25 * (r2 - 1) ** 2)
-            s[6 * IONS + i] = max(s[6 * IONS + i], flux) + 0.0
-        for i in range(IONS):
-            u, v, w = s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i]
-            tx, ty, tz = 0.5 * dt * s[8 * IONS + i], 0.5 * dt * s[9 * IONS + i], 0.5 * dt * s[10 * IONS + i]
-            scale = 2 / (1 + tx * tx + ty * ty + tz * tz)
-            p, q, r = u + v * tz - w * ty, v + w * tx - u * tz, w + u * ty - v * tx
-            s[3 * IONS + i] = u + scale * (q * tz - r * ty)
-            s[4 * IONS + i] = v + scale * (r * tx - p * tz)
-            s[5 * IONS + i] = w + scale * (p * ty - q * tx)
-        for i in range(IONS):
-            u, v, w = s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i]
-            square = u * u + v * v + w * w
-            cube = square * math.sqrt(square)
-            kept = 1 - dt * drag * (cube + critical**3) / (cube * (1 + 20 * s[11 * IONS + i]))
-            u, v, w = kept * u, kept * v, kept * w
-            s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i] = u, v, w
-            s[i], s[IONS + i], s[2 * IONS + i] = s[i] + dt * u, s[IONS + i] + dt * v, s[2 * IONS + i] + dt * w
-            s[7 * IONS + i] += 1.0 if u * s[8 * IONS + i] + v * s[9 * IONS + i] + w * s[10 * IONS + i] > 0 else 0.0
+        for slot in prange(n):
+            i = owners[slot]
+            density[i] = overlap_row(state, i, width, overlap[slot])
+            state[5, i] = beta * gamma / (gamma + 1) * density[i] ** (gamma - 1)
+        for slot in prange(n):
+            i = owners[slot]
+            fx, fy, fz = nucleon_force(state, i, protons, overlap[slot], alpha, symmetry, width)
+            p[slot, 0], p[slot, 1], p[slot, 2] = p[slot, 0] + dt * fx, p[slot, 1] + dt * fy, p[slot, 2] + dt * fz
+        for k in range(n):
+            scale = dt / math.sqrt(938.9**2 + p[k, 0] ** 2 + p[k, 1] ** 2 + p[k, 2] ** 2)
+            for c in range(3):
+                state[c, owners[k]] += scale * p[k, c]
 
 
-@threaded
-def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, critical=0.008):
-    n = len(x)
-    outermost, along = np.empty(n), np.empty(n)
-    for block in prange((n + IONS - 1) // IONS):
-        lo, state = i64(block) * IONS, aligned_empty((12, IONS))
-        for i in range(IONS):
-            ion, state[6, i], state[7, i] = min(lo + i, n - 1), 0, 0
-            for c in range(3):
-                state[c, i], state[3 + c, i] = x[ion, c], v[ion, c]
-        push_ions(state.reshape(-1), steps, dt, elongation, safety, drag, critical)
-        for i in range(min(IONS, n - lo)):
-            outermost[lo + i], along[lo + i] = state[6, i], state[7, i] / steps
-            for c in range(3):
-                x[lo + i, c], v[lo + i, c] = state[c, i], state[3 + c, i]
-    return outermost, along
+def nuclear_collision(x, p, proton, steps, dt=0.5, width=2.0, skyrme=(-356.0, 303.0, 7 / 6), symmetry=25.0):
+    """The columns hold the protons first. The rows keep their order, which shares the protons among the threads."""
+    n, order = len(x), np.argsort(~proton, kind="stable")
+    wide, owners, density = (n + 15) // 16 * 16, np.argsort(order), np.empty(n)
+    state = aligned_zeros((6, wide))
+    state[:3, :n], state[3, :n], state[4, :n] = x[order].T, 1, np.where(proton[order], 1, -1)
+    collide(state, p, proton.sum(), aligned_empty((n, wide)), density, owners, steps, dt, width, *skyrme, symmetry)
+    x[:] = state[:3, owners].T
+    return density[owners]
 
 
 @unlocked
-def store_spectra(spectra, lo, m, Y):
-    for f in range(len(Y)):
-        re, im = Y[f, m, 0, lo:], Y[f, m, 1, lo:]
-        for t in range(len(spectra)):
-            re[t], im[t] = spectra[t, f].real, spectra[t, f].imag
+def fold_blocks(samples, prototype, blocks, out):
+    """Four taps at a time."""
+    taps, size = prototype.shape
+    flat = blocks.reshape(-1)
+    for k in range(len(flat)):
+        flat[k] = samples[k]
+    for t in range(len(out)):
+        row = out[t]
+        for j in range(size):
+            row[j] = 0
+        for k in range(0, taps - 3, 4):
+            a, b, c, d = prototype[k], prototype[k + 1], prototype[k + 2], prototype[k + 3]
+            p, q, r, s = blocks[t + k], blocks[t + k + 1], blocks[t + k + 2], blocks[t + k + 3]
+            for j in range(size):
+                row[j] += a[j] * p[j] + b[j] * q[j] + c[j] * r[j] + d[j] * s[j]
+        for k in range(taps - taps % 4, taps):
+            for j in range(size):
+                row[j] += prototype[k, j] * blocks[t + k, j]
 
 
-@leaf
-def add_powers(Y, powers):
-    for m in range(len(Y)):
-        re, im, out = Y[m, 0], Y[m, 1], powers[m]
-        for t in range(len(out)):
-            out[t] += re[t] * re[t] + im[t] * im[t]
+@unlocked
+def power_moments(spectra, first, kurtosis):
+    frames = len(spectra)
+    first[:], kurtosis[:] = 0, 0
+    for t in range(frames):
+        row = spectra[t, 1:]
+        for f in range(len(first)):
+            power = row[f].real ** 2 + row[f].imag ** 2
+            first[f], kurtosis[f] = first[f] + power, kurtosis[f] + power * power
+    for f in range(len(first)):
+        kurtosis[f] = (frames + 1) / (frames - 1) * (frames * kurtosis[f] / first[f] ** 2 - 1)
 
 
-@leaf
-def steer_sources(Y, weights, frames):
-    """One frequency. A source changes last in its own turn, since the others read it."""
-    for k in range(len(Y)):
-        a, b = Y[k, 0], Y[k, 1]
-        for m in range(len(Y)):
-            if m != k:
-                re, im, weight = Y[m, 0], Y[m, 1], weights[m]
-                power = p = q = 0.0
-                for t in range(len(a)):
-                    wa, wb = weight[t] * a[t], weight[t] * b[t]
-                    power, p, q = (
-                        power + wa * a[t] + wb * b[t],
-                        p + re[t] * wa + im[t] * wb,
-                        q + im[t] * wa - re[t] * wb,
-                    )
-                p, q = p / power, q / power
-                for t in range(len(a)):
-                    re[t], im[t] = re[t] - p * a[t] + q * b[t], im[t] - p * b[t] - q * a[t]
-        power = 0.0
-        for t in range(len(a)):
-            power += weights[k, t] * (a[t] * a[t] + b[t] * b[t])
-        scale = math.sqrt(frames / power)
-        for t in range(len(a)):
-            a[t], b[t] = scale * a[t], scale * b[t]
+def excise_interference(voltages, size=512, taps=8, frames=64, sigmas=3.0):
+    prototype = aligned_empty((taps, size))
+    prototype.flat = np.sinc(np.arange(taps * size) / size - taps / 2) * np.hamming(taps * size)
+    count, parts = (voltages.shape[1] // size - taps + 1) // frames, get_num_threads()
+    first, kurtosis = np.empty((2, len(voltages), count, size // 2 - 1))
 
-
-@leaf
-def project_back(Y, reference, lo, gains, out):
-    """A few frequencies, which fill whole cache lines of the result."""
-    for m in range(len(out)):
-        for f in range(len(Y)):
-            re, im, a, b = Y[f, m, 0], Y[f, m, 1], reference[f, 0], reference[f, 1]
-            power = p = q = 0.0
-            for t in range(len(re)):
-                power, p, q = (
-                    power + re[t] ** 2 + im[t] ** 2,
-                    p + a[t] * re[t] + b[t] * im[t],
-                    q + b[t] * re[t] - a[t] * im[t],
-                )
-            gains[f] = complex(p / power, q / power)
-        for t in range(out.shape[1]):
-            row = out[m, t, lo:]
-            for f in range(len(Y)):
-                row[f] = gains[f] * complex(Y[f, m, 0, t], Y[f, m, 1, t])
-
-
-@threaded
-def steer_all(Y, reference, powers, weights, rounds, out):
-    parts, (sources, frames, bins) = len(powers), out.shape
-    for part in prange(parts):
-        lo, hi = share(part, parts, bins)
-        for f in range(lo, hi):
-            copy_rows(Y[f, 0], reference[f], 2, Y.shape[3], 0, 0)
-            add_powers(Y[f], powers[part])
-    for _ in range(rounds):
-        for m in range(sources):
-            for t in range(frames):
-                total = 0.0
-                for each in range(parts):
-                    total, powers[each, m, t] = total + powers[each, m, t], 0
-                weights[m, t] = 1 / math.sqrt(total / bins + 1e-10)
-        for part in prange(parts):
-            lo, hi = share(part, parts, bins)
-            for f in range(lo, hi):
-                steer_sources(Y[f], weights, frames)
-                add_powers(Y[f], powers[part])
-    for block in prange((bins + 15) // 16):
-        at = 16 * i64(block)
-        project_back(Y[at : at + 16], reference[at : at + 16], at, np.empty(16, np.complex128), out)
-
-
-def separate_speakers(recordings, size=512, hop=256, rounds=8):
-    frames, window = np.lib.stride_tricks.sliding_window_view(recordings, size, axis=1)[:, ::hop], np.hanning(size)
-    (sources, count, _), bins, parts = frames.shape, size // 2 + 1, get_num_threads()
-    wide = (count + 31) // 32 * 32
-    Y, out = aligned_empty((bins, sources, 2, wide)), np.empty((sources, count, bins), complex)
-    Y[..., count:] = 0
-
-    def analyse(m):
-        for lo in range(0, count, 64):
-            store_spectra(np.fft.rfft(frames[m, lo : lo + 64] * window), lo, m, Y)
+    def integrate(part):
+        blocks, folded = aligned_empty((frames + taps - 1, size)), aligned_empty((frames, size))
+        spectra = np.empty((frames, size // 2 + 1), complex)
+        for job in range(part, len(voltages) * count, parts):
+            feed, k = divmod(job, count)
+            fold_blocks(voltages[feed, k * frames * size :], prototype, blocks, folded)
+            power_moments(np.fft.rfft(folded, out=spectra), first[feed, k], kurtosis[feed, k])
 
     with ThreadPoolExecutor(parts) as pool:
-        list(pool.map(analyse, range(sources)))
-    sums = aligned_zeros((parts + 1, sources, wide))
-    steer_all(Y, aligned_empty((bins, 2, wide)), sums[1:], sums[0], rounds, out)
-    return out
-
-
-@inlined
-def mirrored(i, n):
-    period = max(2 * n - 2, 1)
-    return min(i % period, -i % period)
-
-
-@unrolled
-def gap(a, b):
-    return abs(i16(a - b))
-
-
-@unrolled
-def half(a, b):
-    return i16(i16(a + b) >> 1)
-
-
-@unrolled
-def along_slope(above, below, j, slope):
-    """The mismatch of two padded rows along a slope, and their mean there."""
-    p, q = u64(j + 3 + slope), u64(j + 3 - slope)
-    sides = i16(gap(above[p - u64(1)], below[q - u64(1)]) + gap(above[p + u64(1)], below[q + u64(1)]))
-    return i16(sides + gap(above[p], below[q])), half(above[p], below[q])
-
-
-@unrolled
-def follow_edge(above, below, j, way, best, spatial):
-    (near, first), (far, second) = along_slope(above, below, j, way), along_slope(above, below, j, 2 * way)
-    better = near < best
-    best, spatial = min(near, best), first if better else spatial
-    better &= far < best
-    return far if better else best, second if better else spatial
+        list(pool.map(integrate, range(parts)))
+    deviation = math.sqrt(4 * frames**2 / ((frames - 1) * (frames + 2) * (frames + 3)))
+    clean = np.all(np.abs(kurtosis - 1) < sigmas * deviation, axis=0)
+    return kurtosis, np.sum(first * clean, axis=1) / (frames * np.maximum(clean.sum(axis=0), 1))
 
 
 @leaf
-def rebuild_row(before, now, after, rows, above, below, out):
-    top, up, y, down, bottom = rows
-    for j in range(len(out)):
-        best, spatial = along_slope(above, below, j, 0)
-        best, spatial = follow_edge(above, below, j, -1, i16(best - 1), spatial)
-        best, spatial = follow_edge(above, below, j, 1, best, spatial)
-        c, e, temporal = above[j + 3], below[j + 3], half(before[y, j], now[y, j])
-        upper, lower = i16(half(before[top, j], now[top, j]) - c), i16(half(before[bottom, j], now[bottom, j]) - e)
-        past, future = (
-            half(gap(before[up, j], c), gap(before[down, j], e)),
-            half(gap(after[up, j], c), gap(after[down, j], e)),
-        )
-        peak = min(i16(temporal - max(c, e)), max(upper, lower))
-        trough = min(i16(min(c, e) - temporal), i16(-min(upper, lower)))
-        motion = max(i16(gap(before[y, j], now[y, j]) >> 1), past, future, peak, trough)
-        out[j] = min(max(spatial, i16(temporal - motion)), i16(temporal + motion))
+def place_drops(y, weight, pose, stretch, rows, columns, side, cells, shares):
+    """The grid has a margin of two cells, which takes whatever falls outside. Returns the span of the cells."""
+    (down, right, sine, cosine), centre, lowest, highest = pose, (len(weight) - 1) / 2, 2**62, 0
+    for k in range(len(weight)):
+        x = i32(k) - centre
+        top, left = stretch[k] * (x * sine + y * cosine) + down, stretch[k] * (x * cosine - y * sine) + right
+        i, j = np.floor(top), np.floor(left)
+        shares[0, k], shares[1, k] = weight[k] * min((i + 1 - top) / side, 1.0), min((j + 1 - left) / side, 1.0)
+        cell = i64((min(max(i, -2.0), rows) + 2) * (columns + 4) + min(max(j, -2.0), columns) + 2)
+        cells[k], lowest, highest = cell, min(lowest, cell), max(highest, cell)
+    return lowest, highest
+
+
+@ordered
+def add_drops(values, weight, cells, shares, stride, sums):
+    """A cell's flux is the real part of its sum, and its coverage is the imaginary part."""
+    for k in range(len(values)):
+        cell, value, upper, former = u64(cells[k]), values[k], shares[0, k], shares[1, k]
+        for at, tall in ((cell, upper), (cell + stride, weight[k] - upper)):
+            near = tall * former
+            sums[at] += complex(near * value, near)
+            sums[at + u64(1)] += complex((tall - near) * value, tall - near)
+
+
+@finite
+def drizzle_band(lo, hi, exposures, weights, poses, rows, columns, zoom, side, distortion, sums):
+    """The same row of every exposure falls on nearly the same cells. Returns the first and last rows that it meets."""
+    count, height, width = exposures.shape
+    stretch, shares, cells = np.empty(width), np.empty((2, width)), np.empty(width, i64)
+    lowest, highest = len(sums), 0
+    for i in range(lo, hi):
+        y = i - (height - 1) / 2
+        for j in range(width):
+            stretch[j] = zoom * (1 + distortion * ((j - (width - 1) / 2) ** 2 + y * y) / (height**2 + width**2))
+        for e in range(count):
+            pose = poses[e, 0], poses[e, 1], poses[e, 2], poses[e, 3]
+            a, b = place_drops(y, weights[e, i], pose, stretch, float(rows), float(columns), side, cells, shares)
+            add_drops(exposures[e, i], weights[e, i], cells, shares, u64(columns + 4), sums)
+            lowest, highest = min(lowest, a), max(highest, b)
+    return lowest // (columns + 4), highest // (columns + 4) + 1
 
 
 @leaf
-def pad_row(row, edges, out):
-    for j in range(len(row)):
-        out[j + 3] = row[j]
-    for k in range(3):
-        out[k], out[len(row) + 3 + k] = row[edges[k]], row[edges[k + 3]]
-
-
-@leaf
-def rebuild_frame(before, now, after, edges, padded, out):
-    height, width = now.shape
-    pad_row(now[0], edges, padded[0])
-    for y in range(height):
-        if y & 1:
-            top, down, bottom = abs(y - 2), mirrored(y + 1, height), mirrored(y + 2, height)
-            rows, above, below = (
-                (u64(top), u64(y - 1), u64(y), u64(down), u64(bottom)),
-                padded[y >> 1 & 1],
-                padded[~y >> 1 & 1],
-            )
-            pad_row(now[down], edges, below)
-            rebuild_row(before, now, after, rows, above, below, out[y])
-        else:
-            for j in range(width):
-                out[y, j] = now[y, j]
+def normalise_row(i, sums, spans, picture, coverage):
+    owner, start = 0, i * (len(picture) + 4) + 2
+    while owner + 1 < len(sums) and not spans[owner, 0] <= i <= spans[owner, 1]:
+        owner += 1
+    row = sums[owner, start:]
+    for part in range(owner + 1, len(sums)):
+        if spans[part, 0] <= i <= spans[part, 1]:
+            other = sums[part, start:]
+            for j in range(len(picture)):
+                row[j] += other[j]
+    for j in range(len(picture)):
+        picture[j], coverage[j] = row[j].real / max(row[j].imag, 1e-3), row[j].imag
 
 
 @threaded
-def rebuild_frames(video, edges, out):
-    frames, _, width = video.shape
-    for t in prange(frames):
-        before, after = video[mirrored(i64(t) - 1, frames)], video[mirrored(i64(t) + 1, frames)]
-        rebuild_frame(before, video[t], after, edges, np.empty((2, width + 6), i16), out[t])
+def stack_exposures(exposures, weights, poses, zoom, side, distortion, sums, picture, coverage):
+    (rows, columns), parts = picture.shape, len(sums)
+    spans = np.empty((parts, 2), i64)
+    for part in prange(parts):
+        (lo, hi), own = share(part, parts, exposures.shape[1]), sums[part]
+        first, last = drizzle_band(lo, hi, exposures, weights, poses, rows, columns, zoom, side, distortion, own)
+        spans[part, 0], spans[part, 1] = first, last
+    for i in prange(rows):
+        normalise_row(i64(i) + 2, sums, spans, picture[i], coverage[i])
 
 
-def deinterlace(video):
-    columns, out = np.pad(np.arange(video.shape[2]), 3, mode="reflect"), np.empty_like(video)
-    rebuild_frames(video, np.r_[columns[:3], columns[-3:]], out)
+def drizzle(exposures, weights, pointings, zoom=1.5, drop=0.6, distortion=0.02):
+    rows, columns, side = int(zoom * exposures.shape[1]), int(zoom * exposures.shape[2]), drop * zoom
+    dy, dx, angle = pointings.T
+    poses = np.c_[zoom * dy + (rows - side) / 2, zoom * dx + (columns - side) / 2, np.sin(angle), np.cos(angle)]
+    sums = np.zeros((get_num_threads(), (rows + 4) * (columns + 4)), complex)
+    picture, coverage = np.empty((2, rows, columns), f32)
+    stack_exposures(exposures, weights, poses, zoom, side, distortion, sums, picture, coverage)
+    return picture, coverage
+
+
+BATCH = 256
+
+
+@leaf
+def squash_hidden(hidden):
+    for i in range(len(hidden)):
+        top, bottom = exp_fraction(min(max(f32(2) * hidden[i], f32(-20)), f32(20)))
+        hidden[i] = (top - bottom) / (top + bottom)
+
+
+@leaf
+def softmax_columns(rows, peak, total):
+    """Leaves the exponentials in `rows`, and their sum in `total`."""
+    for i in range(BATCH):
+        peak[i], total[i] = rows[0, i], 0
+    for c in range(1, len(rows)):
+        for i in range(BATCH):
+            peak[i] = max(peak[i], rows[c, i])
+    for c in range(len(rows)):
+        for i in range(BATCH):
+            rows[c, i] = value = exp32(rows[c, i] - peak[i])
+            total[i] += value
+
+
+@leaf
+def mixture_gradient(out, y, present, joint, work):
+    """Replace the outputs with their gradients. Returns the log-likelihood of the samples that are present."""
+    k, joints, (peak, total, evidence) = len(joint), len(y), (work[0], work[1], work[2])
+    softmax_columns(out[:k], peak, total)
+    for c in range(k):
+        density = joint[c]
+        density[:] = 0
+        for d in range(joints):
+            mean, scale, target = out[k + c * joints + d], out[k + (k + c) * joints + d], y[d]
+            for i in range(BATCH):
+                precision = exp32(-scale[i])
+                z = (target[i] - mean[i]) * precision
+                density[i] -= f32(0.5) * z * z + scale[i]
+                mean[i], scale[i] = -z * precision, f32(1) - z * z
+    softmax_columns(joint, peak, evidence)
+    evidence[:] = 0
+    for c in range(k):
+        for i in range(BATCH):
+            out[c, i] = prior = out[c, i] / total[i]
+            joint[c, i] = value = prior * joint[c, i]
+            evidence[i] += value
+    likelihood = 0.0
+    for i in range(present):
+        likelihood += peak[i] + logarithm(evidence[i])
+    for c in range(k):
+        posterior = joint[c]
+        for i in range(BATCH):
+            posterior[i] /= evidence[i]
+            out[c, i] -= posterior[i]
+        for d in range(joints):
+            mean, scale = out[k + c * joints + d], out[k + (k + c) * joints + d]
+            for i in range(BATCH):
+                mean[i], scale[i] = mean[i] * posterior[i], scale[i] * posterior[i]
+    out[:, present:] = 0
+    return likelihood
+
+
+@leaf
+def through_tanh(back, hidden):
+    for i in range(len(back)):
+        back[i] *= f32(1) - hidden[i] * hidden[i]
+
+
+@finite
+def batch_gradients(lo, hi, x, y, n, first, second, sum_first, sum_second):
+    """The samples lie along the rows. A row of ones carries the biases."""
+    width, outputs = first.shape[1], second.shape[1]
+    hidden, back = aligned_empty((width + 1, BATCH), f32), aligned_empty((width, BATCH), f32)
+    out, work = aligned_empty((outputs, BATCH), f32), aligned_empty((3 + outputs // (1 + 2 * y.shape[1]), BATCH), f32)
+    d_first, d_second, likelihood = np.empty_like(first), np.empty_like(second), 0.0
+    hidden[width], sum_first[:], sum_second[:] = 1, 0, 0
+    for b in range(lo, hi):
+        np.dot(first.T, x[b], hidden[:width])
+        squash_hidden(hidden[:width].reshape(-1))
+        np.dot(second.T, hidden, out)
+        likelihood += mixture_gradient(out, y[b], min(BATCH, n - b * BATCH), work[3:], work)
+        np.dot(second[:width], out, back)
+        through_tanh(back.reshape(-1), hidden.reshape(-1))
+        add_multiple(sum_second.reshape(-1), f32(1), np.dot(hidden, out.T, d_second).reshape(-1))
+        add_multiple(sum_first.reshape(-1), f32(1), np.dot(x[b], back.T, d_first).reshape(-1))
+    return likelihood
+
+
+@finite
+def in_batches(samples):
+    """Transposed, and with a row of ones. Places past the end repeat the last sample."""
+    n, width = samples.shape
+    out = aligned_empty((round_up(n, BATCH) // BATCH, width + 1, BATCH), f32)
+    for b in range(len(out)):
+        for i in range(BATCH):
+            row = samples[min(b * BATCH + i, n - 1)]
+            for c in range(width):
+                out[b, c, i] = row[c]
+        out[b, width] = 1
     return out
 
 
-SAMPLES = 128
+@threaded
+def descend(x, y, n, first, second, epochs, rate, parts):
+    sums_first, sums_second = np.empty((parts,) + first.shape, f32), np.empty((parts,) + second.shape, f32)
+    losses, likelihoods, joints = np.empty(epochs, f32), np.empty(parts), y.shape[1]
+    for epoch in range(epochs):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(x))
+            likelihoods[part] = batch_gradients(lo, hi, x, y, n, first, second, sums_first[part], sums_second[part])
+        loss = 0.5 * joints * math.log(2 * math.pi)
+        for each in range(parts):
+            loss -= likelihoods[each] / n
+            add_multiple(first.reshape(-1), f32(-rate / n), sums_first[each].reshape(-1))
+            add_multiple(second.reshape(-1), f32(-rate / n), sums_second[each].reshape(-1))
+        losses[epoch] = loss
+    return losses
 
 
-@finite
-def hidden_features(x, members, weights, bias, out):
-    """Each block has the samples along its rows. Places past the end of a class repeat a sample."""
-    gathered = np.empty((SAMPLES, x.shape[1]), f32)
-    for i in range(SAMPLES):
-        row = x[members[i]]
-        for c in range(len(row)):
-            gathered[i, c] = row[c]
-    np.dot(weights.T, gathered.T, out)
-    for c in range(len(out)):
-        shift = bias[c]
-        for i in range(SAMPLES):
-            out[c, i] = max(out[c, i] + shift, f32(0))
+def mixture_density_network(x, y, w1, b1, w2, b2, epochs=8, rate=0.1):
+    first, second, targets = np.vstack([w1, b1]), np.vstack([w2, b2]), in_batches(y)[:, :-1].copy()
+    with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
+        losses = descend(in_batches(x), targets, len(x), first, second, epochs, rate, get_num_threads())
+    w1[:], b1[:], w2[:], b2[:] = first[:-1], first[-1], second[:-1], second[-1]
+    return losses
 
 
-@leaf
-def route_samples(logits, bias, inner, reach):
-    nodes = len(logits)
-    inner[0] = 1
-    for node in range(nodes):
-        k = 2 * node + 1
-        children = inner[k : k + 2] if k < nodes else reach[k - nodes : k - nodes + 2]
-        logit, arriving, shift, left, right = logits[node], inner[node], bias[node], children[0], children[1]
-        for i in range(SAMPLES):
-            top, bottom = exp_fraction(min(max(logit[i] + shift, f32(-20)), f32(20)))
-            scale = arriving[i] / (top + bottom)
-            left[i], right[i] = scale * top, scale * bottom
+@ordered
+def tally_debts(debtor, creditor, amount, debts, claims):
+    for k in range(len(amount)):
+        debts[debtor[k]] += amount[k]
+        claims[creditor[k]] += amount[k]
 
 
-@leaf
-def count_shares(reach, leaves, present, scale, counts):
-    """Two leaves at a time."""
-    scale[:] = 0
-    for k in range(0, len(leaves), 2):
-        a, b, p, q = leaves[k], leaves[k + 1], reach[k], reach[k + 1]
-        for i in range(SAMPLES):
-            scale[i] += a * p[i] + b * q[i]
-    for i in range(SAMPLES):
-        scale[i] = f32(1) / scale[i] if i < present else f32(0)
-    for k in range(0, len(leaves), 2):
-        a, b, p, q = f32(0), f32(0), reach[k], reach[k + 1]
-        for i in range(SAMPLES):
-            a, b = a + scale[i] * p[i], b + scale[i] * q[i]
-        counts[k] += a * leaves[k]
-        counts[k + 1] += b * leaves[k + 1]
-
-
-@unrolled
-def four_terms(w, rows, i):
-    return w[0] * rows[i] + w[1] * rows[SAMPLES + i] + w[2] * rows[2 * SAMPLES + i] + w[3] * rows[3 * SAMPLES + i]
-
-
-@unrolled
-def four_weights(weights, m, k):
-    return weights[m, k], weights[m, k + 1], weights[m, k + 2], weights[m, k + 3]
+@ordered
+def pay_creditors(debtor, creditor, amount, share_paid, received):
+    received[:] = 0
+    for k in range(len(amount)):
+        received[creditor[k]] += amount[k] * share_paid[debtor[k]]
 
 
 @leaf
-def add_product(weights, rows, out):
-    """`out += weights @ rows`, where the other two are flat runs of `SAMPLES`. It is too small for BLAS to be best."""
-    tall, deep = weights.shape
-    for m in range(0, tall - 3, 4):
-        sums = out[m * SAMPLES :]
-        for k in range(0, deep - 3, 4):
-            a, b = four_weights(weights, m, k), four_weights(weights, m + 1, k)
-            c, d, part = four_weights(weights, m + 2, k), four_weights(weights, m + 3, k), rows[k * SAMPLES :]
-            for i in range(SAMPLES):
-                p, q, r, s = (
-                    four_terms(a, part, i),
-                    four_terms(b, part, i),
-                    four_terms(c, part, i),
-                    four_terms(d, part, i),
-                )
-                sums[i] += p
-                sums[SAMPLES + i] += q
-                sums[2 * SAMPLES + i] += r
-                sums[3 * SAMPLES + i] += s
-    for m in range(tall):
-        sums = out[m * SAMPLES :]
-        if m >= tall - tall % 4:
-            for k in range(0, deep - 3, 4):
-                a, part = four_weights(weights, m, k), rows[k * SAMPLES :]
-                for i in range(SAMPLES):
-                    sums[i] += four_terms(a, part, i)
-        for k in range(deep - deep % 4, deep):
-            add_multiple(sums[:SAMPLES], weights[m, k], rows[k * SAMPLES :])
+def settle(lo, hi, inflows, cash, holdings, owed, price, recovery, paid, share_paid):
+    """Leaves the sum of the inflows in the first of them. Returns what is sold."""
+    received, sold = inflows[0], 0.0
+    for part in range(1, len(inflows)):
+        add_multiple(received[lo:hi], 1.0, inflows[part, lo:hi])
+    for i in range(u64(lo), u64(hi)):
+        assets = cash[i] + price * holdings[i] + received[i]
+        paid[i] = payment = recovery * assets if assets < owed[i] else owed[i]
+        share_paid[i] = payment / owed[i]
+        sold += min(max((owed[i] - cash[i] - received[i]) / price, 0.0), holdings[i])
+    return sold
 
 
-@finite
-def refit_tree(features, blocks, weights, bias, leaves, rounds, prior, reach, votes):
-    size = leaves.shape[1]
-    work, counts = aligned_empty((2, size, SAMPLES), f32), np.empty_like(leaves)
-    for b in range(len(blocks)):
-        work[0] = 0
-        add_product(weights, features[b].reshape(-1), work[0].reshape(-1))
-        route_samples(work[0, : size - 1], bias, work[1], reach[b])
-    for _ in range(rounds):
-        counts[:] = prior
-        for b in range(len(blocks)):
-            count_shares(reach[b], leaves[blocks[b, 0]], blocks[b, 1], work[0, 0], counts[blocks[b, 0]])
-        leaves[:] = counts / counts.sum(axis=0)
-    for b in range(len(blocks)):
-        add_product(leaves, reach[b].reshape(-1), votes[b].reshape(-1))
+@threaded
+def clear_rounds(debtor, creditor, amount, outside, cash, holdings, rounds, recovery, impact, parts):
+    n, price, stock = len(cash), 1.0, holdings.sum()
+    inflows, claims, prices = np.zeros((parts, n)), np.zeros((parts, n)), np.empty(rounds)
+    owed, paid, share_paid, collected = np.empty(n), np.empty(n), np.ones(n), np.empty(n)
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(amount))
+        tally_debts(debtor[lo:hi], creditor[lo:hi], amount[lo:hi], inflows[part], claims[part])
+    for i in prange(n):
+        debt, claim = outside[i], 0.0
+        for each in range(parts):
+            debt, claim = debt + inflows[each, i], claim + claims[each, i]
+        owed[i], collected[i] = debt, claim
+    for k in range(rounds):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(amount))
+            pay_creditors(debtor[lo:hi], creditor[lo:hi], amount[lo:hi], share_paid, inflows[part])
+        sold = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            sold += settle(lo, hi, inflows, cash, holdings, owed, price, recovery, paid, share_paid)
+        prices[k] = price = math.exp(-impact * sold / stock)
+    for i in prange(n):
+        collected[i] = inflows[0, i] / collected[i] if collected[i] > 0 else 1.0
+    return paid, collected, prices
+
+
+def clear_debts(debtor, creditor, amount, outside, cash, holdings, rounds=30, recovery=0.9, impact=0.3):
+    debts = debtor.view(u64), creditor.view(u64), amount
+    return clear_rounds(*debts, outside, cash, holdings, rounds, recovery, impact, get_num_threads())
+
+
+@cache
+def trellis_for(choices):
+    """With the number of quantisers fixed, the search among them unrolls and the loop over the levels vectorises."""
+
+    @ordered
+    def best_arrivals(cost, jump, best, previous):
+        for level in range(len(best)):
+            least, source = cost[0, level] + jump[0], 0
+            for q in range(1, choices):
+                candidate = cost[q, level] + jump[q]
+                source, least = (q, candidate) if candidate < least else (source, least)
+            best[level], previous[level] = least, source
+
+    @ordered
+    def encode_frame(lo, hi, cost, jump, sizes, distortion, capacity, drain, best, previous, out):
+        for q in range(lo, hi):
+            best_arrivals(cost, jump[q], best, previous[q])
+            shift, added = min(max(sizes[q] - drain, -capacity), capacity), distortion[q]
+            start, stop = max(shift, 0), min(capacity + shift, capacity)
+            source, target = best[start - shift :], out[q, start:stop]
+            for level in range(len(target)):
+                target[level] = source[level] + added
+            out[q, :start], out[q, stop:] = np.inf, np.inf
+
+    @threaded
+    def fill_trellis(costs, jump, sizes, distortion, capacity, drain, best, previous):
+        for t in range(len(sizes)):
+            for part in prange(len(best)):
+                (lo, hi), cost, out = share(part, len(best), choices), costs[t & 1], costs[~t & 1]
+                encode_frame(lo, hi, cost, jump, sizes[t], distortion[t], capacity, drain, best[part], previous[t], out)
+
+    return fill_trellis
 
 
 @serial
-def blocks_by_class(labels, classes):
-    """The samples of each block, and its class and size."""
-    sizes = np.zeros(classes, i64)
-    for label in labels:
-        sizes[label] += 1
-    taken = round_up(sizes, SAMPLES)
-    at, count = np.cumsum(taken) - taken, taken.sum() // SAMPLES
-    members, blocks = np.zeros(count * SAMPLES, i64), np.zeros((count, 2), i64)
-    for i, label in enumerate(labels):
-        b, k = divmod(at[label], SAMPLES)
-        members[at[label]], blocks[b, 0], blocks[b, 1] = i, label, k + 1
-        at[label] += 1
-    return members.reshape(count, SAMPLES), blocks
+def trace_quantisers(previous, sizes, drain, q, level):
+    chosen, fullness = np.empty(len(sizes), i64), np.empty(len(sizes), i64)
+    for t in range(len(sizes) - 1, -1, -1):
+        chosen[t], fullness[t] = q, level
+        level -= sizes[t, q] - drain
+        q = i64(previous[t, q, level])
+    return chosen, fullness
 
 
-@threaded
-def refit_forest(x, members, blocks, w_hidden, b_hidden, weights, bias, leaves, rounds, prior, reach, votes):
-    trees, classes, _ = leaves.shape
-    features, out = aligned_empty((len(blocks), len(b_hidden), SAMPLES), f32), np.empty((len(x), classes), f32)
-    for b in prange(len(blocks)):
-        hidden_features(x, members[b], w_hidden, b_hidden, features[b])
-    for part in prange(len(votes)):
-        lo, hi = share(part, len(votes), trees)
-        for t in range(lo, hi):
-            refit_tree(features, blocks, weights[t], bias[t], leaves[t], rounds, prior, reach[part], votes[part])
-    for b in prange(len(blocks)):
-        for i in range(blocks[b, 1]):
-            for c in range(classes):
-                total = f32(0)
-                for each in range(len(votes)):
-                    total += votes[each, b, c, i]
-                out[members[b, i], c] = total / f32(trees)
-    return out
+def rate_control(sizes, distortion, capacity, drain=20, flicker=0.4):
+    (frames, choices), wide = sizes.shape, (capacity + 15) // 16 * 16
+    jump = flicker * np.subtract.outer(np.arange(choices), np.arange(choices)) ** 2
+    costs, previous = aligned_empty((2, choices, wide)), np.empty((frames, choices, wide), np.uint8)
+    costs[:] = np.inf
+    costs[0, :, capacity // 2] = 0
+    best = aligned_empty((get_num_threads(), wide))
+    trellis_for(choices)(costs, jump, sizes, distortion, capacity, drain, best, previous)
+    cost = costs[frames & 1, :, : capacity // 2 + 1]
+    return *trace_quantisers(previous, sizes, drain, *np.unravel_index(cost.argmin(), cost.shape)), cost.min()
 
 
-def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, rounds=5, prior=0.01):
-    (classes, trees, size), parts = leaves.shape, get_num_threads()
-    members, blocks = blocks_by_class(labels, classes)
-    splits, leaves = (
-        (w_split.T.reshape(trees, size - 1, -1).copy(), b_split.reshape(trees, -1)),
-        leaves.swapaxes(0, 1).copy(),
-    )
-    reach, votes = (
-        aligned_empty((parts, len(blocks), size, SAMPLES), f32),
-        np.zeros((parts, len(blocks), classes, SAMPLES), f32),
-    )
-    with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
-        out = refit_forest(x, members, blocks, w_hidden, b_hidden, *splits, leaves, rounds, prior, reach, votes)
-    return out, leaves.swapaxes(0, 1).copy()
-
-
-@ordered
-def cost_routes(starts, links, choices, time, lo, hi, excess, least):
-    for journey in range(u64(lo), u64(hi)):
-        first, last, best = choices[journey], choices[journey + u64(1)], np.inf
-        for route in range(first, last):
-            total, p, end = 0.0, starts[route], starts[route + u64(1)]
-            while p < end:
-                total, p = total + time[links[p]], p + u64(1)
-            excess[route], best = total, total if total < best else best
-        least[journey] = best
-        while first < last:
-            excess[first] -= best
-            first += u64(1)
-
-
-@leaf
-def weigh_routes(excess, theta):
-    for k in range(len(excess)):
-        excess[k] = decay(-theta * excess[k])
-
-
-@ordered
-def load_routes(starts, links, choices, demand, lo, hi, appeal, totals, load):
-    for journey in range(u64(lo), u64(hi)):
-        first, last, total = choices[journey], choices[journey + u64(1)], 0.0
-        for route in range(first, last):
-            total += appeal[route]
-        totals[journey], scale = total, demand[journey] / total
-        for route in range(first, last):
-            trips, p, end = appeal[route] * scale, starts[route], starts[route + u64(1)]
-            while p < end:
-                load[links[p]] += trips
-                p += u64(1)
-
-
-@threaded
-def average_flows(starts, links, choices, demand, free_time, capacity, rounds, theta, parts):
-    """A block of journeys keeps its links in cache between the costs and the loads."""
-    n = len(capacity)
-    flow, time, loads, appeal = np.zeros(n), np.empty(n), np.zeros((parts, n)), np.empty(len(starts) - 1)
-    least, totals = np.empty_like(demand), np.empty_like(demand)
-    for k in range(1, rounds + 1):
-        for link in range(n):
-            time[link] = free_time[link] * (1 + 0.15 * (flow[link] / capacity[link]) ** 4)
-            flow[link] -= flow[link] / k
-        for part in prange(parts):
-            first, last = share(part, parts, len(demand))
-            for lo in range(first, last, 32):
-                hi = min(lo + 32, last)
-                cost_routes(starts, links, choices, time, lo, hi, appeal, least)
-                weigh_routes(appeal[choices[lo] : choices[hi]], theta)
-                load_routes(starts, links, choices, demand, lo, hi, appeal, totals, loads[part])
-        for each in range(parts):
-            for link in range(n):
-                flow[link], loads[each, link] = flow[link] + loads[each, link] / k, 0
-    for journey in prange(len(demand)):
-        least[journey] -= math.log(totals[journey]) / theta
-    return flow, least
-
-
-def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rounds=25, theta=0.5):
-    routes = starts.view(u64), links.view(u64), choices.view(u64)
-    return average_flows(*routes, demand, free_time, capacity, rounds, theta, get_num_threads())
-
-
-@leaf
-def copy_site(cost, alleles, penalties, one, both, moves, low, partner):
-    """One site's costs, and their least in each column. `penalties` has a row for each allele."""
-    for i in range(len(cost)):
-        row, penalty, move, own, at = cost[i], penalties[alleles[i]], moves[i], one[i], i32(i)
-        for j in range(len(row)):
-            best, other = row[j], one[j]
-            way, best = i32(own < best), min(own, best)
-            way, best = i32(2) if other < best else way, min(other, best)
-            way, best = i32(3) if both < best else way, i32(min(both, best) + penalty[j])
-            row[j], move[j] = best, way
-            least, source = low[j], partner[j]
-            low[j], partner[j] = min(best, least), max(source, i32(at & -i32(best < least)))
-
-
-@finite
-def trace_mosaic(panel, penalties, recombination, moves):
-    (sites, n), wide = panel.shape, moves.shape[2]
-    cost, work = aligned_empty((n, wide), i32), aligned_empty((2 + penalties.shape[1], wide), i32)
-    partners, leaders = np.zeros((sites + 1, wide), i32), np.empty(sites, i64)
-    cost[:], work[:] = 0, 0
-    one, low, by_allele = work[0], work[1], work[2:]
-    for t in range(sites):
-        alleles, switch = panel[t], recombination[t]
-        for j in range(wide):
-            one[j], low[j] = low[j] + switch, 2**31 - 1
-        leaders[t] = one[:n].argmin()
-        for allele in range(alleles.min(), alleles.max() + 1):
-            for j in range(n):
-                by_allele[allele, j] = penalties[t, u64(allele + alleles[j])]
-        copy_site(cost, alleles, by_allele, one, i32(one[leaders[t]] + switch), moves[t], low, partners[t + 1])
-    path = np.empty((sites, 2), i64)
-    i, j = divmod(cost[:, :n].argmin(), n)
-    total = cost[i, j]
-    for t in range(sites - 1, -1, -1):
-        path[t, 0], path[t, 1], move = i, j, moves[t, i, j]
-        if move == 3:
-            i = leaders[t]
-        if move == 2:
-            i = partners[t, j]
-        elif move:
-            j = partners[t, i]
-    return path, total
-
-
-def haplotype_mosaic(panel, penalties, recombination):
-    moves = np.empty((*panel.shape, (panel.shape[1] + 15) // 16 * 16), np.int8)  # NumPy asks for huge pages.
-    path, total = trace_mosaic(panel, penalties, recombination, moves)
-    return path, i32(total)
+HASHES = 32
+TURNS = np.array(LANE_OFFSETS, u64)
 
 
 @unrolled
-def divide(a, b, inverse):
-    """`divmod` for any `a >= 0` and a small `b`, by two estimates in floating point. This vectorises."""
-    rough = i64(min(a * inverse, 9.2e18))
-    rest = a - rough * b
-    more = i64(np.floor((rest + 0.5) * inverse))
-    return rough + more, rest - more * b
+def rotated(word, turn):
+    return word << u64(turn) | word >> u64(-i64(turn) & 63)
+
+
+@unrolled
+def column_parity(s, at, x):
+    at += x * HASHES
+    return s[at] ^ s[at + 5 * HASHES] ^ s[at + 10 * HASHES] ^ s[at + 15 * HASHES] ^ s[at + 20 * HASHES]
+
+
+@unrolled
+def moved_lane(s, at, effects, column, row):
+    """The lane that the permutation brings to a place."""
+    x = (column + 3 * row) % 5
+    return rotated(s[at + (5 * column + x) * HASHES] ^ effects[x], TURNS[x, column])
+
+
+@unrolled
+def mix_row(s, at, to, effects, row, constant):
+    a, b = moved_lane(s, at, effects, 0, row), moved_lane(s, at, effects, 1, row)
+    c, d = moved_lane(s, at, effects, 2, row), moved_lane(s, at, effects, 3, row)
+    e = moved_lane(s, at, effects, 4, row)
+    to += 5 * row * HASHES
+    s[to], s[to + HASHES], s[to + 2 * HASHES] = a ^ (~b & c) ^ constant, b ^ (~c & d), c ^ (~d & e)
+    s[to + 3 * HASHES], s[to + 4 * HASHES] = d ^ (~e & a), e ^ (~a & b)
+
+
+@unrolled
+def keccak_round(s, source, target, constant):
+    for i in range(HASHES):
+        at, to = source + i, target + i
+        a, b, c = column_parity(s, at, 0), column_parity(s, at, 1), column_parity(s, at, 2)
+        d, e = column_parity(s, at, 3), column_parity(s, at, 4)
+        effects = e ^ rotated(b, 1), a ^ rotated(c, 1), b ^ rotated(d, 1), c ^ rotated(e, 1), d ^ rotated(a, 1)
+        mix_row(s, at, to, effects, 0, constant)
+        mix_row(s, at, to, effects, 1, u64(0))
+        mix_row(s, at, to, effects, 2, u64(0))
+        mix_row(s, at, to, effects, 3, u64(0))
+        mix_row(s, at, to, effects, 4, u64(0))
 
 
 @leaf
-def round_amounts(amounts, exponents, groups, out):
-    """Leaves all but the declets in `out`. The fifteen last digits go to `groups`, as nine and six."""
-    for k in range(len(out)):
-        size = abs(amounts[k])
-        excess = (size >= 10**16) + (size >= 10**17) + (size >= 10**18)
-        unit = 1000 if size >= 10**18 else 100 if size >= 10**17 else 10 if size >= 10**16 else 1
-        inverse = 1e-3 if size >= 10**18 else 1e-2 if size >= 10**17 else 0.1 if size >= 10**16 else 1.0
-        kept, rest = divide(size, unit, inverse)
-        kept += 2 * rest + (kept & 1) > unit
-        carried = kept == 10**16
-        high, low = divide(10**15 if carried else kept, 10**9, 1e-9)
-        lead, biased = i64((high + 0.5) * 1e-6), exponents[k] + excess + carried + 398
-        head = (biased >> 8) << 3 | lead if lead < 8 else 24 | (biased >> 8) << 1 | lead & 1
-        finite_mask = -i64(biased <= 767)
-        groups[0, k], groups[1, k] = low & finite_mask, (high - lead * 10**6) & finite_mask
-        out[k] = (head << 58 | (biased & 255) << 50 if biased <= 767 else 30 << 58) | amounts[k] & -(2**63)
+def permute(s):
+    """`s` holds two states, each as 25 runs of `HASHES` words."""
+    for k in range(0, 24, 2):
+        keccak_round(s, 0, 25 * HASHES, ROUND_CONSTANTS[k])
+        keccak_round(s, 25 * HASHES, 0, ROUND_CONSTANTS[k + 1])
 
 
-@leaf
-def split_groups(groups, count, triples):
-    for k in range(count):
-        low, high, thousand = groups[0, k], groups[1, k], u32(1000)
-        thousands, millions, top = u32(low // thousand), u32(low // u32(10**6)), u32(high // thousand)
-        triples[0, k], triples[1, k] = low - thousands * thousand, thousands - millions * thousand
-        triples[2, k], triples[3, k], triples[4, k] = millions, high - top * thousand, top
-
-
-@leaf
-def encode_declets(triples):
-    for k in range(len(triples)):
-        number, ten = triples[k], np.uint16(10)
-        leading = np.uint16(number // ten)
-        hundreds = np.uint16(leading // ten)
-        tens, units = i16(leading - hundreds * ten), i16(number - leading * ten)
-        a, b, c = i16(hundreds & 6), i16(tens & 6), i16(units & 6)
-        big_b, big_c = tens > 7, units > 7
-        small = (i16(0x4E) if big_c else i16(c << 4 | 0x0A)) if big_b else i16(b << 4 | (i16(8) if big_c else c))
-        large = (
-            (i16(0x6E) if big_c else i16(c << 7 | 0x0E))
-            if big_b
-            else i16(b << 7 | 0x2E)
-            if big_c
-            else i16(c << 7 | b << 4 | 0x0C)
-        )
-        layout = large if hundreds > 7 else i16(a << 7 | small)
-        triples[k] = layout | i16(hundreds & 1) << 7 | (tens & 1) << 4 | units & 1
-
-
-@leaf
-def join_declets(codes, out):
-    for k in range(len(out)):
-        low = i64(codes[0, k]) | i64(codes[1, k]) << 10 | i64(codes[2, k]) << 20
-        out[k] |= low | i64(codes[3, k]) << 30 | i64(codes[4, k]) << 40
+@finite
+def hash_blocks(first, last, messages, out):
+    words, state = messages.shape[1], aligned_empty((50, HASHES), u64)
+    for lo in range(first * HASHES, last * HASHES, HASHES):
+        count = min(HASHES, len(out) - lo)
+        state[:25] = 0
+        state[words], state[16] = 6, u64(1 << 63)
+        for i in range(count):
+            message = messages[lo + i]
+            for w in range(words):
+                state[w, i] = message[w]
+        permute(state.reshape(-1))
+        for i in range(count):
+            for w in range(4):
+                out[lo + i, w] = state[w, i]
 
 
 @threaded
-def pack_all(amounts, exponents, out, parts, block=512):
+def hash_rows(messages, out, parts):
     for part in prange(parts):
-        groups, triples = np.empty((2, block), u32), np.zeros((5, block), np.uint16)
-        first, last = share(part, parts, len(out))
-        for lo in range(first, last, block):
-            hi = min(lo + block, last)
-            round_amounts(amounts[lo:hi], exponents[lo:hi], groups, out[lo:hi])
-            split_groups(groups, hi - lo, triples)
-            encode_declets(triples.reshape(-1))
-            join_declets(triples, out[lo:hi])
+        first, last = share(part, parts, round_up(len(out), HASHES) // HASHES)
+        hash_blocks(first, last, messages, out)
 
 
-def pack_decimals(amounts, exponents):
-    out = np.empty_like(amounts)
-    pack_all(amounts, exponents, out, get_num_threads())
-    return out.view(u64)
+def merkle_tree(records):
+    sizes, parts = [len(records)], get_num_threads()
+    while sizes[-1] > 1:
+        sizes.append((sizes[-1] + 1) // 2)
+    tree, at = np.empty((sum(sizes), 4), u64), 0
+    hash_rows(records, tree[: sizes[0]], parts)
+    for size, above in pairwise(sizes):
+        tree[at + size] = tree[at + size - 1]  # A sibling for the last node, until its place is taken.
+        pairs = tree[at : at + 2 * above].reshape(-1, 8)
+        hash_rows(pairs.copy() if size % 2 else pairs, tree[at + size : at + size + above], parts)
+        at += size
+    return tree

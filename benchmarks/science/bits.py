@@ -861,3 +861,46 @@ def lattice_encryption(key, messages, coins):
     hidden = (inverse_number_transform(key[1] * secret % MODULUS) + noise[:, 2] + bits * (MODULUS // 2)) % MODULUS
     rounded = ((hidden << 4) + MODULUS // 2) // MODULUS & 15
     return mask.astype(np.uint16), (rounded[:, ::2] | rounded[:, 1::2] << 4).astype(np.uint8)
+
+
+def ledger(rng, n):
+    """Signed amounts of up to nineteen digits, and the power of ten that each one counts."""
+    return rng.integers(-(2**62), 2**62, n) >> rng.integers(0, 40, n), rng.integers(-12, 4, n)
+
+
+def declets(numbers):
+    """Cowlishaw's ten bits for three digits. An eight or a nine needs one bit, and lends the other two."""
+    hundreds, tens, units = numbers // 100, numbers // 10 % 10, numbers % 10
+    a, b, c = hundreds & 6, tens & 6, units & 6
+    layouts = [
+        a << 7 | b << 4 | c,
+        a << 7 | b << 4 | 0x08,
+        a << 7 | c << 4 | 0x0A,
+        a << 7 | 0x4E,
+        c << 7 | b << 4 | 0x0C,
+        b << 7 | 0x2E,
+        c << 7 | 0x0E,
+        0x6E,
+    ]
+    large = (hundreds >> 3) << 2 | (tens >> 3) << 1 | units >> 3
+    return np.choose(large, layouts) | (hundreds & 1) << 7 | (tens & 1) << 4 | units & 1
+
+
+@workload(lambda r, s: ledger(r, s(600_000)))
+def pack_decimals(amounts, exponents):
+    """IEEE 754's densely packed decimal64 for `amounts * 10**exponents`, rounded to sixteen digits, ties to even."""
+    size = np.abs(amounts)
+    excess = sum(size >= 10**digits for digits in (16, 17, 18))
+    unit = 10**excess
+    kept, rest = np.divmod(size, unit)
+    kept += 2 * rest + (kept & 1) > unit
+    carried = kept == 10**16
+    kept[carried] = 10**15
+    biased = exponents + excess + carried + 398
+    words = (biased & 255) << 50
+    for place in range(5):
+        kept, group = np.divmod(kept, 1000)
+        words |= declets(group.astype(np.int16)).astype(np.int64) << 10 * place
+    words |= np.where(kept < 8, (biased >> 8) << 3 | kept, 24 | (biased >> 8) << 1 | kept & 1) << 58
+    words[biased > 767] = 30 << 58  # Infinity.
+    return words.view(np.uint64) | (amounts < 0).astype(np.uint64) << 63

@@ -804,3 +804,37 @@ def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
                 R[k + 1, k] = 0
         solutions[m] = h
     return solutions
+
+
+def monitored_plant(rng, n, steps=5):
+    """A stable transition matrix and its noise; the sensors and their noise; and their readings at each step."""
+    move = 0.8 * np.eye(n) + rng.normal(0, 0.15 / math.sqrt(n), (n, n))
+    sensors = rng.normal(0, 1 / math.sqrt(n), (n // 2, n))
+    readings = sensors @ rng.uniform(1, 3, n) + rng.normal(0, 0.3, (steps, n // 2))
+    return move, rng.uniform(0.1, 0.3, n), sensors, rng.uniform(0.05, 0.2, n // 2), readings
+
+
+@workload(lambda r, s: monitored_plant(r, s(150, 3, least=7)))
+def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
+    """A filter that holds its covariance as `U * d @ U.T`. Returns the state at each step, and the last variances."""
+    n = len(move)
+    x, U, d = np.zeros(n), np.eye(n), np.ones(n)
+    track = np.empty((len(readings), n))
+    for t, reading in enumerate(readings):
+        x = move @ x
+        W, weights = np.hstack([move @ U, np.eye(n)]), np.concatenate([d, process_noise])
+        for j in reversed(range(n)):
+            weighted = weights * W[j]
+            d[j] = W[j] @ weighted
+            U[:j, j] = W[:j] @ weighted / d[j]
+            W[:j] -= np.outer(U[:j, j], W[j])
+        for h, noise, z in zip(sensors, sensor_noise, reading):
+            f = h @ U
+            v = d * f
+            alpha = noise + np.cumsum(f * v)
+            gains = np.cumsum(U * v, axis=1)
+            U[:, 1:] -= gains[:, :-1] * (f[1:] / alpha[:-1])
+            d *= np.append(noise, alpha[:-1]) / alpha
+            x += gains[:, -1] * (z - h @ x) / alpha[-1]
+        track[t] = x
+    return track, U**2 @ d

@@ -917,3 +917,38 @@ def vehicle_route_pricing(distance, demand, prices, capacity):
         second[load, j] = options.min(axis=1)
     loads = best.argmin(axis=0)
     return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]
+
+
+def genotyped_person(rng, sites, haplotypes):
+    """A panel's alleles by site; the Phred cost of each genotype; and the cost of a recombination before each site."""
+    panel = (rng.random((sites, haplotypes)) < rng.uniform(0.1, 0.6, (sites, 1))).astype(np.uint8)
+    copied = np.repeat(rng.integers(0, haplotypes, (sites // 40 + 1, 2)), 40, axis=0)[:sites]
+    genotype = np.take_along_axis(panel, copied, axis=1).sum(axis=1, keepdims=True, dtype=int)
+    penalties = np.abs(np.arange(3) - genotype) * rng.integers(3, 30, (sites, 1)) + rng.integers(0, 6, (sites, 3))
+    return panel, penalties.astype(np.int32), rng.integers(25, 50, sites, np.int32)
+
+
+@workload(lambda r, s: genotyped_person(r, s(500, 3, least=9), s(160, 3, least=7)))
+def haplotype_mosaic(panel, penalties, recombination):
+    """Phase a genotype by Li and Stephens's model: the two haplotypes that it copies at each site, and the cost."""
+    sites, n = panel.shape
+    cost = np.zeros((n, n), np.int32)
+    moves, partners, leaders = np.empty((sites, n, n), np.int8), np.empty((sites, n), int), np.empty(sites, int)
+    for t, (alleles, switch) in enumerate(zip(panel, recombination)):
+        partners[t], one = cost.argmin(axis=0), cost.min(axis=0) + switch  # The costs are symmetric.
+        leaders[t] = one.argmin()
+        options = np.stack(np.broadcast_arrays(cost, one[:, None], one, one.min() + switch))
+        moves[t] = options.argmin(axis=0)
+        cost = options.min(axis=0) + penalties[t, alleles[:, None] + alleles]
+    path = np.empty((sites, 2), int)
+    i, j = divmod(cost.argmin(), n)
+    for t in reversed(range(sites)):
+        path[t] = i, j
+        move = moves[t, i, j]
+        if move == 3:
+            i = leaders[t]
+        if move == 2:
+            i = partners[t, j]
+        elif move:
+            j = partners[t, i]
+    return path, cost.min()

@@ -1001,3 +1001,39 @@ def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shea
         sxy[1:-1, 1:-1] += dt * shear * (np.diff(vx[:, 1:-1], axis=0) + np.diff(vy[1:-1], axis=1))
     centred = 0.25 * (sxy[:-1, :-1] + sxy[:-1, 1:] + sxy[1:, :-1] + sxy[1:, 1:])
     return np.sqrt(0.25 * (sxx - syy) ** 2 + centred**2) + 0.25 * (sxx + syy)
+
+
+def catalyst_slab(rng, ny, nx):
+    """The mole fractions of a reactant and its product, the temperature, and the porosity."""
+    y, x = np.ix_(np.linspace(0, 1, ny), np.linspace(0, 1, nx))
+    porosity = 0.4 + 0.1 * np.sin(14 * x) * np.cos(11 * y) + rng.uniform(-0.05, 0.05, (ny, nx))
+    return 0.5 - 0.3 * x + 0.05 * np.sin(6 * y), 0.1 + 0.2 * x * y, 1 + 0.1 * np.sin(3 * x + 2 * y), porosity
+
+
+def mixture_fluxes(a, b, mobility, frictions):
+    """The fluxes of two gases out of three, between each row and the next."""
+    ab, ac, bc = frictions
+    xa, xb = 0.5 * (a[:-1] + a[1:]), 0.5 * (b[:-1] + b[1:])
+    da, db = np.diff(a, axis=0), np.diff(b, axis=0)
+    m11, m12 = ac + xb * (ab - ac), xa * (ac - ab)
+    m21, m22 = xb * (bc - ab), bc + xa * (ab - bc)
+    scale = -0.5 * (mobility[:-1] + mobility[1:]) / (m11 * m22 - m12 * m21)
+    return scale * (m22 * da - m12 * db), scale * (m11 * db - m21 * da)
+
+
+@workload(lambda r, s: (*catalyst_slab(r, s(170, 3, least=7), s(230, 3, least=9)), s(100, 3)))
+def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9), activation=8.0, heat=0.4):
+    """Maxwell and Stefan's diffusion feeds a reaction that gives off heat, in place. Returns each cell's yield."""
+    inner = np.s_[1:-1, 1:-1]
+    made = np.zeros_like(a[inner])
+    for _ in range(steps):
+        mobility = porosity**2 * T * np.sqrt(T)
+        ay, by = mixture_fluxes(a[:, 1:-1], b[:, 1:-1], mobility[:, 1:-1], frictions)
+        ax, bx = mixture_fluxes(a[1:-1].T, b[1:-1].T, mobility[1:-1].T, frictions)
+        coverage = a[inner] / (1 + 2 * a[inner] + b[inner]) ** 2
+        rate = 0.03 * (1 - porosity[inner]) * np.exp(activation * (1 - 1 / T[inner])) * coverage
+        a[inner] -= dt * (np.diff(ay, axis=0) + np.diff(ax, axis=0).T + rate) / porosity[inner]
+        b[inner] -= dt * (np.diff(by, axis=0) + np.diff(bx, axis=0).T - rate) / porosity[inner]
+        T[inner] += dt * (T[:-2, 1:-1] + T[2:, 1:-1] + T[1:-1, :-2] + T[1:-1, 2:] - 4 * T[inner] + heat * rate)
+        made += dt * rate
+    return made

@@ -891,3 +891,34 @@ def point_transformer(x, places, neighbours, layers):
         attention /= attention.sum(axis=1, keepdims=True)
         x = x + np.sum(attention * (value[neighbours] + position), axis=1) @ output
     return x
+
+
+def labelled_samples(rng, n, inputs=48, width=64, trees=12, depth=6, classes=10):
+    """Samples and their classes; the weights of a hidden layer and of every split; and uniform leaves."""
+
+    def dense(inputs, outputs):
+        weights = rng.standard_normal((inputs + 1, outputs), np.float32) * (2 / inputs) ** 0.5
+        return weights[:-1], weights[-1]
+
+    labels = rng.integers(0, classes, n)
+    x = rng.standard_normal((classes, inputs), np.float32)[labels] + rng.standard_normal((n, inputs), np.float32)
+    leaves = np.full((classes, trees, 2**depth), 1 / classes, np.float32)
+    return x, labels, *dense(inputs, width), *dense(width, trees * (2**depth - 1)), leaves
+
+
+@workload(lambda r, s: labelled_samples(r, s(8000, least=21)))
+def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, rounds=5, prior=0.01):
+    """Kontschieder's soft decision trees refit their leaves. Returns the class probabilities and the leaves."""
+    classes, trees, size = leaves.shape
+    features = np.maximum(x @ w_hidden + b_hidden, 0)
+    decisions = (1 / (1 + np.exp(-(features @ w_split + b_split)))).reshape(len(x), trees, size - 1)
+    reach = np.ones((len(x), trees, 1), np.float32)
+    while (nodes := reach.shape[2]) < size:
+        left = decisions[:, :, nodes - 1 : 2 * nodes - 1]
+        reach = np.stack([reach * left, reach * (1 - left)], axis=-1).reshape(len(x), trees, 2 * nodes)
+    for _ in range(rounds):
+        shares = reach * leaves[labels]
+        shares /= shares.sum(axis=2, keepdims=True)
+        counts = prior + np.stack([shares[labels == c].sum(axis=0) for c in range(classes)])
+        leaves = counts / counts.sum(axis=0)
+    return np.tensordot(reach, leaves, axes=([1, 2], [1, 2])) / trees, leaves

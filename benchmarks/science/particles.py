@@ -935,3 +935,40 @@ def triple_dipole_forces(x, strength=0.073):
         energy[i] = strength * np.sum(radial * (1 + angular)) / 6
         forces[i] = -2 * strength * slope.sum(axis=1) @ d[i]
     return energy, forces
+
+
+def fusion_products(rng, n):
+    """The places and velocities of alpha particles that are born about the magnetic axis, in every direction."""
+    R, phi, v = rng.normal(1, 0.06, n), rng.uniform(0, 2 * np.pi, n), rng.normal(size=(n, 3))
+    x = np.column_stack([R * np.cos(phi), R * np.sin(phi), rng.normal(0, 0.08, n)])
+    return x, 0.025 * v / np.linalg.norm(v, axis=1, keepdims=True)
+
+
+def solovev_field(x, elongation, safety):
+    """The magnetic field and the poloidal flux, in units of the major radius and the field on the axis."""
+    X, Y, Z = x.T
+    R2 = X**2 + Y**2
+    strength = elongation / (2 * safety)
+    flux = strength * (R2 * Z**2 / elongation**2 + (R2 - 1) ** 2 / 4)
+    radial, vertical = -2 * strength * Z / elongation**2, strength * (2 * Z**2 / elongation**2 + R2 - 1)
+    return np.column_stack([radial * X - Y / R2, radial * Y + X / R2, vertical]), flux
+
+
+@workload(lambda r, s: (*fusion_products(r, s(4000, 2)), s(400, 2)))
+def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, critical=0.008):
+    """Boris's method for fast ions that slow down in a tokamak, in place.
+
+    Returns the greatest flux that each one reaches, and the share of the time in which it runs along the field.
+    """
+    outermost, along = np.zeros(len(x)), np.zeros(len(x), int)
+    for _ in range(steps):
+        B, flux = solovev_field(x, elongation, safety)
+        t = 0.5 * dt * B
+        s = 2 * t / (1 + np.sum(t**2, axis=1, keepdims=True))
+        v += np.cross(v + np.cross(v, t), s)
+        density, speed = 1 / (1 + 20 * flux), np.linalg.norm(v, axis=1)
+        v *= (1 - dt * drag * density * (1 + (critical / speed) ** 3))[:, None]
+        x += dt * v
+        outermost = np.maximum(outermost, flux)
+        along += np.einsum("ij,ij->i", v, B) > 0
+    return outermost, along / steps

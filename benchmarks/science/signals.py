@@ -759,3 +759,28 @@ def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
         ratios[..., bit] = distances[..., ones].min(axis=-1) - distances[..., ~ones].min(axis=-1)
     ratios *= np.abs(channel[..., data, None, None]) ** 2 / noise
     return ratios.reshape(len(samples), -1), offset
+
+
+def crowded_room(rng, length, speakers=4):
+    """What each microphone hears of voices that come and go, with a delay and a gain for each path."""
+    loudness = np.repeat(rng.gamma(1.0, 1.0, (speakers, length // 900 + 1)), 900, axis=1)[:, :length]
+    voices = (0.1 + loudness) * rng.normal(size=(speakers, length))
+    gains, delays = np.eye(speakers) + rng.uniform(0.1, 0.4, (speakers,) * 2), rng.integers(0, 12, (speakers,) * 2)
+    return np.array([sum(map(np.roll, gain[:, None] * voices, delay)) for gain, delay in zip(gains, delays)])
+
+
+@workload(lambda r, s: (crowded_room(r, 256 * s(400, least=13)),))
+def separate_speakers(recordings, size=512, hop=256, rounds=8):
+    """Independent vector analysis by Scheibler and Ono's source steering: each voice at the first microphone."""
+    frames = sliding_window_view(recordings, size, axis=1)[:, ::hop]
+    mixture = np.fft.rfft(frames * np.hanning(size))
+    Y = mixture.copy()
+    for _ in range(rounds):
+        weights = 1 / np.sqrt(np.mean(np.abs(Y) ** 2, axis=2, keepdims=True) + 1e-10)
+        for k in range(len(Y)):
+            power = np.mean(weights * np.abs(Y[k]) ** 2, axis=1)
+            steering = np.mean(weights * Y * Y[k].conj(), axis=1) / power
+            steering[k] = 1 - 1 / np.sqrt(power[k])
+            Y -= steering[:, None] * Y[k]
+    gain = np.sum(mixture[0] * Y.conj(), axis=1) / np.sum(np.abs(Y) ** 2, axis=1)
+    return gain[:, None] * Y

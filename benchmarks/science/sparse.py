@@ -912,3 +912,38 @@ def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12,
             coupling = np.bincount(local, weights * x[others], len(nodes))
             x[nodes] += omega * ((b[nodes] - coupling) / diagonal[nodes] - x[nodes])
     return x, colour
+
+
+def city_routes(rng, side):
+    """Routes as compressed rows of links; each journey's first route and its demand; the links' times and capacities.
+
+    The streets are a periodic grid, and run east and north.
+    """
+    journeys = 2 * side**2
+    options = rng.integers(2, 8, journeys)
+    origin, east, north = (np.repeat(rng.integers(1, top, journeys), options) for top in (side**2, 14, 14))
+    lengths = east + north
+    starts, route = np.r_[0, np.cumsum(lengths)], np.repeat(np.arange(len(lengths)), lengths)
+    step = np.arange(len(route)) - starts[route]
+    turns = (step >= east[route])[np.argsort(route + rng.random(len(route)))]
+    rise = np.cumsum(turns) - turns
+    rise -= rise[starts[route]]
+    y, x = (origin[route] // side + rise) % side, (origin[route] + step - rise) % side
+    roads = rng.uniform(0.5, 1.5, 2 * side**2), rng.uniform(900, 1800, 2 * side**2)
+    return starts, 2 * (y * side + x) + turns, np.r_[0, np.cumsum(options)], rng.uniform(20, 120, journeys), *roads
+
+
+@workload(lambda r, s: city_routes(r, s(80, 2, least=5)))
+def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rounds=25, theta=0.5):
+    """Sheffi and Powell's successive averages of logit choices: each link's flow, and each journey's expected cost."""
+    lengths, options = np.diff(starts), np.diff(choices)
+    flow = np.zeros_like(capacity)
+    for k in range(1, rounds + 1):
+        time = free_time * (1 + 0.15 * (flow / capacity) ** 4)
+        cost = np.add.reduceat(time[links], starts[:-1])
+        least = np.minimum.reduceat(cost, choices[:-1])
+        appeal = np.exp(-theta * (cost - np.repeat(least, options)))
+        total = np.add.reduceat(appeal, choices[:-1])
+        trips = appeal * np.repeat(demand / total, options)
+        flow += (np.bincount(links, np.repeat(trips, lengths), len(flow)) - flow) / k
+    return flow, least - np.log(total) / theta

@@ -907,3 +907,44 @@ def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0
             source[1] += weight * (start[1] + along * ey + across * (ex / norm))
     sources /= total
     return (1 - t) * sample_picture(first, *sources[0]) + t * sample_picture(second, *sources[1])
+
+
+def interlaced_clip(rng, frames, height, width):
+    """Slanting stripes that drift behind a still panel. The odd rows are half a frame later than the even ones."""
+    t, y, x = np.ix_(np.arange(frames), np.arange(height), np.arange(width))
+    moved = np.where(x > 0.8 * width, 0, 5 * (t + y % 2 / 2))
+    scene = 128 + 90 * np.tanh(3 * np.sin((x - moved) / 9 + 12 * np.sin(y / 70)))
+    return (scene + rng.integers(-4, 5, scene.shape, np.int8)).astype(np.uint8)
+
+
+@workload(lambda r, s: (interlaced_clip(r, s(20, 3), s(576, 3, least=9), s(720, 3, least=11)),))
+def deinterlace(video):
+    """Rebuild the odd rows after Niedermayer's yadif: along the edges, within limits that the motion sets."""
+    frames, height, width = video.shape
+    padded = np.pad(video, ((1, 1), (2, 2), (3, 3)), mode="reflect").astype(np.int16)
+
+    def near(dt, dy, dx=0):
+        return padded[1 + dt : 1 + dt + frames, 3 + dy : 2 + dy + height : 2, 3 + dx : 3 + dx + width]
+
+    def mismatch(slope):
+        return sum(np.abs(near(0, -1, dx + slope) - near(0, 1, dx - slope)) for dx in (-1, 0, 1))
+
+    above, below = near(0, -1), near(0, 1)
+    spatial, best = (above + below) >> 1, mismatch(0) - 1
+    for way in (-1, 1):
+        better = np.ones(best.shape, bool)
+        for slope in (way, 2 * way):
+            score = mismatch(slope)
+            better &= score < best
+            best = np.where(better, score, best)
+            spatial = np.where(better, (near(0, -1, slope) + near(0, 1, -slope)) >> 1, spatial)
+    upper, temporal, lower = ((near(-1, dy) + near(0, dy)) >> 1 for dy in (-2, 0, 2))
+    motion = np.abs(near(-1, 0) - near(0, 0)) >> 1
+    for dt in (-1, 1):
+        motion = np.maximum(motion, (np.abs(near(dt, -1) - above) + np.abs(near(dt, 1) - below)) >> 1)
+    peak = np.minimum(temporal - np.maximum(above, below), np.maximum(upper - above, lower - below))
+    trough = np.minimum(np.minimum(above, below) - temporal, np.maximum(above - upper, below - lower))
+    motion = np.maximum(motion, np.maximum(peak, trough))
+    out = video.copy()
+    out[:, 1::2] = np.clip(spatial, temporal - motion, temporal + motion)
+    return out

@@ -954,3 +954,54 @@ def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
     tilting = -np.gradient(theta, pressure[1] - pressure[0], axis=0) * (wx * tx + wy * ty)
     sx, sy = gradient(strength)
     return 1.08e9 * (horizontal + tilting) / strength, -1e10 * (sx * tx + sy * ty) / strength  # Per 100 km and 3 h.
+
+
+def eddying_ocean(rng, nz, ny, nx):
+    """Currents on a periodic C grid, the energy of the unresolved eddies, and a mask that is zero on the islands."""
+    z, y, x = np.ix_(np.linspace(0, 1, nz), np.arange(ny), np.arange(nx))
+    wet = (np.sin(x / 11 + 2) * np.sin(y / 7 + 1) < 0.97 - 0.2 * z).astype(float)
+    u = np.exp(-z) * (0.2 + 0.3 * np.sin(x / 4) * np.cos(y / 3)) + rng.normal(0, 0.02, wet.shape)
+    v = np.exp(-z) * -0.3 * np.cos(x / 4) * np.sin(y / 3) + rng.normal(0, 0.02, wet.shape)
+    return u * wet * np.roll(wet, 1, 2), v * wet * np.roll(wet, 1, 1), rng.uniform(1e-3, 3e-3, wet.shape), wet
+
+
+@workload(lambda r, s: eddying_ocean(r, s(14, 3), s(110, 3, least=7), s(200, 3, least=9)))
+def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, backscatter=0.4, mixing=500.0):
+    """Jansen and Held's closure, in place: a negative viscosity gives back what Leith's biharmonic one takes.
+
+    Returns the last rate at which the currents lose energy to the eddies.
+    """
+    open_u, open_v = wet * np.roll(wet, 1, axis=2), wet * np.roll(wet, 1, axis=1)
+    open_corner = open_u * np.roll(open_u, 1, axis=1)
+
+    def forward(field, axis):
+        return (np.roll(field, -1, axis) - field) / dx
+
+    def backward(field, axis):
+        return (field - np.roll(field, 1, axis)) / dx
+
+    def average(field, shift):
+        pairs = field + np.roll(field, shift, axis=2)
+        return 0.25 * (pairs + np.roll(pairs, shift, axis=1))
+
+    def strain(u, v):
+        return forward(u, 2) - forward(v, 1), open_corner * (backward(u, 1) + backward(v, 2))
+
+    def force(xx, xy):
+        return open_u * (backward(xx, 2) + forward(xy, 1)), open_v * (forward(xy, 2) - backward(xx, 1))
+
+    for _ in range(steps):
+        tension, shear = strain(u, v)
+        del2u, del2v = force(tension, shear)
+        del2_tension, del2_shear = strain(del2u, del2v)
+        biharmonic = leith * dx**6 * open_corner * np.abs(backward(del2v, 2) - backward(del2u, 1))
+        negative = backscatter * dx * np.sqrt(2 * np.maximum(energy, 0))
+        xx = -average(biharmonic, -1) * del2_tension - negative * tension
+        xy = -biharmonic * del2_shear - average(negative, 1) * shear
+        transfer = xx * tension + average(xy * shear, -1)
+        spreading = forward(open_u * backward(energy, 2), 2) + forward(open_v * backward(energy, 1), 1)
+        energy += dt * wet * (transfer + mixing * spreading)
+        fu, fv = force(xx, xy)
+        u += dt * fu
+        v += dt * fv
+    return transfer

@@ -19,6 +19,7 @@ from benchmarks.ports.common import (
     serial,
     share,
     threaded,
+    unrolled,
 )
 from benchmarks.science.bits import (
     ALL_SQUARES,
@@ -1791,3 +1792,87 @@ def encrypt_all(key, messages, coins, parts):
 
 def lattice_encryption(key, messages, coins):
     return encrypt_all(key, messages, coins, get_num_threads())
+
+
+@unrolled
+def divide(a, b, inverse):
+    """`divmod` for any `a >= 0` and a small `b`, by two estimates in floating point. This vectorises."""
+    rough = i64(min(a * inverse, 9.2e18))
+    rest = a - rough * b
+    more = i64(np.floor((rest + 0.5) * inverse))
+    return rough + more, rest - more * b
+
+
+@leaf
+def round_amounts(amounts, exponents, groups, out):
+    """Leaves all but the declets in `out`. The fifteen last digits go to `groups`, as nine and six."""
+    for k in range(len(out)):
+        size = abs(amounts[k])
+        excess = (size >= 10**16) + (size >= 10**17) + (size >= 10**18)
+        unit = 1000 if size >= 10**18 else 100 if size >= 10**17 else 10 if size >= 10**16 else 1
+        inverse = 1e-3 if size >= 10**18 else 1e-2 if size >= 10**17 else 0.1 if size >= 10**16 else 1.0
+        kept, rest = divide(size, unit, inverse)
+        kept += 2 * rest + (kept & 1) > unit
+        carried = kept == 10**16
+        high, low = divide(10**15 if carried else kept, 10**9, 1e-9)
+        lead, biased = i64((high + 0.5) * 1e-6), exponents[k] + excess + carried + 398
+        head = (biased >> 8) << 3 | lead if lead < 8 else 24 | (biased >> 8) << 1 | lead & 1
+        finite_mask = -i64(biased <= 767)
+        groups[0, k], groups[1, k] = low & finite_mask, (high - lead * 10**6) & finite_mask
+        out[k] = (head << 58 | (biased & 255) << 50 if biased <= 767 else 30 << 58) | amounts[k] & -(2**63)
+
+
+@leaf
+def split_groups(groups, count, triples):
+    for k in range(count):
+        low, high, thousand = groups[0, k], groups[1, k], u32(1000)
+        thousands, millions, top = u32(low // thousand), u32(low // u32(10**6)), u32(high // thousand)
+        triples[0, k], triples[1, k] = low - thousands * thousand, thousands - millions * thousand
+        triples[2, k], triples[3, k], triples[4, k] = millions, high - top * thousand, top
+
+
+@leaf
+def encode_declets(triples):
+    for k in range(len(triples)):
+        number, ten = triples[k], np.uint16(10)
+        leading = np.uint16(number // ten)
+        hundreds = np.uint16(leading // ten)
+        tens, units = i16(leading - hundreds * ten), i16(number - leading * ten)
+        a, b, c = i16(hundreds & 6), i16(tens & 6), i16(units & 6)
+        big_b, big_c = tens > 7, units > 7
+        small = (i16(0x4E) if big_c else i16(c << 4 | 0x0A)) if big_b else i16(b << 4 | (i16(8) if big_c else c))
+        large = (
+            (i16(0x6E) if big_c else i16(c << 7 | 0x0E))
+            if big_b
+            else i16(b << 7 | 0x2E)
+            if big_c
+            else i16(c << 7 | b << 4 | 0x0C)
+        )
+        layout = large if hundreds > 7 else i16(a << 7 | small)
+        triples[k] = layout | i16(hundreds & 1) << 7 | (tens & 1) << 4 | units & 1
+
+
+@leaf
+def join_declets(codes, out):
+    for k in range(len(out)):
+        low = i64(codes[0, k]) | i64(codes[1, k]) << 10 | i64(codes[2, k]) << 20
+        out[k] |= low | i64(codes[3, k]) << 30 | i64(codes[4, k]) << 40
+
+
+@threaded
+def pack_all(amounts, exponents, out, parts, block=512):
+    for part in prange(parts):
+        groups, triples = np.empty((2, block), u32), np.zeros((5, block), np.uint16)
+        first, last = share(part, parts, len(out))
+        for lo in range(first, last, block):
+            hi = min(lo + block, last)
+            round_amounts(amounts[lo:hi], exponents[lo:hi], groups, out[lo:hi])
+            split_groups(groups, hi - lo, triples)
+            encode_declets(triples.reshape(-1))
+            join_declets(triples, out[lo:hi])
+
+
+def pack_decimals(amounts, exponents):
+    out = np.empty_like(amounts)
+    pack_all(amounts, exponents, out, get_num_threads())
+    return out.view(u64)

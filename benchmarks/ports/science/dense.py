@@ -19,6 +19,7 @@ from benchmarks.ports.common import (
     largest,
     leaf,
     magnitude,
+    round_up,
     serial,
     share,
     strongest,
@@ -1541,3 +1542,101 @@ def broyden_continuation(mu, weights, albedos, tolerance=1e-6):
             rotate_downwards(Qt, down)
         solutions[m] = h[:n]
     return solutions
+
+
+@leaf
+def project_rows(W, lo, hi, pivot, factors, weighted, products):
+    """Take the pivot out of four rows at a time, and find their products with the next one."""
+    for i in range(lo, hi, 4):
+        p, q, r, s = W[i], W[i + 1], W[i + 2], W[i + 3]
+        e, f, g, h = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        a = b = c = d = 0.0
+        for k in range(len(pivot)):
+            value, weight = pivot[k], weighted[k]
+            w, x, y, z = p[k] - e * value, q[k] - f * value, r[k] - g * value, s[k] - h * value
+            p[k], q[k], r[k], s[k] = w, x, y, z
+            a, b, c, d = a + w * weight, b + x * weight, c + y * weight, d + z * weight
+        products[i], products[i + 1], products[i + 2], products[i + 3] = a, b, c, d
+
+
+@leaf
+def orthogonalise(W, n, weights, Ut, d, work):
+    """The identity's columns lie in `W` from the last to the first, so that each row ends in zeros."""
+    pivot, weighted, factors, products = work[0], work[1], work[2], work[3]
+    pivot[:], factors[:] = 0, 0
+    for j in range(n - 1, -1, -1):
+        row, factor, used, total = W[j], factors[j], round_up(2 * n - j, 32), 0.0
+        for k in range(used):
+            value = row[k] - factor * pivot[k]
+            row[k], weighted[k] = value, weights[k] * value
+            total += weights[k] * value * value
+        factors[j], d[j] = 0, total
+        project_rows(W, 0, j, pivot[:used], factors, weighted, products)
+        for k in range(used):
+            pivot[k] = row[k]
+        for i in range(j):
+            Ut[j, i] = factors[i] = products[i] / total
+
+
+@inlined
+def weigh_column(d, j, f, before):
+    v = d[j] * f
+    alpha = before + f * v
+    d[j] *= before / alpha
+    return v, f / before, alpha
+
+
+@leaf
+def absorb_reading(Ut, d, h, alpha, gains):
+    """Four columns of `U` at a time. Returns the variance of the innovation."""
+    gains[:] = 0
+    for j in range(0, len(Ut), 4):
+        p, q, r, s, used = Ut[j], Ut[j + 1], Ut[j + 2], Ut[j + 3], round_up(j + 4, 32)
+        f0 = f1 = f2 = f3 = 0.0
+        for i in range(used):
+            f0, f1, f2, f3 = f0 + p[i] * h[i], f1 + q[i] * h[i], f2 + r[i] * h[i], f3 + s[i] * h[i]
+        v0, m0, alpha = weigh_column(d, j, f0, alpha)
+        v1, m1, alpha = weigh_column(d, j + 1, f1, alpha)
+        v2, m2, alpha = weigh_column(d, j + 2, f2, alpha)
+        v3, m3, alpha = weigh_column(d, j + 3, f3, alpha)
+        for i in range(used):
+            gain, a, b, c, e = gains[i], p[i], q[i], r[i], s[i]
+            p[i], gain = a - m0 * gain, gain + v0 * a
+            q[i], gain = b - m1 * gain, gain + v1 * b
+            r[i], gain = c - m2 * gain, gain + v2 * c
+            s[i], gains[i] = e - m3 * gain, gain + v3 * e
+    return alpha
+
+
+@serial
+def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
+    n = len(move)
+    tall, wide, both = round_up(n, 4), round_up(n, 32), round_up(2 * n, 32)
+    Ut, W, work = aligned_empty((tall, wide)), aligned_empty((tall, both)), aligned_empty((7, both))
+    x, d, padded, track = np.zeros(n), np.ones(tall), np.zeros((n, wide)), np.empty((len(readings), n))
+    Ut[:], work[:], padded[:, :n] = 0, 0, move
+    weights, h, gains = work[4], work[5], work[6, :wide]
+    weights[n : 2 * n] = process_noise[::-1]
+    for i in range(n):
+        Ut[i, i] = 1
+    for t in range(len(readings)):
+        x, moved, weights[:n] = move @ x, padded @ Ut.T, d[:n]
+        for i in range(n):
+            for j in range(n):
+                W[i, j] = moved[i, j]
+            W[i, n:] = 0
+            W[i, 2 * n - 1 - i] = 1
+        W[n:] = 0
+        orthogonalise(W, n, weights, Ut, d, work)
+        for m in range(len(sensors)):
+            for i in range(n):
+                h[i] = sensors[m, i]
+            step = (readings[t, m] - dot(x, h)) / absorb_reading(Ut, d, h, sensor_noise[m], gains)
+            for i in range(n):
+                x[i] += step * gains[i]
+        track[t] = x
+    variances = np.zeros(n)
+    for j in range(n):
+        for i in range(j + 1):
+            variances[i] += Ut[j, i] ** 2 * d[j]
+    return track, variances

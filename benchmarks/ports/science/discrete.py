@@ -1510,3 +1510,54 @@ def vehicle_route_pricing(distance, demand, prices, capacity):
     price_routes(cost, demand, best, second, before, aligned_empty((parts, 2, wide)), aligned_empty((parts, wide), i64))
     loads = best[:, :n].argmin(axis=0)
     return best[loads, customers] + distance[1:, 0], loads, before[loads, customers]
+
+
+@leaf
+def copy_site(cost, alleles, penalties, one, both, moves, low, partner):
+    """One site's costs, and their least in each column. `penalties` has a row for each allele."""
+    for i in range(len(cost)):
+        row, penalty, move, own, at = cost[i], penalties[alleles[i]], moves[i], one[i], i32(i)
+        for j in range(len(row)):
+            best, other = row[j], one[j]
+            way, best = i32(own < best), min(own, best)
+            way, best = i32(2) if other < best else way, min(other, best)
+            way, best = i32(3) if both < best else way, i32(min(both, best) + penalty[j])
+            row[j], move[j] = best, way
+            least, source = low[j], partner[j]
+            low[j], partner[j] = min(best, least), max(source, i32(at & -i32(best < least)))
+
+
+@finite
+def trace_mosaic(panel, penalties, recombination, moves):
+    (sites, n), wide = panel.shape, moves.shape[2]
+    cost, work = aligned_empty((n, wide), i32), aligned_empty((2 + penalties.shape[1], wide), i32)
+    partners, leaders = np.zeros((sites + 1, wide), i32), np.empty(sites, i64)
+    cost[:], work[:] = 0, 0
+    one, low, by_allele = work[0], work[1], work[2:]
+    for t in range(sites):
+        alleles, switch = panel[t], recombination[t]
+        for j in range(wide):
+            one[j], low[j] = low[j] + switch, 2**31 - 1
+        leaders[t] = one[:n].argmin()
+        for allele in range(alleles.min(), alleles.max() + 1):
+            for j in range(n):
+                by_allele[allele, j] = penalties[t, u64(allele + alleles[j])]
+        copy_site(cost, alleles, by_allele, one, i32(one[leaders[t]] + switch), moves[t], low, partners[t + 1])
+    path = np.empty((sites, 2), i64)
+    i, j = divmod(cost[:, :n].argmin(), n)
+    total = cost[i, j]
+    for t in range(sites - 1, -1, -1):
+        path[t, 0], path[t, 1], move = i, j, moves[t, i, j]
+        if move == 3:
+            i = leaders[t]
+        if move == 2:
+            i = partners[t, j]
+        elif move:
+            j = partners[t, i]
+    return path, total
+
+
+def haplotype_mosaic(panel, penalties, recombination):
+    moves = np.empty((*panel.shape, (panel.shape[1] + 15) // 16 * 16), np.int8)  # NumPy asks for huge pages.
+    path, total = trace_mosaic(panel, penalties, recombination, moves)
+    return path, i32(total)

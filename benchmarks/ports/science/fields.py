@@ -1778,3 +1778,82 @@ def poroelastic_injection(p, permeability, source, steps, dt=0.2, lame=1.0, shea
     rock[:, 2], rock[:, 3] = -2, -3
     (k, qx, qy), seams = aligned_zeros((3, parts, 2, wide)), aligned_zeros((parts + 1, wide))
     return inject(p, permeability, source, rock, k, qx, qy, seams, steps, dt, lame, shear, biot, opening)
+
+
+@leaf
+def find_mobility(porosity, T, out):
+    for j in range(len(T)):
+        out[j] = porosity[j] * porosity[j] * T[j] * math.sqrt(T[j])
+
+
+@leaf
+def gas_fluxes(a, next_a, b, next_b, mobility, next_mobility, frictions, n, out):
+    (ab, ac, bc), flux_a, flux_b = frictions, out[0], out[1]
+    for j in range(n):
+        xa, xb, da, db = 0.5 * (a[j] + next_a[j]), 0.5 * (b[j] + next_b[j]), next_a[j] - a[j], next_b[j] - b[j]
+        m11, m12, m21, m22 = ac + xb * (ab - ac), xa * (ac - ab), xb * (bc - ab), bc + xa * (ab - bc)
+        scale = -0.5 * (mobility[j] + next_mobility[j]) / (m11 * m22 - m12 * m21)
+        flux_a[j], flux_b[j] = scale * (m22 * da - m12 * db), scale * (m11 * db - m21 * da)
+
+
+@leaf
+def fluxes_below(i, a, b, T, mobility, next_mobility, frictions, n, out):
+    gas_fluxes(a[i, 1:], a[i + 1, 1:], b[i, 1:], b[i + 1, 1:], mobility[1:], next_mobility[1:], frictions, n, out)
+    for j in range(n):
+        out[2, j] = T[i + 1, j + 1] - T[i, j + 1]
+
+
+@leaf
+def react_row(a, b, T, porosity, made, above, below, across, dt, activation, heat):
+    exponent, rate, warming = across[2], across[3], across[4]
+    for j in range(len(made)):
+        exponent[j] = min(activation * (1 - 1 / T[j + 1]), 709.0)
+        rate[j] = dt * 0.03 * (1 - porosity[j + 1]) * a[j + 1] / (1 + 2 * a[j + 1] + b[j + 1]) ** 2
+    for j in range(len(made)):
+        rate[j] = amount = rate[j] * decay(exponent[j])
+        made[j] += amount
+    for j in range(len(made)):
+        warming[j] = dt * (below[2, j] - above[2, j] + T[j] + T[j + 2] - 2 * T[j + 1]) + heat * rate[j]
+    for j in range(len(made)):
+        scale = 1 / porosity[j + 1]
+        a[j + 1] -= scale * (dt * (below[0, j] - above[0, j] + across[0, j + 1] - across[0, j]) + rate[j])
+        b[j + 1] -= scale * (dt * (below[1, j] - above[1, j] + across[1, j + 1] - across[1, j]) - rate[j])
+        T[j + 1] += warming[j]
+
+
+@leaf
+def react_band(lo, hi, a, b, T, porosity, made, first, last, work, dt, frictions, activation, heat):
+    n, mobility, across, above = made.shape[1], work[0], work[1], first
+    find_mobility(porosity[lo], T[lo], mobility[lo & 1])
+    for i in range(lo, hi):
+        own, below = mobility[i & 1], work[2 + (i & 1)] if i + 1 < hi else last
+        if i + 1 < hi:
+            find_mobility(porosity[i + 1], T[i + 1], mobility[~i & 1])
+            fluxes_below(i, a, b, T, own, mobility[~i & 1], frictions, n, below)
+        gas_fluxes(a[i], a[i, 1:], b[i], b[i, 1:], own, own[1:], frictions, n + 1, across)
+        react_row(a[i], b[i], T[i], porosity[i], made[i - 1], above, below, across, dt, activation, heat)
+        above = below
+
+
+@threaded
+def run_reactor(a, b, T, porosity, made, seams, work, steps, dt, frictions, activation, heat):
+    """Each thread passes once a step over its band of rows. The fluxes between the bands go first."""
+    (rows, n), parts = made.shape, len(work)
+    for _ in range(steps):
+        for band in range(parts + 1):
+            i, seam = band * rows // parts, seams[band]
+            find_mobility(porosity[i], T[i], seam[3])
+            find_mobility(porosity[i + 1], T[i + 1], seam[4])
+            fluxes_below(i, a, b, T, seam[3], seam[4], frictions, n, seam)
+        for part in prange(parts):
+            lo, hi = share(part, parts, rows)
+            first, last, own = seams[part], seams[i64(part) + 1], work[part]
+            react_band(lo + 1, hi + 1, a, b, T, porosity, made, first, last, own, dt, frictions, activation, heat)
+
+
+def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9), activation=8.0, heat=0.4):
+    made = np.zeros_like(a[1:-1, 1:-1])
+    parts, wide = min(get_num_threads(), len(made)), a.shape[1] // 8 * 8 + 8
+    seams, work = aligned_zeros((parts + 1, 5, wide)), aligned_zeros((parts, 4, 5, wide))
+    run_reactor(a, b, T, porosity, made, seams, work, steps, dt, frictions, activation, heat)
+    return made

@@ -11,16 +11,19 @@ from benchmarks.ports.common import (
     aligned_empty,
     chunk,
     dot,
+    exp32,
     exp_fraction,
     f32,
     finite,
     inlined,
     largest,
     leaf,
+    round_up,
     serial,
     share,
     thread_pools,
     threaded,
+    unrolled,
 )
 from benchmarks.science.networks import position_bias
 
@@ -176,16 +179,6 @@ def capsule_routing(u, W, rounds=3):
     lengths = np.empty((len(u), W.shape[2]), f32)
     route_samples(u.transpose(0, 2, 1).copy(), W.transpose(2, 3, 1, 0).copy(), rounds, lengths)
     return lengths
-
-
-@inlined
-def exp32(x):
-    """Without SVML, Numba's own `exp` is a scalar call. This one vectorises."""
-    x = min(max(x, f32(-87)), f32(87))
-    n = np.floor(x * f32(1 / math.log(2)) + f32(0.5))
-    r = x - n * f32(math.log(2))
-    tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
-    return (f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))) * np.int32((np.int32(n) + 127) << 23).view(f32)
 
 
 @finite
@@ -2114,3 +2107,163 @@ def point_transformer(x, places, neighbours, layers):
             attention_layer(x, places, neighbours, *layer, projected, out[k % 2], get_num_threads())
             x = out[k % 2]
     return x
+
+
+SAMPLES = 128
+
+
+@finite
+def hidden_features(x, members, weights, bias, out):
+    """Each block has the samples along its rows. Places past the end of a class repeat a sample."""
+    gathered = np.empty((SAMPLES, x.shape[1]), f32)
+    for i in range(SAMPLES):
+        row = x[members[i]]
+        for c in range(len(row)):
+            gathered[i, c] = row[c]
+    np.dot(weights.T, gathered.T, out)
+    for c in range(len(out)):
+        shift = bias[c]
+        for i in range(SAMPLES):
+            out[c, i] = max(out[c, i] + shift, f32(0))
+
+
+@leaf
+def descend_tree(logits, bias, inner, reach):
+    nodes = len(logits)
+    inner[0] = 1
+    for node in range(nodes):
+        k = 2 * node + 1
+        children = inner[k : k + 2] if k < nodes else reach[k - nodes : k - nodes + 2]
+        logit, arriving, shift, left, right = logits[node], inner[node], bias[node], children[0], children[1]
+        for i in range(SAMPLES):
+            top, bottom = exp_fraction(min(max(logit[i] + shift, f32(-20)), f32(20)))
+            scale = arriving[i] / (top + bottom)
+            left[i], right[i] = scale * top, scale * bottom
+
+
+@leaf
+def count_shares(reach, leaves, present, scale, counts):
+    """Two leaves at a time."""
+    scale[:] = 0
+    for k in range(0, len(leaves), 2):
+        a, b, p, q = leaves[k], leaves[k + 1], reach[k], reach[k + 1]
+        for i in range(SAMPLES):
+            scale[i] += a * p[i] + b * q[i]
+    for i in range(SAMPLES):
+        scale[i] = f32(1) / scale[i] if i < present else f32(0)
+    for k in range(0, len(leaves), 2):
+        a, b, p, q = f32(0), f32(0), reach[k], reach[k + 1]
+        for i in range(SAMPLES):
+            a, b = a + scale[i] * p[i], b + scale[i] * q[i]
+        counts[k] += a * leaves[k]
+        counts[k + 1] += b * leaves[k + 1]
+
+
+@unrolled
+def four_terms(w, rows, i):
+    return w[0] * rows[i] + w[1] * rows[SAMPLES + i] + w[2] * rows[2 * SAMPLES + i] + w[3] * rows[3 * SAMPLES + i]
+
+
+@unrolled
+def four_weights(weights, m, k):
+    return weights[m, k], weights[m, k + 1], weights[m, k + 2], weights[m, k + 3]
+
+
+@leaf
+def add_block_product(weights, rows, out):
+    """`out += weights @ rows`, where the other two are flat runs of `SAMPLES`. It is too small for BLAS to be best."""
+    tall, deep = weights.shape
+    for m in range(0, tall - 3, 4):
+        sums = out[m * SAMPLES :]
+        for k in range(0, deep - 3, 4):
+            a, b = four_weights(weights, m, k), four_weights(weights, m + 1, k)
+            c, d, part = four_weights(weights, m + 2, k), four_weights(weights, m + 3, k), rows[k * SAMPLES :]
+            for i in range(SAMPLES):
+                p, q, r, s = (
+                    four_terms(a, part, i),
+                    four_terms(b, part, i),
+                    four_terms(c, part, i),
+                    four_terms(d, part, i),
+                )
+                sums[i] += p
+                sums[SAMPLES + i] += q
+                sums[2 * SAMPLES + i] += r
+                sums[3 * SAMPLES + i] += s
+    for m in range(tall):
+        sums = out[m * SAMPLES :]
+        if m >= tall - tall % 4:
+            for k in range(0, deep - 3, 4):
+                a, part = four_weights(weights, m, k), rows[k * SAMPLES :]
+                for i in range(SAMPLES):
+                    sums[i] += four_terms(a, part, i)
+        for k in range(deep - deep % 4, deep):
+            add_multiple(sums[:SAMPLES], weights[m, k], rows[k * SAMPLES :])
+
+
+@finite
+def refit_tree(features, blocks, weights, bias, leaves, rounds, prior, reach, votes):
+    size = leaves.shape[1]
+    work, counts = aligned_empty((2, size, SAMPLES), f32), np.empty_like(leaves)
+    for b in range(len(blocks)):
+        work[0] = 0
+        add_block_product(weights, features[b].reshape(-1), work[0].reshape(-1))
+        descend_tree(work[0, : size - 1], bias, work[1], reach[b])
+    for _ in range(rounds):
+        counts[:] = prior
+        for b in range(len(blocks)):
+            count_shares(reach[b], leaves[blocks[b, 0]], blocks[b, 1], work[0, 0], counts[blocks[b, 0]])
+        leaves[:] = counts / counts.sum(axis=0)
+    for b in range(len(blocks)):
+        add_block_product(leaves, reach[b].reshape(-1), votes[b].reshape(-1))
+
+
+@serial
+def blocks_by_class(labels, classes):
+    """The samples of each block, and its class and size."""
+    sizes = np.zeros(classes, i64)
+    for label in labels:
+        sizes[label] += 1
+    taken = round_up(sizes, SAMPLES)
+    at, count = np.cumsum(taken) - taken, taken.sum() // SAMPLES
+    members, blocks = np.zeros(count * SAMPLES, i64), np.zeros((count, 2), i64)
+    for i, label in enumerate(labels):
+        b, k = divmod(at[label], SAMPLES)
+        members[at[label]], blocks[b, 0], blocks[b, 1] = i, label, k + 1
+        at[label] += 1
+    return members.reshape(count, SAMPLES), blocks
+
+
+@threaded
+def refit_forest(x, members, blocks, w_hidden, b_hidden, weights, bias, leaves, rounds, prior, reach, votes):
+    trees, classes, _ = leaves.shape
+    features, out = aligned_empty((len(blocks), len(b_hidden), SAMPLES), f32), np.empty((len(x), classes), f32)
+    for b in prange(len(blocks)):
+        hidden_features(x, members[b], w_hidden, b_hidden, features[b])
+    for part in prange(len(votes)):
+        lo, hi = share(part, len(votes), trees)
+        for t in range(lo, hi):
+            refit_tree(features, blocks, weights[t], bias[t], leaves[t], rounds, prior, reach[part], votes[part])
+    for b in prange(len(blocks)):
+        for i in range(blocks[b, 1]):
+            for c in range(classes):
+                total = f32(0)
+                for each in range(len(votes)):
+                    total += votes[each, b, c, i]
+                out[members[b, i], c] = total / f32(trees)
+    return out
+
+
+def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, rounds=5, prior=0.01):
+    (classes, trees, size), parts = leaves.shape, get_num_threads()
+    members, blocks = blocks_by_class(labels, classes)
+    splits, leaves = (
+        (w_split.T.reshape(trees, size - 1, -1).copy(), b_split.reshape(trees, -1)),
+        leaves.swapaxes(0, 1).copy(),
+    )
+    reach, votes = (
+        aligned_empty((parts, len(blocks), size, SAMPLES), f32),
+        np.zeros((parts, len(blocks), classes, SAMPLES), f32),
+    )
+    with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
+        out = refit_forest(x, members, blocks, w_hidden, b_hidden, *splits, leaves, rounds, prior, reach, votes)
+    return out, leaves.swapaxes(0, 1).copy()

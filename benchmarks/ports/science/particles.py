@@ -1866,3 +1866,56 @@ def sum_triangles(x, columns, pairs, strength):
 
 def triple_dipole_forces(x, strength=0.073):
     return sum_triangles(x, x.T.copy(), aligned_zeros((len(x) + 1, 3, (len(x) + 15) // 16 * 16)), strength)
+
+
+IONS = 128
+
+
+@leaf
+def push_ions(s, steps, dt, elongation, safety, drag, critical):
+    """`s` holds twelve runs of `IONS` values: place, velocity, the two results, the field and the flux."""
+    strength, squash = elongation / (2 * safety), 1 / elongation**2
+    for _ in range(steps):
+        for i in range(IONS):
+            x, y, z = s[i], s[IONS + i], s[2 * IONS + i]
+            r2 = x * x + y * y
+            inverse, radial = 1 / r2, -2 * strength * squash * z
+            s[8 * IONS + i], s[9 * IONS + i] = radial * x - y * inverse, radial * y + x * inverse
+            s[10 * IONS + i] = strength * (2 * squash * z * z + r2 - 1)
+            s[11 * IONS + i] = flux = strength * (squash * r2 * z * z + 0.25 * (r2 - 1) ** 2)
+            s[6 * IONS + i] = max(s[6 * IONS + i], flux) + 0.0
+        for i in range(IONS):
+            u, v, w = s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i]
+            tx, ty, tz = 0.5 * dt * s[8 * IONS + i], 0.5 * dt * s[9 * IONS + i], 0.5 * dt * s[10 * IONS + i]
+            scale = 2 / (1 + tx * tx + ty * ty + tz * tz)
+            p, q, r = u + v * tz - w * ty, v + w * tx - u * tz, w + u * ty - v * tx
+            s[3 * IONS + i] = u + scale * (q * tz - r * ty)
+            s[4 * IONS + i] = v + scale * (r * tx - p * tz)
+            s[5 * IONS + i] = w + scale * (p * ty - q * tx)
+        for i in range(IONS):
+            u, v, w = s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i]
+            square = u * u + v * v + w * w
+            cube = square * math.sqrt(square)
+            kept = 1 - dt * drag * (cube + critical**3) / (cube * (1 + 20 * s[11 * IONS + i]))
+            u, v, w = kept * u, kept * v, kept * w
+            s[3 * IONS + i], s[4 * IONS + i], s[5 * IONS + i] = u, v, w
+            s[i], s[IONS + i], s[2 * IONS + i] = s[i] + dt * u, s[IONS + i] + dt * v, s[2 * IONS + i] + dt * w
+            s[7 * IONS + i] += 1.0 if u * s[8 * IONS + i] + v * s[9 * IONS + i] + w * s[10 * IONS + i] > 0 else 0.0
+
+
+@threaded
+def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, critical=0.008):
+    n = len(x)
+    outermost, along = np.empty(n), np.empty(n)
+    for block in prange((n + IONS - 1) // IONS):
+        lo, state = i64(block) * IONS, aligned_empty((12, IONS))
+        for i in range(IONS):
+            ion, state[6, i], state[7, i] = min(lo + i, n - 1), 0, 0
+            for c in range(3):
+                state[c, i], state[3 + c, i] = x[ion, c], v[ion, c]
+        push_ions(state.reshape(-1), steps, dt, elongation, safety, drag, critical)
+        for i in range(min(IONS, n - lo)):
+            outermost[lo + i], along[lo + i] = state[6, i], state[7, i] / steps
+            for c in range(3):
+                x[lo + i, c], v[lo + i, c] = state[c, i], state[3 + c, i]
+    return outermost, along

@@ -14,7 +14,9 @@ from benchmarks.ports.common import (
     SINE_SERIES,
     add_multiple,
     aligned_empty,
+    aligned_zeros,
     chunk,
+    copy_rows,
     decay,
     dot,
     f32,
@@ -1581,3 +1583,109 @@ def ofdm_receiver(samples, pilots, data, known, prefix=32, noise=8e-4):
     with ThreadPoolExecutor(parts) as pool:
         list(pool.map(receive, range(parts)))
     return ratios.reshape(frames, -1), offset
+
+
+@unlocked
+def store_spectra(spectra, lo, m, Y):
+    for f in range(len(Y)):
+        re, im = Y[f, m, 0, lo:], Y[f, m, 1, lo:]
+        for t in range(len(spectra)):
+            re[t], im[t] = spectra[t, f].real, spectra[t, f].imag
+
+
+@leaf
+def add_powers(Y, powers):
+    for m in range(len(Y)):
+        re, im, out = Y[m, 0], Y[m, 1], powers[m]
+        for t in range(len(out)):
+            out[t] += re[t] * re[t] + im[t] * im[t]
+
+
+@leaf
+def steer_sources(Y, weights, frames):
+    """One frequency. A source changes last in its own turn, since the others read it."""
+    for k in range(len(Y)):
+        a, b = Y[k, 0], Y[k, 1]
+        for m in range(len(Y)):
+            if m != k:
+                re, im, weight = Y[m, 0], Y[m, 1], weights[m]
+                power = p = q = 0.0
+                for t in range(len(a)):
+                    wa, wb = weight[t] * a[t], weight[t] * b[t]
+                    power, p, q = (
+                        power + wa * a[t] + wb * b[t],
+                        p + re[t] * wa + im[t] * wb,
+                        q + im[t] * wa - re[t] * wb,
+                    )
+                p, q = p / power, q / power
+                for t in range(len(a)):
+                    re[t], im[t] = re[t] - p * a[t] + q * b[t], im[t] - p * b[t] - q * a[t]
+        power = 0.0
+        for t in range(len(a)):
+            power += weights[k, t] * (a[t] * a[t] + b[t] * b[t])
+        scale = math.sqrt(frames / power)
+        for t in range(len(a)):
+            a[t], b[t] = scale * a[t], scale * b[t]
+
+
+@leaf
+def project_back(Y, reference, lo, gains, out):
+    """A few frequencies, which fill whole cache lines of the result."""
+    for m in range(len(out)):
+        for f in range(len(Y)):
+            re, im, a, b = Y[f, m, 0], Y[f, m, 1], reference[f, 0], reference[f, 1]
+            power = p = q = 0.0
+            for t in range(len(re)):
+                power, p, q = (
+                    power + re[t] ** 2 + im[t] ** 2,
+                    p + a[t] * re[t] + b[t] * im[t],
+                    q + b[t] * re[t] - a[t] * im[t],
+                )
+            gains[f] = complex(p / power, q / power)
+        for t in range(out.shape[1]):
+            row = out[m, t, lo:]
+            for f in range(len(Y)):
+                row[f] = gains[f] * complex(Y[f, m, 0, t], Y[f, m, 1, t])
+
+
+@threaded
+def steer_all(Y, reference, powers, weights, rounds, out):
+    parts, (sources, frames, bins) = len(powers), out.shape
+    for part in prange(parts):
+        lo, hi = share(part, parts, bins)
+        for f in range(lo, hi):
+            copy_rows(Y[f, 0], reference[f], 2, Y.shape[3], 0, 0)
+            add_powers(Y[f], powers[part])
+    for _ in range(rounds):
+        for m in range(sources):
+            for t in range(frames):
+                total = 0.0
+                for each in range(parts):
+                    total, powers[each, m, t] = total + powers[each, m, t], 0
+                weights[m, t] = 1 / math.sqrt(total / bins + 1e-10)
+        for part in prange(parts):
+            lo, hi = share(part, parts, bins)
+            for f in range(lo, hi):
+                steer_sources(Y[f], weights, frames)
+                add_powers(Y[f], powers[part])
+    for block in prange((bins + 15) // 16):
+        at = 16 * i64(block)
+        project_back(Y[at : at + 16], reference[at : at + 16], at, np.empty(16, np.complex128), out)
+
+
+def separate_speakers(recordings, size=512, hop=256, rounds=8):
+    frames, window = np.lib.stride_tricks.sliding_window_view(recordings, size, axis=1)[:, ::hop], np.hanning(size)
+    (sources, count, _), bins, parts = frames.shape, size // 2 + 1, get_num_threads()
+    wide = (count + 31) // 32 * 32
+    Y, out = aligned_empty((bins, sources, 2, wide)), np.empty((sources, count, bins), complex)
+    Y[..., count:] = 0
+
+    def analyse(m):
+        for lo in range(0, count, 64):
+            store_spectra(np.fft.rfft(frames[m, lo : lo + 64] * window), lo, m, Y)
+
+    with ThreadPoolExecutor(parts) as pool:
+        list(pool.map(analyse, range(sources)))
+    sums = aligned_zeros((parts + 1, sources, wide))
+    steer_all(Y, aligned_empty((bins, 2, wide)), sums[1:], sums[0], rounds, out)
+    return out

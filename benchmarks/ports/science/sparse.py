@@ -9,6 +9,7 @@ from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
     chunk,
+    decay,
     dot,
     exact,
     finite,
@@ -1939,3 +1940,68 @@ def colour_and_relax(rows, cols, values, diagonal, b, rank, entries, sweeps, ome
 def multicolour_relaxation(rows, cols, values, diagonal, b, priority, sweeps=12, omega=1.4):
     entries = np.empty((2, len(cols)))  # NumPy asks for huge pages, and Numba does not.
     return colour_and_relax(rows, cols, values, diagonal, b, priority.copy(), entries, sweeps, omega, get_num_threads())
+
+
+@ordered
+def cost_routes(starts, links, choices, time, lo, hi, excess, least):
+    for journey in range(u64(lo), u64(hi)):
+        first, last, best = choices[journey], choices[journey + u64(1)], np.inf
+        for route in range(first, last):
+            total, p, end = 0.0, starts[route], starts[route + u64(1)]
+            while p < end:
+                total, p = total + time[links[p]], p + u64(1)
+            excess[route], best = total, total if total < best else best
+        least[journey] = best
+        while first < last:
+            excess[first] -= best
+            first += u64(1)
+
+
+@leaf
+def weigh_routes(excess, theta):
+    for k in range(len(excess)):
+        excess[k] = decay(-theta * excess[k])
+
+
+@ordered
+def load_routes(starts, links, choices, demand, lo, hi, appeal, totals, load):
+    for journey in range(u64(lo), u64(hi)):
+        first, last, total = choices[journey], choices[journey + u64(1)], 0.0
+        for route in range(first, last):
+            total += appeal[route]
+        totals[journey], scale = total, demand[journey] / total
+        for route in range(first, last):
+            trips, p, end = appeal[route] * scale, starts[route], starts[route + u64(1)]
+            while p < end:
+                load[links[p]] += trips
+                p += u64(1)
+
+
+@threaded
+def average_flows(starts, links, choices, demand, free_time, capacity, rounds, theta, parts):
+    """A block of journeys keeps its links in cache between the costs and the loads."""
+    n = len(capacity)
+    flow, time, loads, appeal = np.zeros(n), np.empty(n), np.zeros((parts, n)), np.empty(len(starts) - 1)
+    least, totals = np.empty_like(demand), np.empty_like(demand)
+    for k in range(1, rounds + 1):
+        for link in range(n):
+            time[link] = free_time[link] * (1 + 0.15 * (flow[link] / capacity[link]) ** 4)
+            flow[link] -= flow[link] / k
+        for part in prange(parts):
+            first, last = share(part, parts, len(demand))
+            for lo in range(first, last, 32):
+                hi = min(lo + 32, last)
+                cost_routes(starts, links, choices, time, lo, hi, appeal, least)
+                weigh_routes(appeal[choices[lo] : choices[hi]], theta)
+                load_routes(starts, links, choices, demand, lo, hi, appeal, totals, loads[part])
+        for each in range(parts):
+            for link in range(n):
+                flow[link], loads[each, link] = flow[link] + loads[each, link] / k, 0
+    for journey in prange(len(demand)):
+        least[journey] -= math.log(totals[journey]) / theta
+    return flow, least
+
+
+def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rounds=25, theta=0.5):
+    routes = starts.view(u64), links.view(u64), choices.view(u64)
+    return average_flows(*routes, demand, free_time, capacity, rounds, theta, get_num_threads())

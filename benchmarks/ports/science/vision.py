@@ -2076,3 +2076,96 @@ def field_morphing(first, second, first_lines, second_lines, t=0.4, softness=2.0
     )
     morph_rows(first.ravel(), second.ravel(), lines, t, softness, (0,) * channels, width, out, get_num_threads())
     return out.reshape(first.shape)
+
+
+@inlined
+def reflected_index(i, n):
+    period = max(2 * n - 2, 1)
+    return min(i % period, -i % period)
+
+
+@unrolled
+def gap(a, b):
+    return abs(i16(a - b))
+
+
+@unrolled
+def half(a, b):
+    return i16(i16(a + b) >> 1)
+
+
+@unrolled
+def along_slope(above, below, j, slope):
+    """The mismatch of two padded rows along a slope, and their mean there."""
+    p, q = u64(j + 3 + slope), u64(j + 3 - slope)
+    sides = i16(gap(above[p - u64(1)], below[q - u64(1)]) + gap(above[p + u64(1)], below[q + u64(1)]))
+    return i16(sides + gap(above[p], below[q])), half(above[p], below[q])
+
+
+@unrolled
+def follow_edge(above, below, j, way, best, spatial):
+    (near, first), (far, second) = along_slope(above, below, j, way), along_slope(above, below, j, 2 * way)
+    better = near < best
+    best, spatial = min(near, best), first if better else spatial
+    better &= far < best
+    return far if better else best, second if better else spatial
+
+
+@leaf
+def rebuild_row(before, now, after, rows, above, below, out):
+    top, up, y, down, bottom = rows
+    for j in range(len(out)):
+        best, spatial = along_slope(above, below, j, 0)
+        best, spatial = follow_edge(above, below, j, -1, i16(best - 1), spatial)
+        best, spatial = follow_edge(above, below, j, 1, best, spatial)
+        c, e, temporal = above[j + 3], below[j + 3], half(before[y, j], now[y, j])
+        upper, lower = i16(half(before[top, j], now[top, j]) - c), i16(half(before[bottom, j], now[bottom, j]) - e)
+        past, future = (
+            half(gap(before[up, j], c), gap(before[down, j], e)),
+            half(gap(after[up, j], c), gap(after[down, j], e)),
+        )
+        peak = min(i16(temporal - max(c, e)), max(upper, lower))
+        trough = min(i16(min(c, e) - temporal), i16(-min(upper, lower)))
+        motion = max(i16(gap(before[y, j], now[y, j]) >> 1), past, future, peak, trough)
+        out[j] = min(max(spatial, i16(temporal - motion)), i16(temporal + motion))
+
+
+@leaf
+def pad_row(row, edges, out):
+    for j in range(len(row)):
+        out[j + 3] = row[j]
+    for k in range(3):
+        out[k], out[len(row) + 3 + k] = row[edges[k]], row[edges[k + 3]]
+
+
+@leaf
+def rebuild_frame(before, now, after, edges, padded, out):
+    height, width = now.shape
+    pad_row(now[0], edges, padded[0])
+    for y in range(height):
+        if y & 1:
+            top, down, bottom = abs(y - 2), reflected_index(y + 1, height), reflected_index(y + 2, height)
+            rows, above, below = (
+                (u64(top), u64(y - 1), u64(y), u64(down), u64(bottom)),
+                padded[y >> 1 & 1],
+                padded[~y >> 1 & 1],
+            )
+            pad_row(now[down], edges, below)
+            rebuild_row(before, now, after, rows, above, below, out[y])
+        else:
+            for j in range(width):
+                out[y, j] = now[y, j]
+
+
+@threaded
+def rebuild_frames(video, edges, out):
+    frames, _, width = video.shape
+    for t in prange(frames):
+        before, after = video[reflected_index(i64(t) - 1, frames)], video[reflected_index(i64(t) + 1, frames)]
+        rebuild_frame(before, video[t], after, edges, np.empty((2, width + 6), i16), out[t])
+
+
+def deinterlace(video):
+    columns, out = np.pad(np.arange(video.shape[2]), 3, mode="reflect"), np.empty_like(video)
+    rebuild_frames(video, np.r_[columns[:3], columns[-3:]], out)
+    return out

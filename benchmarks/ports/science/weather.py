@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from benchmarks.ports.common import (
     add_multiple,
     aligned_empty,
+    copy_rows,
     decay,
     finite,
     inlined,
@@ -18,6 +19,7 @@ from benchmarks.ports.common import (
     logarithm,
     magnitude,
     mean_and_variance,
+    offset_zeros,
     serial,
     share,
     threaded,
@@ -2056,3 +2058,117 @@ def frontogenesis(T, q, u, v, omega, pressure, lat, radius=6.371e6):
     factors = (1000e2 / pressure) ** 0.286
     find_fronts(T, q, u, v, omega, factors, dp, by_dx, dy, np.tan(lat) / radius, planes, rate, parameter)
     return rate, parameter
+
+
+HALO = 4
+OPEN_U, OPEN_V, CORNER, TENSION, SHEAR, NEGATIVE, QX, QY, DEL2U, DEL2V, BIHARMONIC, XX, XY, WORK, TRANSFER = range(15)
+
+
+@leaf
+def wrap_plane(plane, ny, nx):
+    for k in range(HALO):
+        west, east = HALO + (k - HALO) % nx, HALO + k % nx
+        for i in range(HALO, HALO + ny):
+            plane[i, k], plane[i, HALO + nx + k] = plane[i, west], plane[i, east]
+    for k in range(HALO):
+        south, north = plane[HALO + (k - HALO) % ny], plane[HALO + k % ny]
+        for j in range(len(south)):
+            plane[k, j], plane[HALO + ny + k, j] = south[j], north[j]
+
+
+@leaf
+def strain_stage(n, u, v, energy, wet, i, out, by_dx, gain):
+    """In every stage, `w`, `j` and `e` are the columns to the west, here and to the east."""
+    for w in range(n):
+        j = w + 1
+        open_u, open_v = wet[i, j] * wet[i, w], wet[i, j] * wet[i - u64(1), j]
+        out[OPEN_U, j], out[OPEN_V, j] = open_u, open_v
+        out[CORNER, j] = open_u * wet[i - u64(1), j] * wet[i - u64(1), w]
+    for w in range(n):
+        j, e = w + 1, w + 2
+        out[TENSION, j] = by_dx * (u[i, e] - u[i, j] - v[i + u64(1), j] + v[i, j])
+        out[SHEAR, j] = by_dx * out[CORNER, j] * (u[i, j] - u[i - u64(1), j] + v[i, j] - v[i, w])
+    for w in range(n):
+        j = w + 1
+        out[NEGATIVE, j] = gain * math.sqrt(2 * max(energy[i, j], 0.0))
+        out[QX, j] = out[OPEN_U, j] * (energy[i, j] - energy[i, w])
+        out[QY, j] = out[OPEN_V, j] * (energy[i, j] - energy[i - u64(1), j])
+
+
+@leaf
+def corner_stage(n, south, row, north, by_dx, leith):
+    for w in range(n):
+        j, e = w + 1, w + 2
+        row[DEL2U, j] = by_dx * row[OPEN_U, j] * (row[TENSION, j] - row[TENSION, w] + north[SHEAR, j] - row[SHEAR, j])
+        row[DEL2V, j] = by_dx * row[OPEN_V, j] * (row[SHEAR, e] - row[SHEAR, j] - row[TENSION, j] + south[TENSION, j])
+    for w in range(n):
+        j = w + 1
+        vx, uy, scale = row[DEL2V, j] - row[DEL2V, w], row[DEL2U, j] - south[DEL2U, j], by_dx * row[CORNER, j]
+        biharmonic, shear = leith * scale * abs(vx - uy), row[SHEAR, j]
+        negative = 0.25 * (row[NEGATIVE, j] + row[NEGATIVE, w] + south[NEGATIVE, j] + south[NEGATIVE, w])
+        xy = -biharmonic * scale * (uy + vx) - negative * shear
+        row[BIHARMONIC, j], row[XY, j], row[WORK, j] = biharmonic, xy, xy * shear
+
+
+@leaf
+def centre_stage(n, row, north, by_dx):
+    for w in range(n):
+        j, e = w + 1, w + 2
+        biharmonic = 0.25 * (row[BIHARMONIC, j] + row[BIHARMONIC, e] + north[BIHARMONIC, j] + north[BIHARMONIC, e])
+        del2_tension = by_dx * (row[DEL2U, e] - row[DEL2U, j] - north[DEL2V, j] + row[DEL2V, j])
+        row[XX, j] = -biharmonic * del2_tension - row[NEGATIVE, j] * row[TENSION, j]
+
+
+@leaf
+def update_stage(n, south, row, north, u, v, energy, wet, by_dx, dt, mixing):
+    for w in range(n):
+        j, e = w + 1, w + 2
+        work = 0.25 * (row[WORK, j] + row[WORK, e] + north[WORK, j] + north[WORK, e])
+        row[TRANSFER, j] = rate = row[XX, j] * row[TENSION, j] + work
+        energy[j] += dt * wet[j] * (rate + mixing * (row[QX, e] - row[QX, j] + north[QY, j] - row[QY, j]))
+    for w in range(n):
+        j, e = w + 1, w + 2
+        u[j] += dt * by_dx * row[OPEN_U, j] * (row[XX, j] - row[XX, w] + north[XY, j] - row[XY, j])
+        v[j] += dt * by_dx * row[OPEN_V, j] * (row[XY, e] - row[XY, j] - row[XX, j] + south[XX, j])
+
+
+@leaf
+def backscatter_level(planes, ring, transfer, steps, dx, dt, leith, backscatter, mixing):
+    """The stages follow one another down the rows, and `ring` holds the last four rows of each."""
+    (ny, nx), u, v, energy, wet = transfer.shape, planes[0], planes[1], planes[2], planes[3]
+    n, by_dx, spreading = u.shape[1] - 8, 1 / dx, mixing / dx**2
+    wrap_plane(wet, ny, nx)
+    for step in range(steps):
+        for field in range(3):
+            wrap_plane(planes[field], ny, nx)
+        for r in range(HALO - 2, HALO + ny + 2):
+            a, b, c, d, i = ring[r + 1 & 3], ring[r + 2 & 3], ring[r + 3 & 3], ring[r & 3], r - 2
+            strain_stage(n, u, v, energy, wet, u64(r), d, by_dx, backscatter * dx)
+            corner_stage(n, b, c, d, by_dx, leith * dx**6)
+            centre_stage(n, b, c, by_dx)
+            if i >= HALO:
+                update_stage(n, a, b, c, u[i], v[i], energy[i], wet[i], by_dx, dt, spreading)
+                if step == steps - 1:
+                    for j in range(nx):
+                        transfer[i - HALO, j] = b[TRANSFER, HALO + j]
+
+
+@threaded
+def backscatter_levels(u, v, energy, wet, transfer, planes, rings, steps, dx, dt, leith, backscatter, mixing):
+    nz, ny, nx = u.shape
+    for part in prange(len(planes)):
+        (lo, hi), own = share(part, len(planes), nz), planes[part]
+        for k in range(lo, hi):
+            fields = (u[k], v[k], energy[k], wet[k])
+            for m in range(4):
+                copy_rows(fields[m], own[m], ny, nx, 0, HALO)
+            backscatter_level(own, rings[part], transfer[k], steps, dx, dt, leith, backscatter, mixing)
+            for m in range(3):
+                copy_rows(own[m], fields[m], ny, nx, HALO, 0)
+
+
+def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, backscatter=0.4, mixing=500.0):
+    parts, wide, transfer = get_num_threads(), (u.shape[2] + 2 * HALO + 5) // 8 * 8 + 8, np.empty_like(u)
+    planes, rings = offset_zeros(parts, 4, u.shape[1] + 2 * HALO, wide), offset_zeros(parts, 4, TRANSFER + 1, wide)
+    backscatter_levels(u, v, energy, wet, transfer, planes, rings, steps, dx, dt, leith, backscatter, mixing)
+    return transfer
