@@ -158,6 +158,25 @@ def test_a_loop_that_may_break_gets_no_room_for_all_its_trips():
     check(early, random(3, 4))
 
 
+def test_nor_does_one_that_may_raise():
+    def diverges(a):
+        rows = [a[0]]
+        for _ in range(10**15):
+            rows.append(rows[-1] * 2)
+            if rows[-1][0] > 1e9:
+                raise ValueError("it diverged")
+        return np.array(rows)
+
+    check(diverges, random(3, 4), raises=ValueError)
+
+
+def _asks_where_an_item_lies(a):
+    rows = [a[0]]
+    for row in a:
+        rows.append(row * 2)
+    return np.shares_memory(rows[int(a[0, 0] > 100)], a)
+
+
 def _changed_through_the_list(a):
     rows = [row for row in a]
     for k in range(len(a)):
@@ -266,6 +285,7 @@ def _shortened(a):
         _changed_through_another_list,
         _changed_in_the_next_round,
         _gives_back_an_item,
+        _asks_where_an_item_lies,
         lambda a: np.concatenate([row[: int(row[0])] for row in a]),
     ],
 )

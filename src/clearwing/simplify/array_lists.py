@@ -15,6 +15,8 @@ from clearwing.ir.types import Ref, Tensor
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, at_most, dense_strides, free_symbols, nonnegative, substitute
 
+_MODEST_BYTES = 1 << 28
+
 Paths = dict[Node, tuple[Node, ...]]
 """The branches and loops around each node, from the outermost."""
 
@@ -56,8 +58,15 @@ class ArrayList:
         """A length that is known before its life begins, and that it will reach but not outgrow."""
         rows = [row for put in self.puts if (row := row_of(put)) is not None]
         guesses = [stack.output.shape[0] for stack in self.stacks] + list(map(self._last_length, self.puts))
-        early = (guess for guess in guesses if _are_early([guess], self.life))
+        early = (guess for guess in guesses if _are_early([guess], self.life) and self._may_allocate_ahead(guess))
         return next((guess for guess in early if all(at_most(row, guess - 1) for row in rows)), None)
+
+    def _may_allocate_ahead(self, rows: Dim) -> bool:
+        """An error may end a loop long before its last trip. Only a list that is merely stacked takes that risk."""
+        own = {*self.puts, *self.gets, *self.stacks}
+        may_raise = any(isinstance(node.op, ops.Check | ops.Call) and node not in own for node in walk(self.life))
+        is_modest = at_most(rows * self.item.size * self.item.dtype.itemsize, _MODEST_BYTES)
+        return is_modest or not may_raise or (not self.gets and self.ends_as_stack(rows))
 
     def _last_length(self, put: Node) -> Dim:
         """How long a put leaves the list in the last trips of the loops that are sure to make them."""
@@ -126,10 +135,11 @@ class _Copies:
         self.listed, self.graph, self.aliasing = listed, graph, aliasing
         self.nodes = list(graph.body.walk() if listed.gets else walk(listed.life))
         own = {*listed.puts, *listed.gets, *listed.stacks}
-        self.calls = [n for n in graph.body.walk() if isinstance(n.op, ops.Call) and n.op.effects and n not in own]
+        others = [node for node in graph.body.walk() if isinstance(node.op, ops.Call) and node not in own]
+        self.calls = [call for call in others if isinstance(call.op, ops.Call) and call.op.effects]
         self.writes = [node for node in self.nodes if isinstance(node.op, ops.Write | ops.Scatter)]
         self.got = {get.output for get in listed.gets}
-        self.given = self._origins(value for call in self.calls for value in call.inputs)
+        self.given = self._origins(value for call in others for value in call.inputs)  # Any may ask where it lies.
 
     def are_faithful(self) -> bool:
         return self._are_only_read() and not self._may_change_on_the_host() and self._stay_as_put()
