@@ -268,7 +268,8 @@ class _StripMiner:
         whole = floor_divide(trips, width)
         rest, done = trips - whole * width, loop.start + whole * width
         is_awkward = self.size > _LIGHT or not isinstance(rest, int) or rest % self.choice.lanes > 0
-        is_short = loop.typical_trips < _MANY_STRIPS * width and not at_most(trips, width - 1)
+        many = _MANY_STRIPS if isinstance(trips, int) else _MANY_STRIPS // 2  # A later call may have longer rows.
+        is_short = loop.typical_trips < many * width and not at_most(trips, width - 1)
         if rest != 0 and is_awkward and is_short and self._can_repeat_trips():
             count = divide_up(trips, width)
             main = self._each(count, lambda n: self._lanes(minimum(loop.start + n * width, loop.stop - width), width))
