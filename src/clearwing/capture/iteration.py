@@ -297,12 +297,8 @@ def _unless_it_regroups(
     if site in lessons.regrouping and site not in lessons.rolled and _unroll_stages(context, step):
         return None
     start = len(nodes)
-    if (
-        (request := staged()) is None
-        and context.is_for_cpu
-        and site not in lessons.regrouping
-        and regroups(nodes[start:])
-    ):
+    request = staged()
+    if request is None and context.is_for_cpu and site not in lessons.regrouping and regroups(nodes[start:]):
         lessons.regrouping.add(site)
         context.has_learnt = True
     return request

@@ -175,15 +175,13 @@ def call_blas(space: Workspace, node: Node) -> None:
     assert groups is not None
     views = [space.in_memory(value) for value in node.inputs]
     groups = _with_stacks_looped(groups, extents, op, views)
-    at = dict(zip(groups.batch, batch := fresh_indices(tuple(extents[label] for label in groups.batch)), strict=True))
+    batch = fresh_indices(tuple(extents[label] for label in groups.batch))
 
     def operand(position: int, rows: Labels, columns: Labels) -> View:
         labels = op.operands[position]
         stacked = tuple(label for label in groups.batch if label in labels)
-        view, indices = (
-            _transposed(views[position], labels, stacked + rows + columns),
-            tuple(map(at.__getitem__, stacked)),
-        )
+        view = _transposed(views[position], labels, stacked + rows + columns)
+        indices = tuple(batch[groups.batch.index(label)] for label in stacked)
         matrix = _as_matrix(view, indices, len(rows)) if view.array.dtype.isnative else None
         key = node.inputs[position], tuple(map(labels.index, stacked + rows + columns))
         if matrix is None and key not in space.known:  # Other products may need the same copy.
@@ -215,9 +213,8 @@ def _with_stacks_looped(groups: _Groups, extents: dict[int, Dim], op: ops.Contra
             if matrix := _as_matrix(whole, fresh_indices(whole.shape[: len(stack)]), len(groups.inner)):
                 is_wide = size(rest) >= max(_BLAS_SIDE, min(size(other), size(groups.inner)) // _PACKING_SHARE)
                 is_usable = matrix.layout is not None and 1 in matrix.layout[1] and view.array.dtype.isnative
-                return (
-                    side[:cut] if is_wide and is_usable and size(rest + other + groups.inner) >= _LEAST_VOLUME else ()
-                )
+                is_large = size(rest + other + groups.inner) >= _LEAST_VOLUME
+                return side[:cut] if is_wide and is_usable and is_large else ()
         return ()
 
     rows, columns = stack_of(0, groups.rows, groups.columns), stack_of(1, groups.columns, groups.rows)

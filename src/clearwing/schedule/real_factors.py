@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 from clearwing.analysis.aliasing import Aliasing
@@ -14,7 +15,7 @@ from clearwing.schedule.forms import typical_size
 from clearwing.schedule.sums import label_extents
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
-from clearwing.symbolic import IndexMap, axis
+from clearwing.symbolic import Dim, IndexMap, axis
 
 _LEAST_ROW = 4  # Complex numbers that lie side by side, and pass for twice as many real ones.
 _LEAST_USES = 3  # Of each complex number. With fewer, a loop that computes them as it goes is better.
@@ -45,12 +46,17 @@ def _is_widened(tensor: Value) -> bool:
 
 
 def _untransposed(tensor: Value, labels: Labels) -> tuple[Value, Labels]:
-    if isinstance(tensor.op, ops.Reindex) and len(tensor.op.map.targets) == len(labels):
-        by_axis = {axis(position): label for position, label in enumerate(labels)}
-        source, moved = tensor.operands[0], [by_axis.pop(target, None) for target in tensor.op.map.targets]  # type: ignore[call-overload]
-        if not by_axis and source.shape == tuple(tensor.shape[labels.index(label)] for label in moved):
-            return source, tuple(moved)
+    axes: list[Dim] = [axis(position) for position in range(len(labels))]
+    if isinstance(tensor.op, ops.Reindex) and Counter(targets := tensor.op.map.targets) == Counter(axes):
+        source, moved = tensor.operands[0], [axes.index(target) for target in targets]
+        if source.shape == tuple(tensor.shape[position] for position in moved):
+            return source, tuple(labels[position] for position in moved)
     return tensor, labels
+
+
+def _overlaps_itself(tensor: Value) -> bool:
+    """Whether it looks at each element of another several times, as the windows of a filter do."""
+    return isinstance(tensor.op, ops.Reindex) and typical_size(tensor) >= _LEAST_USES * typical_size(tensor.operands[0])
 
 
 def _has_dense_rows(tensor: Value) -> bool:
@@ -85,10 +91,7 @@ class _RealFactors(Pass):
         if order and order[-1] in result and order[-1] not in own and _has_dense_rows(source):
             pays = uses >= _LEAST_USES and size(order[-1:]) >= _LEAST_ROW
             return self._by_pairs(real, source, ops.Contract((own, order), result)) if pays else None
-        is_filter = isinstance(other.op, ops.Reindex) and typical_size(other) >= _LEAST_USES * typical_size(
-            other.operands[0]
-        )
-        if rest >= _LEAST_ROW and (is_filter or min(uses, inner) >= _LEAST_SIDE):
+        if rest >= _LEAST_ROW and (_overlaps_itself(other) or min(uses, inner) >= _LEAST_SIDE):
             return self._by_parts(real, other, ops.Contract((own, theirs), result))
         return None
 

@@ -58,9 +58,12 @@ class _Filler(Pass):
             self._copy_with_buffers(node, growing)
         elif node.inputs and node.inputs[0] in self.lists:
             listed, rows = self.lists[node.inputs[0]]
-            (self._put if node in listed.puts else self._get if node in listed.gets else self._stack)(
-                node, listed, rows
-            )
+            if node in listed.puts:
+                self._put(node, listed, rows)
+            elif node in listed.gets:
+                self._get(node)
+            else:
+                self._stack(node, listed, rows)
         elif not any(output in self.lists for output in node.outputs):
             self.copy(node)
 
@@ -117,7 +120,7 @@ class _Filler(Pass):
         either, stay = _any_buffer(listed.item), Region((), (), (buffer,))
         return builder.emit(ops.If(), [is_full], [self.type(either.type)], [growth, stay], _capacities([either])).output
 
-    def _get(self, get: Node, *_: object) -> None:
+    def _get(self, get: Node) -> None:
         self.pass_along([self.builder.allocate(self.builder.read(self._slot(get)))], get.outputs, get.symbols)
 
     def _stack(self, call: Node, listed: ArrayList, rows: Dim | None) -> None:

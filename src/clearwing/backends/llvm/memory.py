@@ -160,9 +160,8 @@ class Memory:
             parts = split_linear(start, lane) if lane is not None and varying == [lane] else None
             step, start = parts or (None, start)
         if array.dtype.kind != "c":
-            return [
-                _Run(array, start, step, _phase(place, step), self._table(place, varying) if step is None else None)
-            ]
+            table = self._table(place, varying) if step is None else None
+            return [_Run(array, start, step, _phase(place, step), table)]
         if array.per_lane or array.in_planes:
             return [_Run(array, start + plane * product(array.shape), step) for plane in (0, 1)]
         twice = None if step is None else 2 * step
