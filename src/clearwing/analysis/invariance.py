@@ -29,10 +29,9 @@ class Invariance:
         self.regions = [region for node in (loop, *self.nodes) for region in node.regions]
 
     @cached_property
-    def symbols(self) -> set[Symbol | None]:
-        """Those that it defines."""
-        symbols = {node.op.index for node in (self.loop, *self.nodes) if isinstance(node.op, ops.Loop)}
-        return symbols.union(*(node.symbols for node in self.nodes), *(region.symbols for region in self.regions))
+    def symbols(self) -> set[Symbol]:
+        """Those that it defines for its trips."""
+        return {symbol for node in (self.loop, *self.nodes) for symbol in node.defined_symbols()} - {*self.loop.symbols}
 
     def leaves_alone(self, ref: Value) -> bool:
         """Whether the ref can be read just before the loop, and then holds the same in all its trips."""

@@ -12,6 +12,7 @@ from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.types import real_dtype
 from clearwing.loops.arrays import typical_extent
 from clearwing.schedule.forms import typical_size
+from clearwing.schedule.products import Labels
 from clearwing.schedule.sums import label_extents
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
@@ -20,8 +21,6 @@ from clearwing.symbolic import Dim, IndexMap, axis
 _LEAST_ROW = 4  # Complex numbers that lie side by side, and pass for twice as many real ones.
 _LEAST_USES = 3  # Of each complex number. With fewer, a loop that computes them as it goes is better.
 _LEAST_SIDE = 48  # A smaller product does not repay taking the parts apart and joining them again.
-
-Labels = tuple[int, ...]
 
 
 def keep_factors_real(graph: Graph, _: Aliasing) -> Graph:

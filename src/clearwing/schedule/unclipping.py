@@ -142,8 +142,7 @@ def _decided_before(nodes: Sequence[Node], ends: _Ends) -> _Ends:
     made = {*(x for node in inside for x in node.outputs), *(x for region in regions for x in region.parameters)}
     given = {*(x for node in inside for x in node.inputs), *(x for region in regions for x in region.results)} - made
     fixed = free_symbols(*(dim for value in given for dim in dims_of(value.type)))
-    later = {s for node in inside for s in node.symbols} | {s for region in regions for s in region.symbols}
-    later |= {node.op.index for node in inside if isinstance(node.op, ops.Loop) and node.op.index is not None}
+    later = {symbol for node in inside for symbol in node.defined_symbols()}
     clips = [atom for extent in extents for atom in subexpressions(extent) if isinstance(atom, Compound)]
     origins, in_extents = _origins(extents, ends) - made, free_symbols(*extents)
     used = {s: _unclipped(s, end, clips) for s, end in ends.items() if end.origin in origins and s in in_extents}

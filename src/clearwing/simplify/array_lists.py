@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from clearwing.analysis.aliasing import Aliasing, base_of
+from clearwing.analysis.invariance import full_trips
 from clearwing.analysis.uses import Uses
 from clearwing.ir import ops
-from clearwing.ir.builder import constant_of, dim_of
+from clearwing.ir.builder import dim_of
 from clearwing.ir.graph import Graph, Node, Value, walk
 from clearwing.ir.private import item_of_column, new_column, put_in_column, stack_column
 from clearwing.ir.types import Ref, Tensor
@@ -21,7 +23,7 @@ Paths = dict[Node, tuple[Node, ...]]
 """The branches and loops around each node, from the outermost."""
 
 
-def calls(node: Node | None, *functions: Callable[..., Any]) -> bool:
+def _calls(node: Node | None, *functions: Callable[..., Any]) -> bool:
     return node is not None and isinstance(node.op, ops.Call) and any(node.op.function is f for f in functions)
 
 
@@ -47,6 +49,10 @@ class ArrayList:
     life: Sequence[Node]
     paths: Paths
 
+    @cached_property
+    def accesses(self) -> set[Node]:
+        return {*self.puts, *self.gets, *self.stacks}
+
     def around(self, access: Node) -> tuple[Node, ...]:
         """The branches and loops that hold a use of the list, but not the whole of its life."""
         return self.paths[access][len(self.paths[self.life[0]]) :]
@@ -54,6 +60,7 @@ class ArrayList:
     def is_put_within(self, node: Node) -> bool:
         return any(node in self.around(put) for put in self.puts)
 
+    @cached_property
     def most_rows(self) -> Dim | None:
         """A length that is known before its life begins, and that it will reach but not outgrow."""
         rows = [row for put in self.puts if (row := row_of(put)) is not None]
@@ -63,8 +70,7 @@ class ArrayList:
 
     def _may_allocate_ahead(self, rows: Dim) -> bool:
         """An error may end a loop long before its last trip. Only a list that is merely stacked takes that risk."""
-        own = {*self.puts, *self.gets, *self.stacks}
-        may_raise = any(isinstance(node.op, ops.Check | ops.Call) and node not in own for node in walk(self.life))
+        may_raise = any(isinstance(node.op, ops.Check | ops.Call) for node in set(walk(self.life)) - self.accesses)
         is_modest = at_most(rows * self.item.size * self.item.dtype.itemsize, _MODEST_BYTES)
         return is_modest or not may_raise or (not self.gets and self.ends_as_stack(rows))
 
@@ -74,11 +80,11 @@ class ArrayList:
         assert row is not None
         for outer in reversed(self.around(put)):
             index = outer.op.index if isinstance(outer.op, ops.Loop) else None
-            if index is not None and constant_of(outer.regions[0].results[0]):
+            if index is not None and full_trips(outer) is not None:
                 row = substitute(row, {index: index.high})
         return row + 1
 
-    def ends_as_stack(self, rows: Dim) -> bool:
+    def ends_as_stack(self, rows: Dim | None) -> bool:
         """Whether its last use, and its only stack, takes that many rows once."""
         if len(self.stacks) != 1 or self.stacks[0].output.shape[0] != rows:
             return False
@@ -88,7 +94,7 @@ class ArrayList:
 
 
 def find_array_lists(graph: Graph) -> list[ArrayList]:
-    columns = [node.output for node in graph.body.walk() if calls(node, new_column)]
+    columns = [node.output for node in graph.body.walk() if _calls(node, new_column)]
     if not columns:
         return []
     uses, aliasing, paths = Uses(graph), Aliasing(graph), _paths(graph.body.nodes)
@@ -106,7 +112,7 @@ def _paths(nodes: Sequence[Node], around: tuple[Node, ...] = ()) -> Paths:
 
 def _array_list(column: Value, uses: Uses, paths: Paths) -> ArrayList | None:
     users = uses.users(column)
-    puts, gets, stacks = ([n for n in users if calls(n, f)] for f in (put_in_column, item_of_column, stack_column))
+    puts, gets, stacks = ([n for n in users if _calls(n, f)] for f in (put_in_column, item_of_column, stack_column))
     refs = [*(put.inputs[-1] for put in puts), *(output for get in gets for output in get.outputs)]
     if uses.is_result(column) or not puts or len(puts) + len(gets) + len(stacks) < len(users):
         return None
@@ -134,8 +140,7 @@ class _Copies:
     def __init__(self, listed: ArrayList, graph: Graph, aliasing: Aliasing) -> None:
         self.listed, self.graph, self.aliasing = listed, graph, aliasing
         self.nodes = list(graph.body.walk() if listed.gets else walk(listed.life))
-        own = {*listed.puts, *listed.gets, *listed.stacks}
-        others = [node for node in graph.body.walk() if isinstance(node.op, ops.Call) and node not in own]
+        others = [node for node in graph.body.walk() if isinstance(node.op, ops.Call) and node not in listed.accesses]
         self.calls = [call for call in others if isinstance(call.op, ops.Call) and call.op.effects]
         self.writes = [node for node in self.nodes if isinstance(node.op, ops.Write | ops.Scatter)]
         self.got = {get.output for get in listed.gets}
@@ -155,7 +160,7 @@ class _Copies:
         items = self._origins(put.inputs[-1] for put in self.listed.puts) - self.got
         is_private = items.isdisjoint(self.given) and all(isinstance(origin.op, ops.Allocate) for origin in items)
         others = (
-            call for call in self.calls if not calls(call, new_column, put_in_column, item_of_column, stack_column)
+            call for call in self.calls if not _calls(call, new_column, put_in_column, item_of_column, stack_column)
         )
         return not is_private and not set(self.nodes).isdisjoint(others)
 

@@ -71,8 +71,6 @@ class _Combiner(Pass):
         for position, member in enumerate(members[1:], 1):
             stays = apply("less_equal" if combiner == "maximum" else "greater_equal", member, best)
             stays = apply("bitwise_or", stays, apply("isnan", best)) if best.dtype.kind == "f" else stays
-            best, winner = (
-                apply(combiner, best, member),
-                apply("where", stays, winner, builder.constant(position, _POSITION)),
-            )
+            winner = apply("where", stays, winner, builder.constant(position, _POSITION))
+            best = apply(combiner, best, member)
         return builder.broadcast(builder.cast(winner, INT64), best.shape)

@@ -21,14 +21,13 @@ _SMALL_BYTES = 8192  # A larger item takes longer to copy than a host call does,
 
 
 def fill_stacks(graph: Graph) -> Graph:
-    rows = {each.column: (each, each.most_rows()) for each in find_array_lists(graph)}
-    chosen = {column: pair for column, pair in rows.items() if _repays_copies(*pair)}
+    chosen = list(filter(_repays_copies, find_array_lists(graph)))
     return _Filler(graph, chosen).run() if chosen else graph
 
 
-def _repays_copies(listed: ArrayList, rows: Dim | None) -> bool:
+def _repays_copies(listed: ArrayList) -> bool:
     is_small = hint(listed.item.size) * listed.item.dtype.itemsize <= _SMALL_BYTES
-    return is_small or (rows is not None and listed.ends_as_stack(rows))
+    return is_small or listed.ends_as_stack(listed.most_rows)
 
 
 def _any_buffer(item: Tensor) -> Value:
@@ -44,26 +43,27 @@ def _capacities(buffers: Sequence[Value]) -> list[Symbol]:
 class _Filler(Pass):
     """The old value of each list stands for its current buffer."""
 
-    def __init__(self, graph: Graph, lists: dict[Value, tuple[ArrayList, Dim | None]]) -> None:
+    def __init__(self, graph: Graph, lists: list[ArrayList]) -> None:
         super().__init__(graph)
-        self.lists = lists
+        self.lists = {listed.column: listed for listed in lists}
         self.starts: dict[Region, dict[Value, Value]] = {}  # The old value that each list begins a region with.
 
     def visit(self, node: Node) -> None:
-        for column, (listed, rows) in self.lists.items():
+        for column, listed in self.lists.items():
             if node is listed.life[0]:
-                self.values[column] = self._buffer(listed, _FIRST_ROWS if rows is None else self.dim(rows))
-        growing = [listed for listed, rows in self.lists.values() if rows is None and listed.is_put_within(node)]
+                rows = _FIRST_ROWS if listed.most_rows is None else self.dim(listed.most_rows)
+                self.values[column] = self._buffer(listed, rows)
+        growing = [each for each in self.lists.values() if each.most_rows is None and each.is_put_within(node)]
         if growing:
             self._copy_with_buffers(node, growing)
         elif node.inputs and node.inputs[0] in self.lists:
-            listed, rows = self.lists[node.inputs[0]]
+            listed = self.lists[node.inputs[0]]
             if node in listed.puts:
-                self._put(node, listed, rows)
+                self._put(node, listed)
             elif node in listed.gets:
                 self._get(node)
             else:
-                self._stack(node, listed, rows)
+                self._stack(node, listed)
         elif not any(output in self.lists for output in node.outputs):
             self.copy(node)
 
@@ -104,8 +104,8 @@ class _Filler(Pass):
         shape: Shape = buffer.shape[1:]
         return self.builder.reindex(buffer, IndexMap(shape, (self._row(access), *IndexMap.identity(shape).targets)))
 
-    def _put(self, put: Node, listed: ArrayList, rows: Dim | None) -> None:
-        if rows is None:
+    def _put(self, put: Node, listed: ArrayList) -> None:
+        if listed.most_rows is None:
             self.values[listed.column] = self._with_room(listed, self._row(put))
         self.builder.write(self._slot(put), self.builder.read(self.value(put.inputs[-1])))
 
@@ -123,10 +123,10 @@ class _Filler(Pass):
     def _get(self, get: Node) -> None:
         self.pass_along([self.builder.allocate(self.builder.read(self._slot(get)))], get.outputs, get.symbols)
 
-    def _stack(self, call: Node, listed: ArrayList, rows: Dim | None) -> None:
+    def _stack(self, call: Node, listed: ArrayList) -> None:
         builder, buffer, length = self.builder, self.value(listed.column), self.dim(call.output.shape[0])
         has_rows = builder.elementwise("greater", builder.index(length), builder.index(0))
         builder.check(has_rows, ValueError, "need at least one array to stack")
-        if rows is None or not listed.ends_as_stack(rows):
+        if not listed.ends_as_stack(listed.most_rows):
             buffer = builder.allocate(builder.read(self._first(buffer, length)))
         self.pass_along([buffer], call.outputs, call.symbols)
