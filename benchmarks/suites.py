@@ -79,6 +79,7 @@ PORTED_SCIENCE = {
         "wavelet_matrix_quantiles",
         "lattice_encryption",
         "pack_decimals",
+        "merkle_tree",
     ),
     "dense": (
         "gram_schmidt",
@@ -111,6 +112,7 @@ PORTED_SCIENCE = {
         "eigenvalue_sensitivity",
         "broyden_continuation",
         "bierman_thornton",
+        "hirsch_fye",
     ),
     "discrete": (
         "rna_folding",
@@ -143,6 +145,7 @@ PORTED_SCIENCE = {
         "guillotine_cutting",
         "vehicle_route_pricing",
         "haplotype_mosaic",
+        "rate_control",
     ),
     "fields": (
         "driven_cavity",
@@ -175,6 +178,7 @@ PORTED_SCIENCE = {
         "mean_field_crowd",
         "poroelastic_injection",
         "porous_catalyst",
+        "focused_ultrasound",
     ),
     "networks": (
         "digit_classifier",
@@ -207,6 +211,7 @@ PORTED_SCIENCE = {
         "dynamic_convolution",
         "point_transformer",
         "neural_forest",
+        "mixture_density_network",
     ),
     "particles": (
         "star_cluster",
@@ -240,6 +245,7 @@ PORTED_SCIENCE = {
         "pusher_suspension",
         "triple_dipole_forces",
         "banana_orbits",
+        "nuclear_collision",
     ),
     "signals": (
         "echo_canceller",
@@ -271,6 +277,7 @@ PORTED_SCIENCE = {
         "colour_doppler",
         "ofdm_receiver",
         "separate_speakers",
+        "excise_interference",
     ),
     "sparse": (
         "csr_product",
@@ -303,6 +310,7 @@ PORTED_SCIENCE = {
         "selected_inversion",
         "multicolour_relaxation",
         "traffic_equilibrium",
+        "clear_debts",
     ),
     "vision": (
         "harris_corners",
@@ -335,6 +343,7 @@ PORTED_SCIENCE = {
         "domain_transform",
         "field_morphing",
         "deinterlace",
+        "drizzle",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -363,6 +372,7 @@ PORTED_SCIENCE = {
         "hurricane_boundary_layer",
         "frontogenesis",
         "eddy_backscatter",
+        "restratification",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -904,3 +904,50 @@ def pack_decimals(amounts, exponents):
     words |= np.where(kept < 8, (biased >> 8) << 3 | kept, 24 | (biased >> 8) << 1 | kept & 1) << 58
     words[biased > 767] = 30 << 58  # Infinity.
     return words.view(np.uint64) | (amounts < 0).astype(np.uint64) << 63
+
+
+def keccak_constants():
+    """The rotation of each lane, and the constant of each round."""
+    offsets, (x, y) = [[0] * 5 for _ in range(5)], (1, 0)
+    for t in range(24):
+        offsets[x][y] = (t + 1) * (t + 2) // 2 % 64
+        x, y = y, (2 * x + 3 * y) % 5
+    constants, register = [0] * 24, 1
+    for t in range(24 * 7):
+        constants[t // 7] |= (register & 1) << 2 ** (t % 7) - 1
+        register = (register << 1 ^ (register >> 7) * 0x71) % 256
+    return offsets, np.array(constants, np.uint64)
+
+
+LANE_OFFSETS, ROUND_CONSTANTS = keccak_constants()
+
+
+def sha3(messages):
+    """The SHA3-256 digest of each row of up to fifteen words."""
+    n, words = messages.shape
+    state = np.zeros((25, n), np.uint64)
+    state[:words], state[words], state[16] = messages.T, 6, 1 << 63
+    A = state.reshape(5, 5, n)
+    for constant in ROUND_CONSTANTS:
+        parities = np.bitwise_xor.reduce(A, axis=0)
+        following = np.roll(parities, -1, axis=0)
+        A = A ^ np.roll(parities, 1, axis=0) ^ (following << 1 | following >> 63)
+        B = np.empty_like(A)
+        for x in range(5):
+            for y in range(5):
+                turn = LANE_OFFSETS[x][y]
+                B[(2 * x + 3 * y) % 5, y] = A[y, x] << turn | A[y, x] >> (64 - turn) % 64
+        A = B ^ (~np.roll(B, -1, axis=1) & np.roll(B, -2, axis=1))
+        A[0, 0] ^= constant
+    return A[0, :4].T
+
+
+@workload(lambda r, s: (r.integers(0, 2**64, (s(20_000, least=5), 12), np.uint64),))
+def merkle_tree(records):
+    """Every node of a tree of hashes, from the leaves to the root. A node without a sibling is paired with itself."""
+    levels = [sha3(records)]
+    while len(nodes := levels[-1]) > 1:
+        if len(nodes) % 2:
+            nodes = np.vstack([nodes, nodes[-1]])
+        levels.append(sha3(nodes.reshape(-1, 8)))
+    return np.concatenate(levels)

@@ -838,3 +838,37 @@ def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
             x += gains[:, -1] * (z - h @ x) / alpha[-1]
         track[t] = x
     return track, U**2 @ d
+
+
+def magnetic_impurity(rng, n, sweeps=10, dtau=0.25):
+    """The Green's function of a level in a semicircular band; the Ising fields; and a draw for each proposal."""
+    energies = 2 * np.cos(np.pi * np.arange(1, 41) / 41)
+    spectrum = (4 - energies**2) / np.sum(4 - energies**2)
+    g = np.exp(-dtau * np.outer(np.arange(n), energies) - np.logaddexp(0, -n * dtau * energies)) @ spectrum
+    lag = np.subtract.outer(np.arange(n), np.arange(n))
+    return np.where(lag >= 0, 1, -1) * g[lag], rng.choice([-1.0, 1.0], n), rng.random((sweeps, n))
+
+
+@workload(lambda r, s: magnetic_impurity(r, s(180, 3, least=7)))
+def hirsch_fye(bare, fields, draws, interaction=2.5, dtau=0.25):
+    """Quantum Monte Carlo for Anderson's impurity. Flips the fields in place.
+
+    Returns the mean Green's function of each spin, and the double occupancy after each sweep.
+    """
+    n = len(fields)
+    coupling = np.arccosh(np.exp(dtau * interaction / 2)) * np.array([1, -1])
+    eye = np.eye(n)
+    G = np.array([np.linalg.solve(eye + (eye - bare) * np.expm1(c * fields), bare) for c in coupling])
+    mean, double = np.zeros_like(G), np.empty(len(draws))
+    for sweep, thresholds in enumerate(draws):
+        for k in range(n):
+            change = np.expm1(-2 * coupling * fields[k])
+            ratios = 1 + (1 - G[:, k, k]) * change
+            odds = ratios[0] * ratios[1]
+            if thresholds[k] < odds / (1 + odds):
+                for spin in range(2):
+                    G[spin] += np.outer(change[spin] / ratios[spin] * (G[spin, :, k] - eye[k]), G[spin, k])
+                fields[k] = -fields[k]
+        mean += G
+        double[sweep] = np.mean((1 - np.diag(G[0])) * (1 - np.diag(G[1])))
+    return mean / len(draws), double

@@ -952,3 +952,39 @@ def haplotype_mosaic(panel, penalties, recombination):
         elif move:
             j = partners[t, i]
     return path, cost.min()
+
+
+def trial_encodings(rng, frames, quantisers=12):
+    """The size in packets and the distortion of each frame at each quantiser."""
+    detail = np.repeat(rng.uniform(0.6, 1.6, frames // 25 + 1), 25)[:frames] * rng.uniform(0.8, 1.2, frames)
+    detail[::12] *= 2.5
+    step = 2 ** (np.arange(quantisers) / 3)
+    return np.ceil(60 * detail[:, None] / step).astype(int), np.sqrt(detail[:, None]) * step**1.5
+
+
+@workload(lambda r, s: (*trial_encodings(r, s(400, 2, least=9)), s(900, 2, least=91)))
+def rate_control(sizes, distortion, capacity, drain=20, flicker=0.4):
+    """Ortega and Ramchandran's trellis: the best quantisers for which a buffer neither overflows nor runs dry.
+
+    Returns them, the buffer's level after each frame, and the cost.
+    """
+    frames, choices = sizes.shape
+    quantisers, levels = np.arange(choices), np.arange(capacity)
+    jump = flicker * np.subtract.outer(quantisers, quantisers) ** 2
+    cost = np.full((choices, capacity), np.inf)
+    cost[:, capacity // 2] = 0
+    previous = np.empty((frames, choices, capacity), np.uint8)
+    for t in range(frames):
+        candidates = cost + jump[:, :, None]
+        previous[t] = candidates.argmin(axis=1)
+        before = levels - (sizes[t] - drain)[:, None]
+        best = np.take_along_axis(candidates.min(axis=1), np.clip(before, 0, capacity - 1), axis=1)
+        cost = np.where((before >= 0) & (before < capacity), best + distortion[t][:, None], np.inf)
+    cost = cost[:, : capacity // 2 + 1]  # It must end no fuller than it began.
+    q, level = np.unravel_index(cost.argmin(), cost.shape)
+    chosen, fullness = np.empty(frames, int), np.empty(frames, int)
+    for t in reversed(range(frames)):
+        chosen[t], fullness[t] = q, level
+        level -= sizes[t, q] - drain
+        q = previous[t, q, level]
+    return chosen, fullness, cost.min()

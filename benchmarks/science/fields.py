@@ -1037,3 +1037,40 @@ def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9)
         T[inner] += dt * (T[:-2, 1:-1] + T[2:, 1:-1] + T[1:-1, :-2] + T[1:-1, 2:] - 4 * T[inner] + heat * rate)
         made += dt * rate
     return made
+
+
+def insonified_tissue(rng, nz, nr):
+    """A converging wave at two instants; and the tissue's speed of sound, density, nonlinearity and absorption."""
+    z, r = np.ix_(np.arange(nz), np.arange(nr) + 0.5)
+    distance, fat = np.hypot(z - 0.7 * nz, r), np.sin(z / 17 + r / 40) > 0.6
+    waves = (0.001 * np.sin(0.4 * (distance + 0.4 * t)) / (1 + distance / 20) for t in (0, -1))
+    speed, density = (np.where(fat, value, 1.0) + rng.normal(0, 0.005, fat.shape) for value in (0.94, 0.9))
+    return *waves, speed, density, np.where(fat, 6.0, 4.4), np.where(fat, 3e-3, 2e-3)
+
+
+@workload(lambda r, s: (*insonified_tissue(r, s(260, 3, least=9), s(150, 3, least=7)), s(200, 3)))
+def focused_ultrasound(p, before, speed, density, nonlinearity, absorption, steps, dt=0.4):
+    """Westervelt's equation about an axis, with Mur's open boundaries.
+
+    Returns the last pressure, the greatest tension, and the heat that each cell has taken up.
+    """
+    r = np.arange(p.shape[1]) + 0.5
+    stiffness = density * speed**2
+    axial, radial = 2 / (density[1:] + density[:-1]), 2 * (r[:-1] + 0.5) / (density[:, 1:] + density[:, :-1])
+    mur = (speed * dt - 1) / (speed * dt + 1)
+    tension, heat = np.zeros_like(p), np.zeros_like(p)
+    for _ in range(steps):
+        divergence = np.zeros_like(p)
+        divergence[1:-1] = np.diff(axial * np.diff(p, axis=0), axis=0)
+        divergence[:, :-1] += np.diff(radial * np.diff(p, axis=1), axis=1, prepend=0) / r[:-1]
+        rate = (p - before) / dt
+        steepening = 2 * nonlinearity / stiffness
+        force = stiffness * divergence + steepening * rate**2 - 2 * absorption * speed * rate
+        after = 2 * p - before + dt**2 * force / (1 - steepening * p)
+        after[0] = p[1] + mur[0] * (after[1] - p[0])
+        after[-1] = p[-2] + mur[-1] * (after[-2] - p[-1])
+        after[:, -1] = p[:, -2] + mur[:, -1] * (after[:, -2] - p[:, -1])
+        before, p = p, after
+        tension = np.maximum(tension, -p)
+        heat += 2 * dt * absorption * p**2 / (density * speed)
+    return p, tension, heat

@@ -1,5 +1,6 @@
 """Layers of neural networks, written from scratch."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -922,3 +923,43 @@ def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, round
         counts = prior + np.stack([shares[labels == c].sum(axis=0) for c in range(classes)])
         leaves = counts / counts.sum(axis=0)
     return np.tensordot(reach, leaves, axes=([1, 2], [1, 2])) / trees, leaves
+
+
+def ambiguous_poses(rng, n, inputs=16, width=64, components=8, joints=6):
+    """What a robot sees, the angles of its joints (of which two sets look alike), and the weights of two layers."""
+    x = rng.standard_normal((n, inputs), np.float32)
+    angles = rng.choice([-1, 1], (n, 1)) * np.sin(x @ rng.normal(0, 0.3, (inputs, joints)))
+    outputs = components * (1 + 2 * joints)
+    layers = (rng.normal(0, 0.5 / math.sqrt(a), (a + 1, b)) for a, b in ((inputs, width), (width, outputs)))
+    first, second = (layer.astype(np.float32) for layer in layers)
+    return x, rng.normal(angles, 0.1).astype(np.float32), first[:-1], first[-1], second[:-1], second[-1]
+
+
+@workload(lambda r, s: ambiguous_poses(r, s(10_000, least=21)))
+def mixture_density_network(x, y, w1, b1, w2, b2, epochs=8, rate=0.1):
+    """Train Bishop's network by gradient descent, in place. Returns the loss at each epoch."""
+    n, joints = y.shape
+    k = len(b2) // (1 + 2 * joints)
+    losses = np.empty(epochs, np.float32)
+    for epoch in range(epochs):
+        hidden = np.tanh(x @ w1 + b1)
+        logits, means, log_scales = np.split(hidden @ w2 + b2, [k, k + k * joints], axis=1)
+        means, log_scales = means.reshape(n, k, joints), log_scales.reshape(n, k, joints)
+        prior = np.exp(logits - logits.max(axis=1, keepdims=True))
+        prior /= prior.sum(axis=1, keepdims=True)
+        precision = np.exp(-log_scales)
+        z = (y[:, None] - means) * precision
+        log_density = -np.sum(0.5 * z**2 + log_scales, axis=2)
+        peak = log_density.max(axis=1, keepdims=True)
+        joint = prior * np.exp(log_density - peak)
+        evidence = joint.sum(axis=1, keepdims=True)
+        losses[epoch] = 0.5 * joints * math.log(2 * math.pi) - np.mean(peak + np.log(evidence))
+        posterior = joint / evidence
+        d_means, d_scales = -posterior[..., None] * z * precision, posterior[..., None] * (1 - z**2)
+        d_out = np.hstack([prior - posterior, d_means.reshape(n, -1), d_scales.reshape(n, -1)]) / n
+        d_hidden = d_out @ w2.T * (1 - hidden**2)
+        w2 -= rate * (hidden.T @ d_out)
+        b2 -= rate * d_out.sum(axis=0)
+        w1 -= rate * (x.T @ d_hidden)
+        b1 -= rate * d_hidden.sum(axis=0)
+    return losses

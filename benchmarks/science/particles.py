@@ -972,3 +972,33 @@ def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, cr
         outermost = np.maximum(outermost, flux)
         along += np.einsum("ij,ij->i", v, B) > 0
     return outermost, along / steps
+
+
+def colliding_nuclei(rng, n):
+    """The places (fm) and momenta (MeV) of the nucleons in two nuclei about to touch, and which are protons."""
+
+    def ball(radius):
+        directions = rng.normal(size=(n, 3))
+        return radius * rng.random((n, 1)) ** (1 / 3) * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+    radius, side = 1.15 * (n / 2) ** (1 / 3), np.where(np.arange(n) < n // 2, -1, 1)[:, None]
+    return ball(radius) + side * radius * np.array([0.3, 0, 1]), ball(200) - side * [0, 0, 220], rng.random(n) < 0.42
+
+
+@workload(lambda r, s: (*colliding_nuclei(r, s(394, 3, least=7)), s(24, 3)))
+def nuclear_collision(x, p, proton, steps, dt=0.5, width=2.0, skyrme=(-356.0, 303.0, 7 / 6), symmetry=25.0):
+    """Aichelin's quantum molecular dynamics of Gaussian packets, in place. Returns each nucleon's last density."""
+    alpha, beta, gamma = skyrme
+    isospin = np.where(proton, 1.0, -1.0)
+    for _ in range(steps):
+        d = x[:, None] - x
+        r2 = np.sum(d**2, axis=2)
+        overlap = np.exp(-r2 / (4 * width)) / (0.16 * (4 * np.pi * width) ** 1.5)
+        np.fill_diagonal(overlap, 0)
+        density = overlap.sum(axis=1)
+        stiffening = beta * gamma / (gamma + 1) * density ** (gamma - 1)
+        strength = alpha + stiffening[:, None] + stiffening + symmetry * np.outer(isospin, isospin)
+        coulomb = 1.44 * np.outer(proton, proton) / (r2 + 2 * width) ** 1.5
+        p += dt * np.einsum("ij,ijk->ik", strength * overlap / (2 * width) + coulomb, d)
+        x += dt * p / np.sqrt(938.9**2 + np.sum(p**2, axis=1, keepdims=True))
+    return density

@@ -784,3 +784,29 @@ def separate_speakers(recordings, size=512, hop=256, rounds=8):
             Y -= steering[:, None] * Y[k]
     gain = np.sum(mixture[0] * Y.conj(), axis=1) / np.sum(np.abs(Y) ** 2, axis=1)
     return gain[:, None] * Y
+
+
+def dish_voltages(rng, length):
+    """Eight-bit samples of two polarisations: noise, a steady carrier, and a radar's pulses."""
+    t = np.arange(length)
+    interference = 6 * np.sin(0.83 * t) + 30 * (t % 40_000 < 1500) * np.sin(2.1 * t)
+    return np.clip(np.rint(rng.normal(0, 18, (2, length)) + interference), -128, 127).astype(np.int8)
+
+
+@workload(lambda r, s: (dish_voltages(r, 512 * (64 * s(80, least=1) + 7)),))
+def excise_interference(voltages, size=512, taps=8, frames=64, sigmas=3.0):
+    """A polyphase spectrometer that drops the integrations whose spectral kurtosis is not that of noise.
+
+    Returns the kurtosis, and the mean power of each polarisation in what is left.
+    """
+    prototype = np.sinc(np.arange(taps * size) / size - taps / 2) * np.hamming(taps * size)
+    blocks = voltages.reshape(len(voltages), -1, size).astype(float)
+    count = (blocks.shape[1] - taps + 1) // frames * frames
+    folded = sum(weights * blocks[:, k : k + count] for k, weights in enumerate(prototype.reshape(taps, size)))
+    spectra = np.fft.rfft(folded)[..., 1:-1]
+    power = (spectra.real**2 + spectra.imag**2).reshape(len(voltages), count // frames, frames, -1)
+    first, second = power.sum(axis=2), np.sum(power**2, axis=2)
+    kurtosis = (frames + 1) / (frames - 1) * (frames * second / first**2 - 1)
+    deviation = math.sqrt(4 * frames**2 / ((frames - 1) * (frames + 2) * (frames + 3)))
+    clean = np.all(np.abs(kurtosis - 1) < sigmas * deviation, axis=0)
+    return kurtosis, np.sum(first * clean, axis=1) / (frames * np.maximum(clean.sum(axis=0), 1))

@@ -947,3 +947,35 @@ def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rou
         trips = appeal * np.repeat(demand / total, options)
         flow += (np.bincount(links, np.repeat(trips, lengths), len(flow)) - flow) / k
     return flow, least - np.log(total) / theta
+
+
+def trade_credit(rng, n):
+    """Debts as a list of debtors, creditors and amounts; each firm's outside debt, cash and holding of one asset."""
+    size = 1 + rng.pareto(2.5, n)
+    debtor = np.repeat(np.arange(n), rng.poisson(7 * size))
+    creditor = (debtor + rng.integers(1, n, len(debtor))) % n
+    amount = rng.lognormal(0, 0.7, len(debtor))
+    outside = rng.uniform(5, 10, n) * size
+    net = np.maximum(outside + np.bincount(debtor, amount, n) - np.bincount(creditor, amount, n), 1)
+    return debtor, creditor, amount, outside, rng.uniform(0.5, 0.9, n) * net, rng.uniform(0.4, 0.8, n) * net
+
+
+@workload(lambda r, s: trade_credit(r, s(50_000, least=21)))
+def clear_debts(debtor, creditor, amount, outside, cash, holdings, rounds=30, recovery=0.9, impact=0.3):
+    """Eisenberg and Noe's clearing payments, with costs of default and fire sales that lower the asset's price.
+
+    Returns what each firm pays, the share of its claims that it collects, and the price after each round.
+    """
+    n = len(cash)
+    owed = outside + np.bincount(debtor, amount, n)
+    relative = amount / owed[debtor]
+    paid, price, prices = owed.copy(), 1.0, []
+    for _ in range(rounds):
+        received = np.bincount(creditor, relative * paid[debtor], n)
+        assets = cash + price * holdings + received
+        paid = np.where(assets < owed, recovery * assets, owed)
+        sold = np.clip((owed - cash - received) / price, 0, holdings)
+        price = np.exp(-impact * sold.sum() / holdings.sum())
+        prices.append(price)
+    claims = np.bincount(creditor, amount, n)
+    return paid, np.divide(received, claims, out=np.ones(n), where=claims > 0), np.array(prices)

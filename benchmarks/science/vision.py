@@ -948,3 +948,39 @@ def deinterlace(video):
     out = video.copy()
     out[:, 1::2] = np.clip(spatial, temporal - motion, temporal + motion)
     return out
+
+
+def dithered_exposures(rng, count, height, width):
+    """Pictures of one field; the weight of each pixel, which is zero where it is bad; and each pointing."""
+    pointings = np.column_stack([rng.uniform(-3, 3, (count, 2)), rng.normal(0, 0.01, count)])
+    y, x = np.indices((height, width))
+    sky = np.array([100 + 900 * (np.sin((x + dx) / 5) * np.sin((y + dy) / 7)) ** 8 for dy, dx, _ in pointings])
+    weights = rng.uniform(0.7, 1, sky.shape) * (rng.random(sky.shape) > 0.01)
+    return rng.normal(sky, np.sqrt(sky)).astype(np.float32), weights.astype(np.float32), pointings
+
+
+@workload(lambda r, s: dithered_exposures(r, s(8, 3), s(360, 3, least=9), s(480, 3, least=11)))
+def drizzle(exposures, weights, pointings, zoom=1.5, drop=0.6, distortion=0.02):
+    """Fruchter and Hook's stacking on a finer grid, with square drops that are no wider than its cells.
+
+    Returns the picture and its weights.
+    """
+    _, height, width = exposures.shape
+    rows, columns = int(zoom * height), int(zoom * width)
+    y, x = np.meshgrid(np.arange(height) - (height - 1) / 2, np.arange(width) - (width - 1) / 2, indexing="ij")
+    stretch = zoom * (1 + distortion * (x**2 + y**2) / (height**2 + width**2))
+    side = drop * zoom
+    flux, coverage = np.zeros(rows * columns), np.zeros(rows * columns)
+    for exposure, weight, (dy, dx, angle) in zip(exposures, weights, pointings):
+        top = stretch * (x * np.sin(angle) + y * np.cos(angle)) + zoom * dy + (rows - side) / 2
+        left = stretch * (x * np.cos(angle) - y * np.sin(angle)) + zoom * dx + (columns - side) / 2
+        i, j = np.floor(top).astype(int), np.floor(left).astype(int)
+        upper, former = np.minimum((i + 1 - top) / side, 1), np.minimum((j + 1 - left) / side, 1)
+        for row, tall in ((i, upper), (i + 1, 1 - upper)):
+            for column, wide in ((j, former), (j + 1, 1 - former)):
+                inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+                cells, share = (row * columns + column)[inside], (weight * tall * wide)[inside]
+                flux += np.bincount(cells, share * exposure[inside], flux.size)
+                coverage += np.bincount(cells, share, flux.size)
+    picture = flux / np.maximum(coverage, 1e-3)
+    return picture.reshape(rows, columns).astype(np.float32), coverage.reshape(rows, columns).astype(np.float32)

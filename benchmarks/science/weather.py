@@ -1005,3 +1005,46 @@ def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, b
         u += dt * fu
         v += dt * fv
     return transfer
+
+
+def winter_mixed_layer(rng, nz, ny, nx):
+    """Temperature and salinity in a closed basin, from the top down; the layers' thickness; and Coriolis by row."""
+    dz = 800 / nz * np.linspace(0.4, 1.6, nz)
+    z, y, x = np.ix_(np.cumsum(dz) - dz / 2, np.arange(ny), np.arange(nx))
+    below = np.maximum(z - 220 - 120 * np.sin(x / 13) * np.cos(y / 9), 0)
+    T = 12 + 2 * np.tanh(2 * np.sin(y / 8 + np.sin(x / 10))) - 0.01 * below + rng.normal(0, 0.005, below.shape)
+    return T, 35 + 0.2 * np.sin(x / 7 + y / 11) + 3e-4 * below, dz, np.linspace(7e-5, 1.1e-4, ny)
+
+
+@workload(lambda r, s: winter_mixed_layer(r, s(30, 3, least=5), s(84, 3, least=7), s(130, 3, least=9)))
+def restratification(T, S, dz, coriolis, steps=6, dx=1e4, dt=1800.0, efficiency=0.06, front=2e3, threshold=3e-4):
+    """Fox-Kemper's eddies overturn the fronts of the mixed layer, in place. Returns the layer's last depth."""
+    interfaces = np.cumsum(dz)[:-1, None, None]
+    dz = dz[:, None, None]
+    frequency = np.hypot(coriolis, 1 / 86400)[:, None]
+
+    def overturning(depth, gradient, frequency):
+        shape = np.minimum((1 - 2 * interfaces / depth) ** 2, 1)
+        psi = efficiency * dx / front * depth**2 * gradient / frequency * (1 - shape) * (1 + 5 / 21 * shape)
+        return np.pad(psi, ((1, 1), (0, 0), (0, 0)))
+
+    def upwind(velocity, behind, ahead):
+        return velocity * np.where(velocity > 0, behind, ahead)
+
+    for _ in range(steps):
+        buoyancy = 9.81 * ((1.7e-4 + 5e-6 * (T - 10)) * (T - 10) - 7.6e-4 * (S - 35))
+        mixed = np.logical_and.accumulate(buoyancy > buoyancy[0] - threshold, axis=0)
+        depth = np.sum(mixed * dz, axis=0)
+        mean = np.sum(mixed * dz * buoyancy, axis=0) / depth
+        psi_x = overturning(0.5 * (depth[:, 1:] + depth[:, :-1]), np.diff(mean, axis=1) / dx, frequency)
+        psi_y = overturning(
+            0.5 * (depth[1:] + depth[:-1]), np.diff(mean, axis=0) / dx, 0.5 * (frequency[1:] + frequency[:-1])
+        )
+        u, v = -np.diff(psi_x, axis=0) / dz, -np.diff(psi_y, axis=0) / dz
+        w = (np.diff(psi_x, axis=2, prepend=0, append=0) + np.diff(psi_y, axis=1, prepend=0, append=0))[1:-1] / dx
+        for q in (T, S):
+            east = np.diff(upwind(u, q[:, :, :-1], q[:, :, 1:]), axis=2, prepend=0, append=0)
+            north = np.diff(upwind(v, q[:, :-1], q[:, 1:]), axis=1, prepend=0, append=0)
+            down = np.diff(upwind(w, q[:-1], q[1:]), axis=0, prepend=0, append=0)
+            q -= dt * ((east + north) / dx + down / dz)
+    return depth

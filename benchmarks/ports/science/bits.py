@@ -1,6 +1,7 @@
 """Ports of programs in `benchmarks.science.bits`."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from numba import get_num_threads, prange
@@ -16,6 +17,7 @@ from benchmarks.ports.common import (
     i64,
     inlined,
     leaf,
+    round_up,
     serial,
     share,
     threaded,
@@ -27,10 +29,12 @@ from benchmarks.science.bits import (
     DEGREE,
     HOMES,
     INNER_FILES,
+    LANE_OFFSETS,
     MODULUS,
     PLACES,
     RANK_SHARES,
     ROOTS,
+    ROUND_CONSTANTS,
     SMALL_PRIMES,
     UNITS,
 )
@@ -1876,3 +1880,95 @@ def pack_decimals(amounts, exponents):
     out = np.empty_like(amounts)
     pack_all(amounts, exponents, out, get_num_threads())
     return out.view(u64)
+
+
+HASHES = 32
+TURNS = np.array(LANE_OFFSETS, u64)
+
+
+@unrolled
+def rotated(word, turn):
+    return word << u64(turn) | word >> u64(-i64(turn) & 63)
+
+
+@unrolled
+def column_parity(s, at, x):
+    at += x * HASHES
+    return s[at] ^ s[at + 5 * HASHES] ^ s[at + 10 * HASHES] ^ s[at + 15 * HASHES] ^ s[at + 20 * HASHES]
+
+
+@unrolled
+def moved_lane(s, at, effects, column, row):
+    """The lane that the permutation brings to a place."""
+    x = (column + 3 * row) % 5
+    return rotated(s[at + (5 * column + x) * HASHES] ^ effects[x], TURNS[x, column])
+
+
+@unrolled
+def mix_row(s, at, to, effects, row, constant):
+    a, b = moved_lane(s, at, effects, 0, row), moved_lane(s, at, effects, 1, row)
+    c, d = moved_lane(s, at, effects, 2, row), moved_lane(s, at, effects, 3, row)
+    e = moved_lane(s, at, effects, 4, row)
+    to += 5 * row * HASHES
+    s[to], s[to + HASHES], s[to + 2 * HASHES] = a ^ (~b & c) ^ constant, b ^ (~c & d), c ^ (~d & e)
+    s[to + 3 * HASHES], s[to + 4 * HASHES] = d ^ (~e & a), e ^ (~a & b)
+
+
+@unrolled
+def keccak_round(s, source, target, constant):
+    for i in range(HASHES):
+        at, to = source + i, target + i
+        a, b, c = column_parity(s, at, 0), column_parity(s, at, 1), column_parity(s, at, 2)
+        d, e = column_parity(s, at, 3), column_parity(s, at, 4)
+        effects = e ^ rotated(b, 1), a ^ rotated(c, 1), b ^ rotated(d, 1), c ^ rotated(e, 1), d ^ rotated(a, 1)
+        mix_row(s, at, to, effects, 0, constant)
+        mix_row(s, at, to, effects, 1, u64(0))
+        mix_row(s, at, to, effects, 2, u64(0))
+        mix_row(s, at, to, effects, 3, u64(0))
+        mix_row(s, at, to, effects, 4, u64(0))
+
+
+@leaf
+def permute(s):
+    """`s` holds two states, each as 25 runs of `HASHES` words."""
+    for k in range(0, 24, 2):
+        keccak_round(s, 0, 25 * HASHES, ROUND_CONSTANTS[k])
+        keccak_round(s, 25 * HASHES, 0, ROUND_CONSTANTS[k + 1])
+
+
+@finite
+def hash_blocks(first, last, messages, out):
+    words, state = messages.shape[1], aligned_empty((50, HASHES), u64)
+    for lo in range(first * HASHES, last * HASHES, HASHES):
+        count = min(HASHES, len(out) - lo)
+        state[:25] = 0
+        state[words], state[16] = 6, u64(1 << 63)
+        for i in range(count):
+            message = messages[lo + i]
+            for w in range(words):
+                state[w, i] = message[w]
+        permute(state.reshape(-1))
+        for i in range(count):
+            for w in range(4):
+                out[lo + i, w] = state[w, i]
+
+
+@threaded
+def hash_rows(messages, out, parts):
+    for part in prange(parts):
+        first, last = share(part, parts, round_up(len(out), HASHES) // HASHES)
+        hash_blocks(first, last, messages, out)
+
+
+def merkle_tree(records):
+    sizes, parts = [len(records)], get_num_threads()
+    while sizes[-1] > 1:
+        sizes.append((sizes[-1] + 1) // 2)
+    tree, at = np.empty((sum(sizes), 4), u64), 0
+    hash_rows(records, tree[: sizes[0]], parts)
+    for size, above in pairwise(sizes):
+        tree[at + size] = tree[at + size - 1]  # A sibling for the last node, until its place is taken.
+        pairs = tree[at : at + 2 * above].reshape(-1, 8)
+        hash_rows(pairs.copy() if size % 2 else pairs, tree[at + size : at + size + above], parts)
+        at += size
+    return tree

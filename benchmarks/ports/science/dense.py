@@ -10,6 +10,7 @@ from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
     aligned_empty,
+    aligned_zeros,
     chunk,
     dot,
     finite,
@@ -24,6 +25,7 @@ from benchmarks.ports.common import (
     share,
     strongest,
     subtract_rows,
+    thread_pools,
     threaded,
 )
 from benchmarks.science.dense import probit_moments
@@ -1640,3 +1642,51 @@ def bierman_thornton(move, process_noise, sensors, sensor_noise, readings):
         for i in range(j + 1):
             variances[i] += Ut[j, i] ** 2 * d[j]
     return track, variances
+
+
+@leaf
+def flip_field(G, k, factor, pivot, backwards):
+    """Four rows at a time. Each pass starts among the rows that the last one left in the cache."""
+    for j in range(len(pivot)):
+        pivot[j] = factor * G[k, j]
+    G[k, k] -= 1
+    for step in range(0, len(G), 4):
+        i = len(G) - 4 - step if backwards else step
+        p, q, r, s = G[i], G[i + 1], G[i + 2], G[i + 3]
+        a, b, c, d = p[k], q[k], r[k], s[k]
+        for j in range(len(pivot)):
+            value = pivot[j]
+            p[j], q[j], r[j], s[j] = p[j] + a * value, q[j] + b * value, r[j] + c * value, s[j] + d * value
+    G[k, k] += 1
+
+
+@serial
+def sweep_fields(G, fields, draws, coupling):
+    n, pivots, backwards = len(fields), aligned_empty((2, G.shape[2])), False
+    mean, double = np.zeros((2, n, n)), np.zeros(len(draws))
+    for sweep in range(len(draws)):
+        for k in range(n):
+            up, down = math.expm1(-2 * coupling * fields[k]), math.expm1(2 * coupling * fields[k])
+            ratio_up, ratio_down = 1 + (1 - G[0, k, k]) * up, 1 + (1 - G[1, k, k]) * down
+            odds = ratio_up * ratio_down
+            if draws[sweep, k] < odds / (1 + odds):
+                factors = (up / ratio_up, down / ratio_down)
+                for turn in range(2):
+                    spin = i64(turn) ^ backwards
+                    flip_field(G[spin], k, factors[spin], pivots[spin], backwards)
+                fields[k], backwards = -fields[k], not backwards
+        for i in range(n):
+            double[sweep] += (1 - G[0, i, i]) * (1 - G[1, i, i]) / n
+            for spin in range(2):
+                for j in range(n):
+                    mean[spin, i, j] += G[spin, i, j] / len(draws)
+    return mean, double
+
+
+def hirsch_fye(bare, fields, draws, interaction=2.5, dtau=0.25):
+    n, coupling = len(fields), math.acosh(math.exp(dtau * interaction / 2))
+    G, eye = aligned_zeros((2, (n + 3) // 4 * 4, (n + 15) // 16 * 16)), np.eye(n)
+    with thread_pools().limit(limits=1, user_api="blas"):
+        for spin, c in enumerate((coupling, -coupling)):
+            G[spin, :n, :n] = np.linalg.solve(eye + (eye - bare) * np.expm1(c * fields), bare)
+    return sweep_fields(G, fields, draws, coupling)

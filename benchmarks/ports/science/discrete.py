@@ -1,6 +1,7 @@
 """Ports of programs in `benchmarks.science.discrete`."""
 
 import math
+from functools import cache
 
 import numpy as np
 from numba import get_num_threads, prange
@@ -18,6 +19,7 @@ from benchmarks.ports.common import (
     inlined,
     leaf,
     magnitude,
+    ordered,
     serial,
     share,
     threaded,
@@ -1561,3 +1563,59 @@ def haplotype_mosaic(panel, penalties, recombination):
     moves = np.empty((*panel.shape, (panel.shape[1] + 15) // 16 * 16), np.int8)  # NumPy asks for huge pages.
     path, total = trace_mosaic(panel, penalties, recombination, moves)
     return path, i32(total)
+
+
+@cache
+def trellis_for(choices):
+    """With the number of quantisers fixed, the search among them unrolls and the loop over the levels vectorises."""
+
+    @ordered
+    def best_arrivals(cost, jump, best, previous):
+        for level in range(len(best)):
+            least, source = cost[0, level] + jump[0], 0
+            for q in range(1, choices):
+                candidate = cost[q, level] + jump[q]
+                source, least = (q, candidate) if candidate < least else (source, least)
+            best[level], previous[level] = least, source
+
+    @ordered
+    def encode_frame(lo, hi, cost, jump, sizes, distortion, capacity, drain, best, previous, out):
+        for q in range(lo, hi):
+            best_arrivals(cost, jump[q], best, previous[q])
+            shift, added = min(max(sizes[q] - drain, -capacity), capacity), distortion[q]
+            start, stop = max(shift, 0), min(capacity + shift, capacity)
+            source, target = best[start - shift :], out[q, start:stop]
+            for level in range(len(target)):
+                target[level] = source[level] + added
+            out[q, :start], out[q, stop:] = np.inf, np.inf
+
+    @threaded
+    def fill_trellis(costs, jump, sizes, distortion, capacity, drain, best, previous):
+        for t in range(len(sizes)):
+            for part in prange(len(best)):
+                (lo, hi), cost, out = share(part, len(best), choices), costs[t & 1], costs[~t & 1]
+                encode_frame(lo, hi, cost, jump, sizes[t], distortion[t], capacity, drain, best[part], previous[t], out)
+
+    return fill_trellis
+
+
+@serial
+def trace_quantisers(previous, sizes, drain, q, level):
+    chosen, fullness = np.empty(len(sizes), i64), np.empty(len(sizes), i64)
+    for t in range(len(sizes) - 1, -1, -1):
+        chosen[t], fullness[t] = q, level
+        level -= sizes[t, q] - drain
+        q = i64(previous[t, q, level])
+    return chosen, fullness
+
+
+def rate_control(sizes, distortion, capacity, drain=20, flicker=0.4):
+    (frames, choices), wide = sizes.shape, (capacity + 15) // 16 * 16
+    jump = flicker * np.subtract.outer(np.arange(choices), np.arange(choices)) ** 2
+    costs, previous = aligned_empty((2, choices, wide)), np.empty((frames, choices, wide), np.uint8)
+    costs[:] = np.inf
+    costs[0, :, capacity // 2] = 0
+    best = aligned_empty((get_num_threads(), wide))
+    trellis_for(choices)(costs, jump, sizes, distortion, capacity, drain, best, previous)
+    cost = costs[frames & 1, :, : capacity // 2 + 1]
+    return *trace_quantisers(previous, sizes, drain, *np.unravel_index(cost.argmin(), cost.shape)), cost.min()

@@ -19,6 +19,7 @@ from benchmarks.ports.common import (
     largest,
     leaf,
     magnitude,
+    offset_zeros,
     serial,
     share,
     threaded,
@@ -1857,3 +1858,77 @@ def porous_catalyst(a, b, T, porosity, steps, dt=0.15, frictions=(1.2, 1.5, 4.9)
     seams, work = aligned_zeros((parts + 1, 5, wide)), aligned_zeros((parts, 4, 5, wide))
     run_reactor(a, b, T, porosity, made, seams, work, steps, dt, frictions, activation, heat)
     return made
+
+
+STIFFNESS, STEEPENING, DAMPING, AXIAL, RADIAL, TENSION, SQUARES = range(7)
+
+
+@leaf
+def advance_row(south, p, north, out, medium, axial_south, by_r, n):
+    """`out` holds the pressure of the step before. Column 0 is a ghost, whose face is closed."""
+    for w in range(n):
+        j, e = w + 1, w + 2
+        here, steepening = p[j], medium[STEEPENING, j]
+        radial = medium[RADIAL, j] * (p[e] - here) - medium[RADIAL, w] * (here - p[w])
+        axial = medium[AXIAL, j] * (north[j] - here) - axial_south[j] * (here - south[j])
+        rise = here - out[j]
+        force = medium[STIFFNESS, j] * (axial + radial * by_r[j]) + rise * (steepening * rise - medium[DAMPING, j])
+        out[j] = here + rise + force / (1 - steepening * here)
+
+
+@leaf
+def finish_row(p, out, mur, medium, nr):
+    out[nr] = p[nr - 1] + mur * (out[nr - 1] - p[nr])
+    for w in range(len(p) - 8):
+        value = out[w + 1]
+        medium[TENSION, w + 1] = max(medium[TENSION, w + 1], -value) + 0.0
+        medium[SQUARES, w + 1] += value * value
+
+
+@leaf
+def advance_band(lo, hi, p, out, media, mur, by_r):
+    nz, nr = mur.shape
+    for i in range(lo, hi):
+        advance_row(p[i - 1], p[i], p[i + 1], out[i], media[i], media[i - 1, AXIAL], by_r, p.shape[1] - 8)
+        for edge, inner in ((0, 1), (nz - 1, nz - 2)):
+            if i == inner:
+                for j in range(1, nr):
+                    out[edge, j] = p[i, j] + mur[edge, j - 1] * (out[i, j] - p[edge, j])
+                finish_row(p[edge], out[edge], mur[edge, nr - 1], media[edge], nr)
+        finish_row(p[i], out[i], mur[i, nr - 1], media[i], nr)
+
+
+@finite
+def tabulate_tissue(speed, density, nonlinearity, absorption, dt, media):
+    nz, nr = speed.shape
+    for i in range(nz):
+        medium, north = media[i], density[min(i + 1, nz - 1)]
+        for j in range(nr - 1):
+            stiffness = density[i, j] * speed[i, j] ** 2
+            medium[STIFFNESS, j + 1], medium[STEEPENING, j + 1] = (
+                dt * dt * stiffness,
+                2 * nonlinearity[i, j] / stiffness,
+            )
+            medium[DAMPING, j + 1] = 2 * dt * absorption[i, j] * speed[i, j]
+            medium[AXIAL, j + 1] = 2 / (density[i, j] + north[j])
+            medium[RADIAL, j + 1] = 2 * (j + 1) / (density[i, j] + density[i, j + 1])
+    return (speed * dt - 1) / (speed * dt + 1)
+
+
+@threaded
+def propagate(waves, media, mur, by_r, steps, parts):
+    for step in range(steps):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(mur) - 2)
+            advance_band(lo + 1, hi + 1, waves[step & 1], waves[~step & 1], media, mur, by_r)
+
+
+def focused_ultrasound(p, before, speed, density, nonlinearity, absorption, steps, dt=0.4):
+    nz, nr = p.shape
+    wide, real = (nr + 7) // 8 * 8 + 8, np.s_[1 : nr + 1]
+    waves, media, by_r = offset_zeros(2, nz, wide), offset_zeros(nz, SQUARES + 1, wide), offset_zeros(wide)
+    waves[0, :, real], waves[1, :, real], by_r[real] = p, before, 1 / (np.arange(nr) + 0.5)
+    mur = tabulate_tissue(speed, density, nonlinearity, absorption, dt, media)
+    propagate(waves, media, mur, by_r, steps, get_num_threads())
+    heat = 2 * dt * absorption * media[:, SQUARES, real] / (density * speed)
+    return waves[steps & 1, :, real].copy(), media[:, TENSION, real].copy(), heat

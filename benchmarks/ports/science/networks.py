@@ -18,6 +18,7 @@ from benchmarks.ports.common import (
     inlined,
     largest,
     leaf,
+    logarithm,
     round_up,
     serial,
     share,
@@ -2267,3 +2268,130 @@ def neural_forest(x, labels, w_hidden, b_hidden, w_split, b_split, leaves, round
     with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
         out = refit_forest(x, members, blocks, w_hidden, b_hidden, *splits, leaves, rounds, prior, reach, votes)
     return out, leaves.swapaxes(0, 1).copy()
+
+
+POSES = 256
+
+
+@leaf
+def squash_hidden(hidden):
+    for i in range(len(hidden)):
+        top, bottom = exp_fraction(min(max(f32(2) * hidden[i], f32(-20)), f32(20)))
+        hidden[i] = (top - bottom) / (top + bottom)
+
+
+@leaf
+def column_exponentials(rows, peak, total):
+    """Leaves the exponentials in `rows`, and their sum in `total`."""
+    for i in range(POSES):
+        peak[i], total[i] = rows[0, i], 0
+    for c in range(1, len(rows)):
+        for i in range(POSES):
+            peak[i] = max(peak[i], rows[c, i])
+    for c in range(len(rows)):
+        for i in range(POSES):
+            rows[c, i] = value = exp32(rows[c, i] - peak[i])
+            total[i] += value
+
+
+@leaf
+def mixture_gradient(out, y, present, joint, work):
+    """Replace the outputs with their gradients. Returns the log-likelihood of the samples that are present."""
+    k, joints, (peak, total, evidence) = len(joint), len(y), (work[0], work[1], work[2])
+    column_exponentials(out[:k], peak, total)
+    for c in range(k):
+        density = joint[c]
+        density[:] = 0
+        for d in range(joints):
+            mean, scale, target = out[k + c * joints + d], out[k + (k + c) * joints + d], y[d]
+            for i in range(POSES):
+                precision = exp32(-scale[i])
+                z = (target[i] - mean[i]) * precision
+                density[i] -= f32(0.5) * z * z + scale[i]
+                mean[i], scale[i] = -z * precision, f32(1) - z * z
+    column_exponentials(joint, peak, evidence)
+    evidence[:] = 0
+    for c in range(k):
+        for i in range(POSES):
+            out[c, i] = prior = out[c, i] / total[i]
+            joint[c, i] = value = prior * joint[c, i]
+            evidence[i] += value
+    likelihood = 0.0
+    for i in range(present):
+        likelihood += peak[i] + logarithm(evidence[i])
+    for c in range(k):
+        posterior = joint[c]
+        for i in range(POSES):
+            posterior[i] /= evidence[i]
+            out[c, i] -= posterior[i]
+        for d in range(joints):
+            mean, scale = out[k + c * joints + d], out[k + (k + c) * joints + d]
+            for i in range(POSES):
+                mean[i], scale[i] = mean[i] * posterior[i], scale[i] * posterior[i]
+    out[:, present:] = 0
+    return likelihood
+
+
+@leaf
+def through_tanh(back, hidden):
+    for i in range(len(back)):
+        back[i] *= f32(1) - hidden[i] * hidden[i]
+
+
+@finite
+def batch_gradients(lo, hi, x, y, n, first, second, sum_first, sum_second):
+    """The samples lie along the rows. A row of ones carries the biases."""
+    width, outputs = first.shape[1], second.shape[1]
+    hidden, back = aligned_empty((width + 1, POSES), f32), aligned_empty((width, POSES), f32)
+    out, work = aligned_empty((outputs, POSES), f32), aligned_empty((3 + outputs // (1 + 2 * y.shape[1]), POSES), f32)
+    d_first, d_second, likelihood = np.empty_like(first), np.empty_like(second), 0.0
+    hidden[width], sum_first[:], sum_second[:] = 1, 0, 0
+    for b in range(lo, hi):
+        np.dot(first.T, x[b], hidden[:width])
+        squash_hidden(hidden[:width].reshape(-1))
+        np.dot(second.T, hidden, out)
+        likelihood += mixture_gradient(out, y[b], min(POSES, n - b * POSES), work[3:], work)
+        np.dot(second[:width], out, back)
+        through_tanh(back.reshape(-1), hidden.reshape(-1))
+        add_multiple(sum_second.reshape(-1), f32(1), np.dot(hidden, out.T, d_second).reshape(-1))
+        add_multiple(sum_first.reshape(-1), f32(1), np.dot(x[b], back.T, d_first).reshape(-1))
+    return likelihood
+
+
+@finite
+def in_batches(samples):
+    """Transposed, and with a row of ones. Places past the end repeat the last sample."""
+    n, width = samples.shape
+    out = aligned_empty((round_up(n, POSES) // POSES, width + 1, POSES), f32)
+    for b in range(len(out)):
+        for i in range(POSES):
+            row = samples[min(b * POSES + i, n - 1)]
+            for c in range(width):
+                out[b, c, i] = row[c]
+        out[b, width] = 1
+    return out
+
+
+@threaded
+def descend(x, y, n, first, second, epochs, rate, parts):
+    sums_first, sums_second = np.empty((parts,) + first.shape, f32), np.empty((parts,) + second.shape, f32)
+    losses, likelihoods, joints = np.empty(epochs, f32), np.empty(parts), y.shape[1]
+    for epoch in range(epochs):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(x))
+            likelihoods[part] = batch_gradients(lo, hi, x, y, n, first, second, sums_first[part], sums_second[part])
+        loss = 0.5 * joints * math.log(2 * math.pi)
+        for each in range(parts):
+            loss -= likelihoods[each] / n
+            add_multiple(first.reshape(-1), f32(-rate / n), sums_first[each].reshape(-1))
+            add_multiple(second.reshape(-1), f32(-rate / n), sums_second[each].reshape(-1))
+        losses[epoch] = loss
+    return losses
+
+
+def mixture_density_network(x, y, w1, b1, w2, b2, epochs=8, rate=0.1):
+    first, second, targets = np.vstack([w1, b1]), np.vstack([w2, b2]), in_batches(y)[:, :-1].copy()
+    with thread_pools().limit(limits=1, user_api="blas"):  # Each of Numba's threads has products of its own.
+        losses = descend(in_batches(x), targets, len(x), first, second, epochs, rate, get_num_threads())
+    w1[:], b1[:], w2[:], b2[:] = first[:-1], first[-1], second[:-1], second[-1]
+    return losses

@@ -18,6 +18,7 @@ from benchmarks.ports.common import (
     horner,
     inlined,
     leaf,
+    round_up,
     serial,
     share,
     threaded,
@@ -1919,3 +1920,66 @@ def banana_orbits(x, v, steps, dt=0.7, elongation=1.6, safety=1.5, drag=2e-4, cr
             for c in range(3):
                 x[lo + i, c], v[lo + i, c] = state[c, i], state[3 + c, i]
     return outermost, along
+
+
+@leaf
+def overlap_row(state, i, width, out):
+    x, y, z, present, spread = state[0], state[1], state[2], state[3], -1 / (4 * width)
+    a, b, c, scale, total = x[i], y[i], z[i], 1 / (0.16 * (4 * np.pi * width) ** 1.5), 0.0
+    for j in range(len(out)):
+        out[j] = spread * ((a - x[j]) ** 2 + (b - y[j]) ** 2 + (c - z[j]) ** 2)
+    for j in range(len(out)):
+        out[j] = scale * present[j] * decay(out[j])
+    out[i] = 0
+    for j in range(len(out)):
+        total += out[j]
+    return total
+
+
+@leaf
+def nucleon_force(state, i, protons, overlap, alpha, symmetry, width):
+    x, y, z, isospin, stiffening = state[0], state[1], state[2], state[4], state[5]
+    a, b, c, own, sign = x[i], y[i], z[i], alpha + stiffening[i], symmetry * isospin[i]
+    fx = fy = fz = 0.0
+    for j in range(len(overlap)):
+        weight = (own + stiffening[j] + sign * isospin[j]) * overlap[j]
+        fx, fy, fz = fx + weight * (a - x[j]), fy + weight * (b - y[j]), fz + weight * (c - z[j])
+    fx, fy, fz = fx / (2 * width), fy / (2 * width), fz / (2 * width)
+    if i < protons:
+        for j in range(min(round_up(protons, 16), len(overlap))):
+            dx, dy, dz = a - x[j], b - y[j], c - z[j]
+            square = dx * dx + dy * dy + dz * dz + 2 * width
+            weight = 1.44 * max(isospin[j], 0.0) / (square * math.sqrt(square))
+            fx, fy, fz = fx + weight * dx, fy + weight * dy, fz + weight * dz
+    return fx, fy, fz
+
+
+@threaded
+def move_nucleons(state, p, protons, overlap, density, owners, steps, dt, width, alpha, beta, gamma, symmetry):
+    n = len(p)
+    for _ in range(steps):
+        for slot in prange(n):
+            i = owners[slot]
+            density[i] = overlap_row(state, i, width, overlap[slot])
+            state[5, i] = beta * gamma / (gamma + 1) * density[i] ** (gamma - 1)
+        for slot in prange(n):
+            i = owners[slot]
+            fx, fy, fz = nucleon_force(state, i, protons, overlap[slot], alpha, symmetry, width)
+            p[slot, 0], p[slot, 1], p[slot, 2] = p[slot, 0] + dt * fx, p[slot, 1] + dt * fy, p[slot, 2] + dt * fz
+        for k in range(n):
+            scale = dt / math.sqrt(938.9**2 + p[k, 0] ** 2 + p[k, 1] ** 2 + p[k, 2] ** 2)
+            for c in range(3):
+                state[c, owners[k]] += scale * p[k, c]
+
+
+def nuclear_collision(x, p, proton, steps, dt=0.5, width=2.0, skyrme=(-356.0, 303.0, 7 / 6), symmetry=25.0):
+    """The columns hold the protons first. The rows keep their order, which shares the protons among the threads."""
+    n, order = len(x), np.argsort(~proton, kind="stable")
+    wide, owners, density = (n + 15) // 16 * 16, np.argsort(order), np.empty(n)
+    state = aligned_zeros((6, wide))
+    state[:3, :n], state[3, :n], state[4, :n] = x[order].T, 1, np.where(proton[order], 1, -1)
+    move_nucleons(
+        state, p, proton.sum(), aligned_empty((n, wide)), density, owners, steps, dt, width, *skyrme, symmetry
+    )
+    x[:] = state[:3, owners].T
+    return density[owners]

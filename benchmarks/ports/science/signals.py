@@ -1689,3 +1689,58 @@ def separate_speakers(recordings, size=512, hop=256, rounds=8):
     sums = aligned_zeros((parts + 1, sources, wide))
     steer_all(Y, aligned_empty((bins, 2, wide)), sums[1:], sums[0], rounds, out)
     return out
+
+
+@unlocked
+def fold_blocks(samples, prototype, blocks, out):
+    """Four taps at a time."""
+    taps, size = prototype.shape
+    flat = blocks.reshape(-1)
+    for k in range(len(flat)):
+        flat[k] = samples[k]
+    for t in range(len(out)):
+        row = out[t]
+        for j in range(size):
+            row[j] = 0
+        for k in range(0, taps - 3, 4):
+            a, b, c, d = prototype[k], prototype[k + 1], prototype[k + 2], prototype[k + 3]
+            p, q, r, s = blocks[t + k], blocks[t + k + 1], blocks[t + k + 2], blocks[t + k + 3]
+            for j in range(size):
+                row[j] += a[j] * p[j] + b[j] * q[j] + c[j] * r[j] + d[j] * s[j]
+        for k in range(taps - taps % 4, taps):
+            for j in range(size):
+                row[j] += prototype[k, j] * blocks[t + k, j]
+
+
+@unlocked
+def power_moments(spectra, first, kurtosis):
+    frames = len(spectra)
+    first[:], kurtosis[:] = 0, 0
+    for t in range(frames):
+        row = spectra[t, 1:]
+        for f in range(len(first)):
+            power = row[f].real ** 2 + row[f].imag ** 2
+            first[f], kurtosis[f] = first[f] + power, kurtosis[f] + power * power
+    for f in range(len(first)):
+        kurtosis[f] = (frames + 1) / (frames - 1) * (frames * kurtosis[f] / first[f] ** 2 - 1)
+
+
+def excise_interference(voltages, size=512, taps=8, frames=64, sigmas=3.0):
+    prototype = aligned_empty((taps, size))
+    prototype.flat = np.sinc(np.arange(taps * size) / size - taps / 2) * np.hamming(taps * size)
+    count, parts = (voltages.shape[1] // size - taps + 1) // frames, get_num_threads()
+    first, kurtosis = np.empty((2, len(voltages), count, size // 2 - 1))
+
+    def integrate(part):
+        blocks, folded = aligned_empty((frames + taps - 1, size)), aligned_empty((frames, size))
+        spectra = np.empty((frames, size // 2 + 1), complex)
+        for job in range(part, len(voltages) * count, parts):
+            feed, k = divmod(job, count)
+            fold_blocks(voltages[feed, k * frames * size :], prototype, blocks, folded)
+            power_moments(np.fft.rfft(folded, out=spectra), first[feed, k], kurtosis[feed, k])
+
+    with ThreadPoolExecutor(parts) as pool:
+        list(pool.map(integrate, range(parts)))
+    deviation = math.sqrt(4 * frames**2 / ((frames - 1) * (frames + 2) * (frames + 3)))
+    clean = np.all(np.abs(kurtosis - 1) < sigmas * deviation, axis=0)
+    return kurtosis, np.sum(first * clean, axis=1) / (frames * np.maximum(clean.sum(axis=0), 1))

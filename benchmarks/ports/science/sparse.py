@@ -2005,3 +2005,63 @@ def average_flows(starts, links, choices, demand, free_time, capacity, rounds, t
 def traffic_equilibrium(starts, links, choices, demand, free_time, capacity, rounds=25, theta=0.5):
     routes = starts.view(u64), links.view(u64), choices.view(u64)
     return average_flows(*routes, demand, free_time, capacity, rounds, theta, get_num_threads())
+
+
+@ordered
+def tally_debts(debtor, creditor, amount, debts, claims):
+    for k in range(len(amount)):
+        debts[debtor[k]] += amount[k]
+        claims[creditor[k]] += amount[k]
+
+
+@ordered
+def pay_creditors(debtor, creditor, amount, share_paid, received):
+    received[:] = 0
+    for k in range(len(amount)):
+        received[creditor[k]] += amount[k] * share_paid[debtor[k]]
+
+
+@leaf
+def settle_debts(lo, hi, inflows, cash, holdings, owed, price, recovery, paid, share_paid):
+    """Leaves the sum of the inflows in the first of them. Returns what is sold."""
+    received, sold = inflows[0], 0.0
+    for part in range(1, len(inflows)):
+        add_multiple(received[lo:hi], 1.0, inflows[part, lo:hi])
+    for i in range(u64(lo), u64(hi)):
+        assets = cash[i] + price * holdings[i] + received[i]
+        paid[i] = payment = recovery * assets if assets < owed[i] else owed[i]
+        share_paid[i] = payment / owed[i]
+        sold += min(max((owed[i] - cash[i] - received[i]) / price, 0.0), holdings[i])
+    return sold
+
+
+@threaded
+def clear_rounds(debtor, creditor, amount, outside, cash, holdings, rounds, recovery, impact, parts):
+    n, price, stock = len(cash), 1.0, holdings.sum()
+    inflows, claims, prices = np.zeros((parts, n)), np.zeros((parts, n)), np.empty(rounds)
+    owed, paid, share_paid, collected = np.empty(n), np.empty(n), np.ones(n), np.empty(n)
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(amount))
+        tally_debts(debtor[lo:hi], creditor[lo:hi], amount[lo:hi], inflows[part], claims[part])
+    for i in prange(n):
+        debt, claim = outside[i], 0.0
+        for each in range(parts):
+            debt, claim = debt + inflows[each, i], claim + claims[each, i]
+        owed[i], collected[i] = debt, claim
+    for k in range(rounds):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(amount))
+            pay_creditors(debtor[lo:hi], creditor[lo:hi], amount[lo:hi], share_paid, inflows[part])
+        sold = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            sold += settle_debts(lo, hi, inflows, cash, holdings, owed, price, recovery, paid, share_paid)
+        prices[k] = price = math.exp(-impact * sold / stock)
+    for i in prange(n):
+        collected[i] = inflows[0, i] / collected[i] if collected[i] > 0 else 1.0
+    return paid, collected, prices
+
+
+def clear_debts(debtor, creditor, amount, outside, cash, holdings, rounds=30, recovery=0.9, impact=0.3):
+    debts = debtor.view(u64), creditor.view(u64), amount
+    return clear_rounds(*debts, outside, cash, holdings, rounds, recovery, impact, get_num_threads())

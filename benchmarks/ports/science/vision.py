@@ -18,6 +18,7 @@ from benchmarks.ports.common import (
     inlined,
     leaf,
     logarithm,
+    ordered,
     serial,
     share,
     threaded,
@@ -26,7 +27,6 @@ from benchmarks.ports.common import (
 from benchmarks.science.vision import bell, blur_taps, gaussian_taps, nearest_tiles
 
 i16, i32, i64, u8, u16, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
-ordered = njit(fastmath={"contract"}, error_model="numpy")
 
 
 @serial
@@ -2169,3 +2169,83 @@ def deinterlace(video):
     columns, out = np.pad(np.arange(video.shape[2]), 3, mode="reflect"), np.empty_like(video)
     rebuild_frames(video, np.r_[columns[:3], columns[-3:]], out)
     return out
+
+
+@leaf
+def place_drops(y, weight, pose, stretch, rows, columns, side, cells, shares):
+    """The grid has a margin of two cells, which takes whatever falls outside. Returns the span of the cells."""
+    (down, right, sine, cosine), centre, lowest, highest = pose, (len(weight) - 1) / 2, 2**62, 0
+    for k in range(len(weight)):
+        x = i32(k) - centre
+        top, left = stretch[k] * (x * sine + y * cosine) + down, stretch[k] * (x * cosine - y * sine) + right
+        i, j = np.floor(top), np.floor(left)
+        shares[0, k], shares[1, k] = weight[k] * min((i + 1 - top) / side, 1.0), min((j + 1 - left) / side, 1.0)
+        cell = i64((min(max(i, -2.0), rows) + 2) * (columns + 4) + min(max(j, -2.0), columns) + 2)
+        cells[k], lowest, highest = cell, min(lowest, cell), max(highest, cell)
+    return lowest, highest
+
+
+@ordered
+def add_drops(values, weight, cells, shares, stride, sums):
+    """A cell's flux is the real part of its sum, and its coverage is the imaginary part."""
+    for k in range(len(values)):
+        cell, value, upper, former = u64(cells[k]), values[k], shares[0, k], shares[1, k]
+        for at, tall in ((cell, upper), (cell + stride, weight[k] - upper)):
+            near = tall * former
+            sums[at] += complex(near * value, near)
+            sums[at + u64(1)] += complex((tall - near) * value, tall - near)
+
+
+@finite
+def drizzle_band(lo, hi, exposures, weights, poses, rows, columns, zoom, side, distortion, sums):
+    """The same row of every exposure falls on nearly the same cells. Returns the first and last rows that it meets."""
+    count, height, width = exposures.shape
+    stretch, shares, cells = np.empty(width), np.empty((2, width)), np.empty(width, i64)
+    lowest, highest = len(sums), 0
+    for i in range(lo, hi):
+        y = i - (height - 1) / 2
+        for j in range(width):
+            stretch[j] = zoom * (1 + distortion * ((j - (width - 1) / 2) ** 2 + y * y) / (height**2 + width**2))
+        for e in range(count):
+            pose = poses[e, 0], poses[e, 1], poses[e, 2], poses[e, 3]
+            a, b = place_drops(y, weights[e, i], pose, stretch, float(rows), float(columns), side, cells, shares)
+            add_drops(exposures[e, i], weights[e, i], cells, shares, u64(columns + 4), sums)
+            lowest, highest = min(lowest, a), max(highest, b)
+    return lowest // (columns + 4), highest // (columns + 4) + 1
+
+
+@leaf
+def normalise_row(i, sums, spans, picture, coverage):
+    owner, start = 0, i * (len(picture) + 4) + 2
+    while owner + 1 < len(sums) and not spans[owner, 0] <= i <= spans[owner, 1]:
+        owner += 1
+    row = sums[owner, start:]
+    for part in range(owner + 1, len(sums)):
+        if spans[part, 0] <= i <= spans[part, 1]:
+            other = sums[part, start:]
+            for j in range(len(picture)):
+                row[j] += other[j]
+    for j in range(len(picture)):
+        picture[j], coverage[j] = row[j].real / max(row[j].imag, 1e-3), row[j].imag
+
+
+@threaded
+def stack_exposures(exposures, weights, poses, zoom, side, distortion, sums, picture, coverage):
+    (rows, columns), parts = picture.shape, len(sums)
+    spans = np.empty((parts, 2), i64)
+    for part in prange(parts):
+        (lo, hi), own = share(part, parts, exposures.shape[1]), sums[part]
+        first, last = drizzle_band(lo, hi, exposures, weights, poses, rows, columns, zoom, side, distortion, own)
+        spans[part, 0], spans[part, 1] = first, last
+    for i in prange(rows):
+        normalise_row(i64(i) + 2, sums, spans, picture[i], coverage[i])
+
+
+def drizzle(exposures, weights, pointings, zoom=1.5, drop=0.6, distortion=0.02):
+    rows, columns, side = int(zoom * exposures.shape[1]), int(zoom * exposures.shape[2]), drop * zoom
+    dy, dx, angle = pointings.T
+    poses = np.c_[zoom * dy + (rows - side) / 2, zoom * dx + (columns - side) / 2, np.sin(angle), np.cos(angle)]
+    sums = np.zeros((get_num_threads(), (rows + 4) * (columns + 4)), complex)
+    picture, coverage = np.empty((2, rows, columns), f32)
+    stack_exposures(exposures, weights, poses, zoom, side, distortion, sums, picture, coverage)
+    return picture, coverage

@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from benchmarks.ports.common import (
     add_multiple,
     aligned_empty,
+    aligned_zeros,
     copy_rows,
     decay,
     finite,
@@ -2172,3 +2173,126 @@ def eddy_backscatter(u, v, energy, wet, steps=6, dx=2e4, dt=900.0, leith=0.06, b
     planes, rings = offset_zeros(parts, 4, u.shape[1] + 2 * HALO, wide), offset_zeros(parts, 4, TRANSFER + 1, wide)
     backscatter_levels(u, v, energy, wet, transfer, planes, rings, steps, dx, dt, leith, backscatter, mixing)
     return transfer
+
+
+@unrolled
+def buoyancy(T, S):
+    return 9.81 * ((1.7e-4 + 5e-6 * (T - 10)) * (T - 10) - 7.6e-4 * (S - 35))
+
+
+@leaf
+def find_mixed_layer(T, S, j, dz, threshold, depth, mean, limit):
+    """A column's limit becomes huge at the base of its mixed layer."""
+    t, s = T[0, j], S[0, j]
+    for i in range(len(depth)):
+        depth[i], mean[i], limit[i] = 0, 0, buoyancy(t[i], s[i]) - threshold
+    for k in range(len(dz)):
+        t, s, thickness, count = T[k, j], S[k, j], dz[k], 0
+        for i in range(len(depth)):
+            b = buoyancy(t[i], s[i])
+            mixed = b > limit[i]
+            weight = thickness * mixed
+            depth[i], mean[i], limit[i] = depth[i] + weight, mean[i] + weight * b, max(limit[i], 1e300 * (0.5 - mixed))
+            count += mixed
+        if count == 0:
+            break
+    for i in range(len(depth)):
+        mean[i] /= depth[i]
+
+
+@leaf
+def face_strengths(depth, next_depth, mean, next_mean, gain, n, work):
+    for i in range(n):
+        h = 0.5 * (depth[i] + next_depth[i])
+        work[0, i], work[1, i] = gain * h * h * (next_mean[i] - mean[i]), 2 / h
+
+
+@leaf
+def cross_faces(work, z, by_dz, upper, t, next_t, s, next_s, n, out):
+    """The streamfunction below a layer, and the fluxes of heat and salt within it."""
+    for i in range(n):
+        shape = min((1 - z * work[1, i]) ** 2, 1.0)
+        out[0, i] = work[0, i] * (1 - shape) * (1 + 5 / 21 * shape)
+    for i in range(n):
+        u, a, b, c, d = (upper[i] - out[0, i]) * by_dz, t[i], next_t[i], s[i], next_s[i]
+        out[1, i], out[2, i] = u * (a if u > 0 else b), u * (c if u > 0 else d)
+
+
+@leaf
+def north_faces(T, S, j, dz, z, depth, mean, frequency, gain, work, slab):
+    """Layer `k` goes to `slab[k + 1]`."""
+    nz, ny, nx = T.shape
+    if j < 0 or j == ny - 1:
+        slab[:] = 0
+        return
+    face_strengths(depth[j], depth[j + 1], mean[j], mean[j + 1], 2 * gain / (frequency[j] + frequency[j + 1]), nx, work)
+    for k in range(nz):
+        cross_faces(work, z[k], 1 / dz[k], slab[k, 0], T[k, j], T[k, j + 1], S[k, j], S[k, j + 1], nx, slab[k + 1])
+
+
+@leaf
+def apply_fluxes(q, below, w, east, south, north, down, by_dx, by_dz):
+    for i in range(len(q)):
+        here, there = q[i], below[i]
+        flux = w[i] * (here if w[i] > 0 else there)
+        q[i] = here - by_dx * (east[i + 1] - east[i] + north[i] - south[i]) - by_dz * (flux - down[i])
+        down[i] = flux
+
+
+@leaf
+def overturn_row(T, S, j, dz, z, south, north, work, faces, dx, dt):
+    """`faces` has the eastern faces of two layers, twice: from the wall, and from the first that is open."""
+    (nz, _, nx), (walled, opened), w = T.shape, faces, work[2]
+    work[3:5], walled[1, 0] = 0, 0
+    for k in range(nz):
+        t, s, east, under = T[k, j], S[k, j], walled[k & 1], min(k + 1, nz - 1)
+        cross_faces(work, z[k], 1 / dz[k], opened[~k & 1, 0], t, t[1:], s, s[1:], nx - 1, opened[k & 1])
+        a, b = south[k + 1], north[k + 1]
+        for i in range(nx):
+            w[i] = (east[0, i + 1] - east[0, i] + b[0, i] - a[0, i]) / dx
+        apply_fluxes(t, T[under, j], w, east[1], a[1], b[1], work[3], dt / dx, dt / dz[k])
+        apply_fluxes(s, S[under, j], w, east[2], a[2], b[2], work[4], dt / dx, dt / dz[k])
+
+
+@finite
+def overturn_band(lo, hi, T, S, dz, z, depth, mean, frequency, first, last, slabs, work, constants, more):
+    (dx, dt, gain, threshold), south, nx, wide = constants, first, T.shape[2], work.shape[1]
+    flat = aligned_empty((6 * wide + 8,))
+    flat[:] = 0
+    faces = flat[7 : 7 + 6 * wide].reshape(2, 3, wide), flat[8:].reshape(2, 3, wide)
+    for j in range(lo, hi):
+        north = slabs[j & 1] if j + 1 < hi else last
+        if j + 1 < hi:
+            north_faces(T, S, j, dz, z, depth, mean, frequency, gain, work, north)
+        face_strengths(depth[j], depth[j, 1:], mean[j], mean[j, 1:], gain / frequency[j], nx - 1, work)
+        overturn_row(T, S, j, dz, z, south, north, work, faces, dx, dt)
+        if more:
+            find_mixed_layer(T, S, j, dz, threshold, depth[j], mean[j], work[0])
+        south = north
+
+
+@threaded
+def overturn(T, S, dz, z, depth, mean, frequency, seams, slabs, works, steps, dx, dt, gain, threshold):
+    """Each thread passes once a step over its band of rows. The fluxes between the bands go first."""
+    parts, ny = len(works), len(depth)
+    for part in prange(parts):
+        lo, hi = share(part, parts, ny)
+        for j in range(lo, hi):
+            find_mixed_layer(T, S, j, dz, threshold, depth[j], mean[j], works[part, 0])
+    for step in range(steps):
+        for band in range(1, parts):
+            north_faces(T, S, band * ny // parts - 1, dz, z, depth, mean, frequency, gain, works[0], seams[band])
+        for part in prange(parts):
+            (lo, hi), constants, more = share(part, parts, ny), (dx, dt, gain, threshold), step + 1 < steps
+            first, last, own, work = seams[part], seams[i64(part) + 1], slabs[part], works[part]
+            overturn_band(lo, hi, T, S, dz, z, depth, mean, frequency, first, last, own, work, constants, more)
+
+
+def restratification(T, S, dz, coriolis, steps=6, dx=1e4, dt=1800.0, efficiency=0.06, front=2e3, threshold=3e-4):
+    nz, ny, nx = T.shape
+    parts, wide, depth, mean = min(get_num_threads(), ny), nx // 8 * 8 + 8, np.empty((ny, nx)), np.empty((ny, nx))
+    z, frequency = np.cumsum(dz), np.hypot(coriolis, 1 / 86400)
+    z[-1] *= 2  # Below every mixed layer, so that nothing crosses the floor.
+    work = map(aligned_zeros, ((parts + 1, nz + 1, 3, wide), (parts, 2, nz + 1, 3, wide), (parts, 5, wide)))
+    overturn(T, S, dz, z, depth, mean, frequency, *work, steps, dx, dt, efficiency / front, threshold)
+    return depth
