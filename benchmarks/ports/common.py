@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 from numba import njit
+from numba.extending import intrinsic
 
 SAFE = {"reassoc", "contract", "nsz", "arcp"}
 FINITE = SAFE | {"nnan", "ninf"}  # Only for programs that never meet NaN or inf.
@@ -224,3 +225,8 @@ def exp32(x):
 def offset_zeros(*shape):
     """The second element starts a cache line."""
     return aligned_zeros((math.prod(shape) + 7,))[7:].reshape(shape)
+
+
+@intrinsic
+def ones(context, word):
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 from numba import get_num_threads, prange
-from numba.extending import intrinsic
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -17,6 +16,7 @@ from benchmarks.ports.common import (
     i64,
     inlined,
     leaf,
+    ones,
     round_up,
     serial,
     share,
@@ -1372,11 +1372,6 @@ def miller_rabin(numbers):
     prime = np.empty(len(numbers), bool)
     sift_all_numbers(numbers, get_num_threads(), prime)
     return prime
-
-
-@intrinsic
-def ones(context, word):
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
 @serial
