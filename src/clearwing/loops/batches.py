@@ -32,6 +32,8 @@ _LEAST_WORK = 20_000
 _REUSE = 3  # How often the elements of an array must be touched for a member's own copy to pay.
 _LINE_BYTES = 64
 _MOST_STREAMS = 32
+_UNCACHED_BYTES = 1 << 15
+_REGISTERS, _FETCH = 32, 2
 _GAIN = 1.1
 
 
@@ -57,19 +59,23 @@ class _Batch(Cut):
     def _part(self, array: Array) -> Section:
         return Section(array, tuple(self.member if k == self.axes[array] else None for k in range(len(array.shape))))
 
-    def _is_small(self, array: Array) -> bool:
+    def _is_small(self, array: Array, most: int = MOST_MEMBER_ELEMENTS) -> bool:
         size = product(self._part(array).shape)
-        return isinstance(size, int) and size <= MOST_MEMBER_ELEMENTS
+        return isinstance(size, int) and size <= most
 
     @cached_property
-    def reuse(self) -> dict[Array, float]:
-        """How often the run touches each element of the arrays that outlive it."""
+    def touches(self) -> Counter[Array]:
         touches: Counter[Array] = Counter()
         for statement, runs in with_runs(self.run.body):
             places = {term.place for term in statement.terms if isinstance(term, terms.Load)}
             for place in places | ({statement.place} if isinstance(statement, Store) else set()):
                 touches[place.array] += runs
-        return {a: touches[a] / max(a.typical_size, 1) for a in self.axes if a not in self.private}
+        return touches
+
+    @cached_property
+    def reuse(self) -> dict[Array, float]:
+        """How often the run touches each element of the arrays that outlive it."""
+        return {a: self.touches[a] / max(a.typical_size, 1) for a in self.axes if a not in self.private}
 
     @cached_property
     def held(self) -> list[Array]:
@@ -99,9 +105,16 @@ class _Batch(Cut):
             return 0
         chooser = Chooser(self.vector_bytes, self.dependences)
         cost = chooser.choose(Block.of(self.loop))
-        return (
-            chooser.choose(collapse(choose_layouts(self.scope))) - _GAIN * cost if self.loop in chooser.choices else 0
-        )
+        if self.loop not in chooser.choices:
+            return 0
+        return chooser.choose(collapse(choose_layouts(self.scope))) + self._waiting() - _GAIN * cost
+
+    def _waiting(self) -> float:
+        """What the run loses as it is by fetching from beyond the first cache, where a member would use registers."""
+        own = [a for a in self.axes if (a in self.private or a in self.held) and self._is_small(a, _REGISTERS)]
+        if sum(array.typical_bytes for array in own) < _UNCACHED_BYTES:
+            return 0
+        return _FETCH * sum(self.touches[array] * array.dtype.itemsize for array in own) / self.vector_bytes
 
     @cached_property
     def loop(self) -> For:

@@ -1,4 +1,4 @@
-"""Proves that a block reads no element of an array before it has written that element itself."""
+"""Proves that a block writes all of an array, or reads no element of it before it has written that element."""
 
 from __future__ import annotations
 
@@ -17,6 +17,11 @@ _MOST_BOXES, _MOST_STEPS = 48, 64
 
 def writes_before_reading(block: Block, array: Array) -> bool:
     return _Coverage(array).covers(block, [])
+
+
+def writes_all(block: Block, array: Array) -> bool:
+    whole = tuple((0, extent - 1) for extent in array.shape)
+    return any(_holds(box, whole) for box in _Coverage(array).all_writes(block))
 
 
 class _Coverage:
@@ -53,11 +58,11 @@ class _Coverage:
             case For(proceed=None):
                 return self._swept(statement, statement.stop)
             case If(_, then, otherwise):
-                arms = [self._all_writes(arm) for arm in (then, otherwise) if not arm.fails]
+                arms = [self.all_writes(arm) for arm in (then, otherwise) if not arm.fails]
                 return [box for arm in arms[:1] for box in arm if box in arms[-1]]
         return []
 
-    def _all_writes(self, block: Block) -> list[_Box]:
+    def all_writes(self, block: Block) -> list[_Box]:
         boxes: list[_Box] = []
         for statement in self._touching(block):
             boxes = _joined(boxes, self._writes(statement))
@@ -66,7 +71,7 @@ class _Coverage:
     def _swept(self, loop: For, stop: Dim) -> list[_Box]:
         """What the trips before `stop` have written, where each adds a slab beside the last."""
         boxes = []
-        for box in self._all_writes(loop.body):
+        for box in self.all_writes(loop.body):
             moving = [axis for axis, ends in enumerate(box) if loop.index in free_symbols(*ends)]
             if not moving and at_most(loop.start + 1, stop):
                 boxes.append(box)

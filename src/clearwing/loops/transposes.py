@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from clearwing.ir.types import DType
-from clearwing.loops.arrays import Place, View
+from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import fresh_index
@@ -24,7 +24,7 @@ from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, at_most, axis, floor_divide, hint, maximum, split_linear
 
 _HALF_BYTES = 16
-_LEAST_STEP = 8  # In elements. Nearer rows are shuffled out of whole vectors.
+_LEAST_STEP = 5  # In elements. Nearer rows are shuffled out of whole vectors.
 _MOST_COMPONENTS = 4
 _LEAST_SHARE = 0.04  # Of a vector's work, that must go into moving elements.
 
@@ -63,10 +63,6 @@ class Rows:
         is_component = any(at.array is place.array and at.indices[:-1] == place.indices[:-1] for at in points)
         return is_component or any(row.first == place for row in self.rows)
 
-    def cost(self, lanes: int) -> float:
-        """That of moving one vector."""
-        return 2 * lanes / self.side + self.side.bit_length()
-
     def in_blocks(self, lanes: Lanes) -> Block:
         loop, side, accesses = self.loop, self.side, summarise(self.loop).accesses
         count = floor_divide(maximum(loop.trips, 0), side)
@@ -93,7 +89,30 @@ class Rows:
         blocks = Block.of(loads, replace(loop, index=trip, start=0, stop=side, body=body), stores, arrays=held.values())
         whole = replace(loop, index=block, start=0, stop=count, body=blocks)
         rest = replace(loop, start=loop.start + count * side)
+        if isinstance(rest.trips, int) and rest.trips > 1:
+            return Block.of(whole, Rows(rest, self.rows, _power_within(rest.trips)).in_blocks(lanes))
         return Block.of(whole) if at_most(rest.trips, 0) else Block.of(whole, rest)
+
+
+def moving_cost(lanes: int, side: int) -> float:
+    """That of one vector, in squares with that side."""
+    return 2 * lanes / side + side.bit_length()
+
+
+def walking_cost(size: int, dtype: DType, lanes: int, vector_bytes: int) -> float:
+    """That of moving a whole row of so many elements for each lane."""
+    if not size:
+        return 0
+    side = min(lanes, _side(dtype, vector_bytes), _power_within(size))
+    return (size - size % side) * moving_cost(lanes, side) + walking_cost(size % side, dtype, lanes, vector_bytes)
+
+
+def can_walk(array: Array) -> bool:
+    return array.dtype.kind != "c" and array.dtype.isnative and not array.per_lane
+
+
+def _power_within(count: int) -> int:
+    return 1 << count.bit_length() - 1
 
 
 def find_rows(
@@ -116,6 +135,8 @@ def find_rows(
                 sure[row].add(place)
     rows = tuple(row for row in sure if len(sure[row]) == row.components and _is_apart(row, loop, dependences))
     side = min([lanes, *(_side(row.first.array.dtype, vector_bytes) for row in rows)])
+    if isinstance(loop.trips, int) and loop.trips > 0:
+        side = min(side, _power_within(loop.trips))
     return Rows(loop, rows, side) if rows and 1 < side <= loop.typical_trips else None
 
 
@@ -137,7 +158,7 @@ def _sure_loads(root: Term) -> list[Place]:
 def _step(place: Place, index: Symbol, lane: Symbol) -> int:
     """That from trip to trip, if it is short and the lanes' rows lie at one long stride. Otherwise 0."""
     array = place.array
-    if not {index, lane} <= place.symbols or array.dtype.kind == "c" or not array.dtype.isnative or array.per_lane:
+    if not {index, lane} <= place.symbols or not can_walk(array):
         return 0
     along, across = split_linear(place.offset, index), split_linear(place.offset, lane)
     if along is None or across is None or not isinstance(step := along[0], int) or abs(step) > _MOST_COMPONENTS:

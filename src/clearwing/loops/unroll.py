@@ -14,6 +14,7 @@ SHORT_ROW = 8
 _TINY = 100
 _MAX_TRIPS = 16
 _MAX_SIZE = {True: 600, False: 160}  # By whether it has so few trips: the cost of all copies together.
+_FOR_REGISTERS = 300  # That, where one loop left would keep a whole array of vectors in memory.
 
 
 def unrolls(loop: For, in_lanes: bool = False) -> bool:
@@ -29,13 +30,16 @@ def unrolls(loop: For, in_lanes: bool = False) -> bool:
         return False  # The copies would share an array whose size differs between them.
     if loop.cold or (size := _size(loop.body, in_lanes)) is None:
         return False
+    if in_lanes and trips * size <= _FOR_REGISTERS and _indexes_small_array(loop, writes=True):
+        return True
     if in_lanes or _indexes_small_array(loop):
         return trips * size <= _MAX_SIZE[trips <= _ALWAYS]
     return trips * size <= _TINY and not any(isinstance(statement, Lanes) for statement in loop.body.walk())
 
 
-def _indexes_small_array(loop: For) -> bool:
-    places = (access.place for access in summarise(loop).accesses if loop.index in access.place.symbols)
+def _indexes_small_array(loop: For, writes: bool = False) -> bool:
+    accesses = (access for access in summarise(loop).accesses if access.writes or not writes)
+    places = (access.place for access in accesses if loop.index in access.place.symbols)
     arrays = (place.array for place in places if place.array.kind is Kind.OWNED)
     return any(array.per_lane or (array.fixed_size or SMALL_ARRAY + 1) <= SMALL_ARRAY for array in arrays)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 
 from clearwing.loops import statements as st
@@ -12,13 +12,14 @@ from clearwing.loops.costs import CACHE_PERIOD, own_cost, term_cost
 from clearwing.loops.dependence import Dependences, fails_alike, hidden_reductions
 from clearwing.loops.lookups import lookup_cost, mostly_counts_up, table_of
 from clearwing.loops.nests import Nest, typical_step
+from clearwing.loops.own_rows import OwnRow, RowCopy
 from clearwing.loops.peel import peel_scan
 from clearwing.loops.reductions import block_long_sums, reductions_of
 from clearwing.loops.scans import Scan, find_scan
 from clearwing.loops.staging import Transposed, row_of, transposable
 from clearwing.loops.summary import Effect, summarise
 from clearwing.loops.terms import Apply, Choose, Let, Load
-from clearwing.loops.transposes import Rows, find_rows
+from clearwing.loops.transposes import Rows, can_walk, find_rows, moving_cost, walking_cost
 from clearwing.loops.unroll import unrolls
 from clearwing.loops.variance import Variance
 from clearwing.support.frozen import frozen
@@ -27,6 +28,7 @@ from clearwing.symbolic.expr import Compound, Operator
 
 _LANE_ELEMENTS = 2048  # The most that the local arrays of one lane may hold.
 _VECTOR_BYTES = 1 << 17  # And those of all lanes together.
+_COPIED_ELEMENTS = 1024  # Beside those, of its own rows.
 _SUM_WEIGHT = 4  # How many of those an element of a sum counts as, since the lanes must then be added up.
 _PEELABLE = 12  # A shorter loop is mostly border.
 _LONG_SUM = 8
@@ -40,6 +42,7 @@ _WIDEST = 64  # In bytes. Narrower vectors leave the division of large 64-bit in
 _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 _UNCACHED_BYTES, _STREAMED = 1 << 20, 1.5  # Across such an array, each lane waits for a stream of its own.
+_PREFETCHED_BYTES, _BURST = 128, 2  # So does a copy of longer rows, with no other work to do meanwhile.
 _WAYS = 4  # How many places of one set of the first cache the lanes may take.
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
 
@@ -50,7 +53,7 @@ class Choice:
 
     lanes: int  # In one register.
     cost: float  # Of one trip of those lanes.
-    copies: tuple[Section | Transposed, ...]
+    copies: tuple[Section | Transposed | RowCopy, ...]
     most_registers: int  # A power of two, beyond which the lanes would crowd the stack or the cache.
     is_lean: bool = False  # Whether it runs too seldom to be worth much code.
 
@@ -186,10 +189,28 @@ class _Estimate:
         self.vector_bytes, self.dependences = chooser.vector_bytes, chooser.dependences
         self.transposable = partial(transposable, outer=outer, dependences=self.dependences)
         self.rows: Rows | None = None  # What the inner loop at hand can transpose in registers.
-        self.copies: dict[Section | Transposed, None] = {}
+        self.copies: dict[Section | Transposed | RowCopy, None] = {}
+        self.striding: dict[OwnRow, float] = defaultdict(float)  # What a trip pays for the stride of each.
         self.repeats = 1  # How often the statement at hand runs in each trip.
         self.most_lanes = _WAYS * CACHE_PERIOD
-        self.cost = self.of_block(loop.body)
+        self.cost = self.of_block(loop.body) - self._saved_by_row_copies()
+
+    def _saved_by_row_copies(self) -> float:
+        saved, room, lanes = 0.0, _COPIED_ELEMENTS, self.lanes
+        taken = {copy.array for copy in self.copies if not isinstance(copy, RowCopy)}
+        for row, paid in self.striding.items():
+            array = row.first.array
+            walk = walking_cost(row.size, array.dtype, lanes, self.vector_bytes)
+            if array.typical_bytes >= _UNCACHED_BYTES and row.size * array.dtype.itemsize > _PREFETCHED_BYTES:
+                walk *= _BURST
+            if paid <= walk or row.size > room or array in taken:
+                continue
+            copy = RowCopy.of(row, self.loop, self.dependences)
+            if copy and (gain := paid - walk * (copy.loads + copy.stores)) > 0:
+                saved, room = saved + gain, room - row.size
+                self.copies[copy] = None
+                self.most_lanes = min(self.most_lanes, 2 * lanes)
+        return saved
 
     def of_block(self, block: st.Block) -> float:
         return 0 if block.fails else sum(map(self._of_statement, block.statements))
@@ -243,7 +264,7 @@ class _Estimate:
             return self.lanes * 2
         strided = 1 + step / 2 if 0 < step <= INTERLEAVED else self.lanes * (2 if writes else 1.5)
         if self.rows and self.rows.holds(place):
-            strided = self.rows.cost(self.lanes)
+            strided = moving_cost(self.lanes, self.rows.side)
             self.most_lanes = min(self.most_lanes, 2 * self.lanes)  # With more, the rows crowd the cache.
         offers = (offer(place, self.loop, self.repeats) for offer in (row_of, self.transposable) if not writes)
         found = max(filter(None, offers), key=lambda pair: pair[1], default=None)
@@ -256,7 +277,10 @@ class _Estimate:
         if 0 < step <= INTERLEAVED:
             return strided
         is_streamed = self.repeats > 1 and place.array.typical_bytes >= _UNCACHED_BYTES
-        return strided * (_STREAMED if is_streamed else 1)
+        cost = strided * (_STREAMED if is_streamed else 1)
+        if can_walk(place.array) and (row := OwnRow.around(place, self.loop.index)) and row.position(place) is not None:
+            self.striding[row] += self.repeats * (cost - 1)
+        return cost
 
     def _step(self, place: Place) -> int | None:
         """The typical distance between the elements of neighbouring lanes, if it is the same for all."""

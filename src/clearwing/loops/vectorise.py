@@ -12,6 +12,7 @@ from clearwing.loops.costs import has_function, longest_chain, own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
 from clearwing.loops.nests import divide_up, fresh_index, typical_step
+from clearwing.loops.own_rows import RowCopy, on_row_copies
 from clearwing.loops.peel import peel, peel_edges, peel_scan, unstretch, unswitch
 from clearwing.loops.reductions import Reduction, block_long_sums, redirect, reductions_of
 from clearwing.loops.rewriter import Rewriter
@@ -114,7 +115,9 @@ class _Vectoriser:
         wanted = self.choices[loop].copies
         rows = [copy for copy in wanted if isinstance(copy, Section)]
         whole = {copy: self.copies.setdefault(copy, copy.allocate()) for copy in wanted if isinstance(copy, Transposed)}
+        own = [copy for copy in wanted if isinstance(copy, RowCopy)]
         loop = reading_rows(loop, rows) if rows else loop
+        loop = on_row_copies(loop, own) if own else loop
         return reading_transposed(loop, whole) if whole else loop
 
     def _unstretched(self, loop: For, choice: Choice) -> Statement | Block:
