@@ -80,6 +80,7 @@ PORTED_SCIENCE = {
         "lattice_encryption",
         "pack_decimals",
         "merkle_tree",
+        "index_json",
     ),
     "dense": (
         "gram_schmidt",
@@ -113,6 +114,7 @@ PORTED_SCIENCE = {
         "broyden_continuation",
         "bierman_thornton",
         "hirsch_fye",
+        "enclosing_ellipsoid",
     ),
     "discrete": (
         "rna_folding",
@@ -146,6 +148,7 @@ PORTED_SCIENCE = {
         "vehicle_route_pricing",
         "haplotype_mosaic",
         "rate_control",
+        "break_paragraphs",
     ),
     "fields": (
         "driven_cavity",
@@ -179,6 +182,7 @@ PORTED_SCIENCE = {
         "poroelastic_injection",
         "porous_catalyst",
         "focused_ultrasound",
+        "heston_put",
     ),
     "networks": (
         "digit_classifier",
@@ -212,6 +216,7 @@ PORTED_SCIENCE = {
         "point_transformer",
         "neural_forest",
         "mixture_density_network",
+        "skip_gram",
     ),
     "particles": (
         "star_cluster",
@@ -246,6 +251,7 @@ PORTED_SCIENCE = {
         "triple_dipole_forces",
         "banana_orbits",
         "nuclear_collision",
+        "stochastic_rotation",
     ),
     "signals": (
         "echo_canceller",
@@ -278,6 +284,7 @@ PORTED_SCIENCE = {
         "ofdm_receiver",
         "separate_speakers",
         "excise_interference",
+        "wigner_ville",
     ),
     "sparse": (
         "csr_product",
@@ -311,6 +318,7 @@ PORTED_SCIENCE = {
         "multicolour_relaxation",
         "traffic_equilibrium",
         "clear_debts",
+        "locate_sensors",
     ),
     "vision": (
         "harris_corners",
@@ -344,6 +352,7 @@ PORTED_SCIENCE = {
         "field_morphing",
         "deinterlace",
         "drizzle",
+        "ridge_minutiae",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -373,6 +382,7 @@ PORTED_SCIENCE = {
         "frontogenesis",
         "eddy_backscatter",
         "restratification",
+        "dust_storm",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -1,5 +1,7 @@
 """Bit twiddling: checksums, codes, ciphers and boards."""
 
+import json
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -951,3 +953,48 @@ def merkle_tree(records):
             nodes = np.vstack([nodes, nodes[-1]])
         levels.append(sha3(nodes.reshape(-1, 8)))
     return np.concatenate(levels)
+
+
+def event_log(rng, n, width=256):
+    """Lines of JSON, padded with blanks or cut short."""
+    words = ["pump", "valve 7", 'a "soft" fault', "C:\\logs\\", "{idle}", "up, then down", "line\nbreak"]
+    events = (
+        {"id": k, "text": " ".join(rng.choice(words, 1 + k % 13)), "ok": k % 3 > 0, "at": rng.random(k % 6).tolist()}
+        for k in range(200)
+    )
+    lines = np.array([list(json.dumps(event).ljust(width)[:width].encode()) for event in events], np.uint8)
+    return lines[rng.integers(0, len(lines), n)]
+
+
+def places_of(text, characters):
+    """A word for each 64 bytes, with a bit set wherever one of the characters stands."""
+    found = np.zeros(text.shape, bool)
+    for character in characters:
+        found |= text == character
+    return np.packbits(found, axis=1, bitorder="little").view(np.uint64)
+
+
+@workload(lambda r, s: (event_log(r, s(60_000, least=41)),))
+def index_json(text):
+    """Langdale and Lemire's first stage of parsing: a bit for the start of each token of each line.
+
+    Also returns the number of tokens, and whether the line ends within a string.
+    """
+    backslashes, quotes = places_of(text, b"\\"), places_of(text, b'"')
+    operators, blanks = places_of(text, b"{}[]:,"), places_of(text, b" \t\r\n")
+    even = np.uint64(0x5555555555555555)
+    escaping, quoting, continuing = np.zeros((3, len(text)), np.uint64)
+    tokens = np.empty_like(quotes)
+    for k in range(tokens.shape[1]):
+        backslash = backslashes[:, k] & ~escaping
+        follows = backslash << 1 | escaping
+        carried = backslash + (backslash & ~even & ~follows)  # Clears the runs that start on an odd bit.
+        quote = quotes[:, k] & ~((even ^ carried << 1) & follows)
+        escaping = (carried < backslash).astype(np.uint64)
+        inside = quote ^ quoting
+        for shift in (1, 2, 4, 8, 16, 32):
+            inside ^= inside << shift
+        scalar = ~(operators[:, k] | blanks[:, k] | quote | inside)
+        tokens[:, k] = operators[:, k] & ~inside | quote & inside | scalar & ~(scalar << 1 | continuing)
+        quoting, continuing = inside >> 63, scalar >> 63
+    return tokens, np.bitwise_count(tokens).sum(axis=1), quoting == 1

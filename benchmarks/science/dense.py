@@ -872,3 +872,33 @@ def hirsch_fye(bare, fields, draws, interaction=2.5, dtau=0.25):
         mean += G
         double[sweep] = np.mean((1 - np.diag(G[0])) * (1 - np.diag(G[1])))
     return mean / len(draws), double
+
+
+def point_cloud(rng, n, d):
+    """Correlated measurements, of which some stray further than others."""
+    mixing = np.eye(d) + rng.normal(0, 0.3 / math.sqrt(d), (d, d))
+    return rng.uniform(0.8, 1.2, (n, 1)) * rng.normal(size=(n, d)) @ mixing + rng.normal(0, 0.2, d)
+
+
+@workload(lambda r, s: (point_cloud(r, s(1000, 3, least=31), s(100, 3)), s(1400, 3)))
+def enclosing_ellipsoid(points, steps):
+    """Khachiyan's approach to the least ellipsoid about the points, with Wolfe and Atwood's steps away from them.
+
+    Returns its centre and matrix, and the weight of each point.
+    """
+    n, d = points.shape
+    Q = np.column_stack([points, np.ones(n)])
+    weights = np.full(n, 1 / n)
+    inverse = np.linalg.inv(Q.T @ Q / n)
+    leverage = np.sum(Q @ inverse * Q, axis=1)
+    for _ in range(steps):
+        far, near = np.argmax(leverage), np.argmin(np.where(weights > 0, leverage, np.inf))
+        j = far if leverage[far] + leverage[near] > 2 * (d + 1) else near
+        step = max((leverage[j] - d - 1) / (d * leverage[j]), -weights[j])
+        gain = step / (1 + step * leverage[j])
+        v = inverse @ Q[j]
+        inverse = (1 + step) * (inverse - gain * np.outer(v, v))
+        leverage = (1 + step) * (leverage - gain * (Q @ v) ** 2)
+        weights[j] += step
+        weights /= 1 + step
+    return weights @ points, inverse[:d, :d] / (leverage.max() - 1), weights

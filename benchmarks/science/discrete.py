@@ -988,3 +988,39 @@ def rate_control(sizes, distortion, capacity, drain=20, flicker=0.4):
         level -= sizes[t, q] - drain
         q = previous[t, q, level]
     return chosen, fullness, cost.min()
+
+
+@workload(lambda r, s: (r.uniform(4.2, 5.8, shape := (s(450, 2), s(160, 2, least=31))) * r.integers(2, 10, shape),))
+def break_paragraphs(widths, measure=340.0, space=3.33, stretch=1.67, shrink=1.11, most=20, clash=3000.0):
+    """Knuth and Plass's lines, with demerits for badness and for a tight line next to a loose one.
+
+    Returns which words of each paragraph begin a line, and its demerits.
+    """
+    paragraphs, n = widths.shape
+    rows, classes = np.arange(paragraphs), np.arange(4)
+    edges = np.pad(np.cumsum(widths, axis=1), ((0, 0), (1, 0)))
+    contrast = clash * (np.abs(classes[:, None] - classes) > 1)
+    best = np.full((paragraphs, n + 1, 4), np.inf)
+    best[:, 0, 1] = 0
+    start, former = np.zeros(best.shape, int), np.zeros(best.shape, int)
+    for j in range(1, n + 1):
+        first = max(j - most, 0)
+        gaps = j - 1 - np.arange(first, j)
+        slack = measure - (edges[:, j, None] - edges[:, first:j]) - gaps * space
+        ratio = slack / (np.maximum(gaps, 1) * np.where(slack > 0, stretch, shrink))
+        if j == n:
+            ratio = np.minimum(ratio, 0)
+        demerits = np.where(ratio >= -1, (10 + 100 * np.abs(ratio) ** 3) ** 2, np.inf)
+        fitness = np.digitize(ratio, [-0.5, 0.5, 1])
+        options = best[:, first:j] + contrast[fitness]
+        totals, came_from = options.min(axis=2) + demerits, options.argmin(axis=2)
+        for c in classes:
+            candidates = np.where(fitness == c, totals, np.inf)
+            i = candidates.argmin(axis=1)
+            best[:, j, c], start[:, j, c], former[:, j, c] = candidates[rows, i], first + i, came_from[rows, i]
+    begins = np.zeros((paragraphs, n), bool)
+    j, c = np.full(paragraphs, n), best[:, n].argmin(axis=1)
+    while np.any(j > 0):
+        j, c = start[rows, j, c], former[rows, j, c]
+        begins[rows, j] = True
+    return begins, best[:, n].min(axis=1)

@@ -1074,3 +1074,75 @@ def focused_ultrasound(p, before, speed, density, nonlinearity, absorption, step
         tension = np.maximum(tension, -p)
         heat += 2 * dt * absorption * p**2 / (density * speed)
     return p, tension, heat
+
+
+def factor_tridiagonal(lower, diagonal, upper):
+    """One system for each column."""
+    pivots = diagonal.copy()
+    for i in range(1, len(pivots)):
+        pivots[i] -= lower[i] * upper[i - 1] / pivots[i - 1]
+    return lower, pivots, upper / pivots
+
+
+def solve_tridiagonal(factors, right):
+    lower, pivots, upper = factors
+    out = np.empty_like(right)
+    out[0] = right[0] / pivots[0]
+    for i in range(1, len(out)):
+        out[i] = (right[i] - lower[i] * out[i - 1]) / pivots[i]
+    for i in range(len(out) - 2, -1, -1):
+        out[i] -= upper[i] * out[i + 1]
+    return out
+
+
+def apply_tridiagonal(bands, u):
+    lower, diagonal, upper = bands
+    out = diagonal * u
+    out[1:] += lower[1:] * u[:-1]
+    out[:-1] += upper[:-1] * u[1:]
+    return out
+
+
+def heston_operators(x, v, local, rate=0.04, reversion=2.0, level=0.06, wobble=0.4, correlation=-0.6):
+    """The bands along the log price, those along the variance (transposed), and the weight of the mixed derivative."""
+    dx, dv = x[1] - x[0], v[1] - v[0]
+    variance = np.outer(local**2, v)
+    spread, drift = variance / (2 * dx**2), (rate - variance / 2) / (2 * dx)
+    by_price = np.array([spread - drift, -2 * spread - rate, spread + drift])
+    by_price[:, [0, -1]] = 0
+    spread, drift = wobble**2 * v / (2 * dv**2), reversion * (level - v) / dv
+    spread[-1] = 0
+    down, up = spread + np.maximum(-drift, 0), spread + np.maximum(drift, 0)
+    mixed = correlation * wobble * np.outer(local, v)[1:-1, 1:-1] / (4 * dx * dv)
+    return by_price, np.array([down, -down - up, up])[:, :, None], mixed
+
+
+def volatility_smile(nx, nv):
+    """The grids of log price and variance, and the local factor of the volatility."""
+    x = np.linspace(-1.2, 1.2, nx)
+    return x, np.linspace(0, 0.8, nv), 1 - 0.25 * np.tanh(2 * x)
+
+
+@workload(lambda r, s: (*volatility_smile(s(260, 3, least=9), s(140, 3, least=7)), s(60, 3)))
+def heston_put(x, v, local, steps, maturity=0.5, theta=0.6):
+    """An American put under Heston's equation, by Douglas's alternating directions and Ikonen and Toivanen's splitting.
+
+    Returns its value and its delta.
+    """
+    dt = maturity / steps
+    by_price, by_variance, mixed = heston_operators(x, v, local)
+    identity = np.array([0, 1, 0])[:, None, None]
+    price_factors = factor_tridiagonal(*(identity - theta * dt * by_price))
+    variance_factors = factor_tridiagonal(*(identity - theta * dt * by_variance))
+    payoff = np.maximum(1 - np.exp(x), 0)[:, None]
+    u = np.tile(payoff, len(v))
+    premium = np.zeros_like(u)
+    for _ in range(steps):
+        along_price, along_variance = apply_tridiagonal(by_price, u), apply_tridiagonal(by_variance, u.T).T
+        y = u + dt * (along_price + along_variance + premium)
+        y[1:-1, 1:-1] += dt * mixed * (u[2:, 2:] - u[2:, :-2] - u[:-2, 2:] + u[:-2, :-2])
+        y = solve_tridiagonal(price_factors, y - theta * dt * along_price)
+        y = solve_tridiagonal(variance_factors, (y - theta * dt * along_variance).T).T
+        u = np.maximum(y - dt * premium, payoff)
+        premium = np.maximum(premium + (payoff - y) / dt, 0)
+    return u, np.diff(u, axis=0) / np.diff(np.exp(x))[:, None]

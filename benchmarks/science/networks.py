@@ -963,3 +963,27 @@ def mixture_density_network(x, y, w1, b1, w2, b2, epochs=8, rate=0.1):
         w1 -= rate * (x.T @ d_hidden)
         b1 -= rate * d_hidden.sum(axis=0)
     return losses
+
+
+def word_pairs(rng, batches, words, size=512, negatives=5, width=96):
+    """Two tables of vectors; batches of words; and for each word, one from its context and several drawn as noise."""
+    frequency = 1 / (np.arange(words) + 50)
+    drawn = rng.choice(words, (batches, size, 2 + negatives), p=frequency / frequency.sum())
+    drawn[..., 1] = (drawn[..., 0] + rng.integers(1, 9, (batches, size))) % words
+    return *rng.normal(0, 0.1, (2, words, width)).astype(np.float32), drawn[..., 0].copy(), drawn[..., 1:].copy()
+
+
+@workload(lambda r, s: word_pairs(r, s(24, least=1), s(6000, least=301), size=min(512, s(512 * 24, least=9))))
+def skip_gram(embeddings, outputs, centres, targets, rate=0.05):
+    """Mikolov's word vectors, trained in place by negative sampling. Returns the loss of each batch."""
+    labels = np.zeros(targets.shape[2], np.float32)
+    labels[0] = 1
+    losses = np.empty(len(centres), np.float32)
+    for step, (centre, target) in enumerate(zip(centres, targets)):
+        hidden, candidates = embeddings[centre], outputs[target]
+        scores = np.einsum("bd,bkd->bk", hidden, candidates)
+        losses[step] = np.mean(np.sum(np.logaddexp(0, scores) - labels * scores, axis=1))
+        error = rate * (1 - step / len(centres)) * (labels - 1 / (1 + np.exp(-scores)))
+        np.add.at(embeddings, centre, np.einsum("bk,bkd->bd", error, candidates))
+        np.add.at(outputs, target, error[:, :, None] * hidden[:, None])
+    return losses

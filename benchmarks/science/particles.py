@@ -1002,3 +1002,39 @@ def nuclear_collision(x, p, proton, steps, dt=0.5, width=2.0, skyrme=(-356.0, 30
         p += dt * np.einsum("ij,ijk->ik", strength * overlap / (2 * width) + coulomb, d)
         x += dt * p / np.sqrt(938.9**2 + np.sum(p**2, axis=1, keepdims=True))
     return density
+
+
+def coarse_solvent(rng, box, steps):
+    """Ten particles to a cell, some of them heavy; and for each step, the grid's shift and each cell's axis."""
+    cells = math.prod(box)
+    mass = np.where(rng.random(10 * cells) < 0.05, 5.0, 1.0)
+    axes = rng.normal(size=(steps, cells, 3))
+    axes /= np.linalg.norm(axes, axis=2, keepdims=True)
+    x, v = rng.random((len(mass), 3)) * box, rng.normal(size=(len(mass), 3)) / np.sqrt(mass)[:, None]
+    return x, v, mass, rng.random((steps, 3)), axes, box
+
+
+@workload(lambda r, s: coarse_solvent(r, (s(16, 3), s(18, 3), s(20, 3)), 12))
+def stochastic_rotation(x, v, mass, shifts, axes, box, dt=0.1, angle=2.27, forcing=0.05):
+    """Malevanets and Kapral's fluid under a sinusoidal force, in place, with a thermostat in each cell.
+
+    Returns the amplitude of the flow after each step.
+    """
+    cells, amplitudes = math.prod(box), []
+    for shift, axis in zip(shifts, axes):
+        x += dt * v
+        x %= box
+        profile = np.sin(2 * np.pi * x[:, 2] / box[2])
+        v[:, 0] += dt * forcing * profile
+        cell = np.ravel_multi_index((x + shift).astype(int).T, box, mode="wrap")
+        count, total = np.bincount(cell, minlength=cells), np.bincount(cell, mass, cells)
+        momentum = np.column_stack([np.bincount(cell, mass * v[:, k], cells) for k in range(3)])
+        flow = (momentum / np.maximum(total, 1e-12)[:, None])[cell]
+        relative, n = v - flow, axis[cell]
+        heat = np.bincount(cell, mass * np.sum(relative**2, axis=1), cells)
+        rescale = np.sqrt(np.divide(3 * (count - 1), heat, out=np.ones(cells), where=count > 1))
+        parallel = n * np.sum(n * relative, axis=1, keepdims=True)
+        turned = parallel + np.cos(angle) * (relative - parallel) + np.sin(angle) * np.cross(n, relative)
+        v[:] = flow + rescale[cell, None] * turned
+        amplitudes.append(2 * np.average(v[:, 0] * profile, weights=mass))
+    return np.array(amplitudes)

@@ -810,3 +810,26 @@ def excise_interference(voltages, size=512, taps=8, frames=64, sigmas=3.0):
     deviation = math.sqrt(4 * frames**2 / ((frames - 1) * (frames + 2) * (frames + 3)))
     clean = np.all(np.abs(kurtosis - 1) < sigmas * deviation, axis=0)
     return kurtosis, np.sum(first * clean, axis=1) / (frames * np.maximum(clean.sum(axis=0), 1))
+
+
+def dolphin_whistles(rng, n):
+    """The complex baseband of two gliding tones in noise."""
+    t = np.arange(n)
+    first, second = 0.9 * t + 150 * np.sin(t / 400), 2.1 * t + 60 * np.sin(t / 170)
+    return np.exp(1j * first) + 0.6 * np.exp(1j * second) + rng.normal(0, 0.3, n) + 1j * rng.normal(0, 0.3, n)
+
+
+@workload(lambda r, s: (dolphin_whistles(r, s(12_000, least=41)),))
+def wigner_ville(z, lags=128, span=21, hop=4):
+    """The smoothed pseudo Wigner-Ville distribution. Also returns its ridge, and its Rényi entropy of order three."""
+    frames = len(z) // hop
+    padded = np.pad(z, lags + span // 2)
+    t, tau = np.arange(len(z) + span - 1)[:, None] + lags, np.arange(lags + 1)
+    products = padded[t + tau] * np.conj(padded[t - tau])
+    smoother = np.hamming(span) / np.hamming(span).sum()
+    kernel = np.zeros((frames, lags + 1), complex)
+    for k in range(span):
+        kernel += smoother[k] * products[k : k + frames * hop : hop]
+    distribution = np.fft.hfft(kernel * np.hanning(2 * lags + 1)[lags:], axis=1)
+    ridge = np.argmax(distribution, axis=1) / (4 * lags)
+    return distribution, ridge, -0.5 * np.log2(np.sum((distribution / distribution.sum()) ** 3))

@@ -1,5 +1,7 @@
 """Sparse matrices."""
 
+import math
+
 import numpy as np
 
 from .registry import workload
@@ -979,3 +981,39 @@ def clear_debts(debtor, creditor, amount, outside, cash, holdings, rounds=30, re
         prices.append(price)
     claims = np.bincount(creditor, amount, n)
     return paid, np.divide(received, claims, out=np.ones(n), where=claims > 0), np.array(prices)
+
+
+def ranging_network(rng, n, links=6):
+    """Rough places, which are exact for the anchors; pairs in earshot; and their ranges, some lengthened by echoes."""
+    side = math.isqrt(n)
+    truth = np.column_stack(np.divmod(np.arange(n), side)) + rng.uniform(-0.3, 0.3, (n, 2))
+    first = np.repeat(np.arange(n), links)
+    second = first + side * rng.integers(0, 4, len(first)) + rng.integers(-3, 4, len(first))
+    first, second = first[second < n], np.abs(second[second < n])
+    ranges = np.linalg.norm(truth[first] - truth[second], axis=1)
+    heard = (ranges > 0) & (ranges < 4)
+    ranges += rng.normal(0, 0.02, len(ranges)) + rng.exponential(1, len(ranges)) * (rng.random(len(ranges)) < 0.05)
+    anchor = rng.random(n) < 0.05
+    guess = truth + rng.normal(0, 0.15, (n, 2)) * ~anchor[:, None]
+    return guess, anchor, first[heard], second[heard], ranges[heard]
+
+
+@workload(lambda r, s: ranging_network(r, s(24_000, least=31)))
+def locate_sensors(x, anchor, first, second, ranges, sweeps=16, tolerance=0.1, inertia=0.1):
+    """Majorise the stress of a graph of ranges under Huber's loss, in place.
+
+    Returns the loss before each sweep, and the last weight of each link.
+    """
+    n, losses = len(x), []
+    for _ in range(sweeps):
+        offset = x[first] - x[second]
+        distance = np.linalg.norm(offset, axis=1)
+        misfit = ranges - distance
+        weight = tolerance / np.maximum(np.abs(misfit), tolerance)
+        losses.append(np.sum(weight * (1 - weight / 2) * misfit**2))
+        push = (weight * misfit / distance)[:, None] * offset
+        degree = np.bincount(first, weight, n) + np.bincount(second, weight, n)
+        for k in range(2):
+            force = np.bincount(first, push[:, k], n) - np.bincount(second, push[:, k], n)
+            x[:, k] += np.where(anchor, 0, force / (2 * degree + inertia))
+    return np.array(losses), weight

@@ -984,3 +984,39 @@ def drizzle(exposures, weights, pointings, zoom=1.5, drop=0.6, distortion=0.02):
                 coverage += np.bincount(cells, share, flux.size)
     picture = flux / np.maximum(coverage, 1e-3)
     return picture.reshape(rows, columns).astype(np.float32), coverage.reshape(rows, columns).astype(np.float32)
+
+
+def inked_palm(rng, height, width):
+    """Dark ridges that end and fork at scattered places, under uneven pressure."""
+    y, x = np.indices((height, width))
+    phase = 0.4 * np.hypot(y - 0.4 * height, x - 0.5 * width) + 3 * np.sin(x / 37) * np.sin(y / 45)
+    phase += np.arctan2(np.sin(y / 23 + np.sin(x / 61)), np.sin(x / 29 + np.cos(y / 53)))
+    return (128 + 80 * np.cos(phase) + 25 * np.sin(x / 90 + y / 70) + rng.uniform(-4, 4, x.shape)).astype(np.uint8)
+
+
+def eight_neighbours(image):
+    """Clockwise from the north."""
+    rows, columns = image.shape
+    padded = np.pad(image, 1)
+    places = ((0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0), (0, 0))
+    return [padded[i : i + rows, j : j + columns] for i, j in places]
+
+
+def crossing_number(ring):
+    return sum((a < b).astype(np.uint8) for a, b in zip(ring, ring[1:] + ring[:1]))
+
+
+@workload(lambda r, s: (inked_palm(r, 16 * s(72, 2, least=1), 16 * s(90, 2, least=3)),))
+def ridge_minutiae(scan, block=16, passes=8):
+    """Zhang and Suen's thinning of what is darker than its block. Returns the skeleton, its endings and its forks."""
+    rows, columns = scan.shape
+    tiles = scan.reshape(rows // block, block, columns // block, block)
+    skeleton = (tiles < tiles.mean(axis=(1, 3), keepdims=True)).reshape(rows, columns).astype(np.uint8)
+    for turn in range(2 * passes):
+        ring = eight_neighbours(skeleton)
+        north, east, south, west = ring[::2]
+        count = sum(ring)
+        inner = east & south & (north | west) if turn % 2 == 0 else north & west & (east | south)
+        skeleton[(count >= 2) & (count <= 6) & (crossing_number(ring) == 1) & (inner == 0)] = 0
+    branches = skeleton * crossing_number(eight_neighbours(skeleton))
+    return skeleton, np.argwhere(branches == 1), np.argwhere(branches >= 3)

@@ -1048,3 +1048,50 @@ def restratification(T, S, dz, coriolis, steps=6, dx=1e4, dt=1800.0, efficiency=
             down = np.diff(upwind(w, q[:-1], q[1:]), axis=0, prepend=0, append=0)
             q -= dt * ((east + north) / dx + down / dz)
     return depth
+
+
+def desert_weather(rng, nz, ny, nx):
+    """Dust in four sizes; winds on the western and southern faces; mixing between layers; rain; and the bare soil."""
+    z, y, x = np.ix_((np.arange(nz) + 0.5) / nz, np.arange(ny) * 2 * np.pi / ny, np.arange(nx) * 2 * np.pi / nx)
+    u, v = (1 + z) * (7 + 6 * np.sin(2 * y) * np.cos(x + z)), (1 + z) * 6 * np.sin(3 * x - z) * np.cos(y)
+    mixing = 300 * z[1:] * (1 - z[1:]) ** 2 * (1 + 0.5 * np.sin(x + y))
+    rain, soil = np.maximum(8 * np.sin(x - 1) * np.sin(2 * y) - 4, 0)[0], rng.random((ny, nx)) * (np.cos(x[0]) > -0.3)
+    dust = 20 * np.exp(-2 * z) * rng.uniform(0.8, 1.2, (4, nz, ny, nx))
+    return (field.astype(np.float32) for field in (dust, u, v, mixing, rain, soil))
+
+
+DUST_RADII = np.array([0.7, 1.4, 2.4, 4.5], np.float32)  # Microns.
+
+
+@workload(lambda r, s: desert_weather(r, s(16, 3, least=5), s(60, 3, least=7), s(100, 3, least=9)))
+def dust_storm(dust, u, v, mixing, rain, soil, steps=7, dt=150.0, dx=1e4, dz=250.0):
+    """Ginoux's dust is lifted, carried by Crowley's scheme with Koren's limiter, mixed, settled and washed out.
+
+    Works in place, on a periodic grid. Returns the optical depth and the deposit.
+    """
+
+    def advect(q, courant, axis):
+        behind = np.roll(q, 1, axis)
+        jump = q - behind
+        upstream = np.where(courant > 0, np.roll(jump, 1, axis), np.roll(jump, -1, axis))
+        size = np.minimum(2 * np.minimum(np.abs(jump), np.abs(upstream)), np.abs(2 * jump + upstream) / 3)
+        slope = np.where(jump * upstream > 0, np.sign(jump) * size, 0)
+        flux = courant * np.where(courant > 0, behind, q) + 0.5 * np.abs(courant) * (1 - np.abs(courant)) * slope
+        return q + flux - np.roll(flux, -1, axis)
+
+    radii = DUST_RADII[:, None, None]
+    wind = np.hypot(u[0], v[0])
+    emission = 0.05 * soil * wind**2 * np.maximum(wind - 9 / radii**0.25 - 2 * rain, 0)
+    falling, washout = 3.2e-4 * radii**2 * dt / dz, 1 - np.exp(-4e-5 * dt * np.sqrt(radii) * rain**0.8)
+    deposit = np.zeros_like(soil)
+    for _ in range(steps):
+        q = advect(advect(dust, u * (dt / dx), -1), v * (dt / dx), -2)
+        downward = falling[:, None] * q
+        downward[:, 1:] += mixing * (dt / dz**2) * np.diff(q, axis=1)
+        q -= downward
+        q[:, :-1] += downward[:, 1:]
+        q[:, 0] += emission * (dt / dz)
+        washed = washout[:, None] * q
+        dust[:] = q - washed
+        deposit += dz * np.sum(downward[:, 0] + washed.sum(axis=1), axis=0)
+    return 5.7e-7 * dz * np.sum(dust.sum(axis=1) / radii, axis=0), deposit

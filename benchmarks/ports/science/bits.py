@@ -4,7 +4,9 @@ import math
 from itertools import pairwise
 
 import numpy as np
-from numba import get_num_threads, prange
+from llvmlite import ir
+from numba import get_num_threads, prange, types
+from numba.extending import intrinsic
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -1967,3 +1969,56 @@ def merkle_tree(records):
         hash_rows(pairs.copy() if size % 2 else pairs, tree[at + size : at + size + above], parts)
         at += size
     return tree
+
+
+@intrinsic
+def bytes_equal(_, row, at, character):
+    """`np.packbits(row[at : at + 64] == character)` as a word, by one comparison of vectors."""
+
+    def generate(context, builder, signature, args):
+        vector = ir.VectorType(ir.IntType(8), 64)
+        start = builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
+        block = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
+        wanted = ir.Constant(vector, [character.literal_value] * 64)
+        return builder.bitcast(builder.icmp_unsigned("==", block, wanted), ir.IntType(64))
+
+    if isinstance(character, types.IntegerLiteral):
+        return types.uint64(row, types.int64, character), generate
+
+
+@leaf
+def index_lines(lo, hi, text, tokens, counts, unfinished):
+    even, one, last = u64(0x5555555555555555), u64(1), u64(63)
+    for i in range(lo, hi):
+        row, escaping, quoting, continuing, count = text[i], u64(0), u64(0), u64(0), u64(0)
+        for k in range(tokens.shape[1]):
+            at = 64 * k
+            operators = bytes_equal(row, at, 123) | bytes_equal(row, at, 125) | bytes_equal(row, at, 91)
+            operators |= bytes_equal(row, at, 93) | bytes_equal(row, at, 58) | bytes_equal(row, at, 44)
+            blanks = bytes_equal(row, at, 32) | bytes_equal(row, at, 9) | bytes_equal(row, at, 13)
+            blanks |= bytes_equal(row, at, 10)
+            backslash = bytes_equal(row, at, 92) & ~escaping
+            follows = backslash << one | escaping
+            carried = backslash + (backslash & ~even & ~follows)
+            quote = bytes_equal(row, at, 34) & ~((even ^ carried << one) & follows)
+            escaping, inside = u64(carried < backslash), quote ^ quoting
+            for power in range(6):
+                inside ^= inside << u64(1 << power)
+            scalar = ~(operators | blanks | quote | inside)
+            tokens[i, k] = word = operators & ~inside | quote & inside | scalar & ~(scalar << one | continuing)
+            quoting, continuing, count = inside >> last, scalar >> last, count + ones(word)
+        counts[i], unfinished[i] = count, quoting == one
+
+
+@threaded
+def index_text(text, parts):
+    n = len(text)
+    tokens, counts, unfinished = np.empty((n, text.shape[1] // 64), u64), np.empty(n, u64), np.empty(n, np.bool_)
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        index_lines(lo, hi, text, tokens, counts, unfinished)
+    return tokens, counts, unfinished
+
+
+def index_json(text):
+    return index_text(np.ascontiguousarray(text), get_num_threads())

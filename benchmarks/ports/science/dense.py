@@ -8,6 +8,7 @@ from scipy.linalg.blas import dgemm
 
 from benchmarks.ports.common import (
     CHUNKS,
+    LARGEST,
     add_multiple,
     aligned_empty,
     aligned_zeros,
@@ -1690,3 +1691,82 @@ def hirsch_fye(bare, fields, draws, interaction=2.5, dtau=0.25):
         for spin, c in enumerate((coupling, -coupling)):
             G[spin, :n, :n] = np.linalg.solve(eye + (eye - bare) * np.expm1(c * fields), bare)
     return sweep_fields(G, fields, draws, coupling)
+
+
+@leaf
+def update_inverse(inverse, v, growth, gain, point, out):
+    """Also multiplies the new inverse, which is symmetric, by the next point. Four rows at a time."""
+    out[:] = 0
+    for i in range(0, len(inverse), 4):
+        p, q, r, s = inverse[i], inverse[i + 1], inverse[i + 2], inverse[i + 3]
+        a, b, c, d = gain * v[i], gain * v[i + 1], gain * v[i + 2], gain * v[i + 3]
+        e, f, g, h = point[i], point[i + 1], point[i + 2], point[i + 3]
+        for j in range(len(v)):
+            w, x = growth * (p[j] - a * v[j]), growth * (q[j] - b * v[j])
+            y, z = growth * (r[j] - c * v[j]), growth * (s[j] - d * v[j])
+            p[j], q[j], r[j], s[j] = w, x, y, z
+            out[j] += e * w + f * x + g * y + h * z
+
+
+@leaf
+def update_leverage(columns, v, growth, gain, backwards, products, leverage, weights):
+    """Each pass starts among the rows that the last one left in the cache. Returns the furthest and nearest points."""
+    products[:] = 0
+    for step in range(0, len(columns), 4):
+        k = len(columns) - 4 - step if backwards else step
+        p, q, r, s = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
+        a, b, c, d = v[k], v[k + 1], v[k + 2], v[k + 3]
+        for i in range(len(products)):
+            products[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
+    for i in range(len(leverage)):
+        leverage[i], weights[i] = growth * (leverage[i] - gain * products[i] ** 2), weights[i] / growth
+    most, least = 0, LARGEST
+    for i in range(len(leverage)):
+        size = magnitude(leverage[i])
+        most, least = max(most, size), min(least, size if weights[i] > 0 else LARGEST)
+    far = near = len(leverage) - 1
+    for i in range(len(leverage)):
+        size = magnitude(leverage[i])
+        far = min(far, i if size == most else LARGEST)
+        near = min(near, i if (size == least) & (weights[i] > 0) else LARGEST)
+    return far, near
+
+
+@threaded
+def shift_weights(Q, columns, inverse, leverage, weights, d, steps, v, products, extremes):
+    n, parts, growth, gain = len(Q), len(columns), 1.0, 0.0
+    for turn in range(steps + 1):
+        current = v[turn & 1]
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            own, work = columns[part], products[part]
+            a, b = update_leverage(own, current, growth, gain, turn & 1, work, leverage[lo:hi], weights[lo:hi])
+            extremes[part, 0], extremes[part, 1] = lo + a, lo + b
+        far, near = extremes[0, 0], extremes[0, 1]
+        for each in range(1, parts):
+            top, bottom = extremes[each, 0], extremes[each, 1]
+            far = top if leverage[top] > leverage[far] else far
+            near = bottom if weights[bottom] > 0 and (leverage[bottom] < leverage[near] or weights[near] <= 0) else near
+        j = far if leverage[far] + leverage[near] > 2 * (d + 1) else near
+        update_inverse(inverse, current, growth, gain, Q[j], v[~turn & 1])
+        if turn < steps:
+            step = max((leverage[j] - d - 1) / (d * leverage[j]), -weights[j])
+            growth, gain = 1 + step, step / (1 + step * leverage[j])
+            weights[j] += step
+
+
+def enclosing_ellipsoid(points, steps):
+    n, d = points.shape
+    parts, tall, wide = min(get_num_threads(), n), d // 4 * 4 + 4, d // 16 * 16 + 16
+    Q, inverse, weights = np.zeros((n, tall)), aligned_zeros((tall, wide)), np.full(n, 1 / n)
+    Q[:, :d], Q[:, d] = points, 1
+    columns = aligned_zeros((parts, tall, (n // parts + 16) // 16 * 16))
+    for part in range(parts):
+        block = Q[part * n // parts : (part + 1) * n // parts]
+        columns[part, :, : len(block)] = block.T
+    work = aligned_zeros((2, wide)), aligned_zeros((parts, columns.shape[2])), np.empty((parts, 16), i64)
+    with thread_pools().limit(limits=1, user_api="blas"):
+        inverse[: d + 1, : d + 1] = np.linalg.inv((Q.T @ Q / n)[: d + 1, : d + 1])
+        leverage = np.einsum("ij,ij->i", Q @ inverse[:, :tall], Q)
+        shift_weights(Q, columns, inverse, leverage, weights, d, steps, *work)
+        return weights @ points, inverse[:d, :d] / (leverage.max() - 1), weights

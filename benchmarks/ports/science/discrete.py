@@ -1619,3 +1619,95 @@ def rate_control(sizes, distortion, capacity, drain=20, flicker=0.4):
     trellis_for(choices)(costs, jump, sizes, distortion, capacity, drain, best, previous)
     cost = costs[frames & 1, :, : capacity // 2 + 1]
     return *trace_quantisers(previous, sizes, drain, *np.unravel_index(cost.argmin(), cost.shape)), cost.min()
+
+
+ABREAST = 32  # Paragraphs that are set side by side.
+
+
+@unbounded
+def line_ratios(start, end, room, stretch, shrink, limit, ratios):
+    """Returns whether any of the lines fits."""
+    fits = 0
+    for p in range(ABREAST):
+        slack = room - (end[p] - start[p])
+        ratios[p] = ratio = min(slack / (stretch if slack > 0 else shrink), limit)
+        fits += ratio >= -1
+    return fits > 0
+
+
+@unbounded
+def line_totals(ratios, best, clash, origin, out):
+    """`out` has the totals, the classes, and four times the start plus the class before."""
+    for p in range(ABREAST):
+        ratio = ratios[p]
+        demerits = (10 + 100 * abs(ratio) ** 3) ** 2 if ratio >= -1 else np.inf
+        a, b = best[p] + (clash if ratio >= 0.5 else 0.0), best[ABREAST + p] + (clash if ratio >= 1 else 0.0)
+        c = best[2 * ABREAST + p] + (clash if ratio < -0.5 else 0.0)
+        d = best[3 * ABREAST + p] + (clash if ratio < 0.5 else 0.0)
+        a, first = (b, 1.0) if b < a else (a, 0.0)
+        c, second = (d, 3.0) if d < c else (c, 2.0)
+        out[p], out[2 * ABREAST + p] = (c if c < a else a) + demerits, origin + (second if c < a else first)
+        out[ABREAST + p] = (
+            (1.0 if ratio >= -0.5 else 0.0) + (1.0 if ratio >= 0.5 else 0.0) + (1.0 if ratio >= 1 else 0.0)
+        )
+
+
+@unbounded
+def keep_best(lines, best, origins):
+    for c in range(4):
+        least, origin = best[c * ABREAST :], origins[c * ABREAST :]
+        for p in range(ABREAST):
+            total, source = lines[p], lines[2 * ABREAST + p]
+            if (lines[ABREAST + p] == c) & (total < least[p]):
+                least[p], origin[p] = total, source
+
+
+@unbounded
+def fill_breaks(edges, best, origins, work, measure, space, stretch, shrink, most, clash):
+    n, ratios, lines = len(edges) - 1, work[:ABREAST], work[ABREAST:]
+    best[0] = np.inf
+    best[0, ABREAST : 2 * ABREAST] = 0
+    for j in range(1, n + 1):
+        first, limit = max(j - most, 0), 0.0 if j == n else np.inf
+        for i in range(first, j):
+            gaps = j - 1 - i
+            room, give = measure - gaps * space, max(gaps, 1)
+            if line_ratios(edges[i], edges[j], room, give * stretch, give * shrink, limit, ratios) or i == first:
+                line_totals(ratios, best[i], clash, 4.0 * i, lines)
+                if i == first:
+                    for c in range(4):
+                        for p in range(ABREAST):
+                            best[j, c * ABREAST + p], origins[j, c * ABREAST + p] = np.inf, lines[2 * ABREAST + p]
+                keep_best(lines, best[j], origins[j])
+
+
+@serial
+def set_paragraphs(lo, hi, widths, measure, space, stretch, shrink, most, clash, begins, demerits):
+    n = widths.shape[1]
+    edges, work = aligned_empty((n + 1, ABREAST)), aligned_empty((4 * ABREAST,))
+    best, origins = aligned_empty((n + 1, 4 * ABREAST)), aligned_empty((n + 1, 4 * ABREAST))
+    edges[0] = 0
+    for top in range(lo, hi, ABREAST):
+        for j in range(n):
+            for p in range(ABREAST):
+                edges[j + 1, p] = edges[j, p] + widths[min(top + p, hi - 1), j]
+        fill_breaks(edges, best, origins, work, measure, space, stretch, shrink, most, clash)
+        for p in range(min(ABREAST, hi - top)):
+            j, c = n, best[n, p::ABREAST].argmin()
+            demerits[top + p] = best[n, c * ABREAST + p]
+            while j > 0:
+                j, c = divmod(i64(origins[j, c * ABREAST + p]), 4)
+                begins[top + p, j] = True
+
+
+@threaded
+def set_pages(widths, measure, space, stretch, shrink, most, clash, parts):
+    begins, demerits = np.zeros(widths.shape, np.bool_), np.empty(len(widths))
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(widths))
+        set_paragraphs(lo, hi, widths, measure, space, stretch, shrink, most, clash, begins, demerits)
+    return begins, demerits
+
+
+def break_paragraphs(widths, measure=340.0, space=3.33, stretch=1.67, shrink=1.11, most=20, clash=3000.0):
+    return set_pages(widths, measure, space, stretch, shrink, most, clash, get_num_threads())

@@ -8,6 +8,7 @@ from numba import get_num_threads, prange
 from benchmarks.ports.common import (
     CHUNKS,
     EXP_SERIES,
+    aligned_empty,
     aligned_zeros,
     chunk,
     decay,
@@ -20,9 +21,11 @@ from benchmarks.ports.common import (
     leaf,
     magnitude,
     offset_zeros,
+    ordered,
     serial,
     share,
     threaded,
+    unrolled,
 )
 from benchmarks.science.fields import HEAT_CAPACITY, LATENT_HEAT, LIQUIDUS, RK_STAGES, SOFTNESS, SOLIDUS
 
@@ -1932,3 +1935,115 @@ def focused_ultrasound(p, before, speed, density, nonlinearity, absorption, step
     propagate(waves, media, mur, by_r, steps, get_num_threads())
     heat = 2 * dt * absorption * media[:, SQUARES, real] / (density * speed)
     return waves[steps & 1, :, real].copy(), media[:, TENSION, real].copy(), heat
+
+
+VALUE, TRIAL, ALONG_VARIANCE, PREMIUM, PIVOT = range(5)
+INTEREST = 0.04
+
+
+@unrolled
+def price_bands(variance, dx, dt):
+    spread, drift = variance * (dt / (2 * dx * dx)), (INTEREST - variance / 2) * (dt / (2 * dx))
+    return spread - drift, -2 * spread - dt * INTEREST, spread + drift
+
+
+@leaf
+def start_grid(grid, v, local, payoff, dx, dt):
+    """The pivots are held as reciprocals. Column 0 is a ghost."""
+    nx = len(local)
+    for i in range(nx):
+        own, earlier = dt * (0 < i < nx - 1), dt * (i > 1)
+        value, pivots, before = grid[VALUE, i], grid[PIVOT, i], grid[PIVOT, max(i - 1, 0)]
+        square, last = local[i] ** 2, local[max(i - 1, 0)] ** 2
+        for j in range(len(v)):
+            lower, diagonal, _ = price_bands(square * v[j], dx, own)
+            upper = price_bands(last * v[j], dx, earlier)[2]
+            value[j + 1], pivots[j + 1] = payoff[i], 1 / (1 - diagonal - lower * upper * before[j + 1])
+
+
+@leaf
+def sweep_prices(grid, v, local, bands, cross, dx, dt, theta):
+    """The explicit step and the elimination go down the grid together."""
+    nx, n, down, up = len(local), len(v), bands[0], bands[1]
+    for i in range(nx):
+        own, square, above, below = dt * (0 < i < nx - 1), local[i] ** 2, max(i - 1, 0), min(i + 1, nx - 1)
+        p, u, q, mixed = grid[VALUE, above], grid[VALUE, i], grid[VALUE, below], own * local[i]
+        y, before, along = grid[TRIAL, i], grid[TRIAL, above], grid[ALONG_VARIANCE, i]
+        premium, pivots = grid[PREMIUM, i], grid[PIVOT, i]
+        for w in range(n):
+            along[w + 1] = down[w] * (u[w] - u[w + 1]) + up[w] * (u[w + 2] - u[w + 1])
+        for w in range(n):
+            j, e = w + 1, w + 2
+            lower, diagonal, upper = price_bands(square * v[w], dx, own)
+            right = u[j] + (1 - theta) * (lower * p[j] + diagonal * u[j] + upper * q[j]) + along[j] + premium[j]
+            right += mixed * cross[w] * (q[e] - q[w] - p[e] + p[w])
+            y[j] = (right + theta * lower * before[j]) * pivots[j]
+
+
+@leaf
+def substitute_prices(grid, lo, hi, v, local, dx, dt, theta, carry):
+    """`carry` holds the solution in the row below."""
+    for i in range(hi - 1, lo - 1, -1):
+        own, square = theta * dt * (0 < i < len(local) - 1), local[i] ** 2
+        y, along, pivots = grid[TRIAL, i], grid[ALONG_VARIANCE, i], grid[PIVOT, i]
+        for w in range(len(v)):
+            carry[w] = value = y[w + 1] + price_bands(square * v[w], dx, own)[2] * pivots[w + 1] * carry[w]
+            y[w + 1] = value - theta * along[w + 1]
+
+
+@ordered
+def sweep_variances(y, factors, n):
+    """Eight rows at once hide the latency of the recurrence."""
+    p, q, r, s, t, u, v, w = y[0], y[1], y[2], y[3], y[4], y[5], y[6], y[7]
+    a = b = c = d = e = f = g = h = 0.0
+    for k in range(n):
+        j, m, z = k + 1, factors[0, k], factors[1, k]
+        a, b, c, d = z * p[j] + m * a, z * q[j] + m * b, z * r[j] + m * c, z * s[j] + m * d
+        e, f, g, h = z * t[j] + m * e, z * u[j] + m * f, z * v[j] + m * g, z * w[j] + m * h
+        p[j], q[j], r[j], s[j], t[j], u[j], v[j], w[j] = a, b, c, d, e, f, g, h
+    for k in range(1, n):
+        j, m = u64(n - k), factors[2, u64(n - k - 1)]
+        a, b, c, d = p[j] + m * a, q[j] + m * b, r[j] + m * c, s[j] + m * d
+        e, f, g, h = t[j] + m * e, u[j] + m * f, v[j] + m * g, w[j] + m * h
+        p[j], q[j], r[j], s[j], t[j], u[j], v[j], w[j] = a, b, c, d, e, f, g, h
+
+
+@leaf
+def exercise(y, u, premium, payoff, n):
+    """The premium is held times the step."""
+    for w in range(n):
+        held = y[w + 1] - premium[w + 1]
+        u[w + 1], premium[w + 1] = max(held, payoff), max(payoff - held, 0.0)
+
+
+@finite
+def alternate(grid, v, local, payoff, bands, cross, nv, dx, dt, theta, steps):
+    """One thread: with more, each change of direction would move the grid between their caches."""
+    factors, carry, upper = np.empty((3, nv)), aligned_empty((len(v),)), 0.0
+    for j in range(nv):
+        pivot = 1 + theta * (bands[0, j] + bands[1, j] - bands[0, j] * upper)
+        upper = theta * bands[1, j] / pivot
+        factors[0, j], factors[1, j], factors[2, j] = theta * bands[0, j] / pivot, 1 / pivot, upper
+    start_grid(grid, v, local, payoff, dx, theta * dt)
+    carry[:] = 0
+    for _ in range(steps):
+        sweep_prices(grid, v, local, bands, cross, dx, dt, theta)
+        for lo in range(grid.shape[1] - 8, -1, -8):
+            hi = min(lo + 8, len(local))
+            substitute_prices(grid, lo, hi, v, local, dx, dt, theta, carry)
+            sweep_variances(grid[TRIAL, lo:], factors, nv)
+            for i in range(lo, hi):
+                exercise(grid[TRIAL, i], grid[VALUE, i], grid[PREMIUM, i], payoff[i], len(v))
+
+
+def heston_put(x, v, local, steps, maturity=0.5, theta=0.6, reversion=2.0, level=0.06, wobble=0.4, correlation=-0.6):
+    nx, nv, dx, dv, dt = len(x), len(v), x[1] - x[0], v[1] - v[0], maturity / steps
+    wide, tall = (nv + 15) // 16 * 16, (nx + 7) // 8 * 8
+    grid, lines = offset_zeros(PIVOT + 1, tall, wide + 8), aligned_zeros((4, wide))
+    spread, drift = wobble**2 * v / (2 * dv**2), reversion * (level - v) / dv
+    spread[-1] = 0
+    lines[:2, :nv] = dt * (spread + np.maximum([-drift, drift], 0))
+    lines[2, :nv], lines[3, 1 : nv - 1] = v, correlation * wobble * v[1:-1] / (4 * dx * dv)
+    alternate(grid, lines[2], local, np.maximum(1 - np.exp(x), 0), lines[:2], lines[3], nv, dx, dt, theta, steps)
+    u = grid[VALUE, :nx, 1 : nv + 1].copy()
+    return u, np.diff(u, axis=0) / np.diff(np.exp(x))[:, None]

@@ -10,6 +10,7 @@ from benchmarks.ports.common import (
     add_multiple,
     aligned_empty,
     chunk,
+    decay,
     dot,
     exp32,
     exp_fraction,
@@ -2395,3 +2396,71 @@ def mixture_density_network(x, y, w1, b1, w2, b2, epochs=8, rate=0.1):
         losses = descend(in_batches(x), targets, len(x), first, second, epochs, rate, get_num_threads())
     w1[:], b1[:], w2[:], b2[:] = first[:-1], first[-1], second[:-1], second[-1]
     return losses
+
+
+@leaf
+def score_pairs(embeddings, outputs, centre, target, labels, rate, hidden, pull, error):
+    """Returns the loss. Leaves each pair's error, and each word's vector and gradient."""
+    n, choices = target.shape
+    for b in range(n):
+        source, h = embeddings[centre[b]], hidden[b]
+        for d in range(len(h)):
+            h[d] = source[d]
+        for k in range(choices):
+            row, score = outputs[target[b, k]], f32(0)
+            for d in range(len(h)):
+                score += h[d] * row[d]
+            error[b * choices + k] = score
+    loss = 0.0
+    for i in range(n * choices):
+        score = error[i]
+        small = decay(-abs(score))
+        loss += max(score, 0) + logarithm(1 + small) - labels[i] * score
+        error[i] = rate * (labels[i] - (1 if score > 0 else small) / (1 + small))
+    for b in range(n):
+        out = pull[b]
+        out[:] = 0
+        for k in range(choices):
+            row, weight = outputs[target[b, k]], error[b * choices + k]
+            for d in range(len(out)):
+                out[d] += weight * row[d]
+    return loss
+
+
+@leaf
+def push_vectors(embeddings, outputs, centre, target, hidden, pull, error, owners, part):
+    n, choices = target.shape
+    for b in range(n):
+        h, gradient = hidden[b], pull[b]
+        if owners[centre[b]] == part:
+            row = embeddings[centre[b]]
+            for d in range(len(row)):
+                row[d] += gradient[d]
+        for k in range(choices):
+            if owners[target[b, k]] == part:
+                row, weight = outputs[target[b, k]], error[b * choices + k]
+                for d in range(len(row)):
+                    row[d] += weight * h[d]
+
+
+@threaded
+def train_vectors(embeddings, outputs, centres, targets, rate, labels, owners, hidden, pull, parts):
+    steps, n, choices = targets.shape
+    losses, error = np.empty(steps, f32), np.empty(n * choices, f32)
+    for step in range(steps):
+        centre, target, pace, loss = centres[step], targets[step], rate * (1 - step / steps), 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            pairs, own = target[lo:hi], error[lo * choices :]
+            loss += score_pairs(embeddings, outputs, centre[lo:], pairs, labels, pace, hidden[lo:], pull[lo:], own)
+        for part in prange(parts):
+            push_vectors(embeddings, outputs, centre, target, hidden, pull, error, owners, i64(part))
+        losses[step] = loss / n
+    return losses
+
+
+def skip_gram(embeddings, outputs, centres, targets, rate=0.05):
+    (_, n, choices), (words, width), parts = targets.shape, embeddings.shape, get_num_threads()
+    labels, owners = (np.arange(n * choices) % choices == 0).astype(f32), (np.arange(words) // 8 % parts).astype(i32)
+    hidden, pull = aligned_empty((2, n, width), f32)
+    return train_vectors(embeddings, outputs, centres, targets, rate, labels, owners, hidden, pull, parts)

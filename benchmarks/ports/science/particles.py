@@ -16,14 +16,17 @@ from benchmarks.ports.common import (
     finite,
     flagged,
     horner,
+    i32,
     inlined,
     leaf,
+    ordered,
     round_up,
     serial,
     share,
     threaded,
     unrolled,
 )
+from benchmarks.ports.common import SINE_SERIES as SHORT_SINE_SERIES
 from benchmarks.science.particles import TORSION
 
 i64, u8, u32, u64 = np.int64, np.uint8, np.uint32, np.uint64
@@ -1983,3 +1986,121 @@ def nuclear_collision(x, p, proton, steps, dt=0.5, width=2.0, skyrme=(-356.0, 30
     )
     x[:] = state[:3, owners].T
     return density[owners]
+
+
+@leaf
+def stream_axis(x, v, side, shift, dt, cell):
+    length = float(side)
+    for i in range(len(x)):
+        place = x[i] + dt * v[i]
+        x[i] = place = place - length * np.floor(place / length)
+        whole = np.floor(place + shift)
+        cell[i] = cell[i] * side + i32(whole - length * np.floor((whole + 0.5) / length))
+
+
+@leaf
+def stream_particles(state, cell, mass, box, shift, dt, forcing, sums):
+    """`state` has the places, the velocities and the profile of the force."""
+    n, vx, vy, vz, z, profile = len(mass), state[3], state[4], state[5], state[2], state[6]
+    cell[:], sums[:] = 0, 0
+    for k in range(3):
+        stream_axis(state[k, :n], state[3 + k], box[k], shift[k], dt, cell)
+    for i in range(n):
+        turns = 2 * z[i] / box[2]
+        whole = np.rint(turns)
+        r = np.pi * (turns - whole)
+        profile[i] = value = (1 - 2 * (i32(whole) & 1)) * r * horner(SHORT_SINE_SERIES, r * r)
+        vx[i] += dt * forcing * value
+    for i in range(n):
+        c, m = cell[i], mass[i]
+        px, py, pz = m * vx[i], m * vy[i], m * vz[i]
+        sums[c, 0], sums[c, 1], sums[c, 2], sums[c, 3] = (
+            sums[c, 0] + px,
+            sums[c, 1] + py,
+            sums[c, 2] + pz,
+            sums[c, 3] + m,
+        )
+        sums[c, 4] += 1
+
+
+@ordered
+def measure_heat(state, cell, mass, sums, table, heat):
+    """Every thread makes its own table of the cells' flow and count."""
+    for c in range(len(table)):
+        px = py = pz = total = count = 0.0
+        for part in range(len(sums)):
+            row = sums[part, c]
+            px, py, pz, total, count = px + row[0], py + row[1], pz + row[2], total + row[3], count + row[4]
+        scale = 1 / max(total, 1e-12)
+        table[c, 0], table[c, 1], table[c, 2], table[c, 3], heat[c] = scale * px, scale * py, scale * pz, count, 0
+    vx, vy, vz = state[3], state[4], state[5]
+    for i in range(len(mass)):
+        c = cell[i]
+        heat[c] += mass[i] * ((vx[i] - table[c, 0]) ** 2 + (vy[i] - table[c, 1]) ** 2 + (vz[i] - table[c, 2]) ** 2)
+
+
+@ordered
+def rotate_velocities(state, cell, mass, heats, table, axis, cosine, sine):
+    for c in range(len(table)):
+        heat, count = 0.0, table[c, 3]
+        for part in range(len(heats)):
+            heat += heats[part, c]
+        table[c, 3] = math.sqrt(3 * (count - 1) / heat) if count > 1 else 1.0
+    vx, vy, vz, profile, total = state[3], state[4], state[5], state[6], 0.0
+    for i in range(len(mass)):
+        c = cell[i]
+        p, q, r, scale, u, v, w = table[c, 0], table[c, 1], table[c, 2], table[c, 3], axis[c, 0], axis[c, 1], axis[c, 2]
+        x, y, z = vx[i] - p, vy[i] - q, vz[i] - r
+        along = (1 - cosine) * (u * x + v * y + w * z)
+        vx[i] = forward = p + scale * (along * u + cosine * x + sine * (v * z - w * y))
+        vy[i] = q + scale * (along * v + cosine * y + sine * (w * x - u * z))
+        vz[i] = r + scale * (along * w + cosine * z + sine * (u * y - v * x))
+        total += mass[i] * forward * profile[i]
+    return total
+
+
+@leaf
+def load_particles(x, v, state):
+    for i in range(len(x)):
+        for k in range(3):
+            state[k, i], state[3 + k, i] = x[i, k], v[i, k]
+
+
+@leaf
+def store_particles(x, v, state):
+    for i in range(len(x)):
+        for k in range(3):
+            x[i, k], v[i, k] = state[k, i], state[3 + k, i]
+
+
+@threaded
+def stir(x, v, mass, shifts, axes, box, dt, angle, forcing, states):
+    steps, cells, parts, n, weight = len(axes), axes.shape[1], len(states), len(x), mass.sum()
+    sums, tables, heats = np.empty((parts, cells, 5)), np.empty((parts, cells, 4)), np.empty((parts, cells))
+    cell, amplitudes, cosine, sine = np.empty(n, np.uint32), np.empty(steps), math.cos(angle), math.sin(angle)
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        load_particles(x[lo:hi], v[lo:hi], states[part])
+    for t in range(steps):
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            stream_particles(states[part], cell[lo:hi], mass[lo:hi], box, shifts[t], dt, forcing, sums[part])
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            measure_heat(states[part], cell[lo:hi], mass[lo:hi], sums, tables[part], heats[part])
+        total = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, n)
+            total += rotate_velocities(
+                states[part], cell[lo:hi], mass[lo:hi], heats, tables[part], axes[t], cosine, sine
+            )
+        amplitudes[t] = 2 * total / weight
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        store_particles(x[lo:hi], v[lo:hi], states[part])
+    return amplitudes
+
+
+def stochastic_rotation(x, v, mass, shifts, axes, box, dt=0.1, angle=2.27, forcing=0.05):
+    states = aligned_empty((get_num_threads(), 7, len(x) // get_num_threads() // 8 * 8 + 8))
+    return stir(x, v, mass, shifts, axes, np.array(box), dt, angle, forcing, states)

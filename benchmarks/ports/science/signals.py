@@ -30,6 +30,7 @@ from benchmarks.ports.common import (
     serial,
     share,
     strongest,
+    subtract_rows,
     threaded,
     unlocked,
     unrolled,
@@ -1744,3 +1745,60 @@ def excise_interference(voltages, size=512, taps=8, frames=64, sigmas=3.0):
     deviation = math.sqrt(4 * frames**2 / ((frames - 1) * (frames + 2) * (frames + 3)))
     clean = np.all(np.abs(kurtosis - 1) < sigmas * deviation, axis=0)
     return kurtosis, np.sum(first * clean, axis=1) / (frames * np.maximum(clean.sum(axis=0), 1))
+
+
+@leaf
+def lag_products(signal, t, n, out):
+    """`signal` has the real and imaginary parts, forwards and then backwards. `out` has the one after the other."""
+    back = signal.shape[1] - 1 - t
+    a, b, c, d, imaginary = signal[0, t:], signal[1, t:], signal[2, back:], signal[3, back:], out[n:]
+    for k in range(n):
+        out[k], imaginary[k] = a[k] * c[k] + b[k] * d[k], b[k] * c[k] - a[k] * d[k]
+
+
+@unlocked
+def smooth_products(signal, first, hop, smoother, window, ring, kernel):
+    """Leaves the conjugate of the kernel. `ring` holds the products of the last instants."""
+    span, n, done = len(smoother), len(window), first
+    weights, total = np.empty(span), aligned_empty((ring.shape[1],))
+    for frame in range(len(kernel)):
+        start = first + frame * hop
+        for t in range(max(done, start), start + span):
+            lag_products(signal, t + n - 1, n, ring[t % span])
+        done, slot, total[:] = start + span, start % span, 0
+        for k in range(span):
+            weights[slot], slot = -smoother[k], slot + 1 if slot + 1 < span else 0
+        subtract_rows(total, weights, ring, 0)
+        row, imaginary = kernel[frame], total[n:]
+        for k in range(n):
+            row[k] = complex(window[k] * total[k], -window[k] * imaginary[k])
+
+
+@unlocked
+def sum_and_cubes(values):
+    total = cubes = 0.0
+    for i in range(len(values)):
+        total, cubes = total + values[i], cubes + values[i] ** 3
+    return total, cubes
+
+
+def wigner_ville(z, lags=128, span=21, hop=4, block=128):
+    frames, parts, padded = len(z) // hop, get_num_threads(), np.pad(z, lags + span // 2)
+    signal = np.array([padded.real, padded.imag, padded.real[::-1], padded.imag[::-1]])
+    smoother, window = np.hamming(span) / np.hamming(span).sum(), np.hanning(2 * lags + 1)[lags:]
+    distribution, ridge = np.empty((frames, 2 * lags)), np.empty(frames, i64)
+
+    def transform(part):
+        ring, kernel = aligned_zeros((span, (2 * lags + 9) // 8 * 8)), np.empty((block, lags + 1), complex)
+        sums, end = np.zeros(2), (part + 1) * frames // parts
+        for lo in range(part * frames // parts, end, block):
+            out = distribution[lo : min(lo + block, end)]
+            smooth_products(signal, lo * hop, hop, smoother, window, ring, kernel[: len(out)])
+            np.fft.irfft(kernel[: len(out)], norm="forward", out=out)
+            out.argmax(axis=1, out=ridge[lo : lo + len(out)])
+            sums += sum_and_cubes(out.reshape(-1))
+        return sums
+
+    with ThreadPoolExecutor(parts) as pool:
+        total, cubes = sum(pool.map(transform, range(parts)))
+    return distribution, ridge / (4 * lags), -0.5 * np.log2(cubes / total**3)

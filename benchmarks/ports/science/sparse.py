@@ -8,6 +8,7 @@ from numba import get_num_threads, njit, prange
 from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
+    aligned_empty,
     chunk,
     decay,
     dot,
@@ -2065,3 +2066,79 @@ def clear_rounds(debtor, creditor, amount, outside, cash, holdings, rounds, reco
 def clear_debts(debtor, creditor, amount, outside, cash, holdings, rounds=30, recovery=0.9, impact=0.3):
     debts = debtor.view(u64), creditor.view(u64), amount
     return clear_rounds(*debts, outside, cash, holdings, rounds, recovery, impact, get_num_threads())
+
+
+LINK_RUN = 256
+
+
+@ordered
+def link_offsets(x, first, second, dx, dy):
+    for k in range(len(first)):
+        a, b = first[k], second[k]
+        dx[k], dy[k] = x[a, 0] - x[b, 0], x[a, 1] - x[b, 1]
+
+
+@leaf
+def link_pushes(dx, dy, ranges, tolerance, weights):
+    loss = 0.0
+    for k in range(len(ranges)):
+        distance = math.sqrt(dx[k] ** 2 + dy[k] ** 2)
+        misfit = ranges[k] - distance
+        weights[k] = weight = tolerance / max(abs(misfit), tolerance)
+        loss += weight * (1 - weight / 2) * misfit**2
+        strength = weight * misfit / distance
+        dx[k], dy[k] = strength * dx[k], strength * dy[k]
+    return loss
+
+
+@ordered
+def add_pushes(first, second, dx, dy, weights, sums):
+    for k in range(len(first)):
+        a, b, p, q, w = first[k], second[k], dx[k], dy[k], weights[k]
+        sums[a, 0], sums[a, 1], sums[a, 2] = sums[a, 0] + p, sums[a, 1] + q, sums[a, 2] + w
+        sums[b, 0], sums[b, 1], sums[b, 2] = sums[b, 0] - p, sums[b, 1] - q, sums[b, 2] + w
+
+
+@leaf
+def relax_links(lo, hi, x, first, second, ranges, tolerance, weight, work, sums):
+    loss = 0.0
+    for start in range(lo, hi, LINK_RUN):
+        end = min(start + LINK_RUN, hi)
+        link_offsets(x, first[start:end], second[start:end], work[0], work[1])
+        loss += link_pushes(work[0], work[1], ranges[start:end], tolerance, weight[start:end])
+        add_pushes(first[start:end], second[start:end], work[0], work[1], weight[start:end], sums)
+    return loss
+
+
+@ordered
+def move_sensors(lo, hi, x, anchor, sums, inertia):
+    """Clears the sums. Those that are clear already stay in their own thread's cache."""
+    for i in range(u64(lo), u64(hi)):
+        fx = fy = degree = 0.0
+        for part in range(len(sums)):
+            if sums[part, i, 2] != 0:
+                fx, fy, degree = fx + sums[part, i, 0], fy + sums[part, i, 1], degree + sums[part, i, 2]
+                sums[part, i, 0], sums[part, i, 1], sums[part, i, 2] = 0, 0, 0
+        scale = (not anchor[i]) / (2 * degree + inertia)
+        x[i, 0], x[i, 1] = x[i, 0] + scale * fx, x[i, 1] + scale * fy
+
+
+@threaded
+def majorise(x, anchor, first, second, ranges, sweeps, tolerance, inertia, work):
+    parts = len(work)
+    sums, losses, weight = np.zeros((parts, len(x), 3)), np.empty(sweeps), np.empty(len(ranges))
+    for sweep in range(sweeps):
+        loss = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(ranges))
+            loss += relax_links(lo, hi, x, first, second, ranges, tolerance, weight, work[part], sums[part])
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(x))
+            move_sensors(lo, hi, x, anchor, sums, inertia)
+        losses[sweep] = loss
+    return losses, weight
+
+
+def locate_sensors(x, anchor, first, second, ranges, sweeps=16, tolerance=0.1, inertia=0.1):
+    work = aligned_empty((get_num_threads(), 2, LINK_RUN))
+    return majorise(x, anchor, first.view(u64), second.view(u64), ranges, sweeps, tolerance, inertia, work)

@@ -19,6 +19,7 @@ from benchmarks.ports.common import (
     leaf,
     logarithm,
     ordered,
+    round_up,
     serial,
     share,
     threaded,
@@ -2249,3 +2250,101 @@ def drizzle(exposures, weights, pointings, zoom=1.5, drop=0.6, distortion=0.02):
     picture, coverage = np.empty((2, rows, columns), f32)
     stack_exposures(exposures, weights, poses, zoom, side, distortion, sums, picture, coverage)
     return picture, coverage
+
+
+@finite
+def darker_than_block(band, block, out):
+    columns = band.shape[1]
+    sums, means = np.zeros(columns, np.uint32), np.empty(columns)
+    for i in range(block):
+        row = band[i]
+        for j in range(columns):
+            sums[j] += row[j]
+    for lo in range(0, columns, block):
+        means[lo : lo + block] = sums[lo : lo + block].sum()
+    for i in range(block):
+        row, target = band[i], out[i, 1:]
+        for j in range(columns):
+            target[j] = i32(row[j]) * float(block * block) < means[j]
+
+
+@unrolled
+def ring_sums(above, row, below, j):
+    """The number of neighbours, and the crossing number."""
+    a, b, c, d, e, f, g, h = (
+        above[j + 1],
+        above[j + 2],
+        row[j + 2],
+        below[j + 2],
+        below[j + 1],
+        below[j],
+        row[j],
+        above[j],
+    )
+    crossings = (~a & b) + (~b & c) + (~c & d) + (~d & e) + (~e & f) + (~f & g) + (~g & h) + (~h & a)
+    return u8(a + b + c + d + e + f + g + h), u8(crossings)
+
+
+@leaf
+def thin_rows(lo, hi, source, target, columns, odd):
+    for i in range(lo, hi):
+        above, row, below, out = source[i], source[i + 1], source[i + 2], target[i + 1, 1:]
+        p, q, r, s = (above[1:], row, row[2:], below[1:]) if odd else (row[2:], below[1:], above[1:], row)
+        for j in range(round_up(columns, 128)):
+            count, crossings = ring_sums(above, row, below, j)
+            removed = (u8(count - 2) <= u8(4)) & (crossings == u8(1))
+            out[j] = row[j + 1] & u8(u8(not removed) | p[j] & q[j] & (r[j] | s[j]))
+
+
+@leaf
+def classify_rows(lo, hi, source, kinds, skeleton, counts):
+    """An ending is marked by one and a fork by two."""
+    for i in range(lo, hi):
+        above, row, below, out, kept = source[i], source[i + 1], source[i + 2], kinds[i], skeleton[i]
+        for j in range(round_up(len(kept), 128)):
+            crossings = ring_sums(above, row, below, j)[1]
+            out[j] = u8(-row[j + 1]) & (u8(crossings == u8(1)) | u8(crossings >= u8(3)) << 1)
+        for j in range(len(kept)):
+            kept[j] = row[j + 1]
+        endings = forks = i32(0)
+        for j in range(round_up(len(kept), 128)):
+            endings, forks = i32(endings + (out[j] & 1)), i32(forks + (out[j] >> 1))
+        counts[i, 0], counts[i, 1] = endings, forks
+
+
+@finite
+def list_minutiae(kinds, counts, columns):
+    places, filled = (np.empty((counts[:, 0].sum(), 2), i64), np.empty((counts[:, 1].sum(), 2), i64)), np.zeros(2, i64)
+    for i in range(len(counts)):
+        if counts[i, 0] or counts[i, 1]:
+            words = kinds[i].view(u64)
+            for w in range(round_up(columns, 8) // 8):
+                if words[w]:
+                    for j in range(8 * w, 8 * w + 8):
+                        if kinds[i, j]:
+                            kind = 0 if kinds[i, j] == 1 else 1
+                            places[kind][filled[kind], 0], places[kind][filled[kind], 1] = i, j
+                            filled[kind] += 1
+    return places
+
+
+@threaded
+def thin(scan, block, passes, buffers, skeleton, counts, parts):
+    rows, columns = scan.shape
+    for band in prange(rows // block):
+        darker_than_block(scan[band * block :], block, buffers[0, band * block + 1 :])
+    for turn in range(2 * passes):
+        for part in prange(parts):
+            lo, hi = share(part, parts, rows)
+            thin_rows(lo, hi, buffers[turn & 1], buffers[~turn & 1], columns, turn & 1)
+    for part in prange(parts):
+        lo, hi = share(part, parts, rows)
+        classify_rows(lo, hi, buffers[0], buffers[1], skeleton, counts)
+
+
+def ridge_minutiae(scan, block=16, passes=8):
+    rows, columns = scan.shape
+    buffers = np.zeros((2, rows + 2, (columns + 127) // 128 * 128 + 64), u8)
+    skeleton, counts = np.empty_like(scan), np.empty((rows, 2), i64)
+    thin(scan, block, passes, buffers, skeleton, counts, get_num_threads())
+    return skeleton, *list_minutiae(buffers[1], counts, columns)

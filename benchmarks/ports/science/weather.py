@@ -14,6 +14,7 @@ from benchmarks.ports.common import (
     aligned_zeros,
     copy_rows,
     decay,
+    f32,
     finite,
     inlined,
     leaf,
@@ -21,12 +22,13 @@ from benchmarks.ports.common import (
     magnitude,
     mean_and_variance,
     offset_zeros,
+    round_up,
     serial,
     share,
     threaded,
     unrolled,
 )
-from benchmarks.science.weather import EARTH_RADIUS, EARTH_SPIN, R_DRY, SCALE_HEIGHT, static_stability
+from benchmarks.science.weather import DUST_RADII, EARTH_RADIUS, EARTH_SPIN, R_DRY, SCALE_HEIGHT, static_stability
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
 
@@ -2296,3 +2298,112 @@ def restratification(T, S, dz, coriolis, steps=6, dx=1e4, dt=1800.0, efficiency=
     work = map(aligned_zeros, ((parts + 1, nz + 1, 3, wide), (parts, 2, nz + 1, 3, wide), (parts, 5, wide)))
     overturn(T, S, dz, z, depth, mean, frequency, *work, steps, dx, dt, efficiency / front, threshold)
     return depth
+
+
+@leaf
+def advect_plane(q, courant, stride, flux, out):
+    """`q` starts two strides before `out`, and `courant` starts with it."""
+    far, behind, here, ahead = q, q[stride:], q[2 * stride :], q[3 * stride :]
+    for i in range(len(out) + stride):
+        a, b, c, d, speed = far[i], behind[i], here[i], ahead[i], courant[i]
+        jump, upstream = c - b, b - a if speed > 0 else d - c
+        size = min(f32(2) * min(abs(jump), abs(upstream)), abs(f32(2) * jump + upstream) * f32(1 / 3))
+        slope = math.copysign(size, jump) if jump * upstream > 0 else f32(0)
+        flux[i] = speed * (b if speed > 0 else c) + f32(0.5) * abs(speed) * (f32(1) - abs(speed)) * slope
+    leaving = flux[stride:]
+    for i in range(len(out)):
+        out[i] = here[i] + flux[i] - leaving[i]
+
+
+@leaf
+def advect_level(q, u, v, ny, nx, wide, flux, between, out):
+    """Rows have two ghosts at each end, and start at 16. `between` has two ghost rows on each side."""
+    for j in range(ny):
+        at = 16 + j * wide
+        q[at - 2], q[at - 1], q[at + nx], q[at + nx + 1] = q[at + nx - 2], q[at + nx - 1], q[at], q[at + 1]
+    size = ny * wide
+    advect_plane(q[14:], u, 1, flux, between[2 * wide : 2 * wide + size])
+    top, last, first, bottom = between, between[size:], between[2 * wide :], between[2 * wide + size :]
+    for i in range(2 * wide):
+        top[i] = last[i]
+    for i in range(2 * wide):
+        bottom[i] = first[i]
+    advect_plane(between, v, wide, flux, out)
+
+
+@leaf
+def settle_level(q, above, mixing, falling, washout, downward, deposit, out):
+    """`downward` holds the flux through the level's floor, and then that through its ceiling."""
+    for i in range(len(q)):
+        entering = falling * above[i] + mixing[i] * (above[i] - q[i])
+        value = q[i] - downward[i] + entering
+        washed = washout[i] * value
+        out[i], downward[i], deposit[i] = value - washed, entering, deposit[i] + washed
+
+
+@finite
+def blow_dust(q, u, v, mixing, emission, falling, washout, ny, nx, steps, deposit):
+    wide = round_up(nx + 4, 8)
+    size, room = ny * wide, round_up((ny + 4) * wide, 16)
+    work = aligned_empty((5, room), f32)
+    flux, between, downward = work[2], work[3], work[4]
+    for _ in range(steps):
+        advect_level(q[0], u[0], v[0], ny, nx, wide, flux, between, work[0, :size])
+        for i in range(size):
+            fallen = falling * work[0, i]
+            downward[i], deposit[i] = fallen - emission[i], deposit[i] + fallen
+        for k in range(len(q)):
+            here, above, more = work[k & 1, :size], work[~k & 1, :size], k + 1 < len(q)
+            if more:
+                advect_level(q[k + 1], u[k + 1], v[k + 1], ny, nx, wide, flux, between, above)
+            settle_level(here, above, mixing[k], falling if more else f32(0), washout, downward, deposit, q[k, 16:])
+
+
+@leaf
+def lay_out(planes, factor, wide, start, out):
+    """The first row and the first column come again after the last."""
+    _, ny, nx = planes.shape
+    for k in range(len(planes)):
+        for j in range(ny + 1):
+            row, target = planes[k, j % ny], out[k, start + j * wide :]
+            for i in range(nx):
+                target[i] = factor * row[i]
+            target[nx] = target[0]
+
+
+@leaf
+def gather_dust(q, wide, dust, column):
+    nz, ny, nx = dust.shape
+    for k in range(nz):
+        for j in range(ny):
+            row, out, total = q[k, 16 + j * wide :], dust[k, j], column[j]
+            for i in range(nx):
+                out[i], total[i] = row[i], total[i] + row[i]
+
+
+@threaded
+def carry_sizes(dust, weather, factors, emission, falling, washout, steps, planes, sheets, columns):
+    """Each size of grain has a thread for the whole run."""
+    sizes, _, ny, nx = dust.shape
+    wide = round_up(nx + 4, 8)
+    for k in range(3):
+        lay_out(weather[k], factors[k], wide, 0, planes[k])
+    for b in prange(sizes):
+        q, own = planes[3 + b], sheets[b]
+        lay_out(dust[b], f32(1), wide, 16, q)
+        lay_out(emission[b : b + 1], f32(1), wide, 0, own)
+        lay_out(washout[b : b + 1], f32(1), wide, 0, own[1:])
+        blow_dust(q, planes[0], planes[1], planes[2], own[0], falling[b], own[1], ny, nx, steps, own[2])
+        gather_dust(q, wide, dust[b], columns[b])
+
+
+def dust_storm(dust, u, v, mixing, rain, soil, steps=7, dt=150.0, dx=1e4, dz=250.0):
+    (sizes, nz, ny, nx), radii, wind = dust.shape, DUST_RADII[:, None, None], np.hypot(u[0], v[0])
+    emission = 0.05 * dt / dz * soil * wind**2 * np.maximum(wind - 9 / radii**0.25 - 2 * rain, 0)
+    falling, washout = 3.2e-4 * DUST_RADII**2 * dt / dz, 1 - np.exp(-4e-5 * dt * np.sqrt(radii) * rain**0.8)
+    wide, factors, columns = (nx + 11) // 8 * 8, f32([dt / dx, dt / dx, dt / dz**2]), np.zeros((sizes, ny, nx), f32)
+    room = (ny + 1) * wide // 16 * 8 + 24
+    planes, sheets = aligned_zeros((3 + sizes, nz, room)).view(f32), aligned_zeros((sizes, 3, room)).view(f32)
+    carry_sizes(dust, (u, v, mixing), factors, emission, falling, washout, steps, planes, sheets, columns)
+    deposit = sheets[:, 2, : ny * wide].sum(axis=0).reshape(ny, wide)[:, :nx]
+    return 5.7e-7 * dz * np.sum(columns / radii, axis=0), dz * deposit
