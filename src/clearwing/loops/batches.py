@@ -33,7 +33,7 @@ _REUSE = 3  # How often the elements of an array must be touched for a member's 
 _LINE_BYTES = 64
 _MOST_STREAMS = 32
 _UNCACHED_BYTES = 1 << 15
-_REGISTERS, _FETCH = 32, 2
+_IN_REGISTERS, _FETCH = range(5, 33), 2  # Fewer elements stay near in any case.
 _GAIN = 1.1
 
 
@@ -59,9 +59,11 @@ class _Batch(Cut):
     def _part(self, array: Array) -> Section:
         return Section(array, tuple(self.member if k == self.axes[array] else None for k in range(len(array.shape))))
 
-    def _is_small(self, array: Array, most: int = MOST_MEMBER_ELEMENTS) -> bool:
-        size = product(self._part(array).shape)
-        return isinstance(size, int) and size <= most
+    def _part_size(self, array: Array) -> Dim:
+        return product(self._part(array).shape)
+
+    def _is_small(self, array: Array) -> bool:
+        return isinstance(size := self._part_size(array), int) and size <= MOST_MEMBER_ELEMENTS
 
     @cached_property
     def touches(self) -> Counter[Array]:
@@ -111,7 +113,7 @@ class _Batch(Cut):
 
     def _waiting(self) -> float:
         """What the run loses as it is by fetching from beyond the first cache, where a member would use registers."""
-        own = [a for a in self.axes if (a in self.private or a in self.held) and self._is_small(a, _REGISTERS)]
+        own = [a for a in self.axes if (a in self.private or a in self.held) and self._part_size(a) in _IN_REGISTERS]
         if sum(array.typical_bytes for array in own) < _UNCACHED_BYTES:
             return 0
         return _FETCH * sum(self.touches[array] * array.dtype.itemsize for array in own) / self.vector_bytes

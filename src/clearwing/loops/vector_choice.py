@@ -132,7 +132,7 @@ class Chooser:
         if not fails_alike(loop):
             return "it can raise an error"
         own = summarise(block_long_sums(loop.body)).declared
-        sizes = [array.fixed_size for array in own] + [_SUM_WEIGHT * r.size for r in reductions_of(loop)]
+        sizes = [array.greatest_size for array in own] + [_SUM_WEIGHT * r.size for r in reductions_of(loop)]
         fixed = [size for size in sizes if isinstance(size, int)]
         if len(fixed) < len(sizes) or sum(fixed) > _LANE_ELEMENTS or summary.declared & summary.pinned:
             return "each trip needs a large temporary"

@@ -21,6 +21,7 @@ from clearwing.symbolic import IndexMap, axis, dense_strides, free_symbols, hint
 
 _INLINE_PARTS = 3
 _GATHER_COST = 6
+_UNCACHED_BYTES, _ROW_BYTES = 1 << 19, range(32, 1 << 14)
 
 
 def typical_size(value: Value) -> int:
@@ -83,6 +84,15 @@ def _keeps_elements(reinterpret: Node) -> bool:
     source, target = reinterpret.inputs[0].dtype, reinterpret.output.dtype
     are_plain = all(x.isnative and (x.kind in "iu" or x.char in "fd") for x in (source, target))
     return are_plain and source.itemsize == target.itemsize
+
+
+def suits_rows(look: Node) -> bool:
+    """Whether it gives another width to many short rows, of which only one need be in memory at a time."""
+    wide = max(*look.inputs, look.output, key=lambda value: value.dtype.itemsize)
+    if look.inputs[0].dtype.itemsize == look.output.dtype.itemsize or len(wide.shape) < 2:
+        return False
+    is_large = typical_size(wide) * wide.dtype.itemsize >= _UNCACHED_BYTES
+    return is_large and isinstance(row := wide.shape[-1] * wide.dtype.itemsize, int) and row in _ROW_BYTES
 
 
 def keeps_bytes(tensor: Value) -> bool:

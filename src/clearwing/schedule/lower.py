@@ -88,7 +88,7 @@ class _Lowering:
         self.space.spans = node.spans
         if len(node.outputs) == 1 and node.output in self.plan.homes:
             self.space.homes[node.output] = self._home(node.output, self.plan.homes[node.output])
-        if forms.is_inlinable(node):
+        if forms.is_inlinable(node) and node not in self.plan.by_rows:
             self._inlinable(node)
             return
         match node.op:
@@ -98,6 +98,8 @@ class _Lowering:
                 searches.lower_with(self.space, node, self.plan.extremes[node])
             case ops.Compress() if node is (group := self.plan.picks.get(node, [node]))[-1]:
                 masks.lower_compresses(self.space, group)  # The last of a group picks for all of it.
+            case ops.Reinterpret() if node in self.plan.by_rows:
+                stages.lower_reinterpret(self.space, node)
             case op if type(op) in _STAGES:
                 _STAGES[type(op)](self.space, node)
             case ops.Contract():

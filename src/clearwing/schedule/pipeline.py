@@ -8,6 +8,7 @@ from functools import partial
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir.graph import Graph
+from clearwing.loops.aliases import merge_reshapes
 from clearwing.loops.bands import cut_into_bands
 from clearwing.loops.batches import run_members_apart
 from clearwing.loops.checks import hoist_checks
@@ -57,6 +58,7 @@ from clearwing.loops.wavefront import overlap_rows
 from clearwing.loops.widths import widen_late
 from clearwing.schedule.axis_orders import reorder_axes
 from clearwing.schedule.byte_tables import tabulate_bytes
+from clearwing.schedule.choices import select_between_arrays
 from clearwing.schedule.flattening import put_off_flattening
 from clearwing.schedule.groups import tabulate_groups
 from clearwing.schedule.histograms import merge_histograms
@@ -76,6 +78,7 @@ _WIDEST_PATH = 32  # In bytes. Wider vectors shorten a loop little, since the ca
 
 # These suit loops, and would slow a back end that calls a library for each op.
 _ON_THE_GRAPH = (
+    select_between_arrays,
     localise_work_arrays,
     keep_factors_real,
     reorder_axes,
@@ -98,7 +101,7 @@ def schedule(graph: Graph, machine: Machine) -> Program:
             graph, aliasing = changed, Aliasing(changed)
     program = lower(graph, aliasing, machine)
     dependences = Dependences(aliasing)
-    body = _restructure(program.body, machine, dependences)
+    body = _restructure(merge_reshapes(program.body), machine, dependences)
     reasons: dict[Symbol, str] = {}
     body = _tune(body, machine, dependences, reasons)
     return replace(program, body=body, scalar_reasons=reasons, may_share=dependences.may_share)

@@ -48,6 +48,7 @@ class Plan:
     stored: set[Value] = field(default_factory=set)
     homes: dict[Value, Node] = field(default_factory=dict)  # The `Allocate` whose buffer a tensor is computed in.
     cold: dict[Node, Node] = field(default_factory=dict)  # The `Check` whose message alone needs a node.
+    by_rows: set[Node] = field(default_factory=set)  # Each `Reinterpret` that stores its result, and not its operand.
     for_blas: set[Node] = field(default_factory=set)
     extremes: dict[Node, Node] = field(default_factory=dict)  # The search that finds a `min` or a `max` on its way.
     picks: dict[Node, list[Node]] = field(default_factory=dict)  # Each `Compress`, and those that share its walk.
@@ -98,8 +99,22 @@ class _Planner:
             elif node.op.pure and node.outputs and isinstance(node.output.type, Tensor):
                 if not forms.is_inlinable(node):
                     self.plan.stored.add(node.output)
-                elif forms.needs_memory(node) and not self._is_in_memory(source := forms.memory_under(node.output)):
-                    self.plan.stored.add(source)
+                elif forms.needs_memory(node):
+                    self._give_memory(node, region)
+
+    def _give_memory(self, look: Node, region: Region) -> None:
+        source = look.inputs[0]
+        while self._is_a_look(source):
+            source = source.operands[0]
+        if self._is_in_memory(source):
+            return
+        if forms.suits_rows(look) and source.node in region.nodes:  # Further in, it might be computed many times.
+            self.plan.by_rows.add(look)
+            source = look.output
+        self.plan.stored.add(source)
+
+    def _is_a_look(self, value: Value) -> bool:
+        return forms.keeps_bytes(value) and value.node not in self.plan.by_rows
 
     def _is_in_memory(self, value: Value) -> bool:
         if isinstance(value.op, ops.Reindex):
@@ -136,7 +151,7 @@ class _Planner:
     def _under_reshapes(self, tensor: Value, buffer: Value, here: set[Node]) -> Value:
         """The stored tensor of which this one is another look, if the buffer can hold it as it is. Else this one."""
         source = tensor
-        while source.node in here and forms.keeps_bytes(source) and len(self.users[source]) == 1:
+        while source.node in here and self._is_a_look(source) and len(self.users[source]) == 1:
             source = source.operands[0]
         is_free = source.node in here and source in self.plan.stored and len(self.users[source]) == 1
         is_sized = free_symbols(*buffer.shape) <= free_symbols(*source.shape)

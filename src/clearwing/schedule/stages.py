@@ -20,7 +20,7 @@ from clearwing.loops.terms import Term, loaded_places
 from clearwing.loops.unroll import SHORT_ROW
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
-from clearwing.symbolic import Dim, IndexMap, Symbol, at_most, product
+from clearwing.symbolic import Dim, IndexMap, Symbol, at_most, dense_strides, product
 
 _ON_BITS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
@@ -147,3 +147,19 @@ def lower_scatter(space: Workspace, node: Node) -> None:
 
 def spanned(node: Node, *parts: Statement | Block) -> Block:
     return Block.of(*(part if isinstance(part, Block) else replace(part, spans=node.spans) for part in parts))
+
+
+def lower_reinterpret(space: Workspace, node: Node) -> None:
+    """A row at a time, so that the loops on both sides can fuse."""
+    (source,), out = node.inputs, space.storage(node.output)
+    rank = min(len(source.shape), len(out.shape)) - 1
+    row = fresh_indices(out.shape[:rank])
+
+    def recast() -> None:
+        held = space.temporary(source.dtype, source.shape[rank:], name="row").whole()
+        space.fill(held, lambda at: space.elements()(source, row + at))
+        shape = out.shape[rank:]
+        seen, at = held.recast(out.dtype, shape, dense_strides(shape)), fresh_indices(shape)
+        space.add(space.sweep(at, Store(out.at(*row, *at), terms.load(seen.at(*at), node.spans))))
+
+    space.add(nest(row, space.block(recast), node.spans))

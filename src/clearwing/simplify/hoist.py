@@ -152,6 +152,8 @@ def _cost(node: Node) -> int:
             return _WORTH_STORING
         case ops.Call() | ops.If() | ops.Loop():
             return _WORTH_STORING
+        case ops.Reinterpret(dtype) if isinstance(node.output.type, Tensor):
+            return _WORTH_STORING * (dtype.itemsize != node.inputs[0].dtype.itemsize)  # Its operand is stored anyway.
         case ops.Gather():
             return _WORTH_STORING - 1
     return 0

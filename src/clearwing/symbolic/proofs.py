@@ -19,6 +19,7 @@ from clearwing.symbolic.expr import (
 )
 
 _STEPS = 60  # Each proof gives up after this many eliminations.
+_EXTREMES, _MOST_CLIPS = (Operator.MINIMUM, Operator.MAXIMUM), 2
 
 
 def at_most(left: Dim, right: Dim) -> bool:
@@ -104,6 +105,26 @@ def _interval(expr: Expr) -> tuple[int, int]:
         return interval(expr.low)[0], interval(expr.high)[1]
     if isinstance(expr, Compound):
         return _compound_interval(expr)
+    low, high = _termwise_interval(expr)
+    least, most = _interval_by_cases(expr) or (low, high)
+    return max(low, least), min(high, most)
+
+
+def _interval_by_cases(expr: Expr) -> tuple[int, int] | None:
+    """For a clipped window, such as `i - max(i - 20, 0)`, in which the terms cancel on either side of the clip."""
+    atoms = [monomial[0] for monomial in terms(expr) if len(monomial) == 1]
+    clips = [atom for atom in atoms if isinstance(atom, Compound) and atom.operator in _EXTREMES]
+    if not 0 < len(clips) <= _MOST_CLIPS:
+        return None
+    factor, rest = split_atom(expr, clip := clips[0])
+    if not isinstance(factor, int) or clip.symbols.isdisjoint(free_symbols(rest)):
+        return None
+    (a, b), (c, d) = (interval(factor * side + rest) for side in (clip.left, clip.right))
+    pick = max if (factor > 0) == (clip.operator is Operator.MAXIMUM) else min
+    return pick(a, c), pick(b, d)
+
+
+def _termwise_interval(expr: Expr) -> tuple[int, int]:
     low = high = 0
     for monomial, coefficient in terms(expr).items():
         least = most = coefficient
