@@ -12,8 +12,9 @@ from itertools import accumulate, pairwise
 from operator import mul
 
 from clearwing.loops.arrays import Array, Kind, Place
+from clearwing.loops.nests import is_array_loop
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.statements import Allocate, Block
+from clearwing.loops.statements import Allocate, Block, For
 from clearwing.loops.summary import summarise
 from clearwing.symbolic import Dim, Shape, dense_strides, dot, product
 
@@ -26,11 +27,18 @@ def merge_reshapes(block: Block) -> Block:
         if array.parent:
             names[array.root].append(array)
     fixed = summary.shared | {part.array for part in block.walk() if names and isinstance(part, Allocate)}
+    sweeps = {part.index for part in block.walk() if names and isinstance(part, For) and is_array_loop(part)}
+
+    def is_swept(array: Array) -> bool:
+        """Where nothing could fuse, the axes are worth more apart."""
+        return all(access.place.indices[0] in sweeps for access in summary.by_array.get(array, ()))
+
     merged = {
         root: replace(root, shape=shape, strides=dense_strides(shape))
         for root, others in names.items()
         if root.kind is Kind.OWNED and root not in fixed and root.typical_bytes >= _LEAST_BYTES
-        if all(map(_is_reshape, (root, *others))) and len(shape := _common_shape(root, others)) > 1
+        if all(_is_reshape(array) and is_swept(array) for array in (root, *others))
+        if len(shape := _common_shape(root, others)) > 1
     }
 
     def relocate(place: Place) -> Place:

@@ -37,15 +37,17 @@ def rows_outermost(block: Block, dependences: Dependences) -> Block:
     """
 
     def swap(statement: Statement) -> Statement | Block:
-        is_candidate = isinstance(statement, For) and statement.written and statement.proceed is None
-        if isinstance(statement, For) and is_candidate and (swapped := _by_rows(statement, dependences)):
+        if swapped := _by_rows(statement, dependences):
             return swapped
-        return statement.map_blocks(lambda inner: rows_outermost(inner, dependences))
+        inside = statement.map_blocks(lambda inner: rows_outermost(inner, dependences))
+        return (inside is not statement and _by_rows(inside, dependences)) or inside
 
     return block.map(swap)
 
 
-def _by_rows(loop: For, dependences: Dependences) -> Block | None:
+def _by_rows(loop: Statement, dependences: Dependences) -> Block | None:
+    if not isinstance(loop, For) or not loop.written or loop.proceed is not None:
+        return None
     summary, nests = summarise(loop), _nests(loop.body)
     if not nests or summary.effects or loop.typical_trips < _LEAST_TRIPS:
         return None

@@ -18,9 +18,10 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, split_linear
+from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, hint, split_linear
 
 _MOST_ELEMENTS = 512
+_LONG_LINE = 256  # In bytes. Vectors do well enough along one that is longer.
 
 
 @frozen
@@ -34,6 +35,8 @@ class OwnRow:
     def around(place: Place, index: Symbol) -> OwnRow | None:
         """What lies along the axes that are faster than the one which a loop's index walks."""
         array, indices, size = place.array, list(place.indices), 1
+        if hint(array.shape[array.order[-1]]) * array.dtype.itemsize > _LONG_LINE:
+            return None
         for axis in reversed(array.order):
             if index in free_symbols(indices[axis]):
                 is_linear = split_linear(place.offset, index) is not None

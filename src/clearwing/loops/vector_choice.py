@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import partial
 
 from clearwing.loops import statements as st
@@ -43,6 +44,7 @@ _ADD_LATENCY = 4
 _ACROSS_LANES = 10
 _UNCACHED_BYTES, _STREAMED = 1 << 20, 1.5  # Across such an array, each lane waits for a stream of its own.
 _PREFETCHED_BYTES, _BURST = 128, 2  # So does a copy of longer rows, with no other work to do meanwhile.
+_DOUBT = 1.2  # Such copies must win by this much, since jamming has yet to help the other forms.
 _WAYS = 4  # How many places of one set of the first cache the lanes may take.
 INTERLEAVED = 4  # Up to this stride, a vector is shuffled out of contiguous memory.
 
@@ -193,24 +195,26 @@ class _Estimate:
         self.striding: dict[OwnRow, float] = defaultdict(float)  # What a trip pays for the stride of each.
         self.repeats = 1  # How often the statement at hand runs in each trip.
         self.most_lanes = _WAYS * CACHE_PERIOD
-        self.cost = self.of_block(loop.body) - self._saved_by_row_copies()
+        self.cost = self.of_block(loop.body)
+        savings = dict(self._row_copies())
+        if (cost := _DOUBT * (self.cost - sum(savings.values()))) < self.cost:
+            self.cost, self.most_lanes = cost, min(self.most_lanes, 2 * lanes)
+            self.copies |= dict.fromkeys(savings)
 
-    def _saved_by_row_copies(self) -> float:
-        saved, room, lanes = 0.0, _COPIED_ELEMENTS, self.lanes
-        taken = {copy.array for copy in self.copies if not isinstance(copy, RowCopy)}
+    def _row_copies(self) -> Iterator[tuple[RowCopy, float]]:
+        """Those that pay, and what each saves."""
+        room, taken = _COPIED_ELEMENTS, {copy.array for copy in self.copies if not isinstance(copy, RowCopy)}
         for row, paid in self.striding.items():
             array = row.first.array
-            walk = walking_cost(row.size, array.dtype, lanes, self.vector_bytes)
+            walk = walking_cost(row.size, array.dtype, self.lanes, self.vector_bytes)
             if array.typical_bytes >= _UNCACHED_BYTES and row.size * array.dtype.itemsize > _PREFETCHED_BYTES:
                 walk *= _BURST
             if paid <= walk or row.size > room or array in taken:
                 continue
             copy = RowCopy.of(row, self.loop, self.dependences)
-            if copy and (gain := paid - walk * (copy.loads + copy.stores)) > 0:
-                saved, room = saved + gain, room - row.size
-                self.copies[copy] = None
-                self.most_lanes = min(self.most_lanes, 2 * lanes)
-        return saved
+            if copy and (saving := paid - walk * (copy.loads + copy.stores)) > 0:
+                room -= row.size
+                yield copy, saving
 
     def of_block(self, block: st.Block) -> float:
         return 0 if block.fails else sum(map(self._of_statement, block.statements))

@@ -27,6 +27,7 @@ from clearwing.symbolic import interval
 Part = TypeVar("Part")
 
 _TYPES = [np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4")]
+_UNCACHED_BYTES = 1 << 20
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _NOT_FOR_BYTES = ("multiply", "left_shift", "right_shift", "floor_divide", "remainder")  # Processors lack these.
 
@@ -35,7 +36,13 @@ def widen_late(block: Block) -> Block:
     statements = list(block.walk())
     if any(isinstance(part, Atomic) for part in statements):
         return block
-    return _Widths(block)(block) if any(_widens(term) for part in statements for term in part.terms) else block
+    widens = any(_widens(term) for part in statements for term in part.terms)
+    return _Widths(block)(block) if widens or any(map(_is_large_table, summarise(block).declared)) else block
+
+
+def _is_large_table(array: Array) -> bool:
+    """Such as the pointers of a dynamic programme, which are worth a step to narrow."""
+    return array.kind is Kind.OWNED and array.dtype.kind in "iu" and array.typical_bytes >= _UNCACHED_BYTES
 
 
 def _widens(term: Term) -> bool:
@@ -93,9 +100,13 @@ class _Widths(Rewriter):
 
     def _narrow(self, array: Array, steps: list[tuple[Store, float]]) -> None:
         """An array stays as it is if some term has been built on it already, as when it feeds itself."""
-        numbers = [self._number(store.value) for store, _ in steps]
-        if array not in self.read and (bounds := _held(steps, [number.bounds for number in numbers])):
+        is_plain = not any(store.combiner for store, _ in steps)
+        values = (_fresh_values(store.value, array) if is_plain else [store.value] for store, _ in steps)
+        numbers = [self._number(value) for each in values for value in each]
+        if numbers and array not in self.read and (bounds := _held(steps, [number.bounds for number in numbers])):
             dtype = _narrowest(array.dtype, numbers, bounds)
+            if _is_large_table(array):
+                dtype = next((x for x in _TYPES if _fits(bounds, x) and x.itemsize < dtype.itemsize), dtype)
             self.narrowed[array] = array if dtype == array.dtype else replace(array, dtype=dtype), bounds
 
     def __call__(self, part: Part) -> Part:
@@ -169,6 +180,16 @@ class _Widths(Rewriter):
         """The terms in one type, and bounds on all of them."""
         numbers = list(map(self._number, sides))
         return _all_as(_narrowest(dtype, numbers), numbers), hull(*(number.bounds for number in numbers))
+
+
+def _fresh_values(term: Term, array: Array) -> list[Term]:
+    """What a store may put in an array, but for the array's own elements, which it may choose to keep."""
+    match term:
+        case Load(_, place) if place.array is array:
+            return []
+        case Apply(_, "where", (_, *arms)) if any(isinstance(arm, Load) and arm.place.array is array for arm in arms):
+            return [value for arm in arms for value in _fresh_values(arm, array)]
+    return [term]
 
 
 def _all_as(dtype: DType, numbers: Sequence[_Number]) -> tuple[Term, ...]:

@@ -122,7 +122,8 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
     for transform in transforms:
         if (changed := transform(body, dependences)) is not body:
             body = contract(fuse(changed, dependences))
-    body = fuse_pipelines(body, dependences)
+    if (tiled := fuse_pipelines(body, dependences)) is not body:
+        body = rows_outermost(tiled, dependences)
     body = privatise_scratch(body, dependences)
     body = hoist_checks(body, dependences)
     body = reshape_ranges(body, dependences)

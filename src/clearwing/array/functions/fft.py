@@ -17,8 +17,8 @@ from clearwing.array.scalars import python_int
 from clearwing.symbolic import Dim, at_most, floor_divide, maximum, modulo
 from clearwing.symbolic import axis as index
 
-_HALVING = {np.fft.rfft, np.fft.ihfft, np.fft.rfft2, np.fft.rfftn}
-_DOUBLING = {np.fft.irfft, np.fft.hfft, np.fft.irfft2, np.fft.irfftn}
+_HALVING = {np.fft.rfft, np.fft.rfft2, np.fft.rfftn}
+_DOUBLING = {np.fft.irfft, np.fft.irfft2, np.fft.irfftn}
 
 
 def _length(function: Any, extent: Dim, points: Dim | None) -> Dim:
@@ -52,12 +52,26 @@ def _along_several(function: Any, default: Any, a: Any, s: Any = None, axes: Any
     return routine(function, [a], [tuple(shape)], s=None if s is None else sizes(as_shape(s)), axes=chosen, norm=norm)
 
 
-for _function in (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.fft.hfft, np.fft.ihfft):
+for _function in (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft):
     composite(_function)(functools.partial(_along_one, _function))
 for _planar in (np.fft.fft2, np.fft.ifft2, np.fft.rfft2, np.fft.irfft2):
     composite(_planar)(functools.partial(_along_several, _planar, (-2, -1)))
 for _spatial in (np.fft.fftn, np.fft.ifftn, np.fft.rfftn, np.fft.irfftn):
     composite(_spatial)(functools.partial(_along_several, _spatial, None))
+
+
+@composite(np.fft.hfft)
+def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    return _along_one(np.fft.irfft, np.conjugate(as_array(a)), n, axis, _reversed(norm))
+
+
+@composite(np.fft.ihfft)
+def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    return np.conjugate(_along_one(np.fft.rfft, a, n, axis, _reversed(norm)))
+
+
+def _reversed(norm: Any) -> Any:
+    return "forward" if norm is None or norm == "backward" else "backward" if norm == "forward" else norm
 
 
 def _points(n: Any) -> Dim:
