@@ -3,10 +3,7 @@
 import math
 
 import numpy as np
-from llvmlite import ir
-from numba import get_num_threads, prange, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import get_num_threads, prange
 
 from benchmarks.ports.common import (
     add_multiple,
@@ -22,6 +19,7 @@ from benchmarks.ports.common import (
     magnitude,
     mean_and_variance,
     offset_zeros,
+    prefetch,
     round_up,
     serial,
     share,
@@ -1702,17 +1700,6 @@ def pressure_ratios(ps, A, B, out):
         a, b, c, d, level = A[k], B[k], A[k + 1], B[k + 1], out[k]
         for i in range(len(ps)):
             level[i] = (c + d * ps[i]) / (a + b * ps[i])
-
-
-@intrinsic
-def prefetch(context, address):
-    def generate(context, builder, signature, args):
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), word(0), word(2), word(1)])
-
-    return types.void(address), generate
 
 
 @unrolled
