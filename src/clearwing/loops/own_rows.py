@@ -21,7 +21,7 @@ from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, hint, split_linear
 
 _MOST_ELEMENTS = 512
-_LONG_LINE = 256  # In bytes. Vectors do well enough along one that is longer.
+_LONG_LINE = 256  # In bytes.
 
 
 @frozen
@@ -35,8 +35,6 @@ class OwnRow:
     def around(place: Place, index: Symbol) -> OwnRow | None:
         """What lies along the axes that are faster than the one which a loop's index walks."""
         array, indices, size = place.array, list(place.indices), 1
-        if hint(array.shape[array.order[-1]]) * array.dtype.itemsize > _LONG_LINE:
-            return None
         for axis in reversed(array.order):
             if index in free_symbols(indices[axis]):
                 is_linear = split_linear(place.offset, index) is not None
@@ -45,6 +43,12 @@ class OwnRow:
                 return None
             indices[axis], size = 0, size * extent
         return None
+
+    @property
+    def is_awkward(self) -> bool:
+        """Whether vectors along it would be few and short."""
+        array = self.first.array
+        return hint(array.shape[array.order[-1]]) * array.dtype.itemsize <= _LONG_LINE
 
     def position(self, place: Place) -> Dim | None:
         """Where a place is in the row, if it is sure to be there."""

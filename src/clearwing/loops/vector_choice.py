@@ -196,10 +196,11 @@ class _Estimate:
         self.repeats = 1  # How often the statement at hand runs in each trip.
         self.most_lanes = _WAYS * CACHE_PERIOD
         self.cost = self.of_block(loop.body)
-        savings = dict(self._row_copies())
-        if (cost := _DOUBT * (self.cost - sum(savings.values()))) < self.cost:
-            self.cost, self.most_lanes = cost, min(self.most_lanes, 2 * lanes)
+        if savings := dict(self._row_copies()):
             self.copies |= dict.fromkeys(savings)
+            self.most_lanes = min(self.most_lanes, 2 * lanes)
+            saved = sum(saving for copy, saving in savings.items() if copy.row.is_awkward)
+            self.cost = min(self.cost, _DOUBT * (self.cost - saved))
 
     def _row_copies(self) -> Iterator[tuple[RowCopy, float]]:
         """Those that pay, and what each saves."""
