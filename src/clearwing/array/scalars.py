@@ -16,13 +16,14 @@ from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, dim_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import BOOL, FLOAT64, INT64, DType
-from clearwing.symbolic import Dim, Expr, Symbol, hint, interval
+from clearwing.symbolic import Dim, Expr, Symbol, hint, interval, product
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: np.dtype(np.complex128)}
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 _TYPICAL = 64
+TYPICAL_RUN = 8  # Of the lengths that the data give, such as those of sparse rows.
 _ARITHMETIC: dict[str, Callable[..., int]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -154,4 +155,6 @@ def _typical(value: Value, depth: int = 3, is_scaled: bool = False) -> int:
         guesses = [_typical(operand, depth - 1, is_scaled or name == "multiply") for operand in value.operands]
         is_one_more = name == "add" and 1 in guesses and not is_scaled
         return int(combine(*guesses)) - is_one_more
+    if isinstance(value.op, ops.Reduce) and value.op.combiner == "add":
+        return max(TYPICAL_RUN * hint(product(value.operands[0].shape)), _TYPICAL)
     return _TYPICAL

@@ -15,7 +15,7 @@ from clearwing.ir.graph import Node, Region, Value
 from clearwing.ir.inference import result_type
 from clearwing.ir.types import INT64, DType, Ref, Tensor, Type
 from clearwing.support.spans import Spans
-from clearwing.symbolic import Dim, Expr, IndexMap, Shape, Symbol, dense_strides, hint, nonnegative
+from clearwing.symbolic import Dim, Expr, IndexMap, Shape, Symbol, dense_strides, hint, maximum, nonnegative
 
 
 @dataclass(eq=False)
@@ -122,8 +122,10 @@ class Builder:
 
     def bind(self, scalar: Value, symbol: Symbol) -> Dim:
         """An `int64` scalar as a `Dim`: the fresh `symbol`, unless the scalar has an expression already."""
-        known = dim_of(scalar)
-        return known if known is not None else self.emit(ops.Bind(), [scalar], symbols=[symbol]).symbols[0]
+        if (known := dim_of(scalar)) is not None:
+            return known
+        (bound,) = self.emit(ops.Bind(), [scalar], symbols=[symbol]).symbols
+        return maximum(bound, 0) if symbol.low == 0 else bound  # An earlier symbol may not know that it is a length.
 
     def named(self, dim: Dim, symbol: Symbol) -> Symbol:
         """The fresh `symbol` in place of an expression, with its own bounds and typical value."""

@@ -30,6 +30,7 @@ _PACKING_ROWS, _LONG_DOT = 16, 32
 _BLAS_SIDE = 16  # A shorter side takes BLAS about as long as this one.
 _PACKING_SHARE = 2  # BLAS packs a shared matrix again in each call, which narrower partners do not repay.
 _CACHED_BYTES = 1 << 15
+_FEW_STREAMS = 16
 _WORTH_COMPILING = 2 * 10**6  # Multiplications. Loops take some 40 ms longer to compile than a call.
 
 Labels = tuple[int, ...]
@@ -79,23 +80,26 @@ def _sides(groups: _Groups, extents: dict[int, Dim]) -> list[int]:
     return [max(math.prod(map(typical_extent, side)), min(interval(product(side))[1], _LEAST_SIDE)) for side in sides]
 
 
-def _plain_groups(node: Node) -> _Groups | None:
-    """Those of a real product with one axis for its columns, and one to add along."""
+def _plain_groups(node: Node, or_small: bool = False) -> _Groups | None:
+    """Those of a real product with one axis to add along, and one for its columns `or_small` ones."""
     assert isinstance(node.op, ops.Contract)
-    groups = _groups(node.op)
-    is_plain = groups and node.output.dtype.char in "fd" and len(groups.columns) == len(groups.inner) == 1
-    return groups if is_plain else None
+    if (groups := _groups(node.op)) is None or node.output.dtype.char not in "fd" or len(groups.inner) != 1:
+        return None
+    columns = product([label_extents(node)[label] for label in groups.columns])
+    is_small = or_small and bool(groups.columns) and isinstance(columns, int) and columns <= _BLAS_SIDE
+    return groups if len(groups.columns) == 1 or is_small else None
 
 
 def suits_registers(node: Node) -> bool:
     """Whether rows meet a matrix that stays in the first cache. Jammed loops then need little packing, and can fuse."""
     assert isinstance(node.op, ops.Contract)
-    if (groups := _plain_groups(node)) is None:
+    if (groups := _plain_groups(node, or_small=True)) is None:
         return False
     left, extents, itemsize = node.inputs[0], label_extents(node), node.output.dtype.itemsize
     rows, columns, inner = _sides(groups, extents)
     is_turned = isinstance(left.op, ops.Reindex) and left.op.map.targets[-1:] != (axis(len(left.shape) - 1),)
-    if (is_turned or node.op.operands[0][-1:] != groups.inner) and rows * inner * itemsize > _CACHED_BYTES:
+    is_streamed = rows * inner * itemsize > _CACHED_BYTES and max(inner, columns) > _FEW_STREAMS
+    if (is_turned or node.op.operands[0][-1:] != groups.inner) and is_streamed:
         return False
     if _may_be_short(extents[groups.columns[0]]):
         return False

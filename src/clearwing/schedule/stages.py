@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
-from clearwing.loops.nests import fresh_indices, nest, order_by_stride, spanned_by
+from clearwing.loops.nests import fresh_indices, nest, order_by_stride, spanned_by, typical_step
 from clearwing.loops.reductions import as_step
 from clearwing.loops.statements import Assign, Block, Statement, Store
 from clearwing.loops.summary import summarise
@@ -20,9 +21,10 @@ from clearwing.loops.terms import Term, loaded_places
 from clearwing.loops.unroll import SHORT_ROW
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
-from clearwing.symbolic import Dim, IndexMap, Symbol, at_most, dense_strides, product
+from clearwing.symbolic import Dim, IndexMap, Symbol, at_most, dense_strides, free_symbols, hint, product
 
 _ON_BITS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}
+_FEW_ROWS, _MANY_PICKS = 4, 32
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
 
@@ -136,13 +138,23 @@ def lower_scatter(space: Workspace, node: Node) -> None:
     if node.op.combiner:
         element = terms.apply(node.op.combiner, terms.load(place), element, spans=node.spans)
     store = as_step(Store(place, element), node.op.any_order)
+    slow = [index for index in inner if _goes_around(index, place, outer, picked)]
+    inner = tuple(index for index in inner if index not in slow)
     body = spanned(node, *assigns, nest(inner, replace(store, spans=node.spans), node.spans))
     # Steps of a reduction get accumulators only if the loop does nothing else with their array.
     only_combines = all(access.combiner for access in summarise(body).by_array[place.array])
     # Nor does the order show along an axis on which each trip has a row of its own.
     ordered = () if only_combines else [index for index in outer if index not in place.indices]
     places = (access.place for access in summarise(body).accesses if not access.writes)
-    space.add(nest(order_by_stride(outer, places) if only_combines else outer, body, node.spans, ordered))
+    space.add(nest((*slow, *(order_by_stride(outer, places) if only_combines else outer)), body, node.spans, ordered))
+
+
+def _goes_around(index: Dim, place: Place, outer: Indices, picked: Sequence[Dim]) -> bool:
+    """Whether a slice crosses so many rows that each had better take all its picks in turn, as in `a[:, k] = b`."""
+    if not isinstance(index, Symbol) or hint(index.high) < _FEW_ROWS or hint(product(spanned_by(outer))) < _MANY_PICKS:
+        return False
+    steps = [typical_step(place, at) for position in picked for at in free_symbols(position)]
+    return typical_step(place, index) > max(steps, default=0) > 0
 
 
 def spanned(node: Node, *parts: Statement | Block) -> Block:

@@ -27,13 +27,13 @@ from clearwing.array.functions.toolkit import (
 )
 from clearwing.array.layout import order_or_fortran
 from clearwing.array.registry import NotNative, call, method
-from clearwing.array.scalars import python_int
+from clearwing.array.scalars import TYPICAL_RUN, python_int
 from clearwing.array.trace import builder, current_trace
 from clearwing.array.tracer import Tracer
 from clearwing.symbolic import Dim, Symbol, at_most, hint, maximum, modulo, product, wrap
 from clearwing.symbolic import axis as index
 
-_TYPICAL_RUN = 8  # Up to this mean length, to gather rows costs less than a branch at the end of each run.
+_GATHERED_RUN = 8  # Up to this mean length, to gather rows costs less than a branch at the end of each run.
 _FEW_ITEMS = 16  # So many are gathered faster than two slices are copied.
 _SHORT_RUN = 16
 
@@ -188,7 +188,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     counts = np.broadcast_to(counts.astype(np.intp), python_int(extent))
     check(np.all(counts >= 0), ValueError, "repeats may not contain negative values.")
     check(counts.sum(dtype=float) < MOST_BYTES, ValueError, "array is too big")
-    total = builder().bind(counts.sum().read(), Symbol("total", 0, MOST_BYTES, _TYPICAL_RUN * hint(extent)))
+    total = builder().bind(counts.sum().read(), Symbol("total", 0, MOST_BYTES, TYPICAL_RUN * hint(extent)))
     if not current_trace().is_for_cpu:
         ended = tally(counts.cumsum(), None, total + 1)[:-1].cumsum()  # How many runs have, by each position.
         return np.take(a, ended, axis)
@@ -197,7 +197,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         return _in_runs(iota((extent,), index(0)), counts, total, 0)
 
     if a.ndim > 1:
-        is_short = counts.sum() // _TYPICAL_RUN <= counts.size
+        is_short = counts.sum() // _GATHERED_RUN <= counts.size
         return either(is_short, lambda: np.take(a, sources(), axis), lambda: _in_runs(a, counts, total, axis))
     is_wide = a.dtype.itemsize >= 8  # A long run of narrower elements is filled much faster than it is gathered.
     if is_wide and current_trace().seems_steady(counts.read()):  # This branch ignores `a`, so it can leave the loop.
