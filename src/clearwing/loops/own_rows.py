@@ -18,7 +18,7 @@ from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, hint, split_linear
+from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, hint, product, split_linear
 
 _MOST_ELEMENTS = 512
 _LONG_LINE = 256  # In bytes.
@@ -50,6 +50,14 @@ class OwnRow:
         array = self.first.array
         return hint(array.shape[array.order[-1]]) * array.dtype.itemsize <= _LONG_LINE
 
+    @property
+    def is_in_range(self) -> bool:
+        """The index of a collapsed loop runs past its axis, but stays within a dense array."""
+        array, start = self.first.array, self.first.offset
+        is_whole = array.whole().is_dense and not array.root.may_be_absent
+        is_inside = is_whole and at_most(0, start) and at_most(start + self.size, product(array.shape))
+        return is_inside or self.first.is_within_axes
+
     def position(self, place: Place) -> Dim | None:
         """Where a place is in the row, if it is sure to be there."""
         at = place.offset - self.first.offset
@@ -76,7 +84,7 @@ class RowCopy:
         array, body = row.first.array, summarise(loop.body)
         if array.root in body.declared or not row.first.symbols.isdisjoint(body.defined):
             return None
-        if not row.first.is_within_axes:
+        if not row.is_in_range:
             return None
         copy = RowCopy(row, Array.dense(array.name, array.native_dtype, (row.size,)))
         rivals = [access for access in body.accesses if dependences.may_share(access.place.array, array)]
