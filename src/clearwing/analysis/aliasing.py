@@ -92,6 +92,21 @@ class Aliasing:
         """Whether the caller or a host call can see the memory while the graph runs, or after it raises."""
         return bool(self._bits_of(ref) & self._exposed)
 
+    def shows_writes(self, ref: Value) -> bool:
+        """Whether anyone could see how far the writes to it had got, were the graph to raise."""
+        return not all(map(self._is_finished_first, self._members(self._bits_of(ref) & self._exposed)))
+
+    def _is_finished_first(self, origin: Value) -> bool:
+        """Whether it is a fresh buffer that is never written once a call has been given it."""
+        bit, born = self._bits[origin], self._born[origin]
+        earlier = (root for root in self._merges if self._born[root] < born)  # They may hold that of another trip.
+        if not isinstance(origin.op, ops.Allocate) or any(self._bits[root] & bit for root in earlier):
+            return False
+        shown = min(self._lifetimes[call][0] for call in self._calls if self._union(call.inputs) & bit)
+        loops = (self._lifetimes[node] for node in self._callers if isinstance(node.op, ops.Loop))
+        shown = min([shown, *(start for start, end in loops if born <= start < shown <= end)])
+        return all(self._lifetimes[store][0] < shown for store in self._stores if self._bits_of(store.inputs[0]) & bit)
+
     def is_returned(self, ref: Value) -> bool:
         return bool(self._bits_of(ref) & self._returned)
 

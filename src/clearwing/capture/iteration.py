@@ -353,10 +353,11 @@ def repeat(context: Context, test: Callable[[], Any], body: Body) -> None:
     request = _unless_it_regroups(context, staged, step) if proceed is True else staged()
     if request is None:
         return
-    nodes = context.builder.blocks[-1].nodes
-    most = len(nodes) + (limits.NODES if request.remedy is None or not context.is_for_cpu else request.budget)
+    has_remedy = request.remedy is not None and context.is_for_cpu
+    room = request.budget if has_remedy else limits.NODES
     for _ in range(request.patience):
-        if proceed is True and len(nodes) <= most:
-            proceed = step()
+        if proceed is True and room >= 0:
+            trip = _measured(context, step)
+            proceed, room = trip.verdict, room - (trip.weight if has_remedy else len(trip.nodes))
     if proceed is not False:
         give_up(request)

@@ -69,7 +69,8 @@ def _lasting_indices(loop: Statement, dependences: Dependences) -> list[_Indices
     def lasts(array: Array, extent: Dim) -> bool:
         if array.kind is Kind.ALIAS or array.may_be_absent or array in summary.declared:
             return False
-        is_open = Effect.CALLS_HOST in summary.effects and array.visible
+        is_exposed = array.origin is not None and dependences.aliasing.is_exposed(array.origin)
+        is_open = is_exposed and Effect.CALLS_HOST in summary.effects
         is_written = is_open or dependences.any_shared({array}, summary.written)
         return not is_written and summary.defined.isdisjoint(array.symbols | free_symbols(extent))
 

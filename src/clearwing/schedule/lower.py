@@ -214,7 +214,7 @@ class _Lowering:
         name = value.name or "t"
         match value.type:
             case Ref(dtype, shape, strides):
-                array = Array(name, dtype, shape, strides, Kind.HANDLE, value, self.aliasing.is_exposed(value))
+                array = Array(name, dtype, shape, strides, Kind.HANDLE, value, self.aliasing.shows_writes(value))
                 array = replace(array, may_be_absent=self.aliasing.may_be_undefined(value))
             case Tensor(dtype, shape):
                 array = Array(name, dtype, shape, dense_strides(shape), Kind.HANDLE if handle and shape else Kind.OWNED)

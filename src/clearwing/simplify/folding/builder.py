@@ -18,6 +18,7 @@ _RULES: dict[type[ops.Op], tuple[Callable[..., Value | None], ...]] = {
     ops.Iota: (broadcasts.uniform_iota,),
     ops.Elementwise: (
         integers.on_indices,
+        integers.within_bounds,
         integers.on_extremes,
         broadcasts.before_broadcasting,
         constants.of_constants,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from clearwing.analysis.magnitudes import bounds_of, combined
 from clearwing.analysis.ranges import any_position
 from clearwing.ir import ops
 from clearwing.ir.builder import Builder, constant_of, dim_of, primitive_of
@@ -48,6 +49,16 @@ def on_indices(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value
     if op.name.endswith("_overflows"):
         return builder.broadcast(builder.constant(False), shape)
     return builder.apply(ops.Iota(IndexMap(shape, (result,))))
+
+
+def within_bounds(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value | None:
+    """Python's integers cannot overflow if they are known to be small, as those of a constant table are."""
+    if not op.name.endswith("_overflows") or operands[0].dtype != INT64:
+        return None
+    result = combined(op.name.removesuffix("_overflows"), *map(bounds_of, operands))
+    if result is None or result[0] < INT64_MIN or result[1] > INT64_MAX:
+        return None
+    return builder.broadcast(builder.constant(False), max((operand.shape for operand in operands), key=len))
 
 
 def on_extremes(builder: Builder, op: ops.Elementwise, *operands: Value) -> Value | None:
