@@ -81,6 +81,7 @@ PORTED_SCIENCE = {
         "pack_decimals",
         "merkle_tree",
         "index_json",
+        "switching_activity",
     ),
     "dense": (
         "gram_schmidt",
@@ -115,6 +116,7 @@ PORTED_SCIENCE = {
         "bierman_thornton",
         "hirsch_fye",
         "enclosing_ellipsoid",
+        "quantise_matrix",
     ),
     "discrete": (
         "rna_folding",
@@ -149,6 +151,7 @@ PORTED_SCIENCE = {
         "haplotype_mosaic",
         "rate_control",
         "break_paragraphs",
+        "bear_off",
     ),
     "fields": (
         "driven_cavity",
@@ -183,6 +186,7 @@ PORTED_SCIENCE = {
         "porous_catalyst",
         "focused_ultrasound",
         "heston_put",
+        "plasma_equilibrium",
     ),
     "networks": (
         "digit_classifier",
@@ -217,6 +221,7 @@ PORTED_SCIENCE = {
         "neural_forest",
         "mixture_density_network",
         "skip_gram",
+        "hyperbolic_classifier",
     ),
     "particles": (
         "star_cluster",
@@ -252,6 +257,7 @@ PORTED_SCIENCE = {
         "banana_orbits",
         "nuclear_collision",
         "stochastic_rotation",
+        "free_electron_laser",
     ),
     "signals": (
         "echo_canceller",
@@ -285,6 +291,7 @@ PORTED_SCIENCE = {
         "separate_speakers",
         "excise_interference",
         "wigner_ville",
+        "reverberate",
     ),
     "sparse": (
         "csr_product",
@@ -319,6 +326,7 @@ PORTED_SCIENCE = {
         "traffic_equilibrium",
         "clear_debts",
         "locate_sensors",
+        "auction_matching",
     ),
     "vision": (
         "harris_corners",
@@ -353,6 +361,7 @@ PORTED_SCIENCE = {
         "deinterlace",
         "drizzle",
         "ridge_minutiae",
+        "photometric_stereo",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -383,6 +392,7 @@ PORTED_SCIENCE = {
         "eddy_backscatter",
         "restratification",
         "dust_storm",
+        "el_nino",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

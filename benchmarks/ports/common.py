@@ -243,3 +243,41 @@ def prefetch(context, address):
         builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), word(0), word(2), word(1)])
 
     return types.void(address), generate
+
+
+DOUBLES, SINGLES = 64, 128  # What `weighted_rows` holds in registers.
+
+
+@intrinsic
+def weighted_rows(_, out, weights, rows):
+    """`out = weights @ rows` for the first 512 bytes of each row, which are summed in registers."""
+
+    def generate(context, builder, signature, args):
+        target, factors, source = (context.make_array(t)(context, builder, a) for t, a in zip(signature.args, args))
+        lanes = 4096 // out.dtype.bitwidth
+        vector, fast = ir.VectorType(context.get_value_type(out.dtype), lanes), ("contract",)
+        total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
+        stride, zeros = (
+            builder.extract_value(source.strides, 0),
+            ir.Constant(ir.VectorType(ir.IntType(32), lanes), None),
+        )
+        with cgutils.for_range(builder, factors.nitems) as loop:
+            weight = builder.load(builder.gep(factors.data, [loop.index]))
+            weight = builder.insert_element(ir.Constant(vector, None), weight, ir.IntType(32)(0))
+            row = cgutils.pointer_add(builder, source.data, builder.mul(loop.index, stride), vector.as_pointer())
+            term = builder.fmul(builder.shuffle_vector(weight, weight, zeros), builder.load(row, align=4), flags=fast)
+            builder.store(builder.fadd(builder.load(total), term, flags=fast), total)
+        builder.store(builder.load(total), builder.bitcast(target.data, vector.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    if out.layout == weights.layout == "C" and out.dtype == weights.dtype == rows.dtype:
+        return types.void(out, weights, rows), generate
+
+
+@unrolled
+def sine_and_cosine(x):
+    """Unlike calls to libm, these vectorise."""
+    turns = x * (1 / math.pi)
+    whole = np.rint(turns)
+    r, sign = math.pi * (turns - whole), 1.0 - 4 * (whole / 2 - np.floor(whole / 2))
+    return sign * r * horner(SINE_SERIES, r * r), sign * horner(COSINE_SERIES, r * r)

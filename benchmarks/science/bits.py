@@ -998,3 +998,36 @@ def index_json(text):
         tokens[:, k] = operators[:, k] & ~inside | quote & inside | scalar & ~(scalar << 1 | continuing)
         quoting, continuing = inside >> 63, scalar >> 63
     return tokens, np.bitwise_count(tokens).sum(axis=1), quoting == 1
+
+
+def mapped_circuit(rng, width, words, depth=24):
+    """The pins' values, 64 cycles to a word; and level by level, each cell's four sources and its truth table."""
+    level = np.arange(depth)[:, None, None]
+    sources = np.maximum(level + 1 - rng.geometric(0.6, (depth, width, 4)), 0) * width
+    sources += rng.integers(0, width, sources.shape)
+    pins = rng.integers(0, 2**64, (width, words), np.uint64)
+    return pins, sources, rng.integers(0, 2**16, (depth, width), np.uint16)
+
+
+@workload(lambda r, s: mapped_circuit(r, s(250, 2), s(400, 2)))
+def switching_activity(pins, sources, tables):
+    """Simulate a circuit of look-up tables by Shannon's expansion.
+
+    Returns its outputs, how often each net is high and how often it flips, and the load switched in a cycle.
+    """
+    (depth, width), (inputs, words) = tables.shape, pins.shape
+    nets = np.empty((inputs + depth * width, words), np.uint64)
+    nets[:inputs] = pins
+    for level in range(depth):
+        entries = (tables[level, :, None] >> np.arange(16)) & 1
+        choices = np.where(entries, ~np.uint64(0), np.uint64(0))[:, :, None]
+        for k in range(4):
+            select = nets[sources[level, :, k], None]
+            choices = choices[:, ::2] & ~select | choices[:, 1::2] & select
+        nets[inputs + level * width : inputs + (level + 1) * width] = choices[:, 0]
+    earlier = nets << 1
+    earlier[:, 0] |= nets[:, 0] & 1
+    earlier[:, 1:] |= nets[:, :-1] >> 63
+    high, flips = np.bitwise_count(nets).sum(axis=1), np.bitwise_count(nets ^ earlier).sum(axis=1)
+    load = 1 + np.bincount(sources.ravel(), minlength=len(nets))
+    return nets[-width:].copy(), high, flips, load @ flips / (64 * words)

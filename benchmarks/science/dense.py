@@ -902,3 +902,32 @@ def enclosing_ellipsoid(points, steps):
         weights[j] += step
         weights /= 1 + step
     return weights @ points, inverse[:d, :d] / (leverage.max() - 1), weights
+
+
+def calibrated_layer(rng, outputs, inputs):
+    """A matrix of weights, and the second moments of the correlated inputs that it meets."""
+    samples = rng.normal(size=(3 * inputs, inputs)) + rng.normal(size=(3 * inputs, 4)) @ rng.normal(0, 0.4, (4, inputs))
+    samples *= rng.uniform(0.5, 2, inputs)
+    return rng.normal(0, 0.05, (outputs, inputs)), samples.T @ samples / len(samples)
+
+
+@workload(lambda r, s: calibrated_layer(r, s(800, 3), s(400, 3)))
+def quantise_matrix(weights, moments, bits=4, damping=0.01):
+    """Frantar's rounding of one column at a time, whose errors the columns still to come make up for.
+
+    Returns the codes, and each row's offset, step and squared error in the metric of the moments.
+    """
+    n, levels = len(moments), 2**bits - 1
+    order = np.argsort(-np.diag(moments))
+    H = moments[np.ix_(order, order)] + damping * np.trace(moments) / n * np.eye(n)
+    U = np.linalg.cholesky(np.linalg.inv(H)).T
+    W = weights[:, order]
+    offset, step = W.min(axis=1), np.ptp(W, axis=1) / levels
+    codes, loss = np.empty(W.shape, np.uint8), np.zeros(len(W))
+    for j in range(n):
+        code = np.clip(np.round((W[:, j] - offset) / step), 0, levels)
+        error = (W[:, j] - (offset + step * code)) / U[j, j]
+        W[:, j + 1 :] -= np.outer(error, U[j, j + 1 :])
+        codes[:, order[j]] = code
+        loss += error**2
+    return codes, offset, step, loss

@@ -1,6 +1,7 @@
 """Graphs and dynamic programming."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -1024,3 +1025,43 @@ def break_paragraphs(widths, measure=340.0, space=3.33, stretch=1.67, shrink=1.1
         j, c = start[rows, j, c], former[rows, j, c]
         begins[rows, j] = True
     return begins, best[:, n].min(axis=1)
+
+
+def home_boards(checkers):
+    """Number the boards by their pips. Returns where each board, die and point leads, and where each count begins.
+
+    A move that is not allowed leads to -1. The empty board leads to itself.
+    """
+    boards = np.zeros((1, 0), int)
+    for _ in range(6):
+        fits = [boards[boards.sum(axis=1) + k <= checkers] for k in range(checkers + 1)]
+        boards = np.vstack([np.column_stack([part, np.full(len(part), k)]) for k, part in enumerate(fits)])
+    worth = (checkers + 1) ** np.arange(6) + np.arange(1, 7) * (checkers + 1) ** 6
+    boards = boards[np.argsort(boards @ worth)]
+    keys, moves = boards @ worth, np.full((len(boards), 6, 6), -1, np.int32)
+    for die, point in np.ndindex(6, 6):
+        allowed = (boards[:, point] > 0) & ((point >= die) | ~boards[:, point + 1 :].any(axis=1))
+        landing = worth[point - die - 1] if point > die else 0
+        moves[allowed, die, point] = np.searchsorted(keys, keys[allowed] - worth[point] + landing)
+    moves[0] = 0
+    return moves, np.searchsorted(boards @ np.arange(1, 7), np.arange(6 * checkers + 2))
+
+
+@workload(lambda r, s: home_boards(s(18, 6, least=5) - 3))
+def bear_off(moves, levels):
+    """Backgammon's ending: the rolls that the best play needs from each board, and the pips that it wastes."""
+    n, dice = len(moves), np.arange(6)
+    rolls = np.full(n + 1, np.inf)  # Forbidden moves find the last entry.
+    once, twice, thrice = np.full((3, n + 1, 6), np.inf)
+    rolls[0] = once[0] = twice[0] = thrice[0] = 0
+    for lo, hi in pairwise(levels[1:]):
+        after = moves[lo:hi]
+        once[lo:hi] = rolls[after].min(axis=2)
+        pairs = once[after].min(axis=2)
+        twice[lo:hi] = pairs[:, dice, dice]
+        thrice[lo:hi] = twice[after, dice[:, None]].min(axis=2)
+        outcomes = np.minimum(pairs, pairs.transpose(0, 2, 1))
+        outcomes[:, dice, dice] = thrice[after, dice[:, None]].min(axis=2)
+        rolls[lo:hi] = 1 + outcomes.mean(axis=(1, 2))
+    pips = np.repeat(np.arange(len(levels) - 1), np.diff(levels))
+    return rolls[:n], 49 / 6 * rolls[:n] - pips

@@ -1146,3 +1146,40 @@ def heston_put(x, v, local, steps, maturity=0.5, theta=0.6):
         u = np.maximum(y - dt * premium, payoff)
         premium = np.maximum(premium + (payoff - y) / dt, 0)
     return u, np.diff(u, axis=0) / np.diff(np.exp(x))[:, None]
+
+
+def tokamak_section(nz, nr):
+    """A first guess at the poloidal flux, which the coils hold fixed on the border; the grid; and the limiter."""
+    z, r = np.linspace(-1.2, 1.2, nz), np.linspace(0.9, 2.5, nr)
+    Z, R = np.meshgrid(z, r, indexing="ij")
+    minor = np.hypot((R - 1.7) / 0.7, Z / 1.05)
+    return 0.25 * np.exp(-2 * minor**2) - 0.02 * (R**2 - 1.7**2) + 0.01 * Z**2, z, r, minor > 1
+
+
+@workload(lambda r, s: (*tokamak_section(s(360, 3, least=11), s(240, 3, least=9)), s(16, 3)))
+def plasma_equilibrium(psi, z, r, wall, iterations, sweeps=8, current=1.0, beta=0.6, omega=1.7):
+    """Grad and Shafranov's equation by Picard's iteration and red-black over-relaxation, in place.
+
+    Returns the current density, the flux between the axis and the edge at each iteration, and the field's energy.
+    """
+    nz, nr = psi.shape
+    dz, dr, major = z[1] - z[0], r[1] - r[0], r.mean()
+    inner, outer = r / (r - dr / 2) / dr**2, r / (r + dr / 2) / dr**2
+    diagonal = inner + outer + 2 / dz**2
+    depths = []
+    for _ in range(iterations):
+        axis, edge = psi[~wall].max(), psi[wall].max()
+        label = np.clip((axis - psi) / (axis - edge), 0, 1)
+        density = (beta * r / major + (1 - beta) * major / r) * (0.02 + (1 - label**2) ** 1.5)
+        density *= current / (density.sum() * dr * dz)
+        source = r * density
+        for _ in range(sweeps):
+            for i, j in ((1, 1), (2, 2), (1, 2), (2, 1)):
+                rows, columns = slice(i, nz - 1, 2), slice(j, nr - 1, 2)
+                radial = inner[columns] * psi[rows, j - 1 : -2 : 2] + outer[columns] * psi[rows, j + 1 :: 2]
+                vertical = (psi[i - 1 : -2 : 2, columns] + psi[i + 1 :: 2, columns]) / dz**2
+                relaxed = (radial + vertical + source[rows, columns]) / diagonal[columns]
+                psi[rows, columns] += omega * (relaxed - psi[rows, columns])
+        depths.append(axis - edge)
+    by_z, by_r = np.gradient(psi, dz, dr)
+    return density, np.array(depths), np.pi * np.sum((by_z**2 + by_r**2) / r * ~wall) * dr * dz

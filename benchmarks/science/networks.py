@@ -987,3 +987,44 @@ def skip_gram(embeddings, outputs, centres, targets, rate=0.05):
         np.add.at(embeddings, centre, np.einsum("bk,bkd->bd", error, candidates))
         np.add.at(outputs, target, error[:, :, None] * hidden[:, None])
     return losses
+
+
+def length_of(x):
+    return np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-7)
+
+
+def into_ball(v):
+    length = length_of(v)
+    return np.tanh(length) * v / length
+
+
+def out_of_ball(x):
+    length = length_of(x)
+    return np.arctanh(np.minimum(length, 1 - 1e-5)) * x / length
+
+
+def mobius_add(x, y):
+    xx, yy, xy = (np.sum(product, axis=-1, keepdims=True) for product in (x * x, y * y, x * y))
+    return ((1 + 2 * xy + yy) * x + (1 - xx) * y) / (1 + 2 * xy + xx * yy)
+
+
+def hyperbolic_model(rng, n, width=48, depth=3, classes=20):
+    """Features; each layer's matrix and bias; and a point and a normal for each class's hyperplane."""
+    shapes = (n, width), (depth, width, width), (depth, width), (classes, width), (classes, width)
+    spreads = 0.12, 0.18, 0.03, 0.05, 0.15
+    return (rng.normal(0, spread, shape).astype(np.float32) for spread, shape in zip(spreads, shapes))
+
+
+@workload(lambda r, s: hyperbolic_model(r, s(11_000)))
+def hyperbolic_classifier(features, matrices, biases, points, normals):
+    """Ganea, Bécigneul and Hofmann's layers in Poincaré's ball. Returns the log probability of each class."""
+    x = into_ball(features)
+    for matrix, bias in zip(matrices, biases):
+        x = mobius_add(into_ball(out_of_ball(x) @ matrix), bias)
+        x = into_ball(np.maximum(out_of_ball(x), 0))
+    z = mobius_add(-points, x[:, None])
+    size = np.linalg.norm(normals, axis=1)
+    distance = np.arcsinh(2 * np.sum(z * normals, axis=2) / ((1 - np.sum(z**2, axis=2)) * size))
+    logits = 2 / (1 - np.sum(points**2, axis=1)) * size * distance
+    logits -= logits.max(axis=1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))

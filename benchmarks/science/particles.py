@@ -1038,3 +1038,32 @@ def stochastic_rotation(x, v, mass, shifts, axes, box, dt=0.1, angle=2.27, forci
         v[:] = flow + rescale[cell, None] * turned
         amplitudes.append(2 * np.average(v[:, 0] * profile, weights=mass))
     return np.array(amplitudes)
+
+
+def electron_slices(rng, slices, n):
+    """Evenly spread phases with shot noise, energies with a chirp, and the current of each slice."""
+    along = np.linspace(-1, 1, slices)
+    phase = 2 * np.pi * np.arange(n) / n + rng.normal(0, 0.05, (slices, n))
+    return phase, 0.2 * along[:, None] + rng.normal(0, 0.1, (slices, n)), np.exp(-(along**2))
+
+
+@workload(lambda r, s: (*electron_slices(r, s(120, 3), s(256, 3)), s(90, 3)))
+def free_electron_laser(phase, energy, current, steps, length=8.0, seed=0.01, taper=0.3, slip=3):
+    """Bonifacio's electrons bunch in an undulator, in place, while their light slips ahead from slice to slice.
+
+    Returns the field, and its power and the mean bunching along the undulator.
+    """
+    dz = length / steps
+    field = np.full(len(phase), seed, complex)
+    power, bunched = np.empty(steps), np.empty(steps)
+    for step in range(steps):
+        phase += dz * energy
+        phasor = np.exp(1j * phase)
+        bunching = np.conj(phasor.mean(axis=1))
+        change = dz * current * bunching
+        energy += dz * (taper * (step > 0.7 * steps) - 2 * np.real((field + change / 2)[:, None] * phasor))
+        field += change
+        if step % slip == slip - 1:
+            field = np.concatenate([[seed], field[:-1]])
+        power[step], bunched[step] = np.mean(np.abs(field) ** 2), np.average(np.abs(bunching), weights=current)
+    return field, power, bunched

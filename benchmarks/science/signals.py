@@ -833,3 +833,33 @@ def wigner_ville(z, lags=128, span=21, hop=4):
     distribution = np.fft.hfft(kernel * np.hanning(2 * lags + 1)[lags:], axis=1)
     ridge = np.argmax(distribution, axis=1) / (4 * lags)
     return distribution, ridge, -0.5 * np.log2(np.sum((distribution / distribution.sum()) ** 3))
+
+
+def concert_hall(rng, n, lines=16):
+    """Plucked notes; the lines' delays and the rates at which they waver; and the matrices of feedback and output."""
+    t = np.arange(n)
+    dry = np.exp(-(t % 9000) / 2000) * np.sin(0.03 * (1 + t // 9000 % 5) * t) + rng.normal(0, 0.01, n)
+    feedback = np.linalg.qr(rng.normal(size=(lines, lines)))[0]
+    delays, rates = np.geomspace(560, 3400, lines), rng.uniform(5e-5, 2e-4, lines)
+    return dry, delays, rates, feedback, rng.normal(0, 0.25, (2, lines))
+
+
+@workload(lambda r, s: concert_hall(r, s(200_000, least=1201)))
+def reverberate(dry, delays, rates, feedback, pickups, block=512, size=4096, depth=6.0, ringing=96_000.0, wet=0.4):
+    """Jot's network of delay lines, whose lengths waver and whose highs die first. Returns two channels."""
+    lines = np.arange(len(delays))[:, None]
+    gain, dullness = 10 ** (-3 * delays[:, None] / ringing), 0.4 * delays[:, None] / delays.max()
+    memory, last = np.zeros((len(delays), size)), np.zeros((len(delays), 1))
+    out = np.empty((len(pickups), len(dry)))
+    for start in range(0, len(dry), block):
+        x = dry[start : start + block]
+        t = start + np.arange(len(x))
+        place = t - delays[:, None] - depth * np.sin(rates[:, None] * t)
+        whole = np.floor(place).astype(int)
+        fraction = place - whole
+        taps = (1 - fraction) * memory[lines, whole % size] + fraction * memory[lines, (whole + 1) % size]
+        damped = gain * ((1 - dullness) * taps + dullness * np.hstack([last, taps[:, :-1]]))
+        last = taps[:, -1:]
+        memory[:, t % size] = feedback @ damped + x
+        out[:, start : start + block] = (1 - wet) * x + wet * (pickups @ damped)
+    return out

@@ -1017,3 +1017,43 @@ def locate_sensors(x, anchor, first, second, ranges, sweeps=16, tolerance=0.1, i
             force = np.bincount(first, push[:, k], n) - np.bincount(second, push[:, k], n)
             x[:, k] += np.where(anchor, 0, force / (2 * degree + inertia))
     return np.array(losses), weight
+
+
+def ride_requests(rng, n):
+    """In compressed rows, the cars within reach of each rider and what each is worth; and the number of cars."""
+    starts = np.concatenate([[0], np.cumsum(rng.integers(3, 14, n))])
+    riders = np.repeat(np.arange(n), np.diff(starts))
+    cars = (riders + 9 * (np.arange(starts[-1]) - starts[riders]) + rng.integers(0, 9, len(riders))) % n
+    return starts, cars, rng.integers(100, 1000, len(cars)), n
+
+
+@workload(lambda r, s: ride_requests(r, s(70_000, least=131)))
+def auction_matching(starts, items, values, supply, increment=10):
+    """Bertsekas's auction for a heavy matching, in which all who hold nothing bid at once until it no longer pays.
+
+    Returns each item's owner and price, and the number of bids.
+    """
+    n, degree = len(starts) - 1, np.diff(starts)
+    owner, price, leading = np.full(supply, -1), np.zeros(supply, int), np.zeros(supply, int)
+    bidders, bids = np.arange(n), 0
+    while len(bidders):
+        counts = degree[bidders]
+        firsts, places = np.cumsum(counts) - counts, np.arange(counts.sum())
+        edges = places + np.repeat(starts[bidders] - firsts, counts)
+        profit = values[edges] - price[items[edges]]
+        best = np.maximum.reduceat(profit, firsts)
+        choice = np.minimum.reduceat(np.where(profit == np.repeat(best, counts), places, len(places)), firsts)
+        profit[choice] = 0
+        margin = best - np.maximum.reduceat(profit, firsts)
+        keen = best > 0
+        bidders, wanted = bidders[keen], items[edges[choice[keen]]]
+        offer = price[wanted] + margin[keen] + increment
+        ticket = offer * n + bidders  # Breaks ties.
+        np.maximum.at(leading, wanted, ticket)
+        won = leading[wanted] == ticket
+        sold = wanted[won]
+        outbid = owner[sold]
+        owner[sold], price[sold] = bidders[won], offer[won]
+        bids += len(bidders)
+        bidders = np.concatenate([bidders[~won], outbid[outbid >= 0]])
+    return owner, price, bids

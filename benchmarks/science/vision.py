@@ -1020,3 +1020,32 @@ def ridge_minutiae(scan, block=16, passes=8):
         skeleton[(count >= 2) & (count <= 6) & (crossing_number(ring) == 1) & (inner == 0)] = 0
     branches = skeleton * crossing_number(eight_neighbours(skeleton))
     return skeleton, np.argwhere(branches == 1), np.argwhere(branches >= 3)
+
+
+def lit_relief(rng, height, width, lamps=12):
+    """Photographs of a glossy relief under one lamp after another, the lamps' directions, and the camera's response."""
+    y, x = np.indices((height, width))
+    normals = np.stack([0.7 * np.sin(x / 13 + np.cos(y / 31)), 0.7 * np.cos(y / 17 + x / 41), np.ones(x.shape)], -1)
+    normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
+    around, tilt = 2 * np.pi * np.arange(lamps) / lamps, 0.6 + 0.5 * (np.arange(lamps) % 2)
+    lights = np.column_stack([np.sin(tilt) * np.cos(around), np.sin(tilt) * np.sin(around), np.cos(tilt)])
+    shading = np.maximum(np.moveaxis(normals @ lights.T, -1, 0), 0)
+    radiance = (0.6 + 0.2 * np.sin(x / 7) * np.sin(y / 9)) * shading + 0.3 * shading**60
+    photographs = np.clip(255 * radiance ** (1 / 2.2) + rng.normal(0, 1, radiance.shape), 0, 255).astype(np.uint8)
+    return photographs, lights.astype(np.float32), np.linspace(0, 1, 256, dtype=np.float32) ** 2.2
+
+
+@workload(lambda r, s: lit_relief(r, s(240, 2), s(320, 2)))
+def photometric_stereo(photographs, lights, response, rounds=3, tolerance=0.1):
+    """Woodham's normals and albedo. Shadows and burnt pixels are left out, and highlights lose their weight."""
+    brightness = np.moveaxis(response[photographs], 0, -1)
+    usable = np.moveaxis((photographs > 20) & (photographs < 250), 0, -1)
+    outers = lights[:, :, None] * lights[:, None, :]
+    weights = usable.astype(np.float32)
+    for _ in range(rounds):
+        gram = np.tensordot(weights, outers, axes=1) + 1e-3 * np.eye(3, dtype=np.float32)
+        scaled = np.linalg.solve(gram, ((weights * brightness) @ lights)[..., None])[..., 0]
+        residual = brightness - scaled @ lights.T
+        weights = usable / (1 + (residual / tolerance) ** 2)
+    albedo = np.linalg.norm(scaled, axis=-1)
+    return scaled / np.maximum(albedo, 1e-6)[..., None], albedo, weights.mean(axis=-1)

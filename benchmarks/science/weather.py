@@ -1095,3 +1095,43 @@ def dust_storm(dust, u, v, mixing, rain, soil, steps=7, dt=150.0, dx=1e4, dz=250
         dust[:] = q - washed
         deposit += dz * np.sum(downward[:, 0] + washed.sum(axis=1), axis=0)
     return 5.7e-7 * dz * np.sum(dust.sum(axis=1) / radii, axis=0), deposit
+
+
+def tropical_pacific(rng, ny, nx, steps):
+    """Anomalies of the thermocline's depth and the surface's temperature; the mean upwelling; and bursts of wind."""
+    y, x = np.linspace(-1, 1, ny)[:, None], np.linspace(0, 1, nx)
+    depth = 25 * np.exp(-30 * y**2) * np.sin(5 * x - 2) + 4 * np.cos(7 * y + 9 * x)
+    warmth = 2 * np.exp(-20 * y**2 - 10 * (x - 0.7) ** 2) + rng.normal(0, 0.1, (ny, nx))
+    return depth, warmth, 2e-5 * np.exp(-60 * y**2) * np.sin(2.5 * x) - 2e-6, rng.exponential(1e-5, steps)
+
+
+@workload(lambda r, s: tropical_pacific(r, s(100, 3, least=9), s(320, 3, least=13), s(110, 3)))
+def el_nino(h, sst, upwelling, bursts, dt=3600.0, dx=4e4, gravity=0.056, layer=150.0, mixed=50.0, drag=5.8e-6):
+    """Zebiak and Cane's ocean starts from rest under winds that answer to the warmth of its east, in place.
+
+    Returns that warmth at each step, and the last currents.
+    """
+    ny, nx = h.shape
+    y, x = (np.arange(ny)[:, None] - (ny - 1) / 2) * dx, np.linspace(0, 1, nx)
+    f = 2.3e-11 * y
+    pattern = np.exp(-((y / 1e6) ** 2) - 12 * (x - 0.45) ** 2)
+    u, v, index = np.zeros((ny, nx + 1)), np.zeros((ny + 1, nx)), np.empty(len(bursts))
+    for step, burst in enumerate(bursts):
+        index[step] = sst[ny // 3 : -(ny // 3), nx // 2 : -(nx // 8)].mean()
+        stress = (1e-5 * index[step] + burst) * pattern
+        force = f * (v[1:] + v[:-1]) / 2 + stress / layer
+        u[:, 1:-1] += dt * ((force[:, 1:] + force[:, :-1]) / 2 - gravity * np.diff(h, axis=1) / dx)
+        turning = f * (u[:, 1:] + u[:, :-1]) / 2
+        v[1:-1] -= dt * ((turning[1:] + turning[:-1]) / 2 + gravity * np.diff(h, axis=0) / dx)
+        h -= dt * (layer * (np.diff(u, axis=1) + np.diff(v, axis=0)) / dx + 1.3e-8 * h)
+
+        ekman = stress * (1 / mixed - 1 / layer) / (drag**2 + f**2)
+        east, north = (u[:, 1:] + u[:, :-1]) / 2 + drag * ekman, (v[1:] + v[:-1]) / 2 - f * ekman
+        rising = upwelling + mixed * (np.gradient(east, dx, axis=1) + np.gradient(north, dx, axis=0))
+        below = np.where(h > 0, 6 * np.tanh(h / 80), 4 * np.tanh(h / 33))
+        padded = np.pad(sst, 1, mode="edge")
+        by_x, by_y = np.diff(padded[1:-1], axis=1) / dx, np.diff(padded[:, 1:-1], axis=0) / dx
+        advection = east * (np.where(east > 0, by_x[:, :-1], by_x[:, 1:]) - 5e-7)
+        advection += north * np.where(north > 0, by_y[:-1], by_y[1:])
+        sst -= dt * (advection + 0.75 * np.maximum(rising, 0) * (sst - below) / mixed + 9e-8 * sst)
+    return index, u, v

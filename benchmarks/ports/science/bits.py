@@ -2022,3 +2022,95 @@ def index_text(text, parts):
 
 def index_json(text):
     return index_text(np.ascontiguousarray(text), get_num_threads())
+
+
+NET_WORDS = 32  # Of every net, at a time.
+NIBBLE_MASKS = -(np.arange(16)[:, None] >> np.arange(4) & 1)  # Masks made by shifts would become branches.
+
+
+@unrolled
+def choose(select, low, high):
+    return low & ~select | high & select
+
+
+@unrolled
+def quarter_masks(nibble):
+    masks = NIBBLE_MASKS[nibble & 15]
+    return masks[0], masks[1], masks[2], masks[3]
+
+
+@unrolled
+def quarter_table(masks, a, b):
+    return choose(b, choose(a, masks[0], masks[1]), choose(a, masks[2], masks[3]))
+
+
+@leaf
+def evaluate_cells(nets, first, sources, tables):
+    for cell in range(len(tables)):
+        p, q, r, s = u64(sources[cell, 0]), u64(sources[cell, 1]), u64(sources[cell, 2]), u64(sources[cell, 3])
+        a, b, c, d, out, table = nets[p], nets[q], nets[r], nets[s], nets[first + cell], i64(tables[cell])
+        e, f = quarter_masks(table), quarter_masks(table >> 4)
+        g, h = quarter_masks(table >> 8), quarter_masks(table >> 12)
+        for w in range(len(out)):
+            x, y, z = a[w], b[w], c[w]
+            low = choose(z, quarter_table(e, x, y), quarter_table(f, x, y))
+            out[w] = choose(d[w], low, choose(z, quarter_table(g, x, y), quarter_table(h, x, y)))
+
+
+@leaf
+def count_toggles(lo, hi, flat, count, masks, opening, tally):
+    """`flat` starts a word early. `tally` has the highs, the flips, and the first and last bits so far."""
+    valid, inner = masks[0], masks[1]
+    for net in range(lo, hi):
+        row, high, flips = flat[net * NET_WORDS :], u64(0), u64(0)
+        for w in range(len(valid)):
+            word = row[w + 1]
+            high += ones(word & valid[w])
+            flips += ones((word ^ (word << u64(1) | row[w] >> u64(63))) & inner[w])
+        first = row[1] & u64(1)
+        if opening:
+            tally[net, 0], tally[net, 1], tally[net, 2], tally[net, 3] = 0, 0, first, first
+        tally[net, 0] += high
+        tally[net, 1] += flips + (first ^ tally[net, 3])
+        tally[net, 3] = row[count] >> u64(63)
+
+
+@finite
+def simulate_words(lo, hi, pins, sources, tables, store, tally, outputs):
+    (depth, width), inputs, masks = tables.shape, len(pins), aligned_empty((2, NET_WORDS), u64)
+    nets, flat = store[8:].view(i64).reshape(-1, NET_WORDS), store[7:]
+    for top in range(lo, hi, NET_WORDS):
+        count = min(NET_WORDS, hi - top)
+        masks[:, :count], masks[:, count:] = ~u64(0), 0
+        masks[1, 0] = ~u64(1)
+        for pin in range(inputs):
+            row = pins[pin, top:]
+            for w in range(count):
+                nets[pin, w] = row[w]
+        count_toggles(0, inputs, flat, count, masks, top == lo, tally)
+        for level in range(depth):
+            first = inputs + level * width
+            evaluate_cells(nets, first, sources[level], tables[level])
+            count_toggles(first, first + width, flat, count, masks, top == lo, tally)
+        for cell in range(width):
+            row, last = outputs[cell, top:], nets[len(nets) - width + cell]
+            for w in range(count):
+                row[w] = last[w]
+
+
+@threaded
+def simulate_circuit(pins, sources, tables, stores, tallies, outputs):
+    parts = len(stores)
+    for part in prange(parts):
+        lo, hi = share(part, parts, pins.shape[1])
+        simulate_words(lo, hi, pins, sources, tables, stores[part], tallies[part], outputs)
+
+
+def switching_activity(pins, sources, tables):
+    (inputs, words), width = pins.shape, tables.shape[1]
+    n, parts = inputs + tables.size, min(get_num_threads(), words)
+    tallies, outputs = np.empty((parts, n, 4), u64), np.empty((width, words), u64)
+    simulate_circuit(pins, sources, tables, aligned_empty((parts, n * NET_WORDS + 8), u64), tallies, outputs)
+    high, flips = tallies[..., 0].sum(axis=0), tallies[..., 1].sum(axis=0)
+    flips += (tallies[1:, :, 2] ^ tallies[:-1, :, 3]).sum(axis=0)
+    return outputs, high, flips, (1 + np.bincount(sources.ravel(), minlength=n)) @ flips / (64 * words)

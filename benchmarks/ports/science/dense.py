@@ -8,6 +8,7 @@ from scipy.linalg.blas import dgemm
 
 from benchmarks.ports.common import (
     CHUNKS,
+    DOUBLES,
     LARGEST,
     add_multiple,
     aligned_empty,
@@ -28,6 +29,7 @@ from benchmarks.ports.common import (
     subtract_rows,
     thread_pools,
     threaded,
+    weighted_rows,
 )
 from benchmarks.science.dense import probit_moments
 
@@ -1770,3 +1772,55 @@ def enclosing_ellipsoid(points, steps):
         leverage = np.einsum("ij,ij->i", Q @ inverse[:, :tall], Q)
         shift_weights(Q, columns, inverse, leverage, weights, d, steps, *work)
         return weights @ points, inverse[:d, :d] / (leverage.max() - 1), weights
+
+
+@finite
+def quantise_rows(weights, order, L, levels, codes, offset, step, loss):
+    """The rows lie side by side. A column takes its corrections just before it is rounded, and leaves its errors."""
+    m, n = weights.shape
+    W, work = aligned_empty((n, DOUBLES)), aligned_empty((6, DOUBLES))
+    low, size, inverse, owed, squares, code = work[0], work[1], work[2], work[3], work[4], work[5]
+    for top in range(0, m, DOUBLES):
+        count = min(DOUBLES, m - top)
+        for j in range(n):
+            for p in range(DOUBLES):
+                W[j, p] = weights[u64(min(top + p, m - 1)), u64(order[j])]
+        for p in range(DOUBLES):
+            low[p], size[p], squares[p] = W[0, p], W[0, p], 0
+        for j in range(n):
+            for p in range(DOUBLES):
+                low[p], size[p] = min(low[p], W[j, p]), max(size[p], W[j, p])
+        for p in range(DOUBLES):
+            size[p] = (size[p] - low[p]) / levels
+            inverse[p] = 1 / size[p]
+        for j in range(n):
+            weighted_rows(owed, L[j, :j], W)
+            column, scale = W[j], 1 / L[j, j]
+            for p in range(DOUBLES):
+                value = column[p] - owed[p] - low[p]
+                code[p] = nearest = min(max(np.rint(value * inverse[p]), 0.0), levels)
+                column[p] = error = (value - size[p] * nearest) * scale
+                squares[p] += error * error
+            for p in range(count):
+                codes[u64(top + p), u64(order[j])] = i32(code[p])
+        for p in range(count):
+            offset[top + p], step[top + p], loss[top + p] = low[p], size[p], squares[p]
+
+
+@threaded
+def quantise_all(weights, order, L, levels, parts):
+    m = len(weights)
+    codes, offset, step, loss = np.empty(weights.shape, np.uint8), np.empty(m), np.empty(m), np.empty(m)
+    for part in prange(parts):
+        lo, hi = share(part, parts, m)
+        quantise_rows(weights[lo:hi], order, L, levels, codes[lo:hi], offset[lo:hi], step[lo:hi], loss[lo:hi])
+    return codes, offset, step, loss
+
+
+def quantise_matrix(weights, moments, bits=4, damping=0.01):
+    n, order = len(moments), np.argsort(-np.diag(moments))
+    H = moments.take(order, 0).take(order, 1)
+    H.flat[:: n + 1] += damping * np.trace(moments) / n
+    with thread_pools().limit(limits=1, user_api="blas"):
+        L = np.linalg.cholesky(np.linalg.inv(H))
+    return quantise_all(weights, order, L, 2.0**bits - 1, get_num_threads())

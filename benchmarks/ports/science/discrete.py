@@ -4,7 +4,9 @@ import math
 from functools import cache
 
 import numpy as np
-from numba import get_num_threads, prange
+from llvmlite import ir
+from numba import get_num_threads, prange, types
+from numba.extending import intrinsic
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -1711,3 +1713,64 @@ def set_pages(widths, measure, space, stretch, shrink, most, clash, parts):
 
 def break_paragraphs(widths, measure=340.0, space=3.33, stretch=1.67, shrink=1.11, most=20, clash=3000.0):
     return set_pages(widths, measure, space, stretch, shrink, most, clash, get_num_threads())
+
+
+@intrinsic
+def least_rows(_, out, table, after):
+    """`out[:8] = table[after[:6] + 1, :8].min(axis=0)`, for rows of eight."""
+
+    def generate(context, builder, signature, args):
+        target, source, places = (context.make_array(t)(context, builder, a).data for t, a in zip(signature.args, args))
+        vector, word, least = ir.VectorType(ir.DoubleType(), 8).as_pointer(), ir.IntType(64), None
+        for k in range(6):
+            at = builder.add(builder.sext(builder.load(builder.gep(places, [word(k)])), word), word(1))
+            row = builder.load(builder.gep(builder.bitcast(source, vector), [at]), align=8)
+            least = row if least is None else builder.select(builder.fcmp_ordered("<", row, least), row, least)
+        builder.store(least, builder.bitcast(target, vector), align=8)
+        return context.get_dummy_value()
+
+    if after.dtype == types.int32:
+        return types.void(out, table, after), generate
+
+
+@unbounded
+def value_boards(lo, hi, moves, once, doubles, pairs, pips, rolls, waste):
+    """Boards are shifted by one, past the forbidden move. `once` holds the rolls in column six."""
+    for board in range(u64(lo), u64(hi)):
+        own, total = board + u64(1), 0.0
+        for die in range(6):
+            after, third, fourth = moves[board, die], np.inf, np.inf
+            least_rows(pairs[die], once, after)
+            for point in range(6):
+                at = u64(after[point] + 1)
+                a, b = doubles[at, die, 0], doubles[at, die, 1]
+                third, fourth = a if a < third else third, b if b < fourth else fourth
+            once[own, die], doubles[own, die, 0], doubles[own, die, 1] = pairs[die, 6], pairs[die, die], third
+            total += fourth
+        for die in range(6):
+            for other in range(die):
+                a, b = pairs[die, other], pairs[other, die]
+                total += 2 * (a if a < b else b)
+        once[own, 6] = rolls[board] = value = 1 + total / 36
+        once[own, 7], waste[board] = 0, 49 / 6 * value - pips
+
+
+@threaded
+def value_levels(moves, levels, once, doubles, pairs):
+    parts, rolls, waste = len(pairs), np.empty(len(moves)), np.empty(len(moves))
+    rolls[0] = waste[0] = 0
+    for pips in range(1, len(levels) - 1):
+        first, count = levels[pips], levels[pips + 1] - levels[pips]
+        if count < 64:
+            value_boards(first, first + count, moves, once, doubles, pairs[0], pips, rolls, waste)
+        else:
+            for part in prange(parts):
+                lo, hi = share(part, parts, count)
+                value_boards(first + lo, first + hi, moves, once, doubles, pairs[part], pips, rolls, waste)
+    return rolls, waste
+
+
+def bear_off(moves, levels):
+    once, doubles = aligned_empty((len(moves) + 1, 8)), aligned_empty((len(moves) + 1, 6, 2))
+    once[0], doubles[0], once[1], doubles[1] = np.inf, np.inf, 0, 0
+    return value_levels(np.ascontiguousarray(moves), levels, once, doubles, aligned_empty((get_num_threads(), 64, 8)))

@@ -2047,3 +2047,151 @@ def heston_put(x, v, local, steps, maturity=0.5, theta=0.6, reversion=2.0, level
     alternate(grid, lines[2], local, np.maximum(1 - np.exp(x), 0), lines[:2], lines[3], nv, dx, dt, theta, steps)
     u = grid[VALUE, :nx, 1 : nv + 1].copy()
     return u, np.diff(u, axis=0) / np.diff(np.exp(x))[:, None]
+
+
+@leaf
+def relax_colour(psi, source, bands, i, colour):
+    """Even and odd columns are held apart. The factors carry `omega / diagonal`, and leave the border as it is."""
+    odd = (i + colour) & 1
+    at = 1 - odd
+    own, above, below, given = psi[odd, i, at:], psi[odd, i - 1, at:], psi[odd, i + 1, at:], source[odd, i, at:]
+    beside, inner, outer, vertical = psi[at, i], bands[0, odd, at:], bands[1, odd, at:], bands[2, odd, at:]
+    keep = bands[5, odd, at:]
+    for k in range(psi.shape[2] - 8):
+        radial = inner[k] * beside[k] + outer[k] * beside[k + 1]
+        own[k] = keep[k] * own[k] + radial + vertical[k] * (above[k] + below[k]) + given[k]
+
+
+@leaf
+def relax_band(lo, hi, psi, source, bands):
+    """Black follows a row behind red. It leaves out the first and last rows, which the next bands still read."""
+    for i in range(lo, hi):
+        relax_colour(psi, source, bands, i, 0)
+        if i > lo + 1:
+            relax_colour(psi, source, bands, i - 1, 1)
+
+
+@leaf
+def flux_extremes(lo, hi, psi, region, nr, tops):
+    """`tops` has the greatest flux of each column, within the wall and then beyond it."""
+    inside, outside = tops[0], tops[1]
+    tops[:] = -1e308
+    for odd in range(2):
+        for i in range(lo, hi):
+            row, walled = psi[odd, i], region[odd, i]
+            for k in range((nr + 1 - odd) // 2):
+                a, b = (-1e308, row[k]) if walled[k] else (row[k], -1e308)
+                inside[k], outside[k] = max(inside[k], a) + 0.0, max(outside[k], b) + 0.0
+
+
+@leaf
+def current_profile(lo, hi, psi, shape, axis, inverse, density):
+    total = 0.0
+    for odd in range(2):
+        for i in range(lo, hi):
+            row, out, radial = psi[odd, i], density[odd, i], shape[odd]
+            for k in range(len(row) - 8):
+                rest = 1 - min(max((axis - row[k]) * inverse, 0.0), 1.0) ** 2
+                out[k] = value = radial[k] * (0.02 + rest * math.sqrt(rest))
+                total += value
+    return total
+
+
+@leaf
+def scale_profile(lo, hi, source, factors, scale):
+    for odd in range(2):
+        for i in range(lo, hi):
+            row, radial = source[odd, i], factors[odd]
+            for k in range(len(row) - 8):
+                row[k] *= scale * radial[k]
+
+
+@leaf
+def join_columns(lo, hi, halves, scale, out):
+    for i in range(lo, hi):
+        row, even, odd = out[i], halves[0, i], halves[1, i]
+        for k in range(len(row) // 2):
+            row[2 * k], row[2 * k + 1] = scale * even[k], scale * odd[k]
+        if len(row) & 1:
+            row[-1] = scale * even[len(row) // 2]
+
+
+@leaf
+def field_energy(lo, hi, psi, wall, inverse, dz, dr):
+    (nz, nr), total = psi.shape, 0.0
+    for i in range(lo, hi):
+        a, b = max(i - 1, 0), min(i + 1, nz - 1)
+        above, row, below, walled, scale = psi[a], psi[i], psi[b], wall[i], 1 / ((b - a) * dz)
+        for k in range(nr - 2):
+            square = ((below[k + 1] - above[k + 1]) * scale) ** 2 + ((row[k + 2] - row[k]) * (0.5 / dr)) ** 2
+            total += square * inverse[k + 1] * (not walled[k + 1])
+        for j, k in ((0, 1), (nr - 1, nr - 2)):
+            total += (
+                (((below[j] - above[j]) * scale) ** 2 + ((row[k] - row[j]) / dr) ** 2) * inverse[j] * (not walled[j])
+            )
+    return total
+
+
+@threaded
+def balance_plasma(whole, wall, psi, region, source, bands, inverse, iterations, sweeps, current, dz, dr, tops):
+    (nz, nr), parts, scale = whole.shape, len(tops), 0.0
+    density, depths = np.empty(whole.shape), np.empty(iterations)
+    for turn in range(iterations):
+        for part in prange(parts):
+            lo, hi = share(part, parts, nz)
+            flux_extremes(lo, hi, psi, region, nr, tops[part])
+        axis = edge = -1e308
+        for each in range(parts):
+            for k in range(tops.shape[2]):
+                axis, edge = max(axis, tops[each, 0, k]), max(edge, tops[each, 1, k])
+        total = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, nz)
+            total += current_profile(lo, hi, psi, bands[3], axis, 1 / (axis - edge), source)
+        scale, depths[turn] = current / (total * dr * dz), axis - edge
+        for part in prange(parts):
+            lo, hi = share(part, parts, nz)
+            if turn == iterations - 1:
+                join_columns(lo, hi, source, scale, density)
+            scale_profile(lo, hi, source, bands[4], scale)
+        for _ in range(sweeps):
+            for part in prange(parts):
+                lo, hi = share(part, parts, nz - 2)
+                relax_band(lo + 1, hi + 1, psi, source, bands)
+            for each in range(parts):
+                first, last = share(each, parts, nz - 2)
+                relax_colour(psi, source, bands, first + 1, 1)
+                if last > first + 1:
+                    relax_colour(psi, source, bands, last, 1)
+    for part in prange(parts):
+        lo, hi = share(part, parts, nz)
+        join_columns(lo, hi, psi, 1.0, whole)
+    energy = 0.0
+    for part in prange(parts):
+        lo, hi = share(part, parts, nz)
+        energy += field_energy(lo, hi, whole, wall, inverse, dz, dr)
+    return density, depths, energy
+
+
+def split_columns(a, out):
+    out[0, :, : (a.shape[1] + 1) // 2], out[1, :, : a.shape[1] // 2] = a[:, ::2], a[:, 1::2]
+    return out
+
+
+def plasma_equilibrium(psi, z, r, wall, iterations, sweeps=8, current=1.0, beta=0.6, omega=1.7):
+    (nz, nr), dz, dr, major = psi.shape, z[1] - z[0], r[1] - r[0], r.mean()
+    inner, outer, wide = r / (r - dr / 2) / dr**2, r / (r + dr / 2) / dr**2, (nr + 63) // 64 * 32 + 8
+    gain, bands = omega / (inner + outer + 2 / dz**2), aligned_zeros((6, 2, wide))
+    gain[[0, -1]] = 0
+    lines = np.array([gain * inner, gain * outer, gain / dz**2, beta * r / major + (1 - beta) * major / r, gain * r])
+    split_columns(lines, bands[:5].swapaxes(0, 1))
+    bands[5] = np.where(bands[2], 1 - omega, 1)
+    halves = split_columns(psi, aligned_zeros((2, nz, wide))), split_columns(wall, np.zeros((2, nz, wide), bool))
+    settings, tops = (
+        (iterations, sweeps, current, dz, dr),
+        np.empty((min(get_num_threads(), nz - 2), 2, wide)),
+    )
+    density, depths, energy = balance_plasma(
+        psi, wall, *halves, aligned_zeros((2, nz, wide)), bands, 1 / r, *settings, tops
+    )
+    return density, depths, np.pi * np.float64(energy) * dr * dz

@@ -7,6 +7,7 @@ from numba import get_num_threads, prange
 
 from benchmarks.ports.common import (
     CHUNKS,
+    SINGLES,
     add_multiple,
     aligned_empty,
     chunk,
@@ -26,6 +27,7 @@ from benchmarks.ports.common import (
     thread_pools,
     threaded,
     unrolled,
+    weighted_rows,
 )
 from benchmarks.science.networks import position_bias
 
@@ -2464,3 +2466,135 @@ def skip_gram(embeddings, outputs, centres, targets, rate=0.05):
     labels, owners = (np.arange(n * choices) % choices == 0).astype(f32), (np.arange(words) // 8 % parts).astype(i32)
     hidden, pull = aligned_empty((2, n, width), f32)
     return train_vectors(embeddings, outputs, centres, targets, rate, labels, owners, hidden, pull, parts)
+
+
+@leaf
+def column_squares(x, out):
+    """The samples lie side by side, and the features are padded to a multiple of four."""
+    out[:] = 0
+    for d in range(0, len(x), 4):
+        a, b, c, e = x[d], x[d + 1], x[d + 2], x[d + 3]
+        for p in range(SINGLES):
+            out[p] += a[p] * a[p] + b[p] * b[p] + c[p] * c[p] + e[p] * e[p]
+
+
+@leaf
+def cross_ball(x, inwards, floor, scale):
+    """Maps into the ball or out of it, and raises the result to the floor."""
+    column_squares(x, scale)
+    if inwards:
+        for p in range(SINGLES):
+            length = max(np.sqrt(scale[p]), f32(1e-7))
+            small = decay(-2.0 * length)
+            scale[p] = (1 - small) / ((1 + small) * length)
+    else:
+        for p in range(SINGLES):
+            length = max(np.sqrt(scale[p]), f32(1e-7))
+            inside = min(length, f32(1 - 1e-5))
+            scale[p] = f32(0.5 * logarithm((1.0 + inside) / (1.0 - inside))) / length
+    for d in range(len(x)):
+        row = x[d]
+        for p in range(SINGLES):
+            row[p] = max(row[p] * scale[p], floor)
+
+
+@leaf
+def add_bias(x, bias, yy, own, other):
+    column_squares(x, other)
+    weighted_rows(own, bias, x)
+    for p in range(SINGLES):
+        xx, common = other[p], f32(1) + f32(2) * own[p]
+        scale = f32(1) / (common + xx * yy)
+        own[p], other[p] = (common + yy) * scale, (f32(1) - xx) * scale
+    for d in range(len(x)):
+        row, y = x[d], bias[d]
+        for p in range(SINGLES):
+            row[p] = own[p] * row[p] + other[p] * y
+
+
+@leaf
+def plane_logits(x, point, normal, xx, size, work, out):
+    """`point` is negated. The first row of `work` has the samples' squares."""
+    squares, own, other, along, zz = work[0], work[1], work[2], work[3], work[4]
+    weighted_rows(own, point, x)
+    for p in range(SINGLES):
+        common = f32(1) + f32(2) * own[p]
+        scale = f32(1) / (common + xx * squares[p])
+        own[p], other[p], along[p], zz[p] = (common + squares[p]) * scale, (f32(1) - xx) * scale, 0, 0
+    for d in range(0, len(x), 4):
+        q, r, s, t = x[d], x[d + 1], x[d + 2], x[d + 3]
+        a, b, c, e = point[d], point[d + 1], point[d + 2], point[d + 3]
+        f, g, h, k = normal[d], normal[d + 1], normal[d + 2], normal[d + 3]
+        for p in range(SINGLES):
+            u, v = own[p], other[p]
+            z0, z1, z2, z3 = u * a + v * q[p], u * b + v * r[p], u * c + v * s[p], u * e + v * t[p]
+            along[p] += f * z0 + g * z1 + h * z2 + k * z3
+            zz[p] += z0 * z0 + z1 * z1 + z2 * z2 + z3 * z3
+    gain = f32(2) / (f32(1) - xx) * size
+    for p in range(SINGLES):
+        ratio = f32(2) * along[p] / ((f32(1) - zz[p]) * size)
+        out[p] = gain * math.copysign(f32(logarithm(abs(ratio) + np.sqrt(f32(1) + ratio * ratio))), ratio)
+
+
+@leaf
+def log_softmax_columns(logits, top, total):
+    for p in range(SINGLES):
+        top[p], total[p] = logits[0, p], 0
+    for k in range(len(logits)):
+        for p in range(SINGLES):
+            top[p] = max(top[p], logits[k, p]) + f32(0)
+    for k in range(len(logits)):
+        for p in range(SINGLES):
+            logits[k, p] -= top[p]
+            total[p] += exp32(logits[k, p])
+    for p in range(SINGLES):
+        total[p] = logarithm(total[p])
+
+
+@finite
+def classify_samples(features, matrices, biases, points, normals, bias_squares, point_squares, sizes, out):
+    (n, width), classes, none = features.shape, len(points), f32(-3e38)
+    both, work = aligned_empty((2, biases.shape[1], SINGLES), f32), aligned_empty((5 + classes, SINGLES), f32)
+    both[:], logits = 0, work[5:]
+    for top in range(0, n, SINGLES):
+        x, y, count, given, result = both[0], both[1], min(SINGLES, n - top), features[top:], out[top:]
+        for d in range(width):
+            for p in range(count):
+                x[d, p] = given[p, d]
+        cross_ball(x, True, none, work[0])
+        for layer in range(len(matrices)):
+            cross_ball(x, False, none, work[0])
+            for d in range(len(x)):
+                weighted_rows(y[d], matrices[layer, d], x)
+            x, y = y, x
+            cross_ball(x, True, none, work[0])
+            add_bias(x, biases[layer], bias_squares[layer], work[0], work[1])
+            cross_ball(x, False, f32(0), work[0])
+            cross_ball(x, True, none, work[0])
+        column_squares(x, work[0])
+        for k in range(classes):
+            plane_logits(x, points[k], normals[k], point_squares[k], sizes[k], work, logits[k])
+        log_softmax_columns(logits, work[0], work[1])
+        for p in range(count):
+            for k in range(classes):
+                result[p, k] = logits[k, p] - work[1, p]
+
+
+@threaded
+def classify_all(features, matrices, biases, points, normals, bias_squares, point_squares, sizes, parts):
+    out = np.empty((len(features), len(points)), f32)
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(features))
+        classify_samples(
+            features[lo:hi], matrices, biases, points, normals, bias_squares, point_squares, sizes, out[lo:]
+        )
+    return out
+
+
+def hyperbolic_classifier(features, matrices, biases, points, normals):
+    matrices, vectors = matrices.swapaxes(1, 2).copy(), (biases, -points, normals)
+    if extra := -features.shape[1] % 4:
+        matrices = np.pad(matrices, ((0, 0), (0, extra), (0, extra)))
+        vectors = [np.pad(rows, ((0, 0), (0, extra))) for rows in vectors]
+    norms = np.sum(biases**2, axis=1), np.sum(points**2, axis=1), np.linalg.norm(normals, axis=1)
+    return classify_all(features, matrices, *vectors, *norms, get_num_threads())

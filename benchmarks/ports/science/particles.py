@@ -23,6 +23,7 @@ from benchmarks.ports.common import (
     round_up,
     serial,
     share,
+    sine_and_cosine,
     threaded,
     unrolled,
 )
@@ -2104,3 +2105,45 @@ def stir(x, v, mass, shifts, axes, box, dt, angle, forcing, states):
 def stochastic_rotation(x, v, mass, shifts, axes, box, dt=0.1, angle=2.27, forcing=0.05):
     states = aligned_empty((get_num_threads(), 7, len(x) // get_num_threads() // 8 * 8 + 8))
     return stir(x, v, mass, shifts, axes, np.array(box), dt, angle, forcing, states)
+
+
+@leaf
+def bunch_slices(lo, hi, phase, energy, current, field, dz, boost, sines, cosines):
+    """Returns the sum of the bunching, weighted by the current."""
+    n, total = phase.shape[1], 0.0
+    for i in range(lo, hi):
+        angle, gamma, real, imaginary = phase[i], energy[i], 0.0, 0.0
+        for k in range(n):
+            angle[k] = value = angle[k] + dz * gamma[k]
+            sine, cosine = sine_and_cosine(value)
+            sines[k], cosines[k], real, imaginary = sine, cosine, real + cosine, imaginary - sine
+        change = complex(real, imaginary) * (dz * current[i] / n)
+        middle = 2 * dz * (field[i] + 0.5 * change)
+        for k in range(n):
+            gamma[k] += boost - middle.real * cosines[k] + middle.imag * sines[k]
+        field[i] += change
+        total += current[i] * math.sqrt(real**2 + imaginary**2) / n
+    return total
+
+
+@threaded
+def amplify(phase, energy, current, charge, steps, dz, seed, taper, slip, field, work):
+    slices, parts, power, bunched = len(phase), len(work), np.empty(steps), np.empty(steps)
+    for step in range(steps):
+        boost, total, squares = dz * taper * (step > 0.7 * steps), 0.0, 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, slices)
+            total += bunch_slices(lo, hi, phase, energy, current, field, dz, boost, work[part, 0], work[part, 1])
+        if step % slip == slip - 1:
+            for i in range(slices - 1, 0, -1):
+                field[i] = field[i - 1]
+            field[0] = seed
+        for i in range(slices):
+            squares += field[i].real ** 2 + field[i].imag ** 2
+        power[step], bunched[step] = squares / slices, total / charge
+    return field, power, bunched
+
+
+def free_electron_laser(phase, energy, current, steps, length=8.0, seed=0.01, taper=0.3, slip=3):
+    field, work = np.full(len(phase), seed, complex), aligned_empty((get_num_threads(), 2, phase.shape[1] // 8 * 8 + 8))
+    return amplify(phase, energy, current, current.sum(), steps, length / steps, seed, taper, slip, field, work)

@@ -10,6 +10,7 @@ from numba import get_num_threads, njit, prange
 from benchmarks.ports.common import (
     CHUNKS,
     COSINE_SERIES,
+    DOUBLES,
     FINITE,
     SINE_SERIES,
     add_multiple,
@@ -27,13 +28,16 @@ from benchmarks.ports.common import (
     leaf,
     magnitude,
     mean_and_variance,
+    ordered,
     serial,
     share,
+    sine_and_cosine,
     strongest,
     subtract_rows,
     threaded,
     unlocked,
     unrolled,
+    weighted_rows,
 )
 from benchmarks.science.signals import CARRIER, CHIP_RATE, INTERMEDIATE, LIFTING, SAMPLE_RATE, sinc_table
 
@@ -1802,3 +1806,78 @@ def wigner_ville(z, lags=128, span=21, hop=4, block=128):
     with ThreadPoolExecutor(parts) as pool:
         total, cubes = sum(pool.map(transform, range(parts)))
     return distribution, ridge / (4 * lags), -0.5 * np.log2(cubes / total**3)
+
+
+@leaf
+def waver(start, n, delay, rate, depth, size, places, fractions):
+    for k in range(n):
+        t = float(start + k)
+        place = t - delay - depth * sine_and_cosine(rate * t)[0]
+        whole = np.floor(place)
+        places[k], fractions[k] = i32(whole - size * np.floor((whole + 0.5) / size)), place - whole
+
+
+@ordered
+def read_taps(n, ring, places, fractions, taps):
+    """The ring's first sample comes again after its last."""
+    for k in range(n):
+        at = u64(places[k])
+        taps[k] = (1 - fractions[k]) * ring[at] + fractions[k] * ring[at + u64(1)]
+
+
+@leaf
+def read_lines(lo, hi, start, n, delays, rates, depth, filters, memory, last, damped, places, work):
+    fractions, taps, size = work[0], work[1], memory.shape[1] - 8
+    for line in range(lo, hi):
+        waver(start, n, delays[line], rates[line], depth, float(size), places, fractions)
+        memory[line, size], taps[0] = memory[line, 0], last[line, 0]
+        read_taps(n, memory[line], places, fractions, taps[1:])
+        out, now, before, last[line, 0] = damped[line], filters[0, line], filters[1, line], taps[n]
+        for k in range(n):
+            out[k] = now * taps[k + 1] + before * taps[k]
+
+
+@leaf
+def mix_lines(part, parts, start, x, feedback, pickups, wet, damped, memory, out, work):
+    n, total, size = len(x), work[0], memory.shape[1] - 8
+    lo, hi = share(part, parts, len(feedback))
+    for k in range(0, n, DOUBLES):
+        count, at, rows, given = min(DOUBLES, n - k), (start + k) % size, damped[:, k:], x[k:]
+        fit = min(count, size - at)
+        for line in range(lo, hi):
+            weighted_rows(total, feedback[line], rows)
+            ring = memory[line, at:]
+            for p in range(fit):
+                ring[p] = total[p] + given[p]
+            for p in range(fit, count):
+                memory[line, p - fit] = total[p] + given[p]
+        for channel in range(i64(part), len(pickups), parts):
+            weighted_rows(total, pickups[channel], rows)
+            heard = out[channel, start + k :]
+            for p in range(count):
+                heard[p] = (1 - wet) * given[p] + wet * total[p]
+
+
+@threaded
+def ring_on(dry, delays, rates, feedback, pickups, block, depth, wet, filters, memory, last, damped, work):
+    parts, out = len(work), np.empty((len(pickups), len(dry)))
+    places = np.empty((parts, block + 16), np.uint32)
+    for start in range(0, len(dry), block):
+        x = dry[start : start + block]
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(delays))
+            read_lines(
+                lo, hi, start, len(x), delays, rates, depth, filters, memory, last, damped, places[part], work[part]
+            )
+        for part in prange(parts):
+            mix_lines(part, parts, start, x, feedback, pickups, wet, damped, memory, out, work[part])
+    return out
+
+
+def reverberate(dry, delays, rates, feedback, pickups, block=512, size=4096, depth=6.0, ringing=96_000.0, wet=0.4):
+    gain, dullness, lines = 10 ** (-3 * delays / ringing), 0.4 * delays / delays.max(), len(delays)
+    filters, wide = gain * np.array([1 - dullness, dullness]), -(-block // DOUBLES) * DOUBLES + 8
+    state = (
+        aligned_zeros(shape) for shape in ((lines, size + 8), (lines, 8), (lines, wide), (get_num_threads(), 2, wide))
+    )
+    return ring_on(dry, delays, rates, np.ascontiguousarray(feedback), pickups, block, depth, wet, filters, *state)

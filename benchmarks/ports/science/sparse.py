@@ -19,6 +19,7 @@ from benchmarks.ports.common import (
     leaf,
     magnitude,
     ordered,
+    prefetch,
     serial,
     share,
     subtract_rows,
@@ -2142,3 +2143,70 @@ def majorise(x, anchor, first, second, ranges, sweeps, tolerance, inertia, work)
 def locate_sensors(x, anchor, first, second, ranges, sweeps=16, tolerance=0.1, inertia=0.1):
     work = aligned_empty((get_num_threads(), 2, LINK_RUN))
     return majorise(x, anchor, first.view(u64), second.view(u64), ranges, sweeps, tolerance, inertia, work)
+
+
+@ordered
+def place_bids(lo, hi, bidders, starts, items, values, price, increment, wanted, offers):
+    """A bidder who gives up wants -1. The rows of those a little further on are fetched meanwhile."""
+    for k in range(u64(lo), u64(hi)):
+        prefetch(i64(starts.ctypes.data) + 8 * bidders[u64(min(i64(k) + 16, hi - 1))])
+        ahead = 8 * starts[u64(bidders[u64(min(i64(k) + 8, hi - 1))])]
+        for offset in (0, 64):
+            prefetch(i64(items.ctypes.data) + ahead + offset)
+            prefetch(i64(values.ctypes.data) + ahead + offset)
+        prefetch(i64(price.ctypes.data) + 8 * items[u64(starts[u64(bidders[u64(min(i64(k) + 3, hi - 1))])])])
+        bidder, best, second, choice = u64(bidders[k]), 0, 0, -1
+        for edge in range(u64(starts[bidder]), u64(starts[bidder + u64(1)])):
+            item = items[edge]
+            profit = values[edge] - price[u64(item)]
+            choice ^= (choice ^ item) & -i64(profit > best)
+            best, second = max(best, profit), max(second, min(best, profit))
+        wanted[k], offers[k] = choice, price[u64(max(choice, 0))] + best - second + increment
+
+
+@ordered
+def award_items(count, n, bidders, wanted, offers, leading, owner, price):
+    """Each loser, or the owner that a winner displaces, takes the bidder's place. Returns the counts of both lists."""
+    bids = kept = 0
+    for k in range(count):
+        item, bidder, offer, at = wanted[k], bidders[k], offers[k], u64(bids)
+        wanted[at], bidders[at], offers[at] = item, bidder, offer
+        bids += item >= 0
+    for k in range(bids):
+        item = u64(wanted[k])
+        leading[item] = max(leading[item], offers[k] * n + bidders[k])
+    for k in range(bids):
+        item, bidder = u64(wanted[k]), bidders[k]
+        won = -i64(leading[item] == offers[k] * n + bidder)
+        swap = (owner[item] ^ bidder) & won
+        owner[item] ^= swap
+        price[item] ^= (price[item] ^ offers[k]) & won
+        bidders[u64(kept)] = bidder ^ swap
+        kept += bidder ^ swap >= 0
+    return bids, kept
+
+
+@threaded
+def hold_auction(starts, items, values, increment, bidders, owner, price, leading, parts):
+    n = count = len(bidders)
+    wanted, offers, total = np.empty(n, i64), np.empty(n, i64), 0
+    while count:
+        if count < 256:
+            place_bids(0, count, bidders, starts, items, values, price, increment, wanted, offers)
+        else:
+            for part in prange(parts):
+                lo, hi = share(part, parts, count)
+                place_bids(lo, hi, bidders, starts, items, values, price, increment, wanted, offers)
+        bids, count = award_items(count, n, bidders, wanted, offers, leading, owner, price)
+        total += bids
+    return total
+
+
+def auction_matching(starts, items, values, supply, increment=10):
+    owner, price, leading = np.full(supply, -1), np.zeros(supply, int), np.zeros(supply, int)
+    bidders = np.arange(len(starts) - 1)
+    return (
+        owner,
+        price,
+        hold_auction(starts, items, values, increment, bidders, owner, price, leading, get_num_threads()),
+    )

@@ -8,6 +8,7 @@ from numba import get_num_threads, njit, prange
 from benchmarks.ports.common import (
     CHUNKS,
     LARGEST,
+    SINGLES,
     aligned_empty,
     chunk,
     dot,
@@ -24,6 +25,7 @@ from benchmarks.ports.common import (
     share,
     threaded,
     unrolled,
+    weighted_rows,
 )
 from benchmarks.science.vision import bell, blur_taps, gaussian_taps, nearest_tiles
 
@@ -2348,3 +2350,75 @@ def ridge_minutiae(scan, block=16, passes=8):
     skeleton, counts = np.empty_like(scan), np.empty((rows, 2), i64)
     thin(scan, block, passes, buffers, skeleton, counts, get_num_threads())
     return skeleton, *list_minutiae(buffers[1], counts, columns)
+
+
+@ordered
+def look_up(codes, response, out):
+    for p in range(len(codes)):
+        out[p] = response[codes[p]]
+
+
+@leaf
+def solve_normals(m):
+    """Gauss's elimination. `m` has the upper triangle and then the right side, which the solution replaces."""
+    ridge, n = f32(1e-3), SINGLES
+    for p in range(n):
+        first, b, c = f32(1) / (m[p] + ridge), m[n + p], m[2 * n + p]
+        second, e = f32(1) / (m[3 * n + p] + ridge - b * first * b), m[4 * n + p] - b * first * c
+        x = m[6 * n + p]
+        y = m[7 * n + p] - b * first * x
+        z = (m[8 * n + p] - c * first * x - e * second * y) / (m[5 * n + p] + ridge - c * first * c - e * second * e)
+        y = (y - e * z) * second
+        m[6 * n + p], m[7 * n + p], m[8 * n + p] = (x - b * y - c * z) * first, y, z
+
+
+@finite
+def fit_pixels(lo, hi, photographs, factors, response, rounds, sharpness, normals, albedo, trust):
+    lamps = len(photographs)
+    tiles, sums = aligned_empty((4, lamps, SINGLES), f32), aligned_empty((10, SINGLES), f32)
+    brightness, usable, weights, weighted, x, y, z = tiles[0], tiles[1], tiles[2], tiles[3], sums[6], sums[7], sums[8]
+    tiles[:] = 0
+    for top in range(lo, hi, SINGLES):
+        count = min(SINGLES, hi - top)
+        for k in range(lamps):
+            codes = photographs[k, top : top + count]
+            look_up(codes, response, brightness[k])
+            for p in range(count):
+                usable[k, p] = weights[k, p] = weight = f32((codes[p] > 20) & (codes[p] < 250))
+                weighted[k, p] = weight * brightness[k, p]
+        for _ in range(rounds):
+            for entry in range(9):
+                weighted_rows(sums[entry], factors[entry], tiles[2 + (entry >= 6)])
+            solve_normals(sums.reshape(-1))
+            for k in range(lamps):
+                a, b, c = factors[6, k], factors[7, k], factors[8, k]
+                for p in range(SINGLES):
+                    residual = (brightness[k, p] - a * x[p] - b * y[p] - c * z[p]) * sharpness
+                    weights[k, p] = weight = usable[k, p] / (f32(1) + residual * residual)
+                    weighted[k, p] = weight * brightness[k, p]
+        weighted_rows(sums[9], factors[9], weights)
+        out, lengths, means = normals[3 * top :], albedo[top:], trust[top:]
+        for p in range(count):
+            lengths[p] = length = np.sqrt(x[p] * x[p] + y[p] * y[p] + z[p] * z[p])
+            scale, means[p] = f32(1) / max(length, f32(1e-6)), sums[9, p]
+            x[p], y[p], z[p] = scale * x[p], scale * y[p], scale * z[p]
+        for p in range(count):
+            out[3 * p], out[3 * p + 1], out[3 * p + 2] = x[p], y[p], z[p]
+
+
+@threaded
+def fit_surface(photographs, factors, response, rounds, sharpness, parts):
+    n = photographs.shape[1]
+    normals, albedo, trust = np.empty(3 * n, f32), np.empty(n, f32), np.empty(n, f32)
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        fit_pixels(lo, hi, photographs, factors, response, rounds, sharpness, normals, albedo, trust)
+    return normals, albedo, trust
+
+
+def photometric_stereo(photographs, lights, response, rounds=3, tolerance=0.1):
+    (lamps, *shape), (x, y, z) = photographs.shape, lights.T
+    factors = f32([x * x, x * y, x * z, y * y, y * z, z * z, x, y, z, np.full(lamps, 1 / lamps)])
+    flat = np.ascontiguousarray(photographs.reshape(lamps, -1))
+    normals, albedo, trust = fit_surface(flat, factors, response, rounds, f32(1 / tolerance), get_num_threads())
+    return normals.reshape(*shape, 3), albedo.reshape(shape), trust.reshape(shape)

@@ -2394,3 +2394,99 @@ def dust_storm(dust, u, v, mixing, rain, soil, steps=7, dt=150.0, dx=1e4, dz=250
     carry_sizes(dust, (u, v, mixing), factors, emission, falling, washout, steps, planes, sheets, columns)
     deposit = sheets[:, 2, : ny * wide].sum(axis=0).reshape(ny, wide)[:, :nx]
     return 5.7e-7 * dz * np.sum(columns / radii, axis=0), dz * deposit
+
+
+@leaf
+def push_northward(i, u, v, h, f, dt, slope):
+    out, p, q, a, b, fp, fq = v[i], u[i - 1], u[i], h[i - 1], h[i], dt / 4 * f[i - 1], dt / 4 * f[i]
+    for j in range(len(out)):
+        out[j] -= fp * (p[j] + p[j + 1]) + fq * (q[j] + q[j + 1]) + slope * (b[j] - a[j])
+
+
+@leaf
+def push_currents(lo, hi, u, v, h, f, pattern, wind, dt, slope):
+    """Leaves out the band's first face, which needs the band before. Reads one element past each row."""
+    for i in range(lo, hi):
+        out, p, q, depth, shape, turn = u[i, 1:], v[i], v[i + 1], h[i], pattern[i], dt / 4 * f[i]
+        for j in range(len(depth)):
+            force = turn * (p[j] + q[j] + p[j + 1] + q[j + 1]) + dt / 2 * wind * (shape[j] + shape[j + 1])
+            out[j] += force - slope * (depth[j + 1] - depth[j])
+        out[-1] = 0
+        if i > lo:
+            push_northward(i, u, v, h, f, dt, slope)
+
+
+@leaf
+def warm_surface(lo, hi, u, v, h, old, new, upwelling, pattern, slip, wind, dt, dx, layer, mixed, work):
+    """The temperatures have ghost columns. `slip` has Ekman's two factors for each row. Returns the index's sum."""
+    (ny, nx), total, over = h.shape, 0.0, 1 / dx
+    east, north, rising, below = work[0], work[1], work[2], work[3]
+    for i in range(lo, hi):
+        a, b = max(i - 1, 0), min(i + 1, ny - 1)
+        across, p, q, depth, shape, ekman = u[i], v[i], v[i + 1], h[i], pattern[i], wind * slip[0, i]
+        for j in range(nx):
+            value = depth[j] - dt * (layer * over * (across[j + 1] - across[j] + q[j] - p[j]) + 1.3e-8 * depth[j])
+            depth[j], small = value, decay(value * (-2 / 80 if value > 0 else 2 / 33))
+            below[j] = (6.0 if value > 0 else -4.0) * (1 - small) / (1 + small)
+        turned = wind * slip[1, i]
+        for j in range(nx):
+            east[j], north[j] = (
+                (across[j] + across[j + 1]) / 2 + ekman * shape[j],
+                (p[j] + q[j]) / 2 - turned * shape[j],
+            )
+        p, q, r, s, scale, mean = v[a], v[a + 1], v[b], v[b + 1], mixed * over / (b - a), upwelling[i]
+        first, last, before, after = pattern[a], pattern[b], wind * slip[1, a], wind * slip[1, b]
+        for j in range(nx):
+            rising[j] = mean[j] + scale * ((r[j] + s[j] - p[j] - q[j]) / 2 - after * last[j] + before * first[j])
+        rising[0] += mixed * over * (east[1] - east[0])
+        shore = rising[nx - 1] + mixed * over * (east[nx - 1] - east[nx - 2])
+        for j in range(nx):
+            rising[j + 1] += mixed * over / 2 * (east[j + 2] - east[j])
+        rising[nx - 1] = shore
+        p, row, q, out = old[a, 1:], old[i], old[b, 1:], new[i, 1:]
+        for j in range(nx):
+            left, t, right, down, up = row[j], row[j + 1], row[j + 2], p[j], q[j]
+            advection = east[j] * ((t - left if east[j] > 0 else right - t) * over - 5e-7)
+            advection += north[j] * (t - down if north[j] > 0 else up - t) * over
+            out[j] = t - dt * (advection + 0.75 / mixed * max(rising[j], 0.0) * (t - below[j]) + 9e-8 * t)
+        new[i, 0], out[nx] = out[0], out[nx - 1]
+        if ny // 3 <= i < ny - ny // 3:
+            box = out[nx // 2 : nx - nx // 8]
+            for j in range(len(box)):
+                total += box[j]
+    return total
+
+
+@threaded
+def couple_ocean(u, v, h, sst, upwelling, pattern, f, slip, bursts, total, cells, dt, dx, gravity, layer, mixed, work):
+    ny, parts, index, slope = len(h), len(work), np.empty(len(bursts)), dt * gravity / dx
+    for step in range(len(bursts)):
+        index[step] = total / cells
+        wind, old, new = 1e-5 * index[step] + bursts[step], sst[step & 1], sst[~step & 1]
+        for part in prange(parts):
+            lo, hi = share(part, parts, ny)
+            push_currents(lo, hi, u, v, h, f, pattern, wind / layer, dt, slope)
+        for each in range(1, parts):
+            push_northward(each * ny // parts, u, v, h, f, dt, slope)
+        warmth = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, ny)
+            own = work[part]
+            warmth += warm_surface(lo, hi, u, v, h, old, new, upwelling, pattern, slip, wind, dt, dx, layer, mixed, own)
+        total = warmth
+    return index
+
+
+def el_nino(h, sst, upwelling, bursts, dt=3600.0, dx=4e4, gravity=0.056, layer=150.0, mixed=50.0, drag=5.8e-6):
+    ny, nx = h.shape
+    y, x = (np.arange(ny) - (ny - 1) / 2) * dx, np.linspace(0, 1, nx)
+    f, (v, depth, pattern) = 2.3e-11 * y, aligned_zeros((3, ny + 2, nx))
+    v, depth[:ny], pattern[:ny] = v[:-1], h, np.exp(-((y[:, None] / 1e6) ** 2) - 12 * (x - 0.45) ** 2)
+    ekman, box = (1 / mixed - 1 / layer) / (drag**2 + f**2), sst[ny // 3 : -(ny // 3), nx // 2 : -(nx // 8)]
+    u, both = np.zeros((ny, nx + 1)), np.empty((2, ny, nx + 2))
+    both[0, :, 1:-1], both[0, :, 0], both[0, :, -1] = sst, sst[:, 0], sst[:, -1]
+    slip, work = np.array([drag * ekman, f * ekman]), aligned_zeros((min(get_num_threads(), ny), 4, nx // 8 * 8 + 16))
+    settings = box.sum(), box.size, dt, dx, gravity, layer, mixed
+    index = couple_ocean(u, v, depth[:ny], both, upwelling, pattern, f, slip, bursts, *settings, work)
+    h[:], sst[:] = depth[:ny], both[len(bursts) & 1, :, 1:-1]
+    return index, u, v
