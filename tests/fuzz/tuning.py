@@ -13,7 +13,7 @@ from clearwing.driver.backends import native
 from clearwing.loops.vectorise import Vectors
 
 THRESHOLDS = {
-    "array.functions.joining": dict(_FEW_ITEMS=1, _SHORT_RUN=2, _TYPICAL_RUN=1),
+    "array.functions.joining": dict(_FEW_ITEMS=1, _SHORT_RUN=2, _GATHERED_RUN=1),
     "array.functions.sorting": dict(_LEAST_LINES=3, _LINES_PER_PAIR=0, _SAMPLE=1, _VECTOR_LINE=9),
     "array.functions.tables": dict(_STRETCH=3, _SAMPLE=4, _SHORT_TABLE=2, _TINY_TABLE=1),
     "array.ufunc_methods": dict(_NARROWEST=2),
@@ -23,6 +23,7 @@ THRESHOLDS = {
     ),
     "backends.llvm.usage": dict(_COSTLY=1),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20, RAGGED_NODES=20),
+    "loops.aliases": dict(_LEAST_BYTES=0),
     "loops.bands": dict(
         _UNCACHED_BYTES=0,
         _BAND_BYTES=600,
@@ -82,6 +83,8 @@ THRESHOLDS = {
     "loops.triangles": dict(_LEAST_TRIPS=2, _COSTLY=0),
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1, _MANY=2),
+    "loops.vector_choice": dict(INTERLEAVED=1, _DOUBT=0.1),
+    "loops.widths": dict(_UNCACHED_BYTES=16),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
     "loops.peel": dict(_COSTLY=0, _LONG_SCAN=2, _LEAST_VECTORS=0),
     "loops.speculate": dict(
@@ -104,8 +107,10 @@ THRESHOLDS = {
         MOST_MEMBER_ELEMENTS=0,
     ),
     "schedule.byte_tables": dict(_LEAST_SIZE=2, _COSTLY=2),
+    "schedule.choices": dict(_MOST_COST=999, is_small=lambda value: not value.shape),
     "schedule.factorisations": dict(_RUN_ELEMENTS=20),
     "schedule.flattening": dict(_LEAST_SIZE=2, _SMALLER=0, _LONG_ROW=1, _LEAST_FIELD=1),
+    "schedule.forms": dict(_UNCACHED_BYTES=0, _ROW_BYTES=range(1, 1 << 14)),
     "schedule.fourier": dict(_RUN_POINTS=0, _FEWEST_LINES=2),
     "schedule.groups": dict(_LEAST_BYTES=0, _LEAST_LABELS=0, _RUN=5, _RUN_PER_GROUP=1),
     "schedule.lane_search": dict(_STRIP_BYTES=16),
@@ -118,6 +123,7 @@ THRESHOLDS = {
         _LEAST_SIDE=2, _LEAST_VOLUME=8, _LEAST_ROWS=8, _WORTH_COMPILING=0, _LONG=4, _PACKING_ROWS=2
     ),
     "schedule.searches": dict(_SHORT=2, _LONG=20, _BLOCK=4),
+    "schedule.stages": dict(_FEW_ROWS=1, _MANY_PICKS=1),
     "schedule.sums": dict(_LEAST_POINTS=2),
     "schedule.swap": dict(_LEAST_TRIPS=2, _LEAST_SIZE=4, _COPIED_SHARE=1),
     "schedule.whole_checks": dict(_LEAST_READS=0),
