@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import clearwing as cw
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.ir.evaluate import Evaluator
 from clearwing.ir.types import BOOL, Ref
@@ -125,3 +126,26 @@ def test_sound_on_random_graphs(seed):
         auditor.run_region(program.graph.body)
     except (ValueError, IndexError) as error:
         assert str(error) == "no"
+
+
+@pytest.mark.parametrize("writes_again", [False, True])
+@pytest.mark.parametrize("is_made_first", [False, True])
+def test_a_buffer_that_python_has_seen_shows_how_far_its_writes_got(is_made_first, writes_again):
+    def fill(table, codes):
+        row = np.zeros(codes.shape[1])
+        for line in codes:
+            row = row if is_made_first else np.zeros(len(line))
+            for k in range(len(line) * (not writes_again)):
+                row[k] = table[line[k]]
+            kept.append(row)
+            for k in range(len(line) * writes_again):
+                row[k] = table[line[k]]
+
+    codes, outcomes = np.random.default_rng(0).integers(0, 50, (3, 50_000)), []
+    codes[2, 30_000] = 50
+    for function in (fill, cw.jit(fill, strict=True)):
+        kept = []
+        with pytest.raises(IndexError):
+            function(np.arange(50.0), codes)
+        outcomes.append(np.array(kept))
+    np.testing.assert_array_equal(*outcomes, strict=True)

@@ -107,7 +107,7 @@ THRESHOLDS = {
         MOST_MEMBER_ELEMENTS=0,
     ),
     "schedule.byte_tables": dict(_LEAST_SIZE=2, _COSTLY=2),
-    "schedule.choices": dict(_MOST_COST=999, is_small=lambda value: not value.shape),
+    "schedule.choices": dict(_MOST_COST=999, _LEAST_SIZE=2),
     "schedule.factorisations": dict(_RUN_ELEMENTS=20),
     "schedule.flattening": dict(_LEAST_SIZE=2, _SMALLER=0, _LONG_ROW=1, _LEAST_FIELD=1),
     "schedule.forms": dict(_UNCACHED_BYTES=0, _ROW_BYTES=range(1, 1 << 14)),

@@ -100,3 +100,24 @@ def test_particles_that_mix_their_own_components_go_through_all_steps():
     made = Scheduled(gyrate, random(2000, 3), random(2000, 3) - 4)
     assert not made.all(st.Move)
     assert any(isinstance(part, st.For) and part.written for lanes in made.all(st.Lanes) for part in lanes.body.walk())
+
+
+TURNS = [[3, 14, 15, 9, 26], [5, 35, 8, 9, 7], [9, 32, 38, 46, 26], [43, 38, 32, 7, 9], [50, 28, 8, 41, 9]]
+
+
+def scrambled(state, keys):
+    for key in keys:
+        mixed, moved = state ^ np.bitwise_xor.reduce(state, axis=0), np.empty_like(state)
+        for x in range(5):
+            for y in range(5):
+                turn = TURNS[x][y]
+                moved[(x + 2 * y) % 5, y] = mixed[y, x] << turn | mixed[y, x] >> 64 - turn
+        state = moved ^ np.roll(moved, 1, axis=1) & np.roll(moved, 2, axis=1) ^ key
+    return state[0, :2]
+
+
+def test_a_state_of_many_words_stays_in_registers_through_all_rounds():
+    state, keys = (np.random.default_rng(0).integers(0, 2**64, shape, "u8") for shape in [(5, 5, 4000), 12])
+    made = Scheduled(scrambled, state, keys)
+    assert not made.all(st.Fail)
+    assert any(part.written for lanes in made.all(st.Lanes) for part in lanes.body.walk() if isinstance(part, st.For))

@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.workloads import WORKLOADS
 from clearwing.loops import statements as st
+from clearwing.loops.costs import typical_work
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -233,3 +234,58 @@ def test_a_temporary_joins_its_only_user_rather_than_its_source():
 
     made = Scheduled(slopes, random(60, 40, 50))
     assert 60 * 39 * 50 not in made.heap_sizes
+
+
+def test_loops_fuse_across_a_reshape_that_keeps_the_rows():
+    def mixed(x, w):
+        shares = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+        return (np.cumsum(shares, axis=2).reshape(len(x), -1) @ w).max(axis=1)
+
+    assert max(Scheduled(mixed, random(20_000, 6, 4), random(24, 8)).heap_sizes) == 20_000
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.packbits(a > 4, axis=1).view(np.uint64).sum(axis=1),
+        lambda a: (a + 1).view(np.uint32).max(axis=1),
+        lambda a: (a.astype(np.uint32) * 77777).view(np.uint8).sum(axis=1),
+    ],
+)
+def test_a_view_of_another_width_needs_one_row_at_a_time(function):
+    assert max(Scheduled(function, random(20_000, 256, dtype=np.uint8)).heap_sizes) <= 20_000
+
+
+def test_a_view_within_a_branch_is_not_computed_again_in_each_trip():
+    def some(a, picks):
+        words, total = (a + 1).view(np.uint64), np.uint64(0)
+        for k in picks:
+            if k % 3:
+                total ^= words[k, 1]
+        return total
+
+    made = Scheduled(some, random(20_000, 64, dtype=np.uint8), np.arange(500))
+    assert typical_work(made.program.body) < 20 * 20_000 * 64
+
+
+@pytest.mark.parametrize("clips", [False, True])
+def test_a_branch_that_touches_up_a_fresh_array_keeps_no_loops_apart(clips):
+    def energy(x, flags):
+        y = np.sin(x)
+        if flags[0]:
+            y = np.maximum(y, 0)
+        return (y * y).sum()
+
+    assert max(Scheduled(energy, random(100_000), np.array([clips])).heap_sizes, default=0) < 100_000
+
+
+@pytest.mark.parametrize("clips", [False, True])
+def test_a_branch_may_give_the_very_array_that_is_written_next(clips):
+    def both(x, flags):
+        y = z = np.sin(x)
+        if flags[0]:
+            z = np.maximum(y, 0)
+        y[0] = 7
+        return z.sum(), y.sum()
+
+    check(both, random(1000), np.array([clips]))

@@ -233,3 +233,19 @@ def test_a_window_does_not_unroll_a_long_nest_of_scalar_steps():
         return total
 
     assert any(loop.stop == 16 for loop in Scheduled(weighted, random(5000)).all(st.For))
+
+
+def test_a_tile_of_stencils_goes_through_all_the_offsets_of_a_search():
+    def matched(image, other):
+        height, width = image.shape
+        total = np.zeros((height - 2, width - 2))
+        for dy in range(5):
+            for dx in range(5):
+                gaps = np.exp(-((image - other[dy : dy + height, dx : dx + width]) ** 2))
+                rows = gaps[2:] + gaps[1:-1] + gaps[:-2]
+                total += np.sqrt(rows[:, 2:] + rows[:, 1:-1] + rows[:, :-2])
+        return total
+
+    made = Scheduled(matched, random(900, 700), random(904, 704))
+    inside = [part for loop in made.parallel_loops for part in loop.body.walk() if isinstance(part, st.For)]
+    assert any(loop.written for loop in inside)

@@ -1,5 +1,7 @@
 """Indexing by tables, by time levels and by ragged stretches costs what plain slices would."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -230,3 +232,12 @@ def test_an_index_that_is_sure_to_be_a_position_is_not_tested(index, is_plain):
     made = Scheduled(lambda table, k: table[index(k)], random(50), np.arange(-400, 400) * 7)
     positions = (term for part in made.all(st.Store) for term in part.terms if isinstance(term, Position))
     assert {position.is_plain for position in positions} == {is_plain}
+
+
+@pytest.mark.parametrize("put", [np.add.at, np.maximum.at, operator.setitem])
+def test_a_scatter_across_long_rows_shares_them_between_threads(put):
+    def into_columns(a, columns, values):
+        put(a, (slice(None), columns), values)
+
+    columns = np.random.default_rng(0).integers(-300, 300, 5000)
+    assert Scheduled(into_columns, random(40, 300), columns, random(40, 5000)).parallel_loops

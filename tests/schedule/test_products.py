@@ -89,3 +89,15 @@ def test_a_real_factor_stays_real(function, dtype):
     made = Scheduled(function, random(80, 80, dtype=z.real.dtype), z)
     products = [node for node in made.program.graph.body.walk() if isinstance(node.op, ops.Contract)]
     assert {node.output.dtype.kind for node in products} == {"f"}
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda x, w: np.tensordot(x, w, 1).max(axis=(1, 2)), [(40_000, 12), (12, 3, 3)]),
+        (lambda x, w: (x.T @ w).max(axis=1), [(12, 40_000), (12, 9)]),
+    ],
+)
+def test_a_tiny_matrix_fuses_whatever_the_axes_of_its_partner(function, shapes):
+    made = Scheduled(function, *(random(*shape) for shape in shapes))
+    assert not made.all(st.Routine) and max(made.heap_sizes) == 40_000

@@ -51,3 +51,19 @@ def test_complex_segments_are_added_natively(others):
 def test_what_follows_a_method_that_numpy_runs_is_compiled():
     made = Scheduled(lambda a, at: np.exp(np.logaddexp.reduceat(a, at))[1:] * 2, random(300), np.arange(0, 300, 7))
     assert len(made.all(st.HostCall)) == 1
+
+
+def test_the_elements_of_runs_that_the_data_pick_are_one_threaded_sweep():
+    def follow(starts, counts, values, rows):
+        while len(rows) > 9000:
+            lengths = counts[rows]
+            firsts = np.cumsum(lengths) - lengths
+            edges = np.arange(lengths.sum()) + np.repeat(starts[rows] - firsts, lengths)
+            rows = rows[np.maximum.reduceat(np.sin(values[edges]), firsts) > 0][1:]
+            values = values + 1
+        return rows
+
+    counts = np.random.default_rng(0).integers(1, 4, 20_000)
+    made = Scheduled(follow, np.cumsum(counts) - counts, counts, random(counts.sum()), np.arange(20_000))
+    steps = (part for loop in made.parallel_loops for part in loop.body.walk())
+    assert any(getattr(term, "name", "") == "sin" for step in steps for term in step.terms)

@@ -73,3 +73,34 @@ def test_bins_that_the_values_cannot_exceed_need_no_search_for_the_greatest():
 
     made = Scheduled(coarse, np.random.default_rng(0).integers(0, 256, (300, 500), np.uint8))
     assert {store.combiner for store in made.all(st.Store)} == {None, "add"}
+
+
+def likeliest_path(moves, gains):
+    back, best = np.zeros(gains.shape, int), gains[0]
+    for t in range(1, len(gains)):
+        options = best[:, None] + moves
+        back[t], best = options.argmax(axis=0), options.max(axis=0) + gains[t]
+    path = np.full(len(gains), best.argmax())
+    for t in range(len(gains) - 2, -1, -1):
+        path[t] = back[t + 1, path[t + 1]]
+    return path
+
+
+@pytest.mark.parametrize("states", [24, 32])
+def test_a_large_table_of_choices_is_narrow(states):
+    rng = np.random.default_rng(0)
+    made = Scheduled(likeliest_path, rng.random((states, states)), rng.random((6000, states)))
+    (table,) = (step.array for step in made.all(st.Allocate) if step.array.shape == (6000, states))
+    assert table.dtype.itemsize == 1
+
+
+@pytest.mark.parametrize("last", [127, 128, 255, 256, 32767, 32768, 65535, 65536])
+def test_a_large_table_has_room_for_every_index(last):
+    def latest(hits, probes):
+        seen = np.full(200_000, -1 if last % 2 else 0)
+        for k in range(last + 1):
+            seen[hits[k]] = k
+        return seen[probes]
+
+    hits = np.random.default_rng(0).permutation(200_000)
+    check(latest, hits, hits[max(last - 200, 0) : last + 9])

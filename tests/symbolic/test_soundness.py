@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clearwing import symbolic
-from clearwing.symbolic import IndexMap, Symbol, axis, evaluate, interval, nonnegative, substitute
+from clearwing.symbolic import IndexMap, Symbol, axis, evaluate, interval, maximum, minimum, nonnegative, substitute
 
 N = Symbol("n", 1, 5)
 K = Symbol("k", -4, 3)
@@ -100,3 +100,9 @@ def test_maps_compose_as_views_do():
     assert all(array[both(i, j)] == view[i, j] for i, j in itertools.product(range(3), range(2)))
     assert both.strides((6, 1)) == (view[0, 0], (-2, 6))
     assert IndexMap((4,), (symbolic.modulo(axis(0) + 1, 4),)).strides((1,)) is None
+
+
+def test_a_clipped_window_is_no_longer_than_a_whole_one():
+    i = Symbol("i", 0, 999)
+    assert interval(i + 1 - maximum(i - 19, 0)) == (1, 20)
+    assert interval(minimum(i + 4, 1000) - maximum(i - 3, 0))[1] == 7

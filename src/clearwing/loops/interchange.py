@@ -91,7 +91,7 @@ def _nests(block: Block) -> list[For] | None:
 
 def _has_long_rows(nest: For, loop: For) -> bool:
     """Whether each row is a loop itself, or is what the ordered loop walks along."""
-    inner = [part for part in nest.body.statements if isinstance(part, For)]
+    inner = [part for part in nest.body.walk() if isinstance(part, For)]
     written = (access.place for access in summarise(nest).accesses if access.writes)
     is_column = any(typical_step(at, loop.index) == 1 and typical_step(at, nest.index) >= _LEAST_ROW for at in written)
     least = _LEAST_REDUCED_ROW if any(map(reductions_of, inner)) else _LEAST_ROW

@@ -15,14 +15,15 @@ from clearwing.schedule import forms
 from clearwing.simplify.base import Pass
 from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.simplify.forward import forward_buffers
-from clearwing.simplify.sizes import is_small
 
+_LEAST_SIZE = 256
 _MOST_COST = 6  # For each element, of both arms together.
 _LIGHT = (ops.Constant, ops.Iota, ops.Reindex, ops.Read, ops.Elementwise, ops.Cast)
 
 
 def select_between_arrays(graph: Graph, aliasing: Aliasing) -> Graph:
-    light = [node for node in graph.body.walk() if isinstance(node.op, ops.If) and _is_light(node, aliasing)]
+    branches = (node for node in graph.body.walk() if isinstance(node.op, ops.If) and _gives_large_arrays(node))
+    light = [branch for branch in branches if _is_light(branch, aliasing)]
     uses = Uses(graph) if light else None
     chosen = {node for node in light if uses and _passes_fresh_arrays(node, uses)}
     return remove_dead_code(forward_buffers(_Selector(graph, chosen).run())) if chosen else graph
@@ -30,12 +31,15 @@ def select_between_arrays(graph: Graph, aliasing: Aliasing) -> Graph:
 
 def _is_light(branch: Node, aliasing: Aliasing) -> bool:
     inside = [node for region in branch.regions for node in region.nodes if not isinstance(node.op, ops.Allocate)]
-    if branch.symbols or all(map(is_small, branch.outputs)) or not all(isinstance(x.op, _LIGHT) for x in inside):
+    if not all(isinstance(node.op, _LIGHT) and is_total(node, aliasing) for node in inside):
         return False
     steps = (node for node in inside if isinstance(node.op, ops.Elementwise | ops.Cast) and node.output.shape)
-    return sum(forms.element_cost(node, []) for node in steps) <= _MOST_COST and all(
-        is_total(node, aliasing) for node in inside
-    )
+    return sum(forms.element_cost(node, []) for node in steps) <= _MOST_COST
+
+
+def _gives_large_arrays(branch: Node) -> bool:
+    are_arrays = all(isinstance(output.type, Ref) for output in branch.outputs) and not branch.symbols
+    return are_arrays and max(map(forms.typical_size, branch.outputs), default=0) >= _LEAST_SIZE
 
 
 def _passes_fresh_arrays(branch: Node, uses: Uses) -> bool:
@@ -52,7 +56,7 @@ def _passes_fresh_arrays(branch: Node, uses: Uses) -> bool:
         return not is_passed_on and all(isinstance(x.op, ops.Read) or x is but_by for x in uses.accesses(ref))
 
     return all(
-        isinstance(output.type, Ref) and is_read(output) and all(is_fresh(x, output) for x in branch.sources(k))
+        is_read(output) and all(is_fresh(x, output) for x in branch.sources(k))
         for k, output in enumerate(branch.outputs)
     )
 

@@ -120,6 +120,7 @@ def test_calculus(program):
     lambda z: np.fft.irfft(z),
     lambda z, n: np.fft.irfft(z, n),
     lambda v: (np.fft.hfft(v), np.fft.ihfft(v)),
+    lambda v: [f(v, 5, norm=norm) for f in (np.fft.hfft, np.fft.ihfft) for norm in ("forward", "backward", "ortho")],
     lambda cube: np.fft.fft2(cube),
     lambda z: np.fft.ifftn(z),
     lambda cube: np.fft.rfftn(cube, (3, 6), (2, 0)),
