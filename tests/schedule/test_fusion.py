@@ -289,3 +289,7 @@ def test_a_branch_may_give_the_very_array_that_is_written_next(clips):
         return z.sum(), y.sum()
 
     check(both, random(1000), np.array([clips]))
+
+
+def test_bytes_keep_their_values_through_a_view_as_truths():
+    check(lambda a: (a + 1).view(bool).view("u1") + 0, np.arange(80_000, dtype="u8").reshape(-1, 16))

@@ -22,24 +22,7 @@ _LEAST_BYTES = 1 << 17
 
 
 def merge_reshapes(block: Block) -> Block:
-    summary, names = summarise(block), defaultdict[Array, list[Array]](list)
-    for array in summary.by_array:
-        if array.parent:
-            names[array.root].append(array)
-    fixed = summary.shared | {part.array for part in block.walk() if names and isinstance(part, Allocate)}
-    sweeps = {part.index for part in block.walk() if names and isinstance(part, For) and is_array_loop(part)}
-
-    def is_swept(array: Array) -> bool:
-        """Where nothing could fuse, the axes are worth more apart."""
-        return all(access.place.indices[0] in sweeps for access in summary.by_array.get(array, ()))
-
-    merged = {
-        root: replace(root, shape=shape, strides=dense_strides(shape))
-        for root, others in names.items()
-        if root.kind is Kind.OWNED and root not in fixed and root.typical_bytes >= _LEAST_BYTES
-        if all(_is_reshape(array) and is_swept(array) for array in (root, *others))
-        if len(shape := _common_shape(root, others)) > 1
-    }
+    merged = {root: replace(root, shape=shape, strides=dense_strides(shape)) for root, shape in _mergeable(block)}
 
     def relocate(place: Place) -> Place:
         if (common := merged.get(place.array.root)) is None:
@@ -48,6 +31,26 @@ def merge_reshapes(block: Block) -> Block:
         return common.at(*(dot(place.indices[group], dense_strides(shape[group])) for group in groups))
 
     return Rewriter(relocate=relocate, arrays=merged)(block) if merged else block
+
+
+def _mergeable(block: Block) -> Iterator[tuple[Array, Shape]]:
+    summary, names = summarise(block), defaultdict[Array, list[Array]](list)
+    for array in summary.by_array:
+        if array.parent and array.root.kind is Kind.OWNED and array.root.typical_bytes >= _LEAST_BYTES:
+            names[array.root].append(array)
+    if not names:
+        return
+    fixed = summary.shared | {part.array for part in block.walk() if isinstance(part, Allocate)}
+    sweeps = {part.index for part in block.walk() if isinstance(part, For) and is_array_loop(part)}
+
+    def is_swept(array: Array) -> bool:
+        """Where nothing could fuse, the axes are worth more apart."""
+        return all(access.place.indices[0] in sweeps for access in summary.by_array.get(array, ()))
+
+    for root, others in names.items():
+        suits = root not in fixed and all(_is_reshape(array) and is_swept(array) for array in (root, *others))
+        if suits and len(shape := _common_shape(root, others)) > 1:
+            yield root, shape
 
 
 def _is_reshape(array: Array) -> bool:

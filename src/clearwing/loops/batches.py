@@ -33,7 +33,8 @@ _REUSE = 3  # How often the elements of an array must be touched for a member's 
 _LINE_BYTES = 64
 _MOST_STREAMS = 32
 _UNCACHED_BYTES = 1 << 15
-_IN_REGISTERS, _FETCH = range(5, 33), 2  # Fewer elements stay near in any case.
+_IN_REGISTERS = range(5, 33)  # Fewer elements stay near in any case.
+_FETCH = 2  # For a vector.
 _GAIN = 1.1
 
 

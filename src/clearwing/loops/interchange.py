@@ -40,7 +40,7 @@ def rows_outermost(block: Block, dependences: Dependences) -> Block:
         if swapped := _by_rows(statement, dependences):
             return swapped
         inside = statement.map_blocks(lambda inner: rows_outermost(inner, dependences))
-        return (inside is not statement and _by_rows(inside, dependences)) or inside
+        return statement if inside is statement else _by_rows(inside, dependences) or inside
 
     return block.map(swap)
 

@@ -100,7 +100,8 @@ class RowCopy:
 
     def walk(self, loop: For, is_back: bool) -> Statement | Block:
         position = fresh_index(self.row.size)
-        source, target = (self.row.at(position), self.own.at(position))[:: -1 if is_back else 1]
+        there, here = self.row.at(position), self.own.at(position)
+        source, target = (here, there) if is_back else (there, here)
         return nest([position], Store(target, terms.load(source, loop.spans), spans=loop.spans), loop.spans)
 
 

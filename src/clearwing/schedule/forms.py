@@ -9,7 +9,7 @@ from clearwing.ir import ops
 from clearwing.ir.builder import constant_of, primitive_of
 from clearwing.ir.elementwise import ORDERINGS
 from clearwing.ir.graph import Node, Value
-from clearwing.ir.types import Tensor
+from clearwing.ir.types import DType, Tensor
 from clearwing.loops.arrays import typical_extent
 from clearwing.loops.costs import primitive_cost
 from clearwing.loops.statements import UNKNOWN_TRIPS
@@ -21,7 +21,8 @@ from clearwing.symbolic import IndexMap, axis, dense_strides, free_symbols, hint
 
 _INLINE_PARTS = 3
 _GATHER_COST = 6
-_UNCACHED_BYTES, _ROW_BYTES = 1 << 19, range(32, 1 << 14)
+_UNCACHED_BYTES = 1 << 19
+_ROW_BYTES = range(32, 1 << 14)
 
 
 def typical_size(value: Value) -> int:
@@ -82,14 +83,18 @@ def needs_memory(node: Node) -> bool:
 def _keeps_elements(reinterpret: Node) -> bool:
     """Whether it turns each number into one of the same width, which a register can do."""
     source, target = reinterpret.inputs[0].dtype, reinterpret.output.dtype
-    are_plain = all(x.isnative and (x.kind in "iu" or x.char in "fd") for x in (source, target))
-    return are_plain and source.itemsize == target.itemsize
+    return _is_plain(source) and _is_plain(target) and source.itemsize == target.itemsize
+
+
+def _is_plain(dtype: DType) -> bool:
+    """Whether a register holds each of its bits as it is."""
+    return dtype.isnative and (dtype.kind in "iu" or dtype.char in "fd")
 
 
 def suits_rows(look: Node) -> bool:
     """Whether it gives another width to many short rows, of which only one need be in memory at a time."""
-    wide = max(*look.inputs, look.output, key=lambda value: value.dtype.itemsize)
-    if look.inputs[0].dtype.itemsize == look.output.dtype.itemsize or len(wide.shape) < 2:
+    narrow, wide = sorted((*look.inputs, look.output), key=lambda value: value.dtype.itemsize)
+    if narrow.dtype.itemsize == wide.dtype.itemsize or len(wide.shape) < 2 or not _is_plain(look.output.dtype):
         return False
     is_large = typical_size(wide) * wide.dtype.itemsize >= _UNCACHED_BYTES
     return is_large and isinstance(row := wide.shape[-1] * wide.dtype.itemsize, int) and row in _ROW_BYTES

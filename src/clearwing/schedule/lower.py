@@ -74,8 +74,6 @@ class _Lowering:
         self.protection = Protection(graph)
         self.picking = picking_masks(graph)
         self.accessed = {n.inputs[0] for n in graph.body.walk() if isinstance(n.op, _ACCESSES)}
-        looks = (n.output for n in graph.body.walk() if n.op.pure and forms.needs_memory(n))
-        self.flattened = set(map(forms.memory_under, looks))
 
     def region(self, region: Region) -> None:
         for node in region.nodes:
@@ -157,7 +155,7 @@ class _Lowering:
                 )
         if out not in self.plan.stored:
             return
-        if out in self.flattened:
+        if out in self.plan.flattened:
             self.space.store(out, range(len(out.shape)))
         elif forms.is_shuffled(out) and out not in self.plan.homes:
             self.space.store_distinct(out)

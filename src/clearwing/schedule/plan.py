@@ -48,6 +48,7 @@ class Plan:
     stored: set[Value] = field(default_factory=set)
     homes: dict[Value, Node] = field(default_factory=dict)  # The `Allocate` whose buffer a tensor is computed in.
     cold: dict[Node, Node] = field(default_factory=dict)  # The `Check` whose message alone needs a node.
+    flattened: set[Value] = field(default_factory=set)  # If stored, each must be in C order.
     by_rows: set[Node] = field(default_factory=set)  # Each `Reinterpret` that stores its result, and not its operand.
     for_blas: set[Node] = field(default_factory=set)
     extremes: dict[Node, Node] = field(default_factory=dict)  # The search that finds a `min` or a `max` on its way.
@@ -106,12 +107,14 @@ class _Planner:
         source = look.inputs[0]
         while self._is_a_look(source):
             source = source.operands[0]
-        if self._is_in_memory(source):
-            return
-        if forms.suits_rows(look) and source.node in region.nodes:  # Further in, it might be computed many times.
+        is_computed = not self._is_in_memory(source)
+        if is_computed and forms.suits_rows(look) and source.node in region.nodes:  # Further in, it might run often.
             self.plan.by_rows.add(look)
-            source = look.output
-        self.plan.stored.add(source)
+            self.plan.stored.add(look.output)
+            return
+        self.plan.flattened.add(source)
+        if is_computed:
+            self.plan.stored.add(source)
 
     def _is_a_look(self, value: Value) -> bool:
         return forms.keeps_bytes(value) and value.node not in self.plan.by_rows
