@@ -107,14 +107,13 @@ class _Planner:
         source = look.inputs[0]
         while self._is_a_look(source):
             source = source.operands[0]
-        is_computed = not self._is_in_memory(source)
-        if is_computed and forms.suits_rows(look) and source.node in region.nodes:  # Further in, it might run often.
-            self.plan.by_rows.add(look)
-            self.plan.stored.add(look.output)
-            return
         self.plan.flattened.add(source)
-        if is_computed:
-            self.plan.stored.add(source)
+        if self._is_in_memory(source):
+            return
+        if forms.suits_rows(look) and source.node in region.nodes:  # Further in, it might be computed many times.
+            self.plan.by_rows.add(look)
+            source = look.output
+        self.plan.stored.add(source)
 
     def _is_a_look(self, value: Value) -> bool:
         return forms.keeps_bytes(value) and value.node not in self.plan.by_rows
