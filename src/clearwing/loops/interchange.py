@@ -70,7 +70,18 @@ def _by_rows(loop: Statement, dependences: Dependences) -> Block | None:
         return Block(narrowed.statements, tuple(array for array in narrowed.arrays if array not in shared))
 
     swapped = replace(rows, body=Block.of(replace(loop, body=one_row(loop.body))))
-    return Block.of(swapped, arrays=shared) if dependences.trips_are_independent(swapped) else None
+    return Block.of(swapped, arrays=shared) if dependences.trips_are_independent(_showing_tiles(swapped)) else None
+
+
+def _showing_tiles(tiles: For) -> For:
+    """With the loops over a tile's rows counting from 0, so that their indices tell whose rows they are."""
+
+    def visit(statement: Statement) -> Statement:
+        if isinstance(statement, For) and tiles.index in free_symbols(statement.start):
+            return shifted(statement, -statement.start)
+        return statement.map_blocks(lambda inner: inner.map(visit))
+
+    return replace(tiles, body=tiles.body.map(visit))
 
 
 def _nests(block: Block) -> list[For] | None:

@@ -13,7 +13,6 @@ from clearwing.loops.contract import private_axis, users_of
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.peel import peel
 from clearwing.loops.rewriter import Rewriter
-from clearwing.loops.rows import shifted
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
@@ -135,7 +134,6 @@ def _tiled(stages: list[_Stage], rows: int) -> For:
         window, axis, first = windows[place.array]
         return window.at(*place.indices[:axis], place.indices[axis] - first, *place.indices[axis + 1 :])
 
-    loops[0] = shifted(last, -last.start)  # That shows which rows are the tile's own.
     body = Rewriter(relocate=relocate)(Block(tuple(reversed(loops))))
     return replace(tiles, body=Block.of(body, arrays=[window for window, _, _ in windows.values()]))
 
