@@ -83,7 +83,7 @@ THRESHOLDS = {
     "loops.triangles": dict(_LEAST_TRIPS=2, _COSTLY=0),
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1, _MANY=2),
-    "loops.vector_choice": dict(INTERLEAVED=1, _DOUBT=0.1),
+    "loops.vector_costs": dict(INTERLEAVED=1, _DOUBT=0.1),
     "loops.widths": dict(_UNCACHED_BYTES=16),
     "loops.wavefront": dict(_LEAST_STEPS=2, _LEAST_ENTRIES=0),
     "loops.peel": dict(_COSTLY=0, _LONG_SCAN=2, _LEAST_VECTORS=0),

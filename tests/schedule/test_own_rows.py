@@ -41,7 +41,7 @@ def test_rows_of_any_length_are_updated_in_place(width, dtype, vector_bytes):
             a[:, k] = a[:, k + 1] + first
         a[:, -1] = first
 
-    with tuned(["loops.vector_choice", "loops.transposes"], vector_bytes):
+    with tuned(["loops.vector_costs", "loops.transposes"], vector_bytes):
         check(rotate, random(1003, width, dtype=dtype), cache=False)
 
 

@@ -42,6 +42,13 @@ def divide_up(count: Dim, size: Dim) -> Dim:
     return floor_divide(maximum(count, 0) - 1, size) + 1
 
 
+def whole_runs(loop: For, size: int, name: str) -> tuple[For, Dim, For]:
+    """A loop over the whole runs of so many trips, with no body yet; the first trip of a run; and the trips left."""
+    count = floor_divide(maximum(loop.trips, 0), size)
+    runs = replace(loop, index=fresh_index(count, name=name), start=0, stop=count, body=Block())
+    return runs, loop.start + runs.index * size, replace(loop, start=loop.start + count * size)
+
+
 def nest(
     indices: Iterable[Dim], body: Statement | Block, spans: Spans = (), ordered: Collection[Dim] = ()
 ) -> Statement | Block:

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from clearwing.loops.nests import fresh_index
+from clearwing.loops.nests import fresh_index, whole_runs
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import Dim, Symbol, floor_divide, maximum, split_linear
+from clearwing.symbolic import Dim, Symbol, split_linear
 
 _TOGETHER, _MOST_TOGETHER = 4, 6
 _LEAST_SHARE = 1.5  # Of taps for each phase.
@@ -56,10 +56,6 @@ def _by_phases(taps: For, period: int) -> Block:
             phases(taps.start, longer, together + 1), phases(taps.start + longer, period - longer, together)
         )
     together = _TOGETHER if taps.typical_trips >= _TOGETHER * period else 2
-    count = floor_divide(maximum(taps.trips, 0), together * period)
-    run = fresh_index(count, name="run")
-    runs = replace(
-        taps, index=run, start=0, stop=count, body=phases(taps.start + run * together * period, period, together)
-    )
-    rest = replace(taps, start=taps.start + count * together * period)
+    runs, first, rest = whole_runs(taps, together * period, "run")
+    runs = replace(runs, body=phases(first, period, together))
     return Block.of(runs, _by_phases(rest, period) if isinstance(rest.trips, int) else rest)

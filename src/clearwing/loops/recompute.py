@@ -14,7 +14,7 @@ from clearwing.loops.rewriter import ReplacingLoads, Rewriter
 from clearwing.loops.statements import Block, For, Return, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Choose, Let, Load, Term, loaded_places, subterms
-from clearwing.loops.vector_choice import INTERLEAVED
+from clearwing.loops.vector_costs import INTERLEAVED
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Symbol
 

@@ -11,12 +11,12 @@ from functools import reduce
 from itertools import pairwise
 
 from clearwing.loops.arrays import Array, Kind
-from clearwing.loops.nests import fresh_index
+from clearwing.loops.nests import fresh_index, whole_runs
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import summarise
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Symbol, at_most, floor_divide, free_symbols, maximum, minimum, substitute
+from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, maximum, minimum, substitute
 
 ROWS = 4
 
@@ -53,11 +53,8 @@ def side_by_side(loop: For, last: Statement, align: Align, count: int = ROWS) ->
     # A vector that held the chains of an ordered loop would make one chain of them.
     is_free = loop.free and isinstance(last, For) and last.free
     rows = _Rows(fresh_index(count, name="row"), count, align, is_free, len(front(loop, last).statements))
-    whole = floor_divide(maximum(loop.trips, 0), count)
-    tile = fresh_index(whole, name="tile")
-    body = Rewriter({loop.index: loop.start + tile * count + rows.row})(loop.body)
-    tiles = replace(loop, index=tile, start=0, stop=whole, body=rows.sink(body, True))
-    rest = replace(loop, start=loop.start + whole * count)
+    tiles, first, rest = whole_runs(loop, count, "tile")
+    tiles = replace(tiles, body=rows.sink(Rewriter({loop.index: first + rows.row})(loop.body), True))
     return Block.of(tiles) if at_most(rest.trips, 0) else Block.of(tiles, rest)
 
 

@@ -11,14 +11,14 @@ from clearwing.ir.elementwise import COMBINERS
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Kind
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import fresh_index
+from clearwing.loops.nests import fresh_index, whole_runs
 from clearwing.loops.reductions import reductions_of
 from clearwing.loops.rewriter import ReplacingLoads, Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Store
 from clearwing.loops.summary import summarise
 from clearwing.loops.terms import Apply, Load, Term
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, floor_divide, maximum
+from clearwing.symbolic import Dim
 
 _EXTREMES = ("maximum", "minimum")
 _LEAST_LANES = 8  # With fewer, the shuffles cost what they save.
@@ -53,8 +53,7 @@ class Scan:
 
     def in_vectors(self) -> Block:
         loop, running, spans = self.loop, self.step.place, self.step.spans
-        strips = floor_divide(maximum(loop.trips, 0), self.lanes)
-        strip, lane = fresh_index(strips, name="strip"), fresh_index(self.lanes, name="lane")
+        (strips, first, rest), lane = whole_runs(loop, self.lanes, "strip"), fresh_index(self.lanes, name="lane")
         so_far = Array.dense(running.array.name, self.element.dtype, (self.lanes,))
 
         def total(at: Dim) -> Term:
@@ -62,11 +61,10 @@ class Scan:
 
         prefix = terms.Prefix(self.element.dtype, self.combiner, self.element, spans=spans)
         body = self._with_step(Store(so_far.at(lane), prefix, spans=spans), total(lane))
-        body = Rewriter({loop.index: loop.start + strip * self.lanes + lane})(body)
+        body = Rewriter({loop.index: first + lane})(body)
         vector = Lanes(lane, self.lanes, body, spans=loop.spans)
         carry = Store(running, total(self.lanes - 1), spans=spans)
-        whole = For(strip, 0, strips, Block.of(vector, carry, arrays=[so_far]), spans=loop.spans)
-        return Block.of(whole, replace(loop, start=loop.start + strips * self.lanes))
+        return Block.of(replace(strips, body=Block.of(vector, carry, arrays=[so_far]), written=False), rest)
 
     def _with_step(self, step: Store, running: Term) -> Block:
         statements = self.loop.body.statements

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from clearwing.loops.arrays import Array
 from clearwing.loops.costs import CACHE_PERIOD
-from clearwing.loops.nests import divide_up, fresh_index, perfect_nest, renest, typical_step
+from clearwing.loops.nests import divide_up, perfect_nest, renest, typical_step, whole_runs
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import Symbol, floor_divide, free_symbols, hint, maximum, minimum
+from clearwing.symbolic import Symbol, free_symbols, hint, minimum
 
 _SIDE_BYTES = 256
 _UNCACHED_BYTES = 1 << 18
@@ -71,16 +71,15 @@ def _add_rows_together(loop: For) -> Block:
 
     The last few go alone. A tile of fixed height is unrolled, so each row has a load of its own for the prefetcher.
     """
-    count = floor_divide(maximum(loop.trips, 0), _ADDED_ROWS)
-    tile, end = fresh_index(count, name="tile"), loop.start + count * _ADDED_ROWS
-    rows = replace(loop, start=loop.start + tile * _ADDED_ROWS, stop=loop.start + (tile + 1) * _ADDED_ROWS)
+    tiles, first, rest = whole_runs(loop, _ADDED_ROWS, "tile")
+    rows = replace(loop, start=first, stop=first + _ADDED_ROWS)
     tall = {array: array.stacked(_ADDED_ROWS) for array in loop.body.arrays}
     *steps, columns = for_each_row(tall, rows)(loop.body.statements)
     assert isinstance(columns, For)
     ahead = Block.of(replace(rows, body=Block.of(*steps))) if steps else Block()
     sums = replace(columns, body=Block.of(replace(rows, body=columns.body)))
-    tiles = For(tile, 0, count, Block.of(ahead, sums, arrays=tall.values()), free=True, spans=loop.spans)
-    return Block.of(tiles, Block() if end == loop.stop else replace(loop, start=end, free=False))
+    tiles = replace(tiles, body=Block.of(ahead, sums, arrays=tall.values()))
+    return Block.of(tiles, Block() if rest.trips == 0 else replace(rest, free=False))
 
 
 def for_each_row(tall: dict[Array, Array], rows: For) -> Rewriter:

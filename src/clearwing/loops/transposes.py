@@ -13,7 +13,7 @@ from clearwing.ir.types import DType
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences
-from clearwing.loops.nests import fresh_index
+from clearwing.loops.nests import fresh_index, whole_runs
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Lanes, Statement, Store, Transpose
 from clearwing.loops.summary import Effect, summarise
@@ -21,7 +21,7 @@ from clearwing.loops.terms import Load, Term
 from clearwing.loops.unroll import unroll_short_rows
 from clearwing.loops.variance import Variance
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import Dim, Symbol, at_most, axis, floor_divide, hint, maximum, split_linear
+from clearwing.symbolic import Dim, Symbol, at_most, axis, hint, split_linear
 
 _HALF_BYTES = 16
 _LEAST_STEP = 5  # In elements. Nearer rows are shuffled out of whole vectors.
@@ -65,9 +65,7 @@ class Rows:
 
     def in_blocks(self, lanes: Lanes) -> Block:
         loop, side, accesses = self.loop, self.side, summarise(self.loop).accesses
-        count = floor_divide(maximum(loop.trips, 0), side)
-        block, trip = fresh_index(count, name="block"), fresh_index(side)
-        first = loop.start + block * side
+        (whole, first, rest), trip = whole_runs(loop, side, "block"), fresh_index(side)
         held = {row: row.first.array.for_lanes((row.components * side,), lanes.width) for row in self.rows}
         slots = {
             place: held[row].at((side - 1 - trip if row.is_backward else trip) * row.components + k, lanes.index)
@@ -87,8 +85,7 @@ class Rows:
         body = Rewriter({loop.index: first + trip})(Rewriter(relocate=lambda at: slots.get(at, at))(loop.body))
         loads, stores = (Block.of(*(transposes(row, writes) for row in self.rows)) for writes in (False, True))
         blocks = Block.of(loads, replace(loop, index=trip, start=0, stop=side, body=body), stores, arrays=held.values())
-        whole = replace(loop, index=block, start=0, stop=count, body=blocks)
-        rest = replace(loop, start=loop.start + count * side)
+        whole = replace(whole, body=blocks)
         if isinstance(rest.trips, int) and rest.trips > 1:
             return Block.of(whole, Rows(rest, self.rows, _power_within(rest.trips)).in_blocks(lanes))
         return Block.of(whole) if at_most(rest.trips, 0) else Block.of(whole, rest)

@@ -13,7 +13,7 @@ from clearwing.ir.types import DType, Tensor
 from clearwing.loops.arrays import typical_extent
 from clearwing.loops.costs import primitive_cost
 from clearwing.loops.statements import UNKNOWN_TRIPS
-from clearwing.loops.vector_choice import INTERLEAVED
+from clearwing.loops.vector_costs import INTERLEAVED
 from clearwing.schedule.sums import is_short_sum, summands, summed_extents
 from clearwing.schedule.windows import Indices, concatenated, patched, splitting
 from clearwing.simplify.folding.broadcasts import varying_axes

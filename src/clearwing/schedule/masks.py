@@ -19,7 +19,7 @@ from clearwing.loops.arrays import Array, View
 from clearwing.loops.nests import divide_up, fresh_index, fresh_indices, nest, typical_step
 from clearwing.loops.statements import Assign, Block, If, Pack, Statement, Store
 from clearwing.loops.terms import Term, apply
-from clearwing.loops.vector_choice import INTERLEAVED
+from clearwing.loops.vector_costs import INTERLEAVED
 from clearwing.schedule.stages import spanned
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace

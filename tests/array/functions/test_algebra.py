@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.array.functions.cases import check_host_call, check_native, check_raises, table
+from tests.oracle import check
 
 
 @table(
@@ -174,3 +175,7 @@ def test_other_arguments_go_to_numpy(program):
 )
 def test_errors(program):
     check_raises(program)
+
+
+def test_a_broadcast_axis_has_no_say_in_the_layout_of_an_einsum():
+    check(lambda a, b: np.einsum("ij,kj->ik", a, b), np.broadcast_to(np.arange(48.0), (16, 48)), np.ones((50, 48)))

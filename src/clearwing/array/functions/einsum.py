@@ -13,7 +13,7 @@ from clearwing.array.convert import as_array, native, result_type
 from clearwing.array.functions.toolkit import check_equal, composite
 from clearwing.array.products import contract
 from clearwing.array.registry import NotNative
-from clearwing.array.routines import modelled_on, rehearse
+from clearwing.array.routines import miniature, modelled_on, rehearse
 from clearwing.array.traced import concrete
 from clearwing.array.tracer import Tracer
 from clearwing.ir.types import DType
@@ -37,9 +37,8 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
     if dtype is not None and (optimize or len(arrays) == 1):
         raise NotNative("`einsum` with a `dtype` is native only for a plain product")
     path = _path(subscripts, arrays, optimize) if optimize else None
-    sample = rehearse(
-        np.einsum, subscripts, *arrays, optimize=path or False, **({} if dtype is None else {"dtype": dtype})
-    )
+    options = {} if dtype is None else {"dtype": dtype}
+    sample = rehearse(np.einsum, subscripts, *map(_with_strides_of, arrays), optimize=path or False, **options)
     inputs, result = _parse(subscripts, arrays)
     terms = [_diagonal(array, labels) for array, labels in zip(arrays, inputs, strict=True)]
     if len(terms) == 1 and len(result) == len(terms[0].labels):
@@ -54,6 +53,12 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
         kept = tuple(sorted(needed & {label for term in chosen for label in term.labels}))
         terms.append(_Term(_contracted(chosen, kept, dtype), kept))
     return modelled_on(sample, _contracted(terms, result, dtype).read())
+
+
+def _with_strides_of(array: Tracer) -> Any:
+    """A miniature that is broadcast along the same axes, which then have no say in the layout of the result."""
+    small = miniature(array)
+    return np.broadcast_to(small[tuple(slice(1 if step == 0 else None) for step in array.ref.strides)], small.shape)
 
 
 def _contracted(terms: Sequence[_Term], result: Labels, dtype: DType) -> Tracer:

@@ -23,7 +23,7 @@ from clearwing.ir.ops import Check
 from clearwing.ir.types import BOOL, DType, real_dtype
 from clearwing.loops.arrays import Array, Place, View
 from clearwing.loops.lookups import lookup_cost, table_of
-from clearwing.loops.vector_choice import INTERLEAVED
+from clearwing.loops.vector_costs import INTERLEAVED
 from clearwing.support.errors import InvalidIR
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import (
