@@ -47,7 +47,7 @@ def test_a_private_table_is_as_narrow_as_its_values():
         return (grey * grey.max(axis=0) // (1 + grey[::-1])).sum(axis=1)
 
     made = Scheduled(ranked_rows, np.arange(600 * 800).reshape(600, 800).astype(np.uint8))
-    assert {part.array.dtype.itemsize for part in made.all(st.Allocate) if part.array.typical_size > 10**5} == {2}
+    assert {part.array.dtype.itemsize for part in made.all(st.Allocate) if part.array.typical_size > 10**5} == {1}
 
 
 @pytest.mark.parametrize("rows", [127, 128, 255, 256, 257, 32768, 65536])

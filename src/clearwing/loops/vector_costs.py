@@ -82,7 +82,7 @@ class Estimate:
             found = find_rows(
                 statement, self.loop.index, self.lanes, self.variance.symbols, self.vector_bytes, self.dependences
             )
-            self.rows = found or self.rows
+            self.rows = max(filter(None, (found, self.rows)), key=lambda rows: rows.side, default=None)
             inside = self.of_block(statement.body)
             self.repeats, self.rows = outer
             return statement.typical_trips * (inside + (0 if unrolls(statement, in_lanes=True) else TRIP))
