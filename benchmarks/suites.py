@@ -82,6 +82,7 @@ PORTED_SCIENCE = {
         "merkle_tree",
         "index_json",
         "switching_activity",
+        "basic_blocks",
     ),
     "dense": (
         "gram_schmidt",
@@ -117,6 +118,7 @@ PORTED_SCIENCE = {
         "hirsch_fye",
         "enclosing_ellipsoid",
         "quantise_matrix",
+        "semidefinite_cut",
     ),
     "discrete": (
         "rna_folding",
@@ -152,6 +154,7 @@ PORTED_SCIENCE = {
         "rate_control",
         "break_paragraphs",
         "bear_off",
+        "rematerialise_chain",
     ),
     "fields": (
         "driven_cavity",
@@ -187,6 +190,7 @@ PORTED_SCIENCE = {
         "focused_ultrasound",
         "heston_put",
         "plasma_equilibrium",
+        "klein_tunnelling",
     ),
     "networks": (
         "digit_classifier",
@@ -222,6 +226,7 @@ PORTED_SCIENCE = {
         "mixture_density_network",
         "skip_gram",
         "hyperbolic_classifier",
+        "predictive_coding",
     ),
     "particles": (
         "star_cluster",
@@ -258,6 +263,7 @@ PORTED_SCIENCE = {
         "nuclear_collision",
         "stochastic_rotation",
         "free_electron_laser",
+        "bubble_cloud",
     ),
     "signals": (
         "echo_canceller",
@@ -292,6 +298,7 @@ PORTED_SCIENCE = {
         "excise_interference",
         "wigner_ville",
         "reverberate",
+        "pyknogram",
     ),
     "sparse": (
         "csr_product",
@@ -327,6 +334,7 @@ PORTED_SCIENCE = {
         "clear_debts",
         "locate_sensors",
         "auction_matching",
+        "strong_components",
     ),
     "vision": (
         "harris_corners",
@@ -362,6 +370,7 @@ PORTED_SCIENCE = {
         "drizzle",
         "ridge_minutiae",
         "photometric_stereo",
+        "grow_cut",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -393,6 +402,7 @@ PORTED_SCIENCE = {
         "restratification",
         "dust_storm",
         "el_nino",
+        "moisture_recycling",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

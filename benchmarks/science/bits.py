@@ -1031,3 +1031,45 @@ def switching_activity(pins, sources, tables):
     high, flips = np.bitwise_count(nets).sum(axis=1), np.bitwise_count(nets ^ earlier).sum(axis=1)
     load = 1 + np.bincount(sources.ravel(), minlength=len(nets))
     return nets[-width:].copy(), high, flips, load @ flips / (64 * words)
+
+
+LOAD, IMMEDIATE, STORE, REGISTER, UPPER, BRANCH, RETURN, JUMP = 0x03, 0x13, 0x23, 0x33, 0x37, 0x63, 0x67, 0x6F
+
+
+def machine_code(rng, n):
+    opcodes = np.array([LOAD, IMMEDIATE, STORE, REGISTER, UPPER, BRANCH, RETURN, JUMP], np.uint32)
+    mix = [0.22, 0.28, 0.12, 0.17, 0.05, 0.11, 0.02, 0.03]
+    return (rng.integers(0, 2**25, n, np.uint32) << 7 | rng.choice(opcodes, n, p=mix),)
+
+
+def bit_field(words, high, low):
+    return (words >> low) & ((1 << (high - low + 1)) - 1)
+
+
+@workload(lambda r, s: machine_code(r, s(1_200_000)))
+def basic_blocks(code):
+    """Decode RISC-V's instructions, and cut them into blocks that are entered only at the top.
+
+    Returns the immediates, each block's start and the registers that it reads and writes, and the stalls after loads.
+    """
+    words = code.view(np.int32)
+    opcode, sign = words & 0x7F, words >> 31
+    store, upper, branch, jump = opcode == STORE, opcode == UPPER, opcode == BRANCH, opcode == JUMP
+    near = bit_field(words, 7, 7) << 11 | bit_field(words, 30, 25) << 5 | bit_field(words, 11, 8) << 1
+    far = bit_field(words, 19, 12) << 12 | bit_field(words, 20, 20) << 11 | bit_field(words, 30, 21) << 1
+    immediate = np.select(
+        [store, upper, branch, jump, opcode == REGISTER],
+        [words >> 25 << 5 | bit_field(words, 11, 7), words & ~0xFFF, sign << 12 | near, sign << 20 | far, 0],
+        words >> 20,
+    )
+    result, first, second = (np.uint32(1) << bit_field(code, low + 4, low) for low in (7, 15, 20))
+    reads = np.where(upper | jump, 0, first) | np.where(store | branch | (opcode == REGISTER), second, 0)
+    writes = np.where(store | branch, 0, result) & ~np.uint32(1)  # Register zero never changes.
+    stalls = np.count_nonzero((opcode[:-1] == LOAD) & (writes[:-1] & reads[1:] != 0))
+
+    leader = np.concatenate([[True], (branch | jump | (opcode == RETURN))[:-1]])
+    origins = np.flatnonzero(branch | jump)
+    targets = origins + (immediate[origins] >> 2)
+    leader[targets[(targets >= 0) & (targets < len(code))]] = True
+    starts = np.flatnonzero(leader)
+    return immediate, starts, np.bitwise_or.reduceat(reads, starts), np.bitwise_or.reduceat(writes, starts), stalls

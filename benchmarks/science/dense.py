@@ -931,3 +931,26 @@ def quantise_matrix(weights, moments, bits=4, damping=0.01):
         codes[:, order[j]] = code
         loss += error**2
     return codes, offset, step, loss
+
+
+def signed_graph(rng, n, rank):
+    """Symmetric weights without loops, a unit vector for each vertex, and the normals of random hyperplanes."""
+    weights, vectors = np.triu(rng.normal(0.05, 1, (n, n)), 1), rng.normal(size=(n, rank))
+    return weights + weights.T, vectors / np.linalg.norm(vectors, axis=1)[:, None], rng.normal(size=(rank, 2 * rank))
+
+
+@workload(lambda r, s: signed_graph(r, s(800, 3), s(40, 3)))
+def semidefinite_cut(weights, vectors, planes, sweeps=10):
+    """Goemans and Williamson's relaxation of the maximum cut, by Wang, Chang and Kolter's mixing method, in place.
+
+    Returns the relaxed value after each sweep, the cut that each hyperplane makes, and the sides of the best.
+    """
+    total, relaxed = weights.sum(), np.empty(sweeps)
+    for sweep in range(sweeps):
+        for i in range(len(weights)):
+            pull = weights[i] @ vectors
+            vectors[i] = -pull / np.linalg.norm(pull)
+        relaxed[sweep] = (total - np.sum(vectors * (weights @ vectors))) / 4
+    sides = np.sign(vectors @ planes)
+    cuts = (total - np.einsum("ik,ik->k", sides, weights @ sides)) / 4
+    return relaxed, cuts, sides[:, np.argmax(cuts)] > 0

@@ -1065,3 +1065,31 @@ def bear_off(moves, levels):
         rolls[lo:hi] = 1 + outcomes.mean(axis=(1, 2))
     pips = np.repeat(np.arange(len(levels) - 1), np.diff(levels))
     return rolls[:n], 49 / 6 * rolls[:n] - pips
+
+
+def layer_profile(rng, n, slots):
+    """Each layer's times forward and backward, the slots that its input and its whole tape take, and the budget."""
+    forward, sizes = rng.integers(50, 900, n), rng.integers(1, slots // 25 + 3, n)
+    return forward, 2 * forward + rng.integers(0, 200, n), sizes, sizes + rng.integers(1, slots // 12 + 2, n), slots
+
+
+@workload(lambda r, s: layer_profile(r, s(64, 4), s(300, 4, least=9)))
+def rematerialise_chain(forward, backward, sizes, tapes, slots, never=10**9):
+    """Beaumont and others' quickest way to differentiate a chain of layers, for each amount of memory.
+
+    Also returns the plan for each stretch: zero to tape its first layer, or how many to run before a checkpoint.
+    """
+    n, memory = len(forward), np.arange(slots + 1)
+    elapsed = np.concatenate([[0], np.cumsum(forward)])
+    cost, plan = np.zeros((n + 1, n + 1, slots + 1), int), np.zeros((n + 1, n + 1, slots + 1), np.int16)
+    for length in range(1, n + 1):
+        for i in range(n - length + 1):
+            j = i + length
+            spare = memory - np.append(tapes[i], sizes[i + 1 : j])[:, None]
+            following = np.append(i + 1, np.arange(i + 1, j))
+            options = cost[following[:, None], j, np.maximum(spare, 0)]
+            options[0] += forward[i] + backward[i]
+            options[1:] += (elapsed[i + 1 : j] - elapsed[i])[:, None] + cost[i, i + 1 : j]
+            options[spare < 0] = never
+            cost[i, j], plan[i, j] = np.minimum(options.min(axis=0), never), options.argmin(axis=0)
+    return cost[0, n].copy(), plan

@@ -1183,3 +1183,30 @@ def plasma_equilibrium(psi, z, r, wall, iterations, sweeps=8, current=1.0, beta=
         depths.append(axis - edge)
     by_z, by_r = np.gradient(psi, dz, dr)
     return density, np.array(depths), np.pi * np.sum((by_z**2 + by_r**2) / r * ~wall) * dr * dz
+
+
+def gated_graphene(ny, nx):
+    """The two components of a wave packet, a slanted barrier ahead of it, and the absorption at the strip's ends."""
+    y, x = np.linspace(-1, 1, ny)[:, None], np.linspace(-1, 1, nx)
+    packet = np.exp(-4 * (x + 0.3) ** 2 - 3 * y**2 + 0.4j * np.arange(nx))
+    barrier = 0.6 / np.cosh(8 * (x + 0.2 * np.sin(np.pi * y))) ** 2
+    return packet, 0.9 * packet * np.exp(0.2j), barrier, 2 * np.maximum(np.abs(x) - 0.8, 0) ** 2
+
+
+@workload(lambda r, s: (*gated_graphene(s(160, 3), s(256, 3)), s(90, 3)))
+def klein_tunnelling(u, v, barrier, absorption, steps, dt=0.5, mass=0.05, ripple=0.3, frequency=0.1):
+    """Dirac's equation on a periodic sheet under a gate that oscillates, by leapfrog steps of the spinor, in place.
+
+    Returns the probability beyond the barrier at each step, and the last current along the strip.
+    """
+    middle, passed = u.shape[1] // 2, np.empty(steps)
+    for step in range(steps):
+        potential = barrier * (1 + ripple * np.sin(frequency * step * dt))
+        half = dt / 2 * (absorption + 1j * (potential + mass))
+        slope = np.roll(v, -1, axis=1) - v - 1j * (np.roll(v, -1, axis=0) - v)
+        u[:] = ((1 - half) * u - dt * slope) / (1 + half)
+        half = dt / 2 * (absorption + 1j * (potential - mass))
+        slope = u - np.roll(u, 1, axis=1) + 1j * (u - np.roll(u, 1, axis=0))
+        v[:] = ((1 - half) * v - dt * slope) / (1 + half)
+        passed[step] = np.sum(np.abs(u[:, middle:]) ** 2 + np.abs(v[:, middle:]) ** 2)
+    return passed, 2 * np.real(np.conj(u) * v)

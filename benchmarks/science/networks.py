@@ -1028,3 +1028,33 @@ def hyperbolic_classifier(features, matrices, biases, points, normals):
     logits = 2 / (1 - np.sum(points**2, axis=1)) * size * distance
     logits -= logits.max(axis=1, keepdims=True)
     return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+
+def cortical_model(rng, n, width=64, depth=4):
+    """Inputs and targets, and each layer's weights and biases."""
+    shapes, spreads = ((n, width), (n, width), (depth, width, width), (depth, width)), (1, 0.5, 0.14, 0.1)
+    return (rng.normal(0, spread, shape).astype(np.float32) for spread, shape in zip(spreads, shapes))
+
+
+@workload(lambda r, s: cortical_model(r, s(2400)))
+def predictive_coding(inputs, targets, weights, biases, steps=16, rate=0.2):
+    """Whittington and Bogacz's network relaxes between its clamped ends, and learns from the errors that are left.
+
+    Returns the Hebbian changes of the weights and biases, and each sample's energy.
+    """
+    states = [inputs]
+    for W, b in zip(weights[:-1], biases):
+        states.append(np.tanh(states[-1]) @ W + b)
+    states.append(targets)
+
+    def compare():
+        firing = [np.tanh(x) for x in states[:-1]]
+        return firing, [x - (a @ W + b) for x, a, W, b in zip(states[1:], firing, weights, biases)]
+
+    for _ in range(steps):
+        firing, errors = compare()
+        for k in range(1, len(weights)):
+            states[k] += rate * ((1 - firing[k] ** 2) * (errors[k] @ weights[k].T) - errors[k - 1])
+    firing, errors = compare()
+    hebbian = np.stack([a.T @ e for a, e in zip(firing, errors)]) / len(inputs)
+    return hebbian, np.stack([e.mean(axis=0) for e in errors]), sum(np.sum(e**2, axis=1) for e in errors) / 2

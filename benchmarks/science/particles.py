@@ -1067,3 +1067,34 @@ def free_electron_laser(phase, energy, current, steps, length=8.0, seed=0.01, ta
             field = np.concatenate([[seed], field[:-1]])
         power[step], bunched[step] = np.mean(np.abs(field) ** 2), np.average(np.abs(bunching), weights=current)
     return field, power, bunched
+
+
+@workload(lambda r, s: (r.normal(0, 2 * (n := s(300, 3, least=15)), (n, 3)), r.uniform(0.7, 1.3, n), s(40, 3)))
+def bubble_cloud(position, rest, steps, dt=0.08, drive=0.3, pitch=1.4, wavenumber=2e-3, viscosity=0.02, tension=0.1):
+    """Rayleigh and Plesset's bubbles pulsate in a sound wave and in one another's, and drift by Bjerknes's forces.
+
+    They move in place. Returns their radii and velocities, and the volume of gas at each step.
+    """
+    radius, rate, surge = rest.copy(), np.zeros(len(rest)), np.zeros(len(rest))
+    velocity, volume = np.zeros_like(position), np.empty(steps)
+    for step in range(steps):
+        apart = position[:, None] - position
+        distance = np.linalg.norm(apart, axis=2)
+        np.fill_diagonal(distance, np.inf)
+        radiated = (surge / distance).sum(axis=1)
+        flow = np.einsum("ij,ijk->ik", radius**2 * rate / distance**3, apart)
+        push = np.einsum("ij,ijk->ik", surge / distance**3, apart)
+        phase = pitch * step * dt - wavenumber * position[:, 0]
+        push[:, 0] += drive * wavenumber * np.cos(phase)
+
+        gas = (1 + 2 * tension / rest) * (rest / radius) ** 4.2
+        wall = gas - (2 * tension + 4 * viscosity * rate) / radius
+        acceleration = (wall - 1 - drive * np.sin(phase) - radiated - 1.5 * rate**2) / radius
+        surge = radius**2 * acceleration + 2 * radius * rate**2
+        drag = 3 * rate / radius + 18 * viscosity / radius**2
+        velocity += dt * (3 * push - drag[:, None] * (velocity - flow))
+        position += dt * velocity
+        rate += dt * acceleration
+        radius += dt * rate
+        volume[step] = 4 / 3 * np.pi * np.sum(radius**3)
+    return radius, velocity, volume

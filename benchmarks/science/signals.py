@@ -863,3 +863,37 @@ def reverberate(dry, delays, rates, feedback, pickups, block=512, size=4096, dep
         memory[:, t % size] = feedback @ damped + x
         out[:, start : start + block] = (1 - wet) * x + wet * (pickups @ damped)
     return out
+
+
+def gliding_vowels(rng, n):
+    """Three formants that wander and pulse with the voice, in noise; and the centres of the bands, in radians."""
+    t = np.arange(n)
+    formants = (np.sin(centre * t + 300 * np.sin(t * centre / 3000)) for centre in (0.2, 0.6, 1.0))
+    return sum(formants) * (1 + 0.5 * np.sin(0.05 * t)) + rng.normal(0, 0.2, n), np.linspace(0.15, 1.35, 24)
+
+
+def teager_energy(x):
+    return np.convolve(x[1:-1] ** 2 - x[:-2] * x[2:], [0.25, 0.5, 0.25], "valid")
+
+
+@workload(lambda r, s: gliding_vowels(r, s(100_000, least=501)))
+def pyknogram(speech, centres, hop=160, reach=32, sharpness=0.08, floor=1e-4):
+    """Potamianos and Maragos's formants: Teager's energy separates amplitude from frequency in each of Gabor's bands.
+
+    Returns the mean frequency, its spread and the power, for each band and frame.
+    """
+    lags = np.arange(-reach, reach + 1)
+    envelope = np.exp(-((sharpness * lags) ** 2))
+    frames = (len(speech) - 2 * reach - 6) // hop
+    mean, spread, power = np.empty((3, len(centres), frames))
+    for k, centre in enumerate(centres):
+        band = np.convolve(speech, 2 * envelope * np.cos(centre * lags) / envelope.sum(), "valid")
+        own = np.maximum(teager_energy(band[1:-1]), floor)
+        differenced = np.maximum(teager_energy(band[2:] - band[:-2]), floor)
+        frequency = np.arccos(np.clip(1 - differenced / (2 * own), -0.99, 0.99)) / 2
+        weight = 4 * own**2 / differenced
+        frequency, weight = (a[: frames * hop].reshape(frames, hop) for a in (frequency, weight))
+        mean[k] = np.average(frequency, axis=1, weights=weight)
+        spread[k] = np.sqrt(np.average((frequency - mean[k, :, None]) ** 2, axis=1, weights=weight))
+        power[k] = weight.mean(axis=1)
+    return mean, spread, power

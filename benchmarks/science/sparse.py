@@ -1057,3 +1057,37 @@ def auction_matching(starts, items, values, supply, increment=10):
         bids += len(bidders)
         bidders = np.concatenate([bidders[~won], outbid[outbid >= 0]])
     return owner, price, bids
+
+
+def web_links(rng, n, site=250):
+    """Pages link within their own site, and now and then to the portal of a group of eight sites."""
+    tails = np.repeat(np.arange(n), rng.poisson(2.5, n))
+    home = np.where(rng.random(len(tails)) < 0.03, tails // (8 * site) * 8, tails // site)
+    return tails, (home * site + rng.integers(0, site, len(tails))) % n, n
+
+
+@workload(lambda r, s: web_links(r, s(120_000, least=101)))
+def strong_components(tails, heads, n):
+    """Orzan's colouring: the highest vertex floods all that it reaches, and claims those of them that lead back to it.
+
+    Returns the highest vertex of each vertex's component, and that component's size.
+    """
+    vertices = np.arange(n)
+    component = vertices.copy()
+    while len(tails):
+        colour = vertices
+        while True:
+            flooded = colour.copy()
+            np.maximum.at(flooded, heads, colour[tails])
+            if np.array_equal(flooded, colour):
+                break
+            colour = flooded
+        inside = colour[tails] == colour[heads]
+        tails, heads = tails[inside], heads[inside]
+        claimed = colour == vertices
+        while len(found := tails[claimed[heads] & ~claimed[tails]]):
+            claimed[found] = True
+            component[found] = colour[found]
+        left = ~(claimed[tails] | claimed[heads])
+        tails, heads = tails[left], heads[left]
+    return component, np.bincount(component)[component]

@@ -1049,3 +1049,34 @@ def photometric_stereo(photographs, lights, response, rounds=3, tolerance=0.1):
         weights = usable / (1 + (residual / tolerance) ** 2)
     albedo = np.linalg.norm(scaled, axis=-1)
     return scaled / np.maximum(albedo, 1e-6)[..., None], albedo, weights.mean(axis=-1)
+
+
+def dotted_tissue(rng, height, width):
+    """A picture of four kinds of tissue, and scattered marks that name the kind beneath them. Zero is no mark."""
+    y, x = np.indices((height, width))
+    kind = (np.sin(x / 19 + np.cos(y / 23)) > 0) + 2 * (np.cos(y / 15 - x / 47) > 0.2)
+    stains = np.array([[220, 190, 210], [170, 90, 160], [200, 120, 130], [90, 60, 140]])
+    image = np.clip(stains[kind] + rng.normal(0, 10, (height, width, 3)), 0, 255).astype(np.uint8)
+    return image, np.where(rng.random(kind.shape) < 0.01, kind + 1, 0).astype(np.uint8)
+
+
+@workload(lambda r, s: dotted_tissue(r, s(300, 2), s(400, 2)))
+def grow_cut(image, marks, rounds=20):
+    """Vezhnevets and Konouchine's segmentation: pixels conquer their neighbours, the more easily the more alike.
+
+    Returns the labels, their strengths, and how many labels change in each round.
+    """
+    height, width = marks.shape
+    around = [np.s_[i : i + height, j : j + width] for i in range(3) for j in range(3) if (i, j) != (1, 1)]
+    colour = image / 255
+    padded = np.pad(colour, ((1, 1), (1, 1), (0, 0)), mode="edge")
+    likeness = [1 - np.linalg.norm(colour - padded[shift], axis=2) / np.sqrt(3) for shift in around]
+    labels, strength, changes = marks.copy(), (marks > 0).astype(float), []
+    for _ in range(rounds):
+        old_labels, old_strength = np.pad(labels, 1), np.pad(strength, 1)
+        for shift, alike in zip(around, likeness):
+            attack = alike * old_strength[shift]
+            labels = np.where(attack > strength, old_labels[shift], labels)
+            strength = np.maximum(strength, attack)
+        changes.append(np.count_nonzero(labels != old_labels[1:-1, 1:-1]))
+    return labels, strength, np.array(changes)

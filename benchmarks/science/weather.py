@@ -1135,3 +1135,53 @@ def el_nino(h, sst, upwelling, bursts, dt=3600.0, dx=4e4, gravity=0.056, layer=1
         advection += north * np.where(north > 0, by_y[:-1], by_y[1:])
         sst -= dt * (advection + 0.75 * np.maximum(rising, 0) * (sst - below) / mixed + 9e-8 * sst)
     return index, u, v
+
+
+def humid_reanalysis(rng, ny, nx, times=6):
+    """The tagged water of two layers; snapshots of all their water and winds; rain, evaporation, source, latitudes."""
+    lat, lon = np.radians(np.linspace(-60, 60, ny)), np.linspace(0, 2 * np.pi, nx, endpoint=False)
+    y, layer = lat[:, None], np.arange(2)[:, None, None]
+    wave = 5 * lon + 3 * y - 0.1 * np.arange(times)[:, None, None, None] + 0.6 * layer
+    water = (26 - 14 * layer) * np.cos(y) ** 2 * (1 + 0.25 * np.sin(wave))
+    u, v = (7 + 9 * layer) * (0.3 - np.cos(4 * y)) + 4 * np.sin(wave), 6 * np.cos(wave) * np.cos(1.5 * y)
+    rain, evaporation = rng.gamma(0.5, 6e-5, (times - 1, ny, nx)), rng.uniform(1e-5, 5e-5, (times - 1, ny, nx))
+    source = np.hypot(y + 0.1, (lon - 2) / 2) < 0.4
+    return water[0] * (0.02 + 0.2 * source), water, u, v, rain, evaporation, source, lat
+
+
+@workload(lambda r, s: (*humid_reanalysis(r, s(80, 3), s(240, 3)), s(14, 3)))
+def moisture_recycling(tagged, water, u, v, rain, evaporation, source, lat, substeps, interval=10_800.0, mixing=3.0):
+    """Van der Ent's two layers follow the water that evaporates from a region, in place. Returns where it rains out.
+
+    The flow between the layers is whatever closes their budgets.
+    """
+    dt, dy, dx = interval / substeps, 6.371e6 * (lat[1] - lat[0]), 6.371e6 * 2 * np.pi / tagged.shape[2]
+    area, width = dx * dy * np.cos(lat)[:, None], dx * np.cos((lat[1:] + lat[:-1]) / 2)[:, None]
+
+    def convergence(east, north):
+        return (np.roll(east, 1, axis=2) - east - np.diff(north, axis=1, prepend=0, append=0)) / area
+
+    recycled = np.zeros(source.shape)
+    for t in range(len(rain)):
+        for k in range(substeps):
+            late = (k + 0.5) / substeps
+            store, zonal, meridional = ((1 - late) * a[t] + late * a[t + 1] for a in (water, u, v))
+            fraction, portion = tagged / store, store / store.sum(axis=0)
+            zonal, meridional = zonal * store, meridional * store
+            east = dy * (zonal + np.roll(zonal, -1, axis=2)) / 2
+            north = width * (meridional[:, 1:] + meridional[:, :-1]) / 2
+            residual = (water[t + 1] - water[t]) / interval - convergence(east, north) + rain[t] * portion
+            residual[0] -= evaporation[t]
+            sinking = residual[0] - portion[0] * residual.sum(axis=0)
+            exchange = sinking * np.where(sinking > 0, fraction[1], fraction[0])
+            exchange += mixing * np.abs(sinking) * (fraction[1] - fraction[0])
+            gain = convergence(
+                east * np.where(east > 0, fraction, np.roll(fraction, -1, axis=2)),
+                north * np.where(north > 0, fraction[:, :-1], fraction[:, 1:]),
+            )
+            gain[0] += exchange + evaporation[t] * source
+            gain[1] -= exchange
+            fallen = rain[t] * portion * fraction
+            tagged[:] = np.clip(tagged + dt * (gain - fallen), 0, store)
+            recycled += dt * fallen.sum(axis=0)
+    return recycled

@@ -27,18 +27,25 @@ from benchmarks.ports.common import (
 )
 from benchmarks.science.bits import (
     ALL_SQUARES,
+    BRANCH,
     COVERS,
     DEGREE,
     HOMES,
     INNER_FILES,
+    JUMP,
     LANE_OFFSETS,
+    LOAD,
     MODULUS,
     PLACES,
     RANK_SHARES,
+    REGISTER,
+    RETURN,
     ROOTS,
     ROUND_CONSTANTS,
     SMALL_PRIMES,
+    STORE,
     UNITS,
+    UPPER,
 )
 
 i8, i16, i32, u8, u16, u32, u64 = np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64
@@ -2114,3 +2121,115 @@ def switching_activity(pins, sources, tables):
     high, flips = tallies[..., 0].sum(axis=0), tallies[..., 1].sum(axis=0)
     flips += (tallies[1:, :, 2] ^ tallies[:-1, :, 3]).sum(axis=0)
     return outputs, high, flips, (1 + np.bincount(sources.ravel(), minlength=n)) @ flips / (64 * words)
+
+
+CODE_STRIP = 2048  # Instructions whose masks stay in the first cache.
+
+
+@unrolled
+def bit_field(word, high, low):
+    return (word >> low) & ((1 << (high - low + 1)) - 1)
+
+
+@unrolled
+def registers_of(word):
+    """Masks of those that an instruction reads and writes."""
+    opcode = word & 0x7F
+    result, first = u32(1 << bit_field(word, 11, 7)), u32(1 << bit_field(word, 19, 15))
+    second, silent = u32(1 << bit_field(word, 24, 20)), (opcode == STORE) | (opcode == BRANCH)
+    first = u32(0) if (opcode == UPPER) | (opcode == JUMP) else first
+    return u32(first | (second if silent | (opcode == REGISTER) else u32(0))), u32(0) if silent else u32(result & ~1)
+
+
+@leaf
+def decode_instructions(words, immediate, ends, jumps):
+    for k in range(len(words)):
+        word = words[k]
+        opcode, sign = word & 0x7F, word >> 31
+        near = bit_field(word, 7, 7) << 11 | bit_field(word, 30, 25) << 5 | bit_field(word, 11, 8) << 1
+        far = bit_field(word, 19, 12) << 12 | bit_field(word, 20, 20) << 11 | bit_field(word, 30, 21) << 1
+        value = i32(word >> 20) & -i32(opcode != REGISTER)
+        value = i32(word >> 25 << 5 | bit_field(word, 11, 7)) if opcode == STORE else i32(value)
+        value = i32(word & ~0xFFF) if opcode == UPPER else value
+        value = i32(sign << 12 | near) if opcode == BRANCH else value
+        immediate[k] = i32(sign << 20 | far) if opcode == JUMP else value
+        jumps[k] = leaves = (opcode == BRANCH) | (opcode == JUMP)
+        ends[k] = leaves | (opcode == RETURN)
+
+
+@finite
+def mark_targets(jumps, lo, hi, immediate, leader):
+    n, places = len(immediate), np.empty(CODE_STRIP + 8, i32)
+    for top in range(lo, hi, CODE_STRIP):
+        strip, count = jumps[top : min(top + CODE_STRIP, hi)], u64(0)
+        for k in range(len(strip)):
+            places[count] = k
+            count += u64(strip[k])
+        for k in range(count):
+            origin = top + places[k]
+            target = origin + (immediate[u64(origin)] >> 2)
+            leader[u64(target if 0 <= target < n else n)] = 1
+
+
+@leaf
+def count_set(flags):
+    total = 0
+    for k in range(len(flags)):
+        total += flags[k]
+    return total
+
+
+@finite
+def gather_blocks(lo, hi, block, words, leader, starts, reads, writes):
+    """Takes the blocks that start from `lo` to `hi`, of which the first is `block`. Returns the stalls in them."""
+    n, stalls, at, read, written = len(words), 0, block - 1, u32(0), u32(0)
+    while lo < n and not leader[lo]:
+        lo += 1
+    while hi < n and not leader[hi]:
+        hi += 1
+    used, changed, start = np.empty(CODE_STRIP + 1, u32), np.empty(CODE_STRIP + 1, u32), 0
+    for top in range(lo, hi, CODE_STRIP):
+        count = min(CODE_STRIP, hi - top)
+        strip, flags = words[top : top + count + 1], leader[top:]
+        for k in range(len(strip)):
+            used[k], changed[k] = registers_of(strip[k])
+        for k in range(len(strip) - 1):
+            stalls += (strip[k] & 0x7F == LOAD) & (changed[k] & used[k + 1] != 0)
+        for k in range(count):
+            fresh = i64(flags[k])
+            at, keep = at + fresh, u32(fresh - 1)
+            read, written, start = (
+                u32(read & keep | used[k]),
+                u32(written & keep | changed[k]),
+                max(start, (top + k) * fresh),
+            )
+            starts[u64(at)], reads[u64(at)], writes[u64(at)] = start, read, written
+    return stalls
+
+
+@threaded
+def split_code(words, immediate, leader, jumps, parts):
+    n, firsts, stalls = len(words), np.empty(parts + 1, i64), 0
+    leader[0], firsts[0] = 1, 0
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        decode_instructions(words[lo:hi], immediate[lo:], leader[lo + 1 :], jumps[lo:])
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        mark_targets(jumps, lo, hi, immediate, leader)
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        firsts[part + 1] = count_set(leader[lo:hi])
+    for each in range(parts):
+        firsts[each + 1] += firsts[each]
+    starts, reads, writes = np.empty(firsts[parts], i64), np.empty(firsts[parts], u32), np.empty(firsts[parts], u32)
+    for part in prange(parts):
+        lo, hi = share(part, parts, n)
+        stalls += gather_blocks(lo, hi, firsts[part], words, leader, starts, reads, writes)
+    return starts, reads, writes, stalls
+
+
+def basic_blocks(code):
+    immediate, (leader, jumps) = np.empty(len(code), i32), np.empty((2, len(code) + 1), u8)
+    *blocks, stalls = split_code(code.view(i32), immediate, leader, jumps, get_num_threads())
+    return immediate, *blocks, np.intp(stalls)

@@ -1824,3 +1824,51 @@ def quantise_matrix(weights, moments, bits=4, damping=0.01):
     with thread_pools().limit(limits=1, user_api="blas"):
         L = np.linalg.cholesky(np.linalg.inv(H))
     return quantise_all(weights, order, L, 2.0**bits - 1, get_num_threads())
+
+
+@leaf
+def mix_vectors(weights, columns, pull):
+    """The vectors stand in columns, padded with zeros to a multiple of eight rows."""
+    for i in range(len(weights)):
+        row, squares = weights[i], 0.0
+        for k in range(0, len(pull), 8):
+            block = columns[k : k + 8]
+            a = b = c = d = e = f = g = h = 0.0
+            for j in range(len(row)):
+                w = row[j]
+                a, b, c, d = a + w * block[0, j], b + w * block[1, j], c + w * block[2, j], d + w * block[3, j]
+                e, f, g, h = e + w * block[4, j], f + w * block[5, j], g + w * block[6, j], h + w * block[7, j]
+            pull[k], pull[k + 1], pull[k + 2], pull[k + 3] = a, b, c, d
+            pull[k + 4], pull[k + 5], pull[k + 6], pull[k + 7] = e, f, g, h
+        for k in range(len(pull)):
+            squares += pull[k] ** 2
+        scale = -1 / math.sqrt(squares)
+        for k in range(len(pull)):
+            columns[k, i] = scale * pull[k]
+
+
+@threaded
+def quadratic_forms(weights, vectors, parts):
+    """The diagonal of `vectors.T @ weights @ vectors`."""
+    forms = np.zeros((parts, vectors.shape[1]))
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(weights))
+        product, own, total = np.dot(weights[lo:hi], vectors), vectors[lo:hi], forms[part]
+        for i in range(hi - lo):
+            for k in range(len(total)):
+                total[k] += own[i, k] * product[i, k]
+    return forms
+
+
+def semidefinite_cut(weights, vectors, planes, sweeps=10):
+    (n, rank), total, relaxed, parts = vectors.shape, weights.sum(), np.empty(sweeps), get_num_threads()
+    columns = aligned_zeros(((rank + 7) // 8 * 8, (n + 7) // 8 * 8))
+    columns[:rank, :n], pull = vectors.T, np.empty(len(columns))
+    with thread_pools().limit(limits=1, user_api="blas"):
+        for sweep in range(sweeps):
+            mix_vectors(weights, columns, pull)
+            vectors[:] = columns[:rank, :n].T
+            relaxed[sweep] = (total - quadratic_forms(weights, vectors, parts).sum()) / 4
+        sides = np.sign(vectors @ planes)
+        cuts = (total - quadratic_forms(weights, sides, parts).sum(axis=0)) / 4
+    return relaxed, cuts, sides[:, np.argmax(cuts)] > 0

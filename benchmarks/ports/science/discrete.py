@@ -1774,3 +1774,47 @@ def bear_off(moves, levels):
     once, doubles = aligned_empty((len(moves) + 1, 8)), aligned_empty((len(moves) + 1, 6, 2))
     once[0], doubles[0], once[1], doubles[1] = np.inf, np.inf, 0, 0
     return value_levels(np.ascontiguousarray(moves), levels, once, doubles, aligned_empty((get_num_threads(), 64, 8)))
+
+
+@leaf
+def plan_stretch(i, j, cost, plan, elapsed, taping, sizes, tapes, never, choice):
+    best, m = cost[i, j], cost.shape[2]
+    need = min(tapes[i], m)
+    after, rest = cost[i + 1, j], best[need:]
+    best[:need], choice[:] = never, 0
+    for s in range(m - need):
+        rest[s] = after[s] + taping[i]
+    for k in range(i + 1, j):
+        need, time, option = min(sizes[k], m), elapsed[k] - elapsed[i], k - i
+        for s in range(need):
+            if never < best[s]:
+                best[s], choice[s] = never, option
+        after, before, rest, chosen = cost[k, j], cost[i, k, need:], best[need:], choice[need:]
+        for s in range(m - need):
+            value, held = time + after[s] + before[s], rest[s]
+            rest[s], chosen[s] = min(value, held), max(chosen[s], option if value < held else 0)
+    out = plan[i, j]
+    for s in range(m):
+        best[s], out[s] = min(best[s], never), choice[s]
+
+
+@threaded
+def plan_chain(cost, plan, elapsed, taping, sizes, tapes, never, choices):
+    n, parts = len(sizes), len(choices)
+    for length in range(1, n + 1):
+        for part in prange(parts):
+            lo, hi = share(part, parts, n - length + 1)
+            for k in range(hi - lo):  # To and fro, so that each length starts on rows that are still in the cache.
+                i = lo + k if length & 1 else hi - 1 - k
+                plan_stretch(
+                    i, i + length, cost, plan, elapsed, taping, sizes, tapes, never, choices[part, : cost.shape[2]]
+                )
+
+
+def rematerialise_chain(forward, backward, sizes, tapes, slots, never=10**9):
+    n, elapsed = len(forward), np.concatenate([[0], np.cumsum(forward)])
+    cost, plan = np.empty((n + 1, n + 1, slots + 1), int), np.zeros((n + 1, n + 1, slots + 1), np.int16)
+    cost[np.arange(n + 1), np.arange(n + 1)] = 0
+    choices = np.empty((get_num_threads(), slots + 64), int)
+    plan_chain(cost, plan, elapsed, forward + backward, sizes, tapes, never, choices)
+    return cost[0, n].copy(), plan

@@ -2195,3 +2195,66 @@ def plasma_equilibrium(psi, z, r, wall, iterations, sweeps=8, current=1.0, beta=
         psi, wall, *halves, aligned_zeros((2, nz, wide)), bands, 1 / r, *settings, tops
     )
     return density, depths, np.pi * np.float64(energy) * dr * dz
+
+
+@unrolled
+def advance_spinor(own, other, i, sign, barrier, absorption, gate, mass, dt):
+    """One row of a component, whose real and imaginary rows start at column eight, between ghosts.
+
+    `sign` points to the neighbours. Returns the probability in the row's second half.
+    """
+    ny, nx = barrier.shape
+    beyond = 0 if i + sign == ny else ny - 1 if i + sign < 0 else i + sign
+    re, im, height, total = own[i, 0, 8:], own[i, 1, 8:], barrier[i], 0.0
+    here_re, here_im, far_re, far_im = other[i, 0, 8:], other[i, 1, 8:], other[beyond, 0, 8:], other[beyond, 1, 8:]
+    side_re, side_im = other[i, 0, 8 + sign :], other[i, 1, 8 + sign :]
+    for j in range(nx):
+        a, b, p, q = dt / 2 * absorption[j], dt / 2 * (height[j] * gate + sign * mass), re[j], im[j]
+        x = (1 - a) * p + b * q - dt * (sign * (side_re[j] - here_re[j]) + far_im[j] - here_im[j])
+        y = (1 - a) * q - b * p - dt * (sign * (side_im[j] - here_im[j]) - far_re[j] + here_re[j])
+        scale = 1 / ((1 + a) ** 2 + b * b)
+        re[j], im[j] = (x * (1 + a) + y * b) * scale, (y * (1 + a) - x * b) * scale
+    own[i, 0, 7], own[i, 1, 7], re[nx], im[nx] = re[nx - 1], im[nx - 1], re[0], im[0]
+    re, im = re[nx // 2 : nx], im[nx // 2 : nx]
+    for j in range(len(re)):
+        total += re[j] ** 2 + im[j] ** 2
+    return total
+
+
+@leaf
+def advance_sheet(lo, hi, u, v, barrier, absorption, gate, mass, dt):
+    """Leaves out the first row of `v`, which the band before still reads."""
+    total = 0.0
+    for i in range(lo, hi):
+        total += advance_spinor(u, v, i, 1, barrier, absorption, gate, mass, dt)
+        if i > lo:
+            total += advance_spinor(v, u, i, -1, barrier, absorption, gate, mass, dt)
+    return total
+
+
+@threaded
+def tunnel(upper, lower, u, v, barrier, absorption, steps, dt, mass, ripple, frequency, parts):
+    (ny, nx), passed, current = barrier.shape, np.empty(steps), np.empty(barrier.shape)
+    for i in prange(ny):
+        for j in range(nx):
+            u[i, 0, j + 8], u[i, 1, j + 8] = upper[i, j].real, upper[i, j].imag
+            v[i, 0, j + 8], v[i, 1, j + 8] = lower[i, j].real, lower[i, j].imag
+        v[i, 0, nx + 8], v[i, 1, nx + 8] = v[i, 0, 8], v[i, 1, 8]
+    for step in range(steps):
+        gate, total, seams = 1 + ripple * math.sin(frequency * step * dt), 0.0, 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, ny)
+            total += advance_sheet(lo, hi, u, v, barrier, absorption, gate, mass, dt)
+        for each in range(parts):
+            seams += advance_spinor(v, u, share(each, parts, ny)[0], -1, barrier, absorption, gate, mass, dt)
+        passed[step] = total + seams
+    for i in prange(ny):
+        for j in range(nx):
+            a, b, c, d = u[i, 0, j + 8], u[i, 1, j + 8], v[i, 0, j + 8], v[i, 1, j + 8]
+            upper[i, j], lower[i, j], current[i, j] = complex(a, b), complex(c, d), 2 * (a * c + b * d)
+    return passed, current
+
+
+def klein_tunnelling(u, v, barrier, absorption, steps, dt=0.5, mass=0.05, ripple=0.3, frequency=0.1):
+    halves, parts = aligned_empty((2, len(u), 2, u.shape[1] // 8 * 8 + 16)), min(get_num_threads(), len(u))
+    return tunnel(u, v, *halves, barrier, absorption, steps, dt, mass, ripple, frequency, parts)

@@ -2598,3 +2598,90 @@ def hyperbolic_classifier(features, matrices, biases, points, normals):
         vectors = [np.pad(rows, ((0, 0), (0, extra))) for rows in vectors]
     norms = np.sum(biases**2, axis=1), np.sum(points**2, axis=1), np.linalg.norm(normals, axis=1)
     return classify_all(features, matrices, *vectors, *norms, get_num_threads())
+
+
+@leaf
+def fire(states, out):
+    for d in range(len(states)):
+        for p in range(SINGLES):
+            top, bottom = exp_fraction(min(max(f32(2) * states[d, p], f32(-18)), f32(18)))
+            out[d, p] = (top - bottom) / (top + bottom)
+
+
+@leaf
+def predict(firing, transposed, bias, out):
+    for d in range(len(out)):
+        row, offset = out[d], bias[d]
+        weighted_rows(row, transposed[d], firing)
+        for p in range(SINGLES):
+            row[p] += offset
+
+
+@leaf
+def subtract_from(states, predictions, errors):
+    for d in range(len(states)):
+        for p in range(SINGLES):
+            errors[d, p] = states[d, p] - predictions[d, p]
+
+
+@leaf
+def relax_samples(states, firing, errors, work, weights, transposed, biases, steps, rate):
+    """The samples lie side by side. `work` keeps the prediction from the inputs, which never changes."""
+    depth, first, scratch = len(weights), work[0], work[1]
+    for k in range(depth - 1):
+        fire(states[k], firing[k])
+        predict(firing[k], transposed[k], biases[k], states[k + 1])
+    fire(states[0], firing[0])
+    predict(firing[0], transposed[0], biases[0], first)
+    for step in range(steps + 1):
+        subtract_from(states[1], first, errors[0])
+        for k in range(1, depth):
+            fire(states[k], firing[k])
+            predict(firing[k], transposed[k], biases[k], scratch)
+            subtract_from(states[k + 1], scratch, errors[k])
+        for k in range(1, depth if step < steps else 0):
+            for d in range(len(first)):
+                row, active, own, back = states[k, d], firing[k, d], errors[k - 1, d], scratch[0]
+                weighted_rows(back, weights[k, d], errors[k])
+                for p in range(SINGLES):
+                    row[p] += rate * ((f32(1) - active[p] * active[p]) * back[p] - own[p])
+
+
+@finite
+def learn_samples(inputs, targets, weights, transposed, biases, steps, rate, hebbian, drift, energy):
+    depth, width = biases.shape
+    store = aligned_empty((3 * depth + 3, width, SINGLES), f32)
+    states, firing, errors, work = store[: depth + 1], store[depth + 1 :], store[2 * depth + 1 :], store[-2:]
+    store[:] = 0
+    for top in range(0, len(inputs), SINGLES):
+        count, given, wanted, out = min(SINGLES, len(inputs) - top), inputs[top:], targets[top:], energy[top:]
+        for d in range(width):
+            for p in range(count):
+                states[0, d, p], states[depth, d, p] = given[p, d], wanted[p, d]
+        relax_samples(states, firing, errors, work, weights, transposed, biases, steps, rate)
+        for k in range(depth):
+            errors[k, :, count:] = 0
+            hebbian[k] += np.dot(firing[k], errors[k].T)
+            for d in range(width):
+                row, total = errors[k, d], f32(0)
+                for p in range(count):
+                    total += row[p]
+                    out[p] += f32(0.5) * row[p] * row[p]
+                drift[k, d] += total
+
+
+@threaded
+def learn_all(inputs, targets, weights, transposed, biases, steps, rate, hebbian, drift, energy):
+    for part in prange(len(drift)):
+        lo, hi = share(part, len(drift), len(inputs))
+        given, wanted, out = inputs[lo:hi], targets[lo:hi], energy[lo:hi]
+        learn_samples(given, wanted, weights, transposed, biases, steps, rate, hebbian[part], drift[part], out)
+
+
+def predictive_coding(inputs, targets, weights, biases, steps=16, rate=0.2):
+    n, parts, transposed = len(inputs), get_num_threads(), weights.swapaxes(1, 2).copy()
+    hebbian, drift = np.zeros((parts, *weights.shape), f32), np.zeros((parts, *biases.shape), f32)
+    energy = np.zeros(n, f32)
+    with thread_pools().limit(limits=1, user_api="blas"):
+        learn_all(inputs, targets, weights, transposed, biases, steps, f32(rate), hebbian, drift, energy)
+    return hebbian.sum(axis=0) / n, drift.sum(axis=0) / n, energy

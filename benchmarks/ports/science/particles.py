@@ -19,6 +19,7 @@ from benchmarks.ports.common import (
     i32,
     inlined,
     leaf,
+    logarithm,
     ordered,
     round_up,
     serial,
@@ -2147,3 +2148,62 @@ def amplify(phase, energy, current, charge, steps, dz, seed, taper, slip, field,
 def free_electron_laser(phase, energy, current, steps, length=8.0, seed=0.01, taper=0.3, slip=3):
     field, work = np.full(len(phase), seed, complex), aligned_empty((get_num_threads(), 2, phase.shape[1] // 8 * 8 + 8))
     return amplify(phase, energy, current, current.sum(), steps, length / steps, seed, taper, slip, field, work)
+
+
+@leaf
+def radiate(lo, hi, n, place, outflow, surge, felt):
+    """`felt` gets the pressure, the flow and the push. The padding has no strength."""
+    x, y, z = place[0], place[1], place[2]
+    for i in range(lo, hi):
+        radiated = u = v = w = a = b = c = 0.0
+        for j in range(len(x)):
+            dx, dy, dz = x[i] - x[j], y[i] - y[j], z[i] - z[j]
+            inverse = 1 / math.sqrt(max(dx * dx + dy * dy + dz * dz, 1e-100)) * ((j != i) & (j < n))
+            flow, push = outflow[j] * inverse**3, surge[j] * inverse**3
+            radiated += surge[j] * inverse
+            u, v, w, a, b, c = u + flow * dx, v + flow * dy, w + flow * dz, a + push * dx, b + push * dy, c + push * dz
+        felt[0, i], felt[1, i], felt[2, i], felt[3, i], felt[4, i], felt[5, i], felt[6, i] = radiated, u, v, w, a, b, c
+
+
+@leaf
+def pulsate(rest, state, felt, angle, dt, drive, wavenumber, viscosity, tension):
+    radius, rate, outflow, surge, drag, volume = state[6], state[7], state[8], state[9], state[10], 0.0
+    for i in range(len(rest)):
+        sine, cosine = sine_and_cosine(angle - wavenumber * state[0, i])
+        gas = (1 + 2 * tension / rest[i]) * decay(4.2 * logarithm(rest[i] / radius[i]))
+        felt[0, i] = gas - 1 - drive * sine - felt[0, i]
+        felt[4, i] += drive * wavenumber * cosine
+    for i in range(len(rest)):
+        size, speed = radius[i], rate[i]
+        acceleration = (felt[0, i] - (2 * tension + 4 * viscosity * speed) / size - 1.5 * speed**2) / size
+        surge[i], drag[i] = size**2 * acceleration + 2 * size * speed**2, (3 * speed + 18 * viscosity / size) / size
+        rate[i] = speed = speed + dt * acceleration
+        radius[i] = size = size + dt * speed
+        outflow[i] = size**2 * speed
+        volume += size**3
+    for k in range(3):
+        place, velocity, flow, push = state[k], state[3 + k], felt[1 + k], felt[4 + k]
+        for i in range(len(rest)):
+            velocity[i] += dt * (3 * push[i] - drag[i] * (velocity[i] - flow[i]))
+            place[i] += dt * velocity[i]
+    return 4 / 3 * math.pi * volume
+
+
+@threaded
+def drive_bubbles(rest, state, felt, steps, dt, drive, pitch, wavenumber, viscosity, tension, parts):
+    volume = np.empty(steps)
+    for step in range(steps):
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(rest))
+            radiate(lo, hi, len(rest), state, state[8], state[9], felt)
+        volume[step] = pulsate(rest, state, felt, pitch * step * dt, dt, drive, wavenumber, viscosity, tension)
+    return volume
+
+
+def bubble_cloud(position, rest, steps, dt=0.08, drive=0.3, pitch=1.4, wavenumber=2e-3, viscosity=0.02, tension=0.1):
+    n, settings = len(rest), (steps, dt, drive, pitch, wavenumber, viscosity, tension, get_num_threads())
+    state = aligned_zeros((18, (n + 15) // 16 * 16))
+    state[:3, :n], state[6, :n] = position.T, rest
+    volume = drive_bubbles(rest, state[:11], state[11:], *settings)
+    position[:] = state[:3, :n].T
+    return state[6, :n].copy(), state[3:6, :n].T.copy(), volume

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numba import get_num_threads, njit, prange
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.ports.common import (
     CHUNKS,
@@ -29,6 +30,7 @@ from benchmarks.ports.common import (
     magnitude,
     mean_and_variance,
     ordered,
+    round_up,
     serial,
     share,
     sine_and_cosine,
@@ -1881,3 +1883,63 @@ def reverberate(dry, delays, rates, feedback, pickups, block=512, size=4096, dep
         aligned_zeros(shape) for shape in ((lines, size + 8), (lines, 8), (lines, wide), (get_num_threads(), 2, wide))
     )
     return ring_on(dry, delays, rates, np.ascontiguousarray(feedback), pickups, block, depth, wet, filters, *state)
+
+
+ARCSINE_SERIES = tuple(math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(17, -1, -1))
+EVEN_ARCSINE, ODD_ARCSINE = ARCSINE_SERIES[1::2], ARCSINE_SERIES[::2]
+
+
+@unrolled
+def arccosine(x):
+    """Unlike a call to libm, this vectorises."""
+    wide = abs(x) > 0.5
+    root = math.sqrt((1 - abs(x)) / 2)
+    r = root if wide else x
+    s = r * r
+    angle = r * (horner(EVEN_ARCSINE, s * s) + s * horner(ODD_ARCSINE, s * s))
+    return (2 * angle if x > 0 else math.pi - 2 * angle) if wide else math.pi / 2 - angle
+
+
+@leaf
+def demodulate_frames(lo, hi, windows, kernels, hop, floor, work, out):
+    """Two frames are filtered at a time, for every band. `windows[k]` is the speech from sample `k` on."""
+    band, own, differenced, frequency, weight = work[0], work[1], work[2], work[3], work[4]
+    for first in range(lo, hi, 2):
+        count = min(2, hi - first)
+        for k in range(len(kernels)):
+            for at in range(0, count * hop + 6, DOUBLES):
+                weighted_rows(band[at:], kernels[k], windows[:, first * hop + at :])
+            for j in range(round_up(count * hop + 2, 32)):
+                a, b, c, d, e = band[j], band[j + 1], band[j + 2], band[j + 3], band[j + 4]
+                own[j], differenced[j] = c * c - b * d, (d - b) ** 2 - (c - a) * (e - c)
+            for j in range(count * hop):
+                p = max(0.25 * (own[j] + own[j + 2]) + 0.5 * own[j + 1], floor)
+                q = max(0.25 * (differenced[j] + differenced[j + 2]) + 0.5 * differenced[j + 1], floor)
+                frequency[j], weight[j] = min(max(1 - q / (2 * p), -0.99), 0.99), 4 * p * p / q
+            for j in range(count * hop):
+                frequency[j] = arccosine(frequency[j]) / 2
+            for frame in range(count):
+                f, w, total, moment, squares = frequency[frame * hop :], weight[frame * hop :], 0.0, 0.0, 0.0
+                for j in range(hop):
+                    total, moment = total + w[j], moment + w[j] * f[j]
+                mean, at = moment / total, first + frame
+                for j in range(hop):
+                    squares += w[j] * (f[j] - mean) ** 2
+                out[0, k, at], out[1, k, at], out[2, k, at] = mean, math.sqrt(squares / total), total / hop
+
+
+@threaded
+def demodulate_all(windows, kernels, hop, floor, work, out):
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), out.shape[2])
+        demodulate_frames(lo, hi, windows, kernels, hop, floor, work[part], out)
+
+
+def pyknogram(speech, centres, hop=160, reach=32, sharpness=0.08, floor=1e-4):
+    lags = np.arange(reach, -reach - 1, -1)
+    envelope = np.exp(-((sharpness * lags) ** 2))
+    kernels = 2 * envelope * np.cos(centres[:, None] * lags) / envelope.sum()
+    windows = sliding_window_view(np.concatenate([speech, np.zeros(DOUBLES)]), len(lags)).T
+    out = np.empty((3, len(centres), (len(speech) - 2 * reach - 6) // hop))
+    demodulate_all(windows, kernels, hop, floor, aligned_zeros((get_num_threads(), 5, hop // 4 * 8 + 88)), out)
+    return out[0], out[1], out[2]

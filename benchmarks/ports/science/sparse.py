@@ -2210,3 +2210,101 @@ def auction_matching(starts, items, values, supply, increment=10):
         price,
         hold_auction(starts, items, values, increment, bidders, owner, price, leading, get_num_threads()),
     )
+
+
+@ordered
+def flood_edges(tails, heads, colour, flooded):
+    for e in range(len(tails)):
+        head, offer = u64(heads[e]), colour[u64(tails[e])]
+        flooded[head] ^= (flooded[head] ^ offer) & -i64(offer > flooded[head])
+
+
+@leaf
+def merge_floods(lo, hi, floods, colour):
+    """Leaves the greatest offers in `colour`. Returns whether any is new."""
+    own, changed = colour[lo:hi], 0
+    for part in range(len(floods)):
+        offers = floods[part, lo:hi]
+        for k in range(len(own)):
+            best = max(own[k], offers[k])
+            changed |= best ^ own[k]
+            own[k] = best
+    return changed != 0
+
+
+@ordered
+def keep_inside(tails, heads, colour, kept_tails, kept_heads):
+    kept = u64(0)
+    for e in range(len(tails)):
+        tail, head = tails[e], heads[e]
+        kept_tails[kept], kept_heads[kept] = tail, head
+        kept += u64(colour[u64(tail)] == colour[u64(head)])
+    return i64(kept)
+
+
+@ordered
+def find_claims(tails, heads, claimed, found):
+    count = u64(0)
+    for e in range(len(tails)):
+        found[count] = tail = tails[e]
+        count += u64(claimed[u64(heads[e])] > claimed[u64(tail)])
+    return i64(count)
+
+
+@ordered
+def keep_unclaimed(tails, heads, claimed):
+    kept = u64(0)
+    for e in range(len(tails)):
+        tail, head = tails[e], heads[e]
+        tails[kept], heads[kept] = tail, head
+        kept += u64(claimed[u64(tail)] | claimed[u64(head)] == 0)
+    return i64(kept)
+
+
+@threaded
+def colour_components(tails, heads, n, edges, counts):
+    """Each thread keeps its own share of the edges, and its own offers of colours."""
+    parts, component, colour, claimed = len(counts), np.arange(n), np.empty(n, i64), np.empty(n, u8)
+    floods, finds, left, fresh = np.empty((parts, n), i64), np.empty(parts, i64), len(tails), True
+    while left:
+        for k in prange(n):
+            colour[k] = k
+        for part in prange(parts):
+            floods[part, :] = 0
+        changed = 1
+        while changed:
+            for part in prange(parts):
+                lo, m = share(part, parts, len(tails))[0], counts[part]
+                a, b = (tails[lo:], heads[lo:]) if fresh else (edges[part, 0], edges[part, 1])
+                flood_edges(a[:m], b, colour, floods[part])
+            changed = 0
+            for part in prange(parts):
+                lo, hi = share(part, parts, n)
+                changed += merge_floods(lo, hi, floods, colour)
+        for part in prange(parts):
+            lo, m = share(part, parts, len(tails))[0], counts[part]
+            a, b = (tails[lo:], heads[lo:]) if fresh else (edges[part, 0], edges[part, 1])
+            counts[part] = keep_inside(a[:m], b, colour, edges[part, 0], edges[part, 1])
+        for k in prange(n):
+            claimed[k] = colour[k] == i64(k)
+        found, fresh = 1, False
+        while found:
+            found = 0
+            for part in prange(parts):
+                finds[part] = find_claims(edges[part, 0, : counts[part]], edges[part, 1], claimed, edges[part, 2])
+                found += finds[part]
+            for part in prange(parts):  # Threads that meet at a vertex write the same values.
+                for e in range(finds[part]):
+                    vertex = u64(edges[part, 2, e])
+                    claimed[vertex], component[vertex] = 1, colour[vertex]
+        left = 0
+        for part in prange(parts):
+            counts[part] = keep_unclaimed(edges[part, 0, : counts[part]], edges[part, 1], claimed)
+            left += counts[part]
+    return component
+
+
+def strong_components(tails, heads, n):
+    counts = np.diff(np.arange(get_num_threads() + 1) * len(tails) // get_num_threads())
+    component = colour_components(tails, heads, n, np.empty((len(counts), 3, counts.max()), i64), counts)
+    return component, np.bincount(component)[component]

@@ -2422,3 +2422,75 @@ def photometric_stereo(photographs, lights, response, rounds=3, tolerance=0.1):
     flat = np.ascontiguousarray(photographs.reshape(lamps, -1))
     normals, albedo, trust = fit_surface(flat, factors, response, rounds, f32(1 / tolerance), get_num_threads())
     return normals.reshape(*shape, 3), albedo.reshape(shape), trust.reshape(shape)
+
+
+AROUND = tuple((i, j) for i in range(3) for j in range(3) if (i, j) != (1, 1))
+
+
+@leaf
+def compare_colours(i, colour, width, out):
+    for k in range(8):
+        (down, across), alike, here = AROUND[k], out[k], colour[i + 1]
+        red, green, blue = colour[i + down, 0, across:], colour[i + down, 1, across:], colour[i + down, 2, across:]
+        for j in range(width):
+            squares = (
+                (here[0, j + 1] - red[j]) ** 2 + (here[1, j + 1] - green[j]) ** 2 + (here[2, j + 1] - blue[j]) ** 2
+            )
+            alike[j] = 1 - math.sqrt(squares) * (1 / math.sqrt(3))
+
+
+@unrolled
+def contest(strength, label, attack, other):
+    """A mask keeps the load of `other` out of a branch."""
+    return max(strength, attack), u8(label ^ (label ^ other) & u8(-i32(attack > strength)))
+
+
+@leaf
+def attack_rows(lo, hi, width, likeness, strength, labels, new_strength, new_labels):
+    changes = 0
+    for i in range(lo, hi):
+        alike, a, b, c = likeness[i], strength[i], strength[i + 1], strength[i + 2]
+        p, q, r, out, named = labels[i], labels[i + 1], labels[i + 2], new_strength[i + 1], new_labels[i + 1]
+        for j in range(width):
+            best, label = contest(b[j + 1], q[j + 1], alike[0, j] * a[j], p[j])
+            best, label = contest(best, label, alike[1, j] * a[j + 1], p[j + 1])
+            best, label = contest(best, label, alike[2, j] * a[j + 2], p[j + 2])
+            out[j + 1], named[j + 1] = contest(best, label, alike[3, j] * b[j], q[j])
+        for j in range(width):
+            best, label = contest(out[j + 1], named[j + 1], alike[4, j] * b[j + 2], q[j + 2])
+            best, label = contest(best, label, alike[5, j] * c[j], r[j])
+            best, label = contest(best, label, alike[6, j] * c[j + 1], r[j + 1])
+            out[j + 1], named[j + 1] = contest(best, label, alike[7, j] * c[j + 2], r[j + 2])
+        for j in range(width):
+            changes += named[j + 1] != q[j + 1]
+    return changes
+
+
+@threaded
+def grow_regions(image, marks, colour, likeness, strength, labels, rounds, parts):
+    (height, width), changes = marks.shape, np.empty(rounds, i64)
+    for i in prange(height + 2):
+        row = image[min(max(i64(i) - 1, 0), height - 1)]
+        for c in range(3):
+            for j in range(width):
+                colour[i, c, j + 1] = row[j, c] / 255
+            colour[i, c, 0], colour[i, c, width + 1] = colour[i, c, 1], colour[i, c, width]
+    for i in prange(height):
+        compare_colours(i64(i), colour, width, likeness[i])
+        for j in range(width):
+            labels[0, i + 1, j + 1], strength[0, i + 1, j + 1] = marks[i, j], marks[i, j] > 0
+    for turn in range(rounds):
+        old, new, total = turn & 1, 1 - (turn & 1), 0
+        for part in prange(parts):
+            lo, hi = share(part, parts, height)
+            total += attack_rows(lo, hi, width, likeness, strength[old], labels[old], strength[new], labels[new])
+        changes[turn] = total
+    return changes
+
+
+def grow_cut(image, marks, rounds=20):
+    height, width = marks.shape
+    colour, likeness = np.empty((height + 2, 3, width + 2)), aligned_empty((height, 8, (width + 7) // 8 * 8))
+    strength, labels = np.zeros((2, height + 2, width + 2)), np.zeros((2, height + 2, width + 2), u8)
+    changes = grow_regions(image, marks, colour, likeness, strength, labels, rounds, get_num_threads())
+    return labels[rounds & 1, 1:-1, 1:-1].copy(), strength[rounds & 1, 1:-1, 1:-1].copy(), changes

@@ -2490,3 +2490,95 @@ def el_nino(h, sst, upwelling, bursts, dt=3600.0, dx=4e4, gravity=0.056, layer=1
     index = couple_ocean(u, v, depth[:ny], both, upwelling, pattern, f, slip, bursts, *settings, work)
     h[:], sst[:] = depth[:ny], both[len(bursts) & 1, :, 1:-1]
     return index, u, v
+
+
+@unrolled
+def blend_row(i, t, late, tagged, water, u, v, out):
+    """Each layer's store, tagged fraction and two transports. They start at column eight, between ghosts."""
+    nx, early = tagged.shape[2], 1 - late
+    for layer in range(2):
+        rows, own, before, after = out[layer], tagged[layer, i], water[t, layer, i], water[t + 1, layer, i]
+        store, fraction, zonal, meridional = rows[0, 8:], rows[1, 8:], rows[2, 8:], rows[3, 8:]
+        for j in range(nx):
+            store[j] = value = early * before[j] + late * after[j]
+            fraction[j] = own[j] / value
+        a, b, c, d = u[t, layer, i], u[t + 1, layer, i], v[t, layer, i], v[t + 1, layer, i]
+        for j in range(nx):
+            value = store[j]
+            zonal[j], meridional[j] = (early * a[j] + late * b[j]) * value, (early * c[j] + late * d[j]) * value
+        rows[1, 7], rows[2, 7], fraction[nx], zonal[nx] = fraction[nx - 1], zonal[nx - 1], fraction[0], zonal[0]
+
+
+@unrolled
+def converge_row(below, here, above, faces, before, after, rate, residual, gain):
+    """`faces` has half the lengths of the side, south and north faces, over the area."""
+    side, lower, upper = faces[0], faces[1], faces[2]
+    for j in range(len(before)):
+        k, own = j + 8, here[1, j + 8]
+        west, east = side * (here[2, k - 1] + here[2, k]), side * (here[2, k] + here[2, k + 1])
+        south, north = lower * (below[3, k] + here[3, k]), upper * (here[3, k] + above[3, k])
+        left, right, down, up = here[1, k - 1], here[1, k + 1], below[1, k], above[1, k]
+        zonal = west * (left if west > 0 else own) - east * (own if east > 0 else right)
+        residual[j] = (after[j] - before[j]) * rate - (west - east + south - north)
+        gain[j] = zonal + south * (down if south > 0 else own) - north * (own if north > 0 else up)
+
+
+@leaf
+def track_moisture(lo, hi, t, late, old, new, fields, faces, dt, rate, mixing, recycled, ring, work):
+    (water, u, v, rain, evaporation, source), (ny, nx) = fields, recycled.shape
+    for ahead in range(lo - 1, hi + 1):
+        blend_row(min(max(ahead, 0), ny - 1), t, late, old, water, u, v, ring[(ahead + 1) % 3])
+        i = ahead - 1
+        if i < lo:
+            continue
+        below, here, above = ring[i % 3], ring[(i + 1) % 3], ring[(i + 2) % 3]
+        for k in range(2):
+            before, after = water[t, k, i], water[t + 1, k, i]
+            converge_row(below[k], here[k], above[k], faces[i], before, after, rate, work[k], work[2 + k])
+        falling, rising, region, fallen, low, high = (
+            rain[t, i],
+            evaporation[t, i],
+            source[i],
+            recycled[i],
+            work[2],
+            work[3],
+        )
+        for j in range(nx):
+            a, b, p, q = here[0, 0, j + 8], here[1, 0, j + 8], here[0, 1, j + 8], here[1, 1, j + 8]
+            scale = 1 / (a + b)
+            first, second = falling[j] * a * scale, falling[j] * b * scale
+            residual = work[0, j] + first - rising[j]
+            sinking = residual - a * scale * (residual + work[1, j] + second)
+            exchange = sinking * (q if sinking > 0 else p) + mixing * abs(sinking) * (q - p)
+            low[j] += exchange + rising[j] * region[j] - first * p
+            high[j] -= exchange + second * q
+            fallen[j] += dt * (first * p + second * q)
+        for k in range(2):
+            given, out, gain, store = old[k, i], new[k, i], work[2 + k], here[k, 0, 8:]
+            for j in range(nx):
+                out[j] = min(max(given[j] + dt * gain[j], 0.0), store[j])
+
+
+@threaded
+def recycle(both, water, u, v, rain, evaporation, source, faces, substeps, interval, mixing, recycled, rings, work):
+    parts, dt = len(work), interval / substeps
+    for step in range(len(rain) * substeps):
+        t, late, old, new = step // substeps, (step % substeps + 0.5) / substeps, both[step & 1], both[1 - (step & 1)]
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(source))
+            fields, ring = (water, u, v, rain, evaporation, source), rings[part]
+            track_moisture(
+                lo, hi, t, late, old, new, fields, faces, dt, 1 / interval, mixing, recycled, ring, work[part]
+            )
+
+
+def moisture_recycling(tagged, water, u, v, rain, evaporation, source, lat, substeps, interval=10_800.0, mixing=3.0):
+    (ny, nx), parts = source.shape, get_num_threads()
+    dy, dx, wide = 6.371e6 * (lat[1] - lat[0]), 6.371e6 * 2 * np.pi / nx, nx // 8 * 8 + 16
+    width = np.concatenate([[0], dx * np.cos((lat[1:] + lat[:-1]) / 2), [0]])
+    faces = np.column_stack([np.full(ny, dy), width[:-1], width[1:]]) / (2 * dx * dy * np.cos(lat)[:, None])
+    both, recycled = aligned_empty((2, 2, ny, nx)), aligned_zeros((ny, nx))
+    both[0], scratch = tagged, (aligned_empty((parts, 3, 2, 4, wide)), aligned_empty((parts, 4, wide)))
+    recycle(both, water, u, v, rain, evaporation, source, faces, substeps, interval, mixing, recycled, *scratch)
+    tagged[:] = both[len(rain) * substeps & 1]
+    return recycled
