@@ -83,6 +83,7 @@ PORTED_SCIENCE = {
         "index_json",
         "switching_activity",
         "basic_blocks",
+        "golay_decode",
     ),
     "dense": (
         "gram_schmidt",
@@ -119,6 +120,7 @@ PORTED_SCIENCE = {
         "enclosing_ellipsoid",
         "quantise_matrix",
         "semidefinite_cut",
+        "greville_inverse",
     ),
     "discrete": (
         "rna_folding",
@@ -155,6 +157,7 @@ PORTED_SCIENCE = {
         "break_paragraphs",
         "bear_off",
         "rematerialise_chain",
+        "voting_power",
     ),
     "fields": (
         "driven_cavity",
@@ -191,6 +194,7 @@ PORTED_SCIENCE = {
         "heston_put",
         "plasma_equilibrium",
         "klein_tunnelling",
+        "relativistic_blast",
     ),
     "networks": (
         "digit_classifier",
@@ -227,6 +231,7 @@ PORTED_SCIENCE = {
         "skip_gram",
         "hyperbolic_classifier",
         "predictive_coding",
+        "autoregressive_density",
     ),
     "particles": (
         "star_cluster",
@@ -264,6 +269,7 @@ PORTED_SCIENCE = {
         "stochastic_rotation",
         "free_electron_laser",
         "bubble_cloud",
+        "surface_hopping",
     ),
     "signals": (
         "echo_canceller",
@@ -299,6 +305,7 @@ PORTED_SCIENCE = {
         "wigner_ville",
         "reverberate",
         "pyknogram",
+        "kurtogram",
     ),
     "sparse": (
         "csr_product",
@@ -335,6 +342,7 @@ PORTED_SCIENCE = {
         "locate_sensors",
         "auction_matching",
         "strong_components",
+        "average_rotations",
     ),
     "vision": (
         "harris_corners",
@@ -371,6 +379,7 @@ PORTED_SCIENCE = {
         "ridge_minutiae",
         "photometric_stereo",
         "grow_cut",
+        "ternary_patterns",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -403,6 +412,7 @@ PORTED_SCIENCE = {
         "dust_storm",
         "el_nino",
         "moisture_recycling",
+        "k_profile_mixing",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -1073,3 +1073,43 @@ def basic_blocks(code):
     leader[targets[(targets >= 0) & (targets < len(code))]] = True
     starts = np.flatnonzero(leader)
     return immediate, starts, np.bitwise_or.reduceat(reads, starts), np.bitwise_or.reduceat(writes, starts), stalls
+
+
+GOLAY_ROWS = (0xDC5, 0xB8B, 0x717, 0xE2D, 0xC5B, 0x8B7, 0x16F, 0x2DD, 0x5B9, 0xB71, 0x6E3, 0xFFE)
+
+
+def golay_parity(words):
+    """The product of twelve-bit words and the code's matrix, which is its own inverse."""
+    parity = np.zeros_like(words)
+    for row in GOLAY_ROWS:
+        parity = parity << 1 | np.bitwise_count(words & row) & 1
+    return parity
+
+
+def noisy_telemetry(rng, pairs):
+    """An even number of code words, of three bytes each, with one bit in sixteen flipped."""
+    data = rng.integers(0, 4096, 2 * pairs, np.uint32)
+    words = data << 12 | golay_parity(data)
+    sent = np.stack([words >> 16, words >> 8, words], axis=1).astype(np.uint8).ravel()
+    return (sent ^ np.bitwise_and.reduce(rng.integers(0, 256, (4, len(sent)), np.uint8)),)
+
+
+@workload(lambda r, s: noisy_telemetry(r, s(350_000)))
+def golay_decode(stream):
+    """Correct up to three errors in each word of the extended Golay code, by the weights of its two syndromes.
+
+    Returns the packed payload, and the number of errors in each word. Four means that the word is left as it came.
+    """
+    octets = stream.reshape(-1, 3).astype(np.uint32)
+    data, check = octets[:, 0] << 4 | octets[:, 1] >> 4, (octets[:, 1] & 15) << 8 | octets[:, 2]
+    syndrome = golay_parity(data) ^ check
+    mirrored = golay_parity(syndrome)
+    errors, flips = np.full(len(data), 4, np.uint8), np.zeros_like(data)
+    for unit, row in [(0, 0)] + [(0x800 >> i, row) for i, row in enumerate(GOLAY_ROWS)]:
+        for in_data, in_check in ((unit, syndrome ^ row), (mirrored ^ row, unit)):
+            weight = np.bitwise_count(in_data) + np.bitwise_count(in_check)
+            found = weight <= 3
+            flips, errors = np.where(found, in_data, flips), np.where(found, weight, errors)
+    even, odd = (data ^ flips).reshape(-1, 2).T
+    payload = np.stack([even >> 4, (even & 15) << 4 | odd >> 8, odd & 255], axis=1)
+    return payload.astype(np.uint8).ravel(), errors

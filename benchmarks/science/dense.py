@@ -954,3 +954,32 @@ def semidefinite_cut(weights, vectors, planes, sweeps=10):
     sides = np.sign(vectors @ planes)
     cuts = (total - np.einsum("ik,ik->k", sides, weights @ sides)) / 4
     return relaxed, cuts, sides[:, np.argmax(cuts)] > 0
+
+
+def related_features(rng, m, n):
+    """Columns that share a common factor, and a response that depends on all of them."""
+    features = rng.normal(size=(m, n)) + 0.3 * rng.normal(size=(m, 1))
+    return features, features @ rng.normal(size=n) + rng.normal(size=m)
+
+
+@workload(lambda r, s: related_features(r, s(1000, 3), s(330, 3)))
+def greville_inverse(A, y, tolerance=1e-12):
+    """Greville's pseudo-inverse, which grows by a row for each column of the matrix.
+
+    Also returns the least-squares coefficients, and the misfit of the model after each column.
+    """
+    m, n = A.shape
+    inverse, coefficients, misfit = np.zeros((n, m)), np.zeros(n), np.empty(n)
+    for k in range(n):
+        d = inverse[:k] @ A[:, k]
+        c = A[:, k] - A[:, :k] @ d
+        if c @ c > tolerance:
+            b = c / (c @ c)
+        else:
+            b = d @ inverse[:k] / (1 + d @ d)
+        inverse[:k] -= np.outer(d, b)
+        inverse[k] = b
+        coefficients[k] = b @ y
+        coefficients[:k] -= coefficients[k] * d
+        misfit[k] = np.linalg.norm(y - A[:, : k + 1] @ coefficients[: k + 1])
+    return inverse, coefficients, misfit

@@ -1093,3 +1093,34 @@ def rematerialise_chain(forward, backward, sizes, tapes, slots, never=10**9):
             options[spare < 0] = never
             cost[i, j], plan[i, j] = np.minimum(options.min(axis=0), never), options.argmin(axis=0)
     return cost[0, n].copy(), plan
+
+
+def shareholders(rng, shares, n=48):
+    """The votes of each holder, and the two thirds of them that carry a motion."""
+    votes = 1 + rng.multinomial(shares, rng.dirichlet(np.full(n, 1.5)))
+    return votes, 2 * int(votes.sum()) // 3
+
+
+@workload(lambda r, s: shareholders(r, s(60_000)))
+def voting_power(votes, quota):
+    """Shapley and Shubik's and Banzhaf's indices, from the number of losing coalitions of each size and weight.
+
+    Also returns how many coalitions each voter turns from losing to winning.
+    """
+    n = len(votes)
+    losing = np.zeros((n + 1, quota), np.int64)
+    losing[0, 0] = 1
+    for i, w in enumerate(votes):
+        for size in range(i, -1, -1):
+            losing[size + 1, w:] += losing[size, :-w]
+
+    swings = np.empty((n, n), np.int64)
+    for i, w in enumerate(votes):
+        without = losing[:n].copy()
+        for size in range(1, n):
+            without[size, w:] -= without[size - 1, :-w]
+        swings[i] = without[:, -w:].sum(axis=1)
+    sizes = np.arange(1, n)
+    orders = np.cumprod(np.append(1 / n, sizes / (n - sizes)))
+    decisive = swings.sum(axis=1)
+    return swings @ orders, decisive / decisive.sum(), decisive

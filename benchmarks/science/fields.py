@@ -1210,3 +1210,48 @@ def klein_tunnelling(u, v, barrier, absorption, steps, dt=0.5, mass=0.05, ripple
         v[:] = ((1 - half) * v - dt * slope) / (1 + half)
         passed[step] = np.sum(np.abs(u[:, middle:]) ** 2 + np.abs(v[:, middle:]) ** 2)
     return passed, 2 * np.real(np.conj(u) * v)
+
+
+def fireball(ny, nx):
+    """The conserved mass, momenta and energy of a hot spot in a sheared flow of gas; and the pressure."""
+    y, x = np.linspace(-1, 1, ny, endpoint=False)[:, None], np.linspace(-1, 1, nx, endpoint=False)
+    rho, p = 1 + 0.4 * np.sin(np.pi * x) * np.cos(2 * np.pi * y), 0.3 + 4 * np.exp(-20 * (x**2 + y**2))
+    vx, vy = 0.35 + 0.4 * np.sin(np.pi * y), 0.2 + 0.1 * np.cos(2 * np.pi * x)
+    lorentz = 1 / np.sqrt(1 - vx**2 - vy**2)
+    inertia = (rho + 4 * p) * lorentz**2
+    return np.stack([rho * lorentz, inertia * vx, inertia * vy, inertia - p]), p
+
+
+@workload(lambda r, s: (*fireball(s(150, 3), s(200, 3)), s(36, 3)))
+def relativistic_blast(U, p, steps, courant=0.4, gamma=4 / 3):
+    """Relativistic gas dynamics in a periodic box with HLL fluxes, in place. Newton's method finds the pressure.
+
+    Returns the largest Lorentz factor at each step.
+    """
+    fastest = np.empty(steps)
+    for step in range(steps):
+        D, S, E = U[0], U[1:3], U[3]
+        momentum2 = np.sum(S**2, axis=0)
+        for _ in range(3):
+            v2 = momentum2 / (E + p) ** 2
+            enthalpy = (E + p) * (1 - v2)
+            error = (gamma - 1) * (enthalpy - p - D * np.sqrt(1 - v2)) - p
+            p[:] = np.maximum(p - error / (v2 * gamma * p / enthalpy - 1), 1e-10)
+        velocity = S / (E + p)
+        v2 = np.sum(velocity**2, axis=0)
+        sound = np.sqrt(gamma * p / ((E + p) * (1 - v2)))
+        change = np.zeros_like(U)
+        for k, axis in enumerate((-1, -2)):
+            v = velocity[k]
+            F = U * v
+            F[1 + k] += p
+            F[3] += p * v
+            slow, fast = (v - sound) / (1 - v * sound), (v + sound) / (1 + v * sound)
+            left = np.minimum(np.minimum(slow, np.roll(slow, -1, axis)), 0)
+            right = np.maximum(np.maximum(fast, np.roll(fast, -1, axis)), 0)
+            jump = np.roll(U, -1, axis) - U
+            flux = (right * F - left * np.roll(F, -1, axis) + left * right * jump) / (right - left)
+            change += np.roll(flux, 1, axis) - flux
+        U += courant * change
+        fastest[step] = 1 / np.sqrt(1 - v2.max())
+    return fastest

@@ -1058,3 +1058,33 @@ def predictive_coding(inputs, targets, weights, biases, steps=16, rate=0.2):
     firing, errors = compare()
     hebbian = np.stack([a.T @ e for a, e in zip(firing, errors)]) / len(inputs)
     return hebbian, np.stack([e.mean(axis=0) for e in errors]), sum(np.sum(e**2, axis=1) for e in errors) / 2
+
+
+def grey_digits(rng, n, pixels, hidden=128):
+    """Intensities from 0 to 1; the weights into and out of the hidden units; the hidden and the visible biases."""
+    shapes = (pixels, hidden), (pixels, hidden), hidden, pixels
+    return (a.astype(np.float32) for a in (rng.beta(0.4, 1.2, (n, pixels)), *(rng.normal(0, 0.1, k) for k in shapes)))
+
+
+@workload(lambda r, s: grey_digits(r, s(560, 2), s(324, 2)))
+def autoregressive_density(x, W, V, c, b):
+    """Larochelle and Murray's NADE predicts each pixel from those before it.
+
+    Returns each image's negative log-likelihood, and the gradients of their mean.
+    """
+    n, pixels = x.shape
+    a, logits = np.tile(c, (n, 1)), np.empty_like(x)
+    for i in range(pixels):
+        h = 1 / (1 + np.exp(-a))
+        logits[:, i] = h @ V[i] + b[i]
+        a += np.outer(x[:, i], W[i])
+    loss = np.sum(np.logaddexp(0, logits) - x * logits, axis=1)
+
+    error = (1 / (1 + np.exp(-logits)) - x) / n
+    dW, dV, da = np.empty_like(W), np.empty_like(V), np.zeros_like(a)
+    for i in reversed(range(pixels)):
+        a -= np.outer(x[:, i], W[i])
+        h = 1 / (1 + np.exp(-a))
+        dW[i], dV[i] = x[:, i] @ da, error[:, i] @ h
+        da += np.outer(error[:, i], V[i]) * h * (1 - h)
+    return loss, dW, dV, da.sum(axis=0), error.sum(axis=0)

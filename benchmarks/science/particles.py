@@ -1098,3 +1098,39 @@ def bubble_cloud(position, rest, steps, dt=0.08, drive=0.3, pitch=1.4, wavenumbe
         radius += dt * rate
         volume[step] = 4 / 3 * np.pi * np.sum(radius**3)
     return radius, velocity, volume
+
+
+def avoided_crossings(x):
+    """Tully's second model: the gap between two surfaces, the slopes of their mean and of the gap, and the coupling."""
+    well, mixing = 0.1 * np.exp(-0.28 * x**2), 0.015 * np.exp(-0.06 * x**2)
+    split, split_slope, mixing_slope = 0.05 - well, 0.56 * x * well, -0.12 * x * mixing
+    gap = np.sqrt(split**2 + 4 * mixing**2)
+    gap_slope = (split * split_slope + 4 * mixing * mixing_slope) / gap
+    return gap, split_slope / 2, gap_slope, (split * mixing_slope - mixing * split_slope) / gap**2
+
+
+@workload(lambda r, s: (r.normal(-5, 0.5, n := s(7000, least=41)), r.normal(22, 4, n), r.random((160, n))))
+def surface_hopping(x, momentum, dice, dt=6.0, mass=2000.0):
+    """Tully's fewest switches: classical nuclei hop between two electronic states, and move in place.
+
+    Returns the amplitudes, the upper state's mean population at each step, and the number of hops.
+    """
+    lower, upper = np.ones(len(x), complex), np.zeros(len(x), complex)
+    excited, population, count = np.zeros(len(x), bool), np.empty(len(dice)), 0
+    for step, chance in enumerate(dice):
+        x += dt * momentum / mass
+        gap, mean_slope, gap_slope, coupling = avoided_crossings(x)
+        momentum -= dt * (mean_slope + np.where(excited, 0.5, -0.5) * gap_slope)
+        angle, phase = dt * coupling * momentum / mass, np.exp(0.5j * dt * gap)
+        before = np.abs(np.where(excited, upper, lower)) ** 2
+        cos, sin = np.cos(angle), np.sin(angle)
+        lower, upper = (cos * lower - sin * upper) * phase, (sin * lower + cos * upper) * phase.conj()
+        after = np.abs(np.where(excited, upper, lower)) ** 2
+
+        left = momentum**2 + 2 * mass * np.where(excited, gap, -gap)
+        hops = (chance < 1 - after / before) & (left > 0)
+        momentum[hops] = np.sign(momentum[hops]) * np.sqrt(left[hops])
+        excited ^= hops
+        count += hops.sum()
+        population[step] = np.mean(np.abs(upper) ** 2)
+    return lower, upper, population, count

@@ -897,3 +897,36 @@ def pyknogram(speech, centres, hop=160, reach=32, sharpness=0.08, floor=1e-4):
         spread[k] = np.sqrt(np.average((frequency - mean[k, :, None]) ** 2, axis=1, weights=weight))
         power[k] = weight.mean(axis=1)
     return mean, spread, power
+
+
+def worn_bearing(rng, n):
+    """A resonance that a fault strikes at each turn, under the whine of gears and noise."""
+    t = np.arange(n)
+    return (3 * np.exp(-(t % 731) / 25) * np.sin(1.9 * t) + 0.5 * np.sin(0.31 * t) + rng.normal(size=n),)
+
+
+@workload(lambda r, s: worn_bearing(r, s(300_000, least=2001)))
+def kurtogram(vibration, levels=6, taps=17):
+    """Antoni's tree of analytic filters halves the bands again and again, to find the one that is most impulsive.
+
+    Returns the kurtosis and the power of each level at each frequency, and the best band's squared envelope.
+    """
+    k = np.arange(taps)
+    prototype = np.sinc(0.4 * (k - taps // 2)) * np.hamming(taps)
+    low, high = (prototype / prototype.sum() * np.exp(2j * np.pi * centre * k) for centre in (1 / 8, 3 / 8))
+    kurtosis, power = np.empty((2, levels, 2**levels))
+    bands, best = [vibration - vibration.mean()], -np.inf
+    for level in range(levels):
+        halves = []
+        for band in bands:
+            upper = np.convolve(band, high, "valid")[::2]
+            upper[1::2] *= -1
+            halves += [np.convolve(band, low, "valid")[::2], upper]
+        bands = halves
+        envelopes = np.abs(np.array(bands)) ** 2
+        mean = envelopes.mean(axis=1)
+        peakedness = np.mean(envelopes**2, axis=1) / mean**2
+        kurtosis[level], power[level] = (np.repeat(a, 2 ** (levels - level - 1)) for a in (peakedness, mean))
+        if peakedness.max() > best:
+            best, envelope = peakedness.max(), envelopes[np.argmax(peakedness)].copy()
+    return kurtosis, power, envelope

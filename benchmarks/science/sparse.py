@@ -1091,3 +1091,40 @@ def strong_components(tails, heads, n):
         left = ~(claimed[tails] | claimed[heads])
         tails, heads = tails[left], heads[left]
     return component, np.bincount(component)[component]
+
+
+def random_rotations(rng, spread):
+    """Cayley's transforms of skew matrices, one for each spread."""
+    skew = np.cross(np.eye(3), (spread[:, None] * rng.normal(size=(len(spread), 3)))[:, None])
+    return np.linalg.solve(np.eye(3) - skew, np.eye(3) + skew)
+
+
+def view_graph(rng, n, degree=6):
+    """Rough attitudes of cameras, pairs of them, and each pair's measured rotation. A tenth of those are wrong."""
+    first = np.repeat(np.arange(n), degree)
+    second = (first + rng.integers(1, min(n, 200), len(first))) % n
+    truth, noise = random_rotations(rng, np.ones(n)), np.where(rng.random(len(first)) < 0.1, 1, 0.01)
+    measured = random_rotations(rng, noise) @ truth[first] @ truth[second].mT
+    return random_rotations(rng, np.full(n, 0.05)) @ truth, first, second, measured
+
+
+@workload(lambda r, s: view_graph(r, s(4000, least=11)))
+def average_rotations(R, first, second, measured, rounds=10, tolerance=0.5):
+    """Each camera turns, in place, to the robust chordal mean of what its neighbours in a graph say of it.
+
+    Newton and Schulz's iteration makes the mean a rotation. Returns each edge's weight, and the cost in each round.
+    """
+    cost = np.empty(rounds)
+    for k in range(rounds):
+        forward, backward = measured @ R[second], measured.mT @ R[first]
+        misfit = np.sum((R[first] - forward) ** 2, axis=(1, 2)) / tolerance**2
+        weight = 1 / (1 + misfit) ** 2
+        cost[k] = np.sum(misfit / (1 + misfit))
+        total = R.copy()
+        np.add.at(total, first, weight[:, None, None] * forward)
+        np.add.at(total, second, weight[:, None, None] * backward)
+        total *= np.sqrt(3) / np.linalg.norm(total, axis=(1, 2), keepdims=True)
+        for _ in range(3):
+            total = 1.5 * total - 0.5 * total @ total.mT @ total
+        R[:] = total
+    return weight, cost

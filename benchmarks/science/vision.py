@@ -1080,3 +1080,48 @@ def grow_cut(image, marks, rounds=20):
             strength = np.maximum(strength, attack)
         changes.append(np.count_nonzero(labels != old_labels[1:-1, 1:-1]))
     return labels, strength, np.array(changes)
+
+
+def uniform_labels():
+    """Each ring of eight bits with at most two changes has a label of its own. The other rings share the label 58."""
+    rings = np.arange(256, dtype=np.uint8)
+    uniform = np.bitwise_count(rings ^ (rings << 1 | rings >> 7)) <= 2
+    return np.where(uniform, np.cumsum(uniform) - 1, 58)
+
+
+def side_lit_faces(rng, n, height, width):
+    y, x = np.indices((height, width))
+    skin = rng.normal(0.6 + 0.2 * np.sin(x / 5 + rng.uniform(0, 6, (n, 1, 1))) * np.cos(y / 7), 0.05)
+    return np.clip(255 * skin * (0.25 + 0.75 * x / width), 0, 255).astype(np.uint8), uniform_labels()
+
+
+@workload(lambda r, s: side_lit_faces(r, s(90, 3), s(150, 3, least=25), s(130, 3, least=25)))
+def ternary_patterns(faces, labels, grid=4, alpha=0.1, tau=10.0, threshold=0.3):
+    """Tan and Triggs's description of faces in bad light: even out the contrast, then count local ternary patterns.
+
+    Returns the histograms of the brighter and of the darker neighbours, for each face and cell.
+    """
+    height, width = faces.shape[1] - 16, faces.shape[2] - 16
+    cells = np.arange(height)[:, None] * grid // height * grid + np.arange(width) * grid // width
+    histograms = np.empty((len(faces), 2, grid * grid, 59), int)
+
+    def blur(image, sigma):
+        bell = np.exp(-0.5 * (np.arange(-6, 7) / sigma) ** 2)
+        for axis in (0, 1):
+            image = sliding_window_view(image, 13, axis=axis) @ (bell / bell.sum())
+        return image
+
+    for face, out in zip(faces, histograms):
+        image = (face + 1.0) ** 0.2
+        image = blur(image, 1.0) - blur(image, 2.0)
+        image /= np.mean(np.abs(image) ** alpha) ** (1 / alpha)
+        image /= np.mean(np.minimum(np.abs(image), tau) ** alpha) ** (1 / alpha)
+        image = tau * np.tanh(image / tau)
+        brighter, darker = np.zeros((2, height, width), np.uint8)
+        for bit, (i, j) in enumerate([(0, 0), (0, 2), (0, 4), (2, 4), (4, 4), (4, 2), (4, 0), (2, 0)]):
+            contrast = image[i : i + height, j : j + width] - image[2:-2, 2:-2]
+            brighter |= (contrast > threshold).astype(np.uint8) << bit
+            darker |= (contrast < -threshold).astype(np.uint8) << bit
+        for k, codes in enumerate((brighter, darker)):
+            out[k] = np.bincount((59 * cells + labels[codes]).ravel(), minlength=59 * grid**2).reshape(-1, 59)
+    return histograms

@@ -1185,3 +1185,48 @@ def moisture_recycling(tagged, water, u, v, rain, evaporation, source, lat, subs
             tagged[:] = np.clip(tagged + dt * (gain - fallen), 0, store)
             recycled += dt * fallen.sum(axis=0)
     return recycled
+
+
+def winter_ocean(rng, ny, nx, nz=32):
+    """Temperature and currents over a wavy thermocline; the wind's stress and the loss of heat, as kinematic fluxes."""
+    z = 4 * np.arange(nz)[:, None, None] + 2
+    y, x = np.linspace(0, 2 * np.pi, ny, endpoint=False)[:, None], np.linspace(0, 2 * np.pi, nx, endpoint=False)
+    below = np.tanh((z - 50 - 15 * np.sin(2 * x + np.cos(y))) / 8)
+    T = 14 - 2 * below - 0.01 * np.maximum(z - 60, 0) + 0.5 * np.cos(y) + rng.normal(0, 1e-4, below.shape)
+    u, v = 0.3 - 0.2 * below * (1 + 0.4 * np.sin(y)), 0.15 - 0.1 * below * np.cos(x)
+    stress = 1e-4 * np.stack([1.5 + np.sin(x + y), 0.5 * np.cos(x - y)])
+    return T, u, v, stress, rng.uniform(2e-5, 8e-5, (ny, nx))
+
+
+@workload(lambda r, s: (*winter_ocean(r, s(48, 3), s(96, 3)), s(14, 3)))
+def k_profile_mixing(T, u, v, stress, cooling, steps, dt=60.0, dz=4.0, expansion=2e-3, critical=0.3):
+    """Large, McWilliams and Doney's boundary layer mixes a periodic ocean on a C grid, in place. Returns its depth."""
+    z = dz * (np.arange(len(T))[:, None, None] + 0.5)
+    friction = np.hypot(stress[0], stress[1]) ** 1.5
+
+    def turbulent_speed(depth):
+        return 0.4 * np.cbrt(friction + 0.6 * expansion * cooling * depth)
+
+    def diffuse(field, K, surface, extra=0):
+        downward = extra - K * np.diff(field, axis=0) / dz
+        field -= dt / dz * np.diff(downward, axis=0, prepend=surface[None], append=0)
+
+    unresolved = 5 * z * turbulent_speed(z)
+    for _ in range(steps):
+        b, east, north = expansion * T, (u + np.roll(u, 1, axis=2)) / 2, (v + np.roll(v, 1, axis=1)) / 2
+        frequency = np.sqrt(np.maximum(-np.gradient(b, dz, axis=0), 1e-8))
+        bulk = z * (b[0] - b) / ((east[0] - east) ** 2 + (north[0] - north) ** 2 + unresolved * frequency)
+        bulk[-1] = np.maximum(bulk[-1], 2 * critical)
+        level = np.argmax(bulk > critical, axis=0)
+        over, under = (np.take_along_axis(bulk, k[None], axis=0)[0] for k in (level - 1, level))
+        depth = dz * (level - 0.5 + (critical - over) / (under - over))
+
+        shear = np.diff(east, axis=0) ** 2 + np.diff(north, axis=0) ** 2 + 1e-10
+        richardson = -np.diff(b, axis=0) * dz / shear
+        sigma = (z[1:] - dz / 2) / depth
+        shape = np.where(sigma < 1, sigma * (1 - sigma) ** 2, 0)
+        K = 1e-5 + 5e-3 * (1 - np.clip(richardson / 0.7, 0, 1) ** 2) ** 3 + depth * turbulent_speed(depth) * shape
+        diffuse(T, K, -cooling, extra=-6.3 * shape * cooling)
+        diffuse(u, (K + np.roll(K, -1, axis=2)) / 2, stress[0])
+        diffuse(v, (K + np.roll(K, -1, axis=1)) / 2, stress[1])
+    return depth

@@ -30,6 +30,7 @@ from benchmarks.science.bits import (
     BRANCH,
     COVERS,
     DEGREE,
+    GOLAY_ROWS,
     HOMES,
     INNER_FILES,
     JUMP,
@@ -2233,3 +2234,70 @@ def basic_blocks(code):
     immediate, (leader, jumps) = np.empty(len(code), i32), np.empty((2, len(code) + 1), u8)
     *blocks, stalls = split_code(code.view(i32), immediate, leader, jumps, get_num_threads())
     return immediate, *blocks, np.intp(stalls)
+
+
+CODE_WORDS = 2048  # Code words that stay in the first cache.
+
+
+@unrolled
+def golay_parity(word):
+    parity = u32(0)
+    for i in range(12):
+        parity = u32(parity << 1 | ones(u32(word & GOLAY_ROWS[i])) & 1)
+    return parity
+
+
+@unrolled
+def lesser(a, b):
+    a, b = u32(a), u32(b)
+    return a if a < b else b
+
+
+@leaf
+def correct_words(data, syndromes, mirrors, errors):
+    """A candidate has its weight above its flips, so that the least one is the only one of three errors or fewer."""
+    for k in range(len(errors)):
+        syndromes[k] ^= golay_parity(data[k])
+    for k in range(len(errors)):
+        mirrors[k] = golay_parity(syndromes[k])
+    for k in range(len(errors)):
+        syndrome = syndromes[k]
+        best = lesser(4 << 12, ones(syndrome) << 12)
+        for i in range(12):
+            best = lesser(best, (ones(u32(syndrome ^ GOLAY_ROWS[i])) << 12) + (0x1000 | 0x800 >> i))
+        syndromes[k] = best
+    for k in range(len(errors)):
+        mirrored = mirrors[k]
+        best = lesser(syndromes[k], ones(mirrored) << 12 | mirrored)
+        for i in range(12):
+            other = u32(mirrored ^ GOLAY_ROWS[i])
+            best = lesser(best, (ones(other) << 12) + (0x1000 | other))
+        data[k], errors[k] = data[k] ^ best & 0xFFF, best >> 12
+
+
+@leaf
+def decode_strip(octets, payload, errors, work):
+    data, check = work[0], work[1]
+    for k in range(len(errors)):
+        a, b, c = u32(octets[3 * k]), u32(octets[3 * k + 1]), u32(octets[3 * k + 2])
+        data[k], check[k] = a << 4 | b >> 4, (b & 15) << 8 | c
+    correct_words(data, check, work[2], errors)
+    for k in range(len(errors) // 2):
+        even, odd = data[2 * k], data[2 * k + 1]
+        payload[3 * k], payload[3 * k + 1], payload[3 * k + 2] = even >> 4, even << 4 | odd >> 8, odd
+
+
+@threaded
+def decode_stream(stream, payload, errors, work):
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), len(errors) // 2)
+        for top in range(2 * lo, 2 * hi, CODE_WORDS):
+            decode_strip(
+                stream[3 * top :], payload[3 * top // 2 :], errors[top : min(top + CODE_WORDS, 2 * hi)], work[part]
+            )
+
+
+def golay_decode(stream):
+    payload, errors = np.empty(len(stream) // 2, u8), np.empty(len(stream) // 3, u8)
+    decode_stream(stream, payload, errors, aligned_empty((get_num_threads(), 3, CODE_WORDS + 16), u32))
+    return payload, errors

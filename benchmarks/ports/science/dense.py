@@ -1872,3 +1872,83 @@ def semidefinite_cut(weights, vectors, planes, sweeps=10):
         sides = np.sign(vectors @ planes)
         cuts = (total - quadratic_forms(weights, sides, parts).sum(axis=0)) / 4
     return relaxed, cuts, sides[:, np.argmax(cuts)] > 0
+
+
+@leaf
+def project_column(k, lo, hi, columns, y, d, coefficients, c, residual):
+    """Takes the first `k` columns out of the next and out of `y` together. Returns the squares that are left."""
+    c, residual, column, y = c[lo:hi], residual[lo:hi], columns[k, lo:], y[lo:]
+    for j in range(hi - lo):
+        c[j], residual[j] = column[j], y[j]
+    for i in range(0, k, 4):  # The weights beyond `k` are zero.
+        p, q, r, s = columns[i, lo:], columns[i + 1, lo:], columns[i + 2, lo:], columns[i + 3, lo:]
+        d0, d1, d2, d3 = d[i], d[i + 1], d[i + 2], d[i + 3]
+        x0, x1, x2, x3 = coefficients[i], coefficients[i + 1], coefficients[i + 2], coefficients[i + 3]
+        for j in range(hi - lo):
+            e, f, g, h = p[j], q[j], r[j], s[j]
+            c[j] -= d0 * e + d1 * f + d2 * g + d3 * h
+            residual[j] -= x0 * e + x1 * f + x2 * g + x3 * h
+    return dot(c, c), dot(residual, residual)
+
+
+@leaf
+def extend_inverse(k, lo, hi, inverse, c, scale, d, following, y, products):
+    """Also multiplies the new inverse by the following column. Returns the new row's product with `y`."""
+    b, c, a = inverse[k, lo:hi], c[lo:], following[lo:]
+    for j in range(len(b)):
+        b[j] = c[j] * scale
+    products[k] = dot(b, a)
+    for i in range(k - 2, -1, -2):
+        p, q, dp, dq, first, second = inverse[i, lo:], inverse[i + 1, lo:], d[i], d[i + 1], 0.0, 0.0
+        for j in range(len(b)):
+            e, f, g = p[j] - dp * b[j], q[j] - dq * b[j], a[j]
+            p[j], q[j], first, second = e, f, first + e * g, second + f * g
+        products[i], products[i + 1] = first, second
+    if k & 1:
+        add_multiple(inverse[0, lo:hi], -d[0], b)
+        products[0] = dot(inverse[0, lo:hi], a)
+    return dot(b, y[lo:])
+
+
+@threaded
+def grow_inverse(A, y, tolerance, columns, inverse, work, parts):
+    (m, n), c, residual = A.shape, work[0], work[1]
+    d, coefficients, misfit, products = np.zeros(n + 4), np.zeros(n + 4), np.empty(n), np.empty((parts, n + 8))
+    blocks = len(y) // 32
+    for block in prange((m + 7) // 8):
+        for k in range(n):
+            for j in range(8 * block, min(8 * block + 8, m)):
+                columns[k, j] = A[j, k]
+    for k in range(n + 1):
+        squares = errors = newest = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, blocks)
+            own, left = project_column(k, 32 * lo, 32 * hi, columns, y, d, coefficients, c, residual)
+            squares += own
+            errors += left
+        if k:
+            misfit[k - 1] = math.sqrt(errors)
+        if k < n:
+            scale = 1 / squares if squares > tolerance else 1 / (1 + dot(d, d))
+            if squares <= tolerance:
+                for j in range(m):
+                    c[j] = dot(d[:k], inverse[:k, j])
+            for part in prange(parts):
+                lo, hi = share(part, parts, blocks)
+                newest += extend_inverse(k, 32 * lo, 32 * hi, inverse, c, scale, d, columns[k + 1], y, products[part])
+            coefficients[k] = newest
+            add_multiple(coefficients[:k], -coefficients[k], d)
+            for i in range(k + 1):
+                d[i] = products[0, i]
+            for each in range(1, parts):
+                add_multiple(d[: k + 1], 1.0, products[each])
+    return coefficients[:n], misfit
+
+
+def greville_inverse(A, y, tolerance=1e-12):
+    (m, n), wide = A.shape, round_up(len(A), 32)
+    pitch = wide + 40  # Keeps the rows out of one another's sets of the cache.
+    columns, inverse, work = aligned_zeros((n + 4, pitch)), aligned_empty((n, pitch)), aligned_zeros((3, pitch))
+    work[2, :m] = y
+    coefficients, misfit = grow_inverse(A, work[2, :wide], tolerance, columns, inverse, work, get_num_threads())
+    return inverse[:, :m], coefficients, misfit

@@ -1818,3 +1818,56 @@ def rematerialise_chain(forward, backward, sizes, tapes, slots, never=10**9):
     choices = np.empty((get_num_threads(), slots + 64), int)
     plan_chain(cost, plan, elapsed, forward + backward, sizes, tapes, never, choices)
     return cost[0, n].copy(), plan
+
+
+@leaf
+def add_counts(target, source):
+    for q in range(len(target)):
+        target[q] += source[q]
+
+
+@leaf
+def total_count(counts):
+    total = 0
+    for q in range(len(counts)):
+        total += counts[q]
+    return total
+
+
+@finite
+def count_coalitions(votes, losing, lightest, heaviest):
+    """Each row is empty outside its bounds. Two voters go down the rows together, while these are in the cache."""
+    n, quota = len(votes), losing.shape[1]
+    for first in range(0, n, 2):
+        for lead in range(first, -2, -1):
+            for lag in range(min(2, n - first)):
+                size, w = lead + lag, votes[first + lag]
+                if size >= 0 and lightest[size] + w < quota:
+                    lo, hi = lightest[size] + w, min(heaviest[size] + w, quota - 1)
+                    add_counts(losing[size + 1, lo : hi + 1], losing[size, lo - w :])
+                    lightest[size + 1], heaviest[size + 1] = min(lightest[size + 1], lo), max(heaviest[size + 1], hi)
+
+
+@threaded
+def count_swings(votes, losing, lightest, heaviest, swings):
+    """Taking a voter out and summing are fused: each stretch of a row counts towards one size, with a sign."""
+    parts, n, quota = len(swings), len(votes), losing.shape[1]
+    for part in prange(parts):
+        for size in range(i64(part), n, parts):
+            for i in range(n):
+                for back in range(n - size):
+                    lo = max(quota - (back + 1) * votes[i], lightest[size])
+                    hi = min(quota - back * votes[i], heaviest[size] + 1)
+                    if lo < hi:
+                        swings[part, i, size + back] += (1 - 2 * (back & 1)) * total_count(losing[size, lo:hi])
+
+
+def voting_power(votes, quota):
+    n, sizes = len(votes), np.arange(1, len(votes))
+    losing, lightest, heaviest = np.zeros((n + 1, quota), i64), np.full(n + 1, quota), np.zeros(n + 1, i64)
+    losing[0, 0], lightest[0], shares = 1, 0, np.zeros((get_num_threads(), n, n), i64)
+    count_coalitions(np.sort(votes), losing, lightest, heaviest)  # The small first, so that the rows stay short.
+    count_swings(votes, losing, lightest, heaviest, shares)
+    swings = shares.sum(axis=0)
+    decisive = swings.sum(axis=1)
+    return swings @ np.cumprod(np.append(1 / n, sizes / (n - sizes))), decisive / decisive.sum(), decisive

@@ -2258,3 +2258,93 @@ def tunnel(upper, lower, u, v, barrier, absorption, steps, dt, mass, ripple, fre
 def klein_tunnelling(u, v, barrier, absorption, steps, dt=0.5, mass=0.05, ripple=0.3, frequency=0.1):
     halves, parts = aligned_empty((2, len(u), 2, u.shape[1] // 8 * 8 + 16)), min(get_num_threads(), len(u))
     return tunnel(u, v, *halves, barrier, absorption, steps, dt, mass, ripple, frequency, parts)
+
+
+@leaf
+def recover_row(state, gamma, out, v2):
+    """`out` gets the pressure, and then the velocity and the two signal speeds along each axis."""
+    p = out[0]
+    for j in range(len(p)):
+        p[j] = state[4, j]
+    for _ in range(3):
+        for j in range(len(p)):
+            total = state[3, j] + p[j]
+            speed2 = (state[1, j] ** 2 + state[2, j] ** 2) / (total * total)
+            enthalpy = total * (1 - speed2)
+            error = (gamma - 1) * (enthalpy - p[j] - state[0, j] * math.sqrt(1 - speed2)) - p[j]
+            p[j] = max(p[j] - error * enthalpy / (speed2 * gamma * p[j] - enthalpy), 1e-10)
+    for j in range(len(p)):
+        scale = 1 / (state[3, j] + p[j])
+        vx, vy = state[1, j] * scale, state[2, j] * scale
+        out[1, j], out[4, j], v2[j] = vx, vy, vx * vx + vy * vy
+    fastest = greatest_size(v2)
+    for j in range(len(p)):
+        v2[j] = math.sqrt(gamma * p[j] / ((state[3, j] + p[j]) * (1 - v2[j])))
+    for k in (1, 4):
+        for j in range(len(p)):
+            v, sound = out[k, j], v2[j]
+            scale = 1 / (1 - (v * sound) ** 2)
+            out[k + 1, j], out[k + 2, j] = (v - sound) * (1 + v * sound) * scale, (v + sound) * (1 - v * sound) * scale
+    return fastest
+
+
+@unrolled
+def hll_row(n, axis, shift, U, own, V, other, flux):
+    k = 1 + 3 * axis
+    for j in range(n):
+        t = j + shift
+        left, right = min(own[k + 1, j], other[k + 1, t], 0.0), max(own[k + 2, j], other[k + 2, t], 0.0)
+        scale, v, w = 1 / (right - left), own[k, j], other[k, t]
+        a, b, p, q = right * scale * (v - left), left * scale * (right - w), right * own[0, j], left * other[0, t]
+        push = (p - q) * scale
+        mass, energy = a * U[0, j] + b * V[0, t], a * U[3, j] + b * V[3, t] + (p * v - q * w) * scale
+        along, across = a * U[1 + axis, j] + b * V[1 + axis, t] + push, a * U[2 - axis, j] + b * V[2 - axis, t]
+        flux[0, j], flux[1 + axis, j], flux[2 - axis, j], flux[3, j] = mass, along, across, energy
+
+
+@leaf
+def advance_gas(lo, hi, nx, old, new, courant, gamma, work):
+    """Each row starts with a ghost, and goes on periodically to its end."""
+    (ny, _, wide), fastest = old.shape, 0.0
+    here, above, south, north, sideways, scratch = work[:7], work[7:14], work[14:18], work[18:22], work[22:26], work[26]
+    recover_row(old[(lo - 1) % ny], gamma, here, scratch)
+    for i in range(lo - 1, hi):
+        U, V = old[i % ny], old[(i + 1) % ny]
+        fastest = max(fastest, recover_row(V, gamma, above, scratch))
+        hll_row(wide, 1, 0, U, here, V, above, north)
+        if i >= lo:
+            hll_row(wide - 8, 0, 1, U, here, U, here, sideways)
+            out = new[i]
+            for c in range(4):
+                for j in range(wide - 8):
+                    change = sideways[c, j] - sideways[c, j + 1] + south[c, j + 1] - north[c, j + 1]
+                    out[c, j + 1] = U[c, j + 1] + courant * change
+            for j in range(wide):
+                out[4, j] = here[0, j]
+            for c in range(5):
+                out[c, 0] = out[c, nx]
+                for j in range(nx + 1, wide):
+                    out[c, j] = out[c, j - nx]
+        here, above, south, north = above, here, north, south
+    return fastest
+
+
+@threaded
+def expand_gas(both, nx, steps, courant, gamma, work):
+    parts, speeds = len(work), np.empty((steps, len(work)))
+    for step in range(steps):
+        old, new = both[step & 1], both[1 - (step & 1)]
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(old))
+            speeds[step, part] = advance_gas(lo, hi, nx, old, new, courant, gamma, work[part])
+    return speeds
+
+
+def relativistic_blast(U, p, steps, courant=0.4, gamma=4 / 3):
+    (ny, nx), wide = p.shape, p.shape[1] // 8 * 8 + 16
+    both, around = aligned_empty((2, ny, 5, wide)), np.arange(-1, wide - 1) % nx
+    both[0, :, :4, 1 : nx + 1], both[0, :, 4, 1 : nx + 1] = U.swapaxes(0, 1), p
+    both[0, ..., 0], both[0, ..., nx + 1 :] = both[0, ..., nx], both[0][..., around[nx + 1 :] + 1]
+    speeds = expand_gas(both, nx, steps, courant, gamma, aligned_zeros((get_num_threads(), 27, wide)))
+    U[:], p[:] = both[steps & 1, :, :4, 1 : nx + 1].swapaxes(0, 1), both[steps & 1, :, 4, 1 : nx + 1]
+    return 1 / np.sqrt(1 - speeds.max(axis=1))

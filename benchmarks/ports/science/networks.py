@@ -2685,3 +2685,93 @@ def predictive_coding(inputs, targets, weights, biases, steps=16, rate=0.2):
     with thread_pools().limit(limits=1, user_api="blas"):
         learn_all(inputs, targets, weights, transposed, biases, steps, f32(rate), hebbian, drift, energy)
     return hebbian.sum(axis=0) / n, drift.sum(axis=0) / n, energy
+
+
+ABREAST = 64  # Images that lie side by side.
+
+
+@unrolled
+def sigmoid(a):
+    return f32(1) / (f32(1) + exp32(-a))
+
+
+@leaf
+def predict_pixels(x, W, V, c, b, a, logits):
+    for k in range(len(c)):
+        for j in range(ABREAST):
+            a[k * ABREAST + j] = c[k]
+    for i in range(len(W)):
+        given, out = x[i], logits[i]
+        out[:] = b[i]
+        for k in range(len(c)):
+            w, v, own = W[i, k], V[i, k], a[k * ABREAST :]
+            for j in range(ABREAST):
+                s = own[j]
+                own[j], out[j] = s + w * given[j], out[j] + v * sigmoid(s)
+
+
+@leaf
+def score_pixels(x, logits, weight, loss, db):
+    """Turns the logits into errors."""
+    for i in range(len(x)):
+        total = f32(0)
+        for j in range(len(loss)):
+            z = logits[i, j]
+            small = exp32(-abs(z))
+            loss[j] += max(z, f32(0)) - x[i, j] * z + logarithm(1.0 + small)
+            logits[i, j] = error = ((f32(1) if z > 0 else small) / (f32(1) + small) - x[i, j]) * weight
+            total += error
+        logits[i, len(loss) :] = 0
+        db[i] += total
+
+
+@leaf
+def blame_pixels(x, W, V, errors, a, da, dW, dV, dc):
+    da[:] = 0
+    for i in range(len(W) - 1, -1, -1):
+        given, error = x[i], errors[i]
+        for k in range(len(dc)):
+            w, v, own, back, first, second = W[i, k], V[i, k], a[k * ABREAST :], da[k * ABREAST :], f32(0), f32(0)
+            for j in range(ABREAST):
+                p, e, d = given[j], error[j], back[j]
+                s = own[j] - w * p
+                h = sigmoid(s)
+                own[j], back[j], first, second = s, d + e * v * (h - h * h), first + p * d, second + e * h
+            dW[i, k] += first
+            dV[i, k] += second
+    for k in range(len(dc)):
+        for j in range(ABREAST):
+            dc[k] += da[k * ABREAST + j]
+
+
+@finite
+def learn_images(x, W, V, c, b, weight, loss, gradients, dc, db):
+    batch, logits = aligned_empty((len(W), ABREAST), f32), aligned_empty((len(W), ABREAST), f32)
+    a, da = aligned_empty((len(c) * ABREAST,), f32), aligned_empty((len(c) * ABREAST,), f32)
+    gradients[:], batch[:] = 0, 0
+    for top in range(0, len(x), ABREAST):
+        count = min(ABREAST, len(x) - top)
+        for i in range(len(W)):
+            for j in range(count):
+                batch[i, j] = x[top + j, i]
+        predict_pixels(batch, W, V, c, b, a, logits)
+        score_pixels(batch, logits, weight, loss[top : top + count], db)
+        blame_pixels(batch, W, V, logits, a, da, gradients[0], gradients[1], dc)
+
+
+@threaded
+def learn_density(x, W, V, c, b, loss, gradients, dc, db):
+    for part in prange(len(dc)):
+        lo, hi = share(part, len(dc), len(x))
+        learn_images(x[lo:hi], W, V, c, b, f32(1 / len(x)), loss[lo:hi], gradients[part], dc[part], db[part])
+
+
+def autoregressive_density(x, W, V, c, b):
+    parts, loss = get_num_threads(), np.zeros(len(x))
+    gradients, dc, db = (
+        np.empty((parts, 2, *W.shape), f32),
+        np.zeros((parts, len(c)), f32),
+        np.zeros((parts, len(b)), f32),
+    )
+    learn_density(x, W, V, c, b, loss, gradients, dc, db)
+    return loss.astype(f32), *gradients.sum(axis=0), dc.sum(axis=0), db.sum(axis=0)

@@ -2207,3 +2207,67 @@ def bubble_cloud(position, rest, steps, dt=0.08, drive=0.3, pitch=1.4, wavenumbe
     volume = drive_bubbles(rest, state[:11], state[11:], *settings)
     position[:] = state[:3, :n].T
     return state[6, :n].copy(), state[3:6, :n].T.copy(), volume
+
+
+SWARM = 256  # Trajectories that go through all the steps together.
+
+
+@leaf
+def hop_swarm(x, momentum, dice, first, dt, mass, state, population):
+    """`state` has the amplitudes' four parts, the side (a half, signed) of the active surface, and scratch."""
+    n, count, side, gaps, angles, odds = len(x), 0, state[4], state[5], state[6], state[7]
+    state[:4], state[0], side[:] = 0, 1, -0.5
+    for step in range(len(dice)):
+        for j in range(n):
+            x[j] = at = x[j] + dt / mass * momentum[j]
+            gaps[j], angles[j] = 0.1 * decay(-0.28 * at * at), 0.015 * decay(-0.06 * at * at)
+        for j in range(n):
+            well, mixing = gaps[j], angles[j]
+            split, split_slope, mixing_slope = 0.05 - well, 0.56 * x[j] * well, -0.12 * x[j] * mixing
+            gap = math.sqrt(split * split + 4 * mixing * mixing)
+            inverse = 1 / gap
+            gap_slope = (split * split_slope + 4 * mixing * mixing_slope) * inverse
+            momentum[j] = p = momentum[j] - dt * (split_slope / 2 + side[j] * gap_slope)
+            gaps[j], angles[j] = gap, dt / mass * p * (split * mixing_slope - mixing * split_slope) * inverse * inverse
+        for j in range(n):
+            state[8, j], state[9, j] = sine_and_cosine(angles[j])
+        for j in range(n):
+            state[10, j], state[11, j] = sine_and_cosine(0.5 * dt * gaps[j])
+        total, chance = 0.0, dice[step, first:]
+        for j in range(n):
+            a, b, c, d, sin, cos = state[0, j], state[1, j], state[2, j], state[3, j], state[8, j], state[9, j]
+            e, f, g, h = cos * a - sin * c, cos * b - sin * d, sin * a + cos * c, sin * b + cos * d
+            im, re, excited, above = state[10, j], state[11, j], side[j] > 0, g * g + h * h
+            before, after = c * c + d * d if excited else a * a + b * b, above if excited else e * e + f * f
+            state[0, j], state[1, j] = e * re - f * im, f * re + e * im
+            state[2, j], state[3, j] = g * re + h * im, h * re - g * im
+            odds[j], total = before * (1 - chance[j]) - after, total + above
+        population[step] += total
+        for j in range(n):
+            p, own = momentum[j], side[j]
+            left = p * p + 4 * mass * own * gaps[j]
+            hops = (odds[j] > 0) & (left > 0)
+            momentum[j] = math.copysign(math.sqrt(left if hops else p * p), p)
+            side[j], count = own * (1 - 2 * hops), count + hops
+    return count
+
+
+@threaded
+def hop_all(x, momentum, dice, dt, mass, states, populations):
+    n, parts, count = len(x), len(states), 0
+    lower, upper = np.empty(n, np.complex128), np.empty(n, np.complex128)
+    for part in prange(parts):
+        (lo, hi), state = share(part, parts, n), states[part]
+        for first in range(lo, hi, SWARM):
+            last = min(first + SWARM, hi)
+            count += hop_swarm(x[first:last], momentum[first:last], dice, first, dt, mass, state, populations[part])
+            for j in range(last - first):
+                lower[first + j] = complex(state[0, j], state[1, j])
+                upper[first + j] = complex(state[2, j], state[3, j])
+    return lower, upper, count
+
+
+def surface_hopping(x, momentum, dice, dt=6.0, mass=2000.0):
+    states, populations = aligned_empty((get_num_threads(), 12, SWARM + 8)), np.zeros((get_num_threads(), len(dice)))
+    lower, upper, count = hop_all(x, momentum, dice, dt, mass, states, populations)
+    return lower, upper, populations.sum(axis=0) / len(x), np.int64(count)

@@ -1943,3 +1943,77 @@ def pyknogram(speech, centres, hop=160, reach=32, sharpness=0.08, floor=1e-4):
     out = np.empty((3, len(centres), (len(speech) - 2 * reach - 6) // hop))
     demodulate_all(windows, kernels, hop, floor, aligned_zeros((get_num_threads(), 5, hop // 4 * 8 + 88)), out)
     return out[0], out[1], out[2]
+
+
+BAND_STRETCH = 512  # Outputs whose inputs stay in the first cache.
+
+
+@unrolled
+def quarter_sum(taps, planes, j, phase):
+    """The terms of every fourth tap. `planes` has the real and imaginary parts of the even and of the odd samples."""
+    re = im = 0.0
+    for q in range(len(taps)):
+        at, plane = j + 2 * q + phase // 2, 2 * (phase & 1)
+        a, b = planes[plane, at], planes[plane + 1, at]
+        re, im = re + taps[q].real * a - taps[q].imag * b, im + taps[q].real * b + taps[q].imag * a
+    return re, im
+
+
+@leaf
+def split_stretch(re, im, n, taps, planes, out, moments):
+    """The upper filter is the lower one times powers of `i`, so they share four partial sums."""
+    for j in range(len(re) // 2):
+        planes[0, j], planes[2, j] = re[2 * j], re[2 * j + 1]
+    for j in range(len(re) // 2):
+        planes[1, j], planes[3, j] = im[2 * j], im[2 * j + 1]
+    planes[0, (len(re) - 1) // 2], planes[1, (len(re) - 1) // 2] = re[len(re) - 1 & ~1], im[len(re) - 1 & ~1]
+    low_re, low_im, high_re, high_im = out
+    for j in range(n):
+        (a, b), (c, d) = quarter_sum(taps[0], planes, j, 0), quarter_sum(taps[2], planes, j, 2)
+        planes[4, j], planes[5, j], planes[6, j], planes[7, j] = a + c, b + d, a - c, b - d
+    for j in range(n):
+        (a, b), (c, d) = quarter_sum(taps[1], planes, j, 1), quarter_sum(taps[3], planes, j, 3)
+        e, f, g, h, sign = planes[4, j], planes[5, j], planes[6, j], planes[7, j], 1.0 - 2 * i32(j & 1)
+        low_re[j], low_im[j], high_re[j], high_im[j] = e + a + c, f + b + d, sign * (g + b - d), sign * (h - a + c)
+    p = q = r = s = 0.0
+    for j in range(n):
+        low, high = low_re[j] ** 2 + low_im[j] ** 2, high_re[j] ** 2 + high_im[j] ** 2
+        p, q, r, s = p + low, q + low * low, r + high, s + high * high
+    moments[0], moments[1], moments[2], moments[3] = moments[0] + p, moments[1] + q, moments[2] + r, moments[3] + s
+
+
+@threaded
+def halve_bands(re, im, first, second, third, fourth, reach, halves, planes, moments):
+    """The upper halves come out turned by a constant phase, which no magnitude shows."""
+    parts, n = len(planes), halves.shape[2]
+    stretches = (n + BAND_STRETCH - 1) // BAND_STRETCH
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(re) * stretches)
+        for task in range(lo, hi):
+            k, at = task // stretches, task % stretches * BAND_STRETCH
+            count = min(BAND_STRETCH, n - at)
+            end, taps = 2 * (at + count) + reach - 2, (first, second, third, fourth)
+            out = halves[0, 2 * k, at:], halves[1, 2 * k, at:], halves[0, 2 * k + 1, at:], halves[1, 2 * k + 1, at:]
+            split_stretch(re[k, 2 * at : end], im[k, 2 * at : end], count, taps, planes[part], out, moments[part, k])
+
+
+def kurtogram(vibration, levels=6, taps=17):
+    k, n, parts = np.arange(taps), len(vibration), get_num_threads()
+    prototype = np.sinc(0.4 * (k - taps // 2)) * np.hamming(taps)
+    low = (prototype / prototype.sum() * np.exp(0.25j * np.pi * k))[::-1]
+    quarters = tuple(tuple(low[phase::4].tolist()) for phase in range(4))
+    store, planes = np.empty((2, 2 * n)), aligned_zeros((parts, 8, round_up(BAND_STRETCH + taps, 8)))
+    bands, best, (kurtosis, power) = store[0].reshape(2, 1, n), -np.inf, np.empty((2, levels, 2**levels))
+    np.subtract(vibration, vibration.mean(), out=bands[0, 0])
+    bands[1] = 0
+    for level in range(levels):
+        n, count = (n - taps) // 2 + 1, 2 << level
+        halves, moments = store[1 - level % 2, : 2 * count * n].reshape(2, count, n), np.zeros((parts, count // 2, 4))
+        halve_bands(*bands, *quarters, taps, halves, planes, moments)
+        bands, (mean, squares) = halves, moments.sum(axis=0).reshape(count, 2).T / n
+        peakedness = squares / mean**2
+        kurtosis[level], power[level] = (np.repeat(a, 2 ** (levels - level - 1)) for a in (peakedness, mean))
+        if peakedness.max() > best:
+            best, band = peakedness.max(), bands[:, np.argmax(peakedness)]
+            envelope = np.einsum("ij,ij->j", band, band)
+    return kurtosis, power, envelope

@@ -24,6 +24,7 @@ from benchmarks.ports.common import (
     share,
     subtract_rows,
     threaded,
+    unrolled,
 )
 
 i32, i64, u8, u16, u32, u64 = np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
@@ -2308,3 +2309,102 @@ def strong_components(tails, heads, n):
     counts = np.diff(np.arange(get_num_threads() + 1) * len(tails) // get_num_threads())
     component = colour_components(tails, heads, n, np.empty((len(counts), 3, counts.max()), i64), counts)
     return component, np.bincount(component)[component]
+
+
+@unrolled
+def matrix_at(a, k):
+    return a[k, 0], a[k, 1], a[k, 2], a[k, 3], a[k, 4], a[k, 5], a[k, 6], a[k, 7], a[k, 8]
+
+
+@unrolled
+def transposed(a):
+    return a[0], a[3], a[6], a[1], a[4], a[7], a[2], a[5], a[8]
+
+
+@unrolled
+def row_times(x, y, z, b):
+    return x * b[0] + y * b[3] + z * b[6], x * b[1] + y * b[4] + z * b[7], x * b[2] + y * b[5] + z * b[8]
+
+
+@unrolled
+def times(a, b):
+    return row_times(a[0], a[1], a[2], b) + row_times(a[3], a[4], a[5], b) + row_times(a[6], a[7], a[8], b)
+
+
+@ordered
+def poll_edges(R, first, second, measured, sharpness, weights, total):
+    cost = 0.0
+    for e in range(len(first)):
+        i, j, turn = u64(first[e]), u64(second[e]), matrix_at(measured, e)
+        own, misfit = matrix_at(R, i), 0.0
+        forward, backward = times(turn, matrix_at(R, j)), times(transposed(turn), own)
+        for k in range(9):
+            misfit += (own[k] - forward[k]) ** 2
+        inverse = 1 / (1 + misfit * sharpness)
+        weights[e] = weight = inverse * inverse
+        cost += misfit * sharpness * inverse
+        for k in range(9):
+            total[i, k] += weight * forward[k]
+        for k in range(9):
+            total[j, k] += weight * backward[k]
+    return cost
+
+
+CAMERAS = 64  # They lie side by side while they are made orthogonal.
+
+
+@leaf
+def turn_cameras(lo, hi, R, totals, tile):
+    """Clears the totals as it reads them."""
+    for top in range(lo, hi, CAMERAS):
+        count = min(CAMERAS, hi - top)
+        own = R[9 * top : 9 * (top + count)]
+        for part in range(len(totals)):
+            votes = totals[part, 9 * top :]
+            for k in range(len(own)):
+                own[k], votes[k] = own[k] + votes[k], 0.0
+        for j in range(count):
+            for k in range(9):
+                tile[k * CAMERAS + j] = own[9 * j + k]
+        for j in range(CAMERAS):
+            squares = 0.0
+            for k in range(9):
+                squares += tile[k * CAMERAS + j] ** 2
+            scale = math.sqrt(3 / squares)
+            for k in range(9):
+                tile[k * CAMERAS + j] *= scale
+        for _ in range(3):
+            for j in range(CAMERAS):
+                t, c = tile, CAMERAS
+                a = t[j], t[j + c], t[j + 2 * c], t[j + 3 * c], t[j + 4 * c], t[j + 5 * c]
+                m = (*a, t[j + 6 * c], t[j + 7 * c], t[j + 8 * c])
+                cube = times(times(m, transposed(m)), m)
+                for k in range(9):
+                    tile[k * CAMERAS + j] = 1.5 * m[k] - 0.5 * cube[k]
+        for j in range(count):
+            for k in range(9):
+                own[9 * j + k] = tile[k * CAMERAS + j]
+
+
+@threaded
+def settle_cameras(R, flat, first, second, measured, rounds, sharpness, totals, flat_totals, tiles):
+    parts, weight, cost = len(totals), np.empty(len(first)), np.empty(rounds)
+    for k in range(rounds):
+        total = 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(first))
+            total += poll_edges(R, first[lo:hi], second[lo:], measured[lo:], sharpness, weight[lo:], totals[part])
+        cost[k] = total
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(R))
+            turn_cameras(lo, hi, flat, flat_totals, tiles[part])
+    return weight, cost
+
+
+def average_rotations(R, first, second, measured, rounds=10, tolerance=0.5):
+    parts, turns = get_num_threads(), np.ascontiguousarray(R).reshape(-1, 9)
+    totals, tiles, edges = np.zeros((parts, len(R), 9)), aligned_empty((parts, 9 * CAMERAS)), measured.reshape(-1, 9)
+    tiles[:], scratch = 1, (totals, totals.reshape(parts, -1), tiles)
+    results = settle_cameras(turns, turns.ravel(), first, second, edges, rounds, tolerance**-2, *scratch)
+    R[:] = turns.reshape(R.shape)
+    return results

@@ -11,6 +11,7 @@ from benchmarks.ports.common import (
     SINGLES,
     aligned_empty,
     chunk,
+    decay,
     dot,
     exp_fraction,
     f32,
@@ -2494,3 +2495,97 @@ def grow_cut(image, marks, rounds=20):
     strength, labels = np.zeros((2, height + 2, width + 2)), np.zeros((2, height + 2, width + 2), u8)
     changes = grow_regions(image, marks, colour, likeness, strength, labels, rounds, get_num_threads())
     return labels[rounds & 1, 1:-1, 1:-1].copy(), strength[rounds & 1, 1:-1, 1:-1].copy(), changes
+
+
+RING = (0, 0), (0, 2), (0, 4), (2, 4), (4, 4), (4, 2), (4, 0), (2, 0)
+
+
+@leaf
+def subtract_blurs(image, narrow, wide, rows, out):
+    """The taps go from the edge of each bell to its middle."""
+    for i in range(len(out)):
+        window = image[i:]
+        for j in range(image.shape[1]):
+            a, b = narrow[6] * window[6, j], wide[6] * window[6, j]
+            for k in range(6):
+                pair = window[k, j] + window[12 - k, j]
+                a, b = a + narrow[k] * pair, b + wide[k] * pair
+            rows[0, j], rows[1, j] = a, b
+        for j in range(out.shape[1]):
+            total = narrow[6] * rows[0, j + 6] - wide[6] * rows[1, j + 6]
+            for k in range(6):
+                total += narrow[k] * (rows[0, j + k] + rows[0, j + 12 - k])
+                total -= wide[k] * (rows[1, j + k] + rows[1, j + 12 - k])
+            out[i, j] = total
+
+
+@leaf
+def even_contrast(values, powers, alpha, tau):
+    n, first, second = len(values), 0.0, 0.0
+    for j in range(n):
+        powers[j] = alpha * logarithm(max(abs(values[j]), 1e-300))
+    for j in range(n):
+        powers[j] = decay(powers[j])
+        first += powers[j]
+    cap = tau**alpha * first / n
+    for j in range(n):
+        second += min(powers[j], cap)
+    scale = -2 / (tau * (second / n) ** (1 / alpha))
+    for j in range(n):
+        small = decay(scale * abs(values[j]))
+        values[j] = math.copysign(tau * (1 - small) / (1 + small), values[j])
+
+
+@leaf
+def find_patterns(flat, width, threshold, codes):
+    """Runs over the ends of the rows too. The darker neighbours are in the second byte."""
+    for j in range(len(flat) - 4 * width - 4):
+        centre, code = flat[u64(j + 2 * width + 2)], 0
+        for bit in range(8):
+            contrast = flat[u64(j + RING[bit][0] * width + RING[bit][1])] - centre
+            code |= (1 << bit if contrast > threshold else 0) | (256 << bit if contrast < -threshold else 0)
+        codes[j] = code
+
+
+@ordered
+def count_patterns(codes, labels, grid, out):
+    height, width = codes.shape[0] - 4, codes.shape[1] - 4
+    for i in range(height):
+        for column in range(grid):
+            cell = i * grid // height * grid + column
+            brighter, darker = out[0, cell], out[1, cell]
+            for code in codes[i, (column * width + grid - 1) // grid : ((column + 1) * width + grid - 1) // grid]:
+                brighter[u64(labels[code & 255])] += 1
+                darker[u64(labels[code >> 8])] += 1
+
+
+@finite
+def describe_faces(faces, labels, tones, narrow, wide, grid, alpha, tau, threshold, histograms):
+    _, height, width = faces.shape
+    shape = height - 12, width - 12
+    toned, rows = aligned_empty((height, round_up(width, 8))), aligned_empty((2, round_up(width, 8)))
+    image, codes = aligned_empty(shape), np.empty(shape, np.uint16)
+    powers, toned[:] = aligned_empty((image.size,)), 0
+    for k in range(len(faces)):
+        for i in range(height):
+            for j in range(width):
+                toned[i, j] = tones[faces[k, i, j]]
+        subtract_blurs(toned, narrow, wide, rows, image)
+        even_contrast(image.ravel(), powers, alpha, tau)
+        find_patterns(image.ravel(), shape[1], threshold, codes.ravel())
+        count_patterns(codes, labels, grid, histograms[k])
+
+
+@threaded
+def describe_all(faces, labels, tones, narrow, wide, grid, alpha, tau, threshold, histograms, parts):
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(faces))
+        describe_faces(faces[lo:hi], labels, tones, narrow, wide, grid, alpha, tau, threshold, histograms[lo:hi])
+
+
+def ternary_patterns(faces, labels, grid=4, alpha=0.1, tau=10.0, threshold=0.3):
+    bells = (np.exp(-0.5 * (np.arange(-6, 7) / sigma) ** 2) for sigma in (1.0, 2.0))
+    taps, tones = [tuple(bell[:7] / bell.sum()) for bell in bells], np.arange(1.0, 257) ** 0.2
+    histograms = np.zeros((len(faces), 2, grid * grid, 59), int)
+    describe_all(faces, labels, tones, *taps, grid, alpha, tau, threshold, histograms, get_num_threads())
+    return histograms

@@ -2582,3 +2582,125 @@ def moisture_recycling(tagged, water, u, v, rain, evaporation, source, lat, subs
     recycle(both, water, u, v, rain, evaporation, source, faces, substeps, interval, mixing, recycled, *scratch)
     tagged[:] = both[len(rain) * substeps & 1]
     return recycled
+
+
+@unrolled
+def turbulent_speed(friction, forcing, depth):
+    return 0.4 * decay(logarithm(friction + forcing * depth) / 3)
+
+
+@leaf
+def find_depth(T, east, north, unresolved, dz, expansion, critical, depth, work):
+    """Goes down until every column of the section has passed the critical number."""
+    (nz, nx), over, under = T.shape, work[0], work[1]
+    depth[:], over[:] = 0, 0
+    for k in range(1, nz):
+        last, z, waiting = k == nz - 1, dz * (k + 0.5), 0
+        above, below, slope = T[k - 1], T[min(k + 1, nz - 1)], expansion / (dz if last else 2 * dz)
+        least = 2 * critical if last else -1e300
+        for j in range(nx):
+            frequency = math.sqrt(max((above[j] - below[j]) * slope, 1e-8))
+            shear = (east[0, j] - east[k, j]) ** 2 + (north[0, j] - north[k, j]) ** 2
+            under[j] = max(z * expansion * (T[0, j] - T[k, j]) / (shear + unresolved[k, j] * frequency), least)
+        for j in range(nx):
+            a, b, found = over[j], under[j], depth[j]
+            crossing = dz * (k - 0.5 + (critical - a) / max(b - a, 1e-300))
+            found += crossing if (found == 0) & (b > critical) else 0.0
+            depth[j], waiting = found, waiting + (found == 0)
+        if not waiting:
+            break
+        over, under = under, over
+
+
+@unrolled
+def apply_vertical_fluxes(field, flux, rate):
+    for k in range(len(field)):
+        for j in range(field.shape[1]):
+            field[k, j] -= rate * (flux[k + 1, j] - flux[k, j])
+
+
+@leaf
+def mix_section(T, u, v, south, unresolved, K, surface, settings, depth, work):
+    """Finds the diffusivity of one section, and mixes its heat and its eastward current."""
+    (nz, nx), (dt, dz, expansion, critical) = T.shape, settings
+    east, north, flux, rows = work[:nz], work[nz : 2 * nz], work[2 * nz : 3 * nz + 1], work[3 * nz + 1 :]
+    for k in range(nz):
+        for j in range(nx):
+            north[k, j] = (v[k, j] + south[k, j]) / 2
+        for j in range(nx - 1):
+            east[k, j + 1] = (u[k, j + 1] + u[k, j]) / 2
+        east[k, 0] = (u[k, 0] + u[k, nx - 1]) / 2
+    find_depth(T, east, north, unresolved, dz, expansion, critical, depth, rows)
+    strength, inverse, cooling = rows[0], rows[1], surface[2]
+    for j in range(nx):
+        strength[j] = depth[j] * turbulent_speed(surface[3, j], 0.6 * expansion * cooling[j], depth[j])
+    for j in range(nx):
+        inverse[j], flux[0, j] = dz / depth[j], -cooling[j]
+    for k in range(nz - 1):
+        for j in range(nx):
+            shear = (east[k + 1, j] - east[k, j]) ** 2 + (north[k + 1, j] - north[k, j]) ** 2 + 1e-10
+            drop, sigma = T[k, j] - T[k + 1, j], min((k + 1) * inverse[j], 1.0)
+            stable, shape = min(max(drop * (expansion * dz / 0.7) / shear, 0.0), 1.0), sigma * (1 - sigma) ** 2
+            mixing = 1e-5 + 5e-3 * (1 - stable * stable) ** 3 + strength[j] * shape
+            K[k, j], flux[k + 1, j] = mixing, mixing * drop / dz - 6.3 * shape * cooling[j]
+        K[k, nx] = K[k, 0]
+    apply_vertical_fluxes(T, flux, dt / dz)
+    for j in range(nx):
+        flux[0, j] = surface[0, j]
+    for k in range(nz - 1):
+        for j in range(nx):
+            flux[k + 1, j] = (K[k, j] + K[k, j + 1]) * (u[k, j] - u[k + 1, j]) * (0.5 / dz)
+    apply_vertical_fluxes(u, flux, dt / dz)
+
+
+@leaf
+def mix_northward(v, K, beyond, surface, settings, work):
+    (nz, nx), dt, dz = v.shape, settings[0], settings[1]
+    flux = work[2 * nz :]
+    for j in range(nx):
+        flux[0, j] = surface[1, j]
+    for k in range(nz - 1):
+        for j in range(nx):
+            flux[k + 1, j] = (K[k, j] + beyond[k, j]) * (v[k, j] - v[k + 1, j]) * (0.5 / dz)
+    apply_vertical_fluxes(v, flux, dt / dz)
+
+
+@leaf
+def unresolved_shear(surface, dz, expansion, out):
+    for k in range(len(out)):
+        z = dz * (k + 0.5)
+        for j in range(out.shape[1]):
+            out[k, j] = 5 * z * turbulent_speed(surface[3, j], 0.6 * expansion * surface[2, j], z)
+
+
+@threaded
+def mix_ocean(T, u, v, unresolved, K, surface, steps, settings, work):
+    (ny, _, nx), parts = T.shape, len(work)
+    depth = np.empty((ny, nx))
+    for i in prange(ny):
+        unresolved_shear(surface[i], settings[1], settings[2], unresolved[i])
+    for _ in range(steps):
+        for part in prange(parts):
+            lo, hi = share(part, parts, ny)
+            for i in range(lo, hi):
+                mix_section(T[i], u[i], v[i], v[i - 1], unresolved[i], K[i], surface[i], settings, depth[i], work[part])
+                if i > lo + 1:
+                    mix_northward(v[i - 1], K[i - 1], K[i], surface[i - 1], settings, work[part])
+        for part in prange(parts):  # The sections at the ends of a band, which other threads have read.
+            lo, hi = share(part, parts, ny)
+            for i in range(lo, hi, max(hi - lo - 1, 1)):
+                mix_northward(v[i], K[i], K[(i + 1) % ny], surface[i], settings, work[part])
+    return depth
+
+
+def k_profile_mixing(T, u, v, stress, cooling, steps, dt=60.0, dz=4.0, expansion=2e-3, critical=0.3):
+    (nz, ny, nx), wide = T.shape, T.shape[2] // 8 * 8 + 8
+    sections, K = aligned_empty((4, ny, nz, nx)), aligned_empty((ny, nz, wide))
+    for field, section in zip((T, u, v), sections):
+        section[:] = field.swapaxes(0, 1)
+    surface = np.stack([*stress, cooling, np.hypot(*stress) ** 1.5], axis=1)
+    work = aligned_zeros((get_num_threads(), 3 * nz + 3, wide))
+    depth = mix_ocean(*sections, K, surface, steps, (dt, dz, expansion, critical), work)
+    for field, section in zip((T, u, v), sections):
+        field[:] = section.swapaxes(0, 1)
+    return depth
