@@ -90,31 +90,10 @@ def test_huge_angles_need_no_c_library(dtype):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_constant_powers_are_within_four_ulp(dtype):
     x = sweep(np.dtype(dtype), np.random.default_rng(3), 1000)
-    exponents = [
-        3,
-        4,
-        5,
-        12,
-        63,
-        -2,
-        -3,
-        -6,
-        -64,
-        1.5,
-        3.5,
-        4.5,
-        -0.5,
-        -1.5,
-        -2.5,
-        0.25,
-        -0.25,
-        -0.75,
-        0.75,
-        1.25,
-        1.75,
-    ]
+    halves = [3, 4, 5, 12, 63, -2, -3, -6, -64, 1.5, 3.5, 4.5, -0.5, -1.5, -2.5]
+    exponents = [*halves, 0.25, -0.25, -0.75, 0.75, 1.25, 1.75, 1e-30, 0.1, -0.286, 1.4, 2.25, 5.99, -5.99, 6.1]
     cases = [(lambda f, x, n=n: emit_primitive(f, "power", [x, constant(n, x.dtype, x.lanes)]), [x]) for n in exponents]
-    assert_accurate(exponents, cases, [lambda x, n=n: x ** np.full_like(x, n) for n in exponents])
+    assert_accurate(exponents, cases, [lambda x, n=n: x ** np.full(len(x), n, dtype) for n in exponents])
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -151,7 +130,7 @@ def test_a_simple_exponent_that_only_the_run_knows(dtype):
     rng = np.random.default_rng(0)
     x = np.concatenate([sweep(dtype, rng, 200), special_values(dtype), rng.uniform(-2, 2, 2000).astype(dtype)])
     powers = cw.jit(lambda x, exponents: np.stack([x**y for y in exponents]), strict=True)
-    exponents = np.array([*np.arange(-66, 67, 0.5), 0.5 + 2**-20, -2.25, np.inf, np.nan], dtype)
+    exponents = np.array([*np.arange(-66, 67, 0.5), 0.5 + 2**-20, -2.25, 1e-30, 0.1, 5.99, -6.1, np.inf, np.nan], dtype)
     for y, found in zip(exponents, powers(x, exponents), strict=True):
         exact = (x**y if y == 0.5 else wider(x) ** y).astype(dtype)
         np.testing.assert_array_equal(np.signbit(found[exact == exact]), np.signbit(exact[exact == exact]))

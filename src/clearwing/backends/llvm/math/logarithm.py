@@ -78,8 +78,18 @@ def _bits_of(model: Term, number: float) -> int:
     return int(np.array(number, model.dtype).view(f"u{model.dtype.itemsize}"))
 
 
+def log1p_deficit(f: Term) -> Term:
+    """`f - log1p(f)`."""
+    s, rest = _series(f)
+    return -(s * rest)
+
+
 def _log1p_near_zero(f: Term) -> Term:
-    """`2 * arctanh(s)` for `s = f / (2 + f)`. Its first term is written `f - s * f`, since `f` is exact."""
+    return multiply_add(*_series(f), f)
+
+
+def _series(f: Term) -> tuple[Term, Term]:
+    """Two factors of `2 * arctanh(s) - f` for `s = f / (2 + f)`. Its first term is `-s * f`, since `f` is exact."""
     s = f / (f + 2)
     square = s * s
-    return multiply_add(s, multiply_add(square, polynomial(square, coefficients.LOG[f.width]), -f), f)
+    return s, multiply_add(square, polynomial(square, coefficients.LOG[f.width]), -f)

@@ -11,7 +11,7 @@ from clearwing.backends.llvm.math import coefficients
 from clearwing.backends.llvm.math.calls import outlined
 from clearwing.backends.llvm.math.exponential import exp2, exp_limit, nearest_multiple, saturated, scale
 from clearwing.backends.llvm.math.floats import rint, trunc
-from clearwing.backends.llvm.math.logarithm import decompose, log2
+from clearwing.backends.llvm.math.logarithm import decompose, log1p_deficit, log2
 from clearwing.backends.llvm.math.terms import (
     Term,
     at_least,
@@ -34,6 +34,7 @@ from clearwing.ir.types import BOOL
 Pair: TypeAlias = tuple[Term, Term]
 
 _LONGEST_CHAIN = 64  # Larger constant exponents take the general formula.
+_MODERATE = 6  # Up to this exponent, the errors of a plain logarithm of the mantissa add about one ULP.
 _TOP = 1 << 31  # The highest bit of a word.
 _PLAIN_CHAIN = 4  # Up to this exponent, plain products stay within three units in the last place.
 
@@ -44,6 +45,8 @@ def power(x: Term, y: Term, *, fast: bool = False) -> Term:
         return _constant_power(x, y.constant, fast)
     if y.constant is not None and -1 < y.constant < 2 and (4 * y.constant).is_integer():
         return _quarter_power(x, int(4 * y.constant))
+    if y.constant is not None and abs(y.constant) <= _MODERATE:
+        return _moderate_power(x, y)
     if x.constant == 2:
         return exp2(y)
     return _usual_power(x, y)
@@ -54,11 +57,15 @@ def shared_power(x: Term, y: Term, *, fast: bool = False) -> Term:
     if x.constant is not None or y.constant is not None:
         return power(x, y, fast=fast)
     is_simple = rint(y + y).equals(y + y) & (abs(y) <= _LONGEST_CHAIN)
+
+    def other() -> Term:
+        return patch(~(abs(y) <= _MODERATE), _moderate_power(x, y), lambda: _usual_power(x, y))
+
     if y.lanes > 1:
-        return patch(is_simple, _usual_power(x, y), lambda: _called("simple_power", _simple_power, x, y))
+        return patch(is_simple, other(), lambda: _called("simple_power", _simple_power, x, y))
     square = x * x
     simple = patch(is_simple & y.differs(2), square, lambda: _simple_power(x, y), rare=False)
-    return patch(~is_simple, simple, lambda: _usual_power(x, y), rare=False)
+    return patch(~is_simple, simple, other, rare=False)
 
 
 def _usual_power(x: Term, y: Term) -> Term:
@@ -162,6 +169,24 @@ def exact_sum(larger: Term, smaller: Term) -> Pair:
     return total, (larger - total) + smaller
 
 
+def _moderate_power(x: Term, y: Term) -> Term:
+    """For an exponent that is no whole number, from `y * log(x) = k * step + y * f - y * deficit`."""
+    k, f = decompose(x)
+    k = where(x.equals(-math.inf), math.inf, k)
+    high, low = coefficients.LOG_2[y.width]
+    rounder = y.format.rounder * 2.0 ** (y.format.bias.bit_length() - y.format.fraction_bits)
+    step = multiply_add(y, high, rounder) - rounder  # It ends where `high` does, so that its multiples are exact.
+    step_error = multiply_add(y, low, fma(y, high, -step))
+    parts = (k, f, log1p_deficit(f), y, step, step_error)
+    k, f, deficit, y, step, step_error = (part.spread(max(x.lanes, y.lanes)) for part in parts)
+    logarithm = y * multiply_add(k, math.log(2), f - deficit)
+    biased, n = nearest_multiple(logarithm, 2 * y.format.bias)
+    leading = fma(y, f, multiply_add(n, -high, k * step))
+    trailing = multiply_add(n, -low, multiply_add(k, step_error, -y * deficit))
+    beyond = where(logarithm < 0, 0, logarithm * math.inf)
+    return where(abs(logarithm) < exp_limit(y), _reduced_exp(leading, trailing, biased), beyond)
+
+
 def _general_power(x: Term, y: Term) -> Term:
     x, logarithm, logarithm_error = (term.spread(y.lanes) for term in (x, *_log_pair(abs(x))))
     product, lost = exact_product(y, logarithm)
@@ -203,11 +228,14 @@ def _exp_pair(x: Term, error: Term) -> Term:
     def formula(x: Term) -> Term:
         biased, n = nearest_multiple(x, 2 * x.format.bias)
         high, low = coefficients.LOG_2[x.width]
-        leading, trailing = multiply_add(n, -high, x), multiply_add(n, -low, error)
-        r = leading + trailing
-        return scale(leading + multiply_add(r * r, polynomial(r, coefficients.EXPM1[x.width]), trailing), biased)
+        return _reduced_exp(multiply_add(n, -high, x), multiply_add(n, -low, error), biased)
 
     return saturated(formula, x, exp_limit(x))
+
+
+def _reduced_exp(leading: Term, trailing: Term, biased: Term) -> Term:
+    r = leading + trailing
+    return scale(leading + multiply_add(r * r, polynomial(r, coefficients.EXPM1[r.width]), trailing), biased)
 
 
 def cbrt(x: Term) -> Term:
