@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from clearwing.backends.llvm import abi
+from clearwing.backends.llvm.target import host_target
 from clearwing.ir.ops import Call
-from clearwing.runtime import blas
+from clearwing.runtime import blas, loader
 from clearwing.runtime.dsl import I32, I64, count, function
-from clearwing.runtime.native import host, openblas, pool, products
+from clearwing.runtime.native import blocks, host, openblas, pool, products
 from clearwing.runtime.native.state import CALL
 from tests.runtime.bodies import INTEGER, SLOTS, executable, or_fail
 
@@ -34,22 +35,32 @@ def forward(routine, call, slots):
     return routine(call, *(slots[position].to(type_) for position, type_ in enumerate(routine.parameters[1:])))
 
 
-def gemm_arguments(a, b, c):
+def gemm_arguments(a, b, c, blocked=0):
     matrices = [[x.ctypes.data, *(stride // x.itemsize for stride in x.strides)] for x in (a, b, c)]
-    return [abi.BLAS_KINDS[a.dtype], *c.shape, a.shape[1], *matrices[0], *matrices[1], *matrices[2]]
+    return [blocked, abi.BLAS_KINDS[a.dtype], *c.shape, a.shape[1], *matrices[0], *matrices[1], *matrices[2]]
 
 
-@pytest.fixture(scope="module")
-def check():
-    @executable(symbols=13)
+def blocked_product(dtype):
+    routine = next(export for export in blocks.EXPORTS if export.name == abi.blocked_product(dtype))
+    return ctypes.cast(loader.bind(routine, None), ctypes.c_void_p).value
+
+
+@pytest.fixture(scope="module", params=["BLAS", "blocks"])
+def check(request):
+    if request.param == "blocks" and not host_target().has("avx512f"):
+        pytest.skip("needs AVX-512")
+
+    @executable(symbols=14)
     def gemm(call, frame):
         or_fail(forward(products.cw_gemm, call, frame))
 
     def check(a, b, layout=LAYOUTS["rows"], threads=1):
         c = layout(random((len(a), b.shape[1]), a.dtype))
         c[...] = np.nan
-        gemm([], gemm_arguments(a, b, c), threads)
+        gemm([], gemm_arguments(a, b, c, blocked_product(a.dtype) if request.param == "blocks" else 0), threads)
         assert (c == a @ b).all()
+        if layout is LAYOUTS["padded"]:
+            assert np.count_nonzero(c.base) == np.count_nonzero(c), "it wrote outside the result"
 
     return check
 
@@ -63,7 +74,15 @@ def test_any_strides(check, m, n, k, dtype):
     check(np.broadcast_to(a[:1], a.shape), np.broadcast_to(b[:, :1], b.shape))
 
 
-@pytest.mark.parametrize(("m", "n", "k"), [(3, 4, 0), (3, 1, 0), (1, 3, 0), (0, 4, 3), (3, 0, 3)])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_edges_of_tiles_and_blocks(check, dtype):
+    for m, n, k in itertools.product([7, 8, 17], [2, 15, 16, 31, 48, 65, 193, 385, 400], [1, 15, 16, 256, 257, 530]):
+        a, b = random((m, k), dtype), random((k, n), dtype)
+        check(a, b, LAYOUTS["padded"])
+        check(np.asfortranarray(a), np.asfortranarray(b))
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(9, 4, 0), (3, 4, 0), (3, 1, 0), (1, 3, 0), (0, 4, 3), (3, 0, 3)])
 def test_empty_products(check, m, n, k):
     check(random((m, k)), random((k, n)))
     check(random((m, k)), random((k, n)), LAYOUTS["columns"])
@@ -82,7 +101,7 @@ def test_products_that_are_split(check, m, n, k, dtype, threads):
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("shape", [(131, 100), (10, 9000), (2, 100)])
+@pytest.mark.parametrize("shape", [(131, 100), (420, 300), (10, 9000), (2, 100)])
 def test_a_matrix_times_its_transpose(check, shape, dtype, threads):
     for a in (random(shape, dtype), np.asfortranarray(random(shape, dtype))):
         check(a, a.T, threads=threads)
@@ -93,7 +112,7 @@ def test_products_inside_tasks():
     @function(I32, CALL, SLOTS, I64, I64)
     def batch(call, frame, first, last):
         for index in count(last, start=first):
-            or_fail(forward(products.cw_gemm, call, frame[0].to(SLOTS).advance(13 * index)))
+            or_fail(forward(products.cw_gemm, call, frame[0].to(SLOTS).advance(14 * index)))
         return 0
 
     @executable(symbols=1)
@@ -111,7 +130,7 @@ def test_python_always_sees_the_users_thread_count():
     set_ = ctypes.CFUNCTYPE(None, ctypes.c_int)(blas.routines()["openblas_set_num_threads"])
     seen = []
 
-    @executable(symbols=13, sites=[abi.HostSite(Call(lambda: seen.append(get()), ()), (), (), ())])
+    @executable(symbols=14, sites=[abi.HostSite(Call(lambda: seen.append(get()), ()), (), (), ())])
     def around_a_host_call(call, frame):
         or_fail(forward(products.cw_gemm, call, frame))
         or_fail(host.cw_host(call, 0, frame))

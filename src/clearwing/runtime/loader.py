@@ -16,11 +16,12 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
+from clearwing.backends.llvm.target import Effort
 from clearwing.runtime import blas, generators, numpy_api
 from clearwing.runtime.cores import usable_cores
 from clearwing.runtime.dsl import Function
 from clearwing.runtime.modules import RuntimeModule
-from clearwing.runtime.native import calls, draws, host, memory, pool, products
+from clearwing.runtime.native import blocks, calls, draws, host, memory, pool, products
 from clearwing.support.locks import COMPILER_LOCK
 
 
@@ -86,6 +87,7 @@ _STARTS = {
     POOL: _start_pool,
     RuntimeModule("host", host.EXPORTS): lambda symbols: None,
     RuntimeModule("blas", products.EXPORTS, products.HOT): _start_blas,
+    **{RuntimeModule(each.name, (each,), None, Effort.FUNCTIONS): lambda symbols: None for each in blocks.EXPORTS},
     RuntimeModule("draws", draws.EXPORTS, draws.HOT): _start_draws,
 }
 _PART_OF = {export.name: part for part in _STARTS for export in part.exports}

@@ -16,7 +16,7 @@ class RuntimeModule:
 
     name: str
     exports: tuple[Function, ...]
-    hot: tuple[Function, ...] = ()
+    hot: tuple[Function, ...] | None = ()  # None stands for all.
     effort: Effort = Effort.AS_WRITTEN
     _object_code: bytes | None = None
 

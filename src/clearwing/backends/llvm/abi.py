@@ -47,9 +47,10 @@ slots at `output` if `length` is -1, and otherwise a bare ref. If it gives `DECL
 before it still run, and those after it may not: the failure of the earliest task is the one raised.
 It polls, and runs inline when nested.
 
-`cw_gemm(call, kind, m, n, k, a, a_row, a_column, b, b_row, b_column, c, c_row, c_column)` sets
+`cw_gemm(call, blocked, kind, m, n, k, a, a_row, a_column, b, b_row, b_column, c, c_row, c_column)` sets
 `c[m, n] = a[m, k] @ b[k, n]`, for `kind` in `BLAS_KINDS`. Strides count elements and may be anything. `c`
-overlaps neither operand. It picks `gemv`, `syrk` or `gemm`, and threads, polls and nests like `cw_parallel`.
+overlaps neither operand. It threads, polls and nests like `cw_parallel`. `blocked` is null or the function that
+`blocked_product` names, and takes the tiles that suit it. The others go to `gemv`, `syrk` or `gemm`.
 
 `cw_gesv(call, kind, n, columns, a, b)` and `cw_potrf(call, kind, n, a)` are LAPACK's solve and lower
 Cholesky factor, in place on dense matrices in Fortran order, on one thread: leave large ones to host
@@ -106,6 +107,10 @@ GUFUNCS: dict[str, np.ufunc] = {
 
 MAX_DETAILS = 64
 """How many scalars a check may report."""
+
+
+def blocked_product(dtype: DType) -> str:
+    return f"cw_blocked_{dtype.name}"
 
 
 def numpy_symbol(name: str, dtype: DType) -> str:

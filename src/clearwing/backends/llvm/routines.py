@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from clearwing.backends.llvm import abi
-from clearwing.backends.llvm.assembler import POINTER, Value, constant
+from clearwing.backends.llvm.assembler import NULL, POINTER, Value, constant
 from clearwing.backends.llvm.boundary import Slots
 from clearwing.backends.llvm.dims import emit_dim
 from clearwing.backends.llvm.memory import Memory, view_address
@@ -13,10 +13,12 @@ from clearwing.backends.llvm.scope import Scope
 from clearwing.ir.types import INT32, DType
 from clearwing.loops.arrays import View
 from clearwing.loops.statements import Gufunc, Routine, Sort
-from clearwing.symbolic import Dim
+from clearwing.symbolic import Dim, interval, product
+
+_WORTH_BLOCKS = 2 * 10**6  # Multiplications. For fewer, a machine's first call should not wait for more of the runtime.
 
 
-def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
+def emit_routine(scope: Scope, memory: Memory, routine: Routine, runs: int) -> None:
     match routine:
         case Sort():
             _emit_sort(scope, routine)
@@ -25,12 +27,19 @@ def emit_routine(scope: Scope, memory: Memory, routine: Routine) -> None:
         case Routine("gemm", (left, right), (result,)):
             sides = [emit_dim(scope, extent) for extent in (*result.shape, left.shape[1])]
             operands = (part for view in (left, right, result) for part in _strided(scope, view))
-            scope.attempt("cw_gemm", _kind(result), *sides, *operands)
+            scope.attempt("cw_gemm", _blocked(scope, result, left.shape[1], runs), _kind(result), *sides, *operands)
         case Routine(name, _, (*matrices, singular)):
             sides = [emit_dim(scope, matrix.shape[1]) for matrix in matrices]
             addresses = (view_address(scope, matrix) for matrix in matrices)
             status = scope.runtime(f"cw_{name}", INT32, _kind(matrices[0]), *sides, *addresses)
             memory.store(singular.place, _is_singular(scope, status))
+
+
+def _blocked(scope: Scope, result: View, depth: Dim, runs: int) -> Value:
+    volume = product([*result.shape, depth])
+    if not scope.function.module.target.outruns_blas or runs * interval(volume)[1] < _WORTH_BLOCKS:
+        return NULL
+    return _declared(scope, abi.blocked_product(result.array.dtype))
 
 
 def _kind(view: View) -> Value:
@@ -55,7 +64,10 @@ def _is_singular(scope: Scope, status: Value) -> Value:
 
 
 def _address_of(scope: Scope, name: str, dtype: DType) -> Value:
-    symbol = abi.numpy_symbol(name, dtype)
+    return _declared(scope, abi.numpy_symbol(name, dtype))
+
+
+def _declared(scope: Scope, symbol: str) -> Value:
     scope.function.module.declare(symbol, "void", [])
     return Value(f"@{symbol}", POINTER)
 

@@ -90,7 +90,7 @@ class Emitter:
             case st.HostCall():
                 boundary.emit_host_call(scope, values, statement)
             case st.Routine():
-                emit_routine(scope, self.memory, statement)
+                emit_routine(scope, self.memory, statement, self.runs)
             case st.Transpose():
                 emit_transpose(self.memory, statement)
             case st.Pack(_, bits):

@@ -45,6 +45,11 @@ class Target:
         return self.is_x86 and self.has("fma") and not self.cpu.startswith("znver")
 
     @property
+    def outruns_blas(self) -> bool:
+        """Whether the runtime's own matrix product is known to be faster than OpenBLAS's."""
+        return self.has("avx512f") and self.cpu.startswith("znver")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx") else 16
 

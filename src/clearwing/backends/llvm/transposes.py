@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from clearwing.backends.llvm.assembler import Function, Value
 from clearwing.backends.llvm.memory import Memory, stored_dtype
 from clearwing.backends.llvm.weaving import joined
 from clearwing.loops.statements import Transpose
 from clearwing.symbolic import hint
+
+Vector = TypeVar("Vector")
 
 
 def emit_transpose(memory: Memory, transpose: Transpose) -> None:
@@ -30,12 +35,19 @@ def emit_transpose(memory: Memory, transpose: Transpose) -> None:
 
 
 def _transposed(f: Function, vectors: list[Value]) -> list[Value]:
-    """Each round interleaves the first half of the vectors with the second, within each square."""
-    side, lanes = len(vectors), vectors[0].lanes
-    half = side // 2
-    low = [first + at + source for first in range(0, lanes, side) for at in range(half) for source in (0, lanes)]
-    high = [lane + half for lane in low]
+    return transposed_squares(vectors, vectors[0].lanes, lambda a, b, picks: f.shuffle(a, picks, b))
+
+
+def transposed_squares(
+    vectors: list[Vector], lanes: int, shuffle: Callable[[Vector, Vector, list[int]], Vector], parts: int = 1
+) -> list[Vector]:
+    """Each round interleaves the first half of the vectors with the second. An element takes `parts` lanes."""
+    side = len(vectors)
+    half, count = side // 2, lanes // parts
+    elements = [first + at + source for first in range(0, count, side) for at in range(half) for source in (0, count)]
+    low = [element * parts + part for element in elements for part in range(parts)]
+    high = [lane + half * parts for lane in low]
     for _ in range(side.bit_length() - 1):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [f.shuffle(a, picks, b) for a, b in pairs for picks in (low, high)]
+        vectors = [shuffle(a, b, picks) for a, b in pairs for picks in (low, high)]
     return vectors

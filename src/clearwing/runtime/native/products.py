@@ -1,4 +1,4 @@
-"""`cw_gemm`: cuts a matrix product into tiles for the pool, and gives each to the BLAS routine that suits it."""
+"""`cw_gemm`: cuts a matrix product into tiles for the pool, and gives each to the routine that suits it."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from clearwing.runtime.dsl import (
     I64,
     PTR,
     VOID,
-    Operand,
     Pointer,
     Struct,
     Value,
     Variable,
     as_value,
+    call_pointer,
     count,
     external,
     function,
@@ -29,7 +29,20 @@ from clearwing.runtime.dsl import (
     stack,
     when,
 )
-from clearwing.runtime.native import calls, gufuncs, memory, openblas, pool, system
+from clearwing.runtime.native import calls, gufuncs, memory, openblas, pool
+from clearwing.runtime.native.matrices import (
+    MATRIX,
+    Matrix,
+    assign,
+    bytes_of,
+    copy,
+    dense_like,
+    describe,
+    element,
+    is_row_major,
+    transposed,
+    window,
+)
 from clearwing.runtime.native.openblas import AS_IS, LOWER, ROW_MAJOR, TRANSPOSED
 from clearwing.runtime.native.state import BLOCK, CALL
 
@@ -37,15 +50,12 @@ WORK_PER_THREAD = 2**18  # Multiplications that are worth a thread: some 15 micr
 COST_OF_AN_ELEMENT = 8  # That of reading or writing one, in multiplications.
 TALL_TILE = 1024  # With this many rows, it costs little that each tile packs the other operand again.
 TILE_MULTIPLE = 8
+FEWEST_ROWS = 5  # For which to pack the other operand into blocks.
 SYRK_DEPTH = 96  # Below this, mirroring the triangle costs more than computing it.
-COPY_STRIP = 32
-
-Matrix = Struct(data=PTR, rows=I64, columns=I64, row=I64, column=I64, size=I64)
-"""`row` and `column` are strides in elements, each of `size` bytes."""
-MATRIX = Pointer(Matrix)
 
 Product = Struct(
     kind=I64,
+    blocked=PTR,
     a=Matrix,
     b=Matrix,
     c=Matrix,
@@ -57,97 +67,48 @@ Product = Struct(
 )
 PRODUCT = Pointer(Product)
 
-_inline_copy = external("llvm.memcpy.p0.p0.i64", VOID, PTR, PTR, I64, BOOL)
 _square_root = external("llvm.sqrt.f64", F64, F64)
 
 
-# Matrices
-
-
-def _set(matrix: Value, *fields: Operand) -> Value:
-    for name, value in zip(Matrix.fields, fields, strict=True):
-        setattr(matrix, name, value)
-    return matrix
-
-
-def _element(matrix: Value, row: Operand, column: Operand) -> Value:
-    return matrix.data.advance((matrix.row * row + matrix.column * column) * matrix.size)
-
-
-def _window(matrix: Value, top: Value | int, bottom: Value, left: Value | int, right: Value) -> Value:
-    data = _element(matrix, top, left)
-    return _set(stack(Matrix), data, bottom - top, right - left, matrix.row, matrix.column, matrix.size)
-
-
-def _transposed(matrix: Value) -> Value:
-    return _set(stack(Matrix), matrix.data, matrix.columns, matrix.rows, matrix.column, matrix.row, matrix.size)
-
-
-def _dense_like(matrix: Value, data: Value) -> Value:
-    return _set(stack(Matrix), data, matrix.rows, matrix.columns, matrix.columns, 1, matrix.size)
-
-
-def _bytes(matrix: Value) -> Value:
-    return matrix.rows * matrix.columns * matrix.size
-
-
-def _assign(target: Value, source: Value) -> None:
-    system.memcpy(target, source, Matrix.size)
-
-
-@function(BOOL, MATRIX)
-def _is_row_major(matrix: Value) -> Value:
-    unit_stride = (matrix.columns <= 1) | (matrix.column == 1)
-    return unit_stride & ((matrix.rows <= 1) | (matrix.row >= matrix.columns))
+# Operands
 
 
 @function(I64, MATRIX)
 def _leading_dimension(matrix: Value) -> Value:
     by_rows = maximum(matrix.row, matrix.columns)
-    return maximum(select(_is_row_major(matrix), by_rows, maximum(matrix.column, matrix.rows)), 1)
+    return maximum(select(is_row_major(matrix), by_rows, maximum(matrix.column, matrix.rows)), 1)
 
 
 def _orientation(matrix: Value) -> Value:
-    return select(_is_row_major(matrix), AS_IS, TRANSPOSED)
-
-
-@function(VOID, MATRIX, MATRIX, BOOL)
-def _copy(target: Value, source: Value, above_diagonal: Value) -> None:
-    """Goes in strips, which suits either order. `above_diagonal` leaves the rest of the target alone."""
-    size, columns = target.size, target.columns
-    target_step, source_step = target.column * size, source.column * size
-    for strip in count((columns + COPY_STRIP - 1) // COPY_STRIP):
-        end = minimum((strip + 1) * COPY_STRIP, columns)
-        for row in count(target.rows):
-            target_row, source_row = _element(target, row, 0), _element(source, row, 0)
-            for column in count(end, start=maximum(strip * COPY_STRIP, select(above_diagonal, row + 1, 0))):
-                to, from_ = target_row.advance(column * target_step), source_row.advance(column * source_step)
-                for itemsize in sorted({dtype.itemsize for dtype in abi.BLAS_KINDS}):
-                    with when(size == itemsize):
-                        _inline_copy(to, from_, itemsize, False)
+    return select(is_row_major(matrix), AS_IS, TRANSPOSED)
 
 
 @function(BOOL, CALL, MATRIX, Pointer(BLOCK), BOOL)
 def _make_usable(call: Value, matrix: Value, owner: Value, is_read: Value) -> Value:
     """Points a matrix whose strides BLAS cannot take at a dense copy. False if there is no memory for that."""
     owner[0] = None
-    with when(~_is_row_major(matrix) & ~_is_row_major(_transposed(matrix))):
-        owner[0] = memory.cw_allocate(call, _bytes(matrix))
+    with when(~is_row_major(matrix) & ~is_row_major(transposed(matrix))):
+        owner[0] = memory.cw_allocate(call, bytes_of(matrix))
         with when(owner[0].is_null):
             return_(False)
-        dense = _dense_like(matrix, owner[0].data)
+        dense = dense_like(matrix, owner[0].data)
         with when(is_read):
-            _copy(dense, matrix, False)
-        _assign(matrix, dense)
+            copy(dense, matrix, False)
+        assign(matrix, dense)
     return as_value(True)
 
 
 # One tile
 
 
+@function(BOOL, PRODUCT, MATRIX, MATRIX)
+def _suits_blocks(product: Value, a: Value, b: Value) -> Value:
+    return ~product.blocked.is_null & (a.rows >= FEWEST_ROWS) & (a.columns > 0) & (b.columns > 1)
+
+
 @function(VOID, PRODUCT, MATRIX, MATRIX, MATRIX)
 def _gemv(product: Value, a: Value, x: Value, y: Value) -> None:
-    by_rows = _is_row_major(a)
+    by_rows = is_row_major(a)
     shape = select(by_rows, a.rows, a.columns), select(by_rows, a.columns, a.rows)
     layout, matrix = (ROW_MAJOR, _orientation(a), *shape), (a.data, _leading_dimension(a))
     source, target = (x.data, maximum(x.row, 1)), (y.data, maximum(y.row, 1))
@@ -163,25 +124,40 @@ def _multiply(product: Value, a: Value, b: Value, c: Value) -> None:
     with when((c.columns == 1) & (a.columns > 0)):
         _gemv(product, a, b, c)
         return_()
-    with when(~_is_row_major(c) | ((c.rows == 1) & (a.columns > 0))):
-        _multiply(product, _transposed(b), _transposed(a), _transposed(c))
+    with when(~is_row_major(c) | ((c.rows == 1) & (a.columns > 0))):
+        _multiply(product, transposed(b), transposed(a), transposed(c))
         return_()
     layout = ROW_MAJOR, _orientation(a), _orientation(b), c.rows, c.columns, a.columns
     left, right, target = ((matrix.data, _leading_dimension(matrix)) for matrix in (a, b, c))
     openblas.call_routine("cblas_?gemm", product.kind, lambda one, zero: (*layout, one, *left, *right, zero, *target))
 
 
-@function(VOID, PRODUCT, MATRIX, MATRIX, I64, I64)
-def _symmetric_strip(product: Value, a: Value, c: Value, top: Value, bottom: Value) -> None:
-    """Some rows of the lower triangle of `a @ a.T`, and their mirror image. `c` is in row-major order."""
-    rows, above = _window(a, top, bottom, 0, a.columns), _window(a, 0, top, 0, a.columns)
-    left, square = _window(c, top, bottom, 0, top), _window(c, top, bottom, top, bottom)
-    _multiply(product, rows, _transposed(above), left)
-    layout = ROW_MAJOR, LOWER, _orientation(rows), rows.rows, rows.columns
-    source, target = ((matrix.data, _leading_dimension(matrix)) for matrix in (rows, square))
-    openblas.call_routine("cblas_?syrk", product.kind, lambda one, zero: (*layout, one, *source, zero, *target))
-    _copy(_window(c, 0, top, top, bottom), _transposed(left), False)
-    _copy(square, _transposed(square), True)
+@function(I32, CALL, PRODUCT, MATRIX, MATRIX, MATRIX)
+def _multiply_tile(call: Value, product: Value, a: Value, b: Value, c: Value) -> int:
+    """`c` is in row-major order, here and in `_symmetric_strip`."""
+    with when(_suits_blocks(product, a, b)):
+        return_(call_pointer(product.blocked, I32, call, a, b, c, c.columns))
+    _multiply(product, a, b, c)
+    return 0
+
+
+@function(I32, CALL, PRODUCT, MATRIX, MATRIX, I64, I64)
+def _symmetric_strip(call: Value, product: Value, a: Value, c: Value, top: Value, bottom: Value) -> int:
+    """Some rows of the lower triangle of `a @ a.T`, and their mirror image."""
+    rows, columns = window(a, top, bottom, 0, a.columns), transposed(window(a, 0, bottom, 0, a.columns))
+    left, square = window(c, top, bottom, 0, top), window(c, top, bottom, top, bottom)
+    with when(_suits_blocks(product, rows, columns)):
+        status = call_pointer(product.blocked, I32, call, rows, columns, window(c, top, bottom, 0, bottom), top)
+        with when(status != 0):
+            return_(1)
+    with otherwise():
+        _multiply(product, rows, window(columns, 0, a.columns, 0, top), left)
+        layout = ROW_MAJOR, LOWER, _orientation(rows), rows.rows, rows.columns
+        source, target = ((matrix.data, _leading_dimension(matrix)) for matrix in (rows, square))
+        openblas.call_routine("cblas_?syrk", product.kind, lambda one, zero: (*layout, one, *source, zero, *target))
+    copy(window(c, 0, top, top, bottom), transposed(left), False)
+    copy(square, transposed(square), True)
+    return 0
 
 
 @function(I64, I64, I64, I64, BOOL)
@@ -194,12 +170,12 @@ def _cut(extent: Value, part: Value, parts: Value, triangular: Value) -> Value:
 
 def _partial_sum(product: Value, layer: Value) -> Value:
     """Where a layer after the first goes."""
-    return _dense_like(product.c, product.partial_sums.advance((layer - 1) * _bytes(product.c)))
+    return dense_like(product.c, product.partial_sums.advance((layer - 1) * bytes_of(product.c)))
 
 
 @function(I32, CALL, PRODUCT, I64, I64)
 def _run_tiles(call: Value, product: Value, first: Value, last: Value) -> int:
-    symmetric = product.symmetric != 0
+    symmetric, status = product.symmetric != 0, Variable(0, I32)
     for tile in count(last, start=first):
         row, rest = tile % product.row_parts, tile // product.row_parts
         column, layer = rest % product.column_parts, rest // product.column_parts
@@ -208,10 +184,12 @@ def _run_tiles(call: Value, product: Value, first: Value, last: Value) -> int:
         near, far = (_cut(product.a.columns, layer + side, product.depth_parts, False) for side in (0, 1))
         c = select(layer == 0, product.c, _partial_sum(product, layer))
         with when(symmetric):
-            _symmetric_strip(product, _window(product.a, 0, c.rows, near, far), c, top, bottom)
+            status.set(_symmetric_strip(call, product, window(product.a, 0, c.rows, near, far), c, top, bottom))
         with otherwise():
-            a, b = _window(product.a, top, bottom, near, far), _window(product.b, near, far, left, right)
-            _multiply(product, a, b, _window(c, top, bottom, left, right))
+            a, b = window(product.a, top, bottom, near, far), window(product.b, near, far, left, right)
+            status.set(_multiply_tile(call, product, a, b, window(c, top, bottom, left, right)))
+        with when(status != 0):
+            return_(1)
     return 0
 
 
@@ -248,7 +226,7 @@ def _add_layers(product: Value) -> None:
         for real, wanted in ((F32, 0), (F64, 1)):
             with when(product.kind % 2 == wanted):
                 for row in count(c.rows):
-                    total, term = (_element(matrix, row, 0).to(Pointer(real)) for matrix in (c, partial_sum))
+                    total, term = (element(matrix, row, 0).to(Pointer(real)) for matrix in (c, partial_sum))
                     for index in count(c.columns * c.size // real.size):
                         total[index] += term[index]
 
@@ -256,17 +234,18 @@ def _add_layers(product: Value) -> None:
 @function(I32, CALL, PRODUCT)
 def _compute(call: Value, product: Value) -> Value:
     a, b, c = product.a, product.b, product.c
-    with when(~_is_row_major(c)):
-        for matrix, transposed in zip((a, b, c), [_transposed(matrix) for matrix in (b, a, c)], strict=True):
-            _assign(matrix, transposed)
+    with when(~is_row_major(c)):
+        for matrix, turned in zip((a, b, c), [transposed(matrix) for matrix in (b, a, c)], strict=True):
+            assign(matrix, turned)
     mirrored = (a.data == b.data) & (a.rows == b.columns) & (a.row == b.column) & (a.column == b.row)
     product.symmetric = (mirrored & (a.columns >= SYRK_DEPTH) & (a.rows > 1)).to(I64)
     _plan(product, pool.cw_threads(call))
     tiles = product.row_parts * product.column_parts * product.depth_parts
     with when((tiles == 1) & (product.symmetric == 0)):
-        _multiply(product, a, b, c)
+        with when(_multiply_tile(call, product, a, b, c) != 0):
+            return_(1)
         return_(calls.cw_poll(call))
-    partial_sums = memory.cw_allocate(call, (product.depth_parts - 1) * _bytes(c))
+    partial_sums = memory.cw_allocate(call, (product.depth_parts - 1) * bytes_of(c))
     with when(partial_sums.is_null):
         return_(1)
     product.partial_sums = partial_sums.data
@@ -276,29 +255,29 @@ def _compute(call: Value, product: Value) -> Value:
     return status
 
 
-@function(I32, CALL, I64, I64, I64, I64, PTR, I64, I64, PTR, I64, I64, PTR, I64, I64)
-def cw_gemm(call: Value, kind: Value, m: Value, n: Value, k: Value, *rest: Value) -> Value:
+@function(I32, CALL, PTR, I64, I64, I64, I64, PTR, I64, I64, PTR, I64, I64, PTR, I64, I64)
+def cw_gemm(call: Value, blocked: Value, kind: Value, m: Value, n: Value, k: Value, *rest: Value) -> Value:
     a, a_row, a_column, b, b_row, b_column, c, c_row, c_column = rest
     openblas.hold_to_one_thread(call)
     size = Variable(0)
     for dtype, code in abi.BLAS_KINDS.items():
         size.set(select(kind == code, dtype.itemsize, size))
     product, owners = stack(Product), stack(BLOCK, 3)
-    product.kind = kind
-    _set(product.a, a, m, k, a_row, a_column, size)
-    _set(product.b, b, k, n, b_row, b_column, size)
-    result = _set(stack(Matrix), c, m, n, c_row, c_column, size)
-    _assign(product.c, result)
+    product.kind, product.blocked = kind, blocked
+    describe(product.a, a, m, k, a_row, a_column, size)
+    describe(product.b, b, k, n, b_row, b_column, size)
+    result = describe(stack(Matrix), c, m, n, c_row, c_column, size)
+    assign(product.c, result)
     for position, matrix in enumerate((product.a, product.b, product.c)):
         with when(~_make_usable(call, matrix, owners.advance(position), position < 2)):
             return_(1)
     status = _compute(call, product)
     with when(~owners[2].is_null & (status == 0)):
-        _copy(result, product.c, False)
+        copy(result, product.c, False)
     for index in count(3):
         memory.cw_release(call, owners[index])
     return status
 
 
 EXPORTS = (cw_gemm, gufuncs.cw_gufunc, openblas.cw_gesv, openblas.cw_potrf, openblas.cw_reset_blas)
-HOT = (_copy, _add_layers)
+HOT = (copy, _add_layers)
