@@ -28,6 +28,7 @@ _LEAST_SHARE = 0.25  # Of a loop's cost, that jamming must save.
 _LEAST_RAGGED_TRIPS = 4 * ROWS  # With fewer, rows that start or stop apart have little in common.
 _LEAST_STEPS = 24
 _CACHED_BYTES = 1 << 16
+_LARGEST_OWN = 1 << 18  # In bytes. Each row gets a copy of its temporaries, and they must share the cache.
 _UNCACHED_LOAD = 5
 _LATENCY = 2
 _CHAIN = 6  # What a step of a running sum waits for the last,
@@ -144,6 +145,8 @@ def _jammed(loop: For, jammed: Collection[Symbol]) -> Block | None:
     if not can_go_side_by_side(loop, last := shared[-1]) or summarise(front(loop, last)).effects:
         return None
     own = summarise(loop).declared
+    if any(array.typical_bytes > _LARGEST_OWN for array in own & summarise(front(loop, last)).touched):
+        return None
     totals = {reduction.array for reduction in reductions_of(loop)}
 
     def align(inner: For, row: Symbol, is_outermost: bool) -> For | None:

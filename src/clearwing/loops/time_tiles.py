@@ -17,6 +17,7 @@ from clearwing.loops.effort import chill
 from clearwing.loops.interchange import repeated_sweep
 from clearwing.loops.nests import Nest, fresh_indices, nest, typical_step
 from clearwing.loops.rewriter import Rewriter
+from clearwing.loops.rows import ROWS
 from clearwing.loops.statements import Block, For, If, Move, Statement, Store
 from clearwing.loops.summary import Access, Effect, summarise
 from clearwing.loops.sweeps import Sweeps
@@ -178,7 +179,8 @@ def _height_for_cache(sweeps: Sweeps) -> int:
     whole = max(carried or sum(streams.values()) * rows.typical_trips, 1)
     room = min(max(whole // _ENOUGH_TILES, _TILE_BYTES), _STREAMED_TILE_BYTES) if streams else _TILE_BYTES
     height = room * rows.typical_trips // whole
-    return height - height % _WHOLE_VECTORS if height > _WHOLE_VECTORS else max(height, 1)
+    unit = _WHOLE_VECTORS if height > _WHOLE_VECTORS else ROWS if height > ROWS else 1
+    return max(height - height % unit, 1)
 
 
 def _height_for_threads(sweeps: Sweeps) -> int | None:

@@ -204,6 +204,8 @@ def _result(name: str, operands: list[Bounds]) -> Bounds | None:
     match name, operands:
         case "absolute", [(low, high)]:
             return 0, max(-low, high)
+        case "bit_count", [(low, high)]:  # Of the magnitude, so the type does not show.
+            return 0, max(-low, high).bit_length()
         case "negative", [(low, high)]:
             return -high, -low
     return combined(name, *operands) if len(operands) == 2 else None

@@ -8,6 +8,7 @@ the real parts of the left operand, and then, once the strips are multiplied by 
 from __future__ import annotations
 
 from functools import partial
+from itertools import product
 
 from clearwing.backends.llvm import abi
 from clearwing.backends.llvm.transposes import transposed_squares
@@ -35,7 +36,7 @@ from clearwing.runtime.dsl import (
 )
 from clearwing.runtime.native import memory
 from clearwing.runtime.native.matrices import MATRIX, Matrix, describe, element, window
-from clearwing.runtime.native.registers import REGISTER_BYTES, Registers
+from clearwing.runtime.native.registers import REGISTER_BYTES, Registers, prefetch
 from clearwing.runtime.native.state import CALL
 
 TILE_ROWS, TILE_STRIPS = 8, 3
@@ -98,7 +99,12 @@ def _multiply_tile(registers: Registers, width: int, a: Value, strips: Value, c:
     rows = [minimum(top + k, c.rows - 1) for k in range(TILE_ROWS)]
     factors = [element(a, row, 0).to(Pointer(registers.real)) for row in rows]
     sums = [[Variable(registers.zero) for _ in range(width)] for _ in rows]
+    corner, down, height = element(c, top, left), c.row * c.size, c.rows - top
+    for k, strip in product(range(TILE_ROWS), range(width)):
+        prefetch(corner.advance(k * down + strip * REGISTER_BYTES))
+    next_rows, across = element(a, top + TILE_ROWS, 0).to(Pointer(registers.real)), a.row
     for level in count(a.columns):
+        prefetch(next_rows.advance((level & TILE_ROWS - 1) * across + level * step))
         terms = [registers.load(strips.advance(k * pitch + level * REGISTER_BYTES)) for k in range(width)]
         for row, totals in zip(factors, sums, strict=True):
             factor = registers.splat(row[level * step])
@@ -106,7 +112,6 @@ def _multiply_tile(registers: Registers, width: int, a: Value, strips: Value, c:
                 total.set(registers.multiply_add(factor, term, total))
 
     masks = [None] * (width - 1) + [registers.first(c.columns - left - (width - 1) * registers.lanes)]
-    corner, down, height = element(c, top, left), c.row * c.size, c.rows - top
     for k, totals in enumerate(sums):
         with when(height <= k):
             return_()

@@ -198,14 +198,15 @@ def _run_tiles(call: Value, product: Value, first: Value, last: Value) -> int:
 
 @function(VOID, PRODUCT, I64)
 def _plan(product: Value, threads: Value) -> None:
-    """Cuts the depth if that is by far the longest side, and otherwise cuts the result into squarish tiles."""
+    """Cuts the depth if that is the longest side and the result is small, or else the result into squarish tiles."""
     m, n, k = product.c.rows, product.c.columns, product.a.columns
     work = m * n * k + COST_OF_AN_ELEMENT * (m * k + k * n + m * n)
     parts, across, longer = Variable(minimum(work // WORK_PER_THREAD, threads)), Variable(1), maximum(m, n)
     product.row_parts, product.column_parts, product.depth_parts = 1, 1, 1
     with when(parts <= 1):
         return_()
-    with when((k >= 2 * parts * longer) & (k >= 64 * parts * parts)):  # One thread adds up the layers.
+    moves_less = k * (m + n) >= 2 * parts * m * n  # One thread adds up the layers.
+    with when((k >= longer) & moves_less & (k >= 64 * parts * parts)):
         product.depth_parts = parts
         return_()
     parts.set(parts * minimum(maximum(longer // (parts * TALL_TILE), 1), 8))

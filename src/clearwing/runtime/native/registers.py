@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from clearwing.runtime.dsl import PTR, VOID, Primitive, Value, emit, external, maximum, minimum
+from clearwing.runtime.dsl import I32, PTR, VOID, Primitive, Value, emit, external, maximum, minimum
 from clearwing.support.frozen import frozen
 
 REGISTER_BYTES = 64
@@ -71,3 +71,8 @@ class Registers:
     @property
     def _suffix(self) -> str:
         return f"v{self.lanes}f{8 * self.real.size}"
+
+
+def prefetch(address: Value) -> None:
+    """For reading, into every cache. Any address will do."""
+    external("llvm.prefetch.p0", VOID, PTR, I32, I32, I32)(address, 0, 3, 1)
