@@ -268,6 +268,76 @@ def test_a_long_record_is_unzipped():
     check(record, ROWS[:0], raises=ValueError)
 
 
+def picks_of(rows):
+    found = []
+    for row in rows:
+        at = np.flatnonzero(row > 0)
+        found.append((at, row[at], len(at), None))
+    return found
+
+
+def test_the_columns_of_ragged_records_stay_compiled():
+    def sparse(rows):
+        at, values, counts, _ = zip(*picks_of(rows))
+        return np.exp(np.concatenate(values)) * np.concatenate(at), np.array(counts), sum(counts)
+
+    rows = np.sin(np.arange(1000.0)).reshape(200, 5)
+    check(sparse, rows)
+    graph = graph_of(sparse, rows)
+    assert len(nodes_of(graph, ops.Loop)) < 5
+    assert "exp" not in [getattr(call.op.function, "__name__", "") for call in nodes_of(graph, ops.Call)]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda column: column,
+        lambda column: column[1:3],
+        lambda column: column + column,
+        lambda column: (column[-1], len(column), isinstance(column, tuple), column.count(1), 2 in column),
+        lambda column: np.ones(4)[list(column)],
+        lambda column: np.array(column, np.int8) * np.mean(column),
+        lambda column: [count * 2 for count in reversed(column)],
+    ],
+)
+def test_a_column_is_a_tuple(use):
+    def unzip(rows):
+        found = picks_of(rows)
+        _, _, counts, nothing = zip(*found)
+        found.clear()
+        found.append((np.arange(2), np.ones(2), 7, None))
+        return use(counts), nothing
+
+    check(unzip, ROWS)
+
+
+def test_a_column_is_an_index_for_each_axis():
+    def pick(rows):
+        pairs = []
+        for row in rows:
+            if row[0] > 0.99:
+                pairs.append((len(pairs), row[1]))
+        index, _ = zip(*pairs)
+        return rows[index]
+
+    rows = np.zeros((30, 3))
+    rows[4:6] = [1, 2, 3]
+    check(pick, rows + np.arange(30)[:, None] / 1000)
+
+
+@pytest.mark.parametrize("turn", [lambda items, new: items.insert(0, new), lambda items, new: items.reverse()])
+def test_a_short_loop_unrolls_to_keep_a_list_from_the_host(turn):
+    def levels(rows):
+        items = [rows[0]]
+        for row in rows:
+            items.append(items[-1] * 0.5 + row)
+            turn(items, row * 2)
+        return np.stack(items, axis=1)
+
+    check(levels, ROWS)
+    assert not nodes_of(graph_of(levels, ROWS), ops.Call)
+
+
 def test_strided_views_in_a_list_are_read_back():
     def centre(image):
         tiles = [image[:, j : j + 2] for j in range(0, image.shape[1], 2)]
@@ -303,3 +373,16 @@ def test_a_long_loop_picks_from_a_list_that_it_did_not_grow():
         return total
 
     check(scheduled, np.arange(40, dtype=np.uint32).reshape(10, 4))
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_dict_may_not_grow_during_a_loop_over_it(stops):
+    def extend(x):
+        named = {"a": x, "b": x + 1}
+        for name in named:
+            named[name * 2] = x
+            if stops:
+                break
+        return named
+
+    check(extend, np.ones(3), **{} if stops else {"raises": RuntimeError})

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from clearwing.ir import ops
 from clearwing.loops import statements as st
+from tests.capture.programs import LONG, graph_of, nodes_of
 from tests.oracle import check
 from tests.schedule.shapes import Scheduled, random
 
@@ -121,3 +123,33 @@ def test_the_numbers_of_a_list_have_to_fit_a_dtype(name, dtype):
 @pytest.mark.parametrize("limit", [3, 100])
 def test_an_empty_list_is_an_index(use, limit):
     check(lambda x, z: use(z, x[x > limit].tolist()), random(300, dtype=int), random(50))
+
+
+@pytest.mark.parametrize("shift", [-200, -3, 0, 2, 200])
+def test_numbers_enter_and_leave_the_middle_of_a_list(shift):
+    def shuffle(values, shift):
+        items = []
+        for k, value in enumerate(values):
+            items.insert(k // 2 + shift, (value, k))
+        taken = [items.pop(np.argmax(values[: len(items)]) - len(items) * (k % 2))[0] for k in range(40)]
+        del items[len(items) // 3]
+        return np.array(items), np.array(taken)
+
+    check(shuffle, LONG, shift)
+    assert not nodes_of(graph_of(shuffle, LONG, shift), ops.Call)
+
+
+def test_to_pop_beyond_the_end_raises():
+    check(lambda values, k: [value for value in values if value > 0].pop(k), LONG, 80, raises=IndexError)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    "values", [[3, -1, 2, 3, 0], [2, 1], [7], [0.0, -0.0], [np.nan, 1.0], [1.0, np.nan], [2.0, 1.0]]
+)
+def test_a_few_numbers_are_sorted_without_the_host(values, reverse):
+    def in_order(values):
+        return sorted(tuple(values), reverse=reverse)
+
+    check(in_order, np.array(values))
+    assert not nodes_of(graph_of(in_order, np.array(values)), ops.Call)

@@ -149,6 +149,8 @@ def get_item(context: Context, container: Any, key: Any) -> Any:
     if isinstance(container, sequences.Sequence):
         if isinstance(key, slice) and container.python_type is deque:
             raise Raised(TypeError("sequence index must be integer, not 'slice'"))
+        if isinstance(key, slice) and container.python_type is tuple:
+            container.refuse(context, "is sliced")
         return _of_sequence(context, container, key)
     if isinstance(key, Scalar) and isinstance(container, tuple | list | range | str | bytes):
         return _at_traced_index(context, container, key)
@@ -244,7 +246,7 @@ def delete_item(context: Context, container: Any, key: Any) -> None:
         return
     if isinstance(container, MUTABLE_CONTAINERS):
         context.before_change(Contents(container))
-    natively(operator.delitem, container, _known_key(context, container, key, is_store=False))
+    natively(operator.delitem, container, _known_key(context, container, key, is_store=True))
 
 
 def repeated(context: Context, items: Any, times: Any) -> Any:
@@ -309,7 +311,7 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
         owner[:] = ordered
         return None
     if name in _KEYED and arguments:
-        arguments = [_known_key(context, owner, arguments[0], is_store=False), *arguments[1:]]
+        arguments = [_known_key(context, owner, arguments[0], is_store=isinstance(owner, list)), *arguments[1:]]
     if name == "update" and arguments and not isinstance(arguments[0], dict):
         arguments = [items_of(context, arguments[0])]
     compares = name not in _READERS | _STRUCTURAL or (name == "remove" and not isinstance(owner, set))

@@ -33,7 +33,7 @@ class Lessons:
     """What earlier runs over the same call found out too late to act on."""
 
     lists: dict[Site, Any] = field(default_factory=dict)  # The layout of the items of lists that grow at run time.
-    number_lists: dict[Site, bool] = field(default_factory=dict)  # Those that began as numbers, and if they still grow.
+    impatient_lists: dict[Site, bool] = field(default_factory=dict)  # Those that spared an unrolling, and if they grow.
     live_containers: set[Site] = field(default_factory=set)
     live_objects: set[int] = field(default_factory=set)
     host_calls: set[Site] = field(default_factory=set)

@@ -11,24 +11,22 @@ import numpy as np
 
 from clearwing.array.scalars import Scalar
 from clearwing.array.traced import Traced
-from clearwing.capture import calls, limits, operators, tables, variables
-from clearwing.capture.boundary import Live
+from clearwing.capture import calls, operators, tables, variables
 from clearwing.capture.branches import branch, negation
 from clearwing.capture.containers import is_known, items_of
 from clearwing.capture.context import Context
 from clearwing.capture.heap import BROKE, LEFT, RETURNED
-from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host, escaped
-from clearwing.capture.lists import GrowingList, made
+from clearwing.capture.host import NO_KEYWORDS, HostCall, escaped
+from clearwing.capture.lists import made
 from clearwing.capture.natives import natively
 from clearwing.capture.objects import special_method
 from clearwing.capture.operators import OPERATOR_NAMES, UNARY_NAMES
 from clearwing.capture.routines import OUTERMOST_ITERABLE, Comprehension
 from clearwing.capture.signals import Raised
 from clearwing.capture.source import Definition
+from clearwing.capture.unzipped import unzipped
 from clearwing.capture.values import Closure, Text, is_number, type_of
-from clearwing.ir.private import Private
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import at_most
 
 _COLLECTORS = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
@@ -144,22 +142,12 @@ def _mapping(context: Context, node: ast.expr) -> dict[Any, Any]:
     return mapping
 
 
-def _unzipped(context: Context, node: ast.Call, rows: Any) -> Any:
-    """`zip(*rows)`, which the host does if there may be too many rows to take one by one."""
-    context.at(node)
-    if isinstance(rows, Live) or (isinstance(rows, GrowingList) and not at_most(rows.length, limits.UNROLLED_TRIPS)):
-        return call_host(context, Private(_zip_all), rows, kind=zip)
-    return calls.call(context, zip, items_of(context, rows), {})
-
-
-def _zip_all(rows: Any) -> Any:
-    return zip(*rows)
-
-
 def _call(context: Context, node: ast.Call) -> Any:
     function = context.evaluate(node.func)
     if function is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
-        return _unzipped(context, node, context.evaluate(node.args[0].value))
+        rows = context.evaluate(node.args[0].value)
+        context.at(node)
+        return unzipped(context, rows)
     makes_array = (function is np.array or function is np.asarray) and len(node.args) == 1 and not node.keywords
     arguments = _elements(context, [_by_rows(node.args[0])] if makes_array else node.args)
     keywords: dict[str, Any] = {}

@@ -46,6 +46,9 @@ ALTERNATIVES = 8
 PICKED_ITEMS = 256
 """Arrays or run-time numbers in a list that a run-time index may choose from without the host."""
 
+SORTED_NUMBERS = 6
+"""Run-time integers that `sorted` puts in order without the host."""
+
 LETTERS = 32
 """Distinct items of a string that a run-time index may choose from."""
 

@@ -46,13 +46,25 @@ from clearwing.capture.natives import apply, natively
 from clearwing.capture.packing import Packer, declare, stored_dtypes
 from clearwing.capture.probes import NoDummy
 from clearwing.capture.signals import NeedsUnrolling, Restart
-from clearwing.capture.values import PYTHON_NUMBERS, is_number, reachable, type_of
+from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, is_number, reachable, type_of
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.private import Private, item_of_column, new_column, put_in_column, stack_column
 from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import LARGEST_EXTENT, Dim, Expr, IndexMap, Shape, Symbol, axis, dense_strides, maximum
+from clearwing.symbolic import (
+    LARGEST_EXTENT,
+    Dim,
+    Expr,
+    IndexMap,
+    Shape,
+    Symbol,
+    axis,
+    dense_strides,
+    maximum,
+    minimum,
+    wrap,
+)
 
 _FIRST_CAPACITY = 16
 _STATE = ("start", "length", "columns")
@@ -103,6 +115,11 @@ def _is_storable(layout: Layout) -> bool:
     return True
 
 
+def _is_integer(index: Any) -> bool:
+    kind = type_of(index)
+    return kind is not None and issubclass(kind, int | np.signedinteger) and not isinstance(index, Symbolic)
+
+
 def _can_grow(container: Any) -> bool:
     return type(container) is list or (type(container) is deque and container.maxlen != 0)
 
@@ -113,14 +130,14 @@ def refuse_growth(
     """Unrolls a short loop, or else starts again with the list as one that can grow at run time."""
     _, site = context.sites.get(id(container), (None, None))
     layout = with_items(context, NOTHING, items) if _can_grow(container) else None
-    if site is None or layout is None or site in context.lessons.lists or site in context.lessons.number_lists:
+    if site is None or layout is None or site in context.lessons.lists or site in context.lessons.impatient_lists:
         context.refuse_container(container, what_happens, patience=4 * patience)
     is_native = all(isinstance(leaf, Number) for leaf in leaves(layout))
 
     def let_it_grow() -> NoReturn:
         context.lessons.lists[site] = layout
-        if is_native and patience:
-            context.lessons.number_lists[site] = True
+        if patience and (is_native or type(container) is list):
+            context.lessons.impatient_lists[site] = True
         raise Restart
 
     budget = limits.CHEAP_NODES if is_native else limits.STEADY_NODES
@@ -212,10 +229,10 @@ class GrowingList(sequences.Sequence):
         return [self.state]
 
     def refuse(self, context: Context, what_happens: str) -> NoReturn:
-        """A loop that was not worth unrolling for a list of numbers may be, now that the other way is the host."""
+        """A loop that was not worth unrolling for a list that can grow may be, now that the other way is the host."""
         lessons = context.lessons
-        if lessons.number_lists.get(self.site):
-            lessons.number_lists[self.site] = False
+        if lessons.impatient_lists.get(self.site):
+            lessons.impatient_lists[self.site] = False
             del lessons.lists[self.site]
         else:
             lessons.live_containers.add(self.site)
@@ -279,15 +296,28 @@ class GrowingList(sequences.Sequence):
         return is_native and hasattr(self.kind, name)
 
     def pop(self, context: Context, index: Any = -1) -> Any:
-        if type(index) is not int or index not in (0, -1):
-            self.refuse(context, "loses an item from its middle")
         natively(check, self.size > 0, IndexError, f"pop from an empty {self.kind.__name__}")
+        if type(index) is not int or index not in (0, -1):
+            return self._pop_within(context, index)
         item = self.item(context, self.length - 1 if index else 0)
         if index == 0:
             self._drop_first(context)
         else:
             context.assign("length", self.size - 1, self.state)
         return item
+
+    def _pop_within(self, context: Context, index: Any) -> Any:
+        if self.is_hosted or self.kind is deque or not _is_integer(index):
+            self.refuse(context, "loses an item from its middle")
+        position = sequences.index_within(index, self.length, "pop")
+        item = self.item(context, position)
+        self._shift(maximum(self.length - position - 1, 0), position + 1, position)
+        context.assign("length", self.size - 1, self.state)
+        return item
+
+    def _shift(self, count: Dim, source: Dim, target: Dim) -> None:
+        for column in self.columns:
+            self.stretch(column, count, target).write(self.stretch(column, count, source).read())
 
     def _drop_first(self, context: Context) -> None:
         """Numbers stay where they are, and a real list lets go of its item."""
@@ -301,20 +331,20 @@ class GrowingList(sequences.Sequence):
         return self.pop(context, 0)
 
     def insert(self, context: Context, index: Any, item: Any) -> None:
-        if type(index) is not int or index != 0 or self.kind is deque:
+        if self.kind is deque or not _is_integer(index):
             self.refuse(context, "gains an item in its middle")
         length = self.length
+        position = minimum(maximum(wrap(natively(as_dim, index), length), 0), length)
         self.append(context, item)
-        for column in self.columns:
-            self._rows(column, length, first=1).write(self._rows(column, length).read())
-        self.put(context, 0, item)
+        self._shift(maximum(length - position, 0), position, position + 1)
+        self.put(context, position, item)
 
     def reverse(self, context: Context) -> None:
         for column in self.columns:
-            rows = self._rows(column, self.length)
+            rows = self.stretch(column, self.length)
             rows.write(rows[::-1].read())
 
-    def _rows(self, column: Tracer, length: Dim, first: int = 0) -> Tracer:
+    def stretch(self, column: Tracer, length: Dim, first: Dim = 0) -> Tracer:
         return column.reindexed(IndexMap((length,), (self.start + first + axis(0),)))
 
     def clear(self, context: Context) -> None:
@@ -329,7 +359,7 @@ class GrowingList(sequences.Sequence):
         def moved(column: Tracer) -> Tracer:
             larger = new_array(Tensor(column.dtype, (capacity,)))
             if length != 0:
-                larger.reindexed(IndexMap.identity((length,))).write(self._rows(column, length).read())
+                larger.reindexed(IndexMap.identity((length,))).write(self.stretch(column, length).read())
             return larger
 
         context.assign("columns", tuple(moved(c) if isinstance(c, Tracer) else c for c in self.columns), self.state)
@@ -338,7 +368,7 @@ class GrowingList(sequences.Sequence):
     def as_object(self, context: Context) -> Any:
         self._require_items(context)
         length = self.length
-        columns = [self._rows(column, length) if isinstance(column, Tracer) else column for column in self.columns]
+        columns = [self.stretch(column, length) if isinstance(column, Tracer) else column for column in self.columns]
         arguments = (_Builder(self.layout), python_int(length), *columns)
         items = HostCall(context, Private(_build_list), arguments, NO_KEYWORDS, True).result(list)
         if self.kind is list:
@@ -366,7 +396,7 @@ class GrowingList(sequences.Sequence):
             ends = [number.value * (self.size > 0) for number in numbers if isinstance(number, Same)]
             for leaf, column in zip(leaves(self.layout), self.columns):
                 if isinstance(leaf, Number) and not np.can_cast(leaf.dtype, dtype):
-                    rows = self._rows(column, self.length)
+                    rows = self.stretch(column, self.length)
                     ends += [leaf.wrap(extreme(initial=0).read()) for extreme in (rows.min, rows.max)]
             apply(context, np.array, (ends, dtype))
 
@@ -418,7 +448,7 @@ class GrowingList(sequences.Sequence):
 
     def _numbers(self, context: Context, length: Dim) -> Any:
         builder = context.builder
-        columns = iter([self._rows(c, length).read() if isinstance(c, Tracer) else None for c in self.columns])
+        columns = iter([self.stretch(c, length).read() if isinstance(c, Tracer) else None for c in self.columns])
         parts = self.layout.parts if isinstance(self.layout, Group) else (self.layout,)
         found = [self._column(context, part, columns, length) for part in parts]
         if not isinstance(self.layout, Group):

@@ -36,6 +36,11 @@ def all_of(items: Iterable[Any], /) -> bool:
     return True
 
 
+def in_order(first: Any, second: Any, reverse: bool) -> tuple[Any, Any]:
+    is_wrong = first < second if reverse else second < first
+    return (second, first) if is_wrong else (first, second)
+
+
 def _matches(item: Any, wanted: Any) -> Any:
     return (isinstance(item, np.ndarray) and item is wanted) or item == wanted
 

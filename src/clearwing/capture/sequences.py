@@ -145,6 +145,16 @@ class Items(Sequence):
 
 
 @dataclass(eq=False, repr=False)
+class Members(Items):
+    """What a real dict, set or deque held when a loop over it began."""
+
+    container: Any
+
+    def sizes(self) -> tuple[Any, ...]:
+        return (len(self.container),)
+
+
+@dataclass(eq=False, repr=False)
 class Snapshot(Sequence):
     """A `table` of what a real list or tuple held when a loop over it began."""
 
@@ -339,7 +349,7 @@ def sequence_of(context: Context, iterable: Any) -> Sequence | None:
             table = table_of(iterable) if is_long else None
             return Items(iterable) if table is None else Snapshot(iterable, table)
         case _ if type(iterable).__module__ in ("builtins", "collections") and hasattr(iterable, "__len__"):
-            return Items(list(iterable))
+            return Members(list(iterable), iterable)
     return None
 
 

@@ -28,7 +28,8 @@ from clearwing.capture.objects import special_method
 from clearwing.capture.probes import call_untraced
 from clearwing.capture.sequences import Range
 from clearwing.capture.splits import Split
-from clearwing.capture.values import Symbolic, Variant
+from clearwing.capture.unzipped import Column
+from clearwing.capture.values import Symbolic, Variant, is_number, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import Shape, at_most, maximum
 
@@ -92,7 +93,20 @@ def _sorted(context: Context, items: Any, /, *, key: Any = None, reverse: Any = 
     if isinstance(listed, list) and isinstance(keys, list) and is_known([keys, reverse]):
         order = natively(sorted, range(len(listed)), key=keys.__getitem__, reverse=reverse)
         return made(context, [listed[position] for position in order])
+    if key is None and isinstance(listed, list) and type(reverse) is bool and _sorts_by_exchanges(listed):
+        for end in range(1, len(listed)):
+            for at in range(end, 0, -1):
+                listed[at - 1 : at + 1] = context.call(prelude.in_order, *listed[at - 1 : at + 1], reverse)
+        return listed
     return call_host(context, _sorted_by, listed, keys, reverse, kind=list)
+
+
+def _sorts_by_exchanges(numbers: list[Any]) -> bool:
+    """Among more than two floats, where a NaN ends up would show the algorithm."""
+    if len(numbers) > limits.SORTED_NUMBERS or not all(map(is_number, numbers)):
+        return False
+    kinds = {np.dtype(type_of(number)).kind for number in numbers}
+    return kinds <= ({"i", "u", "f"} if len(numbers) <= 2 else {"i"}) and len(set(map(type_of, numbers))) <= 1
 
 
 def _sorted_by(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
@@ -146,6 +160,8 @@ def _from_list(original: Any) -> Callable[..., Any]:
 
     def convert(context: Context, /, *arguments: Any, **keywords: Any) -> Any:
         items = arguments[0] if arguments else None
+        if isinstance(items, Column):
+            return convert(context, items.as_list(), *arguments[1:], **keywords)
         if isinstance(items, GrowingList) and items.is_hosted and (array := items.as_operand(context)) is not None:
             is_done = original in (np.array, np.asarray) and len(arguments) == 1 and not keywords
             return array if is_done else apply(context, original, (array, *arguments[1:]), keywords)
