@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,9 +19,10 @@ from clearwing.loops.statements import If
 from clearwing.loops.terms import Term, apply
 from clearwing.schedule.gufuncs import call_gufunc, converted, is_routine, scalar
 from clearwing.schedule.workspace import Workspace
-from clearwing.symbolic import Dim, IndexMap, Shape, floor_divide, modulo
+from clearwing.symbolic import Dim, IndexMap, Shape, floor_divide, hint, modulo, product
 
-_RUN_POINTS = 1 << 15
+_RUN_POINTS, _SHARED_POINTS = 1 << 15, 1 << 12
+_CROWDED_STRIDE, _PADDED_ROW, _PADDING = 2048, 512, 64  # In bytes.
 _FEWEST_LINES, _MOST_LINES = 4, 32  # Those of one call share a plan, and go side by side in vectors.
 
 _RFFTN_GOES_FORWARD = np.lib.NumpyVersion(np.__version__) < "2.1.2"  # Through its axes, after the last.
@@ -57,12 +59,21 @@ def _transformed(space: Workspace, lines: View, name: str, along: int, points: D
     working = real if factor and (given.kind == "c" or name == "rfft") else FLOAT64
     extent = floor_divide(points, 2) + 1 if name == "rfft" else points
     shape = (*lines.shape[:along], extent, *lines.shape[along + 1 :])
-    result = space.temporary(working if name == "irfft" else _complex(working), shape).whole()
+    result = _room_for_lines(space, working if name == "irfft" else _complex(working), shape, along)
     lines = converted(space, lines, working if name == "rfft" else _complex(working))
     order = _order_of_axes(shape, along)
     source, target = (view.reindex(IndexMap.transpose(view.shape, order)) for view in (lines, result))
     _run_pass(space, name, points, (source, scalar(space, terms.cast(factor or terms.literal(1), working))), target)
     return converted(space, result, real if name == "irfft" else _complex(real))
+
+
+def _room_for_lines(space: Workspace, dtype: DType, shape: Shape, along: int) -> View:
+    """Rows are padded where the points of a line across them would all compete for a few sets of the cache."""
+    is_crowded = along < len(shape) - 1 and hint(product(shape[along + 1 :])) * dtype.itemsize % _CROWDED_STRIDE == 0
+    if not is_crowded or typical_extent(shape[-1]) * dtype.itemsize < _PADDED_ROW:
+        return space.temporary(dtype, shape).whole()
+    padded = space.temporary(dtype, (*shape[:-1], shape[-1] + _PADDING // dtype.itemsize))
+    return padded.whole().reindex(IndexMap.identity(shape))
 
 
 def _complex(real: DType) -> DType:
@@ -92,9 +103,13 @@ def _order_of_axes(shape: Shape, along: int) -> list[int]:
 
 def _run_pass(space: Workspace, name: str, points: Dim, inputs: Sequence[View], result: View) -> None:
     count = min(max(_RUN_POINTS // max(typical_extent(points), 1), _FEWEST_LINES), _MOST_LINES)
+    count -= count % _FEWEST_LINES
+    if len(result.shape) == 2 and (lines := typical_extent(result.shape[0])) * hint(points) >= _SHARED_POINTS:
+        runs = 2 * math.ceil(lines / (2 * count))  # An even number of equal ones, for the threads.
+        count = _FEWEST_LINES * math.ceil(lines / (runs * _FEWEST_LINES))
 
     def run(gufunc: str) -> None:
-        call_gufunc(space, gufunc, inputs, [result], result.shape[:-1], count - count % _FEWEST_LINES)
+        call_gufunc(space, gufunc, inputs, [result], result.shape[:-1], count)
 
     if name != "rfft":
         run(name)
