@@ -46,24 +46,37 @@ class _Groups:
     inner: Labels
 
 
-def _groups(op: ops.Contract) -> _Groups | None:
+def _groups(node: Node) -> _Groups | None:
+    op = node.op
+    assert isinstance(op, ops.Contract)
     if len(op.operands) != 2:
         return None
     left, right = op.operands
     if not {*left} ^ {*right} <= {*op.result}:
         return None
-    return _Groups(
+    groups = _Groups(
         tuple(label for label in op.result if label in left and label in right),
         tuple(label for label in op.result if label not in right),
         tuple(label for label in op.result if label not in left),
         tuple(label for label in left if label not in op.result),
     )
+    if not _meets_small_stack(groups, right, node):
+        return groups
+    batch = tuple(label for label in op.result if label in groups.batch + groups.columns[:-1])
+    return replace(groups, batch=batch, columns=groups.columns[-1:])
+
+
+def _meets_small_stack(groups: _Groups, right: Labels, node: Node) -> bool:
+    """Whether it is `small @ stack`, for real matrices that would take longer to lay side by side than to multiply."""
+    if len(groups.columns) < 2 or right[-2:] != groups.inner + groups.columns[-1:] or node.output.dtype.kind != "f":
+        return False
+    rows, columns, inner = _sides(replace(groups, columns=groups.columns[-1:]), label_extents(node))
+    return max(rows, columns, inner) <= _BLAS_SIDE
 
 
 def suits_blas(node: Node, machine: Machine, runs: float) -> bool:
     """Whether a contraction that `runs` so many times is a matrix product that BLAS does best."""
-    assert isinstance(node.op, ops.Contract)
-    groups, extents = _groups(node.op), label_extents(node)
+    groups, extents = _groups(node), label_extents(node)
     if groups is None or not machine.has_blas or node.output.dtype.char not in "fdFD":
         return False
     sides = _sides(groups, extents)
@@ -82,8 +95,7 @@ def _sides(groups: _Groups, extents: dict[int, Dim]) -> list[int]:
 
 def _plain_groups(node: Node, or_small: bool = False) -> _Groups | None:
     """Those of a real product with one axis to add along, and one for its columns `or_small` ones."""
-    assert isinstance(node.op, ops.Contract)
-    if (groups := _groups(node.op)) is None or node.output.dtype.char not in "fd" or len(groups.inner) != 1:
+    if (groups := _groups(node)) is None or node.output.dtype.char not in "fd" or len(groups.inner) != 1:
         return None
     columns = product([label_extents(node)[label] for label in groups.columns])
     is_small = or_small and bool(groups.columns) and isinstance(columns, int) and columns <= _BLAS_SIDE
@@ -175,7 +187,7 @@ def _combine_rows(space: Workspace, node: Node, at: dict[int, Dim], groups: _Gro
 def call_blas(space: Workspace, node: Node) -> None:
     op = node.op
     assert isinstance(op, ops.Contract)
-    groups, extents = _groups(op), label_extents(node)
+    groups, extents = _groups(node), label_extents(node)
     assert groups is not None
     views = [space.in_memory(value) for value in node.inputs]
     groups = _with_stacks_looped(groups, extents, op, views)

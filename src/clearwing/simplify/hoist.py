@@ -24,7 +24,7 @@ def hoist_invariants(graph: Graph) -> Graph:
         if not loops:
             break
         aliasing = Aliasing(graph)
-        lifted = {loop: _worthwhile(_movable(loop, aliasing), _broadcast_in(loop)) for loop in loops}
+        lifted = {loop: _worthwhile(_movable(loop, aliasing), _read_repeatedly(loop)) for loop in loops}
         if not any(lifted.values()):
             break
         graph = _Hoist(graph, lifted).run()
@@ -114,20 +114,28 @@ def _may_stop(node: Node) -> bool:
     return any(isinstance(each.op, ops.Check | ops.Call) for each in _with_inside(node))
 
 
-def _broadcast_in(loop: Node) -> set[Value]:
-    views = (
-        node for node in loop.regions[0].nodes if isinstance(node.op, ops.Reindex) and not node.inputs[0].is_scalar
-    )
-    return {view.inputs[0] for view in views if typical_size(view.output) >= _REPEATS * typical_size(view.inputs[0])}
+def _read_repeatedly(loop: Node) -> set[Value]:
+    """What one trip broadcasts, or multiplies by a matrix."""
+    nodes = loop.regions[0].nodes
+    views = (node for node in nodes if isinstance(node.op, ops.Reindex) and not node.inputs[0].is_scalar)
+    products = (node for node in nodes if isinstance(node.op, ops.Contract) and len(node.output.shape) > 1)
+    factors = {factor for node in products for factor in node.inputs if _meets_a_matrix(factor, node)}
+    return factors | {v.inputs[0] for v in views if typical_size(v.output) >= _REPEATS * typical_size(v.inputs[0])}
 
 
-def _worthwhile(movable: list[Node], broadcast: set[Value]) -> list[Node]:
-    """Those that save work, and those that they need. A large, cheap array is left to fuse, unless broadcast."""
+def _meets_a_matrix(factor: Value, product: Node) -> bool:
+    assert isinstance(product.op, ops.Contract)
+    own = product.op.operands[product.inputs.index(factor)]
+    return len(own) > 1 and not set(product.op.result) <= set(own)
+
+
+def _worthwhile(movable: list[Node], repeated: set[Value]) -> list[Node]:
+    """Those that save work, and those that they need. A large, cheap array is left to fuse, unless `repeated`."""
     costs: dict[Value, int] = {}
     wanted = set()
     for node in movable:
         cost = _cost(node) + sum(costs.get(value, 0) for value in set(node.inputs))
-        if cost >= (_WORTH_STORING if broadcast.isdisjoint(node.outputs) else 1) or (
+        if cost >= (_WORTH_STORING if repeated.isdisjoint(node.outputs) else 1) or (
             node.inputs and all(map(is_small, node.outputs)) and not isinstance(node.op, ops.VIEWS)
         ):
             wanted.add(node)
