@@ -11,15 +11,16 @@ from numpy import fft
 
 from clearwing.ir import ops
 from clearwing.ir.builder import dim_of
-from clearwing.ir.graph import Node
+from clearwing.ir.graph import Node, Value
 from clearwing.ir.types import FLOAT16, FLOAT64, DType, real_dtype
 from clearwing.loops import terms
 from clearwing.loops.arrays import View, typical_extent
 from clearwing.loops.statements import If
 from clearwing.loops.terms import Term, apply
-from clearwing.schedule.gufuncs import call_gufunc, converted, is_routine, scalar
+from clearwing.schedule.gufuncs import Supplier, call_gufunc, converted, is_routine, scalar
+from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
-from clearwing.symbolic import Dim, IndexMap, Shape, floor_divide, hint, modulo, product
+from clearwing.symbolic import Dim, IndexMap, Shape, axis, floor_divide, hint, minimum, modulo, product
 
 _RUN_POINTS, _SHARED_POINTS = 1 << 15, 1 << 12
 _CROWDED_STRIDE, _PADDED_ROW, _PADDING = 2048, 512, 64  # In bytes.
@@ -44,27 +45,52 @@ def lower_fourier(space: Workspace, node: Node) -> bool:
     if last == "rfft" and _RFFTN_GOES_FORWARD:
         others.reverse()
     passes = [*(("ifft" if last.startswith("i") else "fft", k, shape[k]) for k in others), (last, final, points)]
-    lines = space.in_memory(source)
+    lines: View | Value = source
     for name, along, count in passes if last == "irfft" else reversed(passes):
         lines = _transformed(space, lines, name, along, count, op.keywords["norm"])
+    assert isinstance(lines, View)
     space.views[node.output] = lines
     return True
 
 
-def _transformed(space: Workspace, lines: View, name: str, along: int, points: Dim, norm: str | None) -> View:
+def _transformed(space: Workspace, lines: View | Value, name: str, along: int, points: Dim, norm: str | None) -> View:
     """NumPy works in single precision only if that is the very type of both the lines and a factor."""
-    given = lines.array.native_dtype
+    given = lines.array.native_dtype if isinstance(lines, View) else lines.dtype
     real = real_dtype(given) if given.kind in "fc" else FLOAT64
     factor = _factor(name, terms.cast(terms.index(points), real), norm)
     working = real if factor and (given.kind == "c" or name == "rfft") else FLOAT64
     extent = floor_divide(points, 2) + 1 if name == "rfft" else points
     shape = (*lines.shape[:along], extent, *lines.shape[along + 1 :])
     result = _room_for_lines(space, working if name == "irfft" else _complex(working), shape, along)
-    lines = converted(space, lines, working if name == "rfft" else _complex(working))
-    order = _order_of_axes(shape, along)
-    source, target = (view.reindex(IndexMap.transpose(view.shape, order)) for view in (lines, result))
+    order, needed = _order_of_axes(shape, along), floor_divide(points, 2) + 1 if name == "irfft" else points
+    source = _source(space, lines, order, working if name == "rfft" else _complex(working), needed)
+    target = result.reindex(IndexMap.transpose(shape, order))
     _run_pass(space, name, points, (source, scalar(space, terms.cast(factor or terms.literal(1), working))), target)
     return converted(space, result, real if name == "irfft" else _complex(real))
+
+
+def _source(space: Workspace, lines: View | Value, order: list[int], dtype: DType, needed: Dim) -> View | Supplier:
+    """Rows are computed, converted and padded as they are needed. NumPy would take short ones one at a time."""
+    *stack, along = order
+    view, given = lines if isinstance(lines, View) else space.view(lines), minimum(lines.shape[along], needed)
+    is_ready = view is not None and view.array.dtype == dtype and hint(given) == hint(needed)
+    if is_ready or along < len(stack) or not stack or typical_extent(lines.shape[stack[-1]]) < _FEWEST_LINES:
+        whole = converted(space, lines if isinstance(lines, View) else space.in_memory(lines), dtype)
+        return whole.reindex(IndexMap.transpose(whole.shape, order))
+
+    def supply(indices: Indices, first: Dim, count: Dim, most: int) -> View:
+        def element(at: Indices) -> Term:
+            place = tuple((*indices, first + at[0], at[1])[order.index(k)] for k in range(len(order)))
+            term = terms.load(lines.at(*place)) if isinstance(lines, View) else space.elements()(lines, place)
+            return terms.cast(term, dtype)
+
+        rows = space.temporary(dtype, (most, needed), name="rows").whole()
+        space.fill(rows.reindex(IndexMap.identity((count, given))), element)
+        zeros = rows.reindex(IndexMap((count, needed - given), (axis(0), given + axis(1))))
+        space.fill(zeros, lambda _: terms.literal(0, dtype))
+        return rows.reindex(IndexMap.identity((count, needed)))
+
+    return supply
 
 
 def _room_for_lines(space: Workspace, dtype: DType, shape: Shape, along: int) -> View:
@@ -101,7 +127,7 @@ def _order_of_axes(shape: Shape, along: int) -> list[int]:
     return [*sorted(others, key=lambda k: min(typical_extent(shape[k]), _MOST_LINES // 2)), along]
 
 
-def _run_pass(space: Workspace, name: str, points: Dim, inputs: Sequence[View], result: View) -> None:
+def _run_pass(space: Workspace, name: str, points: Dim, inputs: Sequence[View | Supplier], result: View) -> None:
     count = min(max(_RUN_POINTS // max(typical_extent(points), 1), _FEWEST_LINES), _MOST_LINES)
     count -= count % _FEWEST_LINES
     if len(result.shape) == 2 and (lines := typical_extent(result.shape[0])) * hint(points) >= _SHARED_POINTS:

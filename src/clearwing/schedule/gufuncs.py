@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
@@ -12,14 +12,18 @@ from clearwing.loops.arrays import View
 from clearwing.loops.nests import divide_up, fresh_indices, nest
 from clearwing.loops.statements import Block, Fail, Gufunc, If
 from clearwing.loops.terms import Term
+from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace
-from clearwing.symbolic import IndexMap, Shape, axis, minimum
+from clearwing.symbolic import Dim, IndexMap, Shape, axis, minimum
+
+Supplier = Callable[[Indices, Dim, Dim, int], View]
+"""Computes a run of items, given their outer indices, the first inner one, their count, and a limit on that."""
 
 
 def call_gufunc(
     space: Workspace,
     name: str,
-    inputs: Sequence[View],
+    inputs: Sequence[View | Supplier],
     outputs: Sequence[View],
     stack: Shape = (),
     run: int = 1,
@@ -30,7 +34,9 @@ def call_gufunc(
     *indices, part = fresh_indices((*others, divide_up(length, run)))
     count = minimum(length - part * run, run)
 
-    def items(view: View) -> View:
+    def items(view: View | Supplier) -> View:
+        if not isinstance(view, View):
+            return view(tuple(indices), part * run, count, run)
         core = view.shape[len(stack) :]
         first = (*indices, part * run + axis(0))[: len(stack) if view.shape else 0]
         return view.reindex(IndexMap((count, *core), (*first, *(axis(k + 1) for k in range(len(core))))))
