@@ -386,3 +386,34 @@ def test_a_dict_may_not_grow_during_a_loop_over_it(stops):
         return named
 
     check(extend, np.ones(3), **{} if stops else {"raises": RuntimeError})
+
+
+def test_a_loop_over_a_dict_sees_the_values_that_it_replaces():
+    def relax(x):
+        named, total = {"a": x, "b": x + 1}, 0
+        for value in named.values():
+            named["b"] = value * 7
+            total = total + value
+        return total
+
+    check(relax, np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        np.zeros,
+        lambda shape: np.random.random(shape),
+        lambda shape: np.random.random(list(shape)),
+        lambda shape: np.random.permutation(list(shape)),
+        lambda shape: np.ones((4, 4, 4))[shape],
+        lambda shape: np.int64(2) * shape,
+        lambda shape: np.int64(2) * list(shape),
+    ],
+)
+def test_the_length_of_a_list_may_decide_a_rank(use):
+    def shaped(counts):
+        _, shape = zip(*[(count, int(count)) for count in counts if count > 1])
+        return use(shape)
+
+    check(shaped, np.array([0, 2, 3, *[1] * 80]))

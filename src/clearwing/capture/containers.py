@@ -103,8 +103,8 @@ def unpack(context: Context, iterable: Any, count: int) -> Sequence[Any]:
     return [sequence.item(context, index) for index in range(count)]
 
 
-def _known_key(context: Context, container: Any, key: Any, is_store: bool) -> Any:
-    """A key or an index as a constant. A container that cannot have one is given another plan."""
+def _known_key(context: Context, container: Any, key: Any, may_grow: bool) -> Any:
+    """A key or an index as a constant. A container that cannot have one gets another plan, in which it `may_grow`."""
     if is_known(key):
         return key
     leaves = list(leaves_of([key]))
@@ -120,7 +120,7 @@ def _known_key(context: Context, container: Any, key: Any, is_store: bool) -> An
         if not isinstance(container, MUTABLE_CONTAINERS):
             raise
         try:
-            _leave_to_run_time(context, container, is_store)
+            _leave_to_run_time(context, container, may_grow)
         except NeedsUnrolling as plan:
             plan.causes = request.causes
             raise
@@ -133,14 +133,14 @@ def _steady(context: Context, key: Any) -> Any:
     return concrete(key)
 
 
-def _leave_to_run_time(context: Context, container: Any, is_store: bool) -> NoReturn:
+def _leave_to_run_time(context: Context, container: Any, may_grow: bool) -> NoReturn:
     def make_it_live() -> NoReturn:
         context.boundary.make_live(container)
         raise Restart
 
     if context.boundary.is_external(container):
         raise NeedsUnrolling(_UNKNOWN_KEY, None, make_it_live, limits.PATIENT_TRIPS)
-    if isinstance(container, list) and is_store:
+    if isinstance(container, list) and may_grow:
         refuse_growth(context, container, container, _UNKNOWN_KEY)
     context.refuse_container(container, _UNKNOWN_KEY)
 
@@ -156,7 +156,7 @@ def get_item(context: Context, container: Any, key: Any) -> Any:
         return _at_traced_index(context, container, key)
     if isinstance(key, Live) and not isinstance(container, MUTABLE_CONTAINERS):
         return call_host(context, operator.getitem, container, key)
-    key = _known_key(context, container, key, is_store=False)
+    key = _known_key(context, container, key, may_grow=False)
     if isinstance(container, defaultdict) and key not in container and container.default_factory is not None:
         set_item(context, container, key, context.call(container.default_factory))
     item = natively(operator.getitem, container, key)
@@ -211,12 +211,12 @@ def set_item(context: Context, container: Any, key: Any, item: Any) -> None:
     if isinstance(container, list | dict) and _holds(container, key) and container[key] is item:
         return  # As after `+=` on an array.
     if context.boundary.is_external(container):
-        key = _known_key(context, container, key, is_store=True)
+        key = _known_key(context, container, key, may_grow=True)
         if _holds(container, key):
             _write_through(context, container, key, item)
             return
     context.before_change(Contents(container))
-    key = _known_key(context, container, key, is_store=True)
+    key = _known_key(context, container, key, may_grow=True)
     natively(operator.setitem, container, key, items_of(context, item) if isinstance(key, slice) else item)
 
 
@@ -246,7 +246,7 @@ def delete_item(context: Context, container: Any, key: Any) -> None:
         return
     if isinstance(container, MUTABLE_CONTAINERS):
         context.before_change(Contents(container))
-    natively(operator.delitem, container, _known_key(context, container, key, is_store=True))
+    natively(operator.delitem, container, _known_key(context, container, key, may_grow=True))
 
 
 def repeated(context: Context, items: Any, times: Any) -> Any:
@@ -311,7 +311,7 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
         owner[:] = ordered
         return None
     if name in _KEYED and arguments:
-        arguments = [_known_key(context, owner, arguments[0], is_store=isinstance(owner, list)), *arguments[1:]]
+        arguments = [_known_key(context, owner, arguments[0], may_grow=isinstance(owner, list)), *arguments[1:]]
     if name == "update" and arguments and not isinstance(arguments[0], dict):
         arguments = [items_of(context, arguments[0])]
     compares = name not in _READERS | _STRUCTURAL or (name == "remove" and not isinstance(owner, set))

@@ -21,7 +21,7 @@ from clearwing.capture.layouts import same
 from clearwing.capture.loops import Loop, stage
 from clearwing.capture.picking import pickable, watched
 from clearwing.capture.regrouping import regroups
-from clearwing.capture.sequences import Counting, Generator, Members, Sequence, sequence_of
+from clearwing.capture.sequences import Counting, Generator, Sequence, sequence_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
 from clearwing.capture.values import Symbolic, Variant
 from clearwing.ir import ops
@@ -97,10 +97,8 @@ def _watching(context: Context, iterable: Any, sequence: Sequence, body: Body) -
     def run(item: Any) -> Any:
         before = sequence.sizes()
         stop = body.run(item)
-        if stop is True or same(before, sequence.sizes()):
+        if same(before, sequence.sizes()):
             return stop
-        if isinstance(sequence, Members) and stop is False:
-            raise Raised(RuntimeError(f"{type(iterable).__name__} changed size during iteration"))
         if sequence.python_type is deque:  # The real one raises.
             sequence.refuse(context, "changes during a loop over it")
         if iterable is not sequence:

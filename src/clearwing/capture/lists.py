@@ -117,7 +117,7 @@ def _is_storable(layout: Layout) -> bool:
 
 def _is_integer(index: Any) -> bool:
     kind = type_of(index)
-    return kind is not None and issubclass(kind, int | np.signedinteger) and not isinstance(index, Symbolic)
+    return kind is not None and issubclass(kind, int | np.integer) and not isinstance(index, Symbolic)
 
 
 def _can_grow(container: Any) -> bool:
@@ -387,7 +387,7 @@ class GrowingList(sequences.Sequence):
     def check_fit(self, context: Context, dtype: DType) -> None:
         """It is enough that the extremes fit, if all its numbers are converted by one rule."""
         numbers = [] if self.is_hosted else list(_numbers_in(self.layout))
-        kinds = {number.kind if isinstance(number, Number) else type_of(number.value) for number in numbers}
+        kinds = _kinds_in(self.layout) if numbers else set()
         classes = {np.dtype(kind).kind for kind in kinds}
         is_mixed = len(kinds if dtype.kind == "u" else classes - {"b"}) > 1
         if ("c" in classes and dtype.kind in "iuf") or (is_mixed and dtype.kind in "iu"):
@@ -407,9 +407,10 @@ class GrowingList(sequences.Sequence):
             extents = leaf.shape if isinstance(leaf, Array) else ()
             shape = tuple(extent.hint if isinstance(extent, Free) else dummies.size(extent) for extent in extents)
             order = leaf.order if isinstance(leaf, Array) else ()
-            return [dummies.filled(shape, leaf.dtype, order)[()] for _ in range(3)]
+            return [dummies.filled(shape, leaf.dtype, order)[()] for _ in range(length)]
 
-        return _build_list(_Builder(self.layout), 3, *map(sample, leaves(self.layout)))
+        length = dummies.list_length(may_be_shape=any(np.dtype(kind).kind in "iu" for kind in _kinds_in(self.layout)))
+        return _build_list(_Builder(self.layout), length, *map(sample, leaves(self.layout)))
 
     def stacked(self, context: Context) -> Tracer | None:
         """`np.stack` of arrays that have one shape, with the shape that this is known to give."""
@@ -495,6 +496,10 @@ def _numbers_in(layout: Layout) -> Iterator[Number | Same]:
             yield from _numbers_in(part)
     elif isinstance(layout, Number) or (isinstance(layout, Same) and is_number(layout.value)):
         yield layout
+
+
+def _kinds_in(layout: Layout) -> set[Any]:
+    return {number.kind if isinstance(number, Number) else type_of(number.value) for number in _numbers_in(layout)}
 
 
 def _is_view(context: Context, item: Any, ref: Value) -> Any:

@@ -187,7 +187,8 @@ def _on_containers(context: Context, name: str, left: Any, right: Any, in_place:
         result = natively(function_of(f"i{name}" if in_place else name), left, right)
         return made(context, result) if isinstance(result, MUTABLE_CONTAINERS) and result is not left else result
     is_numpy = any(isinstance(side, NumpyScalar | np.generic) for side in (left, right))
-    if is_numpy and not (name == "mod" and type_of(left) is str):
+    repeats = name == "mul" and any(isinstance(side, GrowingList) for side in (left, right))
+    if is_numpy and not repeats and not (name == "mod" and type_of(left) is str):
         return apply(context, function_of(name), (left, right))
     kind = bool if name in _MIRRORED else str if type_of(left) is str else None
     if in_place and isinstance(left, (*MUTABLE_CONTAINERS, GrowingList)):

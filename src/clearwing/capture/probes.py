@@ -69,7 +69,8 @@ class Dummies:
         self.writeable = writeable
         self.sizes: dict[Dim, int] | None = {} if distinct else None
         self.arrays: list[tuple[np.ndarray[Any, Any], Any]] = []
-        self.is_traced = self.keeps_gaps = False
+        self.is_traced = self.keeps_gaps = self.has_lists = self.has_shapes = False
+        self._length = 3
         self._random = np.random.default_rng(0)
 
     def of(self, value: Any) -> Any:
@@ -97,6 +98,22 @@ class Dummies:
                 self.is_traced = True  # It may change between calls, so nothing that it gives is a constant.
                 return value
         raise NoDummy
+
+    def list_length(self, may_be_shape: bool) -> int:
+        """For a list whose length only the run knows."""
+        self.has_lists, self.has_shapes = True, self.has_shapes or may_be_shape
+        return self._length
+
+    def is_by_length(self, result: Any, function: Any, arguments: Arguments, keywords: Keywords) -> bool:
+        """Whether the ranks in a result may follow from the length of such a list."""
+        if not self.has_shapes:
+            return False
+        shorter = Dummies(self.context, self.flavour, self.writeable, distinct=self.sizes is not None)
+        shorter._length -= 1
+        try:
+            return _ranks(shorter.call(function, arguments, keywords)) != _ranks(result)
+        except Exception:
+            return True
 
     def size(self, dim: Dim) -> int:
         if not isinstance(dim, Expr):
@@ -159,6 +176,10 @@ class Dummies:
             return function(*self.of(tuple(arguments)), **self.of(dict(keywords)))
 
 
+def _ranks(result: Any) -> list[int | None]:
+    return [getattr(part, "ndim", None) for part in (result if isinstance(result, tuple) else (result,))]
+
+
 def _is_pure_callable(value: Any) -> bool:
     is_function = callable(value) and not isinstance(value, Symbolic) and not is_numerical(value)
     return is_function and conduct_of(value) is Conduct.PURE
@@ -204,7 +225,7 @@ def _call_pure(context: Context, function: Any, arguments: Arguments, keywords: 
             continue
         if not dummies.is_traced and _is_foldable(result):
             return (_folded(result),)
-        if is_fickle and dummies.is_traced:
+        if (is_fickle and dummies.is_traced) or dummies.is_by_length(result, function, arguments, keywords):
             return None
         writes = dummies.writeable
         if not writes and (_holds_read_only(result) or function is np.require):
@@ -249,8 +270,10 @@ def _call_draw(context: Context, function: Invoke, arguments: Arguments, keyword
             break
     else:
         return None
+    if dummies.is_by_length(result, getattr(spare, function.name), arguments[1:], keywords):
+        return None
     sizes = {number: maximum(dim, 0) for dim, number in (dummies.sizes or {}).items()}
-    is_clear = sizes.keys().isdisjoint(_integers_in([*arguments[1:], *keywords.values()]))
+    is_clear = not dummies.has_lists and sizes.keys().isdisjoint(_integers_in([*arguments[1:], *keywords.values()]))
     outputs = Outputs(dummies, lambda axis, extent: sizes.get(extent, extent) if is_clear else None)
     return (outputs.emit(HostCall(context, function, arguments, keywords, borrows=True), result, True),)
 

@@ -6,6 +6,7 @@ import functools
 import operator
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import islice
 from types import FunctionType, GeneratorType
 from typing import Any
 
@@ -23,7 +24,7 @@ from clearwing.capture.heap import Scope, Store
 from clearwing.capture.host import call_host
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.routines import Routine
-from clearwing.capture.signals import NeedsUnrolling
+from clearwing.capture.signals import NeedsUnrolling, Raised
 from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, Variant, is_number, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.support.spans import Span
@@ -146,12 +147,17 @@ class Items(Sequence):
 
 @dataclass(eq=False, repr=False)
 class Members(Items):
-    """What a real dict, set or deque held when a loop over it began."""
+    """What a real dict, set or deque held when a loop over it began. The loop sees items that are replaced."""
 
     container: Any
 
-    def sizes(self) -> tuple[Any, ...]:
-        return (len(self.container),)
+    def item(self, context: Context, index: Dim) -> Any:
+        self.finish(context)
+        return super().item(context, index) if isinstance(index, Expr) else next(islice(self.container, index, None))
+
+    def finish(self, context: Context) -> None:
+        if len(self.container) != len(self.items):
+            raise Raised(RuntimeError("a container changed size during iteration"))
 
 
 @dataclass(eq=False, repr=False)

@@ -92,9 +92,10 @@ def _times_i(registers: Registers, strips: Value, depth: Value, width: Value) ->
 # Multiplying
 
 
-def _multiply_tile(registers: Registers, width: int, a: Value, strips: Value, c: Value, *place: Value) -> None:
+def _accumulate(
+    registers: Registers, width: int, a: Value, strips: Value, c: Value, top: Value, left: Value, adds: Value
+) -> None:
     """Sets or adds to the tile of so many strips at a corner of `c`. The last row stands in for any beyond it."""
-    top, left, adds = place
     pitch, step = _pitch(registers, a.columns), a.column
     rows = [minimum(top + k, c.rows - 1) for k in range(TILE_ROWS)]
     factors = [element(a, row, 0).to(Pointer(registers.real)) for row in rows]
@@ -123,11 +124,12 @@ def _multiply_tile(registers: Registers, width: int, a: Value, strips: Value, c:
             registers.store(address, total, mask)
 
 
-def _multiply_block(registers: Registers, parts: int, a: Value, strips: Value, c: Value, *rest: Value) -> None:
-    diagonal, adds = rest
+def _multiply_block(
+    registers: Registers, parts: int, a: Value, strips: Value, c: Value, diagonal: Value, adds: Value
+) -> None:
     parameters = MATRIX, PTR, MATRIX, I64, I64, BOOL
     tiles = {
-        width: Function(f"tile{width}", VOID, parameters, partial(_multiply_tile, registers, width))
+        width: Function(f"tile{width}", VOID, parameters, partial(_accumulate, registers, width))
         for width in range(1, TILE_STRIPS + 1)
     }
     pitch, strip, end = _pitch(registers, a.columns), Variable(0), Variable(0)
@@ -143,7 +145,9 @@ def _multiply_block(registers: Registers, parts: int, a: Value, strips: Value, c
             strip.set(strip + taken)
 
 
-def _multiply(registers: Registers, parts: int, call: Value, a: Value, b: Value, c: Value, diagonal: Value) -> int:
+def _multiply_by_blocks(
+    registers: Registers, parts: int, call: Value, a: Value, b: Value, c: Value, diagonal: Value
+) -> int:
     size, side = registers.real.size, registers.lanes // parts
     depth, width = _divide_up(b.rows, _divide_up(b.rows, BLOCK_DEPTH)), minimum(b.columns, BLOCK_STRIPS * side)
     buffer = memory.cw_allocate(call, _divide_up(width, side) * _pitch(registers, depth))
@@ -175,7 +179,7 @@ def _export(dtype: DType) -> Function:
     parts = 2 if dtype.kind == "c" else 1
     registers = Registers(F32 if dtype.itemsize == parts * F32.size else F64)
     parameters = CALL, MATRIX, MATRIX, MATRIX, I64
-    return Function(abi.blocked_product(dtype), I32, parameters, partial(_multiply, registers, parts))
+    return Function(abi.blocked_product(dtype), I32, parameters, partial(_multiply_by_blocks, registers, parts))
 
 
 EXPORTS = tuple(map(_export, abi.BLAS_KINDS))

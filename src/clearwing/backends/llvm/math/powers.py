@@ -174,8 +174,8 @@ def _moderate_power(x: Term, y: Term) -> Term:
     k, f = decompose(x)
     k = where(x.equals(-math.inf), math.inf, k)
     high, low = coefficients.LOG_2[y.width]
-    rounder = y.format.rounder * 2.0 ** (y.format.bias.bit_length() - y.format.fraction_bits)
-    step = multiply_add(y, high, rounder) - rounder  # It ends where `high` does, so that its multiples are exact.
+    last_place = 2.0 ** (y.format.bias.bit_length() - y.format.fraction_bits)  # That of `high`: multiples are exact.
+    step = multiply_add(y, high, y.format.rounder * last_place) - y.format.rounder * last_place
     step_error = multiply_add(y, low, fma(y, high, -step))
     parts = (k, f, log1p_deficit(f), y, step, step_error)
     k, f, deficit, y, step, step_error = (part.spread(max(x.lanes, y.lanes)) for part in parts)
