@@ -38,14 +38,14 @@ from clearwing.symbolic import (
     substitute,
 )
 
-_LIGHT, _HEAVY = 16, 400  # Sizes of a body, which decide how many registers go at a time.
+_LIGHT, _HEAVY, _HEAVIEST = 16, 400, 1000  # Sizes of a body, which decide how many registers go at a time.
 _NARROW = 8  # The lanes of a tail that cannot be masked.
 _PEEL_DEPTH = 3
 _LONG_BORDER = 8
 _LONG_CHAIN = 8
 _LONG_FILL = 1 << 14  # In elements. A shorter copy does not repay the time that tuning it takes.
 _MANY_STRIPS = 10  # From here on, to keep the last strip in range slows them all by more than a tail costs.
-_LONG_WAIT, _WAITING_SHARE = 36, 0.4
+_LONG_WAIT, _LONGEST_WAIT, _WAITING_SHARE = 36, 120, 0.4
 
 
 @frozen
@@ -228,8 +228,8 @@ class _StripMiner:
         registers = 4 if size <= _LIGHT and accumulators <= 2 else 2 if size <= _HEAVY and accumulators <= 4 else 1
         if size <= _HEAVY and any(map(self._is_chain, self.loop.body.statements)):
             registers = 4
-        if size <= _HEAVY and accumulators <= 2 and self._waits_for_itself():
-            registers = 4
+        if size <= _HEAVIEST and accumulators <= 2 and not self.choice.is_lean and self._waits_for_itself():
+            registers = 4 if size <= _HEAVY else 2
         if 0 < self._held() <= 4 and size <= _HEAVY:  # Its other sums can wait in memory meanwhile.
             registers = max(registers, 2)
         most = self.loop.typical_trips // (1 if isinstance(trips, int) else 2)
@@ -250,7 +250,7 @@ class _StripMiner:
         parts = list(self.loop.body.walk())
         if any(isinstance(part, For | While) for part in parts) or not any(map(has_function, parts)):
             return False
-        return longest_chain(self.loop.body) >= max(_LONG_WAIT, _WAITING_SHARE * self.size)
+        return longest_chain(self.loop.body) >= min(max(_LONG_WAIT, _WAITING_SHARE * self.size), _LONGEST_WAIT)
 
     def _held(self) -> int:
         """How many sums of its own each lane keeps through some inner loop."""

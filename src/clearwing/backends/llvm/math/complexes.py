@@ -13,6 +13,7 @@ from clearwing.backends.llvm.math import exponential, floats, logarithm, terms, 
 from clearwing.backends.llvm.math.calls import library, outlined
 from clearwing.backends.llvm.math.powers import exact_product, exact_sum, hypot, is_extreme
 from clearwing.backends.llvm.math.terms import Term, at_least, at_most, copysign, multiply_add, patch, patch_all, where
+from clearwing.ir.types import BOOL
 from clearwing.support.frozen import frozen
 
 _LONGEST_CHAIN = 100  # NumPy multiplies out the integer powers below this.
@@ -54,11 +55,12 @@ class ComplexTerm:
 
     def __truediv__(self, other: ComplexTerm) -> ComplexTerm:
         """Smith's method: dividing through by the larger part of the divisor avoids overflow."""
-        wide = abs(other.real) >= abs(other.imag)
+        is_real = other.imag.constant == 0
+        wide = other.real.like(True, BOOL) if is_real else abs(other.real) >= abs(other.imag)
         larger, smaller = where(wide, other.real, other.imag), where(wide, other.imag, other.real)
         first, second = where(wide, self.real, self.imag), where(wide, self.imag, self.real)
         by_zero = wide & larger.equals(0)
-        ratio = smaller / larger
+        ratio = smaller * copysign(larger.like(1), larger) if is_real else smaller / larger
         factor = 1 / where(by_zero, 0, larger + smaller * ratio)
         imag = where(wide, second - first * ratio, first * ratio - second)
         return select(by_zero, self, ComplexTerm(first + second * ratio, imag)).scaled(factor)
