@@ -198,3 +198,17 @@ def test_running_sums_along_rows_go_side_by_side():
     made = Scheduled(lambda a: np.cumsum(np.pad(a, ((0, 0), (3, 2)), mode="edge"), axis=1), random(301, 500))
     lines = (summarise(loop) for loop in made.all(st.For) if not loop.free and loop.typical_trips >= 490)
     assert max(sum(a.writes and a.place.array.typical_size > 500 for a in line.accesses) for line in lines) == 4
+
+
+def test_rows_with_large_temporaries_go_one_at_a_time():
+    def shifted_sums(table, shifts):
+        totals = np.empty(len(shifts))
+        for k, shift in enumerate(shifts):
+            work = table.copy()
+            for row in range(1, len(work)):
+                work[row] += work[row - 1] * shift
+            totals[k] = work[:, -9:].sum()
+        return totals
+
+    made = Scheduled(shifted_sums, random(20, 30_000), random(8) / 10)
+    assert max(made.heap_sizes) <= 20 * 30_000

@@ -156,3 +156,24 @@ def test_many_sides_and_any_number_of_rows():
 def test_lines_go_along_a_long_axis_of_the_stack():
     made = Scheduled(lambda a: fft.rfft(a, axis=0), random(32, 128, 3))
     assert {call.inputs[0].shape[0] for call in made.all(st.Gufunc)} == {32}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_frames_are_windowed_and_padded_a_few_at_a_time(dtype):
+    def spectra(frames, window, points):
+        return fft.rfft(frames * window, points), fft.ifft(frames, points), fft.irfft(frames, 4 * points)
+
+    made = Scheduled(spectra, sample(dtype, 3, 700, 40), sample(dtype, 40), 64)
+    assert 3 * 700 * 40 not in made.heap_sizes
+    for lines, points in ((701, 64), (33, 17), (1, 40), (5, 100)):
+        arguments = sample(dtype, 3, lines, 40), sample(dtype, 40), points
+        for actual, expected in zip(made.jitted(*arguments), spectra(*arguments), strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_lines_across_rows_of_a_crowded_length_get_padded_ones():
+    def columns(a):
+        turned = fft.fft(a, axis=0)
+        return turned.reshape(-1)[::3] * 2, turned.view(float) + 1, fft.ifft2(turned)
+
+    assert 32 * (128 + 4) in Scheduled(columns, sample("c16", 32, 128)).heap_sizes

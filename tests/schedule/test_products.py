@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from clearwing.backends.llvm.target import host_target
 from clearwing.ir import ops
 from clearwing.loops import statements as st
 from tests.oracle import check
@@ -101,3 +102,31 @@ def test_a_real_factor_stays_real(function, dtype):
 def test_a_tiny_matrix_fuses_whatever_the_axes_of_its_partner(function, shapes):
     made = Scheduled(function, *(random(*shape) for shape in shapes))
     assert not made.all(st.Routine) and max(made.heap_sizes) == 40_000
+
+
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(8, 8, 8), (4, 9, 9), (16, 16, 2)])
+def test_a_small_matrix_meets_a_stack_of_small_ones_in_loops(rows, inner, columns):
+    made = Scheduled(lambda w, x: w @ x, random(rows, inner), random(30, 100, inner, columns))
+    assert not made.all(st.Routine)
+    assert len(made.heap_sizes) == 1
+
+
+@pytest.mark.skipif(not host_target().outruns_blas, reason="BLAS takes every product here")
+@pytest.mark.parametrize("dtype", "fdFD")
+def test_only_a_large_product_brings_in_the_blocked_one(dtype):
+    for side, is_blocked in ((40, False), (301, True)):
+        made = Scheduled(lambda a, b: a @ b.T, random(side, 270, dtype=dtype), random(side, 270, dtype=dtype))
+        assert ("cw_blocked" in made.compilation.product("emit").text) == is_blocked
+
+
+def test_a_scaled_factor_is_made_once_for_a_loop():
+    def descend(x, w):
+        for _ in range(9):
+            w = w - 1e-6 * x.T @ np.tanh(x @ w)
+        return w
+
+    made = Scheduled(descend, random(300, 70), random(70, 90))
+    (loop,) = (node for node in made.program.graph.body.walk() if isinstance(node.op, ops.Loop))
+    assert all(
+        node.output.shape != (70, 300) for node in loop.regions[0].nodes if node.op == ops.Elementwise("multiply")
+    )

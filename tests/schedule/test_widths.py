@@ -104,3 +104,10 @@ def test_a_large_table_has_room_for_every_index(last):
 
     hits = np.random.default_rng(0).permutation(200_000)
     check(latest, hits, hits[max(last - 200, 0) : last + 9])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2"])
+def test_bits_are_counted_in_the_narrow_type(dtype):
+    values = np.arange(-(2**15), 2**15).astype(dtype)
+    made = Scheduled(lambda x: np.bitwise_count(x.astype(np.int64)) + np.bitwise_count(x.astype(np.int64) & 99), values)
+    assert "int64" not in repr(made)

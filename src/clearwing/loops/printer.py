@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from clearwing.loops import statements as st
 from clearwing.loops.arrays import Array, Place, View
-from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Prefix, Term
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Prefix, Term, Threads
 from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Dim, Symbol, format_dim
@@ -75,6 +75,8 @@ class _Printer:
                 return f"position({self.text(index)}, {self.text(extent)})"
             case Prefix(_, combiner, element):
                 return f"{combiner}.accumulate({self.text(element)})"
+            case Threads():
+                return "threads"
             case Let(_, symbol, value, body):
                 return f"({self.text(body)} for {self.name(symbol)} = {self.text(value)})"
         return "None"

@@ -130,6 +130,11 @@ class Prefix(Term):
         return (self.element,)
 
 
+@frozen(eq=False, repr=False)
+class Threads(Term):
+    """How many a parallel loop would get here. No result may depend on it."""
+
+
 def literal(number: Any, dtype: DType = INT64) -> Term:
     return Literal(dtype, np.asarray(number).astype(dtype)[()])
 

@@ -27,6 +27,7 @@ from clearwing.loops.layouts import choose_layouts
 from clearwing.loops.masked_rows import skip_masked_rows
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.mirrors import mirror_pairs
+from clearwing.loops.owners import share_scatters
 from clearwing.loops.parallelise import parallelise
 from clearwing.loops.phases import share_between_taps
 from clearwing.loops.pipelines import fuse_pipelines
@@ -157,6 +158,7 @@ def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reason
     body = vectorise(body, machine.vectors, dependences, scalar_reasons)
     body = interleave_tallies(body)
     body = parallelise(body, min(vector_bytes, _WIDEST_PATH))
+    body = share_scatters(body, vector_bytes, dependences)
     body = run_siblings_together(body, dependences, vector_bytes)
     body = block_long_sums(body)
     body = vectorise_sweeps(body, machine.vectors, dependences, scalar_reasons)

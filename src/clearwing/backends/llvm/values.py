@@ -18,7 +18,7 @@ from clearwing.backends.llvm.weaving import joined
 from clearwing.ir.elementwise import ORDERINGS, neutral_of
 from clearwing.ir.types import BOOL, INT32
 from clearwing.loops.lookups import mostly_counts_up
-from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Prefix, Term, as_dim
+from clearwing.loops.terms import Apply, Choose, Index, Let, Literal, Load, Position, Prefix, Term, Threads, as_dim
 from clearwing.support.errors import InvalidIR
 from clearwing.symbolic import hint, interval, maximum, minimum, split_linear
 
@@ -134,6 +134,8 @@ class Values:
                 return self(index)
             case Position(_, index, extent):
                 return self._position(*self.scope.spread([self.real(index), self.real(extent)]))
+            case Threads(dtype):
+                return self.scope.runtime("cw_threads", dtype)
             case Prefix(_, combiner, element):
                 return self._prefix(combiner, self.function.splat(self.real(element), self.scope.lanes))
             case Let(_, symbol, value, body):
