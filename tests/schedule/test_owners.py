@@ -42,6 +42,12 @@ def test_short_rows_stay_on_one_thread():
     assert not has_owners(Scheduled(aggregate, random(101, 8), indices(50_000, 101), random(50_000, 8)))
 
 
+def test_very_long_rows_are_each_shared_instead():
+    scheduled = Scheduled(aggregate, random(70, 80_000), indices(20, 70), random(20, 80_000))
+    assert scheduled.parallel_loops
+    assert not has_owners(scheduled)
+
+
 def test_a_trip_that_reads_another_row_stays_in_order():
     def follow(rows, targets, sources):
         for target, source in zip(targets % len(rows), sources % len(rows)):

@@ -43,7 +43,12 @@ def _picks(loop: For, vector_bytes: int, dependences: Dependences) -> list[Assig
     body = summarise(loop.body)
     if loop.free or loop.cold or loop.proceed is not None or body.effects != Effect.ASSIGNS:
         return []
-    if typical_work(loop, vector_bytes) < _LEAST_WORK or not (written := dependences.distinct_writes(loop)):
+    is_shared = any(isinstance(part, For) and part.parallel for part in loop.body.walk())
+    if (
+        is_shared
+        or typical_work(loop, vector_bytes) < _LEAST_WORK
+        or not (written := dependences.distinct_writes(loop))
+    ):
         return []
     picks: list[Assign] = []
     for step in loop.body.statements:
