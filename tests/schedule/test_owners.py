@@ -43,7 +43,12 @@ def test_short_rows_stay_on_one_thread():
 
 
 def test_very_long_rows_are_each_shared_instead():
-    scheduled = Scheduled(aggregate, random(70, 80_000), indices(20, 70), random(20, 80_000))
+    def damp(rows, targets):
+        for target in targets:
+            row = rows[target % len(rows)]
+            row -= np.sin(row).mean()
+
+    scheduled = Scheduled(damp, random(70, 20_000), indices(20, 70))
     assert scheduled.parallel_loops
     assert not has_owners(scheduled)
 
