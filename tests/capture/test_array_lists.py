@@ -1,5 +1,6 @@
 """Lists of arrays: those that a loop grows and reads back, and long ones that the caller gives."""
 
+import itertools
 from collections import deque
 
 import numpy as np
@@ -417,3 +418,15 @@ def test_the_length_of_a_list_may_decide_a_rank(use):
         return use(shape)
 
     check(shaped, np.array([0, 2, 3, *[1] * 80]))
+
+
+def test_a_product_takes_what_its_containers_held_at_the_start():
+    def pairs(x):
+        named, items, total = {"a": x, "b": x + 1}, [1, 2], 0
+        for value, item in itertools.product(named.values(), items):
+            named[str(len(named))] = named["b"] = value * 7
+            items.append(item)
+            total = total + value * item
+        return total, items
+
+    check(pairs, np.ones(3))

@@ -52,7 +52,7 @@ THRESHOLDS = {
     "loops.masked_rows": dict(_LEAST_BYTES=0, _LEAST_RARE_BYTES=0),
     "loops.mirrors": dict(_LEAST_POINTS=2, _LEAST_WORK=0, _LEAST_GAIN=0),
     "loops.nests": dict(_SHORT=2, _LONG_ROW=2),
-    "loops.owners": dict(_TILE=3, _LEAST_ROWS=1, _LONG_ROW=1, _LEAST_WORK=2),
+    "loops.owners": dict(_TILE=3, _LEAST_ROWS=1, _LONG_ROW=1, _LEAST_TRIP=0, _LEAST_WORK=2),
     "loops.parallelise": dict(_GRAIN=100, _PARTIAL_COST=1, _LARGE_SUM=4, _COMBINED_TILE=3, _LONG_COMBINATION=0),
     "loops.phases": dict(_LEAST_SHARE=0, _MOST_TOGETHER=2),
     "loops.pipelines": dict(_LARGE_BYTES=0, _TILE_BYTES=256, _LEAST_TILES=1),

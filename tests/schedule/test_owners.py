@@ -42,6 +42,11 @@ def test_short_rows_stay_on_one_thread():
     assert not has_owners(Scheduled(aggregate, random(101, 8), indices(50_000, 101), random(50_000, 8)))
 
 
+def test_single_elements_of_long_rows_stay_on_one_thread():
+    at = indices(50_000, 101), indices(50_001, 70)[1:]
+    assert not has_owners(Scheduled(aggregate, random(101, 70), at, random(50_000)))
+
+
 def test_very_long_rows_are_each_shared_instead():
     def damp(rows, targets):
         for target in targets:

@@ -24,7 +24,7 @@ _TILE = 256
 _MOST_OWNERS, _USUAL_OWNERS = 16, 2
 _LEAST_ROWS = 64
 _LONG_ROW = 256  # In bytes. Of shorter ones, each thread would fetch the others' terms along with its own.
-_LEAST_WORK = 60_000
+_LEAST_TRIP, _LEAST_WORK = 30, 60_000
 
 
 def share_scatters(block: Block, vector_bytes: int, dependences: Dependences) -> Block:
@@ -43,12 +43,11 @@ def _picks(loop: For, vector_bytes: int, dependences: Dependences) -> list[Assig
     body = summarise(loop.body)
     if loop.free or loop.cold or loop.proceed is not None or body.effects != Effect.ASSIGNS:
         return []
-    is_shared = any(isinstance(part, For) and part.parallel for part in loop.body.walk())
-    if (
-        is_shared
-        or typical_work(loop, vector_bytes) < _LEAST_WORK
-        or not (written := dependences.distinct_writes(loop))
-    ):
+    parts = list(loop.body.walk())
+    sweeps = any(isinstance(part, Lanes) for part in parts) and typical_work(loop.body, vector_bytes) >= _LEAST_TRIP
+    if not sweeps or any(isinstance(part, For) and part.parallel for part in parts):
+        return []
+    if typical_work(loop, vector_bytes) < _LEAST_WORK or not (written := dependences.distinct_writes(loop)):
         return []
     picks: list[Assign] = []
     for step in loop.body.statements:

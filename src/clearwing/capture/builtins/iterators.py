@@ -219,7 +219,10 @@ def _next(context: Context, source: Any, *default: Any) -> Any:
 
 
 def _reusable(context: Context, iterable: Any) -> Any:
-    return to_list(context, iterable) if isinstance(iterable, Iterator | Generator | Live) else iterable
+    """A copy, too, of a container that the loop could change."""
+    may_change = isinstance(iterable, CONTAINERS) and not isinstance(iterable, tuple | frozenset | str | bytes | range)
+    is_copied = may_change and not context.boundary.is_external(iterable)
+    return to_list(context, iterable) if is_copied or isinstance(iterable, Iterator | Generator | Live) else iterable
 
 
 @handles(itertools.product)
