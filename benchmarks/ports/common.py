@@ -281,3 +281,11 @@ def sine_and_cosine(x):
     whole = np.rint(turns)
     r, sign = math.pi * (turns - whole), 1.0 - 4 * (whole / 2 - np.floor(whole / 2))
     return sign * r * horner(SINE_SERIES, r * r), sign * horner(COSINE_SERIES, r * r)
+
+
+@leaf
+def total_of(counts):
+    total = 0
+    for k in range(len(counts)):
+        total += counts[k]
+    return total

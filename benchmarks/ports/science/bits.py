@@ -23,6 +23,7 @@ from benchmarks.ports.common import (
     serial,
     share,
     threaded,
+    total_of,
     unrolled,
 )
 from benchmarks.science.bits import (
@@ -2172,14 +2173,6 @@ def mark_targets(jumps, lo, hi, immediate, leader):
             leader[u64(target if 0 <= target < n else n)] = 1
 
 
-@leaf
-def count_set(flags):
-    total = 0
-    for k in range(len(flags)):
-        total += flags[k]
-    return total
-
-
 @finite
 def gather_blocks(lo, hi, block, words, leader, starts, reads, writes):
     """Takes the blocks that start from `lo` to `hi`, of which the first is `block`. Returns the stalls in them."""
@@ -2220,7 +2213,7 @@ def split_code(words, immediate, leader, jumps, parts):
         mark_targets(jumps, lo, hi, immediate, leader)
     for part in prange(parts):
         lo, hi = share(part, parts, n)
-        firsts[part + 1] = count_set(leader[lo:hi])
+        firsts[part + 1] = total_of(leader[lo:hi])
     for each in range(parts):
         firsts[each + 1] += firsts[each]
     starts, reads, writes = np.empty(firsts[parts], i64), np.empty(firsts[parts], u32), np.empty(firsts[parts], u32)

@@ -25,6 +25,7 @@ from benchmarks.ports.common import (
     serial,
     share,
     threaded,
+    total_of,
     unbounded,
     unrolled,
 )
@@ -1826,14 +1827,6 @@ def add_counts(target, source):
         target[q] += source[q]
 
 
-@leaf
-def total_count(counts):
-    total = 0
-    for q in range(len(counts)):
-        total += counts[q]
-    return total
-
-
 @finite
 def count_coalitions(votes, losing, lightest, heaviest):
     """Each row is empty outside its bounds. Two voters go down the rows together, while these are in the cache."""
@@ -1859,7 +1852,7 @@ def count_swings(votes, losing, lightest, heaviest, swings):
                     lo = max(quota - (back + 1) * votes[i], lightest[size])
                     hi = min(quota - back * votes[i], heaviest[size] + 1)
                     if lo < hi:
-                        swings[part, i, size + back] += (1 - 2 * (back & 1)) * total_count(losing[size, lo:hi])
+                        swings[part, i, size + back] += (1 - 2 * (back & 1)) * total_of(losing[size, lo:hi])
 
 
 def voting_power(votes, quota):

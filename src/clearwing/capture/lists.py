@@ -189,7 +189,7 @@ class GrowingList(sequences.Sequence):
     @classmethod
     def assemble(cls, fixed: tuple[Any, ...], parts: Sequence[Any]) -> GrowingList:
         site, layout, kind, maxlen = fixed
-        return GrowingList(site, layout, Store(-1, dict(zip(_STATE, parts))), kind, maxlen=maxlen)
+        return cls(site, layout, Store(-1, dict(zip(_STATE, parts))), kind, maxlen=maxlen)
 
     def before_change(self, context: Context) -> None:
         if id(self) in context.frozen:

@@ -26,11 +26,6 @@ class Split(GrowingList):
         context.restricted_lists.add(context.site)
         return Split(context.site, NOTHING, state, list)
 
-    @classmethod
-    def assemble(cls, fixed: tuple[Any, ...], parts: Any) -> Split:
-        rows = GrowingList.assemble(fixed, parts)
-        return cls(rows.site, rows.layout, rows.state, list)
-
     def item(self, context: Context, index: Dim) -> Any:
         array, bounds = self.columns
         start, stop = (context.call(int, bounds[python_int(index + step)]) for step in (0, 1))

@@ -24,11 +24,6 @@ from clearwing.symbolic import at_most
 class Column(GrowingList):
     """A tuple of a length that only the run knows. To NumPy and to operators it is a real one."""
 
-    @classmethod
-    def assemble(cls, fixed: tuple[Any, ...], parts: Any) -> Column:
-        rows = GrowingList.assemble(fixed, parts)
-        return cls(rows.site, rows.layout, rows.state, tuple)
-
     @property
     def is_hosted(self) -> bool:
         return True

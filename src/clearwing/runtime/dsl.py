@@ -309,6 +309,10 @@ def maximum(left: Value, right: Operand) -> Value:
     return select(left > right, left, right)
 
 
+def divide_up(amount: Value, size: Value | int) -> Value:
+    return (amount + size - 1) // size
+
+
 # Atomics
 
 

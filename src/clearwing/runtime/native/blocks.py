@@ -26,6 +26,7 @@ from clearwing.runtime.dsl import (
     Value,
     Variable,
     count,
+    divide_up,
     loop,
     minimum,
     otherwise,
@@ -48,10 +49,6 @@ def _pitch(registers: Registers, depth: Value) -> Value:
     return (((depth + registers.lanes - 1) & -registers.lanes) + 1) * REGISTER_BYTES
 
 
-def _divide_up(amount: Value, size: Value | int) -> Value:
-    return (amount + size - 1) // size
-
-
 # Packing
 
 
@@ -70,9 +67,9 @@ def _pack_rows(registers: Registers, strips: Value, b: Value) -> None:
 def _pack_columns(registers: Registers, parts: int, strips: Value, b: Value) -> None:
     """For a block whose columns are dense, and whose elements have so many `parts`. The last column fills its strip."""
     pitch, side, depth = _pitch(registers, b.rows), registers.lanes // parts, b.rows
-    for strip in count(_divide_up(b.columns, side)):
+    for strip in count(divide_up(b.columns, side)):
         columns = [element(b, 0, minimum(strip * side + k, b.columns - 1)) for k in range(side)]
-        for square in count(_divide_up(depth, side)):
+        for square in count(divide_up(depth, side)):
             within = registers.first((depth - square * side) * parts)
             pieces = [registers.load(column.advance(square * REGISTER_BYTES), within) for column in columns]
             target = strips.advance(strip * pitch + square * side * REGISTER_BYTES)
@@ -82,7 +79,7 @@ def _pack_columns(registers: Registers, parts: int, strips: Value, b: Value) -> 
 
 def _times_i(registers: Registers, strips: Value, depth: Value, width: Value) -> None:
     picks = [k - 1 if k % 2 else registers.lanes + k + 1 for k in range(registers.lanes)]
-    for strip in count(_divide_up(width, registers.lanes)):
+    for strip in count(divide_up(width, registers.lanes)):
         for row in count(depth):
             address = strips.advance(strip * _pitch(registers, depth) + row * REGISTER_BYTES)
             numbers = registers.load(address)
@@ -133,10 +130,10 @@ def _multiply_block(
         for width in range(1, TILE_STRIPS + 1)
     }
     pitch, strip, end = _pitch(registers, a.columns), Variable(0), Variable(0)
-    for band in count(_divide_up(c.rows, TILE_ROWS)):
+    for band in count(divide_up(c.rows, TILE_ROWS)):
         top = band * TILE_ROWS
         strip.set(0)
-        end.set(_divide_up(minimum(c.columns, (diagonal + top + TILE_ROWS) * parts), registers.lanes))
+        end.set(divide_up(minimum(c.columns, (diagonal + top + TILE_ROWS) * parts), registers.lanes))
         with loop(lambda: strip < end):
             taken = select(end - strip == TILE_STRIPS + 1, 2, minimum(end - strip, TILE_STRIPS))  # One alone is slow.
             for width, tile in tiles.items():
@@ -149,16 +146,16 @@ def _multiply_by_blocks(
     registers: Registers, parts: int, call: Value, a: Value, b: Value, c: Value, diagonal: Value
 ) -> int:
     size, side = registers.real.size, registers.lanes // parts
-    depth, width = _divide_up(b.rows, _divide_up(b.rows, BLOCK_DEPTH)), minimum(b.columns, BLOCK_STRIPS * side)
-    buffer = memory.cw_allocate(call, _divide_up(width, side) * _pitch(registers, depth))
+    depth, width = divide_up(b.rows, divide_up(b.rows, BLOCK_DEPTH)), minimum(b.columns, BLOCK_STRIPS * side)
+    buffer = memory.cw_allocate(call, divide_up(width, side) * _pitch(registers, depth))
     with when(buffer.is_null):
         return_(1)
     parameters = MATRIX, PTR, MATRIX, I64, BOOL
     multiply_block = Function("block", VOID, parameters, partial(_multiply_block, registers, parts))
-    for across in count(_divide_up(b.columns, width)):
+    for across in count(divide_up(b.columns, width)):
         left, right = across * width, minimum((across + 1) * width, b.columns)
         sums = describe(stack(Matrix), element(c, 0, left), c.rows, (right - left) * parts, c.row * parts, 1, size)
-        for down in count(_divide_up(b.rows, depth)):
+        for down in count(divide_up(b.rows, depth)):
             near, far = down * depth, minimum((down + 1) * depth, b.rows)
             block = window(b, near, far, left, right)
             with when(b.column == 1):

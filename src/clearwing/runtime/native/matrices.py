@@ -13,6 +13,7 @@ from clearwing.runtime.dsl import (
     Struct,
     Value,
     count,
+    divide_up,
     external,
     function,
     maximum,
@@ -74,7 +75,7 @@ def copy(target: Value, source: Value, above_diagonal: Value) -> None:
     """Goes in strips, which suits either order. `above_diagonal` leaves the rest of the target alone."""
     size, columns = target.size, target.columns
     target_step, source_step = target.column * size, source.column * size
-    for strip in count((columns + COPY_STRIP - 1) // COPY_STRIP):
+    for strip in count(divide_up(columns, COPY_STRIP)):
         end = minimum((strip + 1) * COPY_STRIP, columns)
         for row in count(target.rows):
             target_row, source_row = element(target, row, 0), element(source, row, 0)
