@@ -84,6 +84,7 @@ PORTED_SCIENCE = {
         "switching_activity",
         "basic_blocks",
         "golay_decode",
+        "bloom_join",
     ),
     "dense": (
         "gram_schmidt",
@@ -121,6 +122,7 @@ PORTED_SCIENCE = {
         "quantise_matrix",
         "semidefinite_cut",
         "greville_inverse",
+        "standard_eigenproblem",
     ),
     "discrete": (
         "rna_folding",
@@ -158,6 +160,7 @@ PORTED_SCIENCE = {
         "bear_off",
         "rematerialise_chain",
         "voting_power",
+        "cops_and_robber",
     ),
     "fields": (
         "driven_cavity",
@@ -195,6 +198,7 @@ PORTED_SCIENCE = {
         "plasma_equilibrium",
         "klein_tunnelling",
         "relativistic_blast",
+        "rarefied_gas",
     ),
     "networks": (
         "digit_classifier",
@@ -232,6 +236,7 @@ PORTED_SCIENCE = {
         "hyperbolic_classifier",
         "predictive_coding",
         "autoregressive_density",
+        "logic_gate_network",
     ),
     "particles": (
         "star_cluster",
@@ -270,6 +275,7 @@ PORTED_SCIENCE = {
         "free_electron_laser",
         "bubble_cloud",
         "surface_hopping",
+        "spin_lattice",
     ),
     "signals": (
         "echo_canceller",
@@ -306,6 +312,7 @@ PORTED_SCIENCE = {
         "reverberate",
         "pyknogram",
         "kurtogram",
+        "trapezoidal_shaping",
     ),
     "sparse": (
         "csr_product",
@@ -343,6 +350,7 @@ PORTED_SCIENCE = {
         "auction_matching",
         "strong_components",
         "average_rotations",
+        "simrank",
     ),
     "vision": (
         "harris_corners",
@@ -380,6 +388,7 @@ PORTED_SCIENCE = {
         "photometric_stereo",
         "grow_cut",
         "ternary_patterns",
+        "local_laplacian",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -413,6 +422,7 @@ PORTED_SCIENCE = {
         "el_nino",
         "moisture_recycling",
         "k_profile_mixing",
+        "ice_shelf_plume",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

@@ -289,3 +289,45 @@ def total_of(counts):
     for k in range(len(counts)):
         total += counts[k]
     return total
+
+
+WORD = ir.IntType(32)
+
+
+def unpack_arrays(context, builder, signature, args):
+    return [
+        context.make_array(t)(context, builder, a) for t, a in zip(signature.args, args) if isinstance(t, types.Array)
+    ]
+
+
+def row_pointer(builder, array, row, kind):
+    offset = builder.mul(builder.extract_value(array.strides, 0), ir.IntType(64)(row) if isinstance(row, int) else row)
+    return cgutils.pointer_add(builder, array.data, offset, kind.as_pointer())
+
+
+def shuffled(builder, first, second, order):
+    return builder.shuffle_vector(first, second, ir.VectorType(WORD, len(order))(list(order)))
+
+
+def repeated(builder, value, lanes):
+    single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, WORD(0))
+    return shuffled(builder, single, single, [0] * lanes)
+
+
+@intrinsic
+def transpose_tile(_, out, tile):
+    """`out[:8, :8] = tile[:8, :8].T`, in registers."""
+
+    def generate(context, builder, signature, args):
+        target, source = unpack_arrays(context, builder, signature, args)
+        vector = ir.VectorType(context.get_value_type(tile.dtype), 8)
+        rows = [builder.load(row_pointer(builder, source, i, vector), align=2) for i in range(8)]
+        for run in (1, 2, 4):
+            order = [first + k + side for first in range(0, 8, run) for side in (0, 8) for k in range(run)]
+            pairs = [(rows[i], rows[i + run]) for i in range(8) if not i & run]
+            rows = [shuffled(builder, *pair, half) for pair in pairs for half in (order[:8], order[8:])]
+        for i, row in enumerate(rows):
+            builder.store(row, row_pointer(builder, target, i, vector), align=2)
+        return context.get_dummy_value()
+
+    return types.void(out, tile), generate

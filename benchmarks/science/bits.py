@@ -1113,3 +1113,34 @@ def golay_decode(stream):
     even, odd = (data ^ flips).reshape(-1, 2).T
     payload = np.stack([even >> 4, (even & 15) << 4 | odd >> 8, odd & 255], axis=1)
     return payload.astype(np.uint8).ravel(), errors
+
+
+BLOOM_SALTS = (0x47B6137B, 0x44974D91, 0x8824AD5B, 0xA2B7289D, 0x705495C7, 0x2DF1424B, 0x9EFC4947, 0x5C6BFB31)
+
+
+def join_keys(rng, n, probes):
+    """The keys of a small table, and those of a large one. A fifth of the second are among the first."""
+    keys, strangers = rng.integers(0, 2**48, n, np.uint64), rng.integers(0, 2**48, probes, np.uint64)
+    return keys, np.where(rng.random(probes) < 0.2, rng.choice(keys, probes), strangers)
+
+
+@workload(lambda r, s: join_keys(r, s(200_000), s(1_000_000, least=41)))
+def bloom_join(keys, probes, bits_per_key=12):
+    """Filter a join with a split-block Bloom filter: a key sets one bit in each of the eight words of one block.
+
+    Returns the filter, the rows that may have a match, and the expected rate of false matches.
+    """
+    blocks, salts = len(keys) * bits_per_key // 256 + 1, np.array(BLOOM_SALTS, np.uint32)
+
+    def locate(h):
+        for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
+            h = (h ^ h >> 33) * np.uint64(multiplier)
+        h ^= h >> 33
+        return (h >> 32) * blocks >> 32, np.uint32(1) << (h.astype(np.uint32)[:, None] * salts >> 27)
+
+    words = np.zeros((blocks, 8), np.uint32)
+    block, mask = locate(keys)
+    np.bitwise_or.at(words, block, mask)
+    block, mask = locate(probes)
+    passed = np.all(words[block] & mask != 0, axis=1)
+    return words, np.flatnonzero(passed), np.prod(np.bitwise_count(words) / 32, axis=1).mean()

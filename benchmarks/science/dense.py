@@ -983,3 +983,33 @@ def greville_inverse(A, y, tolerance=1e-12):
         coefficients[:k] -= coefficients[k] * d
         misfit[k] = np.linalg.norm(y - A[:, : k + 1] @ coefficients[: k + 1])
     return inverse, coefficients, misfit
+
+
+def stiffness_and_mass(rng, n):
+    """Two full, symmetric, positive definite matrices."""
+    strains, shapes = rng.normal(size=(2, n, 2 * n))
+    return strains @ strains.T, np.eye(n) + shapes @ shapes.T / n
+
+
+@workload(lambda r, s: stiffness_and_mass(r, s(480, 3)))
+def standard_eigenproblem(K, M):
+    """Turn `K x = w M x` into `C y = w y`, by applying the inverse of `M`'s Cholesky factor to both sides of `K`.
+
+    Returns `C`, and the logarithm of the determinant of `M`.
+    """
+    n = len(K)
+    L = np.zeros((n, n))
+    for k in range(n):
+        column = M[k:, k] - L[k:, :k] @ L[k, :k]
+        L[k:, k] = column / np.sqrt(column[0])
+
+    A, C, diagonal = K.copy(), np.zeros((n, n)), np.empty(n)
+    for k in range(n):
+        below = L[k + 1 :, k]
+        diagonal[k] = A[k, k] / L[k, k] ** 2
+        w = A[k + 1 :, k] / L[k, k] - 0.5 * diagonal[k] * below
+        A[k + 1 :, k + 1 :] -= np.outer(w, below) + np.outer(below, w)
+        C[k + 1 :, k] = w - 0.5 * diagonal[k] * below
+    for k in range(1, n):
+        C[k, :k] = (C[k, :k] - L[k, :k] @ C[:k, :k]) / L[k, k]
+    return C + C.T + np.diag(diagonal), 2 * np.log(np.diag(L)).sum()

@@ -1124,3 +1124,35 @@ def voting_power(votes, quota):
     orders = np.cumprod(np.append(1 / n, sizes / (n - sizes)))
     decisive = swings.sum(axis=1)
     return swings @ orders, decisive / decisive.sum(), decisive
+
+
+def street_map(rng, rows, columns):
+    """The five moves from each crossing of a grid. A move along a closed street is the same as staying."""
+    place = np.arange(rows * columns).reshape(rows, columns)
+    moves = np.repeat(place.reshape(-1, 1), 5, axis=1)
+    for k, (first, second) in enumerate(((place[:-1], place[1:]), (place[:, :-1], place[:, 1:]))):
+        is_open = rng.random(first.shape) < (0.8, 1)[k]
+        moves[first[is_open], 1 + 2 * k], moves[second[is_open], 2 + 2 * k] = second[is_open], first[is_open]
+    return (moves,)
+
+
+@workload(lambda r, s: street_map(r, s(9, 7), s(10, 7)))
+def cops_and_robber(moves, never=10_000):
+    """Solve the pursuit of a robber by two cops on a graph, by backward induction from the captures.
+
+    Returns the rounds that the cops need from each position, their best start, and the positions won in each round.
+    """
+    n = len(moves)
+    first, second, robber = np.ogrid[:n, :n, :n]
+    caught = (first == robber) | (second == robber)
+    rounds, won = np.where(caught, 0, never).astype(np.int16), []
+    while True:
+        fleeing = rounds[:, :, moves].max(axis=3)
+        fleeing[caught] = 0
+        chasing = fleeing[moves].min(axis=1)[:, moves].min(axis=2)
+        better = chasing + 1 < rounds
+        if not better.any():
+            break
+        rounds[better] = chasing[better] + 1
+        won.append(np.count_nonzero(better))
+    return rounds, np.argmin(rounds.max(axis=2)), np.array(won)

@@ -1255,3 +1255,39 @@ def relativistic_blast(U, p, steps, courant=0.4, gamma=4 / 3):
         U += courant * change
         fastest[step] = 1 / np.sqrt(1 - v2.max())
     return fastest
+
+
+def colliding_streams(nx, nv=24):
+    """The distribution of a gas, out of equilibrium, over position and two velocities; and the grid of velocities."""
+    x, v = np.linspace(0, 2 * np.pi, nx, endpoint=False)[:, None, None], np.linspace(-5, 5, nv)
+    spread = (v[:, None] - 0.3 - 0.8 * np.sin(x)) ** 2 / (2.4 + 0.6 * np.cos(x)) + (v - 0.6 * np.cos(2 * x)) ** 2 / 1.6
+    return (0.2 + 0.08 * np.tanh(4 * np.sin(x + 1))) * np.exp(-spread), v
+
+
+@workload(lambda r, s: (*colliding_streams(s(240, 2, least=7)), s(50, 2)))
+def rarefied_gas(f, v, steps, dx=0.025, dt=0.002, knudsen=0.05):
+    """The BGK kinetic equation in a periodic tube, in place: limited upwind transport, then implicit relaxation.
+
+    Returns the density, the temperature and the flux of heat.
+    """
+    vx, vy, cell = v[:, None], v[None, :], (v[1] - v[0]) ** 2
+    courant = vx * dt / dx
+
+    def moment(weight):
+        return cell * np.sum(weight * f, axis=(1, 2), keepdims=True)
+
+    for _ in range(steps):
+        ahead, behind = np.roll(f, -1, axis=0) - f, f - np.roll(f, 1, axis=0)
+        slope = np.where(ahead * behind > 0, np.sign(ahead) * np.minimum(np.abs(ahead), np.abs(behind)), 0)
+        correction = 0.5 * (1 - np.abs(courant)) * slope
+        flux = courant * np.where(vx > 0, f + correction, np.roll(f - correction, -1, axis=0))
+        f -= flux - np.roll(flux, 1, axis=0)
+
+        density = moment(1)
+        ux, uy = moment(vx) / density, moment(vy) / density
+        peculiar = (vx - ux) ** 2 + (vy - uy) ** 2
+        temperature = moment(peculiar) / (2 * density)
+        maxwellian = density / (2 * np.pi * temperature) * np.exp(-peculiar / (2 * temperature))
+        collisions = dt * density * np.sqrt(temperature) / knudsen
+        f[:] = (f + collisions * maxwellian) / (1 + collisions)
+    return density.ravel(), temperature.ravel(), moment(0.5 * (vx - ux) * peculiar).ravel()

@@ -1088,3 +1088,50 @@ def autoregressive_density(x, W, V, c, b):
         dW[i], dV[i] = x[:, i] @ da, error[:, i] @ h
         da += np.outer(error[:, i], V[i]) * h * (1 - h)
     return loss, dW, dV, da.sum(axis=0), error.sum(axis=0)
+
+
+def random_circuit(rng, batch, gates, layers=5, inputs=196):
+    """Soft bits with the batch last, labels, each gate's two wires, and its logits, which favour passing one on."""
+    wires = np.stack([rng.integers(0, gates if layer else inputs, (2, gates)) for layer in range(layers)])
+    logits = rng.normal(3.0 * (np.arange(16) == 3), 1, (layers, gates, 16))
+    bits = rng.beta(0.5, 0.5, (inputs, batch))
+    return bits.astype(np.float32), rng.integers(0, 10, batch), wires, logits.astype(np.float32)
+
+
+@workload(lambda r, s: random_circuit(r, s(256, 2), 10 * s(200, 2)))
+def logic_gate_network(x, labels, wires, logits, classes=10, temperature=30.0, rate=500.0):
+    """One step of training, in place, for Petersen's network of gates that each blend all 16 Boolean functions.
+
+    Returns the loss, the classes' probabilities, and the norm of the gradient in each layer.
+    """
+    tables = (np.arange(16)[:, None] >> np.arange(3, -1, -1) & 1).astype(np.float32)
+    blend = np.exp(logits - logits.max(axis=2, keepdims=True))
+    blend /= blend.sum(axis=2, keepdims=True)
+    truth, values = blend @ tables, [x]
+    for (left, right), table in zip(wires, truth):
+        a, b = values[-1][left], values[-1][right]
+        t00, t01, t10, t11 = table.T[:, :, None]
+        values.append((1 - a) * (t00 + b * (t01 - t00)) + a * (t10 + b * (t11 - t10)))
+
+    batch, group = len(labels), len(values[-1]) // classes
+    scores = (values.pop() - 0.5).reshape(classes, group, batch).sum(axis=1) / temperature
+    chances = np.exp(scores - scores.max(axis=0))
+    chances /= chances.sum(axis=0)
+    loss = -np.log(chances[labels, np.arange(batch)]).mean()
+    back = np.repeat((chances - (labels == np.arange(classes)[:, None])) / (temperature * batch), group, axis=0)
+
+    d_truth = np.empty_like(truth)
+    for layer in reversed(range(len(wires))):
+        (left, right), (t00, t01, t10, t11) = wires[layer], truth[layer].T[:, :, None]
+        a, b = values[layer][left], values[layer][right]
+        for k, corner in enumerate(((1 - a) * (1 - b), (1 - a) * b, a * (1 - b), a * b)):
+            d_truth[layer, :, k] = np.sum(back * corner, axis=1)
+        if layer:
+            earlier = np.zeros_like(values[layer])
+            np.add.at(earlier, left, back * ((1 - b) * (t10 - t00) + b * (t11 - t01)))
+            np.add.at(earlier, right, back * ((1 - a) * (t01 - t00) + a * (t11 - t10)))
+            back = earlier
+    d_blend = d_truth @ tables.T
+    gradient = blend * (d_blend - np.sum(blend * d_blend, axis=2, keepdims=True))
+    logits -= rate * gradient
+    return loss, chances, np.sqrt(np.sum(gradient**2, axis=(1, 2)))

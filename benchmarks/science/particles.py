@@ -1134,3 +1134,46 @@ def surface_hopping(x, momentum, dice, dt=6.0, mass=2000.0):
         count += hops.sum()
         population[step] = np.mean(np.abs(upper) ** 2)
     return lower, upper, population, count
+
+
+def warm_iron(rng, *cells):
+    """Positions, velocities and spins in a body-centred crystal; each atom's 14 neighbours; and the periodic box."""
+    sites = np.indices(2 * np.array(cells)).reshape(3, -1).T
+    sites, period = sites[np.ptp(sites % 2, axis=1) == 0], 2 * np.array(cells)
+    offsets = np.indices((5, 5, 5)).reshape(3, -1).T - 2
+    offsets = offsets[np.isin(np.sum(offsets**2, axis=1), (3, 4))]
+    number = np.zeros(period, int)
+    number[tuple(sites.T)] = np.arange(len(sites))
+    neighbours = number[tuple(np.moveaxis((sites[:, None] + offsets) % period, -1, 0))]
+    spins = rng.normal((0.2, 0.3, 1), 0.4, sites.shape)
+    spins /= np.linalg.norm(spins, axis=1, keepdims=True)
+    return rng.normal(1.435 * sites, 0.04), rng.normal(0, 2, sites.shape), spins, neighbours, 1.435 * period
+
+
+@workload(lambda r, s: (*warm_iron(r, s(10, 3), s(10, 3), s(12, 3)), 24))
+def spin_lattice(x, velocity, spins, neighbours, box, steps, dt=5e-4, mass=5.79e-3, hbar=6.58e-4):
+    """Atoms vibrate and their spins precess, in place, coupled by an exchange that depends on distance.
+
+    The bonds are Morse's, and the exchange follows the Bethe-Slater curve. Returns the energy and magnetisation.
+    """
+    energy, magnetisation = np.empty(steps), np.empty((steps, 3))
+    for step in range(steps):
+        d = x[neighbours] - x[:, None]
+        d -= box * np.round(d / box)
+        r = np.linalg.norm(d, axis=2)
+        morse, q = np.exp(-1.39 * (r - 2.85)), (r / 1.5) ** 2
+        envelope = 0.1 * np.exp(-q)
+        exchange = envelope * q * (1 - 0.28 * q)
+        exchange_slope = envelope * (1 - 1.56 * q + 0.28 * q**2) * 2 * q / r
+        others = spins[neighbours]
+        misalignment = 1 - np.einsum("ik,ijk->ij", spins, others)
+        tension = 2 * 0.417 * 1.39 * morse * (1 - morse) + exchange_slope * misalignment
+        energy[step] = 0.5 * np.sum(0.417 * morse * (morse - 2) + exchange * misalignment)
+        velocity += dt / mass * np.sum((tension / r)[:, :, None] * d, axis=1)
+        x += dt * velocity
+
+        turn = -0.5 * dt / hbar * np.einsum("ij,ijk->ik", exchange, others)
+        sideways = np.cross(turn, spins)
+        spins += 2 * (sideways + np.cross(turn, sideways)) / (1 + np.sum(turn**2, axis=1, keepdims=True))
+        magnetisation[step] = spins.mean(axis=0)
+    return energy, magnetisation

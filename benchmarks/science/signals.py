@@ -930,3 +930,38 @@ def kurtogram(vibration, levels=6, taps=17):
         if peakedness.max() > best:
             best, envelope = peakedness.max(), envelopes[np.argmax(peakedness)].copy()
     return kurtosis, power, envelope
+
+
+def germanium_pulses(rng, n, samples=1500):
+    """Digitised steps of charge, which rise at different speeds and then decay."""
+    t = np.arange(samples) - rng.uniform(560, 640, (n, 1))
+    pulse = rng.uniform(800, 9000, (n, 1)) * (1 + np.tanh(t / rng.uniform(6, 25, (n, 1)))) / 2
+    return (rng.normal(rng.uniform(900, 1100, (n, 1)) + pulse * np.exp(-np.maximum(t, 0) / 4000), 6).astype(np.int16),)
+
+
+@workload(lambda r, s: germanium_pulses(r, s(2000)))
+def trapezoidal_shaping(traces, decay_time=4000.0, rise=250, flat=120, quiet=400):
+    """Measure a gamma-ray detector's pulses: cancel their decay, shape them to trapezoids, and time their edges.
+
+    Returns each pulse's energy, its times at 10, 50 and 90% of that, and its peak current over its energy; and the
+    mean of the normalised trapezoids.
+    """
+    rows = np.arange(len(traces))
+    pulses = traces - traces[:, :quiet].mean(axis=1, keepdims=True)
+    charge = pulses + np.cumsum(pulses, axis=1) / decay_time
+
+    def moving_average(signal, width):
+        total = np.cumsum(signal, axis=1)
+        return (total[:, width:] - total[:, :-width]) / width
+
+    level = moving_average(charge, rise)
+    trapezoid = level[:, rise + flat :] - level[:, : -rise - flat]
+    energy = trapezoid.max(axis=1)
+    smooth = moving_average(charge, 8)
+    times = []
+    for fraction in (0.1, 0.5, 0.9):
+        after = np.argmax(smooth > fraction * energy[:, None], axis=1)
+        low, high = smooth[rows, after - 1], smooth[rows, after]
+        times.append(after + 3.5 + (fraction * energy - low) / (high - low))
+    current = np.max(smooth[:, 4:] - smooth[:, :-4], axis=1) / 4
+    return energy, np.stack(times, axis=1), current / energy, np.mean(trapezoid / energy[:, None], axis=0)

@@ -1128,3 +1128,30 @@ def average_rotations(R, first, second, measured, rounds=10, tolerance=0.5):
             total = 1.5 * total - 0.5 * total @ total.mT @ total
         R[:] = total
     return weight, cost
+
+
+def citations(rng, n):
+    """The weighted links into each node, as compressed rows. Every node has some, and the first nodes give most."""
+    starts = np.append(0, np.cumsum(1 + rng.geometric(0.25, n)))
+    return starts, (n * rng.random(starts[-1]) ** 2).astype(np.int32), rng.uniform(0.5, 2, starts[-1])
+
+
+@workload(lambda r, s: citations(r, s(600, 2, least=9)))
+def simrank(starts, sources, weights, damping=0.8, rounds=6):
+    """Jeh and Widom's similarity: two nodes are alike if the nodes that link to them are alike.
+
+    Returns the similarities, and their largest change in each round.
+    """
+    n = len(starts) - 1
+    shares = weights / np.repeat(np.add.reduceat(weights, starts[:-1]), np.diff(starts))
+
+    def average_over_links(matrix):
+        return np.add.reduceat(shares[:, None] * matrix[sources], starts[:-1], axis=0)
+
+    similarity, change = np.eye(n), np.empty(rounds)
+    for k in range(rounds):
+        updated = damping * average_over_links(average_over_links(similarity).T)
+        np.fill_diagonal(updated, 1)
+        change[k] = np.abs(updated - similarity).max()
+        similarity = updated
+    return similarity, change

@@ -1125,3 +1125,47 @@ def ternary_patterns(faces, labels, grid=4, alpha=0.1, tau=10.0, threshold=0.3):
         for k, codes in enumerate((brighter, darker)):
             out[k] = np.bincount((59 * cells + labels[codes]).ravel(), minlength=59 * grid**2).reshape(-1, 59)
     return histograms
+
+
+def window_scene(rng, height, width):
+    """A textured grey image with bright and dark patches."""
+    y, x = np.indices((height, width))
+    light = 0.55 + 0.25 * np.tanh(8 * np.sin(x / 47) * np.cos(y / 31)) + 0.05 * np.sin(x / 2.3 + y / 3.1)
+    return (np.clip(rng.normal(light, 0.02), 0, 1).astype(np.float32),)
+
+
+@workload(lambda r, s: window_scene(r, s(900, 2, least=19), s(1200, 2, least=19)))
+def local_laplacian(image, depth=5, shades=8, boost=1.0, sigma=0.15):
+    """Enhance detail without halos: each coefficient of the pyramid comes from a copy remapped about its own grey.
+
+    This is Aubry's fast form, which interpolates between a few such copies.
+    """
+
+    def shrink(a):
+        for _ in range(2):
+            p = np.pad(a, ((2, 2), (0, 0)), mode="edge")
+            a = ((p[:-4:2] + p[4::2] + 4 * (p[1:-3:2] + p[3:-1:2]) + 6 * p[2:-2:2]) / 16).T
+        return a
+
+    def enlarge(a, shape):
+        for size in shape:
+            twice = np.repeat(a, 2, axis=0)
+            twice[1:-1:2] = (a[:-1] + a[1:]) / 2
+            a = twice[:size].T
+        return a
+
+    greys = [image]
+    for _ in range(depth):
+        greys.append(shrink(greys[-1]))
+    details = [np.zeros_like(grey) for grey in greys[:-1]]
+    for shade in range(shades):
+        offset = image - shade / (shades - 1)
+        fine = image + boost * offset * np.exp(-(offset**2) / (2 * sigma**2))
+        for grey, detail in zip(greys, details):
+            coarse = shrink(fine)
+            detail += np.maximum(1 - np.abs(grey * (shades - 1) - shade), 0) * (fine - enlarge(coarse, fine.shape))
+            fine = coarse
+    result = greys[-1]
+    for detail in reversed(details):
+        result = enlarge(result, detail.shape) + detail
+    return result

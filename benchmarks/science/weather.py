@@ -1230,3 +1230,47 @@ def k_profile_mixing(T, u, v, stress, cooling, steps, dt=60.0, dz=4.0, expansion
         diffuse(u, (K + np.roll(K, -1, axis=2)) / 2, stress[0])
         diffuse(v, (K + np.roll(K, -1, axis=1)) / 2, stress[1])
     return depth
+
+
+def shelf_cavity(rng, ny, nx):
+    """A layer's thickness, currents, and warmth and salinity less the ocean's; and the height of channelled ice."""
+    y, x = 500.0 * np.indices((ny, nx))
+    base = -300 - 500 * np.exp(-x / 6e4) + 12 * np.sin(y / 1500 + np.sin(x / 9000))
+    means = np.array([12, 0.06, 0.04, -1.2, -0.5])[:, None, None]
+    return means * rng.uniform(0.98, 1.02, (5, ny, nx)), base
+
+
+@workload(lambda r, s: (*shelf_cavity(r, s(140, 3, least=5), s(200, 3, least=5)), s(50, 3)))
+def ice_shelf_plume(state, base, steps, dx=500.0, dt=60.0, coriolis=-1.4e-4, drag=2.5e-3, mixing=60.0):
+    """Meltwater rises along the base of an ice shelf and entrains the ocean below, in place.
+
+    Three equations for heat, salt and the freezing point give the rate of melting. Returns it in metres a year.
+    """
+    ocean_heat, ocean_salt, latent, ratio = 0.5, 34.6, 84.0, 35.0
+    for _ in range(steps):
+        padded = np.pad(state, ((0, 0), (1, 1), (1, 1)), mode="edge")
+        west, east, south, north = padded[:, 1:-1, :-2], padded[:, 1:-1, 2:], padded[:, :-2, 1:-1], padded[:, 2:, 1:-1]
+        D, u, v, T, S = state
+        speed = np.sqrt(u**2 + v**2 + 1e-4)
+        exchange = 0.011 * np.sqrt(drag) * speed
+        driving, salt = ocean_heat + T - (0.0832 + 7.61e-4 * base), ocean_salt + S
+        b = driving + latent / ratio
+        boundary_salt = (np.sqrt(b**2 + 4 * 0.0573 * latent / ratio * salt) - b) / (2 * 0.0573)
+        melt = exchange * (driving + 0.0573 * boundary_salt) / latent
+
+        gravity = 9.81 * (3.9e-5 * T - 7.8e-4 * S)
+        slope_y, slope_x = np.gradient(base - D, dx)
+        richardson = np.maximum(gravity, 0) * D / speed**2
+        entrainment = 2e-3 * speed / (1 + 5 * richardson) ** 1.5
+
+        along = u * np.where(u > 0, state - west, east - state) + v * np.where(v > 0, state - south, north - state)
+        change = mixing * (west + east + south + north - 4 * state) / dx**2 - along / dx
+        change[0] += entrainment + melt - D * (east[1] - west[1] + north[2] - south[2]) / (2 * dx)
+        change[1] += gravity * slope_x + coriolis * v - drag * speed * u / D
+        change[2] += gravity * slope_y - coriolis * u - drag * speed * v / D
+        change[3] -= melt * (latent + ocean_heat) / D
+        change[4] -= melt * ocean_salt / D
+        change[1:] -= (entrainment + melt) / D * state[1:]
+        state += dt * change
+        np.maximum(D, 1.0, out=D)
+    return melt * 3.156e7

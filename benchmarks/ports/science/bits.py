@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from benchmarks.ports.common import (
     CHUNKS,
     LARGEST,
+    WORD,
     aligned_empty,
     chunk,
     f32,
@@ -19,15 +20,18 @@ from benchmarks.ports.common import (
     inlined,
     leaf,
     ones,
+    repeated,
     round_up,
     serial,
     share,
     threaded,
     total_of,
+    unpack_arrays,
     unrolled,
 )
 from benchmarks.science.bits import (
     ALL_SQUARES,
+    BLOOM_SALTS,
     BRANCH,
     COVERS,
     DEGREE,
@@ -2294,3 +2298,99 @@ def golay_decode(stream):
     payload, errors = np.empty(len(stream) // 2, u8), np.empty(len(stream) // 3, u8)
     decode_stream(stream, payload, errors, aligned_empty((get_num_threads(), 3, CODE_WORDS + 16), u32))
     return payload, errors
+
+
+KEYS = 512  # They are hashed together.
+
+
+def block_and_mask(context, builder, signature, args):
+    (words,), vector = unpack_arrays(context, builder, signature, args), ir.VectorType(WORD, 8)
+    bits = builder.lshr(builder.mul(repeated(builder, args[2], 8), vector(list(BLOOM_SALTS))), vector([27] * 8))
+    return builder.gep(builder.bitcast(words.data, vector.as_pointer()), [args[1]]), builder.shl(vector([1] * 8), bits)
+
+
+@intrinsic
+def set_bits(_, words, block, low):
+    def generate(context, builder, signature, args):
+        place, mask = block_and_mask(context, builder, signature, args)
+        builder.store(builder.or_(builder.load(place, align=4), mask), place, align=4)
+        return context.get_dummy_value()
+
+    return types.void(words, types.uint64, types.uint32), generate
+
+
+@intrinsic
+def has_bits(_, words, block, low):
+    def generate(context, builder, signature, args):
+        place, mask = block_and_mask(context, builder, signature, args)
+        missing = builder.and_(builder.not_(builder.load(place, align=4)), mask)
+        return builder.icmp_unsigned("==", builder.bitcast(missing, ir.IntType(256)), ir.IntType(256)(0))
+
+    return types.boolean(words, types.uint64, types.uint32), generate
+
+
+@unrolled
+def hash_keys(keys, blocks, work):
+    for j in range(len(keys)):
+        h = (keys[j] ^ keys[j] >> u64(33)) * u64(0xFF51AFD7ED558CCD)
+        h = (h ^ h >> u64(33)) * u64(0xC4CEB9FE1A85EC53)
+        work[j], work[KEYS + j] = (h >> u64(32)) * u64(u32(blocks)) >> u64(32), h ^ h >> u64(33)
+
+
+@leaf
+def insert_keys(keys, words, work):
+    words[:] = 0
+    for top in range(0, len(keys), KEYS):
+        hash_keys(keys[top : top + KEYS], len(words), work)
+        for j in range(min(KEYS, len(keys) - top)):
+            set_bits(words, work[j], work[KEYS + j])
+
+
+@leaf
+def probe_keys(lo, hi, probes, words, rows, work):
+    count = u64(0)
+    for top in range(lo, hi, KEYS):
+        hash_keys(probes[top : min(top + KEYS, hi)], len(words), work)
+        for j in range(min(KEYS, hi - top)):
+            rows[count] = top + j
+            count += u64(has_bits(words, work[j], work[KEYS + j]))
+    return count
+
+
+@leaf
+def merge_filters(lo, hi, filters):
+    """Into the first. Returns the sum of the blocks' rates of false matches."""
+    words, total = filters[0, 8 * lo : 8 * hi], 0
+    for part in range(1, len(filters)):
+        other = filters[part, 8 * lo :]
+        for q in range(len(words)):
+            words[q] |= other[q]
+    for block in range(hi - lo):
+        product = 1
+        for k in range(8):
+            product *= i64(ones(words[8 * block + k]))
+        total += product
+    return total / 32**8
+
+
+@threaded
+def filter_rows(keys, probes, filters, flat, rows, work):
+    (parts, blocks, _), rate = filters.shape, 0.0
+    spans = np.empty((parts, 2), i64)
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(keys))
+        insert_keys(keys[lo:hi], filters[part], work[part])
+    for part in prange(parts):
+        lo, hi = share(part, parts, blocks)
+        rate += merge_filters(lo, hi, flat)
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(probes))
+        spans[part, 0], spans[part, 1] = lo, lo + i64(probe_keys(lo, hi, probes, filters[0], rows[lo:], work[part]))
+    return spans, rate / blocks
+
+
+def bloom_join(keys, probes, bits_per_key=12):
+    parts, blocks, rows = get_num_threads(), len(keys) * bits_per_key // 256 + 1, np.empty(len(probes), i64)
+    filters, work = aligned_empty((parts, blocks, 8), u32), aligned_empty((parts, 2 * KEYS), u64)
+    spans, rate = filter_rows(keys, probes, filters, filters.reshape(parts, -1), rows, work)
+    return filters[0], np.concatenate([rows[lo:hi] for lo, hi in spans]), np.float64(rate)

@@ -3,13 +3,17 @@
 import math
 
 import numpy as np
-from numba import get_num_threads, njit, prange
+from llvmlite import ir
+from numba import get_num_threads, njit, prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from scipy.linalg.blas import dgemm
 
 from benchmarks.ports.common import (
     CHUNKS,
     DOUBLES,
     LARGEST,
+    WORD,
     add_multiple,
     aligned_empty,
     aligned_zeros,
@@ -22,13 +26,16 @@ from benchmarks.ports.common import (
     largest,
     leaf,
     magnitude,
+    repeated,
     round_up,
+    row_pointer,
     serial,
     share,
     strongest,
     subtract_rows,
     thread_pools,
     threaded,
+    unpack_arrays,
     weighted_rows,
 )
 from benchmarks.science.dense import probit_moments
@@ -1952,3 +1959,99 @@ def greville_inverse(A, y, tolerance=1e-12):
     work[2, :m] = y
     coefficients, misfit = grow_inverse(A, work[2, :wide], tolerance, columns, inverse, work, get_num_threads())
     return inverse[:, :m], coefficients, misfit
+
+
+@intrinsic
+def subtract_tile(_, out, weights, rows):
+    """`out[:4, :32] -= weights[:, :4].T @ rows[:, :32]`, summed in registers."""
+
+    def generate(context, builder, signature, args):
+        target, factors, source = unpack_arrays(context, builder, signature, args)
+        vector, fast = ir.VectorType(ir.DoubleType(), 32), ("contract",)
+        places = [row_pointer(builder, target, i, vector) for i in range(4)]
+        totals = [cgutils.alloca_once_value(builder, builder.load(place, align=8)) for place in places]
+        with cgutils.for_range(builder, builder.extract_value(factors.shape, 0)) as loop:
+            row = builder.load(row_pointer(builder, source, loop.index, vector), align=8)
+            first = row_pointer(builder, factors, loop.index, ir.DoubleType())
+            for i, total in enumerate(totals):
+                term = builder.fmul(repeated(builder, builder.load(builder.gep(first, [WORD(i)])), 32), row, flags=fast)
+                builder.store(builder.fsub(builder.load(total), term, flags=fast), total)
+        for place, total in zip(places, totals):
+            builder.store(builder.load(total), place, align=8)
+        return context.get_dummy_value()
+
+    return types.void(out, weights, rows), generate
+
+
+SLAB = 16  # Rows that take their updates from all earlier rows together.
+
+
+@leaf
+def update_panel(top, left, M, K, U, W):
+    """`U` is the transposed factor, and `W` has the other vector of each update of rank two."""
+    for k in range(top, min(top + SLAB, len(M))):
+        mass, stiffness, u, w = M[k, left : left + 32], K[k, left:], U[k, left:], W[k, left:]
+        for j in range(len(mass)):
+            u[j], w[j] = mass[j], stiffness[j]
+    for k in range(top, top + SLAB, 4):
+        subtract_tile(U[k:, left:], U[:top, k:], U[:, left:])
+        subtract_tile(W[k:, left:], W[:top, k:], U[:, left:])
+        subtract_tile(W[k:, left:], U[:top, k:], W[:, left:])
+
+
+@leaf
+def finish_panel(top, n, U, W, diagonal):
+    for k in range(top, min(top + SLAB, n)):
+        u, w = U[k, top:], W[k, top:]
+        for i in range(top, k):
+            a, b, p, q = U[i, k], W[i, k], U[i, top:], W[i, top:]
+            for j in range(len(u)):
+                u[j], w[j] = u[j] - a * p[j], w[j] - a * q[j] - b * p[j]
+        scale, diagonal[k] = 1 / math.sqrt(U[k, k]), W[k, k] / U[k, k]
+        half = 0.5 * diagonal[k] * scale
+        for j in range(len(u)):
+            u[j], w[j] = u[j] * scale, w[j] * scale - half * u[j]
+
+
+@leaf
+def substitute_strip(left, U, W, diagonal, strip, C):
+    n, width = len(C), min(32, len(C) - left)
+    for top in range(left, n, 4):
+        strip[top : top + 4] = 0
+        for j in range(width):
+            for k in range(top, top + 4):
+                if k > left + j:
+                    strip[k, j] = W[left + j, k] - 0.5 * diagonal[left + j] * U[left + j, k]
+        subtract_tile(strip[top:], U[left:top, top:], strip[left:])
+        for k in range(top, min(top + 4, n)):
+            for i in range(top, k):
+                add_multiple(strip[k], -U[i, k], strip[i])
+            row, out, scale = strip[k], C[k, left:], 1 / U[k, k]
+            for j in range(width):
+                out[j] = row[j] = row[j] * scale
+    for j in range(width):
+        out, column = C[left + j, left + j :], strip[left + j :, j]
+        for k in range(1, len(out)):
+            out[k] = column[k]
+        out[0] = diagonal[left + j]
+
+
+@threaded
+def standardise_pencil(K, M, U, W, strips):
+    n, parts = len(K), len(strips)
+    C, diagonal = np.empty((n, n)), np.empty(n)
+    for top in range(0, n, SLAB):
+        for tile in prange(top // 32, (n + 31) // 32):
+            update_panel(top, 32 * i64(tile), M, K, U, W)
+        finish_panel(top, n, U, W, diagonal)
+    for part in prange(parts):
+        for left in range(32 * i64(part), n, 32 * parts):
+            substitute_strip(left, U, W, diagonal, strips[part], C)
+    return C
+
+
+def standard_eigenproblem(K, M):
+    n, wide = len(K), round_up(len(K), 32)
+    U, W = aligned_zeros((2, wide, wide + 8))
+    C = standardise_pencil(K, M, U, W, aligned_empty((get_num_threads(), wide, 32)))
+    return C, 2 * np.log(U.diagonal()[:n]).sum()

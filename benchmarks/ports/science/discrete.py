@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from llvmlite import ir
 from numba import get_num_threads, prange, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from benchmarks.ports.common import (
@@ -22,16 +23,20 @@ from benchmarks.ports.common import (
     leaf,
     magnitude,
     ordered,
+    round_up,
+    row_pointer,
     serial,
     share,
     threaded,
     total_of,
+    transpose_tile,
     unbounded,
+    unpack_arrays,
     unrolled,
 )
 from benchmarks.science.discrete import ABUNDANCES, RESIDUES, SLOPES, kimura_transitions, root_velocity
 
-i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
+i16, i32, i64, u8, u32, u64 = np.int16, np.int32, np.int64, np.uint8, np.uint32, np.uint64
 
 
 @serial
@@ -1864,3 +1869,73 @@ def voting_power(votes, quota):
     swings = shares.sum(axis=0)
     decisive = swings.sum(axis=1)
     return swings @ np.cumprod(np.append(1 / n, sizes / (n - sizes))), decisive / decisive.sum(), decisive
+
+
+@intrinsic
+def least_of_rows(_, out, table, chosen):
+    """`out[:32] = table[chosen, :32].min(axis=0)`, for a tuple of rows."""
+
+    def generate(context, builder, signature, args):
+        target, source = unpack_arrays(context, builder, signature, args)
+        vector = ir.VectorType(context.get_value_type(table.dtype), 32)
+        places = [row_pointer(builder, source, row, vector) for row in cgutils.unpack_tuple(builder, args[2])]
+        least, *rows = (builder.load(place, align=2) for place in places)
+        for row in rows:
+            least = builder.select(builder.icmp_signed("<", row, least), row, least)
+        builder.store(least, builder.bitcast(target.data, vector.as_pointer()), align=2)
+        return context.get_dummy_value()
+
+    return types.void(out, table, chosen), generate
+
+
+@unrolled
+def move_cop(moves, table, out):
+    for i in range(len(moves)):
+        chosen = moves[i, 0], moves[i, 1], moves[i, 2], moves[i, 3], moves[i, 4]
+        for j in range(0, table.shape[1], 32):
+            least_of_rows(out[i, j:], table[:, j:], chosen)
+
+
+@leaf
+def pursue(robber, moves, old, new, first, second, flat):
+    """The robber's place is the first index. The table is symmetric in the cops, so one transpose is enough."""
+    n, wide, won, to = len(moves), first.shape[1], 0, moves[robber]
+    a, b, c, d, e = old[to[0]], old[to[1]], old[to[2]], old[to[3]], old[to[4]]
+    for q in range(n * wide):
+        flat[0, q] = max(a[q], b[q], c[q], d[q], e[q])
+    first[robber], first[:, robber] = 0, 0
+    move_cop(moves, first, second)
+    for i in range(0, n, 8):
+        for j in range(0, n, 8):
+            transpose_tile(first[j:, i:], second[i:, j:])
+    move_cop(moves, first, second)
+    before, after, chasing = old[robber], new[robber], flat[1]
+    for q in range(n * wide):
+        later = i16(chasing[q] + 1)
+        after[q], won = min(later, before[q]), i32(won + (later < before[q]))
+    return won
+
+
+@threaded
+def pursue_all(moves, old, new, work, flat):
+    won = 0
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), len(moves))
+        for robber in range(lo, hi):
+            won += pursue(robber, moves, old, new, work[part, 0], work[part, 1], flat[part])
+    return won
+
+
+def cops_and_robber(moves, never=10_000):
+    if moves.shape[1] != 5:
+        raise ValueError("expected five moves")
+    n, wide, parts, won = len(moves), round_up(len(moves), 32), get_num_threads(), []
+    (old, new), work = aligned_empty((2, n, n * wide), i16), aligned_empty((parts, 2, wide, wide), i16)
+    start, places = old.reshape(n, n, wide), np.arange(n)
+    start[:], work[:] = never, 0
+    start[..., n:] = start[places, places] = start[places, :, places] = 0
+    while count := pursue_all(moves, old, new, work, work.reshape(parts, 2, -1)):
+        won.append(count)
+        old, new = new, old
+    rounds = old.reshape(n, n, wide)
+    return rounds[..., :n].transpose(1, 2, 0), np.argmin(rounds.max(axis=0)[:, :n]), np.array(won)

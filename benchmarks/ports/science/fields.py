@@ -1332,10 +1332,15 @@ def wildfire_spread(heat, fuel, u, v, steps, dt=0.01, h=0.5, eps=0.3, kappa=0.1,
 
 
 @inlined
+def upwind_slope(a, b, c, d, speed):
+    across, outer = c - b, b - a if speed > 0 else d - c
+    return max(min(across, outer), min(max(across, outer), 0.0))
+
+
+@inlined
 def upwind_flux(a, b, c, d, speed):
     """Through the face between `b` and `c`. Only the upwind slope is limited."""
-    across, outer = c - b, b - a if speed > 0 else d - c
-    slope = max(min(across, outer), min(max(across, outer), 0.0))
+    slope = upwind_slope(a, b, c, d, speed)
     return speed * b + 0.5 * speed * slope if speed > 0 else speed * c - 0.5 * speed * slope
 
 
@@ -2348,3 +2353,72 @@ def relativistic_blast(U, p, steps, courant=0.4, gamma=4 / 3):
     speeds = expand_gas(both, nx, steps, courant, gamma, aligned_zeros((get_num_threads(), 27, wide)))
     U[:], p[:] = both[steps & 1, :, :4, 1 : nx + 1].swapaxes(0, 1), both[steps & 1, :, 4, 1 : nx + 1]
     return 1 / np.sqrt(1 - speeds.max(axis=1))
+
+
+@unrolled
+def limited_flux(courant, a, b, c, d):
+    """Through the face between `b` and `c`."""
+    slope = upwind_slope(a, b, c, d, courant)
+    return courant * (b if courant > 0 else c) + 0.5 * abs(courant) * (1 - abs(courant)) * slope
+
+
+@leaf
+def stream_and_relax(lo, hi, old, new, v, grid, rate, work, moments):
+    """`v` is a tuple, so that long loops have known lengths. Short ones must not, or they are unrolled as scalars."""
+    nx, nv, cell, short = len(old), len(v), (v[1] - v[0]) ** 2, old.shape[1] // len(v)
+    courant, vx, vy, flux, bells, speeds = grid[0], grid[1], grid[2], work[0], work[1], grid[3]
+    a, b, c, d = old[lo - 2], old[lo - 1], old[lo], old[(lo + 1) % nx]
+    for q in range(nv * nv):
+        flux[q] = limited_flux(courant[q], a[q], b[q], c[q], d[q])
+    for i in range(lo, hi):
+        a, b, c, d, out = b, c, d, old[(i + 2) % nx], new[i]
+        for q in range(nv * nv):
+            leaving = limited_flux(courant[q], a[q], b[q], c[q], d[q])
+            out[q], flux[q] = b[q] + flux[q] - leaving, leaving
+        mass = px = py = squares = 0.0
+        for q in range(nv * nv):
+            x, y = vx[q] * out[q], vy[q] * out[q]
+            mass, px, py, squares = mass + out[q], px + x, py + y, squares + x * vx[q] + y * vy[q]
+        density, ux, uy = cell * mass, px / mass, py / mass
+        temperature = (squares / mass - ux * ux - uy * uy) / 2
+        moments[0, i], moments[1, i], moments[2, i], moments[3, i] = density, temperature, ux, uy
+        for k in range(2 * short):
+            bells[k] = decay((speeds[k] - (ux if k < nv else uy)) ** 2 * (-0.5 / temperature))
+        collisions = rate * density * math.sqrt(temperature)
+        kept = 1 / (1 + collisions)
+        gained = collisions * kept * density / (2 * math.pi * temperature)
+        for j in range(nv):
+            row, weight, bell = out[j * nv :], gained * bells[j], bells[nv:]
+            for k in range(short):
+                row[k] = kept * row[k] + weight * bell[k]
+
+
+@leaf
+def heat_flux(f, vx, vy, ux, uy):
+    total = 0.0
+    for q in range(len(f)):
+        total += (vx[q] - ux) * ((vx[q] - ux) ** 2 + (vy[q] - uy) ** 2) * f[q]
+    return total / 2
+
+
+@threaded
+def evolve_gas(old, new, v, grid, steps, rate, work):
+    moments, heat = np.empty((4, len(old))), np.empty(len(old))
+    for _ in range(steps):
+        for part in prange(len(work)):
+            lo, hi = share(part, len(work), len(old))
+            stream_and_relax(lo, hi, old, new, v, grid, rate, work[part], moments)
+        old, new = new, old
+    for i in prange(len(old)):
+        heat[i] = (v[1] - v[0]) ** 2 * heat_flux(old[i], grid[1], grid[2], moments[2, i], moments[3, i])
+    return moments[0], moments[1], heat
+
+
+def rarefied_gas(f, v, steps, dx=0.025, dt=0.002, knudsen=0.05):
+    nx, nv = len(f), len(v)
+    both, grid = aligned_empty((2, nx, nv * nv)), aligned_empty((4, nv * nv))
+    both[0], grid[1], grid[2:] = f.reshape(nx, -1), np.repeat(v, nv), np.tile(v, nv)
+    grid[0], work = grid[1] * dt / dx, aligned_empty((get_num_threads(), 2, nv * nv))
+    results = evolve_gas(*both, tuple(v), grid, steps, dt / knudsen, work)
+    f[:] = both[steps & 1].reshape(f.shape)
+    return results

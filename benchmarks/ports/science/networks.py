@@ -31,7 +31,7 @@ from benchmarks.ports.common import (
 )
 from benchmarks.science.networks import position_bias
 
-i32, i64, u64 = np.int32, np.int64, np.uint64
+i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
 
 
 @finite
@@ -2687,7 +2687,7 @@ def predictive_coding(inputs, targets, weights, biases, steps=16, rate=0.2):
     return hebbian.sum(axis=0) / n, drift.sum(axis=0) / n, energy
 
 
-ABREAST = 64  # Images that lie side by side.
+ABREAST = 64  # Samples that lie side by side.
 
 
 @unrolled
@@ -2775,3 +2775,148 @@ def autoregressive_density(x, W, V, c, b):
     )
     learn_density(x, W, V, c, b, loss, gradients, dc, db)
     return loss.astype(f32), *gradients.sum(axis=0), dc.sum(axis=0), db.sum(axis=0)
+
+
+@leaf
+def blend_gates(logits, blend, truth):
+    """Each gate's output is `t0 + t1 * a + t2 * b + t3 * a * b`. `blend` has one row for each function."""
+    n = len(logits)
+    for g in range(n):
+        for k in range(16):
+            blend[k, g] = logits[g, k]
+    for g in range(n):
+        top = blend[0, g]
+        for k in range(1, 16):
+            top = max(top, blend[k, g])
+        truth[0, g] = top
+    for k in range(16):
+        for g in range(n):
+            blend[k, g] = exp32(blend[k, g] - truth[0, g])
+    for g in range(n):
+        total = f32(0)
+        for k in range(16):
+            total += blend[k, g]
+        truth[0, g] = f32(1) / total
+    for k in range(16):
+        for g in range(n):
+            blend[k, g] *= truth[0, g]
+    truth[:] = 0
+    for k in range(16):
+        for c in range(4):
+            weight = gate_term(k, c)
+            if weight:
+                add_multiple(truth[c], weight, blend[k])
+
+
+@unrolled
+def gate_term(k, c):
+    t00, t01, t10, t11 = k >> 3 & 1, k >> 2 & 1, k >> 1 & 1, k & 1
+    return f32((t00, t10 - t00, t01 - t00, t11 - t10 - t01 + t00)[c])
+
+
+@leaf
+def run_gates(given, wires, truth, out):
+    for g in range(len(out)):
+        a, b, own = given[u64(wires[0, g])], given[u64(wires[1, g])], out[g]
+        t0, t1, t2, t3 = truth[0, g], truth[1, g], truth[2, g], truth[3, g]
+        for j in range(ABREAST):
+            own[j] = t0 + t2 * b[j] + a[j] * (t1 + t3 * b[j])
+
+
+@leaf
+def blame_gates(given, wires, truth, back, group, d_truth, earlier, onward):
+    """Each row of `back` serves `group` gates."""
+    if onward:
+        earlier[:] = 0
+    for g in range(truth.shape[1]):
+        left, right, error = u64(wires[0, g]), u64(wires[1, g]), back[u32(g) // u32(group)]
+        a, b, d0, d1, d2, d3 = given[left], given[right], f32(0), f32(0), f32(0), f32(0)
+        for j in range(ABREAST):
+            e = error[j]
+            d0, d1, d2, d3 = d0 + e, d1 + e * a[j], d2 + e * b[j], d3 + e * a[j] * b[j]
+        for c, d in enumerate((d0, d1, d2, d3)):
+            d_truth[c, g] += d
+        if onward:
+            t1, t2, t3, first, second = truth[1, g], truth[2, g], truth[3, g], earlier[left], earlier[right]
+            for j in range(ABREAST):
+                first[j] += error[j] * (t1 + t3 * b[j])
+            for j in range(ABREAST):
+                second[j] += error[j] * (t2 + t3 * a[j])
+
+
+@finite
+def train_circuit(lo, hi, x, labels, wires, truth, temperature, chances, d_truth):
+    (layers, _, gates), classes, loss = truth.shape, len(chances), 0.0
+    values, bits = aligned_empty((layers, gates, ABREAST), f32), aligned_empty((len(x), ABREAST), f32)
+    spare, scores = aligned_empty((gates, ABREAST), f32), aligned_empty((classes, ABREAST), f32)
+    bits[:], d_truth[:], group = 0, 0, gates // classes
+    for top in range(lo, hi, ABREAST):
+        count = min(ABREAST, hi - top)
+        for i in range(len(x)):
+            for j in range(count):
+                bits[i, j] = x[i, u64(top + j)]
+        for layer in range(layers):
+            run_gates(values[layer - 1] if layer else bits, wires[layer], truth[layer], values[layer])
+        scores[:] = 0
+        for c in range(classes):
+            for g in range(c * group, (c + 1) * group):
+                for j in range(ABREAST):
+                    scores[c, j] += values[layers - 1, u64(g), j] - f32(0.5)
+        for j in range(count):
+            highest, total = scores[:, j].max(), f32(0)
+            for c in range(classes):
+                scores[c, j] = exp32((scores[c, j] - highest) / temperature)
+                total += scores[c, j]
+            for c in range(classes):
+                chances[c, top + j] = scores[c, j] / total
+                scores[c, j] = (chances[c, top + j] - (c == labels[top + j])) / (temperature * len(labels))
+            loss -= math.log(chances[labels[top + j], top + j])
+        scores[:, count:] = 0
+        back, earlier, other = scores, spare, values[layers - 1]
+        for layer in range(layers - 1, -1, -1):
+            given, served = values[layer - 1] if layer else bits, group if layer == layers - 1 else 1
+            blame_gates(given, wires[layer], truth[layer], back, served, d_truth[layer], earlier, layer > 0)
+            back, earlier, other = earlier, other, earlier
+    return loss
+
+
+@leaf
+def update_gates(logits, blend, truth, d_truths, layer, rate):
+    """Overwrites `blend` with the gradient, and returns its norm."""
+    d, squares = d_truths[0, layer], 0.0
+    for part in range(1, len(d_truths)):
+        for c in range(4):
+            for g in range(len(logits)):
+                d[c, g] += d_truths[part, layer, c, g]
+    for k in range(16):
+        t0, t1, t2, t3, total = gate_term(k, 0), gate_term(k, 1), gate_term(k, 2), gate_term(k, 3), f32(0)
+        for g in range(len(logits)):
+            slope = (t0 - truth[0, g]) * d[0, g] + (t1 - truth[1, g]) * d[1, g]
+            blend[k, g] *= slope + (t2 - truth[2, g]) * d[2, g] + (t3 - truth[3, g]) * d[3, g]
+            total += blend[k, g] * blend[k, g]
+        squares += total
+    for g in range(len(logits)):
+        for k in range(16):
+            logits[g, k] -= rate * blend[k, g]
+    return math.sqrt(squares)
+
+
+@threaded
+def train_gates(x, labels, wires, logits, classes, temperature, rate, parts):
+    (layers, gates, _), loss = logits.shape, 0.0
+    blend, truth = np.empty((layers, 16, gates), f32), np.empty((layers, 4, gates), f32)
+    d_truth, chances = np.empty((parts, layers, 4, gates), f32), np.empty((classes, len(labels)), f32)
+    norms = np.empty(layers, f32)
+    for layer in prange(layers):
+        blend_gates(logits[layer], blend[layer], truth[layer])
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(labels))
+        loss += train_circuit(lo, hi, x, labels, wires, truth, temperature, chances, d_truth[part])
+    for layer in prange(layers):
+        norms[layer] = update_gates(logits[layer], blend[layer], truth[layer], d_truth, layer, rate)
+    return loss / len(labels), chances, norms
+
+
+def logic_gate_network(x, labels, wires, logits, classes=10, temperature=30.0, rate=500.0):
+    loss, *rest = train_gates(x, labels, wires, logits, classes, f32(temperature), f32(rate), get_num_threads())
+    return f32(loss), *rest

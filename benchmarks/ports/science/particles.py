@@ -2271,3 +2271,102 @@ def surface_hopping(x, momentum, dice, dt=6.0, mass=2000.0):
     states, populations = aligned_empty((get_num_threads(), 12, SWARM + 8)), np.zeros((get_num_threads(), len(dice)))
     lower, upper, count = hop_all(x, momentum, dice, dt, mass, states, populations)
     return lower, upper, populations.sum(axis=0) / len(x), np.int64(count)
+
+
+ATOMS = 64  # They lie side by side: own position and spin, the neighbour's, the force and field, and scratch.
+
+
+@ordered
+def gather_atoms(atoms, chosen, tile):
+    for j in range(len(chosen)):
+        atom = u64(chosen[j])
+        for c in range(6):
+            tile[c * ATOMS + j] = atoms[atom, c]
+
+
+@unrolled
+def triple(tile, row, j):
+    return tile[row * ATOMS + j], tile[(row + 1) * ATOMS + j], tile[(row + 2) * ATOMS + j]
+
+
+@unrolled
+def store_triple(tile, row, j, a, b, c):
+    tile[row * ATOMS + j], tile[(row + 1) * ATOMS + j], tile[(row + 2) * ATOMS + j] = a, b, c
+
+
+@unrolled
+def add_triple(tile, row, j, weight, other):
+    a, b, c = triple(tile, row, j)
+    store_triple(tile, row, j, a + weight * other[0], b + weight * other[1], c + weight * other[2])
+
+
+@unrolled
+def nearest_image(d, period):
+    return d - period * np.rint(d * (1 / period))
+
+
+@leaf
+def add_bonds(n, t, box):
+    energy, (wide, deep, high) = 0.0, box
+    for j in range(n):
+        (x, y, z), (a, b, c) = triple(t, 0, j), triple(t, 6, j)
+        a, b, c = nearest_image(a - x, wide), nearest_image(b - y, deep), nearest_image(c - z, high)
+        store_triple(t, 6, j, a, b, c)
+        t[18 * ATOMS + j] = math.sqrt(a * a + b * b + c * c)
+    for j in range(n):
+        r = t[18 * ATOMS + j]
+        t[19 * ATOMS + j], t[20 * ATOMS + j] = decay(-1.39 * (r - 2.85)), 0.1 * decay(r * r * (-1 / 2.25))
+    for j in range(n):
+        (r, morse, envelope), own, other = triple(t, 18, j), triple(t, 3, j), triple(t, 9, j)
+        q, misalignment = r * r / 2.25, 1 - own[0] * other[0] - own[1] * other[1] - own[2] * other[2]
+        exchange, slope = envelope * q * (1 - 0.28 * q), envelope * (1 - 1.56 * q + 0.28 * q * q) * (2 / 2.25)
+        pull = 2 * 0.417 * 1.39 * morse * (1 - morse) / r + slope * misalignment
+        energy += 0.417 * morse * (morse - 2) + exchange * misalignment
+        add_triple(t, 12, j, pull, triple(t, 6, j))
+        add_triple(t, 15, j, exchange, other)
+    return energy / 2
+
+
+@leaf
+def move_atoms(lo, hi, old, new, velocity, bonds, box, dt, kick, rate, tile, sums):
+    energy = mx = my = mz = 0.0
+    for top in range(lo, hi, ATOMS):
+        n = min(ATOMS, hi - top)
+        gather_atoms(old, bonds[0, top : top + n], tile)
+        tile[12 * ATOMS : 18 * ATOMS] = 0
+        for k in range(1, len(bonds)):
+            gather_atoms(old, bonds[k, top : top + n], tile[6 * ATOMS :])
+            energy += add_bonds(n, tile, box)
+        for j in range(n):
+            spin, (a, b, c) = triple(tile, 3, j), triple(tile, 15, j)
+            turn = rate * a, rate * b, rate * c
+            sideways, scale = cross(turn, spin), 2 / (1 + rate * rate * (a * a + b * b + c * c))
+            add_triple(tile, 3, j, scale, sideways)
+            add_triple(tile, 3, j, scale, cross(turn, sideways))
+            a, b, c = triple(tile, 3, j)
+            mx, my, mz = mx + a, my + b, mz + c
+        for j in range(n):
+            i = u64(top + j)
+            for k in range(3):
+                velocity[i, k] += kick * tile[(12 + k) * ATOMS + j]
+                new[i, k], new[i, 3 + k] = old[i, k] + dt * velocity[i, k], tile[(3 + k) * ATOMS + j]
+    sums[0], sums[1], sums[2], sums[3] = energy, mx, my, mz
+
+
+@threaded
+def evolve_crystal(old, new, velocity, bonds, box, dt, kick, rate, tiles, sums):
+    for step in range(len(sums)):
+        for part in prange(len(tiles)):
+            lo, hi = share(part, len(tiles), len(old))
+            move_atoms(lo, hi, old, new, velocity, bonds, box, dt, kick, rate, tiles[part], sums[step, part])
+        old, new = new, old
+
+
+def spin_lattice(x, velocity, spins, neighbours, box, steps, dt=5e-4, mass=5.79e-3, hbar=6.58e-4):
+    n, parts = len(x), get_num_threads()
+    both, bonds, sums = np.empty((2, n, 6)), np.empty((1 + neighbours.shape[1], n), u32), np.empty((steps, parts, 4))
+    both[0, :, :3], both[0, :, 3:], bonds[0], bonds[1:] = x, spins, np.arange(n), neighbours.T
+    tiles = aligned_empty((parts, 21 * ATOMS))
+    evolve_crystal(*both, velocity, bonds, tuple(box), dt, dt / mass, -0.5 * dt / hbar, tiles, sums)
+    x[:], spins[:], totals = both[steps & 1, :, :3], both[steps & 1, :, 3:], sums.sum(axis=1)
+    return totals[:, 0], totals[:, 1:] / n

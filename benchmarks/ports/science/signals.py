@@ -2017,3 +2017,62 @@ def kurtogram(vibration, levels=6, taps=17):
             best, band = peakedness.max(), bands[:, np.argmax(peakedness)]
             envelope = np.einsum("ij,ij->j", band, band)
     return kurtosis, power, envelope
+
+
+@ordered
+def integrate_charge(pulse, rate, total):
+    running = charge = 0.0
+    for t in range(len(pulse)):
+        running += pulse[t]
+        charge += pulse[t] + running * rate
+        total[t] = charge
+
+
+@unrolled
+def highest_double_difference(total, width, gap, out):
+    """The highest is positive, so it is also the highest as an integer."""
+    first, second, third, top = total[width:], total[gap:], total[gap + width :], 0
+    for t in range(len(third)):
+        out[t] = value = ((third[t] - second[t]) - (first[t] - total[t])) * (1 / width)
+        top = max(top, np.float64(value).view(i64))
+    return i64(top).view(np.float64)
+
+
+@leaf
+def shape_pulses(traces, rate, rise, flat, quiet, energy, times, current, mean, work):
+    samples = traces.shape[1]
+    pulse, total, trapezoid = work[0, :samples], work[1, :samples], work[2]
+    for i in range(len(traces)):
+        trace, pedestal = traces[i], 0
+        for t in range(quiet):
+            pedestal += trace[t]
+        for t in range(samples):
+            pulse[t] = trace[t] - pedestal / quiet
+        integrate_charge(pulse, rate, total)
+        energy[i] = height = highest_double_difference(total, rise, rise + flat, trapezoid)
+        add_multiple(mean, 1 / height, trapezoid)
+        current[i] = highest_double_difference(total, 8, 4, trapezoid) / (4 * height)
+        t = u64(0)
+        for k, fraction in enumerate((0.1, 0.5, 0.9)):
+            wanted = 8 * fraction * height
+            while t < samples - 9 and total[t + u64(8)] - total[t] <= wanted:
+                t += u64(1)
+            low, high = total[t + u64(7)] - total[i64(t) - 1], total[t + u64(8)] - total[t]
+            times[i, k] = t + 3.5 + (wanted - low) / (high - low)
+
+
+@threaded
+def shape_all(traces, rate, rise, flat, quiet, means, work):
+    n = len(traces)
+    energy, times, current = np.empty(n), np.empty((n, 3)), np.empty(n)
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), n)
+        own, mean = traces[lo:hi], means[part]
+        shape_pulses(own, rate, rise, flat, quiet, energy[lo:], times[lo:], current[lo:], mean, work[part])
+    return energy, times, current
+
+
+def trapezoidal_shaping(traces, decay_time=4000.0, rise=250, flat=120, quiet=400):
+    (n, samples), parts = traces.shape, get_num_threads()
+    means, work = np.zeros((parts, samples - 2 * rise - flat)), aligned_empty((parts, 3, round_up(samples, 8)))
+    return *shape_all(traces, 1 / decay_time, rise, flat, quiet, means, work), means.sum(axis=0) / n

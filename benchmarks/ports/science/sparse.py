@@ -9,6 +9,7 @@ from benchmarks.ports.common import (
     CHUNKS,
     add_multiple,
     aligned_empty,
+    aligned_zeros,
     chunk,
     decay,
     dot,
@@ -20,10 +21,12 @@ from benchmarks.ports.common import (
     magnitude,
     ordered,
     prefetch,
+    round_up,
     serial,
     share,
     subtract_rows,
     threaded,
+    transpose_tile,
     unrolled,
 )
 
@@ -2408,3 +2411,62 @@ def average_rotations(R, first, second, measured, rounds=10, tolerance=0.5):
     results = settle_cameras(turns, turns.ravel(), first, second, edges, rounds, tolerance**-2, *scratch)
     R[:] = turns.reshape(R.shape)
     return results
+
+
+NODES = 64  # Rows of the first product, which are transposed while they are in the cache.
+
+
+@unrolled
+def average_rows(node, starts, sources, shares, matrix, out):
+    """Two links at a time. An odd one goes first."""
+    first, end = starts[node], starts[node + 1]
+    odd = (end - first) & 1
+    a, b = shares[first], 0.0 if odd else shares[first + 1]
+    p, q = matrix[u64(sources[first])], matrix[u64(sources[first + 1 - odd])]
+    for j in range(len(out)):
+        out[j] = a * p[j] + b * q[j]
+    for e in range(first + 2 - odd, end, 2):
+        a, b, p, q = shares[e], shares[e + 1], matrix[u64(sources[e])], matrix[u64(sources[e + 1])]
+        for j in range(len(out)):
+            out[j] += a * p[j] + b * q[j]
+
+
+@leaf
+def compare_nodes(lo, hi, starts, sources, shares, damping, similarity, updated, rows, columns):
+    n, change = len(similarity), 0
+    for top in range(lo, hi, NODES):
+        count = min(NODES, hi - top)
+        for first in range(0, count, 8):
+            for i in range(min(8, count - first)):
+                average_rows(top + first + i, starts, sources, shares, similarity, rows[i, :n])
+            for j in range(0, n, 8):
+                transpose_tile(columns[j:, first:], rows[:, j:])
+        for node in range(n):
+            total, out, before = rows[8, :NODES], updated[node, top:], similarity[node, top:]
+            average_rows(node, starts, sources, shares, columns, total)
+            for j in range(count):
+                out[j] = value = 1.0 if top + j == node else damping * total[j]
+                change = max(change, magnitude(value - before[j]))
+    return i64(change).view(np.float64)
+
+
+@threaded
+def iterate_similarity(starts, sources, shares, damping, rounds, old, new, rows, columns):
+    parts, changes = len(rows), np.empty((rounds, len(rows)))
+    for k in range(rounds):
+        for part in prange(parts):
+            lo, hi = share(part, parts, (len(old) + 7) // 8)
+            lo, hi, own = 8 * lo, min(8 * hi, len(old)), columns[part]
+            changes[k, part] = compare_nodes(lo, hi, starts, sources, shares, damping, old, new, rows[part], own)
+        old, new = new, old
+    return old, changes
+
+
+def simrank(starts, sources, weights, damping=0.8, rounds=6):
+    n, parts = len(starts) - 1, get_num_threads()
+    shares = weights / np.repeat(np.add.reduceat(weights, starts[:-1]), np.diff(starts))
+    old, new = aligned_zeros((n, n)), aligned_empty((n, n))
+    np.fill_diagonal(old, 1)
+    rows, columns = aligned_zeros((parts, 9, round_up(n, NODES) + 8)), aligned_zeros((parts, n + 7, NODES + 8))
+    similarity, changes = iterate_similarity(starts, sources, shares, damping, rounds, old, new, rows, columns)
+    return similarity, changes.max(axis=1)

@@ -13,6 +13,7 @@ from benchmarks.ports.common import (
     chunk,
     decay,
     dot,
+    exp32,
     exp_fraction,
     f32,
     finite,
@@ -2589,3 +2590,132 @@ def ternary_patterns(faces, labels, grid=4, alpha=0.1, tau=10.0, threshold=0.3):
     histograms = np.zeros((len(faces), 2, grid * grid, 59), int)
     describe_all(faces, labels, tones, *taps, grid, alpha, tau, threshold, histograms, get_num_threads())
     return histograms
+
+
+@unrolled
+def remapped(grey, centre, boost, sharpness):
+    offset = grey - centre
+    return grey + boost * offset * exp32(offset * offset * sharpness)
+
+
+@unrolled
+def binomial(a, b, c, d, e):
+    return (a + e + f32(4) * (b + d) + f32(6) * c) * f32(1 / 16)
+
+
+@leaf
+def shrink_row(rows, width, work, out):
+    """Five rows become one, of half the width and a copy of its last pixel."""
+    (a, b, c, d, e), half, line, even, odd = rows, (width + 1) // 2, work[5], work[6], work[7]
+    for j in range(width):
+        line[j + 2] = binomial(a[j], b[j], c[j], d[j], e[j])
+    line[:2], line[width + 2 : width + 4] = line[2], line[width + 1]
+    for j in range(half + 2):
+        even[j], odd[j] = line[2 * j], line[2 * j + 1]
+    for j in range(half):
+        out[j] = binomial(even[j], odd[j], even[j + 1], odd[j + 1], even[j + 2])
+    out[half] = out[half - 1]
+
+
+@unrolled
+def five_rows(rows, i, last, period):
+    a, b, c, d, e = max(i - 2, 0), max(i - 1, 0), i, min(i + 1, last), min(i + 2, last)
+    return rows[a % period], rows[b % period], rows[c % period], rows[d % period], rows[e % period]
+
+
+@leaf
+def shrink_copies(lo, hi, image, boost, sharpness, coarse, ring):
+    """The remapped copies exist only as five rows at full size. The last plane is that of the image itself."""
+    (height, width), shades = image.shape, len(coarse) - 1
+    for shade in range(shades):
+        ready, centre = max(2 * lo - 2, 0), f32(shade / (shades - 1))
+        for i in range(lo, hi):
+            while ready < min(2 * i + 3, height):
+                row, out = image[ready], ring[ready % 5]
+                for j in range(width):
+                    out[j] = remapped(row[j], centre, boost, sharpness)
+                ready += 1
+            shrink_row(five_rows(ring, 2 * i, height - 1, 5), width, ring, coarse[shade, i])
+    for i in range(lo, hi):
+        shrink_row(five_rows(image, 2 * i, height - 1, height), width, ring, coarse[shades, i])
+
+
+@threaded
+def shrink_image(image, boost, sharpness, coarse, work):
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), coarse.shape[1])
+        shrink_copies(lo, hi, image, boost, sharpness, coarse, work[part])
+
+
+@threaded
+def shrink_level(fine, width, coarse, work):
+    height = fine.shape[1]
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), coarse.shape[1])
+        for k in range(len(fine)):
+            for i in range(lo, hi):
+                shrink_row(five_rows(fine[k], 2 * i, height - 1, height), width, work[part], coarse[k, i])
+
+
+@unrolled
+def nearness(level, shade):
+    return max(f32(1) - abs(level - f32(shade)), f32(0))
+
+
+@leaf
+def collapse_row(i, fine, coarse, below, width, finest, boost, sharpness, out, work):
+    """Even and odd pixels are enlarged apart. At full size, the two copies that count are remapped again."""
+    shades, half, up, down = len(coarse) - 1, (width + 1) // 2, i // 2, min((i + 1) // 2, coarse.shape[1] - 1)
+    level, even_level, odd_level, even, odd, own = work[0], work[1], work[2], work[3], work[4], work[5]
+    grey = fine[-1, i]
+    for j in range(width):
+        level[j], own[j] = grey[j] * f32(shades - 1), 0
+    if finest:
+        for j in range(width):
+            shade, step = min(max(np.floor(level[j]), f32(0)), f32(shades - 2)), f32(1 / (shades - 1))
+            darker = nearness(level[j], shade) * remapped(grey[j], shade * step, boost, sharpness)
+            shade += f32(1)
+            own[j] = darker + nearness(level[j], shade) * remapped(grey[j], shade * step, boost, sharpness)
+    else:
+        for shade in range(shades):
+            for j in range(width):
+                own[j] += nearness(level[j], shade) * fine[shade, i, j]
+    a, b = below[up], below[down]
+    for j in range(half):
+        even_level[j], odd_level[j] = level[2 * j], level[2 * j + 1]
+    for j in range(half):
+        even[j], odd[j] = a[j] + b[j], a[j] + b[j] + a[j + 1] + b[j + 1]
+    for shade in range(shades):
+        a, b = coarse[shade, up], coarse[shade, down]
+        for j in range(half):
+            left, right = a[j] + b[j], a[j + 1] + b[j + 1]
+            even[j] -= nearness(even_level[j], shade) * left
+            odd[j] -= nearness(odd_level[j], shade) * (left + right)
+    for j in range(half):
+        level[2 * j], level[2 * j + 1] = f32(0.5) * even[j], f32(0.25) * odd[j]
+    for j in range(width):
+        out[j] = own[j] + level[j]
+    out[width:] = out[width - 1]
+
+
+@threaded
+def collapse_level(fine, coarse, below, width, finest, boost, sharpness, out, work):
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), len(out))
+        for i in range(lo, hi):
+            collapse_row(i, fine, coarse, below, width, finest, boost, sharpness, out[i], work[part])
+
+
+def local_laplacian(image, depth=5, shades=8, boost=1.0, sigma=0.15):
+    sizes = [[-(-extent >> level) for extent in image.shape] for level in range(depth + 1)]
+    levels = [image[None]] + [aligned_empty((shades + 1, h, round_up(w + 1, 16)), f32) for h, w in sizes[1:]]
+    work = aligned_empty((get_num_threads(), 8, round_up(sizes[0][1] + 5, 16)), f32)
+    work[:], curve = 0, (f32(boost), f32(-0.5 / sigma**2))
+    shrink_image(image, *curve, levels[1], work)
+    for k in range(1, depth):
+        shrink_level(levels[k], sizes[k][1], levels[k + 1], work)
+    result = levels[-1][-1]
+    for k in reversed(range(depth)):
+        below, result = result, np.empty(levels[k].shape[1:], f32)
+        collapse_level(levels[k], levels[k + 1], below, sizes[k][1], k == 0, *curve, result, work)
+    return result

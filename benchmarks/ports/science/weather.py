@@ -2704,3 +2704,83 @@ def k_profile_mixing(T, u, v, stress, cooling, steps, dt=60.0, dz=4.0, expansion
     for field, section in zip((T, u, v), sections):
         field[:] = section.swapaxes(0, 1)
     return depth
+
+
+SPAN = 256  # Columns whose sources are kept at a time.
+
+
+@unrolled
+def plume_sources(n, left, here, south, north, ice, across, settings, work):
+    """`work` gets the five sources, the rate of dilution and the melting. The state's rows start at column 8."""
+    dx, _, coriolis, drag, _ = settings
+    for j in range(n):
+        k = max(left, 0) + j
+        D, u, v, T, S = here[0, k + 8], here[1, k + 8], here[2, k + 8], here[3, k + 8], here[4, k + 8]
+        squared, driving = u * u + v * v + 1e-4, T + (0.5 - 0.0832) - 7.61e-4 * ice[0, k]
+        speed, b, gravity = math.sqrt(squared), driving + 2.4, 9.81 * (3.9e-5 * T - 7.8e-4 * S)
+        root = math.sqrt(b * b + 4 * 0.0573 * 2.4 * (34.6 + S))
+        melt = 0.011 * math.sqrt(drag) / 84 * speed * (driving + (root - b) / 2)
+        stable = squared + 5 * max(gravity, 0.0) * D
+        below = stable * math.sqrt(stable)
+        inverse = 1 / (below * D)
+        gain, thin = 2e-3 * squared * squared * D * inverse + melt, below * inverse
+        work[j], work[SPAN + j], work[2 * SPAN + j] = gain, gravity, drag * speed * thin
+        work[3 * SPAN + j], work[4 * SPAN + j] = -84.5 * melt * thin, -34.6 * melt * thin
+        work[5 * SPAN + j], work[6 * SPAN + j] = gain * thin, melt
+    for j in range(n):
+        k = max(left, 0) + j
+        u, v, gravity, friction = here[1, k + 8], here[2, k + 8], work[SPAN + j], work[2 * SPAN + j]
+        slope_x = ice[1, k] - (here[0, k + 9] - here[0, k + 7]) * ice[3, k]
+        slope_y = ice[2, k] - (north[0, k + 8] - south[0, k + 8]) * across
+        spreading = (here[1, k + 9] - here[1, k + 7] + north[2, k + 8] - south[2, k + 8]) * (0.5 / dx)
+        work[j] -= here[0, k + 8] * spreading
+        work[SPAN + j] = gravity * slope_x + coriolis * v - friction * u
+        work[2 * SPAN + j] = gravity * slope_y - coriolis * u - friction * v
+
+
+@leaf
+def advance_plume(lo, hi, old, new, ice, settings, last, melt, work):
+    (ny, nx), (dx, dt, _, _, mixing) = melt.shape, settings
+    for i in range(lo, hi):
+        across = (0.5 if 0 < i < ny - 1 else 1.0) / dx
+        for left in range(0, nx, SPAN):
+            n, here = min(SPAN, round_up(nx - left, 8)), old[i]
+            south, north, at = old[max(i - 1, 0)], old[min(i + 1, ny - 1)], left + 7
+            plume_sources(n, left, here, south, north, ice[i], across, settings, work)
+            u, v = here[1, at + 1 :], here[2, at + 1 :]
+            for c in range(5):
+                row, below, above, out = here[c, at:], south[c, at + 1 :], north[c, at + 1 :], new[i, c, at + 1 :]
+                source, diluted, least = work[c * SPAN :], 1.0 if c else 0.0, -1e300 if c else 1.0
+                for j in range(n):
+                    own = row[j + 1]
+                    w, e, s, t = own - row[j], row[j + 2] - own, own - below[j], above[j] - own
+                    along = u[j] * (w if u[j] > 0 else e) + v[j] * (s if v[j] > 0 else t)
+                    change = mixing / dx**2 * (e - w + t - s) - along / dx - diluted * work[5 * SPAN + j] * own
+                    out[j] = max(own + dt * (change + source[j]), least)
+            if last:
+                for j in range(min(n, nx - left)):
+                    melt[i, left + j] = 3.156e7 * work[6 * SPAN + j]
+        for c in range(5):
+            new[i, c, 7], new[i, c, nx + 8 :] = new[i, c, 8], new[i, c, nx + 7]
+
+
+@threaded
+def evolve_plume(old, new, ice, steps, settings, melt, work):
+    for step in range(steps):
+        for part in prange(len(work)):
+            lo, hi = share(part, len(work), len(old))
+            advance_plume(lo, hi, old, new, ice, settings, step == steps - 1, melt, work[part])
+        old, new = new, old
+
+
+def ice_shelf_plume(state, base, steps, dx=500.0, dt=60.0, coriolis=-1.4e-4, drag=2.5e-3, mixing=60.0):
+    (ny, nx), wide = base.shape, round_up(base.shape[1], 8)
+    both, ice, melt = aligned_empty((2, ny, 5, wide + 16)), aligned_zeros((ny, 4, wide)), np.empty(base.shape)
+    both[0, ..., 8 : nx + 8] = state.swapaxes(0, 1)
+    both[0, ..., :8], both[0, ..., nx + 8 :] = both[0, ..., 8:9], both[0, ..., nx + 7 : nx + 8]
+    ice[:, 0, :nx], (ice[:, 2, :nx], ice[:, 1, :nx]) = base, np.gradient(base, dx)
+    ice[:, 3], ice[:, 3, [0, nx - 1]] = 0.5 / dx, 1 / dx
+    work = aligned_empty((get_num_threads(), 7 * SPAN))
+    evolve_plume(*both, ice, steps, (dx, dt, coriolis, drag, mixing), melt, work)
+    state[:] = both[steps & 1, ..., 8 : nx + 8].swapaxes(0, 1)
+    return melt
