@@ -331,3 +331,18 @@ def transpose_tile(_, out, tile):
         return context.get_dummy_value()
 
     return types.void(out, tile), generate
+
+
+@unrolled
+def binomial(a, b, c, d, e):
+    return (a + e + f32(4) * (b + d) + f32(6) * c) * f32(1 / 16)
+
+
+@inlined
+def softmax(out):
+    top, total = largest(out), f32(0)
+    for j in range(len(out)):
+        out[j] = math.exp(out[j] - top)
+        total += out[j]
+    for j in range(len(out)):
+        out[j] /= total

@@ -24,6 +24,7 @@ from benchmarks.ports.common import (
     round_up,
     serial,
     share,
+    softmax,
     thread_pools,
     threaded,
     unrolled,
@@ -417,12 +418,7 @@ def align_row(query, keys, length, v, work, out):
         for h in range(len(v)):
             score += v[h] * (f32(1) - f32(2) / (work[h] + f32(1)))  # tanh; libm's is slow.
         out[j] = score if j < length else f32(-1e9)
-    top, total = largest(out), f32(0)
-    for j in range(len(out)):
-        out[j] = math.exp(out[j] - top)
-        total += out[j]
-    for j in range(len(out)):
-        out[j] /= total
+    softmax(out)
 
 
 @finite

@@ -10,6 +10,7 @@ from benchmarks.ports.common import (
     LARGEST,
     SINGLES,
     aligned_empty,
+    binomial,
     chunk,
     decay,
     dot,
@@ -2596,11 +2597,6 @@ def ternary_patterns(faces, labels, grid=4, alpha=0.1, tau=10.0, threshold=0.3):
 def remapped(grey, centre, boost, sharpness):
     offset = grey - centre
     return grey + boost * offset * exp32(offset * offset * sharpness)
-
-
-@unrolled
-def binomial(a, b, c, d, e):
-    return (a + e + f32(4) * (b + d) + f32(6) * c) * f32(1 / 16)
 
 
 @leaf
