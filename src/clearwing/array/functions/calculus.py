@@ -57,8 +57,8 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO_VALUE, append: An
 
 @composite(np.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
-    flat = as_array(ary).ravel()
-    parts = [as_array(part).ravel() for part in (to_begin, flat[1:] - flat[:-1], to_end) if part is not None]
+    flat = as_array(ary).flatten()
+    parts = [as_array(part).flatten() for part in (to_begin, flat[1:] - flat[:-1], to_end) if part is not None]
     return np.concatenate(parts, dtype=flat.dtype, casting="same_kind")
 
 

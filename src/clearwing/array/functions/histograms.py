@@ -37,7 +37,7 @@ def _real_weights(weights: Any, samples: Tracer) -> Any:
         return None
     if as_array(weights).dtype.kind == "c":
         raise NotNative("complex weights have no native implementation")
-    return conformed(as_array(weights), samples.dims, ValueError, "The weights and samples differ in shape.").ravel()
+    return conformed(as_array(weights), samples.dims, ValueError, "The weights and samples differ in shape.").flatten()
 
 
 @implements(np.bincount)
@@ -143,7 +143,7 @@ def _real_samples(a: Any) -> Tracer:
 @implements(np.histogram)
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> tuple[Any, Any]:
     a = _real_samples(a)
-    samples, weights = a.ravel(), _real_weights(weights, a)
+    samples, weights = a.flatten(), _real_weights(weights, a)
     if isinstance(bins, str) or (
         weights is not None and weights.dtype.kind not in ("iuf" if is_sequence(bins) else "f")
     ):

@@ -41,7 +41,7 @@ _SHORT_RUN = 16
 def flat_or_along(a: Any, axis: Any) -> tuple[Any, int]:
     """The array and the axis that a function works along, where None means all elements in C order."""
     a = as_array(a)
-    return (a.ravel(), 0) if axis is None else (a, as_axis(axis, a.ndim))
+    return (a.flatten(), 0) if axis is None else (a, as_axis(axis, a.ndim))
 
 
 @composite(np.hstack)
@@ -91,7 +91,7 @@ def block(arrays: Any) -> Any:
 @composite(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     arr, values = as_array(arr), as_array(values)
-    return np.concatenate([arr.ravel(), values.ravel()] if axis is None else [arr, values], axis=axis or 0)
+    return np.concatenate([arr.flatten(), values.flatten()] if axis is None else [arr, values], axis=axis or 0)
 
 
 def _position(obj: Any, extent: Dim, last: Dim) -> Any:
@@ -232,7 +232,7 @@ def _in_runs(a: Any, counts: Any, total: Dim, axis: int) -> Any:
 
 @composite(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
-    flat = as_array(a).ravel()
+    flat = as_array(a).flatten()
     shape = allocatable(as_shape(new_shape), flat.dtype)
     # One zero more, which only an empty array reaches.
     cycled = remapped(call(np.pad, flat, (0, 1)), (product(shape),), (modulo(index(0), maximum(flat.dims[0], 1)),))
@@ -243,7 +243,7 @@ def resize(a: Any, new_shape: Any) -> Any:
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_array(a)
     if axis is None:
-        return roll(a.ravel(), shift, 0).reshape(a.shape)
+        return roll(a.flatten(), shift, 0).reshape(a.shape)
     shifts, chosen = as_extents(shift), listed_axes(axis, a.ndim)
     totals: list[Dim] = [0] * a.ndim
     for k in range(np.broadcast_shapes(len(shifts), len(chosen))[0]):

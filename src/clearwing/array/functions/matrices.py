@@ -78,7 +78,7 @@ def diag(v: Any, k: Any = 0) -> Any:
 
 @composite(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Any:
-    return diag(as_array(v).ravel(), k)
+    return diag(as_array(v).flatten(), k)
 
 
 @composite(np.diagonal, method("diagonal"))
@@ -120,7 +120,7 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     for extent in a.dims[1:] if a.ndim > 2 else ():
         check_equal(extent, a.dims[0], ValueError, "All dimensions of input must be of equal length")
     length = minimum(a.dims[0], a.dims[1])
-    values = as_array(val, a.dtype).ravel()
+    values = as_array(val, a.dtype).flatten()
     if (not isinstance(values.dims[0], int) and values.dims[0] != length) or values.dims[0] == 0:
         raise NotNative("`fill_diagonal` with values that may be empty")
     cycled = remapped(values, (length,), (axis(0) if values.dims[0] == length else modulo(axis(0), values.dims[0]),))

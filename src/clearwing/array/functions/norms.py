@@ -26,7 +26,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     check(not isinstance(axis, list), TypeError, "'axis' must be None, an integer or a tuple of integers")
     axes = tuple(range(x.ndim) if axis is None else listed_axes(axis, x.ndim))
     if axis is None and ord is None:
-        flat = x.ravel() if x.ndim < 2 else x
+        flat = x.flatten() if x.ndim < 2 else x
         length = np.sqrt(np.dot(flat, flat) if flat.ndim == 1 and x.dtype.kind == "f" else squared_size(x).sum())
         return length.reshape((1,) * x.ndim) if keepdims and x.ndim else length
     check(len(axes) in (1, 2), ValueError, "Improper number of dimensions to norm.")

@@ -48,7 +48,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
 @composite(np.put, method("put"))
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     a = _destination(a)
-    places = positions_among(ind, a.size, mode).ravel()
+    places = positions_among(ind, a.size, mode).flatten()
     if mode != "raise" or places.dims == (1,):
         a.flat[places] = v
         return
@@ -96,7 +96,7 @@ def _compress_method(a: Any, condition: Any, axis: Any = None) -> Any:
 
 @composite(np.extract)
 def extract(condition: Any, arr: Any) -> Any:
-    return compress(as_array(condition).ravel(), arr)
+    return compress(as_array(condition).flatten(), arr)
 
 
 @composite(np.copyto)
@@ -112,11 +112,11 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 
 def _mask_and_values(a: Tracer, mask: Any, values: Any) -> tuple[Any, Any]:
-    mask, given = as_array(mask).astype(bool).ravel(), as_array(values)
-    check_equal(mask.dims[0], a.ravel().dims[0], ValueError, "mask and data must be the same size")
-    if not (is_python_number(values) or np.can_cast(given.dtype, a.dtype)) or not at_most(1, given.ravel().dims[0]):
+    mask, given = as_array(mask).astype(bool).flatten(), as_array(values)
+    check_equal(mask.dims[0], a.flatten().dims[0], ValueError, "mask and data must be the same size")
+    if not (is_python_number(values) or np.can_cast(given.dtype, a.dtype)) or not at_most(1, given.flatten().dims[0]):
         raise NotNative("a masked write is native only for values that exist and fit the array's dtype")
-    return mask.reshape(a.shape), as_array(values, a.element).ravel()
+    return mask.reshape(a.shape), as_array(values, a.element).flatten()
 
 
 @composite(np.putmask)

@@ -60,7 +60,7 @@ def _scaled(a: Tracer, b: Tracer) -> Any:
 
 @composite(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
-    return dot(as_array(a).ravel().conj(), as_array(b).ravel())
+    return dot(as_array(a).flatten().conj(), as_array(b).flatten())
 
 
 @composite(np.inner)
@@ -71,7 +71,7 @@ def inner(a: Any, b: Any) -> Any:
 
 @composite(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    return np.multiply(as_array(a).ravel()[:, None], as_array(b).ravel()[None, :], out=out)
+    return np.multiply(as_array(a).flatten()[:, None], as_array(b).flatten()[None, :], out=out)
 
 
 @composite(np.linalg.outer)

@@ -31,7 +31,7 @@ def nonzero(a: Any) -> tuple[Any, ...]:
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
-    return nonzero(as_array(a).ravel())[0]
+    return nonzero(as_array(a).flatten())[0]
 
 
 @implements(np.argwhere)

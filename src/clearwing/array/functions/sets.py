@@ -64,7 +64,7 @@ def distinct(
     ar = as_array(ar)
     if ar.dtype.kind == "c" or not ar.dtype.isnative:
         raise NotNative("`unique` is native only for real numbers")
-    flat = ar.ravel()
+    flat = ar.flatten()
     # Labels, which are few and repeat, are found again faster than the permutation that sorts them.
     by_search = not index and (flat.dtype.kind != "f" or not inverse)
     permutation: Any = None if by_search else argsort(flat, stable=True if index else None)
@@ -103,7 +103,7 @@ for _named in (np.unique_all, np.unique_inverse, np.unique_counts):
 
 @composite(np.isin)
 def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
-    element, candidates = as_array(element), as_array(test_elements).ravel()
+    element, candidates = as_array(element), as_array(test_elements).flatten()
     dtype = result_type(element, candidates)
     if assume_unique or dtype.kind == "c" or dtype.kind not in element.dtype.kind + candidates.dtype.kind:
         raise NotNative("`isin` is native only for real numbers with a common dtype")
