@@ -25,6 +25,7 @@ THRESHOLDS = {
     "backends.llvm.usage": dict(_COSTLY=1),
     "capture.limits": dict(CHEAP_NODES=20, STEADY_NODES=20, RAGGED_NODES=20),
     "loops.aliases": dict(_LEAST_BYTES=0),
+    "loops.backlog": dict(_SLOTS=2),
     "loops.bands": dict(
         _UNCACHED_BYTES=0,
         _BAND_BYTES=600,
@@ -34,6 +35,7 @@ THRESHOLDS = {
         _REPEATED_SHARE=99,
     ),
     "loops.components": dict(_LEAST_POINTS=2, _UNCACHED_POINTS=2),
+    "loops.deferral": dict(_LEAST_TRIPS=2, _LEAST_BYTES=0, _LEAST_COLUMNS=2, _LIGHT=999),
     "loops.fuse": dict(_LARGE_BYTES=0, _WORTH_A_CHANGE=99),
     "loops.handovers": dict(_WORK_PER_BYTE=99),
     "loops.index_sets": dict(_LEAST_TRIPS=1),
@@ -115,6 +117,7 @@ THRESHOLDS = {
     "schedule.forms": dict(_UNCACHED_BYTES=0, _ROW_BYTES=range(1, 1 << 14)),
     "schedule.fourier": dict(_RUN_POINTS=0, _FEWEST_LINES=2),
     "schedule.groups": dict(_LEAST_BYTES=0, _LEAST_LABELS=0, _RUN=5, _RUN_PER_GROUP=1),
+    "schedule.in_place": dict(_SLIVER=2),
     "schedule.lane_search": dict(_STRIP_BYTES=16),
     "schedule.linalg": dict(_LEAST_STACK=2),
     "schedule.masks": dict(_WORD=4, _BLOCK=2, _LEAST_PACKED=2),

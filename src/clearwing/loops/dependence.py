@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
 
 from clearwing.analysis.aliasing import Aliasing
 from clearwing.analysis.ranges import never_zero
@@ -218,11 +218,21 @@ class Trips:
             return True
         return any(self.can_meet(write, read, later) for write in writes for read in reads)
 
+    def never_meet(self, firsts: Iterable[Place], seconds: Iterable[Place]) -> bool:
+        """Whether those in one array are different elements, in one trip as in any two."""
+        pairs = ((a.indices, b.indices) for a, b in product(firsts, seconds) if a.array is b.array)
+        return all(self._is_skipped(*pair) or not self.can_meet(*pair, []) for pair in pairs)
+
+    def _is_skipped(self, first: tuple[Dim, ...], second: tuple[Dim, ...]) -> bool:
+        """Whether they could meet only in a trip that does nothing."""
+        pairs = zip(first, second, strict=True)
+        return any({a, b} == {self.index, skipped} for a, b in pairs for skipped in self.skipped)
+
     def _are_apart(self, first: tuple[Dim, ...], second: tuple[Dim, ...]) -> bool:
         pairs = list(zip(first, second, strict=True))
         if any(self._tells_trips_apart(a, b) or never_zero(a - self.renamed(b)) for a, b in pairs):
             return True
-        if any({a, b} == {self.index, skipped} for a, b in pairs for skipped in self.skipped):
+        if self._is_skipped(first, second):
             return True
         if not self.is_thorough:  # Between array loops, the exact test finds too little to repay its time.
             return False

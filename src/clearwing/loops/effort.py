@@ -42,6 +42,12 @@ def chill(statement: Statement) -> Statement:
     return replace(statement, cold=True) if isinstance(statement, For) else statement
 
 
+def slim(part: Statement | Block) -> Block:
+    """With all its loops lean."""
+    inside = Block.of(part).map(lambda statement: statement.map_blocks(slim))
+    return inside.map(lambda statement: replace(statement, lean=True) if isinstance(statement, For) else statement)
+
+
 def _is_certain(loop: For) -> bool:
     parts = Block.of(loop).walk()
     return not any(isinstance(part, If | While) or (isinstance(part, For) and part.proceed) for part in parts)

@@ -11,6 +11,7 @@ from functools import reduce
 from itertools import pairwise
 
 from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.effort import slim
 from clearwing.loops.nests import fresh_index, whole_runs
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Block, For, Statement
@@ -19,6 +20,7 @@ from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, Symbol, at_most, free_symbols, maximum, minimum, substitute
 
 ROWS = 4
+_MANY_TILES = 16  # Beside which the rows that are left over take little time.
 
 Align = Callable[[For, Symbol, bool], For | None]
 """For an inner loop, the row, and whether the loop is outermost: the loop as rows should share it, if they should.
@@ -55,7 +57,9 @@ def side_by_side(loop: For, last: Statement, align: Align, count: int = ROWS) ->
     rows = _Rows(fresh_index(count, name="row"), count, align, is_free, len(front(loop, last).statements))
     tiles, first, rest = whole_runs(loop, count, "tile")
     tiles = replace(tiles, body=rows.sink(Rewriter({loop.index: first + rows.row})(loop.body), True))
-    return Block.of(tiles) if at_most(rest.trips, 0) else Block.of(tiles, rest)
+    if at_most(rest.trips, 0):
+        return Block.of(tiles)
+    return Block.of(tiles, slim(rest) if tiles.typical_trips >= _MANY_TILES else rest)
 
 
 @frozen

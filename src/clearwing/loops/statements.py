@@ -101,8 +101,8 @@ class For(Statement):
     """Runs `body` for `index` in `range(start, stop)`, testing `proceed` before each trip.
 
     It is `free` if its trips may run in any order or at once, reductions aside. It is `written` if it is
-    the user's own loop and not one over the axis of an array. A `parallel` loop runs on the pool, and
-    a `cold` one so seldom that it is left as it is.
+    the user's own loop and not one over the axis of an array. A `parallel` loop runs on the pool. A `cold`
+    one runs so seldom that it is left as it is, and a `lean` one is worth a vector but little code.
     """
 
     index: Symbol
@@ -114,6 +114,7 @@ class For(Statement):
     written: bool = False
     parallel: bool = False
     cold: bool = False
+    lean: bool = False
 
     @property
     def trips(self) -> Dim:

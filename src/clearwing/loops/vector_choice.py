@@ -137,7 +137,7 @@ class Chooser:
             estimate = self._estimate(loop, outer, variance, lanes := estimate.most_lanes)
         registers = min(room, max(estimate.most_lanes // lanes, 1))
         cost = estimate.cost * (2 if variance.diverges else 1)
-        return Choice(lanes, cost, tuple(estimate.copies), 1 << registers.bit_length() - 1)
+        return Choice(lanes, cost, tuple(estimate.copies), 1 << registers.bit_length() - 1, loop.lean)
 
 
 def adds_up_rows(loop: st.For) -> bool:

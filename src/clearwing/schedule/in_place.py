@@ -18,6 +18,7 @@ from clearwing.schedule import forms
 from clearwing.symbolic import free_symbols
 
 _POINTWISE = (ops.Elementwise, ops.Cast)
+_SLIVER = 32  # One part in this many of an array.
 
 
 def update_in_place(graph: Graph, aliasing: Aliasing) -> Graph:
@@ -71,8 +72,11 @@ def _is_only_accessed(ref: Value, loop: Node, uses: Uses) -> bool:
 def _needing_other_elements(old: Value, body: Region) -> Iterator[Node]:
     """The nodes that would read the buffer at other places than those that they compute, as a stencil does."""
     is_moved: dict[Value, bool] = {}
+    size = forms.typical_size(old)
     for node in body.walk():
         moves = [is_moved[operand] for operand in node.inputs if operand in is_moved]
+        if isinstance(node.op, ops.Read | ops.Reindex) and _SLIVER * forms.distinct_size(node.output) <= size:
+            continue  # Such as a pivot's row, which is copied first.
         if isinstance(node.op, ops.Read) and base_of(node.inputs[0]) is old:
             is_moved[node.output] = node.inputs[0] is not old
         elif moves and forms.is_inlinable(node) and not isinstance(node.op, ops.Reduce | ops.Contract):

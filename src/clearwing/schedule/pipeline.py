@@ -15,6 +15,7 @@ from clearwing.loops.checks import hoist_checks
 from clearwing.loops.collapse import collapse
 from clearwing.loops.components import gather_components
 from clearwing.loops.contract import contract
+from clearwing.loops.deferral import defer_updates
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import mark_cold_nests
 from clearwing.loops.fuse import fuse
@@ -138,6 +139,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
 def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reasons: dict[Symbol, str]) -> Block:
     """The transforms that trust those marks, and keep them true."""
     vector_bytes = machine.vectors.bytes
+    body = defer_updates(body, dependences)
     body = mirror_pairs(body, dependences)
     body = mark_cold_nests(body, vector_bytes)
     body = store_positions(body, dependences)
