@@ -25,6 +25,7 @@ from clearwing.loops.jam import jam_rows
 from clearwing.loops.lane_jam import jam_within_lanes
 from clearwing.loops.last_stores import keep_last_stores
 from clearwing.loops.layouts import choose_layouts
+from clearwing.loops.lookahead import multiply_ahead
 from clearwing.loops.masked_rows import skip_masked_rows
 from clearwing.loops.memory import plan_memory
 from clearwing.loops.mirrors import mirror_pairs
@@ -111,6 +112,8 @@ def schedule(graph: Graph, machine: Machine) -> Program:
 
 def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Block:
     """The transforms that ask which accesses can meet. They end with every free loop marked."""
+    if machine.has_blas:
+        body = multiply_ahead(body, dependences)
     body = contract(fuse(gather_components(find_plain_loops(body, dependences)), dependences))
     transforms: list[Callable[[Block, Dependences], Block]] = [
         partial(run_members_apart, vector_bytes=machine.vectors.bytes),

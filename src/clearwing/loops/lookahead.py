@@ -1,0 +1,216 @@
+"""Multiplies a matrix by the vectors of many trips at once, as far as they are known before those trips.
+
+A substitution or a Cholesky factorisation adds up `a[k, :k] @ x[:k]` in each trip, and all but the last few terms were
+settled long before. One matrix product for a run of trips reads the matrix once, and leaves each trip those few.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, permutations
+
+from clearwing.loops import terms
+from clearwing.loops.arrays import Array, Place, View
+from clearwing.loops.dependence import Dependences, Trips
+from clearwing.loops.nests import Nest, fresh_index, nest
+from clearwing.loops.peel import with_range
+from clearwing.loops.rewriter import ReplacingLoads, Rewriter
+from clearwing.loops.statements import Assign, Block, For, If, Return, Routine, Statement, Store
+from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.terms import Apply, Index, Literal, Load, Term, loaded_places, subterms
+from clearwing.support.frozen import frozen
+from clearwing.symbolic import Dim, Symbol, axis, free_symbols, hint, maximum, minimum, modulo, slopes, substitute
+
+_RUN = 32
+_LEAST_TRIPS = 96
+_LEAST_SIDE = 32
+_LEAST_BYTES = 1 << 16
+_SPARE = 8  # How much larger than the part in use the matrix may be, since the products get room for all of it.
+
+
+@frozen
+class _Side:
+    """A loop along an axis of the matrix."""
+
+    loop: For
+    at: Dim
+    extent: Dim
+
+    @property
+    def shift(self) -> Dim:
+        return self.at - self.loop.index
+
+    @property
+    def ends(self) -> tuple[Dim, Dim]:
+        return self.loop.start + self.shift, self.loop.stop + self.shift
+
+
+@frozen(eq=False)
+class _Product:
+    """A `step` that adds the `matrix` times the `vector` along one side, for each place on the other."""
+
+    step: Store
+    matrix: Place
+    vector: Term
+    kept: _Side
+    summed: _Side
+
+
+def multiply_ahead(block: Block, dependences: Dependences) -> Block:
+    def visit(statement: Statement) -> Statement | Block:
+        statement = statement.map_blocks(lambda inner: inner.map(visit))
+        if not isinstance(statement, For) or statement.free or statement.typical_trips < _LEAST_TRIPS:
+            return statement
+        found = [each for each in _products(statement) if _is_settled(each, statement, dependences)]
+        if not found or dependences.trips_are_independent(statement):
+            return statement
+        return _in_runs(statement, found)
+
+    return block.map(visit)
+
+
+# Finding
+
+
+def _products(trips: For) -> Iterator[_Product]:
+    for step, loops in _steps(trips.body, ()):
+        if step.contracts and isinstance(step.value, Apply) and step.value.name == "multiply":
+            yield from islice(_readings(step, loops, trips), 1)
+
+
+def _readings(step: Store, loops: Nest, trips: For) -> Iterator[_Product]:
+    """Either loop may be the sum's, and either factor the matrix."""
+    for kept, summed in permutations(loops):
+        for matrix, vector in permutations(step.value.operands) if _only_adds(summed, step) else ():
+            if isinstance(matrix, Load) and (sides := _sides(matrix.place, kept, summed, trips)):
+                yield _Product(step, matrix.place, _from_sources(vector, trips), *sides)
+
+
+def _steps(block: Block, loops: Nest) -> Iterator[tuple[Store, Nest]]:
+    """The stores within just two loops."""
+    for statement in block.statements:
+        if isinstance(statement, Store) and len(loops) == 2:
+            yield statement, loops
+        elif isinstance(statement, For) and len(loops) < 2 and statement.proceed is None:
+            yield from _steps(statement.body, (*loops, statement))
+
+
+def _only_adds(loop: For, step: Store) -> bool:
+    others = [part for part in loop.body.walk() if not isinstance(part, For)]
+    return loop.free and others == [step] and loop.index not in step.place.symbols
+
+
+def _sides(matrix: Place, kept: For, summed: For, trips: For) -> tuple[_Side, _Side] | None:
+    """If it is a large one that stays where it is, while the sum only gains terms from trip to trip."""
+    array, inside = matrix.array, summarise(trips).defined
+    moving = [(at, extent) for at, extent in zip(matrix.indices, array.shape, strict=True) if free_symbols(at) & inside]
+    if len(moving) != 2 or array.dtype.char not in "fdFD" or not array.dtype.isnative or array.symbols & inside:
+        return None
+    if kept.index not in free_symbols(moving[0][0]):
+        moving.reverse()
+    across, along = sides = _Side(kept, *moving[0]), _Side(summed, *moving[1])
+    if not free_symbols(*across.ends, *along.ends, across.shift, along.shift) & inside <= {trips.index}:
+        return None
+    lengths = [side.loop.typical_trips for side in sides]
+    if min(lengths) < _LEAST_SIDE or lengths[0] * lengths[1] * array.dtype.itemsize < _LEAST_BYTES:
+        return None
+    if any(hint(side.extent) > _SPARE * length for side, length in zip(sides, lengths, strict=True)):
+        return None
+    steady = all(least * most >= 0 for least, most in (slopes(end, trips.index) for end in across.ends))
+    grows = slopes(along.ends[0], trips.index)[1] <= 0 <= slopes(along.ends[1], trips.index)[0]
+    return sides if steady and grows else None
+
+
+def _from_sources(term: Term, trips: For) -> Term:
+    """With what the trip's own vectors were filled with, in place of their elements."""
+    writes = [part for part in trips.body.walk() if not part.blocks]
+
+    def source(place: Place) -> Term | None:
+        makers = [part for part in writes if place.array.root in summarise(part).written]
+        for fill in trips.body.statements if place.array in trips.body.arrays else ():
+            match fill, makers:
+                case For(index, 0, stop, Block((Store(target, value, None) as store,))), [maker] if maker is store:
+                    if target == place.array.at(index) and place.array.shape == (stop,):
+                        return _from_sources(Rewriter({index: place.indices[0]})(value), trips)
+        return None
+
+    return ReplacingLoads(source)(term)
+
+
+def _is_settled(product: _Product, trips: For, dependences: Dependences) -> bool:
+    """Whether no trip writes what a later one reads for the terms that both have, so that those can be read early."""
+    summary, summed, vector = summarise(trips.body), product.summed, product.vector
+    if summary.effects & (Effect.CALLS_HOST | Effect.MOVES) or dependences.distinct_writes(trips) is None:
+        return False
+    is_plain = all(isinstance(term, Apply | Index | Literal | Load) for term in subterms([vector]))
+    if not is_plain or summarise(Return((vector,))).mentioned & summary.defined - {summed.loop.index}:
+        return False
+    pairs = Trips(trips, summary, is_thorough=True)
+    later, (low, high) = pairs.renamed(summed.at), summed.ends
+    shared = [pairs.renamed(trips.index) - trips.index, later - low, high - 1 - later]
+    for read in (product.matrix, *loaded_places(vector)):
+        writes = (access.place for access in summary.by_array[read.array] if access.writes)
+        if read.array.root in summary.declared or not read.is_within_axes:
+            return False
+        if any(pairs.can_meet(write.indices, read.indices, shared) for write in writes):
+            return False
+    return True
+
+
+# Rewriting
+
+
+def _in_runs(trips: For, products: list[_Product]) -> Block:
+    since = Symbol("since", 0, _RUN - 1, _RUN // 2)  # How many trips ago the run started.
+    sums = {each: Array.dense("ahead", each.matrix.array.dtype, (_RUN, each.kept.extent)) for each in products}
+    rests: dict[Statement, Block] = {
+        each.summed.loop: _rest(each, trips.index, since, array) for each, array in sums.items()
+    }
+
+    def shorten(statement: Statement) -> Statement | Block:
+        return rests.get(statement) or statement.map_blocks(lambda inner: inner.map(shorten))
+
+    ahead = Block.of(*(_ahead(each, trips, array) for each, array in sums.items()))
+    body = Block.of(
+        Assign(since, terms.index(modulo(trips.index - trips.start, _RUN)), spans=trips.spans),
+        If(terms.all_nonnegative([-since]), ahead, spans=trips.spans),
+        trips.body.map(shorten),
+    )
+    return Block.of(replace(trips, body=body), arrays=sums.values())
+
+
+def _ahead(product: _Product, trips: For, sums: Array) -> Block:
+    """For the run that starts at this trip: the terms that this trip has."""
+    kept, summed, spans = product.kept, product.summed, product.step.spans
+    count = minimum(_RUN, trips.stop - trips.index)
+    low, high = summed.ends
+    depth = maximum(high - low, 0)
+    trip, term = fresh_index(count), fresh_index(depth)
+    later = {trips.index: trips.index + trip}
+    vectors = Array.dense("vectors", sums.dtype, (count, depth))
+    value = Rewriter(later | {summed.loop.index: low + term - substitute(summed.shift, later)})(product.vector)
+    fill = nest([trip, term], Store(vectors.at(trip, term), value, spans=spans), spans)
+
+    at_last = {trips.index: trips.index + count - 1}
+    start, stop = kept.ends
+    first = maximum(minimum(start, substitute(start, at_last)), 0)
+    width = maximum(minimum(maximum(stop, substitute(stop, at_last)), kept.extent) - first, 0)
+    corner = {summed.at: low + axis(0), kept.at: first + axis(1)}
+    matrix = View(product.matrix.array.at(*(corner.get(at, at) for at in product.matrix.indices)), (depth, width))
+    result = View(sums.at(axis(0), first + axis(1)), (count, width))
+    return Block.of(fill, Routine("gemm", (vectors.whole(), matrix), (result,), spans=spans), arrays=[vectors])
+
+
+def _rest(product: _Product, index: Symbol, since: Symbol, sums: Array) -> Block:
+    """In place of the sum: what was found ahead, and the terms that have come since on either side of those."""
+    step, loop = product.step, product.summed.loop
+    low, high = (substitute(end, {index: index - since}) - product.summed.shift for end in product.summed.ends)
+    found = Store(step.place, terms.load(sums.at(since, product.kept.at), step.spans), "add", spans=step.spans)
+
+    def once(statement: Statement) -> Statement:
+        return found if statement is step else statement.map_blocks(lambda inner: inner.map(once))
+
+    sides = [(loop.start, minimum(low, loop.stop))] if low != loop.start else []
+    sides += [(maximum(low, high), loop.stop)] if high != loop.stop else []
+    return Block.of(loop.body.map(once), *(with_range(loop, *side) for side in sides))
