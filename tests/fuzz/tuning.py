@@ -51,7 +51,7 @@ THRESHOLDS = {
     "loops.jam": dict(_LEAST_WORK=0, _LEAST_SHARE=0.01, _LEAST_RAGGED_TRIPS=0, _LEAST_STEPS=2, _CACHED_BYTES=0),
     "loops.lane_jam": dict(_LEAST_STEPS=2, _LEAST_WORK=0),
     "loops.layouts": dict(_LARGE_BYTES=0, _LONG=2, _MAJORITY=1),
-    "loops.lookahead": dict(_RUN=3, _LEAST_TRIPS=2, _LEAST_SIDE=1, _LEAST_BYTES=0, _SPARE=99),
+    "loops.lookahead": dict(_RUN=3, _LEAST_TRIPS=2, _LEAST_KEPT=1, _LEAST_SUMMED=1, _SPARE=99),
     "loops.masked_rows": dict(_LEAST_BYTES=0, _LEAST_RARE_BYTES=0),
     "loops.mirrors": dict(_LEAST_POINTS=2, _LEAST_WORK=0, _LEAST_GAIN=0),
     "loops.nests": dict(_SHORT=2, _LONG_ROW=2),

@@ -67,3 +67,18 @@ def test_the_elements_of_runs_that_the_data_pick_are_one_threaded_sweep():
     made = Scheduled(follow, np.cumsum(counts) - counts, counts, random(counts.sum()), np.arange(20_000))
     steps = (part for loop in made.parallel_loops for part in loop.body.walk())
     assert any(getattr(term, "name", "") == "sin" for step in steps for term in step.terms)
+
+
+def test_rows_of_zeros_keep_their_signs():
+    terms = random(40, 9)
+    terms[3:6, 2], terms[6:9, 4], terms[9:12, 5] = -0.0, [-0.0, 0.0, -0.0], [-1, 1, -0.0]
+    sums = check(lambda a, at: np.add.reduceat(a, at), terms, np.arange(0, 40, 3))(terms, np.arange(0, 40, 3))
+    assert list(np.signbit([sums[1, 2], sums[2, 4], sums[3, 5]])) == [True, False, False]
+
+
+def test_columns_that_segments_pick_again_and_again_are_transposed_first():
+    def spread(a, picks, starts):
+        return np.add.reduceat(a.T[picks], starts)
+
+    made = Scheduled(spread, random(500, 500), lengths(3000, 499), np.arange(0, 3000, 6))
+    assert made.heap_sizes.count(500 * 500) == 2

@@ -109,22 +109,18 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
     def step(index: Any) -> None:
         start, stop = bounds[index], bounds[index + 1]
         count = builder().bind(np.maximum(stop - start, 1).read(), Symbol("length", 1, LARGEST_EXTENT, typical))
-        totals[index] = total = _reduce_segment(str(combiner), rows, start, count)
+        total = _reduce_segment(str(combiner), rows, start, count)
+        has_signs = combiner == "add" and element.kind in "fc"
+        is_tested = has_signs and rows.ndim == 1 and current_trace().is_for_cpu  # A whole row often holds some zero.
+        totals[index] = _signed(total, window(rows, start, count)) if has_signs and not is_tested else total
 
-        def sign_zeros() -> tuple[()]:
-            again = window(rows, start, count)[::-1]  # Its own read, so that the sum's need not be stored for this.
-            signed = [
-                call(np.where, np.signbit(terms).all(axis=0), -abs(part), part)
-                for terms, part in zip(_parts(again), _parts(total), strict=True)
-            ]
-            totals[index] = make_complex(*signed) if len(signed) > 1 else signed[0]
+        def sign_zero() -> tuple[()]:
+            # Its own read, so that the sum's need not be stored for this.
+            totals[index] = _signed(total, window(rows, start, count)[::-1])
             return ()
 
-        has_signs = combiner == "add" and element.kind in "fc"  # NumPy starts from the first term, so can end at -0.
-        if has_signs and current_trace().is_for_cpu:
-            either(functools.reduce(operator.or_, (part == 0 for part in _parts(total))).any(), sign_zeros, tuple)
-        elif has_signs:
-            sign_zeros()
+        if is_tested:
+            either(functools.reduce(operator.or_, (part == 0 for part in _parts(total))), sign_zero, tuple)
 
     for_each(starts.dims[0], step)
     return result
@@ -136,6 +132,13 @@ def _has_any_order(combiner: str, dtype: DType) -> bool:
 
 def _parts(numbers: Any) -> list[Any]:
     return [numbers.real, numbers.imag] if numbers.dtype.kind == "c" else [numbers]
+
+
+def _signed(total: Any, segment: Any) -> Any:
+    """NumPy starts a sum from its first term, so one of negative zeros is -0."""
+    pairs = zip(_parts(segment), _parts(total), strict=True)
+    signed = [call(np.where, np.signbit(terms).all(axis=0), -abs(part), part) for terms, part in pairs]
+    return make_complex(*signed) if len(signed) > 1 else signed[0]
 
 
 def _reduce_segment(combiner: str, rows: Tracer, start: Any, count: Dim) -> Any:

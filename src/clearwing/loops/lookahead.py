@@ -24,9 +24,8 @@ from clearwing.symbolic import Dim, Symbol, axis, free_symbols, hint, maximum, m
 
 _RUN = 32
 _LEAST_TRIPS = 96
-_LEAST_SIDE = 32
-_LEAST_BYTES = 1 << 16
-_SPARE = 8  # How much larger than the part in use the matrix may be, since the products get room for all of it.
+_LEAST_KEPT, _LEAST_SUMMED = 32, 3 * _RUN  # The rest of each sum is left to one thread.
+_SPARE = 8  # How much wider than the part in use the matrix may be, since the sums get room for all of it.
 
 
 @frozen
@@ -112,10 +111,8 @@ def _sides(matrix: Place, kept: For, summed: For, trips: For) -> tuple[_Side, _S
     across, along = sides = _Side(kept, *moving[0]), _Side(summed, *moving[1])
     if not free_symbols(*across.ends, *along.ends, across.shift, along.shift) & inside <= {trips.index}:
         return None
-    lengths = [side.loop.typical_trips for side in sides]
-    if min(lengths) < _LEAST_SIDE or lengths[0] * lengths[1] * array.dtype.itemsize < _LEAST_BYTES:
-        return None
-    if any(hint(side.extent) > _SPARE * length for side, length in zip(sides, lengths, strict=True)):
+    width, depth = kept.typical_trips, summed.typical_trips
+    if width < _LEAST_KEPT or depth < _LEAST_SUMMED or hint(across.extent) > _SPARE * width:
         return None
     steady = all(least * most >= 0 for least, most in (slopes(end, trips.index) for end in across.ends))
     grows = slopes(along.ends[0], trips.index)[1] <= 0 <= slopes(along.ends[1], trips.index)[0]

@@ -11,6 +11,7 @@ from clearwing.loops.nests import Nest, copy_nest, typical_runs
 from clearwing.loops.rewriter import Rewriter, renaming
 from clearwing.loops.statements import Block, For, Statement
 from clearwing.loops.summary import Effect, summarise
+from clearwing.loops.terms import Let
 from clearwing.support.frozen import frozen
 from clearwing.support.spans import Spans
 from clearwing.symbolic import Symbol, at_most, free_symbols, hint, product, split_linear
@@ -48,9 +49,15 @@ def transposable(
         return None
     around = list(takewhile(lambda each: _leaves_alone(each, array, dependences), reversed(outer)))
     reuse = typical_runs((*around, loop)) * repeats / max(array.typical_size, 1)
-    is_cached = array.typical_bytes <= _CACHED_BYTES
-    least = _REUSE if is_cached else _COLUMN_REUSE if repeats == 1 else _UNCACHED_REUSE
+    is_cheap = array.typical_bytes <= _CACHED_BYTES or _is_picked(place, loop)
+    least = _REUSE if is_cheap else _COLUMN_REUSE if repeats == 1 else _UNCACHED_REUSE
     return (Transposed(array, axes[0], around[-1].index), reuse) if around and reuse >= least else None
+
+
+def _is_picked(place: Place, loop: For) -> bool:
+    """Whether the data choose its column, so that no load finds its cache line left by the one before."""
+    lets = (term for part in loop.body.walk() for term in part.terms if isinstance(term, Let))
+    return any(let.symbol in place.symbols for let in lets)
 
 
 def _leaves_alone(loop: For, array: Array, dependences: Dependences) -> bool:

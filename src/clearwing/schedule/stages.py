@@ -17,7 +17,7 @@ from clearwing.loops.nests import fresh_indices, nest, order_by_stride, spanned_
 from clearwing.loops.reductions import as_step
 from clearwing.loops.statements import Assign, Block, Statement, Store
 from clearwing.loops.summary import summarise
-from clearwing.loops.terms import Term, loaded_places
+from clearwing.loops.terms import Apply, Term, loaded_places, subterms
 from clearwing.loops.unroll import SHORT_ROW
 from clearwing.schedule.windows import Indices
 from clearwing.schedule.workspace import Workspace, layout_like
@@ -67,10 +67,18 @@ def widened(term: Term, combiner: str) -> tuple[Term, str]:
     """
     if term.dtype == _HALF and combiner in ("add", "multiply"):
         return terms.cast(term, _SINGLE), combiner
-    width = max((min(place.array.dtype.itemsize, 8) for place in loaded_places(term)), default=1)
-    if term.dtype == BOOL and width > 1:
+    if term.dtype == BOOL and (width := _compared_width(term)) > 1:
         return terms.cast(term, np.dtype(f"u{width}")), _ON_BITS.get(combiner, combiner)
     return term, combiner
+
+
+def _compared_width(truth: Term) -> int:
+    """That of the widest numbers that it tests, if they come from memory as wide as that."""
+    tested = (x for part in subterms([truth]) if part.dtype == BOOL and isinstance(part, Apply) for x in part.operands)
+    widths = (
+        min(x.dtype.itemsize, at.array.dtype.itemsize, 8) for x in tested if x.dtype != BOOL for at in loaded_places(x)
+    )
+    return max(widths, default=1)
 
 
 def lower_reduce(space: Workspace, node: Node) -> None:
