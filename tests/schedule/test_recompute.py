@@ -47,3 +47,13 @@ def test_products_of_a_few_components_take_no_memory():
         return (along * totals).max(axis=1)
 
     assert tables(Scheduled(projected, random(N, 3), random(N, 3) / 2)) == 0
+
+
+def test_rows_are_picked_again_from_a_table_that_is_stored_anyway():
+    def twice(a, left, right):
+        table = np.exp(-a)
+        x, y = table[left], table[right]
+        return (x * y - (x + y).mean() * (x - y)).sum(axis=1)
+
+    picks = np.random.default_rng(0).integers(0, N, (2, 4 * N))
+    assert max(Scheduled(twice, random(N, N), *picks).heap_sizes) == N * N

@@ -237,6 +237,8 @@ class _Planner:
                 self.plan.stored.add(node.output)
                 return
             costs = [self.costs.get(value, 1) * bool(value.shape or not node.output.shape) for value in operands]
+            if isinstance(node.op, ops.Gather) and typical_size(operands[0]) <= typical_size(node.output):
+                costs[0] = min(costs[0], _LOAD_COST[False])  # To store the table costs no more than to store the picks.
             self.depths[node.output] = depth
             self.ways[node.output] = sum(ways) if is_joined else max(ways)
             self.costs[node.output] = min(forms.element_cost(node, costs), _MAX_COST)
