@@ -36,6 +36,7 @@ _GATHERED_READS = 0.5  # How often the elements of joined parts must be gathered
 _SCALAR_READS = 4  # What it counts for to compute an element alone, and not in a vector.
 _FEWEST_LANES = 4
 _LIGHT_SUM = 24
+_STRETCHED = 8  # How often a broadcast repeats each element.
 _MOSTLY = 0.5  # The share of its elements that loops must read, for a tensor to be stored in place of its parts.
 _FEWEST_PARTS = 3
 _LONG_CODE, _MANY_READS = 100, 4
@@ -236,12 +237,18 @@ class _Planner:
             if depth > _MAX_DEPTH or (is_joined and max(ways) >= _MANY_WAYS and sum(ways) >= 2 * _MANY_WAYS):
                 self.plan.stored.add(node.output)
                 return
-            costs = [self.costs.get(value, 1) * bool(value.shape or not node.output.shape) for value in operands]
-            if isinstance(node.op, ops.Gather) and typical_size(operands[0]) <= typical_size(node.output):
-                costs[0] = min(costs[0], _LOAD_COST[False])  # To store the table costs no more than to store the picks.
             self.depths[node.output] = depth
             self.ways[node.output] = sum(ways) if is_joined else max(ways)
-            self.costs[node.output] = min(forms.element_cost(node, costs), _MAX_COST)
+            self.costs[node.output] = self._cost(node, operands)
+
+    def _cost(self, node: Node, operands: list[Value]) -> int:
+        """Of one element. Where that is read again and again, a smaller source would be stored in its stead."""
+        costs = [self.costs.get(value, 1) * bool(value.shape or not node.output.shape) for value in operands]
+        if isinstance(node.op, ops.Gather) and typical_size(operands[0]) <= typical_size(node.output):
+            costs[0] = min(costs[0], _LOAD_COST[False])
+        elif isinstance(node.op, ops.Reindex) and _STRETCHED * typical_size(operands[0]) <= typical_size(node.output):
+            costs[0] = min(costs[0], _LOAD_COST[True])
+        return min(forms.element_cost(node, costs), _MAX_COST)
 
     def _store_what_is_shared(self, region: Region, runs: float) -> None:
         """Works backwards, so that all the uses of a tensor are known when its turn comes."""
