@@ -69,6 +69,7 @@ THRESHOLDS = {
     "loops.siblings": dict(_LEAST_WORK=0),
     "loops.skim": dict(_TILE=4, _LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.staging": dict(_REUSE=1),
+    "loops.stencils": dict(_LEAST_ROWS=3),
     "loops.stragglers": dict(_TILE_BYTES=32, _WHOLE_VECTORS=3, _LEAST_ELEMENTS=2),
     "loops.streams": dict(_LEAST_TRIPS=2, _LEAST_RUNS=0),
     "loops.tile": dict(_SIDE_BYTES=32, _UNCACHED_BYTES=0, _LEAST_SIDE=2, _LONG_ROW=4),
@@ -85,6 +86,9 @@ THRESHOLDS = {
         _LANES=2,
     ),
     "loops.transposes": dict(_LEAST_STEP=2, _LEAST_SHARE=0, _HALF_BYTES=8),
+    "loops.trapezoids": dict(
+        _LEAST_BYTES=0, _LEAST_IF_IN_PLANES=0, _BAND_BYTES=0, _TRIPS=(3, 2), _LEAST_BANDS=1, _REPEATED_SHARE=99
+    ),
     "loops.triangles": dict(_LEAST_TRIPS=2, _COSTLY=0),
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),
     "loops.sharing": dict(_COSTLY=1, _MANY=2),

@@ -18,6 +18,7 @@ from clearwing.loops.summary import summarise
 from clearwing.loops.tile import in_tiles
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, at_most, dense_strides, hint, maximum, minimum
+from clearwing.symbolic.proofs import near_range
 
 _LARGE_BYTES = 1 << 19
 _TILE_BYTES = 1 << 18
@@ -103,10 +104,7 @@ def _reach(loop: For, array: Array, axis: int) -> tuple[int, int] | None:
         if not at_most(piece.trips, 0)
         for access in summarise(piece).by_array.get(array, [])
     }
-    steps = range(-_FARTHEST, _FARTHEST + 1)
-    low = next((step for step in reversed(steps) if all(at_most(step, gap) for gap in gaps)), None)
-    high = next((step for step in steps if all(at_most(gap, step) for gap in gaps)), None)
-    return None if low is None or high is None or not gaps else (low, high)
+    return near_range(gaps, _FARTHEST)
 
 
 def _tile_rows(stages: list[_Stage]) -> int | None:

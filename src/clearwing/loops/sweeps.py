@@ -6,20 +6,20 @@ from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from clearwing.loops.arrays import Array, Kind
+from clearwing.loops.arrays import Array
 from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences, fails_alike
 from clearwing.loops.nests import is_array_loop
 from clearwing.loops.range_checks import checked_extremes
-from clearwing.loops.statements import Block, For, Move, Statement, Store
+from clearwing.loops.statements import Block, For, Move, Statement
+from clearwing.loops.steps import Stepping
 from clearwing.loops.summary import Effect, summarise
-from clearwing.loops.unroll import SMALL_ARRAY
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, free_symbols
 
 
 @frozen
-class Sweeps:
+class Sweeps(Stepping):
     """A loop whose body is `nests` over the same rows, among `steps` that know nothing of rows.
 
     If it rebinds arrays, it stands between two moves, and `following` says what each handle holds in the next trip, in
@@ -28,10 +28,8 @@ class Sweeps:
     """
 
     enter: Move
-    loop: For
     leave: Move
     nests: list[For]
-    steps: Block
     following: dict[Array, Array]
     axes: dict[Array, int]
 
@@ -64,20 +62,7 @@ class Sweeps:
         axes = _row_axes(loop, nests, following, checked_extremes(nests, steps))
         if axes is None or any(handle.shape[axes[handle]] != rows.stop for handle in following):
             return None
-        return Sweeps(enter, loop, leave, nests, steps, following, axes)
-
-    @cached_property
-    def logs(self) -> set[Array]:
-        """What the steps only write, as with `times[k] = t`. One run of the steps is enough for these."""
-        summary, steps = summarise(self.loop), summarise(self.steps)
-        read = {access.place.array.root for access in summary.accesses if not access.writes}
-        return steps.written - steps.declared - read
-
-    @cached_property
-    def counters(self) -> list[Array]:
-        """What the steps carry from trip to trip."""
-        summary = summarise(self.steps)
-        return [array for array in summary.by_array if array in summary.written - summary.declared - self.logs]
+        return Sweeps(loop, steps, enter, leave, nests, following, axes)
 
     @cached_property
     def state(self) -> list[Array]:
@@ -93,14 +78,6 @@ class Sweeps:
             if array.typical_size <= trip and not any(_shifts(nest, array, axis) - {0} for nest in self.nests)
         ]
 
-    def without_logs(self, block: Block) -> Block:
-        def drop(statement: Statement) -> Statement | Block:
-            if isinstance(statement, Store) and statement.place.array in self.logs:
-                return Block()
-            return statement.map_blocks(self.without_logs)
-
-        return block.map(drop) if self.logs else block
-
     def keep_apart(self, dependences: Dependences) -> bool:
         """Whether any part of the rows can go through the loop alone."""
         return self._has_plain_handles() and self._has_repeatable_steps() and self._writes_own_rows(dependences)
@@ -113,8 +90,9 @@ class Sweeps:
         return is_fresh and handles.isdisjoint(summary.written) and not any(handle.may_be_absent for handle in read)
 
     def _has_repeatable_steps(self) -> bool:
-        are_small = all(array.kind is Kind.OWNED and array.greatest_size <= SMALL_ARRAY for array in self.counters)
-        return are_small and summarise(self.steps).touched.isdisjoint(self.axes) and fails_alike(self.loop)
+        return (
+            self.has_small_counters and summarise(self.steps).touched.isdisjoint(self.axes) and fails_alike(self.loop)
+        )
 
     def _writes_own_rows(self, dependences: Dependences) -> bool:
         """Whether nothing that changes has a second name, under which its rows could be others."""

@@ -53,6 +53,7 @@ from clearwing.loops.streams import interleave_tallies
 from clearwing.loops.tile import tile_nests
 from clearwing.loops.time_tiles import tile_rebinding_loops, tile_updating_loops
 from clearwing.loops.transposes import transpose_in_registers
+from clearwing.loops.trapezoids import cut_into_trapezoids
 from clearwing.loops.triangles import skip_idle_trips
 from clearwing.loops.twins import keep_twins
 from clearwing.loops.unroll import unroll
@@ -127,6 +128,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
     for transform in transforms:
         if (changed := transform(body, dependences)) is not body:
             body = contract(fuse(changed, dependences))
+    body = cut_into_trapezoids(body, dependences)
     if (tiled := fuse_pipelines(body, dependences)) is not body:
         body = rows_outermost(tiled, dependences)
     body = privatise_scratch(body, dependences)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import lru_cache
 
 from clearwing.symbolic.expr import (
@@ -153,3 +154,12 @@ def _compound_interval(atom: Compound) -> tuple[int, int]:
 
 def fits_32_bits(*dims: Dim) -> bool:
     return all(abs(end) < 2**31 for dim in dims for end in interval(dim))
+
+
+def near_range(dims: Collection[Dim], farthest: int) -> tuple[int, int] | None:
+    """The tightest bounds of them all, unless one may be farther than that from 0."""
+    steps = range(-farthest, farthest + 1)
+    if not dims or not all(at_most(-farthest, dim) and at_most(dim, farthest) for dim in dims):
+        return None
+    low = next(step for step in reversed(steps) if all(at_most(step, dim) for dim in dims))
+    return low, next(step for step in steps if all(at_most(dim, step) for dim in dims))
