@@ -8,7 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import clearwing as cw
-from clearwing.analysis.broadcasts import sizes_in_doubt
+from clearwing.analysis.doubts import sizes_in_doubt
 from clearwing.driver import pipeline
 from tests.oracle import check
 

@@ -13,6 +13,7 @@ from clearwing.driver.backends import native
 from clearwing.loops.vectorise import Vectors
 
 THRESHOLDS = {
+    "analysis.doubts": dict(_LARGE=0),
     "array.functions.joining": dict(_FEW_ITEMS=1, _SHORT_RUN=2, _GATHERED_RUN=1),
     "array.functions.sorting": dict(_LEAST_LINES=3, _LINES_PER_PAIR=0, _SAMPLE=1, _VECTOR_LINE=9),
     "array.functions.tables": dict(_STRETCH=3, _SAMPLE=4, _SHORT_TABLE=2, _TINY_TABLE=1),

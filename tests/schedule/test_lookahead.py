@@ -80,10 +80,10 @@ def stops_early(a, b):
 @pytest.mark.parametrize("function", [forward, backward, cholesky, crout, scaled, widening, recurrent, stops_early])
 def test_settled_terms_are_found_ahead(function):
     scheduled = Scheduled(function, *operands(203))
-    assert looks_ahead(scheduled.program)
-    for n in (210, 64, 33, 2):
+    check(scheduled.jitted, *operands(210))
+    assert all(looks_ahead(each.compilation.product("schedule")) for each in scheduled.jitted.dispatcher.variants)
+    for n in (257, 64, 33, 2):
         check(scheduled.jitted, *operands(n))
-    assert looks_ahead(list(scheduled.jitted.dispatcher.variants)[-1].compilation.product("schedule"))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-from clearwing.analysis.broadcasts import sizes_in_doubt
+from clearwing.analysis.doubts import sizes_in_doubt
 from clearwing.capture import capture
 from clearwing.capture.boundary import Boundary, Captured, History, ProgramRaises, Recapture
 from clearwing.capture.boundary.guards import Guard

@@ -67,7 +67,8 @@ class Stencil(Stepping):
         return {*self.again.handles, *(view.array for view in self.again.sources if view)}
 
 
-def as_stencil(loop: For, dependences: Dependences) -> Stencil | None:
+def as_stencils(loop: For, dependences: Dependences) -> Iterator[Stencil]:
+    """One for each axis that can be its rows."""
     *statements, again = loop.body.statements
     if not isinstance(again, Move):
         statements, again = [*statements, again], Move((), ())
@@ -79,8 +80,7 @@ def as_stencil(loop: For, dependences: Dependences) -> Stencil | None:
         stages = {stage.statement: stage for stage in _stages(loop.body, axes, rows)}
         stencil = Stencil(loop, _without(loop.body, stages), again, stages, axes, rows)
         if _is_all_seen(stencil) and _only_records_totals(stencil) and _has_no_aliases(stencil, dependences):
-            return stencil
-    return None
+            yield stencil
 
 
 def _hands_on_whole_arrays(move: Move) -> bool:

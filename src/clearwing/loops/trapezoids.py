@@ -18,7 +18,7 @@ from clearwing.loops.reductions import Reduction, redirect
 from clearwing.loops.rings import Rings
 from clearwing.loops.skews import Skew
 from clearwing.loops.statements import Assign, Block, For, If, Statement, Store
-from clearwing.loops.stencils import Stage, Stencil, as_stencil
+from clearwing.loops.stencils import Stage, Stencil, as_stencils
 from clearwing.loops.summary import summarise
 from clearwing.symbolic import Dim, Symbol, floor_divide, hint, interval, maximum, minimum, modulo, product
 
@@ -33,9 +33,10 @@ _REPEATED_SHARE = 0.05  # Of a trip's work, that the steps which every band repe
 
 def cut_into_trapezoids(block: Block, dependences: Dependences) -> Block:
     def visit(statement: Statement) -> Statement | Block:
-        stencil = as_stencil(statement, dependences) if isinstance(statement, For) and _is_large(statement) else None
-        if stencil and _spreads(stencil) and (height := _height(stencil, skew := Skew.of(stencil))):
-            return _Cutter(stencil, skew, height).loop()
+        if isinstance(statement, For) and _is_large(statement):
+            for stencil in filter(_spreads, as_stencils(statement, dependences)):
+                if height := _height(stencil, skew := Skew.of(stencil)):
+                    return _Cutter(stencil, skew, height).loop()
         return statement.map_blocks(lambda inner: inner.map(visit))
 
     return block.map(visit)
