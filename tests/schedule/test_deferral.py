@@ -90,7 +90,24 @@ def until_small(a):
     return k
 
 
+def under_a_mask(a):
+    for k in range(len(a)):
+        others = np.arange(len(a)) != k
+        a[others] -= np.outer(a[others, k], a[k] / a[k, k])
+
+
+def on_both_sides(a):
+    b = a[::-1].copy()
+    for k in range(len(a)):
+        factors = a[k + 1 :, k] / a[k, k]
+        a[k + 1 :, k:] -= factors[:, None] * a[k, k:]
+        b[k + 1 :] -= factors[:, None] * b[k]
+    return b
+
+
 ELIMINATIONS = [
+    under_a_mask,
+    on_both_sides,
     pivoted,
     by_rows,
     by_elements,

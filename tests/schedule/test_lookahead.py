@@ -77,7 +77,15 @@ def stops_early(a, b):
             break
 
 
-@pytest.mark.parametrize("function", [forward, backward, cholesky, crout, scaled, widening, recurrent, stops_early])
+def loses_terms(a, b):
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            b[i, j] += np.dot(a[i + 1 :, i], b[i + 1 :, j])
+
+
+@pytest.mark.parametrize(
+    "function", [forward, backward, cholesky, crout, scaled, widening, recurrent, stops_early, loses_terms]
+)
 def test_settled_terms_are_found_ahead(function):
     scheduled = Scheduled(function, *operands(203))
     check(scheduled.jitted, *operands(210))
@@ -89,6 +97,16 @@ def test_settled_terms_are_found_ahead(function):
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 def test_other_dtypes(dtype):
     assert looks_ahead(Scheduled(forward, *operands(260, dtype)).program)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 10])
+def test_a_window_that_slides_may_be_shorter_than_a_run(width):
+    def slide(a, b):
+        for i in range(width + 1, len(a)):
+            b[i] += a[i, i - width - 1 : i] @ b[i - width - 1 : i] / a[i, i]
+
+    with tuned(["loops.lookahead"], None):
+        assert looks_ahead(Scheduled(slide, *operands(70)).program)
 
 
 def test_a_small_system_is_left_as_it_is():
@@ -125,12 +143,7 @@ def changes_a_later_vector(a, b):
         a[i + 1, 0] = b[i, 0]
 
 
-def forgets_terms(a, b):
-    for i in range(40, len(a)):
-        b[i] += a[i, i - 40 : i] @ b[i - 40 : i] / a[i, i]
-
-
-@pytest.mark.parametrize("function", [changes_the_matrix, changes_the_last_row, changes_a_later_vector, forgets_terms])
+@pytest.mark.parametrize("function", [changes_the_matrix, changes_the_last_row, changes_a_later_vector])
 def test_terms_that_may_yet_change_wait_for_their_trip(function):
     with tuned(["loops.lookahead"], None):
         assert not looks_ahead(Scheduled(function, *operands(70)).program)

@@ -20,7 +20,7 @@ from clearwing.loops.outer_updates import OuterUpdate
 from clearwing.loops.rewriter import Rewriter
 from clearwing.loops.statements import Assign, Block, If, Statement, Store
 from clearwing.loops.terms import Term
-from clearwing.symbolic import Symbol, hint
+from clearwing.symbolic import Dim, Symbol, floor_divide, hint
 
 _SLOTS = 8  # At most, since a matrix of bytes has bytes for its bits.
 _AXES = _ROWS, _COLUMNS = 0, 1
@@ -43,7 +43,7 @@ class Backlog:
             for term in update.factors[axis]
         }
 
-    def around(self, loop: Statement) -> Block:
+    def around(self, loop: Statement | Block) -> Block:
         """Elements that await nothing compute with the factors too, so none is left unset."""
         variables = [place.array for place in (self.count, *self.ends[_ROWS], *self.ends[_COLUMNS])]
         start = Block.of(*map(self._zeroed, self.factors.values()), self._clear())
@@ -57,14 +57,17 @@ class Backlog:
         def noting(statement: Statement) -> Statement | Block:
             return self._noted(_ROWS, slot) if statement is columns else statement.map_blocks(lambda b: b.map(noting))
 
-        notes = Block.of(replace(columns, body=self._noted(_COLUMNS, slot)), noting(rows))
-        make_all = Block.of(*(self._each_line(axis, unless=self.all) for axis in _AXES), self._sweep(), self._clear())
+        of_columns, of_rows = (
+            replace(columns, body=self._noted(_COLUMNS, slot), lean=True),
+            noting(replace(rows, lean=True)),
+        )
         return Block.of(
             self._assign(slot, terms.load(self.count)),
             self._set(self.count, terms.index(slot + 1)),
             *map(self._widened, _AXES),
-            slim(notes),
-            self._if(terms.all_nonnegative([slot + 1 - _SLOTS]), make_all),
+            of_columns,
+            of_rows,
+            self._if(terms.all_nonnegative([slot + 1 - _SLOTS]), Block.of(self._make_all(), self._clear())),
         )
 
     def finish(self) -> Block:
@@ -100,6 +103,20 @@ class Backlog:
 
     # Updating
 
+    def _make_all(self) -> Block:
+        """If the loop may skip rows, they go one by one unless most await everything."""
+        columns = self._each_line(_COLUMNS, unless=self.all)
+        if not self.update.skips_rows:
+            return Block.of(self._each_line(_ROWS, unless=self.all), columns, self._sweep())
+        (row, define), full = self._range(_ROWS), Array("full", INT64).at()
+        is_full = terms.cast(terms.apply("equal", self._bits_of(_ROWS, row), self.all), INT64)
+        count = Block.of(
+            self._set(full, terms.literal(0)), slim(nest([row], self._set(full, is_full, "add"), self.spans))
+        )
+        are_most = terms.apply("greater", terms.load(full), terms.index(floor_divide(row.high - row.low, 2)))
+        rows = self._each_line(_ROWS, unless=terms.apply("where", are_most, self.all, self.none))
+        return Block.of(define, count, rows, self._if(are_most, Block.of(columns, self._sweep())), arrays=[full.array])
+
     def _sweep(self) -> Block:
         """Once each line has all bits or none, an element needs no test between one update and the next."""
         (row, define_rows), (column, define_columns) = map(self._range, _AXES)
@@ -107,7 +124,7 @@ class Backlog:
         steps = Block.of(
             self._set(held, terms.load(element)),
             nest([slot], self._steps(element, held, slot), self.spans, [slot]),
-            self._set_if(self._awaited(element), element, held),
+            self._set_if(self._is_set(self._awaited(element)), element, held),
             arrays=[held.array],
         )
         return Block.of(define_rows, define_columns, nest([row, column], steps, self.spans))
@@ -120,26 +137,31 @@ class Backlog:
     def _line(self, axis: int, at: Symbol, unless: Term) -> If:
         """It gets what it awaits, `unless` its bits are those."""
         bits, count = self.bits[axis].at(at), Symbol("count", 0, _SLOTS, _SLOTS // 2)
-        along, define = self._range(1 - axis)
-        element = self.matrix.at(at, along) if axis == _ROWS else self.matrix.at(along, at)
-        held, tried, slot = self._variable(), self._variable(), fresh_index(count, name="slot")
-        is_due = terms.apply("bitwise_and", self._awaited(element), self._bit(slot))
-        step = Block.of(
-            self._set(tried, terms.load(held)),
-            self._steps(element, tried, slot),
-            self._set_if(is_due, held, tried),
-            arrays=[tried.array],
-        )
-        steps = Block.of(
-            self._set(held, terms.load(element)),
-            nest([slot], step, self.spans, [slot]),
-            self._set(element, terms.load(held)),
-            arrays=[held.array],
-        )
-        line = slim(nest([along], steps, self.spans))
+        (along, define), slot = self._range(1 - axis), fresh_index(count, name="slot")
+        line = slim(self._row(at, along, slot) if axis == _ROWS else self._column(along, at, slot))
         differs = (terms.apply("not_equal", terms.load(bits), other) for other in (self.none, unless))
         body = Block.of(self._assign(count, terms.load(self.count)), define, line, self._set(bits, self.none))
         return self._if(terms.apply("bitwise_and", *differs), body)
+
+    def _row(self, row: Symbol, column: Symbol, slot: Symbol) -> Statement | Block:
+        """A pass for each update that it awaits, which in a sparse matrix may be few."""
+        element = self.matrix.at(row, column)
+        sweep = Block.of(nest([column], self._step_if_due(element, element, slot), self.spans))
+        return nest([slot], self._if(self._has(self._bits_of(_ROWS, row), slot), sweep), self.spans, [slot])
+
+    def _column(self, row: Symbol, column: Symbol, slot: Symbol) -> Statement | Block:
+        """One pass, since each element has a cache line to itself."""
+        element, held = self.matrix.at(row, column), self._variable()
+        steps = nest([slot], self._step_if_due(element, held, slot), self.spans, [slot])
+        load, store = self._set(held, terms.load(element)), self._set(element, terms.load(held))
+        return nest([row], Block.of(load, steps, store, arrays=[held.array]), self.spans)
+
+    def _step_if_due(self, element: Place, held: Place, slot: Symbol) -> Block:
+        tried = self._variable()
+        keep = self._set_if(self._has(self._awaited(element), slot), held, tried)
+        return Block.of(
+            self._set(tried, terms.load(held)), self._steps(element, tried, slot), keep, arrays=[tried.array]
+        )
 
     def _steps(self, element: Place, held: Place, slot: Symbol) -> Block:
         """One slot's update of an element, which is `held` in a variable."""
@@ -158,13 +180,20 @@ class Backlog:
     def _variable(self) -> Place:
         return Array(self.matrix.name, self.matrix.native_dtype).at()
 
+    def _bits_of(self, axis: int, line: Dim) -> Term:
+        return terms.load(self.bits[axis].at(line))
+
     def _awaited(self, element: Place) -> Term:
-        return terms.apply("bitwise_and", *(terms.load(self.bits[axis].at(element.indices[axis])) for axis in _AXES))
+        return terms.apply("bitwise_and", *map(self._bits_of, _AXES, element.indices))
 
     def _bit(self, slot: Symbol) -> Term:
         return terms.apply("left_shift", terms.literal(1, self.word), terms.cast(terms.index(slot), self.word))
 
-    def _set_if(self, bits: Term, target: Place, source: Place) -> Store:
-        """If any of the bits is set."""
-        is_set = terms.apply("not_equal", bits, self.none)
-        return self._set(target, terms.apply("where", is_set, terms.load(source), terms.load(target)))
+    def _has(self, bits: Term, slot: Symbol) -> Term:
+        return self._is_set(terms.apply("bitwise_and", bits, self._bit(slot)))
+
+    def _is_set(self, bits: Term) -> Term:
+        return terms.apply("not_equal", bits, self.none)
+
+    def _set_if(self, test: Term, target: Place, source: Place) -> Store:
+        return self._set(target, terms.apply("where", test, terms.load(source), terms.load(target)))

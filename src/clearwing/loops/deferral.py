@@ -11,14 +11,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from clearwing.loops import terms
-from clearwing.loops.arrays import Place
+from clearwing.loops.arrays import Array, Place
 from clearwing.loops.backlog import Backlog
 from clearwing.loops.costs import own_cost
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.effort import chill
-from clearwing.loops.outer_updates import OuterUpdate, as_outer_update
+from clearwing.loops.outer_updates import OuterUpdate, outer_updates
 from clearwing.loops.statements import Assign, Block, Fail, For, If, Statement, While
 from clearwing.loops.summary import Effect, lasts_through, summarise
+from clearwing.loops.sweeps import Sweeps
 from clearwing.loops.terms import Let, Term
 from clearwing.symbolic import Dim, at_most, free_symbols
 from clearwing.symbolic.index_map import AXES
@@ -41,14 +42,22 @@ class _NeedsMore(Exception):
 def defer_updates(block: Block, dependences: Dependences) -> Block:
     def visit(statement: Statement) -> Statement | Block:
         inside = statement.map_blocks(lambda inner: inner.map(visit))
-        if inside is statement and isinstance(statement, For | While) and _repeats(statement):
-            for update in _updates_in(statement.body, dependences):
-                if _pays(update) and _is_unobserved(update, statement, dependences):
-                    with suppress(_NeedsMore):
-                        return _Deferrer(update).loop(statement)
-        return inside
+        is_innermost = inside is statement and isinstance(statement, For | While)
+        return _deferred(statement, dependences, set()) if is_innermost else inside
 
     return block.map(visit)
+
+
+def _deferred(loop: Statement, dependences: Dependences, done: set[Array]) -> Statement | Block:
+    """One matrix after another, as those on both sides of an equation."""
+    for update in _updates_in(loop.body, dependences) if isinstance(loop, For | While) and _repeats(loop) else ():
+        if update.matrix in done or not _pays(update) or _has_independent_rows(loop, dependences):
+            continue
+        if _is_unobserved(update, loop, dependences):
+            with suppress(_NeedsMore):
+                deferrer = _Deferrer(update)
+                return deferrer.backlog.around(_deferred(deferrer.loop(loop), dependences, done | {update.matrix}))
+    return loop
 
 
 def _repeats(loop: For | While) -> bool:
@@ -60,16 +69,26 @@ def _updates_in(block: Block, dependences: Dependences) -> Iterator[OuterUpdate]
         if isinstance(statement, If):
             yield from (update for arm in statement.blocks.values() for update in _updates_in(arm, dependences))
         elif any(array.typical_bytes >= _LEAST_BYTES for array in summarise(statement).written):
-            yield from filter(None, [as_outer_update(statement, dependences)])
+            yield from outer_updates(statement, dependences)
 
 
 def _pays(update: OuterUpdate) -> bool:
     rows, columns = update.rows.typical_trips, update.columns.typical_trips
     is_large = rows * columns * update.matrix.dtype.itemsize >= _LEAST_BYTES and columns >= _LEAST_COLUMNS
+    if update.skips_rows and update.matrix.dtype.kind not in "fc":
+        return False  # As in a matrix of bits, half the rows are likely to be skipped, and then all go one by one.
+    if any(factor.dtype.kind == "b" != update.matrix.dtype.kind for factor in update.factors[0]):
+        return False  # A mask on the rows, which is better made a branch first.
     return is_large and sum(map(own_cost, update.columns.body.statements)) <= _LIGHT
 
 
-def _is_unobserved(update: OuterUpdate, loop: For | While, dependences: Dependences) -> bool:
+def _has_independent_rows(loop: Statement, dependences: Dependences) -> bool:
+    """A tile of those can go through all the trips in the first cache."""
+    sweeps = Sweeps.in_place(loop) if isinstance(loop, For) and loop.proceed is None else None
+    return sweeps is not None and sweeps.keep_apart(dependences)
+
+
+def _is_unobserved(update: OuterUpdate, loop: Statement, dependences: Dependences) -> bool:
     """Whether the matrix outlives the loop, in which nothing reaches it under another name."""
     summary, matrix = summarise(loop), update.matrix
     if matrix.root in summary.declared | summary.shared or not matrix.symbols.isdisjoint(summary.defined):
@@ -86,10 +105,10 @@ class _Deferrer:
         self.update, self.backlog = update, Backlog(update)
         self.room = _MOST_LINES
 
-    def loop(self, loop: For | While) -> Block:
+    def loop(self, loop: Statement) -> Statement:
         if self._places(_head(loop)):
             raise _NeedsMore
-        return self.backlog.around(loop.map_blocks(lambda body: self._block(body, set())))
+        return loop.map_blocks(lambda body: self._block(body, set()))
 
     def _block(self, block: Block, fresh: set[_Line]) -> Block:
         return block.map(lambda statement: self._statement(statement, fresh))

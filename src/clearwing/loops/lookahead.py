@@ -101,7 +101,7 @@ def _only_adds(loop: For, step: Store) -> bool:
 
 
 def _sides(matrix: Place, kept: For, summed: For, trips: For) -> tuple[_Side, _Side] | None:
-    """If it is a large one that stays where it is, while the sum only gains terms from trip to trip."""
+    """If it is a large one that stays where it is, while the ends of the loops move steadily from trip to trip."""
     array, inside = matrix.array, summarise(trips).defined
     moving = [(at, extent) for at, extent in zip(matrix.indices, array.shape, strict=True) if free_symbols(at) & inside]
     if len(moving) != 2 or array.dtype.char not in "fdFD" or not array.dtype.isnative or array.symbols & inside:
@@ -114,9 +114,8 @@ def _sides(matrix: Place, kept: For, summed: For, trips: For) -> tuple[_Side, _S
     width, depth = kept.typical_trips, summed.typical_trips
     if width < _LEAST_KEPT or depth < _LEAST_SUMMED or hint(across.extent) > _SPARE * width:
         return None
-    steady = all(least * most >= 0 for least, most in (slopes(end, trips.index) for end in across.ends))
-    grows = slopes(along.ends[0], trips.index)[1] <= 0 <= slopes(along.ends[1], trips.index)[0]
-    return sides if steady and grows else None
+    moves = (slopes(end, trips.index) for side in sides for end in side.ends)
+    return sides if all(least * most >= 0 for least, most in moves) else None
 
 
 def _from_sources(term: Term, trips: For) -> Term:
@@ -161,9 +160,7 @@ def _is_settled(product: _Product, trips: For, dependences: Dependences) -> bool
 def _in_runs(trips: For, products: list[_Product]) -> Block:
     since = Symbol("since", 0, _RUN - 1, _RUN // 2)  # How many trips ago the run started.
     sums = {each: Array.dense("ahead", each.matrix.array.dtype, (_RUN, each.kept.extent)) for each in products}
-    rests: dict[Statement, Block] = {
-        each.summed.loop: _rest(each, trips.index, since, array) for each, array in sums.items()
-    }
+    rests: dict[Statement, Block] = {each.summed.loop: _rest(each, trips, since, array) for each, array in sums.items()}
 
     def shorten(statement: Statement) -> Statement | Block:
         return rests.get(statement) or statement.map_blocks(lambda inner: inner.map(shorten))
@@ -177,11 +174,22 @@ def _in_runs(trips: For, products: list[_Product]) -> Block:
     return Block.of(replace(trips, body=body), arrays=sums.values())
 
 
+def _extreme(end: Dim, trips: For, first: Dim, sign: int) -> Dim:
+    """The most of an end, or with a negative sign the least, in the run that starts at the trip `first`."""
+    is_first = max(sign * slope for slope in slopes(end, trips.index)) <= 0
+    return substitute(end, {trips.index: first if is_first else minimum(first + _RUN, trips.stop) - 1})
+
+
+def _common_terms(product: _Product, trips: For, first: Dim) -> tuple[Dim, Dim]:
+    low, high = product.summed.ends
+    return _extreme(low, trips, first, 1), _extreme(high, trips, first, -1)
+
+
 def _ahead(product: _Product, trips: For, sums: Array) -> Block:
-    """For the run that starts at this trip: the terms that this trip has."""
+    """For the run that starts at this trip: the terms that all its trips have."""
     kept, summed, spans = product.kept, product.summed, product.step.spans
     count = minimum(_RUN, trips.stop - trips.index)
-    low, high = summed.ends
+    low, high = _common_terms(product, trips, trips.index)
     depth = maximum(high - low, 0)
     trip, term = fresh_index(count), fresh_index(depth)
     later = {trips.index: trips.index + trip}
@@ -189,20 +197,18 @@ def _ahead(product: _Product, trips: For, sums: Array) -> Block:
     value = Rewriter(later | {summed.loop.index: low + term - substitute(summed.shift, later)})(product.vector)
     fill = nest([trip, term], Store(vectors.at(trip, term), value, spans=spans), spans)
 
-    at_last = {trips.index: trips.index + count - 1}
-    start, stop = kept.ends
-    first = maximum(minimum(start, substitute(start, at_last)), 0)
-    width = maximum(minimum(maximum(stop, substitute(stop, at_last)), kept.extent) - first, 0)
+    first = maximum(_extreme(kept.ends[0], trips, trips.index, -1), 0)
+    width = maximum(minimum(_extreme(kept.ends[1], trips, trips.index, 1), kept.extent) - first, 0)
     corner = {summed.at: low + axis(0), kept.at: first + axis(1)}
     matrix = View(product.matrix.array.at(*(corner.get(at, at) for at in product.matrix.indices)), (depth, width))
     result = View(sums.at(axis(0), first + axis(1)), (count, width))
     return Block.of(fill, Routine("gemm", (vectors.whole(), matrix), (result,), spans=spans), arrays=[vectors])
 
 
-def _rest(product: _Product, index: Symbol, since: Symbol, sums: Array) -> Block:
-    """In place of the sum: what was found ahead, and the terms that have come since on either side of those."""
+def _rest(product: _Product, trips: For, since: Symbol, sums: Array) -> Block:
+    """In place of the sum: what was found ahead, and the trip's other terms on either side of those."""
     step, loop = product.step, product.summed.loop
-    low, high = (substitute(end, {index: index - since}) - product.summed.shift for end in product.summed.ends)
+    low, high = (end - product.summed.shift for end in _common_terms(product, trips, trips.index - since))
     found = Store(step.place, terms.load(sums.at(since, product.kept.at), step.spans), "add", spans=step.spans)
 
     def once(statement: Statement) -> Statement:

@@ -53,21 +53,22 @@ class OuterUpdate:
         return loop.start + shift, loop.stop + shift
 
 
-def as_outer_update(rows: Statement, dependences: Dependences) -> OuterUpdate | None:
-    """Only if the rest of the nest could not tell whether the update was made at once or after the nest."""
-    if not isinstance(rows, For) or not rows.free or rows.cold or len(inner := list(_loops_in(rows.body))) != 1:
-        return None
-    (columns,) = inner
+def outer_updates(rows: Statement, dependences: Dependences) -> Iterator[OuterUpdate]:
+    """Only those of which the rest of the nest could not tell whether they were made at once or after the nest."""
+    if isinstance(rows, For) and rows.free and not rows.cold and dependences.distinct_writes(rows) is not None:
+        found = (_as_update(rows, columns) for columns in _loops_in(rows.body))
+        yield from (update for update in found if update and _can_wait(update))
+
+
+def _as_update(rows: For, columns: For) -> OuterUpdate | None:
     steps = [step for step in columns.body.statements if isinstance(step, Store) and not step.combiner]
     if not columns.free or len(steps) < len(columns.body.statements) or any(a.shape for a in columns.body.arrays):
         return None
     targets = {step.place for step in steps if step.place.array not in columns.body.arrays}
     if len(targets) != 1 or not _fills_a_box(element := targets.pop(), rows, columns):
         return None
-    if dependences.distinct_writes(rows) is None or (factors := _factors(steps, element, rows, columns)) is None:
-        return None
-    update = OuterUpdate(rows, columns, element, factors)
-    return update if _can_wait(update) else None
+    factors = _factors(steps, element, rows, columns)
+    return OuterUpdate(rows, columns, element, factors) if factors else None
 
 
 def _loops_in(block: Block) -> Iterator[For]:

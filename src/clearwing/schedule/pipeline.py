@@ -120,6 +120,7 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
         partial(run_members_apart, vector_bytes=machine.vectors.bytes),
         rows_outermost,
         tile_rebinding_loops,
+        defer_updates,
         cut_into_bands,
         tile_updating_loops,
     ]
@@ -144,13 +145,13 @@ def _restructure(body: Block, machine: Machine, dependences: Dependences) -> Blo
 def _tune(body: Block, machine: Machine, dependences: Dependences, scalar_reasons: dict[Symbol, str]) -> Block:
     """The transforms that trust those marks, and keep them true."""
     vector_bytes = machine.vectors.bytes
-    body = defer_updates(body, dependences)
     body = mirror_pairs(body, dependences)
     body = mark_cold_nests(body, vector_bytes)
     body = store_positions(body, dependences)
     body = share_terms(body, dependences)
     body = skip_idle_trips(body, vector_bytes)
     body = skip_masked_rows(body, dependences)
+    body = defer_updates(body, dependences)  # Again, for the user's loops over rows and for those under a mask.
     body = speculate(body, vector_bytes, dependences)
     body = skim_searches(body, vector_bytes, dependences)
     body = widen_late(body)

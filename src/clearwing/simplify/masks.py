@@ -87,7 +87,7 @@ class _Masks(Pass):
                 self.masks[self.dim(count)] = self.value(node.inputs[1])
             case ops.Expand():
                 packed, chooser = self.operands(node)
-                result = Spreader(self.builder, chooser).spread(packed, 0)
+                result = Spreader(self.builder, chooser, widens=True).spread(packed, 0)
             case ops.Reduce() if (mask := counted_mask(node)) and (opposite := self.remainders.get(mask)):
                 result = self.builder.index(product(self.dims(mask.shape)) - self.builder.count(self.value(opposite)))
             case ops.Reduce() as reduction if counted_mask(node) not in self.picking:

@@ -41,10 +41,13 @@ def _widens(tensor: Value, along: int, narrow: Value) -> bool:
 
 
 class Spreader:
-    """Recomputes at every position of the mask. Only ops that cannot fault are recomputed."""
+    """Recomputes at every position of the mask. Only ops that cannot fault are recomputed.
 
-    def __init__(self, builder: Builder, mask: Value) -> None:
-        self.builder, self.mask = builder, mask
+    It `widens` an element into a long row only for a select, which skips the rows that its mask leaves out.
+    """
+
+    def __init__(self, builder: Builder, mask: Value, widens: bool = False) -> None:
+        self.builder, self.mask, self.widens = builder, mask, widens
         self.extents: Shape = mask.shape
         self.done: dict[tuple[Value, int], Value | None] = {}
         self.depth = 0
@@ -76,7 +79,9 @@ class Spreader:
                 return self._uncompressed(whole)
             case (ops.Elementwise() | ops.Cast()) as op, operands:
                 return self._apply(op, [x if x.is_scalar else self.spread(x, along) for x in operands])
-            case (ops.Reindex(), [narrow]) | (ops.Gather(), [_, narrow, *_]) if _widens(tensor, along, narrow):
+            case (ops.Reindex(), [narrow]) | (ops.Gather(), [_, narrow, *_]) if not self.widens and _widens(
+                tensor, along, narrow
+            ):
                 return None
             case ops.Reindex(index_map), [source]:
                 return self._spread_reindex(index_map, source, along)
