@@ -249,3 +249,36 @@ def test_a_tile_of_stencils_goes_through_all_the_offsets_of_a_search():
     made = Scheduled(matched, random(900, 700), random(904, 704))
     inside = [part for loop in made.parallel_loops for part in loop.body.walk() if isinstance(part, st.For)]
     assert any(loop.written for loop in inside)
+
+
+SHIFTS = [(0, 0), (1, 0), (0, 1), (-1, 0), (1, -1)]
+
+
+def streams(f, steps):
+    for _ in range(steps):
+        mean = f.max(axis=0)
+        for k, shift in enumerate(SHIFTS):
+            f[k] = np.roll(f[k] + mean, shift, axis=(0, 1)) / 2
+
+
+def streams_all_but_one(f, steps):
+    for _ in range(steps):
+        for k in range(1, len(SHIFTS)):
+            f[k] = np.roll(f[k] + f[0], SHIFTS[k], axis=(0, 1)) / 2
+        f[0] = (f[0] + f[2]) / 2
+
+
+def streams_into_the_next(f, steps):
+    for _ in range(steps):
+        for k, shift in enumerate(SHIFTS):
+            f[k] = np.roll(f[k] + f[k - 1], shift, axis=(0, 1)) / 2
+
+
+@pytest.mark.parametrize(
+    ("function", "swaps"), [(streams, True), (streams_all_but_one, True), (streams_into_the_next, False)]
+)
+def test_planes_that_each_move_on_go_to_a_second_buffer_together(function, swaps):
+    made = Scheduled(function, random(len(SHIFTS), ROWS, COLUMNS), 6)
+    assert bool(made.all(st.Move)) == swaps
+    for rows, steps in [(ROWS, 7), (ROWS + 2, 4), (5, 3), (ROWS, 0)]:
+        check(made.jitted, random(len(SHIFTS), rows, COLUMNS), steps)

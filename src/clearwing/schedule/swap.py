@@ -19,12 +19,24 @@ from clearwing.schedule.forms import typical_size
 from clearwing.schedule.relocation import ACCESSES, Relocator, is_used_plainly, order_of
 from clearwing.schedule.windows import Indices
 from clearwing.support.frozen import frozen
-from clearwing.symbolic import IndexMap, at_most, hint, product
+from clearwing.symbolic import Dim, IndexMap, at_most, axis, hint, product
 
 _LEAST_TRIPS = 3
 _LEAST_SIZE = 1024
 _COPIED_SHARE = 0.25
 _MOST_STEPS = 2000
+
+
+@frozen(eq=False)
+class _Sweep:
+    """`writes` that fill a `box` of a buffer between them: one, or one for each of its planes."""
+
+    writes: list[Node]
+    box: IndexMap
+
+    @property
+    def root(self) -> Value:
+        return base_of(self.writes[0].inputs[0])
 
 
 @frozen
@@ -33,7 +45,7 @@ class _Swap:
 
     root: Value
     order: tuple[int, ...]
-    sweeps: dict[Node, list[IndexMap]]
+    sweeps: dict[_Sweep, list[IndexMap]]
     unwritten: list[IndexMap]  # The borders that are copied only once, before the loop.
 
 
@@ -49,12 +61,12 @@ def _swaps_of(loop: Node, aliasing: Aliasing) -> Iterator[_Swap]:
     if loop.op.count is not None and hint(loop.op.count) < _LEAST_TRIPS:
         return
     inner = {*body.parameters, *(value for node in inside.nodes for value in node.outputs)}
-    sweeps = [node for node in body.nodes if isinstance(node.op, ops.Write) and _is_sweep(node, inside)]
-    for root in dict.fromkeys(base_of(node.inputs[0]) for node in sweeps):
+    sweeps = [sweep for sweep in _boxes(body.nodes, aliasing) if _is_worth_a_swap(sweep, inside)]
+    for root in dict.fromkeys(sweep.root for sweep in sweeps):
         if root in inner or (order := order_of(root)) is None or not is_used_plainly(root, inside):
             continue
-        own = [node for node in sweeps if base_of(node.inputs[0]) is root]
-        borders = {sweep: around(_part(sweep, aliasing), root.shape) for sweep in own}
+        own = [sweep for sweep in sweeps if sweep.root is root]
+        borders = {sweep: around(sweep.box, root.shape) for sweep in own}
         unwritten = [border for border in borders[own[0]] if not _is_written(border, own[0], inside)]
         for sweep in own:
             written = (border for border in borders[sweep] if _is_written(border, sweep, inside))
@@ -75,30 +87,57 @@ def _accesses(root: Value, nodes: Sequence[Node]) -> list[Node]:
     return [node for node in found if base_of(node.inputs[0]) is root]
 
 
-def _is_sweep(write: Node, inside: Invariance) -> bool:
-    """Whether it fills the same box in every trip, which is most of the buffer, from other elements of that.
+def _boxes(nodes: Sequence[Node], aliasing: Aliasing) -> Iterator[_Sweep]:
+    taken: set[Node] = set()
+    for at, node in enumerate(nodes):
+        part = aliasing.root(node.inputs[0])[1] if isinstance(node.op, ops.Write) and node not in taken else None
+        if part and is_box(part):
+            sweep = _by_planes(nodes[at:], part, aliasing) or _Sweep([node], part)
+            taken.update(sweep.writes)
+            yield sweep
 
-    NumPy then makes a temporary about as large as the second buffer, so the swap takes no more memory.
-    """
-    target = write.inputs[0]
-    root, part = inside.aliasing.root(target)
-    if part is None or not _LEAST_SIZE <= typical_size(root) <= 2 * typical_size(target) or not root.dtype.isnative:
+
+def _by_planes(nodes: Sequence[Node], first: IndexMap, aliasing: Aliasing) -> _Sweep | None:
+    """As in `f[k] = np.roll(f[k], ...)` for each `k` in turn, with nothing between them that needs a new plane."""
+    along = next((k for k, target in enumerate(first.targets) if isinstance(target, int)), None)
+    if along is None:
+        return None
+
+    def plane(offset: Dim) -> tuple[Dim, ...]:
+        return (*first.targets[:along], first.targets[along] + offset, *first.targets[along + 1 :])
+
+    writes: list[Node] = []
+    for node in _accesses(base_of(nodes[0].inputs[0]), nodes):
+        part = _part(node, aliasing)
+        if isinstance(node.op, ops.Write) and node in nodes and part == IndexMap(first.shape, plane(len(writes))):
+            writes.append(node)
+        elif not isinstance(node.op, ops.Read) or not all(disjoint(part, _part(done, aliasing)) for done in writes):
+            break
+    box = IndexMap((*first.shape, len(writes)), plane(axis(len(first.shape))))
+    return _Sweep(writes, box) if len(writes) > 1 else None
+
+
+def _is_worth_a_swap(sweep: _Sweep, inside: Invariance) -> bool:
+    """Whether it fills the same box in every trip, which is most of the buffer, largely from other elements of that."""
+    root, box = sweep.root, sweep.box
+    if not _LEAST_SIZE <= typical_size(root) <= 2 * hint(product(box.shape)) or not root.dtype.isnative:
         return False
-    return is_box(part) and part.symbols.isdisjoint(inside.symbols) and _reads_neighbours(write, inside.aliasing)
+    moving = sum(_reads_neighbours(write, inside.aliasing) for write in sweep.writes)
+    return box.symbols.isdisjoint(inside.symbols) and 2 * moving >= len(sweep.writes)
 
 
-def _is_written(border: IndexMap, sweep: Node, inside: Invariance) -> bool:
-    accesses = _accesses(base_of(sweep.inputs[0]), inside.regions[0].nodes)
-    others = (node for node in accesses if node is not sweep and not isinstance(node.op, ops.Read))
+def _is_written(border: IndexMap, sweep: _Sweep, inside: Invariance) -> bool:
+    accesses = _accesses(sweep.root, inside.regions[0].nodes)
+    others = (node for node in accesses if node not in sweep.writes and not isinstance(node.op, ops.Read))
     return any(not disjoint(border, _part(write, inside.aliasing)) for write in others)
 
 
-def _is_replaced(border: IndexMap, sweep: Node, sweeps: list[Node], inside: Invariance) -> bool:
+def _is_replaced(border: IndexMap, sweep: _Sweep, sweeps: list[_Sweep], inside: Invariance) -> bool:
     """Whether the trip goes on to write all of it, before anything else reaches it."""
     nodes, aliasing = inside.regions[0].nodes, inside.aliasing
-    for node in _accesses(base_of(sweep.inputs[0]), nodes[nodes.index(sweep) + 1 :]):
+    for node in _accesses(sweep.root, nodes[nodes.index(sweep.writes[-1]) + 1 :]):
         is_write, (_, part) = isinstance(node.op, ops.Write), aliasing.root(node.inputs[0])
-        if node in sweeps or not (is_write or disjoint(border, _part(node, aliasing))):
+        if any(node in other.writes for other in sweeps) or not (is_write or disjoint(border, _part(node, aliasing))):
             return False
         if is_write and node in nodes and part is not None and covers(part, border):
             return True
@@ -137,17 +176,26 @@ class _Swapper(Relocator):
     def __init__(self, graph: Graph, aliasing: Aliasing, swaps: dict[Node, list[_Swap]]) -> None:
         super().__init__(graph, aliasing)
         self.swaps = swaps
-        self.borders = {node: parts for each in swaps.values() for swap in each for node, parts in swap.sweeps.items()}
+        self.borders = {
+            sweep: parts for each in swaps.values() for swap in each for sweep, parts in swap.sweeps.items()
+        }
+        self.sweeps = {write: sweep for sweep in self.borders for write in sweep.writes}
         self.spares: dict[Value, Value] = {}
 
     def visit(self, node: Node) -> None:
         if node in self.swaps:
             return self._swapping_loop(node, self.swaps[node])
-        if node in self.borders:
-            root = base_of(node.inputs[0])
-            self._copy(self.borders[node], self.homes[root], self.spares[root])
-            self.homes[root], self.spares[root] = self.spares[root], self.homes[root]
-        return self.copy(node)
+        if (sweep := self.sweeps.get(node)) is None:
+            return self.copy(node)
+        is_last = node is sweep.writes[-1]
+        if is_last:
+            self._copy(self.borders[sweep], self.homes[sweep.root], self.spares[sweep.root])
+        self._trade(sweep.root)
+        self.copy(node)
+        return None if is_last else self._trade(sweep.root)
+
+    def _trade(self, root: Value) -> None:
+        self.homes[root], self.spares[root] = self.spares[root], self.homes[root]
 
     def _copy(self, parts: list[IndexMap], source: Value, target: Value) -> None:
         builder = self.builder
