@@ -88,7 +88,7 @@ THRESHOLDS = {
     ),
     "loops.transposes": dict(_LEAST_STEP=2, _LEAST_SHARE=0, _HALF_BYTES=8),
     "loops.trapezoids": dict(
-        _LEAST_BYTES=0, _LEAST_IF_IN_PLANES=0, _BAND_BYTES=0, _TRIPS=(3, 2), _LEAST_BANDS=1, _REPEATED_SHARE=99
+        _LEAST_BYTES=0, _LEAST_IF_IN_PLANES=0, _BAND_BYTES=1500, _TRIPS=(3, 2), _LEAST_BANDS=2, _REPEATED_SHARE=99
     ),
     "loops.triangles": dict(_LEAST_TRIPS=2, _COSTLY=0),
     "loops.twins": dict(_LEAST_STEP_BYTES=1, _LEAST_TRIPS=2, _READS_PER_WRITE=0),

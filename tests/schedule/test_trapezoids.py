@@ -144,6 +144,31 @@ def test_a_large_grid_is_cut_for_the_threads(function):
     assert is_cut(scheduled.program)
     with cw.options(threads=5):
         check(scheduled.jitted, *grids(701, 300), 37, exact=True)
+        check(scheduled.jitted, *grids(820, 333), 18, exact=True)
+
+
+def test_a_total_over_components_counts_each_once():
+    def counts(q, steps):
+        log = np.zeros(steps, int)
+        for t in range(steps):
+            q[:, 1:-1] = (q[:, :-2] + q[:, 2:]) / 2
+            log[t] = np.count_nonzero(q > 5)
+        return log
+
+    assert is_cut(Scheduled(counts, random(4, 700, 200), 9).program)
+
+
+def test_only_the_band_that_holds_a_probe_stores_what_it_finds():
+    def probed(a, b, out, steps):
+        for _ in range(steps):
+            b[1:-1, 1:-1] = around(a) / 4
+            a[1:-1, 1:-1] = around(b) / 4
+            out[0] += a[350, 5]
+
+    scheduled = Scheduled(probed, *grids(701, 300), np.zeros(2), 21)
+    assert is_cut(scheduled.program)
+    guarded = [step for branch in scheduled.all(st.If) for step in branch.then.walk()]
+    assert all(store in guarded for store in scheduled.all(st.Store) if store.place.array.name == "out")
 
 
 def test_a_small_grid_is_not_cut():

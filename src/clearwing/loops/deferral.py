@@ -166,7 +166,7 @@ def _head(statement: Statement) -> Statement:
 
 
 def _lines_through(places: list[Place], statement: Statement) -> Iterator[list[_Line]]:
-    """For each access to the places, the lines that it stays on and that are known before the statement."""
+    """For each access to the places, the lines that it stays on and that are known before the statement, if any."""
     parts, moving = list(Block.of(statement).walk()), summarise(statement).defined | AXES
     assigned = {part.symbol for part in parts if isinstance(part, Assign)}
     lets = [term for part in parts for term in part.terms if isinstance(term, Let) and term.symbol not in assigned]

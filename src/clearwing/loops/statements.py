@@ -103,6 +103,8 @@ class For(Statement):
     It is `free` if its trips may run in any order or at once, reductions aside. It is `written` if it is
     the user's own loop and not one over the axis of an array. A `parallel` loop runs on the pool. A `cold`
     one runs so seldom that it is left as it is, and a `lean` one is worth a vector but little code.
+
+    Later transforms trust these marks, so whatever changes the trips of a loop must see that they still hold.
     """
 
     index: Symbol

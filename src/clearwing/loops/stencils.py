@@ -5,7 +5,7 @@ The rows lie on a circle, so that a periodic boundary is like any other row.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
@@ -16,7 +16,7 @@ from clearwing.loops.peel import peel
 from clearwing.loops.reductions import Reduction, reductions_of
 from clearwing.loops.statements import Assign, Block, For, If, Move, Statement, Store, While
 from clearwing.loops.steps import Stepping
-from clearwing.loops.summary import summarise
+from clearwing.loops.summary import Summary, summarise
 from clearwing.support.frozen import frozen
 from clearwing.symbolic import Dim, at_most, free_symbols, hint, maximum, nonnegative
 from clearwing.symbolic.proofs import near_range
@@ -66,6 +66,9 @@ class Stencil(Stepping):
         """The arrays whose memory goes from one name to another."""
         return {*self.again.handles, *(view.array for view in self.again.sources if view)}
 
+    def replacing(self, block: Block, substitute: Callable[[Stage], Block]) -> Block:
+        return _replacing(block, self.stages, substitute)
+
 
 def as_stencils(loop: For, dependences: Dependences) -> Iterator[Stencil]:
     """One for each axis that can be its rows."""
@@ -78,7 +81,7 @@ def as_stencils(loop: For, dependences: Dependences) -> Iterator[Stencil]:
         rows = reduce(maximum, (array.shape[axis] for array, axis in grids.items()))
         axes = _with_written(loop.body, dict(grids))
         stages = {stage.statement: stage for stage in _stages(loop.body, axes, rows)}
-        stencil = Stencil(loop, _without(loop.body, stages), again, stages, axes, rows)
+        stencil = Stencil(loop, _replacing(loop.body, stages, lambda _: Block()), again, stages, axes, rows)
         if _is_all_seen(stencil) and _only_records_totals(stencil) and _has_no_aliases(stencil, dependences):
             yield stencil
 
@@ -135,29 +138,37 @@ def _stages(block: Block, axes: Axes, rows: Dim) -> Iterator[Stage]:
             yield from (stage for inner in statement.blocks.values() for stage in _stages(inner, axes, rows))
 
 
-def _without(block: Block, stages: dict[Statement, Stage]) -> Block:
-    return block.map(lambda part: Block() if part in stages else part.map_blocks(lambda b: _without(b, stages)))
+def _replacing(block: Block, stages: dict[Statement, Stage], substitute: Callable[[Stage], Block]) -> Block:
+    def visit(part: Statement) -> Statement | Block:
+        return substitute(stages[part]) if part in stages else part.map_blocks(lambda inner: inner.map(visit))
+
+    return block.map(visit)
 
 
 def _as_stage(statement: Statement, axes: Axes, rows: Dim) -> Stage | None:
+    """The row is that of a write, if one suits."""
     summary = summarise(statement)
     accesses = sorted((a for a in summary.accesses if a.place.array in axes), key=lambda access: not access.writes)
     places = [a.place.indices[axis] for a in accesses if (axis := axes[a.place.array]) is not None]
-    totals, others = _totals(statement), summary.written - summary.declared - axes.keys()
-    if not places or isinstance(statement, Assign):
-        return None
-    if (row := next((at for at in places if summary.defined.isdisjoint(free_symbols(at))), None)) is not None:
-        reaches = _reaches(statement, row, axes, rows)
-        if reaches and not others and not any(access.combiner for access in accesses):
-            return Stage(statement, row, False, reaches, [])
+    fixed = next((at for at in places if summary.defined.isdisjoint(free_symbols(at))), None)
+    others = summary.written - summary.declared - axes.keys()
+    is_plain = not (others or isinstance(statement, Assign) or any(access.combiner for access in accesses))
+    if fixed is not None and is_plain and (reaches := _reaches(statement, fixed, axes, rows)):
+        return Stage(statement, fixed, False, reaches, [])
     if not isinstance(statement, For) or not statement.free or len(places) < len(accesses):
         return None
-    row = next((at for at in places if isinstance(at - statement.index, int)), -1)
-    if not nonnegative(row) or not at_most(row, rows - 1) or others != {total.array for total in totals}:
+    row = next((at for at in places if isinstance(at - statement.index, int)), None)
+    only_totals = others == {total.array for total in _totals(statement)}
+    return _as_sweep(statement, row, axes, rows) if row is not None and only_totals else None
+
+
+def _as_sweep(loop: For, row: Dim, axes: Axes, rows: Dim) -> Stage | None:
+    """Its borders go apart, since an index that wraps or clamps is plain on each piece."""
+    pieces = [piece for piece in peel(loop) or [loop] if not at_most(piece.trips, 0)]
+    found = [_reaches(piece, row - loop.index + piece.index, axes, rows) for piece in pieces]
+    if None in found or not nonnegative(row) or not at_most(row, rows - 1):
         return None
-    pieces = [piece for piece in peel(statement) or [statement] if not at_most(piece.trips, 0)]
-    found = [_reaches(piece, row - statement.index + piece.index, axes, rows) for piece in pieces]
-    return None if None in found else Stage(statement, row, True, frozenset().union(*filter(None, found)), totals)
+    return Stage(loop, row, True, frozenset().union(*filter(None, found)), _totals(loop))
 
 
 def _reaches(statement: Statement, row: Dim, axes: Axes, rows: Dim) -> frozenset[Reach] | None:
@@ -195,17 +206,21 @@ def _is_all_seen(stencil: Stencil) -> bool:
 def _only_records_totals(stencil: Stencil) -> bool:
     """Whether no stage depends on a total, which is not complete until all bands have passed."""
     totals = {total.array for stage in stencil.stages.values() for total in stage.totals}
-    late, parts = set(totals), stencil.loop.body.statements
-    steps = [summarise(part) for part in parts if stencil.stages.keys().isdisjoint(Block.of(part).walk())]
-    while more := {array for step in steps if step.touched & late for array in step.written} - late:
-        late |= more
-    for part in (part for part in parts if part not in stencil.steps.statements or isinstance(part, Assign)):
-        accesses = (access for access in summarise(part).accesses if access.place.array in late)
-        if not all(access.combiner and access.place.array in totals for access in accesses):
-            return False
-    return totals.isdisjoint(_within_nests(stencil.loop)) and not (
-        late and any(s.effects or s.has_user_loops for s in steps)
-    )
+    if not totals:
+        return True
+    parts = stencil.loop.body.statements
+    staged = [part for part in parts if not stencil.stages.keys().isdisjoint(Block.of(part).walk())]
+    steps = [summarise(part) for part in parts if part not in staged]
+    if any(step.effects or step.has_user_loops for step in steps):  # The bands take them with totals that mean nothing.
+        return False
+    late = _made_of(totals, steps)
+    met = (access for part in staged for access in summarise(part).accesses if access.place.array in late)
+    return totals.isdisjoint(_within_nests(stencil.loop)) and all(a.combiner and a.place.array in totals for a in met)
+
+
+def _made_of(arrays: set[Array], steps: list[Summary]) -> set[Array]:
+    more = {array for step in steps if step.touched & arrays for array in step.written}
+    return arrays if more <= arrays else _made_of(arrays | more, steps)
 
 
 def _has_no_aliases(stencil: Stencil, dependences: Dependences) -> bool:

@@ -6,7 +6,6 @@ bands are filled in afterwards. Nothing is computed twice, and the threads meet 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from clearwing.loops import terms
@@ -14,7 +13,7 @@ from clearwing.loops.arrays import Array, Place
 from clearwing.loops.costs import typical_work
 from clearwing.loops.dependence import Dependences
 from clearwing.loops.nests import copy_nest, divide_up, fresh_index, fresh_indices, nest
-from clearwing.loops.reductions import Reduction, redirect
+from clearwing.loops.reductions import redirect
 from clearwing.loops.rings import Rings
 from clearwing.loops.skews import Skew
 from clearwing.loops.statements import Assign, Block, For, If, Statement, Store
@@ -35,7 +34,7 @@ def cut_into_trapezoids(block: Block, dependences: Dependences) -> Block:
     def visit(statement: Statement) -> Statement | Block:
         if isinstance(statement, For) and _is_large(statement):
             for stencil in filter(_spreads, as_stencils(statement, dependences)):
-                if height := _height(stencil, skew := Skew.of(stencil)):
+                if (height := _height(stencil, skew := Skew.of(stencil))) is not None:
                     return _Cutter(stencil, skew, height).loop()
         return statement.map_blocks(lambda inner: inner.map(visit))
 
@@ -101,52 +100,49 @@ class _Cutter:
         trips = replace(loop, start=start, stop=start + minimum(self.run, loop.stop - start))
         phase, band = fresh_index(self.phases, name="phase"), fresh_index(self.bands, name="band")
         bands = nest([phase, band], self._band(trips, phase, band), self.spans, [phase])
-        steps = self.rings.trip(self._for_stages(lambda stage: self._gathered(stage, loop.index - start)), {})
+        steps = self.rings.trip(loop.body.map(lambda part: self._gathering(part, loop.index - start)), {})
         runs = nest([run], Block.of(bands, replace(trips, body=steps)), self.spans, [run])
         return Block.of(self._assigned(self.sizes), self.rings.around(Block.of(runs)), arrays=self.partials.values())
 
     def _band(self, trips: For, phase: Symbol, band: Symbol) -> Block:
-        """Its trapezoid in the first phase, and in the second the triangle at its start."""
+        """Its trapezoid in the first phase, and in the second the triangle at its start.
+
+        Its loop must not pass for the user's, whose transforms may load and store elements that another band owns.
+        """
         stencil, rings, trip = self.stencil, self.rings, trips.index - trips.start
         start, stop = (floor_divide(k * stencil.rows, self.bands) for k in (band, band + 1))
-        inward = self.phases - 1 - phase
+        inward, outward = self.phases - 1 - phase, phase  # Neither is 1 if the grid is not cut.
         sums = {pair: pair[1].accumulator() for pair in self.partials}
 
         def narrowed(stage: Stage) -> Block:
             low, high = self.skew.margins(stage, trip)
-            first, end = start + inward * low - phase * high, stop + phase * (start - stop + low) - inward * high
+            first = start + inward * low - outward * high
+            end = (1 - outward) * stop - inward * high + outward * (start + low)
             return redirect(self._within(stage, first, end), {total: sums[stage, total] for total in stage.totals})
 
         body = Block.of(
             *(total.start(own.at()) for (_, total), own in sums.items()),
-            stencil.without_logs(self._for_stages(narrowed)),
+            stencil.without_logs(stencil.replacing(trips.body, narrowed)),
             *(self._kept(self.partials[pair].at(trip, phase, band), own) for pair, own in sums.items()),
             arrays=sums.values(),
         )
         own = {array: replace(array) for array in (*rings.following, *stencil.counters)}
         enter = rings.move({own[handle]: handle for handle in rings.following})
         copies = (copy_nest(own[counter], counter, self.spans) for counter in stencil.counters)
-        return Block.of(enter, *copies, replace(trips, body=rings.trip(body, own)), arrays=own.values())
+        return Block.of(enter, *copies, replace(trips, body=rings.trip(body, own), written=False), arrays=own.values())
 
     def _kept(self, place: Place, own: Array) -> Store:
         return Store(place, terms.load(own.at()), spans=self.spans)
 
-    def _gathered(self, stage: Stage, trip: Dim) -> Block:
-        """What the bands found of a stage's totals. It is taken, since a loop around the stage comes here again."""
-        at = (trip, *fresh_indices((self.phases, self.bands)))
-
-        def take(total: Reduction) -> Statement | Block:
-            partial = self.partials[stage, total].at(*at)
-            return nest(at[1:], Block.of(total.finish(partial, ()), total.start(partial)), total.spans, at)
-
-        return Block.of(*map(take, stage.totals))
-
-    def _for_stages(self, substitute: Callable[[Stage], Block]) -> Block:
-        def visit(statement: Statement) -> Statement | Block:
-            stage = self.stencil.stages.get(statement)
-            return substitute(stage) if stage else statement.map_blocks(lambda inner: inner.map(visit))
-
-        return self.stencil.loop.body.map(visit)
+    def _gathering(self, part: Statement, trip: Dim) -> Block:
+        """The steps in a statement, and then what the bands found of the totals in it."""
+        at, inside = (trip, *fresh_indices((self.phases, self.bands))), list(Block.of(part).walk())
+        ends = (
+            nest(at[1:], total.finish(partial.at(*at), ()), total.spans, at)
+            for (stage, total), partial in self.partials.items()
+            if stage.statement in inside
+        )
+        return Block.of(self.stencil.replacing(Block.of(part), lambda _: Block()), *ends)
 
     def _within(self, stage: Stage, first: Dim, end: Dim) -> Block:
         """A stage for those rows alone. Any before the first row are the last."""
