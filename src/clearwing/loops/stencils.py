@@ -72,10 +72,11 @@ class Stencil(Stepping):
 
 def as_stencils(loop: For, dependences: Dependences) -> Iterator[Stencil]:
     """One for each axis that can be its rows."""
-    *statements, again = loop.body.statements
-    if not isinstance(again, Move):
-        statements, again = [*statements, again], Move((), ())
-    loop = replace(loop, body=replace(loop.body, statements=tuple(statements)))
+    match loop.body.statements:
+        case (*statements, Move() as again):
+            loop = replace(loop, body=replace(loop.body, statements=tuple(statements)))
+        case _:
+            again = Move((), ())
     is_plain = all(isinstance(part, Store | Assign | If | For | While) for part in loop.body.walk())
     for grids in _choices_of_rows(loop, again) if is_plain and _hands_on_whole_arrays(again) else ():
         rows = reduce(maximum, (array.shape[axis] for array, axis in grids.items()))
