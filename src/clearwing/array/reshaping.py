@@ -97,6 +97,7 @@ def _set_shape(array: Tracer, shape: Any) -> None:
 
 @implements(np.ravel, method("ravel"))
 def ravel(a: Any, order: str | None = "C") -> Tracer:
+    """It may branch between a view and a copy at run time, so a function that only reads should `flatten`."""
     array = _in_order(as_array(a), order)
     shape = (product(array.dims),)
     contiguous = is_contiguous(array, range(array.ndim))

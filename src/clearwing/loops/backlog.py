@@ -57,16 +57,12 @@ class Backlog:
         def noting(statement: Statement) -> Statement | Block:
             return self._noted(_ROWS, slot) if statement is columns else statement.map_blocks(lambda b: b.map(noting))
 
-        of_columns, of_rows = (
-            replace(columns, body=self._noted(_COLUMNS, slot), lean=True),
-            noting(replace(rows, lean=True)),
-        )
         return Block.of(
             self._assign(slot, terms.load(self.count)),
             self._set(self.count, terms.index(slot + 1)),
             *map(self._widened, _AXES),
-            of_columns,
-            of_rows,
+            replace(columns, body=self._noted(_COLUMNS, slot), lean=True),
+            noting(replace(rows, lean=True)),
             self._if(terms.all_nonnegative([slot + 1 - _SLOTS]), Block.of(self._make_all(), self._clear())),
         )
 

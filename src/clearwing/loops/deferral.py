@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from clearwing.ir.types import BOOL
 from clearwing.loops import terms
 from clearwing.loops.arrays import Array, Place
 from clearwing.loops.backlog import Backlog
@@ -42,8 +43,7 @@ class _NeedsMore(Exception):
 def defer_updates(block: Block, dependences: Dependences) -> Block:
     def visit(statement: Statement) -> Statement | Block:
         inside = statement.map_blocks(lambda inner: inner.map(visit))
-        is_innermost = inside is statement and isinstance(statement, For | While)
-        return _deferred(statement, dependences, set()) if is_innermost else inside
+        return _deferred(statement, dependences, set()) if inside is statement else inside
 
     return block.map(visit)
 
@@ -73,12 +73,12 @@ def _updates_in(block: Block, dependences: Dependences) -> Iterator[OuterUpdate]
 
 
 def _pays(update: OuterUpdate) -> bool:
-    rows, columns = update.rows.typical_trips, update.columns.typical_trips
-    is_large = rows * columns * update.matrix.dtype.itemsize >= _LEAST_BYTES and columns >= _LEAST_COLUMNS
-    if update.skips_rows and update.matrix.dtype.kind not in "fc":
+    rows, columns, dtype = update.rows.typical_trips, update.columns.typical_trips, update.matrix.dtype
+    if update.skips_rows and dtype.kind not in "fc":
         return False  # As in a matrix of bits, half the rows are likely to be skipped, and then all go one by one.
-    if any(factor.dtype.kind == "b" != update.matrix.dtype.kind for factor in update.factors[0]):
+    if dtype != BOOL and any(factor.dtype == BOOL for factor in update.factors[0]):
         return False  # A mask on the rows, which is better made a branch first.
+    is_large = rows * columns * dtype.itemsize >= _LEAST_BYTES and columns >= _LEAST_COLUMNS
     return is_large and sum(map(own_cost, update.columns.body.statements)) <= _LIGHT
 
 

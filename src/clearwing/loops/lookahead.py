@@ -135,7 +135,7 @@ def _from_sources(term: Term, trips: For) -> Term:
 
 
 def _is_settled(product: _Product, trips: For, dependences: Dependences) -> bool:
-    """Whether no trip writes what a later one reads for the terms that both have, so that those can be read early."""
+    """Whether no trip writes what it or a later one reads for the terms that both have, which can then come early."""
     summary, summed, vector = summarise(trips.body), product.summed, product.vector
     if summary.effects & (Effect.CALLS_HOST | Effect.MOVES) or dependences.distinct_writes(trips) is None:
         return False
