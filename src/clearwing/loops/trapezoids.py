@@ -19,9 +19,21 @@ from clearwing.loops.skews import Skew
 from clearwing.loops.statements import Assign, Block, For, If, Statement, Store
 from clearwing.loops.stencils import Stage, Stencil, as_stencils
 from clearwing.loops.summary import summarise
-from clearwing.symbolic import Dim, Symbol, floor_divide, hint, interval, maximum, minimum, modulo, product
+from clearwing.symbolic import (
+    Dim,
+    Symbol,
+    floor_divide,
+    free_symbols,
+    hint,
+    interval,
+    maximum,
+    minimum,
+    modulo,
+    product,
+)
 
 _LEAST_BYTES = 3 << 19
+_GROWTH = 4  # Sizes that have changed may well grow this much, and a cut costs a smaller grid nothing.
 _FEW_PLANES, _LEAST_IF_IN_PLANES = 8, 24 << 20  # Across many planes, a band is many short stretches of memory.
 _BAND_BYTES, _LARGEST_BAND = 1 << 19, 8 << 20
 _TRIPS = 16, 8, 4  # That a band should be high enough for, if it can be.
@@ -44,7 +56,7 @@ def cut_into_trapezoids(block: Block, dependences: Dependences) -> Block:
 def _is_large(loop: For) -> bool:
     if loop.free or loop.cold or loop.proceed is not None or loop.typical_trips < _TRIPS[-1]:
         return False
-    return sum(array.typical_bytes for array in summarise(loop).touched) >= _LEAST_BYTES
+    return _GROWTH * sum(array.typical_bytes for array in summarise(loop).touched) >= _LEAST_BYTES
 
 
 def _spreads(stencil: Stencil) -> bool:
@@ -65,7 +77,8 @@ def _height(stencil: Stencil, skew: Skew) -> Dim | None:
     grids = [(array, axis) for array, axis in stencil.axes.items() if axis is not None and array not in logs]
     row_bytes = sum(a.dtype.itemsize * product(a.shape[:axis] + a.shape[axis + 1 :]) for a, axis in grids)
     planes = max((a.typical_size // max(hint(a.strides[axis] * a.shape[axis]), 1) for a, axis in grids), default=1)
-    if not skew.slope or hint(row_bytes * rows) < (_LEAST_BYTES if planes <= _FEW_PLANES else _LEAST_IF_IN_PLANES):
+    least = _LEAST_IF_IN_PLANES if planes > _FEW_PLANES else _LEAST_BYTES // (_GROWTH if free_symbols(rows) else 1)
+    if not skew.slope or hint(row_bytes * rows) < least:
         return None
     wanted = minimum(floor_divide(_BAND_BYTES, maximum(row_bytes, 1)), floor_divide(rows, _LEAST_BANDS))
     for height in (maximum(wanted, skew.least_height(trips)) for trips in _TRIPS):
