@@ -54,15 +54,12 @@ class Backlog:
         rows, columns = self.update.rows, self.update.columns
         slot = Symbol("slot", 0, _SLOTS - 1, _SLOTS // 2)
 
-        def noting(statement: Statement) -> Statement | Block:
-            return self._noted(_ROWS, slot) if statement is columns else statement.map_blocks(lambda b: b.map(noting))
-
         return Block.of(
             self._assign(slot, terms.load(self.count)),
             self._set(self.count, terms.index(slot + 1)),
             *map(self._widened, _AXES),
             replace(columns, body=self._noted(_COLUMNS, slot), lean=True),
-            noting(replace(rows, lean=True)),
+            replace(rows, body=rows.body.replacing({columns: self._noted(_ROWS, slot)}), lean=True),
             self._if(terms.all_nonnegative([slot + 1 - _SLOTS]), Block.of(self._make_all(), self._clear())),
         )
 

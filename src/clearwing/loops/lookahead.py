@@ -162,14 +162,11 @@ def _in_runs(trips: For, products: list[_Product]) -> Block:
     sums = {each: Array.dense("ahead", each.matrix.array.dtype, (_RUN, each.kept.extent)) for each in products}
     rests: dict[Statement, Block] = {each.summed.loop: _rest(each, trips, since, array) for each, array in sums.items()}
 
-    def shorten(statement: Statement) -> Statement | Block:
-        return rests.get(statement) or statement.map_blocks(lambda inner: inner.map(shorten))
-
     ahead = Block.of(*(_ahead(each, trips, array) for each, array in sums.items()))
     body = Block.of(
         Assign(since, terms.index(modulo(trips.index - trips.start, _RUN)), spans=trips.spans),
         If(terms.all_nonnegative([-since]), ahead, spans=trips.spans),
-        trips.body.map(shorten),
+        trips.body.replacing(rests),
     )
     return Block.of(replace(trips, body=body), arrays=sums.values())
 
@@ -211,9 +208,6 @@ def _rest(product: _Product, trips: For, since: Symbol, sums: Array) -> Block:
     low, high = (end - product.summed.shift for end in _common_terms(product, trips, trips.index - since))
     found = Store(step.place, terms.load(sums.at(since, product.kept.at), step.spans), "add", spans=step.spans)
 
-    def once(statement: Statement) -> Statement:
-        return found if statement is step else statement.map_blocks(lambda inner: inner.map(once))
-
     sides = [(loop.start, minimum(low, loop.stop))] if low != loop.start else []
     sides += [(maximum(low, high), loop.stop)] if high != loop.stop else []
-    return Block.of(loop.body.map(once), *(with_range(loop, *side) for side in sides))
+    return Block.of(loop.body.replacing({step: found}), *(with_range(loop, *side) for side in sides))

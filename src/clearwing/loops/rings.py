@@ -18,10 +18,9 @@ class Rings:
     """
 
     def __init__(self, stencil: Stencil) -> None:
-        again, declared = stencil.again, summarise(stencil.loop).declared
+        following, declared = stencil.again.whole_sources, summarise(stencil.loop).declared
         self.spans = stencil.loop.spans
         self.made = [array for array in stencil.axes if array in declared]
-        following = {handle: view.array for handle, view in zip(again.handles, again.sources, strict=True) if view}
         rings = {
             array: [replace(array, kind=Kind.HANDLE) for _ in range(_lifetime(array, following))]
             for array in self.made

@@ -67,6 +67,10 @@ class Block:
         parts = tuple(transform(statement) for statement in self.statements)
         return self if parts == self.statements else Block.of(*parts, arrays=self.arrays)
 
+    def replacing(self, substitutes: Mapping[Statement, Statement | Block]) -> Block:
+        """With others in the stead of some statements, however deep those lie."""
+        return self.map(lambda part: substitutes.get(part) or part.map_blocks(lambda b: b.replacing(substitutes)))
+
     def walk(self) -> Iterator[Statement]:
         """Every statement in order, each before those of its blocks."""
         for statement in self.statements:
@@ -193,6 +197,16 @@ class Move(Statement):
     dims: tuple[Dim, ...] = ()
     replaces: bool = False
     takes: tuple[Array, ...] = ()
+
+    @cached_property
+    def whole_sources(self) -> dict[Array, Array]:
+        """What each handle gets, of those that get all of an array of their own shape and strides."""
+        pairs = ((handle, view) for handle, view in zip(self.handles, self.sources, strict=True) if view)
+        return {
+            handle: view.array
+            for handle, view in pairs
+            if view == view.array.whole() and (view.shape, view.array.strides) == (handle.shape, handle.strides)
+        }
 
 
 @frozen(eq=False, repr=False)

@@ -5,7 +5,7 @@ The rows lie on a circle, so that a periodic boundary is like any other row.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
@@ -64,10 +64,7 @@ class Stencil(Stepping):
     @property
     def rotating(self) -> set[Array]:
         """The arrays whose memory goes from one name to another."""
-        return {*self.again.handles, *(view.array for view in self.again.sources if view)}
-
-    def replacing(self, block: Block, substitute: Callable[[Stage], Block]) -> Block:
-        return _replacing(block, self.stages, substitute)
+        return {*self.again.handles, *self.again.whole_sources.values()}
 
 
 def as_stencils(loop: For, dependences: Dependences) -> Iterator[Stencil]:
@@ -78,28 +75,22 @@ def as_stencils(loop: For, dependences: Dependences) -> Iterator[Stencil]:
         case _:
             again = Move((), ())
     is_plain = all(isinstance(part, Store | Assign | If | For | While) for part in loop.body.walk())
-    for grids in _choices_of_rows(loop, again) if is_plain and _hands_on_whole_arrays(again) else ():
+    if not is_plain or again.symbols or len(again.whole_sources) < len(again.handles):
+        return
+    for grids in _choices_of_rows(loop, again):
         rows = reduce(maximum, (array.shape[axis] for array, axis in grids.items()))
         axes = _with_written(loop.body, dict(grids))
         stages = {stage.statement: stage for stage in _stages(loop.body, axes, rows)}
-        stencil = Stencil(loop, _replacing(loop.body, stages, lambda _: Block()), again, stages, axes, rows)
+        stencil = Stencil(loop, loop.body.replacing(dict.fromkeys(stages, Block())), again, stages, axes, rows)
         if _is_all_seen(stencil) and _only_records_totals(stencil) and _has_no_aliases(stencil, dependences):
             yield stencil
-
-
-def _hands_on_whole_arrays(move: Move) -> bool:
-    pairs = zip(move.handles, move.sources, strict=True)
-    return not move.symbols and all(
-        view and view == view.array.whole() and (view.shape, view.array.strides) == (handle.shape, handle.strides)
-        for handle, view in pairs
-    )
 
 
 def _choices_of_rows(loop: For, again: Move) -> Iterator[dict[Array, int]]:
     """For each long outer axis of the largest array that changes: those with one about as long, and which it is."""
     summary, private = summarise(loop), _within_nests(loop)
     changing = [array for array in summary.by_array if array in summary.written and array not in private]
-    changing += [*again.handles, *(view.array for view in again.sources if view)]
+    changing += [*again.handles, *again.whole_sources.values()]
     largest = max(changing, key=lambda array: array.typical_bytes, default=None)
     extents = [largest.shape[axis] for axis in largest.order[:-1] or largest.order] if largest else []
     for rows in dict.fromkeys(extent for extent in extents if hint(extent) >= _LEAST_ROWS):
@@ -137,13 +128,6 @@ def _stages(block: Block, axes: Axes, rows: Dim) -> Iterator[Stage]:
             yield stage
         elif isinstance(statement, If) or (isinstance(statement, For) and statement.free):
             yield from (stage for inner in statement.blocks.values() for stage in _stages(inner, axes, rows))
-
-
-def _replacing(block: Block, stages: dict[Statement, Stage], substitute: Callable[[Stage], Block]) -> Block:
-    def visit(part: Statement) -> Statement | Block:
-        return substitute(stages[part]) if part in stages else part.map_blocks(lambda inner: inner.map(visit))
-
-    return block.map(visit)
 
 
 def _as_stage(statement: Statement, axes: Axes, rows: Dim) -> Stage | None:

@@ -108,12 +108,7 @@ def _nests_in(block: Block) -> list[For]:
 
 def _in_order(move: Move) -> dict[Array, Array]:
     """What each handle gets, if each gets the whole of an array of its own shape, and no two trade places or share."""
-    pairs = zip(move.handles, move.sources, strict=True)
-    following = {
-        handle: view.array
-        for handle, view in pairs
-        if view and view == view.array.whole() and (view.shape, view.array.strides) == (handle.shape, handle.strides)
-    }
+    following = move.whole_sources
     if len(set(following.values())) < len(move.handles):
         return {}
     try:

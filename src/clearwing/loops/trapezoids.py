@@ -135,7 +135,7 @@ class _Cutter:
 
         body = Block.of(
             *(total.start(own.at()) for (_, total), own in sums.items()),
-            stencil.without_logs(stencil.replacing(trips.body, narrowed)),
+            stencil.without_logs(trips.body.replacing({part: narrowed(s) for part, s in stencil.stages.items()})),
             *(self._kept(self.partials[pair].at(trip, phase, band), own) for pair, own in sums.items()),
             arrays=sums.values(),
         )
@@ -155,7 +155,7 @@ class _Cutter:
             for (stage, total), partial in self.partials.items()
             if stage.statement in inside
         )
-        return Block.of(self.stencil.replacing(Block.of(part), lambda _: Block()), *ends)
+        return Block.of(Block.of(part).replacing(dict.fromkeys(self.stencil.stages, Block())), *ends)
 
     def _within(self, stage: Stage, first: Dim, end: Dim) -> Block:
         """A stage for those rows alone. Any before the first row are the last."""
