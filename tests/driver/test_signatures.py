@@ -39,6 +39,22 @@ def test_a_hundred_sizes_cost_at_most_three_compiles(shapes):
     assert jitted.cache_info().compiles <= 3 and jitted.cache_info().fallbacks == 0
 
 
+@pytest.mark.parametrize(
+    ("shapes", "compiles"),
+    [
+        ([(70, 70), (100, 100), (400, 400)], 2),
+        ([(70, 70), (100, 100), (401, 401), (2000, 2000), (2, 2)], 3),
+        ([70, 100, 65_536], 2),
+        ([70, 100, 65_537, 2_000_000], 3),
+    ],
+)
+def test_code_is_tuned_again_once_for_far_larger_arrays(shapes, compiles):
+    jitted = strict(lambda a: a + 1)
+    for shape in shapes:
+        assert (jitted(np.ones(shape, np.int8)) == 2).all()
+    assert jitted.cache_info().compiles == compiles
+
+
 def test_short_lists_of_many_lengths_share_their_code():
     jitted = strict(lambda a: [value * 2 for value in a])
     for size in range(2, 20):

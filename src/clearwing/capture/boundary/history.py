@@ -13,6 +13,8 @@ from clearwing.symbolic import LARGEST_EXTENT, Symbol, hint
 LARGEST = LARGEST_EXTENT - 1
 _LONG = 16  # An extent this long gains little from being a constant.
 _TYPICAL, _SMALL = 64, 256
+_GROWTH = 1.5  # People try small sizes first, and code for large ones costs small ones less than the reverse.
+_REACH, _CACHED = 4, 1 << 16  # Code serves sizes so many times its own, and any in an array of so many elements.
 _NEAR = 16  # Sizes that keep at most this far apart, as with ghost cells, share a symbol.
 _FLOORS = (64, 16)
 _FEW = 8
@@ -76,7 +78,7 @@ class Sizes:
         self.places: dict[Symbol, list[Place]] = {}
         self._shareable: list[Symbol] = []
 
-    def extent(self, place: Place, value: int, name: str) -> Size:
+    def extent(self, place: Place, value: int, name: str, rank: int = 1) -> Size:
         """Once a second set of extents has changed, more will, so every long one becomes a symbol."""
         history = self.history
         changed = history.has_changed(place, value)
@@ -85,7 +87,7 @@ class Sizes:
             history.widenings.add(history.call)
         self.is_at_edge |= value == 0 or (value == 1 and changed)
         varies = changed or (len(history.widenings) > 1 and value >= _LONG)
-        return self._shared(place, value, name) if varies and value > 1 and self.may_vary(place) else value
+        return self._shared(place, value, name, rank) if varies and value > 1 and self.may_vary(place) else value
 
     def stride(self, place: Place, value: int, name: str, floor: int | None) -> Size:
         varies = self.history.has_changed(place, value) or floor is not None
@@ -129,7 +131,7 @@ class Sizes:
                 has_risen = True
         return has_risen
 
-    def _shared(self, place: Place, value: int, name: str) -> Size:
+    def _shared(self, place: Place, value: int, name: str, rank: int = 1) -> Size:
         """One symbol for all the sizes that have always moved together, which spares the checks that they do."""
         history = self.history
         gaps = {symbol: history.steady_gap(place, self.places[symbol][0]) for symbol in self._shareable}
@@ -139,16 +141,22 @@ class Sizes:
                     history.floors[history.call, self.places[symbol][0]] = 2 - gap
                     raise Recapture
                 return self._define(symbol, place, value - gap) + gap
-        typical = max(size for size in history.seen[place].values() if isinstance(size, int) and size <= LARGEST)
-        history.first_general = history.first_general or history.call
-        # Code is tuned to hints, so that for small sizes must not serve large ones. The third compile serves all.
-        is_second = history.first_general == history.call and len(set(history.seen[place].values())) <= 2
-        least = history.floors.get((history.call, place), 2)
-        if typical < _TYPICAL and is_second:
-            self._shareable.append(Symbol(name, least, _SMALL, typical))
-        else:
-            self._shareable.append(Symbol(name, least, LARGEST, max(typical, _TYPICAL)))
+        self._shareable.append(self._symbol(place, name, rank))
         return self._define(self._shareable[-1], place, value)
+
+    def _symbol(self, place: Place, name: str, rank: int) -> Symbol:
+        """Code is tuned to hints, so the second compile must not serve far larger sizes. The third serves all."""
+        history, seen = self.history, set(self.history.seen[place].values())
+        history.first_general = history.first_general or history.call
+        largest = max(size for size in seen if isinstance(size, int) and size <= LARGEST)
+        typical = min(int(_GROWTH * largest), LARGEST)
+        least = history.floors.get((history.call, place), 2)
+        is_second = history.first_general == history.call and len(seen) <= 2
+        if is_second and largest < _TYPICAL:
+            return Symbol(name, least, _SMALL, typical)
+        if is_second and not history.assumed:  # Otherwise the third compile is kept for a size below the floor.
+            return Symbol(name, least, min(max(_REACH * largest, round(_CACHED ** (1 / rank))), LARGEST), typical)
+        return Symbol(name, least, LARGEST, max(typical, _TYPICAL))
 
     def _define(self, symbol: Symbol, place: Place, value: int) -> Symbol:
         self.has_generalised = True

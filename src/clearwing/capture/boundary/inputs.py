@@ -247,7 +247,7 @@ class Inputs:
                 raise Unsupported(f"its dtype is {real.dtype}", advice="Use a boolean or numeric dtype.")
             layout = layout_of(
                 real,
-                lambda axis, extent: self.sizes.extent((source, (rank, axis)), extent, f"{name}_n{axis}"),
+                lambda axis, extent: self.sizes.extent((source, (rank, axis)), extent, f"{name}_n{axis}", rank),
                 lambda axis, step, floor: self.sizes.stride((source, (rank, ~axis)), step, f"{name}_s{axis}", floor),
             )
         except Unsupported as refusal:
