@@ -85,6 +85,7 @@ PORTED_SCIENCE = {
         "basic_blocks",
         "golay_decode",
         "bloom_join",
+        "canonical_logic",
     ),
     "dense": (
         "gram_schmidt",
@@ -123,6 +124,7 @@ PORTED_SCIENCE = {
         "semidefinite_cut",
         "greville_inverse",
         "standard_eigenproblem",
+        "information_filter",
     ),
     "discrete": (
         "rna_folding",
@@ -161,6 +163,7 @@ PORTED_SCIENCE = {
         "rematerialise_chain",
         "voting_power",
         "cops_and_robber",
+        "spliced_alignment",
     ),
     "fields": (
         "driven_cavity",
@@ -199,6 +202,7 @@ PORTED_SCIENCE = {
         "klein_tunnelling",
         "relativistic_blast",
         "rarefied_gas",
+        "maxwell_stefan",
     ),
     "networks": (
         "digit_classifier",
@@ -237,6 +241,7 @@ PORTED_SCIENCE = {
         "predictive_coding",
         "autoregressive_density",
         "logic_gate_network",
+        "tree_lstm",
     ),
     "particles": (
         "star_cluster",
@@ -276,6 +281,7 @@ PORTED_SCIENCE = {
         "bubble_cloud",
         "surface_hopping",
         "spin_lattice",
+        "skyrmion_drift",
     ),
     "signals": (
         "echo_canceller",
@@ -313,6 +319,7 @@ PORTED_SCIENCE = {
         "pyknogram",
         "kurtogram",
         "trapezoidal_shaping",
+        "predistortion",
     ),
     "sparse": (
         "csr_product",
@@ -351,6 +358,7 @@ PORTED_SCIENCE = {
         "strong_components",
         "average_rotations",
         "simrank",
+        "rate_players",
     ),
     "vision": (
         "harris_corners",
@@ -389,6 +397,7 @@ PORTED_SCIENCE = {
         "grow_cut",
         "ternary_patterns",
         "local_laplacian",
+        "chroma_key",
     ),
     "weather": (
         "horizontal_diffusion",
@@ -423,6 +432,7 @@ PORTED_SCIENCE = {
         "moisture_recycling",
         "k_profile_mixing",
         "ice_shelf_plume",
+        "storm_rotation",
     ),
 }
 SCIENCE_PORTS = {name: f"science.{group}" for group, names in PORTED_SCIENCE.items() for name in names}

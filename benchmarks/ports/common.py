@@ -346,3 +346,15 @@ def softmax(out):
         total += out[j]
     for j in range(len(out)):
         out[j] /= total
+
+
+FUSED = ("contract",)
+
+
+def vector_at(builder, array, vector):
+    return builder.bitcast(array.data, vector.as_pointer())
+
+
+def scaled(builder, factors, k, row):
+    factor = repeated(builder, builder.load(builder.gep(factors, [k])), row.type.count)
+    return builder.fmul(factor, row, flags=FUSED)

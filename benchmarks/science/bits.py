@@ -1144,3 +1144,44 @@ def bloom_join(keys, probes, bits_per_key=12):
     block, mask = locate(probes)
     passed = np.all(words[block] & mask != 0, axis=1)
     return words, np.flatnonzero(passed), np.prod(np.bitwise_count(words) / 32, axis=1).mean()
+
+
+INPUT_TABLES = tuple(np.uint64(sum(1 << row for row in range(64) if row >> k & 1)) for k in range(6))
+
+
+def cut_functions(rng, n):
+    """The truth tables of small random circuits of six inputs, each as one word."""
+    inputs = np.array(INPUT_TABLES)
+    tables = rng.choice(inputs, n)
+    for _ in range(7):
+        other, gate = rng.choice(inputs, n), rng.integers(0, 4, n)
+        tables = np.choose(gate, [tables & other, ~tables & other, tables | ~other, tables ^ other])
+    return (tables,)
+
+
+@workload(lambda r, s: cut_functions(r, s(800_000)))
+def canonical_logic(tables):
+    """Bring Boolean functions near a canonical form, by negating the output and inputs and then sorting the inputs.
+
+    Returns the new tables, masks of the inputs that matter and of those that act both ways, and the number of terms
+    in each new table's algebraic normal form.
+    """
+    tables = np.where(np.bitwise_count(tables) > 32, ~tables, tables)
+    support, binate = np.zeros((2, len(tables)), np.uint8)
+    for k, mask in enumerate(INPUT_TABLES):
+        high, low = (tables & mask) >> 2**k, tables & ~mask
+        support |= (high != low).astype(np.uint8) << k
+        binate |= ((high & ~low != 0) & (low & ~high != 0)).astype(np.uint8) << k
+        tables = np.where(np.bitwise_count(high) > np.bitwise_count(low), low << 2**k | high, tables)
+
+    for unsorted in range(5, 0, -1):
+        for k in range(unsorted):
+            this, following = INPUT_TABLES[k], INPUT_TABLES[k + 1]
+            delta = (tables ^ tables >> 2**k) & this & ~following
+            heavier = np.bitwise_count(tables & this) > np.bitwise_count(tables & following)
+            tables = np.where(heavier, tables ^ delta ^ delta << 2**k, tables)
+
+    terms = tables.copy()
+    for k, mask in enumerate(INPUT_TABLES):
+        terms ^= terms << 2**k & mask
+    return tables, support, binate, np.bitwise_count(terms)

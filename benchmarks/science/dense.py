@@ -1013,3 +1013,36 @@ def standard_eigenproblem(K, M):
     for k in range(1, n):
         C[k, :k] = (C[k, :k] - L[k, :k] @ C[:k, :k]) / L[k, k]
     return C + C.T + np.diag(diagonal), 2 * np.log(np.diag(L)).sum()
+
+
+def survey_batches(rng, batches, rows, n):
+    """Batches of linear observations of one state, and their noisy readings."""
+    designs = rng.normal(size=(batches, rows, n))
+    return designs, designs @ rng.normal(size=n) + rng.normal(0, 0.1, (batches, rows))
+
+
+@workload(lambda r, s: survey_batches(r, 10, s(64, 3), s(400, 3)))
+def information_filter(designs, readings, prior=2.0, fading=0.98):
+    """Fold each batch of observations into the triangular root of the information matrix, by Householder reflections.
+
+    Returns the estimate of the state, the root, and the misfit of each batch.
+    """
+    n = designs.shape[2]
+    R, misfit = prior * np.eye(n, n + 1), np.empty(len(designs))
+    for batch, (H, z) in enumerate(zip(designs, readings)):
+        R *= fading
+        A = np.column_stack([H, z])
+        for k in range(n):
+            v = A[:, k]
+            norm = np.sqrt(R[k, k] ** 2 + v @ v)
+            head = R[k, k] + norm
+            w = (head * R[k, k + 1 :] + v @ A[:, k + 1 :]) / (norm * head)
+            A[:, k + 1 :] -= np.outer(v, w)
+            R[k, k + 1 :] = head * w - R[k, k + 1 :]
+            R[k, k] = norm
+        misfit[batch] = np.linalg.norm(A[:, n])
+
+    x = np.zeros(n)
+    for k in reversed(range(n)):
+        x[k] = (R[k, n] - R[k, k + 1 : n] @ x[k + 1 :]) / R[k, k]
+    return x, R[:, :n], misfit

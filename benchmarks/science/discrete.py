@@ -1156,3 +1156,35 @@ def cops_and_robber(moves, never=10_000):
         rounds[better] = chasing[better] + 1
         won.append(np.count_nonzero(better))
     return rounds, np.argmin(rounds.max(axis=2)), np.array(won)
+
+
+def two_exon_genes(rng, n, length, span):
+    """Reads with a few errors, and the loci that they were spliced from. The bases A, C, G and T are 0 to 3."""
+    loci, rows = rng.integers(0, 4, (n, span), np.uint8), np.arange(n)[:, None]
+    start, first = rng.integers(0, span // 4, (n, 1)), rng.integers(length // 3, 2 * length // 3, (n, 1))
+    intron = rng.integers(span // 4, span // 2, (n, 1))
+    loci[rows, start + first + [0, 1]], loci[rows, start + first + intron - [2, 1]] = (2, 3), (0, 2)
+    reads = loci[rows, start + np.arange(length) + intron * (np.arange(length) >= first)]
+    return np.where(rng.random(reads.shape) < 0.04, rng.integers(0, 4, reads.shape, np.uint8), reads), loci
+
+
+@workload(lambda r, s: two_exon_genes(r, s(120, 3), s(120, 3, least=19), s(1000, 3, least=101)))
+def spliced_alignment(reads, loci, match=2, mismatch=-3, gap=4, intron=12, unusual=8, shortest=20):
+    """Align each whole read within its locus. An intron of any length costs the same, and more unless it is GT...AG.
+
+    Returns the best scores, and where in the loci those alignments end.
+    """
+    n, span = loci.shape
+    opening, closing = np.full((2, n, span + 1), unusual, np.int32)
+    opening[:, :-2][(loci[:, :-1] == 2) & (loci[:, 1:] == 3)] = 0
+    closing[:, 2:][(loci[:, :-1] == 0) & (loci[:, 1:] == 2)] = 0
+    ramp = gap * np.arange(span + 1, dtype=np.int32)
+    score = np.zeros((n, span + 1), np.int32)
+    for base in reads.T:
+        diagonal = score[:, :-1] + np.where(loci == base[:, None], np.int32(match), np.int32(mismatch))
+        score -= gap
+        score[:, 1:] = np.maximum(score[:, 1:], diagonal)
+        score = np.maximum.accumulate(score + ramp, axis=1) - ramp
+        inside = np.maximum.accumulate(score - opening, axis=1) - intron
+        score[:, shortest:] = np.maximum(score[:, shortest:], inside[:, :-shortest] - closing[:, shortest:])
+    return score.max(axis=1), score.argmax(axis=1)

@@ -1291,3 +1291,37 @@ def rarefied_gas(f, v, steps, dx=0.025, dt=0.002, knudsen=0.05):
         collisions = dt * density * np.sqrt(temperature) / knudsen
         f[:] = (f + collisions * maxwellian) / (1 + collisions)
     return density.ravel(), temperature.ravel(), moment(0.5 * (vx - ux) * peculiar).ravel()
+
+
+def layered_gases(rng, ny, nx):
+    """The mole fractions of hydrogen and nitrogen, with carbon dioxide for the rest; and the medium's porosity."""
+    y, x = np.indices((ny, nx))
+    hydrogen = 0.25 + 0.2 * np.tanh(3 * np.sin(x / 9 + np.sin(y / 13)))
+    return np.stack([hydrogen, 0.45 + 0.04 * np.cos(y / 7)]), rng.uniform(0.3, 0.6, (ny, nx))
+
+
+@workload(lambda r, s: (*layered_gases(r, s(150, 3), s(200, 3)), s(50, 3)))
+def maxwell_stefan(fractions, porosity, steps, dx=1.0, dt=2e-3, d12=83.3, d13=68.0, d23=16.8):
+    """Three gases diffuse through each other in a closed, porous slab, in place.
+
+    The friction between each pair couples their fluxes, so one may flow up its gradient. Returns the entropy of mixing.
+    """
+
+    def fluxes(before, after, conductance):
+        a, b = (before + after) / 2
+        da, db = (after - before) / dx
+        m11, m12 = b / d12 + (1 - b) / d13, a * (1 / d13 - 1 / d12)
+        m21, m22 = b * (1 / d23 - 1 / d12), a / d12 + (1 - a) / d23
+        return conductance / (m11 * m22 - m12 * m21) * np.stack([m12 * db - m22 * da, m21 * da - m11 * db])
+
+    ny, nx = porosity.shape
+    openness = porosity**1.5
+    across = 2 / (1 / openness[:, :-1] + 1 / openness[:, 1:])
+    down = 2 / (1 / openness[:-1] + 1 / openness[1:])
+    flux_x, flux_y = np.zeros((2, ny, nx + 1)), np.zeros((2, ny + 1, nx))
+    for _ in range(steps):
+        flux_x[:, :, 1:-1] = fluxes(fractions[:, :, :-1], fractions[:, :, 1:], across)
+        flux_y[:, 1:-1] = fluxes(fractions[:, :-1], fractions[:, 1:], down)
+        fractions -= dt / (dx * porosity) * (np.diff(flux_x, axis=2) + np.diff(flux_y, axis=1))
+    rest = 1 - fractions.sum(axis=0)
+    return -np.sum(porosity * (np.sum(fractions * np.log(fractions), axis=0) + rest * np.log(rest)))

@@ -1135,3 +1135,33 @@ def logic_gate_network(x, labels, wires, logits, classes=10, temperature=30.0, r
     gradient = blend * (d_blend - np.sum(blend * d_blend, axis=2, keepdims=True))
     logits -= rate * gradient
     return loss, chances, np.sqrt(np.sum(gradient**2, axis=(1, 2)))
+
+
+def sentiment_model(rng, sentences, words=32, vocabulary=5000, size=64, classes=5):
+    """Sentences of tokens, their embeddings, the weights and biases of the five gates, and the classifier's weights."""
+    shapes = (vocabulary, size), (2 * size, 5 * size), (5 * size,), (size, classes)
+    parameters = [rng.normal(0, spread, shape) for spread, shape in zip((1, 0.12, 0.2, 0.5), shapes)]
+    return rng.integers(0, vocabulary, (sentences, words)), *(p.astype(np.float32) for p in parameters)
+
+
+@workload(lambda r, s: sentiment_model(r, s(2400)))
+def tree_lstm(tokens, embeddings, W, bias, classifier):
+    """Classify sentences by an LSTM over a balanced binary tree of their words, with a forget gate for each child.
+
+    Returns the classes' probabilities, and the state at each root.
+    """
+
+    def sigmoid(a):
+        return 1 / (1 + np.exp(-a))
+
+    size = embeddings.shape[1]
+    cell = embeddings[tokens.ravel()]
+    hidden = np.tanh(cell)
+    while len(hidden) > len(tokens):
+        gates = hidden.reshape(-1, 2 * size) @ W + bias
+        write, keep_left, keep_right, show, candidate = np.split(gates, 5, axis=1)
+        cell = sigmoid(write) * np.tanh(candidate) + sigmoid(keep_left) * cell[::2] + sigmoid(keep_right) * cell[1::2]
+        hidden = sigmoid(show) * np.tanh(cell)
+    scores = hidden @ classifier
+    chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return chances / chances.sum(axis=1, keepdims=True), hidden

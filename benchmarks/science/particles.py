@@ -1177,3 +1177,41 @@ def spin_lattice(x, velocity, spins, neighbours, box, steps, dt=5e-4, mass=5.79e
         spins += 2 * (sideways + np.cross(turn, sideways)) / (1 + np.sum(turn**2, axis=1, keepdims=True))
         magnetisation[step] = spins.mean(axis=0)
     return energy, magnetisation
+
+
+def pinned_film(rng, rows, columns):
+    """Skyrmions near a lattice, randomly placed defects with their depths, and the periodic box."""
+    sites, box = 1.5 * np.indices((rows, columns)).reshape(2, -1).T, 1.5 * np.array([rows, columns])
+    defects = box * rng.random((2 * len(sites) // 3, 2))
+    return sites + rng.uniform(0.4, 1.1, sites.shape), defects, rng.uniform(0.05, 0.2, len(defects)), box
+
+
+@workload(lambda r, s: (*pinned_film(r, s(20, 4), s(24, 4)), 8))
+def skyrmion_drift(x, defects, depths, box, steps, dt=0.05, drive=0.15, damping=0.6, magnus=0.8, width=0.4):
+    """A current drives magnetic skyrmions past defects, in place. They repel each other, and by Thiele's equation they
+    move at an angle to the force.
+
+    Returns the mean velocity at each step, and the Hall angle.
+    """
+
+    def offsets(others):
+        d = x[:, None] - others
+        d -= box * np.rint(d / box)
+        return d, np.sum(d**2, axis=-1)
+
+    mobility = np.array([[damping, magnus], [-magnus, damping]]) / (damping**2 + magnus**2)
+    drift = np.empty((steps, 2))
+    for step in range(steps):
+        d, squared = offsets(x)
+        r = np.sqrt(squared)
+        np.fill_diagonal(r, np.inf)
+        force = np.einsum("ij,ijk->ik", np.exp(-r) * (1 + 1 / r) / r**2, d)
+        d, squared = offsets(defects)
+        force -= np.einsum("ij,ijk->ik", depths / width**2 / (1 + squared / (2 * width**2)) ** 4, d)
+        force[:, 0] += drive
+        velocity = force @ mobility
+        x += dt * velocity
+        x %= box
+        drift[step] = velocity.mean(axis=0)
+    along, sideways = drift.mean(axis=0)
+    return drift, np.degrees(np.arctan2(sideways, along))

@@ -965,3 +965,32 @@ def trapezoidal_shaping(traces, decay_time=4000.0, rise=250, flat=120, quiet=400
         times.append(after + 3.5 + (fraction * energy - low) / (high - low))
     current = np.max(smooth[:, 4:] - smooth[:, :-4], axis=1) / 4
     return energy, np.stack(times, axis=1), current / energy, np.mean(trapezoid / energy[:, None], axis=0)
+
+
+def amplified_symbols(rng, antennas, n):
+    """What each antenna should send, and what its amplifier, which compresses and has a memory, makes of that."""
+    sent = rng.normal(0, 0.5**0.5, (antennas, n, 2)) @ np.array([1, 1j])
+    driven = sent + 0.08j * np.roll(sent, 1, axis=1) - 0.03 * np.roll(sent, 2, axis=1)
+    load = rng.uniform(0.08, 0.15, (antennas, 1)) * np.abs(driven) ** 2
+    return sent, driven * np.exp(0.3j * load / (1 + load)) / np.sqrt(1 + load)
+
+
+@workload(lambda r, s: amplified_symbols(r, s(16, 2), s(40_000, 2, least=1100)))
+def predistortion(sent, received, taps=5, block=512, rate=0.3):
+    """Learn the inverse of each amplifier as a memory polynomial in Laguerre's basis, by least mean squares in blocks.
+
+    Returns the coefficients, and each block's error in decibels.
+    """
+    antennas, n = sent.shape
+    weights = np.zeros((antennas, 4, taps), complex)
+    weights[:, 0, -1] = 1
+    errors = []
+    for start in range(taps - 1, n - block + 1, block):
+        y, wanted = received[:, start - taps + 1 : start + block], sent[:, start : start + block]
+        p = np.abs(y) ** 2
+        terms = [y, y * (p - 2) / 2**0.5, y * (p**2 - 6 * p + 6) / 12**0.5, y * (p**3 - 12 * p**2 + 36 * p - 24) / 12]
+        basis = sliding_window_view(np.stack(terms, axis=1), taps, axis=2)
+        error = wanted - np.einsum("aktm,akm->at", basis, weights)
+        weights += rate / block * np.einsum("aktm,at->akm", basis.conj(), error)
+        errors.append(np.sum(np.abs(error) ** 2, axis=1) / np.sum(np.abs(wanted) ** 2, axis=1))
+    return weights, 10 * np.log10(np.stack(errors, axis=1))

@@ -1155,3 +1155,35 @@ def simrank(starts, sources, weights, damping=0.8, rounds=6):
         change[k] = np.abs(updated - similarity).max()
         similarity = updated
     return similarity, change
+
+
+def chess_games(rng, players, games):
+    """Who had white and who had black in each game, white's score, and the number of players. Some play far more."""
+    skill, white = rng.normal(size=players), (players * rng.random(games) ** 1.5).astype(np.int32)
+    black = (white + rng.integers(1, players, games, np.int32)) % players
+    margin = rng.logistic(skill[white] - skill[black] + 0.3)
+    return white, black, np.digitize(margin, (-0.6, 0.6)) / 2, players
+
+
+@workload(lambda r, s: chess_games(r, s(20_000), s(500_000, least=61)))
+def rate_players(white, black, score, players, rounds=20):
+    """Fit Davidson's model of paired comparisons with draws, and an advantage for white, by iterative scaling.
+
+    Everyone also has one win and one loss against a player of strength one. Returns the ratings on Elo's scale, the
+    advantage, the propensity to draw, and each round's largest relative change.
+    """
+    points = np.bincount(white, score, players) + np.bincount(black, 1 - score, players) + 1
+    white_points, draws = score.sum(), np.count_nonzero(score == 0.5)
+    strength, advantage, drawing, change = np.ones(players), 1.0, 1.0, np.empty(rounds)
+    for k in range(rounds):
+        first, second = advantage * strength[white], strength[black]
+        tie = drawing * np.sqrt(first * second)
+        total = first + second + tie
+        share = (first + tie / 2) / total
+        expected = np.bincount(white, share, players) + np.bincount(black, 1 - share, players)
+        ratio = points / (expected + 2 * strength / (1 + strength))
+        strength *= ratio
+        advantage *= white_points / share.sum()
+        drawing *= draws / np.sum(tie / total)
+        change[k] = np.abs(ratio - 1).max()
+    return 1500 + 400 * np.log10(strength), advantage, drawing, change

@@ -1169,3 +1169,36 @@ def local_laplacian(image, depth=5, shades=8, boost=1.0, sigma=0.15):
     for detail in reversed(details):
         result = enlarge(result, detail.shape) + detail
     return result
+
+
+def studio_frames(rng, height, width):
+    """Figures with soft edges before a green screen, and the scene to put behind them."""
+    y, x = np.indices((height, width))[..., None]
+    cover = np.clip(0.5 + 6 * np.sin(x / 83) * np.cos(y / 59), 0, 1)
+    front = cover * (np.array([190, 140, 120]) + 30 * np.sin(y / 11)) + (1 - cover) * np.array([40, 180, 70])
+    back = 128 + 90 * np.sin(x / np.array([31, 47, 71]) + y / 53)
+    return [np.clip(rng.normal(frame, 5), 0, 255).astype(np.uint8) for frame in (front, back)]
+
+
+@workload(lambda r, s: studio_frames(r, s(1200, 2), s(1920, 2)))
+def chroma_key(front, back, key=(-0.09, -0.24), inner=0.08, outer=0.25):
+    """Replace a green screen: pull a matte from the distance in chroma, choke and feather it, take the green spill out
+    of the figures, and blend in linear light, with a gamma of two.
+    """
+    colour = front.astype(np.float32) / 255
+    red, green, blue = np.moveaxis(colour, -1, 0)
+    luma = 0.2126 * red + 0.7152 * green + 0.0722 * blue
+    distance = np.sqrt(((blue - luma) / 1.8556 - key[0]) ** 2 + ((red - luma) / 1.5748 - key[1]) ** 2)
+    t = np.clip((distance - inner) / (outer - inner), 0, 1)
+
+    matte = np.pad(t * t * (3 - 2 * t), 3, mode="edge")
+    matte = np.minimum(np.minimum(matte[:-2], matte[1:-1]), matte[2:])
+    matte = np.minimum(np.minimum(matte[:, :-2], matte[:, 1:-1]), matte[:, 2:])
+    matte = (matte[:-4] + 4 * matte[1:-3] + 6 * matte[2:-2] + 4 * matte[3:-1] + matte[4:]) / 16
+    matte = (matte[:, :-4] + 4 * matte[:, 1:-3] + 6 * matte[:, 2:-2] + 4 * matte[:, 3:-1] + matte[:, 4:]) / 16
+
+    spill = np.maximum(green - (red + blue) / 2, 0)
+    colour[..., 1] -= spill
+    colour += 0.3 * spill[..., None]
+    alpha = matte[..., None]
+    return np.sqrt(alpha * colour**2 + (1 - alpha) * (back.astype(np.float32) / 255) ** 2)

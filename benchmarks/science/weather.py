@@ -1274,3 +1274,40 @@ def ice_shelf_plume(state, base, steps, dx=500.0, dt=60.0, coriolis=-1.4e-4, dra
         state += dt * change
         np.maximum(D, 1.0, out=D)
     return melt * 3.156e7
+
+
+def sheared_storms(rng, nz, ny, nx):
+    """Winds that veer with height, around rotating updraughts; and the heights of the stretched levels."""
+    z = 12e3 * np.linspace(0.02, 1, nz) ** 1.4
+    height, (y, x) = z[:, None, None], np.indices((ny, nx)) / 9 + 0.4
+    core, noise = np.sin(np.pi * height / 13e3), rng.normal(0, 0.3, (3, nz, ny, nx))
+    u = 18 * np.tanh(height / 4e3) - 8 * core * np.sin(x) * np.cos(y)
+    v = 9 * np.sin(height / 2e3) + 8 * core * np.cos(x) * np.sin(y)
+    return u + noise[0], v + noise[1], 15 * core * np.sin(x + 0.5) * np.sin(y) + noise[2], z
+
+
+@workload(lambda r, s: sheared_storms(r, s(56, 3, least=9), s(180, 3), s(200, 3)))
+def storm_rotation(u, v, w, z, dx=1000.0, coriolis=1e-4):
+    """Diagnose supercells: the tendency of vertical vorticity by tilting, stretching and advection, and two helicities.
+
+    Returns the tendency, the updraught's helicity from 2 to 5 km, and the helicity below 3 km that a storm ingests if
+    it moves by Bunkers' rule.
+    """
+    du_dz, du_dy, du_dx = np.gradient(u, z, dx, dx)
+    dv_dz, dv_dy, dv_dx = np.gradient(v, z, dx, dx)
+    dw_dy, dw_dx = np.gradient(w, dx, axis=(1, 2))
+    zeta = dv_dx - du_dy
+    dzeta_dz, dzeta_dy, dzeta_dx = np.gradient(zeta, z, dx, dx)
+    tilting = dw_dy * du_dz - dw_dx * dv_dz
+    stretching = -(zeta + coriolis) * (du_dx + dv_dy)
+    tendency = tilting + stretching - (u * dzeta_dx + v * dzeta_dy + w * dzeta_dz)
+
+    dz = np.gradient(z)[:, None, None]
+    middle, deep, low = (z >= 2e3) & (z <= 5e3), np.searchsorted(z, 6e3), np.searchsorted(z, 3e3)
+    updraught = np.sum((np.maximum(w, 0) * zeta * dz)[middle], axis=0)
+    shear_u, shear_v = u[deep] - u[0], v[deep] - v[0]
+    deviation = 7.5 / np.hypot(shear_u, shear_v)
+    storm_u = np.sum(u[:deep] * dz[:deep], axis=0) / dz[:deep].sum() + deviation * shear_v
+    storm_v = np.sum(v[:deep] * dz[:deep], axis=0) / dz[:deep].sum() - deviation * shear_u
+    ingested = (v[:low] - storm_v) * du_dz[:low] - (u[:low] - storm_u) * dv_dz[:low]
+    return tendency, updraught, np.sum(ingested * dz[:low], axis=0)

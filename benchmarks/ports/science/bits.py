@@ -38,6 +38,7 @@ from benchmarks.science.bits import (
     GOLAY_ROWS,
     HOMES,
     INNER_FILES,
+    INPUT_TABLES,
     JUMP,
     LANE_OFFSETS,
     LOAD,
@@ -2394,3 +2395,52 @@ def bloom_join(keys, probes, bits_per_key=12):
     filters, work = aligned_empty((parts, blocks, 8), u32), aligned_empty((parts, 2 * KEYS), u64)
     spans, rate = filter_rows(keys, probes, filters, filters.reshape(parts, -1), rows, work)
     return filters[0], np.concatenate([rows[lo:hi] for lo, hi in spans]), np.float64(rate)
+
+
+TABLES = 512  # They take each step together.
+
+
+@unrolled
+def order_inputs(t, k):
+    this, following, shift = INPUT_TABLES[k], INPUT_TABLES[k + 1], u64(1 << k)
+    delta = (t ^ t >> shift) & (this & ~following)
+    return t ^ delta ^ delta << shift if ones(t & this) > ones(t & following) else t
+
+
+@leaf
+def canonise(tables, out, support, binate, terms, work):
+    n, t, masks = len(tables), work[0], work[1]
+    for j in range(n):
+        t[j], masks[j] = ~tables[j] if ones(tables[j]) > u64(32) else tables[j], 0
+    for k in range(6):
+        mask, shift, matters, both = INPUT_TABLES[k], u64(1 << k), u64(1 << k), u64(256 << k)
+        for j in range(n):
+            high, low = (t[j] & mask) >> shift, t[j] & ~mask
+            found = (matters if high != low else u64(0)) | (both if min(high & ~low, low & ~high) else u64(0))
+            t[j], masks[j] = low << shift | high if ones(high) > ones(low) else t[j], masks[j] | found
+    for unsorted in range(5, 0, -1):
+        for k in range(unsorted):
+            for j in range(n):
+                t[j] = order_inputs(t[j], k)
+    for j in range(n):
+        out[j] = table = t[j]
+        for k in range(6):
+            table ^= table << u64(1 << k) & INPUT_TABLES[k]
+        terms[j] = ones(table)
+    for j in range(n):
+        support[j], binate[j] = masks[j], masks[j] >> u64(8)
+
+
+@threaded
+def canonise_all(tables, out, support, binate, terms, work):
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), len(tables))
+        for top in range(lo, hi, TABLES):
+            own = tables[top : min(top + TABLES, hi)]
+            canonise(own, out[top:], support[top:], binate[top:], terms[top:], work[part])
+
+
+def canonical_logic(tables):
+    results = np.empty_like(tables), *np.empty((3, len(tables)), u8)
+    canonise_all(tables, *results, aligned_empty((get_num_threads(), 2, TABLES), u64))
+    return results

@@ -12,6 +12,7 @@ from scipy.linalg.blas import dgemm
 from benchmarks.ports.common import (
     CHUNKS,
     DOUBLES,
+    FUSED,
     LARGEST,
     WORD,
     add_multiple,
@@ -29,6 +30,7 @@ from benchmarks.ports.common import (
     repeated,
     round_up,
     row_pointer,
+    scaled,
     serial,
     share,
     strongest,
@@ -36,6 +38,7 @@ from benchmarks.ports.common import (
     thread_pools,
     threaded,
     unpack_arrays,
+    vector_at,
     weighted_rows,
 )
 from benchmarks.science.dense import probit_moments
@@ -2055,3 +2058,89 @@ def standard_eigenproblem(K, M):
     U, W = aligned_zeros((2, wide, wide + 8))
     C = standardise_pencil(K, M, U, W, aligned_empty((get_num_threads(), wide, 32)))
     return C, 2 * np.log(U.diagonal()[:n]).sum()
+
+
+COLUMNS = 32  # They stay in the cache while all the reflections pass over them.
+
+
+@intrinsic
+def reflect_and_project(_, tile, v, w, following):
+    """`tile -= np.outer(v, w)`, and then `w[:] = following @ tile`, in one pass."""
+
+    def generate(context, builder, signature, args):
+        rows, first, weights, second = unpack_arrays(context, builder, signature, args)
+        vector = ir.VectorType(ir.DoubleType(), COLUMNS)
+        old = builder.load(vector_at(builder, weights, vector), align=8)
+        total = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, first.nitems) as loop:
+            place = row_pointer(builder, rows, loop.index, vector)
+            row = builder.fsub(builder.load(place, align=8), scaled(builder, first.data, loop.index, old), flags=FUSED)
+            builder.store(row, place, align=8)
+            term = scaled(builder, second.data, loop.index, row)
+            builder.store(builder.fadd(builder.load(total), term, flags=FUSED), total)
+        builder.store(builder.load(total), vector_at(builder, weights, vector), align=8)
+        return context.get_dummy_value()
+
+    return types.void(tile, v, w, following), generate
+
+
+@leaf
+def fold_columns(left, H, z, fading, R, V, factors, tile, w):
+    """Applies the earlier reflections, and finds these columns' own. The last columns return the batch's misfit."""
+    m, n = H.shape
+    for i in range(m):
+        row, out = H[i, left : left + COLUMNS], tile[i]
+        for j in range(len(row)):
+            out[j] = row[j]
+        if len(row) < COLUMNS:
+            out[len(row) :], out[len(row)] = 0, z[i]
+    w[:], v = 0, z  # Any vector will do before the first reflection.
+    for k in range(min(left + COLUMNS, n + 1)):
+        following, own = V[k], k - left
+        if own >= 0:
+            for i in range(m):
+                following[i] = tile[i, own] - v[i] * w[own]
+        if k == n:
+            return math.sqrt(dot(following, following))
+        reflect_and_project(tile, v, w, following)
+        r, v = R[k], following
+        if own >= 0:
+            norm = math.sqrt((fading * r[own]) ** 2 + w[own])
+            factors[k, 0] = fading * r[own] + norm
+            factors[k, 1] = 1 / (norm * factors[k, 0])
+        head, scale = factors[k, 0], factors[k, 1]
+        for j in range(len(w)):
+            faded = fading * r[j]
+            w[j] = weight = (head * faded + w[j]) * scale if j >= own else 0.0
+            r[j] = head * weight - faded
+    return 0.0
+
+
+@threaded
+def fold_batches(designs, readings, fading, R, V, factors, work):
+    """A block of columns waits for those to its left and for the batch before, so the blocks form a wavefront."""
+    (batches, m, _), parts, misfit = designs.shape, len(work), np.empty(len(designs))
+    for wave in range(batches + len(R) - 1):
+        for part in prange(parts):
+            tile, w = work[part, :m], work[part, m]
+            for block in range(i64(part), len(R), parts):
+                t, left = wave - block, COLUMNS * block
+                if 0 <= t < batches:
+                    misfit[t] = fold_columns(left, designs[t], readings[t], fading, R[block], V[t], factors[t], tile, w)
+    return misfit
+
+
+@leaf
+def back_substitute(R, x):
+    for k in range(len(x) - 1, -1, -1):
+        x[k] = (R[k, len(x)] - dot(x[k + 1 :], R[k, k + 1 :])) / R[k, k]
+
+
+def information_filter(designs, readings, prior=2.0, fading=0.98):
+    batches, m, n = designs.shape
+    R, k, x = aligned_zeros((n // COLUMNS + 1, n, COLUMNS)), np.arange(n), np.empty(n)
+    R[k // COLUMNS, k, k % COLUMNS], work = prior, aligned_empty((get_num_threads(), m + 1, COLUMNS))
+    misfit = fold_batches(designs, readings, fading, R, np.empty((batches, n + 1, m)), np.empty((batches, n, 2)), work)
+    R = R.swapaxes(0, 1).reshape(n, -1)
+    back_substitute(R, x)
+    return x, R[:, :n], misfit

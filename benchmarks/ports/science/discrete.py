@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from benchmarks.ports.common import (
     CHUNKS,
     LARGEST,
+    WORD,
     add_multiple,
     aligned_empty,
     chunk,
@@ -23,6 +24,7 @@ from benchmarks.ports.common import (
     leaf,
     magnitude,
     ordered,
+    repeated,
     round_up,
     row_pointer,
     serial,
@@ -33,6 +35,7 @@ from benchmarks.ports.common import (
     unbounded,
     unpack_arrays,
     unrolled,
+    vector_at,
 )
 from benchmarks.science.discrete import ABUNDANCES, RESIDUES, SLOPES, kimura_transitions, root_velocity
 
@@ -1939,3 +1942,95 @@ def cops_and_robber(moves, never=10_000):
         old, new = new, old
     rounds = old.reshape(n, n, wide)
     return rounds[..., :n].transpose(1, 2, 0), np.argmin(rounds.max(axis=0)[:, :n]), np.array(won)
+
+
+READS = 32  # They lie side by side.
+LOWEST = -(2**30)
+
+
+@intrinsic
+def sweep_loci(_, score, ring, bases, donors, acceptors, read, costs, shortest):
+    """One base of each read against the whole of its locus, with the running maxima in registers.
+
+    `bases` starts one column late. The length of `ring` is a power of two, and it holds the introns that are open.
+    """
+
+    def generate(context, builder, signature, args):
+        scores, opened, *flags, own = unpack_arrays(context, builder, signature, args)
+        words, octets = ir.VectorType(WORD, READS), ir.VectorType(ir.IntType(8), READS)
+        match, mismatch, gap, intron, unusual = (
+            repeated(builder, cost, READS) for cost in cgutils.unpack_tuple(builder, args[6])
+        )
+        base = builder.load(vector_at(builder, own, octets), align=1)
+        wrap = builder.sub(builder.extract_value(opened.shape, 0), ir.IntType(64)(1))
+        corner, run, inside = (cgutils.alloca_once_value(builder, words([LOWEST] * READS)) for _ in range(3))
+
+        def greater(a, b):
+            return builder.select(builder.icmp_signed(">", a, b), a, b)
+
+        def slot(column):
+            return row_pointer(builder, opened, builder.and_(column, wrap), words)
+
+        with cgutils.for_range(builder, builder.extract_value(scores.shape, 0)) as loop:
+            rows = (builder.load(row_pointer(builder, array, loop.index, octets), align=1) for array in flags)
+            same, donor, acceptor = (
+                builder.icmp_unsigned("==", row, wanted) for row, wanted in zip(rows, (base, *[octets(None)] * 2))
+            )
+            place = row_pointer(builder, scores, loop.index, words)
+            above = builder.load(place, align=4)
+            diagonal = builder.add(builder.load(corner), builder.select(same, match, mismatch))
+            best = greater(greater(builder.sub(above, gap), diagonal), builder.sub(builder.load(run), gap))
+            entered = greater(builder.load(inside), builder.select(donor, best, builder.sub(best, unusual)))
+            builder.store(entered, slot(loop.index), align=4)
+            spliced = builder.sub(builder.load(slot(builder.sub(loop.index, args[7])), align=4), intron)
+            builder.store(greater(best, builder.select(acceptor, spliced, builder.sub(spliced, unusual))), place, 4)
+            for value, variable in ((above, corner), (best, run), (entered, inside)):
+                builder.store(value, variable)
+        return context.get_dummy_value()
+
+    return types.void(score, ring, bases, donors, acceptors, read, costs, types.int64), generate
+
+
+@leaf
+def splice_reads(reads, loci, costs, shortest, score, ring, letters, flat, best, ends):
+    """In the second and third planes of `letters`, zero marks a usual end of an intron."""
+    (n, span), bases, read = loci.shape, letters[0], letters[0, 0]
+    bases[:], score[:] = 255, 0
+    for i in range(n):
+        for j in range(span):
+            bases[j + 2, i] = loci[i, j]
+    for q in range(READS * (span + 1)):
+        flat[1, q] = flat[0, q + 2 * READS] ^ 2 | flat[0, q + 3 * READS] ^ 3
+    for q in range(READS * (span + 1)):
+        flat[2, q] = flat[0, q] | flat[0, q + READS] ^ 2
+    for k in range(reads.shape[1]):
+        ring[:] = LOWEST
+        for i in range(n):
+            read[i] = reads[i, k]
+        sweep_loci(score, ring, bases[1:], letters[1], letters[2], read, costs, shortest)
+    top, at = ring[0], ring[1]
+    top[:] = LOWEST
+    for j in range(span + 1):
+        for i in range(len(top)):
+            top[i], at[i] = max(top[i], score[j, i]), i32(j) if score[j, i] > top[i] else at[i]
+    for i in range(n):
+        best[i], ends[i] = top[i], at[i]
+
+
+@threaded
+def align_all(reads, loci, costs, shortest, scores, rings, letters, flat):
+    best, ends = np.empty(len(reads), i32), np.empty(len(reads), i64)
+    for part in prange(len(scores)):
+        lo, hi = share(part, len(scores), len(reads))
+        score, ring = scores[part], rings[part]
+        for top in range(lo, hi, READS):
+            own, places = reads[top : min(top + READS, hi)], loci[top : min(top + READS, hi)]
+            splice_reads(own, places, costs, shortest, score, ring, letters[part], flat[part], best[top:], ends[top:])
+    return best, ends
+
+
+def spliced_alignment(reads, loci, match=2, mismatch=-3, gap=4, intron=12, unusual=8, shortest=20):
+    span, parts, costs = loci.shape[1], get_num_threads(), tuple(i32([match, mismatch, gap, intron, unusual]))
+    scores, letters = aligned_empty((parts, span + 1, READS), i32), np.empty((parts, 3, span + 4, READS), u8)
+    rings = aligned_empty((parts, 1 << shortest.bit_length(), READS), i32)
+    return align_all(reads, loci, costs, shortest, scores, rings, letters, letters.reshape(parts, 3, -1))

@@ -19,9 +19,11 @@ from benchmarks.ports.common import (
     inlined,
     largest,
     leaf,
+    logarithm,
     magnitude,
     offset_zeros,
     ordered,
+    round_up,
     serial,
     share,
     threaded,
@@ -2422,3 +2424,89 @@ def rarefied_gas(f, v, steps, dx=0.025, dt=0.002, knudsen=0.05):
     results = evolve_gas(*both, tuple(v), grid, steps, dt / knudsen, work)
     f[:] = both[steps & 1].reshape(f.shape)
     return results
+
+
+@unrolled
+def coupled_fluxes(before, after, shift, conductance, frictions, out):
+    """Each array has the second gas in its second half."""
+    (r12, r13, r23), n = frictions, len(out) // 2
+    a0, b0, a1, b1, first, second = before, before[n:], after[shift:], after[n + shift :], out, out[n:]
+    for j in range(len(conductance)):
+        a, b, da, db = a0[j] + a1[j], b0[j] + b1[j], a1[j] - a0[j], b1[j] - b0[j]
+        m11, m12 = r13 + b * ((r12 - r13) / 2), a * ((r13 - r12) / 2)
+        m21, m22 = b * ((r23 - r12) / 2), r23 + a * ((r12 - r23) / 2)
+        scale = conductance[j] / (m11 * m22 - m12 * m21)
+        first[j], second[j] = scale * (m12 * db - m22 * da), scale * (m21 * da - m11 * db)
+
+
+@leaf
+def diffuse_rows(lo, hi, state, medium, frictions, before, after, edges, work):
+    """In place. `before` and `after` are the neighbouring threads' copies of their outer rows."""
+    n, east, upper, lower = state.shape[1] // 2, work[0], work[1], work[2]
+    if lo:
+        coupled_fluxes(before, state[lo], 0, medium[lo - 1, 1], frictions, upper[: 2 * n])
+    else:
+        upper[:] = 0
+    for i in range(lo, hi):
+        row, rate = state[i], medium[i, 2]
+        coupled_fluxes(row, row, 1, medium[i, 0], frictions, east[8 : 2 * n + 8])
+        coupled_fluxes(row, state[i + 1] if i + 1 < hi else after, 0, medium[i, 1], frictions, lower[: 2 * n])
+        for at in (0, n):
+            own, x, above, below = row[at:], east[at + 7 :], upper[at:], lower[at:]
+            for j in range(len(rate)):
+                own[j] -= rate[j] * (x[j + 1] - x[j] + below[j] - above[j])
+        upper, lower = lower, upper
+    for j in range(2 * n):
+        edges[0, j], edges[1, j] = state[lo, j], state[hi - 1, j]
+
+
+@leaf
+def mixing_entropy(first, second, porosity):
+    total = 0.0
+    for j in range(len(porosity)):
+        a, b, c = first[j], second[j], 1 - first[j] - second[j]
+        total -= porosity[j] * (a * logarithm(a) + b * logarithm(b) + c * logarithm(c))
+    return total
+
+
+@leaf
+def prepare_medium(porosity, following, rate, out):
+    """The conductances to the east and to the next row, and the rate of change for each unit of flux."""
+    out[:] = 0
+    for j in range(len(porosity)):
+        out[2, j] = 1 / (porosity[j] * math.sqrt(porosity[j]))
+    for j in range(len(porosity) - 1):
+        out[0, j] = 2 / (out[2, j] + out[2, j + 1])
+    for j in range(len(following)):
+        out[1, j] = 2 / (out[2, j] + 1 / (following[j] * math.sqrt(following[j])))
+    for j in range(len(porosity)):
+        out[2, j] = rate / porosity[j]
+
+
+@threaded
+def diffuse_gases(state, porosity, medium, rate, frictions, steps, edges, work):
+    (ny, nx), parts, entropy = porosity.shape, len(work), 0.0
+    for i in prange(ny):
+        prepare_medium(porosity[i], porosity[min(i64(i) + 1, ny - 1), : nx if i < ny - 1 else 0], rate, medium[i])
+    for step in range(steps):
+        old, new = edges[step & 1], edges[~step & 1]
+        for part in prange(parts):
+            lo, hi = share(part, parts, ny)
+            before, after = old[i64(part) - 1, 1], old[(i64(part) + 1) % parts, 0]
+            diffuse_rows(lo, hi, state, medium, frictions, before, after, new[part], work[part])
+    for i in prange(ny):
+        entropy += mixing_entropy(state[i], state[i, state.shape[1] // 2 :], porosity[i])
+    return entropy
+
+
+def maxwell_stefan(fractions, porosity, steps, dx=1.0, dt=2e-3, d12=83.3, d13=68.0, d23=16.8):
+    (ny, nx), parts = porosity.shape, min(get_num_threads(), len(porosity))
+    wide, bounds = round_up(nx, 8) + 8, np.arange(parts + 1) * ny // parts
+    state, edges = aligned_empty((ny, 2 * wide)), aligned_empty((2, parts, 2, 2 * wide))
+    gases = state.reshape(ny, 2, wide).swapaxes(0, 1)
+    gases[..., :nx], gases[..., nx:] = fractions, 0
+    edges[0, :, 0], edges[0, :, 1] = state[bounds[:-1]], state[bounds[1:] - 1]
+    medium, work = aligned_empty((ny, 3, wide - 8)), aligned_zeros((parts, 3, 2 * wide + 8))
+    entropy = diffuse_gases(state, porosity, medium, dt / dx**2, (1 / d12, 1 / d13, 1 / d23), steps, edges, work)
+    fractions[:] = gases[..., :nx]
+    return np.float64(entropy)

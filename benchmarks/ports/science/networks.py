@@ -3,10 +3,14 @@
 import math
 
 import numpy as np
-from numba import get_num_threads, prange
+from llvmlite import ir
+from numba import get_num_threads, prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from benchmarks.ports.common import (
     CHUNKS,
+    FUSED,
     SINGLES,
     add_multiple,
     aligned_empty,
@@ -22,12 +26,16 @@ from benchmarks.ports.common import (
     leaf,
     logarithm,
     round_up,
+    row_pointer,
+    scaled,
     serial,
     share,
     softmax,
     thread_pools,
     threaded,
+    unpack_arrays,
     unrolled,
+    vector_at,
     weighted_rows,
 )
 from benchmarks.science.networks import position_bias
@@ -2916,3 +2924,110 @@ def train_gates(x, labels, wires, logits, classes, temperature, rate, parts):
 def logic_gate_network(x, labels, wires, logits, classes=10, temperature=30.0, rate=500.0):
     loss, *rest = train_gates(x, labels, wires, logits, classes, f32(temperature), f32(rate), get_num_threads())
     return f32(loss), *rest
+
+
+UNITS, SENTENCES, NODES = 64, 12, 6  # The size of a state, the trees in a block, and the rows of a tile.
+
+
+@intrinsic
+def affine_tile(_, out, inputs, weights, bias):
+    """`out[:6] = inputs[:6] @ weights + bias`, summed in registers."""
+
+    def generate(context, builder, signature, args):
+        target, given, matrix, offsets = unpack_arrays(context, builder, signature, args)
+        vector = ir.VectorType(ir.FloatType(), UNITS)
+        start = builder.load(vector_at(builder, offsets, vector), align=4)
+        totals = [cgutils.alloca_once_value(builder, start) for _ in range(NODES)]
+        with cgutils.for_range(builder, builder.extract_value(matrix.shape, 0)) as loop:
+            row = builder.load(row_pointer(builder, matrix, loop.index, vector), align=4)
+            for i, total in enumerate(totals):
+                term = scaled(builder, row_pointer(builder, given, i, ir.FloatType()), loop.index, row)
+                builder.store(builder.fadd(builder.load(total), term, flags=FUSED), total)
+        for i, total in enumerate(totals):
+            builder.store(builder.load(total), row_pointer(builder, target, i, vector), align=4)
+        return context.get_dummy_value()
+
+    return types.void(out, inputs, weights, bias), generate
+
+
+@unrolled
+def rational_sigmoid(a):
+    top, bottom = exp_fraction(min(max(a, f32(-20)), f32(20)))
+    return top / (top + bottom)
+
+
+@unrolled
+def rational_tanh(a):
+    top, bottom = exp_fraction(f32(2) * min(max(a, f32(-10)), f32(10)))
+    return (top - bottom) / (top + bottom)
+
+
+@leaf
+def climb_trees(tokens, trees, embeddings, W, bias, cell, hidden, gates, flat, roots):
+    """Parents overwrite their children. A row of `cell` or `hidden` holds two siblings."""
+    count, size = len(tokens), embeddings.shape[1]
+    for i in range(count):
+        word, c, h = embeddings[u64(tokens[i])], cell[i >> 1, (i & 1) * size :], hidden[i >> 1, (i & 1) * size :]
+        for j in range(size):
+            c[j], h[j] = word[j], rational_tanh(word[j])
+    while count > trees:
+        count //= 2
+        for top in range(0, count, gates.shape[1]):
+            n = min(gates.shape[1], count - top)
+            for k in range(5):
+                for i in range(0, n, NODES):
+                    affine_tile(gates[k, i:], hidden[top + i :], W[k], bias[k])
+                values = flat[k, : n * size]
+                if k < 4:
+                    for q in range(len(values)):
+                        values[q] = rational_sigmoid(values[q])
+                else:
+                    for q in range(len(values)):
+                        values[q] = flat[0, q] * rational_tanh(values[q])
+            for i in range(n):
+                left, right = cell[top + i], cell[top + i, size:]
+                for j in range(size):
+                    gates[4, i, j] += gates[1, i, j] * left[j] + gates[2, i, j] * right[j]
+            for i in range(n):
+                row, at = (top + i) >> 1, ((top + i) & 1) * size
+                c, h = cell[row, at:], hidden[row, at:]
+                for j in range(size):
+                    c[j], h[j] = gates[4, i, j], gates[3, i, j] * rational_tanh(gates[4, i, j])
+    for i in range(trees):
+        h = hidden[i >> 1, (i & 1) * size :]
+        for j in range(size):
+            roots[i, j] = h[j]
+
+
+@leaf
+def classify(roots, classes, scores):
+    for i in range(len(roots)):
+        for c in range(len(classes)):
+            scores[i, c] = dot(roots[i], classes[c])
+        softmax(scores[i])
+
+
+@threaded
+def read_sentences(tokens, words, embeddings, W, bias, classes, states, gates, flat):
+    n = len(tokens) // words
+    chances, roots = np.empty((n, len(classes)), f32), np.empty((n, UNITS), f32)
+    for part in prange(len(gates)):
+        lo, hi = share(part, len(gates), n)
+        cell, hidden = states[part, 0], states[part, 1]
+        for top in range(lo, hi, SENTENCES):
+            end = min(top + SENTENCES, hi)
+            own, out = tokens[top * words : end * words], roots[top:end]
+            climb_trees(own, end - top, embeddings, W, bias, cell, hidden, gates[part], flat[part], out)
+            classify(out, classes, chances[top:end])
+    return chances, roots
+
+
+def tree_lstm(tokens, embeddings, W, bias, classifier):
+    words, parts = tokens.shape[1], get_num_threads()
+    if embeddings.shape[1] != UNITS or words.bit_count() != 1:
+        raise ValueError("expected 64 units, and a number of words that is a power of two")
+    packed, gates = aligned_empty((5, 2 * UNITS, UNITS), f32), aligned_empty((parts, 5, 8 * NODES, UNITS), f32)
+    states = aligned_empty((parts, 2, SENTENCES * words // 2, 2 * UNITS), f32)
+    packed[:], states[:] = W.reshape(-1, 5, UNITS).swapaxes(0, 1), 0
+    model = embeddings, packed, bias.reshape(5, UNITS), classifier.T.copy()
+    return read_sentences(tokens.ravel(), words, *model, states, gates, gates.reshape(parts, 5, -1))

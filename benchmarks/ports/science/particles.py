@@ -2370,3 +2370,71 @@ def spin_lattice(x, velocity, spins, neighbours, box, steps, dt=5e-4, mass=5.79e
     evolve_crystal(*both, velocity, bonds, tuple(box), dt, dt / mass, -0.5 * dt / hbar, tiles, sums)
     x[:], spins[:], totals = both[steps & 1, :, :3], both[steps & 1, :, 3:], sums.sum(axis=1)
     return totals[:, 0], totals[:, 1:] / n
+
+
+@unrolled
+def separation(x, y, other_x, other_y, box):
+    a, b = x - other_x, y - other_y
+    return a - box[0] * np.rint(a * (1 / box[0])), b - box[1] * np.rint(b * (1 / box[1]))
+
+
+@leaf
+def push_skyrmions(lo, hi, places, counted, defects, box, sharpness, forces, work):
+    """Each meets the half of the others that follow it, in a list that wraps around."""
+    forces[:] = 0
+    along, across, distance, push = work[0], work[1], work[2], work[3]
+    for i in range(lo, hi):
+        x, y, xs, ys, fx, fy = places[0, i], places[1, i], places[0, i + 1 :], places[1, i + 1 :], 0.0, 0.0
+        for j in range(len(counted)):
+            along[j], across[j] = a, b = separation(x, y, xs[j], ys[j], box)
+            distance[j] = math.sqrt(max(a * a + b * b, 1e-100))
+        for j in range(len(counted)):
+            r = distance[j]
+            push[j] = decay(-r) * (counted[j] * (r + 1) / (r * r * r))
+        back_x, back_y = forces[0, i + 1 :], forces[1, i + 1 :]
+        for j in range(len(counted)):
+            a, b = push[j] * along[j], push[j] * across[j]
+            back_x[j], back_y[j], fx, fy = back_x[j] - a, back_y[j] - b, fx + a, fy + b
+        for j in range(defects.shape[1]):
+            a, b = separation(x, y, defects[0, j], defects[1, j], box)
+            pull = defects[2, j] / (1 + sharpness * (a * a + b * b)) ** 4
+            fx, fy = fx - pull * a, fy - pull * b
+        forces[0, i] += fx
+        forces[1, i] += fy
+
+
+@leaf
+def move_skyrmions(x, forces, box, dt, drive, mobility, drift):
+    (n, _), (damping, magnus) = x.shape, mobility
+    for i in range(n):
+        fx, fy = drive, 0.0
+        for part in range(len(forces)):
+            for j in range(i, forces.shape[2], n):
+                fx, fy = fx + forces[part, 0, j], fy + forces[part, 1, j]
+        for c, speed in enumerate((damping * fx - magnus * fy, magnus * fx + damping * fy)):
+            moved = x[i, c] + dt * speed
+            x[i, c], drift[c] = moved - box[c] * np.floor(moved / box[c]), drift[c] + speed / n
+
+
+@threaded
+def drive_film(x, counted, defects, box, sharpness, dt, drive, mobility, forces, work, drift):
+    places = np.empty(forces.shape[1:])
+    for step in range(len(drift)):
+        for j in range(places.shape[1]):
+            places[0, j], places[1, j] = x[j % len(x), 0], x[j % len(x), 1]
+        for part in prange(len(work)):
+            lo, hi = share(part, len(work), len(x))
+            push_skyrmions(lo, hi, places, counted, defects, box, sharpness, forces[part], work[part])
+        move_skyrmions(x, forces, box, dt, drive, mobility, drift[step])
+
+
+def skyrmion_drift(x, defects, depths, box, steps, dt=0.05, drive=0.15, damping=0.6, magnus=0.8, width=0.4):
+    n, parts, norm, drift = len(x), get_num_threads(), damping**2 + magnus**2, np.zeros((steps, 2))
+    counted = np.clip((n - 1) / 2 - np.arange(round_up(n // 2, 16)), 0, 1)  # Opposite pairs are met twice.
+    wells = aligned_zeros((3, round_up(len(depths), 16)))
+    wells[:2, : len(depths)], wells[2, : len(depths)] = defects.T, depths / width**2
+    forces, work = aligned_empty((parts, 2, n + len(counted))), aligned_empty((parts, 4, len(counted)))
+    mobility = damping / norm, magnus / norm
+    drive_film(x, counted, wells, tuple(box), 0.5 / width**2, dt, drive, mobility, forces, work, drift)
+    along, sideways = drift.mean(axis=0)
+    return drift, np.degrees(np.arctan2(sideways, along))

@@ -2076,3 +2076,59 @@ def trapezoidal_shaping(traces, decay_time=4000.0, rise=250, flat=120, quiet=400
     (n, samples), parts = traces.shape, get_num_threads()
     means, work = np.zeros((parts, samples - 2 * rise - flat)), aligned_empty((parts, 3, round_up(samples, 8)))
     return *shape_all(traces, 1 / decay_time, rise, flat, quiet, means, work), means.sum(axis=0) / n
+
+
+@unrolled
+def delayed(work, m):
+    return work[0, m:], work[1, m:], work[2, m:], work[3, m:], work[4, m:]
+
+
+@leaf
+def learn_inverse(sent, received, block, rate, weights, errors, work):
+    """The terms of one delay are real multiples of one sample, so they share a complex product."""
+    taps, miss_re, miss_im = weights.shape[1], work[5], work[6]
+    for b in range(len(errors)):
+        y, wanted, power = received[2 * b * block :], sent[2 * (b * block + taps - 1) :], 0.0
+        re, im, first, second, third = delayed(work, 0)
+        for t in range(block + taps - 1):
+            re[t], im[t] = y[2 * t], y[2 * t + 1]
+        for t in range(block + taps - 1):
+            p = re[t] * re[t] + im[t] * im[t]
+            first[t], second[t] = (p - 2) / 2**0.5, ((p - 6) * p + 6) / 12**0.5
+            third[t] = (((p - 12) * p + 36) * p - 24) / 12
+        for t in range(block):
+            miss_re[t], miss_im[t] = u, v = wanted[2 * t], wanted[2 * t + 1]
+            power += u * u + v * v
+        for m in range(taps):
+            re, im, first, second, third = delayed(work, m)
+            w0, w1, w2, w3 = weights[0, m], weights[1, m], weights[2, m], weights[3, m]
+            for t in range(block):
+                u = w0.real + w1.real * first[t] + w2.real * second[t] + w3.real * third[t]
+                v = w0.imag + w1.imag * first[t] + w2.imag * second[t] + w3.imag * third[t]
+                miss_re[t], miss_im[t] = miss_re[t] - u * re[t] + v * im[t], miss_im[t] - u * im[t] - v * re[t]
+        for m in range(taps):
+            re, im, first, second, third = delayed(work, m)
+            u0 = u1 = u2 = u3 = v0 = v1 = v2 = v3 = 0.0
+            for t in range(block):
+                u, v = re[t] * miss_re[t] + im[t] * miss_im[t], re[t] * miss_im[t] - im[t] * miss_re[t]
+                u0, u1, u2, u3 = u0 + u, u1 + u * first[t], u2 + u * second[t], u3 + u * third[t]
+                v0, v1, v2, v3 = v0 + v, v1 + v * first[t], v2 + v * second[t], v3 + v * third[t]
+            for k, slope in enumerate((complex(u0, v0), complex(u1, v1), complex(u2, v2), complex(u3, v3))):
+                weights[k, m] += rate / block * slope
+        errors[b] = 10 * math.log10((dot(miss_re[:block], miss_re) + dot(miss_im[:block], miss_im)) / power)
+
+
+@threaded
+def learn_inverses(sent, received, block, rate, weights, errors, work):
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), len(sent))
+        for a in range(lo, hi):
+            learn_inverse(sent[a], received[a], block, rate, weights[a], errors[a], work[part])
+
+
+def predistortion(sent, received, taps=5, block=512, rate=0.3):
+    antennas, n = sent.shape
+    weights, errors = np.zeros((antennas, 4, taps), complex), np.empty((antennas, (n - taps + 1) // block))
+    weights[:, 0, -1], work = 1, aligned_empty((get_num_threads(), 7, round_up(block + taps, 8)))
+    learn_inverses(sent.view(float), received.view(float), block, rate, weights, errors, work)
+    return weights, errors

@@ -2470,3 +2470,106 @@ def simrank(starts, sources, weights, damping=0.8, rounds=6):
     rows, columns = aligned_zeros((parts, 9, round_up(n, NODES) + 8)), aligned_zeros((parts, n + 7, NODES + 8))
     similarity, changes = iterate_similarity(starts, sources, shares, damping, rounds, old, new, rows, columns)
     return similarity, changes.max(axis=1)
+
+
+GAMES = 128  # Their players are still in the cache when the results are added.
+
+
+@ordered
+def look_up(white, black, table, first, second):
+    for g in range(len(white)):
+        first[g], second[g] = table[u32(white[g]), 0], table[u32(black[g]), 0]
+
+
+@ordered
+def credit(white, black, shares, table):
+    for g in range(len(white)):
+        i, j, share = u32(white[g]), u32(black[g]), shares[g]
+        table[i, 1] += share
+        table[j, 1] += 1 - share
+
+
+@leaf
+def expect_scores(white, black, advantage, drawing, table, work):
+    """`table` has the root of each player's strength beside the points that are expected."""
+    first, second, lead, shares, ties = work[0], work[1], math.sqrt(advantage), 0.0, 0.0
+    for top in range(0, len(white), GAMES):
+        whites, blacks = white[top : top + GAMES], black[top : top + GAMES]
+        look_up(whites, blacks, table, first, second)
+        for g in range(len(whites)):
+            a, b = lead * first[g], second[g]
+            tie = drawing * a * b
+            inverse = 1 / (a * a + b * b + tie)
+            first[g] = share = (a * a + tie / 2) * inverse
+            shares, ties = shares + share, ties + tie * inverse
+        credit(whites, blacks, first, table)
+    return shares, ties
+
+
+@leaf
+def reset_table(roots, table):
+    for p in range(len(roots)):
+        table[p, 0], table[p, 1] = roots[p], 0
+
+
+@leaf
+def collect_points(lo, hi, tables, out):
+    for p in range(u64(lo), u64(hi)):
+        out[p] = tables[0, p, 1]
+    for part in range(1, len(tables)):
+        for p in range(u64(lo), u64(hi)):
+            out[p] += tables[part, p, 1]
+
+
+@leaf
+def rescale_players(points, strength, roots):
+    """`roots` comes in with the expected points."""
+    change = 0
+    for p in range(len(points)):
+        ratio = (points[p] + 1) * (1 + strength[p]) / (roots[p] * (1 + strength[p]) + 2 * strength[p])
+        strength[p] *= ratio
+        roots[p], change = math.sqrt(strength[p]), max(change, magnitude(ratio - 1))
+    return i64(change).view(np.float64)
+
+
+@leaf
+def tally(score):
+    total, draws = 0.0, 0
+    for g in range(len(score)):
+        total, draws = total + score[g], draws + (score[g] == 0.5)
+    return total, draws
+
+
+@threaded
+def fit_strengths(white, black, score, strength, roots, tables, work, changes):
+    parts, points, white_points, draws, advantage, drawing = len(tables), np.empty(len(roots)), 0.0, 0, 1.0, 1.0
+    for part in prange(parts):
+        lo, hi = share(part, parts, len(score))
+        reset_table(roots, tables[part])
+        credit(white[lo:hi], black[lo:hi], score[lo:hi], tables[part])
+        won, drawn = tally(score[lo:hi])
+        white_points += won
+        draws += drawn
+    collect_points(0, len(points), tables, points)
+    for k in range(len(changes)):
+        shares, ties = 0.0, 0.0
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(score))
+            reset_table(roots, tables[part])
+            expected, tied = expect_scores(white[lo:hi], black[lo:hi], advantage, drawing, tables[part], work[part])
+            shares += expected
+            ties += tied
+        for part in prange(parts):
+            lo, hi = share(part, parts, len(points))
+            collect_points(lo, hi, tables, roots)
+            changes[k, part] = rescale_players(points[lo:hi], strength[lo:hi], roots[lo:hi])
+        advantage, drawing = advantage * white_points / shares, drawing * draws / ties
+    return advantage, drawing
+
+
+def rate_players(white, black, score, players, rounds=20):
+    parts, (strength, roots) = get_num_threads(), np.ones((2, players))
+    tables, work = aligned_empty((parts, players, 2)), aligned_empty((parts, 2, GAMES))
+    changes = np.empty((rounds, parts))
+    advantage, drawing = fit_strengths(white, black, score, strength, roots, tables, work, changes)
+    return 1500 + 400 * np.log10(strength), np.float64(advantage), np.float64(drawing), changes.max(axis=1)

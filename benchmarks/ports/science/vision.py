@@ -2715,3 +2715,63 @@ def local_laplacian(image, depth=5, shades=8, boost=1.0, sigma=0.15):
         below, result = result, np.empty(levels[k].shape[1:], f32)
         collapse_level(levels[k], levels[k + 1], below, sizes[k][1], k == 0, *curve, result, work)
     return result
+
+
+@unrolled
+def pull_matte(pixels, settings, line, out):
+    """One row, choked along its length and with a border of two."""
+    (key_blue, key_red, inner, outer), width, inside = settings, len(pixels) // 3, line[16:]
+    for j in range(width):
+        r, g, b = f32(pixels[3 * j]), f32(pixels[3 * j + 1]), f32(pixels[3 * j + 2])
+        luma = f32(0.2126) * r + f32(0.7152) * g + f32(0.0722) * b
+        p, q = (b - luma) * f32(1 / 255 / 1.8556) - key_blue, (r - luma) * f32(1 / 255 / 1.5748) - key_red
+        t = min(max((math.sqrt(p * p + q * q) - inner) / (outer - inner), f32(0)), f32(1))
+        inside[j] = t * t * (f32(3) - f32(2) * t)
+    line[13:16], inside[width : width + 3] = inside[0], inside[width - 1]
+    for j in range(len(out)):
+        out[j] = min(line[j + 13], line[j + 14], line[j + 15])
+
+
+@unrolled
+def blended(alpha, colour, behind):
+    return math.sqrt(alpha * (colour * colour) + (f32(1) - alpha) * (f32(behind) * f32(behind))) * f32(1 / 255)
+
+
+@leaf
+def key_rows(lo, hi, front, back, settings, work, out):
+    """The matte exists only as three rows before it is choked, and five after."""
+    width, n, pulled, choked, line = front.shape[1] // 3, work.shape[1] - 16, work[:3], work[3:8], work[8]
+    for row in range(lo, hi + 6):
+        pull_matte(front[min(max(row - 3, 0), len(front) - 1)], settings, line, pulled[row % 3, :n])
+        newest = choked[row % 5]
+        for j in range(n):
+            newest[j] = min(pulled[0, j], pulled[1, j], pulled[2, j])
+        if row < lo + 6:
+            continue
+        p, q, s, t = choked[(row + 1) % 5], choked[(row + 2) % 5], choked[(row + 3) % 5], choked[(row + 4) % 5]
+        for j in range(n):
+            line[j] = binomial(p[j], q[j], s[j], t[j], newest[j])
+        pixels, scene, result = front[row - 6], back[row - 6], out[row - 6]
+        for j in range(width):
+            alpha = binomial(line[j], line[j + 1], line[j + 2], line[j + 3], line[j + 4])
+            r, g, b = f32(pixels[3 * j]), f32(pixels[3 * j + 1]), f32(pixels[3 * j + 2])
+            spill = max(g - (r + b) * f32(0.5), f32(0))
+            r = blended(alpha, r + f32(0.3) * spill, scene[3 * j])
+            g = blended(alpha, g - f32(0.7) * spill, scene[3 * j + 1])
+            b = blended(alpha, b + f32(0.3) * spill, scene[3 * j + 2])
+            result[3 * j], result[3 * j + 1], result[3 * j + 2] = r, g, b
+
+
+@threaded
+def key_frame(front, back, settings, work, out):
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), len(front))
+        key_rows(lo, hi, front, back, settings, work[part], out)
+
+
+def chroma_key(front, back, key=(-0.09, -0.24), inner=0.08, outer=0.25):
+    (height, width, _), out = front.shape, np.empty(front.shape, f32)
+    work = aligned_empty((get_num_threads(), 9, round_up(width + 4, 16) + 16), f32)
+    work[:], settings = 0, tuple(f32([*key, inner, outer]))
+    key_frame(front.reshape(height, -1), back.reshape(height, -1), settings, work, out.reshape(height, -1))
+    return out

@@ -2784,3 +2784,101 @@ def ice_shelf_plume(state, base, steps, dx=500.0, dt=60.0, coriolis=-1.4e-4, dra
     evolve_plume(*both, ice, steps, (dx, dt, coriolis, drag, mixing), melt, work)
     state[:] = both[steps & 1, ..., 8 : nx + 8].swapaxes(0, 1)
     return melt
+
+
+BAND = 24  # Rows that climb through the levels together.
+
+
+@leaf
+def spin_of_rows(first, last, u, v, dx, zeta):
+    ny, nx = u.shape
+    for i in range(first, last):
+        south, north, across = either_side(i, ny, dx)
+        s, n, row, out = u[south], u[north], v[i], zeta[i - first]
+        for j in range(nx - 2):
+            out[j + 1] = (row[j + 2] - row[j]) * (0.5 / dx) - (n[j + 1] - s[j + 1]) * across
+        out[0] = (row[1] - row[0]) / dx - (n[0] - s[0]) * across
+        out[nx - 1] = (row[nx - 1] - row[nx - 2]) / dx - (n[nx - 1] - s[nx - 1]) * across
+
+
+@unrolled
+def surroundings(below, level, above, south, i, north):
+    return level[i], level[south], level[north], below[i], above[i]
+
+
+@unrolled
+def vertical(f, j, taps):
+    return taps[0] * (f[3][j] - f[0][j]) + taps[1] * (f[4][j] - f[0][j])
+
+
+@unrolled
+def vorticity_tendency(u, v, w, zeta, west, j, east, along, across, taps, coriolis):
+    dv_dz, converging = vertical(v, j, taps), zeta[0][j] + coriolis
+    x = (w[0][east] - w[0][west]) * dv_dz + converging * (u[0][east] - u[0][west])
+    y = (w[2][j] - w[1][j]) * vertical(u, j, taps) - converging * (v[2][j] - v[1][j])
+    x, y = x + u[0][j] * (zeta[0][east] - zeta[0][west]), y - v[0][j] * (zeta[2][j] - zeta[1][j])
+    return across * y - along * x - w[0][j] * vertical(zeta, j, taps)
+
+
+@leaf
+def diagnose_band(lo, hi, winds, levels, deep, low, dx, coriolis, ring, storm, tendency, updraught, helicity):
+    (u, v, w), (z, dz, down, up), (nz, ny, nx) = winds, levels, tendency.shape
+    first, last, depth = max(lo - 1, 0), min(hi + 1, ny), dz[:deep].sum()
+    for i in range(lo, hi):
+        storm_u, storm_v = storm[0, i - lo], storm[1, i - lo]
+        for j in range(nx):
+            a, b = u[deep, i, j] - u[0, i, j], v[deep, i, j] - v[0, i, j]
+            deviation = 7.5 / math.sqrt(a * a + b * b)
+            storm_u[j], storm_v[j] = deviation * b, -deviation * a
+    storm[2:], updraught[lo:hi], helicity[lo:hi] = 0, 0, 0
+    spin_of_rows(first, last, u[0], v[0], dx, ring[0])
+    for k in range(nz):
+        below, above, taps, weight = max(k - 1, 0), min(k + 1, nz - 1), (down[k], up[k]), dz[k]
+        if above > k:
+            spin_of_rows(first, last, u[above], v[above], dx, ring[above % 3])
+        for i in range(lo, hi):
+            south, north, across = either_side(i, ny, dx)
+            a = surroundings(u[below], u[k], u[above], south, i, north)
+            b = surroundings(v[below], v[k], v[above], south, i, north)
+            c, out = (w[k, i], w[k, south], w[k, north]), tendency[k, i]
+            zeta = surroundings(ring[below % 3], ring[k % 3], ring[above % 3], south - first, i - first, north - first)
+            for j in range(nx - 2):
+                out[j + 1] = vorticity_tendency(a, b, c, zeta, j, j + 1, j + 2, 0.5 / dx, across, taps, coriolis)
+            for west, j, east in ((0, 0, 1), (nx - 2, nx - 1, nx - 1)):
+                out[j] = vorticity_tendency(a, b, c, zeta, west, j, east, 1 / dx, across, taps, coriolis)
+            if 2e3 <= z[k] <= 5e3:
+                for j in range(nx):
+                    updraught[i, j] += max(c[0][j], 0.0) * zeta[0][j] * weight
+            if k < deep:
+                add_multiple(storm[0, i - lo], weight / depth, a[0])
+                add_multiple(storm[1, i - lo], weight / depth, b[0])
+            if k < low:
+                shear_u, shear_v = storm[2, i - lo], storm[3, i - lo]
+                for j in range(nx):
+                    du, dv = weight * vertical(a, j, taps), weight * vertical(b, j, taps)
+                    helicity[i, j] += b[0][j] * du - a[0][j] * dv
+                    shear_u[j], shear_v[j] = shear_u[j] + du, shear_v[j] + dv
+    for i in range(hi - lo):  # The storm's motion is the same at all levels, so it comes out of the sum.
+        out = helicity[lo + i]
+        for j in range(nx):
+            out[j] += storm[0, i, j] * storm[3, i, j] - storm[1, i, j] * storm[2, i, j]
+
+
+@threaded
+def diagnose_storms(u, v, w, z, dz, down, up, deep, low, dx, coriolis, work, tendency):
+    updraught, helicity = np.empty(u.shape[1:]), np.empty(u.shape[1:])
+    for part in prange(len(work)):
+        lo, hi = share(part, len(work), u.shape[1])
+        winds, levels, ring, storm = (u, v, w), (z, dz, down, up), work[part, :3], work[part, 3:]
+        for top in range(lo, hi, BAND):
+            end = min(top + BAND, hi)
+            diagnose_band(top, end, winds, levels, deep, low, dx, coriolis, ring, storm, tendency, updraught, helicity)
+    return tendency, updraught, helicity
+
+
+def storm_rotation(u, v, w, z, dx=1000.0, coriolis=1e-4):
+    h, (down, up), (deep, low) = np.diff(z), np.zeros((2, len(z))), np.searchsorted(z, (6e3, 3e3))
+    down[1:-1], down[-1] = -h[1:] / (h[:-1] * (h[:-1] + h[1:])), -1 / h[-1]
+    up[1:-1], up[0] = h[:-1] / (h[1:] * (h[:-1] + h[1:])), 1 / h[0]
+    work = aligned_empty((get_num_threads(), 7, BAND + 2, u.shape[2]))
+    return diagnose_storms(u, v, w, z, np.gradient(z), down, up, deep, low, dx, coriolis, work, np.empty_like(u))
