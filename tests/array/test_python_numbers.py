@@ -41,6 +41,20 @@ def test_powers_and_shifts(operation):
         agree(lambda a: operation(a, right), left, may_refuse=leaves_its_type)
 
 
+@pytest.mark.parametrize("base", [-1, 2, 8, 2**31])
+def test_powers_that_are_shifts_or_signs(base):
+    for exponent in (0, 1, 2, 3, 20, 21, 62, 63, 64, 200):
+        agree(lambda k: base**k, exponent, may_refuse=base**exponent >= 2**63)
+
+
+def test_a_small_power_of_two_needs_no_check():
+    jitted = check(lambda a: [a + 2**k + (3 << k) for k in range(len(a))][-1], np.arange(61))
+    graph = jitted.dispatcher.variants[0].compilation.captured.graph
+    assert not [
+        node for node in graph.body.walk() if isinstance(node.op, ops.Check) and node.op.error is IntegerOverflow
+    ]
+
+
 @pytest.mark.parametrize(
     "function",
     [operator.neg, operator.pos, operator.invert, operator.not_, operator.index, abs, bool, int, float, complex, round],

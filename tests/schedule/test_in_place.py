@@ -17,9 +17,25 @@ def relax(x, target, steps):
     return x
 
 
-def test_no_trip_makes_a_new_array():
-    made = Scheduled(relax, random(SIZE), random(SIZE), 20)
-    (loop,) = [loop for loop in made.all(st.For) if loop.written]
+def relax_in_rounds(x, target, steps):
+    for k in range(steps):
+        for _ in range(steps - k):
+            x = x + (target - x) / (x * x).sum()
+    return x
+
+
+def clamp_and_relax(x, target, steps):
+    x = x * 2
+    for k in range(steps):
+        x[k % 2 :: 7] = 1
+        x = x + (target - x) / (x * x).sum()
+    return x
+
+
+@pytest.mark.parametrize("function", [relax, relax_in_rounds, clamp_and_relax])
+def test_no_trip_makes_a_new_array(function):
+    made = Scheduled(function, random(SIZE), random(SIZE), 20)
+    loop = next(loop for loop in made.all(st.For) if loop.written)
     assert not [array for array in summarise(loop).declared if array.typical_size >= SIZE]
     assert made.heap_sizes.count(SIZE) == 1
     for size, steps in [(SIZE, 0), (SIZE + 3, 1), (7, 0), (1, 2), (0, 2)]:
@@ -111,9 +127,35 @@ def starts_again(x, steps):
     return total
 
 
+def writes_the_argument(x, steps):
+    for _ in range(steps):
+        x[0] += 1
+        x = x * 0.5
+    return x
+
+
+def writes_what_is_kept(x, steps):
+    first = x = x * 2
+    for _ in range(steps):
+        x[0] += 1
+        x = x * 0.5
+    return x, first
+
+
+def writes_it_afterwards(x, steps):
+    x = x * 2
+    for _ in range(steps):
+        old, x = x, x * 0.5
+        old[0] = 0
+    return x
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        writes_the_argument,
+        writes_what_is_kept,
+        writes_it_afterwards,
         keeps_the_last,
         reads_it_afterwards,
         reads_neighbours,

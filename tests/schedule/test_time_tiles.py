@@ -147,6 +147,18 @@ def test_an_error_in_a_late_trip_is_raised():
     check(weighted, random(SIZE), random(25), raises=IndexError)
 
 
+def test_of_several_errors_between_the_sweeps_the_first_is_raised():
+    def weighted(x, weights, pole):
+        for k in range(30):
+            x = x * weights[k] + 1 / (k - pole)
+        return x
+
+    made = Scheduled(weighted, random(SIZE), random(30), 0.5)
+    assert is_tiled(made)
+    for pole, error in [(20.0, ZeroDivisionError), (27.0, IndexError)]:
+        check(weighted, random(SIZE), random(25), pole, raises=error)
+
+
 def test_an_error_is_raised_where_there_are_no_rows():
     def weighted(x, weights):
         y = x[x > 20]

@@ -195,11 +195,16 @@ def _shift(operation: Operation, left: Any, right: Any) -> Any:
             return _ring(operator.mul, left, 1 << right)
         if dim_in(left) is not None:
             return _divide(operator.floordiv, left, 1 << right)
-    number, count = _integer(left), _integer(right)
     if operation is operator.rshift:
-        return python_scalar(elementwise("right_shift", number, count))
+        return python_scalar(elementwise("right_shift", _integer(left), _integer(right)))
+    return _shifted_left(left, right)
+
+
+def _shifted_left(left: Any, right: Any) -> Any:
+    number, count = _integer(left), _integer(right)
     result = elementwise("left_shift", number, count)
-    require_fit(elementwise("not_equal", elementwise("right_shift", result, count), number))
+    if max(map(abs, range_of(left))).bit_length() + range_of(right)[1] > INT64_MAX.bit_length():
+        require_fit(elementwise("not_equal", elementwise("right_shift", result, count), number))
     return python_scalar(result)
 
 
@@ -230,6 +235,10 @@ def _integer_power(base: Any, exponent: Any) -> Any:
 
 
 def _natural_power(base: Any, exponent: Any) -> Any:
+    if isinstance(base, int) and base == -1:
+        return 1 - 2 * (exponent & 1)
+    if isinstance(base, int) and base > 1 and base.bit_count() == 1:
+        return _shifted_left(1, exponent * (base.bit_length() - 1))
     size = elementwise("power", elementwise("absolute", as_tensor(base, FLOAT64)), as_tensor(exponent, FLOAT64))
     require_fit(elementwise("greater", size, 2.0**63 - 2.0**14))
     return python_scalar(elementwise("power", _integer(base), _integer(exponent)))

@@ -90,9 +90,12 @@ class Sweeps(Stepping):
         return is_fresh and handles.isdisjoint(summary.written) and not any(handle.may_be_absent for handle in read)
 
     def _has_repeatable_steps(self) -> bool:
-        return (
-            self.has_small_counters and summarise(self.steps).touched.isdisjoint(self.axes) and fails_alike(self.loop)
-        )
+        return self.has_small_counters and summarise(self.steps).touched.isdisjoint(self.axes) and self._fails_alike()
+
+    def _fails_alike(self) -> bool:
+        """Whatever errors the steps have, any part of the rows meets the same one first."""
+        rows_fail = any(Effect.FAILS in summarise(nest).effects for nest in self.nests)
+        return fails_alike(self.loop) or not (rows_fail or summarise(self.loop).writes_visibly)
 
     def _writes_own_rows(self, dependences: Dependences) -> bool:
         """Whether nothing that changes has a second name, under which its rows could be others."""

@@ -18,6 +18,7 @@ from clearwing.schedule import forms
 from clearwing.symbolic import free_symbols
 
 _POINTWISE = (ops.Elementwise, ops.Cast)
+_ACCESSES = (ops.Read, ops.Write, ops.Scatter)
 _SLIVER = 32  # One part in this many of an array.
 
 
@@ -30,7 +31,10 @@ def update_in_place(graph: Graph, aliasing: Aliasing) -> Graph:
     for loop, position in carried:
         if _can_share_a_buffer(loop, position, aliasing, uses) and _can_come_early(loop, position, graph):
             found.setdefault(loop, []).append(position)
-    return _InPlace(graph, uses, found).run() if found else graph
+    if not found:
+        return graph
+    graph = _InPlace(graph, uses, found).run()
+    return update_in_place(graph, Aliasing(graph))  # A loop around one of those may now carry its buffer.
 
 
 def _can_share_a_buffer(loop: Node, position: int, aliasing: Aliasing, uses: Uses) -> bool:
@@ -42,13 +46,15 @@ def _can_share_a_buffer(loop: Node, position: int, aliasing: Aliasing, uses: Use
         return False
     if aliasing.may_be_undefined(first) and not isinstance(first.op, ops.Undefined):
         return False
-    if any(map(uses.is_result, uses.views(old))) or any(aliasing.may_write(node, old) for node in body.nodes):
+    if any(map(uses.is_result, uses.views(old))):
+        return False
+    if any(aliasing.may_write(node, old) for node in body.nodes) and not _is_spare(first, loop, uses):
         return False
     if body.results.count(fresh) > 1 or not _is_only_accessed(fresh, loop, uses):
         return False
-    readers, turn = uses.accesses(old), body.nodes.index(fresh.node)
+    users, turn = uses.accesses(old), body.nodes.index(fresh.node)
     later = set(Region((), body.nodes[turn:], ()).walk())
-    if not all(isinstance(node.op, ops.Read) for node in readers) or not later.isdisjoint(readers):
+    if not all(isinstance(node.op, _ACCESSES) for node in users) or not later.isdisjoint(users):
         return False
     return not any(node in later for node in _needing_other_elements(old, body))
 
@@ -64,9 +70,17 @@ def _is_only_accessed(ref: Value, loop: Node, uses: Uses) -> bool:
     """Whether no name but the loop's can keep it."""
     _, *views = uses.views(ref)
     others = (node for node in uses.accesses(ref) if node is not loop)
-    return not any(map(uses.is_result, views)) and all(
-        isinstance(n.op, ops.Read | ops.Write | ops.Scatter) for n in others
-    )
+    return not any(map(uses.is_result, views)) and all(isinstance(node.op, _ACCESSES) for node in others)
+
+
+def _is_spare(first: Value, loop: Node, uses: Uses) -> bool:
+    """Whether the loop is the last to use it."""
+    home = uses.home(loop)
+    if not isinstance(first.op, ops.Allocate) or uses.home(first) is not home or uses.is_result(first):
+        return False
+    earlier = set(Region((), home.nodes[: home.nodes.index(loop)], ()).walk())
+    is_last = all(node in earlier or node is loop for node in uses.accesses(first))
+    return is_last and uses.accesses(first).count(loop) == 1 and _is_only_accessed(first, loop, uses)
 
 
 def _needing_other_elements(old: Value, body: Region) -> Iterator[Node]:
@@ -104,7 +118,7 @@ class _InPlace(Rebuilder):
         for k in positions:
             (first, fresh), old = loop.sources(k), loop.regions[0].parameters[k]
             assert isinstance(fresh.op, ops.Allocate)
-            if self._is_spare(first, loop):
+            if _is_spare(first, loop, self.uses):
                 buffer = self.value(first)
             elif self.uses.accesses(old) and not isinstance(first.op, ops.Undefined):
                 buffer = self.builder.allocate(self.builder.read(self.value(first)), fresh.op.order)
@@ -116,15 +130,6 @@ class _InPlace(Rebuilder):
         for k in positions:
             first, fresh = loop.sources(k)
             self.define(loop.outputs[k], self._if_entered(loop, self.buffers[fresh], self.value(first)))
-
-    def _is_spare(self, first: Value, loop: Node) -> bool:
-        """Whether the loop is the last to use it."""
-        home = self.uses.home(loop)
-        if not isinstance(first.op, ops.Allocate) or self.uses.home(first) is not home or self.uses.is_result(first):
-            return False
-        earlier = set(Region((), home.nodes[: home.nodes.index(loop)], ()).walk())
-        is_last = all(node in earlier or node is loop for node in self.uses.accesses(first))
-        return is_last and self.uses.accesses(first).count(loop) == 1 and _is_only_accessed(first, loop, self.uses)
 
     def _if_entered(self, loop: Node, buffer: Value, first: Value) -> Value:
         builder, entered = self.builder, self.is_entered(loop)
