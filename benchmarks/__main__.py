@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.chart import chart
 from benchmarks.latency import measure_latency
 from benchmarks.machine import measure_machine
-from benchmarks.plan import CONTENDERS, RESIZED, plan
+from benchmarks.plan import CONTENDERS, PLAIN, RESIZED, enters, plan
 from benchmarks.report import Report
 from benchmarks.scaling import measure_scaling
 from benchmarks.suites import SUITES, select
@@ -60,6 +60,8 @@ def output_file(text: str) -> Path:
 def compare_contenders(options: argparse.Namespace) -> Report:
     programs = select(options.names)
     contenders = choose(options.contenders, CONTENDERS) + [RESIZED] * options.resized
+    if not any(enters(PLAIN, program) for program in programs):
+        contenders = [contender for contender in contenders if contender is not PLAIN]
     jobs = plan(programs, contenders, options.scale, options.budget, options.cold_ports)
     results = run_jobs(jobs, options.timeout, usable_cores())
     report = Report(programs, contenders, results, measure_machine(), options.scale)

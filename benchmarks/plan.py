@@ -1,4 +1,4 @@
-"""Turns programs and contenders into jobs, and adds the two contenders that only the benchmark has."""
+"""Turns programs and contenders into jobs, and adds the three contenders that only the benchmark has."""
 
 import importlib
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from clearwing.tools.scripts import Call
 EARLIER_SCALES = (0.1, 0.3)
 
 
-def _port(call: Call, cached: bool = True) -> Runner:
+def _port(call: Call, cached: bool = True, plain: bool = False) -> Runner:
     [program] = select([call.function.__name__])
-    ports = importlib.import_module(program.port_module)
+    ports = importlib.import_module(program.suite.plain_ports if plain else program.port_module)
     if cached:
         numba = importlib.import_module("numba")
         numba.get_num_threads()  # Starts the threads, without which a cached caller of threaded code crashes.
@@ -26,8 +26,16 @@ def _port(call: Call, cached: bool = True) -> Runner:
 
 
 PORT = Contender("port", "Numba port", _port, ("numba",), fuses_arithmetic=True)
+PLAIN = replace(PORT, name="plain", label="Plain port", prepare=partial(_port, plain=True))
 RESIZED = replace(CLEARWING, name="resized", label="Clearwing resized")
-CONTENDERS = {contender.name: contender for contender in (NUMPY, CLEARWING, FAST, XLA, PORT, NUMBA, JAX)}
+CONTENDERS = {contender.name: contender for contender in (NUMPY, CLEARWING, FAST, XLA, PORT, PLAIN, NUMBA, JAX)}
+
+
+def enters(contender: Contender, program: Program) -> bool:
+    """Whether the contender has a version of the program."""
+    if contender is PLAIN:
+        return program.suite.plain_ports is not None
+    return contender is not PORT or program.port_module is not None
 
 
 def plan(
@@ -35,15 +43,12 @@ def plan(
 ) -> dict[str, list[Job]]:
     def job(program: Program, contender: Contender) -> Job:
         usual = Job(partial(program.load, scale), contender, budget)
-        if contender is PORT:
-            port = replace(PORT, prepare=partial(_port, cached=not cold_ports))
+        if contender in (PORT, PLAIN):
+            port = replace(contender, prepare=partial(contender.prepare, cached=not cold_ports))
             return replace(usual, contender=port, times_first_call=cold_ports)
         if contender is RESIZED:
             earlier = tuple(partial(program.load, scale * part) for part in EARLIER_SCALES)
             return replace(usual, earlier=earlier, times_first_call=False)
         return usual
 
-    return {
-        program.name: [job(program, each) for each in contenders if each is not PORT or program.port_module]
-        for program in programs
-    }
+    return {program.name: [job(program, each) for each in contenders if enters(each, program)] for program in programs}

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from benchmarks.flops import FLOPS
 from benchmarks.machine import Machine
-from benchmarks.plan import PORT, RESIZED
+from benchmarks.plan import PLAIN, PORT, RESIZED
 from benchmarks.suites import Program
 from clearwing.tools.bench.contenders import CLEARWING, JAX, NUMBA, NUMPY, Contender
 from clearwing.tools.bench.session import Results, exit_status
@@ -73,10 +73,17 @@ class Report:
         algebra = [program for program in self.programs if program.group == "algebra"]
         fastest = " / ".join(peer.label for peer in peers)
         unported = " / ".join(peer.label for peer in peers if peer is not PORT)
+        plainly_ported = [program for program in self.programs if self.measured(program, PLAIN)]
+        plain_peers = [PLAIN, *(peer for peer in peers if peer is not PORT)]
         rows = [
             ("Speed over NumPy", self.programs, lambda p: self.against(p, [NUMPY])),
             ("  on elementwise, reductions, stencils", arrays, lambda p: self.against(p, [NUMPY])),
             (f"Speed over the best of {fastest}", ported, lambda p: self.against(p, peers)),
+            (
+                f"Speed over the best of {PLAIN.label} / {unported}",
+                plainly_ported,
+                lambda p: self.against(p, plain_peers),
+            ),
             (f"Algebra over the best of {unported}", algebra, lambda p: self.against(p, peers)),
             ("Speed kept after other sizes", self.programs, self._speed_kept),
             ("  on elementwise, reductions, stencils", arrays, self._speed_kept),

@@ -13,11 +13,15 @@ from clearwing.tools.scripts import Call, UsageError
 
 @dataclass(frozen=True)
 class Suite:
-    """Names a module with `WORKLOADS`. `ports` maps a program's name, or its group's, to the module of its port."""
+    """Names a module with `WORKLOADS`. `ports` maps a program's name, or its group's, to the module of its port.
+
+    `plain_ports` is the module with a second port of every program, if there is one.
+    """
 
     name: str
     workloads: str
     ports: Mapping[str, str] = field(default_factory=dict, compare=False)
+    plain_ports: str | None = None
 
     def programs(self) -> Iterator["Program"]:
         for name, (function, _) in self.table().items():
@@ -440,7 +444,7 @@ PORTED_GROUPS = ("elementwise", "reductions", "stencils", "scalar_loops", "solve
 SUITES = (
     Suite("main", "benchmarks.workloads", ports={group: group for group in PORTED_GROUPS}),
     Suite("science", "benchmarks.science", ports=SCIENCE_PORTS),
-    Suite("unseen", "benchmarks.unseen", ports={"unseen": "unseen"}),
+    Suite("unseen", "benchmarks.unseen", ports={"unseen": "unseen"}, plain_ports="benchmarks.ports.unseen_plain"),
     Suite("textbook", "benchmarks.textbook"),
     Suite("transformer", "benchmarks.transformer"),
     Suite("library", "benchmarks.library_workloads"),
