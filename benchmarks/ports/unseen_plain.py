@@ -241,6 +241,9 @@ def whiten_channels(x, lo, hi, memory, residual, reflections, gains):
 
 @threaded
 def whiten_all(x, memory, residual, reflection, gains):
+    for t in prange(len(x)):  # Otherwise the threads, which share every row, wait on the same page faults.
+        for c in range(0, len(gains), 512):
+            residual[t, c] = 0
     for block in prange((len(gains) + CHANNELS - 1) // CHANNELS):
         lo = i64(block) * CHANNELS
         whiten_channels(x, lo, min(lo + CHANNELS, len(gains)), memory, residual, reflection, gains)
