@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.plan import PORT, plan
+from benchmarks.plan import PLAIN, PORT, plan
 from benchmarks.suites import select
 from benchmarks.unseen import WORKLOADS
 from clearwing.tools.bench.session import run_jobs
@@ -21,5 +21,5 @@ def test_agrees(name):
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_ports_are_right(name):
     pytest.importorskip("numba")
-    results = run_jobs(plan(select([name]), [PORT], scale=0.01, budget=0.001), timeout=300)
-    assert results[name][PORT.name].status == "right"
+    results = run_jobs(plan(select([name]), [PORT, PLAIN], scale=0.01, budget=0.001), timeout=300)
+    assert [results[name][port.name].status for port in (PORT, PLAIN)] == ["right", "right"]
