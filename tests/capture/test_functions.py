@@ -94,6 +94,13 @@ def questions_about_types(x, k):
     return kinds, hasattr(x, "shape"), getattr(k, "ndim", None), callable(x), type(x[0]).__name__, x is x
 
 
+@program(X)
+def questions_about_new_arrays(x):
+    values = x + 1, x[1:], np.zeros(3), np.array(x[0]), x[0], [v for v in x if v > 0], range(len(x))
+    kinds = [(type(v).__name__, isinstance(v, np.ndarray)) for v in values]
+    return kinds, [hasattr(v, name) for v in values for name in ("__call__", "__name__", "__len__")]
+
+
 class Kind(enum.Enum):
     PLAIN = 1
     FANCY = 2

@@ -129,6 +129,14 @@ def exception_with_fields(x):
             raise Diverged(step, x.max())
 
 
+@program(X)
+def text_of_arrays_and_views(x):
+    sums = {"all": x.sum()}
+    print("x = %s" % x, b"%r" % x[:2], sums.items(), sums.keys())  # noqa: UP031
+    sums["first"] = x[0]
+    return str(sums.values())
+
+
 @program((scipy.sparse.csr_array(np.eye(11, k=1)), X))
 def objects_of_scipy(matrix, x):
     y = np.zeros(matrix.shape[0])

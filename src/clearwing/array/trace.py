@@ -96,6 +96,10 @@ class Trace:
         return self._contents[block].beside(ref, block.nodes)
 
 
+def is_tracing() -> bool:
+    return _CURRENT.get(None) is not None
+
+
 def current_trace() -> Trace:
     trace = _CURRENT.get(None)
     if trace is None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.registry import NotNative, call, method
-from clearwing.array.trace import current_trace
+from clearwing.array.trace import current_trace, is_tracing
 from clearwing.ir.builder import constant_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
@@ -129,6 +129,8 @@ class Traced:
         return call(getattr(self.python_type, name), self, *arguments, **keywords)
 
     def __repr__(self) -> str:
+        if is_tracing():
+            raise Unsupported("a value from the data is made into text in a way that is not compiled")
         return f"<traced {self.python_type.__name__}: {self.element}{list(self.dims)}>"
 
 

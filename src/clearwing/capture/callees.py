@@ -88,7 +88,7 @@ def conduct_of(function: Any, owner: Any = None) -> Conduct:
     ufunc = getattr(function, "__self__", owner) if last in _UFUNC_METHODS else function
     if isinstance(ufunc, np.ufunc) and all("O" in loop for loop in ufunc.types):
         return Conduct.UNKNOWN  # It comes from `np.frompyfunc`.
-    if kind is not None and is_numerical(owner) and last in _QUERIES:
+    if kind is not None and is_queried(function, owner):
         return Conduct.PURE
     if isinstance(ufunc, np.ufunc) or (kind is not None and issubclass(kind, _IMMUTABLE)):
         return Conduct.PURE
@@ -104,6 +104,11 @@ def conduct_of(function: Any, owner: Any = None) -> Conduct:
 def is_numerical(value: Any) -> bool:
     """Whether an object is a distribution, a spline, a sparse matrix or the like, which is safe to ask for numbers."""
     return type(value).__module__.startswith(_NUMERICAL)
+
+
+def is_queried(method: Invoke, owner: Any) -> bool:
+    """Whether a method only asks such an object for numbers."""
+    return is_numerical(owner) and method.name in _QUERIES
 
 
 def qualified_name(thing: Any) -> str:

@@ -15,7 +15,7 @@ from clearwing.array.attributes import is_short_list
 from clearwing.array.registry import lookup
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
-from clearwing.capture import containers, prelude
+from clearwing.capture import containers, prelude, sparse
 from clearwing.capture.boundary import MISSING, Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
@@ -141,6 +141,9 @@ def _call_method(context: Context, owner: Any, name: str, arguments: Arguments, 
     if name == "tolist" and not (arguments or keywords) and _suits_a_buffer(context, owner):
         context.restricted_lists.add(context.site)
         return containers.to_list(context, context.call(prelude.python_numbers, owner))
+    is_dot = name == "dot" and len(arguments) == 1 and not keywords
+    if is_dot and (found := sparse.product(context, name, owner, *arguments)) is not NotImplemented:
+        return found
     if not isinstance(owner, Symbolic | Live | Traced):
         method = natively(getattr, owner, name)
         if (found := context.call_library(method, arguments, keywords)) is not NotImplemented:

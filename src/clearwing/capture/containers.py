@@ -29,23 +29,13 @@ from clearwing.capture.natives import apply, leaves_of, natively, replaced
 from clearwing.capture.picking import among
 from clearwing.capture.sequences import Window, index_within, sequence_of, table_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
-from clearwing.capture.values import MUTABLE_CONTAINERS, Symbolic, Text, Variant
+from clearwing.capture.values import DICT_VIEWS, MUTABLE_CONTAINERS, Symbolic, Text, Variant
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import LARGEST_EXTENT, Expr, maximum
 
 _IN_BINARY = re.compile(r"\{:#?(0\d+)?b\}")
 
-CONTAINERS: tuple[type[Any], ...] = (
-    tuple,
-    frozenset,
-    str,
-    bytes,
-    range,
-    *MUTABLE_CONTAINERS,
-    type({}.keys()),
-    type({}.values()),
-    type({}.items()),
-)
+CONTAINERS: tuple[type[Any], ...] = (tuple, frozenset, str, bytes, range, *MUTABLE_CONTAINERS, *DICT_VIEWS)
 
 _UNKNOWN_KEY = "is indexed by a value known only at run time"
 _READERS = frozenset({"copy", "keys", "values", "items", "get", "_replace", "_asdict", "most_common"})

@@ -17,12 +17,22 @@ from clearwing.array.traced import Traced
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
-from clearwing.capture.callees import Invoke, is_bare_record, is_record, qualified_name
+from clearwing.capture.callees import Invoke, is_bare_record, is_queried, is_record, qualified_name
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.packing import text_object
 from clearwing.capture.routines import is_user_function
 from clearwing.capture.signals import NeedsUnrolling, Restart
-from clearwing.capture.values import MUTABLE_CONTAINERS, Closure, Failure, Method, Symbolic, Text, Variant
+from clearwing.capture.values import (
+    DICT_VIEWS,
+    MUTABLE_CONTAINERS,
+    Closure,
+    Failure,
+    Method,
+    Symbolic,
+    Text,
+    Variant,
+    is_array_helper,
+)
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.private import Private
@@ -143,6 +153,10 @@ class HostCall:
                 return self._container(value)
             case _ if boundary.is_external(value):
                 return self._external(value)
+            case _ if names := [name for kind, name in DICT_VIEWS.items() if isinstance(value, kind)]:
+                return self._template(call_host(context, Private(Invoke(*names)), value.mapping.copy()))
+            case _ if is_array_helper(value):
+                raise Unsupported("a part of an array's interface, such as its `flags`, leaves the compiled code")
             case _ if id(value) in context.library_objects:
                 # It may hold tracers, so the host has to make it too.
                 context.lessons.host_calls.add(context.library_objects[id(value)][1])
@@ -182,7 +196,8 @@ class HostCall:
 
     def _external(self, value: Any) -> ops.Operand:
         context = self.context
-        if is_record(type(value)):
+        is_query = isinstance(self.function, Invoke) and value is self._given[0] and is_queried(self.function, value)
+        if is_record(type(value)) or is_query:
             if not self.borrows and self.function not in (setattr, object.__setattr__):
                 raise Unsupported(f"a `{type(value).__name__}` is handed to code that may change it")
             if self.borrows:  # The callee can reach the object's arrays, so writes to them must come first.

@@ -33,12 +33,14 @@ from clearwing.capture.natives import apply, natively
 from clearwing.capture.probes import UNCHANGING
 from clearwing.capture.sequences import Range
 from clearwing.capture.signals import Raised
+from clearwing.capture.sparse import transposed
 from clearwing.capture.values import Closure, Method, Partial, Symbolic, Unread, Variant, is_array_helper, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.support.instances import is_plain_class
 from clearwing.support.wrappers import Compiled
 
 _NONE = type(None)
+_PLAIN_GETTERS = [getter.__code__.co_code for getter in (lambda self: self.a, lambda self: self.a.b)]
 
 
 @dataclass(eq=False, repr=False)
@@ -202,12 +204,22 @@ def _of_library_object(context: Context, owner: Any, name: str) -> Any:
     is_function = callable(owner) and not is_numerical(owner)  # A ufunc's methods are known by their identity.
     if callable(member) and name != "__class__" and not is_function and name not in getattr(owner, "__dict__", ()):
         return Method(owner, name)
+    if name == "T" and (flipped := transposed(context, owner)) is not None:
+        return flipped
     if id(owner) not in context.lessons.live_objects:
         value = context.boundary.attribute(owner, name)
+        if isinstance(value, Deferred) and isinstance(member, property) and (path := _path_of(member.fget)):
+            return functools.reduce(context.attribute, path, owner)
         if not isinstance(value, Deferred):
             note_use(context, owner, context.inspected)
             return bound(context, UNBOUND if value is MISSING else value, lambda: _missing(owner, name))
     return apply(context, getattr, (owner, name)) if is_numerical(owner) else call_host(context, getattr, owner, name)
+
+
+def _path_of(getter: Any) -> tuple[str, ...]:
+    """The attributes that a property follows, if it does nothing else."""
+    is_plain = isinstance(getter, FunctionType) and getter.__code__.co_code in _PLAIN_GETTERS
+    return getter.__code__.co_names if is_plain else ()
 
 
 def set_attribute(context: Context, owner: Any, name: str, value: Any) -> None:

@@ -15,7 +15,7 @@ from clearwing.array.registry import lookup
 from clearwing.array.scalars import NumpyScalar, python_int, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
-from clearwing.capture import containers, prelude, sequences, words
+from clearwing.capture import containers, prelude, sequences, sparse, words
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import branch, each_option, negation
@@ -105,14 +105,20 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
             )
     if (result := _by_special_method(context, name, left, right, in_place)) is not NotImplemented:
         return result
+    if not in_place and (result := sparse.product(context, name, left, right)) is not NotImplemented:
+        return result
     if isinstance(left, Live) or isinstance(right, Live):
         return _on_host(context, function, left, right)
-    is_numpy = any(isinstance(side, Tracer) for side in (left, right))
+    is_numpy = any(isinstance(side, Tracer) for side in (left, right)) and not _formats(name, left)
     if not is_numpy and any(isinstance(side, (*CONTAINERS, Symbolic)) for side in (left, right)):
         return _on_containers(context, name, left, right, in_place)
     if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
         return (left is right) == (name == "eq")
     return apply(context, function, (left, right))
+
+
+def _formats(name: str, left: Any) -> bool:
+    return name == "mod" and type_of(left) in (str, bytes)
 
 
 def _ranks(context: Context, *sides: Any) -> list[Any] | None:
@@ -188,7 +194,7 @@ def _on_containers(context: Context, name: str, left: Any, right: Any, in_place:
         return made(context, result) if isinstance(result, MUTABLE_CONTAINERS) and result is not left else result
     is_numpy = any(isinstance(side, NumpyScalar | np.generic) for side in (left, right))
     repeats = name == "mul" and any(isinstance(side, GrowingList) for side in (left, right))
-    if is_numpy and not repeats and not (name == "mod" and type_of(left) is str):
+    if is_numpy and not repeats and not _formats(name, left):
         return apply(context, function_of(name), (left, right))
     kind = bool if name in _MIRRORED else str if type_of(left) is str else None
     if in_place and isinstance(left, (*MUTABLE_CONTAINERS, GrowingList)):
@@ -217,6 +223,8 @@ def unary(context: Context, name: str, operand: Any) -> Any:
         return operand
     if (method := special_method(context, operand, f"__{name}__")) is not None:
         return context.call(method)
+    if isinstance(operand, sequences.Sequence):
+        raise Raised(TypeError(f"bad operand type for `{name}`: {operand.description}"))
     return apply(context, abs if name == "abs" else function_of(name), (operand,))
 
 

@@ -261,6 +261,18 @@ def along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kw
     return np.moveaxis(results, tuple(range(len(outer), results.ndim)), tuple(range(position, position + first.ndim)))
 
 
+def sparse_product(shape: Any, is_by_rows: bool, data: Any, indices: Any, starts: Any, x: Any, dtype: Any) -> Any:
+    if len(x) != shape[1]:
+        raise ValueError("dimension mismatch")
+    y = np.zeros((shape[0], *x.shape[1:]), dtype)
+    for line in range(len(y if is_by_rows else x)):
+        entries = slice(starts[line], starts[line + 1])
+        for entry, across in zip(data[entries], indices[entries]):
+            row, column = (line, across) if is_by_rows else (across, line)
+            y[row] += entry * x[column]
+    return y
+
+
 def scalar_dtype(number: Any) -> Any:
     """Has a handler, which refuses anything but a number."""
     return np.asarray(number).dtype

@@ -25,6 +25,7 @@ from clearwing.capture.callees import Conduct, Invoke, conduct_of, is_numerical,
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.host import HostCall
 from clearwing.capture.signals import Raised
+from clearwing.capture.sparse import guard_form
 from clearwing.capture.values import Symbolic, Text, type_of
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType, Opaque, Ref, Tensor, Type
@@ -94,7 +95,7 @@ class Dummies:
             case _ if is_constant(value) or isinstance(value, (np.ufunc, *UNCHANGING)) or _is_pure_callable(value):
                 return value
             case _ if is_numerical(value):
-                self.context.boundary.pin(value)
+                guard_form(self.context, value)
                 self.is_traced = True  # It may change between calls, so nothing that it gives is a constant.
                 return value
         raise NoDummy

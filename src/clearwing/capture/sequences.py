@@ -286,7 +286,10 @@ class Generator(Symbolic):
     bindings: dict[Hashable, Any]
     state: Store
 
-    python_type = GeneratorType
+    @property
+    def python_type(self) -> type | None:
+        """One of the prelude's stands for an iterator of some other class."""
+        return None if self.routine.internal else GeneratorType
 
     def start(self, context: Context) -> Scope:
         if self.state.variables["fresh"] is not True:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 MUTABLE_CONTAINERS = (list, dict, set, deque)
+DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 
 
 class Symbolic:

@@ -10,21 +10,22 @@ import numpy as np
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture import prelude
-from clearwing.capture.boundary import Live
+from clearwing.capture.boundary import MISSING, Live
+from clearwing.capture.boundary.attributes import member_of
 from clearwing.capture.builtins.table import handles
 from clearwing.capture.context import Context
 from clearwing.capture.host import call_host
 from clearwing.capture.natives import natively
 from clearwing.capture.objects import Super, set_attribute, store_attribute
 from clearwing.capture.signals import Raised
-from clearwing.capture.values import Closure, Method, Partial, Symbolic, Variant, type_of
+from clearwing.capture.values import Closure, Method, Partial, Symbolic, Variant, is_array_helper, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.support.instances import fields_of, is_plain_class
 
 
 def _known_type(value: Any) -> type:
     kind = type_of(value)
-    if kind is None:
+    if kind is None or (is_array_helper(value) and not isinstance(value, Traced)):
         raise Unsupported("the type of this object is known only at run time")
     return kind
 
@@ -33,7 +34,7 @@ def _known_type(value: Any) -> type:
 def _type(context: Context, value: Any, *rest: Any) -> type:
     if rest:
         raise Unsupported("a class is made during the call")
-    return type(context.boundary.real(value)) if isinstance(value, Tracer) else _known_type(value)
+    return _known_type(context.boundary.real(value) if isinstance(value, Tracer) else value)  # It may be a memmap.
 
 
 @handles(isinstance)
@@ -70,7 +71,7 @@ def _hasattr(context: Context, owner: Any, name: Any) -> Any:
     if isinstance(owner, Live):
         return call_host(context, hasattr, owner, name, kind=bool)
     if isinstance(owner, Traced | Symbolic):
-        return hasattr(_known_type(owner), name)
+        return member_of(_known_type(owner), name) is not MISSING
     if is_plain_class(type(owner)) and isinstance(fields_of(owner).get(name), Variant):
         raise Unsupported(f"whether the attribute `{name}` exists may depend on the data")
     return _getattr(context, owner, name, prelude.ABSENT) is not prelude.ABSENT
