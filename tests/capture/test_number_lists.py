@@ -1,5 +1,7 @@
 """Lists that come from `tolist`, and lists of rows, which native buffers stand for where they can."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 
@@ -153,3 +155,51 @@ def test_a_few_numbers_are_sorted_without_the_host(values, reverse):
 
     check(in_order, np.array(values))
     assert not nodes_of(graph_of(in_order, np.array(values)), ops.Call)
+
+
+def filled(x, blank, start):
+    y = [blank] * len(x)
+    y[0] = start
+    for i in range(1, int(x[0])):
+        y[i] = 0.5 * y[i - 1] + x[i]
+    return np.array(y)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize(("blank", "start"), [(None, 1.5), (0, 1), (0, np.float32(1)), (2**60 + 1, 3)])
+def test_an_array_has_the_dtype_of_what_its_list_still_holds(dtype, blank, start):
+    x = LONG.astype(dtype)
+    x[0] = len(x)
+    jitted = check(filled, x, blank, start)
+    assert not nodes_of(graph_of(filled, x, blank, start), ops.Call)
+    for x[0] in (1, 40):
+        np.testing.assert_array_equal(jitted(x, blank, start), filled(x, blank, start), strict=True)
+
+
+def test_arithmetic_on_a_none_that_is_left_raises():
+    check(filled, LONG + 50, None, None, raises=TypeError)
+
+
+@pytest.mark.parametrize("maxlen", [None, 1, 20])
+def test_a_deque_grows_at_both_ends(maxlen):
+    def sort_out(values):
+        ends = deque(maxlen=maxlen)
+        for k, value in enumerate(values):
+            if value > -0.3:
+                ends.appendleft((value, k))
+            elif k % 3 or not ends:
+                ends.append((value, k))
+            else:
+                ends.popleft()
+        return np.array(ends)
+
+    check(sort_out, LONG)
+    assert not nodes_of(graph_of(sort_out, LONG), ops.Call)
+
+
+def test_a_slice_for_the_host_is_one_call():
+    def frames(signal):
+        return [signal[k : k + 20] for k in range(0, len(signal) + 30, 7)]
+
+    check(frames, LONG.tolist() * 9)
+    assert len(nodes_of(graph_of(frames, LONG.tolist() * 9), ops.Call)) <= 3

@@ -22,7 +22,7 @@ from clearwing.capture.callees import Invoke
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.demands import origins_of
 from clearwing.capture.heap import Contents
-from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed, call_host, unpacked
+from clearwing.capture.host import NO_KEYWORDS, HostCall, assign_on_host, boxed, call_host, unpacked
 from clearwing.capture.iteration import Body, iterate
 from clearwing.capture.lists import GrowingList, made, refuse_growth
 from clearwing.capture.natives import apply, leaves_of, natively, replaced
@@ -164,6 +164,9 @@ def _of_sequence(context: Context, sequence: sequences.Sequence, key: Any) -> An
     window = Window(sequence, as_dim(first), step, count)
     if isinstance(sequence, sequences.Range):
         return sequences.Range(sequence.start + sequence.step * window.start, sequence.step * step, count)
+    is_flat = isinstance(sequence, GrowingList) and not sequence.is_hosted and not getattr(sequence, "widths", ())
+    if is_flat and step == 1 and context.site in context.lessons.live_containers:
+        return sequence.listed(context, count, window.start)  # type: ignore[attr-defined]
     return to_list(context, window)
 
 
@@ -221,7 +224,9 @@ def _write_through(context: Context, copy: Any, key: Any, item: Any) -> None:
     if copy[key] is item:
         return
     real = Live(context.boundary.opaque(copy), type(copy))
-    call_host(context, operator.setitem, real, key, item, kind=type(None), borrows=False)
+    assign_on_host(
+        context, (id(copy), key % len(copy) if isinstance(copy, list) else key), operator.setitem, real, key, item
+    )
     context.borrowed.setdefault(Contents(copy), Contents(copy).get())
     context.heap.announce(Contents(copy))
     copy[key] = item

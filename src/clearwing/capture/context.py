@@ -45,6 +45,7 @@ class Lessons:
     unsteady: set[Site] = field(default_factory=set)  # Calls in a loop whose operands that loop writes.
     cleanups: set[Site] = field(default_factory=set)  # `finally` blocks that the host has to be ready to run.
     carried: dict[Hashable, Any] = field(default_factory=dict)  # Where a loop's search for its types last ended.
+    hosts_strings: bool = False  # Whether a string has had too many values to follow each.
 
 
 @dataclass(eq=False)
@@ -81,6 +82,7 @@ class Context(Trace, ABC):
         self.restricted_lists: set[Site] = set()  # Where a native buffer stands for a list that could be real.
         self.listed_arrays: list[tuple[Any, Value, bool]] = []  # From real lists, with their refs and flags then.
         self.borrowed: dict[Location, Any] = {}  # What the boundary's copies held before a store went through them.
+        self.number_stores: dict[ops.Op, Hashable] = {}  # The place to which each of these host calls assigns.
 
         # What is known of objects, by their identity.
         self.sites: dict[int, tuple[Any, Site]] = {}  # Where containers were made.

@@ -5,16 +5,17 @@ from __future__ import annotations
 import copy
 import functools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from clearwing.array.convert import as_array
-from clearwing.array.scalars import PYTHON_DTYPES, PythonScalar, Scalar, python_scalar
+from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.capture.boundary import Live
+from clearwing.capture.boundary.array_lists import is_numeric
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
 from clearwing.capture.callees import Invoke, is_bare_record, is_queried, is_record, qualified_name
@@ -31,7 +32,9 @@ from clearwing.capture.values import (
     Symbolic,
     Text,
     Variant,
+    fits_a_word,
     is_array_helper,
+    is_number,
 )
 from clearwing.ir import ops
 from clearwing.ir.graph import Value
@@ -128,10 +131,10 @@ class HostCall:
                 return self._operand(value.value, isinstance(value, PythonScalar))
             case Traced():
                 return self._operand(as_array(value).ref)
+            case Text() | Variant(is_string=True):
+                return self._template(text_object(context, value))
             case Variant():
                 return self._template(each_option(context, value, lambda option: boxed(context, option)))
-            case Text():
-                return self._template(text_object(context, value))
             case Method(owner, name):
                 return self._template(call_host(context, getattr, owner, name))
             case functools.partial() if value.func == context.call:
@@ -219,6 +222,23 @@ def note_use(context: Context, library_object: Any, uses: set[int]) -> None:
 def call_host(context: Context, function: Any, *arguments: Any, kind: type | None = None, borrows: bool = True) -> Any:
     """An ordered call with positional arguments, whose result has the type `kind` if that is given."""
     return HostCall(context, function, arguments, NO_KEYWORDS, borrows).result(kind)
+
+
+def assign_on_host(context: Context, place: Hashable, setter: Any, owner: Any, key: Any, value: Any) -> None:
+    """`setter(owner, key, value)`, which cannot fail, for an owner that existed before the call."""
+    is_cheap = context.regions and context.is_for_cpu and _fits_a_scalar(value)
+    if is_cheap and not isinstance(value, Scalar):
+        held = context.builder.constant(value)
+        value = (NumpyScalar if isinstance(value, np.generic) else PythonScalar)(held)
+    call_host(context, setter, owner, key, value, kind=type(None), borrows=False)
+    if is_cheap:
+        context.number_stores[context.builder.blocks[-1].nodes[-1].op] = place
+
+
+def _fits_a_scalar(value: Any) -> bool:
+    if isinstance(value, np.generic):
+        return is_numeric(value.dtype, type(value))
+    return is_number(value) and fits_a_word(value)
 
 
 def boxed(context: Context, value: Any, borrows: bool = True) -> Live:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,6 +21,7 @@ from clearwing.capture.expressions import EXPRESSIONS
 from clearwing.capture.fetched import Fetched
 from clearwing.capture.host import emit_failure
 from clearwing.capture.iteration import give_up
+from clearwing.capture.late_stores import put_off_stores
 from clearwing.capture.libraries.calls import call_library
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.statements import STATEMENTS
@@ -104,7 +106,10 @@ class Interpreter(Context):
         top = self.builder.blocks[0]
         top.nodes = [*self._demands.entry_checks, *without_counter_checks(top.nodes)]
         Effects(self.boundary.values, top.nodes).settle_reruns()
-        return self.boundary.finish(result, convert)
+        captured = self.boundary.finish(result, convert)
+        if self.lessons.cleanups or not self.is_for_cpu:  # A `finally` block on the host could come before the stores.
+            return captured
+        return replace(captured, graph=put_off_stores(captured.graph, self.number_stores))
 
 
 def _refuse(context: Context, node: ast.AST) -> NoReturn:

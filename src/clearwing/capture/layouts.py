@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field, replace
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -20,8 +20,18 @@ from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
 from clearwing.capture.heap import DEAD
-from clearwing.capture.signals import NeedsUnrolling
-from clearwing.capture.values import PYTHON_NUMBERS, Closure, Symbolic, Text, Variant, is_number, reachable, type_of
+from clearwing.capture.signals import NeedsUnrolling, Restart
+from clearwing.capture.values import (
+    PYTHON_NUMBERS,
+    Closure,
+    Symbolic,
+    Text,
+    Variant,
+    fits_a_word,
+    is_number,
+    reachable,
+    type_of,
+)
 from clearwing.ir.builder import Block
 from clearwing.ir.graph import Value
 from clearwing.ir.types import DType
@@ -194,9 +204,7 @@ class Edge:
             case Variant():
                 return self._choice([self.join(NOTHING, option) for option in value.options])
             case _ if is_number(value):
-                if type(value) is int and value.bit_length() > 63:
-                    return Same(value)
-                return Number(type_of(value) or object)
+                return Number(type_of(value) or object) if fits_a_word(value) else Same(value)
         if (pieces := take_apart(self.context, value)) is not None:
             return Group(type(value), pieces[0], tuple(self.join(NOTHING, part) for part in pieces[1]))
         if self._holds_anything_inside(value):
@@ -228,8 +236,11 @@ class Edge:
         return layout
 
     def _choice(self, options: list[Layout]) -> Layout:
-        if len(options) > limits.ALTERNATIVES:
-            raise NeedsUnrolling(f"a value has more than {limits.ALTERNATIVES} types or shapes, by the path taken")
+        options = self._with_few_strings(options)
+        if len(options) > (limits.LETTERS if all(map(_is_letter, options)) else limits.ALTERNATIVES):
+            reason = f"a value has more than {limits.ALTERNATIVES} types or shapes, by the path taken"
+            remedy = self._host_strings if sum(map(_is_string, options)) > 1 else None
+            raise NeedsUnrolling(reason, None, remedy, limits.PATIENT_TRIPS if remedy else limits.UNROLLED_TRIPS)
         if len(options) == 1:
             return options[0]
         # Numbers travel, so that they share a payload. A constant of another dtype is better known as such.
@@ -240,6 +251,20 @@ class Edge:
             for old, new in zip(options, opened)
         ]
         return Choice(tuple(sorted(kept, key=_rank)))
+
+    def _with_few_strings(self, options: list[Layout]) -> list[Layout]:
+        """Strings travel as objects if another option does, or if they have proved too many, as when one grows."""
+        strings, others = [o for o in options if _is_string(o)], [o for o in options if not _is_string(o)]
+        held = next((o for o in others if isinstance(o, Object) or isinstance(_value_of(o), Live | Text)), None)
+        are_many = len(options) > limits.ALTERNATIVES and not all(map(_is_letter, options))
+        if strings and held is not None:
+            whole = self._widen(self.open(held.value) if isinstance(held, Same) else held, "")
+            return [whole if option is held else option for option in others]
+        return [*others, Object(str)] if strings and are_many and self.context.lessons.hosts_strings else options
+
+    def _host_strings(self) -> NoReturn:
+        self.context.lessons.hosts_strings = True
+        raise Restart
 
     def _array(self, array: Tracer) -> Array:
         ref = array.ref
@@ -268,12 +293,12 @@ def is_like(context: Context, layout: Layout, value: Any) -> bool:
         case Same():
             return same(layout.value, value)
         case Number(kind):
-            return is_number(value) and type_of(value) is kind and not (type(value) is int and value.bit_length() > 63)
+            return is_number(value) and type_of(value) is kind and fits_a_word(value)
         case Array() if isinstance(value, Tracer):
             alike = (layout.dtype, len(layout.shape), layout.writeable) == (value.dtype, value.ndim, value.writeable)
             return alike and _common_order(layout, value.dims, value.order) is not None
         case Object():
-            return isinstance(value, Live | Text)
+            return isinstance(value, Live | Text) or type(value) is str
         case Group(kind, keys, parts) if type(value) is kind:
             pieces = take_apart(context, value)
             return pieces is not None and same(pieces[0], keys) and len(pieces[1]) == len(parts)
@@ -282,6 +307,14 @@ def is_like(context: Context, layout: Layout, value: Any) -> bool:
 
 def _value_of(layout: Layout) -> Any:
     return layout.value if isinstance(layout, Same) else None
+
+
+def _is_string(layout: Layout) -> bool:
+    return type(_value_of(layout)) is str
+
+
+def _is_letter(layout: Layout) -> bool:
+    return _is_string(layout) and len(_value_of(layout)) <= 1
 
 
 def _rank(layout: Layout) -> str:

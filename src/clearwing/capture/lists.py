@@ -39,15 +39,14 @@ from clearwing.capture.layouts import (
     Object,
     Same,
     leaves,
-    payload_of,
     put_together,
 )
 from clearwing.capture.natives import apply, natively
+from clearwing.capture.number_columns import NoOneArray, array_of
 from clearwing.capture.packing import Packer, declare, stored_dtypes
 from clearwing.capture.probes import NoDummy
 from clearwing.capture.signals import NeedsUnrolling, Restart
 from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, is_number, reachable, type_of
-from clearwing.ir import ops
 from clearwing.ir.graph import Value
 from clearwing.ir.private import Private, item_of_column, new_column, put_in_column, stack_column
 from clearwing.ir.types import FLOAT64, DType, Opaque, Ref, Tensor
@@ -69,7 +68,7 @@ from clearwing.symbolic import (
 _FIRST_CAPACITY = 16
 _STATE = ("start", "length", "columns")
 _AT_THE_ENDS = ("append", "extend", "pop", "popleft", "clear")
-_ANYWHERE = ("insert", "reverse")
+_ANYWHERE = ("insert", "reverse", "appendleft")
 
 
 class _AnyEdge(Edge):
@@ -303,7 +302,7 @@ class GrowingList(sequences.Sequence):
         if index == 0:
             self._drop_first(context)
         else:
-            context.assign("length", self.size - 1, self.state)
+            self._drop_last(context)
         return item
 
     def _pop_within(self, context: Context, index: Any) -> Any:
@@ -312,7 +311,7 @@ class GrowingList(sequences.Sequence):
         position = sequences.index_within(index, self.length, "pop")
         item = self.item(context, position)
         self._shift(maximum(self.length - position - 1, 0), position + 1, position)
-        context.assign("length", self.size - 1, self.state)
+        self._drop_last(context)
         return item
 
     def _shift(self, count: Dim, source: Dim, target: Dim) -> None:
@@ -326,6 +325,19 @@ class GrowingList(sequences.Sequence):
                 HostCall(context, Private(operator.delitem), (column, 0), NO_KEYWORDS, True).emit([])
         context.assign("length", self.size - 1, self.state)
         context.assign("start", self.state.variables["start"] + 1, self.state)
+
+    def appendleft(self, context: Context, item: Any) -> None:
+        if self.maxlen is not None:
+            branch(context, self.size >= self.maxlen, lambda: self._drop_last(context), lambda: None)
+        length, spare = self.length, self.length + _FIRST_CAPACITY
+        is_full = python_int(self.start) == 0
+        branch(context, is_full, lambda: self._move(context, length, length + 2 * spare, spare), lambda: None)
+        context.assign("start", self.state.variables["start"] - 1, self.state)
+        context.assign("length", self.size + 1, self.state)
+        self.put(context, 0, item)
+
+    def _drop_last(self, context: Context) -> None:
+        context.assign("length", self.size - 1, self.state)
 
     def popleft(self, context: Context) -> Any:
         return self.pop(context, 0)
@@ -355,22 +367,25 @@ class GrowingList(sequences.Sequence):
         if isinstance(self.size, int) and id(self) not in context.frozen and self.maxlen is None:
             self._move(context, self.size, self.size + maximum(count, 0) + 1)
 
-    def _move(self, context: Context, length: Dim, capacity: Dim) -> None:
+    def _move(self, context: Context, length: Dim, capacity: Dim, start: Dim = 0) -> None:
         def moved(column: Tracer) -> Tracer:
             larger = new_array(Tensor(column.dtype, (capacity,)))
             if length != 0:
-                larger.reindexed(IndexMap.identity((length,))).write(self.stretch(column, length).read())
+                larger.reindexed(IndexMap((length,), (start + axis(0),))).write(self.stretch(column, length).read())
             return larger
 
         context.assign("columns", tuple(moved(c) if isinstance(c, Tracer) else c for c in self.columns), self.state)
-        context.assign("start", 0, self.state)
+        context.assign("start", python_int(start), self.state)
+
+    def listed(self, context: Context, length: Dim, first: Dim = 0) -> Any:
+        """A real list of some items. Those in real lists are taken from the start."""
+        self._require_items(context)
+        columns = [self.stretch(c, length, first) if isinstance(c, Tracer) else c for c in self.columns]
+        arguments = (_Builder(self.layout), python_int(length), *columns)
+        return HostCall(context, Private(_build_list), arguments, NO_KEYWORDS, True).result(list)
 
     def as_object(self, context: Context) -> Any:
-        self._require_items(context)
-        length = self.length
-        columns = [self.stretch(column, length) if isinstance(column, Tracer) else column for column in self.columns]
-        arguments = (_Builder(self.layout), python_int(length), *columns)
-        items = HostCall(context, Private(_build_list), arguments, NO_KEYWORDS, True).result(list)
+        items = self.listed(context, self.length)
         if self.kind is list:
             return items
         return HostCall(context, Private(deque), (items, self.maxlen), NO_KEYWORDS, True).result(deque)
@@ -448,46 +463,11 @@ class GrowingList(sequences.Sequence):
         return self._numbers(context, length) if stacked is None else stacked
 
     def _numbers(self, context: Context, length: Dim) -> Any:
-        builder = context.builder
-        columns = iter([self.stretch(c, length).read() if isinstance(c, Tracer) else None for c in self.columns])
-        parts = self.layout.parts if isinstance(self.layout, Group) else (self.layout,)
-        found = [self._column(context, part, columns, length) for part in parts]
-        if not isinstance(self.layout, Group):
-            values, narrow, is_wide = found[0]
-            return branch(context, is_wide, lambda: new_array(values), lambda: new_array(builder.cast(values, narrow)))
-        dtype = np.result_type(*(values.dtype for values, _, _ in found))
-        if dtype != np.result_type(*(narrow for _, narrow, _ in found)):
-            self.refuse(context, "has no one dtype")
-        upright = IndexMap((length, 1), (axis(0),))
-        stacked = [builder.reindex(builder.cast(values, dtype), upright) for values, _, _ in found]
-        return new_array(builder.apply(ops.Concatenate(1), *stacked))
-
-    def _column(
-        self, context: Context, layout: Layout, columns: Iterator[Any], length: Dim
-    ) -> tuple[Value, DType, Any]:
-        """Numbers in their widest dtype, the dtype that they get if none is that wide, and whether one is."""
-        builder = context.builder
-        if isinstance(layout, Same) and is_number(layout.value):
-            constant = builder.constant(layout.value)
-            return builder.broadcast(constant, (length,)), constant.dtype, True
-        if isinstance(layout, Number):
-            return next(columns), layout.dtype, True
-        options = layout.options if isinstance(layout, Choice) and payload_of(layout) else ()
-        if not options or not all(isinstance(o, Number) or is_number(getattr(o, "value", None)) for o in options):
-            self.refuse(context, "is not a list of numbers")
-        dtypes = [o.dtype if isinstance(o, Number) else np.asarray(o.value).dtype for o in options]  # type: ignore[union-attr]
-        wide = np.result_type(*dtypes)
-        narrow = {dtype for dtype in dtypes if dtype != wide} or {wide}
-        if wide not in dtypes or len(narrow) > 1:
-            self.refuse(context, "has no one dtype")
-        tags, values = next(columns), builder.cast(next(columns), wide)
-        if narrow == {wide}:
-            return values, wide, True
-        marks = [
-            builder.elementwise("equal", tags, builder.index(k)) for k, dtype in enumerate(dtypes) if dtype == wide
-        ]
-        is_wide = functools.reduce(functools.partial(builder.elementwise, "bitwise_or"), marks)
-        return values, narrow.pop(), python_scalar(builder.apply(ops.Reduce("bitwise_or", (0,)), is_wide))
+        columns = [self.stretch(c, length).read() if isinstance(c, Tracer) else None for c in self.columns]
+        try:
+            return array_of(context, self.layout, iter(columns), length)
+        except NoOneArray as error:
+            self.refuse(context, str(error))
 
 
 def _numbers_in(layout: Layout) -> Iterator[Number | Same]:
@@ -524,22 +504,26 @@ class _Builder:
 
 
 def _build_list(builder: _Builder, length: int, *columns: Any) -> list[Any]:
-    if isinstance(builder.layout, Number):
-        return np.asarray(columns[0]).tolist() if builder.layout.kind in PYTHON_NUMBERS else list(columns[0])
-    if isinstance(builder.layout, Array | Object):
-        return list(columns[0][:length])
-    return [_build_item(builder.layout, (column[row] for column in columns)) for row in range(length)]
+    return _built(builder.layout, length, iter(columns))
 
 
-def _build_item(layout: Layout, values: Iterator[Any]) -> Any:
+def _built(layout: Layout, length: int, columns: Iterator[Any]) -> list[Any]:
+    """The items of so many rows, column by column."""
     match layout:
         case Same(value):
-            return value
+            return [value] * length
         case Number(kind):
-            return kind(next(values))
+            return _scalars(kind, next(columns))
         case Group(parts=parts):
-            return put_together(layout, [_build_item(part, values) for part in parts])
+            built = [_built(part, length, columns) for part in parts]
+            rows = list(zip(*built)) if parts else [()] * length
+            return rows if layout.kind is tuple else [put_together(layout, row) for row in rows]
         case Choice(options):
-            tag, stored = next(values), {dtype: next(values) for dtype in stored_dtypes(layout)}
-            return [o.kind(stored[o.dtype]) if isinstance(o, Number) else _build_item(o, values) for o in options][tag]
-    return next(values)
+            tags, stored = next(columns), {dtype: next(columns) for dtype in stored_dtypes(layout)}
+            built = [_built(o, length, iter([stored[o.dtype]]) if isinstance(o, Number) else columns) for o in options]
+            return [built[tag][row] for row, tag in enumerate(_scalars(int, tags))]
+    return list(next(columns)[:length])
+
+
+def _scalars(kind: type, column: Any) -> list[Any]:
+    return np.asarray(column).tolist() if kind in PYTHON_NUMBERS else list(column)

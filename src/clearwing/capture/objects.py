@@ -25,7 +25,7 @@ from clearwing.capture.callees import is_numerical, is_record, is_worth_interpre
 from clearwing.capture.containers import CONTAINERS
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.heap import UNBOUND, Field
-from clearwing.capture.host import call_host, note_use
+from clearwing.capture.host import assign_on_host, call_host, note_use
 from clearwing.capture.iteration import Progress
 from clearwing.capture.layouts import same
 from clearwing.capture.libraries.table import library_of
@@ -284,7 +284,7 @@ def store_outside(context: Context, key: Any, earlier: Any, call: tuple[Any, ...
         found = earlier()
         stored[key] = UNBOUND if found is MISSING or isinstance(found, Deferred) else found
     if is_constant(value) or not same(stored.get(key, UNBOUND), value):
-        call_host(context, *call, kind=_NONE, borrows=False)
+        assign_on_host(context, key, *call)
         context.assign(key, value, context.outside)
 
 

@@ -28,6 +28,7 @@ from clearwing.capture.layouts import same
 from clearwing.capture.lists import GrowingList, made
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
+from clearwing.capture.packing import text_object
 from clearwing.capture.signals import Raised
 from clearwing.capture.tables import Table
 from clearwing.capture.values import (
@@ -96,6 +97,8 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
         return apply(context, function_of(name) if isinstance(left, Variant) else function, (left, right))
     if name in _MIRRORED and (ranks := _ranks(context, left, right)) is not None:
         return binary(context, name, *ranks)
+    if isinstance(left, Live) or isinstance(right, Live):
+        left, right = (text_object(context, x) if isinstance(x, Variant) and x.is_string else x for x in (left, right))
     for side in (left, right):
         if isinstance(side, Variant):
             return each_option(
@@ -114,6 +117,8 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
         return _on_containers(context, name, left, right, in_place)
     if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
         return (left is right) == (name == "eq")
+    if (left is None and is_number(right)) or (right is None and is_number(left)):
+        return natively(function, *(side if side is None else (type_of(side) or int)(1) for side in (left, right)))
     return apply(context, function, (left, right))
 
 
@@ -123,7 +128,7 @@ def _formats(name: str, left: Any) -> bool:
 
 def _ranks(context: Context, *sides: Any) -> list[Any] | None:
     """Integers that compare as two variants of strings do, which spares a branch for each pair of options."""
-    if not all(isinstance(side, Variant) and all(type(text) is str for text in side.options) for side in sides):
+    if not all(isinstance(side, Variant) and side.is_string for side in sides):
         return None
     texts = sorted({text for side in sides for text in side.options})
     tables = [context.builder.constant([texts.index(text) for text in side.options], INT64) for side in sides]

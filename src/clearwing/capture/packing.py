@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -111,7 +112,7 @@ class Packer:
             case Array():
                 return [value.ref]
             case Object():
-                return [(text_object(self.context, value) if isinstance(value, Text) else value).value]
+                return [(value if isinstance(value, Live) else text_object(self.context, value)).value]
             case Group(parts=parts):
                 pieces = take_apart(self.context, value)
                 assert pieces is not None
@@ -175,7 +176,9 @@ class Packer:
             packed.append(_by_tag(builder, variant.tag, numbers or {0: builder.constant(0, dtype)}))
         for place, option in enumerate(choice.options):
             sources = [source for source, at in zip(variant.options, places) if at == place]
-            if not isinstance(option, Number | Same):
+            if isinstance(option, Object) and len(sources) > 1 and all(type(source) is str for source in sources):
+                packed += self.pack(option, variant)
+            elif not isinstance(option, Number | Same):
                 packed += self._pack_one_of(option, sources)
         return packed
 
@@ -185,12 +188,18 @@ class Packer:
         return self.pack(layout, sources[0] if sources else DEAD)
 
 
-def text_object(context: Context, text: Text) -> Live:
-    """The string itself, at run time."""
-    is_python = [not hasattr(number.python_type, "dtype") for number in text.numbers]
-    operands = tuple(ops.Operand(position, python) for position, python in enumerate(is_python))
-    call = ops.Call(str.format, (text.template, *operands), effects=False)
-    return Live(context.builder.emit(call, [number.value for number in text.numbers], [Opaque()]).output, str)
+def text_object(context: Context, text: Text | Variant | str) -> Live:
+    """The string itself, at run time. A variant gives an empty one for any option that is no string."""
+    if isinstance(text, Variant):
+        strings = tuple(option if type(option) is str else "" for option in text.options)
+        call, inputs = ops.Call(operator.getitem, (strings, ops.Operand(0, True)), effects=False), [text.tag]
+    elif isinstance(text, Text):
+        is_python = [not hasattr(number.python_type, "dtype") for number in text.numbers]
+        operands = tuple(ops.Operand(position, python) for position, python in enumerate(is_python))
+        call, inputs = ops.Call(str.format, (text.template, *operands), effects=False), [n.value for n in text.numbers]
+    else:
+        call, inputs = ops.Call(str, (text,), effects=False), []
+    return Live(context.builder.emit(call, inputs, [Opaque()]).output, str)
 
 
 def has_tag(builder: Builder, tag: Value, position: int) -> Value:

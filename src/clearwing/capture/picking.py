@@ -19,7 +19,7 @@ from clearwing.capture.context import Context
 from clearwing.capture.layouts import Group, put_together, same, take_apart
 from clearwing.capture.sequences import Items, Sequence, Window, Zipped, table_of
 from clearwing.capture.signals import NeedsUnrolling
-from clearwing.capture.values import Symbolic, Unread, is_number, reachable, type_of
+from clearwing.capture.values import Symbolic, Unread, fits_a_word, is_number, reachable, type_of
 from clearwing.support.frozen import frozen
 from clearwing.support.instances import is_plain_class
 from clearwing.symbolic import Dim, Expr
@@ -96,7 +96,7 @@ def _plan_of(context: Context, values: tuple[Any, ...], depth: int) -> _Plan | N
     if depth > _DEEPEST or isinstance(first, Symbolic) or any(type_of(value) is not type_of(first) for value in values):
         return None
     if is_number(first):
-        return plan if all(is_number(v) and not (type(v) is int and v.bit_length() > 63) for v in values) else None
+        return plan if all(is_number(v) and fits_a_word(v) for v in values) else None
     if isinstance(first, Tracer):
         forms = {(v.dtype, v.order, v.writeable) if isinstance(v, Tracer) else None for v in values}
         return plan if len(forms) == 1 else None

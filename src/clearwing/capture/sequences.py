@@ -25,7 +25,7 @@ from clearwing.capture.host import call_host
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.routines import Routine
 from clearwing.capture.signals import NeedsUnrolling, Raised
-from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, Variant, is_number, type_of
+from clearwing.capture.values import PYTHON_NUMBERS, Symbolic, Variant, fits_a_word, is_number, type_of
 from clearwing.support.errors import Unsupported
 from clearwing.support.spans import Span
 from clearwing.symbolic import Dim, Expr, maximum, minimum, nonnegative, wrap
@@ -302,7 +302,7 @@ class Generator(Symbolic):
 
 @dataclass(eq=False, repr=False)
 class Letters(Sequence):
-    """A string, as the position of each of its characters in an `alphabet`."""
+    """A string or a list of them, as the position of each item in an `alphabet`."""
 
     tags: Rows
     alphabet: tuple[str, ...]
@@ -316,8 +316,8 @@ class Letters(Sequence):
 
 
 def table_of(items: Any) -> Sequence | None:
-    """A string, or a list of numbers or of tuples of them, as arrays, which any index can reach."""
-    if isinstance(items, str):
+    """A string, a long list of them, or a list of numbers or of tuples of those, as arrays that any index can reach."""
+    if isinstance(items, str) or (len(items) > limits.LETTERS and all(type(item) is str for item in items)):
         alphabet = tuple(sorted(set(items)))
         is_small = 1 < len(alphabet) <= limits.LETTERS
         return Letters(Rows(as_array([alphabet.index(letter) for letter in items])), alphabet) if is_small else None
@@ -329,7 +329,7 @@ def _is_regular(items: Any) -> bool:
     if items and all(type(item) is tuple and item and len(item) == len(items[0]) for item in items):
         return all(map(_is_regular, zip(*items)))
     kinds = {type_of(item) if is_number(item) else None for item in items}
-    return len(kinds) == 1 and None not in kinds and not any(type(n) is int and n.bit_length() > 63 for n in items)
+    return len(kinds) == 1 and None not in kinds and all(map(fits_a_word, items))
 
 
 def _table(items: Any) -> Sequence:

@@ -89,6 +89,10 @@ class Variant(Symbolic):
         """The payload, if every option is a number."""
         return self.payload if all(map(is_number, self.options)) else None
 
+    @property
+    def is_string(self) -> bool:
+        return all(type(option) is str for option in self.options)
+
 
 @dataclass(eq=False, repr=False)
 class Closure(Symbolic):
@@ -152,6 +156,11 @@ class Unread(Symbolic):
 
 def is_number(value: Any) -> bool:
     return type(value) in PYTHON_NUMBERS or isinstance(value, Scalar | np.number | np.bool_)
+
+
+def fits_a_word(number: Any) -> bool:
+    """Whether compiled code can hold a number, which it cannot if that is a huge `int`."""
+    return type(number) is not int or number.bit_length() <= 63
 
 
 def type_of(value: Any) -> type | None:
