@@ -91,8 +91,10 @@ BORROWED = 1
 SINGULAR = DECLINED = 2
 MOST_DRAWS = 2**30  # In one call. Extents are cut off just above it as they are multiplied, so none overflows.
 
-DISTRIBUTIONS = ("uniform", "integers", "poisson", "normal", "lognormal", "exponential", "gamma", "beta")
-"""What `cw_draw` knows, numbered in order."""
+_WHOLE = ("integers", "poisson", "permutation")
+NUMPY_DISTRIBUTIONS = (*_WHOLE, "uniform", "normal", "lognormal", "exponential", "gamma", "beta")
+DISTRIBUTIONS = (*NUMPY_DISTRIBUTIONS, "randrange", "getrandbits", "gauss", "normalvariate", "expovariate")
+"""What `cw_draw` knows, numbered in order. A `random.Random` has `integers`, `uniform`, and the last five."""
 
 BLAS_KINDS: dict[DType, int] = {np.dtype(code): kind for kind, code in enumerate("fdFD")}
 

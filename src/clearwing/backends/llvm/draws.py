@@ -21,11 +21,12 @@ from clearwing.support.frozen import frozen
 
 @frozen
 class _Method:
-    """A method's parameters with their defaults, before its `size`. `fixed` are those that it does not take."""
+    """A method's parameters with their defaults, before any `size`. `fixed` are those that it does not take."""
 
     distribution: str
     defaults: dict[str, Any] = field(default_factory=dict)
     fixed: tuple[float, ...] = ()
+    has_size: bool = True
 
 
 _METHODS = {
@@ -40,7 +41,13 @@ _METHODS = {
     "gamma": _Method("gamma", {"shape": None, "scale": 1.0}),
     "beta": _Method("beta", {"a": None, "b": None}),
     "poisson": _Method("poisson", {"lam": 1.0}),
+    "permutation": _Method("permutation", {"x": None}, has_size=False),
+    "getrandbits": _Method("getrandbits", {"k": None}, has_size=False),
+    "randrange": _Method("randrange", {"start": None, "stop": None}, has_size=False),
+    **{name: _Method(name, {"mu": 0.0, "sigma": 1.0}, has_size=False) for name in ("gauss", "normalvariate")},
+    "expovariate": _Method("expovariate", {"lambd": 1.0}, has_size=False),
 }
+_RANGES = ("integers", "randrange")
 
 
 def draw_arguments(scope: Scope, values: Values, call: HostCall) -> tuple[Value, Value, list[Value], Value] | None:
@@ -51,7 +58,7 @@ def draw_arguments(scope: Scope, values: Values, call: HostCall) -> tuple[Value,
     if method is None or len(node.outputs) != 1 or node.symbols or not isinstance(op.arguments[0], ops.Operand):
         return None
     receiver, result = op.arguments[0].position, node.outputs[0].type
-    is_whole = method.distribution == "integers"
+    is_whole = method.distribution in (*_RANGES, "permutation", "getrandbits")
     dtype = INT64 if is_whole or method.distribution == "poisson" else FLOAT64
     if node.inputs[receiver].type != Opaque() or isinstance(result, Opaque) or result.dtype != dtype:
         return None
@@ -68,13 +75,13 @@ def draw_arguments(scope: Scope, values: Values, call: HostCall) -> tuple[Value,
 
 def _bound(method: _Method, op: ops.Call) -> list[Any] | None:
     """The distribution's parameters. The size is not among them, since the type of the result tells it."""
-    positional, names = op.arguments[1:], [*method.defaults, "size"]
+    positional, names = op.arguments[1:], [*method.defaults, *["size"] * method.has_size]
     takes_extents = op.function.__name__ in ("rand", "randn")
     if (len(positional) > len(names) and not takes_extents) or op.keywords.keys() - names:
         return None
     arguments = method.defaults | dict(zip(names, positional)) | op.keywords
     given = [*method.fixed, *(arguments[name] for name in method.defaults)]
-    return [0, given[0]] if method.distribution == "integers" and given[1] is None else given
+    return [0, given[0]] if method.distribution in _RANGES and given[1] is None else given
 
 
 def _number(scope: Scope, values: Values, call: HostCall, item: Any, dtype: DType) -> Value | None:

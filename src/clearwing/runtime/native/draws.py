@@ -36,7 +36,7 @@ from clearwing.runtime.dsl import (
     string,
     when,
 )
-from clearwing.runtime.native import arrays, memory, objects, system, ziggurat
+from clearwing.runtime.native import arrays, memory, objects, system, twister, ziggurat
 from clearwing.runtime.native.state import BLOCK, CALL, Event
 
 FEW_DRAWS = 1024  # For more, NumPy's own loop repays a host call.
@@ -47,10 +47,10 @@ Library = Struct(
     lease=PTR,  # `runtime.generators.lease`.
     generator_type=PTR,
     legacy_type=PTR,
-    standard_type=PTR,  # `random.Random`.
+    standard_type=PTR,  # `random.Random`, or null if that is no `twister.Twister`.
     standard_random=PTR,  # Its method `random`.
     legacy_offset=I64,  # Where a `RandomState` holds its `LegacyState`, or 0 if that is not known.
-    functions=Array(PTR, len(abi.DISTRIBUTIONS)),
+    functions=Array(PTR, len(abi.NUMPY_DISTRIBUTIONS)),
 )
 _library = Global("random_library", Library)
 LegacyState = Struct(bits=ziggurat.BITS, has_spare=I32, spare=F64)
@@ -62,6 +62,7 @@ _log, _exp, _sqrt = (external(name, F64, F64) for name in ("log", "exp", "sqrt")
 @function(VOID, Pointer(Library), ziggurat.BITS)
 def cw_start_draws(library: Value, spare: Value) -> None:
     system.memcpy(_library, library, Library.size)
+    twister.advance[0] = _library.standard_random
     normal = _library.functions[_NORMAL]
     with when(~normal.is_null):
         ziggurat.measure_layers(normal, spare)
@@ -102,7 +103,7 @@ def _legacy_exponential(state: Value, scale: Value) -> Value:
 
 
 _LEGACY = {"normal": _legacy_normal, "lognormal": _legacy_lognormal, "exponential": _legacy_exponential}
-_COMMON = ("uniform", "integers", "poisson")  # To both kinds of generator.
+_COMMON = ("uniform", "integers", "poisson", "permutation")  # To both kinds of generator.
 
 
 def _call_item(lease: Value, position: int) -> Value:
@@ -115,6 +116,7 @@ def _call_item(lease: Value, position: int) -> Value:
 @function(VOID, CALL)
 def end_lease(call: Value) -> None:
     """Needs the GIL."""
+    twister.give_back(call.reserve)
     with when(~call.lease.is_null):
         _call_item(call.lease, 1)
         system.Py_DecRef(call.lease)
@@ -144,6 +146,8 @@ def _is_ordinary(name: str, parameters: Value) -> Value:
     """Whether NumPy would pass these parameters straight to its C function. Python sees to all others."""
     if name == "integers":
         return parameters[0] < parameters[1]
+    if name == "permutation":
+        return parameters[0] > 0
     first, second = (parameters.to(Pointer(F64))[position] for position in range(2))
     match name:
         case "uniform":
@@ -155,10 +159,23 @@ def _is_ordinary(name: str, parameters: Value) -> Value:
     return (first > 0.0) & (second > 0.0)
 
 
+def _permute(up_to: Value, bits: Value, length: Value, out: Value) -> None:
+    """`up_to` is NumPy's `random_interval`."""
+    for index in count(length):
+        out[index] = index
+    for done in count(length, 1):
+        last = length - done
+        other = call_pointer(up_to, I64, bits, last)
+        out[last], out[other] = out[other], out[last]
+
+
 def _fill(call: Value, name: str, draw: Value, is_legacy: Value, parameters: Value, length: Value, out: Value) -> None:
     if name == "integers":
         low = parameters[0]
         call_pointer(draw, VOID, call.bits, low, parameters[1] - 1 - low, length, is_legacy.to(I32), out)
+        return
+    if name == "permutation":
+        _permute(draw, call.bits, length, out.to(Pointer(I64)))
         return
     first, second = (parameters.to(Pointer(F64))[position] for position in range(2))
     numbers = {"uniform": (first, second - first), "exponential": (first,), "poisson": (first,)}
@@ -171,30 +188,16 @@ def _fill(call: Value, name: str, draw: Value, is_legacy: Value, parameters: Val
         out.to(Pointer(result))[index] = call_pointer(draw, result, state, *numbers.get(name, (first, second)))
 
 
-@function(I32, CALL, PTR, Pointer(F64), Pointer(F64))
-def _standard_uniform(call: Value, generator: Value, bounds: Value, output: Value) -> Value:
-    """Only the GIL guards the state of a `random.Random`."""
-    system.PyEval_RestoreThread(call.thread_state)
-    argument = stack(PTR)
-    argument[0] = generator
-    fraction = system.PyObject_Vectorcall(_library.standard_random, argument, 1, None)
-    with when(fraction.is_null):
-        call.failure.event = Event.EXCEPTION
-    with otherwise():
-        output[0] = bounds[0] + (bounds[1] - bounds[0]) * system.PyFloat_AsDouble(fraction)
-        system.Py_DecRef(fraction)
-    system.PyEval_SaveThread()
-    return fraction.is_null.to(I32)
-
-
 @function(I32, CALL, I64, BLOCK, Pointer(I64), I64, PTR)
 def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, length: Value, output: Value) -> Value:
     generator = arrays.object_of(owner)
     with when(generator.is_null | (length == 0) | (length > abi.MOST_DRAWS)):
         return_(abi.DECLINED)
     kind = objects.type_of(generator)
-    with when((kind == _library.standard_type) & (distribution == abi.DISTRIBUTIONS.index("uniform")) & (length < 0)):
-        return_(_standard_uniform(call, generator, parameters, output))
+    with when((kind == _library.standard_type) & (length < 0)):
+        return_(twister.draw(call, distribution, generator, parameters, output))
+    with when(distribution >= len(abi.NUMPY_DISTRIBUTIONS)):
+        return_(abi.DECLINED)
     is_legacy = kind == _library.legacy_type
     draw = _library.functions[distribution]
     with when(draw.is_null | ~(is_legacy | (kind == _library.generator_type))):
@@ -202,7 +205,7 @@ def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, l
     is_quick = (distribution == _NORMAL) & ~is_legacy
     with when(~is_quick & (length > FEW_DRAWS)):
         return_(abi.DECLINED)
-    for number, name in enumerate(abi.DISTRIBUTIONS):
+    for number, name in enumerate(abi.NUMPY_DISTRIBUTIONS):
         with when(distribution == number):
             is_known = ~is_legacy | (_library.legacy_offset != 0 if name in _LEGACY else name in _COMMON)
             with when(~(is_known & _is_ordinary(name, parameters))):
@@ -221,11 +224,11 @@ def cw_draw(call: Value, distribution: Value, owner: Value, parameters: Value, l
         mean, deviation = (parameters.to(Pointer(F64))[position] for position in range(2))
         ziggurat.fill_normal(draw, call.bits, mean, deviation, maximum(length, 1), out)
         return_(0)
-    for number, name in enumerate(abi.DISTRIBUTIONS):
+    for number, name in enumerate(abi.NUMPY_DISTRIBUTIONS):
         with when(distribution == number):
             _fill(call, name, draw, is_legacy, parameters, maximum(length, 1), out)
     return as_value(0, I32)
 
 
 EXPORTS = (cw_start_draws, cw_draw)
-HOT = (cw_draw, arrays.object_of, _legacy_normal, ziggurat.fill_normal)
+HOT = (cw_draw, arrays.object_of, _legacy_normal, ziggurat.fill_normal, *twister.HOT)

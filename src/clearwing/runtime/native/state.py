@@ -54,6 +54,7 @@ Call.define(
     generator=PTR,  # The random generator whose lock this call holds, or null.
     lease=PTR,  # What `runtime.generators.lease` gave for it.
     bits=PTR,  # Its `bitgen_t`.
+    reserve=PTR,  # A `twister.Reserve`, or null.
     next=CALL,
     failure=Failure,
     spare=Array(BLOCK, SIZE_CLASSES),
