@@ -25,6 +25,7 @@ from clearwing.capture.builtins.resources import progress_bar
 from clearwing.capture.callees import Invoke, is_interpreted, is_record, is_worth_interpreting, qualified_name
 from clearwing.capture.containers import CONTAINERS, is_known
 from clearwing.capture.context import Arguments, Context, Keywords
+from clearwing.capture.draws import staged_draw
 from clearwing.capture.generated import generated_method
 from clearwing.capture.heap import RESULT, Scope
 from clearwing.capture.host import HostCall
@@ -144,6 +145,8 @@ def _call_method(context: Context, owner: Any, name: str, arguments: Arguments, 
     is_dot = name == "dot" and len(arguments) == 1 and not keywords
     if is_dot and (found := sparse.product(context, name, owner, *arguments)) is not NotImplemented:
         return found
+    if (drawn := staged_draw(context, owner, name, arguments, keywords)) is not NotImplemented:
+        return drawn
     if not isinstance(owner, Symbolic | Live | Traced):
         method = natively(getattr, owner, name)
         if (found := context.call_library(method, arguments, keywords)) is not NotImplemented:

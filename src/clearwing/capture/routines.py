@@ -24,7 +24,7 @@ LIBRARIES = frozenset(
 """Packages that are never worth interpreting, in whatever folder they are installed."""
 
 OUTERMOST_ITERABLE = ".0"
-INTERPRETED_MODULES = ("clearwing.capture.prelude", "clearwing.support.control")
+INTERPRETED_MODULES = ("clearwing.capture.prelude", "clearwing.capture.sampling", "clearwing.support.control")
 
 
 @dataclass(eq=False)
