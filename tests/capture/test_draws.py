@@ -75,6 +75,18 @@ def test_other_items_are_chosen_as_python_does():
     check(draw, list("abcdefghijk"), [[], [2]], 40)
 
 
+@pytest.mark.parametrize("shuffle", [random.shuffle, np.random.shuffle])
+def test_a_short_list_is_shuffled_under_all_its_names(shuffle):
+    def draw(x):
+        first, pairs, single = [1, 2, 3], [(x, 1), (2.0, 3)], [x]
+        holder = {"items": first}
+        for items in (first, pairs, single, [], ["a", "b"]):
+            shuffle(items)
+        return holder, first, pairs, single
+
+    check(draw, 0.5)
+
+
 def test_too_few_items_raise_as_in_python():
     def draw(n):
         items = [k for k in range(n) if k != 1]

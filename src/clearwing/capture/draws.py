@@ -16,7 +16,7 @@ from clearwing.capture.callees import Invoke
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.host import call_host
 from clearwing.capture.layouts import Number
-from clearwing.capture.lists import GrowingList
+from clearwing.capture.lists import GrowingList, refuse_growth
 from clearwing.capture.sequences import Range, table_of
 from clearwing.capture.values import is_number, type_of
 from clearwing.symbolic import hint, product
@@ -51,9 +51,11 @@ def _is_buffer(value: Any) -> bool:
     return isinstance(value, GrowingList) and not value.is_hosted
 
 
-def _is_own_list(context: Context, value: Any) -> bool:
-    """Whether it is a list of numbers, or of tuples of them, that the call has made and that a buffer can hold."""
-    return _is_buffer(value) or (type(value) is list and id(value) in context.sites and table_of(value) is not None)
+def _is_shuffled_natively(context: Context, value: Any) -> bool:
+    """Whether it is a buffer. A list that the call has made, and that could be one, is captured again as one."""
+    if type(value) is list and id(value) in context.sites and table_of(value) is not None:
+        refuse_growth(context, value, value, "is shuffled", patience=0)
+    return _is_buffer(value)
 
 
 def _is_indexable(items: Any) -> bool:
@@ -110,7 +112,7 @@ def _standard_bits(context: Context, generator: Any, k: Any, /) -> Any:
 
 
 def _standard_shuffle(context: Context, generator: Any, /, x: Any) -> Any:
-    is_native = _is_own_list(context, x) or _is_vector(x)
+    is_native = _is_shuffled_natively(context, x) or _is_vector(x)
     return context.call(sampling.swap_items, generator, x) if is_native else NotImplemented
 
 
@@ -145,7 +147,7 @@ def _permutation(context: Context, generator: Any, /, x: Any) -> Any:
 def _shuffle(context: Context, generator: Any, /, x: Any) -> Any:
     if isinstance(x, Tracer) and x.ndim > 0 and x.writeable and hint(product(x.dims)) <= _FEW_ELEMENTS:
         return context.call(sampling.shuffle_array, generator, x)
-    return context.call(sampling.shuffle_list, generator, x) if _is_own_list(context, x) else NotImplemented
+    return context.call(sampling.shuffle_list, generator, x) if _is_shuffled_natively(context, x) else NotImplemented
 
 
 _STAGES: dict[tuple[type | None, str], Callable[..., Any]] = {
