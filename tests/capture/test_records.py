@@ -2,8 +2,14 @@
 
 import copy
 import dataclasses
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
 
 from tests.capture.programs import LONG, Programs, X, refusal_of
+from tests.oracle import check
 
 program = Programs()
 test_agrees_with_python = program.test()
@@ -52,3 +58,25 @@ def test_a_record_that_the_host_may_have_changed_is_not_read_again():
         return sample.step
 
     assert "is used after" in refusal_of(program, X, [])[0]
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+@pytest.mark.parametrize("make", [lambda: SimpleNamespace(seen=[0]), lambda: {"seen": 0}])
+def test_an_item_that_the_host_picks_and_changes_is_not_stale(kind, make):
+    def visit(items, places):
+        for place in places:
+            if isinstance(items[0], dict):
+                items[place]["seen"] += 1
+            else:
+                items[place].seen = [place]
+        return items[0]["seen"] if isinstance(items[0], dict) else items[0].seen[0] + items[3].seen[0]
+
+    check(visit, kind(make() for _ in range(40)), np.arange(100) % 7)
+
+
+def test_the_host_may_not_pick_from_a_list_of_older_objects():
+    def visit(items):
+        random.choice(items).seen += 1
+        return items[0].seen
+
+    assert "picks from a container" in refusal_of(visit, [SimpleNamespace(seen=0) for _ in range(9)])[0]

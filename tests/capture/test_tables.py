@@ -147,3 +147,19 @@ def test_a_row_that_the_data_chooses_is_no_copy():
         return rows
 
     check(program, WHOLE, backend="_evaluator")
+
+
+@pytest.mark.parametrize("keys", [range(1, 10), [9, -4, 1, 2, 3, 4, 5, 6, 2**40]])
+def test_a_dict_of_numbers_by_integers_is_a_table(keys):
+    def walk(moves, turns):
+        x = y = 0
+        for turn in turns:
+            dx, dy = moves[turn]
+            x, y = x + dx, y + dy
+        return x, y
+
+    moves, turns = {key: (k, k / 2) for k, key in enumerate(keys)}, np.tile([3, 1, 4, 1, 5, 9, 2, 6], 20)
+    jitted = check(walk, moves, turns)
+    assert len(nodes_of(graph_of(walk, moves, turns), ops.Call)) == 1  # The one that raises.
+    for missing in (0, 10, 2**41):
+        check(jitted, moves, np.append(turns[1:], missing), raises=KeyError)

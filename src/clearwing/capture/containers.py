@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -29,7 +29,8 @@ from clearwing.capture.natives import apply, leaves_of, natively, replaced
 from clearwing.capture.picking import among
 from clearwing.capture.sequences import Window, index_within, sequence_of, table_of
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart
-from clearwing.capture.values import DICT_VIEWS, MUTABLE_CONTAINERS, Symbolic, Text, Variant
+from clearwing.capture.values import DICT_VIEWS, MUTABLE_CONTAINERS, Symbolic, Text, Variant, fits_a_word
+from clearwing.ir.types import INT64
 from clearwing.support.errors import Unsupported
 from clearwing.symbolic import LARGEST_EXTENT, Expr, maximum
 
@@ -118,7 +119,7 @@ def _known_key(context: Context, container: Any, key: Any, may_grow: bool) -> An
 
 def _steady(context: Context, key: Any) -> Any:
     """A key that comes from the data would cost a compilation for each of its values."""
-    if isinstance(key, Traced) and not all(node.op.pure for node in origins_of(context, key.read()).nodes):
+    if isinstance(key, Traced) and not _is_pure(context, key):
         raise NeedsUnrolling(f"a dict or a set {_UNKNOWN_KEY}", frozenset())
     return concrete(key)
 
@@ -146,6 +147,9 @@ def get_item(context: Context, container: Any, key: Any) -> Any:
         return _at_traced_index(context, container, key)
     if isinstance(key, Live) and not isinstance(container, MUTABLE_CONTAINERS):
         return call_host(context, operator.getitem, container, key)
+    if _is_table(context, container, key):
+        keys = sorted(container)
+        return context.call(prelude.looked_up, tuple(keys), tuple(container[own] for own in keys), key)
     key = _known_key(context, container, key, may_grow=False)
     if isinstance(container, defaultdict) and key not in container and container.default_factory is not None:
         set_item(context, container, key, context.call(container.default_factory))
@@ -178,8 +182,7 @@ def _at_traced_index(context: Context, container: Any, key: Scalar) -> Any:
     table = table_of(container)
     if table is not None:
         return table.item(context, position)
-    origins = origins_of(context, key.value)
-    if all(node.op.pure for node in origins.nodes) and context.site not in context.lessons.host_calls:
+    if _is_pure(context, key) and context.site not in context.lessons.host_calls:
         try:
             return natively(operator.getitem, container, int(key))
         except NeedsUnrolling as request:
@@ -188,9 +191,28 @@ def _at_traced_index(context: Context, container: Any, key: Scalar) -> Any:
     are_traced = all(isinstance(item, Traced) for item in container)
     if len(container) > (limits.PICKED_ITEMS if are_traced else 2 * limits.CHEAP_TRIPS):
         is_real = context.boundary.is_external(container)
+        if is_real and not all(isinstance(leaf, Traced) or is_constant(leaf) for leaf in _within_tuples(container)):
+            context.boundary.make_live(container)  # The host may change the item, which is read as the call begins.
         whole = Live(context.boundary.opaque(container), type(container)) if is_real else boxed(context, container)
         return call_host(context, operator.getitem, whole, key)
     return among(context, container, position)
+
+
+def _within_tuples(items: Sequence[Any]) -> Iterator[Any]:
+    for item in items:
+        yield from _within_tuples(item) if isinstance(item, tuple) else [item]
+
+
+def _is_table(context: Context, mapping: Any, key: Any) -> bool:
+    """Whether a dict of numbers by integers is looked into with an integer from the data."""
+    if type(mapping) is not dict or not isinstance(key, Scalar) or not np.can_cast(key.element, INT64):
+        return False
+    has_whole_keys = all(type(own) is int and fits_a_word(own) for own in mapping)
+    return has_whole_keys and table_of(list(mapping.values())) is not None and not _is_pure(context, key)
+
+
+def _is_pure(context: Context, key: Traced) -> bool:
+    return all(node.op.pure for node in origins_of(context, key.read()).nodes)
 
 
 def set_item(context: Context, container: Any, key: Any, item: Any) -> None:

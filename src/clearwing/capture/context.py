@@ -83,6 +83,7 @@ class Context(Trace, ABC):
         self.listed_arrays: list[tuple[Any, Value, bool]] = []  # From real lists, with their refs and flags then.
         self.borrowed: dict[Location, Any] = {}  # What the boundary's copies held before a store went through them.
         self.number_stores: dict[ops.Op, Hashable] = {}  # The place to which each of these host calls assigns.
+        self.draws: set[ops.Op] = set()  # The host calls that only advance a random generator.
 
         # What is known of objects, by their identity.
         self.sites: dict[int, tuple[Any, Site]] = {}  # Where containers were made.

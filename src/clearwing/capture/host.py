@@ -18,7 +18,7 @@ from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.array_lists import is_numeric
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
-from clearwing.capture.callees import Invoke, is_bare_record, is_queried, is_record, qualified_name
+from clearwing.capture.callees import Conduct, Invoke, conduct_of, is_bare_record, is_queried, is_record, qualified_name
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.packing import text_object
 from clearwing.capture.routines import is_user_function
@@ -63,6 +63,7 @@ class HostCall:
         self.borrows = borrows
         self.inputs: list[Value] = []
         self._copied: list[Any] = []  # What the callee gets only a copy of, in order.
+        self._shown: list[Any] = []  # The user's older objects that it gets within containers.
         self._given = [*arguments, *keywords.values()]
         self.arguments = tuple(map(self._template, arguments))
         self.keywords = {name: self._template(value) for name, value in keywords.items()}
@@ -74,6 +75,8 @@ class HostCall:
             self._refuse_copies()
         effects = effects or any(isinstance(value.type, Opaque) for value in self.inputs)
         op = ops.Call(self.function, self.arguments, self.keywords, effects, unpacks)
+        if isinstance(self.function, Invoke) and conduct_of(self.function, self._given[0]) is Conduct.DRAWS:
+            self.context.draws.add(op)
         return self.context.builder.emit(op, self.inputs, types, symbols=symbols).outputs
 
     def result(self, kind: type | None, effects: bool = True) -> Any:
@@ -88,12 +91,16 @@ class HostCall:
     def emit_object(self, kind: type | None, effects: bool = True) -> Live:
         """Emits the call, whose result stays on the host."""
         if kind is str:
-            self._copied.clear()
+            self._copied, self._shown = [], []
         return Live(self.emit([Opaque()], effects=effects)[0], kind)
 
     def _refuse_copies(self) -> None:
         """An object that the callee gives back may hold what it was lent, as `sorted` does the rows of a table."""
         keeps_items = qualified_name(self.function).startswith(_KEEPING_ITEMS) or self.function in _PICKING
+        if keeps_items and self._shown:
+            raise Unsupported(
+                f"the host could change a `{type(self._shown[0]).__name__}` that it picks from a container"
+            )
         for value in () if isinstance(self.function, Private) else self._copied:
             is_item = not any(value is given for given in self._given) or bool(getattr(value, "widths", ()))
             if not isinstance(value, (*MUTABLE_CONTAINERS, Symbolic)):
@@ -205,6 +212,7 @@ class HostCall:
                 raise Unsupported(f"a `{type(value).__name__}` is handed to code that may change it")
             if self.borrows:  # The callee can reach the object's arrays, so writes to them must come first.
                 self.inputs += [ref for ref in context.boundary.values if isinstance(ref.type, Ref)]
+                self._shown += [] if any(value is given for given in self._given) else [value]
         else:
             note_use(context, value, context.exposed)
         return self._operand(context.boundary.opaque(value))

@@ -109,7 +109,7 @@ class Interpreter(Context):
         captured = self.boundary.finish(result, convert)
         if self.lessons.cleanups or not self.is_for_cpu:  # A `finally` block on the host could come before the stores.
             return captured
-        return replace(captured, graph=put_off_stores(captured.graph, self.number_stores))
+        return replace(captured, graph=put_off_stores(captured.graph, self.number_stores, self.draws))
 
 
 def _refuse(context: Context, node: ast.AST) -> NoReturn:

@@ -6,7 +6,7 @@ call that has effects, after the loop, and when an exception ends it.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -41,10 +41,10 @@ class LateStores:
     __del__ = make
 
 
-def put_off_stores(graph: Graph, places: Mapping[ops.Op, Hashable]) -> Graph:
+def put_off_stores(graph: Graph, places: Mapping[ops.Op, Hashable], draws: Set[ops.Op]) -> Graph:
     """`places` has the calls that only assign a run-time number to a part of an input, with that part."""
     is_useful = places and any(_stores_in(node, places) for node in graph.body.walk())
-    return _PutOff(graph, places).run() if is_useful else graph
+    return _PutOff(graph, places, draws).run() if is_useful else graph
 
 
 def _stores_in(loop: Node, places: Mapping[ops.Op, Hashable]) -> list[Node]:
@@ -54,9 +54,9 @@ def _stores_in(loop: Node, places: Mapping[ops.Op, Hashable]) -> list[Node]:
 
 
 class _PutOff(Rebuilder):
-    def __init__(self, graph: Graph, places: Mapping[ops.Op, Hashable]) -> None:
+    def __init__(self, graph: Graph, places: Mapping[ops.Op, Hashable], draws: Set[ops.Op]) -> None:
         super().__init__(graph)
-        self.places = places
+        self.places, self.draws = places, draws
         self.cells: dict[Node, Value] = {}  # For the number of each store in the current loop.
 
     def visit(self, node: Node) -> None:
@@ -68,7 +68,7 @@ class _PutOff(Rebuilder):
             self._make()
             self.cells = {}
         else:
-            if self.cells and _may_tell(node):
+            if self.cells and _may_tell(node) and node.op not in self.draws:
                 self._make_if_due()
             self.copy(node)
 

@@ -60,6 +60,15 @@ def index_of(items: Iterable[Any], wanted: Any) -> int:
     raise ValueError("the item is not in the sequence")
 
 
+def looked_up(keys: tuple[int, ...], values: tuple[Any, ...], key: Any) -> Any:
+    """`keys` are in order."""
+    is_range = keys[-1] - keys[0] == len(keys) - 1
+    position = int(key) - keys[0] if is_range else int(np.searchsorted(keys, key))
+    if not 0 <= position < len(keys) or not (is_range or keys[position] == key):
+        raise KeyError(key)
+    return values[position]
+
+
 def extreme(beats: Callable[[Any, Any], Any], items: Iterable[Any], key: Any = None, default: Any = ABSENT) -> Any:
     best = ABSENT
     for item in items:
