@@ -176,13 +176,13 @@ class Context(Trace, ABC):
         """Counts one statement against the budgets."""
         self.statements += 1
         if self.statements > limits.STATEMENTS or len(self.builder.blocks[-1].nodes) > limits.NODES:
-            _refuse_size()
+            refuse_size()
 
     def require_modest_size(self) -> None:
         """Counts the whole graph against the budgets, where `spend` can afford to count only its current block."""
         nodes = list(walk(self.builder.blocks[0].nodes))
         if len(nodes) > limits.NODES or sum(isinstance(node.op, ops.Loop) for node in nodes) > limits.LOOPS:
-            _refuse_size()
+            refuse_size()
 
     def trace_path(self, run: Callable[[], Any]) -> Path:
         """Runs code in a new region, and leaves the heap as it was. An error there becomes a failing check."""
@@ -275,7 +275,7 @@ class Context(Trace, ABC):
         return remedy
 
 
-def _refuse_size() -> NoReturn:
+def refuse_size() -> NoReturn:
     budgets = f"{limits.STATEMENTS:,} statements, {limits.NODES:,} nodes or {limits.LOOPS:,} loops"
     raise Unsupported(
         f"the program is too large: it unrolls to over {budgets}",

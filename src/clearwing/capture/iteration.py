@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +15,7 @@ from clearwing.capture import limits, prelude
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch, each_option, negation
 from clearwing.capture.callees import is_record
-from clearwing.capture.context import Context
+from clearwing.capture.context import Context, refuse_size
 from clearwing.capture.heap import Location
 from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
 from clearwing.capture.layouts import same
@@ -212,17 +213,20 @@ def _unroll(
     def step() -> Any:
         return body.run(sequence.item(context, done))
 
+    forecast = _Forecast()
     while stop is not True and done < count():
         context.spend()
-        stop = branch(context, stop, lambda: True, step)
-        done += 1
+        trip = _measured(context, partial(branch, context, stop, lambda: True, step))
+        stop, done = trip.verdict, done + 1
+        forecast.add(trip, 0 if stop is True else count() - done)
 
 
 @frozen(slots=True)
 class _Trip:
-    """What one unrolled trip made: its nodes, copies of innermost bodies, and its verdict on the next."""
+    """What one unrolled trip made: its nodes, statements, copies of innermost bodies, and verdict on the next."""
 
     nodes: list[Node]
+    statements: int
     copies: int
     verdict: Any
 
@@ -236,10 +240,25 @@ class _Trip:
 
 
 def _measured(context: Context, run: Callable[[], Any]) -> _Trip:
-    nodes, copies = context.builder.blocks[-1].nodes, context.copies
+    nodes, statements, copies = context.builder.blocks[-1].nodes, context.statements, context.copies
     start = len(nodes)
     verdict = run()
-    return _Trip(list(walk(nodes[start:])), max(context.copies - copies, 1), verdict)
+    return _Trip(list(walk(nodes[start:])), context.statements - statements, max(context.copies - copies, 1), verdict)
+
+
+class _Forecast:
+    """Refuses an unrolling that would go far past a budget, even if its later trips were all like its lightest."""
+
+    def __init__(self) -> None:
+        self.spent, self.lightest = 0.0, math.inf  # As shares of a budget.
+
+    def add(self, trip: _Trip, remaining: int) -> None:
+        share = max(trip.statements / limits.STATEMENTS, len(trip.nodes) / limits.NODES, trip.loops / limits.LOOPS)
+        is_first = not self.spent  # It often does more than the rest.
+        self.spent, self.lightest = self.spent + share, min(self.lightest, share)
+        total = self.spent + remaining * self.lightest
+        if not is_first and self.spent > limits.FORECAST_AFTER and total > limits.FORECAST_MARGIN:
+            refuse_size()
 
 
 def _budgeted(context: Context, body: Body, request: NeedsUnrolling, trips: int) -> Body:
