@@ -207,3 +207,54 @@ def test_a_long_body_over_arrays_of_several_lengths_is_traced_once():
         return sum(1 for _ in Scheduled(scores_of, records).compilation.captured.graph.body.walk())
 
     assert size(40) < 1.5 * size(20)
+
+
+def test_a_loop_of_numpy_calls_on_objects_falls_back():
+    def turn(x):
+        x = np.array(x, dtype=object)
+        for _ in range(400):
+            x = np.array([x[1], -x[0]]) * 0.5 + x
+        return x.astype(float)
+
+    with pytest.warns(cw.FallbackWarning, match="would be slower"):
+        check(turn, np.ones(2), strict=False)
+
+
+def test_loops_that_log_or_draw_are_compiled():
+    def logs(v):
+        for step in range(2000):
+            v = 0.5 * v + 1.0
+            print("%d: %.2f" % (step, v))  # noqa: UP031
+        return v
+
+    def draws(generator):
+        return sum(generator.normal() for _ in range(5000))
+
+    for program, argument in ((logs, 1.0), (draws, np.random.default_rng(0))):
+        jitted = cw.jit(program)
+        jitted(argument)
+        assert jitted.cache_info().fallbacks == 0
+
+
+def test_an_unrolling_that_is_bound_to_be_too_large_stops_early(monkeypatch):
+    def pairs(x):
+        for _ in [None, "mixed"] * 150:
+            for _ in [None, "mixed"] * 150:
+                x = x + 1
+        return x
+
+    spent, spend = [], Context.spend
+    monkeypatch.setattr(Context, "spend", lambda context: spent.append(spend(context)))
+    assert "too large" in refusal_of(pairs, X)[0]
+    assert len(spent) < 2000
+
+
+def test_heavy_trips_among_many_light_ones_are_not_taken_for_the_rule(monkeypatch):
+    def program(x):
+        for steps in [40, None, 40, *[None] * 200]:
+            for _ in [None, "mixed"] * (steps or 0):
+                x = x + 1
+        return x
+
+    monkeypatch.setattr("clearwing.capture.limits.NODES", 1000)
+    check(program, X, backend=BACKEND)

@@ -16,7 +16,7 @@ from clearwing.array.traced import Traced
 from clearwing.capture.boundary import History, ProgramRaises
 from clearwing.capture.boundary.guards import Guard, first_failure
 from clearwing.capture.boundary.lazy import LazyArray
-from clearwing.capture.host_cost import is_trivial
+from clearwing.capture.host_cost import time_saved
 from clearwing.driver import workers
 from clearwing.driver.backends import BACKENDS, Runner, evaluator
 from clearwing.driver.edge_sizes import FREE_COMPILES, Evaluated, can_wait
@@ -24,6 +24,7 @@ from clearwing.driver.fallback import Report
 from clearwing.driver.helpers import Helpers
 from clearwing.driver.pipeline import Compilation, compile_call
 from clearwing.driver.settings import CacheInfo, Settings
+from clearwing.driver.thinning import thinned
 from clearwing.driver.variants import Call, Refused, Runnable, Variant
 from clearwing.support.errors import GuardFailed, Rerun, Unsupported
 from clearwing.support.locks import COMPILER_LOCK
@@ -36,6 +37,7 @@ MOST_HELPER_VARIANTS = 6
 """The same for a helper, which nobody asked to have compiled."""
 
 _OFTEN = 16  # After so many fallbacks, the native entry is worth loading just to test their guards.
+_SEARCH = 50.0  # Microseconds that a call takes to find that no variant suits it.
 
 
 Tried = dict[Variant, str]
@@ -76,7 +78,7 @@ class Dispatcher:
         self.refusals: tuple[Refused, ...] = ()
         self.hits = array("q", [0])  # The native entry counts here too.
         self.counts: Counter[str] = Counter()
-        self.is_trivial = False  # Whether every variant does less than it costs to call.
+        self.saving = 0.0  # The microseconds that a call of the best variant gains on plain Python.
         self.installed: object = None
         self.warned: set[Hashable] = set()
         front = None if self.is_helper else getattr(BACKENDS[settings.backend].load(), "front", None)
@@ -86,7 +88,10 @@ class Dispatcher:
     @property
     def mostly_falls_back(self) -> bool:
         """Whether the search for a variant costs more in the calls that find none than the others gain."""
-        return self.counts["fallbacks"] > self.hits[0] // 8 + self.counts["compiles"] + self.counts["disk_hits"]
+        if not (fallbacks := self.counts.get("fallbacks")):
+            return False
+        earned = self.hits[0] * min(max(self.saving, 0) / _SEARCH, 1 / 8)
+        return fallbacks > earned + self.counts["compiles"] + self.counts["disk_hits"]
 
     def info(self) -> CacheInfo:
         return CacheInfo(self.hits[0], **self.counts, size=len(self.variants))
@@ -214,7 +219,8 @@ class Dispatcher:
         variant.last_used = self.hits[0]
         kept = sorted(self.variants, key=operator.attrgetter("recency"), reverse=True)
         self.variants = (variant, *kept[: call.options.cache_size - 1])
-        self.is_trivial = (self.is_trivial or not kept) and is_trivial(captured.graph)
+        if self.is_helper:
+            self.saving = max(time_saved(captured), self.saving) if kept else time_saved(captured)
         return variant
 
     def cause(self, call: Call, tried: Tried) -> str:
@@ -228,7 +234,9 @@ class Dispatcher:
 
     def _refuse(self, call: Call, refusal: Unsupported, guards: tuple[Guard, ...]) -> Refused:
         self._report(call, refusal)
-        return self._remember(Refused(call.form, call.kind, guards, refusal.reason))
+        if not self.is_helper:
+            self.helpers.wake()  # They may have more to do in calls of this sort.
+        return self._remember(Refused(call.form, call.kind, thinned(guards), refusal.reason))
 
     def _remember(self, refused: Refused) -> Refused:
         """Calls that raise are few in any one run, so only the latest few are kept."""

@@ -1,34 +1,25 @@
-"""Keeps compiling the helpers of a function that has fallen back.
+"""Keeps compiling the helpers of a function that has fallen back, at the calls where that pays.
 
-The function runs from a copy of its code in which each `f(...)` has become `route(f)(...)`. Its globals, cells and
-line numbers are its own, and no other code can see the difference.
+Each site of a call keeps an account, in estimated microseconds. It pays for every call that it routes and earns what
+the callee saves. Once its credit is gone it is idle, and calls as plain Python does.
 """
 
 from __future__ import annotations
-import __future__
 
-import ast
-import builtins
-import copy
 import inspect
-import warnings
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from clearwing.capture import is_user_function
-from clearwing.capture.source import Definition, find_definition
-from clearwing.support.errors import Unsupported
+from clearwing.driver.routing import routed_code
 
 if TYPE_CHECKING:
     from clearwing.driver.dispatch import Dispatcher
 
-_MARKER = "the helpers of this function"  # A constant that holds their place until the code is compiled.
-_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
-_CONTAINER_METHODS = {name for kind in (list, dict, set, deque, str) for name in dir(kind)} - {"update"}
-_HOT = 1000  # After so many calls, a helper that is quicker in Python is left to it.
+_ROUTING, _COPYING = 0.5, 0.6  # What it costs to route a call, and to make a function of routed code.
+_CREDIT = 400.0  # What a site starts with, and the most that it can hold.
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -39,114 +30,85 @@ class Helpers:
         self._make_dispatcher = make_dispatcher
         # By the identity of the code, since code from different files can be equal.
         self._dispatchers: dict[int, tuple[CodeType, Dispatcher | None]] = {}
-        self._routed: dict[int, tuple[CodeType, CodeType]] = {}
+        self._routed: dict[int, _Routed] = {}
 
-    def plain(self, function: Any) -> Any:
-        """The function as plain Python, but for the helpers that it calls."""
-        if type(function) is MethodType:
-            return MethodType(self.plain(function.__func__), function.__self__)
-        if type(function) is not FunctionType:
-            return function
-        original = function.__code__
-        if id(original) not in self._routed:
-            self._routed[id(original)] = original, _routed_code(function, self)
-        if (code := self._routed[id(original)][1]) is original:
-            return function
-        routed = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
-        routed.__kwdefaults__ = function.__kwdefaults__
-        return routed
+    def plain(self, callee: Any) -> Any:
+        """The callee as plain Python, but for the helpers that it calls."""
+        function = callee.__func__ if type(callee) is MethodType else callee
+        return self._routed_of(function).bind(callee, function) if type(function) is FunctionType else callee
 
-    def route(self, callee: Any) -> Any:
-        """What to call in place of `callee`."""
+    def route(self, callee: Any) -> tuple[Any, float]:
+        """What to call in place of `callee`, and the time that this saves."""
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is not FunctionType:
-            return callee
+            return callee, 0.0
         code = function.__code__
         if id(code) not in self._dispatchers:
             is_helper = is_user_function(function) and not code.co_flags & _SUSPENDS
             self._dispatchers[id(code)] = code, self._make_dispatcher() if is_helper else None
-        dispatcher = self._dispatchers[id(code)][1]
-        if dispatcher is None or (dispatcher.is_trivial and dispatcher.hits[0] > _HOT):
+        if (dispatcher := self._dispatchers[id(code)][1]) is None:
+            return callee, 0.0
+        if not dispatcher.mostly_falls_back:
+            return partial(dispatcher.entry, callee), dispatcher.saving
+        # It may be called in a hot loop, where looking for a variant costs too much. Its own helpers may still gain.
+        routed = self._routed_of(function)
+        earned, routed.earned = routed.earned, 0.0
+        return routed.bind(callee, function), earned - _COPYING
+
+    def wake(self) -> None:
+        """Gives every site a fresh start."""
+        for routed in list(self._routed.values()):
+            for site in routed.sites:
+                site.credit, site.is_idle = _CREDIT, False
+            routed.is_idle = routed.code is routed.original
+
+    def _routed_of(self, function: FunctionType) -> _Routed:
+        if (key := id(function.__code__)) not in self._routed:
+            self._routed[key] = _Routed(function, self)
+        return self._routed[key]
+
+
+class _Routed:
+    """A function's code with its calls routed. `earned` is what its sites have gained since a caller last asked."""
+
+    def __init__(self, function: FunctionType, helpers: Helpers) -> None:
+        self.helpers = helpers
+        self.sites: list[_Site] = []
+        self.earned = 0.0
+        self.original, self.code = function.__code__, routed_code(function, self._add_site)
+        self.is_idle = self.code is self.original
+
+    def _add_site(self) -> _Site:
+        self.sites.append(_Site(self))
+        return self.sites[-1]
+
+    def bind(self, callee: Any, function: FunctionType) -> Any:
+        """The callee, which is `function` or a method of it, with the routed code."""
+        if self.is_idle:
             return callee
-        # A helper that mostly falls back may be called in a hot loop, where looking for a variant costs too much.
-        return self.plain(callee) if dispatcher.mostly_falls_back else partial(dispatcher.entry, callee)
+        copy = FunctionType(self.code, function.__globals__, None, function.__defaults__, function.__closure__)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        return copy if callee is function else MethodType(copy, callee.__self__)
 
 
-class _RouteCalls(ast.NodeTransformer):
-    """Routing a call takes as long as a small step of Python does, so only likely calls of helpers are routed."""
+class _Site:
+    __slots__ = ("credit", "is_idle", "owner")
 
-    def __init__(self, function: FunctionType) -> None:
-        code = function.__code__
-        own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-        self.function = function
-        self.known = {name: value for name, value in (vars(builtins) | function.__globals__).items() if name not in own}
-        self.has_routed = False
+    def __init__(self, owner: _Routed) -> None:
+        self.owner = owner
+        self.credit, self.is_idle = _CREDIT, False
 
-    def visit_Call(self, node: ast.Call) -> ast.Call:
-        self.generic_visit(node)
-        if self._may_be_helper(node.func):
-            route = ast.Call(ast.Attribute(ast.Constant(_MARKER), "route", ast.Load()), [node.func], [])
-            node.func, self.has_routed = ast.copy_location(route, node.func), True
-        return node
-
-    def _may_be_helper(self, callee: ast.expr) -> bool:
-        match callee:
-            case ast.Name(name) if name in self.known:
-                value = self.known[name]
-                return type(value) is MethodType or (is_user_function(value) and value is not self.function)
-            case ast.Attribute(ast.Name(name), attribute) if type(module := self.known.get(name)) is ModuleType:
-                return is_user_function(vars(module).get(attribute))
-            case ast.Attribute(owner, attribute):
-                return attribute not in _CONTAINER_METHODS or getattr(owner, "id", None) == "self"
-        return True
-
-
-def _routed_code(function: FunctionType, helpers: Helpers) -> CodeType:
-    """The function's code with its calls routed, or as it is if that cannot be done."""
-    original = function.__code__
-    try:
-        definition, router = copy.deepcopy(find_definition(original, function.__globals__)), _RouteCalls(function)
-        router.generic_visit(definition)
-        if not router.has_routed:
-            return original
-        module = _enclosed(definition, original.co_freevars)
-        flags = original.co_flags & __future__.annotations.compiler_flag
-        with warnings.catch_warnings(action="ignore"):
-            (enclosure,) = _inner(compile(module, original.co_filename, "exec", flags, dont_inherit=True))
-        code = _adopt(list(_inner(enclosure))[-1], original, helpers)
-    except (Unsupported, SyntaxError, ValueError, RecursionError):
-        return original
-    return code
-
-
-def _enclosed(definition: Definition, free_variables: tuple[str, ...]) -> ast.Module:
-    """A module that has the definition inside a function that binds its free variables."""
-    module = ast.parse(f"def enclosure({', '.join(free_variables)}): pass")
-    if isinstance(definition, ast.FunctionDef):
-        definition.name = "<routed>"  # Its own name stays a global, or a free variable, within it.
-    enclosure = module.body[0]
-    assert isinstance(enclosure, ast.FunctionDef)
-    enclosure.body = [definition if isinstance(definition, ast.FunctionDef) else ast.Expr(definition)]
-    return ast.fix_missing_locations(module)
-
-
-def _adopt(code: CodeType, original: CodeType, helpers: Helpers) -> CodeType:
-    """The routed code under the original's names. Nested functions get their own code back, which has source."""
-    nested = dict(zip(map(id, _inner(code)), _inner(original), strict=True))
-    if code.co_freevars != original.co_freevars:
-        raise ValueError("the routed code needs other cells")
-
-    def adopted(constant: Any) -> Any:
-        if isinstance(constant, CodeType):
-            twin = nested[id(constant)]
-            if (constant.co_name, constant.co_freevars) != (twin.co_name, twin.co_freevars):
-                raise ValueError("the routed code has other nested functions")
-            return _adopt(constant, twin, helpers) if twin.co_name in _COMPREHENSIONS else twin
-        return helpers if isinstance(constant, str) and constant == _MARKER else constant
-
-    constants = tuple(map(adopted, code.co_consts))
-    return code.replace(co_consts=constants, co_name=original.co_name, co_qualname=original.co_qualname)
-
-
-def _inner(code: CodeType) -> Iterator[CodeType]:
-    return (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    def route(self, callee: Any) -> Any:
+        if self.is_idle:
+            return callee
+        owner = self.owner
+        routed, saving = owner.helpers.route(callee)
+        gain = (saving if saving < _CREDIT else _CREDIT) - _ROUTING
+        owner.earned += gain
+        self.credit += gain
+        if self.credit > _CREDIT:
+            self.credit = _CREDIT
+        elif self.credit < 0:
+            self.is_idle = True
+            owner.is_idle = all(site.is_idle for site in owner.sites)
+        return routed
