@@ -134,3 +134,9 @@ def test_a_refusal_keeps_the_odd_item_of_a_long_list():
     assert jitted([*items[:150], None, *items[151:]])[150] == 0
     assert jitted(items) == [2.0, 4] * 100
     assert (jitted.cache_info().fallbacks, jitted.cache_info().size) == (1, 1)
+
+
+def test_a_refusal_looks_only_at_the_start_of_a_list_of_numbers():
+    jitted = cw.jit(lambda items: eval("0") if type(items[0]) is float else sum(items))
+    assert [jitted(items) for items in ([1.0] * 500, [1.0] * 499 + [None], [1] * 500)] == [0, 0, 500]
+    assert (jitted.cache_info().misses, jitted.cache_info().size) == (2, 1)

@@ -18,6 +18,7 @@ _FEW_ITEMS = 16
 
 def thinned(guards: tuple[Guard, ...]) -> tuple[Guard, ...]:
     """A guard relies on the others on its source and on that source's bases, so they stay or go together."""
+    guards = tuple(guard for guard in guards if not _copies_a_list(guard))
     if len(guards) <= _FEW_GUARDS:
         return guards
     single = [guard for guard in guards if not isinstance(guard, Distinct | Apart | Same)]
@@ -38,6 +39,11 @@ def thinned(guards: tuple[Guard, ...]) -> tuple[Guard, ...]:
     firsts = {(place(guard.source), _expected_type(guard)): guard.source for guard in reversed(single)}
     kept = {source for first in firsts.values() for source in _lineage(first)}
     return tuple(guard for guard in single if guard.source in kept)
+
+
+def _copies_a_list(guard: Guard) -> bool:
+    """A long list of numbers is tested as the array that it becomes. Its first item has a guard of its own."""
+    return isinstance(guard, IsArray) and isinstance(guard.source, Converted)
 
 
 def _lineage(source: Source) -> Iterator[Source]:
