@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import abc
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NoReturn
 
 from clearwing.array.scalars import python_int
@@ -100,7 +101,8 @@ def _plan_of(context: Context, values: tuple[Any, ...], depth: int) -> _Plan | N
     if isinstance(first, Tracer):
         forms = {(v.dtype, v.order, v.writeable) if isinstance(v, Tracer) else None for v in values}
         return plan if len(forms) == 1 else None
-    pieces = [found for value in values if (found := _pieces(context, value, values)) is not None]
+    is_read = cache(lambda name: any(context.boundary.has_read(value, name) for value in values))
+    pieces = [found for value in values if (found := _pieces(context, value, is_read)) is not None]
     if len(pieces) < len(values) or not all(same(k, pieces[0][0]) and len(p) == len(pieces[0][1]) for k, p in pieces):
         return None
     columns = list(zip(*(parts for _, parts in pieces)))
@@ -109,7 +111,7 @@ def _plan_of(context: Context, values: tuple[Any, ...], depth: int) -> _Plan | N
 
 
 def _pieces(
-    context: Context, value: Any, peers: tuple[Any, ...]
+    context: Context, value: Any, is_read: Callable[[str], bool]
 ) -> tuple[tuple[Any, ...] | None, abc.Sequence[Any]] | None:
     """The keys and parts of an item. An older instance has only those attributes that have been read of its peers."""
     kind, boundary = type(value), context.boundary
@@ -121,7 +123,7 @@ def _pieces(
     is_changed |= any(key[0] == id(value) and key not in keys for key in stored if isinstance(key, tuple))
     if is_changed or not is_record(kind) or hasattr(kind, "__slots__") or hasattr(kind, "__del__"):
         return None
-    attributes = boundary.attributes(value, lambda name: any(boundary.has_read(peer, name) for peer in peers))
+    attributes = boundary.attributes(value, is_read)
     return tuple(vars(value)), [attributes.get(name, Unread()) for name in vars(value)]
 
 
