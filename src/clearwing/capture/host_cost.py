@@ -28,7 +28,7 @@ from clearwing.symbolic import Symbol, evaluate, free_symbols, hint
 _ENTRY, _GUARD = 0.1, 0.015
 _LISTED_ITEM = 0.02  # To copy it into an array, at each call.
 _ROUND_TRIP = 0.15
-_ASSEMBLY = 2.5  # More for a call with operands inside a tuple or a list, which Python has to put together.
+_ASSEMBLY = 0.4  # More for a call with operands inside a tuple or a list, which Python has to put together.
 _SMALL_STEP = 0.025  # Python's time for an operation on numbers or on a container.
 _ELEMENT_ACCESS = 0.06
 _ARRAY_STEP, _ELEMENT = 0.4, 0.0005

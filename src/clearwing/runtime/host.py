@@ -79,7 +79,7 @@ def _describe(core: Core, site: abi.HostSite, memory: Memory) -> int:
     if _is_direct(site):
         function, templates, keywords = op.function, (*op.arguments, *op.keywords.values()), tuple(op.keywords)
     else:
-        function, templates, keywords = partial(_invoke, op), tuple(map(Operand, range(len(slots)))), ()
+        function, templates, keywords = _assembler(op), tuple(map(Operand, range(len(slots)))), ()
     arguments = [
         memory.box(site.inputs[item.position], slots[item.position], python=item.python)
         if isinstance(item, Operand)
@@ -127,8 +127,26 @@ def _is_constant(template: Any) -> bool:
     return type(template) not in (Operand, list, dict)
 
 
-def _invoke(op: Call, *inputs: Any) -> Any:
-    return op.invoke(inputs)
+def _assembler(op: Call) -> Callable[..., Any]:
+    """`op.invoke` as one expression, which is many times quicker than a walk over the templates."""
+    constants: list[Any] = []
+
+    def spelt(template: Any) -> str:
+        if isinstance(template, Operand):
+            return f"inputs[{template.position}]" + ".item()" * template.python
+        if _is_constant(template):
+            constants.append(template)
+            return f"constants[{len(constants) - 1}]"
+        if type(template) is slice:
+            return f"slice{spelt((template.start, template.stop, template.step))}"
+        if type(template) is dict:
+            return f"dict({spelt(list(template.items()))})"
+        items = "".join(f"{spelt(item)}, " for item in template)
+        return f"[{items}]" if type(template) is list else f"({items})"
+
+    keywords = f"**{spelt(op.keywords)}" if op.keywords else ""
+    code = compile(f"lambda *inputs: function({spelt(list(op.arguments))[1:-1]}{keywords})", __file__, "eval")
+    return eval(code, {"function": op.function, "constants": constants})  # type: ignore[no-any-return]
 
 
 def _invoke_shared(op: Call, *inputs: Any) -> Any:
