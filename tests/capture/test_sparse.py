@@ -59,13 +59,22 @@ def keeps_the_transpose(a, x):
     return (flipped @ a).toarray() @ x + flipped.shape[0] + flipped @ (a @ x)
 
 
+def divides_in_place(a, x):
+    if x[0] > 9:
+        a /= x[0]
+    a /= 2
+    return a @ x
+
+
 def star(a, x):
     product = a * x
     return product if isinstance(product, np.ndarray) else product.toarray()
 
 
 @pytest.mark.parametrize("kind", KINDS[::3])
-@pytest.mark.parametrize("function", [changes_the_entries, changes_the_pattern, keeps_the_transpose, star])
+@pytest.mark.parametrize(
+    "function", [changes_the_entries, changes_the_pattern, keeps_the_transpose, divides_in_place, star]
+)
 def test_other_uses_agree(kind, function):
     agree(function, matrix(kind), RNG.random(5))
 

@@ -56,8 +56,8 @@ _CONDUCT = {
     **_table(
         Conduct.READS, "numpy.random numpy.testing numpy.ctypeslib numpy.f2py numpy.matlib numpy.lib.format random"
     ),
-    **_table(Conduct.UNKNOWN, "_operator.call _operator.setitem _operator.delitem _operator.iadd _operator.imul"),
-    **_table(Conduct.UNKNOWN, "_operator.ior _operator.iand _operator.isub _operator.ixor"),
+    **_table(Conduct.UNKNOWN, "call setitem delitem iadd iand iconcat ifloordiv ilshift imatmul imod", "_operator."),
+    **_table(Conduct.UNKNOWN, "imul ior ipow irshift isub itruediv ixor", "_operator."),
 }
 _NUMPY_EFFECTS = re.compile(
     r"(save|load|set_?(err|print|buf)|get_?(err|print|buf)|show_).*|genfromtxt|from(file|regex)|tofile|dumps?"

@@ -311,16 +311,18 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
     """A method of a list, a tuple, a dict, a set or a deque."""
     if name in ("index", "count") and len(arguments) == 1 and not is_known([owner, *arguments]):
         return context.call(prelude.index_of if name == "index" else prelude.count_of, owner, *arguments)
+    if name == "extend" and arguments and arguments[0] is owner:
+        arguments = [to_list(context, owner)]
     if isinstance(owner, GrowingList):
         if not owner.has_method(name):
             is_copy = name == "copy" and owner.kind is list
             return to_list(context, owner) if is_copy else owner.refuse(context, f"has `{name}` called")
         owner.before_change(context)
         return getattr(owner, name)(context, *arguments)
-    if name not in _READERS | _SET_READERS | {"index", "count"}:
+    if isinstance(owner, MUTABLE_CONTAINERS) and name not in _READERS | _SET_READERS | {"index", "count"}:
         context.before_change(Contents(owner))
     if name == "extend" and isinstance(owner, list | deque):
-        return context.call(prelude.extend, owner, list(owner) if arguments[0] is owner else arguments[0])
+        return context.call(prelude.extend, owner, *arguments)
     if name == "sort" and not arguments:
         ordered = context.call(sorted, owner, **keywords)
         if not isinstance(ordered, list):
@@ -329,8 +331,8 @@ def call_method(context: Context, owner: Any, name: str, arguments: Arguments, k
         return None
     if name in _KEYED and arguments:
         arguments = [_known_key(context, owner, arguments[0], may_grow=isinstance(owner, list)), *arguments[1:]]
-    if name == "update" and arguments and not isinstance(arguments[0], dict):
-        arguments = [items_of(context, arguments[0])]
+    if name == "update":
+        arguments = [items if isinstance(items, dict) else items_of(context, items) for items in arguments]
     compares = name not in _READERS | _STRUCTURAL or (name == "remove" and not isinstance(owner, set))
     if compares and not is_known([list(owner), *arguments]):
         context.refuse_container(owner, f"with items known only at run time has `{name}` called", patience=0)

@@ -91,6 +91,7 @@ class Context(Trace, ABC):
         self.overflows: dict[int, tuple[Any, frozenset[Site]]] = {}  # Where an integer could have overflowed.
         self.frozen: dict[int, tuple[Any, Sequence[Any]]] = {}  # Objects with a copy, and all those like them.
         self.picked: set[int] = set()  # Copies that stand for whichever item a staged loop has reached.
+        self.seen_whole: set[int] = set()  # Older objects whose `__dict__` has been read, and its copies.
         self.given_away: set[int] = set()  # Instances of which the host has the only true copy.
         self.library_objects: dict[int, tuple[Any, Site]] = {}  # Where a traced library made them.
         self.inspected: set[int] = set()  # Libraries' objects whose attributes were read as the call began.

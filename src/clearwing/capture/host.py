@@ -232,8 +232,12 @@ def call_host(context: Context, function: Any, *arguments: Any, kind: type | Non
     return HostCall(context, function, arguments, NO_KEYWORDS, borrows).result(kind)
 
 
-def assign_on_host(context: Context, place: Hashable, setter: Any, owner: Any, key: Any, value: Any) -> None:
+def assign_on_host(
+    context: Context, place: tuple[int, Hashable], setter: Any, owner: Any, key: Any, value: Any
+) -> None:
     """`setter(owner, key, value)`, which cannot fail, for an owner that existed before the call."""
+    if place[0] in context.seen_whole:
+        raise Unsupported("`__dict__` is used where attributes may be set")
     is_cheap = context.regions and context.is_for_cpu and _fits_a_scalar(value)
     if is_cheap and not isinstance(value, Scalar):
         held = context.builder.constant(value)

@@ -192,8 +192,10 @@ def _of_external(context: Context, owner: Any, name: str) -> Any:
     value = context.boundary.attribute(owner, name)
     if value is MISSING:
         raise Raised(_missing(owner, name))
-    if name == "__dict__" and stored:
-        raise Unsupported("`__dict__` is read after attributes have been set")
+    if name == "__dict__":
+        if stored or isinstance(value, Live):
+            raise Unsupported("`__dict__` is used where attributes may be set")
+        context.seen_whole |= {id(value), _key(owner, name)[0]}
     return context.call(value.function, *value.arguments) if isinstance(value, Deferred) else value
 
 
@@ -311,6 +313,6 @@ def attributes_of(context: Context, instance: Any) -> dict[str, Any]:
     """A copy of the `__dict__` of an instance."""
     if context.boundary.is_external(instance):
         if context.outside.variables:
-            raise Unsupported("`__dict__` is read after attributes have been set")
+            raise Unsupported("`__dict__` is used where attributes may be set")
         return context.boundary.attributes(instance)
     return {name: context.attribute(instance, name) for name in vars(instance)}

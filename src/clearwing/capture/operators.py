@@ -5,18 +5,19 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from clearwing.array.reads import root_of
 from clearwing.array.registry import lookup
-from clearwing.array.scalars import NumpyScalar, python_int, python_scalar
+from clearwing.array.scalars import NumpyScalar, PythonScalar, python_int, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
 from clearwing.capture import containers, prelude, sequences, sparse, words
 from clearwing.capture.boundary import Live
+from clearwing.capture.boundary.attributes import member_of
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import branch, each_option, negation
 from clearwing.capture.callees import is_record
@@ -86,6 +87,8 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
     function = function_of(f"i{name}" if in_place and not (is_number(left) or isinstance(left, Word)) else name)
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
         return natively(function, left, right)
+    if _is_derived(left, right) or _is_derived(right, left):
+        return _beside_derived(context, name, left, right)
     if words.is_integer(left) and words.is_integer(right):
         return words.binary(context, name, function_of(name), left, right)
     if isinstance(left, Word) and isinstance(right, _NUMERIC):
@@ -115,11 +118,38 @@ def binary(context: Context, name: str, left: Any, right: Any, in_place: bool = 
     is_numpy = any(isinstance(side, Tracer) for side in (left, right)) and not _formats(name, left)
     if not is_numpy and any(isinstance(side, (*CONTAINERS, Symbolic)) for side in (left, right)):
         return _on_containers(context, name, left, right, in_place)
+    if name in ("eq", "ne") and type(left) is MethodType is type(right):
+        return (left.__func__ is right.__func__ and left.__self__ is right.__self__) == (name == "eq")
     if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
         return (left is right) == (name == "eq")
     if (left is None and is_number(right)) or (right is None and is_number(left)):
         return natively(function, *(side if side is None else (type_of(side) or int)(1) for side in (left, right)))
     return apply(context, function, (left, right))
+
+
+def _is_derived(number: Any, other: Any) -> bool:
+    """Whether a number of a class such as an `IntEnum` meets what may be a Python number that is not known yet."""
+    is_subclass = isinstance(number, int | float) and not is_number(number)
+    return is_subclass and isinstance(other, PythonScalar | Word | Variant)
+
+
+def _beside_derived(context: Context, name: str, left: Any, right: Any) -> Any:
+    derived, other = (left, right) if _is_derived(left, right) else (right, left)
+
+    def with_sides(one: Any, another: Any) -> Any:
+        return binary(context, name, *((one, another) if derived is left else (another, one)))
+
+    if isinstance(other, Variant):
+        return each_option(context, other, lambda option: with_sides(derived, option))
+    base = int if isinstance(derived, int) else float
+    methods = f"__{name}__", f"__{_reflection(name)}__"
+    if all(member_of(type(derived), method) is member_of(base, method) for method in methods):
+        return with_sides(base.__pos__(derived), other)
+    return _on_host(context, function_of(name), left, right)
+
+
+def _reflection(name: str) -> str:
+    return _MIRRORED.get(name, f"r{name}")
 
 
 def _formats(name: str, left: Any) -> bool:
@@ -149,10 +179,15 @@ def _equals_only_itself(value: Any) -> bool:
 
 
 def _by_special_method(context: Context, name: str, left: Any, right: Any, in_place: bool) -> Any:
-    tries = [(left, f"__i{name}__", right)] if in_place else []
-    tries.append((left, f"__{name}__", right))
-    if not isinstance(left, Tracer) or getattr(type(right), "__array_ufunc__", True) is None:
-        tries.append((right, f"__{_MIRRORED.get(name, f'r{name}')}__", left))
+    tries, reflected = [(left, f"__{name}__", right)], f"__{_reflection(name)}__"
+    declines_numpy = getattr(type(right), "__array_ufunc__", True) is None
+    if declines_numpy or not isinstance(left, Tracer):
+        ours, theirs = (member_of(type(side), reflected) for side in (left, right))
+        is_first = type(left) in type(right).__mro__[1:] and (name in _MIRRORED or ours is not theirs)
+        is_numpy = not declines_numpy and special_method(context, right, reflected) is not None
+        tries.insert(not is_first, (right, reflected, _handed_on(context, left, right) if is_numpy else left))
+    if in_place:
+        tries.insert(0, (left, f"__i{name}__", right))
     for owner, method_name, other in tries:
         method = special_method(context, owner, method_name)
         if method is not None and (result := context.call(method, other)) is not NotImplemented:
@@ -160,6 +195,15 @@ def _by_special_method(context: Context, name: str, left: Any, right: Any, in_pl
     if name == "ne" and any(special_method(context, side, "__eq__") is not None for side in (left, right)):
         return negation(context, truth(context, binary(context, "eq", left, right)))
     return NotImplemented
+
+
+def _handed_on(context: Context, number: Any, instance: Any) -> Any:
+    """What an instance's reflected method gets for its left operand. A NumPy scalar has its own way first."""
+    if not isinstance(number, NumpyScalar | np.number | np.bool_) or hasattr(type(instance), "__array_priority__"):
+        return number
+    if hasattr(kind := type(instance), "__array__") or (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")):
+        raise Unsupported(f"NumPy makes an array of a `{kind.__name__}` that is an operand")
+    return context.call(context.attribute(number, "item"))
 
 
 def _on_host(context: Context, function: Any, left: Any, right: Any) -> Any:
@@ -170,11 +214,19 @@ def _on_host(context: Context, function: Any, left: Any, right: Any) -> Any:
     kind = type_of(left) if function in (operator.add, operator.iadd) and type_of(left) is type_of(right) else None
     borrows = not (is_in_place and isinstance(left, (*MUTABLE_CONTAINERS, GrowingList)))
     result = call_host(context, function, left, right, kind=kind if kind in (str, list) else None, borrows=borrows)
-    return left if function is operator.iadd and type_of(left) is list else result
+    return left if function is operator.iadd and _is_extended(left, right) else result
+
+
+def _is_extended(items: Any, more: Any) -> bool:
+    """Whether `items += more` surely keeps a list, of which NumPy's `+` would make an array."""
+    is_unknown = isinstance(more, Live) and more.kind is None
+    return (
+        type_of(items) is list and not is_unknown and not issubclass(type_of(more) or object, np.ndarray | np.generic)
+    )
 
 
 def _on_containers(context: Context, name: str, left: Any, right: Any, in_place: bool) -> Any:
-    if in_place and name == "add" and type_of(left) is list:
+    if in_place and name == "add" and _is_extended(left, right):
         containers.call_method(context, left, "extend", [right], NO_KEYWORDS)
         return left
     if name == "mul" and not in_place:

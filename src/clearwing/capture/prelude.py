@@ -204,6 +204,11 @@ def sliced(items: Iterable[Any], start: int, stop: int | None, step: int) -> Ite
             return
 
 
+def limit(count: Any) -> int:
+    """A negative count means all."""
+    return int(count) if count >= 0 else 2**52
+
+
 def zipped(before: Any, items: Iterable[Any], after: Any, most_before: int, most_after: int) -> Iterator[Any]:
     """As `zip`, where all iterables but one can be indexed. The one is advanced just as often as `zip` would."""
     if most_before <= 0:
@@ -216,8 +221,18 @@ def zipped(before: Any, items: Iterable[Any], after: Any, most_before: int, most
             return
 
 
-def accumulated(items: Iterable[Any], func: Any = None) -> Iterator[Any]:
-    state = ABSENT
+def neighbours(items: Iterable[Any], /) -> Iterator[tuple[Any, Any]]:
+    previous = ABSENT
+    for item in items:
+        if previous is not ABSENT:
+            yield previous, item
+        previous = item
+
+
+def accumulated(items: Iterable[Any], func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    state = ABSENT if initial is None else initial
+    if initial is not None:
+        yield initial
     for item in items:
         state = item if state is ABSENT else state + item if func is None else func(state, item)
         yield state

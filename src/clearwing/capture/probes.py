@@ -275,8 +275,14 @@ def _call_draw(context: Context, function: Invoke, arguments: Arguments, keyword
         return None
     sizes = {number: maximum(dim, 0) for dim, number in (dummies.sizes or {}).items()}
     is_clear = not dummies.has_lists and sizes.keys().isdisjoint(_integers_in([*arguments[1:], *keywords.values()]))
+    is_clear &= not any(_may_be_size(dummy, result) for dummy, _ in dummies.arrays)
     outputs = Outputs(dummies, lambda axis, extent: sizes.get(extent, extent) if is_clear else None)
     return (outputs.emit(HostCall(context, function, arguments, keywords, borrows=True), result, True),)
+
+
+def _may_be_size(dummy: np.ndarray[Any, Any], result: Any) -> bool:
+    shape = getattr(result, "shape", ())
+    return dummy.dtype.kind in "iu" and dummy.size <= len(shape) and set(dummy.flat) <= set(shape)
 
 
 def _integers_in(value: Any) -> Iterator[int]:

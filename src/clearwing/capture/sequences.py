@@ -58,6 +58,10 @@ class Sequence(Symbolic):
         """Whether running off its end may raise."""
         return any(source.is_strict() for source in self.inner())
 
+    def runs_code(self) -> bool:
+        """Whether taking an item may have an effect."""
+        return any(source.runs_code() for source in self.inner())
+
 
 @dataclass(eq=False, repr=False)
 class Range(Sequence):
@@ -227,7 +231,22 @@ class Zipped(Sequence):
     def is_strict(self) -> bool:
         return self.strict or super().is_strict()
 
+    def runs_code(self) -> bool:
+        return self.function is not None or super().runs_code()
+
+    def _take_one_more(self, context: Context, sources: tuple[Sequence, ...]) -> None:
+        """Python takes an item from each source that comes before the first to run out."""
+        if any(source.runs_code() for source in sources):
+            first, done = sources[0], python_int(maximum(self.length, 0))
+
+            def take() -> None:
+                first.item(context, int(done) if first.unrolls else as_dim(done))
+                self._take_one_more(context, sources[1:])
+
+            branch(context, python_int(first.length) > done, take, lambda: None)
+
     def finish(self, context: Context) -> None:
+        self._take_one_more(context, self.sources[:-1])
         finite = [source for source in self.sources if not isinstance(source, Counting)]
         if len(finite) == 1 or self.strict:
             for source in finite:

@@ -11,6 +11,7 @@ from clearwing.simplify.counters import count_while_loops
 from clearwing.simplify.dead_code import remove_dead_code
 from clearwing.simplify.forward import forward_buffers
 from clearwing.simplify.hoist import hoist_invariants
+from clearwing.simplify.lags import reread_lagging_values
 from clearwing.simplify.loops import simplify_loops
 from clearwing.simplify.masks import gather_wide_rows, remove_compression
 from clearwing.simplify.narrow import narrow_expressions
@@ -44,7 +45,15 @@ _RESTRUCTURINGS = (
     shrink_results,
     fill_stacks,
 )
-_LAST = (sift_pairs, combine_short_stacks, narrow_expressions, separate_windows, combine_tallies, gather_wide_rows)
+_LAST = (
+    reread_lagging_values,
+    sift_pairs,
+    combine_short_stacks,
+    narrow_expressions,
+    separate_windows,
+    combine_tallies,
+    gather_wide_rows,
+)
 
 
 def simplify(graph: Graph) -> Graph:

@@ -18,7 +18,6 @@ from clearwing.capture import limits, operators, prelude
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import each_option
 from clearwing.capture.builtins.table import HANDLERS, handles, interpreted
-from clearwing.capture.callees import Invoke
 from clearwing.capture.containers import CONTAINERS, is_known, items_of, to_list
 from clearwing.capture.context import Context
 from clearwing.capture.host import HostCall, call_host
@@ -244,12 +243,6 @@ def _trim_zeros(context: Context, items: Any, *arguments: Any, **keywords: Any) 
     return (call_untraced if isinstance(items, GrowingList) else apply)(
         context, np.trim_zeros, (items, *arguments), keywords
     )
-
-
-@handles(np.fromiter)
-def _fromiter(context: Context, items: Any, dtype: Any, count: Any = -1) -> Any:
-    array = apply(context, np.array, (to_list(context, items), dtype))
-    return array if type(count) is int and count < 0 else apply(context, Invoke("reshape"), (array, count))
 
 
 handles(functools.reduce)(interpreted(prelude.reduced))

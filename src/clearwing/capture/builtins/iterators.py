@@ -21,10 +21,12 @@ from clearwing.capture import limits, prelude
 from clearwing.capture.boundary import Live
 from clearwing.capture.branches import branch
 from clearwing.capture.builtins.table import HANDLERS, handles, interpreted
+from clearwing.capture.callees import Invoke
 from clearwing.capture.containers import CONTAINERS, is_known, items_of, to_list
 from clearwing.capture.context import Context
 from clearwing.capture.host import HostCall, call_host
-from clearwing.capture.natives import natively
+from clearwing.capture.lists import GrowingList
+from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
 from clearwing.capture.routines import OUTERMOST_ITERABLE
 from clearwing.capture.sequences import (
@@ -41,9 +43,9 @@ from clearwing.capture.sequences import (
     sequence_of,
 )
 from clearwing.capture.signals import Raised
-from clearwing.capture.values import Variant, type_of
+from clearwing.capture.values import Variant, is_number, type_of
 from clearwing.support.errors import Unsupported
-from clearwing.symbolic import Dim, modulo
+from clearwing.symbolic import Dim, minimum, modulo
 
 handles(np.apply_along_axis)(interpreted(prelude.along_axis))
 handles(filter)(interpreted(prelude.filtered))
@@ -122,6 +124,9 @@ class _Computed(Sequence):
     def inner(self) -> tuple[Sequence, ...]:
         return (self.source,)
 
+    def runs_code(self) -> bool:
+        return True
+
     def item(self, context: Context, index: Dim) -> Any:
         only: dict[Hashable, Any] = {OUTERMOST_ITERABLE: (self.source.item(context, index),)}
         return context.call(prelude.first, replace(self.generator, bindings=only, state=context.new_store(fresh=True)))
@@ -192,6 +197,8 @@ def _reversed(context: Context, items: Any) -> Any:
 def _iter(context: Context, iterable: Any) -> Any:
     if isinstance(iterable, Iterator | Generator):
         return iterable
+    if iterable is None or is_number(iterable):
+        raise Raised(TypeError(f"'{getattr(type_of(iterable), '__name__', '')}' object is not iterable"))
     sequence = sequence_of(context, iterable)
     if sequence is None:
         return (
@@ -220,9 +227,12 @@ def _next(context: Context, source: Any, *default: Any) -> Any:
 
 def _reusable(context: Context, iterable: Any) -> Any:
     """A copy, too, of a container that the loop could change."""
-    may_change = isinstance(iterable, CONTAINERS) and not isinstance(iterable, tuple | frozenset | str | bytes | range)
-    is_copied = may_change and not context.boundary.is_external(iterable)
-    return to_list(context, iterable) if is_copied or isinstance(iterable, Iterator | Generator | Live) else iterable
+    if isinstance(iterable, Tracer) and iterable.ndim == 1:
+        return context.call(np.copy, iterable)
+    if isinstance(iterable, CONTAINERS) and not isinstance(iterable, tuple | frozenset | str | bytes | range):
+        return tuple(iterable) if context.boundary.is_external(iterable) else to_list(context, iterable)
+    is_copied = isinstance(iterable, Iterator | Generator | Live) or type(iterable) is GrowingList
+    return to_list(context, iterable) if is_copied else iterable
 
 
 @handles(itertools.product)
@@ -246,7 +256,7 @@ def _ndenumerate(context: Context, values: Any) -> Any:
 def _combinatoric(original: Any, context: Context, iterable: Any, *arguments: Any, **keywords: Any) -> Any:
     is_indexable = isinstance(iterable, range | Range | Tracer)
     if original is itertools.combinations and is_indexable and is_known(arguments) and arguments == (2,):
-        return context.call(prelude.pairs, iterable)
+        return context.call(prelude.pairs, _reusable(context, iterable))
     items = natively(original, items_of(context, iterable), *arguments, **keywords)
     listed = list(itertools.islice(items, limits.FOLDED_ITEMS + 1))
     if len(listed) > limits.FOLDED_ITEMS:
@@ -260,5 +270,23 @@ HANDLERS.update({original: functools.partial(_combinatoric, original) for origin
 
 @handles(itertools.pairwise)
 def _pairwise(context: Context, iterable: Any) -> Any:
+    """Each item is taken twice if that is sure to give the same, since any pair can then be reached by its index."""
+    if not isinstance(iterable, tuple | str | range | Range) and not (
+        isinstance(iterable, Tracer) and iterable.ndim > 1
+    ):
+        return context.call(prelude.neighbours, iterable)
     sequence = _indexable(context, iterable)
     return iterator(context, Zipped((sequence, Window(sequence, 1, 1, sequence.length - 1))))
+
+
+@handles(np.fromiter)
+def _fromiter(context: Context, items: Any, dtype: Any, count: Any = -1) -> Any:
+    if type(count) is int and count < 0:
+        return apply(context, np.array, (to_list(context, items), dtype))
+    most = context.call(prelude.limit, count)
+    if isinstance(items, (*CONTAINERS, Traced, Sequence, Iterator, Generator)) and not _must_be_run(items):
+        source = _indexable(context, items)
+        taken = Window(source, 0, 1, minimum(source.length, as_dim(most)))
+    else:
+        taken = context.call(prelude.sliced, items, 0, most, 1)
+    return apply(context, Invoke("reshape"), (apply(context, np.array, (to_list(context, taken), dtype)), count))

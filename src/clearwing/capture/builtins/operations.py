@@ -20,7 +20,7 @@ from clearwing.capture.context import Context
 from clearwing.capture.host import HostCall
 from clearwing.capture.natives import apply, natively
 from clearwing.capture.objects import special_method
-from clearwing.capture.values import Partial, Text, is_number
+from clearwing.capture.values import Partial, Text, is_number, type_of
 from clearwing.capture.words import Word, may_be_word
 from clearwing.support.errors import Unsupported
 
@@ -30,6 +30,9 @@ _OPERATIONS: dict[Any, Callable[..., Any]] = {
     operator.not_: lambda context, value: negation(context, context.truth(value)),
     operator.getitem: operators.get_item,
     operator.setitem: operators.set_item,
+    operator.delitem: operators.delete_item,
+    operator.countOf: lambda context, items, item: context.call(prelude.count_of, items, item),
+    operator.indexOf: lambda context, items, item: context.call(prelude.index_of, items, item),
     operator.contains: operators.contains,
     operator.is_: operators.identical,
     operator.itemgetter: lambda context, *keys: Partial(prelude.pick_items, (keys,), {}),
@@ -73,8 +76,14 @@ def _bin(context: Context, number: Any, /) -> Any:
     return Text("{:#b}", (number,)) if is_integer else apply(context, bin, (number,))
 
 
-def _binary(name: str, context: Context, left: Any, right: Any) -> Any:
-    return operators.binary(context, name, left, right)
+def _binary(name: str, context: Context, left: Any, right: Any, in_place: bool = False) -> Any:
+    return operators.binary(context, name, left, right, in_place)
+
+
+def _concatenate(in_place: bool, context: Context, left: Any, right: Any) -> Any:
+    if not all(type_of(side) in (list, tuple, str) for side in (left, right)):
+        raise Unsupported("`operator.concat` is compiled only for lists, tuples and strings")
+    return operators.binary(context, "add", left, right, in_place)
 
 
 def _convert(kind: Any, context: Context, /, *arguments: Any, **keywords: Any) -> Any:
@@ -93,6 +102,12 @@ def _convert(kind: Any, context: Context, /, *arguments: Any, **keywords: Any) -
 _OPERATIONS |= {
     operators.function_of(name): functools.partial(_binary, name) for name in operators.OPERATOR_NAMES.values()
 }
+_OPERATIONS |= {
+    operators.function_of(f"i{name}"): functools.partial(_binary, name, in_place=True)
+    for name in operators.OPERATOR_NAMES.values()
+    if hasattr(operator, f"__i{name}__")
+}
+_OPERATIONS |= {f: functools.partial(_concatenate, f is operator.iconcat) for f in (operator.concat, operator.iconcat)}
 _OPERATIONS |= {kind: functools.partial(_convert, kind) for kind in _SPECIAL_METHODS}
 for _original, _handler in _OPERATIONS.items():
     handles(_original, variants=True)(_handler)
