@@ -1,9 +1,12 @@
 """Compiling stays quick for large programs, and compiled code is never much slower than the plain function."""
 
+import heapq
+
 import numpy as np
 import pytest
 
 import clearwing as cw
+from clearwing.capture import limits
 from clearwing.capture.context import Context
 from clearwing.ir import ops
 from clearwing.support.python_runtime import deep_stack
@@ -220,6 +223,18 @@ def test_a_loop_of_numpy_calls_on_objects_falls_back():
         check(turn, np.ones(2), strict=False)
 
 
+def test_a_host_call_in_one_trip_of_many_is_compiled():
+    def samples(x):
+        heap, total = [], 0.0
+        for i, value in enumerate(x):
+            total += value
+            if i % 5000 == 0:
+                heapq.heappush(heap, (total, i))
+        return heap
+
+    assert check(samples, np.ones(20_000), strict=False).cache_info().fallbacks == 0
+
+
 def test_loops_that_log_or_draw_are_compiled():
     def logs(v):
         for step in range(2000):
@@ -246,7 +261,7 @@ def test_an_unrolling_that_is_bound_to_be_too_large_stops_early(monkeypatch):
     spent, spend = [], Context.spend
     monkeypatch.setattr(Context, "spend", lambda context: spent.append(spend(context)))
     assert "too large" in refusal_of(pairs, X)[0]
-    assert len(spent) < 2000
+    assert len(spent) < limits.NODES // 3
 
 
 def test_heavy_trips_among_many_light_ones_are_not_taken_for_the_rule(monkeypatch):

@@ -1,4 +1,4 @@
-"""A loop assigns numbers to attributes, items and globals without the host, and nobody can tell."""
+"""A loop assigns numbers to attributes, items and globals without the host, which catches up before it could look."""
 
 import sys
 from types import SimpleNamespace
@@ -27,8 +27,6 @@ def follow(seen, x):
             seen.last[-1] = 1
         elif value < 0:
             seen.last[1] = np.float32(value)
-        if value > 5:
-            seen.never = 1
     return seen.total
 
 
@@ -98,3 +96,32 @@ def test_globals_and_cells(monkeypatch):
         jitted(np.arange(40.0))
     assert (steps, total) == (120, 2340)
     assert not calls_in_loops(jitted)
+
+
+def test_new_attributes_come_in_their_order():
+    def note(seen, x):
+        for value in x:
+            if value > 0.5:
+                seen.high = value
+            else:
+                seen.low = value
+
+    cw.jit(note, strict=True)(seen := SimpleNamespace(), X)
+    assert list(vars(seen).items()) == [("low", X[57]), ("high", X[59])]
+
+
+class Walker:
+    position = 0.0
+
+    def __float__(self):
+        return self.position
+
+
+def test_a_draw_that_is_given_the_object_sees_its_stores():
+    def walk(walker):
+        for _ in range(20):
+            walker.position += 100
+            drawn = np.random.normal(walker, 0)
+        return drawn
+
+    assert cw.jit(walk, strict=True)(Walker()) == 2000

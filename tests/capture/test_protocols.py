@@ -4,12 +4,14 @@ import enum
 import functools
 import itertools
 import operator
+import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tests.capture.programs import LONG, Programs, X, refusal_of
+import clearwing as cw
+from tests.capture.programs import GRID, LONG, Programs, X, refusal_of
 
 program = Programs()
 test_agrees_with_python = program.test()
@@ -106,6 +108,49 @@ def a_number_has_no_iterator(x):
 def a_size_that_is_an_array(shape):
     noise = np.random.normal(size=shape)
     return noise.shape, noise + 1
+
+
+class Box:
+    def __init__(self, x):
+        self.kept, self.spare = x, x + 1
+        if x[0] > 0:
+            del self.spare
+
+
+@program(X, -X, raises=...)
+def deleting_an_attribute(x):
+    return Box(x).kept, Box(x).spare
+
+
+@program(X)
+def error_settings_are_put_back(x):
+    old = np.seterr(divide="ignore")
+    y = 1 / np.floor(x)
+    np.seterr(**old)
+    return y, np.geterr() == old
+
+
+PARABOLA = np.polynomial.Polynomial([1, 2, 3])
+
+
+@program(X)
+def a_polynomial_from_outside(x):
+    return PARABOLA(x) + 1
+
+
+@program((GRID, 0), (GRID, 1))
+def a_shape_that_is_an_array(x, axis):
+    shape = np.ones(2, int)
+    shape[axis] = -1
+    return x.reshape(shape)
+
+
+def test_the_attributes_of_a_thread_are_seen():
+    local = threading.local()
+    scale = cw.jit(lambda x: x * getattr(local, "scale", 1.0), strict=True)
+    assert scale(1.5) == 1.5
+    local.scale = 2.0
+    assert scale(1.5) == 3
 
 
 def writes_the_dict(model):

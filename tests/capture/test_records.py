@@ -74,9 +74,11 @@ def test_an_item_that_the_host_picks_and_changes_is_not_stale(kind, make):
     check(visit, kind(make() for _ in range(40)), np.arange(100) % 7)
 
 
-def test_the_host_may_not_pick_from_a_list_of_older_objects():
+def test_what_the_host_picks_from_older_objects_may_only_be_read():
+    check(lambda items: random.choice(items).seen, [SimpleNamespace(seen=k) for k in range(9)])
+
     def visit(items):
         random.choice(items).seen += 1
         return items[0].seen
 
-    assert "picks from a container" in refusal_of(visit, [SimpleNamespace(seen=0) for _ in range(9)])[0]
+    assert "picked from a container" in refusal_of(visit, [SimpleNamespace(seen=0) for _ in range(9)])[0]

@@ -84,6 +84,14 @@ def test_integers_and_vectors_are_left_to_scipy():
     agree(lambda a, x: a.T @ x, matrix(shape=(5,)), RNG.random(5))
 
 
+def test_a_question_about_the_type_needs_no_host():
+    def asks(a, x):
+        return scipy.sparse.issparse(a), scipy.sparse.issparse(x + 1), np.ma.isMaskedArray(x)
+
+    assert cw.jit(asks, strict=True)(matrix(), np.ones(3)) == (True, False, False)
+    assert not nodes_of(graph_of(asks, matrix(), np.ones(3)), ops.Call)
+
+
 def test_a_mismatch_raises():
     jitted = cw.jit(lambda a, x: a @ x, strict=True)
     for size in (5, 6):

@@ -51,6 +51,7 @@ from clearwing.symbolic import (
 Group = tuple[list[int], list[int]]
 """Axes of the old shape and of the new one that hold the same elements."""
 
+_NEGATIVE = "an extent of a reshape is negative"
 _TWO_UNKNOWNS = "can only specify one unknown dimension"
 
 
@@ -64,7 +65,7 @@ def _reversed(array: Tracer) -> Tracer:
 
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Tracer:
     array = as_array(a)
-    extents = _resolved(as_extents(shape), product(array.dims))
+    extents = _resolved(as_extents(shape), product(array.dims), isinstance(shape, Tracer))
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
     if named_order(order, 2, array) != (0, 1):
@@ -88,7 +89,7 @@ def _set_shape(array: Tracer, shape: Any) -> None:
     # Any other array is the caller's own object, or is also known to code that this block does not follow.
     if array.ref.node not in builder().blocks[-1].nodes or array.ref.node.regions:
         raise Unsupported("`shape` is assigned to an array made elsewhere", advice="Use `reshape`.")
-    extents = _resolved(as_extents(shape), product(array.dims))
+    extents = _resolved(as_extents(shape), product(array.dims), isinstance(shape, Tracer))
     message = "Incompatible shape for in-place modification. Use `.reshape()` to make a copy with the desired shape."
     check(_needs_no_copy(array, extents), AttributeError, message)
     view = _view(array, extents)
@@ -120,9 +121,9 @@ def _in_order(array: Tracer, order: str | None) -> Tracer:
     return permuted(array, named_order(order, array.ndim, array))
 
 
-def _resolved(extents: Shape, size: Dim) -> Shape:
+def _resolved(extents: Shape, size: Dim, are_data: bool = False) -> Shape:
     """The shape with its unknown extent worked out, after a check that it holds `size` elements."""
-    flags = _unknown_flags(extents)
+    flags = _unknown_flags(extents, are_data)
     given = [maximum(extent, 0) for extent in extents]
     known = product(extent + flag for extent, flag in zip(given, flags, strict=True))
     rest = floor_divide(size, known) if known != 0 else 0
@@ -135,13 +136,13 @@ def _resolved(extents: Shape, size: Dim) -> Shape:
     return shape
 
 
-def _unknown_flags(extents: Shape) -> list[Dim]:
+def _unknown_flags(extents: Shape, are_data: bool) -> list[Dim]:
     """1 for the extent that is negative, and 0 for the others. A flag known only at run time hinders proofs."""
     flags: list[Dim] = [int(at_most(extent, -1)) for extent in extents]
     natural = all_of(*(is_at_most(0, extent) for extent, flag in zip(extents, flags, strict=True) if not flag))
     if any(flags):
         check(all_of(natural, sum(flags) == 1), ValueError, _TWO_UNKNOWNS)
-    elif natural is not True and not current_trace().assume(as_value(natural), "an extent of a reshape is negative"):
+    elif natural is not True and (are_data or not current_trace().assume(as_value(natural), _NEGATIVE)):
         flags = [-minimum(maximum(extent, -1), 0) for extent in extents]
         check(is_at_most(sum(flags), 1), ValueError, _TWO_UNKNOWNS)
     return flags

@@ -6,6 +6,7 @@ import operator
 import os
 import re
 import sys
+from collections import deque
 from enum import Enum, auto
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -72,10 +73,16 @@ _QUERIES = frozenset(
 _UFUNC_METHODS = ("reduce", "reduceat", "accumulate", "outer")
 _GENERATORS = ("numpy.random.mtrand.RandomState", "numpy.random._generator.Generator", "random.Random")
 
+CONTAINER_METHODS = {name for kind in (list, dict, set, deque, str) for name in dir(kind)} - {"update"}
+"""Names that most likely mean a quick method of a container or a string."""
+
 _HOST_PACKAGES = LIBRARIES | sys.stdlib_module_names
 
-# NumPy's own functions that are no more than loops of array arithmetic, as a user's would be.
-_PLAIN_NUMPY = re.compile(r"numpy\.polynomial\.\w+\.([a-z]+(val|grid|vander)([23]d)?|_(val|grid)nd|_as_int)")
+# Libraries' functions that are no more than loops of array arithmetic or tests of a type, as a user's would be.
+_PLAIN_CODE = re.compile(
+    r"numpy\.polynomial\.\w+\.([a-z]+(val|grid|vander)([23]d)?|_(val|grid)nd|_as_int)"
+    r"|scipy\.[\w.]+\.is(sparse|spmatrix\w*)|numpy\.ma[\w.]*\.isMaskedArray"
+)
 
 
 def conduct_of(function: Any, owner: Any = None) -> Conduct:
@@ -130,7 +137,7 @@ def is_interpreted(function: Any) -> bool:
 def is_worth_interpreting(thing: Any) -> bool:
     """Whether a function or a class is the user's, or from an installed package that may well be."""
     module = (thing.__globals__.get("__name__") if isinstance(thing, FunctionType) else thing.__module__) or ""
-    if module.partition(".")[0] not in _HOST_PACKAGES or _PLAIN_NUMPY.fullmatch(f"{module}.{thing.__name__}"):
+    if module.partition(".")[0] not in _HOST_PACKAGES or _PLAIN_CODE.fullmatch(f"{module}.{thing.__name__}"):
         return True
     file = getattr(sys.modules.get(module), "__file__", None)  # The user's module may have a library's name.
     is_library = file is None or is_installed(file) or module.startswith("clearwing") or os.sep not in file

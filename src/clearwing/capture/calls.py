@@ -186,7 +186,7 @@ def _call_foreign(context: Context, function: Any, arguments: Arguments, keyword
     if isinstance(function, np.vectorize):
         inner, otypes, signature, excluded = (context.boundary.attribute(function, name) for name in _VECTORIZE_FIELDS)
         if keywords or signature or excluded:
-            raise Unsupported("`np.vectorize` is compiled only for positional arguments that all broadcast")
+            raise Unsupported("`np.vectorize` is not compiled with keywords, a `signature` or `excluded`")
         return call(context, vectorize(context, inner, otypes), arguments, keywords)
     is_instance = not isinstance(function, type) and context.boundary.is_external(function)
     if is_instance and not context.boundary.inputs.is_shared(function):

@@ -15,6 +15,7 @@ from clearwing.array.convert import as_dim
 from clearwing.array.scalars import Scalar, python_int
 from clearwing.array.traced import Traced, concrete
 from clearwing.capture import limits, prelude, sequences
+from clearwing.capture.assignments import assign_on_host
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import branch, each_option
@@ -22,7 +23,7 @@ from clearwing.capture.callees import Invoke
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.demands import origins_of
 from clearwing.capture.heap import Contents
-from clearwing.capture.host import NO_KEYWORDS, HostCall, assign_on_host, boxed, call_host, unpacked
+from clearwing.capture.host import NO_KEYWORDS, HostCall, boxed, call_host, unpacked
 from clearwing.capture.iteration import Body, iterate
 from clearwing.capture.lists import GrowingList, made, refuse_growth
 from clearwing.capture.natives import apply, leaves_of, natively, replaced
@@ -246,9 +247,8 @@ def _write_through(context: Context, copy: Any, key: Any, item: Any) -> None:
     if copy[key] is item:
         return
     real = Live(context.boundary.opaque(copy), type(copy))
-    assign_on_host(
-        context, (id(copy), key % len(copy) if isinstance(copy, list) else key), operator.setitem, real, key, item
-    )
+    place = id(copy), key % len(copy) if isinstance(copy, list) else key
+    assign_on_host(context, place, (operator.setitem, real, key, item), replaces=True)
     context.borrowed.setdefault(Contents(copy), Contents(copy).get())
     context.heap.announce(Contents(copy))
     copy[key] = item

@@ -75,6 +75,7 @@ class Context(Trace, ABC):
         self.statements = 0
         self.copies = 0  # How many innermost bodies unrolling has made.
         self.has_learnt = False  # Whether a lesson calls for another run, once this one is over.
+        self.has_picked_on_host = False  # Whether a host call may have returned an older object of the user's.
         self.facts: dict[Block, dict[Value, bool]] = {}
         self.trip = object()  # Stands for the pass over the innermost staged loop's body.
         self.exits: list[Any] = []  # What the host has to do at the end of each open block.
@@ -279,6 +280,6 @@ class Context(Trace, ABC):
 def refuse_size() -> NoReturn:
     budgets = f"{limits.STATEMENTS:,} statements, {limits.NODES:,} nodes or {limits.LOOPS:,} loops"
     raise Unsupported(
-        f"the program is too large: it unrolls to over {budgets}",
+        f"the program is too large: it would unroll to over {budgets}",
         advice="Loop over arrays or ranges rather than over long lists.",
     )

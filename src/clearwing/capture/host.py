@@ -5,17 +5,16 @@ from __future__ import annotations
 import copy
 import functools
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from clearwing.array.convert import as_array
-from clearwing.array.scalars import PYTHON_DTYPES, NumpyScalar, PythonScalar, Scalar, python_scalar
+from clearwing.array.scalars import PYTHON_DTYPES, PythonScalar, Scalar, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.capture.boundary import Live
-from clearwing.capture.boundary.array_lists import is_numeric
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.branches import each_option
 from clearwing.capture.callees import Conduct, Invoke, conduct_of, is_bare_record, is_queried, is_record, qualified_name
@@ -32,12 +31,10 @@ from clearwing.capture.values import (
     Symbolic,
     Text,
     Variant,
-    fits_a_word,
     is_array_helper,
-    is_number,
 )
 from clearwing.ir import ops
-from clearwing.ir.graph import Value
+from clearwing.ir.graph import Node, Value
 from clearwing.ir.private import Private
 from clearwing.ir.types import Opaque, Ref, Tensor, Type
 from clearwing.support.errors import Unsupported
@@ -63,7 +60,7 @@ class HostCall:
         self.borrows = borrows
         self.inputs: list[Value] = []
         self._copied: list[Any] = []  # What the callee gets only a copy of, in order.
-        self._shown: list[Any] = []  # The user's older objects that it gets within containers.
+        self._shows_records = False  # Whether it gets older objects of the user's within a container.
         self._given = [*arguments, *keywords.values()]
         self.arguments = tuple(map(self._template, arguments))
         self.keywords = {name: self._template(value) for name, value in keywords.items()}
@@ -71,13 +68,25 @@ class HostCall:
     def emit(
         self, types: Sequence[Type], symbols: Sequence[Symbol] = (), effects: bool = True, unpacks: bool = False
     ) -> Sequence[Value]:
+        return self.emit_node(types, symbols, effects, unpacks).outputs
+
+    def emit_node(
+        self, types: Sequence[Type], symbols: Sequence[Symbol] = (), effects: bool = True, unpacks: bool = False
+    ) -> Node:
+        is_unknown = any(isinstance(given, Live) and given.kind is None for given in self._given)
+        if self.context.has_picked_on_host and is_unknown and not self.borrows:
+            raise Unsupported("the host could change an object of yours that it has picked from a container")
         if any(isinstance(type_, Opaque) for type_ in types):
             self._refuse_copies()
         effects = effects or any(isinstance(value.type, Opaque) for value in self.inputs)
         op = ops.Call(self.function, self.arguments, self.keywords, effects, unpacks)
-        if isinstance(self.function, Invoke) and conduct_of(self.function, self._given[0]) is Conduct.DRAWS:
+        if self._only_draws():
             self.context.draws.add(op)
-        return self.context.builder.emit(op, self.inputs, types, symbols=symbols).outputs
+        return self.context.builder.emit(op, self.inputs, types, symbols=symbols)
+
+    def _only_draws(self) -> bool:
+        is_draw = isinstance(self.function, Invoke) and conduct_of(self.function, self._given[0]) is Conduct.DRAWS
+        return is_draw and sum(isinstance(value.type, Opaque) for value in self.inputs) <= 1
 
     def result(self, kind: type | None, effects: bool = True) -> Any:
         """Emits the call, whose result has the type `kind` if that is given."""
@@ -91,16 +100,13 @@ class HostCall:
     def emit_object(self, kind: type | None, effects: bool = True) -> Live:
         """Emits the call, whose result stays on the host."""
         if kind is str:
-            self._copied, self._shown = [], []
+            self._copied, self._shows_records = [], False
         return Live(self.emit([Opaque()], effects=effects)[0], kind)
 
     def _refuse_copies(self) -> None:
         """An object that the callee gives back may hold what it was lent, as `sorted` does the rows of a table."""
         keeps_items = qualified_name(self.function).startswith(_KEEPING_ITEMS) or self.function in _PICKING
-        if keeps_items and self._shown:
-            raise Unsupported(
-                f"the host could change a `{type(self._shown[0]).__name__}` that it picks from a container"
-            )
+        self.context.has_picked_on_host |= keeps_items and self._shows_records
         for value in () if isinstance(self.function, Private) else self._copied:
             is_item = not any(value is given for given in self._given) or bool(getattr(value, "widths", ()))
             if not isinstance(value, (*MUTABLE_CONTAINERS, Symbolic)):
@@ -212,7 +218,7 @@ class HostCall:
                 raise Unsupported(f"a `{type(value).__name__}` is handed to code that may change it")
             if self.borrows:  # The callee can reach the object's arrays, so writes to them must come first.
                 self.inputs += [ref for ref in context.boundary.values if isinstance(ref.type, Ref)]
-                self._shown += [] if any(value is given for given in self._given) else [value]
+                self._shows_records |= not any(value is given for given in self._given)
         else:
             note_use(context, value, context.exposed)
         return self._operand(context.boundary.opaque(value))
@@ -230,27 +236,6 @@ def note_use(context: Context, library_object: Any, uses: set[int]) -> None:
 def call_host(context: Context, function: Any, *arguments: Any, kind: type | None = None, borrows: bool = True) -> Any:
     """An ordered call with positional arguments, whose result has the type `kind` if that is given."""
     return HostCall(context, function, arguments, NO_KEYWORDS, borrows).result(kind)
-
-
-def assign_on_host(
-    context: Context, place: tuple[int, Hashable], setter: Any, owner: Any, key: Any, value: Any
-) -> None:
-    """`setter(owner, key, value)`, which cannot fail, for an owner that existed before the call."""
-    if place[0] in context.seen_whole:
-        raise Unsupported("`__dict__` is used where attributes may be set")
-    is_cheap = context.regions and context.is_for_cpu and _fits_a_scalar(value)
-    if is_cheap and not isinstance(value, Scalar):
-        held = context.builder.constant(value)
-        value = (NumpyScalar if isinstance(value, np.generic) else PythonScalar)(held)
-    call_host(context, setter, owner, key, value, kind=type(None), borrows=False)
-    if is_cheap:
-        context.number_stores[context.builder.blocks[-1].nodes[-1].op] = place
-
-
-def _fits_a_scalar(value: Any) -> bool:
-    if isinstance(value, np.generic):
-        return is_numeric(value.dtype, type(value))
-    return is_number(value) and fits_a_word(value)
 
 
 def boxed(context: Context, value: Any, borrows: bool = True) -> Live:

@@ -7,19 +7,21 @@ that adds two numbers from one that is worth calling.
 from __future__ import annotations
 
 import operator
-from collections import deque
 from collections.abc import Iterator, Mapping, Sized
 from heapq import nlargest
 from itertools import filterfalse, groupby
+from random import Random
 from typing import Any
 
 import numpy as np
 
+from clearwing.analysis.magnitudes import bounds_of
 from clearwing.capture.boundary import Boundary, Captured
 from clearwing.capture.boundary.sources import Converted
-from clearwing.capture.callees import Invoke, qualified_name
+from clearwing.capture.callees import CONTAINER_METHODS, Invoke, qualified_name
 from clearwing.ir import ops
-from clearwing.ir.graph import Graph, Node, Region
+from clearwing.ir.builder import primitive_of
+from clearwing.ir.graph import Graph, Node, Region, Value
 from clearwing.ir.private import Private, stack_column
 from clearwing.ir.types import Opaque, Ref, Tensor
 from clearwing.support.errors import Unsupported
@@ -36,11 +38,11 @@ _NUMPY_CALL, _OTHER_CALL = 1.0, 50.0
 _FEW_CALLS = 1000
 _TOLERATED = 0.1  # A loss, as a share of Python's time.
 _CHANCE = 0.3  # Of each side of a branch. It is under a half, since a side with host calls is often the rare one.
+_LONGEST_PERIOD = 1 << 30
 _FEW_TRIPS, _MANY_TRIPS = 4, 32
 
 _QUICK_MODULES = ("builtins.", "_operator.", "_heapq.", "_bisect.", "math.", "cmath.", "clearwing.capture.")
-_QUICK_METHODS = {name for kind in (list, dict, set, deque, str) for name in dir(kind)} - {"update"}
-_DRAWS = {name for name in (*dir(np.random.Generator), *dir(np.random.RandomState)) if not name.startswith("_")}
+_DRAWS = {name for kind in (np.random.Generator, np.random.RandomState, Random) for name in dir(kind) if name[0] != "_"}
 _ACCESSES = (operator.getitem, operator.setitem)
 _SHOWING = (print, open, format, next)  # `next` also advances a progress bar.
 
@@ -88,8 +90,18 @@ def _runs(region: Region, known: Mapping[Symbol, int], times: float, unknown: in
             case ops.Loop():
                 yield from _runs(node.regions[0], known, times * unknown, _FEW_TRIPS)
             case ops.If():
-                for side in node.regions:
-                    yield from _runs(side, known, times * _CHANCE, unknown)
+                for side, chance in zip(node.regions, _chances(node.inputs[0]), strict=True):
+                    yield from _runs(side, known, times * chance, unknown)
+
+
+def _chances(test: Value) -> tuple[float, float]:
+    """Of the two sides of a branch. `step % 100 == 0` is known to be rare."""
+    name = primitive_of(test)
+    low, high = bounds_of(test.operands[0]) if name in ("equal", "not_equal") else (0, 0)
+    if not low == 0 < high < _LONGEST_PERIOD:
+        return _CHANCE, _CHANCE
+    rare = min(1 / (high + 1), _CHANCE)
+    return (rare, _CHANCE) if name == "equal" else (_CHANCE, rare)
 
 
 def _steps(region: Region) -> Iterator[Node]:
@@ -155,7 +167,7 @@ def _is_numpy(function: Any) -> bool:
 
 def _is_quick(function: Any) -> bool:
     if isinstance(function, Invoke):
-        return function.name in _QUICK_METHODS and function.name != "__call__"
+        return function.name in CONTAINER_METHODS and function.name != "__call__"
     if isinstance(function, Private):
         return function is not stack_column
     return (

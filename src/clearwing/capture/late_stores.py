@@ -38,7 +38,7 @@ class LateStores:
                 setter(owner, key, number.item() if is_python else number[()])
         self._due.fill(_NONE_DUE)
 
-    __del__ = make
+    __del__ = make  # Compiled code lets go of all its objects as an exception leaves it.
 
 
 def put_off_stores(graph: Graph, places: Mapping[ops.Op, Hashable], draws: Set[ops.Op]) -> Graph:
@@ -54,6 +54,10 @@ def _stores_in(loop: Node, places: Mapping[ops.Op, Hashable]) -> list[Node]:
 
 
 class _PutOff(Rebuilder):
+    slots: list[Hashable]  # The places that the current loop assigns to.
+    due: Value
+    host: Value  # Its `LateStores`.
+
     def __init__(self, graph: Graph, places: Mapping[ops.Op, Hashable], draws: Set[ops.Op]) -> None:
         super().__init__(graph)
         self.places, self.draws = places, draws

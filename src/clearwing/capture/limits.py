@@ -7,7 +7,7 @@ NODES = 20_000
 LOOPS = 1000
 """Nodes in the traced graph, and loops among them."""
 
-FORECAST_AFTER, FORECAST_MARGIN = 0.05, 2
+FORECAST_AFTER, FORECAST_MARGIN = 0.25, 2
 """An unrolling that has used this share of one of those budgets is refused if it is heading for so many times it."""
 
 CALL_DEPTH = 64

@@ -17,6 +17,7 @@ import numpy as np
 
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
+from clearwing.capture.assignments import assign_on_host, refuse_dict
 from clearwing.capture.boundary import MISSING, Deferred, Live
 from clearwing.capture.boundary.attributes import member_of
 from clearwing.capture.boundary.inputs import is_constant
@@ -25,7 +26,7 @@ from clearwing.capture.callees import is_numerical, is_record, is_worth_interpre
 from clearwing.capture.containers import CONTAINERS
 from clearwing.capture.context import Arguments, Context, Keywords
 from clearwing.capture.heap import UNBOUND, Field
-from clearwing.capture.host import assign_on_host, call_host, note_use
+from clearwing.capture.host import call_host, note_use
 from clearwing.capture.iteration import Progress
 from clearwing.capture.layouts import same
 from clearwing.capture.libraries.table import library_of
@@ -194,7 +195,7 @@ def _of_external(context: Context, owner: Any, name: str) -> Any:
         raise Raised(_missing(owner, name))
     if name == "__dict__":
         if stored or isinstance(value, Live):
-            raise Unsupported("`__dict__` is used where attributes may be set")
+            refuse_dict()
         context.seen_whole |= {id(value), _key(owner, name)[0]}
     return context.call(value.function, *value.arguments) if isinstance(value, Deferred) else value
 
@@ -278,6 +279,17 @@ def store_field(context: Context, owner: Any, name: str, value: Any) -> None:
     store_outside(context, _key(owner, name), earlier, (setter, owner, name, value))
 
 
+def delete_attribute(context: Context, owner: Any, name: str) -> None:
+    kind = type(owner)
+    is_new = is_plain_class(kind) and is_record(kind) and not context.boundary.is_external(owner)
+    if not is_new or member_of(kind, name) is not MISSING or special_method(context, owner, "__delattr__"):
+        raise Unsupported(
+            "deleting an attribute is compiled only for a plain object that the call has made", advice="Set it to None."
+        )
+    bound(context, Field(owner, name).get(), lambda: _missing(owner, name))
+    store_field(context, owner, name, UNBOUND)
+
+
 def store_outside(context: Context, key: Any, earlier: Any, call: tuple[Any, ...]) -> None:
     """Stores the last argument of a host call into an older object. `earlier()` is what that held, or `MISSING`."""
     value, stored = call[-1], context.outside.variables
@@ -286,7 +298,9 @@ def store_outside(context: Context, key: Any, earlier: Any, call: tuple[Any, ...
         found = earlier()
         stored[key] = UNBOUND if found is MISSING or isinstance(found, Deferred) else found
     if is_constant(value) or not same(stored.get(key, UNBOUND), value):
-        assign_on_host(context, key, *call)
+        before = stored.get(key, UNBOUND)
+        options = before.options if isinstance(before, Variant) else [before]
+        assign_on_host(context, key, call, replaces=all(option is not UNBOUND for option in options))
         context.assign(key, value, context.outside)
 
 
@@ -313,6 +327,6 @@ def attributes_of(context: Context, instance: Any) -> dict[str, Any]:
     """A copy of the `__dict__` of an instance."""
     if context.boundary.is_external(instance):
         if context.outside.variables:
-            raise Unsupported("`__dict__` is used where attributes may be set")
+            refuse_dict()
         return context.boundary.attributes(instance)
     return {name: context.attribute(instance, name) for name in vars(instance)}

@@ -185,7 +185,8 @@ def _by_special_method(context: Context, name: str, left: Any, right: Any, in_pl
         ours, theirs = (member_of(type(side), reflected) for side in (left, right))
         is_first = type(left) in type(right).__mro__[1:] and (name in _MIRRORED or ours is not theirs)
         is_numpy = not declines_numpy and special_method(context, right, reflected) is not None
-        tries.insert(not is_first, (right, reflected, _handed_on(context, left, right) if is_numpy else left))
+        attempt = right, reflected, _handed_on(context, left, right) if is_numpy else left
+        tries = [attempt, *tries] if is_first else [*tries, attempt]
     if in_place:
         tries.insert(0, (left, f"__i{name}__", right))
     for owner, method_name, other in tries:

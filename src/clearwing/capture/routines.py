@@ -18,7 +18,7 @@ Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.DictComp | ast.Gener
 Syntax = TypeVar("Syntax", bound=ast.AST)
 
 LIBRARIES = frozenset(
-    {"numpy", "scipy", "matplotlib", "tqdm", "rich", "pandas", "PIL", "imageio", "h5py", "sklearn", "skimage", "cv2"}
+    {"numpy", "scipy", "matplotlib", "tqdm", "rich", "pandas", "PIL", "imageio", "h5py", "sklearn", "cv2"}
     | {"torch", "jax", "numba", "dask", "xarray", "sympy", "seaborn", "clearwing", "pytest", "_pytest"}
 )
 """Packages that are never worth interpreting, in whatever folder they are installed."""

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from clearwing.array.tracer import Tracer
-from clearwing.capture import flow, managers, operators, variables
+from clearwing.capture import flow, managers, objects, operators, variables
 from clearwing.capture.branches import branch
 from clearwing.capture.catching import run_try
 from clearwing.capture.containers import items_of, unpack
@@ -108,8 +108,8 @@ def _delete(context: Context, node: ast.Delete | ast.Tuple | ast.List) -> None:
                 operators.delete_item(context, context.evaluate(owner), context.evaluate(key))
             case ast.Tuple() | ast.List():
                 _delete(context, target)
-            case _:
-                raise Unsupported("deleting an attribute is not compiled", advice="Set it to None.")
+            case ast.Attribute(owner, name):
+                objects.delete_attribute(context, context.evaluate(owner), name)
 
 
 def _expression(context: Context, node: ast.Expr) -> None:

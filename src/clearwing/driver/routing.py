@@ -11,18 +11,17 @@ import ast
 import builtins
 import copy
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from clearwing.capture import is_user_function
+from clearwing.capture.callees import CONTAINER_METHODS
 from clearwing.capture.source import Definition, find_definition
 from clearwing.support.errors import Unsupported
 
 _MARKER = "the site of a routed call, number "  # Starts a constant that holds its place until the code is compiled.
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
-_CONTAINER_METHODS = {name for kind in (list, dict, set, deque, str) for name in dir(kind)} - {"update"}
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _MOST_REPEATED = 200  # Nodes of syntax in a call that is written twice, which nested calls would double again.
 
@@ -58,7 +57,7 @@ class _RouteCalls(ast.NodeTransformer):
             case ast.Attribute(ast.Name(name), attribute) if type(module := self.known.get(name)) is ModuleType:
                 return is_user_function(vars(module).get(attribute))
             case ast.Attribute(owner, attribute):
-                return attribute not in _CONTAINER_METHODS or getattr(owner, "id", None) == "self"
+                return attribute not in CONTAINER_METHODS or getattr(owner, "id", None) == "self"
         return True
 
 

@@ -141,11 +141,13 @@ def _assembler(op: Call) -> Callable[..., Any]:
             return f"slice{spelt((template.start, template.stop, template.step))}"
         if type(template) is dict:
             return f"dict({spelt(list(template.items()))})"
-        items = "".join(f"{spelt(item)}, " for item in template)
-        return f"[{items}]" if type(template) is list else f"({items})"
+        return f"[{listed(template)}]" if type(template) is list else f"({listed(template)})"
+
+    def listed(templates: Sequence[Any]) -> str:
+        return "".join(f"{spelt(template)}, " for template in templates)
 
     keywords = f"**{spelt(op.keywords)}" if op.keywords else ""
-    code = compile(f"lambda *inputs: function({spelt(list(op.arguments))[1:-1]}{keywords})", __file__, "eval")
+    code = compile(f"lambda *inputs: function({listed(op.arguments)}{keywords})", __file__, "eval")
     return eval(code, {"function": op.function, "constants": constants})  # type: ignore[no-any-return]
 
 

@@ -98,3 +98,12 @@ def test_keys_that_come_in_small_steps():
         for keys in rough, RANDOM.permutation(rough):
             search = check(search, keys, xp, fp, exact=True)
     check(search.py_func, np.linspace(-1, 2, 300), np.linspace(0, 1, 2000), RANDOM.random(2000), exact=True)
+
+
+@pytest.mark.parametrize(("first", "second", "sorts"), [(0, 0, 1), (-1, 1, 1), (0, 1, 2)])
+def test_ranks_take_one_sort(first, second, sorts):
+    def ranks(x):
+        return x.argsort(first).argsort(second)
+
+    graph = check(ranks, np.sin(np.arange(2000.0)).reshape(50, 40).T).dispatcher.variants[0].compilation.captured.graph
+    assert sum(isinstance(node.op, ops.Call) for node in graph.body.walk()) == sorts

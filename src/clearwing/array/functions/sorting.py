@@ -19,6 +19,7 @@ from clearwing.array.routines import emit_call, modelled_on, rehearse, routine
 from clearwing.array.scalars import python_int
 from clearwing.array.trace import current_trace
 from clearwing.array.tracer import Tracer, new_array
+from clearwing.ir import ops
 from clearwing.ir.types import INT64, Tensor
 from clearwing.symbolic import axis as index
 from clearwing.symbolic import hint, product
@@ -45,7 +46,8 @@ def _sorted_by(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stabl
         if function is np.sort:
             return _by_network(a, axis, model, by_numpy)
         return _by_ranks(a, axis, model, by_numpy, **options)
-    if not _is_short(a, axis, expects_ties=shows_ties and a.element.kind != "f"):
+    inverts = function is np.argsort and _is_permutation(a, axis)
+    if not inverts and not _is_short(a, axis, expects_ties=shows_ties and a.element.kind != "f"):
         return by_numpy()
     lines = moveaxis(a, axis, -1)
     mine, other = lines[..., :, None], lines[..., None, :]
@@ -60,12 +62,20 @@ def _sorted_by(function: Any, a: Any, axis: Any = -1, kind: Any = None, *, stabl
         is_earlier = call(np.tri, lines.shape[-1], k=-1, dtype=bool)
         return arranged(np.where(is_earlier, ~precedes(mine, other), precedes(other, mine)).sum(axis=-1))
 
+    if inverts:
+        return arranged(lines)
     if not shows_ties:
         return stably()
     if function is np.sort:
         return either(~has_negative_zero(a), stably, by_numpy)
     ranks = (other < mine).sum(axis=-1)
     return either(2 * ranks.sum() == a.size * (lines.shape[-1] - 1), lambda: arranged(ranks), by_numpy)
+
+
+def _is_permutation(a: Tracer, axis: int) -> bool:
+    """Whether it is what `argsort` gave along that axis, as when ranks are found by sorting twice."""
+    op = a.read().op
+    return isinstance(op, ops.Call) and op.function is np.argsort and op.keywords["axis"] == axis
 
 
 def _is_short(a: Tracer, axis: int, expects_ties: bool) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import threading
+import weakref
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -13,6 +15,8 @@ from clearwing.support.errors import Unsupported
 from clearwing.support.frozen import frozen
 from clearwing.support.wrappers import Compiled
 
+# Their attributes are not where `object` looks.
+_FORWARDING: tuple[type, ...] = (threading.local, weakref.ProxyType, weakref.CallableProxyType)
 _LIBRARIES_OF_CONSTANTS = ("numpy", "math", "cmath", "scipy")
 
 
@@ -68,7 +72,7 @@ def _of_instance(inputs: Inputs, instance: Any, name: str) -> Any:
         return (
             MethodType(member, instance) if isinstance(member, Compiled) else Deferred(getter, (member, instance, kind))
         )
-    value = inputs.read(Attribute(source, name))
+    value = inputs.read(Attribute(source, name, generic=not issubclass(kind, _FORWARDING)))
     if value is MISSING and (last_resort := member_of(kind, "__getattr__")) is not MISSING:
         return Deferred(last_resort, (instance, name))
     return value

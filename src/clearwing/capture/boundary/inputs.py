@@ -188,7 +188,7 @@ class Inputs:
 
     def _lift_object(self, real: Any, source: Source, steady: bool) -> Any:
         kind = type(real)
-        if any(hasattr(kind, protocol) for protocol in _ARRAY_PROTOCOLS):
+        if any(getattr(kind, protocol, None) is not None for protocol in _ARRAY_PROTOCOLS):
             name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
             raise Unsupported(
                 f"`{describe(source)}` is a {name}, whose operators are not those of a plain array",
