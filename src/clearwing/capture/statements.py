@@ -109,7 +109,9 @@ def _delete(context: Context, node: ast.Delete | ast.Tuple | ast.List) -> None:
             case ast.Tuple() | ast.List():
                 _delete(context, target)
             case ast.Attribute(owner, name):
-                objects.delete_attribute(context, context.evaluate(owner), name)
+                holder = context.evaluate(owner)
+                context.at(target)
+                objects.delete_attribute(context, holder, name)
 
 
 def _expression(context: Context, node: ast.Expr) -> None:
