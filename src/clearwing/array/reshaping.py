@@ -65,7 +65,7 @@ def _reversed(array: Tracer) -> Tracer:
 
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Tracer:
     array = as_array(a)
-    extents = _resolved(as_extents(shape), product(array.dims), isinstance(shape, Tracer))
+    extents = _resolved(shape, product(array.dims))
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
     if named_order(order, 2, array) != (0, 1):
@@ -89,7 +89,7 @@ def _set_shape(array: Tracer, shape: Any) -> None:
     # Any other array is the caller's own object, or is also known to code that this block does not follow.
     if array.ref.node not in builder().blocks[-1].nodes or array.ref.node.regions:
         raise Unsupported("`shape` is assigned to an array made elsewhere", advice="Use `reshape`.")
-    extents = _resolved(as_extents(shape), product(array.dims), isinstance(shape, Tracer))
+    extents = _resolved(shape, product(array.dims))
     message = "Incompatible shape for in-place modification. Use `.reshape()` to make a copy with the desired shape."
     check(_needs_no_copy(array, extents), AttributeError, message)
     view = _view(array, extents)
@@ -121,9 +121,10 @@ def _in_order(array: Tracer, order: str | None) -> Tracer:
     return permuted(array, named_order(order, array.ndim, array))
 
 
-def _resolved(extents: Shape, size: Dim, are_data: bool = False) -> Shape:
+def _resolved(wanted: Any, size: Dim) -> Shape:
     """The shape with its unknown extent worked out, after a check that it holds `size` elements."""
-    flags = _unknown_flags(extents, are_data)
+    extents = as_extents(wanted)
+    flags = _unknown_flags(extents, are_data=isinstance(wanted, Tracer))
     given = [maximum(extent, 0) for extent in extents]
     known = product(extent + flag for extent, flag in zip(given, flags, strict=True))
     rest = floor_divide(size, known) if known != 0 else 0

@@ -169,9 +169,9 @@ def _of_sequence(context: Context, sequence: sequences.Sequence, key: Any) -> An
     window = Window(sequence, as_dim(first), step, count)
     if isinstance(sequence, sequences.Range):
         return sequences.Range(sequence.start + sequence.step * window.start, sequence.step * step, count)
-    is_flat = isinstance(sequence, GrowingList) and not sequence.is_hosted and not getattr(sequence, "widths", ())
-    if is_flat and step == 1 and context.site in context.lessons.live_containers:
-        return sequence.listed(context, count, window.start)  # type: ignore[attr-defined]
+    is_for_host = step == 1 and context.site in context.lessons.live_containers
+    if is_for_host and isinstance(sequence, GrowingList) and sequence.is_flat:
+        return sequence.listed(context, count, window.start)
     return to_list(context, window)
 
 

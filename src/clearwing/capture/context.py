@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeAlias
 from clearwing.array.trace import Trace
 from clearwing.capture import limits
 from clearwing.capture.boundary import Boundary
+from clearwing.capture.effects import Effects
 from clearwing.capture.heap import Contents, Heap, Location, Scope, Store, Variable
 from clearwing.capture.signals import NeedsUnrolling, Raised, Restart, Unreachable
 from clearwing.capture.values import reachable
@@ -137,6 +138,11 @@ class Context(Trace, ABC):
     @property
     def site(self) -> Site:
         return self.span, self.syntax
+
+    @property
+    def may_have_had_effects(self) -> bool:
+        """Whether it may be too late for Python to run the call again. Within a loop or a branch, that is not known."""
+        return bool(self.regions) or Effects(self.boundary.values, self.builder.blocks[0].nodes).any()
 
     def at(self, node: Any) -> None:
         """Attributes the nodes that follow to a piece of syntax."""

@@ -72,7 +72,7 @@ class Demands:
                     context.boundary.specialise(*origins.leaves)
                 else:
                     self._entry.check(guard, GuardFailed, reason)
-        elif context.regions or Effects(context.boundary.values, context.builder.blocks[0].nodes).any():
+        elif context.may_have_had_effects:
             return False
         else:
             context.check_representable(holds, reason)

@@ -67,7 +67,7 @@ def _is_indexable(items: Any) -> bool:
 
 def _as_vector(context: Context, items: Any) -> Any:
     """The array of a flat sequence of numbers, or else None. That of an empty one may not have NumPy's dtype."""
-    if _is_buffer(items) and isinstance(items.layout, Number) and not getattr(items, "widths", ()):
+    if isinstance(items, GrowingList) and items.is_flat and isinstance(items.layout, Number):
         items = items.stretch(items.columns[0], items.length)
     elif isinstance(items, range | Range):
         items = context.call(np.arange, *(context.attribute(items, name) for name in ("start", "stop", "step")))

@@ -11,7 +11,7 @@ import numpy as np
 
 from clearwing.array.scalars import Scalar
 from clearwing.array.traced import Traced
-from clearwing.capture import calls, operators, tables, variables
+from clearwing.capture import calls, operators, subscripts, tables, variables
 from clearwing.capture.branches import branch, negation
 from clearwing.capture.containers import is_known, items_of
 from clearwing.capture.context import Context
@@ -46,7 +46,7 @@ def _attribute(context: Context, node: ast.Attribute) -> Any:
 def _subscript(context: Context, node: ast.Subscript) -> Any:
     owner, key = context.evaluate(node.value), context.evaluate(node.slice)
     context.at(node)
-    return operators.get_item(context, owner, key)
+    return subscripts.get_item(context, owner, key)
 
 
 def _slice(context: Context, node: ast.Slice) -> slice:

@@ -107,7 +107,7 @@ class Interpreter(Context):
         top.nodes = [*self._demands.entry_checks, *without_counter_checks(top.nodes)]
         Effects(self.boundary.values, top.nodes).settle_reruns()
         captured = self.boundary.finish(result, convert)
-        if self.lessons.cleanups or not self.is_for_cpu:  # A `finally` block on the host could come before the stores.
+        if self.lessons.cleanups:  # A `finally` block on the host could come before the stores.
             return captured
         return replace(captured, graph=put_off_stores(captured.graph, self.number_stores, self.draws))
 

@@ -108,12 +108,8 @@ class _PutOff(Rebuilder):
     def _make_if_due(self) -> None:
         builder = self.builder
         last = builder.apply(ops.Reduce("maximum", (0,)), builder.read(self.due))
-        with builder.block() as some:
-            self._make()
-        with builder.block() as none:
-            pass
         is_due = builder.elementwise("greater", last, builder.constant(_NONE_DUE, INT64))
-        builder.emit(ops.If(), [is_due], regions=[some.finish([]), none.finish([])])
+        self.branch(is_due, self._make, lambda: None)
 
 
 def _may_tell(node: Node) -> bool:

@@ -221,6 +221,11 @@ class GrowingList(sequences.Sequence):
     def is_hosted(self) -> bool:
         return any(isinstance(column, Live) for column in self.columns)
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether each item is one row of native columns."""
+        return not self.is_hosted
+
     def sizes(self) -> tuple[Any, ...]:
         return self.size, self.state.variables["start"]
 

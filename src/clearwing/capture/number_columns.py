@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from itertools import combinations, product
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from clearwing.array.scalars import python_scalar
 from clearwing.array.tracer import new_array
 from clearwing.capture.branches import branch
 from clearwing.capture.context import Context
-from clearwing.capture.effects import Effects
 from clearwing.capture.layouts import Choice, Group, Layout, Number, Same
 from clearwing.capture.packing import stored_dtypes
 from clearwing.capture.values import is_number
@@ -35,7 +34,10 @@ def array_of(context: Context, layout: Layout, columns: Iterator[Any], length: D
         return column.as_array([dtype for dtype in column.dtypes if dtype != column.widest])
     parts = [_Column(context, part, columns, length) for part in layout.parts]
     dtype = np.result_type(*(part.widest for part in parts))
-    if any(np.result_type(*dtypes) != dtype for dtypes in product(*(part.dtypes for part in parts))):
+    mixes: set[frozenset[DType]] = {frozenset()}  # The dtypes that one row may have.
+    for part in parts:
+        mixes = {mix | {own} for mix in mixes for own in part.dtypes}
+    if any(np.result_type(*mix) != dtype for mix in mixes):
         raise NoOneArray("has no one dtype")
     upright = [context.builder.reindex(part.values(dtype), IndexMap((length, 1), (axis(0),))) for part in parts]
     return new_array(context.builder.apply(ops.Concatenate(1), *upright))
@@ -73,7 +75,7 @@ class _Column:
     def _require_none_of(self, rows: Value) -> None:
         """A list that still has a `None` that it was filled with is left to Python."""
         context = self.context
-        if context.regions or Effects(context.boundary.values, context.builder.blocks[0].nodes).any():
+        if context.may_have_had_effects:
             raise NoOneArray("may hold `None` when Python can no longer take over")
         holds = context.builder.elementwise("invert", self._any(rows))
         context.builder.check(holds, Rerun, "a list that is made into an array holds `None`")

@@ -1,4 +1,4 @@
-"""Python's operators, truth, identity and subscripts, on all that the interpreter holds."""
+"""Python's operators, truth and identity, on all that the interpreter holds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from clearwing.array.reads import root_of
-from clearwing.array.registry import lookup
 from clearwing.array.scalars import NumpyScalar, PythonScalar, python_int, python_scalar
 from clearwing.array.traced import Traced
 from clearwing.array.tracer import Tracer
@@ -38,7 +37,6 @@ from clearwing.capture.values import (
     Symbolic,
     Text,
     Variant,
-    is_array_helper,
     is_number,
     type_of,
 )
@@ -184,8 +182,8 @@ def _by_special_method(context: Context, name: str, left: Any, right: Any, in_pl
     if declines_numpy or not isinstance(left, Tracer):
         ours, theirs = (member_of(type(side), reflected) for side in (left, right))
         is_first = type(left) in type(right).__mro__[1:] and (name in _MIRRORED or ours is not theirs)
-        is_numpy = not declines_numpy and special_method(context, right, reflected) is not None
-        attempt = right, reflected, _handed_on(context, left, right) if is_numpy else left
+        is_handed_on = not declines_numpy and special_method(context, right, reflected) is not None
+        attempt = right, reflected, _handed_on(context, left, right) if is_handed_on else left
         tries = [attempt, *tries] if is_first else [*tries, attempt]
     if in_place:
         tries.insert(0, (left, f"__i{name}__", right))
@@ -362,60 +360,3 @@ def contains(context: Context, container: Any, item: Any) -> Any:
     if isinstance(container, (*CONTAINERS, Symbolic)) and not isinstance(container, Text):
         return containers.contains(context, container, item)
     return call_host(context, operator.contains, container, item, kind=bool)
-
-
-def get_item(context: Context, owner: Any, key: Any) -> Any:
-    if isinstance(owner, Traced):
-        return apply(context, operator.getitem, (owner, key))
-    if isinstance(owner, Variant):
-        return each_option(context, owner, lambda option: get_item(context, option, key))
-    if (method := special_method(context, owner, "__getitem__")) is not None:
-        return context.call(method, key)
-    if isinstance(owner, (*CONTAINERS, sequences.Sequence)):
-        if isinstance(key, Variant):
-            return each_option(context, key, lambda option: get_item(context, owner, option))
-        return containers.get_item(context, owner, key)
-    if owner is np.s_ or owner is np.index_exp or is_array_helper(owner) or (is_constant(owner) and is_known(key)):
-        return natively(operator.getitem, owner, key)
-    if isinstance(owner, Live | Symbolic):
-        return call_host(context, operator.getitem, owner, key)
-    member = getattr(type(owner), "__getitem__", None)
-    if member is None:
-        raise Raised(TypeError(f"'{type(owner).__name__}' object is not subscriptable"))
-    return apply(context, member if lookup(member) else operator.getitem, (owner, key))
-
-
-def set_item(context: Context, owner: Any, key: Any, value: Any) -> None:
-    if isinstance(owner, Traced):
-        if words.may_be_word(value):
-            each_option(context, value, lambda option: set_item(context, owner, key, option))
-        else:
-            stored = value.beside(context, owner) if isinstance(value, Word) else value
-            apply(context, operator.setitem, (owner, key, stored))
-    elif isinstance(owner, Variant):
-        each_option(context, owner, lambda option: set_item(context, option, key, value))
-    elif (method := special_method(context, owner, "__setitem__")) is not None:
-        context.call(method, key, value)
-    elif isinstance(owner, (*CONTAINERS, GrowingList)) or is_constant(owner):
-        if isinstance(key, Variant):
-            each_option(context, key, lambda option: set_item(context, owner, option, value))
-        else:
-            containers.set_item(context, owner, key, value)
-    else:
-        _require_host_object(owner)
-        call_host(context, operator.setitem, owner, key, value, kind=type(None), borrows=False)
-
-
-def delete_item(context: Context, owner: Any, key: Any) -> None:
-    if (method := special_method(context, owner, "__delitem__")) is not None:
-        context.call(method, key)
-    elif isinstance(owner, (*CONTAINERS, GrowingList)):
-        containers.delete_item(context, owner, key)
-    else:
-        _require_host_object(owner)
-        call_host(context, operator.delitem, owner, key, kind=type(None), borrows=False)
-
-
-def _require_host_object(owner: Any) -> None:
-    if is_array_helper(owner) or (not isinstance(owner, Live | Traced) and is_record(type(owner))):
-        raise Unsupported(f"the items of a `{type(owner).__name__}` are changed in a way that is not compiled")

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from clearwing.array.tracer import Tracer
-from clearwing.capture import flow, managers, objects, operators, variables
+from clearwing.capture import flow, managers, objects, operators, subscripts, variables
 from clearwing.capture.branches import branch
 from clearwing.capture.catching import run_try
 from clearwing.capture.containers import items_of, unpack
@@ -40,7 +40,7 @@ def assign(context: Context, target: ast.expr, value: Any) -> None:
         case ast.Subscript(owner_node, key_node):
             owner, key = context.evaluate(owner_node), context.evaluate(key_node)
             context.at(target)
-            operators.set_item(context, owner, key, value)
+            subscripts.set_item(context, owner, key, value)
         case ast.Tuple(targets) | ast.List(targets):
             context.at(target)
             for inner, item in zip(targets, _spread(context, targets, value)):
@@ -82,12 +82,12 @@ def _augment(context: Context, node: ast.AugAssign) -> None:
         case ast.Subscript(owner_node, key_node):
             owner, key = context.evaluate(owner_node), context.evaluate(key_node)
             context.at(node.target)
-            old = operators.get_item(context, owner, key)
+            old = subscripts.get_item(context, owner, key)
             new = updated(old)
             # A view that was updated in place has nothing left to store.
             is_view = isinstance(owner, Tracer) and isinstance(old, Tracer) and not isinstance(old.ref.op, ops.Allocate)
             if not (is_view and new is old and _is_basic(key)):
-                operators.set_item(context, owner, key, new)
+                subscripts.set_item(context, owner, key, new)
 
 
 def _is_basic(key: Any) -> bool:
@@ -105,7 +105,7 @@ def _delete(context: Context, node: ast.Delete | ast.Tuple | ast.List) -> None:
             case ast.Name(name):
                 variables.unbind(context, name)
             case ast.Subscript(owner, key):
-                operators.delete_item(context, context.evaluate(owner), context.evaluate(key))
+                subscripts.delete_item(context, context.evaluate(owner), context.evaluate(key))
             case ast.Tuple() | ast.List():
                 _delete(context, target)
             case ast.Attribute(owner, name):

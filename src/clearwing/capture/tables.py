@@ -66,6 +66,10 @@ class Table(GrowingList):
         pass
 
     @property
+    def is_flat(self) -> bool:
+        return super().is_flat and not self.widths
+
+    @property
     def shape(self) -> tuple[Dim, ...]:
         return self.length, *(maximum(as_dim(width), 0) for width in self.widths)
 

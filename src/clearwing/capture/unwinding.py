@@ -15,7 +15,7 @@ from clearwing.array.scalars import Scalar
 from clearwing.capture.boundary import Live
 from clearwing.capture.boundary.inputs import is_constant
 from clearwing.capture.context import Context
-from clearwing.capture.effects import CATCHING_ADVICE, Caught, Effects, Kinds
+from clearwing.capture.effects import CATCHING_ADVICE, Caught, Kinds
 from clearwing.capture.host import NO_KEYWORDS, HostCall, call_host
 from clearwing.capture.iteration import Progress
 from clearwing.capture.signals import Raised, Restart, Unreachable
@@ -118,13 +118,9 @@ def protect(context: Context, run: Callable[[], None], cleanup: Sequence[Any] | 
             run()
     except Raised:
         raise Unsupported(_reason(handler), site[0], CATCHING_ADVICE) from None
-    if raising and cleanup is not None and context.is_for_cpu and (context.regions or _has_had_effects(context)):
+    if raising and cleanup is not None and context.is_for_cpu and context.may_have_had_effects:
         context.lessons.cleanups.add(site)
         raise Restart
-
-
-def _has_had_effects(context: Context) -> bool:
-    return Effects(context.boundary.values, context.builder.blocks[0].nodes).any()
 
 
 def for_cleanup(context: Context, values: Sequence[Any]) -> list[Any] | None:

@@ -5,7 +5,7 @@ Spans and names follow by themselves. Values and symbols of the graph being copi
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from clearwing.ir import ops
@@ -79,6 +79,15 @@ class Rebuilder:
             return proceeds
         has_trips = builder.elementwise("greater", builder.index(self.dim(loop.op.count)), builder.index(0))
         return builder.elementwise("bitwise_and", proceeds, has_trips)
+
+    def branch(self, condition: Value, then: Callable[[], Value | None], otherwise: Callable[[], Value | None]) -> Node:
+        """An `If` around what two functions build. Both give a value of one type, or neither gives any."""
+        regions = []
+        for arm in (then, otherwise):
+            with self.builder.block() as block:
+                result = arm()
+                regions.append(block.finish([] if result is None else [result]))
+        return self.builder.emit(ops.If(), [condition], [value.type for value in regions[1].results], regions)
 
     def lend_name(self, old: Value, new: Value) -> None:
         """Constants are left out, since one of them serves many variables."""

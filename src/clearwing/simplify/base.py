@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from clearwing.ir import ops
 from clearwing.ir.graph import Graph, Node, Value
 from clearwing.ir.rebuild import Rebuilder
@@ -30,15 +28,6 @@ class Pass(Rebuilder):
     def zeros(self, like: Value) -> Value:
         """A tensor for contents that were never set, of the shape and dtype of an old value."""
         return self.builder.broadcast(self.builder.constant(0, like.dtype), self.dims(like.shape))
-
-    def branch(self, condition: Value, then: Callable[[], Value | None], otherwise: Callable[[], Value | None]) -> Node:
-        """An `If` around what two functions build. Both give a value of one type, or neither gives any."""
-        regions = []
-        for arm in (then, otherwise):
-            with self.builder.block() as block:
-                result = arm()
-                regions.append(block.finish([] if result is None else [result]))
-        return self.builder.emit(ops.If(), [condition], [value.type for value in regions[1].results], regions)
 
     def unroll(self, loop: Node, trips: int) -> None:
         """Replaces a loop that is known to run `trips` times by that many copies of its body."""

@@ -271,9 +271,8 @@ HANDLERS.update({original: functools.partial(_combinatoric, original) for origin
 @handles(itertools.pairwise)
 def _pairwise(context: Context, iterable: Any) -> Any:
     """Each item is taken twice if that is sure to give the same, since any pair can then be reached by its index."""
-    if not isinstance(iterable, tuple | str | range | Range) and not (
-        isinstance(iterable, Tracer) and iterable.ndim > 1
-    ):
+    gives_views = isinstance(iterable, Tracer) and iterable.ndim > 1
+    if not gives_views and not isinstance(iterable, tuple | str | range | Range):
         return context.call(prelude.neighbours, iterable)
     sequence = _indexable(context, iterable)
     return iterator(context, Zipped((sequence, Window(sequence, 1, 1, sequence.length - 1))))

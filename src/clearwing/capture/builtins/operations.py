@@ -12,7 +12,7 @@ import numpy as np
 
 from clearwing.array.convert import as_tensor
 from clearwing.array.scalars import Scalar
-from clearwing.capture import operators, prelude
+from clearwing.capture import operators, prelude, subscripts
 from clearwing.capture.branches import each_option, negation
 from clearwing.capture.builtins.table import handles
 from clearwing.capture.containers import is_known
@@ -28,9 +28,9 @@ _OPERATIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([bool, operator.truth], lambda context, value=False: context.truth(value)),
     **dict.fromkeys([abs, operator.abs], lambda context, value: operators.unary(context, "abs", value)),
     operator.not_: lambda context, value: negation(context, context.truth(value)),
-    operator.getitem: operators.get_item,
-    operator.setitem: operators.set_item,
-    operator.delitem: operators.delete_item,
+    operator.getitem: subscripts.get_item,
+    operator.setitem: subscripts.set_item,
+    operator.delitem: subscripts.delete_item,
     operator.countOf: lambda context, items, item: context.call(prelude.count_of, items, item),
     operator.indexOf: lambda context, items, item: context.call(prelude.index_of, items, item),
     operator.contains: operators.contains,
