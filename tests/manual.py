@@ -42,7 +42,8 @@ def treatment(owner, name):
         return None
     if owner is np.ndarray and name in REFUSED:
         return "Fallback"
-    if lookup(member) or member in HANDLERS or (owner is np.ndarray and name in ATTRIBUTES):
+    is_handled = member in HANDLERS and name not in ("seterr", "geterr")  # Theirs make host calls.
+    if lookup(member) or is_handled or (owner is np.ndarray and name in ATTRIBUTES):
         return "Native"
     if owner is np.ndarray:
         return "Host call"
